@@ -1,0 +1,1 @@
+"""Ship infrastructure code as one file, and deploy it with or without a network."""

@@ -1,0 +1,1 @@
+"""The package file: its format, and the content that it carries."""

@@ -1,0 +1,166 @@
+"""Files kept once, under their SHA-256, and folders put together from them."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+
+_CHUNK = 1 << 20
+
+
+class Blob(Frozen):
+    digest: str
+    """SHA-256, in hexadecimal with no prefix."""
+    size: int
+
+
+class ChecksumMismatch(DunnageError):
+    """Content is not what its digest promised. Callers know better how to say so."""
+
+    found: str = ""
+
+
+def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(stream.read, _CHUNK), b"")
+
+
+class ContentStore:
+    """A blob is here whole and checked, or not at all. Many processes may share one store."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def path(self, digest: str) -> Path:
+        if len(digest) != 64 or digest.strip("0123456789abcdef"):
+            raise DunnageError(f"{digest!r} is not a SHA-256 digest")
+        return self.root / "sha256" / digest
+
+    def has(self, digest: str) -> bool:
+        return self.path(digest).is_file()
+
+    def add(self, chunks: Iterable[bytes | memoryview], *, expected: str | None = None) -> Blob:
+        folder = disk.private_folder(self.root / "sha256")
+        descriptor, name = tempfile.mkstemp(dir=folder, prefix=".partial-")
+        digest, size = hashlib.sha256(), 0
+        try:
+            with os.fdopen(descriptor, "wb") as stream:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    size += stream.write(chunk)
+                # Any blob may be a program, and a hard link cannot have a mode of its own.
+                os.fchmod(descriptor, 0o500)
+            found = digest.hexdigest()
+            if expected not in (None, found):
+                error = ChecksumMismatch(f"expected SHA-256 {expected}, found {found}")
+                error.found = found
+                raise error
+            if not self._holds(found, size):
+                Path(name).replace(self.path(found))
+        finally:
+            Path(name).unlink(missing_ok=True)
+        return Blob(digest=found, size=size)
+
+    def _holds(self, digest: str, size: int) -> bool:
+        return self.has(digest) and self.path(digest).stat().st_size == size
+
+    def add_file(self, path: Path) -> Blob:
+        with path.open("rb") as stream:
+            return self.add(chunks_of(stream))
+
+    def add_bytes(self, data: bytes) -> Blob:
+        return self.add(chunks_of(io.BytesIO(data)))
+
+    def adopt(self, other: ContentStore, digest: str) -> None:
+        """Take a blob from another store, sharing its disk space where that is possible."""
+        if self.has(digest):
+            return
+        disk.private_folder(self.path(digest).parent)
+        try:
+            os.link(other.path(digest), self.path(digest))
+        except OSError:
+            with other.path(digest).open("rb") as stream:
+                self.add(chunks_of(stream), expected=digest)
+
+    def folder(self, files: Mapping[str, Blob], links: Mapping[str, str] | None = None) -> Path:
+        """A folder holding `files` and symbolic `links`, made once. Nothing may write in it."""
+        links = links or {}
+        listing = {name: blob.digest for name, blob in files.items()}
+        key = hashlib.sha256(json.dumps([listing, dict(links)], sort_keys=True).encode())
+        target = self.root / "folders" / key.hexdigest()[:24]
+        if target.is_dir():
+            return target
+        building = Path(tempfile.mkdtemp(dir=disk.private_folder(target.parent), prefix=".partial"))
+        try:
+            for name, digest in listing.items():
+                path = _place_in(building, name)
+                try:
+                    os.link(self.path(digest), path)
+                except OSError:
+                    shutil.copy(self.path(digest), path)
+            for name, destination in links.items():
+                _place_in(building, name).symlink_to(destination)
+            (building / _LISTING).write_text("\n".join(listing.values()))
+            building.rename(target)
+        except OSError:
+            if not target.is_dir():  # otherwise another process made it first
+                raise
+        finally:
+            disk.remove_tree(building)
+        return target
+
+    def pin(self, owner: str, digests: Iterable[str], *, replace: bool = False) -> None:
+        """Keep blobs from `collect`. Pin before adding, or a collection may come between."""
+        path = disk.private_folder(self.root / "pins") / owner
+        with disk.locked(self.root / "lock"):
+            before = set(path.read_text().split()) if path.exists() else set()
+            after = set(digests) | (set() if replace else before)
+            if not after:
+                path.unlink(missing_ok=True)
+            elif after != before:
+                disk.write_private(path, "\n".join(sorted(after)).encode())
+
+    def collect(self) -> int:
+        """Delete what nobody has pinned, and return the bytes freed."""
+        freed = 0
+        with disk.locked(disk.private_folder(self.root) / "lock"):
+            pins = self.root.glob("pins/[!.]*")
+            pinned = {digest for path in pins for digest in path.read_text().split()}
+            for listing in list(self.root.glob(f"folders/[!.]*/{_LISTING}")):
+                if not pinned.issuperset(listing.read_text().split()):
+                    # Renamed first, so that a half-deleted folder is never taken for a whole one.
+                    doomed = listing.parent.with_name(f".partial-{listing.parent.name}")
+                    disk.remove_tree(doomed)
+                    disk.remove_tree(listing.parent.rename(doomed))
+            for blob in list(self.root.glob("sha256/[!.]*")):
+                if blob.name not in pinned:
+                    freed += blob.stat().st_size
+                    blob.unlink()
+        return freed
+
+
+_LISTING = ".blobs"
+
+
+def _place_in(folder: Path, name: str) -> Path:
+    relative = PurePosixPath(name)
+    path = folder / relative
+    inside = path.parent.resolve().is_relative_to(folder.resolve())
+    if relative.is_absolute() or ".." in relative.parts or not inside:
+        raise DunnageError(
+            f"the package names a file outside its folder: {name!r}",
+            remedy="Do not use this package. Get a fresh copy from its maker.",
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path

@@ -1,0 +1,57 @@
+"""`dunnage/manifest.json`: what `create` learned and carried, beyond the definition."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dunnage.archive.content import Blob
+from dunnage.errors import Location
+from dunnage.frozen import Frozen
+
+MANIFEST_ENTRY = "dunnage/manifest.json"
+FORMAT = 1
+
+
+def blob_entry(digest: str) -> str:
+    return f"dunnage/blobs/sha256/{digest}"
+
+
+def component_entry(name: str) -> str:
+    return f"components/{name}.tar"
+
+
+class Carried(Frozen):
+    """A program for one platform. Each of its files is in the archive once, however often used."""
+
+    role: str
+    """`engine`, `provider` or `tool`."""
+    name: str
+    """For a provider, its full address: `HOST/NAMESPACE/TYPE`."""
+    version: str = ""
+    platform: str
+    files: dict[str, Blob]
+    links: dict[str, str] = {}
+    executable: str = ""
+    """Which of `files` or `links` to run. For an engine or a tool, its folder goes on PATH."""
+
+    @property
+    def size(self) -> int:
+        return sum(blob.size for blob in self.files.values())
+
+
+class Packed(Frozen):
+    """What one kind packed for one component."""
+
+    data: dict[str, Any] = {}
+    """For the kind alone to read."""
+    carried: tuple[Carried, ...] = ()
+
+
+class Manifest(Frozen):
+    format: int = FORMAT
+    platforms: tuple[str, ...] = ()
+    tools: tuple[Carried, ...] = ()
+    components: dict[str, dict[str, Packed]] = {}
+    """By component name, then by kind."""
+    locations: dict[str, Location] = {}
+    """Where each key stood in the source definition, so that errors can name the user's line."""

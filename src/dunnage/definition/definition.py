@@ -1,0 +1,30 @@
+"""A definition that has been read and has passed its schema."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dunnage.definition.document import Document
+from dunnage.definition.models import Component, Package
+from dunnage.errors import Location
+
+
+@dataclass(frozen=True)
+class Definition:
+    package: Package
+    document: Document
+    blocks: Mapping[str, Mapping[str, Any]]
+    """Each component's validated kind settings: by component name, then by kind."""
+    folder: Path = Path()
+    """What relative paths start from. It means nothing for a built package."""
+
+    def locate(self, *path: str | int) -> Location:
+        return self.document.locate(*path)
+
+    def locate_in(self, component: Component | str, *path: str | int) -> Location:
+        name = component if isinstance(component, str) else component.name
+        index = [each.name for each in self.package.components].index(name)
+        return self.document.locate("components", index, *path)

@@ -1,0 +1,208 @@
+"""The definition's schema. Each kind adds the model of its own block."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
+
+DEFAULT_LAYERS = ("infra", "platform", "app")
+
+
+def _as_text(value: object) -> object:
+    # The YAML reader makes a number or a boolean only of text that this gives back exactly.
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(value) if isinstance(value, int | float) else value
+
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"'{value}' is not allowed: {rule}")
+        return value
+
+    return AfterValidator(check)
+
+
+Text = Annotated[str, BeforeValidator(_as_text)]
+NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
+Name = Annotated[Text, matching(NAME_PATTERN, "use lower-case letters, digits and hyphens")]
+VariableName = Annotated[Text, matching(r"[A-Z0-9_]+", "use capitals, digits and underscores")]
+Platform = Annotated[
+    Text,
+    matching(
+        r"(linux|darwin|windows)/(amd64|arm64)",
+        "write OS/ARCH, from linux, darwin or windows and amd64 or arm64",
+    ),
+]
+Sha256 = Annotated[
+    Text,
+    AfterValidator(lambda value: value.lower().removeprefix("sha256:")),
+    matching(r"[0-9a-f]{64}", "a SHA-256 checksum is 64 hexadecimal digits"),
+]
+
+
+class Settings(BaseModel):
+    """A block that users write. Unknown keys are errors, unless they start with `x-`."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        alias_generator=to_camel,
+        serialize_by_alias=True,
+        defer_build=True,
+        hide_input_in_errors=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_private_and_empty_keys(cls, data: object) -> object:
+        if not isinstance(data, dict):
+            return data
+        known = {field.alias for field in cls.model_fields.values()}
+        return {
+            key: value
+            for key, value in data.items()
+            if not key.startswith("x-") and not (value is None and key in known)
+        }
+
+
+class Program(Settings):
+    """Where a carried program comes from: `conda`, or `source` with `shasum`."""
+
+    conda: Text | None = None
+    source: Text | None = None
+    shasum: Sha256 | dict[Platform, Sha256] | None = None
+    extract_path: Text | None = None
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if self.conda and (self.source or self.shasum or self.extract_path):
+            raise ValueError("'conda' cannot be combined with 'source', 'shasum' or 'extractPath'")
+        if not self.source and (self.shasum or self.extract_path):
+            raise ValueError("'shasum' and 'extractPath' describe a 'source', and there is none")
+        if self.source and not self.shasum:
+            raise ValueError("a 'source' needs a 'shasum': the SHA-256 of that file")
+        return self
+
+
+class Engine(Program):
+    name: Literal["opentofu", "terraform"] = "opentofu"
+    version: Text | None = None
+
+
+class Tool(Program):
+    name: Annotated[
+        Text, matching(r"\w[\w.+-]*", "a tool's name is the name of its command, with no folder")
+    ]
+
+    @model_validator(mode="after")
+    def _has_origin(self) -> Self:
+        if not (self.conda or self.source):
+            raise ValueError("a tool needs 'conda', or 'source' with 'shasum'")
+        return self
+
+
+class Metadata(Settings):
+    name: Name
+    description: Text = ""
+    version: Annotated[
+        Text, matching(r"[^/\\\s]*", "it becomes part of a file name, so no spaces or slashes")
+    ] = ""
+    url: Text = ""
+    image: Text = ""
+    uncompressed: bool = False
+    architecture: Annotated[Text, matching(r"[a-z0-9]*", "write amd64 or arm64")] = ""
+    yolo: bool = False
+    authors: Text = ""
+    documentation: Text = ""
+    source: Text = ""
+    vendor: Text = ""
+    aggregate_checksum: Text = ""
+    annotations: dict[str, Text] = {}
+    allow_namespace_override: bool = True
+
+
+class VersionRequirement(Settings):
+    version: Text
+    reason: Text = ""
+
+
+class Build(Settings):
+    """Written by `create`."""
+
+    terminal: Text = ""
+    user: Text = ""
+    architecture: Text = ""
+    timestamp: Text = ""
+    version: Text = ""
+    migrations: tuple[Text, ...] = ()
+    registry_overrides: dict[str, Text] = {}
+    differential: bool = False
+    differential_package_version: Text = ""
+    differential_missing: tuple[Text, ...] = ()
+    flavor: Text = ""
+    signed: bool = False
+    version_requirements: tuple[VersionRequirement, ...] = ()
+    provenance_files: tuple[Text, ...] = ()
+
+
+class Constant(Settings):
+    name: VariableName
+    value: Text
+    description: Text = ""
+    auto_indent: bool = False
+    pattern: Text = ""
+
+
+class Variable(Settings):
+    name: VariableName
+    description: Text = ""
+    default: Text | None = None
+    prompt: bool = False
+    sensitive: bool = False
+    auto_indent: bool = False
+    pattern: Text = ""
+    type: Literal["raw", "file"] = "raw"
+
+
+class Values(Settings):
+    files: tuple[Text, ...] = ()
+
+
+class Component(Settings):
+    name: Name
+    description: Text = ""
+    required: bool = False
+    default: bool = False
+    group: Text = ""
+    layer: Text | None = None
+    needs: tuple[Text, ...] | None = None
+    inputs: dict[str, Any] = {}
+    moved_from: Name | None = None
+
+
+class Package(Settings):
+    api_version: Literal["zarf.dev/v1alpha1"] = "zarf.dev/v1alpha1"
+    kind: Literal["ZarfPackageConfig"]
+    metadata: Metadata
+    build: Build = Build()
+    platforms: tuple[Platform, ...] = ()
+    engine: Engine = Engine()
+    tools: tuple[Tool, ...] = ()
+    provider_mirrors: tuple[Text, ...] = ()
+    layers: Annotated[tuple[Name, ...], Field(min_length=1)] = DEFAULT_LAYERS
+    constants: tuple[Constant, ...] = ()
+    variables: tuple[Variable, ...] = ()
+    values: Values = Values()
+    components: tuple[Component, ...]

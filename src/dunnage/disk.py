@@ -1,0 +1,97 @@
+"""Writing and reading files so that a crash or a stranger finds nothing half done or open."""
+
+from __future__ import annotations
+
+import codecs
+import fcntl
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from dunnage.errors import DunnageError, Location
+
+
+def private_folder(path: Path) -> Path:
+    """Make `path` and its missing parents, each open to its owner alone."""
+    if not path.is_dir():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+@contextmanager
+def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterator[BinaryIO]:
+    """Write a file that appears at `path` whole, or not at all."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=".partial-")
+    partial = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as stream:
+            yield stream
+            stream.flush()
+            os.fchmod(descriptor, mode)
+            if durable:
+                os.fsync(descriptor)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
+    private_folder(path.parent)
+    with replacing(path, durable=durable) as stream:
+        stream.write(data)
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    """Wait for a lock that the kernel frees when its holder dies."""
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def remove_tree(path: Path) -> None:
+    """Delete a file or folder if it is there, read-only parts included."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    path.chmod(stat.S_IRWXU)
+    for parent, folders, _ in os.walk(path):
+        for folder in (Path(parent, name) for name in folders):
+            if not folder.is_symlink():
+                folder.chmod(stat.S_IRWXU)
+    shutil.rmtree(path)
+
+
+def read_text(path: Path, *, shown_as: str | None = None) -> str:
+    """A file that a person wrote: UTF-8, or UTF-16 with the mark that Windows gives it."""
+    name = shown_as or str(path)
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise DunnageError(
+            f"cannot read {name}: {error.strerror}", remedy="Check the path and its permissions."
+        ) from error
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise DunnageError(
+            "the file is not UTF-8 text",
+            remedy="Save it as UTF-8.",
+            location=Location(name, data.count(b"\n", 0, error.start) + 1),
+        ) from error

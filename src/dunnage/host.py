@@ -1,0 +1,38 @@
+"""This machine: its platform, and where dunnage keeps things on it."""
+
+from __future__ import annotations
+
+import os
+import platform
+import sys
+from pathlib import Path
+
+import platformdirs
+
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def architecture() -> str:
+    machine = platform.machine().lower()
+    return _ARCHITECTURES.get(machine, machine)
+
+
+def operating_system() -> str:
+    return "windows" if sys.platform == "win32" else sys.platform
+
+
+def this_platform() -> str:
+    """In Go's words, such as `linux/amd64`."""
+    return f"{operating_system()}/{architecture()}"
+
+
+def home_folder() -> Path:
+    return _folder("DUNNAGE_HOME", platformdirs.user_data_dir("dunnage", appauthor=False))
+
+
+def cache_folder() -> Path:
+    return _folder("DUNNAGE_CACHE", platformdirs.user_cache_dir("dunnage", appauthor=False))
+
+
+def _folder(variable: str, default: str) -> Path:
+    return Path(os.environ.get(variable) or default).expanduser().resolve()

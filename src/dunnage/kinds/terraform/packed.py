@@ -1,0 +1,46 @@
+"""What `create` tells `deploy` about a root, so that deploying needs no parsing and no source."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dunnage.errors import Location
+from dunnage.frozen import Frozen
+
+TREE = "terraform"
+"""The folder, in the component's tar, that stands for the common ancestor of all packed files."""
+
+
+class RootVariable(Frozen):
+    type: str = "any"
+    """The declared type, as written but with no white space or comments."""
+    required: bool = False
+    sensitive: bool = False
+    location: Location
+
+
+class DeclaredBackend(Frozen):
+    type: str
+    """A `cloud` block is `cloud`."""
+    config: dict[str, Any] = {}
+    """Literal values as data, and anything else as its source text."""
+
+
+class PackedRoot(Frozen):
+    root: str
+    """The root module's path below `TREE`, or `.`."""
+    origin: str
+    """What to put before a path relative to the root, to name the file as its author knows it."""
+    variables: dict[str, RootVariable] = {}
+    outputs: tuple[str, ...] = ()
+    assigned: tuple[str, ...] = ()
+    """Variables that the root's automatic tfvars files, or `varFiles`, give a value."""
+    var_files: tuple[str, ...] = ()
+    """`varFiles`, relative to the root."""
+    backend: DeclaredBackend | None = None
+    templated: tuple[str, ...] = ()
+    """Files below `TREE` that hold `###ZARF_VAR_X###` or `###ZARF_CONST_X###`."""
+    tokens: dict[str, Location] = {}
+    """Each such token without its hashes, such as `ZARF_VAR_X`, and where it first stands."""
+    modules: dict[str, str] = {}
+    """The address of each downloaded module, by its folder relative to the root."""

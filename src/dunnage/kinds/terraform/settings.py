@@ -1,0 +1,60 @@
+"""The `terraform` block of a component."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from dunnage.definition.models import Engine, Settings, Text, matching
+
+EnvironmentName = Annotated[str, matching(r"[^=\s]+", "a name has no spaces and no '='")]
+
+
+class Backend(Settings):
+    type: Annotated[Text, matching(r"[a-z][a-z0-9_]*", "name a backend, such as s3")] | None = None
+    """May be left out when the module declares a backend."""
+    config: dict[str, Any] = {}
+
+
+class WorkspaceFile(Settings):
+    """A file to place in the staged copy: from beside the definition, or a carried tool."""
+
+    target: Text
+    """Relative to the root module."""
+    source: Text | None = None
+    tool: Text | None = None
+    executable: bool = False
+
+    @model_validator(mode="after")
+    def _one_origin(self) -> Self:
+        if (self.source is None) == (self.tool is None):
+            raise ValueError("give either 'source' or 'tool'")
+        if self.target.startswith(("/", "~")):
+            raise ValueError("'target' is relative to the root module, so it cannot be absolute")
+        return self
+
+
+class Retry(Settings):
+    attempts: Annotated[int, Field(ge=1, le=100)] = 3
+    delay_seconds: Annotated[float, Field(ge=0)] = 5
+    errors: tuple[Text, ...] = ()
+    """Regular expressions for errors worth another try, besides the well-known ones."""
+
+
+class TerraformSettings(Settings):
+    source: Text
+    version: Text | None = None
+    """The version constraint, when `source` is a registry address."""
+    engine: Engine | None = None
+    include: tuple[Text, ...] = ()
+    """Files, folders or globs to pack as well, relative to the definition."""
+    var_files: tuple[Text, ...] = ()
+    """Relative to the root module, or else to the definition."""
+    env: dict[EnvironmentName, Text] = {}
+    pass_env: tuple[Text, ...] = ()
+    backend: Backend | None = None
+    workspace: Text | None = None
+    workspace_files: tuple[WorkspaceFile, ...] = ()
+    keep: tuple[Text, ...] = ()
+    retry: Retry | None = None

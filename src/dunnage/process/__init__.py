@@ -1,0 +1,1 @@
+"""Running one child process: its environment, signals, output and redaction."""

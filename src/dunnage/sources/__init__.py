@@ -1,0 +1,1 @@
+"""Fetching programs and files into the content store."""

@@ -1,0 +1,34 @@
+"""What one build fetches with: the cache, the lock and the place to report progress."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from dunnage.archive.content import ContentStore
+from dunnage.events import Emit, ignore
+from dunnage.sources.lock import Lock
+
+T = TypeVar("T")
+
+
+class Fetcher:
+    def __init__(
+        self, *, cache: Path, scratch: Path, lock: Lock | None = None, emit: Emit = ignore
+    ) -> None:
+        self.cache = cache
+        self.scratch = scratch
+        self.content = ContentStore(cache / "content")
+        self.lock = lock or Lock()
+        self.emit = emit
+        self._results: dict[Hashable, Any] = {}
+        self._guards: dict[Hashable, threading.Lock] = {}
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """Do `work` once in this build, however many components and threads ask for it."""
+        with self._guards.setdefault(key, threading.Lock()):
+            if key not in self._results:
+                self._results[key] = work()
+            return cast("T", self._results[key])
