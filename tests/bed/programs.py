@@ -1,0 +1,166 @@
+"""Real engines, providers and tools from conda-forge, cached outside the checkout.
+
+`python -m tests.bed.programs [--all]` installs them. To add one, add its pin below.
+"""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import platformdirs
+import pytest
+
+from dunnage import disk
+
+ENGINE_VERSIONS = {"opentofu": "1.11.5", "terraform": "1.15.5"}
+ENGINE_COMMANDS = {"opentofu": "tofu", "terraform": "terraform"}
+USUAL = (
+    *(f"{name}=={version}" for name, version in ENGINE_VERSIONS.items()),
+    "go-yq==4.53.2",
+    "jq==1.8.2",  # needs a shared library from another package
+    "terraform-provider-external==2.4.0",
+    "terraform-provider-local==2.9.0",
+    "terraform-provider-null==3.2.3",
+    "terraform-provider-null==3.2.4",
+    "terraform-provider-null==3.3.0",
+    "terraform-provider-random==3.9.0",
+    "terraform-provider-time==0.14.0",
+    "terraform-provider-tls==4.3.0",
+)
+AWS = "terraform-provider-aws==6.46.0"
+LARGE = (AWS,)
+PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
+
+# Both are read on import, before the tests hide HOME and the proxy settings.
+ROOT = Path(os.environ.get("DUNNAGE_TEST_PROGRAMS") or platformdirs.user_cache_dir("dunnage-tests"))
+_AMBIENT = dict(os.environ)
+
+
+class Programs:
+    bin = ROOT / "bin"
+    """Links to tofu, terraform, yq and jq."""
+    provider_mirror = ROOT / "providers"
+    """An unpacked mirror, with every provider under both engines' default hosts."""
+    channel = ROOT / "channel"
+    """A conda channel of the pinned packages and their dependencies."""
+
+    def engine(self, name):
+        return (self.bin / ENGINE_COMMANDS[name]).resolve()
+
+    def provider(self, name, version):
+        """The unpacked package of one provider, for this machine."""
+        return next(
+            (self.provider_mirror / PROVIDER_HOSTS[0] / "hashicorp" / name / version).iterdir()
+        )
+
+    def require(self, *pins):
+        if not (missing := [pin for pin in pins if not _marker(pin).exists()]):
+            return
+        done = subprocess.run(
+            [sys.executable, "-m", "tests.bed.programs", *missing],
+            cwd=Path(__file__).parents[2],
+            env=_AMBIENT,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            pytest.skip(f"cannot install {', '.join(missing)}: {done.stderr.strip()[-300:]}")
+
+    def require_aws(self):
+        self.require(AWS)
+
+
+def _marker(pin):
+    return ROOT / "installed" / pin
+
+
+async def _install(pin):
+    from rattler import Gateway, VirtualPackage, install, solve
+
+    cache, virtual = ROOT / "rattler", VirtualPackage.detect()
+    channel = os.environ.get("DUNNAGE_CONDA_CHANNEL") or "conda-forge"
+    for record in await solve([channel], [pin], Gateway(cache), virtual_packages=virtual):
+        await _add_to_channel(record)
+    local = [Programs.channel.as_uri()]
+    records = await solve(local, [pin], Gateway(cache), virtual_packages=virtual)
+    name = pin.partition("=")[0]
+    prefix = ROOT / "prefixes" / pin.replace("==", "-")
+    disk.remove_tree(prefix)
+    await install(records, prefix, cache_dir=cache, show_progress=False)
+    if name.startswith("terraform-provider-"):
+        _add_to_mirror(prefix)
+    else:
+        _link_commands(prefix, name)
+
+
+async def _add_to_channel(record):
+    from rattler import Client
+    from rattler.package_streaming import download_to_path
+
+    for subdir in (record.subdir, "noarch"):
+        index = Programs.channel / subdir / "repodata.json"
+        if not index.exists():
+            empty = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": {}}
+            disk.write_private(index, json.dumps(empty).encode())
+    folder = Programs.channel / record.subdir
+    index = json.loads((folder / "repodata.json").read_text())
+    packages = index["packages.conda" if record.file_name.endswith(".conda") else "packages"]
+    if record.file_name not in packages:
+        await download_to_path(Client.default_client(), record.url, folder / record.file_name)
+        fields = json.loads(record.to_json())
+        packages[record.file_name] = {
+            k: fields[k] for k in fields.keys() - {"url", "channel", "fn"}
+        }
+        disk.write_private(folder / "repodata.json", json.dumps(index).encode())
+
+
+def _add_to_mirror(prefix):
+    binaries = list(prefix.glob("**/hashicorp/*/*/*/terraform-provider-*"))
+    if not binaries:
+        raise FileNotFoundError(f"no provider under {prefix}")
+    for binary in binaries:
+        for host in PROVIDER_HOSTS:
+            # The engines refuse a host folder that is a symbolic link.
+            target = Programs.provider_mirror.joinpath(host, *binary.parts[-5:])
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.unlink(missing_ok=True)
+            target.hardlink_to(binary.resolve())
+
+
+def _link_commands(prefix, name):
+    Programs.bin.mkdir(exist_ok=True)
+    for path in prefix.glob("conda-meta/*.json"):
+        record = json.loads(path.read_text())
+        for file in map(Path, record["files"] if record["name"] == name else ()):
+            if file.parent == Path("bin"):
+                (Programs.bin / file.name).unlink(missing_ok=True)
+                (Programs.bin / file.name).symlink_to(prefix / file)
+
+
+def main(arguments):
+    pins = (*USUAL, *LARGE) if arguments == ["--all"] else arguments or USUAL
+    failures = []
+    for pin in pins:
+        if _marker(pin).exists():
+            continue
+        with disk.locked(disk.private_folder(ROOT) / "lock"):
+            if _marker(pin).exists():
+                continue
+            print(f"Installing {pin} in {ROOT}", flush=True)
+            try:
+                asyncio.run(_install(pin))
+            except Exception as error:  # rattler's errors share no root
+                failures.append(f"{pin}: {error}")
+            else:
+                disk.write_private(_marker(pin), b"")
+    # Tests that need a missing program are skipped, so only a named request fails here.
+    for failure in failures:
+        print(failure, file=sys.stderr)
+    return 1 if failures and pins is arguments else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""Fixtures that every test shares, and the rule that CI skips nothing."""
+
+import os
+import tempfile
+
+import pytest
+
+from dunnage import disk
+from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
+from tests.bed.registry import Registry
+
+_IN_CI = os.environ.get("CI") == "true"
+_HIDDEN_PREFIXES = (
+    *("AWS_", "ARM_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "OS_", "VAULT_", "KUBE", "HELM_"),
+    *("TF_", "TOFU_", "TG_", "TERRAGRUNT_", "ZARF_", "DUNNAGE_", "XDG_", "GIT_"),
+    *("CONDA_", "RATTLER_", "NETRC", "SOURCE_DATE_EPOCH", "FORCE_COLOR"),
+)
+# A provider listens on a socket in TMPDIR, and a socket's path holds about 100 characters.
+_LONGEST_TMPDIR = 60
+
+
+def _isolate(patch, folder):
+    for name in list(os.environ):
+        if name.startswith(_HIDDEN_PREFIXES) or name.lower().endswith("_proxy"):
+            patch.delenv(name)
+    (folder / "home").mkdir()
+    settings = {
+        "HOME": folder / "home",
+        "DUNNAGE_HOME": folder / "state",
+        "DUNNAGE_CACHE": folder / "cache",
+        "DUNNAGE_CONDA_CHANNEL": Programs.channel,
+        # A test that finds no engine fails here, and does not turn to the internet.
+        "DUNNAGE_OPENTOFU_RELEASES": (folder / "no-releases").as_uri(),
+        "DUNNAGE_TERRAFORM_RELEASES": (folder / "no-releases").as_uri(),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "CHECKPOINT_DISABLE": "1",
+    }
+    if len(tempfile.gettempdir()) > _LONGEST_TMPDIR:
+        settings["TMPDIR"] = "/tmp"
+    for name, value in settings.items():
+        patch.setenv(name, str(value))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_session(tmp_path_factory):
+    """Covers the fixtures that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        _isolate(patch, tmp_path_factory.mktemp("session"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("user")
+    _isolate(monkeypatch, folder)
+    yield
+    disk.remove_tree(folder / "cache")  # each holds an engine, which adds up to gigabytes
+
+
+@pytest.fixture(scope="session")
+def programs():
+    found = Programs()
+    found.require(*USUAL)
+    return found
+
+
+@pytest.fixture(params=list(ENGINE_VERSIONS))
+def engine_name(request):
+    return request.param
+
+
+@pytest.fixture
+def registry(tmp_path_factory, monkeypatch):
+    """Trusted by this process and its children. `registry.env` is for a closed environment."""
+    server = Registry(tmp_path_factory.mktemp("registry"))
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.stop()
+
+
+def _fail_if_skipped_in_ci(report):
+    if _IN_CI and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI may skip nothing. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
