@@ -1,0 +1,1 @@
+"""Reading and writing HCL, with no knowledge of what its blocks mean."""

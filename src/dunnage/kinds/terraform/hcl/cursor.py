@@ -1,0 +1,79 @@
+"""The parser's place among the lexemes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dunnage.kinds.terraform.hcl.lexer import Lexeme, lex
+from dunnage.kinds.terraform.hcl.syntax import HclError
+
+
+class Cursor:
+    def __init__(self, source: str, *, template: bool = False) -> None:
+        self._lexemes = [each for each in lex(source, template=template) if each.kind != "comment"]
+        self._index = 0
+        self._lines_count = True
+        self.end = 0
+        """The offset after what was taken last."""
+
+    def peek(self) -> Lexeme:
+        while not self._lines_count and self._lexemes[self._index].kind == "newline":
+            self._index += 1
+        return self._lexemes[self._index]
+
+    def take(self) -> Lexeme:
+        lexeme = self.peek()
+        if lexeme.kind != "end":
+            self._index += 1
+            self.end = lexeme.start + len(lexeme.text)
+        return lexeme
+
+    def accept(self, *texts: str) -> bool:
+        if found := self.peek().text in texts:
+            self.take()
+        return found
+
+    def expect(self, *texts: str) -> None:
+        if not self.accept(*texts):
+            raise self.unexpected(f"'{texts[0]}'")
+
+    def name(self) -> str:
+        if self.peek().kind != "name":
+            raise self.unexpected("a name")
+        return self.take().text
+
+    def skip_lines(self) -> None:
+        while self.peek().kind == "newline":
+            self.take()
+
+    @contextmanager
+    def inside(self, opener: Lexeme, *, lines_count: bool) -> Iterator[None]:
+        """Between brackets, where a line break either ends an item or means nothing."""
+        outside, self._lines_count = self._lines_count, lines_count
+        try:
+            yield
+        except HclError as error:
+            # The end of the file says nothing about where the fault is. The opener does.
+            if error.start == self._lexemes[-1].start:
+                cause = f"this '{opener.text.strip()}' is never closed"
+                raise HclError(cause, opener.start) from None
+            raise
+        finally:
+            self._lines_count = outside
+
+    def unexpected(self, wanted: str) -> HclError:
+        lexeme = self.peek()
+        if lexeme.text == "/*":
+            return HclError("this comment is never closed", lexeme.start)
+        if lexeme.text in ("'", "\u2018", "\u2019", "\u201c", "\u201d"):
+            return HclError("a string takes plain double quotes", lexeme.start)
+        # Names and numbers are not repeated: in a file of variables they may be secrets.
+        found = {
+            "newline": "the end of the line",
+            "end": "the end of the text",
+            "open": "a string",
+            "name": "a name",
+            "number": "a number",
+        }.get(lexeme.kind, repr(lexeme.text))
+        return HclError(f"expected {wanted}, found {found}", lexeme.start)

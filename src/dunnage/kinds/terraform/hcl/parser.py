@@ -1,0 +1,96 @@
+"""Reading HCL's native syntax, with bare Zarf tokens wherever a name or a statement may stand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dunnage.kinds.terraform.hcl.cursor import Cursor
+from dunnage.kinds.terraform.hcl.expressions import read_expression, read_template
+from dunnage.kinds.terraform.hcl.lexer import Lexeme
+from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
+
+
+def parse_file(source: str) -> Block:
+    """The file as one block. It raises HclError at the first fault."""
+    cursor, file = Cursor(source), Block()
+    with _bounded(cursor):
+        cursor.skip_lines()
+        while cursor.peek().kind != "end":
+            _statement(cursor, file)
+            _end_of_line(cursor)
+    return file
+
+
+def parse_expression(source: str) -> Expression:
+    cursor = Cursor(source + "\n")  # a heredoc's marker needs a line end
+    with _bounded(cursor), cursor.inside(cursor.peek(), lines_count=False):
+        if cursor.peek().kind == "end":
+            raise HclError("expected a value, found nothing", 0)
+        expression = read_expression(cursor)
+        if cursor.peek().kind != "end":
+            raise cursor.unexpected("the end of the value")
+    return expression
+
+
+def parse_template(source: str) -> Expression:
+    """Text with `${…}` in it and no quotes around it."""
+    cursor = Cursor(source, template=True)
+    with _bounded(cursor):
+        return read_template(cursor, Lexeme("open", "", 0))
+
+
+@contextmanager
+def _bounded(cursor: Cursor) -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:
+        raise HclError("this is nested too deeply", cursor.end) from None
+
+
+def _statement(cursor: Cursor, parent: Block) -> None:
+    first = cursor.peek()
+    name = cursor.name()
+    if cursor.accept("="):
+        if name in parent.attributes:
+            raise HclError(f"'{name}' is set twice", first.start)
+        parent.attributes[name] = read_expression(cursor)
+        return
+    if name.startswith("#") and cursor.peek().text != "{" and cursor.peek().kind != "open":
+        return  # a Zarf token that stands for whole statements
+    labels = []
+    while cursor.peek().kind == "name" or cursor.peek().text == '"':
+        labels.append(_label(cursor))
+    if cursor.peek().text != "{":
+        raise cursor.unexpected("'{' on the same line" if labels else "'=' or '{'")
+    block = Block(name, tuple(labels), first.start)
+    parent.blocks.append(block)
+    with cursor.inside(cursor.take(), lines_count=True):
+        _body(cursor, block)
+
+
+def _label(cursor: Cursor) -> str:
+    if cursor.peek().kind == "name":
+        return cursor.name()
+    label: str = read_template(cursor, cursor.take()).data()
+    return label
+
+
+def _body(cursor: Cursor, block: Block) -> None:
+    if cursor.peek().kind == "newline":
+        cursor.skip_lines()
+        while cursor.peek().text != "}":
+            _statement(cursor, block)
+            _end_of_line(cursor)
+    elif cursor.peek().text != "}":
+        _statement(cursor, block)
+        if block.blocks or cursor.peek().text != "}":
+            cause = "a block that starts on one line holds one argument, and ends there"
+            raise HclError(cause, block.start)
+    cursor.take()
+
+
+def _end_of_line(cursor: Cursor) -> None:
+    if cursor.peek().kind not in ("newline", "end"):
+        raise cursor.unexpected("a new line")
+    cursor.skip_lines()

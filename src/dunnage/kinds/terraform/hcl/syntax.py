@@ -1,0 +1,91 @@
+"""What an HCL file is read into. Native syntax and the JSON form share these shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+
+class HclError(ValueError):
+    """Text that is not HCL. `start` is the offset of the fault."""
+
+    def __init__(self, cause: str, start: int) -> None:
+        super().__init__(cause)
+        self.start = start
+
+
+class Expression(NamedTuple):
+    """
+    | `kind` | `value` | `parts` |
+    |---|---|---|
+    | literal | the data | |
+    | template | in JSON, the string as written | literals and what is interpolated |
+    | tuple, object | | the items; keys and values in turn |
+    | name | the name | |
+    | attribute | the name after the dot | what stands before it |
+    | call | the function | the arguments |
+    | operation | the first operator or keyword | the operands |
+    """
+
+    kind: Literal[
+        "literal", "template", "tuple", "object", "name", "attribute", "call", "operation"
+    ]
+    value: Any
+    parts: tuple[Expression, ...]
+    start: int
+    end: int
+
+    def walk(self) -> Iterator[Expression]:
+        pending = [self]
+        while pending:
+            yield (expression := pending.pop())
+            pending.extend(reversed(expression.parts))
+
+    def items(self) -> list[tuple[Expression, Expression]]:
+        pairs = self.parts if self.kind == "object" else ()
+        return list(zip(pairs[::2], pairs[1::2], strict=True))
+
+    def traversal(self) -> tuple[str, ...]:
+        """`("var", "x")` for `var.x`, and nothing for what is not names and dots."""
+        if self.kind == "attribute" and (before := self.parts[0].traversal()):
+            return (*before, self.value)
+        return (self.value,) if self.kind == "name" else ()
+
+    def data(self) -> Any:
+        """What this spells. It raises HclError if that takes evaluating."""
+        if self.kind == "literal" or (self.kind == "template" and self.value is not None):
+            return self.value
+        if self.kind == "tuple":
+            return [part.data() for part in self.parts]
+        if self.kind == "object":
+            return {_as_text(key): value.data() for key, value in self.items()}
+        if self.kind == "template":
+            return "".join(map(_as_text, self.parts))
+        raise HclError("only plain values can stand here; put text in double quotes", self.start)
+
+
+def _as_text(expression: Expression) -> str:
+    value = expression.data()
+    if value is None or isinstance(value, list | dict):
+        raise HclError("text is expected here", expression.start)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A block, or with no `type`, a whole file."""
+
+    type: str = ""
+    labels: tuple[str, ...] = ()
+    start: int = 0
+    attributes: dict[str, Expression] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+
+    def nested(self, block_type: str) -> list[Block]:
+        return [block for block in self.blocks if block.type == block_type]
+
+    def walk(self) -> Iterator[Block]:
+        yield self
+        for block in self.blocks:
+            yield from block.walk()
