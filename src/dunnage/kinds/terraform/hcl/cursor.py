@@ -10,10 +10,10 @@ from dunnage.kinds.terraform.hcl.syntax import HclError
 
 
 class Cursor:
-    def __init__(self, source: str, *, template: bool = False) -> None:
+    def __init__(self, source: str, *, template: bool = False, lines_count: bool = True) -> None:
         self._lexemes = [each for each in lex(source, template=template) if each.kind != "comment"]
         self._index = 0
-        self._lines_count = True
+        self._lines_count = lines_count
         self.end = 0
         """The offset after what was taken last."""
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-ZARF_TOKEN = r"###ZARF_(?:VAR|CONST)_[A-Z0-9_]+###"
+ZARF_TOKEN = r"[#]{3}ZARF_(?:VAR|CONST)_[A-Z0-9_]+[#]{3}"
 
 Kind = Literal[
     "name", "number", "symbol", "newline", "comment", "open", "text", "close", "invalid", "end"

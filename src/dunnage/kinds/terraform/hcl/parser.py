@@ -23,10 +23,8 @@ def parse_file(source: str) -> Block:
 
 
 def parse_expression(source: str) -> Expression:
-    cursor = Cursor(source + "\n")  # a heredoc's marker needs a line end
-    with _bounded(cursor), cursor.inside(cursor.peek(), lines_count=False):
-        if cursor.peek().kind == "end":
-            raise HclError("expected a value, found nothing", 0)
+    cursor = Cursor(source + "\n", lines_count=False)  # a heredoc's marker needs a line end
+    with _bounded(cursor):
         expression = read_expression(cursor)
         if cursor.peek().kind != "end":
             raise cursor.unexpected("the end of the value")
