@@ -1,0 +1,141 @@
+"""Fetched files as a unit, and the cache's memory of them from one build to the next."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.archive.content import Blob
+from dunnage.archive.manifest import Carried
+from dunnage.errors import Problem
+from dunnage.events import Warned
+from dunnage.frozen import Frozen
+from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.lock import Pin
+
+Key = tuple[object, ...]
+"""Anything that JSON can hold. Only its hash is stored, so it may include credentials."""
+
+_FORMAT = 1
+_MOST_LINKS = 40
+
+
+class Bundle(Frozen):
+    files: dict[str, Blob]
+    links: dict[str, str] = {}
+    executable: str = ""
+    version: str = ""
+    zip_digest: str = ""
+    """The SHA-256 of the zip file that a provider came in, if it came in one."""
+    rebuilt: bool = False
+    """Built by conda-forge, so that the maker's hashes do not apply."""
+    pins: tuple[Pin, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+
+    @property
+    def h1(self) -> str:
+        """The hash of a folder that the engines' lock files use."""
+        listing = "".join(f"{self.files[name].digest}  {name}\n" for name in sorted(self.files))
+        return "h1:" + base64.b64encode(hashlib.sha256(listing.encode()).digest()).decode()
+
+    def follow(self, name: str) -> str | None:
+        """The file that `name` is, or leads to through links."""
+        for _ in range(_MOST_LINKS):
+            if name not in self.links:
+                break
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(name), self.links[name]))
+        return name if name in self.files else None
+
+    def flattened(self, folder: str = "") -> dict[str, Blob]:
+        """The files below `folder`, named from there, with links as the files they lead to."""
+        prefix = f"{folder}/" if folder else ""
+        return {
+            name.removeprefix(prefix): self.files[target]
+            for name in sorted([*self.files, *self.links])
+            if name.startswith(prefix) and (target := self.follow(name))
+        }
+
+
+def recall(key: Key, fetcher: Fetcher) -> Bundle | None:
+    """What `remember` kept, if all of its files are still in the cache."""
+    try:
+        bundle = Bundle.model_validate_json(_note(key, fetcher).read_bytes())
+        blobs = bundle.files.values()
+        whole = all(fetcher.content.path(blob.digest).stat().st_size == blob.size for blob in blobs)
+    except (OSError, ValueError):
+        return None
+    return bundle if whole else None
+
+
+def remember(key: Key, bundle: Bundle, fetcher: Fetcher) -> Bundle:
+    disk.write_private(_note(key, fetcher), bundle.model_dump_json().encode(), durable=False)
+    return bundle
+
+
+def cached(key: Key, work: Callable[[], Bundle], fetcher: Fetcher) -> Bundle:
+    """For work whose result `key` decides entirely."""
+    return fetcher.once(
+        _note(key, fetcher), lambda: recall(key, fetcher) or remember(key, work(), fetcher)
+    )
+
+
+def _note(key: Key, fetcher: Fetcher) -> Path:
+    name = hashlib.sha256(json.dumps([_FORMAT, key]).encode()).hexdigest()
+    return fetcher.cache / "fetched" / f"{name}.json"
+
+
+def fingerprint(path: Path) -> Key:
+    """Changes whenever the file does, and costs no reading."""
+    status = path.stat()
+    return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def is_pinned(bundle: Bundle, fetcher: Fetcher) -> bool:
+    """Whether the last build used exactly this."""
+    return all(pin in fetcher.lock.pinned(pin.role, pin.name) for pin in bundle.pins)
+
+
+def carry(bundle: Bundle, *, role: str, name: str, platform: str, fetcher: Fetcher) -> Carried:
+    """Record `bundle` in the lock, give its warnings, and describe it for the manifest."""
+    for pin in bundle.pins:
+        fetcher.lock.add(pin)
+    for problem in (*bundle.warnings, *_changed_content(bundle, fetcher)):
+        warn(problem, fetcher)
+    return Carried(
+        role=role,
+        name=name,
+        version=bundle.version,
+        platform=platform,
+        files=dict(sorted(bundle.files.items())),
+        links=bundle.links,
+        executable=bundle.executable,
+    )
+
+
+def warn(problem: Problem, fetcher: Fetcher) -> None:
+    fetcher.once(problem, lambda: fetcher.emit(Warned(problem=problem)))
+
+
+def _changed_content(bundle: Bundle, fetcher: Fetcher) -> list[Problem]:
+    problems = []
+    for pin in bundle.pins:
+        earlier = [
+            old.digest
+            for old in fetcher.lock.pinned(pin.role, pin.name)
+            if (old.version, old.platform) == (pin.version, pin.platform)
+        ]
+        if pin.version and earlier and pin.digest not in earlier:
+            problems.append(
+                Problem(
+                    f"{pin} has other content than in the last build",
+                    f"locked: {earlier[0]}\nfound:  {pin.digest}",
+                    "This is expected if it now comes from another source. If not, find out why.",
+                    severity="warning",
+                )
+            )
+    return problems

@@ -1,0 +1,106 @@
+"""Streaming one file into the content store, checked and with progress."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from dunnage.archive.content import Blob, ChecksumMismatch, chunks_of
+from dunnage.errors import DunnageError
+from dunnage.events import Transfer
+from dunnage.sources import http
+from dunnage.sources.fetcher import Fetcher
+
+if TYPE_CHECKING:
+    import httpx
+
+_BYTES_PER_EVENT = 1 << 20
+
+
+def download(
+    url: str, *, sha256: str | None, fetcher: Fetcher, headers: Mapping[str, str] | None = None
+) -> Blob:
+    """Fetch an `https:`, `http:` or `file:` URL. With `sha256`, a cached copy will do."""
+    label = unquote(PurePosixPath(http.shown(url)).name)
+
+    def store(response: httpx.Response) -> Blob:
+        length = response.headers.get("Content-Length", "")
+        total = int(length) if length.isdecimal() else None
+        # Raw, because some servers call a .tar.gz "encoded", and the checksum is of the file.
+        chunks = reporting(response.iter_raw(), label, total, fetcher)
+        return fetcher.content.add(chunks, expected=sha256)
+
+    def fetch() -> Blob:
+        if sha256 and fetcher.content.has(sha256):
+            return Blob(digest=sha256, size=fetcher.content.path(sha256).stat().st_size)
+        path = local_path(url)
+        try:
+            if path:
+                return copy_in(path, sha256=sha256, fetcher=fetcher)
+            return http.get(url, store, headers={"Accept-Encoding": "identity", **(headers or {})})
+        except ChecksumMismatch as error:
+            raise DunnageError(
+                f"the checksum of {path or http.shown(url)} is wrong",
+                detail=f"expected: {sha256}\nfound:    {error.found}",
+                remedy="The file is damaged or has changed. Accept the new checksum only if you "
+                "know why.",
+            ) from error
+
+    return fetcher.once(("download", url, sha256), fetch)
+
+
+def local_path(url: str) -> Path | None:
+    return Path(unquote(url.removeprefix("file://"))) if url.startswith("file://") else None
+
+
+def as_url(place: str, base: Path) -> str:
+    """A URL as it is, or the URL of a path that may be relative to `base`."""
+    return place if "://" in place else (base / Path(place).expanduser()).resolve().as_uri()
+
+
+def copy_in(path: Path, *, sha256: str | None = None, fetcher: Fetcher) -> Blob:
+    try:
+        stream = path.open("rb")
+    except OSError as error:
+        raise DunnageError(
+            f"cannot read {path}: {error.strerror}", remedy="Check the path and its permissions."
+        ) from error
+    with stream:
+        chunks = reporting(chunks_of(stream), path.name, path.stat().st_size, fetcher)
+        return fetcher.content.add(chunks, expected=sha256)
+
+
+def read_document(url: str) -> bytes:
+    """A small file that may change, such as an index. It is never cached."""
+    if not (path := local_path(url)):
+        return http.get(url, lambda response: response.read())
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise DunnageError(f"cannot read {path}: {error.strerror}") from error
+
+
+def listed_checksum(listing: bytes, filename: str) -> str | None:
+    """What a file in the format of `sha256sum` says about `filename`."""
+    for line in listing.decode(errors="replace").splitlines():
+        digest, _, name = line.partition(" ")
+        if name.strip().removeprefix("*") == filename:
+            return digest.lower()
+    return None
+
+
+def reporting(
+    chunks: Iterable[bytes], label: str, total: int | None, fetcher: Fetcher
+) -> Iterator[bytes]:
+    done = reported = 0
+    try:
+        for chunk in chunks:
+            done += len(chunk)
+            if done - reported >= _BYTES_PER_EVENT:
+                fetcher.emit(Transfer(label=label, done=done, total=total))
+                reported = done
+            yield chunk
+    finally:
+        fetcher.emit(Transfer(label=label, done=done, total=total, finished=True))

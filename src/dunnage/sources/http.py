@@ -1,0 +1,152 @@
+"""The HTTP client: proxies, certificates, retries, and errors that show no credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, TypeVar
+
+from dunnage.errors import DunnageError
+from dunnage.version import __version__
+
+if TYPE_CHECKING:
+    import ssl
+
+    import httpx
+
+T = TypeVar("T")
+
+RETRY_PAUSES = (0.25, 1.0, 3.0)
+_LONGEST_PAUSE = 30
+_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+
+
+class NotFound(DunnageError):
+    """The server answered, and has no such thing."""
+
+
+def without_credentials(text: str) -> str:
+    """`text`, with the user, password, query and conda token taken out of each URL in it."""
+    text = re.sub(r"(?<=://)[^\s]*@", _drop_user, text)
+    text = re.sub(r"(://[^\s/]*/t/)[^\s/]+", r"\1***", text)
+    return re.sub(r"(://[^\s?]*)\?[^\s)'\"]*", r"\1", text)
+
+
+def _drop_user(match: re.Match[str]) -> str:
+    # An @ after a slash is part of the path, unless a password has an unescaped slash in it.
+    authority, slash, _ = match[0].partition("/")
+    return match[0] if slash and re.fullmatch(r"[^:@]*(:\d+)?", authority) else ""
+
+
+def shown(url: str) -> str:
+    return without_credentials(url.replace(" ", "%20"))
+
+
+def client() -> httpx.Client:
+    """A client that follows redirects and the usual proxy variables. The caller closes it."""
+    import httpx
+
+    bundles = tuple(os.environ.get(name, "") for name in _BUNDLE_VARIABLES)
+    try:
+        return httpx.Client(
+            verify=_trust(bundles, os.environ.get("SSL_CERT_DIR", "")),
+            follow_redirects=True,
+            timeout=httpx.Timeout(60, connect=15),
+            headers={"User-Agent": f"dunnage/{__version__}"},
+            event_hooks={"response": [_refuse_downgrade]},
+        )
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise DunnageError(
+            "cannot use the proxy settings",
+            remedy="Set HTTPS_PROXY, HTTP_PROXY and ALL_PROXY to an http:// or https:// address, "
+            "and NO_PROXY to a list of hosts, or unset them.",
+        ) from None
+
+
+@lru_cache(maxsize=4)
+def _trust(bundles: tuple[str, ...], folder: str) -> ssl.SSLContext:
+    """OpenSSL reads SSL_CERT_DIR itself: `folder` is here to tell cached contexts apart."""
+    import ssl
+
+    import httpx
+
+    # Some builds of Python know no system certificates, so start from the client's own.
+    context = ssl.create_default_context() if bundles[0] else httpx.create_ssl_context()
+    context.load_default_certs()
+    for variable, bundle in zip(_BUNDLE_VARIABLES, bundles, strict=True):
+        try:
+            if bundle and bundles.index(bundle) == _BUNDLE_VARIABLES.index(variable):
+                context.load_verify_locations(bundle)
+        except OSError as error:
+            raise DunnageError(
+                f"cannot read certificates from {bundle}: {error.strerror}",
+                remedy=f"Set {variable} to a PEM file, or unset it.",
+            ) from error
+    return context
+
+
+def _refuse_downgrade(response: httpx.Response) -> None:
+    target = response.headers.get("Location", "") if response.is_redirect else ""
+    if response.url.scheme == "https" and target.lower().startswith("http:"):
+        raise DunnageError(
+            f"{shown(str(response.url))} redirects to {shown(target)}, which is not encrypted",
+            remedy="Use a server that stays on HTTPS.",
+        )
+
+
+def get(
+    url: str,
+    read: Callable[[httpx.Response], T],
+    *,
+    headers: Mapping[str, str] | None = None,
+    login_remedy: str = "Check the credentials for this server.",
+) -> T:
+    """Give the streaming response to `read`, starting again after a failure that may pass."""
+    import httpx
+
+    failed = f"cannot download {shown(url)}"
+    pauses = iter(RETRY_PAUSES)
+    with client() as session:
+        while True:
+            asked_pause = ""
+            try:
+                with session.stream("GET", url, headers=headers) as response:
+                    if response.is_success:
+                        return read(response)
+                    failure = _refusal(failed, response, login_remedy)
+                    may_pass = response.status_code in _PASSING_STATUSES
+                    asked_pause = response.headers.get("Retry-After", "")
+            except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
+                raise DunnageError(
+                    f"{failed}: it is not an HTTP or HTTPS address",
+                    remedy="Check it, and percent-encode any special characters in a password.",
+                ) from None
+            except httpx.LocalProtocolError:  # its text would quote the header
+                raise DunnageError(
+                    f"{failed}: the token has characters that HTTP forbids", remedy=login_remedy
+                ) from None
+            except httpx.HTTPError as error:
+                cause = without_credentials(str(error)) or type(error).__name__
+                may_pass = "CERTIFICATE_VERIFY_FAILED" not in cause
+                failure = DunnageError(
+                    f"{failed}: {cause}",
+                    remedy="Check the network and HTTPS_PROXY, then run the command again."
+                    if may_pass
+                    else "For a private authority, set SSL_CERT_FILE to its PEM file.",
+                )
+            if not may_pass or (pause := next(pauses, None)) is None:
+                raise failure
+            time.sleep(min(int(asked_pause), _LONGEST_PAUSE) if asked_pause.isdecimal() else pause)
+
+
+def _refusal(failed: str, response: httpx.Response, login_remedy: str) -> DunnageError:
+    summary = f"{failed}: the server answered {response.status_code} {response.reason_phrase}"
+    if response.status_code in (404, 410):
+        return NotFound(summary, remedy="Check the address and the version.")
+    if response.status_code in (401, 403):
+        return DunnageError(summary, remedy=login_remedy)
+    return DunnageError(summary, remedy="Try again later, or use a mirror.")
