@@ -16,7 +16,7 @@ from dunnage.sources.http import shown, without_credentials
 from dunnage.sources.unpacking import unpack
 
 if TYPE_CHECKING:
-    from rattler import Gateway, RepoDataRecord, Subdir
+    from rattler import Gateway, MatchSpec, RepoDataRecord, Subdir
 
 T = TypeVar("T")
 
@@ -48,11 +48,16 @@ def channel_name() -> str:
 
 
 def package_name(spec: str) -> str:
+    return _parse(spec).name.normalized
+
+
+def _parse(spec: str) -> MatchSpec:
+    """As leniently as conda itself. Given text, rattler would refuse `go-yq=4.*`."""
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 
     try:
-        return MatchSpec(spec).name.normalized
+        return MatchSpec(spec, strict=False)
     except InvalidMatchSpecError as error:
         raise DunnageError(
             f"'{spec}' does not name a conda package: {error}",
@@ -66,7 +71,9 @@ def search(
     """Every build that matches `spec`, newest first."""
 
     async def query(gateway: Gateway) -> list[RepoDataRecord]:
-        found = await gateway.query([channel()], _subdirs(platform), [spec], with_dependencies)
+        found = await gateway.query(
+            [channel()], _subdirs(platform), [_parse(spec)], with_dependencies
+        )
         return [record for records in found for record in records]
 
     records = fetcher.once(
@@ -92,7 +99,12 @@ def solve(
     async def work(gateway: Gateway) -> list[RepoDataRecord]:
         try:
             return await rattler.solve(
-                [channel()], specs, gateway, _subdirs(platform), preferred, virtual_packages=system
+                [channel()],
+                [_parse(spec) for spec in specs],
+                gateway,
+                _subdirs(platform),
+                preferred,
+                virtual_packages=system,
             )
         except SolverError as error:
             raise DunnageError(

@@ -27,7 +27,6 @@ _LIBRARY = "library"
 _COMMAND = re.compile(r"bin/[^/]+|(?:Library/bin/|Scripts/)?[^/]+\.exe")
 _DATA = re.compile(r"(libexec|etc|ssl|share(?!/(man|doc|info|locale|licenses|.*completion)))/.+")
 _WINDOWS_RUNTIME = re.compile(r"__|ucrt|vc\d*|vs\d+")
-_STANDALONE = "Give 'source' and 'shasum' for a standalone build of it instead."
 
 
 def fetch_from_conda(
@@ -41,14 +40,15 @@ def fetch_from_conda(
     fetcher: Fetcher,
 ) -> Bundle:
     request = ("conda program", conda.channel(), spec, role, name, str(versions))
-    if (known := recall((*request, platform), fetcher)) and is_pinned(known, fetcher):
-        fetcher.once(request, lambda: known.version)
-        return known
+    pins = fetcher.lock.pinned(role, name)
+    for pin in reversed(pins):
+        known = recall((*request, platform, pin.version), fetcher)
+        if known and is_pinned(known, fetcher):
+            return known
     package = conda.package_name(spec)
     builds = conda.search(spec, platform=platform, fetcher=fetcher)
     builds = [build for build in builds if not versions or versions.allows(str(build.version))]
     # A pin from any platform decides, so that all of them get the same version.
-    pins = fetcher.lock.pinned(role, name)
     pinned = [build for build in builds if str(build.version) in {pin.version for pin in pins}]
     if not builds:
         offered = conda.search(package, platform=platform, fetcher=fetcher)
@@ -87,7 +87,7 @@ def fetch_from_conda(
             ),
         }
     )
-    return remember((*request, platform), bundle, fetcher)
+    return remember((*request, platform, version), bundle, fetcher)
 
 
 def _pin(record: RepoDataRecord, role: str, name: str, platform: str) -> Pin:
@@ -195,7 +195,7 @@ class _Program:
         problem = Problem(
             f"{self._command} looks for data at fixed paths, which will not exist after the move",
             f"They are {', '.join(sorted(self._fixed_paths))}, in a conda environment.",
-            f"Test the features that you use. If one fails: {_STANDALONE}",
+            "Test the features that you use. If one fails, use 'source' for a standalone build.",
             severity="warning",
         )
         return (problem,)
@@ -205,5 +205,5 @@ class _Program:
             f"{self._command} from the conda package {self._own.name.normalized} would not work "
             "on another machine",
             detail=reason,
-            remedy=_STANDALONE,
+            remedy="Give 'source' and 'shasum' for a standalone build of it instead.",
         )

@@ -39,6 +39,8 @@ def without_credentials(text: str) -> str:
 def _drop_user(match: re.Match[str]) -> str:
     # An @ after a slash is part of the path, unless a password has an unescaped slash in it.
     authority, slash, _ = match[0].partition("/")
+    if "@" in authority:
+        return match[0][authority.rindex("@") + 1 :]
     return match[0] if slash and re.fullmatch(r"[^:@]*(:\d+)?", authority) else ""
 
 

@@ -149,9 +149,14 @@ class CondaForge:
 
     def _is_its_maker(self, package: Bundle) -> bool:
         # Every package installs under hashicorp/, so only its recipe tells whose it is.
-        origin = f"github.com/{self._address.namespace}/{self._address.program}".encode()
+        address = self._address
+        owners = [address.namespace]
+        if address.namespace in (address.type, address.program):
+            owners.append("terraform-providers")  # their home before each moved to its own
+        origins = [f"github.com/{owner}/{address.program}".encode() for owner in owners]
         return any(
             origin in self._fetcher.content.path(blob.digest).read_bytes().lower()
             for name, blob in package.files.items()
             if name == "info/about.json" or name.startswith("info/recipe/")
+            for origin in origins
         )

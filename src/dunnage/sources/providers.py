@@ -105,7 +105,8 @@ class _Search:
                 remedy="Run the engine's `init -upgrade` in the module, and commit the lock file.",
             )
         pins = self._fetcher.lock.pinned("provider", str(self._address))
-        return locked or self._constraints.newest(pin.version for pin in pins)
+        pinned = self._constraints.newest(pin.version for pin in pins)
+        return locked or pinned or self._constraints.exact
 
     def _key(self, version: str) -> tuple[object, ...]:
         channel = conda.channel() if conda.CONDA_FORGE in self._mirrors else ""
