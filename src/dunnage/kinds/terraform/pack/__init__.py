@@ -1,0 +1,1 @@
+"""Checking a root module, and packing it with all that it needs."""

@@ -1,0 +1,62 @@
+"""Module addresses: which are folders, and how to show the others without their credentials."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from pathlib import Path
+
+_REGISTRY = re.compile(r"([^/]+[.:][^/]+/)?[\w-]+/[\w-]+/[a-z0-9]+(//.*)?")
+_REMOTE = re.compile(r"\w+::|\w+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+(:\d+)?/")
+_ARCHIVE = re.compile(r".+\.(zip|tgz|tbz2|txz|tzst|tar(\.\w+)?)(//.*)?")
+# A password may hold a slash, so what follows a colon is a port only if it is all digits.
+_USER = re.compile(r"(\w+)://([^\s\"'/]*|[^\s\"'/:]*:(?!\d+/)[^\s\"']*)@")
+_QUERY = re.compile(r"\?([\w.-]+=[^\s\"']*)")
+_PUBLIC_PARAMETERS = ("ref", "depth", "archive", "checksum", "version", "region", "tag", "digest")
+
+
+def is_relative(source: str) -> bool:
+    """Whether the engine reads this module where it lies, instead of downloading it."""
+    return source.startswith(("./", "../", ".\\", "..\\"))
+
+
+def clean_relative(source: str) -> str:
+    """A relative source as the engine spells it in its list of modules."""
+    clean = posixpath.normpath(source.replace("\\", "/"))
+    if clean in (".", ".."):
+        return f"{clean}/"
+    return clean if clean.startswith("../") else f"./{clean}"
+
+
+def root_address(source: str, version: str | None, folder: Path) -> str | None:
+    """What to download for a component's `source`, or None when it names a folder."""
+    if (folder / source).is_dir():
+        return None
+    if _ARCHIVE.fullmatch(source) and (folder / source.partition("//")[0]).is_file():
+        return f"{folder}/{source}" if not source.startswith("/") else source
+    if is_relative(source) or source.startswith("/"):
+        return None
+    if _REMOTE.match(source):
+        return source
+    # `live/prod/vpc` has a registry address's shape, and may be a mistyped folder.
+    mistyped = version is None and (folder / source.partition("/")[0]).is_dir()
+    return source if _REGISTRY.fullmatch(source) and not mistyped else None
+
+
+def package_of(address: str) -> str:
+    """The address without its `//subfolder`."""
+    return re.sub(r"(?<![:/])//[^?]*", "", address)
+
+
+def redact(text: str) -> str:
+    """`text` with every address in it stripped of passwords, tokens and keys."""
+
+    def without_user(found: re.Match[str]) -> str:
+        is_login_name = found[1] == "ssh" and ":" not in found[2]
+        return found[0] if is_login_name else f"{found[1]}://"
+
+    def public_query(found: re.Match[str]) -> str:
+        kept = [p for p in found[1].split("&") if p.partition("=")[0] in _PUBLIC_PARAMETERS]
+        return "?" + "&".join(kept) if kept else ""
+
+    return _QUERY.sub(public_query, _USER.sub(without_user, text))

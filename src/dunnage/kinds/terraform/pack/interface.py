@@ -1,0 +1,68 @@
+"""What a root takes and where it keeps its state, as its code declares them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dunnage.errors import Location
+from dunnage.kinds.terraform.hcl.lexer import lex
+from dunnage.kinds.terraform.hcl.syntax import Block
+from dunnage.kinds.terraform.pack.modules import Module, Setting, SourceFile
+from dunnage.kinds.terraform.packed import DeclaredBackend, RootVariable
+
+
+def variables_of(module: Module) -> dict[str, RootVariable]:
+    variables = {}
+    for name, declaration in sorted(module.declared("variable").items()):
+        settings, location = declaration.settings, declaration.location
+        sensitive = "sensitive" in settings and settings["sensitive"].data(True) in (True, "true")
+        variables[name] = RootVariable(
+            type=_type_text(settings["type"]) if "type" in settings else "any",
+            required="default" not in settings,
+            sensitive=sensitive,
+            # A block on one line shows its default.
+            location=Location(location.file, location.line) if sensitive else location,
+        )
+    return variables
+
+
+def _type_text(setting: Setting) -> str:
+    written = setting.data()  # a string in JSON, and in very old code
+    lexemes = [
+        lexeme
+        for lexeme in lex(written if isinstance(written, str) else setting.source_text)
+        if lexeme.kind != "comment"
+    ]
+    pieces: list[str] = []
+    brackets: list[str] = []
+    for lexeme in lexemes:
+        if lexeme.kind == "newline":
+            # Between an object's attributes, a line break does a comma's work.
+            if brackets[-1:] == ["{"] and pieces[-1] not in ("{", ","):
+                pieces.append(",")
+            continue
+        if lexeme.kind == "symbol" and lexeme.text[-1] in "([{":
+            brackets.append(lexeme.text)
+        elif lexeme.kind == "symbol" and lexeme.text in (")", "]", "}") and brackets:
+            brackets.pop()
+            if pieces[-1] == ",":
+                pieces.pop()
+        pieces.append(lexeme.text)
+    return "".join(pieces)
+
+
+def backend_of(module: Module) -> DeclaredBackend | None:
+    """The last one wins, so an override file replaces it whole."""
+    found = None
+    for file, terraform in module.blocks("terraform"):
+        for block in terraform.blocks:
+            if block.type == "cloud" or (block.type == "backend" and block.labels):
+                name = block.labels[0] if block.labels else "cloud"
+                found = DeclaredBackend(type=name, config=_config(file, block))
+    return found
+
+
+def _config(file: SourceFile, block: Block) -> dict[str, Any]:
+    settings = {name: Setting(file, each) for name, each in block.attributes.items()}
+    config = {name: setting.data(setting.source_text) for name, setting in settings.items()}
+    return config | {inner.type: _config(file, inner) for inner in block.blocks}

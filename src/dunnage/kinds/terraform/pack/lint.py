@@ -1,0 +1,180 @@
+"""Every problem of a `terraform` component that shows without a network or an engine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.kinds.packing import LintContext, Linted
+from dunnage.kinds.terraform.pack.addresses import redact, root_address
+from dunnage.kinds.terraform.pack.graph import suggest_path
+from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
+from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.paths import place, real
+from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.root import Extras, Root
+from dunnage.kinds.terraform.settings import TerraformSettings
+
+
+def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
+    problems = list(settings_problems(settings, context))
+    outputs = None
+    try:
+        if root_address(settings.source, settings.version, real(context.definition.folder)):
+            problems += Extras(settings, context, None).problems
+        else:
+            root = read_local_root(settings, context)
+            problems += root_problems(root, settings, context)
+            problems += Needs((node.module for node in root.graph.nodes), root.engine).problems
+            problems += Mentions(root.folder, root.graph.nodes).warnings
+            if root.module.files and not root.module.problems:
+                outputs = tuple(sorted(root.module.declared("output")))
+    except DunnageError as error:
+        problems += error.problems
+    except OSError as error:
+        problems += disk_error(error, context).problems
+    return Linted(tuple(dict.fromkeys(problems)), outputs)
+
+
+def disk_error(error: OSError, context: LintContext) -> DunnageError:
+    return DunnageError(
+        f"cannot use {error.filename or 'a file of this component'}: {error.strerror}",
+        remedy="Check the path, its permissions and the free space.",
+        location=context.locate("terraform", "source"),
+    )
+
+
+def read_local_root(
+    settings: TerraformSettings, context: LintContext, own: Iterable[Path] = ()
+) -> Root:
+    folder = real(context.definition.folder / settings.source)
+    extras = Extras(settings, context, folder, own)
+    source = redact(settings.source)
+    if folder.is_file():
+        summary, remedy = f"the source {source} is a file", "Name the folder that holds it."
+    elif not folder.is_dir():
+        summary = f"the source folder {source} does not exist"
+        remedy = suggest_path(folder, "folders there")
+    elif reason := extras.origin.exclusions.reason(folder):
+        summary = f"the source folder {source} is not packed: {reason}"
+        remedy = "Move the module, or stop excluding it."
+    else:
+        return Root(folder, extras.origin, extras, settings, context)
+    missing = Problem(summary, "", remedy, context.locate("terraform", "source"))
+    raise DunnageError.of([missing, *extras.problems])
+
+
+def settings_problems(settings: TerraformSettings, context: LintContext) -> Iterator[Problem]:
+    tools = [tool.name for tool in context.definition.package.tools]
+    for index, file in enumerate(settings.workspace_files):
+        if file.tool is not None and file.tool not in tools:
+            yield Problem(
+                f"the package carries no tool '{file.tool}'",
+                remedy=f"{suggest(file.tool, tools, noun='tools')} Add one under `tools`.",
+                location=context.locate("terraform", "workspaceFiles", index, "tool"),
+            )
+    for index, pattern in enumerate(settings.retry.errors if settings.retry else ()):
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as error:
+            yield Problem(
+                f"this is not a regular expression: {error}",
+                remedy="Put a backslash before brackets and other signs that are meant as text.",
+                location=context.locate("terraform", "retry", "errors", index),
+            )
+
+
+def root_problems(root: Root, settings: TerraformSettings, context: LintContext) -> list[Problem]:
+    """For a root that has been read, whether from the user's folder or from a download."""
+    problems = [*root.graph.problems, *root.extras.problems, *root.value_problems]
+    problems += [*root.lock_problems, *_target_problems(root, settings, context)]
+    if settings.version and not root.origin.package:
+        summary = "'version' is for a registry address, and this source is a folder"
+        problems.append(Problem(summary, "", "Remove it.", context.locate("terraform", "version")))
+    if root.module.problems:
+        return problems  # what the root declares is not known in full
+    if not root.module.files:
+        return [_no_code(root, settings, context), *problems]
+    if settings.backend and not settings.backend.type and not backend_of(root.module):
+        problems.append(
+            Problem(
+                "the backend has no type, and the module declares none",
+                remedy="Add one, such as `type: s3`.",
+                location=context.locate("terraform", "backend"),
+            )
+        )
+    return [*problems, *_undeclared_inputs(root, context), *_unsupplied(root, settings, context)]
+
+
+def _no_code(root: Root, settings: TerraformSettings, context: LintContext) -> Problem:
+    below = sorted({path.parent.name for path in root.folder.glob("*/*.tf")})
+    if any(root.folder.glob("*.tofu")) and root.engine == "terraform":
+        remedy = "It has .tofu files, which only OpenTofu reads: set `engine.name` to opentofu."
+    elif below:
+        remedy = f"These folders in it have some: {', '.join(below[:10])}."
+    else:
+        remedy = "Name the folder of a root module, and check .dunnageignore."
+    summary = f"there are no .tf files in {redact(settings.source)}"
+    return Problem(summary, "", remedy, context.locate("terraform", "source"))
+
+
+def _target_problems(
+    root: Root, settings: TerraformSettings, context: LintContext
+) -> Iterator[Problem]:
+    for listed in root.extras.includes if root.origin.package else ():
+        if not root.origin.holds(root.include_target(listed)):
+            summary = f"{listed.written} would lie outside the downloaded module"
+            yield Problem(summary, "", "Place it with `workspaceFiles` instead.", listed.location)
+    sources = {index: listed.path for index, listed in root.extras.placed}
+    for index, file in enumerate(settings.workspace_files):
+        target = place(root.folder / file.target)
+        location = context.locate("terraform", "workspaceFiles", index, "target")
+        if not root.origin.holds(target):
+            summary = f"{file.target} is outside the downloaded module"
+            yield Problem(summary, "", "Choose a place within it.", location)
+        elif target.is_dir() and not (index in sources and sources[index].is_dir()):
+            yield Problem(f"{file.target} is a folder", "", "Add the file's name.", location)
+        elif any(folder.is_file() for folder in target.parents):
+            summary = f"{file.target} leads through a file"
+            yield Problem(summary, "", "Choose a place in a folder.", location)
+
+
+def _undeclared_inputs(root: Root, context: LintContext) -> Iterator[Problem]:
+    declared = root.module.declared("variable")
+    component = context.component
+    blocks = context.definition.blocks.get(component.name, {})
+    has_actions = "actions" in blocks or getattr(component, "actions", None)
+    for name in component.inputs:
+        if name not in declared:
+            yield Problem(
+                f"the root module declares no variable '{name}'",
+                "Only this component's actions will see it." if has_actions else "",
+                suggest(name, declared, noun="variables"),
+                context.locate("inputs", name),
+                "warning" if has_actions else "error",
+            )
+
+
+def _unsupplied(root: Root, settings: TerraformSettings, context: LintContext) -> Iterator[Problem]:
+    if root.value_problems or len(root.var_files) < len(settings.var_files):
+        return  # the file that could not be read may hold the value
+    zarf_variables = {variable.name for variable in context.definition.package.variables}
+    for name, variable in variables_of(root.module).items():
+        supplied = (
+            name in context.component.inputs
+            or name in root.assigned
+            or f"TF_VAR_{name}" in settings.env
+            or any(fnmatchcase(f"TF_VAR_{name}", pattern) for pattern in settings.pass_env)
+            or name.upper() in zarf_variables
+        )
+        if variable.required and not supplied:
+            yield Problem(
+                f"nothing gives the required variable '{name}' a value",
+                remedy=f"Add it to the `inputs` of '{context.component.name}', "
+                f"or deploy with --set {name.upper()}=VALUE.",
+                location=variable.location,
+                severity="warning",
+            )

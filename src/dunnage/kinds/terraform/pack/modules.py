@@ -1,0 +1,196 @@
+"""One module's files, chosen and merged as the engine does it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dunnage.errors import Location, Problem
+from dunnage.kinds.terraform.hcl.json_form import Schema, parse_json
+from dunnage.kinds.terraform.hcl.parser import parse_file
+from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
+from dunnage.kinds.terraform.pack.addresses import redact
+from dunnage.kinds.terraform.pack.origin import Origin
+
+RESOURCE_BLOCKS = ("resource", "data", "ephemeral", "action")
+_SCHEMA: Schema = {
+    "": {
+        **dict.fromkeys(("terraform", "locals", "import", "removed"), 0),
+        **dict.fromkeys(("variable", "output", "module", "provider", "check"), 1),
+        **dict.fromkeys(RESOURCE_BLOCKS, 2),
+    },
+    "terraform": {"required_providers": 0, "backend": 1, "cloud": 0},
+    "resource": {"provisioner": 1},
+    "removed": {"provisioner": 1},
+    "check": {"data": 2},
+}
+_CONFIGURATION = re.compile(r"(?P<stem>[^.].*)\.(?P<dialect>tf|tofu)(?P<json>\.json)?")
+_LONGEST_SHOWN_LINE = 200
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    name: str
+    """Its name in its folder."""
+    shown: str
+    text: str
+    body: Block = field(default_factory=Block)
+
+    @property
+    def is_json(self) -> bool:
+        return self.name.endswith(".json")
+
+    @property
+    def overrides(self) -> bool:
+        return bool(re.search(r"(^|_)override\.(tf|tofu)(\.json)?$", self.name))
+
+    def locate(self, offset: int) -> Location:
+        start = self.text.rfind("\n", 0, offset) + 1
+        line = self.text[start:].partition("\n")[0].strip("\r\ufeff")
+        text = redact(line) if len(line) <= _LONGEST_SHOWN_LINE else None
+        return Location(self.shown, self.text.count("\n", 0, offset) + 1, text or None)
+
+
+class Setting(NamedTuple):
+    file: SourceFile
+    expression: Expression
+
+    @property
+    def location(self) -> Location:
+        return self.file.locate(self.expression.start)
+
+    @property
+    def source_text(self) -> str:
+        return self.file.text[self.expression.start : self.expression.end]
+
+    def data(self, otherwise: Any = None) -> Any:
+        try:
+            return self.expression.data()
+        except HclError:
+            return otherwise
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A named block, with what override files change in it."""
+
+    file: SourceFile
+    start: int
+    settings: dict[str, Setting] = field(default_factory=dict)
+
+    @property
+    def location(self) -> Location:
+        return self.file.locate(self.start)
+
+
+@dataclass(frozen=True, eq=False)
+class Module:
+    folder: Path
+    origin: Origin
+    files: tuple[SourceFile, ...]
+    """Override files come last."""
+    problems: tuple[Problem, ...]
+
+    def blocks(self, *path: str) -> Iterator[tuple[SourceFile, Block]]:
+        """Such as `blocks("terraform", "backend")`, from every file in turn."""
+        for file in self.files:
+            found = [file.body]
+            for block_type in path:
+                found = [inner for outer in found for inner in outer.nested(block_type)]
+            yield from ((file, block) for block in found)
+
+    def declared(self, *path: str) -> dict[str, Declaration]:
+        """By their labels, joined with dots. Blocks that have none become one."""
+        merged: dict[str, Declaration] = {}
+        for file, block in self.blocks(*path):
+            declaration = merged.setdefault(".".join(block.labels), Declaration(file, block.start))
+            for name, expression in block.attributes.items():
+                declaration.settings[name] = Setting(file, expression)
+        return merged
+
+    def settings(self, *path: str) -> dict[str, Setting]:
+        """All that the blocks at `path` set, where those take no labels."""
+        merged = self.declared(*path).get("")
+        return merged.settings if merged else {}
+
+    @cached_property
+    def locals(self) -> dict[str, Setting]:
+        return self.settings("locals")
+
+
+def load_module(folder: Path, origin: Origin, engine: str) -> Module:
+    problems: list[Problem] = []
+    try:
+        names = {path.name for path in folder.iterdir()}
+    except OSError as error:
+        return Module(folder, origin, (), (unreadable(origin.show(folder), error),))
+    names.update(target.name for target in origin.stand_ins if target.parent == folder)
+    found = {
+        name: (parts, content)
+        for name in sorted(names)
+        if (parts := _CONFIGURATION.fullmatch(name))
+        and (content := origin.content_of(folder / name))
+    }
+    files = []
+    for name, (parts, content) in found.items():
+        if engine == "opentofu":
+            twin = f"{parts['stem']}.tofu{parts['json'] or ''}"
+            used = parts["dialect"] == "tofu" or twin not in found
+        else:
+            used = parts["dialect"] == "tf"
+        if used:
+            files.append(read_file(content, name, origin.show(content), problems, _SCHEMA))
+    files.sort(key=lambda file: file.overrides)
+    return Module(folder, origin, tuple(files), (*problems, *_duplicates(files)))
+
+
+def read_file(
+    path: Path, name: str, shown: str, problems: list[Problem], schema: Schema | None = None
+) -> SourceFile:
+    """A file that cannot be read adds to `problems`, and counts as empty."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        problems.append(unreadable(shown, error))
+        return SourceFile(name, shown, "")
+    file = SourceFile(name, shown, data.decode("utf-8-sig", errors="replace"))
+    try:
+        body = parse_json(file.text, schema or {}) if file.is_json else parse_file(file.text)
+    except HclError as error:
+        location = file.locate(error.start)
+        if file.text.startswith("\ufffd\ufffd"):
+            cause, remedy = "it is not UTF-8 text", "Save it as UTF-8."
+        else:
+            cause, remedy = str(error), "Correct it here, or on the line before."
+        if schema is None or "UTF-8" in remedy:  # a line of a variables file may be a secret
+            location = Location(location.file, location.line)
+        syntax = "JSON" if file.is_json else "HCL"
+        problems.append(Problem(f"this is not valid {syntax}: {cause}", "", remedy, location))
+        return file
+    return SourceFile(name, shown, file.text, body)
+
+
+def unreadable(shown: str, error: OSError) -> Problem:
+    remedy = "Check its permissions, or list it in .dunnageignore."
+    return Problem(f"cannot read {shown}: {error.strerror}", "", remedy, Location(shown))
+
+
+def _duplicates(files: list[SourceFile]) -> Iterator[Problem]:
+    first: dict[tuple[str, ...], tuple[SourceFile, int]] = {}
+    for file in (file for file in files if not file.overrides):
+        for block in file.body.blocks:
+            if block.type not in ("variable", "output", "module", *RESOURCE_BLOCKS):
+                continue
+            here = (file, block.start)
+            earlier, start = first.setdefault((block.type, *block.labels), here)
+            if (earlier, start) != here:
+                yield Problem(
+                    f"{block.type} '{'.'.join(block.labels)}' is declared twice",
+                    f"The first is at {earlier.locate(start)}.",
+                    "Rename or remove one of them.",
+                    file.locate(block.start),
+                )

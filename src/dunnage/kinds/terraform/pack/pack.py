@@ -1,0 +1,192 @@
+"""Packing a root module with its modules, files, providers and engine."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable
+from pathlib import Path
+
+from dunnage import host
+from dunnage.archive.manifest import Carried, Packed
+from dunnage.errors import Location, Problem, raise_errors
+from dunnage.events import Note, Warned
+from dunnage.kinds.packing import PackContext
+from dunnage.kinds.terraform.hcl.tokens import find_tokens
+from dunnage.kinds.terraform.pack import staging
+from dunnage.kinds.terraform.pack.addresses import redact, root_address
+from dunnage.kinds.terraform.pack.downloads import MODULES, Download, Downloads, Wanted
+from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
+from dunnage.kinds.terraform.pack.lint import (
+    disk_error,
+    read_local_root,
+    root_problems,
+    settings_problems,
+)
+from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.origin import Origin
+from dunnage.kinds.terraform.pack.paths import real
+from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, Root
+from dunnage.kinds.terraform.pack.tree import Tree
+from dunnage.kinds.terraform.packed import TREE, PackedRoot
+from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.sources.programs import fetch_engine
+
+
+def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:
+    try:
+        return _Packing(settings, context).run()
+    except OSError as error:
+        raise disk_error(error, context) from error
+
+
+class _Packing:
+    def __init__(self, settings: TerraformSettings, context: PackContext) -> None:
+        self._settings, self._context = settings, context
+        self._downloads = Downloads(context, self._engine_program)
+        self._downloaded: dict[str, tuple[Download, Origin]] = {}
+
+    def run(self) -> Packed:
+        settings, context = self._settings, self._context
+        raise_errors(settings_problems(settings, context))
+        root = self._read_root()
+        problems = root_problems(root, settings, context)
+        raise_errors(problems)
+        # `lint` has warned about all that it could see.
+        local = not root.origin.package
+        linted = {*problems, *Mentions(root.folder, root.graph.nodes).warnings} if local else set()
+        self._download_modules(root)
+        needs = Needs((node.module for node in root.graph.nodes), root.engine)
+        raise_errors(needs.problems)
+        engines = [self._engine(platform) for platform in context.platforms]
+        providers = carry_providers(root, needs, context)
+
+        mentions = Mentions(root.folder, root.graph.nodes)
+        tree = staging.choose_files(root, mentions, settings)
+        problems += [*mentions.warnings, *staging.unpacked_warnings(root, mentions, tree)]
+        self._report(problem for problem in (*problems, *tree.problems) if problem not in linted)
+        self._note_outsiders(root, tree)
+        inner = root.folder.relative_to(tree.top).as_posix()
+        tree.write(context.folder / TREE)
+        staged_root = context.folder / TREE / inner
+        self._write_downloads(staged_root)
+        staging.place_in_downloads(root, settings, staged_root)
+        staging.write_module_list(root.graph.nodes, staged_root)
+        (staged_root / PROVIDER_LOCK).unlink(missing_ok=True)
+        if providers.lock_file:
+            (staged_root / PROVIDER_LOCK).write_text(providers.lock_file, encoding="utf-8")
+        data = self._describe(root, inner).model_dump(mode="json")
+        return Packed(data=data, carried=(*engines, *providers.carried))
+
+    def _engine(self, platform: str) -> Carried:
+        definition = self._context.definition
+        engine = self._settings.engine or definition.package.engine
+        fetcher = self._context.fetcher
+        return fetch_engine(engine, platform=platform, base=definition.folder, fetcher=fetcher)
+
+    def _engine_program(self) -> Path:
+        carried = self._engine(host.this_platform())
+        return (
+            self._context.fetcher.content.folder(carried.files, carried.links) / carried.executable
+        )
+
+    def _read_root(self) -> Root:
+        settings, context = self._settings, self._context
+        own = (context.folder, context.scratch, context.fetcher.cache, context.fetcher.scratch)
+        address = root_address(settings.source, settings.version, real(context.definition.folder))
+        if address is None:
+            return read_local_root(settings, context, own)
+        wanted = Wanted("", address, settings.version or "", context.locate("terraform", "source"))
+        (download,) = self._downloads.fetch([wanted])
+        origin = _origin_of(download, settings.source)
+        self._downloaded[""] = download, origin
+        root = Root(origin.base, origin, Extras(settings, context, None, own), settings, context)
+        if root.origin.stand_ins:
+            self._downloads.forget("")
+        return root
+
+    def _download_modules(self, root: Root) -> None:
+        graph = root.graph
+        while graph.pending:
+            calls, graph.pending = graph.pending, []
+            for call in calls:
+                if call.is_computed:
+                    self._downloads.forget(call.key)
+            wanted = [Wanted(call.key, call.source, call.version, call.location) for call in calls]
+            for call, download in zip(calls, self._downloads.fetch(wanted), strict=True):
+                origin = _origin_of(download, call.source)
+                self._downloaded[call.key] = download, origin
+                folder = posixpath.normpath(f"{MODULES}/{call.key}/{download.subfolder}")
+                source, version = download.source, download.version
+                graph.attach(
+                    call, origin.base, origin, folder=folder, source=source, version=version
+                )
+            raise_errors(graph.problems)
+
+    def _write_downloads(self, staged_root: Path) -> None:
+        for key, (download, origin) in self._downloaded.items():
+            tree = Tree(origin)
+            tree.take(download.package, ".", Location(origin.prefix))
+            if key:
+                self._report(tree.problems)
+            # A downloaded root is in place already, and its pin is of what it was before that.
+            target = staged_root / MODULES / key if key else self._context.scratch / "pristine"
+            self._downloads.pin(key, download, tree.write(target))
+
+    def _report(self, problems: Iterable[Problem]) -> None:
+        found = list(dict.fromkeys(problems))
+        raise_errors(found)
+        for problem in found:
+            self._context.fetcher.emit(Warned(problem=problem))
+
+    def _note_outsiders(self, root: Root, tree: Tree) -> None:
+        taken = {} if root.origin.package else dict(tree.taken)
+        listed = [each for _, each in root.extras.placed]
+        if root.origin.package:
+            listed += root.extras.includes
+            listed += [each for each, _ in root.var_files if each.base != root.folder]
+        taken |= {each.path: each.location for each in listed}
+        for path, location in sorted(taken.items()):
+            if not path.is_relative_to(root.folder) and taken.keys().isdisjoint(path.parents):
+                name = root.extras.origin.show(path) + ("/" if path.is_dir() else "")
+                text = f"Packing {name} from outside the root, for {location}"
+                self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
+
+    def _describe(self, root: Root, inner: str) -> PackedRoot:
+        var_files = [staging.var_file_name(root, index) for index in range(len(root.var_files))]
+        files = {
+            f"{n.folder}/{file.name}": file for n in root.graph.nodes for file in n.module.files
+        }
+        files |= {file.name: file for file in root.automatic}
+        files |= {name: file for name, (_, file) in zip(var_files, root.var_files, strict=True)}
+        templated: set[str] = set()
+        tokens: dict[str, Location] = {}
+        for name, file in files.items():
+            for token, line in find_tokens(file.text, json=file.is_json):
+                templated.add(posixpath.normpath(f"{inner}/{name}"))
+                tokens.setdefault(token, Location(file.shown, line))
+        shown = os.path.relpath(root.folder, root.origin.base)
+        return PackedRoot(
+            root=inner,
+            origin=root.origin.prefix + ("" if shown == "." else f"{shown}/"),
+            variables=variables_of(root.module),
+            outputs=tuple(sorted(root.module.declared("output"))),
+            assigned=tuple(sorted(root.assigned)),
+            var_files=tuple(var_files),
+            backend=backend_of(root.module),
+            templated=tuple(sorted(templated)),
+            tokens=dict(sorted(tokens.items())),
+            modules={
+                node.folder: redact(node.call.source)
+                for node in root.graph.nodes
+                if node.call and node.key in self._downloaded
+            },
+        )
+
+
+def _origin_of(download: Download, address: str) -> Origin:
+    folder = real(download.package / download.subfolder)
+    return Origin(folder, Exclusions(download.package), f"{redact(address)}/", download.package)

@@ -1,0 +1,70 @@
+"""Carrying a root's providers, and the lock file that lets the engine accept them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from dunnage.archive.manifest import Carried
+from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
+from dunnage.kinds.packing import PackContext
+from dunnage.kinds.terraform.hcl.literals import quote, render
+from dunnage.kinds.terraform.pack.requirements import DEFAULT_HOSTS, Need, Needs
+from dunnage.kinds.terraform.pack.root import Root
+from dunnage.sources.providers import FetchedProvider, Requirement, fetch_provider
+
+
+@dataclass(frozen=True)
+class CarriedProviders:
+    carried: tuple[Carried, ...]
+    lock_file: str
+    """Empty when the root needs no provider."""
+
+
+def carry_providers(root: Root, needs: Needs, context: PackContext) -> CarriedProviders:
+    carried: list[Carried] = []
+    blocks, problems = [], []
+    for address, need in sorted(needs.by_address.items()):
+        try:
+            builds = _fetch(_requirement(address, need, root), context)
+        except Interrupted:
+            raise
+        except DunnageError as error:
+            problems += [_located(problem, need) for problem in error.problems]
+            continue
+        carried += [build.carried for build in builds]
+        blocks.append(
+            f"provider {quote(address)} {{\n"
+            f"  version = {quote(builds[0].carried.version)}\n"
+            f"  hashes  = {render(sorted({build.h1 for build in builds}))}\n"
+            "}\n"
+        )
+    raise_errors(problems)
+    header = "# Written by `dunnage create`, for the providers that this package carries.\n"
+    return CarriedProviders(tuple(carried), "\n".join([header, *blocks]) if blocks else "")
+
+
+def _requirement(address: str, need: Need, root: Root) -> Requirement:
+    constraints = ", ".join(need.constraints)
+    if locked := root.locked.get(address):
+        return Requirement(address, constraints, locked.version, locked.hashes)
+    # A lock file from the other engine still says which version was tested, but of other builds.
+    host, _, name = address.partition("/")
+    for other in DEFAULT_HOSTS.values() if host == DEFAULT_HOSTS[root.engine] else ():
+        if locked := root.locked.get(f"{other}/{name}"):
+            return Requirement(address, constraints, locked.version)
+    return Requirement(address, constraints)
+
+
+def _fetch(requirement: Requirement, context: PackContext) -> list[FetchedProvider]:
+    mirrors, fetcher = context.provider_mirrors, context.fetcher
+    return [
+        fetch_provider(requirement, platform=platform, mirrors=mirrors, fetcher=fetcher)
+        for platform in context.platforms
+    ]
+
+
+def _located(problem: Problem, need: Need) -> Problem:
+    asked = [f"{place} asks for {constraint}" for constraint, place in need.constraints.items()]
+    detail = "\n".join(filter(None, [problem.detail, *(asked if len(asked) > 1 else ())]))
+    place = next(iter(need.constraints.values()), need.location)
+    return replace(problem, detail=detail, location=problem.location or place)

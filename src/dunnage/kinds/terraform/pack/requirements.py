@@ -1,0 +1,109 @@
+"""The providers that a module graph needs, whether its code declares them or only uses them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.terraform.hcl.syntax import Expression
+from dunnage.kinds.terraform.pack.modules import RESOURCE_BLOCKS, Module, Setting
+from dunnage.sources.versions import Constraints
+
+DEFAULT_HOSTS = {"opentofu": "registry.opentofu.org", "terraform": "registry.terraform.io"}
+_BUILT_IN = "terraform.io/builtin/terraform"
+_ADDRESS = re.compile(r"((?:\w[\w.-]*(?::\d+)?)/)??(\w[\w-]*/)?(\w[\w-]*)")
+
+
+@dataclass
+class Need:
+    location: Location
+    """Where it is first declared, or else first used."""
+    constraints: dict[str, Location] = field(default_factory=dict)
+
+
+class Needs:
+    def __init__(self, modules: Iterable[Module], engine: str) -> None:
+        self.by_address: dict[str, Need] = {}
+        self.problems: list[Problem] = []
+        self._host = DEFAULT_HOSTS[engine]
+        for module in dict.fromkeys(modules):
+            self._add(module)
+        self.by_address.pop(_BUILT_IN, None)
+
+    def _add(self, module: Module) -> None:
+        addresses = {}
+        for name, setting in module.settings("terraform", "required_providers").items():
+            if setting.expression.kind == "object":
+                entry = {
+                    Setting(setting.file, key).data(): Setting(setting.file, value)
+                    for key, value in setting.expression.items()
+                    if key.kind in ("literal", "template")
+                }
+            else:
+                entry = {"version": setting}
+            source = entry.get("source")
+            written = self._plain(source, "source") if source else name
+            addresses[name] = self._address(written, (source or setting).location)
+            self._need(addresses[name], setting.location, entry.get("version"))
+        for name, place, version in _uses(module):
+            if name not in addresses:
+                addresses[name] = self._address(name, place.location)
+            if version or addresses[name] not in self.by_address:
+                self._need(addresses[name], place.location, version)
+
+    def _need(self, address: str | None, location: Location, version: Setting | None) -> None:
+        if address:
+            need = self.by_address.setdefault(address, Need(location))
+            if version and (constraint := self._plain(version, "version")):
+                try:
+                    need.constraints.setdefault(Constraints(constraint).text, version.location)
+                except DunnageError as error:
+                    self.problems += [replace(p, location=version.location) for p in error.problems]
+
+    def _plain(self, setting: Setting, what: str) -> str | None:
+        value = setting.data()
+        if isinstance(value, str | int | float) and "###ZARF_" not in str(value):
+            return str(value)
+        summary = f"a provider's {what} has to be plain text"
+        remedy = "Write it out in double quotes: providers are chosen by `create`."
+        self.problems.append(Problem(summary, "", remedy, setting.location))
+        return None
+
+    def _address(self, written: str | None, location: Location) -> str | None:
+        if written is None:
+            return None
+        if written == "terraform":
+            return _BUILT_IN
+        if not (found := _ADDRESS.fullmatch(written.lower())) or (found[1] and not found[2]):
+            remedy = "Write NAMESPACE/TYPE or HOST/NAMESPACE/TYPE."
+            summary = f"'{written}' is not the address of a provider"
+            self.problems.append(Problem(summary, "", remedy, location))
+            return None
+        host = (found[1] or self._host).rstrip("/").removesuffix(":443")
+        return f"{host}/{found[2] or 'hashicorp/'}{found[3]}"
+
+
+def _uses(module: Module) -> Iterator[tuple[str, Setting, Setting | None]]:
+    """Each use of a provider: its local name, its place, and any version that it asks for."""
+    for file, block in module.blocks("provider"):
+        version = block.attributes.get("version")
+        place = Setting(file, Expression("name", "", (), block.start, block.start))
+        for name in block.labels[:1]:
+            yield name, place, Setting(file, version) if version else None
+    for path in (*((kind,) for kind in RESOURCE_BLOCKS), ("check", "data")):
+        for name, resource in module.declared(*path).items():
+            place = Setting(
+                resource.file, Expression("name", "", (), resource.start, resource.start)
+            )
+            chosen = resource.settings.get("provider")
+            name = _first_name(chosen.expression) if chosen else re.split(r"[_.]", name)[0]
+            if name and "#" not in name:  # a Zarf token: the code has to declare what it stands for
+                yield name, place, None
+
+
+def _first_name(expression: Expression) -> str:
+    """`aws`, from `aws.west`, `aws.by_region[each.key]` or `"aws.west"`."""
+    leaves = (each for each in expression.walk() if each.kind in ("name", "literal"))
+    return next((str(leaf.value).partition(".")[0] for leaf in leaves), "")

@@ -1,0 +1,181 @@
+"""A root module read together with the settings that add files and values to it."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from dunnage import host
+from dunnage.errors import Location, Problem
+from dunnage.kinds.packing import LintContext
+from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
+from dunnage.kinds.terraform.pack.modules import Setting, SourceFile, load_module, read_file
+from dunnage.kinds.terraform.pack.origin import Origin
+from dunnage.kinds.terraform.pack.paths import exists, place, real
+from dunnage.kinds.terraform.pack.scope import as_text
+from dunnage.kinds.terraform.settings import TerraformSettings
+
+PROVIDER_LOCK = ".terraform.lock.hcl"
+_AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
+_AUTOMATIC_SUFFIXES = (".auto.tfvars", ".auto.tfvars.json")
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A file or folder that the definition lists."""
+
+    base: Path
+    written: str
+    location: Location
+
+    @property
+    def path(self) -> Path:
+        return place(self.base / self.written)
+
+
+@dataclass(frozen=True)
+class Locked:
+    """A provider's entry in the module's own lock file."""
+
+    version: str
+    hashes: tuple[str, ...]
+
+
+class Extras:
+    """What `include` and `workspaceFiles` name on the user's disk."""
+
+    def __init__(
+        self,
+        settings: TerraformSettings,
+        context: LintContext,
+        root: Path | None,
+        own: Iterable[Path] = (),
+    ) -> None:
+        self.folder = real(context.definition.folder)
+        own = (host.home_folder(), host.cache_folder(), *own)
+        self.origin = Origin(self.folder, Exclusions(root or self.folder, self.folder, own))
+        self.problems: list[Problem] = []
+        self.includes: list[Listed] = []
+        self.placed: list[tuple[int, Listed]] = []
+        """The sources of `workspaceFiles`, each with its index there."""
+        for index, pattern in enumerate(settings.include):
+            self._include(pattern, context.locate("terraform", "include", index))
+        for index, file in enumerate(settings.workspace_files):
+            location = context.locate("terraform", "workspaceFiles", index, "source")
+            if file.source and self.check(listed := Listed(self.folder, file.source, location)):
+                self.placed.append((index, listed))
+
+    def _include(self, pattern: str, location: Location) -> None:
+        exact = Listed(self.folder, pattern, location)
+        if exists(exact.path) or glob.escape(pattern) == pattern:
+            self.includes += [exact] if self.check(exact) else []
+            return
+        found = glob.glob(pattern, root_dir=self.folder, recursive=True, include_hidden=True)  # noqa: PTH207
+        listed = [Listed(self.folder, name, location) for name in sorted(found)]
+        kept = [each for each in listed if not self.origin.exclusions.reason(each.path)]
+        self.includes += kept
+        if not kept:
+            detail = "All that it matches is excluded from packages." if found else ""
+            remedy = "Patterns start at the definition's folder, and ** crosses folders."
+            self.problems.append(Problem(f"'{pattern}' matches nothing", detail, remedy, location))
+
+    def check(self, listed: Listed, origin: Origin | None = None) -> bool:
+        if not exists(listed.path):
+            summary, remedy = f"{listed.written} does not exist", suggest_path(listed.path)
+        elif reason := (origin or self.origin).exclusions.reason(listed.path):
+            summary = f"{listed.written} is not packed: {reason}"
+            remedy = "Remove it here, or stop excluding it."
+        else:
+            return True
+        self.problems.append(Problem(summary, "", remedy, listed.location))
+        return False
+
+
+class Root:
+    def __init__(
+        self,
+        folder: Path,
+        origin: Origin,
+        extras: Extras,
+        settings: TerraformSettings,
+        context: LintContext,
+    ) -> None:
+        self.folder, self.extras = folder, extras
+        self.engine = (settings.engine or context.definition.package.engine).name
+        stand_ins = {
+            place(folder / settings.workspace_files[index].target): listed.path
+            for index, listed in extras.placed
+            if listed.path.is_file()
+        }
+        self.origin = Origin(
+            origin.base, origin.exclusions, origin.prefix, origin.package, stand_ins
+        )
+        self.module = load_module(folder, self.origin, self.engine)
+        self.value_problems: list[Problem] = []
+        self.automatic = [self._values(*each) for each in self._automatic_files()]
+        self.var_files: list[tuple[Listed, SourceFile]] = []
+        for index, name in enumerate(settings.var_files):
+            self._add_var_file(name, context.locate("terraform", "varFiles", index))
+        self.assigned: dict[str, Setting] = {
+            name: Setting(file, expression)
+            for file in (*self.automatic, *(file for _, file in self.var_files))
+            for name, expression in file.body.attributes.items()
+        }
+        values = {name: setting.data() for name, setting in self.assigned.items()}
+        values |= context.component.inputs
+        texts = {name: as_text(value) for name, value in values.items()}
+        self.graph = Graph(self.module, texts, self.engine)
+        self.lock_problems: list[Problem] = []
+        self.locked = self._read_lock()
+
+    def include_target(self, listed: Listed) -> Path:
+        """A downloaded root stands in for the definition's folder, so that paths hold there."""
+        return place(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
+
+    def _read_lock(self) -> dict[str, Locked]:
+        if not (content := self.origin.content_of(self.folder / PROVIDER_LOCK)):
+            return {}
+        file = read_file(content, PROVIDER_LOCK, self.origin.show(content), self.lock_problems, {})
+        locked = {}
+        for block in file.body.nested("provider"):
+            data = {name: Setting(file, each).data() for name, each in block.attributes.items()}
+            version, hashes = data.get("version"), data.get("hashes", [])
+            if len(block.labels) == 1 and isinstance(version, str) and isinstance(hashes, list):
+                locked[block.labels[0].lower()] = Locked(version, tuple(map(str, hashes)))
+            else:
+                summary = "a locked provider needs an address, a version and a list of hashes"
+                remedy = "Restore the file, or write it afresh with the engine's `init -upgrade`."
+                self.lock_problems.append(Problem(summary, "", remedy, file.locate(block.start)))
+        return locked
+
+    def _automatic_files(self) -> list[tuple[Path, str]]:
+        if not self.module.files:
+            return []
+        paths = (*self.folder.iterdir(), *self.origin.stand_ins)
+        names = {path.name for path in paths if path.name.endswith(_AUTOMATIC_SUFFIXES)}
+        return [
+            (content, name)
+            for name in (*_AUTOMATIC, *sorted(names))
+            if (content := self.origin.content_of(self.folder / name))
+        ]
+
+    def _add_var_file(self, name: str, location: Location) -> None:
+        listed = Listed(self.folder, name, location)
+        if content := self.origin.content_of(listed.path):
+            self.var_files.append((listed, self._values(content, listed.path.name)))
+            return
+        origin = self.origin
+        beside = Listed(self.extras.folder, name, location)
+        if exists(beside.path) or not origin.holds(listed.path):
+            listed, origin = beside, self.extras.origin
+        if self.extras.check(listed, origin):
+            shown = origin.show(listed.path)
+            file = read_file(listed.path, listed.path.name, shown, self.value_problems)
+            self.var_files.append((listed, file))
+
+    def _values(self, content: Path, name: str) -> SourceFile:
+        return read_file(content, name, self.origin.show(content), self.value_problems)

@@ -1,0 +1,119 @@
+"""Laying a root out as the engine would have left it after `get`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from dunnage.errors import Location, Problem
+from dunnage.kinds.terraform.hcl.literals import quote
+from dunnage.kinds.terraform.pack.addresses import is_relative, redact
+from dunnage.kinds.terraform.pack.downloads import MODULES
+from dunnage.kinds.terraform.pack.graph import Node
+from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.paths import place
+from dunnage.kinds.terraform.pack.root import Listed, Root
+from dunnage.kinds.terraform.pack.tree import Tree
+from dunnage.kinds.terraform.settings import TerraformSettings
+
+_ADDRESS_OVERRIDE = "zz_dunnage_override.tf"
+_VAR_FILES = "dunnage-var-files"
+
+
+def choose_files(root: Root, mentions: Mentions, settings: TerraformSettings) -> Tree:
+    """All that comes from the root's own origin, and what the definition adds to it."""
+    tree, extras = Tree(root.origin), root.extras
+    tree.take(root.origin.package or root.folder, ".", Location(root.origin.show(root.folder)))
+    for node in root.graph.nodes:
+        if node.call and node.module.origin is root.origin:
+            tree.take(root.folder, node.folder, node.call.location)
+    for mention in mentions.read.values():
+        tree.take(mention.base, mention.path, mention.location)
+    for mention in mentions.written.values():
+        tree.make_room(mention.base, mention.path)
+    for listed in extras.includes:
+        if root.origin.package:
+            tree.graft(listed.path, root.include_target(listed), extras.origin)
+        else:
+            tree.take(listed.base, listed.written, listed.location)
+    for index, (listed, _) in enumerate(root.var_files):
+        if _is_foreign(listed, root):
+            tree.graft(listed.path, root.folder / var_file_name(root, index), extras.origin)
+        else:
+            tree.take(listed.base, listed.written, listed.location)
+    for file in settings.workspace_files:
+        if not is_in_download(file.target):
+            tree.make_way(root.folder, file.target)
+    for index, listed in extras.placed:
+        file = settings.workspace_files[index]
+        if not is_in_download(file.target):
+            target = place(root.folder / file.target)
+            tree.graft(listed.path, target, extras.origin, runnable=file.executable)
+    return tree
+
+
+def is_in_download(target: str) -> bool:
+    return os.path.normpath(target).startswith(f"{MODULES}/")
+
+
+def place_in_downloads(root: Root, settings: TerraformSettings, staged_root: Path) -> None:
+    """The `workspaceFiles` that go over a downloaded module's files, once those are there."""
+    for index, listed in root.extras.placed:
+        file = settings.workspace_files[index]
+        if is_in_download(file.target):
+            tree = Tree(root.extras.origin)
+            target = place(staged_root / file.target)
+            tree.graft(listed.path, target, tree.origin, runnable=file.executable)
+            tree.write(tree.top)
+
+
+def _is_foreign(var_file: Listed, root: Root) -> bool:
+    """Whether it lies beside the definition while the root is a download."""
+    return root.origin.package is not None and var_file.base != root.folder
+
+
+def var_file_name(root: Root, index: int) -> str:
+    """Where one of `varFiles` is packed, from the root."""
+    listed, _ = root.var_files[index]
+    if _is_foreign(listed, root):
+        return f"{_VAR_FILES}/{index}/{listed.path.name}"
+    return os.path.relpath(listed.path, root.folder)
+
+
+def unpacked_warnings(root: Root, mentions: Mentions, tree: Tree) -> list[Problem]:
+    return [
+        Problem(
+            f"a downloaded module names {root.origin.show(path)}, which is not packed",
+            "A downloaded module is not trusted to choose among this machine's files.",
+            "If it needs this, list it under `include`.",
+            mention.location,
+            "warning",
+        )
+        for path, mention in mentions.beyond_package.items()
+        if path not in tree and not root.origin.package and not root.origin.exclusions.reason(path)
+    ]
+
+
+def write_module_list(nodes: Iterable[Node], staged_root: Path) -> None:
+    """`init -get=false` wants every call listed, local ones too, under the address in the code."""
+    records = []
+    overrides: dict[str, dict[str, str]] = defaultdict(dict)
+    for node in sorted(nodes, key=lambda node: node.key):
+        source = node.source if is_relative(node.source) else redact(node.source)
+        version = {"Version": node.version} if node.version else {}
+        records.append({"Key": node.key, "Source": source, **version, "Dir": node.folder})
+        # So an address with credentials needs an override, to match a list that has none.
+        if node.call and source != node.source:
+            block = f"module {quote(node.call.name)} {{\n  source = {quote(source)}\n}}\n"
+            overrides[node.call.caller.folder][node.call.name] = block
+    for folder, blocks in overrides.items():
+        header = "# Written by `dunnage create`: the same addresses, without their credentials.\n"
+        text = header + "".join(blocks.values())
+        (staged_root / folder / _ADDRESS_OVERRIDE).write_text(text, encoding="utf-8")
+    if len(records) > 1:
+        (staged_root / MODULES).mkdir(parents=True, exist_ok=True)
+        listing = json.dumps({"Modules": records}, indent=2)
+        (staged_root / MODULES / "modules.json").write_text(listing + "\n", encoding="utf-8")
