@@ -9,6 +9,7 @@ from pathlib import Path
 _REGISTRY = re.compile(r"([^/]+[.:][^/]+/)?[\w-]+/[\w-]+/[a-z0-9]+(//.*)?")
 _REMOTE = re.compile(r"\w+::|\w+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+(:\d+)?/")
 _ARCHIVE = re.compile(r".+\.(zip|tgz|tbz2|txz|tzst|tar(\.\w+)?)(//.*)?")
+_SUBFOLDER = re.compile(r"(?<![:/])//([^?]*)")
 # A password may hold a slash, so what follows a colon is a port only if it is all digits.
 _USER = re.compile(r"(\w+)://([^\s\"'/]*|[^\s\"'/:]*:(?!\d+/)[^\s\"']*)@")
 _QUERY = re.compile(r"\?([\w.-]+=[^\s\"']*)")
@@ -23,8 +24,6 @@ def is_relative(source: str) -> bool:
 def clean_relative(source: str) -> str:
     """A relative source as the engine spells it in its list of modules."""
     clean = posixpath.normpath(source.replace("\\", "/"))
-    if clean in (".", ".."):
-        return f"{clean}/"
     return clean if clean.startswith("../") else f"./{clean}"
 
 
@@ -45,7 +44,12 @@ def root_address(source: str, version: str | None, folder: Path) -> str | None:
 
 def package_of(address: str) -> str:
     """The address without its `//subfolder`."""
-    return re.sub(r"(?<![:/])//[^?]*", "", address)
+    return _SUBFOLDER.sub("", address, count=1)
+
+
+def subfolder_of(address: str) -> str:
+    found = _SUBFOLDER.search(address.partition("?")[0])
+    return found[1] if found else ""
 
 
 def redact(text: str) -> str:

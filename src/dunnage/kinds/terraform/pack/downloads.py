@@ -6,7 +6,6 @@ modules, so that Zarf tokens, backends and unset variables cannot get in its way
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -19,13 +18,13 @@ from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Note
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.terraform.hcl.literals import quote
-from dunnage.kinds.terraform.pack.addresses import is_relative, package_of, redact
+from dunnage.kinds.terraform.pack.addresses import package_of, redact
+from dunnage.kinds.terraform.pack.installed import Download, read_installed
 from dunnage.kinds.terraform.pack.paths import exists, real
 from dunnage.process.capture import capture
 from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints
 
-MODULES = ".terraform/modules"
 # Credentials and proxies reach the engine. What would redirect it, or git, does not.
 _WITHHELD = re.compile(
     r"TF_(CLI_ARGS|LOG|VAR_).*|TF_(DATA_DIR|WORKSPACE|ENCRYPTION|PLUGIN_CACHE_DIR)"
@@ -40,15 +39,6 @@ class Wanted:
     source: str
     constraint: str
     location: Location
-
-
-@dataclass(frozen=True)
-class Download:
-    source: str
-    """As the engine spells it, with any credentials."""
-    version: str
-    package: Path
-    subfolder: str
 
 
 class Downloads:
@@ -72,7 +62,7 @@ class Downloads:
         return [self._by_key[each.key] for each in wanted]
 
     def forget(self, key: str) -> None:
-        """Drop what came along for `key`, when the code that calls it is not what the engine read."""
+        """Drop what came along for `key`, as the engine may have read its call differently."""
         below = (known for known in self._by_key if f"{known}.".startswith(f"{key}.") or not key)
         for known in list(below):
             del self._by_key[known]
@@ -128,18 +118,11 @@ class Downloads:
             blocks.append(f'module "m{index}" {{\n  source = {quote(each.source)}\n{version}}}\n')
         (folder / "main.tf").write_text("".join(blocks), encoding="utf-8")
         done = capture([self._engine(), "get", "-no-color"], env=_environment(folder), cwd=folder)
-        listing = folder / MODULES / "modules.json"
-        records = json.loads(listing.read_bytes())["Modules"] if listing.exists() else []
-        found = {}
-        for record in records:
-            if record["Key"] and not is_relative(record["Source"]):
-                package = real(folder / MODULES / record["Key"])
-                subfolder = os.path.relpath(real(folder / record["Dir"]), package)
-                first, _, rest = record["Key"].partition(".")
-                key = f"{wanted[int(first[1:])].key}.{rest}".strip(".")
-                found[key] = Download(
-                    record["Source"], record.get("Version", ""), package, subfolder
-                )
+        sources = {f"m{index}": each.source for index, each in enumerate(wanted)}
+        printed, found = done.stdout.decode(errors="replace"), {}
+        for key, download in read_installed(folder, printed, sources).items():
+            first, _, rest = key.partition(".")
+            found[f"{wanted[int(first[1:])].key}.{rest}".strip(".")] = download
         self._keep(found)
         return done.stderr.replace(f"{folder}/", "")
 

@@ -123,6 +123,8 @@ def _reason_by_content(path: Path) -> str | None:
     if not head.lstrip().startswith(b"{"):
         return None
     keys = set(re.findall(rb'"(\w+)"\s*:', head))
+    if re.search(rb'"kind":\s*"DunnagePlan"', head):
+        return _PLAN
     if keys >= {b"serial", b"lineage"}:
         return STATE
     if keys >= {b"format_version", b"terraform_version"} or keys >= {b"meta", b"encrypted_data"}:

@@ -13,7 +13,7 @@ from dunnage.kinds.terraform.packed import DeclaredBackend, RootVariable
 
 def variables_of(module: Module) -> dict[str, RootVariable]:
     variables = {}
-    for name, declaration in sorted(module.declared("variable").items()):
+    for name, declaration in sorted(module.variables.items()):
         settings, location = declaration.settings, declaration.location
         sensitive = "sensitive" in settings and settings["sensitive"].data(True) in (True, "true")
         variables[name] = RootVariable(

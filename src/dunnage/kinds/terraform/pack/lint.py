@@ -143,7 +143,7 @@ def _target_problems(
 
 
 def _undeclared_inputs(root: Root, context: LintContext) -> Iterator[Problem]:
-    declared = root.module.declared("variable")
+    declared = root.module.variables
     component = context.component
     blocks = context.definition.blocks.get(component.name, {})
     has_actions = "actions" in blocks or getattr(component, "actions", None)

@@ -58,7 +58,7 @@ class Mentions:
         for node in nodes:
             for file in node.module.files:
                 for top in file.body.blocks:
-                    for block in top.walk() if top.type not in ("terraform", "variable") else ():
+                    for block in top.walk() if top.type != "terraform" else ():
                         self._block(node, file, block)
         for path in self.written:
             self.read.pop(path, None)
@@ -76,6 +76,8 @@ class Mentions:
         for name, expression in block.attributes.items():
             if name in _PROSE or (block.type, name) == ("module", "source"):
                 continue
+            if block.type == "variable" and expression.kind not in ("tuple", "object"):
+                continue  # a plain default counts where it is used, unless a value replaces it
             if not (parts := [p for p in expression.walk() if _may_be_text(p)]):
                 continue
             here = _Place(node, file.locate(expression.start), tuple(bases), runs)

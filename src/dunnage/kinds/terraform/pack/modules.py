@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -50,7 +51,9 @@ class SourceFile:
 
     def locate(self, offset: int) -> Location:
         start = self.text.rfind("\n", 0, offset) + 1
-        line = self.text[start:].partition("\n")[0].strip("\r\ufeff")
+        line = (
+            self.text[start : start + 2 * _LONGEST_SHOWN_LINE].partition("\n")[0].strip("\r\ufeff")
+        )
         text = redact(line) if len(line) <= _LONGEST_SHOWN_LINE else None
         return Location(self.shown, self.text.count("\n", 0, offset) + 1, text or None)
 
@@ -121,6 +124,10 @@ class Module:
     def locals(self) -> dict[str, Setting]:
         return self.settings("locals")
 
+    @cached_property
+    def variables(self) -> dict[str, Declaration]:
+        return self.declared("variable")
+
 
 def load_module(folder: Path, origin: Origin, engine: str) -> Module:
     problems: list[Problem] = []
@@ -158,6 +165,9 @@ def read_file(
         problems.append(unreadable(shown, error))
         return SourceFile(name, shown, "")
     file = SourceFile(name, shown, data.decode("utf-8-sig", errors="replace"))
+    if file.is_json and data.startswith(codecs.BOM_UTF8):
+        summary = "the engines refuse a byte-order mark in a JSON file"
+        problems.append(Problem(summary, "", "Save it as UTF-8 without one.", Location(shown, 1)))
     try:
         body = parse_json(file.text, schema or {}) if file.is_json else parse_file(file.text)
     except HclError as error:

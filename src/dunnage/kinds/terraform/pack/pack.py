@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from dunnage import host
 from dunnage.archive.manifest import Carried, Packed
-from dunnage.errors import Location, Problem, raise_errors
+from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.events import Note, Warned
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.terraform.hcl.tokens import find_tokens
 from dunnage.kinds.terraform.pack import staging
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
-from dunnage.kinds.terraform.pack.downloads import MODULES, Download, Downloads, Wanted
+from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.kinds.terraform.pack.installed import MODULES, Download
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
     disk_error,
@@ -28,7 +30,7 @@ from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.paths import real
 from dunnage.kinds.terraform.pack.providers import carry_providers
-from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.requirements import Needs, engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, Root
 from dunnage.kinds.terraform.pack.tree import Tree
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
@@ -59,14 +61,17 @@ class _Packing:
         local = not root.origin.package
         linted = {*problems, *Mentions(root.folder, root.graph.nodes).warnings} if local else set()
         self._download_modules(root)
-        needs = Needs((node.module for node in root.graph.nodes), root.engine)
+        modules = [node.module for node in root.graph.nodes]
+        needs = Needs(modules, root.engine)
         raise_errors(needs.problems)
         engines = [self._engine(platform) for platform in context.platforms]
+        problems += engine_warnings(modules, engines[0])
         providers = carry_providers(root, needs, context)
 
         mentions = Mentions(root.folder, root.graph.nodes)
         tree = staging.choose_files(root, mentions, settings)
         problems += [*mentions.warnings, *staging.unpacked_warnings(root, mentions, tree)]
+        problems += staging.leftover_warnings(root, mentions, tree)
         self._report(problem for problem in (*problems, *tree.problems) if problem not in linted)
         self._note_outsiders(root, tree)
         inner = root.folder.relative_to(tree.top).as_posix()
@@ -85,7 +90,13 @@ class _Packing:
         definition = self._context.definition
         engine = self._settings.engine or definition.package.engine
         fetcher = self._context.fetcher
-        return fetch_engine(engine, platform=platform, base=definition.folder, fetcher=fetcher)
+        try:
+            return fetch_engine(engine, platform=platform, base=definition.folder, fetcher=fetcher)
+        except DunnageError as error:
+            own = self._context.locate("terraform", "engine")
+            place = own if self._settings.engine else definition.locate("engine")
+            error.problems = tuple(replace(p, location=p.location or place) for p in error.problems)
+            raise
 
     def _engine_program(self) -> Path:
         carried = self._engine(host.this_platform())

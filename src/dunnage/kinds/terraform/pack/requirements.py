@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.terraform.hcl.syntax import Expression
 from dunnage.kinds.terraform.pack.modules import RESOURCE_BLOCKS, Module, Setting
@@ -107,3 +109,20 @@ def _first_name(expression: Expression) -> str:
     """`aws`, from `aws.west`, `aws.by_region[each.key]` or `"aws.west"`."""
     leaves = (each for each in expression.walk() if each.kind in ("name", "literal"))
     return next((str(leaf.value).partition(".")[0] for leaf in leaves), "")
+
+
+def engine_warnings(modules: Iterable[Module], engine: Carried) -> Iterator[Problem]:
+    """Only warnings, since the engines differ in which of these demands they heed."""
+    for module in dict.fromkeys(modules):
+        setting = module.settings("terraform").get("required_version")
+        if not setting or not engine.version or not isinstance(wanted := setting.data(), str):
+            continue
+        with suppress(DunnageError):  # the engine says what is wrong with the constraint
+            if not Constraints(wanted).allows(engine.version):
+                yield Problem(
+                    f"this asks for version {wanted}, and the package carries "
+                    f"{engine.name} {engine.version}",
+                    remedy="Set `engine.version`, or the deploy is likely to stop here.",
+                    location=setting.location,
+                    severity="warning",
+                )

@@ -73,7 +73,7 @@ class Scope:
             return UNKNOWN
         if (given := self._given(name)) is not None:
             return given
-        variable = self._module.declared("variable").get(name)
+        variable = self._module.variables.get(name)
         default = variable.settings.get("default") if variable else None
         return as_text(default.data()) if default else UNKNOWN
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.hcl.literals import quote
 from dunnage.kinds.terraform.pack.addresses import is_relative, redact
-from dunnage.kinds.terraform.pack.downloads import MODULES
 from dunnage.kinds.terraform.pack.graph import Node
+from dunnage.kinds.terraform.pack.installed import MODULE_LIST, MODULES
 from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.paths import place
 from dunnage.kinds.terraform.pack.root import Listed, Root
@@ -97,6 +97,20 @@ def unpacked_warnings(root: Root, mentions: Mentions, tree: Tree) -> list[Proble
     ]
 
 
+def leftover_warnings(root: Root, mentions: Mentions, tree: Tree) -> list[Problem]:
+    return [
+        Problem(
+            f"{root.origin.show(path)} is packed, though the code writes it",
+            "It may be left from an earlier run, and hold that run's secrets.",
+            "Delete it, or list it in .dunnageignore.",
+            mention.location,
+            "warning",
+        )
+        for path, mention in mentions.written.items()
+        if path in tree and path not in root.origin.stand_ins and not root.origin.package
+    ]
+
+
 def write_module_list(nodes: Iterable[Node], staged_root: Path) -> None:
     """`init -get=false` wants every call listed, local ones too, under the address in the code."""
     records = []
@@ -116,4 +130,4 @@ def write_module_list(nodes: Iterable[Node], staged_root: Path) -> None:
     if len(records) > 1:
         (staged_root / MODULES).mkdir(parents=True, exist_ok=True)
         listing = json.dumps({"Modules": records}, indent=2)
-        (staged_root / MODULES / "modules.json").write_text(listing + "\n", encoding="utf-8")
+        (staged_root / MODULE_LIST).write_text(listing + "\n", encoding="utf-8")
