@@ -1,1 +1,72 @@
-"""Ship infrastructure code as one file, and deploy it with or without a network."""
+"""Ship infrastructure code as one file, and deploy it with or without a network.
+
+These are the verbs of the command line. They never print, prompt or exit, and whatever they can
+explain they raise as `DunnageError`.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from dunnage.version import __version__
+
+if TYPE_CHECKING:
+    from dunnage.errors import DunnageError, Interrupted, Location, Problem
+    from dunnage.events import Event
+    from dunnage.lifecycle.building import create
+    from dunnage.lifecycle.by_hand import execute, import_state
+    from dunnage.lifecycle.deploying import deploy, plan
+    from dunnage.lifecycle.inspecting import Inspection, inspect
+    from dunnage.lifecycle.linting import lint
+    from dunnage.lifecycle.plans import Incomplete, Plan, Result
+    from dunnage.lifecycle.removing import remove
+    from dunnage.lifecycle.status import DeploymentStatus, deployments, output, status
+
+__all__ = [
+    "DeploymentStatus",
+    "DunnageError",
+    "Event",
+    "Incomplete",
+    "Inspection",
+    "Interrupted",
+    "Location",
+    "Plan",
+    "Problem",
+    "Result",
+    "__version__",
+    "create",
+    "deploy",
+    "deployments",
+    "execute",
+    "import_state",
+    "inspect",
+    "lint",
+    "output",
+    "plan",
+    "remove",
+    "status",
+]
+
+# Each is imported on first use, so that a command pays only for what it calls.
+_HOMES = {
+    "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
+    "events": ("Event",),
+    "lifecycle.building": ("create",),
+    "lifecycle.by_hand": ("execute", "import_state"),
+    "lifecycle.deploying": ("deploy", "plan"),
+    "lifecycle.inspecting": ("Inspection", "inspect"),
+    "lifecycle.linting": ("lint",),
+    "lifecycle.plans": ("Incomplete", "Plan", "Result"),
+    "lifecycle.removing": ("remove",),
+    "lifecycle.status": ("DeploymentStatus", "deployments", "output", "status"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"dunnage.{module}"), name)
+    raise AttributeError(f"module 'dunnage' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

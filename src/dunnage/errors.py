@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import errno
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
@@ -31,10 +32,13 @@ class Problem:
     location: Location | None = None
     severity: Literal["error", "warning"] = "error"
     node: str | None = None
+    log: str | None = None
+    """The path of the full log."""
 
     def __str__(self) -> str:
         place = "".join(f"{part}: " for part in (self.node, self.location) if part)
-        return "\n".join(filter(None, (place + self.summary, self.detail, self.remedy)))
+        log = self.log and f"Full log: {self.log}"
+        return "\n".join(filter(None, (place + self.summary, self.detail, self.remedy, log)))
 
 
 class DunnageError(Exception):
@@ -59,6 +63,18 @@ class DunnageError(Exception):
 
 class Interrupted(DunnageError):
     """The user asked to stop, and the work has stopped."""
+
+
+def from_os_error(error: OSError) -> DunnageError:
+    """For a failure of the machine, which can come from anywhere that touches a file."""
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    place = error.filename2 or error.filename
+    return DunnageError(
+        f"{error.strerror or error}: {place}" if place else str(error.strerror or error),
+        remedy="Free some space, or point DUNNAGE_HOME, DUNNAGE_CACHE or --tmpdir at another disk."
+        if full
+        else "Check the path and its permissions, and run the command again.",
+    )
 
 
 def raise_errors(problems: Iterable[Problem]) -> None:

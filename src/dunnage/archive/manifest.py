@@ -20,6 +20,10 @@ def component_entry(name: str) -> str:
     return f"components/{name}.tar"
 
 
+def location_key(path: tuple[str | int, ...]) -> str:
+    return ".".join(map(str, path))
+
+
 class Carried(Frozen):
     """A program for one platform. Each of its files is in the archive once, however often used."""
 
@@ -55,3 +59,12 @@ class Manifest(Frozen):
     """By component name, then by kind."""
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
+
+    def carried(self) -> list[Carried]:
+        """Every program, once."""
+        packed = (each for kinds in self.components.values() for each in kinds.values())
+        programs = [*self.tools, *(program for each in packed for program in each.carried)]
+        return list({program.model_dump_json(): program for program in programs}.values())
+
+    def packed(self, component: str, kind: str) -> Packed:
+        return self.components.get(component, {}).get(kind) or Packed()

@@ -1,0 +1,5 @@
+import sys
+
+from dunnage.cli import main
+
+sys.exit(main())

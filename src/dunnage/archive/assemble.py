@@ -1,0 +1,149 @@
+"""Putting a package together from a definition and what its kinds packed."""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from email.utils import format_datetime
+from pathlib import Path
+from typing import Any
+
+from dunnage import host
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.manifest import MANIFEST_ENTRY, Manifest, blob_entry, location_key
+from dunnage.archive.writer import Entry, checksums_text, write_archive
+from dunnage.definition.definition import Definition
+from dunnage.definition.document import KeyPath, dump_yaml
+from dunnage.definition.schema import adapter
+from dunnage.errors import Location
+from dunnage.events import Emit
+from dunnage.process.redaction import without_url_credentials
+from dunnage.version import __version__
+
+_OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers"}
+_OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom"}
+_FETCHED_FROM = {"source", "url", "providerMirrors"}
+_REFUSAL = {
+    "version": "v999.0.0",
+    "reason": "This package was built by dunnage and needs dunnage to deploy it",
+}
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """A package whose entries lie in a content store."""
+
+    file_name: str
+    definition: bytes
+    entries: Mapping[str, Blob]
+    content: ContentStore
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return {name: blob.digest for name, blob in self.entries.items()}
+
+    def size(self, name: str) -> int:
+        return self.entries[name].size
+
+    def read(self, name: str) -> bytes:
+        return self.content.path(self.entries[name].digest).read_bytes()
+
+    def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
+        for name in names:
+            content.adopt(self.content, self.entries[name].digest)
+
+    def verify(self, emit: Emit) -> None:
+        """Each entry was hashed on its way into the store, moments ago."""
+
+    def write(self, folder: Path, *, frame_cache: Path, emit: Emit) -> Path:
+        entries = {
+            name: Entry(self.content.path(blob.digest), blob) for name, blob in self.entries.items()
+        }
+        target = folder / self.file_name
+        write_archive(
+            target, definition=self.definition, entries=entries, frame_cache=frame_cache, emit=emit
+        )
+        return target
+
+
+def assemble(
+    definition: Definition,
+    manifest: Manifest,
+    entries: Mapping[str, Blob],
+    *,
+    blocks: Mapping[str, Any],
+    zarf_blocks: set[str],
+    content: ContentStore,
+    when: datetime,
+) -> Assembly:
+    data = _as_built(definition, blocks)
+    ours = _OUR_COMPONENT_KEYS | (blocks.keys() - zarf_blocks)
+    extended = data.keys() & _OUR_KEYS or any(each.keys() & ours for each in data["components"])
+    metadata = definition.package.metadata
+    architecture = metadata.architecture or host.architecture()
+    entries = dict(entries)
+    data["build"] = {
+        "architecture": architecture,
+        "timestamp": format_datetime(when),
+        "version": f"dunnage-{__version__}",
+    }
+    if extended:
+        data["build"]["versionRequirements"] = [_REFUSAL]
+        manifest = manifest.model_copy(update={"locations": _locations(definition, data)})
+        entries[MANIFEST_ENTRY] = content.add_bytes(manifest.model_dump_json().encode())
+        for program in manifest.carried():
+            entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
+    data["metadata"]["architecture"] = architecture
+    data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
+    stem = "-".join(filter(None, ("zarf-package", metadata.name, architecture, metadata.version)))
+    file_name = stem + (".tar" if metadata.uncompressed else ".tar.zst")
+    return Assembly(file_name, dump_yaml(data).encode(), entries, content)
+
+
+def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, Any]:
+    """From the models, not the source, so that each value has the type that Zarf expects."""
+    package = definition.package
+    data = package.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
+    for component in data["components"]:
+        for key, block in definition.blocks[component["name"]].items():
+            written = adapter(blocks[key]).dump_python(block, mode="json", exclude_defaults=True)
+            component[key] = written
+    return {"apiVersion": package.api_version, **_without_credentials(data)}
+
+
+def _without_credentials(data: Any, key: str = "") -> Any:
+    """A password that `create` fetched with is the builder's, and does not travel."""
+    if isinstance(data, dict):
+        return {
+            name: value
+            if name in ("inputs", "env", "config")
+            else _without_credentials(value, name)
+            for name, value in data.items()
+        }
+    if isinstance(data, list):
+        return [_without_credentials(item, key) for item in data]
+    return without_url_credentials(data) if key in _FETCHED_FROM and isinstance(data, str) else data
+
+
+def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Location]:
+    # Paths start from the definition's folder, so that the builder's own never shows.
+    start = posixpath.dirname(definition.document.name) or "."
+    return {
+        location_key(path): Location(
+            posixpath.relpath(place.file, start),
+            place.line,
+            place.text and without_url_credentials(place.text),
+        )
+        for path in _paths(built, ())
+        if (place := definition.document.locations.get(path))
+    }
+
+
+def _paths(data: Any, path: KeyPath) -> Iterator[KeyPath]:
+    yield path
+    if isinstance(data, dict | list) and len(path) < 6:
+        for part in data if isinstance(data, dict) else range(len(data)):
+            yield from _paths(data[part], (*path, part))

@@ -1,0 +1,97 @@
+"""A built package, whether it lies in an archive or was just put together."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Protocol
+
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.manifest import (
+    FORMAT,
+    MANIFEST_ENTRY,
+    Manifest,
+    blob_entry,
+    component_entry,
+    location_key,
+)
+from dunnage.archive.names import DEFINITION
+from dunnage.definition.document import parse_document
+from dunnage.definition.loading import parse_definition
+from dunnage.definition.values import values_in
+from dunnage.errors import DunnageError
+from dunnage.events import Emit
+
+VALUES_ENTRY = "values.yaml"
+_FRESH_COPY = "Do not use this package. Get a fresh copy from its maker."
+
+
+class Contents(Protocol):
+    @property
+    def definition(self) -> bytes: ...
+
+    @property
+    def checksums(self) -> Mapping[str, str]: ...
+
+    def size(self, name: str) -> int: ...
+
+    def read(self, name: str) -> bytes: ...
+
+    def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None: ...
+
+    def verify(self, emit: Emit) -> None: ...
+
+
+class BuiltPackage:
+    def __init__(self, contents: Contents, *, blocks: Mapping[str, Any]) -> None:
+        self.contents = contents
+        self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
+        self.manifest = self._read_manifest()
+        document = parse_document(contents.definition.decode(errors="replace"), DEFINITION)
+        # Errors name the line that the author wrote, not the one in the built definition.
+        written = self.manifest.locations
+        if written:
+            locations = {
+                path: written[key]
+                for path in document.locations
+                if (key := location_key(path)) in written
+            }
+            document = replace(document, locations=locations)
+        self.definition = parse_definition(document, blocks=blocks)
+
+    def values(self) -> dict[str, Any]:
+        if VALUES_ENTRY not in self.contents.checksums:
+            return {}
+        text = self.contents.read(VALUES_ENTRY).decode(errors="replace")
+        return values_in(parse_document(text, VALUES_ENTRY))
+
+    def component_tar(self, name: str) -> Blob | None:
+        entry = component_entry(name)
+        digest = self.contents.checksums.get(entry)
+        return Blob(digest=digest, size=self.contents.size(entry)) if digest else None
+
+    def unpack(self, digests: Iterable[str], content: ContentStore, emit: Emit) -> None:
+        """Put these blobs into `content`. Each is checked on its way in."""
+        entries = {digest: name for name, digest in self.contents.checksums.items()}
+        wanted = set(digests)
+        if missing := sorted(wanted - entries.keys()):
+            summary = f"the package refers to {blob_entry(missing[0])}, and does not hold it"
+            raise DunnageError(summary, remedy=_FRESH_COPY)
+        self.contents.unpack([entries[digest] for digest in wanted], content, emit)
+
+    def _read_manifest(self) -> Manifest:
+        if MANIFEST_ENTRY not in self.contents.checksums:
+            return Manifest()
+        try:
+            data = json.loads(self.contents.read(MANIFEST_ENTRY))
+            if data["format"] > FORMAT:
+                raise DunnageError(
+                    f"the package has format {data['format']}, and this dunnage reads {FORMAT}",
+                    remedy="Upgrade dunnage.",
+                )
+            return Manifest.model_validate(data)
+        except (ValueError, KeyError, TypeError) as error:
+            summary = f"the package's {MANIFEST_ENTRY} cannot be read"
+            raise DunnageError(summary, remedy=_FRESH_COPY) from error

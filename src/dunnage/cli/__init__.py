@@ -1,0 +1,51 @@
+"""The command line: parse, call, render. Nothing else in dunnage prints, prompts or exits."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Sequence
+
+import click
+
+from dunnage.cli import deployment_commands, package_commands
+from dunnage.version import __version__
+
+
+class _InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_InOrderOfUse,
+    commands=[*package_commands.COMMANDS, *deployment_commands.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    invoke_without_command=True,
+)
+@click.version_option(__version__, message="dunnage %(version)s")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Ship infrastructure code as one file, and deploy it with or without a network.
+
+    PKG is an archive, or a folder with a dunnage.yaml. NAME is a deployment: the package's name,
+    unless --name gave another.
+    """
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # These then clean up as Ctrl-C does. While engines run, the scheduler takes all three over.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        code = cli.main(arguments, prog_name="dunnage", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        return 1  # not click's 2, which here means "changes found"
+    except (click.Abort, KeyboardInterrupt):
+        print("Interrupted.", file=sys.stderr)  # noqa: T201
+        return 1
+    return code if isinstance(code, int) else 0

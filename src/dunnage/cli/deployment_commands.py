@@ -1,0 +1,148 @@
+"""The commands that work on a deployment."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+_CHANGES_FOUND = 2
+
+
+@click.command()
+@click.argument("source", metavar="PKG")
+@click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
+@flags.switch("--destroy", help="Show what `remove` would do.")
+@flags.switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
+@flags.for_a_rollout
+@flags.as_json
+@flags.on_terminal
+def plan(terminal: Terminal, source: str, detailed_exitcode: bool, **options: Any) -> int:
+    """Show one plan over all components, and change nothing."""
+    from dunnage.cli.views.plan import plan_lines
+    from dunnage.cli.views.text import line
+
+    ask = terminal.ask_variable if terminal.interactive else None
+    made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
+    terminal.result(made, lambda: plan_lines(made))
+    if out := options["out"]:
+        terminal.say(line(f"Saved to {out}, which holds secrets. Apply it with `deploy --plan`."))
+    return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
+
+
+@click.command()
+@click.argument("source", metavar="PKG")
+@flags.confirm
+@click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan.")
+@flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
+@flags.for_a_rollout
+@flags.as_json
+@flags.on_terminal
+def deploy(terminal: Terminal, source: str, **options: Any) -> None:
+    """Show the plan, ask, and apply it."""
+    from dunnage.cli.views.result import result_lines
+
+    ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
+    result = dunnage.deploy(source, ask_variable=ask, **terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
+
+
+@click.command()
+@click.argument("name", required=False)
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def status(terminal: Terminal, name: str | None, store: str | None) -> None:
+    """List the deployments, or show one in full."""
+    from dunnage.cli.views.status import deployment_lines, overview_lines
+
+    if name is None:
+        found = dunnage.deployments(store=store)
+        data = {"deployments": [each.model_dump(mode="json") for each in found]}
+        terminal.result(data, lambda: overview_lines(found))
+    else:
+        one = dunnage.status(name, store=store)
+        terminal.result(one, lambda: deployment_lines(one))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("component")
+@click.argument("key", metavar="[OUTPUT]", required=False)
+@flags.switch("--show-sensitive", help="Show sensitive values in clear.")
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
+    """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
+    from dunnage.cli.views.status import one_output, output_lines
+
+    outputs = dunnage.output(name, component, **options)
+    if key is None:
+        terminal.result(outputs, lambda: output_lines(outputs))
+    else:
+        terminal.bare(one_output(outputs, key, shown=options["show_sensitive"]))
+
+
+@click.command("exec")
+@click.argument("name")
+@click.argument("component")
+@click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
+@flags.pass_env
+@flags.store
+@flags.tmpdir
+@flags.on_terminal
+def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
+    """Run a component's engine in its workspace, for `import` or `state mv`."""
+    code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
+    changes_found = code == _CHANGES_FOUND and "-detailed-exitcode" in arguments
+    return code if code == 0 or changes_found else 1
+
+
+@click.command()
+@click.argument("name")
+@flags.confirm
+@flags.selection
+@flags.pass_env
+@flags.store
+@flags.parallel
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal
+def remove(terminal: Terminal, name: str, **options: Any) -> None:
+    """Destroy a deployment. It needs neither the archive nor the deploy's flags."""
+    from dunnage.cli.views.result import result_lines
+
+    result = dunnage.remove(name, **terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
+
+
+@click.group()
+def state() -> None:
+    """Work with the state that dunnage keeps."""
+
+
+@state.command("import")
+@click.argument("name")
+@click.argument("component")
+@click.argument("file")
+@flags.switch("--force", help="Replace the state that the component has.")
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def import_state(terminal: Terminal, **options: Any) -> None:
+    """Adopt an existing state file, before or after the first deploy."""
+    from dunnage.cli.views.text import count, line
+
+    resources = dunnage.import_state(**options)
+    text = f"{options['component']} now has that state, with {count(resources, 'resource')}."
+    terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
+
+
+COMMANDS = (plan, deploy, status, output, execute, remove, state)

@@ -1,0 +1,124 @@
+"""Flags that several commands share, and the frame around every command."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _pairs(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    pairs = {}
+    for entry in given:
+        key, equals, value = entry.partition("=")
+        if not (key and equals):
+            # What was typed may be a secret whose name was forgotten, so it is not repeated.
+            raise click.BadParameter("write it as KEY=VALUE")
+        pairs[key] = value
+    return pairs
+
+
+def _listed(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    names = [name.strip() for entry in given for name in entry.split(",") if name.strip()]
+    if given and not names:
+        # An unset shell variable must not turn "remove these" into "remove everything".
+        raise click.BadParameter("it is empty")
+    return names
+
+
+def _not_empty(context: click.Context, flag: click.Parameter, given: str | None) -> str | None:
+    if given == "":
+        raise click.BadParameter("it is empty")
+    return given
+
+
+def pairs(*names: str, help: str) -> Decorator:
+    return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=_pairs, help=help)
+
+
+def _list(*names: str, metavar: str, help: str) -> Decorator:
+    return click.option(*names, multiple=True, metavar=metavar, callback=_listed, help=help)
+
+
+def switch(*names: str, help: str) -> Decorator:
+    return click.option(*names, is_flag=True, help=help)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
+
+
+as_json = switch("--json", "as_json", help="Print the result as JSON.")
+confirm = switch("-c", "--confirm", help="Do not ask before making changes.")
+store = click.option(
+    "--store",
+    metavar="DIR",
+    callback=_not_empty,
+    help="Where records and state are kept. Also DUNNAGE_STORE.",
+)
+tmpdir = click.option("--tmpdir", metavar="DIR", help="For temporary files, the engine's too.")
+parallel = click.option(
+    "--parallel", type=click.IntRange(min=1), metavar="N", help="Components to run at once."
+)
+pass_env = _list(
+    "--pass-env",
+    metavar="[COMPONENT:]NAME",
+    help="Let the engine see this variable of the shell. Patterns such as 'AWS_*' work.",
+)
+provider_mirrors = click.option(
+    "--provider-mirror",
+    "provider_mirrors",
+    multiple=True,
+    metavar="MIRROR",
+    help="Take providers from this folder or URL, or from conda-forge.",
+)
+selection = _together(
+    _list("--components", metavar="A,B,-C", help="Select by name or pattern. '-' excludes."),
+    _list("--layer", "layers", metavar="LAYER", help="Work only on this layer."),
+)
+for_a_folder = _together(
+    pairs("--set-template", "templates", help="Fill a package template, if PKG is a folder."),
+    provider_mirrors,
+)
+for_a_rollout = _together(
+    click.option(
+        "--name",
+        metavar="NAME",
+        callback=_not_empty,
+        help="Name the deployment. Each name has its own state.",
+    ),
+    pairs("--set", "variables", help="Set a variable."),
+    click.option(
+        "-v", "--values", multiple=True, metavar="FILE", help="Add a values file. Later ones win."
+    ),
+    selection,
+    pass_env,
+    switch("--prune", help="Destroy deployed components that the package no longer has."),
+    for_a_folder,
+    store,
+    parallel,
+    tmpdir,
+)
+
+
+def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
+    """Give a command its `Terminal`, and turn what the library raises into a message and exit 1."""
+
+    @functools.wraps(command)
+    def run(*, as_json: bool = False, **arguments: Any) -> int:
+        from dunnage.cli.terminal import Terminal
+        from dunnage.errors import DunnageError
+
+        terminal = Terminal(as_json=as_json)
+        try:
+            with terminal:
+                return command(terminal, **arguments) or 0
+        except DunnageError as error:
+            terminal.fail(error)
+            return 1
+
+    return run

@@ -1,0 +1,155 @@
+"""Where a command's results, progress and questions go."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import IO, TYPE_CHECKING, Any, TextIO, cast
+
+from pydantic import BaseModel
+from rich.console import Console
+from rich.text import Text
+
+from dunnage.cli.progress import Progress
+from dunnage.cli.views import problems
+from dunnage.cli.views.text import harmless, line
+from dunnage.errors import DunnageError
+from dunnage.events import Event
+
+if TYPE_CHECKING:
+    from dunnage.definition.models import Variable
+    from dunnage.lifecycle.plans import Plan
+
+
+class _Unbreakable:
+    """A closed pipe or terminal must not end a deploy, so it only ends the output."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.encoding = stream.encoding
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text.encode(self.encoding, "replace").decode(self.encoding))
+            self._stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+        return len(text)
+
+    def flush(self) -> None:
+        """Each write is flushed."""
+
+    def isatty(self) -> bool:
+        return self._stream.isatty()
+
+    def fileno(self) -> int:
+        return self._stream.fileno()
+
+
+def _console(stream: TextIO) -> Console:
+    plain = not stream.isatty() or bool(os.environ.get("NO_COLOR"))
+    return Console(
+        file=cast("IO[str]", _Unbreakable(stream)),
+        force_terminal=stream.isatty(),
+        color_system=None if plain else "auto",
+        highlight=False,
+    )
+
+
+class Terminal:
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+        self._out, self._err = _console(sys.stdout), _console(sys.stderr)
+        self._progress = Progress(self._err)
+        self.interactive = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.close()
+
+    def on_event(self, event: Event) -> None:
+        self._progress.on_event(event)
+
+    def listeners(self) -> dict[str, Any]:
+        approve = self._approve if self.interactive else None
+        return {"on_event": self.on_event, "show": self._show, "approve": approve}
+
+    def say(self, text: Text) -> None:
+        """To the person, not to a script."""
+        self._print(self._err, [text])
+
+    def result(self, data: Any, lines: Callable[[], Iterable[Text]]) -> None:
+        if self._as_json:
+            self._print_json(data.model_dump(mode="json") if isinstance(data, BaseModel) else data)
+        else:
+            self._print(self._out, lines())
+
+    def bare(self, value: Any) -> None:
+        """Text as it is, to be piped into a file. Anything else as JSON."""
+        if self._as_json or not isinstance(value, str):
+            self._print_json(value)
+        else:
+            text = harmless(value) if self._out.is_terminal else value
+            self._out.file.write(text if text.endswith("\n") else f"{text}\n")
+
+    def fail(self, error: DunnageError) -> None:
+        lines = problems.problem_lines(error.problems)
+        data: dict[str, Any] = {"ok": False}
+        if result := getattr(error, "result", None):
+            from dunnage.cli.views.result import shortfall_lines
+
+            lines = [line(), *shortfall_lines(result), line(), *lines]
+            data = result.model_dump(mode="json")
+        self._print(self._err, lines)
+        if self._as_json:
+            self._print_json(data | {"problems": problems.as_data(error.problems)})
+
+    def ask_variable(self, variable: Variable) -> str | None:
+        import getpass
+
+        default = "" if variable.sensitive or not variable.default else f" [{variable.default}]"
+        prompt = harmless(f"{variable.name}{default}: ")
+        with self._progress.paused():
+            if variable.description:
+                self._err.print(line((variable.description, "dim")))
+            try:
+                return (getpass.getpass if variable.sensitive else self._read)(prompt) or None
+            except EOFError:
+                return None
+
+    def _show(self, plan: Plan) -> None:
+        from dunnage.cli.views.plan import plan_lines
+
+        self._print(self._err if self._as_json else self._out, [line(), *plan_lines(plan), line()])
+
+    def _approve(self, question: str) -> bool:
+        import termios
+
+        with self._progress.paused():
+            # What was typed before the question is no answer to it.
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            return self._read(f"{harmless(question)} [y/N] ").strip().lower() in ("y", "yes")
+
+    def _read(self, prompt: str) -> str:
+        self._err.file.write(prompt)
+        answer = ""
+        try:
+            answer = sys.stdin.readline()
+        finally:
+            if not answer.endswith("\n"):
+                self._err.file.write("\n")
+        return answer.removesuffix("\n")
+
+    def _print(self, console: Console, lines: Iterable[Text]) -> None:
+        lines = list(lines)
+        with self._progress.paused():
+            if lines:
+                console.print(Text("\n").join(lines), soft_wrap=True)
+
+    def _print_json(self, data: Any) -> None:
+        with self._progress.paused():
+            self._out.file.write(json.dumps(data, indent=2) + "\n")

@@ -1,0 +1,87 @@
+"""A package, whole or in part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich.text import Text
+
+from dunnage.cli.views.text import columns, headed, line, size, value
+from dunnage.definition.document import dump_yaml
+from dunnage.lifecycle.inspecting import Inspection
+
+Shown = tuple[Any, list[Text]]
+"""As JSON, and as text."""
+
+
+def summary(found: Inspection) -> Iterator[Text]:
+    yield line((str(found.package), "bold"), f"  {found.description}".rstrip())
+    facts = {"digest": found.package.digest, "built": found.built}
+    facts["platforms"] = ", ".join(found.platforms)
+    yield from columns([((key, "dim"), text) for key, text in facts.items() if text])
+    yield line()
+    rows = [
+        ((each.name, "bold"), each.layer, ", ".join(each.kinds), each.selected, each.description)
+        for each in found.components
+    ]
+    yield from columns([headed("COMPONENT", "LAYER", "KIND", "SELECTED", ""), *rows])
+    for section in (_variable_lines(found), _program_lines(found)):
+        if section:
+            yield line()
+            yield from section
+
+
+def _variable_lines(found: Inspection) -> list[Text]:
+    rows = [
+        (
+            (each["name"], "bold"),
+            value(each["default"]) if "default" in each else "(none)",
+            each.get("description", ""),
+        )
+        for each in found.variables
+    ]
+    return columns([headed("VARIABLE", "DEFAULT", ""), *rows]) if rows else []
+
+
+def _program_lines(found: Inspection) -> list[Text]:
+    rows = [(p.role, p.name, p.version, p.platform, size(p.size)) for p in found.programs]
+    return (
+        columns([headed("CARRIES", "NAME", "VERSION", "PLATFORM", "SIZE"), *rows]) if rows else []
+    )
+
+
+def _definition(found: Inspection) -> Shown:
+    return found.definition, [line(each) for each in dump_yaml(found.definition).splitlines()]
+
+
+def _contents(found: Inspection) -> Shown:
+    rows = [(each.name, size(each.size)) for each in found.entries]
+    programs = _program_lines(found)
+    lines = [*columns([headed("ENTRY", "SIZE"), *rows]), *[line()] * bool(programs), *programs]
+    return found.model_dump(mode="json", include={"entries", "programs"}), lines
+
+
+def _inputs(found: Inspection) -> Shown:
+    inputs = {each.name: each.inputs for each in found.components if each.inputs}
+    rows = [
+        ((component, "bold"), name, value(data))
+        for component, given in inputs.items()
+        for name, data in given.items()
+    ]
+    lines = _variable_lines(found)
+    if rows:
+        lines += [*[line()] * bool(lines), *columns([headed("COMPONENT", "INPUT", "VALUE"), *rows])]
+    return {"variables": list(found.variables), "inputs": inputs}, lines
+
+
+def _digest(found: Inspection) -> Shown:
+    return {"digest": found.package.digest}, [line(found.package.digest)]
+
+
+PARTS: dict[str, Callable[[Inspection], Shown]] = {
+    "definition": _definition,
+    "contents": _contents,
+    "inputs": _inputs,
+    "digest": _digest,
+}

@@ -1,0 +1,153 @@
+"""The plan."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+from rich.text import Text
+
+from dunnage.cli.views.text import count, line, listed, tally, value
+from dunnage.kinds.changes import AttributeChange, Change, NodePlan
+from dunnage.lifecycle.plans import Plan
+
+_MARKS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "replace": ("±", "red"),
+    "delete": ("-", "red"),
+    "import": ("←", "cyan"),
+    "move": ("→", "cyan"),
+    "forget": (".", "cyan"),
+    "read": ("?", "dim"),
+}
+_UNKNOWN = "(known after apply)"
+_LONGEST_VALUE = 400
+_MOST_NEW_LINES = 30
+_INDENT = " " * 6
+
+
+def plan_lines(plan: Plan) -> Iterator[Text]:
+    title = "Plan to remove" if plan.destroy else "Plan for"
+    if plan.late:
+        yield line((f"Plan for {plan.nodes[0].node}, whose turn has come", "bold"))
+    else:
+        yield line((f"{title} {plan.deployment}", "bold"), (f"  package {plan.package}", "dim"))
+    for node in plan.nodes:
+        if node.has_changes:
+            yield line()
+            yield from _node_lines(node)
+    yield line()
+    if unchanged := [node.node for node in plan.nodes if not node.has_changes]:
+        yield line(("Unchanged: ", "dim"), ", ".join(unchanged))
+    if plan.left_out:
+        left_out = ", ".join(f"{name} ({reason})" for name, reason in plan.left_out.items())
+        yield line(("Left out: ", "dim"), left_out)
+    if plan.dropped:
+        yield line(
+            ("No longer in the package: ", "yellow"),
+            f"{', '.join(plan.dropped)}. Left as deployed. Add --prune to destroy, "
+            "or use movedFrom for a rename.",
+        )
+    yield from _withheld_lines(plan)
+    yield _total_line(plan)
+
+
+def change_line(change: Change, indent: str = "  ") -> Text:
+    mark, style = _MARKS[change.action]
+    action = {"delete": "destroy", "read": "read during apply"}.get(change.action, change.action)
+    reason = f": {change.reason}" if change.reason else ""
+    return line(indent, (f"{mark} {change.address}", style), (f"  {action}{reason}", "dim"))
+
+
+def _node_lines(node: NodePlan) -> Iterator[Text]:
+    removed = "  will be removed" if node.destroy else ""
+    yield line((node.node, "bold"), (f"  {node.layer} · {node.kind}", "dim"), (removed, "red"))
+    if node.moved_from:
+        yield line(("  renamed", "cyan"), f" from {node.moved_from}, whose state it keeps")
+    if node.deferred:
+        yield line(("  deferred: ", "magenta"), node.deferred)
+    yield from (line(f"  {note}") for note in node.notes)
+    for change in node.changes:
+        yield change_line(change)
+        yield from _attribute_lines(change.attributes, new=change.action == "create")
+    if node.outputs:
+        yield line(("  outputs", "dim"))
+        yield from _attribute_lines(node.outputs, new=all(o.before is None for o in node.outputs))
+
+
+def _attribute_lines(attributes: Sequence[AttributeChange], *, new: bool) -> Iterator[Text]:
+    # What a provider fills in by itself is many names and no news, so it shares one line.
+    later = [a for a in attributes if a.unknown and not a.forces_replacement]
+    later = [each for each in later if new or len(later) > 3]
+    shown = [each for each in attributes if each not in later]
+    width = min(max((len(each.path) for each in shown), default=0), 40)
+    for each in shown:
+        forces = ("  forces replacement" if each.forces_replacement else "", "red")
+        name = f"{_INDENT}{each.path:{width}} = "
+        before, after = _as_lines(each.before), _as_lines(each.after)
+        if not each.unknown and max(len(before), len(after)) > 1:
+            yield line(name.rstrip(), forces)
+            yield from _text_difference(before, after)
+            continue
+        now = (_UNKNOWN, "dim") if each.unknown else _brief(each.after, whole=not new)
+        was = () if new else (_brief(each.before, whole=not each.unknown), (" → ", "yellow"))
+        yield line(name, *was, now, forces)
+    if later:
+        names = listed([each.path for each in later], most=4 if new else 12)
+        yield line((f"{_INDENT}known after apply: {names}", "dim"))
+
+
+def _brief(data: Any, *, whole: bool) -> str:
+    text = value(data)
+    if whole or len(text) <= _LONGEST_VALUE:
+        return text
+    return f"{text[:_LONGEST_VALUE]}… ({len(text):,} characters; --json has all)"
+
+
+def _as_lines(data: Any) -> list[str]:
+    """Long values are compared line by line, a JSON policy as much as a script."""
+    if isinstance(data, str) and len(data) > 80 and data.startswith(("{", "[")):
+        with suppress(ValueError):
+            data = json.loads(data)
+    if isinstance(data, dict | list) and len(value(data)) > 80:
+        return json.dumps(data, indent=2, ensure_ascii=False).split("\n")
+    if isinstance(data, str) and "\n" in data.rstrip("\n"):
+        return data.removesuffix("\n").split("\n")
+    return [] if data is None else [value(data)]
+
+
+def _text_difference(before: list[str], after: list[str]) -> Iterator[Text]:
+    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
+    if not lines:
+        lines = [" (only white space differs)"]
+    if not before and len(lines) > _MOST_NEW_LINES:
+        lines[_MOST_NEW_LINES:] = [f" … {len(lines) - _MOST_NEW_LINES} more lines; --json has all"]
+    for each in lines:
+        text = "  …" if each.startswith("@@") else f"{each[0]} {each[1:]}"
+        yield line(f"{_INDENT}  ", (text, {"+": "green", "-": "red"}.get(text[0], "dim")))
+
+
+def _withheld_lines(plan: Plan) -> Iterator[Text]:
+    by_names: dict[tuple[str, ...], list[str]] = {}
+    for node in plan.nodes:
+        if node.withheld:
+            by_names.setdefault(node.withheld, []).append(node.node)
+    for names, nodes in by_names.items():
+        yield line(
+            (f"Set in this shell but withheld from {listed(nodes, most=5)}: ", "yellow"),
+            f"{', '.join(names)}. Name them in passEnv or with --pass-env if they are needed.",
+        )
+
+
+def _total_line(plan: Plan) -> Text:
+    if not plan.has_changes:
+        return line(("No changes.", "bold green"))
+    total = plan.total
+    parts = [tally(total) or ("" if "deferred" in total else "no resource changes")]
+    if deferred := total.get("deferred"):
+        parts.append(f"{count(deferred, 'component')} deferred")
+    return line((f"Total: {'; '.join(filter(None, parts))}.", "bold"))

@@ -1,0 +1,93 @@
+"""The small pieces that every view is made of."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from dunnage.process.redaction import MASK
+
+Part = str | tuple[str, str]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_ACTIONS = {
+    "create": ("to create", "created"),
+    "update": ("to update", "updated"),
+    "replace": ("to replace", "replaced"),
+    "delete": ("to destroy", "destroyed"),
+    "import": ("to import", "imported"),
+    "move": ("to move", "moved"),
+    "forget": ("to forget", "forgotten"),
+}
+
+
+def harmless(text: str) -> str:
+    """Users' text stays text: it cannot move the cursor, or hide a line of a plan."""
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def line(*parts: Part) -> Text:
+    """From texts, and pairs of text and style. Nothing in them is markup."""
+    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
+    return Text.assemble(*((harmless(text), style) for text, style in pairs))
+
+
+def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
+    """Aligned and never cut, so that a script can read them too."""
+    cells = [[line(cell) for cell in row] for row in rows]
+    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        for cell, width in zip(row, widths, strict=True):
+            cell.pad_right(width - cell_len(cell.plain))
+        lines.append(Text(indent) + Text("  ").join(row))
+        lines[-1].rstrip()
+    return lines
+
+
+def headed(*titles: str) -> list[Part]:
+    return [(title, "dim") for title in titles]
+
+
+def value(data: Any) -> str:
+    return MASK if data == MASK else json.dumps(data, ensure_ascii=False)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], *, most: int) -> str:
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def tally(total: Mapping[str, int], *, done: bool = False) -> str:
+    return ", ".join(
+        f"{total[key]} {words[done]}" for key, words in _ACTIONS.items() if key in total
+    )
+
+
+def size(length: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if length < 999.5:
+            return f"{length:.0f} {unit}"
+        length /= 1000
+    return f"{length:.2f} GB"
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 60:
+        return f"{int(seconds // 60)} min {int(seconds % 60)} s"
+    return f"{round(seconds, 1):g} s"
+
+
+def moment(when: datetime) -> str:
+    return when.astimezone().strftime("%Y-%m-%d %H:%M %Z")

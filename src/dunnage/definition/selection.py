@@ -1,0 +1,84 @@
+"""Which components one command works on."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from dunnage.definition.graph import layers_of
+from dunnage.definition.models import Component, Package
+from dunnage.errors import DunnageError, suggest
+
+
+def match_components(patterns: Sequence[str], names: Collection[str]) -> tuple[set[str], set[str]]:
+    """Those that `--components` asks for, and those that it excludes with a leading `-`."""
+    wanted: set[str] = set()
+    excluded: set[str] = set()
+    for pattern in patterns:
+        glob = pattern.removeprefix("-")
+        if not (matches := {name for name in names if fnmatchcase(name, glob)}):
+            raise DunnageError(
+                f"no component matches '{glob}'", remedy=suggest(glob, names, noun="components")
+            )
+        (wanted if glob == pattern else excluded).update(matches)
+    return wanted - excluded, excluded
+
+
+def check_layers(layers: Iterable[str], known: Collection[str]) -> None:
+    for layer in layers:
+        if layer not in known:
+            raise DunnageError(
+                f"there is no layer '{layer}'", remedy=suggest(layer, known, noun="layers")
+            )
+
+
+def left_out(package: Package, patterns: Sequence[str], layers: Sequence[str]) -> dict[str, str]:
+    """The components that are not to be deployed, each with the reason. The rules are Zarf's."""
+    wanted, excluded = match_components(patterns, [each.name for each in package.components])
+    check_layers(layers, package.layers)
+    chosen = _choose_in_groups(package.components, wanted, excluded)
+    layer_of = layers_of(package)
+    reasons = {}
+    for component in package.components:
+        name = component.name
+        if component.required and name in excluded and f"-{name}" in patterns:
+            raise DunnageError(
+                f"the component {name} is required, so it cannot be excluded",
+                remedy="Use --layer to deploy part of a package.",
+            )
+        if layers and layer_of[name] not in layers:
+            reasons[name] = f"in layer {layer_of[name]}"
+        elif component.required:
+            continue
+        elif component.group and chosen[component.group] != name:
+            reasons[name] = f"group {component.group} uses {chosen[component.group]}"
+        elif name in excluded:
+            reasons[name] = "excluded"
+        elif not (component.default or name in wanted):
+            reasons[name] = "optional"
+    if len(reasons) == len(package.components):
+        raise DunnageError(
+            "no component is selected",
+            detail="\n".join(f"{name}: {reason}" for name, reason in reasons.items()),
+            remedy="Choose with --components or --layer, or mark components 'required: true'.",
+        )
+    return reasons
+
+
+def _choose_in_groups(
+    components: Sequence[Component], wanted: set[str], excluded: set[str]
+) -> dict[str, str]:
+    chosen = {}
+    for group in dict.fromkeys(each.group for each in components if each.group):
+        members = [each for each in components if each.group == group]
+        names = [each.name for each in members if each.name in wanted] or [
+            each.name for each in members if each.default and each.name not in excluded
+        ]
+        if len(names) != 1:
+            choices = ", ".join(each.name for each in members)
+            raise DunnageError(
+                f"the group {group} needs exactly one component, and {len(names)} are selected",
+                remedy=f"Name one of these with --components: {choices}.",
+            )
+        chosen[group] = names[0]
+    return chosen

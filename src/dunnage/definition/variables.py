@@ -1,0 +1,107 @@
+"""Zarf's variables and constants, and the values that one deploy gives them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.definition.definition import Definition
+from dunnage.definition.models import Variable
+from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.frozen import Frozen
+
+Ask = Callable[[Variable], str | None]
+"""Asks a person for a variable's value. None leaves it to its default."""
+
+_POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "blank": r" \t",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r"\s",
+    "upper": "A-Z",
+    "word": r"\w",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+class VariableValue(Frozen):
+    value: str
+    sensitive: bool = False
+    auto_indent: bool = False
+    path: str | None = None
+    """For `type: file`, the file that `value` was read from."""
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Patterns are written for Go, whose named classes and `\\z` Python spells otherwise."""
+    pattern = re.sub(r"\[:(\w+):\]", lambda name: _POSIX_CLASSES.get(name[1], name[0]), pattern)
+    pattern = re.sub(r"\\.", lambda escape: r"\Z" if escape[0] == r"\z" else escape[0], pattern)
+    return re.compile(pattern, re.ASCII)
+
+
+def unset_variable(name: str, location: Location | None = None) -> Problem:
+    return Problem(
+        f"the variable {name} has no value",
+        remedy=f"Give it one with `--set {name}=…`, or a default in the definition.",
+        location=location,
+    )
+
+
+def constants_of(definition: Definition) -> dict[str, VariableValue]:
+    return {
+        constant.name: VariableValue(value=constant.value, auto_indent=constant.auto_indent)
+        for constant in definition.package.constants
+    }
+
+
+def ask_for_variables(definition: Definition, given: Mapping[str, str], ask: Ask) -> dict[str, str]:
+    answers = {
+        variable.name: ask(variable)
+        for variable in definition.package.variables
+        if variable.prompt and variable.name not in given
+    }
+    return {name: answer for name, answer in answers.items() if answer is not None}
+
+
+def settle_variables(definition: Definition, given: Mapping[str, str]) -> dict[str, VariableValue]:
+    """Every variable that has a value. As in Zarf, `given` may hold undeclared ones."""
+    settled = {name: VariableValue(value=value) for name, value in given.items()}
+    problems: list[Problem] = []
+    for index, variable in enumerate(definition.package.variables):
+        value = given.get(variable.name, variable.default)
+        if value is None:
+            continue
+        try:
+            settled[variable.name] = _settle(variable, value)
+        except DunnageError as error:
+            cause = error.problems[0]
+            summary = f"the variable {variable.name} is not valid: {cause.summary}"
+            location = definition.locate("variables", index)
+            problems.append(Problem(summary, cause.detail, cause.remedy, location))
+    raise_errors(problems)
+    return settled
+
+
+def _settle(variable: Variable, value: str) -> VariableValue:
+    if variable.pattern and not compile_pattern(variable.pattern).search(value):
+        shown = "its value" if variable.sensitive else repr(value)
+        raise DunnageError(
+            f"{shown} does not match the pattern {variable.pattern}",
+            detail=variable.description,
+            remedy=f"Give another with `--set {variable.name}=…`.",
+        )
+    path = None
+    if variable.type == "file" and value:
+        path = str(Path(value).expanduser().absolute())
+        # A secret given by mistake in place of its path must not be echoed.
+        value = disk.read_text(Path(path), shown_as="its file" if variable.sensitive else value)
+    return VariableValue(
+        value=value, sensitive=variable.sensitive, auto_indent=variable.auto_indent, path=path
+    )

@@ -1,0 +1,68 @@
+"""What a plan says, in words that fit every kind. Nothing here holds a secret."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal
+
+from dunnage.frozen import Frozen
+
+Action = Literal["create", "update", "replace", "delete", "import", "move", "forget", "read"]
+
+
+class AttributeChange(Frozen):
+    path: str
+    before: Any = None
+    after: Any = None
+    unknown: bool = False
+    """The new value is known only after applying."""
+    sensitive: bool = False
+    """`before` and `after` are masked."""
+    forces_replacement: bool = False
+
+
+class Change(Frozen):
+    address: str
+    type: str
+    action: Action
+    attributes: tuple[AttributeChange, ...] = ()
+    reason: str = ""
+    disposable: bool = False
+    """It stands for nothing real, so destroying it needs no permission."""
+
+    @property
+    def destroys(self) -> bool:
+        return self.action in ("delete", "replace") and not self.disposable
+
+
+class NodePlan(Frozen):
+    node: str
+    kind: str
+    layer: str = ""
+    destroy: bool = False
+    """The node is being removed."""
+    deferred: str | None = None
+    """Why it cannot be planned until its turn comes."""
+    changes: tuple[Change, ...] = ()
+    outputs: tuple[AttributeChange, ...] = ()
+    moved_from: str | None = None
+    withheld: tuple[str, ...] = ()
+    """Cloud variables that are set in the shell, and that this node does not get."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(
+            self.changes or self.outputs or self.deferred or self.destroy or self.moved_from
+        )
+
+
+def count_actions(changes: Iterable[Change]) -> dict[str, int]:
+    return dict(Counter(change.action for change in changes if change.action != "read"))
+
+
+def unshown_destroys(changes: Iterable[Change], shown: Iterable[Change]) -> list[Change]:
+    """What `changes` would destroy or replace that the user has not seen listed so."""
+    listed = {change.address for change in shown if change.destroys}
+    return [change for change in changes if change.destroys and change.address not in listed]

@@ -1,0 +1,39 @@
+"""The kinds that this installation has, in the order that one component applies them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.kind import Kind
+
+_BUILT_IN = ("dunnage.kinds.terraform.kind:TerraformKind",)
+
+
+@cache
+def kinds() -> Mapping[str, Kind]:
+    loaded: list[Kind] = []
+    for entry in _BUILT_IN:
+        module, name = entry.split(":")
+        loaded.append(getattr(import_module(module), name)())
+    return {kind.key: kind for kind in loaded}
+
+
+def kind_named(key: str) -> Kind:
+    if key not in kinds():
+        raise DunnageError(
+            f"this version of dunnage has no kind '{key}'",
+            remedy="Use the version that deployed it, or a later one.",
+        )
+    return kinds()[key]
+
+
+def block_models() -> dict[str, Any]:
+    return {key: kind.settings for key, kind in kinds().items()}
+
+
+def referring_keys() -> dict[str, tuple[str, ...]]:
+    return {key: kind.referring for key, kind in kinds().items()}

@@ -1,0 +1,124 @@
+"""A step is one verb on one node. It and its result are data, so any process can run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from dunnage.archive.content import ContentStore
+from dunnage.archive.manifest import Carried
+from dunnage.errors import Problem
+from dunnage.events import Emit
+from dunnage.frozen import Frozen
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+from dunnage.state.ledger import node_key
+from dunnage.state.records import Desired, NodeRecord, Output, Resource
+from dunnage.state.store import Store
+
+Verb = Literal["plan", "plan-destroy", "apply", "destroy", "state-version"]
+
+
+class Planned(Frozen):
+    """A node's plan, with what applying it needs. Only `plan` may be shown."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    plan: NodePlan
+    outputs: dict[str, Output] = {}
+    """As they will be once it is applied."""
+    unknown_outputs: dict[str, Any] = {}
+    """For each output, a mask of the parts that only applying will tell."""
+    artifact: bytes = b""
+    """What the kind applies, such as the engine's own plan file."""
+    effect: str = ""
+    """A digest that two plans share if they would do the same."""
+    reads_world: bool = False
+    """It rests on things outside its own state, which earlier nodes may change."""
+    facts: dict[str, Any] = {}
+    """To be recorded before applying."""
+    obstacles: tuple[Problem, ...] = ()
+    """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
+
+
+class Applied(Frozen):
+    """How a node stands after an apply or a destroy, even one that failed."""
+
+    outputs: dict[str, Output] | None = None
+    """None when they could not be read, like `resources`."""
+    resources: tuple[Resource, ...] | None = None
+    facts: dict[str, Any] = {}
+    done: tuple[Change, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class Places(Frozen):
+    """Where a step finds things on the machine that runs it."""
+
+    store: str
+    content: Path
+    workspace: Path
+    tmpdir: Path
+    engine_lock: Path | None = None
+
+
+class Step(Frozen):
+    verb: Verb
+    deployment: str
+    node: str
+    slot: str
+    kind: str
+    desired: Desired
+    places: Places
+    previous: NodeRecord | None = None
+    inherited: tuple[Carried, ...] = ()
+    planned: Planned | None = None
+    """What `apply` or `destroy` carries out."""
+    follows_others: bool = False
+    """Other nodes are applied before it, so a plan that fails now may succeed at its turn."""
+    its_turn: bool = False
+    """The deploy is approved and has reached this node, so planning may prepare the ground."""
+    allow_destroy: bool = False
+
+    def key(self, item: str) -> str:
+        """Where the store keeps `item` for this node."""
+        return node_key(self.deployment, self.slot, item)
+
+
+class StepResult(Frozen):
+    planned: Planned | None = None
+    applied: Applied | None = None
+    state_version: str | None = None
+    problems: tuple[Problem, ...] = ()
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A step, and the live things that a runner gives a kind to carry it out."""
+
+    step: Step
+    store: Store
+    content: ContentStore
+    ambient: Mapping[str, str]
+    emit: Emit
+    stop: Stop
+    redactor: Redactor
+    """The runner passes events and problems through it. A kind adds the secrets it learns."""
+
+
+@dataclass(frozen=True)
+class Adoption:
+    """A request to make a file the state of a node, which may have no record yet."""
+
+    file: Path
+    force: bool
+    record: NodeRecord | None
+    store: Store
+    key: Callable[[str], str]
+    workspace: Path

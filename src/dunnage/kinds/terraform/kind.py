@@ -1,0 +1,65 @@
+"""The `terraform` kind: one root module, on OpenTofu or Terraform."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from dunnage.archive.manifest import Packed
+from dunnage.errors import Problem
+from dunnage.kinds.kind import Kind, Part
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Adoption, Applied, Planned, Run
+from dunnage.kinds.terraform.packed import PackedRoot
+from dunnage.kinds.terraform.run.adopting import adopt_state
+from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
+from dunnage.kinds.terraform.run.inputs import check_inputs, variables_read
+from dunnage.kinds.terraform.run.opening import open_root
+from dunnage.kinds.terraform.run.planning import plan_root
+from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.state.records import Desired
+
+
+class TerraformKind(Kind):
+    key = "terraform"
+    settings = TerraformSettings
+    referring = ("env", "backend", "workspace")
+
+    def lint(self, settings: TerraformSettings, context: LintContext) -> Linted:
+        from dunnage.kinds.terraform.pack.lint import lint_root
+
+        return lint_root(settings, context)
+
+    def pack(self, settings: TerraformSettings, context: PackContext) -> Packed:
+        from dunnage.kinds.terraform.pack.pack import pack_root
+
+        return pack_root(settings, context)
+
+    def expand(self, settings: TerraformSettings, packed: Packed) -> Sequence[Part]:
+        root = PackedRoot.model_validate(packed.data)
+        data = settings.model_dump(mode="json", exclude_defaults=True)
+        return [Part(data, packed, variables=variables_read(root), outputs=root.outputs)]
+
+    def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
+        return check_inputs(Root(desired), ambient)
+
+    def plan(self, run: Run) -> Planned:
+        return plan_root(run)
+
+    def apply(self, run: Run) -> Applied:
+        return apply_root(run)
+
+    def destroy(self, run: Run) -> Applied:
+        return apply_root(run)
+
+    def state_version(self, run: Run) -> str:
+        with open_root(run) as opened:
+            opened.initialise()
+            state = opened.read_state()
+        return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
+
+    def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
+        return execute_in_root(run, arguments)
+
+    def adopt_state(self, adoption: Adoption) -> Applied | None:
+        return adopt_state(adoption)

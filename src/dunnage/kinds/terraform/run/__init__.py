@@ -1,0 +1,1 @@
+"""Planning and applying a packed root with its carried engine."""

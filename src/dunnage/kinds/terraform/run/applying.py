@@ -1,0 +1,131 @@
+"""Applying a root's plan, and running the engine there by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dunnage import disk
+from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.changes import Change, unshown_destroys
+from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.terraform.run.journal import store_journal, write_log
+from dunnage.kinds.terraform.run.kept_files import save_kept_files
+from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
+from dunnage.kinds.terraform.run.planning import make_plan
+from dunnage.kinds.terraform.run.report import Report
+
+_TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
+
+
+def apply_root(run: Run) -> Applied:
+    planned, destroy = run.step.planned, run.step.verb == "destroy"
+    assert planned is not None
+    if not planned.artifact:
+        return Applied(outputs={}, resources=())  # its state held nothing to destroy
+    with open_root(run) as opened:
+        opened.initialise()
+        if opened.root.kept_path is None:
+            opened.kept.discard()
+        finished: set[tuple[str, str]] = set()
+        problems: Sequence[Problem] = ()
+        try:
+            report, attempt = _apply(opened, planned, finished), 1
+            while report.code != 0 and opened.wait_to_retry(report, attempt):
+                again = make_plan(opened, opened.read_state(), destroy=destroy)
+                _check_within(again, planned, run)
+                report, attempt = _apply(opened, again, finished), attempt + 1
+        except DunnageError as error:
+            problems = error.problems
+        applied = _as_it_stands(opened, problems)
+        if not problems and report.code != 0:
+            applied = applied.model_copy(
+                update={"problems": (*_why_it_failed(opened, report), *applied.problems)}
+            )
+        elif not problems:
+            write_log(run, opened.engine.reports)
+        whole = not problems and report.code == 0
+        done = [each for each in planned.plan.changes if whole or _is_done(each, finished)]
+        return applied.model_copy(update={"done": tuple(done)})
+
+
+def execute_in_root(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
+    with open_root(run) as opened:
+        opened.initialise()
+        command, *rest = arguments
+        # A saved plan has its variables inside, and refuses others.
+        saved_plan = command == "apply" and any((opened.workspace.root / a).is_file() for a in rest)
+        flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
+        try:
+            code = opened.engine.attach([command, *flags, *rest], opened.kept.follow)
+        finally:
+            opened.kept.save()
+        return code, _as_it_stands(opened, ())
+
+
+def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -> Report:
+    disk.write_private(opened.plan_file, planned.artifact, durable=False)
+    flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
+    try:
+        report = opened.engine.stream(
+            "apply", *flags, journal=opened.journal, on_tick=opened.kept.follow
+        )
+        mask = opened.run.redactor.text
+        finished |= {(mask(address), action) for address, action in report.finished()}
+    finally:
+        opened.kept.save()
+    return report
+
+
+def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
+    run = opened.run
+    if run.stop.abandoned:
+        return Applied(problems=tuple(problems))
+    applied = Applied(problems=tuple(problems))
+    try:
+        save_kept_files(run, opened.workspace, opened.root.settings.keep)
+        if (errored := opened.workspace.root / "errored.tfstate").exists():
+            errored.chmod(0o600)
+        elif state := opened.read_state():
+            applied = Applied(
+                outputs=opened.outputs(state.outputs()),
+                resources=state.resources(run.redactor),
+                facts=opened.facts(state),
+                problems=applied.problems,
+            )
+        store_journal(run, opened.journal)
+    except DunnageError as error:
+        return applied.model_copy(update={"problems": (*problems, *error.problems)})
+    return applied
+
+
+def _why_it_failed(opened: OpenRoot, report: Report) -> list[Problem]:
+    problems = opened.problems(report)
+    if (errored := opened.workspace.root / "errored.tfstate").exists():
+        remedy = f"The state is whole at {errored}. Running the command again saves it first."
+        return [*problems[:-1], replace(problems[-1], remedy=remedy)]
+    if opened.run.stop.requested:
+        summary = "interrupted; the engine stopped and its state is saved"
+        remedy = "Run the same command again to resume."
+        return [Problem(summary, remedy=remedy, log=problems[-1].log)]
+    return problems
+
+
+def _check_within(again: Planned, shown: Planned, run: Run) -> None:
+    """A failed apply makes its plan stale, so a retry has a new one. It may do nothing new."""
+    listed = {change.address for change in shown.plan.changes}
+    changes = [change for change in again.plan.changes if change.action != "read"]
+    new = [change for change in changes if change.address not in listed]
+    if not run.step.allow_destroy:
+        new += unshown_destroys(changes, shown.plan.changes)
+    if new:
+        raise DunnageError(
+            "it was not retried, because that would do what the shown plan did not list",
+            detail="\n".join(dict.fromkeys(f"{each.action} {each.address}" for each in new)),
+            remedy="Run the same command again to see and approve the new plan.",
+        )
+
+
+def _is_done(change: Change, finished: set[tuple[str, str]]) -> bool:
+    needed = ("delete", "create") if change.action == "replace" else (change.action,)
+    return all((change.address, action) in finished for action in needed)

@@ -1,0 +1,117 @@
+"""The carried engine, set up to run in one workspace with nothing but what was carried."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.archive.content import Blob
+from dunnage.archive.manifest import Carried
+from dunnage.errors import DunnageError
+from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.hcl.literals import quote
+from dunnage.kinds.terraform.run.report import Report
+from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.process.capture import capture
+from dunnage.process.child import Child
+from dunnage.process.environment import credentials_in, short_path_to, withheld
+
+# These would move the data folder, or let providers come from somewhere else.
+_OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
+_FIRST_WITH_JSON_INIT = {"opentofu": (1, 7), "terraform": (1, 9)}
+
+
+class Engine:
+    def __init__(self, run: Run, root: Root, workspace: Workspace) -> None:
+        self._run, self._workspace = run, workspace
+        [self.carried] = root.carried("engine")
+        self.reports: list[Report] = []
+        self._program = self._path_of(self.carried)
+        inherited = [each for each in run.step.inherited if each.role == "provider"]
+        self.mirror = self._make_mirror([*root.carried("provider"), *inherited])
+        named = root.environment(run.ambient)
+        self.withheld = withheld(run.ambient, named)
+        run.redactor.add(*credentials_in(named))
+        programs = [*map(self._path_of, root.desired.tools), self._program]
+        path = [*(str(each.parent) for each in programs), named.get("PATH", os.defpath)]
+        self.env = {name: value for name, value in named.items() if name not in _OURS_ALONE} | {
+            "PATH": os.pathsep.join(path),
+            "TMPDIR": str(short_path_to(run.step.places.tmpdir)),
+            "TF_CLI_CONFIG_FILE": str(self._write_configuration()),
+            "TF_IN_AUTOMATION": "1",
+            "CHECKPOINT_DISABLE": "1",
+        }
+
+    @property
+    def has_json_init(self) -> bool:
+        version = tuple(map(int, re.findall(r"\d+", self.carried.version)[:2]))
+        return version >= _FIRST_WITH_JSON_INIT.get(self.carried.name, (99,))
+
+    def stream(
+        self,
+        *arguments: str,
+        journal: Path | None = None,
+        on_tick: Callable[[], None] = lambda: None,
+    ) -> Report:
+        """Run a command to its end. Its output stays only if it is given a `journal`."""
+        report = Report(" ".join([self._program.name, *arguments]))
+        self.reports.append(report)
+
+        def on_line(line: str) -> None:
+            if event := report.read(line, self._run.step.node):
+                self._run.emit(event)
+
+        output = journal or self._workspace.private / "output.jsonl"
+        try:
+            report.code = self._child(arguments).run(output, on_line, on_tick)
+        finally:
+            if journal is None:
+                output.unlink(missing_ok=True)
+        return report
+
+    def attach(self, arguments: Sequence[str], on_tick: Callable[[], None]) -> int:
+        return self._child(arguments).run_attached(on_tick)
+
+    def read(self, *arguments: str) -> bytes:
+        """What a command that changes nothing prints. It may hold secrets, so no log gets it."""
+        done = capture([self._program, *arguments], env=self.env, cwd=self._workspace.root)
+        if done.code != 0:
+            self._run.stop.check()
+            raise DunnageError(
+                f"`{self._program.name} {' '.join(arguments[:2])}` failed",
+                detail=done.stderr.strip(),
+                remedy="Mend that, and run the same command again.",
+            )
+        return done.stdout
+
+    def _child(self, arguments: Sequence[str]) -> Child:
+        run, folder = self._run, self._workspace.root
+        command = [str(self._program), *arguments]
+        return Child(command, self.env, folder, run.stop, run.step.places.engine_lock)
+
+    def _path_of(self, program: Carried) -> Path:
+        return self._run.content.folder(program.files, program.links) / program.executable
+
+    def _make_mirror(self, providers: Sequence[Carried]) -> Path:
+        """An unpacked mirror is linked to, not copied, so all roots share one file on disk."""
+        by_folder = {
+            f"{each.name}/{each.version}/{each.platform.replace('/', '_')}": each
+            for each in reversed(providers)  # of two builds of one version, the first wins
+        }
+        files: dict[str, Blob] = {}
+        links: dict[str, str] = {}
+        for folder, provider in by_folder.items():
+            files |= {f"{folder}/{name}": blob for name, blob in provider.files.items()}
+            links |= {f"{folder}/{name}": target for name, target in provider.links.items()}
+        return self._run.content.folder(files, links)
+
+    def _write_configuration(self) -> Path:
+        path = self._workspace.private / "engine.tfrc"
+        mirror = f"filesystem_mirror {{\n    path = {quote(str(self.mirror))}\n  }}"
+        data = f"provider_installation {{\n  {mirror}\n}}\n".encode()
+        disk.write_private(path, data, durable=False)
+        return path

@@ -1,0 +1,62 @@
+"""What is kept of the engine's events: a journal beside the state, and a log for people."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.run.report import Report, parse_event
+from dunnage.state.store import overwrite
+
+JOURNAL = "journal.jsonl"
+_LOGS_KEPT = 20
+
+
+def store_journal(run: Run, file: Path) -> None:
+    """Move the file that the engine wrote into the store, with secrets masked."""
+    if file.exists():
+        lines = file.read_text(errors="replace").splitlines()
+        text = "".join(f"{json.dumps(_safe(run, parse_event(line)))}\n" for line in lines)
+        overwrite(run.store, run.step.key(JOURNAL), text.encode())
+        file.unlink()
+
+
+def write_log(run: Run, reports: Sequence[Report]) -> Path:
+    folder = run.step.places.workspace / "logs"
+    path = folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S-%f}-{run.step.verb}.log"
+    lines = [line for report in reports for line in _lines(run, report)]
+    disk.write_private(path, "\n".join([*lines, ""]).encode(errors="replace"), durable=False)
+    for old in sorted(folder.glob("*.log"))[:-_LOGS_KEPT]:
+        old.unlink()
+    return path
+
+
+def _lines(run: Run, report: Report) -> Iterable[str]:
+    yield f"$ {report.command}"
+    for event in (_safe(run, event) for event in report.events):
+        yield f"{event.get('@timestamp', '')} {event['@message']}".strip()
+        if diagnostic := event.get("diagnostic"):
+            if place := diagnostic.get("range"):
+                yield f"  on {place['filename']} line {place['start']['line']}"
+            yield from (f"  {line}" for line in diagnostic.get("detail", "").splitlines())
+    yield f"exit code {report.code}"
+
+
+def _safe(run: Run, event: dict[str, Any]) -> dict[str, Any]:
+    if diagnostic := event.get("diagnostic"):
+        # A snippet of a variable file may hold a secret that dunnage never saw.
+        event = event | {"diagnostic": diagnostic | {"snippet": None}}
+    masked: dict[str, Any] = _texts_masked(run, event)
+    return masked
+
+
+def _texts_masked(run: Run, value: Any) -> Any:
+    """Keys are the engine's own words, and stay."""
+    if isinstance(value, dict):
+        return {key: _texts_masked(run, item) for key, item in value.items()}
+    return run.redactor.data(value)

@@ -1,0 +1,190 @@
+"""A root made ready for its engine: staged, with its state, inputs and backend in place."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from dunnage import disk
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Note
+from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.hcl.literals import render
+from dunnage.kinds.terraform.run.diagnosis import (
+    BACKEND_FILE,
+    INPUTS_FILE,
+    OVERRIDE_FILE,
+    Diagnoser,
+    is_transient,
+)
+from dunnage.kinds.terraform.run.engine import Engine
+from dunnage.kinds.terraform.run.inputs import input_lines, input_values
+from dunnage.kinds.terraform.run.journal import JOURNAL, store_journal, write_log
+from dunnage.kinds.terraform.run.kept_files import restore_kept_files
+from dunnage.kinds.terraform.run.kept_state import KeptState
+from dunnage.kinds.terraform.run.report import Report
+from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.state.records import Output, digest_of, secret_texts
+
+
+class EngineFailed(DunnageError):
+    report: Report
+
+
+class OpenRoot:
+    def __init__(self, run: Run) -> None:
+        step = run.step
+        self.run, self.root = run, Root(step.desired)
+        self.workspace = Workspace(step.places.workspace, run.content)
+        self.journal = self.workspace.folder / JOURNAL
+        self.plan_file = self.workspace.private / "plan.tfplan"
+        self.kept = KeptState(run, self.workspace)
+        self.kept.recover()
+        self.workspace.stage(self.root, tuple(step.previous.facts["path"]) if step.previous else ())
+        self.kept.lay_out(self.root.kept_path)
+        restore_kept_files(run, self.workspace)
+        self.engine = Engine(run, self.root, self.workspace)
+        self._inputs = input_values(self.root, self.engine.env)
+        for name, variable in self.root.packed.variables.items():
+            value = self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}"))
+            if variable.sensitive and isinstance(value, str):
+                run.redactor.add(value)
+        self.diagnoser = Diagnoser(self.root, step.deployment, step.node, list(self._inputs))
+        store_journal(run, self.journal)  # one is there if dunnage died before its engine
+
+    def variable_flags(self) -> list[str]:
+        path = self.workspace.private / INPUTS_FILE
+        disk.write_private(path, input_lines(self._inputs), durable=False)
+        return [f"-var-file={file}" for file in (*self.root.packed.var_files, path)]
+
+    def initialise(self) -> None:
+        root, engine, data = self.root, self.engine, self.workspace.root / ".terraform"
+        marker = data / "dunnage-initialised"
+        key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
+        key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])
+        if not marker.exists() or marker.read_text() != key:
+            # With no memory of an earlier backend, the engine never offers to move state.
+            for name in (marker.name, "terraform.tfstate", "environment", "providers"):
+                disk.remove_tree(data / name)
+            flags = self._backend_flags()
+            self.persist(lambda: self.init(*flags))
+            if root.workspace_name != "default" and root.backend_type not in ("local", "cloud"):
+                select = ("workspace", "select", "-no-color", "-or-create", root.workspace_name)
+                self.persist(lambda: engine.stream(*select))
+            disk.write_private(marker, key.encode(), durable=False)
+        if root.workspace_name != "default":
+            engine.env["TF_WORKSPACE"] = root.workspace_name
+        self._push_errored_state()
+
+    def init(self, *flags: str) -> Report:
+        if self.root.backend_type == "cloud" and self.root.workspace_name != "default":
+            self.engine.env["TF_WORKSPACE"] = self.root.workspace_name
+        form = "-json" if self.engine.has_json_init else "-no-color"
+        return self.engine.stream(
+            "init", "-input=false", "-get=false", form, *flags, *self.early_flags()
+        )
+
+    def early_flags(self) -> list[str]:
+        """OpenTofu lets variables configure backends and encryption, so most commands need them."""
+        return self.variable_flags() if self.engine.carried.name == "opentofu" else []
+
+    def read_state(self) -> State | None:
+        state = self.kept.stored if self.root.kept_path else None
+        if self.root.kept_path is None or (state and state.encrypted):
+            state = State.parse(self.engine.read("state", "pull", *self.early_flags()))
+            # Some backends make up an empty state where they hold none.
+            return None if state and state.empty and state.serial == 0 else state
+        return state
+
+    def outputs(self, found: dict[str, Output]) -> dict[str, Output]:
+        self.run.redactor.add(*secret_texts(found))
+        return self.root.outputs(found)
+
+    def facts(self, state: State | None) -> dict[str, Any]:
+        return {"path": list(self.workspace.levels), "state": state.digest if state else None}
+
+    def persist(self, command: Callable[[], Report], *, also_fine: int = 0) -> Report:
+        """Run a command that is safe to repeat until it succeeds, or may not be retried."""
+        attempt = 1
+        while (report := command()).code not in (0, also_fine):
+            if not self.wait_to_retry(report, attempt):
+                self.run.stop.check()
+                error = EngineFailed.of(self.problems(report))
+                error.report = report
+                raise error
+            attempt += 1
+        return report
+
+    def wait_to_retry(self, report: Report, attempt: int) -> bool:
+        retry, run = self.root.settings.retry, self.run
+        problems = self.diagnoser.errors(report)
+        if not retry or attempt >= retry.attempts or not is_transient(problems, retry.errors):
+            return False
+        if not run.stop.requested:
+            text = f"{problems[0].summary}; attempt {attempt + 1} of {retry.attempts} follows"
+            run.emit(Note(text=f"{text} in {retry.delay_seconds:g} s", node=run.step.node))
+        run.stop.sleep(retry.delay_seconds)
+        return not run.stop.requested
+
+    def problems(self, report: Report) -> list[Problem]:
+        *others, last = self.diagnoser.errors(report)
+        remedy = last.remedy
+        if names := self.engine.withheld:
+            remedy += (
+                f"\nSet in this shell but withheld from the engine: {', '.join(names)}. "
+                "If it needs them, name them in passEnv or with --pass-env."
+            )
+        log = str(write_log(self.run, self.engine.reports))
+        others = [
+            replace(each, remedy="") if each.remedy == last.remedy else each for each in others
+        ]
+        return [*others, replace(last, remedy=remedy, log=log)]
+
+    def _backend_flags(self) -> list[str]:
+        root, override = self.root, self.workspace.root / OVERRIDE_FILE
+        config = root.settings.backend.config if root.settings.backend else {}
+        override.unlink(missing_ok=True)
+        if root.overrides_backend or (config and not root.packed.backend):
+            override.write_text(json.dumps({"terraform": {"backend": {root.backend_type: {}}}}))
+        if not config:
+            return []
+        path = self.workspace.private / BACKEND_FILE
+        text = "".join(f"{key} = {render(value)}\n" for key, value in config.items())
+        disk.write_private(path, text.encode(), durable=False)
+        return [f"-backend-config={path}"]
+
+    def _push_errored_state(self) -> None:
+        """The engine leaves this file when its backend fails. It refuses to push a stale one."""
+        errored = self.workspace.root / "errored.tfstate"
+        if not errored.exists():
+            return
+        errored.chmod(0o600)
+        report = self.engine.stream("state", "push", "-no-color", *self.early_flags(), errored.name)
+        if report.code != 0:
+            self.run.stop.check()
+            raise DunnageError(
+                "an earlier run could not save its state, and saving it now has failed too",
+                detail=f"{report.plain_text()}\nThat state is whole, at {errored}.",
+                remedy="Mend the backend and run the command again. If the backend's state is "
+                "the right one, move that file away.",
+            )
+        self.kept.save()
+        errored.unlink()
+        text = "saved the state that an earlier run could not"
+        self.run.emit(Note(text=text, node=self.run.step.node))
+
+
+@contextmanager
+def open_root(run: Run) -> Iterator[OpenRoot]:
+    opened = OpenRoot(run)
+    try:
+        yield opened
+    finally:
+        if not run.stop.abandoned:  # or else an engine may still be reading them
+            for name in (INPUTS_FILE, BACKEND_FILE, opened.plan_file.name):
+                (opened.workspace.private / name).unlink(missing_ok=True)

@@ -1,0 +1,107 @@
+"""Planning a root."""
+
+from __future__ import annotations
+
+import json
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.events import Warned
+from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.steps import Planned, Run
+from dunnage.kinds.terraform.run.diagnosis import concerns_a_variable
+from dunnage.kinds.terraform.run.moving import (
+    check_not_lost,
+    check_same_workspace,
+    move_state,
+    state_to_move,
+)
+from dunnage.kinds.terraform.run.opening import EngineFailed, OpenRoot, open_root
+from dunnage.kinds.terraform.run.planfile import PlanFile
+from dunnage.kinds.terraform.run.statefile import State
+
+_HAS_CHANGES = 2
+
+
+def plan_root(run: Run) -> Planned:
+    step = run.step
+    with open_root(run) as opened:
+        check_same_workspace(opened)
+        try:
+            opened.initialise()
+            state = opened.read_state()
+            if earlier := state_to_move(opened, state):
+                if not step.its_turn:
+                    home = opened.root.state_home_name
+                    return _bare(opened, state, deferred=f"its state moves to {home} first")
+                move_state(opened, earlier)
+                state = opened.read_state()
+            check_not_lost(opened, state)
+            if step.verb == "plan-destroy" and not (state and state.resources(run.redactor)):
+                return _bare(opened, state)
+            return make_plan(opened, state, destroy=step.verb == "plan-destroy")
+        except EngineFailed as failure:
+            if not step.follows_others or concerns_a_variable(failure.report):
+                raise
+            if not _is_valid(opened):
+                raise
+            # Its cluster or bucket may be what an earlier node is about to create.
+            obstacles = tuple(map(run.redactor.problem, failure.problems))
+            planned = _bare(opened, None, deferred="it cannot be planned yet")
+            return planned.model_copy(update={"obstacles": obstacles})
+
+
+def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planned:
+    run, file = opened.run, opened.plan_file
+    disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
+    flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
+    flags += opened.variable_flags()
+    report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
+    for warning in opened.diagnoser.warnings(report):
+        run.emit(Warned(problem=warning))
+    planned = _bare(opened, state).model_copy(
+        update={
+            "artifact": file.read_bytes(),
+            "reads_world": report.read_data() or bool(state and state.reads_data),
+        }
+    )
+    if report.code != _HAS_CHANGES:
+        return planned  # `show` would load every provider again, only to say the same
+    shown = PlanFile(
+        json.loads(opened.engine.read("show", "-json", *opened.early_flags(), str(file)))
+    )
+    outputs = {} if destroy else opened.outputs(shown.outputs())
+    plan = planned.plan.model_copy(
+        update={
+            "changes": shown.changes(run.redactor),
+            "outputs": () if destroy else shown.output_changes(outputs, run.redactor),
+        }
+    )
+    return planned.model_copy(
+        update={
+            "plan": plan,
+            "outputs": outputs,
+            "unknown_outputs": shown.unknown_outputs(),
+            "effect": shown.effect(),
+        }
+    )
+
+
+def _bare(opened: OpenRoot, state: State | None, *, deferred: str | None = None) -> Planned:
+    """A plan that changes nothing."""
+    step = opened.run.step
+    plan = NodePlan(
+        node=step.node, kind=step.kind, deferred=deferred, withheld=opened.engine.withheld
+    )
+    outputs = opened.outputs(state.outputs() if state else {})
+    return Planned(plan=plan, outputs=outputs, facts=opened.facts(state))
+
+
+def _is_valid(opened: OpenRoot) -> bool:
+    try:
+        opened.persist(lambda: opened.init("-backend=false"))
+        opened.engine.read("validate", "-no-color", *opened.early_flags())
+    except DunnageError:
+        opened.run.stop.check()
+        return False
+    return True

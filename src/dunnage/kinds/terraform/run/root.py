@@ -1,0 +1,109 @@
+"""A root as one step is to run it."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections.abc import Mapping
+from functools import cached_property
+
+from pydantic import ValidationError
+
+from dunnage.archive.manifest import Carried
+from dunnage.definition.resolving import as_text
+from dunnage.errors import DunnageError, Location
+from dunnage.kinds.terraform.hcl.tokens import substitute
+from dunnage.kinds.terraform.packed import PackedRoot
+from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.process.environment import closed_environment
+from dunnage.process.redaction import Redactor
+from dunnage.state.records import Desired, Output, digest_of
+
+
+class Root:
+    def __init__(self, desired: Desired) -> None:
+        self.desired = desired
+        self.packed = PackedRoot.model_validate(desired.packed.data)
+        written = dict(desired.settings)
+        written["env"] = {
+            name: "" if value is None else as_text(value)
+            for name, value in written.get("env", {}).items()
+        }
+        try:
+            self.settings = TerraformSettings.model_validate(written)
+        except ValidationError as error:
+            key = str(error.errors()[0]["loc"][0])
+            raise DunnageError(
+                f"a reference gives terraform.{key} a value of the wrong type",
+                remedy="Refer to a text, or to one element of the list or map.",
+                location=self.locate(f"terraform.{key}"),
+            ) from error
+
+    def locate(self, key: str) -> Location | None:
+        return self.desired.locations.get(key)
+
+    def carried(self, role: str) -> list[Carried]:
+        return [each for each in self.desired.packed.carried if each.role == role]
+
+    def environment(self, ambient: Mapping[str, str]) -> dict[str, str]:
+        passed = (*self.settings.pass_env, *self.desired.pass_env)
+        return closed_environment(ambient, passed) | self.settings.env
+
+    def outputs(self, found: Mapping[str, Output]) -> dict[str, Output]:
+        """All that are declared: state omits the null ones. One that holds a secret is secret."""
+        given = Redactor(self.desired.secrets)
+        return {
+            name: Output(value=each.value, sensitive=each.sensitive or given.reveals(each.value))
+            for name, each in {**dict.fromkeys(self.packed.outputs, Output()), **found}.items()
+        }
+
+    @cached_property
+    def token_values(self) -> dict[str, str]:
+        desired = self.desired
+        values = {f"ZARF_CONST_{name}": each.value for name, each in desired.constants.items()}
+        values |= {f"ZARF_VAR_{name}": each.value for name, each in desired.variables.items()}
+        values |= {f"ZARF_VAR_{name.upper()}": as_text(v) for name, v in desired.inputs.items()}
+        return {token: values[token] for token in self.packed.tokens if token in values}
+
+    @property
+    def workspace_name(self) -> str:
+        return self.settings.workspace or "default"
+
+    @property
+    def backend_type(self) -> str:
+        supplied, declared = self.settings.backend, self.packed.backend
+        return (supplied and supplied.type) or (declared.type if declared else "local")
+
+    @property
+    def overrides_backend(self) -> bool:
+        return self.backend_type != (self.packed.backend.type if self.packed.backend else "local")
+
+    @cached_property
+    def backend_config(self) -> dict[str, object]:
+        """As far as the files tell. The environment may add to it."""
+        config: dict[str, object] = {}
+        if self.packed.backend and not self.overrides_backend:
+            text = json.dumps(self.packed.backend.config)
+            config = json.loads(substitute(text, self.token_values, json=True))
+        return config | (self.settings.backend.config if self.settings.backend else {})
+
+    @cached_property
+    def kept_path(self) -> str | None:
+        """Where the engine writes state that dunnage keeps. None under the user's own backend."""
+        if self.backend_type != "local":
+            return None
+        if self.workspace_name == "default":
+            path = str(self.backend_config.get("path") or "terraform.tfstate")
+        else:
+            folder = self.backend_config.get("workspace_dir") or "terraform.tfstate.d"
+            path = f"{folder}/{self.workspace_name}/terraform.tfstate"
+        return None if posixpath.isabs(path) else posixpath.normpath(path)
+
+    @property
+    def state_home(self) -> str | None:
+        """Equal for two versions that keep their state in one place. None stands for the store."""
+        return None if self.kept_path else digest_of([self.backend_type, self.backend_config])
+
+    @property
+    def state_home_name(self) -> str:
+        return "dunnage's store" if self.kept_path else f"the {self.backend_type} backend"

@@ -1,0 +1,58 @@
+"""Who has to agree to a plan, and when."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.changes import Change
+from dunnage.lifecycle.plans import Plan
+
+Show = Callable[[Plan], None]
+Approve = Callable[[str], bool]
+"""Puts a yes-or-no question to a person."""
+
+
+@dataclass(frozen=True)
+class Approval:
+    confirm: bool = False
+    allow_destroy: bool = False
+    show: Show | None = None
+    approve: Approve | None = None
+
+    def of_whole(self, plan: Plan) -> None:
+        self._show(plan)
+        if plan.has_changes and not self.confirm:
+            question = "Destroy all this?" if plan.destroy else "Apply this plan?"
+            self._ask(question, "the plan", "--confirm", outcome="Nothing was changed.")
+
+    def of_late(self, plan: Plan, unshown: Sequence[Change]) -> None:
+        """For one node's plan, made at its turn. `unshown` is what it newly destroys."""
+        self._show(plan)
+        node = plan.nodes[0].node
+        if unshown and not self.allow_destroy:
+            listed = "\n".join(f"{each.action} {each.address}" for each in unshown)
+            self._ask(
+                f"This destroys or replaces {len(unshown)} that the first plan did not list. "
+                f"Apply it to {node}?",
+                "destroying what the shown plan did not list",
+                "--allow-destroy",
+                outcome=listed,
+            )
+        elif not self.confirm:
+            self._ask(f"Apply this to {node}?", "its plan", "--confirm", outcome="")
+
+    def _show(self, plan: Plan) -> None:
+        if self.show:
+            self.show(plan)
+
+    def _ask(self, question: str, subject: str, flag: str, *, outcome: str) -> None:
+        if self.approve is None:
+            raise DunnageError(
+                f"{subject} needs a yes, and there is no terminal to ask on",
+                detail=outcome,
+                remedy=f"Run the command again with {flag}, or on a terminal.",
+            )
+        if not self.approve(question):
+            raise DunnageError(f"{subject} was not approved", detail=outcome)

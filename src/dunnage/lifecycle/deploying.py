@@ -1,0 +1,120 @@
+"""`plan` and `deploy`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Unpack
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.definition.variables import ask_for_variables
+from dunnage.errors import DunnageError
+from dunnage.lifecycle import saved_plans
+from dunnage.lifecycle.applying import Applier, conclude, not_run
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.lifecycle.packages import open_package, package_name
+from dunnage.lifecycle.planning import Proposal, propose
+from dunnage.lifecycle.plans import Plan, Result
+from dunnage.lifecycle.removing import destroy_all, propose_removal
+from dunnage.lifecycle.request import Request
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import open_session
+from dunnage.state.records import DeploymentRecord
+
+
+@explaining_os_errors()
+def plan(
+    source: StrPath,
+    *,
+    out: StrPath | None = None,
+    destroy: bool = False,
+    **options: Unpack[PackageOptions],
+) -> Plan:
+    """Plan every selected component, and change nothing. `out` saves the plan for `deploy`."""
+    request = Request.of(options)
+    if destroy:
+        if out:
+            raise DunnageError(
+                "a plan to destroy cannot be saved", remedy="`dunnage remove` shows it, and asks."
+            )
+        return _plan_removal(source, request, options)
+    with open_package(source, options) as package:
+        request = _completed(request, package, options)
+        with open_session(request.name, "dunnage plan", options) as session:
+            rollout = Rollout(session, package, request)
+            rollout.prepare()
+            proposal = propose(rollout)
+            if out:
+                saved_plans.save_plan(Path(out), rollout, proposal)
+            return proposal.plan
+
+
+@explaining_os_errors()
+def deploy(
+    source: StrPath,
+    *,
+    confirm: bool = False,
+    allow_destroy: bool = False,
+    plan_file: StrPath | None = None,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[PackageOptions],
+) -> Result:
+    """Plan, get approval, and apply. Raises `Incomplete` if it stops midway."""
+    request = Request.of(options)
+    approval = Approval(confirm, allow_destroy, show, approve)
+    saved = saved_plans.read_plan(Path(plan_file)) if plan_file else None
+    with open_package(source, options) as package:
+        if saved:
+            saved_plans.check_package(saved, package.digest)
+            saved_plans.check_request(saved, request)
+            pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
+            request = saved.request.model_copy(update={"pass_env": pass_env})
+        else:
+            request = _completed(request, package, options)
+        with open_session(request.name, "dunnage deploy", options) as session:
+            rollout = Rollout(session, package, request)
+            rollout.prepare()
+            if saved:
+                saved_plans.check_fresh(saved, rollout)
+            proposal = saved.proposal if saved else propose(rollout)
+            approval.of_whole(proposal.plan)
+            return _carry_out(rollout, proposal, approval, saved=bool(saved))
+
+
+def _carry_out(rollout: Rollout, proposal: Proposal, approval: Approval, *, saved: bool) -> Result:
+    session, before = rollout.session, rollout.session.ledger.record
+    record = DeploymentRecord(
+        name=session.name,
+        package=rollout.id,
+        components=tuple(rollout.layout.of_component),
+        set_variables=tuple(sorted(rollout.request.variables)),
+        history=before.history if before else (),
+    )
+    session.begin(record, "deploy")
+    results = Applier(rollout, proposal, approval, saved=saved).apply_all()
+    # What is dropped goes last, once nothing uses it any more.
+    if all(each.ok for each in results):
+        results += destroy_all(session, proposal.removals)
+    else:
+        results += map(not_run, proposal.removals.values())
+    result = conclude(session, proposal.plan, results)
+    session.free_unused_content()
+    return result
+
+
+def _completed(request: Request, package: BuiltPackage, options: PackageOptions) -> Request:
+    variables = request.variables
+    if ask := options.get("ask_variable"):
+        variables = variables | ask_for_variables(package.definition, variables, ask)
+    name = request.name or package.definition.package.metadata.name
+    return request.model_copy(update={"name": name, "variables": variables})
+
+
+def _plan_removal(source: StrPath, request: Request, options: PackageOptions) -> Plan:
+    name = request.name
+    if not name:
+        is_a_name = not Path(source).exists() and not {"/", "."} & set(str(source))
+        name = str(source) if is_a_name else package_name(source, options)
+    with open_session(name, "dunnage plan", options, existing=True) as session:
+        return propose_removal(session, request.components, request.layers, request.pass_env).plan

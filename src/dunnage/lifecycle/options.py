@@ -1,0 +1,71 @@
+"""The keyword options that the verbs share."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypedDict
+
+from dunnage import disk
+from dunnage.definition.variables import Ask
+from dunnage.errors import DunnageError, from_os_error
+from dunnage.events import Emit
+
+StrPath = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    store: StrPath | None
+    """Keeps records and state. The default is `DUNNAGE_STORE`, or a folder in `DUNNAGE_HOME`."""
+    tmpdir: StrPath | None
+    parallel: int | None
+    on_event: Emit
+
+
+class PackageOptions(Options, total=False):
+    """For the verbs that turn a package into a deployment."""
+
+    name: str | None
+    variables: Mapping[str, str]
+    values: Sequence[StrPath]
+    components: Sequence[str]
+    layers: Sequence[str]
+    pass_env: Sequence[str]
+    """Each is `NAME` or `COMPONENT:NAME`, and the name may be a pattern."""
+    prune: bool
+    templates: Mapping[str, str]
+    """Package templates, when the package is a folder."""
+    provider_mirrors: Sequence[str]
+    """Likewise."""
+    ask_variable: Ask | None
+
+
+def tmpdir_of(options: Options) -> Path:
+    if not (given := options.get("tmpdir")):
+        return Path(tempfile.gettempdir())
+    try:
+        return disk.private_folder(Path(given).expanduser().absolute())
+    except OSError as error:
+        raise DunnageError(
+            f"cannot use {given} for temporary files: {error.strerror}", remedy="Check --tmpdir."
+        ) from error
+
+
+def parallelism_of(options: Options) -> int:
+    """Engines mostly wait for a network, so they may outnumber the cores, but not the memory."""
+    if given := options.get("parallel"):
+        return given
+    gigabytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 30
+    return max(1, min(2 * (os.cpu_count() or 1), gigabytes, 10))
+
+
+@contextmanager
+def explaining_os_errors() -> Iterator[None]:
+    """Around each verb, so that its callers have one kind of error to catch."""
+    try:
+        yield
+    except OSError as error:
+        raise from_os_error(error) from error

@@ -1,0 +1,93 @@
+"""The outputs that references may use, as far as a plan or a deploy has come."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from dunnage.definition.document import KeyPath
+from dunnage.definition.references import Reference
+from dunnage.definition.resolving import Found
+from dunnage.errors import DunnageError, suggest
+from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.nodes import Node
+from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.records import NodeRecord, Output
+from dunnage.state.store import Store
+
+
+@dataclass(frozen=True)
+class _Offer:
+    values: Mapping[str, Output]
+    unknown: Mapping[str, Any] = field(default_factory=dict)
+    unfinished: bool = False
+    """Its last deploy did not end well, so a null may stand for a value never made."""
+
+
+class Outputs:
+    def __init__(self, nodes: Mapping[str, Node], selected: Collection[str], store: Store) -> None:
+        self._nodes, self._store = nodes, store
+        self._deployments: dict[str, dict[str, NodeRecord]] = {}
+        self._offers: dict[str, _Offer] = {}
+        for name, node in nodes.items():
+            if name in selected:
+                unknown = dict.fromkeys(node.part.outputs, True)
+                self._offers[name] = _Offer(dict.fromkeys(unknown, Output()), unknown)
+            elif node.previous:
+                self._offers[name] = _recorded(node.previous)
+
+    def planned(self, name: str, planned: Planned) -> None:
+        if not planned.plan.deferred:
+            self._offers[name] = _Offer(planned.outputs, planned.unknown_outputs)
+
+    def applied(self, name: str, outputs: Mapping[str, Output]) -> None:
+        self._offers[name] = _Offer(outputs)
+
+    def find(self, reference: Reference) -> Found:
+        if reference.root == "packages":
+            records = self._records_of(str(reference.path[0]))
+            name, rest = _split(reference, reference.path[1:], records)
+            offer = _recorded(records[name])
+        else:
+            name, rest = _split(reference, reference.path, self._nodes)
+            if name not in self._offers:
+                raise DunnageError(
+                    f"{reference} needs {name}, which is neither selected nor deployed",
+                    remedy=f"Select {self._nodes[name].component.name} too, or deploy it first.",
+                )
+            offer = self._offers[name]
+        key = str(rest[0])
+        if key not in offer.values:
+            raise DunnageError(
+                f"'{reference}' refers to nothing: {name} has no output '{key}'",
+                remedy=suggest(key, offer.values, noun="outputs"),
+            )
+        output = offer.values[key]
+        if offer.unfinished and output.value is None:
+            raise DunnageError(
+                f"{reference} has no value, since the last deploy of {name} did not finish",
+                remedy=f"Deploy {name} first.",
+            )
+        return Found(output.value, rest[1:], output.sensitive, offer.unknown.get(key, False), name)
+
+    def _records_of(self, deployment: str) -> dict[str, NodeRecord]:
+        if deployment not in self._deployments:
+            check_deployed(self._store, deployment)
+            self._deployments[deployment] = Ledger(self._store, deployment).by_name()
+        return self._deployments[deployment]
+
+
+def _recorded(record: NodeRecord) -> _Offer:
+    return _Offer(record.outputs, unfinished=record.status != "deployed")
+
+
+def _split(reference: Reference, path: KeyPath, nodes: Collection[str]) -> tuple[str, KeyPath]:
+    """The node with the longest name that starts `path`, and the rest, which is never empty."""
+    for length in range(len(path) - 1, 0, -1):
+        if (name := "/".join(map(str, path[:length]))) in nodes:
+            return name, path[length:]
+    raise DunnageError(
+        f"'{reference}' refers to nothing: no component there has such outputs",
+        remedy=suggest(str(path[0]), nodes, noun="components"),
+    )

@@ -1,0 +1,137 @@
+"""Making one plan over all the nodes of a rollout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from graphlib import TopologicalSorter
+from typing import TypeVar
+
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.events import Warned
+from dunnage.frozen import Frozen
+from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.plans import Plan
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session
+from dunnage.state.records import Desired, NodeRecord
+
+T = TypeVar("T")
+
+
+class Proposal(Frozen):
+    """A plan with all that applying it needs. It holds secrets."""
+
+    plan: Plan
+    nodes: dict[str, Planned] = {}
+    fingerprints: dict[str, str] = {}
+    """Of what each node was planned with."""
+    removals: dict[str, Planned] = {}
+    """By slot."""
+
+
+def gather(
+    session: Session, graph: Mapping[str, Collection[str]], work: Callable[[str], T]
+) -> dict[str, T]:
+    """Do `work` for each node in order, and raise what went wrong in all of them together."""
+    results: dict[str, T] = {}
+    problems: dict[str, tuple[Problem, ...]] = {}
+
+    def attempt(name: str) -> bool:
+        try:
+            results[name] = work(name)
+        except DunnageError as error:
+            problems[name] = error.problems
+        return name in results
+
+    session.scheduler.run(graph, attempt)
+    session.stop.check()
+    raise_errors(problem for name in graph for problem in problems.get(name, ()))
+    return {name: results[name] for name in graph}
+
+
+def propose(rollout: Rollout) -> Proposal:
+    session, fingerprints = rollout.session, {}
+    for warning in rollout.warnings():
+        session.emit(Warned(problem=warning))
+
+    def plan_one(name: str) -> Planned:
+        node = rollout.nodes[name]
+        resolved = rollout.resolve(node)
+        if resolved.waiting:
+            more = f", and {len(resolved.waiting) - 1} more" if resolved.waiting[1:] else ""
+            plan = NodePlan(node=name, kind=node.kind, deferred=resolved.waiting[0] + more)
+            return _labelled(Planned(plan=plan), node)
+        fingerprints[name] = resolved.desired.fingerprint()
+        planned = plan_node(
+            rollout, node, resolved.desired, follows_others=bool(rollout.graph[name])
+        )
+        rollout.outputs.planned(name, planned)
+        return planned
+
+    # Planning changes nothing, so a node waits only for those whose outputs it may need.
+    needs_outputs = {
+        name: [*node.siblings, *rollout.layout.used_by(node)]
+        for name, node in rollout.nodes.items()
+    }
+    nodes = _judge_obstacles(gather(session, needs_outputs, plan_one), rollout.graph)
+    prune = rollout.request.prune
+    removals = plan_removals(session, rollout.dropped if prune else ())
+    plan = Plan(
+        deployment=session.name,
+        package=rollout.id,
+        nodes=tuple(each.plan for each in (*nodes.values(), *removals.values())),
+        left_out=rollout.left_out,
+        dropped=() if prune else tuple(record.name for record in rollout.dropped),
+    )
+    return Proposal(plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals)
+
+
+def plan_node(rollout: Rollout, node: Node, desired: Desired, **fields: bool) -> Planned:
+    planned = rollout.session.run_or_raise(rollout.step("plan", node, desired, **fields)).planned
+    assert planned is not None
+    return _labelled(planned, node)
+
+
+def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
+    """Each from its own record, and so with the code and inputs that made it."""
+    by_slot = {record.slot: record for record in reversed(list(records))}
+
+    def plan_one(slot: str) -> Planned:
+        record = by_slot[slot]
+        planned = session.run_or_raise(session.recorded_step("plan-destroy", record)).planned
+        assert planned is not None
+        plan = planned.plan.model_copy(update={"layer": record.layer, "destroy": True})
+        return planned.model_copy(update={"plan": plan})
+
+    return gather(session, dict.fromkeys(by_slot, ()), plan_one)
+
+
+def _labelled(planned: Planned, node: Node) -> Planned:
+    plan = planned.plan.model_copy(update={"layer": node.layer, "moved_from": node.moved_from})
+    return planned.model_copy(update={"plan": plan})
+
+
+def _judge_obstacles(
+    nodes: dict[str, Planned], graph: Mapping[str, Collection[str]]
+) -> dict[str, Planned]:
+    """A plan that failed is deferred if something before it is about to change, else an error."""
+    changing_before: dict[str, str | None] = {}
+    for name in TopologicalSorter(graph).static_order():
+        earlier = (n if nodes[n].plan.has_changes else changing_before[n] for n in graph[name])
+        changing_before[name] = next(filter(None, earlier), None)
+    problems: list[Problem] = []
+    for name, planned in nodes.items():
+        if not planned.obstacles:
+            continue
+        if changing_before[name] is None:
+            problems += (replace(each, node=name) for each in planned.obstacles)
+        cause = planned.obstacles[0]
+        place = f" at {cause.location}" if cause.location else ""
+        reason = f"it cannot be planned until {changing_before[name]} is applied"
+        plan = planned.plan.model_copy(update={"deferred": f"{reason} ({cause.summary}{place})"})
+        nodes[name] = planned.model_copy(update={"plan": plan})
+    raise_errors(problems)
+    return nodes

@@ -1,0 +1,150 @@
+"""`remove`: destroying what the records list, with no package and none of the first flags."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Unpack
+
+from dunnage.definition.graph import find_cycle, reversed_graph
+from dunnage.definition.selection import check_layers, match_components
+from dunnage.errors import DunnageError
+from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.applying import carry_out, conclude, failed_result, failure_status
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.planning import Proposal, plan_removals
+from dunnage.lifecycle.plans import NodeResult, Plan, Result
+from dunnage.lifecycle.request import check_passed, passed_to
+from dunnage.lifecycle.session import Session, open_session
+from dunnage.state.records import NodeRecord
+
+
+@explaining_os_errors()
+def remove(
+    name: str,
+    *,
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+    pass_env: Sequence[str] = (),
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Destroy a deployment, or some of its components. Raises `Incomplete` if it stops midway."""
+    with open_session(name, "dunnage remove", options, existing=True) as session:
+        proposal = propose_removal(session, components, layers, pass_env)
+        Approval(confirm, show=show, approve=approve).of_whole(proposal.plan)
+        assert session.ledger.record is not None
+        session.begin(session.ledger.record, "remove")
+        result = conclude(session, proposal.plan, destroy_all(session, proposal.removals))
+        if not session.ledger.nodes:
+            session.ledger.delete()
+        session.free_unused_content()
+        return result
+
+
+def propose_removal(
+    session: Session, components: Sequence[str], layers: Sequence[str], pass_env: Sequence[str]
+) -> Proposal:
+    ledger = session.ledger
+    assert ledger.record is not None
+    chosen = _choose(ledger.in_order(), components, layers)
+    also_pass(session, pass_env)
+    removals = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
+    plan = Plan(
+        deployment=session.name,
+        package=ledger.record.package,
+        destroy=True,
+        nodes=tuple(each.plan for each in removals.values()),
+        left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen},
+    )
+    return Proposal(plan=plan, removals=removals)
+
+
+def also_pass(session: Session, pass_env: Sequence[str]) -> None:
+    """Add `--pass-env` to the names that the deploy was given."""
+    nodes = session.ledger.nodes
+    check_passed(pass_env, {record.component for record in nodes.values()})
+    for slot, record in nodes.items():
+        names = tuple(dict.fromkeys([*record.desired.pass_env, *passed_to(record.name, pass_env)]))
+        desired = record.desired.model_copy(update={"pass_env": names})
+        nodes[slot] = record.model_copy(update={"desired": desired})
+
+
+def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeResult]:
+    ledger = session.ledger
+    # Forgetting one node rewrites the records of others, so records change one at a time.
+    records = threading.Lock()
+
+    def destroy(slot: str) -> NodeResult:
+        planned = removals[slot]
+        with records:
+            step = session.recorded_step("destroy", ledger.nodes[slot], planned=planned)
+            session.record_outcome(ledger.nodes[slot], None, status="removing")
+        result = session.run(step)
+        with records:
+            if result.problems:
+                status = failure_status(result)
+                session.record_outcome(ledger.nodes[slot], result.applied, status=status)
+                return failed_result(step.node, planned, result)
+            if result.applied and result.applied.resources:
+                session.record_outcome(ledger.nodes[slot], result.applied, status="failed")
+                raise DunnageError(
+                    "its state still lists resources after the destroy, so its record stays",
+                    detail="\n".join(each.address for each in result.applied.resources),
+                    remedy="Run the same command again.",
+                )
+            session.forget(slot)
+        return NodeResult(node=step.node, status="removed", done=planned.plan.changes)
+
+    return carry_out(session, _removal_order(session, removals), removals, destroy)
+
+
+def _removal_order(session: Session, slots: Mapping[str, object]) -> dict[str, list[str]]:
+    nodes = session.ledger.nodes
+    graph = {record.slot: list(record.needs) for record in session.ledger.in_order()}
+    # Parts from two versions may disagree about their order. The newer record decides.
+    while cycle := find_cycle(graph):
+        oldest = min(range(len(cycle) - 1), key=lambda index: nodes[cycle[index]].updated)
+        graph[cycle[oldest]].remove(cycle[oldest + 1])
+    users = reversed_graph(graph)
+
+    def chosen_users(slot: str) -> list[str]:
+        """The nearest that go too. A node that stays still passes the order on."""
+        found, seen, frontier = [], {slot}, list(users[slot])
+        while frontier:
+            if (user := frontier.pop()) not in seen:
+                seen.add(user)
+                if user in slots:
+                    found.append(user)
+                else:
+                    frontier += users[user]
+        return found
+
+    return {slot: chosen_users(slot) for slot in users if slot in slots}
+
+
+def _choose(
+    records: Sequence[NodeRecord], components: Sequence[str], layers: Sequence[str]
+) -> list[str]:
+    names = {record.component for record in records}
+    wanted, excluded = match_components(components, names)
+    check_layers(layers, {record.layer for record in records})
+    if all(pattern.startswith("-") for pattern in components):
+        wanted = names - excluded
+    chosen = {
+        record.slot: record
+        for record in records
+        if record.component in wanted and (not layers or record.layer in layers)
+    }
+    if records and not chosen:
+        raise DunnageError("no component is selected", remedy="Check --components and --layer.")
+    for user in (record for record in records if record.slot not in chosen):
+        if used := next((chosen[slot] for slot in user.uses if slot in chosen), None):
+            raise DunnageError(
+                f"{used.component} cannot be removed while {user.component} uses it",
+                remedy=f"Remove {user.component} with it, or first.",
+            )
+    return list(chosen)

@@ -1,0 +1,54 @@
+"""What the user asks of one deploy, beyond the package."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from dunnage.definition.values import read_values
+from dunnage.errors import DunnageError, suggest
+from dunnage.frozen import Frozen
+from dunnage.lifecycle.options import PackageOptions
+
+
+class Request(Frozen):
+    name: str = ""
+    variables: dict[str, str] = {}
+    values: dict[str, Any] = {}
+    components: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    prune: bool = False
+
+    @classmethod
+    def of(cls, options: PackageOptions) -> Request:
+        return cls(
+            name=options.get("name") or "",
+            variables={name.upper(): text for name, text in options.get("variables", {}).items()},
+            values=read_values(map(Path, options.get("values", ()))),
+            components=tuple(options.get("components", ())),
+            layers=tuple(options.get("layers", ())),
+            pass_env=tuple(options.get("pass_env", ())),
+            prune=options.get("prune", False),
+        )
+
+
+def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:
+    for entry in pass_env:
+        if "=" in entry:
+            raise DunnageError(
+                f"--pass-env takes a name, and {entry.partition('=')[0]} came with a value",
+                remedy="Export the variable, and pass only its name.",
+            )
+        component = entry.rpartition(":")[0].partition("/")[0]
+        if component and component not in components:
+            raise DunnageError(
+                f"--pass-env {entry} names no component",
+                remedy=suggest(component, components, noun="components"),
+            )
+
+
+def passed_to(node: str, pass_env: Sequence[str]) -> tuple[str, ...]:
+    entries = (entry.rpartition(":") for entry in pass_env)
+    return tuple(name for to, _, name in entries if not to or f"{node}/".startswith(f"{to}/"))

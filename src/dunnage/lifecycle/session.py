@@ -1,0 +1,142 @@
+"""One verb's hold on one deployment: its lock, its records, and the running of its steps."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from dunnage import disk, host
+from dunnage.archive.content import ContentStore
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.events import ignore
+from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
+from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
+from dunnage.lifecycle.scheduler import Scheduler
+from dunnage.process.stop import Stop
+from dunnage.runners.local import LocalRunner
+from dunnage.runners.runner import Runner
+from dunnage.state.addresses import open_store
+from dunnage.state.ledger import Ledger, check_deployed, check_name
+from dunnage.state.records import DeploymentRecord, NodeRecord, Revision
+from dunnage.state.store import Held
+
+_REVISIONS_KEPT = 200
+
+
+class Session:
+    def __init__(self, ledger: Ledger, held: Held, options: Options) -> None:
+        self.ledger, self.name = ledger, ledger.name
+        self.emit = options.get("on_event", ignore)
+        self.stop = Stop()
+        self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
+        self.runner: Runner = LocalRunner()
+        home = host.home_folder()
+        # Not in the cache, which may be deleted at any time.
+        self.content = ContentStore(home / "content")
+        self._owner = self.name
+        if (address := ledger.store.address) != str(home / "store"):
+            self._owner += f".{hashlib.sha256(address.encode()).hexdigest()[:10]}"
+        self.workspaces = home / "workspaces" / self._owner
+        self._tmpdir, self._held = tmpdir_of(options), held
+
+    def step(self, verb: Verb, *, slot: str, **fields: Any) -> Step:
+        places = Places(
+            store=self.ledger.store.address,
+            content=self.content.root,
+            workspace=self.workspaces / slot,
+            tmpdir=self._tmpdir,
+            engine_lock=self._held.engine_lock,
+        )
+        return Step(verb=verb, deployment=self.name, slot=slot, places=places, **fields)
+
+    def recorded_step(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:
+        """A step on a node as its record has it."""
+        if not all(map(self.content.has, record.digests())):
+            raise DunnageError(
+                f"the code and programs that deployed {record.name} are not on this machine",
+                remedy=f"Bring them here with `dunnage plan PKG --name {self.name}`, where PKG is "
+                f"{record.package} ({record.package.digest[:19]}). Then try again.",
+            )
+        own = {"node": record.name, "kind": record.kind, "inherited": record.inherited}
+        return self.step(
+            verb, slot=record.slot, desired=record.desired, previous=record, **own, **fields
+        )
+
+    def run(self, step: Step) -> StepResult:
+        return self.runner.run(step, self.emit, self.stop)
+
+    def run_or_raise(self, step: Step) -> StepResult:
+        result = self.run(step)
+        if result.problems:
+            raise (Interrupted if result.interrupted else DunnageError).of(result.problems)
+        return result
+
+    def keep(self, digests: Iterable[str]) -> None:
+        self.content.pin(self._owner, digests)
+
+    def free_unused_content(self) -> None:
+        digests = (digest for node in self.ledger.nodes.values() for digest in node.digests())
+        self.content.pin(self._owner, digests, replace=True)
+        self.content.collect()
+
+    def record_outcome(self, record: NodeRecord, applied: Applied | None, **update: Any) -> None:
+        if applied and applied.outputs is not None:
+            facts = record.facts | applied.facts
+            update |= {"outputs": applied.outputs, "resources": applied.resources, "facts": facts}
+        self.ledger.save_node(record.model_copy(update=update | {"updated": now()}))
+
+    def forget(self, slot: str) -> None:
+        """After a node is destroyed. What waited for it now waits for what it waited for."""
+        gone = self.ledger.nodes[slot]
+        disk.remove_tree(self.workspaces / slot)
+        for other in list(self.ledger.nodes.values()):
+            if slot in other.needs:
+                needs = {*other.needs, *gone.needs} - {slot, other.slot}
+                uses = tuple(each for each in other.uses if each != slot)
+                update = {"needs": tuple(sorted(needs)), "uses": uses}
+                self.ledger.save_node(other.model_copy(update=update))
+        self.ledger.delete_node(slot)
+        with suppress(OSError):
+            self.workspaces.rmdir()
+
+    def begin(self, record: DeploymentRecord, verb: Literal["deploy", "remove"]) -> None:
+        # We hold the lock, so a revision that still says "running" never ended.
+        history = [
+            each.model_copy(update={"result": "interrupted"}) if each.result == "running" else each
+            for each in record.history[1 - _REVISIONS_KEPT :]
+        ]
+        number = history[-1].number + 1 if history else 1
+        history.append(
+            Revision(
+                number=number, verb=verb, package=record.package, who=host.who(), started=now()
+            )
+        )
+        self.ledger.save(record.model_copy(update={"history": tuple(history)}))
+
+    def end(self, result: str, changes: dict[str, int]) -> None:
+        record = self.ledger.record
+        assert record is not None
+        update = {"result": result, "changes": changes, "finished": now()}
+        history = (*record.history[:-1], record.history[-1].model_copy(update=update))
+        self.ledger.save(record.model_copy(update={"history": history}))
+
+
+@contextmanager
+def open_session(
+    name: str, purpose: str, options: Options, *, existing: bool = False
+) -> Iterator[Session]:
+    store = open_store(options.get("store"))
+    if existing:
+        check_deployed(store, name)
+    check_name(name)
+    with store.lock(name, purpose) as held:
+        if existing:
+            check_deployed(store, name)  # a remove may have ended since
+        yield Session(Ledger(store, name), held, options)
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

@@ -1,0 +1,127 @@
+"""Running a program that must never be killed: it gets one interrupt, and may outlive dunnage."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from dunnage.errors import Interrupted
+from dunnage.process.capture import cannot_start
+from dunnage.process.stop import Stop
+
+# A POSIX record lock survives exec and is not inherited by fork, so it lasts exactly as long as
+# the program, whatever becomes of dunnage or of the program's own children. The parent is checked
+# after locking: had it died before, another run could have found the lock free.
+_LOCK_AND_EXEC = """
+import fcntl, os, signal, sys
+lock, parent, *command = sys.argv[1:]
+descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+os.set_inheritable(descriptor, True)
+fcntl.lockf(descriptor, fcntl.LOCK_SH)
+if os.getppid() != int(parent):
+    sys.exit(1)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    os.execv(command[0], command)
+except OSError as error:
+    sys.exit(f"cannot start {command[0]}: {error.strerror}")
+"""
+_TICK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Child:
+    arguments: Sequence[str | Path]
+    env: Mapping[str, str]
+    cwd: Path
+    stop: Stop
+    lock_file: Path | None = None
+    """Stays locked for as long as the program lives."""
+
+    def run(
+        self, journal: Path, on_line: Callable[[str], None], on_tick: Callable[[], None]
+    ) -> int:
+        """Append all output to `journal`, and follow it. A pipe would break if dunnage died."""
+        with ExitStack() as stack:
+            descriptor = os.open(journal, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            stack.callback(os.close, descriptor)
+            reader = stack.enter_context(journal.open("rb"))
+            reader.seek(0, os.SEEK_END)
+            lines = _Lines(reader, on_line)
+
+            def tick() -> None:
+                lines.follow()
+                on_tick()
+
+            streams = {"stdin": subprocess.DEVNULL, "stdout": descriptor, "stderr": descriptor}
+            code = self._supervise(streams, tick)
+            lines.follow(to_the_end=True)
+        return code
+
+    def run_attached(self, on_tick: Callable[[], None]) -> int:
+        """With dunnage's own input and output."""
+        return self._supervise({}, on_tick)
+
+    def _supervise(self, streams: dict[str, Any], tick: Callable[[], None]) -> int:
+        self.stop.check()
+        process = self._start(streams)
+        ended = threading.Event()
+
+        def wait() -> None:
+            process.wait()
+            ended.set()
+
+        threading.Thread(target=wait, daemon=True).start()
+        interrupted = False
+        failure: Exception | None = None
+        while not ended.wait(_TICK_SECONDS):
+            if self.stop.requested and not interrupted:
+                # A second one makes an engine exit at once, which can truncate its state.
+                interrupted = True
+                process.send_signal(signal.SIGINT)
+            if self.stop.abandoned:
+                raise Interrupted(
+                    f"left the engine to stop by itself, as process {process.pid}",
+                    remedy="Run the same command again when it has ended. That picks up its state.",
+                )
+            try:
+                tick()
+            except Exception as error:  # walking away now would leave the program unwatched
+                failure = failure or error
+        if failure:
+            raise failure
+        return process.returncode
+
+    def _start(self, streams: dict[str, Any]) -> subprocess.Popen[bytes]:
+        arguments = list(self.arguments)
+        if self.lock_file:
+            python = [sys.executable, "-I", "-S", "-c", _LOCK_AND_EXEC]
+            arguments = [*python, self.lock_file, str(os.getpid()), *arguments]
+        try:
+            # In a session of its own, the terminal's Ctrl-C and hang-up do not reach it.
+            return subprocess.Popen(
+                arguments, env=self.env, cwd=self.cwd, start_new_session=True, **streams
+            )
+        except OSError as error:
+            raise cannot_start(self.arguments[0], error) from error
+
+
+class _Lines:
+    def __init__(self, reader: IO[bytes], on_line: Callable[[str], None]) -> None:
+        self._reader, self._on_line = reader, on_line
+        self._unfinished = b""
+
+    def follow(self, *, to_the_end: bool = False) -> None:
+        *lines, self._unfinished = (self._unfinished + self._reader.read()).split(b"\n")
+        if to_the_end and self._unfinished:
+            lines.append(self._unfinished)
+        for line in lines:
+            self._on_line(line.decode(errors="replace"))

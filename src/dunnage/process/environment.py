@@ -1,0 +1,66 @@
+"""The closed environment: a child sees what its component names, and no ambient target."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+_ALWAYS = (
+    *("PATH", "HOME", "SSH_AUTH_SOCK", "LANG", "LANGUAGE", "LC_*", "TZ"),
+    *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY"),
+    *("http_proxy", "https_proxy", "no_proxy", "all_proxy"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "*_CA_CERTS*", "GIT_SSL_CAINFO"),
+    "AWS_EC2_METADATA_DISABLED",  # it can only narrow what the engine reaches
+)
+_CLOUD = (
+    *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
+    *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*", "TF_TOKEN_*"),
+)
+_CREDENTIAL = re.compile(r"(?i)secret|token|passw|passphrase|credential|(_|\b)key\b|conn_str")
+# A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this folder's.
+_LONGEST_TMPDIR = 70
+
+
+def _matching(ambient: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
+    patterns = tuple(patterns)
+    return {
+        name: value
+        for name, value in ambient.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
+
+
+def closed_environment(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
+    return _matching(ambient, (*_ALWAYS, *passed))
+
+
+def withheld(ambient: Mapping[str, str], seen: Mapping[str, str]) -> tuple[str, ...]:
+    """Cloud settings that are set here, and that a child with the environment `seen` lacks."""
+    return tuple(sorted(_matching(ambient, _CLOUD).keys() - seen.keys()))
+
+
+def credentials_in(environment: Mapping[str, str]) -> list[str]:
+    """Values that are secret by the look of their names. A short one is a flag or a dummy."""
+    return [
+        value
+        for name, value in environment.items()
+        if _CREDENTIAL.search(name) and len(value) >= 8 and not Path(value).is_absolute()
+    ]
+
+
+def short_path_to(tmpdir: Path) -> Path:
+    """`tmpdir`, or a link to it that is short enough to hold a provider's socket."""
+    if len(os.fsencode(tmpdir)) <= _LONGEST_TMPDIR:
+        return tmpdir
+    key = hashlib.sha256(os.fsencode(tmpdir)).hexdigest()[:12]
+    link = Path(f"/tmp/dunnage-{os.getuid()}-{key}")
+    try:
+        link.symlink_to(tmpdir)
+    except OSError:
+        ours = link.is_symlink() and link.lstat().st_uid == os.getuid()
+        return link if ours and link.readlink() == tmpdir else tmpdir
+    return link

@@ -1,0 +1,77 @@
+"""A request to stop, and the signals that make one."""
+
+from __future__ import annotations
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dunnage.errors import Interrupted
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+class Stop:
+    """It holds no lock, so a signal handler may use it at any moment."""
+
+    def __init__(self) -> None:
+        self.requests = 0
+        self._raising = False
+
+    @property
+    def requested(self) -> bool:
+        return self.requests > 0
+
+    @property
+    def abandoned(self) -> bool:
+        """The user will not wait any longer. Children are left to finish by themselves."""
+        return self.requests > 2
+
+    def request(self) -> None:
+        self.requests += 1
+
+    def check(self) -> None:
+        if self.requested:
+            raise Interrupted("interrupted", remedy="Run the same command again to resume.")
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, unless a stop is requested first."""
+        deadline = time.monotonic() + seconds
+        while not self.requested and (left := deadline - time.monotonic()) > 0:
+            time.sleep(min(left, 0.05))
+
+    @contextmanager
+    def on_signals(self) -> Iterator[None]:
+        """Turn Ctrl-C, SIGTERM and a closed terminal into requests, in the main thread."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        before = {number: signal.getsignal(number) for number in _SIGNALS}
+        if before[signal.SIGHUP] == signal.SIG_IGN:  # nohup asked for that
+            del before[signal.SIGHUP]
+        for number in before:
+            signal.signal(number, self._handle)
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    @contextmanager
+    def raising(self) -> Iterator[None]:
+        """While the main thread waits for a person, a signal has to end that wait as well."""
+        self._raising = True
+        try:
+            yield
+        finally:
+            self._raising = False
+
+    def _handle(self, number: int, frame: object) -> None:
+        # Only a person at a keyboard gives up. A supervisor's repeats mean no more than its first.
+        if number == signal.SIGINT or not self.requested:
+            self.request()
+        if self._raising:
+            self._raising = False
+            self.check()

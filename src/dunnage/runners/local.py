@@ -1,0 +1,85 @@
+"""Carrying out a step in this process."""
+
+from __future__ import annotations
+
+import os
+import time
+from dataclasses import replace
+
+from dunnage.archive.content import ContentStore
+from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
+from dunnage.events import (
+    ChildOutput,
+    Emit,
+    Event,
+    Note,
+    ResourceProgress,
+    StepFinished,
+    StepStarted,
+    Warned,
+)
+from dunnage.kinds.changes import count_actions
+from dunnage.kinds.registry import kind_named
+from dunnage.kinds.steps import Run, Step, StepResult
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+from dunnage.state.addresses import open_store
+from dunnage.state.records import secret_texts
+
+
+class LocalRunner:
+    def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
+        changes = step.planned.plan.changes if step.planned else ()
+        total = sum(count_actions(changes).values())
+        emit(StepStarted(node=step.node, verb=step.verb, total=total))
+        started = time.monotonic()
+        run = start_run(step, emit, stop)
+        try:
+            result = _carry_out(run)
+        except DunnageError as error:
+            result = StepResult(problems=error.problems, interrupted=isinstance(error, Interrupted))
+        except OSError as error:
+            result = StepResult(problems=from_os_error(error).problems)
+        problems = tuple(safe_problem(run, problem) for problem in result.problems)
+        seconds = time.monotonic() - started
+        emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
+        return result.model_copy(update={"problems": problems})
+
+
+def start_run(step: Step, emit: Emit, stop: Stop) -> Run:
+    redactor = Redactor(step.desired.secrets)
+    if step.previous:
+        # A plan shows old values too, and a secret that was rotated is still a secret.
+        redactor.add(*step.previous.desired.secrets)
+        redactor.add(*secret_texts(step.previous.outputs))
+
+    def emit_safely(event: Event) -> None:
+        if isinstance(event, Note | ChildOutput):
+            event = event.model_copy(update={"text": redactor.text(event.text)})
+        elif isinstance(event, ResourceProgress):
+            event = event.model_copy(update={"address": redactor.text(event.address)})
+        elif isinstance(event, Warned):
+            event = Warned(problem=safe_problem(run, event.problem))
+        emit(event)
+
+    store, content = open_store(step.places.store), ContentStore(step.places.content)
+    run = Run(step, store, content, dict(os.environ), emit_safely, stop, redactor)
+    return run
+
+
+def safe_problem(run: Run, problem: Problem) -> Problem:
+    return replace(run.redactor.problem(problem), node=run.step.node)
+
+
+def _carry_out(run: Run) -> StepResult:
+    kind, verb = kind_named(run.step.kind), run.step.verb
+    if verb == "state-version":
+        return StepResult(state_version=kind.state_version(run))
+    if verb in ("plan", "plan-destroy"):
+        return StepResult(planned=kind.plan(run))
+    applied = kind.apply(run) if verb == "apply" else kind.destroy(run)
+    return StepResult(
+        applied=applied.model_copy(update={"problems": ()}),
+        problems=applied.problems,
+        interrupted=bool(applied.problems) and run.stop.requested,
+    )
