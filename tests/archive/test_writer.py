@@ -1,7 +1,6 @@
 import errno
 import io
 import os
-import shutil
 import subprocess
 import tarfile
 from contextlib import contextmanager
@@ -37,8 +36,8 @@ def test_another_reader_finds_sorted_entries_with_no_times_or_owners(tmp_path, n
     assert path.stat().st_mode & 0o777 == 0o644
 
 
-@pytest.mark.skipif(not shutil.which("zstd"), reason="needs the zstd program")
-def test_plain_tar_reads_it(tmp_path):
+def test_plain_tar_reads_it(tmp_path, programs, monkeypatch):
+    monkeypatch.setenv("PATH", str(programs.bin), prepend=os.pathsep)
     path = build(tmp_path / "p.tar.zst", LARGE)
     command = ["tar", "--zstd", "-xOf", path, "blobs/engine"]
     assert subprocess.run(command, check=True, capture_output=True).stdout == LARGE["blobs/engine"]

@@ -29,6 +29,7 @@ USUAL = (
     "terraform-provider-random==3.9.0",
     "terraform-provider-time==0.14.0",
     "terraform-provider-tls==4.3.0",
+    "zstd==1.5.7",
 )
 AWS = "terraform-provider-aws==6.46.0"
 LARGE = (AWS,)
@@ -41,7 +42,7 @@ _AMBIENT = dict(os.environ)
 
 class Programs:
     bin = ROOT / "bin"
-    """Links to tofu, terraform, yq and jq."""
+    """Links to tofu, terraform, yq, jq and zstd."""
     provider_mirror = ROOT / "providers"
     """An unpacked mirror, with every provider under both engines' default hosts."""
     channel = ROOT / "channel"
