@@ -16,6 +16,7 @@ INPUTS_FILE = "inputs.tfvars.json"
 BACKEND_FILE = "backend.tfbackend"
 OVERRIDE_FILE = "zzz_dunnage_override.tf.json"
 
+_IN_INPUTS = re.compile(rf"\S*/{re.escape(INPUTS_FILE)}:(\d+)[\d,-]*")
 _MOST_LINES = 24
 _TRANSIENT = (
     r"connection (reset|refused|timed out)|TLS handshake timeout|i/o timeout|unexpected EOF",
@@ -65,17 +66,19 @@ class Diagnoser:
         values = [
             f"{each['traversal']} {each['statement']}" for each in snippet.get("values") or ()
         ]
-        detail = re.sub(
-            rf"\S*/{re.escape(INPUTS_FILE)}:(\d+)\S*",
+        detail = _IN_INPUTS.sub(
             lambda place: str(self._input_location(int(place[1])) or "the inputs"),
             diagnostic.get("detail", ""),
         )
+        location = self._location(diagnostic.get("range"), snippet)
+        if diagnostic["summary"].startswith("Invalid value for"):
+            location = self._input_declared_at(location) or location
         is_error = diagnostic["severity"] == "error"
         return Problem(
             summary,
             _shorten("\n".join([detail.strip(), *values])),
             remedy.format(deployment=self.deployment, node=self.node) if is_error else "",
-            self._location(diagnostic.get("range"), snippet),
+            location,
             "error" if is_error else "warning",
         )
 
@@ -97,6 +100,13 @@ class Diagnoser:
             return None
         name = self.input_names[line - 2]
         return self.root.locate(f"inputs.{name}") or self.root.packed.variables[name].location
+
+    def _input_declared_at(self, location: Location | None) -> Location | None:
+        """OpenTofu points at a variable's declaration, when it is the value that needs mending."""
+        names = [
+            n for n, v in self.root.packed.variables.items() if str(v.location) == str(location)
+        ]
+        return self.root.locate(f"inputs.{names[0]}") if names else None
 
     def _as_written(self, file: str) -> str:
         packed = self.root.packed
