@@ -4,6 +4,7 @@ import pytest
 
 from dunnage import disk
 from tests.bed.cli import Cli, package, write
+from tests.bed.moto import moto_beside
 from tests.bed.offline import far_side, network_namespace, plain_path
 
 
@@ -34,6 +35,13 @@ def offline(tmp_path_factory, path_without_engines):
     with network_namespace() as prefix:
         yield far_side(folder, path_without_engines, prefix)
     disk.remove_tree(folder / "state" / "content")
+
+
+@pytest.fixture
+def moto(offline):
+    """AWS across the gap. `offline.with_env(**moto.env)` reaches it."""
+    with moto_beside(offline) as server:
+        yield server
 
 
 @pytest.fixture
