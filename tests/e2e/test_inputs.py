@@ -187,3 +187,32 @@ def test_a_secret_stays_out_of_sight_where_the_engine_would_show_it(
         assert "s3cret" not in text
         assert "LXMzY3JldDwm" not in text
     assert secrets["old"] in cli.json("output", "demo", "b", "--show-sensitive")["value"]
+
+
+def test_secrets_in_structures_and_files_are_masked_too(project, cli, tmp_path):
+    code = """
+    variable "from_file" { sensitive = true }
+    variable "marked" {
+      type      = map(string)
+      sensitive = true
+    }
+    variable "converted" { type = map(string) }
+    resource "terraform_data" "shown" { input = var.converted }
+    resource "local_file" "failing" {
+      filename = "/dev/null/${var.from_file}-${var.marked.key}"
+      content  = ""
+    }
+    """
+    source = project(
+        root("a", inputs={"marked": {"key": "second-s3cret"}}),
+        files={"a/main.tf": code, "a/terraform.tfvars": 'from_file = "first-s3cret"'},
+        variables=[{"name": "CONVERTED", "sensitive": True}],
+    )
+    done = cli("deploy", source, "-c", "--set", 'CONVERTED={"key": "third-s3cret"}', code=1)
+    assert "local_file.failing" in done.err
+    assert "s3cret" not in done.text
+
+    write(tmp_path, {"bad.yaml": "password: @fourth-s3cret"})
+    done = cli("plan", source, "--values", "bad.yaml", code=1)
+    assert "bad.yaml:1" in done.err
+    assert "s3cret" not in done.text

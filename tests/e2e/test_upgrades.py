@@ -140,6 +140,7 @@ def test_state_import_adopts_what_the_plain_engine_made(engine_name, project, cl
     assert (
         "not a state file" in cli("state", "import", "demo", "a", source / "a/main.tf", code=1).err
     )
+    assert "dunnage state import" in cli("lint", source).out
     assert cli.json("state", "import", "demo", "a", state) == {"resources": 1}
     assert cli.json("deploy", source, "-c")["total"] == {}
     assert cli.json("output", "demo", "a")["id"] == made
@@ -175,3 +176,33 @@ def test_lost_state_is_not_taken_for_a_fresh_start(project, cli, tmp_path):
     for command in (["deploy", source], ["remove", "demo"]):
         done = cli(*command, "-c", "--store", tmp_path / "store", code=1)
         assert "holds no state" in done.err
+
+
+def test_one_backend_never_serves_two_owners(project, cli, tmp_path):
+    backend = {"backend": {"type": "local", "config": {"path": str(tmp_path / "fixed.tfstate")}}}
+    files = {"a/main.tf": ECHO, "b/main.tf": ECHO}
+    source = project(root("a", backend), files=files)
+    cli("deploy", source, "-c", "--name", "prod")
+    refusal = cli("deploy", source, "-c", "--name", "dev", code=1).err
+    assert "holds the state of a in the deployment prod" in refusal
+    renamed = project(root("b", backend), files=files)
+    assert "movedFrom: a" in cli("deploy", renamed, "-c", "--name=prod", "--prune", code=1).err
+
+
+def test_prune_spares_what_an_older_layer_still_uses(project, cli):
+    files = {f"{name}/main.tf": ECHO for name in ("base", "net", "app")}
+    user = root("app", layer="app", inputs={"value": "${{ outputs.net.id }}"})
+    cli("deploy", project(root("base"), root("net"), user, files=files), "-c")
+    source = project(root("base"), root("app", layer="app"), files=files)
+    assert (
+        "while app uses it" in cli("deploy", source, "-c", "--layer=infra", "--prune", code=1).err
+    )
+
+
+def test_neither_keep_nor_exec_changes_what_the_next_deploy_sees(project, cli):
+    code = 'resource "terraform_data" "user" { for_each = fileset(path.module, "*.yaml") }'
+    files = {"a/main.tf": code, "a/ann.yaml": ""}
+    keeping = root("a", {"keep": ["*"]})
+    cli("deploy", project(keeping, files=files | {"a/bob.yaml": ""}), "-c")
+    cli("exec", "demo", "a", "--", "workspace", "new", "scratch")
+    assert cli.json("deploy", project(keeping, files=files), "-c")["total"] == {"delete": 1}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,5 +35,12 @@ def read_values(files: Iterable[Path]) -> dict[str, Any]:
     """Later files win."""
     values: dict[str, Any] = {}
     for file in files:
-        values = merge_values(values, values_in(read_document(file)))
+        try:
+            values = merge_values(values, values_in(read_document(file)))
+        except DunnageError as error:
+            # The faulty line is as likely as any to be a password that lacks its quotes.
+            raise DunnageError.of(
+                replace(each, location=each.location and replace(each.location, text=None))
+                for each in error.problems
+            ) from None
     return values

@@ -42,6 +42,8 @@ class Planned(Frozen):
     """It rests on things outside its own state, which earlier nodes may change."""
     facts: dict[str, Any] = {}
     """To be recorded before applying."""
+    secrets: tuple[Any, ...] = ()
+    """Those that planning came upon, to be masked while applying."""
     obstacles: tuple[Problem, ...] = ()
     """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
 

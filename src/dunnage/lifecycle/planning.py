@@ -12,6 +12,7 @@ from dunnage.events import Warned
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.guards import check_claim, check_unused
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Rollout
@@ -78,6 +79,9 @@ def propose(rollout: Rollout) -> Proposal:
     }
     nodes = _judge_obstacles(gather(session, needs_outputs, plan_one), rollout.graph)
     prune = rollout.request.prune
+    if prune:
+        staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
+        check_unused(rollout.dropped, filter(None, staying))
     removals = plan_removals(session, rollout.dropped if prune else ())
     plan = Plan(
         deployment=session.name,
@@ -92,6 +96,7 @@ def propose(rollout: Rollout) -> Proposal:
 def plan_node(rollout: Rollout, node: Node, desired: Desired, **fields: bool) -> Planned:
     planned = rollout.session.run_or_raise(rollout.step("plan", node, desired, **fields)).planned
     assert planned is not None
+    check_claim(rollout, node, planned)
     return _labelled(planned, node)
 
 

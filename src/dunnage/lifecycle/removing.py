@@ -12,6 +12,7 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.applying import carry_out, conclude, failed_result, failure_status
 from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.guards import check_unused
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.planning import Proposal, plan_removals
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
@@ -141,10 +142,5 @@ def _choose(
     }
     if records and not chosen:
         raise DunnageError("no component is selected", remedy="Check --components and --layer.")
-    for user in (record for record in records if record.slot not in chosen):
-        if used := next((chosen[slot] for slot in user.uses if slot in chosen), None):
-            raise DunnageError(
-                f"{used.component} cannot be removed while {user.component} uses it",
-                remedy=f"Remove {user.component} with it, or first.",
-            )
+    check_unused(chosen.values(), (record for record in records if record.slot not in chosen))
     return list(chosen)

@@ -15,6 +15,8 @@ from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
 FORMAT = 1
+CLAIM = "claim"
+"""The fact that names a node's state where it lies outside the store. No two nodes may share it."""
 
 
 def digest_of(data: Any) -> str:
@@ -97,7 +99,7 @@ class NodeRecord(Frozen):
     outputs: dict[str, Output] = {}
     resources: tuple[Resource, ...] = ()
     facts: dict[str, Any] = {}
-    """For the kind alone to read."""
+    """For the kind alone to read, except `CLAIM`."""
 
     def digests(self) -> set[str]:
         inherited = {blob.digest for each in self.inherited for blob in each.files.values()}

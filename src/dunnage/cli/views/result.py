@@ -15,7 +15,8 @@ _STYLES = {"failed": "red", "interrupted": "yellow", "not-run": "dim"}
 
 
 def result_lines(result: Result) -> Iterator[Text]:
-    plan, made = result.plan, tally(result.total, done=True) or "no changes"
+    plan = result.plan
+    made = tally(result.total, done=True) or f"no {'resource ' * plan.has_changes}changes"
     if plan.has_changes:
         yield line()
     if plan.destroy:

@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.paths import place, real
 from dunnage.kinds.terraform.pack.requirements import Needs
 from dunnage.kinds.terraform.pack.root import Extras, Root
+from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.settings import TerraformSettings
 
 
@@ -30,6 +31,7 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
             problems += root_problems(root, settings, context)
             problems += Needs((node.module for node in root.graph.nodes), root.engine).problems
             problems += Mentions(root.folder, root.graph.nodes).warnings
+            problems += _state_left_behind(root.folder, settings, context)
             if root.module.files and not root.module.problems:
                 outputs = tuple(sorted(root.module.declared("output")))
     except DunnageError as error:
@@ -37,6 +39,21 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
     except OSError as error:
         problems += disk_error(error, context).problems
     return Linted(tuple(dict.fromkeys(problems)), outputs)
+
+
+def _state_left_behind(
+    folder: Path, settings: TerraformSettings, context: LintContext
+) -> Iterator[Problem]:
+    file = folder / "terraform.tfstate"
+    if file.is_file() and (state := State.parse(file.read_bytes())) and not state.empty:
+        names = f"{context.definition.package.metadata.name} {context.component.name}"
+        yield Problem(
+            f"{settings.source} has a state file, which is never packed",
+            "Without it, a first deploy creates everything again.",
+            f"To adopt what exists, run `dunnage state import {names} FILE` where you deploy.",
+            context.locate("terraform", "source"),
+            "warning",
+        )
 
 
 def disk_error(error: OSError, context: LintContext) -> DunnageError:

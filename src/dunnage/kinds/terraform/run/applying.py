@@ -93,6 +93,8 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
                 facts=opened.facts(state),
                 problems=applied.problems,
             )
+            # A provider's error may repeat a password that this very run made.
+            run.redactor.add(*state.sensitive_texts())
         store_journal(run, opened.journal)
     except DunnageError as error:
         return applied.model_copy(update={"problems": (*problems, *error.problems)})

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from dunnage.definition.variables import unset_variable
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.packed import PackedRoot
-from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.root import Root, parse_structure
 
-_STRUCTURES = ("list", "set", "tuple", "map", "object")
 _VARIABLE_TOKEN = "ZARF_VAR_"
 
 
@@ -84,16 +83,11 @@ def _missing(root: Root, name: str, ambient: Mapping[str, str]) -> Problem:
 
 def _typed(root: Root, name: str, value: Any) -> Any:
     """The engine turns text into a number or a boolean by itself, but not into a structure."""
-    declared = root.packed.variables[name].type
-    if not isinstance(value, str) or not declared.startswith(_STRUCTURES):
+    if not isinstance(value, str) or not root.takes_structure(name):
         return value
-    for parse in (json.loads, parse_literal):
-        try:
-            parsed = parse(value)
-        except ValueError:
-            continue
-        if isinstance(parsed, list | dict | None):
-            return parsed
+    with suppress(ValueError):
+        return parse_structure(value)
+    declared = root.packed.variables[name].type
     example = '{"key": "value"}' if declared.startswith(("map", "object")) else '["a", "b"]'
     raise DunnageError(
         f"the variable '{name}' is a {declared}, and the text given for it is not one",

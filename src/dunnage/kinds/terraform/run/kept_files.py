@@ -6,11 +6,13 @@ import base64
 import glob
 import json
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from dunnage import disk
 from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
 from dunnage.state.records import digest_of
 from dunnage.state.store import overwrite
@@ -41,13 +43,19 @@ def save_kept_files(run: Run, workspace: Workspace, patterns: Sequence[str]) -> 
             found = glob.glob(each, root_dir=workspace.root, recursive=True, include_hidden=True)  # noqa: PTH207
             for name in map(os.path.normpath, found):
                 path = _inside(workspace, name)
-                if path and path.is_file() and ".terraform" not in Path(name).parts:
+                if path and path.is_file() and _was_written_by_a_run(workspace, name, path):
                     data = base64.b64encode(path.read_bytes()).decode()
                     files[name] = {"data": data, "mode": path.stat().st_mode & 0o777}
     data_to_store = json.dumps(files, sort_keys=True).encode() if files else None
     overwrite(run.store, run.step.key(_ITEM), data_to_store)
     if files:
         _mark(workspace, files)
+
+
+def _was_written_by_a_run(workspace: Workspace, name: str, path: Path) -> bool:
+    """Code and state have their own ways here. An old copy of either must never come back."""
+    ours = re.search(r"(^|/)\.terraform|\.tfstate|\.(tf|tofu)(\.json)?$", name)
+    return not (ours or workspace.is_as_packed(name) or State.parse(path.read_bytes()))
 
 
 def _inside(workspace: Workspace, name: str) -> Path | None:

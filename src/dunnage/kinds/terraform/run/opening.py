@@ -29,7 +29,7 @@ from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
-from dunnage.state.records import Output, digest_of, secret_texts
+from dunnage.state.records import CLAIM, Output, digest_of, secret_texts
 
 
 class EngineFailed(DunnageError):
@@ -50,10 +50,10 @@ class OpenRoot:
         restore_kept_files(run, self.workspace)
         self.engine = Engine(run, self.root, self.workspace)
         self._inputs = input_values(self.root, self.engine.env)
+        run.redactor.add(*self.root.secrets, *(step.planned.secrets if step.planned else ()))
         for name, variable in self.root.packed.variables.items():
-            value = self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}"))
-            if variable.sensitive and isinstance(value, str):
-                run.redactor.add(value)
+            if variable.sensitive:
+                run.redactor.add(self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}")))
         self.diagnoser = Diagnoser(self.root, step.deployment, step.node, list(self._inputs))
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
 
@@ -79,6 +79,8 @@ class OpenRoot:
             disk.write_private(marker, key.encode(), durable=False)
         if root.workspace_name != "default":
             engine.env["TF_WORKSPACE"] = root.workspace_name
+        elif root.backend_type != "cloud":  # `exec … workspace select` must not outlast itself
+            (data / "environment").unlink(missing_ok=True)
         self._push_errored_state()
 
     def init(self, *flags: str) -> Report:
@@ -106,7 +108,12 @@ class OpenRoot:
         return self.root.outputs(found)
 
     def facts(self, state: State | None) -> dict[str, Any]:
-        return {"path": list(self.workspace.levels), "state": state.digest if state else None}
+        home = self.root.state_home
+        return {
+            "path": list(self.workspace.levels),
+            "state": state.digest if state else None,
+            CLAIM: home and state and digest_of([home, self.root.workspace_name, state.lineage]),
+        }
 
     def persist(self, command: Callable[[], Report], *, also_fine: int = 0) -> Report:
         """Run a command that is safe to repeat until it succeeds, or may not be retried."""

@@ -24,6 +24,9 @@ _REASONS = {
 
 class PlanFile:
     def __init__(self, data: dict[str, Any]) -> None:
+        self.variables = {
+            name: each.get("value") for name, each in data.get("variables", {}).items()
+        }
         self._outputs: dict[str, Any] = data.get("output_changes") or {}
         found = ((each, _action_of(each)) for each in data.get("resource_changes") or ())
         self._resources = [(each, action) for each, action in found if action]

@@ -70,6 +70,9 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
     shown = PlanFile(
         json.loads(opened.engine.read("show", "-json", *opened.early_flags(), str(file)))
     )
+    declared = opened.root.packed.variables
+    secrets = [shown.variables.get(name) for name, each in declared.items() if each.sensitive]
+    run.redactor.add(*secrets)
     outputs = {} if destroy else opened.outputs(shown.outputs())
     plan = planned.plan.model_copy(
         update={
@@ -83,6 +86,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
             "outputs": outputs,
             "unknown_outputs": shown.unknown_outputs(),
             "effect": shown.effect(),
+            "secrets": tuple(secrets),
         }
     )
 

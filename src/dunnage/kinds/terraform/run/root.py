@@ -5,19 +5,33 @@ from __future__ import annotations
 import json
 import posixpath
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from pydantic import ValidationError
 
 from dunnage.archive.manifest import Carried
 from dunnage.definition.resolving import as_text
 from dunnage.errors import DunnageError, Location
+from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.hcl.tokens import substitute
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import closed_environment
 from dunnage.process.redaction import Redactor
 from dunnage.state.records import Desired, Output, digest_of
+
+
+def parse_structure(text: str) -> Any:
+    """A list or map in JSON or HCL. Anything else is a ValueError."""
+    try:
+        parsed = json.loads(text)
+    except ValueError:
+        parsed = parse_literal(text)
+    if not isinstance(parsed, list | dict | None):
+        raise ValueError("not a list or a map")
+    return parsed
 
 
 class Root:
@@ -49,9 +63,26 @@ class Root:
         passed = (*self.settings.pass_env, *self.desired.pass_env)
         return closed_environment(ambient, passed) | self.settings.env
 
+    def takes_structure(self, variable: str) -> bool:
+        declared = self.packed.variables[variable].type
+        return declared.startswith(("list", "set", "tuple", "map", "object"))
+
+    @cached_property
+    def secrets(self) -> list[Any]:
+        """Secret text that is read as a list or a map makes each of its parts a secret."""
+        desired = self.desired
+        secrets = list(desired.secrets)
+        for name in filter(self.takes_structure, self.packed.variables):
+            variable = desired.variables.get(name.upper())
+            text = desired.inputs.get(name, variable and variable.value)
+            if isinstance(text, str) and text in desired.secrets:
+                with suppress(ValueError):
+                    secrets.append(parse_structure(text))
+        return secrets
+
     def outputs(self, found: Mapping[str, Output]) -> dict[str, Output]:
         """All that are declared: state omits the null ones. One that holds a secret is secret."""
-        given = Redactor(self.desired.secrets)
+        given = Redactor(self.secrets)
         return {
             name: Output(value=each.value, sensitive=each.sensitive or given.reveals(each.value))
             for name, each in {**dict.fromkeys(self.packed.outputs, Output()), **found}.items()

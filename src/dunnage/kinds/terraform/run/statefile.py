@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,8 +24,7 @@ class State:
             data = json.loads(raw)
         except ValueError:
             return None
-        whole = isinstance(data, dict) and data.get("lineage") and "serial" in data
-        return cls(raw, data) if whole else None
+        return cls(raw, data) if _has_its_shape(data) else None
 
     @property
     def lineage(self) -> str:
@@ -70,9 +70,31 @@ class State:
             for instance in resource.get("instances") or ()
         )
 
+    def sensitive_texts(self) -> Iterator[str]:
+        for resource in self.data.get("resources") or ():
+            for instance in resource.get("instances") or ():
+                for path in instance.get("sensitive_attributes") or ():
+                    value = (instance.get("attributes") or {}).get(str(path[0]["value"]))
+                    if len(path) == 1 and isinstance(value, str) and len(value) >= 8:
+                        yield value
+
     def describe(self) -> str:
         holds = "encrypted" if self.encrypted else f"{len(self.resources(Redactor()))} resources"
         return f"serial {self.serial}, {holds}, lineage {self.lineage}"
+
+
+def _has_its_shape(data: Any) -> bool:
+    try:
+        resources, outputs = data.get("resources") or [], data.get("outputs") or {}
+        instances = [each for resource in resources for each in resource.get("instances") or ()]
+        return (
+            bool(data["lineage"])
+            and isinstance(data["serial"], int)
+            and all({"mode", "type", "name"} <= each.keys() for each in resources)
+            and all(isinstance(each, dict) for each in (*instances, *outputs.values()))
+        )
+    except (AttributeError, KeyError, TypeError):
+        return False
 
 
 def _address(resource: dict[str, Any], instance: dict[str, Any]) -> str:

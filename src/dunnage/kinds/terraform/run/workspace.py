@@ -60,6 +60,11 @@ class Workspace:
     def key(self) -> str:
         return self._staged.key
 
+    def is_as_packed(self, name: str) -> bool:
+        """Whether this file, relative to the root, came from the package and is unchanged."""
+        placed = self._staged.files.get(name)
+        return placed is not None and placed == _digest(self.root / name)
+
     def stage(self, root: Root, recorded: Levels) -> None:
         """Make the packed files those of `root`. `recorded` is the path of its earlier runs."""
         desired, before = root.desired, self._staged

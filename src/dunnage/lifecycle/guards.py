@@ -1,0 +1,46 @@
+"""Refusals that keep one node from harming another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.records import CLAIM, NodeRecord
+
+
+def check_unused(going: Iterable[NodeRecord], staying: Iterable[NodeRecord]) -> None:
+    by_slot = {record.slot: record for record in going}
+    for user in staying:
+        for used in (by_slot[slot] for slot in user.uses if slot in by_slot):
+            raise DunnageError(
+                f"{used.component} cannot be removed while {user.component} uses it",
+                remedy=f"Select {user.component} too, or remove it first.",
+            )
+
+
+def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
+    """Two nodes with one state would each destroy what the other made."""
+    claim, session = planned.facts.get(CLAIM), rollout.session
+    if not claim or (node.previous and node.previous.facts.get(CLAIM) == claim):
+        return
+    store = session.ledger.store
+    for name in deployment_names(store):
+        for owner in Ledger(store, name).in_order():
+            if owner.facts.get(CLAIM) != claim:
+                continue
+            remedy = (
+                "Give each a state of its own, with ${{ deployment.name }} in the backend's key."
+            )
+            if name == session.name:
+                remedy = f"For a rename, add 'movedFrom: {owner.component}'. Or use another key."
+            error = DunnageError(
+                f"its backend holds the state of {owner.name} in the deployment {name}",
+                remedy=remedy,
+                location=rollout.package.definition.locate("components", node.index, node.kind),
+            )
+            raise DunnageError.of(replace(each, node=node.name) for each in error.problems)
