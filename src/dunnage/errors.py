@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import errno
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 
@@ -56,6 +56,13 @@ class DunnageError(Exception):
         error = cls(found[0].summary)
         error.problems = found
         return error
+
+    def about(self, *, node: str | None = None, location: Location | None = None) -> DunnageError:
+        """The same problems, with the node and place that a caller knows, where they have none."""
+        return (Interrupted if isinstance(self, Interrupted) else DunnageError).of(
+            replace(each, node=each.node or node, location=each.location or location)
+            for each in self.problems
+        )
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from email.utils import format_datetime
@@ -69,19 +69,27 @@ class Assembly:
         return target
 
 
+def is_extended(definition: Definition, zarf_blocks: Collection[str]) -> bool:
+    """Whether it uses anything that Zarf does not know."""
+    data = definition.package.model_dump(exclude_defaults=True)
+    return bool(
+        data.keys() & _OUR_KEYS
+        or any(component.keys() & _OUR_COMPONENT_KEYS for component in data["components"])
+        or any(key not in zarf_blocks for blocks in definition.blocks.values() for key in blocks)
+    )
+
+
 def assemble(
     definition: Definition,
     manifest: Manifest,
     entries: Mapping[str, Blob],
     *,
     blocks: Mapping[str, Any],
-    zarf_blocks: set[str],
+    extended: bool,
     content: ContentStore,
     when: datetime,
 ) -> Assembly:
     data = _as_built(definition, blocks)
-    ours = _OUR_COMPONENT_KEYS | (blocks.keys() - zarf_blocks)
-    extended = data.keys() & _OUR_KEYS or any(each.keys() & ours for each in data["components"])
     metadata = definition.package.metadata
     architecture = metadata.architecture or host.architecture()
     entries = dict(entries)

@@ -8,7 +8,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -98,11 +98,8 @@ class ContentStore:
         links = links or {}
         listing = {name: blob.digest for name, blob in files.items()}
         key = hashlib.sha256(json.dumps([listing, dict(links)], sort_keys=True).encode())
-        target = self.root / "folders" / key.hexdigest()[:24]
-        if target.is_dir():
-            return target
-        building = Path(tempfile.mkdtemp(dir=disk.private_folder(target.parent), prefix=".partial"))
-        try:
+
+        def fill(building: Path) -> None:
             for name, digest in listing.items():
                 path = _place_in(building, name)
                 try:
@@ -111,7 +108,22 @@ class ContentStore:
                     shutil.copy(self.path(digest), path)
             for name, destination in links.items():
                 _place_in(building, name).symlink_to(destination)
-            (building / _LISTING).write_text("\n".join(listing.values()))
+
+        return self._made_once(key.hexdigest()[:24], listing.values(), fill)
+
+    def derived(self, blob: Blob, fill: Callable[[Path], None]) -> Path:
+        """A folder that `fill` makes from a blob, once. It goes when the blob does."""
+        return self._made_once(f"of-{blob.digest[:24]}", [blob.digest], fill)
+
+    def _made_once(self, key: str, digests: Iterable[str], fill: Callable[[Path], None]) -> Path:
+        target = self.root / "folders" / key
+        if target.is_dir():
+            return target
+        building = Path(tempfile.mkdtemp(dir=disk.private_folder(target.parent), prefix=".partial"))
+        try:
+            fill(building)
+            (building / _LISTING).unlink(missing_ok=True)  # it must not be a link from the package
+            (building / _LISTING).write_text("\n".join(digests))
             building.rename(target)
         except OSError:
             if not target.is_dir():  # otherwise another process made it first

@@ -8,7 +8,9 @@ from typing import Any, Literal
 
 from dunnage.frozen import Frozen
 
-Action = Literal["create", "update", "replace", "delete", "import", "move", "forget", "read"]
+Action = Literal[
+    "create", "update", "replace", "delete", "import", "move", "forget", "read", "push", "run"
+]
 
 
 class AttributeChange(Frozen):

@@ -3,15 +3,36 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, ClassVar
 
+from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import Packed
+from dunnage.archive.package import Contents
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Planned, Run
 from dunnage.state.records import Desired
+
+
+class Stage(IntEnum):
+    """A component's nodes are applied in this order, and removed in reverse."""
+
+    PREFLIGHT = 0
+    """Applied before the first change anywhere, unless deferred."""
+    BEFORE = 10
+    FILES = 20
+    IMAGES = 30
+    REPOS = 35
+    INFRASTRUCTURE = 40
+    PACKAGE = 45
+    CHARTS = 60
+    MANIFESTS = 70
+    AFTER = 80
+    HEALTH = 90
+    SUCCESS = 95
 
 
 @dataclass(frozen=True)
@@ -21,13 +42,48 @@ class Part:
     settings: Any
     """Plain data. References under the kind's `referring` keys are resolved for each step."""
     packed: Packed
+    stage: int
     name: str = ""
     """Below the component's name. The part with none goes by the component's own."""
     needs: tuple[str, ...] = ()
-    """Other parts of the same block."""
+    """Other parts of the same block and stage."""
+    entries: tuple[str, ...] = ()
+    """What it reads from the package, besides the component's tar."""
     variables: frozenset[str] | None = None
     """The Zarf variables that it may read, if not all."""
     outputs: tuple[str, ...] = ()
+    sets: tuple[str, ...] = ()
+    """The variables that applying it sets."""
+    sets_values: bool = False
+    needs_cluster: bool = False
+    needs_init: bool = False
+    """It pushes to the registry or git server of the cluster's `zarf-state`."""
+    background: bool = False
+    """It runs beside the parts from `stage` to `Stage.AFTER`, and is stopped if they fail."""
+    fleeting: bool = False
+    """Removing it leaves nothing to destroy, so a version without it need not be pruned."""
+    handles_failure: bool = False
+    """It gets a `failed-…` step when any node of its component fails."""
+    anchored: bool = False
+    """It is recorded as soon as its component begins, so that removal always reaches it."""
+
+
+@dataclass(frozen=True)
+class ExpandContext:
+    component: str
+    packed: Packed
+    """Empty in a package that uses no extension, so Zarf's own kinds go by `contents`."""
+    contents: Contents
+    connected: bool = False
+
+
+@dataclass(frozen=True)
+class Nested:
+    contents: Contents
+    components: tuple[str, ...] = ()
+    """Selects as `--components` does."""
+    values: Any = None
+    """Merged into its values. It may hold references."""
 
 
 class Kind(ABC):
@@ -39,16 +95,48 @@ class Kind(ABC):
     """The block's keys that may hold references."""
     zarf_knows: ClassVar[bool] = False
     """Zarf would skip a block that it does not know, so it is made to refuse the package."""
+    templated: ClassVar[bool] = False
+    """It takes inputs as Zarf variables, and gets `values` and a `context`.
+
+    It is planned even while some variables are unknown, and raises `NotKnownYet` if it needs one.
+    """
+    packs_last: ClassVar[bool] = False
+    """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
+
+    def tools(self, settings: Any) -> Collection[str]:
+        """The helper programs that deploying this block needs, such as `helm`."""
+        return ()
+
+    def prepares(self, settings: Any) -> bool:
+        """Whether `before_pack` or `after_pack` may make files that other blocks name."""
+        return False
 
     @abstractmethod
     def lint(self, settings: Any, context: LintContext) -> Linted:
         """Find every problem that takes no network to find."""
 
+    def before_pack(self, settings: Any, context: PackContext) -> None:
+        """Before any block of the component is packed."""
+        return
+
     @abstractmethod
     def pack(self, settings: Any, context: PackContext) -> Packed: ...
 
+    def after_pack(self, settings: Any, context: PackContext) -> None:
+        return
+
+    def finish(
+        self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
+    ) -> None:
+        """Given all that it packed, add the entries that components share."""
+        return
+
+    def nested(self, settings: Any, context: ExpandContext) -> Nested | None:
+        """A whole package, whose components become nodes below this one."""
+        return None
+
     @abstractmethod
-    def expand(self, settings: Any, packed: Packed) -> Sequence[Part]: ...
+    def expand(self, settings: Any, context: ExpandContext) -> Sequence[Part]: ...
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         """Find what is missing before anything runs. A value that is not known yet is None."""
@@ -56,14 +144,22 @@ class Kind(ABC):
 
     @abstractmethod
     def plan(self, run: Run) -> Planned:
-        """Plan to apply, or under the verb `plan-destroy` to remove. Change no target."""
+        """Plan to apply, or under the verb `plan-destroy` to remove. Change no target.
+
+        `apply` is skipped when the plan has no changes and the node is as recorded.
+        """
 
     @abstractmethod
     def apply(self, run: Run) -> Applied:
         """Carry out `run.step.planned`, and nothing else."""
 
     @abstractmethod
-    def destroy(self, run: Run) -> Applied: ...
+    def destroy(self, run: Run) -> Applied:
+        """The record stays if the result has problems, or still lists resources."""
+
+    def on_failure(self, run: Run) -> None:
+        """For a part that `handles_failure`. The verb tells whether a removal failed."""
+        return
 
     def state_version(self, run: Run) -> str:
         """Text that changes whenever the state that a plan rests on does."""

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dunnage.archive.manifest import Carried
+from dunnage.archive.package import Contents
 from dunnage.definition.definition import Definition
 from dunnage.definition.models import Component
 from dunnage.errors import Location, Problem
@@ -32,6 +35,15 @@ class Linted:
 
 
 @dataclass(frozen=True)
+class Fetching:
+    """How `create` may reach registries and repositories."""
+
+    plain_http: bool = False
+    insecure_skip_tls_verify: bool = False
+    registry_overrides: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class PackContext(LintContext):
     folder: Path
     """Becomes the component's tar."""
@@ -41,3 +53,10 @@ class PackContext(LintContext):
     platforms: tuple[str, ...]
     provider_mirrors: tuple[str, ...]
     """From the command line and then the definition. Folders are absolute."""
+    architecture: str = "amd64"
+    """The cluster's, which chooses images."""
+    fetching: Fetching = field(default_factory=Fetching)
+    tools: tuple[Carried, ...] = ()
+    """The package's own, fetched already."""
+    nest: Callable[[Path], Contents] | None = None
+    """Builds another definition with this build's settings."""

@@ -1,4 +1,4 @@
-"""The kinds that this installation has, in the order that one component applies them."""
+"""The kinds that this installation has."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import Any
 from dunnage.errors import DunnageError
 from dunnage.kinds.kind import Kind
 
-_BUILT_IN = ("dunnage.kinds.terraform.kind:TerraformKind",)
+_BUILT_IN = [
+    "dunnage.kinds.terraform.kind:TerraformKind",
+]
 
 
 @cache

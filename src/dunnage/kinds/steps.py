@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict
 
 from dunnage.archive.content import ContentStore
-from dunnage.archive.manifest import Carried
-from dunnage.errors import Problem
+from dunnage.archive.manifest import Carried, location_key
+from dunnage.archive.tarball import unpack_folder
+from dunnage.definition.variables import VariableValue
+from dunnage.errors import Location, Problem
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.state.ledger import node_key
-from dunnage.state.records import Desired, NodeRecord, Output, Resource
+from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
 from dunnage.state.store import Store
 
-Verb = Literal["plan", "plan-destroy", "apply", "destroy", "state-version"]
+Verb = Literal[
+    "plan", "plan-destroy", "apply", "destroy", "failed-apply", "failed-destroy", "state-version"
+]
 
 
 class Planned(Frozen):
@@ -55,6 +60,9 @@ class Applied(Frozen):
     """None when they could not be read, like `resources`."""
     resources: tuple[Resource, ...] | None = None
     facts: dict[str, Any] = {}
+    variables: dict[str, VariableValue] = {}
+    """Set for the nodes after it, like `values`, which are merged into the package's."""
+    values: dict[str, Any] = {}
     done: tuple[Change, ...] = ()
     problems: tuple[Problem, ...] = ()
 
@@ -86,6 +94,10 @@ class Step(Frozen):
     its_turn: bool = False
     """The deploy is approved and has reached this node, so planning may prepare the ground."""
     allow_destroy: bool = False
+    unknown: dict[str, str] = {}
+    """Variables that have no value until an earlier node is applied, each with that reason."""
+    unknown_values: str | None = None
+    """Likewise, when an earlier node is yet to set values."""
 
     def key(self, item: str) -> str:
         """Where the store keeps `item` for this node."""
@@ -112,6 +124,31 @@ class Run:
     stop: Stop
     redactor: Redactor
     """The runner passes events and problems through it. A kind adds the secrets it learns."""
+
+    @property
+    def context(self) -> Context:
+        """For a templated kind."""
+        assert self.step.desired.context is not None
+        return self.step.desired.context
+
+    def files(self) -> Path:
+        """The component's tar, unpacked. Its nodes share the folder, so nothing may write in it."""
+        tar = self.step.desired.content
+        if tar is None:
+            return self.content.folder({})
+        return self.content.derived(tar, partial(unpack_folder, self.content.path(tar.digest)))
+
+    def tools(self) -> dict[str, Path]:
+        """The package's tools, and those that the kind asked for, by name."""
+        return {
+            tool.name: self.content.folder(tool.files, tool.links) / tool.executable
+            for tool in self.step.desired.tools
+        }
+
+    def locate(self, *path: str | int) -> Location | None:
+        """Where a key of the component stands in the definition, or the nearest key above it."""
+        keys = (location_key(path[:length]) for length in range(len(path), 0, -1))
+        return next(filter(None, map(self.step.desired.locations.get, keys)), None)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
@@ -38,9 +37,8 @@ def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
             )
             if name == session.name:
                 remedy = f"For a rename, add 'movedFrom: {owner.component}'. Or use another key."
-            error = DunnageError(
+            raise DunnageError(
                 f"its backend holds the state of {owner.name} in the deployment {name}",
                 remedy=remedy,
                 location=rollout.package.definition.locate("components", node.index, node.kind),
-            )
-            raise DunnageError.of(replace(each, node=node.name) for each in error.problems)
+            ).about(node=node.name)

@@ -9,7 +9,7 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.definition.graph import layers_of
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
-from dunnage.kinds.registry import kind_named
+from dunnage.lifecycle.members import outputs_of
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.packages import identify, open_package
 from dunnage.process.redaction import MASK
@@ -91,23 +91,17 @@ _PROGRAM_FIELDS = {"role", "name", "version", "platform"}
 
 def _components(package: BuiltPackage) -> tuple[ComponentSummary, ...]:
     definition, summaries = package.definition, []
-    layers = layers_of(definition.package)
+    layers, outputs = layers_of(definition.package), outputs_of(package)
     for each in definition.package.components:
-        blocks = definition.blocks[each.name]
-        parts = [
-            part
-            for key, block in blocks.items()
-            for part in kind_named(key).expand(block, package.manifest.packed(each.name, key))
-        ]
         summaries.append(
             ComponentSummary(
                 name=each.name,
                 description=each.description,
                 layer=layers[each.name],
                 selected="required" if each.required else "default" if each.default else "optional",
-                kinds=tuple(blocks),
+                kinds=tuple(definition.blocks[each.name]),
                 inputs=each.inputs,
-                outputs=tuple(output for part in parts for output in part.outputs),
+                outputs=tuple(outputs[each.name]),
             )
         )
     return tuple(summaries)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
@@ -14,38 +13,65 @@ from dunnage.definition.links import find_links
 from dunnage.definition.loading import load_definition
 from dunnage.definition.values import merge_values, values_in
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.packing import LintContext
+from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
-from dunnage.lifecycle.options import StrPath, explaining_os_errors
+from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors
 
 
 @explaining_os_errors()
-def lint(path: StrPath = ".", *, templates: Mapping[str, str] | None = None) -> list[Problem]:
+def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
     """The errors and warnings of a definition. They are returned, not raised."""
     try:
-        definition = load_definition(Path(path), blocks=block_models(), templates=templates or {})
+        definition = load(Path(path), options)
     except DunnageError as error:
         return list(error.problems)
     return problems_in(definition)
 
 
-def problems_in(definition: Definition) -> list[Problem]:
+def load(path: Path, options: BuildOptions) -> Definition:
+    return load_definition(path, blocks=block_models(), templates=options.get("templates", {}))
+
+
+def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:
+    """A build looks at some blocks later, once the actions that prepare them have run."""
     links = find_links(definition, referring_keys())
     problems = [*check_definition(definition), *links.problems]
     try:
         packaged_values(definition)
     except DunnageError as error:
         problems += error.problems
+    prepared = after_preparation(definition)
     outputs: dict[str, list[str]] = {}
     for component in definition.package.components:
         name, context = component.name, LintContext(definition, component)
-        linted = [
-            kind_named(key).lint(block, context) for key, block in definition.blocks[name].items()
-        ]
+        linted = []
+        for key, block in definition.blocks[name].items():
+            kind = kind_named(key)
+            if name not in prepared or kind.prepares(block):
+                linted.append(kind.lint(block, context))
+            else:
+                found = () if building else kind.lint(block, context).problems
+                linted.append(Linted(tuple(map(_unless_prepared, found))))
         problems += (replace(problem, node=name) for each in linted for problem in each.problems)
         if all(each.outputs is not None for each in linted):
             outputs[name] = [output for each in linted for output in each.outputs or ()]
     return list(dict.fromkeys([*problems, *links.check_outputs(outputs)]))
+
+
+def after_preparation(definition: Definition) -> set[str]:
+    """The first component with actions at `create`, and all below it."""
+    found: set[str] = set()
+    for name, blocks in definition.blocks.items():
+        if found or any(kind_named(key).prepares(block) for key, block in blocks.items()):
+            found.add(name)
+    return found
+
+
+def _unless_prepared(problem: Problem) -> Problem:
+    if problem.severity != "error":
+        return problem
+    detail = f"{problem.detail}\n`create` fails on this, unless an onCreate action mends it."
+    return replace(problem, detail=detail.strip(), severity="warning")
 
 
 def packaged_values(definition: Definition) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from dunnage.definition.graph import layers_of, waits_for
 from dunnage.definition.links import find_links
 from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds.kind import Part
+from dunnage.kinds.kind import ExpandContext, Part
 from dunnage.kinds.registry import kinds, referring_keys
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
@@ -84,7 +84,8 @@ def _expand(package: BuiltPackage, ledger: Ledger) -> Iterator[Node]:
         for key, kind in kinds().items():
             if (block := definition.blocks[component.name].get(key)) is None:
                 continue
-            parts = kind.expand(block, package.manifest.packed(component.name, key))
+            packed = package.manifest.packed(component.name, key)
+            parts = kind.expand(block, ExpandContext(component.name, packed, package.contents))
             for part in parts:
                 name = _path(component.name, part.name)
                 previous = _record_of(component, part, key, records)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from dunnage import disk
 from dunnage.definition.variables import Ask
@@ -23,9 +23,23 @@ class Options(TypedDict, total=False):
     tmpdir: StrPath | None
     parallel: int | None
     on_event: Emit
+    kubeconfig: StrPath | None
+    context: str | None
+    plain_http: bool
+    insecure_skip_tls_verify: bool
 
 
-class PackageOptions(Options, total=False):
+class BuildOptions(Options, total=False):
+    """For `create`, and for the verbs that build a folder on the fly."""
+
+    templates: Mapping[str, str]
+    provider_mirrors: Sequence[str]
+    flavor: str | None
+    architecture: str | None
+    registry_overrides: Mapping[str, str]
+
+
+class PackageOptions(BuildOptions, total=False):
     """For the verbs that turn a package into a deployment."""
 
     name: str | None
@@ -36,11 +50,16 @@ class PackageOptions(Options, total=False):
     pass_env: Sequence[str]
     """Each is `NAME` or `COMPONENT:NAME`, and the name may be a pattern."""
     prune: bool
-    templates: Mapping[str, str]
-    """Package templates, when the package is a folder."""
-    provider_mirrors: Sequence[str]
-    """Likewise."""
     ask_variable: Ask | None
+    set_values: Mapping[str, Any]
+    """Merged over `values`."""
+    connected: bool
+    namespace: str | None
+    take_ownership: bool
+    force_conflicts: bool
+    timeout: float | None
+    """Seconds for each Helm operation and health check."""
+    retries: int | None
 
 
 def tmpdir_of(options: Options) -> Path:

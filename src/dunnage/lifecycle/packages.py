@@ -9,9 +9,10 @@ from pathlib import Path
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.archive.reader import Archive
-from dunnage.definition.loading import is_definition, load_definition
+from dunnage.definition.loading import is_definition
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.registry import block_models
+from dunnage.lifecycle.linting import load
 from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.process.redaction import without_url_credentials
 from dunnage.state.records import PackageId
@@ -36,10 +37,7 @@ def open_package(source: StrPath, options: PackageOptions) -> Iterator[BuiltPack
 def package_name(source: StrPath, options: PackageOptions) -> str:
     path = _existing(source)
     if is_definition(path):
-        templates = options.get("templates", {})
-        return load_definition(
-            path, blocks=block_models(), templates=templates
-        ).package.metadata.name
+        return load(path, options).package.metadata.name
     with open_package(path, options) as package:
         return package.definition.package.metadata.name
 
@@ -69,10 +67,9 @@ def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
     from dunnage.lifecycle.building import build
     from dunnage.sources.lock import LOCK_FILE, Lock
 
-    templates = options.get("templates", {})
-    definition = load_definition(path, blocks=block_models(), templates=templates)
+    definition = load(path, options)
     lock = Lock.read(definition.folder / LOCK_FILE)
     # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
     timeless = datetime.fromtimestamp(0, UTC)
-    assembly = build(definition, lock, options.get("provider_mirrors", ()), timeless, options)
+    assembly = build(definition, lock, timeless, options)
     return BuiltPackage(assembly, blocks=block_models())

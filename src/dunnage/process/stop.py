@@ -16,9 +16,14 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 class Stop:
     """It holds no lock, so a signal handler may use it at any moment."""
 
-    def __init__(self) -> None:
-        self.requests = 0
+    def __init__(self, outer: Stop | None = None) -> None:
+        """A request to `outer` is one to this too, and not the other way round."""
+        self._outer, self._own = outer, 0
         self._raising = False
+
+    @property
+    def requests(self) -> int:
+        return max(self._own, self._outer.requests if self._outer else 0)
 
     @property
     def requested(self) -> bool:
@@ -30,7 +35,7 @@ class Stop:
         return self.requests > 2
 
     def request(self) -> None:
-        self.requests += 1
+        self._own += 1
 
     def check(self) -> None:
         if self.requested:

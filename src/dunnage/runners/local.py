@@ -7,6 +7,7 @@ import time
 from dataclasses import replace
 
 from dunnage.archive.content import ContentStore
+from dunnage.definition.resolving import NotKnownYet
 from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
 from dunnage.events import (
     ChildOutput,
@@ -18,9 +19,9 @@ from dunnage.events import (
     StepStarted,
     Warned,
 )
-from dunnage.kinds.changes import count_actions
+from dunnage.kinds.changes import NodePlan, count_actions
 from dunnage.kinds.registry import kind_named
-from dunnage.kinds.steps import Run, Step, StepResult
+from dunnage.kinds.steps import Planned, Run, Step, StepResult
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.state.addresses import open_store
@@ -38,6 +39,9 @@ class LocalRunner:
             result = _carry_out(run)
         except DunnageError as error:
             result = StepResult(problems=error.problems, interrupted=isinstance(error, Interrupted))
+        except NotKnownYet as reason:
+            plan = NodePlan(node=step.node, kind=step.kind, deferred=str(reason))
+            result = StepResult(planned=Planned(plan=plan))
         except OSError as error:
             result = StepResult(problems=from_os_error(error).problems)
         problems = tuple(safe_problem(run, problem) for problem in result.problems)
@@ -75,6 +79,9 @@ def _carry_out(run: Run) -> StepResult:
     kind, verb = kind_named(run.step.kind), run.step.verb
     if verb == "state-version":
         return StepResult(state_version=kind.state_version(run))
+    if verb in ("failed-apply", "failed-destroy"):
+        kind.on_failure(run)
+        return StepResult()
     if verb in ("plan", "plan-destroy"):
         return StepResult(planned=kind.plan(run))
     applied = kind.apply(run) if verb == "apply" else kind.destroy(run)

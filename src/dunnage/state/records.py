@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed
+from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
@@ -33,6 +34,32 @@ class PackageId(Frozen):
         return f"{self.name} {self.version}".strip()
 
 
+class Context(Frozen):
+    """The circumstances of a deploy, for the kinds that follow Zarf's rules."""
+
+    package: str
+    """The name of the package that holds the component, which may be a nested one."""
+    component: str
+    """Its name in that package."""
+    definition: Blob
+    """That package's `zarf.yaml`, in the content store."""
+    folder: str
+    """Where the deploy was started. Relative targets and actions start from there."""
+    cluster: ClusterTarget | None = None
+    """Given to every such node when anything selected needs a cluster."""
+    connected: bool = False
+    """Nothing is pushed or rewritten, and the cluster needs no `zarf-state`."""
+    namespace: str = ""
+    """From `--namespace`. It replaces the package's own."""
+    take_ownership: bool = False
+    force_conflicts: bool = False
+    timeout_seconds: float = 900
+    retries: int = 3
+    plain_http: bool = False
+    insecure_skip_tls_verify: bool = False
+    state_access: tuple[str, ...] = ()
+
+
 class Desired(Frozen):
     """All that a node is applied with. It is enough to remove the node, with no package."""
 
@@ -40,24 +67,36 @@ class Desired(Frozen):
     """The kind's settings, with references resolved."""
     inputs: dict[str, Any] = {}
     variables: dict[str, VariableValue] = {}
+    """For a templated kind, these include the inputs, and the outputs of earlier siblings."""
     constants: dict[str, VariableValue] = {}
+    values: dict[str, Any] = {}
+    """Only for a templated kind, like `context`."""
+    context: Context | None = None
     secrets: tuple[Any, ...] = ()
     """The sensitive values among the above."""
     pass_env: tuple[str, ...] = ()
     """Names from `--pass-env`. Their values are never recorded."""
     content: Blob | None = None
     """The component's tar."""
+    entries: dict[str, Blob] = {}
+    """Other entries of the package that the node asked for, by name."""
     packed: Packed = Packed()
     tools: tuple[Carried, ...] = ()
     locations: dict[str, Location] = {}
     """Where the component's keys stand in the definition, by paths such as `inputs.region`."""
 
     def fingerprint(self) -> str:
-        return digest_of(self.model_dump(mode="json", exclude={"locations", "pass_env"}))
+        """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
+        data = self.model_dump(mode="json", exclude={"locations", "pass_env", "context"})
+        if context := self.context:
+            cluster = context.cluster and context.cluster.identity
+            data["context"] = [context.folder, cluster, context.connected, context.namespace]
+        return digest_of(data)
 
     def digests(self) -> set[str]:
         programs = (*self.packed.carried, *self.tools)
         blobs = [self.content, *(blob for each in programs for blob in each.files.values())]
+        blobs += [*self.entries.values(), self.context.definition if self.context else None]
         return {blob.digest for blob in blobs if blob}
 
 
@@ -90,7 +129,7 @@ class NodeRecord(Frozen):
     """The slots of the nodes that it came after, and has to be removed before."""
     uses: tuple[str, ...] = ()
     """Those of them that it names or refers to."""
-    status: Literal["applying", "deployed", "failed", "interrupted", "removing"]
+    status: Literal["pending", "applying", "deployed", "failed", "interrupted", "removing"]
     updated: datetime
     package: PackageId
     desired: Desired
@@ -98,6 +137,11 @@ class NodeRecord(Frozen):
     """Programs of earlier versions, kept until what they made is known to be gone."""
     outputs: dict[str, Output] = {}
     resources: tuple[Resource, ...] = ()
+    variables: dict[str, VariableValue] = {}
+    """Those that it set for later nodes, like `values`."""
+    values: dict[str, Any] = {}
+    fleeting: bool = False
+    handles_failure: bool = False
     facts: dict[str, Any] = {}
     """For the kind alone to read, except `CLAIM`."""
 

@@ -22,8 +22,11 @@ _MARKS = {
     "import": ("←", "cyan"),
     "move": ("→", "cyan"),
     "forget": (".", "cyan"),
+    "push": ("↑", "green"),
+    "run": ("$", "cyan"),
     "read": ("?", "dim"),
 }
+_NEW = ("create", "push", "run")
 _UNKNOWN = "(known after apply)"
 _LONGEST_VALUE = 400
 _MOST_NEW_LINES = 30
@@ -73,7 +76,7 @@ def _node_lines(node: NodePlan) -> Iterator[Text]:
     yield from (line(f"  {note}") for note in node.notes)
     for change in node.changes:
         yield change_line(change)
-        yield from _attribute_lines(change.attributes, new=change.action == "create")
+        yield from _attribute_lines(change.attributes, new=change.action in _NEW)
     if node.outputs:
         yield line(("  outputs", "dim"))
         yield from _attribute_lines(node.outputs, new=all(o.before is None for o in node.outputs))

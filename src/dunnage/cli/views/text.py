@@ -23,6 +23,8 @@ _ACTIONS = {
     "delete": ("to destroy", "destroyed"),
     "import": ("to import", "imported"),
     "move": ("to move", "moved"),
+    "push": ("to push", "pushed"),
+    "run": ("to run", "run"),
     "forget": ("to forget", "forgotten"),
 }
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
-from dunnage.kinds.kind import Kind, Part
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Planned, Run
 from dunnage.kinds.terraform.packed import PackedRoot
@@ -35,10 +35,11 @@ class TerraformKind(Kind):
 
         return pack_root(settings, context)
 
-    def expand(self, settings: TerraformSettings, packed: Packed) -> Sequence[Part]:
-        root = PackedRoot.model_validate(packed.data)
+    def expand(self, settings: TerraformSettings, context: ExpandContext) -> Sequence[Part]:
+        root = PackedRoot.model_validate(context.packed.data)
         data = settings.model_dump(mode="json", exclude_defaults=True)
-        return [Part(data, packed, variables=variables_read(root), outputs=root.outputs)]
+        stage, variables = Stage.INFRASTRUCTURE, variables_read(root)
+        return [Part(data, context.packed, stage, variables=variables, outputs=root.outputs)]
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         return check_inputs(Root(desired), ambient)

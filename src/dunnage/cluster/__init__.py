@@ -1,0 +1,1 @@
+"""Reaching a Kubernetes cluster, and what Zarf keeps in one."""

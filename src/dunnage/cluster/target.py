@@ -1,0 +1,16 @@
+"""Which cluster a node is deployed to. It holds no credentials."""
+
+from __future__ import annotations
+
+from dunnage.frozen import Frozen
+
+
+class ClusterTarget(Frozen):
+    kubeconfig: tuple[str, ...]
+    """Absolute paths, merged as kubectl merges `KUBECONFIG`. Empty for this pod's own cluster."""
+    context: str
+    server: str
+    identity: str
+    """Tells clusters apart whatever their address: the UID of `kube-system`, if it can be read."""
+    initialised: bool = False
+    """It has a `zarf-state`."""

@@ -1,0 +1,73 @@
+"""A package, and the packages nested in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.definition.links import Links, find_links
+from dunnage.definition.models import Component
+from dunnage.errors import DunnageError
+from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
+from dunnage.kinds.registry import block_models, kind_named, referring_keys
+
+_DEEPEST = 8
+
+
+@dataclass(eq=False)
+class Member:
+    package: BuiltPackage
+    connected: bool = False
+    outer: Member | None = None
+    holder: Component | None = None
+    """The component of `outer` that carries it."""
+    nesting: Nested | None = None
+    _inner: dict[str, Member | None] = field(default_factory=dict)
+
+    @cached_property
+    def prefix(self) -> str:
+        """What the names of its nodes start with."""
+        return f"{self.outer.prefix}{self.holder.name}/" if self.outer and self.holder else ""
+
+    @cached_property
+    def links(self) -> Links:
+        return find_links(self.package.definition, referring_keys())
+
+    def parts(self, component: Component) -> Iterator[tuple[Kind, Part]]:
+        for key, block in self.package.definition.blocks[component.name].items():
+            kind = kind_named(key)
+            yield from ((kind, part) for part in kind.expand(block, self._context(component, key)))
+
+    def inner(self, component: Component) -> Member | None:
+        if component.name not in self._inner:
+            self._inner[component.name] = self._open_inner(component)
+        return self._inner[component.name]
+
+    def _open_inner(self, component: Component) -> Member | None:
+        for key, block in self.package.definition.blocks[component.name].items():
+            if nesting := kind_named(key).nested(block, self._context(component, key)):
+                if self.prefix.count("/") >= _DEEPEST:
+                    raise DunnageError(f"packages are nested more than {_DEEPEST} deep")
+                package = BuiltPackage(nesting.contents, blocks=block_models())
+                return Member(package, self.connected, self, component, nesting)
+        return None
+
+    def _context(self, component: Component, key: str) -> ExpandContext:
+        package = self.package
+        packed = package.manifest.packed(component.name, key)
+        connected = self.connected or package.definition.package.metadata.yolo
+        return ExpandContext(component.name, packed, package.contents, connected)
+
+
+def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:
+    """For each component, what may follow its name in a reference."""
+    member, outputs = Member(package), {}
+    for component in package.definition.package.components:
+        parts = [part for _, part in member.parts(component) if part.outputs]
+        names = [n for p in parts for n in ([p.name.split("/")[0]] if p.name else p.outputs)]
+        if inner := member.inner(component):
+            names += inner.package.definition.blocks
+        outputs[component.name] = list(dict.fromkeys(names))
+    return outputs
