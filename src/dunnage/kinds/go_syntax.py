@@ -1,0 +1,95 @@
+"""Just enough of Go's template syntax to hand data to Helm and to make missing keys fail."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import Any
+
+KEY_CHECK = "dunnage.require"
+"""The template that is given a line, a value and the keys that lead into that value."""
+
+_OPENING = re.compile(r"\{\{(?:-\s)?(?:/\*.*?\*/)?", re.DOTALL)
+_TOKEN = re.compile(
+    r"""(?P<end>(?:\s+-)?\}\})
+      | (?P<space>\s+)
+      | (?P<chain>(?:\$\w*)?(?:\.[^\W\d]\w*)+)
+      | "(?:[^"\\\n]|\\.)*" | `[^`]*` | '(?:[^'\\\n]|\\.)*'
+      | \.?\d[\w.]* | \$?\w+ | .""",
+    re.VERBOSE | re.DOTALL,
+)
+_COMMAND_ENDS = re.compile(r"\s*(?:[|)]|-?\}\})")
+_COMMAND_STARTS = {"", "(", "|", "=", "if", "with", "range"}
+_ESCAPED = re.compile(rb'[^ -~]|["\\]')
+
+
+def literal(value: Any) -> str:
+    """An expression for `value`. Helm's own values would turn every whole number into a float."""
+    if isinstance(value, dict):
+        pairs = (f" {literal(str(key))} {literal(item)}" for key, item in value.items())
+        return f"(dict{''.join(pairs)})"
+    if isinstance(value, list | tuple):
+        return f"(list{''.join(f' {literal(item)}' for item in value)})"
+    if value is None:
+        return "nil"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int) and abs(value) < 2**63:
+        return str(value)
+    if isinstance(value, int | float):
+        return repr(float(value)) if math.isfinite(value) else f'(float64 "{value}")'
+    raw = str(value).encode(errors="surrogateescape")
+    return '"' + _ESCAPED.sub(lambda byte: b"\\x%02x" % ord(byte[0]), raw).decode() + '"'
+
+
+def with_key_checks(template: str) -> str:
+    """Helm cannot be told to fail on a missing key, so each `.a.b` is checked before it is read.
+
+    Every line stays where it was. What is not valid is left for Helm to report.
+    """
+    pieces: list[str] = []
+    position, line = 0, 1
+    while opening := _OPENING.search(template, position):
+        line += template.count("\n", position, opening.end())
+        pieces.append(template[position : opening.end()])
+        action, position = _checked_action(template, opening.end(), line)
+        line += action.count("\n")
+        pieces.append(action)
+    return "".join(pieces) + template[position:]
+
+
+def _checked_action(template: str, position: int, line: int) -> tuple[str, int]:
+    pieces: list[str] = []
+    opened: list[tuple[int, str]] = []
+    closed: tuple[int, str] | None = None
+    previous = ""
+    while token := _TOKEN.match(template, position):
+        text, position = token[0], token.end()
+        if token["chain"]:
+            # In `(…).key` the operand began at the parenthesis.
+            start, before = closed or (len(pieces), previous)
+            last = _COMMAND_ENDS.match(template, position)
+            is_method_call = before == "|" or (before in _COMMAND_STARTS and not last)
+            if not is_method_call:
+                pieces[start:] = [_checked("".join(pieces[start:]), text, line)]
+                previous, closed = text, None
+                continue
+        if text == "(":
+            opened.append((len(pieces), previous))
+        closed = opened.pop() if text == ")" and opened else None
+        pieces.append(text)
+        line += text.count("\n")
+        if token["end"]:
+            break
+        if not token["space"]:
+            previous = text
+    return "".join(pieces), position
+
+
+def _checked(group: str, chain: str, line: int) -> str:
+    variable, *keys = chain.split(".")
+    subject = variable or "."
+    if group:
+        subject, chain = f"($dunnage := {group})", f"$dunnage{chain}"
+    # The check prints nothing, so `or` goes on to the value.
+    return f'(or (include "{KEY_CHECK}" (list {line} {subject} {literal(keys)})) {chain})'

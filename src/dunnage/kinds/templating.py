@@ -1,0 +1,131 @@
+"""Zarf's two ways of filling in a text: `###ZARF_…###` tokens, and Go templates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dunnage.definition.resolving import NotKnownYet
+from dunnage.definition.values import merge_values
+from dunnage.definition.variables import VariableValue
+from dunnage.kinds import go_templates
+from dunnage.kinds.go_package import package_for_templates
+from dunnage.kinds.steps import Run
+from dunnage.sources.helpers import missing_helper
+
+if TYPE_CHECKING:
+    from dunnage.cluster.zarf_state import ZarfState
+
+_TOKEN = re.compile(r"###(ZARF_[A-Z0-9_]+)###")
+_VARIABLE, _CONSTANT = "ZARF_VAR_", "ZARF_CONST_"
+_ALL_VARIABLES = re.compile(r"\.Variables\b(?!\.\w)")
+
+
+def with_unix_lines(text: str) -> str:
+    """Zarf's replacer ends every line of a file with LF, the last one too."""
+    return (text if text.endswith("\n") or not text else text + "\n").replace("\r\n", "\n")
+
+
+class Templater:
+    """What one step fills texts in with. A value is never expanded again by the same pass."""
+
+    def __init__(self, run: Run, extra_built_ins: Mapping[str, str] | None = None) -> None:
+        """Built-ins have names such as `ZARF_REGISTRY`."""
+        self._run, self._step = run, run.step
+        self._extra = {name.strip("#"): value for name, value in (extra_built_ins or {}).items()}
+        self.variables = dict(run.step.desired.variables)
+        self._values = run.step.desired.values
+
+    def learn(self, variables: Mapping[str, VariableValue], values: Mapping[str, Any]) -> None:
+        """Take in what an action of this step has set."""
+        self.variables.update(variables)
+        self._values = merge_values(self._values, values)
+
+    def variable(self, name: str) -> str | None:
+        found = self._variable(name.upper())
+        return found.value if found else None
+
+    def values(self) -> dict[str, Any]:
+        if self._step.unknown_values:
+            raise NotKnownYet(self._step.unknown_values)
+        return self._values
+
+    def built_ins(self) -> dict[str, str]:
+        return {**(self._state.built_ins() if self._state else {}), **self._extra}
+
+    def replace(self, text: str) -> str:
+        """A token that names nothing stays, and so do line endings: see `with_unix_lines`."""
+        last_end = 0
+
+        def fill(token: re.Match[str]) -> str:
+            nonlocal last_end
+            # Zarf measures the indent in bytes, from the line's start or from the token before.
+            before = text[last_end : token.start()].rpartition("\n")[2]
+            last_end = token.end()
+            if (found := self._named(token[1])) is None:
+                return token[0]
+            indent = len(before.encode(errors="surrogateescape")) if found.auto_indent else 0
+            return found.value.replace("\n", "\n" + " " * indent)
+
+        return _TOKEN.sub(fill, text)
+
+    def render(self, texts: Mapping[str, str]) -> dict[str, str]:
+        """Go templates. The keys name the files in errors."""
+        templates = "\n".join(text for text in texts.values() if "{{" in text)
+        if not templates:
+            return dict(texts)
+        self.require_known(templates)
+        if (helm := self._run.tools().get("helm")) is None:
+            raise missing_helper("helm")
+        data, tmpdir = self._data(templates), self._step.places.tmpdir
+        return go_templates.render(texts, data, helm=helm, tmpdir=tmpdir)
+
+    def require_known(self, template: str) -> None:
+        """Raise `NotKnownYet` if the Go template may read something that has no value yet."""
+        reads_all = _ALL_VARIABLES.search(template)
+        for name, reason in self._step.unknown.items():
+            if reads_all or re.search(rf"\.Variables\.{re.escape(name)}\b", template):
+                raise NotKnownYet(reason)
+        if ".Values" in template:
+            self.values()
+
+    def _data(self, templates: str) -> dict[str, Any]:
+        context, constants = self._run.context, self._step.desired.constants
+        data: dict[str, Any] = {
+            "Values": self._values,
+            "Variables": {name: each.value for name, each in self.variables.items()},
+            "Constants": {name: each.value for name, each in constants.items()},
+        }
+        if "Pkg" in templates:
+            definition = self._run.content.path(context.definition.digest)
+            data["Pkg"] = package_for_templates(definition.read_text(errors="replace"))
+        if "State" in templates and self._state:
+            data["State"] = self._state.for_templates(context.state_access)
+        return data
+
+    def _named(self, name: str) -> VariableValue | None:
+        if name.startswith(_VARIABLE):
+            return self._variable(name.removeprefix(_VARIABLE))
+        if name.startswith(_CONSTANT):
+            return self._step.desired.constants.get(name.removeprefix(_CONSTANT))
+        value = self._extra[name] if name in self._extra else self.built_ins().get(name)
+        return None if value is None else VariableValue(value=value)
+
+    def _variable(self, name: str) -> VariableValue | None:
+        if name in self._step.unknown:
+            raise NotKnownYet(self._step.unknown[name])
+        return self.variables.get(name)
+
+    @cached_property
+    def _state(self) -> ZarfState | None:
+        target = self._run.context.cluster
+        if target is None or not target.initialised:
+            return None
+        from dunnage.cluster.access import connect
+        from dunnage.cluster.zarf_state import load_state
+
+        if state := load_state(connect(target)):
+            self._run.redactor.add(*state.secrets())
+        return state
