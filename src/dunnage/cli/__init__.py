@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import click
 
-from dunnage.cli import deployment_commands, package_commands
+from dunnage.cli import deployment_commands, package_commands, zarf_commands
 from dunnage.version import __version__
 
 
@@ -19,7 +19,7 @@ class _InOrderOfUse(click.Group):
 
 @click.group(
     cls=_InOrderOfUse,
-    commands=[*package_commands.COMMANDS, *deployment_commands.COMMANDS],
+    commands=[*package_commands.COMMANDS, *deployment_commands.COMMANDS, *zarf_commands.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )

@@ -109,6 +109,8 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 @click.argument("name")
 @flags.confirm
 @flags.selection
+@flags.cluster
+@flags.transport
 @flags.pass_env
 @flags.store
 @flags.parallel

@@ -8,18 +8,23 @@ from typing import Any
 
 import click
 
+from dunnage.cli import formats
+
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _pairs(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    pairs = {}
-    for entry in given:
-        key, equals, value = entry.partition("=")
-        if not (key and equals):
-            # What was typed may be a secret whose name was forgotten, so it is not repeated.
-            raise click.BadParameter("write it as KEY=VALUE")
-        pairs[key] = value
-    return pairs
+def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    def callback(context: click.Context, flag: click.Parameter, given: Any) -> Any:
+        try:
+            return None if given is None else parse(given)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from error
+
+    return callback
+
+
+def _joined_pairs(given: tuple[str, ...]) -> dict[str, str]:
+    return {key: value for entry in given for key, value in formats.pairs(entry).items()}
 
 
 def _listed(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> list[str]:
@@ -37,7 +42,8 @@ def _not_empty(context: click.Context, flag: click.Parameter, given: str | None)
 
 
 def pairs(*names: str, help: str) -> Decorator:
-    return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=_pairs, help=help)
+    callback = _parsed(lambda given: dict(map(formats.pair, given)))
+    return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=callback, help=help)
 
 
 def _list(*names: str, metavar: str, help: str) -> Decorator:
@@ -80,9 +86,60 @@ selection = _together(
     _list("--components", metavar="A,B,-C", help="Select by name or pattern. '-' excludes."),
     _list("--layer", "layers", metavar="LAYER", help="Work only on this layer."),
 )
+variant = _together(
+    click.option("-f", "--flavor", metavar="NAME", help="Take the components of this flavor."),
+    click.option("-a", "--architecture", metavar="ARCH", help="The cluster's: amd64 or arm64."),
+)
+registry_overrides = click.option(
+    "--registry-override",
+    "registry_overrides",
+    multiple=True,
+    metavar="FROM=TO",
+    callback=_parsed(_joined_pairs),
+    help="Pull images that start with FROM from TO instead.",
+)
+transport = _together(
+    switch("--plain-http", help="Reach registries over HTTP."),
+    switch("--insecure-skip-tls-verify", help="Do not check registries' certificates."),
+)
+cluster = _together(
+    click.option("--kubeconfig", metavar="FILE", callback=_not_empty, help="Also KUBECONFIG."),
+    click.option(
+        "--context", metavar="NAME", callback=_not_empty, help="The kubeconfig's context."
+    ),
+)
+set_values = click.option(
+    "--set-values",
+    multiple=True,
+    metavar="PATH=VALUE",
+    callback=_parsed(lambda given: formats.typed_values(_joined_pairs(given))),
+    help="Set one value, over the values files.",
+)
+namespace = click.option(
+    "-n", "--namespace", metavar="NAME", help="Use this namespace in place of the package's one."
+)
+for_kubernetes = _together(
+    cluster,
+    namespace,
+    switch("--connected", help="Push no images or repos: the cluster reaches their sources."),
+    switch("--take-ownership", help="Adopt objects that exist already."),
+    switch("--force-conflicts", help="Take over fields that another manager owns."),
+    click.option(
+        "--timeout",
+        metavar="TIME",
+        callback=_parsed(formats.duration),
+        help="For each Helm operation and health check. The default is 15m.",
+    ),
+    click.option(
+        "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
+    ),
+)
 for_a_folder = _together(
     pairs("--set-template", "templates", help="Fill a package template, if PKG is a folder."),
     provider_mirrors,
+    variant,
+    registry_overrides,
+    transport,
 )
 for_a_rollout = _together(
     click.option(
@@ -95,9 +152,11 @@ for_a_rollout = _together(
     click.option(
         "-v", "--values", multiple=True, metavar="FILE", help="Add a values file. Later ones win."
     ),
+    set_values,
     selection,
     pass_env,
     switch("--prune", help="Destroy deployed components that the package no longer has."),
+    for_kubernetes,
     for_a_folder,
     store,
     parallel,

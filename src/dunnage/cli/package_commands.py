@@ -37,6 +37,9 @@ def lint(terminal: Terminal, folder: str, templates: dict[str, str]) -> int:
 @click.option("-o", "--output", metavar="OUTDIR", default=".", help="Where to write the archive.")
 @_templates
 @flags.provider_mirrors
+@flags.variant
+@flags.registry_overrides
+@flags.transport
 @flags.switch("--locked", help="Refuse to differ from dunnage.lock.")
 @flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock.")
 @click.option("-c", "--confirm", is_flag=True, hidden=True, expose_value=False)

@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage.definition.document import Document
 from dunnage.definition.models import Component, Package
-from dunnage.errors import Location
+from dunnage.errors import Location, Problem
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class Definition:
     """Each component's validated kind settings: by component name, then by kind."""
     folder: Path = Path()
     """What relative paths start from. It means nothing for a built package."""
+    warnings: tuple[Problem, ...] = ()
+    """What reading it had to say."""
 
     def locate(self, *path: str | int) -> Location:
         return self.document.locate(*path)

@@ -9,9 +9,11 @@ from typing import Any
 from dunnage import host
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, read_document
+from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
 from dunnage.definition.schema import validate
 from dunnage.definition.templates import fill_templates
+from dunnage.definition.tree import Tree
 from dunnage.errors import DunnageError, Problem, raise_errors
 
 FILE_NAMES = ("dunnage.yaml", "zarf.yaml")
@@ -54,8 +56,11 @@ def parse_definition(
     document: Document, *, blocks: Mapping[str, Any], folder: Path = Path()
 ) -> Definition:
     """`blocks` gives each kind's settings model by its key. All problems are raised together."""
-    data = document.data
     _check_outline(document)
+    tree = Tree.of(document)
+    warnings = tuple(migrate(tree))
+    document = tree.document()
+    data = document.data
     problems: list[Problem] = []
     settings: list[dict[str, Any]] = []
     if isinstance(components := data.get("components"), list):
@@ -75,7 +80,7 @@ def parse_definition(
     package, found = validate(Package, data, document, (), blocks)
     raise_errors(in_file_order(found + problems))
     names = [component.name for component in package.components]
-    return Definition(package, document, dict(zip(names, settings, strict=True)), folder)
+    return Definition(package, document, dict(zip(names, settings, strict=True)), folder, warnings)
 
 
 def in_file_order(problems: list[Problem]) -> list[Problem]:

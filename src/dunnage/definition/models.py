@@ -180,12 +180,27 @@ class Values(Settings):
     files: tuple[Text, ...] = ()
 
 
+class OnlyCluster(Settings):
+    architecture: Annotated[Text, matching(r"(amd64|arm64)?", "write amd64 or arm64")] = ""
+    distros: tuple[Text, ...] = ()
+
+
+class Only(Settings):
+    local_os: Annotated[
+        Text, matching(r"(linux|darwin|windows)?", "write linux, darwin or windows")
+    ] = Field("", alias="localOS")
+    cluster: OnlyCluster = Field(default_factory=OnlyCluster)
+    flavor: Text = ""
+
+
 class Component(Settings):
     name: Name
     description: Text = ""
     required: bool = False
     default: bool = False
     group: Text = ""
+    only: Only = Field(default_factory=Only)
+    state_access: tuple[Literal["registryCredentials", "gitCredentials", "agentCerts"], ...] = ()
     layer: Text | None = None
     needs: tuple[Text, ...] | None = None
     inputs: dict[str, Any] = {}

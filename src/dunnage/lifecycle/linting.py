@@ -35,7 +35,7 @@ def load(path: Path, options: BuildOptions) -> Definition:
 def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:
     """A build looks at some blocks later, once the actions that prepare them have run."""
     links = find_links(definition, referring_keys())
-    problems = [*check_definition(definition), *links.problems]
+    problems = [*definition.warnings, *check_definition(definition), *links.problems]
     try:
         packaged_values(definition)
     except DunnageError as error:

@@ -1,0 +1,76 @@
+"""The text forms that Zarf's flags take."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Mapping
+from typing import Any
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = r"(\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h)"
+
+
+def duration(text: str) -> float:
+    """Seconds, from Go's form."""
+    if not re.fullmatch(rf"\+?({_TERM})+", text):
+        raise ValueError("write a time with its units, such as 90s, 15m or 1h30m")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
+    if not seconds:
+        raise ValueError("it must be more than zero")
+    return seconds
+
+
+def boolean(text: str) -> bool:
+    if text.lower() not in ("1", "t", "true", "0", "f", "false"):
+        raise ValueError("write true or false")
+    return text.lower() in ("1", "t", "true")
+
+
+def fields(text: str) -> list[str]:
+    """Commas part them, except inside double quotes."""
+    try:
+        return [field for row in csv.reader([text], strict=True) for field in row]
+    except csv.Error as error:
+        raise ValueError("its commas and double quotes do not form a list") from error
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        # What was typed may be a secret whose name was forgotten, so it is not repeated.
+        raise ValueError("write it as KEY=VALUE")
+    return key, value
+
+
+def pairs(text: str) -> dict[str, str]:
+    """As in Zarf, a comma starts a new pair only if there are several equals signs."""
+    return dict(map(pair, fields(text) if text.count("=") > 1 else [text.strip('"')]))
+
+
+def typed_values(given: Mapping[str, str]) -> dict[str, Any]:
+    """Nested values, from paths such as `app.replicas`."""
+    values: dict[str, Any] = {}
+    for path, text in given.items():
+        *above, last = parts = path.removeprefix(".").split(".")
+        if not all(parts):
+            raise ValueError(f"'{path}' is not a path such as app.replicas")
+        holder = values
+        for part in above:
+            holder = holder.setdefault(part, {})
+            if not isinstance(holder, dict):
+                raise ValueError(f"'{path}' lies below {part}, which is given a value too")
+        if isinstance(holder.get(last), dict):
+            raise ValueError(f"'{path}' is given a value, and so is a key below it")
+        holder[last] = _typed(text)
+    return values
+
+
+def _typed(text: str) -> str | int | bool:
+    if len(text) > 1 and text[0] == text[-1] == "'":
+        return text[1:-1]
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"0|[1-9][0-9]{0,18}|[-+][0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
+        return int(text)
+    return text
