@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from dunnage import disk
+from tests.bed.images import OciRegistry
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
 
@@ -13,7 +14,7 @@ _IN_CI = os.environ.get("CI") == "true"
 _HIDDEN_PREFIXES = (
     *("AWS_", "ARM_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "OS_", "VAULT_", "KUBE", "HELM_"),
     *("TF_", "TOFU_", "TG_", "TERRAGRUNT_", "ZARF_", "DUNNAGE_", "XDG_", "GIT_"),
-    *("CONDA_", "RATTLER_", "NETRC", "SOURCE_DATE_EPOCH", "FORCE_COLOR"),
+    *("CONDA_", "RATTLER_", "NETRC", "DOCKER_", "REGISTRY_", "SOURCE_DATE_EPOCH", "FORCE_COLOR"),
 )
 # A provider listens on a socket in TMPDIR, and a socket's path holds about 100 characters.
 _LONGEST_TMPDIR = 60
@@ -77,6 +78,13 @@ def registry(tmp_path_factory, monkeypatch):
         monkeypatch.setenv(name, value)
     yield server
     server.stop()
+
+
+@pytest.fixture
+def oci_registry(tmp_path_factory):
+    """On the builder's side of the gap."""
+    with OciRegistry(tmp_path_factory.mktemp("oci")) as server:
+        yield server
 
 
 def _fail_if_skipped_in_ci(report):

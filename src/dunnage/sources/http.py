@@ -48,14 +48,17 @@ def shown(url: str) -> str:
     return without_credentials(url.replace(" ", "%20"))
 
 
-def client() -> httpx.Client:
-    """A client that follows redirects and the usual proxy variables. The caller closes it."""
+def client(*, verify: ssl.SSLContext | None = None, direct: str = "") -> httpx.Client:
+    """A client that follows redirects and the usual proxy variables. The caller closes it.
+
+    The host `direct` is reached without a proxy.
+    """
     import httpx
 
-    bundles = tuple(os.environ.get(name, "") for name in _BUNDLE_VARIABLES)
     try:
         return httpx.Client(
-            verify=_trust(bundles, os.environ.get("SSL_CERT_DIR", "")),
+            verify=verify or _trust(_bundles(), os.environ.get("SSL_CERT_DIR", "")),
+            mounts={f"all://{direct}": None} if direct else None,
             follow_redirects=True,
             timeout=httpx.Timeout(60, connect=15),
             headers={"User-Agent": f"dunnage/{__version__}"},
@@ -67,6 +70,15 @@ def client() -> httpx.Client:
             remedy="Set HTTPS_PROXY, HTTP_PROXY and ALL_PROXY to an http:// or https:// address, "
             "and NO_PROXY to a list of hosts, or unset them.",
         ) from None
+
+
+def own_trust() -> ssl.SSLContext:
+    """The usual authorities, in a context that the caller may add to."""
+    return _trust.__wrapped__(_bundles(), "")
+
+
+def _bundles() -> tuple[str, ...]:
+    return tuple(os.environ.get(name, "") for name in _BUNDLE_VARIABLES)
 
 
 @lru_cache(maxsize=4)

@@ -1,0 +1,91 @@
+"""The names that images and repositories have across the gap. Zarf's agent expects the same."""
+
+from __future__ import annotations
+
+import re
+import zlib
+from dataclasses import dataclass, replace
+
+from dunnage.definition.image_names import parse_image
+from dunnage.errors import DunnageError
+
+_SCHEME = re.compile(r"[a-z]+://")
+_REPOSITORY = re.compile(r"[\w.-]*", re.ASCII)
+_REF = re.compile(r"\+?[\w./+-]+", re.ASCII)
+
+
+def rewrite_image(registry_address: str, image: str, *, checksum: bool = True) -> str:
+    """The tag gains a checksum of the origin, so that like paths on two hosts do not collide."""
+    name = parse_image(image)
+    if registry_address.startswith(name.host):
+        return image
+    moved = f"{registry_address}/{name.path}"
+    if name.digest:
+        return f"{moved}@{name.digest}"
+    return f"{moved}:{name.tag}" + (f"-zarf-{_crc(name.repository)}" if checksum else "")
+
+
+def rewrite_git_url(server: str, push_user: str, url: str) -> str:
+    parsed = parse_git_url(url)
+    return f"{server.rstrip('/')}/{push_user}/{parsed.name_on_server}{parsed.suffix}"
+
+
+@dataclass(frozen=True)
+class GitUrl:
+    scheme: str
+    """With its `://`."""
+    parent: str
+    """The user if there is one, the host, and the path up to the repository's own name."""
+    name: str
+    suffix: str
+    """`.git`, or nothing."""
+    written_ref: str = ""
+
+    @property
+    def ref(self) -> str:
+        return self.written_ref.removeprefix("+")
+
+    @property
+    def remote(self) -> str:
+        return f"{self.scheme}{self.parent}/{self.name}{self.suffix}"
+
+    @property
+    def folder(self) -> str:
+        """In a component's tar, where each ref of a repository has a clone of its own."""
+        return f"{self.name}-{_crc(str(self))}"
+
+    @property
+    def name_on_server(self) -> str:
+        return f"{self.name}-{_crc(f'{self.parent}/{self.name}')}"
+
+    def __str__(self) -> str:
+        return self.remote + (self.written_ref and f"@{self.written_ref}")
+
+
+def parse_git_url(url: str) -> GitUrl:
+    """`SCHEME://HOST/PATH[.git][@REF]`."""
+    if scheme := _SCHEME.match(url):
+        rest = url[scheme.end() :]
+        place, _, ref = rest.rpartition("@")
+        # An @ before the first slash ends a user's name.
+        if _REF.fullmatch(ref) and (parsed := _split(scheme[0], place)):
+            return replace(parsed, written_ref=ref)
+        if parsed := _split(scheme[0], rest):
+            return parsed
+    raise DunnageError(
+        f"'{re.sub(r'(?<=://)[^/]*@', '', url)}' is not the URL of a repository",
+        remedy="Write https://HOST/PATH or ssh://USER@HOST/PATH, and then @TAG, @COMMIT or "
+        "@refs/heads/BRANCH for less than all of it.",
+    )
+
+
+def _split(scheme: str, place: str) -> GitUrl | None:
+    parent, _, last = place.removesuffix("/").rpartition("/")
+    if not parent or not last or not _REPOSITORY.fullmatch(last):
+        return None
+    name = last.removesuffix(".git") or last
+    return GitUrl(scheme, parent, name, last[len(name) :])
+
+
+def _crc(text: str) -> int:
+    return zlib.crc32(text.encode())

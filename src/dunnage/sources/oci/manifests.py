@@ -1,0 +1,126 @@
+"""Manifests, indexes, and the descriptors by which they point at content."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dunnage.errors import DunnageError
+
+OCI_INDEX = "application/vnd.oci.image.index.v1+json"
+OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+INDEXES = (OCI_INDEX, "application/vnd.docker.distribution.manifest.list.v2+json")
+MANIFEST_TYPES = (*INDEXES, OCI_MANIFEST, "application/vnd.docker.distribution.manifest.v2+json")
+LARGEST_MANIFEST = 8 << 20
+# Their licence forbids copying, so a node fetches them from the address in their descriptor.
+_FOREIGN = (".layer.nondistributable.", ".rootfs.foreign.")
+_REBUILD = "Build or copy the image again with a current tool."
+
+
+@dataclass(frozen=True)
+class Descriptor:
+    media_type: str
+    digest: str
+    """With its `sha256:`."""
+    size: int
+
+    @classmethod
+    def read(cls, data: Any) -> Descriptor:
+        match data:
+            case {"digest": str(digest), "size": int(size)} if size >= 0:
+                if not re.fullmatch(r"sha256:[0-9a-f]{64}", digest):
+                    raise DunnageError(f"{digest[:80]!r} is not a SHA-256 digest", remedy=_REBUILD)
+                return cls(str(data.get("mediaType", "")), digest, size)
+        raise DunnageError("a manifest has an entry with no digest or size", remedy=_REBUILD)
+
+    @property
+    def hex(self) -> str:
+        return self.digest.removeprefix("sha256:")
+
+    def as_json(self) -> dict[str, Any]:
+        return {"mediaType": self.media_type, "digest": self.digest, "size": self.size}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """An image's manifest or an index. Its bytes are kept, because its digest is of them."""
+
+    data: bytes
+
+    @cached_property
+    def document(self) -> dict[str, Any]:
+        try:
+            document = json.loads(self.data)
+        except ValueError:
+            document = None
+        match document:
+            case {"schemaVersion": 1}:
+                raise DunnageError("the manifest has Docker's retired schema 1", remedy=_REBUILD)
+            case {"manifests": list()} | {"config": dict()}:
+                return dict(document)
+        raise DunnageError(
+            "what should be a manifest is something else",
+            remedy="Check that the name is that of an image in an OCI registry.",
+        )
+
+    @property
+    def is_index(self) -> bool:
+        return "config" not in self.document
+
+    @cached_property
+    def descriptor(self) -> Descriptor:
+        media_type = self.document.get("mediaType") or (
+            OCI_INDEX if self.is_index else OCI_MANIFEST
+        )
+        digest = f"sha256:{hashlib.sha256(self.data).hexdigest()}"
+        return Descriptor(str(media_type), digest, len(self.data))
+
+    def children(self) -> list[Descriptor]:
+        entries = self.document["manifests"] if self.is_index else ()
+        return [Descriptor.read(each) for each in entries]
+
+    def blobs(self) -> list[Descriptor]:
+        """The configuration, and then the layers."""
+        if self.is_index:
+            return []
+        entries = [self.document["config"], *(self.document.get("layers") or ())]
+        found = map(Descriptor.read, entries)
+        return [each for each in found if not any(mark in each.media_type for mark in _FOREIGN)]
+
+
+ReadManifest = Callable[[Descriptor], Manifest]
+
+
+def walk(manifest: Manifest, read: ReadManifest) -> Iterator[Manifest]:
+    """Children come first, which is the order in which a registry accepts them."""
+    for child in manifest.children():
+        yield from walk(read(child), read)
+    yield manifest
+
+
+def for_platform(manifest: Manifest, platform: tuple[str, str], read: ReadManifest) -> Manifest:
+    """The first entry of an index that suits this system and architecture."""
+    if not manifest.is_index:
+        return manifest
+    offered, unlabelled = [], []
+    for child, entry in zip(manifest.children(), manifest.document["manifests"], strict=True):
+        match entry.get("platform"):
+            case {"os": str(system), "architecture": str(architecture)}:
+                if (system, architecture) == platform:
+                    return for_platform(read(child), platform, read)
+                offered.append(f"{system}/{architecture}")
+            case _:
+                unlabelled.append(child)
+    if len(unlabelled) == 1:
+        return for_platform(read(unlabelled[0]), platform, read)
+    builds = ", ".join(sorted(set(offered) - {"unknown/unknown"})) or "no named platform"
+    raise DunnageError(
+        f"there is no build for {'/'.join(platform)}",
+        detail=f"It is built for {builds}.",
+        remedy="Use another version, or choose the architecture with --architecture.",
+    )
