@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import pairwise
+from operator import getitem
 from typing import Any
 
 from dunnage.definition.definition import Definition
@@ -85,13 +88,14 @@ def _references_in(
 
 def _check_target(reference: Reference, definition: Definition) -> None:
     package = definition.package
-    known: Collection[str]
+    known: list[str]
     if reference.root == "vars":
         noun, known = "variable", [each.name for each in package.variables]
+        known += _set_by_actions(definition)
     elif reference.root == "constants":
         noun, known = "constant", [each.name for each in package.constants]
     elif reference.root == "outputs":
-        noun, known = "component", definition.blocks
+        noun, known = "component", list(definition.blocks)
     else:
         return
     if (name := str(reference.path[0])) not in known:
@@ -99,6 +103,13 @@ def _check_target(reference: Reference, definition: Definition) -> None:
             f"'{reference}' refers to nothing: there is no {noun} '{name}'",
             remedy=suggest(name, known, noun=f"{noun}s"),
         )
+
+
+def _set_by_actions(definition: Definition) -> Iterator[str]:
+    for path in definition.document.locations:
+        if path[-3:-2] == ("setVariables",) and path[-1] == "name":
+            with suppress(LookupError, TypeError):
+                yield str(reduce(getitem, path, definition.document.data))
 
 
 def _cycle(definition: Definition, links: Links) -> list[Problem]:

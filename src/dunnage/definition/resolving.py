@@ -38,6 +38,11 @@ class Scope:
     values: Mapping[str, Any]
     find_output: Callable[[Reference], Found]
     """For `outputs.…` and `packages.…`."""
+    unknown: Mapping[str, str] = field(default_factory=dict)
+    """Variables that have no value until something has run, each with that reason."""
+    unknown_values: str | None = None
+    secrets: tuple[Any, ...] = ()
+    """What was secret where an outer package gave it to this one."""
 
 
 def as_text(value: Any) -> str:
@@ -109,10 +114,14 @@ class Resolver:
         if reference.root == "deployment":
             return Found(scope.deployment)
         if reference.root == "values":
+            if scope.unknown_values:
+                raise NotKnownYet(scope.unknown_values)
             return Found(scope.values, reference.path)
         if reference.root in ("outputs", "packages"):
             return scope.find_output(reference)
         name, rest = str(reference.path[0]), reference.path[1:]
+        if reference.root == "vars" and name in scope.unknown:
+            raise NotKnownYet(scope.unknown[name])
         variable = (scope.variables if reference.root == "vars" else scope.constants).get(name)
         if variable is None:
             raise DunnageError.of([unset_variable(name)])

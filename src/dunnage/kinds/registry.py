@@ -12,6 +12,7 @@ from dunnage.kinds.kind import Kind
 
 _BUILT_IN = [
     "dunnage.kinds.terraform.kind:TerraformKind",
+    "dunnage.kinds.package.kind:PackageKind",
 ]
 
 

@@ -2,18 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import replace
+import threading
+from collections.abc import Collection, Mapping
+from typing import Any
 
-from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
+from dunnage.errors import DunnageError
 from dunnage.kinds.changes import unshown_destroys
-from dunnage.kinds.steps import Planned, StepResult
+from dunnage.kinds.kind import Stage
+from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.approval import Approval
-from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.nodes import Node, is_within
+from dunnage.lifecycle.outcomes import (
+    FailureHandlers,
+    carry_out,
+    failed_result,
+    failure_status,
+    not_run,
+)
 from dunnage.lifecycle.planning import Proposal, plan_node
-from dunnage.lifecycle.plans import Incomplete, NodeResult, Plan, Result, masked
-from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import Session, now
+from dunnage.lifecycle.plans import NodeResult, Plan, masked
+from dunnage.lifecycle.rollout import Resolved, Rollout
+from dunnage.lifecycle.session import now
+from dunnage.process.stop import Stop
 from dunnage.state.records import Desired, NodeRecord
 
 
@@ -25,76 +35,123 @@ class Applier:
         self._proposal, self._approval, self._saved = proposal, approval, saved
         self._disturbed: set[str] = set()
         """Nodes that changed something, or that come after one that did."""
-        layout = rollout.layout
-        present = {
-            node.component.name
-            for node in layout.nodes.values()
-            if node.previous or node.name in rollout.nodes
+        self._early: dict[str, NodeResult] = {}
+        self._handlers = FailureHandlers(self._session, "failed-apply")
+        self._anchoring = threading.Lock()
+        self._background = {
+            name: Stop(self._session.stop)
+            for name, node in rollout.nodes.items()
+            if node.part.background
         }
-        self._order = layout.graph(present | (layout.of_component.keys() - rollout.left_out.keys()))
 
     def apply_all(self) -> list[NodeResult]:
-        return carry_out(self._session, self._rollout.graph, self._proposal.nodes, self._apply)
+        rollout, plans = self._rollout, self._proposal.nodes
+        early = [
+            name
+            for name, node in rollout.nodes.items()
+            if node.part.stage == Stage.PREFLIGHT and not plans[name].plan.deferred
+        ]
+        self._early = {each.node: each for each in self._run(dict.fromkeys(early, ()))}
+        if not all(each.ok for each in self._early.values()):
+            return [self._early.get(name) or not_run(plans[name]) for name in rollout.graph]
+        return self._run(rollout.graph)
+
+    def _run(self, graph: Mapping[str, Collection[str]]) -> list[NodeResult]:
+        return carry_out(
+            self._session,
+            graph,
+            self._proposal.nodes,
+            self._apply,
+            on_failure=self._on_failure,
+            background=self._background,
+        )
+
+    def _on_failure(self, failed: str) -> None:
+        for name, stop in self._background.items():
+            if is_within(failed, self._rollout.nodes[name].owner) and not stop.requested:
+                stop.request()
+        self._handlers.run_for(failed)
 
     def _apply(self, name: str) -> NodeResult:
         rollout, session = self._rollout, self._session
         node = rollout.nodes[name]
         if self._disturbed.intersection(rollout.graph[name]):
             self._disturbed.add(name)
+        if name in self._early:
+            return self._early[name]
         resolved = rollout.resolve(node)
         if resolved.waiting:
             raise DunnageError(resolved.waiting[0])
-        desired = resolved.desired
-        planned = self._plan_to_apply(node, desired)
-        record = self._record(node, desired, planned)
-        if self._is_settled(node, desired, planned):
-            settled = record.model_copy(update={"status": "deployed", "outputs": planned.outputs})
-            if node.previous != settled.model_copy(update={"updated": _updated(node)}):
-                session.ledger.save_node(settled)
-            rollout.outputs.applied(name, planned.outputs)
-            return NodeResult(node=name, status="unchanged", outputs=masked(planned.outputs))
+        planned = self._plan_to_apply(node, resolved)
+        record = self._record(node, resolved.desired, planned.facts)
+        if node.previous and _is_settled(node.previous, resolved.desired, planned):
+            record = record.model_copy(update={"status": "deployed", "outputs": planned.outputs})
+            if node.previous != record.model_copy(update={"updated": node.previous.updated}):
+                session.ledger.save_node(record)
+            self._handlers.arm(record)
+            return self._succeeded(node, planned)
 
         # Recorded first: from here on, only this version's code can remove what may exist.
-        session.stop.check()
+        stop = self._background.get(name, session.stop)
+        stop.check()
+        self._anchor(node)
         session.ledger.save_node(record)
+        self._handlers.arm(record)
         allow_destroy = self._approval.allow_destroy
         fields = {"planned": planned, "previous": record, "allow_destroy": allow_destroy}
-        result = session.run(rollout.step("apply", node, desired, **fields))
+        result = session.run(rollout.step("apply", node, resolved, **fields), stop)
         if result.problems:
             session.record_outcome(record, result.applied, status=failure_status(result))
-            return failed_result(name, planned, result)
+            called_off = stop.requested and not session.stop.requested
+            return not_run(planned) if called_off else failed_result(planned, result)
         session.record_outcome(record, result.applied, status="deployed", inherited=())
-        outputs = session.ledger.nodes[node.slot].outputs
-        rollout.outputs.applied(name, outputs)
-        if planned.plan.changes:
+        if planned.plan.changes and node.part.stage != Stage.PREFLIGHT:
             self._disturbed.add(name)
+        return self._succeeded(node, planned)
+
+    def _succeeded(self, node: Node, planned: Planned) -> NodeResult:
+        record = self._session.ledger.nodes[node.slot]
+        self._rollout.outputs.applied(node.name, record.outputs)
+        self._rollout.scopes.applied(record)
         return NodeResult(
-            node=name,
+            node=node.name,
             status="applied" if planned.plan.has_changes else "unchanged",
             done=planned.plan.changes,
-            outputs=masked(outputs),
+            outputs=masked(record.outputs),
         )
 
-    def _plan_to_apply(self, node: Node, desired: Desired) -> Planned:
+    def _anchor(self, begun: Node) -> None:
+        if begun.part.stage == Stage.PREFLIGHT:
+            return
+        ledger = self._session.ledger
+        with self._anchoring:
+            for node in self._rollout.layout.own[begun.owner]:
+                if node.part.anchored and node is not begun and node.slot not in ledger.nodes:
+                    record = self._record(node, self._rollout.resolve(node).desired, {})
+                    ledger.save_node(record.model_copy(update={"status": "pending"}))
+
+    def _plan_to_apply(self, node: Node, resolved: Resolved) -> Planned:
         shown = self._proposal.nodes[node.name]
-        as_shown = not shown.plan.deferred
-        as_shown &= self._proposal.fingerprints.get(node.name) == desired.fingerprint()
-        if as_shown and not (shown.reads_world and node.name in self._disturbed):
+        same_inputs = self._proposal.fingerprints.get(node.name) == resolved.desired.fingerprint()
+        world_changed = shown.reads_world and node.name in self._disturbed
+        if not shown.plan.deferred and same_inputs and not world_changed:
             return shown
-        fresh = plan_node(self._rollout, node, desired, its_turn=True)
+        fresh = plan_node(self._rollout, node, resolved, its_turn=True)
         if fresh.plan.deferred:
             raise DunnageError(f"it still cannot be planned: {fresh.plan.deferred}")
-        if as_shown and fresh.effect == shown.effect:
-            return fresh
         if not shown.plan.deferred:
+            if fresh.effect == shown.effect:
+                return fresh
             why = "what it reads has changed since the plan was made"
             if self._saved:
                 raise DunnageError(
                     f"the saved plan no longer fits: {why}",
                     remedy="Plan again. The components before it are applied already.",
                 )
-            plan = fresh.plan.model_copy(update={"notes": (f"Planned again: {why}.",)})
-            fresh = fresh.model_copy(update={"plan": plan})
+            notes = (*fresh.plan.notes, f"Planned again: {why}.")
+            fresh = fresh.model_copy(
+                update={"plan": fresh.plan.model_copy(update={"notes": notes})}
+            )
         if fresh.plan.changes or fresh.plan.outputs:
             name, package = self._session.name, self._rollout.id
             late = Plan(deployment=name, package=package, late=True, nodes=(fresh.plan,))
@@ -102,100 +159,47 @@ class Applier:
             self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))
         return fresh
 
-    def _is_settled(self, node: Node, desired: Desired, planned: Planned) -> bool:
-        """New code is applied even with no changes, since state also records how things depend."""
-        previous = node.previous
-        return bool(
-            previous
-            and previous.status == "deployed"
-            and not (planned.plan.changes or planned.plan.outputs)
-            and previous.desired.fingerprint() == desired.fingerprint()
-            and previous.facts == previous.facts | planned.facts
-        )
-
-    def _record(self, node: Node, desired: Desired, planned: Planned) -> NodeRecord:
-        layout, previous = self._rollout.layout, node.previous
+    def _record(self, node: Node, desired: Desired, facts: dict[str, Any]) -> NodeRecord:
+        rollout, layout, previous = self._rollout, self._rollout.layout, node.previous
         return NodeRecord(
             name=node.name,
             slot=node.slot,
-            component=node.component.name,
+            component=node.name.partition("/")[0],
+            owner=node.owner,
             kind=node.kind,
             layer=node.layer,
             position=node.position,
-            needs=tuple(layout.nodes[name].slot for name in self._order[node.name]),
-            uses=tuple(layout.nodes[name].slot for name in layout.used_by(node)),
+            needs=tuple(layout.nodes[name].slot for name in self._recorded_needs(node.name)),
+            uses=tuple(each.slot for each in layout.used_by(node)),
             status="applying",
             updated=now(),
-            package=self._rollout.id,
+            package=rollout.id,
             desired=desired,
-            inherited=self._rollout.inherited(node, desired),
+            inherited=rollout.inherited(node, desired),
             outputs=previous.outputs if previous else {},
             resources=previous.resources if previous else (),
-            facts=(previous.facts if previous else {}) | planned.facts,
+            variables=previous.variables if previous else {},
+            values=previous.values if previous else {},
+            fleeting=node.part.fleeting,
+            handles_failure=node.part.handles_failure,
+            facts=(previous.facts if previous else {}) | facts,
         )
 
-
-def _updated(node: Node) -> object:
-    return node.previous.updated if node.previous else None
-
-
-def carry_out(
-    session: Session,
-    graph: Mapping[str, Collection[str]],
-    plans: Mapping[str, Planned],
-    work: Callable[[str], NodeResult],
-) -> list[NodeResult]:
-    """A result for every node of `graph`, also those that failed or were never reached."""
-    results = {key: not_run(plans[key]) for key in graph}
-
-    def attempt(key: str) -> bool:
-        try:
-            results[key] = work(key)
-        except Interrupted:
-            return False
-        except (DunnageError, OSError) as error:
-            cause = error if isinstance(error, DunnageError) else from_os_error(error)
-            problems = tuple(replace(each, node=results[key].node) for each in cause.problems)
-            results[key] = results[key].model_copy(
-                update={"status": "failed", "problems": problems}
-            )
-        return results[key].ok
-
-    session.scheduler.run(graph, attempt)
-    return list(results.values())
+    def _recorded_needs(self, name: str) -> list[str]:
+        """An anchored node is recorded before those it follows, some of which may never be."""
+        node = self._rollout.nodes[name]
+        needs = self._rollout.order[name]
+        if node.part.anchored:
+            earlier = self._rollout.layout.below(node.member, node.component)
+            needs = [*needs, *(each.name for each in earlier if each.position < node.position)]
+        return list(dict.fromkeys(needs))
 
 
-def not_run(planned: Planned) -> NodeResult:
-    return NodeResult(node=planned.plan.node, status="not-run", not_done=planned.plan.changes)
-
-
-def failure_status(result: StepResult) -> str:
-    return "interrupted" if result.interrupted else "failed"
-
-
-def failed_result(name: str, planned: Planned, result: StepResult) -> NodeResult:
-    done = result.applied.done if result.applied else ()
-    return NodeResult(
-        node=name,
-        status="interrupted" if result.interrupted else "failed",
-        done=done,
-        not_done=tuple(each for each in planned.plan.changes if each not in done),
-        problems=result.problems,
+def _is_settled(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:
+    """New code is applied even with no changes, since state also records how things depend."""
+    return (
+        previous.status == "deployed"
+        and not (planned.plan.changes or planned.plan.outputs)
+        and previous.desired.fingerprint() == desired.fingerprint()
+        and previous.facts == previous.facts | planned.facts
     )
-
-
-def conclude(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Result:
-    """Close the revision, and raise unless every node came through."""
-    result = Result(plan=plan, nodes=tuple(nodes))
-    if result.ok:
-        session.end("succeeded", result.total)
-        return result
-    problems = [problem for node in nodes for problem in node.problems]
-    try:
-        session.end("interrupted" if session.stop.requested else "failed", result.total)
-    except OSError as error:  # what went wrong with the nodes matters more
-        problems += from_os_error(error).problems
-    interrupted = Problem("interrupted", remedy="Run the same command again to resume.")
-    incomplete = Incomplete.of(problems or [interrupted])
-    incomplete.result = result
-    raise incomplete

@@ -9,9 +9,10 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.definition.variables import ask_for_variables
 from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
-from dunnage.lifecycle.applying import Applier, conclude, not_run
+from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
@@ -87,7 +88,7 @@ def _carry_out(rollout: Rollout, proposal: Proposal, approval: Approval, *, save
     record = DeploymentRecord(
         name=session.name,
         package=rollout.id,
-        components=tuple(rollout.layout.of_component),
+        components=tuple(rollout.layout.top.components),
         set_variables=tuple(sorted(rollout.request.variables)),
         history=before.history if before else (),
     )
@@ -95,6 +96,8 @@ def _carry_out(rollout: Rollout, proposal: Proposal, approval: Approval, *, save
     results = Applier(rollout, proposal, approval, saved=saved).apply_all()
     # What is dropped goes last, once nothing uses it any more.
     if all(each.ok for each in results):
+        for outlived in rollout.outlived:
+            session.forget(outlived.slot)
         results += destroy_all(session, proposal.removals)
     else:
         results += map(not_run, proposal.removals.values())
@@ -107,7 +110,9 @@ def _completed(request: Request, package: BuiltPackage, options: PackageOptions)
     variables = request.variables
     if ask := options.get("ask_variable"):
         variables = variables | ask_for_variables(package.definition, variables, ask)
-    name = request.name or package.definition.package.metadata.name
+    # As in Zarf, each namespace has a deployment of its own.
+    suffix = f"-override-{request.namespace}" if request.namespace else ""
+    name = request.name or package.definition.package.metadata.name + suffix
     return request.model_copy(update={"name": name, "variables": variables})
 
 

@@ -40,5 +40,5 @@ def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
             raise DunnageError(
                 f"its backend holds the state of {owner.name} in the deployment {name}",
                 remedy=remedy,
-                location=rollout.package.definition.locate("components", node.index, node.kind),
+                location=node.member.package.definition.locate("components", node.index, node.kind),
             ).about(node=node.name)

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from dunnage.archive.content import Blob
+from dunnage.archive.manifest import location_key
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.links import Links, find_links
 from dunnage.definition.models import Component
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Location
 from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
 
@@ -34,6 +36,24 @@ class Member:
     @cached_property
     def links(self) -> Links:
         return find_links(self.package.definition, referring_keys())
+
+    @cached_property
+    def components(self) -> dict[str, Component]:
+        return {each.name: each for each in self.package.definition.package.components}
+
+    @cached_property
+    def definition_blob(self) -> Blob:
+        size = len(self.package.contents.definition)
+        return Blob(digest=self.package.digest.removeprefix("sha256:"), size=size)
+
+    @cached_property
+    def locations(self) -> dict[int | str, dict[str, Location]]:
+        """By the component's index, then by a key such as `inputs.region`."""
+        found: dict[int | str, dict[str, Location]] = {}
+        for path, location in self.package.definition.document.locations.items():
+            if path[0] == "components" and 2 < len(path) <= 6:
+                found.setdefault(path[1], {})[location_key(path[2:])] = location
+        return found
 
     def parts(self, component: Component) -> Iterator[tuple[Kind, Part]]:
         for key, block in self.package.definition.blocks[component.name].items():

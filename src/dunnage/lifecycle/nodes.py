@@ -2,121 +2,191 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
-from dunnage.archive.package import BuiltPackage
 from dunnage.definition.checks import check_definition
 from dunnage.definition.graph import layers_of, waits_for
-from dunnage.definition.links import find_links
 from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds.kind import ExpandContext, Part
-from dunnage.kinds.registry import kinds, referring_keys
+from dunnage.kinds.kind import Part, Stage
+from dunnage.lifecycle.members import Member
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
+
+Graph = dict[str, list[str]]
 
 
 @dataclass(frozen=True)
 class Node:
     name: str
+    member: Member
     component: Component
+    """In the member's definition."""
     index: int
-    """The component's, in the definition."""
+    """The component's."""
     position: int
     kind: str
     layer: str
     part: Part
-    siblings: tuple[str, ...]
-    """Nodes of its own component that come first."""
     slot: str
     previous: NodeRecord | None
+
+    @property
+    def owner(self) -> str:
+        """The component's path from the top package."""
+        return self.member.prefix + self.component.name
 
     @property
     def moved_from(self) -> str | None:
         return self.previous.name if self.previous and self.previous.name != self.name else None
 
 
-class Layout:
-    """Every node of a package, selected or not."""
+def is_within(name: str, path: str) -> bool:
+    return f"{name}/".startswith(f"{path}/")
 
-    def __init__(self, package: BuiltPackage, ledger: Ledger) -> None:
-        definition = package.definition
-        self._components = definition.package.components
-        self.links = find_links(definition, referring_keys())
-        raise_errors([*check_definition(definition), *self.links.problems])
-        self.nodes = {node.name: node for node in _expand(package, ledger)}
-        self.of_component: dict[str, list[str]] = {name: [] for name in definition.blocks}
-        for node in self.nodes.values():
-            self.of_component[node.component.name].append(node.name)
+
+class Layout:
+    """Every node of a package and of those in it, selected or not."""
+
+    def __init__(self, top: Member, ledger: Ledger) -> None:
+        self.top, self._ledger, self._records = top, ledger, ledger.by_name()
+        self.members: list[Member] = []
+        self.nodes: dict[str, Node] = {}
+        self.own: dict[str, list[Node]] = {}
+        """Each component's nodes by its path, without those of a package in it."""
+        self._add_member(top, None, [""])
         taken = {node.slot for node in self.nodes.values()}
         self.dropped = [record for record in ledger.in_order() if record.slot not in taken]
 
-    def graph(self, components: Collection[str]) -> dict[str, list[str]]:
+    def graph(self, owners: Collection[str]) -> Graph:
         """What each node of these components waits for, among them."""
-        present = [each for each in self._components if each.name in components]
-        needs = waits_for(present, self.links.uses)
+        graph: Graph = {}
+        self._link_member(self.top, owners, [], graph)
+        return {name: list(dict.fromkeys(graph[name])) for name in self.nodes if name in graph}
 
-        def ends(name: str) -> list[str]:
-            # A component with nothing in it still passes the order on.
-            return self.of_component[name] or [end for need in needs[name] for end in ends(need)]
+    def below(self, member: Member, component: Component) -> Iterator[Node]:
+        yield from self.own[member.prefix + component.name]
+        if inner := member.inner(component):
+            for each in inner.package.definition.package.components:
+                yield from self.below(inner, each)
 
-        return {
-            name: [
-                *self.nodes[name].siblings,
-                *(end for need in needs[component] for end in ends(need)),
-            ]
-            for component in needs
-            for name in self.of_component[component]
-        }
+    def used_by(self, node: Node) -> list[Node]:
+        """The nodes of the components that it, or what holds it, names or refers to."""
+        return [
+            used
+            for member, component in _holders(node)
+            for name in member.links.uses[component.name]
+            for used in self.below(member, member.components[name])
+        ]
 
-    def used_by(self, node: Node) -> list[str]:
-        """The nodes of the components that it names or refers to."""
-        used = self.links.uses[node.component.name]
-        return [name for component in used for name in self.of_component[component]]
+    def feeding(self, member: Member, component: Component, stage: int) -> list[Node]:
+        """The component's own nodes whose outputs its later stages see as variables."""
+        nodes = self.own[member.prefix + component.name]
+        return [n for n in nodes if n.part.outputs and not n.part.name and n.part.stage < stage]
 
+    def sources_of(self, node: Node) -> list[str]:
+        """Those whose outputs it may need."""
+        feeding = [
+            each
+            for depth, (member, component) in enumerate(_holders(node))
+            for each in self.feeding(member, component, Stage.PACKAGE if depth else node.part.stage)
+        ]
+        siblings = [self.nodes[f"{node.owner}/{need}"] for need in node.part.needs]
+        found = (*self.used_by(node), *feeding, *siblings)
+        return [each.name for each in found if each.part.outputs]
 
-def _expand(package: BuiltPackage, ledger: Ledger) -> Iterator[Node]:
-    definition, records = package.definition, ledger.by_name()
-    layers, position = layers_of(definition.package), 0
-    for index, component in enumerate(definition.package.components):
-        earlier: tuple[str, ...] = ()
-        for key, kind in kinds().items():
-            if (block := definition.blocks[component.name].get(key)) is None:
-                continue
-            packed = package.manifest.packed(component.name, key)
-            parts = kind.expand(block, ExpandContext(component.name, packed, package.contents))
-            for part in parts:
-                name = _path(component.name, part.name)
-                previous = _record_of(component, part, key, records)
-                yield Node(
-                    name=name,
-                    component=component,
-                    index=index,
-                    position=(position := position + 1),
-                    kind=key,
-                    layer=layers[component.name],
-                    part=part,
-                    siblings=(*earlier, *(_path(component.name, need) for need in part.needs)),
-                    slot=previous.slot if previous else ledger.free_slot(name),
-                    previous=previous,
-                )
-            earlier = tuple(_path(component.name, part.name) for part in parts) or earlier
+    def _add_member(self, member: Member, layer: str | None, prefixes: list[str]) -> None:
+        """`prefixes` are the member's own, and then those that it had before a rename."""
+        definition = member.package.definition
+        raise_errors([*check_definition(definition), *member.links.problems])
+        self.members.append(member)
+        layers = layers_of(definition.package)
+        for index, component in enumerate(definition.package.components):
+            names = filter(None, (component.name, component.moved_from))
+            paths = [prefix + name for name in names for prefix in prefixes]
+            own_layer, inner = layer or layers[component.name], member.inner(component)
+            self.own[paths[0]] = []
+            parts = sorted(member.parts(component), key=lambda each: each[1].stage)
+            for kind, part in parts:
+                if inner and part.stage > Stage.PACKAGE:
+                    self._add_member(inner, own_layer, [f"{path}/" for path in paths])
+                    inner = None
+                self._add_node(member, index, own_layer, kind.key, part, paths)
+            if inner:
+                self._add_member(inner, own_layer, [f"{path}/" for path in paths])
 
-
-def _path(component: str, part: str) -> str:
-    return f"{component}/{part}" if part else component
-
-
-def _record_of(
-    component: Component, part: Part, kind: str, records: Mapping[str, NodeRecord]
-) -> NodeRecord | None:
-    record = records.get(_path(component.name, part.name))
-    if record is None and component.moved_from:
-        record = records.get(_path(component.moved_from, part.name))
-    if record and record.kind != kind:
-        raise DunnageError(
-            f"{record.name} is deployed as {record.kind}, and this package makes it {kind}",
-            remedy="Remove it first, or give the new one another name.",
+    def _add_node(
+        self, member: Member, index: int, layer: str, kind: str, part: Part, paths: list[str]
+    ) -> None:
+        names = [f"{path}/{part.name}" if part.name else path for path in paths]
+        name, previous = names[0], next(filter(None, map(self._records.get, names)), None)
+        definition = member.package.definition
+        if name in self.nodes:
+            raise DunnageError(
+                f"two parts of the package would both be named {name}",
+                remedy="Move one of them to a component of its own.",
+                location=definition.locate("components", index),
+            )
+        if previous and previous.kind != kind:
+            raise DunnageError(
+                f"{previous.name} is deployed as {previous.kind}, and this package makes it {kind}",
+                remedy="Remove it first, or give the new one another name.",
+            )
+        self.nodes[name] = Node(
+            name=name,
+            member=member,
+            component=definition.package.components[index],
+            index=index,
+            position=len(self.nodes),
+            kind=kind,
+            layer=layer,
+            part=part,
+            slot=previous.slot if previous else self._ledger.free_slot(name),
+            previous=previous,
         )
-    return record
+        self.own[paths[0]].append(self.nodes[name])
+
+    def _link_member(
+        self, member: Member, owners: Collection[str], start: list[str], graph: Graph
+    ) -> list[str]:
+        """Add its edges after the nodes `start`, and return the nodes that it ends with."""
+        present = [c for name, c in member.components.items() if member.prefix + name in owners]
+        needs, ends = waits_for(present, member.links.uses), dict[str, list[str]]()
+        for name in TopologicalSorter(needs).static_order():
+            before = [end for need in needs[name] for end in ends[need]] or start
+            ends[name] = self._link_stages(member, member.components[name], owners, before, graph)
+        needed = {need for each in needs.values() for need in each}
+        return [end for name in needs if name not in needed for end in ends[name]] or start
+
+    def _link_stages(
+        self,
+        member: Member,
+        component: Component,
+        owners: Collection[str],
+        start: list[str],
+        graph: Graph,
+    ) -> list[str]:
+        nodes, inner = self.own[member.prefix + component.name], member.inner(component)
+        reached, beside = start, list[str]()
+        for stage in sorted({node.part.stage for node in nodes} | {Stage.PACKAGE, Stage.AFTER}):
+            if stage == Stage.AFTER:
+                reached = [*reached, *beside]
+            staged = [node for node in nodes if node.part.stage == stage]
+            for node in staged:
+                graph[node.name] = [*reached, *(f"{node.owner}/{n}" for n in node.part.needs)]
+            beside += [node.name for node in staged if node.part.background]
+            reached = [node.name for node in staged if not node.part.background] or reached
+            if inner and stage == Stage.PACKAGE:
+                reached = self._link_member(inner, owners, reached, graph)
+        return reached
+
+
+def _holders(node: Node) -> Iterator[tuple[Member, Component]]:
+    """Its own component, then the one that carries that package, and so on outward."""
+    member = node.member
+    yield member, node.component
+    while member.outer and member.holder:
+        yield member.outer, member.holder
+        member = member.outer

@@ -25,6 +25,9 @@ class Options(TypedDict, total=False):
     on_event: Emit
     kubeconfig: StrPath | None
     context: str | None
+    timeout: float | None
+    """Seconds for each Helm operation and health check."""
+    retries: int | None
     plain_http: bool
     insecure_skip_tls_verify: bool
 
@@ -57,9 +60,6 @@ class PackageOptions(BuildOptions, total=False):
     namespace: str | None
     take_ownership: bool
     force_conflicts: bool
-    timeout: float | None
-    """Seconds for each Helm operation and health check."""
-    retries: int | None
 
 
 def tmpdir_of(options: Options) -> Path:

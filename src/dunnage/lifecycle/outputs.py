@@ -44,17 +44,25 @@ class Outputs:
     def applied(self, name: str, outputs: Mapping[str, Output]) -> None:
         self._offers[name] = _Offer(outputs)
 
-    def find(self, reference: Reference) -> Found:
+    def all_of(self, name: str) -> dict[str, Found]:
+        offer = self._offers.get(name, _Offer({}))
+        return {
+            key: Found(each.value, (), each.sensitive, offer.unknown.get(key, False), name)
+            for key, each in offer.values.items()
+        }
+
+    def find(self, prefix: str, reference: Reference) -> Found:
+        """`prefix` is that of the package in which the reference stands."""
         if reference.root == "packages":
             records = self._records_of(str(reference.path[0]))
             name, rest = _split(reference, reference.path[1:], records)
             offer = _recorded(records[name])
         else:
-            name, rest = _split(reference, reference.path, self._nodes)
+            name, rest = _split(reference, (*prefix.split("/")[:-1], *reference.path), self._nodes)
             if name not in self._offers:
                 raise DunnageError(
                     f"{reference} needs {name}, which is neither selected nor deployed",
-                    remedy=f"Select {self._nodes[name].component.name} too, or deploy it first.",
+                    remedy=f"Select {self._nodes[name].owner} too, or deploy it first.",
                 )
             offer = self._offers[name]
         key = str(rest[0])

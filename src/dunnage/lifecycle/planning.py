@@ -12,12 +12,15 @@ from dunnage.events import Warned
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.cautions import cautions
+from dunnage.lifecycle.clusters import cluster_of, describe, find_again
 from dunnage.lifecycle.guards import check_claim, check_unused
 from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.outcomes import with_what_was_set
 from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.rollout import Resolved, Rollout
 from dunnage.lifecycle.session import Session
-from dunnage.state.records import Desired, NodeRecord
+from dunnage.state.records import NodeRecord
 
 T = TypeVar("T")
 
@@ -55,7 +58,7 @@ def gather(
 
 def propose(rollout: Rollout) -> Proposal:
     session, fingerprints = rollout.session, {}
-    for warning in rollout.warnings():
+    for warning in cautions(rollout):
         session.emit(Warned(problem=warning))
 
     def plan_one(name: str) -> Planned:
@@ -66,35 +69,34 @@ def propose(rollout: Rollout) -> Proposal:
             plan = NodePlan(node=name, kind=node.kind, deferred=resolved.waiting[0] + more)
             return _labelled(Planned(plan=plan), node)
         fingerprints[name] = resolved.desired.fingerprint()
-        planned = plan_node(
-            rollout, node, resolved.desired, follows_others=bool(rollout.graph[name])
-        )
+        planned = plan_node(rollout, node, resolved, follows_others=bool(rollout.graph[name]))
         rollout.outputs.planned(name, planned)
         return planned
 
     # Planning changes nothing, so a node waits only for those whose outputs it may need.
-    needs_outputs = {
-        name: [*node.siblings, *rollout.layout.used_by(node)]
-        for name, node in rollout.nodes.items()
-    }
+    needs_outputs = {name: rollout.layout.sources_of(n) for name, n in rollout.nodes.items()}
     nodes = _judge_obstacles(gather(session, needs_outputs, plan_one), rollout.graph)
     prune = rollout.request.prune
     if prune:
         staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
         check_unused(rollout.dropped, filter(None, staying))
     removals = plan_removals(session, rollout.dropped if prune else ())
+    dropped = (
+        r.name if r.owner in rollout.layout.own else r.owner or r.name for r in rollout.dropped
+    )
     plan = Plan(
         deployment=session.name,
         package=rollout.id,
         nodes=tuple(each.plan for each in (*nodes.values(), *removals.values())),
+        cluster=rollout.cluster and describe(rollout.cluster),
         left_out=rollout.left_out,
-        dropped=() if prune else tuple(record.name for record in rollout.dropped),
+        dropped=() if prune else tuple(dict.fromkeys(dropped)),
     )
     return Proposal(plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals)
 
 
-def plan_node(rollout: Rollout, node: Node, desired: Desired, **fields: bool) -> Planned:
-    planned = rollout.session.run_or_raise(rollout.step("plan", node, desired, **fields)).planned
+def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) -> Planned:
+    planned = rollout.session.run_or_raise(rollout.step("plan", node, resolved, **fields)).planned
     assert planned is not None
     check_claim(rollout, node, planned)
     return _labelled(planned, node)
@@ -102,7 +104,8 @@ def plan_node(rollout: Rollout, node: Node, desired: Desired, **fields: bool) ->
 
 def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
     """Each from its own record, and so with the code and inputs that made it."""
-    by_slot = {record.slot: record for record in reversed(list(records))}
+    ready_for_removal(session, records)
+    by_slot = {each.slot: session.ledger.nodes[each.slot] for each in reversed(list(records))}
 
     def plan_one(slot: str) -> Planned:
         record = by_slot[slot]
@@ -112,6 +115,19 @@ def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str
         return planned.model_copy(update={"plan": plan})
 
     return gather(session, dict.fromkeys(by_slot, ()), plan_one)
+
+
+def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None:
+    """Bring the records in memory up to this run: its way to the cluster, and its time limits."""
+    targets = {target for record in records if (target := cluster_of(record))}
+    found = {target: find_again(target, session.options) for target in targets}
+    for slot in (each.slot for each in records):
+        record = with_what_was_set(session, session.ledger.nodes[slot])
+        if context := record.desired.context:
+            cluster = context.cluster and found[context.cluster]
+            context = context.model_copy(update=session.patience | {"cluster": cluster})
+            desired = record.desired.model_copy(update={"context": context})
+            session.ledger.nodes[slot] = record.model_copy(update={"desired": desired})
 
 
 def _labelled(planned: Planned, node: Node) -> Planned:

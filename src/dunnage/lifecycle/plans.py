@@ -19,6 +19,7 @@ class Plan(Frozen):
     destroy: bool = False
     late: bool = False
     """It is the plan of one node, made when the deploy reached it."""
+    cluster: str | None = None
     nodes: tuple[NodePlan, ...] = ()
     left_out: dict[str, str] = {}
     """Components that are not selected, each with the reason."""

@@ -10,10 +10,17 @@ from dunnage.definition.graph import find_cycle, reversed_graph
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.applying import carry_out, conclude, failed_result, failure_status
 from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_unused
 from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.outcomes import (
+    FailureHandlers,
+    carry_out,
+    conclude,
+    failed_result,
+    failure_status,
+)
 from dunnage.lifecycle.planning import Proposal, plan_removals
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.request import check_passed, passed_to
@@ -54,10 +61,12 @@ def propose_removal(
     chosen = _choose(ledger.in_order(), components, layers)
     also_pass(session, pass_env)
     removals = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
+    cluster = next(filter(None, (cluster_of(ledger.nodes[slot]) for slot in chosen)), None)
     plan = Plan(
         deployment=session.name,
         package=ledger.record.package,
         destroy=True,
+        cluster=cluster and describe(cluster),
         nodes=tuple(each.plan for each in removals.values()),
         left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen},
     )
@@ -89,7 +98,7 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
             if result.problems:
                 status = failure_status(result)
                 session.record_outcome(ledger.nodes[slot], result.applied, status=status)
-                return failed_result(step.node, planned, result)
+                return failed_result(planned, result)
             if result.applied and result.applied.resources:
                 session.record_outcome(ledger.nodes[slot], result.applied, status="failed")
                 raise DunnageError(
@@ -100,7 +109,11 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
             session.forget(slot)
         return NodeResult(node=step.node, status="removed", done=planned.plan.changes)
 
-    return carry_out(session, _removal_order(session, removals), removals, destroy)
+    handlers = FailureHandlers(session, "failed-destroy")
+    for slot in reversed(list(removals)):
+        handlers.arm(ledger.nodes[slot])
+    order = _removal_order(session, removals)
+    return carry_out(session, order, removals, destroy, on_failure=handlers.run_for)
 
 
 def _removal_order(session: Session, slots: Mapping[str, object]) -> dict[str, list[str]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from dunnage.definition.values import read_values
+from dunnage.definition.values import merge_values, read_values
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.options import PackageOptions
@@ -20,17 +20,27 @@ class Request(Frozen):
     layers: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
     prune: bool = False
+    connected: bool = False
+    namespace: str = ""
+    take_ownership: bool = False
+    force_conflicts: bool = False
 
     @classmethod
     def of(cls, options: PackageOptions) -> Request:
         return cls(
             name=options.get("name") or "",
             variables={name.upper(): text for name, text in options.get("variables", {}).items()},
-            values=read_values(map(Path, options.get("values", ()))),
+            values=merge_values(
+                read_values(map(Path, options.get("values", ()))), options.get("set_values", {})
+            ),
             components=tuple(options.get("components", ())),
             layers=tuple(options.get("layers", ())),
             pass_env=tuple(options.get("pass_env", ())),
             prune=options.get("prune", False),
+            connected=options.get("connected", False),
+            namespace=options.get("namespace") or "",
+            take_ownership=options.get("take_ownership", False),
+            force_conflicts=options.get("force_conflicts", False),
         )
 
 

@@ -4,113 +4,141 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from dunnage import host
-from dunnage.archive.manifest import Carried, location_key
+from dunnage.archive.content import Blob
+from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
-from dunnage.definition.resolving import Resolver, Scope
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.resolving import Scope
 from dunnage.definition.selection import left_out
-from dunnage.definition.values import merge_values
-from dunnage.definition.variables import constants_of, settle_variables
-from dunnage.errors import DunnageError, Location, Problem, raise_errors, suggest
+from dunnage.definition.variables import VariableValue
+from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
+from dunnage.lifecycle.clusters import check_same_cluster, describe, named_cluster
+from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.nodes import Layout, Node
 from dunnage.lifecycle.outputs import Outputs
 from dunnage.lifecycle.packages import identify
 from dunnage.lifecycle.request import Request, check_passed, passed_to
+from dunnage.lifecycle.scopes import Given, Scopes
 from dunnage.lifecycle.session import Session
-from dunnage.state.records import Desired
+from dunnage.sources.helpers import adopt_helper
+from dunnage.state.records import Context, Desired
 
 
 @dataclass(frozen=True)
 class Resolved:
     desired: Desired
-    waiting: tuple[str, ...]
-    """Why some of its values are not known yet. `desired` holds None for those."""
+    waiting: tuple[str, ...] = ()
+    """Why it cannot be planned yet. `desired` holds None for the values concerned."""
+    unknown: dict[str, str] = field(default_factory=dict)
+    unknown_values: str | None = None
 
 
 class Rollout:
     def __init__(self, session: Session, package: BuiltPackage, request: Request) -> None:
         self.session, self.package, self.request = session, package, request
         self.id = identify(package)
-        definition = package.definition
-        _check_platform(package)
-        check_passed(request.pass_env, definition.blocks)
-        self.layout = Layout(package, session.ledger)
-        self.left_out = left_out(definition.package, request.components, request.layers)
-        self.graph = self.layout.graph(definition.blocks.keys() - self.left_out.keys())
-        self.nodes = {name: self.layout.nodes[name] for name in self.graph}
-        self.dropped = [
-            record
-            for record in self.layout.dropped
-            if not request.layers or record.layer in request.layers
-        ]
-        self.outputs = Outputs(self.layout.nodes, self.nodes, session.ledger.store)
-        self._scope = Scope(
-            session.name,
-            settle_variables(definition, request.variables),
-            constants_of(definition),
-            merge_values(package.values(), request.values),
-            self.outputs.find,
-        )
-        self._locations: dict[int | str, dict[str, Location]] = {}
-        for path, location in definition.document.locations.items():
-            if path[0] == "components" and 2 < len(path) <= 4:
-                self._locations.setdefault(path[1], {})[location_key(path[2:])] = location
+        check_passed(request.pass_env, package.definition.blocks)
+        self.layout = layout = Layout(Member(package, request.connected), session.ledger)
+        self.left_out: dict[str, str] = {}
+        self.owners = set(self._select(layout.top, request.components, request.layers))
+        self.graph = layout.graph(self.owners)
+        self.nodes = {name: layout.nodes[name] for name in self.graph}
+        deployed = [node.owner for node in layout.nodes.values() if node.previous]
+        holders = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
+        self.order = layout.graph(self.owners | holders)
+        """Like `graph`, with what is deployed and not selected too."""
+        dropped = [r for r in layout.dropped if not request.layers or r.layer in request.layers]
+        self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
+        """Parts that their component no longer has, and that leave nothing to destroy."""
+        self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
+        self.outputs = Outputs(layout.nodes, self.nodes, session.ledger.store)
+        self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
+        self.cluster: ClusterTarget | None = None
+        self._helpers: dict[str, Carried] = {}
 
     def prepare(self) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
+        session = self.session
+        self.cluster = self._choose_cluster()
         problems, digests = list(self._absent_needs()), set()
         for node in self.nodes.values():
             try:
                 desired = self.resolve(node).desired
-                found = kind_named(node.kind).check(desired, os.environ)
+                raise_errors(kind_named(node.kind).check(desired, os.environ))
                 digests |= desired.digests()
             except DunnageError as error:
-                found = error.problems
-            problems += (replace(each, node=node.name) for each in found)
+                problems += error.about(node=node.owner).problems
         raise_errors(problems)
-        self.session.keep(digests)
-        self.package.unpack(digests, self.session.content, self.session.emit)
+        session.keep(digests)
+        for member in self.layout.members:
+            if member.definition_blob.digest in digests:
+                session.content.add_bytes(member.package.contents.definition)
+        lacking = [digest for digest in digests if not session.content.has(digest)]
+        self.package.unpack(lacking, session.content, session.emit)
 
     def resolve(self, node: Node) -> Resolved:
-        definition, scope, part = self.package.definition, self._scope, node.part
-        resolver = Resolver(scope, lambda path: definition.locate("components", node.index, *path))
-        inputs = resolver.resolve(node.component.inputs, ("inputs",))
-        settings = part.settings
-        for key in kind_named(node.kind).referring:
+        kind, part, member = kind_named(node.kind), node.part, node.member
+        scope = self.scopes.of(node)
+        given = self.scopes.given(member, node.component, part.stage, scope)
+        resolver, settings = given.resolver, part.settings
+        for_inputs = len(resolver.waiting)
+        for key in kind.referring:
             if key in settings:
                 settings = settings | {key: resolver.resolve(settings[key], (node.kind, key))}
-        raise_errors(replace(each, node=node.name) for each in resolver.problems)
-        variables = {
-            name: variable
-            for name, variable in scope.variables.items()
-            if part.variables is None or name in part.variables
-        }
-        secrets = [*resolver.secrets, *(v.value for v in variables.values() if v.sensitive)]
+        raise_errors(resolver.problems)
+        variables, unknown = dict(scope.variables), dict(scope.unknown)
+        if kind.templated:
+            variables, unknown = _as_zarf_sees_them(member, scope, given)
+        if part.variables is not None:
+            variables = {name: each for name, each in variables.items() if name in part.variables}
+            unknown = {name: why for name, why in unknown.items() if name in part.variables}
+        secrets = [*scope.secrets, *resolver.secrets]
+        secrets += (each.value for each in variables.values() if each.sensitive)
+        contents = member.package.contents
         desired = Desired(
             settings=settings,
-            inputs=inputs,
+            inputs=given.inputs,
             variables=variables,
             constants=dict(scope.constants),
+            values=dict(scope.values) if kind.templated else {},
+            context=self._context(node) if kind.templated else None,
             secrets=tuple(secrets),
             pass_env=passed_to(node.name, self.request.pass_env),
-            content=self.package.component_tar(node.component.name),
+            content=member.package.component_tar(node.component.name),
+            entries={
+                name: Blob(digest=contents.checksums[name], size=contents.size(name))
+                for name in part.entries
+            },
             packed=part.packed.model_copy(update={"carried": _for_here(part.packed.carried)}),
-            tools=_for_here(self.package.manifest.tools),
-            locations=self._locations.get(node.index, {}),
+            tools=self._tools(node),
+            locations=member.locations.get(node.index, {}),
         )
-        return Resolved(desired, tuple(dict.fromkeys(resolver.waiting)))
+        if kind.templated:
+            waiting = resolver.waiting[for_inputs:]
+            return Resolved(desired, tuple(waiting), unknown, scope.unknown_values)
+        # A variable that an action will set counts as given, and holds the node back until then.
+        placeholders = {name: VariableValue(value="null") for name in unknown}
+        desired = desired.model_copy(update={"variables": variables | placeholders})
+        return Resolved(desired, tuple(dict.fromkeys([*resolver.waiting, *unknown.values()])))
 
-    def step(self, verb: Verb, node: Node, desired: Desired, **fields: Any) -> Step:
-        own = {"node": node.name, "kind": node.kind, "previous": node.previous}
-        inherited = self.inherited(node, desired)
-        return self.session.step(
-            verb, slot=node.slot, desired=desired, inherited=inherited, **(own | fields)
-        )
+    def step(self, verb: Verb, node: Node, resolved: Resolved, **fields: Any) -> Step:
+        own = {
+            "node": node.name,
+            "kind": node.kind,
+            "previous": node.previous,
+            "desired": resolved.desired,
+            "inherited": self.inherited(node, resolved.desired),
+            "unknown": resolved.unknown,
+            "unknown_values": resolved.unknown_values,
+        }
+        return self.session.step(verb, slot=node.slot, **(own | fields))
 
     def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
         """A provider that the new version drops is still needed to destroy what it made."""
@@ -125,47 +153,102 @@ class Rollout:
             and all(self.session.content.has(blob.digest) for blob in each.files.values())
         )
 
-    def warnings(self) -> Iterator[Problem]:
-        record, given = self.session.ledger.record, self.request.variables
-        reads = [node.part.variables for node in self.layout.nodes.values()]
-        if None not in reads:
-            known = {each.name for each in self.package.definition.package.variables}
-            known.update(name for names in reads for name in names or ())
-            for name in sorted(given.keys() - known):
-                yield _warning(f"nothing uses --set {name}", suggest(name, known, noun="variables"))
-        if record and record.package.name != self.id.name:
-            yield _warning(
-                f"{record.name} holds the package {record.package.name}, not {self.id.name}",
-                "If this is meant to be a separate deployment, choose another --name.",
+    def _select(
+        self, member: Member, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
+    ) -> Iterator[str]:
+        """The paths of the selected components."""
+        package = member.package.definition.package
+        _check_platform(member.package)
+        if self.request.namespace and not package.metadata.allow_namespace_override:
+            raise DunnageError(
+                f"the package {package.metadata.name} does not allow --namespace",
+                location=member.package.definition.locate("metadata", "allowNamespaceOverride"),
             )
-        earlier = set(record.set_variables if record else ())
-        if forgotten := sorted(earlier - given.keys()):
-            yield _warning(
-                f"the last deploy was given {', '.join(forgotten)} with --set, and this one is not",
-                "Defaults apply again. Repeat --set to keep the earlier values.",
+        reasons = left_out(package, patterns, layers)
+        self.left_out |= {member.prefix + name: reason for name, reason in reasons.items()}
+        for component in (each for each in package.components if each.name not in reasons):
+            yield member.prefix + component.name
+            if (inner := member.inner(component)) and inner.nesting:
+                yield from self._select(inner, inner.nesting.components)
+
+    def _choose_cluster(self) -> ClusterTarget | None:
+        if not any(node.part.needs_cluster for node in self.nodes.values()):
+            return None
+        target = named_cluster(self.session.options)
+        check_same_cluster(target, self.session.ledger.in_order())
+        pushing = [node.name for node in self.nodes.values() if node.part.needs_init]
+        if pushing and not target.initialised:
+            raise DunnageError(
+                f"the cluster {describe(target)} is not initialised, so {pushing[0]} has "
+                "nowhere to go",
+                detail="It has no Secret zarf-state in the namespace zarf.",
+                remedy="Initialise it with `zarf init`. If it can pull by itself, add --connected.",
             )
-        slots = {node.slot for node in self.layout.nodes.values()}
-        for slot in sorted(set(self.session.ledger.unclaimed) - slots):
-            yield _warning(
-                f"state was imported for '{slot}', and the package has no such component",
-                f"{suggest(slot, self.layout.nodes, noun='components')} Import it under that name.",
-            )
+        return target
+
+    def _context(self, node: Node) -> Context:
+        request, options, cluster = self.request, self.session.options, self.cluster
+        metadata = node.member.package.definition.package.metadata
+        return Context(
+            package=metadata.name,
+            component=node.component.name,
+            definition=node.member.definition_blob,
+            folder=str(Path.cwd()),
+            cluster=cluster,
+            connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
+            namespace=request.namespace,
+            take_ownership=request.take_ownership,
+            force_conflicts=request.force_conflicts,
+            plain_http=options.get("plain_http", False),
+            insecure_skip_tls_verify=options.get("insecure_skip_tls_verify", False),
+            state_access=node.component.state_access,
+        ).model_copy(update=self.session.patience)
+
+    def _tools(self, node: Node) -> tuple[Carried, ...]:
+        """Its package's own, and the helpers that it lacks: from further out, or this machine."""
+        member = node.member
+        tools = {tool.name: tool for tool in _for_here(member.package.manifest.tools)}
+        block = member.package.definition.blocks[node.component.name][node.kind]
+        for name in sorted(set(kind_named(node.kind).tools(block)) - tools.keys()):
+            if name not in self._helpers:
+                carried = _for_here(tuple(self.package.manifest.carried()))
+                found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
+                self._helpers[name] = found or adopt_helper(name, self.session.content)
+            tools[name] = self._helpers[name]
+        return tuple(tools.values())
 
     def _absent_needs(self) -> Iterator[Problem]:
         for node in self.nodes.values():
+            member = node.member
             for need in node.component.needs or ():
-                wanted = [self.layout.nodes[name] for name in self.layout.of_component[need]]
-                if need in self.left_out and not all(each.previous for each in wanted):
+                wanted = list(self.layout.below(member, member.components[need]))
+                absent = wanted and not any(each.previous for each in wanted)
+                if absent and member.prefix + need in self.left_out:
                     yield Problem(
                         f"it needs {need}, which is neither selected nor deployed",
                         remedy=f"Select {need} too, or deploy it first.",
-                        location=self.layout.links.uses[node.component.name][need],
-                        node=node.component.name,
+                        location=member.links.uses[node.component.name][need],
+                        node=node.owner,
                     )
 
 
-def _warning(summary: str, remedy: str) -> Problem:
-    return Problem(summary, remedy=remedy, severity="warning")
+def _as_zarf_sees_them(
+    member: Member, scope: Scope, given: Given
+) -> tuple[dict[str, VariableValue], dict[str, str]]:
+    """The variables, and the names of those not known yet with their reasons."""
+    variables = {
+        each.name: VariableValue(value="", sensitive=each.sensitive, auto_indent=each.auto_indent)
+        for each in member.package.definition.package.variables
+    } | dict(scope.variables)
+    for name, offered in given.variables.items():
+        declared = variables.get(name, offered)
+        sensitive = offered.sensitive or declared.sensitive
+        update = {"sensitive": sensitive, "auto_indent": declared.auto_indent}
+        variables[name] = offered.model_copy(update=update)
+    unknown = {
+        n: why for n, why in scope.unknown.items() if n not in given.variables
+    } | given.unknown
+    return {name: each for name, each in variables.items() if name not in unknown}, unknown
 
 
 def _for_here(programs: tuple[Carried, ...]) -> tuple[Carried, ...]:

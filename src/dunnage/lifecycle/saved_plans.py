@@ -8,7 +8,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.lifecycle.planning import Proposal, gather
+from dunnage.lifecycle.planning import Proposal, gather, ready_for_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 
@@ -61,8 +61,8 @@ def check_request(saved: SavedPlan, given: Request) -> None:
     for name, value in given.variables.items():
         if planned.variables.get(name) != value:
             raise _stale(f"it was made with another value of {name}")
-    flags = {"name": "--name", "values": "--values", "components": "--components"}
-    for field, flag in (flags | {"layers": "--layer", "prune": "--prune"}).items():
+    for field in sorted(Request.model_fields.keys() - {"variables", "pass_env"}):
+        flag = "--layer" if field == "layers" else f"--{field.replace('_', '-')}"
         if getattr(given, field) and getattr(given, field) != getattr(planned, field):
             raise _stale(f"it was made with another {flag}")
 
@@ -81,6 +81,7 @@ def check_fresh(saved: SavedPlan, rollout: Rollout) -> None:
         raise _stale("it was made with another DUNNAGE_HOME or store")
     if saved.records != _record_versions(rollout):
         raise _stale(f"{rollout.session.name} has been deployed or changed since")
+    ready_for_removal(rollout.session, [rollout.session.ledger.nodes[s] for s in proposal.removals])
     for name, planned in proposal.nodes.items():
         rollout.outputs.planned(name, planned)
     for name, fingerprint in proposal.fingerprints.items():
@@ -99,7 +100,7 @@ def _record_versions(rollout: Rollout) -> dict[str, str]:
 def _state_versions(rollout: Rollout, proposal: Proposal) -> dict[str, str]:
     session = rollout.session
     steps = [
-        rollout.step("state-version", node, rollout.resolve(node).desired)
+        rollout.step("state-version", node, rollout.resolve(node))
         for name, node in rollout.nodes.items()
         if not proposal.nodes[name].plan.deferred
     ]

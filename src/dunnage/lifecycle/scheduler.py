@@ -29,8 +29,17 @@ class Scheduler:
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._announced = 0
 
-    def run(self, graph: Mapping[str, Collection[str]], work: Callable[[str], bool]) -> None:
-        """When `work` returns False, all that needs that node is left out, and the rest goes on."""
+    def run(
+        self,
+        graph: Mapping[str, Collection[str]],
+        work: Callable[[str], bool],
+        *,
+        background: Collection[str] = (),
+    ) -> None:
+        """When `work` returns False, all that needs that node is left out, and the rest goes on.
+
+        Nodes in `background` wait for others to get somewhere, so they never take up a place.
+        """
         names = list(graph)
         rank = {name: index for index, name in enumerate(names)}
         order = TopologicalSorter({n: [m for m in graph[n] if m in rank] for n in names})
@@ -39,6 +48,9 @@ class Scheduler:
         running: dict[Future[bool], str] = {}
         crashes: list[BaseException] = []
 
+        def has_room() -> bool:
+            return sum(name not in background for name in running.values()) < self._parallel
+
         def finish(future: Future[bool]) -> None:
             name = running.pop(future)
             if crash := future.exception():
@@ -46,12 +58,12 @@ class Scheduler:
             elif future.result():
                 order.done(name)
 
-        with self._stop.on_signals(), ThreadPoolExecutor(self._parallel) as pool:
+        with self._stop.on_signals(), ThreadPoolExecutor(self._parallel + len(background)) as pool:
             while True:
                 for name in order.get_ready():
                     heapq.heappush(ready, rank[name])
                 may_start = not (self._stop.requested or crashes)
-                while may_start and ready and len(running) < self._parallel:
+                while may_start and ready and has_room():
                     name = names[heapq.heappop(ready)]
                     future = pool.submit(work, name)
                     running[future] = name

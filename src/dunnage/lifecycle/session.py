@@ -10,9 +10,10 @@ from typing import Any, Literal
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
-from dunnage.errors import DunnageError, Interrupted
-from dunnage.events import ignore
+from dunnage.errors import DunnageError, Interrupted, Problem
+from dunnage.events import Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
+from dunnage.lifecycle.clusters import cluster_of
 from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
 from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.process.stop import Stop
@@ -28,7 +29,8 @@ _REVISIONS_KEPT = 200
 
 class Session:
     def __init__(self, ledger: Ledger, held: Held, options: Options) -> None:
-        self.ledger, self.name = ledger, ledger.name
+        self.ledger, self.name, self.options = ledger, ledger.name, options
+        self._before: list[NodeRecord] = []
         self.emit = options.get("on_event", ignore)
         self.stop = Stop()
         self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
@@ -41,6 +43,15 @@ class Session:
             self._owner += f".{hashlib.sha256(address.encode()).hexdigest()[:10]}"
         self.workspaces = home / "workspaces" / self._owner
         self._tmpdir, self._held = tmpdir_of(options), held
+
+    @property
+    def patience(self) -> dict[str, object]:
+        """The parts of a `Context` that this command's --timeout and --retries give."""
+        given = {
+            "timeout_seconds": self.options.get("timeout"),
+            "retries": self.options.get("retries"),
+        }
+        return {key: value for key, value in given.items() if value is not None}
 
     def step(self, verb: Verb, *, slot: str, **fields: Any) -> Step:
         places = Places(
@@ -65,8 +76,8 @@ class Session:
             verb, slot=record.slot, desired=record.desired, previous=record, **own, **fields
         )
 
-    def run(self, step: Step) -> StepResult:
-        return self.runner.run(step, self.emit, self.stop)
+    def run(self, step: Step, stop: Stop | None = None) -> StepResult:
+        return self.runner.run(step, self.emit, stop or self.stop)
 
     def run_or_raise(self, step: Step) -> StepResult:
         result = self.run(step)
@@ -86,6 +97,8 @@ class Session:
         if applied and applied.outputs is not None:
             facts = record.facts | applied.facts
             update |= {"outputs": applied.outputs, "resources": applied.resources, "facts": facts}
+        if applied and (applied.variables or applied.values or update.get("status") == "deployed"):
+            update |= {"variables": applied.variables, "values": applied.values}
         self.ledger.save_node(record.model_copy(update=update | {"updated": now()}))
 
     def forget(self, slot: str) -> None:
@@ -102,7 +115,21 @@ class Session:
         with suppress(OSError):
             self.workspaces.rmdir()
 
+    def tell_zarf(self) -> None:
+        """Keep Zarf's own record in the cluster true, so that either tool can go on from here."""
+        if not any(map(cluster_of, (*self._before, *self.ledger.nodes.values()))):
+            return
+        from dunnage.lifecycle.zarf_records import write_zarf_records
+
+        try:
+            write_zarf_records(self.ledger, self.content, self._before)
+        except DunnageError as error:
+            summary = "Zarf's record of the package in the cluster could not be updated"
+            remedy = "dunnage's own records are whole. Deploy again before Zarf works on it."
+            self.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
+
     def begin(self, record: DeploymentRecord, verb: Literal["deploy", "remove"]) -> None:
+        self._before = self.ledger.in_order()
         # We hold the lock, so a revision that still says "running" never ended.
         history = [
             each.model_copy(update={"result": "interrupted"}) if each.result == "running" else each

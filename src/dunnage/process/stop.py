@@ -18,12 +18,12 @@ class Stop:
 
     def __init__(self, outer: Stop | None = None) -> None:
         """A request to `outer` is one to this too, and not the other way round."""
-        self._outer, self._own = outer, 0
+        self._outer, self._own, self._overlooked = outer, 0, 0
         self._raising = False
 
     @property
     def requests(self) -> int:
-        return max(self._own, self._outer.requests if self._outer else 0)
+        return max(self._own, self._outer.requests - self._overlooked if self._outer else 0)
 
     @property
     def requested(self) -> bool:
@@ -33,6 +33,12 @@ class Stop:
     def abandoned(self) -> bool:
         """The user will not wait any longer. Children are left to finish by themselves."""
         return self.requests > 2
+
+    def afresh(self) -> Stop:
+        """One that only further requests reach."""
+        later = Stop(self)
+        later._overlooked = self.requests
+        return later
 
     def request(self) -> None:
         self._own += 1

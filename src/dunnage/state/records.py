@@ -122,6 +122,9 @@ class NodeRecord(Frozen):
     slot: str
     """Names the node's place in the store and its workspace. A rename does not change it."""
     component: str
+    """In the top package."""
+    owner: str = ""
+    """The path of the component that it belongs to, which may be in a nested package."""
     kind: str
     layer: str
     position: int

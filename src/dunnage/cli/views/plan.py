@@ -39,13 +39,18 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
         yield line((f"Plan for {plan.nodes[0].node}, whose turn has come", "bold"))
     else:
         yield line((f"{title} {plan.deployment}", "bold"), (f"  package {plan.package}", "dim"))
+    if plan.cluster:
+        yield line(("Cluster: ", "dim"), plan.cluster)
+    forgotten = [n.node for n in plan.nodes if n.destroy and not (n.changes or n.notes)]
     for node in plan.nodes:
-        if node.has_changes:
+        if node.has_changes and node.node not in forgotten:
             yield line()
             yield from _node_lines(node)
     yield line()
     if unchanged := [node.node for node in plan.nodes if not node.has_changes]:
         yield line(("Unchanged: ", "dim"), ", ".join(unchanged))
+    if forgotten:
+        yield line(("Only the record goes: ", "dim"), ", ".join(forgotten))
     if plan.left_out:
         left_out = ", ".join(f"{name} ({reason})" for name, reason in plan.left_out.items())
         yield line(("Left out: ", "dim"), left_out)

@@ -20,7 +20,7 @@ def result_lines(result: Result) -> Iterator[Text]:
     if plan.has_changes:
         yield line()
     if plan.destroy:
-        names = ", ".join(node.node for node in result.nodes)
+        names = ", ".join(dict.fromkeys(node.node.partition("/")[0] for node in result.nodes))
         what = f"{names} from {plan.deployment}" if plan.left_out else plan.deployment
         yield line((f"Removed {what}", "bold green"), f": {made}.")
         return

@@ -1,0 +1,1 @@
+"""A whole package, carried inside another."""

@@ -1,0 +1,63 @@
+"""The `package` kind. It has no nodes of its own: the inner package's components become them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.manifest import Packed, blob_entry
+from dunnage.definition.models import Settings, Sha256, Text
+from dunnage.errors import Problem
+from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
+from dunnage.kinds.package.contents import Listing, NestedContents
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Run
+
+
+class PackageSettings(Settings):
+    source: Text
+    """An archive, a definition's folder, or the URL of an archive."""
+    shasum: Sha256 | None = None
+    components: tuple[Text, ...] = ()
+    values: dict[str, Any] = {}
+
+
+class PackageKind(Kind):
+    key = "package"
+    settings = PackageSettings
+    referring = ("values",)
+
+    def lint(self, settings: PackageSettings, context: LintContext) -> Linted:
+        place, source = context.locate("package", "source"), settings.source
+        if "://" in source and not settings.shasum:
+            remedy = "Add the archive's SHA-256."
+            return Linted((Problem("a package from a URL needs a 'shasum'", "", remedy, place),))
+        if "://" not in source and not (context.definition.folder / source).exists():
+            remedy = "Name an archive or a definition's folder, from this definition's folder."
+            return Linted((Problem(f"the package {source} does not exist", "", remedy, place),))
+        return Linted()
+
+    def pack(self, settings: PackageSettings, context: PackContext) -> Packed:
+        from dunnage.kinds.package.pack import pack_package
+
+        return pack_package(settings, context)
+
+    def finish(
+        self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
+    ) -> None:
+        for each in packed:
+            blobs = Listing.model_validate(each.data).blobs()
+            entries |= {blob_entry(blob.digest): blob for blob in blobs}
+
+    def nested(self, settings: PackageSettings, context: ExpandContext) -> Nested:
+        contents = NestedContents(context.contents, Listing.model_validate(context.packed.data))
+        return Nested(contents, settings.components, settings.values)
+
+    def expand(self, settings: PackageSettings, context: ExpandContext) -> Sequence[Part]:
+        return ()
+
+    def plan(self, run: Run) -> NoReturn:
+        raise AssertionError("a package expands to no node, so it gets no step")
+
+    apply = destroy = plan

@@ -1,0 +1,62 @@
+"""Choosing the cluster for a deploy or a removal, before anything is changed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from dunnage.cluster.target import ClusterTarget
+from dunnage.errors import DunnageError
+from dunnage.lifecycle.options import Options
+from dunnage.state.records import NodeRecord
+
+
+def cluster_of(record: NodeRecord) -> ClusterTarget | None:
+    return record.desired.context.cluster if record.desired.context else None
+
+
+def named_cluster(options: Options) -> ClusterTarget:
+    """The one that the flags name, or else the shell's."""
+    from dunnage.cluster.access import locate
+
+    given = str(options.get("kubeconfig") or "").split(os.pathsep)
+    paths = [str(Path(each).expanduser().absolute()) for each in given if each]
+    return locate(paths, options.get("context"))
+
+
+def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:
+    """A recorded cluster: as the flags say, or else as it was reached, or else as the shell is."""
+    from dunnage.cluster.access import locate
+
+    if options.get("kubeconfig") or options.get("context"):
+        return _same(recorded, named_cluster(options))
+    try:
+        return _same(recorded, locate(recorded.kubeconfig, recorded.context or None))
+    except DunnageError as first:
+        try:
+            return _same(recorded, named_cluster(options))
+        except DunnageError:
+            raise first from None
+
+
+def check_same_cluster(target: ClusterTarget, records: Iterable[NodeRecord]) -> None:
+    for record in records:
+        if (recorded := cluster_of(record)) and not record.fleeting:
+            _same(recorded, target)
+
+
+def describe(target: ClusterTarget) -> str:
+    return f"{target.context} ({target.server})" if target.context else target.server
+
+
+def _same(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget:
+    if recorded.identity != found.identity:
+        raise DunnageError(
+            "this is not the cluster that it was deployed to",
+            detail=f"Deployed to: {describe(recorded)}, identity {recorded.identity}\n"
+            f"Reached now: {describe(found)}, identity {found.identity}",
+            remedy="Choose the first with --kubeconfig or --context. For a second cluster, "
+            "deploy under another --name.",
+        )
+    return found

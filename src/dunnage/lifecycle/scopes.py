@@ -1,0 +1,169 @@
+"""The variables and values that a node sees, as far as a plan or a deploy has come."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from graphlib import TopologicalSorter
+from typing import Any
+
+from dunnage.definition.models import Component
+from dunnage.definition.resolving import Resolver, Scope, as_text, has_unknown
+from dunnage.definition.values import merge_values
+from dunnage.definition.variables import (
+    VariableValue,
+    compile_pattern,
+    constants_of,
+    settle_variables,
+    unset_variable,
+)
+from dunnage.errors import raise_errors
+from dunnage.kinds.kind import Stage
+from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.nodes import Graph, Layout, Node
+from dunnage.lifecycle.outputs import Outputs
+from dunnage.lifecycle.request import Request
+from dunnage.state.records import NodeRecord
+
+
+@dataclass
+class Given:
+    """A component's inputs, and the same as Zarf variables, with its own outputs so far."""
+
+    resolver: Resolver
+    inputs: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, VariableValue] = field(default_factory=dict)
+    unknown: dict[str, str] = field(default_factory=dict)
+
+    def offer(self, name: str, value: Any, *, sensitive: bool, waiting: str | None) -> None:
+        name = name.upper().replace("-", "_")
+        self.variables.pop(name, None)
+        self.unknown.pop(name, None)
+        if waiting:
+            self.unknown[name] = waiting
+        else:
+            text = "" if value is None else as_text(value)
+            self.variables[name] = VariableValue(value=text, sensitive=sensitive)
+
+
+class Scopes:
+    def __init__(
+        self,
+        layout: Layout,
+        order: Graph,
+        selected: Collection[str],
+        outputs: Outputs,
+        request: Request,
+    ) -> None:
+        self._layout, self._outputs, self._request = layout, outputs, request
+        self._done = {
+            name: node.previous
+            for name, node in layout.nodes.items()
+            if node.previous and name not in selected
+        }
+        self._setters: dict[str, list[Node]] = {}
+        """For each node, those before it that set variables or values."""
+        for name in TopologicalSorter(order).static_order():
+            earlier = {n.name: n for need in order[name] for n in self._through(layout.nodes[need])}
+            self._setters[name] = sorted(earlier.values(), key=lambda node: node.position)
+        self._values = {member: member.package.values() for member in layout.members}
+        self._top = self._settled(layout.top, request.variables, request.values, ())
+
+    def applied(self, record: NodeRecord) -> None:
+        self._done[record.name] = record
+
+    def of(self, node: Node, member: Member | None = None) -> Scope:
+        """`member` is the node's own, or one that holds it."""
+        member = member or node.member
+        scope = self._nested(node, member) if member.outer else self._top
+        variables, unknown = dict(scope.variables), dict(scope.unknown)
+        values, unknown_values = scope.values, scope.unknown_values
+        for setter in (each for each in self._setters[node.name] if each.member is member):
+            if record := self._done.get(setter.name):
+                variables |= record.variables
+                unknown = {
+                    name: why for name, why in unknown.items() if name not in record.variables
+                }
+                values = merge_values(values, record.values)
+                continue
+            for name in setter.part.sets:
+                variables.pop(name, None)
+                unknown[name] = f"{name} is not known until {setter.name} has run"
+            if setter.part.sets_values:
+                unknown_values = f"the values are not known until {setter.name} has run"
+        return replace(
+            scope,
+            variables=variables,
+            unknown=unknown,
+            values=values,
+            unknown_values=unknown_values,
+        )
+
+    def given(self, member: Member, component: Component, stage: int, scope: Scope) -> Given:
+        definition = member.package.definition
+        resolver = Resolver(scope, lambda path: definition.locate_in(component, *path))
+        given = Given(resolver)
+        for name, written in component.inputs.items():
+            secrets, waiting = len(resolver.secrets), len(resolver.waiting)
+            value = given.inputs[name] = resolver.resolve(written, ("inputs", name))
+            reason = next(iter(resolver.waiting[waiting:]), None)
+            given.offer(name, value, sensitive=len(resolver.secrets) > secrets, waiting=reason)
+        for sibling in self._layout.feeding(member, component, stage):
+            for name, found in self._outputs.all_of(sibling.name).items():
+                reason = f"the output {name} is not known until {sibling.name} is applied"
+                waits = has_unknown(found.unknown)
+                given.offer(
+                    name, found.value, sensitive=found.sensitive, waiting=reason if waits else None
+                )
+        return given
+
+    def _through(self, node: Node) -> list[Node]:
+        return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)
+
+    def _nested(self, node: Node, member: Member) -> Scope:
+        """A nested package gets its holder's inputs, and none of the outer package's variables."""
+        assert member.outer is not None
+        assert member.holder is not None
+        assert member.nesting is not None
+        given = self.given(member.outer, member.holder, Stage.PACKAGE, self.of(node, member.outer))
+        resolver, waiting = given.resolver, len(given.resolver.waiting)
+        values = resolver.resolve(member.nesting.values or {}, ("package", "values"))
+        raise_errors(resolver.problems)
+        reason = next(iter(resolver.waiting[waiting:]), None)
+        texts = {name: each.value for name, each in given.variables.items()}
+        scope = self._settled(member, texts, {} if reason else values, given.unknown)
+        variables = {
+            name: each.model_copy(update={"sensitive": True})
+            if name in given.variables and given.variables[name].sensitive
+            else each
+            for name, each in scope.variables.items()
+            if name not in given.unknown
+        }
+        return replace(
+            scope,
+            variables=variables,
+            unknown=given.unknown,
+            unknown_values=reason,
+            secrets=(*resolver.scope.secrets, *resolver.secrets),
+        )
+
+    def _settled(
+        self,
+        member: Member,
+        given: Mapping[str, str],
+        values: Mapping[str, Any],
+        later: Collection[str],
+    ) -> Scope:
+        definition = member.package.definition
+        variables = settle_variables(definition, given)
+        # A pattern that empty text fails is Zarf's way to make a variable required.
+        raise_errors(
+            unset_variable(each.name, definition.locate("variables", index))
+            for index, each in enumerate(definition.package.variables)
+            if each.name not in variables and each.name not in later
+            if not compile_pattern(each.pattern).search("")
+        )
+        merged = merge_values(self._values[member], values)
+        find = partial(self._outputs.find, member.prefix)
+        return Scope(self._request.name, variables, constants_of(definition), merged, find)
