@@ -5,6 +5,7 @@ INSTALLED := .venv/.installed
 .PHONY: test test-quick lint demo
 
 test: lint
+	$(BIN)/python -m tests.bed.cluster packages
 	$(BIN)/python -m tests.bed.programs --all
 	$(BIN)/pytest -n auto
 

@@ -7,6 +7,7 @@ import pytest
 
 from dunnage import disk
 from tests.bed.images import OciRegistry
+from tests.bed.cluster import reserve_cluster, shared_cluster
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
 
@@ -85,6 +86,15 @@ def oci_registry(tmp_path_factory):
     """On the builder's side of the gap."""
     with OciRegistry(tmp_path_factory.mktemp("oci")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    return shared_cluster()
+
+
+def pytest_configure(config):
+    reserve_cluster(config)
 
 
 def _fail_if_skipped_in_ci(report):

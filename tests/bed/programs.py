@@ -32,7 +32,12 @@ USUAL = (
     "zstd==1.5.7",
 )
 AWS = "terraform-provider-aws==6.46.0"
-LARGE = (AWS,)
+HELM, KUBECTL = "kubernetes-helm==4.2.0", "kubernetes-client==1.34.3"
+CLUSTER = (
+    *(HELM, KUBECTL, "kubernetes-server==1.34.3", "kubernetes-node==1.34.3"),
+    *("coredns==1.8.4", "etcd==3.4.16"),
+)
+LARGE = (AWS, *CLUSTER)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.

@@ -1,0 +1,196 @@
+"""One real Kubernetes node, shared by every test and every xdist worker.
+
+The first test that needs it starts it, and it ends with the session. To keep one between runs,
+set DUNNAGE_TEST_CLUSTER to a short path. `python -m tests.bed.cluster packages|up|down` installs
+Debian's part of it, or starts or ends the kept one.
+"""
+
+import ctypes
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from dunnage import disk
+from tests.bed.cli import Cli
+from tests.bed.programs import CLUSTER, Programs
+
+_SCRIPT = Path(__file__).with_suffix(".sh")
+_SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+_KEPT, _OF_SESSION = "DUNNAGE_TEST_CLUSTER", "PYTEST_DUNNAGE_CLUSTER"
+_KEPT_FOLDER = os.environ.get(_KEPT)  # read before the tests hide it
+_CLONE_NEWNET = 0x40000000
+_DEBIAN = {
+    "busybox-static": "busybox",
+    "containerd": "containerd",
+    "containernetworking-plugins": "/usr/lib/cni/bridge",
+    "curl": "curl",
+    "docker-registry": "docker-registry",
+    "iproute2": "ip",
+    "iptables": "iptables",
+    "openssl": "openssl",
+    "procps": "sysctl",
+    "runc": "runc",
+    "skopeo": "skopeo",
+}
+
+
+class TestCluster:
+    __test__ = False
+
+    registry = "127.0.0.1:31999"
+    image = "testbed.local/busybox:1"
+    """Already on the node."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.image_rootfs = self.folder / "busybox"
+
+    def cli(self, cwd, **env):
+        """dunnage on the cluster's network, which has no route out."""
+        path = f"{Programs.bin}{os.pathsep}{os.environ['PATH']}"
+        return Cli(cwd, {"PATH": path, "KUBECONFIG": self.kubeconfig} | env, self.prefix)
+
+    @property
+    def prefix(self):
+        return (shutil.which("nsenter", path=_SYSTEM_PATH), f"--net={self._network}")
+
+    @contextmanager
+    def inside(self):
+        """Put this thread, and the threads and programs that it starts, on that network."""
+        with Path("/proc/thread-self/ns/net").open() as outside, self._network.open() as network:
+            _enter(network)
+            try:
+                yield
+            finally:
+                _enter(outside)
+
+    def kubectl(self, *arguments, stdin=None):
+        return self._run("kubectl", *arguments, stdin=stdin)
+
+    def helm(self, *arguments):
+        return self._run("helm", *arguments)
+
+    def apply(self, *objects):
+        items = {"apiVersion": "v1", "kind": "List", "items": objects}
+        self.kubectl("apply", "--server-side", "--filename=-", stdin=json.dumps(items))
+
+    def namespace(self):
+        """A name that no other test has. The namespace is not made."""
+        return f"test-{secrets.token_hex(4)}"
+
+    def initialise(self, **state):
+        """Write a `zarf-state` for the node's registry. Keywords replace its keys."""
+        registry = {"address": self.registry, "port": 31999, "registryMode": "external"}
+        registry |= {"pushUsername": "zarf-push", "pushPassword": "registry-push-password"}
+        registry |= {"pullUsername": "zarf-pull", "pullPassword": "registry-pull-password"}
+        state = {"distro": "testbed", "storageClass": "", "registryInfo": registry} | state
+        self.apply(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "zarf"}},
+            {
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {"name": "zarf-state", "namespace": "zarf"},
+                "stringData": {"state": json.dumps(state)},
+            },
+        )
+
+    def start(self):
+        with disk.locked(self.folder.with_suffix(".lock")):
+            if (self.folder / "ready").exists() and self._script("exec", "true").returncode == 0:
+                return
+            self._script("down")
+            done = self._script("up")
+            assert done.returncode == 0, done.stdout + done.stderr
+
+    @property
+    def _network(self):
+        return Path("/proc", (self.folder / "pid").read_text().split()[0], "ns", "net")
+
+    def _run(self, program, *arguments, stdin=None):
+        command = [*self.prefix, Programs.bin / program, *map(str, arguments)]
+        env = {"KUBECONFIG": self.kubeconfig, "HOME": self.folder / "home"}
+        done = subprocess.run(command, env=env, input=stdin or "", capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def _script(self, *arguments):
+        env = _script_environment(self.folder)
+        return subprocess.run([_SCRIPT, *arguments], env=env, capture_output=True, text=True)
+
+
+def _script_environment(folder):
+    return {"STATE": str(folder), "K8S_BIN": str(Programs.bin), "PATH": _SYSTEM_PATH}
+
+
+def _enter(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), _CLONE_NEWNET):
+        raise OSError(ctypes.get_errno(), "cannot enter a network namespace")
+
+
+def _missing_packages():
+    return [name for name, file in _DEBIAN.items() if not shutil.which(file, path=_SYSTEM_PATH)]
+
+
+def _obstacle():
+    if sys.platform != "linux" or os.geteuid() != 0:
+        return "root on Linux"
+    if not Path("/sys/fs/cgroup/memory").is_dir():
+        return "cgroup v1"
+    if missing := _missing_packages():
+        return f"Debian's {', '.join(missing)}"
+    return None
+
+
+def shared_cluster():
+    if obstacle := _obstacle():
+        pytest.skip(f"the test cluster needs {obstacle}")
+    Programs().require(*CLUSTER)
+    cluster = TestCluster(_KEPT_FOLDER or os.environ[_OF_SESSION])
+    cluster.start()
+    return cluster
+
+
+def reserve_cluster(config):
+    """Name the session's cluster for the workers, and see that it ends even if pytest is killed."""
+    if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
+        return
+    folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-cluster-{secrets.token_hex(4)}"
+    at_end_of_input = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock"'
+    reaper = subprocess.Popen(
+        ["/bin/sh", "-c", at_end_of_input, _SCRIPT],
+        env=_script_environment(folder),
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    )
+    config.add_cleanup(reaper.communicate)
+
+
+def _install_packages():
+    """Where this cannot be done, the tests that need a cluster are skipped and say why."""
+    if (missing := _missing_packages()) and os.geteuid() == 0 and shutil.which("apt-get"):
+        env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        for arguments in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
+            subprocess.run(["apt-get", "-qq", *arguments], env=env, check=False)
+
+
+def main(verb):
+    if verb == "packages":
+        _install_packages()
+    elif not _KEPT_FOLDER:
+        sys.exit(f"Set {_KEPT} to the cluster's folder.")
+    elif verb == "up":
+        print(f"KUBECONFIG={shared_cluster().kubeconfig}")
+    else:
+        subprocess.run([_SCRIPT, verb], env=_script_environment(_KEPT_FOLDER), check=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
