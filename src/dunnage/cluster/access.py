@@ -1,0 +1,109 @@
+"""Finding the cluster that the user means, and coming back to the same one."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.credentials import Credentials
+from dunnage.cluster.target import ClusterTarget
+from dunnage.errors import DunnageError
+
+_CHOOSE = "Name another with --kubeconfig, KUBECONFIG or --kube-context."
+_connected: dict[ClusterTarget, Cluster] = {}
+_lock = threading.Lock()
+
+
+def locate(kubeconfig: Sequence[str], context: str | None) -> ClusterTarget:
+    """With no files given: `KUBECONFIG`, then `~/.kube/config`, then this pod's own cluster."""
+    named = kubeconfig or [os.environ.get("KUBECONFIG", "")]
+    paths = [path for each in named for path in each.split(os.pathsep) if path]
+    files = tuple(str(Path(path).expanduser().absolute()) for path in paths or ["~/.kube/config"])
+    in_pod = not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ
+    if in_pod and not Path(files[0]).exists():
+        files = ()
+    api, identity = _open(files, context)
+    with _trying(files, api.credentials.context):
+        state = _peek(api, "/api/v1/namespaces/zarf/secrets/zarf-state")
+    target = ClusterTarget(
+        kubeconfig=files,
+        context=api.credentials.context,
+        server=api.credentials.server,
+        identity=identity or api.credentials.server,
+        initialised=state is not None,
+    )
+    with _lock:
+        _connected[target] = Cluster(target, api)
+    return target
+
+
+def connect(target: ClusterTarget) -> Cluster:
+    with _lock:
+        if target not in _connected:
+            api, identity = _open(target.kubeconfig, target.context)
+            if identity and target.identity not in (identity, target.server):
+                raise DunnageError(
+                    f"the context '{target.context}' now leads to another cluster",
+                    detail=f"{_tried(target.kubeconfig, target.context)} Its kube-system namespace "
+                    f"has the UID {identity}, and the recorded cluster's has {target.identity}.",
+                    remedy="Point the context at the cluster that was deployed to.",
+                )
+            _connected[target] = Cluster(target, api)
+        return _connected[target]
+
+
+def _open(files: Sequence[str], context: str | None) -> tuple[Api, str | None]:
+    with _trying(files, context):
+        if files and not any(Path(file).exists() for file in files):
+            raise DunnageError("there is no kubeconfig")
+        api = Api(Credentials(files, context))
+    with _trying(files, api.credentials.context):
+        system = _peek(api, "/api/v1/namespaces/kube-system")
+        if system is None:  # anyone who is logged in may read this
+            api.json("GET", "/api", patient=False)
+    return api, (system or {}).get("metadata", {}).get("uid")
+
+
+def _peek(api: Api, path: str) -> dict[str, Any] | None:
+    """None if it is missing or forbidden. Only a server that answered is asked again."""
+    try:
+        try:
+            return api.json("GET", path, patient=False)
+        except ApiError as error:
+            if not (error.status and error.passing):
+                raise
+            return api.json("GET", path)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return None
+
+
+def _tried(files: Sequence[str], context: str | None) -> str:
+    if not files:
+        return "Tried this pod's service account."
+    which = f"the context '{context}'" if context else "its current context"
+    return f"Tried the kubeconfig {os.pathsep.join(files)} with {which}."
+
+
+@contextmanager
+def _trying(files: Sequence[str], context: str | None) -> Iterator[None]:
+    try:
+        yield
+    except DunnageError as error:
+        raise DunnageError.of(
+            replace(
+                each,
+                summary=f"cannot connect to a Kubernetes cluster: {each.summary}",
+                detail=f"{_tried(files, context)}\n{each.detail}".strip(),
+                remedy=f"{each.remedy} {_CHOOSE}".strip(),
+            )
+            for each in error.problems
+        ) from error

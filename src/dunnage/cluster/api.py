@@ -1,0 +1,116 @@
+"""Requests to the API server, repeated while it is busy or restarting."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import urlencode
+
+from dunnage.cluster.credentials import Credentials
+from dunnage.errors import DunnageError
+
+_CONNECT_SECONDS, _READ_SECONDS, _PROBE_SECONDS = 4, 70, 5
+_PAUSES = (0.2, 0.5, 1, 2, 4)
+_REMEDIES = {
+    0: "Check that the cluster is running and that this machine can reach it.",
+    401: "Log in to the cluster again, or renew the kubeconfig's credentials.",
+    403: "Ask the cluster's administrator for that right, or use another context.",
+}
+
+
+class ApiError(DunnageError):
+    def __init__(self, summary: str, *, status: int = 0, reason: str = "", details: Any = None):
+        # An admission policy's refusal is a 403 too, and no right would help with it.
+        denied = status == 403 and "cannot " not in summary
+        super().__init__(summary, remedy="" if denied else _REMEDIES.get(status, ""))
+        self.status = status
+        """The HTTP status, or 0 when the server did not answer."""
+        self.reason = reason
+        self.details: dict[str, Any] = details or {}
+
+    @property
+    def passing(self) -> bool:
+        """Asking again later may succeed."""
+        return self.status in (0, 429) or self.status >= 500
+
+
+class Api:
+    def __init__(self, credentials: Credentials) -> None:
+        self.credentials = credentials
+
+    def json(self, method: str, path: str, **options: Any) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self.request(method, path, **options)))
+        except (ValueError, TypeError):
+            raise ApiError(f"{self.credentials.server} is not a Kubernetes API server") from None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Mapping[str, Any] | None = None,
+        body: Any = None,
+        content_type: str = "application/json",
+        patient: bool = True,
+    ) -> bytes:
+        """Only for requests that can be repeated without harm."""
+        if given := {key: value for key, value in (query or {}).items() if value}:
+            path += "?" + urlencode(given)
+        data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        pauses, reloaded = iter(_PAUSES if patient else ()), False
+        while True:
+            try:
+                return self._send(method, path, data, content_type, patient)
+            except ApiError as error:
+                if error.status == 401 and not reloaded:  # tokens and certificates are rotated
+                    self.credentials.reload()
+                    reloaded = True
+                elif error.passing and (pause := next(pauses, None)):
+                    time.sleep(max(pause, min(error.details.get("retryAfterSeconds", 0), 10)))
+                else:
+                    raise
+
+    def _send(
+        self, method: str, path: str, data: bytes | None, content_type: str, patient: bool
+    ) -> bytes:
+        import warnings
+
+        import urllib3
+
+        server = self.credentials.server
+        if not self.credentials.configuration.verify_ssl:  # the kubeconfig asks for that
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        headers = {"accept": "application/json, */*", "content-type": content_type}
+        headers |= {"user-agent": "dunnage", "accept-encoding": "gzip"}
+        limits = urllib3.Timeout(
+            connect=_CONNECT_SECONDS, read=_READ_SECONDS if patient else _PROBE_SECONDS
+        )
+        try:
+            response = self.credentials.pool.request(
+                method,
+                server + path,
+                body=data,
+                headers=headers | self.credentials.headers(),
+                timeout=limits,
+                retries=False,
+            )
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            cause = error.__cause__ or error.__context__ or error
+            raise ApiError(f"cannot reach {server}: {cause}") from error
+        if response.status >= 300:
+            raise _refusal(response.status, response.data)
+        return bytes(response.data)
+
+
+def _refusal(status: int, body: bytes) -> ApiError:
+    try:
+        said = json.loads(body)
+        message, reason, details = said["message"], said.get("reason", ""), said.get("details")
+    except (ValueError, KeyError, TypeError):
+        message, reason, details = f"the cluster answered with HTTP status {status}", "", None
+    if status == 401:
+        message = "the cluster did not accept the credentials"
+    return ApiError(message, status=status, reason=reason, details=details)

@@ -1,0 +1,127 @@
+"""The websockets that carry a pod's ports and commands. A message's first byte is its channel."""
+
+from __future__ import annotations
+
+import json
+import selectors
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+from urllib.parse import urlencode
+
+from dunnage.cluster.client import ApiError, Cluster
+from dunnage.errors import DunnageError
+
+_STALL_SECONDS = 120
+_STDIN, _STDERR, _RESULT, _CLOSE = 0, 2, 3, 255
+
+
+class Channels:
+    """For one thread, since a TLS socket cannot be read and written at once."""
+
+    def __init__(
+        self, cluster: Cluster, namespace: str, pod: str, verb: str, query: dict[str, Any]
+    ) -> None:
+        from kubernetes.stream.ws_client import create_websocket
+        from websocket import WebSocketException
+
+        self._errors = (WebSocketException, OSError)
+        self._what = f"the pod {namespace}/{pod}"
+        credentials = cluster.api.credentials
+        url = f"ws{credentials.server.removeprefix('http')}/api/v1/namespaces/{namespace}"
+        url += f"/pods/{pod}/{verb}?{urlencode(query, doseq=True)}"
+        headers = credentials.headers()
+        if verb == "portforward":
+            headers["sec-websocket-protocol"] = "v4.channel.k8s.io"
+        try:
+            self._socket: Any = create_websocket(credentials.configuration, url, headers)
+        except self._errors as error:
+            status = getattr(error, "status_code", 0)
+            reason = (getattr(error, "resp_body", None) or b"").decode(errors="replace") or error
+            raise ApiError(f"cannot connect to {self._what}: {reason}", status=status) from error
+        self._socket.settimeout(_STALL_SECONDS)
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(self._socket.sock, selectors.EVENT_READ)
+        self.open = True
+
+    def send(self, channel: int, data: bytes) -> None:
+        try:
+            self._socket.send_binary(bytes([channel]) + data)
+        except self._errors as error:
+            raise ApiError(f"lost the connection to {self._what}: {error}") from error
+
+    def watch(self, other: Any, watching: bool = True) -> None:
+        """Let `wait` end when another socket can be read."""
+        if watching:
+            self._selector.register(other, selectors.EVENT_READ)
+        else:
+            self._selector.unregister(other)
+
+    def wait(self, seconds: float) -> list[Any]:
+        """The sockets that can be read."""
+        return [key.fileobj for key, _ in self._selector.select(0 if self._held else seconds)]
+
+    def received(self) -> Iterator[tuple[int, bytes]]:
+        """What has arrived so far."""
+        from websocket import ABNF
+
+        while self.open and (self._held or self._socket.sock in self.wait(0)):
+            try:
+                opcode, data = self._socket.recv_data(control_frame=True)
+            except self._errors:
+                opcode = ABNF.OPCODE_CLOSE
+            if opcode == ABNF.OPCODE_CLOSE:
+                self.open = False
+            elif opcode == ABNF.OPCODE_BINARY and data:
+                yield data[0], data[1:]
+
+    def close(self) -> None:
+        self._selector.close()
+        self._socket.shutdown()
+
+    @property
+    def _held(self) -> bool:
+        """TLS has decrypted more than was asked of it, which the kernel cannot know."""
+        return bool(getattr(self._socket.sock, "pending", int)())
+
+
+def execute(
+    cluster: Cluster,
+    namespace: str,
+    pod: str,
+    container: str,
+    command: Sequence[str],
+    *,
+    stdin: Iterable[bytes] | None = None,
+    check: Callable[[], None],
+) -> None:
+    """Run a command in a container. `check` is called often, and raises to give up."""
+    query = {"container": container, "command": command, "stderr": "true"}
+    query |= {} if stdin is None else {"stdin": "true"}
+    heard = {_STDERR: b"", _RESULT: b""}
+    with closing(Channels(cluster, namespace, pod, "exec", query)) as channels:
+
+        def listen() -> bool:
+            check()
+            for channel, data in channels.received():
+                heard[channel] = (heard.get(channel, b"") + data)[-8192:]
+            return channels.open
+
+        try:
+            for chunk in stdin or ():
+                if not listen():
+                    break
+                channels.send(_STDIN, chunk)
+            if stdin is not None and channels.open:
+                channels.send(_CLOSE, bytes([_STDIN]))
+        except ApiError:
+            pass  # the command ended early, and its own words say why
+        while listen():
+            channels.wait(0.2)
+    result = json.loads(heard[_RESULT] or "{}")
+    if result.get("status") != "Success":
+        said = heard[_STDERR].decode(errors="replace").strip()
+        raise DunnageError(
+            f"`{command[0]}` failed in the container {container} of the pod {namespace}/{pod}",
+            detail=said or result.get("message", "The connection closed before it ended."),
+        )

@@ -1,0 +1,112 @@
+"""A few verbs for every kind of object, on plain dicts."""
+
+from __future__ import annotations
+
+import builtins
+import os
+from typing import Any
+
+from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.discovery import ApiResource, Discovery
+from dunnage.cluster.target import ClusterTarget
+
+__all__ = ["ApiError", "ApiResource", "Cluster", "Object", "describe"]
+
+Object = dict[str, Any]
+_PAGE = 500
+
+
+def describe(obj: Object) -> str:
+    """Such as `Deployment web/frontend`."""
+    metadata = obj["metadata"]
+    return f"{obj['kind']} {'/'.join(filter(None, map(metadata.get, ('namespace', 'name'))))}"
+
+
+class Cluster:
+    """Without a namespace, `list` covers them all, and the other verbs use the context's."""
+
+    def __init__(self, target: ClusterTarget, api: Api) -> None:
+        self.target, self.api, self.discovery = target, api, Discovery(api)
+
+    @property
+    def default_namespace(self) -> str:
+        return self.api.credentials.namespace
+
+    def resource(self, api_version: str, kind: str) -> ApiResource | None:
+        return self.discovery.resource(api_version, kind)
+
+    def get(self, api_version: str, kind: str, name: str, namespace: str = "") -> Object | None:
+        """None when there is no such object, or no such kind."""
+        if not name or not (resource := self.resource(api_version, kind)):
+            return None
+        return self._unless_missing("GET", resource.path(namespace or self.default_namespace, name))
+
+    def list(
+        self, api_version: str, kind: str, namespace: str = "", selector: str = "", fields: str = ""
+    ) -> builtins.list[Object]:
+        resource = self.resource(api_version, kind)
+        query = {"labelSelector": selector, "fieldSelector": fields, "limit": _PAGE}
+        found: builtins.list[Object] = []
+        while resource and (
+            page := self._unless_missing("GET", resource.path(namespace), query=query)
+        ):
+            found += ({"apiVersion": api_version, "kind": kind} | o for o in page["items"] or ())
+            if not (rest := page["metadata"].get("continue")):
+                break
+            query["continue"] = rest
+        return found
+
+    def apply(
+        self, obj: Object, *, dry_run: bool = False, force: bool = False, manager: str = "zarf"
+    ) -> Object:
+        """Server-side. The result is the object as the server has it, or would have it."""
+        resource = self.resource(obj["apiVersion"], obj["kind"])
+        if resource is None:
+            raise ApiError(
+                f"the cluster has no kind {obj['kind']} in {obj['apiVersion']}",
+                status=404,
+                reason="NoSuchKind",
+            )
+        metadata = obj["metadata"]
+        return self.api.json(
+            "PATCH",
+            resource.path(metadata.get("namespace") or self.default_namespace, metadata["name"]),
+            query={"fieldManager": manager, "force": force and "true", "dryRun": dry_run and "All"},
+            body=obj,
+            content_type="application/apply-patch+yaml",
+        )
+
+    def delete(self, api_version: str, kind: str, name: str, namespace: str = "") -> None:
+        """It does not wait. An object that is already gone is no error."""
+        if name and (resource := self.resource(api_version, kind)):
+            path = resource.path(namespace or self.default_namespace, name)
+            self._unless_missing("DELETE", path, query={"propagationPolicy": "Background"})
+
+    def logs(
+        self, namespace: str, pod: str, container: str, *, tail: int, previous: bool = False
+    ) -> str:
+        query = {"container": container, "tailLines": tail, "previous": previous and "true"}
+        path = f"/api/v1/namespaces/{namespace}/pods/{pod}/log"
+        return self.api.request("GET", path, query=query, patient=False).decode(errors="replace")
+
+    def environment(self) -> dict[str, str]:
+        """Points helm and kubectl at the cluster. kubectl has no variable for the context."""
+        if not self.target.kubeconfig:
+            names = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
+            return {name: os.environ[name] for name in names if name in os.environ}
+        files = os.pathsep.join(self.target.kubeconfig)
+        return {"KUBECONFIG": files, "HELM_KUBECONTEXT": self.target.context}
+
+    def helm_flags(self) -> builtins.list[str]:
+        return [f"--kube-context={self.target.context}"] if self.target.kubeconfig else []
+
+    def kubectl_flags(self) -> builtins.list[str]:
+        return [f"--context={self.target.context}"] if self.target.kubeconfig else []
+
+    def _unless_missing(self, method: str, path: str, **options: Any) -> Object | None:
+        try:
+            return self.api.json(method, path, **options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None

@@ -1,0 +1,142 @@
+"""A server's address and the right to call it, read as kubectl reads them."""
+
+from __future__ import annotations
+
+import logging
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from dunnage.errors import DunnageError, Location, suggest
+
+IN_CLUSTER = "in-cluster"
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+class Credentials:
+    def __init__(self, kubeconfig: Sequence[str], context: str | None) -> None:
+        self._kubeconfig, self._lock = kubeconfig, threading.Lock()
+        self.context = context or ""
+        self.namespace = "default"
+        """The context's own."""
+        self.reload()
+
+    def reload(self) -> None:
+        """Read the files again, and run the user's credential plugin if there is one."""
+        from kubernetes.client import Configuration
+        from kubernetes.client.rest import RESTClientObject
+
+        with self._lock:
+            configuration: Any = Configuration()
+            configuration.proxy = None
+            try:
+                with _logged_errors_raised():
+                    (self._read_files if self._kubeconfig else self._read_pod)(configuration)
+                configuration.proxy = configuration.proxy or _ambient_proxy(configuration.host)
+                configuration.connection_pool_maxsize = 16
+                self.pool: Any = RESTClientObject(configuration).pool_manager
+            except DunnageError:
+                raise
+            except Exception as error:  # the library raises whatever a malformed file leads to
+                raise DunnageError(
+                    "the kubeconfig cannot be used",
+                    detail=str(error),
+                    remedy="Check it with `kubectl config view --minify`.",
+                ) from error
+            self.configuration = configuration
+            self.server: str = configuration.host
+
+    def headers(self) -> dict[str, str]:
+        """A token that has expired is renewed first."""
+        with self._lock, _logged_errors_raised():
+            token = self.configuration.get_api_key_with_prefix("BearerToken")
+        return {"authorization": token} if token else {}
+
+    def _read_pod(self, configuration: Any) -> None:
+        from kubernetes.config.incluster_config import load_incluster_config
+
+        load_incluster_config(configuration)
+        self.context, self.namespace = IN_CLUSTER, _POD_NAMESPACE.read_text().strip()
+
+    def _read_files(self, configuration: Any) -> None:
+        from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+
+        # The library lets the last file choose the context, and refuses an empty file.
+        files = {path: data for path in self._kubeconfig if (data := _read(path))}
+        chosen = (data.get("current-context") for data in files.values())
+        self.context = self.context or next(filter(None, chosen), "")
+        known = [each["name"] for data in files.values() for each in data.get("contexts") or ()]
+        if self.context not in known:
+            raise DunnageError(
+                f"the kubeconfig has no context '{self.context}'"
+                if self.context
+                else "the kubeconfig has no current context",
+                remedy=suggest(self.context, known, noun="contexts"),
+            )
+        merged = KubeConfigMerger(os.pathsep.join(files))
+        loader = KubeConfigLoader(
+            merged.config, self.context, config_base_path=None, config_persister=merged.save_changes
+        )
+        configuration.host = ""
+        loader.load_and_set(configuration)
+        if not configuration.host:
+            raise ValueError("Its cluster has no server.")
+        self.namespace = loader.current_context["context"].get("namespace") or "default"
+
+
+def _read(path: str) -> dict[str, Any]:
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        data = YAML(typ="safe").load(Path(path).read_bytes()) or {}
+    except FileNotFoundError:
+        return {}
+    except YAMLError as error:  # its text quotes the file, which holds credentials
+        mark = getattr(error, "problem_mark", None)
+        raise DunnageError(
+            "the kubeconfig is not valid YAML", location=Location(path, mark and mark.line + 1)
+        ) from None
+    if not isinstance(data, dict):
+        raise DunnageError("the file is not a kubeconfig", location=Location(path))
+    return data
+
+
+def _ambient_proxy(server: str) -> str | None:
+    """The library itself would send loopback to a proxy, and confuse the two schemes."""
+    from urllib.request import getproxies_environment
+
+    address = urlsplit(server)
+    return None if address.hostname in _LOOPBACK else getproxies_environment().get(address.scheme)
+
+
+class _Complaints(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.thread = threading.get_ident()
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread:
+            self.messages.append(record.getMessage())
+
+
+@contextmanager
+def _logged_errors_raised() -> Iterator[None]:
+    """When a credential plugin fails, the library logs that and goes on without credentials."""
+    complaints = _Complaints()
+    logging.root.addHandler(complaints)
+    try:
+        yield
+    finally:
+        logging.root.removeHandler(complaints)
+    if complaints.messages:
+        raise DunnageError(
+            "the kubeconfig's credential plugin failed",
+            detail="\n".join(complaints.messages),
+            remedy="Check that it is installed and that you are logged in.",
+        )

@@ -1,0 +1,70 @@
+"""Waiting until objects are ready."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.health import Health, health_of
+from dunnage.errors import DunnageError
+from dunnage.process.stop import Stop
+
+
+class NotReady(DunnageError):
+    objects: Sequence[Object] = ()
+    """Those that were not."""
+
+
+def attempts(timeout: float, stop: Stop) -> Iterator[None]:
+    """Yield at once, then less and less often, until the time is up."""
+    deadline, pause = time.monotonic() + timeout, 0.1
+    while True:
+        stop.check()
+        yield
+        if (left := deadline - time.monotonic()) <= 0:
+            return
+        stop.sleep(min(pause, left))
+        pause = min(pause * 1.5, 1)
+
+
+def live(cluster: Cluster, obj: Object) -> Object | None:
+    """The cluster's copy of an object, of which only the kind and names are read."""
+    resource = cluster.discovery.in_any_version(obj["apiVersion"], obj["kind"])
+    name, namespace = obj["metadata"].get("name", ""), obj["metadata"].get("namespace") or ""
+    return cluster.get(resource.api_version, resource.kind, name, namespace) if resource else None
+
+
+def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, Health]]:
+    found = []
+    for obj in objects:
+        try:
+            health = health_of(live(cluster, obj))
+        except ApiError as error:
+            if not error.passing:
+                raise
+            health = Health("progressing", error.problems[0].summary)
+        if not health.ready:
+            found.append((obj, health))
+    return found
+
+
+def wait_ready(cluster: Cluster, objects: Sequence[Object], *, timeout: float, stop: Stop) -> None:
+    """Raise `NotReady` when the time is up, or as soon as one of them has failed."""
+    summary = f"not ready after {timeout:g} s"
+    waiting: list[tuple[Object, Health]] = []
+    for _ in attempts(timeout, stop):
+        # Only the stragglers are asked again, and then all once more: they must be ready together.
+        waiting = unready(cluster, [obj for obj, _ in waiting]) or unready(cluster, objects)
+        if not waiting:
+            return
+        if failed := [each for each in waiting if each[1].state == "failed"]:
+            summary, waiting = "in a failed state", failed
+            break
+    subject = f"{len(waiting)} objects are" if waiting[1:] else f"{describe(waiting[0][0])} is"
+    error = NotReady(
+        f"{subject} {summary}",
+        detail="\n".join(f"{describe(obj)}: {health.reason}" for obj, health in waiting),
+    )
+    error.objects = [obj for obj, _ in waiting]
+    raise error

@@ -1,0 +1,236 @@
+"""The `zarf-state` Secret: where an initialised cluster keeps its images and repositories."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Collection
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+
+NAMESPACE = "zarf"
+MANAGED_BY_ZARF = {"app.kubernetes.io/managed-by": "zarf"}
+REGISTRY_SERVICE, REGISTRY_PORT = "zarf-docker-registry", 5000
+GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
+_NODE_PORTS = range(30000, 32768)
+
+
+class _Written(Frozen):
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        """Go writes null for what is empty."""
+        return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
+
+
+class Server(_Written):
+    address: str = ""
+    push_username: str = ""
+    push_password: str = Field("", repr=False)
+    pull_username: str = ""
+    pull_password: str = Field("", repr=False)
+
+
+class GitServer(Server):
+    @property
+    def internal(self) -> bool:
+        return self.address == f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
+
+
+class Registry(Server):
+    given_port: int = Field(0, alias="port")
+    node_port: int = 0
+    secret: str = Field("", repr=False)
+    registry_mode: str = ""
+    mtls_strategy: str = ""
+
+    @property
+    def port(self) -> int:
+        return self.given_port or self.node_port
+
+    @property
+    def mode(self) -> str:
+        """Older states have none."""
+        on_node = self.address in (f"127.0.0.1:{self.port}", f"[::1]:{self.port}")
+        return self.registry_mode or ("nodeport" if on_node else "external")
+
+    @property
+    def internal(self) -> bool:
+        return self.mode != "external"
+
+    @property
+    def mtls(self) -> bool:
+        return self.mtls_strategy not in ("", "none")
+
+
+class Injector(_Written):
+    injector_image: str = ""
+    pay_load_config_map_amount: int = 0
+    pay_load_sha_sum: str = ""
+    port: int = 0
+
+
+class AgentCertificates(_Written):
+    """Each is PEM, in base64."""
+
+    ca: str = ""
+    cert: str = ""
+    key: str = Field("", repr=False)
+
+
+class ZarfState(_Written):
+    distro: str = ""
+    storage_class: str = ""
+    ip_family: str = ""
+    registry: Registry = Field(default_factory=Registry, alias="registryInfo")
+    git: GitServer = Field(default_factory=GitServer, alias="gitServer")
+    injector: Injector = Field(default_factory=Injector, alias="injectorInfo")
+    agent: AgentCertificates = Field(default_factory=AgentCertificates, alias="agentTLS")
+    _cluster: Cluster | None = PrivateAttr(None)
+
+    @property
+    def has_agent(self) -> bool:
+        return bool(self.agent.cert)
+
+    def secrets(self) -> list[str]:
+        found = [self.registry.secret, self.agent.key]
+        for server in (self.registry, self.git):
+            found += [server.push_password, server.pull_password]
+        if self.registry.pull_password:
+            found.append(self._pull_login())
+        return list(filter(None, found))
+
+    def built_ins(self) -> dict[str, str]:
+        registry, git, injector = self.registry, self.git, self.injector
+        values = {
+            "STORAGE_CLASS": self.storage_class,
+            "IPV6_ONLY": self.ip_family == "ipv6",
+            "REGISTRY": registry.address,
+            "NODEPORT": registry.port,
+            "REGISTRY_PORT": registry.port,
+            "REGISTRY_PROXY": registry.mode == "proxy",
+            "REGISTRY_MTLS_ENABLED": registry.mtls,
+            "REGISTRY_AUTH_PUSH": registry.push_password,
+            "REGISTRY_AUTH_PULL": registry.pull_password,
+            "GIT_PUSH": git.push_username,
+            "GIT_PULL": git.pull_username,
+            "GIT_AUTH_PUSH": git.push_password,
+            "GIT_AUTH_PULL": git.pull_password,
+            "INJECTOR_IMAGE": injector.injector_image,
+            "INJECTOR_HOSTPORT": injector.port,
+            "INJECTOR_PAYLOAD_CONFIGMAPS": injector.pay_load_config_map_amount,
+            "INJECTOR_SHASUM": injector.pay_load_sha_sum,
+        }
+        return {f"ZARF_{k}": v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
+
+    def for_templates(self, state_access: Collection[str]) -> dict[str, Any]:
+        """`.State`. It holds a group of secrets only if the component's `stateAccess` names it."""
+        registry, git, injector, agent = self.registry, self.git, self.injector, self.agent
+        loopback = "[::1]" if self.ip_family == "ipv6" else "127.0.0.1"
+        state: dict[str, Any] = {
+            "Distro": self.distro,
+            "StorageClass": self.storage_class,
+            "IPFamily": self.ip_family,
+            "Registry": _shown(registry, "registryCredentials" in state_access)
+            | {"Port": registry.port, "Mode": registry.mode, "MTLSEnabled": registry.mtls}
+            | {"SeedAddress": f"{loopback}:{injector.port}"},
+            "Git": _shown(git, "gitCredentials" in state_access) | {"IsInternal": git.internal},
+            "Injector": {
+                "Image": injector.injector_image,
+                "Port": injector.port,
+                "PayloadConfigMaps": injector.pay_load_config_map_amount,
+                "PayloadShaSum": injector.pay_load_sha_sum,
+            },
+        }
+        if "registryCredentials" in state_access:
+            state["Registry"]["Secret"] = registry.secret
+        if "agentCerts" in state_access:
+            state["Agent"] = {"CA": agent.ca, "Cert": agent.cert, "Key": agent.key}
+        return state
+
+    def pull_secrets(self, namespace: str) -> list[Object]:
+        """One for each of the two servers that the state has."""
+        found = []
+        if self.registry.address:
+            hosts = sorted([self.registry.address, *self._registry_aliases()])
+            logins = {"auths": {host: {"auth": self._pull_login()} for host in hosts}}
+            data = {".dockerconfigjson": json.dumps(logins, separators=(",", ":"))}
+            found.append(secret("private-registry", namespace, data))
+            found[-1]["type"] = "kubernetes.io/dockerconfigjson"
+        if self.git.address:
+            data = {"username": self.git.pull_username, "password": self.git.pull_password}
+            found.append(secret("private-git-server", namespace, data))
+        return found
+
+    def _pull_login(self) -> str:
+        return _encode(f"{self.registry.pull_username}:{self.registry.pull_password}")
+
+    def _registry_aliases(self) -> list[str]:
+        """The addresses by which pods, such as Flux's, reach a registry in the cluster."""
+        if not self._cluster or not (found := registry_service(self._cluster, self.registry)):
+            return []
+        service, port = found
+        metadata, address = service["metadata"], service["spec"]["clusterIP"]
+        name = f"{metadata['name']}.{metadata['namespace']}.svc.cluster.local"
+        return [f"[{address}]:{port}" if ":" in address else f"{address}:{port}", f"{name}:{port}"]
+
+
+def _shown(server: Server, with_passwords: bool) -> dict[str, Any]:
+    shown = {"PushUsername": server.push_username, "PullUsername": server.pull_username}
+    if with_passwords:
+        shown |= {"PushPassword": server.push_password, "PullPassword": server.pull_password}
+    return {"Address": server.address} | shown
+
+
+def _encode(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def secret(name: str, namespace: str, data: dict[str, str]) -> Object:
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": namespace, "labels": dict(MANAGED_BY_ZARF)},
+        "type": "Opaque",
+        "data": {key: _encode(text) for key, text in data.items()},
+    }
+
+
+def registry_service(cluster: Cluster, registry: Registry) -> tuple[Object, int] | None:
+    """The Service and port behind an address on the nodes' loopback."""
+    if registry.internal and (own := cluster.get("v1", "Service", REGISTRY_SERVICE, NAMESPACE)):
+        return own, own["spec"]["ports"][0]["port"]
+    address = urlsplit(f"//{registry.address}")
+    if address.hostname not in ("127.0.0.1", "::1", "localhost") or address.port not in _NODE_PORTS:
+        return None
+    for service in cluster.list("v1", "Service"):
+        for port in service["spec"].get("ports", ()):
+            if port.get("nodePort") == address.port:
+                return service, port["port"]
+    return None
+
+
+def load_state(cluster: Cluster) -> ZarfState | None:
+    try:
+        found = cluster.get("v1", "Secret", "zarf-state", NAMESPACE)
+    except ApiError as error:
+        if error.status == 403 and not cluster.target.initialised:
+            return None  # a user who is confined to their own namespaces
+        raise
+    if found is None:
+        return None
+    try:
+        state = ZarfState.model_validate_json(base64.b64decode(found["data"]["state"]))
+    except (KeyError, ValueError):
+        raise DunnageError(
+            "the cluster's Secret zarf/zarf-state is damaged",
+            remedy="Restore it from a backup, or run `zarf init` again.",
+        ) from None
+    state._cluster = cluster
+    return state
