@@ -1,0 +1,2 @@
+subnets: ###ZARF_VAR_SUBNETS###
+password: "###ZARF_VAR_PASSWORD###"
