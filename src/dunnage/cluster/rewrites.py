@@ -6,7 +6,7 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 
-from dunnage.definition.image_names import parse_image
+from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 
 _SCHEME = re.compile(r"[a-z]+://")
@@ -14,15 +14,24 @@ _REPOSITORY = re.compile(r"[\w.-]*", re.ASCII)
 _REF = re.compile(r"\+?[\w./+-]+", re.ASCII)
 
 
-def rewrite_image(registry_address: str, image: str, *, checksum: bool = True) -> str:
-    """The tag gains a checksum of the origin, so that like paths on two hosts do not collide."""
+def rewrite_image(registry_address: str, image: str) -> str:
+    """The name that a pod pulls."""
     name = parse_image(image)
     if registry_address.startswith(name.host):
         return image
-    moved = f"{registry_address}/{name.path}"
+    return str(pushed_names(registry_address, name)[0])
+
+
+def pushed_names(registry_address: str, name: ImageName) -> list[ImageName]:
+    """The first is the image's alone. The plain tag after it is shared by every origin's."""
+    host, _, prefix = registry_address.rstrip("/").partition("/")
+    if name.host == host:
+        return [replace(name, tag="") if name.digest else name]
+    path = f"{prefix}/{name.path}" if prefix else name.path
     if name.digest:
-        return f"{moved}@{name.digest}"
-    return f"{moved}:{name.tag}" + (f"-zarf-{_crc(name.repository)}" if checksum else "")
+        return [ImageName(host, path, digest=name.digest)]
+    tags = (f"{name.tag}-zarf-{_crc(name.repository)}", name.tag)
+    return [ImageName(host, path, tag) for tag in tags]
 
 
 def rewrite_git_url(server: str, push_user: str, url: str) -> str:

@@ -13,6 +13,9 @@ from dunnage.kinds.kind import Kind
 _BUILT_IN = [
     "dunnage.kinds.terraform.kind:TerraformKind",
     "dunnage.kinds.package.kind:PackageKind",
+    "dunnage.kinds.images.kind:ImagesKind",
+    "dunnage.kinds.images.kind:ImageArchivesKind",
+    "dunnage.kinds.repos.kind:ReposKind",
 ]
 
 

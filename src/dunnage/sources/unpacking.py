@@ -10,6 +10,7 @@ import sys
 import tarfile
 import zipfile
 import zlib
+from pathlib import Path
 from typing import IO, cast
 
 from dunnage.archive.content import Blob, chunks_of
@@ -47,20 +48,24 @@ def is_archive(blob: Blob, fetcher: Fetcher) -> bool:
 
 def unpack(blob: Blob, *, label: str, fetcher: Fetcher) -> Bundle:
     """A zip file, a tar file with any usual compression, or a conda package."""
+    path = fetcher.content.path(blob.digest)
+    return cached(
+        ("unpacked", blob.digest), lambda: unpack_file(path, label=label, fetcher=fetcher), fetcher
+    )
 
-    def work() -> Bundle:
-        members = _Members(label, fetcher)
-        try:
-            with fetcher.content.path(blob.digest).open("rb") as stream:
-                members.read(stream)
-        except _DAMAGE as error:
-            raise DunnageError(
-                f"cannot unpack {label}: {error}",
-                remedy="Check that it is a whole zip or tar archive.",
-            ) from error
-        return Bundle(files=members.files, links=members.links)
 
-    return cached(("unpacked", blob.digest), work, fetcher)
+def unpack_file(path: Path, *, label: str = "", fetcher: Fetcher) -> Bundle:
+    """The same for a file elsewhere, which is not itself copied into the store."""
+    members = _Members(label or path.name, fetcher)
+    try:
+        with path.open("rb") as stream:
+            members.read(stream)
+    except _DAMAGE as error:
+        raise DunnageError(
+            f"cannot unpack {label or path.name}: {error}",
+            remedy="Check that it is a whole zip or tar archive.",
+        ) from error
+    return Bundle(files=members.files, links=members.links)
 
 
 class _Members:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dunnage.archive.content import ContentStore
 from dunnage.errors import DunnageError
 
 OCI_INDEX = "application/vnd.oci.image.index.v1+json"
@@ -94,6 +95,10 @@ class Manifest:
 
 
 ReadManifest = Callable[[Descriptor], Manifest]
+
+
+def stored_manifest(content: ContentStore, descriptor: Descriptor) -> Manifest:
+    return Manifest(content.path(descriptor.hex).read_bytes())
 
 
 def walk(manifest: Manifest, read: ReadManifest) -> Iterator[Manifest]:

@@ -1,0 +1,1 @@
+"""The kinds `images` and `imageArchives`."""

@@ -1,0 +1,170 @@
+"""Comparing a component's images with the cluster's registry, and pushing those it lacks."""
+
+from __future__ import annotations
+
+import base64
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.rewrites import pushed_names
+from dunnage.cluster.tunnel import registry_address
+from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
+from dunnage.definition.image_names import ImageName, parse_image
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.events import Note
+from dunnage.kinds.changes import AttributeChange, Change
+from dunnage.kinds.images.settings import PackedImages
+from dunnage.kinds.pushing import initialised_cluster, node_plan, planned_changes, reporting
+from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.sources.oci.artifacts import explained
+from dunnage.sources.oci.connection import Access, Connection
+from dunnage.sources.oci.credentials import Login
+from dunnage.sources.oci.failures import Passing
+from dunnage.sources.oci.manifests import Descriptor
+from dunnage.sources.oci.pushing import Pusher, Upload
+from dunnage.sources.oci.registry import Repository
+from dunnage.sources.oci.transfers import together
+from dunnage.state.records import Resource, digest_of
+
+_CLIENT_CERTIFICATE = "zarf-registry-client-tls"
+
+
+@dataclass(frozen=True)
+class _Image:
+    name: str
+    top: Descriptor
+    pushed: list[ImageName]
+
+    @property
+    def upload(self) -> Upload:
+        versions = tuple(each.version for each in self.pushed)
+        return Upload(self.name, self.pushed[0].path, versions, self.top)
+
+
+def plan_images(run: Run) -> Planned:
+    if run.step.verb == "plan-destroy":
+        return Planned(plan=node_plan(run, notes=["Its images stay in the registry."]))
+    cluster, state = initialised_cluster(run)
+    images, address = _images(run, state), state.registry.address
+    with explained(f"cannot read the registry {address}"), _open(run, cluster, state) as connection:
+        changes = together(lambda image: _compare(image, connection), images)
+    plan = node_plan(run, filter(None, changes))
+    effect = digest_of(plan.model_dump(mode="json"))
+    return Planned(plan=plan, effect=effect, facts={"registry": address})
+
+
+def push_images(run: Run) -> Applied:
+    cluster, state = initialised_cluster(run)
+    images, changes = _images(run, state), planned_changes(run)
+    pending = {image.name: image.upload for image in images if image.name in changes}
+    failure = None
+    try:
+        _push(run, cluster, state, pending)
+    except Interrupted:
+        raise
+    except DunnageError as error:
+        failure = error
+    there = [image for image in images if image.name not in pending]
+    facts = {
+        image.name: {"digest": image.top.digest, "pushed": list(map(str, image.pushed))}
+        for image in there
+    }
+    return Applied(
+        outputs={},
+        resources=tuple(Resource(address=i.name, type="image", id=i.top.digest) for i in there),
+        facts={"registry": state.registry.address, "images": facts},
+        done=tuple(change for name, change in changes.items() if name not in pending),
+        problems=failure.problems if failure else (),
+    )
+
+
+def _images(run: Run, state: ZarfState) -> list[_Image]:
+    if not (address := state.registry.address):
+        raise DunnageError(
+            "the cluster's zarf-state names no registry",
+            remedy="Run `zarf init` with a registry, or deploy with --connected to push nothing.",
+        )
+    packed = PackedImages.model_validate(run.step.desired.settings)
+    return [
+        _Image(name, top, pushed_names(address, parse_image(name)))
+        for name, top in packed.images.items()
+    ]
+
+
+def _compare(image: _Image, connection: Connection) -> Change | None:
+    own, *shared = image.pushed
+    repository = Repository(connection, own.path)
+    held = repository.digest_of(own.version)
+    if held != image.top.digest:
+        digest = AttributeChange(path="digest", before=held, after=image.top.digest)
+        return Change(address=image.name, type="image", action="push", attributes=(digest,))
+    # Another origin's image may hold the plain tag, and the two must not take it in turns.
+    if any(repository.digest_of(each.version) is None for each in shared):
+        return Change(address=image.name, type="image", action="push", reason="its tag is missing")
+    return None
+
+
+def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Upload]) -> None:
+    """Takes each from `pending` once it is pushed."""
+    attempts = max(run.context.retries, 1)
+    with reporting(run, pending) as finish:
+
+        def done(upload: Upload) -> None:
+            del pending[upload.label]
+            finish(upload.label)
+
+        while pending:
+            try:
+                with _open(run, cluster, state) as connection:
+                    pusher = Pusher(connection, run.content, run.emit, state.registry.address)
+                    pusher.push(list(pending.values()), f"pushing {run.step.node}", done)
+            except Passing as error:
+                if not (attempts := attempts - 1):
+                    raise
+                run.emit(
+                    Note(text=f"{error.problems[0].summary}; trying again", node=run.step.node)
+                )
+
+
+@contextmanager
+def _open(run: Run, cluster: Cluster, state: ZarfState) -> Iterator[Connection]:
+    registry, context = state.registry, run.context
+    has_login = registry.push_username or registry.push_password
+    access = Access(
+        plain_http=context.plain_http,
+        insecure=context.insecure_skip_tls_verify,
+        scheme="https" if registry.mtls else "http" if registry.internal else "",
+        tls=_mutual_trust(cluster, run.step.places.tmpdir) if registry.mtls else None,
+        login=Login(registry.push_username, registry.push_password) if has_login else None,
+        login_remedy="Correct the push login in the cluster's zarf-state, with "
+        "`zarf tools update-creds registry`.",
+    )
+    with (
+        registry_address(cluster, state) as address,
+        closing(Connection(address.partition("/")[0], access, run.stop)) as connection,
+    ):
+        yield connection
+
+
+def _mutual_trust(cluster: Cluster, tmpdir: Path) -> ssl.SSLContext:
+    found = cluster.get("v1", "Secret", _CLIENT_CERTIFICATE, NAMESPACE) or {}
+    try:
+        pem = {key: base64.b64decode(value) for key, value in found["data"].items()}
+        context = ssl.create_default_context(cadata=pem["ca.crt"].decode())
+        # OpenSSL reads a key only from a file. This one is for its owner alone, and brief.
+        with tempfile.NamedTemporaryFile(dir=disk.private_folder(tmpdir)) as file:
+            file.write(pem["tls.crt"] + b"\n" + pem["tls.key"])
+            file.flush()
+            context.load_cert_chain(file.name, password="")
+    except (KeyError, ValueError, ssl.SSLError):
+        raise DunnageError(
+            f"the Secret {NAMESPACE}/{_CLIENT_CERTIFICATE} is missing or damaged",
+            remedy="Run `zarf init` again, which makes the registry's certificates.",
+        ) from None
+    return context

@@ -1,0 +1,84 @@
+"""Git repositories, carried to the git server of the cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from dunnage.archive.manifest import Packed
+from dunnage.cluster.rewrites import parse_git_url
+from dunnage.definition.models import Text
+from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.process.redaction import without_url_credentials
+from dunnage.state.records import Desired
+
+
+class ReposKind(Kind):
+    key = "repos"
+    settings = tuple[Text, ...]
+    zarf_knows = True
+    templated = True
+
+    def lint(self, settings: tuple[str, ...], context: LintContext) -> Linted:
+        problems: list[Problem] = []
+        for index, url in enumerate(settings):
+            try:
+                parse_git_url(url)
+            except DunnageError as error:
+                problems += error.about(location=context.locate(self.key, index)).problems
+        return Linted(tuple(problems))
+
+    def pack(self, settings: tuple[str, ...], context: PackContext) -> Packed:
+        from dunnage.kinds.repos.cloning import pack_repos
+
+        pack_repos(settings, context)
+        return Packed()
+
+    def expand(self, settings: tuple[str, ...], context: ExpandContext) -> Sequence[Part]:
+        if context.connected or not settings:
+            return []
+        # Zarf leaves a password in the URL, and in the checksums that it makes of the URL.
+        repos = {
+            without_url_credentials(str(url)): {
+                "folder": url.folder,
+                "name": url.name_on_server,
+                "suffix": url.suffix,
+            }
+            for url in map(parse_git_url, settings)
+        }
+        part = Part(
+            {"repos": repos},
+            Packed(),
+            Stage.REPOS,
+            name="repos",
+            variables=frozenset(),
+            needs_cluster=True,
+            needs_init=True,
+            fleeting=True,
+        )
+        return [part]
+
+    def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
+        from dunnage.kinds.repos.git import find_git
+
+        try:
+            find_git(ambient)
+        except DunnageError as error:
+            return error.problems
+        return ()
+
+    def plan(self, run: Run) -> Planned:
+        from dunnage.kinds.repos.deploying import plan_repos
+
+        return plan_repos(run)
+
+    def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.repos.deploying import push_repos
+
+        return push_repos(run)
+
+    def destroy(self, run: Run) -> Applied:
+        """They stay on the server, where other packages may use them."""
+        return Applied(outputs={}, resources=())

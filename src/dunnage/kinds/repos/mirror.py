@@ -1,0 +1,87 @@
+"""One packed repository, beside its copy on the git server."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.repos.git import Git, Refs, failure, refs_in, text_of
+
+_NO_REPOSITORY = re.compile(r"repository '.*' not found|returned error: 404")
+_CHECK_SERVER = "Check the git server's address and push login in the cluster's zarf-state."
+_REFS_PER_COMMAND = 500
+
+
+@dataclass(frozen=True)
+class Lacking:
+    ref: str
+    held: str | None
+    wanted: str
+
+
+class Mirror:
+    def __init__(self, git: Git, packed: Path, url: str, label: str) -> None:
+        """`git` borrows the packed objects and refs. The package's hooks and settings stay out."""
+        self._git, self._url, self._label = git, url, label
+        git.initialise()
+        (git.folder / "objects/info/alternates").write_bytes(os.fsencode(packed / "objects"))
+        if (packed / "refs").is_dir():
+            shutil.copytree(packed / "refs", git.folder / "refs", symlinks=True, dirs_exist_ok=True)
+        if (packed / "packed-refs").is_file():
+            shutil.copyfile(packed / "packed-refs", git.folder / "packed-refs")
+        head = os.fsdecode((packed / "HEAD").read_bytes()).strip().removeprefix("ref: ")
+        # The first branch that a new repository gets becomes its default.
+        self.refs: Refs = dict(sorted(git.refs().items(), key=lambda item: item[0] != head))
+
+    def compare(self) -> list[Lacking]:
+        """A branch that has moved on from ours lacks nothing. History is never overwritten."""
+        held = self._held()
+        differing = [
+            Lacking(ref, held.get(ref), wanted)
+            for ref, wanted in self.refs.items()
+            if held.get(ref) != wanted
+        ]
+        lacking, clashes = [], []
+        for each in differing:
+            is_branch = each.ref.startswith("refs/heads/")
+            if not each.held or (is_branch and self._git.is_ancestor(each.held, each.wanted)):
+                lacking.append(each)
+            elif not (is_branch and self._is_ahead(each.ref, each.wanted)):
+                clashes.append(f"{each.ref}: {each.held[:12]} there, {each.wanted[:12]} here")
+        if clashes:
+            raise DunnageError(
+                f"pushing {self._label} would overwrite history on the git server",
+                detail="\n".join(clashes),
+                remedy="Rename or delete those refs on the server, and deploy again.",
+            )
+        return lacking
+
+    def push(self, lacking: list[Lacking]) -> None:
+        flags = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
+        for start in range(0, len(lacking), _REFS_PER_COMMAND):
+            refs = [f"{each.ref}:{each.ref}" for each in lacking[start : start + _REFS_PER_COMMAND]]
+            self._git.run(
+                *("push", *flags, "--", self._url, *refs),
+                failed=f"cannot push {self._label}",
+                remedy=f"{_CHECK_SERVER} The server must let a push create a repository.",
+            )
+
+    def _held(self) -> Refs:
+        done = self._git.attempt("ls-remote", "--heads", "--tags", "--", self._url)
+        if done.code and not _NO_REPOSITORY.search(done.stderr):
+            raise failure(
+                f"cannot read the git server's copy of {self._label}", done, _CHECK_SERVER
+            )
+        return refs_in(text_of(done))
+
+    def _is_ahead(self, branch: str, ours: str) -> bool:
+        self._git.run(
+            *("fetch", "--quiet", "--no-tags", "--", self._url, f"+{branch}:refs/theirs"),
+            failed=f"cannot read the git server's copy of {self._label}",
+            remedy=_CHECK_SERVER,
+        )
+        return self._git.is_ancestor(ours, "refs/theirs")
