@@ -11,6 +11,9 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.kind import Kind
 
 _BUILT_IN = [
+    "dunnage.kinds.actions.kind:PreflightKind",
+    "dunnage.kinds.actions.kind:ActionsKind",
+    "dunnage.kinds.files.kind:FilesKind",
     "dunnage.kinds.terraform.kind:TerraformKind",
     "dunnage.kinds.package.kind:PackageKind",
     "dunnage.kinds.images.kind:ImagesKind",

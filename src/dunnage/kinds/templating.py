@@ -95,7 +95,7 @@ class Templater:
         context, constants = self._run.context, self._step.desired.constants
         data: dict[str, Any] = {
             "Values": self._values,
-            "Variables": {name: each.value for name, each in self.variables.items()},
+            "Variables": {name: each.path or each.value for name, each in self.variables.items()},
             "Constants": {name: each.value for name, each in constants.items()},
         }
         if "Pkg" in templates:

@@ -1,0 +1,1 @@
+"""Running one action or wait. Nothing here knows of components or steps."""

@@ -1,0 +1,133 @@
+"""Running one action's command, with its retries and its time limit."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from dunnage import disk, host
+from dunnage.actions.environment import calling_dunnage
+from dunnage.actions.group import run_group
+from dunnage.actions.output import Transcript
+from dunnage.actions.results import Results, results_of
+from dunnage.actions.settings import Action, Defaults
+from dunnage.errors import DunnageError
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+
+# Linux's limit on one argument, and on one entry of the environment.
+_LONGEST_STRING = 128 * 1024 - 1
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    folder: Path
+    """Where `dir` starts from."""
+    scratch: Path
+    env: Mapping[str, str]
+    """From `environment.with_programs`."""
+    stop: Stop
+    redactor: Redactor
+    show: Callable[[str], None]
+    warn: Callable[[str], None]
+
+
+def run_command(
+    action: Action, defaults: Defaults, variables: Mapping[str, str], around: Surroundings
+) -> Results:
+    """`variables` are exported, and win over `env`. Any template is rendered already."""
+    settings = action.over(defaults)
+    env = dict(around.env) | dict(entry.split("=", 1) for entry in settings.env)
+    env |= _exportable(variables, action.cmd, around.warn)
+    arguments = _arguments(action, settings, around)
+    cwd, limit = _folder(around.folder, settings.dir), settings.max_total_seconds
+    started, attempts = time.monotonic(), 0
+    while True:
+        around.stop.check()
+        attempts += 1
+        heard = Transcript(action, mute=settings.mute, show=around.show, redactor=around.redactor)
+        code = run_group(
+            arguments,
+            env=env,
+            cwd=cwd,
+            # As in Zarf, an attempt that starts in time gets the whole limit.
+            deadline=time.monotonic() + limit if limit > 0 else None,
+            stop=around.stop,
+            stdout=heard.take_stdout,
+            stderr=heard.take_stderr,
+        )
+        output, cause = heard.close(), _cause(code, limit)
+        if code == 0:
+            try:
+                return results_of(action, output, around.folder, around.warn)
+            except DunnageError as error:
+                cause = error.problems[0].summary
+        around.stop.check()
+        if attempts > settings.max_retries or 0 < limit <= time.monotonic() - started:
+            times = f" {attempts} times" if attempts > 1 else ""
+            raise DunnageError(
+                f"the action '{action.label}' failed{times}: {cause}",
+                detail=heard.ending,
+                remedy="Raise maxTotalSeconds if it needs longer."
+                if code is None
+                else "Mend the cause, and run the command again.",
+            )
+
+
+def _cause(code: int | None, limit: int) -> str:
+    if code is None:
+        return f"it timed out after {limit} s"
+    return f"it was ended by signal {-code}" if code < 0 else f"it exited with code {code}"
+
+
+def _arguments(action: Action, settings: Defaults, around: Surroundings) -> list[str]:
+    name: str = getattr(settings.shell, host.operating_system(), "") or "sh"
+    shell = name if "/" in name else shutil.which(name, path=around.env["PATH"])
+    if shell is None:
+        raise DunnageError(
+            f"the action '{action.label}' needs the shell {name}, which is not on PATH",
+            remedy="Install it, or choose another with `shell`.",
+        )
+    command = calling_dunnage(action.cmd, around.env)
+    powershell = name in ("pwsh", "powershell")
+    # A template may have put a secret in the command, and anyone can read a process's arguments.
+    if action.template or not _fits(command):
+        script = around.scratch / ("action.ps1" if powershell else "action.sh")
+        disk.write_private(script, command.encode(errors="surrogateescape"), durable=False)
+        command = f". {shlex.quote(str(script))}"
+    flags = ["-Command", "$ErrorActionPreference = 'Stop';"] if powershell else ["-e", "-c"]
+    return [shell, *flags, command]
+
+
+def _folder(base: Path, written: str) -> Path:
+    # Zarf looks below the base even for an absolute path.
+    for folder in (base / written.lstrip("/"), base / written):
+        if folder.is_dir():
+            return folder
+    raise DunnageError(
+        f"the action's folder {base / written} does not exist",
+        remedy="Make it in an earlier action, or correct `dir`.",
+    )
+
+
+def _exportable(
+    variables: Mapping[str, str], command: str, warn: Callable[[str], None]
+) -> dict[str, str]:
+    """One huge output must not keep every action of its component from starting."""
+    fitting = {name: text for name, text in variables.items() if _fits(f"{name}={text}")}
+    for name in sorted(variables.keys() - fitting.keys()):
+        summary = f"{name} cannot be exported: it is over 128 KiB, or holds a NUL"
+        if re.search(rf"\b{re.escape(name)}\b", command):
+            raise DunnageError(summary, remedy="Put its token in a file, and read that file.")
+        if name.isupper():
+            warn(summary)
+    return fitting
+
+
+def _fits(text: str) -> bool:
+    return "\0" not in text and len(text.encode(errors="replace")) <= _LONGEST_STRING

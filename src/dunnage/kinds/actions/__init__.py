@@ -1,0 +1,1 @@
+"""The kinds `actions` and `preflight`."""

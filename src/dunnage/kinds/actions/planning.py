@@ -1,0 +1,50 @@
+"""Listing the actions that a step will run. What they will do, no plan can tell."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from dunnage.definition.resolving import NotKnownYet
+from dunnage.kinds.actions.settings import Listed
+from dunnage.kinds.changes import AttributeChange, Change, NodePlan
+from dunnage.kinds.steps import Planned, Run
+from dunnage.kinds.templating import Templater
+from dunnage.state.records import digest_of
+
+
+def change_of(listed: Listed) -> Change:
+    """It holds only what the definition says, so no value of a variable."""
+    action, command = listed.action, listed.action.cmd.strip()
+    whole = not command or command == action.label
+    return Change(
+        address=listed.address,
+        type="wait" if action.wait else "action",
+        action="run",
+        reason=action.label,
+        attributes=() if whole else (AttributeChange(path="cmd", after=command),),
+    )
+
+
+def plan_actions(run: Run, listed: Sequence[Listed], deferred: str | None = None) -> Planned:
+    step, changes = run.step, tuple(map(change_of, listed))
+    plan = NodePlan(node=step.node, kind=step.kind, changes=changes, deferred=deferred)
+    return Planned(plan=plan, effect=digest_of([each.model_dump(mode="json") for each in listed]))
+
+
+def plan_preflight(run: Run, listed: Sequence[Listed]) -> Planned:
+    try:
+        for each in listed:
+            _require_known(run, each)
+    except NotKnownYet as reason:
+        return plan_actions(run, listed, deferred=str(reason))
+    return plan_actions(run, listed)
+
+
+def _require_known(run: Run, listed: Listed) -> None:
+    text = "\n".join(listed.action.texts().values())
+    for name, reason in run.step.unknown.items():
+        if re.search(rf"\b(?:ZARF_VAR_{re.escape(name)}|TF_VAR_{re.escape(name.lower())})\b", text):
+            raise NotKnownYet(reason)
+    if listed.action.template:
+        Templater(run).require_known(text)

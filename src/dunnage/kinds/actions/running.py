@@ -1,0 +1,132 @@
+"""Running a list of actions in a deploy or a removal."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.actions import environment
+from dunnage.actions.commands import Surroundings, run_command
+from dunnage.actions.results import Results
+from dunnage.actions.settings import Action
+from dunnage.actions.waits import run_wait
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import ChildOutput, ResourceProgress, Warned
+from dunnage.kinds.actions.planning import change_of
+from dunnage.kinds.actions.settings import Listed
+from dunnage.kinds.changes import Change
+from dunnage.kinds.files.places import temp_folder
+from dunnage.kinds.steps import Applied, Run
+from dunnage.kinds.templating import Templater
+from dunnage.process.stop import Stop
+
+
+def run_actions(run: Run, listed: Sequence[Listed]) -> Applied:
+    """Stop at the first that fails. What those before it set is kept, for onFailure to see."""
+    if not listed:
+        return Applied(outputs={}, resources=())
+    results, templater = Results(), Templater(run)
+    done: list[Change] = []
+    problems: tuple[Problem, ...] = ()
+    with _surroundings(run) as around:
+        for each in listed:
+            try:
+                with _progress(run, each):
+                    results.add(_run_one(run, each, templater, around))
+            except DunnageError as error:
+                problems = error.about(location=run.locate(*each.path)).problems
+                break
+            run.redactor.add(*(v.value for v in results.variables.values() if v.sensitive))
+            templater.learn(results.variables, results.values)
+            done.append(change_of(each))
+    return Applied(
+        outputs={},
+        resources=(),
+        variables=results.variables,
+        values=results.values,
+        done=tuple(done),
+        problems=problems,
+    )
+
+
+def run_after_failure(run: Run, listed: Sequence[Listed]) -> None:
+    """These run after an interrupt too, and their own failure must not hide the first one."""
+    for problem in run_actions(replace(run, stop=_FromNowOn(run.stop)), listed).problems:
+        run.emit(Warned(problem=replace(problem, severity="warning")))
+
+
+class _FromNowOn(Stop):
+    def __init__(self, outer: Stop) -> None:
+        super().__init__(outer)
+        self._earlier = outer.requests
+
+    @property
+    def requests(self) -> int:
+        return super().requests - self._earlier
+
+
+def _run_one(run: Run, listed: Listed, templater: Templater, around: Surroundings) -> Results:
+    action, constants = listed.action, run.step.desired.constants
+    names = environment.exported(templater.variables, constants, templater.built_ins())
+    if action.wait:
+        # Templates come first, so that no variable's value is taken for one.
+        texts = {
+            k: environment.expand(text, names) for k, text in _texts(action, templater).items()
+        }
+        run_wait(action, texts, run.context.cluster, run.stop)
+        return Results()
+    # The label stays as written, since the rendered command may hold a secret.
+    rendered = action.model_copy(update={**_texts(action, templater), "description": action.label})
+    return run_command(rendered, listed.defaults, environment.with_twins(names), around)
+
+
+def _texts(action: Action, templater: Templater) -> dict[str, str]:
+    try:
+        return templater.render(action.texts()) if action.template else action.texts()
+    except DunnageError as error:
+        problem = error.problems[0]
+        place = problem.location
+        within = f"In line {place.line} of `{place.file}`." if place and place.line else ""
+        raise DunnageError(problem.summary, detail=within, remedy=problem.remedy) from error
+
+
+@contextmanager
+def _surroundings(run: Run) -> Iterator[Surroundings]:
+    node, context = run.step.node, run.context
+    run.redactor.add(*(v.value for v in run.step.desired.variables.values() if v.sensitive))
+    # Not in tmpdir, which hardened machines mount noexec.
+    with tempfile.TemporaryDirectory(dir=disk.private_folder(run.step.places.workspace)) as name:
+        scratch = Path(name)
+        env = environment.with_programs(run.ambient, run.tools(), scratch / "bin")
+        env["ZARF_TEMP"] = str(disk.private_folder(temp_folder(run)))
+        if context.cluster:
+            env = environment.pointing_at(context.cluster, env, scratch)
+        yield Surroundings(
+            folder=Path(context.folder),
+            scratch=scratch,
+            env=env,
+            stop=run.stop,
+            redactor=run.redactor,
+            show=lambda text: run.emit(ChildOutput(node=node, text=text)),
+            warn=lambda text: run.emit(Warned(problem=Problem(text, severity="warning"))),
+        )
+
+
+@contextmanager
+def _progress(run: Run, listed: Listed) -> Iterator[None]:
+    address = f"{listed.address}: {listed.action.label}"
+    event = partial(ResourceProgress, node=run.step.node, address=address, action="run")
+    run.emit(event(stage="started"))
+    started = time.monotonic()
+    try:
+        yield
+    except DunnageError:
+        run.emit(event(stage="failed", seconds=time.monotonic() - started))
+        raise
+    run.emit(event(stage="finished", seconds=time.monotonic() - started))

@@ -1,0 +1,65 @@
+"""A component's `actions` block, and the lists that each of its nodes runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from dunnage.actions.settings import Action, Defaults
+from dunnage.definition.models import Settings
+from dunnage.frozen import Frozen
+
+LISTS = ("before", "after", "onSuccess", "onFailure")
+
+
+class ActionSet(Settings):
+    defaults: Defaults = Defaults()
+    before: tuple[Action, ...] = ()
+    after: tuple[Action, ...] = ()
+    on_success: tuple[Action, ...] = ()
+    on_failure: tuple[Action, ...] = ()
+
+
+class Listed(Frozen):
+    """An action with its place in the component, such as `actions, onDeploy, before, 0`."""
+
+    path: tuple[str | int, ...]
+    action: Action
+    defaults: Defaults = Defaults()
+
+    @property
+    def address(self) -> str:
+        *names, index = self.path
+        return f"{'.'.join(map(str, names[-2:]))}[{index}]"
+
+
+class Actions(Settings):
+    on_create: ActionSet = ActionSet()
+    on_deploy: ActionSet = ActionSet()
+    on_remove: ActionSet = ActionSet()
+
+    def listed(
+        self, phase: Literal["onCreate", "onDeploy", "onRemove"], *names: str
+    ) -> list[Listed]:
+        """The actions of those lists, or of all four."""
+        sets = {"onCreate": self.on_create, "onDeploy": self.on_deploy, "onRemove": self.on_remove}
+        of = sets[phase]
+        lists = dict(zip(LISTS, (of.before, of.after, of.on_success, of.on_failure), strict=True))
+        return [
+            Listed(path=("actions", phase, name, index), action=action, defaults=of.defaults)
+            for name in names or LISTS
+            for index, action in enumerate(lists[name])
+        ]
+
+
+class Duties(Frozen):
+    """A node's settings: what it runs under each verb."""
+
+    apply: tuple[Listed, ...] = ()
+    destroy: tuple[Listed, ...] = ()
+    failed_apply: tuple[Listed, ...] = ()
+    failed_destroy: tuple[Listed, ...] = ()
+
+
+def in_preflight(actions: Iterable[Action]) -> Iterator[Listed]:
+    return (Listed(path=("preflight", i), action=action) for i, action in enumerate(actions))

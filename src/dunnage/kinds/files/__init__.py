@@ -1,0 +1,1 @@
+"""The `files` kind: files and folders placed on the deploying machine."""

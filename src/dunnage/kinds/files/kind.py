@@ -1,0 +1,53 @@
+"""The `files` kind. Removing a component leaves its files where they are, as Zarf does."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from dunnage.archive.manifest import Packed
+from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.files.settings import File
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Applied, Planned, Run
+
+
+class FilesKind(Kind):
+    key = "files"
+    settings = tuple[File, ...]
+    zarf_knows = True
+    templated = True
+
+    def tools(self, settings: tuple[File, ...]) -> Collection[str]:
+        return ("helm",) if any(file.template for file in settings) else ()
+
+    def lint(self, settings: tuple[File, ...], context: LintContext) -> Linted:
+        from dunnage.kinds.files.pack import lint_files
+
+        return Linted(tuple(lint_files(settings, context)), outputs=())
+
+    def pack(self, settings: tuple[File, ...], context: PackContext) -> Packed:
+        from dunnage.kinds.files.pack import pack_files
+
+        pack_files(settings, context)
+        return Packed()
+
+    def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
+        data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]
+        return [Part(data, Packed(), Stage.FILES, name="files", fleeting=True)] if data else []
+
+    def plan(self, run: Run) -> Planned:
+        from dunnage.kinds.files.planning import plan_files
+
+        if run.step.verb == "plan":
+            return plan_files(run)
+        notes = ("Its files stay where they are.",)
+        return Planned(plan=NodePlan(node=run.step.node, kind=self.key, notes=notes))
+
+    def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.files.writing import write_files
+
+        return write_files(run)
+
+    def destroy(self, run: Run) -> Applied:
+        return Applied(outputs={}, resources=())
