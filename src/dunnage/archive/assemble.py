@@ -14,9 +14,12 @@ from typing import Any
 from dunnage import host
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import MANIFEST_ENTRY, Manifest, blob_entry, location_key
+from dunnage.archive.names import CHECKSUMS
 from dunnage.archive.writer import Entry, checksums_text, write_archive
+from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, requirements_of
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import KeyPath, dump_yaml
+from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.schema import adapter
 from dunnage.errors import Location
 from dunnage.events import Emit
@@ -25,11 +28,11 @@ from dunnage.version import __version__
 
 _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers"}
 _OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom"}
-_FETCHED_FROM = {"source", "url", "providerMirrors"}
-_REFUSAL = {
-    "version": "v999.0.0",
-    "reason": "This package was built by dunnage and needs dunnage to deploy it",
-}
+_FETCHED_FROM = {
+    "source", "url", "providerMirrors", "files", "kustomizations", "valuesFiles",
+    "templatedValuesFiles", "repos",
+}  # fmt: skip
+_USERS_DATA = {"inputs", "env", "config", "values", "setValues"}
 
 
 @dataclass(frozen=True)
@@ -88,25 +91,36 @@ def assemble(
     extended: bool,
     content: ContentStore,
     when: datetime,
+    registry_overrides: Mapping[str, str],
 ) -> Assembly:
     data = _as_built(definition, blocks)
     metadata = definition.package.metadata
     architecture = metadata.architecture or host.architecture()
     entries = dict(entries)
-    data["build"] = {
+    flavor = definition.package.build.flavor
+    build = {
         "architecture": architecture,
         "timestamp": format_datetime(when),
         "version": f"dunnage-{__version__}",
+        "migrations": list(MIGRATIONS),
+        "registryOverrides": dict(registry_overrides),
+        "flavor": flavor,
+        "versionRequirements": [NEEDS_DUNNAGE]
+        if extended
+        else requirements_of(data, entries, content),
+        "provenanceFiles": [CHECKSUMS],
     }
+    data["build"] = {key: value for key, value in build.items() if value} | {"signed": False}
     if extended:
-        data["build"]["versionRequirements"] = [_REFUSAL]
         manifest = manifest.model_copy(update={"locations": _locations(definition, data)})
         entries[MANIFEST_ENTRY] = content.add_bytes(manifest.model_dump_json().encode())
         for program in manifest.carried():
             entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
     data["metadata"]["architecture"] = architecture
     data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
-    stem = "-".join(filter(None, ("zarf-package", metadata.name, architecture, metadata.version)))
+    stem = "-".join(
+        filter(None, ("zarf-package", metadata.name, architecture, metadata.version, flavor))
+    )
     file_name = stem + (".tar" if metadata.uncompressed else ".tar.zst")
     return Assembly(file_name, dump_yaml(data).encode(), entries, content)
 
@@ -126,9 +140,7 @@ def _without_credentials(data: Any, key: str = "") -> Any:
     """A password that `create` fetched with is the builder's, and does not travel."""
     if isinstance(data, dict):
         return {
-            name: value
-            if name in ("inputs", "env", "config")
-            else _without_credentials(value, name)
+            name: value if name in _USERS_DATA else _without_credentials(value, name)
             for name, value in data.items()
         }
     if isinstance(data, list):

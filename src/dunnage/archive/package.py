@@ -18,13 +18,18 @@ from dunnage.archive.manifest import (
     location_key,
 )
 from dunnage.archive.names import DEFINITION
+from dunnage.archive.zarf_versions import check_requirements
+from dunnage.definition.built import built_document, parse_foreign
 from dunnage.definition.document import parse_document
 from dunnage.definition.loading import parse_definition
+from dunnage.definition.unsupported import refusal
 from dunnage.definition.values import values_in
-from dunnage.errors import DunnageError
+from dunnage.definition.values_schema import misfits, parse_schema
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit
 
 VALUES_ENTRY = "values.yaml"
+SCHEMA_ENTRY = "values.schema.json"
 _FRESH_COPY = "Do not use this package. Get a fresh copy from its maker."
 
 
@@ -45,11 +50,14 @@ class Contents(Protocol):
 
 
 class BuiltPackage:
-    def __init__(self, contents: Contents, *, blocks: Mapping[str, Any]) -> None:
+    def __init__(
+        self, contents: Contents, *, blocks: Mapping[str, Any], to_read: bool = False
+    ) -> None:
+        """`to_read` opens even a package that dunnage must not deploy."""
         self.contents = contents
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.manifest = self._read_manifest()
-        document = parse_document(contents.definition.decode(errors="replace"), DEFINITION)
+        document = built_document(contents.definition.decode(errors="replace"), DEFINITION)
         # Errors name the line that the author wrote, not the one in the built definition.
         written = self.manifest.locations
         if written:
@@ -59,13 +67,22 @@ class BuiltPackage:
                 if (key := location_key(path)) in written
             }
             document = replace(document, locations=locations)
-        self.definition = parse_definition(document, blocks=blocks)
+        is_ours = MANIFEST_ENTRY in contents.checksums
+        self.definition = (parse_definition if is_ours else parse_foreign)(document, blocks=blocks)
+        if not to_read:
+            self._check_deployable(is_ours=is_ours)
 
     def values(self) -> dict[str, Any]:
         if VALUES_ENTRY not in self.contents.checksums:
             return {}
         text = self.contents.read(VALUES_ENTRY).decode(errors="replace")
         return values_in(parse_document(text, VALUES_ENTRY))
+
+    def check_values(self, values: Mapping[str, Any]) -> None:
+        """Check all the merged values against the package's schema, if it has one."""
+        if SCHEMA_ENTRY in self.contents.checksums:
+            text = self.contents.read(SCHEMA_ENTRY).decode("utf-8-sig", errors="replace")
+            raise_errors(misfits(parse_schema(text, SCHEMA_ENTRY), values))
 
     def component_tar(self, name: str) -> Blob | None:
         entry = component_entry(name)
@@ -80,6 +97,19 @@ class BuiltPackage:
             summary = f"the package refers to {blob_entry(missing[0])}, and does not hold it"
             raise DunnageError(summary, remedy=_FRESH_COPY)
         self.contents.unpack([entries[digest] for digest in wanted], content, emit)
+
+    def _check_deployable(self, *, is_ours: bool) -> None:
+        build = self.definition.package.build
+        check_requirements(build, is_ours=is_ours)
+        if build.differential:
+            raise refusal("differential packages")
+        for name, packed in self.manifest.components.items():
+            if lost := sorted(packed.keys() - self.definition.blocks.get(name, {}).keys()):
+                raise DunnageError(
+                    f"the package's {DEFINITION} has lost the '{lost[0]}' block of {name}",
+                    detail="Zarf drops the keys that it does not know when it signs a package.",
+                    remedy="Use the package as dunnage built it.",
+                )
 
     def _read_manifest(self) -> Manifest:
         if MANIFEST_ENTRY not in self.contents.checksums:

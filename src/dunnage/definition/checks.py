@@ -11,7 +11,7 @@ from dunnage.errors import Problem, suggest
 
 
 def check_definition(definition: Definition) -> list[Problem]:
-    checks = (_unique_names, _patterns, _selection_rules, _named_components)
+    checks = (_unique_names, _patterns, _selection_rules, _named_components, _yolo)
     return [problem for check in checks for problem in check(definition)]
 
 
@@ -22,7 +22,7 @@ def _unique_names(definition: Definition) -> Iterator[Problem]:
             remedy="Add at least one.",
             location=definition.locate("components"),
         )
-    for key in ("components", "variables", "constants", "tools"):
+    for key in ("components", "tools"):
         first: dict[str, int] = {}
         for index, item in enumerate(getattr(definition.package, key)):
             if first.setdefault(item.name, index) != index:
@@ -67,6 +67,20 @@ def _selection_rules(definition: Definition) -> Iterator[Problem]:
                 f"the group {component.group} needs two or more members, and at most one default",
                 remedy="Add a member, keep one default, or remove 'group'.",
                 location=definition.locate("components", index, "group"),
+            )
+
+
+def _yolo(definition: Definition) -> Iterator[Problem]:
+    if not definition.package.metadata.yolo:
+        return
+    for index, component in enumerate(definition.package.components):
+        blocks, cluster = definition.blocks[component.name], component.only.cluster
+        used = [key for key in ("images", "imageArchives", "repos") if blocks.get(key)]
+        for key in [*used, *["only.cluster"] * bool(cluster.architecture or cluster.distros)]:
+            yield Problem(
+                f"a package with 'metadata.yolo' cannot have '{key}'",
+                remedy="Remove 'yolo', and deploy with --connected.",
+                location=definition.locate("components", index, *key.split(".")),
             )
 
 

@@ -22,6 +22,8 @@ class Definition:
     """What relative paths start from. It means nothing for a built package."""
     warnings: tuple[Problem, ...] = ()
     """What reading it had to say."""
+    imported_schemas: tuple[tuple[str, Location], ...] = ()
+    """The path of each imported file's `values.schema`, and where it is named."""
 
     def locate(self, *path: str | int) -> Location:
         return self.document.locate(*path)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dunnage import host
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, read_document
+from dunnage.definition.imports import Composer
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
 from dunnage.definition.schema import validate
-from dunnage.definition.templates import fill_templates
+from dunnage.definition.templates import AskTemplate, fill_templates
 from dunnage.definition.tree import Tree
-from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.definition.unsupported import refusal
+from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 
 FILE_NAMES = ("dunnage.yaml", "zarf.yaml")
 
@@ -42,14 +46,63 @@ def find_definition(path: Path) -> Path:
 
 
 def load_definition(
-    path: Path, *, blocks: Mapping[str, Any], templates: Mapping[str, str]
+    path: Path,
+    *,
+    blocks: Mapping[str, Any],
+    templates: Mapping[str, str],
+    flavor: str = "",
+    architecture: str = "",
+    ask: AskTemplate | None = None,
 ) -> Definition:
-    file = find_definition(path)
-    document = read_document(file)
-    metadata = document.data.get("metadata") if isinstance(document.data, dict) else None
-    named = metadata.get("architecture") if isinstance(metadata, dict) else None
-    document = fill_templates(document, templates, str(named or host.architecture()))
-    return parse_definition(document, blocks=blocks, folder=file.parent.resolve())
+    """In Zarf's order: choose the components, import, and then fill in templates."""
+    _check_variant(flavor, architecture)
+    tree = _read(path)
+    top = tree.location
+    if architecture and tree.get("metadata"):
+        tree.put(("metadata", "architecture"), Tree(architecture, top))
+    tree.put(("build",), Tree({"flavor": Tree(flavor, top)}, top))
+    flavors = {each.text() for each in tree.find("components.*.only.flavor")}
+    was_empty = not tree.items("components")
+    if named := tree.get("metadata", "architecture"):
+        architecture = str(
+            fill_templates(named.document(), templates, host.architecture(), ask).data
+        )
+    composer = Composer(architecture or host.architecture(), flavor, _read)
+    schemas = tuple((each.text(), each.location) for each in composer.compose(tree))
+    choices = suggest(flavor, flavors, noun="flavors")
+    if not was_empty and not tree.items("components"):
+        raise DunnageError(
+            f"no component is for {composer.architecture} and "
+            + (f"the flavor {flavor}" if flavor else "no flavor"),
+            remedy=f"Choose with --flavor or --architecture. {choices}",
+            location=tree.entries["components"].location,
+        )
+    warnings = composer.warnings
+    if flavor and not any(each.text() == flavor for each in tree.find("components.*.only.flavor")):
+        warnings.append(
+            Problem(f"no component has the flavor {flavor}", "", choices, top, "warning")
+        )
+    document = fill_templates(tree.document(), templates, composer.architecture, ask)
+    definition = parse_definition(document, blocks=blocks, folder=Path(top.file).parent.resolve())
+    return replace(definition, warnings=tuple(dict.fromkeys(warnings)), imported_schemas=schemas)
+
+
+def _read(path: Path) -> Tree:
+    document = read_document(find_definition(path))
+    _check_outline(document)
+    return Tree.of(document)
+
+
+def _check_variant(flavor: str, architecture: str) -> None:
+    if not flavor.isprintable() or {"/", "\\"} & set(flavor):
+        raise DunnageError(
+            "a flavor becomes part of a file name, so it cannot hold a slash",
+            remedy="Check --flavor.",
+        )
+    if not re.fullmatch(r"[a-z0-9]*", architecture) or architecture in ("aarch64", "x64"):
+        raise DunnageError(
+            f"'{architecture}' is not an architecture", remedy="Write amd64 or arm64."
+        )
 
 
 def parse_definition(
@@ -101,14 +154,6 @@ def _check_outline(document: Document) -> None:
             location=document.locate(),
         )
     if data.get("apiVersion") == "zarf.dev/v1beta1":
-        raise DunnageError(
-            "dunnage does not support definitions in zarf.dev/v1beta1",
-            remedy="Write it as zarf.dev/v1alpha1.",
-            location=document.locate("apiVersion"),
-        )
+        raise refusal("definitions in zarf.dev/v1beta1", document.locate("apiVersion"))
     if data.get("kind") == "ZarfInitConfig":
-        raise DunnageError(
-            "dunnage does not support Zarf's init packages",
-            remedy="Use `zarf init` for this one.",
-            location=document.locate("kind"),
-        )
+        raise refusal("Zarf's init packages", document.locate("kind"))

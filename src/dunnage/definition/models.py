@@ -117,7 +117,7 @@ class Metadata(Settings):
     name: Name
     description: Text = ""
     version: Annotated[
-        Text, matching(r"[^/\\\s]*", "it becomes part of a file name, so no spaces or slashes")
+        Text, matching(r"[^/\\\x00-\x1f]*", "it becomes part of a file name, so no slashes")
     ] = ""
     url: Text = ""
     image: Text = ""
@@ -178,6 +178,7 @@ class Variable(Settings):
 
 class Values(Settings):
     files: tuple[Text, ...] = ()
+    json_schema: Text = Field("", alias="schema")
 
 
 class OnlyCluster(Settings):
@@ -219,5 +220,6 @@ class Package(Settings):
     layers: Annotated[tuple[Name, ...], Field(min_length=1)] = DEFAULT_LAYERS
     constants: tuple[Constant, ...] = ()
     variables: tuple[Variable, ...] = ()
-    values: Values = Values()
+    values: Values = Field(default_factory=Values)
+    documentation: dict[str, Text] = {}
     components: tuple[Component, ...]

@@ -12,11 +12,7 @@ from pydantic_core import ErrorDetails
 from dunnage.definition.document import Document, KeyPath
 from dunnage.errors import Problem, suggest
 
-_UNSUPPORTED = {
-    "actions", "charts", "dataInjections", "documentation", "files", "healthChecks",
-    "imageArchives", "images", "import", "manifests", "only", "package", "preflight",
-    "providesCluster", "repos", "schema", "scripts", "stateAccess", "terragrunt",
-}  # fmt: skip
+_UNSUPPORTED = {"providesCluster", "terragrunt"}
 
 _EXPECTED = {
     "string_type": "text",
@@ -68,6 +64,14 @@ def validate(
     ]
 
 
+def unknown_keys(model: Any, data: Any) -> list[KeyPath]:
+    try:
+        adapter(model).validate_python(data)
+    except ValidationError as error:
+        return [_path_in(data, e) for e in error.errors() if e["type"] == "extra_forbidden"]
+    return []
+
+
 def dotted(path: KeyPath) -> str:
     text = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
     return text.removeprefix(".")
@@ -114,13 +118,15 @@ def _unknown_key(
 ) -> Problem:
     key, location = str(path[-1]), document.locate(*path)
     in_component = len(path) == 3 and path[0] == "components"
-    if key in _UNSUPPORTED and (in_component or path[0] != "components"):
+    if key in _UNSUPPORTED and in_component:
         return Problem(
             f"this version of dunnage does not support '{key}'",
             remedy="Remove it, or use a version that does. It is refused so as not to be ignored.",
             location=location,
         )
-    remedy = suggest(key, [*known, *(blocks if in_component else ())], noun="keys here")
+    remedy = suggest(
+        key, [*known, *([*blocks, "import"] if in_component else ())], noun="keys here"
+    )
     if in_component and not remedy.startswith("Did"):
         for name, model in blocks.items():
             if key in _keys_at(model, ()):

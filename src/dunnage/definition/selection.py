@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 
+from dunnage import host
 from dunnage.definition.graph import layers_of
 from dunnage.definition.models import Component, Package
 from dunnage.errors import DunnageError, suggest
@@ -36,7 +37,7 @@ def left_out(package: Package, patterns: Sequence[str], layers: Sequence[str]) -
     """The components that are not to be deployed, each with the reason. The rules are Zarf's."""
     wanted, excluded = match_components(patterns, [each.name for each in package.components])
     check_layers(layers, package.layers)
-    chosen = _choose_in_groups(package.components, wanted, excluded)
+    chosen = _choose_in_groups(groups_of(package), wanted, excluded)
     layer_of = layers_of(package)
     reasons = {}
     for component in package.components:
@@ -46,11 +47,13 @@ def left_out(package: Package, patterns: Sequence[str], layers: Sequence[str]) -
                 f"the component {name} is required, so it cannot be excluded",
                 remedy="Use --layer to deploy part of a package.",
             )
-        if layers and layer_of[name] not in layers:
+        if not runs_here(component):
+            reasons[name] = f"only for {component.only.local_os}"
+        elif layers and layer_of[name] not in layers:
             reasons[name] = f"in layer {layer_of[name]}"
         elif component.required:
             continue
-        elif component.group and chosen[component.group] != name:
+        elif chosen.get(component.group, name) != name:
             reasons[name] = f"group {component.group} uses {chosen[component.group]}"
         elif name in excluded:
             reasons[name] = "excluded"
@@ -65,12 +68,24 @@ def left_out(package: Package, patterns: Sequence[str], layers: Sequence[str]) -
     return reasons
 
 
+def runs_here(component: Component) -> bool:
+    return component.only.local_os in ("", host.operating_system())
+
+
+def groups_of(package: Package) -> dict[str, list[Component]]:
+    """The groups that leave a choice on this machine."""
+    groups: dict[str, list[Component]] = {}
+    for component in package.components:
+        if component.group and runs_here(component):
+            groups.setdefault(component.group, []).append(component)
+    return {group: members for group, members in groups.items() if len(members) > 1}
+
+
 def _choose_in_groups(
-    components: Sequence[Component], wanted: set[str], excluded: set[str]
+    groups: Mapping[str, Sequence[Component]], wanted: set[str], excluded: set[str]
 ) -> dict[str, str]:
     chosen = {}
-    for group in dict.fromkeys(each.group for each in components if each.group):
-        members = [each for each in components if each.group == group]
+    for group, members in groups.items():
         names = [each.name for each in members if each.name in wanted] or [
             each.name for each in members if each.default and each.name not in excluded
         ]

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from dunnage.definition.document import Document, KeyPath
 from dunnage.errors import Problem, raise_errors
 
+AskTemplate = Callable[[str], str | None]
+"""Asks a person for the value of the template with this name."""
+
 _TOKEN = re.compile(r"###ZARF_(?:PKG_(?:TMPL|VAR)_([A-Z0-9_]+?)|(PKG_ARCH|COMPONENT_NAME))###")
 
 
-def fill_templates(document: Document, given: Mapping[str, str], architecture: str) -> Document:
+def fill_templates(
+    document: Document, given: Mapping[str, str], architecture: str, ask: AskTemplate | None = None
+) -> Document:
     """Replace tokens inside values, so that what is given can never change the structure."""
     values = {name.upper(): value for name, value in given.items()}
     missing: dict[str, Problem] = {}
@@ -23,7 +28,10 @@ def fill_templates(document: Document, given: Mapping[str, str], architecture: s
             name, built_in = token.groups()
             if built_in:
                 return architecture if built_in == "PKG_ARCH" else component or token[0]
-            if name not in values and name not in missing:
+            is_new = name not in values and name not in missing
+            if is_new and ask and (answer := ask(name)) is not None:
+                values[name] = answer
+            elif is_new:
                 missing[name] = Problem(
                     f"the package template {name} has no value",
                     remedy=f"Give it with `--set {name}=…` to lint and create, "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 from datetime import UTC, datetime
@@ -10,14 +11,24 @@ from typing import Unpack
 
 from dunnage import disk, host
 from dunnage.archive.assemble import Assembly, assemble, is_extended
-from dunnage.archive.package import VALUES_ENTRY, BuiltPackage
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
+from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.links import find_links
+from dunnage.definition.unsupported import refusal
+from dunnage.definition.values_schema import packaged_schema
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models, kinds, referring_keys
-from dunnage.lifecycle.linting import load, packaged_values, problems_in
+from dunnage.lifecycle.linting import (
+    after_preparation,
+    load,
+    packaged_values,
+    problems_beside_components,
+    problems_in,
+)
 from dunnage.lifecycle.members import outputs_of
 from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
 from dunnage.lifecycle.packing import Packer
@@ -37,6 +48,8 @@ def create(
     """Build the archive in the folder `output`, and return its path."""
     if locked and upgrade:
         raise DunnageError("--locked and --upgrade contradict each other", remedy="Choose one.")
+    if str(output).startswith("oci://"):
+        raise refusal("packages in OCI registries")
     emit = options.get("on_event", ignore)
     when = _build_time()
     definition = load(Path(path), options)
@@ -74,7 +87,9 @@ def build(
         emit(Warned(problem=warning))
 
     def nest(path: Path) -> Assembly:
-        return build(load(path, options), lock, when, options, (*within, definition.folder))
+        inner = options.copy()
+        inner["architecture"] = definition.package.metadata.architecture
+        return build(load(path, inner), lock, when, options, (*within, definition.folder))
 
     blocks = block_models()
     zarf_blocks = {key for key, kind in kinds().items() if kind.zarf_knows}
@@ -86,15 +101,34 @@ def build(
     finally:
         disk.remove_tree(scratch)
     content = fetcher.content
-    if definition.package.values.files:
-        entries[VALUES_ENTRY] = content.add_bytes(dump_yaml(packaged_values(definition)).encode())
+    entries |= _own_entries(definition, content)
     assembly = assemble(
-        definition, manifest, entries, blocks=blocks, extended=extended, content=content, when=when
+        definition,
+        manifest,
+        entries,
+        blocks=blocks,
+        extended=extended,
+        content=content,
+        when=when,
+        registry_overrides=options.get("registry_overrides", {}),
     )
     # Again, now that the outputs of downloaded roots and nested packages are known too.
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
     return assembly
+
+
+def _own_entries(definition: Definition, content: ContentStore) -> dict[str, Blob]:
+    if after_preparation(definition):
+        raise_errors(problems_beside_components(definition))
+    entries = {}
+    if definition.package.values.files:
+        entries[VALUES_ENTRY] = content.add_bytes(dump_yaml(packaged_values(definition)).encode())
+    if (schema := packaged_schema(definition)) is not None:
+        entries[SCHEMA_ENTRY] = content.add_bytes(json.dumps(schema, indent=2).encode())
+    if definition.package.documentation:
+        entries[DOCUMENTATION_ENTRY] = pack_documentation(definition, content)
+    return entries
 
 
 def _build_time() -> datetime:

@@ -6,12 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import read_document
 from dunnage.definition.links import find_links
 from dunnage.definition.loading import load_definition
 from dunnage.definition.values import merge_values, values_in
+from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
@@ -29,18 +31,25 @@ def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
 
 
 def load(path: Path, options: BuildOptions) -> Definition:
-    return load_definition(path, blocks=block_models(), templates=options.get("templates", {}))
+    return load_definition(
+        path,
+        blocks=block_models(),
+        templates=options.get("templates", {}),
+        flavor=options.get("flavor") or "",
+        architecture=options.get("architecture") or "",
+        ask=options.get("ask_template"),
+    )
 
 
 def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:
     """A build looks at some blocks later, once the actions that prepare them have run."""
     links = find_links(definition, referring_keys())
     problems = [*definition.warnings, *check_definition(definition), *links.problems]
-    try:
-        packaged_values(definition)
-    except DunnageError as error:
-        problems += error.problems
     prepared = after_preparation(definition)
+    if not prepared:
+        problems += problems_beside_components(definition)
+    elif not building:
+        problems += map(_unless_prepared, problems_beside_components(definition))
     outputs: dict[str, list[str]] = {}
     for component in definition.package.components:
         name, context = component.name, LintContext(definition, component)
@@ -56,6 +65,19 @@ def problems_in(definition: Definition, *, building: bool = False) -> list[Probl
         if all(each.outputs is not None for each in linted):
             outputs[name] = [output for each in linted for output in each.outputs or ()]
     return list(dict.fromkeys([*problems, *links.check_outputs(outputs)]))
+
+
+def problems_beside_components(definition: Definition) -> list[Problem]:
+    """Those of the package's own files: values, their schema, and documentation."""
+    problems = list(check_documentation(definition))
+    try:
+        values, schema = packaged_values(definition), packaged_schema(definition)
+    except DunnageError as error:
+        return [*problems, *error.problems]
+    if schema and definition.package.values.files:
+        place = definition.locate("values", "files")
+        problems += (replace(p, location=place) for p in misfits(schema, values, whole=False))
+    return problems
 
 
 def after_preparation(definition: Definition) -> set[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from dunnage import disk
+from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
@@ -36,6 +37,7 @@ class BuildOptions(Options, total=False):
     """For `create`, and for the verbs that build a folder on the fly."""
 
     templates: Mapping[str, str]
+    ask_template: AskTemplate | None
     provider_mirrors: Sequence[str]
     flavor: str | None
     architecture: str | None

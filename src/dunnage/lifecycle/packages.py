@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -9,8 +10,11 @@ from pathlib import Path
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.archive.reader import Archive
+from dunnage.definition.definition import Definition
 from dunnage.definition.loading import is_definition
-from dunnage.errors import DunnageError, suggest
+from dunnage.definition.unsupported import refusal
+from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.linting import load
 from dunnage.lifecycle.options import PackageOptions, StrPath
@@ -19,27 +23,43 @@ from dunnage.state.records import PackageId
 
 
 @contextmanager
-def open_package(source: StrPath, options: PackageOptions) -> Iterator[BuiltPackage]:
+def open_package(
+    source: StrPath, options: PackageOptions, *, to_read: bool = False
+) -> Iterator[BuiltPackage]:
     """An archive, or a definition's folder, which is built on the fly."""
     path = _existing(source)
     if is_definition(path):
         yield _build_on_the_fly(path, options)
         return
-    if options.get("templates") or options.get("provider_mirrors"):
+    if any(options.get(key) for key in ("templates", "provider_mirrors", "registry_overrides")):
         raise DunnageError(
-            f"{path} is built already, so it takes no templates or provider mirrors",
+            f"{path} is built already, so it takes no templates, mirrors or registry overrides",
             remedy="Give those to `create`. Variables are given with --set.",
         )
     with Archive(path) as archive:
-        yield BuiltPackage(archive, blocks=block_models())
+        package = BuiltPackage(archive, blocks=block_models(), to_read=to_read)
+        _check_variant(path, package, options)
+        for warning in () if to_read else _warnings(package):
+            options.get("on_event", ignore)(Warned(problem=warning))
+        yield package
+
+
+def definition_of(source: StrPath, options: PackageOptions) -> Definition:
+    """Without building anything."""
+    path = _existing(source)
+    if is_definition(path):
+        return load(path, options)
+    with open_package(path, options, to_read=True) as package:
+        return package.definition
 
 
 def package_name(source: StrPath, options: PackageOptions) -> str:
-    path = _existing(source)
-    if is_definition(path):
-        return load(path, options).package.metadata.name
-    with open_package(path, options) as package:
-        return package.definition.package.metadata.name
+    return definition_of(source, options).package.metadata.name
+
+
+def deployment_name(source: StrPath, options: PackageOptions) -> str:
+    """`source` is that name already, or a package. A folder of the same name does not count."""
+    return package_name(source, options) if {"/", "."} & set(str(source)) else str(source)
 
 
 def identify(package: BuiltPackage) -> PackageId:
@@ -47,7 +67,31 @@ def identify(package: BuiltPackage) -> PackageId:
     return PackageId(name=metadata.name, version=metadata.version, digest=package.digest)
 
 
+def _check_variant(path: Path, package: BuiltPackage, options: PackageOptions) -> None:
+    build = package.definition.package.build
+    for key, built in (("flavor", build.flavor), ("architecture", build.architecture)):
+        if (wanted := options.get(key)) and wanted != built:
+            raise DunnageError(
+                f"{path} was built with the {key} '{built}', not '{wanted}'",
+                remedy=f"Give --{key} to `create`, or leave it out here.",
+            )
+
+
+def _warnings(package: BuiltPackage) -> Iterator[Problem]:
+    yield from package.definition.warnings
+    if package.definition.package.build.signed:
+        yield Problem(
+            "the package is signed, and dunnage does not check signatures",
+            remedy="`zarf package verify` checks it.",
+            severity="warning",
+        )
+
+
 def _existing(source: StrPath) -> Path:
+    if str(source).startswith("oci://"):
+        raise refusal("packages in OCI registries")
+    if re.search(r"\.part\d{3}$", str(source)):
+        raise refusal("split packages")
     if "://" in str(source):
         raise DunnageError(
             f"this version of dunnage cannot fetch {without_url_credentials(str(source))}",

@@ -1,0 +1,72 @@
+"""`documentation.tar`: the files that a definition's `documentation` names."""
+
+from __future__ import annotations
+
+import posixpath
+import shutil
+import tarfile
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.archive.content import Blob, ContentStore, chunks_of
+from dunnage.definition.definition import Definition
+from dunnage.errors import DunnageError, Problem
+
+DOCUMENTATION_ENTRY = "documentation.tar"
+
+
+def file_names(documentation: Mapping[str, str]) -> dict[str, str]:
+    """By key. A file goes by its own name, unless another has the same."""
+    names = {key: posixpath.basename(path) for key, path in documentation.items()}
+    uses = Counter(names.values())
+    return {key: name if uses[name] == 1 else f"{key}-{name}" for key, name in names.items()}
+
+
+def check_documentation(definition: Definition) -> Iterator[Problem]:
+    documentation = definition.package.documentation
+    for key, name in file_names(documentation).items():
+        place = definition.locate("documentation", key)
+        if not (definition.folder / documentation[key]).is_file():
+            summary = f"the documentation file {documentation[key]} does not exist"
+            yield Problem(summary, "", "The path starts from the definition's folder.", place)
+        elif "/" in name:
+            summary = f"the key '{key}' becomes part of a file name, so it cannot hold a slash"
+            yield Problem(summary, "", "Rename it.", place)
+
+
+def pack_documentation(definition: Definition, content: ContentStore) -> Blob:
+    documentation = definition.package.documentation
+    with tempfile.TemporaryFile() as stream:
+        with tarfile.open(fileobj=stream, mode="w") as tar:
+            for key, name in sorted(file_names(documentation).items(), key=lambda each: each[1]):
+                path = definition.folder / documentation[key]
+                header = tarfile.TarInfo(name)
+                header.size, header.mode = path.stat().st_size, 0o600
+                with path.open("rb") as file:
+                    tar.addfile(header, file)
+        stream.seek(0)
+        return content.add(chunks_of(stream))
+
+
+def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> list[Path]:
+    written = []
+    try:
+        with tarfile.open(tar, "r:") as opened:
+            members = {posixpath.normpath(each.name): each for each in opened if each.isfile()}
+            for name in names:
+                source = opened.extractfile(members[name])
+                if source is None or "/" in name or name in (".", ".."):
+                    raise KeyError(name)
+                folder.mkdir(parents=True, exist_ok=True)
+                with source, disk.replacing(folder / name, mode=0o644, durable=False) as target:
+                    shutil.copyfileobj(source, target)
+                written.append(folder / name)
+    except (tarfile.TarError, KeyError) as error:
+        raise DunnageError(
+            f"the package's {DOCUMENTATION_ENTRY} does not hold the files that it should",
+            remedy="Get a fresh copy of the package from its maker.",
+        ) from error
+    return written

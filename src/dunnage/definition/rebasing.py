@@ -1,0 +1,63 @@
+"""Making an imported file's paths start from the folder of the file that imports it."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from pathlib import Path
+
+from dunnage.definition.migrations import actions_of
+from dunnage.definition.tree import Tree
+
+_IN_COMPONENT = (
+    "files.*.source",
+    "imageArchives.*.path",
+    "charts.*.localPath",
+    "charts.*.valuesFiles.*",
+    "charts.*.templatedValuesFiles.*",
+    "manifests.*.files.*",
+    "dataInjections.*.source",
+    "package.source",
+    "terraform.engine.source",
+    "terraform.include.*",
+    "terraform.workspaceFiles.*.source",
+)
+_IN_PACKAGE = ("values.files.*", "values.schema", "tools.*.source")
+_MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")
+
+
+def rebase(package: Tree, component: Tree, way: str, folder: Path) -> None:
+    """`way` leads from the importer's folder to `folder`, which is the imported file's."""
+
+    def is_here(path: Tree, below: str = "") -> bool:
+        return (folder / below / path.text()).exists()
+
+    root = component.text("terraform", "source")
+    paths = [
+        *(path for pattern in _IN_COMPONENT for path in component.find(pattern)),
+        *(path for pattern in _IN_PACKAGE for path in package.find(pattern)),
+        # These may be remote with no scheme to show it.
+        *filter(is_here, component.find("manifests.*.kustomizations.*")),
+        *filter(is_here, package.find("providerMirrors.*")),
+        # The root module is searched before the definition's folder.
+        *(p for p in component.find("terraform.varFiles.*") if is_here(p) and not is_here(p, root)),
+    ]
+    default = component.text("actions", "onCreate", "defaults", "dir")
+    for action in actions_of(component, ("onCreate",)):
+        place = action.get("dir") or Tree(default, action.location)
+        place.value = place.value or "."
+        action.put(("dir",), place)
+        paths.append(place)
+    for path in paths:
+        if path.text():
+            path.value = joined(way, path.text())
+    for source in component.find("terraform.source"):
+        if root and (is_here(source) or not _MODULE_ADDRESS.fullmatch(root)):
+            moved = joined(way, root)
+            source.value = moved if moved.startswith(("/", "../", "~")) else f"./{moved}"
+
+
+def joined(way: str, path: str) -> str:
+    if "://" in path or path.startswith(("/", "~/")):
+        return path
+    return posixpath.normpath(posixpath.join(way, path))
