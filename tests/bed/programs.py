@@ -37,7 +37,8 @@ CLUSTER = (
     *(HELM, KUBECTL, "kubernetes-server==1.34.3", "kubernetes-node==1.34.3"),
     *("coredns==1.8.4", "etcd==3.4.16"),
 )
-LARGE = (AWS, *CLUSTER)
+GITEA = "gitea==1.25.5"
+LARGE = (AWS, GITEA, *CLUSTER)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.
