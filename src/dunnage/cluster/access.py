@@ -16,7 +16,7 @@ from dunnage.cluster.credentials import Credentials
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
 
-_CHOOSE = "Name another with --kubeconfig, KUBECONFIG or --kube-context."
+_CHOOSE = "Name another with --kubeconfig, KUBECONFIG or --context."
 _connected: dict[ClusterTarget, Cluster] = {}
 _lock = threading.Lock()
 

@@ -107,7 +107,7 @@ def _read(path: str) -> dict[str, Any]:
 
 
 def _ambient_proxy(server: str) -> str | None:
-    """The library itself would send loopback to a proxy, and confuse the two schemes."""
+    """The library itself would send loopback to a proxy, as kubectl never does."""
     from urllib.request import getproxies_environment
 
     address = urlsplit(server)

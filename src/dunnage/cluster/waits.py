@@ -30,7 +30,7 @@ def wait_for(
     stop: Stop,
     ready_by_default: bool = False,
 ) -> None:
-    """`name` may be a label selector. With no condition, existing is enough unless told otherwise."""
+    """`name` may be a label selector. With no condition, by default it need only exist."""
     condition = condition.replace("'", "").strip()
     objection = _readiness if ready_by_default and not condition else _objection(condition)
     namespace = namespace or cluster.default_namespace

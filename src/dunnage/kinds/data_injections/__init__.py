@@ -1,0 +1,1 @@
+"""`dataInjections`: folders that are copied into pods while their charts are installed."""

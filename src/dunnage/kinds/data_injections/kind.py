@@ -1,0 +1,59 @@
+"""The kind `dataInjections`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dunnage.archive.manifest import Packed
+from dunnage.kinds.data_injections.settings import DataInjection
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Applied, Planned, Run
+
+Injections = tuple[DataInjection, ...]
+
+
+class DataInjectionsKind(Kind):
+    key = "dataInjections"
+    settings = Injections
+    zarf_knows = True
+    templated = True
+
+    def lint(self, settings: Injections, context: LintContext) -> Linted:
+        from dunnage.kinds.data_injections.pack import lint_injections
+
+        return Linted(tuple(lint_injections(settings, context)))
+
+    def pack(self, settings: Injections, context: PackContext) -> Packed:
+        from dunnage.kinds.data_injections.pack import pack_injections
+
+        pack_injections(settings, context)
+        return Packed()
+
+    def expand(self, settings: Injections, context: ExpandContext) -> Sequence[Part]:
+        return [
+            Part(
+                {"index": index, "injection": each.model_dump(mode="json")},
+                Packed(),
+                Stage.CHARTS - 1,
+                name=f"data:{index}",
+                needs_cluster=True,
+                background=True,
+                fleeting=True,
+            )
+            for index, each in enumerate(settings)
+        ]
+
+    def plan(self, run: Run) -> Planned:
+        from dunnage.kinds.data_injections.injecting import plan_injection
+
+        return plan_injection(run)
+
+    def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.data_injections.injecting import Injector
+
+        return Injector(run).inject()
+
+    def destroy(self, run: Run) -> Applied:
+        """The data goes with its pod or volume."""
+        return Applied(outputs={}, resources=())

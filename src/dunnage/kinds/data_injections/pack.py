@@ -1,0 +1,59 @@
+"""Checking `dataInjections`, and laying their data out as Zarf does."""
+
+from __future__ import annotations
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.data_injections.settings import DataInjection
+from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.sources.downloads import download
+from dunnage.sources.lock import Pin
+
+_PINNED_URL = re.compile(r"(.+?)(?:@([0-9a-f]{64}))?")
+
+
+def lint_injections(injections: Sequence[DataInjection], context: LintContext) -> Iterator[Problem]:
+    for index, each in enumerate(injections):
+        source = context.locate("dataInjections", index, "source")
+        if each.is_url and not each.source.lower().startswith(("https://", "http://")):
+            remedy = "Write such a URL, or a path."
+            yield Problem("the data's URL must be https or http", remedy=remedy, location=source)
+        elif not each.is_url and not (context.definition.folder / each.source).exists():
+            remedy = "The path starts from the definition's folder."
+            yield Problem(f"{each.source} does not exist", remedy=remedy, location=source)
+        if each.packed_at(index) == "data":
+            location = context.locate("dataInjections", index, "target", "path")
+            yield Problem("the path ends in '..'", remedy="Name the folder.", location=location)
+
+
+def pack_injections(injections: Sequence[DataInjection], context: PackContext) -> None:
+    for index, each in enumerate(injections):
+        location = context.locate("dataInjections", index, "source")
+        packed = context.folder / each.packed_at(index)
+        packed.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            if (source := _obtain(each, index, context)).is_dir():
+                shutil.copytree(source, packed, symlinks=True)
+            else:
+                shutil.copy(source, packed)
+        except DunnageError as error:
+            raise error.about(location=location) from error
+        except OSError as error:
+            raise DunnageError(
+                f"cannot copy the data: {error}",
+                remedy="Check the path and its permissions.",
+                location=location,
+            ) from error
+
+
+def _obtain(injection: DataInjection, index: int, context: PackContext) -> Path:
+    if not (injection.is_url and (url := _PINNED_URL.fullmatch(injection.source))):
+        return context.definition.folder / injection.source
+    blob = download(url[1], sha256=url[2], fetcher=context.fetcher)
+    name = f"{context.component.name}:data:{index}"
+    context.fetcher.lock.add(Pin(role="file", name=name, digest=f"sha256:{blob.digest}"))
+    return context.fetcher.content.path(blob.digest)

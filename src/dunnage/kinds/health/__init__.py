@@ -1,0 +1,1 @@
+"""`healthChecks`: objects that must be ready before a component counts as deployed."""
