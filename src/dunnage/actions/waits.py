@@ -18,7 +18,7 @@ from dunnage.process.stop import Stop
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
 
-_PROTOCOLS = ("tcp", "http", "https")
+PROTOCOLS = ("tcp", "http", "https")
 _DEFAULT_SECONDS = 300
 _PAUSE_SECONDS = 0.5
 _PROBE_SECONDS = 5
@@ -53,14 +53,29 @@ def wait_for_network(wait: NetworkWait, *, timeout: float, stop: Stop) -> None:
 
 
 def wait_for_cluster(
-    wait: ClusterWait, target: ClusterTarget | None, *, timeout: float, stop: Stop
+    wait: ClusterWait,
+    target: ClusterTarget | None,
+    *,
+    timeout: float,
+    stop: Stop,
+    until_ready: bool = False,
 ) -> None:
+    """With no condition it is enough to exist, unless `until_ready`."""
     from dunnage.cluster.waits import wait_for
 
     deadline = time.monotonic() + timeout
     cluster = _reach(target, deadline, stop)
     left = max(round(deadline - time.monotonic()), 1)
-    wait_for(cluster, wait.kind, wait.name, wait.namespace, wait.condition, timeout=left, stop=stop)
+    wait_for(
+        cluster,
+        wait.kind,
+        wait.name,
+        wait.namespace,
+        wait.condition,
+        timeout=left,
+        stop=stop,
+        ready_by_default=until_ready,
+    )
 
 
 def _reach(target: ClusterTarget | None, deadline: float, stop: Stop) -> Cluster:
@@ -81,7 +96,7 @@ def _reach(target: ClusterTarget | None, deadline: float, stop: Stop) -> Cluster
 def _probe_for(wait: NetworkWait) -> Callable[[float], str | None]:
     """A probe is given seconds, and says what is wrong, if anything is."""
     protocol = wait.protocol.lower()
-    if protocol not in _PROTOCOLS:
+    if protocol not in PROTOCOLS:
         raise DunnageError(
             f"cannot wait with the protocol '{wait.protocol}'", remedy="Use tcp, http or https."
         )

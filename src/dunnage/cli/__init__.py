@@ -8,18 +8,22 @@ from collections.abc import Sequence
 
 import click
 
-from dunnage.cli import deployment_commands, package_commands, zarf_commands
+from dunnage.cli import deployment_commands, package_commands, tool_commands, zarf_commands
+from dunnage.cli.groups import Group
+from dunnage.definition.unsupported import UNSUPPORTED, refusal
+from dunnage.errors import DunnageError
 from dunnage.version import __version__
 
 
-class _InOrderOfUse(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 @click.group(
-    cls=_InOrderOfUse,
-    commands=[*package_commands.COMMANDS, *deployment_commands.COMMANDS, *zarf_commands.COMMANDS],
+    cls=Group,
+    aliases={"p": "package", "prep": "dev", "prepare": "dev", "t": "tools", "v": "version"},
+    commands=[
+        *package_commands.COMMANDS,
+        *deployment_commands.COMMANDS,
+        *tool_commands.COMMANDS,
+        *zarf_commands.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )
@@ -42,10 +46,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
             signal.signal(number, signal.default_int_handler)
     try:
         code = cli.main(arguments, prog_name="dunnage", standalone_mode=False)
+    except DunnageError as error:
+        return _refuse(error)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and error.option_name in UNSUPPORTED:
+            return _refuse(refusal(error.option_name))
         error.show()
         return 1  # not click's 2, which here means "changes found"
     except (click.Abort, KeyboardInterrupt):
         print("Interrupted.", file=sys.stderr)  # noqa: T201
         return 1
     return code if isinstance(code, int) else 0
+
+
+def _refuse(error: DunnageError) -> int:
+    from dunnage.cli.terminal import Terminal
+
+    Terminal(as_json=False).fail(error)
+    return 1

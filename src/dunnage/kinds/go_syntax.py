@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 KEY_CHECK = "dunnage.require"
@@ -42,20 +43,21 @@ def literal(value: Any) -> str:
     return '"' + _ESCAPED.sub(lambda byte: b"\\x%02x" % ord(byte[0]), raw).decode() + '"'
 
 
-def with_key_checks(template: str) -> str:
+def with_key_checks(template: str, plain: Callable[[str], str] = str) -> str:
     """Helm cannot be told to fail on a missing key, so each `.a.b` is checked before it is read.
 
-    Every line stays where it was. What is not valid is left for Helm to report.
+    Every line stays where it was. What is not valid is left for Helm to report. The text between
+    actions passes through `plain`.
     """
     pieces: list[str] = []
     position, line = 0, 1
     while opening := _OPENING.search(template, position):
         line += template.count("\n", position, opening.end())
-        pieces.append(template[position : opening.end()])
+        pieces += (plain(template[position : opening.start()]), opening[0])
         action, position = _checked_action(template, opening.end(), line)
         line += action.count("\n")
         pieces.append(action)
-    return "".join(pieces) + template[position:]
+    return "".join(pieces) + plain(template[position:])
 
 
 def _checked_action(template: str, position: int, line: int) -> tuple[str, int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+import secrets
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -29,6 +30,7 @@ _CHECK = (
       {{- $at = get $at $key }}
     {{- end }}{{ end }}"""
 )
+_LARGE = 1 << 20
 _DEFINES = re.compile(r"\{\{-?\s*(?:define|block)\b")
 _RESULT = re.compile(rb'^text(\d+): "([^"]*)"$', re.MULTILINE)
 _NO_KEY = re.compile(r"no-key:(\d+):([^:\s]+):([\w+/=]*):")
@@ -53,8 +55,12 @@ def render(
 def _render_together(
     texts: Mapping[str, str], data: Mapping[str, Any], helm: Path, tmpdir: Path
 ) -> dict[str, str]:
+    aside = _SetAside()
+    sources = [
+        with_key_checks(text, aside.take if len(text) > _LARGE else str) for text in texts.values()
+    ]
     with tempfile.TemporaryDirectory(dir=disk.private_folder(tmpdir)) as scratch:
-        _write_chart(Path(scratch, "chart"), list(texts.values()), data)
+        _write_chart(Path(scratch, "chart"), sources, data)
         arguments: list[str | Path] = [helm, "template", "chart"]
         done = capture(arguments, env={"HOME": scratch}, cwd=Path(scratch))
     if done.code and len(texts) == 1:
@@ -66,9 +72,29 @@ def _render_together(
         }
     found = {int(index): encoded for index, encoded in _RESULT.findall(done.stdout)}
     return {
-        name: base64.b64decode(found[index]).decode(errors="surrogateescape")
+        name: aside.put_back(base64.b64decode(found[index]).decode(errors="surrogateescape"))
         for index, name in enumerate(texts)
     }
+
+
+class _SetAside:
+    """Helm refuses a file over 5 MiB, so the plain text of a large template goes around it."""
+
+    def __init__(self) -> None:
+        self._mark = secrets.token_hex(8)
+        self._texts: list[str] = []
+
+    def take(self, text: str) -> str:
+        # The white space at each end stays, for `{{-` and `-}}` to trim.
+        core = text.strip(" \t\r\n")
+        if len(core) < 100:
+            return text
+        self._texts.append(core)
+        lines = "\n" * core.count("\n")
+        return text.replace(core, f"{self._mark}{{{{/*{lines}*/}}}}{len(self._texts) - 1};", 1)
+
+    def put_back(self, output: str) -> str:
+        return re.sub(rf"{self._mark}(\d+);", lambda mark: self._texts[int(mark[1])], output)
 
 
 def _write_chart(chart: Path, texts: list[str], data: Mapping[str, Any]) -> None:
@@ -76,7 +102,7 @@ def _write_chart(chart: Path, texts: list[str], data: Mapping[str, Any]) -> None
     lines = [f"{{{{ $data := {literal(dict(data))} }}}}"]
     for index, text in enumerate(texts):
         # The comment keeps Helm from dropping a byte-order mark.
-        files[f"templates/_text{index}"] = "{{/**/}}" + with_key_checks(text)
+        files[f"templates/_text{index}"] = "{{/**/}}" + text
         # Encoded, the output is safe from Helm's trimming and need not be YAML.
         included = f'include "dunnage/templates/_text{index}" $data | b64enc'
         lines.append(f'text{index}: "{{{{ {included} }}}}"')
