@@ -76,6 +76,17 @@ class Cluster:
             content_type="application/apply-patch+yaml",
         )
 
+    def patch(self, api_version: str, kind: str, name: str, namespace: str, patch: Object) -> None:
+        """A JSON merge patch. An object that is gone is no error."""
+        if resource := self.resource(api_version, kind):
+            self._unless_missing(
+                "PATCH",
+                resource.path(namespace or self.default_namespace, name),
+                query={"fieldManager": "zarf"},
+                body=patch,
+                content_type="application/merge-patch+json",
+            )
+
     def delete(self, api_version: str, kind: str, name: str, namespace: str = "") -> None:
         """It does not wait. An object that is already gone is no error."""
         if name and (resource := self.resource(api_version, kind)):

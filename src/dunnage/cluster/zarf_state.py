@@ -92,6 +92,7 @@ class ZarfState(_Written):
     git: GitServer = Field(default_factory=GitServer, alias="gitServer")
     injector: Injector = Field(default_factory=Injector, alias="injectorInfo")
     agent: AgentCertificates = Field(default_factory=AgentCertificates, alias="agentTLS")
+    agent_mutation_policy: str = ""
     _cluster: Cluster | None = PrivateAttr(None)
 
     @property

@@ -100,6 +100,7 @@ class Kind(ABC):
 
     It is planned even while some variables are unknown, and raises `NotKnownYet` if it needs one.
     """
+    uses_images: ClassVar[bool] = False
     packs_last: ClassVar[bool] = False
     """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
 
@@ -160,6 +161,10 @@ class Kind(ABC):
     def on_failure(self, run: Run) -> None:
         """For a part that `handles_failure`. The verb tells whether a removal failed."""
         return
+
+    def find_images(self, settings: Any, run: Run, kube_version: str | None) -> Collection[str]:
+        """For a kind that `uses_images`. The run has the packed block's files, and no cluster."""
+        return ()
 
     def state_version(self, run: Run) -> str:
         """Text that changes whenever the state that a plan rests on does."""

@@ -19,6 +19,8 @@ _BUILT_IN = [
     "dunnage.kinds.images.kind:ImagesKind",
     "dunnage.kinds.images.kind:ImageArchivesKind",
     "dunnage.kinds.repos.kind:ReposKind",
+    "dunnage.kinds.helm.kind:ChartsKind",
+    "dunnage.kinds.helm.kind:ManifestsKind",
     "dunnage.kinds.data_injections.kind:DataInjectionsKind",
     "dunnage.kinds.health.kind:HealthKind",
 ]

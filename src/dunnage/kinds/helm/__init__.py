@@ -1,0 +1,1 @@
+"""The kinds `charts` and `manifests`. Each entry becomes one Helm release."""

@@ -1,0 +1,176 @@
+"""Getting a chart's archive at `create`: from a folder, a repository, a registry or git."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.events import Note
+from dunnage.kinds.helm.chart_files import read_chart, write_chart
+from dunnage.kinds.helm.documents import dump_documents, load_documents
+from dunnage.kinds.helm.objects import dig
+from dunnage.kinds.helm.settings import Chart
+from dunnage.kinds.packing import PackContext
+from dunnage.process.capture import capture
+from dunnage.sources.helpers import helper_for_building
+from dunnage.sources.http import shown, without_credentials
+
+_GIT_URL = re.compile(r"(?P<url>.+?\.git)/?(@\+?(?P<ref>[\w./+-]+))?")
+_LOGIN = "Check 'url' and 'version', and log in with `helm repo add` or `helm registry login`."
+
+
+def building_helper(name: str, context: PackContext) -> Path:
+    fetcher = context.fetcher
+    return fetcher.once(("helper", name), lambda: helper_for_building(name, fetcher.emit))
+
+
+def run_or_explain(
+    command: Sequence[str | Path], env: Mapping[str, str], summary: str, remedy: str
+) -> bytes:
+    done = capture(command, env=env)
+    if done.code:
+        detail = without_credentials(done.stderr.strip().removeprefix("Error: "))
+        raise DunnageError(summary, detail=detail, remedy=remedy)
+    return done.stdout
+
+
+class ChartSource:
+    """Helm fetches with the user's own logins, and writes nothing in their folders."""
+
+    def __init__(self, chart: Chart, context: PackContext) -> None:
+        self._chart, self._context = chart, context
+        self._scratch = Path(tempfile.mkdtemp(dir=context.scratch))
+        self._out = disk.private_folder(self._scratch / "out")
+        self._env = dict(os.environ)
+
+    def archive(self) -> bytes:
+        chart = self._chart
+        if chart.local_path:
+            return self._from_path((self._context.definition.folder / chart.local_path).resolve())
+        self._context.fetcher.emit(Note(text=f"Fetching chart {chart.name} {chart.version}"))
+        if git := _GIT_URL.fullmatch(chart.url):
+            return self._from_path(self._clone(git["url"], git["ref"] or chart.version))
+        summary = f"cannot fetch the chart {chart.name} {chart.version} from {shown(chart.url)}"
+        reference = chart.url
+        if not chart.url.startswith("oci://"):
+            (repository,) = self._use_repositories([chart.url])
+            self._helm(["repo", "update", repository], summary, _LOGIN)
+            reference = f"{repository}/{chart.repo_name or chart.name}"
+        self._fetch(["pull", reference, f"--version={chart.version}", "-d", self._out], summary)
+        return next(self._out.iterdir()).read_bytes()
+
+    def _from_path(self, path: Path) -> bytes:
+        if path.is_file():
+            read_chart(path.read_bytes(), self._chart.local_path or self._chart.git_path)
+            return path.read_bytes()
+        if dependencies := _dependencies(path):
+            path = self._with_dependencies(path, dependencies)
+        summary = f"cannot package the chart {self._chart.name}"
+        self._helm(["package", path, "-d", self._out], summary, "`helm lint` shows more.")
+        return write_chart(read_chart(next(self._out.iterdir()).read_bytes(), self._chart.name))
+
+    def _with_dependencies(self, folder: Path, repositories: Sequence[str]) -> Path:
+        local = (each.removeprefix("file://") for each in repositories if each.startswith("file:"))
+        # Each copy keeps its whole path, so that `file://../common` finds its neighbour.
+        for original in (folder, *((folder / each).resolve() for each in local)):
+            if original.is_dir():
+                self._copy(original)
+        copy = self._copy_of(folder)
+        self._use_repositories(each for each in repositories if each.startswith("http"))
+        unlocked = [n for n in ("Chart.lock", "requirements.lock") if not (copy / n).exists()]
+        summary = f"cannot fetch the dependencies of the chart {self._chart.name}"
+        self._fetch(["dependency", "build", copy], summary, "Check them in its Chart.yaml.")
+        for name in unlocked:  # a new lock holds the time
+            (copy / name).unlink(missing_ok=True)
+        return copy
+
+    def _copy(self, folder: Path) -> None:
+        for parent, folders, files in os.walk(folder, followlinks=True):
+            folders[:] = [name for name in folders if name != ".git"]
+            target = disk.private_folder(self._copy_of(Path(parent)))
+            for name in files:
+                if Path(parent, name).is_file():
+                    shutil.copyfile(Path(parent, name), target / name)
+
+    def _copy_of(self, path: Path) -> Path:
+        return self._scratch / "copy" / path.relative_to(path.anchor)
+
+    def _use_repositories(self, urls: Iterable[str]) -> list[str]:
+        """Make Helm know these, beside the user's own. Return their names."""
+        answer = self._helm(["env", "HELM_REPOSITORY_CONFIG"], "cannot run Helm", "")
+        own = Path(answer.decode().strip())
+        listed: list[Any] = dig(_read(own), "repositories") or []
+        names = []
+        for url in urls:
+            matches = [each for each in listed if str(each["url"]).rstrip("/") == url.rstrip("/")]
+            entry = matches[-1] if matches else {"name": f"source-{len(listed)}", "url": url}
+            listed += [] if matches else [entry]
+            if self._context.fetching.insecure_skip_tls_verify:
+                entry["insecure_skip_tls_verify"] = True
+            names.append(str(entry["name"]))
+        file = self._scratch / "repositories.yaml"
+        disk.write_private(file, dump_documents([{"repositories": listed}]).encode(), durable=False)
+        self._env["HELM_REPOSITORY_CONFIG"] = str(file)
+        self._env["HELM_REPOSITORY_CACHE"] = str(self._scratch / "indexes")
+        return names
+
+    def _fetch(self, arguments: list[str | Path], summary: str, remedy: str = _LOGIN) -> None:
+        fetching = self._context.fetching
+        if fetching.insecure_skip_tls_verify:
+            arguments.append("--insecure-skip-tls-verify")
+        try:
+            self._helm(arguments, summary, remedy)
+        except DunnageError as error:
+            # --plain-http allows it, for a registry that speaks nothing else.
+            if "HTTP response to HTTPS client" not in str(error):
+                raise
+            if not fetching.plain_http:
+                detail, remedy = error.problems[0].detail, "Add --plain-http to allow that."
+                raise DunnageError(summary, detail=detail, remedy=remedy) from None
+            self._helm([*arguments, "--plain-http"], summary, remedy)
+
+    def _helm(self, arguments: Sequence[str | Path], summary: str, remedy: str) -> bytes:
+        helm = building_helper("helm", self._context)
+        env = self._env | {"HELM_CONTENT_CACHE": str(self._context.fetcher.cache / "helm")}
+        return run_or_explain([helm, *arguments], env, summary, remedy)
+
+    def _clone(self, url: str, ref: str) -> Path:
+        folder = disk.private_folder(self._scratch / "clone")
+        summary = f"cannot fetch '{ref}' from {shown(url)}"
+        remedy = "Check 'url' and 'version', and that git can reach the repository."
+        # A hook's GIT_DIR would point these commands at the user's own repository.
+        placing = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+        env = {key: value for key, value in self._env.items() if key not in placing}
+        # The URL may hold a password, so it is not an argument.
+        count = int(env.get("GIT_CONFIG_COUNT") or 0)
+        env |= {f"GIT_CONFIG_KEY_{count}": "remote.origin.url", f"GIT_CONFIG_VALUE_{count}": url}
+        env |= {"GIT_CONFIG_COUNT": str(count + 1), "GIT_TERMINAL_PROMPT": "0"}
+        fetch = ["fetch", "--depth=1", "--", "origin", ref]
+        for command in (["init"], fetch, ["checkout", "FETCH_HEAD"]):
+            run_or_explain(["git", "-C", folder, *command], env, summary, remedy)
+        path = (folder / self._chart.git_path.lstrip("/")).resolve()
+        if not (path.is_relative_to(folder.resolve()) and path.exists()):
+            raise DunnageError(
+                f"{shown(url)} has no {self._chart.git_path} at '{ref}'",
+                remedy="'gitPath' is the chart's folder, from the top of the repository.",
+            )
+        return path
+
+
+def _read(file: Path) -> Any:
+    documents = load_documents(disk.read_text(file), str(file)) if file.is_file() else []
+    return documents[0] if documents else None
+
+
+def _dependencies(folder: Path) -> list[str]:
+    """The repository of each."""
+    files = (_read(folder / name) for name in ("Chart.yaml", "requirements.yaml"))
+    listed = (each for data in files for each in dig(data, "dependencies") or ())
+    return [str(dig(each, "repository") or "") for each in listed]

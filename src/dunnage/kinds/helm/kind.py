@@ -1,0 +1,120 @@
+"""The kinds `charts` and `manifests`. They differ only until their objects are rendered."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from dunnage.archive.manifest import Packed
+from dunnage.errors import DunnageError
+from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Applied, Planned, Run
+
+
+class _ReleaseKind(Kind):
+    zarf_knows = True
+    templated = True
+    uses_images = True
+
+    def tools(self, settings: Sequence[Chart | Manifest]) -> Collection[str]:
+        return ("helm",) if settings else ()
+
+    def plan(self, run: Run) -> Planned:
+        from dunnage.kinds.helm.planning import plan_release
+        from dunnage.kinds.helm.removing import plan_removal
+
+        with _pointing_at_block(run):
+            return plan_removal(run) if run.step.verb == "plan-destroy" else plan_release(run)
+
+    def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.helm.applying import Deployer
+
+        return Deployer(run).deploy()
+
+    def destroy(self, run: Run) -> Applied:
+        from dunnage.kinds.helm.removing import remove
+
+        return remove(run)
+
+    def state_version(self, run: Run) -> str:
+        from dunnage.kinds.helm.recipe import release_of
+        from dunnage.kinds.helm.releases import read_history
+        from dunnage.kinds.helm.removing import cluster_of
+
+        last = read_history(cluster_of(run), release_of(run)).last
+        return f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
+
+    def find_images(
+        self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None
+    ) -> Collection[str]:
+        from dunnage.kinds.helm.images import images_of
+
+        return {image for entry in settings for image in images_of(entry, run, kube_version)}
+
+
+class ChartsKind(_ReleaseKind):
+    key = "charts"
+    settings = tuple[Chart, ...]
+
+    def lint(self, settings: Sequence[Chart], context: LintContext) -> Linted:
+        from dunnage.kinds.helm.pack import lint_charts
+
+        return Linted(tuple(lint_charts(settings, context)), ())
+
+    def pack(self, settings: Sequence[Chart], context: PackContext) -> Packed:
+        from dunnage.kinds.helm.pack import pack_charts
+
+        pack_charts(settings, context)
+        return Packed()
+
+    def expand(self, settings: Sequence[Chart], context: ExpandContext) -> Sequence[Part]:
+        if _injects_data(context):  # its pods may wait for the data, which waits for the pods
+            settings = [each.model_copy(update={"no_wait": True}) for each in settings]
+        return _in_order("chart", settings, Stage.CHARTS)
+
+
+class ManifestsKind(_ReleaseKind):
+    key = "manifests"
+    settings = tuple[Manifest, ...]
+
+    def lint(self, settings: Sequence[Manifest], context: LintContext) -> Linted:
+        from dunnage.kinds.helm.pack import lint_manifests
+
+        return Linted(tuple(lint_manifests(settings, context)), ())
+
+    def pack(self, settings: Sequence[Manifest], context: PackContext) -> Packed:
+        from dunnage.kinds.helm.pack import pack_manifests
+
+        pack_manifests(settings, context)
+        return Packed()
+
+    def expand(self, settings: Sequence[Manifest], context: ExpandContext) -> Sequence[Part]:
+        return _in_order("manifest", settings, Stage.MANIFESTS)
+
+
+def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> list[Part]:
+    parts: list[Part] = []
+    for entry in entries:
+        data = entry.model_dump(mode="json", exclude_defaults=True)
+        needs = (parts[-1].name,) if parts else ()
+        parts.append(Part(data, Packed(), stage, f"{noun}:{entry.name}", needs, needs_cluster=True))
+    return parts
+
+
+def _injects_data(context: ExpandContext) -> bool:
+    from dunnage.kinds.helm.documents import load_documents
+
+    text = context.contents.definition.decode(errors="replace")
+    documents = load_documents(text, "zarf.yaml") if "dataInjections" in text else ()
+    components = (each for document in documents for each in document.get("components") or ())
+    return any(str(c["name"]) == context.component and c.get("dataInjections") for c in components)
+
+
+@contextmanager
+def _pointing_at_block(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except DunnageError as error:
+        raise error.about(location=run.locate(run.step.kind)) from error

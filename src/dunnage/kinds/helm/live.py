@@ -1,0 +1,94 @@
+"""Finding a release's objects in the cluster, and naming them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, TypeVar
+
+from dunnage.kinds.helm.documents import Object
+from dunnage.kinds.helm.objects import (
+    annotation,
+    dig,
+    group_kind,
+    is_definition,
+    mapping_at,
+    name_of,
+    namespace_of,
+    without_source,
+)
+from dunnage.kinds.helm.releases import ReleaseId
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+T = TypeVar("T")
+_NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
+
+
+def in_parallel(work: Callable[[Object], T], objects: Sequence[Object]) -> list[T]:
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(work, objects))
+
+
+def owner_of(live: Object) -> ReleaseId | None:
+    name = annotation(live, _NAME)
+    return ReleaseId(annotation(live, _NAMESPACE) or "", name) if name else None
+
+
+class LiveObjects:
+    def __init__(self, cluster: Cluster, release: ReleaseId, brought: Iterable[Object] = ()):
+        """Definitions among `brought` tell the scope of kinds that the cluster lacks."""
+        self.cluster, self.release = cluster, release
+        self._definitions = {
+            (dig(each, "spec", "group"), dig(each, "spec", "names", "kind")): each
+            for each in brought
+            if is_definition(each)
+        }
+        self._scopes: dict[tuple[str, str], bool | None] = {}
+
+    def is_served(self, obj: Object) -> bool:
+        return self._served_scope(obj) is not None
+
+    def definition_of(self, obj: Object) -> Object | None:
+        return self._definitions.get(group_kind(obj))
+
+    def namespace(self, obj: Object) -> str:
+        if (namespaced := self._served_scope(obj)) is None:
+            namespaced = dig(self.definition_of(obj), "spec", "scope") != "Cluster"
+        return (namespace_of(obj) or self.release.namespace) if namespaced else ""
+
+    def address(self, obj: Object) -> str:
+        """`Kind/namespace/name`. A kind that is not Kubernetes' own has its group too."""
+        group, kind = group_kind(obj)
+        if "." in group and not group.endswith(".k8s.io"):
+            kind = f"{kind}.{group}"
+        name = name_of(obj) or f"{dig(obj, 'metadata', 'generateName') or ''}*"
+        return "/".join(filter(None, (kind, self.namespace(obj), name)))
+
+    def get(self, obj: Object) -> Object | None:
+        if not (name_of(obj) and self.is_served(obj)):
+            return None
+        return self.cluster.get(obj["apiVersion"], obj["kind"], name_of(obj), self.namespace(obj))
+
+    def placed(self, obj: Object) -> Object:
+        """A copy that names its namespace."""
+        copy = without_source(obj)
+        copy["metadata"].pop("namespace", None)
+        if namespace := self.namespace(obj):
+            copy["metadata"]["namespace"] = namespace
+        return copy
+
+    def as_helm_sends(self, obj: Object) -> Object:
+        copy = self.placed(obj)
+        mapping_at(copy, "metadata", "labels")["app.kubernetes.io/managed-by"] = "Helm"
+        notes = mapping_at(copy, "metadata", "annotations")
+        notes.update({_NAME: self.release.name, _NAMESPACE: self.release.namespace})
+        return copy
+
+    def _served_scope(self, obj: Object) -> bool | None:
+        key = (str(obj["apiVersion"]), str(obj["kind"]))
+        if key not in self._scopes:
+            resource = self.cluster.resource(*key)
+            self._scopes[key] = resource.namespaced if resource else None
+        return self._scopes[key]

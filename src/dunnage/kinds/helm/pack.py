@@ -1,0 +1,119 @@
+"""Checking charts and manifests, and laying their files out as Zarf does."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from dunnage import disk
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
+from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.sources.downloads import download
+from dunnage.sources.http import shown
+
+_FROM_THE_FOLDER = "The path starts from the definition's folder."
+_PINNED = re.compile(r"(.+)@([0-9a-fA-F]{64})")
+
+
+def lint_charts(charts: Sequence[Chart], context: LintContext) -> Iterator[Problem]:
+    yield from _repeated_names("charts", charts, context)
+    for index, chart in enumerate(charts):
+        path = context.definition.folder / chart.local_path
+        if chart.local_path and not (path.is_file() or (path / "Chart.yaml").is_file()):
+            fault = "has no Chart.yaml" if path.exists() else "does not exist"
+            place = context.locate("charts", index, "localPath")
+            yield Problem(f"the chart {chart.local_path} {fault}", "", _FROM_THE_FOLDER, place)
+        yield from _missing(chart.values_files, context, "charts", index, "valuesFiles")
+        templated = chart.templated_values_files
+        yield from _missing(templated, context, "charts", index, "templatedValuesFiles")
+
+
+def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Iterator[Problem]:
+    yield from _repeated_names("manifests", manifests, context)
+    for index, manifest in enumerate(manifests):
+        yield from _missing(manifest.files, context, "manifests", index, "files")
+        for number, name in enumerate(manifest.kustomizations):
+            if not _is_remote_kustomization(name, context) and not (
+                (context.definition.folder / name).is_dir()
+            ):
+                place = context.locate("manifests", index, "kustomizations", number)
+                yield Problem(f"there is no folder {name}", "", _FROM_THE_FOLDER, place)
+
+
+def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
+    for index, chart in enumerate(charts):
+        with _blaming(context.locate("charts", index)):
+            _write(context, chart.archive_entry, ChartSource(chart, context).archive())
+            for number, source in enumerate(chart.all_values_files):
+                _write(context, chart.values_entry(number), _read(source, context))
+
+
+def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
+    for index, manifest in enumerate(manifests):
+        for number, source in enumerate(manifest.files):
+            with _blaming(context.locate("manifests", index, "files", number)):
+                _write(context, manifest.file_entry(number), _read(source, context))
+        for number, source in enumerate(manifest.kustomizations):
+            with _blaming(context.locate("manifests", index, "kustomizations", number)):
+                built = _kustomize(source, manifest, context)
+                _write(context, manifest.kustomization_entry(number), built)
+
+
+def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
+    remote = _is_remote_kustomization(source, context)
+    target = source if remote else (context.definition.folder / source).absolute()
+    flags = ["--load-restrictor=LoadRestrictionsNone"] * manifest.kustomize_allow_any_directory
+    flags += ["--enable-alpha-plugins"] * manifest.enable_kustomize_plugins
+    return run_or_explain(
+        [building_helper("kubectl", context), "kustomize", *flags, target],
+        os.environ,
+        f"cannot build the kustomization {shown(source) if remote else source}",
+        "Correct it. Files outside its folder need 'kustomizeAllowAnyDirectory: true'.",
+    )
+
+
+def _is_remote_kustomization(name: str, context: LintContext) -> bool:
+    looks_remote = "://" in name or name.startswith(("git@", "github.com/"))
+    return looks_remote and not (context.definition.folder / name).exists()
+
+
+def _read(source: str, context: PackContext) -> bytes:
+    if "://" not in source:
+        return (context.definition.folder / source).read_bytes()
+    pinned = _PINNED.fullmatch(source)
+    url, sha256 = (pinned[1], pinned[2].lower()) if pinned else (source, None)
+    blob = download(url, sha256=sha256, fetcher=context.fetcher)
+    return context.fetcher.content.path(blob.digest).read_bytes()
+
+
+def _write(context: PackContext, entry: str, data: bytes) -> None:
+    disk.write_private(context.folder / entry, data, durable=False)
+
+
+def _missing(names: Sequence[str], context: LintContext, *path: str | int) -> Iterator[Problem]:
+    for index, name in enumerate(names):
+        if "://" not in name and not (context.definition.folder / name).is_file():
+            place = context.locate(*path, index)
+            yield Problem(f"there is no file {name}", "", _FROM_THE_FOLDER, place)
+
+
+def _repeated_names(
+    key: str, entries: Sequence[Chart | Manifest], context: LintContext
+) -> Iterator[Problem]:
+    names = [each.name for each in entries]
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            summary = f"two of this component's {key} are named '{name}'"
+            yield Problem(summary, "", "Rename one.", context.locate(key, index, "name"))
+
+
+@contextmanager
+def _blaming(place: Location) -> Iterator[None]:
+    try:
+        yield
+    except DunnageError as error:
+        raise error.about(location=place) from error

@@ -1,0 +1,94 @@
+"""What a node asks of Helm, with its variables and values filled in. It needs no cluster."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
+from dunnage.kinds.helm.documents import Object, dump_documents, load_objects
+from dunnage.kinds.helm.objects import SOURCE, mapping_at
+from dunnage.kinds.helm.program import Helm
+from dunnage.kinds.helm.releases import ReleaseId
+from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.kinds.helm.values import filled_in, values_texts
+from dunnage.kinds.steps import Run
+from dunnage.kinds.templating import Templater
+
+
+def entry_of(run: Run) -> Chart | Manifest:
+    model = Chart if run.step.kind == "charts" else Manifest
+    return model.model_validate(run.step.desired.settings)
+
+
+def release_of(run: Run) -> ReleaseId:
+    entry, context = entry_of(run), run.context
+    namespace = context.namespace or entry.namespace or "default"
+    if isinstance(entry, Chart):
+        return ReleaseId(namespace, entry.release)
+    return ReleaseId(namespace, entry.release(context.package, context.component))
+
+
+@dataclass(frozen=True)
+class ChartRecipe:
+    entry: Chart
+    archive: Path
+    values: list[str]
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        return dict(with_subcharts(read_chart(self.archive.read_bytes(), self.entry.name)))
+
+    def digests(self) -> dict[str, str]:
+        """Of its files, since each `helm package` gives an archive new times."""
+        kept = (path for path in self.files if not path.endswith(".lock"))
+        return {path: hashlib.sha256(self.files[path]).hexdigest() for path in kept}
+
+    def mentions(self, *words: str) -> bool:
+        templates = [data for path, data in self.files.items() if "/templates/" in path]
+        texts = [*templates, *(each.encode() for each in self.values)]
+        return any(word.encode() in text for text in texts for word in words)
+
+    def arguments(self, helm: Helm) -> list[str | Path]:
+        # Helm takes a file for an archive by its content, but a bare name for a repository's.
+        arguments: list[str | Path] = [self.archive.absolute()]
+        for index, text in enumerate(self.values):
+            arguments.append(f"--values={helm.write(f'values-{index}.yaml', text).name}")
+        return arguments + ["--skip-schema-validation"] * (not self.entry.schema_validation)
+
+
+@dataclass(frozen=True)
+class ManifestRecipe:
+    entry: Manifest
+    chart_name: str
+    objects: list[Object]
+
+    def arguments(self, helm: Helm) -> list[str | Path]:
+        """An empty chart. The objects reach Helm by post-rendering, so it reads no braces."""
+        chart = {"apiVersion": "v2", "name": self.chart_name, "version": f"0.1.{int(time.time())}"}
+        return [helm.write("raw/Chart.yaml", dump_documents([chart])).parent]
+
+
+Recipe = ChartRecipe | ManifestRecipe
+
+
+def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Recipe:
+    files = run.files()
+    if isinstance(entry, Chart):
+        values = values_texts(entry, files, templater)
+        return ChartRecipe(entry, files / entry.archive_entry, values)
+    name = entry.chart_name(run.context.package, run.context.component)
+    sources = [(entry.file_entry(i), each, entry.template) for i, each in enumerate(entry.files)]
+    sources += [
+        (entry.kustomization_entry(i), k, False) for i, k in enumerate(entry.kustomizations)
+    ]
+    objects: list[Object] = []
+    for path, source, template in sources:
+        text = filled_in(files / path, source, templater, template=template)
+        for each in load_objects(text, source):
+            mapping_at(each, "metadata", "annotations")[SOURCE] = f"{name}/{path}"
+            objects.append(each)
+    return ManifestRecipe(entry, name, objects)

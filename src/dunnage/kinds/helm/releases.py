@@ -1,0 +1,115 @@
+"""Helm's own records of a release, read from the Secrets that it keeps them in."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import json
+import zlib
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.helm.documents import Object, load_objects, unshared
+from dunnage.kinds.helm.objects import dig, label, name_of, namespace_of
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+OWNER = "dunnage.dev/node"
+"""On a release's Secret: the node that deployed it last. No other node may uninstall it."""
+
+
+@dataclass(frozen=True)
+class ReleaseId:
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Revision:
+    secret: Object
+
+    @property
+    def number(self) -> int:
+        return int(label(self.secret, "version"))
+
+    @property
+    def status(self) -> str:
+        return str(label(self.secret, "status"))
+
+    @property
+    def pending(self) -> bool:
+        return self.status.startswith("pending-") or self.status == "uninstalling"
+
+    @property
+    def age_seconds(self) -> float:
+        made = datetime.fromisoformat(self.secret["metadata"]["creationTimestamp"])
+        return (datetime.now(UTC) - made).total_seconds()
+
+    @property
+    def server_side(self) -> bool:
+        return self.data.get("apply_method") == "ssa"
+
+    @property
+    def chart_version(self) -> str:
+        return str(dig(self.data, "chart", "metadata", "version"))
+
+    @cached_property
+    def objects(self) -> list[Object]:
+        return load_objects(self.data.get("manifest") or "", name_of(self.secret))
+
+    @cached_property
+    def hooks(self) -> list[Object]:
+        texts = (hook["manifest"] for hook in self.data.get("hooks") or ())
+        return [each for text in texts for each in load_objects(text, name_of(self.secret))]
+
+    @cached_property
+    def data(self) -> dict[str, Any]:
+        try:
+            packed = base64.b64decode(base64.b64decode(self.secret["data"]["release"]))
+            return dict(json.loads(gzip.decompress(packed) if packed[:1] == b"\x1f" else packed))
+        except (KeyError, ValueError, OSError, EOFError, zlib.error):
+            raise DunnageError(
+                f"Helm's record {namespace_of(self.secret)}/{name_of(self.secret)} is damaged",
+                remedy="Restore that Secret, or delete it to go on from the revision before.",
+            ) from None
+
+    def as_failed(self) -> Object:
+        """The patch that lets Helm go on from a revision that was left pending."""
+        data = unshared(self.data)
+        data["info"] |= {"status": "failed", "description": "Interrupted"}
+        packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(data).encode())))
+        version = self.secret["metadata"]["resourceVersion"]
+        metadata = {"resourceVersion": version, "labels": {"status": "failed"}}
+        return {"metadata": metadata, "data": {"release": packed.decode()}}
+
+
+@dataclass(frozen=True)
+class History:
+    revisions: tuple[Revision, ...]
+
+    @property
+    def last(self) -> Revision | None:
+        """None if the release is not installed."""
+        last = self.revisions[-1] if self.revisions else None
+        return last if last and last.status != "uninstalled" else None
+
+    @property
+    def deployed(self) -> Revision | None:
+        return next((each for each in reversed(self.revisions) if each.status == "deployed"), None)
+
+    @property
+    def current(self) -> Revision | None:
+        """The one that Helm would upgrade from."""
+        return self.last and (self.deployed or self.last)
+
+
+def read_history(cluster: Cluster, release: ReleaseId) -> History:
+    secrets = cluster.list("v1", "Secret", release.namespace, f"owner=helm,name={release.name}")
+    return History(tuple(sorted(map(Revision, secrets), key=lambda each: each.number)))

@@ -1,0 +1,128 @@
+"""Uninstalling releases. The record's facts say which, so it needs no package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from dunnage.cluster.access import connect
+from dunnage.errors import DunnageError
+from dunnage.events import ResourceProgress
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.helm.documents import Object
+from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, facts_of, recorded
+from dunnage.kinds.helm.live import LiveObjects, in_parallel, owner_of
+from dunnage.kinds.helm.objects import hook_events, is_kept, label
+from dunnage.kinds.helm.program import open_helm
+from dunnage.kinds.helm.releases import OWNER, ReleaseId, Revision, read_history
+from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.state.records import digest_of
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+RELEASE = "HelmRelease"
+
+
+@dataclass(frozen=True)
+class Leaving:
+    release: ReleaseId
+    revision: Revision
+    changes: list[Change]
+
+
+def cluster_of(run: Run) -> Cluster:
+    if run.context.cluster is None:
+        raise DunnageError("its record names no cluster", remedy="Give --kubeconfig or --context.")
+    return connect(run.context.cluster)
+
+
+def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterator[Leaving]:
+    """Those that are installed, and that no other node has deployed since."""
+    ours = facts_of(run).get(OWNER_FACT)
+    for release in releases:
+        last = read_history(cluster, release).last
+        if last is None or (ours and label(last.secret, OWNER) not in (None, ours)):
+            continue
+        live = LiveObjects(cluster, release)
+        changes = hook_runs(live, last.hooks, "delete") + deletions(live, last.objects)
+        whole = Change(address=f"{RELEASE}/{release}", type=RELEASE, action="delete")
+        yield Leaving(release, last, changes or [whole])
+
+
+def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
+    changes = []
+    for obj, found in zip(objects, in_parallel(live.get, objects), strict=True):
+        if found is not None and owner_of(found) in (None, live.release):
+            kept = is_kept(found) or is_kept(obj)
+            change = Change(address=live.address(obj), type=obj["kind"], action="delete")
+            stays = {"action": "forget", "reason": "its resource policy is `keep`"}
+            changes.append(change.model_copy(update=stays) if kept else change)
+    return changes
+
+
+def hook_runs(live: LiveObjects, hooks: Sequence[Object], operation: str) -> list[Change]:
+    return [
+        Change(address=live.address(each), type=each["kind"], action="run", reason=f"{event} hook")
+        for event in (f"pre-{operation}", f"post-{operation}")
+        for each in hooks
+        if event in hook_events(each)
+    ]
+
+
+def plan_removal(run: Run) -> Planned:
+    found = list(leaving(run, cluster_of(run), recorded(run)))
+    changes = tuple(change for each in found for change in each.changes)
+    spared = recorded(run).keys() - {each.release for each in found}
+    notes = [f"The release {each} is gone already, or now another node's." for each in spared]
+    step = run.step
+    plan = NodePlan(
+        node=step.node, kind=step.kind, destroy=True, changes=changes, notes=tuple(sorted(notes))
+    )
+    return Planned(plan=plan, effect=digest_of([each.address for each in changes]))
+
+
+def remove(run: Run) -> Applied:
+    cluster = cluster_of(run)
+    for each in leaving(run, cluster, recorded(run)):
+        with reporting(run, each.changes):
+            uninstall(run, cluster, each.release)
+    return Applied(outputs={}, resources=(), facts={INSTALLED: []})
+
+
+def uninstall(run: Run, cluster: Cluster, release: ReleaseId) -> None:
+    flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
+    with open_helm(run, cluster) as helm:
+        # In the foreground, an object lasts until its pods are gone, so the wait covers them.
+        command = ["uninstall", release.name, *flags, "--cascade=foreground", timeout_flag(run)]
+        failure = helm.change(command)
+    if failure:
+        run.stop.check()
+        remedy = "Clear what holds it back, such as a finalizer or a hook, and try again."
+        raise DunnageError(f"cannot uninstall the release {release}", detail=failure, remedy=remedy)
+
+
+def timeout_flag(run: Run) -> str:
+    return f"--timeout={run.context.timeout_seconds:f}s"
+
+
+@contextmanager
+def reporting(run: Run, changes: Sequence[Change]) -> Iterator[None]:
+    """Helm does not tell how far it is, so its objects start and end together."""
+    started = monotonic()
+    events = [
+        ResourceProgress(node=run.step.node, address=c.address, action=c.action, stage="started")
+        for c in changes
+    ]
+    for event in events:
+        run.emit(event)
+    stage = "failed"
+    try:
+        yield
+        stage = "finished"
+    finally:
+        for event in events:
+            run.emit(event.model_copy(update={"stage": stage, "seconds": monotonic() - started}))

@@ -1,0 +1,71 @@
+"""A chart's values, in Zarf's order: files, templated files, variables, mapped values."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.definition.values import merge_values
+from dunnage.errors import DunnageError, suggest
+from dunnage.kinds.helm.documents import dump_documents, load_documents, unshared
+from dunnage.kinds.helm.objects import dig
+from dunnage.kinds.helm.settings import Chart, ChartValue
+from dunnage.kinds.templating import Templater, with_unix_lines
+
+
+def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:
+    text = templater.replace(with_unix_lines(disk.read_text(file, shown_as=source)))
+    return templater.render({source: text})[source] if template else text
+
+
+def values_texts(chart: Chart, files: Path, templater: Templater) -> list[str]:
+    """Later ones win. Helm reads the user's own text, so it alone decides each value's type."""
+    texts = []
+    for index, source in enumerate(chart.all_values_files):
+        template = index >= len(chart.values_files)
+        text = filled_in(files / chart.values_entry(index), source, templater, template=template)
+        # Helm would name a private file in its error, and not the user's.
+        if not all(isinstance(each, dict) for each in load_documents(text, source)):
+            raise DunnageError(f"the values file {source} is not a mapping of keys to values")
+        texts.append(text)
+    overrides: dict[str, Any] = {}
+    for variable in chart.variables:
+        if (value := templater.variable(variable.name)) is not None:
+            overrides = _with(overrides, f".{variable.path}", value)
+    for mapping in chart.values:
+        overrides = _with(overrides, mapping.target_path, _source(mapping, templater.values()))
+    return [*texts, dump_documents([overrides])]
+
+
+def _keys(path: str) -> list[str]:
+    return path.split(".")[1:] if path != "." else []
+
+
+def _source(mapping: ChartValue, values: dict[str, Any]) -> Any:
+    found = unshared(values)
+    for path in mapping.exclude_paths:
+        *parents, last = _keys(path)
+        if isinstance(parent := dig(found, *parents), dict):
+            parent.pop(last, None)
+    for key in _keys(mapping.source_path):
+        known = found if isinstance(found, dict) else {}
+        if key not in known:
+            raise DunnageError(
+                f"the chart takes {mapping.source_path}, and the package's values have no '{key}'",
+                detail=suggest(key, known, noun="keys there"),
+                remedy="Give it in a values file, or with --set-values.",
+            )
+        found = known[key]
+    return found
+
+
+def _with(overrides: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
+    for key in reversed(_keys(path)):
+        value = {key: value}
+    if not isinstance(value, dict):
+        raise DunnageError(
+            "only a mapping can be given to the top of a chart's values",
+            remedy="Give the 'targetPath' a key, such as .replicas.",
+        )
+    return merge_values(overrides, value)
