@@ -112,6 +112,8 @@ class Session:
                 update = {"needs": tuple(sorted(needs)), "uses": uses}
                 self.ledger.save_node(other.model_copy(update=update))
         self.ledger.delete_node(slot)
+        if not self.ledger.nodes:  # what its nodes shared goes with the last of them
+            disk.remove_tree(self.workspaces / ".temp")
         with suppress(OSError):
             self.workspaces.rmdir()
 
