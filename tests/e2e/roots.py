@@ -18,13 +18,13 @@ output "id" { value = local_file.this.id }
 """
 
 
-def noting(log, label):
+def noting(log, label, variable="value"):
     """A root that appends to `log` when its resource is created and when it is destroyed."""
     return f"""
-    variable "value" {{ default = "" }}
+    variable "{variable}" {{ default = "" }}
     resource "terraform_data" "this" {{
-      input = var.value
-      provisioner "local-exec" {{ command = "echo create {label} ${{var.value}} >> {log}" }}
+      input = var.{variable}
+      provisioner "local-exec" {{ command = "echo create {label} ${{self.input}} >> {log}" }}
       provisioner "local-exec" {{
         when    = destroy
         command = "echo destroy {label} ${{self.input}} >> {log}"

@@ -102,6 +102,14 @@ class Scopes:
 
     def given(self, member: Member, component: Component, stage: int, scope: Scope) -> Given:
         definition = member.package.definition
+        # The inputs may use what the component's own first actions are about to set.
+        coming = {
+            name: f"{name} is not known until {node.name} has run"
+            for node in self._layout.own[member.prefix + component.name]
+            for name in node.part.sets
+            if name not in scope.variables
+        }
+        scope = replace(scope, unknown={**coming, **scope.unknown})
         resolver = Resolver(scope, lambda path: definition.locate_in(component, *path))
         given = Given(resolver)
         for name, written in component.inputs.items():
@@ -132,7 +140,7 @@ class Scopes:
         raise_errors(resolver.problems)
         reason = next(iter(resolver.waiting[waiting:]), None)
         texts = {name: each.value for name, each in given.variables.items()}
-        scope = self._settled(member, texts, {} if reason else values, given.unknown)
+        scope = self._settled(member, texts, None if reason else values, given.unknown)
         variables = {
             name: each.model_copy(update={"sensitive": True})
             if name in given.variables and given.variables[name].sensitive
@@ -152,9 +160,10 @@ class Scopes:
         self,
         member: Member,
         given: Mapping[str, str],
-        values: Mapping[str, Any],
+        values: Mapping[str, Any] | None,
         later: Collection[str],
     ) -> Scope:
+        """`values` is None, and `later` names variables, where they are not known yet."""
         definition = member.package.definition
         variables = settle_variables(definition, given)
         # A pattern that empty text fails is Zarf's way to make a variable required.
@@ -164,6 +173,8 @@ class Scopes:
             if each.name not in variables and each.name not in later
             if not compile_pattern(each.pattern).search("")
         )
-        merged = merge_values(self._values[member], values)
+        merged = merge_values(self._values[member], values or {})
+        if values is not None:
+            member.package.check_values(merged)
         find = partial(self._outputs.find, member.prefix)
         return Scope(self._request.name, variables, constants_of(definition), merged, find)

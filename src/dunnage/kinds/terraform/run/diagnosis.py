@@ -44,7 +44,7 @@ class Diagnoser:
     """In the order of the inputs file's lines."""
 
     def errors(self, report: Report) -> list[Problem]:
-        problems = [self._problem(each) for each in report.diagnostics("error")]
+        problems = list(dict.fromkeys(map(self._problem, report.diagnostics("error"))))
         if problems:
             return problems
         ending = f"exit code {report.code}" if report.code > 0 else f"signal {-report.code}"
