@@ -8,11 +8,31 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
 _CHANGES_FOUND = 2
+
+deploying = flags.together(
+    click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan."),
+    flags.switch("--allow-destroy", help="Let a deferred component destroy without asking."),
+    flags.shasum,
+    flags.as_json,
+)
+removing = flags.together(
+    flags.confirm,
+    flags.selection,
+    flags.namespace,
+    flags.cluster,
+    flags.transport,
+    flags.pass_env,
+    flags.store,
+    flags.parallel,
+    flags.tmpdir,
+    flags.as_json,
+)
 
 
 @click.command()
@@ -22,13 +42,14 @@ _CHANGES_FOUND = 2
 @flags.switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
 @flags.for_a_rollout
 @flags.as_json
-@flags.on_terminal
+@flags.on_terminal_for("deploy")
 def plan(terminal: Terminal, source: str, detailed_exitcode: bool, **options: Any) -> int:
     """Show one plan over all components, and change nothing."""
     from dunnage.cli.views.plan import plan_lines
     from dunnage.cli.views.text import line
 
     ask = terminal.ask_variable if terminal.interactive else None
+    options["ask_template"] = terminal.asker(confirm=False)
     made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
     terminal.result(made, lambda: plan_lines(made))
     if out := options["out"]:
@@ -39,15 +60,23 @@ def plan(terminal: Terminal, source: str, detailed_exitcode: bool, **options: An
 @click.command()
 @click.argument("source", metavar="PKG")
 @flags.confirm
-@click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan.")
-@flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
 @flags.for_a_rollout
-@flags.as_json
-@flags.on_terminal
+@deploying
+@flags.on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     """Show the plan, ask, and apply it."""
-    from dunnage.cli.views.result import result_lines
+    run_deploy(terminal, source, **options)
 
+
+def run_deploy(
+    terminal: Terminal, source: str, *, shasum: str | None = None, **options: Any
+) -> None:
+    from dunnage.cli.views.result import result_lines
+    from dunnage.lifecycle.packages import check_shasum
+
+    if shasum:
+        check_shasum(source, shasum)
+    options["ask_template"] = terminal.asker(options["confirm"])
     ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
     result = dunnage.deploy(source, ask_variable=ask, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
@@ -106,26 +135,24 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 
 
 @click.command()
-@click.argument("name")
-@flags.confirm
-@flags.selection
-@flags.cluster
-@flags.transport
-@flags.pass_env
-@flags.store
-@flags.parallel
-@flags.tmpdir
-@flags.as_json
-@flags.on_terminal
+@click.argument("name", metavar="NAME|PKG")
+@removing
+@flags.on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment. It needs neither the archive nor the deploy's flags."""
-    from dunnage.cli.views.result import result_lines
+    run_remove(terminal, name, **options)
 
+
+def run_remove(terminal: Terminal, name: str, *, namespace: str | None, **options: Any) -> None:
+    from dunnage.cli.views.result import result_lines
+    from dunnage.lifecycle.packages import deployment_name
+
+    name = deployment_name(name, {"namespace": namespace})
     result = dunnage.remove(name, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
 
 
-@click.group()
+@click.group(cls=Group)
 def state() -> None:
     """Work with the state that dunnage keeps."""
 

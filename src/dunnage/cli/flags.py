@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from dunnage.cli import formats
+from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
 
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+_TYPED = click.core.ParameterSource.COMMANDLINE
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -46,15 +51,35 @@ def pairs(*names: str, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=callback, help=help)
 
 
-def _list(*names: str, metavar: str, help: str) -> Decorator:
+def listing(*names: str, metavar: str, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar=metavar, callback=_listed, help=help)
+
+
+def zarf_pairs(*names: str, help: str) -> Decorator:
+    callback = _parsed(_joined_pairs)
+    return click.option(*names, multiple=True, metavar="KEY=VALUE,…", callback=callback, help=help)
+
+
+def _zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
+    """Zarf's scripts pass an empty one to mean none."""
+    callback = _parsed(
+        lambda given: [
+            each.strip() for text in given for each in formats.fields(text) if each.strip()
+        ]
+    )
+    return click.option(*names, multiple=True, metavar=metavar, callback=callback, help=help)
+
+
+def accepted(*names: str) -> Decorator:
+    """A switch of Zarf's that asks for what dunnage does anyway."""
+    return click.option(*names, is_flag=True, hidden=True, expose_value=False)
 
 
 def switch(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
-def _together(*decorators: Decorator) -> Decorator:
+def together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
 
 
@@ -70,7 +95,7 @@ tmpdir = click.option("--tmpdir", metavar="DIR", help="For temporary files, the 
 parallel = click.option(
     "--parallel", type=click.IntRange(min=1), metavar="N", help="Components to run at once."
 )
-pass_env = _list(
+pass_env = listing(
     "--pass-env",
     metavar="[COMPONENT:]NAME",
     help="Let the engine see this variable of the shell. Patterns such as 'AWS_*' work.",
@@ -82,11 +107,10 @@ provider_mirrors = click.option(
     metavar="MIRROR",
     help="Take providers from this folder or URL, or from conda-forge.",
 )
-selection = _together(
-    _list("--components", metavar="A,B,-C", help="Select by name or pattern. '-' excludes."),
-    _list("--layer", "layers", metavar="LAYER", help="Work only on this layer."),
-)
-variant = _together(
+_COMPONENTS_HELP = "Select by name or pattern. '-' excludes."
+_layers = listing("--layer", "layers", metavar="LAYER", help="Work only on this layer.")
+selection = together(listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP), _layers)
+variant = together(
     click.option("-f", "--flavor", metavar="NAME", help="Take the components of this flavor."),
     click.option("-a", "--architecture", metavar="ARCH", help="The cluster's: amd64 or arm64."),
 )
@@ -98,11 +122,11 @@ registry_overrides = click.option(
     callback=_parsed(_joined_pairs),
     help="Pull images that start with FROM from TO instead.",
 )
-transport = _together(
+transport = together(
     switch("--plain-http", help="Reach registries over HTTP."),
     switch("--insecure-skip-tls-verify", help="Do not check registries' certificates."),
 )
-cluster = _together(
+cluster = together(
     click.option("--kubeconfig", metavar="FILE", callback=_not_empty, help="Also KUBECONFIG."),
     click.option(
         "--context", metavar="NAME", callback=_not_empty, help="The kubeconfig's context."
@@ -118,11 +142,16 @@ set_values = click.option(
 namespace = click.option(
     "-n", "--namespace", metavar="NAME", help="Use this namespace in place of the package's one."
 )
-for_kubernetes = _together(
+for_kubernetes = together(
     cluster,
     namespace,
     switch("--connected", help="Push no images or repos: the cluster reaches their sources."),
-    switch("--take-ownership", help="Adopt objects that exist already."),
+    switch(
+        "--adopt-existing-resources",
+        "--take-ownership",
+        "take_ownership",
+        help="Adopt objects that exist already.",
+    ),
     switch("--force-conflicts", help="Take over fields that another manager owns."),
     click.option(
         "--timeout",
@@ -134,33 +163,40 @@ for_kubernetes = _together(
         "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
     ),
 )
-for_a_folder = _together(
+shasum = click.option("--shasum", metavar="SHA256", help="Refuse an archive with another checksum.")
+building = together(provider_mirrors, variant, registry_overrides, transport)
+for_a_folder = together(
     pairs("--set-template", "templates", help="Fill a package template, if PKG is a folder."),
-    provider_mirrors,
-    variant,
-    registry_overrides,
-    transport,
+    building,
 )
-for_a_rollout = _together(
+_VALUES_HELP = "Add a values file. Later ones win."
+_in_any_rollout = together(
+    set_values,
     click.option(
         "--name",
         metavar="NAME",
         callback=_not_empty,
         help="Name the deployment. Each name has its own state.",
     ),
-    pairs("--set", "variables", help="Set a variable."),
-    click.option(
-        "-v", "--values", multiple=True, metavar="FILE", help="Add a values file. Later ones win."
-    ),
-    set_values,
-    selection,
     pass_env,
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,
-    for_a_folder,
     store,
     parallel,
     tmpdir,
+)
+for_a_rollout = together(
+    pairs("--set", "variables", help="Set a variable."),
+    click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP),
+    selection,
+    _in_any_rollout,
+    for_a_folder,
+)
+zarf_rollout = together(
+    _zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),
+    _zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
+    _layers,
+    _in_any_rollout,
 )
 
 
@@ -173,6 +209,7 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
         from dunnage.errors import DunnageError
 
         terminal = Terminal(as_json=as_json)
+        terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
         try:
             with terminal:
                 return command(terminal, **arguments) or 0
@@ -181,3 +218,29 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
             return 1
 
     return run
+
+
+def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorator:
+    """`on_terminal`, for a command that reads the keys of Zarf's config for these jobs."""
+
+    def decorate(command: Callable[..., int | None]) -> Callable[..., int]:
+        @functools.wraps(command)
+        def run(terminal: Terminal, **options: Any) -> int | None:
+            from dunnage.cli import config
+            from dunnage.events import Note, Warned
+
+            context, found = click.get_current_context(), config.load()
+            terminal.restyle(config.looks(found) | context.meta.get(GLOBAL_FLAGS, {}))
+            if found.file:
+                terminal.on_event(Note(text=f"Using the config file {found.file}"))
+            for warning in config.unknown_keys(found):
+                terminal.on_event(Warned(problem=warning))
+            given = set(context.meta.get(SWITCHED_OFF, ()))
+            given |= {name for name in options if context.get_parameter_source(name) is _TYPED}
+            options |= dict.fromkeys(set(on_by_default) - given, True)
+            config.apply(found, jobs, options, given)
+            return command(terminal, **options)
+
+        return on_terminal(run)
+
+    return decorate

@@ -14,18 +14,42 @@ if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
 _templates = flags.pairs("--set", "templates", help="Fill a package template.")
+creating = flags.together(
+    click.option(
+        "--output-directory",
+        "-o",
+        "--output",
+        "output",
+        metavar="OUTDIR",
+        default=".",
+        help="Where to write the archive.",
+    ),
+    flags.building,
+    flags.switch("--locked", help="Refuse to differ from dunnage.lock."),
+    flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
+    flags.switch("-c", "--confirm", help="Do not ask for package templates."),
+    flags.accepted("--skip-sbom"),
+    flags.parallel,
+    flags.tmpdir,
+    flags.as_json,
+)
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".")
 @_templates
+@flags.variant
 @flags.as_json
-@flags.on_terminal
-def lint(terminal: Terminal, folder: str, templates: dict[str, str]) -> int:
+@flags.on_terminal_for("build")
+def lint(terminal: Terminal, folder: str, **options: Any) -> int:
     """Report every problem in a definition, with no network."""
+    return run_lint(terminal, folder, **options)
+
+
+def run_lint(terminal: Terminal, folder: str, **options: Any) -> int:
     from dunnage.cli.views import problems as view
 
-    problems = dunnage.lint(folder, templates=templates)
+    problems = dunnage.lint(folder, **options)
     errors = sum(problem.severity == "error" for problem in problems)
     data = {"ok": not errors, "problems": view.as_data(problems)}
     terminal.result(data, lambda: view.lint_report(problems))
@@ -34,24 +58,19 @@ def lint(terminal: Terminal, folder: str, templates: dict[str, str]) -> int:
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".")
-@click.option("-o", "--output", metavar="OUTDIR", default=".", help="Where to write the archive.")
 @_templates
-@flags.provider_mirrors
-@flags.variant
-@flags.registry_overrides
-@flags.transport
-@flags.switch("--locked", help="Refuse to differ from dunnage.lock.")
-@flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock.")
-@click.option("-c", "--confirm", is_flag=True, hidden=True, expose_value=False)
-@flags.parallel
-@flags.tmpdir
-@flags.as_json
-@flags.on_terminal
+@creating
+@flags.on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
-    """Build the archive, with its engine, providers, modules and tools."""
+    """Build the archive, with all that its components need."""
+    run_create(terminal, folder, **options)
+
+
+def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any) -> None:
     from dunnage.cli.views.text import line, size
 
-    archive = dunnage.create(folder, on_event=terminal.on_event, **options)
+    ask = terminal.asker(confirm)
+    archive = dunnage.create(folder, on_event=terminal.on_event, ask_template=ask, **options)
     package, length = dunnage.inspect(archive).package, archive.stat().st_size
     terminal.say(line(("Created ", "green"), f"{package} ({size(length)}). Next:"))
     terminal.say(line((f"  dunnage deploy {shlex.quote(str(archive))}", "dim")))
@@ -65,20 +84,26 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @flags.for_a_folder
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal
-def inspect(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> None:
+def inspect(arguments: tuple[str, ...], **options: Any) -> int:
     """Show what a package holds and asks for.
 
-    PART is one of definition, contents, inputs and digest. Without it, a summary is shown.
+    PART is one of definition, contents, inputs, images and digest. The default is a summary.
     """
-    from dunnage.cli.views.inspection import PARTS, summary
+    from dunnage.cli.views.inspection import PARTS
 
     *parts, source = arguments
     if len(parts) > 1 or (parts and parts[0] not in PARTS):
         raise click.UsageError(f"Give one package, after at most one of: {', '.join(PARTS)}.")
+    return int(run_inspect(source=source, part=parts[0] if parts else None, **options))
+
+
+@flags.on_terminal_for()
+def run_inspect(terminal: Terminal, source: str, part: str | None, **options: Any) -> None:
+    from dunnage.cli.views.inspection import PARTS, summary
+
     found = dunnage.inspect(source, on_event=terminal.on_event, **options)
-    if parts:
-        data, lines = PARTS[parts[0]](found)
+    if part:
+        data, lines = PARTS[part](found)
         terminal.result(data, lambda: lines)
     else:
         terminal.result(found, lambda: summary(found))

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import IO, TYPE_CHECKING, Any, TextIO, cast
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING, Any, TextIO, TypeVar, cast
 
 from pydantic import BaseModel
 from rich.console import Console
@@ -16,11 +17,13 @@ from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
 from dunnage.cli.views.text import harmless, line
 from dunnage.errors import DunnageError
-from dunnage.events import Event
+from dunnage.events import Event, Warned
 
 if TYPE_CHECKING:
     from dunnage.definition.models import Variable
     from dunnage.lifecycle.plans import Plan
+
+T = TypeVar("T")
 
 
 class _Unbreakable:
@@ -48,11 +51,11 @@ class _Unbreakable:
         return self._stream.fileno()
 
 
-def _console(stream: TextIO) -> Console:
-    plain = not stream.isatty() or bool(os.environ.get("NO_COLOR"))
+def _console(stream: TextIO, colour: bool = True, *, live: bool = True) -> Console:
+    plain = not (colour and stream.isatty()) or bool(os.environ.get("NO_COLOR"))
     return Console(
         file=cast("IO[str]", _Unbreakable(stream)),
-        force_terminal=stream.isatty(),
+        force_terminal=live and stream.isatty(),
         color_system=None if plain else "auto",
         highlight=False,
     )
@@ -63,6 +66,8 @@ class Terminal:
         self._as_json = as_json
         self._out, self._err = _console(sys.stdout), _console(sys.stderr)
         self._progress = Progress(self._err)
+        self._quiet = False
+        self._templates: dict[str, str | None] = {}
         self.interactive = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
     def __enter__(self) -> None:
@@ -71,8 +76,20 @@ class Terminal:
     def __exit__(self, *_: object) -> None:
         self._progress.close()
 
+    def restyle(self, flags: Mapping[str, Any]) -> None:
+        """Follow Zarf's global flags. Only before any work has begun."""
+        colour = not flags.get("--no-color")
+        self._out, self._err = _console(sys.stdout, colour), _console(sys.stderr, colour)
+        still = flags.get("--no-progress")
+        self._progress = Progress(_console(sys.stderr, False, live=False) if still else self._err)
+        self._quiet = flags.get("--log-level", "").lower() in ("warn", "error")
+
     def on_event(self, event: Event) -> None:
-        self._progress.on_event(event)
+        if not self._quiet or isinstance(event, Warned):
+            self._progress.on_event(event)
+
+    def asker(self, confirm: bool) -> Callable[[str], str | None] | None:
+        return self.ask_template if self.interactive and not confirm else None
 
     def listeners(self) -> dict[str, Any]:
         approve = self._approve if self.interactive else None
@@ -121,6 +138,22 @@ class Terminal:
             except EOFError:
                 return None
 
+    def ask_template(self, name: str) -> str | None:
+        """Once, however often the definition is read."""
+        if name not in self._templates:
+            with self._progress.paused(), suppress(EOFError):
+                self._templates[name] = self._read(f"Package template {name}: ", strict=True)
+        return self._templates.setdefault(name, None)
+
+    def choose(self, question: str, answers: Mapping[str, T]) -> T:
+        """Ask until the answer is one of these."""
+        with self._progress.paused(), suppress(EOFError):
+            while True:
+                answer = self._read(harmless(question), strict=True).strip().lower()
+                if answer in answers:
+                    return answers[answer]
+        raise DunnageError("the question got no answer", remedy="Choose with --components.")
+
     def _show(self, plan: Plan) -> None:
         from dunnage.cli.views.plan import plan_lines
 
@@ -134,7 +167,7 @@ class Terminal:
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
             return self._read(f"{harmless(question)} [y/N] ").strip().lower() in ("y", "yes")
 
-    def _read(self, prompt: str) -> str:
+    def _read(self, prompt: str, *, strict: bool = False) -> str:
         self._err.file.write(prompt)
         answer = ""
         try:
@@ -142,6 +175,8 @@ class Terminal:
         finally:
             if not answer.endswith("\n"):
                 self._err.file.write("\n")
+        if strict and not answer:
+            raise EOFError
         return answer.removesuffix("\n")
 
     def _print(self, console: Console, lines: Iterable[Text]) -> None:

@@ -1,18 +1,235 @@
-"""Zarf's spellings of the commands."""
+"""Zarf's spellings of the commands, with Zarf's flags."""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING, Any
+
 import click
 
+from dunnage.cli import deployment_commands, flags, package_commands
+from dunnage.cli.groups import Group
+from dunnage.definition.unsupported import refusal
+from dunnage.version import __version__
 
-@click.group()
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+_PACKAGE_ALIASES = {
+    "c": "create", "d": "deploy", "i": "inspect", "l": "list", "ls": "list", "rm": "remove",
+    "u": "remove", "mr": "mirror-resources", "push": "publish", "s": "sign", "v": "verify",
+}  # fmt: skip
+_DEV_ALIASES = {
+    "f": "find-images", "l": "lint", "s": "sha256sum", "g": "generate", "gc": "generate-config",
+    "p": "patch-git",
+}  # fmt: skip
+
+
+def _not_verifying(context: click.Context, flag: click.Parameter, given: str | None) -> None:
+    if given not in (None, "never", "if-possible", "false"):
+        raise refusal("--verify")
+
+
+_folder = click.argument("folder", metavar="[DIR]", default=".")
+_source = click.argument("source", metavar="PKG")
+_templates = flags.zarf_pairs("--set", "templates", help="Fill package templates.")
+_unverified = flags.together(
+    click.option(
+        "--verify",
+        is_flag=False,
+        flag_value="always",
+        hidden=True,
+        expose_value=False,
+        callback=_not_verifying,
+    ),
+    flags.accepted("--skip-signature-validation"),
+)
+
+
+@click.group(cls=Group, aliases=_PACKAGE_ALIASES)
 def package() -> None:
     """Zarf's spellings: create, deploy, inspect, list and remove."""
 
 
-@click.group()
+@package.command()
+@_folder
+@_templates
+@package_commands.creating
+@flags.on_terminal_for("build", "create")
+def create(terminal: Terminal, folder: str, **options: Any) -> None:
+    """Build the archive."""
+    package_commands.run_create(terminal, folder, **options)
+
+
+@package.command()
+@_source
+@flags.confirm
+@flags.zarf_pairs("--set", "--set-variables", "variables", help="Set variables.")
+@flags.zarf_rollout
+@flags.for_a_folder
+@_unverified
+@deployment_commands.deploying
+@flags.on_terminal_for("deploy")
+def deploy(terminal: Terminal, source: str, **options: Any) -> None:
+    """Offer the optional components, show the plan, ask, and apply it."""
+    from dunnage.cli.choosing import choose_components
+    from dunnage.lifecycle.packages import definition_of
+
+    is_settled = any(options[key] for key in ("confirm", "components", "layers", "plan_file"))
+    if terminal.interactive and not is_settled:
+        definition = definition_of(source, ask_template=terminal.ask_template, **options)
+        options["components"] = choose_components(terminal, definition.package)
+    deployment_commands.run_deploy(terminal, source, **options)
+
+
+def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> None:
+    if given:
+        raise refusal("values for a removal")
+
+
+@package.command()
+@click.argument("name", metavar="NAME|PKG")
+@click.option(
+    "-v",
+    "--values",
+    "--set-values",
+    multiple=True,
+    hidden=True,
+    expose_value=False,
+    callback=_no_values,
+)
+@_unverified
+@deployment_commands.removing
+@flags.on_terminal_for("remove")
+def remove(terminal: Terminal, name: str, **options: Any) -> None:
+    """Destroy a deployment, which is given by its name or by its archive."""
+    deployment_commands.run_remove(terminal, name, **options)
+
+
+@package.group()
+def inspect() -> None:
+    """Show one part of a package."""
+
+
+def _inspecting(part: str, help: str) -> None:
+    @inspect.command(part, help=help)
+    @_source
+    @_unverified
+    @flags.as_json
+    def show(**options: Any) -> int:
+        return int(package_commands.run_inspect(part=part, **options))
+
+
+_inspecting("definition", "Print the definition, as it was built.")
+_inspecting("digest", "Print the digest that plans and records know the package by.")
+_inspecting("images", "List the images.")
+
+
+@inspect.command()
+@_source
+@flags.listing("--keys", metavar="A,B", help="Only the files with these keys.")
+@click.option("--output", metavar="DIR", default=".", help="Where to make NAME-documentation.")
+@_unverified
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal_for()
+def documentation(
+    terminal: Terminal, source: str, keys: list[str], output: str, tmpdir: str | None
+) -> None:
+    """Write out the documentation files."""
+    from dunnage.cli.views.text import line
+    from dunnage.lifecycle.inspecting import extract_documentation
+
+    files = list(map(str, extract_documentation(source, output, keys, {"tmpdir": tmpdir})))
+    terminal.result({"files": files}, lambda: map(line, files))
+
+
+@click.group(cls=Group, aliases=_DEV_ALIASES)
 def dev() -> None:
     """Zarf's commands for a package's author."""
 
 
-COMMANDS = (package, dev)
+@dev.command()
+@_folder
+@_templates
+@flags.variant
+@flags.as_json
+@flags.on_terminal_for("build")
+def lint(terminal: Terminal, folder: str, **options: Any) -> int:
+    """Report every problem in a definition, with no network."""
+    return package_commands.run_lint(terminal, folder, **options)
+
+
+@dev.command("deploy")
+@click.argument("source", metavar="[DIR]", default=".")
+@flags.confirm
+@flags.zarf_pairs("--create-set", "templates", help="Fill package templates.")
+@flags.zarf_pairs("--deploy-set", "--deploy-set-variables", "variables", help="Set variables.")
+@flags.zarf_rollout
+@flags.building
+@click.option("--no-yolo", is_flag=True, hidden=True)
+@flags.as_json
+@flags.on_terminal_for("deploy", "dev", on_by_default=("connected",))
+def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any) -> None:
+    """Build and deploy a folder, as --connected unless --connected=false is given.
+
+    Like Zarf's, it does not ask first, unless the package uses more than Zarf knows.
+    """
+    from dunnage.lifecycle.linting import uses_extensions
+    from dunnage.lifecycle.packages import definition_of
+
+    options["connected"] &= not no_yolo
+    ask = terminal.asker(options["confirm"])
+    options["confirm"] |= not uses_extensions(definition_of(source, ask_template=ask, **options))
+    deployment_commands.run_deploy(terminal, source, **options)
+
+
+@dev.group("inspect")
+def inspect_folder() -> None:
+    """Show a definition without building it."""
+
+
+@inspect_folder.command("definition")
+@click.argument("source", metavar="[DIR]", default=".")
+@_templates
+@flags.variant
+@flags.as_json
+@flags.on_terminal_for()
+def composed(terminal: Terminal, source: str, **options: Any) -> None:
+    """Print the definition with its imports and templates resolved."""
+    from dunnage.cli.views.inspection import yaml_lines
+    from dunnage.lifecycle.inspecting import masked
+    from dunnage.lifecycle.packages import definition_of
+
+    data = masked(definition_of(source, **options))
+    data.pop("build", None)
+    terminal.result(data, lambda: yaml_lines(data))
+
+
+@dev.command()
+@click.argument("place", metavar="FILE|URL")
+@click.option("-e", "--extract-path", metavar="PATH", help="Hash this file inside the archive.")
+@flags.tmpdir
+@flags.on_terminal_for()
+def sha256sum(terminal: Terminal, place: str, extract_path: str | None, tmpdir: str | None) -> None:
+    """Print a file's SHA-256, for a 'shasum' key."""
+    from dunnage.lifecycle.hashing import sha256_of
+
+    terminal.bare(sha256_of(place, extract_path, {"tmpdir": tmpdir}))
+
+
+@click.command()
+@click.option(
+    "--output",
+    "-o",
+    "--output-format",
+    "form",
+    type=click.Choice(["yaml", "json"]),
+    help="As data.",
+)
+def version(form: str | None) -> None:
+    """Print the version."""
+    forms = {"json": f'{{"version": "{__version__}"}}', "yaml": f'version: "{__version__}"'}
+    click.echo(forms[form] if form else __version__)
+
+
+COMMANDS = (package, dev, version)

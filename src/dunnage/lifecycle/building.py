@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage import disk, host
-from dunnage.archive.assemble import Assembly, assemble, is_extended
+from dunnage.archive.assemble import Assembly, assemble
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
@@ -21,13 +21,14 @@ from dunnage.definition.unsupported import refusal
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Warned, ignore
-from dunnage.kinds.registry import block_models, kinds, referring_keys
+from dunnage.kinds.registry import block_models, referring_keys
 from dunnage.lifecycle.linting import (
     after_preparation,
     load,
     packaged_values,
     problems_beside_components,
     problems_in,
+    uses_extensions,
 )
 from dunnage.lifecycle.members import outputs_of
 from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
@@ -92,8 +93,7 @@ def build(
         return build(load(path, inner), lock, when, options, (*within, definition.folder))
 
     blocks = block_models()
-    zarf_blocks = {key for key, kind in kinds().items() if kind.zarf_knows}
-    extended = is_extended(definition, zarf_blocks)
+    extended = uses_extensions(definition)
     scratch = Path(tempfile.mkdtemp(dir=tmpdir_of(options), prefix="dunnage-")).resolve()
     try:
         fetcher = Fetcher(cache=host.cache_folder(), scratch=scratch, lock=lock, emit=emit)

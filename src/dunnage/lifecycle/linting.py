@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from dunnage.archive.assemble import is_extended
 from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
@@ -16,7 +17,7 @@ from dunnage.definition.values import merge_values, values_in
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.packing import LintContext, Linted
-from dunnage.kinds.registry import block_models, kind_named, referring_keys
+from dunnage.kinds.registry import block_models, kind_named, kinds, referring_keys
 from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors
 
 
@@ -39,6 +40,10 @@ def load(path: Path, options: BuildOptions) -> Definition:
         architecture=options.get("architecture") or "",
         ask=options.get("ask_template"),
     )
+
+
+def uses_extensions(definition: Definition) -> bool:
+    return is_extended(definition, {key for key, kind in kinds().items() if kind.zarf_knows})
 
 
 def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Unpack
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.archive.reader import Archive
@@ -17,7 +19,7 @@ from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.linting import load
-from dunnage.lifecycle.options import PackageOptions, StrPath
+from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.process.redaction import without_url_credentials
 from dunnage.state.records import PackageId
 
@@ -44,7 +46,7 @@ def open_package(
         yield package
 
 
-def definition_of(source: StrPath, options: PackageOptions) -> Definition:
+def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:
     """Without building anything."""
     path = _existing(source)
     if is_definition(path):
@@ -54,12 +56,29 @@ def definition_of(source: StrPath, options: PackageOptions) -> Definition:
 
 
 def package_name(source: StrPath, options: PackageOptions) -> str:
-    return definition_of(source, options).package.metadata.name
+    return definition_of(source, **options).package.metadata.name
 
 
 def deployment_name(source: StrPath, options: PackageOptions) -> str:
     """`source` is that name already, or a package. A folder of the same name does not count."""
-    return package_name(source, options) if {"/", "."} & set(str(source)) else str(source)
+    is_package = "/" in str(source) or str(source).endswith((".", ".tar", ".zst", ".yaml", ".yml"))
+    name = package_name(source, options) if is_package else str(source)
+    suffix = f"-override-{namespace}" if (namespace := options.get("namespace")) else ""
+    return name.removesuffix(suffix) + suffix
+
+
+def check_shasum(source: StrPath, expected: str) -> None:
+    path = _existing(source)
+    if is_definition(path):
+        raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
+    with explaining_os_errors(), path.open("rb") as stream:
+        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    if found != expected.lower().removeprefix("sha256:"):
+        raise DunnageError(
+            f"{path} does not have the checksum that was asked for",
+            detail=f"Expected {expected}\nFound    {found}",
+            remedy="Check --shasum, or get a fresh copy of the package.",
+        )
 
 
 def identify(package: BuiltPackage) -> PackageId:

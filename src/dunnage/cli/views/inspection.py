@@ -52,7 +52,15 @@ def _program_lines(found: Inspection) -> list[Text]:
 
 
 def _definition(found: Inspection) -> Shown:
-    return found.definition, [line(each) for each in dump_yaml(found.definition).splitlines()]
+    return found.definition, yaml_lines(found.definition)
+
+
+def yaml_lines(data: Any) -> list[Text]:
+    return [line(each) for each in dump_yaml(data).splitlines()]
+
+
+def _images(found: Inspection) -> Shown:
+    return {"images": list(found.images)}, [line(f"- {each}") for each in found.images]
 
 
 def _contents(found: Inspection) -> Shown:
@@ -83,5 +91,6 @@ PARTS: dict[str, Callable[[Inspection], Shown]] = {
     "definition": _definition,
     "contents": _contents,
     "inputs": _inputs,
+    "images": _images,
     "digest": _digest,
 }

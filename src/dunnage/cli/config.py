@@ -1,0 +1,177 @@
+"""What Zarf's config keys mean. A flag wins, then the environment, and then the file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from dunnage.cli import formats
+from dunnage.cli.config_file import Config, read_config
+from dunnage.definition.unsupported import UNSUPPORTED, refusal
+from dunnage.definition.values import merge_values
+from dunnage.errors import DunnageError, Problem, suggest
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict | list):
+        raise ValueError("it must be a single value")
+    return str(value).lower() if isinstance(value, bool) else "" if value is None else str(value)
+
+
+def _switch(value: Any) -> bool:
+    return formats.boolean(_text(value))
+
+
+def _count(value: Any) -> int:
+    if not (_text(value).isascii() and _text(value).isdigit()):
+        raise ValueError("it must be a whole number")
+    return int(value)
+
+
+def _duration(value: Any) -> float:
+    # `zarf dev generate-config` may write it as Go counts time.
+    if type(value) is int and value >= 10**9:
+        return value / 10**9
+    return formats.duration(_text(value))
+
+
+def _list(value: Any) -> list[str]:
+    items = map(_text, value) if isinstance(value, list) else _text(value).split(",")
+    return [item.strip() for item in items if item.strip()]
+
+
+def _mapping(value: Any) -> dict[str, str]:
+    if isinstance(value, str) and value.lstrip().startswith("{"):
+        try:
+            value = json.loads(value)
+        except ValueError:
+            raise ValueError("it is not valid JSON") from None
+    if not isinstance(value, dict):
+        raise ValueError('it must be a mapping, which in the environment is {"KEY": "VALUE"}')
+    return {key: _text(each) for key, each in value.items()}
+
+
+def _variables(value: Any) -> dict[str, str]:
+    return {key.upper(): text for key, text in _mapping(value).items()}
+
+
+def _values(value: Any) -> dict[str, Any]:
+    return formats.typed_values(_mapping(value))
+
+
+def _overrides(value: Any) -> dict[str, str]:
+    return dict(map(formats.pair, _list(value)))
+
+
+# Each key's option, how to read it, and the jobs that it counts for.
+_KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
+    "architecture": ("architecture", _text, "build"),
+    "tmp_dir": ("tmpdir", _text, "any"),
+    "plain_http": ("plain_http", _switch, "any"),
+    "insecure_skip_tls_verify": ("insecure_skip_tls_verify", _switch, "any"),
+    "package.create.set": ("templates", _variables, "build"),
+    "package.create.flavor": ("flavor", _text, "build"),
+    "package.create.registry_override": ("registry_overrides", _overrides, "build"),
+    "package.create.output_directory": ("output", _text, "create"),
+    "package.create.output": ("output", _text, "create"),
+    "package.deploy.set": ("variables", _variables, "deploy"),
+    "package.deploy.values": ("values", _list, "deploy"),
+    "package.deploy.set_values": ("set_values", _values, "deploy"),
+    "package.deploy.components": ("components", _list, "deploy remove"),
+    "package.deploy.namespace": ("namespace", _text, "deploy remove"),
+    "package.deploy.timeout": ("timeout", _duration, "deploy"),
+    "package.deploy.retries": ("retries", _count, "deploy"),
+    "package.deploy.shasum": ("shasum", _text, "archive"),
+    "package.deploy.connected": ("connected", _switch, "deploy"),
+    "dev.deploy.connected": ("connected", _switch, "dev"),
+    "dev.deploy.no_yolo": ("no_yolo", _switch, "dev"),
+}  # fmt: skip
+_LOOKS = {
+    "log_level": ("--log-level", _text),
+    "no_color": ("--no-color", _switch),
+    "no_progress": ("--no-progress", _switch),
+}
+_MAPPINGS = (
+    "package.create.set", "package.deploy.set", "package.deploy.set_values",
+    "package.remove.set_values",
+)  # fmt: skip
+# These change no result, or belong to commands that dunnage refuses.
+_IMMATERIAL = (
+    "cache", "zarf_cache", "log_format", "no_log_file", "features", "init", "dev.template",
+    "package.oci_concurrency", "package.create.skip_sbom", "package.create.signing_key_password",
+    "package.certificate_oidc_issuer", "package.certificate_oidc_issuer_regexp",
+    "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
+    "package.publish", "package.pull", "package.sign",
+)  # fmt: skip
+_OFF = ("", "0", "false", "never", "if-possible", "{}", "[]")
+
+
+def load() -> Config:
+    return read_config(_MAPPINGS)
+
+
+def looks(config: Config) -> dict[str, Any]:
+    """As the global flags that they stand for."""
+    found = {flag: _read(config, key, parse) for key, (flag, parse) in _LOOKS.items()}
+    return {flag: value for flag, value in found.items() if value is not None}
+
+
+def apply(
+    config: Config, jobs: Collection[str], options: dict[str, Any], given: Collection[str]
+) -> None:
+    """Fill in `options`, of which those in `given` came from flags."""
+    jobs = {"any", *jobs}
+    if "source" in options:
+        source = Path(options["source"])
+        jobs.add("build" if source.is_dir() or source.suffix in (".yaml", ".yml") else "archive")
+    if options.get("plan_file"):
+        jobs.discard("deploy")  # the plan holds what these keys said when it was made
+    _refuse_unsupported(config, jobs)
+    for key, (option, parse, counts_for) in _KEYS.items():
+        if option not in options or jobs.isdisjoint(counts_for.split()):
+            continue
+        if key == "package.deploy.connected" and "dev" in jobs:
+            continue
+        if (value := _read(config, key, parse)) in (None, ""):
+            continue
+        if key == "package.deploy.set_values":
+            options[option] = merge_values(value, options[option])
+        elif key in _MAPPINGS:
+            options[option] = value | _variables(options[option])
+        elif option not in given:
+            options[option] = value
+
+
+def unknown_keys(config: Config) -> Iterator[Problem]:
+    known = {*_KEYS, *_LOOKS, *_IMMATERIAL, *(key for key in UNSUPPORTED if "." in key)}
+    for key, setting in config.settings.items():
+        if not any(f"{key}.".startswith(f"{each}.") for each in known):
+            remedy = suggest(key, known, noun="keys")
+            yield Problem(
+                f"the config key {key} means nothing to Zarf or to dunnage",
+                remedy=remedy if remedy.startswith("Did") else "Remove it.",
+                location=setting.origin,
+                severity="warning",
+            )
+
+
+def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:
+    if (setting := config.get(key)) is None or setting.value == "":
+        return None
+    try:
+        return parse(setting.value)
+    except ValueError as error:
+        raise DunnageError(
+            f"{key} is not valid: {error}", remedy="Correct or remove it.", location=setting.origin
+        ) from None
+
+
+def _refuse_unsupported(config: Config, jobs: Collection[str]) -> None:
+    for key in (each for each in UNSUPPORTED if each.startswith("package.")):
+        _, job, *below = key.split(".")
+        # Those of no one command say how an archive is to be verified.
+        concerns_us = job in jobs if below else "archive" in jobs
+        if concerns_us and (setting := config.get(key)) and str(setting.value).lower() not in _OFF:
+            raise refusal(key, setting.origin)

@@ -1,0 +1,122 @@
+"""Finding and reading `zarf-config`."""
+
+from __future__ import annotations
+
+import os
+import re
+import tomllib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.definition.document import parse_document
+from dunnage.errors import DunnageError, Location
+
+_FORMATS = (".toml", ".yaml", ".yml")
+_OTHER_FORMATS = (".json", ".ini", ".properties", ".props", ".prop", ".hcl", ".tfvars", ".env")
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: Any
+    origin: Location
+    """A line of the file, or the name of an environment variable. Never the line's text."""
+
+
+@dataclass(frozen=True)
+class Config:
+    file: Path | None = None
+    settings: dict[str, Setting] = field(default_factory=dict)
+    """By dotted key, in lower case."""
+
+    def get(self, key: str) -> Setting | None:
+        variable = f"ZARF_{key.upper().replace('.', '_')}"
+        if text := os.environ.get(variable):
+            return Setting(text, Location(variable))
+        return self.settings.get(key)
+
+
+def read_config(mappings: Collection[str]) -> Config:
+    """`mappings` are the keys whose value is a mapping with the user's own names in it."""
+    if (file := _find()) is None:
+        return Config()
+    if file.suffix not in _FORMATS:
+        raise DunnageError(
+            f"dunnage reads Zarf's config only as TOML or YAML, and not {file}",
+            remedy="Write it as zarf-config.toml or zarf-config.yaml.",
+        )
+    text = disk.read_text(file, shown_as=str(file))
+    settings: dict[str, Setting] = {}
+    for path, value in _leaves(_parse(text, file), ()):
+        key = ".".join(path)
+        place = Location(str(file), _line_of(text, path))
+        if holder := next((each for each in mappings if key.lower().startswith(f"{each}.")), None):
+            entries = settings.setdefault(holder, Setting({}, place)).value
+            if isinstance(entries, dict):
+                entries[key[len(holder) + 1 :]] = value
+        elif value is not None:
+            settings[key.lower()] = Setting(value, place)
+    return Config(file, settings)
+
+
+def _find() -> Path | None:
+    if named := os.environ.get("ZARF_CONFIG"):
+        if not Path(named).exists():
+            raise DunnageError(
+                f"ZARF_CONFIG names {named}, which does not exist", remedy="Correct or unset it."
+            )
+        return Path(named)
+    for folder in (Path(), Path(os.environ.get("HOME", "/")) / ".zarf"):
+        for suffix in (*_FORMATS, *_OTHER_FORMATS):
+            if os.path.isfile(file := folder / f"zarf-config{suffix}"):  # noqa: PTH113 (may be barred)
+                return file
+    return None
+
+
+def _parse(text: str, file: Path) -> dict[str, Any]:
+    try:
+        if file.suffix == ".toml":
+            return tomllib.loads(text)
+        data = parse_document(text, str(file)).data
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).partition(" (at ")
+        line = re.match(r"line (\d+)", place)
+        raise DunnageError(
+            f"this is not valid TOML: {cause}",
+            remedy="Check the quotes and brackets. Text needs quotes.",
+            location=Location(str(file), int(line[1]) if line else None),
+        ) from None
+    except DunnageError as error:
+        # The faulty line may hold a password.
+        found = error.problems[0]
+        location = Location(str(file), found.location.line if found.location else None)
+        raise DunnageError(found.summary, remedy=found.remedy, location=location) from None
+    if not isinstance(data, dict | None):
+        raise DunnageError(
+            "a config file must be a mapping of keys to values",
+            remedy="Write lines such as 'log_level: info'.",
+            location=Location(str(file)),
+        )
+    return data or {}
+
+
+def _leaves(data: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for key, value in data.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, (*above, key))
+        else:
+            yield (*above, key), value
+
+
+def _line_of(text: str, path: tuple[str, ...]) -> int | None:
+    """TOML's reader keeps no places, so look for each part of the key after the one before."""
+    position = 0
+    for part in path:
+        pattern = re.compile(rf"(?m)^[^#\n]*?(?<![\w-])({re.escape(part)})['\"]?\s*[.:=\]]")
+        start = text.rfind("\n", 0, position) + 1
+        if not (found := pattern.search(text, start)):
+            return None
+        position = found.end(1)
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,123 @@
+"""Groups of commands that take a command line as Zarf does."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dunnage.cli import formats
+from dunnage.definition.unsupported import UNSUPPORTED, refusal
+
+GLOBAL_FLAGS = "dunnage.global_flags"
+"""In `Context.meta`: those that were given, by long name."""
+SWITCHED_OFF = "dunnage.switched_off"
+"""In `Context.meta`: the names of the switches that were given as `--name=false`."""
+
+_SWITCHES = ("--no-color", "--no-progress", "--plain-http", "--insecure-skip-tls-verify")
+_WITH_VALUES = (
+    "--architecture", "--cache", "--features", "--log-format", "--log-level", "--oci-concurrency",
+    "--tmpdir",
+)  # fmt: skip
+_LONG_NAMES = {"-a": "--architecture", "-l": "--log-level", "--zarf-cache": "--cache"}
+_CHOICES = {
+    "--log-level": ("trace", "debug", "info", "warn", "error"),
+    "--log-format": ("console", "dev", "legacy"),
+}
+_LEADING = "dunnage.leading_flags"
+
+
+class Group(click.Group):
+    """It has aliases, takes Zarf's global flags anywhere, and refuses by name what we lack."""
+
+    group_class = type
+
+    def __init__(self, *arguments: Any, aliases: Mapping[str, str] | None = None, **keys: Any):
+        super().__init__(*arguments, **keys)
+        self._aliases = aliases or {}
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        while args and (length := _global_length(args)):
+            ctx.meta.setdefault(_LEADING, []).extend(args[:length])
+            args = args[length:]
+        return super().parse_args(ctx, args)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name = self._aliases.get(args[0], args[0])
+        spelled = " ".join([*ctx.command_path.split()[1:], name])
+        if name not in self.commands and spelled in UNSUPPORTED:
+            raise refusal(spelled)
+        found, command, rest = super().resolve_command(ctx, [name, *args[1:]])
+        if command and not isinstance(command, click.Group):
+            rest = _for_command(ctx, command, [*ctx.meta.pop(_LEADING, ()), *rest])
+        return found, command, rest
+
+
+def _global_length(args: list[str]) -> int:
+    """How many arguments the global flag at the start takes up, if there is one."""
+    name, equals, _ = args[0].partition("=")
+    if _LONG_NAMES.get(name, name) in _WITH_VALUES:
+        return 1 if equals else 2
+    return int(name in _SWITCHES)
+
+
+def _for_command(ctx: click.Context, command: click.Command, args: list[str]) -> list[str]:
+    """Without the global flags that it has no use for, and with `--switch=true` made plain."""
+    if command.context_settings.get("ignore_unknown_options"):
+        return args  # they are another program's
+    options = {
+        name: each
+        for each in command.params
+        if isinstance(each, click.Option)
+        for name in each.opts
+    }
+    kept: list[str] = []
+    while args and args[0] != "--":
+        name, equals, text = args[0].partition("=")
+        option, length = options.get(name), 1
+        if option is None and _global_length(args):
+            length = _global_length(args)
+            if length > len(args):
+                raise click.UsageError(f"Option '{name}' requires an argument.")
+            _note_global(ctx, _LONG_NAMES.get(name, name), args[1] if length == 2 else text)
+        elif option and option.is_flag and equals:
+            if _boolean(name, text):
+                kept.append(name)
+            else:
+                ctx.meta.setdefault(SWITCHED_OFF, set()).add(option.name)
+        elif option and equals and not name.startswith("--"):
+            kept += [name, text]  # click would take the equals sign of `-o=out` as text
+        else:
+            length = 2 if option and not (option.is_flag or equals) else 1
+            kept += args[:length]
+        args = args[length:]
+    return kept + args
+
+
+def _boolean(name: str, text: str) -> bool:
+    try:
+        return formats.boolean(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=name) from error
+
+
+def _note_global(ctx: click.Context, name: str, text: str) -> None:
+    if name == "--features" and text not in ("", "values=true"):
+        raise refusal(name)
+    if f"{name} {text}" in UNSUPPORTED:
+        raise refusal(f"{name} {text}")
+    if name in _CHOICES and text.lower() not in _CHOICES[name]:
+        raise click.BadParameter(f"write one of {', '.join(_CHOICES[name])}", param_hint=name)
+    if name == "--cache" and text:
+        # Below it, because Zarf may keep its own cache there too.
+        os.environ["DUNNAGE_CACHE"] = str(Path(text) / "dunnage")
+    value = _boolean(name, text or "true") if name in _SWITCHES else text
+    ctx.meta.setdefault(GLOBAL_FLAGS, {})[name] = value
