@@ -172,7 +172,9 @@ class Rollout:
                 yield from self._select(inner, inner.nesting.components)
 
     def _choose_cluster(self) -> ClusterTarget | None:
-        if not any(node.part.needs_cluster for node in self.nodes.values()):
+        # An action may use a cluster without saying so, and must get the one that was named.
+        named = self.session.options.get("kubeconfig") or self.session.options.get("context")
+        if not (named or any(node.part.needs_cluster for node in self.nodes.values())):
             return None
         target = named_cluster(self.session.options)
         check_same_cluster(target, self.session.ledger.in_order())
