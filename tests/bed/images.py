@@ -42,7 +42,8 @@ class OciRegistry:
     def __init__(self, folder, *, storage=None, tls=None, **settings):
         program = installed("docker-registry", "docker-registry")
         with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.host = f"127.0.0.1:{probe.getsockname()[1]}"
+            self.port = probe.getsockname()[1]
+        self.host = f"127.0.0.1:{self.port}"
         self.url = f"http://{self.host}"
         self.storage = storage or folder / "storage"
         configuration = {
@@ -60,7 +61,7 @@ class OciRegistry:
         with self._log.open("wb") as log:
             command = [program, "serve", folder / "config.yml"]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
-        self.client = httpx.Client(base_url=f"{self.url}/v2/", verify=False, timeout=60)
+        self.client = httpx.Client(base_url=f"{self.url}/v2/", trust_env=False, timeout=60)
         wait_until(self._is_up, "the registry listens")
 
     def _is_up(self):

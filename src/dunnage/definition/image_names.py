@@ -38,10 +38,10 @@ class ImageName:
 def parse_image(text: str) -> ImageName:
     """`nginx` is `docker.io/library/nginx:latest`. A leading `oci://` is dropped."""
     rest, pinned, digest = text.removeprefix("oci://").partition("@")
-    if "://" in rest:
-        raise _not_an_image(rest, "Leave out the scheme.")
     if pinned and "/" in digest:  # what stands before the @ may be a password
         raise _not_an_image(f"…@{text.rpartition('@')[2]}", "Give credentials by `docker login`.")
+    if "://" in rest:
+        raise _not_an_image(rest, "Leave out the scheme.")
     host, slash, path = rest.partition("/")
     if not slash or not (set(host) & set(".:") or host == "localhost" or host != host.lower()):
         host, path = DOCKER_HUB, rest

@@ -156,6 +156,9 @@ class Packer:
                     # An engine that cannot be fetched is one problem, however many roots use it.
                     for problem in error.problems:
                         problems.setdefault(replace(problem, node=None), problem)
+        except KeyboardInterrupt:
+            self._fetcher.stop.request()
+            raise
         finally:
             pool.shutdown(cancel_futures=True)
         raise_errors(problems.values())

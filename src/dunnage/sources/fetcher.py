@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 from dunnage.archive.content import ContentStore
 from dunnage.events import Emit, ignore
+from dunnage.process.stop import Stop
 from dunnage.sources.lock import Lock
 
 T = TypeVar("T")
@@ -23,6 +24,8 @@ class Fetcher:
         self.content = ContentStore(cache / "content")
         self.lock = lock or Lock()
         self.emit = emit
+        self.stop = Stop()
+        """Ends the transfers of other threads, which Ctrl-C does not reach."""
         self._results: dict[Hashable, Any] = {}
         self._guards: dict[Hashable, threading.Lock] = {}
 

@@ -28,7 +28,7 @@ class Origin:
 
     def __init__(self, name: ImageName, fetcher: Fetcher, access: Access) -> None:
         def connect() -> Connection:
-            connection = Connection(name.host, access)
+            connection = Connection(name.host, access, fetcher.stop)
             weakref.finalize(fetcher, connection.close)
             return connection
 
