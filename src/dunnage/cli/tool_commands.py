@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import os
-import re
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import flags
+from dunnage.cli import flags, formats
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -30,8 +29,6 @@ _TOOL_ALIASES = {
     "r": "registry", "crane": "registry", "s": "sbom", "syft": "sbom", "m": "monitor",
     "k9s": "monitor", "gc": "get-creds", "uc": "update-creds", "key": "gen-key", "pki": "gen-pki",
 }  # fmt: skip
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|s|m|h)")
 
 
 class _WithAliases(click.Group):
@@ -117,16 +114,12 @@ for _name in ("kubectl", "helm", "yq"):
     _add_program(_name)
 
 
-def _duration(context: click.Context, flag: click.Parameter, given: str) -> float:
-    if not given or _DURATION.sub("", given):
-        raise click.BadParameter("write a duration such as 90s, 5m or 1h30m")
-    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION.findall(given))
-
-
 @tools.command("wait-for")
 @click.argument("words", nargs=-1, required=True, metavar="[resource|network] WHAT...")
 @click.option("-n", "--namespace", default="", help="Where the resource is.")
-@click.option("--timeout", default="5m", callback=_duration, help="The default is 5m.")
+@click.option(
+    "--timeout", default="5m", type=formats.duration, metavar="TIME", help="The default is 5m."
+)
 @click.option("--no-progress", is_flag=True, hidden=True, expose_value=False)
 @flags.on_terminal
 def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout: float) -> None:

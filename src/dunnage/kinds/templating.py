@@ -11,6 +11,7 @@ from dunnage.definition.resolving import NotKnownYet
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.kinds import go_templates
+from dunnage.kinds.data_injections.marker import injection_marker
 from dunnage.kinds.go_package import package_for_templates
 from dunnage.kinds.steps import Run
 from dunnage.sources.helpers import missing_helper
@@ -110,6 +111,8 @@ class Templater:
             return self._variable(name.removeprefix(_VARIABLE))
         if name.startswith(_CONSTANT):
             return self._step.desired.constants.get(name.removeprefix(_CONSTANT))
+        if name == "ZARF_DATA_INJECTION_MARKER":
+            return VariableValue(value=self._marker)
         value = self._extra[name] if name in self._extra else self.built_ins().get(name)
         return None if value is None else VariableValue(value=value)
 
@@ -117,6 +120,10 @@ class Templater:
         if name in self._step.unknown:
             raise NotKnownYet(self._step.unknown[name])
         return self.variables.get(name)
+
+    @cached_property
+    def _marker(self) -> str:
+        return injection_marker(self._run)
 
     @cached_property
     def _state(self) -> ZarfState | None:

@@ -15,6 +15,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change
 from dunnage.kinds.files.placements import Placement, placements
+from dunnage.kinds.files.showing import secrets_in
 from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
 from dunnage.state.records import Resource
@@ -41,17 +42,22 @@ def write_files(run: Run) -> Applied:
     return Applied(
         outputs={},
         resources=tuple(Resource(address=e.address, type=e.type, id=str(e.path)) for e in kept),
-        facts={"files": {str(each.path): _facts_of(each) for each in kept}},
+        facts={"files": {str(each.path): _facts_of(run, each) for each in kept}},
         done=tuple(changes[each.address] for each in placed if each.address in changes),
         problems=problems,
     )
 
 
-def _facts_of(placement: Placement) -> dict[str, Any]:
+def _facts_of(run: Run, placement: Placement) -> dict[str, Any]:
     """What drift is measured against."""
     if placement.type == "symlink":
         return {"address": placement.address, "link": placement.link}
-    return {"address": placement.address, "sha256": placement.digest, "mode": placement.mode}
+    return {
+        "address": placement.address,
+        "sha256": placement.digest,
+        "mode": placement.mode,
+        "secrets": secrets_in(run, placement),
+    }
 
 
 def _place(run: Run, placement: Placement, change: Change | None) -> None:
