@@ -183,6 +183,29 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
     deployment_commands.run_deploy(terminal, source, **options)
 
 
+@dev.command("find-images")
+@_folder
+@flags.zarf_pairs("--create-set", "--set", "templates", help="Fill package templates.")
+@flags.zarf_pairs("--deploy-set", "--deploy-set-variables", "variables", help="Set variables.")
+@click.option("-v", "--values", multiple=True, metavar="FILE", help="Add a values file.")
+@flags.set_values
+@click.option("--kube-version", metavar="VERSION", help="Render charts for this Kubernetes.")
+@click.option("--skip-cosign", is_flag=True, hidden=True, expose_value=False)
+@flags.variant
+@flags.transport
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal_for("build")
+def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
+    """List the images that the charts and manifests use, with no cluster."""
+    from dunnage.cli.views.inspection import yaml_lines
+    from dunnage.lifecycle import finding_images
+
+    found = finding_images.find_images(folder, on_event=terminal.on_event, **options)
+    components = [{"name": name, "images": images} for name, images in found.items()]
+    terminal.result(found, lambda: yaml_lines({"components": components}))
+
+
 @dev.group("inspect")
 def inspect_folder() -> None:
     """Show a definition without building it."""

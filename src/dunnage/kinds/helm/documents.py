@@ -113,7 +113,5 @@ def unshared(value: Any) -> Any:
 
 
 def dump_documents(documents: Iterable[Any]) -> str:
-    text: str = yaml.dump_all(
-        documents, Dumper=_Dumper, explicit_start=True, allow_unicode=True, width=1 << 30
-    )
+    text: str = yaml.dump_all(documents, Dumper=_Dumper, allow_unicode=True, width=1 << 30)
     return text

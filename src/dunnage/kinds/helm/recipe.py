@@ -53,7 +53,6 @@ class ChartRecipe:
         return any(word.encode() in text for text in texts for word in words)
 
     def arguments(self, helm: Helm) -> list[str | Path]:
-        # Helm takes a file for an archive by its content, but a bare name for a repository's.
         arguments: list[str | Path] = [self.archive.absolute()]
         for index, text in enumerate(self.values):
             arguments.append(f"--values={helm.write(f'values-{index}.yaml', text).name}")
