@@ -8,7 +8,13 @@ from collections.abc import Sequence
 
 import click
 
-from dunnage.cli import deployment_commands, package_commands, tool_commands, zarf_commands
+from dunnage.cli import (
+    cluster_commands,
+    deployment_commands,
+    package_commands,
+    tool_commands,
+    zarf_commands,
+)
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
@@ -17,10 +23,18 @@ from dunnage.version import __version__
 
 @click.group(
     cls=Group,
-    aliases={"p": "package", "prep": "dev", "prepare": "dev", "t": "tools", "v": "version"},
+    aliases={
+        "c": "connect",
+        "p": "package",
+        "prep": "dev",
+        "prepare": "dev",
+        "t": "tools",
+        "v": "version",
+    },
     commands=[
         *package_commands.COMMANDS,
         *deployment_commands.COMMANDS,
+        *cluster_commands.COMMANDS,
         *tool_commands.COMMANDS,
         *zarf_commands.COMMANDS,
     ],

@@ -143,12 +143,14 @@ def remove(terminal: Terminal, name: str, **options: Any) -> None:
     run_remove(terminal, name, **options)
 
 
-def run_remove(terminal: Terminal, name: str, *, namespace: str | None, **options: Any) -> None:
+def run_remove(
+    terminal: Terminal, name: str, *, namespace: str | None, verb: Any = None, **options: Any
+) -> None:
     from dunnage.cli.views.result import result_lines
     from dunnage.lifecycle.packages import deployment_name
 
     name = deployment_name(name, {"namespace": namespace})
-    result = dunnage.remove(name, **terminal.listeners(), **options)
+    result = (verb or dunnage.remove)(name, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
 
 

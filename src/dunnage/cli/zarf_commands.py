@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import deployment_commands, flags, package_commands
+from dunnage.cli import cluster_commands, deployment_commands, flags, package_commands
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
@@ -45,7 +45,7 @@ _unverified = flags.together(
 )
 
 
-@click.group(cls=Group, aliases=_PACKAGE_ALIASES)
+@click.group(cls=Group, aliases=_PACKAGE_ALIASES, commands=[cluster_commands.list_packages])
 def package() -> None:
     """Zarf's spellings: create, deploy, inspect, list and remove."""
 
@@ -102,7 +102,9 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
 @flags.on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, which is given by its name or by its archive."""
-    deployment_commands.run_remove(terminal, name, **options)
+    from dunnage.lifecycle.zarf_removal import remove_any
+
+    deployment_commands.run_remove(terminal, name, verb=remove_any, **options)
 
 
 @package.group()

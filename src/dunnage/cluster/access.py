@@ -21,6 +21,10 @@ _connected: dict[ClusterTarget, Cluster] = {}
 _lock = threading.Lock()
 
 
+class NoKubeconfig(DunnageError):
+    """None of the files exists."""
+
+
 def locate(kubeconfig: Sequence[str], context: str | None) -> ClusterTarget:
     """With no files given: `KUBECONFIG`, then `~/.kube/config`, then this pod's own cluster."""
     named = kubeconfig or [os.environ.get("KUBECONFIG", "")]
@@ -62,7 +66,7 @@ def connect(target: ClusterTarget) -> Cluster:
 def _open(files: Sequence[str], context: str | None) -> tuple[Api, str | None]:
     with _trying(files, context):
         if files and not any(Path(file).exists() for file in files):
-            raise DunnageError("there is no kubeconfig")
+            raise NoKubeconfig("there is no kubeconfig")
         api = Api(Credentials(files, context))
     with _trying(files, api.credentials.context):
         system = _peek(api, "/api/v1/namespaces/kube-system")
@@ -98,7 +102,7 @@ def _trying(files: Sequence[str], context: str | None) -> Iterator[None]:
     try:
         yield
     except DunnageError as error:
-        raise DunnageError.of(
+        raise (NoKubeconfig if isinstance(error, NoKubeconfig) else DunnageError).of(
             replace(
                 each,
                 summary=f"cannot connect to a Kubernetes cluster: {each.summary}",

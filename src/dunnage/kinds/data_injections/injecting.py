@@ -23,6 +23,7 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.data_injections import streams
 from dunnage.kinds.data_injections.marker import injection_marker
 from dunnage.kinds.data_injections.settings import DataInjection
+from dunnage.kinds.override import overridden
 from dunnage.kinds.steps import Applied, Planned, Run
 
 _REPLICATED = {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}
@@ -46,7 +47,7 @@ class Injector:
         self._index: int = run.step.desired.settings["index"]
         self._injection = DataInjection.model_validate(run.step.desired.settings["injection"])
         self._target = target = self._injection.target
-        self._namespace = run.context.namespace or target.namespace
+        self._namespace = overridden(run, target.namespace)
         self.address = f"{self._namespace}/{target.selector}:{target.path}"
         self.marker = injection_marker(run)
         facts = run.step.previous.facts if run.step.previous else {}

@@ -12,6 +12,7 @@ from dunnage.cluster.readiness import NotReady, unready, wait_ready
 from dunnage.cluster.trouble import explain_pods
 from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.override import overridden
 from dunnage.kinds.steps import Applied, Planned, Run
 from dunnage.state.records import digest_of
 
@@ -73,10 +74,7 @@ def _objects(run: Run) -> list[Object]:
         {
             "apiVersion": each["apiVersion"],
             "kind": each["kind"],
-            "metadata": {
-                "name": each["name"],
-                "namespace": each["namespace"] and (run.context.namespace or each["namespace"]),
-            },
+            "metadata": {"name": each["name"], "namespace": overridden(run, each["namespace"])},
         }
         for each in run.step.desired.settings
     ]

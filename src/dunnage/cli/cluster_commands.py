@@ -1,0 +1,150 @@
+"""`connect` and `package list`: the commands that look into a cluster."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+from dunnage.cli import flags
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+    from dunnage.cluster.client import Cluster
+    from dunnage.errors import DunnageError
+    from dunnage.lifecycle.options import Options
+
+
+@click.command()
+@click.argument("target", metavar="[list|REGISTRY|GIT|NAME|resource]", required=False)
+@click.option("--name", metavar="NAME", help="A Service or pod, in place of a named connection.")
+@click.option("--namespace", metavar="NAME", help="Where it is. With --name, the default is zarf.")
+@click.option(
+    "--type", "sort", type=click.Choice(["svc", "pod"]), default="svc", help="What --name names."
+)
+@click.option("--remote-port", type=click.IntRange(1, 65535), metavar="PORT", help="Its port.")
+@click.option(
+    "--local-port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="The default is any that is free.",
+)
+@flags.listing("--address", "addresses", metavar="A,B", help="Listen here, not on 127.0.0.1.")
+@flags.switch("--open", "browse", help="Open the address in a browser.")
+@flags.cluster
+@flags.as_json
+@flags.on_terminal
+def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
+    """Forward a local port to a Service or pod until Ctrl-C, or list the named connections."""
+    from dunnage.cluster import access
+    from dunnage.lifecycle.clusters import named_cluster
+
+    name, port = options["name"], options["remote_port"]
+    if name and target not in (None, "resource"):
+        raise click.UsageError("Give a connection's name or --name, and not both.")
+    by_hand = target == "resource" or (target is None and (name or port))
+    if by_hand and not (name and port):
+        raise click.UsageError("--name and --remote-port go together.")
+    cluster = access.connect(named_cluster(cast("Options", options)))
+    if name:
+        where = {"service" if options["sort"] == "svc" else "pod": name, "port": port}
+        _hold_open(terminal, cluster, options["namespace"] or "zarf", where, "", options)
+    elif target in (None, "list", "l"):
+        _list_connections(terminal, cluster)
+    else:
+        from dunnage.cluster.connections import find_connection
+
+        found = find_connection(cluster, str(target), options["namespace"])
+        where = {"service": found.service, "port": port or found.port}
+        _hold_open(terminal, cluster, found.namespace, where, found.url, options)
+
+
+def _list_connections(terminal: Terminal, cluster: Cluster) -> None:
+    from dunnage.cli.views.text import columns, headed, line
+    from dunnage.cluster.connections import connections
+
+    found = connections(cluster)
+    rows = [(each.name, f"{each.namespace}/{each.service}", each.description) for each in found]
+    terminal.result(
+        {"connections": [each.model_dump(mode="json") for each in found]},
+        lambda: (
+            columns([headed("NAME", "SERVICE", "DESCRIPTION"), *rows])
+            if rows
+            else [line("No Service has the label zarf.dev/connect-name.")]
+        ),
+    )
+
+
+def _hold_open(
+    terminal: Terminal,
+    cluster: Cluster,
+    namespace: str,
+    where: dict[str, Any],
+    path: str,
+    options: dict[str, Any],
+) -> None:
+    import signal
+    import webbrowser
+    from contextlib import ExitStack, suppress
+    from dataclasses import replace
+
+    from dunnage.cli.views.text import line
+    from dunnage.cluster.tunnel import forward
+    from dunnage.events import Warned
+
+    def warn(error: DunnageError) -> None:
+        terminal.on_event(Warned(problem=replace(error.problems[0], severity="warning")))
+
+    # The cluster chooses the path, which must not be able to name another host.
+    path = path if path[:1] in ("", "/", "?", "#") else f"/{path}"
+    port, urls = options["local_port"], []
+    with ExitStack() as tunnels, suppress(KeyboardInterrupt):
+        for address in options["addresses"] or ["127.0.0.1"]:
+            port = tunnels.enter_context(
+                forward(
+                    cluster, namespace, **where, local_port=port, address=address, on_error=warn
+                )
+            )
+            urls.append(f"http://{f'[{address}]' if ':' in address else address}:{port}{path}")
+        terminal.result({"urls": urls}, lambda: map(line, urls))
+        terminal.say(line("The tunnel is open. Ctrl-C closes it."))
+        if options["browse"] and not webbrowser.open(urls[0]):
+            terminal.say(line("No browser was found."))
+        while True:
+            signal.pause()
+
+
+@click.command("list")
+@click.option(
+    "-o",
+    "--output-format",
+    "form",
+    type=click.Choice(["table", "json", "yaml"]),
+    default="table",
+    help="As data, json and yaml give a bare list.",
+)
+@flags.cluster
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
+    """List the deployments in the store, and the packages that only the cluster knows."""
+    from dunnage.cli.views.text import columns, headed, line
+    from dunnage.definition.document import dump_yaml
+    from dunnage.lifecycle import zarf_packages
+
+    found = zarf_packages.list_packages(on_event=terminal.on_event, **options)
+    data = [each.model_dump(mode="json") for each in found]
+    if form != "table":
+        terminal.bare(data if form == "json" else dump_yaml(data))
+        return
+    rows = [(p.name, p.version, p.status, p.known_to, ", ".join(p.components)) for p in found]
+    titles = headed("NAME", "VERSION", "STATUS", "KNOWN TO", "COMPONENTS")
+    terminal.result(
+        {"packages": data},
+        lambda: columns([titles, *rows]) if rows else [line("Nothing is deployed.")],
+    )
+
+
+COMMANDS = (connect,)

@@ -1,0 +1,79 @@
+"""`package list`: the store's deployments, and the packages that only the cluster knows."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal, Unpack
+
+from dunnage.cluster.access import NoKubeconfig, connect
+from dunnage.cluster.packages import PackageRecord, read_packages
+from dunnage.errors import DunnageError
+from dunnage.events import Warned, ignore
+from dunnage.frozen import Frozen
+from dunnage.lifecycle.clusters import named_cluster
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.status import deployments
+from dunnage.lifecycle.zarf_records import zarf_packages
+from dunnage.state.addresses import open_store
+from dunnage.state.ledger import Ledger
+
+_FINE = ("Succeeded", "", None)  # old versions of Zarf wrote no status
+
+
+class ListedPackage(Frozen):
+    name: str
+    """What `package remove` takes."""
+    package: str
+    namespace_override: str
+    version: str
+    components: tuple[str, ...]
+    status: str
+    known_to: Literal["store", "cluster"]
+
+
+@explaining_os_errors()
+def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
+    """A cluster that cannot be read is a warning, unless the options name it."""
+    store, listed, ours = open_store(options.get("store")), [], set[str]()
+    for each in deployments(store=options.get("store")):
+        written = zarf_packages(each.name, Ledger(store, each.name).in_order())
+        ours |= {each.name, *(package.key for package in written)}
+        listed.append(
+            ListedPackage(
+                name=each.name,
+                package=each.package.name,
+                namespace_override=written[0].context.namespace if written else "",
+                version=each.package.version,
+                components=tuple(dict.fromkeys(node.component for node in each.nodes)),
+                status=each.status,
+                known_to="store",
+            )
+        )
+    errors = []
+    try:
+        for key, record in read_packages(connect(named_cluster(options))).items():
+            if isinstance(record, DunnageError):
+                errors.append(record)
+            elif key not in ours:
+                listed.append(_from_cluster(key, record))
+    except DunnageError as error:
+        if options.get("kubeconfig") or options.get("context"):
+            raise
+        errors += [] if isinstance(error, NoKubeconfig) else [error]
+    for problem in (problem for each in errors for problem in each.problems):
+        options.get("on_event", ignore)(Warned(problem=replace(problem, severity="warning")))
+    return sorted(listed, key=lambda each: each.name)
+
+
+def _from_cluster(key: str, record: PackageRecord) -> ListedPackage:
+    components = record["deployedComponents"]
+    troubles = (each["status"] for each in components if each.get("status") not in _FINE)
+    return ListedPackage(
+        name=key,
+        package=record["name"],
+        namespace_override=record.get("namespaceOverride", ""),
+        version=record["data"]["metadata"].get("version", ""),
+        components=tuple(each["name"] for each in components),
+        status=next(troubles, "deployed").lower(),
+        known_to="cluster",
+    )
