@@ -42,7 +42,7 @@ def read_config(mappings: Collection[str]) -> Config:
     """`mappings` are the keys whose value is a mapping with the user's own names in it."""
     if (file := _find()) is None:
         return Config()
-    if file.suffix not in _FORMATS:
+    if file.suffix.lower() not in _FORMATS:
         raise DunnageError(
             f"dunnage reads Zarf's config only as TOML or YAML, and not {file}",
             remedy="Write it as zarf-config.toml or zarf-config.yaml.",
@@ -77,7 +77,7 @@ def _find() -> Path | None:
 
 def _parse(text: str, file: Path) -> dict[str, Any]:
     try:
-        if file.suffix == ".toml":
+        if file.suffix.lower() == ".toml":
             return tomllib.loads(text)
         data = parse_document(text, str(file)).data
     except tomllib.TOMLDecodeError as error:

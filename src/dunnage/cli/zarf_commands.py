@@ -197,7 +197,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 @flags.transport
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for("build")
+@flags.on_terminal_for("build", "deploy")
 def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
     """List the images that the charts and manifests use, with no cluster."""
     from dunnage.cli.views.inspection import yaml_lines

@@ -44,6 +44,9 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
         "package inspect manifests", "package inspect values-files", "dev inspect manifests",
         "dev inspect values-files",
     ),
+    "Run `dev find-images` without it, and copy the list into the definition.": (
+        "--update", "-u", "--why", "--repo-chart-path", "-p",
+    ),
     "Use Zarf for it.": (
         "package mirror-resources", "dev generate", "dev generate-config", "dev generate-schema",
         "dev patch-git", "dev template", "dev upgrade", "completion", "internal", "say",

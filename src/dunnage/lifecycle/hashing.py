@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 import tempfile
 from pathlib import Path
@@ -17,6 +18,9 @@ from dunnage.sources.unpacking import unpack
 @explaining_os_errors()
 def sha256_of(place: str, inside: str | None, options: Options) -> str:
     """Of a path or a URL, or of the file `inside` the archive that is there."""
+    if not inside and "://" not in place:
+        with Path(place).open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
     with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
         fetcher = Fetcher(cache=Path(scratch) / "cache", scratch=Path(scratch))
         blob = download(as_url(place, Path.cwd()), sha256=None, fetcher=fetcher)

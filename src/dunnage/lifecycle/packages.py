@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +18,7 @@ from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.linting import load
-from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.process.redaction import without_url_credentials
 from dunnage.state.records import PackageId
 
@@ -68,11 +67,12 @@ def deployment_name(source: StrPath, options: PackageOptions) -> str:
 
 
 def check_shasum(source: StrPath, expected: str) -> None:
+    from dunnage.lifecycle.hashing import sha256_of
+
     path = _existing(source)
     if is_definition(path):
         raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
-    with explaining_os_errors(), path.open("rb") as stream:
-        found = hashlib.file_digest(stream, "sha256").hexdigest()
+    found = sha256_of(str(path), None, {})
     if found != expected.lower().removeprefix("sha256:"):
         raise DunnageError(
             f"{path} does not have the checksum that was asked for",
