@@ -43,6 +43,8 @@ class Assembly:
     definition: bytes
     entries: Mapping[str, Blob]
     content: ContentStore
+    locations: Mapping[str, Location]
+    """A plain Zarf package has no manifest to hold them."""
 
     @property
     def checksums(self) -> dict[str, str]:
@@ -111,8 +113,9 @@ def assemble(
         "provenanceFiles": [CHECKSUMS],
     }
     data["build"] = {key: value for key, value in build.items() if value} | {"signed": False}
+    locations = _locations(definition, data)
     if extended:
-        manifest = manifest.model_copy(update={"locations": _locations(definition, data)})
+        manifest = manifest.model_copy(update={"locations": locations})
         entries[MANIFEST_ENTRY] = content.add_bytes(manifest.model_dump_json().encode())
         for program in manifest.carried():
             entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
@@ -122,7 +125,7 @@ def assemble(
         filter(None, ("zarf-package", metadata.name, architecture, metadata.version, flavor))
     )
     file_name = stem + (".tar" if metadata.uncompressed else ".tar.zst")
-    return Assembly(file_name, dump_yaml(data).encode(), entries, content)
+    return Assembly(file_name, dump_yaml(data).encode(), entries, content, locations)
 
 
 def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, Any]:

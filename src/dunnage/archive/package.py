@@ -25,7 +25,7 @@ from dunnage.definition.loading import parse_definition
 from dunnage.definition.unsupported import refusal
 from dunnage.definition.values import values_in
 from dunnage.definition.values_schema import misfits, parse_schema
-from dunnage.errors import DunnageError, raise_errors
+from dunnage.errors import DunnageError, Location, raise_errors
 from dunnage.events import Emit
 
 VALUES_ENTRY = "values.yaml"
@@ -51,7 +51,12 @@ class Contents(Protocol):
 
 class BuiltPackage:
     def __init__(
-        self, contents: Contents, *, blocks: Mapping[str, Any], to_read: bool = False
+        self,
+        contents: Contents,
+        *,
+        blocks: Mapping[str, Any],
+        to_read: bool = False,
+        written: Mapping[str, Location] | None = None,
     ) -> None:
         """`to_read` opens even a package that dunnage must not deploy."""
         self.contents = contents
@@ -59,7 +64,7 @@ class BuiltPackage:
         self.manifest = self._read_manifest()
         document = built_document(contents.definition.decode(errors="replace"), DEFINITION)
         # Errors name the line that the author wrote, not the one in the built definition.
-        written = self.manifest.locations
+        written = written or self.manifest.locations
         if written:
             locations = {
                 path: written[key]
