@@ -43,7 +43,7 @@ class Assembly:
     definition: bytes
     entries: Mapping[str, Blob]
     content: ContentStore
-    locations: Mapping[str, Location]
+    locations: Mapping[str, Location] | None = None
     """A plain Zarf package has no manifest to hold them."""
 
     @property
