@@ -60,8 +60,10 @@ def package_name(source: StrPath, options: PackageOptions) -> str:
 
 def deployment_name(source: StrPath, options: PackageOptions) -> str:
     """`source` is that name already, or a package. A folder of the same name does not count."""
-    is_package = "/" in str(source) or str(source).endswith((".", ".tar", ".zst", ".yaml", ".yml"))
-    name = package_name(source, options) if is_package else str(source)
+    text = str(source)
+    is_file = "://" in text or text.endswith((".tar", ".zst", ".part000", ".yaml", ".yml"))
+    is_folder = ("/" in text or text == ".") and Path(text).is_dir()
+    name = package_name(source, options) if is_file or is_folder else text
     suffix = f"-override-{namespace}" if (namespace := options.get("namespace")) else ""
     return name.removesuffix(suffix) + suffix
 
