@@ -15,16 +15,22 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.building import create
     from dunnage.lifecycle.by_hand import execute, import_state
     from dunnage.lifecycle.deploying import deploy, plan
+    from dunnage.lifecycle.drifting import drift
+    from dunnage.lifecycle.fixing import Fix, fix
     from dunnage.lifecycle.inspecting import Inspection, inspect
     from dunnage.lifecycle.linting import lint
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
     from dunnage.lifecycle.removing import remove
-    from dunnage.lifecycle.status import DeploymentStatus, deployments, output, status
+    from dunnage.lifecycle.revisions import clean, rollback
+    from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
+    from dunnage.state.findings import DriftCheck
 
 __all__ = [
     "DeploymentStatus",
+    "DriftCheck",
     "DunnageError",
     "Event",
+    "Fix",
     "Incomplete",
     "Inspection",
     "Interrupted",
@@ -33,16 +39,21 @@ __all__ = [
     "Problem",
     "Result",
     "__version__",
+    "clean",
     "create",
     "deploy",
     "deployments",
+    "drift",
     "execute",
+    "fix",
+    "history",
     "import_state",
     "inspect",
     "lint",
     "output",
     "plan",
     "remove",
+    "rollback",
     "status",
 ]
 
@@ -57,7 +68,11 @@ _HOMES = {
     "lifecycle.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
     "lifecycle.removing": ("remove",),
-    "lifecycle.status": ("DeploymentStatus", "deployments", "output", "status"),
+    "lifecycle.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
+    "lifecycle.drifting": ("drift",),
+    "lifecycle.fixing": ("Fix", "fix"),
+    "lifecycle.revisions": ("clean", "rollback"),
+    "state.findings": ("DriftCheck",),
 }
 
 

@@ -27,7 +27,7 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.version import __version__
 
 _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers"}
-_OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom"}
+_OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom", "ignoreDrift"}
 _FETCHED_FROM = {
     "source", "url", "providerMirrors", "files", "kustomizations", "valuesFiles",
     "templatedValuesFiles", "repos",

@@ -49,6 +49,27 @@ class Contents(Protocol):
     def verify(self, emit: Emit) -> None: ...
 
 
+class Noting:
+    """Contents, with a note of what was looked at, which is all that a rollback needs."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self.definition, self.checksums = contents.definition, contents.checksums
+        self.unpack, self.verify = contents.unpack, contents.verify
+        self.sizes: dict[str, int] = {}
+        self.small: dict[str, bytes] = {}
+
+    def size(self, name: str) -> int:
+        if name not in self.sizes:
+            self.sizes[name] = self._contents.size(name)
+        return self.sizes[name]
+
+    def read(self, name: str) -> bytes:
+        if name not in self.small:
+            self.small[name] = self._contents.read(name)
+        return self.small[name]
+
+
 class BuiltPackage:
     def __init__(
         self,
@@ -59,7 +80,7 @@ class BuiltPackage:
         written: Mapping[str, Location] | None = None,
     ) -> None:
         """`to_read` opens even a package that dunnage must not deploy."""
-        self.contents = contents
+        self.contents = contents = Noting(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.manifest = self._read_manifest()
         document = built_document(contents.definition.decode(errors="replace"), DEFINITION)

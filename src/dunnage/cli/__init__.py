@@ -13,6 +13,7 @@ from dunnage.cli import (
     deployment_commands,
     package_commands,
     tool_commands,
+    watch_commands,
     zarf_commands,
 )
 from dunnage.cli.groups import Group
@@ -34,6 +35,7 @@ from dunnage.version import __version__
     commands=[
         *package_commands.COMMANDS,
         *deployment_commands.COMMANDS,
+        *watch_commands.COMMANDS,
         *cluster_commands.COMMANDS,
         *tool_commands.COMMANDS,
         *zarf_commands.COMMANDS,

@@ -83,24 +83,6 @@ def run_deploy(
 
 
 @click.command()
-@click.argument("name", required=False)
-@flags.store
-@flags.as_json
-@flags.on_terminal
-def status(terminal: Terminal, name: str | None, store: str | None) -> None:
-    """List the deployments, or show one in full."""
-    from dunnage.cli.views.status import deployment_lines, overview_lines
-
-    if name is None:
-        found = dunnage.deployments(store=store)
-        data = {"deployments": [each.model_dump(mode="json") for each in found]}
-        terminal.result(data, lambda: overview_lines(found))
-    else:
-        one = dunnage.status(name, store=store)
-        terminal.result(one, lambda: deployment_lines(one))
-
-
-@click.command()
 @click.argument("name")
 @click.argument("component")
 @click.argument("key", metavar="[OUTPUT]", required=False)
@@ -176,4 +158,4 @@ def import_state(terminal: Terminal, **options: Any) -> None:
     terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
 
 
-COMMANDS = (plan, deploy, status, output, execute, remove, state)
+COMMANDS = (plan, deploy, output, execute, remove, state)

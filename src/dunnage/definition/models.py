@@ -194,6 +194,12 @@ class Only(Settings):
     flavor: Text = ""
 
 
+class IgnoredDrift(Settings):
+    resource: Text = "*"
+    fields: tuple[Text, ...] = ()
+    """None at all means the whole resource."""
+
+
 class Component(Settings):
     name: Name
     description: Text = ""
@@ -206,6 +212,7 @@ class Component(Settings):
     needs: tuple[Text, ...] | None = None
     inputs: dict[str, Any] = {}
     moved_from: Name | None = None
+    ignore_drift: tuple[IgnoredDrift, ...] = ()
 
 
 class Package(Settings):

@@ -42,6 +42,8 @@ class NodePlan(Frozen):
     node: str
     kind: str
     layer: str = ""
+    needs: tuple[str, ...] = ()
+    """The nodes that it comes after."""
     destroy: bool = False
     """The node is being removed."""
     deferred: str | None = None

@@ -13,7 +13,7 @@ from dunnage.archive.manifest import Packed
 from dunnage.archive.package import Contents
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Adoption, Applied, Planned, Run
+from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
 
@@ -101,6 +101,8 @@ class Kind(ABC):
     It is planned even while some variables are unknown, and raises `NotKnownYet` if it needs one.
     """
     uses_images: ClassVar[bool] = False
+    observes: ClassVar[bool] = False
+    """What it applies can drift."""
     packs_last: ClassVar[bool] = False
     """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
 
@@ -157,6 +159,14 @@ class Kind(ABC):
     @abstractmethod
     def destroy(self, run: Run) -> Applied:
         """The record stays if the result has problems, or still lists resources."""
+
+    def observe(self, run: Run) -> Observed:
+        """Compare what is there with the record, and change nothing. For a kind that `observes`."""
+        raise DunnageError(f"{self.key} cannot be checked for drift")
+
+    def plan_fix(self, run: Run) -> Planned:
+        """Plan to put back what `observe` finds. `apply` carries it out, as it does any plan."""
+        return self.plan(run)
 
     def on_failure(self, run: Run) -> None:
         """For a part that `handles_failure`. The verb tells whether a removal failed."""

@@ -20,13 +20,15 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.state.findings import Finding, Health
 from dunnage.state.ledger import node_key
 from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
 from dunnage.state.store import Store
 
 Verb = Literal[
-    "plan", "plan-destroy", "apply", "destroy", "failed-apply", "failed-destroy", "state-version"
-]
+    "plan", "plan-destroy", "plan-fix", "apply", "destroy",
+    "observe", "failed-apply", "failed-destroy", "state-version",
+]  # fmt: skip
 
 
 class Planned(Frozen):
@@ -65,6 +67,13 @@ class Applied(Frozen):
     values: dict[str, Any] = {}
     done: tuple[Change, ...] = ()
     problems: tuple[Problem, ...] = ()
+
+
+class Observed(Frozen):
+    """Masked by the kind, like a plan."""
+
+    findings: tuple[Finding, ...] = ()
+    health: dict[str, Health] = {}
 
 
 class Places(Frozen):
@@ -107,6 +116,7 @@ class Step(Frozen):
 class StepResult(Frozen):
     planned: Planned | None = None
     applied: Applied | None = None
+    observed: Observed | None = None
     state_version: str | None = None
     problems: tuple[Problem, ...] = ()
     interrupted: bool = False

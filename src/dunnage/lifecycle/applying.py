@@ -174,6 +174,7 @@ class Applier:
             status="applying",
             updated=now(),
             package=rollout.id,
+            source=rollout.source,
             desired=desired,
             inherited=rollout.inherited(node, desired),
             outputs=previous.outputs if previous else {},

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import Change
+from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.lifecycle.plans import Plan
 
 Show = Callable[[Plan], None]
@@ -26,6 +26,20 @@ class Approval:
         if plan.has_changes and not self.confirm:
             question = "Destroy all this?" if plan.destroy else "Apply this plan?"
             self._ask(question, "the plan", "--confirm", outcome="Nothing was changed.")
+
+    def of_correction(self, plan: Plan) -> None:
+        """Nobody reads the plan of an unattended fix, so to that one every destroy is unshown."""
+        self._show(plan)
+        changes = [change for node in plan.nodes for change in node.changes]
+        if (destroys := unshown_destroys(changes, ())) and not self.allow_destroy:
+            self._ask(
+                f"This destroys or replaces {len(destroys)} that exist now. Apply it?",
+                "a fix that destroys or replaces",
+                "--allow-destroy",
+                outcome="\n".join(f"{each.action} {each.address}" for each in destroys),
+            )
+        elif not self.confirm:
+            self._ask("Apply this fix?", "the fix", "--confirm", outcome="Nothing was changed.")
 
     def of_late(self, plan: Plan, unshown: Sequence[Change]) -> None:
         """For one node's plan, made at its turn. `unshown` is what it newly destroys."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage.archive.package import BuiltPackage
-from dunnage.definition.variables import ask_for_variables
+from dunnage.definition.variables import ask_for_variables, settle_variables
 from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
@@ -16,11 +16,12 @@ from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
+from dunnage.lifecycle.recall import describe_source, save_source
 from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import open_session
-from dunnage.state.records import DeploymentRecord
+from dunnage.state.records import DeploymentRecord, RevisionVerb
 
 
 @explaining_os_errors()
@@ -78,13 +79,22 @@ def deploy(
             rollout.prepare()
             if saved:
                 saved_plans.check_fresh(saved, rollout)
-            proposal = saved.proposal if saved else propose(rollout)
-            approval.of_whole(proposal.plan)
-            return _carry_out(rollout, proposal, approval, saved=bool(saved))
+            return roll_out(rollout, approval, saved=saved.proposal if saved else None)
 
 
-def _carry_out(rollout: Rollout, proposal: Proposal, approval: Approval, *, saved: bool) -> Result:
+def roll_out(
+    rollout: Rollout,
+    approval: Approval,
+    *,
+    verb: RevisionVerb = "deploy",
+    saved: Proposal | None = None,
+) -> Result:
     session, before = rollout.session, rollout.session.ledger.record
+    proposal = saved or propose(rollout)
+    approval.of_whole(proposal.plan)
+    source = describe_source(rollout.package.contents, rollout.request, rollout.digests)
+    session.keep(source.digests)
+    save_source(session.ledger, session.content, rollout.source, source, rollout.package.contents)
     record = DeploymentRecord(
         name=session.name,
         package=rollout.id,
@@ -92,8 +102,8 @@ def _carry_out(rollout: Rollout, proposal: Proposal, approval: Approval, *, save
         set_variables=tuple(sorted(rollout.request.variables)),
         history=before.history if before else (),
     )
-    session.begin(record, "deploy")
-    results = Applier(rollout, proposal, approval, saved=saved).apply_all()
+    session.begin(record, verb, rollout.source)
+    results = Applier(rollout, proposal, approval, saved=bool(saved)).apply_all()
     # What is dropped goes last, once nothing uses it any more.
     if all(each.ok for each in results):
         for outlived in rollout.outlived:
@@ -113,7 +123,9 @@ def _completed(request: Request, package: BuiltPackage, options: PackageOptions)
     # As in Zarf, each namespace has a deployment of its own.
     suffix = f"-override-{request.namespace}" if request.namespace else ""
     name = request.name or package.definition.package.metadata.name + suffix
-    return request.model_copy(update={"name": name, "variables": variables})
+    settled = settle_variables(package.definition, variables)
+    here = {"name": name, "variables": variables, "settled": settled, "folder": str(Path.cwd())}
+    return request.model_copy(update=here)
 
 
 def _plan_removal(source: StrPath, request: Request, options: PackageOptions) -> Plan:

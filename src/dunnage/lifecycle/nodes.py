@@ -76,7 +76,7 @@ class Layout:
         """The nodes of the components that it, or what holds it, names or refers to."""
         return [
             used
-            for member, component in _holders(node)
+            for member, component in holders(node)
             for name in member.links.uses[component.name]
             for used in self.below(member, member.components[name])
         ]
@@ -90,7 +90,7 @@ class Layout:
         """Those whose outputs it may need."""
         feeding = [
             each
-            for depth, (member, component) in enumerate(_holders(node))
+            for depth, (member, component) in enumerate(holders(node))
             for each in self.feeding(member, component, Stage.PACKAGE if depth else node.part.stage)
         ]
         siblings = [self.nodes[f"{node.owner}/{need}"] for need in node.part.needs]
@@ -183,7 +183,7 @@ class Layout:
         return reached
 
 
-def _holders(node: Node) -> Iterator[tuple[Member, Component]]:
+def holders(node: Node) -> Iterator[tuple[Member, Component]]:
     """Its own component, then the one that carries that package, and so on outward."""
     member = node.member
     yield member, node.component

@@ -111,6 +111,7 @@ def conclude(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Resul
     """Close the revision, and raise unless every node came through."""
     result = Result(plan=plan, nodes=tuple(nodes))
     session.tell_zarf()
+    session.ledger.forget_drift({node.node for node in nodes if node.status != "not-run"})
     if result.ok:
         session.end("succeeded", result.total)
         return result

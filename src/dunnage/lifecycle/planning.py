@@ -13,7 +13,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.cautions import cautions
-from dunnage.lifecycle.clusters import cluster_of, describe, find_again
+from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_claim, check_unused
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
@@ -81,13 +81,16 @@ def propose(rollout: Rollout) -> Proposal:
         staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
         check_unused(rollout.dropped, filter(None, staying))
     removals = plan_removals(session, rollout.dropped if prune else ())
+    ordered = (
+        p.plan.model_copy(update={"needs": tuple(rollout.graph[n])}) for n, p in nodes.items()
+    )
     dropped = (
         r.name if r.owner in rollout.layout.own else r.owner or r.name for r in rollout.dropped
     )
     plan = Plan(
         deployment=session.name,
         package=rollout.id,
-        nodes=tuple(each.plan for each in (*nodes.values(), *removals.values())),
+        nodes=(*ordered, *(each.plan for each in removals.values())),
         cluster=rollout.cluster and describe(rollout.cluster),
         left_out=rollout.left_out,
         dropped=() if prune else tuple(dict.fromkeys(dropped)),
@@ -118,11 +121,17 @@ def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str
 
 
 def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None:
+    bring_up_to_date(session, records)
+    for slot in (each.slot for each in records):
+        session.ledger.nodes[slot] = with_what_was_set(session, session.ledger.nodes[slot])
+
+
+def bring_up_to_date(session: Session, records: Collection[NodeRecord]) -> None:
     """Bring the records in memory up to this run: its way to the cluster, and its time limits."""
     targets = {target for record in records if (target := cluster_of(record))}
-    found = {target: find_again(target, session.options) for target in targets}
+    found = {target: session.reach(target) for target in targets}
     for slot in (each.slot for each in records):
-        record = with_what_was_set(session, session.ledger.nodes[slot])
+        record = session.ledger.nodes[slot]
         if context := record.desired.context:
             cluster = context.cluster and found[context.cluster]
             context = context.model_copy(update=session.patience | {"cluster": cluster})

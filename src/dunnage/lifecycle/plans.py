@@ -19,6 +19,8 @@ class Plan(Frozen):
     destroy: bool = False
     late: bool = False
     """It is the plan of one node, made when the deploy reached it."""
+    correction: bool = False
+    """It puts back what has drifted."""
     cluster: str | None = None
     nodes: tuple[NodePlan, ...] = ()
     left_out: dict[str, str] = {}

@@ -58,7 +58,9 @@ def propose_removal(
 ) -> Proposal:
     ledger = session.ledger
     assert ledger.record is not None
-    chosen = _choose(ledger.in_order(), components, layers)
+    records = ledger.in_order()
+    chosen = {each.slot: each for each in choose_records(records, components, layers)}
+    check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
     also_pass(session, pass_env)
     removals = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
     cluster = next(filter(None, (cluster_of(ledger.nodes[slot]) for slot in chosen)), None)
@@ -116,14 +118,19 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
     return carry_out(session, order, removals, destroy, on_failure=handlers.run_for)
 
 
-def _removal_order(session: Session, slots: Mapping[str, object]) -> dict[str, list[str]]:
+def recorded_graph(session: Session) -> dict[str, list[str]]:
+    """What each slot waits for."""
     nodes = session.ledger.nodes
-    graph = {record.slot: list(record.needs) for record in session.ledger.in_order()}
+    graph = {r.slot: [slot for slot in r.needs if slot in nodes] for r in session.ledger.in_order()}
     # Parts from two versions may disagree about their order. The newer record decides.
     while cycle := find_cycle(graph):
         oldest = min(range(len(cycle) - 1), key=lambda index: nodes[cycle[index]].updated)
         graph[cycle[oldest]].remove(cycle[oldest + 1])
-    users = reversed_graph(graph)
+    return graph
+
+
+def _removal_order(session: Session, slots: Mapping[str, object]) -> dict[str, list[str]]:
+    users = reversed_graph(recorded_graph(session))
 
     def chosen_users(slot: str) -> list[str]:
         """The nearest that go too. A node that stays still passes the order on."""
@@ -140,9 +147,9 @@ def _removal_order(session: Session, slots: Mapping[str, object]) -> dict[str, l
     return {slot: chosen_users(slot) for slot in users if slot in slots}
 
 
-def _choose(
+def choose_records(
     records: Sequence[NodeRecord], components: Sequence[str], layers: Sequence[str]
-) -> list[str]:
+) -> list[NodeRecord]:
     names = {record.component for record in records}
     wanted, excluded = match_components(components, names)
     check_layers(layers, {record.layer for record in records})
@@ -155,5 +162,4 @@ def _choose(
     }
     if records and not chosen:
         raise DunnageError("no component is selected", remedy="Check --components and --layer.")
-    check_unused(chosen.values(), (record for record in records if record.slot not in chosen))
-    return list(chosen)
+    return list(chosen.values())

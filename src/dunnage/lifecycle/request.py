@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.definition.values import merge_values, read_values
+from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.options import PackageOptions
@@ -24,6 +25,10 @@ class Request(Frozen):
     namespace: str = ""
     take_ownership: bool = False
     force_conflicts: bool = False
+    folder: str = ""
+    """Where the deploy was started."""
+    settled: dict[str, VariableValue] | None = None
+    """The variables as they were then, since a file that gave one may have changed."""
 
     @classmethod
     def of(cls, options: PackageOptions) -> Request:

@@ -21,9 +21,10 @@ from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
 from dunnage.lifecycle.clusters import check_same_cluster, describe, named_cluster
 from dunnage.lifecycle.members import Member
-from dunnage.lifecycle.nodes import Layout, Node
+from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
 from dunnage.lifecycle.packages import identify
+from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.request import Request, check_passed, passed_to
 from dunnage.lifecycle.scopes import Given, Scopes
 from dunnage.lifecycle.session import Session
@@ -43,6 +44,8 @@ class Resolved:
 class Rollout:
     def __init__(self, session: Session, package: BuiltPackage, request: Request) -> None:
         self.session, self.package, self.request = session, package, request
+        self.source = source_key(package.digest, request)
+        self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
         self.layout = layout = Layout(Member(package, request.connected), session.ledger)
@@ -51,8 +54,8 @@ class Rollout:
         self.graph = layout.graph(self.owners)
         self.nodes = {name: layout.nodes[name] for name in self.graph}
         deployed = [node.owner for node in layout.nodes.values() if node.previous]
-        holders = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
-        self.order = layout.graph(self.owners | holders)
+        present = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
+        self.order = layout.graph(self.owners | present)
         """Like `graph`, with what is deployed and not selected too."""
         dropped = [r for r in layout.dropped if not request.layers or r.layer in request.layers]
         self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
@@ -63,11 +66,11 @@ class Rollout:
         self.cluster: ClusterTarget | None = None
         self._helpers: dict[str, Carried] = {}
 
-    def prepare(self) -> None:
+    def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
         session = self.session
-        self.cluster = self._choose_cluster()
-        problems, digests = list(self._absent_needs()), set()
+        self.cluster = self._choose_cluster(cluster)
+        problems, digests = list(self._absent_needs()), self.digests
         for node in self.nodes.values():
             try:
                 desired = self.resolve(node).desired
@@ -83,7 +86,7 @@ class Rollout:
         lacking = [digest for digest in digests if not session.content.has(digest)]
         self.package.unpack(lacking, session.content, session.emit)
 
-    def resolve(self, node: Node) -> Resolved:
+    def resolve(self, node: Node, *, with_tools: bool = True) -> Resolved:
         kind, part, member = kind_named(node.kind), node.part, node.member
         scope = self.scopes.of(node)
         given = self.scopes.given(member, node.component, part.stage, scope)
@@ -117,7 +120,8 @@ class Rollout:
                 for name in part.entries
             },
             packed=part.packed.model_copy(update={"carried": _for_here(part.packed.carried)}),
-            tools=self._tools(node),
+            tools=self._tools(node) if with_tools else (),
+            ignore_drift=tuple(rule for _, holder in holders(node) for rule in holder.ignore_drift),
             locations=member.locations.get(node.index, {}),
         )
         if kind.templated:
@@ -171,12 +175,12 @@ class Rollout:
             if (inner := member.inner(component)) and inner.nesting:
                 yield from self._select(inner, inner.nesting.components)
 
-    def _choose_cluster(self) -> ClusterTarget | None:
+    def _choose_cluster(self, known: ClusterTarget | None) -> ClusterTarget | None:
         # An action may use a cluster without saying so, and must get the one that was named.
         named = self.session.options.get("kubeconfig") or self.session.options.get("context")
-        if not (named or any(node.part.needs_cluster for node in self.nodes.values())):
+        if not (known or named or any(node.part.needs_cluster for node in self.nodes.values())):
             return None
-        target = named_cluster(self.session.options)
+        target = known or named_cluster(self.session.options)
         check_same_cluster(target, self.session.ledger.in_order())
         pushing = [node.name for node in self.nodes.values() if node.part.needs_init]
         if pushing and not target.initialised:
@@ -195,7 +199,7 @@ class Rollout:
             package=metadata.name,
             component=node.component.name,
             definition=node.member.definition_blob,
-            folder=str(Path.cwd()),
+            folder=request.folder,
             cluster=cluster,
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
             namespace=request.namespace,

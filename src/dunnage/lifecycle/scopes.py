@@ -165,7 +165,8 @@ class Scopes:
     ) -> Scope:
         """`values` is None, and `later` names variables, where they are not known yet."""
         definition = member.package.definition
-        variables = settle_variables(definition, given)
+        kept = self._request.settled if member.outer is None else None
+        variables = settle_variables(definition, given) if kept is None else kept
         # A pattern that empty text fails is Zarf's way to make a variable required.
         raise_errors(
             unset_variable(each.name, definition.locate("variables", index))

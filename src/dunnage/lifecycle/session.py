@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
+from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
-from dunnage.lifecycle.clusters import cluster_of
+from dunnage.lifecycle.clusters import cluster_of, find_again
 from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
+from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.process.stop import Stop
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
 from dunnage.state.addresses import open_store
 from dunnage.state.ledger import Ledger, check_deployed, check_name
-from dunnage.state.records import DeploymentRecord, NodeRecord, Revision
-from dunnage.state.store import Held
+from dunnage.state.records import DeploymentRecord, NodeRecord, Revision, RevisionVerb
+from dunnage.state.store import Held, Store
 
 _REVISIONS_KEPT = 200
 
@@ -30,6 +33,8 @@ _REVISIONS_KEPT = 200
 class Session:
     def __init__(self, ledger: Ledger, held: Held, options: Options) -> None:
         self.ledger, self.name, self.options = ledger, ledger.name, options
+        self._reaching = threading.Lock()
+        self._clusters: dict[ClusterTarget, ClusterTarget | DunnageError] = {}
         self._before: list[NodeRecord] = []
         self.emit = options.get("on_event", ignore)
         self.stop = Stop()
@@ -38,9 +43,7 @@ class Session:
         home = host.home_folder()
         # Not in the cache, which may be deleted at any time.
         self.content = ContentStore(home / "content")
-        self._owner = self.name
-        if (address := ledger.store.address) != str(home / "store"):
-            self._owner += f".{hashlib.sha256(address.encode()).hexdigest()[:10]}"
+        self._owner = owner_name(self.name, ledger.store)
         self.workspaces = home / "workspaces" / self._owner
         self._tmpdir, self._held = tmpdir_of(options), held
 
@@ -85,13 +88,26 @@ class Session:
             raise (Interrupted if result.interrupted else DunnageError).of(result.problems)
         return result
 
+    def reach(self, recorded: ClusterTarget) -> ClusterTarget:
+        """Find a recorded cluster once, so that one which is away costs one wait."""
+        with self._reaching:
+            if recorded not in self._clusters:
+                try:
+                    self._clusters[recorded] = find_again(recorded, self.options)
+                except DunnageError as error:
+                    self._clusters[recorded] = error
+        if isinstance(found := self._clusters[recorded], DunnageError):
+            raise found
+        return found
+
     def keep(self, digests: Iterable[str]) -> None:
         self.content.pin(self._owner, digests)
 
-    def free_unused_content(self) -> None:
-        digests = (digest for node in self.ledger.nodes.values() for digest in node.digests())
+    def free_unused_content(self, keep: int = REVISIONS_WITH_CONTENT) -> int:
+        digests = prune_sources(self.ledger, keep)
+        digests.update(digest for node in self.ledger.nodes.values() for digest in node.digests())
         self.content.pin(self._owner, digests, replace=True)
-        self.content.collect()
+        return self.content.collect()
 
     def record_outcome(self, record: NodeRecord, applied: Applied | None, **update: Any) -> None:
         if applied and applied.outputs is not None:
@@ -130,7 +146,7 @@ class Session:
             remedy = "dunnage's own records are whole. Deploy again before Zarf works on it."
             self.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
 
-    def begin(self, record: DeploymentRecord, verb: Literal["deploy", "remove"]) -> None:
+    def begin(self, record: DeploymentRecord, verb: RevisionVerb, source: str = "") -> None:
         self._before = self.ledger.in_order()
         # We hold the lock, so a revision that still says "running" never ended.
         history = [
@@ -140,7 +156,12 @@ class Session:
         number = history[-1].number + 1 if history else 1
         history.append(
             Revision(
-                number=number, verb=verb, package=record.package, who=host.who(), started=now()
+                number=number,
+                verb=verb,
+                source=source,
+                package=record.package,
+                who=host.who(),
+                started=now(),
             )
         )
         self.ledger.save(record.model_copy(update={"history": tuple(history)}))
@@ -165,6 +186,13 @@ def open_session(
         if existing:
             check_deployed(store, name)  # a remove may have ended since
         yield Session(Ledger(store, name), held, options)
+
+
+def owner_name(deployment: str, store: Store) -> str:
+    """Names a deployment's pins and workspaces, which this machine keeps for several stores."""
+    if store.address == str(host.home_folder() / "store"):
+        return deployment
+    return f"{deployment}.{hashlib.sha256(store.address.encode()).hexdigest()[:10]}"
 
 
 def now() -> datetime:

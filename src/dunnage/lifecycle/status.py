@@ -1,17 +1,24 @@
-"""`status` and `output`: what the records say. Neither starts an engine or takes the lock."""
+"""`status`, `history` and `output`: what the records say. None starts an engine or takes a lock."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from dunnage.definition.selection import check_layers, match_components
 from dunnage.frozen import Frozen
+from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.options import StrPath, explaining_os_errors
 from dunnage.lifecycle.plans import masked
 from dunnage.state.addresses import open_store
+from dunnage.state.findings import DriftStatus, Health, NodeDrift
 from dunnage.state.ledger import Ledger, check_deployed, deployment_names
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
 from dunnage.state.store import Store
+
+_DOING = {"deploy": "deploying", "rollback": "deploying", "fix": "fixing", "remove": "removing"}
+_WORST_FIRST = ("failed", "progressing", "ready")
 
 
 class NodeStatus(Frozen):
@@ -25,19 +32,64 @@ class NodeStatus(Frozen):
     """The one that last applied this node."""
     dropped: bool
     """The deployment's latest package no longer has it."""
+    needs: tuple[str, ...]
+    release: str | None
+    """`NAMESPACE/NAME`, for a Helm release."""
+    health: Health | None
+    """That of its worst resource."""
+    drift: NodeDrift | None
+    """From the last check, unless the node has been applied since."""
     resources: tuple[Resource, ...]
     outputs: dict[str, Any]
+
+
+class DriftSummary(Frozen):
+    checked: datetime
+    status: DriftStatus
+    findings: int
 
 
 class DeploymentStatus(Frozen):
     name: str
     package: PackageId
     status: str
-    """`deployed`, `deploying`, `removing`, `failed` or `interrupted`."""
-    locked_by: str | None
-    last: Revision | None
-    nodes: tuple[NodeStatus, ...]
-    not_deployed: tuple[str, ...]
+    """`deployed`, `deploying`, `fixing`, `removing`, `failed` or `interrupted`."""
+    deployed_by: str = "dunnage"
+    """Or `zarf`, for one that only the cluster has a record of."""
+    cluster: str | None = None
+    locked_by: str | None = None
+    last: Revision | None = None
+    drift: DriftSummary | None = None
+    nodes: tuple[NodeStatus, ...] = ()
+    not_deployed: tuple[str, ...] = ()
+
+    def only(
+        self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
+    ) -> DeploymentStatus:
+        """With just the nodes that match. A `troubled` one has failed, drifted or is unhealthy."""
+        names = {node.component for node in self.nodes}
+        wanted, excluded = match_components(components, names)
+        check_layers(layers, {node.layer for node in self.nodes})
+        nodes = tuple(
+            node
+            for node in self.nodes
+            if node.component in (wanted or names - excluded)
+            and (not layers or node.layer in layers)
+            and (not troubled or is_troubled(node))
+        )
+        return self.model_copy(update={"nodes": nodes})
+
+
+class HistoryEntry(Revision):
+    restorable: bool = False
+    """`rollback` can go back to it."""
+
+
+def is_troubled(node: NodeStatus) -> bool:
+    unhealthy = node.health and node.health.state != "ready"
+    return bool(
+        node.status != "deployed" or unhealthy or (node.drift and node.drift.status != "in-sync")
+    )
 
 
 @explaining_os_errors()
@@ -57,6 +109,19 @@ def status(name: str, *, store: StrPath | None = None) -> DeploymentStatus:
 
 
 @explaining_os_errors()
+def history(name: str, *, store: StrPath | None = None) -> list[HistoryEntry]:
+    """Oldest first."""
+    opened = open_store(store)
+    check_deployed(opened, name)
+    record, holder = Ledger(opened, name).record, opened.holder(name)
+    kept = opened.children(f"deployments/{name}/sources")
+    return [
+        HistoryEntry(**dict(_as_it_ended(each, holder)), restorable=f"{each.source}.json" in kept)
+        for each in (record.history if record else ())
+    ]
+
+
+@explaining_os_errors()
 def output(
     name: str, component: str, *, show_sensitive: bool = False, store: StrPath | None = None
 ) -> dict[str, Any]:
@@ -67,35 +132,54 @@ def output(
     return {key: each.value for key, each in outputs.items()} if show_sensitive else masked(outputs)
 
 
+def _as_it_ended(revision: Revision, holder: str | None) -> Revision:
+    abandoned = revision.result == "running" and not holder
+    return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
+
+
 def _status_of(store: Store, name: str) -> DeploymentStatus | None:
     holder, ledger = store.holder(name), Ledger(store, name)
     if (record := ledger.record) is None:
         return None
-    last = record.history[-1] if record.history else None
-    nodes = tuple(_node_status(each, record.components, holder) for each in ledger.in_order())
+    last = _as_it_ended(record.history[-1], holder) if record.history else None
+    check, records = ledger.last_drift(), ledger.in_order()
+    drifts = {each.node: each for each in (check.nodes if check else ())}
+    nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
     troubles = [node.status for node in nodes if node.status in ("failed", "interrupted")]
-    if last and last.result == "running":
-        state = (
-            {"deploy": "deploying", "remove": "removing"}[last.verb] if holder else "interrupted"
-        )
-    elif last and last.result != "succeeded":
-        state = last.result
+    if last and last.result != "succeeded":
+        state = _DOING[last.verb] if last.result == "running" else last.result
     else:
         state = troubles[0] if troubles else "deployed"
     present = {node.component for node in nodes}
+    cluster = next(filter(None, map(cluster_of, records)), None)
+    findings = sum(len(each.findings) for each in drifts.values())
     return DeploymentStatus(
         name=name,
         package=record.package,
         status=state,
+        cluster=cluster and describe(cluster),
         locked_by=holder,
         last=last,
+        drift=check and DriftSummary(checked=check.checked, status=check.status, findings=findings),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
     )
 
 
-def _node_status(record: NodeRecord, components: tuple[str, ...], holder: str | None) -> NodeStatus:
+def _node_status(
+    record: NodeRecord, ledger: Ledger, drift: NodeDrift | None, holder: str | None
+) -> NodeStatus:
+    assert ledger.record is not None
     abandoned = record.status in ("applying", "removing") and not holder
+    seen = drift.health if drift else {}
+    resources = tuple(
+        each.model_copy(update={"health": seen[each.address]}) if each.address in seen else each
+        for each in record.resources
+    )
+    healths = [each.health for each in resources if each.health]
+    releases = [
+        f"{c['namespace']}/{c['chartName']}" for c in record.facts.get("installedCharts", ())
+    ]
     return NodeStatus(
         node=record.name,
         component=record.component,
@@ -104,7 +188,11 @@ def _node_status(record: NodeRecord, components: tuple[str, ...], holder: str | 
         status="interrupted" if abandoned else record.status,
         updated=record.updated,
         package=record.package,
-        dropped=record.component not in components,
-        resources=record.resources,
+        dropped=record.component not in ledger.record.components,
+        needs=tuple(ledger.nodes[slot].name for slot in record.needs if slot in ledger.nodes),
+        release=releases[0] if releases else None,
+        health=min(healths, key=lambda each: _WORST_FIRST.index(each.state), default=None),
+        drift=drift and drift.model_copy(update={"health": {}}),
+        resources=resources,
         outputs=masked(record.outputs),
     )

@@ -82,6 +82,10 @@ def _carry_out(run: Run) -> StepResult:
     if verb in ("failed-apply", "failed-destroy"):
         kind.on_failure(run)
         return StepResult()
+    if verb == "observe":
+        return StepResult(observed=kind.observe(run))
+    if verb == "plan-fix":
+        return StepResult(planned=kind.plan_fix(run))
     if verb in ("plan", "plan-destroy"):
         return StepResult(planned=kind.plan(run))
     applied = kind.apply(run) if verb == "apply" else kind.destroy(run)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Collection
 from itertools import count
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from dunnage.definition.models import NAME_PATTERN
 from dunnage.errors import DunnageError, suggest
+from dunnage.state.findings import DriftCheck
 from dunnage.state.records import FORMAT, DeploymentRecord, NodeRecord
 from dunnage.state.store import Store, overwrite
 
@@ -57,6 +59,7 @@ class Ledger:
         check_name(name)
         self.store, self.name = store, name
         self._key = f"deployments/{name}/{_RECORD}"
+        self._drift_key = f"deployments/{name}/drift.json"
         self._versions: dict[str, str] = {}
         self.record = self._read(self._key, DeploymentRecord)
         self.nodes: dict[str, NodeRecord] = {}
@@ -109,7 +112,30 @@ class Ledger:
         self._versions.pop(node_key(self.name, slot, _RECORD), None)
         del self.nodes[slot]
 
+    def last_drift(self) -> DriftCheck | None:
+        stored = self.store.get(self._drift_key)
+        try:
+            return DriftCheck.model_validate_json(stored.data) if stored else None
+        except ValueError:
+            return None  # the next check writes it afresh
+
+    def save_drift(self, check: DriftCheck) -> None:
+        """What an earlier check found in nodes that this one left out still stands."""
+        earlier, names = self.last_drift(), self.by_name()
+        nodes = {each.node: each for each in (*(earlier.nodes if earlier else ()), *check.nodes)}
+        kept = tuple(nodes[name] for name in names if name in nodes)
+        data = check.model_copy(update={"nodes": kept}).model_dump_json().encode()
+        overwrite(self.store, self._drift_key, data)
+
+    def forget_drift(self, names: Collection[str]) -> None:
+        """For nodes that have been applied since."""
+        if check := self.last_drift():
+            kept = tuple(each for each in check.nodes if each.node not in names)
+            data = check.model_copy(update={"nodes": kept}).model_dump_json().encode()
+            overwrite(self.store, self._drift_key, data if kept else None)
+
     def delete(self) -> None:
+        overwrite(self.store, self._drift_key, None)
         self.store.delete(self._key, expected=self._versions.pop(self._key))
         self.record = None
 

@@ -11,10 +11,13 @@ from typing import Any, Literal
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.models import IgnoredDrift
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
+from dunnage.state.findings import Health
 
+RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
 FORMAT = 1
 CLAIM = "claim"
 """The fact that names a node's state where it lies outside the store. No two nodes may share it."""
@@ -82,12 +85,15 @@ class Desired(Frozen):
     """Other entries of the package that the node asked for, by name."""
     packed: Packed = Packed()
     tools: tuple[Carried, ...] = ()
+    ignore_drift: tuple[IgnoredDrift, ...] = ()
     locations: dict[str, Location] = {}
     """Where the component's keys stand in the definition, by paths such as `inputs.region`."""
 
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
-        data = self.model_dump(mode="json", exclude={"locations", "pass_env", "context"})
+        data = self.model_dump(
+            mode="json", exclude={"locations", "pass_env", "context", "ignore_drift"}
+        )
         if context := self.context:
             cluster = context.cluster and context.cluster.identity
             data["context"] = [context.folder, cluster, context.connected, context.namespace]
@@ -114,6 +120,8 @@ class Resource(Frozen):
     address: str
     type: str
     id: str | None = None
+    health: Health | None = None
+    """As it was when the node was applied."""
 
 
 class NodeRecord(Frozen):
@@ -135,6 +143,8 @@ class NodeRecord(Frozen):
     status: Literal["pending", "applying", "deployed", "failed", "interrupted", "removing"]
     updated: datetime
     package: PackageId
+    source: str = ""
+    """Names the package and flags that made it, as the store keeps them."""
     desired: Desired
     inherited: tuple[Carried, ...] = ()
     """Programs of earlier versions, kept until what they made is known to be gone."""
@@ -155,8 +165,9 @@ class NodeRecord(Frozen):
 
 class Revision(Frozen):
     number: int
-    verb: Literal["deploy", "remove"]
+    verb: RevisionVerb
     package: PackageId
+    source: str = ""
     who: str
     started: datetime
     finished: datetime | None = None

@@ -34,7 +34,7 @@ _INDENT = " " * 6
 
 
 def plan_lines(plan: Plan) -> Iterator[Text]:
-    title = "Plan to remove" if plan.destroy else "Plan for"
+    title = "Plan to remove" if plan.destroy else "Plan to fix" if plan.correction else "Plan for"
     if plan.late:
         yield line((f"Plan for {plan.nodes[0].node}, whose turn has come", "bold"))
     else:

@@ -36,7 +36,7 @@ def result_lines(result: Result) -> Iterator[Text]:
 
 def shortfall_lines(result: Result) -> Iterator[Text]:
     """What was and was not done."""
-    verb = "removal" if result.plan.destroy else "deploy"
+    verb = "removal" if result.plan.destroy else "fix" if result.plan.correction else "deploy"
     yield line((f"The {verb} of {result.plan.deployment} did not finish.", "bold"))
     rows = [
         (

@@ -7,30 +7,32 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from dunnage.cli.views.text import Part, columns, headed, line, moment, tally, value
+from dunnage.cli.views.drift import finding_lines
+from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally, value
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.status import DeploymentStatus
+    from dunnage.lifecycle.status import DeploymentStatus, HistoryEntry, NodeStatus
 
 _LONGEST_OUTPUT = 100
 
 
 def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
     if not deployments:
-        return [line("Nothing is deployed. Start with `dunnage deploy PKG`.")]
+        return [line("There are no deployments to show.")]
     rows: list[Sequence[Part]] = [
-        headed("NAME", "PACKAGE", "STATUS", "COMPONENTS", "RESOURCES", "LAST RUN")
+        headed("NAME", "PACKAGE", "STATUS", "DRIFT", "COMPONENTS", "RESOURCES", "LAST RUN")
     ]
     rows += (
         (
             (each.name, "bold"),
             str(each.package),
             _styled(each.status),
+            _styled(each.drift.status) if each.drift else ("unchecked", "dim"),
             str(len({node.component for node in each.nodes})),
             str(sum(len(node.resources) for node in each.nodes)),
-            moment(each.last.started) if each.last else "",
+            moment(each.last.started) if each.last else f"by {each.deployed_by}",
         )
         for each in deployments
     )
@@ -40,28 +42,88 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
 def deployment_lines(deployment: DeploymentStatus) -> Iterator[Text]:
     package = f"  package {deployment.package} ({deployment.package.digest[:19]})"
     yield line((deployment.name, "bold"), "  ", _styled(deployment.status), (package, "dim"))
-    if last := deployment.last:
-        made = tally(last.changes, done=True)
-        text = f"Last {last.verb}: {moment(last.started)}, by {last.who}"
-        yield line((f"{text}; {made}" if made else text, "dim"))
-    if deployment.locked_by:
-        yield line(("Locked by ", "yellow"), deployment.locked_by)
+    yield from columns([((label, "dim"), text) for label, text in _facts(deployment)])
+    layers: dict[str, dict[str, list[NodeStatus]]] = {}
     for node in deployment.nodes:
+        layers.setdefault(node.layer, {}).setdefault(node.component, []).append(node)
+    for layer, components in layers.items():
         yield line()
-        about = f"  {node.layer} · {node.kind} · {moment(node.updated)}"
-        older = f"  from {node.package}" if node.package != deployment.package else ""
-        remark = older + (", no longer in the package" if node.dropped else "")
-        yield line(
-            (node.node, "bold"), "  ", _styled(node.status), (about, "dim"), (remark, "yellow")
-        )
-        rows = [(each.address, (_cut(each.id or ""), "dim")) for each in node.resources]
-        yield from columns(rows, indent="  ")
-        if node.outputs:
-            yield line(("  outputs", "dim"))
-            yield from output_lines(node.outputs, indent="    ", brief=True)
+        yield line((layer, "bold cyan"))
+        yield from _branches([_component(*each, deployment) for each in components.items()])
     if deployment.not_deployed:
         yield line()
         yield line(("Not deployed: ", "dim"), ", ".join(deployment.not_deployed))
+
+
+def history_lines(revisions: Sequence[HistoryEntry]) -> list[Text]:
+    rows = [
+        (
+            (f"{each.number}{'*' * each.restorable}", "bold"),
+            moment(each.started),
+            each.who,
+            each.verb,
+            str(each.package),
+            each.package.digest[:19],
+            _styled(each.result),
+            tally(each.changes, done=True),
+        )
+        for each in revisions
+    ]
+    head = headed("REVISION", "WHEN", "WHO", "WHAT", "PACKAGE", "DIGEST", "RESULT", "CHANGES")
+    return [*columns([head, *rows]), line(("* `dunnage rollback` can go back to it.", "dim"))]
+
+
+def _facts(deployment: DeploymentStatus) -> Iterator[tuple[str, Part]]:
+    if deployment.deployed_by != "dunnage":
+        yield "deployed by", deployment.deployed_by
+    if deployment.cluster:
+        yield "cluster", deployment.cluster
+    if last := deployment.last:
+        outcome = ": ".join(filter(None, (last.result, tally(last.changes, done=True))))
+        yield f"last {last.verb}", f"{moment(last.started)}, by {last.who}; {outcome}"
+    if drift := deployment.drift:
+        found = f": {count(drift.findings, 'finding')}" if drift.findings else ""
+        yield "last drift check", f"{moment(drift.checked)}; {_styled(drift.status)[0]}{found}"
+    if deployment.locked_by:
+        yield "locked by", (deployment.locked_by, "yellow")
+
+
+def _component(name: str, nodes: Sequence[NodeStatus], deployment: DeploymentStatus) -> list[Text]:
+    if [node.node for node in nodes] == [name]:
+        return _node(name, nodes[0], deployment)
+    parts = [_node(n.node.removeprefix(name)[1:] or n.kind, n, deployment) for n in nodes]
+    return [line((name, "bold")), *_branches(parts)]
+
+
+def _node(title: str, node: NodeStatus, deployment: DeploymentStatus) -> list[Text]:
+    about = " · ".join(filter(None, (node.kind, node.release and f"release {node.release}")))
+    remarks: list[Part] = ["  ", _styled(node.drift.status)] if node.drift else []
+    if node.package != deployment.package:
+        remarks.append((f"  from {node.package}", "yellow"))
+    if node.dropped:
+        remarks.append(("  no longer in the package", "yellow"))
+    findings = node.drift.findings if node.drift else ()
+    rows = [
+        (
+            each.address,
+            _styled(each.health.state) if each.health else (_cut(each.id or ""), "dim"),
+            (_cut(each.health.reason) if each.health else "", "dim"),
+        )
+        for each in node.resources
+    ]
+    return [
+        line((title, "bold"), "  ", _styled(node.status), *remarks, (f"  {about}", "dim")),
+        *columns(rows, indent="  "),
+        *(each for finding in findings for each in finding_lines(finding, "  ")),
+        *output_lines(node.outputs, indent="  output ", brief=True),
+    ]
+
+
+def _branches(children: Sequence[Sequence[Text]]) -> Iterator[Text]:
+    for index, (head, *rest) in enumerate(children, start=1):
+        fork, stem = ("└─ ", "   ") if index == len(children) else ("├─ ", "│  ")
+        yield line((fork, "dim")) + head
+        yield from (line((stem, "dim")) + each for each in rest)
 
 
 def output_lines(
@@ -85,8 +147,10 @@ def one_output(outputs: Mapping[str, Any], name: str, *, shown: bool) -> Any:
     return outputs[name]
 
 
-def _styled(status: str) -> Part:
-    return status, {"deployed": "green", "failed": "red"}.get(status, "yellow")
+def _styled(status: str) -> tuple[str, str]:
+    good = status in ("deployed", "succeeded", "in-sync", "ready")
+    style = "green" if good else "red" if status in ("failed", "unknown") else "yellow"
+    return status.replace("-", " "), style
 
 
 def _cut(text: str) -> str:

@@ -8,11 +8,12 @@ from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Adoption, Applied, Planned, Run
+from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.inputs import check_inputs, variables_read
+from dunnage.kinds.terraform.run.observing import observe_root
 from dunnage.kinds.terraform.run.opening import open_root
 from dunnage.kinds.terraform.run.planning import plan_root
 from dunnage.kinds.terraform.run.root import Root
@@ -24,6 +25,7 @@ class TerraformKind(Kind):
     key = "terraform"
     settings = TerraformSettings
     referring = ("env", "backend", "workspace")
+    observes = True
 
     def lint(self, settings: TerraformSettings, context: LintContext) -> Linted:
         from dunnage.kinds.terraform.pack.lint import lint_root
@@ -52,6 +54,9 @@ class TerraformKind(Kind):
 
     def destroy(self, run: Run) -> Applied:
         return apply_root(run)
+
+    def observe(self, run: Run) -> Observed:
+        return observe_root(run)
 
     def state_version(self, run: Run) -> str:
         with open_root(run) as opened:

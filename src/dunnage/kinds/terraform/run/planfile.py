@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,6 +28,7 @@ class PlanFile:
         self.variables = {
             name: each.get("value") for name, each in data.get("variables", {}).items()
         }
+        self._data = data
         self._outputs: dict[str, Any] = data.get("output_changes") or {}
         found = ((each, _action_of(each)) for each in data.get("resource_changes") or ())
         self._resources = [(each, action) for each, action in found if action]
@@ -37,6 +39,28 @@ class PlanFile:
 
     def changes(self, redactor: Redactor) -> tuple[Change, ...]:
         return tuple(_change(each, action, redactor) for each, action in self._resources)
+
+    def refreshed(self, redactor: Redactor) -> list[Change]:
+        """How the objects differ from the state, whether or not the code cares."""
+        drifted = self._data.get("resource_drift") or ()
+        return [_change(each, action, redactor) for each in drifted if (action := _action_of(each))]
+
+    def is_tainted(self, address: str) -> bool:
+        return any(
+            each["address"] == address and each.get("action_reason") == "replace_because_tainted"
+            for each, _ in self._resources
+        )
+
+    def configured(self, address: str) -> set[str]:
+        """The attributes and blocks of a resource that its code sets."""
+        module = self._data.get("configuration", {}).get("root_module", {})
+        *path, kind, name = re.sub(r'\[(\d+|"(\\.|[^"\\])*")\]', "", address).split(".")
+        for call in path[1::2]:
+            module = module.get("module_calls", {}).get(call, {}).get("module", {})
+        for resource in module.get("resources", ()):
+            if resource["address"] == f"{kind}.{name}":
+                return set(resource.get("expressions", ()))
+        return set()
 
     def outputs(self) -> dict[str, Output]:
         return {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from dunnage import disk
 from dunnage.errors import DunnageError
@@ -18,6 +19,7 @@ from dunnage.kinds.terraform.run.moving import (
 )
 from dunnage.kinds.terraform.run.opening import EngineFailed, OpenRoot, open_root
 from dunnage.kinds.terraform.run.planfile import PlanFile
+from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.statefile import State
 
 _HAS_CHANGES = 2
@@ -51,28 +53,39 @@ def plan_root(run: Run) -> Planned:
             return planned.model_copy(update={"obstacles": obstacles})
 
 
-def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planned:
-    run, file = opened.run, opened.plan_file
+def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | None]:
+    """Have the engine write its plan file. None stands for a plan with no changes."""
+    file = opened.plan_file
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
     flags += opened.variable_flags()
     report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
+    if report.code != _HAS_CHANGES:
+        return report, None  # `show` would load every provider again, only to say the same
+    text = opened.engine.read("show", "-json", *opened.early_flags(), str(file))
+    shown = PlanFile(json.loads(text))
+    opened.run.redactor.add(*_secrets_in(shown, opened))
+    return report, shown
+
+
+def _secrets_in(shown: PlanFile, opened: OpenRoot) -> tuple[Any, ...]:
+    declared = opened.root.packed.variables
+    return tuple(shown.variables.get(name) for name, each in declared.items() if each.sensitive)
+
+
+def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planned:
+    run = opened.run
+    report, shown = run_plan(opened, destroy=destroy)
     for warning in opened.diagnoser.warnings(report):
         run.emit(Warned(problem=warning))
     planned = _bare(opened, state).model_copy(
         update={
-            "artifact": file.read_bytes(),
+            "artifact": opened.plan_file.read_bytes(),
             "reads_world": report.read_data() or bool(state and state.reads_data),
         }
     )
-    if report.code != _HAS_CHANGES:
-        return planned  # `show` would load every provider again, only to say the same
-    shown = PlanFile(
-        json.loads(opened.engine.read("show", "-json", *opened.early_flags(), str(file)))
-    )
-    declared = opened.root.packed.variables
-    secrets = [shown.variables.get(name) for name, each in declared.items() if each.sensitive]
-    run.redactor.add(*secrets)
+    if shown is None:
+        return planned
     outputs = {} if destroy else opened.outputs(shown.outputs())
     plan = planned.plan.model_copy(
         update={
@@ -86,7 +99,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
             "outputs": outputs,
             "unknown_outputs": shown.unknown_outputs(),
             "effect": shown.effect(),
-            "secrets": tuple(secrets),
+            "secrets": _secrets_in(shown, opened),
         }
     )
 

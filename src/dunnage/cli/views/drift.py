@@ -1,0 +1,74 @@
+"""What a drift check found."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from dunnage.cli.views.problems import problem_lines
+from dunnage.cli.views.text import count, line, tally, value
+from dunnage.state.findings import DriftCheck, Finding
+
+if TYPE_CHECKING:
+    from dunnage.lifecycle.fixing import Fix
+
+DRIFT_STYLES = {"in-sync": "green", "drifted": "yellow", "unknown": "red"}
+_MARKS = {"changed": "~", "missing": "-", "extra": "+"}
+_LONGEST_VALUE = 200
+
+
+def drift_lines(checks: Sequence[DriftCheck]) -> Iterator[Text]:
+    if not checks:
+        yield line("Nothing is deployed.")
+    for index, check in enumerate(checks):
+        if index:
+            yield line()
+        yield from _check_lines(check)
+        if any(node.findings for node in check.nodes):
+            yield line((f"Correct it with `dunnage drift {check.deployment} --fix`.", "dim"))
+
+
+def fix_lines(fix: Fix) -> Iterator[Text]:
+    if fix.result is None:
+        yield from _check_lines(fix.found)
+        return
+    yield line()
+    made = tally(fix.result.total, done=True) or "no resource changes"
+    yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
+    if unchecked := [problem for node in fix.found.nodes for problem in node.problems]:
+        yield line(("These could not be checked, and were left alone:", "red"))
+        yield from problem_lines(unchecked)
+
+
+def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:
+    reason = f": {finding.reason}" if finding.reason else ""
+    name = f"{_MARKS[finding.state]} {finding.address}"
+    yield line(indent, (name, "yellow"), (f"  {finding.state}{reason}", "dim"))
+    for each in finding.differences:
+        by = f"  (changed by {each.manager})" if each.manager else ""
+        wanted, found = (("wanted ", "dim"), _cut(each.wanted)), (", found ", "dim")
+        yield line(f"{indent}    {each.path}: ", *wanted, found, _cut(each.found), (by, "dim"))
+
+
+def _check_lines(check: DriftCheck) -> Iterator[Text]:
+    state = (check.status.replace("-", " "), DRIFT_STYLES[check.status])
+    yield line((check.deployment, "bold"), "  ", state)
+    yield from (Text("  ") + each for each in problem_lines(check.problems))
+    for node in (each for each in check.nodes if each.status != "in-sync"):
+        yield line()
+        yield line("  ", (node.node, "bold"), "  ", (node.status, DRIFT_STYLES[node.status]))
+        yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
+        yield from (Text("    ") + each for each in problem_lines(node.problems))
+    if check.nodes:
+        states = [node.status for node in check.nodes]
+        findings = count(sum(len(node.findings) for node in check.nodes), "finding")
+        unknown = f", {states.count('unknown')} unknown" if "unknown" in states else ""
+        yield line()
+        yield line(f"{findings}. {states.count('in-sync')} of {len(states)} in sync{unknown}.")
+
+
+def _cut(data: object) -> str:
+    text = "nothing" if data is None else value(data)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… (--json has all)"

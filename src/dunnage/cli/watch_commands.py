@@ -1,0 +1,130 @@
+"""The commands that watch a deployment over time."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+_EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2}
+
+
+@click.command()
+@click.argument("name", required=False)
+@flags.selection
+@flags.switch("--troubled", help="Only what has failed, has drifted or is unhealthy.")
+@flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
+@flags.cluster
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def status(terminal: Terminal, name: str | None, no_cluster: bool, **options: Any) -> None:
+    """List the deployments, or show one as a tree."""
+    from dunnage.cli.views.status import deployment_lines, overview_lines
+    from dunnage.lifecycle.overview import overview
+
+    found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
+    if name is None:
+        data = {"deployments": [each.model_dump(mode="json") for each in found]}
+        terminal.result(data, lambda: overview_lines(found))
+    else:
+        terminal.result(found[0], lambda: deployment_lines(found[0]))
+
+
+@click.command()
+@click.argument("name", required=False)
+@flags.switch("--fix", help="Show a correction plan, ask, and apply it.")
+@flags.confirm
+@flags.switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
+@flags.selection
+@flags.pass_env
+@flags.cluster
+@flags.store
+@flags.parallel
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal
+def drift(
+    terminal: Terminal,
+    name: str | None,
+    fix: bool,
+    confirm: bool,
+    allow_destroy: bool,
+    **options: Any,
+) -> int:
+    """Find what differs from the records, and correct it.
+
+    It exits with 0 if all is in sync, 2 if there is drift, and 1 if anything could not be checked.
+    """
+    from dunnage.cli.views.drift import drift_lines, fix_lines
+
+    if fix:
+        if name is None:
+            raise click.UsageError("--fix needs the name of a deployment.")
+        approval = {"confirm": confirm, "allow_destroy": allow_destroy}
+        fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
+        terminal.result(fixed, lambda: fix_lines(fixed))
+        return 1 if fixed.found.status == "unknown" else 0
+    checks = dunnage.drift(name, on_event=terminal.on_event, **options)
+    found = {each.status for each in checks}
+    worst = next((each for each in ("unknown", "drifted") if each in found), "in-sync")
+    data = {"status": worst, "deployments": [each.model_dump(mode="json") for each in checks]}
+    terminal.result(data, lambda: drift_lines(checks))
+    return _EXIT_CODES[worst]
+
+
+@click.command()
+@click.argument("name")
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def history(terminal: Terminal, name: str, store: str | None) -> None:
+    """Show who deployed what and when, with the result."""
+    from dunnage.cli.views.status import history_lines
+
+    revisions = dunnage.history(name, store=store)
+    data = {"revisions": [each.model_dump(mode="json") for each in revisions]}
+    terminal.result(data, lambda: history_lines(revisions))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("revision", type=int, required=False)
+@flags.confirm
+@flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
+@flags.switch("--prune", help="Destroy deployed components that the revision does not have.")
+@flags.pass_env
+@flags.cluster
+@flags.store
+@flags.parallel
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal
+def rollback(terminal: Terminal, **options: Any) -> None:
+    """Deploy an earlier revision again, through a normal plan. It needs no archive."""
+    from dunnage.cli.views.result import result_lines
+
+    result = dunnage.rollback(**terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
+
+
+@click.command()
+@click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Revisions to keep.")
+@flags.store
+@flags.as_json
+@flags.on_terminal
+def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
+    """Free the content that only older revisions and abandoned plans use."""
+    from dunnage.cli.views.text import line, size
+
+    freed = dunnage.clean(store=store) if keep is None else dunnage.clean(keep=keep, store=store)
+    terminal.result({"freed": freed}, lambda: [line(f"Freed {size(freed)}.")])
+
+
+COMMANDS = (status, drift, history, rollback, clean)

@@ -1,0 +1,206 @@
+"""`drift --fix`: putting back what drifted, and redeploying what uses the outputs that change."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from graphlib import TopologicalSorter
+from typing import Unpack
+
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+from dunnage.kinds.changes import NodePlan, unshown_destroys
+from dunnage.kinds.steps import Planned, Verb
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.drifting import check
+from dunnage.lifecycle.nodes import is_within
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.outcomes import (
+    FailureHandlers,
+    carry_out,
+    conclude,
+    failed_result,
+    failure_status,
+)
+from dunnage.lifecycle.planning import bring_up_to_date, gather
+from dunnage.lifecycle.plans import NodeResult, Plan, Result, masked
+from dunnage.lifecycle.recall import recall
+from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session, open_session
+from dunnage.state.findings import DriftCheck
+from dunnage.state.records import Desired, NodeRecord
+
+_FROM_REFERENCES = ("settings", "inputs", "variables", "values", "secrets")
+
+
+class Fix(Frozen):
+    found: DriftCheck
+    result: Result | None = None
+    """None when there was nothing to correct."""
+
+
+@explaining_os_errors()
+def fix(
+    name: str,
+    *,
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+    pass_env: Sequence[str] = (),
+    confirm: bool = False,
+    allow_destroy: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Fix:
+    """Check, show a correction plan, get approval, and apply it."""
+    approval = Approval(confirm, allow_destroy, show, approve)
+    with open_session(name, "dunnage drift --fix", options, existing=True) as session:
+        ledger = session.ledger
+        also_pass(session, pass_env)
+        found = check(session, choose_records(ledger.in_order(), components, layers))
+        drifted = [ledger.node(each.node).slot for each in found.nodes if each.status == "drifted"]
+        if not drifted:
+            return Fix(found=found)
+        fixer = _Fixer(session, drifted, approval)
+        approval.of_correction(fixer.plan)
+        assert ledger.record is not None
+        session.begin(ledger.record, "fix")
+        return Fix(found=found, result=conclude(session, fixer.plan, fixer.apply_all()))
+
+
+class _Fixer:
+    def __init__(self, session: Session, drifted: Sequence[str], approval: Approval) -> None:
+        self._session, self._ledger, self._approval = session, session.ledger, approval
+        self._graph = recorded_graph(session)
+        self._drifted = set(drifted)
+        self._plans = gather(
+            session, dict.fromkeys(drifted, ()), lambda slot: self._plan(slot, "plan-fix")
+        )
+        self._add_users()
+        self._changed: set[str] = set()
+        """Nodes whose outputs or variables are not what they were."""
+        self._handlers = FailureHandlers(session, "failed-apply")
+        self._rollouts: dict[str, Rollout] = {}
+        self._recalling = threading.Lock()
+        assert self._ledger.record is not None
+        self.plan = Plan(
+            deployment=session.name,
+            package=self._ledger.record.package,
+            correction=True,
+            nodes=tuple(self._plans[slot].plan for slot in self._graph if slot in self._plans),
+        )
+
+    def apply_all(self) -> list[NodeResult]:
+        # Every node is in the graph, so that order carries through those that are left alone.
+        idle = {slot: self._idle(slot, None) for slot in self._graph if slot not in self._plans}
+        results = carry_out(
+            self._session,
+            self._graph,
+            self._plans | idle,
+            self._apply,
+            on_failure=self._handlers.run_for,
+        )
+        planned = {node.node for node in self.plan.nodes}
+        return [each for each in results if each.node in planned]
+
+    def _add_users(self) -> None:
+        """Defer what may need a redeploy, since only applying tells if an output has changed."""
+        changing = {slot for slot, each in self._plans.items() if each.plan.outputs}
+        for slot in TopologicalSorter(self._graph).static_order() if changing else ():
+            record = self._ledger.nodes[slot]
+            feeder = next((each for each in self._feeders(record) if each.slot in changing), None)
+            if feeder and record.status == "deployed":
+                reason = f"it is redeployed if the fix changes what it takes from {feeder.name}"
+                self._plans[slot] = self._idle(slot, reason)
+                changing.add(slot)
+
+    def _feeders(self, record: NodeRecord) -> list[NodeRecord]:
+        """Those whose outputs, or the variables that they set, it may have been given."""
+        nodes = self._ledger.nodes
+        feeders = [nodes[slot] for slot in record.uses if slot in nodes]
+        for other in list(nodes.values()):
+            own = other.name == other.owner and is_within(record.name, other.owner)
+            sets = other.variables.keys() & record.desired.variables.keys() or (
+                other.values and record.desired.context
+            )
+            if other.position < record.position and (own or sets):
+                feeders.append(other)
+        return feeders
+
+    def _idle(self, slot: str, deferred: str | None) -> Planned:
+        record = self._ledger.nodes[slot]
+        plan = NodePlan(node=record.name, kind=record.kind, layer=record.layer, deferred=deferred)
+        return Planned(plan=plan)
+
+    def _plan(self, slot: str, verb: Verb, desired: Desired | None = None) -> Planned:
+        record = self._ledger.nodes[slot]
+        step = self._session.recorded_step(verb, record, its_turn=True)
+        step = step.model_copy(update={"desired": desired or record.desired})
+        planned = self._session.run_or_raise(step).planned
+        assert planned is not None
+        plan = planned.plan.model_copy(update={"layer": record.layer})
+        return planned.model_copy(update={"plan": plan})
+
+    def _apply(self, slot: str) -> NodeResult:
+        session, before = self._session, self._ledger.nodes[slot]
+        untouched = NodeResult(node=before.name, status="unchanged")
+        if slot not in self._plans:
+            return untouched
+        planned, desired = self._plans[slot], before.desired
+        if planned.plan.deferred:
+            fed = any(each.slot in self._changed for each in self._feeders(before))
+            if not fed and slot not in self._drifted:
+                return untouched
+            bring_up_to_date(session, [before])
+            before = self._ledger.nodes[slot]
+            desired = self._desired_now(before) if fed else before.desired
+            redeploy = desired.fingerprint() != before.desired.fingerprint()
+            if not redeploy and slot not in self._drifted:
+                return untouched
+            planned = self._plan(slot, "plan" if redeploy else "plan-fix", desired)
+            self._approve_late(planned)
+        record = before.model_copy(
+            update={"desired": desired, "facts": before.facts | planned.facts}
+        )
+        session.stop.check()
+        session.record_outcome(record, None, status="applying")
+        self._handlers.arm(record)
+        allowed = self._approval.allow_destroy
+        result = session.run(
+            session.recorded_step("apply", record, planned=planned, allow_destroy=allowed)
+        )
+        status = failure_status(result) if result.problems else "deployed"
+        session.record_outcome(record, result.applied, status=status)
+        if result.problems:
+            return failed_result(planned, result)
+        after = self._ledger.nodes[slot]
+        if any(getattr(after, f) != getattr(before, f) for f in ("outputs", "variables", "values")):
+            self._changed.add(slot)
+        done, outputs = planned.plan.changes, masked(after.outputs)
+        return NodeResult(node=before.name, status="applied", done=done, outputs=outputs)
+
+    def _approve_late(self, planned: Planned) -> None:
+        if planned.plan.deferred:
+            raise DunnageError(f"it cannot be planned: {planned.plan.deferred}")
+        if planned.plan.changes or planned.plan.outputs:
+            late = self.plan.model_copy(update={"late": True, "nodes": (planned.plan,)})
+            unshown = unshown_destroys(planned.plan.changes, ())
+            self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))
+
+    def _desired_now(self, record: NodeRecord) -> Desired:
+        """Resolved again in the package and with the flags that made it, from today's outputs."""
+        with self._recalling:
+            if record.source not in self._rollouts:
+                package, request = recall(self._ledger, self._session.content, record.source)
+                self._rollouts[record.source] = Rollout(self._session, package, request)
+            rollout = self._rollouts[record.source]
+            for node in rollout.layout.nodes.values():
+                if current := self._ledger.nodes.get(node.slot):
+                    rollout.outputs.applied(node.name, current.outputs)
+                    rollout.scopes.applied(current)
+            resolved = rollout.resolve(rollout.layout.nodes[record.name], with_tools=False)
+        if resolved.waiting:
+            raise DunnageError(resolved.waiting[0])
+        update = {field: getattr(resolved.desired, field) for field in _FROM_REFERENCES}
+        return record.desired.model_copy(update=update)

@@ -1,0 +1,81 @@
+"""`rollback` and `clean`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Unpack
+
+from dunnage import host
+from dunnage.archive.content import ContentStore
+from dunnage.errors import DunnageError
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.clusters import cluster_of
+from dunnage.lifecycle.deploying import roll_out
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.plans import Result
+from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, recall
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import open_session, owner_name
+from dunnage.state.addresses import open_store
+from dunnage.state.ledger import deployment_names
+from dunnage.state.records import Revision
+from dunnage.state.store import Locked
+
+
+@explaining_os_errors()
+def rollback(
+    name: str,
+    revision: int | None = None,
+    *,
+    prune: bool = False,
+    pass_env: Sequence[str] = (),
+    confirm: bool = False,
+    allow_destroy: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Deploy an earlier revision's package again, with its flags, through a normal plan."""
+    with open_session(name, "dunnage rollback", options, existing=True) as session:
+        ledger = session.ledger
+        assert ledger.record is not None
+        target = _target(ledger.record.history, revision, name)
+        package, request = recall(ledger, session.content, target.source)
+        passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
+        request = request.model_copy(update={"prune": prune, "pass_env": passed})
+        rollout = Rollout(session, package, request)
+        recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
+        rollout.prepare(recorded and session.reach(recorded))
+        return roll_out(rollout, Approval(confirm, allow_destroy, show, approve), verb="rollback")
+
+
+@explaining_os_errors()
+def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> int:
+    """Free what only older revisions and abandoned plans use. Return the bytes freed."""
+    store, home = open_store(options.get("store")), host.home_folder()
+    content = ContentStore(home / "content")
+    owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
+    names = {owner.partition(".")[0] for owner in owners}
+    ours = {name for name in names if owner_name(name, store) in owners}
+    freed = 0
+    for name in sorted(ours | set(deployment_names(store))):
+        try:
+            with open_session(name, "dunnage clean", options) as session:
+                freed += session.free_unused_content(keep)
+        except Locked:
+            continue  # what it pins stays, and the next run sees to it
+    return freed
+
+
+def _target(history: Sequence[Revision], number: int | None, name: str) -> Revision:
+    deploys = [each for each in history if each.source]
+    if number is not None:
+        found = next((each for each in deploys if each.number == number), None)
+        summary = f"{name} has no deploy with the revision number {number}"
+    else:
+        earlier = (each for each in reversed(deploys) if each.source != deploys[-1].source)
+        found = next((each for each in earlier if each.result == "succeeded"), None)
+        summary = f"{name} has no earlier successful deploy that differs from the latest"
+    if found is None:
+        raise DunnageError(summary, remedy=f"`dunnage history {name}` lists the revisions.")
+    return found

@@ -1,0 +1,65 @@
+"""What a drift check found. It holds no secret, and the latest is kept for `status`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import computed_field
+
+from dunnage.errors import Problem
+from dunnage.frozen import Frozen
+
+DriftStatus = Literal["in-sync", "drifted", "unknown"]
+
+
+class Difference(Frozen):
+    path: str
+    wanted: Any = None
+    found: Any = None
+    sensitive: bool = False
+    """`wanted` and `found` are masked."""
+    manager: str | None = None
+    """In Kubernetes, the field manager that set what was found."""
+
+
+class Finding(Frozen):
+    address: str
+    """As in the node's resources."""
+    type: str
+    state: Literal["changed", "missing", "extra"]
+    differences: tuple[Difference, ...] = ()
+    reason: str = ""
+
+
+class Health(Frozen):
+    state: Literal["ready", "progressing", "failed"]
+    reason: str = ""
+
+
+class NodeDrift(Frozen):
+    node: str
+    kind: str
+    status: DriftStatus
+    findings: tuple[Finding, ...] = ()
+    health: dict[str, Health] = {}
+    """By address, for the resources that have any."""
+    problems: tuple[Problem, ...] = ()
+    """Why it could not be checked."""
+
+
+class DriftCheck(Frozen):
+    format: int = 1
+    deployment: str
+    checked: datetime
+    nodes: tuple[NodeDrift, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Why none of it could be checked."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> DriftStatus:
+        found = {node.status for node in self.nodes}
+        if self.problems or "unknown" in found:
+            return "unknown"
+        return "drifted" if "drifted" in found else "in-sync"
