@@ -62,7 +62,7 @@ def test_a_fix_redeploys_only_what_takes_a_changed_output(project, cli, tmp_path
         FILE
         + """
     resource "terraform_data" "token" {
-      lifecycle { replace_triggered_by = [local_file.this] }
+      triggers_replace = local_file.this.id
     }
     output "token" { value = terraform_data.token.id }
     """
