@@ -27,20 +27,20 @@ class NodeStatus(Frozen):
     kind: str
     layer: str
     status: str
-    updated: datetime
+    updated: datetime | None = None
     package: PackageId
     """The one that last applied this node."""
-    dropped: bool
+    dropped: bool = False
     """The deployment's latest package no longer has it."""
-    needs: tuple[str, ...]
-    release: str | None
+    needs: tuple[str, ...] = ()
+    release: str | None = None
     """`NAMESPACE/NAME`, for a Helm release."""
-    health: Health | None
+    health: Health | None = None
     """That of its worst resource."""
-    drift: NodeDrift | None
+    drift: NodeDrift | None = None
     """From the last check, unless the node has been applied since."""
-    resources: tuple[Resource, ...]
-    outputs: dict[str, Any]
+    resources: tuple[Resource, ...] = ()
+    outputs: dict[str, Any] = {}
 
 
 class DriftSummary(Frozen):

@@ -12,10 +12,11 @@ from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.clusters import named_cluster
 from dunnage.lifecycle.options import Options, explaining_os_errors
-from dunnage.lifecycle.status import deployments
+from dunnage.lifecycle.status import DeploymentStatus, NodeStatus, deployments
 from dunnage.lifecycle.zarf_records import zarf_packages
 from dunnage.state.addresses import open_store
-from dunnage.state.ledger import Ledger
+from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.records import PackageId
 
 _FINE = ("Succeeded", "", None)  # old versions of Zarf wrote no status
 
@@ -34,10 +35,9 @@ class ListedPackage(Frozen):
 @explaining_os_errors()
 def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
     """A cluster that cannot be read is a warning, unless the options name it."""
-    store, listed, ours = open_store(options.get("store")), [], set[str]()
+    store, listed = open_store(options.get("store")), []
     for each in deployments(store=options.get("store")):
         written = zarf_packages(each.name, Ledger(store, each.name).in_order())
-        ours |= {each.name, *(package.key for package in written)}
         listed.append(
             ListedPackage(
                 name=each.name,
@@ -49,20 +49,59 @@ def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
                 known_to="store",
             )
         )
-    errors = []
+    listed += (_from_cluster(*each) for each in _only_in_cluster(options).items())
+    return sorted(listed, key=lambda each: each.name)
+
+
+def deployed_by_zarf(options: Options) -> list[DeploymentStatus]:
+    """As far as Zarf's record tells, which has releases but no objects or times."""
+    statuses = []
+    for key, record in _only_in_cluster(options).items():
+        listed = _from_cluster(key, record)
+        package = PackageId(
+            name=listed.package, version=listed.version, digest=record.get("digest", "")
+        )
+        nodes = tuple(
+            NodeStatus(
+                node=f"{each['name']}/chart:{chart['chartName']}" if chart else each["name"],
+                component=each["name"],
+                kind="charts" if chart else "component",
+                layer="zarf",
+                status="deployed" if each.get("status") in _FINE else each["status"].lower(),
+                package=package,
+                release=f"{chart['namespace']}/{chart['chartName']}" if chart else None,
+            )
+            for each in record["deployedComponents"]
+            for chart in each["installedCharts"] or [None]
+        )
+        statuses.append(
+            DeploymentStatus(
+                name=key, package=package, status=listed.status, deployed_by="zarf", nodes=nodes
+            )
+        )
+    return statuses
+
+
+def _only_in_cluster(options: Options) -> dict[str, PackageRecord]:
+    store = open_store(options.get("store"))
+    ours = set(deployment_names(store))
+    ours |= {
+        each.key for name in ours for each in zarf_packages(name, Ledger(store, name).in_order())
+    }
+    found, errors = {}, []
     try:
         for key, record in read_packages(connect(named_cluster(options))).items():
             if isinstance(record, DunnageError):
                 errors.append(record)
             elif key not in ours:
-                listed.append(_from_cluster(key, record))
+                found[key] = record
     except DunnageError as error:
         if options.get("kubeconfig") or options.get("context"):
             raise
         errors += [] if isinstance(error, NoKubeconfig) else [error]
     for problem in (problem for each in errors for problem in each.problems):
         options.get("on_event", ignore)(Warned(problem=replace(problem, severity="warning")))
-    return sorted(listed, key=lambda each: each.name)
+    return found
 
 
 def _from_cluster(key: str, record: PackageRecord) -> ListedPackage:
