@@ -67,7 +67,7 @@ def drift(
     if fix:
         if name is None:
             raise click.UsageError("--fix needs the name of a deployment.")
-        approval = {"confirm": confirm, "allow_destroy": allow_destroy}
+        approval: dict[str, Any] = {"confirm": confirm, "allow_destroy": allow_destroy}
         fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
         terminal.result(fixed, lambda: fix_lines(fixed))
         return 1 if fixed.found.status == "unknown" else 0
