@@ -29,7 +29,8 @@ from dunnage.kinds.templating import Templater
 from dunnage.state.records import Resource, digest_of
 
 _HISTORY = "--history-max=10"
-_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_BETWEEN_LOOKS = 0.3
+_TRY_AGAIN = "Correct the cause and deploy again, or allow more time with --timeout."
 
 
 class Deployer:
@@ -154,8 +155,7 @@ class Deployer:
 
     def _problem(self, summary: str, failure: str) -> Problem:
         pods = self._explain([*self._intent.objects, *self._intent.hooks]) or self._hook_trouble
-        remedy = "Correct the cause and deploy again, or allow more time with --timeout."
-        return Problem(summary, "\n".join(filter(None, (failure, pods))), remedy)
+        return Problem(summary, "\n".join(filter(None, (failure, pods))), _TRY_AGAIN)
 
     def _explain(self, objects: Sequence[Object]) -> str:
         with suppress(DunnageError):  # it must not hide the failure, or prevent the rollback
@@ -166,20 +166,19 @@ class Deployer:
 
     def _roll_back(self, helm: Helm, before: History) -> str:
         """Return what the user should know of it."""
-        again = "Correct the cause and deploy again, or allow more time with --timeout."
         good, last = before.deployed, self._history().last
         if last is None or (before.last and last.number == before.last.number):
-            return f"The release is as it was. {again}"
+            return f"The release is as it was. {_TRY_AGAIN}"
         if good is None:
-            return f"There is no earlier revision, so it is left for you to look at. {again}"
+            return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
         text = f"Rolling {self._release} back to revision {good.number}"
         self._run.emit(Note(text=text, node=self._run.step.node))
         command = ["rollback", self._release.name, str(good.number), "--cleanup-on-fail", _HISTORY]
         command += [f"--server-side={str(good.server_side).lower()}", *self._flags()]
         if failure := helm.change(command + ["--force-conflicts"] * good.server_side):
             failure = self._run.redactor.text(failure)
-            return f"Rolling back to revision {good.number} failed too: {failure}\n{again}"
-        return f"It was rolled back to revision {good.number}. {again}"
+            return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
+        return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"
 
     def _claim(self, history: History) -> None:
         if history.last:

@@ -182,6 +182,7 @@ def _shown(obj: Object) -> Object:
     kept = ("labels", "annotations", "finalizers", "ownerReferences")
     copy["metadata"] = {key: value for key, value in copy["metadata"].items() if key in kept}
     copy["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)
+    copy["metadata"] = {key: value for key, value in copy["metadata"].items() if value} or None
     return {k: v for k, v in copy.items() if k not in ("apiVersion", "kind", "status")}
 
 

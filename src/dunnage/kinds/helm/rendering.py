@@ -95,7 +95,8 @@ class Renderer:
     def _render(self, recipe: ChartRecipe, history: History) -> Rendered:
         release, last = self._release, history.last
         if last is None or last.status == "uninstalling":
-            verb = ["template", "--include-crds"]
+            # Or it objects to definitions that exist already. It is a dry run, and takes nothing.
+            verb = ["template", "--include-crds", "--take-ownership"]
         elif last.pending:  # Helm will not upgrade it, even in a dry run
             verb = ["template", "--is-upgrade"]
         else:
@@ -136,6 +137,8 @@ def hide_secrets(run: Run, objects: Sequence[Object]) -> None:
     for each in objects:
         if group_kind(each) == ("", "Secret"):
             found += _texts(each.get("stringData"))
+            # The server refuses a value that lacks its quotes, and repeats it.
+            run.redactor.add([v for v in _values(each.get("stringData")) if not isinstance(v, str)])
             for encoded in _texts(each.get("data")):
                 with suppress(ValueError):
                     found.append(base64.b64decode(encoded).decode())
@@ -144,9 +147,12 @@ def hide_secrets(run: Run, objects: Sequence[Object]) -> None:
     run.redactor.add([t for t in found if len(t) >= _SHORTEST_SECRET and not words.fullmatch(t)])
 
 
+def _values(mapping: Any) -> list[Any]:
+    return list(mapping.values()) if isinstance(mapping, dict) else []
+
+
 def _texts(mapping: Any) -> list[str]:
-    values = mapping.values() if isinstance(mapping, dict) else ()
-    return [each for each in values if isinstance(each, str)]
+    return [each for each in _values(mapping) if isinstance(each, str)]
 
 
 def _by_name(rendered: Rendered) -> dict[str, Object]:
