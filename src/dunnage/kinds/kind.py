@@ -46,7 +46,7 @@ class Part:
     name: str = ""
     """Below the component's name. The part with none goes by the component's own."""
     needs: tuple[str, ...] = ()
-    """Other parts of the same block and stage."""
+    """Other parts of the same block and stage. It gets their outputs, and waits while unknown."""
     entries: tuple[str, ...] = ()
     """What it reads from the package, besides the component's tar."""
     variables: frozenset[str] | None = None

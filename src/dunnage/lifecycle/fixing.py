@@ -31,7 +31,7 @@ from dunnage.lifecycle.session import Session, open_session
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import Desired, NodeRecord
 
-_FROM_REFERENCES = ("settings", "inputs", "variables", "values", "secrets")
+_FROM_REFERENCES = ("settings", "inputs", "upstream", "variables", "values", "secrets")
 
 
 class Fix(Frozen):

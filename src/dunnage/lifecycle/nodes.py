@@ -73,8 +73,9 @@ class Layout:
                 yield from self.below(inner, each)
 
     def used_by(self, node: Node) -> list[Node]:
-        """The nodes of the components that it, or what holds it, names or refers to."""
-        return [
+        """The nodes that it takes outputs from, or that it or its holders name in `needs`."""
+        siblings = [self.nodes[f"{node.owner}/{need}"] for need in node.part.needs]
+        return [each for each in siblings if each.part.outputs] + [
             used
             for member, component in holders(node)
             for name in member.links.uses[component.name]
@@ -93,9 +94,7 @@ class Layout:
             for depth, (member, component) in enumerate(holders(node))
             for each in self.feeding(member, component, Stage.PACKAGE if depth else node.part.stage)
         ]
-        siblings = [self.nodes[f"{node.owner}/{need}"] for need in node.part.needs]
-        found = (*self.used_by(node), *feeding, *siblings)
-        return [each.name for each in found if each.part.outputs]
+        return [each.name for each in (*self.used_by(node), *feeding) if each.part.outputs]
 
     def _add_member(self, member: Member, layer: str | None, prefixes: list[str]) -> None:
         """`prefixes` are the member's own, and then those that it had before a rename."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference
-from dunnage.definition.resolving import Found
+from dunnage.definition.resolving import Found, Resolver
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
@@ -50,6 +50,19 @@ class Outputs:
             key: Found(each.value, (), each.sensitive, offer.unknown.get(key, False), name)
             for key, each in offer.values.items()
         }
+
+    def upstream_of(self, node: Node, resolver: Resolver) -> dict[str, dict[str, Output]]:
+        """The outputs of the parts that it needs. The resolver notes what is secret or unknown."""
+        upstream = {}
+        for need in node.part.needs:
+            name = f"{node.owner}/{need}"
+            if not (offer := self._offers.get(name)) or not offer.values:
+                continue
+            if offer.unknown:
+                resolver.waiting.append(f"the outputs of {name} are not known until it is applied")
+            resolver.secrets += (each.value for each in offer.values.values() if each.sensitive)
+            upstream[need] = dict(offer.values)
+        return upstream
 
     def find(self, prefix: str, reference: Reference) -> Found:
         """`prefix` is that of the package in which the reference stands."""

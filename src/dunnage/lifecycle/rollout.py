@@ -95,6 +95,7 @@ class Rollout:
         for key in kind.referring:
             if key in settings:
                 settings = settings | {key: resolver.resolve(settings[key], (node.kind, key))}
+        upstream = self.outputs.upstream_of(node, resolver)
         raise_errors(resolver.problems)
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
@@ -108,6 +109,7 @@ class Rollout:
         desired = Desired(
             settings=settings,
             inputs=given.inputs,
+            upstream=upstream,
             variables=variables,
             constants=dict(scope.constants),
             values=dict(scope.values) if kind.templated else {},

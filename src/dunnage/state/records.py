@@ -37,6 +37,11 @@ class PackageId(Frozen):
         return f"{self.name} {self.version}".strip()
 
 
+class Output(Frozen):
+    value: Any = None
+    sensitive: bool = False
+
+
 class Context(Frozen):
     """The circumstances of a deploy, for the kinds that follow Zarf's rules."""
 
@@ -69,6 +74,8 @@ class Desired(Frozen):
     settings: Any
     """The kind's settings, with references resolved."""
     inputs: dict[str, Any] = {}
+    upstream: dict[str, dict[str, Output]] = {}
+    """The outputs of the parts that it `needs`, by their names within the component."""
     variables: dict[str, VariableValue] = {}
     """For a templated kind, these include the inputs, and the outputs of earlier siblings."""
     constants: dict[str, VariableValue] = {}
@@ -104,11 +111,6 @@ class Desired(Frozen):
         blobs = [self.content, *(blob for each in programs for blob in each.files.values())]
         blobs += [*self.entries.values(), self.context.definition if self.context else None]
         return {blob.digest for blob in blobs if blob}
-
-
-class Output(Frozen):
-    value: Any = None
-    sensitive: bool = False
 
 
 def secret_texts(outputs: Mapping[str, Output]) -> list[str]:
