@@ -107,7 +107,7 @@ def test_injected_data_is_a_whole_tar(tmp_path):
     long = "é" * 90 + "/run.sh"
     source = write(tmp_path / "data", {long: "#!/bin/sh\n", "empty": ""})
     (source / "link").symlink_to("empty")
-    stream = b"".join(streams.gzipped(streams.tar_of(streams.members_of(source, ""))))
+    stream = b"".join(streams.gzipped(streams.tar_of(streams.members_of(source, ""), 0)))
     with tarfile.open(fileobj=io.BytesIO(stream)) as tar:
         assert tar.extractfile(long).read() == b"#!/bin/sh\n"
         assert (tar.getmember(long).mode, tar.getmember("empty").mode) == (0o755, 0o644)

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import signal
 
 import httpx
@@ -60,7 +61,8 @@ def test_injected_data_is_served_through_a_named_connection(cluster, dunnage, na
     }
     files = {"web.yaml": web, "service.yaml": exposed, "pages/deep/page.txt": "first"}
     write(dunnage.cwd, files | {"zarf.yaml": package(component, name=name)})
-    flags = (".", "--connected", "--timeout=4m")
+    (dunnage.cwd / "pages" / "large").write_bytes(large := os.urandom(5_000_000))
+    flags = (".", "--connected", "--timeout=2m")
     dunnage("deploy", *flags, "--confirm")
     assert not dunnage.json("plan", *flags)["hasChanges"]
     offered = dunnage.json("connect", "list")["connections"]
@@ -71,6 +73,7 @@ def test_injected_data_is_served_through_a_named_connection(cluster, dunnage, na
         url = tunnel.stdout.readline().strip()
         with cluster.inside():
             assert httpx.get(url, timeout=60).text == "first"
+            assert httpx.get(url.replace("deep/page.txt", "large"), timeout=60).content == large
             # The rollout makes its second pod only after the first has its data.
             write(dunnage.cwd, {"pages/deep/page.txt": "second"})
             nodes = dunnage.json("deploy", *flags, "--confirm")["nodes"]

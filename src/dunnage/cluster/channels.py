@@ -13,7 +13,7 @@ from dunnage.cluster.client import ApiError, Cluster
 from dunnage.errors import DunnageError
 
 _STALL_SECONDS = 120
-_STDIN, _STDERR, _RESULT, _CLOSE = 0, 2, 3, 255
+_STDIN, _STDERR, _RESULT = 0, 2, 3
 
 
 class Channels:
@@ -95,8 +95,12 @@ def execute(
     stdin: Iterable[bytes] | None = None,
     check: Callable[[], None],
 ) -> None:
-    """Run a command in a container. `check` is called often, and raises to give up."""
-    query = {"container": container, "command": command, "stderr": "true"}
+    """Run a command in a container. `check` is called often, and raises to give up.
+
+    Its input is never closed, so it has to know how much to read: on a close, what is still on
+    its way can be dropped without a word.
+    """
+    query = {"container": container, "command": command, "stdout": "true", "stderr": "true"}
     query |= {} if stdin is None else {"stdin": "true"}
     heard = {_STDERR: b"", _RESULT: b""}
     with closing(Channels(cluster, namespace, pod, "exec", query)) as channels:
@@ -112,8 +116,6 @@ def execute(
                 if not listen():
                     break
                 channels.send(_STDIN, chunk)
-            if stdin is not None and channels.open:
-                channels.send(_CLOSE, bytes([_STDIN]))
         except ApiError:
             pass  # the command ended early, and its own words say why
         while listen():

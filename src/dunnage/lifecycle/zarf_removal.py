@@ -38,8 +38,6 @@ from dunnage.state.addresses import open_store
 from dunnage.state.ledger import check_deployed, check_name
 from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
 
-_LAYER = "default"
-
 
 @explaining_os_errors()
 def remove_any(
@@ -126,7 +124,7 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
                 component=component,
                 owner=component,
                 kind=kind,
-                layer=_LAYER,
+                layer=definition.package.layers[0],
                 position=len(ledger.nodes),
                 needs=tuple(ledger.nodes)[-1:],
                 status="failed" if entry.get("status") == "Failed" else "deployed",

@@ -6,8 +6,8 @@ import json
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,6 +26,7 @@ from dunnage.kinds.data_injections.settings import DataInjection
 from dunnage.kinds.override import overridden
 from dunnage.kinds.steps import Applied, Planned, Run
 
+_UNPACK = 'mkdir -p "$1" && head -c "$2" | tar -x $3 -f - -C "$1"'
 _REPLICATED = {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}
 
 
@@ -56,7 +57,7 @@ class Injector:
         self._copied = set(self._served)
         """Those too that lack only the marker."""
         self._failures: Counter[str] = Counter()
-        self._last_failure = ""
+        self._last_failure, self._mtime = "", int(time.time())
         self._deadline = time.monotonic() + run.context.timeout_seconds
 
     def reason(self) -> str | None:
@@ -102,16 +103,13 @@ class Injector:
         )
 
     def _serve(self, pod: Object) -> None:
-        uid, path = _uid(pod), self._target.path
+        uid = _uid(pod)
         try:
             if uid not in self._copied:
-                self._execute(pod, ["mkdir", "-p", path])
-                data, compress = streams.tar_of(self._members()), self._injection.compress
-                command = ["tar", "-x", *["-z"] * compress, "-f", "-", "-C", path]
-                self._execute(pod, command, streams.gzipped(data) if compress else data)
+                self._unpack(pod, self._data(), self._size, *["-z"] * self._injection.compress)
                 self._copied.add(uid)
-            command = ["tar", "-x", "-f", "-", "-C", path]
-            self._execute(pod, command, streams.tar_of_marker(self.marker))
+            marker = streams.tar_of_marker(self.marker, self._mtime)
+            self._unpack(pod, marker, sum(map(len, marker)))
             self._served.add(uid)
         except Interrupted:
             raise
@@ -133,16 +131,25 @@ class Injector:
         written = urlsplit(injection.source).path if injection.is_url else injection.source
         return streams.members_of(source, posixpath.basename(written).partition("@")[0] or "data")
 
-    def _execute(
-        self, pod: Object, command: list[str], stdin: Iterable[bytes] | None = None
-    ) -> None:
-        def check() -> None:
-            self._run.stop.check()
-            if time.monotonic() > self._deadline:
-                raise DunnageError("the copy ran out of time", remedy="Raise --timeout.")
+    def _data(self) -> Iterator[bytes]:
+        tar = streams.tar_of(self._members(), self._mtime)
+        for chunk in streams.gzipped(tar) if self._injection.compress else tar:
+            self._check()
+            yield chunk
 
+    @cached_property
+    def _size(self) -> int:
+        return sum(map(len, self._data()))
+
+    def _unpack(self, pod: Object, tar: Iterable[bytes], size: int, *flags: str) -> None:
         place = (self._namespace, pod["metadata"]["name"], self._target.container)
-        execute(self._cluster, *place, command, stdin=stdin, check=check)
+        command = ["sh", "-c", _UNPACK, "sh", self._target.path, str(size), *flags]
+        execute(self._cluster, *place, command, stdin=tar, check=self._check)
+
+    def _check(self) -> None:
+        self._run.stop.check()
+        if time.monotonic() > self._deadline:
+            raise DunnageError("the copy ran out of time", remedy="Raise --timeout.")
 
     def _pods(self) -> list[Object]:
         return [
