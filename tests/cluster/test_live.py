@@ -93,7 +93,12 @@ def test_a_workload_is_awaited_and_reached(cluster, client, namespace):
 
     pod = client.list("v1", "Pod", namespace)[0]["metadata"]["name"]
     data, place = os.urandom(3_000_000), (client, namespace, pod, "web")
-    execute(*place, ["sh", "-c", "head -c 3000000 > /tmp/blob"], stdin=[data], check=Stop().check)
+    execute(
+        *place,
+        ["sh", "-c", "head -c 3000000 > /tmp/blob && echo done"],
+        stdin=[data],
+        check=Stop().check,
+    )
     with pytest.raises(DunnageError, match="No such file"):
         execute(*place, ["ls", "/missing"], check=Stop().check)
 

@@ -3,7 +3,6 @@
 import base64
 import json
 import os
-import signal
 
 import httpx
 import pytest
@@ -79,7 +78,7 @@ def test_injected_data_is_served_through_a_named_connection(cluster, dunnage, na
             nodes = dunnage.json("deploy", *flags, "--confirm")["nodes"]
             assert httpx.get(url, timeout=60).text == "second"
     finally:
-        tunnel.send_signal(signal.SIGINT)
+        tunnel.terminate()
         dunnage.finish(tunnel)
     assert [each["status"] for each in nodes] == ["applied"] * 3
     record = zarf_record(cluster, name)

@@ -22,7 +22,7 @@ class Channels:
     def __init__(
         self, cluster: Cluster, namespace: str, pod: str, verb: str, query: dict[str, Any]
     ) -> None:
-        from kubernetes.stream.ws_client import create_websocket
+        from kubernetes.stream import ws_client
         from websocket import WebSocketException
 
         self._errors = (WebSocketException, OSError)
@@ -31,10 +31,11 @@ class Channels:
         url = f"ws{credentials.server.removeprefix('http')}/api/v1/namespaces/{namespace}"
         url += f"/pods/{pod}/{verb}?{urlencode(query, doseq=True)}"
         headers = credentials.headers()
+        create: Any = ws_client.create_websocket
         if verb == "portforward":
             headers["sec-websocket-protocol"] = "v4.channel.k8s.io"
         try:
-            self._socket: Any = create_websocket(credentials.configuration, url, headers)
+            self._socket = create(credentials.configuration, url, headers)
         except self._errors as error:
             status = getattr(error, "status_code", 0)
             reason = (getattr(error, "resp_body", None) or b"").decode(errors="replace") or error
@@ -97,8 +98,8 @@ def execute(
 ) -> None:
     """Run a command in a container. `check` is called often, and raises to give up.
 
-    Its input is never closed, so it has to know how much to read: on a close, what is still on
-    its way can be dropped without a word.
+    It has to know how much input to read, since older clusters cannot signal its end. It must also
+    keep its output open: containerd cuts the input off when the output closes.
     """
     query = {"container": container, "command": command, "stdout": "true", "stderr": "true"}
     query |= {} if stdin is None else {"stdin": "true"}

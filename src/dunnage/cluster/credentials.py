@@ -1,5 +1,8 @@
 """A server's address and the right to call it, read as kubectl reads them."""
 
+# The library types none of its loaders.
+# mypy: allow-untyped-calls
+
 from __future__ import annotations
 
 import logging
@@ -90,7 +93,8 @@ class Credentials:
 
 
 def _read(path: str) -> dict[str, Any]:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         data = YAML(typ="safe").load(Path(path).read_bytes()) or {}

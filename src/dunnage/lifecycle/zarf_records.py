@@ -17,7 +17,7 @@ from dunnage.cluster.packages import (
     write_package,
 )
 from dunnage.definition.built import built_document
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import Context, NodeRecord
 
@@ -66,7 +66,7 @@ def write_zarf_records(ledger: Ledger, content: ContentStore, before: Sequence[N
     deploying = bool(ledger.record and ledger.record.history[-1].verb == "deploy")
     current = {each.prefix: each for each in zarf_packages(ledger.name, now)}
     known = {(p.prefix, p.key): p for p in (*zarf_packages(ledger.name, before), *current.values())}
-    problems = []
+    problems: list[Problem] = []
     for package in known.values():
         renamed = current.get(package.prefix, package).key != package.key
         ours = {} if renamed else package.components(now)
@@ -108,7 +108,7 @@ def _update(
     if not entries:
         delete_package(cluster, package.key)
         return
-    record = old | {"name": package.name, "generation": generation}
+    record: PackageRecord = old | {"name": package.name, "generation": generation}
     if (deploying and now) or not old:
         record |= _described(package, old, entries, content)
     order = {each["name"]: index for index, each in enumerate(record["data"]["components"])}
