@@ -49,6 +49,10 @@ class Planned(Frozen):
     """It rests on things outside its own state, which earlier nodes may change."""
     facts: dict[str, Any] = {}
     """To be recorded before applying."""
+    shared: tuple[str, ...] = ()
+    """Addresses of changes that other nodes may plan too, and that the first of them makes."""
+    holds: tuple[str, ...] = ()
+    """Addresses of what it will own once applied, or for a removal of what it lets go whole."""
     secrets: tuple[Any, ...] = ()
     """Those that planning came upon, to be masked while applying."""
     obstacles: tuple[Problem, ...] = ()

@@ -17,6 +17,12 @@ from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_claim, check_unused
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
+from dunnage.lifecycle.overlaps import (
+    check_nested_releases,
+    check_releases,
+    each_change_once,
+    without_handed_over,
+)
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
 from dunnage.lifecycle.session import Session
@@ -76,13 +82,16 @@ def propose(rollout: Rollout) -> Proposal:
     # Planning changes nothing, so a node waits only for those whose outputs it may need.
     needs_outputs = {name: rollout.layout.sources_of(n) for name, n in rollout.nodes.items()}
     nodes = _judge_obstacles(gather(session, needs_outputs, plan_one), rollout.graph)
+    check_nested_releases(rollout, nodes)
     prune = rollout.request.prune
     if prune:
         staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
         check_unused(rollout.dropped, filter(None, staying))
     removals = plan_removals(session, rollout.dropped if prune else ())
+    removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
     ordered = (
-        p.plan.model_copy(update={"needs": tuple(rollout.graph[n])}) for n, p in nodes.items()
+        plan.model_copy(update={"needs": tuple(rollout.graph[plan.node])})
+        for plan in each_change_once(nodes.values())
     )
     dropped = (
         r.name if r.owner in rollout.layout.own else r.owner or r.name for r in rollout.dropped
@@ -102,6 +111,7 @@ def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) 
     planned = rollout.session.run_or_raise(rollout.step("plan", node, resolved, **fields)).planned
     assert planned is not None
     check_claim(rollout, node, planned)
+    check_releases(rollout, node, planned)
     return _labelled(planned, node)
 
 

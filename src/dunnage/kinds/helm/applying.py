@@ -22,7 +22,13 @@ from dunnage.kinds.helm.planning import Planner
 from dunnage.kinds.helm.program import Helm, open_helm
 from dunnage.kinds.helm.recipe import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.releases import OWNER, History, ReleaseId, Revision, read_history
-from dunnage.kinds.helm.removing import cluster_of, reporting, timeout_flag, uninstall
+from dunnage.kinds.helm.removing import (
+    cluster_of,
+    reporting,
+    spare_adopted,
+    timeout_flag,
+    uninstall,
+)
 from dunnage.kinds.helm.rendering import MEMORY, hide_secrets
 from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
@@ -91,6 +97,7 @@ class Deployer:
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
+        spare_adopted(live, before.current, self._intent.objects)
         touched = [*self._intent.objects, *(before.current.objects if before.current else ())]
         with open_helm(self._run, self._cluster) as helm, lent_to_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds

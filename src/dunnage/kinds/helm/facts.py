@@ -35,4 +35,4 @@ def facts_of(run: Run) -> Mapping[str, Any]:
 
 def owner_name(run: Run) -> str:
     """The same on every machine, and short enough for a label."""
-    return digest_of([run.context.package, run.step.node])[:32]
+    return digest_of([run.step.deployment, run.step.node])[:32]

@@ -44,12 +44,14 @@ def plan_release(run: Run) -> Planned:
     old = (*intent.uninstall_first, *intent.uninstall_last)
     charts = [known[each] for each in old if each != release]
     charts.append(installed(release, intent.objects, ok=intent.operation is None))
+    # An earlier node may lay the same groundwork, and that must not spoil a saved plan.
+    ground = len(intent.groundwork_changes)
     # Values may be random, so the inputs stand for them. So may a hook's name.
     shape = [
         (c.type, c.reason)
         if c.action == "run"
         else (c.address, c.action, [a.path for a in c.attributes])
-        for c in changes
+        for c in changes[ground:]
     ]
     shown = tuple(c.model_copy(update={"address": run.redactor.text(c.address)}) for c in changes)
     return Planned(
@@ -57,6 +59,8 @@ def plan_release(run: Run) -> Planned:
         artifact=intent.model_dump_json().encode(),
         effect=digest_of([intent.memory.inputs, shape]),
         reads_world=True,
+        shared=tuple(each.address for each in shown[:ground]),
+        holds=(f"{RELEASE}/{release}", *planner.addresses),
         facts={INSTALLED: charts, OWNER_FACT: owner_name(run)},
     )
 
@@ -73,6 +77,7 @@ class Planner:
         self._edits = choose_edits(self._context, self._cluster, self._state)
         self._renderer = Renderer(run, self._cluster, self._recipe, templater, self._edits)
         self.notes: list[str] = []
+        self.addresses: list[str] = []
 
     def decide(self) -> tuple[Intent, list[Change]]:
         run, release = self._run, self._release
@@ -96,6 +101,7 @@ class Planner:
             rendered.objects, stored
         )
         addresses = {each.address for each in compared}
+        self.addresses = sorted(addresses)
         displaced = {c.address: c for each in old for c in each.changes if c.address in addresses}
         raise_errors(
             problem

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.documents import Object, load_objects, unshared
+from dunnage.kinds.helm.documents import Object, dump_documents, load_objects, unshared
 from dunnage.kinds.helm.objects import dig, label, name_of, namespace_of
 
 if TYPE_CHECKING:
@@ -84,9 +84,17 @@ class Revision:
         """The patch that lets Helm go on from a revision that was left pending."""
         data = unshared(self.data)
         data["info"] |= {"status": "failed", "description": "Interrupted"}
+        return self._storing(data, "failed")
+
+    def with_only(self, objects: list[Object]) -> Object:
+        """The patch that makes Helm forget its other objects."""
+        manifest = dump_documents(objects) if objects else ""
+        return self._storing(self.data | {"manifest": manifest}, self.status)
+
+    def _storing(self, data: dict[str, Any], status: str) -> Object:
         packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(data).encode())))
         version = self.secret["metadata"]["resourceVersion"]
-        metadata = {"resourceVersion": version, "labels": {"status": "failed"}}
+        metadata = {"resourceVersion": version, "labels": {"status": status}}
         return {"metadata": metadata, "data": {"release": packed.decode()}}
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, facts_of, recorded
 from dunnage.kinds.helm.live import LiveObjects, in_parallel, owner_of
-from dunnage.kinds.helm.objects import hook_events, is_kept, label
+from dunnage.kinds.helm.objects import hook_events, is_kept, label, name_of
 from dunnage.kinds.helm.program import open_helm
 from dunnage.kinds.helm.releases import OWNER, ReleaseId, Revision, read_history
 from dunnage.kinds.steps import Applied, Planned, Run
@@ -82,7 +83,8 @@ def plan_removal(run: Run) -> Planned:
     plan = NodePlan(
         node=step.node, kind=step.kind, destroy=True, changes=changes, notes=tuple(sorted(notes))
     )
-    return Planned(plan=plan, effect=digest_of([each.address for each in changes]))
+    holds = tuple(f"{RELEASE}/{each.release}" for each in found)
+    return Planned(plan=plan, effect=digest_of([each.address for each in changes]), holds=holds)
 
 
 def remove(run: Run) -> Applied:
@@ -93,7 +95,26 @@ def remove(run: Run) -> Applied:
     return Applied(outputs={}, resources=(), facts={INSTALLED: []})
 
 
+def spare_adopted(
+    live: LiveObjects, revision: Revision | None, staying: Sequence[Object] = ()
+) -> None:
+    """Helm deletes all that a release lists, even what another release has adopted since."""
+    if revision is None:
+        return
+    wanted = set(map(live.address, staying))
+
+    def is_ours(obj: Object) -> bool:
+        found = None if live.address(obj) in wanted else live.get(obj)
+        return found is None or owner_of(found) in (None, live.release)
+
+    ours = list(compress(revision.objects, in_parallel(is_ours, revision.objects)))
+    if len(ours) < len(revision.objects):
+        name, namespace = name_of(revision.secret), live.release.namespace
+        live.cluster.patch("v1", "Secret", name, namespace, revision.with_only(ours))
+
+
 def uninstall(run: Run, cluster: Cluster, release: ReleaseId) -> None:
+    spare_adopted(LiveObjects(cluster, release), read_history(cluster, release).last)
     flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
     with open_helm(run, cluster) as helm:
         # In the foreground, an object lasts until its pods are gone, so the wait covers them.
