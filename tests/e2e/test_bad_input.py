@@ -34,6 +34,7 @@ def assert_refused(cli, done, expected):
     assert cli.json("status") == {"deployments": []}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", BAD_DEFINITIONS)
 def test_a_bad_definition(case, offline):
     text, expected = BAD_DEFINITIONS[case]

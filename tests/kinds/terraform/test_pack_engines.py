@@ -13,6 +13,8 @@ from tests.bed.programs import ENGINE_VERSIONS
 from tests.bed.registry import sha256, tar_of, zip_of
 from tests.kinds.terraform.packing_bench import git, packing_bench
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bench(tmp_path, engine_name, programs, monkeypatch):
