@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bed.cli import package
+from tests.bed.cli import package, write
 from tests.e2e import test_charts
 
 pytestmark = pytest.mark.slow
@@ -75,3 +75,19 @@ def test_two_nested_copies_cannot_share_a_release(site, cli):
     archive = cli.json("create", "src")["path"]
     refusal = site.cli("plan", archive, "--connected", code=1).err
     assert "x/app/chart:shop and y/app/chart:shop would both be the release" in refusal
+
+
+def test_a_variable_declared_sensitive_stays_so_when_an_action_sets_it(cli, tmp_path):
+    actions = {
+        "onDeploy": {"before": [{"cmd": "cat vault", "setVariables": [{"name": "KEY"}]}]},
+        "onRemove": {"before": [{"cmd": "echo $ZARF_VAR_KEY"}]},
+    }
+    component = {"name": "app", "required": True, "actions": actions}
+    component["files"] = [{"source": "conf", "target": "placed"}]
+    definition = package(component, variables=[{"name": "KEY", "sensitive": True}])
+    files = {"src/zarf.yaml": definition, "src/conf": "key=###ZARF_VAR_KEY###", "vault": "hunter22"}
+    write(tmp_path, files)
+    shown = cli("deploy", "src", "--confirm").text
+    assert "Unchanged" not in shown
+    assert (tmp_path / "placed").read_text() == "key=hunter22\n"
+    assert "hunter22" not in shown + cli("remove", "demo", "--confirm").text

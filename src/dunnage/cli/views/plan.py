@@ -47,7 +47,8 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
             yield line()
             yield from _node_lines(node)
     yield line()
-    if unchanged := [node.node for node in plan.nodes if not node.has_changes]:
+    # Actions always run, so a node of them with no changes only holds onFailure or onRemove.
+    if unchanged := [n.node for n in plan.nodes if not n.has_changes and n.kind != "actions"]:
         yield line(("Unchanged: ", "dim"), ", ".join(unchanged))
     if forgotten:
         yield line(("Only the record goes: ", "dim"), ", ".join(forgotten))

@@ -81,8 +81,15 @@ def _run_one(run: Run, listed: Listed, templater: Templater, around: Surrounding
         }
         run_wait(action, texts, run.context.cluster, run.stop)
         return Results()
+    # A variable that is declared sensitive stays so, whoever sets it.
+    secret = {name for name, each in templater.variables.items() if each.sensitive}
+    sets = tuple(
+        each.model_copy(update={"sensitive": each.sensitive or each.name in secret})
+        for each in action.set_variables
+    )
     # The label stays as written, since the rendered command may hold a secret.
-    rendered = action.model_copy(update={**_texts(action, templater), "description": action.label})
+    kept = {"description": action.label, "set_variables": sets}
+    rendered = action.model_copy(update=_texts(action, templater) | kept)
     return run_command(rendered, listed.defaults, environment.with_twins(names), around)
 
 
