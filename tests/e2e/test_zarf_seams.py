@@ -3,6 +3,7 @@
 import pytest
 
 from tests.bed.cli import package, write
+from tests.bed.images import layer_of
 from tests.e2e import test_charts
 
 pytestmark = pytest.mark.slow
@@ -91,3 +92,12 @@ def test_a_variable_declared_sensitive_stays_so_when_an_action_sets_it(cli, tmp_
     assert "Unchanged" not in shown
     assert (tmp_path / "placed").read_text() == "key=hunter22\n"
     assert "hunter22" not in shown + cli("remove", "demo", "--confirm").text
+
+
+def test_images_that_no_node_can_run_are_not_pushed(site, cli, cluster, oci_registry):
+    cluster.initialise()
+    oci_registry.put_image(site.name, "1", layer_of({"a": b"1"}), architecture="s390x")
+    site.define({}, {"images": [f"{oci_registry.host}/{site.name}:1"]})
+    archive = cli.json("create", "src", "--architecture", "s390x")["path"]
+    refusal = site.cli("plan", archive, code=1).err
+    assert "its images are for s390x, and the cluster's nodes are" in refusal

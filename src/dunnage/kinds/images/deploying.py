@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.rewrites import pushed_names
 from dunnage.cluster.tunnel import registry_address
 from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
+from dunnage.definition.built import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
@@ -26,7 +28,7 @@ from dunnage.sources.oci.artifacts import explained
 from dunnage.sources.oci.connection import Access, Connection
 from dunnage.sources.oci.credentials import Login
 from dunnage.sources.oci.failures import Passing
-from dunnage.sources.oci.manifests import Descriptor
+from dunnage.sources.oci.manifests import INDEXES, Descriptor
 from dunnage.sources.oci.pushing import Pusher, Upload
 from dunnage.sources.oci.registry import Repository
 from dunnage.sources.oci.transfers import together
@@ -52,6 +54,7 @@ def plan_images(run: Run) -> Planned:
         return Planned(plan=node_plan(run, notes=["Its images stay in the registry."]))
     cluster, state = initialised_cluster(run)
     images, address = _images(run, state), state.registry.address
+    _check_architecture(run, cluster, images)
     with explained(f"cannot read the registry {address}"), _open(run, cluster, state) as connection:
         changes = together(lambda image: _compare(image, connection), images)
     plan = node_plan(run, filter(None, changes))
@@ -95,6 +98,25 @@ def _images(run: Run, state: ZarfState) -> list[_Image]:
         _Image(name, top, pushed_names(address, parse_image(name)))
         for name, top in packed.images.items()
     ]
+
+
+def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> None:
+    """Builds for another would take the tags of those that are running. An index may hold any."""
+    if any(image.top.media_type in INDEXES for image in images):
+        return
+    try:
+        nodes = cluster.list("v1", "Node")
+    except ApiError:
+        return  # deploying does not need the right to list nodes
+    present = {node.get("status", {}).get("nodeInfo", {}).get("architecture") for node in nodes}
+    names = sorted(filter(None, present))
+    text = run.content.path(run.context.definition.digest).read_text(errors="replace")
+    built = built_document(text, "zarf.yaml").data["metadata"].get("architecture")
+    if built and names and built not in names:
+        raise DunnageError(
+            f"its images are for {built}, and the cluster's nodes are {', '.join(names)}",
+            remedy=f"Create the package with --architecture {names[0]}.",
+        )
 
 
 def _compare(image: _Image, connection: Connection) -> Change | None:
