@@ -18,7 +18,7 @@ from dunnage.kinds.terraform.pack.addresses import redact
 from dunnage.kinds.terraform.pack.origin import Origin
 
 RESOURCE_BLOCKS = ("resource", "data", "ephemeral", "action")
-_SCHEMA: Schema = {
+MODULE_SCHEMA: Schema = {
     "": {
         **dict.fromkeys(("terraform", "locals", "import", "removed"), 0),
         **dict.fromkeys(("variable", "output", "module", "provider", "check"), 1),
@@ -150,7 +150,7 @@ def load_module(folder: Path, origin: Origin, engine: str) -> Module:
         else:
             used = parts["dialect"] == "tf"
         if used:
-            files.append(read_file(content, name, origin.show(content), problems, _SCHEMA))
+            files.append(read_file(content, name, origin.show(content), problems, MODULE_SCHEMA))
     files.sort(key=lambda file: file.overrides)
     return Module(folder, origin, tuple(files), (*problems, *_duplicates(files)))
 

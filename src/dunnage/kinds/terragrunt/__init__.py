@@ -1,0 +1,1 @@
+"""The `terragrunt` kind: one unit or a tree of them, run by the real Terragrunt."""

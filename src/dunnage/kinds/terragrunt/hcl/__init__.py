@@ -1,0 +1,1 @@
+"""Working out what Terragrunt's files say, without running anything."""

@@ -1,0 +1,1 @@
+"""Checking a tree, and packing it with its sources, providers and programs."""

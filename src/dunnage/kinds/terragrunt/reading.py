@@ -1,0 +1,231 @@
+"""Finding a tree's units and what each of them needs. Nothing is run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dunnage.errors import Location, Problem
+from dunnage.kinds.terraform.hcl.syntax import Block, Expression
+from dunnage.kinds.terraform.pack.paths import is_file, is_folder, real
+from dunnage.kinds.terragrunt.hcl import values
+from dunnage.kinds.terragrunt.hcl.config import Config
+from dunnage.kinds.terragrunt.hcl.functions import UNIT_FILES, note_program
+from dunnage.kinds.terragrunt.hcl.generated import Generated, generated_by
+from dunnage.kinds.terragrunt.hcl.notes import Dependency, Disk, EnvironmentRead, Notes
+from dunnage.kinds.terragrunt.sources import Source, parse_source
+
+STACK_FILE = "terragrunt.stack.hcl"
+STACK_FOLDER = ".terragrunt-stack"
+_DEEPEST_STACK = 20
+
+Fetch = Callable[[Source], Path]
+"""Downloads a source, and gives the folder that it names."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    name: str
+    """Its path in the tree, less any `.terragrunt-stack`. A lone unit has none."""
+    folder: Path
+    """Where Terragrunt runs it. A stack's unit is there only once it is generated."""
+    config: Path
+    """Its own file, where that lies now."""
+    source: Source | None
+    """None if its own folder is the module."""
+    generated: tuple[Generated, ...]
+    backend: str | None
+    """That of its `remote_state`."""
+    notes: Notes
+    stack: Path | None = None
+    """The folder of the outermost stack that generates it."""
+
+    @property
+    def files(self) -> Mapping[Path, Location]:
+        """Its own file, those that it includes, and all that they read or name."""
+        return self.notes.files
+
+    @property
+    def dependencies(self) -> list[Dependency]:
+        return list(dict.fromkeys(self.notes.dependencies))
+
+    @property
+    def environment(self) -> Mapping[str, EnvironmentRead]:
+        """What `get_env` reads."""
+        return self.notes.environment
+
+    @property
+    def programs(self) -> Mapping[str, Location]:
+        """What `run_cmd` and hooks start. One with a slash is a file, and not on PATH."""
+        return self.notes.programs
+
+    @property
+    def providers(self) -> list[str]:
+        """The local names of those that its `generate` blocks name."""
+        return sorted({name for file in self.generated for name in file.providers})
+
+
+@dataclass(frozen=True)
+class RemoteMember:
+    """A `unit` or `stack` block whose source has to be downloaded."""
+
+    file: Path
+    expression: Expression
+    source: Source
+    folder: Path | None
+    """None if it was not."""
+
+
+@dataclass
+class Tree:
+    folder: Path
+    disk: Disk
+    units: list[Unit] = field(default_factory=list)
+    stacks: list[Notes] = field(default_factory=list)
+    remote_members: list[RemoteMember] = field(default_factory=list)
+
+    @property
+    def problems(self) -> list[Problem]:
+        return list(dict.fromkeys(self.disk.problems))
+
+    def unit_at(self, path: Path) -> Unit | None:
+        folder = path.parent if path.name in UNIT_FILES else path
+        return next((unit for unit in self.units if unit.folder == folder), None)
+
+
+def read_tree(
+    folder: Path,
+    *,
+    disk: Disk | None = None,
+    is_left_out: Callable[[Path], object] = lambda _: False,
+    fetch: Fetch | None = None,
+) -> Tree:
+    """Without `fetch`, the units that a stack takes from elsewhere are not among its units."""
+    folder = real(folder)
+    tree = Tree(folder, disk or Disk(folder, lambda path: os.path.relpath(path, folder)))
+    found: list[tuple[Path, Any, Path | None]] = []
+    for each in _folders(folder, is_left_out):
+        if is_file(each / STACK_FILE):
+            found += ((at, given, each) for at, given in _members(tree, each, {}, fetch))
+        elif _config_in(tree.disk, each):
+            found.append((each, {}, None))
+    # What a stack copies is a pattern for units, and a file that others include is their root.
+    patterns = set(tree.disk.generated.values())
+    unique = {at: (given, stack) for at, given, stack in sorted(found, key=lambda f: bool(f[2]))}
+    configs = [
+        (_open(tree.disk, at, given), stack)
+        for at, (given, stack) in unique.items()
+        if at not in patterns and not (stack and patterns.intersection((stack, *stack.parents)))
+    ]
+    included = {each.path for config, _ in configs for each in config.includes.values()}
+    kept = [(c, stack) for c, stack in configs if c.path not in included and not _is_excluded(c)]
+    for config, stack in kept:
+        steps = [step for step in config.folder.relative_to(folder).parts if step != STACK_FOLDER]
+        name = "/".join(steps) or ("top" if kept[1:] else "")
+        tree.units.append(_unit(name, config, stack))
+    return tree
+
+
+def read_outsider(disk: Disk, path: Path) -> Unit | None:
+    """A unit that one in the tree depends on, and that is not in it."""
+    folder = path.parent if path.name in UNIT_FILES else path
+    return _unit("", _open(disk, folder, {}), None) if _config_in(disk, folder) else None
+
+
+def _folders(top: Path, is_left_out: Callable[[Path], object]) -> Iterator[Path]:
+    for parent, names, _ in os.walk(top):
+        names[:] = sorted(n for n in names if n[0] != "." and not is_left_out(Path(parent, n)))
+        yield Path(parent)
+
+
+def _config_in(disk: Disk, folder: Path) -> Path | None:
+    return next((folder / n for n in UNIT_FILES if is_file(disk.actual(folder / n))), None)
+
+
+def _open(disk: Disk, folder: Path, given: Any, name: str | None = None) -> Config:
+    path = folder / name if name else _config_in(disk, folder)
+    assert path is not None
+    notes = Notes(disk, folder)
+    notes.take(path, Location(disk.show(disk.actual(path))))
+    return Config(notes, path, names={"values": given} if given else {})
+
+
+def _members(
+    tree: Tree, folder: Path, given: Any, fetch: Fetch | None, depth: int = 0
+) -> Iterator[tuple[Path, Any]]:
+    """Each unit that the stack in `folder` generates, with its values."""
+    disk, config = tree.disk, _open(tree.disk, folder, given, STACK_FILE)
+    tree.stacks.append(config.notes)
+    for block in (each for each in config.file.body.blocks if each.type in ("unit", "stack")):
+        data, place = config.block(block), config.locate(block)
+        written, path = (values.known_text(data.get(key)) for key in ("source", "path"))
+        if not written or not path or depth > _DEEPEST_STACK:
+            summary = f"the source or path of this {block.type} cannot be worked out"
+            remedy = "Stacks are read by `create`: use plain values, locals and files there."
+            disk.problems.append(Problem(summary, "", remedy, place))
+            continue
+        source = parse_source(written, folder, place)
+        origin = source.folder and disk.actual(source.folder)
+        if origin is None:
+            origin = fetch(source) if fetch else None
+            member = RemoteMember(
+                disk.actual(config.path), block.attributes["source"], source, origin
+            )
+            tree.remote_members.append(member)
+            if origin is None:
+                continue
+        below = "" if data.get("no_dot_terragrunt_stack") is True else STACK_FOLDER
+        target = Path(os.path.normpath(folder / below / path))
+        disk.generated[target] = origin
+        config.notes.take(origin, place)
+        if block.type == "stack" and is_file(origin / STACK_FILE):
+            yield from _members(tree, target, data.get("values"), fetch, depth + 1)
+        elif is_folder(origin) and _config_in(disk, target) and target.is_relative_to(tree.folder):
+            yield target, data.get("values")
+        else:
+            summary = f"the source of this {block.type} holds no {block.type}"
+            disk.problems.append(Problem(summary, "", "Check its source and path.", place))
+
+
+def _is_excluded(config: Config) -> bool:
+    """As `run --all apply` would pass it over."""
+    merged: dict[str, Any] = {}
+    for each in (*config.includes.values(), config):
+        merged |= each.data
+    rule = merged.get("exclude")
+    if isinstance(rule, dict) and rule.get("if") is True:
+        return not {"all", "apply", "all_except_output"}.isdisjoint(values.texts_in(rule))
+    return merged.get("skip") is True
+
+
+def _unit(name: str, config: Config, stack: Path | None) -> Unit:
+    config.note_dependencies()
+    source, backend, generated = None, None, dict[str, Generated | None]()
+    for each in (*_merged(config), config):
+        generated |= generated_by(each)
+        if state := each.data.get("remote_state"):
+            backend = values.as_text(state.get("backend") if isinstance(state, dict) else state)
+        for block in each.file.body.nested("terraform"):
+            if written := block.attributes.get("source"):
+                value = each.value(written)
+                text = "" if value is None else values.as_text(value)
+                source = parse_source(text, config.folder, each.locate(written)) if text else None
+            for command in _hooks(block):
+                note_program(each, each.value(command), command)
+    files = tuple(filter(None, generated.values()))
+    actual = config.notes.disk.actual(config.path)
+    return Unit(name, config.folder, actual, source, files, backend, config.notes, stack)
+
+
+def _merged(config: Config) -> Iterator[Config]:
+    for block in config.file.body.nested("include"):
+        included = config.includes.get("".join(block.labels))
+        if included and config.block(block).get("merge_strategy") != "no_merge":
+            yield included
+
+
+def _hooks(terraform: Block) -> Iterator[Expression]:
+    return (each.attributes["execute"] for each in terraform.blocks if "execute" in each.attributes)

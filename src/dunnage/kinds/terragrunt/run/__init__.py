@@ -1,0 +1,1 @@
+"""Running one unit: Terragrunt prepares each command, and dunnage runs the engine."""

@@ -1,0 +1,38 @@
+"""The `terragrunt` block of a component."""
+
+from __future__ import annotations
+
+from dunnage.definition.models import Engine, Program, Settings, Text
+from dunnage.kinds.terraform.settings import EnvironmentName, Retry
+
+
+class UnitSettings(Settings):
+    """What the unit's files leave open until they are run."""
+
+    source: Text | None = None
+    """In place of its `terraform.source`, and written the same way."""
+    needs: tuple[Text, ...] | None = None
+    """The units that its computed `config_path`s lead to."""
+
+
+class ListedProvider(Settings):
+    source: Text
+    version: Text | None = None
+
+
+class TerragruntSettings(Settings):
+    source: Text
+    """The folder of a unit, of a stack, or of a tree of them."""
+    binary: Program | None = None
+    """Where Terragrunt itself comes from."""
+    engine: Engine | None = None
+    include: tuple[Text, ...] = ()
+    """Files, folders or globs to pack as well, relative to the definition."""
+    env: dict[EnvironmentName, Text] = {}
+    pass_env: tuple[Text, ...] = ()
+    units: dict[Text, UnitSettings] = {}
+    """By their names. A lone unit is `.`."""
+    providers: tuple[ListedProvider, ...] = ()
+    """Those that only computed text names."""
+    keep: tuple[Text, ...] = ()
+    retry: Retry | None = None
