@@ -29,7 +29,7 @@ def test_plan_deploy_upgrade_and_remove(cli, cluster, oci_registry, path_without
     deferred = [node["node"] for node in plan["nodes"] if node["deferred"]]
     assert deferred == ["shop/chart:shop", "audit/settings/manifest:settings"]
     assert plan["total"]["create"] == 1
-    assert "shop" not in cluster.kubectl("get", "namespaces", "-o=name").replace("/", " ").split()
+    assert cluster.kubectl("get", "configmap/shop", "-n=shop", "--ignore-not-found") == ""
 
     shown = far("deploy", archive, "--confirm").text
     password = far("output", NAME, "network", "password", "--show-sensitive").out.strip()

@@ -157,6 +157,6 @@ def _total_line(plan: Plan) -> Text:
         return line(("No changes.", "bold green"))
     total = plan.total
     parts = [tally(total) or ("" if "deferred" in total else "no resource changes")]
-    if deferred := total.get("deferred"):
-        parts.append(f"{count(deferred, 'component')} deferred")
+    if deferred := {node.node.partition("/")[0] for node in plan.nodes if node.deferred}:
+        parts.append(f"{count(len(deferred), 'component')} deferred")
     return line((f"Total: {'; '.join(filter(None, parts))}.", "bold"))
