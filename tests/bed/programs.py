@@ -37,8 +37,9 @@ CLUSTER = (
     *(HELM, KUBECTL, "kubernetes-server==1.34.3", "kubernetes-node==1.34.3"),
     *("coredns==1.8.4", "etcd==3.4.16"),
 )
+OPENSTACK = "terraform-provider-openstack==1.31.0"
 GITEA = "gitea==1.25.5"
-LARGE = (AWS, GITEA, *CLUSTER)
+LARGE = (AWS, OPENSTACK, GITEA, *CLUSTER)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.
