@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import Unpack
 
-from dunnage.definition.models import IgnoredDrift
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.options import Options, explaining_os_errors
@@ -15,8 +13,15 @@ from dunnage.lifecycle.removing import also_pass, choose_records
 from dunnage.lifecycle.session import Session, now, open_session
 from dunnage.state.addresses import open_store
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
+from dunnage.state.ignoring import unless_ignored
 from dunnage.state.ledger import check_deployed, deployment_names
 from dunnage.state.records import NodeRecord
+
+UNFINISHED_FIX = "unfinished-fix"
+_OWED = {
+    "correction": ("fix", "a fix of it did not finish"),
+    "redeploy": ("inputs", "a fix changed outputs that it may take, and did not redeploy it"),
+}
 
 
 @explaining_os_errors()
@@ -66,7 +71,7 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
             )
         return True
 
-    slots = [each.slot for each in records if kind_named(each.kind).observes]
+    slots = [each.slot for each in records if kind_named(each.kind).observes or each.fix_owes]
     session.scheduler.run(dict.fromkeys(slots, ()), look)
     session.stop.check()
     nodes = tuple(found[slot] for slot in slots)
@@ -76,6 +81,15 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
 
 
 def _observe(session: Session, record: NodeRecord) -> NodeDrift:
+    owed = []
+    if record.fix_owes:
+        address, reason = _OWED[record.fix_owes]
+        owed.append(Finding(address=address, type=UNFINISHED_FIX, state="changed", reason=reason))
+        if record.status != "deployed" or not kind_named(record.kind).observes:
+            bring_up_to_date(session, [record])
+            return NodeDrift(
+                node=record.name, kind=record.kind, status="drifted", findings=tuple(owed)
+            )
     if record.status != "deployed":
         raise DunnageError(
             "its last deploy or removal did not finish, so nothing says what it should be",
@@ -85,8 +99,8 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
     step = session.recorded_step("observe", session.ledger.nodes[record.slot])
     observed = session.run_or_raise(step).observed
     assert observed is not None
-    kept = (_unless_ignored(each, record.desired.ignore_drift) for each in observed.findings)
-    findings = tuple(filter(None, kept))
+    kept = (unless_ignored(each, record.desired.ignore_drift) for each in observed.findings)
+    findings = (*owed, *filter(None, kept))
     return NodeDrift(
         node=record.name,
         kind=record.kind,
@@ -94,22 +108,3 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
         findings=findings,
         health=observed.health,
     )
-
-
-def _unless_ignored(finding: Finding, rules: Sequence[IgnoredDrift]) -> Finding | None:
-    rules = [rule for rule in rules if _matches(rule.resource, finding.address)]
-    if any(not rule.fields for rule in rules):
-        return None
-    fields = [field for rule in rules for field in rule.fields]
-    differences = tuple(
-        each for each in finding.differences if not any(_matches(f, each.path) for f in fields)
-    )
-    if finding.differences and not differences and finding.state == "changed":
-        return None
-    return finding.model_copy(update={"differences": differences})
-
-
-def _matches(pattern: str, path: str) -> bool:
-    """`*` stands for any text, and a path covers all below it. Brackets are plain text here."""
-    expression = ".*".join(map(re.escape, pattern.split("*")))
-    return re.fullmatch(rf"{expression}([.\[].*)?", path, re.DOTALL) is not None

@@ -9,10 +9,10 @@ from typing import Unpack
 
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.kinds.changes import NodePlan, unshown_destroys
+from dunnage.kinds.changes import Change, NodePlan, unshown_destroys
 from dunnage.kinds.steps import Planned, Verb
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.drifting import check
+from dunnage.lifecycle.drifting import UNFINISHED_FIX, check
 from dunnage.lifecycle.nodes import is_within
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.outcomes import (
@@ -59,10 +59,9 @@ def fix(
         ledger = session.ledger
         also_pass(session, pass_env)
         found = check(session, choose_records(ledger.in_order(), components, layers))
-        drifted = [ledger.node(each.node).slot for each in found.nodes if each.status == "drifted"]
-        if not drifted:
+        if not any(each.status == "drifted" for each in found.nodes):
             return Fix(found=found)
-        fixer = _Fixer(session, drifted, approval)
+        fixer = _Fixer(session, found, approval)
         approval.of_correction(fixer.plan)
         assert ledger.record is not None
         session.begin(ledger.record, "fix")
@@ -70,16 +69,26 @@ def fix(
 
 
 class _Fixer:
-    def __init__(self, session: Session, drifted: Sequence[str], approval: Approval) -> None:
+    def __init__(self, session: Session, found: DriftCheck, approval: Approval) -> None:
         self._session, self._ledger, self._approval = session, session.ledger, approval
         self._graph = recorded_graph(session)
-        self._drifted = set(drifted)
-        self._plans = gather(
-            session, dict.fromkeys(drifted, ()), lambda slot: self._plan(slot, "plan-fix")
-        )
+        self._drifted: set[str] = set()
+        self._outdated: set[str] = set()
+        """Nodes to resolve again, since what they take from another has changed."""
+        for node in (each for each in found.nodes if each.status == "drifted"):
+            record = self._ledger.node(node.node)
+            if record.fix_owes == "redeploy":
+                self._outdated.add(record.slot)
+            if record.fix_owes == "correction" or any(
+                each.type != UNFINISHED_FIX for each in node.findings
+            ):
+                self._drifted.add(record.slot)
+        first = dict.fromkeys(sorted(self._drifted - self._outdated), ())
+        self._plans = gather(session, first, lambda slot: self._plan(slot, "plan-fix"))
         self._add_users()
-        self._changed: set[str] = set()
-        """Nodes whose outputs or variables are not what they were."""
+        self._disturbed: set[str] = set()
+        """Nodes that were applied, or that come after one that was."""
+        self._marking = threading.Lock()
         self._handlers = FailureHandlers(session, "failed-apply")
         self._rollouts: dict[str, Rollout] = {}
         self._recalling = threading.Lock()
@@ -101,14 +110,18 @@ class _Fixer:
             self._apply,
             on_failure=self._handlers.run_for,
         )
-        planned = {node.node for node in self.plan.nodes}
-        return [each for each in results if each.node in planned]
+        # What was left alone keeps the findings of its last check.
+        due = {self._ledger.nodes[slot].name for slot in self._drifted | self._outdated}
+        return [each for each in results if each.node in due]
 
     def _add_users(self) -> None:
         """Defer what may need a redeploy, since only applying tells if an output has changed."""
-        changing = {slot for slot, each in self._plans.items() if each.plan.outputs}
+        for slot in self._outdated:
+            self._plans[slot] = self._idle(slot, "an earlier fix changed outputs that it may take")
+        nodes = self._ledger.nodes
+        changing = {s for s, each in self._plans.items() if each.plan.outputs or nodes[s].fix_owes}
         for slot in TopologicalSorter(self._graph).static_order() if changing else ():
-            record = self._ledger.nodes[slot]
+            record = nodes[slot]
             feeder = next((each for each in self._feeders(record) if each.slot in changing), None)
             if feeder and record.status == "deployed":
                 reason = f"it is redeployed if the fix changes what it takes from {feeder.name}"
@@ -145,23 +158,31 @@ class _Fixer:
     def _apply(self, slot: str) -> NodeResult:
         session, before = self._session, self._ledger.nodes[slot]
         untouched = NodeResult(node=before.name, status="unchanged")
-        if slot not in self._plans:
+        if self._disturbed.intersection(self._graph[slot]):
+            self._disturbed.add(slot)
+        fed, redeploy = slot in self._outdated, False
+        if not fed and slot not in self._drifted:
             return untouched
-        planned, desired = self._plans[slot], before.desired
-        if planned.plan.deferred:
-            fed = any(each.slot in self._changed for each in self._feeders(before))
-            if not fed and slot not in self._drifted:
-                return untouched
+        planned, desired = self._plans.get(slot), before.desired
+        if fed or planned is None or planned.plan.deferred:
             bring_up_to_date(session, [before])
             before = self._ledger.nodes[slot]
             desired = self._desired_now(before) if fed else before.desired
             redeploy = desired.fingerprint() != before.desired.fingerprint()
+            redeploy |= fed and before.status != "deployed"
             if not redeploy and slot not in self._drifted:
+                self._owe(slot, None)
                 return untouched
             planned = self._plan(slot, "plan" if redeploy else "plan-fix", desired)
             self._approve_late(planned)
+        elif planned.reads_world and slot in self._disturbed:
+            # Its plan may hold the very drift that has been corrected since.
+            shown, planned = planned, self._plan(slot, "plan-fix")
+            if planned.effect != shown.effect:
+                self._approve_late(planned, shown.plan.changes)
+        owed = "redeploy" if redeploy else "correction"
         record = before.model_copy(
-            update={"desired": desired, "facts": before.facts | planned.facts}
+            update={"desired": desired, "facts": before.facts | planned.facts, "fix_owes": owed}
         )
         session.stop.check()
         session.record_outcome(record, None, status="applying")
@@ -172,20 +193,34 @@ class _Fixer:
         )
         status = failure_status(result) if result.problems else "deployed"
         session.record_outcome(record, result.applied, status=status)
-        if result.problems:
-            return failed_result(planned, result)
+        self._disturbed.add(slot)
         after = self._ledger.nodes[slot]
         if any(getattr(after, f) != getattr(before, f) for f in ("outputs", "variables", "values")):
-            self._changed.add(slot)
+            self._mark_users(slot)
+        if result.problems:
+            return failed_result(planned, result)
+        self._owe(slot, None)
         done, outputs = planned.plan.changes, masked(after.outputs)
         return NodeResult(node=before.name, status="applied", done=done, outputs=outputs)
 
-    def _approve_late(self, planned: Planned) -> None:
+    def _mark_users(self, slot: str) -> None:
+        """In their records, so that they are not forgotten if this fix stops short of them."""
+        with self._marking:
+            for user in list(self._ledger.nodes.values()):
+                whole = user.status == "deployed" or user.fix_owes
+                if whole and any(each.slot == slot for each in self._feeders(user)):
+                    self._outdated.add(user.slot)
+                    self._owe(user.slot, "redeploy")
+
+    def _owe(self, slot: str, owed: str | None) -> None:
+        self._ledger.save_node(self._ledger.nodes[slot].model_copy(update={"fix_owes": owed}))
+
+    def _approve_late(self, planned: Planned, shown: Sequence[Change] = ()) -> None:
         if planned.plan.deferred:
             raise DunnageError(f"it cannot be planned: {planned.plan.deferred}")
         if planned.plan.changes or planned.plan.outputs:
             late = self.plan.model_copy(update={"late": True, "nodes": (planned.plan,)})
-            unshown = unshown_destroys(planned.plan.changes, ())
+            unshown = unshown_destroys(planned.plan.changes, shown)
             self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))
 
     def _desired_now(self, record: NodeRecord) -> Desired:

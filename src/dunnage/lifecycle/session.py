@@ -115,6 +115,8 @@ class Session:
             update |= {"outputs": applied.outputs, "resources": applied.resources, "facts": facts}
         if applied and (applied.variables or applied.values or update.get("status") == "deployed"):
             update |= {"variables": applied.variables, "values": applied.values}
+        if update.get("status") == "removing" or record.status == "removing":
+            update["fix_owes"] = None  # a fix must not bring back what is half removed
         self.ledger.save_node(record.model_copy(update=update | {"updated": now()}))
 
     def forget(self, slot: str) -> None:

@@ -157,6 +157,8 @@ class NodeRecord(Frozen):
     values: dict[str, Any] = {}
     fleeting: bool = False
     handles_failure: bool = False
+    fix_owes: Literal["correction", "redeploy"] | None = None
+    """What a fix began or made necessary here, and has not finished."""
     facts: dict[str, Any] = {}
     """For the kind alone to read, except `CLAIM`."""
 
