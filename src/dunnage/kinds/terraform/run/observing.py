@@ -25,44 +25,50 @@ from dunnage.process.redaction import MASK
 from dunnage.state.findings import Difference, Finding
 
 _OUTPUT = "output"
+_INDEX = re.compile(r"\[\d+\]")
 
 
-def observe_root(run: Run) -> Observed:
-    with open_root(run) as opened:
+def observe_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Observed:
+    with open_root(run, opener) as opened:
         opened.initialise()
         check_not_lost(opened, opened.read_state())
-        findings, refreshed = _look(opened)
+        shown = run_plan(opened, destroy=False)[1]
+        if shown is None:
+            return Observed(findings=())
+        findings = _findings(opened, shown)
+        refreshed = {change.address for change in shown.refreshed(run.redactor)}
         # What changes with no help from the refresh may be `plantimestamp()`, or a data source
         # that never answers the same twice. A second plan, a second later, tells.
-        if any(each.differences and each.address not in refreshed for each in findings):
+        if any(each.differences and each.address not in refreshed for each in _causes(findings)):
             run.stop.sleep(1)
-            again = {each.address: each for each in _look(opened)[0]}
-            steady = (_steady(each, again.get(each.address)) for each in findings)
+            later = run_plan(opened, destroy=False)[1] or PlanFile({})
+            again = {each.address: each for each in _findings(opened, later)}
+            steady = (_steady(each, again.get(each.address), shown, later) for each in findings)
             findings = list(filter(None, steady))
-        return Observed(findings=tuple(findings))
+        return Observed(findings=tuple(_causes(findings)))
 
 
-def _look(opened: OpenRoot) -> tuple[list[Finding], set[str]]:
-    _, shown = run_plan(opened, destroy=False)
-    if shown is None:
-        return [], set()
+def _findings(opened: OpenRoot, shown: PlanFile) -> list[Finding]:
     redactor = opened.run.redactor
     outputs = opened.outputs(shown.outputs())
     refreshed = {change.address: change for change in shown.refreshed(redactor)}
     found = [_finding(each, refreshed.get(each.address), shown) for each in shown.changes(redactor)]
-    findings = list(filter(None, found))
-    if not findings:  # otherwise outputs only repeat what is reported at its source
-        changed = [each for each in shown.output_changes(outputs, redactor) if _is_real(each)]
-        findings = [
-            Finding(
-                address=f"{_OUTPUT}.{each.path}",
-                type=_OUTPUT,
-                state="changed",
-                differences=(_difference(each).model_copy(update={"path": "value"}),),
-            )
-            for each in changed
-        ]
-    return findings, set(refreshed)
+    found += (
+        Finding(
+            address=f"{_OUTPUT}.{each.path}",
+            type=_OUTPUT,
+            state="changed",
+            differences=(_difference(each).model_copy(update={"path": "value"}),),
+        )
+        for each in shown.output_changes(outputs, redactor)
+        if _is_real(each)
+    )
+    return list(filter(None, found))
+
+
+def _causes(findings: list[Finding]) -> list[Finding]:
+    """Beside other findings, outputs only repeat what is reported at its source."""
+    return [each for each in findings if each.type != _OUTPUT] or findings
 
 
 def _finding(change: Change, refreshed: Change | None, shown: PlanFile) -> Finding | None:
@@ -89,8 +95,10 @@ def _differences(
             if re.split(r"[.\[]", attribute.path)[0] in configured:
                 yield from (_difference(each, reverse=True) for each in by_hand)
         # A replacement starts afresh, so it also resets all that a provider had filled in.
-        elif _is_real(attribute) and (
-            change.action == "update" or attribute.forces_replacement or by_hand
+        elif (
+            _is_real(attribute)
+            and (change.action == "update" or attribute.forces_replacement or by_hand)
+            and (by_hand or not _only_moved(attribute, change))
         ):
             yield _difference(attribute)
 
@@ -124,8 +132,36 @@ def _overlap(one: str, other: str) -> bool:
     return long == short or long.startswith((f"{short}.", f"{short}["))
 
 
-def _steady(first: Finding, second: Finding | None) -> Finding | None:
+def _only_moved(attribute: AttributeChange, change: Change) -> bool:
+    """A plan lists the unknown members of a set last, which shifts the others."""
+    collection, indexed, _ = attribute.path.partition("[")
+    members = [each for each in change.attributes if each.path.startswith(f"{collection}[")]
+    if not indexed or not any(each.unknown for each in members):
+        return False
+    field = _INDEX.sub("[]", attribute.path)
+    return any(
+        each.path != attribute.path
+        and _INDEX.sub("[]", each.path) == field
+        and each.before == attribute.after
+        for each in members
+    )
+
+
+def _steady(first: Finding, second: Finding | None, *plans: PlanFile) -> Finding | None:
     if not first.differences:
         return first
-    differences = tuple(each for each in first.differences if second and each in second.differences)
+
+    def is_steady(difference: Difference) -> bool:
+        if second is None or difference not in second.differences:
+            return False
+        if not difference.sensitive:
+            return True
+        # Masks are all alike, so it takes the values behind them.
+        one, other = (
+            [e for e in plan.in_the_clear(first.address) if _overlap(e.path, difference.path)]
+            for plan in plans
+        )
+        return not one or any(each in other and (each.unknown or _is_real(each)) for each in one)
+
+    differences = tuple(filter(is_steady, first.differences))
     return first.model_copy(update={"differences": differences}) if differences else None

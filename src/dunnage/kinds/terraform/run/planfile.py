@@ -45,6 +45,15 @@ class PlanFile:
         drifted = self._data.get("resource_drift") or ()
         return [_change(each, action, redactor) for each in drifted if (action := _action_of(each))]
 
+    def in_the_clear(self, address: str) -> tuple[AttributeChange, ...]:
+        """What changes in a resource or in `output.NAME`, unmasked. Never to be shown or kept."""
+        keys = ("before", "after", "after_unknown")
+        for each, _ in self._resources:
+            if each["address"] == address:
+                return attribute_changes(Versions(*map(each["change"].get, keys)), Redactor())
+        output = self._outputs.get(address.removeprefix("output."), {})
+        return attribute_changes(Versions(*({"value": output.get(k)} for k in keys)), Redactor())
+
     def is_tainted(self, address: str) -> bool:
         return any(
             each["address"] == address and each.get("action_reason") == "replace_because_tainted"
