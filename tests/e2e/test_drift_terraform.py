@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ resource "terraform_data" "replaced" {
   lifecycle { replace_triggered_by = [null_resource.always] }
 }
 resource "terraform_data" "planned_at" { input = plantimestamp() }
+resource "terraform_data" "set" { input = toset([timestamp(), "steady"]) }
 data "local_file" "setting" { filename = "${var.folder}/setting" }
 resource "terraform_data" "reads" { input = data.local_file.setting.content }
 resource "local_file" "stamped" {
@@ -158,3 +160,75 @@ def test_rollback_needs_no_archive_and_clean_frees_its_content(project, cli, tmp
     ]
     assert "from its archive" in cli("rollback", "demo", "2", "-c", code=1).err
     cli("remove", "demo", "-c")
+
+
+def test_a_fix_that_stopped_midway_is_reported_and_resumed(project, cli, tmp_path):
+    made, copy, broken = tmp_path / "made", tmp_path / "copy", tmp_path / "broken"
+    token = f"""
+    resource "terraform_data" "token" {{
+      triggers_replace = local_file.this.id
+      provisioner "local-exec" {{ command = "test ! -e {broken}" }}
+    }}
+    output "token" {{ value = terraform_data.token.id }}
+    """
+    source = project(
+        root("a", inputs={"path": str(made), "text": "x"}),
+        root("user", inputs={"path": str(copy), "text": "${{ outputs.a.token }}"}),
+        files={"a/main.tf": FILE + token, "user/main.tf": FILE},
+    )
+    cli("deploy", source, "-c")
+    made.unlink()
+    broken.touch()
+    fix = ("drift", "demo", "--fix", "--confirm")
+    cli(*fix, code=1)
+    broken.unlink()
+    assert "--allow-destroy" in cli(*fix, code=1).err
+    assert list(findings(cli.json("drift", code=2))) == [("user", "inputs", "changed")]
+    cli(*fix, "--allow-destroy")
+    assert copy.read_text() == cli.json("output", "demo", "a")["token"]
+    cli("drift")
+
+
+def test_a_fix_does_not_hand_on_the_drift_that_it_corrects(project, cli, tmp_path):
+    made = tmp_path / "made"
+    reading = f"""
+    data "local_file" "made" {{ filename = "{made}" }}
+    resource "terraform_data" "reads" {{ input = data.local_file.made.content }}
+    output "read" {{ value = terraform_data.reads.output }}
+    """
+    maker = f'resource "local_file" "this" {{\n filename = "{made}"\n content = "x"\n}}'
+    files = {"a/main.tf": maker, "reader/main.tf": reading}
+    cli("deploy", project(root("a"), root("reader", needs=["a"]), files=files), "-c")
+    made.write_text("tampered")
+    cli("drift", "demo", "--fix", "--confirm")
+    assert cli.json("output", "demo", "reader") == {"read": "x"}
+
+
+def test_restless_values_neither_hide_drift_nor_pass_for_it_when_masked(project, cli, tmp_path):
+    code = f"""
+    resource "terraform_data" "token" {{ input = sensitive(plantimestamp()) }}
+    resource "terraform_data" "planned_at" {{ input = plantimestamp() }}
+    data "local_file" "setting" {{ filename = "{tmp_path}/setting" }}
+    output "setting" {{
+      value     = data.local_file.setting.content
+      sensitive = true
+    }}
+    """
+    write(tmp_path, {"setting": "as deployed"})
+    cli("deploy", project(root("a"), files={"a/main.tf": code}), "-c")
+    write(tmp_path, {"setting": "hunter2-edited"})
+    report = cli.json("drift", code=2)
+    assert list(findings(report)) == [("a", "output.setting", "changed")]
+    assert "hunter2" not in json.dumps(report)
+
+
+def test_rollback_passes_over_a_repeated_deploy_and_undoes_a_rename(project, cli, tmp_path):
+    for version, component in (("1", root("a")), ("2", root("b", movedFrom="a"))):
+        code = f'output "v" {{ value = {version} }}'
+        source = project(component, files={f"{component['name']}/main.tf": code}, version=version)
+        archive = tmp_path / cli.json("create", source)["path"]
+        cli("deploy", archive, "-c")
+    replace(cli, cwd=source)("deploy", archive, "-c", "--prune")
+    cli("rollback", "demo", "-c")
+    assert cli.json("output", "demo", "a") == {"v": 1}
+    assert [each["node"] for each in cli.json("status", "demo")["nodes"]] == ["a"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
@@ -50,7 +50,11 @@ def is_within(name: str, path: str) -> bool:
 class Layout:
     """Every node of a package and of those in it, selected or not."""
 
-    def __init__(self, top: Member, ledger: Ledger) -> None:
+    def __init__(
+        self, top: Member, ledger: Ledger, renames: Sequence[tuple[str, str]] = ()
+    ) -> None:
+        """`renames` are those of later versions, oldest first, as a path and its new last part."""
+        self._renames = renames
         self.top, self._ledger, self._records = top, ledger, ledger.by_name()
         self.members: list[Member] = []
         self.nodes: dict[str, Node] = {}
@@ -103,7 +107,8 @@ class Layout:
         self.members.append(member)
         layers = layers_of(definition.package)
         for index, component in enumerate(definition.package.components):
-            names = filter(None, (component.name, component.moved_from))
+            later = self._later_names(member, component.name)
+            names = filter(None, (component.name, *later, component.moved_from))
             paths = [prefix + name for name in names for prefix in prefixes]
             own_layer, inner = layer or layers[component.name], member.inner(component)
             self.own[paths[0]] = []
@@ -115,6 +120,12 @@ class Layout:
                 self._add_node(member, index, own_layer, kind.key, part, paths)
             if inner:
                 self._add_member(inner, own_layer, [f"{path}/" for path in paths])
+
+    def _later_names(self, member: Member, name: str) -> Iterator[str]:
+        for path, new in self._renames:
+            if path == member.prefix + name and new not in member.components:
+                name = new
+                yield name
 
     def _add_node(
         self, member: Member, index: int, layer: str, kind: str, part: Part, paths: list[str]

@@ -87,6 +87,16 @@ def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackag
     return BuiltPackage(_Recalled(source, content), blocks=block_models()), source.request
 
 
+def are_alike(ledger: Ledger, one: str, other: str) -> bool:
+    """The same package and choices, wherever each deploy was started and whatever it pruned."""
+    first, second = _read(ledger, one), _read(ledger, other)
+    if first is None or second is None:
+        return one == other
+    aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts"}
+    choices = [each.request.model_dump(exclude=aside) for each in (first, second)]
+    return first.definition == second.definition and choices[0] == choices[1]
+
+
 def kept_sources(ledger: Ledger) -> list[str]:
     return [name.removesuffix(".json") for name in ledger.store.children(_folder(ledger))]
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Unpack
 
 from dunnage import host
@@ -11,13 +12,14 @@ from dunnage.errors import DunnageError
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.clusters import cluster_of
 from dunnage.lifecycle.deploying import roll_out
+from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Result
-from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, recall
+from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import open_session, owner_name
+from dunnage.lifecycle.session import Session, open_session, owner_name
 from dunnage.state.addresses import open_store
-from dunnage.state.ledger import deployment_names
+from dunnage.state.ledger import Ledger, deployment_names
 from dunnage.state.records import Revision
 from dunnage.state.store import Locked
 
@@ -39,11 +41,11 @@ def rollback(
     with open_session(name, "dunnage rollback", options, existing=True) as session:
         ledger = session.ledger
         assert ledger.record is not None
-        target = _target(ledger.record.history, revision, name)
+        target = _target(ledger, ledger.record.history, revision)
         package, request = recall(ledger, session.content, target.source)
         passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
         request = request.model_copy(update={"prune": prune, "pass_env": passed})
-        rollout = Rollout(session, package, request)
+        rollout = Rollout(session, package, request, _renames_since(session, target))
         recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
         rollout.prepare(recorded and session.reach(recorded))
         return roll_out(rollout, Approval(confirm, allow_destroy, show, approve), verb="rollback")
@@ -67,13 +69,36 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
     return freed
 
 
-def _target(history: Sequence[Revision], number: int | None, name: str) -> Revision:
-    deploys = [each for each in history if each.source]
+def _renames_since(session: Session, target: Revision) -> list[tuple[str, str]]:
+    """An old package cannot say what its components became, and must not make them again."""
+    ledger, renames = session.ledger, list[tuple[str, str]]()
+    assert ledger.record is not None
+    later = (each.source for each in ledger.record.history if each.number > target.number)
+    for source in dict.fromkeys(filter(None, later)):
+        with suppress(DunnageError):  # its content has been freed
+            renames += _renames_in(Member(recall(ledger, session.content, source)[0]))
+    return renames
+
+
+def _renames_in(member: Member) -> Iterator[tuple[str, str]]:
+    for component in member.components.values():
+        if component.moved_from:
+            yield member.prefix + component.moved_from, component.name
+        if inner := member.inner(component):
+            yield from _renames_in(inner)
+
+
+def _target(ledger: Ledger, history: Sequence[Revision], number: int | None) -> Revision:
+    name, deploys = ledger.name, [each for each in history if each.source]
     if number is not None:
         found = next((each for each in deploys if each.number == number), None)
         summary = f"{name} has no deploy with the revision number {number}"
     else:
-        earlier = (each for each in reversed(deploys) if each.source != deploys[-1].source)
+        earlier = (
+            each
+            for each in reversed(deploys)
+            if not are_alike(ledger, each.source, deploys[-1].source)
+        )
         found = next((each for each in earlier if each.result == "succeeded"), None)
         summary = f"{name} has no earlier successful deploy that differs from the latest"
     if found is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -42,13 +42,19 @@ class Resolved:
 
 
 class Rollout:
-    def __init__(self, session: Session, package: BuiltPackage, request: Request) -> None:
+    def __init__(
+        self,
+        session: Session,
+        package: BuiltPackage,
+        request: Request,
+        renames: Sequence[tuple[str, str]] = (),
+    ) -> None:
         self.session, self.package, self.request = session, package, request
         self.source = source_key(package.digest, request)
         self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
-        self.layout = layout = Layout(Member(package, request.connected), session.ledger)
+        self.layout = layout = Layout(Member(package, request.connected), session.ledger, renames)
         self.left_out: dict[str, str] = {}
         self.owners = set(self._select(layout.top, request.components, request.layers))
         self.graph = layout.graph(self.owners)
