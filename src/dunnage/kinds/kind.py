@@ -6,12 +6,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import Any, ClassVar
 
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import Packed
 from dunnage.archive.package import Contents
 from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.drafts import Survey
+from dunnage.kinds.explained import Explained, Setting, Source
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
@@ -114,6 +117,10 @@ class Kind(ABC):
         """Whether `before_pack` or `after_pack` may make files that other blocks name."""
         return False
 
+    def survey(self, folder: Path) -> Survey:
+        """For `new`: the components that this folder has the makings of. Run nothing."""
+        return Survey()
+
     @abstractmethod
     def lint(self, settings: Any, context: LintContext) -> Linted:
         """Find every problem that takes no network to find."""
@@ -167,6 +174,12 @@ class Kind(ABC):
     def plan_fix(self, run: Run) -> Planned:
         """Plan to put back what `observe` finds. `apply` carries it out, as it does any plan."""
         return self.plan(run)
+
+    def explain(self, run: Run) -> Explained:
+        """Say where its settings come from. Run nothing: the step has its tar, and no program."""
+        names = sorted({*run.step.desired.variables, *run.step.unknown})
+        inputs = (Setting.of(name, [Source(origin="variable", variable=name)]) for name in names)
+        return Explained(inputs=tuple(inputs))
 
     def on_failure(self, run: Run) -> None:
         """For a part that `handles_failure`. The verb tells whether a removal failed."""

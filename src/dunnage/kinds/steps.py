@@ -18,6 +18,7 @@ from dunnage.errors import Location, Problem
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.explained import Explained
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.state.findings import Finding, Health
@@ -27,7 +28,7 @@ from dunnage.state.store import Store
 
 Verb = Literal[
     "plan", "plan-destroy", "plan-fix", "apply", "destroy",
-    "observe", "failed-apply", "failed-destroy", "state-version",
+    "observe", "failed-apply", "failed-destroy", "state-version", "explain",
 ]  # fmt: skip
 
 
@@ -111,6 +112,8 @@ class Step(Frozen):
     """Variables that have no value until an earlier node is applied, each with that reason."""
     unknown_values: str | None = None
     """Likewise, when an earlier node is yet to set values."""
+    unknown_keys: dict[str, str] = {}
+    """For `explain`, likewise: keys of the component, such as `inputs.region`."""
 
     def key(self, item: str) -> str:
         """Where the store keeps `item` for this node."""
@@ -121,6 +124,7 @@ class StepResult(Frozen):
     planned: Planned | None = None
     applied: Applied | None = None
     observed: Observed | None = None
+    explained: Explained | None = None
     state_version: str | None = None
     problems: tuple[Problem, ...] = ()
     interrupted: bool = False

@@ -82,6 +82,8 @@ def _carry_out(run: Run) -> StepResult:
     if verb in ("failed-apply", "failed-destroy"):
         kind.on_failure(run)
         return StepResult()
+    if verb == "explain":
+        return StepResult(explained=kind.explain(run))
     if verb == "observe":
         return StepResult(observed=kind.observe(run))
     if verb == "plan-fix":
