@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Unpack
 
+from dunnage.definition.selection import check_layers
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.options import Options, explaining_os_errors
@@ -14,8 +15,9 @@ from dunnage.lifecycle.session import Session, now, open_session
 from dunnage.state.addresses import open_store
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignoring import unless_ignored
-from dunnage.state.ledger import check_deployed, deployment_names
+from dunnage.state.ledger import Ledger, check_deployed, deployment_names
 from dunnage.state.records import NodeRecord
+from dunnage.state.store import Store
 
 UNFINISHED_FIX = "unfinished-fix"
 _OWED = {
@@ -39,8 +41,11 @@ def drift(
         check_deployed(store, name)
     elif components:
         raise DunnageError("--components needs a deployment", remedy="Name one.")
+    names = [name] if name else deployment_names(store)
+    if layers and not name:
+        names = _with_layers(store, names, layers)
     checks = []
-    for each in [name] if name else deployment_names(store):
+    for each in names:
         try:
             with open_session(each, "dunnage drift", options, existing=True) as session:
                 also_pass(session, pass_env)
@@ -55,6 +60,18 @@ def drift(
                 raise
             checks.append(DriftCheck(deployment=each, checked=now(), problems=error.problems))
     return checks
+
+
+def _with_layers(store: Store, names: Sequence[str], layers: Sequence[str]) -> list[str]:
+    """A mistyped layer must not pass for one that is in sync."""
+    present: dict[str, set[str]] = {}
+    for name in names:
+        try:
+            present[name] = {record.layer for record in Ledger(store, name).nodes.values()}
+        except DunnageError:
+            present[name] = set(layers)  # its check says what is wrong
+    check_layers(layers, set().union(*present.values()))
+    return [name for name in names if present[name].intersection(layers)]
 
 
 def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:

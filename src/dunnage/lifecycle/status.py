@@ -8,11 +8,12 @@ from typing import Any
 
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.frozen import Frozen
+from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.options import StrPath, explaining_os_errors
 from dunnage.lifecycle.plans import masked
 from dunnage.state.addresses import open_store
-from dunnage.state.findings import DriftStatus, Health, NodeDrift
+from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift
 from dunnage.state.ledger import Ledger, check_deployed, deployment_names
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
 from dunnage.state.store import Store
@@ -47,6 +48,8 @@ class DriftSummary(Frozen):
     checked: datetime
     status: DriftStatus
     findings: int
+    unchecked: int = 0
+    """Nodes that were there to be checked, and that the check left out."""
 
 
 class DeploymentStatus(Frozen):
@@ -152,7 +155,6 @@ def _status_of(store: Store, name: str) -> DeploymentStatus | None:
         state = troubles[0] if troubles else "deployed"
     present = {node.component for node in nodes}
     cluster = next(filter(None, map(cluster_of, records)), None)
-    findings = sum(len(each.findings) for each in drifts.values())
     return DeploymentStatus(
         name=name,
         package=record.package,
@@ -160,9 +162,20 @@ def _status_of(store: Store, name: str) -> DeploymentStatus | None:
         cluster=cluster and describe(cluster),
         locked_by=holder,
         last=last,
-        drift=check and DriftSummary(checked=check.checked, status=check.status, findings=findings),
+        drift=check and _summary(check, records),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
+    )
+
+
+def _summary(check: DriftCheck, records: Sequence[NodeRecord]) -> DriftSummary:
+    seen = {each.node for each in check.nodes}
+    left_out = (each for each in records if each.name not in seen and each.updated < check.checked)
+    return DriftSummary(
+        checked=check.checked,
+        status=check.status,
+        findings=sum(len(each.findings) for each in check.nodes),
+        unchecked=sum(kind_named(each.kind).observes for each in left_out),
     )
 
 

@@ -13,7 +13,7 @@ from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.status import DeploymentStatus, HistoryEntry, NodeStatus
+    from dunnage.lifecycle.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus
 
 _LONGEST_OUTPUT = 100
 
@@ -29,7 +29,7 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
             (each.name, "bold"),
             str(each.package),
             _styled(each.status),
-            _styled(each.drift.status) if each.drift else ("unchecked", "dim"),
+            _drift(each.drift) if each.drift else ("unchecked", "dim"),
             str(len({node.component for node in each.nodes})),
             str(sum(len(node.resources) for node in each.nodes)),
             moment(each.last.started) if each.last else f"by {each.deployed_by}",
@@ -83,7 +83,7 @@ def _facts(deployment: DeploymentStatus) -> Iterator[tuple[str, Part]]:
         yield f"last {last.verb}", f"{moment(last.started)}, by {last.who}; {outcome}"
     if drift := deployment.drift:
         found = f": {count(drift.findings, 'finding')}" if drift.findings else ""
-        yield "last drift check", f"{moment(drift.checked)}; {_styled(drift.status)[0]}{found}"
+        yield "last drift check", f"{moment(drift.checked)}; {_drift(drift)[0]}{found}"
     if deployment.locked_by:
         yield "locked by", (deployment.locked_by, "yellow")
 
@@ -145,6 +145,11 @@ def one_output(outputs: Mapping[str, Any], name: str, *, shown: bool) -> Any:
         # A script must not take the mask for the value.
         raise DunnageError(f"{name} is sensitive", remedy="Add --show-sensitive to print it.")
     return outputs[name]
+
+
+def _drift(drift: DriftSummary) -> tuple[str, str]:
+    text, style = _styled(drift.status)
+    return (f"{text} ({drift.unchecked} not checked)" if drift.unchecked else text), style
 
 
 def _styled(status: str) -> tuple[str, str]:
