@@ -174,12 +174,15 @@ def test_a_fix_that_stopped_midway_is_reported_and_resumed(project, cli, tmp_pat
     }}
     output "token" {{ value = terraform_data.token.id }}
     """
-    source = project(
-        root("a", inputs={"path": str(made), "text": "x"}),
-        root("user", inputs={"path": str(copy), "text": "${{ outputs.a.token }}"}),
-        files={"a/main.tf": FILE + token, "user/main.tf": FILE},
-    )
-    cli("deploy", source, "-c")
+    # The user stays at the version that knows its source by an earlier name.
+    for name, keys, flags in (("old", {}, []), ("a", {"movedFrom": "old"}, ["--layer=infra"])):
+        taken = {"path": str(copy), "text": f"${{{{ outputs.{name}.token }}}}"}
+        source = project(
+            root(name, layer="infra", inputs={"path": str(made), "text": "x"}, **keys),
+            root("user", layer="app", inputs=taken),
+            files={f"{name}/main.tf": FILE + token, "user/main.tf": FILE},
+        )
+        cli("deploy", source, "-c", *flags)
     made.unlink()
     broken.touch()
     fix = ("drift", "demo", "--fix", "--confirm")

@@ -26,6 +26,7 @@ from dunnage.lifecycle.planning import bring_up_to_date, gather
 from dunnage.lifecycle.plans import NodeResult, Plan, Result, masked
 from dunnage.lifecycle.recall import recall
 from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
+from dunnage.lifecycle.revisions import renames_since
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session, open_session
 from dunnage.state.findings import DriftCheck
@@ -228,7 +229,8 @@ class _Fixer:
         with self._recalling:
             if record.source not in self._rollouts:
                 package, request = recall(self._ledger, self._session.content, record.source)
-                self._rollouts[record.source] = Rollout(self._session, package, request)
+                renames = renames_since(self._session, record.source)
+                self._rollouts[record.source] = Rollout(self._session, package, request, renames)
             rollout = self._rollouts[record.source]
             for node in rollout.layout.nodes.values():
                 if current := self._ledger.nodes.get(node.slot):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import dropwhile
 from typing import Unpack
 
 from dunnage import host
@@ -45,7 +46,7 @@ def rollback(
         package, request = recall(ledger, session.content, target.source)
         passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
         request = request.model_copy(update={"prune": prune, "pass_env": passed})
-        rollout = Rollout(session, package, request, _renames_since(session, target))
+        rollout = Rollout(session, package, request, renames_since(session, target.source))
         recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
         rollout.prepare(recorded and session.reach(recorded))
         return roll_out(rollout, Approval(confirm, allow_destroy, show, approve), verb="rollback")
@@ -69,12 +70,12 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
     return freed
 
 
-def _renames_since(session: Session, target: Revision) -> list[tuple[str, str]]:
+def renames_since(session: Session, since: str) -> list[tuple[str, str]]:
     """An old package cannot say what its components became, and must not make them again."""
     ledger, renames = session.ledger, list[tuple[str, str]]()
     assert ledger.record is not None
-    later = (each.source for each in ledger.record.history if each.number > target.number)
-    for source in dict.fromkeys(filter(None, later)):
+    later = dropwhile(lambda key: key != since, (each.source for each in ledger.record.history))
+    for source in dict.fromkeys(key for key in later if key and key != since):
         with suppress(DunnageError):  # its content has been freed
             renames += _renames_in(Member(recall(ledger, session.content, source)[0]))
     return renames
