@@ -7,10 +7,6 @@ import signal
 import pytest
 
 from dunnage import disk
-from dunnage.cluster.access import connect, locate
-from dunnage.kinds.helm.comparing import compare_release
-from dunnage.kinds.helm.releases import ReleaseId
-from dunnage.process.redaction import Redactor
 from tests.bed.cli import CHECKOUT, package, wait_until, write
 from tests.kinds.helm.charts import chart, config_map, deployment, job
 
@@ -246,12 +242,7 @@ def test_a_chart_follows_what_it_looks_up_and_a_failed_hook_leaves_its_log(site,
     site.define(files | {"chart/templates/hook.yaml": hook}, {"charts": [site.chart()]})
     assert "bad row 42" in site.deploy(code=1).err
 
-    site.kubectl("patch", "cm/copy", "-p", '{"data": {"found": "edited"}}')
-    with cluster.inside():
-        client = connect(locate([str(cluster.kubeconfig)], None))
-        (copy,) = compare_release(client, ReleaseId(site.name, "shop"), Redactor())
-    assert [(each.path, each.before) for each in copy.attributes] == [("data.found", "edited")]
-    assert copy.conflicts == {".data.found": "kubectl-patch"}
+    assert site.cli.json("drift", code=1)["status"] == "unknown"
 
 
 def test_values_keep_zarfs_order_and_their_types(site):

@@ -76,6 +76,18 @@ class Cluster:
             content_type="application/apply-patch+yaml",
         )
 
+    def write(self, obj: Object, *, new: bool = False, dry_run: bool = False) -> Object:
+        """Create or replace a whole object of a kind that the cluster has, merging nothing."""
+        resource, metadata = self.resource(obj["apiVersion"], obj["kind"]), obj["metadata"]
+        assert resource is not None
+        namespace = metadata.get("namespace") or self.default_namespace
+        return self.api.json(
+            "POST" if new else "PUT",
+            resource.path(namespace, "" if new else metadata["name"]),
+            query={"fieldManager": "zarf", "dryRun": dry_run and "All"},
+            body=obj,
+        )
+
     def patch(self, api_version: str, kind: str, name: str, namespace: str, patch: Object) -> None:
         """A JSON merge patch. An object that is gone is no error."""
         if resource := self.resource(api_version, kind):

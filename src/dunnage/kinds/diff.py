@@ -44,7 +44,7 @@ def attribute_changes(
         )
         changes.append(
             AttributeChange(
-                path=redactor.text(_spell(path)),
+                path=redactor.text(spell(path)),
                 before=before,
                 after=after,
                 unknown=has_unknown(leaf.unknown),
@@ -97,7 +97,7 @@ def _masked(value: Any, mask: Any) -> Iterator[Any]:
             yield from _masked(_part(value, part), mask[part])
 
 
-def _spell(path: KeyPath) -> str:
+def spell(path: KeyPath) -> str:
     def step(part: str | int) -> str:
         plain = isinstance(part, str) and re.fullmatch(r"[A-Za-z_][\w-]*", part)
         return f".{part}" if plain else f"[{json.dumps(part, ensure_ascii=False)}]"

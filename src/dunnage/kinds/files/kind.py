@@ -9,7 +9,7 @@ from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.steps import Applied, Observed, Planned, Run
 
 
 class FilesKind(Kind):
@@ -17,6 +17,7 @@ class FilesKind(Kind):
     settings = tuple[File, ...]
     zarf_knows = True
     templated = True
+    observes = True
 
     def tools(self, settings: tuple[File, ...]) -> Collection[str]:
         return ("helm",) if any(file.template for file in settings) else ()
@@ -45,9 +46,21 @@ class FilesKind(Kind):
         return Planned(plan=NodePlan(node=run.step.node, kind=self.key, notes=notes))
 
     def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.correcting import is_correction
+        from dunnage.kinds.files.fixing import fix_files
         from dunnage.kinds.files.writing import write_files
 
-        return write_files(run)
+        return fix_files(run) if is_correction(run) else write_files(run)
+
+    def observe(self, run: Run) -> Observed:
+        from dunnage.kinds.files.observing import observe_files
+
+        return observe_files(run)
+
+    def plan_fix(self, run: Run) -> Planned:
+        from dunnage.kinds.files.fixing import plan_fix
+
+        return plan_fix(run)
 
     def destroy(self, run: Run) -> Applied:
         return Applied(outputs={}, resources=())

@@ -19,12 +19,18 @@ from dunnage.kinds.files.showing import secrets_in
 from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
 from dunnage.state.records import Resource
+from dunnage.state.store import overwrite
+
+RENDERED = "rendered"
+"""In the store: what the Go templates gave, so that a fix draws no new random value."""
 
 
 def write_files(run: Run) -> Applied:
     planned = run.step.planned
     assert planned is not None
     rendered = json.loads(planned.artifact)
+    if rendered:
+        overwrite(run.store, run.step.key(RENDERED), planned.artifact)
     changes = {change.address: change for change in planned.plan.changes}
     placed: list[Placement] = []
     problems: tuple[Problem, ...] = ()
@@ -33,7 +39,7 @@ def write_files(run: Run) -> Applied:
             each.render_as(rendered[each.key])
         try:
             run.stop.check()
-            _place(run, each, changes.get(each.address))
+            place(run, each, changes.get(each.address))
         except DunnageError as error:
             problems = error.about(location=run.locate("files", each.index, "target")).problems
             break
@@ -60,7 +66,7 @@ def _facts_of(run: Run, placement: Placement) -> dict[str, Any]:
     }
 
 
-def _place(run: Run, placement: Placement, change: Change | None) -> None:
+def place(run: Run, placement: Placement, change: Change | None) -> None:
     if obstacle := placement.obstacle():
         raise obstacle
     try:

@@ -21,6 +21,7 @@ from dunnage.kinds.helm.objects import SOURCE, annotation, dig, is_definition, m
 from dunnage.kinds.helm.planning import Planner
 from dunnage.kinds.helm.program import Helm, open_helm
 from dunnage.kinds.helm.recipe import entry_of, read_recipe, release_of
+from dunnage.kinds.helm.released import keep_released, resources_of
 from dunnage.kinds.helm.releases import OWNER, History, ReleaseId, Revision, read_history
 from dunnage.kinds.helm.removing import (
     cluster_of,
@@ -32,7 +33,7 @@ from dunnage.kinds.helm.removing import (
 from dunnage.kinds.helm.rendering import MEMORY, hide_secrets
 from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
-from dunnage.state.records import Resource, digest_of
+from dunnage.state.records import digest_of
 
 _HISTORY = "--history-max=10"
 _SECONDS_BETWEEN_LOOKS = 0.3
@@ -199,7 +200,7 @@ class Deployer:
         try:
             current, live = self._history().current, self._live()
             objects = current.objects if current else []
-            resources = [Resource(address=live.address(o), type=o["kind"]) for o in objects]
+            resources = resources_of(self._run, live, objects)
         except DunnageError:
             if not problems:
                 raise
@@ -207,13 +208,12 @@ class Deployer:
         old = self._old.values() if problems else ()
         facts: Object = {INSTALLED: [*old, installed(self._release, objects, ok=not problems)]}
         if current and not problems:
+            keep_released(self._run, current)
             manifest = digest_of([current.objects, current.hooks])
             memory = self._intent.memory.model_copy(update={"manifest": manifest})
             facts[MEMORY] = memory.model_dump(mode="json")
         done = tuple(self._done) if problems else self._changes
-        return Applied(
-            outputs={}, resources=tuple(resources), facts=facts, done=done, problems=problems
-        )
+        return Applied(outputs={}, resources=resources, facts=facts, done=done, problems=problems)
 
     def _history(self) -> History:
         return read_history(self._cluster, self._release)

@@ -18,11 +18,10 @@ from dunnage.kinds.helm.documents import Object, unshared
 from dunnage.kinds.helm.live import LiveObjects, in_parallel
 from dunnage.kinds.helm.managers import HELM, ZARF, manager_of
 from dunnage.kinds.helm.objects import dig, group_kind, is_definition, name_of, without_source
-from dunnage.kinds.helm.releases import ReleaseId, read_history
 from dunnage.process.redaction import Redactor
 
 if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
+    pass
 
 _CONFLICT = re.compile(r'conflicts? with "([^"]*)"[^:\n]*:((?: \S[^\n]*)|(?:\n- [^\n]+)+)')
 # It repeats the whole object, a Secret's values included.
@@ -49,21 +48,11 @@ class Comparison:
 
     @property
     def missing(self) -> bool:
-        return self.live is None and (self.restated or not _may_vanish(self.wanted))
+        return self.live is None and (self.restated or not may_vanish(self.wanted))
 
     @property
     def differs(self) -> bool:
         return self.missing or bool(self.attributes or self.refusal)
-
-
-def compare_release(
-    cluster: Cluster, release: ReleaseId, redactor: Redactor
-) -> list[Comparison] | None:
-    """Each object of the stored manifest against the cluster. None if there is no such release."""
-    if (revision := read_history(cluster, release).current) is None:
-        return None
-    comparer = Comparer(LiveObjects(cluster, release), redactor, server_side=revision.server_side)
-    return comparer.compare(revision.objects, revision.objects)
 
 
 class Comparer:
@@ -77,10 +66,10 @@ class Comparer:
 
     def _one(self, obj: Object, stored: Object | None) -> Comparison:
         address, live = self._live.address(obj), self._live.get(obj)
-        wanted = self._yielding(obj, live)
-        stored = stored and self._yielding(stored, live)
+        wanted = self.yielding(obj, live)
+        stored = stored and self.yielding(stored, live)
         restated = stored is None or without_source(stored) != without_source(wanted)
-        if live is None and not restated and _may_vanish(obj):
+        if live is None and not restated and may_vanish(obj):
             return Comparison(address, wanted, None)
         after, conflicts, refusal = self._try(wanted, live)
         taken_back = set(conflicts) if stored else set()
@@ -91,7 +80,7 @@ class Comparer:
         else:
             before = live
             if stored and not self._server_side:
-                after = _less_removed(after, without_source(stored), without_source(wanted))
+                after = less_removed(after, without_source(stored), without_source(wanted))
         attributes = differences(before, after, self._redactor)
         return Comparison(
             address=address,
@@ -123,7 +112,7 @@ class Comparer:
         except ApiError as error:
             return None, conflicts, error
 
-    def _yielding(self, obj: Object, live: Object | None) -> Object:
+    def yielding(self, obj: Object, live: Object | None) -> Object:
         if live is None:
             return obj
         if obj.get("aggregationRule") and "rules" in obj:
@@ -161,7 +150,7 @@ def conflicts_in(message: str) -> dict[str, str]:
 def differences(
     before: Object | None, after: Object, redactor: Redactor
 ) -> tuple[AttributeChange, ...]:
-    old, new = _shown(before) if before else {}, _shown(after)
+    old, new = comparable(before) if before else {}, comparable(after)
     if before is None and is_definition(after):
         new["spec"] = {k: v for k, v in new.get("spec", {}).items() if k != "versions"}
     mask: Any = False
@@ -176,7 +165,7 @@ def _each_key(*values: Any) -> Any:
     return {key: True for each in values for key in each or ()}
 
 
-def _shown(obj: Object) -> Object:
+def comparable(obj: Object) -> Object:
     """Without what the address tells, and what the server keeps for itself."""
     copy = without_source(obj)
     kept = ("labels", "annotations", "finalizers", "ownerReferences")
@@ -186,23 +175,23 @@ def _shown(obj: Object) -> Object:
     return {k: v for k, v in copy.items() if k not in ("apiVersion", "kind", "status")}
 
 
-def _less_removed(after: Any, stored: Any, wanted: Any) -> Any:
+def less_removed(after: Any, stored: Any, wanted: Any) -> Any:
     """Client-side apply removes what left the manifest, which a server's dry run cannot know."""
     if all(isinstance(each, dict) for each in (after, stored, wanted)):
         return {
-            key: _less_removed(value, stored.get(key), wanted.get(key))
+            key: less_removed(value, stored.get(key), wanted.get(key))
             for key, value in after.items()
             if key in wanted or key not in stored
         }
     if all(isinstance(each, list) for each in (after, stored, wanted)):
         old, new = ({dig(item, "name"): item for item in each} for each in (stored, wanted))
         return [
-            _less_removed(item, old.get(name), new.get(name)) if name else item
+            less_removed(item, old.get(name), new.get(name)) if name else item
             for item in after
             if (name := dig(item, "name")) in new or name not in old
         ]
     return unshared(after)
 
 
-def _may_vanish(obj: Object) -> bool:
+def may_vanish(obj: Object) -> bool:
     return not name_of(obj) or dig(obj, "spec", "ttlSecondsAfterFinished") is not None

@@ -10,12 +10,13 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.steps import Applied, Observed, Planned, Run
 
 
 class _ReleaseKind(Kind):
     zarf_knows = True
     templated = True
+    observes = True
     uses_images = True
 
     def tools(self, settings: Sequence[Chart | Manifest]) -> Collection[str]:
@@ -29,9 +30,22 @@ class _ReleaseKind(Kind):
             return plan_removal(run) if run.step.verb == "plan-destroy" else plan_release(run)
 
     def apply(self, run: Run) -> Applied:
+        from dunnage.kinds.correcting import is_correction
         from dunnage.kinds.helm.applying import Deployer
+        from dunnage.kinds.helm.fixing import Fixer
 
-        return Deployer(run).deploy()
+        return Fixer(run).fix() if is_correction(run) else Deployer(run).deploy()
+
+    def observe(self, run: Run) -> Observed:
+        from dunnage.kinds.helm.observing import observe_release
+
+        return observe_release(run)
+
+    def plan_fix(self, run: Run) -> Planned:
+        from dunnage.kinds.helm.fixing import Fixer
+
+        with _pointing_at_block(run):
+            return Fixer(run).plan()
 
     def destroy(self, run: Run) -> Applied:
         from dunnage.kinds.helm.removing import remove

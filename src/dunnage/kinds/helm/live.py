@@ -50,6 +50,10 @@ class LiveObjects:
     def is_served(self, obj: Object) -> bool:
         return self._served_scope(obj) is not None
 
+    def forget_kinds(self) -> None:
+        """For when the cluster has been given a new one."""
+        self._scopes.clear()
+
     def definition_of(self, obj: Object) -> Object | None:
         return self._definitions.get(group_kind(obj))
 

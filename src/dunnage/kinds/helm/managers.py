@@ -7,7 +7,7 @@ to `helm` while it runs, and signed back afterwards.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
@@ -53,14 +53,29 @@ def renamed(entries: Sequence[Object], old: str, new: str) -> list[Object]:
     return list(merged.values())
 
 
+def disown_edits(live: LiveObjects, obj: Object) -> None:
+    """A manager's own edits are rivals to what it applies, and would fail the next upgrade."""
+
+    def is_edit(entry: Object) -> bool:
+        return (entry.get("manager"), entry.get("operation")) == (ZARF, "Update")
+
+    _rewrite(live, obj, ZARF, lambda entries: [each for each in entries if not is_edit(each)])
+
+
 def _sign_over(live: LiveObjects, old: str, new: str, obj: Object) -> None:
+    _rewrite(live, obj, old, lambda entries: renamed(entries, old, new))
+
+
+def _rewrite(
+    live: LiveObjects, obj: Object, manager: str, change: Callable[[Sequence[Object]], list[Object]]
+) -> None:
     for left in reversed(range(_ATTEMPTS)):
         found = live.get(obj)
         entries = dig(found, "metadata", "managedFields") or ()
-        if found is None or not any(each.get("manager") == old for each in entries):
+        if found is None or not any(each.get("manager") == manager for each in entries):
             return
         version = found["metadata"]["resourceVersion"]
-        metadata = {"resourceVersion": version, "managedFields": renamed(entries, old, new)}
+        metadata = {"resourceVersion": version, "managedFields": change(entries)}
         place = (obj["apiVersion"], obj["kind"], name_of(found), namespace_of(found))
         try:
             live.cluster.patch(*place, {"metadata": metadata})

@@ -86,16 +86,39 @@ class Revision:
         data["info"] |= {"status": "failed", "description": "Interrupted"}
         return self._storing(data, "failed")
 
+    def as_superseded(self) -> Object:
+        info = self.data["info"] | {"status": "superseded"}
+        return self._storing(self.data | {"info": info}, "superseded")
+
+    def renumbered(self, number: int) -> Object:
+        """A new Secret, which holds the same release as that revision."""
+        now = datetime.now(UTC).isoformat()
+        info = {"status": "deployed", "description": "Drift corrected", "last_deployed": now}
+        data = self.data | {"version": number, "info": self.data["info"] | info}
+        labels = self.secret["metadata"]["labels"] | {"version": str(number), "status": "deployed"}
+        name = f"sh.helm.release.v1.{labels['name']}.v{number}"
+        return {
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "helm.sh/release.v1",
+            "metadata": {"name": name, "namespace": namespace_of(self.secret), "labels": labels},
+            "data": _packed(data),
+        }
+
     def with_only(self, objects: list[Object]) -> Object:
         """The patch that makes Helm forget its other objects."""
         manifest = dump_documents(objects) if objects else ""
         return self._storing(self.data | {"manifest": manifest}, self.status)
 
     def _storing(self, data: dict[str, Any], status: str) -> Object:
-        packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(data).encode())))
         version = self.secret["metadata"]["resourceVersion"]
         metadata = {"resourceVersion": version, "labels": {"status": status}}
-        return {"metadata": metadata, "data": {"release": packed.decode()}}
+        return {"metadata": metadata, "data": _packed(data)}
+
+
+def _packed(data: dict[str, Any]) -> dict[str, str]:
+    packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(data).encode())))
+    return {"release": packed.decode()}
 
 
 @dataclass(frozen=True)

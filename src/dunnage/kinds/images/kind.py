@@ -15,12 +15,13 @@ from dunnage.kinds.images.layout import add_to_layout, find_in_layout
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.steps import Applied, Observed, Planned, Run
 
 
 class _ImageKind(Kind):
     zarf_knows = True
     templated = True
+    observes = True
     packs_last = True
     part: ClassVar[str]
 
@@ -59,6 +60,16 @@ class _ImageKind(Kind):
         from dunnage.kinds.images.deploying import push_images
 
         return push_images(run)
+
+    def observe(self, run: Run) -> Observed:
+        from dunnage.kinds.images.observing import observe_images
+
+        return observe_images(run)
+
+    def plan_fix(self, run: Run) -> Planned:
+        from dunnage.kinds.images.observing import plan_fix
+
+        return plan_fix(run)
 
     def destroy(self, run: Run) -> Applied:
         """They stay in the registry, where other packages may use them."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +21,7 @@ from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.kinds.changes import AttributeChange, Change
 from dunnage.kinds.pushing import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.kinds.repos.git import Git
-from dunnage.kinds.repos.mirror import Mirror
+from dunnage.kinds.repos.mirror import Lacking, Mirror
 from dunnage.kinds.steps import Applied, Planned, Run
 from dunnage.sources import http
 from dunnage.sources.oci.transfers import together
@@ -87,20 +88,24 @@ class _Server:
 def plan_repos(run: Run) -> Planned:
     if run.step.verb == "plan-destroy":
         return Planned(plan=node_plan(run, notes=["Its repositories stay on the git server."]))
-    with _open(run) as server:
-        plan = node_plan(run, filter(None, together(partial(_compare, server), _repos(run))))
+    with open_server(run) as server:
+        plan = node_plan(run, filter(None, together(partial(_compare, server), repos_of(run))))
     effect = digest_of(plan.model_dump(mode="json"))
     return Planned(plan=plan, effect=effect, facts={"server": server.details.address})
 
 
 def push_repos(run: Run) -> Applied:
-    changes, repos = planned_changes(run), _repos(run)
+    changes, repos = planned_changes(run), repos_of(run)
+    assert run.step.planned is not None
+    fixes = json.loads(run.step.planned.artifact or "{}")
     there: dict[str, dict[str, Any]] = {}
-    with _open(run) as server, reporting(run, changes) as finish:
+    with open_server(run) as server, reporting(run, changes) as finish:
 
         def push(repo: _Repo) -> None:
             mirror = server.mirror(repo)
-            if repo.url in changes:
+            if repo.url in fixes:
+                mirror.push([Lacking(*each) for each in fixes[repo.url]])
+            elif repo.url in changes:
                 mirror.push(mirror.compare())
             server.let_read(repo)  # even with nothing pushed: an earlier run may have ended here
             pushed = server.url_of(repo, server.details.address)
@@ -124,12 +129,12 @@ def push_repos(run: Run) -> Applied:
     )
 
 
-def _repos(run: Run) -> list[_Repo]:
+def repos_of(run: Run) -> list[_Repo]:
     return [_Repo(url, **names) for url, names in run.step.desired.settings["repos"].items()]
 
 
 @contextmanager
-def _open(run: Run) -> Iterator[_Server]:
+def open_server(run: Run) -> Iterator[_Server]:
     cluster, state = initialised_cluster(run)
     if not state.git.address:
         raise DunnageError(

@@ -10,7 +10,7 @@ from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.steps import Applied, Observed, Planned, Run
 from dunnage.process.redaction import without_url_credentials
 from dunnage.state.records import Desired
 
@@ -20,6 +20,7 @@ class ReposKind(Kind):
     settings = tuple[Text, ...]
     zarf_knows = True
     templated = True
+    observes = True
 
     def lint(self, settings: tuple[str, ...], context: LintContext) -> Linted:
         problems: list[Problem] = []
@@ -78,6 +79,16 @@ class ReposKind(Kind):
         from dunnage.kinds.repos.deploying import push_repos
 
         return push_repos(run)
+
+    def observe(self, run: Run) -> Observed:
+        from dunnage.kinds.repos.observing import observe_repos
+
+        return observe_repos(run)
+
+    def plan_fix(self, run: Run) -> Planned:
+        from dunnage.kinds.repos.observing import plan_fix
+
+        return plan_fix(run)
 
     def destroy(self, run: Run) -> Applied:
         """They stay on the server, where other packages may use them."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dunnage.errors import DunnageError
@@ -21,6 +21,8 @@ class Lacking:
     ref: str
     held: str | None
     wanted: str
+    clashes: bool = False
+    """Pushing it would overwrite history."""
 
 
 class Mirror:
@@ -37,21 +39,31 @@ class Mirror:
         # The first branch that a new repository gets becomes its default.
         self.refs: Refs = dict(sorted(git.refs().items(), key=lambda item: item[0] != head))
 
-    def compare(self) -> list[Lacking]:
-        """A branch that has moved on from ours lacks nothing. History is never overwritten."""
+    def differences(self) -> list[Lacking]:
+        """A branch that has moved on from ours lacks nothing."""
         held = self._held()
         differing = [
             Lacking(ref, held.get(ref), wanted)
             for ref, wanted in self.refs.items()
             if held.get(ref) != wanted
         ]
-        lacking, clashes = [], []
+        lacking = []
         for each in differing:
             is_branch = each.ref.startswith("refs/heads/")
             if not each.held or (is_branch and self._git.is_ancestor(each.held, each.wanted)):
                 lacking.append(each)
             elif not (is_branch and self._is_ahead(each.ref, each.wanted)):
-                clashes.append(f"{each.ref}: {each.held[:12]} there, {each.wanted[:12]} here")
+                lacking.append(replace(each, clashes=True))
+        return lacking
+
+    def compare(self) -> list[Lacking]:
+        """For a deploy, which never overwrites history."""
+        lacking = self.differences()
+        clashes = [
+            f"{each.ref}: {each.held[:12]} there, {each.wanted[:12]} here"
+            for each in lacking
+            if each.clashes and each.held
+        ]
         if clashes:
             raise DunnageError(
                 f"pushing {self._label} would overwrite history on the git server",
@@ -63,9 +75,11 @@ class Mirror:
     def push(self, lacking: list[Lacking]) -> None:
         flags = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         for start in range(0, len(lacking), _REFS_PER_COMMAND):
-            refs = [f"{each.ref}:{each.ref}" for each in lacking[start : start + _REFS_PER_COMMAND]]
+            some = lacking[start : start + _REFS_PER_COMMAND]
+            refs = [f"{each.ref}:{each.ref}" for each in some]
+            leases = [f"--force-with-lease={each.ref}:{each.held}" for each in some if each.clashes]
             self._git.run(
-                *("push", *flags, "--", self._url, *refs),
+                *("push", *flags, *leases, "--", self._url, *refs),
                 failed=f"cannot push {self._label}",
                 remedy=f"{_CHECK_SERVER} The server must let a push create a repository.",
             )
