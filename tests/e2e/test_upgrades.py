@@ -193,6 +193,8 @@ def test_prune_spares_what_an_older_layer_still_uses(project, cli):
     files = {f"{name}/main.tf": ECHO for name in ("base", "net", "app")}
     user = root("app", layer="app", inputs={"value": "${{ outputs.net.id }}"})
     cli("deploy", project(root("base"), root("net"), user, files=files), "-c")
+    changed = project(root("base"), root("net", inputs={"value": 2}), user, files=files)
+    assert "app uses net, whose outputs change" in cli("plan", changed, "--layer=infra").err
     source = project(root("base"), root("app", layer="app"), files=files)
     assert (
         "while app uses it" in cli("deploy", source, "-c", "--layer=infra", "--prune", code=1).err

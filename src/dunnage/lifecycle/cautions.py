@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from dunnage.errors import Problem, suggest
+from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.rollout import Rollout
 
 
@@ -32,6 +33,18 @@ def cautions(rollout: Rollout) -> Iterator[Problem]:
             f"state was imported for '{slot}', and the package has no such component",
             f"{suggest(slot, layout.nodes, noun='components')} Import it under that name.",
         )
+
+
+def left_behind(rollout: Rollout, plans: Mapping[str, Planned]) -> Iterator[Problem]:
+    """Deployed components that are not selected, and that use outputs which are to change."""
+    changing = {rollout.nodes[n].slot: n for n, each in plans.items() if each.plan.outputs}
+    for node in rollout.layout.nodes.values():
+        uses = node.previous.uses if node.previous and node.name not in plans else ()
+        for used in (changing[slot] for slot in uses if slot in changing):
+            yield _warning(
+                f"{node.owner} uses {used}, whose outputs change, and is not selected",
+                f"It keeps the old values until {node.owner} is deployed again.",
+            )
 
 
 def _warning(summary: str, remedy: str) -> Problem:

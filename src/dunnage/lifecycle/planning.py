@@ -12,7 +12,7 @@ from dunnage.events import Warned
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.cautions import cautions
+from dunnage.lifecycle.cautions import cautions, left_behind
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_claim, check_unused
 from dunnage.lifecycle.nodes import Node
@@ -83,6 +83,8 @@ def propose(rollout: Rollout) -> Proposal:
     needs_outputs = {name: rollout.layout.sources_of(n) for name, n in rollout.nodes.items()}
     nodes = _judge_obstacles(gather(session, needs_outputs, plan_one), rollout.graph)
     check_nested_releases(rollout, nodes)
+    for warning in left_behind(rollout, nodes):
+        session.emit(Warned(problem=warning))
     prune = rollout.request.prune
     if prune:
         staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
