@@ -119,7 +119,7 @@ def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
     for path in dict.fromkeys(folder / maker.command for folder in folders):
         if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
             continue
-        if objection := _why_not_portable(path, maker):
+        if objection := why_not_portable(path, maker):
             passed_over.append(f"{path} {objection}.")
         elif version := reported_version(path, maker):
             installed.setdefault(version, path)
@@ -128,7 +128,7 @@ def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
     return installed, passed_over
 
 
-def _why_not_portable(path: Path, maker: Maker) -> str | None:
+def why_not_portable(path: Path, maker: Maker) -> str | None:
     # Decided without running it: a version manager's shim may start a download.
     if not (binary := binaries.inspect(path)):
         return "is a script, which would not work on another machine"

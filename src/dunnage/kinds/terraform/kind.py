@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
+from dunnage.kinds.drafts import Survey
+from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
@@ -14,8 +17,7 @@ from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.inputs import check_inputs, variables_read
 from dunnage.kinds.terraform.run.observing import observe_root
-from dunnage.kinds.terraform.run.opening import open_root
-from dunnage.kinds.terraform.run.planning import plan_root
+from dunnage.kinds.terraform.run.planning import plan_root, state_version
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.state.records import Desired
@@ -26,6 +28,11 @@ class TerraformKind(Kind):
     settings = TerraformSettings
     referring = ("env", "backend", "workspace")
     observes = True
+
+    def survey(self, folder: Path) -> Survey:
+        from dunnage.kinds.terraform.survey.roots import survey_roots
+
+        return survey_roots(folder)
 
     def lint(self, settings: TerraformSettings, context: LintContext) -> Linted:
         from dunnage.kinds.terraform.pack.lint import lint_root
@@ -58,11 +65,13 @@ class TerraformKind(Kind):
     def observe(self, run: Run) -> Observed:
         return observe_root(run)
 
+    def explain(self, run: Run) -> Explained:
+        from dunnage.kinds.terraform.explaining import explain_root
+
+        return explain_root(run)
+
     def state_version(self, run: Run) -> str:
-        with open_root(run) as opened:
-            opened.initialise()
-            state = opened.read_state()
-        return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
+        return state_version(run)
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         return execute_in_root(run, arguments)

@@ -42,8 +42,10 @@ class Wanted:
 
 
 class Downloads:
-    def __init__(self, context: PackContext, engine: Callable[[], Path]) -> None:
+    def __init__(self, context: PackContext, engine: Callable[[], Path], name: str = "") -> None:
+        """`name` tells the pins of one root from another's, where a component has several."""
         self._context, self._engine = context, engine
+        self._name = f"{context.component.name}/{name}".rstrip("/")
         self._by_key: dict[str, Download] = {}
         self._packages: dict[tuple[str, str], Path] = {}
 
@@ -73,7 +75,7 @@ class Downloads:
         self._context.fetcher.lock.add(pin)
 
     def _pin_name(self, key: str) -> str:
-        return f"{self._context.component.name}/{key}".rstrip("/")
+        return f"{self._name}/{key}".rstrip("/")
 
     def _pinned(self, wanted: Wanted) -> Wanted:
         """A registry module keeps the version of the last build while its constraint allows it."""

@@ -56,11 +56,11 @@ def _state_left_behind(
         )
 
 
-def disk_error(error: OSError, context: LintContext) -> DunnageError:
+def disk_error(error: OSError, context: LintContext, key: str = "terraform") -> DunnageError:
     return DunnageError(
         f"cannot use {error.filename or 'a file of this component'}: {error.strerror}",
         remedy="Check the path, its permissions and the free space.",
-        location=context.locate("terraform", "source"),
+        location=context.locate(key, "source"),
     )
 
 
@@ -84,7 +84,9 @@ def read_local_root(
     raise DunnageError.of([missing, *extras.problems])
 
 
-def settings_problems(settings: TerraformSettings, context: LintContext) -> Iterator[Problem]:
+def settings_problems(
+    settings: TerraformSettings, context: LintContext, key: str = "terraform"
+) -> Iterator[Problem]:
     tools = [tool.name for tool in context.definition.package.tools]
     for index, file in enumerate(settings.workspace_files):
         if file.tool is not None and file.tool not in tools:
@@ -100,7 +102,7 @@ def settings_problems(settings: TerraformSettings, context: LintContext) -> Iter
             yield Problem(
                 f"this is not a regular expression: {error}",
                 remedy="Put a backslash before brackets and other signs that are meant as text.",
-                location=context.locate("terraform", "retry", "errors", index),
+                location=context.locate(key, "retry", "errors", index),
             )
 
 

@@ -5,19 +5,17 @@ from __future__ import annotations
 import os
 import posixpath
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
-from dunnage import host
-from dunnage.archive.manifest import Carried, Packed
-from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.archive.manifest import Packed
+from dunnage.errors import Location, Problem, raise_errors
 from dunnage.events import Note, Warned
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.terraform.hcl.tokens import find_tokens
 from dunnage.kinds.terraform.pack import staging
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
 from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.installed import MODULES, Download
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
@@ -35,7 +33,6 @@ from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, Root
 from dunnage.kinds.terraform.pack.tree import Tree
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
-from dunnage.sources.programs import fetch_engine
 
 
 def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:
@@ -48,7 +45,8 @@ def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:
 class _Packing:
     def __init__(self, settings: TerraformSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
-        self._downloads = Downloads(context, self._engine_program)
+        self._engines = Engines(settings.engine, "terraform", context)
+        self._downloads = Downloads(context, self._engines.program)
         self._downloaded: dict[str, tuple[Download, Origin]] = {}
 
     def run(self) -> Packed:
@@ -60,13 +58,13 @@ class _Packing:
         # `lint` has warned about all that it could see.
         local = not root.origin.package
         linted = {*problems, *Mentions(root.folder, root.graph.nodes).warnings} if local else set()
-        self._download_modules(root)
+        self._downloaded |= download_calls(root.graph, self._downloads)
         modules = [node.module for node in root.graph.nodes]
         needs = Needs(modules, root.engine)
         raise_errors(needs.problems)
-        engines = [self._engine(platform) for platform in context.platforms]
+        engines = self._engines.carried()
         problems += engine_warnings(modules, engines[0])
-        providers = carry_providers(root, needs, context)
+        providers = carry_providers(needs, root.locked, root.engine, context)
 
         mentions = Mentions(root.folder, root.graph.nodes)
         tree = staging.choose_files(root, mentions, settings)
@@ -86,24 +84,6 @@ class _Packing:
         data = self._describe(root, inner).model_dump(mode="json")
         return Packed(data=data, carried=(*engines, *providers.carried))
 
-    def _engine(self, platform: str) -> Carried:
-        definition = self._context.definition
-        engine = self._settings.engine or definition.package.engine
-        fetcher = self._context.fetcher
-        try:
-            return fetch_engine(engine, platform=platform, base=definition.folder, fetcher=fetcher)
-        except DunnageError as error:
-            own = self._context.locate("terraform", "engine")
-            place = own if self._settings.engine else definition.locate("engine")
-            error.problems = tuple(replace(p, location=p.location or place) for p in error.problems)
-            raise
-
-    def _engine_program(self) -> Path:
-        carried = self._engine(host.this_platform())
-        return (
-            self._context.fetcher.content.folder(carried.files, carried.links) / carried.executable
-        )
-
     def _read_root(self) -> Root:
         settings, context = self._settings, self._context
         own = (context.folder, context.scratch, context.fetcher.cache, context.fetcher.scratch)
@@ -112,30 +92,12 @@ class _Packing:
             return read_local_root(settings, context, own)
         wanted = Wanted("", address, settings.version or "", context.locate("terraform", "source"))
         (download,) = self._downloads.fetch([wanted])
-        origin = _origin_of(download, settings.source)
+        origin = origin_of(download, settings.source)
         self._downloaded[""] = download, origin
         root = Root(origin.base, origin, Extras(settings, context, None, own), settings, context)
         if root.origin.stand_ins:
             self._downloads.forget("")
         return root
-
-    def _download_modules(self, root: Root) -> None:
-        graph = root.graph
-        while graph.pending:
-            calls, graph.pending = graph.pending, []
-            for call in calls:
-                if call.is_computed:
-                    self._downloads.forget(call.key)
-            wanted = [Wanted(call.key, call.source, call.version, call.location) for call in calls]
-            for call, download in zip(calls, self._downloads.fetch(wanted), strict=True):
-                origin = _origin_of(download, call.source)
-                self._downloaded[call.key] = download, origin
-                folder = posixpath.normpath(f"{MODULES}/{call.key}/{download.subfolder}")
-                source, version = download.source, download.version
-                graph.attach(
-                    call, origin.base, origin, folder=folder, source=source, version=version
-                )
-            raise_errors(graph.problems)
 
     def _write_downloads(self, staged_root: Path) -> None:
         for key, (download, origin) in self._downloaded.items():
@@ -196,8 +158,3 @@ class _Packing:
                 if node.call and node.key in self._downloaded
             },
         )
-
-
-def _origin_of(download: Download, address: str) -> Origin:
-    folder = real(download.package / download.subfolder)
-    return Origin(folder, Exclusions(download.package), f"{redact(address)}/", download.package)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from dunnage.archive.manifest import Carried
@@ -9,7 +10,7 @@ from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.terraform.hcl.literals import quote, render
 from dunnage.kinds.terraform.pack.requirements import DEFAULT_HOSTS, Need, Needs
-from dunnage.kinds.terraform.pack.root import Root
+from dunnage.kinds.terraform.pack.root import Locked
 from dunnage.sources.providers import FetchedProvider, Requirement, fetch_provider
 
 
@@ -20,12 +21,14 @@ class CarriedProviders:
     """Empty when the root needs no provider."""
 
 
-def carry_providers(root: Root, needs: Needs, context: PackContext) -> CarriedProviders:
+def carry_providers(
+    needs: Needs, locks: Mapping[str, Locked], engine: str, context: PackContext
+) -> CarriedProviders:
     carried: list[Carried] = []
     blocks, problems = [], []
     for address, need in sorted(needs.by_address.items()):
         try:
-            builds = _fetch(_requirement(address, need, root), context)
+            builds = _fetch(_requirement(address, need, locks, engine), context)
         except Interrupted:
             raise
         except DunnageError as error:
@@ -43,14 +46,14 @@ def carry_providers(root: Root, needs: Needs, context: PackContext) -> CarriedPr
     return CarriedProviders(tuple(carried), "\n".join([header, *blocks]) if blocks else "")
 
 
-def _requirement(address: str, need: Need, root: Root) -> Requirement:
+def _requirement(address: str, need: Need, locks: Mapping[str, Locked], engine: str) -> Requirement:
     constraints = ", ".join(need.constraints)
-    if locked := root.locked.get(address):
+    if locked := locks.get(address):
         return Requirement(address, constraints, locked.version, locked.hashes)
     # A lock file from the other engine still says which version was tested, but of other builds.
     host, _, name = address.partition("/")
-    for other in DEFAULT_HOSTS.values() if host == DEFAULT_HOSTS[root.engine] else ():
-        if locked := root.locked.get(f"{other}/{name}"):
+    for other in DEFAULT_HOSTS.values() if host == DEFAULT_HOSTS[engine] else ():
+        if locked := locks.get(f"{other}/{name}"):
             return Requirement(address, constraints, locked.version)
     return Requirement(address, constraints)
 

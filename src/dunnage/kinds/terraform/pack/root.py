@@ -24,6 +24,11 @@ _AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
 _AUTOMATIC_SUFFIXES = (".auto.tfvars", ".auto.tfvars.json")
 
 
+def automatic_names(present: Iterable[str]) -> list[str]:
+    """The variable files that the engine looks for by itself. A later one wins."""
+    return [*_AUTOMATIC, *sorted({n for n in present if n.endswith(_AUTOMATIC_SUFFIXES)})]
+
+
 @dataclass(frozen=True)
 class Listed:
     """A file or folder that the definition lists."""
@@ -45,6 +50,23 @@ class Locked:
     hashes: tuple[str, ...]
 
 
+def read_lock(origin: Origin, folder: Path, problems: list[Problem]) -> dict[str, Locked]:
+    if not (content := origin.content_of(folder / PROVIDER_LOCK)):
+        return {}
+    file = read_file(content, PROVIDER_LOCK, origin.show(content), problems, {})
+    locked = {}
+    for block in file.body.nested("provider"):
+        data = {name: Setting(file, each).data() for name, each in block.attributes.items()}
+        version, hashes = data.get("version"), data.get("hashes", [])
+        if len(block.labels) == 1 and isinstance(version, str) and isinstance(hashes, list):
+            locked[block.labels[0].lower()] = Locked(version, tuple(map(str, hashes)))
+        else:
+            summary = "a locked provider needs an address, a version and a list of hashes"
+            remedy = "Restore the file, or write it afresh with the engine's `init -upgrade`."
+            problems.append(Problem(summary, "", remedy, file.locate(block.start)))
+    return locked
+
+
 class Extras:
     """What `include` and `workspaceFiles` name on the user's disk."""
 
@@ -54,16 +76,19 @@ class Extras:
         context: LintContext,
         root: Path | None,
         own: Iterable[Path] = (),
+        *,
+        key: str = "terraform",
+        exclusions: type[Exclusions] = Exclusions,
     ) -> None:
         self.folder = real(context.definition.folder)
         own = (host.home_folder(), host.cache_folder(), *own)
-        self.origin = Origin(self.folder, Exclusions(root or self.folder, self.folder, own))
+        self.origin = Origin(self.folder, exclusions(root or self.folder, self.folder, own))
         self.problems: list[Problem] = []
         self.includes: list[Listed] = []
         self.placed: list[tuple[int, Listed]] = []
         """The sources of `workspaceFiles`, each with its index there."""
         for index, pattern in enumerate(settings.include):
-            self._include(pattern, context.locate("terraform", "include", index))
+            self._include(pattern, context.locate(key, "include", index))
         for index, file in enumerate(settings.workspace_files):
             location = context.locate("terraform", "workspaceFiles", index, "source")
             if file.source and self.check(listed := Listed(self.folder, file.source, location)):
@@ -130,36 +155,19 @@ class Root:
         texts = {name: as_text(value) for name, value in values.items()}
         self.graph = Graph(self.module, texts, self.engine)
         self.lock_problems: list[Problem] = []
-        self.locked = self._read_lock()
+        self.locked = read_lock(self.origin, folder, self.lock_problems)
 
     def include_target(self, listed: Listed) -> Path:
         """A downloaded root stands in for the definition's folder, so that paths hold there."""
         return place(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
 
-    def _read_lock(self) -> dict[str, Locked]:
-        if not (content := self.origin.content_of(self.folder / PROVIDER_LOCK)):
-            return {}
-        file = read_file(content, PROVIDER_LOCK, self.origin.show(content), self.lock_problems, {})
-        locked = {}
-        for block in file.body.nested("provider"):
-            data = {name: Setting(file, each).data() for name, each in block.attributes.items()}
-            version, hashes = data.get("version"), data.get("hashes", [])
-            if len(block.labels) == 1 and isinstance(version, str) and isinstance(hashes, list):
-                locked[block.labels[0].lower()] = Locked(version, tuple(map(str, hashes)))
-            else:
-                summary = "a locked provider needs an address, a version and a list of hashes"
-                remedy = "Restore the file, or write it afresh with the engine's `init -upgrade`."
-                self.lock_problems.append(Problem(summary, "", remedy, file.locate(block.start)))
-        return locked
-
     def _automatic_files(self) -> list[tuple[Path, str]]:
         if not self.module.files:
             return []
         paths = (*self.folder.iterdir(), *self.origin.stand_ins)
-        names = {path.name for path in paths if path.name.endswith(_AUTOMATIC_SUFFIXES)}
         return [
             (content, name)
-            for name in (*_AUTOMATIC, *sorted(names))
+            for name in automatic_names(path.name for path in paths)
             if (content := self.origin.content_of(self.folder / name))
         ]
 

@@ -14,7 +14,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.state.records import secret_texts
 
 
-def adopt_state(adoption: Adoption) -> Applied | None:
+def adopt_state(adoption: Adoption, root_type: type[Root] = Root) -> Applied | None:
     # PowerShell's `state pull > FILE` writes UTF-16, which the engine cannot read back.
     state = State.parse(disk.read_text(adoption.file).encode())
     if state is None:
@@ -24,7 +24,7 @@ def adopt_state(adoption: Adoption) -> Applied | None:
             f"{adoption.file} is in state format {state.data.get('version')}, and 4 is needed",
             remedy="Apply it once with Terraform 0.13 or later, and import the result.",
         )
-    root = Root(adoption.record.desired) if adoption.record else None
+    root = root_type.recorded(adoption.record) if adoption.record else None
     if root and root.kept_path is None:
         raise DunnageError(
             f"its state lives in {root.state_home_name}, not in dunnage's store",

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dunnage import disk
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.kinds.steps import Applied, Planned, Run
@@ -18,12 +17,12 @@ from dunnage.kinds.terraform.run.report import Report
 _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
 
-def apply_root(run: Run) -> Applied:
+def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Applied:
     planned, destroy = run.step.planned, run.step.verb == "destroy"
     assert planned is not None
     if not planned.artifact:
         return Applied(outputs={}, resources=())  # its state held nothing to destroy
-    with open_root(run) as opened:
+    with open_root(run, opener) as opened:
         opened.initialise()
         if opened.root.kept_path is None:
             opened.kept.discard()
@@ -49,12 +48,14 @@ def apply_root(run: Run) -> Applied:
         return applied.model_copy(update={"done": tuple(done)})
 
 
-def execute_in_root(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-    with open_root(run) as opened:
+def execute_in_root(
+    run: Run, arguments: Sequence[str], opener: type[OpenRoot] = OpenRoot
+) -> tuple[int, Applied]:
+    with open_root(run, opener) as opened:
         opened.initialise()
         command, *rest = arguments
         # A saved plan has its variables inside, and refuses others.
-        saved_plan = command == "apply" and any((opened.workspace.root / a).is_file() for a in rest)
+        saved_plan = command == "apply" and any((opened.engine.folder / a).is_file() for a in rest)
         flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
         try:
             code = opened.engine.attach([command, *flags, *rest], opened.kept.follow)
@@ -64,7 +65,7 @@ def execute_in_root(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
 
 
 def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -> Report:
-    disk.write_private(opened.plan_file, planned.artifact, durable=False)
+    opened.restore_plan(planned.artifact)
     flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
     try:
         report = opened.engine.stream(
@@ -84,7 +85,7 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
     applied = Applied(problems=tuple(problems))
     try:
         save_kept_files(run, opened.workspace, opened.root.settings.keep)
-        if (errored := opened.workspace.root / "errored.tfstate").exists():
+        if (errored := opened.engine.folder / "errored.tfstate").exists():
             errored.chmod(0o600)
         elif state := opened.read_state():
             applied = Applied(
@@ -103,7 +104,7 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
 
 def _why_it_failed(opened: OpenRoot, report: Report) -> list[Problem]:
     problems = opened.problems(report)
-    if (errored := opened.workspace.root / "errored.tfstate").exists():
+    if (errored := opened.engine.folder / "errored.tfstate").exists():
         remedy = f"The state is whole at {errored}. Running the command again saves it first."
         return [*problems[:-1], replace(problems[-1], remedy=remedy)]
     if opened.run.stop.requested:

@@ -30,13 +30,15 @@ class Engine:
         self._run, self._workspace = run, workspace
         [self.carried] = root.carried("engine")
         self.reports: list[Report] = []
-        self._program = self._path_of(self.carried)
+        self.folder = workspace.root
+        """Where it runs."""
+        self.program = self.path_of(self.carried)
         inherited = [each for each in run.step.inherited if each.role == "provider"]
         self.mirror = self._make_mirror([*root.carried("provider"), *inherited])
         named = root.environment(run.ambient)
         self.withheld = withheld(run.ambient, named)
         run.redactor.add(*credentials_in(named))
-        programs = [*map(self._path_of, root.desired.tools), self._program]
+        programs = [*map(self.path_of, root.desired.tools), self.program]
         path = [*(str(each.parent) for each in programs), named.get("PATH", os.defpath)]
         self.env = {name: value for name, value in named.items() if name not in _OURS_ALONE} | {
             "PATH": os.pathsep.join(path),
@@ -58,7 +60,7 @@ class Engine:
         on_tick: Callable[[], None] = lambda: None,
     ) -> Report:
         """Run a command to its end. Its output stays only if it is given a `journal`."""
-        report = Report(" ".join([self._program.name, *arguments]))
+        report = Report(" ".join([self.program.name, *arguments]))
         self.reports.append(report)
 
         def on_line(line: str) -> None:
@@ -78,22 +80,21 @@ class Engine:
 
     def read(self, *arguments: str) -> bytes:
         """What a command that changes nothing prints. It may hold secrets, so no log gets it."""
-        done = capture([self._program, *arguments], env=self.env, cwd=self._workspace.root)
+        done = capture([self.program, *arguments], env=self.env, cwd=self.folder)
         if done.code != 0:
             self._run.stop.check()
             raise DunnageError(
-                f"`{self._program.name} {' '.join(arguments[:2])}` failed",
+                f"`{self.program.name} {' '.join(arguments[:2])}` failed",
                 detail=done.stderr.strip(),
                 remedy="Mend that, and run the same command again.",
             )
         return done.stdout
 
     def _child(self, arguments: Sequence[str]) -> Child:
-        run, folder = self._run, self._workspace.root
-        command = [str(self._program), *arguments]
-        return Child(command, self.env, folder, run.stop, run.step.places.engine_lock)
+        run, command = self._run, [str(self.program), *arguments]
+        return Child(command, self.env, self.folder, run.stop, run.step.places.engine_lock)
 
-    def _path_of(self, program: Carried) -> Path:
+    def path_of(self, program: Carried) -> Path:
         return self._run.content.folder(program.files, program.links) / program.executable
 
     def _make_mirror(self, providers: Sequence[Carried]) -> Path:

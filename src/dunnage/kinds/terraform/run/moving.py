@@ -8,7 +8,6 @@ from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
-from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.statefile import State
 
 
@@ -16,7 +15,7 @@ def check_same_workspace(opened: OpenRoot) -> None:
     previous = opened.run.step.previous
     if previous is None or not previous.resources:
         return
-    was, now = Root(previous.desired).workspace_name, opened.root.workspace_name
+    was, now = opened.root.recorded(previous).workspace_name, opened.root.workspace_name
     if was != now:
         raise DunnageError(
             f"it was deployed in the engine workspace '{was}', and this is '{now}'",
@@ -29,7 +28,7 @@ def check_same_workspace(opened: OpenRoot) -> None:
 def state_to_move(opened: OpenRoot, current: State | None) -> State | None:
     """The state that lies where an earlier version kept it, if this one has yet to get it."""
     root, previous = opened.root, opened.run.step.previous
-    was = Root(previous.desired) if previous else None
+    was = opened.root.recorded(previous) if previous else None
     old_home = was.state_home if was else None
     if old_home == root.state_home:
         return None
@@ -92,7 +91,7 @@ def _pull_earlier(opened: OpenRoot) -> State | None:
             "places": step.places.model_copy(update={"workspace": scratch}),
         }
     )
-    with open_root(replace(opened.run, step=earlier)) as old:
+    with open_root(replace(opened.run, step=earlier), type(opened)) as old:
         old.initialise()
         state = old.read_state()
     disk.remove_tree(scratch)

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Problem
@@ -37,25 +37,37 @@ class EngineFailed(DunnageError):
 
 
 class OpenRoot:
+    root_type: ClassVar[type[Root]] = Root
+    workspace_type: ClassVar[type[Workspace]] = Workspace
+    engine_type: ClassVar[type[Engine]] = Engine
+    diagnoser_type: ClassVar[type[Diagnoser]] = Diagnoser
+
     def __init__(self, run: Run) -> None:
         step = run.step
-        self.run, self.root = run, Root(step.desired)
-        self.workspace = Workspace(step.places.workspace, run.content)
+        self.run, self.root = run, self.root_type(step.desired)
+        self.workspace = self.workspace_type(step.places.workspace, run.content)
         self.journal = self.workspace.folder / JOURNAL
         self.plan_file = self.workspace.private / "plan.tfplan"
         self.kept = KeptState(run, self.workspace)
         self.kept.recover()
         self.workspace.stage(self.root, tuple(step.previous.facts["path"]) if step.previous else ())
-        self.kept.lay_out(self.root.kept_path)
+        self._lay_out_state()
         restore_kept_files(run, self.workspace)
-        self.engine = Engine(run, self.root, self.workspace)
+        self.engine = self.engine_type(run, self.root, self.workspace)
         self._inputs = input_values(self.root, self.engine.env)
         run.redactor.add(*self.root.secrets, *(step.planned.secrets if step.planned else ()))
         for name, variable in self.root.packed.variables.items():
             if variable.sensitive:
                 run.redactor.add(self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}")))
-        self.diagnoser = Diagnoser(self.root, step.deployment, step.node, list(self._inputs))
+        names = list(self._inputs)
+        self.diagnoser = self.diagnoser_type(self.root, step.deployment, step.node, names)
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
+
+    def saved_plan(self) -> bytes:
+        return self.plan_file.read_bytes()
+
+    def restore_plan(self, saved: bytes) -> None:
+        disk.write_private(self.plan_file, saved, durable=False)
 
     def variable_flags(self) -> list[str]:
         path = self.workspace.private / INPUTS_FILE
@@ -63,7 +75,7 @@ class OpenRoot:
         return [f"-var-file={file}" for file in (*self.root.packed.var_files, path)]
 
     def initialise(self) -> None:
-        root, engine, data = self.root, self.engine, self.workspace.root / ".terraform"
+        root, engine, data = self.root, self.engine, self.engine.folder / ".terraform"
         marker = data / "dunnage-initialised"
         key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
         key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])
@@ -152,8 +164,11 @@ class OpenRoot:
         ]
         return [*others, replace(last, remedy=remedy, log=log)]
 
+    def _lay_out_state(self) -> None:
+        self.kept.lay_out(self.root.kept_path)
+
     def _backend_flags(self) -> list[str]:
-        root, override = self.root, self.workspace.root / OVERRIDE_FILE
+        root, override = self.root, self.engine.folder / OVERRIDE_FILE
         config = root.settings.backend.config if root.settings.backend else {}
         override.unlink(missing_ok=True)
         if root.overrides_backend or (config and not root.packed.backend):
@@ -167,7 +182,7 @@ class OpenRoot:
 
     def _push_errored_state(self) -> None:
         """The engine leaves this file when its backend fails. It refuses to push a stale one."""
-        errored = self.workspace.root / "errored.tfstate"
+        errored = self.engine.folder / "errored.tfstate"
         if not errored.exists():
             return
         errored.chmod(0o600)
@@ -187,8 +202,8 @@ class OpenRoot:
 
 
 @contextmanager
-def open_root(run: Run) -> Iterator[OpenRoot]:
-    opened = OpenRoot(run)
+def open_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Iterator[OpenRoot]:
+    opened = opener(run)
     try:
         yield opened
     finally:

@@ -25,9 +25,9 @@ from dunnage.kinds.terraform.run.statefile import State
 _HAS_CHANGES = 2
 
 
-def plan_root(run: Run) -> Planned:
+def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
     step = run.step
-    with open_root(run) as opened:
+    with open_root(run, opener) as opened:
         check_same_workspace(opened)
         try:
             opened.initialise()
@@ -51,6 +51,13 @@ def plan_root(run: Run) -> Planned:
             obstacles = tuple(map(run.redactor.problem, failure.problems))
             planned = _bare(opened, None, deferred="it cannot be planned yet")
             return planned.model_copy(update={"obstacles": obstacles})
+
+
+def state_version(run: Run, opener: type[OpenRoot] = OpenRoot) -> str:
+    with open_root(run, opener) as opened:
+        opened.initialise()
+        state = opened.read_state()
+    return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
 
 
 def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | None]:
@@ -80,7 +87,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
         run.emit(Warned(problem=warning))
     planned = _bare(opened, state).model_copy(
         update={
-            "artifact": opened.plan_file.read_bytes(),
+            "artifact": opened.saved_plan(),
             "reads_world": report.read_data() or bool(state and state.reads_data),
         }
     )

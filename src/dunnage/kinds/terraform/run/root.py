@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -20,7 +20,7 @@ from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import closed_environment
 from dunnage.process.redaction import Redactor
-from dunnage.state.records import Desired, Output, digest_of
+from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
 
 def parse_structure(text: str) -> Any:
@@ -35,6 +35,9 @@ def parse_structure(text: str) -> Any:
 
 
 class Root:
+    key = "terraform"
+    """Of its block in the definition."""
+
     def __init__(self, desired: Desired) -> None:
         self.desired = desired
         self.packed = PackedRoot.model_validate(desired.packed.data)
@@ -48,10 +51,14 @@ class Root:
         except ValidationError as error:
             key = str(error.errors()[0]["loc"][0])
             raise DunnageError(
-                f"a reference gives terraform.{key} a value of the wrong type",
+                f"a reference gives {self.key}.{key} a value of the wrong type",
                 remedy="Refer to a text, or to one element of the list or map.",
-                location=self.locate(f"terraform.{key}"),
+                location=self.locate(f"{self.key}.{key}"),
             ) from error
+
+    @classmethod
+    def recorded(cls, record: NodeRecord) -> Self:
+        return cls(record.desired)
 
     def locate(self, key: str) -> Location | None:
         return self.desired.locations.get(key)
