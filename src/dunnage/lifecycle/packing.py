@@ -54,7 +54,7 @@ class Packer:
     def pack_all(self, *, extended: bool) -> tuple[Manifest, dict[str, Blob]]:
         components = self._definition.package.components
         self._tools = tuple(self._together(list(self._tool_jobs(extended))))
-        jobs = [partial(self._pack, each, extended) for each in components]
+        jobs = [partial(self._pack, each) for each in components]
         # What one component's actions make, the next may need.
         tars = [job() for job in jobs] if self._unlinted else self._together(jobs)
         self._together([partial(self._pack_last, each) for each in components])
@@ -89,7 +89,7 @@ class Packer:
         with _blaming(place):
             return fetch_tool(tool, platform=platform, base=base, fetcher=self._fetcher)
 
-    def _pack(self, component: Component, extended: bool) -> Blob | None:
+    def _pack(self, component: Component) -> Blob | None:
         name = component.name
         blocks = [(kind_named(key), block) for key, block in self._definition.blocks[name].items()]
         with self._context(component) as context:
@@ -106,10 +106,7 @@ class Packer:
                         self._packed[name][kind.key] = kind.pack(block, context(kind.key))
             for kind, block in blocks:
                 kind.after_pack(block, context(kind.key))
-            # Zarf places a file with the mode that it has here, even once it holds a secret.
-            return pack_folder(
-                context("").folder, name, self._fetcher.content, private=not extended
-            )
+            return pack_folder(context("").folder, name, self._fetcher.content)
 
     def _pack_last(self, component: Component) -> None:
         for key, block in self._definition.blocks[component.name].items():
