@@ -39,7 +39,13 @@ CLUSTER = (
 )
 OPENSTACK = "terraform-provider-openstack==1.31.0"
 GITEA = "gitea==1.25.5"
-LARGE = (AWS, OPENSTACK, GITEA, *CLUSTER)
+TERRAGRUNT = "terragrunt==1.0.6"
+# A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
+KIT = (
+    f"python={sys.version_info.major}.{sys.version_info.minor}",
+    *("sysroot_linux-64==2.39", "bash==5.2.37", "coreutils==9.11", "grep", "sed"),
+)
+LARGE = (*KIT, TERRAGRUNT, AWS, OPENSTACK, GITEA, *CLUSTER)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.
@@ -100,7 +106,7 @@ async def _install(pin):
     await install(records, prefix, cache_dir=cache, show_progress=False)
     if name.startswith("terraform-provider-"):
         _add_to_mirror(prefix)
-    else:
+    elif pin not in KIT:
         _link_commands(prefix, name)
 
 

@@ -99,8 +99,9 @@ class Composer:
         way = settings.path if target.is_dir() else posixpath.dirname(settings.path)
         child = package.items("components")[0]
         engine = package.get("engine")
-        if engine and child.get("terraform") and not child.get("terraform", "engine"):
-            child.put(("terraform", "engine"), copy.deepcopy(engine))
+        for key in ("terraform", "terragrunt"):
+            if engine and child.get(key) and not child.get(key, "engine"):
+                child.put((key, "engine"), copy.deepcopy(engine))
         rebase(package, child, way, file.parent)
         schemas += (each for each in package.find("values.schema") if each.text())
         schemas += (Tree(joined(way, each.text()), each.location) for each in inner_schemas)

@@ -21,7 +21,9 @@ _OVERRIDABLE = {
 }
 # A mixture of two of these would be neither.
 _REPLACED_WHOLE = {("needs",), ("terraform", "engine"), ("package", "components")}
+_REPLACED_WHOLE |= {("terragrunt", "engine"), ("terragrunt", "binary")}
 _USERS_DATA = {("inputs",), ("terraform", "env"), ("terraform", "backend", "config")}
+_USERS_DATA |= {("terragrunt", "env")}
 
 
 def merge_into(imported: Tree, importer: Tree) -> list[Problem]:

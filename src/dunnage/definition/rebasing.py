@@ -21,6 +21,10 @@ _IN_COMPONENT = (
     "terraform.engine.source",
     "terraform.include.*",
     "terraform.workspaceFiles.*.source",
+    "terragrunt.source",
+    "terragrunt.binary.source",
+    "terragrunt.engine.source",
+    "terragrunt.include.*",
 )
 _IN_PACKAGE = ("values.files.*", "values.schema", "tools.*.source")
 _MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")

@@ -12,7 +12,7 @@ from pydantic_core import ErrorDetails
 from dunnage.definition.document import Document, KeyPath
 from dunnage.errors import Problem, suggest
 
-_UNSUPPORTED = {"providesCluster", "terragrunt"}
+_UNSUPPORTED = {"providesCluster"}
 
 _EXPECTED = {
     "string_type": "text",

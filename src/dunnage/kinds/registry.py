@@ -15,6 +15,7 @@ _BUILT_IN = [
     "dunnage.kinds.actions.kind:ActionsKind",
     "dunnage.kinds.files.kind:FilesKind",
     "dunnage.kinds.terraform.kind:TerraformKind",
+    "dunnage.kinds.terragrunt.kind:TerragruntKind",
     "dunnage.kinds.package.kind:PackageKind",
     "dunnage.kinds.images.kind:ImagesKind",
     "dunnage.kinds.images.kind:ImageArchivesKind",

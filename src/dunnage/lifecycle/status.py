@@ -128,11 +128,20 @@ def history(name: str, *, store: StrPath | None = None) -> list[HistoryEntry]:
 def output(
     name: str, component: str, *, show_sensitive: bool = False, store: StrPath | None = None
 ) -> dict[str, Any]:
-    """A component's outputs by name."""
+    """A component's outputs by name. For a tree, each unit's are under its path."""
     opened = open_store(store)
     check_deployed(opened, name)
-    outputs = Ledger(opened, name).node(component).outputs
-    return {key: each.value for key, each in outputs.items()} if show_sensitive else masked(outputs)
+    ledger = Ledger(opened, name)
+
+    def shown(record: NodeRecord) -> dict[str, Any]:
+        outputs = record.outputs
+        return {key: o.value for key, o in outputs.items()} if show_sensitive else masked(outputs)
+
+    prefix = f"{component.rstrip('/')}/"
+    below = {r.name.removeprefix(prefix): r for r in ledger.in_order() if r.name.startswith(prefix)}
+    if component in ledger.by_name() or not below:
+        return shown(ledger.node(component))
+    return {path: shown(record) for path, record in below.items() if record.outputs}
 
 
 def _as_it_ended(revision: Revision, holder: str | None) -> Revision:

@@ -119,7 +119,7 @@ def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
     for path in dict.fromkeys(folder / maker.command for folder in folders):
         if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
             continue
-        if objection := why_not_portable(path, maker):
+        if objection := why_not_portable(path, maker.title, maker.go_package):
             passed_over.append(f"{path} {objection}.")
         elif version := reported_version(path, maker):
             installed.setdefault(version, path)
@@ -128,13 +128,13 @@ def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
     return installed, passed_over
 
 
-def why_not_portable(path: Path, maker: Maker) -> str | None:
+def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
     # Decided without running it: a version manager's shim may start a download.
     if not (binary := binaries.inspect(path)):
         return "is a script, which would not work on another machine"
     with binaries.mapped(path) as data:
-        if data.find(maker.go_package) < 0:
-            return f"is a shim or another program, not {maker.title} itself"
+        if data.find(go_package) < 0:
+            return f"is a shim or another program, not {title} itself"
     if not host.this_platform().startswith(binary.platform):
         return f"is built for {binary.platform}"
     if binary.libraries:

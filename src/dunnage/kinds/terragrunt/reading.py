@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.errors import Location, Problem
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression
+from dunnage.kinds.terraform.hcl.syntax import Expression
 from dunnage.kinds.terraform.pack.paths import is_file, is_folder, real
 from dunnage.kinds.terragrunt.hcl import values
 from dunnage.kinds.terragrunt.hcl.config import Config
@@ -39,6 +39,7 @@ class Unit:
     generated: tuple[Generated, ...]
     backend: str | None
     """That of its `remote_state`."""
+    hooks: dict[str, Location]
     notes: Notes
     stack: Path | None = None
     """The folder of the outermost stack that generates it."""
@@ -203,6 +204,7 @@ def _is_excluded(config: Config) -> bool:
 
 def _unit(name: str, config: Config, stack: Path | None) -> Unit:
     config.note_dependencies()
+    hooks = {}
     source, backend, generated = None, None, dict[str, Generated | None]()
     for each in (*_merged(config), config):
         generated |= generated_by(each)
@@ -213,11 +215,13 @@ def _unit(name: str, config: Config, stack: Path | None) -> Unit:
                 value = each.value(written)
                 text = "" if value is None else values.as_text(value)
                 source = parse_source(text, config.folder, each.locate(written)) if text else None
-            for command in _hooks(block):
-                note_program(each, each.value(command), command)
+            for hook in block.blocks:
+                if command := hook.attributes.get("execute"):
+                    hooks["".join(hook.labels)] = each.locate(hook)
+                    note_program(each, each.value(command), command)
     files = tuple(filter(None, generated.values()))
     actual = config.notes.disk.actual(config.path)
-    return Unit(name, config.folder, actual, source, files, backend, config.notes, stack)
+    return Unit(name, config.folder, actual, source, files, backend, hooks, config.notes, stack)
 
 
 def _merged(config: Config) -> Iterator[Config]:
@@ -225,7 +229,3 @@ def _merged(config: Config) -> Iterator[Config]:
         included = config.includes.get("".join(block.labels))
         if included and config.block(block).get("merge_strategy") != "no_merge":
             yield included
-
-
-def _hooks(terraform: Block) -> Iterator[Expression]:
-    return (each.attributes["execute"] for each in terraform.blocks if "execute" in each.attributes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dunnage.definition.models import Engine, Program, Settings, Text
-from dunnage.kinds.terraform.settings import EnvironmentName, Retry
+from dunnage.kinds.terraform.settings import EnvironmentName, Retry, TerraformSettings
 
 
 class UnitSettings(Settings):
@@ -36,3 +36,8 @@ class TerragruntSettings(Settings):
     """Those that only computed text names."""
     keep: tuple[Text, ...] = ()
     retry: Retry | None = None
+
+    def as_root(self) -> TerraformSettings:
+        """The keys that mean the same for a unit as for a root."""
+        shared = ("source", "include", "env", "pass_env", "keep", "retry")
+        return TerraformSettings.model_construct(**{key: getattr(self, key) for key in shared})

@@ -109,13 +109,16 @@ class Diagnoser:
         return self.root.locate(f"inputs.{names[0]}") if names else None
 
     def _as_written(self, file: str) -> str:
+        return self._below(self.root.packed.origin, file)
+
+    def _below(self, origin: str, file: str) -> str:
         packed = self.root.packed
         for folder in sorted(packed.modules, key=len, reverse=True):
             if file.startswith(f"{folder}/"):
                 return f"{file.removeprefix(f'{folder}/')} in {packed.modules[folder]}"
-        if re.search(r"[:?@]", packed.origin):
-            return packed.origin + file
-        return posixpath.normpath(posixpath.join(packed.origin, file))
+        if re.search(r"[:?@]", origin):
+            return origin + file
+        return posixpath.normpath(posixpath.join(origin, file))
 
 
 def is_transient(problems: Sequence[Problem], also: Sequence[str]) -> bool:

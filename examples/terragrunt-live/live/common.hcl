@@ -1,0 +1,4 @@
+locals {
+  modules = "git::https://git.example.org/platform/modules.git"
+  owner   = "platform"
+}

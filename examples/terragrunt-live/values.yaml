@@ -1,0 +1,1 @@
+database: "###ZARF_VAR_DATABASE###"

@@ -1,0 +1,94 @@
+"""The `terragrunt` kind. Each unit is a node, which is run as a `terraform` root is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from dunnage.archive.manifest import Packed
+from dunnage.errors import Problem
+from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.terraform.run.adopting import adopt_state
+from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
+from dunnage.kinds.terraform.run.observing import observe_root
+from dunnage.kinds.terraform.run.planning import plan_root, state_version
+from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
+from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
+from dunnage.kinds.terragrunt.settings import TerragruntSettings
+from dunnage.state.records import Desired
+
+if TYPE_CHECKING:
+    from dunnage.kinds.terragrunt.run.opening import OpenUnit
+
+
+def _opener() -> type[OpenUnit]:
+    from dunnage.kinds.terragrunt.run.opening import OpenUnit
+
+    return OpenUnit
+
+
+class TerragruntKind(Kind):
+    key = "terragrunt"
+    settings = TerragruntSettings
+    referring = ("env",)
+    observes = True
+
+    def lint(self, settings: TerragruntSettings, context: LintContext) -> Linted:
+        from dunnage.kinds.terragrunt.pack.lint import lint_tree
+
+        return lint_tree(settings, context)
+
+    def pack(self, settings: TerragruntSettings, context: PackContext) -> Packed:
+        from dunnage.kinds.terragrunt.pack.pack import pack_tree
+
+        return pack_tree(settings, context)
+
+    def expand(self, settings: TerragruntSettings, context: ExpandContext) -> Sequence[Part]:
+        data = settings.as_root().model_dump(mode="json", exclude_defaults=True)
+        return [
+            Part(
+                data,
+                _own_share(unit, context.packed),
+                Stage.INFRASTRUCTURE,
+                name=unit.name,
+                needs=unit.needs,
+                variables=frozenset(),
+                outputs=unit.outputs,
+            )
+            for unit in PackedTree.model_validate(context.packed.data).units
+        ]
+
+    def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
+        return check_unit(Unit(desired), ambient)
+
+    def plan(self, run: Run) -> Planned:
+        return plan_root(run, _opener())
+
+    def apply(self, run: Run) -> Applied:
+        return apply_root(run, _opener())
+
+    def destroy(self, run: Run) -> Applied:
+        return apply_root(run, _opener())
+
+    def observe(self, run: Run) -> Observed:
+        return observe_root(run, _opener())
+
+    def state_version(self, run: Run) -> str:
+        return state_version(run, _opener())
+
+    def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
+        return execute_in_root(run, arguments, _opener())
+
+    def adopt_state(self, adoption: Adoption) -> Applied | None:
+        return adopt_state(adoption, Unit)
+
+
+def _own_share(unit: PackedUnit, packed: Packed) -> Packed:
+    carried = (
+        each
+        for each in packed.carried
+        if each.role != "provider" or f"{each.name} {each.version}" in unit.providers
+    )
+    return Packed(data=unit.model_dump(mode="json"), carried=tuple(carried))

@@ -1,0 +1,67 @@
+"""What a deploy has to know of a unit, with no path of the machine that packed it."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dunnage.errors import Location
+from dunnage.kinds.terraform.pack.interface import variables_of
+from dunnage.kinds.terragrunt.hcl import values
+from dunnage.kinds.terragrunt.hcl.functions import UNIT_FILES
+from dunnage.kinds.terragrunt.hcl.generated import Generated
+from dunnage.kinds.terragrunt.pack.modules import UnitModule
+from dunnage.kinds.terragrunt.pack.project import Project
+from dunnage.kinds.terragrunt.packed import GeneratedFrom, PackedUnit
+
+
+def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> PackedUnit:
+    unit, needs = module.unit, project.needs[module.unit.name]
+
+    def relative(path: Path | None) -> str | None:
+        return path and os.path.relpath(path, unit.folder)
+
+    variables = {
+        # The line of a generated one is evaluated text.
+        name: each.model_copy(update={"location": Location(each.location.file, each.location.line)})
+        for name, each in variables_of(module.module).items()
+    }
+    package = unit.source.package if unit.source and project.listed(unit).source else None
+    return PackedUnit(
+        name=unit.name,
+        root=unit.folder.relative_to(top).as_posix(),
+        origin=_prefix(project.origin.show(unit.folder)),
+        config=Location(project.show(unit.config)),
+        module_origin=_prefix(module.origin.show(module.folder)),
+        variables=variables,
+        outputs=tuple(sorted(module.module.declared("output"))),
+        needs=tuple(sorted(needs)),
+        dependencies={
+            os.path.relpath(
+                path if path.name in UNIT_FILES else path / UNIT_FILES[0], unit.folder
+            ): name
+            for name, path in sorted(needs.items())
+        },
+        own_files=tuple(file.name for file in module.own.files),
+        generated={
+            each.path: _generated_from(each)
+            for each in module.generated
+            if values.is_known(each.path)
+        },
+        listed_source=relative(package),
+        required_environment={n: e.location for n, e in unit.environment.items() if e.required},
+        hooks=unit.hooks,
+        repository=relative(unit.notes.repository),
+        stack=relative(unit.stack),
+        **more,
+    )
+
+
+def _prefix(shown: str) -> str:
+    return "" if shown == "." else f"{shown.removesuffix('/.')}/"
+
+
+def _generated_from(file: Generated) -> GeneratedFrom:
+    offset = (file.location.line or 0) - file.has_signature if file.is_heredoc else None
+    return GeneratedFrom(location=file.location, offset=offset)

@@ -1,0 +1,103 @@
+"""A unit's module as the engine will see it: source, own files and generated files."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from dunnage.errors import Location, Problem
+from dunnage.kinds.terraform.hcl.literals import quote
+from dunnage.kinds.terraform.hcl.parser import parse_file
+from dunnage.kinds.terraform.pack.addresses import redact
+from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
+from dunnage.kinds.terraform.pack.modules import Module, SourceFile, load_module
+from dunnage.kinds.terraform.pack.origin import Origin
+from dunnage.kinds.terraform.pack.paths import is_folder, real
+from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.root import Locked, read_lock
+from dunnage.kinds.terragrunt.pack.project import KEY, Project
+from dunnage.kinds.terragrunt.reading import Unit
+
+
+class UnitModule:
+    def __init__(self, project: Project, unit: Unit, download: Origin | None = None) -> None:
+        self.unit, self._project = unit, project
+        home = unit.config.parent
+        local = unit.source and unit.source.folder
+        self.folder = download.base if download else real(project.tree.disk.actual(local or home))
+        self.origin = download or project.origin_of(self.folder)
+        self.own = load_module(home, project.origin_of(home), project.engine)
+        source = load_module(self.folder, self.origin, project.engine) if unit.source else self.own
+        files = {file.name: file for file in (*source.files, *self.own.files)}
+        self.generated = [
+            each for each in unit.generated if not (each.yields and each.path in files)
+        ]
+        files |= {each.path: each.code for each in self.generated if each.code}
+        ordered = tuple(sorted(files.values(), key=lambda file: file.overrides))
+        self.module = Module(self.folder, self.origin, ordered, source.problems + self.own.problems)
+        self.graph = Graph(self.module, {}, project.engine)
+        self._lock_problems: list[Problem] = []
+        self.locked: dict[str, Locked] = read_lock(
+            project.origin_of(home), home, self._lock_problems
+        ) or read_lock(self.origin, self.folder, self._lock_problems)
+
+    @property
+    def problems(self) -> list[Problem]:
+        if self.module.files or self.module.problems:
+            return [*self.graph.problems, *self._lock_problems]
+        source, show = self.unit.source, self._project.show
+        place = source.location if source else Location(show(self.unit.config))
+        remedy = "Give it a `terraform.source`, or list its folder in .dunnageignore."
+        return [Problem(f"there are no .tf files in {show(self.folder)}", "", remedy, place)]
+
+    def needs(self) -> Needs:
+        modules = [node.module for node in self.graph.nodes]
+        needs = Needs([*modules, *self._listed_providers()], self._project.engine)
+        written_in = {each.location.file for each in self.generated}
+        remedy = f"Write it out, or list the provider under `{KEY}.providers`."
+        problems = []
+        for problem in needs.problems:
+            if not (problem.location and problem.location.file in written_in):
+                problems.append(problem)
+            elif not self._project.settings.providers:
+                problems.append(replace(problem, remedy=remedy))
+        needs.problems = problems
+        return needs
+
+    def _listed_providers(self) -> list[Module]:
+        modules = []
+        for index, provider in enumerate(self._project.settings.providers):
+            place = self._project.context.locate(KEY, "providers", index)
+            version = f", version = {quote(provider.version)}" if provider.version else ""
+            entry = f"listed = {{ source = {quote(provider.source)}{version} }}"
+            above = "\n" * max((place.line or 1) - 2, 0)
+            text = f"{above}terraform {{\n  required_providers {{ {entry} }}\n}}\n"
+            file = SourceFile("listed.tf", place.file, text, parse_file(text))
+            modules.append(Module(self.folder, self.origin, (file,), ()))
+        return modules
+
+
+def source_problem(project: Project, unit: Unit) -> Problem | None:
+    if (source := unit.source) is None:
+        return None
+    if not source.is_known:
+        return Problem(
+            "this source is not known until Terragrunt runs",
+            "`create` downloads it, and runs no command and reads no environment to find it.",
+            f"Give it under `{KEY}.units.{unit.name or '.'}.source` in the definition.",
+            source.location,
+        )
+    if source.folder is None:
+        return None
+    folder: Path = project.tree.disk.actual(source.folder)
+    summary = f"the source {redact(project.show(folder))}"
+    if not is_folder(folder):
+        remedy = suggest_path(folder, "folders there")
+        return Problem(f"{summary} is not a folder", "", remedy, source.location)
+    if source.written.startswith("/") and not source.written.startswith(tuple(unit.notes.anchors)):
+        remedy = "Start it from the unit's folder, or from get_repo_root()."
+        return Problem(f"{summary} is named by this machine's path", "", remedy, source.location)
+    if reason := project.origin_of(folder).exclusions.reason(real(folder)):
+        remedy = "Move the module, or stop excluding it."
+        return Problem(f"{summary} is not packed: {reason}", "", remedy, source.location)
+    return None

@@ -1,0 +1,183 @@
+"""Packing a tree with its sources, modules, providers, engine and Terragrunt.
+
+Terragrunt is not run here. Rendering a tree would start its commands, ask for credentials, and
+write this machine's environment into what it generates.
+"""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable
+from graphlib import TopologicalSorter
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.archive.manifest import Carried, Packed
+from dunnage.errors import Location, Problem, raise_errors
+from dunnage.events import Note, Warned
+from dunnage.kinds.packing import PackContext
+from dunnage.kinds.terraform.pack.addresses import redact
+from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
+from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
+from dunnage.kinds.terraform.pack.installed import Download
+from dunnage.kinds.terraform.pack.lint import disk_error
+from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.origin import Origin
+from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.requirements import engine_warnings
+from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
+from dunnage.kinds.terraform.pack.staging import write_module_list
+from dunnage.kinds.terraform.pack.tree import Tree
+from dunnage.kinds.terragrunt.pack.describing import describe
+from dunnage.kinds.terragrunt.pack.files import choose_files, lead_to_downloads
+from dunnage.kinds.terragrunt.pack.lint import lint_tree, undeclared_inputs, unit_warnings
+from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
+from dunnage.kinds.terragrunt.pack.program import carry_terragrunt
+from dunnage.kinds.terragrunt.pack.project import KEY, Project
+from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, PackedTree
+from dunnage.kinds.terragrunt.reading import Unit
+from dunnage.kinds.terragrunt.settings import TerragruntSettings
+from dunnage.kinds.terragrunt.sources import Source
+
+
+def pack_tree(settings: TerragruntSettings, context: PackContext) -> Packed:
+    try:
+        return _Packing(settings, context).run()
+    except OSError as error:
+        raise disk_error(error, context, KEY) from error
+
+
+class _Packing:
+    def __init__(self, settings: TerragruntSettings, context: PackContext) -> None:
+        self._settings, self._context = settings, context
+        self._engines = Engines(settings.engine, KEY, context)
+        self._sources: dict[tuple[str, str], tuple[Download, Origin, Downloads]] = {}
+        self._origins: list[Origin] = []
+        self._digests: dict[Path, str] = {}
+        self._carried: list[Carried] = []
+        self._reported = set(lint_tree(settings, context).problems)
+        """`lint` has warned about all that it could see."""
+        raise_errors(self._reported)
+
+    def run(self) -> Packed:
+        settings, context = self._settings, self._context
+        fetcher = context.fetcher
+        own = (context.folder, context.scratch, fetcher.cache, fetcher.scratch)
+        project = Project(settings, context, own, lambda s: self._fetch(s)[1].base, self._origins)
+        self._report(project.problems)
+        self._report(filter(None, (source_problem(project, unit) for unit in project.units)))
+        self._carried += [*self._engines.carried(), *carry_terragrunt(settings, context)]
+        units = [self._pack_unit(project, unit, str(n)) for n, unit in enumerate(project.units)]
+        modules = [module for module, _ in units]
+        self._report(undeclared_inputs(modules, context))
+        mentioned = [(each, Mentions(each.folder, each.graph.nodes)) for each in modules]
+        tree = choose_files(project, mentioned)
+        self._report([*tree.problems, *(w for _, each in mentioned for w in each.warnings)])
+        self._note_outsiders(project, tree)
+        tree.write(context.folder / TREE)
+        self._redirect_stacks(project, tree.top)
+        described = {m.unit.name: describe(project, m, tree.top, **more) for m, more in units}
+        packed = tuple(described[name] for name in TopologicalSorter(project.needs).static_order())
+        carried = {each.model_dump_json(): each for each in self._carried}
+        data = PackedTree(units=packed).model_dump(mode="json")
+        return Packed(data=data, carried=tuple(carried.values()))
+
+    def _fetch(self, source: Source) -> tuple[Download, Origin, Downloads]:
+        key = (source.address, source.version)
+        if key not in self._sources:
+            # The lock names no addresses, so a pin goes by the order of first use.
+            downloads = self._downloads(f"source-{len(self._sources) + 1}")
+            (download,) = downloads.fetch([Wanted("", *key, source.location)])
+            origin = origin_of(download, source.written)
+            downloads.pin("", download, f"sha256:{self._store(download, origin)}")
+            self._origins.append(origin)
+            self._sources[key] = download, origin, downloads
+        return self._sources[key]
+
+    def _downloads(self, name: str) -> Downloads:
+        return Downloads(self._context, self._engines.program, name)
+
+    def _store(self, download: Download, origin: Origin) -> str:
+        """Put it among the downloads, and return its name there."""
+        if download.package not in self._digests:
+            tree, scratch = Tree(origin), self._context.scratch / "download"
+            tree.take(download.package, ".", Location(origin.prefix))
+            self._report(tree.problems)
+            digest = self._digests[download.package] = tree.write(scratch).removeprefix("sha256:")
+            if not (target := self._context.folder / DOWNLOADS / digest).exists():
+                target.parent.mkdir(parents=True, exist_ok=True)
+                scratch.rename(target)
+            disk.remove_tree(scratch)
+        return self._digests[download.package]
+
+    def _pack_unit(
+        self, project: Project, unit: Unit, overlay: str
+    ) -> tuple[UnitModule, dict[str, Any]]:
+        source, downloads = unit.source, self._downloads(unit.name)
+        more: dict[str, Any] = {"overlay": overlay, "subfolder": source.subfolder if source else ""}
+        if source and source.address:
+            download, origin, shared = self._fetch(source)
+            module = UnitModule(project, unit, origin)
+            subfolder = "" if download.subfolder == "." else download.subfolder
+            more |= {"download": self._store(download, origin), "subfolder": subfolder}
+            added = (*module.own.files, *filter(None, (each.code for each in module.generated)))
+            if not any(file.body.nested("module") for file in added):
+                downloads = shared  # it has fetched what the source calls already
+        else:
+            module = UnitModule(project, unit)
+        self._report([*module.problems, *unit_warnings(project, unit)])
+        called = download_calls(module.graph, downloads)
+        more["downloads"] = {key: self._store(*each) for key, each in called.items()}
+        for key, (download, _) in called.items():
+            downloads.pin(key, download, f"sha256:{more['downloads'][key]}")
+        nodes, needs = module.graph.nodes, module.needs()
+        more["modules"] = {
+            n.folder: redact(n.call.source) for n in nodes if n.call and n.key in called
+        }
+        self._report(
+            [*needs.problems, *engine_warnings((n.module for n in nodes), self._carried[0])]
+        )
+        providers = carry_providers(needs, module.locked, project.engine, self._context)
+        self._carried += providers.carried
+        more["providers"] = sorted({f"{each.name} {each.version}" for each in providers.carried})
+        self._write_overlay(module, overlay, more["subfolder"], providers.lock_file)
+        return module, more
+
+    def _write_overlay(self, module: UnitModule, name: str, subfolder: str, lock: str) -> None:
+        folder = self._context.folder / OVERLAYS / name / subfolder
+        folder.mkdir(parents=True)
+        for call in filter(None, (node.call for node in module.graph.nodes)):
+            if posixpath.normpath(f"./{subfolder}/{call.caller.folder}").startswith(".."):
+                continue  # Terragrunt does not copy it, and the engine will say so
+            (folder / call.caller.folder).mkdir(parents=True, exist_ok=True)
+        write_module_list(module.graph.nodes, folder)
+        (folder / PROVIDER_LOCK).write_text(lock, encoding="utf-8")
+
+    def _redirect_stacks(self, project: Project, top: Path) -> None:
+        packed = self._context.folder
+        places = {
+            origin.base: posixpath.normpath(f"{self._digests[each.package]}/{each.subfolder}")
+            for each, origin, _ in self._sources.values()
+        }
+        for file, text in lead_to_downloads(project.tree.remote_members, places).items():
+            if package := project.origin_of(file).package:
+                target = packed / DOWNLOADS / self._digests[package] / file.relative_to(package)
+            else:
+                target = packed / TREE / file.relative_to(top)
+            target.write_text(text, encoding="utf-8")
+
+    def _report(self, problems: Iterable[Problem]) -> None:
+        found = list(dict.fromkeys(problems))
+        raise_errors(found)
+        for problem in (each for each in found if each not in self._reported):
+            self._reported.add(problem)
+            self._context.fetcher.emit(Warned(problem=problem))
+
+    def _note_outsiders(self, project: Project, tree: Tree) -> None:
+        for path, location in sorted(tree.taken.items()):
+            if path != project.tree.folder and tree.taken.keys().isdisjoint(path.parents):
+                name = project.show(path) + (os.sep if path.is_dir() else "")
+                text = f"Packing {name} from outside the tree, for {location}"
+                self._context.fetcher.emit(Note(text=text, node=self._context.component.name))

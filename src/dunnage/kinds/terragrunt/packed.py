@@ -1,0 +1,56 @@
+"""What `create` tells `deploy` about a tree."""
+
+from __future__ import annotations
+
+from dunnage.errors import Location
+from dunnage.frozen import Frozen
+from dunnage.kinds.terraform.packed import PackedRoot
+
+TREE = "terragrunt/tree"
+"""In the component's tar: the user's own files, below their common ancestor."""
+DOWNLOADS = "terragrunt/downloads"
+"""Each downloaded repository or archive, once, under its digest."""
+OVERLAYS = "terragrunt/overlays"
+"""For each unit, what goes over its copy of the source: the list of modules, and the lock."""
+DOWNLOADS_VARIABLE = "DUNNAGE_DOWNLOADS"
+"""Leads a stack's remote sources to `DOWNLOADS`."""
+
+
+class GeneratedFrom(Frozen):
+    location: Location
+    offset: int | None = None
+    """Added to a line of the generated file, it gives the line of the heredoc."""
+
+
+class PackedUnit(PackedRoot):
+    """`root` and `origin` are the unit's folder. Other paths start there, unless they say so."""
+
+    name: str
+    config: Location
+    needs: tuple[str, ...] = ()
+    dependencies: dict[str, str] = {}
+    """The file by which Terragrunt will look for each unit that it needs, and that unit's name."""
+    module_origin: str
+    """Like `origin`, for the files of its source."""
+    own_files: tuple[str, ...] = ()
+    """Those in its folder, which Terragrunt copies over the source."""
+    generated: dict[str, GeneratedFrom] = {}
+    download: str | None = None
+    """Its source, below `DOWNLOADS`."""
+    listed_source: str | None = None
+    """A local one that the definition gives it."""
+    subfolder: str = ""
+    """The module's, within the source."""
+    overlay: str
+    downloads: dict[str, str] = {}
+    """Below `DOWNLOADS`, by the key of each module call."""
+    required_environment: dict[str, Location] = {}
+    hooks: dict[str, Location] = {}
+    repository: str | None = None
+    stack: str | None = None
+    providers: tuple[str, ...] = ()
+    """Each as `ADDRESS VERSION`."""
+
+
+class PackedTree(Frozen):
+    units: tuple[PackedUnit, ...]

@@ -1,0 +1,103 @@
+"""A unit as one step is to run it, and the workspace that holds its copy of the tree."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+from dunnage.archive.tarball import unpack_folder
+from dunnage.errors import Problem
+from dunnage.kinds.terraform.run.inputs import input_values
+from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.workspace import Levels, Workspace
+from dunnage.kinds.terragrunt.packed import TREE, PackedUnit
+from dunnage.state.records import Desired, NodeRecord
+
+KEPT_STATE = ".dunnage-state/terraform.tfstate"
+"""In the unit's folder, and so outside Terragrunt's cache. It does not copy hidden folders."""
+BACKEND = "backend"
+"""The fact that says where its state was."""
+
+
+class Unit(Root):
+    """Only Terragrunt can tell its backend, so until `settle` it seems to have none."""
+
+    key = "terragrunt"
+    packed: PackedUnit
+
+    def __init__(self, desired: Desired) -> None:
+        super().__init__(desired)
+        self.packed = PackedUnit.model_validate(desired.packed.data)
+        self.staged = Path()
+        """Its folder in the workspace, once there is one."""
+        self.settle("local", None)
+
+    @classmethod
+    def recorded(cls, record: NodeRecord) -> Self:
+        unit = cls(record.desired)
+        unit.settle(*record.facts.get(BACKEND, ("local", None)))
+        return unit
+
+    def settle(self, backend: str, home: str | None) -> None:
+        """`home` is a digest of the backend's settings, or None if dunnage keeps the state."""
+        self._backend, self._home = backend, home
+        self.kept_path = None if home else KEPT_STATE
+        self.backend_config = {"home": home}
+
+    @property
+    def backend_type(self) -> str:
+        return self._backend
+
+    @property
+    def state_home(self) -> str | None:
+        return self._home
+
+
+def check_unit(unit: Unit, ambient: Mapping[str, str]) -> list[Problem]:
+    environment = unit.environment(ambient)
+    input_values(unit, environment)  # it raises for text that does not fit its variable
+    problems = []
+    for name, location in unit.packed.required_environment.items():
+        if name in environment:
+            continue
+        detail = "It is set in this shell, and withheld from Terragrunt." * (name in ambient)
+        passed = not unit.environment({name: ""}).keys().isdisjoint([name])
+        remedy = f"Pass it with `--pass-env {name}`, or name it in `env` or `passEnv`."
+        remedy = "Set it in this shell." if passed else remedy
+        summary = f"the required environment variable {name} has no value"
+        problems.append(Problem(summary, detail, remedy, location))
+    return problems
+
+
+def as_output_json(outputs: Mapping[str, Any]) -> dict[str, Any]:
+    """What the engine's `output -json` would print for these values. It omits the null ones."""
+    return {
+        name: {"sensitive": False, "type": _type_of(value), "value": value}
+        for name, value in outputs.items()
+        if value is not None
+    }
+
+
+def _type_of(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ["object", {key: _type_of(item) for key, item in value.items()}]
+    if isinstance(value, list):
+        return ["tuple", [_type_of(item) for item in value]]
+    if isinstance(value, bool):
+        return "bool"
+    return "number" if isinstance(value, int | float) else "string"
+
+
+class UnitWorkspace(Workspace):
+    def stage(self, root: Root, recorded: Levels) -> None:
+        """Folders keep their real names, from which Terragrunt makes state keys."""
+        super().stage(root, ())
+
+    def _unpack(self, root: Root, scratch: Path) -> Path:
+        tar = root.desired.content
+        assert tar is not None
+        files = self._content.derived(tar, partial(unpack_folder, self._content.path(tar.digest)))
+        return Path(shutil.copytree(files / TREE, scratch / "tree", symlinks=True))
