@@ -51,12 +51,19 @@ class Packed(Frozen):
     carried: tuple[Carried, ...] = ()
 
 
+class PluginId(Frozen):
+    distribution: str
+    version: str
+
+
 class Manifest(Frozen):
     format: int = FORMAT
     platforms: tuple[str, ...] = ()
     tools: tuple[Carried, ...] = ()
     components: dict[str, dict[str, Packed]] = {}
     """By component name, then by kind."""
+    plugins: dict[str, PluginId] = {}
+    """Those that packed it, by kind."""
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
 
