@@ -43,7 +43,7 @@ TERRAGRUNT = "terragrunt==1.0.6"
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
     f"python={sys.version_info.major}.{sys.version_info.minor}",
-    *("sysroot_linux-64==2.39", "bash==5.2.37", "coreutils==9.11", "grep", "sed"),
+    *("sysroot_linux-64==2.34", "bash==5.2.37", "coreutils==9.11", "grep==3.12", "sed==4.10"),
 )
 LARGE = (*KIT, TERRAGRUNT, AWS, OPENSTACK, GITEA, *CLUSTER)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
