@@ -100,6 +100,9 @@ pass_env = listing(
     metavar="[COMPONENT:]NAME",
     help="Let the engine see this variable of the shell. Patterns such as 'AWS_*' work.",
 )
+retarget = switch(
+    "--retarget", help="Go on though an account, project or cluster is not the recorded one."
+)
 provider_mirrors = click.option(
     "--provider-mirror",
     "provider_mirrors",
@@ -179,6 +182,7 @@ _in_any_rollout = together(
         help="Name the deployment. Each name has its own state.",
     ),
     pass_env,
+    retarget,
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,
     store,

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from dunnage.frozen import Frozen
+from dunnage.state.records import Target
 
 Action = Literal[
     "create", "update", "replace", "delete", "import", "move", "forget", "read", "push", "run"
@@ -51,6 +52,7 @@ class NodePlan(Frozen):
     changes: tuple[Change, ...] = ()
     outputs: tuple[AttributeChange, ...] = ()
     moved_from: str | None = None
+    targets: tuple[Target, ...] = ()
     withheld: tuple[str, ...] = ()
     """Cloud variables that are set in the shell, and that this node does not get."""
     notes: tuple[str, ...] = ()

@@ -102,18 +102,20 @@ class Step(Frozen):
     previous: NodeRecord | None = None
     inherited: tuple[Carried, ...] = ()
     planned: Planned | None = None
-    """What `apply` or `destroy` carries out."""
+    """What `apply` or `destroy` carries out, or the saved plan that `state-version` checks."""
     follows_others: bool = False
     """Other nodes are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False
     """The deploy is approved and has reached this node, so planning may prepare the ground."""
     allow_destroy: bool = False
+    retarget: bool = False
+    """It may go to other targets than those of `previous`."""
     unknown: dict[str, str] = {}
     """Variables that have no value until an earlier node is applied, each with that reason."""
     unknown_values: str | None = None
     """Likewise, when an earlier node is yet to set values."""
     unknown_keys: dict[str, str] = {}
-    """For `explain`, likewise: keys of the component, such as `inputs.region`."""
+    """For `explain`, likewise: keys of the component, such as `inputs.region`, and `needs.PART`."""
 
     def key(self, item: str) -> str:
         """Where the store keeps `item` for this node."""

@@ -84,6 +84,7 @@ class Applier:
             raise DunnageError(resolved.waiting[0])
         planned = self._plan_to_apply(node, resolved)
         record = self._record(node, resolved.desired, planned.facts)
+        record = record.model_copy(update={"targets": planned.plan.targets})
         if node.previous and _is_settled(node.previous, resolved.desired, planned):
             record = record.model_copy(update={"status": "deployed", "outputs": planned.outputs})
             if node.previous != record.model_copy(update={"updated": node.previous.updated}):
@@ -167,6 +168,7 @@ class Applier:
             component=node.name.partition("/")[0],
             owner=node.owner,
             kind=node.kind,
+            plugin=node.member.package.manifest.plugins.get(node.kind),
             layer=node.layer,
             position=node.position,
             needs=tuple(layout.nodes[name].slot for name in self._recorded_needs(node.name)),

@@ -29,6 +29,8 @@ def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:
     """A recorded cluster: as the flags say, or else as it was reached, or else as the shell is."""
     from dunnage.cluster.access import locate
 
+    if options.get("retarget"):
+        return _retargeted(recorded, options)
     if options.get("kubeconfig") or options.get("context"):
         return _same(recorded, named_cluster(options))
     try:
@@ -38,6 +40,18 @@ def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:
             return _same(recorded, named_cluster(options))
         except DunnageError:
             raise first from None
+
+
+def _retargeted(recorded: ClusterTarget, options: Options) -> ClusterTarget:
+    """The flag may be meant for a cloud, so it never prefers the shell's cluster to this one."""
+    try:
+        return find_again(recorded, {**options, "retarget": False})
+    except DunnageError:
+        if options.get("kubeconfig") or options.get("context"):
+            return named_cluster(options)
+    from dunnage.cluster.access import locate
+
+    return locate(recorded.kubeconfig, recorded.context or None)
 
 
 def check_same_cluster(target: ClusterTarget, records: Iterable[NodeRecord]) -> None:
@@ -57,6 +71,6 @@ def _same(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget:
             detail=f"Deployed to: {describe(recorded)}, identity {recorded.identity}\n"
             f"Reached now: {describe(found)}, identity {found.identity}",
             remedy="Choose the first with --kubeconfig or --context. For a second cluster, "
-            "deploy under another --name.",
+            "deploy under another --name. If the move is meant, add --retarget.",
         )
     return found

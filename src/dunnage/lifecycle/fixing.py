@@ -185,6 +185,7 @@ class _Fixer:
         record = before.model_copy(
             update={"desired": desired, "facts": before.facts | planned.facts, "fix_owes": owed}
         )
+        record = record.model_copy(update={"targets": planned.plan.targets})
         session.stop.check()
         session.record_outcome(record, None, status="applying")
         self._handlers.arm(record)

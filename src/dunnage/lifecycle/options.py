@@ -26,6 +26,8 @@ class Options(TypedDict, total=False):
     on_event: Emit
     kubeconfig: StrPath | None
     context: str | None
+    retarget: bool
+    """Go on though an account, project or cluster is not the recorded one."""
     timeout: float | None
     """Seconds for each Helm operation and health check."""
     retries: int | None

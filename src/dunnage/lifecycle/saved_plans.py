@@ -25,6 +25,7 @@ class SavedPlan(Frozen):
     records: dict[str, str]
     states: dict[str, str]
     proposal: Proposal
+    retarget: bool = False
 
 
 def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
@@ -34,6 +35,7 @@ def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
         records=_record_versions(rollout),
         states=_state_versions(rollout, proposal),
         proposal=proposal,
+        retarget=rollout.session.options.get("retarget", False),
     )
     disk.write_private(path, saved.model_dump_json().encode())
 
@@ -100,12 +102,13 @@ def _record_versions(rollout: Rollout) -> dict[str, str]:
 def _state_versions(rollout: Rollout, proposal: Proposal) -> dict[str, str]:
     session = rollout.session
     steps = [
-        rollout.step("state-version", node, rollout.resolve(node))
+        rollout.step("state-version", node, rollout.resolve(node), planned=proposal.nodes[name])
         for name, node in rollout.nodes.items()
         if not proposal.nodes[name].plan.deferred
     ]
-    for slot in proposal.removals:
-        steps.append(session.recorded_step("state-version", session.ledger.nodes[slot]))
+    for slot, planned in proposal.removals.items():
+        record = session.ledger.nodes[slot]
+        steps.append(session.recorded_step("state-version", record, planned=planned))
     by_name = {step.node: step for step in steps}
     return gather(
         session,

@@ -64,6 +64,7 @@ class Session:
             tmpdir=self._tmpdir,
             engine_lock=self._held.engine_lock,
         )
+        fields["retarget"] = self.options.get("retarget", False)
         return Step(verb=verb, deployment=self.name, slot=slot, places=places, **fields)
 
     def recorded_step(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:

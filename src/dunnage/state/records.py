@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from dunnage.archive.content import Blob
-from dunnage.archive.manifest import Carried, Packed
+from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.models import IgnoredDrift
 from dunnage.definition.variables import VariableValue
@@ -126,6 +126,31 @@ class Resource(Frozen):
     """As it was when the node was applied."""
 
 
+class Target(Frozen):
+    """Where one provider configuration acts, as far as can be told with no call to its cloud."""
+
+    provider: str
+    """Such as `aws`, `aws.west` or `module.db.aws`."""
+    cloud: str
+    place: dict[str, str] = {}
+    """Such as its account and region. It holds no secret."""
+    sources: dict[str, str] = {}
+    """The line, variable or file that told each."""
+    computed: tuple[str, ...] = ()
+    """The parts that the block sets with something that only the engine can work out."""
+    earlier: dict[str, str] = {}
+    """The parts that an earlier run could tell, and this one could not."""
+
+    def describe(self, *, sources: bool = False) -> str:
+        parts = [
+            f"{name} {value}"
+            + (f" ({self.sources[name]})" if sources and name in self.sources else "")
+            for name, value in self.place.items()
+        ]
+        parts += (f"{name} known only to the engine" for name in self.computed)
+        return ", ".join(parts) or "whatever its credentials select"
+
+
 class NodeRecord(Frozen):
     format: int = FORMAT
     name: str
@@ -136,6 +161,8 @@ class NodeRecord(Frozen):
     owner: str = ""
     """The path of the component that it belongs to, which may be in a nested package."""
     kind: str
+    plugin: PluginId | None = None
+    """The one that its package was made with, if the kind is not built in."""
     layer: str
     position: int
     needs: tuple[str, ...] = ()
@@ -152,6 +179,7 @@ class NodeRecord(Frozen):
     """Programs of earlier versions, kept until what they made is known to be gone."""
     outputs: dict[str, Output] = {}
     resources: tuple[Resource, ...] = ()
+    targets: tuple[Target, ...] = ()
     variables: dict[str, VariableValue] = {}
     """Those that it set for later nodes, like `values`."""
     values: dict[str, Any] = {}

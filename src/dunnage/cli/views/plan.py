@@ -61,6 +61,7 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
             f"{', '.join(plan.dropped)}. Left as deployed. Add --prune to destroy, "
             "or use movedFrom for a rename.",
         )
+    yield from _target_lines(plan)
     yield from _withheld_lines(plan)
     yield _total_line(plan)
 
@@ -138,6 +139,16 @@ def _text_difference(before: list[str], after: list[str]) -> Iterator[Text]:
     for each in lines:
         text = "  …" if each.startswith("@@") else f"{each[0]} {each[1:]}"
         yield line(f"{_INDENT}  ", (text, {"+": "green", "-": "red"}.get(text[0], "dim")))
+
+
+def _target_lines(plan: Plan) -> Iterator[Text]:
+    """Beside the total, where the eye is when it is time to approve."""
+    by_target: dict[tuple[str, str], list[str]] = {}
+    for node in plan.nodes:
+        for target in node.targets:
+            by_target.setdefault((target.provider, target.describe()), []).append(node.node)
+    for (provider, place), nodes in by_target.items():
+        yield line((f"Target of {', '.join(nodes)}: ", "dim"), (provider, "bold"), f" {place}")
 
 
 def _withheld_lines(plan: Plan) -> Iterator[Text]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from dunnage.definition.models import Engine, Settings, Text, matching
 
@@ -35,6 +37,28 @@ class WorkspaceFile(Settings):
         return self
 
 
+class GeneratedFile(Settings):
+    """A file that is written into the staged copy at each deploy."""
+
+    path: Text
+    """Relative to the root module."""
+    contents: Text
+    overwrite: bool = False
+    """It may take the place of one of the module's own files."""
+
+    @field_validator("path")
+    @classmethod
+    def _inside_the_root(cls, written: str) -> str:
+        path = posixpath.normpath(written)
+        if "${{" in path:
+            raise ValueError("a path cannot hold a reference; those go in 'contents'")
+        if path.partition("/")[0] in ("", ".", "..", "~") or "\0" in path:
+            raise ValueError("name a file within the root module, such as provider.tf")
+        if re.search(r"(^|/)\.terraform(/|\.lock|$)|\.tfstate|dunnage_override", path):
+            raise ValueError(f"{path} belongs to the engine, or to dunnage")
+        return path
+
+
 class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
     delay_seconds: Annotated[float, Field(ge=0)] = 5
@@ -56,5 +80,6 @@ class TerraformSettings(Settings):
     backend: Backend | None = None
     workspace: Text | None = None
     workspace_files: tuple[WorkspaceFile, ...] = ()
+    generate: tuple[GeneratedFile, ...] = ()
     keep: tuple[Text, ...] = ()
     retry: Retry | None = None

@@ -19,14 +19,17 @@ _TEMPLATE_BLOCKS = frozenset(
 )
 
 
-def substitute(text: str, values: Mapping[str, str], *, json: bool = False) -> str:
+def substitute(
+    text: str, values: Mapping[str, str], *, json: bool = False, template: bool = False
+) -> str:
     """Replace the tokens that `values` names, such as `ZARF_VAR_X`, in one pass.
 
     In a string or a heredoc a value stays text. A bare token becomes code. Comments are left.
+    With `template`, the text is a whole template, as `templatefile` reads it.
     """
     if "###ZARF_" not in text:
         return text
-    return _in_json(text, values) if json else _in_hcl(text, values, template=False)
+    return _in_json(text, values) if json else _in_hcl(text, values, template=template)
 
 
 def find_tokens(text: str, *, json: bool = False) -> Iterator[tuple[str, int]]:

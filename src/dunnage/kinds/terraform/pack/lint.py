@@ -10,6 +10,7 @@ from pathlib import Path
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
+from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.graph import suggest_path
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.mentions import Mentions
@@ -21,7 +22,7 @@ from dunnage.kinds.terraform.settings import TerraformSettings
 
 
 def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
-    problems = list(settings_problems(settings, context))
+    problems = [*settings_problems(settings, context), *GeneratedFiles(settings, context).problems]
     outputs = None
     try:
         if root_address(settings.source, settings.version, real(context.definition.folder)):
@@ -109,7 +110,7 @@ def settings_problems(
 def root_problems(root: Root, settings: TerraformSettings, context: LintContext) -> list[Problem]:
     """For a root that has been read, whether from the user's folder or from a download."""
     problems = [*root.graph.problems, *root.extras.problems, *root.value_problems]
-    problems += [*root.lock_problems, *_target_problems(root, settings, context)]
+    problems += [*root.lock_problems, *root.collisions, *_target_problems(root, settings, context)]
     if settings.version and not root.origin.package:
         summary = "'version' is for a registry address, and this source is a folder"
         problems.append(Problem(summary, "", "Remove it.", context.locate("terraform", "version")))

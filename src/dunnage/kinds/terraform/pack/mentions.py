@@ -117,7 +117,7 @@ class Mentions:
             return
         target = place(self._root / path)
         origin = here.node.module.origin
-        if exists(target) and not origin.content_of(target):
+        if exists(target) and not (origin.content_of(target) or target in origin.generated):
             reason = origin.exclusions.reason(target) or "it is not a file"
             summary = f"the code reads {origin.show(target)}, which is not packed: {reason}"
             self._warn(

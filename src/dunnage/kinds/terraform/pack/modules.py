@@ -151,7 +151,11 @@ def load_module(folder: Path, origin: Origin, engine: str) -> Module:
             used = parts["dialect"] == "tf"
         if used:
             files.append(read_file(content, name, origin.show(content), problems, MODULE_SCHEMA))
-    files.sort(key=lambda file: file.overrides)
+    for path, file in origin.generated.items():
+        parts = _CONFIGURATION.fullmatch(path.name)
+        if path.parent == folder and parts and (engine == "opentofu" or parts["dialect"] == "tf"):
+            files.append(file)
+    files.sort(key=lambda file: (file.overrides, file.name))
     return Module(folder, origin, tuple(files), (*problems, *_duplicates(files)))
 
 

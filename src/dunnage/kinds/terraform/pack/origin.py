@@ -6,9 +6,13 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
 from dunnage.kinds.terraform.pack.paths import is_file, real
+
+if TYPE_CHECKING:
+    from dunnage.kinds.terraform.pack.modules import SourceFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,8 @@ class Origin:
     """The folder of a download. Nothing in it may reach the builder's other files."""
     stand_ins: Mapping[Path, Path] = field(default_factory=dict)
     """The files that `workspaceFiles` places, by their target."""
+    generated: Mapping[Path, SourceFile] = field(default_factory=dict)
+    """Those that `generate` will write. They are read as code, and are not packed."""
 
     def show(self, path: Path) -> str:
         """The path as its author knows it, which is the same on any machine."""
@@ -33,5 +39,7 @@ class Origin:
         """The file whose bytes will stand at `path` in the package, if any."""
         if path in self.stand_ins:
             return self.stand_ins[path]
+        if path in self.generated:
+            return None
         packed = is_file(path) and self.holds(path) and not self.exclusions.reason(path)
         return path if packed else None

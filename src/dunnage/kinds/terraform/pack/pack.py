@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.pack import staging
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
 from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
 from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
+from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.installed import MODULES, Download
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
@@ -52,6 +53,7 @@ class _Packing:
     def run(self) -> Packed:
         settings, context = self._settings, self._context
         raise_errors(settings_problems(settings, context))
+        raise_errors(GeneratedFiles(settings, context).problems)
         root = self._read_root()
         problems = root_problems(root, settings, context)
         raise_errors(problems)
@@ -138,6 +140,8 @@ class _Packing:
         templated: set[str] = set()
         tokens: dict[str, Location] = {}
         for name, file in files.items():
+            if file in root.origin.generated.values():
+                continue
             for token, line in find_tokens(file.text, json=file.is_json):
                 templated.add(posixpath.normpath(f"{inner}/{name}"))
                 tokens.setdefault(token, Location(file.shown, line))

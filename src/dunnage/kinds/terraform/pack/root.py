@@ -5,13 +5,14 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dunnage import host
 from dunnage.errors import Location, Problem
 from dunnage.kinds.packing import LintContext
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
 from dunnage.kinds.terraform.pack.modules import Setting, SourceFile, load_module, read_file
 from dunnage.kinds.terraform.pack.origin import Origin
@@ -139,9 +140,17 @@ class Root:
         self.origin = Origin(
             origin.base, origin.exclusions, origin.prefix, origin.package, stand_ins
         )
+        generated = GeneratedFiles(settings, context)
+        self.collisions = list(generated.collisions(folder, self.origin, self.engine))
+        sources = {place(folder / path): file for path, file in generated.sources.items()}
+        self.origin = replace(self.origin, generated=sources)
         self.module = load_module(folder, self.origin, self.engine)
         self.value_problems: list[Problem] = []
-        self.automatic = [self._values(*each) for each in self._automatic_files()]
+        automatic = {name: self._values(content, name) for content, name in self._automatic_files()}
+        automatic |= {name: file for name, file in generated.sources.items() if "/" not in name}
+        self.automatic = [
+            automatic[name] for name in automatic_names(automatic) if name in automatic
+        ]
         self.var_files: list[tuple[Listed, SourceFile]] = []
         for index, name in enumerate(settings.var_files):
             self._add_var_file(name, context.locate("terraform", "varFiles", index))
@@ -173,6 +182,9 @@ class Root:
 
     def _add_var_file(self, name: str, location: Location) -> None:
         listed = Listed(self.folder, name, location)
+        if generated := self.origin.generated.get(listed.path):
+            self.var_files.append((listed, generated))
+            return
         if content := self.origin.content_of(listed.path):
             self.var_files.append((listed, self._values(content, listed.path.name)))
             return

@@ -40,6 +40,8 @@ def choose_files(root: Root, mentions: Mentions, settings: TerraformSettings) ->
         else:
             tree.take(listed.base, listed.written, listed.location)
     for index, (listed, _) in enumerate(root.var_files):
+        if listed.path in root.origin.generated:
+            continue
         if _is_foreign(listed, root):
             tree.graft(listed.path, root.folder / var_file_name(root, index), extras.origin)
         else:

@@ -23,6 +23,7 @@ def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Applied:
     if not planned.artifact:
         return Applied(outputs={}, resources=())  # its state held nothing to destroy
     with open_root(run, opener) as opened:
+        opened.guard_targets()
         opened.initialise()
         if opened.root.kept_path is None:
             opened.kept.discard()
@@ -52,6 +53,7 @@ def execute_in_root(
     run: Run, arguments: Sequence[str], opener: type[OpenRoot] = OpenRoot
 ) -> tuple[int, Applied]:
     with open_root(run, opener) as opened:
+        opened.guard_targets()
         opened.initialise()
         command, *rest = arguments
         # A saved plan has its variables inside, and refuses others.

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from dunnage.errors import Location, Problem
+from dunnage.kinds.terraform.generating import line_in_definition
+from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 
@@ -58,6 +60,10 @@ class Diagnoser:
             first_of_each.setdefault(diagnostic["summary"], diagnostic)
         return [self._problem(each) for each in first_of_each.values()]
 
+    def locate(self, file: str, line: int) -> Location | None:
+        """A line of a staged file, in the user's own files."""
+        return self._location({"filename": file, "start": {"line": line}}, {})
+
     def _problem(self, diagnostic: dict[str, Any]) -> Problem:
         summary, snippet = diagnostic["summary"], diagnostic.get("snippet") or {}
         remedy = next((v for k, v in _REMEDIES.items() if summary.startswith(k)), _USUAL_REMEDY)
@@ -93,6 +99,9 @@ class Diagnoser:
         code = dict(enumerate(snippet.get("code", "").splitlines(), snippet.get("start_line", 0)))
         # A variable file's line is a value, and may be a secret that dunnage never saw.
         text = None if ".tfvars" in file else code.get(line, "").strip() or None
+        for generated in self.root.generated:
+            if generated.path == posixpath.normpath(file) and generated.written_at:
+                return line_in_definition(generated.written_at, Location(file, line, text))
         return Location(self._as_written(posixpath.normpath(file)), line, text)
 
     def _input_location(self, line: int) -> Location | None:
@@ -112,13 +121,17 @@ class Diagnoser:
         return self._below(self.root.packed.origin, file)
 
     def _below(self, origin: str, file: str) -> str:
-        packed = self.root.packed
-        for folder in sorted(packed.modules, key=len, reverse=True):
-            if file.startswith(f"{folder}/"):
-                return f"{file.removeprefix(f'{folder}/')} in {packed.modules[folder]}"
-        if re.search(r"[:?@]", origin):
-            return origin + file
-        return posixpath.normpath(posixpath.join(origin, file))
+        return as_written(self.root.packed, origin, file)
+
+
+def as_written(packed: PackedRoot, origin: str, file: str) -> str:
+    """A staged file, from the root, as its author knows it."""
+    for folder in sorted(packed.modules, key=len, reverse=True):
+        if file.startswith(f"{folder}/"):
+            return f"{file.removeprefix(f'{folder}/')} in {packed.modules[folder]}"
+    if re.search(r"[:?@]", origin):
+        return origin + file
+    return posixpath.normpath(posixpath.join(origin, file))
 
 
 def is_transient(problems: Sequence[Problem], also: Sequence[str]) -> bool:

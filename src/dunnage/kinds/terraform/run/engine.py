@@ -21,7 +21,8 @@ from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in, short_path_to, withheld
 
 # These would move the data folder, or let providers come from somewhere else.
-_OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
+OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
+SET_FOR_EVERY_RUN = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
 _FIRST_WITH_JSON_INIT = {"opentofu": (1, 7), "terraform": (1, 9)}
 
 
@@ -40,12 +41,11 @@ class Engine:
         run.redactor.add(*credentials_in(named))
         programs = [*map(self.path_of, root.desired.tools), self.program]
         path = [*(str(each.parent) for each in programs), named.get("PATH", os.defpath)]
-        self.env = {name: value for name, value in named.items() if name not in _OURS_ALONE} | {
+        self.env = {name: value for name, value in named.items() if name not in OURS_ALONE} | {
             "PATH": os.pathsep.join(path),
             "TMPDIR": str(short_path_to(run.step.places.tmpdir)),
             "TF_CLI_CONFIG_FILE": str(self._write_configuration()),
-            "TF_IN_AUTOMATION": "1",
-            "CHECKPOINT_DISABLE": "1",
+            **SET_FOR_EVERY_RUN,
         }
 
     @property

@@ -30,6 +30,7 @@ _INDEX = re.compile(r"\[\d+\]")
 
 def observe_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Observed:
     with open_root(run, opener) as opened:
+        opened.guard_targets()
         opened.initialise()
         check_not_lost(opened, opened.read_state())
         shown = run_plan(opened, destroy=False)[1]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
@@ -29,7 +29,7 @@ from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
-from dunnage.state.records import CLAIM, Output, digest_of, secret_texts
+from dunnage.state.records import CLAIM, Output, Target, digest_of, secret_texts
 
 
 class EngineFailed(DunnageError):
@@ -61,7 +61,30 @@ class OpenRoot:
                 run.redactor.add(self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}")))
         names = list(self._inputs)
         self.diagnoser = self.diagnoser_type(self.root, step.deployment, step.node, names)
+        self.targets: tuple[Target, ...] = ()
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
+
+    def guard_targets(self) -> None:
+        """Before `initialise`, since a backend is in a cloud too."""
+        workspace = {"TF_WORKSPACE": self.root.workspace_name}
+        flags = [f"-var-file={file}" for file in self.root.packed.var_files]
+        self._guard(self.engine.env | workspace, flags)
+
+    def _guard(self, environment: Mapping[str, str], flags: Sequence[str]) -> None:
+        from dunnage.kinds.targets.guard import guard
+        from dunnage.kinds.targets.reading import read_targets
+
+        if (planned := self.run.step.planned) and not planned.plan.targets:
+            return
+        found = read_targets(
+            self.engine.folder,
+            self._inputs,
+            environment,
+            locate=self.diagnoser.locate,
+            engine=self.engine.carried.name,
+            flags=flags,
+        )
+        self.targets = guard(self.run, found)
 
     def saved_plan(self) -> bytes:
         return self.plan_file.read_bytes()

@@ -29,6 +29,7 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
     step = run.step
     with open_root(run, opener) as opened:
         check_same_workspace(opened)
+        opened.guard_targets()
         try:
             opened.initialise()
             state = opened.read_state()
@@ -55,6 +56,7 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
 
 def state_version(run: Run, opener: type[OpenRoot] = OpenRoot) -> str:
     with open_root(run, opener) as opened:
+        opened.guard_targets()
         opened.initialise()
         state = opened.read_state()
     return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
@@ -115,7 +117,11 @@ def _bare(opened: OpenRoot, state: State | None, *, deferred: str | None = None)
     """A plan that changes nothing."""
     step = opened.run.step
     plan = NodePlan(
-        node=step.node, kind=step.kind, deferred=deferred, withheld=opened.engine.withheld
+        node=step.node,
+        kind=step.kind,
+        deferred=deferred,
+        withheld=opened.engine.withheld,
+        targets=opened.targets,
     )
     outputs = opened.outputs(state.outputs() if state else {})
     return Planned(plan=plan, outputs=outputs, facts=opened.facts(state))

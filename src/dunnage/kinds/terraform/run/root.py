@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from dunnage.archive.manifest import Carried
 from dunnage.definition.resolving import as_text
 from dunnage.errors import DunnageError, Location
+from dunnage.kinds.terraform.generating import Generated, generate
 from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.hcl.tokens import substitute
 from dunnage.kinds.terraform.packed import PackedRoot
@@ -42,6 +43,7 @@ class Root:
         self.desired = desired
         self.packed = PackedRoot.model_validate(desired.packed.data)
         written = dict(desired.settings)
+        self._to_generate = written.pop("generate", ())
         written["env"] = {
             name: "" if value is None else as_text(value)
             for name, value in written.get("env", {}).items()
@@ -96,6 +98,10 @@ class Root:
         }
 
     @cached_property
+    def generated(self) -> list[Generated]:
+        return generate(self._to_generate, self.desired.locations)
+
+    @cached_property
     def token_values(self) -> dict[str, str]:
         desired = self.desired
         values = {f"ZARF_CONST_{name}": each.value for name, each in desired.constants.items()}
@@ -122,7 +128,8 @@ class Root:
         config: dict[str, object] = {}
         if self.packed.backend and not self.overrides_backend:
             text = json.dumps(self.packed.backend.config)
-            config = json.loads(substitute(text, self.token_values, json=True))
+            marks = {mark: value for each in self.generated for mark, value in each.marks.items()}
+            config = json.loads(substitute(text, self.token_values | marks, json=True))
         return config | (self.settings.backend.config if self.settings.backend else {})
 
     @cached_property

@@ -72,6 +72,8 @@ class Workspace:
         placed = [each.model_dump() for each in root.settings.workspace_files]
         key = digest_of([desired.content and desired.content.digest, root.token_values])
         key = digest_of([key, root.packed.root, tools, placed])
+        if root.generated:
+            key = digest_of([key, [[each.path, each.text] for each in root.generated]])
         intact = all(os.path.lexists(self.root / name) for name in before.files)
         if key == before.key and intact and recorded in ((), before.levels):
             return
@@ -109,6 +111,14 @@ class Workspace:
             text = path.read_bytes().decode(errors="surrogateescape")
             text = substitute(text, root.token_values, json=path.suffix == ".json")
             path.write_bytes(text.encode(errors="surrogateescape"))
+        for generated in root.generated:
+            path = tree / root.packed.root / generated.path
+            if not path.parent.resolve().is_relative_to(tree.resolve()):
+                raise DunnageError(f"{generated.path} leads out of the package's folder")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # `create` has seen that it may be replaced
+            path.touch(0o600)
+            path.write_bytes(generated.text.encode(errors="surrogateescape"))
         return tree
 
     def _tools(self, root: Root, scratch: Path) -> dict[str, Path]:

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dunnage import disk
 from dunnage.errors import DunnageError
@@ -22,7 +22,7 @@ from dunnage.kinds.terraform.run.diagnosis import OVERRIDE_FILE
 from dunnage.kinds.terraform.run.opening import OpenRoot
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.statefile import State
-from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS
+from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE
 from dunnage.kinds.terragrunt.run.dependencies import stand_in_for_dependencies
 from dunnage.kinds.terragrunt.run.diagnosis import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.engine import UnitEngine
@@ -31,6 +31,7 @@ from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWor
 from dunnage.state.records import digest_of
 
 _CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json")
+_REACH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "console", "test")
 _BACKEND_FLAG = "-backend-config"
 
 
@@ -43,15 +44,27 @@ class OpenUnit(OpenRoot):
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.root.staged = self.workspace.root.resolve()
-        self.engine.before_each = self._check_workspace
+        self.engine.before_each = self._before_each
+        self._guard_at: Literal["init", "command"] | None = None
         self._last_run = self.workspace.private / "last-run.json"
         self._init_flags: list[str] = []
+
+    def guard_targets(self) -> None:
+        """That waits for what Terragrunt generates, and for all that it gives the engine.
+
+        `extra_arguments` give variables to some commands only, so `init` may not show them.
+        """
+        files = (each for each in (self.run.files() / TREE).rglob("*.hcl") if each.is_file())
+        varies = any(b"extra_arguments" in each.read_bytes() for each in files)
+        self._guard_at = "command" if varies else "init"
 
     def initialise(self) -> None:
         """Terragrunt's own `init`, so that it generates the files and runs the hooks."""
 
         def carry_out(arguments: list[str]) -> Answer:
             self._complete_module()
+            if self._guard_at == "init":
+                self._guard(self.engine.env, ())
             self._settle_backend(arguments[1:])
             super(OpenUnit, self).initialise()
             return Answer()
@@ -156,6 +169,13 @@ class OpenUnit(OpenRoot):
             local = {"path": str(self.workspace.root / KEPT_STATE)}
             override.write_text(json.dumps({"terraform": {"backend": {"local": local}}}))
         return self._init_flags
+
+    def _before_each(self, call: Call) -> None:
+        self._check_workspace(call)
+        command = call.arguments[0]
+        if self._guard_at == "command" and command in _REACH_PROVIDERS:
+            environment, flags = self.engine.planned_with if command != "plan" else ({}, [])
+            self._guard(self.engine.env | environment, [*flags, *call.arguments])
 
     def _check_workspace(self, call: Call) -> None:
         """In any other, the engine would write its local state where nobody keeps it."""
