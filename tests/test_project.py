@@ -19,6 +19,7 @@ DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
+    {"web", "kit"},
     {"lifecycle"},
     {"runners"},
     {"kinds"},

@@ -11,6 +11,7 @@ from pathlib import Path
 import platformdirs
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+KIT_FILE = "kit.json"
 
 
 def architecture() -> str:
@@ -25,6 +26,12 @@ def operating_system() -> str:
 def this_platform() -> str:
     """In Go's words, such as `linux/amd64`."""
     return f"{operating_system()}/{architecture()}"
+
+
+def kit_folder() -> Path | None:
+    """The unpacked kit that dunnage runs from, if it does. Its Python is in `python/bin`."""
+    folder = Path(sys.executable).parent.parent.parent
+    return folder if (folder / KIT_FILE).is_file() else None
 
 
 def home_folder() -> Path:

@@ -42,9 +42,11 @@ def fetch_helper(name: str, emit: Emit = ignore) -> Path:
 
 
 def find_helper(name: str) -> Path | None:
-    """In the cache, or else on PATH. It uses no network."""
+    """In the cache, in the kit, or else on PATH. It uses no network."""
     if cached := _cached(name):
         return _program(cached, _cache())
+    if (kit := host.kit_folder()) and (kit / "bin" / name).is_file():
+        return kit / "bin" / name
     for folder in os.get_exec_path():
         if (found := shutil.which(name, path=folder)) and _is_suitable(name, Path(found)):
             return Path(found)
