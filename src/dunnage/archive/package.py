@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import (
+    BASE_ENTRY,
     FORMAT,
     MANIFEST_ENTRY,
     Manifest,
@@ -17,12 +19,13 @@ from dunnage.archive.manifest import (
     component_entry,
     location_key,
 )
-from dunnage.archive.names import DEFINITION
+from dunnage.archive.names import DEFINITION, SKELETON
 from dunnage.archive.zarf_versions import check_requirements
 from dunnage.definition.built import built_document, parse_foreign
-from dunnage.definition.document import parse_document
+from dunnage.definition.definition import Definition
+from dunnage.definition.document import Document, parse_document
 from dunnage.definition.loading import parse_definition
-from dunnage.definition.unsupported import refusal
+from dunnage.definition.schema import WithPlugins
 from dunnage.definition.values import values_in
 from dunnage.definition.values_schema import misfits, parse_schema
 from dunnage.errors import DunnageError, Location, raise_errors
@@ -44,6 +47,9 @@ class Contents(Protocol):
 
     def read(self, name: str) -> bytes: ...
 
+    def provenance(self, name: str) -> bytes | None:
+        """A signature file, which no checksum covers. None if there is no such file."""
+
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None: ...
 
     def verify(self, emit: Emit) -> None: ...
@@ -56,6 +62,7 @@ class Noting:
         self._contents = contents
         self.definition, self.checksums = contents.definition, contents.checksums
         self.unpack, self.verify = contents.unpack, contents.verify
+        self.provenance = contents.provenance
         self.sizes: dict[str, int] = {}
         self.small: dict[str, bytes] = {}
 
@@ -68,6 +75,19 @@ class Noting:
         if name not in self.small:
             self.small[name] = self._contents.read(name)
         return self.small[name]
+
+
+def _parse_without(
+    keys: Collection[str], document: Document, blocks: Mapping[str, Any]
+) -> Definition:
+    """A package can be inspected, signed and carried where its plugins are not installed."""
+    anything = ChainMap(dict.fromkeys(keys, Any), cast("dict[str, Any]", blocks))
+    definition = parse_definition(document, blocks=anything)
+    known = {
+        name: {key: block for key, block in own.items() if key not in keys}
+        for name, own in definition.blocks.items()
+    }
+    return replace(definition, blocks=known)
 
 
 class BuiltPackage:
@@ -94,7 +114,12 @@ class BuiltPackage:
             }
             document = replace(document, locations=locations)
         is_ours = MANIFEST_ENTRY in contents.checksums
-        self.definition = (parse_definition if is_ours else parse_foreign)(document, blocks=blocks)
+        lacking = blocks.lacking(self.manifest.plugins) if isinstance(blocks, WithPlugins) else {}
+        raise_errors(() if to_read else lacking.values())
+        parse = parse_definition if is_ours else parse_foreign
+        self.definition = (
+            _parse_without(lacking, document, blocks) if lacking else parse(document, blocks=blocks)
+        )
         if not to_read:
             self._check_deployable(is_ours=is_ours)
 
@@ -126,9 +151,12 @@ class BuiltPackage:
 
     def _check_deployable(self, *, is_ours: bool) -> None:
         build = self.definition.package.build
-        check_requirements(build, is_ours=is_ours)
-        if build.differential:
-            raise refusal("differential packages")
+        if build.architecture == SKELETON:
+            raise DunnageError(
+                "this is a skeleton, which holds sources and cannot be deployed",
+                remedy="Import its components with 'import.url', and create a package of them.",
+            )
+        check_requirements(build, is_ours=is_ours or BASE_ENTRY in self.contents.checksums)
         for name, packed in self.manifest.components.items():
             if lost := sorted(packed.keys() - self.definition.blocks.get(name, {}).keys()):
                 raise DunnageError(

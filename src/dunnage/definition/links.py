@@ -13,7 +13,13 @@ from typing import Any
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import KeyPath
 from dunnage.definition.graph import find_cycle, layers_of, waits_for
-from dunnage.definition.references import Reference, split_text, texts_with_references
+from dunnage.definition.references import (
+    Reference,
+    Referring,
+    places_at,
+    split_text,
+    texts_with_references,
+)
 from dunnage.definition.schema import dotted
 from dunnage.errors import DunnageError, Location, Problem, suggest
 
@@ -38,8 +44,8 @@ class Links:
                     )
 
 
-def find_links(definition: Definition, referring: Mapping[str, Collection[str]]) -> Links:
-    """`referring` gives, for each kind that takes references, the keys that may hold them."""
+def find_links(definition: Definition, referring: Mapping[str, Referring]) -> Links:
+    """`referring` gives, for each kind, the places that may hold references."""
     links = Links()
     names = set(definition.blocks)
     for index, component in enumerate(definition.package.components):
@@ -56,8 +62,11 @@ def find_links(definition: Definition, referring: Mapping[str, Collection[str]])
                 for reference in _references_in(text, path, allowed, referring):
                     _check_target(reference, definition)
                     links.references.append((reference, location))
-                    if reference.root == "outputs":
-                        uses.setdefault(str(reference.path[0]), location)
+                    if reference.root != "outputs":
+                        continue
+                    if reference.path[0] == component.name and _is_late(written, path, referring):
+                        continue
+                    uses.setdefault(str(reference.path[0]), location)
             except DunnageError as error:
                 links.problems += (replace(each, location=location) for each in error.problems)
     links.problems += _cycle(definition, links) or _upward(definition, links)
@@ -65,20 +74,42 @@ def find_links(definition: Definition, referring: Mapping[str, Collection[str]])
 
 
 def _texts_in(
-    component: dict[str, Any], referring: Mapping[str, Collection[str]]
+    component: dict[str, Any], referring: Mapping[str, Referring]
 ) -> Iterator[tuple[KeyPath, str, bool]]:
     for path, text in texts_with_references(component):
         if path[0] == "inputs":
             yield path, text, True
-        elif (keys := referring.get(str(path[0]))) and not str(path[1]).startswith("x-"):
-            yield path, text, path[1] in keys
+        elif (rule := referring.get(str(path[0]))) and rule.paths:
+            if _is_within(component, path, rule.paths):
+                yield path, text, True
+            elif not (rule.text_elsewhere or str(path[1]).startswith("x-")):
+                yield path, text, False
+
+
+def _is_within(component: dict[str, Any], path: KeyPath, patterns: Collection[str]) -> bool:
+    places = (place for each in patterns for place, _ in places_at(component[str(path[0])], each))
+    return any(path[1 : len(place) + 1] == place for place in places)
+
+
+def _is_late(component: dict[str, Any], path: KeyPath, referring: Mapping[str, Referring]) -> bool:
+    """Whether the component's own outputs are there by the time that this place is resolved."""
+    rule = referring.get(str(path[0]))
+    if not rule or not rule.own_outputs:
+        return False
+    if not _is_within(component, path, rule.own_outputs):
+        places = ", ".join(f"{path[0]}.{each}" for each in rule.own_outputs)
+        raise DunnageError(
+            f"{dotted(path)} is settled before its own component has outputs",
+            remedy=f"Move it to another component. Its own outputs work in {places}.",
+        )
+    return True
 
 
 def _references_in(
-    text: str, path: KeyPath, allowed: bool, referring: Mapping[str, Collection[str]]
+    text: str, path: KeyPath, allowed: bool, referring: Mapping[str, Referring]
 ) -> list[Reference]:
     if not allowed:
-        keys = ", ".join(f"{path[0]}.{key}" for key in referring[str(path[0])])
+        keys = ", ".join(f"{path[0]}.{key}" for key in referring[str(path[0])].paths)
         raise DunnageError(
             f"{dotted(path)} cannot hold a reference: it is settled when the package is created",
             remedy=f"Use a package template here. References work in inputs, {keys}.",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,17 @@ class Reference:
         return self.text
 
 
+@dataclass(frozen=True)
+class Referring:
+    """Where a kind's block takes references, as patterns for `places_at`."""
+
+    paths: tuple[str, ...] = ()
+    own_outputs: tuple[str, ...] = ()
+    """Those of them that come late enough to use the outputs of their own component."""
+    text_elsewhere: bool = False
+    """In other places `${{` is the user's own text, and no mistake."""
+
+
 def split_text(text: str) -> list[str | Reference]:
     """The literal pieces and the references of one value. `$${{` is a literal `${{`."""
     pieces: list[str | Reference] = []
@@ -61,6 +72,29 @@ def texts_with_references(data: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPa
     elif isinstance(data, list):
         for index, item in enumerate(data):
             yield from texts_with_references(item, (*path, index))
+
+
+def places_at(data: Any, pattern: str) -> list[tuple[KeyPath, Any]]:
+    """All parts at a dotted path, in which `*` stands for any key or index."""
+    found: list[tuple[KeyPath, Any]] = [((), data)]
+    for part in pattern.split("."):
+        found = [
+            ((*path, key), child)
+            for path, holder in found
+            if isinstance(holder, dict | list)
+            for key, child in (holder.items() if isinstance(holder, dict) else enumerate(holder))
+            if part in ("*", key)
+        ]
+    return found
+
+
+def with_part(data: Any, path: KeyPath, change: Callable[[Any], Any]) -> Any:
+    """A copy, in which `change` has replaced the part at `path`."""
+    if not path:
+        return change(data)
+    copy = data.copy()
+    copy[path[0]] = with_part(data[path[0]], path[1:], change)
+    return copy
 
 
 def _read_reference(text: str, start: int) -> tuple[Reference, int]:

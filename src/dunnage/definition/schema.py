@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import Any, get_args
+from typing import Any, Protocol, get_args, runtime_checkable
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
@@ -28,6 +28,16 @@ _EXPECTED = {
     "dict_type": "a mapping of keys to values",
     "model_type": "a mapping of keys to values",
 }
+
+
+@runtime_checkable
+class WithPlugins(Protocol):
+    """The kinds' models, where looking one up may import a plugin."""
+
+    built_in: tuple[str, ...]
+
+    def lacking(self, needed: Mapping[str, Any]) -> dict[str, Problem]:
+        """Why each of a package's plugins cannot be used here, by kind."""
 
 
 @cache
@@ -128,8 +138,9 @@ def _unknown_key(
         key, [*known, *([*blocks, "import"] if in_component else ())], noun="keys here"
     )
     if in_component and not remedy.startswith("Did"):
-        for name, model in blocks.items():
-            if key in _keys_at(model, ()):
+        remedy += " If a plugin adds it, install that."
+        for name in blocks.built_in if isinstance(blocks, WithPlugins) else blocks:
+            if key in _keys_at(blocks[name], ()):
                 remedy = f"It belongs in the '{name}' block: indent it under that."
                 break
     return Problem(f"unknown key '{key}'", remedy=remedy, location=location)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, ClassVar
 
 from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
 from dunnage.archive.package import Contents
+from dunnage.definition.document import KeyPath
+from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.drafts import Survey
 from dunnage.kinds.explained import Explained, Setting, Source
+from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
@@ -31,6 +35,8 @@ class Stage(IntEnum):
     REPOS = 35
     INFRASTRUCTURE = 40
     PACKAGE = 45
+    CONFIGURATION = 50
+    """For plugins that set up the machines which Terraform made."""
     CHARTS = 60
     MANIFESTS = 70
     AFTER = 80
@@ -43,7 +49,7 @@ class Part:
     """One node that a component's block expands to."""
 
     settings: Any
-    """Plain data. References under the kind's `referring` keys are resolved for each step."""
+    """Plain data. References at the kind's `referring` paths are resolved for each step."""
     packed: Packed
     stage: int
     name: str = ""
@@ -95,7 +101,11 @@ class Kind(ABC):
     settings: ClassVar[Any]
     """The block's model."""
     referring: ClassVar[tuple[str, ...]] = ()
-    """The block's keys that may hold references."""
+    """The paths in the block that may hold references, such as `env` or `hosts.*.address`."""
+    own_outputs: ClassVar[tuple[str, ...]] = ()
+    """Those of them that may use the outputs of the component's earlier stages."""
+    text_elsewhere: ClassVar[bool] = False
+    """Outside `referring`, `${{` is the user's own text, and no mistake."""
     zarf_knows: ClassVar[bool] = False
     """Zarf would skip a block that it does not know, so it is made to refuse the package."""
     templated: ClassVar[bool] = False
@@ -112,6 +122,15 @@ class Kind(ABC):
     def tools(self, settings: Any) -> Collection[str]:
         """The helper programs that deploying this block needs, such as `helm`."""
         return ()
+
+    def is_zarfs(self, settings: Any) -> bool:
+        """Whether Zarf would deploy this block as dunnage does."""
+        return self.zarf_knows
+
+    def references(self, part_settings: Any) -> Iterator[tuple[KeyPath, KeyPath]]:
+        """Each place to resolve in a part's settings, and where it is written in the component."""
+        for pattern in self.referring:
+            yield from ((path, (self.key, *path)) for path, _ in places_at(part_settings, pattern))
 
     def prepares(self, settings: Any) -> bool:
         """Whether `before_pack` or `after_pack` may make files that other blocks name."""
@@ -140,6 +159,10 @@ class Kind(ABC):
     ) -> None:
         """Given all that it packed, add the entries that components share."""
         return
+
+    def ingredients(self, settings: Any, inventory: Inventory) -> Sequence[Ingredient]:
+        """What the packed block adds to the SBOM. Carried programs are listed already."""
+        return ()
 
     def nested(self, settings: Any, context: ExpandContext) -> Nested | None:
         """A whole package, whose components become nodes below this one."""

@@ -8,6 +8,7 @@ from typing import Unpack
 from dunnage.definition.selection import check_layers
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.registry import kind_named
+from dunnage.lifecycle.guards import check_plugins
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
@@ -75,6 +76,7 @@ def _with_layers(store: Store, names: Sequence[str], layers: Sequence[str]) -> l
 
 
 def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
+    check_plugins(records)
     found: dict[str, NodeDrift] = {}
 
     def look(slot: str) -> bool:

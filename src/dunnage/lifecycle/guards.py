@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, raise_errors
+from dunnage.kinds.registry import lacking_plugins
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
@@ -42,3 +43,12 @@ def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
                 remedy=remedy,
                 location=node.member.package.definition.locate("components", node.index, node.kind),
             ).about(node=node.name)
+
+
+def check_plugins(records: Iterable[NodeRecord]) -> None:
+    """Name all that these nodes need and this installation lacks, before any of them is touched."""
+    raise_errors(
+        problem
+        for each in records
+        for problem in lacking_plugins({each.kind: each.plugin}).values()
+    )

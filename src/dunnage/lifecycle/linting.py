@@ -6,19 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
+from dunnage import host
 from dunnage.archive.assemble import is_extended
 from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import read_document
+from dunnage.definition.imports import FetchSkeleton
 from dunnage.definition.links import find_links
 from dunnage.definition.loading import load_definition
 from dunnage.definition.values import merge_values, values_in
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
+from dunnage.events import ignore
 from dunnage.kinds.packing import LintContext, Linted
-from dunnage.kinds.registry import block_models, kind_named, kinds, referring_keys
-from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors
+from dunnage.kinds.registry import block_models, kind_named, referring_keys
+from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
 
 
 @explaining_os_errors()
@@ -39,11 +42,32 @@ def load(path: Path, options: BuildOptions) -> Definition:
         flavor=options.get("flavor") or "",
         architecture=options.get("architecture") or "",
         ask=options.get("ask_template"),
+        fetch=skeleton_fetcher(options),
     )
 
 
+def skeleton_fetcher(options: BuildOptions) -> FetchSkeleton:
+    def fetch(url: str, component: str, beside: Path) -> Path:
+        from dunnage.sources.fetcher import Fetcher
+        from dunnage.sources.oci.skeletons import fetch_skeleton
+
+        emit = options.get("on_event", ignore)
+        return fetch_skeleton(
+            url,
+            component,
+            beside,
+            fetcher=Fetcher(cache=host.cache_folder(), scratch=tmpdir_of(options), emit=emit),
+            plain_http=options.get("plain_http", False),
+            insecure=options.get("insecure_skip_tls_verify", False),
+        )
+
+    return fetch
+
+
 def uses_extensions(definition: Definition) -> bool:
-    return is_extended(definition, {key for key, kind in kinds().items() if kind.zarf_knows})
+    used = [pair for blocks in definition.blocks.values() for pair in blocks.items()]
+    ours = {key for key, block in used if not kind_named(key).is_zarfs(block)}
+    return is_extended(definition, {key for key, _ in used} - ours)
 
 
 def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:

@@ -13,6 +13,7 @@ from typing import TypeVar
 
 from dunnage import disk, host
 from dunnage.archive.content import Blob
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Carried, Manifest, Packed, component_entry
 from dunnage.archive.package import Contents
 from dunnage.archive.tarball import pack_folder
@@ -21,7 +22,7 @@ from dunnage.definition.models import Component, Tool
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.events import Warned
 from dunnage.kinds.packing import Fetching, PackContext
-from dunnage.kinds.registry import kind_named, kinds
+from dunnage.kinds.registry import block_models, kind_named, plugin_behind
 from dunnage.lifecycle.linting import after_preparation
 from dunnage.lifecycle.options import BuildOptions, parallelism_of
 from dunnage.sources.fetcher import Fetcher
@@ -48,6 +49,7 @@ class Packer:
             *(_mirror_from(definition.folder, each) for each in package.provider_mirrors),
         )
         self._unlinted = after_preparation(definition)
+        self._downloaded: dict[str, list[Ingredient]] = {name: [] for name in definition.blocks}
         self._tools: tuple[Carried, ...] = ()
         self._packed: dict[str, dict[str, Packed]] = {name: {} for name in definition.blocks}
 
@@ -63,10 +65,18 @@ class Packer:
             for each, tar in zip(components, tars, strict=True)
             if tar
         }
-        for key, kind in kinds().items():
+        plugins = {}
+        for key in block_models():
             if packed := [each[key] for each in self._packed.values() if key in each]:
-                kind.finish(packed, entries, self._fetcher.content)
-        manifest = Manifest(platforms=self._platforms, tools=self._tools, components=self._packed)
+                kind_named(key).finish(packed, entries, self._fetcher.content)
+                if plugin := plugin_behind(key):
+                    plugins[key] = plugin.id
+        downloaded = {
+            name: tuple(sorted(set(noted), key=repr)) for name, noted in self._downloaded.items() if noted
+        }
+        manifest = Manifest(
+            downloaded=downloaded, platforms=self._platforms, tools=self._tools, components=self._packed, plugins=plugins
+        )
         return manifest, entries
 
     def _tool_jobs(self, extended: bool) -> Iterator[Callable[[], Carried]]:
@@ -136,6 +146,7 @@ class Packer:
                 ),
                 tools=self._tools,
                 nest=self._nest,
+                downloaded=self._downloaded[component.name],
             )
 
         try:

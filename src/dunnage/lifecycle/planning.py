@@ -14,7 +14,7 @@ from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.cautions import cautions, left_behind
 from dunnage.lifecycle.clusters import cluster_of, describe
-from dunnage.lifecycle.guards import check_claim, check_unused
+from dunnage.lifecycle.guards import check_claim, check_plugins, check_unused
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
 from dunnage.lifecycle.overlaps import (
@@ -119,6 +119,7 @@ def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) 
 
 def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
     """Each from its own record, and so with the code and inputs that made it."""
+    check_plugins(records)
     ready_for_removal(session, records)
     by_slot = {each.slot: session.ledger.nodes[each.slot] for each in reversed(list(records))}
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.references import with_part
 from dunnage.definition.resolving import Scope
 from dunnage.definition.selection import left_out
 from dunnage.definition.variables import VariableValue
@@ -39,6 +41,8 @@ class Resolved:
     """Why it cannot be planned yet. `desired` holds None for the values concerned."""
     unknown: dict[str, str] = field(default_factory=dict)
     unknown_values: str | None = None
+    problems: tuple[Problem, ...] = ()
+    """The references that lead nowhere, unless they were raised."""
 
 
 class Rollout:
@@ -92,17 +96,17 @@ class Rollout:
         lacking = [digest for digest in digests if not session.content.has(digest)]
         self.package.unpack(lacking, session.content, session.emit)
 
-    def resolve(self, node: Node, *, with_tools: bool = True) -> Resolved:
+    def resolve(self, node: Node, *, with_tools: bool = True, strict: bool = True) -> Resolved:
         kind, part, member = kind_named(node.kind), node.part, node.member
         scope = self.scopes.of(node)
         given = self.scopes.given(member, node.component, part.stage, scope)
         resolver, settings = given.resolver, part.settings
         for_inputs = len(resolver.waiting)
-        for key in kind.referring:
-            if key in settings:
-                settings = settings | {key: resolver.resolve(settings[key], (node.kind, key))}
+        for path, written_at in kind.references(part.settings):
+            settings = with_part(settings, path, partial(resolver.resolve, path=written_at))
         upstream = self.outputs.upstream_of(node, resolver)
-        raise_errors(resolver.problems)
+        problems = tuple(resolver.problems)
+        raise_errors(problems if strict else ())
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
             variables, unknown = _as_zarf_sees_them(member, scope, given)
@@ -134,11 +138,12 @@ class Rollout:
         )
         if kind.templated:
             waiting = resolver.waiting[for_inputs:]
-            return Resolved(desired, tuple(waiting), unknown, scope.unknown_values)
+            return Resolved(desired, tuple(waiting), unknown, scope.unknown_values, problems)
         # A variable that an action will set counts as given, and holds the node back until then.
         placeholders = {name: VariableValue(value="null") for name in unknown}
         desired = desired.model_copy(update={"variables": variables | placeholders})
-        return Resolved(desired, tuple(dict.fromkeys([*resolver.waiting, *unknown.values()])))
+        waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values()]))
+        return Resolved(desired, tuple(waiting), problems=problems)
 
     def step(self, verb: Verb, node: Node, resolved: Resolved, **fields: Any) -> Step:
         own = {
@@ -189,7 +194,8 @@ class Rollout:
         if not (known or named or any(node.part.needs_cluster for node in self.nodes.values())):
             return None
         target = known or named_cluster(self.session.options)
-        check_same_cluster(target, self.session.ledger.in_order())
+        if not self.session.options.get("retarget"):
+            check_same_cluster(target, self.session.ledger.in_order())
         pushing = [node.name for node in self.nodes.values() if node.part.needs_init]
         if pushing and not target.initialised:
             raise DunnageError(

@@ -184,7 +184,7 @@ def _summary(check: DriftCheck, records: Sequence[NodeRecord]) -> DriftSummary:
         checked=check.checked,
         status=check.status,
         findings=sum(len(each.findings) for each in check.nodes),
-        unchecked=sum(kind_named(each.kind).observes for each in left_out),
+        unchecked=sum(bool(each.plugin) or kind_named(each.kind).observes for each in left_out),
     )
 
 

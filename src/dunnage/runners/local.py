@@ -20,7 +20,7 @@ from dunnage.events import (
     Warned,
 )
 from dunnage.kinds.changes import NodePlan, count_actions
-from dunnage.kinds.registry import kind_named
+from dunnage.kinds.registry import kind_named, plugin_behind
 from dunnage.kinds.steps import Planned, Run, Step, StepResult
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
@@ -44,6 +44,14 @@ class LocalRunner:
             result = StepResult(planned=Planned(plan=plan))
         except OSError as error:
             result = StepResult(problems=from_os_error(error).problems)
+        except Exception as error:
+            if not (plugin := plugin_behind(step.kind)):
+                raise
+            detail = f"{type(error).__name__}: {error}"
+            failure = Problem(
+                f"the plugin {plugin} failed to {step.verb}", detail, "Tell its maker."
+            )
+            result = StepResult(problems=(failure,))
         problems = tuple(safe_problem(run, problem) for problem in result.problems)
         seconds = time.monotonic() - started
         emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
