@@ -16,12 +16,15 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.by_hand import execute, import_state
     from dunnage.lifecycle.deploying import deploy, plan
     from dunnage.lifecycle.drifting import drift
+    from dunnage.lifecycle.explaining import Explanation, explain
     from dunnage.lifecycle.fixing import Fix, fix
     from dunnage.lifecycle.inspecting import Inspection, inspect
     from dunnage.lifecycle.linting import lint
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
+    from dunnage.lifecycle.publishing import publish, pull
     from dunnage.lifecycle.removing import remove
     from dunnage.lifecycle.revisions import clean, rollback
+    from dunnage.lifecycle.starting import Started, new
     from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
     from dunnage.state.findings import DriftCheck
 
@@ -30,6 +33,7 @@ __all__ = [
     "DriftCheck",
     "DunnageError",
     "Event",
+    "Explanation",
     "Fix",
     "Incomplete",
     "Inspection",
@@ -38,6 +42,7 @@ __all__ = [
     "Plan",
     "Problem",
     "Result",
+    "Started",
     "__version__",
     "clean",
     "create",
@@ -45,13 +50,17 @@ __all__ = [
     "deployments",
     "drift",
     "execute",
+    "explain",
     "fix",
     "history",
     "import_state",
     "inspect",
     "lint",
+    "new",
     "output",
     "plan",
+    "publish",
+    "pull",
     "remove",
     "rollback",
     "status",
@@ -64,9 +73,12 @@ _HOMES = {
     "lifecycle.building": ("create",),
     "lifecycle.by_hand": ("execute", "import_state"),
     "lifecycle.deploying": ("deploy", "plan"),
+    "lifecycle.explaining": ("Explanation", "explain"),
+    "lifecycle.starting": ("Started", "new"),
     "lifecycle.inspecting": ("Inspection", "inspect"),
     "lifecycle.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
+    "lifecycle.publishing": ("publish", "pull"),
     "lifecycle.removing": ("remove",),
     "lifecycle.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
     "lifecycle.drifting": ("drift",),

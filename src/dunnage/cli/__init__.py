@@ -9,10 +9,13 @@ from collections.abc import Sequence
 import click
 
 from dunnage.cli import (
+    authoring_commands,
     cluster_commands,
     deployment_commands,
     package_commands,
     tool_commands,
+    transport_commands,
+    ui_commands,
     watch_commands,
     zarf_commands,
 )
@@ -33,9 +36,12 @@ from dunnage.version import __version__
         "v": "version",
     },
     commands=[
+        *authoring_commands.COMMANDS,
         *package_commands.COMMANDS,
+        *transport_commands.COMMANDS,
         *deployment_commands.COMMANDS,
         *watch_commands.COMMANDS,
+        *ui_commands.COMMANDS,
         *cluster_commands.COMMANDS,
         *tool_commands.COMMANDS,
         *zarf_commands.COMMANDS,

@@ -37,6 +37,8 @@ class Draft:
     """One component."""
 
     folder: Path
+    may_be_module: bool = False
+    """Nothing shows that it is run by itself. Beside another kind's drafts, it is left out."""
     description: str = ""
     wanted: list[Wanted] = field(default_factory=list)
     defaulted: set[str] = field(default_factory=set)

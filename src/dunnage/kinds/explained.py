@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dunnage.errors import Location, Problem
 from dunnage.frozen import Frozen
+from dunnage.state.records import Target
 
 
 class Source(Frozen):
@@ -72,5 +73,18 @@ class Explained(Frozen):
     generated: tuple[GeneratedFile, ...] = ()
     providers: tuple[Configured, ...] = ()
     backend: Configured | None = None
+    targets: tuple[Target, ...] = ()
     problems: tuple[Problem, ...] = ()
     """What a plan would stop at, or warn of."""
+
+    def with_settings(self, change: Callable[[Setting], Setting]) -> Explained:
+        def block(old: Configured) -> Configured:
+            return old.model_copy(update={"settings": tuple(map(change, old.settings))})
+
+        update = {
+            "inputs": tuple(map(change, self.inputs)),
+            "environment": tuple(map(change, self.environment)),
+            "providers": tuple(map(block, self.providers)),
+            "backend": self.backend and block(self.backend),
+        }
+        return self.model_copy(update=update)

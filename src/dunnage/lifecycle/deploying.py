@@ -41,7 +41,7 @@ def plan(
             )
         return _plan_removal(source, request, options)
     with open_package(source, options) as package:
-        request = _completed(request, package, options)
+        request = completed(request, package, options)
         with open_session(request.name, "dunnage plan", options) as session:
             rollout = Rollout(session, package, request)
             rollout.prepare()
@@ -70,10 +70,11 @@ def deploy(
         if saved:
             saved_plans.check_package(saved, package.digest)
             saved_plans.check_request(saved, request)
+            options["retarget"] = saved.retarget or options.get("retarget", False)
             pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
             request = saved.request.model_copy(update={"pass_env": pass_env})
         else:
-            request = _completed(request, package, options)
+            request = completed(request, package, options)
         with open_session(request.name, "dunnage deploy", options) as session:
             rollout = Rollout(session, package, request)
             rollout.prepare()
@@ -116,7 +117,7 @@ def roll_out(
     return result
 
 
-def _completed(request: Request, package: BuiltPackage, options: PackageOptions) -> Request:
+def completed(request: Request, package: BuiltPackage, options: PackageOptions) -> Request:
     variables = request.variables
     if ask := options.get("ask_variable"):
         variables = variables | ask_for_variables(package.definition, variables, ask)

@@ -73,6 +73,10 @@ class Scopes:
     def applied(self, record: NodeRecord) -> None:
         self._done[record.name] = record
 
+    def setters(self, node: Node) -> list[Node]:
+        """Those of its own package that set variables or values before it, in order."""
+        return [each for each in self._setters[node.name] if each.member is node.member]
+
     def of(self, node: Node, member: Member | None = None) -> Scope:
         """`member` is the node's own, or one that holds it."""
         member = member or node.member

@@ -23,10 +23,7 @@ def root_values(
     automatic = [*module.folder.glob("*.auto.tfvars"), *module.folder.glob("*.auto.tfvars.json")]
     names = ["terraform.tfvars", "terraform.tfvars.json", *sorted(each.name for each in automatic)]
     given = [("var-file", name) for name in names]
-    for variable in ("TF_CLI_ARGS_plan", "TF_CLI_ARGS"):
-        with suppress(ValueError):  # the engine refuses unbalanced quotes too
-            given += _variablevariable_flags(shlex.split(environment.get(variable, "")))
-    given += _variablevariable_flags(flags)
+    given += [*ambient_flags(environment), *variable_flags(flags)]
     for flag, argument in given:
         name, _, text = argument.partition("=")
         if flag == "var-file":
@@ -38,7 +35,13 @@ def root_values(
     return values
 
 
-def _variablevariable_flags(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
+def ambient_flags(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for variable in ("TF_CLI_ARGS_plan", "TF_CLI_ARGS"):
+        with suppress(ValueError):  # the engine refuses unbalanced quotes too
+            yield from variable_flags(shlex.split(environment.get(variable, "")))
+
+
+def variable_flags(flags: Sequence[str]) -> Iterator[tuple[str, str]]:
     words = iter(flags)
     for word in words:
         flag, _, argument = word.lstrip("-").partition("=")

@@ -12,6 +12,7 @@ from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.terraform.generating import for_resolving
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
@@ -26,7 +27,7 @@ from dunnage.state.records import Desired
 class TerraformKind(Kind):
     key = "terraform"
     settings = TerraformSettings
-    referring = ("env", "backend", "workspace")
+    referring = ("env", "backend", "workspace", "generate")
     observes = True
 
     def survey(self, folder: Path) -> Survey:
@@ -47,6 +48,8 @@ class TerraformKind(Kind):
     def expand(self, settings: TerraformSettings, context: ExpandContext) -> Sequence[Part]:
         root = PackedRoot.model_validate(context.packed.data)
         data = settings.model_dump(mode="json", exclude_defaults=True)
+        if settings.generate:
+            data["generate"] = for_resolving(settings.generate)
         stage, variables = Stage.INFRASTRUCTURE, variables_read(root)
         return [Part(data, context.packed, stage, variables=variables, outputs=root.outputs)]
 

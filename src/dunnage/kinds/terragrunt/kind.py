@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
+from dunnage.kinds.drafts import Survey
+from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
@@ -34,6 +37,11 @@ class TerragruntKind(Kind):
     settings = TerragruntSettings
     referring = ("env",)
     observes = True
+
+    def survey(self, folder: Path) -> Survey:
+        from dunnage.kinds.terragrunt.survey import survey_trees
+
+        return survey_trees(folder)
 
     def lint(self, settings: TerragruntSettings, context: LintContext) -> Linted:
         from dunnage.kinds.terragrunt.pack.lint import lint_tree
@@ -74,6 +82,11 @@ class TerragruntKind(Kind):
 
     def observe(self, run: Run) -> Observed:
         return observe_root(run, _opener())
+
+    def explain(self, run: Run) -> Explained:
+        from dunnage.kinds.terragrunt.explaining import explain_unit
+
+        return explain_unit(run)
 
     def state_version(self, run: Run) -> str:
         return state_version(run, _opener())

@@ -13,7 +13,7 @@ from dunnage.kinds.terraform.hcl.syntax import Expression
 from dunnage.kinds.terraform.pack.paths import is_file, is_folder, real
 from dunnage.kinds.terragrunt.hcl import values
 from dunnage.kinds.terragrunt.hcl.config import Config
-from dunnage.kinds.terragrunt.hcl.functions import UNIT_FILES, note_program
+from dunnage.kinds.terragrunt.hcl.functions import UNIT_FILES, note_paths, note_program
 from dunnage.kinds.terragrunt.hcl.generated import Generated, generated_by
 from dunnage.kinds.terragrunt.hcl.notes import Dependency, Disk, EnvironmentRead, Notes
 from dunnage.kinds.terragrunt.sources import Source, parse_source
@@ -126,14 +126,23 @@ def read_tree(
     for config, stack in kept:
         steps = [step for step in config.folder.relative_to(folder).parts if step != STACK_FOLDER]
         name = "/".join(steps) or ("top" if kept[1:] else "")
-        tree.units.append(_unit(name, config, stack))
+        tree.units.append(unit_of(name, config, stack))
     return tree
 
 
 def read_outsider(disk: Disk, path: Path) -> Unit | None:
     """A unit that one in the tree depends on, and that is not in it."""
     folder = path.parent if path.name in UNIT_FILES else path
-    return _unit("", _open(disk, folder, {}), None) if _config_in(disk, folder) else None
+    return unit_of("", _open(disk, folder, {}), None) if _config_in(disk, folder) else None
+
+
+def configs_of(
+    disk: Disk, folder: Path, stack: Path | None, names: Mapping[str, Any] | None = None
+) -> list[Config]:
+    """The files that make up one unit, its own last. `names` are such as `dependency`."""
+    members = dict(_members(Tree(stack, disk), stack, {}, None)) if stack else {}
+    config = _open(disk, folder, members.get(folder), names=names)
+    return [*_merged(config), config]
 
 
 def _folders(top: Path, is_left_out: Callable[[Path], object]) -> Iterator[Path]:
@@ -146,12 +155,14 @@ def _config_in(disk: Disk, folder: Path) -> Path | None:
     return next((folder / n for n in UNIT_FILES if is_file(disk.actual(folder / n))), None)
 
 
-def _open(disk: Disk, folder: Path, given: Any, name: str | None = None) -> Config:
+def _open(
+    disk: Disk, folder: Path, given: Any, name: str | None = None, names: Any = None
+) -> Config:
     path = folder / name if name else _config_in(disk, folder)
     assert path is not None
     notes = Notes(disk, folder)
     notes.take(path, Location(disk.show(disk.actual(path))))
-    return Config(notes, path, names={"values": given} if given else {})
+    return Config(notes, path, names={**(names or {}), **({"values": given} if given else {})})
 
 
 def _members(
@@ -202,12 +213,15 @@ def _is_excluded(config: Config) -> bool:
     return merged.get("skip") is True
 
 
-def _unit(name: str, config: Config, stack: Path | None) -> Unit:
+def unit_of(name: str, config: Config, stack: Path | None) -> Unit:
     config.note_dependencies()
     hooks = {}
     source, backend, generated = None, None, dict[str, Generated | None]()
     for each in (*_merged(config), config):
         generated |= generated_by(each)
+        if inputs := each.file.body.attributes.get("inputs"):
+            for text in values.texts_in(each.data["inputs"]):
+                note_paths(each, text, inputs, folders=True)
         if state := each.data.get("remote_state"):
             backend = values.as_text(state.get("backend") if isinstance(state, dict) else state)
         for block in each.file.body.nested("terraform"):

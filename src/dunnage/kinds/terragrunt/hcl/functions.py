@@ -61,9 +61,10 @@ def note_program(config: Config, command: Any, place: Expression) -> None:
         shown = config.notes.disk.show(Path(os.path.normpath(program))) if ours else program
         shown = f"./{shown}" if ours and "/" not in shown else shown
         config.notes.programs.setdefault(shown, config.locate(place))
+        config.notes.commands.append(([*map(values.as_text, command)], config.locate(place)))
 
 
-def note_paths(config: Config, text: str, place: Expression) -> None:
+def note_paths(config: Config, text: str, place: Expression, *, folders: bool = False) -> None:
     """Take the files that a text names, such as a hook's script or a `-var-file`."""
     notes = config.notes
     text = values.without_notes(text)
@@ -71,9 +72,11 @@ def note_paths(config: Config, text: str, place: Expression) -> None:
         if not word.startswith(("/", "../")) or "\n" in word or not _is_ours(config, word):
             continue
         for found in words.matches(config.folder, word):
-            # A folder is named to start a path from. What is wanted in it is named too.
-            if is_file(notes.disk.actual(config.folder / found)):
-                notes.take(config.folder / found, config.locate(place))
+            path = Path(os.path.normpath(config.folder / found))
+            # Mostly a folder is named to start a path from, and what is wanted in it is named too.
+            whole = folders and values.is_known(word) and not notes.folder.is_relative_to(path)
+            if whole or is_file(notes.disk.actual(path)):
+                notes.take(path, config.locate(place))
 
 
 def _is_ours(config: Config, path: str) -> bool:

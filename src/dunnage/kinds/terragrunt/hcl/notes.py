@@ -69,6 +69,8 @@ class Notes:
     files: dict[Path, Location] = field(default_factory=dict)
     environment: dict[str, EnvironmentRead] = field(default_factory=dict)
     programs: dict[str, Location] = field(default_factory=dict)
+    commands: list[tuple[list[str], Location]] = field(default_factory=list)
+    """The same, with their arguments."""
     dependencies: list[Dependency] = field(default_factory=list)
     anchors: set[str] = field(default_factory=set)
     """The folders that functions gave. Any other absolute path is the deploying machine's."""

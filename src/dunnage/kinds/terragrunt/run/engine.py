@@ -25,7 +25,7 @@ from dunnage.process.environment import credentials_in
 
 _OURS = "-dunnage-call"
 """Among the arguments, it tells our own command from those of hooks and for dependencies."""
-_SETTINGS = {
+SET_FOR_TERRAGRUNT = {
     **dict.fromkeys(("TG_NON_INTERACTIVE", "TG_NO_COLOR", "TG_LOG_SHOW_ABS_PATHS"), "true"),
     **dict.fromkeys(("TG_NO_AUTO_INIT", "TG_NO_AUTO_PROVIDER_CACHE_DIR"), "true"),
     **dict.fromkeys(("TG_TF_FORWARD_STDOUT", "TG_NO_TIPS"), "true"),
@@ -38,6 +38,7 @@ _WITHHELD = (
     *("DOWNLOAD_DIR", "DOWNLOAD", "PROVIDER_CACHE", "TFPATH", "LOG_DISABLE", "LOG_CUSTOM_FORMAT"),
     "DEPENDENCY_FETCH_OUTPUT_FROM_STATE",
 )
+WITHHELD_FROM_TERRAGRUNT = {f"{old}_{name}" for old in ("TG", "TERRAGRUNT") for name in _WITHHELD}
 _TITLES = {"opentofu": "OpenTofu", "terraform": "Terraform"}
 _HAS_CHANGES = 2
 
@@ -51,9 +52,8 @@ class UnitEngine(Engine):
         self._relay = Relay(
             private / "relay" / self.program.name, version, Path(self.env["TMPDIR"])
         )
-        withheld = {f"{prefix}_{name}" for prefix in ("TG", "TERRAGRUNT") for name in _WITHHELD}
-        self._given = {name: value for name, value in self.env.items() if name not in withheld}
-        self._given |= _SETTINGS | {"TG_TF_PATH": str(self._relay.stand_in)}
+        self._given = {n: v for n, v in self.env.items() if n not in WITHHELD_FROM_TERRAGRUNT}
+        self._given |= SET_FOR_TERRAGRUNT | {"TG_TF_PATH": str(self._relay.stand_in)}
         self._given["PATH"] = os.pathsep.join([*self._stand_in_for_git(), self.env["PATH"]])
         if root.packed.stack:
             self._given[DOWNLOADS_VARIABLE] = str(run.files() / DOWNLOADS)
@@ -155,9 +155,13 @@ class UnitEngine(Engine):
     def _adopt(self, call: Call) -> None:
         packed, redactor = self._unit.packed, self._run.redactor
         ours = {name: self._given[name] for name in ("TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE")}
-        moved = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR")
+        # Terraform parses a variable's text even where the component's input replaces it.
+        replaced = (
+            f"TF_VAR_{name}" for name in self._unit.desired.inputs if name in packed.variables
+        )
+        dropped = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", *replaced)
         self.folder = call.folder
-        self.env = {name: value for name, value in call.env.items() if name not in moved} | ours
+        self.env = {name: value for name, value in call.env.items() if name not in dropped} | ours
         redactor.add(*credentials_in({n: v for n, v in call.env.items() if "TF_VAR_" not in n}))
         secret = (name for name, variable in packed.variables.items() if variable.sensitive)
         redactor.add(*(call.env.get(f"TF_VAR_{name}") for name in secret))
