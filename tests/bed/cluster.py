@@ -175,7 +175,8 @@ def reserve_cluster(config):
 
 def _install_packages():
     """Where this cannot be done, the tests that need a cluster are skipped and say why."""
-    if (missing := _missing_packages()) and os.geteuid() == 0 and shutil.which("apt-get"):
+    missing = _missing_packages() + ["chromium"] * (not shutil.which("chromium"))  # for the page
+    if missing and os.geteuid() == 0 and shutil.which("apt-get"):
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for arguments in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
             subprocess.run(["apt-get", "-qq", *arguments], env=env, check=False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, ui_commands
 from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ _CHANGES_FOUND = 2
 deploying = flags.together(
     click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan."),
     flags.switch("--allow-destroy", help="Let a deferred component destroy without asking."),
-    flags.shasum,
     flags.as_json,
 )
 removing = flags.together(
@@ -28,6 +28,7 @@ removing = flags.together(
     flags.cluster,
     flags.transport,
     flags.pass_env,
+    flags.retarget,
     flags.store,
     flags.parallel,
     flags.tmpdir,
@@ -40,18 +41,38 @@ removing = flags.together(
 @click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
 @flags.switch("--destroy", help="Show what `remove` would do.")
 @flags.switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
+@flags.switch("--markdown", help="Print the plan as a comment for a pull request.")
+@ui_commands.html
 @flags.for_a_rollout
 @flags.as_json
 @flags.on_terminal_for("deploy")
-def plan(terminal: Terminal, source: str, detailed_exitcode: bool, **options: Any) -> int:
+def plan(
+    terminal: Terminal,
+    source: str,
+    detailed_exitcode: bool,
+    markdown: bool,
+    html: Path | None,
+    **options: Any,
+) -> int:
     """Show one plan over all components, and change nothing."""
     from dunnage.cli.views.plan import plan_lines
     from dunnage.cli.views.text import line
 
+    if markdown and click.get_current_context().params["as_json"]:
+        raise click.UsageError("Choose one of --markdown and --json.")
     ask = terminal.ask_variable if terminal.interactive else None
     options["ask_template"] = terminal.asker(confirm=False)
     made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
-    terminal.result(made, lambda: plan_lines(made))
+    if html:
+        from dunnage.web.pages import plan_page
+
+        ui_commands.write_page(html, plan_page(made))
+    if markdown:
+        from dunnage.cli.views.markdown import plan_markdown
+
+        terminal.bare(plan_markdown(made))
+    else:
+        terminal.result(made, lambda: plan_lines(made))
     if out := options["out"]:
         terminal.say(line(f"Saved to {out}, which holds secrets. Apply it with `deploy --plan`."))
     return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
@@ -68,14 +89,9 @@ def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     run_deploy(terminal, source, **options)
 
 
-def run_deploy(
-    terminal: Terminal, source: str, *, shasum: str | None = None, **options: Any
-) -> None:
+def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
     from dunnage.cli.views.result import result_lines
-    from dunnage.lifecycle.packages import check_shasum
 
-    if shasum:
-        check_shasum(source, shasum)
     options["ask_template"] = terminal.asker(options["confirm"])
     ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
     result = dunnage.deploy(source, ask_variable=ask, **terminal.listeners(), **options)
@@ -106,6 +122,7 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
 @click.argument("component")
 @click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
 @flags.pass_env
+@flags.retarget
 @flags.store
 @flags.tmpdir
 @flags.on_terminal

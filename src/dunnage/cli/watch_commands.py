@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, ui_commands
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -22,14 +23,22 @@ _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2}
 @flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
+@ui_commands.html
 @flags.as_json
 @flags.on_terminal
-def status(terminal: Terminal, name: str | None, no_cluster: bool, **options: Any) -> None:
+def status(
+    terminal: Terminal, name: str | None, no_cluster: bool, html: Path | None, **options: Any
+) -> None:
     """List the deployments, or show one as a tree."""
     from dunnage.cli.views.status import deployment_lines, overview_lines
     from dunnage.lifecycle.overview import overview
 
     found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
+    if html:
+        from dunnage.web.pages import status_page
+
+        page = status_page(found, options["store"], filters=ui_commands.filters_in(options))
+        ui_commands.write_page(html, page)
     if name is None:
         data = {"deployments": [each.model_dump(mode="json") for each in found]}
         terminal.result(data, lambda: overview_lines(found))
@@ -44,10 +53,12 @@ def status(terminal: Terminal, name: str | None, no_cluster: bool, **options: An
 @flags.switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
 @flags.selection
 @flags.pass_env
+@flags.retarget
 @flags.cluster
 @flags.store
 @flags.parallel
 @flags.tmpdir
+@ui_commands.html
 @flags.as_json
 @flags.on_terminal
 def drift(
@@ -56,6 +67,7 @@ def drift(
     fix: bool,
     confirm: bool,
     allow_destroy: bool,
+    html: Path | None,
     **options: Any,
 ) -> int:
     """Find what differs from the records, and correct it.
@@ -67,11 +79,18 @@ def drift(
     if fix:
         if name is None:
             raise click.UsageError("--fix needs the name of a deployment.")
+        if html:
+            raise click.UsageError("--html reports a check. Run it before or after --fix.")
         approval: dict[str, Any] = {"confirm": confirm, "allow_destroy": allow_destroy}
         fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
         terminal.result(fixed, lambda: fix_lines(fixed))
         return 1 if fixed.found.status == "unknown" else 0
     checks = dunnage.drift(name, on_event=terminal.on_event, **options)
+    if html:
+        from dunnage.web.pages import drift_page
+
+        page = drift_page(checks, options["store"], filters=ui_commands.filters_in(options))
+        ui_commands.write_page(html, page)
     found = {each.status for each in checks}
     worst = next((each for each in ("unknown", "drifted") if each in found), "in-sync")
     data = {"status": worst, "deployments": [each.model_dump(mode="json") for each in checks]}
@@ -100,6 +119,7 @@ def history(terminal: Terminal, name: str, store: str | None) -> None:
 @flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
 @flags.switch("--prune", help="Destroy deployed components that the revision does not have.")
 @flags.pass_env
+@flags.retarget
 @flags.cluster
 @flags.store
 @flags.parallel

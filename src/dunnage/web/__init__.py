@@ -1,0 +1,1 @@
+"""Status, drift and plans as a page: served on loopback, or written as one file."""

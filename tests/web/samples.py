@@ -1,0 +1,61 @@
+"""Records and plans of any size, made without an engine."""
+
+from datetime import UTC, datetime
+
+from dunnage.kinds.changes import AttributeChange, Change, NodePlan
+from dunnage.lifecycle.plans import Plan
+from dunnage.state.addresses import open_store
+from dunnage.state.findings import DriftCheck
+from dunnage.state.ledger import Ledger
+from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, PackageId, Revision
+
+WHEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
+PACKAGE = PackageId(name="platform", version="2.4.0", digest="sha256:" + "7c1e90ab" * 8)
+
+
+def record(name, nodes, drift=()):
+    """Each node is a dict of its record's keys, with `needs` by name."""
+    ledger = Ledger(open_store(), name)
+    revision = Revision(
+        number=1, verb="deploy", package=PACKAGE, who="ops", started=WHEN, result="succeeded"
+    )
+    components = tuple(dict.fromkeys(node["name"].partition("/")[0] for node in nodes))
+    ledger.save(
+        DeploymentRecord(name=name, package=PACKAGE, components=components, history=(revision,))
+    )
+    slots = {node["name"]: f"slot{index}" for index, node in enumerate(nodes)}
+    for position, node in enumerate(nodes):
+        usual = {"kind": "terraform", "layer": "infra", "status": "deployed", "updated": WHEN}
+        usual |= {"package": PACKAGE, "desired": Desired(settings={}), "position": position}
+        usual |= {"slot": slots[node["name"]], "component": node["name"].partition("/")[0]}
+        needs = [slots[each] for each in node.get("needs", ())]
+        ledger.save_node(NodeRecord(**usual | node | {"needs": needs}))
+    if drift:
+        ledger.save_drift(DriftCheck(deployment=name, checked=WHEN, nodes=drift))
+
+
+def large():
+    """200 components and 5,000 resources: a fan, a chain, and components of several nodes."""
+    nodes = []
+    for n in range(200):
+        layer = "infra" if n < 40 else "platform" if n < 100 else "app"
+        resources = [{"address": f"aws_s3_bucket.b{n}x{r}y", "type": "bucket"} for r in range(25)]
+        resources[0]["health"] = {"state": "failed" if n == 150 else "ready"}
+        needs = [] if n == 0 else [nodes[0 if n < 40 else -1 if n < 100 else 99 - n % 3]["name"]]
+        name = f"service-{n}"
+        if n >= 100:
+            nodes.append({"name": f"{name}/actions:before", "layer": layer, "needs": needs})
+            name, needs = f"{name}/chart:shop", [nodes[-1]["name"]]
+        nodes.append({"name": name, "layer": layer, "needs": needs, "resources": resources})
+    return nodes
+
+
+def plan_of(nodes):
+    """`nodes` maps each name to its changes."""
+    made = [NodePlan(node=n, kind="terraform", layer="infra", changes=c) for n, c in nodes.items()]
+    return Plan(deployment="platform", package=PACKAGE, nodes=made)
+
+
+def change(address, action="update", **values):
+    attributes = [AttributeChange(path=k, before=b, after=a) for k, (b, a) in values.items()]
+    return Change(address=address, type="thing", action=action, attributes=attributes)
