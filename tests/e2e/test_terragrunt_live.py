@@ -76,12 +76,15 @@ def test_from_create_to_remove(cli, cluster, programs, path_without_engines, tmp
     identity = outputs["data/database"]["id"]
     app = {"name": "acme-nor-shop", "replicas": 2, "database": "10.1.0.10", "database_id": identity}
     assert listed("app") == app
-    shown = cluster.kubectl("get", "configmap/site", "-n", namespace, "-o=jsonpath={.data.database}")
+    shown = cluster.kubectl(
+        "get", "configmap/site", "-n", namespace, "-o=jsonpath={.data.database}"
+    )
     assert shown == "10.1.0.10"
 
     (inventory / "app.json").unlink()
     drift = far.json("drift", NAME, code=2)
-    assert [node["node"] for node in drift["nodes"] if node["findings"]] == ["infra/app"]
+    [checked] = drift["deployments"]
+    assert [node["node"] for node in checked["nodes"] if node["findings"]] == ["infra/app"]
 
     for cache in list(host.home_folder().rglob(".terragrunt-cache")):
         if "backup-network" not in cache.parts:

@@ -108,13 +108,16 @@ def read_tree(
     folder = real(folder)
     tree = Tree(folder, disk or Disk(folder, lambda path: os.path.relpath(path, folder)))
     found: list[tuple[Path, Any, Path | None]] = []
+    faults: dict[Path, list[Problem]] = {}
     for each in _folders(folder, is_left_out):
         if is_file(each / STACK_FILE):
-            found += ((at, given, each) for at, given in _members(tree, each, {}, fetch))
+            members = _members(tree, each, {}, fetch, faults.setdefault(each, []))
+            found += ((at, given, each) for at, given in members)
         elif _config_in(tree.disk, each):
             found.append((each, {}, None))
     # What a stack copies is a pattern for units, and a file that others include is their root.
     patterns = set(tree.disk.generated.values())
+    tree.disk.problems += (p for stack in faults if stack not in patterns for p in faults[stack])
     unique = {at: (given, stack) for at, given, stack in sorted(found, key=lambda f: bool(f[2]))}
     configs = [
         (_open(tree.disk, at, given), stack)
@@ -162,11 +165,13 @@ def _open(
     assert path is not None
     notes = Notes(disk, folder)
     notes.take(path, Location(disk.show(disk.actual(path))))
-    return Config(notes, path, names={**(names or {}), **({"values": given} if given else {})})
+    if not given and is_file(disk.actual(written := folder / "terragrunt.values.hcl")):
+        given = Config(notes, written).data
+    return Config(notes, path, names={**(names or {}), "values": given or {}})
 
 
 def _members(
-    tree: Tree, folder: Path, given: Any, fetch: Fetch | None, depth: int = 0
+    tree: Tree, folder: Path, given: Any, fetch: Fetch | None, faults: list[Problem], depth: int = 0
 ) -> Iterator[tuple[Path, Any]]:
     """Each unit that the stack in `folder` generates, with its values."""
     disk, config = tree.disk, _open(tree.disk, folder, given, STACK_FILE)
@@ -177,7 +182,7 @@ def _members(
         if not written or not path or depth > _DEEPEST_STACK:
             summary = f"the source or path of this {block.type} cannot be worked out"
             remedy = "Stacks are read by `create`: use plain values, locals and files there."
-            disk.problems.append(Problem(summary, "", remedy, place))
+            faults.append(Problem(summary, "", remedy, place))
             continue
         source = parse_source(written, folder, place)
         origin = source.folder and disk.actual(source.folder)
@@ -194,12 +199,12 @@ def _members(
         disk.generated[target] = origin
         config.notes.take(origin, place)
         if block.type == "stack" and is_file(origin / STACK_FILE):
-            yield from _members(tree, target, data.get("values"), fetch, depth + 1)
+            yield from _members(tree, target, data.get("values"), fetch, faults, depth + 1)
         elif is_folder(origin) and _config_in(disk, target) and target.is_relative_to(tree.folder):
             yield target, data.get("values")
         else:
             summary = f"the source of this {block.type} holds no {block.type}"
-            disk.problems.append(Problem(summary, "", "Check its source and path.", place))
+            faults.append(Problem(summary, "", "Check its source and path.", place))
 
 
 def _is_excluded(config: Config) -> bool:

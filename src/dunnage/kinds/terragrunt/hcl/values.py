@@ -95,6 +95,14 @@ def _replace(text: str, old: str, new: str) -> str:
     return UNKNOWN if is_pattern else text.replace(old, new)
 
 
+def _regex(pattern: str, text: str) -> Any:
+    try:
+        found = re.search(pattern, text)
+    except re.error:
+        found = None
+    return (found.groupdict() or [*found.groups()] or found[0]) if found else UNKNOWN
+
+
 def _yamldecode(text: str) -> Any:
     import yaml
 
@@ -126,6 +134,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "startswith": str.startswith,
     "endswith": str.endswith,
     "replace": _replace,
+    "regex": _regex,
     "split": lambda glue, text: text.split(glue),
     "element": lambda items, index: items[index % len(items)],
     "length": len,

@@ -20,7 +20,7 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
     unit, needs = module.unit, project.needs[module.unit.name]
 
     def relative(path: Path | None) -> str | None:
-        return path and os.path.relpath(path, unit.folder)
+        return os.path.relpath(path, unit.folder) if path else None
 
     variables = {
         # The line of a generated one is evaluated text.

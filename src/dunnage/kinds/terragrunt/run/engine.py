@@ -145,7 +145,7 @@ class UnitEngine(Engine):
             if not level and run.step.verb in ("apply", "destroy"):
                 run.emit(ChildOutput(node=run.step.node, text=text))
 
-        command = [self._terragrunt, *arguments]
+        command = [str(self._terragrunt), *arguments]
         child = Child(command, self._given, folder, run.stop, run.step.places.engine_lock)
         report.code = self._relay.run(child, on_line, answer)
         if report.code != 0:
