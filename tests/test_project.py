@@ -19,6 +19,7 @@ DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
+    {"plugin"},
     {"web", "kit"},
     {"lifecycle"},
     {"runners"},
@@ -26,7 +27,7 @@ LAYERS = [
     {"actions"},
     {"state"},
     {"cluster"},
-    {"archive", "sources"},
+    {"archive", "sources", "showing"},
     {"process", "definition"},
     {"disk", "events", "host"},
     {"errors", "frozen", "version"},

@@ -15,9 +15,10 @@ from rich.text import Text
 
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
-from dunnage.cli.views.text import harmless, line
+from dunnage.cli.views.text import line
 from dunnage.errors import DunnageError
 from dunnage.events import Event, Warned
+from dunnage.showing import visible
 
 if TYPE_CHECKING:
     from dunnage.definition.models import Variable
@@ -91,6 +92,12 @@ class Terminal:
     def asker(self, confirm: bool) -> Callable[[str], str | None] | None:
         return self.ask_template if self.interactive and not confirm else None
 
+    def password(self, given: str | None) -> str | Callable[[], str] | None:
+        """For a signing key: the flag's text, or else a way to ask."""
+        if given is not None or not self.interactive:
+            return given
+        return lambda: self.ask_password("Password of the signing key: ")
+
     def listeners(self) -> dict[str, Any]:
         approve = self._approve if self.interactive else None
         return {"on_event": self.on_event, "show": self._show, "approve": approve}
@@ -110,7 +117,7 @@ class Terminal:
         if self._as_json or not isinstance(value, str):
             self._print_json(value)
         else:
-            text = harmless(value) if self._out.is_terminal else value
+            text = visible(value) if self._out.is_terminal else value
             self._out.file.write(text if text.endswith("\n") else f"{text}\n")
 
     def fail(self, error: DunnageError) -> None:
@@ -129,7 +136,7 @@ class Terminal:
         import getpass
 
         default = "" if variable.sensitive or not variable.default else f" [{variable.default}]"
-        prompt = harmless(f"{variable.name}{default}: ")
+        prompt = visible(f"{variable.name}{default}: ")
         with self._progress.paused():
             if variable.description:
                 self._err.print(line((variable.description, "dim")))
@@ -137,6 +144,13 @@ class Terminal:
                 return (getpass.getpass if variable.sensitive else self._read)(prompt) or None
             except EOFError:
                 return None
+
+    def ask_password(self, prompt: str) -> str:
+        import getpass
+
+        with self._progress.paused(), suppress(EOFError):
+            return getpass.getpass(prompt)
+        raise DunnageError("no password was typed", remedy="Type one, or set COSIGN_PASSWORD.")
 
     def ask_template(self, name: str) -> str | None:
         """Once, however often the definition is read."""
@@ -149,7 +163,7 @@ class Terminal:
         """Ask until the answer is one of these."""
         with self._progress.paused(), suppress(EOFError):
             while True:
-                answer = self._read(harmless(question), strict=True).strip().lower()
+                answer = self._read(visible(question), strict=True).strip().lower()
                 if answer in answers:
                     return answers[answer]
         raise DunnageError("the question got no answer", remedy="Choose with --components.")
@@ -165,7 +179,7 @@ class Terminal:
         with self._progress.paused():
             # What was typed before the question is no answer to it.
             termios.tcflush(sys.stdin, termios.TCIFLUSH)
-            return self._read(f"{harmless(question)} [y/N] ").strip().lower() in ("y", "yes")
+            return self._read(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes")
 
     def _read(self, prompt: str, *, strict: bool = False) -> str:
         self._err.file.write(prompt)

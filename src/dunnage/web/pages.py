@@ -12,6 +12,7 @@ from typing import Any
 
 import jinja2
 
+from dunnage import showing
 from dunnage.errors import Problem
 from dunnage.lifecycle.options import StrPath
 from dunnage.lifecycle.plans import Plan
@@ -87,7 +88,7 @@ def _drawing_of(deployment: DeploymentStatus) -> Drawing:
 def _shown(data: Any) -> Any:
     if data is None:
         return ""
-    return data if hasattr(data, "__html__") else words.visible(str(data))
+    return data if hasattr(data, "__html__") else showing.visible(str(data))
 
 
 def _anchor(*names: str) -> str:
@@ -112,13 +113,14 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "literal": words.literal,
+        "literal": showing.literal,
         "shortened": _shortened,
         "number": "{:,}".format,
         "moment": lambda when: when.astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     }
     environment.globals |= {
         "words": words,
+        "showing": showing,
         "anchor": _anchor,
         "drawing_of": _drawing_of,
         "static": _static,

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
-from dunnage.cli.views.text import count, line, tally, value
+from dunnage.cli.views.text import count, line, tally
+from dunnage.showing import literal
 from dunnage.state.findings import DriftCheck, Finding
 
 if TYPE_CHECKING:
@@ -70,5 +71,5 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
 
 
 def _cut(data: object) -> str:
-    text = "nothing" if data is None else value(data)
+    text = "nothing" if data is None else literal(data)
     return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}… (--json has all)"

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import shlex
+import shutil
+import sys
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,9 +13,11 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
-from dunnage.cli.views.text import Part, columns, count, headed, line, value
+from dunnage.cli.views.text import Part, columns, count, headed, line
+from dunnage.showing import literal
 
 if TYPE_CHECKING:
+    from dunnage.errors import Problem
     from dunnage.kinds.explained import Configured, Explained, Setting, Source
     from dunnage.lifecycle.explaining import Explanation
     from dunnage.lifecycle.starting import Started
@@ -25,10 +30,18 @@ Row = tuple[Text, Text]
 
 def explanation_lines(explanation: Explanation) -> Iterator[Text]:
     yield line((f"{explanation.package} as {explanation.deployment}", "bold"))
+    told: set[Problem] = set()
+    environments: dict[str, str] = {}
     for node in explanation.nodes:
+        # The units of a tree share their component's environment, and its faults.
+        key = node.model_dump_json(include={"environment", "withheld"})
+        first = environments.setdefault(key, node.node) if node.environment else node.node
+        problems = [each for each in node.problems if each not in told]
+        told.update(problems)
         yield line()
         yield line((node.node, "bold"), (f"  {node.kind}", "dim"))
-        yield from list(_node_lines(node)) or [line(("  It takes no inputs.", "dim"))]
+        yield from list(_node_lines(node, first)) or [line(("  It takes no inputs.", "dim"))]
+        yield from (Text("  ") + each if each else each for each in problem_lines(problems))
     if explanation.left_out:
         yield line()
     for name, reason in explanation.left_out.items():
@@ -61,29 +74,51 @@ def started_lines(started: Started) -> Iterator[Text]:
     yield from (line(), line(f"Read it through, and then run `dunnage explain {folder}`."))
 
 
-def _node_lines(node: Explained) -> Iterator[Text]:
-    yield from _section(_title("Inputs"), node.inputs)
-    routine = [each for each in node.environment if _routine_origin(each)]
-    if node.environment:
-        yield _title("Environment")
-        yield from _table([each for each in node.environment if each not in routine])
-    for origin, title in _ROUTINE.items():
-        if names := [each.name for each in routine if _routine_origin(each) == origin]:
-            yield line((f"    {title}: {', '.join(names)}", "dim"))
-    if node.withheld:
-        yield line(("    Set in this shell, and withheld: ", "yellow"), ", ".join(node.withheld))
+def _node_lines(node: Explained, same_environment: str) -> Iterator[Text]:
+    yield from [_title("Inputs"), *_table(node.inputs)] if node.inputs else []
+    if same_environment != node.node:
+        yield _title("Environment", f"as for {same_environment}")
+    elif node.environment:
+        yield from _environment(node)
     for file in node.generated:
         yield _title(f"Generated {file.path}", str(file.location or ""))
         yield from [line(("    " + file.waiting, "yellow"))] if file.waiting else []
-        yield from (line(("    | ", "dim"), each) for each in file.text.strip("\n").splitlines())
-    for provider in node.providers:
+        yield from (
+            line(("    | " if each else "    |", "dim"), each)
+            for each in file.text.strip("\n").splitlines()
+        )
+    for provider in (each for each in node.providers if each.settings):
         yield from _block("Provider", provider)
+    if bare := [each.name for each in node.providers if not each.settings]:
+        yield _title("Providers with no settings", ", ".join(bare))
     for target in node.targets:
         yield _title(f"Target of {target.provider}")
-        yield line(f"    {target.describe(sources=True)}")
+        yield from _wrapped(target.describe(sources=True), "")
     if node.backend:
         yield from _block("Backend", node.backend)
-    yield from (Text("  ") + each if each else each for each in problem_lines(node.problems))
+
+
+def _environment(node: Explained) -> Iterator[Text]:
+    yield _title("Environment")
+    yield from _table([each for each in node.environment if not _routine_origin(each)])
+    for origin, title in _ROUTINE.items():
+        if names := [each.name for each in node.environment if _routine_origin(each) == origin]:
+            yield from _wrapped(f"{title}: {', '.join(names)}", "dim")
+    if node.withheld:
+        yield from _wrapped(
+            f"Set in this shell, and withheld: {', '.join(node.withheld)}", "yellow"
+        )
+
+
+def _width() -> int | None:
+    """None off a terminal, where a row stays one line, for `grep`."""
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def _wrapped(text: str, style: str) -> Iterator[Text]:
+    wrapper = textwrap.TextWrapper(max(_width() or 100, 20), "    ", "      ")
+    wrapper.break_long_words = wrapper.break_on_hyphens = False
+    return (line((each, style)) for each in wrapper.wrap(text))
 
 
 def _routine_origin(setting: Setting) -> str | None:
@@ -103,17 +138,19 @@ def _block(noun: str, block: Configured) -> Iterator[Text]:
     yield from _table(block.settings)
 
 
-def _section(title: Text, settings: Sequence[Setting]) -> list[Text]:
-    return [title, *_table(settings)] if settings else []
-
-
 def _table(settings: Sequence[Setting]) -> Iterator[Text]:
     """A long value does not push the others' sources to the right."""
     rows = [row for setting in settings for row in _rows(setting, "    ")]
-    widths = (cell_len(left.plain) for left, _ in rows)
-    width = max((each for each in widths if each <= _WIDEST_COLUMN), default=0)
+    widths = (cell_len(left.plain) for left, right in rows if right)
+    column = 2 + max((each for each in widths if each <= _WIDEST_COLUMN), default=0)
+    most = _width()
     for left, right in rows:
-        yield left + " " * max(2, width + 2 - cell_len(left.plain)) + right if right else left
+        row = left + " " * max(2, column - cell_len(left.plain)) + right if right else left
+        if right and most and cell_len(row.plain) > most:
+            indent = len(left.plain) - len(left.plain.lstrip()) + 4
+            yield from (left, Text(" " * indent) + right)
+        else:
+            yield row
 
 
 def _rows(setting: Setting, indent: str, *, is_used: bool = False) -> Iterator[Row]:
@@ -139,7 +176,7 @@ def _shown(source: Source) -> tuple[str, str]:
         text, style = (None if source.uses else source.written) or "(not known yet)", "yellow"
         text = " ".join(text.split())
     else:
-        text, style = value(source.value), ""
+        text, style = literal(source.value), ""
     return (text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"), style
 
 

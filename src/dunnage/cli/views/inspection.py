@@ -7,9 +7,10 @@ from typing import Any
 
 from rich.text import Text
 
-from dunnage.cli.views.text import columns, headed, line, size, value
+from dunnage.cli.views.text import columns, headed, line, size
 from dunnage.definition.document import dump_yaml
 from dunnage.lifecycle.inspecting import Inspection
+from dunnage.showing import literal
 
 Shown = tuple[Any, list[Text]]
 """As JSON, and as text."""
@@ -36,7 +37,7 @@ def _variable_lines(found: Inspection) -> list[Text]:
     rows = [
         (
             (each["name"], "bold"),
-            value(each["default"]) if "default" in each else "(none)",
+            literal(each["default"]) if "default" in each else "(none)",
             each.get("description", ""),
         )
         for each in found.variables
@@ -73,7 +74,7 @@ def _contents(found: Inspection) -> Shown:
 def _inputs(found: Inspection) -> Shown:
     inputs = {each.name: each.inputs for each in found.components if each.inputs}
     rows = [
-        ((component, "bold"), name, value(data))
+        ((component, "bold"), name, literal(data))
         for component, given in inputs.items()
         for name, data in given.items()
     ]

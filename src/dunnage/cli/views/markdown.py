@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from dunnage import showing
 from dunnage.cli.views.text import count, listed, tally
 from dunnage.kinds.changes import AttributeChange, NodePlan, count_actions
 from dunnage.lifecycle.plans import Plan
@@ -89,7 +90,7 @@ def _add_details(comment: _Comment, nodes: Sequence[NodePlan]) -> None:
 def _total(plan: Plan) -> str:
     if not plan.has_changes:
         return "No changes."
-    deferred = plan.total.get("deferred")
+    deferred = len({node.node.partition("/")[0] for node in plan.nodes if node.deferred})
     parts = (tally(plan.total), deferred and f"{count(deferred, 'component')} deferred")
     return f"{'; '.join(each for each in parts if each) or 'No resource changes'}."
 
@@ -109,6 +110,7 @@ def _diff(node: NodePlan) -> Iterator[str]:
         yield f"# renamed from {node.moved_from}, whose state it keeps"
     if node.deferred:
         yield f"# deferred: {node.deferred}"
+    yield from (f"# target of {each.provider}: {each.describe()}" for each in node.targets)
     yield from (f"# {note}" for note in node.notes)
     for change in node.changes:
         action = ": ".join(filter(None, (words.state(change.action).word, change.reason)))
@@ -122,25 +124,25 @@ def _diff(node: NodePlan) -> Iterator[str]:
 def _attributes(attributes: Sequence[AttributeChange]) -> Iterator[str]:
     later = []
     for each in attributes:
-        before, after = words.sides(each.before, each.after, each.sensitive)
+        before, after = showing.sides(each.before, each.after, each.sensitive)
         forces = "  # forces replacement" * each.forces_replacement
         if each.unknown and before is None and not forces:
             later.append(each.path)
-        elif not each.unknown and (lines := words.line_difference(before, after)):
+        elif not each.unknown and (lines := showing.line_difference(before, after)):
             yield f"      {each.path} ={forces}"
             yield from (f"{line[0]}      {line[1:]}" for line in lines)
         else:
             if before is not None:
-                yield f"-     {each.path} = {words.literal(before)}{forces * (after is None)}"
+                yield f"-     {each.path} = {showing.literal(before)}{forces * (after is None)}"
             if each.unknown or after is not None or before is None:
-                now = words.UNKNOWN if each.unknown else words.literal(after)
+                now = showing.UNKNOWN if each.unknown else showing.literal(after)
                 yield f"+     {each.path} = {now}{forces}"
     if later:
         yield f"      known after apply: {listed(later, most=12)}"
 
 
 def _one_line(text: str, most: int) -> str:
-    text = words.visible(text).replace("\n", "\\n")
+    text = showing.visible(text).replace("\n", "\\n")
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import difflib
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from rich.text import Text
 
-from dunnage.cli.views.text import count, line, listed, tally, value
+from dunnage.cli.views.text import count, line, listed, tally
 from dunnage.kinds.changes import AttributeChange, Change, NodePlan
 from dunnage.lifecycle.plans import Plan
+from dunnage.showing import UNKNOWN, line_difference, literal
 
 _MARKS = {
     "create": ("+", "green"),
@@ -27,7 +25,6 @@ _MARKS = {
     "read": ("?", "dim"),
 }
 _NEW = ("create", "push", "run")
-_UNKNOWN = "(known after apply)"
 _LONGEST_VALUE = 400
 _MOST_NEW_LINES = 30
 _INDENT = " " * 6
@@ -98,12 +95,11 @@ def _attribute_lines(attributes: Sequence[AttributeChange], *, new: bool) -> Ite
     for each in shown:
         forces = ("  forces replacement" if each.forces_replacement else "", "red")
         name = f"{_INDENT}{each.path:{width}} = "
-        before, after = _as_lines(each.before), _as_lines(each.after)
-        if not each.unknown and max(len(before), len(after)) > 1:
+        if not each.unknown and (lines := line_difference(each.before, each.after)):
             yield line(name.rstrip(), forces)
-            yield from _text_difference(before, after)
+            yield from _text_difference(lines, new=each.before is None)
             continue
-        now = (_UNKNOWN, "dim") if each.unknown else _brief(each.after, whole=not new)
+        now = (UNKNOWN, "dim") if each.unknown else _brief(each.after, whole=not new)
         was = () if new else (_brief(each.before, whole=not each.unknown), (" → ", "yellow"))
         yield line(name, *was, now, forces)
     if later:
@@ -112,33 +108,17 @@ def _attribute_lines(attributes: Sequence[AttributeChange], *, new: bool) -> Ite
 
 
 def _brief(data: Any, *, whole: bool) -> str:
-    text = value(data)
+    text = literal(data)
     if whole or len(text) <= _LONGEST_VALUE:
         return text
     return f"{text[:_LONGEST_VALUE]}… ({len(text):,} characters; --json has all)"
 
 
-def _as_lines(data: Any) -> list[str]:
-    """Long values are compared line by line, a JSON policy as much as a script."""
-    if isinstance(data, str) and len(data) > 80 and data.startswith(("{", "[")):
-        with suppress(ValueError):
-            data = json.loads(data)
-    if isinstance(data, dict | list) and len(value(data)) > 80:
-        return json.dumps(data, indent=2, ensure_ascii=False).split("\n")
-    if isinstance(data, str) and "\n" in data.rstrip("\n"):
-        return data.removesuffix("\n").split("\n")
-    return [] if data is None else [value(data)]
-
-
-def _text_difference(before: list[str], after: list[str]) -> Iterator[Text]:
-    lines = list(difflib.unified_diff(before, after, n=2, lineterm=""))[3:]
-    if not lines:
-        lines = [" (only white space differs)"]
-    if not before and len(lines) > _MOST_NEW_LINES:
-        lines[_MOST_NEW_LINES:] = [f" … {len(lines) - _MOST_NEW_LINES} more lines; --json has all"]
+def _text_difference(lines: list[str], *, new: bool) -> Iterator[Text]:
+    if new and len(lines) > _MOST_NEW_LINES:
+        lines[_MOST_NEW_LINES:] = [f"  … {len(lines) - _MOST_NEW_LINES} more lines; --json has all"]
     for each in lines:
-        text = "  …" if each.startswith("@@") else f"{each[0]} {each[1:]}"
-        yield line(f"{_INDENT}  ", (text, {"+": "green", "-": "red"}.get(text[0], "dim")))
+        yield line(f"{_INDENT}  ", (each, {"+": "green", "-": "red"}.get(each[0], "dim")))
 
 
 def _target_lines(plan: Plan) -> Iterator[Text]:

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.drift import finding_lines
-from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally, value
+from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
+from dunnage.showing import literal
 
 if TYPE_CHECKING:
     from dunnage.lifecycle.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus
@@ -131,7 +132,7 @@ def output_lines(
 ) -> list[Text]:
     width = max(map(len, outputs), default=0)
     return [
-        line(f"{indent}{name:{width}} = ", _cut(value(data)) if brief else value(data))
+        line(f"{indent}{name:{width}} = ", _cut(literal(data)) if brief else literal(data))
         for name, data in outputs.items()
     ]
 

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
 
 from rich.cells import cell_len
 from rich.text import Text
 
-from dunnage.process.redaction import MASK
+from dunnage.showing import visible
 
 Part = str | tuple[str, str]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _ACTIONS = {
     "create": ("to create", "created"),
     "update": ("to update", "updated"),
@@ -29,15 +25,10 @@ _ACTIONS = {
 }
 
 
-def harmless(text: str) -> str:
-    """Users' text stays text: it cannot move the cursor, or hide a line of a plan."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def line(*parts: Part) -> Text:
     """From texts, and pairs of text and style. Nothing in them is markup."""
     pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((harmless(text), style) for text, style in pairs))
+    return Text.assemble(*((visible(text), style) for text, style in pairs))
 
 
 def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
@@ -55,10 +46,6 @@ def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
 
 def headed(*titles: str) -> list[Part]:
     return [(title, "dim") for title in titles]
-
-
-def value(data: Any) -> str:
-    return MASK if data == MASK else json.dumps(data, ensure_ascii=False)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,0 +1,49 @@
+"""How users' text and values are put before a reader, on a terminal or on a page."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from dunnage.process.redaction import MASK
+
+UNKNOWN = "(known after apply)"
+
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def visible(text: str) -> str:
+    """Control characters are spelled out, so that they can neither hide nor reorder text."""
+    return _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def literal(data: Any) -> str:
+    return MASK if data == MASK else json.dumps(data, ensure_ascii=False)
+
+
+def sides(before: Any, after: Any, sensitive: bool) -> list[Any]:
+    return [MASK if sensitive and each is not None else each for each in (before, after)]
+
+
+def line_difference(before: Any, after: Any) -> list[str]:
+    """Each line starts with `+`, `-` or a space. There are none if both values fit on a line."""
+    old, new = _lines(before), _lines(after)
+    if max(len(old), len(new)) <= 1:
+        return []
+    lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]
+    shown = ["  …" if each.startswith("@@") else f"{each[0]} {each[1:]}" for each in lines]
+    return shown or ["  (only white space differs)"]
+
+
+def _lines(data: Any) -> list[str]:
+    if isinstance(data, str) and len(data) > 80 and data.startswith(("{", "[")):
+        with suppress(ValueError):
+            data = json.loads(data)
+    if isinstance(data, dict | list) and len(literal(data)) > 80:
+        return json.dumps(data, indent=2, ensure_ascii=False).split("\n")
+    if isinstance(data, str) and "\n" in data.rstrip("\n"):
+        return data.removesuffix("\n").split("\n")
+    return [] if data is None else [literal(data)]
