@@ -58,7 +58,7 @@ def _identity(config: Configuration, named: Told | None, profile: dict[str, Told
 
 def _profile(config: Configuration, name: str) -> dict[str, Told]:
     """Its settings. Later files win, and credentials files come last."""
-    found = {}
+    found: dict[str, Told] = {}
     for kind, variable in (
         ("config", "AWS_CONFIG_FILE"),
         ("credentials", "AWS_SHARED_CREDENTIALS_FILE"),

@@ -57,7 +57,7 @@ def _is_built_in(cloud: Told) -> bool:
 def _uses_cli(config: Configuration) -> bool:
     def said(name: str) -> str | None:
         told = config.setting(name, f"ARM_{name.upper()}")
-        return told and told.text.lower()
+        return told.text.lower() if told else None
 
     own = any(said(name) not in (None, "false", "0") for name in _OWN_CREDENTIALS)
     return not own and said("use_cli") not in ("false", "0")

@@ -61,7 +61,8 @@ class Template:
         return _MARK.sub(lambda found: f"${{{{ {self.references.get(found[1])} }}}}", text)
 
     def fill(self, values: Mapping[str, Any], written_at: Location | None) -> str:
-        text, fillings, is_json = self.marked, {}, self.path.endswith(".json")
+        text, is_json = self.marked, self.path.endswith(".json")
+        fillings: dict[str, str] = {}
 
         def with_marks(value: Any) -> Any:
             """In JSON a string may be a template, so each has to be escaped where it lands."""

@@ -141,7 +141,7 @@ def _other_dialect(found: re.Match[str]) -> str:
 def _is_sensitive(reference: Reference, context: LintContext) -> bool:
     definition, name = context.definition, reference.path[0] if reference.path else ""
     if reference.root == "vars":
-        return name in _sensitive_variables(definition.document.data)
+        return str(name) in _sensitive_variables(definition.document.data)
     block = definition.blocks.get(str(name), {}).get("terraform")
     if reference.root == "outputs" and block:
         folder = real(definition.folder / block.source)
