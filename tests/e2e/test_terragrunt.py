@@ -156,9 +156,7 @@ def test_a_lone_unit_with_hooks_arguments_and_an_interrupt(
             }
         """,
         "common.tfvars": 'size = "from the file"\n',
-        "note.sh": f'#!/bin/sh
-"$TG_CTX_TF_PATH" providers && echo $TG_CTX_COMMAND >>{log}
-',
+        "note.sh": f'#!/bin/sh\n"$TG_CTX_TF_PATH" providers && echo $TG_CTX_COMMAND >>{log}\n',
         "unit/terragrunt.hcl": INCLUDE
         + 'inputs = { size = "input", zone = "input", now = uuid(), key = get_env("KEY") }\n',
         "unit/main.tf": f"""
@@ -241,7 +239,11 @@ def test_imported_state_lasts_through_upgrades_and_moves_to_a_backend(
 
     def version(root, module=ECHO):
         unit = INCLUDE + 'terraform {\n  source = "../../modules//db"\n}\ninputs = { value = 1 }\n'
-        files = {"live/root.hcl": root, "live/db/terragrunt.hcl": unit, "modules/db/main.tf": module}
+        files = {
+            "live/root.hcl": root,
+            "live/db/terragrunt.hcl": unit,
+            "modules/db/main.tf": module,
+        }
         return ship(project(tree(), files=files))
 
     def generating(value):
