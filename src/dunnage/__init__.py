@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.publishing import publish, pull
     from dunnage.lifecycle.removing import remove
     from dunnage.lifecycle.revisions import clean, rollback
+    from dunnage.lifecycle.sboms import export_sbom, sbom
+    from dunnage.lifecycle.signing import Verified, generate_key, sign, verify
     from dunnage.lifecycle.starting import Started, new
     from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
     from dunnage.state.findings import DriftCheck
@@ -43,6 +45,7 @@ __all__ = [
     "Problem",
     "Result",
     "Started",
+    "Verified",
     "__version__",
     "clean",
     "create",
@@ -51,7 +54,9 @@ __all__ = [
     "drift",
     "execute",
     "explain",
+    "export_sbom",
     "fix",
+    "generate_key",
     "history",
     "import_state",
     "inspect",
@@ -63,7 +68,10 @@ __all__ = [
     "pull",
     "remove",
     "rollback",
+    "sbom",
+    "sign",
     "status",
+    "verify",
 ]
 
 # Each is imported on first use, so that a command pays only for what it calls.
@@ -79,6 +87,8 @@ _HOMES = {
     "lifecycle.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
     "lifecycle.publishing": ("publish", "pull"),
+    "lifecycle.sboms": ("export_sbom", "sbom"),
+    "lifecycle.signing": ("Verified", "generate_key", "sign", "verify"),
     "lifecycle.removing": ("remove",),
     "lifecycle.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
     "lifecycle.drifting": ("drift",),

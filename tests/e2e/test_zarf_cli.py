@@ -146,10 +146,10 @@ def test_a_flag_wins_over_the_environment_and_that_over_the_file(
     [
         (
             "c.yaml",
-            "package:\n  create:\n    signing_key: k\n",
-            "package.create.signing_key\n  at c.yaml:3",
+            "package:\n  create:\n    sbom: true\n",
+            "package.create.sbom\n  at c.yaml:3",
         ),
-        ("c.toml", "[package.create]\nmax_package_size = 5\n", "max_package_size\n  at c.toml:2"),
+        ("c.toml", "[package.create]\nmax_package_size = 'x'\n", "whole number\n  at c.toml:2"),
         ("c.toml", "plain_http = 'maybe'\n", "plain_http is not valid: write true or false"),
         ("c.toml", "\npassword = hunter2\n", "c.toml:2"),
         ("c.yaml", "password: [hunter2\n  : x: y", "not valid YAML"),
@@ -168,13 +168,8 @@ def test_a_config_that_cannot_be_honoured_is_refused(run, monkeypatch, name, tex
     ("line", "named"),
     [
         ("init --confirm", "init"),
-        ("p push a.tar oci://r.test", "package publish"),
-        ("package inspect sbom a.tar", "package inspect sbom"),
-        ("package create --signing-key=k", "--signing-key"),
-        ("create -m 5", "-m"),
-        ("package create -o oci://r.test", "packages in OCI registries"),
-        ("package deploy a.tar --verify", "--verify"),
-        ("package deploy a.tar.part000 --verify=never", "split packages"),
+        ("package sign a.tar --keyless", "--keyless"),
+        ("package deploy a.tar --certificate-identity=me", "--certificate-identity"),
         ("package remove a --set-values a=1", "values for a removal"),
         ("--log-format json version", "--log-format json"),
     ],
@@ -195,8 +190,9 @@ def test_archives_of_a_newer_zarf(run):
     needing = built(component, versionRequirements=[{"version": "v0.99.0", "reason": "novelty"}])
     assert "needs Zarf v0.99.0" in run("deploy", as_zarf_builds(needing), "-c", code=1).err
     assert "core" in run("inspect", "built.tar").out
-    partial = as_zarf_builds(built(component, differential=True))
-    assert "differential packages" in run("deploy", partial, "-c", code=1).err
+    partial = as_zarf_builds(built(component, differential=True, differentialPackageVersion="0.9"))
+    assert "images and repos of version 0.9" in run("deploy", partial, "-c").err
+    assert take_log() == ["core"]
 
 
 @pytest.mark.slow

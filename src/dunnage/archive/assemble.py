@@ -14,7 +14,7 @@ from typing import Any
 from dunnage import host
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import MANIFEST_ENTRY, Manifest, blob_entry, location_key
-from dunnage.archive.names import CHECKSUMS
+from dunnage.archive.names import CHECKSUMS, SIGNATURES, file_name_of
 from dunnage.archive.writer import Entry, checksums_text, write_archive
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, requirements_of
 from dunnage.definition.definition import Definition
@@ -48,13 +48,16 @@ class Assembly:
 
     @property
     def checksums(self) -> dict[str, str]:
-        return {name: blob.digest for name, blob in self.entries.items()}
+        return {name: blob.digest for name, blob in self.entries.items() if name not in SIGNATURES}
 
     def size(self, name: str) -> int:
         return self.entries[name].size
 
     def read(self, name: str) -> bytes:
         return self.content.path(self.entries[name].digest).read_bytes()
+
+    def provenance(self, name: str) -> bytes | None:
+        return self.read(name) if name in SIGNATURES and name in self.entries else None
 
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
         for name in names:
@@ -63,15 +66,18 @@ class Assembly:
     def verify(self, emit: Emit) -> None:
         """Each entry was hashed on its way into the store, moments ago."""
 
-    def write(self, folder: Path, *, frame_cache: Path, emit: Emit) -> Path:
+    def write(self, folder: Path, *, frame_cache: Path, emit: Emit, part_size: int = 0) -> Path:
         entries = {
             name: Entry(self.content.path(blob.digest), blob) for name, blob in self.entries.items()
         }
-        target = folder / self.file_name
-        write_archive(
-            target, definition=self.definition, entries=entries, frame_cache=frame_cache, emit=emit
+        return write_archive(
+            folder / self.file_name,
+            definition=self.definition,
+            entries=entries,
+            frame_cache=frame_cache,
+            emit=emit,
+            part_size=part_size,
         )
-        return target
 
 
 def is_extended(definition: Definition, zarf_blocks: Collection[str]) -> bool:
@@ -121,10 +127,7 @@ def assemble(
             entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
     data["metadata"]["architecture"] = architecture
     data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
-    stem = "-".join(
-        filter(None, ("zarf-package", metadata.name, architecture, metadata.version, flavor))
-    )
-    file_name = stem + (".tar" if metadata.uncompressed else ".tar.zst")
+    file_name = file_name_of(data)
     return Assembly(file_name, dump_yaml(data).encode(), entries, content, locations)
 
 
@@ -136,18 +139,18 @@ def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, An
         for key, block in definition.blocks[component["name"]].items():
             written = adapter(blocks[key]).dump_python(block, mode="json", exclude_defaults=True)
             component[key] = written
-    return {"apiVersion": package.api_version, **_without_credentials(data)}
+    return {"apiVersion": package.api_version, **without_credentials(data)}
 
 
-def _without_credentials(data: Any, key: str = "") -> Any:
+def without_credentials(data: Any, key: str = "") -> Any:
     """A password that `create` fetched with is the builder's, and does not travel."""
     if isinstance(data, dict):
         return {
-            name: value if name in _USERS_DATA else _without_credentials(value, name)
+            name: value if name in _USERS_DATA else without_credentials(value, name)
             for name, value in data.items()
         }
     if isinstance(data, list):
-        return [_without_credentials(item, key) for item in data]
+        return [without_credentials(item, key) for item in data]
     return without_url_credentials(data) if key in _FETCHED_FROM and isinstance(data, str) else data
 
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from dunnage.archive.content import Blob
+from dunnage.archive.ingredients import Ingredient
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
 MANIFEST_ENTRY = "dunnage/manifest.json"
+BASE_ENTRY = "dunnage/base.json"
+"""Only in a differential package: what it leaves out."""
 FORMAT = 1
 
 
@@ -64,6 +67,8 @@ class Manifest(Frozen):
     """By component name, then by kind."""
     plugins: dict[str, PluginId] = {}
     """Those that packed it, by kind."""
+    downloaded: dict[str, tuple[Ingredient, ...]] = {}
+    """By component name: what its kinds noted for the SBOM while they packed."""
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
 

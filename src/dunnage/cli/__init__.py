@@ -15,6 +15,7 @@ from dunnage.cli import (
     package_commands,
     tool_commands,
     transport_commands,
+    trust_commands,
     ui_commands,
     watch_commands,
     zarf_commands,
@@ -38,6 +39,7 @@ from dunnage.version import __version__
     commands=[
         *authoring_commands.COMMANDS,
         *package_commands.COMMANDS,
+        *trust_commands.COMMANDS,
         *transport_commands.COMMANDS,
         *deployment_commands.COMMANDS,
         *watch_commands.COMMANDS,

@@ -24,6 +24,10 @@ def _switch(value: Any) -> bool:
     return formats.boolean(_text(value))
 
 
+def _verification(value: Any) -> str:
+    return formats.verification(_text(value))
+
+
 def _count(value: Any) -> int:
     if not (_text(value).isascii() and _text(value).isdigit()):
         raise ValueError("it must be a whole number")
@@ -76,6 +80,21 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.create.registry_override": ("registry_overrides", _overrides, "build"),
     "package.create.output_directory": ("output", _text, "create"),
     "package.create.output": ("output", _text, "create"),
+    "package.create.max_package_size": ("max_package_size", _count, "create"),
+    "package.create.differential": ("differential", _text, "create"),
+    "package.pull.output_directory": ("output", _text, "pull"),
+    "package.create.skip_sbom": ("skip_sbom", _switch, "create"),
+    "package.create.sbom_output": ("sbom_output", _text, "create"),
+    "package.create.signing_key": ("signing_key", _text, "create"),
+    "package.create.signing_key_password": ("password", _text, "create"),
+    "package.publish.signing_key": ("signing_key", _text, "publish"),
+    "package.publish.signing_key_password": ("password", _text, "publish"),
+    "package.sign.signing_key": ("signing_key", _text, "sign"),
+    "package.sign.signing_key_password": ("password", _text, "sign"),
+    "package.sign.output": ("output", _text, "sign"),
+    "package.sign.overwrite": ("overwrite", _switch, "sign"),
+    "package.public_key": ("key", _text, "trusted"),
+    "package.verify": ("verification", _verification, "trusted"),
     "package.deploy.set": ("variables", _variables, "deploy"),
     "package.deploy.values": ("values", _list, "deploy"),
     "package.deploy.set_values": ("set_values", _values, "deploy"),
@@ -83,7 +102,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.deploy.namespace": ("namespace", _text, "deploy remove"),
     "package.deploy.timeout": ("timeout", _duration, "deploy"),
     "package.deploy.retries": ("retries", _count, "deploy"),
-    "package.deploy.shasum": ("shasum", _text, "archive"),
+    "package.deploy.shasum": ("shasum", _text, "deployed-archive"),
     "package.deploy.connected": ("connected", _switch, "deploy"),
     "dev.deploy.connected": ("connected", _switch, "dev"),
     "dev.deploy.no_yolo": ("no_yolo", _switch, "dev"),
@@ -100,7 +119,7 @@ _MAPPINGS = (
 # These change no result, or belong to commands that dunnage refuses.
 _IMMATERIAL = (
     "cache", "zarf_cache", "log_format", "no_log_file", "features", "init", "dev.template",
-    "package.oci_concurrency", "package.create.skip_sbom", "package.create.signing_key_password",
+    "package.oci_concurrency",
     "package.certificate_oidc_issuer", "package.certificate_oidc_issuer_regexp",
     "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
     "package.publish", "package.pull", "package.sign",
@@ -126,6 +145,10 @@ def apply(
     if "source" in options:
         source = Path(options["source"])
         jobs.add("build" if source.is_dir() or source.suffix in (".yaml", ".yml") else "archive")
+    if {"deploy", "archive"} <= jobs:
+        jobs.add("deployed-archive")
+    if jobs & {"archive", "remove"} and "sign" not in jobs:
+        jobs.add("trusted")
     if options.get("plan_file"):
         jobs.discard("deploy")  # the plan holds what these keys said when it was made
     _refuse_unsupported(config, jobs)
@@ -136,6 +159,8 @@ def apply(
             continue
         if (value := _read(config, key, parse)) in (None, ""):
             continue
+        if key == "package.verify" and "key" in given:
+            continue  # a file must not switch off the check that a flag asks for
         if key == "package.deploy.set_values":
             options[option] = merge_values(value, options[option])
         elif key in _MAPPINGS:

@@ -25,6 +25,7 @@ removing = flags.together(
     flags.confirm,
     flags.selection,
     flags.namespace,
+    flags.trusting,
     flags.cluster,
     flags.transport,
     flags.pass_env,
@@ -148,7 +149,8 @@ def run_remove(
     from dunnage.cli.views.result import result_lines
     from dunnage.lifecycle.packages import deployment_name
 
-    name = deployment_name(name, {"namespace": namespace})
+    key, mode = options.pop("key"), options.pop("verification")
+    name = deployment_name(name, {"key": key, "verification": mode, "namespace": namespace})
     result = (verb or dunnage.remove)(name, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
 

@@ -167,10 +167,50 @@ for_kubernetes = together(
     ),
 )
 shasum = click.option("--shasum", metavar="SHA256", help="Refuse an archive with another checksum.")
+base = click.option(
+    "--base", multiple=True, metavar="PKG", help="Supplies what a differential package leaves out."
+)
+max_package_size = click.option(
+    "-m",
+    "--max-package-size",
+    type=click.IntRange(min=0),
+    metavar="MB",
+    help="Split the archive into parts of this size.",
+)
+public_key = click.option(
+    "-k",
+    "--key",
+    metavar="FILE",
+    callback=_not_empty,
+    help="Refuse a package that this public key did not sign.",
+)
+trusting = together(
+    public_key,
+    click.option(
+        "--verify",
+        "verification",
+        metavar="MODE",
+        callback=_parsed(formats.verification),
+        help="Check the signature never, if-possible (the default) or always.",
+    ),
+)
+signing = together(
+    click.option(
+        "--signing-key", metavar="FILE", callback=_not_empty, help="Sign with this private key."
+    ),
+    click.option(
+        "--signing-key-pass",
+        "password",
+        metavar="PASSWORD",
+        help="Its password. Other users can see a flag, so prefer COSIGN_PASSWORD or the prompt.",
+    ),
+)
 building = together(provider_mirrors, variant, registry_overrides, transport)
 for_a_folder = together(
     pairs("--set-template", "templates", help="Fill a package template, if PKG is a folder."),
     building,
+    shasum,
+    base,
 )
 _VALUES_HELP = "Add a values file. Later ones win."
 _in_any_rollout = together(
@@ -195,6 +235,7 @@ for_a_rollout = together(
     selection,
     _in_any_rollout,
     for_a_folder,
+    trusting,
 )
 zarf_rollout = together(
     _zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),

@@ -21,6 +21,18 @@ def duration(text: str) -> float:
     return seconds
 
 
+VERIFY_MODES = {
+    "never": "never", "if-possible": "if-possible", "always": "always",
+    "true": "always", "false": "if-possible",
+}  # fmt: skip
+
+
+def verification(text: str) -> str:
+    if text not in VERIFY_MODES:
+        raise ValueError("write never, if-possible or always")
+    return VERIFY_MODES[text]
+
+
 def boolean(text: str) -> bool:
     if text.lower() not in ("1", "t", "true", "0", "f", "false"):
         raise ValueError("write true or false")

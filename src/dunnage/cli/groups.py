@@ -88,6 +88,14 @@ def _for_command(ctx: click.Context, command: click.Command, args: list[str]) ->
             if length > len(args):
                 raise click.UsageError(f"Option '{name}' requires an argument.")
             _note_global(ctx, _LONG_NAMES.get(name, name), args[1] if length == 2 else text)
+        elif name == "--skip-signature-validation" and any(
+            o.name == "verification" for o in options.values()
+        ):
+            kept += ["--verify=never"] * _boolean(name, text or "true")
+        elif option and option.name == "verification" and not equals:
+            # Alone it means `always`, and must not take the package's name for its value.
+            length += bool(args[1:2] and args[1] in formats.VERIFY_MODES)
+            kept.append(f"--verify={args[1] if length == 2 else 'always'}")
         elif option and option.is_flag and equals:
             if _boolean(name, text):
                 kept.append(name)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, transport_commands, trust_commands
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -22,13 +22,17 @@ creating = flags.together(
         "output",
         metavar="OUTDIR",
         default=".",
-        help="Where to write the archive.",
+        help="Where to write the archive, or oci://REPOSITORY to publish it.",
     ),
     flags.building,
+    flags.max_package_size,
+    click.option("--differential", metavar="OLD", help="Leave out the blobs that OLD has."),
     flags.switch("--locked", help="Refuse to differ from dunnage.lock."),
     flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
     flags.switch("-c", "--confirm", help="Do not ask for package templates."),
-    flags.accepted("--skip-sbom"),
+    flags.signing,
+    flags.switch("--skip-sbom", help="Leave the SBOM out."),
+    click.option("--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM there too."),
     flags.parallel,
     flags.tmpdir,
     flags.as_json,
@@ -39,6 +43,7 @@ creating = flags.together(
 @click.argument("folder", metavar="[DIR]", default=".")
 @_templates
 @flags.variant
+@flags.transport
 @flags.as_json
 @flags.on_terminal_for("build")
 def lint(terminal: Terminal, folder: str, **options: Any) -> int:
@@ -67,11 +72,16 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 
 
 def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any) -> None:
+    from dunnage.archive.parts import size_on_disk
     from dunnage.cli.views.text import line, size
 
     ask = terminal.asker(confirm)
+    options["password"] = terminal.password(options["password"])
+    if str(options["output"]).startswith("oci://"):
+        transport_commands.create_in_registry(terminal, folder, ask_template=ask, **options)
+        return
     archive = dunnage.create(folder, on_event=terminal.on_event, ask_template=ask, **options)
-    package, length = dunnage.inspect(archive).package, archive.stat().st_size
+    package, length = dunnage.inspect(archive).package, size_on_disk(archive)
     terminal.say(line(("Created ", "green"), f"{package} ({size(length)}). Next:"))
     terminal.say(line((f"  dunnage deploy {shlex.quote(str(archive))}", "dim")))
     data = {"path": str(archive), "size": length, "package": package.model_dump()}
@@ -81,19 +91,25 @@ def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any
 @click.command()
 @click.argument("arguments", metavar="[PART] PKG", nargs=-1, required=True)
 @flags.switch("--verify", help="Check every entry against its checksum first.")
+@click.option("-o", "--output", metavar="DIR", help="Write the sbom there, in a folder NAME.")
+@flags.public_key
 @flags.for_a_folder
 @flags.tmpdir
 @flags.as_json
-def inspect(arguments: tuple[str, ...], **options: Any) -> int:
+def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> int:
     """Show what a package holds and asks for.
 
-    PART is one of definition, contents, inputs, images and digest. The default is a summary.
+    PART is one of definition, contents, inputs, images, digest and sbom. The default is a summary.
     """
     from dunnage.cli.views.inspection import PARTS
 
     *parts, source = arguments
+    if parts == ["sbom"]:
+        return int(trust_commands.run_sbom(source=source, output=output, **options))
+    if output:
+        raise click.UsageError("Only `inspect sbom` takes --output.")
     if len(parts) > 1 or (parts and parts[0] not in PARTS):
-        raise click.UsageError(f"Give one package, after at most one of: {', '.join(PARTS)}.")
+        raise click.UsageError(f"Give one package, after at most one of: {', '.join(PARTS)}, sbom.")
     return int(run_inspect(source=source, part=parts[0] if parts else None, **options))
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import flags, formats
+from dunnage.cli import flags, formats, trust_commands
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -20,7 +20,7 @@ _ZARF_ONLY = {
     "monitor": "Run k9s itself.",
     "get-creds": "Read the Secret zarf-state in the namespace zarf.",
     **dict.fromkeys(
-        ("update-creds", "download-init", "gen-key", "gen-pki", "trusted-root"),
+        ("update-creds", "download-init", "gen-pki", "trusted-root"),
         "Use Zarf itself for that.",
     ),
 }
@@ -179,4 +179,5 @@ def clear_cache(terminal: Terminal) -> None:
     terminal.bare(f"Cleared {cache}")
 
 
+tools.add_command(trust_commands.gen_key)
 COMMANDS = [tools]

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from dunnage.cli import cluster_commands, deployment_commands, flags, package_commands
+from dunnage.cli import (
+    cluster_commands,
+    deployment_commands,
+    flags,
+    package_commands,
+    transport_commands,
+    trust_commands,
+)
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
+    from dunnage.lifecycle.options import PackageOptions
 
 _PACKAGE_ALIASES = {
     "c": "create", "d": "deploy", "i": "inspect", "l": "list", "ls": "list", "rm": "remove",
@@ -24,30 +32,20 @@ _DEV_ALIASES = {
 }  # fmt: skip
 
 
-def _not_verifying(context: click.Context, flag: click.Parameter, given: str | None) -> None:
-    if given not in (None, "never", "if-possible", "false"):
-        raise refusal("--verify")
-
-
 _folder = click.argument("folder", metavar="[DIR]", default=".")
 _source = click.argument("source", metavar="PKG")
 _templates = flags.zarf_pairs("--set", "templates", help="Fill package templates.")
-_unverified = flags.together(
-    click.option(
-        "--verify",
-        is_flag=False,
-        flag_value="always",
-        hidden=True,
-        expose_value=False,
-        callback=_not_verifying,
-    ),
-    flags.accepted("--skip-signature-validation"),
-)
 
 
 @click.group(cls=Group, aliases=_PACKAGE_ALIASES, commands=[cluster_commands.list_packages])
 def package() -> None:
     """Zarf's spellings: create, deploy, inspect, list and remove."""
+
+
+package.add_command(transport_commands.publish)
+package.add_command(transport_commands.pull)
+package.add_command(trust_commands.sign)
+package.add_command(trust_commands.verify)
 
 
 @package.command()
@@ -66,7 +64,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @flags.zarf_pairs("--set", "--set-variables", "variables", help="Set variables.")
 @flags.zarf_rollout
 @flags.for_a_folder
-@_unverified
+@flags.trusting
 @deployment_commands.deploying
 @flags.on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
@@ -97,7 +95,6 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
     expose_value=False,
     callback=_no_values,
 )
-@_unverified
 @deployment_commands.removing
 @flags.on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
@@ -115,7 +112,9 @@ def inspect() -> None:
 def _inspecting(part: str, help: str) -> None:
     @inspect.command(part, help=help)
     @_source
-    @_unverified
+    @flags.variant
+    @flags.transport
+    @flags.trusting
     @flags.as_json
     def show(**options: Any) -> int:
         return int(package_commands.run_inspect(part=part, **options))
@@ -124,24 +123,27 @@ def _inspecting(part: str, help: str) -> None:
 _inspecting("definition", "Print the definition, as it was built.")
 _inspecting("digest", "Print the digest that plans and records know the package by.")
 _inspecting("images", "List the images.")
+inspect.add_command(trust_commands.export_sbom)
 
 
 @inspect.command()
 @_source
 @flags.listing("--keys", metavar="A,B", help="Only the files with these keys.")
 @click.option("--output", metavar="DIR", default=".", help="Where to make NAME-documentation.")
-@_unverified
+@flags.trusting
 @flags.tmpdir
 @flags.as_json
 @flags.on_terminal_for()
 def documentation(
-    terminal: Terminal, source: str, keys: list[str], output: str, tmpdir: str | None
+    terminal: Terminal, source: str, keys: list[str], output: str, **options: Any
 ) -> None:
     """Write out the documentation files."""
     from dunnage.cli.views.text import line
     from dunnage.lifecycle.inspecting import extract_documentation
 
-    files = list(map(str, extract_documentation(source, output, keys, {"tmpdir": tmpdir})))
+    files = list(
+        map(str, extract_documentation(source, output, keys, cast("PackageOptions", options)))
+    )
     terminal.result({"files": files}, lambda: map(line, files))
 
 
@@ -154,6 +156,7 @@ def dev() -> None:
 @_folder
 @_templates
 @flags.variant
+@flags.transport
 @flags.as_json
 @flags.on_terminal_for("build")
 def lint(terminal: Terminal, folder: str, **options: Any) -> int:
@@ -217,6 +220,7 @@ def inspect_folder() -> None:
 @click.argument("source", metavar="[DIR]", default=".")
 @_templates
 @flags.variant
+@flags.transport
 @flags.as_json
 @flags.on_terminal_for()
 def composed(terminal: Terminal, source: str, **options: Any) -> None:

@@ -17,7 +17,14 @@ _IN_COMPONENT = (
     "charts.*.templatedValuesFiles.*",
     "manifests.*.files.*",
     "dataInjections.*.source",
+    "preflight.*.upload.*.source",
+    *(
+        f"actions.{phase}.{name}.*.upload.*.source"
+        for phase in ("onDeploy", "onRemove")
+        for name in ("before", "after", "onSuccess", "onFailure")
+    ),
     "package.source",
+    "package.key",
     "terraform.engine.source",
     "terraform.include.*",
     "terraform.workspaceFiles.*.source",
@@ -32,20 +39,7 @@ _MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")
 
 def rebase(package: Tree, component: Tree, way: str, folder: Path) -> None:
     """`way` leads from the importer's folder to `folder`, which is the imported file's."""
-
-    def is_here(path: Tree, below: str = "") -> bool:
-        return (folder / below / path.text()).exists()
-
-    root = component.text("terraform", "source")
-    paths = [
-        *(path for pattern in _IN_COMPONENT for path in component.find(pattern)),
-        *(path for pattern in _IN_PACKAGE for path in package.find(pattern)),
-        # These may be remote with no scheme to show it.
-        *filter(is_here, component.find("manifests.*.kustomizations.*")),
-        *filter(is_here, package.find("providerMirrors.*")),
-        # The root module is searched before the definition's folder.
-        *(p for p in component.find("terraform.varFiles.*") if is_here(p) and not is_here(p, root)),
-    ]
+    paths, roots = _plain_paths(package, component, folder), _local_roots(component, folder)
     default = component.text("actions", "onCreate", "defaults", "dir")
     for action in actions_of(component, ("onCreate",)):
         place = action.get("dir") or Tree(default, action.location)
@@ -55,10 +49,41 @@ def rebase(package: Tree, component: Tree, way: str, folder: Path) -> None:
     for path in paths:
         if path.text():
             path.value = joined(way, path.text())
-    for source in component.find("terraform.source"):
-        if root and (is_here(source) or not _MODULE_ADDRESS.fullmatch(root)):
-            moved = joined(way, root)
-            source.value = moved if moved.startswith(("/", "../", "~")) else f"./{moved}"
+    for root in roots:
+        moved = joined(way, root.text())
+        root.value = moved if moved.startswith(("/", "../", "~")) else f"./{moved}"
+
+
+def local_sources(package: Tree, component: Tree, folder: Path) -> list[Tree]:
+    """The paths of all that a component takes from this machine."""
+    paths = _plain_paths(package, component, folder) + _local_roots(component, folder)
+    paths += package.find("engine.source")
+    return [each for each in paths if each.text() and "://" not in each.text()]
+
+
+def _plain_paths(package: Tree, component: Tree, folder: Path) -> list[Tree]:
+    def is_here(path: Tree, below: str = "") -> bool:
+        return (folder / below / path.text()).exists()
+
+    root = component.text("terraform", "source")
+    return [
+        *(path for pattern in _IN_COMPONENT for path in component.find(pattern)),
+        *(path for pattern in _IN_PACKAGE for path in package.find(pattern)),
+        # These may be remote with no scheme to show it.
+        *filter(is_here, component.find("manifests.*.kustomizations.*")),
+        *filter(is_here, package.find("providerMirrors.*")),
+        # The root module is searched before the definition's folder.
+        *(p for p in component.find("terraform.varFiles.*") if is_here(p) and not is_here(p, root)),
+    ]
+
+
+def _local_roots(component: Tree, folder: Path) -> list[Tree]:
+    return [
+        each
+        for each in component.find("terraform.source")
+        if (root := each.text())
+        and ((folder / root).exists() or not _MODULE_ADDRESS.fullmatch(root))
+    ]
 
 
 def joined(way: str, path: str) -> str:

@@ -11,29 +11,18 @@ _PLAN = "`dunnage plan` shows the objects that a deploy would make."
 
 # What to do instead, for commands, flags, config keys and kinds of package.
 _INSTEAD: dict[str, tuple[str, ...]] = {
-    "Sign with `zarf package sign`, and check with `zarf package verify` before deploying.": (
-        "package sign", "package verify", "--key", "-k", "--key-pass", "--signing-key",
-        "--signing-key-pass", "--verify", "--certificate-identity", "--certificate-identity-regexp",
-        "--certificate-oidc-issuer", "--certificate-oidc-issuer-regexp", "--trusted-root",
-        "--insecure-ignore-tlog", "--use-signed-timestamps", "package.create.signing_key",
-        "package.verify", "package.public_key", "package.certificate_identity",
-        "package.certificate_identity_regexp",
+    "Keyless signatures need a network. Sign with --signing-key, and check with --key.": (
+        "--keyless", "--identity-token", "--fulcio-url", "--fulcio-auth-flow", "--oidc-issuer",
+        "--oidc-client-id", "--rekor-url", "--tlog-upload", "--tsa-server-url",
+        "--certificate-identity", "--certificate-identity-regexp", "--certificate-oidc-issuer",
+        "--certificate-oidc-issuer-regexp", "--trusted-root", "--insecure-ignore-tlog",
+        "--use-signed-timestamps", "package.certificate_identity",
+        "package.certificate_identity_regexp", "package.sign.keyless", "package.sign.tlog_upload",
+        "package.sign.tsa_server_url",
     ),
-    "dunnage makes no SBOMs. Use Zarf or Syft for those.": (
-        "package inspect sbom", "--sbom", "-s", "--sbom-out", "package.create.sbom",
-        "package.create.sbom_output",
-    ),
-    "Move packages as files. `zarf package pull` and `zarf package publish` convert them.": (
-        "package publish", "package pull", "packages in OCI registries",
-    ),
-    "Copy the skeleton's source beside this definition, and import it by 'path'.": (
-        "imports from OCI registries",
-    ),
-    "Use one whole archive. `cat` joins the parts from .part001 onward into one.": (
-        "split packages", "--max-package-size", "-m", "package.create.max_package_size",
-    ),
-    "Build and deploy a whole package.": (
-        "differential packages", "--differential", "package.create.differential",
+    "Write --signing-key-pass, or set COSIGN_PASSWORD.": ("--key-pass",),
+    "`dunnage inspect sbom` shows the SBOM of the built package.": (
+        "--sbom", "-s", "package.create.sbom",
     ),
     "Use Zarf to initialise a cluster, or deploy with --connected, which needs no init.": (
         "init", "Zarf's init packages",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Carried
 from dunnage.archive.package import Contents
 from dunnage.definition.definition import Definition
@@ -60,3 +61,5 @@ class PackContext(LintContext):
     """The package's own, fetched already."""
     nest: Callable[[Path], Contents] | None = None
     """Builds another definition with this build's settings."""
+    downloaded: list[Ingredient] = field(default_factory=list)
+    """Add to it, for the SBOM, what `Kind.ingredients` could not tell from the packed files."""

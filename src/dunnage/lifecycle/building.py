@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Unpack
@@ -12,12 +14,13 @@ from typing import Unpack
 from dunnage import disk, host
 from dunnage.archive.assemble import Assembly, assemble
 from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.differential import leave_out
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
+from dunnage.archive.parts import part_size_of
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.links import find_links
-from dunnage.definition.unsupported import refusal
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Warned, ignore
@@ -30,9 +33,17 @@ from dunnage.lifecycle.linting import (
     problems_in,
     uses_extensions,
 )
+from dunnage.lifecycle.locating import stored
 from dunnage.lifecycle.members import outputs_of
-from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.lifecycle.options import (
+    BuildOptions,
+    Password,
+    StrPath,
+    explaining_os_errors,
+    tmpdir_of,
+)
 from dunnage.lifecycle.packing import Packer
+from dunnage.lifecycle.sboms import with_sbom, write_sbom
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import LOCK_FILE, Lock
 
@@ -44,23 +55,41 @@ def create(
     output: StrPath = ".",
     locked: bool = False,
     upgrade: bool = False,
+    differential: StrPath | None = None,
+    max_package_size: int | None = None,
+    signing_key: StrPath | None = None,
+    password: Password = None,
+    skip_sbom: bool = False,
+    sbom_output: StrPath | None = None,
     **options: Unpack[BuildOptions],
 ) -> Path:
     """Build the archive in the folder `output`, and return its path."""
     if locked and upgrade:
         raise DunnageError("--locked and --upgrade contradict each other", remedy="Choose one.")
     if str(output).startswith("oci://"):
-        raise refusal("packages in OCI registries")
+        raise DunnageError("`output` is a folder", remedy="Give the archive to `publish`.")
+    if skip_sbom and sbom_output:
+        raise DunnageError("--skip-sbom and --sbom-out contradict each other", remedy="Choose one.")
+    sign = _signer(signing_key, password)  # a wrong password must not cost a whole build
+    part_size = part_size_of(max_package_size)
     emit = options.get("on_event", ignore)
-    when = _build_time()
+    when = build_time()
     definition = load(Path(path), options)
     lock_file = definition.folder / LOCK_FILE
     lock = Lock() if upgrade else Lock.read(lock_file)
-    assembly = build(definition, lock, when, options)
+    with stored(differential, options) if differential else nullcontext() as old:
+        assembly = build(definition, lock, when, options)
+        if not skip_sbom:
+            assembly = with_sbom(assembly, when, options)
+        if sbom_output:
+            write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, options)
+        if old:
+            assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
     if locked:
         raise_errors(lock.differences(lock_file))
     Path(output).mkdir(parents=True, exist_ok=True)
-    archive = assembly.write(Path(output), frame_cache=host.cache_folder() / "frames", emit=emit)
+    frames = host.cache_folder() / "frames"
+    archive = sign(assembly).write(Path(output), frame_cache=frames, emit=emit, part_size=part_size)
     try:
         if not locked:
             lock.write(lock_file)
@@ -118,6 +147,21 @@ def build(
     return assembly
 
 
+def _read_on_opening(assembly: Assembly) -> set[str]:
+    package = BuiltPackage(assembly, blocks=block_models())
+    outputs_of(package)
+    return set(package.contents.small)
+
+
+def _signer(signing_key: StrPath | None, password: Password) -> Callable[[Assembly], Assembly]:
+    if signing_key is None:
+        return lambda assembly: assembly
+    from dunnage.lifecycle.signing import open_key, signed_assembly
+
+    key = open_key(signing_key, password)
+    return lambda assembly: signed_assembly(assembly, key)
+
+
 def _own_entries(definition: Definition, content: ContentStore) -> dict[str, Blob]:
     if after_preparation(definition):
         raise_errors(problems_beside_components(definition))
@@ -131,7 +175,7 @@ def _own_entries(definition: Definition, content: ContentStore) -> dict[str, Blo
     return entries
 
 
-def _build_time() -> datetime:
+def build_time() -> datetime:
     if not (epoch := os.environ.get("SOURCE_DATE_EPOCH")):
         return datetime.now(UTC)
     try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,6 +16,8 @@ from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
 
 StrPath = str | os.PathLike[str]
+Password = str | Callable[[], str] | None
+"""Of a signing key. A function is called only if COSIGN_PASSWORD is not set."""
 
 
 class Options(TypedDict, total=False):
@@ -49,6 +51,14 @@ class BuildOptions(Options, total=False):
 class PackageOptions(BuildOptions, total=False):
     """For the verbs that turn a package into a deployment."""
 
+    shasum: str | None
+    """The archive's SHA-256, or for `oci://` its manifest's."""
+    base: Sequence[StrPath]
+    """Packages that supply what a differential one leaves out."""
+    key: StrPath | None
+    """The public key that must have signed the package."""
+    verification: str | None
+    """`never`, `if-possible` (the default) or `always`."""
     name: str | None
     variables: Mapping[str, str]
     values: Sequence[StrPath]

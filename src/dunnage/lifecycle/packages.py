@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Unpack
 
+from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.archive.package import BuiltPackage
-from dunnage.archive.reader import Archive
 from dunnage.definition.definition import Definition
-from dunnage.definition.loading import is_definition
-from dunnage.definition.unsupported import refusal
-from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.linting import load
+from dunnage.lifecycle.locating import definition_path, with_bases
 from dunnage.lifecycle.options import PackageOptions, StrPath
-from dunnage.process.redaction import without_url_credentials
+from dunnage.lifecycle.trusting import check_folder, trusted
+from dunnage.sources.http import shown
 from dunnage.state.records import PackageId
 
 
@@ -28,18 +27,22 @@ def open_package(
     source: StrPath, options: PackageOptions, *, to_read: bool = False
 ) -> Iterator[BuiltPackage]:
     """An archive, or a definition's folder, which is built on the fly."""
-    path = _existing(source)
-    if is_definition(path):
+    if path := definition_path(source, options.get("shasum")):
+        check_folder(path, options)
         yield _build_on_the_fly(path, options)
         return
+    label = shown(str(source)) if "://" in str(source) else str(source)
     if any(options.get(key) for key in ("templates", "provider_mirrors", "registry_overrides")):
         raise DunnageError(
-            f"{path} is built already, so it takes no templates, mirrors or registry overrides",
+            f"{label} is built already, so it takes no templates, mirrors or registry overrides",
             remedy="Give those to `create`. Variables are given with --set.",
         )
-    with Archive(path) as archive:
-        package = BuiltPackage(archive, blocks=block_models(), to_read=to_read)
-        _check_variant(path, package, options)
+    with (
+        trusted(source, options, to_read=to_read) as archive,
+        with_bases(archive, options) as contents,
+    ):
+        package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
+        _check_variant(label, package, options)
         for warning in () if to_read else _warnings(package):
             options.get("on_event", ignore)(Warned(problem=warning))
         yield package
@@ -47,10 +50,9 @@ def open_package(
 
 def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:
     """Without building anything."""
-    path = _existing(source)
-    if is_definition(path):
+    if path := definition_path(source):
         return load(path, options)
-    with open_package(path, options, to_read=True) as package:
+    with open_package(source, options, to_read=True) as package:
         return package.definition
 
 
@@ -68,64 +70,30 @@ def deployment_name(source: StrPath, options: PackageOptions) -> str:
     return name.removesuffix(suffix) + suffix
 
 
-def check_shasum(source: StrPath, expected: str) -> None:
-    from dunnage.lifecycle.hashing import sha256_of
-
-    path = _existing(source)
-    if is_definition(path):
-        raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
-    found = sha256_of(str(path), None, {})
-    if found != expected.lower().removeprefix("sha256:"):
-        raise DunnageError(
-            f"{path} does not have the checksum that was asked for",
-            detail=f"Expected {expected}\nFound    {found}",
-            remedy="Check --shasum, or get a fresh copy of the package.",
-        )
-
-
 def identify(package: BuiltPackage) -> PackageId:
     metadata = package.definition.package.metadata
     return PackageId(name=metadata.name, version=metadata.version, digest=package.digest)
 
 
-def _check_variant(path: Path, package: BuiltPackage, options: PackageOptions) -> None:
+def _check_variant(label: str, package: BuiltPackage, options: PackageOptions) -> None:
     build = package.definition.package.build
     for key, built in (("flavor", build.flavor), ("architecture", build.architecture)):
         if (wanted := options.get(key)) and wanted != built:
             raise DunnageError(
-                f"{path} was built with the {key} '{built}', not '{wanted}'",
+                f"{label} was built with the {key} '{built}', not '{wanted}'",
                 remedy=f"Give --{key} to `create`, or leave it out here.",
             )
 
 
 def _warnings(package: BuiltPackage) -> Iterator[Problem]:
     yield from package.definition.warnings
-    if package.definition.package.build.signed:
+    build = package.definition.package.build
+    if build.differential and BASE_ENTRY not in package.contents.checksums:
         yield Problem(
-            "the package is signed, and dunnage does not check signatures",
-            remedy="`zarf package verify` checks it.",
+            f"Zarf left out the images and repos of version {build.differential_package_version}",
+            remedy="Deploy that version to this cluster first, if it has not been.",
             severity="warning",
         )
-
-
-def _existing(source: StrPath) -> Path:
-    if str(source).startswith("oci://"):
-        raise refusal("packages in OCI registries")
-    if re.search(r"\.part\d{3}$", str(source)):
-        raise refusal("split packages")
-    if "://" in str(source):
-        raise DunnageError(
-            f"this version of dunnage cannot fetch {without_url_credentials(str(source))}",
-            remedy="Download the package, and name the file.",
-        )
-    path = Path(source)
-    if not path.exists():
-        nearby = [each.name for each in path.parent.glob("*.tar*")]
-        remedy = "Name an archive, or a folder that holds dunnage.yaml."
-        if nearby:
-            remedy = suggest(path.name, nearby, noun="archives there")
-        raise DunnageError(f"{path} does not exist", remedy=remedy)
-    return path
 
 
 def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:

@@ -72,10 +72,16 @@ class Packer:
                 if plugin := plugin_behind(key):
                     plugins[key] = plugin.id
         downloaded = {
-            name: tuple(sorted(set(noted), key=repr)) for name, noted in self._downloaded.items() if noted
+            name: tuple(sorted(set(noted), key=repr))
+            for name, noted in self._downloaded.items()
+            if noted
         }
         manifest = Manifest(
-            downloaded=downloaded, platforms=self._platforms, tools=self._tools, components=self._packed, plugins=plugins
+            downloaded=downloaded,
+            platforms=self._platforms,
+            tools=self._tools,
+            components=self._packed,
+            plugins=plugins,
         )
         return manifest, entries
 

@@ -43,6 +43,9 @@ class _Recalled:
     def read(self, name: str) -> bytes:
         return self._bytes(self.checksums[name])
 
+    def provenance(self, name: str) -> bytes | None:
+        return None
+
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
         if not all(content.has(self.checksums[name]) for name in names):
             raise _gone()

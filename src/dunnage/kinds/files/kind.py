@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.files.settings import File
+from dunnage.kinds.inventory import Inventory, public_address
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Applied, Observed, Planned, Run
@@ -32,6 +34,17 @@ class FilesKind(Kind):
 
         pack_files(settings, context)
         return Packed()
+
+    def ingredients(self, settings: tuple[File, ...], inventory: Inventory) -> Sequence[Ingredient]:
+        return [
+            Ingredient(
+                role="file",
+                name=file.packed_at(index).rpartition("/")[2],
+                sha256=inventory.sha256_of(file.packed_at(index)),
+                source=public_address(file.source),
+            )
+            for index, file in enumerate(settings)
+        ]
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
         data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]

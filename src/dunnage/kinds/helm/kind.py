@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Applied, Observed, Planned, Run
@@ -82,6 +84,11 @@ class ChartsKind(_ReleaseKind):
 
         pack_charts(settings, context)
         return Packed()
+
+    def ingredients(self, settings: Sequence[Chart], inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.helm.ingredients import chart_ingredient
+
+        return [chart_ingredient(chart, inventory) for chart in settings]
 
     def expand(self, settings: Sequence[Chart], context: ExpandContext) -> Sequence[Part]:
         if _injects_data(context):  # its pods may wait for the data, which waits for the pods

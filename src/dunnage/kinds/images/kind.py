@@ -7,12 +7,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.images.layout import add_to_layout, find_in_layout
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
+from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Applied, Observed, Planned, Run
@@ -33,6 +35,11 @@ class _ImageKind(Kind):
     ) -> None:
         for each in packed:
             add_to_layout(PackedImages.model_validate(each.data), entries, content)
+
+    def ingredients(self, settings: Any, inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.images.scanning import image_ingredients
+
+        return list(image_ingredients(self.names(settings), inventory))
 
     def expand(self, settings: Any, context: ExpandContext) -> Sequence[Part]:
         if context.connected or not (names := self.names(settings)):

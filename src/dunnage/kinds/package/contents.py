@@ -31,6 +31,10 @@ class NestedContents:
     def read(self, name: str) -> bytes:
         return self._outer.read(blob_entry(self.checksums[name]))
 
+    def provenance(self, name: str) -> bytes | None:
+        """The outer package's signature covers it."""
+        return None
+
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
         self._outer.unpack([blob_entry(self.checksums[name]) for name in names], content, emit)
 

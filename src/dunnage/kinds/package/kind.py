@@ -17,8 +17,10 @@ from dunnage.kinds.steps import Run
 
 class PackageSettings(Settings):
     source: Text
-    """An archive, a definition's folder, or the URL of an archive."""
+    """An archive, a definition's folder, an `oci://` reference, or the URL of an archive."""
     shasum: Sha256 | None = None
+    key: Text | None = None
+    """The file of the public key that must have signed it."""
     components: tuple[Text, ...] = ()
     values: dict[str, Any] = {}
 
@@ -30,12 +32,18 @@ class PackageKind(Kind):
 
     def lint(self, settings: PackageSettings, context: LintContext) -> Linted:
         place, source = context.locate("package", "source"), settings.source
-        if "://" in source and not settings.shasum:
+        if "://" in source and not (settings.shasum or source.startswith("oci://")):
             remedy = "Add the archive's SHA-256."
             return Linted((Problem("a package from a URL needs a 'shasum'", "", remedy, place),))
         if "://" not in source and not (context.definition.folder / source).exists():
             remedy = "Name an archive or a definition's folder, from this definition's folder."
             return Linted((Problem(f"the package {source} does not exist", "", remedy, place),))
+        if settings.key is not None and not (context.definition.folder / settings.key).is_file():
+            remedy, place = (
+                "The path starts from the definition's folder.",
+                context.locate("package", "key"),
+            )
+            return Linted((Problem(f"the key {settings.key} does not exist", "", remedy, place),))
         return Linted()
 
     def pack(self, settings: PackageSettings, context: PackContext) -> Packed:

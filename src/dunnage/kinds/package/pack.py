@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dunnage.archive.content import Blob
+from dunnage.archive.differential import completed
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.archive.package import BuiltPackage, Contents
-from dunnage.archive.reader import Archive
 from dunnage.definition.loading import is_definition
 from dunnage.definition.selection import left_out
 from dunnage.errors import DunnageError, Problem, suggest
@@ -17,15 +17,17 @@ from dunnage.kinds.package.contents import Listing
 from dunnage.kinds.package.kind import PackageSettings
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.registry import block_models, kind_named
-from dunnage.sources.downloads import download
+from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.helpers import helper_tool
 from dunnage.sources.lock import Pin
+from dunnage.sources.packages import open_stored
 from dunnage.sources.programs import fetch_tool
 
 
 def pack_package(settings: PackageSettings, context: PackContext) -> Packed:
     fetcher = context.fetcher
     with _opened(settings, context) as contents:
+        _check_key(contents, settings, context)
         inner = BuiltPackage(contents, blocks=block_models())
         _check_fit(inner, settings, context)
         contents.unpack(contents.checksums, fetcher.content, fetcher.emit)
@@ -50,11 +52,27 @@ def _opened(settings: PackageSettings, context: PackContext) -> Iterator[Content
         assert context.nest is not None
         yield context.nest(path)
         return
-    if "://" in settings.source or settings.shasum:
-        url = settings.source if "://" in settings.source else path.as_uri()
-        path = fetcher.content.path(download(url, sha256=settings.shasum, fetcher=fetcher).digest)
-    with Archive(path) as archive:
-        yield archive
+    with open_stored(
+        settings.source if "://" in settings.source else str(path),
+        fetcher=fetcher,
+        shasum=settings.shasum,
+        architecture=context.architecture,
+        plain_http=context.fetching.plain_http,
+        insecure=context.fetching.insecure_skip_tls_verify,
+    ) as contents:
+        yield completed(contents)
+
+
+def _check_key(contents: Contents, settings: PackageSettings, context: PackContext) -> None:
+    if settings.key is None:
+        return
+    from dunnage.archive.signatures import check_signature
+
+    key = str(context.definition.folder / settings.key)
+    try:
+        check_signature(contents, key, without_url_credentials(settings.source).partition("?")[0])
+    except DunnageError as error:
+        raise error.about(location=context.locate("package", "key")) from error
 
 
 def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackContext) -> None:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
 from dunnage.cluster.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Applied, Observed, Planned, Run
@@ -36,6 +38,11 @@ class ReposKind(Kind):
 
         pack_repos(settings, context)
         return Packed()
+
+    def ingredients(self, settings: tuple[str, ...], inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.repos.ingredients import repo_ingredient
+
+        return [repo_ingredient(parse_git_url(url), inventory) for url in settings]
 
     def expand(self, settings: tuple[str, ...], context: ExpandContext) -> Sequence[Part]:
         if context.connected or not settings:

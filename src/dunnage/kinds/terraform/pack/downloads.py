@@ -19,6 +19,7 @@ from dunnage.events import Note
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.terraform.hcl.literals import quote
 from dunnage.kinds.terraform.pack.addresses import package_of, redact
+from dunnage.kinds.terraform.pack.ingredients import module_ingredient
 from dunnage.kinds.terraform.pack.installed import Download, read_installed
 from dunnage.kinds.terraform.pack.paths import exists, real
 from dunnage.process.capture import capture
@@ -70,7 +71,9 @@ class Downloads:
             del self._by_key[known]
 
     def pin(self, key: str, download: Download, digest: str) -> None:
-        version = download.version or _commit_of(download.package)
+        commit = _commit_of(download.package)
+        self._context.downloaded.append(module_ingredient(download, digest, commit))
+        version = download.version or commit
         pin = Pin(role="module", name=self._pin_name(key), version=version, digest=digest)
         self._context.fetcher.lock.add(pin)
 

@@ -1,0 +1,136 @@
+"""A package that leaves out the blobs of an older one, and lists them in a checksummed entry."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+
+from dunnage import host
+from dunnage.archive import faults
+from dunnage.archive.assemble import Assembly
+from dunnage.archive.checksums import checksums_text
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.manifest import BASE_ENTRY
+from dunnage.archive.names import DEFINITION, file_name_of
+from dunnage.archive.package import Contents
+from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
+from dunnage.definition.built import built_data
+from dunnage.definition.document import dump_yaml
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, ignore
+from dunnage.frozen import Frozen
+
+_BLOBS = ("components/", "dunnage/blobs/", "dunnage/sbom/", "images/blobs/")
+
+
+class _LeftOut(Frozen):
+    bases: tuple[str, ...]
+    """The old package, and those that it is itself a differential of."""
+    entries: dict[str, Blob]
+
+
+def stores_here() -> list[ContentStore]:
+    """Where earlier deploys, downloads and builds have left blobs."""
+    return [ContentStore(each / "content") for each in (host.home_folder(), host.cache_folder())]
+
+
+def leave_out(assembly: Assembly, old: Contents, keep: Collection[str]) -> Assembly:
+    """`keep` are the entries without which the package could not even be inspected."""
+    old = completed(old)
+    before, held = built_data(old.definition), set(old.checksums.values())
+    base = f"{file_name_of(before)} (sha256:{hashlib.sha256(old.definition).hexdigest()})"
+    left = _LeftOut(
+        bases=(base, *(old.bases if isinstance(old, Differential) else ())),
+        entries={
+            name: blob
+            for name, blob in sorted(assembly.entries.items())
+            if name.startswith(_BLOBS) and blob.digest in held and name not in keep
+        },
+    )
+    entries = {name: blob for name, blob in assembly.entries.items() if name not in left.entries}
+    entries[BASE_ENTRY] = assembly.content.add_bytes(left.model_dump_json().encode())
+    data = built_data(assembly.definition)
+    data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
+    data["build"] |= {
+        "differential": True,
+        "differentialPackageVersion": str(before["metadata"].get("version") or ""),
+        "versionRequirements": [NEEDS_DUNNAGE],
+    }
+    return replace(
+        assembly, file_name=file_name_of(data), definition=dump_yaml(data).encode(), entries=entries
+    )
+
+
+def completed(contents: Contents, bases: Callable[[], Sequence[Contents]] = tuple) -> Contents:
+    """With the entries that it leaves out, if any. `bases` is called only when one is needed."""
+    return Differential(contents, bases) if BASE_ENTRY in contents.checksums else contents
+
+
+class Differential:
+    """A blob is taken by its digest, so it does not matter who supplies it."""
+
+    def __init__(self, own: Contents, bases: Callable[[], Sequence[Contents]]) -> None:
+        try:
+            left = _LeftOut.model_validate_json(own.read(BASE_ENTRY))
+        except ValueError as error:
+            summary = f"the package's {BASE_ENTRY} cannot be read"
+            raise DunnageError(summary, remedy=faults.DISTRUST) from error
+        self._own, self._suppliers, self.bases = own, bases, left.bases
+        self._left = {n: blob for n, blob in left.entries.items() if n not in own.checksums}
+        self.definition = own.definition
+        self.checksums = {n: blob.digest for n, blob in self._left.items()} | dict(own.checksums)
+
+    def size(self, name: str) -> int:
+        return self._left[name].size if name in self._left else self._own.size(name)
+
+    def read(self, name: str) -> bytes:
+        if name not in self._left:
+            return self._own.read(name)
+        stores = stores_here()
+        digest = self._left[name].digest
+        store = next((each for each in stores if each.has(digest)), stores[-1])
+        self.unpack([name], store, ignore)
+        return store.path(digest).read_bytes()
+
+    def provenance(self, name: str) -> bytes | None:
+        return self._own.provenance(name)
+
+    def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
+        names = list(names)
+        wanted = {self._left[name] for name in names if name in self._left}
+        lacking = {blob for blob in wanted if not adopt_from_here(blob.digest, content)}
+        supplied = []
+        for base in self._suppliers() if lacking else ():
+            held = {digest: name for name, digest in base.checksums.items()}
+            found = {blob for blob in lacking if blob.digest in held}
+            supplied.append((base, [held[blob.digest] for blob in found]))
+            lacking -= found
+        if lacking:
+            raise self._needs_base(lacking, were_given=bool(supplied))
+        for base, entries in supplied:
+            base.unpack(entries, content, emit)
+        self._own.unpack([name for name in names if name not in self._left], content, emit)
+
+    def verify(self, emit: Emit) -> None:
+        """What is left out is checked when it is taken."""
+        self._own.verify(emit)
+
+    def _needs_base(self, lacking: Collection[Blob], *, were_given: bool) -> DunnageError:
+        first, *earlier = self.bases or (f"the base in its {DEFINITION}",)
+        size = sum(blob.size for blob in lacking) / 1e6
+        where = "neither on this machine nor in --base" if were_given else "not on this machine"
+        return DunnageError(
+            f"this differential package needs its base, {first}",
+            detail=f"Of the blobs that it leaves out, {len(lacking)} ({size:,.1f} MB) are {where}."
+            + "".join(f"\nThat base in turn needs {each}." for each in earlier),
+            remedy="Give that package with --base, or deploy it here first.",
+        )
+
+
+def adopt_from_here(digest: str, content: ContentStore) -> bool:
+    """Whether `content` has the blob, once this machine's other stores have been searched."""
+    for store in () if content.has(digest) else stores_here():
+        if store.has(digest):
+            content.adopt(store, digest)
+    return content.has(digest)

@@ -1,0 +1,52 @@
+"""What a kind is given to list its block's ingredients for the SBOM."""
+
+from __future__ import annotations
+
+import hashlib
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING
+
+from dunnage.archive.manifest import Packed, component_entry
+from dunnage.archive.package import Contents
+from dunnage.process.redaction import without_url_credentials
+
+if TYPE_CHECKING:
+    from dunnage.sources.fetcher import Fetcher
+
+
+@dataclass(frozen=True)
+class Inventory:
+    component: str
+    packed: Packed
+    """Empty in a package that uses no extension."""
+    contents: Contents
+    """Its entries are all in the fetcher's store."""
+    fetcher: Fetcher
+
+    @contextmanager
+    def packed_file(self, name: str) -> Iterator[IO[bytes] | None]:
+        """A file of the component's tar. None if it has no regular file of that name."""
+        if not (digest := self.contents.checksums.get(component_entry(self.component))):
+            yield None
+            return
+        with tarfile.open(self.fetcher.content.path(digest), "r:") as tar:
+            member = next((each for each in tar if each.name == f"{self.component}/{name}"), None)
+            yield tar.extractfile(member) if member and member.isreg() else None
+
+    def sha256_of(self, name: str) -> str:
+        """Of such a file, or empty."""
+        with self.packed_file(name) as file:
+            digest = hashlib.sha256()
+            while file and (chunk := file.read(1 << 20)):
+                digest.update(chunk)
+            return digest.hexdigest() if file else ""
+
+
+def public_address(address: str) -> str:
+    """Without its login, and without the query, which may be a token. A local path is nothing."""
+    if "://" not in address or address.startswith("file://"):
+        return ""
+    return without_url_credentials(address).partition("?")[0]
