@@ -181,7 +181,7 @@ def test_our_own_keys_merge_and_rebase(load):
         (importing("gone"), [], "gone does not exist", ""),
         (importing("/lib"), [], "cannot be absolute", ""),
         (importing("###ZARF_PKG_TMPL_X###"), [], "cannot hold a package template", ""),
-        ({"name": "web", "import": {"url": "oci://r.test/x:1"}}, [], "OCI registries", ""),
+        ({"name": "web", "import": {"url": "https://r.test/x"}}, [], "OCI registry", ""),
         ({"name": "web", "import": "lib"}, [], "must be a mapping", ""),
         ({"name": "web", "only": {"cluster": {"architecture": "amd46"}}}, [], "amd64 or", ""),
         ({"name": "web", "only": {"flavor": "slim"}}, [], "The flavors are: slim", ""),

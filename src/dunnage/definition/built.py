@@ -33,6 +33,18 @@ def built_document(text: str, name: str) -> Document:
     return (ours or documents)[0]
 
 
+def built_data(definition: bytes) -> dict[str, Any]:
+    """As plain data, for those who move a package and need not understand all of it."""
+    data = built_document(definition.decode(errors="replace"), "zarf.yaml").data
+    match data:
+        case {"metadata": {"name": _}, "build": dict()}:
+            return dict(data)
+    raise DunnageError(
+        "the package's zarf.yaml has no metadata.name or no build",
+        remedy="Do not use this package. Get a fresh copy from its maker.",
+    )
+
+
 def parse_foreign(document: Document, *, blocks: Mapping[str, Any]) -> Definition:
     """Zarf marks with `versionRequirements` the keys that must not be skipped, and skips others."""
     tree = Tree.of(document)

@@ -16,8 +16,10 @@ from dunnage.definition.models import Only, Settings, Text
 from dunnage.definition.rebasing import joined, rebase
 from dunnage.definition.schema import validate
 from dunnage.definition.tree import Tree
-from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
+
+FetchSkeleton = Callable[[str, str, Path], Path]
+"""Given a URL, a component and the importer's folder, returns the skeleton's definition."""
 
 
 class _Import(Settings):
@@ -32,6 +34,7 @@ class Composer:
     flavor: str
     read: Callable[[Path], Tree]
     """Reads the definition in a file or a folder."""
+    fetch: FetchSkeleton | None = None
     warnings: list[Problem] = field(default_factory=list)
 
     def compose(self, package: Tree, importers: tuple[Path, ...] = ()) -> list[Tree]:
@@ -87,16 +90,21 @@ class Composer:
         place = (block.get("url") or block.get("path") or block).location
         try:
             _check_source(settings)
-            target = Path(os.path.normpath(chain[-1].parent / settings.path))
+            name, path = settings.name or component.text("name"), settings.path
+            if settings.url:
+                if self.fetch is None:
+                    raise DunnageError("an import by 'url' cannot be fetched here")
+                fetched = self.fetch(settings.url, name, chain[0].parent)
+                path = Path(os.path.relpath(fetched, chain[-1].parent)).as_posix()
+            target = Path(os.path.normpath(chain[-1].parent / path))
             package = self.read(target)
             file = Path(package.location.file)
             _check_cycle(file, chain)
-            name = settings.name or component.text("name")
             self._keep_only(package, name)
         except DunnageError as error:
             raise error.about(location=place) from error
         inner_schemas = self.compose(package, chain)
-        way = settings.path if target.is_dir() else posixpath.dirname(settings.path)
+        way = path if target.is_dir() else posixpath.dirname(path)
         child = package.items("components")[0]
         engine = package.get("engine")
         for key in ("terraform", "terragrunt"):
@@ -136,11 +144,14 @@ def _checked(model: Any, component: Tree, key: str) -> Any:
 def _check_source(settings: _Import) -> None:
     if bool(settings.path) == bool(settings.url):
         raise DunnageError("an import needs either 'path' or 'url'", remedy="Give it a 'path'.")
-    if settings.url or "://" in settings.path:
-        raise refusal("imports from OCI registries")
-    if "###ZARF_PKG_" in settings.path:
+    if "://" in settings.path or (settings.url and not settings.url.startswith("oci://")):
         raise DunnageError(
-            "an import's path cannot hold a package template",
+            "an import takes a local 'path', or the 'url' of a skeleton in an OCI registry",
+            remedy="Write 'url: oci://HOST/PATH:TAG'.",
+        )
+    if "###ZARF_PKG_" in settings.path + settings.url:
+        raise DunnageError(
+            f"an import's {'url' if settings.url else 'path'} cannot hold a package template",
             remedy="Write one component for each path, and choose with 'only.flavor'.",
         )
     if settings.path.startswith("/"):

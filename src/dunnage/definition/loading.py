@@ -11,7 +11,7 @@ from typing import Any
 from dunnage import host
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, read_document
-from dunnage.definition.imports import Composer
+from dunnage.definition.imports import Composer, FetchSkeleton
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
 from dunnage.definition.schema import validate
@@ -53,6 +53,7 @@ def load_definition(
     flavor: str = "",
     architecture: str = "",
     ask: AskTemplate | None = None,
+    fetch: FetchSkeleton | None = None,
 ) -> Definition:
     """In Zarf's order: choose the components, import, and then fill in templates."""
     _check_variant(flavor, architecture)
@@ -67,7 +68,7 @@ def load_definition(
         architecture = str(
             fill_templates(named.document(), templates, host.architecture(), ask).data
         )
-    composer = Composer(architecture or host.architecture(), flavor, _read)
+    composer = Composer(architecture or host.architecture(), flavor, _read, fetch)
     schemas = tuple((each.text(), each.location) for each in composer.compose(tree))
     choices = suggest(flavor, flavors, noun="flavors")
     if not was_empty and not tree.items("components"):
@@ -85,6 +86,21 @@ def load_definition(
     document = fill_templates(tree.document(), templates, composer.architecture, ask)
     definition = parse_definition(document, blocks=blocks, folder=Path(top.file).parent.resolve())
     return replace(definition, warnings=tuple(dict.fromkeys(warnings)), imported_schemas=schemas)
+
+
+def compose_definition(path: Path, flavor: str, architecture: str, fetch: FetchSkeleton) -> Tree:
+    """With its imports resolved, and its templates left for whoever imports it."""
+    _check_variant(flavor, architecture)
+    tree = _read(path)
+    architecture = architecture or tree.text("metadata", "architecture") or host.architecture()
+    Composer(architecture, flavor, _read, fetch).compose(tree)
+    if not (tree.text("metadata", "name") and tree.items("components")):
+        raise DunnageError(
+            f"the definition needs a metadata.name, and a component for {architecture}",
+            remedy="Check it, and --flavor and --architecture.",
+            location=tree.location,
+        )
+    return tree
 
 
 def _read(path: Path) -> Tree:

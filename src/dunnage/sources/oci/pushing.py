@@ -53,7 +53,11 @@ class Pusher:
                     users.setdefault(blob, {}).setdefault(upload.path, upload)
         largest_first = sorted(users, key=lambda blob: -blob.size)
         with Tally(self.emit, label, users) as tally:
-            together(lambda blob: self._send(blob, users[blob], tally), largest_first)
+            together(
+                lambda blob: self._send(blob, users[blob], tally),
+                largest_first,
+                stop=self.connection.stop,
+            )
 
         def name_all(path: str) -> None:
             # In order, so that the last image to claim a tag has it every time.

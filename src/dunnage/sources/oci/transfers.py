@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 
 from dunnage.archive.progress import Meter
 from dunnage.events import Emit
+from dunnage.process.stop import Stop
 from dunnage.sources.oci.manifests import Descriptor
 
 A = TypeVar("A")
@@ -17,12 +18,16 @@ T = TypeVar("T")
 CONCURRENCY = 6
 
 
-def together(work: Callable[[A], T], items: Iterable[A]) -> list[T]:
+def together(work: Callable[[A], T], items: Iterable[A], *, stop: Stop | None = None) -> list[T]:
     """Results in the order of `items`. After a failure, nothing more is begun."""
     pool = ThreadPoolExecutor(CONCURRENCY)
     try:
         futures = [pool.submit(work, item) for item in items]
         wait(futures, return_when=FIRST_EXCEPTION)
+    except KeyboardInterrupt:
+        if stop:
+            stop.request()  # Ctrl-C does not reach the threads
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
     return [future.result() for future in futures if not future.cancelled()]

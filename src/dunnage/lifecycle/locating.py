@@ -1,0 +1,74 @@
+"""Where the user's PKG is, and opening it as it is stored there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dunnage import host
+from dunnage.archive.differential import completed
+from dunnage.archive.package import Contents
+from dunnage.archive.parts import is_part
+from dunnage.archive.reader import Archive
+from dunnage.definition.loading import is_definition
+from dunnage.errors import DunnageError, suggest
+from dunnage.events import ignore
+from dunnage.lifecycle.options import BuildOptions, PackageOptions, StrPath, tmpdir_of
+from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.packages import open_stored
+
+if TYPE_CHECKING:
+    from dunnage.sources.oci.packages import RemotePackage
+
+
+def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
+    """None if `source` is a package that is built already."""
+    if "://" in str(source):
+        return None
+    path = Path(source)
+    if not path.exists() and not is_part(path):  # a missing part is named as one
+        nearby = [each.name for each in path.parent.glob("*.tar*")]
+        remedy = "Name an archive, or a folder that holds dunnage.yaml."
+        if nearby:
+            remedy = suggest(path.name, nearby, noun="archives there")
+        raise DunnageError(f"{path} does not exist", remedy=remedy)
+    if not is_definition(path):
+        return None
+    if shasum is not None:
+        raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
+    return path
+
+
+@contextmanager
+def stored(
+    source: StrPath, options: BuildOptions, shasum: str | None = None
+) -> Iterator[Archive | RemotePackage]:
+    if path := definition_path(source):
+        raise DunnageError(
+            f"{path} is not a built package", remedy="Name an archive, or an oci:// reference."
+        )
+    emit = options.get("on_event", ignore)
+    with open_stored(
+        str(source),
+        fetcher=Fetcher(cache=host.cache_folder(), scratch=tmpdir_of(options), emit=emit),
+        shasum=shasum,
+        architecture=options.get("architecture"),
+        plain_http=options.get("plain_http", False),
+        insecure=options.get("insecure_skip_tls_verify", False),
+    ) as contents:
+        yield contents
+
+
+@contextmanager
+def with_bases(contents: Contents, options: PackageOptions) -> Iterator[Contents]:
+    """If it is differential, with what it leaves out. A base is opened only if it is needed."""
+    with ExitStack() as opened:
+
+        @cache
+        def bases() -> list[Contents]:
+            return [opened.enter_context(stored(each, options)) for each in options.get("base", ())]
+
+        yield completed(contents, bases)
