@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.bed.cli import root, write
+from tests.bed.cli import package, root, write
 from tests.bed.openstack import PROJECTS, SOURCE, mirror_with_real_namespace, openstack_beside
 from tests.bed.programs import OPENSTACK
 
@@ -166,3 +166,29 @@ EOF
     assert openstack.requests == before
     shell("remove", "demo", "--confirm")
     assert openstack.networks == {}
+
+
+def test_retarget_accepts_another_cluster(cluster, tmp_path, shared_cache):
+    name = cluster.namespace()
+    manifest = {"name": "settings", "namespace": name, "files": ["map.yaml"]}
+    definition = package({"name": "app", "required": True, "manifests": [manifest]}, name=name)
+    config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
+    write(tmp_path / "src", {"zarf.yaml": definition, "map.yaml": config_map})
+    cli = cluster.cli(tmp_path, DUNNAGE_CACHE=shared_cache, DUNNAGE_STORE=tmp_path / "store")
+    deploy = ("deploy", "src", "--confirm", "--connected")
+
+    def as_if_the_cluster_were_rebuilt():
+        uid = cluster.kubectl("get", "namespace", "kube-system", "-ojsonpath={.metadata.uid}")
+        for record in (tmp_path / "store").rglob("*.json"):
+            record.write_bytes(record.read_bytes().replace(uid.strip().encode(), b"an-earlier-one"))
+
+    cli(*deploy)
+    as_if_the_cluster_were_rebuilt()
+    assert "--retarget" in cli(*deploy, code=1).text
+    cli(*deploy, "--retarget")
+    cli("drift", name)
+
+    as_if_the_cluster_were_rebuilt()
+    assert "an-earlier-one" in cli("remove", name, "--confirm", code=1).text
+    cli("remove", name, "--confirm", "--retarget")
+    assert not cluster.kubectl("-n", name, "get", "configmap", "settings", "--ignore-not-found")
