@@ -12,6 +12,7 @@ from dunnage.version import __version__
 if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
+    from dunnage.kit.building import build_kit
     from dunnage.lifecycle.building import create
     from dunnage.lifecycle.by_hand import execute, import_state
     from dunnage.lifecycle.deploying import deploy, plan
@@ -47,6 +48,7 @@ __all__ = [
     "Started",
     "Verified",
     "__version__",
+    "build_kit",
     "clean",
     "create",
     "deploy",
@@ -78,6 +80,7 @@ __all__ = [
 _HOMES = {
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
+    "kit.building": ("build_kit",),
     "lifecycle.building": ("create",),
     "lifecycle.by_hand": ("execute", "import_state"),
     "lifecycle.deploying": ("deploy", "plan"),

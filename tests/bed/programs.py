@@ -43,7 +43,7 @@ COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
-    f"python={sys.version_info.major}.{sys.version_info.minor}",
+    *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
     *("sysroot_linux-64==2.34", "bash==5.2.37", "coreutils==9.11", "grep==3.12", "sed==4.10"),
 )
 LARGE = (*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, GITEA, *CLUSTER)

@@ -1,0 +1,46 @@
+"""`dunnage kit`."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+
+@click.command()
+@click.option("-o", "--output", metavar="FILE", default=".", help="Or the folder to put it in.")
+@flags.switch("--image", help="Write an OCI image archive.")
+@click.option(
+    "--plugin",
+    "plugins",
+    multiple=True,
+    metavar="PATH_OR_NAME",
+    help="Include this installed distribution, wheel or project folder.",
+)
+@click.option("--platform", metavar="OS/ARCH", help="Fail unless the kit will run there.")
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal
+def kit(terminal: Terminal, **options: Any) -> None:
+    """Pack dunnage with its own Python and tools, for a machine with no network."""
+    from dunnage.cli.views.text import line, size
+
+    path = dunnage.build_kit(on_event=terminal.on_event, **options)
+    length, name = path.stat().st_size, shlex.quote(path.name)
+    terminal.say(line(("Created ", "green"), f"{path.name} ({size(length)}). On the other side:"))
+    if options["image"]:
+        step = f"skopeo copy oci-archive:{name} docker://REGISTRY/dunnage:{dunnage.__version__}"
+    else:
+        step = f"tar -xzf {name} && dunnage-kit/bin/dunnage --help"
+    terminal.say(line((f"  {step}", "dim")))
+    terminal.result({"path": str(path), "size": length}, lambda: [line(str(path))])
+
+
+COMMANDS = (kit,)

@@ -1,0 +1,146 @@
+"""A kit as an OCI image archive, on a small system of its own. No container tool takes part."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dunnage import host
+from dunnage.archive.content import Blob, ContentStore
+from dunnage.kinds.images.layout import REF_NAME, compact_json
+from dunnage.kit.runtime import Prefix
+from dunnage.kit.tarballs import Tree, below, gzipped, tar_of
+from dunnage.sources.downloads import reporting
+from dunnage.sources.fetcher import Fetcher
+from dunnage.version import __version__
+
+_FOLDER = "opt/dunnage"
+_USER = 65532  # the usual number of "nonroot"
+_HOME = "home/dunnage"
+_AUTHORITIES = "etc/ssl/certs/ca-certificates.crt"
+_COMMANDS = ("bash", "coreutils", "grep", "sed")
+# Later builds of the C library need a newer processor.
+_GLIBC = 34
+_SYSROOTS = {"amd64": "sysroot_linux-64", "arm64": "sysroot_linux-aarch64"}
+_IN_SYSROOT = re.compile(
+    r"[^/]+/sysroot/(?:usr/)?lib(?:64)?/(ld-linux[\w.-]+|locale/C\.utf8/.+"
+    r"|lib(?:c|m|dl|rt|pthread|resolv|util|anl|mvec|nss_files|nss_dns)\.so\.\d+)"
+)
+_LINKS = {
+    "bin": "usr/bin",
+    "lib": "usr/lib",
+    "lib64": "usr/lib",
+    "usr/lib64": "lib",
+    "usr/bin/sh": "bash",
+    "etc/ssl/cert.pem": "certs/ca-certificates.crt",
+}
+_SETTINGS = {
+    "etc/passwd": f"root:x:0:0::/root:/bin/sh\ndunnage:x:{_USER}:{_USER}::/{_HOME}:/bin/sh\n",
+    "etc/group": f"root:x:0:\ndunnage:x:{_USER}:\n",
+    "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+    "etc/hosts": "127.0.0.1 localhost\n::1 localhost\n",
+}
+# The home is open to group 0, for clusters that choose the user's number themselves.
+_FOLDERS = {"tmp": (0o1777, 0), "root": (0o700, 0), _HOME: (0o770, _USER)}
+_MOUNT_POINTS = dict.fromkeys(("dev", "proc", "sys"), (0o755, 0))
+_MEDIA = "application/vnd.oci.image"
+
+
+def image_archive(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> Iterator[bytes]:
+    """`glibc` is the least minor version of the C library that the kit's files need."""
+    content = ContentStore(fetcher.scratch / "image")  # layers would only fill the cache
+    blobs: list[Blob] = []
+
+    def described(blob: Blob, kind: str) -> dict[str, Any]:
+        blobs.append(blob)
+        digest = f"sha256:{blob.digest}"
+        return {"mediaType": f"{_MEDIA}.{kind}", "digest": digest, "size": blob.size}
+
+    def document(data: Any) -> Blob:
+        return content.add_bytes(compact_json(data))
+
+    trees = (_system(glibc, fetcher), Tree(below(_FOLDER, kit)))
+    layers, diff_ids = zip(*(_layer(tree, content, fetcher) for tree in trees), strict=True)
+    platform = {"architecture": host.architecture(), "os": "linux"}
+    rootfs = {"type": "layers", "diff_ids": diff_ids}
+    config = document(platform | {"config": _configuration(), "rootfs": rootfs})
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": f"{_MEDIA}.manifest.v1+json",
+        "config": described(config, "config.v1+json"),
+        "layers": [described(layer, "layer.v1.tar+gzip") for layer in layers],
+    }
+    tag = re.sub(r"[^\w.-]", "-", __version__)
+    names = {REF_NAME: tag, "io.containerd.image.name": f"docker.io/library/dunnage:{tag}"}
+    listed = described(document(manifest), "manifest.v1+json")
+    index = {
+        "schemaVersion": 2,
+        "mediaType": f"{_MEDIA}.index.v1+json",
+        "manifests": [listed | {"platform": platform, "annotations": names}],
+    }
+    for_docker_load = {
+        "Config": _entry(config),
+        "RepoTags": [f"dunnage:{tag}"],
+        "Layers": [_entry(layer) for layer in layers],
+    }
+    files = {_entry(blob): blob for blob in blobs} | {
+        "oci-layout": document({"imageLayoutVersion": "1.0.0"}),
+        "index.json": document(index),
+        "manifest.json": document([for_docker_load]),
+    }
+    return tar_of(Tree(files), content)
+
+
+def _entry(blob: Blob) -> str:
+    return f"blobs/sha256/{blob.digest}"
+
+
+def _configuration() -> dict[str, Any]:
+    return {
+        "User": f"{_USER}:{_USER}",
+        "Env": [f"PATH=/{_FOLDER}/bin:/usr/bin", f"HOME=/{_HOME}", "LANG=C.UTF-8"],
+        "Entrypoint": [f"/{_FOLDER}/bin/dunnage"],
+        "WorkingDir": f"/{_HOME}",
+        "Labels": {
+            "org.opencontainers.image.title": "dunnage",
+            "org.opencontainers.image.version": __version__,
+        },
+    }
+
+
+def _layer(tree: Tree, layers: ContentStore, fetcher: Fetcher) -> tuple[Blob, str]:
+    """The layer, and the digest of its plain tar."""
+    plain = hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in tar_of(tree, fetcher.content):
+            plain.update(chunk)
+            yield chunk
+
+    blob = layers.add(gzipped(reporting(hashed(), "writing a layer", None, fetcher)))
+    return blob, f"sha256:{plain.hexdigest()}"
+
+
+def _system(glibc: int, fetcher: Fetcher) -> Tree:
+    sysroot = _SYSROOTS[host.architecture()]
+    version = f"=2.{_GLIBC}" if glibc <= _GLIBC else f">=2.{glibc}"
+    prefix = Prefix([*_COMMANDS, "ca-certificates", sysroot + version], fetcher)
+    for package in _COMMANDS:
+        offered = prefix.offered(package)
+        commands = (name for name in offered if re.fullmatch(r"bin/(?!bashbug)[^/]+", name))
+        prefix.take(package, {name: offered[name] for name in commands})
+    found = ((_IN_SYSROOT.fullmatch(name), blob) for name, blob in prefix.offered(sysroot).items())
+    prefix.take(sysroot, {f"lib/{match[1]}": blob for match, blob in found if match})
+    prefix.take("ca-certificates", {})
+    packages = {name: each.file_name for name, each in sorted(prefix.used.items())}
+    texts = _SETTINGS | {"usr/share/conda-packages.json": json.dumps(packages, indent=2)}
+    files = {
+        **below("usr", prefix.files),
+        **{name: fetcher.content.add_bytes(text.encode()) for name, text in texts.items()},
+        _AUTHORITIES: prefix.offered("ca-certificates")["ssl/cacert.pem"],
+    }
+    files = {name: blob for name, blob in files.items() if name not in _LINKS}
+    return Tree(files, _LINKS, _FOLDERS | _MOUNT_POINTS)

@@ -1,0 +1,87 @@
+"""What `--plugin` names: an installed distribution, a wheel, or a project's folder."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import tomllib
+import zipfile
+from importlib import metadata
+from pathlib import Path
+
+from packaging.tags import sys_tags
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from dunnage import disk
+from dunnage.errors import DunnageError, suggest
+from dunnage.kinds.plugins import installed_plugins
+from dunnage.process.capture import capture
+
+_BUILD_WHEEL = """
+import pkgutil, sys
+backend, output, *folders = sys.argv[1:]
+sys.path[:0] = folders
+pkgutil.resolve_name(backend).build_wheel(output)
+"""
+
+
+def find_plugin(named: str, scratch: Path) -> metadata.Distribution:
+    path = Path(named).expanduser()
+    if path.suffix == ".whl":
+        return _unpacked(path, scratch)
+    if (path / "pyproject.toml").is_file():
+        return _unpacked(_built(path, scratch), scratch)
+    plugins = installed_plugins()
+    try:
+        return metadata.distribution(plugins[named].distribution if named in plugins else named)
+    except (metadata.PackageNotFoundError, ValueError):
+        known = {each.distribution for each in plugins.values()}
+        raise DunnageError(
+            f"'{named}' is not an installed distribution, a wheel, or a folder with a "
+            "pyproject.toml",
+            remedy=suggest(named, known, noun="installed plugins") if known else "Check --plugin.",
+        ) from None
+
+
+def _built(project: Path, scratch: Path) -> Path:
+    """With the build backend that is installed here, since fetching one needs an index."""
+    try:
+        system = tomllib.loads(disk.read_text(project / "pyproject.toml")).get("build-system", {})
+    except tomllib.TOMLDecodeError as error:
+        raise DunnageError(f"cannot read {project / 'pyproject.toml'}: {error}") from None
+    backend = system.get("build-backend", "setuptools.build_meta")
+    output = tempfile.mkdtemp(dir=scratch)
+    command = [sys.executable, "-P", "-c", _BUILD_WHEEL, backend, output]
+    done = capture([*command, *system.get("backend-path", ())], env=os.environ, cwd=project)
+    if done.code or not (wheel := next(Path(output).glob("*.whl"), None)):
+        needs = ", ".join(system.get("requires", ["setuptools"]))
+        raise DunnageError(
+            f"cannot build a wheel of {project}",
+            detail=done.stderr.strip().rpartition("\n")[2],
+            remedy=f"Install {needs} beside dunnage, or run `pip wheel` and give the wheel.",
+        )
+    return wheel
+
+
+def _unpacked(wheel: Path, scratch: Path) -> metadata.Distribution:
+    folder = Path(tempfile.mkdtemp(dir=scratch))
+    try:
+        if parse_wheel_filename(wheel.name)[3].isdisjoint(sys_tags()):
+            raise DunnageError(
+                f"{wheel.name} is for another platform or another Python",
+                remedy="Give the wheel that pip would install beside this dunnage.",
+            )
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(folder)
+        (info,) = folder.glob("*.dist-info")
+    except (InvalidWheelFilename, zipfile.BadZipFile, ValueError) as error:
+        raise DunnageError(
+            f"{wheel} is not a wheel", remedy="Build it again with `pip wheel`, and keep its name."
+        ) from error
+    if any(folder.glob("*.data/p*lib")):
+        raise DunnageError(
+            f"{wheel.name} has code that only an installer can put in place",
+            remedy="Install it beside dunnage, and give --plugin its name.",
+        )
+    return metadata.Distribution.at(info)
