@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.bed.cli import root, write
-from tests.bed.programs import TERRAGRUNT
+from tests.bed.cli import package, root, write
+from tests.bed.programs import OPENSTACK, TERRAGRUNT
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def place(source):
 
 def assigning(layer):
     """Each variable is set by the layer of its name, and by all weaker ones."""
-    return dict.fromkeys(LAYERS[:LAYERS.index(layer) + 1], f"from-{layer}")
+    return dict.fromkeys(LAYERS[: LAYERS.index(layer) + 1], f"from-{layer}")
 
 
 def tfvars(layer):
@@ -146,7 +146,8 @@ def test_it_tells_what_the_engine_gets(project, ship, offline, engine_name):
     assert differing - {"TMPDIR"} == {"PATH", "TF_CLI_CONFIG_FILE", "OS_PASSWORD"}
 
 
-def test_generated_files_providers_and_backend(project, cli):
+def test_generated_files_providers_and_backend(project, cli, programs):
+    programs.require(OPENSTACK)
     generated = """provider "openstack" {
   auth_url  = "https://keystone.example.org"
   tenant_id = "${{ vars.TENANT }}"
@@ -159,7 +160,7 @@ def test_generated_files_providers_and_backend(project, cli):
     code = """
         terraform {
           required_providers {
-            openstack = { source = "hashicorp/null" }
+            openstack = { source = "hashicorp/openstack" }
           }
           backend "s3" {
             bucket = "own"
@@ -207,6 +208,36 @@ def test_generated_files_providers_and_backend(project, cli):
         "the variable UNSET has no value",
         "the required variable 'absent' has no value",
     ]
+    [target] = app["targets"]
+    assert (target["place"]["project"], target["computed"]) == ("blue", ["region"])
+    passing = cli.with_env(OS_CLOUD="other")("explain", source, "--pass-env", "OS_CLOUD")
+    assert "OS_CLOUD would override the provider block" in passing.out
+
+
+def test_charts_and_nested_packages_need_no_cluster(project, cli):
+    chart = {"name": "web", "version": "1.0.0", "namespace": "web", "localPath": "chart"}
+    setter = {"onDeploy": {"after": [{"cmd": "echo b", "setVariables": [{"name": "COLOUR"}]}]}}
+    inner = package(
+        {"name": "web", "required": True, "charts": [chart | {"valuesFiles": ["values.yaml"]}]},
+        variables=[{"name": "TINT", "default": "grey"}, {"name": "PIN"}],
+    )
+    inputs = {"TINT": "${{ vars.COLOUR }}", "PIN": "${{ vars.PIN }}"}
+    source = project(
+        {"name": "ask", "required": True, "actions": setter},
+        {"name": "shop", "required": True, "inputs": inputs, "package": {"source": "inner"}},
+        variables=[{"name": "PIN", "default": "4711", "sensitive": True}],
+        files={
+            "inner/zarf.yaml": inner,
+            "inner/values.yaml": "a: '###ZARF_VAR_TINT### ###ZARF_VAR_PIN###'",
+            "inner/chart/Chart.yaml": {"apiVersion": "v2", "name": "web", "version": "1.0.0"},
+        },
+    )
+    web = nodes(cli.json("explain", source))["shop/web"]
+    assert values(web["inputs"]) == {"PIN": MASK, "TINT": None}
+    tint = by_name(web["inputs"])["TINT"]
+    assert "COLOUR is not known until ask" in tint["source"]["waiting"]
+    assert [each["value"] for each in tint["overrode"]] == ["grey"]
+    assert not web["problems"]
 
 
 def test_it_tells_what_terragrunt_gives_each_unit(project, ship, offline, programs):

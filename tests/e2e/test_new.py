@@ -1,6 +1,8 @@
 import json
+import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -240,3 +242,17 @@ def test_the_examples_are_created_without_their_definitions(
     archive = tmp_path / cli.json("create", example)["path"]
     assert archive.name.startswith(f"zarf-package-{example}-")
     archive.unlink()
+
+
+@pytest.mark.slow
+def test_what_it_writes_deploys_and_its_hint_adopts_the_state(cli, tmp_path):
+    code = """
+        variable "size" { type = list(number) }
+        resource "terraform_data" "it" { input = var.size }
+    """
+    tree = write(tmp_path / "old", {"a b/main.tf": code})
+    engine = cli.spawn("tofu", "-chdir=old/a b", "apply", "-auto-approve", "-var=size=[1]")
+    cli.finish(engine)
+    hint = next(line for line in cli("new", "old").out.splitlines() if "state import" in line)
+    replace(cli, cwd=tree)(*shlex.split(hint)[1:])
+    cli("plan", "old", "--set", "SIZE=[1]", "--detailed-exitcode")

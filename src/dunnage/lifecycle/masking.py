@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from dunnage.definition.document import KeyPath
 from dunnage.errors import Location
 from dunnage.kinds.explained import Explained, Setting, Source
 from dunnage.process.environment import credentials_in
@@ -28,6 +29,8 @@ class Masker:
         """Paths below `scratch` are shown as a deploy will have them."""
         self._redactor, self._rename = Redactor(), (scratch, workspaces)
         self.add = self._redactor.add
+        self._keys: set[tuple[Location | None, KeyPath]] = set()
+        """Keys of the definition that feed a secret. Masking by value would miss a boolean."""
 
     def learn(self, explained: Explained) -> None:
         explained.with_settings(self._learn)
@@ -62,6 +65,7 @@ class Masker:
         for source in setting.sources:
             if setting.sensitive:
                 self.add(source.value)
+                self._keys |= {(source.location, source.key)} if source.key else set()
             self._learn_by_name(setting.name, source.value)
             for use in source.uses:
                 self._learn(use)
@@ -79,6 +83,7 @@ class Masker:
 
     def _setting(self, setting: Setting, *, secret: bool = False) -> Setting:
         secret |= setting.sensitive
+        secret |= any((each.location, each.key) in self._keys for each in setting.sources)
         secret |= any(_looks_secret(setting.name, each.value) for each in setting.sources)
         sources = [self._source(each, secret=secret) for each in setting.sources]
         secret |= any(each.value == MASK for each in sources[:1])
@@ -88,7 +93,7 @@ class Masker:
         written = source.written and self._text(source.written)
         # Beside a reference there may be a part of the secret itself.
         if secret and written and not re.fullmatch(r"\$\{\{[^{}]*\}\}|[\w.-]+\.[\w-]+", written):
-            written = MASK
+            written = None
         update = {
             "value": MASK if secret and source.value is not None else self._value(source.value),
             "written": written,

@@ -103,7 +103,7 @@ def _check_folder(folder: Path) -> None:
 def _survey(top: Path) -> tuple[list[tuple[str, Draft]], dict[str, str]]:
     surveys = {key: kind.survey(top) for key, kind in kinds().items()}
     raise_errors(problem for survey in surveys.values() for problem in survey.problems)
-    found, passed_over = [], {}
+    found, passed_over = list[tuple[str, Draft]](), dict[Path, str]()
     for key, survey in surveys.items():
         taken = {path for other, each in surveys.items() if other != key for path in each.claimed}
         passed_over |= {path: why for path, why in survey.passed_over.items() if path not in taken}
@@ -146,8 +146,9 @@ def _named(found: list[tuple[str, Draft]], top: Path, package: str) -> list[Entr
         for file, part in draft.states.items():
             node = shlex.join([f"{name}/{part}".rstrip("/"), os.path.relpath(file, top)])
             draft.hints.append(
-                "It has local state, which is never packed. To keep what exists, run this before "
-                f"the first deploy:\n  dunnage state import {package} {node}"
+                "It has local state, which is never packed. To keep what exists, run this in "
+                "the definition's folder before the first deploy:\n"
+                f"  dunnage state import {package} {node}"
             )
     return entries
 

@@ -42,7 +42,7 @@ class Tracer:
 
     def unknown_keys(self) -> dict[str, str]:
         kind = self._node.kind
-        unknown = {}
+        unknown: dict[str, str] = {}
         places = (at for _, at in kind_named(kind).references(self._node.part.settings))
         for top in (("inputs",), *places):
             for path, text in texts_with_references(_at(self._written, top), top):

@@ -51,6 +51,7 @@ class Staged:
         found, public = self._read(_values(inputs)), self._read(_values(inputs, run))
         blocks = {each.address: each for each in public.configurations}
         known = {each.provider: each for each in public.targets}
+        configured = (each for each in found.configurations if each.type != "terraform")
         targets = []
         for target in (each for each in found.targets if not _GAP.search(each.provider)):
             shown = known[target.provider].place if target.provider in known else {}
@@ -59,7 +60,7 @@ class Staged:
             update = {"place": place, "computed": (*target.computed, *gaps)}
             targets.append(target.model_copy(update=update))
         return Explained(
-            providers=tuple(_provider(c, blocks.get(c.address)) for c in found.configurations),
+            providers=tuple(_provider(each, blocks.get(each.address)) for each in configured),
             targets=tuple(targets),
             problems=tuple(each for each in found.problems if not _GAP.search(each.detail)),
         )
@@ -119,8 +120,7 @@ def _provider(config: Configuration, public: Configuration | None) -> Configured
         # A map is listed whole, and again key by key.
         if name != "alias" and name.rpartition(".")[0] not in told
     ]
-    note = "" if settings else "It has no settings, so only its environment configures it."
-    return Configured(name=config.address, note=note, settings=tuple(settings))
+    return Configured(name=config.address, settings=tuple(settings))
 
 
 def _setting(name: str, value: Any, public: Any, location: Location | None) -> Setting:

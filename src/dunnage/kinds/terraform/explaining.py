@@ -183,6 +183,8 @@ def _generated(root: Root, run: Run) -> list[GeneratedFile]:
 
 
 def _backend(root: Root, run: Run, declared: Configured | None) -> Configured:
+    if reason := run.step.unknown_keys.get("terraform.backend.type"):
+        return Configured(name=NOT_KNOWN, location=root.locate("terraform.backend"), note=reason)
     if root.kept_path:
         return kept_by_dunnage(run)
     own = None if root.overrides_backend else declared
@@ -194,7 +196,9 @@ def _backend(root: Root, run: Run, declared: Configured | None) -> Configured:
     notes = []
     if declared and not own:
         notes.append(f"It replaces the {declared.name} backend of {declared.location}.")
-    if root.workspace_name != "default":
+    if reason := run.step.unknown_keys.get("terraform.workspace"):
+        notes.append(f"The workspace waits: {reason}.")
+    elif root.workspace_name != "default":
         notes.append(f"The workspace is {root.workspace_name}.")
     return Configured(
         name=root.backend_type,

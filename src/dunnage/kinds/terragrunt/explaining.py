@@ -52,9 +52,8 @@ def explain_unit(run: Run) -> Explained:
     root, staged, read = unit.root, unit.lay_out(), unit.read.environment
     ours = {**SET_FOR_EVERY_RUN, **SET_FOR_TERRAGRUNT, "TG_TF_PATH": "(the carried engine)"}
     named = explain_environment(root, run, ours, (*OURS_ALONE, *WITHHELD_FROM_TERRAGRUNT))
-    offers = {name: [] for name in read if read[name].required} | {
-        s.name: [*s.sources] for s in named
-    }
+    offers: Offers = {name: [] for name in read if read[name].required}
+    offers |= {each.name: [*each.sources] for each in named}
     arguments = list(unit.extra_arguments())
     for block, place in arguments:
         for name, value in _mapping(block.get("env_vars")).items():
@@ -113,9 +112,9 @@ class _Reading:
         copies += (
             (files / DOWNLOADS / n, folder / MODULES / k) for k, n in packed.downloads.items()
         )
-        for each, target in copies:
-            if each and each.is_dir():
-                shutil.copytree(each, target, dirs_exist_ok=True, ignore_dangling_symlinks=True)
+        for copied, target in copies:
+            if copied and copied.is_dir():
+                shutil.copytree(copied, target, dirs_exist_ok=True, ignore_dangling_symlinks=True)
         wanted = (each for each in self.read.generated if each.text)
         self.generated = [e for e in wanted if not (e.yields and (folder / e.path).exists())]
         places = {
@@ -123,10 +122,8 @@ class _Reading:
         }
         for each in self.generated:
             # A gap may stand outside a string, where only the reader's own mark parses.
-            masked = replace(
-                each, text=_GAP.sub(lambda m: _word(m).replace(NOT_KNOWN, UNKNOWN), each.text)
-            )
-            if code := masked.code:
+            text = _shown(each.text).replace(NOT_KNOWN, UNKNOWN)
+            if code := replace(each, text=text).code:
                 (folder / code.name).write_text(code.text, encoding="utf-8")
                 places[folder / code.name] = code.shown
             elif values.is_known([each.path, each.text]) and "/" not in each.path:
@@ -149,7 +146,9 @@ class _Reading:
                 continue
             own = dict[str, list[Source]]()
             for name, source in _entries(config, holder.attributes[key], block or key):
-                own[name] = [source, *own.get(name, ())]
+                any_key = [NOT_KNOWN] if block else self.root.packed.variables
+                for each in any_key if name == UNKNOWN else [name]:
+                    own[each] = [source, *own.get(each, ())]
             if block and not self._is_deep():
                 offers = {}
             for name, sources in own.items():
@@ -157,12 +156,6 @@ class _Reading:
                     merged = _deep(offers[name][0].value, sources[0].value)
                     sources[0] = sources[0].model_copy(update={"value": merged})
                 offers[name] = [*sources, *offers.get(name, ())]
-        if unnamed := offers.pop(UNKNOWN, None):  # it may hold any key
-            offers |= {
-                name: unnamed
-                for name in self.root.packed.variables
-                if name not in offers and not block
-            }
         return offers
 
     def extra_arguments(self) -> Iterator[tuple[dict[str, Any], Location]]:
@@ -232,12 +225,13 @@ def _entries(config: Config, expression: Expression, origin: str) -> Iterator[tu
     found = config.value(expression)
     for name, value in _mapping({UNKNOWN: found} if isinstance(found, str) else found).items():
         at = written.get(name, expression)
-        source = _source(f"Terragrunt's {origin}", value, config.locate(at))
+        source = _source(f"Terragrunt {origin}", value, config.locate(at))
         text = config.file.text[at.start : at.end] if at.kind in ("attribute", "call") else None
-        yield (
-            (name if values.is_known(name) else UNKNOWN),
-            source.model_copy(update={"written": text}),
-        )
+        if values.is_known(name):
+            yield name, source.model_copy(update={"written": text})
+        else:
+            waiting = "only Terragrunt can tell whether this sets it"
+            yield UNKNOWN, Source(origin=source.origin, location=source.location, waiting=waiting)
 
 
 def _flags(

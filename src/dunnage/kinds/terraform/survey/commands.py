@@ -128,7 +128,7 @@ def _commands_in(script: str) -> Iterator[tuple[int, str]]:
 
 def _without_texts(script: str) -> str:
     """Comments and quoted text go, and `$(…)` in them stays. A line end in them becomes `\\v`."""
-    kept, inside = [], [""]
+    kept, inside = list[str](), [""]
     for found in re.finditer(r"(?s)\\.|\$\(|.", script):
         piece, within = found[0], inside[-1]
         if within == "#" and piece == "\n":
