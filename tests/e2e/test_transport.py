@@ -325,14 +325,16 @@ def test_a_split_package(run, monkeypatch, uncompressed):
     assert sorted(Path("disc").iterdir()) == parts
 
 
-def test_differentials_in_a_chain(run, oci_registry):
+def test_differentials_in_a_chain(run, oci_registry, monkeypatch):
+    monkeypatch.setenv("COSIGN_PASSWORD", "")
+    run("tools", "gen-key")
     oci_registry.put_image("app", "1", layer_of({"a": os.urandom(300_000)}))
 
     def version(number, note, *flags):
         return created(run, source(number, note, images=[f"{oci_registry.host}/app:1"]), *flags)
 
     one = version("1", "one")
-    two = version("2", "two", "--differential", one)
+    two = version("2", "two", "--differential", one, "--signing-key", "cosign.key")
     three = version("3", "two", "--differential", two)
     assert three.name == f"zarf-package-demo-{host.architecture()}-2-differential-3.tar.zst"
     assert two.stat().st_size < 20_000
@@ -348,7 +350,7 @@ def test_differentials_in_a_chain(run, oci_registry):
 
     reference = run("publish", two, f"oci://{oci_registry.host}", "--json").json["reference"]
     assert ":1-differential-2@" in reference
-    run("deploy", reference, "-c")
+    run("deploy", reference, "-c", "--key", "cosign.pub")
 
 
 @pytest.mark.slow
@@ -367,6 +369,7 @@ def test_a_one_line_edit_of_the_quickstart(cli, offline, tmp_path):
     assert config.read_text().startswith("names ")
 
     main.write_text(main.read_text() + 'output "added" { value = "later" }\n')
+    assert "own base" in cli("create", folder, "-o", offline.cwd, "--differential", new, code=1).err
     newer = cli.json("create", folder, "-o", offline.cwd / "newer", "--differential", new)["path"]
     assert offline.json("deploy", newer, "--confirm")["total"] == {}
     assert offline.json("output", "quickstart", "site")["added"] == "later"

@@ -73,6 +73,7 @@ def gen_key(terminal: Terminal, overwrite: bool) -> None:
 @click.command("sbom")
 @click.argument("source", metavar="PKG")
 @click.option("--output", metavar="DIR", default=".", help="Where to make the folder NAME.")
+@flags.base
 @flags.trusting
 @flags.transport
 @flags.tmpdir

@@ -17,7 +17,7 @@ from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.differential import leave_out
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
-from dunnage.archive.parts import part_size_of
+from dunnage.archive.parts import part_of, part_size_of
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.links import find_links
@@ -85,6 +85,7 @@ def create(
             write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, options)
         if old:
             assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
+            _spare_base(Path(output, assembly.file_name), Path(differential or ""))
     if locked:
         raise_errors(lock.differences(lock_file))
     Path(output).mkdir(parents=True, exist_ok=True)
@@ -145,6 +146,14 @@ def build(
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
     return assembly
+
+
+def _spare_base(target: Path, base: Path) -> None:
+    if part_of(target.resolve(), 0) == part_of(base.resolve(), 0):
+        raise DunnageError(
+            f"the new package would overwrite its own base, {base}",
+            remedy="Raise metadata.version, or choose another folder with --output.",
+        )
 
 
 def _read_on_opening(assembly: Assembly) -> set[str]:
