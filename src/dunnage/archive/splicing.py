@@ -14,7 +14,7 @@ from dunnage.archive.names import DEFINITION, SIGNATURES
 from dunnage.archive.progress import Meter
 from dunnage.events import Emit
 
-_REPLACED = (*SIGNATURES, DEFINITION)
+_REPLACED = {*SIGNATURES, DEFINITION}
 
 
 def splice(source: Path, target: Path, ending: Mapping[str, bytes], emit: Emit) -> bool:
@@ -23,7 +23,8 @@ def splice(source: Path, target: Path, ending: Mapping[str, bytes], emit: Emit) 
         known = index.load(file.fileno())
         if known is None or DEFINITION not in known.places:
             return False
-        cut = min(place.header for name, place in known.places.items() if name in _REPLACED)
+        first_replaced = min(known.places.keys() & _REPLACED, key=known.places.__getitem__)
+        cut, _, size = known.places[first_replaced]
         places = {name: place for name, place in known.places.items() if name not in _REPLACED}
         if any(place.end > cut for place in places.values()):
             return False
@@ -37,7 +38,10 @@ def splice(source: Path, target: Path, ending: Mapping[str, bytes], emit: Emit) 
         copied, offset = known.file_offsets[whole], known.tar_offsets[whole]
         compressed, expanded = sizes[whole]
         del sizes[whole:]
-        rest = frames.expand(os.pread(file.fileno(), compressed, copied), expanded)[: cut - offset]
+        frame = frames.expand(os.pread(file.fileno(), compressed, copied), expanded)
+        if not frame.startswith(tar.Header(first_replaced, size).encode(), cut - offset):
+            return False  # the index is only a hint
+        rest = frame[: cut - offset]
         for name, data in sorted(ending.items()):
             header, start = tar.Header(name, len(data)).encode(), offset + len(rest)
             places[name] = index.Place(start, start + len(header), len(data))

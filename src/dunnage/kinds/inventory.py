@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import IO, TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed, component_entry
 from dunnage.archive.package import Contents
-from dunnage.process.redaction import without_url_credentials
 
 if TYPE_CHECKING:
     from dunnage.sources.fetcher import Fetcher
@@ -29,12 +30,11 @@ class Inventory:
     @contextmanager
     def packed_file(self, name: str) -> Iterator[IO[bytes] | None]:
         """A file of the component's tar. None if it has no regular file of that name."""
-        if not (digest := self.contents.checksums.get(component_entry(self.component))):
+        if (member := self._members.get(f"{self.component}/{name}")) is None:
             yield None
             return
-        with tarfile.open(self.fetcher.content.path(digest), "r:") as tar:
-            member = next((each for each in tar if each.name == f"{self.component}/{name}"), None)
-            yield tar.extractfile(member) if member and member.isreg() else None
+        with self._open() as tar:
+            yield tar.extractfile(member)
 
     def sha256_of(self, name: str) -> str:
         """Of such a file, or empty."""
@@ -44,9 +44,20 @@ class Inventory:
                 digest.update(chunk)
             return digest.hexdigest() if file else ""
 
+    @cached_property
+    def _members(self) -> dict[str, tarfile.TarInfo]:
+        if component_entry(self.component) not in self.contents.checksums:
+            return {}
+        with self._open() as tar:
+            return {each.name: each for each in tar if each.isreg()}
+
+    def _open(self) -> tarfile.TarFile:
+        digest = self.contents.checksums[component_entry(self.component)]
+        return tarfile.open(self.fetcher.content.path(digest), "r:")
+
 
 def public_address(address: str) -> str:
     """Without its login, and without the query, which may be a token. A local path is nothing."""
     if "://" not in address or address.startswith("file://"):
         return ""
-    return without_url_credentials(address).partition("?")[0]
+    return re.sub(r"(?<=://)[^/]*@", "", address).partition("?")[0]
