@@ -20,6 +20,7 @@ import pytest
 from dunnage import disk
 from tests.bed.cli import Cli
 from tests.bed.programs import CLUSTER, Programs
+from tests.bed.sshd import unpack_sshd
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -176,10 +177,12 @@ def reserve_cluster(config):
 def _install_packages():
     """Where this cannot be done, the tests that need a cluster are skipped and say why."""
     missing = _missing_packages() + ["chromium"] * (not shutil.which("chromium"))  # for the page
+    missing += ["openssh-client"] * (not shutil.which("ssh"))
     if missing and os.geteuid() == 0 and shutil.which("apt-get"):
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for arguments in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):
             subprocess.run(["apt-get", "-qq", *arguments], env=env, check=False)
+    unpack_sshd()
 
 
 def main(verb):

@@ -8,7 +8,9 @@ import shutil
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from dunnage import disk, host
 from dunnage.actions.environment import calling_dunnage
@@ -18,10 +20,13 @@ from dunnage.actions.results import Results, results_of
 from dunnage.actions.settings import Action, Defaults
 from dunnage.errors import DunnageError
 from dunnage.process.redaction import Redactor
+from dunnage.process.ssh import Connection
 from dunnage.process.stop import Stop
 
 # Linux's limit on one argument, and on one entry of the environment.
 _LONGEST_STRING = 128 * 1024 - 1
+
+Attempt = Callable[..., int | None]
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,8 @@ class Surroundings:
     redactor: Redactor
     show: Callable[[str], None]
     warn: Callable[[str], None]
+    connection: Connection | None = None
+    """The host to run on, if not this one."""
 
 
 def run_command(
@@ -42,19 +49,16 @@ def run_command(
 ) -> Results:
     """`variables` are exported, and win over `env`. Any template is rendered already."""
     settings = action.over(defaults)
-    env = dict(around.env) | dict(entry.split("=", 1) for entry in settings.env)
+    env = dict(entry.split("=", 1) for entry in settings.env)
     env |= _exportable(variables, action.cmd, around.warn)
-    arguments = _arguments(action, settings, around)
-    cwd, limit = _folder(around.folder, settings.dir), settings.max_total_seconds
+    attempt = (_there if around.connection else _here)(action, settings, env, around)
+    limit = settings.max_total_seconds
     started, attempts = time.monotonic(), 0
     while True:
         around.stop.check()
         attempts += 1
         heard = Transcript(action, mute=settings.mute, show=around.show, redactor=around.redactor)
-        code = run_group(
-            arguments,
-            env=env,
-            cwd=cwd,
+        code = attempt(
             # As in Zarf, an attempt that starts in time gets the whole limit.
             deadline=time.monotonic() + limit if limit > 0 else None,
             stop=around.stop,
@@ -77,6 +81,33 @@ def run_command(
                 if code is None
                 else "Mend the cause, and run the command again.",
             )
+
+
+def _here(action: Action, settings: Defaults, env: dict[str, str], around: Surroundings) -> Attempt:
+    arguments, cwd = _arguments(action, settings, around), _folder(around.folder, settings.dir)
+    return partial(run_group, arguments, env={**around.env, **env}, cwd=cwd)
+
+
+def _there(
+    action: Action, settings: Defaults, env: dict[str, str], around: Surroundings
+) -> Attempt:
+    from dunnage.actions.remote import feeding, script_for
+
+    connection = around.connection
+    assert connection is not None
+    # The key that opens a host may open others, and is often an output of the same component.
+    keys = [hop.key.strip().splitlines()[1:2] for hop in connection.hops]
+    env = {name: text for name, text in env.items() if not any(k and k[0] in text for k in keys)}
+    # The defaults' `dir` and `shell` are this machine's.
+    script = script_for(action.cmd, env, action.dir or "")
+    shell = (action.shell and action.shell.linux) or "sh"
+    arguments = connection.arguments(f"{shlex.quote(shell)} -s")
+
+    def attempt(**rest: Any) -> int | None:
+        with feeding(lambda stream: stream.write(script), held_open=True) as stdin:
+            return run_group(arguments, env=connection.env, cwd=around.scratch, stdin=stdin, **rest)
+
+    return attempt
 
 
 def _cause(code: int | None, limit: int) -> str:

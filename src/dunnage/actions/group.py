@@ -29,6 +29,7 @@ def run_group(
     stop: Stop,
     stdout: Sink,
     stderr: Sink,
+    stdin: int = subprocess.DEVNULL,
 ) -> int | None:
     """The exit code, or None if time ran out. As in Zarf, it lasts until its output is closed."""
     pipe = subprocess.PIPE
@@ -37,7 +38,7 @@ def run_group(
             arguments,
             env=env,
             cwd=cwd,
-            stdin=subprocess.DEVNULL,
+            stdin=stdin,
             stdout=pipe,
             stderr=pipe,
             start_new_session=True,

@@ -1,4 +1,4 @@
-"""One action, as Zarf's schema has it."""
+"""One action, as Zarf's schema has it, with `ssh` and `upload` added."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from dunnage.actions.hosts import Ssh
 from dunnage.definition.models import Settings, Text, VariableName, matching
 
 _LONGEST_LABEL = 60
@@ -84,6 +85,12 @@ class Wait(Settings):
         return f"{texts['kind']} {texts['name']}".strip() + place + state
 
 
+class Upload(Settings):
+    source: Annotated[Text, matching(r".+", "write a path")]
+    target: Annotated[Text, matching(r".+", "write a path")]
+    executable: bool = False
+
+
 class Action(Settings):
     cmd: Text = ""
     wait: Wait | None = None
@@ -97,17 +104,26 @@ class Action(Settings):
     dir: Text | None = None
     env: tuple[EnvEntry, ...] = ()
     shell: Shell | None = None
+    ssh: Ssh | None = None
+    upload: tuple[Upload, ...] = ()
 
     @model_validator(mode="after")
     def _one_job(self) -> Self:
         if self.cmd and self.wait:
             raise ValueError("an action has 'cmd' or 'wait', not both")
+        if self.ssh and self.wait:
+            raise ValueError("a 'wait' runs on this machine, so it takes no 'ssh'")
+        if self.upload and not self.ssh:
+            raise ValueError("'upload' needs 'ssh', which says where to")
         return self
 
     @property
     def label(self) -> str:
         if self.description or self.wait:
             return self.description or f"wait for {self.wait}"
+        if self.ssh and not self.cmd.strip():
+            targets = ", ".join(each.target for each in self.upload)
+            return f"upload {targets}" if targets else "wait for ssh"
         first, more, _ = self.cmd.strip().partition("\n")
         return first[:_LONGEST_LABEL] + ("…" if more or len(first) > _LONGEST_LABEL else "")
 

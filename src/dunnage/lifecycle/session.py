@@ -24,7 +24,7 @@ from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
 from dunnage.state.addresses import open_store
 from dunnage.state.ledger import Ledger, check_deployed, check_name
-from dunnage.state.records import DeploymentRecord, NodeRecord, Revision, RevisionVerb
+from dunnage.state.records import HOST_KEYS, DeploymentRecord, NodeRecord, Revision, RevisionVerb
 from dunnage.state.store import Held, Store
 
 _REVISIONS_KEPT = 200
@@ -124,6 +124,10 @@ class Session:
         """After a node is destroyed. What waited for it now waits for what it waited for."""
         gone = self.ledger.nodes[slot]
         disk.remove_tree(self.workspaces / slot)
+        keys = {name: each for name, each in gone.facts.items() if name.startswith(HOST_KEYS)}
+        for other in list(self.ledger.nodes.values()) if keys else ():
+            if other.owner == gone.owner and other is not gone:
+                self.ledger.save_node(other.model_copy(update={"facts": keys | other.facts}))
         for other in list(self.ledger.nodes.values()):
             if slot in other.needs:
                 needs = {*other.needs, *gone.needs} - {slot, other.slot}

@@ -21,6 +21,8 @@ RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
 FORMAT = 1
 CLAIM = "claim"
 """The fact that names a node's state where it lies outside the store. No two nodes may share it."""
+HOST_KEYS = "host keys of "
+"""Starts the facts that hold SSH host keys. They last until all of their component is removed."""
 
 
 def digest_of(data: Any) -> str:
@@ -188,7 +190,7 @@ class NodeRecord(Frozen):
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
     facts: dict[str, Any] = {}
-    """For the kind alone to read, except `CLAIM`."""
+    """For the kind alone to read, except `CLAIM` and `HOST_KEYS`."""
 
     def digests(self) -> set[str]:
         inherited = {blob.digest for each in self.inherited for blob in each.files.values()}

@@ -2,23 +2,38 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from dunnage.actions.settings import Action
 from dunnage.archive.manifest import Packed
+from dunnage.definition.document import KeyPath
+from dunnage.definition.references import places_at
+from dunnage.errors import Problem
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
 from dunnage.kinds.actions.settings import Actions, Duties, Listed, in_preflight
+from dunnage.kinds.actions.uploads import pack_uploads
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.state.records import Desired
 
 
 class _RunsActions(Kind):
     templated = True
+    text_elsewhere = True
 
-    def pack(self, settings: Any, context: PackContext) -> Packed:
-        return Packed()
+    def references(self, part_settings: Any) -> Iterator[tuple[KeyPath, KeyPath]]:
+        for path, listed in places_at(part_settings, "*.*"):
+            if "ssh" in listed:
+                yield (*path, "ssh"), (*listed["path"], "ssh")
+
+    def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
+        if any(self.references(desired.settings)):
+            from dunnage.process.ssh import find_ssh
+
+            find_ssh(ambient)
+        return ()
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.actions.planning import plan_actions
@@ -47,6 +62,11 @@ class ActionsKind(_RunsActions):
     key = "actions"
     settings = Actions
     zarf_knows = True
+    referring = ("onDeploy.*.*.ssh", "onRemove.*.*.ssh")
+    own_outputs = ("onDeploy.after.*.ssh", "onDeploy.onSuccess.*.ssh", "onRemove.before.*.ssh")
+
+    def is_zarfs(self, settings: Actions) -> bool:
+        return not any(each.action.ssh for each in _after_create(settings))
 
     def tools(self, settings: Actions) -> Collection[str]:
         return helpers_used(_after_create(settings))
@@ -55,7 +75,12 @@ class ActionsKind(_RunsActions):
         return bool(settings.listed("onCreate"))
 
     def lint(self, settings: Actions, context: LintContext) -> Linted:
-        return lint_actions([*settings.listed("onCreate"), *_after_create(settings)], context)
+        listed = [*settings.listed("onCreate"), *_after_create(settings)]
+        return lint_actions(listed, context, prepared=self.prepares(settings))
+
+    def pack(self, settings: Actions, context: PackContext) -> Packed:
+        pack_uploads(_after_create(settings), context)
+        return Packed()
 
     def before_pack(self, settings: Actions, context: PackContext) -> None:
         from dunnage.kinds.actions.creating import run_at_create
@@ -93,12 +118,17 @@ class ActionsKind(_RunsActions):
 class PreflightKind(_RunsActions):
     key = "preflight"
     settings = tuple[Action, ...]
+    referring = ("*.ssh",)
 
     def tools(self, settings: tuple[Action, ...]) -> Collection[str]:
         return helpers_used(in_preflight(settings))
 
     def lint(self, settings: tuple[Action, ...], context: LintContext) -> Linted:
-        return lint_actions(in_preflight(settings), context)
+        return lint_actions(list(in_preflight(settings)), context)
+
+    def pack(self, settings: tuple[Action, ...], context: PackContext) -> Packed:
+        pack_uploads(list(in_preflight(settings)), context)
+        return Packed()
 
     def expand(self, settings: tuple[Action, ...], context: ExpandContext) -> Sequence[Part]:
         duties = Duties(apply=tuple(in_preflight(settings)))
@@ -124,8 +154,13 @@ def _duties(run: Run) -> Duties:
 
 def _part(name: str, stage: Stage, duties: Duties, **traits: Any) -> Part:
     actions = [each.action for each in duties.apply]
+    data = duties.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+    for _, listed in places_at(data, "*.*"):
+        # The action stays as written, so that a plan shows none of what the references stand for.
+        if ssh := listed["action"].get("ssh"):
+            listed["ssh"] = ssh
     return Part(
-        duties.model_dump(mode="json", exclude_defaults=True, by_alias=True),
+        data,
         Packed(),
         stage,
         name=name,

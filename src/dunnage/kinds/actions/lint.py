@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dunnage.actions.settings import Action
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem
 from dunnage.kinds.actions.settings import Listed
+from dunnage.kinds.actions.uploads import missing_uploads
 from dunnage.kinds.packing import LintContext, Linted
 
 _REFERENCE = re.compile(
@@ -21,17 +22,21 @@ _HELPER = re.compile(r"\bzarf\s+(?:tools|t)\s+(kubectl|k|helm|yq)\b")
 
 def helpers_used(listed: Iterable[Listed]) -> set[str]:
     actions = [each.action for each in listed]
-    named = {name for action in actions for name in _HELPER.findall(action.cmd)}
+    named = {name for a in actions if not a.ssh for name in _HELPER.findall(a.cmd)}
     renders = any(a.template and "{{" in text for a in actions for text in a.texts().values())
     return {"kubectl" if name == "k" else name for name in named} | ({"helm"} if renders else set())
 
 
-def lint_actions(listed: Iterable[Listed], context: LintContext) -> Linted:
+def lint_actions(
+    listed: Sequence[Listed], context: LintContext, *, prepared: bool = False
+) -> Linted:
+    """When `prepared`, an onCreate action may yet make what is uploaded."""
     problems = [
         replace(problem, location=context.locate(*each.path, *keys))
         for each in listed
-        for keys, problem in (*_errors(each), *_warnings(each.action))
+        for keys, problem in (*_errors(each), *_of_ssh(each), *_warnings(each.action))
     ]
+    problems += () if prepared else missing_uploads(listed, context)
     return Linted(tuple(problems), outputs=())
 
 
@@ -58,17 +63,37 @@ def _errors(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
             yield ("setVariables", index, "pattern"), Problem(summary, remedy="Correct it.")
 
 
+def _of_ssh(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+    action = listed.action
+    if not action.ssh:
+        return
+    if listed.path[1] == "onCreate":
+        yield ("ssh",), Problem("onCreate actions cannot use ssh", remedy="Move it to onDeploy.")
+    yield from ((("ssh", *path), problem) for path, problem in action.ssh.faults())
+    for name in (entry.partition("=")[0] for entry in action.over(listed.defaults).env):
+        if not (name.isascii() and name.isidentifier()):
+            remedy = "Use letters, digits and underscores."
+            yield ("env",), Problem(f"a remote shell cannot export '{name}'", remedy=remedy)
+    if any(each.type == "file" for each in action.set_variables):
+        summary = "a variable of type `file` cannot name a file on another host"
+        yield ("setVariables",), Problem(summary, remedy="Print the file, and drop `type`.")
+    if any(hop and hop.key and "${{" not in hop.key for hop in (action.ssh, action.ssh.jump)):
+        summary, remedy = "a private key would travel in the package", "Refer to a variable."
+        yield ("ssh", "key"), Problem(summary, remedy=remedy, severity="warning")
+
+
 def _warnings(action: Action) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
     def warning(summary: str, remedy: str) -> Problem:
         return Problem(summary, remedy=remedy, severity="warning")
 
     text = "\n".join((*action.texts().values(), *action.env, action.dir or ""))
+    text += "".join(f"\n{each.target}" for each in action.upload)
     if reference := _REFERENCE.search(text):
         remedy = "Give it a NAME in the component's `inputs`, and read $ZARF_VAR_NAME."
         yield (), warning(f"{reference[0]} is not resolved in an action", remedy)
     if token := _TOKEN.search(text):
         yield (), warning(f"{token[0]} is not replaced in an action", f"Read ${token[1]}.")
-    if not (action.cmd.strip() or action.wait):
+    if not (action.cmd.strip() or action.wait or action.ssh):
         yield (), warning("the action does nothing", "Give it `cmd` or `wait`.")
     if any(each.value is not None for each in action.set_values):
         remedy = "The command's output is what is set, so print the value."

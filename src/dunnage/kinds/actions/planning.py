@@ -16,20 +16,29 @@ from dunnage.state.records import digest_of
 def change_of(listed: Listed) -> Change:
     """It holds only what the definition says, so no value of a variable."""
     action, command = listed.action, listed.action.cmd.strip()
-    whole = not command or command == action.label
+    shown = {"cmd": command} if command and command != action.label else {}
+    if action.ssh:
+        shown["ssh.host"] = action.ssh.host
+    for index, each in enumerate(action.upload):
+        shown[f"upload[{index}]"] = f"{each.source} to {each.target}"
     return Change(
         address=listed.address,
         type="wait" if action.wait else "action",
         action="run",
         reason=action.label,
-        attributes=() if whole else (AttributeChange(path="cmd", after=command),),
+        attributes=tuple(AttributeChange(path=path, after=text) for path, text in shown.items()),
     )
 
 
 def plan_actions(run: Run, listed: Sequence[Listed], deferred: str | None = None) -> Planned:
     step, changes = run.step, tuple(map(change_of, listed))
     plan = NodePlan(node=step.node, kind=step.kind, changes=changes, deferred=deferred)
-    return Planned(plan=plan, effect=digest_of([each.model_dump(mode="json") for each in listed]))
+    effect = digest_of([each.model_dump(mode="json") for each in listed])
+    if step.verb == "plan-destroy" and any(each.ssh for each in listed):
+        from dunnage.kinds.remote import remembered_keys
+
+        return Planned(plan=plan, effect=effect, facts=remembered_keys(run))
+    return Planned(plan=plan, effect=effect)
 
 
 def plan_preflight(run: Run, listed: Sequence[Listed]) -> Planned:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from dunnage import disk
 from dunnage.actions import environment
@@ -20,6 +21,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import ChildOutput, ResourceProgress, Warned
 from dunnage.kinds.actions.planning import change_of
 from dunnage.kinds.actions.settings import Listed
+from dunnage.kinds.actions.uploads import packed_at
 from dunnage.kinds.changes import Change
 from dunnage.kinds.files.places import temp_folder
 from dunnage.kinds.steps import Applied, Run
@@ -34,11 +36,15 @@ def run_actions(run: Run, listed: Sequence[Listed]) -> Applied:
     results, templater = Results(), Templater(run)
     done: list[Change] = []
     problems: tuple[Problem, ...] = ()
+    facts: dict[str, Any] = {}
     with _surroundings(run) as around:
         for each in listed:
+            if run.step.verb == "destroy" and each.ssh and each.ssh["host"] is None:
+                around.warn(f"skipped {each.address}: the deploy never learned its host")
+                continue
             try:
-                with _progress(run, each):
-                    results.add(_run_one(run, each, templater, around))
+                with _progress(run, each), _at_its_host(run, each, around, facts) as there:
+                    results.add(_run_one(run, each, templater, there))
             except DunnageError as error:
                 problems = error.about(location=run.locate(*each.path)).problems
                 break
@@ -48,6 +54,7 @@ def run_actions(run: Run, listed: Sequence[Listed]) -> Applied:
     return Applied(
         outputs={},
         resources=(),
+        facts=facts,
         variables=results.variables,
         values=results.values,
         done=tuple(done),
@@ -71,6 +78,26 @@ class _FromNowOn(Stop):
         return super().requests - self._earlier
 
 
+@contextmanager
+def _at_its_host(
+    run: Run, listed: Listed, around: Surroundings, facts: dict[str, Any]
+) -> Iterator[Surroundings]:
+    """Once any other host is up, and has the action's files."""
+    if listed.ssh is None:
+        yield around
+        return
+    from dunnage.actions.remote import send
+    from dunnage.kinds.remote import connect
+
+    limit = listed.action.over(listed.defaults).max_total_seconds
+    with connect(run, listed.ssh, facts) as connection:
+        for index, upload in enumerate(listed.action.upload):
+            packed = packed_at(run.files(), listed, index)
+            deadline = time.monotonic() + limit if limit > 0 else None
+            send(upload, packed, connection, deadline=deadline, stop=run.stop)
+        yield replace(around, connection=connection)
+
+
 def _run_one(run: Run, listed: Listed, templater: Templater, around: Surroundings) -> Results:
     action, constants = listed.action, run.step.desired.constants
     names = environment.exported(templater.variables, constants, templater.built_ins())
@@ -80,6 +107,8 @@ def _run_one(run: Run, listed: Listed, templater: Templater, around: Surrounding
             k: environment.expand(text, names) for k, text in _texts(action, templater).items()
         }
         run_wait(action, texts, run.context.cluster, run.stop)
+        return Results()
+    if action.ssh and not action.cmd.strip():
         return Results()
     # A variable that is declared sensitive stays so, whoever sets it.
     secret = {name for name, each in templater.variables.items() if each.sensitive}

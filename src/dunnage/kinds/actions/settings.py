@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from dunnage.actions.settings import Action, Defaults
 from dunnage.definition.models import Settings
@@ -26,6 +26,8 @@ class Listed(Frozen):
     path: tuple[str | int, ...]
     action: Action
     defaults: Defaults = Defaults()
+    ssh: dict[str, Any] | None = None
+    """In a node's settings, the action's `ssh` with its references resolved."""
 
     @property
     def address(self) -> str:

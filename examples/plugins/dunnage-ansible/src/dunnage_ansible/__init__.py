@@ -1,0 +1,1 @@
+"""Ansible playbooks as a kind of dunnage component."""

@@ -1,0 +1,178 @@
+"""Reaching another host through the system's OpenSSH, with its host key checked."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.process.capture import capture
+from dunnage.process.environment import closed_environment
+from dunnage.process.stop import Stop
+
+_TARGET, _JUMP = "target", "jump"
+_PAUSE_SECONDS = 1
+_FOR_ALL = (
+    *("BatchMode yes", "RequestTTY no", "LogLevel ERROR", "ConnectTimeout 10"),
+    *("ServerAliveInterval 15", "ServerAliveCountMax 4"),
+    *("GlobalKnownHostsFile /dev/null", "CheckHostIP no", "UpdateHostKeys no"),
+)
+_UNREADABLE_KEY = re.compile(r"(?m)^Load key ")
+
+
+@dataclass(frozen=True)
+class Hop:
+    """Its texts go into a configuration file, so the caller has checked their form."""
+
+    host: str
+    port: int = 22
+    user: str = ""
+    key: str = field(default="", repr=False)
+    key_file: Path | None = None
+    host_keys: tuple[str, ...] = ()
+    """Each is `TYPE BASE64`. With none, the first that the host shows is accepted."""
+    remembered: bool = False
+    """The host keys are from an earlier visit, so the machine is not new."""
+
+    def __str__(self) -> str:
+        port = f" port {self.port}" if self.port != 22 else ""
+        return f"{self.user}@{self.host}".removeprefix("@") + port
+
+
+@dataclass(frozen=True)
+class Connection:
+    """A host that has answered. `ssh -F CONFIG ALIAS` reaches it, and accepts no other key."""
+
+    program: str
+    config: Path
+    env: Mapping[str, str]
+    hops: tuple[Hop, ...]
+    """The host and then any jump host, each with the keys that it is held to."""
+    alias: str = _TARGET
+
+    def arguments(self, command: str) -> list[str]:
+        """Anyone on either machine can read `command`. Send what is secret as its input."""
+        return [self.program, "-F", str(self.config), self.alias, command]
+
+
+def find_ssh(ambient: Mapping[str, str]) -> str:
+    if program := shutil.which("ssh", path=ambient.get("PATH")):
+        return program
+    raise DunnageError(
+        "`ssh` needs OpenSSH's client, which is not on PATH",
+        remedy="Install it. On Debian its package is openssh-client.",
+    )
+
+
+def reach(
+    hops: Sequence[Hop],
+    folder: Path,
+    *,
+    ambient: Mapping[str, str],
+    seconds: float,
+    stop: Stop,
+    note: Callable[[str], None],
+) -> Connection:
+    """Try until the host runs a command. `folder` is private, and outlasts the connection."""
+    # OpenSSH starts the jump through $SHELL, which may be one that quotes differently.
+    env = closed_environment(ambient, ("KRB5CCNAME",)) | {"SHELL": "/bin/sh"}
+    connection = Connection(find_ssh(ambient), folder / "config", env, tuple(hops))
+    deadline, said = time.monotonic() + seconds, ""
+    while True:
+        stop.check()
+        # Afresh each time, since a machine may replace its host keys while it first starts.
+        _configure(connection)
+        done = capture(connection.arguments("true"), env=env)
+        if done.code == 0:
+            connection = replace(connection, hops=_with_keys_seen(connection))
+            _configure(connection)
+            return connection
+        stop.check()
+        heard = done.stderr.replace("\r", "").strip() or f"ssh exited with code {done.code}"
+        _raise_if_hopeless(hops, heard)
+        if time.monotonic() >= deadline:
+            raise DunnageError(
+                f"cannot reach {_route(hops)}" + (f" within {seconds:g} s" if seconds else ""),
+                detail=heard,
+                remedy="Check the host, user and key. Raise waitSeconds if it needs longer.",
+            )
+        if (cause := heard.splitlines()[0]) != said:
+            note(f"waiting for {_route(hops)}: {cause}")
+            said = cause
+        stop.sleep(_PAUSE_SECONDS)
+
+
+def _route(hops: Sequence[Hop]) -> str:
+    return " through ".join(map(str, hops))
+
+
+def _raise_if_hopeless(hops: Sequence[Hop], heard: str) -> None:
+    if "Host key verification failed" in heard:
+        hop = hops[-1] if re.search(rf"(?i)host key (is known )?for {_JUMP}\b", heard) else hops[0]
+        shown = re.search(r"SHA256:[\w+/]+", heard)
+        raise DunnageError(
+            f"{hop} does not have the host key "
+            + ("that it had before" if hop.remembered else "that hostKeys gives"),
+            detail="Nothing was sent to it." + (f" It showed {shown[0]}." if shown else ""),
+            remedy="If the machine was replaced, give its key in hostKeys, or its new identifier "
+            "in `machine`. Otherwise someone may be posing as it.",
+        )
+    if _UNREADABLE_KEY.search(heard):
+        raise DunnageError(
+            f"OpenSSH cannot use the private key for {_route(hops)}",
+            detail=heard.splitlines()[-2] if "\n" in heard else heard,
+            remedy="`key` takes the key's text, and `keyFile` a file that only you can read.",
+        )
+    # A new machine may answer before it has been given the user's key.
+    if "Permission denied (" in heard and hops[0].remembered:
+        raise DunnageError(
+            f"{_route(hops)} refused the login",
+            detail=heard,
+            remedy="Check the user and key. A key with a passphrase has to be in ssh-agent.",
+        )
+
+
+def _configure(connection: Connection) -> None:
+    """No file of the user's or the system's is read, so nothing ambient chooses the target."""
+    folder, lines = connection.config.parent, []
+    for alias, hop in zip((_TARGET, _JUMP), connection.hops, strict=False):
+        known, key_file = folder / f"{alias}.known", hop.key_file
+        _write(known, [f"{alias} {each}" for each in hop.host_keys])
+        if hop.key:
+            key_file = folder / f"{alias}.key"
+            _write(key_file, hop.key.strip().splitlines())
+        lines += [f"Host {alias}", f"HostName {hop.host.replace('%', '%%')}", f"Port {hop.port}"]
+        lines += [f"HostKeyAlias {alias}", f"UserKnownHostsFile {_quoted(known)}"]
+        lines.append(f"StrictHostKeyChecking {'yes' if hop.host_keys else 'accept-new'}")
+        if hop.user:
+            lines.append(f"User {hop.user}")
+        if key_file:
+            lines += [f"IdentityFile {_quoted(key_file)}", "IdentitiesOnly yes"]
+        if alias == _TARGET and connection.hops[1:]:
+            # ProxyJump would pass the configuration's path on without quotes.
+            start = shlex.join((connection.program, "-F", str(connection.config)))
+            lines.append(f"ProxyCommand {start.replace('%', '%%')} -W '[%h]:%p' {_JUMP}")
+    _write(connection.config, [*lines, "Host *", *_FOR_ALL])
+
+
+def _with_keys_seen(connection: Connection) -> tuple[Hop, ...]:
+    hops = []
+    for alias, hop in zip((_TARGET, _JUMP), connection.hops, strict=False):
+        lines = (connection.config.parent / f"{alias}.known").read_text().splitlines()
+        hops.append(replace(hop, host_keys=tuple(" ".join(each.split()[1:3]) for each in lines)))
+    return tuple(hops)
+
+
+def _write(path: Path, lines: Sequence[str]) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    disk.write_private(path, text.encode(errors="surrogateescape"), durable=False)
+
+
+def _quoted(path: Path) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", str(path)).replace("%", "%%") + '"'
