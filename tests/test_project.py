@@ -30,7 +30,7 @@ LAYERS = [
     {"archive", "sources", "showing"},
     {"process", "definition"},
     {"disk", "events", "host"},
-    {"errors", "frozen", "version"},
+    {"errors", "frozen", "system", "version"},
 ]
 
 

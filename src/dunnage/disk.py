@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import codecs
-import fcntl
 import os
 import shutil
 import stat
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from dunnage.errors import DunnageError, Location
+from dunnage.system import native
 
 
 def private_folder(path: Path) -> Path:
@@ -33,18 +33,14 @@ def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterato
         with os.fdopen(descriptor, "wb") as stream:
             yield stream
             stream.flush()
-            os.fchmod(descriptor, mode)
+            native.set_mode(descriptor, mode)
             if durable:
                 os.fsync(descriptor)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
     if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        native.sync_folder(path.parent)
 
 
 def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
@@ -58,7 +54,7 @@ def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
     """Wait for a lock that the kernel frees when its holder dies."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        native.lock(descriptor, shared=shared)
         yield
     finally:
         os.close(descriptor)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import platformdirs
 
+from dunnage.system import native
+
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 KIT_FILE = "kit.json"
 
@@ -50,5 +52,5 @@ def who() -> str:
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # a container's user often has no name
-        user = str(os.getuid())
+        user = str(native.user_id())
     return f"{user}@{platform.node()}"

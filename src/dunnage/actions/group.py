@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import selectors
-import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from dunnage.process.capture import cannot_start
 from dunnage.process.stop import Stop
+from dunnage.system import native
 
 _TICK_SECONDS = 0.05
 _GRACE_SECONDS = 10
@@ -41,11 +40,11 @@ def run_group(
             stdin=stdin,
             stdout=pipe,
             stderr=pipe,
-            start_new_session=True,
+            **native.DETACHED,
         )
     except OSError as error:
         raise cannot_start(arguments[0], error) from error
-    with process, selectors.DefaultSelector() as selector:
+    with process, native.pipe_selector() as selector:
         assert process.stdout
         assert process.stderr
         selector.register(process.stdout, selectors.EVENT_READ, stdout)
@@ -53,7 +52,7 @@ def run_group(
         try:
             in_time = _follow(process, selector, deadline, stop)
         except BaseException:
-            _signal(process, signal.SIGTERM)
+            native.end_group(process)
             raise
     return process.returncode if in_time else None
 
@@ -65,14 +64,14 @@ def _follow(
     stop: Stop,
 ) -> bool:
     asked = late = False
-    while selector.get_map() or process.poll() is None or (late and _signal(process, 0)):
+    while selector.get_map() or process.poll() is None or (late and native.group_lives(process)):
         overdue = time.monotonic() - deadline if deadline is not None else -1
         if not asked and (stop.requested or overdue >= 0):
             # Only once: an engine that gets a second one exits without saving its state.
             asked, late = True, overdue >= 0
-            _signal(process, signal.SIGTERM)
+            native.end_group(process)
         if stop.abandoned or overdue > _GRACE_SECONDS:
-            _signal(process, signal.SIGKILL)
+            native.end_group(process, force=True)
             break
         for key, _ in selector.select(_TICK_SECONDS if selector.get_map() else 0.005):
             if chunk := os.read(key.fd, 1 << 16):
@@ -80,11 +79,3 @@ def _follow(
             else:
                 selector.unregister(key.fileobj)
     return not late
-
-
-def _signal(process: subprocess.Popen[bytes], number: int) -> bool:
-    """Whether anything is left of the group."""
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, number)
-        return True
-    return False

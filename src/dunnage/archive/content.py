@@ -16,6 +16,7 @@ from typing import IO
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
+from dunnage.system import native
 
 _CHUNK = 1 << 20
 
@@ -60,7 +61,7 @@ class ContentStore:
                     digest.update(chunk)
                     size += stream.write(chunk)
                 # Any blob may be a program, and a hard link cannot have a mode of its own.
-                os.fchmod(descriptor, 0o500)
+                native.set_mode(descriptor, 0o500)
             found = digest.hexdigest()
             if expected not in (None, found):
                 error = ChecksumMismatch(f"expected SHA-256 {expected}, found {found}")

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Protocol
 
+from dunnage.system import native
+
 
 class Joined(Protocol):
     size: int
@@ -18,7 +20,7 @@ Readable = int | Joined
 
 def read_at(source: Readable, size: int, offset: int) -> bytes:
     if isinstance(source, int):
-        return os.pread(source, size, offset)
+        return native.read_at(source, size, offset)
     return source.read_at(size, offset)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import pairwise
@@ -13,6 +12,7 @@ from dunnage.archive import faults, frames, index, tar
 from dunnage.archive.names import DEFINITION, SIGNATURES
 from dunnage.archive.progress import Meter
 from dunnage.events import Emit
+from dunnage.system import native
 
 _REPLACED = {*SIGNATURES, DEFINITION}
 
@@ -38,7 +38,7 @@ def splice(source: Path, target: Path, ending: Mapping[str, bytes], emit: Emit) 
         copied, offset = known.file_offsets[whole], known.tar_offsets[whole]
         compressed, expanded = sizes[whole]
         del sizes[whole:]
-        frame = frames.expand(os.pread(file.fileno(), compressed, copied), expanded)
+        frame = frames.expand(native.read_at(file.fileno(), compressed, copied), expanded)
         if not frame.startswith(tar.Header(first_replaced, size).encode(), cut - offset):
             return False  # the index is only a hint
         rest = frame[: cut - offset]

@@ -24,6 +24,7 @@ from dunnage.cli import (
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
+from dunnage.system import native
 from dunnage.version import __version__
 
 
@@ -67,7 +68,7 @@ def cli(context: click.Context) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     # These then clean up as Ctrl-C does. While engines run, the scheduler takes all three over.
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGTERM, native.HANG_UP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
     try:

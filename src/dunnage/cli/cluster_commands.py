@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from dunnage.cli import flags
+from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -84,7 +85,6 @@ def _hold_open(
     path: str,
     options: dict[str, Any],
 ) -> None:
-    import signal
     import webbrowser
     from contextlib import ExitStack, suppress
     from dataclasses import replace
@@ -112,7 +112,7 @@ def _hold_open(
         if options["browse"] and not webbrowser.open(urls[0]):
             terminal.say(line("No browser was found."))
         while True:
-            signal.pause()
+            native.wait_for_signal()
 
 
 @click.command("list")

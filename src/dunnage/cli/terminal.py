@@ -19,6 +19,7 @@ from dunnage.cli.views.text import line
 from dunnage.errors import DunnageError
 from dunnage.events import Event, Warned
 from dunnage.showing import visible
+from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.definition.models import Variable
@@ -174,11 +175,9 @@ class Terminal:
         self._print(self._err if self._as_json else self._out, [line(), *plan_lines(plan), line()])
 
     def _approve(self, question: str) -> bool:
-        import termios
-
         with self._progress.paused():
             # What was typed before the question is no answer to it.
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            native.discard_typed_input()
             return self._read(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes")
 
     def _read(self, prompt: str, *, strict: bool = False) -> str:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from dunnage.cli import flags, formats, trust_commands
+from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -103,9 +103,8 @@ def _add_program(name: str) -> None:
         program = carried if carried.is_absolute() and carried.exists() else find_helper(name)
         if program is None:
             raise missing_helper(name)
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
         try:
-            os.execv(program, [str(program), *arguments])
+            native.become(program, arguments)
         except OSError as error:
             raise cannot_start(program, error) from error
 

@@ -14,6 +14,7 @@ from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
+from dunnage.system import native
 
 StrPath = str | os.PathLike[str]
 Password = str | Callable[[], str] | None
@@ -91,7 +92,7 @@ def parallelism_of(options: Options) -> int:
     """Engines mostly wait for a network, so they may outnumber the cores, but not the memory."""
     if given := options.get("parallel"):
         return given
-    gigabytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 30
+    gigabytes = native.memory_size() >> 30
     return max(1, min(2 * (os.cpu_count() or 1), gigabytes, 10))
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage.errors import DunnageError
+from dunnage.system import native
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,13 @@ def capture(
     """For programs that change nothing, so that dying with dunnage does no harm."""
     try:
         done = subprocess.run(
-            arguments, env=env, cwd=cwd, input=stdin, capture_output=True, check=False, umask=0o077
+            arguments,
+            env=env,
+            cwd=cwd,
+            input=stdin,
+            capture_output=True,
+            check=False,
+            **native.PRIVATE,
         )
     except OSError as error:
         raise cannot_start(arguments[0], error) from error

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import signal
 import subprocess
-import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -16,24 +14,8 @@ from typing import IO, Any
 from dunnage.errors import Interrupted
 from dunnage.process.capture import cannot_start
 from dunnage.process.stop import Stop
+from dunnage.system import native
 
-# A POSIX record lock survives exec and is not inherited by fork, so it lasts exactly as long as
-# the program, whatever becomes of dunnage or of the program's own children. The parent is checked
-# after locking: had it died before, another run could have found the lock free.
-_LOCK_AND_EXEC = """
-import fcntl, os, signal, sys
-lock, parent, *command = sys.argv[1:]
-descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
-os.set_inheritable(descriptor, True)
-fcntl.lockf(descriptor, fcntl.LOCK_SH)
-if os.getppid() != int(parent):
-    sys.exit(1)
-signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-try:
-    os.execv(command[0], command)
-except OSError as error:
-    sys.exit(f"cannot start {command[0]}: {error.strerror}")
-"""
 _TICK_SECONDS = 0.1
 
 
@@ -86,7 +68,7 @@ class Child:
             if self.stop.requested and not interrupted:
                 # A second one makes an engine exit at once, which can truncate its state.
                 interrupted = True
-                process.send_signal(signal.SIGINT)
+                native.interrupt(process)
             if self.stop.abandoned:
                 raise Interrupted(
                     f"left the engine to stop by itself, as process {process.pid}",
@@ -103,12 +85,10 @@ class Child:
     def _start(self, streams: dict[str, Any]) -> subprocess.Popen[bytes]:
         arguments = list(self.arguments)
         if self.lock_file:
-            python = [sys.executable, "-I", "-S", "-c", _LOCK_AND_EXEC]
-            arguments = [*python, self.lock_file, str(os.getpid()), *arguments]
+            arguments = [*native.holding(self.lock_file), *arguments]
         try:
-            # In a session of its own, the terminal's Ctrl-C and hang-up do not reach it.
             return subprocess.Popen(
-                arguments, env=self.env, cwd=self.cwd, start_new_session=True, **streams
+                arguments, env=self.env, cwd=self.cwd, **native.DETACHED, **streams
             )
         except OSError as error:
             raise cannot_start(self.arguments[0], error) from error

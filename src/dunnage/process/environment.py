@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from dunnage.system import native
+
 _ALWAYS = (
     *("PATH", "HOME", "SSH_AUTH_SOCK", "LANG", "LANGUAGE", "LC_*", "TZ"),
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY"),
@@ -57,10 +59,10 @@ def short_path_to(tmpdir: Path) -> Path:
     if len(os.fsencode(tmpdir)) <= _LONGEST_TMPDIR:
         return tmpdir
     key = hashlib.sha256(os.fsencode(tmpdir)).hexdigest()[:12]
-    link = Path(f"/tmp/dunnage-{os.getuid()}-{key}")
+    link = Path(f"/tmp/dunnage-{native.user_id()}-{key}")
     try:
         link.symlink_to(tmpdir)
     except OSError:
-        ours = link.is_symlink() and link.lstat().st_uid == os.getuid()
+        ours = link.is_symlink() and link.lstat().st_uid == native.user_id()
         return link if ours and link.readlink() == tmpdir else tmpdir
     return link

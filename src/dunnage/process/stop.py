@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dunnage.errors import Interrupted
+from dunnage.system import native
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, native.HANG_UP)
 
 
 class Stop:
@@ -60,8 +61,8 @@ class Stop:
             yield
             return
         before = {number: signal.getsignal(number) for number in _SIGNALS}
-        if before[signal.SIGHUP] == signal.SIG_IGN:  # nohup asked for that
-            del before[signal.SIGHUP]
+        if before[native.HANG_UP] == signal.SIG_IGN:  # nohup asked for that
+            del before[native.HANG_UP]
         for number in before:
             signal.signal(number, self._handle)
         try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import os
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 from dunnage import disk, host
 from dunnage.errors import DunnageError
 from dunnage.state.store import Conflict, Held, Locked, Stored
+from dunnage.system import native
 
 
 class FolderStore:
@@ -67,7 +67,7 @@ class FolderStore:
             # `holder` takes the lock for an instant to test it, so one refusal proves nothing.
             for delay in (0, 0.02, 0.05, 0.1):
                 time.sleep(delay)
-                if taken := _try_flock(descriptor, fcntl.LOCK_EX):
+                if taken := native.lock(descriptor, wait=False):
                     break
             if holder := self._orphaned_engine(path) if taken else _signature_in(path):
                 raise Locked(
@@ -87,18 +87,13 @@ class FolderStore:
         if not path.exists():
             return None
         with path.open("rb") as stream:
-            if not _try_flock(stream.fileno(), fcntl.LOCK_SH):
+            if not native.lock(stream.fileno(), shared=True, wait=False):
                 return _signature_in(path)
             return self._orphaned_engine(path)
 
     def _orphaned_engine(self, path: Path) -> str | None:
-        if not _engine_lock(path).exists():
-            return None
-        with _engine_lock(path).open("r+b") as stream:
-            try:
-                fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                return f"an engine that is still finishing the {_signature_in(path)}"
+        if _engine_lock(path).exists() and native.is_held(_engine_lock(path)):
+            return f"an engine that is still finishing the {_signature_in(path)}"
         return None
 
 
@@ -108,11 +103,3 @@ def _engine_lock(path: Path) -> Path:
 
 def _signature_in(path: Path) -> str:
     return path.read_text(errors="replace") or "another run"
-
-
-def _try_flock(descriptor: int, mode: int) -> bool:
-    try:
-        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

@@ -20,6 +20,7 @@ from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
 from dunnage.state.records import Resource
 from dunnage.state.store import overwrite
+from dunnage.system import native
 
 RENDERED = "rendered"
 """In the store: what the Go templates gave, so that a fix draws no new random value."""
@@ -97,7 +98,7 @@ def _write(placement: Placement) -> None:
             stream.writelines(placement.chunks())
             if before:
                 with suppress(PermissionError):
-                    os.fchown(stream.fileno(), before.st_uid, before.st_gid)
+                    native.set_owner(stream.fileno(), before)
     except OSError as error:
         if not before or error.errno not in (errno.EBUSY, errno.EACCES, errno.EROFS):
             raise

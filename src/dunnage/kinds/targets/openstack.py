@@ -7,13 +7,13 @@ leaves out. A project's id beats its name, wherever each comes from.
 from __future__ import annotations
 
 import os
-import pwd
 import re
 from contextlib import suppress
 from pathlib import Path
 
 from dunnage.errors import Problem
 from dunnage.kinds.targets.configuration import Configuration, Place, Told, dig, read_yaml
+from dunnage.system import native
 
 # By the name in clouds.yaml: the block's name for it, and the variables that the block falls to.
 _LOGIN = {
@@ -127,7 +127,7 @@ def _find(config: Configuration, stem: str) -> Path | None:
     named = config.passed("OS_CLIENT_CONFIG_FILE") if stem == "clouds" else None
     folders = [config.root, Path("/etc/openstack"), config.path("~/.config/openstack")]
     with suppress(KeyError):  # the provider asks for the account's home, whatever HOME says
-        folders.insert(1, Path(pwd.getpwuid(os.getuid()).pw_dir, ".config/openstack"))
+        folders.insert(1, native.account_home() / ".config/openstack")
     paths = [config.path(named.text)] if named else []
     paths += (folder / f"{stem}.{suffix}" for suffix in ("yaml", "yml") for folder in folders)
     return next(filter(os.path.isfile, paths), None)

@@ -1,0 +1,137 @@
+"""Locks, signals, sessions, modes and the terminal, on Linux and macOS."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import pwd
+import selectors
+import signal
+import sys
+import termios
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from subprocess import Popen
+
+HANG_UP = signal.SIGHUP
+DETACHED: dict[str, Any] = {"start_new_session": True}
+"""For `Popen`. In a session of its own, the terminal's Ctrl-C and hang-up do not reach a child."""
+PRIVATE: dict[str, Any] = {"umask": 0o077}
+"""For `Popen`: what the child writes is for its owner alone."""
+
+# A POSIX record lock survives exec and is not inherited by fork, so it lasts exactly as long as
+# the program, whatever becomes of dunnage or of the program's own children. The parent is checked
+# after locking: had it died before, another run could have found the lock free.
+_LOCK_AND_EXEC = """
+import fcntl, os, signal, sys
+lock, parent, *command = sys.argv[1:]
+descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o600)
+os.set_inheritable(descriptor, True)
+fcntl.lockf(descriptor, fcntl.LOCK_SH)
+if os.getppid() != int(parent):
+    sys.exit(1)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    os.execv(command[0], command)
+except OSError as error:
+    sys.exit(f"cannot start {command[0]}: {error.strerror}")
+"""
+
+
+def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
+    """Whether it was taken. Closing the descriptor frees it, and so does the holder's death."""
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    try:
+        fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def holding(lock_file: Path) -> list[str]:
+    """Put before a command, to keep `lock_file` locked for as long as that program lives."""
+    return [sys.executable, "-I", "-S", "-c", _LOCK_AND_EXEC, str(lock_file), str(os.getpid())]
+
+
+def is_held(lock_file: Path) -> bool:
+    """By a program that was started with `holding`."""
+    with lock_file.open("r+b") as stream:
+        try:
+            fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
+    return False
+
+
+def interrupt(process: Popen[bytes]) -> None:
+    process.send_signal(signal.SIGINT)
+
+
+def end_group(process: Popen[bytes], *, force: bool = False) -> None:
+    """A `DETACHED` process, and all that it started."""
+    _signal_group(process, signal.SIGKILL if force else signal.SIGTERM)
+
+
+def group_lives(process: Popen[bytes]) -> bool:
+    return _signal_group(process, 0)
+
+
+def _signal_group(process: Popen[bytes], number: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, number)
+        return True
+    return False
+
+
+def pipe_selector() -> selectors.BaseSelector:
+    return selectors.DefaultSelector()
+
+
+def become(program: Path, arguments: list[str]) -> NoReturn:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and that is inherited
+    os.execv(program, [str(program), *arguments])
+
+
+def wait_for_signal() -> None:
+    signal.pause()
+
+
+def discard_typed_input() -> None:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def set_mode(descriptor: int, mode: int) -> None:
+    os.fchmod(descriptor, mode)
+
+
+def set_owner(descriptor: int, like: os.stat_result) -> None:
+    os.fchown(descriptor, like.st_uid, like.st_gid)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_at(descriptor: int, size: int, offset: int) -> bytes:
+    """Several threads may read one descriptor."""
+    return os.pread(descriptor, size, offset)
+
+
+def user_id() -> int:
+    return os.getuid()
+
+
+def account_home() -> Path:
+    """Whatever HOME says. An account with no entry raises KeyError."""
+    return Path(pwd.getpwuid(os.getuid()).pw_dir)
+
+
+def memory_size() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
