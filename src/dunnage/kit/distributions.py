@@ -101,9 +101,18 @@ def files_of(distribution: metadata.Distribution, content: ContentStore) -> dict
         for name, path in sorted(paths.items())
         if not _UNUSED.fullmatch(name)
     }
+    if editable:
+        files[f"{info}/METADATA"] = content.add_bytes(_current_metadata(distribution).encode())
     record = io.StringIO()
     csv.writer(record).writerows((name, "", "") for name in (*files, f"{info}/RECORD"))
     return files | {f"{info}/RECORD": content.add_bytes(record.getvalue().encode())}
+
+
+def _current_metadata(distribution: metadata.Distribution) -> str:
+    head, _, description = (distribution.read_text("METADATA") or "").partition("\n\n")
+    lines = [line for line in head.splitlines() if not line.startswith("Requires-Dist:")]
+    lines += [f"Requires-Dist: {each}" for each in _requirements(distribution)]
+    return "\n".join([*lines, "", description])
 
 
 def _editable_files(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:

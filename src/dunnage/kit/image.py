@@ -127,11 +127,12 @@ def _layer(tree: Tree, layers: ContentStore, fetcher: Fetcher) -> tuple[Blob, st
 def _system(glibc: int, fetcher: Fetcher) -> Tree:
     sysroot = _SYSROOTS[host.architecture()]
     version = f"=2.{_GLIBC}" if glibc <= _GLIBC else f">=2.{glibc}"
-    prefix = Prefix([*_COMMANDS, "ca-certificates", sysroot + version], fetcher)
+    prefix = Prefix([*_COMMANDS, "ca-certificates"], fetcher)
     for package in _COMMANDS:
         offered = prefix.offered(package)
         commands = (name for name in offered if re.fullmatch(r"bin/(?!bashbug)[^/]+", name))
         prefix.take(package, {name: offered[name] for name in commands})
+    prefix.add_alone(sysroot + version)
     found = ((_IN_SYSROOT.fullmatch(name), blob) for name, blob in prefix.offered(sysroot).items())
     prefix.take(sysroot, {f"lib/{match[1]}": blob for match, blob in found if match})
     prefix.take("ca-certificates", {})

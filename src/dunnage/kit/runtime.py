@@ -42,14 +42,17 @@ class Prefix:
         except DunnageError as error:
             if "cannot supply" not in (problem := error.problems[0]).summary:
                 raise
-            raise DunnageError(
-                f"{conda.channel_name()} cannot supply {', '.join(specs)}, which a kit needs",
-                detail=problem.detail,
-                remedy="Add them and their dependencies to the channel, or use conda-forge itself.",
-            ) from None
+            raise _not_in_channel(specs, problem.detail) from None
         self._records = {record.name.normalized: record for record in solved}
         self.files: dict[str, Blob] = {}
         self.used: dict[str, RepoDataRecord] = {}
+
+    def add_alone(self, spec: str) -> None:
+        """Offer a package too, whatever it asks of the system or of other packages."""
+        builds = conda.search(spec, platform=host.this_platform(), fetcher=self._fetcher)
+        if not builds:
+            raise _not_in_channel([spec], "")
+        self._records[builds[0].name.normalized] = builds[0]
 
     def offered(self, package: str) -> dict[str, Blob]:
         """All files of a package, with each link as the file that it leads to."""
@@ -86,6 +89,14 @@ class Prefix:
                 self.take(package, {name: blob})
                 return True
         return False
+
+
+def _not_in_channel(specs: Sequence[str], detail: str) -> DunnageError:
+    return DunnageError(
+        f"{conda.channel_name()} cannot supply {', '.join(specs)}, which a kit needs",
+        detail=detail,
+        remedy="Add what is missing to the channel, or use conda-forge itself.",
+    )
 
 
 def libraries_of(blob: Blob, fetcher: Fetcher) -> list[str]:
