@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.schema import adapter
@@ -123,7 +125,8 @@ class _Trial:
         example = self._example
         raise_errors(lint(example.folder))
         before = example.look()
-        first, second = (create(example.folder, output=self._scratch / each) for each in "ab")
+        with patch.dict(os.environ, SOURCE_DATE_EPOCH="0"):
+            first, second = (create(example.folder, output=self._scratch / each) for each in "ab")
         _require(example.look() == before, "packing must not change the target")
         with open_package(first, {}) as one, open_package(second, {}) as other:
             blocks = one.definition.blocks.values()
