@@ -1,8 +1,11 @@
 """Signatures, against the real cosign and an archive that Zarf signed."""
 
+import os
+import pty
 import random
 import subprocess
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -16,7 +19,7 @@ from dunnage.archive.writer import Entry, write_archive
 from dunnage.cli import main
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
-from tests.bed.cli import CHECKOUT, Done, package, write
+from tests.bed.cli import CHECKOUT, Cli, Done, package, write
 from tests.bed.offline import network_namespace
 from tests.bed.programs import COSIGN
 
@@ -259,3 +262,42 @@ def test_a_changed_byte_is_refused_or_has_no_effect(run, monkeypatch, uncompress
     assert all(each in (None, expected) for each in outcomes)
     assert None in outcomes
     assert expected in outcomes
+
+
+def test_a_signature_travels_through_registries_and_parts(run, oci_registry):
+    (placing("one") / "cargo").write_bytes(random.Random(2).randbytes(1_500_000))
+    unsigned, key = run("create", "one").out.strip(), ("-k", "cosign.pub")
+    place = (f"oci://{oci_registry.host}/team", "--plain-http")
+    plain = run("publish", unsigned, *place, "--tag", "plain").out.strip()
+    signed = run("publish", unsigned, *place, *SIGNING).out.strip()
+    for command in ("pull", "plan"):
+        assert "is not signed" in run(command, plain, "--plain-http", *key, code=1).err
+    run("verify", signed, "--plain-http", *key)
+    run("verify", run("pull", signed, "--plain-http", "-o", "pulled", *key).out.strip(), *key)
+    first_part = run("create", "one", *SIGNING, "-m", "1", "-o", "parts").out.strip()
+    assert first_part.endswith(".part000")
+    run("verify", first_part, *key)
+
+
+@pytest.mark.slow
+def test_passwords_are_asked_for_and_not_echoed(tmp_path):
+    def typing(*arguments, prompts):
+        ours, theirs = pty.openpty()
+        streams = dict.fromkeys(("stdin", "stderr"), theirs)
+        cli = Cli(tmp_path, {"COSIGN_PASSWORD": None})
+        process, shown = cli.start(*arguments, **streams), b""
+        os.close(theirs)
+        for prompt in prompts:
+            while prompt not in shown:
+                shown += os.read(ours, 4096)
+            os.write(ours, b"hunter2\n")
+        with suppress(OSError):
+            while more := os.read(ours, 4096):
+                shown += more
+        os.close(ours)
+        assert b"hunter2" not in shown
+        return cli.finish(process).out.strip()
+
+    typing("tools", "gen-key", prompts=(b"new key", b"Again"))
+    archive = typing("sign", SAMPLER, *SIGNING, "-o", tmp_path, prompts=(b"signing key",))
+    assert dunnage.verify(archive, key=tmp_path / "cosign.pub").package.name == "sampler"

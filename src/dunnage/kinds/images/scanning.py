@@ -89,7 +89,7 @@ def _scan_once(
     (folder / "image" / "oci-layout").write_bytes(compact_json({"imageLayoutVersion": "1.0.0"}))
     # With a home of its own it reads none of the user's settings, which may turn on the network.
     env = {"PATH": os.defpath, "HOME": str(folder), "TMPDIR": str(folder), **_OFFLINE}
-    arguments = [Path(syft).absolute(), "scan", "oci-dir:image", "-o", "cyclonedx-json@1.6"]
+    arguments = [str(Path(syft).absolute()), "scan", "oci-dir:image", "-o", "cyclonedx-json@1.6"]
     done = capture(arguments, env=env, cwd=folder)
     disk.remove_tree(folder)
     try:
