@@ -13,7 +13,7 @@ def offered(module):
         elif isinstance(node, ast.Assign | ast.AnnAssign):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             found[ast.unparse(target)] = None
-    return {name: arguments for name, arguments in found.items() if not name.startswith("_")}
+    return {name: arguments for name, arguments in found.items() if name[0].isalpha()}
 
 
 def test_windows_has_all_that_posix_has():
