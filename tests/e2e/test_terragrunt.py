@@ -156,7 +156,7 @@ def test_a_lone_unit_with_hooks_arguments_and_an_interrupt(
             }
         """,
         "common.tfvars": 'size = "from the file"\n',
-        "note.sh": f'#!/bin/sh\n"$TG_CTX_TF_PATH" providers && echo $TG_CTX_COMMAND >>{log}\n',
+        "note.sh": f'#!/bin/sh\n$TG_CTX_TF_PATH version -json && echo $TG_CTX_COMMAND >>{log}\n',
         "unit/terragrunt.hcl": INCLUDE
         + 'inputs = { size = "input", zone = "input", now = uuid(), key = get_env("KEY") }\n',
         "unit/main.tf": f"""
@@ -169,7 +169,7 @@ def test_a_lone_unit_with_hooks_arguments_and_an_interrupt(
             resource "terraform_data" "slow" {{
               input = [terraform_data.first.id, nonsensitive(var.key)]
               provisioner "local-exec" {{
-                command = "test -e {gate} || {{ touch {gate}; sleep 600; }}"
+                command = "test -e {gate} || {{ touch {gate}; exec sleep 600; }}"
               }}
             }}
             output "all" {{ value = [var.size, var.zone, var.region] }}
