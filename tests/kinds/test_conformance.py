@@ -46,7 +46,9 @@ def test_kinds_that_need_no_program(key, tmp_path):
 
 
 @pytest.mark.slow
-def test_terraform(tmp_path, programs, monkeypatch):
+@pytest.mark.parametrize("key", ["terraform", "terragrunt"])
+def test_kinds_with_an_engine(key, tmp_path, programs, monkeypatch):
+    programs.require("terragrunt")
     monkeypatch.setenv("PATH", f"{programs.bin}{os.pathsep}{os.environ['PATH']}")
     target = tmp_path / "target"
     code = f"""
@@ -57,8 +59,9 @@ def test_terraform(tmp_path, programs, monkeypatch):
         }}
     """
     folder, mirrors = tmp_path / "src", [str(programs.provider_mirror)]
-    given = ({"source": "a"}, folder, {"a/main.tf": code}, reading(target), target.unlink)
-    conforms("terraform", *given, providerMirrors=mirrors)
+    files = {"a/main.tf": code} | ({"a/terragrunt.hcl": ""} if key == "terragrunt" else {})
+    given = ({"source": "a"}, folder, files, reading(target), target.unlink)
+    conforms(key, *given, providerMirrors=mirrors)
 
 
 @pytest.mark.slow
