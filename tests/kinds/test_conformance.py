@@ -7,6 +7,7 @@ import pytest
 from dunnage.kinds.registry import kinds
 from dunnage.plugin.conformance import Example, check_declaration, check_lifecycle
 from tests.bed.cli import package, write
+from tests.bed.programs import TERRAGRUNT
 
 SECRET = "correct-horse-battery"
 VARIABLES = [{"name": "WORD", "sensitive": True}]
@@ -48,7 +49,7 @@ def test_kinds_that_need_no_program(key, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("key", ["terraform", "terragrunt"])
 def test_kinds_with_an_engine(key, tmp_path, programs, monkeypatch):
-    programs.require("terragrunt")
+    programs.require(TERRAGRUNT)
     monkeypatch.setenv("PATH", f"{programs.bin}{os.pathsep}{os.environ['PATH']}")
     target = tmp_path / "target"
     code = f"""
