@@ -6,8 +6,8 @@ import tempfile
 import pytest
 
 from dunnage import disk
-from tests.bed.images import OciRegistry
 from tests.bed.cluster import reserve_cluster, shared_cluster
+from tests.bed.images import OciRegistry
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
 

@@ -156,7 +156,7 @@ def test_a_lone_unit_with_hooks_arguments_and_an_interrupt(
             }
         """,
         "common.tfvars": 'size = "from the file"\n',
-        "note.sh": f'#!/bin/sh\n$TG_CTX_TF_PATH version -json && echo $TG_CTX_COMMAND >>{log}\n',
+        "note.sh": f"#!/bin/sh\n$TG_CTX_TF_PATH version -json && echo $TG_CTX_COMMAND >>{log}\n",
         "unit/terragrunt.hcl": INCLUDE
         + 'inputs = { size = "input", zone = "input", now = uuid(), key = get_env("KEY") }\n',
         "unit/main.tf": f"""
