@@ -143,7 +143,7 @@ def configs_of(
     disk: Disk, folder: Path, stack: Path | None, names: Mapping[str, Any] | None = None
 ) -> list[Config]:
     """The files that make up one unit, its own last. `names` are such as `dependency`."""
-    members = dict(_members(Tree(stack, disk), stack, {}, None)) if stack else {}
+    members = dict(_members(Tree(stack, disk), stack, {}, None, [])) if stack else {}
     config = _open(disk, folder, members.get(folder), names=names)
     return [*_merged(config), config]
 
