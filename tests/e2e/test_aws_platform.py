@@ -60,7 +60,15 @@ def test_the_example_on_the_real_provider(programs, ship, offline, moto, tmp_pat
         "Subnets": network["subnet_arns"],
     }
 
-    assert aws.json("deploy", archive, "--confirm")["total"] == {}
+    # The second deploy is of a one-line edit that touches no resource, sent as a differential.
+    edited = shutil.copytree(EXAMPLES / "aws-platform", tmp_path / "src", ignore=ignore)
+    with (edited / "bucket" / "main.tf").open("a") as code:
+        code.write('output "added" { value = "later" }\n')
+    update = Path(ship(edited, "--differential", archive))
+    assert update.stat().st_size < 100_000
+    Path(archive).unlink()
+    assert aws.json("deploy", update, "--confirm")["total"] == {}
+    assert offline.json("output", "aws-platform", "bucket") == bucket | {"added": "later"}
     assert inventory(moto) == found
 
     secret = moto.env["AWS_SECRET_ACCESS_KEY"].encode()
@@ -68,7 +76,7 @@ def test_the_example_on_the_real_provider(programs, ship, offline, moto, tmp_pat
     assert kept
     assert [each for each in kept if secret in each.read_bytes()] == []
 
-    Path(archive).unlink()
+    update.unlink()
     assert aws.json("remove", "aws-platform", "--confirm")["total"] == {"delete": 8}
     assert inventory(moto) == {"vpcs": [], "subnets": [], "buckets": [], "roles": []}
 
