@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from dunnage import disk
+from dunnage.archive.frames import zstd
 from tests.bed.cli import wait_until, write
 from tests.bed.git import commit_all
 from tests.bed.moto import REGION
@@ -262,3 +263,23 @@ def test_imported_state_lasts_through_upgrades_and_moves_to_a_backend(
     assert offline.json("output", "demo", "tree") == {"db": {"value": "1"}}
     moved, first = (json.loads(f.read_text()) for f in (elsewhere, by_hand / "terraform.tfstate"))
     assert moved["resources"][0]["instances"] == first["resources"][0]["instances"]
+
+
+def test_a_generated_file_with_no_signature_is_not_packed(project, ship):
+    """Terragrunt before 1.0 leaves it beside the unit, with the environment of whoever ran it."""
+    unit = """
+        generate "values" {
+          path              = "made.auto.tfvars.json"
+          if_exists         = "overwrite"
+          disable_signature = true
+          contents          = jsonencode({ value = get_env("VALUE", "") })
+        }
+    """
+    files = {
+        "live/terragrunt.hcl": unit,
+        "live/main.tf": ECHO + "# written by hand\n",
+        "live/made.auto.tfvars.json": '{"value": "of the builder"}',
+    }
+    with zstd.open(ship(project(tree(), files=files))) as stream:
+        packed = stream.read()
+    assert (b"written by hand" in packed, b"of the builder" in packed) == (True, False)

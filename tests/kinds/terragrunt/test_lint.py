@@ -1,3 +1,5 @@
+import json
+
 import dunnage
 from tests.bed.cli import package, write
 
@@ -74,3 +76,26 @@ def test_an_imported_tree_is_found_and_its_inputs_and_units_are_checked(tmp_path
     }
     remedies = {each.remedy for each in dunnage.lint(write(tmp_path, files))}
     assert remedies == {"Did you mean 'size'?", "Did you mean 'prod'?"}
+
+
+def test_an_undecided_exclude_and_state_outside_the_unit_are_warned_of(tmp_path):
+    unit = """
+        feature "off" { default = true }
+        exclude {
+          if      = feature.off.value
+          actions = ["all"]
+        }
+        remote_state {
+          backend = "local"
+          config  = { path = "${get_terragrunt_dir()}/../states/a.tfstate" }
+        }
+    """
+    state = {"version": 4, "serial": 1, "lineage": "x", "outputs": {"id": {"value": 1}}}
+    files = {
+        "live/terragrunt.hcl": unit,
+        "live/main.tf": MODULE,
+        "states/a.tfstate": json.dumps(state),
+    }
+    undecided, left = lint(tmp_path, files, passEnv=["TG_*"]).values()
+    assert "`exclude`" in undecided.summary + left.summary
+    assert "dunnage state import" in undecided.remedy + left.remedy

@@ -32,6 +32,10 @@ def test_the_example_is_read_without_running_anything():
         ('"git::ssh://h/r?ref=${try(local.pins.y, "main")}"', "git::ssh://h/r?ref=main", ""),
         ('local.env == "prod" ? "git::ssh://h/a" : "git::ssh://h/b"', "git::ssh://h/a", ""),
         ('"git::ssh://h/r?ref=${get_env("REF", "v1")}"', "git::ssh://h/r?ref=v1", ""),
+        ('try(trimspace(file(find_in_parent_folders("no"))), "git::ssh://h")', "git::ssh://h", ""),
+        ('["git::ssh://a", "git::ssh://b"][length(local.pins) - 1]', "git::ssh://a", ""),
+        ('"git::ssh://h/r?ref=${5 - 1 * 2}"', "", ""),
+        ('"git::ssh://h/r?ref=${-length(local.pins) + 2}"', "", ""),
         ('"git::ssh://h/r?ref=${run_cmd("date")}"', "", ""),
         ('"git::ssh://h/r?ref=${try(run_cmd("date"), "v1")}"', "", ""),
         ('"git::ssh://h/r?ref=${lookup(yamldecode(run_cmd("x")), "a", "v1")}"', "", ""),
@@ -65,6 +69,14 @@ def test_roots_patterns_and_excluded_folders_are_not_units(tmp_path):
         "a/terragrunt.hcl": child,
         "a/.terragrunt-cache/x/terragrunt.hcl": child,
         "off/terragrunt.hcl": 'exclude {\n  if = true\n  actions = ["all"]\n}\n',
+        "flags.hcl": 'feature "on" { default = false }',
+        "flagged/terragrunt.hcl": """
+            include "flags" { path = "../flags.hcl" }
+            exclude {
+              if      = !feature.on.value
+              actions = ["apply"]
+            }
+        """,
         "catalog/db/terragrunt.hcl": "",
         "catalog/pair/terragrunt.stack.hcl": """
             unit "db" {

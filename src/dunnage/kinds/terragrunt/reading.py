@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,17 @@ class Unit:
     notes: Notes
     stack: Path | None = None
     """The folder of the outermost stack that generates it."""
+    state_file: Path | None = None
+    """Where plain Terragrunt keeps its state, if a local `remote_state` says so."""
+    may_be_excluded: bool = False
+    """It has an `exclude` that only a run can decide."""
+
+    @property
+    def state_files(self) -> list[Path]:
+        """Where plain Terragrunt may have left its state."""
+        cached = sorted(self.folder.glob(".terragrunt-cache/**/terraform.tfstate"))
+        found = (self.state_file, self.folder / "terraform.tfstate", *cached)
+        return list(dict.fromkeys(filter(None, found)))
 
     @property
     def files(self) -> Mapping[Path, Location]:
@@ -207,20 +218,25 @@ def _members(
             faults.append(Problem(summary, "", "Check its source and path.", place))
 
 
-def _is_excluded(config: Config) -> bool:
-    """As `run --all apply` would pass it over."""
+def _is_excluded(config: Config) -> bool | None:
+    """As `run --all apply` would pass it over. None if only a run can tell."""
     merged: dict[str, Any] = {}
-    for each in (*config.includes.values(), config):
+    for each in (*_merged(config), config):
         merged |= each.data
     rule = merged.get("exclude")
-    if isinstance(rule, dict) and rule.get("if") is True:
-        return not {"all", "apply", "all_except_output"}.isdisjoint(values.texts_in(rule))
+    if isinstance(rule, dict) and rule.get("if") not in (None, False, "false"):
+        actions = set(values.texts_in(rule.get("actions")))
+        applies = not actions.isdisjoint({"all", "apply", "all_except_output"})
+        if applies and rule["if"] in (True, "true"):
+            return True
+        if applies or not values.is_known(list(actions)):
+            return None
     return merged.get("skip") is True
 
 
 def unit_of(name: str, config: Config, stack: Path | None) -> Unit:
     config.note_dependencies()
-    hooks = {}
+    hooks, state_file = {}, None
     source, backend, generated = None, None, dict[str, Generated | None]()
     for each in (*_merged(config), config):
         generated |= generated_by(each)
@@ -229,6 +245,7 @@ def unit_of(name: str, config: Config, stack: Path | None) -> Unit:
                 note_paths(each, text, inputs, folders=True)
         if state := each.data.get("remote_state"):
             backend = values.as_text(state.get("backend") if isinstance(state, dict) else state)
+            state_file = _state_file(state, config.folder) if backend == "local" else None
         for block in each.file.body.nested("terraform"):
             if written := block.attributes.get("source"):
                 value = each.value(written)
@@ -240,7 +257,14 @@ def unit_of(name: str, config: Config, stack: Path | None) -> Unit:
                     note_program(each, each.value(command), command)
     files = tuple(filter(None, generated.values()))
     actual = config.notes.disk.actual(config.path)
-    return Unit(name, config.folder, actual, source, files, backend, hooks, config.notes, stack)
+    unit = Unit(name, config.folder, actual, source, files, backend, hooks, config.notes, stack)
+    return replace(unit, state_file=state_file, may_be_excluded=_is_excluded(config) is None)
+
+
+def _state_file(state: Any, folder: Path) -> Path | None:
+    settings = state.get("config") if isinstance(state, dict) else None
+    path = values.known_text(settings.get("path")) if isinstance(settings, dict) else None
+    return Path(os.path.normpath(folder / path)) if path else None
 
 
 def _merged(config: Config) -> Iterator[Config]:

@@ -109,8 +109,7 @@ class _Drafting:
         for dependency in unit.dependencies:
             if dependency.path and not dependency.path.is_relative_to(draft.folder):
                 draft.needs.setdefault(dependency.path, dependency.location)
-        cached = folder.glob(".terragrunt-cache/**/terraform.tfstate")
-        for file in filter(holds_state, (folder / "terraform.tfstate", *sorted(cached))):
+        for file in filter(holds_state, unit.state_files):
             draft.states[file] = unit.name
 
     def _add_environment(self, unit: Unit) -> None:

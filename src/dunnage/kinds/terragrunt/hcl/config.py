@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,9 +17,8 @@ from dunnage.kinds.terraform.pack.paths import is_file
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terragrunt.hcl import functions, values
 from dunnage.kinds.terragrunt.hcl.notes import Dependency, Notes
+from dunnage.kinds.terragrunt.hcl.values import MISSING
 
-MISSING = f"{UNKNOWN}\2"
-"""What a known map lacks, which makes `try` go on to its next argument."""
 _LABELLED = ("generate", "dependency", "before_hook", "after_hook", "error_hook", "extra_arguments")
 
 
@@ -77,7 +77,7 @@ class Config:
     def note_dependencies(self) -> None:
         """Its own and its includes'. Of two with one name, the later one's settings win."""
         named: dict[tuple[str, ...], tuple[dict[str, Any], Location]] = {}
-        for config in (*self.includes.values(), self):
+        for config in self._layers():
             for block in config.file.body.nested("dependency"):
                 earlier = named[block.labels][0] if block.labels in named else {}
                 named[block.labels] = earlier | config.block(block), config.locate(block)
@@ -130,6 +130,8 @@ class Config:
         if kind == "attribute":
             if parts[0].traversal() == ("local",):
                 return self._local(expression.value)
+            if parts[0].traversal() == ("feature",):
+                return {"value": self._feature(expression.value)}
             return _part_of(self.value(parts[0]), expression.value)
         if kind == "operation":
             return self._operation(expression.value, parts)
@@ -162,6 +164,25 @@ class Config:
                 with self._conditional(is_so=False):
                     self._known[name] = self.value(self._locals[name])
         return self._known[name]
+
+    def _feature(self, name: str) -> Any:
+        """Its default, unless TG_FEATURE or the file that includes this one may set it."""
+
+        def defaults(config: Config) -> list[Expression | None]:
+            blocks = config.file.body.nested("feature")
+            return [each.attributes.get("default") for each in blocks if each.labels == (name,)]
+
+        if any(fnmatchcase("TG_FEATURE", each) for each in self.notes.disk.environment):
+            return UNKNOWN
+        if (key := f"feature.{name}") not in self._known:
+            self._known[key] = UNKNOWN
+            for config in () if self.child and defaults(self.child) else self._layers():
+                for default in filter(None, defaults(config)):
+                    self._known[key] = config.value(default)
+        return self._known[key]
+
+    def _layers(self) -> tuple[Config, ...]:
+        return (*self.includes.values(), self)
 
     def _named(self, name: str) -> Any:
         if name == "include" and self.includes:
@@ -201,7 +222,11 @@ class Config:
         # The parser keeps only the first operator of a longer chain.
         if len(rest) == 1 and values.is_known([first, rest]):
             other = rest[0]
-            results = {"==": first == other, "!=": first != other}
+            results: dict[str, Any] = {"==": first == other, "!=": first != other}
+            if type(first) is type(other) is int:
+                results |= {"+": first + other, "-": first - other}
+                results |= {"<": first < other, "<=": first <= other}
+                results |= {">": first > other, ">=": first >= other}
             return (results | {"&&": first and other, "||": first or other}).get(operator, UNKNOWN)
         return values.made_of(rest if operator == "?" else [first, rest])
 

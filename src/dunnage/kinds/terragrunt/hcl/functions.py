@@ -30,6 +30,8 @@ def call(config: Config, expression: Expression, arguments: list[Any]) -> Any:
     name, notes = expression.value, config.notes
     first = arguments[0] if arguments and isinstance(arguments[0], str) else None
     notes.reads_names |= name in _TAKE_APART
+    if first == values.MISSING:
+        return first
     if name == "get_env" and first:
         return _get_env(config, expression, first, arguments[1:])
     if name == "run_cmd":
@@ -107,7 +109,7 @@ def _find_above(config: Config, arguments: list[Any]) -> Any:
                 config.notes.anchors.add(str(folder))
                 config.notes.landmarks.add(config.notes.disk.actual(folder / name))
                 return str(folder / name)
-    return arguments[1] if arguments[1:] else UNKNOWN
+    return arguments[1] if arguments[1:] else values.MISSING
 
 
 def _place(config: Config, name: str, argument: str | None) -> str | None:

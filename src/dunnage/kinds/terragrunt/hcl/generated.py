@@ -35,6 +35,8 @@ class Generated:
     has_signature: bool = True
     yields: bool = False
     """A file of that name in the module stays."""
+    overwrites: bool = False
+    """A file of that name is surely replaced."""
     secrets: tuple[str, ...] = ()
     """Where each secret in it comes from."""
 
@@ -85,6 +87,7 @@ def generated_by(config: Config) -> Iterator[tuple[str, Generated | None]]:
             is_heredoc=bool(contents and config.file.text.startswith("<<", contents.start)),
             has_signature=data.get("disable_signature") is not True,
             yields=data.get("if_exists") == "skip",
+            overwrites=data.get("if_exists") == "overwrite" and not data.get("disable"),
             secrets=tuple(values.secrets_in(text) or written),
         )
         yield name, None if data.get("disable") is True else file

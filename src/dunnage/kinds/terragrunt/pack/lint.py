@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.errors import DunnageError, Location, Problem, suggest
 from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems
 from dunnage.kinds.terraform.pack.mentions import Mentions
@@ -70,6 +70,13 @@ def unit_warnings(project: Project, unit: Unit) -> Iterator[Problem]:
                 file.location,
                 "warning",
             )
+    if unit.may_be_excluded:
+        yield Problem(
+            "only a run can decide this unit's `exclude`, so it is deployed whatever that says",
+            remedy="Base it on files, defaults or `env`, or list its folder in .dunnageignore.",
+            location=Location(project.show(unit.config)),
+            severity="warning",
+        )
     settings = project.settings
     for name, read in unit.environment.items():
         given = name in settings.env or closed_environment({name: ""}, ())
@@ -82,18 +89,19 @@ def unit_warnings(project: Project, unit: Unit) -> Iterator[Problem]:
             )
     for path, place in unit.files.items():
         origin = project.origin_of(path)
-        if path.is_file() and (reason := origin.exclusions.reason(path)):
+        if (
+            path != unit.state_file
+            and path.is_file()
+            and (reason := origin.exclusions.reason(path))
+        ):
             summary = f"this names {origin.show(path)}, which is not packed: {reason}"
             yield Problem(summary, "", "Stop excluding it, if a deploy needs it.", place, "warning")
     yield from _state_left_behind(project, unit)
 
 
 def _state_left_behind(project: Project, unit: Unit) -> Iterator[Problem]:
-    context, folder = project.context, unit.folder
-    for file in (
-        folder / "terraform.tfstate",
-        *folder.glob(".terragrunt-cache/**/terraform.tfstate"),
-    ):
+    context = project.context
+    for file in unit.state_files:
         if file.is_file() and (state := State.parse(file.read_bytes())) and not state.empty:
             node = f"{context.component.name}/{unit.name}".rstrip("/")
             command = f"dunnage state import {context.definition.package.metadata.name} {node} FILE"
