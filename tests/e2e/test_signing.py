@@ -164,6 +164,47 @@ def test_a_key_keeps_out_all_that_it_did_not_sign(run, monkeypatch):
     run("verify", unsigned, "-k", "env://PUBLIC")
 
 
+def test_no_spelling_gets_around_a_key(run):
+    unsigned = run("create", placing("one")).out.strip()
+    Path("zarf-config.toml").write_text("[package]\npublic_key = 'cosign.pub'\nverify = true\n")
+    assert "is not signed" in run("dev", "deploy", unsigned, code=1).err
+    assert not Path("log").exists()
+    run("dev", "deploy", "one")
+    for command in ("remove -c", "package remove -c", "plan --destroy"):
+        assert "no signature" in run(*command.split(), "./one", "-k", "cosign.pub", code=1).err
+    run("remove", "./one", "-c")
+
+
+def test_inputs_are_not_overwritten_and_urls_are_no_folders(run):
+    (placing("one") / "cargo").write_bytes(random.Random(2).randbytes(1_500_000))
+    first = run("create", "one", *SIGNING, "-m", "1").out.strip()
+    second, key = first.replace("part000", "part001"), ("-k", "cosign.pub")
+    for flag in ("--out", "--html"):
+        for target in (first, second, "cosign.pub"):
+            assert "would overwrite" in run("plan", first, *key, flag, target, code=1).err
+    run("deploy", first, *key, "-c")
+    assert "Removed one" in run("remove", second, *key, "-c").text
+    nowhere = "127.0.0.1:1/one:1"
+    assert "a folder" in run("pull", f"oci://{nowhere}", "-o", f"oci://{nowhere}", code=1).err
+    assert "a folder" in run("create", "one", "-o", f"https://{nowhere}", code=1).err
+    said = run("create", "one", "--differential", f"https://{nowhere}", code=1).err
+    assert "dunnage pull" in said
+
+
+def test_the_architecture_that_was_asked_for_is_the_one_checked(run, oci_registry, monkeypatch):
+    place, key = f"oci://{oci_registry.host}/team", ("-k", "cosign.pub")
+    run("create", placing("one"), "-a", "amd64", *SIGNING, "-o", place)
+    run("create", "one", "-a", "arm64", "-o", place)
+    source = f"{place}/one:1.0.0"
+    run("verify", source, "-a", "amd64", *key)
+    for command in ("verify", "package inspect sbom", "package inspect documentation"):
+        assert "is not signed" in run(*command.split(), source, "-a", "arm64", *key, code=1).err
+    monkeypatch.setenv("ZARF_ARCHITECTURE", "arm64")
+    assert "is not signed" in run("verify", source, *key, code=1).err
+    assert "arm64" in run("pull", source).out
+    assert "checksum" in run("verify", SIGNED, *key, "--shasum", "0" * 64, code=1).err
+
+
 def test_passwords_and_key_files(run, monkeypatch):
     assert Path("cosign.key").stat().st_mode & 0o077 == 0
     assert "exists already" in run("tools", "gen-key", code=1).err

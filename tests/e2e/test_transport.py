@@ -119,6 +119,13 @@ def test_publish_pull_and_deploy_with_tls_and_a_password(run, tmp_path, monkeypa
         nested = {"name": "inner", "required": True, "package": {"source": f"{name}:1.1.0"}}
         outer = created(run, write(Path("outer"), {"dunnage.yaml": package(nested, name="outer")}))
 
+        monkeypatch.delenv("SSL_CERT_FILE")
+        unchecked = (pinned, "--insecure-skip-tls-verify")
+        said = run("package", "inspect", "documentation", *unchecked, code=1).err
+        assert "has no documentation" in said
+        assert "nothing named demo" in run("remove", *unchecked, "-c", code=1).err
+        monkeypatch.setenv("SSL_CERT_FILE", str(ca))
+
         flip(next(server.storage.rglob(f"{big}/data")), 9000)
         assert "something other than" in run("inspect", pinned, "--verify", code=1).err
     on_a_new_machine()

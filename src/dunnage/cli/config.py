@@ -71,7 +71,7 @@ def _overrides(value: Any) -> dict[str, str]:
 
 # Each key's option, how to read it, and the jobs that it counts for.
 _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
-    "architecture": ("architecture", _text, "build"),
+    "architecture": ("architecture", _text, "build registry"),
     "tmp_dir": ("tmpdir", _text, "any"),
     "plain_http": ("plain_http", _switch, "any"),
     "insecure_skip_tls_verify": ("insecure_skip_tls_verify", _switch, "any"),
@@ -143,11 +143,13 @@ def apply(
     """Fill in `options`, of which those in `given` came from flags."""
     jobs = {"any", *jobs}
     if "source" in options:
-        source = Path(options["source"])
-        jobs.add("build" if source.is_dir() or source.suffix in (".yaml", ".yml") else "archive")
+        jobs.add("build" if _is_unbuilt(options["source"]) else "archive")
+        if options["source"].startswith("oci://"):
+            jobs.add("registry")
     if {"deploy", "archive"} <= jobs:
         jobs.add("deployed-archive")
-    if jobs & {"archive", "remove"} and "sign" not in jobs:
+    removes_built = "remove" in jobs and not _is_unbuilt(options["name"])
+    if removes_built or ("archive" in jobs and "sign" not in jobs):
         jobs.add("trusted")
     if options.get("plan_file"):
         jobs.discard("deploy")  # the plan holds what these keys said when it was made
@@ -180,6 +182,10 @@ def unknown_keys(config: Config) -> Iterator[Problem]:
                 location=setting.origin,
                 severity="warning",
             )
+
+
+def _is_unbuilt(source: str) -> bool:
+    return "://" not in source and (Path(source).is_dir() or source.endswith((".yaml", ".yml")))
 
 
 def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:

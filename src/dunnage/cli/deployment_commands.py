@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -13,6 +13,7 @@ from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
+    from dunnage.lifecycle.options import PackageOptions
 
 _CHANGES_FOUND = 2
 
@@ -61,6 +62,10 @@ def plan(
 
     if markdown and click.get_current_context().params["as_json"]:
         raise click.UsageError("Choose one of --markdown and --json.")
+    if html:
+        from dunnage.lifecycle.locating import spare_inputs
+
+        spare_inputs(html, source, cast("PackageOptions", options))
     ask = terminal.ask_variable if terminal.interactive else None
     options["ask_template"] = terminal.asker(confirm=False)
     made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
@@ -149,8 +154,9 @@ def run_remove(
     from dunnage.cli.views.result import result_lines
     from dunnage.lifecycle.packages import deployment_name
 
-    key, mode = options.pop("key"), options.pop("verification")
-    name = deployment_name(name, {"key": key, "verification": mode, "namespace": namespace})
+    opening: Any = options | {"namespace": namespace}
+    name = deployment_name(name, opening)
+    del options["key"], options["verification"]
     result = (verb or dunnage.remove)(name, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
 

@@ -125,6 +125,9 @@ registry_overrides = click.option(
     callback=_parsed(_joined_pairs),
     help="Pull images that start with FROM from TO instead.",
 )
+of_an_index = click.option(
+    "-a", "--architecture", metavar="ARCH", help="Which one to take from a registry."
+)
 transport = together(
     switch("--plain-http", help="Reach registries over HTTP."),
     switch("--insecure-skip-tls-verify", help="Do not check registries' certificates."),

@@ -37,6 +37,8 @@ def sign(terminal: Terminal, source: str, password: str | None, **options: Any) 
 @click.command()
 @click.argument("source", metavar="PKG")
 @flags.public_key
+@flags.shasum
+@flags.of_an_index
 @flags.transport
 @flags.tmpdir
 @flags.as_json
@@ -74,6 +76,7 @@ def gen_key(terminal: Terminal, overwrite: bool) -> None:
 @click.argument("source", metavar="PKG")
 @click.option("--output", metavar="DIR", default=".", help="Where to make the folder NAME.")
 @flags.base
+@flags.of_an_index
 @flags.trusting
 @flags.transport
 @flags.tmpdir

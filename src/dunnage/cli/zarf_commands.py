@@ -130,7 +130,9 @@ inspect.add_command(trust_commands.export_sbom)
 @_source
 @flags.listing("--keys", metavar="A,B", help="Only the files with these keys.")
 @click.option("--output", metavar="DIR", default=".", help="Where to make NAME-documentation.")
+@flags.of_an_index
 @flags.trusting
+@flags.transport
 @flags.tmpdir
 @flags.as_json
 @flags.on_terminal_for()
@@ -171,6 +173,7 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @flags.zarf_pairs("--deploy-set", "--deploy-set-variables", "variables", help="Set variables.")
 @flags.zarf_rollout
 @flags.building
+@flags.trusting
 @click.option("--no-yolo", is_flag=True, hidden=True)
 @flags.as_json
 @flags.on_terminal_for("deploy", "dev", on_by_default=("connected",))

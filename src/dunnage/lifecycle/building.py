@@ -33,7 +33,7 @@ from dunnage.lifecycle.linting import (
     problems_in,
     uses_extensions,
 )
-from dunnage.lifecycle.locating import stored
+from dunnage.lifecycle.locating import stored_base
 from dunnage.lifecycle.members import outputs_of
 from dunnage.lifecycle.options import (
     BuildOptions,
@@ -66,7 +66,7 @@ def create(
     """Build the archive in the folder `output`, and return its path."""
     if locked and upgrade:
         raise DunnageError("--locked and --upgrade contradict each other", remedy="Choose one.")
-    if str(output).startswith("oci://"):
+    if "://" in str(output):
         raise DunnageError("`output` is a folder", remedy="Give the archive to `publish`.")
     if skip_sbom and sbom_output:
         raise DunnageError("--skip-sbom and --sbom-out contradict each other", remedy="Choose one.")
@@ -77,7 +77,7 @@ def create(
     definition = load(Path(path), options)
     lock_file = definition.folder / LOCK_FILE
     lock = Lock() if upgrade else Lock.read(lock_file)
-    with stored(differential, options) if differential else nullcontext() as old:
+    with stored_base(differential, options) if differential else nullcontext() as old:
         assembly = build(definition, lock, when, options)
         if not skip_sbom:
             assembly = with_sbom(assembly, when, options)

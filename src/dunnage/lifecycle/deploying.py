@@ -11,6 +11,7 @@ from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.locating import spare_inputs
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
@@ -40,6 +41,8 @@ def plan(
                 "a plan to destroy cannot be saved", remedy="`dunnage remove` shows it, and asks."
             )
         return _plan_removal(source, request, options)
+    if out:
+        spare_inputs(out, source, options)
     with open_package(source, options) as package:
         request = completed(request, package, options)
         with open_session(request.name, "dunnage plan", options) as session:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING
 from dunnage import host
 from dunnage.archive.differential import completed
 from dunnage.archive.package import Contents
-from dunnage.archive.parts import is_part
+from dunnage.archive.parts import is_part, part_of
 from dunnage.archive.reader import Archive
 from dunnage.definition.loading import is_definition
 from dunnage.errors import DunnageError, suggest
 from dunnage.events import ignore
 from dunnage.lifecycle.options import BuildOptions, PackageOptions, StrPath, tmpdir_of
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.http import shown
 from dunnage.sources.packages import open_stored
 
 if TYPE_CHECKING:
@@ -62,6 +63,32 @@ def stored(
         yield contents
 
 
+def stored_base(
+    source: StrPath, options: BuildOptions
+) -> AbstractContextManager[Archive | RemotePackage]:
+    """A URL needs a checksum, and --shasum is not the base's."""
+    if "://" in str(source) and not str(source).startswith("oci://"):
+        raise DunnageError(
+            f"a base cannot be at a URL, and {shown(str(source))} is",
+            remedy="Save it with `dunnage pull URL --shasum SHA256`, and name the archive.",
+        )
+    return stored(source, options)
+
+
+def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> None:
+    """Refuse to write over a file that the command was given to read."""
+    written = Path(target).resolve()
+    for each in (source, options.get("key"), *options.get("base", ()), *options.get("values", ())):
+        if each is None:
+            continue
+        read = Path(each).resolve()
+        are_parts = is_part(read) and is_part(written)
+        if read == written or (are_parts and part_of(read, 0) == part_of(written, 0)):
+            raise DunnageError(
+                f"writing {target} would overwrite an input, {each}", remedy="Choose another file."
+            )
+
+
 @contextmanager
 def with_bases(contents: Contents, options: PackageOptions) -> Iterator[Contents]:
     """If it is differential, with what it leaves out. A base is opened only if it is needed."""
@@ -69,6 +96,7 @@ def with_bases(contents: Contents, options: PackageOptions) -> Iterator[Contents
 
         @cache
         def bases() -> list[Contents]:
-            return [opened.enter_context(stored(each, options)) for each in options.get("base", ())]
+            given = options.get("base", ())
+            return [opened.enter_context(stored_base(each, options)) for each in given]
 
         yield completed(contents, bases)

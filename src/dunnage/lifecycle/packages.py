@@ -10,6 +10,7 @@ from typing import Unpack
 
 from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.archive.package import BuiltPackage
+from dunnage.archive.parts import is_part
 from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
@@ -20,6 +21,8 @@ from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.trusting import check_folder, trusted
 from dunnage.sources.http import shown
 from dunnage.state.records import PackageId
+
+_FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 
 
 @contextmanager
@@ -57,13 +60,15 @@ def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definit
 
 
 def package_name(source: StrPath, options: PackageOptions) -> str:
+    if path := definition_path(source):
+        check_folder(path, options)
     return definition_of(source, **options).package.metadata.name
 
 
 def deployment_name(source: StrPath, options: PackageOptions) -> str:
     """`source` is that name already, or a package. A folder of the same name does not count."""
     text = str(source)
-    is_file = "://" in text or text.endswith((".tar", ".zst", ".part000", ".yaml", ".yml"))
+    is_file = "://" in text or text.endswith(_FILE_ENDINGS) or is_part(Path(text))
     is_folder = ("/" in text or text == ".") and Path(text).is_dir()
     name = package_name(source, options) if is_file or is_folder else text
     suffix = f"-override-{namespace}" if (namespace := options.get("namespace")) else ""

@@ -80,6 +80,10 @@ def pull(
         raise DunnageError(
             f"{source} is not in a registry or at a URL", remedy="Write oci://HOST/PATH:TAG."
         )
+    if "://" in str(output):
+        raise DunnageError(
+            "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
+        )
     emit, part_size = options.get("on_event", ignore), part_size_of(max_package_size)
     cache = ContentStore(host.cache_folder() / "content")
     with trusted(source, options, to_read=True) as contents:
