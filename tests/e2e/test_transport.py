@@ -291,6 +291,27 @@ def test_a_package_at_a_url(run, registry):
     assert is_placed("big")
 
 
+def test_the_token_of_a_signed_url_does_not_travel(run, registry):
+    data, path = created(run, source()).read_bytes(), "/demo.tar.zst"
+    query = "?v=1&X-Amz-Signature=s3cret&private_token=s3cret"
+    for each in (path, path + query):
+        registry.add_file(each, data)
+    fetched_from = {
+        "source": registry.url + path + query,
+        "shasum": hashlib.sha256(data).hexdigest(),
+    }
+    inner = {"name": "inner", "required": True, "package": fetched_from}
+    copy = {"name": "copy", "required": True, "files": [fetched_from | {"target": "placed/copy"}]}
+    outer = created(run, write(Path("outer"), {"dunnage.yaml": package(inner, copy, name="outer")}))
+    on_a_new_machine()
+    run("deploy", outer, "-c")
+    assert Path("placed/copy").read_bytes() == data
+    assert f"{path}?v=1\n" in run("inspect", "definition", outer).out
+    kept = [each for each in host.home_folder().rglob("*") if each.is_file()]
+    assert kept
+    assert not [each for each in kept if b"s3cret" in each.read_bytes()]
+
+
 @pytest.mark.parametrize("uncompressed", [False, True])
 def test_a_split_package(run, monkeypatch, uncompressed):
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -33,6 +34,10 @@ _FETCHED_FROM = {
     "templatedValuesFiles", "repos",
 }  # fmt: skip
 _USERS_DATA = {"inputs", "env", "config", "values", "setValues"}
+_QUERY = re.compile(r"""(://[^\s?]*)\?([^\s#'",}\]]*)""")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)(sig|[\w-]*(token|signature|credential|secret|password|sshkey|api[_-]?key))="
+)
 
 
 @dataclass(frozen=True)
@@ -151,7 +156,20 @@ def without_credentials(data: Any, key: str = "") -> Any:
         }
     if isinstance(data, list):
         return [without_credentials(item, key) for item in data]
-    return without_url_credentials(data) if key in _FETCHED_FROM and isinstance(data, str) else data
+    if key not in _FETCHED_FROM or not isinstance(data, str):
+        return data
+    # A repo's mirror is named after the rest of its URL.
+    return without_url_credentials(data) if key == "repos" else _without_secrets(data)
+
+
+def _without_secrets(text: str) -> str:
+    """The rest of a query stays, since it may say what is meant, as `ref` does."""
+
+    def cleaned(url: re.Match[str]) -> str:
+        kept = [each for each in url[2].split("&") if not _SECRET_PARAMETER.match(each)]
+        return f"{url[1]}?{'&'.join(kept)}" if kept else url[1]
+
+    return _QUERY.sub(cleaned, without_url_credentials(text))
 
 
 def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Location]:
@@ -161,7 +179,7 @@ def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Locat
         location_key(path): Location(
             posixpath.relpath(place.file, start),
             place.line,
-            place.text and without_url_credentials(place.text),
+            place.text and _without_secrets(place.text),
         )
         for path in _paths(built, ())
         if (place := definition.document.locations.get(path))
