@@ -105,7 +105,7 @@ def test_the_image_deploys_the_quickstart_with_no_python_and_no_network(
             archive.extractall(root, numeric_owner=True, filter="fully_trusted")
 
     quickstart = shutil.copytree(EXAMPLES / "quickstart", tmp_path / "quickstart")
-    (quickstart / "dunnage.lock").unlink()
+    (quickstart / "dunnage.lock").unlink(missing_ok=True)
     shutil.move(ship(quickstart), root / "quickstart.tar.zst")
     (root / "quickstart.tar.zst").chmod(0o644)
 
