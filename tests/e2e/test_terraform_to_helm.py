@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dunnage import disk
-from tests.bed.cli import EXAMPLES
+from tests.bed.cli import EXAMPLES, wait_until
 from tests.bed.images import push_busybox
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def test_plan_deploy_upgrade_and_remove(cli, cluster, oci_registry, path_without
     assert '"10.20.0.0/24 10.20.1.0/24" → "10.20.0.0/24 10.20.1.0/24 10.20.2.0/24"' in upgrade
     assert "deferred" not in upgrade
     shown += upgrade + far("deploy", archive, "--confirm", "--set", "ZONES=3").text
-    assert served().endswith("10.20.2.0/24")
+    wait_until(lambda: served().endswith("10.20.2.0/24"), "the Service has left the old pod")
     assert "10.20.2.0/24" in audited()["networks"]
     assert password not in shown
     assert base64.b64encode(password.encode()).decode() not in shown
