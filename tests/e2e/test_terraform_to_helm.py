@@ -65,4 +65,5 @@ def test_plan_deploy_upgrade_and_remove(cli, cluster, oci_registry, path_without
     for namespace in ("shop", "audit"):
         assert json.loads(cluster.helm("list", f"-n={namespace}", "-o=json")) == []
     assert "zarf-package-audit" not in cluster.kubectl("get", "secrets", "-n=zarf", "-o=name")
-    assert far.json("status")["deployments"] == []
+    # The shared cluster holds other tests' packages too, and status lists those.
+    assert not {NAME, "audit"} & {each["name"] for each in far.json("status")["deployments"]}
