@@ -7,17 +7,13 @@ import json
 from typing import Any
 
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import record_key
 from dunnage.cluster.zarf_state import MANAGED_BY_ZARF, NAMESPACE, secret
 from dunnage.errors import DunnageError
 
 PackageRecord = dict[str, Any]
 
 _PREFIX, _LABEL = "zarf-package-", "package-deploy-info"
-
-
-def record_key(name: str, namespace_override: str) -> str:
-    """It is also the name that dunnage gives such a deployment."""
-    return f"{name}-override-{namespace_override}" if namespace_override else name
 
 
 def read_package(cluster: Cluster, key: str) -> PackageRecord | None:

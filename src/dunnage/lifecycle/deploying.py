@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage.archive.package import BuiltPackage
+from dunnage.cluster.names import record_key
 from dunnage.definition.variables import ask_for_variables, settle_variables
 from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
@@ -125,8 +126,7 @@ def completed(request: Request, package: BuiltPackage, options: PackageOptions) 
     if ask := options.get("ask_variable"):
         variables = variables | ask_for_variables(package.definition, variables, ask)
     # As in Zarf, each namespace has a deployment of its own.
-    suffix = f"-override-{request.namespace}" if request.namespace else ""
-    name = request.name or package.definition.package.metadata.name + suffix
+    name = request.name or record_key(package.definition.package.metadata.name, request.namespace)
     settled = settle_variables(package.definition, variables)
     here = {"name": name, "variables": variables, "settled": settled, "folder": str(Path.cwd())}
     return request.model_copy(update=here)

@@ -11,6 +11,7 @@ from typing import Unpack
 from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.archive.package import BuiltPackage
 from dunnage.archive.parts import is_part
+from dunnage.cluster.names import record_key
 from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
@@ -71,7 +72,7 @@ def deployment_name(source: StrPath, options: PackageOptions) -> str:
     is_file = "://" in text or text.endswith(_FILE_ENDINGS) or is_part(Path(text))
     is_folder = ("/" in text or text == ".") and Path(text).is_dir()
     name = package_name(source, options) if is_file or is_folder else text
-    suffix = f"-override-{namespace}" if (namespace := options.get("namespace")) else ""
+    suffix = record_key("", options.get("namespace") or "")
     return name.removesuffix(suffix) + suffix
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from dunnage.archive.content import ContentStore
 from dunnage.archive.zarf_versions import ZARF_VERSION
 from dunnage.cluster.access import connect
+from dunnage.cluster.names import record_key
 from dunnage.cluster.packages import (
     PackageRecord,
     delete_package,
     read_package,
-    record_key,
     write_package,
 )
 from dunnage.definition.built import built_document
