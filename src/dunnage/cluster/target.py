@@ -14,3 +14,5 @@ class ClusterTarget(Frozen):
     """Tells clusters apart whatever their address: the UID of `kube-system`, if it can be read."""
     initialised: bool = False
     """It has a `zarf-state`."""
+    provider: str = ""
+    """The slot of the node that provides it, if the deployment made the cluster itself."""

@@ -31,6 +31,8 @@ class Options(TypedDict, total=False):
     context: str | None
     retarget: bool
     """Go on though an account, project or cluster is not the recorded one."""
+    cluster_gone: bool
+    """The cluster no longer exists, so a removal forgets what was in it."""
     timeout: float | None
     """Seconds for each Helm operation and health check."""
     retries: int | None

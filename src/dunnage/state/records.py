@@ -187,6 +187,8 @@ class NodeRecord(Frozen):
     values: dict[str, Any] = {}
     fleeting: bool = False
     handles_failure: bool = False
+    provides: ClusterTarget | None = None
+    """The cluster that it gives to the nodes after it."""
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
     facts: dict[str, Any] = {}
