@@ -9,6 +9,7 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text
+from dunnage.definition.taken import Taken
 from dunnage.definition.variables import VariableValue, unset_variable
 from dunnage.errors import DunnageError, Location, Problem, suggest
 
@@ -28,6 +29,8 @@ class Found:
     """True, or a structure like the value's with True at each part that is not known yet."""
     pending: str = ""
     """What has to be applied to make it known."""
+    taken: Taken | None = None
+    """For an output."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Scope:
     unknown_values: str | None = None
     secrets: tuple[Any, ...] = ()
     """What was secret where an outer package gave it to this one."""
+    taken: tuple[Taken, ...] = ()
+    """The outputs that went into what an outer package gave."""
 
 
 def as_text(value: Any) -> str:
@@ -58,6 +63,7 @@ class Resolver:
     secrets: list[Any] = field(default_factory=list)
     waiting: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    taken: list[Taken] = field(default_factory=list)
 
     def resolve(self, data: Any, path: KeyPath) -> Any:
         """A value that has none yet becomes None, and is noted in `waiting` or `problems`."""
@@ -68,20 +74,20 @@ class Resolver:
         if not isinstance(data, str) or "${{" not in data:
             return data
         try:
-            return self._resolve_text(data)
+            return self._resolve_text(data, path)
         except NotKnownYet as reason:
             self.waiting.append(str(reason))
         except DunnageError as error:
             self.problems += (replace(each, location=self.locate(path)) for each in error.problems)
         return None
 
-    def _resolve_text(self, text: str) -> Any:
+    def _resolve_text(self, text: str, path: KeyPath) -> Any:
         pieces = split_text(text)
         if len(pieces) == 1 and isinstance(pieces[0], Reference):
-            return self._value_of(pieces[0])
+            return self._value_of(pieces[0], path)
         texts = []
         for piece in pieces:
-            value = piece if isinstance(piece, str) else self._value_of(piece)
+            value = piece if isinstance(piece, str) else self._value_of(piece, path)
             if value is None:
                 raise DunnageError(
                     f"{piece} is null, so it cannot be part of a text",
@@ -90,7 +96,7 @@ class Resolver:
             texts.append(as_text(value))
         return "".join(texts)
 
-    def _value_of(self, reference: Reference) -> Any:
+    def _value_of(self, reference: Reference, path: KeyPath) -> Any:
         found = self._find(reference)
         value, unknown = found.value, found.unknown
         for part in found.rest:
@@ -107,6 +113,8 @@ class Resolver:
             raise NotKnownYet(f"{reference} is not known until {found.pending} is applied")
         if found.sensitive:
             self.secrets.append(value)
+        if found.taken:
+            self.taken.append(found.taken.model_copy(update={"input": ".".join(map(str, path))}))
         return value
 
     def _find(self, reference: Reference) -> Found:
@@ -141,6 +149,14 @@ def has_unknown(mask: Any) -> bool:
     if isinstance(mask, dict):
         return any(map(has_unknown, mask.values()))
     return any(map(has_unknown, mask)) if isinstance(mask, list) else mask is True
+
+
+def part_at(value: Any, path: KeyPath, default: Any) -> Any:
+    """The part that a reference's path leads to."""
+    for part in path:
+        is_index = isinstance(value, list) and str(part).isdecimal()
+        value = _part_of(value, int(part) if is_index else str(part), default)
+    return value
 
 
 def _part_of(value: Any, part: str | int, default: Any) -> Any:

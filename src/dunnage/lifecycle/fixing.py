@@ -32,7 +32,7 @@ from dunnage.lifecycle.session import Session, open_session
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import Desired, NodeRecord
 
-_FROM_REFERENCES = ("settings", "inputs", "upstream", "variables", "values", "secrets")
+_FROM_REFERENCES = ("settings", "inputs", "upstream", "variables", "values", "secrets", "taken")
 
 
 class Fix(Frozen):

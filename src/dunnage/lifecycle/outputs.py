@@ -8,12 +8,13 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference
-from dunnage.definition.resolving import Found, Resolver
+from dunnage.definition.resolving import Found, Resolver, part_at
+from dunnage.definition.taken import Taken
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
 from dunnage.state.ledger import Ledger, check_deployed
-from dunnage.state.records import NodeRecord, Output
+from dunnage.state.records import NodeRecord, Output, digest_of
 from dunnage.state.store import Store
 
 
@@ -66,10 +67,11 @@ class Outputs:
 
     def find(self, prefix: str, reference: Reference) -> Found:
         """`prefix` is that of the package in which the reference stands."""
-        if reference.root == "packages":
-            records = self._records_of(str(reference.path[0]))
+        deployment = str(reference.path[0]) if reference.root == "packages" else ""
+        if deployment:
+            records = self._records_of(deployment)
             name, rest = _split(reference, reference.path[1:], records)
-            offer = _recorded(records[name])
+            offer, slot = _recorded(records[name]), records[name].slot
         else:
             name, rest = _split(reference, (*prefix.split("/")[:-1], *reference.path), self._nodes)
             if name not in self._offers:
@@ -77,7 +79,7 @@ class Outputs:
                     f"{reference} needs {name}, which is neither selected nor deployed",
                     remedy=f"Select {self._nodes[name].owner} too, or deploy it first.",
                 )
-            offer = self._offers[name]
+            offer, slot = self._offers[name], self._nodes[name].slot
         key = str(rest[0])
         if key not in offer.values:
             raise DunnageError(
@@ -90,7 +92,16 @@ class Outputs:
                 f"{reference} has no value, since the last deploy of {name} did not finish",
                 remedy=f"Deploy {name} first.",
             )
-        return Found(output.value, rest[1:], output.sensitive, offer.unknown.get(key, False), name)
+        taken = Taken(
+            reference=str(reference),
+            deployment=deployment,
+            node=name,
+            slot=slot,
+            path=(key, *rest[1:]),
+            digest=digest_of(part_at(output.value, rest[1:], None)),
+        )
+        unknown = offer.unknown.get(key, False)
+        return Found(output.value, rest[1:], output.sensitive, unknown, name, taken)
 
     def _records_of(self, deployment: str) -> dict[str, NodeRecord]:
         if deployment not in self._deployments:

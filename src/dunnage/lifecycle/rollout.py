@@ -125,6 +125,7 @@ class Rollout:
             values=dict(scope.values) if kind.templated else {},
             context=self._context(node) if kind.templated else None,
             secrets=tuple(secrets),
+            taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken])),
             pass_env=passed_to(node.name, self.request.pass_env),
             content=member.package.component_tar(node.component.name),
             entries={

@@ -158,6 +158,7 @@ class Scopes:
             unknown=given.unknown,
             unknown_values=reason,
             secrets=(*resolver.scope.secrets, *resolver.secrets),
+            taken=(*resolver.scope.taken, *resolver.taken),
         )
 
     def _settled(

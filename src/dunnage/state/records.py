@@ -12,6 +12,7 @@ from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.models import IgnoredDrift
+from dunnage.definition.taken import Taken
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
@@ -86,6 +87,8 @@ class Desired(Frozen):
     context: Context | None = None
     secrets: tuple[Any, ...] = ()
     """The sensitive values among the above."""
+    taken: tuple[Taken, ...] = ()
+    """The outputs of other components and deployments that went into them."""
     pass_env: tuple[str, ...] = ()
     """Names from `--pass-env`. Their values are never recorded."""
     content: Blob | None = None
@@ -101,7 +104,7 @@ class Desired(Frozen):
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
         data = self.model_dump(
-            mode="json", exclude={"locations", "pass_env", "context", "ignore_drift"}
+            mode="json", exclude={"locations", "pass_env", "context", "ignore_drift", "taken"}
         )
         if context := self.context:
             cluster = context.cluster and context.cluster.identity
