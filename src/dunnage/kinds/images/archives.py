@@ -37,6 +37,7 @@ class SavedImages:
         self._named: dict[ImageName, Descriptor] = {}
         self._bare_tags: dict[str, Descriptor] = {}
         self._all: dict[str, Descriptor] = {}
+        self._listed: list[Descriptor] = []
         if not self._files.keys() & {"index.json", "manifest.json"}:
             raise DunnageError(
                 f"{self._label} has no index.json or manifest.json, so it holds no images",
@@ -60,6 +61,16 @@ class SavedImages:
             )
         return self.read(found)
 
+    def only(self) -> tuple[ImageName | None, Manifest]:
+        """The one image that it holds, and its name if it has one."""
+        tops = set(self._named.values() or self._bare_tags.values() or self._listed)
+        if len(tops) != 1:
+            raise DunnageError(
+                f"{self._label} holds {len(tops)} images, and one is needed",
+                remedy="Save that image by itself.",
+            )
+        return next(iter(self._named), None), self.read(tops.pop())
+
     def read(self, descriptor: Descriptor) -> Manifest:
         self.fetch([descriptor], "")
         return Manifest(self._content.path(descriptor.hex).read_bytes())
@@ -76,6 +87,7 @@ class SavedImages:
         index = Manifest(self._bytes("index.json"))
         for top, entry in zip(index.children(), index.document.get("manifests", ()), strict=True):
             self._all[top.digest] = top
+            self._listed.append(top)
             if top.hex in self._digests:
                 self._all |= {child.digest: child for child in self.read(top).children()}
             notes = annotations_of(entry)
@@ -96,6 +108,7 @@ class SavedImages:
                 }
                 manifest = Manifest(compact_json(document))
                 self._digests.add(self._content.add_bytes(manifest.data).digest)
+                self._listed.append(manifest.descriptor)
                 for name in image.get("RepoTags") or ():
                     self._remember(name, manifest.descriptor)
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-import base64
-import ssl
-import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
 
-from dunnage import disk
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.rewrites import pushed_names
-from dunnage.cluster.tunnel import registry_address
-from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
+from dunnage.cluster.zarf_state import ZarfState
 from dunnage.definition.built import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
 from dunnage.kinds.changes import AttributeChange, Change
+from dunnage.kinds.images.reaching import Reach, open_registry
 from dunnage.kinds.images.settings import PackedImages
 from dunnage.kinds.pushing import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.kinds.steps import Applied, Planned, Run
 from dunnage.sources.oci.artifacts import explained
-from dunnage.sources.oci.connection import Access, Connection
-from dunnage.sources.oci.credentials import Login
+from dunnage.sources.oci.connection import Connection
 from dunnage.sources.oci.failures import Passing
 from dunnage.sources.oci.manifests import INDEXES, Descriptor
 from dunnage.sources.oci.pushing import Pusher, Upload
 from dunnage.sources.oci.registry import Repository
 from dunnage.sources.oci.transfers import together
 from dunnage.state.records import Resource, digest_of
-
-_CLIENT_CERTIFICATE = "zarf-registry-client-tls"
 
 
 @dataclass(frozen=True)
@@ -91,7 +82,7 @@ def _images(run: Run, state: ZarfState) -> list[_Image]:
     if not (address := state.registry.address):
         raise DunnageError(
             "the cluster's zarf-state names no registry",
-            remedy="Run `zarf init` with a registry, or deploy with --connected to push nothing.",
+            remedy="Run `dunnage init`, or deploy with --connected to push nothing.",
         )
     packed = PackedImages.model_validate(run.step.desired.settings)
     return [
@@ -154,39 +145,5 @@ def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Uploa
                 )
 
 
-@contextmanager
-def _open(run: Run, cluster: Cluster, state: ZarfState) -> Iterator[Connection]:
-    registry, context = state.registry, run.context
-    has_login = registry.push_username or registry.push_password
-    access = Access(
-        plain_http=context.plain_http,
-        insecure=context.insecure_skip_tls_verify,
-        scheme="https" if registry.mtls else "http" if registry.internal else "",
-        tls=_mutual_trust(cluster, run.step.places.tmpdir) if registry.mtls else None,
-        login=Login(registry.push_username, registry.push_password) if has_login else None,
-        login_remedy="Correct the push login in the cluster's zarf-state, with "
-        "`zarf tools update-creds registry`.",
-    )
-    with (
-        registry_address(cluster, state) as address,
-        closing(Connection(address.partition("/")[0], access, run.stop)) as connection,
-    ):
-        yield connection
-
-
-def _mutual_trust(cluster: Cluster, tmpdir: Path) -> ssl.SSLContext:
-    found = cluster.get("v1", "Secret", _CLIENT_CERTIFICATE, NAMESPACE) or {}
-    try:
-        pem = {key: base64.b64decode(value) for key, value in found["data"].items()}
-        context = ssl.create_default_context(cadata=pem["ca.crt"].decode())
-        # OpenSSL reads a key only from a file. This one is for its owner alone, and brief.
-        with tempfile.NamedTemporaryFile(dir=disk.private_folder(tmpdir)) as file:
-            file.write(pem["tls.crt"] + b"\n" + pem["tls.key"])
-            file.flush()
-            context.load_cert_chain(file.name, password="")
-    except (KeyError, ValueError, ssl.SSLError):
-        raise DunnageError(
-            f"the Secret {NAMESPACE}/{_CLIENT_CERTIFICATE} is missing or damaged",
-            remedy="Run `zarf init` again, which makes the registry's certificates.",
-        ) from None
-    return context
+def _open(run: Run, cluster: Cluster, state: ZarfState) -> AbstractContextManager[Connection]:
+    return open_registry(cluster, state, run.stop, Reach.of(run))

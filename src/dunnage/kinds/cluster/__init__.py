@@ -1,0 +1,1 @@
+"""`providesCluster`: the cluster that a component makes."""

@@ -1,0 +1,1 @@
+"""Preparing a cluster: its `zarf-state`, registry, git server and webhook."""

@@ -1,0 +1,84 @@
+"""A connection to the registry of a `zarf-state`, with its push login."""
+
+from __future__ import annotations
+
+import base64
+import ssl
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.tunnel import registry_address
+from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
+from dunnage.errors import DunnageError
+from dunnage.kinds.steps import Run
+from dunnage.process.stop import Stop
+from dunnage.sources.oci.connection import Access, Connection
+from dunnage.sources.oci.credentials import Login
+
+_CLIENT_CERTIFICATE = "zarf-registry-client-tls"
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What the command line says about reaching a registry."""
+
+    plain_http: bool = False
+    insecure: bool = False
+    attempts: int = 3
+    tmpdir: Path | None = None
+    login_remedy: str = (
+        "Correct the push login in the cluster's zarf-state, with "
+        "`zarf tools update-creds registry`."
+    )
+
+    @classmethod
+    def of(cls, run: Run) -> Reach:
+        given = run.context
+        attempts = max(given.retries, 1)
+        return cls(
+            given.plain_http, given.insecure_skip_tls_verify, attempts, run.step.places.tmpdir
+        )
+
+
+@contextmanager
+def open_registry(
+    cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach
+) -> Iterator[Connection]:
+    registry = state.registry
+    has_login = registry.push_username or registry.push_password
+    access = Access(
+        plain_http=reach.plain_http,
+        insecure=reach.insecure,
+        scheme="https" if registry.mtls else "http" if registry.internal else "",
+        tls=_mutual_trust(cluster, reach.tmpdir) if registry.mtls else None,
+        login=Login(registry.push_username, registry.push_password) if has_login else None,
+        login_remedy=reach.login_remedy,
+    )
+    with (
+        registry_address(cluster, state) as address,
+        closing(Connection(address.partition("/")[0], access, stop)) as connection,
+    ):
+        yield connection
+
+
+def _mutual_trust(cluster: Cluster, tmpdir: Path | None) -> ssl.SSLContext:
+    found = cluster.get("v1", "Secret", _CLIENT_CERTIFICATE, NAMESPACE) or {}
+    try:
+        pem = {key: base64.b64decode(value) for key, value in found["data"].items()}
+        context = ssl.create_default_context(cadata=pem["ca.crt"].decode())
+        # OpenSSL reads a key only from a file. This one is for its owner alone, and brief.
+        with tempfile.NamedTemporaryFile(dir=tmpdir and disk.private_folder(tmpdir)) as file:
+            file.write(pem["tls.crt"] + b"\n" + pem["tls.key"])
+            file.flush()
+            context.load_cert_chain(file.name, password="")
+    except (KeyError, ValueError, ssl.SSLError):
+        raise DunnageError(
+            f"the Secret {NAMESPACE}/{_CLIENT_CERTIFICATE} is missing or damaged",
+            remedy="Run `zarf init` again, which makes the registry's certificates.",
+        ) from None
+    return context
