@@ -13,7 +13,7 @@ from dunnage.cli import flags, ui_commands
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
-_EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2}
+_EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 
 
 @click.command()
@@ -92,7 +92,7 @@ def drift(
         page = drift_page(checks, options["store"], filters=ui_commands.filters_in(options))
         ui_commands.write_page(html, page)
     found = {each.status for each in checks}
-    worst = next((each for each in ("unknown", "drifted") if each in found), "in-sync")
+    worst = next((each for each in ("unknown", "drifted", "stale") if each in found), "in-sync")
     data = {"status": worst, "deployments": [each.model_dump(mode="json") for each in checks]}
     terminal.result(data, lambda: drift_lines(checks))
     return _EXIT_CODES[worst]

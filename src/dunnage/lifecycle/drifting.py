@@ -13,6 +13,7 @@ from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
 from dunnage.lifecycle.session import Session, now, open_session
+from dunnage.lifecycle.staleness import Producers, with_staleness
 from dunnage.state.addresses import open_store
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignoring import unless_ignored
@@ -96,7 +97,7 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     nodes = tuple(found[slot] for slot in slots)
     result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
     session.ledger.save_drift(result)
-    return result
+    return with_staleness(result, records, Producers(session.ledger, session.ledger.store))
 
 
 def _observe(session: Session, record: NodeRecord) -> NodeDrift:

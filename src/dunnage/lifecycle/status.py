@@ -12,8 +12,9 @@ from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.options import StrPath, explaining_os_errors
 from dunnage.lifecycle.plans import masked
+from dunnage.lifecycle.staleness import Producers
 from dunnage.state.addresses import open_store
-from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift
+from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger, check_deployed, deployment_names
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
 from dunnage.state.store import Store
@@ -40,6 +41,8 @@ class NodeStatus(Frozen):
     """That of its worst resource."""
     drift: NodeDrift | None = None
     """From the last check, unless the node has been applied since."""
+    stale: tuple[StaleInput, ...] = ()
+    """The outputs that it took, and that have changed since."""
     resources: tuple[Resource, ...] = ()
     outputs: dict[str, Any] = {}
 
@@ -90,9 +93,8 @@ class HistoryEntry(Revision):
 
 def is_troubled(node: NodeStatus) -> bool:
     unhealthy = node.health and node.health.state != "ready"
-    return bool(
-        node.status != "deployed" or unhealthy or (node.drift and node.drift.status != "in-sync")
-    )
+    drifted = node.drift and node.drift.status != "in-sync"
+    return bool(node.status != "deployed" or unhealthy or drifted or node.stale)
 
 
 @explaining_os_errors()
@@ -157,6 +159,11 @@ def _status_of(store: Store, name: str) -> DeploymentStatus | None:
     check, records = ledger.last_drift(), ledger.in_order()
     drifts = {each.node: each for each in (check.nodes if check else ())}
     nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
+    producers = Producers(ledger, store)
+    nodes = tuple(
+        node.model_copy(update={"stale": producers.stale_inputs(each)})
+        for node, each in zip(nodes, records, strict=True)
+    )
     troubles = [node.status for node in nodes if node.status in ("failed", "interrupted")]
     if last and last.result != "succeeded":
         state = _DOING[last.verb] if last.result == "running" else last.result

@@ -10,7 +10,8 @@ from pydantic import computed_field
 from dunnage.errors import Problem
 from dunnage.frozen import Frozen
 
-DriftStatus = Literal["in-sync", "drifted", "unknown"]
+DriftStatus = Literal["in-sync", "stale", "drifted", "unknown"]
+WORST_FIRST: tuple[DriftStatus, ...] = ("unknown", "drifted", "stale")
 
 
 class Difference(Frozen):
@@ -37,11 +38,27 @@ class Health(Frozen):
     reason: str = ""
 
 
+class StaleInput(Frozen):
+    """An output that is no longer what it was when a node took it."""
+
+    input: str
+    reference: str
+    deployment: str
+    node: str
+    """The producer, in that deployment."""
+    state: Literal["changed", "gone", "unknown"]
+    reason: str = ""
+    """Why the producer's records cannot be read."""
+    cure: str
+    """A command, in which `PKG` stands for the consumer's package."""
+
+
 class NodeDrift(Frozen):
     node: str
     kind: str
     status: DriftStatus
     findings: tuple[Finding, ...] = ()
+    stale: tuple[StaleInput, ...] = ()
     health: dict[str, Health] = {}
     """By address, for the resources that have any."""
     problems: tuple[Problem, ...] = ()
@@ -60,6 +77,6 @@ class DriftCheck(Frozen):
     @property
     def status(self) -> DriftStatus:
         found = {node.status for node in self.nodes}
-        if self.problems or "unknown" in found:
+        if self.problems:
             return "unknown"
-        return "drifted" if "drifted" in found else "in-sync"
+        return next((each for each in WORST_FIRST if each in found), "in-sync")

@@ -92,7 +92,7 @@ def problems_of_check(check: DriftCheck) -> tuple[Problem, ...]:
 def _rows(node: NodeStatus) -> Iterator[Row]:
     findings = {each.address: each for each in (node.drift.findings if node.drift else ())}
     verdict = node.drift.status if node.drift else None
-    otherwise = "in-sync" if verdict == "drifted" else verdict
+    otherwise = "in-sync" if verdict in ("drifted", "stale") else verdict
     for each in node.resources:
         finding = findings.pop(each.address, None)
         drift = finding.state if finding else otherwise

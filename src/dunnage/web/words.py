@@ -26,6 +26,7 @@ _STATES = {
     **{w: State(w, "bad", "✕") for w in ("failed", "unhealthy")},
     "in-sync": State("in sync", "good", "✓"),
     "drifted": State("drifted", "warn", "≠"),
+    "stale": State("stale", "warn", "!"),
     "unknown": State("unknown", "bad", "?"),
     "interrupted": State("interrupted", "bad", "!"),
     "unchecked": State("unchecked", "none", "○"),
@@ -62,6 +63,8 @@ def node_state(node: NodeStatus) -> State:
         return state("unhealthy")
     if node.drift and node.drift.status != "in-sync":
         return state(node.drift.status)
+    if node.stale:
+        return state("stale")
     if health != "ready":
         return state(health)
     return state("in-sync") if node.drift else State("deployed", "none", "○")

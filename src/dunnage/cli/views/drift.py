@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import count, line, tally
-from dunnage.showing import literal
-from dunnage.state.findings import DriftCheck, Finding
+from dunnage.showing import literal, staleness
+from dunnage.state.findings import DriftCheck, Finding, StaleInput
 
 if TYPE_CHECKING:
     from dunnage.lifecycle.fixing import Fix
 
-DRIFT_STYLES = {"in-sync": "green", "drifted": "yellow", "unknown": "red"}
+DRIFT_STYLES = {"in-sync": "green", "stale": "yellow", "drifted": "yellow", "unknown": "red"}
 _MARKS = {"changed": "~", "missing": "-", "extra": "+"}
 _LONGEST_VALUE = 200
 
@@ -41,6 +41,10 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
     if unchecked := [problem for node in fix.found.nodes for problem in node.problems]:
         yield line(("These could not be checked, and were left alone:", "red"))
         yield from problem_lines(unchecked)
+    fixed = {each.node for each in fix.result.nodes}
+    for node in (each for each in fix.found.nodes if each.stale and each.node not in fixed):
+        yield line((f"{node.node} has stale inputs, which a fix leaves alone:", "yellow"))
+        yield from stale_lines(node.stale, "  ")
 
 
 def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:
@@ -53,6 +57,11 @@ def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:
         yield line(f"{indent}    {each.path}: ", *wanted, found, _cut(each.found), (by, "dim"))
 
 
+def stale_lines(inputs: Iterable[StaleInput], indent: str) -> Iterator[Text]:
+    for each in inputs:
+        yield line(indent, (f"! {each.input}", "yellow"), f"  {staleness(each)}")
+
+
 def _check_lines(check: DriftCheck) -> Iterator[Text]:
     state = (check.status.replace("-", " "), DRIFT_STYLES[check.status])
     yield line((check.deployment, "bold"), "  ", state)
@@ -61,13 +70,14 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
         yield line()
         yield line("  ", (node.node, "bold"), "  ", (node.status, DRIFT_STYLES[node.status]))
         yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
+        yield from stale_lines(node.stale, "    ")
         yield from (Text("    ") + each for each in problem_lines(node.problems))
     if check.nodes:
         states = [node.status for node in check.nodes]
         findings = count(sum(len(node.findings) for node in check.nodes), "finding")
-        unknown = f", {states.count('unknown')} unknown" if "unknown" in states else ""
+        rest = "".join(f", {states.count(s)} {s}" for s in ("stale", "unknown") if s in states)
         yield line()
-        yield line(f"{findings}. {states.count('in-sync')} of {len(states)} in sync{unknown}.")
+        yield line(f"{findings}. {states.count('in-sync')} of {len(states)} in sync{rest}.")
 
 
 def _cut(data: object) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from dunnage.cli.views.drift import finding_lines
+from dunnage.cli.views.drift import finding_lines, stale_lines
 from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
@@ -29,7 +29,7 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
         (
             (each.name, "bold"),
             str(each.package),
-            _styled(each.status),
+            _overall(each),
             _drift(each.drift) if each.drift else ("unchecked", "dim"),
             str(len({node.component for node in each.nodes})),
             str(sum(len(node.resources) for node in each.nodes)),
@@ -42,7 +42,7 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
 
 def deployment_lines(deployment: DeploymentStatus) -> Iterator[Text]:
     package = f"  package {deployment.package} ({deployment.package.digest[:19]})"
-    yield line((deployment.name, "bold"), "  ", _styled(deployment.status), (package, "dim"))
+    yield line((deployment.name, "bold"), "  ", _overall(deployment), (package, "dim"))
     yield from columns([((label, "dim"), text) for label, text in _facts(deployment)])
     layers: dict[str, dict[str, list[NodeStatus]]] = {}
     for node in deployment.nodes:
@@ -99,6 +99,8 @@ def _component(name: str, nodes: Sequence[NodeStatus], deployment: DeploymentSta
 def _node(title: str, node: NodeStatus, deployment: DeploymentStatus) -> list[Text]:
     about = " · ".join(filter(None, (node.kind, node.release and f"release {node.release}")))
     remarks: list[Part] = ["  ", _styled(node.drift.status)] if node.drift else []
+    if node.stale and not (node.drift and node.drift.status == "stale"):
+        remarks.append(("  stale", "yellow"))
     if node.package != deployment.package:
         remarks.append((f"  from {node.package}", "yellow"))
     if node.dropped:
@@ -114,6 +116,7 @@ def _node(title: str, node: NodeStatus, deployment: DeploymentStatus) -> list[Te
     ]
     return [
         line((title, "bold"), "  ", _styled(node.status), *remarks, (f"  {about}", "dim")),
+        *stale_lines(node.stale, "  "),
         *columns(rows, indent="  "),
         *(each for finding in findings for each in finding_lines(finding, "  ")),
         *output_lines(node.outputs, indent="  output ", brief=True),
@@ -146,6 +149,13 @@ def one_output(outputs: Mapping[str, Any], name: str, *, shown: bool) -> Any:
         # A script must not take the mask for the value.
         raise DunnageError(f"{name} is sensitive", remedy="Add --show-sensitive to print it.")
     return outputs[name]
+
+
+def _overall(deployment: DeploymentStatus) -> tuple[str, str]:
+    text, style = _styled(deployment.status)
+    if not any(node.stale for node in deployment.nodes):
+        return text, style
+    return f"{text}, with stale inputs", "red" if style == "red" else "yellow"
 
 
 def _drift(drift: DriftSummary) -> tuple[str, str]:
