@@ -111,6 +111,11 @@ class TestCluster:
             done = self._script("up")
             assert done.returncode == 0, done.stdout + done.stderr
 
+    def start_beside(self, cli, mode, **settings):
+        """In the `private_network` where `cli` runs. `settings` are the script's variables."""
+        env = _script_environment(self.folder) | {"NETWORK": "caller"} | settings
+        return cli.finish(cli.with_env(**env).spawn(_SCRIPT, "up", mode), code=None)
+
     @property
     def _network(self):
         return Path("/proc", (self.folder / "pid").read_text().split()[0], "ns", "net")
@@ -159,19 +164,46 @@ def shared_cluster():
     return cluster
 
 
+@contextmanager
+def private_network():
+    """Yield the prefix that enters a new network, where the script allows NETWORK=caller."""
+    if obstacle := _obstacle():
+        pytest.skip(f"the test cluster needs {obstacle}")
+    Programs().require(*CLUSTER)
+    command = [_SCRIPT, "network", "sh", "-c", "echo ready; read -r _"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline(), "cannot make a network"
+        yield (shutil.which("nsenter", path=_SYSTEM_PATH), f"--target={holder.pid}", "--net")
+
+
+@contextmanager
+def place_for_cluster():
+    """Yield a cluster that is not started. Whoever starts it, it ends, even if pytest is killed."""
+    cluster = TestCluster(_new_folder())
+    with _reaper(cluster.folder):
+        yield cluster
+
+
 def reserve_cluster(config):
     """Name the session's cluster for the workers, and see that it ends even if pytest is killed."""
     if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
         return
-    folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-cluster-{secrets.token_hex(4)}"
+    folder = os.environ[_OF_SESSION] = _new_folder()
+    config.add_cleanup(_reaper(folder).communicate)
+
+
+def _new_folder():
+    return f"/tmp/dunnage-cluster-{secrets.token_hex(4)}"
+
+
+def _reaper(folder):
     at_end_of_input = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock"'
-    reaper = subprocess.Popen(
+    return subprocess.Popen(
         ["/bin/sh", "-c", at_end_of_input, _SCRIPT],
         env=_script_environment(folder),
         stdin=subprocess.PIPE,
         start_new_session=True,
     )
-    config.add_cleanup(reaper.communicate)
 
 
 def _install_packages():
