@@ -12,7 +12,6 @@ from dunnage.version import __version__
 if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
-    from dunnage.kit.building import build_kit
     from dunnage.lifecycle.building import create
     from dunnage.lifecycle.by_hand import execute, import_state
     from dunnage.lifecycle.deploying import deploy, plan
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.explaining import Explanation, explain
     from dunnage.lifecycle.fixing import Fix, fix
     from dunnage.lifecycle.inspecting import Inspection, inspect
+    from dunnage.lifecycle.kits import build_kit
     from dunnage.lifecycle.linting import lint
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
     from dunnage.lifecycle.publishing import publish, pull
@@ -80,7 +80,7 @@ __all__ = [
 _HOMES = {
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
-    "kit.building": ("build_kit",),
+    "lifecycle.kits": ("build_kit",),
     "lifecycle.building": ("create",),
     "lifecycle.by_hand": ("execute", "import_state"),
     "lifecycle.deploying": ("deploy", "plan"),

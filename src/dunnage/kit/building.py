@@ -1,4 +1,4 @@
-"""`kit`: from the running dunnage to one file that needs neither Python nor a network."""
+"""From the running dunnage to the files of a kit, which need neither Python nor a network."""
 
 from __future__ import annotations
 
@@ -6,77 +6,39 @@ import json
 import posixpath
 import re
 import sysconfig
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from dunnage import disk, host
+from dunnage import host
 from dunnage.archive import frames
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.errors import DunnageError
-from dunnage.events import Emit, Note, ignore
-from dunnage.kinds.plugins import PROTOCOL
+from dunnage.events import Note
 from dunnage.kit.compiling import byte_code, run_python
 from dunnage.kit.distributions import Distributions, files_of, required_by
-from dunnage.kit.image import image_archive
+from dunnage.kit.image import image_layout
 from dunnage.kit.launchers import launcher
-from dunnage.kit.plugins import find_plugin
 from dunnage.kit.runtime import PYTHON, SITE_PACKAGES, Prefix, libraries_of, python_runtime
-from dunnage.kit.tarballs import Tree, below, gzipped, tar_of
-from dunnage.lifecycle.options import StrPath, explaining_os_errors, tmpdir_of
+from dunnage.kit.tarballs import below
 from dunnage.sources import binaries, conda
-from dunnage.sources.downloads import reporting
+from dunnage.sources.bundles import Bundle, cached
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.helpers import HELPERS, helper_tool
 from dunnage.sources.programs import fetch_tool
 from dunnage.version import __version__
 
-_FOLDER = "dunnage-kit"
-_TRIAL = f"""
+_TRIAL = """
 import importlib.metadata, ssl
 import dunnage.cli, dunnage.lifecycle.deploying, httpx, jsonschema, rattler
 import kubernetes.client.rest, kubernetes.config, kubernetes.stream
-for entry in importlib.metadata.entry_points(group="dunnage.kinds.v{PROTOCOL}"):
+from dunnage.kinds.plugins import PROTOCOL
+for entry in importlib.metadata.entry_points(group=f"dunnage.kinds.v{PROTOCOL}"):
     entry.load()
 """
 
 
-@explaining_os_errors()
-def build_kit(
-    output: StrPath = ".",
-    *,
-    image: bool = False,
-    plugins: Sequence[StrPath] = (),
-    platform: str | None = None,
-    tmpdir: StrPath | None = None,
-    on_event: Emit = ignore,
-) -> Path:
-    """Write the kit as the file `output`, or in it if it is a folder, and return its path."""
-    _check_platform(platform or host.this_platform(), image)
-    target = _target(str(output), image)
-    parent = tmpdir_of({"tmpdir": tmpdir})
-    with tempfile.TemporaryDirectory(dir=parent, prefix="dunnage-") as scratch:
-        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch).resolve(), emit=on_event)
-        found = [find_plugin(str(each), fetcher.scratch) for each in plugins]
-        given = {str(canonicalize_name(each.name)): each for each in found}
-        distributions = required_by(["dunnage", *given], given)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with disk.replacing(target, mode=0o644) as stream:
-            files, glibc = _gather(distributions, fetcher)
-            if image:
-                stream.writelines(image_archive(files, glibc, fetcher))
-            else:
-                plain = tar_of(Tree(below(_FOLDER, files)), fetcher.content)
-                stream.writelines(gzipped(reporting(plain, "writing the kit", None, fetcher)))
-    if glibc and not image:
-        on_event(Note(text=f"It runs on {host.this_platform()} with glibc 2.{glibc} or later"))
-    return target
-
-
-def _check_platform(platform: str, image: bool) -> None:
+def check_platform(platform: str, image: bool) -> None:
     here = host.this_platform()
     if platform.startswith("windows"):
         raise DunnageError("there is no kit for Windows", remedy="Use the Linux kit under WSL.")
@@ -96,15 +58,26 @@ def _check_platform(platform: str, image: bool) -> None:
         )
 
 
-def _target(output: str, image: bool) -> Path:
-    path = Path(output).expanduser().absolute()
-    if not (path.is_dir() or output.endswith("/")):
-        return path
-    stem = f"{__version__}-{host.this_platform().replace('/', '-')}"
-    return path / (f"dunnage-image-{stem}.tar" if image else f"dunnage-kit-{stem}.tar.gz")
+def kit_image(fetcher: Fetcher) -> dict[str, Blob]:
+    """The running dunnage as an OCI layout. Built once, it takes no network until dunnage changes."""
+    check_platform(host.this_platform(), image=True)
+    # What goes into the kit is no part of the caller's lock.
+    own = Fetcher(cache=fetcher.cache, scratch=fetcher.scratch, emit=fetcher.emit)
+    distributions = required_by(["dunnage"], {})
+    installed = {name: each.read_text("RECORD") for name, each in distributions.items()}
+    code = {
+        name: blob.digest for name, blob in files_of(distributions["dunnage"], own.content).items()
+    }
+
+    def build() -> Bundle:
+        return Bundle(files=image_layout(*gather(distributions, own), own))
+
+    return cached(
+        ("kit image", PYTHON, conda.channel_name(), installed, code), build, fetcher
+    ).files
 
 
-def _gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Blob], int]:
+def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Blob], int]:
     """The kit's files, and the least minor version of glibc that they need."""
     content, platform = fetcher.content, host.this_platform()
     fetcher.emit(Note(text=f"Taking Python and the tools from {conda.channel_name()}"))

@@ -1,4 +1,4 @@
-"""A kit as an OCI image archive, on a small system of its own. No container tool takes part."""
+"""A kit as an OCI image layout, on a small system of its own. No container tool takes part."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dunnage import host
-from dunnage.archive.content import Blob, ContentStore
-from dunnage.kinds.images.layout import REF_NAME, compact_json
-from dunnage.kit.runtime import Prefix
+from dunnage.archive.content import Blob
+from dunnage.kit.runtime import SITE_PACKAGES, Prefix
 from dunnage.kit.tarballs import Tree, below, gzipped, tar_of
+from dunnage.sources.bundles import Bundle, cached
 from dunnage.sources.downloads import reporting
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.oci.manifests import REF_NAME, compact_json
 from dunnage.version import __version__
 
 _FOLDER = "opt/dunnage"
@@ -46,12 +47,13 @@ _SETTINGS = {
 # The home is open to group 0, for clusters that choose the user's number themselves.
 _FOLDERS = {"tmp": (0o1777, 0), "root": (0o700, 0), _HOME: (0o770, _USER)}
 _MOUNT_POINTS = dict.fromkeys(("dev", "proc", "sys"), (0o755, 0))
+_OWN_CODE = re.compile(rf"python/{re.escape(SITE_PACKAGES)}/dunnage[/-]")
 _MEDIA = "application/vnd.oci.image"
 
 
-def image_archive(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> Iterator[bytes]:
+def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[str, Blob]:
     """`glibc` is the least minor version of the C library that the kit's files need."""
-    content = ContentStore(fetcher.scratch / "image")  # layers would only fill the cache
+    content = fetcher.content
     blobs: list[Blob] = []
 
     def described(blob: Blob, kind: str) -> dict[str, Any]:
@@ -62,8 +64,11 @@ def image_archive(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> Iter
     def document(data: Any) -> Blob:
         return content.add_bytes(compact_json(data))
 
-    trees = (_system(glibc, fetcher), Tree(below(_FOLDER, kit)))
-    layers, diff_ids = zip(*(_layer(tree, content, fetcher) for tree in trees), strict=True)
+    # A new dunnage is then a small layer to build and to push.
+    own = {name: blob for name, blob in kit.items() if _OWN_CODE.match(name)}
+    rest = {name: blob for name, blob in kit.items() if name not in own}
+    trees = (_system(glibc, fetcher), Tree(below(_FOLDER, rest)), Tree(below(_FOLDER, own)))
+    layers, diff_ids = zip(*(_layer(tree, fetcher) for tree in trees), strict=True)
     platform = {"architecture": host.architecture(), "os": "linux"}
     rootfs = {"type": "layers", "diff_ids": diff_ids}
     config = document(platform | {"config": _configuration(), "rootfs": rootfs})
@@ -86,12 +91,11 @@ def image_archive(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> Iter
         "RepoTags": [f"dunnage:{tag}"],
         "Layers": [_entry(layer) for layer in layers],
     }
-    files = {_entry(blob): blob for blob in blobs} | {
+    return {_entry(blob): blob for blob in blobs} | {
         "oci-layout": document({"imageLayoutVersion": "1.0.0"}),
         "index.json": document(index),
         "manifest.json": document([for_docker_load]),
     }
-    return tar_of(Tree(files), content)
 
 
 def _entry(blob: Blob) -> str:
@@ -111,7 +115,7 @@ def _configuration() -> dict[str, Any]:
     }
 
 
-def _layer(tree: Tree, layers: ContentStore, fetcher: Fetcher) -> tuple[Blob, str]:
+def _layer(tree: Tree, fetcher: Fetcher) -> tuple[Blob, str]:
     """The layer, and the digest of its plain tar."""
     plain = hashlib.sha256()
 
@@ -120,8 +124,14 @@ def _layer(tree: Tree, layers: ContentStore, fetcher: Fetcher) -> tuple[Blob, st
             plain.update(chunk)
             yield chunk
 
-    blob = layers.add(gzipped(reporting(hashed(), "writing a layer", None, fetcher)))
-    return blob, f"sha256:{plain.hexdigest()}"
+    def write() -> Bundle:
+        blob = fetcher.content.add(gzipped(reporting(hashed(), "writing a layer", None, fetcher)))
+        return Bundle(files={f"sha256:{plain.hexdigest()}": blob})
+
+    digests = {name: blob.digest for name, blob in sorted(tree.files.items())}
+    key = ("image layer", digests, dict(tree.links), dict(tree.folders))
+    ((diff_id, layer),) = cached(key, write, fetcher).files.items()
+    return layer, diff_id
 
 
 def _system(glibc: int, fetcher: Fetcher) -> Tree:

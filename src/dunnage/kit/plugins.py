@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tomllib
 import zipfile
+from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
@@ -15,7 +16,6 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from dunnage import disk
 from dunnage.errors import DunnageError, suggest
-from dunnage.kinds.plugins import installed_plugins
 from dunnage.process.capture import capture
 
 _BUILD_WHEEL = """
@@ -26,17 +26,17 @@ pkgutil.resolve_name(backend).build_wheel(output)
 """
 
 
-def find_plugin(named: str, scratch: Path) -> metadata.Distribution:
+def find_plugin(named: str, scratch: Path, installed: Mapping[str, str]) -> metadata.Distribution:
+    """`installed` has the distribution of each kind."""
     path = Path(named).expanduser()
     if path.suffix == ".whl":
         return _unpacked(path, scratch)
     if (path / "pyproject.toml").is_file():
         return _unpacked(_built(path, scratch), scratch)
-    plugins = installed_plugins()
     try:
-        return metadata.distribution(plugins[named].distribution if named in plugins else named)
+        return metadata.distribution(installed.get(named, named))
     except (metadata.PackageNotFoundError, ValueError):
-        known = {each.distribution for each in plugins.values()}
+        known = set(installed.values())
         raise DunnageError(
             f"'{named}' is not an installed distribution, a wheel, or a folder with a "
             "pyproject.toml",

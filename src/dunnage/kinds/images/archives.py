@@ -12,9 +12,9 @@ from typing import Any
 from dunnage.archive.content import Blob
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, suggest
-from dunnage.kinds.images.layout import REF_NAME, annotations_of, compact_json
+from dunnage.kinds.images.layout import annotations_of
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.oci.manifests import OCI_MANIFEST, Descriptor, Manifest
+from dunnage.sources.oci.manifests import OCI_MANIFEST, REF_NAME, Descriptor, Manifest, compact_json
 from dunnage.sources.unpacking import unpack_file
 
 _CONTAINERD_NAME = "io.containerd.image.name"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -13,9 +12,16 @@ from dunnage.archive.package import Contents
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 from dunnage.kinds.images.settings import PackedImages
-from dunnage.sources.oci.manifests import OCI_INDEX, Descriptor, Manifest, stored_manifest, walk
+from dunnage.sources.oci.manifests import (
+    OCI_INDEX,
+    REF_NAME,
+    Descriptor,
+    Manifest,
+    compact_json,
+    stored_manifest,
+    walk,
+)
 
-REF_NAME = "org.opencontainers.image.ref.name"
 _BASE_NAME = "org.opencontainers.image.base.name"
 _INDEX = "images/index.json"
 _FRESH_COPY = "Get a whole copy of the package, or deploy with --connected to push no images."
@@ -66,10 +72,6 @@ def find_in_layout(
         images[name] = listed[name]
         entries.update(map(held, _all_of(walk(read(listed[name]), read))))
     return PackedImages(images=images), tuple(sorted(entries))
-
-
-def compact_json(document: Any) -> bytes:
-    return json.dumps(document, separators=(",", ":")).encode()
 
 
 def annotations_of(entry: dict[str, Any]) -> dict[str, str]:

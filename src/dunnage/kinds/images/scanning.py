@@ -15,11 +15,11 @@ from dunnage.archive.ingredients import Ingredient, package_url
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned
-from dunnage.kinds.images.layout import compact_json, find_in_layout
+from dunnage.kinds.images.layout import find_in_layout
 from dunnage.kinds.inventory import Inventory
 from dunnage.process.capture import capture
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.oci.manifests import OCI_INDEX, Descriptor, stored_manifest, walk
+from dunnage.sources.oci.manifests import OCI_INDEX, Descriptor, compact_json, stored_manifest, walk
 
 # Syft's own references and layer paths would only make the SBOM larger.
 _KEPT = ("type", "group", "name", "version", "purl", "cpe", "licenses", "hashes")

@@ -17,6 +17,7 @@ OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 INDEXES = (OCI_INDEX, "application/vnd.docker.distribution.manifest.list.v2+json")
 MANIFEST_TYPES = (*INDEXES, OCI_MANIFEST, "application/vnd.docker.distribution.manifest.v2+json")
+REF_NAME = "org.opencontainers.image.ref.name"
 LARGEST_MANIFEST = 8 << 20
 # Their licence forbids copying, so a node fetches them from the address in their descriptor.
 _FOREIGN = (".layer.nondistributable.", ".rootfs.foreign.")
@@ -95,6 +96,10 @@ class Manifest:
 
 
 ReadManifest = Callable[[Descriptor], Manifest]
+
+
+def compact_json(document: Any) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode()
 
 
 def stored_manifest(content: ContentStore, descriptor: Descriptor) -> Manifest:
