@@ -6,6 +6,7 @@ import tempfile
 import pytest
 
 from dunnage import disk
+from tests.bed.bare import bare_cluster, reserve_bare_cluster
 from tests.bed.cluster import reserve_cluster, shared_cluster
 from tests.bed.images import OciRegistry
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
@@ -93,8 +94,16 @@ def cluster():
     return shared_cluster()
 
 
+@pytest.fixture
+def bare():
+    """A cluster with no registry, which this test has to itself."""
+    with bare_cluster().alone() as found:
+        yield found
+
+
 def pytest_configure(config):
     reserve_cluster(config)
+    reserve_bare_cluster(config)
 
 
 def _fail_if_skipped_in_ci(report):

@@ -1,0 +1,96 @@
+"""A second cluster, whose node has no registry, for the tests that initialise one.
+
+It ends with the session. To keep one between runs, set DUNNAGE_TEST_BARE_CLUSTER to a short path,
+and start or end it with `python -m tests.bed.bare up|down`.
+"""
+
+import os
+import secrets
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+from dunnage import disk
+from tests.bed.cluster import _SCRIPT, TestCluster, _obstacle, _script_environment
+from tests.bed.programs import CLUSTER, Programs
+
+_KEPT, _OF_SESSION = "DUNNAGE_TEST_BARE_CLUSTER", "PYTEST_DUNNAGE_BARE_CLUSTER"
+_KEPT_FOLDER = os.environ.get(_KEPT)  # read before the tests hide it
+
+
+class BareCluster(TestCluster):
+    @contextmanager
+    def alone(self):
+        """A cluster is initialised only once, so tests take turns, and each finds it bare."""
+        with disk.locked(self.folder.with_suffix(".turn")):
+            self.clear()
+            yield self
+
+    def clear(self):
+        """Undo `init`, down to the data and the images on the node."""
+        ours = ("zarf", "dunnage")
+        self.kubectl("delete", "mutatingwebhookconfigurations,storageclasses", "--all")
+        present = self.kubectl("get", "namespaces", "--output=name").split()
+        for name in (name for name in ours if f"namespace/{name}" in present):
+            # Deleting the namespace itself would take many seconds longer.
+            kinds = "deployments,daemonsets,replicasets,pods,services,secrets,configmaps,pvc"
+            self.kubectl("delete", kinds, "--all", "-n", name, "--force", "--grace-period=0")
+        self.kubectl("delete", "persistentvolumes", "--all")
+        disk.remove_tree(self.folder / "var" / "lib" / "dunnage")
+        self.forget_images()
+
+    def on_node(self, *command):
+        done = self._script("exec", *map(str, command))
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def forget_images(self):
+        """Take from the node all that it has pulled."""
+        ctr = ("ctr", "--namespace=k8s.io", "images")
+        rows = [line.split() for line in self.on_node(*ctr, "list").splitlines()[1:]]
+        pulled = {digest for name, _, digest, *_ in rows if name.startswith("127.0.0.1:")}
+        if names := [name for name, _, digest, *_ in rows if digest in pulled]:
+            self.on_node(*ctr, "remove", "--sync", *names)
+
+    def _script(self, *arguments):
+        env = _script_environment(self.folder) | {"NO_REGISTRY": "1"}
+        return subprocess.run([_SCRIPT, *arguments], env=env, capture_output=True, text=True)
+
+
+def bare_cluster():
+    if obstacle := _obstacle():
+        pytest.skip(f"the test cluster needs {obstacle}")
+    Programs().require(*CLUSTER)
+    cluster = BareCluster(_KEPT_FOLDER or os.environ[_OF_SESSION])
+    cluster.start()
+    return cluster
+
+
+def reserve_bare_cluster(config):
+    """Name it for the workers, and see that it ends even if pytest is killed."""
+    if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
+        return
+    folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-bare-{secrets.token_hex(4)}"
+    at_end = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock" "$STATE.turn"'
+    reaper = subprocess.Popen(
+        ["/bin/sh", "-c", at_end, _SCRIPT],
+        env=_script_environment(folder),
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    )
+    config.add_cleanup(reaper.communicate)
+
+
+def main(verb):
+    if not _KEPT_FOLDER:
+        sys.exit(f"Set {_KEPT} to the cluster's folder.")
+    elif verb == "up":
+        print(f"KUBECONFIG={bare_cluster().kubeconfig}")
+    else:
+        subprocess.run([_SCRIPT, verb], env=_script_environment(_KEPT_FOLDER), check=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
