@@ -28,6 +28,8 @@ from dunnage.errors import DunnageError, Location, Problem, suggest
 class Links:
     uses: dict[str, dict[str, Location]] = field(default_factory=dict)
     """For each component, those that it needs or refers to, and where it first does so."""
+    variables: dict[str, set[str]] = field(default_factory=dict)
+    """For each component, the variables that it refers to."""
     references: list[tuple[Reference, Location]] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
 
@@ -62,6 +64,9 @@ def find_links(definition: Definition, referring: Mapping[str, Referring]) -> Li
                 for reference in _references_in(text, path, allowed, referring):
                     _check_target(reference, definition)
                     links.references.append((reference, location))
+                    if reference.root == "vars":
+                        named = links.variables.setdefault(component.name, set())
+                        named.add(str(reference.path[0]))
                     if reference.root != "outputs":
                         continue
                     if reference.path[0] == component.name and _is_late(written, path, referring):

@@ -23,7 +23,8 @@ def cautions(rollout: Rollout) -> Iterator[Problem]:
             f"{record.name} holds the package {record.package.name}, not {rollout.id.name}",
             "If this is meant to be a separate deployment, choose another --name.",
         )
-    if forgotten := sorted(set(record.set_variables if record else ()) - given.keys()):
+    earlier = set(record.set_variables if record else ())
+    if forgotten := sorted(earlier - given.keys() - rollout.scopes.withheld.keys()):
         yield _warning(
             f"the last deploy was given {', '.join(forgotten)} with --set, and this one is not",
             "Defaults apply again. Repeat --set to keep the earlier values.",

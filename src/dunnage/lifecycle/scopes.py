@@ -68,7 +68,16 @@ class Scopes:
             earlier = {n.name: n for need in order[name] for n in self._through(layout.nodes[need])}
             self._setters[name] = sorted(earlier.values(), key=lambda node: node.position)
         self._values = {member: member.package.values() for member in layout.members}
-        self._top = self._settled(layout.top, request.variables, request.values, ())
+        elsewhere = _of_other_layers(layout, request.layers)
+        top = self._settled(layout.top, request.variables, request.values, elsewhere)
+        self.withheld = {
+            each.name: f"the variable {each.name} has no value: give it one with --set"
+            for each in layout.top.package.definition.package.variables
+            if each.name in elsewhere and each.name not in top.variables
+            if not compile_pattern(each.pattern).search("")
+        }
+        """Required, but only by other layers. A file that turns out to use one is not given ""."""
+        self._top = replace(top, unknown=self.withheld)
 
     def applied(self, record: NodeRecord) -> None:
         self._done[record.name] = record
@@ -184,3 +193,14 @@ class Scopes:
             member.package.check_values(merged)
         find = partial(self._outputs.find, member.prefix)
         return Scope(self._request.name, variables, constants_of(definition), merged, find)
+
+
+def _of_other_layers(layout: Layout, layers: Collection[str]) -> set[str]:
+    """The variables that only components outside these layers are seen to read."""
+    inside, outside = set[str](), set[str]()
+    for node in layout.nodes.values():
+        named = inside if node.layer in layers or not layers else outside
+        named.update(layout.top.links.variables.get(node.name.partition("/")[0], ()))
+        if node.member is layout.top:
+            named.update(node.part.variables or ())
+    return outside - inside
