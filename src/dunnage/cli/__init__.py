@@ -19,6 +19,7 @@ from dunnage.cli import (
     trust_commands,
     ui_commands,
     watch_commands,
+    webhook_commands,
     zarf_commands,
 )
 from dunnage.cli.groups import Group
@@ -49,6 +50,7 @@ from dunnage.version import __version__
         *cluster_commands.COMMANDS,
         *kit_commands.COMMANDS,
         *tool_commands.COMMANDS,
+        *webhook_commands.COMMANDS,
         *zarf_commands.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

@@ -7,29 +7,29 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from dunnage.cluster.client import ApiError
-from dunnage.cluster.rewrites import rewrite_image
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.objects import (
     HOOK,
     annotation,
     dig,
     group_kind,
-    image_fields,
     label,
     mapping_at,
     name_of,
     pod_of,
 )
 from dunnage.state.records import Context
+from dunnage.webhook import names
+from dunnage.webhook.pods import is_patched, rewrite_pod
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
     from dunnage.cluster.zarf_state import ZarfState
 
-AGENT = "zarf.dev/agent"
+AGENT = names.AGENT
 _REWRITTEN_SOURCES = {
-    "source.toolkit.fluxcd.io": ("GitRepository", "OCIRepository", "HelmRepository"),
-    "argoproj.io": ("Application", "ApplicationSet", "AppProject"),
+    names.FLUX: ("GitRepository", "OCIRepository", "HelmRepository"),
+    names.ARGO: ("Application", "ApplicationSet", "AppProject"),
 }
 
 
@@ -50,19 +50,10 @@ class Edits:
         pod = pod_of(obj)
         if self.hide_from_agent and (pod or _is_rewritten_source(obj)):
             mapping_at(pod or obj, "metadata", "labels")[AGENT] = "ignore"
-        if self.registry and pod and label(pod, "zarf-agent") != "patched":
+        if self.registry and pod and not is_patched(pod):
             wish = label(pod, AGENT) or agent_label_of(obj)
-            if wish == "mutate" or not (self.only_labelled or wish in ("ignore", "skip")):
-                self._rewrite(pod)
-
-    def _rewrite(self, pod: Object) -> None:
-        for user, holder, key in image_fields(pod):
-            note = "zarf.dev/" + f"original-{user}"[:63].rstrip("-")
-            mapping_at(pod, "metadata", "annotations")[note] = holder[key]
-            holder[key] = rewrite_image(self.registry, holder[key])
-        pod["spec"]["imagePullSecrets"] = [{"name": "private-registry"}]
-        # An agent that is installed later must not rewrite it again.
-        mapping_at(pod, "metadata", "labels")["zarf-agent"] = "patched"
+            if wish == "mutate" or not (self.only_labelled or wish in names.OPT_OUTS):
+                rewrite_pod(pod, self.registry)
 
 
 def choose_edits(context: Context, cluster: Cluster, state: ZarfState | None) -> Edits:
@@ -72,9 +63,12 @@ def choose_edits(context: Context, cluster: Cluster, state: ZarfState | None) ->
     if state is None:
         return Edits(labels)
     if context.connected:
-        return Edits(labels, hide_from_agent=state.has_agent or _has_webhook(cluster, state))
-    if _has_webhook(cluster, state):
+        either = (names.CONFIGURATION, names.ZARF_CONFIGURATION)
+        hide = state.has_agent or any(_has_webhook(cluster, name, unseen=True) for name in either)
+        return Edits(labels, hide_from_agent=hide)
+    if _has_webhook(cluster, names.ZARF_CONFIGURATION, unseen=state.has_agent):
         return Edits(labels)
+    # Also beside dunnage's own webhook, so that these pods start while it is down.
     only_labelled = state.agent_mutation_policy == "labeled"
     return Edits(labels, registry=state.registry.address, only_labelled=only_labelled)
 
@@ -91,18 +85,18 @@ def connect_strings(objects: Iterable[Object]) -> dict[str, dict[str, str]]:
     }
 
 
-def _has_webhook(cluster: Cluster, state: ZarfState) -> bool:
+def _has_webhook(cluster: Cluster, name: str, *, unseen: bool) -> bool:
+    """`unseen` is the answer for someone who may not look."""
     try:
-        kind = "MutatingWebhookConfiguration"
-        return cluster.get("admissionregistration.k8s.io/v1", kind, "zarf") is not None
+        return cluster.get(*names.CONFIGURATION_KIND, name) is not None
     except ApiError as error:
         if error.status != 403:
             raise
-        return state.has_agent
+        return unseen
 
 
 def _is_rewritten_source(obj: Object) -> bool:
     group, kind = group_kind(obj)
     if (group, kind) == ("", "Secret"):
-        return bool(label(obj, "argocd.argoproj.io/secret-type") == "repository")
+        return label(obj, names.ARGO_SECRET_LABEL) in names.ARGO_SECRET_TYPES
     return kind in _REWRITTEN_SOURCES.get(group, ())

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
+from dunnage.cluster.nested import dig as dig
+from dunnage.cluster.nested import mapping_at as mapping_at
 from dunnage.kinds.helm.documents import Object, unshared
 
 HOOK = "helm.sh/hook"
@@ -22,21 +23,6 @@ _POD_PATHS = {
     ("batch", "Job"): _TEMPLATE,
     ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATE),
 }
-
-
-def dig(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def mapping_at(value: Object, *path: str) -> Object:
-    """Made where it is missing."""
-    for key in path:
-        if not isinstance(value.get(key), dict):
-            value[key] = {}
-        value = value[key]
-    return value
 
 
 def name_of(obj: Object) -> str:
@@ -87,18 +73,3 @@ def pod_of(obj: Object) -> Object | None:
     path = _POD_PATHS.get(group_kind(obj))
     pod = None if path is None else dig(obj, *path)
     return pod if isinstance(dig(pod, "spec"), dict) else None
-
-
-def image_fields(pod: Object) -> Iterator[tuple[str, Object, str]]:
-    """For each image of a pod: what uses it, and the mapping and key that hold it."""
-    for key in ("initContainers", "containers", "ephemeralContainers"):
-        for container in _listed(pod["spec"].get(key)):
-            if isinstance(dig(container, "image"), str):
-                yield f"image-{container.get('name')}", container, "image"
-    for volume in _listed(pod["spec"].get("volumes")):
-        if isinstance(dig(volume, "image", "reference"), str):
-            yield f"volume-{volume.get('name')}", volume["image"], "reference"
-
-
-def _listed(value: Any) -> Iterable[Any]:
-    return value if isinstance(value, list) else ()

@@ -1,0 +1,75 @@
+"""The webhook's certificate, under an authority whose key is thrown away at once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from dunnage.webhook.names import NAME, NAMESPACE
+
+HOST = f"{NAME}.{NAMESPACE}.svc"
+_LIFE, _RENEWED_WITHIN = timedelta(days=5 * 365), timedelta(days=365)
+_CLOCK_SKEW = timedelta(days=1)
+_PEM = serialization.Encoding.PEM
+
+
+def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
+    """It is missing, damaged, or near its end."""
+    try:
+        certificate = x509.load_pem_x509_certificate(files["tls.crt"])
+        key = serialization.load_pem_private_key(files["tls.key"], None)
+        certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(files["ca.crt"]))
+    except (KeyError, ValueError, TypeError, InvalidSignature):
+        return True
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    return key.public_key() != certificate.public_key() or not start <= now < end - _RENEWED_WITHIN
+
+
+def issue(now: datetime) -> dict[str, bytes]:
+    """The files of a Secret of type kubernetes.io/tls."""
+    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
+    issuer = _name(f"{NAME} authority {now:%Y-%m-%d}")
+
+    def draft(subject: x509.Name, own: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+        public, signer = own.public_key(), authority_key.public_key()
+        period = now - _CLOCK_SKEW, now + _LIFE
+        return (
+            x509.CertificateBuilder(issuer, subject, public, x509.random_serial_number(), *period)
+            .add_extension(x509.BasicConstraints(own is authority_key, None), critical=True)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer), False)
+        )
+
+    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    authority = draft(issuer, authority_key).add_extension(signs_certificates, critical=True)
+    server = (
+        draft(_name(HOST), key)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+    )
+    private = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    return {
+        "ca.crt": authority.sign(authority_key, hashes.SHA256()).public_bytes(_PEM),
+        "tls.crt": server.sign(authority_key, hashes.SHA256()).public_bytes(_PEM),
+        "tls.key": key.private_bytes(_PEM, *private),
+    }
+
+
+def joined(*bundles: bytes) -> bytes:
+    """Each authority in them, once."""
+    found: list[bytes] = []
+    for bundle in bundles:
+        with suppress(ValueError):
+            found += (each.public_bytes(_PEM) for each in x509.load_pem_x509_certificates(bundle))
+    return b"".join(dict.fromkeys(found))
+
+
+def _name(text: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])

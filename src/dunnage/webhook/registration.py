@@ -1,0 +1,113 @@
+"""Which requests the API server sends to the webhook, and which of them fail while it is down."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+from dunnage.cluster import zarf_state
+from dunnage.cluster.client import Object
+from dunnage.cluster.zarf_state import ZarfState
+from dunnage.webhook import names
+from dunnage.webhook.names import AGENT, MARK, OPT_OUTS, PATCHED
+
+MANAGED_BY = "app.kubernetes.io/managed-by"
+EXEMPT = ("kube-system", zarf_state.NAMESPACE, names.NAMESPACE)
+_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+_WRITES = ("CREATE", "UPDATE")
+
+
+def hooks(state: ZarfState) -> list[Object]:
+    """Selectors carry the whole policy, so that what is not to be rewritten is never held up."""
+    return [
+        _hook(f"{name}{suffix}", rule, [_not(_NAMESPACE_NAME, *EXEMPT), namespaces], own + objects)
+        | options
+        for name, rule, own, options in _subjects(state)
+        for suffix, namespaces, objects in _scopes(state.agent_mutation_policy)
+    ]
+
+
+def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
+    """One more hook takes the probe, whose label tells this configuration from earlier ones."""
+    trust = {"caBundle": base64.b64encode(authorities).decode()} if authorities else {}
+    own = (
+        [_is(_NAMESPACE_NAME, names.NAMESPACE)],
+        [_is(names.PROBE, _mark(registered, authorities))],
+    )
+    probing = _hook("probe", _rule("", ["configmaps"], ["CREATE"]), *own) | {"timeoutSeconds": 5}
+    api_version, kind = names.CONFIGURATION_KIND
+    return {
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": names.CONFIGURATION, "labels": {MANAGED_BY: "dunnage"}},
+        "webhooks": [
+            each | {"clientConfig": each["clientConfig"] | trust} for each in (*registered, probing)
+        ],
+    }
+
+
+def probe(registered: Sequence[Object], authorities: bytes) -> Object:
+    """A dry run of it comes back patched once that configuration is in force, and works."""
+    metadata = {"name": f"{names.NAME}-probe", "namespace": names.NAMESPACE}
+    labels = {names.PROBE: _mark(registered, authorities)}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | {"labels": labels}}
+
+
+def _mark(registered: Sequence[Object], authorities: bytes) -> str:
+    return hashlib.sha256(json.dumps(registered).encode() + authorities).hexdigest()[:16]
+
+
+def _subjects(state: ZarfState) -> Iterator[tuple[str, Object, list[Object], Object]]:
+    if state.registry.address:
+        # K3s's load balancers run from an image that it brings itself.
+        pods = [_not(MANAGED_BY, "dunnage"), _lacks("svccontroller.k3s.cattle.io/svcname")]
+        yield "pods", _rule("", ["pods"], ["CREATE"]), [*pods, _not(MARK, PATCHED)], {}
+        # Sidecars, changed images and debug containers are not worth stopping a pod for.
+        lenient = {"failurePolicy": "Ignore", "timeoutSeconds": 5, "reinvocationPolicy": "IfNeeded"}
+        yield "containers", _rule("", ["pods", "pods/ephemeralcontainers"]), pods, lenient
+    flux = ["helmrepositories", "ocirepositories"] + ["gitrepositories"] * bool(state.git.address)
+    yield "flux", _rule(names.FLUX, flux), [], {"timeoutSeconds": 20}
+    yield "argocd", _rule(names.ARGO, ["applications", "applicationsets", "appprojects"]), [], {}
+    repositories = [_is(names.ARGO_SECRET_LABEL, *names.ARGO_SECRET_TYPES)]
+    yield "argocd-secrets", _rule("", ["secrets"]), repositories, {}
+
+
+def _scopes(policy: str) -> list[tuple[str, Object, list[Object]]]:
+    willing, asking = _not(AGENT, *OPT_OUTS), _is(AGENT, "mutate")
+    if policy == "labeled":
+        return [("", asking, [willing]), ("-labeled", _not(AGENT, "mutate"), [asking])]
+    return [("", willing, [willing])]
+
+
+def _hook(name: str, rule: Object, namespaces: list[Object], objects: list[Object]) -> Object:
+    service = {"name": names.NAME, "namespace": names.NAMESPACE, "path": "/mutate", "port": 443}
+    return {
+        "name": f"{name}.webhook.dunnage.dev",
+        "rules": [rule],
+        "namespaceSelector": {"matchExpressions": namespaces},
+        "objectSelector": {"matchExpressions": objects},
+        "clientConfig": {"service": service},
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "NoneOnDryRun",
+        "failurePolicy": "Fail",
+        "timeoutSeconds": 10,
+    }
+
+
+def _rule(group: str, resources: list[str], operations: Sequence[str] = _WRITES) -> Object:
+    subjects = {"apiGroups": [group], "apiVersions": ["*"], "resources": resources}
+    return subjects | {"operations": list(operations), "scope": "Namespaced"}
+
+
+def _is(key: str, *values: str) -> Object:
+    return {"key": key, "operator": "In", "values": list(values)}
+
+
+def _not(key: str, *values: str) -> Object:
+    return {"key": key, "operator": "NotIn", "values": list(values)}
+
+
+def _lacks(key: str) -> Object:
+    return {"key": key, "operator": "DoesNotExist"}

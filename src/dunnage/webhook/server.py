@@ -1,0 +1,116 @@
+"""The HTTPS server that the API server calls."""
+
+from __future__ import annotations
+
+import json
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from socketserver import TCPServer
+from typing import Any
+
+from dunnage.cluster.client import Object
+from dunnage.errors import DunnageError
+
+_LARGEST_BODY = 8 << 20  # an object, its old version, and room to spare
+_IDLE_SECONDS = 120  # longer than the API server keeps an idle connection
+_FINISH_SECONDS = 15
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def __init__(
+        self, host: str, port: int, certificates: Path, review: Callable[[Object], Object]
+    ) -> None:
+        """An empty `host` is every address, of both families where there are two."""
+        self.review, self.leaving = review, False
+        self._busy, self._changed = 0, threading.Condition()
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        if not host and socket.has_dualstack_ipv6():
+            self.address_family = socket.AF_INET6
+        try:
+            self._tls.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")
+            super().__init__((host, port), _Handler)
+        except OSError as error:
+            raise DunnageError(
+                f"cannot serve on port {port} with the certificate in {certificates}: {error}",
+                remedy="This command is for the pod that `dunnage init` starts.",
+            ) from None
+
+    def server_bind(self) -> None:
+        """Without the base class's lookup of its own name, which hangs where DNS is not up yet."""
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        TCPServer.server_bind(self)
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        """The handshake is in the connection's own thread, so a slow one holds up no other."""
+        request.settimeout(_IDLE_SECONDS)
+        with suppress(OSError), self._tls.wrap_socket(request, server_side=True) as secured:
+            super().finish_request(secured, client_address)
+
+    @contextmanager
+    def running(self, linger: float) -> Iterator[None]:
+        """Afterwards it serves for `linger` seconds more, while the Service forgets the pod."""
+        threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
+        try:
+            yield
+        finally:
+            self.leaving = True
+            time.sleep(linger)
+            self.shutdown()
+            self.server_close()
+            with self._changed:
+                self._changed.wait_for(lambda: not self._busy, _FINISH_SECONDS)
+
+    @contextmanager
+    def busy(self) -> Iterator[None]:
+        with self._changed:
+            self._busy += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._busy -= 1
+                self._changed.notify_all()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Server
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_GET(self) -> None:
+        self._send(200 if self.path == "/healthz" else 404, {})
+
+    def do_POST(self) -> None:
+        with self.server.busy():
+            try:
+                length = int(self.headers.get("Content-Length", ""))
+                if not 0 < length <= _LARGEST_BODY:
+                    return self._send(413, {"message": "the body is empty or too large"})
+                asked = json.loads(self.rfile.read(length))
+                answer = {key: asked[key] for key in ("apiVersion", "kind")}
+                answer["response"] = self.server.review(asked["request"])
+            except (ValueError, LookupError, TypeError, AttributeError):
+                return self._send(400, {"message": "that is not an AdmissionReview"})
+            return self._send(200, answer)
+
+    def _send(self, status: int, document: Object) -> None:
+        body = json.dumps(document).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        if status != 200 or self.server.leaving:
+            self.send_header("Connection", "close")
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The reviewer reports what matters."""
