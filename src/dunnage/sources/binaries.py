@@ -66,6 +66,11 @@ def inspect(path: Path) -> Binary | None:
     return None
 
 
+def elf_needs(data: Bytes) -> list[str]:
+    """All that a 64-bit ELF file loads: its loader by path, if it has one, and its libraries."""
+    return list(_elf_libraries(data))
+
+
 def _binary(platform: str, libraries: Iterator[str]) -> Binary:
     return Binary(
         platform, tuple(name for name in libraries if not _SYSTEM_LIBRARY.fullmatch(name))

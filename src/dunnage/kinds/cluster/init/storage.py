@@ -22,7 +22,7 @@ class Storage:
 
     name: str
     objects: list[Object]
-    """To apply before the pod."""
+    """What `apply` makes, before the pod."""
     node: str = ""
     """The host name of the node that holds the data, when no StorageClass does."""
 
@@ -34,6 +34,14 @@ class Storage:
     def mounts(self, path: str) -> list[Object]:
         folder = {"name": "folder", "mountPath": "/.folder", "readOnly": True}
         return [{"name": "data", "mountPath": path}, *([folder] if self.node else [])]
+
+    def apply(self, cluster: Cluster) -> None:
+        for obj in self.objects:
+            kept = cluster.apply(obj, force=True, manager="dunnage")
+            if obj["kind"] == "PersistentVolume" and kept["status"].get("phase") == "Released":
+                # Its claim went, perhaps with the namespace. The new one takes the data over.
+                freed = {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}}
+                cluster.patch("v1", "PersistentVolume", obj["metadata"]["name"], "", freed)
 
 
 def pod_security(user: int = 1000) -> Object:

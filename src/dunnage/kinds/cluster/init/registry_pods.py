@@ -1,0 +1,140 @@
+"""Waiting for the registry's pods, and giving up as soon as one of them cannot start."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.health import condition
+from dunnage.cluster.readiness import attempts, live
+from dunnage.cluster.trouble import explain_pods
+from dunnage.cluster.zarf_state import NAMESPACE
+from dunnage.errors import DunnageError
+from dunnage.kinds.cluster.init.registry_design import NAME, ROLE, SETTINGS
+from dunnage.process.stop import Stop
+
+UNSCHEDULED_SECONDS = 60
+"""A provisioner may need this long to make a volume."""
+_NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull")
+_BROKEN = ("CrashLoopBackOff", "CreateContainerError", "RunContainerError", "InvalidImageName")
+_LOOK = f"See `kubectl describe pods --namespace {NAMESPACE} --selector {ROLE}`, and repeat."
+
+
+class CannotStart(DunnageError):
+    """The fault may lie with this image or node, and not with another."""
+
+
+class NoImage(CannotStart):
+    """The node lacks the image, and cannot pull it."""
+
+
+def is_ready(pod: Object) -> bool:
+    return bool(condition(pod["status"], "Ready", "True"))
+
+
+def is_running(pod: Object) -> bool:
+    return "running" in _state(pod)
+
+
+def version_of(pod: Object) -> tuple[str, str]:
+    """Its image, and the fingerprint of its settings."""
+    image = next(each["image"] for each in pod["spec"]["containers"] if each["name"] == "registry")
+    return image, pod["metadata"].get("annotations", {}).get(SETTINGS, "")
+
+
+def refused(what: str, reason: str) -> DunnageError:
+    remedy = f"Exempt the pods with the label {ROLE} in the namespace {NAMESPACE} from that rule."
+    return DunnageError(f"the cluster refuses {what}", detail=reason, remedy=remedy)
+
+
+@dataclass(frozen=True)
+class Pods:
+    cluster: Cluster
+    timeout: float
+    stop: Stop
+
+    def of(self, role: str) -> list[Object]:
+        found = self.cluster.list("v1", "Pod", NAMESPACE, f"{ROLE}={role}")
+        return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+
+    def replace_stuck(self, role: str) -> None:
+        """The kubelet would wait up to five minutes before it tried them again."""
+        for pod in self.of(role):
+            if _failure(pod):
+                self.cluster.delete("v1", "Pod", pod["metadata"]["name"], NAMESPACE)
+
+    def wait(
+        self,
+        what: str,
+        owner: Object,
+        *,
+        node: str = "",
+        until: Callable[[Object], bool] = is_ready,
+    ) -> None:
+        """For a pod, or for one that a workload has made from its present template."""
+        began = time.monotonic()
+        for _ in attempts(self.timeout, self.stop):
+            pods = [
+                pod
+                for pod in self.of(owner["metadata"]["labels"][ROLE])
+                if _is_of(owner, pod) and node in ("", pod["spec"].get("nodeName"))
+            ]
+            if any(map(until, pods)):
+                return
+            if owner["kind"] == "Deployment":
+                pods = [pod for pod in pods if pod["status"].get("phase") != "Failed"]  # evicted
+            if not pods:
+                self._check_admitted(what, owner)
+            for pod in pods:
+                if failure := _failure(pod):
+                    raise failure(f"{what} cannot start", detail=self._why(pod), remedy=_LOOK)
+                waiting = condition(pod["status"], "PodScheduled", "False")
+                if waiting and time.monotonic() - began > min(
+                    UNSCHEDULED_SECONDS, self.timeout / 2
+                ):
+                    raise self._unscheduled(what, waiting.get("message", ""))
+        raise DunnageError(
+            f"{what} is not ready after {self.timeout:g} s", detail=self._why(owner), remedy=_LOOK
+        )
+
+    def _why(self, obj: Object) -> str:
+        said = obj.get("status", {}).get("message") or _state(obj).get("waiting", {}).get("message")
+        return f"{said or ''}\n{explain_pods(self.cluster, NAMESPACE, [obj])}".strip()
+
+    def _check_admitted(self, what: str, owner: Object) -> None:
+        status = (live(self.cluster, owner) or {}).get("status", {})
+        reason = condition(status, "ReplicaFailure", "True").get("message", "")
+        if reason and "serviceaccount" not in reason:  # a new namespace gets one in a moment
+            raise refused(what, reason)
+
+    def _unscheduled(self, what: str, reason: str) -> DunnageError:
+        claim = self.cluster.get("v1", "PersistentVolumeClaim", NAME, NAMESPACE)
+        if not claim or claim["status"].get("phase") == "Bound":
+            return DunnageError(f"no node takes {what}", detail=reason, remedy=_LOOK)
+        return DunnageError(
+            f"the claim {NAMESPACE}/{NAME} gets no volume",
+            detail=f"{reason}\n{explain_pods(self.cluster, NAMESPACE, [claim])}".strip(),
+            remedy=f"Repair the StorageClass '{claim['spec'].get('storageClassName', '')}'. Or "
+            "delete the claim, and name another with --storage-class.",
+        )
+
+
+def _is_of(owner: Object, pod: Object) -> bool:
+    if owner["kind"] == "Pod":
+        return bool(pod["metadata"]["name"] == owner["metadata"]["name"])
+    return version_of(pod) == version_of(owner["spec"]["template"])
+
+
+def _state(pod: Object) -> Object:
+    statuses = pod.get("status", {}).get("containerStatuses", ())
+    return next((each["state"] for each in statuses if each["name"] == "registry"), {})
+
+
+def _failure(pod: Object) -> type[CannotStart] | None:
+    reason = _state(pod).get("waiting", {}).get("reason")
+    if reason in _NO_IMAGE:
+        return NoImage
+    ended = pod["status"].get("phase") in ("Failed", "Succeeded")
+    return CannotStart if ended or reason in _BROKEN else None
