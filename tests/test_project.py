@@ -24,6 +24,7 @@ LAYERS = [
     {"lifecycle"},
     {"runners"},
     {"kinds"},
+    {"webhook"},
     {"actions", "kit"},
     {"state"},
     {"cluster"},
