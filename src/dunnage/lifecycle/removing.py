@@ -13,6 +13,7 @@ from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_unused
+from dunnage.lifecycle.lost_clusters import is_plan_to_forget
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.outcomes import (
     FailureHandlers,
@@ -93,6 +94,11 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
     def destroy(slot: str) -> NodeResult:
         planned = removals[slot]
         with records:
+            if is_plan_to_forget(planned):
+                session.forget(slot)
+                return NodeResult(node=planned.plan.node, status="removed", done=planned.plan.changes)
+            if ledger.nodes[slot].provides:  # the last moment at which its cluster is sure to be there
+                session.tell_zarf()
             step = session.recorded_step("destroy", ledger.nodes[slot], planned=planned)
             session.record_outcome(ledger.nodes[slot], None, status="removing")
         result = session.run(step)
@@ -108,6 +114,8 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
                     detail="\n".join(each.address for each in result.applied.resources),
                     remedy="Run the same command again.",
                 )
+            # If forgetting is cut short, the record must not list what its state no longer does.
+            session.record_outcome(ledger.nodes[slot], result.applied)
             session.forget(slot)
         return NodeResult(node=step.node, status="removed", done=planned.plan.changes)
 

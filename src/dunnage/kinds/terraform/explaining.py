@@ -14,6 +14,12 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.explained import Configured, Explained, GeneratedFile, Setting, Source
 from dunnage.kinds.steps import Run
 from dunnage.kinds.targets.variables import ambient_flags
+from dunnage.kinds.terraform.bootstrap.own_outputs import (
+    filled_backend,
+    uses_own_outputs,
+    written_backend,
+)
+from dunnage.kinds.terraform.bootstrap.whereabouts import whereabouts_of
 from dunnage.kinds.terraform.configured import NOT_KNOWN, Staged, kept_by_dunnage
 from dunnage.kinds.terraform.generating import generate
 from dunnage.kinds.terraform.pack import modules
@@ -164,6 +170,9 @@ def _with_gaps(run: Run) -> Desired:
         for index, file in enumerate(desired.settings.get("generate", ()))
     ]
     settings = desired.settings | ({"generate": files} if files else {})
+    if uses_own_outputs(settings.get("backend")):
+        recorded = run.step.previous.outputs if run.step.previous else {}
+        settings["backend"] = filled_backend(desired, recorded, gap=NOT_KNOWN)
     return desired.model_copy(update={"settings": settings})
 
 
@@ -194,6 +203,10 @@ def _backend(root: Root, run: Run, declared: Configured | None) -> Configured:
         below = offers.get(name, Setting(name=name))
         offers[name] = Setting.of(name, [given, *below.sources], sensitive=below.sensitive)
     notes = []
+    if uses_own_outputs(written_backend(run.step.desired)):
+        place = whereabouts_of(run).current
+        now = f"is in {place.name}" if place else "starts in dunnage's store, and then moves there"
+        notes.append(f"The component makes this backend itself. Its state {now}.")
     if declared and not own:
         notes.append(f"It replaces the {declared.name} backend of {declared.location}.")
     if reason := run.step.unknown_keys.get("terraform.workspace"):

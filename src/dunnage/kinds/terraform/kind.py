@@ -12,6 +12,9 @@ from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
+from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
+from dunnage.kinds.terraform.bootstrap.whereabouts import is_bootstrap
 from dunnage.kinds.terraform.generating import for_resolving
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.run.adopting import adopt_state
@@ -28,6 +31,7 @@ class TerraformKind(Kind):
     key = "terraform"
     settings = TerraformSettings
     referring = ("env", "backend", "workspace", "generate")
+    own_outputs = ("backend.config",)
     observes = True
 
     def survey(self, folder: Path) -> Survey:
@@ -50,6 +54,8 @@ class TerraformKind(Kind):
         data = settings.model_dump(mode="json", exclude_defaults=True)
         if settings.generate:
             data["generate"] = for_resolving(settings.generate)
+        if settings.backend:
+            data["backend"] = set_aside(data["backend"], context.component)
         stage, variables = Stage.INFRASTRUCTURE, variables_read(root)
         return [Part(data, context.packed, stage, variables=variables, outputs=root.outputs)]
 
@@ -57,16 +63,16 @@ class TerraformKind(Kind):
         return check_inputs(Root(desired), ambient)
 
     def plan(self, run: Run) -> Planned:
-        return plan_root(run)
+        return bootstrap.plan_root(run) if is_bootstrap(run) else plan_root(run)
 
     def apply(self, run: Run) -> Applied:
-        return apply_root(run)
+        return bootstrap.apply_root(run) if is_bootstrap(run) else apply_root(run)
 
     def destroy(self, run: Run) -> Applied:
-        return apply_root(run)
+        return self.apply(run)
 
     def observe(self, run: Run) -> Observed:
-        return observe_root(run)
+        return bootstrap.observe_root(run) if is_bootstrap(run) else observe_root(run)
 
     def explain(self, run: Run) -> Explained:
         from dunnage.kinds.terraform.explaining import explain_root
@@ -74,10 +80,11 @@ class TerraformKind(Kind):
         return explain_root(run)
 
     def state_version(self, run: Run) -> str:
-        return state_version(run)
+        return bootstrap.state_version(run) if is_bootstrap(run) else state_version(run)
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-        return execute_in_root(run, arguments)
+        execute = bootstrap.execute_in_root if is_bootstrap(run) else execute_in_root
+        return execute(run, arguments)
 
     def adopt_state(self, adoption: Adoption) -> Applied | None:
-        return adopt_state(adoption)
+        return bootstrap.adopt_state(adoption) or adopt_state(adoption)

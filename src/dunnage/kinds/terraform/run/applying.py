@@ -8,6 +8,7 @@ from dataclasses import replace
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.terraform.bootstrap.bucket import note_emptied
 from dunnage.kinds.terraform.run.journal import store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
@@ -17,7 +18,18 @@ from dunnage.kinds.terraform.run.report import Report
 _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
 
-def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Applied:
+def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot, *, replan: bool = False) -> Applied:
+    """`replan` is for a state that has moved since the plan was made."""
+    applied = _carry_out(run, opener, replan=replan)
+    if run.step.verb == "destroy" and not applied.problems:
+        try:
+            note_emptied(run, opener)
+        except DunnageError as error:
+            return applied.model_copy(update={"problems": error.problems})
+    return applied
+
+
+def _carry_out(run: Run, opener: type[OpenRoot], *, replan: bool) -> Applied:
     planned, destroy = run.step.planned, run.step.verb == "destroy"
     assert planned is not None
     if not planned.artifact:
@@ -30,10 +42,14 @@ def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Applied:
         finished: set[tuple[str, str]] = set()
         problems: Sequence[Problem] = ()
         try:
-            report, attempt = _apply(opened, planned, finished), 1
+            first = planned
+            if replan:
+                first = make_plan(opened, opened.read_state(), destroy=destroy)
+                _check_within(first, planned, run, "it was planned again and not applied")
+            report, attempt = _apply(opened, first, finished), 1
             while report.code != 0 and opened.wait_to_retry(report, attempt):
                 again = make_plan(opened, opened.read_state(), destroy=destroy)
-                _check_within(again, planned, run)
+                _check_within(again, planned, run, "it was not retried")
                 report, attempt = _apply(opened, again, finished), attempt + 1
         except DunnageError as error:
             problems = error.problems
@@ -116,7 +132,7 @@ def _why_it_failed(opened: OpenRoot, report: Report) -> list[Problem]:
     return problems
 
 
-def _check_within(again: Planned, shown: Planned, run: Run) -> None:
+def _check_within(again: Planned, shown: Planned, run: Run, outcome: str) -> None:
     """A failed apply makes its plan stale, so a retry has a new one. It may do nothing new."""
     listed = {change.address for change in shown.plan.changes}
     changes = [change for change in again.plan.changes if change.action != "read"]
@@ -125,7 +141,7 @@ def _check_within(again: Planned, shown: Planned, run: Run) -> None:
         new += unshown_destroys(changes, shown.plan.changes)
     if new:
         raise DunnageError(
-            "it was not retried, because that would do what the shown plan did not list",
+            f"{outcome}, because that would do what the shown plan did not list",
             detail="\n".join(dict.fromkeys(f"{each.action} {each.address}" for each in new)),
             remedy="Run the same command again to see and approve the new plan.",
         )

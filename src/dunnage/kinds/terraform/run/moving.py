@@ -10,6 +10,8 @@ from dunnage.events import Note
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.statefile import State
 
+MOVING_FILE = "moving.tfstate"
+
 
 def check_same_workspace(opened: OpenRoot) -> None:
     previous = opened.run.step.previous
@@ -53,16 +55,20 @@ def move_state(opened: OpenRoot, state: State) -> None:
         opened.kept.store(state)
         opened.kept.lay_out(opened.root.kept_path)
     else:
-        file = opened.workspace.private / "moving.tfstate"
-        disk.write_private(file, state.raw)
-        # The place is empty, but may have a lineage of its own, which only -force overrides.
-        push = ("state", "push", "-no-color", "-force", *opened.early_flags(), str(file))
-        try:
-            opened.persist(lambda: opened.engine.stream(*push))
-        finally:
-            file.unlink()
+        push_state(opened, state)
     text = f"copied its state to {opened.root.state_home_name}"
     opened.run.emit(Note(text=text, node=opened.run.step.node))
+
+
+def push_state(opened: OpenRoot, state: State) -> None:
+    file = opened.workspace.private / MOVING_FILE
+    disk.write_private(file, state.raw)
+    # The place may have a lineage of its own, which only -force overrides.
+    push = ("state", "push", "-no-color", "-force", *opened.early_flags(), str(file))
+    try:
+        opened.persist(lambda: opened.engine.stream(*push))
+    finally:
+        file.unlink()
 
 
 def check_not_lost(opened: OpenRoot, state: State | None) -> None:

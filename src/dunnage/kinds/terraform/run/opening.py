@@ -41,6 +41,7 @@ class OpenRoot:
     workspace_type: ClassVar[type[Workspace]] = Workspace
     engine_type: ClassVar[type[Engine]] = Engine
     diagnoser_type: ClassVar[type[Diagnoser]] = Diagnoser
+    plan_flags: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, run: Run) -> None:
         step = run.step

@@ -67,7 +67,7 @@ def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | Non
     file = opened.plan_file
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
-    flags += opened.variable_flags()
+    flags += [*opened.plan_flags, *opened.variable_flags()]
     report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
     if report.code != _HAS_CHANGES:
         return report, None  # `show` would load every provider again, only to say the same

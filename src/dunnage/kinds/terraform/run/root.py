@@ -70,7 +70,11 @@ class Root:
 
     def environment(self, ambient: Mapping[str, str]) -> dict[str, str]:
         passed = (*self.settings.pass_env, *self.desired.pass_env)
-        return closed_environment(ambient, passed) | self.settings.env
+        environment = closed_environment(ambient, passed)
+        if cluster := self.desired.cluster:  # it takes the place of any that the shell names
+            environment = {k: v for k, v in environment.items() if not k.startswith("KUBE_")}
+            environment |= dict.fromkeys(("KUBECONFIG", "KUBE_CONFIG_PATH"), cluster.kubeconfig[0])
+        return environment | self.settings.env
 
     def takes_structure(self, variable: str) -> bool:
         declared = self.packed.variables[variable].type

@@ -49,6 +49,11 @@ class State:
         return digest_of([self.data.get(key) for key in ("resources", "outputs", "encrypted_data")])
 
     @property
+    def marks(self) -> tuple[str, ...]:
+        """Each tells this version from any other. Encryption hides the first."""
+        return self.digest, f"{self.lineage}/{self.serial}"
+
+    @property
     def reads_data(self) -> bool:
         return any(each["mode"] == "data" for each in self.data.get("resources") or ())
 
@@ -69,6 +74,15 @@ class State:
             if resource["mode"] == "managed"
             for instance in resource.get("instances") or ()
         )
+
+    def attributes(self, redactor: Redactor) -> dict[str, dict[str, Any]]:
+        """By masked address, and themselves in the clear."""
+        return {
+            redactor.text(_address(resource, instance)): instance.get("attributes") or {}
+            for resource in self.data.get("resources") or ()
+            if resource["mode"] == "managed"
+            for instance in resource.get("instances") or ()
+        }
 
     def sensitive_texts(self) -> Iterator[str]:
         for resource in self.data.get("resources") or ():
