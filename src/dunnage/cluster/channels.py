@@ -13,7 +13,7 @@ from dunnage.cluster.client import ApiError, Cluster
 from dunnage.errors import DunnageError
 
 _STALL_SECONDS = 120
-_STDIN, _STDERR, _RESULT = 0, 2, 3
+_STDIN, _STDOUT, _STDERR, _RESULT = 0, 1, 2, 3
 
 
 class Channels:
@@ -95,8 +95,10 @@ def execute(
     *,
     stdin: Iterable[bytes] | None = None,
     check: Callable[[], None],
-) -> None:
-    """Run a command in a container. `check` is called often, and raises to give up.
+) -> str:
+    """Run a command in a container, and return the end of its output.
+
+    `check` is called often, and raises to give up.
 
     It has to know how much input to read, since older clusters cannot signal its end. It must also
     keep its output open: containerd cuts the input off when the output closes.
@@ -128,3 +130,4 @@ def execute(
             f"`{command[0]}` failed in the container {container} of the pod {namespace}/{pod}",
             detail=said or result.get("message", "The connection closed before it ended."),
         )
+    return heard.get(_STDOUT, b"").decode(errors="replace")
