@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import time
 from collections.abc import Iterator
@@ -12,31 +11,41 @@ from pathlib import Path
 
 from dunnage import disk, host
 from dunnage.errors import DunnageError
-from dunnage.state.store import Conflict, Held, Locked, Stored
+from dunnage.state.store import Forbidden, Held, Locked, Stored, changed_meanwhile, version_of
 from dunnage.system import native
 
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
-        if root.exists() and not root.is_dir():
-            raise DunnageError(f"the store {root} is not a folder", remedy="Check --store.")
+        with suppress(PermissionError):  # the first use says so
+            if root.exists() and not root.is_dir():
+                raise DunnageError(f"the store {root} is not a folder", remedy="Check --store.")
         self._root = root
 
     @property
     def address(self) -> str:
         return str(self._root)
 
+    @property
+    def label(self) -> str:
+        return self.address
+
+    @property
+    def identity(self) -> str:
+        return self.address
+
     def get(self, key: str) -> Stored | None:
         try:
-            data = (self._root / key).read_bytes()
+            with self._permitted():
+                data = (self._root / key).read_bytes()
         except FileNotFoundError:
             return None
-        return Stored(data, hashlib.sha256(data).hexdigest())
+        return Stored(data, version_of(data))
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         with self._unchanged(key, expected):
             disk.write_private(self._root / key, data)
-        return hashlib.sha256(data).hexdigest()
+        return version_of(data)
 
     def delete(self, key: str, *, expected: str) -> None:
         with self._unchanged(key, expected):
@@ -46,23 +55,45 @@ class FolderStore:
                     (self._root / parent).rmdir()
 
     def children(self, prefix: str) -> list[str]:
-        return sorted(path.name for path in (self._root / prefix).glob("[!.]*"))
+        try:
+            with self._permitted():  # `glob` would take a closed folder for an empty one
+                names = [path.name for path in (self._root / prefix).iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(name for name in names if name[0] != "." and (prefix or name != "locks"))
+
+    def keys(self, prefix: str = "") -> list[str]:
+        found = []
+        for name in self.children(prefix):
+            key = f"{prefix.rstrip('/')}/{name}".lstrip("/")
+            with self._permitted():
+                found += self.keys(key) if (self._root / key).is_dir() else [key]
+        return sorted(found)
+
+    @contextmanager
+    def _permitted(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            raise Forbidden(
+                f"you may not use the store {self._root}",
+                detail=f"{error.strerror}: {error.filename}",
+                remedy="Check the folder's owner and permissions, or name another with --store.",
+            ) from error
 
     @contextmanager
     def _unchanged(self, key: str, expected: str | None) -> Iterator[None]:
-        with disk.locked(disk.private_folder(self._root / "locks") / ".writing"):
+        with self._permitted(), disk.locked(disk.private_folder(self._root / "locks") / ".writing"):
             stored = self.get(key)
             if (stored.version if stored else None) != expected:
-                raise Conflict(
-                    f"{key} in the store {self._root} was changed by someone else during this run",
-                    remedy="Nothing was overwritten. Run the command again.",
-                )
+                raise changed_meanwhile(key, self.label)
             yield
 
     @contextmanager
     def lock(self, deployment: str, purpose: str) -> Iterator[Held]:
-        path = disk.private_folder(self._root / "locks") / deployment
-        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        with self._permitted():
+            path = disk.private_folder(self._root / "locks") / deployment
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             # `holder` takes the lock for an instant to test it, so one refusal proves nothing.
             for delay in (0, 0.02, 0.05, 0.1):
@@ -84,12 +115,19 @@ class FolderStore:
 
     def holder(self, deployment: str) -> str | None:
         path = self._root / "locks" / deployment
-        if not path.exists():
-            return None
-        with path.open("rb") as stream:
+        with suppress(FileNotFoundError), self._permitted(), path.open("rb") as stream:
             if not native.lock(stream.fileno(), shared=True, wait=False):
                 return _signature_in(path)
             return self._orphaned_engine(path)
+        return None
+
+    def unlock(self, deployment: str, *, force: bool = False) -> str | None:
+        if holder := self.holder(deployment):
+            raise Locked(
+                f"the deployment {deployment} is locked by {holder}, which is still running",
+                remedy="Wait for it, or end that process. A folder's lock then frees itself.",
+            )
+        return None
 
     def _orphaned_engine(self, path: Path) -> str | None:
         if _engine_lock(path).exists() and native.is_held(_engine_lock(path)):

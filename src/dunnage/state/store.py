@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,12 +33,35 @@ class Locked(DunnageError):
     """Another run holds the deployment."""
 
 
+class LockLost(DunnageError):
+    """The lock of this run was freed by someone else, so it may write no more."""
+
+
+class Forbidden(DunnageError):
+    """This identity may not do that in the store. It says nothing of what is there."""
+
+
+class Unreachable(DunnageError):
+    """The store's server did not answer, or is not working."""
+
+
 class Store(Protocol):
-    """Keys are paths with `/`. Every change is a compare-and-swap on the version last seen."""
+    """Keys are paths with `/`. Every change is a compare-and-swap on the version last seen.
+
+    A version is the SHA-256 of the data, so it holds for a copy in another store too.
+    """
 
     @property
     def address(self) -> str:
-        """Opens this same store again."""
+        """Opens this same store again, in any process of this machine."""
+
+    @property
+    def label(self) -> str:
+        """The short form of the address, for people."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for one store, however it is reached."""
 
     def get(self, key: str) -> Stored | None: ...
 
@@ -49,11 +73,32 @@ class Store(Protocol):
     def children(self, prefix: str) -> list[str]:
         """The names one level below `prefix`, sorted."""
 
+    def keys(self, prefix: str = "") -> list[str]:
+        """All the whole keys below `prefix`, sorted, in one listing. Locks are not among them."""
+
     def lock(self, deployment: str, purpose: str) -> AbstractContextManager[Held]:
         """Take the lock at once, or raise `Locked`, naming the holder."""
 
     def holder(self, deployment: str) -> str | None:
         """Who has the lock, in words."""
+
+    def unlock(self, deployment: str, *, force: bool = False) -> str | None:
+        """Free the lock, and return whose it was, or None if there was none.
+
+        Raise `Locked` if its holder shows signs of life, unless `force` is given. A folder's lock
+        is the kernel's: its holder is certainly alive, and not even `force` frees it.
+        """
+
+
+def version_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def changed_meanwhile(key: str, label: str) -> Conflict:
+    return Conflict(
+        f"{key} in the store {label} was changed by someone else during this run",
+        remedy="Nothing was overwritten. Run the command again.",
+    )
 
 
 def overwrite(store: Store, key: str, data: bytes | None) -> None:

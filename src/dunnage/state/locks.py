@@ -1,0 +1,298 @@
+"""A deployment's lock on a server. It is taken over only once all its holders are proven dead."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from pydantic import AwareDatetime
+
+from dunnage import disk, host
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+from dunnage.state import holders
+from dunnage.state.holders import Fate, Holder, Pod
+from dunnage.state.retrying import patiently
+from dunnage.state.store import Held, Locked, LockLost, Unreachable
+from dunnage.system import native
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+HEARTBEAT_SECONDS, SILENCE_SECONDS = 10.0, 60
+_RELEASE_SECONDS = 5
+
+# Each step opens the store anew, so what this process holds is kept apart from any one of them.
+_held: dict[tuple[str, str], Holder] = {}
+"""By the store's identity and the deployment."""
+
+
+class Lock(Frozen):
+    format: int = 1
+    holders: tuple[Holder, ...] = ()
+    """It lasts while any of them lives."""
+    heartbeat: AwareDatetime
+
+    def has(self, holder: Holder) -> bool:
+        return any(each.id == holder.id for each in self.holders)
+
+    @property
+    def quiet_seconds(self) -> int:
+        return max(0, int((datetime.now(UTC) - self.heartbeat).total_seconds()))
+
+    @property
+    def silent(self) -> bool:
+        return self.quiet_seconds > SILENCE_SECONDS
+
+
+class Leases(Protocol):
+    """Where locks are kept. A change raises `Raced` unless `tag` is still that of the object."""
+
+    def read(self, deployment: str) -> tuple[bytes | None, str | None]:
+        """A lock's JSON, and its object's tag."""
+
+    def write(self, deployment: str, lock: Lock, tag: str | None) -> None: ...
+
+    def remove(self, deployment: str, tag: str) -> None: ...
+
+    def cluster(self) -> tuple[str, Cluster] | None:
+        """Where to ask after a pod, with a name that no other cluster has."""
+
+
+class Locks:
+    def __init__(
+        self, leases: Leases, identity: Callable[[], str], patience: Callable[[], float]
+    ) -> None:
+        self._leases, self._identity, self._patience = leases, identity, patience
+
+    @contextmanager
+    def hold(self, deployment: str, purpose: str) -> Iterator[Held]:
+        key = (self._identity(), deployment)
+        if earlier := _held.get(key):  # even if it has lost the lock, it has not stopped
+            raise Locked(
+                f"the deployment {deployment} is locked by {earlier.describe()}",
+                remedy="Wait for it to end, and try again.",
+            )
+        file = disk.private_folder(host.home_folder() / "locks") / secrets.token_hex(16)
+        engine_lock = file.with_suffix(".engines")
+        me = Holder(
+            id=file.name,
+            purpose=purpose,
+            who=host.who(),
+            since=datetime.now(UTC),
+            process=os.getpid(),
+            machine=holders.this_machine(),
+            process_lock=str(file),
+            engine_lock=str(engine_lock),
+            pod=(pod := holders.this_pod()) and self.placed(pod),
+        )
+        left = threading.Event()
+        with disk.locked(file):
+            engine_lock.touch(0o600)
+            try:
+                self._change(deployment, lambda lock: self._taken(deployment, lock, me))
+            except DunnageError as error:
+                if not isinstance(error, Unreachable):  # or else the lock may be ours after all
+                    me.remove_files()
+                raise
+            _held[key] = me
+            threading.Thread(target=self._beat, args=(deployment, me, left), daemon=True).start()
+            try:
+                yield Held(engine_lock)
+            finally:
+                del _held[key]
+                left.set()
+                if _engine_runs(me):
+                    threading.Thread(
+                        target=self._outwait, args=(deployment, me), daemon=True
+                    ).start()
+                else:
+                    self._release(deployment, me)
+
+    def share(self, deployment: str, other: Holder) -> None:
+        """Add a holder to a lock of this process. The lock then lasts until both have ended."""
+        me = _held[self._identity(), deployment]
+
+        def shared(lock: Lock | None) -> Lock:
+            if lock is None or not lock.has(me):
+                raise _lost(deployment, lock)
+            return lock if lock.has(other) else _fresh(*lock.holders, other)
+
+        self._change(deployment, shared)
+
+    def placed(self, pod: Pod) -> Pod:
+        """With its cluster, if it can be seen there. Only then can its death be proven."""
+        with suppress(DunnageError):
+            if found := self._leases.cluster():
+                name, cluster = found
+                own = not cluster.target.kubeconfig  # reached with this pod's service account
+                if own or holders.find_pod(pod, cluster):
+                    return pod.model_copy(update={"cluster": name})
+        return pod
+
+    def confirm(self, deployment: str) -> None:
+        """Before a write: if this process took the lock, it must still have it."""
+        if _held and (me := _held.get((self._identity(), deployment))):
+            lock, _ = self._read(deployment)
+            if lock is None or not lock.has(me):
+                raise _lost(deployment, lock)
+
+    def holder(self, deployment: str) -> str | None:
+        lock, _ = patiently(lambda: self._read(deployment), self._patience)
+        living = self._living(lock) if lock else []
+        return _describe(lock, living) if lock and living else None
+
+    def free(self, deployment: str, *, force: bool) -> str | None:
+        whose = None
+
+        def freed(lock: Lock | None) -> None:
+            nonlocal whose
+            if lock is None:
+                return
+            living = self._living(lock)
+            whose = _describe(lock, living or [(each, "dead") for each in lock.holders])
+            if living and not force and not _abandoned(lock, living):
+                raise Locked(
+                    f"the deployment {deployment} is locked by {whose}",
+                    detail="It seems to be running. Two runs at once can damage what they deploy.",
+                    remedy=f"Wait for it to end, or for {SILENCE_SECONDS} seconds with no "
+                    "heartbeat. If you know that it has ended, add --force.",
+                )
+
+        self._change(deployment, freed)
+        return whose
+
+    def _taken(self, deployment: str, lock: Lock | None, me: Holder) -> Lock:
+        if lock is None:
+            return _fresh(me)
+        if lock.has(me):  # only the answer was lost
+            return lock
+        if not (living := self._living(lock)):
+            return _fresh(me)
+        remedy = "Wait for it to end, and try again."
+        if any(fate == "unknown" for _, fate in living):
+            if lock.silent:
+                remedy = "Its engine may still be running, which cannot be told from here."
+            remedy += f" If you know that it has ended, run `dunnage state unlock {deployment}`."
+        whose = _describe(lock, living)
+        raise Locked(f"the deployment {deployment} is locked by {whose}", remedy=remedy)
+
+    def _living(self, lock: Lock) -> list[tuple[Holder, Fate]]:
+        fates = ((each, self._fate(each, lock)) for each in lock.holders)
+        return [(each, fate) for each, fate in fates if fate != "dead"]
+
+    def _fate(self, holder: Holder, lock: Lock) -> Fate:
+        fate = holders.fate_on_this_machine(holder, silent=lock.silent)
+        if fate == "unknown" and holder.pod and holder.pod.cluster:
+            found = self._leases.cluster()
+            if found and found[0] == holder.pod.cluster:
+                return holders.fate_in_cluster(holder, found[1])
+        return fate
+
+    def _beat(self, deployment: str, me: Holder, left: threading.Event) -> None:
+        while not left.wait(HEARTBEAT_SECONDS):
+            self._renew(deployment, me)
+
+    def _outwait(self, deployment: str, me: Holder) -> None:
+        """An orphaned engine keeps the lock. If this process ends first, the lock stays."""
+        while _engine_runs(me):
+            self._renew(deployment, me)
+            time.sleep(HEARTBEAT_SECONDS)
+        self._release(deployment, me)
+
+    def _renew(self, deployment: str, me: Holder) -> None:
+        def renewed(lock: Lock | None) -> Lock | None:
+            return _fresh(*lock.holders) if lock and lock.has(me) else lock
+
+        with suppress(DunnageError):  # a missed beat costs nothing, and a write checks first
+            self._change(deployment, renewed, patience=0)
+
+    def _release(self, deployment: str, me: Holder) -> None:
+        def without_me(lock: Lock | None) -> Lock | None:
+            if lock is None or not lock.has(me):
+                return lock
+            others = [each for each in lock.holders if each.id != me.id]
+            return _fresh(*others) if others else None
+
+        # The run may have removed the server itself. If the lock stays, so does the proof.
+        with suppress(DunnageError):
+            self._change(deployment, without_me, patience=_RELEASE_SECONDS)
+            me.remove_files()
+
+    def _change(
+        self,
+        deployment: str,
+        change: Callable[[Lock | None], Lock | None],
+        patience: float | None = None,
+    ) -> None:
+        def attempt() -> None:
+            old, tag = self._read(deployment)
+            if (new := change(old)) is old:
+                return
+            if new is not None:
+                self._leases.write(deployment, new, tag)
+            elif tag:
+                self._leases.remove(deployment, tag)
+            for each in old.holders if old else ():
+                gone = new is None or not new.has(each)
+                if gone and holders.fate_on_this_machine(each, silent=True) == "dead":
+                    each.remove_files()
+
+        patiently(attempt, self._patience if patience is None else lambda: patience)
+
+    def _read(self, deployment: str) -> tuple[Lock | None, str | None]:
+        data, tag = self._leases.read(deployment)
+        if data is None:
+            return None, tag
+        with suppress(ValueError):
+            if (lock := Lock.model_validate_json(data)).format == 1 and lock.holders:
+                return lock, tag
+        # It is damaged, or a later version wrote it. It counts as held, and can be forced.
+        now = datetime.now(UTC)
+        stranger = Holder(id="", purpose="?", who="a holder whose record cannot be read", since=now)
+        return _fresh(stranger), tag
+
+
+def _fresh(*held_by: Holder) -> Lock:
+    return Lock(holders=held_by, heartbeat=datetime.now(UTC))
+
+
+def _engine_runs(holder: Holder) -> bool:
+    with suppress(FileNotFoundError):
+        return native.is_held(Path(holder.engine_lock))
+    return False
+
+
+def _abandoned(lock: Lock, living: list[tuple[Holder, Fate]]) -> bool:
+    return lock.silent and all(fate == "unknown" for _, fate in living)
+
+
+def _describe(lock: Lock, found: list[tuple[Holder, Fate]]) -> str:
+    words = " and ".join(
+        "an engine that is still finishing the " * (fate == "engine") + each.describe()
+        for each, fate in found
+    )
+    if all(fate != "unknown" for _, fate in found):
+        return words
+    seconds = lock.quiet_seconds
+    sizes = ((86400, "days"), (3600, "hours"), (60, "minutes"))
+    spans = (f"{seconds // size} {unit}" for size, unit in sizes if seconds >= 2 * size)
+    return f"{words}, whose last heartbeat was {next(spans, f'{seconds} s')} ago"
+
+
+def _lost(deployment: str, lock: Lock | None) -> LockLost:
+    return LockLost(
+        f"this run has lost its lock on the deployment {deployment}, and records nothing more",
+        detail=f"It is now held by {lock.holders[0].describe()}."
+        if lock
+        else "Someone freed it, as `dunnage state unlock` does.",
+        remedy="Once no other run is under way, run the same command again on this machine, "
+        "which has the engine's own copy of the state.",
+    )

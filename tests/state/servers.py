@@ -1,0 +1,110 @@
+"""A relay that mistreats requests, and processes that hold a store and can be killed."""
+
+import http.client
+import json
+import ssl
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+class Relay:
+    """On loopback, in front of `upstream`, which opens a connection.
+
+    `rule(request, forward)` gives a status, headers and body, or None to hang up.
+    """
+
+    def __init__(self, upstream):
+        self.rule, self.seen, self.bytes = None, [], 0
+        relay = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"  # botocore waits for a 100 Continue
+
+            def forward(self):
+                connection = upstream()
+                connection.request(self.command, self.path, self.body, dict(self.headers))
+                answer = connection.getresponse()
+                reply = answer.status, answer.getheaders(), answer.read()
+                connection.close()
+                return reply
+
+            def respond(self):
+                self.close_connection = True
+                self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                del self.headers["expect"]
+                relay.seen.append((self.command, self.path))
+                reply = relay.rule(self, self.forward) if relay.rule else self.forward()
+                if reply is None:
+                    return
+                status, headers, body = reply
+                relay.bytes += len(body)
+                self.send_response_only(status)
+                for name, value in headers:
+                    if name.lower() not in ("transfer-encoding", "connection"):
+                        self.send_header(name, value)
+                self.send_header("connection", "close")
+                self.end_headers()
+                self.wfile.write(body)
+
+            do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = respond  # noqa: N815
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+def kubeconfig(path, cluster, user=None):
+    config = {
+        "current-context": "it",
+        "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        "clusters": [{"name": "it", "cluster": cluster}],
+        "users": [{"name": "it", "user": user or {}}],
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
+def relay_to_cluster(cluster):
+    """It acts as the administrator."""
+    from dunnage.cluster.credentials import Credentials
+
+    known = Credentials([str(cluster.kubeconfig)], None)
+    context = ssl.create_default_context(cafile=known.configuration.ssl_ca_cert)
+    if known.configuration.cert_file:
+        context.load_cert_chain(known.configuration.cert_file, known.configuration.key_file)
+
+    class Connection(http.client.HTTPSConnection):
+        def request(self, method, path, body, headers):
+            super().request(method, path, body, headers | known.headers())
+
+    return Relay(lambda: Connection(known.server.removeprefix("https://"), context=context))
+
+
+_HOLD = """
+import subprocess, sys
+from dunnage.state.addresses import open_store
+from dunnage.system import native
+
+with open_store(sys.argv[1]).lock("dev", "deploy") as held:
+    engine = [*native.holding(held.engine_lock), "/bin/sh", "-c", "echo held; read _"]
+    subprocess.run(engine)
+"""
+
+
+@contextmanager
+def holding(store, **options):
+    """A process with the lock of `dev`, and an engine that runs until its input is closed."""
+    command = [sys.executable, "-c", _HOLD, store.address]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as run:
+        assert run.stdout.readline() == b"held\n"
+        yield run
