@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.drifting import drift
     from dunnage.lifecycle.explaining import Explanation, explain
     from dunnage.lifecycle.fixing import Fix, fix
+    from dunnage.lifecycle.initialising import init
     from dunnage.lifecycle.inspecting import Inspection, inspect
     from dunnage.lifecycle.kits import build_kit
+    from dunnage.lifecycle.kubeconfigs import kubeconfig
     from dunnage.lifecycle.linting import lint
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
     from dunnage.lifecycle.publishing import publish, pull
@@ -61,7 +63,9 @@ __all__ = [
     "generate_key",
     "history",
     "import_state",
+    "init",
     "inspect",
+    "kubeconfig",
     "lint",
     "new",
     "output",
@@ -86,7 +90,9 @@ _HOMES = {
     "lifecycle.deploying": ("deploy", "plan"),
     "lifecycle.explaining": ("Explanation", "explain"),
     "lifecycle.starting": ("Started", "new"),
+    "lifecycle.initialising": ("init",),
     "lifecycle.inspecting": ("Inspection", "inspect"),
+    "lifecycle.kubeconfigs": ("kubeconfig",),
     "lifecycle.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
     "lifecycle.publishing": ("publish", "pull"),

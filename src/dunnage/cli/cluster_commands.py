@@ -1,4 +1,4 @@
-"""`connect` and `package list`: the commands that look into a cluster."""
+"""`connect`, `kubeconfig` and `package list`: the commands that look into a cluster."""
 
 from __future__ import annotations
 
@@ -147,4 +147,33 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
     )
 
 
-COMMANDS = (connect,)
+@click.command()
+@click.argument("name")
+@click.argument("component", required=False)
+@click.option("-o", "--output", metavar="FILE", help="Write it there, readable by you alone.")
+@flags.cluster
+@flags.store
+@flags.tmpdir
+@flags.as_json
+@flags.on_terminal
+def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
+    """Print the kubeconfig of a cluster that a deployment provides. It holds credentials."""
+    from pathlib import Path
+
+    from dunnage import disk
+    from dunnage.cli.views.text import line
+    from dunnage.definition.document import dump_yaml
+    from dunnage.lifecycle import kubeconfigs
+    from dunnage.lifecycle.options import explaining_os_errors
+
+    config = kubeconfigs.kubeconfig(on_event=terminal.on_event, **options)
+    if output:
+        with explaining_os_errors():
+            disk.write_private(Path(output).expanduser(), dump_yaml(config).encode())
+        terminal.result({"file": output}, lambda: [line(f"Wrote {output}.")])
+    else:
+        as_json = click.get_current_context().params["as_json"]
+        terminal.bare(config if as_json else dump_yaml(config))
+
+
+COMMANDS = (connect, kubeconfig)

@@ -31,6 +31,7 @@ removing = flags.together(
     flags.transport,
     flags.pass_env,
     flags.retarget,
+    flags.switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
     flags.store,
     flags.parallel,
     flags.tmpdir,

@@ -21,11 +21,16 @@ _connected: dict[ClusterTarget, Cluster] = {}
 _lock = threading.Lock()
 
 
-class NoKubeconfig(DunnageError):
+class Unreachable(DunnageError):
+    status: int | None = None
+    """The server's answer, 0 if it gave none, or None if it could not be asked."""
+
+
+class NoKubeconfig(Unreachable):
     """None of the files exists."""
 
 
-def locate(kubeconfig: Sequence[str], context: str | None) -> ClusterTarget:
+def locate(kubeconfig: Sequence[str], context: str | None, *, provider: str = "") -> ClusterTarget:
     """With no files given: `KUBECONFIG`, then `~/.kube/config`, then this pod's own cluster."""
     named = kubeconfig or [os.environ.get("KUBECONFIG", "")]
     paths = [path for each in named for path in each.split(os.pathsep) if path]
@@ -42,6 +47,7 @@ def locate(kubeconfig: Sequence[str], context: str | None) -> ClusterTarget:
         server=api.credentials.server,
         identity=identity or api.credentials.server,
         initialised=state is not None,
+        provider=provider,
     )
     with _lock:
         _connected[target] = Cluster(target, api)
@@ -49,18 +55,28 @@ def locate(kubeconfig: Sequence[str], context: str | None) -> ClusterTarget:
 
 
 def connect(target: ClusterTarget) -> Cluster:
+    if known := _connected.get(target):
+        return known
+    api, identity = _open(target.kubeconfig, target.context)
+    if identity and target.identity not in (identity, target.server):
+        raise DunnageError(
+            f"the context '{target.context}' now leads to another cluster",
+            detail=f"{_tried(target.kubeconfig, target.context)} Its kube-system namespace "
+            f"has the UID {identity}, and the recorded cluster's has {target.identity}.",
+            remedy="Point the context at the cluster that was deployed to.",
+        )
     with _lock:
-        if target not in _connected:
-            api, identity = _open(target.kubeconfig, target.context)
-            if identity and target.identity not in (identity, target.server):
-                raise DunnageError(
-                    f"the context '{target.context}' now leads to another cluster",
-                    detail=f"{_tried(target.kubeconfig, target.context)} Its kube-system namespace "
-                    f"has the UID {identity}, and the recorded cluster's has {target.identity}.",
-                    remedy="Point the context at the cluster that was deployed to.",
-                )
-            _connected[target] = Cluster(target, api)
-        return _connected[target]
+        return _connected.setdefault(target, Cluster(target, api))
+
+
+def reload_credentials(kubeconfig: Path) -> None:
+    """After that file has been rewritten."""
+    with _lock:
+        clusters = [
+            each for target, each in _connected.items() if str(kubeconfig) in target.kubeconfig
+        ]
+    for cluster in clusters:
+        cluster.api.credentials.reload()
 
 
 def _open(files: Sequence[str], context: str | None) -> tuple[Api, str | None]:
@@ -102,7 +118,7 @@ def _trying(files: Sequence[str], context: str | None) -> Iterator[None]:
     try:
         yield
     except DunnageError as error:
-        raise (NoKubeconfig if isinstance(error, NoKubeconfig) else DunnageError).of(
+        failure = (NoKubeconfig if isinstance(error, NoKubeconfig) else Unreachable).of(
             replace(
                 each,
                 summary=f"cannot connect to a Kubernetes cluster: {each.summary}",
@@ -110,4 +126,6 @@ def _trying(files: Sequence[str], context: str | None) -> Iterator[None]:
                 remedy=f"{each.remedy} {_CHOOSE}".strip(),
             )
             for each in error.problems
-        ) from error
+        )
+        failure.status = error.status if isinstance(error, ApiError) else None
+        raise failure from error

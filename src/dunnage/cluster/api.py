@@ -54,6 +54,7 @@ class Api:
         query: Mapping[str, Any] | None = None,
         body: Any = None,
         content_type: str = "application/json",
+        accept: str = "application/json, */*",
         patient: bool = True,
     ) -> bytes:
         """Only for requests that can be repeated without harm."""
@@ -63,10 +64,10 @@ class Api:
         pauses, reloaded = iter(_PAUSES if patient else ()), False
         while True:
             try:
-                return self._send(method, path, data, content_type, patient)
+                return self._send(method, path, data, content_type, accept, patient)
             except ApiError as error:
-                if error.status == 401 and not reloaded:  # tokens and certificates are rotated
-                    self.credentials.reload()
+                if error.status == 401 and not reloaded:
+                    self.credentials.refused()
                     reloaded = True
                 elif error.passing and (pause := next(pauses, None)):
                     time.sleep(max(pause, min(error.details.get("retryAfterSeconds", 0), 10)))
@@ -74,7 +75,13 @@ class Api:
                     raise
 
     def _send(
-        self, method: str, path: str, data: bytes | None, content_type: str, patient: bool
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        content_type: str,
+        accept: str,
+        patient: bool,
     ) -> bytes:
         import warnings
 
@@ -83,7 +90,7 @@ class Api:
         server = self.credentials.server
         if not self.credentials.configuration.verify_ssl:  # the kubeconfig asks for that
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        headers = {"accept": "application/json, */*", "content-type": content_type}
+        headers = {"accept": accept, "content-type": content_type}
         headers |= {"user-agent": "dunnage", "accept-encoding": "gzip"}
         limits = urllib3.Timeout(
             connect=_CONNECT_SECONDS, read=_READ_SECONDS if patient else _PROBE_SECONDS

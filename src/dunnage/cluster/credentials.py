@@ -8,7 +8,7 @@ from __future__ import annotations
 import logging
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,12 @@ from dunnage.errors import DunnageError, Location, suggest
 IN_CLUSTER = "in-cluster"
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_renewers: dict[str, Callable[[], None] | None] = {}
+
+
+def on_refusal(kubeconfig: Path, renew: Callable[[], None] | None) -> None:
+    """Have `renew` rewrite that file whenever a server refuses the credentials in it."""
+    _renewers[str(kubeconfig)] = renew
 
 
 class Credentials:
@@ -27,6 +33,12 @@ class Credentials:
         self.context = context or ""
         self.namespace = "default"
         """The context's own."""
+        self.reload()
+
+    def refused(self) -> None:
+        """Tokens and certificates expire, and are rotated."""
+        for renew in filter(None, map(_renewers.get, self._kubeconfig)):
+            renew()
         self.reload()
 
     def reload(self) -> None:
@@ -70,7 +82,7 @@ class Credentials:
         from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
         # The library lets the last file choose the context, and refuses an empty file.
-        files = {path: data for path in self._kubeconfig if (data := _read(path))}
+        files = {path: data for path in self._kubeconfig if (data := read_kubeconfig(path))}
         chosen = (data.get("current-context") for data in files.values())
         self.context = self.context or next(filter(None, chosen), "")
         known = [each["name"] for data in files.values() for each in data.get("contexts") or ()]
@@ -92,21 +104,27 @@ class Credentials:
         self.namespace = loader.current_context["context"].get("namespace") or "default"
 
 
-def _read(path: str) -> dict[str, Any]:
+def read_kubeconfig(path: str) -> dict[str, Any]:
+    try:
+        return parse_kubeconfig(Path(path).read_bytes(), path)
+    except FileNotFoundError:
+        return {}
+
+
+def parse_kubeconfig(text: bytes, path: str | None) -> dict[str, Any]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     try:
-        data = YAML(typ="safe").load(Path(path).read_bytes()) or {}
-    except FileNotFoundError:
-        return {}
+        data = YAML(typ="safe").load(text) or {}
     except YAMLError as error:  # its text quotes the file, which holds credentials
         mark = getattr(error, "problem_mark", None)
-        raise DunnageError(
-            "the kubeconfig is not valid YAML", location=Location(path, mark and mark.line + 1)
-        ) from None
+        location = Location(path, mark and mark.line + 1) if path else None
+        raise DunnageError("the kubeconfig is not valid YAML", location=location) from None
     if not isinstance(data, dict):
-        raise DunnageError("the file is not a kubeconfig", location=Location(path))
+        raise DunnageError(
+            "the file is not a kubeconfig", location=Location(path) if path else None
+        )
     return data
 
 

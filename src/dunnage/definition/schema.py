@@ -12,8 +12,6 @@ from pydantic_core import ErrorDetails
 from dunnage.definition.document import Document, KeyPath
 from dunnage.errors import Problem, suggest
 
-_UNSUPPORTED = {"providesCluster"}
-
 _EXPECTED = {
     "string_type": "text",
     "bool_type": "true or false",
@@ -128,12 +126,6 @@ def _unknown_key(
 ) -> Problem:
     key, location = str(path[-1]), document.locate(*path)
     in_component = len(path) == 3 and path[0] == "components"
-    if key in _UNSUPPORTED and in_component:
-        return Problem(
-            f"this version of dunnage does not support '{key}'",
-            remedy="Remove it, or use a version that does. It is refused so as not to be ignored.",
-            location=location,
-        )
     remedy = suggest(
         key, [*known, *([*blocks, "import"] if in_component else ())], noun="keys here"
     )

@@ -34,6 +34,7 @@ class Stage(IntEnum):
     IMAGES = 30
     REPOS = 35
     INFRASTRUCTURE = 40
+    CLUSTER = 42
     PACKAGE = 45
     CONFIGURATION = 50
     """For plugins that set up the machines which Terraform made."""
@@ -67,6 +68,11 @@ class Part:
     needs_cluster: bool = False
     needs_init: bool = False
     """It pushes to the registry or git server of the cluster's `zarf-state`."""
+    provides_cluster: bool = False
+    """The nodes after it use its cluster. Parts of its block that need it prepare that cluster.
+
+    Its settings hold `credentials`, and as `written` the same with their references.
+    """
     background: bool = False
     """It runs beside the parts from `stage` to `Stage.AFTER`, and is stopped if they fail."""
     fleeting: bool = False

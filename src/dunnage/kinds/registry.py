@@ -22,6 +22,7 @@ _BUILT_IN = {
     "files": "dunnage.kinds.files.kind:FilesKind",
     "terraform": "dunnage.kinds.terraform.kind:TerraformKind",
     "terragrunt": "dunnage.kinds.terragrunt.kind:TerragruntKind",
+    "providesCluster": "dunnage.kinds.cluster.kind:ClusterKind",
     "package": "dunnage.kinds.package.kind:PackageKind",
     "images": "dunnage.kinds.images.kind:ImagesKind",
     "imageArchives": "dunnage.kinds.images.kind:ImageArchivesKind",

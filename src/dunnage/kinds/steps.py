@@ -13,6 +13,7 @@ from pydantic import ConfigDict
 from dunnage.archive.content import ContentStore
 from dunnage.archive.manifest import Carried, location_key
 from dunnage.archive.tarball import unpack_folder
+from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location, Problem
 from dunnage.events import Emit
@@ -58,6 +59,8 @@ class Planned(Frozen):
     """Those that planning came upon, to be masked while applying."""
     obstacles: tuple[Problem, ...] = ()
     """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
+    provides: ClusterTarget | None = None
+    """For a part that `provides_cluster`, if that can be reached already."""
 
 
 class Applied(Frozen):
@@ -70,6 +73,7 @@ class Applied(Frozen):
     variables: dict[str, VariableValue] = {}
     """Set for the nodes after it, like `values`, which are merged into the package's."""
     values: dict[str, Any] = {}
+    provides: ClusterTarget | None = None
     done: tuple[Change, ...] = ()
     problems: tuple[Problem, ...] = ()
 

@@ -85,6 +85,8 @@ class Applier:
         planned = self._plan_to_apply(node, resolved)
         record = self._record(node, resolved.desired, planned.facts)
         record = record.model_copy(update={"targets": planned.plan.targets})
+        if planned.provides:
+            record = record.model_copy(update={"provides": planned.provides})
         if node.previous and _is_settled(node.previous, resolved.desired, planned):
             record = record.model_copy(update={"status": "deployed", "outputs": planned.outputs})
             if node.previous != record.model_copy(update={"updated": node.previous.updated}):
@@ -114,6 +116,7 @@ class Applier:
         record = self._session.ledger.nodes[node.slot]
         self._rollout.outputs.applied(node.name, record.outputs)
         self._rollout.scopes.applied(record)
+        self._rollout.destinations.applied(node, record)
         return NodeResult(
             node=node.name,
             status="applied" if planned.plan.has_changes else "unchanged",
@@ -185,6 +188,8 @@ class Applier:
             values=previous.values if previous else {},
             fleeting=node.part.fleeting,
             handles_failure=node.part.handles_failure,
+            in_cluster=node.part.needs_cluster,
+            provides=previous.provides if previous else None,
             facts=(previous.facts if previous else {}) | facts,
         )
 

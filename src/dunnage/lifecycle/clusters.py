@@ -13,7 +13,8 @@ from dunnage.state.records import NodeRecord
 
 
 def cluster_of(record: NodeRecord) -> ClusterTarget | None:
-    return record.desired.context.cluster if record.desired.context else None
+    desired = record.desired
+    return desired.context.cluster if desired.context else desired.cluster
 
 
 def named_cluster(options: Options) -> ClusterTarget:
@@ -32,12 +33,12 @@ def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:
     if options.get("retarget"):
         return _retargeted(recorded, options)
     if options.get("kubeconfig") or options.get("context"):
-        return _same(recorded, named_cluster(options))
+        return same_cluster(recorded, named_cluster(options))
     try:
-        return _same(recorded, locate(recorded.kubeconfig, recorded.context or None))
+        return same_cluster(recorded, locate(recorded.kubeconfig, recorded.context or None))
     except DunnageError as first:
         try:
-            return _same(recorded, named_cluster(options))
+            return same_cluster(recorded, named_cluster(options))
         except DunnageError:
             raise first from None
 
@@ -56,21 +57,23 @@ def _retargeted(recorded: ClusterTarget, options: Options) -> ClusterTarget:
 
 def check_same_cluster(target: ClusterTarget, records: Iterable[NodeRecord]) -> None:
     for record in records:
-        if (recorded := cluster_of(record)) and not record.fleeting:
-            _same(recorded, target)
+        if (recorded := cluster_of(record)) and not (record.fleeting or recorded.provider):
+            same_cluster(recorded, target)
 
 
 def describe(target: ClusterTarget) -> str:
     return f"{target.context} ({target.server})" if target.context else target.server
 
 
-def _same(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget:
+def same_cluster(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget:
     if recorded.identity != found.identity:
         raise DunnageError(
             "this is not the cluster that it was deployed to",
             detail=f"Deployed to: {describe(recorded)}, identity {recorded.identity}\n"
             f"Reached now: {describe(found)}, identity {found.identity}",
             remedy="Choose the first with --kubeconfig or --context. For a second cluster, "
-            "deploy under another --name. If the move is meant, add --retarget.",
+            "deploy under another --name."
+            + " If the move is meant, add --retarget."
+            * (not recorded.provider),
         )
     return found

@@ -63,12 +63,24 @@ class Layout:
         self._add_member(top, None, [""])
         taken = {node.slot for node in self.nodes.values()}
         self.dropped = [record for record in ledger.in_order() if record.slot not in taken]
+        self.providers = [node for node in self.nodes.values() if node.part.provides_cluster]
+        self.provider_of: dict[str, Node] = {}
+        """For each node that comes after a provided cluster, the node that provides it."""
+        self._after_cluster: Graph = {}
+        if self.providers:
+            self._follow_providers()
 
     def graph(self, owners: Collection[str]) -> Graph:
         """What each node of these components waits for, among them."""
         graph: Graph = {}
         self._link_member(self.top, owners, [], graph)
+        for name in graph.keys() & self._after_cluster.keys():
+            graph[name] += (each for each in self._after_cluster[name] if each in graph)
         return {name: list(dict.fromkeys(graph[name])) for name in self.nodes if name in graph}
+
+    def last_of_cluster(self, provider: Node) -> Node:
+        """The node after which its cluster is ready for use."""
+        return [each for each in self.own[provider.owner] if each.kind == provider.kind][-1]
 
     def below(self, member: Member, component: Component) -> Iterator[Node]:
         yield from self.own[member.prefix + component.name]
@@ -79,7 +91,10 @@ class Layout:
     def used_by(self, node: Node) -> list[Node]:
         """The nodes that it takes outputs from, or that it or its holders name in `needs`."""
         siblings = [self.nodes[f"{node.owner}/{need}"] for need in node.part.needs]
-        return [each for each in siblings if each.part.outputs] + [
+        used = [each for each in siblings if each.part.outputs]
+        if node.part.needs_cluster and node.name in self.provider_of:
+            used.append(self.provider_of[node.name])
+        return used + [
             used
             for member, component in holders(node)
             for name in member.links.uses[component.name]
@@ -98,7 +113,31 @@ class Layout:
             for depth, (member, component) in enumerate(holders(node))
             for each in self.feeding(member, component, Stage.PACKAGE if depth else node.part.stage)
         ]
-        return [each.name for each in (*self.used_by(node), *feeding) if each.part.outputs]
+        if node.part.stage == Stage.CLUSTER:  # it may refer to any of its own component's units
+            feeding += (each for each in self.own[node.owner] if each.part.stage < Stage.CLUSTER)
+        provider = [self.provider_of[node.name].name] if node.name in self.provider_of else []
+        return [
+            each.name for each in (*self.used_by(node), *feeding) if each.part.outputs
+        ] + provider
+
+    def _follow_providers(self) -> None:
+        """A component that needs a cluster waits for the nearest above it, even with `needs`."""
+        graph = self.graph(self.own)
+        before = {each.name: _all_before(each.name, graph) for each in self.providers}
+        for nodes in self.own.values():
+            above = [each for each in self.providers if nodes and each.position < nodes[0].position]
+            if above and any(node.part.needs_cluster for node in nodes):
+                for node in (each for each in nodes if each.name not in before[above[-1].name]):
+                    self._after_cluster[node.name] = [self.last_of_cluster(above[-1]).name]
+        graph = self.graph(self.own)
+        for name in TopologicalSorter(graph).static_order():
+            earlier = (self.nodes[need] for need in graph[name])
+            found = (
+                n if n.part.provides_cluster else self.provider_of.get(n.name) for n in earlier
+            )
+            nearest = max(filter(None, found), key=lambda each: each.position, default=None)
+            if nearest and not self.nodes[name].part.provides_cluster:
+                self.provider_of[name] = nearest
 
     def _add_member(self, member: Member, layer: str | None, prefixes: list[str]) -> None:
         """`prefixes` are the member's own, and then those that it had before a rename."""
@@ -191,6 +230,15 @@ class Layout:
             if inner and stage == Stage.PACKAGE:
                 reached = self._link_member(inner, owners, reached, graph)
         return reached
+
+
+def _all_before(name: str, graph: Graph) -> set[str]:
+    found, frontier = set[str](), list(graph[name])
+    while frontier:
+        if (need := frontier.pop()) not in found:
+            found.add(need)
+            frontier += graph[need]
+    return found
 
 
 def holders(node: Node) -> Iterator[tuple[Member, Component]]:

@@ -70,10 +70,12 @@ class Outputs:
         deployment = str(reference.path[0]) if reference.root == "packages" else ""
         if deployment:
             records = self._records_of(deployment)
-            name, rest = _split(reference, reference.path[1:], records)
+            name, rest = split_reference(reference, reference.path[1:], records)
             offer, slot = _recorded(records[name]), records[name].slot
         else:
-            name, rest = _split(reference, (*prefix.split("/")[:-1], *reference.path), self._nodes)
+            name, rest = split_reference(
+                reference, (*prefix.split("/")[:-1], *reference.path), self._nodes
+            )
             if name not in self._offers:
                 raise DunnageError(
                     f"{reference} needs {name}, which is neither selected nor deployed",
@@ -114,7 +116,9 @@ def _recorded(record: NodeRecord) -> _Offer:
     return _Offer(record.outputs, unfinished=record.status != "deployed")
 
 
-def _split(reference: Reference, path: KeyPath, nodes: Collection[str]) -> tuple[str, KeyPath]:
+def split_reference(
+    reference: Reference, path: KeyPath, nodes: Collection[str]
+) -> tuple[str, KeyPath]:
     """The node with the longest name that starts `path`, and the rest, which is never empty."""
     for length in range(len(path) - 1, 0, -1):
         if (name := "/".join(map(str, path[:length]))) in nodes:

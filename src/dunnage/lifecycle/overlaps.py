@@ -43,7 +43,7 @@ def check_releases(rollout: Rollout, node: Node, planned: Planned) -> None:
     new = _releases(planned.facts) - _releases(node.previous.facts if node.previous else {})
     if not new:
         return
-    session, cluster = rollout.session, rollout.cluster
+    session, (cluster, _) = rollout.session, rollout.destinations.of(node)
     for other in rollout.layout.nodes.values():
         if record := session.ledger.nodes.get(other.slot):
             _refuse_twins(node, other, new & _releases(record.facts))

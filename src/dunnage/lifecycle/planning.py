@@ -15,6 +15,7 @@ from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.cautions import cautions, left_behind
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_claim, check_plugins, check_unused
+from dunnage.lifecycle.lost_clusters import gone_with_cluster, plan_to_forget
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
 from dunnage.lifecycle.overlaps import (
@@ -77,6 +78,7 @@ def propose(rollout: Rollout) -> Proposal:
         fingerprints[name] = resolved.desired.fingerprint()
         planned = plan_node(rollout, node, resolved, follows_others=bool(rollout.graph[name]))
         rollout.outputs.planned(name, planned)
+        rollout.destinations.planned(node, planned)
         return planned
 
     # Planning changes nothing, so a node waits only for those whose outputs it may need.
@@ -102,7 +104,7 @@ def propose(rollout: Rollout) -> Proposal:
         deployment=session.name,
         package=rollout.id,
         nodes=(*ordered, *(each.plan for each in removals.values())),
-        cluster=rollout.cluster and describe(rollout.cluster),
+        cluster=describe(cluster) if (cluster := rollout.destinations.main) else None,
         left_out=rollout.left_out,
         dropped=() if prune else tuple(dict.fromkeys(dropped)),
     )
@@ -110,6 +112,7 @@ def propose(rollout: Rollout) -> Proposal:
 
 
 def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) -> Planned:
+    rollout.destinations.check_initialised(node)
     planned = rollout.session.run_or_raise(rollout.step("plan", node, resolved, **fields)).planned
     assert planned is not None
     check_claim(rollout, node, planned)
@@ -120,11 +123,14 @@ def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) 
 def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
     """Each from its own record, and so with the code and inputs that made it."""
     check_plugins(records)
+    gone = gone_with_cluster(session, records)
     ready_for_removal(session, records)
     by_slot = {each.slot: session.ledger.nodes[each.slot] for each in reversed(list(records))}
 
     def plan_one(slot: str) -> Planned:
         record = by_slot[slot]
+        if slot in gone:
+            return plan_to_forget(record)
         planned = session.run_or_raise(session.recorded_step("plan-destroy", record)).planned
         assert planned is not None
         plan = planned.plan.model_copy(update={"layer": record.layer, "destroy": True})
@@ -142,14 +148,16 @@ def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None
 def bring_up_to_date(session: Session, records: Collection[NodeRecord]) -> None:
     """Bring the records in memory up to this run: its way to the cluster, and its time limits."""
     targets = {target for record in records if (target := cluster_of(record))}
-    found = {target: session.reach(target) for target in targets}
+    gone = session.options.get("cluster_gone")
+    found = {target: target if gone else session.reach(target) for target in targets}
     for slot in (each.slot for each in records):
         record = session.ledger.nodes[slot]
+        cluster = found[target] if (target := cluster_of(record)) else None
+        update: dict[str, object] = {"cluster": cluster}
         if context := record.desired.context:
-            cluster = context.cluster and found[context.cluster]
-            context = context.model_copy(update=session.patience | {"cluster": cluster})
-            desired = record.desired.model_copy(update={"context": context})
-            session.ledger.nodes[slot] = record.model_copy(update={"desired": desired})
+            update = {"context": context.model_copy(update=session.patience | update)}
+        desired = record.desired.model_copy(update=update)
+        session.ledger.nodes[slot] = record.model_copy(update={"desired": desired})
 
 
 def _labelled(planned: Planned, node: Node) -> Planned:

@@ -96,8 +96,12 @@ def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeR
         with records:
             if is_plan_to_forget(planned):
                 session.forget(slot)
-                return NodeResult(node=planned.plan.node, status="removed", done=planned.plan.changes)
-            if ledger.nodes[slot].provides:  # the last moment at which its cluster is sure to be there
+                return NodeResult(
+                    node=planned.plan.node, status="removed", done=planned.plan.changes
+                )
+            if ledger.nodes[
+                slot
+            ].provides:  # the last moment at which its cluster is sure to be there
                 session.tell_zarf()
             step = session.recorded_step("destroy", ledger.nodes[slot], planned=planned)
             session.record_outcome(ledger.nodes[slot], None, status="removing")

@@ -21,7 +21,7 @@ from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
-from dunnage.lifecycle.clusters import check_same_cluster, describe, named_cluster
+from dunnage.lifecycle.destinations import Destinations
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
@@ -73,13 +73,13 @@ class Rollout:
         self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
         self.outputs = Outputs(layout.nodes, self.nodes, session.ledger.store)
         self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
-        self.cluster: ClusterTarget | None = None
+        self.destinations = Destinations(session, layout, self.nodes)
         self._helpers: dict[str, Carried] = {}
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
         session = self.session
-        self.cluster = self._choose_cluster(cluster)
+        self.destinations.choose(cluster)
         problems, digests = list(self._absent_needs()), self.digests
         for node in self.nodes.values():
             try:
@@ -116,6 +116,8 @@ class Rollout:
         secrets = [*scope.secrets, *resolver.secrets]
         secrets += (each.value for each in variables.values() if each.sensitive)
         contents = member.package.contents
+        cluster, no_cluster_yet = self.destinations.of(node)
+        for_cluster = [no_cluster_yet] if no_cluster_yet else []
         desired = Desired(
             settings=settings,
             inputs=given.inputs,
@@ -123,7 +125,8 @@ class Rollout:
             variables=variables,
             constants=dict(scope.constants),
             values=dict(scope.values) if kind.templated else {},
-            context=self._context(node) if kind.templated else None,
+            context=self._context(node, cluster) if kind.templated else None,
+            cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken])),
             pass_env=passed_to(node.name, self.request.pass_env),
@@ -138,12 +141,12 @@ class Rollout:
             locations=member.locations.get(node.index, {}),
         )
         if kind.templated:
-            waiting = resolver.waiting[for_inputs:]
+            waiting = for_cluster or resolver.waiting[for_inputs:]
             return Resolved(desired, tuple(waiting), unknown, scope.unknown_values, problems)
         # A variable that an action will set counts as given, and holds the node back until then.
         placeholders = {name: VariableValue(value="null") for name in unknown}
         desired = desired.model_copy(update={"variables": variables | placeholders})
-        waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values()]))
+        waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values(), *for_cluster]))
         return Resolved(desired, tuple(waiting), problems=problems)
 
     def step(self, verb: Verb, node: Node, resolved: Resolved, **fields: Any) -> Step:
@@ -189,26 +192,8 @@ class Rollout:
             if (inner := member.inner(component)) and inner.nesting:
                 yield from self._select(inner, inner.nesting.components)
 
-    def _choose_cluster(self, known: ClusterTarget | None) -> ClusterTarget | None:
-        # An action may use a cluster without saying so, and must get the one that was named.
-        named = self.session.options.get("kubeconfig") or self.session.options.get("context")
-        if not (known or named or any(node.part.needs_cluster for node in self.nodes.values())):
-            return None
-        target = known or named_cluster(self.session.options)
-        if not self.session.options.get("retarget"):
-            check_same_cluster(target, self.session.ledger.in_order())
-        pushing = [node.name for node in self.nodes.values() if node.part.needs_init]
-        if pushing and not target.initialised:
-            raise DunnageError(
-                f"the cluster {describe(target)} is not initialised, so {pushing[0]} has "
-                "nowhere to go",
-                detail="It has no Secret zarf-state in the namespace zarf.",
-                remedy="Initialise it with `zarf init`. If it can pull by itself, add --connected.",
-            )
-        return target
-
-    def _context(self, node: Node) -> Context:
-        request, options, cluster = self.request, self.session.options, self.cluster
+    def _context(self, node: Node, cluster: ClusterTarget | None) -> Context:
+        request, options = self.request, self.session.options
         metadata = node.member.package.definition.package.metadata
         return Context(
             package=metadata.name,

@@ -17,6 +17,7 @@ from dunnage.events import Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
 from dunnage.lifecycle.clusters import cluster_of, find_again
 from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
+from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.process.stop import Stop
@@ -34,6 +35,8 @@ class Session:
     def __init__(self, ledger: Ledger, held: Held, options: Options) -> None:
         self.ledger, self.name, self.options = ledger, ledger.name, options
         self._reaching = threading.Lock()
+        self._busy: dict[str, threading.RLock] = {}
+        self.provided = ProvidedClusters(self)
         self._clusters: dict[ClusterTarget, ClusterTarget | DunnageError] = {}
         self._before: list[NodeRecord] = []
         self.emit = options.get("on_event", ignore)
@@ -81,7 +84,10 @@ class Session:
         )
 
     def run(self, step: Step, stop: Stop | None = None) -> StepResult:
-        return self.runner.run(step, self.emit, stop or self.stop)
+        self.provided.prepare(step)
+        # Renewing a token plans a node, which may be in the middle of a step of its own.
+        with self._busy.setdefault(step.slot, threading.RLock()):
+            return self.runner.run(step, self.emit, stop or self.stop)
 
     def run_or_raise(self, step: Step) -> StepResult:
         result = self.run(step)
@@ -91,6 +97,8 @@ class Session:
 
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
         """Find a recorded cluster once, so that one which is away costs one wait."""
+        if recorded.provider:
+            return self.provided.reach(recorded)
         with self._reaching:
             if recorded not in self._clusters:
                 try:
@@ -114,6 +122,8 @@ class Session:
         if applied and applied.outputs is not None:
             facts = record.facts | applied.facts
             update |= {"outputs": applied.outputs, "resources": applied.resources, "facts": facts}
+        if applied and applied.provides:
+            update["provides"] = applied.provides
         if applied and (applied.variables or applied.values or update.get("status") == "deployed"):
             update |= {"variables": applied.variables, "values": applied.values}
         if update.get("status") == "removing" or record.status == "removing":
@@ -142,7 +152,9 @@ class Session:
 
     def tell_zarf(self) -> None:
         """Keep Zarf's own record in the cluster true, so that either tool can go on from here."""
-        if not any(map(cluster_of, (*self._before, *self.ledger.nodes.values()))):
+        clusters = filter(None, map(cluster_of, (*self._before, *self.ledger.nodes.values())))
+        there = (not each.provider or each.provider in self.ledger.nodes for each in clusters)
+        if self.options.get("cluster_gone") or not any(there):
             return
         from dunnage.lifecycle.zarf_records import write_zarf_records
 

@@ -85,6 +85,8 @@ class Desired(Frozen):
     values: dict[str, Any] = {}
     """Only for a templated kind, like `context`."""
     context: Context | None = None
+    cluster: ClusterTarget | None = None
+    """For any other kind: the one that an earlier component provides."""
     secrets: tuple[Any, ...] = ()
     """The sensitive values among the above."""
     taken: tuple[Taken, ...] = ()
@@ -103,9 +105,10 @@ class Desired(Frozen):
 
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
-        data = self.model_dump(
-            mode="json", exclude={"locations", "pass_env", "context", "ignore_drift", "taken"}
-        )
+        aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken"}
+        data = self.model_dump(mode="json", exclude=aside)
+        if self.cluster:
+            data["cluster"] = self.cluster.identity
         if context := self.context:
             cluster = context.cluster and context.cluster.identity
             data["context"] = [context.folder, cluster, context.connected, context.namespace]
@@ -190,12 +193,22 @@ class NodeRecord(Frozen):
     values: dict[str, Any] = {}
     fleeting: bool = False
     handles_failure: bool = False
+    in_cluster: bool = False
+    """All that it made goes when its cluster does."""
     provides: ClusterTarget | None = None
     """The cluster that it gives to the nodes after it."""
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
     facts: dict[str, Any] = {}
     """For the kind alone to read, except `CLAIM` and `HOST_KEYS`."""
+    shared: tuple[str, ...] = ()
+    """The outputs that higher layers use."""
+    kept_in: str = ""
+    """Set only in a summary: the store that has the whole record, and the state."""
+    kept_as: str = ""
+    """In a summary, the SHA-256 of the whole record."""
+    withheld: tuple[str, ...] = ()
+    """In a summary, the outputs that have no value here."""
 
     def digests(self) -> set[str]:
         inherited = {blob.digest for each in self.inherited for blob in each.files.values()}
