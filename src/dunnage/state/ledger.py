@@ -26,7 +26,8 @@ def node_key(deployment: str, slot: str, item: str) -> str:
 
 
 def deployment_names(store: Store) -> list[str]:
-    return [name for name in store.children("deployments") if _is_recorded(store, name)]
+    paths = (key.split("/") for key in store.keys("deployments"))
+    return sorted(path[1] for path in paths if path[2:] == [_RECORD])
 
 
 def _is_recorded(store: Store, name: str) -> bool:
@@ -49,7 +50,7 @@ def check_deployed(store: Store, name: str) -> None:
     if not _is_recorded(store, name):
         raise DunnageError(
             f"nothing named {name} is deployed",
-            detail=f"The store is {store.address}.",
+            detail=f"The store is {store.label}.",
             remedy=suggest(name, deployment_names(store), noun="deployments"),
         )
 
@@ -147,7 +148,7 @@ class Ledger:
         stored = self.store.get(key)
         if stored is None:
             return None
-        where = f"the record {key} in the store {self.store.address}"
+        where = f"the record {key} in the store {self.store.label}"
         try:
             data = json.loads(stored.data)
             if data["format"] > FORMAT:
