@@ -167,7 +167,10 @@ def test_a_config_that_cannot_be_honoured_is_refused(run, monkeypatch, name, tex
 @pytest.mark.parametrize(
     ("line", "named"),
     [
-        ("init --confirm", "init"),
+        ("init zarf-init.tar.zst", "Zarf's init packages"),
+        ("init --injector-port 5001", "--injector-port"),
+        ("init --set REGISTRY_PVC_SIZE=1Gi", "init --set"),
+        ("init --components k3s,git-server", "the component k3s"),
         ("package sign a.tar --keyless", "--keyless"),
         ("package deploy a.tar --certificate-identity=me", "--certificate-identity"),
         ("package remove a --set-values a=1", "values for a removal"),

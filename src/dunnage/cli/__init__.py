@@ -12,6 +12,7 @@ from dunnage.cli import (
     authoring_commands,
     cluster_commands,
     deployment_commands,
+    init_commands,
     kit_commands,
     package_commands,
     tool_commands,
@@ -33,6 +34,7 @@ from dunnage.version import __version__
     cls=Group,
     aliases={
         "c": "connect",
+        "i": "init",
         "p": "package",
         "prep": "dev",
         "prepare": "dev",
@@ -47,6 +49,7 @@ from dunnage.version import __version__
         *deployment_commands.COMMANDS,
         *watch_commands.COMMANDS,
         *ui_commands.COMMANDS,
+        *init_commands.COMMANDS,
         *cluster_commands.COMMANDS,
         *kit_commands.COMMANDS,
         *tool_commands.COMMANDS,
@@ -78,8 +81,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except DunnageError as error:
         return _refuse(error)
     except click.ClickException as error:
-        if isinstance(error, click.NoSuchOption) and error.option_name in UNSUPPORTED:
-            return _refuse(refusal(error.option_name))
+        if isinstance(error, click.NoSuchOption):
+            command = error.ctx.command.name if error.ctx else ""
+            for name in {error.option_name, f"{command} {error.option_name}"} & UNSUPPORTED.keys():
+                return _refuse(refusal(name))
         error.show()
         return 1  # not click's 2, which here means "changes found"
     except (click.Abort, KeyboardInterrupt):

@@ -34,6 +34,11 @@ def _count(value: Any) -> int:
     return int(value)
 
 
+def _port(value: Any) -> str:
+    """Zarf's generated file has 0 for the default."""
+    return str(_count(value) or "")
+
+
 def _duration(value: Any) -> float:
     # `zarf dev generate-config` may write it as Go counts time.
     if type(value) is int and value >= 10**9:
@@ -71,7 +76,7 @@ def _overrides(value: Any) -> dict[str, str]:
 
 # Each key's option, how to read it, and the jobs that it counts for.
 _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
-    "architecture": ("architecture", _text, "build registry"),
+    "architecture": ("architecture", _text, "build registry init"),
     "tmp_dir": ("tmpdir", _text, "any"),
     "plain_http": ("plain_http", _switch, "any"),
     "insecure_skip_tls_verify": ("insecure_skip_tls_verify", _switch, "any"),
@@ -100,12 +105,23 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.deploy.set_values": ("set_values", _values, "deploy"),
     "package.deploy.components": ("components", _list, "deploy remove"),
     "package.deploy.namespace": ("namespace", _text, "deploy remove"),
-    "package.deploy.timeout": ("timeout", _duration, "deploy"),
-    "package.deploy.retries": ("retries", _count, "deploy"),
+    "package.deploy.timeout": ("timeout", _duration, "deploy init"),
+    "package.deploy.retries": ("retries", _count, "deploy init"),
     "package.deploy.shasum": ("shasum", _text, "deployed-archive"),
     "package.deploy.connected": ("connected", _switch, "deploy"),
     "dev.deploy.connected": ("connected", _switch, "dev"),
     "dev.deploy.no_yolo": ("no_yolo", _switch, "dev"),
+    "init.components": ("components", _list, "init"),
+    "init.storage_class": ("storage_class", _text, "init"),
+    "init.agent.mutation_policy": ("agent_mutation_policy", _text, "init"),
+    "init.registry.nodeport": ("registry_port", _port, "init"),
+    "init.registry.port": ("registry_port", _port, "init"),
+    "init.registry.secret": ("registry_secret", _text, "init"),
+    **{
+        f"init.{server}.{key}": (f"{server}_{key}", _text, "init")
+        for server in ("registry", "git")
+        for key in ("url", "push_username", "push_password", "pull_username", "pull_password")
+    },
 }  # fmt: skip
 _LOOKS = {
     "log_level": ("--log-level", _text),
@@ -118,12 +134,13 @@ _MAPPINGS = (
 )  # fmt: skip
 # These change no result, or belong to commands that dunnage refuses.
 _IMMATERIAL = (
-    "cache", "zarf_cache", "log_format", "no_log_file", "features", "init", "dev.template",
+    "cache", "zarf_cache", "log_format", "no_log_file", "features", "dev.template",
     "package.oci_concurrency",
     "package.certificate_oidc_issuer", "package.certificate_oidc_issuer_regexp",
     "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
     "package.publish", "package.pull", "package.sign",
 )  # fmt: skip
+_OF_ZARFS_INIT = ("REGISTRY_PVC_", "REGISTRY_HPA_", "REGISTRY_EX", "GIT_SERVER_")
 _OFF = ("", "0", "false", "never", "if-possible", "{}", "[]")
 
 
@@ -142,7 +159,7 @@ def apply(
 ) -> None:
     """Fill in `options`, of which those in `given` came from flags."""
     jobs = {"any", *jobs}
-    if "source" in options:
+    if options.get("source") is not None:
         jobs.add("build" if _is_unbuilt(options["source"]) else "archive")
         if options["source"].startswith("oci://"):
             jobs.add("registry")
@@ -200,9 +217,13 @@ def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:
 
 
 def _refuse_unsupported(config: Config, jobs: Collection[str]) -> None:
-    for key in (each for each in UNSUPPORTED if each.startswith("package.")):
-        _, job, *below = key.split(".")
+    for key in (each for each in UNSUPPORTED if each.startswith(("package.", "init."))):
+        job, *below = key.removeprefix("package.").split(".")
         # Those of no one command say how an archive is to be verified.
         concerns_us = job in jobs if below else "archive" in jobs
         if concerns_us and (setting := config.get(key)) and str(setting.value).lower() not in _OFF:
             raise refusal(key, setting.origin)
+    if "init" in jobs and (variables := config.get("package.deploy.set")):
+        names = _read(config, "package.deploy.set", _variables) or ()
+        if any(name.startswith(_OF_ZARFS_INIT) for name in names):
+            raise refusal("the variables of Zarf's init package", variables.origin)

@@ -60,7 +60,7 @@ def zarf_pairs(*names: str, help: str) -> Decorator:
     return click.option(*names, multiple=True, metavar="KEY=VALUE,…", callback=callback, help=help)
 
 
-def _zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
+def zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
     """Zarf's scripts pass an empty one to mean none."""
     callback = _parsed(
         lambda given: [
@@ -148,6 +148,15 @@ set_values = click.option(
 namespace = click.option(
     "-n", "--namespace", metavar="NAME", help="Use this namespace in place of the package's one."
 )
+timeout = click.option(
+    "--timeout",
+    metavar="TIME",
+    callback=_parsed(formats.duration),
+    help="For each Helm operation and health check. The default is 15m.",
+)
+retries = click.option(
+    "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
+)
 for_kubernetes = together(
     cluster,
     namespace,
@@ -159,15 +168,8 @@ for_kubernetes = together(
         help="Adopt objects that exist already.",
     ),
     switch("--force-conflicts", help="Take over fields that another manager owns."),
-    click.option(
-        "--timeout",
-        metavar="TIME",
-        callback=_parsed(formats.duration),
-        help="For each Helm operation and health check. The default is 15m.",
-    ),
-    click.option(
-        "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
-    ),
+    timeout,
+    retries,
 )
 shasum = click.option("--shasum", metavar="SHA256", help="Refuse an archive with another checksum.")
 base = click.option(
@@ -241,8 +243,8 @@ for_a_rollout = together(
     trusting,
 )
 zarf_rollout = together(
-    _zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),
-    _zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
+    zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),
+    zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
     _layers,
     _in_any_rollout,
 )

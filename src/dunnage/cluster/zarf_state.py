@@ -18,6 +18,7 @@ NAMESPACE = "zarf"
 MANAGED_BY_ZARF = {"app.kubernetes.io/managed-by": "zarf"}
 REGISTRY_SERVICE, REGISTRY_PORT = "zarf-docker-registry", 5000
 GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
+GIT_URL = f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
 _NODE_PORTS = range(30000, 32768)
 
 
@@ -40,7 +41,7 @@ class Server(_Written):
 class GitServer(Server):
     @property
     def internal(self) -> bool:
-        return self.address == f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
+        return self.address == GIT_URL
 
 
 class Registry(Server):
@@ -98,6 +99,11 @@ class ZarfState(_Written):
     @property
     def has_agent(self) -> bool:
         return bool(self.agent.cert)
+
+    def on(self, cluster: Cluster) -> ZarfState:
+        """Let it look up the other addresses of its registry."""
+        self._cluster = cluster
+        return self
 
     def secrets(self) -> list[str]:
         found = [self.registry.secret, self.agent.key]
@@ -231,7 +237,6 @@ def load_state(cluster: Cluster) -> ZarfState | None:
     except (KeyError, ValueError):
         raise DunnageError(
             "the cluster's Secret zarf/zarf-state is damaged",
-            remedy="Restore it from a backup, or run `zarf init` again.",
+            remedy="Restore it from a backup, or delete it and run `dunnage init` again.",
         ) from None
-    state._cluster = cluster
-    return state
+    return state.on(cluster)

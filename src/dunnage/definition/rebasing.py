@@ -71,6 +71,8 @@ def _plain_paths(package: Tree, component: Tree, folder: Path) -> list[Tree]:
         *(path for pattern in _IN_PACKAGE for path in package.find(pattern)),
         # These may be remote with no scheme to show it.
         *filter(is_here, component.find("manifests.*.kustomizations.*")),
+        *filter(is_here, component.find("providesCluster.init.image")),
+        *filter(is_here, component.find("providesCluster.init.*.image")),
         *filter(is_here, package.find("providerMirrors.*")),
         # The root module is searched before the definition's folder.
         *(p for p in component.find("terraform.varFiles.*") if is_here(p) and not is_here(p, root)),

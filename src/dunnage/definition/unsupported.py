@@ -24,8 +24,33 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     "`dunnage inspect sbom` shows the SBOM of the built package.": (
         "--sbom", "-s", "package.create.sbom",
     ),
-    "Use Zarf to initialise a cluster, or deploy with --connected, which needs no init.": (
-        "init", "Zarf's init packages",
+    "`dunnage init` takes no package. To run this one, use `zarf init`.": ("Zarf's init packages",),
+    "Make the cluster first, or let a component with `providesCluster` make it.": (
+        "the component k3s",
+    ),
+    "Use the flags of `dunnage init`, or run `zarf init` first: dunnage then adopts the cluster.": (
+        "--registry-mode proxy", "the variables of Zarf's init package",
+    ),
+    "Leave it out: dunnage's registry starts with no injector.": (
+        "--injector-port", "--injector-image", "init.registry.injector_port",
+        "init.registry.injector_image",
+    ),
+    "Leave it out: Zarf has deprecated the artifact server, and dunnage has none.": (
+        "--artifact-url", "--artifact-push-username", "--artifact-push-token", "init.artifact.url",
+        "init.artifact.push_username", "init.artifact.push_token",
+    ),
+    "Leave it out: dunnage's webhook makes and renews its own certificate.": (
+        "--agent-tls-ca", "--agent-tls-cert", "--agent-tls-key", "init.agent.tls_ca",
+        "init.agent.tls_cert", "init.agent.tls_key",
+    ),
+    "Leave it out: init never takes over a server that it did not install.": (
+        "init --take-ownership", "init --adopt-existing-resources",
+    ),
+    "Leave it out: `dunnage init` takes no package, so there is none to configure or check.": tuple(
+        f"init {flag}" for flag in (
+            "--set", "--set-variables", "--set-values", "--values", "-v", "--key", "-k", "--verify",
+            "--skip-signature-validation",
+        )
     ),
     "Use `dunnage remove` on each deployment, and `zarf destroy` for what init made.": ("destroy",),
     "Write it as zarf.dev/v1alpha1.": ("definitions in zarf.dev/v1beta1",),

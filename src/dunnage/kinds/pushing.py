@@ -21,7 +21,7 @@ def initialised_cluster(run: Run) -> tuple[Cluster, ZarfState]:
     if not target or not (state := load_state(cluster := connect(target))):
         raise DunnageError(
             "the cluster has no zarf-state, so there is nowhere to push to",
-            remedy="Run `zarf init`, or deploy with --connected to push nothing.",
+            remedy="Run `dunnage init`, or deploy with --connected to push nothing.",
         )
     run.redactor.add(state.secrets())
     return cluster, state

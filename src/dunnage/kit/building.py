@@ -59,7 +59,7 @@ def check_platform(platform: str, image: bool) -> None:
 
 
 def kit_image(fetcher: Fetcher) -> dict[str, Blob]:
-    """The running dunnage as an OCI layout. Built once, it takes no network until dunnage changes."""
+    """The running dunnage as an OCI layout. It is built again only when dunnage changes."""
     check_platform(host.this_platform(), image=True)
     # What goes into the kit is no part of the caller's lock.
     own = Fetcher(cache=fetcher.cache, scratch=fetcher.scratch, emit=fetcher.emit)

@@ -18,6 +18,8 @@ from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.oci.manifests import REF_NAME, compact_json
 from dunnage.version import __version__
 
+_TAG = re.sub(r"[^\w.-]", "-", __version__)
+NAME = f"docker.io/library/dunnage:{_TAG}"
 _FOLDER = "opt/dunnage"
 _USER = 65532  # the usual number of "nonroot"
 _HOME = "home/dunnage"
@@ -78,8 +80,7 @@ def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[
         "config": described(config, "config.v1+json"),
         "layers": [described(layer, "layer.v1.tar+gzip") for layer in layers],
     }
-    tag = re.sub(r"[^\w.-]", "-", __version__)
-    names = {REF_NAME: tag, "io.containerd.image.name": f"docker.io/library/dunnage:{tag}"}
+    names = {REF_NAME: _TAG, "io.containerd.image.name": NAME}
     listed = described(document(manifest), "manifest.v1+json")
     index = {
         "schemaVersion": 2,
@@ -88,7 +89,7 @@ def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[
     }
     for_docker_load = {
         "Config": _entry(config),
-        "RepoTags": [f"dunnage:{tag}"],
+        "RepoTags": [f"dunnage:{_TAG}"],
         "Layers": [_entry(layer) for layer in layers],
     }
     return {_entry(blob): blob for blob in blobs} | {

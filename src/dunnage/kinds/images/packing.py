@@ -11,10 +11,11 @@ from typing import Protocol
 from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.events import Warned
 from dunnage.kinds.images.archives import SavedImages
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
-from dunnage.kinds.packing import PackContext
+from dunnage.kinds.packing import Fetching, PackContext
+from dunnage.sources.bundles import warn
+from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin
 from dunnage.sources.oci.artifacts import Origin, explained
 from dunnage.sources.oci.connection import Access
@@ -36,25 +37,24 @@ class _Source(Protocol):
 _Job = tuple[ImageName, Location, Callable[[ImageName], tuple[_Source, Manifest]]]
 
 
+def find_pinned(fetcher: Fetcher, fetching: Fetching, name: ImageName) -> tuple[Origin, Manifest]:
+    """Look a name up in its registry, and add what it stands for to the lock."""
+    access, lock = Access(fetching.plain_http, fetching.insecure_skip_tls_verify), fetcher.lock
+    origin = Origin(overridden(name, fetching.registry_overrides), fetcher, access)
+    top = origin.top()
+    # The digest of the index, so that one lock file serves every architecture.
+    pin = Pin(role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest)
+    lock.add(pin)
+    locked = {old.digest for old in lock.pinned("image", pin.name) if old.version == name.tag}
+    if locked and not name.digest and pin.digest not in locked:
+        summary = f"the tag of {name} has moved since the lock file was written"
+        remedy = f"To keep the earlier image, write {name}@{min(locked)}."
+        warn(Problem(summary, remedy=remedy, severity="warning"), fetcher)
+    return origin, top
+
+
 def pack_pulled(names: Sequence[str], context: PackContext) -> Packed:
-    fetching, lock = context.fetching, context.fetcher.lock
-    access = Access(fetching.plain_http, fetching.insecure_skip_tls_verify)
-
-    def pull(name: ImageName) -> tuple[_Source, Manifest]:
-        origin = Origin(overridden(name, fetching.registry_overrides), context.fetcher, access)
-        top = origin.top()
-        # The digest of the index, so that one lock file serves every architecture.
-        pin = Pin(
-            role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest
-        )
-        lock.add(pin)
-        locked = {old.digest for old in lock.pinned("image", pin.name) if old.version == name.tag}
-        if locked and not name.digest and pin.digest not in locked:
-            summary = f"the tag of {name} has moved since the lock file was written"
-            remedy = f"To keep the earlier image, write {name}@{min(locked)}."
-            _warn(context, Problem(summary, remedy=remedy, severity="warning"))
-        return origin, top
-
+    pull = partial(find_pinned, context.fetcher, context.fetching)
     jobs: list[_Job] = [
         (parse_image(name), context.locate("images", index), pull)
         for index, name in enumerate(names)
@@ -116,7 +116,7 @@ def _pack(jobs: Sequence[_Job], context: PackContext, verb: str) -> Packed:
         source, top = find(name)
         if not name.digest:
             top = for_platform(top, platform, source.read)
-        _claim(name, top.descriptor, context)
+        claim(name, top.descriptor, context)
         found[index] = source, list(walk(top, source.read))
 
     def fetch(index: int) -> None:
@@ -131,7 +131,7 @@ def _pack(jobs: Sequence[_Job], context: PackContext, verb: str) -> Packed:
     return Packed(data=PackedImages(images=images).model_dump(mode="json"))
 
 
-def _claim(name: ImageName, top: Descriptor, context: PackContext) -> None:
+def claim(name: ImageName, top: Descriptor, context: PackContext) -> None:
     """A package's layout has room for one image of each name."""
     definition = context.definition
     key = ("image", definition.folder, definition.package.metadata.name, name)
@@ -156,8 +156,4 @@ def _check_architecture(
     if built_for and built_for not in (context.architecture, "unknown"):
         summary = f"{name} is built for {built_for}, and the package is for {context.architecture}"
         remedy = "Use a build for the cluster's architecture, or pass --architecture."
-        _warn(context, Problem(summary, remedy=remedy, location=place, severity="warning"))
-
-
-def _warn(context: PackContext, problem: Problem) -> None:
-    context.fetcher.once(problem, lambda: context.fetcher.emit(Warned(problem=problem)))
+        warn(Problem(summary, remedy=remedy, location=place, severity="warning"), context.fetcher)

@@ -139,7 +139,7 @@ def open_server(run: Run) -> Iterator[_Server]:
     if not state.git.address:
         raise DunnageError(
             "the cluster's zarf-state names no git server",
-            remedy="Run `zarf init --components git-server`, or `zarf init --git-url URL`.",
+            remedy="Run `dunnage init` with --components git-server, or with --git-url.",
         )
     with (
         git_address(cluster, state) as reachable,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
 from dunnage.definition.models import Settings, Text
 
 
-class _Server(Settings):
+class ServerSettings(Settings):
     url: Text = ""
     """Of an external one. Without it, the server runs in the cluster."""
     push_username: Text = ""
@@ -21,14 +21,16 @@ class _Server(Settings):
     size: Text = ""
     """Of its volume."""
 
+    def secrets(self) -> list[str]:
+        return [self.push_password, self.pull_password]
 
-class RegistrySettings(_Server):
+
+class RegistrySettings(ServerSettings):
     port: Text = ""
     secret: Text = Field("", repr=False)
 
-
-class GitSettings(_Server):
-    pass
+    def secrets(self) -> list[str]:
+        return [*super().secrets(), self.secret]
 
 
 def _switch(value: Any) -> Any:
@@ -41,13 +43,21 @@ class InitSettings(Settings):
     """The cluster has a `zarf-state` already, so no registry is carried."""
     registry: RegistrySettings = RegistrySettings()
     git: Annotated[
-        GitSettings | None,
-        BeforeValidator(_switch, json_schema_input_type=GitSettings | bool | None),
+        ServerSettings | None,
+        BeforeValidator(_switch, json_schema_input_type=ServerSettings | bool | None),
     ] = None
     webhook: bool = True
+    mutation_policy: Literal["all", "labeled"] | None = None
+    update_credentials: bool = False
+    """An external server's login may differ from the recorded one, which it then replaces."""
     storage_class: Text = ""
     image: Text = ""
     """The kit's, as an archive or a reference. Without it, dunnage builds one."""
+
+    def secrets(self) -> list[str]:
+        return list(
+            filter(None, self.registry.secrets() + (self.git.secrets() if self.git else []))
+        )
 
     def images(self) -> dict[str, str]:
         """By role, those that this mode runs. The empty text stands for the usual one."""
