@@ -142,7 +142,10 @@ def _emptied(run: Run) -> list[Leftover]:
 
 def _ask(opened: OpenRoot, place: Place, leftovers: Sequence[Leftover]) -> dict[str, Any]:
     """In a process of its own, since botocore reads the environment, and must see the engine's."""
-    request = {"config": place.backend["config"], "delete": [e.model_dump() for e in leftovers]}
+    request = {
+        "config": place.backend["config"],
+        "delete": [e.model_dump(by_alias=False) for e in leftovers],
+    }
     done = capture(
         [sys.executable, "-P", "-m", f"{__package__}.s3"],
         env=opened.engine.env | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
