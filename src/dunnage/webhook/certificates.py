@@ -17,6 +17,10 @@ from dunnage.webhook.names import NAME, NAMESPACE
 HOST = f"{NAME}.{NAMESPACE}.svc"
 _LIFE, _RENEWED_WITHIN = timedelta(days=5 * 365), timedelta(days=365)
 _CLOCK_SKEW = timedelta(days=1)
+_USES = (
+    *("digital_signature", "content_commitment", "key_encipherment", "data_encipherment"),
+    *("key_agreement", "key_cert_sign", "crl_sign", "encipher_only", "decipher_only"),
+)
 _PEM = serialization.Encoding.PEM
 
 
@@ -47,7 +51,7 @@ def issue(now: datetime) -> dict[str, bytes]:
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signer), False)
         )
 
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    signs_certificates = x509.KeyUsage(**{use: use == "key_cert_sign" for use in _USES})
     authority = draft(issuer, authority_key).add_extension(signs_certificates, critical=True)
     server = (
         draft(_name(HOST), key)

@@ -11,6 +11,7 @@ from dunnage.webhook import names
 from dunnage.webhook.names import NAME, NAMESPACE, PORT
 from dunnage.webhook.registration import MANAGED_BY
 
+CERTIFICATE = "dunnage.dev/certificate"
 _RBAC = "rbac.authorization.k8s.io"
 _SELECTOR = {"app.kubernetes.io/name": NAME}
 _LABELS = _SELECTOR | {MANAGED_BY: "dunnage"}
@@ -76,7 +77,7 @@ def deployment(image: str, certificate: str = "") -> Object:
     }
     metadata: Object = {"labels": _LABELS | {names.AGENT: "ignore"}}
     if certificate:
-        metadata["annotations"] = {"dunnage.dev/certificate": certificate}
+        metadata["annotations"] = {CERTIFICATE: certificate}
     spec = {
         "replicas": 2,
         "revisionHistoryLimit": 2,

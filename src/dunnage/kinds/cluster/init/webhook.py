@@ -43,8 +43,14 @@ def has_zarf_agent(cluster: Cluster) -> bool:
 
 
 def certificate_is_due(cluster: Cluster) -> bool:
-    """Whether `install_webhook` would make a new one."""
-    return certificates.is_due(_certificate(cluster), datetime.now(UTC))
+    """It has to be renewed, or a renewal was interrupted before it was served and trusted."""
+    files = _certificate(cluster)
+    if certificates.is_due(files, datetime.now(UTC)):
+        return True
+    template = dig(cluster.get("apps/v1", "Deployment", NAME, NAMESPACE), "spec", "template")
+    served = dig(template, "metadata", "annotations", workload.CERTIFICATE)
+    trusted = _bundles(cluster.get(*CONFIGURATION_KIND, CONFIGURATION))
+    return served != _digest(files) or set(trusted) != {files["ca.crt"]}
 
 
 def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop) -> None:
@@ -74,8 +80,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     data = {name: base64.b64encode(content).decode() for name, content in files.items()}
     secret = workload.own_object("v1", "Secret", type="kubernetes.io/tls", data=data)
     cluster.apply(secret, force=True)
-    digest = hashlib.sha256(files["tls.crt"]).hexdigest()[:16]
-    _start(cluster, workload.deployment(image, digest), stop)
+    _start(cluster, workload.deployment(image, _digest(files)), stop)
 
     if len(list_at(before, "webhooks")) < 2:
         # With only its probe registered, a webhook that cannot be reached blocks nothing.
@@ -107,9 +112,17 @@ def _certificate(cluster: Cluster) -> dict[str, bytes]:
     return {name: base64.b64decode(text or "") for name, text in data.items()}
 
 
-def _trust_too(cluster: Cluster, configuration: Object, authority: bytes) -> None:
+def _digest(files: dict[str, bytes]) -> str:
+    return hashlib.sha256(files["tls.crt"]).hexdigest()[:16]
+
+
+def _bundles(configuration: Object | None) -> list[bytes]:
     hooks = list_at(configuration, "webhooks")
-    trusted = [base64.b64decode(dig(each, "clientConfig", "caBundle") or "") for each in hooks]
+    return [base64.b64decode(dig(each, "clientConfig", "caBundle") or "") for each in hooks]
+
+
+def _trust_too(cluster: Cluster, configuration: Object, authority: bytes) -> None:
+    hooks, trusted = list_at(configuration, "webhooks"), _bundles(configuration)
     if not all(authority in each for each in trusted):
         for each in hooks:
             bundle = certificates.joined(*trusted, authority)
@@ -133,11 +146,9 @@ def _start(cluster: Cluster, deployment: Object, stop: Stop) -> None:
 
 def _register(cluster: Cluster, hooks: Sequence[Object], authority: bytes, stop: Stop) -> None:
     wanted = registration.configuration(hooks, authority)
-    # Replaced whole, since applying would keep a hook that is no longer wanted if it was edited.
-    found = cluster.get(*CONFIGURATION_KIND, CONFIGURATION)
-    if found and {each["name"] for each in list_at(found, "webhooks")} - {
-        each["name"] for each in wanted["webhooks"]
-    }:
+    # Applying alone would keep a hook that is no longer wanted, if anything ever patched it.
+    found = list_at(cluster.get(*CONFIGURATION_KIND, CONFIGURATION), "webhooks")
+    if found and [each["name"] for each in found] != [each["name"] for each in wanted["webhooks"]]:
         cluster.patch(*CONFIGURATION_KIND, CONFIGURATION, "", {"webhooks": wanted["webhooks"]})
     cluster.apply(wanted, force=True)
     said, path = "", f"/api/v1/namespaces/{NAMESPACE}/configmaps"
