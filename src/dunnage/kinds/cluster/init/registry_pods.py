@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.health import condition
 from dunnage.cluster.readiness import attempts, live
 from dunnage.cluster.trouble import explain_pods
@@ -44,11 +44,6 @@ def version_of(pod: Object) -> tuple[str, str]:
     return image, pod["metadata"].get("annotations", {}).get(SETTINGS, "")
 
 
-def refused(what: str, reason: str) -> DunnageError:
-    remedy = f"Exempt the pods with the label {ROLE} in the namespace {NAMESPACE} from that rule."
-    return DunnageError(f"the cluster refuses {what}", detail=reason, remedy=remedy)
-
-
 @dataclass(frozen=True)
 class Pods:
     cluster: Cluster
@@ -58,6 +53,25 @@ class Pods:
     def of(self, role: str) -> list[Object]:
         found = self.cluster.list("v1", "Pod", NAMESPACE, f"{ROLE}={role}")
         return [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
+
+    def create(self, what: str, pod: Object, *, dry_run: bool = False) -> None:
+        reason = ""
+        for _ in attempts(min(self.timeout, 30), self.stop):
+            try:
+                self.cluster.apply(pod, dry_run=dry_run, manager="dunnage")
+            except ApiError as error:
+                if error.status not in (400, 403, 422) or error.problems[0].remedy:
+                    raise
+                reason = error.problems[0].summary
+                if 'serviceaccount "default" not found' not in reason:  # it comes in a moment
+                    break
+            else:
+                return
+        raise DunnageError(
+            f"the cluster refuses {what}",
+            detail=reason,
+            remedy=f"Allow the pods with the label {ROLE} in the namespace {NAMESPACE}.",
+        )
 
     def replace_stuck(self, role: str) -> None:
         """The kubelet would wait up to five minutes before it tried them again."""
@@ -105,9 +119,11 @@ class Pods:
 
     def _check_admitted(self, what: str, owner: Object) -> None:
         status = (live(self.cluster, owner) or {}).get("status", {})
-        reason = condition(status, "ReplicaFailure", "True").get("message", "")
-        if reason and "serviceaccount" not in reason:  # a new namespace gets one in a moment
-            raise refused(what, reason)
+        if condition(status, "ReplicaFailure", "True"):  # which may be from an earlier run
+            template = owner["spec"]["template"]
+            metadata = template["metadata"] | {"name": NAME, "namespace": NAMESPACE}
+            pod = {"apiVersion": "v1", "kind": "Pod", "spec": template["spec"]}
+            self.create(what, pod | {"metadata": metadata}, dry_run=True)
 
     def _unscheduled(self, what: str, reason: str) -> DunnageError:
         claim = self.cluster.get("v1", "PersistentVolumeClaim", NAME, NAMESPACE)
@@ -127,9 +143,13 @@ def _is_of(owner: Object, pod: Object) -> bool:
     return version_of(pod) == version_of(owner["spec"]["template"])
 
 
-def _state(pod: Object) -> Object:
+def _status(pod: Object) -> Object:
     statuses = pod.get("status", {}).get("containerStatuses", ())
-    return next((each["state"] for each in statuses if each["name"] == "registry"), {})
+    return next((each for each in statuses if each["name"] == "registry"), {})
+
+
+def _state(pod: Object) -> Object:
+    return dict(_status(pod).get("state", {}))
 
 
 def _failure(pod: Object) -> type[CannotStart] | None:
@@ -137,4 +157,5 @@ def _failure(pod: Object) -> type[CannotStart] | None:
     if reason in _NO_IMAGE:
         return NoImage
     ended = pod["status"].get("phase") in ("Failed", "Succeeded")
-    return CannotStart if ended or reason in _BROKEN else None
+    crashed_again = "terminated" in _state(pod) and _status(pod)["restartCount"]
+    return CannotStart if ended or crashed_again or reason in _BROKEN else None

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 
 from dunnage.cluster.channels import execute
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.zarf_state import NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
@@ -23,7 +22,7 @@ from dunnage.kinds.cluster.init.registry_design import (
     named,
     pod_labels,
 )
-from dunnage.kinds.cluster.init.registry_pods import CannotStart, Pods, is_running, refused
+from dunnage.kinds.cluster.init.registry_pods import CannotStart, Pods, is_running
 from dunnage.kinds.cluster.init.registry_program import Portable
 from dunnage.kinds.cluster.init.storage import usable_nodes
 
@@ -116,7 +115,7 @@ def _start(
     for node, image in offers:
         emit(Note(text=f"starting a seed registry in {image}, borrowed from the node {node}"))
         pod = _pod(design, program, node, image, pods.timeout)
-        _create(pod, pods)
+        pods.create(_WHAT, pod)
         try:
             pods.wait(_WHAT, pod, until=is_running)
         except CannotStart as error:
@@ -129,22 +128,6 @@ def _start(
         detail="\n".join(failures),
         remedy="Remove the cause and repeat, or use an external registry.",
     )
-
-
-def _create(pod: Object, pods: Pods) -> None:
-    reason = ""
-    for _ in attempts(min(pods.timeout, 30), pods.stop):
-        try:
-            pods.cluster.apply(pod, manager="dunnage")
-        except ApiError as error:
-            if error.status not in (400, 403, 422) or error.problems[0].remedy:
-                raise
-            reason = error.problems[0].summary
-            if 'serviceaccount "default" not found' not in reason:  # it comes in a moment
-                break
-        else:
-            return
-    raise refused(_WHAT, reason)
 
 
 def _pod(design: Design, program: Portable, node: str, image: str, timeout: float) -> Object:
