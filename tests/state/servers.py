@@ -9,6 +9,9 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from dunnage.cluster.credentials import Credentials
+from dunnage.state.locks import Lock
+
 
 class Relay:
     """On loopback, in front of `upstream`, which opens a connection.
@@ -76,8 +79,6 @@ def kubeconfig(path, cluster, user=None):
 
 def relay_to_cluster(cluster):
     """It acts as the administrator."""
-    from dunnage.cluster.credentials import Credentials
-
     known = Credentials([str(cluster.kubeconfig)], None)
     context = ssl.create_default_context(cafile=known.configuration.ssl_ca_cert)
     if known.configuration.cert_file:
@@ -108,3 +109,15 @@ def holding(store, **options):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as run:
         assert run.stdout.readline() == b"held\n"
         yield run
+
+
+def rewrite_lock(store, *, heartbeat=None, **holder):
+    """Give the lock of `dev`, after changing these of its holder's fields."""
+    leases = store._leases()
+    data, tag = leases.read("dev")
+    lock = Lock.model_validate_json(data)
+    if heartbeat or holder:
+        holders = (lock.holders[0].model_copy(update=holder),)
+        lock = Lock(holders=holders, heartbeat=heartbeat or lock.heartbeat)
+        leases.write("dev", lock, tag)
+    return lock

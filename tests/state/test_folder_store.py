@@ -1,38 +1,41 @@
 import json
+import os
 
 import pytest
 
 from dunnage.errors import DunnageError
 from dunnage.state.addresses import open_store
 from dunnage.state.ledger import Ledger
-from dunnage.state.store import Conflict, Locked
+from dunnage.state.store import Forbidden
 
 
-@pytest.fixture
-def store(tmp_path):
-    return open_store(tmp_path / "store")
+def test_a_closed_folder_is_not_an_empty_one(store, tmp_path):
+    store.put("dev/key", b"1", expected=None)
+    (tmp_path / "store").chmod(0)
+    own = os.geteuid()
+    os.seteuid(own or 65534)  # nothing is closed to root
+    try:
+        for use in (store.get, store.children, store.keys, store.holder):
+            with pytest.raises(Forbidden):
+                use("dev")
+    finally:
+        os.seteuid(own)
+        (tmp_path / "store").chmod(0o700)
 
 
-def test_every_change_is_a_compare_and_swap(store):
-    first = store.put("a/b/c", b"1", expected=None)
-    with pytest.raises(Conflict):
-        store.put("a/b/c", b"x", expected=None)
-    second = store.put("a/b/c", b"2", expected=first)
-    with pytest.raises(Conflict):
-        store.put("a/b/c", b"x", expected=first)
-    with pytest.raises(Conflict):
-        store.delete("a/b/c", expected=first)
-    assert (store.get("a/b/c").data, store.children("a")) == (b"2", ["b"])
-    store.delete("a/b/c", expected=second)
-    assert (store.get("a/b/c"), store.children("a")) == (None, [])
-
-
-def test_a_lock_excludes_only_its_own_deployment(store):
-    with store.lock("dev", "first"), store.lock("prod", "second"):
-        assert "`first`" in store.holder("dev")
-        with pytest.raises(Locked, match="`second`"), store.lock("prod", "third"):
-            pass
-    assert store.holder("dev") is None
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        ("gs://bucket", "no gs:// store"),
+        ("s3://", "does not name a bucket"),
+        ("s3://bucket/x?regoin=a", "Did you mean 'region'"),
+        ("s3://key:secret@bucket", "cannot hold credentials"),
+        ("kubernetes://Team/a", "does not name a namespace"),
+    ],
+)
+def test_a_wrong_address_is_explained(address, expected):
+    with pytest.raises(DunnageError, match=expected):
+        open_store(address)
 
 
 @pytest.mark.parametrize(

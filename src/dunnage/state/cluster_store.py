@@ -157,7 +157,7 @@ class ClusterStore(RemoteStore):
                 # Under the lock nobody should be writing. One who is will only have to start again.
                 if head := self._secrets.get(name := object_name(key)):
                     notes = self._notes(key, head) | {"tidied": tag_of(head)}
-                    first = base64.b64decode(head["data"]["gzip"])
+                    first = base64.b64decode(head.get("data", {}).get("gzip", ""))
                     self._put(
                         key, name, tag_of(head), "head" if first else "reserved", notes, first
                     )

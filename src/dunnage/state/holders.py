@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import platform
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -57,10 +58,11 @@ class Holder(Frozen):
         return f"`{self.purpose}` of {self.who} ({place}, since {since})"
 
     def remove_files(self) -> None:
-        for file in filter(None, (self.process_lock, self.engine_lock)):
-            if Path(file).name in (self.id, f"{self.id}.engines"):  # the store is not trusted
+        for file in map(Path, (self.process_lock, self.engine_lock)):
+            # The paths come from the store, so nothing goes that is not named as a lock is.
+            if file.parent.name == "locks" and re.fullmatch(r"[0-9a-f]{32}", file.stem):
                 with suppress(OSError):
-                    Path(file).unlink()
+                    file.unlink()
 
 
 def this_machine() -> Machine:
