@@ -109,6 +109,8 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.deploy.retries": ("retries", _count, "deploy init"),
     "package.deploy.shasum": ("shasum", _text, "deployed-archive"),
     "package.deploy.connected": ("connected", _switch, "deploy"),
+    "package.deploy.layer_stores": ("layer_stores", _mapping, "deploy"),
+    "package.deploy.move_in": ("move_in", _switch, "deploy"),
     "dev.deploy.connected": ("connected", _switch, "dev"),
     "dev.deploy.no_yolo": ("no_yolo", _switch, "dev"),
     "init.components": ("components", _list, "init"),
@@ -130,7 +132,7 @@ _LOOKS = {
 }
 _MAPPINGS = (
     "package.create.set", "package.deploy.set", "package.deploy.set_values",
-    "package.remove.set_values",
+    "package.remove.set_values", "package.deploy.layer_stores",
 )  # fmt: skip
 # These change no result, or belong to commands that dunnage refuses.
 _IMMATERIAL = (
@@ -182,6 +184,8 @@ def apply(
             continue  # a file must not switch off the check that a flag asks for
         if key == "package.deploy.set_values":
             options[option] = merge_values(value, options[option])
+        elif option == "layer_stores":
+            options[option] = value | options[option]
         elif key in _MAPPINGS:
             options[option] = value | _variables(options[option])
         elif option not in given:

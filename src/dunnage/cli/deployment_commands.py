@@ -33,6 +33,7 @@ removing = flags.together(
     flags.retarget,
     flags.switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
     flags.store,
+    flags.package,
     flags.parallel,
     flags.tmpdir,
     flags.as_json,
@@ -110,6 +111,7 @@ def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
 @click.argument("component")
 @click.argument("key", metavar="[OUTPUT]", required=False)
 @flags.switch("--show-sensitive", help="Show sensitive values in clear.")
+@flags.cluster
 @flags.store
 @flags.as_json
 @flags.on_terminal
@@ -117,7 +119,7 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
     """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
     from dunnage.cli.views.status import one_output, output_lines
 
-    outputs = dunnage.output(name, component, **options)
+    outputs = dunnage.output(name, component, on_event=terminal.on_event, **options)
     if key is None:
         terminal.result(outputs, lambda: output_lines(outputs))
     else:
@@ -130,6 +132,7 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
 @click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
 @flags.pass_env
 @flags.retarget
+@flags.cluster
 @flags.store
 @flags.tmpdir
 @flags.on_terminal
@@ -172,6 +175,7 @@ def state() -> None:
 @click.argument("component")
 @click.argument("file")
 @flags.switch("--force", help="Replace the state that the component has.")
+@flags.cluster
 @flags.store
 @flags.as_json
 @flags.on_terminal
@@ -182,6 +186,21 @@ def import_state(terminal: Terminal, **options: Any) -> None:
     resources = dunnage.import_state(**options)
     text = f"{options['component']} now has that state, with {count(resources, 'resource')}."
     terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
+
+
+@state.command()
+@click.argument("name")
+@click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
+@flags.cluster
+@flags.store
+@flags.on_terminal
+def choose(terminal: Terminal, name: str, **options: Any) -> None:
+    """Say which copy is right, where the cluster's and the one outside it disagree."""
+    from dunnage.cli.views.text import line
+    from dunnage.lifecycle.placement import choose_copy
+
+    choose_copy(name, on_event=terminal.on_event, **options)
+    terminal.say(line(f"The copies of {name} agree. Check them with a plan."))
 
 
 COMMANDS = (plan, deploy, output, execute, remove, state)

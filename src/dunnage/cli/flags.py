@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,23 @@ def _not_empty(context: click.Context, flag: click.Parameter, given: str | None)
     return given
 
 
+def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Return the main store. Those of layers become the option `layer_stores`."""
+    main, layers = None, {}
+    for entry in given:
+        named = re.fullmatch(r"([a-z0-9][a-z0-9-]*)=(.*)", entry)
+        if not (named[2] if named else entry):
+            raise click.BadParameter("it is empty")
+        if named:
+            layers[named[1]] = named[2]
+        else:
+            main = entry
+    # Only a deploy gives a layer its store. The other commands find it in the records.
+    if any(each.name == "move_in" for each in context.command.params):
+        context.params["layer_stores"] = layers
+    return main
+
+
 def pairs(*names: str, help: str) -> Decorator:
     callback = _parsed(lambda given: dict(map(formats.pair, given)))
     return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=callback, help=help)
@@ -87,9 +105,17 @@ as_json = switch("--json", "as_json", help="Print the result as JSON.")
 confirm = switch("-c", "--confirm", help="Do not ask before making changes.")
 store = click.option(
     "--store",
-    metavar="DIR",
+    metavar="[LAYER=]ADDRESS",
+    multiple=True,
+    callback=_stores,
+    help="Where records and state are kept: a folder, s3://BUCKET/PREFIX or "
+    "kubernetes://NAMESPACE. Also DUNNAGE_STORE.",
+)
+package = click.option(
+    "--package",
+    metavar="PKG",
     callback=_not_empty,
-    help="Where records and state are kept. Also DUNNAGE_STORE.",
+    help="Take the code and programs from this package, if another machine deployed it.",
 )
 tmpdir = click.option("--tmpdir", metavar="DIR", help="For temporary files, the engine's too.")
 parallel = click.option(
@@ -231,6 +257,11 @@ _in_any_rollout = together(
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,
     store,
+    click.option(
+        "--move-in/--no-move-in",
+        default=None,
+        help="Keep the records in a cluster that the package provides, as by default, or do not.",
+    ),
     parallel,
     tmpdir,
 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,9 +32,12 @@ def status(
 ) -> None:
     """List the deployments, or show one as a tree."""
     from dunnage.cli.views.status import deployment_lines, overview_lines
+    from dunnage.events import Warned
     from dunnage.lifecycle.overview import overview
 
     found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
+    for problem in (problem for each in found for problem in each.problems):
+        terminal.on_event(Warned(problem=replace(problem, severity="warning")))
     if html:
         from dunnage.web.pages import status_page
 
@@ -56,6 +60,7 @@ def status(
 @flags.retarget
 @flags.cluster
 @flags.store
+@flags.package
 @flags.parallel
 @flags.tmpdir
 @ui_commands.html
@@ -100,14 +105,15 @@ def drift(
 
 @click.command()
 @click.argument("name")
+@flags.cluster
 @flags.store
 @flags.as_json
 @flags.on_terminal
-def history(terminal: Terminal, name: str, store: str | None) -> None:
+def history(terminal: Terminal, name: str, **options: Any) -> None:
     """Show who deployed what and when, with the result."""
     from dunnage.cli.views.status import history_lines
 
-    revisions = dunnage.history(name, store=store)
+    revisions = dunnage.history(name, on_event=terminal.on_event, **options)
     data = {"revisions": [each.model_dump(mode="json") for each in revisions]}
     terminal.result(data, lambda: history_lines(revisions))
 

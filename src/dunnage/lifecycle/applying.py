@@ -186,6 +186,7 @@ class Applier:
             resources=previous.resources if previous else (),
             variables=previous.variables if previous else {},
             values=previous.values if previous else {},
+            shared=self._session.ledger.shares.get(node.slot, ()),
             fleeting=node.part.fleeting,
             handles_failure=node.part.handles_failure,
             in_cluster=node.part.needs_cluster,

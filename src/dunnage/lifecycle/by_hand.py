@@ -35,7 +35,7 @@ def execute(
             remedy=f"Put it after `--`, as in `dunnage exec {name} {component} -- state list`.",
         )
     with open_session(name, "dunnage exec", options, existing=True) as session:
-        recorded = session.ledger.node(component)
+        [recorded] = session.whole([session.ledger.node(component)])
         also_pass(session, pass_env)
         step = session.recorded_step("apply", session.ledger.nodes[recorded.slot])
         run = start_run(step, session.emit, session.stop)
@@ -46,6 +46,7 @@ def execute(
             raise DunnageError.of(safe_problem(run, each) for each in error.problems) from error
         if applied.facts and recorded.facts != recorded.facts | applied.facts:
             session.record_outcome(recorded, applied)
+        session.ledger.publish(recorded.slot)
         raise_errors(safe_problem(run, each) for each in applied.problems)
         return code
 
@@ -62,12 +63,13 @@ def import_state(
         )
     with open_session(name, "dunnage state import", options) as session:
         record = session.ledger.by_name().get(component)
+        record = record and session.whole([record])[0]
         slot = record.slot if record else session.ledger.free_slot(component)
         adoption = Adoption(
             file=Path(file),
             force=force,
             record=record,
-            store=session.ledger.store,
+            store=session.ledger.store_of(slot),
             key=partial(node_key, name, slot),
             workspace=session.workspaces / slot,
         )

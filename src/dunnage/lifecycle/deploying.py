@@ -16,6 +16,7 @@ from dunnage.lifecycle.locating import spare_inputs
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
+from dunnage.lifecycle.placement import settle
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
 from dunnage.lifecycle.recall import describe_source, save_source
@@ -46,7 +47,7 @@ def plan(
         spare_inputs(out, source, options)
     with open_package(source, options) as package:
         request = completed(request, package, options)
-        with open_session(request.name, "dunnage plan", options) as session:
+        with open_session(request.name, "dunnage plan", options, package=package) as session:
             rollout = Rollout(session, package, request)
             rollout.prepare()
             proposal = propose(rollout)
@@ -75,11 +76,14 @@ def deploy(
             saved_plans.check_package(saved, package.digest)
             saved_plans.check_request(saved, request)
             options["retarget"] = saved.retarget or options.get("retarget", False)
+            options["layer_stores"] = {**saved.layer_stores, **options.get("layer_stores", {})}
+            if options.get("move_in") is None:
+                options["move_in"] = saved.move_in
             pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
             request = saved.request.model_copy(update={"pass_env": pass_env})
         else:
             request = completed(request, package, options)
-        with open_session(request.name, "dunnage deploy", options) as session:
+        with open_session(request.name, "dunnage deploy", options, package=package) as session:
             rollout = Rollout(session, package, request)
             rollout.prepare()
             if saved:
@@ -97,7 +101,9 @@ def roll_out(
     session, before = rollout.session, rollout.session.ledger.record
     proposal = saved or propose(rollout)
     approval.of_whole(proposal.plan)
-    source = describe_source(rollout.package.contents, rollout.request, rollout.digests)
+    layers = dict.fromkeys(node.layer for node in rollout.nodes.values())
+    request = rollout.secrets.to_keep(rollout.request, layers)
+    source = describe_source(rollout.package.contents, request, rollout.digests, layers)
     session.keep(source.digests)
     save_source(session.ledger, session.content, rollout.source, source, rollout.package.contents)
     record = DeploymentRecord(
@@ -116,7 +122,10 @@ def roll_out(
         results += destroy_all(session, proposal.removals)
     else:
         results += map(not_run, proposal.removals.values())
-    result = conclude(session, proposal.plan, results)
+    try:
+        result = conclude(session, proposal.plan, results)
+    finally:
+        settle(session)
     session.free_unused_content()
     return result
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Unpack
 
 from dunnage.definition.selection import check_layers
@@ -14,10 +14,10 @@ from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
 from dunnage.lifecycle.session import Session, now, open_session
 from dunnage.lifecycle.staleness import Producers, with_staleness
-from dunnage.state.addresses import open_store
+from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignoring import unless_ignored
-from dunnage.state.ledger import Ledger, check_deployed, deployment_names
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 from dunnage.state.store import Store
 
@@ -38,14 +38,12 @@ def drift(
     **options: Unpack[Options],
 ) -> list[DriftCheck]:
     """Check one deployment, or all. What cannot be checked is `unknown`, and hides nothing else."""
-    store = open_store(options.get("store"))
-    if name:
-        check_deployed(store, name)
-    elif components:
+    if components and not name:
         raise DunnageError("--components needs a deployment", remedy="Name one.")
-    names = [name] if name else deployment_names(store)
+    stores = {} if name else stores_by_name(options)
+    names = [name] if name else list(stores)
     if layers and not name:
-        names = _with_layers(store, names, layers)
+        names = _with_layers(stores, layers)
     checks = []
     for each in names:
         try:
@@ -64,20 +62,21 @@ def drift(
     return checks
 
 
-def _with_layers(store: Store, names: Sequence[str], layers: Sequence[str]) -> list[str]:
+def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str]:
     """A mistyped layer must not pass for one that is in sync."""
     present: dict[str, set[str]] = {}
-    for name in names:
+    for name, store in stores.items():
         try:
             present[name] = {record.layer for record in Ledger(store, name).nodes.values()}
         except DunnageError:
             present[name] = set(layers)  # its check says what is wrong
     check_layers(layers, set().union(*present.values()))
-    return [name for name in names if present[name].intersection(layers)]
+    return [name for name in stores if present[name].intersection(layers)]
 
 
 def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     check_plugins(records)
+    records = session.whole(records)
     found: dict[str, NodeDrift] = {}
 
     def look(slot: str) -> bool:
@@ -97,7 +96,7 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     nodes = tuple(found[slot] for slot in slots)
     result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
     session.ledger.save_drift(result)
-    return with_staleness(result, records, Producers(session.ledger, session.ledger.store))
+    return with_staleness(result, records, Producers(session.ledger, session.other))
 
 
 def _observe(session: Session, record: NodeRecord) -> NodeDrift:

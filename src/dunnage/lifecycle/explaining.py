@@ -24,12 +24,13 @@ from dunnage.lifecycle.masking import Masker
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
 from dunnage.lifecycle.packages import open_package
+from dunnage.lifecycle.reading import open_ledger
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import Session, owner_name
+from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.tracing import Tracer, values_given
-from dunnage.state.addresses import open_store
-from dunnage.state.ledger import Ledger, check_name
+from dunnage.lifecycle.whereabouts import choose_stores
+from dunnage.state.ledger import check_name
 from dunnage.state.records import Output, PackageId, secret_texts
 from dunnage.state.store import Held
 
@@ -52,9 +53,7 @@ def explain(source: StrPath, **options: Unpack[PackageOptions]) -> Explanation:
         with _scratch_session(request.name, options) as session:
             rollout = Rollout(session, package, request)
             _offer_what_is_recorded(rollout)
-            lasting = (
-                host.home_folder() / "workspaces" / owner_name(session.name, session.ledger.store)
-            )
+            lasting = host.home_folder() / "workspaces" / session.owner
             masker, layers = Masker(str(session.workspaces), str(lasting)), values_given(options)
             nodes: dict[str, Explained] = {}
             for node in rollout.nodes.values():
@@ -81,7 +80,8 @@ def _scratch_session(name: str, options: PackageOptions) -> Iterator[Session]:
     check_name(name)
     scratch = Path(tempfile.mkdtemp(prefix="dunnage-", dir=tmpdir_of(options))).resolve()
     try:
-        ledger = Ledger(open_store(options.get("store")), name)
+        ledger = open_ledger(name, options, existing=False, ambient=False)
+        choose_stores(ledger, options)
         session = Session(ledger, Held(scratch / "lock"), options)
         session.content, session.workspaces = ContentStore(scratch / "content"), scratch / "work"
         session.emit = ignore

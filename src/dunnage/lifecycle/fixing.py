@@ -87,6 +87,7 @@ class _Fixer:
         first = dict.fromkeys(sorted(self._drifted - self._outdated), ())
         self._plans = gather(session, first, lambda slot: self._plan(slot, "plan-fix"))
         self._add_users()
+        self._ledger.load(self._plans)
         self._disturbed: set[str] = set()
         """Nodes that were applied, or that come after one that was."""
         self._marking = threading.Lock()
@@ -166,7 +167,7 @@ class _Fixer:
             return untouched
         planned, desired = self._plans.get(slot), before.desired
         if fed or planned is None or planned.plan.deferred:
-            bring_up_to_date(session, [before])
+            bring_up_to_date(session, session.whole([before]))
             before = self._ledger.nodes[slot]
             desired = self._desired_now(before) if fed else before.desired
             redeploy = desired.fingerprint() != before.desired.fingerprint()

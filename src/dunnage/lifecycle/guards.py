@@ -28,8 +28,8 @@ def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
     claim, session = planned.facts.get(CLAIM), rollout.session
     if not claim or (node.previous and node.previous.facts.get(CLAIM) == claim):
         return
-    store = session.ledger.store
-    for name in deployment_names(store):
+    stores = filter(None, (session.ledger.outside, session.ledger.store))
+    for name, store in {name: s for s in stores for name in deployment_names(s)}.items():
         for owner in Ledger(store, name).in_order():
             if owner.facts.get(CLAIM) != claim:
                 continue

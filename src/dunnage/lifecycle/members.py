@@ -65,6 +65,12 @@ class Member:
             self._inner[component.name] = self._open_inner(component)
         return self._inner[component.name]
 
+    def with_inner(self) -> Iterator[Member]:
+        """Itself, and the packages nested in it at any depth."""
+        yield self
+        for inner in filter(None, map(self.inner, self.components.values())):
+            yield from inner.with_inner()
+
     def _open_inner(self, component: Component) -> Member | None:
         for key, block in self.package.definition.blocks[component.name].items():
             if nesting := kind_named(key).nested(block, self._context(component, key)):

@@ -24,6 +24,12 @@ Password = str | Callable[[], str] | None
 class Options(TypedDict, total=False):
     store: StrPath | None
     """Keeps records and state. The default is `DUNNAGE_STORE`, or a folder in `DUNNAGE_HOME`."""
+    layer_stores: Mapping[str, StrPath]
+    """A store of its own for each of these layers. The deployment remembers them."""
+    move_in: bool | None
+    """False keeps the records out of a cluster that the package provides, and is remembered."""
+    package: StrPath | None
+    """Has the code and programs that the records name, for a machine that did not deploy them."""
     tmpdir: StrPath | None
     parallel: int | None
     on_event: Emit

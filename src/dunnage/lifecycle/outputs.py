@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,9 +13,8 @@ from dunnage.definition.taken import Taken
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
-from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, Output, digest_of
-from dunnage.state.store import Store
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,14 @@ class _Offer:
 
 
 class Outputs:
-    def __init__(self, nodes: Mapping[str, Node], selected: Collection[str], store: Store) -> None:
-        self._nodes, self._store = nodes, store
-        self._deployments: dict[str, dict[str, NodeRecord]] = {}
+    def __init__(
+        self,
+        nodes: Mapping[str, Node],
+        selected: Collection[str],
+        open_other: Callable[[str], Ledger],
+    ) -> None:
+        self._nodes, self._open_other = nodes, open_other
+        self._deployments: dict[str, Ledger] = {}
         self._offers: dict[str, _Offer] = {}
         for name, node in nodes.items():
             if name in selected:
@@ -71,7 +75,9 @@ class Outputs:
         if deployment:
             records = self._records_of(deployment)
             name, rest = split_reference(reference, reference.path[1:], records)
-            offer, slot = _recorded(records[name]), records[name].slot
+            ledger, slot = self._deployments[deployment], records[name].slot
+            ledger.load([slot] if rest[0] in records[name].withheld else [])
+            offer = _recorded(ledger.nodes[slot])
         else:
             name, rest = split_reference(
                 reference, (*prefix.split("/")[:-1], *reference.path), self._nodes
@@ -107,9 +113,8 @@ class Outputs:
 
     def _records_of(self, deployment: str) -> dict[str, NodeRecord]:
         if deployment not in self._deployments:
-            check_deployed(self._store, deployment)
-            self._deployments[deployment] = Ledger(self._store, deployment).by_name()
-        return self._deployments[deployment]
+            self._deployments[deployment] = self._open_other(deployment)
+        return self._deployments[deployment].by_name()
 
 
 def _recorded(record: NodeRecord) -> _Offer:

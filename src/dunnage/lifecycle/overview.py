@@ -22,10 +22,9 @@ def overview(
     **options: Unpack[Options],
 ) -> list[DeploymentStatus]:
     """One deployment, or all that have something to show under the filters."""
-    store = options.get("store")
     if name is not None:
         try:
-            found = status(name, store=store)
+            found = status(name, ambient=with_zarf, **options)
         except DunnageError:
             others = _zarfs(options) if with_zarf else []
             if not (named := [each for each in others if each.name == name]):
@@ -35,7 +34,10 @@ def overview(
     if components:
         raise DunnageError("--components needs a deployment", remedy="Name one.")
     shown = []
-    for each in [*deployments(store=store), *(_zarfs(options) if with_zarf else ())]:
+    for each in [
+        *deployments(ambient=with_zarf, **options),
+        *(_zarfs(options) if with_zarf else ()),
+    ]:
         present = [layer for layer in layers if any(node.layer == layer for node in each.nodes)]
         each = each.only(layers=present, troubled=troubled)
         if (present or not layers) and (not troubled or each.nodes or each.status != "deployed"):

@@ -123,6 +123,7 @@ def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) 
 def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
     """Each from its own record, and so with the code and inputs that made it."""
     check_plugins(records)
+    records = session.whole(records)
     gone = gone_with_cluster(session, records)
     ready_for_removal(session, records)
     by_slot = {each.slot: session.ledger.nodes[each.slot] for each in reversed(list(records))}
@@ -140,7 +141,7 @@ def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str
 
 
 def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None:
-    bring_up_to_date(session, records)
+    bring_up_to_date(session, session.whole(records))
     for slot in (each.slot for each in records):
         session.ledger.nodes[slot] = with_what_was_set(session, session.ledger.nodes[slot])
 

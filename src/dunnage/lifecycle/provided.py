@@ -203,7 +203,7 @@ class ProvidedClusters:
     ) -> Found:
         session = self._session
         if reference.root == "packages":
-            return Outputs({}, (), session.ledger.store).find("", reference)
+            return Outputs({}, (), session.other).find("", reference)
         records = session.ledger.by_name()
         within = provider.owner.split("/")[:-1]
         name, rest = split_reference(reference, (*within, *reference.path), records)

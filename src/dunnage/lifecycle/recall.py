@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable
+from contextlib import suppress
 
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.package import BuiltPackage, Noting
@@ -12,9 +13,12 @@ from dunnage.events import Emit
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.request import Request
+from dunnage.state.copying import write_checked
+from dunnage.state.layer_stores import OutOfReach, naming_store
 from dunnage.state.ledger import Ledger
+from dunnage.state.placement import in_own_cluster
 from dunnage.state.records import FORMAT, digest_of
-from dunnage.state.store import overwrite
+from dunnage.state.store import Stored, overwrite
 
 REVISIONS_WITH_CONTENT = 5
 
@@ -29,6 +33,16 @@ class Source(Frozen):
     sizes: dict[str, int]
     digests: tuple[str, ...]
     """The blobs that the deploy used, which are in the content store."""
+    layers: tuple[str, ...] = ()
+    """Those that it deployed, lowest first. It is kept in the first store that one of them has."""
+
+
+class _Pointer(Frozen):
+    """What the main store knows of a source, wherever that is."""
+
+    kept_in: str = ""
+    digests: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
 
 
 class _Recalled:
@@ -63,7 +77,9 @@ def source_key(package_digest: str, request: Request) -> str:
     return digest_of([package_digest, request.model_dump(mode="json")])[:24]
 
 
-def describe_source(noting: Noting, request: Request, used: Iterable[str]) -> Source:
+def describe_source(
+    noting: Noting, request: Request, used: Iterable[str], layers: Iterable[str]
+) -> Source:
     definition = hashlib.sha256(noting.definition).hexdigest()
     digests = {definition, *used, *(noting.checksums[name] for name in noting.small)}
     return Source(
@@ -72,6 +88,7 @@ def describe_source(noting: Noting, request: Request, used: Iterable[str]) -> So
         checksums=dict(noting.checksums),
         sizes=dict(sorted(noting.sizes.items())),
         digests=tuple(sorted(digests)),
+        layers=tuple(layers),
     )
 
 
@@ -80,7 +97,29 @@ def save_source(
 ) -> None:
     for data in (noting.definition, *noting.small.values()):
         content.add_bytes(data)
-    overwrite(ledger.store, _key(ledger, key), source.model_dump_json().encode())
+    _write(ledger, key, source.model_dump_json().encode(), source.digests, source.layers)
+
+
+def copy_sources(old: Ledger, new: Ledger) -> None:
+    """Put each where `new` keeps its layers. The pointer, written last, is the switch."""
+    for key, pointer in _pointers(old).items():
+        layers = pointer.layers or tuple(dict.fromkeys(each.layer for each in old.in_order()))
+        home = _home(new, layers)
+        if home == pointer.kept_in and not in_own_cluster(home):
+            write_checked(new.store, _key(new, key), pointer.model_dump_json().encode())
+        elif home != pointer.kept_in or new is not old:
+            with naming_store(pointer.kept_in, "an earlier revision"):
+                stored = old.open(pointer.kept_in).get(_key(old, key))
+            if stored:
+                _write(new, key, stored.data, pointer.digests, layers)
+
+
+def source_homes(ledger: Ledger) -> dict[str, str]:
+    return {key: pointer.kept_in for key, pointer in _pointers(ledger).items()}
+
+
+def kept_digests(ledger: Ledger) -> set[str]:
+    return {digest for pointer in _pointers(ledger).values() for digest in pointer.digests}
 
 
 def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackage, Request]:
@@ -109,16 +148,50 @@ def prune_sources(ledger: Ledger, keep: int) -> set[str]:
     history = ledger.record.history if ledger.record else ()
     latest = list(dict.fromkeys(each.source for each in reversed(history) if each.source))[:keep]
     wanted, digests = {*latest, *(node.source for node in ledger.nodes.values())}, set[str]()
-    for key in kept_sources(ledger):
-        if key not in wanted:
+    for key, pointer in _pointers(ledger).items():
+        if key in wanted:
+            digests.update(pointer.digests)
+        elif not pointer.kept_in or pointer.kept_in in ledger.stores.opened or not ledger.nodes:
+            # One in a store that this run has no business with waits for a run that has.
+            with suppress(OutOfReach), naming_store(pointer.kept_in, "an earlier revision"):
+                overwrite(ledger.open(pointer.kept_in), _key(ledger, key), None)
             overwrite(ledger.store, _key(ledger, key), None)
-        elif source := _read(ledger, key):
-            digests.update(source.digests)
+    for address in () if ledger.nodes else list(ledger.stores.opened):
+        with suppress(OutOfReach), naming_store(address, "a layer"):
+            ledger.stores.release(address)
     return digests
+
+
+def _home(ledger: Ledger, layers: Iterable[str]) -> str:
+    return next(filter(None, map(ledger.placement.address_of, layers)), "")
+
+
+def _write(
+    ledger: Ledger, key: str, data: bytes, digests: tuple[str, ...], layers: tuple[str, ...]
+) -> None:
+    with naming_store(home := _home(ledger, layers), "a layer"):
+        write_checked(store := ledger.open_to_write(home), _key(ledger, key), data)
+    if store.identity != ledger.store.identity:
+        pointer = _Pointer(kept_in=home, digests=digests, layers=layers)
+        write_checked(ledger.store, _key(ledger, key), pointer.model_dump_json().encode())
+
+
+def _pointers(ledger: Ledger) -> dict[str, _Pointer]:
+    return {key: _pointer(ledger.store.get(_key(ledger, key))) for key in kept_sources(ledger)}
+
+
+def _pointer(stored: Stored | None) -> _Pointer:
+    try:
+        return _Pointer.model_validate_json(stored.data if stored else b"{}")
+    except ValueError:
+        return _Pointer()
 
 
 def _read(ledger: Ledger, key: str) -> Source | None:
     stored = ledger.store.get(_key(ledger, key))
+    if home := _pointer(stored).kept_in:
+        with naming_store(home, "what that revision was deployed with"):
+            stored = ledger.open(home).get(_key(ledger, key))
     try:
         return Source.model_validate_json(stored.data) if stored else None
     except ValueError:

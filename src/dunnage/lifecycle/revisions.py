@@ -18,9 +18,10 @@ from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Result
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import Session, open_session, owner_name
-from dunnage.state.addresses import open_store
+from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.whereabouts import named_store, owner_name
 from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.placement import read_placement
 from dunnage.state.records import Revision
 from dunnage.state.store import Locked
 
@@ -55,7 +56,7 @@ def rollback(
 @explaining_os_errors()
 def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> int:
     """Free what only older revisions and abandoned plans use. Return the bytes freed."""
-    store, home = open_store(options.get("store")), host.home_folder()
+    store, home = named_store(options), host.home_folder()
     content = ContentStore(home / "content")
     owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
     names = {owner.partition(".")[0] for owner in owners}
@@ -65,8 +66,10 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
         try:
             with open_session(name, "dunnage clean", options) as session:
                 freed += session.free_unused_content(keep)
-        except Locked:
-            continue  # what it pins stays, and the next run sees to it
+        except DunnageError as error:
+            if not (isinstance(error, Locked) or read_placement(store, name).cluster):
+                raise
+            # What it pins stays, and a run that can lock it sees to that.
     return freed
 
 

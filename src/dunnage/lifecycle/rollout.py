@@ -22,6 +22,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
 from dunnage.lifecycle.destinations import Destinations
+from dunnage.lifecycle.layering import LayerSecrets, open_layers
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
@@ -58,9 +59,12 @@ class Rollout:
         self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
-        self.layout = layout = Layout(Member(package, request.connected), session.ledger, renames)
+        layout = Layout(Member(package, request.connected), session.ledger, renames)
         self.left_out: dict[str, str] = {}
         self.owners = set(self._select(layout.top, request.components, request.layers))
+        if open_layers(session.ledger, layout, self.owners, session.options):
+            layout = Layout(layout.top, session.ledger, renames)
+        self.layout, self.secrets = layout, LayerSecrets(session.ledger, layout, request)
         self.graph = layout.graph(self.owners)
         self.nodes = {name: layout.nodes[name] for name in self.graph}
         deployed = [node.owner for node in layout.nodes.values() if node.previous]
@@ -71,7 +75,7 @@ class Rollout:
         self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
         """Parts that their component no longer has, and that leave nothing to destroy."""
         self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
-        self.outputs = Outputs(layout.nodes, self.nodes, session.ledger.store)
+        self.outputs = Outputs(layout.nodes, self.nodes, session.other)
         self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
         self.destinations = Destinations(session, layout, self.nodes)
         self._helpers: dict[str, Carried] = {}
@@ -110,6 +114,10 @@ class Rollout:
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
             variables, unknown = _as_zarf_sees_them(member, scope, given)
+        for name, why in self.secrets.hidden_from(node).items():
+            if name in variables and name not in given.variables:
+                del variables[name]
+                unknown |= {name: why} if kind.templated else {}
         if part.variables is not None:
             variables = {name: each for name, each in variables.items() if name in part.variables}
             unknown = {name: why for name, why in unknown.items() if name in part.variables}

@@ -26,6 +26,8 @@ class SavedPlan(Frozen):
     states: dict[str, str]
     proposal: Proposal
     retarget: bool = False
+    layer_stores: dict[str, str] = {}
+    move_in: bool = True
 
 
 def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
@@ -36,6 +38,8 @@ def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
         states=_state_versions(rollout, proposal),
         proposal=proposal,
         retarget=rollout.session.options.get("retarget", False),
+        layer_stores=rollout.session.ledger.placement.chosen,
+        move_in=rollout.session.ledger.placement.move_in,
     )
     disk.write_private(path, saved.model_dump_json().encode())
 

@@ -2,30 +2,51 @@
 
 from __future__ import annotations
 
-import hashlib
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
+from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
-from dunnage.events import Warned, ignore
+from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
-from dunnage.lifecycle.clusters import cluster_of, find_again
+from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
+from dunnage.lifecycle.moving import arrange, check_movable
 from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
 from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.scheduler import Scheduler
+from dunnage.lifecycle.whereabouts import (
+    access_of,
+    check_whole,
+    choose_stores,
+    cluster_store,
+    find_store,
+    follow,
+    owner_of,
+    uses_ambient_cluster,
+    without_cluster,
+)
 from dunnage.process.stop import Stop
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
-from dunnage.state.addresses import open_store
-from dunnage.state.ledger import Ledger, check_deployed, check_name
-from dunnage.state.records import HOST_KEYS, DeploymentRecord, NodeRecord, Revision, RevisionVerb
+from dunnage.state import outside
+from dunnage.state.layer_stores import OutOfReach
+from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.placement import in_own_cluster
+from dunnage.state.records import (
+    HOST_KEYS,
+    LEFT_IN,
+    DeploymentRecord,
+    NodeRecord,
+    Revision,
+    RevisionVerb,
+)
 from dunnage.state.store import Held, Store
 
 _REVISIONS_KEPT = 200
@@ -46,9 +67,36 @@ class Session:
         home = host.home_folder()
         # Not in the cache, which may be deleted at any time.
         self.content = ContentStore(home / "content")
-        self._owner = owner_name(self.name, ledger.store)
-        self.workspaces = home / "workspaces" / self._owner
-        self._tmpdir, self._held = tmpdir_of(options), held
+        self.owner = owner_of(ledger)
+        self.workspaces = home / "workspaces" / self.owner
+        self._tmpdir, self._held, self._outer = tmpdir_of(options), held, held
+        self.purpose, self.locks, self._cluster_lock = "dunnage", ExitStack(), ExitStack()
+        self.locks.push(self._cluster_lock)
+
+    def hold(self, store: Store, *, in_cluster: bool = False) -> None:
+        """Lock the deployment in one more store, until the session ends."""
+        stack = self._cluster_lock if in_cluster else self.locks
+        held = stack.enter_context(store.lock(self.name, self.purpose))
+        if not in_cluster:
+            self._outer = held
+        self._held = held
+
+    def release_cluster(self) -> None:
+        """While it is still there to answer."""
+        self._cluster_lock.close()
+        self._held = self._outer
+
+    def other(self, name: str) -> Ledger:
+        """The records of another deployment, wherever they live."""
+        from dunnage.lifecycle.reading import open_other
+
+        return open_other(self.ledger, self.options, name)
+
+    def whole(self, records: Iterable[NodeRecord]) -> list[NodeRecord]:
+        """The same nodes, of which none is only a summary."""
+        slots = [each.slot for each in records]
+        self.ledger.load(slots)
+        return [self.ledger.nodes[slot] for slot in slots]
 
     @property
     def patience(self) -> dict[str, object]:
@@ -61,7 +109,7 @@ class Session:
 
     def step(self, verb: Verb, *, slot: str, **fields: Any) -> Step:
         places = Places(
-            store=self.ledger.store.address,
+            store=self.ledger.store_of(slot).address,
             content=self.content.root,
             workspace=self.workspaces / slot,
             tmpdir=self._tmpdir,
@@ -72,11 +120,13 @@ class Session:
 
     def recorded_step(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:
         """A step on a node as its record has it."""
+        if record.kept_in:
+            [record] = self.whole([record])
         if not all(map(self.content.has, record.digests())):
             raise DunnageError(
                 f"the code and programs that deployed {record.name} are not on this machine",
-                remedy=f"Bring them here with `dunnage plan PKG --name {self.name}`, where PKG is "
-                f"{record.package} ({record.package.digest[:19]}). Then try again.",
+                remedy=f"Add --package PKG, or run `dunnage plan PKG --name {self.name}` first, "
+                f"where PKG is {record.package} ({record.package.digest[:19]}).",
             )
         own = {"node": record.name, "kind": record.kind, "inherited": record.inherited}
         return self.step(
@@ -98,6 +148,7 @@ class Session:
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
         """Find a recorded cluster once, so that one which is away costs one wait."""
         if recorded.provider:
+            self._find_credentials(recorded)
             return self.provided.reach(recorded)
         with self._reaching:
             if recorded not in self._clusters:
@@ -109,13 +160,29 @@ class Session:
             raise found
         return found
 
+    def _find_credentials(self, recorded: ClusterTarget) -> None:
+        """Where they are in a layer's own store, that is opened only as a last resort."""
+        record, options = self.ledger.nodes.get(recorded.provider), self.options
+        if not (record and record.kept_in) or options.get("kubeconfig") or options.get("context"):
+            return
+        from dunnage.cluster.provided import KubeconfigFile
+
+        file = KubeconfigFile(self.workspaces / record.slot)
+        with suppress(DunnageError):
+            if file.path.exists():
+                self.provided.learn(same_cluster(recorded, file.locate(record.slot)))
+                return
+        if not in_own_cluster(record.kept_in):
+            with suppress(OutOfReach):
+                self.ledger.load([record.slot])
+
     def keep(self, digests: Iterable[str]) -> None:
-        self.content.pin(self._owner, digests)
+        self.content.pin(self.owner, digests)
 
     def free_unused_content(self, keep: int = REVISIONS_WITH_CONTENT) -> int:
         digests = prune_sources(self.ledger, keep)
         digests.update(digest for node in self.ledger.nodes.values() for digest in node.digests())
-        self.content.pin(self._owner, digests, replace=True)
+        self.content.pin(self.owner, digests, replace=True)
         return self.content.collect()
 
     def record_outcome(self, record: NodeRecord, applied: Applied | None, **update: Any) -> None:
@@ -138,6 +205,11 @@ class Session:
         for other in list(self.ledger.nodes.values()) if keys else ():
             if other.owner == gone.owner and other is not gone:
                 self.ledger.save_node(other.model_copy(update={"facts": keys | other.facts}))
+        for other in list(self.ledger.nodes.values()):
+            holders = tuple(f"{name}/" for name in other.facts if name.startswith(LEFT_IN))
+            left = {name: each for name, each in gone.facts.items() if name.startswith(holders)}
+            if left and other.slot != slot:
+                self.ledger.save_node(other.model_copy(update={"facts": other.facts | left}))
         for other in list(self.ledger.nodes.values()):
             if slot in other.needs:
                 needs = {*other.needs, *gone.needs} - {slot, other.slot}
@@ -166,6 +238,9 @@ class Session:
             self.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
 
     def begin(self, record: DeploymentRecord, verb: RevisionVerb, source: str = "") -> None:
+        for layer in arrange(self.ledger):
+            store = self.ledger.open(self.ledger.placement.address_of(layer))
+            self.emit(Note(text=f"the layer {layer} has moved to the store {store.label}"))
         self._before = self.ledger.in_order()
         # We hold the lock, so a revision that still says "running" never ended.
         history = [
@@ -195,23 +270,61 @@ class Session:
 
 @contextmanager
 def open_session(
-    name: str, purpose: str, options: Options, *, existing: bool = False
+    name: str,
+    purpose: str,
+    options: Options,
+    *,
+    existing: bool = False,
+    package: BuiltPackage | None = None,
+    keep: outside.Side | None = None,
 ) -> Iterator[Session]:
-    store = open_store(options.get("store"))
-    if existing:
-        check_deployed(store, name)
-    check_name(name)
-    with store.lock(name, purpose) as held:
+    """`package` is the one to deploy. `keep` chooses between copies that disagree."""
+    ambient = uses_ambient_cluster(package) if package else existing
+    store = find_store(name, options, existing=existing, ambient=ambient)
+    with ExitStack() as lock:
+        held = lock.enter_context(store.lock(name, purpose))
         if existing:
             check_deployed(store, name)  # a remove may have ended since
-        yield Session(Ledger(store, name), held, options)
+        session = Session(Ledger(store, name, access_of(options)), held, options)
+        session.purpose = purpose
+        check_whole(session.ledger)
+        if session.ledger.placement.is_inside:
+            session._cluster_lock.push(lock.pop_all())
+        with session.locks:
+            _go_inside(session, keep)
+            choose_stores(session.ledger, options)
+            check_movable(session.ledger)
+            if source := options.get("package"):
+                from dunnage.lifecycle.bringing import bring
+
+                bring(session, source)
+            try:
+                yield session
+            finally:
+                _refresh_outside(session)
 
 
-def owner_name(deployment: str, store: Store) -> str:
-    """Names a deployment's pins and workspaces, which this machine keeps for several stores."""
-    if store.address == str(host.home_folder() / "store"):
-        return deployment
-    return f"{deployment}.{hashlib.sha256(store.address.encode()).hexdigest()[:10]}"
+def _go_inside(session: Session, keep: outside.Side | None) -> None:
+    ledger = session.ledger
+    if ledger.placement.phase != "forwarded" or not (target := ledger.placement.cluster):
+        return
+    if session.options.get("cluster_gone"):
+        if warning := without_cluster(ledger):
+            session.emit(Warned(problem=warning))
+        return
+    session.hold(store := cluster_store(session.reach(target)), in_cluster=True)
+    session.ledger = follow(ledger, store, locked=True)
+    for note in outside.reconcile(session.ledger, keep):
+        session.emit(Note(text=note))
+
+
+def _refresh_outside(session: Session) -> None:
+    try:
+        outside.refresh(session.ledger)
+    except (DunnageError, OSError) as error:
+        summary = f"the two copies of {session.name}'s records could not be brought level"
+        remedy = "The next command on this machine does so."
+        session.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
 
 
 def now() -> datetime:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from dunnage.definition.resolving import part_at
 from dunnage.definition.taken import Taken
 from dunnage.errors import DunnageError
 from dunnage.state.findings import DriftCheck, NodeDrift, StaleInput
-from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, digest_of
-from dunnage.state.store import Store
 
 _ABSENT = object()
 
@@ -19,8 +18,8 @@ _ABSENT = object()
 class Producers:
     """Those of one deployment's nodes. Each is opened once, and only if a node took from it."""
 
-    def __init__(self, ledger: Ledger, store: Store) -> None:
-        self._ledger, self._store = ledger, store
+    def __init__(self, ledger: Ledger, open_other: Callable[[str], Ledger]) -> None:
+        self._ledger, self._open_other = ledger, open_other
         self._opened: dict[str, Ledger | DunnageError] = {"": ledger}
 
     def stale_inputs(self, record: NodeRecord) -> tuple[StaleInput, ...]:
@@ -35,6 +34,12 @@ class Producers:
             reason = ledger.problems[0].summary
         else:
             producer = producer_of(taken, ledger)
+            if producer and taken.path[0] in producer.withheld:
+                try:
+                    ledger.load([producer.slot])
+                except DunnageError:
+                    return None  # a secret that this identity may not read
+                producer = ledger.nodes[producer.slot]
             values = {key: o.value for key, o in producer.outputs.items()} if producer else {}
             value = part_at(values, taken.path, _ABSENT)
             if value is not _ABSENT and digest_of(value) == taken.digest:
@@ -54,8 +59,7 @@ class Producers:
     def _open(self, deployment: str) -> Ledger | DunnageError:
         if deployment not in self._opened:
             try:
-                check_deployed(self._store, deployment)
-                self._opened[deployment] = Ledger(self._store, deployment)
+                self._opened[deployment] = self._open_other(deployment)
             except DunnageError as error:
                 self._opened[deployment] = error
         return self._opened[deployment]

@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, Unpack
 
 from dunnage.definition.selection import check_layers, match_components
+from dunnage.errors import Problem
+from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.clusters import cluster_of, describe
-from dunnage.lifecycle.options import StrPath, explaining_os_errors
+from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import masked
+from dunnage.lifecycle.reading import ledger_in, open_ledger, open_other
+from dunnage.lifecycle.recall import kept_sources
 from dunnage.lifecycle.staleness import Producers
-from dunnage.state.addresses import open_store
+from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
-from dunnage.state.ledger import Ledger, check_deployed, deployment_names
+from dunnage.state.ledger import Ledger
+from dunnage.state.outside import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
-from dunnage.state.store import Store
 
 _DOING = {"deploy": "deploying", "rollback": "deploying", "fix": "fixing", "remove": "removing"}
 _WORST_FIRST = ("failed", "progressing", "ready")
@@ -64,6 +69,12 @@ class DeploymentStatus(Frozen):
     """Or `zarf`, for one that only the cluster has a record of."""
     cluster: str | None = None
     locked_by: str | None = None
+    store: str | None = None
+    layer_stores: dict[str, str] = {}
+    outside_copy: str | None = None
+    """Where this machine also keeps what made the cluster."""
+    problems: tuple[Problem, ...] = ()
+    """Its cluster is away, or copies of its state disagree."""
     last: Revision | None = None
     drift: DriftSummary | None = None
     nodes: tuple[NodeStatus, ...] = ()
@@ -98,46 +109,43 @@ def is_troubled(node: NodeStatus) -> bool:
 
 
 @explaining_os_errors()
-def deployments(*, store: StrPath | None = None) -> list[DeploymentStatus]:
-    opened = open_store(store)
-    found = (_status_of(opened, name) for name in deployment_names(opened))
+def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
+    """With `ambient`, also those whose records are in the cluster of KUBECONFIG."""
+    stores = stores_by_name(options, ambient=ambient)
+    found = (_status_of(ledger_in(each, name, options), options) for name, each in stores.items())
     return [each for each in found if each]
 
 
 @explaining_os_errors()
-def status(name: str, *, store: StrPath | None = None) -> DeploymentStatus:
-    opened = open_store(store)
+def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> DeploymentStatus:
     while True:  # again, if it is removed between the two calls
-        check_deployed(opened, name)
-        if found := _status_of(opened, name):
+        if found := _status_of(open_ledger(name, options, ambient=ambient), options):
             return found
 
 
 @explaining_os_errors()
-def history(name: str, *, store: StrPath | None = None) -> list[HistoryEntry]:
+def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
     """Oldest first."""
-    opened = open_store(store)
-    check_deployed(opened, name)
-    record, holder = Ledger(opened, name).record, opened.holder(name)
-    kept = opened.children(f"deployments/{name}/sources")
+    ledger = _open_and_warn(name, options)
+    record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
     return [
-        HistoryEntry(**dict(_as_it_ended(each, holder)), restorable=f"{each.source}.json" in kept)
+        HistoryEntry(**dict(_as_it_ended(each, holder)), restorable=each.source in kept)
         for each in (record.history if record else ())
     ]
 
 
 @explaining_os_errors()
 def output(
-    name: str, component: str, *, show_sensitive: bool = False, store: StrPath | None = None
+    name: str, component: str, *, show_sensitive: bool = False, **options: Unpack[Options]
 ) -> dict[str, Any]:
     """A component's outputs by name. For a tree, each unit's are under its path."""
-    opened = open_store(store)
-    check_deployed(opened, name)
-    ledger = Ledger(opened, name)
+    ledger = _open_and_warn(name, options)
 
     def shown(record: NodeRecord) -> dict[str, Any]:
-        outputs = record.outputs
-        return {key: o.value for key, o in outputs.items()} if show_sensitive else masked(outputs)
+        if not show_sensitive:
+            return masked(record.outputs)
+        ledger.load([record.slot] if record.withheld else [])
+        return {key: each.value for key, each in ledger.nodes[record.slot].outputs.items()}
 
     prefix = f"{component.rstrip('/')}/"
     below = {r.name.removeprefix(prefix): r for r in ledger.in_order() if r.name.startswith(prefix)}
@@ -146,20 +154,34 @@ def output(
     return {path: shown(record) for path, record in below.items() if record.outputs}
 
 
+def _open_and_warn(name: str, options: Options) -> Ledger:
+    ledger = open_ledger(name, options)
+    for note in ledger.notes:
+        options.get("on_event", ignore)(Warned(problem=note))
+    return ledger
+
+
 def _as_it_ended(revision: Revision, holder: str | None) -> Revision:
     abandoned = revision.result == "running" and not holder
     return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
 
 
-def _status_of(store: Store, name: str) -> DeploymentStatus | None:
-    holder, ledger = store.holder(name), Ledger(store, name)
+def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
+    name, holder = ledger.name, ledger.store.holder(ledger.name)
+    if (
+        not holder
+        and ledger.record
+        and ledger.record.history[-1:]
+        and ledger.record.history[-1].result == "running"
+    ):
+        ledger.reread()  # it may have ended since its records were read
     if (record := ledger.record) is None:
         return None
     last = _as_it_ended(record.history[-1], holder) if record.history else None
     check, records = ledger.last_drift(), ledger.in_order()
     drifts = {each.node: each for each in (check.nodes if check else ())}
     nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
-    producers = Producers(ledger, store)
+    producers = Producers(ledger, partial(open_other, ledger, options))
     nodes = tuple(
         node.model_copy(update={"stale": producers.stale_inputs(each)})
         for node, each in zip(nodes, records, strict=True)
@@ -177,6 +199,10 @@ def _status_of(store: Store, name: str) -> DeploymentStatus | None:
         status=state,
         cluster=cluster and describe(cluster),
         locked_by=holder,
+        store=ledger.store.label,
+        layer_stores={r.layer: r.kept_in.partition("?")[0] for r in records if r.kept_in},
+        outside_copy=ledger.outside and ledger.outside.label,
+        problems=(*ledger.notes, *(() if holder else compare_copies(ledger))),
         last=last,
         drift=check and _summary(check, records),
         nodes=nodes,

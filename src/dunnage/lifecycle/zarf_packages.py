@@ -13,9 +13,9 @@ from dunnage.frozen import Frozen
 from dunnage.lifecycle.clusters import named_cluster
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.status import DeploymentStatus, NodeStatus, deployments
+from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.lifecycle.zarf_records import zarf_packages
-from dunnage.state.addresses import open_store
-from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import PackageId
 
 _FINE = ("Succeeded", "", None)  # old versions of Zarf wrote no status
@@ -35,9 +35,9 @@ class ListedPackage(Frozen):
 @explaining_os_errors()
 def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
     """A cluster that cannot be read is a warning, unless the options name it."""
-    store, listed = open_store(options.get("store")), []
-    for each in deployments(store=options.get("store")):
-        written = zarf_packages(each.name, Ledger(store, each.name).in_order())
+    stores, listed = stores_by_name(options, ambient=True), []
+    for each in deployments(ambient=True, **options):
+        written = zarf_packages(each.name, Ledger(stores[each.name], each.name).in_order())
         listed.append(
             ListedPackage(
                 name=each.name,
@@ -83,11 +83,9 @@ def deployed_by_zarf(options: Options) -> list[DeploymentStatus]:
 
 
 def _only_in_cluster(options: Options) -> dict[str, PackageRecord]:
-    store = open_store(options.get("store"))
-    ours = set(deployment_names(store))
-    ours |= {
-        each.key for name in ours for each in zarf_packages(name, Ledger(store, name).in_order())
-    }
+    ours = set[str]()
+    for name, store in stores_by_name(options, ambient=True).items():
+        ours |= {name, *(each.key for each in zarf_packages(name, Ledger(store, name).in_order()))}
     found, errors = {}, []
     try:
         for key, record in read_packages(connect(named_cluster(options))).items():

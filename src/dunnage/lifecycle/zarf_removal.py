@@ -32,10 +32,10 @@ from dunnage.lifecycle.outcomes import conclude
 from dunnage.lifecycle.plans import Result
 from dunnage.lifecycle.removing import destroy_all, propose_removal, remove
 from dunnage.lifecycle.session import Session, now, open_session
+from dunnage.lifecycle.whereabouts import find_store
 from dunnage.lifecycle.zarf_records import INSTALLED
 from dunnage.sources.helpers import adopt_helper
-from dunnage.state.addresses import open_store
-from dunnage.state.ledger import check_deployed, check_name
+from dunnage.state.ledger import check_name
 from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
 
 
@@ -54,7 +54,7 @@ def remove_any(
     """Like `remove`, but a name that the store does not have is looked for in the cluster."""
     check_name(name)
     try:
-        check_deployed(open_store(options.get("store")), name)
+        find_store(name, options, existing=True)
     except DunnageError as unknown:
         target, record = _find(name, options, unknown)
     else:

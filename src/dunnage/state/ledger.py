@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from itertools import count
 from typing import TypeVar
 
 from pydantic import ValidationError
 
 from dunnage.definition.models import NAME_PATTERN
-from dunnage.errors import DunnageError, suggest
+from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.state.copying import RECORD, clear_folder, node_folder
 from dunnage.state.findings import DriftCheck
+from dunnage.state.layer_stores import Access, LayerStores, naming_store
+from dunnage.state.lineage import Copy
+from dunnage.state.placement import in_own_cluster, read_placement, write_placement
 from dunnage.state.records import FORMAT, DeploymentRecord, NodeRecord
 from dunnage.state.store import Store, overwrite
+from dunnage.state.summaries import amended, summarise, without_values
 
 Record = TypeVar("Record", DeploymentRecord, NodeRecord)
-
-_RECORD = "record.json"
 
 
 def node_key(deployment: str, slot: str, item: str) -> str:
@@ -27,11 +31,11 @@ def node_key(deployment: str, slot: str, item: str) -> str:
 
 def deployment_names(store: Store) -> list[str]:
     paths = (key.split("/") for key in store.keys("deployments"))
-    return sorted(path[1] for path in paths if path[2:] == [_RECORD])
+    return sorted(path[1] for path in paths if path[2:] == [RECORD])
 
 
-def _is_recorded(store: Store, name: str) -> bool:
-    return _RECORD in store.children(f"deployments/{name}")
+def is_recorded(store: Store, name: str) -> bool:
+    return RECORD in store.children(f"deployments/{name}")
 
 
 def check_name(name: str) -> None:
@@ -47,7 +51,7 @@ def check_name(name: str) -> None:
 
 def check_deployed(store: Store, name: str) -> None:
     check_name(name)
-    if not _is_recorded(store, name):
+    if not is_recorded(store, name):
         raise DunnageError(
             f"nothing named {name} is deployed",
             detail=f"The store is {store.label}.",
@@ -56,22 +60,54 @@ def check_deployed(store: Store, name: str) -> None:
 
 
 class Ledger:
-    def __init__(self, store: Store, name: str) -> None:
+    """`store` is the main one. A node that is kept in another is a summary until it is loaded."""
+
+    def __init__(self, store: Store, name: str, access: Access | None = None) -> None:
         check_name(name)
-        self.store, self.name = store, name
-        self._key = f"deployments/{name}/{_RECORD}"
+        self.name, self.access = name, access or {}
+        self._key = f"deployments/{name}/{RECORD}"
         self._drift_key = f"deployments/{name}/drift.json"
+        self.layers: dict[str, str] = {}
+        """By slot, for the nodes of the package that is being deployed, like `shares`."""
+        self.shares: dict[str, tuple[str, ...]] = {}
+        self.will_provide = False
+        """That package provides a cluster, so the shell's is none of its business."""
+        self.outside: Store | None = None
+        """The store that it came from, once it has moved into its cluster."""
+        self.twinned: set[str] = set()
+        """The slots that are worked on there, and then copied into the cluster."""
+        self.notes: list[Problem] = []
+        """What a reader should know about how far these records can be trusted."""
+        self._read_all(store)
+
+    def _read_all(self, store: Store) -> None:
+        self.store, self.stores = store, LayerStores(store, self.name, self.access)
+        self.placement = self._placed = read_placement(store, self.name)
         self._versions: dict[str, str] = {}
-        self.record = self._read(self._key, DeploymentRecord)
+        self._digests: dict[str, str] = {}
+        self._homes: dict[str, str] = {}
+        self.record = self._read(store, self._key, DeploymentRecord)
         self.nodes: dict[str, NodeRecord] = {}
         """By slot."""
         self.unclaimed: list[str] = []
         """Slots that hold imported state and no record yet."""
-        for slot in store.children(f"deployments/{name}/nodes"):
-            if node := self._read(node_key(name, slot, _RECORD), NodeRecord):
-                self.nodes[slot] = node
+        for slot in store.children(f"deployments/{self.name}/nodes"):
+            if node := self._read(store, self._record_key(slot), NodeRecord):
+                self.nodes[slot], self._homes[slot] = node, node.kept_in
+                if node.kept_in:
+                    self._digests[self._record_key(slot)] = node.kept_as
             else:
                 self.unclaimed.append(slot)
+
+    def reread(self) -> None:
+        self._read_all(self.store)
+
+    def reopen(self, store: Store) -> None:
+        """After a move. What this run has made of the records in memory stays."""
+        whole = {slot: node for slot, node in self.nodes.items() if not node.kept_in}
+        self._read_all(store)
+        self.load(whole.keys() & self.nodes.keys())
+        self.nodes |= {slot: node for slot, node in whole.items() if slot in self.nodes}
 
     def in_order(self) -> list[NodeRecord]:
         return sorted(self.nodes.values(), key=lambda node: (node.position, node.name))
@@ -88,6 +124,16 @@ class Ledger:
             )
         return nodes[name]
 
+    def foundation(self) -> set[str]:
+        """The slots of each node that provides a cluster, and of all that it comes after."""
+        nodes = dict(self.nodes)
+        found, frontier = set[str](), [slot for slot, node in nodes.items() if node.provides]
+        while frontier:
+            if (slot := frontier.pop()) in nodes and slot not in found:
+                found.add(slot)
+                frontier += nodes[slot].needs
+        return found
+
     def free_slot(self, name: str) -> str:
         """For a node with no record. A renamed node may still hold the slot of that name."""
         base = re.sub(r"[^\w.-]", "+", name)
@@ -95,22 +141,104 @@ class Ledger:
         return next(slot for slot in slots if slot not in self.nodes)
 
     def version_of(self, slot: str) -> str:
-        return self._versions.get(node_key(self.name, slot, _RECORD), "")
+        """Of the whole record. It is the same in any store."""
+        return self._digests.get(self._record_key(slot), "")
+
+    def home_of(self, slot: str) -> str:
+        """The address of the store that a node is in, or is to be in. Empty for the main one."""
+        if slot in self._homes or slot in self.unclaimed:
+            return self._homes.get(slot, "")
+        return self.placement.address_of(self.layers.get(slot, ""))
+
+    def store_of(self, slot: str) -> Store:
+        """Where a node's record and state are read and written."""
+        if self.outside and slot in self.twinned:
+            return self.outside
+        return self.open(self.home_of(slot))
+
+    def open(self, address: str) -> Store:
+        if address and self.placement.phase == "forwarded" and in_own_cluster(address):
+            raise DunnageError("that store is in the cluster, which was not reached")
+        return self.stores.open(address)
+
+    def open_to_write(self, address: str) -> Store:
+        self.save_placement()
+        return self.stores.claim(address, self.placement)
+
+    def load(self, slots: Iterable[str]) -> bool:
+        """Get ready to work on these nodes. Return whether any was only a summary."""
+        loaded = False
+        for slot in list(slots):
+            node, home, key = self.nodes.get(slot), self.home_of(slot), self._record_key(slot)
+            with naming_store(home, f"the layer {node.layer if node else self.layers.get(slot)}"):
+                if node is None and home:
+                    self.stores.claim(home, self.placement, write=False)
+                elif node and node.kept_in:
+                    if not (whole := self._read(self.store_of(slot), key, NodeRecord)):
+                        remedy = "Restore it from a backup. Nothing was changed."
+                        raise DunnageError(f"it has no record of {node.name}", remedy=remedy)
+                    current = self._digests[key] == node.kept_as
+                    whole = amended(whole, node) if current else whole
+                    passed = tuple(dict.fromkeys([*whole.desired.pass_env, *node.desired.pass_env]))
+                    desired = whole.desired.model_copy(update={"pass_env": passed})
+                    self.nodes[slot], loaded = whole.model_copy(update={"desired": desired}), True
+                elif node and slot in self.twinned:
+                    self._read(self.store_of(slot), key, NodeRecord)
+        return loaded
+
+    def take_from(self, slot: str, node: NodeRecord) -> None:
+        """`node` is what the outside copy has, and has just passed to the cluster's."""
+        self._homes[slot] = self.home_of(slot)
+        self.twinned.add(slot)
+        self.nodes[slot] = node
+        self.load([slot])
+
+    def save_placement(self) -> None:
+        if self.placement != self._placed:
+            write_placement(self.store, self.name, self.placement)
+            self._placed = self.placement
 
     def save(self, record: DeploymentRecord) -> None:
-        self._write(self._key, record)
+        self._write(self.store, self._key, record)
         self.record = record
 
     def save_node(self, node: NodeRecord) -> None:
-        self._write(node_key(self.name, node.slot, _RECORD), node)
-        self.nodes[node.slot] = node
+        slot, key = node.slot, self._record_key(node.slot)
+        if node.kept_in:
+            overwrite(self.store, key, node.model_dump_json().encode())
+            self.nodes[slot] = node
+            return
+        home = self.home_of(slot)
+        if home and slot not in self.nodes:
+            # A run that was cut short before it wrote the summary had changed nothing yet.
+            overwrite(self.open_to_write(home), key, None)
+        self._write(self.store_of(slot), key, node)
+        self.nodes[slot], self._homes[slot] = node, home
+        self.publish(slot)
+
+    def publish(self, slot: str) -> None:
+        """After a node's record or state has changed: bring its other copy and summary along."""
+        home, key = self.home_of(slot), self._record_key(slot)
+        if slot in self.twinned:
+            copy = Copy(self.store_of(slot), node_folder(self.name, slot))
+            copy.stamp()
+            copy.pass_to(Copy(self.open(home), node_folder(self.name, slot)))
+        elif self.placement.cluster and slot in self.foundation():
+            Copy(self.store_of(slot), node_folder(self.name, slot)).stamp()
+        if home:
+            summary = summarise(self.nodes[slot], home, self._digests[key])
+            overwrite(self.store, key, summary.model_dump_json().encode())
 
     def delete_node(self, slot: str) -> None:
-        # The record goes last, so that a removal that was cut short can be repeated.
-        items = self.store.children(node_key(self.name, slot, "").rstrip("/"))
-        for item in sorted(items, key=lambda item: item == _RECORD):
-            overwrite(self.store, node_key(self.name, slot, item), None)
-        self._versions.pop(node_key(self.name, slot, _RECORD), None)
+        folder, home = node_folder(self.name, slot), self.home_of(slot)
+        if slot in self.twinned:
+            clear_folder(self.store_of(slot), folder)
+            self.twinned.discard(slot)
+        clear_folder(self.store, folder)
+        if home:  # after the summary, which must never lead to nothing
+            clear_folder(self.open(home), folder)
+        self._versions.pop(self._record_key(slot), None)
+        self._homes.pop(slot, None)
         del self.nodes[slot]
 
     def last_drift(self) -> DriftCheck | None:
@@ -122,9 +250,13 @@ class Ledger:
 
     def save_drift(self, check: DriftCheck) -> None:
         """What an earlier check found in nodes that this one left out still stands."""
-        earlier, names = self.last_drift(), self.by_name()
+        earlier = self.last_drift()
         nodes = {each.node: each for each in (*(earlier.nodes if earlier else ()), *check.nodes)}
-        kept = tuple(nodes[name] for name in names if name in nodes)
+        kept = tuple(
+            without_values(nodes[name]) if self.home_of(record.slot) else nodes[name]
+            for name, record in self.by_name().items()
+            if name in nodes
+        )
         data = check.model_copy(update={"nodes": kept}).model_dump_json().encode()
         overwrite(self.store, self._drift_key, data)
 
@@ -138,17 +270,22 @@ class Ledger:
     def delete(self) -> None:
         overwrite(self.store, self._drift_key, None)
         self.store.delete(self._key, expected=self._versions.pop(self._key))
-        self.record = None
+        write_placement(self.store, self.name, None)
+        self.record, self._placed = None, self.placement
 
-    def _write(self, key: str, record: DeploymentRecord | NodeRecord) -> None:
+    def _record_key(self, slot: str) -> str:
+        return node_key(self.name, slot, RECORD)
+
+    def _write(self, store: Store, key: str, record: DeploymentRecord | NodeRecord) -> None:
         data = record.model_dump_json().encode()
-        self._versions[key] = self.store.put(key, data, expected=self._versions.get(key))
+        self._versions[key] = store.put(key, data, expected=self._versions.get(key))
+        self._digests[key] = hashlib.sha256(data).hexdigest()
 
-    def _read(self, key: str, model: type[Record]) -> Record | None:
-        stored = self.store.get(key)
+    def _read(self, store: Store, key: str, model: type[Record]) -> Record | None:
+        stored = store.get(key)
         if stored is None:
             return None
-        where = f"the record {key} in the store {self.store.label}"
+        where = f"the record {key} in the store {store.label}"
         try:
             data = json.loads(stored.data)
             if data["format"] > FORMAT:
@@ -162,4 +299,5 @@ class Ledger:
                 f"{where} is damaged", remedy="Restore it from a backup. Nothing was changed."
             ) from error
         self._versions[key] = stored.version
+        self._digests[key] = hashlib.sha256(stored.data).hexdigest()
         return record

@@ -24,6 +24,9 @@ CLAIM = "claim"
 """The fact that names a node's state where it lies outside the store. No two nodes may share it."""
 HOST_KEYS = "host keys of "
 """Starts the facts that hold SSH host keys. They last until all of their component is removed."""
+LEFT_IN = "left in "
+"""Starts a fact that names a holder, such as a bucket, on the node that made it. When another node
+is forgotten, that one inherits its facts named `THAT FACT/…`: what is left there to clear away."""
 
 
 def digest_of(data: Any) -> str:

@@ -79,6 +79,11 @@ def _facts(deployment: DeploymentStatus) -> Iterator[tuple[str, Part]]:
         yield "deployed by", deployment.deployed_by
     if deployment.cluster:
         yield "cluster", deployment.cluster
+    if deployment.layer_stores or deployment.outside_copy:
+        yield "store", deployment.store or ""
+        yield from ((f"store of {layer}", each) for layer, each in deployment.layer_stores.items())
+    if deployment.outside_copy:
+        yield "outside copy", deployment.outside_copy
     if last := deployment.last:
         outcome = ": ".join(filter(None, (last.result, tally(last.changes, done=True))))
         yield f"last {last.verb}", f"{moment(last.started)}, by {last.who}; {outcome}"
