@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from dunnage.cluster.access import connect
+from dunnage.cluster import access
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.target import ClusterTarget
@@ -25,6 +25,8 @@ _PLACES = {
     "Lease": ("coordination.k8s.io/v1", "/apis/coordination.k8s.io/v1/namespaces/{}/leases"),
 }
 _PAGE = 1000
+_reached: set[str] = set()
+"""The servers that this process has connected to."""
 
 
 def fingerprint(text: str) -> str:
@@ -60,7 +62,18 @@ class Objects:
 
     @property
     def cluster(self) -> Cluster:
-        return connect(self._target)
+        try:
+            cluster = access.connect(self._target)
+        except access.Unreachable as error:
+            if error.status is not None and (error.status in (0, 429) or error.status >= 500):
+                raise Unreachable.of(error.problems) from error
+            raise
+        _reached.add(self._target.server)
+        return cluster
+
+    @property
+    def reached(self) -> bool:
+        return self._target.server in _reached
 
     def get(self, name: str, *, data: bool = True) -> Object | None:
         options = {} if data else {"accept": _METADATA.format("")}

@@ -87,6 +87,9 @@ class ClusterStore(RemoteStore):
                 self._secrets.write(_MARKER, None, {"part": "marker"}, notes, type=_TYPE)
             self._marked = True
 
+    def _answered(self) -> bool:
+        return self._secrets.reached
+
     def _leases(self) -> Leases:
         return _Leases(self)
 

@@ -65,8 +65,13 @@ class RemoteStore(ABC):
     def _tidy(self, prefix: str) -> None:
         """Clear away what a writer that was killed left below `prefix`."""
 
+    @abstractmethod
+    def _answered(self) -> bool:
+        """Whether this process has heard from the server."""
+
     def _patience(self) -> float:
-        return PATIENCE_SECONDS
+        """A server that has never answered is more likely misnamed or gone than restarting."""
+        return PATIENCE_SECONDS if self._answered() else 0
 
     @cached_property
     def locks(self) -> Locks:

@@ -14,7 +14,7 @@ from urllib.parse import urlencode, urlsplit
 from dunnage.errors import DunnageError
 from dunnage.state.locks import Leases, Lock
 from dunnage.state.remote import FORMAT, Head, RemoteStore, check_format
-from dunnage.state.retrying import PATIENCE_SECONDS, Raced
+from dunnage.state.retrying import Raced
 from dunnage.state.s3_objects import Bucket, Missing, Unsupported, open_bucket
 from dunnage.state.store import Stored, version_of
 
@@ -58,9 +58,8 @@ class S3Store(RemoteStore):
     def _bucket(self) -> Bucket:
         return open_bucket(self._name, **self._settings)
 
-    def _patience(self) -> float:
-        """A server that has never answered is more likely misnamed than restarting."""
-        return PATIENCE_SECONDS if self._bucket.answered else 0
+    def _answered(self) -> bool:
+        return self._bucket.answered
 
     def _leases(self) -> Leases:
         return _Leases(self)
