@@ -95,8 +95,11 @@ def test_later_components_use_it_and_an_expired_token_does_no_harm(
     assert json.loads(cluster.kubectl("-n", maker, "get", "cm", "note", "-ojson"))["data"]
     token = cli.json("kubeconfig", name)["users"][0]["user"]["token"]
     assert token not in deployed.text + cli("status", name, "--json").text
-    assert "while app uses it" in cli("remove", name, "--components=cluster", code=1).err
-    assert "not gone" in cli("remove", name, "--cluster-gone", "--confirm", code=1).err
+    assert (
+        "while app uses it"
+        in cli("remove", name, "--components=cluster", "--ignore-users", code=1).err
+    )
+    assert "not gone" in cli("remove", name, "--cluster-gone", "--ignore-users", code=1).err
 
     expire()
     app_only = ("deploy", archive, "--name", name, "--layer", "app", "--confirm")
@@ -108,7 +111,7 @@ def test_later_components_use_it_and_an_expired_token_does_no_harm(
         in cli("drift", name, "--layer=infra", "--layer=app", code=2).err
     )
     cli(*app_only)
-    cli("remove", name, "--confirm")
+    cli("remove", name, "--confirm", "--ignore-users")  # other tests share the cluster
     assert "note" not in cluster.kubectl("-n", maker, "get", "cm", "-oname")
 
 

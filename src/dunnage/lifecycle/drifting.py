@@ -9,7 +9,7 @@ from dunnage.definition.selection import check_layers
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.guards import check_plugins
-from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
 from dunnage.lifecycle.session import Session, now, open_session
@@ -47,7 +47,9 @@ def drift(
     checks = []
     for each in names:
         try:
-            with open_session(each, "dunnage drift", options, existing=True) as session:
+            with open_session(
+                each, "dunnage drift", within_layers(options, layers), existing=True
+            ) as session:
                 also_pass(session, pass_env)
                 records = session.ledger.in_order()
                 if name or not layers:

@@ -14,7 +14,7 @@ from dunnage.kinds.steps import Planned, Verb
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.drifting import UNFINISHED_FIX, check
 from dunnage.lifecycle.nodes import is_within
-from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.outcomes import (
     FailureHandlers,
     carry_out,
@@ -56,7 +56,9 @@ def fix(
 ) -> Fix:
     """Check, show a correction plan, get approval, and apply it."""
     approval = Approval(confirm, allow_destroy, show, approve)
-    with open_session(name, "dunnage drift --fix", options, existing=True) as session:
+    with open_session(
+        name, "dunnage drift --fix", within_layers(options, layers), existing=True
+    ) as session:
         ledger = session.ledger
         also_pass(session, pass_env)
         found = check(session, choose_records(ledger.in_order(), components, layers))

@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
     context: str | None
     retarget: bool
     """Go on though an account, project or cluster is not the recorded one."""
+    ignore_users: bool
+    """Remove what another deployment still uses."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
     timeout: float | None
@@ -83,6 +85,11 @@ class PackageOptions(BuildOptions, total=False):
     namespace: str | None
     take_ownership: bool
     force_conflicts: bool
+
+
+def within_layers(options: Options, layers: Sequence[str]) -> Options:
+    """For a verb that takes `layers` by itself, so that its session starts no other's engine."""
+    return PackageOptions(**options, layers=layers)
 
 
 def tmpdir_of(options: Options) -> Path:

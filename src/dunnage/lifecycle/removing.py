@@ -14,7 +14,7 @@ from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_unused
 from dunnage.lifecycle.lost_clusters import is_plan_to_forget
-from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.outcomes import (
     FailureHandlers,
     carry_out,
@@ -22,10 +22,12 @@ from dunnage.lifecycle.outcomes import (
     failed_result,
     failure_status,
 )
+from dunnage.lifecycle.placement import move_out
 from dunnage.lifecycle.planning import Proposal, plan_removals
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.request import check_passed, passed_to
 from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import NodeRecord
 
 
@@ -42,7 +44,9 @@ def remove(
     **options: Unpack[Options],
 ) -> Result:
     """Destroy a deployment, or some of its components. Raises `Incomplete` if it stops midway."""
-    with open_session(name, "dunnage remove", options, existing=True) as session:
+    with open_session(
+        name, "dunnage remove", within_layers(options, layers), existing=True
+    ) as session:
         proposal = propose_removal(session, components, layers, pass_env)
         Approval(confirm, show=show, approve=approve).of_whole(proposal.plan)
         assert session.ledger.record is not None
@@ -62,6 +66,7 @@ def propose_removal(
     records = ledger.in_order()
     chosen = {each.slot: each for each in choose_records(records, components, layers)}
     check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
+    check_no_users(session, chosen.values())
     also_pass(session, pass_env)
     removals = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
     cluster = next(filter(None, (cluster_of(ledger.nodes[slot]) for slot in chosen)), None)
@@ -88,6 +93,8 @@ def also_pass(session: Session, pass_env: Sequence[str]) -> None:
 
 def destroy_all(session: Session, removals: Mapping[str, Planned]) -> list[NodeResult]:
     ledger = session.ledger
+    if any(ledger.nodes[slot].provides for slot in removals):
+        move_out(session)
     # Forgetting one node rewrites the records of others, so records change one at a time.
     records = threading.Lock()
 
