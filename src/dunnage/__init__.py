@@ -12,6 +12,7 @@ from dunnage.version import __version__
 if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
+    from dunnage.lifecycle.backing_up import Backup, backup_state
     from dunnage.lifecycle.building import create
     from dunnage.lifecycle.by_hand import execute, import_state
     from dunnage.lifecycle.deploying import deploy, plan
@@ -25,15 +26,19 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.linting import lint
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
     from dunnage.lifecycle.publishing import publish, pull
+    from dunnage.lifecycle.relocating import Moved, move_state
     from dunnage.lifecycle.removing import remove
+    from dunnage.lifecycle.restoring import Restored, restore_state
     from dunnage.lifecycle.revisions import clean, rollback
     from dunnage.lifecycle.sboms import export_sbom, sbom
     from dunnage.lifecycle.signing import Verified, generate_key, sign, verify
     from dunnage.lifecycle.starting import Started, new
     from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
+    from dunnage.lifecycle.unlocking import unlock_state
     from dunnage.state.findings import DriftCheck
 
 __all__ = [
+    "Backup",
     "DeploymentStatus",
     "DriftCheck",
     "DunnageError",
@@ -44,12 +49,15 @@ __all__ = [
     "Inspection",
     "Interrupted",
     "Location",
+    "Moved",
     "Plan",
     "Problem",
+    "Restored",
     "Result",
     "Started",
     "Verified",
     "__version__",
+    "backup_state",
     "build_kit",
     "clean",
     "create",
@@ -67,16 +75,19 @@ __all__ = [
     "inspect",
     "kubeconfig",
     "lint",
+    "move_state",
     "new",
     "output",
     "plan",
     "publish",
     "pull",
     "remove",
+    "restore_state",
     "rollback",
     "sbom",
     "sign",
     "status",
+    "unlock_state",
     "verify",
 ]
 
@@ -103,6 +114,10 @@ _HOMES = {
     "lifecycle.drifting": ("drift",),
     "lifecycle.fixing": ("Fix", "fix"),
     "lifecycle.revisions": ("clean", "rollback"),
+    "lifecycle.backing_up": ("Backup", "backup_state"),
+    "lifecycle.restoring": ("Restored", "restore_state"),
+    "lifecycle.relocating": ("Moved", "move_state"),
+    "lifecycle.unlocking": ("unlock_state",),
     "state.findings": ("DriftCheck",),
 }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import dunnage
-from dunnage.cli import flags, ui_commands
+from dunnage.cli import flags, state_commands, ui_commands
 from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ removing = flags.together(
     flags.pass_env,
     flags.retarget,
     flags.switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
+    flags.switch("--ignore-users", help="Remove it though another deployment uses it."),
     flags.store,
     flags.package,
     flags.parallel,
@@ -165,7 +166,7 @@ def run_remove(
     terminal.result(result, lambda: result_lines(result))
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=state_commands.COMMANDS)
 def state() -> None:
     """Work with the state that dunnage keeps."""
 

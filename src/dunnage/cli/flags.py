@@ -58,8 +58,9 @@ def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...
             layers[named[1]] = named[2]
         else:
             main = entry
-    # Only a deploy gives a layer its store. The other commands find it in the records.
-    if any(each.name == "move_in" for each in context.command.params):
+    # Only a deploy or a restore gives a layer its store. The other commands find it in the records.
+    deploys = any(each.name == "move_in" for each in context.command.params)
+    if deploys or context.command.name == "restore":
         context.params["layer_stores"] = layers
     return main
 

@@ -226,6 +226,10 @@ class Kind(ABC):
         """Run the node's engine on the user's terminal. Return its exit code."""
         raise DunnageError(f"{run.step.node} has no engine to run")
 
+    def state_replaced(self, workspace: Path) -> None:
+        """The store now has another state of the node, which its next run must take."""
+        return
+
     def adopt_state(self, adoption: Adoption) -> Applied | None:
         """Take the file as the node's state. None if it is not this kind's."""
         return None

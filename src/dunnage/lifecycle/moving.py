@@ -19,6 +19,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
 from dunnage.state.records import NodeRecord
 from dunnage.state.summaries import summarise
+from dunnage.state.uses import copy_uses
 
 
 def misplaced(ledger: Ledger) -> list[str]:
@@ -72,6 +73,7 @@ def copy_all(old: Ledger, new: Ledger) -> None:
     for slot in {*new.nodes, *new.unclaimed} - {*old.nodes, *old.unclaimed}:
         clear_folder(new.store, node_folder(name, slot))
     copy_sources(old, new)
+    copy_uses(old.store, new.store, name)
     write_checked(new.store, f"deployments/{name}/{RECORD}", old.record.model_dump_json().encode())
     new.reopen(new.store)
     if check := old.last_drift():

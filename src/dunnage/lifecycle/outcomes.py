@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from dunnage.definition.values import merge_values
@@ -13,6 +14,7 @@ from dunnage.kinds.steps import Planned, StepResult, Verb
 from dunnage.lifecycle.nodes import is_within
 from dunnage.lifecycle.plans import Incomplete, NodeResult, Plan, Result
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.users import tell_producers
 from dunnage.state.records import NodeRecord
 
 
@@ -111,6 +113,8 @@ def conclude(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Resul
     """Close the revision, and raise unless every node came through."""
     result = Result(plan=plan, nodes=tuple(nodes))
     session.tell_zarf()
+    with suppress(DunnageError, OSError):  # a store that fails here fails again below
+        tell_producers(session)
     session.ledger.forget_drift({node.node for node in nodes if node.status != "not-run"})
     if result.ok:
         session.end("succeeded", result.total)

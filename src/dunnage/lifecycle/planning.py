@@ -27,6 +27,7 @@ from dunnage.lifecycle.overlaps import (
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import NodeRecord
 
 T = TypeVar("T")
@@ -91,6 +92,7 @@ def propose(rollout: Rollout) -> Proposal:
     if prune:
         staying = (n.previous for n in rollout.layout.nodes.values() if n.name not in nodes)
         check_unused(rollout.dropped, filter(None, staying))
+        check_no_users(session, rollout.dropped)
     removals = plan_removals(session, rollout.dropped if prune else ())
     removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
     ordered = (

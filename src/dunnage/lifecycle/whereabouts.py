@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import Options
 from dunnage.state.addresses import open_store
+from dunnage.state.forwarding import follow_moves
 from dunnage.state.layer_stores import Access
 from dunnage.state.ledger import Ledger, check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
@@ -59,6 +60,8 @@ def find_store(name: str, options: Options, *, existing: bool, ambient: bool = T
     store = named_store(options)
     if is_recorded(store, name):
         return _outside_if_known(store, name, options)
+    if moved := follow_moves(store, name):
+        return moved
     named = options.get("kubeconfig") or (ambient and options.get("context"))
     trouble = None
     if not options.get("store") and (named or (ambient and os.environ.get("KUBECONFIG"))):

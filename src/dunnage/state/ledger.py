@@ -21,6 +21,7 @@ from dunnage.state.placement import in_own_cluster, read_placement, write_placem
 from dunnage.state.records import FORMAT, DeploymentRecord, NodeRecord
 from dunnage.state.store import Store, overwrite
 from dunnage.state.summaries import amended, summarise, without_values
+from dunnage.state.uses import copy_uses
 
 Record = TypeVar("Record", DeploymentRecord, NodeRecord)
 
@@ -269,6 +270,7 @@ class Ledger:
 
     def delete(self) -> None:
         overwrite(self.store, self._drift_key, None)
+        copy_uses(None, self.store, self.name)
         self.store.delete(self._key, expected=self._versions.pop(self._key))
         write_placement(self.store, self.name, None)
         self.record, self._placed = None, self.placement

@@ -86,5 +86,10 @@ class TerraformKind(Kind):
         execute = bootstrap.execute_in_root if is_bootstrap(run) else execute_in_root
         return execute(run, arguments)
 
+    def state_replaced(self, workspace: Path) -> None:
+        from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
+
+        forget_workspace_copy(workspace)
+
     def adopt_state(self, adoption: Adoption) -> Applied | None:
         return bootstrap.adopt_state(adoption) or adopt_state(adoption)

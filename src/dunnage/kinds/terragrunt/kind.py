@@ -94,6 +94,11 @@ class TerragruntKind(Kind):
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         return execute_in_root(run, arguments, _opener())
 
+    def state_replaced(self, workspace: Path) -> None:
+        from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
+
+        forget_workspace_copy(workspace)
+
     def adopt_state(self, adoption: Adoption) -> Applied | None:
         return adopt_state(adoption, Unit)
 

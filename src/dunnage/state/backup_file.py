@@ -1,0 +1,117 @@
+"""A backup on disk: a zip of one deployment's keys, with a manifest that holds their checksums."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+from dunnage.state.ledger import check_name
+from dunnage.state.records import PackageId
+
+FORMAT = 1
+_MANIFEST = "dunnage-backup.json"
+# No part starts with a dot or holds a separator of any system, so none leads upward.
+_PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,254}"
+_ENTRY = re.compile(rf"(?:sources/|nodes/{_PART}/)?{_PART}")
+
+
+class Manifest(Frozen):
+    format: int = FORMAT
+    deployment: str
+    package: PackageId
+    made: datetime
+    who: str
+    id: str = ""
+    workspace: str = ""
+    """The name of its workspaces' folder."""
+    layer_stores: dict[str, str] = {}
+    """Only to be shown. A restore writes to no store that its user did not name."""
+    moved_in: bool = False
+    move_in: bool = True
+    states: tuple[str, ...] = ()
+    """The nodes whose engine state it holds."""
+    not_held: tuple[str, ...] = ()
+    """What a restore does not bring back, in words."""
+    checksums: dict[str, str] = {}
+    """The SHA-256 of each entry."""
+
+
+def write_backup(path: Path, manifest: Manifest, entries: Mapping[str, bytes]) -> None:
+    """`entries` are named from the deployment's folder down."""
+    checksums = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(entries.items())}
+    listed = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
+    with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, data in {_MANIFEST: listed.encode(), **entries}.items():
+            info = zipfile.ZipInfo(name, manifest.made.timetuple()[:6])
+            info.external_attr = 0o100600 << 16  # private when unpacked by hand, too
+            archive.writestr(info, data, zipfile.ZIP_DEFLATED)
+
+
+def is_backup(path: Path) -> bool:
+    if not (path.is_file() and zipfile.is_zipfile(path)):
+        return False
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return _MANIFEST in archive.namelist()
+    return False
+
+
+def _is_entry_name(name: str) -> bool:
+    return bool(_ENTRY.fullmatch(name)) and name not in ("nodes", "sources", _MANIFEST)
+
+
+def read_backup(path: Path) -> tuple[Manifest, dict[str, bytes]]:
+    """All of it is checked before any of it is returned."""
+    with path.open("rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                manifest = _manifest_in(archive, path)
+                return manifest, _entries_in(archive, manifest)
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as e:
+            raise damaged(path, str(e).partition("\n")[0]) from e
+
+
+def damaged(path: Path, why: str) -> DunnageError:
+    return DunnageError(
+        f"{path} is damaged, or is not a backup of dunnage's",
+        detail=why,
+        remedy="Nothing was changed. Give a file that `dunnage state backup` wrote.",
+    )
+
+
+def _manifest_in(archive: zipfile.ZipFile, path: Path) -> Manifest:
+    if _MANIFEST not in archive.namelist():
+        raise ValueError(f"It has no {_MANIFEST}.")
+    data = json.loads(archive.read(_MANIFEST))
+    version = data.get("format") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise DunnageError(
+            f"{path} has format {version}, and this dunnage reads {FORMAT}",
+            remedy="Upgrade dunnage.",
+        )
+    manifest = Manifest.model_validate(data)
+    check_name(manifest.deployment)
+    return manifest
+
+
+def _entries_in(archive: zipfile.ZipFile, manifest: Manifest) -> dict[str, bytes]:
+    held = {name for name in archive.namelist() if name != _MANIFEST and not name.endswith("/")}
+    entries = {}
+    for name in sorted(held | manifest.checksums.keys()):
+        if not _is_entry_name(name):
+            raise ValueError(f"{name!r} is not a place in a deployment's store.")
+        if name not in held or name not in manifest.checksums:
+            raise ValueError(f"{name} is {'not in its manifest' if name in held else 'missing'}.")
+        entries[name] = archive.read(name)
+        if hashlib.sha256(entries[name]).hexdigest() != manifest.checksums[name]:
+            raise ValueError(f"{name} does not match its checksum.")
+    return entries
