@@ -13,6 +13,7 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init.images import read_archive
 from dunnage.kinds.cluster.init.machine_code import tiny_program
 from dunnage.kinds.cluster.init.registry_program import RegistryProgram
+from dunnage.kinds.cluster.init.seed import borrowable
 from dunnage.sources.binaries import Binary, inspect
 from tests.bed.images import layer_of
 from tests.bed.init_images import image_archive
@@ -84,3 +85,32 @@ def test_an_unsuitable_image_is_named(tmp_path, files, links, complaint):
     files = {k: Path(v).read_bytes() if isinstance(v, str) else v for k, v in files.items()}
     with pytest.raises(DunnageError, match=complaint):
         program_in(tmp_path, layer_of(files, links)).portable()
+
+
+class Listed:
+    def __init__(self, **kinds):
+        self.kinds = kinds
+
+    def list(self, api_version, kind, fields=""):
+        return self.kinds.get(kind, [])
+
+
+def node(name, images=(), **spec):
+    status = {"nodeInfo": {"operatingSystem": "linux", "architecture": "amd64"}}
+    status["conditions"] = [{"type": "Ready", "status": "True"}]
+    status["images"] = [{"names": [f"{n}@sha256:0", n], "sizeBytes": size} for n, size in images]
+    return {"metadata": {"name": name}, "spec": spec, "status": status}
+
+
+def test_the_surest_image_is_borrowed_first():
+    def pod(where, image, **spec):
+        return {"spec": {"nodeName": where, "containers": [{"image": image}], **spec}}
+
+    tainted = node("a", [("tiny", 1)], taints=[{"key": "control-plane", "effect": "NoSchedule"}])
+    pods = [pod("a", "etcd"), pod("b", "private", imagePullSecrets=[{}]), pod("b", "dns")]
+    cluster = Listed(Node=[tainted, node("b", [("large", 9), ("pause", 2)])], Pod=pods)
+    assert borrowable(cluster, "amd64") == [("b", n) for n in ("dns", "pause", "large", "private")]
+    with pytest.raises(DunnageError, match="no node has an image to borrow"):
+        borrowable(Listed(Node=[tainted, node("b")], Pod=pods[:1]), "amd64")
+    with pytest.raises(DunnageError, match="a: it has the taint control-plane"):
+        borrowable(Listed(Node=[tainted]), "amd64")

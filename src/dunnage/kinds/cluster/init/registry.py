@@ -188,7 +188,7 @@ class _Installation:
                     f"the node cannot pull from {self.state.registry.address}",
                     detail=error.problems[0].detail,
                     remedy="It must reach node ports on its loopback address, by plain HTTP. "
-                    "kube-proxy allows that only in iptables mode. Or use an external registry.",
+                    "kube-proxy allows that in iptables mode. Otherwise, use an external registry.",
                 ) from error
 
     def _start(self, design: Design) -> None:
