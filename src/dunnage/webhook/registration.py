@@ -34,7 +34,7 @@ def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
     trust = {"caBundle": base64.b64encode(authorities).decode()} if authorities else {}
     own = (
         [_is(_NAMESPACE_NAME, names.NAMESPACE)],
-        [_is(names.PROBE, _mark(registered, authorities))],
+        [_is(names.PROBE, _mark(registered))],
     )
     probing = _hook("probe", _rule("", ["configmaps"], ["CREATE"]), *own) | {"timeoutSeconds": 5}
     api_version, kind = names.CONFIGURATION_KIND
@@ -48,15 +48,15 @@ def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
     }
 
 
-def probe(registered: Sequence[Object], authorities: bytes) -> Object:
+def probe(registered: Sequence[Object]) -> Object:
     """A dry run of it comes back patched once that configuration is in force, and works."""
     metadata = {"name": f"{names.NAME}-probe", "namespace": names.NAMESPACE}
-    labels = {names.PROBE: _mark(registered, authorities)}
+    labels = {names.PROBE: _mark(registered)}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | {"labels": labels}}
 
 
-def _mark(registered: Sequence[Object], authorities: bytes) -> str:
-    return hashlib.sha256(json.dumps(registered).encode() + authorities).hexdigest()[:16]
+def _mark(registered: Sequence[Object]) -> str:
+    return hashlib.sha256(json.dumps(registered).encode()).hexdigest()[:16]
 
 
 def _subjects(state: ZarfState) -> Iterator[tuple[str, Object, list[Object], Object]]:

@@ -152,7 +152,7 @@ def _register(cluster: Cluster, hooks: Sequence[Object], authority: bytes, stop:
         cluster.patch(*CONFIGURATION_KIND, CONFIGURATION, "", {"webhooks": wanted["webhooks"]})
     cluster.apply(wanted, force=True)
     said, path = "", f"/api/v1/namespaces/{NAMESPACE}/configmaps"
-    asking = {"query": {"dryRun": "All"}, "body": registration.probe(hooks, authority)}
+    asking = {"query": {"dryRun": "All"}, "body": registration.probe(hooks)}
     for _ in attempts(_ANSWER_SECONDS, stop):
         try:
             if is_patched(cluster.api.json("POST", path, patient=False, **asking)):
