@@ -9,7 +9,7 @@ from typing import Any
 from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.bootstrap.bucket import effective_config, is_gone
+from dunnage.kinds.terraform.bootstrap.bucket import is_gone
 from dunnage.kinds.terraform.bootstrap.own_outputs import Backend
 from dunnage.kinds.terraform.bootstrap.safety import read_safety_copy, save_safety_copy
 from dunnage.kinds.terraform.bootstrap.whereabouts import (
@@ -21,6 +21,7 @@ from dunnage.kinds.terraform.bootstrap.whereabouts import (
     whereabouts_of,
 )
 from dunnage.kinds.terraform.run.kept_state import KeptState
+from dunnage.kinds.terraform.run.leftovers import effective_config
 from dunnage.kinds.terraform.run.moving import MOVING_FILE, push_state
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.statefile import State
@@ -99,7 +100,8 @@ def move_out(run: Run, backend: Backend) -> dict[str, Any]:
             )
         marks = tuple(dict.fromkeys([*ours, *place.marks]))
         where.with_copy(place.model_copy(update={"marks": marks})).save(run)
-        push_state(opened, state)
+        # A lock that a cut left here would be out of reach, since `exec` runs in the store.
+        push_state(opened, state, "-lock=false")
         arrived = opened.read_state()
         if arrived is None or arrived.digest != state.digest:
             raise DunnageError(

@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -107,12 +107,12 @@ def _versions(s3: Any, bucket: str, prefix: str = "") -> Iterator[dict[str, Any]
             yield from page.get("Contents", ())
 
 
-def _is_ours(s3: Any, leftover: dict[str, Any]) -> bool:
+def _is_ours(s3: Any, bucket: str, leftover: dict[str, Any]) -> bool:
     secret = {}
     if key := os.environ.get("AWS_SSE_CUSTOMER_KEY"):
         secret = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": base64.b64decode(key)}
     try:
-        body = s3.get_object(Bucket=leftover["bucket"], Key=leftover["key"], **secret)["Body"]
+        body = s3.get_object(Bucket=bucket, Key=leftover["key"], **secret)["Body"]
     except ClientError as error:
         if _code(error) != "NoSuchKey":
             raise
@@ -121,16 +121,16 @@ def _is_ours(s3: Any, leftover: dict[str, Any]) -> bool:
     return state is not None and (state.empty or bool({*state.marks} & {*leftover["marks"]}))
 
 
-def _delete(client: Callable[[str], Any], leftover: dict[str, Any]) -> bool:
-    s3, bucket, key = client("s3"), leftover["bucket"], leftover["key"]
-    if not _is_ours(s3, leftover):
+def _delete(client: Callable[[str], Any], bucket: str, leftover: dict[str, Any]) -> bool:
+    s3, key = client("s3"), leftover["key"]
+    if not _is_ours(s3, bucket, leftover):
         return False
     found = [each for each in _versions(s3, bucket, key) if each["Key"] in (key, f"{key}.tflock")]
     # The latest goes last, or a second try would find an older one and take it for a stranger's.
     for each in sorted(found, key=lambda each: each.get("IsLatest", True)):
         version = {"VersionId": each["VersionId"]} if each.get("VersionId") else {}
         s3.delete_object(Bucket=bucket, Key=each["Key"], **version)
-    if table := leftover["lock_table"]:
+    if table := leftover["table"]:
         # The engine would hold a later state under this key against the old one's digest.
         try:
             digest = {"LockID": {"S": f"{bucket}/{key}-md5"}}
@@ -148,7 +148,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         if not request["delete"]:
             client("s3").list_objects_v2(Bucket=bucket, MaxKeys=1)
             return {"gone": False}
-        deleted = [each["key"] for each in filter(partial(_delete, client), request["delete"])]
+        deleted = [each["key"] for each in request["delete"] if _delete(client, bucket, each)]
         with suppress(ClientError):  # it may be allowed to list only its own keys
             keys = {each["Key"] for each in islice(_versions(client("s3"), bucket), 1000)}
             staying = sorted(keys)[:_MOST_LISTED] + ["and more"] * (len(keys) > _MOST_LISTED)

@@ -33,6 +33,7 @@ from dunnage.kinds.terraform.bootstrap.whereabouts import (
     whereabouts_of,
 )
 from dunnage.kinds.terraform.run import adopting, applying, observing, planning
+from dunnage.kinds.terraform.run.leftovers import holder_fact
 from dunnage.kinds.terraform.run.opening import OpenRoot
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.statefile import State
@@ -83,6 +84,7 @@ def plan_root(run: Run) -> Planned:
         if place and found.state:
             check_bucket_stays(run, plan, place, found.state)
         last += _move_after(run, planned, place)
+    first, last = ([_masked(run, each) for each in moves] for moves in (first, last))
     plan = plan.model_copy(update={"changes": (*first, *plan.changes, *last)})
     return planned.model_copy(update={"plan": plan})
 
@@ -221,6 +223,10 @@ def _move(reason: str) -> Change:
     return Change(address=_ADDRESS, type=_TYPE, action="move", reason=reason)
 
 
+def _masked(run: Run, move: Change) -> Change:
+    return move.model_copy(update={"reason": run.redactor.text(move.reason)})
+
+
 def _settle(run: Run, backend: Backend, outputs: dict[str, Output]) -> dict[str, Any]:
     """Put the state where this version wants it, always by way of the store. Return new facts."""
     wanted, facts = filled_backend(run.step.desired, outputs), {}
@@ -237,6 +243,8 @@ def _settle(run: Run, backend: Backend, outputs: dict[str, Output]) -> dict[str,
         else:
             facts = moving.move_out(run, wanted)
     clear_copies(run, removing=False)
+    if (place := whereabouts_of(run).current) and place.backend["type"] == "s3":
+        facts[holder_fact(place.backend["config"]["bucket"])] = True
     if for_the_store:
         delete_safety_copy(run)
         overwrite(run.store, run.step.key(ITEM), None)

@@ -8,9 +8,9 @@ from dataclasses import replace
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.kinds.steps import Applied, Planned, Run
-from dunnage.kinds.terraform.bootstrap.bucket import note_emptied
 from dunnage.kinds.terraform.run.journal import store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
+from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.planning import make_plan
 from dunnage.kinds.terraform.run.report import Report
@@ -20,20 +20,10 @@ _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
 def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot, *, replan: bool = False) -> Applied:
     """`replan` is for a state that has moved since the plan was made."""
-    applied = _carry_out(run, opener, replan=replan)
-    if run.step.verb == "destroy" and not applied.problems:
-        try:
-            note_emptied(run, opener)
-        except DunnageError as error:
-            return applied.model_copy(update={"problems": error.problems})
-    return applied
-
-
-def _carry_out(run: Run, opener: type[OpenRoot], *, replan: bool) -> Applied:
     planned, destroy = run.step.planned, run.step.verb == "destroy"
     assert planned is not None
     if not planned.artifact:
-        return Applied(outputs={}, resources=())  # its state held nothing to destroy
+        return Applied(outputs={}, resources=(), facts=planned.facts)  # nothing to destroy
     with open_root(run, opener) as opened:
         opened.guard_targets()
         opened.initialise()
@@ -109,7 +99,7 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
             applied = Applied(
                 outputs=opened.outputs(state.outputs()),
                 resources=state.resources(run.redactor),
-                facts=opened.facts(state),
+                facts=opened.facts(state) | leftover_facts(opened, state),
                 problems=applied.problems,
             )
             # A provider's error may repeat a password that this very run made.

@@ -60,11 +60,11 @@ def move_state(opened: OpenRoot, state: State) -> None:
     opened.run.emit(Note(text=text, node=opened.run.step.node))
 
 
-def push_state(opened: OpenRoot, state: State) -> None:
+def push_state(opened: OpenRoot, state: State, *flags: str) -> None:
     file = opened.workspace.private / MOVING_FILE
     disk.write_private(file, state.raw)
     # The place may have a lineage of its own, which only -force overrides.
-    push = ("state", "push", "-no-color", "-force", *opened.early_flags(), str(file))
+    push = ("state", "push", "-no-color", "-force", *flags, *opened.early_flags(), str(file))
     try:
         opened.persist(lambda: opened.engine.stream(*push))
     finally:

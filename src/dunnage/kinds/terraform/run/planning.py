@@ -11,6 +11,7 @@ from dunnage.events import Warned
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned, Run
 from dunnage.kinds.terraform.run.diagnosis import concerns_a_variable
+from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.moving import (
     check_not_lost,
     check_same_workspace,
@@ -41,7 +42,8 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
                 state = opened.read_state()
             check_not_lost(opened, state)
             if step.verb == "plan-destroy" and not (state and state.resources(run.redactor)):
-                return _bare(opened, state)
+                facts = opened.facts(state) | leftover_facts(opened, state)
+                return _bare(opened, state).model_copy(update={"facts": facts})
             return make_plan(opened, state, destroy=step.verb == "plan-destroy")
         except EngineFailed as failure:
             if not step.follows_others or concerns_a_variable(failure.report):
