@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, TypedDict, cast
 
 from dunnage import disk
 from dunnage.definition.templates import AskTemplate
@@ -89,7 +89,7 @@ class PackageOptions(BuildOptions, total=False):
 
 def within_layers(options: Options, layers: Sequence[str]) -> Options:
     """For a verb that takes `layers` by itself, so that its session starts no other's engine."""
-    return PackageOptions(**options, layers=layers)
+    return cast("Options", {**options, "layers": layers})
 
 
 def tmpdir_of(options: Options) -> Path:
