@@ -61,10 +61,16 @@ def seed_registry(design: Design, program: Portable, pods: Pods, emit: Emit) -> 
     clear_seed(cluster)
 
 
+def seed_objects(cluster: Cluster) -> list[Object]:
+    """Outside `seed_registry`, these are what a killed run has left."""
+    kinds = ("Pod", "ConfigMap")
+    found = (obj for kind in kinds for obj in cluster.list("v1", kind, NAMESPACE, f"{ROLE}=seed"))
+    return [obj for obj in found if "deletionTimestamp" not in obj["metadata"]]
+
+
 def clear_seed(cluster: Cluster) -> None:
-    for kind in ("Pod", "ConfigMap"):
-        for obj in cluster.list("v1", kind, NAMESPACE, f"{ROLE}=seed"):
-            cluster.delete("v1", kind, obj["metadata"]["name"], NAMESPACE)
+    for obj in seed_objects(cluster):
+        cluster.delete("v1", obj["kind"], obj["metadata"]["name"], NAMESPACE)
 
 
 def require_right(cluster: Cluster, subresource: str, purpose: str) -> None:

@@ -14,7 +14,7 @@ from dunnage.cluster.health import health_of
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
 from dunnage.kinds.changes import AttributeChange, Change
-from dunnage.kinds.cluster.init import gitea, images, registry, webhook
+from dunnage.kinds.cluster.init import gitea, images, registry, seed, webhook
 from dunnage.kinds.cluster.init.checks import Locate, problems_of
 from dunnage.kinds.cluster.init.images import StoredImage
 from dunnage.kinds.cluster.init.objects import apply_all, attribute_changes, change_to, changes_of
@@ -109,6 +109,9 @@ class _Work:
         setup = self.setup
         if not self.own_registry or self.settings.adopt:
             return
+        if left := seed.seed_objects(self.cluster):
+            deletions = [change_to(obj, "delete") for obj in left]
+            yield Task(deletions, partial(seed.clear_seed, self.cluster))
         if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
             return
         options = registry.RegistryOptions(timeout=setup.timeout)
