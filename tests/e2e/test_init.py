@@ -1,0 +1,268 @@
+"""`dunnage init` in its three modes, on a cluster that can pull nothing."""
+
+import base64
+import json
+import signal
+
+import pytest
+
+import dunnage
+from dunnage.cluster.access import connect, locate
+from dunnage.cluster.rewrites import rewrite_git_url
+from dunnage.cluster.tunnel import git_address
+from dunnage.cluster.zarf_state import load_state
+from dunnage.errors import DunnageError
+from tests.bed.cli import root, wait_until, write
+from tests.bed.cluster_objects import named
+from tests.bed.git import commit_all
+from tests.bed.images import OciRegistry, layer_of
+from tests.bed.init_images import gitea_image, image_archive, registry_image
+from tests.bed.kit_image import kit_image
+from tests.e2e.gitops import ORIGIN, check_webhook
+from tests.e2e.test_repos import USERS, gitea
+from tests.kinds.repos.history import git, refs_of
+from tests.sources.test_oci import HTPASSWD, PASSWORD
+
+pytestmark = pytest.mark.slow
+
+SERVERS = """
+variable "given" {}
+resource "terraform_data" "servers" { input = var.given }
+output "at" { value = terraform_data.servers.output }
+variable "passwords" {}
+output "passwords" {
+  value     = var.passwords
+  sensitive = true
+}
+"""
+
+
+@pytest.fixture
+def small_kit(tmp_path):
+    """Stands for the kit image where no pod runs it."""
+    archive = tmp_path / "kit.tar"
+    archive.write_bytes(image_archive("example.org/kit:1", [layer_of({"a": b"a"})], {}))
+    return archive
+
+
+@pytest.fixture
+def guarded(bare, tmp_path):
+    """A registry on the cluster's network, for the user `ali`."""
+    (tmp_path / "htpasswd").write_text(HTPASSWD + HTPASSWD.replace("ali", "baba"))
+    auth = {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}}
+    with bare.inside():
+        registry = OciRegistry(tmp_path / "guarded", auth=auth)
+    with registry:
+        yield registry
+
+
+def get(cluster, *arguments):
+    return json.loads(cluster.kubectl("get", *arguments, "--output=json"))
+
+
+def state_of(cluster):
+    data = get(cluster, "secret", "zarf-state", "-n", "zarf")["data"]
+    return json.loads(base64.b64decode(data["state"]))
+
+
+def versions(cluster):
+    """Of all that init writes."""
+    kinds = "secrets,configmaps,services,deployments,daemonsets,mutatingwebhookconfigurations"
+    items = (
+        each for name in ("zarf", "dunnage") for each in get(cluster, kinds, "-n", name)["items"]
+    )
+    return {
+        (each["kind"], meta.get("namespace"), meta["name"]): meta.get("generation")
+        or meta["resourceVersion"]
+        for each in items
+        if (meta := each["metadata"])
+    }
+
+
+def test_it_adopts_what_zarf_initialised(bare, guarded, small_kit, tmp_path):
+    login = {"pushUsername": "ali", "pushPassword": PASSWORD}
+    login |= {"pullUsername": "ali", "pullPassword": PASSWORD}
+    written = {
+        "zarfAppliance": False,
+        "distro": "k3s",
+        "storageClass": "local-path",
+        "agentTLS": {"ca": "Y2E=", "cert": "Y2VydA==", "key": "a2V5IG9mIHRoZSBhZ2VudA=="},
+        "gitServer": dict.fromkeys((*login, "address"), ""),
+        "registryInfo": login | {"address": guarded.host, "nodePort": 0, "secret": "s" * 48},
+        "ofANewerZarf": [1, None],
+    }
+    stored = named("v1", "Secret", "zarf-state", "zarf")
+    stored["stringData"] = {"state": json.dumps(written, separators=(",", ":"))}
+    agent = named("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "zarf")
+    bare.apply(named("v1", "Namespace", "zarf"), stored, agent)
+    before = get(bare, "secret", "zarf-state", "-n", "zarf")
+
+    def init(confirm=True, **settings):
+        with bare.inside():
+            settings["image"] = str(small_kit)
+            return dunnage.init(settings, confirm=confirm, kubeconfig=bare.kubeconfig)
+
+    with pytest.raises(DunnageError, match="needs a yes"):
+        init(confirm=False)
+    assert "PUT" not in {method for method, _, _ in guarded.requests()}
+    assert init().total["push"] == 1
+    assert init(registry={"url": guarded.host, **login}).total == {}
+    with pytest.raises(DunnageError, match="zarf tools update-creds registry") as refused:
+        init(
+            registry={"url": guarded.host} | login | {"pushPassword": "other-one"},
+            updateCredentials=True,
+        )
+    assert "other-one" not in str(refused.value)
+    with pytest.raises(DunnageError, match="storageClass differs"):
+        init(storageClass="fast")
+
+    assert get(bare, "secret", "zarf-state", "-n", "zarf") == before
+    assert [each["metadata"]["name"] for each in get(bare, agent["kind"])["items"]] == ["zarf"]
+    assert get(bare, "deployments", "-n", "zarf")["items"] == []
+    recorded = get(bare, "configmap", "dunnage-init", "-n", "dunnage")["data"]["kitImage"]
+    assert recorded.startswith(f"{guarded.host}/kit@sha256:")
+
+    # A git server that Zarf's state lacks is added, and all else in it stays.
+    init(git={"url": "https://git.example/", "pushUsername": "u", "pushPassword": "of-git"})
+    added = state_of(bare)
+    assert added | {"gitServer": written["gitServer"]} == written
+    assert added["gitServer"]["address"] == "https://git.example"
+
+
+def test_a_package_initialises_with_servers_that_terraform_names(
+    bare, guarded, small_kit, programs, project, cli, tmp_path
+):
+    far = bare.cli(tmp_path)
+    origin = commit_all(write(tmp_path / "app", {"README": "hello\n"}))
+    user, password = "zarf-git-user", USERS["zarf-git-user"]
+    secrets = {"registry": PASSWORD, "git": password}
+    with bare.inside(), gitea(programs, tmp_path / "gitea") as port:
+        flags = ["init", "-c", "--no-webhook", "--image", small_kit, "--registry-url", guarded.host]
+        wrong = far.with_env(ZARF_INIT_REGISTRY_PUSH_PASSWORD="mistyped-one")
+        said = wrong(*flags, "--registry-push-username=ali", code=1).text
+        assert ("Check --registry-push-username" in said, "mistyped-one" in said) == (True, False)
+        assert "zarf-state" not in bare.kubectl("get", "secrets", "-n", "zarf")
+
+        def server(role, name):
+            return {
+                "url": f"${{{{ outputs.servers.at.{role} }}}}",
+                "pushUsername": name,
+                "pushPassword": f"${{{{ outputs.servers.passwords.{role} }}}}",
+            }
+
+        init = {"registry": server("registry", "${{ vars.USER }}"), "git": server("git", user)}
+        init |= {"webhook": False, "image": str(small_kit)}
+        given = {"registry": guarded.host, "git": f"http://127.0.0.1:{port}"}
+        servers = root(
+            "servers",
+            inputs={
+                "given": given,
+                "passwords": {role: f"${{{{ vars.{role.upper()} }}}}" for role in secrets},
+            },
+            providesCluster={"kubeconfig": str(bare.kubeconfig), "init": init},
+        )
+        source = project(
+            servers,
+            {"name": "code", "required": True, "repos": [origin]},
+            files={"servers/main.tf": SERVERS},
+            variables=[
+                {"name": "USER", "default": "ali"},
+                *({"name": role.upper(), "sensitive": True} for role in secrets),
+            ],
+        )
+        archive = cli.json("create", source, "-o", tmp_path)["path"]
+        assert "registry" not in (source / "dunnage.lock").read_text()
+
+        far = far.with_env(KUBECONFIG=None)
+        deploy = ["deploy", archive, *(f"--set={k.upper()}={v}" for k, v in secrets.items())]
+        said = far(*deploy, "--confirm").text
+        assert "Secret zarf/zarf-state" in said
+        assert not [each for each in secrets.values() if each in said]
+        login = f"http://{user}:{password}@127.0.0.1:{port}"
+        assert set(refs_of(tmp_path, rewrite_git_url(login, user, origin))) >= {"v1"}
+
+        state = state_of(bare)
+        assert len(state["registryInfo"].pop("secret")) == 48
+        of_registry = {"pushUsername": "ali", "pushPassword": PASSWORD}
+        of_registry |= {"pullUsername": "ali", "pullPassword": PASSWORD, "address": guarded.host}
+        of_git = {"pushUsername": user, "pushPassword": password, "address": given["git"]}
+        assert state == {
+            "zarfAppliance": False,
+            "distro": "unknown",
+            "storageClass": "",
+            "ipFamily": "ipv4",
+            "agentMutationPolicy": "all",
+            "registryInfo": of_registry
+            | {"nodePort": 0, "port": 0, "registryMode": "external", "mtlsStrategy": "none"},
+            "gitServer": of_git | {"pullUsername": user, "pullPassword": password},
+        }
+        assert far.json("plan", *deploy[1:])["total"] == {}
+        said = far("plan", *deploy[1:], "--set=USER=baba", code=1).text
+        assert "registry.pushUsername differs" in said
+        assert "dunnage.yaml:" in said
+
+        bare.kubectl("delete", "configmap", "dunnage-init", "-n", "dunnage")
+        assert "ConfigMap dunnage/dunnage-init" in far("drift", "demo", code=2).text
+        far("drift", "demo", "--fix", "--confirm")
+        assert get(bare, "configmap", "dunnage-init", "-n", "dunnage")
+
+        bare.apply(*load_state(connect(locate([str(bare.kubeconfig)], None))).pull_secrets("zarf"))
+        other = {"url": guarded.host, "pushUsername": "baba", "pushPassword": PASSWORD}
+        settings = {"registry": other, "image": str(small_kit), "webhook": False}
+        dunnage.init(
+            settings | {"updateCredentials": True}, confirm=True, kubeconfig=bare.kubeconfig
+        )
+    assert state_of(bare)["registryInfo"]["pullUsername"] == "baba"
+    pull = get(bare, "secret", "private-registry", "-n", "zarf")["data"][".dockerconfigjson"]
+    assert base64.b64encode(f"baba:{PASSWORD}".encode()) in base64.b64decode(pull)
+
+
+def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry, tmp_path):
+    far = bare.cli(tmp_path)
+    short = ("init", "--confirm", "--components=git-server", "--image", kit_image())
+    whole = (*short, "--registry-image", registry_image(), "--git-image", gitea_image())
+
+    first = far.start(*whole)
+    wait_until(
+        lambda: (
+            first.poll() is not None or "zarf-state" in bare.kubectl("get", "secrets", "-n", "zarf")
+        ),
+        "the credentials are written",
+    )
+    first.send_signal(signal.SIGKILL)
+    far.finish(first, code=-signal.SIGKILL)
+    state = state_of(bare)
+    said = far(*whole).text
+    assert state_of(bare) == state
+    registry, server = state["registryInfo"], state["gitServer"]
+    passwords = [
+        each[key] for each in (registry, server) for key in ("pushPassword", "pullPassword")
+    ]
+    assert len(set(passwords)) == 4
+    assert not [each for each in passwords if each in said]
+    assert (registry["address"], registry["registryMode"]) == ("127.0.0.1:31999", "nodeport")
+
+    before = versions(bare)
+    assert far.json(*whole)["plan"]["total"] == {}
+    assert far.json(*short)["plan"]["total"] == {}  # running servers keep their images
+    said = far(*short, "--git-push-password=another-one", "--nodeport=31000", code=1).text
+    assert ("git.pushPassword differs" in said, "registry.port differs" in said) == (True, True)
+    assert versions(bare) == before
+
+    check_webhook(bare, cli, oci_registry, lambda: far(*whole))
+
+    # The repository that it pushed outlasts the pod, and the pull user can only read.
+    bare.kubectl("delete", "pods", "-n", "zarf", "-l", "app.kubernetes.io/name=dunnage-gitea")
+    bare.kubectl("rollout", "status", "-n", "zarf", "deployment/dunnage-gitea", "--timeout=5m")
+    with bare.inside():
+        client = connect(locate([str(bare.kubeconfig)], None))
+        with git_address(client, load_state(client)) as address:
+            reader = address.replace("//", f"//zarf-git-read-user:{server['pullPassword']}@")
+            url = rewrite_git_url(reader, "zarf-git-user", ORIGIN)
+            git(tmp_path, "clone", url, "again")
+            for target in (url, f"{reader}/zarf-git-read-user/own.git"):
+                with pytest.raises(AssertionError):
+                    git(tmp_path / "again", "push", target, "HEAD:refs/heads/new")
+
+    far(*short, "--no-webhook")
+    assert get(bare, "mutatingwebhookconfigurations")["items"] == []
