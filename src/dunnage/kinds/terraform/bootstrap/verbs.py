@@ -93,17 +93,17 @@ def apply_root(run: Run) -> Applied:
     planned, destroy = run.step.planned, run.step.verb == "destroy"
     assert planned is not None
     found = _take(run)
-    moved = found.vanished or _RECOVERY in planned.plan.changes
+    moved = bool(found.vanished) or _RECOVERY in planned.plan.changes
     backend = found.backend
     if destroy:
         if found.state:
             moving.move_back(run, backend)
         clear_copies(run, removing=True)
-        backend, moved = THE_STORE, moved or found.state
+        backend, moved = THE_STORE, moved or bool(found.state)
     elif not found.place:
         whereabouts_of(run).save(run)  # it is a bootstrap now, whatever version comes next
     # The engine's saved plan is bound to the backend that it was made with.
-    applied = applying.apply_root(run_at(run, backend), replan=bool(moved))
+    applied = applying.apply_root(run_at(run, backend), replan=moved)
     if destroy:
         moves = (each for each in planned.plan.changes if each.address == _ADDRESS)
         rest = (each for each in applied.done if each.address != _ADDRESS)
