@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
@@ -13,6 +13,7 @@ from dunnage.cli import flags, ui_commands
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
+    from dunnage.lifecycle.options import Options
 
 _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 
@@ -41,7 +42,7 @@ def status(
     if html:
         from dunnage.web.pages import status_page
 
-        page = status_page(found, options["store"], filters=ui_commands.filters_in(options))
+        page = status_page(found, cast("Options", options), filters=ui_commands.filters_in(options))
         ui_commands.write_page(html, page)
     if name is None:
         data = {"deployments": [each.model_dump(mode="json") for each in found]}
@@ -94,7 +95,7 @@ def drift(
     if html:
         from dunnage.web.pages import drift_page
 
-        page = drift_page(checks, options["store"], filters=ui_commands.filters_in(options))
+        page = drift_page(checks, cast("Options", options), filters=ui_commands.filters_in(options))
         ui_commands.write_page(html, page)
     found = {each.status for each in checks}
     worst = next((each for each in ("unknown", "drifted", "stale") if each in found), "in-sync")

@@ -34,7 +34,7 @@ def execute(
             "there is no command for the engine",
             remedy=f"Put it after `--`, as in `dunnage exec {name} {component} -- state list`.",
         )
-    with open_session(name, "dunnage exec", options, existing=True) as session:
+    with open_session(name, "dunnage exec", options, existing=True, or_outside=True) as session:
         [recorded] = session.whole([session.ledger.node(component)])
         also_pass(session, pass_env)
         step = session.recorded_step("apply", session.ledger.nodes[recorded.slot])

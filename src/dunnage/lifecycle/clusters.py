@@ -9,6 +9,7 @@ from pathlib import Path
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.options import Options
+from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.records import NodeRecord
 
 
@@ -66,6 +67,13 @@ def describe(target: ClusterTarget) -> str:
 
 
 def same_cluster(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget:
+    if recorded.provider and found.identity == found.server != recorded.identity:
+        from dunnage.state.cluster_store import ClusterStore
+
+        # It may not read kube-system's UID, but the cluster's store remembers it.
+        namespace = CLUSTER_STORE.removeprefix("kubernetes://")
+        if ClusterStore(found, namespace).identity.endswith(f"={recorded.identity}"):
+            return found.model_copy(update={"identity": recorded.identity})
     if recorded.identity != found.identity:
         raise DunnageError(
             "this is not the cluster that it was deployed to",

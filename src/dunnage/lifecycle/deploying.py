@@ -16,7 +16,7 @@ from dunnage.lifecycle.locating import spare_inputs
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
-from dunnage.lifecycle.placement import settle
+from dunnage.lifecycle.placement import make_way, settle
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
 from dunnage.lifecycle.recall import describe_source, save_source
@@ -114,6 +114,7 @@ def roll_out(
         history=before.history if before else (),
     )
     session.begin(record, verb, rollout.source)
+    make_way(session, proposal.nodes)
     results = Applier(rollout, proposal, approval, saved=bool(saved)).apply_all()
     # What is dropped goes last, once nothing uses it any more.
     if all(each.ok for each in results):

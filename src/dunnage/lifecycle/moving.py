@@ -24,6 +24,8 @@ from dunnage.state.uses import copy_uses
 
 def misplaced(ledger: Ledger) -> list[str]:
     """The slots that are not in their layer's store."""
+    if ledger.placement.phase == "forwarded":
+        return []  # this is only the outside copy
     address_of = ledger.placement.address_of
     return [s for s, node in ledger.nodes.items() if ledger.home_of(s) != address_of(node.layer)]
 

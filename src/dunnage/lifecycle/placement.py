@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Unpack
 
@@ -11,6 +11,7 @@ from dunnage import disk
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note, Warned
+from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.moving import arrange, copy_all
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.session import Session, open_session
@@ -42,6 +43,19 @@ def settle(session: Session) -> None:
             automatic = ledger.placement.automatic | _layers_apart(ledger)
             ledger.placement = ledger.placement.with_(automatic=automatic)
             arrange(ledger)
+
+
+def make_way(session: Session, plans: Mapping[str, Planned]) -> None:
+    """Before a deploy that may replace the cluster. `settle` moves the records in again."""
+    ledger = session.ledger
+    below = (ledger.nodes[slot] for slot in ledger.foundation())
+    planned = [
+        plans[n.name].plan for n in below if n.name in plans and not n.fleeting and not n.provides
+    ]
+    actions = {change.action for each in planned for change in each.changes}
+    at_risk = actions & {"delete", "replace"} or any(each.deferred for each in planned)
+    if ledger.placement.is_inside and (at_risk or (planned and session.options.get("retarget"))):
+        move_out(session)
 
 
 def move_out(session: Session) -> None:
@@ -101,16 +115,24 @@ def _move_in(session: Session, target: ClusterTarget) -> None:
     new = Ledger(store, name, ledger.access)
     if new.placement.id != identity and (new.record or new.placement.id):
         raise _occupied(store, name)
+    if new.placement.phase == "inside":
+        raise DunnageError(
+            f"{name} has records both in {origin.label} and in its cluster",
+            remedy=f"Compare them with `dunnage status {name}` and the same with --store "
+            f"{CLUSTER_STORE}. To use the cluster's, move those in {origin.label} away.",
+        )
     # An address that meant another cluster must not come to mean this one.
     chosen = {
         layer: ledger.open(address).address if in_own_cluster(address) else address
         for layer, address in home.chosen.items()
     }
-    moved = home.with_(cluster=target, chosen=chosen, move="")
+    moved = home.with_(
+        cluster=target, chosen=home.chosen_inside | chosen, chosen_inside={}, move=""
+    )
     new.placement = moved.with_(phase="arriving", automatic=_layers_apart(ledger))
     new.save_placement()
     copy_all(ledger, new)
-    write_placement(origin, name, moved.with_(phase="forwarded"))
+    write_placement(origin, name, moved.with_(phase="forwarded", chosen=chosen))
     ledger.outside = origin
     ledger.reopen(store)
     ledger.placement = ledger.placement.with_(phase="inside")
@@ -133,7 +155,8 @@ def _leave(session: Session) -> None:
     chosen = {layer: each for layer, each in inside.chosen.items() if not in_own_cluster(each)}
     note = inside.with_(phase="forwarded", move=uuid.uuid4().hex, chosen=chosen, automatic={})
     new = Ledger(store, name, ledger.access)
-    new.placement = note = note.with_(untidy=())
+    waiting = {layer: each for layer, each in inside.chosen.items() if layer not in chosen}
+    new.placement = note = note.with_(untidy=(), chosen_inside=waiting)
     new.save_placement()
     copy_all(ledger, new)
     write_placement(ledger.store, name, inside.with_(phase="left", move=note.move))

@@ -277,8 +277,12 @@ def open_session(
     existing: bool = False,
     package: BuiltPackage | None = None,
     keep: outside.Side | None = None,
+    or_outside: bool = False,
 ) -> Iterator[Session]:
-    """`package` is the one to deploy. `keep` chooses between copies that disagree."""
+    """`package` is the one to deploy. `keep` chooses between copies that disagree.
+
+    With `or_outside`, the outside copy will do if the cluster does not answer.
+    """
     ambient = uses_ambient_cluster(package) if package else existing
     store = find_store(name, options, existing=existing, ambient=ambient)
     with ExitStack() as lock:
@@ -291,7 +295,7 @@ def open_session(
         if session.ledger.placement.is_inside:
             session._cluster_lock.push(lock.pop_all())
         with session.locks:
-            _go_inside(session, keep)
+            _go_inside(session, keep, or_outside=or_outside)
             choose_stores(session.ledger, options)
             check_movable(session.ledger)
             if source := options.get("package"):
@@ -304,7 +308,7 @@ def open_session(
                 _refresh_outside(session)
 
 
-def _go_inside(session: Session, keep: outside.Side | None) -> None:
+def _go_inside(session: Session, keep: outside.Side | None, *, or_outside: bool) -> None:
     ledger = session.ledger
     if ledger.placement.phase != "forwarded" or not (target := ledger.placement.cluster):
         return
@@ -312,7 +316,17 @@ def _go_inside(session: Session, keep: outside.Side | None) -> None:
         if warning := without_cluster(ledger):
             session.emit(Warned(problem=warning))
         return
-    session.hold(store := cluster_store(session.reach(target)), in_cluster=True)
+    from dunnage.cluster.access import Unreachable
+
+    try:
+        store = cluster_store(session.reach(target))
+    except Unreachable as error:
+        if error.status or not or_outside:
+            raise
+        summary = f"the cluster of {session.name} does not answer, so this uses the outside copy"
+        session.emit(Warned(problem=Problem(summary, severity="warning")))
+        return
+    session.hold(store, in_cluster=True)
     session.ledger = follow(ledger, store, locked=True)
     for note in outside.reconcile(session.ledger, keep):
         session.emit(Note(text=note))

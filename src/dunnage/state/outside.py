@@ -9,7 +9,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.state.copying import RECORD, clear_folder, node_folder, write_folder
 from dunnage.state.layer_stores import OutOfReach, naming_store
 from dunnage.state.ledger import Ledger
-from dunnage.state.lineage import Copy
+from dunnage.state.lineage import LINEAGE, Copy
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster
 from dunnage.state.store import overwrite
 from dunnage.state.summaries import summarise
@@ -93,7 +93,8 @@ def _pairs(ledger: Ledger) -> Iterator[tuple[str, Copy, Copy]]:
         home, folder = ledger.home_of(slot), node_folder(ledger.name, slot)
         if node.kept_in or not in_own_cluster(home) or home in forbidden:
             continue
-        if slot in ledger.nodes and slot not in foundation:
+        was_twinned = LINEAGE in outside.children(folder)
+        if slot in ledger.nodes and not (slot in foundation or was_twinned):
             continue  # what a move has yet to delete
         try:
             with naming_store(home, node.name):

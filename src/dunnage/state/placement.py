@@ -21,6 +21,8 @@ class Placement(Frozen):
     """The stores that the user gave to layers."""
     automatic: dict[str, str] = {}
     """Those that layers were given on moving in."""
+    chosen_inside: dict[str, str] = {}
+    """The user's stores in its cluster, while it has moved out."""
     untidy: tuple[str, ...] = ()
     """Stores that may still hold what has moved to another."""
     move_in: bool = True

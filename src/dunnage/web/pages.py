@@ -14,7 +14,7 @@ import jinja2
 
 from dunnage import showing
 from dunnage.errors import Problem
-from dunnage.lifecycle.options import StrPath
+from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.status import DeploymentStatus
 from dunnage.state.findings import DriftCheck
@@ -25,14 +25,14 @@ from dunnage.web.reports import Report, problems_of_check, report_of, report_of_
 
 
 def status_page(
-    deployments: Sequence[DeploymentStatus], store: StrPath | None, *, filters: str = ""
+    deployments: Sequence[DeploymentStatus], options: Options | None, *, filters: str = ""
 ) -> str:
-    reports = [report_of(each, store) for each in deployments]
+    reports = [report_of(each, options or {}) for each in deployments]
     return _render("status.html", title="Status", reports=reports, filters=filters)
 
 
-def drift_page(checks: Sequence[DriftCheck], store: StrPath | None, *, filters: str = "") -> str:
-    reports = list(filter(None, (report_of_check(each, store) for each in checks)))
+def drift_page(checks: Sequence[DriftCheck], options: Options | None, *, filters: str = "") -> str:
+    reports = list(filter(None, (report_of_check(each, options or {}) for each in checks)))
     problems = [problem for each in checks for problem in problems_of_check(each)]
     return _render(
         "status.html", title="Drift", reports=reports, problems=problems, filters=filters

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage.errors import DunnageError, Problem
-from dunnage.lifecycle.options import StrPath
+from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.status import (
     DeploymentStatus,
     DriftSummary,
@@ -63,15 +63,15 @@ class Report:
         }
 
 
-def report_of(deployment: DeploymentStatus, store: StrPath | None) -> Report:
+def report_of(deployment: DeploymentStatus, options: Options) -> Report:
     ours = deployment.deployed_by == "dunnage"
-    return Report(deployment, history(deployment.name, store=store) if ours else [])
+    return Report(deployment, history(deployment.name, **_where(options)) if ours else [])
 
 
-def report_of_check(check: DriftCheck, store: StrPath | None) -> Report | None:
+def report_of_check(check: DriftCheck, options: Options) -> Report | None:
     """With this check's verdicts alone, so that an earlier one cannot pass for it."""
     try:
-        recorded = status(check.deployment, store=store)
+        recorded = status(check.deployment, **_where(options))
     except DunnageError:
         if check.problems:
             return None
@@ -80,7 +80,15 @@ def report_of_check(check: DriftCheck, store: StrPath | None) -> Report | None:
     nodes = tuple(n.model_copy(update={"drift": found.get(n.node)}) for n in recorded.nodes)
     findings = sum(len(each.findings) for each in check.nodes)
     summary = DriftSummary(checked=check.checked, status=check.status, findings=findings)
-    return report_of(recorded.model_copy(update={"nodes": nodes, "drift": summary}), store)
+    return report_of(recorded.model_copy(update={"nodes": nodes, "drift": summary}), options)
+
+
+def _where(options: Options) -> Options:
+    return Options(
+        store=options.get("store"),
+        kubeconfig=options.get("kubeconfig"),
+        context=options.get("context"),
+    )
 
 
 def problems_of_check(check: DriftCheck) -> tuple[Problem, ...]:

@@ -61,7 +61,7 @@ class Server(socketserver.ThreadingTCPServer):
         options["on_event"] = note
         try:
             found = overview(name, with_zarf=self._with_zarf, **options)
-            reports = [report_of(d, options.get("store")) if name else Report(d, []) for d in found]
+            reports = [report_of(d, options) if name else Report(d, []) for d in found]
         except DunnageError as error:
             code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
             return code, served_page([], error.problems, listing=False)
