@@ -37,7 +37,7 @@ def check_no_users(session: Session, going: Collection[NodeRecord]) -> None:
             problem = Problem(
                 f"{used} cannot be removed while {use.component} in the deployment "
                 f"{note.deployment} uses it",
-                f"It takes {use.reference}. Its records are in {note.store}.",
+                f"It uses {use.reference}. Its records are in {note.store}.",
                 f"Remove {note.deployment} first, or deploy it without that. If it no longer "
                 "exists, add --ignore-users to `dunnage remove`.",
             )
@@ -96,7 +96,8 @@ def _seen_users(session: Session) -> Iterator[Note]:
                     Use(component=each.component, slot=slot, reference="its cluster")
                     for each in user.in_order()
                     if each.in_cluster and (cluster := cluster_of(each))
-                    if (slot := clusters.get(cluster.identity))
+                    # One that provides the same cluster for itself does not owe it to this one.
+                    if not cluster.provider and (slot := clusters.get(cluster.identity))
                 )
                 yield _note(user, [*_uses(user.in_order(), ledger), *inside])
 
