@@ -24,6 +24,7 @@ from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import open_session
+from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
 
 
@@ -100,6 +101,8 @@ def roll_out(
 ) -> Result:
     session, before = rollout.session, rollout.session.ledger.record
     proposal = saved or propose(rollout)
+    if saved:  # a user may have come since
+        check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_whole(proposal.plan)
     layers = dict.fromkeys(node.layer for node in rollout.nodes.values())
     request = rollout.secrets.to_keep(rollout.request, layers)

@@ -37,13 +37,12 @@ def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
     check_name(name)
     if not str(to):
         raise DunnageError("there is no store to move to", remedy="Name one with --to.")
-    if resumed := _resume(name, options):
-        return resumed
+    resumed = _resume(name, options)
     with open_session(name, _PURPOSE, options, existing=True) as session:
         ledger, origin = session.ledger, session.ledger.store.label
         target = _target(session, str(to))
         if target.identity == ledger.store.identity:
-            return _moved(ledger, origin)
+            return _moved(ledger, resumed or origin)
         if target.label == CLUSTER_STORE and _provides(ledger, target):
             return _into_own_cluster(session, origin)
         check_outlives(ledger, target)
@@ -148,8 +147,8 @@ def _transfer(session: Session, target: Store) -> None:
     _finish(name, ledger.store, target)
 
 
-def _resume(name: str, options: Options) -> Moved | None:
-    """After the switch, neither store opens until the move is finished."""
+def _resume(name: str, options: Options) -> str | None:
+    """After the switch, neither store opens until the move is finished. Return its origin."""
     origin = named_store(options)
     left = read_placement(origin, name)
     if left.phase != "left" or left.cluster or not (target := moved_to(origin, name)):
@@ -164,7 +163,7 @@ def _resume(name: str, options: Options) -> Moved | None:
                 remedy="Nothing was deleted. Restore it from a backup, in another store.",
             )
         _finish(name, origin, target)
-    return _moved(Ledger(target, name), origin.label)
+    return origin.label
 
 
 def _finish(name: str, origin: Store, target: Store) -> None:

@@ -14,6 +14,7 @@ from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import kinds
 from dunnage.lifecycle.backing_up import STATE, entries_of, save_backup
+from dunnage.lifecycle.lost_clusters import gone_with_cluster
 from dunnage.lifecycle.moving import arrange, copy_all
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.recall import source_homes
@@ -21,7 +22,7 @@ from dunnage.lifecycle.relocating import check_outlives
 from dunnage.lifecycle.session import open_session
 from dunnage.lifecycle.whereabouts import drop_note, named_store, owner_name, owner_of
 from dunnage.state.backup_file import Manifest, damaged, read_backup
-from dunnage.state.copying import RECORD, node_folder, read_folder
+from dunnage.state.copying import RECORD, clear_folder, node_folder, read_folder
 from dunnage.state.ledger import Ledger
 from dunnage.state.lineage import LINEAGE, Copy
 from dunnage.state.memory import ReadOnlyStore
@@ -63,6 +64,8 @@ def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Optio
     with open_session(name, "dunnage state restore", options) as session:
         ledger = session.ledger
         ledger.layers |= {slot: node.layer for slot, node in saved.nodes.items()}
+        if ledger.placement.phase == "forwarded":
+            gone_with_cluster(session, ledger.in_order())  # refuses a cluster that answers
         if ledger.record is None:
             _place_afresh(ledger, manifest, force=force)
         if not ledger.placement.is_inside:
@@ -224,6 +227,8 @@ def _against_node(here: Copy, there: Copy, name: str) -> str:
 
 def _write(ledger: Ledger, saved: Ledger) -> None:
     if ledger.placement.phase == "forwarded":  # with --cluster-gone
+        for slot in Ledger(ledger.store, ledger.name).nodes.keys() - ledger.nodes.keys():
+            clear_folder(ledger.store, node_folder(ledger.name, slot))
         drop_note(ledger)
     arrange(ledger)
     workspaces = host.home_folder() / "workspaces" / owner_of(ledger)
