@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick lint demo
+.PHONY: test test-quick lint demo demo-full-stack
 
 test: lint
 	$(BIN)/python -m tests.bed.cluster packages
@@ -20,6 +20,9 @@ lint: $(INSTALLED)
 
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/quickstart/demo.sh
+
+demo-full-stack: $(INSTALLED)
+	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/full-stack/demo.sh
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dunnage needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'

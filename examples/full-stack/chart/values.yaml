@@ -1,0 +1,3 @@
+image: docker.io/library/busybox:1.36
+greeting: ""
+bucket: ""

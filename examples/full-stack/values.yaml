@@ -1,0 +1,2 @@
+greeting: "###ZARF_VAR_GREETING###"
+bucket: "###ZARF_VAR_BUCKET###"
