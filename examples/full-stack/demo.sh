@@ -49,7 +49,6 @@ show_site() {
 }
 
 across_the_gap() {
-    unset KUBECONFIG KUBECACHEDIR STATE # the cluster's script has set them
     moto_server -H 127.0.0.1 -p 5000 >/dev/null 2>&1 &
     moto=$!
     trap 'kill $moto' EXIT
