@@ -28,7 +28,9 @@ PASSWORD = "infra-only-password"
 INFRA = """
 variable "password" { sensitive = true }
 variable "size" { default = "small" }
-resource "terraform_data" "db" { input = [var.password, var.size, path.cwd] }
+resource "terraform_data" "db" {
+  input = [var.password, var.size, regex("workspaces/.*", path.cwd)]
+}
 output "host" { value = "db.internal" }
 output "admin" {
   value     = var.password
@@ -252,7 +254,10 @@ def test_teammates_find_it_in_the_cluster_and_the_app_team_cannot_read_its_state
     assert open_store(tmp_path / "mate-home" / "store").keys() == []
     with cluster.inside():
         assert contents(infra, name) + contents(in_cluster(cluster, "dunnage"), name) == ""
-    assert "are no longer there" in maker("status", name).err
+    assert "are no longer there" in maker("remove", name, "--confirm", code=1).err
+    maker("state", "choose", name, "outside")
+    maker("remove", name, "--confirm")
+    assert outside.keys() == []
 
 
 def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platform, tmp_path):

@@ -192,6 +192,7 @@ def import_state(terminal: Terminal, **options: Any) -> None:
 @state.command()
 @click.argument("name")
 @click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
+@flags.switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
 @flags.cluster
 @flags.store
 @flags.on_terminal
@@ -201,7 +202,7 @@ def choose(terminal: Terminal, name: str, **options: Any) -> None:
     from dunnage.lifecycle.placement import choose_copy
 
     choose_copy(name, on_event=terminal.on_event, **options)
-    terminal.say(line(f"The copies of {name} agree. Check them with a plan."))
+    terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
 
 
 COMMANDS = (plan, deploy, output, execute, remove, state)

@@ -113,7 +113,8 @@ def roll_out(
         name=session.name,
         package=rollout.id,
         components=tuple(rollout.layout.top.components),
-        set_variables=tuple(sorted(rollout.request.variables)),
+        set_by_layer=(before.set_by_layer if before else {})
+        | dict.fromkeys(layers, tuple(sorted(rollout.request.variables))),
         history=before.history if before else (),
     )
     session.begin(record, verb, rollout.source)

@@ -15,7 +15,7 @@ from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.moving import arrange, copy_all
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.session import Session, open_session
-from dunnage.lifecycle.whereabouts import cluster_store, drop_note, own_store
+from dunnage.lifecycle.whereabouts import RecordsGone, cluster_store, drop_note, own_store
 from dunnage.state import outside
 from dunnage.state.copying import clear_folder, node_folder
 from dunnage.state.ledger import Ledger, is_recorded
@@ -75,13 +75,26 @@ def move_out(session: Session) -> None:
 
 @explaining_os_errors()
 def choose_copy(name: str, side: outside.Side, **options: Unpack[Options]) -> None:
-    """Where the two copies of a node's state disagree, keep this one and set the other aside."""
-    with open_session(name, "dunnage state choose", options, existing=True, keep=side) as session:
-        if session.ledger.outside is None:
-            raise DunnageError(
-                f"{name} has only one copy of its state here, in {session.ledger.store.label}",
-                remedy="Run this where the copies were reported to disagree.",
-            )
+    """Where the two copies of a node's state disagree, keep this one and set the other aside.
+
+    If the cluster or its records are gone, choosing `outside` drops the forwarding note.
+    """
+    purpose, lost = "dunnage state choose", options.pop("cluster_gone", False)
+    try:
+        with open_session(name, purpose, options, existing=True, keep=side) as session:
+            if session.ledger.outside is None:
+                raise DunnageError(
+                    f"{name} has only one copy of its state here, in {session.ledger.store.label}",
+                    remedy="Run this where the copies were reported to disagree.",
+                )
+    except DunnageError as error:
+        from dunnage.cluster.access import Unreachable
+
+        silent = isinstance(error, Unreachable) and not error.status
+        if side != "outside" or not (isinstance(error, RecordsGone) or (lost and silent)):
+            raise
+        with open_session(name, purpose, {**options, "cluster_gone": True}, existing=True) as alone:
+            move_out(alone)
 
 
 def _share_outputs(ledger: Ledger) -> None:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, cast
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
@@ -17,7 +17,7 @@ from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
 from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
 from dunnage.lifecycle.moving import arrange, check_movable
-from dunnage.lifecycle.options import Options, parallelism_of, tmpdir_of
+from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
 from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.scheduler import Scheduler
@@ -172,7 +172,8 @@ class Session:
             if file.path.exists():
                 self.provided.learn(same_cluster(recorded, file.locate(record.slot)))
                 return
-        if not in_own_cluster(record.kept_in):
+        layers = cast("PackageOptions", options).get("layers") or [record.layer]
+        if record.layer in layers and not in_own_cluster(record.kept_in):
             with suppress(OutOfReach):
                 self.ledger.load([record.slot])
 

@@ -23,6 +23,10 @@ from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placemen
 from dunnage.state.store import Forbidden, Store
 
 
+class RecordsGone(DunnageError):
+    """A forwarding note leads to a cluster that answers, and no longer has the records."""
+
+
 def access_of(options: Options) -> Access:
     return {"kubeconfig": options.get("kubeconfig"), "context": options.get("context")}
 
@@ -120,11 +124,11 @@ def follow(outside: Ledger, inside: Store, *, locked: bool) -> Ledger:
             outside.save_placement()
         return outside
     if found.id != note.id or found.phase == "left" or ledger.record is None:
-        raise DunnageError(
+        raise RecordsGone(
             f"the records of {name} moved into its cluster, and are no longer there",
             detail=f"Someone has moved them out of {inside.label}, as a removal does.",
             remedy="Ask who has them. To go on from the copy outside alone, which has only what "
-            f"made the cluster, run `dunnage remove {name} --cluster-gone`.",
+            f"made the cluster, run `dunnage state choose {name} outside`.",
         )
     if found.phase == "arriving" and locked:
         ledger.placement = found.with_(phase="inside")

@@ -238,6 +238,6 @@ class DeploymentRecord(Frozen):
     """That of the latest deploy. A node's own record says which one made the node."""
     components: tuple[str, ...] = ()
     """All in that package, deployed or not."""
-    set_variables: tuple[str, ...] = ()
-    """The names that the latest deploy was given with `--set`."""
+    set_by_layer: dict[str, tuple[str, ...]] = {}
+    """The names that the latest deploy of each layer was given with `--set`."""
     history: tuple[Revision, ...] = ()
