@@ -208,3 +208,13 @@ def test_neither_keep_nor_exec_changes_what_the_next_deploy_sees(project, cli):
     cli("deploy", project(keeping, files=files | {"a/bob.yaml": ""}), "-c")
     cli("exec", "demo", "a", "--", "workspace", "new", "scratch")
     assert cli.json("deploy", project(keeping, files=files), "-c")["total"] == {"delete": 1}
+
+
+def test_each_layer_remembers_what_it_was_given_with_set(project, cli):
+    base = root("base", layer="infra", inputs={"value": "${{ vars.SIZE }}"})
+    files = {"base/main.tf": ECHO, "app/main.tf": ECHO}
+    variables = [{"name": "SIZE", "default": "small"}]
+    source = project(base, root("app", layer="app"), files=files, variables=variables)
+    cli("deploy", source, "-c", "--layer=infra", "--set=SIZE=large")
+    assert "SIZE" not in cli("deploy", source, "-c", "--layer=app").err
+    assert "the last deploy was given SIZE" in cli("plan", source, "--layer=infra").err

@@ -23,7 +23,8 @@ def cautions(rollout: Rollout) -> Iterator[Problem]:
             f"{record.name} holds the package {record.package.name}, not {rollout.id.name}",
             "If this is meant to be a separate deployment, choose another --name.",
         )
-    earlier = set(record.set_variables if record else ())
+    by_layer = record.set_by_layer if record else {}
+    earlier = {name for node in rollout.nodes.values() for name in by_layer.get(node.layer, ())}
     if forgotten := sorted(earlier - given.keys() - rollout.scopes.withheld.keys()):
         yield _warning(
             f"the last deploy was given {', '.join(forgotten)} with --set, and this one is not",
