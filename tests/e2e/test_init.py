@@ -243,8 +243,8 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
     assert (registry["address"], registry["registryMode"]) == ("127.0.0.1:31999", "nodeport")
 
     before = versions(bare)
-    assert far.json(*whole)["plan"]["total"] == {}
-    assert far.json(*short)["plan"]["total"] == {}  # running servers keep their images
+    assert far.json(*whole)["nodes"][0]["done"] == []
+    assert far.json(*short)["nodes"][0]["done"] == []  # running servers keep their images
     said = far(*short, "--git-push-password=another-one", "--nodeport=31000", code=1).text
     assert ("git.pushPassword differs" in said, "registry.port differs" in said) == (True, True)
     assert versions(bare) == before

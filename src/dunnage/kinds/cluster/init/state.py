@@ -122,7 +122,7 @@ def _set_general(draft: Draft, settings: InitSettings, locate: Locate) -> list[P
             continue
         if "cluster" in draft.written:
             draft.after[name] = given
-        else:
+        elif key != "storageClass" or "git" not in settings.images():  # else it is for Gitea alone
             summary = f"init's {key} differs from the one in Zarf's state of this cluster"
             remedy = f"{_KEEP} To change it, run `zarf init` again."
             problems.append(Problem(summary, remedy=remedy, location=locate(key)))

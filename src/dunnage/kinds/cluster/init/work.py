@@ -143,7 +143,7 @@ class _Work:
                 cluster,
                 gitea.NAME,
                 size=wanted.size or gitea.SIZE,
-                storage_class=state.storage_class,
+                storage_class=self.settings.storage_class or state.storage_class,
                 architecture=image.config(setup.content)["architecture"],
             )
             objects = gitea.gitea_objects(image.reference(state.registry.address), storage)
@@ -173,8 +173,6 @@ class _Work:
             changes = [change_to(each, "delete", disposable=True) for each in held]
             yield Task(changes, partial(webhook.remove_webhook, cluster, setup.emit))
             return
-        for hook in objects[-1]["webhooks"]:
-            hook["clientConfig"].pop("caBundle", None)
         changes = changes_of(cluster, objects)
         if not changes and webhook.certificate_is_due(cluster):
             changes = [change_to(objects[-1], "update", reason="its certificate is renewed")]
