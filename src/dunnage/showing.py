@@ -6,12 +6,9 @@ import difflib
 import json
 import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dunnage.process.redaction import MASK
-
-if TYPE_CHECKING:
-    from dunnage.state.findings import StaleInput
 
 UNKNOWN = "(known after apply)"
 
@@ -25,16 +22,6 @@ def visible(text: str) -> str:
 
 def literal(data: Any) -> str:
     return MASK if data == MASK else json.dumps(data, ensure_ascii=False)
-
-
-def staleness(stale: StaleInput) -> str:
-    """What follows the name of the input."""
-    source = f"{stale.reference}, from {stale.node} in {stale.deployment},"
-    if stale.state == "unknown":
-        return f"may be stale: {source} cannot be read ({stale.reason}). See `{stale.cure}`."
-    if stale.state == "gone":
-        return f"is stale: {source} is gone. Do without it, and run `{stale.cure}`."
-    return f"is stale: {source} has changed. Run `{stale.cure}`."
 
 
 def sides(before: Any, after: Any, sensitive: bool) -> list[Any]:

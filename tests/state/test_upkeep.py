@@ -195,6 +195,11 @@ def test_a_move_through_a_server_keeps_the_workspace(source, cli, store, tmp_pat
     assert moved.also_in == ()
     assert open_store(apart).get(STATE).data == state
     assert not dunnage.plan(source, store=apart).has_changes  # the state holds path.cwd
+    dunnage.backup_state("demo", tmp_path / "moved.zip", store=apart)
+    dunnage.restore_state(tmp_path / "moved.zip", store=tmp_path / "trial")
+    dunnage.plan(source, store=tmp_path / "trial")
+    assert len(list(host.home_folder().glob("workspaces/*"))) == 2
+    assert not dunnage.plan(source, store=apart).has_changes
     home = host.home_folder() / "store"
     assert f"has moved from {apart}" in cli("state", "move", "demo", "--to", home).out
     dunnage.remove("demo", confirm=True)
@@ -227,13 +232,13 @@ def test_a_deployment_inside_its_own_cluster(source, cluster, tmp_path):
         assert "not gone" in refusal(dunnage.restore_state, file, cluster_gone=True, force=True)
         survivor = shutil.copytree(host.home_folder() / "store", tmp_path / "survivor")
         with network_namespace() as prefix:
-            cut_off = Cli(tmp_path, prefix=prefix)
+            cut_off = Cli(tmp_path, {"DUNNAGE_HOME": tmp_path / "spare"}, prefix)
             flags = ("--cluster-gone", "--store", survivor)
             rest = cut_off.json("state", "backup", name, "-o", "rest.zip", *flags)
             assert rest["nodes"] == ["base", "base/api"]
             cut_off("state", "restore", file, *flags)
-        whole = dunnage.backup_state(name, tmp_path / "rest.zip", store=survivor)
-        assert whole.nodes == ("base", "base/api", "app/files")
+            whole = cut_off.json("state", "backup", name, "-o", "rest.zip", "--store", survivor)
+            assert whole["nodes"] == ["base", "base/api", "app/files"]
 
         alone = "cannot be its only store"
         assert alone in refusal(dunnage.move_state, name, f"kubernetes://{name}")

@@ -76,6 +76,7 @@ def save_backup(
         made=now(),
         who=host.who(),
         id=placement.id,
+        store=ledger.store.identity,
         workspace=session.owner,
         layer_stores={layer: each.partition("?")[0] for layer, each in placement.chosen.items()},
         moved_in=placement.phase != "home",

@@ -155,13 +155,22 @@ def _place_afresh(ledger: Ledger, manifest: Manifest, *, force: bool) -> None:
         return
     own = manifest.workspace == owner_name(ledger.name, ledger.store)
     if manifest.id or placement.id or not (own and manifest.move_in):
-        # Its cluster may still hold newer records, which a next move in must not take for its own.
-        identity = "" if manifest.moved_in else manifest.id
+        identity = manifest.id if _is_the_original(ledger, manifest) else ""
         ledger.placement = placement.with_(
             id=identity or placement.id or uuid.uuid4().hex,
             workspace=manifest.workspace,
             move_in=manifest.move_in,
         )
+
+
+def _is_the_original(ledger: Ledger, manifest: Manifest) -> bool:
+    """Or else that may live on, and the two must share no workspace and no store in a cluster."""
+    if manifest.moved_in:
+        return False
+    key = f"deployments/{ledger.name}/belongs-to"
+    marks = (ledger.open(address).get(key) for address in ledger.placement.chosen.values())
+    same_store = manifest.store == ledger.store.identity
+    return same_store or any(each and each.data == manifest.id.encode() for each in marks)
 
 
 def _present(ledger: Ledger, saved: Ledger) -> dict[str, bytes]:

@@ -32,6 +32,8 @@ class Manifest(Frozen):
     made: datetime
     who: str
     id: str = ""
+    store: str = ""
+    """The identity of the main store that it was made from."""
     workspace: str = ""
     """The name of its workspaces' folder."""
     layer_stores: dict[str, str] = {}

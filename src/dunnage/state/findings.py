@@ -52,6 +52,15 @@ class StaleInput(Frozen):
     cure: str
     """A command, in which `PKG` stands for the consumer's package."""
 
+    def describe(self) -> str:
+        """What follows the name of the input."""
+        source = f"{self.reference}, from {self.node} in {self.deployment},"
+        if self.state == "unknown":
+            return f"may be stale: {source} cannot be read ({self.reason}). See `{self.cure}`."
+        if self.state == "gone":
+            return f"is stale: {source} is gone. Do without it, and run `{self.cure}`."
+        return f"is stale: {source} has changed. Run `{self.cure}`."
+
 
 class NodeDrift(Frozen):
     node: str

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import count, line, tally
-from dunnage.showing import literal, staleness
+from dunnage.showing import literal
 from dunnage.state.findings import DriftCheck, Finding, StaleInput
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:
 
 def stale_lines(inputs: Iterable[StaleInput], indent: str) -> Iterator[Text]:
     for each in inputs:
-        yield line(indent, (f"! {each.input}", "yellow"), f"  {staleness(each)}")
+        yield line(indent, (f"! {each.input}", "yellow"), f"  {each.describe()}")
 
 
 def _check_lines(check: DriftCheck) -> Iterator[Text]:
