@@ -181,6 +181,10 @@ def platform(cluster, project, tmp_path, shared_cache, monkeypatch):
     maker = cluster.cli(tmp_path, KUBECONFIG=None, DUNNAGE_CACHE=shared_cache)
     yield name, maker, maker.json("create", source, "-o", "out")["path"]
     cluster.kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found")
+    with cluster.inside():
+        for store in (in_cluster(cluster, each) for each in ("dunnage", "dunnage-infra")):
+            for key in store.keys(f"deployments/{name}"):
+                overwrite(store, key, None)
 
 
 def in_cluster(cluster, namespace):
@@ -306,3 +310,18 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
         assert "outside its cluster" in away("history", name).err
         assert "terraform_data.db" in away("remove", name, "--cluster-gone", "--confirm").text
     assert open_store(tmp_path / "home" / "store").keys() == []
+
+
+def test_a_layers_own_store_stays_where_it_is_when_the_rest_moves_in(cluster, platform, tmp_path):
+    name, maker, archive = platform
+    maker("deploy", archive, *SECRET, "--store=infra=locked", "--confirm")
+    assert PASSWORD not in contents(open_store(tmp_path / "home" / "store"), name)
+    (tmp_path / "locked").rename(tmp_path / "hidden")
+    maker("deploy", archive, "--layer=app", "--set=WORD=two", "--confirm")
+    assert not (tmp_path / "locked").exists()
+    (tmp_path / "hidden").rename(tmp_path / "locked")
+    found = maker.json("status", name)
+    assert found["store"] == "kubernetes://dunnage"
+    assert found["layerStores"] == {"infra": str(tmp_path / "locked")}
+    maker("remove", name, "--confirm")
+    assert open_store(tmp_path / "locked").keys() == []
