@@ -15,6 +15,7 @@ from dunnage.lifecycle.moving import arrange
 from dunnage.lifecycle.placement import move_out, settle
 from dunnage.lifecycle.reading import keys_of, open_ledger
 from dunnage.lifecycle.session import open_session
+from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.addresses import open_store
 from dunnage.state.folder import FolderStore
 from dunnage.state.remote import RemoteStore
@@ -47,6 +48,7 @@ resource "terraform_data" "shop" { input = var.login }
 """
 VARIABLES = [{"name": "PASSWORD", "sensitive": True}]
 SECRET = ("--set", f"PASSWORD={PASSWORD}")
+STORES = ("dunnage", "dunnage-infra", "dunnage-platform")
 STATE = "deployments/%s/nodes/base/state.tfstate"
 
 
@@ -182,7 +184,7 @@ def platform(cluster, project, tmp_path, shared_cache, monkeypatch):
     yield name, maker, maker.json("create", source, "-o", "out")["path"]
     cluster.kubectl("delete", "namespace", name, "--wait=false", "--ignore-not-found")
     with cluster.inside():
-        for store in (in_cluster(cluster, each) for each in ("dunnage", "dunnage-infra")):
+        for store in (in_cluster(cluster, each) for each in STORES):
             for key in store.keys(f"deployments/{name}"):
                 overwrite(store, key, None)
 
@@ -310,6 +312,41 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
         assert "outside its cluster" in away("history", name).err
         assert "terraform_data.db" in away("remove", name, "--cluster-gone", "--confirm").text
     assert open_store(tmp_path / "home" / "store").keys() == []
+
+
+def test_what_outlives_the_cluster_keeps_its_state_outside(cluster, platform, project, tmp_path):
+    name, maker, _ = platform
+    provides = {"kubeconfig": str(tmp_path / "provided")}
+    files = [{"source": "note", "target": str(tmp_path / "note")}]
+    source = project(
+        root("vault", layer="infra"),
+        {"name": "base", "required": True, "layer": "platform", "needs": []}
+        | {"providesCluster": provides},
+        root("shop", layer="app", inputs={"login": "${{ vars.WORD }}"}),
+        {"name": "page", "required": True, "layer": "app", "files": files},
+        files={"vault/main.tf": INFRA, "shop/main.tf": APP, "note": "text"},
+        variables=[*VARIABLES, {"name": "WORD", "default": "one"}],
+        name=name,
+    )
+    archive = maker.json("create", source, "-o", "out")["path"]
+    maker("deploy", archive, *SECRET, "--confirm")
+    with cluster.inside():
+        assert PASSWORD not in contents(in_cluster(cluster, "dunnage"), name)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("DUNNAGE_STORE", f"kubernetes://{name}")
+            assert stores_by_name({"kubeconfig": cluster.kubeconfig}) == {}
+
+    mate = maker.with_env(DUNNAGE_HOME=tmp_path / "mate-home", KUBECONFIG=cluster.kubeconfig)
+    named = ("--kubeconfig", cluster.kubeconfig, "--confirm")
+    mate("deploy", archive, "--layer=app", "--set=WORD=second", *named)
+    assert "caught up the copy of shop" in maker("state", "backup", name, "-o", "saved.zip").err
+    outside = open_store(tmp_path / "home" / "store")
+    assert b"second" in outside.get(f"deployments/{name}/nodes/shop/state.tfstate").data
+    with network_namespace() as prefix:
+        said = replace(maker, prefix=prefix)("remove", name, "--cluster-gone", "--confirm").text
+    assert "terraform_data.shop" in said
+    assert "gone with it" not in said
+    assert outside.keys() == []
 
 
 def test_a_layers_own_store_stays_where_it_is_when_the_rest_moves_in(cluster, platform, tmp_path):

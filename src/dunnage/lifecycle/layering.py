@@ -17,7 +17,9 @@ from dunnage.state.ledger import Ledger
 
 def open_layers(ledger: Ledger, layout: Layout, owners: Collection[str], options: Options) -> bool:
     """Load what these components need. Return whether the layout now has outdated records."""
-    ledger.layers = {node.slot: node.layer for node in layout.nodes.values()}
+    height = layout.top.package.definition.package.layers.index
+    lowest_first = sorted(layout.nodes.values(), key=lambda node: height(node.layer))
+    ledger.layers = {node.slot: node.layer for node in lowest_first}
     ledger.will_provide = bool(layout.providers)
     known = {*ledger.layers.values(), *(each.layer for each in ledger.nodes.values())}
     check_layers(list(options.get("layer_stores", {})), known)

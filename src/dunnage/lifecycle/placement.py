@@ -106,9 +106,11 @@ def _share_outputs(ledger: Ledger) -> None:
 
 
 def _layers_apart(ledger: Ledger) -> dict[str, str]:
-    """The foundation's layers, where there is a higher one whose users need not read them."""
-    every = [*ledger.layers.values()] or [node.layer for node in ledger.in_order()]
+    """The foundation's and those below, where there is a higher one that need not read them."""
+    recorded = [node.layer for node in ledger.in_order()]
+    every = [*ledger.layers.values()] if ledger.will_provide else recorded
     own = {ledger.nodes[slot].layer for slot in ledger.foundation()}
+    own.update(every[: max((every.index(layer) for layer in own if layer in every), default=0)])
     if own.issuperset(every):
         own.discard(every[-1])
     return {layer: f"{CLUSTER_STORE}-{layer}" for layer in sorted(own)}
@@ -146,14 +148,14 @@ def _move_in(session: Session, target: ClusterTarget) -> None:
     new.save_placement()
     copy_all(ledger, new)
     write_placement(origin, name, moved.with_(phase="forwarded", chosen=chosen))
-    ledger.outside = origin
     ledger.reopen(store)
+    ledger.outside = origin
     ledger.placement = ledger.placement.with_(phase="inside")
     ledger.save_placement()
     outside.reconcile(ledger)
     outside.refresh(ledger)
     text = f"the records of {name} are now in its cluster, at {CLUSTER_STORE}"
-    session.emit(Note(text=f"{text}. What made the cluster is also kept in {origin.label}"))
+    session.emit(Note(text=f"{text}. What outlives the cluster is also kept in {origin.label}"))
 
 
 def _leave(session: Session) -> None:

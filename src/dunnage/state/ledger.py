@@ -69,7 +69,7 @@ class Ledger:
         self._key = f"deployments/{name}/{RECORD}"
         self._drift_key = f"deployments/{name}/drift.json"
         self.layers: dict[str, str] = {}
-        """By slot, for the nodes of the package that is being deployed, like `shares`."""
+        """By slot and lowest first, for the package that is being deployed, like `shares`."""
         self.shares: dict[str, tuple[str, ...]] = {}
         self.will_provide = False
         """That package provides a cluster, so the shell's is none of its business."""
@@ -82,6 +82,15 @@ class Ledger:
         self._read_all(store)
 
     def _read_all(self, store: Store) -> None:
+        """All or nothing: a node that is missing here would be taken for one that is gone."""
+        before = dict(vars(self))
+        try:
+            self._read_records(store)
+        except BaseException:
+            vars(self).update(before)
+            raise
+
+    def _read_records(self, store: Store) -> None:
         self.store, self.stores = store, LayerStores(store, self.name, self.access)
         self.placement = self._placed = read_placement(store, self.name)
         self._versions: dict[str, str] = {}
@@ -134,6 +143,11 @@ class Ledger:
                 found.add(slot)
                 frontier += nodes[slot].needs
         return found
+
+    def outliving(self) -> set[str]:
+        """The slots whose records must survive the loss of a cluster that it provides."""
+        nodes = list(self.nodes.values())
+        return self.foundation() | {n.slot for n in nodes if not (n.in_cluster or n.fleeting)}
 
     def free_slot(self, name: str) -> str:
         """For a node with no record. A renamed node may still hold the slot of that name."""
@@ -224,7 +238,7 @@ class Ledger:
             copy = Copy(self.store_of(slot), node_folder(self.name, slot))
             copy.stamp()
             copy.pass_to(Copy(self.open(home), node_folder(self.name, slot)))
-        elif self.placement.cluster and slot in self.foundation():
+        elif self.placement.cluster and slot in self.outliving():
             Copy(self.store_of(slot), node_folder(self.name, slot)).stamp()
         if home:
             summary = summarise(self.nodes[slot], home, self._digests[key])

@@ -1,4 +1,4 @@
-"""The copy that stays outside a cluster: its foundation whole, and a summary of all else."""
+"""The copy that stays outside a cluster: whatever outlives it, and a summary of all else."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def refresh(ledger: Ledger) -> None:
     """Bring the outside copy up to what this run has done."""
     if not (outside := ledger.outside) or ledger.record is None:
         return
-    name, foundation = ledger.name, ledger.foundation()
+    name, outliving = ledger.name, ledger.outliving()
     before = Ledger(outside, name)
     for slot, node in ledger.nodes.items():
         folder, home = node_folder(name, slot), ledger.home_of(slot)
@@ -61,12 +61,12 @@ def refresh(ledger: Ledger) -> None:
         if slot in ledger.twinned:
             if Copy(outside, folder).has_changed:
                 ledger.publish(slot)
-        elif slot in foundation and in_own_cluster(home):
+        elif slot in outliving and in_own_cluster(home):
             if not (node.kept_in or was_whole):
                 Copy(ledger.open(home), folder).pass_to(Copy(outside, folder))
                 ledger.take_from(slot, node)
             continue
-        if slot in foundation and in_own_cluster(home):
+        if slot in outliving and in_own_cluster(home):
             continue
         ledger.twinned.discard(slot)
         summary = summarise(node, home or CLUSTER_STORE, ledger.version_of(slot))
@@ -87,14 +87,14 @@ def _pairs(ledger: Ledger) -> Iterator[tuple[str, Copy, Copy]]:
     """Those that this identity may read. It cannot work on the others either."""
     if not (outside := ledger.outside):
         return
-    foundation, forbidden = ledger.foundation(), set[str]()
+    outliving, forbidden = ledger.outliving(), set[str]()
     for slot, node in Ledger(outside, ledger.name).nodes.items():
         ledger.layers.setdefault(slot, node.layer)
         home, folder = ledger.home_of(slot), node_folder(ledger.name, slot)
         if node.kept_in or not in_own_cluster(home) or home in forbidden:
             continue
         was_twinned = LINEAGE in outside.children(folder)
-        if slot in ledger.nodes and not (slot in foundation or was_twinned):
+        if slot in ledger.nodes and not (slot in outliving or was_twinned):
             continue  # what a move has yet to delete
         try:
             with naming_store(home, node.name):
