@@ -12,10 +12,12 @@ import pytest
 
 import dunnage
 from dunnage import DunnageError, host
+from dunnage.lifecycle.status import deployments
 from dunnage.state.addresses import open_store
 from dunnage.state.holders import Machine
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import Resource
+from dunnage.state.store import overwrite
 from tests.bed.cli import Cli, package, root, write
 from tests.bed.offline import network_namespace
 from tests.e2e.test_layers import contents, cut_after
@@ -155,6 +157,16 @@ def test_a_bad_backup_changes_nothing(tmp_path):
     assert not (tmp_path / "a").exists()
 
 
+def test_records_that_cannot_be_read_again_stay_as_they_were(tmp_path):
+    deploy_note(tmp_path, store=tmp_path / "old")
+    shutil.copytree(tmp_path / "old", tmp_path / "new")
+    ledger, new = Ledger(open_store(tmp_path / "old"), "demo"), open_store(tmp_path / "new")
+    [slot] = ledger.nodes
+    overwrite(new, f"deployments/demo/nodes/{slot}/record.json", b"damaged")
+    assert "damaged" in refusal(ledger.reopen, new)
+    assert (ledger.store.label, list(ledger.nodes)) == (str(tmp_path / "old"), [slot])
+
+
 def test_a_move_can_be_cut_at_any_write(tmp_path):
     stores = tmp_path / "stores"
     old, new = stores / "old", stores / "new"
@@ -175,6 +187,8 @@ def test_a_move_can_be_cut_at_any_write(tmp_path):
 
     deploy_note(tmp_path, "through the old address", store=old)
     assert len(dunnage.history("demo", store=new)) == 2
+    assert [each.store for each in deployments(store=old)] == [str(new)]
+    assert [each.deployment for each in dunnage.drift(store=old)] == ["demo"]
     deploy_note(tmp_path, store=stores / "taken")
     assert "already holds" in refusal(dunnage.move_state, "demo", stores / "taken", store=new)
     dunnage.remove("demo", store=new, confirm=True)

@@ -7,16 +7,19 @@ import os
 import re
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dunnage import disk, host
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
+from dunnage.events import Warned, ignore
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import Options
 from dunnage.state.addresses import open_store
-from dunnage.state.forwarding import follow_moves
+from dunnage.state.copying import RECORD
+from dunnage.state.forwarding import MOVED_TO, follow_moves
 from dunnage.state.layer_stores import Access
 from dunnage.state.ledger import Ledger, check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
@@ -66,9 +69,9 @@ def find_store(name: str, options: Options, *, existing: bool, ambient: bool = T
         return _outside_if_known(store, name, options)
     if moved := follow_moves(store, name):
         return moved
-    named = options.get("kubeconfig") or (ambient and options.get("context"))
     trouble = None
-    if not options.get("store") and (named or (ambient and os.environ.get("KUBECONFIG"))):
+    named = options.get("kubeconfig") or (ambient and _shells_cluster(options))
+    if named and _is_default(store, options):
         try:
             inside = open_store(CLUSTER_STORE, **access_of(options))
             if is_recorded(inside, name):
@@ -94,12 +97,35 @@ def stores_by_name(options: Options, *, ambient: bool = False) -> dict[str, Stor
     """Every deployment that `find_store` would find."""
     store = named_store(options)
     named = options.get("kubeconfig") or options.get("context")
-    found = dict.fromkeys(deployment_names(store), store)
-    if not options.get("store") and (named or (ambient and os.environ.get("KUBECONFIG"))):
+    found = _recorded_or_moved(store, options)
+    if (named or (ambient and _shells_cluster(options))) and _is_default(store, options):
         with suppress(DunnageError):  # the cluster is only one more place to look
             inside = open_store(CLUSTER_STORE, **access_of(options))
             found = dict.fromkeys(deployment_names(inside), inside) | found
     return dict(sorted(found.items()))
+
+
+def _shells_cluster(options: Options) -> str | None:
+    return options.get("context") or os.environ.get("KUBECONFIG")
+
+
+def _is_default(store: Store, options: Options) -> bool:
+    """Whoever names one namespace's store must never be given a deployment of another's."""
+    return not options.get("store") and not store.address.startswith("kubernetes://")
+
+
+def _recorded_or_moved(store: Store, options: Options) -> dict[str, Store]:
+    paths = [key.split("/") for key in store.keys("deployments")]
+    found = {path[1]: store for path in paths if path[2:] == [RECORD]}
+    for name in (path[1] for path in paths if path[2:] == [MOVED_TO] and path[1] not in found):
+        try:
+            if moved := follow_moves(store, name):
+                found[name] = moved
+        except DunnageError as error:
+            found[name] = store  # so that a check of all deployments cannot pass without it
+            problem = replace(error.problems[0], severity="warning")
+            options.get("on_event", ignore)(Warned(problem=problem))
+    return found
 
 
 def _outside_if_known(store: Store, name: str, options: Options) -> Store:
@@ -128,7 +154,7 @@ def follow(outside: Ledger, inside: Store, *, locked: bool) -> Ledger:
             f"the records of {name} moved into its cluster, and are no longer there",
             detail=f"Someone has moved them out of {inside.label}, as a removal does.",
             remedy="Ask who has them. To go on from the copy outside alone, which has only what "
-            f"made the cluster, run `dunnage state choose {name} outside`.",
+            f"outlives the cluster, run `dunnage state choose {name} outside`.",
         )
     if found.phase == "arriving" and locked:
         ledger.placement = found.with_(phase="inside")
@@ -152,7 +178,8 @@ def without_cluster(outside: Ledger) -> Problem | None:
     lost = [n for n in outside.in_order() if n.kept_in and in_own_cluster(n.kept_in)]
     for node in lost:
         del outside.nodes[node.slot]
-    if not (names := [node.name for node in lost if node.resources and not node.in_cluster]):
+    names = [n.name for n in lost if n.resources and not (n.in_cluster or n.fleeting)]
+    if not names:
         return None
     return Problem(
         f"the records of {', '.join(names)} were in the cluster, and are gone with it",
