@@ -356,3 +356,13 @@ def test_upgrades_into_and_out_of_a_bootstrap_on_another_backend(project, ship, 
     stored = offline.cwd / "state/store/deployments/demo/nodes/state"
     assert "three" in (stored / "state.tfstate").read_text()
     assert not {"bootstrap.json", "safety-copy.enc"} & {each.name for each in stored.iterdir()}
+
+
+def test_a_new_address_for_the_same_object_does_not_delete_it(project, ship, aws, moto, tmp_path):
+    component = in_bucket(moto, "state", KEY)
+    component["terraform"]["backend"]["config"]["workspace_key_prefix"] = "${{ vars.PREFIX }}"
+    files = bucket_module(tmp_path / "log")
+    archive = ship(project(component, files=files, variables=[{"name": "PREFIX"}]))
+    for prefix in ("old", "new"):
+        aws("deploy", archive, "--set", f"PREFIX={prefix}", "--confirm")
+        assert ONLY_IN_STATE in moto.objects(BUCKET).get(KEY, "")

@@ -32,10 +32,22 @@ def clear_copies(run: Run, *, removing: bool) -> None:
     where = whereabouts_of(run)
     if not where.copies:
         return
+    copies = [each for each in where.copies if not _same_object(each, where.current)]
     with open_root(run_at(run, THE_STORE)) as opened:
-        staying = [each for each in where.copies if not _clear(opened, each, removing=removing)]
+        staying = [each for each in copies if not _clear(opened, each, removing=removing)]
     if not removing:  # a removal may have to be repeated, after other components have gone
         where.model_copy(update={"copies": tuple(staying)}).save(run)
+
+
+def _same_object(copy: Place, current: Place | None) -> bool:
+    """Two addresses can name one object: the default workspace ignores `workspace_key_prefix`."""
+    if current is None or {copy.backend["type"], current.backend["type"]} != {"s3"}:
+        return False
+    old, new = (
+        (each.backend["config"]["bucket"], Leftover.of(each.backend["config"], each.workspace, ()))
+        for each in (copy, current)
+    )
+    return (old[0], old[1].key) == (new[0], new[1].key)
 
 
 def _clear(opened: OpenRoot, place: Place, *, removing: bool) -> bool:
