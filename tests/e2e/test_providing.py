@@ -1,6 +1,8 @@
 """A package that provides its own cluster, with tokens that stop working."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 import yaml
@@ -122,3 +124,126 @@ def test_content_before_the_provider_never_goes_to_the_shells_cluster(cli, proje
     source = project(provider, app("late"), files={"note.yaml": NOTE})
     said = cli("plan", source, "--layer", "app", code=1).err
     assert "cluster of cluster, which is neither selected nor deployed" in said
+
+
+LOGIN = """#!/bin/sh
+token=$(kubectl --kubeconfig "$ADMIN" -n "$1" create token maker) || exit 1
+printf '{"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential",'
+printf '"status": {"token": "%s"}}' "$token"
+"""
+# A resource that drifts, and has another id once it is fixed.
+RECREATED = """
+resource "local_file" "note" {
+  filename = "%(file)s"
+  content  = "a"
+}
+resource "terraform_data" "made" {
+  lifecycle { replace_triggered_by = [local_file.note] }
+}
+output "made" { value = terraform_data.made.id }
+"""
+FAILING = """
+variable "fails" {}
+variable "authority" {}
+resource "terraform_data" "cluster" {
+  input = var.authority
+  provisioner "local-exec" { command = "! ${var.fails}" }
+}
+output "ca" { value = terraform_data.cluster.output }
+"""
+
+
+def test_a_saved_plan_exec_and_a_fix_come_back_to_it(
+    cluster, maker, project, tmp_path, shared_cache
+):
+    name, outputs, note = maker, "${{ outputs.cluster.%s }}", tmp_path / "note"
+    provides = {key: outputs % key for key in ("endpoint", "ca", "token")}
+    inputs = {"namespace": maker, "admin": str(cluster.kubeconfig)}
+    files = {
+        "cluster/main.tf": CLUSTER + RECREATED % {"file": note},
+        "witness/main.tf": 'variable "made" {}\n' + WITNESS.replace("{\n", "{\ninput = var.made\n"),
+    }
+    source = project(
+        root("cluster", inputs=inputs, providesCluster=provides),
+        root("witness", layer="platform", inputs={"made": outputs % "made"}),
+        files=files,
+    )
+    cli = cluster.cli(tmp_path, KUBECONFIG=tmp_path / "absent", DUNNAGE_CACHE=shared_cache)
+    archive = cli.json("create", source, "-o", "out")["path"]
+    cli("deploy", archive, "--name", name, "--confirm", "--no-move-in")
+    [in_use] = Path(os.environ["DUNNAGE_HOME"]).glob("workspaces/*/cluster+api/kubeconfig")
+
+    def expire():
+        cluster.kubectl("-n", maker, "delete", "secret", "session")
+        cluster.kubectl("-n", maker, "create", "secret", "generic", "session")
+
+        def refused():
+            asked = cli.spawn("kubectl", f"--kubeconfig={in_use}", "get", "ns", "default")
+            return "Unauthorized" in cli.finish(asked, code=None).err
+
+        wait_until(refused, "the token is refused")
+
+    cli("plan", archive, "--name", name, "--out", "saved")
+    expire()
+    gone = ("remove", name, "--cluster-gone", "--ignore-users")
+    assert "may not be gone" in cli(*gone, "--layer=platform", code=1).err  # it cannot renew
+    assert "not gone" in cli(*gone, "--kubeconfig", "elsewhere", code=1).err
+    cli("deploy", archive, "--plan", "saved", "--confirm")
+
+    in_use.unlink()  # as on another machine
+    again = ("apply", "-auto-approve", "-replace=terraform_data.seen")
+    cli("exec", name, "witness", "--", *again)
+
+    note.unlink()
+    fixed = cli.json("drift", name, "--fix", "--confirm", "--allow-destroy")
+    assert "witness" in [each["node"] for each in fixed["result"]["nodes"]]
+    cli("explain", archive, "--name", name)
+    cli("remove", name, "--confirm", "--ignore-users")
+
+
+def test_actions_of_a_failed_first_deploy_never_get_the_shells_cluster(
+    cluster, maker, project, tmp_path, shared_cache
+):
+    seen, entry = tmp_path / "seen", yaml.safe_load(cluster.kubeconfig.read_text())["clusters"][0]
+    write(tmp_path, {"login": LOGIN})
+    plugin = {"command": str(tmp_path / "login"), "args": [maker]}
+    provides = {
+        "endpoint": entry["cluster"]["server"],
+        "ca": "${{ outputs.cluster.ca }}",
+        "exec": plugin | {"env": {"ADMIN": str(cluster.kubeconfig)}},
+    }
+    actions = {"onRemove": {"before": [{"cmd": f'echo "$KUBECONFIG" >> {seen}'}]}}
+    source = project(
+        root("cluster", providesCluster=provides, actions=actions)
+        | {"manifests": [{"name": "note", "namespace": maker, "files": ["note.yaml"]}]},
+        files={"cluster/main.tf": FAILING, "note.yaml": NOTE | {"kind": "Unknown"}},
+        variables=[{"name": "AUTHORITY"}, {"name": "FAILS"}],
+    )
+    cli = cluster.cli(tmp_path, KUBECONFIG=tmp_path / "ambient", DUNNAGE_CACHE=shared_cache)
+    archive = cli.json("create", source, "-o", "out")["path"]
+    authority = entry["cluster"]["certificate-authority-data"]
+    deploy = ("deploy", archive, "--name", maker, "--confirm", "--no-move-in")
+    for fails in ("true", "false"):
+        cli(*deploy, "--set", f"AUTHORITY={authority}", "--set", f"FAILS={fails}", code=1)
+        cli("remove", maker, "--confirm", "--ignore-users")
+    never_there, there = seen.read_text().split()
+    assert never_there == "/dev/null"
+    assert there.endswith("/cluster+api/kubeconfig")
+
+
+def test_a_new_provider_does_not_silently_move_what_is_deployed(
+    cluster, maker, project, tmp_path, shared_cache
+):
+    cli = cluster.cli(tmp_path, DUNNAGE_CACHE=shared_cache)
+    flags, files = ("--name", maker, "--confirm", "--no-move-in"), {"note.yaml": NOTE}
+    cli("deploy", project(app(maker), files=files), *flags, "--connected")
+    identity = json.loads(cluster.kubectl("get", "ns", "kube-system", "-ojson"))["metadata"]["uid"]
+    for record in Path(os.environ["DUNNAGE_HOME"]).glob("store/deployments/*/nodes/*/record.json"):
+        record.write_text(record.read_text().replace(identity, "another"))
+
+    provides = {"kubeconfig": str(cluster.kubeconfig)}
+    provider = {"name": "cluster", "required": True, "providesCluster": provides}
+    upgrade = ("deploy", project(provider, app(maker), files=files), *flags, "--connected")
+    assert "would go to another cluster" in cli(*upgrade, code=1).err
+    cli(*upgrade, "--retarget")
+    cli("remove", maker, "--confirm", "--ignore-users")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
+from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import PackageOptions, StrPath
@@ -24,14 +25,32 @@ def bring(session: Session, source: StrPath) -> None:
     if all(map(content.has, wanted)):
         return
     with open_package(source, cast("PackageOptions", session.options)) as package:
-        members = Member(package).with_inner()
-        for member in (each for each in members if each.definition_blob.digest in wanted):
-            content.add_bytes(member.package.contents.definition)
-        offered = wanted.intersection(package.contents.checksums.values())
-        package.unpack([each for each in offered if not content.has(each)], content, session.emit)
+        _take(session, package, wanted)
     # A plain Zarf package carries no Helm, so the deploy took that of its machine.
     tools = {tool.name: tool for record in records for tool in record.desired.tools}
     for name, tool in tools.items():
         if not all(content.has(blob.digest) for blob in tool.files.values()):
             with suppress(DunnageError):
                 adopt_helper(name, content)
+
+
+def bring_the_way_in(session: Session, package: BuiltPackage | None) -> None:
+    """Entering its cluster may take a carried program, or a plan that renews a token."""
+    ledger, layers = session.ledger, cast("PackageOptions", session.options).get("layers")
+    if source := session.options.get("package"):
+        bring(session, source)
+    elif package:
+        below = (ledger.nodes[slot] for slot in ledger.foundation())
+        used = (each for each in below if each.provides or not layers or each.layer in layers)
+        session.keep(wanted := {digest for each in used for digest in each.digests()})
+        _take(session, package, wanted)
+
+
+def _take(session: Session, package: BuiltPackage, wanted: set[str]) -> None:
+    content = session.content
+    lacking = {digest for digest in wanted if not content.has(digest)}
+    for member in Member(package).with_inner():
+        if member.definition_blob.digest in lacking:
+            content.add_bytes(member.package.contents.definition)
+    offered = lacking.intersection(package.contents.checksums.values())
+    package.unpack([each for each in offered if not content.has(each)], content, session.emit)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -13,6 +14,7 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.registry import kind_named, kinds
 from dunnage.kinds.steps import Adoption
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
+from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass
 from dunnage.lifecycle.session import open_session
 from dunnage.runners.local import safe_problem, start_run
@@ -37,10 +39,12 @@ def execute(
     with open_session(name, "dunnage exec", options, existing=True, or_outside=True) as session:
         [recorded] = session.whole([session.ledger.node(component)])
         also_pass(session, pass_env)
+        with suppress(DunnageError):  # `state rm` has to work when the cluster is gone
+            bring_up_to_date(session, [recorded])
         step = session.recorded_step("apply", session.ledger.nodes[recorded.slot])
         run = start_run(step, session.emit, session.stop)
         try:
-            with session.stop.on_signals():
+            with session.stop.on_signals(), session.provided.running(step):
                 code, applied = kind_named(recorded.kind).execute(run, arguments)
         except DunnageError as error:
             raise DunnageError.of(safe_problem(run, each) for each in error.problems) from error

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.clusters import check_same_cluster, describe, named_cluster
+from dunnage.lifecycle.clusters import check_same_cluster, cluster_of, describe, named_cluster
 from dunnage.lifecycle.nodes import Layout, Node
 from dunnage.lifecycle.session import Session
 from dunnage.state.records import NodeRecord
@@ -40,7 +41,7 @@ class Destinations:
             if provider and provider.name not in {*self._selected, *self._provided}:
                 self._provided[provider.name] = self._deployed(provider, node)
         for node in self._selected.values():
-            self.check_initialised(node)
+            self.check(node)
 
     def of(self, node: Node) -> tuple[ClusterTarget | None, str | None]:
         """Its cluster, or else why that is not known yet."""
@@ -60,6 +61,20 @@ class Destinations:
         if node.part.provides_cluster:
             self._learn(node, planned.provides)
 
+    def saved(self, node: Node, planned: Planned) -> None:
+        """Since the plan was saved its token may have expired, or its kubeconfig gone."""
+        recorded = node.previous and node.previous.provides
+        if recorded and planned.provides and planned.provides.identity == recorded.identity:
+            with suppress(DunnageError):  # the plan may hold the only credentials that work
+                self._session.reach(recorded)
+        self.planned(node, planned)
+
+    def keep(self, node: Node, record: NodeRecord) -> None:
+        """For a fix, in which a node goes where it is."""
+        if provider := self._layout.provider_of.get(node.name):
+            self._provided[provider.name] = cluster_of(record)
+            self._prepared.add(self._layout.last_of_cluster(provider).name)
+
     def applied(self, node: Node, record: NodeRecord) -> None:
         provider = self._layout.provider_of.get(node.name)
         if node.part.provides_cluster:
@@ -70,8 +85,9 @@ class Destinations:
                 self._provided[provider.name] = self._session.provided.look_again(target)
             self._prepared.add(node.name)
 
-    def check_initialised(self, node: Node) -> None:
+    def check(self, node: Node) -> None:
         target, _ = self.of(node)
+        self._check_stays(node, target)
         if node.part.needs_init and target and not target.initialised:
             how = "'init: true' under providesCluster" if target.provider else "`dunnage init`"
             raise DunnageError(
@@ -79,6 +95,19 @@ class Destinations:
                 "nowhere to go",
                 detail="It has no Secret zarf-state in the namespace zarf.",
                 remedy=f"Initialise it with {how}. If it can pull by itself, add --connected.",
+            )
+
+    def _check_stays(self, node: Node, target: ClusterTarget | None) -> None:
+        """A version that adds, drops or moves a `providesCluster` changes who uses which."""
+        was = cluster_of(node.previous) if node.previous and node.previous.in_cluster else None
+        if not (was and target) or self._session.options.get("retarget"):
+            return
+        if was.provider != target.provider and was.identity != target.identity:
+            raise DunnageError(
+                f"{node.name} would go to another cluster than the one that it was deployed to",
+                detail=f"Deployed to: {describe(was)}\nNow:         {describe(target)}",
+                remedy="Check which 'providesCluster' it comes after, or else --kubeconfig. If "
+                "the move is meant, add --retarget. What is in the first cluster stays there.",
             )
 
     def _learn(self, provider: Node, target: ClusterTarget | None) -> None:

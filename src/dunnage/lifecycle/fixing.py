@@ -240,7 +240,9 @@ class _Fixer:
                 if current := self._ledger.nodes.get(node.slot):
                     rollout.outputs.applied(node.name, current.outputs)
                     rollout.scopes.applied(current)
-            resolved = rollout.resolve(rollout.layout.nodes[record.name], with_tools=False)
+            node = rollout.layout.nodes[record.name]
+            rollout.destinations.keep(node, record)
+            resolved = rollout.resolve(node, with_tools=False)
         if resolved.waiting:
             raise DunnageError(resolved.waiting[0])
         update = {field: getattr(resolved.desired, field) for field in _FROM_REFERENCES}

@@ -29,7 +29,9 @@ def gone_with_cluster(session: Session, records: Collection[NodeRecord]) -> set[
         each.slot
         for each in records
         # The actions of such a component would only fail to reach it.
-        if each.in_cluster or (each.fleeting and each.owner in owners) or _only_in_cluster(each)
+        if each.in_cluster
+        or (each.fleeting and (each.owner in owners or _awaits_cluster(each)))
+        or _only_in_cluster(each)
     }
 
 
@@ -48,16 +50,30 @@ def is_plan_to_forget(planned: Planned) -> bool:
     return planned.effect == _GONE
 
 
+def _awaits_cluster(record: NodeRecord) -> bool:
+    return bool(record.desired.context and record.desired.context.awaits)
+
+
 def _only_in_cluster(record: NodeRecord) -> bool:
     made = [each.type.startswith(_CLUSTER_RESOURCES) for each in record.resources]
     return bool(record.desired.cluster and made and all(made))
+
+
+def _ask(session: Session, cluster: ClusterTarget) -> None:
+    try:
+        session.reach(cluster)
+    except DunnageError:
+        flags = session.options.get("kubeconfig") or session.options.get("context")
+        if not (flags and cluster.provider):
+            raise
+        session.provided.probe(cluster)
 
 
 def _check_gone(session: Session, cluster: ClusterTarget) -> None:
     from dunnage.cluster.access import Unreachable
 
     try:
-        session.reach(cluster)
+        _ask(session, cluster)
     except Unreachable as error:
         if error.status in (401, 403):
             summary = "a cluster still answers at its address, so it may not be gone"

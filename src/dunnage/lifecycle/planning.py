@@ -7,6 +7,7 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import TypeVar
 
+from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Warned
 from dunnage.frozen import Frozen
@@ -114,7 +115,7 @@ def propose(rollout: Rollout) -> Proposal:
 
 
 def plan_node(rollout: Rollout, node: Node, resolved: Resolved, **fields: bool) -> Planned:
-    rollout.destinations.check_initialised(node)
+    rollout.destinations.check(node)
     planned = rollout.session.run_or_raise(rollout.step("plan", node, resolved, **fields)).planned
     assert planned is not None
     check_claim(rollout, node, planned)
@@ -150,12 +151,18 @@ def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None
 
 def bring_up_to_date(session: Session, records: Collection[NodeRecord]) -> None:
     """Bring the records in memory up to this run: its way to the cluster, and its time limits."""
-    targets = {target for record in records if (target := cluster_of(record))}
+
+    def cluster_for(record: NodeRecord) -> ClusterTarget | None:
+        context = record.desired.context
+        provider = session.ledger.nodes.get(context.awaits) if context else None
+        return cluster_of(record) or (provider.provides if provider else None)
+
+    targets = {target for record in records if (target := cluster_for(record))}
     gone = session.options.get("cluster_gone")
     found = {target: target if gone else session.reach(target) for target in targets}
     for slot in (each.slot for each in records):
         record = session.ledger.nodes[slot]
-        cluster = found[target] if (target := cluster_of(record)) else None
+        cluster = found[target] if (target := cluster_for(record)) else None
         update: dict[str, object] = {"cluster": cluster}
         if context := record.desired.context:
             update = {"context": context.model_copy(update=session.patience | update)}

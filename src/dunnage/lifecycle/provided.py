@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -38,7 +38,29 @@ class ProvidedClusters:
         self._guard = threading.RLock()
         self._reached: dict[str, ClusterTarget | DunnageError] = {}
         self._renewed: dict[str, float] = {}
-        self._renewing = False
+        self._cached: set[str] = set()
+        """Renewing early gave the same token, as a cloud that caches it does until it expires."""
+        self._renewing = self._closed = False
+        self._busy: dict[str, threading.RLock] = {}
+        self._this_thread = threading.local()
+
+    def close(self) -> None:
+        """Renewing runs an engine in the workspace, which only the holder of the lock may do."""
+        with self._guard:
+            self._closed = True
+
+    @contextmanager
+    def running(self, step: Step) -> Iterator[None]:
+        """Around each step. Renewing plans a node, and so waits for any step that it is in."""
+        self._prepare(step)
+        here, before = self._this_thread, getattr(self._this_thread, "in_source", False)
+        with self._busy.setdefault(step.slot, threading.RLock()):
+            has_outputs = bool(step.previous and step.previous.outputs)
+            here.in_source = has_outputs and step.slot in self._session.ledger.foundation()
+            try:
+                yield
+            finally:
+                here.in_source = before
 
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
         """By the flags, or else by the recorded credentials. Found once, like any cluster."""
@@ -68,14 +90,18 @@ class ProvidedClusters:
         options = self._session.options
         if not (options.get("kubeconfig") or options.get("context")):
             return None
-        found = self._through(self._named_files(), options.get("context"), recorded.provider)
-        others = filter(None, map(cluster_of, self._session.ledger.in_order()))
-        if any(not each.provider and each.identity == found.identity for each in others):
-            return found if found.identity == recorded.identity else None
-        return same_cluster(recorded, found)
+        records = self._session.ledger.in_order()
+        known = filter(None, (each.provides or cluster_of(each) for each in records))
+        others = {each.identity for each in known if each.provider != recorded.provider}
+        return self._through(self._named_files(), options.get("context"), recorded, others)
 
-    def prepare(self, step: Step) -> None:
-        """Before each step, so that a token which expires during it can be renewed."""
+    def probe(self, recorded: ClusterTarget) -> ClusterTarget:
+        """With its own credentials, since flags that lead elsewhere say nothing of it."""
+        with self._guard:
+            return self._find(recorded, by_flags=False)
+
+    def _prepare(self, step: Step) -> None:
+        """So that a token which expires during the step can be renewed."""
         desired = step.desired
         cluster = desired.cluster or (desired.context and desired.context.cluster)
         slot = cluster.provider if cluster else step.slot
@@ -84,17 +110,17 @@ class ProvidedClusters:
             return
         file = self._file(slot)
         on_refusal(file.path, partial(self._renew_quietly, slot))
-        if cluster and step.verb in ("apply", "destroy"):
+        if cluster and (step.verb in ("apply", "destroy") or step.its_turn):
             self.renew_if_old(record, Path(cluster.kubeconfig[0]))
 
     def renew_if_old(self, provider: NodeRecord, in_use: Path) -> None:
         file = self._file(provider.slot)
         since = self._renewed.get(provider.slot, provider.updated.timestamp())
         is_old = in_use == file.path and time.time() - since > _OLD_AFTER_SECONDS
-        if is_old and provided.has_fixed_token(file.read()):
-            self._renew_quietly(provider.slot)
+        if is_old and provider.slot not in self._cached and provided.has_fixed_token(file.read()):
+            self._renew_quietly(provider.slot, early=True)
 
-    def renew(self, slot: str) -> bool:
+    def renew(self, slot: str, *, early: bool = False) -> bool:
         """Plan what the credentials come from, which reads a new token. True if they changed."""
         with self._guard:
             record, file = self._session.ledger.nodes[slot], self._file(slot)
@@ -114,25 +140,31 @@ class ProvidedClusters:
                 raise DunnageError(resolver.waiting[0], remedy="Deploy the package again.")
             config = self._kubeconfig(record, given)
             if config == file.read():
-                self._renewed[slot] = float("inf")  # asking again would give the same
+                self._cached.add(slot)
+                # Once it has been refused, asking again would give the same.
+                self._renewed[slot] = 0 if early else float("inf")
                 return False
             file.renew(config)
         reload_credentials(file.path)
         self._session.emit(Note(text="renewed the cluster's credentials", node=record.name))
         return True
 
-    def _renew_quietly(self, slot: str) -> None:
+    def _renew_quietly(self, slot: str, *, early: bool = False) -> None:
         """If it fails, the request that needed it says so."""
+        if getattr(self._this_thread, "in_source", False):
+            return  # a renewal may be waiting for this very step
         with self._guard, suppress(DunnageError):
+            if self._closed or slot not in self._session.ledger.nodes:
+                return
             # Several requests are refused at once, and the first renews for them all.
             if not self._renewing and time.time() - self._renewed.get(slot, 0) > 2:
-                self.renew(slot)
+                self.renew(slot, early=early)
 
-    def _find(self, recorded: ClusterTarget) -> ClusterTarget:
+    def _find(self, recorded: ClusterTarget, *, by_flags: bool = True) -> ClusterTarget:
         slot = recorded.provider
         record = self._session.ledger.nodes.get(slot)
         recorded = (record and record.provides) or recorded
-        if found := self.named(recorded):
+        if by_flags and (found := self.named(recorded)):
             return found
         try:
             if not (record and _written(record)):
@@ -150,12 +182,14 @@ class ProvidedClusters:
                 return self._own(recorded)
         except DunnageError as error:
             refused = error
-        raise DunnageError(
+        expired = Unreachable(
             f"the credentials of the cluster {recorded.server} have expired, and cannot be renewed",
             detail=str(refused),
             remedy=f"Nothing was changed. Give your own with --kubeconfig, or renew them with "
             f"`dunnage kubeconfig {self._session.name}` where the infrastructure can be planned.",
         )
+        expired.status = 401
+        raise expired
 
     def _own(self, recorded: ClusterTarget) -> ClusterTarget:
         file = self._file(recorded.provider)
@@ -170,15 +204,30 @@ class ProvidedClusters:
         with suppress(DunnageError, OSError):
             config = provided.from_files(files, None, self._session.name)
             if provided.server_of(config) == recorded.server.rstrip("/"):
-                return same_cluster(recorded, self._through(files, None, recorded.provider))
+                return self._through(files, None, recorded)
         return None
 
-    def _through(self, files: list[str], context: str | None, slot: str) -> ClusterTarget:
+    def _through(
+        self,
+        files: list[str],
+        context: str | None,
+        recorded: ClusterTarget,
+        others: Container[str] = (),
+    ) -> ClusterTarget | None:
+        """None if they lead to one of the `others`."""
         if not any(Path(each).exists() for each in files):
             raise DunnageError(f"the kubeconfig {files[0]} does not exist")
-        file = KubeconfigFile(self._session.workspaces / slot, "named")
-        file.renew(provided.from_files(files, context, self._session.name))
-        return file.locate(slot)
+        file = KubeconfigFile(self._session.workspaces / recorded.provider, "named")
+        config, same = provided.from_files(files, context, self._session.name), None
+        file.renew(config)
+        try:
+            found = file.locate(recorded.provider)
+            if found.identity == recorded.identity or found.identity not in others:
+                same = same_cluster(recorded, found)
+        finally:
+            if not same:  # records may name this file, so it must never lead to another cluster
+                file.path.unlink(missing_ok=True)
+        return same
 
     def _named_files(self, *, flag: bool = True) -> list[str]:
         given = self._session.options.get("kubeconfig") if flag else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 from dunnage.cluster.target import ClusterTarget
@@ -62,7 +62,9 @@ def _reach(outside: Ledger, target: ClusterTarget, options: Options) -> ClusterT
             return found
     with outside.store.lock(outside.name, "dunnage status") as held:
         ledger = Ledger(outside.store, outside.name, outside.access)
-        return Session(ledger, held, options).reach(target)
+        session = Session(ledger, held, options)
+        with closing(session.provided):
+            return session.reach(target)
 
 
 def keys_of(ledger: Ledger) -> list[tuple[str, Store]]:

@@ -203,12 +203,14 @@ class Rollout:
     def _context(self, node: Node, cluster: ClusterTarget | None) -> Context:
         request, options = self.request, self.session.options
         metadata = node.member.package.definition.package.metadata
+        provider = None if cluster else self.layout.provider_of.get(node.name)
         return Context(
             package=metadata.name,
             component=node.component.name,
             definition=node.member.definition_blob,
             folder=request.folder,
             cluster=cluster,
+            awaits=provider.slot if provider else "",
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
             namespace=request.namespace,
             take_ownership=request.take_ownership,

@@ -90,7 +90,7 @@ def check_fresh(saved: SavedPlan, rollout: Rollout) -> None:
     ready_for_removal(rollout.session, [rollout.session.ledger.nodes[s] for s in proposal.removals])
     for name, planned in proposal.nodes.items():
         rollout.outputs.planned(name, planned)
-        rollout.destinations.planned(rollout.nodes[name], planned)
+        rollout.destinations.saved(rollout.nodes[name], planned)
     for name, fingerprint in proposal.fingerprints.items():
         if rollout.resolve(rollout.nodes[name]).desired.fingerprint() != fingerprint:
             raise _stale(f"the inputs of {name} have changed since")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -15,6 +15,7 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
+from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
 from dunnage.lifecycle.moving import arrange, check_movable
 from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
@@ -36,6 +37,7 @@ from dunnage.process.stop import Stop
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
 from dunnage.state import outside
+from dunnage.state.forwarding import follow_moves
 from dunnage.state.layer_stores import OutOfReach
 from dunnage.state.ledger import Ledger, check_deployed
 from dunnage.state.placement import in_own_cluster
@@ -56,7 +58,6 @@ class Session:
     def __init__(self, ledger: Ledger, held: Held, options: Options) -> None:
         self.ledger, self.name, self.options = ledger, ledger.name, options
         self._reaching = threading.Lock()
-        self._busy: dict[str, threading.RLock] = {}
         self.provided = ProvidedClusters(self)
         self._clusters: dict[ClusterTarget, ClusterTarget | DunnageError] = {}
         self._before: list[NodeRecord] = []
@@ -134,9 +135,7 @@ class Session:
         )
 
     def run(self, step: Step, stop: Stop | None = None) -> StepResult:
-        self.provided.prepare(step)
-        # Renewing a token plans a node, which may be in the middle of a step of its own.
-        with self._busy.setdefault(step.slot, threading.RLock()):
+        with self.provided.running(step):
             return self.runner.run(step, self.emit, stop or self.stop)
 
     def run_or_raise(self, step: Step) -> StepResult:
@@ -292,16 +291,18 @@ def open_session(
             check_deployed(store, name)  # a remove may have ended since
         session = Session(Ledger(store, name, access_of(options)), held, options)
         session.purpose = purpose
+        if session.ledger.record is None and follow_moves(store, name):
+            raise DunnageError(f"{name} has just moved", remedy="Run the command again.")
         check_whole(session.ledger)
         if session.ledger.placement.is_inside:
             session._cluster_lock.push(lock.pop_all())
-        with session.locks:
+        with closing(session.provided), session.locks:
+            if session.ledger.placement.phase == "forwarded":
+                bring_the_way_in(session, package)
             _go_inside(session, keep, or_outside=or_outside)
             choose_stores(session.ledger, options)
             check_movable(session.ledger)
             if source := options.get("package"):
-                from dunnage.lifecycle.bringing import bring
-
                 bring(session, source)
             try:
                 yield session

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -106,6 +107,11 @@ def _run_one(run: Run, listed: Listed, templater: Templater, around: Surrounding
         texts = {
             k: environment.expand(text, names) for k, text in _texts(action, templater).items()
         }
+        if action.wait.cluster and run.context.awaits and not run.context.cluster:
+            raise DunnageError(
+                "the cluster that it waits on was never provided",
+                remedy="Finish the deploy, or skip these actions with `remove --cluster-gone`.",
+            )
         run_wait(action, texts, run.context.cluster, run.stop)
         return Results()
     if action.ssh and not action.cmd.strip():
@@ -143,6 +149,8 @@ def _surroundings(run: Run) -> Iterator[Surroundings]:
         env["ZARF_TEMP"] = str(disk.private_folder(temp_folder(run)))
         if context.cluster:
             env = environment.pointing_at(context.cluster, env, scratch)
+        elif context.awaits:  # the shell's cluster must not stand in for it
+            env["KUBECONFIG"] = os.devnull
         yield Surroundings(
             folder=Path(context.folder),
             scratch=scratch,
