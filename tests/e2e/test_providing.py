@@ -124,6 +124,10 @@ def test_content_before_the_provider_never_goes_to_the_shells_cluster(cli, proje
     source = project(provider, app("late"), files={"note.yaml": NOTE})
     said = cli("plan", source, "--layer", "app", code=1).err
     assert "cluster of cluster, which is neither selected nor deployed" in said
+    actions = {"onDeploy": {"before": [{"cmd": "echo it-is-$KUBECONFIG"}]}}
+    source = project({"name": "early", "required": True, "actions": actions}, provider, files={})
+    done = cli.with_env(KUBECONFIG="/the/shells")("deploy", source, "--confirm", code=1)
+    assert "it-is-/dev/null" in done.text
 
 
 LOGIN = """#!/bin/sh

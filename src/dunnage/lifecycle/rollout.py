@@ -210,6 +210,7 @@ class Rollout:
             definition=node.member.definition_blob,
             folder=request.folder,
             cluster=cluster,
+            has_own_cluster=bool(self.layout.providers),
             awaits=provider.slot if provider else "",
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
             namespace=request.namespace,

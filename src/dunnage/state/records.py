@@ -61,6 +61,8 @@ class Context(Frozen):
     """Where the deploy was started. Relative targets and actions start from there."""
     cluster: ClusterTarget | None = None
     """Given to every such node when anything selected needs a cluster."""
+    has_own_cluster: bool = False
+    """The package provides one, so the shell's is never meant."""
     awaits: str = ""
     """The slot of the node that is to provide its cluster, if it was recorded before that."""
     connected: bool = False

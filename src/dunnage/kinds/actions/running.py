@@ -149,7 +149,7 @@ def _surroundings(run: Run) -> Iterator[Surroundings]:
         env["ZARF_TEMP"] = str(disk.private_folder(temp_folder(run)))
         if context.cluster:
             env = environment.pointing_at(context.cluster, env, scratch)
-        elif context.awaits:  # the shell's cluster must not stand in for it
+        elif context.has_own_cluster:
             env["KUBECONFIG"] = os.devnull
         yield Surroundings(
             folder=Path(context.folder),
