@@ -12,9 +12,9 @@ import yaml
 import dunnage
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.moving import arrange
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.placement import move_out, settle
 from dunnage.lifecycle.reading import keys_of, open_ledger
-from dunnage.lifecycle.session import open_session
 from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.addresses import open_store
 from dunnage.state.folder import FolderStore

@@ -9,9 +9,10 @@ from typing import Unpack
 from dunnage import host
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.recall import source_homes
-from dunnage.lifecycle.session import Session, now, open_session
+from dunnage.lifecycle.session import Session, now
 from dunnage.state.backup_file import Manifest, is_backup, write_backup
 from dunnage.state.copying import RECORD, node_folder, read_folder
 from dunnage.state.layer_stores import naming_store

@@ -13,10 +13,10 @@ from dunnage.definition.models import NAME_PATTERN
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.registry import kind_named, kinds
 from dunnage.kinds.steps import Adoption
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass
-from dunnage.lifecycle.session import open_session
 from dunnage.runners.local import safe_problem, start_run
 from dunnage.state.ledger import node_key
 

@@ -13,6 +13,7 @@ from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.locating import spare_inputs
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.packages import open_package, package_name
@@ -23,7 +24,6 @@ from dunnage.lifecycle.recall import describe_source, save_source
 from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import open_session
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
 

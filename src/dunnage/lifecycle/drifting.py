@@ -9,10 +9,11 @@ from dunnage.definition.selection import check_layers
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.guards import check_plugins
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
-from dunnage.lifecycle.session import Session, now, open_session
+from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.staleness import Producers, with_staleness
 from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift

@@ -14,6 +14,7 @@ from dunnage.kinds.steps import Planned, Verb
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.drifting import UNFINISHED_FIX, check
 from dunnage.lifecycle.nodes import is_within
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.outcomes import (
     FailureHandlers,
@@ -28,7 +29,7 @@ from dunnage.lifecycle.recall import recall
 from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
 from dunnage.lifecycle.revisions import renames_since
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.session import Session
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import Desired, NodeRecord
 

@@ -7,8 +7,9 @@ from typing import Any, Unpack
 
 from dunnage.cluster.credentials import read_kubeconfig
 from dunnage.errors import DunnageError, suggest
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
-from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.session import Session
 from dunnage.state.records import NodeRecord
 
 

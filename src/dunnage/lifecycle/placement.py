@@ -13,8 +13,9 @@ from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note, Warned
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.moving import arrange, copy_all
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
-from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.whereabouts import RecordsGone, cluster_store, drop_note, own_store
 from dunnage.state import outside
 from dunnage.state.copying import clear_folder, node_folder

@@ -10,9 +10,10 @@ from dunnage import disk, host
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.moving import arrange, copy_all
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.placement import move_out, settle
-from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.whereabouts import access_of, named_store, own_store
 from dunnage.state.addresses import open_store
 from dunnage.state.forwarding import MOVED_TO, moved_to, note_move

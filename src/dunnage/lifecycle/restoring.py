@@ -16,10 +16,10 @@ from dunnage.kinds.registry import kinds
 from dunnage.lifecycle.backing_up import STATE, entries_of, save_backup
 from dunnage.lifecycle.lost_clusters import gone_with_cluster
 from dunnage.lifecycle.moving import arrange, copy_all
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.recall import source_homes
 from dunnage.lifecycle.relocating import check_outlives
-from dunnage.lifecycle.session import open_session
 from dunnage.lifecycle.whereabouts import drop_note, named_store, owner_name, owner_of
 from dunnage.state.backup_file import Manifest, damaged, read_backup
 from dunnage.state.copying import RECORD, clear_folder, node_folder, read_folder

@@ -14,11 +14,12 @@ from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.clusters import cluster_of
 from dunnage.lifecycle.deploying import roll_out
 from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Result
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.session import Session, open_session
+from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.whereabouts import named_store, owner_name
 from dunnage.state.ledger import Ledger, deployment_names
 from dunnage.state.placement import read_placement

@@ -3,43 +3,31 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from typing import Any, cast
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
-from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
-from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
-from dunnage.lifecycle.moving import arrange, check_movable
+from dunnage.lifecycle.moving import arrange
 from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
 from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.lifecycle.whereabouts import (
-    access_of,
-    check_whole,
-    choose_stores,
-    cluster_store,
-    find_store,
-    follow,
     owner_of,
-    uses_ambient_cluster,
-    without_cluster,
 )
 from dunnage.process.stop import Stop
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
-from dunnage.state import outside
-from dunnage.state.forwarding import follow_moves
 from dunnage.state.layer_stores import OutOfReach
-from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
 from dunnage.state.records import (
     HOST_KEYS,
@@ -71,12 +59,12 @@ class Session:
         self.owner = owner_of(ledger)
         self.workspaces = home / "workspaces" / self.owner
         self._tmpdir, self._held, self._outer = tmpdir_of(options), held, held
-        self.purpose, self.locks, self._cluster_lock = "dunnage", ExitStack(), ExitStack()
-        self.locks.push(self._cluster_lock)
+        self.purpose, self.locks, self.cluster_lock = "dunnage", ExitStack(), ExitStack()
+        self.locks.push(self.cluster_lock)
 
     def hold(self, store: Store, *, in_cluster: bool = False) -> None:
         """Lock the deployment in one more store, until the session ends."""
-        stack = self._cluster_lock if in_cluster else self.locks
+        stack = self.cluster_lock if in_cluster else self.locks
         held = stack.enter_context(store.lock(self.name, self.purpose))
         if not in_cluster:
             self._outer = held
@@ -84,7 +72,7 @@ class Session:
 
     def release_cluster(self) -> None:
         """While it is still there to answer."""
-        self._cluster_lock.close()
+        self.cluster_lock.close()
         self._held = self._outer
 
     def other(self, name: str) -> Ledger:
@@ -266,81 +254,6 @@ class Session:
         update = {"result": result, "changes": changes, "finished": now()}
         history = (*record.history[:-1], record.history[-1].model_copy(update=update))
         self.ledger.save(record.model_copy(update={"history": history}))
-
-
-@contextmanager
-def open_session(
-    name: str,
-    purpose: str,
-    options: Options,
-    *,
-    existing: bool = False,
-    package: BuiltPackage | None = None,
-    keep: outside.Side | None = None,
-    or_outside: bool = False,
-) -> Iterator[Session]:
-    """`package` is the one to deploy. `keep` chooses between copies that disagree.
-
-    With `or_outside`, the outside copy will do if the cluster does not answer.
-    """
-    ambient = uses_ambient_cluster(package) if package else existing
-    store = find_store(name, options, existing=existing, ambient=ambient)
-    with ExitStack() as lock:
-        held = lock.enter_context(store.lock(name, purpose))
-        if existing:
-            check_deployed(store, name)  # a remove may have ended since
-        session = Session(Ledger(store, name, access_of(options)), held, options)
-        session.purpose = purpose
-        if session.ledger.record is None and follow_moves(store, name):
-            raise DunnageError(f"{name} has just moved", remedy="Run the command again.")
-        check_whole(session.ledger)
-        if session.ledger.placement.is_inside:
-            session._cluster_lock.push(lock.pop_all())
-        with closing(session.provided), session.locks:
-            if session.ledger.placement.phase == "forwarded":
-                bring_the_way_in(session, package)
-            _go_inside(session, keep, or_outside=or_outside)
-            choose_stores(session.ledger, options)
-            check_movable(session.ledger)
-            if source := options.get("package"):
-                bring(session, source)
-            try:
-                yield session
-            finally:
-                _refresh_outside(session)
-
-
-def _go_inside(session: Session, keep: outside.Side | None, *, or_outside: bool) -> None:
-    ledger = session.ledger
-    if ledger.placement.phase != "forwarded" or not (target := ledger.placement.cluster):
-        return
-    if session.options.get("cluster_gone"):
-        if warning := without_cluster(ledger):
-            session.emit(Warned(problem=warning))
-        return
-    from dunnage.cluster.access import Unreachable
-
-    try:
-        store = cluster_store(session.reach(target))
-    except Unreachable as error:
-        if error.status or not or_outside:
-            raise
-        summary = f"the cluster of {session.name} does not answer, so this uses the outside copy"
-        session.emit(Warned(problem=Problem(summary, severity="warning")))
-        return
-    session.hold(store, in_cluster=True)
-    session.ledger = follow(ledger, store, locked=True)
-    for note in outside.reconcile(session.ledger, keep):
-        session.emit(Note(text=note))
-
-
-def _refresh_outside(session: Session) -> None:
-    try:
-        outside.refresh(session.ledger)
-    except (DunnageError, OSError) as error:
-        summary = f"the two copies of {session.name}'s records could not be brought level"
-        remedy = "The next command on this machine does so."
-        session.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
 
 
 def now() -> datetime:

@@ -27,11 +27,12 @@ from dunnage.kinds.kind import ExpandContext, Part, Stage
 from dunnage.kinds.registry import block_models, kind_named
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.clusters import describe, named_cluster
+from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude
 from dunnage.lifecycle.plans import Result
 from dunnage.lifecycle.removing import destroy_all, propose_removal, remove
-from dunnage.lifecycle.session import Session, now, open_session
+from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.whereabouts import find_store
 from dunnage.lifecycle.zarf_records import INSTALLED
 from dunnage.sources.helpers import adopt_helper

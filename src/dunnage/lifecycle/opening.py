@@ -1,0 +1,102 @@
+"""Opening a session: finding a deployment, locking it, and following it into its cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Note, Warned
+from dunnage.lifecycle.bringing import bring, bring_the_way_in
+from dunnage.lifecycle.moving import check_movable
+from dunnage.lifecycle.options import Options
+from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.whereabouts import (
+    access_of,
+    check_whole,
+    choose_stores,
+    cluster_store,
+    find_store,
+    follow,
+    uses_ambient_cluster,
+    without_cluster,
+)
+from dunnage.state import outside
+from dunnage.state.forwarding import follow_moves
+from dunnage.state.ledger import Ledger, check_deployed
+
+
+@contextmanager
+def open_session(
+    name: str,
+    purpose: str,
+    options: Options,
+    *,
+    existing: bool = False,
+    package: BuiltPackage | None = None,
+    keep: outside.Side | None = None,
+    or_outside: bool = False,
+) -> Iterator[Session]:
+    """`package` is the one to deploy. `keep` chooses between copies that disagree.
+
+    With `or_outside`, the outside copy will do if the cluster does not answer.
+    """
+    ambient = uses_ambient_cluster(package) if package else existing
+    store = find_store(name, options, existing=existing, ambient=ambient)
+    with ExitStack() as lock:
+        held = lock.enter_context(store.lock(name, purpose))
+        if existing:
+            check_deployed(store, name)  # a remove may have ended since
+        session = Session(Ledger(store, name, access_of(options)), held, options)
+        session.purpose = purpose
+        if session.ledger.record is None and follow_moves(store, name):
+            raise DunnageError(f"{name} has just moved", remedy="Run the command again.")
+        check_whole(session.ledger)
+        if session.ledger.placement.is_inside:
+            session.cluster_lock.push(lock.pop_all())
+        with closing(session.provided), session.locks:
+            if session.ledger.placement.phase == "forwarded":
+                bring_the_way_in(session, package)
+            _go_inside(session, keep, or_outside=or_outside)
+            choose_stores(session.ledger, options)
+            check_movable(session.ledger)
+            if source := options.get("package"):
+                bring(session, source)
+            try:
+                yield session
+            finally:
+                _refresh_outside(session)
+
+
+def _go_inside(session: Session, keep: outside.Side | None, *, or_outside: bool) -> None:
+    ledger = session.ledger
+    if ledger.placement.phase != "forwarded" or not (target := ledger.placement.cluster):
+        return
+    if session.options.get("cluster_gone"):
+        if warning := without_cluster(ledger):
+            session.emit(Warned(problem=warning))
+        return
+    from dunnage.cluster.access import Unreachable
+
+    try:
+        store = cluster_store(session.reach(target))
+    except Unreachable as error:
+        if error.status or not or_outside:
+            raise
+        summary = f"the cluster of {session.name} does not answer, so this uses the outside copy"
+        session.emit(Warned(problem=Problem(summary, severity="warning")))
+        return
+    session.hold(store, in_cluster=True)
+    session.ledger = follow(ledger, store, locked=True)
+    for note in outside.reconcile(session.ledger, keep):
+        session.emit(Note(text=note))
+
+
+def _refresh_outside(session: Session) -> None:
+    try:
+        outside.refresh(session.ledger)
+    except (DunnageError, OSError) as error:
+        summary = f"the two copies of {session.name}'s records could not be brought level"
+        remedy = "The next command on this machine does so."
+        session.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
