@@ -5,12 +5,13 @@ import json
 import signal
 
 import pytest
+from cryptography import x509
 
 import dunnage
 from dunnage.cluster.access import connect, locate
 from dunnage.cluster.rewrites import rewrite_git_url
 from dunnage.cluster.tunnel import git_address
-from dunnage.cluster.zarf_state import load_state
+from dunnage.cluster.zarf_state import ZarfState, load_state, secret
 from dunnage.errors import DunnageError
 from tests.bed.cli import root, wait_until, write
 from tests.bed.cluster_objects import named
@@ -223,12 +224,9 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
     whole = (*short, "--registry-image", registry_image(), "--git-image", gitea_image())
 
     first = far.start(*whole)
-    wait_until(
-        lambda: (
-            first.poll() is not None or "zarf-state" in bare.kubectl("get", "secrets", "-n", "zarf")
-        ),
-        "the credentials are written",
-    )
+    with bare.inside():
+        client = connect(locate([str(bare.kubeconfig)], None))
+        wait_until(lambda: first.poll() is not None or load_state(client), "the state is written")
     first.send_signal(signal.SIGKILL)
     far.finish(first, code=-signal.SIGKILL)
     state = state_of(bare)
@@ -242,6 +240,12 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
     assert not [each for each in passwords if each in said]
     assert (registry["address"], registry["registryMode"]) == ("127.0.0.1:31999", "nodeport")
 
+    # `zarf init` takes it for its agent's, and so leaves the namespaces' labels as they are.
+    agent = x509.load_pem_x509_certificate(base64.b64decode(state["agentTLS"]["cert"]))
+    assert agent.subject.rfc4514_string() == "CN=agent-hook.zarf.svc"
+    assert state["agentTLS"]["key"][40:80] not in said
+    assert not ZarfState.model_validate(state).has_agent
+
     before = versions(bare)
     assert far.json(*whole)["nodes"][0]["done"] == []
     assert far.json(*short)["nodes"][0]["done"] == []  # running servers keep their images
@@ -249,20 +253,29 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
     assert ("git.pushPassword differs" in said, "registry.port differs" in said) == (True, True)
     assert versions(bare) == before
 
-    check_webhook(bare, cli, oci_registry, lambda: far(*whole))
+    def repair():
+        """With no image at hand, and after what `zarf tools update-creds registry` does."""
+        registry["pushPassword"] = "chosen-by-zarf"
+        patch = json.dumps({"data": secret("", "", {"state": json.dumps(state)})["data"]})
+        file = write(tmp_path, {"state.json": patch}) / "state.json"
+        bare.kubectl("patch", "secret", "zarf-state", "-n", "zarf", "--patch-file", file)
+        bare.kubectl("delete", "service", "zarf-gitea-http", "-n", "zarf")
+        assert "chosen-by-zarf" not in far(*short).text
+        own = "app.kubernetes.io/name=dunnage-gitea"
+        bare.kubectl("delete", "pods", "-n", "zarf", "-l", own, "--wait=false")
+
+    check_webhook(bare, cli, oci_registry, repair)
 
     # The repository that it pushed outlasts the pod, and the pull user can only read.
-    bare.kubectl("delete", "pods", "-n", "zarf", "-l", "app.kubernetes.io/name=dunnage-gitea")
     bare.kubectl("rollout", "status", "-n", "zarf", "deployment/dunnage-gitea", "--timeout=5m")
-    with bare.inside():
-        client = connect(locate([str(bare.kubeconfig)], None))
-        with git_address(client, load_state(client)) as address:
-            reader = address.replace("//", f"//zarf-git-read-user:{server['pullPassword']}@")
-            url = rewrite_git_url(reader, "zarf-git-user", ORIGIN)
-            git(tmp_path, "clone", url, "again")
-            for target in (url, f"{reader}/zarf-git-read-user/own.git"):
-                with pytest.raises(AssertionError):
-                    git(tmp_path / "again", "push", target, "HEAD:refs/heads/new")
+    with bare.inside(), git_address(client, load_state(client)) as address:
+        reader = address.replace("//", f"//zarf-git-read-user:{server['pullPassword']}@")
+        url = rewrite_git_url(reader, "zarf-git-user", ORIGIN)
+        git(tmp_path, "clone", url, "again")
+        for target in (url, f"{reader}/zarf-git-read-user/own.git"):
+            with pytest.raises(AssertionError):
+                git(tmp_path / "again", "push", target, "HEAD:refs/heads/new")
 
     far(*short, "--no-webhook")
     assert get(bare, "mutatingwebhookconfigurations")["items"] == []
+    assert "agentTLS" not in state_of(bare)

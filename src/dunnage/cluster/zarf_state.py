@@ -83,6 +83,8 @@ class AgentCertificates(_Written):
     ca: str = ""
     cert: str = ""
     key: str = Field("", repr=False)
+    unused: bool = False
+    """dunnage made them for an agent that may come. Zarf drops this key when it saves the state."""
 
 
 class ZarfState(_Written):
@@ -98,7 +100,7 @@ class ZarfState(_Written):
 
     @property
     def has_agent(self) -> bool:
-        return bool(self.agent.cert)
+        return bool(self.agent.cert) and not self.agent.unused
 
     def on(self, cluster: Cluster) -> ZarfState:
         """Let it look up the other addresses of its registry."""

@@ -36,7 +36,7 @@ def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
     return key.public_key() != certificate.public_key() or not start <= now < end - _RENEWED_WITHIN
 
 
-def issue(now: datetime) -> dict[str, bytes]:
+def issue(now: datetime, host: str = HOST) -> dict[str, bytes]:
     """The files of a Secret of type kubernetes.io/tls."""
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = _name(f"{NAME} authority {now:%Y-%m-%d}")
@@ -54,8 +54,8 @@ def issue(now: datetime) -> dict[str, bytes]:
     signs_certificates = x509.KeyUsage(**{use: use == "key_cert_sign" for use in _USES})
     authority = draft(issuer, authority_key).add_extension(signs_certificates, critical=True)
     server = (
-        draft(_name(HOST), key)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(HOST)]), critical=False)
+        draft(_name(host), key)
+        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
     private = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()

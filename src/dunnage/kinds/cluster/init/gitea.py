@@ -12,6 +12,7 @@ import httpx
 
 from dunnage.cluster.channels import execute
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.nested import dig
 from dunnage.cluster.readiness import attempts
 from dunnage.cluster.tunnel import git_address
 from dunnage.cluster.zarf_state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
@@ -75,6 +76,11 @@ def is_zarfs(cluster: Cluster) -> bool:
     service = cluster.get("v1", "Service", GIT_SERVICE, NAMESPACE)
     labels = service["metadata"].get("labels", {}) if service else MANAGED_BY_DUNNAGE
     return not MANAGED_BY_DUNNAGE.items() <= labels.items()
+
+
+def running_image(cluster: Cluster) -> str:
+    pod = dig(cluster.get("apps/v1", "Deployment", NAME, NAMESPACE), "spec", "template", "spec")
+    return str(next(each["image"] for each in pod["containers"] if each["name"] == "gitea"))
 
 
 def gitea_objects(image: str, storage: Storage) -> list[Object]:

@@ -75,6 +75,26 @@ def install_registry(
     _Installation(cluster, state, image, content, program, design, pods, emit).run()
 
 
+def running_design(cluster: Cluster, state: ZarfState, options: RegistryOptions) -> Design | None:
+    """With the image that it runs now, and the state's logins. None if it is not dunnage's."""
+    found = cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)
+    if not found or is_foreign(cluster):
+        return None
+    pod = found["spec"]["template"]["spec"]
+    container = next(each for each in pod["containers"] if each["name"] == "registry")
+    architecture = pod["nodeSelector"]["kubernetes.io/arch"]
+    storage = storage_for(cluster, NAME, size=options.size, architecture=architecture)
+    image, program = container["image"], container["command"][0]
+    return Design(state.registry, storage, architecture, image, program)
+
+
+def restore_registry(cluster: Cluster, design: Design, timeout: float, stop: Stop) -> None:
+    """Put right all but the image of a registry that runs, so that none has to be at hand."""
+    for obj in design.objects():
+        cluster.apply(obj, force=True, manager="dunnage")
+    Pods(cluster, timeout, stop).wait("the registry's pod", design.server())
+
+
 def _design(
     cluster: Cluster,
     state: ZarfState,
@@ -111,7 +131,7 @@ class _Installation:
         clear_seed(self.cluster)
         self._claim_port()
         self._apply(*settings)
-        self.design.storage.apply(self.cluster)
+        self.design.storage.apply(self.cluster, self.pods.stop)
         serving = next(filter(is_ready, self.pods.of("server")), None)
         if serving and version_of(serving)[0] != self.design.image:
             self._upgrade(serving)

@@ -8,6 +8,7 @@ import json
 import secrets
 import string
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from dunnage.cluster import zarf_state
@@ -17,6 +18,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.cluster.init import detecting
 from dunnage.kinds.cluster.init.checks import Locate
 from dunnage.kinds.cluster.init.settings import InitSettings, RegistrySettings, ServerSettings
+from dunnage.webhook import certificates
 
 NAME = "zarf-state"
 RECORD = ("dunnage-init", "dunnage")
@@ -27,6 +29,8 @@ _SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
 _USERS = {"registry": ("zarf-push", "zarf-pull"), "git": ("zarf-git-user", "zarf-git-read-user")}
 _PARTS = ("Username", "Password")
 _NODE_PORT = 31999
+_AGENT_HOST = "agent-hook.zarf.svc"
+_AGENT_FILES = {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
 _KEEP = "Leave it out, to keep what the cluster has."
 
 
@@ -69,6 +73,8 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Dra
             draft.after[_SECTIONS[role]] = _new_server(role, server, draft.after.get("ipFamily"))
             draft.written.add(role)
     raise_errors(problems)
+    if "cluster" in draft.written:
+        _set_agent(draft, settings.webhook)
     return draft
 
 
@@ -90,7 +96,6 @@ def write_state(cluster: Cluster, draft: Draft) -> None:
 
 
 def _blank(cluster: Cluster) -> dict[str, Any]:
-    """With no agent certificates, so that Zarf neither checks nor tries to renew any."""
     return {
         "zarfAppliance": False,
         "distro": detecting.distro(cluster),
@@ -98,6 +103,21 @@ def _blank(cluster: Cluster) -> dict[str, Any]:
         "ipFamily": detecting.ip_family(cluster),
         "agentMutationPolicy": "all",
     }
+
+
+def _set_agent(draft: Draft, webhook: bool) -> None:
+    """Without a certificate, `zarf init` would label every namespace to be rewritten no more."""
+    agent = ZarfState.model_validate(draft.after).agent
+    if agent.cert and not agent.unused:
+        return
+    if not webhook:
+        draft.after.pop("agentTLS", None)
+        return
+    held = {file: base64.b64decode(getattr(agent, key)) for key, file in _AGENT_FILES.items()}
+    if certificates.is_due(held, now := datetime.now(UTC)):
+        files = certificates.issue(now, _AGENT_HOST)
+        new = {key: base64.b64encode(files[file]).decode() for key, file in _AGENT_FILES.items()}
+        draft.after["agentTLS"] = new | {"unused": True}
 
 
 def _reconsider(draft: Draft, server: RegistrySettings) -> None:

@@ -100,7 +100,7 @@ class _Work:
             return
         # These go first: once the state is written, a repeat would see nothing left to do.
         yield from map(self._writing, self._stale_pull_secrets() if draft.found else ())
-        shown = attribute_changes(draft.after, draft.before, ("password", "secret"))
+        shown = attribute_changes(draft.after, draft.before, ("password", "secret", "agenttls"))
         secret = _object("Secret", NAME, zarf_state.NAMESPACE)
         change = change_to(secret, "update" if draft.found else "create", attributes=shown)
         yield Task([change], partial(write_state, cluster, draft))
@@ -112,10 +112,14 @@ class _Work:
         if left := seed.seed_objects(self.cluster):
             deletions = [change_to(obj, "delete") for obj in left]
             yield Task(deletions, partial(seed.clear_seed, self.cluster))
-        if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
-            return
         options = registry.RegistryOptions(timeout=setup.timeout)
         options = replace(options, size=self.settings.registry.size or options.size)
+        if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
+            if design := registry.running_design(self.cluster, self.state, options):
+                restore = partial(registry.restore_registry, self.cluster, design)
+                changes = changes_of(self.cluster, design.objects())
+                yield Task(changes, partial(restore, setup.timeout, setup.stop))
+            return
         image = setup.image("registry")
         given = (self.cluster, self.state, image, options, setup.content)
         if objects := registry.registry_objects(*given):
@@ -135,27 +139,30 @@ class _Work:
             if not wanted.url:
                 yield Task(note=f"The cluster has a git server already, at {state.git.address}.")
             return
-        changes: list[Change] = []
-        if not self._keeps("git", gitea.NAME):
+        if self._keeps("git", gitea.NAME):
+            reference, architecture = gitea.running_image(cluster), ""
+        else:
             image = setup.image("git")
             yield self._pushing(image)
-            storage = storage_for(
-                cluster,
-                gitea.NAME,
-                size=wanted.size or gitea.SIZE,
-                storage_class=self.settings.storage_class or state.storage_class,
-                architecture=image.config(setup.content)["architecture"],
-            )
-            objects = gitea.gitea_objects(image.reference(state.registry.address), storage)
+            reference = image.reference(state.registry.address)
+            architecture = image.config(setup.content)["architecture"]
+        storage = storage_for(
+            cluster,
+            gitea.NAME,
+            size=wanted.size or gitea.SIZE,
+            storage_class=self.settings.storage_class or state.storage_class,
+            architecture=architecture,
+        )
+        objects = gitea.gitea_objects(reference, storage)
 
-            def install() -> None:
-                setup.emit(Note(text="Starting Gitea"))
-                for secret in state.pull_secrets(zarf_state.NAMESPACE):
-                    cluster.apply(secret, force=True)
-                storage.apply(cluster)
-                apply_all(cluster, objects, setup.timeout, setup.stop)
+        def install() -> None:
+            setup.emit(Note(text="Starting Gitea"))
+            for secret in state.pull_secrets(zarf_state.NAMESPACE):
+                cluster.apply(secret, force=True)
+            storage.apply(cluster, setup.stop)
+            apply_all(cluster, objects, setup.timeout, setup.stop)
 
-            yield Task(changes := changes_of(cluster, [*storage.objects, *objects]), install)
+        yield Task(changes := changes_of(cluster, [*storage.objects, *objects]), install)
         if changes or not gitea.users_work(cluster, state):
             users = f"Gitea users {state.git.push_username} and {state.git.pull_username}"
             action = "update" if self._is_running(gitea.NAME) else "create"
