@@ -47,10 +47,14 @@ class BareCluster(TestCluster):
         return done.stdout
 
     def forget_images(self):
-        """Take from the node all that it has pulled."""
+        """Take from the node all that it has pulled, but for the kit, which is slow to delete."""
         ctr = ("ctr", "--namespace=k8s.io", "images")
         rows = [line.split() for line in self.on_node(*ctr, "list").splitlines()[1:]]
-        pulled = {digest for name, _, digest, *_ in rows if name.startswith("127.0.0.1:")}
+        pulled = {
+            digest
+            for name, _, digest, *_ in rows
+            if name.startswith("127.0.0.1:") and "/library/dunnage" not in name
+        }
         if names := [name for name, _, digest, *_ in rows if digest in pulled]:
             self.on_node(*ctr, "remove", "--sync", *names)
 

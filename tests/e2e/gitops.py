@@ -76,12 +76,6 @@ class Story:
         data = self.get("secret", name, "-n", namespace)["data"]
         return {key: base64.b64decode(text).decode() for key, text in data.items()}
 
-    def start(self, *pods):
-        self.cluster.apply(*pods)
-        for each in (each["metadata"] for each in pods):
-            place = (f"pod/{each['name']}", "-n", each["namespace"])
-            self.cluster.kubectl("wait", *place, "--for=condition=Ready", "--timeout=5m")
-
     def deploy(self, oci_registry):
         """A chart with sources in it neither drifts nor plans again, and --connected is spared."""
         folder = self.cli.cwd / "gitops"
@@ -128,7 +122,10 @@ class Story:
         wait_until(lambda: cluster.kubectl("get", "sa", "-n", namespace), "pods may be made")
         self.dry_run(pod("hello", namespace, IMAGE))
         assert self.get("secrets", "-n", namespace)["items"] == []
-        self.start(pod("hello", namespace, IMAGE))
+        cluster.apply(pod("hello", namespace, IMAGE))
+        cluster.kubectl(
+            "wait", "pod/hello", "-n", namespace, "--for=condition=Ready", "--timeout=5m"
+        )
         cluster.kubectl("debug", "hello", "-n", namespace, f"--image={IMAGE}", "--", "true")
         spec = self.get("pod", "hello", "-n", namespace)["spec"]
         assert spec["ephemeralContainers"][0]["image"] == spec["containers"][0]["image"] != IMAGE
@@ -167,7 +164,7 @@ class Story:
     def outage(self):
         self.cluster.kubectl("scale", *WEBHOOK, "--replicas=0")
         own = ("pods", "-n", "dunnage", "--selector=app.kubernetes.io/name=dunnage-webhook")
-        wait_until(lambda: not self.get(*own)["items"], "the webhook has stopped")
+        self.cluster.kubectl("delete", *own, "--now")  # left alone, they would linger
         yield
 
     def only_what_needs_it_is_blocked(self):
@@ -175,11 +172,9 @@ class Story:
         spared = [pod("spared", each, on_node) for each in ("kube-system", "dunnage", "zarf")]
         spared.append(pod("runner", self.by_flux, on_node, runner))
         spared.append(pod("deployed", self.by_flux, on_node, {"zarf-agent": "patched"}))
-        self.start(*spared)
-        for each in (each["metadata"] for each in spared):
-            self.cluster.kubectl(
-                "delete", "pod", each["name"], "-n", each["namespace"], "--wait=false"
-            )
+        items = json.dumps({"apiVersion": "v1", "kind": "List", "items": spared})
+        said = self.cluster.kubectl("create", "--dry-run=server", "--filename=-", stdin=items)
+        assert said.count(" created") == len(spared)
         for blocked in (
             pod("new", self.by_flux, IMAGE),
             source("GitRepository", self.by_flux, "new"),

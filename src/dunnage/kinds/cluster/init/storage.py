@@ -6,14 +6,18 @@ from dataclasses import dataclass
 
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.health import condition
+from dunnage.cluster.nested import dig
+from dunnage.cluster.readiness import attempts, live
 from dunnage.cluster.zarf_state import NAMESPACE
 from dunnage.errors import DunnageError, suggest
+from dunnage.process.stop import Stop
 
 MANAGED_BY_DUNNAGE = {"app.kubernetes.io/managed-by": "dunnage"}
 NODE_FOLDER = "/var/lib/dunnage"
 HOSTNAME = "kubernetes.io/hostname"
 _NODE = "dunnage.dev/node"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_BINDING_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -35,13 +39,26 @@ class Storage:
         folder = {"name": "folder", "mountPath": "/.folder", "readOnly": True}
         return [{"name": "data", "mountPath": path}, *([folder] if self.node else [])]
 
-    def apply(self, cluster: Cluster) -> None:
+    def apply(self, cluster: Cluster, stop: Stop) -> None:
         for obj in self.objects:
             kept = cluster.apply(obj, force=True, manager="dunnage")
             if obj["kind"] == "PersistentVolume" and kept["status"].get("phase") == "Released":
                 # Its claim went, perhaps with the namespace. The new one takes the data over.
                 freed = {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}}
                 cluster.patch("v1", "PersistentVolume", obj["metadata"]["name"], "", freed)
+        for obj in self.objects:
+            if self.node and obj["kind"] == "PersistentVolumeClaim":
+                _hasten(cluster, obj, stop)
+
+
+def _hasten(cluster: Cluster, claim: Object, stop: Stop) -> None:
+    """Binding often loses a race. It is tried again when the claim changes, or after 15 s."""
+    for number, _ in enumerate(attempts(_BINDING_SECONDS, stop)):
+        if dig(live(cluster, claim), "status", "phase") == "Bound":
+            return
+        if number:
+            touch = {"metadata": {"annotations": {"dunnage.dev/binding-try": str(number)}}}
+            cluster.patch("v1", claim["kind"], claim["metadata"]["name"], NAMESPACE, touch)
 
 
 def pod_security(user: int = 1000) -> Object:
