@@ -145,6 +145,9 @@ def test_it_is_installed_kept_upgraded_and_repaired(site):
     (server,) = site.ready("server")
     assert server["spec"]["containers"][0]["image"].endswith(newer.top.digest)
 
+    # It stops first, or a pod that is just starting would fetch the image again.
+    bare.kubectl("scale", "-n", "zarf", f"deployment/{NAME}", "--replicas=0")
+    bare.kubectl("delete", "pods", "-n", "zarf", "-l", f"{ROLE}=server")
     bare.forget_images()
     bare.kubectl("delete", "pods", "-n", "zarf", "--all")
     assert "lacks its image" in site.install(newer)
