@@ -134,7 +134,7 @@ class OpenRoot:
     def read_state(self) -> State | None:
         state = self.kept.stored if self.root.kept_path else None
         if self.root.kept_path is None or (state and state.encrypted):
-            state = State.parse(self.engine.read("state", "pull", *self.early_flags()))
+            state = State.parse(self.engine.read("state", "pull", "-no-color", *self.early_flags()))
             # Some backends make up an empty state where they hold none.
             return None if state and state.empty and state.serial == 0 else state
         return state
