@@ -61,7 +61,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     if has_zarf_agent(cluster):
         remove_webhook(cluster, emit)
         return
-    emit(Note(text="Starting the admission webhook"))
+    emit(Note(text="starting the admission webhook"))
     before = cluster.get(*CONFIGURATION_KIND, CONFIGURATION)
     # A state with the agent's certificate is that of a cluster in which Zarf has done this.
     if not (before or state.has_agent or cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)):
