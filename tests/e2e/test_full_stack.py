@@ -94,7 +94,8 @@ def test_from_nothing_to_a_platform_and_back(bare, moto, ambient, made, tmp_path
         curl = ("curl", "-fsS", "-m2", "--retry", "20", "--retry-delay", "1", "--retry-all-errors")
         return run(bare, *curl, "127.0.0.1:30080").strip()
 
-    deployed = operator("deploy", archive, "--confirm", f"--set=CLUSTER_FOLDER={made.folder}")
+    folder = f"--set=CLUSTER_FOLDER={made.folder}"
+    deployed = operator("deploy", archive, folder, "--confirm")
 
     assert "deferred: its cluster is not there until cluster is applied" in deployed.out
     (bucket,) = (each["Name"] for each in moto.call("s3", "list_buckets")["Buckets"])
@@ -110,6 +111,7 @@ def test_from_nothing_to_a_platform_and_back(bare, moto, ambient, made, tmp_path
     assert json.loads(registry)["spec"]["ports"][0]["nodePort"] == 31999
     token = (made.folder / "pki" / "tokens.csv").read_text().partition(",")[0]
     assert token not in deployed.text
+    assert "No changes." in operator("plan", archive, folder, "--detailed-exitcode").out
 
     status = developer.json("status", NAME)
     assert {(n["layer"], n["component"], n["status"]) for n in status["nodes"]} == {
