@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from dunnage.frozen import Frozen
+from dunnage.state.findings import Untracked
 from dunnage.state.records import Target
 
 Action = Literal[
@@ -56,6 +57,8 @@ class NodePlan(Frozen):
     withheld: tuple[str, ...] = ()
     """Cloud variables that are set in the shell, and that this node does not get."""
     notes: tuple[str, ...] = ()
+    untracked: tuple[Untracked, ...] = ()
+    """What a killed engine may have made. Going on needs a yes, or `ignore_untracked`."""
 
     @property
     def has_changes(self) -> bool:

@@ -39,6 +39,8 @@ class Options(TypedDict, total=False):
     """Go on though an account, project or cluster is not the recorded one."""
     ignore_users: bool
     """Remove what another deployment still uses."""
+    ignore_untracked: bool
+    """Go on though a killed engine may have made resources that are not in the state."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
     timeout: float | None

@@ -24,6 +24,20 @@ class Difference(Frozen):
     """In Kubernetes, the field manager that set what was found."""
 
 
+class Untracked(Frozen):
+    """A resource that a killed engine began to make, and that its state does not list."""
+
+    address: str
+    type: str
+    stage: Literal["started", "finished"]
+    """One that was only started may or may not exist."""
+    id: str | None = None
+    import_command: str | None = None
+    """For a shell, if the id is known."""
+    disposable: bool = False
+    """It stands for nothing real, so going on needs no permission."""
+
+
 class Finding(Frozen):
     address: str
     """As in the node's resources."""
