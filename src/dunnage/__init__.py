@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.drifting import drift
     from dunnage.lifecycle.explaining import Explanation, explain
     from dunnage.lifecycle.fixing import Fix, fix
+    from dunnage.lifecycle.forgetting import forget_state
     from dunnage.lifecycle.initialising import init
     from dunnage.lifecycle.inspecting import Inspection, inspect
     from dunnage.lifecycle.kits import build_kit
@@ -68,6 +69,7 @@ __all__ = [
     "explain",
     "export_sbom",
     "fix",
+    "forget_state",
     "generate_key",
     "history",
     "import_state",
@@ -117,6 +119,7 @@ _HOMES = {
     "lifecycle.backing_up": ("Backup", "backup_state"),
     "lifecycle.restoring": ("Restored", "restore_state"),
     "lifecycle.relocating": ("Moved", "move_state"),
+    "lifecycle.forgetting": ("forget_state",),
     "lifecycle.unlocking": ("unlock_state",),
     "state.findings": ("DriftCheck",),
 }

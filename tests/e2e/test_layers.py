@@ -310,7 +310,11 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
         assert "--cluster-gone" in away("remove", name, "--confirm", code=1).err
         away("remove", name, "--cluster-gone", code=1)
         assert "outside its cluster" in away("history", name).err
-        assert "terraform_data.db" in away("remove", name, "--cluster-gone", "--confirm").text
+        backup = away.json("state", "forget", name, "--cluster-gone", "--confirm")["backup"]
+        assert open_store(tmp_path / "home" / "store").keys() == []
+        away("state", "restore", backup)
+        removed = away("remove", name, "--cluster-gone", "--package", archive, "--confirm")
+        assert "terraform_data.db" in removed.text
     assert open_store(tmp_path / "home" / "store").keys() == []
 
 

@@ -62,6 +62,15 @@ def refusal(call, *arguments, **options):
     return str(raised.value)
 
 
+def test_forgetting_destroys_nothing_and_can_be_undone(cli, tmp_path):
+    deploy_note(tmp_path)
+    assert "--confirm" in refusal(dunnage.forget_state, "demo")
+    backup = cli.json("state", "forget", "demo", "--confirm")["backup"]
+    assert (open_store().keys(), (tmp_path / "written").read_text()) == ([], "text\n")
+    dunnage.restore_state(backup)
+    assert [each.status for each in dunnage.status("demo").nodes] == ["deployed"]
+
+
 @pytest.mark.slow
 def test_a_backup_brings_back_every_store(source, cli, tmp_path):
     main, apart, file = open_store(), tmp_path / "apart", tmp_path / "demo.zip"

@@ -1,4 +1,4 @@
-"""The commands that look after the state: `state backup`, `restore`, `move` and `unlock`."""
+"""`state backup`, `restore`, `move`, `unlock` and `forget`."""
 
 from __future__ import annotations
 
@@ -88,10 +88,26 @@ def unlock(terminal: Terminal, name: str, **options: Any) -> None:
     terminal.result({"freed": freed}, lambda: map(line, texts))
 
 
+@click.command()
+@click.argument("name")
+@flags.confirm
+@_cluster_gone
+@_where
+@flags.on_terminal
+def forget(terminal: Terminal, name: str, **options: Any) -> None:
+    """Drop a deployment's records and state, and destroy nothing."""
+    from dunnage.cli.views.text import line
+
+    approve = terminal.listeners()["approve"]
+    saved = dunnage.forget_state(name, approve=approve, on_event=terminal.on_event, **options)
+    text = f"Forgot {name}. `dunnage state restore {saved}` brings it back."
+    terminal.result({"backup": str(saved)}, lambda: [line(text)])
+
+
 def _not_held_lines(not_held: Sequence[str]) -> Iterator[Text]:
     from dunnage.cli.views.text import line
 
     return (line(("Not in the backup: ", "dim"), each) for each in not_held)
 
 
-COMMANDS = (backup, restore, move, unlock)
+COMMANDS = (backup, restore, move, unlock, forget)

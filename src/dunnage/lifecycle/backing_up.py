@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Unpack
 
-from dunnage import host
+from dunnage import disk, host
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.opening import open_session
@@ -44,6 +44,11 @@ def backup_state(name: str, output: StrPath, **options: Unpack[Options]) -> Back
     with open_session(name, "dunnage state backup", options, existing=True) as session:
         session.ledger.load(session.ledger.nodes)
         return save_backup(session, path, entries_of(session.ledger))
+
+
+def replaced_folder() -> Path:
+    """For the backups that dunnage makes unasked, before it replaces or forgets anything."""
+    return disk.private_folder(host.home_folder() / "replaced")
 
 
 def entries_of(ledger: Ledger) -> dict[str, bytes]:

@@ -61,7 +61,7 @@ def gather(
 
     session.scheduler.run(graph, attempt)
     session.stop.check()
-    raise_errors(problem for name in graph for problem in problems.get(name, ()))
+    raise_errors(dict.fromkeys(each for name in graph for each in problems.get(name, ())))
     return {name: results[name] for name in graph}
 
 

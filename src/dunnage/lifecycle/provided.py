@@ -241,7 +241,8 @@ class ProvidedClusters:
             problem.summary,
             detail=f"{self._session.name} provides the cluster {recorded.server}.",
             remedy="Check that it is running, or name another way to it with --kubeconfig."
-            + " If it no longer exists, `dunnage remove --cluster-gone` does without it." * away,
+            + " If it no longer exists, `dunnage remove --cluster-gone` does without it."
+            " If someone has removed it all, `dunnage state forget` drops this copy." * away,
         )
         if isinstance(failure, Unreachable) and isinstance(error, Unreachable):
             failure.status = error.status

@@ -13,7 +13,7 @@ from dunnage import disk, host
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import kinds
-from dunnage.lifecycle.backing_up import STATE, entries_of, save_backup
+from dunnage.lifecycle.backing_up import STATE, entries_of, replaced_folder, save_backup
 from dunnage.lifecycle.lost_clusters import gone_with_cluster
 from dunnage.lifecycle.moving import arrange, copy_all
 from dunnage.lifecycle.opening import open_session
@@ -80,7 +80,7 @@ def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Optio
             )
         replaced = None
         if differences:
-            replaced = _replaced_folder() / f"{name}-{time.time_ns()}.zip"
+            replaced = replaced_folder() / f"{name}-{time.time_ns()}.zip"
             save_backup(session, replaced, present, manifest.package)
         if ledger.record:  # who uses it today is not for an old backup to say
             entries = {key: data for key, data in entries.items() if not is_about_uses(key)}
@@ -120,9 +120,9 @@ def _set_damage_aside(name: str, options: Options, *, force: bool) -> None:
                 f"{name} was not restored: the store {store.label} has damaged records, which "
                 "cannot be compared with the backup",
                 detail="\n".join(bad),
-                remedy=f"Add --force to replace them. They are kept in {_replaced_folder()}.",
+                remedy=f"Add --force to replace them. They are kept in {replaced_folder()}.",
             )
-        folder = _replaced_folder() / f"{name}-{time.time_ns()}"
+        folder = replaced_folder() / f"{name}-{time.time_ns()}"
         for key, data in bad.items():
             disk.write_private(folder / key.replace("/", "+"), data)
             overwrite(store, key, None)
@@ -254,7 +254,3 @@ def _write(ledger: Ledger, saved: Ledger) -> None:
         inside = Copy(ledger.open(ledger.home_of(slot)), folder)
         inside.pass_to(Copy(ledger.store_of(slot), folder))
     ledger.load(ledger.twinned)
-
-
-def _replaced_folder() -> Path:
-    return disk.private_folder(host.home_folder() / "replaced")

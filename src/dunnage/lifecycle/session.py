@@ -113,7 +113,7 @@ class Session:
             [record] = self.whole([record])
         if not all(map(self.content.has, record.digests())):
             raise DunnageError(
-                f"the code and programs that deployed {record.name} are not on this machine",
+                f"the code and programs that deployed {self.name} are not on this machine",
                 remedy=f"Add --package PKG, or run `dunnage plan PKG --name {self.name}` first, "
                 f"where PKG is {record.package} ({record.package.digest[:19]}).",
             )

@@ -17,10 +17,10 @@ from dunnage.state.records import Resource
 # A new cluster may take a little while to honour its maker's credentials.
 _SECONDS_TO_ACCEPT = 60
 _WAIT = Change(
-    address="Kubernetes API",
+    address="the wait for its API",
     type="cluster",
     action="run",
-    reason="wait for it, and use it for the components after this one",
+    reason="the components after this one use that cluster",
 )
 
 

@@ -156,7 +156,7 @@ class _Work:
         objects = gitea.gitea_objects(reference, storage)
 
         def install() -> None:
-            setup.emit(Note(text="Starting Gitea"))
+            setup.emit(Note(text="starting Gitea"))
             for secret in state.pull_secrets(zarf_state.NAMESPACE):
                 cluster.apply(secret, force=True)
             storage.apply(cluster, setup.stop)
