@@ -24,7 +24,7 @@ LAYERS = [
     {"lifecycle"},
     {"runners"},
     {"kinds"},
-    {"webhook"},
+    {"managed", "webhook"},
     {"actions", "kit"},
     {"state"},
     {"cluster"},

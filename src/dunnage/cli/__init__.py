@@ -11,6 +11,7 @@ import click
 from dunnage.cli import (
     authoring_commands,
     cluster_commands,
+    controller_commands,
     deployment_commands,
     init_commands,
     kit_commands,
@@ -50,6 +51,7 @@ from dunnage.version import __version__
         *watch_commands.COMMANDS,
         *ui_commands.COMMANDS,
         *init_commands.COMMANDS,
+        *controller_commands.COMMANDS,
         *cluster_commands.COMMANDS,
         *kit_commands.COMMANDS,
         *tool_commands.COMMANDS,

@@ -1,0 +1,15 @@
+"""The commands that install the controller, and those that its pods run."""
+
+from __future__ import annotations
+
+import click
+
+from dunnage.cli.groups import Group
+
+
+@click.group(cls=Group)
+def controller() -> None:
+    """Keep packages reconciled from inside a cluster."""
+
+
+COMMANDS = [controller]

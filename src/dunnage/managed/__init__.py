@@ -1,0 +1,1 @@
+"""The Package resource, and what passes between its controller and its pods."""

@@ -1,0 +1,36 @@
+"""The names that the controller, its pods and the command line share. They cost no import."""
+
+GROUP = "dunnage.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "Package"
+PLURAL = "packages"
+DEFINITION = f"{PLURAL}.{GROUP}"
+
+FINALIZER = f"{GROUP}/finalizer"
+PACKAGE_LABEL = f"{GROUP}/managed-package"
+"""On a Package's pods and Secrets, with its name."""
+REQUESTED_AT = f"{GROUP}/requested-at"
+"""An annotation of a Package. Each new value asks for a deploy now."""
+
+REQUEST_VARIABLE = "DUNNAGE_REQUEST"
+REPORT_PATH = "/dev/termination-log"
+
+NAMESPACE = "dunnage"
+CONTROLLER = "dunnage-controller"
+"""Its Deployment, service account, roles and Lease."""
+HTTP_PORT = 8080
+"""Serves /metrics, /healthz and /readyz."""
+
+READY = "Ready"
+RECONCILING = "Reconciling"
+STALLED = "Stalled"
+DRIFTED = "Drifted"
+AWAITING_APPROVAL = "AwaitingApproval"
+"""The reason of Ready while a plan waits."""
+
+
+def packages_path(namespace: str = "", name: str = "") -> str:
+    """In the API: all Packages, those of a namespace, or one."""
+    within = f"/namespaces/{namespace}" if namespace else ""
+    return f"/apis/{API_VERSION}{within}/{PLURAL}" + (f"/{name}" if name else "")

@@ -1,0 +1,233 @@
+"""The Package resource. Its CRD is derived from these models, descriptions included."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from dunnage.cluster.pods import PodTuning
+from dunnage.frozen import Frozen
+from dunnage.managed.names import API_VERSION, KIND
+
+DIGEST_PATTERN = r"^sha256:[0-9a-f]{64}$"
+INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
+NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
+LONGEST_NAME = 63
+"""A Package's name is the value of a label."""
+SHORTEST_INTERVAL = 10
+
+Digest = Annotated[str, Field(pattern=DIGEST_PATTERN, max_length=71)]
+Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
+SecretName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=253)]
+Purpose = Literal["deploy", "check", "remove"]
+
+
+class Part(Frozen):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    def written(self) -> dict[str, Any]:
+        """As the API holds it."""
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class SecretRef(Part):
+    name: SecretName
+    """A Secret in the Package's own namespace."""
+
+
+class SecretKeyRef(SecretRef):
+    key: Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
+    """One of its keys."""
+
+
+class Verify(Part):
+    key: Annotated[str, Field(min_length=1, max_length=16384)] | None = None
+    """The public key, as PEM."""
+    secret_ref: SecretRef | None = None
+    """A Secret with the public key under a name that ends in `.pub`."""
+
+
+class Source(Part):
+    url: Annotated[str, Field(pattern=r"^oci://[^/@\s]+/\S+$", max_length=1024)]
+    """oci://REGISTRY/REPOSITORY:TAG. Without a digest, a tag that moves is followed."""
+    digest: Digest | None = None
+    """The digest of the package's manifest in the registry."""
+    verify: Verify | None = None
+    """The key that must have signed the package."""
+    secret_ref: SecretRef | None = None
+    """The registry's login, as a dockerconfigjson Secret. The cluster's own registry needs none."""
+    plain_http: bool = False
+    """Reach the registry without TLS."""
+
+
+class InputsFrom(Part):
+    secret_ref: SecretRef | None = None
+    """Each key of this Secret is a variable."""
+    name: VariableName | None = None
+    """The one variable that secretKeyRef gives."""
+    secret_key_ref: SecretKeyRef | None = None
+    """Where its value is."""
+
+
+class Env(Part):
+    name: VariableName
+    """The variable's name, in its exact case."""
+    value: str | None = None
+    """Its text, if it is no secret."""
+    secret_key_ref: SecretKeyRef | None = None
+    """Where its value is."""
+
+
+class Dependency(Part):
+    name: Name
+    """A Package of the same namespace."""
+
+
+class Outputs(Part):
+    secret_name: SecretName
+    """The Secret that gets the outputs, in the Package's own namespace."""
+
+
+class PackageSpec(Part):
+    source: Source
+    """Where the package is."""
+    inputs: dict[str, str] = {}
+    """The package's variables, as --set gives them."""
+    inputs_from: tuple[InputsFrom, ...] = Field((), max_length=64)
+    """Variables from Secrets. A later entry wins over an earlier one, and inputs over all."""
+    values: dict[str, Any] = {}
+    """The package's values, as --values gives them."""
+    components: tuple[str, ...] = ()
+    """The optional components to deploy, as --components names them."""
+    env: tuple[Env, ...] = Field((), max_length=128)
+    """Environment variables for the engines and actions of every component."""
+    connected: bool = False
+    """Push no images or repositories, and let the cluster pull from their origins."""
+    target_namespace: Name | None = None
+    """Deploy charts and manifests to this namespace instead of their own, as --namespace does."""
+    allow_destroy: bool = False
+    """Let a run destroy or replace what no approved plan listed."""
+    prune: bool = False
+    """Destroy the components that a new version no longer has."""
+    depends_on: tuple[Dependency, ...] = Field((), max_length=64)
+    """Packages that must be Ready first."""
+    interval: str = Field("10m", pattern=INTERVAL_PATTERN, max_length=21)
+    """The time between checks, such as 90s, 10m or 1h30m."""
+    drift: Literal["off", "detect", "correct"] = "detect"
+    """What a check does about drift. Write "off" in quotes, or YAML reads it as false."""
+    suspend: bool = False
+    """Start no new run. One that has begun finishes."""
+    approval: Literal["automatic", "manual"] = "automatic"
+    """With manual, each plan waits until approvedPlan names it."""
+    approved_plan: Digest | None = None
+    """The digest of the one plan that may be applied. `dunnage approve` sets it."""
+    deletion_policy: Literal["orphan", "destroy"] = "orphan"
+    """Whether deleting the Package leaves what it deployed, or destroys it."""
+    outputs: Outputs | None = None
+    """Where to write the outputs."""
+    runner: PodTuning = Field(default_factory=PodTuning)
+    """The Package's pods. Their namespace is the Package's, and their image the controller's."""
+
+    @property
+    def interval_seconds(self) -> int:
+        return seconds_of(self.interval)
+
+
+class Condition(Part):
+    type: str
+    """Ready, Reconciling, Stalled or Drifted."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """Why, in one word."""
+    message: str = ""
+    """Why, for people."""
+    observed_generation: int | None = None
+    """The generation that this is about."""
+    last_transition_time: datetime
+    """When the status last changed."""
+
+
+class Revision(Part):
+    version: str = ""
+    """The package's version."""
+    digest: str = ""
+    """The digest of its manifest in the registry."""
+
+
+class PendingPlan(Part):
+    digest: Digest
+    """What approvedPlan has to say."""
+    summary: str = ""
+    """How much it changes."""
+
+
+class Run(Part):
+    pod: str
+    """The pod's name."""
+    purpose: Purpose
+    """What it was started for."""
+    generation: int = 0
+    """The generation of the spec that it was given."""
+    started: datetime | None = None
+    """When it was started."""
+
+
+class PackageStatus(Part):
+    conditions: tuple[Condition, ...] = ()
+    """Ready, Reconciling, Stalled and Drifted."""
+    observed_generation: int = 0
+    """The latest generation that the controller has acted on."""
+    applied: Revision | None = None
+    """What is deployed."""
+    pending_plan: PendingPlan | None = None
+    """The plan that waits for approval."""
+    used_approval: str | None = None
+    """The approvedPlan that has been used, and counts no more."""
+    last_checked: datetime | None = None
+    """When the last run ended."""
+    failures: int = 0
+    """How many runs in a row have failed."""
+    next_attempt: datetime | None = None
+    """When the next run is due."""
+    run: Run | None = None
+    """The run in progress."""
+    outputs_digest: str | None = None
+    """Changes when the outputs do."""
+    handled_request: str | None = None
+    """The last value of the annotation dunnage.dev/requested-at that was acted on."""
+    untracked: tuple[str, ...] = ()
+    """Resources that a killed run may have created, and that are not in the state."""
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)
+
+
+class Metadata(Part):
+    name: str
+    namespace: str
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    deletion_timestamp: datetime | None = None
+
+
+class Package(Part):
+    """Its name is the deployment's, and its store is that of its namespace."""
+
+    api_version: str = API_VERSION
+    kind: str = KIND
+    metadata: Metadata
+    spec: PackageSpec
+    status: PackageStatus = Field(default_factory=PackageStatus)
+
+
+def seconds_of(interval: str) -> int:
+    units = {"h": 3600, "m": 60, "s": 1}
+    return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)([hms])", interval))
