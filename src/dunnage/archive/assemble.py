@@ -27,8 +27,8 @@ from dunnage.events import Emit
 from dunnage.process.redaction import without_url_credentials
 from dunnage.version import __version__
 
-_OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers"}
-_OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom", "ignoreDrift"}
+_OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner"}
+_OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom", "ignoreDrift", "runner"}
 _FETCHED_FROM = {
     "source", "url", "providerMirrors", "files", "kustomizations", "valuesFiles",
     "templatedValuesFiles", "repos",

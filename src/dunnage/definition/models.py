@@ -2,39 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     model_validator,
 )
-from pydantic.alias_generators import to_camel
+
+from dunnage.definition.blocks import Settings as Settings
+from dunnage.definition.blocks import Text as Text
+from dunnage.definition.blocks import matching as matching
+from dunnage.definition.pods import RunnerChoice
 
 DEFAULT_LAYERS = ("infra", "platform", "app")
 
 
-def _as_text(value: object) -> object:
-    # The YAML reader makes a number or a boolean only of text that this gives back exactly.
-    if isinstance(value, bool):
-        return str(value).lower()
-    return str(value) if isinstance(value, int | float) else value
-
-
-def matching(pattern: str, rule: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"'{value}' is not allowed: {rule}")
-        return value
-
-    return AfterValidator(check)
-
-
-Text = Annotated[str, BeforeValidator(_as_text)]
 NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
 Name = Annotated[Text, matching(NAME_PATTERN, "use lower-case letters, digits and hyphens")]
 VariableName = Annotated[Text, matching(r"[A-Z0-9_]+", "use capitals, digits and underscores")]
@@ -50,31 +33,6 @@ Sha256 = Annotated[
     AfterValidator(lambda value: value.lower().removeprefix("sha256:")),
     matching(r"[0-9a-f]{64}", "a SHA-256 checksum is 64 hexadecimal digits"),
 ]
-
-
-class Settings(BaseModel):
-    """A block that users write. Unknown keys are errors, unless they start with `x-`."""
-
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        alias_generator=to_camel,
-        serialize_by_alias=True,
-        defer_build=True,
-        hide_input_in_errors=True,
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _drop_private_and_empty_keys(cls, data: object) -> object:
-        if not isinstance(data, dict):
-            return data
-        known = {field.alias for field in cls.model_fields.values()}
-        return {
-            key: value
-            for key, value in data.items()
-            if not key.startswith("x-") and not (value is None and key in known)
-        }
 
 
 class Program(Settings):
@@ -213,6 +171,7 @@ class Component(Settings):
     inputs: dict[str, Any] = {}
     moved_from: Name | None = None
     ignore_drift: tuple[IgnoredDrift, ...] = ()
+    runner: RunnerChoice | None = None
 
 
 class Package(Settings):
@@ -224,6 +183,7 @@ class Package(Settings):
     engine: Engine = Engine()
     tools: tuple[Tool, ...] = ()
     provider_mirrors: tuple[Text, ...] = ()
+    runner: RunnerChoice | None = None
     layers: Annotated[tuple[Name, ...], Field(min_length=1)] = DEFAULT_LAYERS
     constants: tuple[Constant, ...] = ()
     variables: tuple[Variable, ...] = ()

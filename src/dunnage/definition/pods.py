@@ -1,0 +1,85 @@
+"""What users may say about dunnage's pods."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from dunnage.definition.blocks import Settings, Text, matching
+
+NAMESPACE = "dunnage"
+SERVICE_ACCOUNT = "dunnage-runner"
+_LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_QUANTITY = r"(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?\d+)?"
+
+Namespace = Annotated[
+    Text,
+    matching(rf"(?=.{{1,63}}$){_LABEL}", "use up to 63 lower-case letters, digits and hyphens"),
+]
+ObjectName = Annotated[
+    Text,
+    matching(
+        rf"(?=.{{1,253}}$){_LABEL}(\.{_LABEL})*", "use lower-case letters, digits, hyphens and dots"
+    ),
+]
+Quantity = Annotated[Text, matching(_QUANTITY, "write a quantity, such as 500m or 2Gi")]
+
+
+class SecretKeyRef(Settings):
+    name: ObjectName
+    key: Annotated[
+        Text, matching(r"[-._a-zA-Z0-9]+", "use letters, digits, hyphens, underscores and dots")
+    ]
+
+    def __str__(self) -> str:
+        return f"the key {self.key} of the Secret {self.name}"
+
+
+class Resources(Settings):
+    requests: dict[Text, Quantity] = Field(default_factory=dict)
+    limits: dict[Text, Quantity] = Field(default_factory=dict)
+
+
+class Toleration(Settings):
+    key: Text | None = None
+    operator: Literal["Equal", "Exists"] | None = None
+    value: Text | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    toleration_seconds: int | None = None
+
+
+class PodTuning(Settings):
+    """All but where the pod runs and what it runs."""
+
+    service_account: ObjectName = SERVICE_ACCOUNT
+    termination_grace_seconds: int = Field(630, ge=1)
+    """From the interrupt to the kill. The engine and the saving of state have to fit in."""
+    deadline_seconds: int = Field(900, ge=1, le=2**31 - 1)
+    """From the pod's start to the interrupt."""
+    cleanup_wait_seconds: int = Field(300, ge=0)
+    """How long earlier pods of the same component are waited for."""
+    projected_token: bool = True
+    """Without it, the pod takes its token from `tokenSecret`."""
+    token_secret: ObjectName | None = None
+    """Of the type `kubernetes.io/service-account-token`. By default, `SERVICEACCOUNT-token`."""
+    resources: Resources | None = None
+    node_selector: dict[Text, Text] = Field(default_factory=dict)
+    tolerations: list[Toleration] = Field(default_factory=list)
+    priority_class_name: ObjectName | None = None
+    labels: dict[Text, Text] = Field(default_factory=dict)
+    annotations: dict[Text, Text] = Field(default_factory=dict)
+
+    def placed(self, namespace: str, image: str) -> PodSettings:
+        given = self.model_dump(exclude_unset=True)
+        return PodSettings.model_validate(given | {"namespace": namespace, "image": image})
+
+
+class PodSettings(PodTuning):
+    namespace: Namespace = NAMESPACE
+    image: Text = ""
+    """As the nodes pull it. By default, the kit image that `init` recorded."""
+
+
+RunnerChoice = Literal["pod", "local"] | PodSettings
+"""The `runner` key. A block means a pod."""
