@@ -9,6 +9,7 @@ from dunnage import disk
 from tests.bed.bare import bare_cluster, reserve_bare_cluster
 from tests.bed.cluster import reserve_cluster, shared_cluster
 from tests.bed.images import OciRegistry
+from tests.bed.prepared import prepared_cluster, reserve_prepared_cluster
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
 
@@ -101,9 +102,16 @@ def bare():
         yield found
 
 
+@pytest.fixture(scope="session")
+def prepared():
+    """A cluster on which `dunnage init` has run, with this checkout's kit image as `.kit`."""
+    return prepared_cluster()
+
+
 def pytest_configure(config):
     reserve_cluster(config)
     reserve_bare_cluster(config)
+    reserve_prepared_cluster(config)
 
 
 def _fail_if_skipped_in_ci(report):
