@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -74,6 +75,10 @@ def cli(context: click.Context) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if os.getpid() == 1 and "DUNNAGE_POD_UID" in os.environ:
+        from dunnage.system.first_process import split_off_init
+
+        split_off_init()
     # These then clean up as Ctrl-C does. While engines run, the scheduler takes all three over.
     for number in (signal.SIGTERM, native.HANG_UP):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -108,11 +108,11 @@ class Api:
             cause = error.__cause__ or error.__context__ or error
             raise ApiError(f"cannot reach {server}: {cause}") from error
         if response.status >= 300:
-            raise _refusal(response.status, response.data)
+            raise refusal_of(response.status, response.data)
         return bytes(response.data)
 
 
-def _refusal(status: int, body: bytes) -> ApiError:
+def refusal_of(status: int, body: bytes) -> ApiError:
     try:
         said = json.loads(body)
         message, reason, details = said["message"], said.get("reason", ""), said.get("details")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 from dunnage.frozen import Frozen
 
 
@@ -16,3 +18,8 @@ class ClusterTarget(Frozen):
     """It has a `zarf-state`."""
     provider: str = ""
     """The slot of the node that provides it, if the deployment made the cluster itself."""
+
+    @property
+    def pod_namespace(self) -> str:
+        """Empty unless this process is in one of dunnage's pods, and this is the pod's cluster."""
+        return "" if self.kubeconfig else os.environ.get("DUNNAGE_POD_NAMESPACE", "")

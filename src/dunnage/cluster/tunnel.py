@@ -150,6 +150,10 @@ def _is_ready(pod: Object) -> bool:
 def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
     """`host:port`, followed by the path that the state's address has, if any."""
     address = urlsplit(f"//{state.registry.address}")
+    if cluster.target.pod_namespace:  # no tunnel is needed, and none would be allowed
+        by_number, by_name = state.addresses_for_pods() or [address.netloc] * 2
+        yield (by_name if state.registry.mtls else by_number) + address.path
+        return
     if named := _SERVICE_HOST.fullmatch(address.hostname or ""):
         name, namespace, port = named[1], named[2], address.port or 443
     elif found := registry_service(cluster, state.registry):
@@ -166,7 +170,8 @@ def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
 def git_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
     """A URL, like the state's own address."""
     address = urlsplit(state.git.address)
-    if not (named := _SERVICE_HOST.fullmatch(address.hostname or "")):
+    named = _SERVICE_HOST.fullmatch(address.hostname or "")
+    if not named or cluster.target.pod_namespace:
         yield state.git.address
         return
     port = address.port or (443 if address.scheme == "https" else 80)

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PrivateAttr, model_validator
 
-from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 
@@ -96,6 +97,10 @@ class ZarfState(_Written):
     injector: Injector = Field(default_factory=Injector, alias="injectorInfo")
     agent: AgentCertificates = Field(default_factory=AgentCertificates, alias="agentTLS")
     agent_mutation_policy: str = ""
+    pull_only: bool = False
+    """It is a pod's copy, which has no push login, no key, and no right to look Services up."""
+    registry_aliases: tuple[str, ...] = ()
+    """Only in such a copy."""
     _cluster: Cluster | None = PrivateAttr(None)
 
     @property
@@ -106,6 +111,27 @@ class ZarfState(_Written):
         """Let it look up the other addresses of its registry."""
         self._cluster = cluster
         return self
+
+    def for_pods(self) -> ZarfState:
+        update = {
+            "registry": self.registry.model_copy(update={"push_password": "", "secret": ""}),
+            "git": self.git.model_copy(update={"push_password": ""}),
+            "agent": self.agent.model_copy(update={"key": ""}),
+            "pull_only": True,
+            "registry_aliases": tuple(self.addresses_for_pods()),
+        }
+        return self.model_copy(update=update)
+
+    def require_whole(self, purpose: str) -> None:
+        """`purpose` follows "may not"."""
+        if self.pull_only:
+            raise DunnageError(
+                f"this pod may not {purpose}",
+                detail="It has only the pull logins of the cluster's registry and git server.",
+                remedy="Deploy the package once from outside, as `dunnage deploy --managed` does, "
+                "or let the pod's service account get the Secret zarf-state and the Service "
+                f"{REGISTRY_SERVICE} in the namespace {NAMESPACE}.",
+            )
 
     def secrets(self) -> list[str]:
         found = [self.registry.secret, self.agent.key]
@@ -141,6 +167,8 @@ class ZarfState(_Written):
     def for_templates(self, state_access: Collection[str]) -> dict[str, Any]:
         """`.State`. It holds a group of secrets only if the component's `stateAccess` names it."""
         registry, git, injector, agent = self.registry, self.git, self.injector, self.agent
+        if state_access:
+            self.require_whole("read what `stateAccess` names")
         loopback = "[::1]" if self.ip_family == "ipv6" else "127.0.0.1"
         state: dict[str, Any] = {
             "Distro": self.distro,
@@ -167,9 +195,7 @@ class ZarfState(_Written):
         """One for each of the two servers that the state has."""
         found = []
         if self.registry.address:
-            hosts = sorted([self.registry.address, *self._registry_aliases()])
-            logins = {"auths": {host: {"auth": self._pull_login()} for host in hosts}}
-            data = {".dockerconfigjson": json.dumps(logins, separators=(",", ":"))}
+            data = {".dockerconfigjson": self.docker_config()}
             found.append(secret("private-registry", namespace, data))
             found[-1]["type"] = "kubernetes.io/dockerconfigjson"
         if self.git.address:
@@ -177,11 +203,18 @@ class ZarfState(_Written):
             found.append(secret("private-git-server", namespace, data))
         return found
 
+    def docker_config(self) -> str:
+        hosts = sorted(filter(None, [self.registry.address, *self.addresses_for_pods()]))
+        logins = {"auths": {host: {"auth": self._pull_login()} for host in hosts}}
+        return json.dumps(logins, separators=(",", ":"))
+
     def _pull_login(self) -> str:
         return _encode(f"{self.registry.pull_username}:{self.registry.pull_password}")
 
-    def _registry_aliases(self) -> list[str]:
+    def addresses_for_pods(self) -> list[str]:
         """The addresses by which pods, such as Flux's, reach a registry in the cluster."""
+        if self.pull_only:
+            return list(self.registry_aliases)
         if not self._cluster or not (found := registry_service(self._cluster, self.registry)):
             return []
         service, port = found
@@ -229,16 +262,19 @@ def load_state(cluster: Cluster) -> ZarfState | None:
     try:
         found = cluster.get("v1", "Secret", "zarf-state", NAMESPACE)
     except ApiError as error:
-        if error.status == 403 and not cluster.target.initialised:
+        if error.status == 403 and (own := cluster.target.pod_namespace):
+            found = cluster.get("v1", "Secret", REGISTRY_SECRET, own)
+        elif error.status == 403 and not cluster.target.initialised:
             return None  # a user who is confined to their own namespaces
-        raise
+        else:
+            raise
     if found is None:
         return None
     try:
         state = ZarfState.model_validate_json(base64.b64decode(found["data"]["state"]))
     except (KeyError, ValueError):
         raise DunnageError(
-            "the cluster's Secret zarf/zarf-state is damaged",
+            f"the cluster's {describe(found)} is damaged",
             remedy="Restore it from a backup, or delete it and run `dunnage init` again.",
         ) from None
     return state.on(cluster)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dunnage.cluster.pods.running import start as start
     from dunnage.cluster.pods.running import wait_for_earlier as wait_for_earlier
     from dunnage.cluster.pods.running import wait_for_end as wait_for_end
+    from dunnage.cluster.pods.running import wait_for_start as wait_for_start
     from dunnage.cluster.pods.settings import PodSettings as PodSettings
     from dunnage.cluster.pods.settings import PodTuning as PodTuning
     from dunnage.cluster.pods.settings import SecretKeyRef as SecretKeyRef
@@ -32,7 +33,7 @@ _MODULES = {
     "following": ("follow",),
     "manifest": ("pod_manifest",),
     "order": ("PodOrder", "selector"),
-    "running": ("create", "remove", "start", "wait_for_earlier", "wait_for_end"),
+    "running": ("create", "remove", "start", "wait_for_earlier", "wait_for_end", "wait_for_start"),
     "settings": ("PodSettings", "PodTuning", "SecretKeyRef"),
     "surroundings": ("kit_image", "prepare", "registry_secret", "runner_rbac"),
 }

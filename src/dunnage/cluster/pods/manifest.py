@@ -5,19 +5,18 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.cluster.pods.order import MANAGED, PodOrder, label_value
 from dunnage.cluster.pods.settings import PodSettings, Resources
 
 Object = dict[str, Any]
 
 CONTAINER = "dunnage"
-REGISTRY_SECRET = "dunnage-registry"
 HOME = "/home/dunnage"
 DUNNAGE_HOME = f"{HOME}/state"
 """The same in every pod, because a workspace's path can end up in state."""
 REFERENCES = "DUNNAGE_POD_SECRETS"
 """The variable that says which others came from a Secret, and from which."""
-TOKEN_VOLUME = "token"
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 _TOKEN_SECONDS = 3600  # the kubelet renews it
 _REQUESTS = {"requests": {"cpu": "100m", "memory": "256Mi"}}
@@ -123,16 +122,21 @@ def _volumes(order: PodOrder, settings: PodSettings) -> dict[str, Object]:
     return {
         HOME: {"name": "home", "emptyDir": {}},
         "/tmp": {"name": "tmp", "emptyDir": {}},
-        _TOKEN_FOLDER: {"name": TOKEN_VOLUME} | _token(settings),
+        _TOKEN_FOLDER: {"name": "token"} | _token(settings),
     } | {
         folder: {"name": f"secret-{index}", "secret": {"secretName": name}}
         for index, (folder, name) in enumerate(order.secret_files.items())
     }
 
 
+def token_secret(settings: PodSettings) -> str:
+    """Empty where the token is projected."""
+    usual = f"{settings.service_account}-token"
+    return "" if settings.projected_token else settings.token_secret or usual
+
+
 def _token(settings: PodSettings) -> Object:
-    if not settings.projected_token:
-        name = settings.token_secret or f"{settings.service_account}-token"
+    if name := token_secret(settings):
         return {"secret": {"secretName": name}}
     namespace = {"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}
     sources = [

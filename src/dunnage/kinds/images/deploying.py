@@ -49,6 +49,8 @@ def plan_images(run: Run) -> Planned:
     with explained(f"cannot read the registry {address}"), _open(run, cluster, state) as connection:
         changes = together(lambda image: _compare(image, connection), images)
     plan = node_plan(run, filter(None, changes))
+    if plan.changes and run.step.verb == "plan":  # a check for drift only looks
+        state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
     effect = digest_of(plan.model_dump(mode="json"))
     return Planned(plan=plan, effect=effect, facts={"registry": address})
 
@@ -126,6 +128,8 @@ def _compare(image: _Image, connection: Connection) -> Change | None:
 def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Upload]) -> None:
     """Takes each from `pending` once it is pushed."""
     attempts = max(run.context.retries, 1)
+    if pending:
+        state.require_whole(f"push {next(iter(pending))}, which the registry lacks")
     with reporting(run, pending) as finish:
 
         def done(upload: Upload) -> None:

@@ -1,4 +1,4 @@
-"""A connection to the registry of a `zarf-state`, with its push login."""
+"""A connection to the registry of a `zarf-state`, with its push login if it has one."""
 
 from __future__ import annotations
 
@@ -50,13 +50,17 @@ def open_registry(
     cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach
 ) -> Iterator[Connection]:
     registry = state.registry
-    has_login = registry.push_username or registry.push_password
+    login = (registry.push_username, registry.push_password)
+    if state.pull_only:
+        login = (registry.pull_username, registry.pull_password)
+    # What is on the nodes' loopback, where plain HTTP will do, has another address for a pod.
+    behind_service = bool(cluster.target.pod_namespace and state.addresses_for_pods())
     access = Access(
-        plain_http=reach.plain_http,
+        plain_http=reach.plain_http or behind_service,
         insecure=reach.insecure,
         scheme="https" if registry.mtls else "http" if registry.internal else "",
         tls=_mutual_trust(cluster, reach.tmpdir) if registry.mtls else None,
-        login=Login(registry.push_username, registry.push_password) if has_login else None,
+        login=Login(*login) if any(login) else None,
         login_remedy=reach.login_remedy,
     )
     with (

@@ -16,7 +16,7 @@ import httpx
 
 from dunnage import disk
 from dunnage.cluster.tunnel import git_address
-from dunnage.cluster.zarf_state import GitServer
+from dunnage.cluster.zarf_state import GitServer, ZarfState
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.kinds.changes import AttributeChange, Change
 from dunnage.kinds.pushing import initialised_cluster, node_plan, planned_changes, reporting
@@ -42,9 +42,13 @@ class _Repo:
 @dataclass(frozen=True)
 class _Server:
     run: Run
-    details: GitServer
+    state: ZarfState
     reachable: str
     scratch: Path
+
+    @property
+    def details(self) -> GitServer:
+        return self.state.git
 
     def url_of(self, repo: _Repo, address: str) -> str:
         return f"{address.rstrip('/')}/{self.details.push_username}/{repo.name}{repo.suffix}"
@@ -60,7 +64,10 @@ class _Server:
             )
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         git = Git.at(folder, run.ambient, insecure=run.context.insecure_skip_tls_verify)
-        git = git.logged_in(self.reachable, details.push_username, details.push_password)
+        login = (details.push_username, details.push_password)
+        if self.state.pull_only:
+            login = (details.pull_username, details.pull_password)
+        git = git.logged_in(self.reachable, *login)
         direct = ("http.proxy=",) if urlsplit(self.reachable).hostname == "127.0.0.1" else ()
         git = replace(git, settings=git.settings + direct, stop=run.stop)
         return Mirror(git, packed, self.url_of(repo, self.reachable), repo.url)
@@ -68,7 +75,7 @@ class _Server:
     def let_read(self, repo: _Repo) -> None:
         """Zarf's own Gitea makes each repository private to the user who pushed it."""
         owner, reader = self.details.push_username, self.details.pull_username
-        if not self.details.internal or reader in ("", owner):
+        if not self.details.internal or reader in ("", owner) or self.state.pull_only:
             return
         path = quote(f"/api/v1/repos/{owner}/{repo.name}/collaborators/{reader}")
         try:
@@ -90,6 +97,8 @@ def plan_repos(run: Run) -> Planned:
         return Planned(plan=node_plan(run, notes=["Its repositories stay on the git server."]))
     with open_server(run) as server:
         plan = node_plan(run, filter(None, together(partial(_compare, server), repos_of(run))))
+    if plan.changes and run.step.verb == "plan":  # a check for drift only looks
+        server.state.require_whole(f"push {plan.changes[0].address}")
     effect = digest_of(plan.model_dump(mode="json"))
     return Planned(plan=plan, effect=effect, facts={"server": server.details.address})
 
@@ -100,6 +109,8 @@ def push_repos(run: Run) -> Applied:
     fixes = json.loads(run.step.planned.artifact or "{}")
     there: dict[str, dict[str, Any]] = {}
     with open_server(run) as server, reporting(run, changes) as finish:
+        if changes:
+            server.state.require_whole(f"push {next(iter(changes))}")
 
         def push(repo: _Repo) -> None:
             mirror = server.mirror(repo)
@@ -145,7 +156,7 @@ def open_server(run: Run) -> Iterator[_Server]:
         git_address(cluster, state) as reachable,
         tempfile.TemporaryDirectory(dir=disk.private_folder(run.step.places.tmpdir)) as scratch,
     ):
-        yield _Server(run, state.git, reachable, Path(scratch))
+        yield _Server(run, state, reachable, Path(scratch))
 
 
 def _compare(server: _Server, repo: _Repo) -> Change | None:

@@ -1,0 +1,166 @@
+"""A pod's log, line by line, with none lost or doubled when the connection breaks."""
+
+from __future__ import annotations
+
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from dunnage.cluster.api import refusal_of
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.pods.diagnosis import called, has_ended, has_started
+from dunnage.cluster.pods.manifest import CONTAINER
+from dunnage.cluster.pods.running import longest_life, look, overdue, path_of, remove
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.process.stop import Stop
+
+_OVERLAP_SECONDS = 5
+"""Standard output and error are stamped apart, so the log is not quite in the order of time."""
+_SILENCE_SECONDS = 30
+"""A connection may die without a word, so a quiet one is made anew."""
+_LAST_READ_SECONDS = 60
+"""How long the node of a pod that has ended may keep its log back."""
+_TICK = 0.1
+
+
+def follow(cluster: Cluster, pod: Object, stop: Stop) -> Iterator[str]:
+    """Until the pod has ended or is gone.
+
+    A request to stop removes the pod, which interrupts it, and its last lines still arrive. Only a
+    stop that is abandoned ends this early.
+    """
+    place, removed = Place(), False
+    deadline, failure = time.monotonic() + longest_life(pod), ""
+
+    def heed_stop() -> None:
+        nonlocal removed
+        if stop.requested and not removed:
+            with suppress(ApiError):  # it is tried again at the next tick
+                remove(cluster, pod)
+                removed = True
+        if stop.abandoned:
+            raise Interrupted(f"{called(pod)} is left to stop by itself")
+
+    ended = False
+    while time.monotonic() < deadline:
+        heed_stop()
+        try:
+            if (found := look(cluster, pod)) is None:
+                return
+            if has_ended(found) and not ended:
+                ended, deadline = True, time.monotonic() + _LAST_READ_SECONDS
+            if has_started(found):
+                chunks = _read(cluster, pod, place.query(), heed_stop, waiting=not ended)
+                yield from place.new_lines(chunks, to_the_end=ended)
+            if ended:
+                return
+            time.sleep(_TICK * 2)
+        except ApiError as error:
+            if error.status in (400, 404) and ended:  # its container never ran, or is cleared away
+                return
+            if not error.passing and error.status not in (400, 404):
+                raise
+            failure = error.problems[0].summary
+            time.sleep(_TICK * 5)
+    if not ended:
+        raise overdue(pod, failure)
+    raise DunnageError(
+        f"cannot read the end of the log of {called(pod)}",
+        detail=failure,
+        remedy="Check that the API server reaches the pod's node.",
+    )
+
+
+class Place:
+    """How far a log has been read. A new connection starts a little before that."""
+
+    def __init__(self) -> None:
+        self._seen: dict[int, Counter[int]] = {}
+        """By the second, the hashes of the lines with their stamps."""
+
+    def query(self) -> dict[str, str]:
+        if not self._seen:
+            return {}
+        since = datetime.fromtimestamp(max(self._seen) - _OVERLAP_SECONDS, UTC)
+        return {"sinceTime": since.strftime("%Y-%m-%dT%H:%M:%SZ")}
+
+    def new_lines(self, chunks: Iterator[bytes], *, to_the_end: bool) -> Iterator[str]:
+        """`chunks` are one connection's answer to `query`."""
+        again = sum(self._seen.values(), Counter[int]())
+        for line in _lines(chunks, to_the_end):
+            stamp, _, text = line.decode(errors="replace").partition(" ")
+            try:
+                second = int(datetime.fromisoformat(stamp).timestamp())
+            except ValueError:  # the kubelet's own words, or the tail of a line read before
+                continue
+            if again[key := hash(line)]:
+                again[key] -= 1
+                continue
+            self._seen.setdefault(second, Counter())[key] += 1
+            oldest = max(self._seen) - _OVERLAP_SECONDS
+            self._seen = {when: keys for when, keys in self._seen.items() if when >= oldest}
+            yield text
+
+
+def _lines(chunks: Iterator[bytes], to_the_end: bool) -> Iterator[bytes]:
+    """Until the pod has ended, a line without its end was cut off, and will come again."""
+    rest = b""
+    for chunk in chunks:
+        *whole, rest = (rest + chunk).split(b"\n")
+        yield from whole
+    if rest and to_the_end:
+        yield rest
+
+
+def _read(
+    cluster: Cluster, pod: Object, query: dict[str, str], tick: Callable[[], None], *, waiting: bool
+) -> Iterator[bytes]:
+    """One connection. A thread does the reading, so that `tick` is called while it is quiet."""
+    import urllib3
+
+    credentials = cluster.api.credentials
+    query = query | {"container": CONTAINER, "timestamps": "true", "follow": str(waiting).lower()}
+    arrived: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
+    unwanted = threading.Event()
+
+    def pump() -> None:
+        try:
+            response: Any = credentials.pool.request(
+                "GET",
+                f"{credentials.server}{path_of(pod)}/log?{urlencode(query)}",
+                headers={"user-agent": "dunnage"} | credentials.headers(),
+                timeout=urllib3.Timeout(connect=4, read=_SILENCE_SECONDS),
+                retries=False,
+                preload_content=False,
+            )
+            with response:
+                if response.status >= 300:
+                    raise refusal_of(response.status, response.data)
+                for chunk in response.stream(2**16):
+                    if unwanted.is_set():
+                        break
+                    arrived.put(chunk)
+            arrived.put(None)
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            arrived.put(ApiError(f"the connection to {credentials.server} broke: {error}"))
+        except Exception as error:
+            arrived.put(error)
+
+    threading.Thread(target=pump, daemon=True).start()
+    try:
+        while True:
+            tick()
+            with suppress(queue.Empty):
+                if (item := arrived.get(timeout=_TICK)) is None:
+                    return
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+    finally:
+        unwanted.set()
