@@ -5,11 +5,14 @@ from __future__ import annotations
 import click
 
 from dunnage.cli.groups import Group
+from dunnage.cli.job_commands import job
 
 
 @click.group(cls=Group)
 def controller() -> None:
     """Keep packages reconciled from inside a cluster."""
 
+
+controller.add_command(job)
 
 COMMANDS = [controller]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
@@ -12,6 +13,7 @@ from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.packages import open_package
 from dunnage.lifecycle.recall import kept_digests
 from dunnage.sources.helpers import adopt_helper
+from dunnage.state.records import NodeRecord
 
 if TYPE_CHECKING:
     from dunnage.lifecycle.session import Session
@@ -25,8 +27,13 @@ def bring(session: Session, source: StrPath) -> None:
     if all(map(content.has, wanted)):
         return
     with open_package(source, cast("PackageOptions", session.options)) as package:
-        _take(session, package, wanted)
-    # A plain Zarf package carries no Helm, so the deploy took that of its machine.
+        take(session, package, wanted)
+    adopt_helpers(session, records)
+
+
+def adopt_helpers(session: Session, records: Iterable[NodeRecord]) -> None:
+    """A plain Zarf package carries no Helm, so the deploy took that of its machine."""
+    content = session.content
     tools = {tool.name: tool for record in records for tool in record.desired.tools}
     for name, tool in tools.items():
         if not all(content.has(blob.digest) for blob in tool.files.values()):
@@ -43,10 +50,10 @@ def bring_the_way_in(session: Session, package: BuiltPackage | None) -> None:
         below = (ledger.nodes[slot] for slot in ledger.foundation())
         used = (each for each in below if each.provides or not layers or each.layer in layers)
         session.keep(wanted := {digest for each in used for digest in each.digests()})
-        _take(session, package, wanted)
+        take(session, package, wanted)
 
 
-def _take(session: Session, package: BuiltPackage, wanted: set[str]) -> None:
+def take(session: Session, package: BuiltPackage, wanted: set[str]) -> None:
     content = session.content
     lacking = {digest for digest in wanted if not content.has(digest)}
     for member in Member(package).with_inner():

@@ -70,7 +70,9 @@ def deploy(
 ) -> Result:
     """Plan, get approval, and apply. Raises `Incomplete` if it stops midway."""
     request = Request.of(options)
-    approval = Approval(confirm, allow_destroy, show, approve)
+    approval = Approval(
+        confirm, allow_destroy, show, approve, options.get("ignore_untracked", False)
+    )
     saved = saved_plans.read_plan(Path(plan_file)) if plan_file else None
     with open_package(source, options) as package:
         if saved:
@@ -98,9 +100,11 @@ def roll_out(
     *,
     verb: RevisionVerb = "deploy",
     saved: Proposal | None = None,
+    made: Proposal | None = None,
 ) -> Result:
+    """`made` is a plan that this session has made already, or found to be still true."""
     session, before = rollout.session, rollout.session.ledger.record
-    proposal = saved or propose(rollout)
+    proposal = saved or made or propose(rollout)
     if saved:  # a user may have come since
         check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_whole(proposal.plan)

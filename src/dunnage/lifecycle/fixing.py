@@ -23,7 +23,7 @@ from dunnage.lifecycle.outcomes import (
     failed_result,
     failure_status,
 )
-from dunnage.lifecycle.planning import bring_up_to_date, gather
+from dunnage.lifecycle.planning import Proposal, bring_up_to_date, gather
 from dunnage.lifecycle.plans import NodeResult, Plan, Result, masked
 from dunnage.lifecycle.recall import recall
 from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
@@ -56,7 +56,9 @@ def fix(
     **options: Unpack[Options],
 ) -> Fix:
     """Check, show a correction plan, get approval, and apply it."""
-    approval = Approval(confirm, allow_destroy, show, approve)
+    approval = Approval(
+        confirm, allow_destroy, show, approve, options.get("ignore_untracked", False)
+    )
     with open_session(
         name, "dunnage drift --fix", within_layers(options, layers), existing=True
     ) as session:
@@ -65,16 +67,14 @@ def fix(
         found = check(session, choose_records(ledger.in_order(), components, layers))
         if not any(each.status == "drifted" for each in found.nodes):
             return Fix(found=found)
-        fixer = _Fixer(session, found, approval)
+        fixer = Fixer(session, found)
         approval.of_correction(fixer.plan)
-        assert ledger.record is not None
-        session.begin(ledger.record, "fix")
-        return Fix(found=found, result=conclude(session, fixer.plan, fixer.apply_all()))
+        return Fix(found=found, result=fixer.carry_out(approval, fixer.proposal()))
 
 
-class _Fixer:
-    def __init__(self, session: Session, found: DriftCheck, approval: Approval) -> None:
-        self._session, self._ledger, self._approval = session, session.ledger, approval
+class Fixer:
+    def __init__(self, session: Session, found: DriftCheck) -> None:
+        self._session, self._ledger, self._approval = session, session.ledger, Approval()
         self._graph = recorded_graph(session)
         self._drifted: set[str] = set()
         self._outdated: set[str] = set()
@@ -105,7 +105,18 @@ class _Fixer:
             nodes=tuple(self._plans[slot].plan for slot in self._graph if slot in self._plans),
         )
 
-    def apply_all(self) -> list[NodeResult]:
+    def proposal(self) -> Proposal:
+        """Its nodes are by slot."""
+        return Proposal(plan=self.plan, nodes=self._plans)
+
+    def carry_out(self, approval: Approval, approved: Proposal) -> Result:
+        """`approved` is its own proposal, or an earlier one for the same drift."""
+        self._approval, self._plans = approval, approved.nodes
+        assert self._ledger.record is not None
+        self._session.begin(self._ledger.record, "fix")
+        return conclude(self._session, approved.plan, self._apply_all())
+
+    def _apply_all(self) -> list[NodeResult]:
         # Every node is in the graph, so that order carries through those that are left alone.
         idle = {slot: self._idle(slot, None) for slot in self._graph if slot not in self._plans}
         results = carry_out(
@@ -224,7 +235,7 @@ class _Fixer:
     def _approve_late(self, planned: Planned, shown: Sequence[Change] = ()) -> None:
         if planned.plan.deferred:
             raise DunnageError(f"it cannot be planned: {planned.plan.deferred}")
-        if planned.plan.changes or planned.plan.outputs:
+        if planned.plan.changes or planned.plan.outputs or planned.plan.untracked:
             late = self.plan.model_copy(update={"late": True, "nodes": (planned.plan,)})
             unshown = unshown_destroys(planned.plan.changes, shown)
             self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))

@@ -14,6 +14,7 @@ from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
+from dunnage.process.stop import Stop
 from dunnage.system import native
 
 StrPath = str | os.PathLike[str]
@@ -43,6 +44,10 @@ class Options(TypedDict, total=False):
     """Go on though a killed engine may have made resources that are not in the state."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
+    confined: bool
+    """This account is held to its own namespaces, so it may not keep Zarf's record."""
+    stop: Stop
+    """A request to it stops the verb, and the verb's signals become requests to it."""
     timeout: float | None
     """Seconds for each Helm operation and health check."""
     retries: int | None

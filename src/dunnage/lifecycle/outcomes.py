@@ -11,6 +11,7 @@ from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
 from dunnage.events import Warned
 from dunnage.kinds.steps import Planned, StepResult, Verb
+from dunnage.lifecycle.approval import Postponed
 from dunnage.lifecycle.nodes import is_within
 from dunnage.lifecycle.plans import Incomplete, NodeResult, Plan, Result
 from dunnage.lifecycle.session import Session
@@ -34,6 +35,8 @@ def carry_out(
         name = results[key].node
         try:
             results[key] = work(key)
+        except Postponed:
+            return False
         except Interrupted:
             pass
         except (DunnageError, OSError) as error:
@@ -120,8 +123,9 @@ def conclude(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Resul
         session.end("succeeded", result.total)
         return result
     problems = [problem for node in nodes for problem in node.problems]
+    ending = "failed" if problems else "waiting"
     try:
-        session.end("interrupted" if session.stop.requested else "failed", result.total)
+        session.end("interrupted" if session.stop.requested else ending, result.total)
     except OSError as error:  # what went wrong with the nodes matters more
         problems += from_os_error(error).problems
     interrupted = Problem("interrupted", remedy="Run the same command again to resume.")

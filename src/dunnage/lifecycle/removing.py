@@ -49,14 +49,20 @@ def remove(
         name, "dunnage remove", within_layers(options, layers), existing=True
     ) as session:
         proposal = propose_removal(session, components, layers, pass_env)
-        Approval(confirm, show=show, approve=approve).of_whole(proposal.plan)
-        assert session.ledger.record is not None
-        session.begin(session.ledger.record, "remove")
-        result = conclude(session, proposal.plan, destroy_all(session, proposal.removals))
-        if not session.ledger.nodes:
-            session.ledger.delete()
-        session.free_unused_content()
-        return result
+        go_on = options.get("ignore_untracked", False)
+        approval = Approval(confirm, show=show, approve=approve, ignore_untracked=go_on)
+        approval.of_whole(proposal.plan)
+        return take_away(session, proposal)
+
+
+def take_away(session: Session, proposal: Proposal) -> Result:
+    assert session.ledger.record is not None
+    session.begin(session.ledger.record, "remove")
+    result = conclude(session, proposal.plan, destroy_all(session, proposal.removals))
+    if not session.ledger.nodes:
+        session.ledger.delete()
+    session.free_unused_content()
+    return result
 
 
 def propose_removal(

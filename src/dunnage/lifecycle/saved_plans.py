@@ -35,7 +35,7 @@ def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
         request=rollout.request,
         workspaces=rollout.session.workspaces,
         records=_record_versions(rollout),
-        states=_state_versions(rollout, proposal),
+        states=state_versions(rollout, proposal),
         proposal=proposal,
         retarget=rollout.session.options.get("retarget", False),
         layer_stores=rollout.session.ledger.placement.chosen,
@@ -94,7 +94,7 @@ def check_fresh(saved: SavedPlan, rollout: Rollout) -> None:
     for name, fingerprint in proposal.fingerprints.items():
         if rollout.resolve(rollout.nodes[name]).desired.fingerprint() != fingerprint:
             raise _stale(f"the inputs of {name} have changed since")
-    for name, version in _state_versions(rollout, proposal).items():
+    for name, version in state_versions(rollout, proposal).items():
         if saved.states.get(name) != version:
             raise _stale(f"the state of {name} has changed since")
 
@@ -104,7 +104,7 @@ def _record_versions(rollout: Rollout) -> dict[str, str]:
     return {slot: ledger.version_of(slot) for slot in ledger.nodes}
 
 
-def _state_versions(rollout: Rollout, proposal: Proposal) -> dict[str, str]:
+def state_versions(rollout: Rollout, proposal: Proposal) -> dict[str, str]:
     session = rollout.session
     steps = [
         rollout.step("state-version", node, rollout.resolve(node), planned=proposal.nodes[name])

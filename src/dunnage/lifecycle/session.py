@@ -50,7 +50,7 @@ class Session:
         self._clusters: dict[ClusterTarget, ClusterTarget | DunnageError] = {}
         self._before: list[NodeRecord] = []
         self.emit = options.get("on_event", ignore)
-        self.stop = Stop()
+        self.stop = options.get("stop") or Stop()
         self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
         self.runner: Runner = LocalRunner()
         home = host.home_folder()
@@ -219,7 +219,8 @@ class Session:
         from dunnage.lifecycle.zarf_records import write_zarf_records
 
         try:
-            write_zarf_records(self.ledger, self.content, self._before)
+            confined = self.options.get("confined", False)
+            write_zarf_records(self.ledger, self.content, self._before, confined=confined)
         except DunnageError as error:
             summary = "Zarf's record of the package in the cluster could not be updated"
             remedy = "dunnage's own records are whole. Deploy again before Zarf works on it."

@@ -9,6 +9,7 @@ from typing import Any
 from dunnage.archive.content import ContentStore
 from dunnage.archive.zarf_versions import ZARF_VERSION
 from dunnage.cluster.access import connect
+from dunnage.cluster.api import ApiError
 from dunnage.cluster.names import record_key
 from dunnage.cluster.packages import (
     PackageRecord,
@@ -60,7 +61,9 @@ def zarf_packages(deployment: str, records: Iterable[NodeRecord]) -> list[ZarfPa
     return list(found.values())
 
 
-def write_zarf_records(ledger: Ledger, content: ContentStore, before: Sequence[NodeRecord]) -> None:
+def write_zarf_records(
+    ledger: Ledger, content: ContentStore, before: Sequence[NodeRecord], *, confined: bool = False
+) -> None:
     """`before` is the node records as they were when the deploy or removal began."""
     now = ledger.in_order()
     deploying = bool(ledger.record and ledger.record.history[-1].verb == "deploy")
@@ -73,7 +76,8 @@ def write_zarf_records(ledger: Ledger, content: ContentStore, before: Sequence[N
         try:
             _update(package, ours, package.components(before), content, deploying=deploying)
         except DunnageError as error:
-            problems += error.problems
+            if not (confined and isinstance(error, ApiError) and error.status == 403):
+                problems += error.problems
     if problems:
         raise DunnageError.of(problems)
 

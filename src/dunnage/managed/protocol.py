@@ -31,6 +31,8 @@ class Request(Frozen):
     purpose: Purpose
     approved: str | None = None
     """The digest of the plan that may be applied."""
+    requested_at: str | None = None
+    """The annotation `names.REQUESTED_AT`. Without a new one, what is deployed is only checked."""
 
     def encoded(self) -> str:
         """JSON with no dollar sign, since the kubelet expands `$(NAME)` in a variable."""

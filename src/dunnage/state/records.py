@@ -230,7 +230,7 @@ class Revision(Frozen):
     who: str
     started: datetime
     finished: datetime | None = None
-    result: Literal["running", "succeeded", "failed", "interrupted"] = "running"
+    result: Literal["running", "succeeded", "failed", "interrupted", "waiting"] = "running"
     changes: dict[str, int] = {}
     """How many were made, by action."""
 

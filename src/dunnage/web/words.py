@@ -29,6 +29,7 @@ _STATES = {
     "stale": State("stale", "warn", "!"),
     "unknown": State("unknown", "bad", "?"),
     "interrupted": State("interrupted", "bad", "!"),
+    "waiting": State("waiting", "warn", "!"),
     "unchecked": State("unchecked", "none", "○"),
     "unchanged": State("unchanged", "none", "="),
     "changed": State("changed", "warn", "≠"),

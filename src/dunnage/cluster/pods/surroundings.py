@@ -23,8 +23,9 @@ def runner_rbac(namespace: str) -> list[Object]:
     rules = [
         {"apiGroups": [""], "resources": ["secrets"], "verbs": list(_KEEPING)},
         {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": list(_KEEPING)},
-        # A lock is freed only once the pod that held it is seen to have ended.
-        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]},
+        # A lock is freed only once the pod that held it is seen to have ended, and a removal
+        # waits for the pods before it.
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]},
     ]
 
     def named(api_version: str, kind: str, **keys: object) -> Object:

@@ -52,6 +52,7 @@ class RemotePackage:
                 (ANY_SYSTEM, architecture),
                 lambda child: repository.manifest(child.digest),
             )
+            self.digest = manifest.descriptor.digest
             self._layers: dict[str, Descriptor] = {}
             for layer in manifest.document.get("layers") or ():
                 match layer:

@@ -1,0 +1,239 @@
+"""One Request, from its Secrets to its Report."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from dunnage import disk, host
+from dunnage.cluster import pods
+from dunnage.cluster.access import connect, locate
+from dunnage.cluster.pods.order import PURPOSE
+from dunnage.errors import DunnageError, Interrupted, Problem
+from dunnage.events import Emit, Note, Warned
+from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.steps import Step, StepResult
+from dunnage.lifecycle.approval import Show
+from dunnage.lifecycle.opening import open_session
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.plans import Incomplete, Plan
+from dunnage.lifecycle.recall import source_key
+from dunnage.lifecycle.reconciling import given, outputs
+from dunnage.lifecycle.reconciling.gate import Gate, Waiting
+from dunnage.lifecycle.reconciling.pulling import Puller
+from dunnage.lifecycle.reconciling.verbs import Verbs
+from dunnage.lifecycle.session import Session
+from dunnage.managed.protocol import Outcome, Report, Request, store_address
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+from dunnage.runners.local import LocalRunner
+from dunnage.state.findings import DriftCheck
+from dunnage.state.holders import this_pod
+from dunnage.state.records import digest_of
+from dunnage.state.store import Locked
+
+_PASSES = 3
+_POLL_SECONDS = 1
+
+
+def reconcile(order: Request, stop: Stop, redactor: Redactor, emit: Emit, show: Show) -> Report:
+    """It takes this process's environment and working folder for its own."""
+    job = _Job(order, stop, redactor, emit, show)
+    problems: Sequence[Problem] = ()
+    try:
+        with explaining_os_errors():
+            outcome = job.run()
+    except Waiting as waiting:
+        outcome = "awaiting-approval"
+        job.found |= {"plan_digest": waiting.digest, "counts": waiting.plan.total}
+        job.note_untracked(waiting.plan)
+    except DunnageError as error:
+        outcome, problems = "locked" if isinstance(error, Locked) else "failed", error.problems
+        if isinstance(error, Interrupted) or stop.requested:
+            outcome = "interrupted"
+        if isinstance(error, Incomplete):
+            job.found["counts"] = error.result.total
+    masked = tuple(replace(redactor.problem(each), log=None) for each in problems)
+    return Report(outcome=outcome, problems=masked, **job.found)
+
+
+class _Job:
+    def __init__(
+        self, order: Request, stop: Stop, redactor: Redactor, emit: Emit, show: Show
+    ) -> None:
+        self._order, self._spec, self._stop = order, order.spec, stop
+        self._redactor, self._emit, self._show = redactor, emit, show
+        self._pass_env = given.names_of(order.spec.env)
+        self._late: dict[str, NodePlan] = {}
+        self.found: dict[str, Any] = {}
+        """The Report's fields, as far as the run has come."""
+
+    def run(self) -> Outcome:
+        # Relative paths of files and actions start here, and are the same for every pod.
+        os.chdir(disk.private_folder(host.home_folder() / "work"))
+        self._cluster = connect(locate((), None))
+        self._secrets = given.Secrets(self._cluster, self._order.namespace)
+        self._env = given.Environment(self._secrets, self._redactor)
+        self._puller = Puller(self._spec.source, self._cluster, self._secrets, self._emit)
+        self._puller.log_in_to_cluster(self._redactor)
+        self._unless_removing(partial(self._puller.log_in_as_given, self._redactor))
+        for variable in self._spec.env:
+            self._unless_removing(partial(self._env.set, variable))
+        if self._order.purpose == "remove":
+            return self._remove()
+        for _ in range(_PASSES):
+            try:
+                return self._converge()
+            except _Replan:
+                self._emit(Note(text="Planning again, for what is left"))
+        raise DunnageError(
+            f"the plan of {', '.join(self._late)} changes each time that its turn comes",
+            remedy="Deploy it from the command line, to see what changes it.",
+        )
+
+    def note_untracked(self, plan: Plan) -> None:
+        self.found["untracked"] = tuple(
+            self._redactor.text(f"{node.node}: {each.address}" + f" (id {each.id})" * bool(each.id))
+            for node in plan.nodes
+            for each in node.untracked
+        ) or self.found.get("untracked", ())
+
+    def _converge(self) -> Outcome:
+        """Deploy what has not been deployed, or else look for drift."""
+        order, spec = self._order, self._spec
+        hidden = given.secret_inputs(spec, self._secrets, self._redactor)
+        outputs.own_secret(self._cluster, order)
+        with ExitStack() as stack:
+            with self._stop.raising():
+                self._stop.check()
+                origin = self._puller.resolve()
+                package = stack.enter_context(self._puller.open(origin))
+            version = package.definition.package.metadata.version
+            self.found |= {"version": version, "digest": origin.digest}
+            request = given.request_for(order.name, spec, package, hidden)
+            session, gate, verbs = stack.enter_context(self._locked())
+            verbs.note_origin(package, origin)
+            salt = verbs.memory.salt
+            asked = [source_key(package.digest, request), order.requested_at]
+            wish = digest_of([asked, self._env.digest(salt)])
+            unchecked: list[Problem] = []
+            outcome: Outcome = "unchanged"
+            result = None
+            if not verbs.is_deployed(package, request, wish):
+                result = verbs.deploy(package, request, wish)
+            elif spec.drift != "off":
+                found = verbs.check(self._pass_env)
+                unchecked = [problem for each in found.nodes for problem in each.problems]
+                if drift := _in_words(found):
+                    outcome, self.found["drift"] = "drifted", self._redactor.text(drift)
+                    result = verbs.fix(found, wish) if spec.drift == "correct" else None
+            if result:
+                outcome = "applied" if result.plan.has_changes or self._late else "unchanged"
+                self.found["counts"] = result.total
+            else:
+                gate.withdraw()
+            texts = outputs.as_texts(session.whole(session.ledger.in_order()))
+            outputs.write_outputs(self._cluster, order, texts)
+            self.found["outputs_digest"] = f"sha256:{digest_of([salt, texts])}"
+            if unchecked:
+                raise DunnageError.of(unchecked)
+            return outcome
+
+    def _remove(self) -> Outcome:
+        deadline = time.monotonic() + self._spec.runner.cleanup_wait_seconds
+        told = ""
+        while True:
+            try:
+                self._check_alone()
+                with self._locked() as (_, _, verbs):
+                    result = verbs.remove(self._pass_env)
+                self.found["counts"] = result.total if result else {}
+                return "removed"
+            except Locked as error:
+                if time.monotonic() >= deadline:
+                    raise
+                if not told:
+                    self._emit(Note(text=(told := f"Waiting: {error.problems[0].summary}")))
+                self._stop.sleep(_POLL_SECONDS)
+                self._stop.check()
+
+    def _check_alone(self) -> None:
+        """A pod that has yet to take the lock would deploy into the store that was found empty."""
+        order, me = self._order, this_pod()
+        for pod in self._cluster.list("v1", "Pod", order.namespace, pods.selector(order.name)):
+            metadata = pod["metadata"]
+            removes = metadata["labels"].get(PURPOSE) == "remove"
+            if not (removes or pods.has_ended(pod) or (me and me.uid == metadata["uid"])):
+                raise Locked(
+                    f"the pod {metadata['name']} is still at work on {order.name}",
+                    remedy="The removal goes on once that has ended.",
+                )
+
+    @contextmanager
+    def _locked(self) -> Iterator[tuple[Session, Gate, Verbs]]:
+        order = self._order
+        options: Options = {
+            "store": store_address(order.namespace),
+            "on_event": self._emit,
+            "stop": self._stop,
+            "confined": True,
+        }
+        with open_session(
+            order.name, f"dunnage controller job {order.purpose}", options
+        ) as session:
+            self._stop.check()
+            session.runner = _Masking(self._env.secret_values)
+            gate = Gate(session, order, dict(self._late), self._show)
+            verbs = Verbs(session, gate, self._puller)
+            try:
+                yield session, gate, verbs
+            except Incomplete as error:
+                failed = any(each.problems for each in error.result.nodes)
+                if failed or session.stop.requested or not gate.postponed:
+                    raise
+                self._late |= gate.postponed
+                raise _Replan from None
+            finally:
+                if gate.used:
+                    self.found["plan_digest"] = gate.used
+                if verbs.admitted:
+                    self.note_untracked(verbs.admitted)
+
+    def _unless_removing(self, read: Callable[[], None]) -> None:
+        """A namespace that is being cleared out loses its Secrets in no order."""
+        try:
+            read()
+        except given.Absent as error:
+            if self._order.purpose != "remove":
+                raise
+            summary = f"going on without it: {error.problems[0].summary}"
+            self._emit(Warned(problem=Problem(summary, severity="warning")))
+
+
+class _Replan(Exception):
+    """A late plan needs a yes, so the rest becomes a further plan."""
+
+
+class _Masking(LocalRunner):
+    """The secrets of `spec.env` are masked in every step, and never enter a record."""
+
+    def __init__(self, secrets: Sequence[str]) -> None:
+        self._secrets = secrets
+
+    def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
+        secrets = (*step.desired.secrets, *self._secrets)
+        desired = step.desired.model_copy(update={"secrets": secrets})
+        return super().run(step.model_copy(update={"desired": desired}), emit, stop)
+
+
+def _in_words(found: DriftCheck) -> str:
+    return "; ".join(
+        f"{node.node}: " + ", ".join(f"{each.address} {each.state}" for each in node.findings)
+        for node in found.nodes
+        if node.status == "drifted"
+    )

@@ -1,0 +1,163 @@
+"""Deploying, checking and removing a Package, while its lock is held."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.errors import DunnageError, Interrupted, Problem
+from dunnage.events import Warned
+from dunnage.kinds.registry import kind_named
+from dunnage.lifecycle.bringing import adopt_helpers, take
+from dunnage.lifecycle.deploying import roll_out
+from dunnage.lifecycle.drifting import check
+from dunnage.lifecycle.fixing import Fixer
+from dunnage.lifecycle.planning import gather, propose
+from dunnage.lifecycle.plans import Plan, Result
+from dunnage.lifecycle.recall import kept_digests, source_key
+from dunnage.lifecycle.reconciling.gate import Gate
+from dunnage.lifecycle.reconciling.memory import Memory, Origin, read_memory, write_memory
+from dunnage.lifecycle.reconciling.pulling import Puller
+from dunnage.lifecycle.removing import also_pass, propose_removal, take_away
+from dunnage.lifecycle.request import Request
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.saved_plans import state_versions
+from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.staleness import Producers
+from dunnage.state.findings import DriftCheck
+from dunnage.state.records import NodeRecord
+
+
+class Verbs:
+    def __init__(self, session: Session, gate: Gate, puller: Puller) -> None:
+        self._session, self._ledger = session, session.ledger
+        self._gate, self._puller = gate, puller
+        self.memory = read_memory(self._ledger.store, session.name)
+        self.admitted: Plan | None = None
+
+    def note_origin(self, package: BuiltPackage, origin: Origin) -> None:
+        """Before anything is deployed from it, since only that package can remove it again."""
+        used = {each.package.digest for each in self._ledger.nodes.values()}
+        kept = {digest: each for digest, each in self.memory.origins.items() if digest in used}
+        self._remember(self.memory.model_copy(update={"origins": kept | {package.digest: origin}}))
+
+    def is_deployed(self, package: BuiltPackage, request: Request, wish: str) -> bool:
+        """Just this, and to its end. Someone may have run the command line on it since."""
+        ledger = self._ledger
+        history = ledger.record.history if ledger.record else ()
+        last = next((each for each in reversed(history) if each.verb != "fix"), None)
+        if self.memory.done != wish or not last or last.result != "succeeded":
+            return False
+        producers = Producers(ledger, self._session.other)
+        own = [each for each in ledger.in_order() if each.source == last.source]
+        stale = (s for each in own if not each.fix_owes for s in producers.stale_inputs(each))
+        return last.source == source_key(package.digest, request) and not any(
+            each.deployment != ledger.name and each.state == "changed" for each in stale
+        )
+
+    def deploy(self, package: BuiltPackage, request: Request, wish: str) -> Result:
+        session = self._session
+        rollout = Rollout(session, package, request)
+        with session.stop.raising():
+            rollout.prepare()
+        self._bring_what_it_replaces(rollout)
+        fresh = propose(rollout)
+
+        def made_from() -> object:
+            taken = (t for n in rollout.nodes.values() for t in rollout.resolve(n).desired.taken)
+            of_others = sorted(each.digest for each in taken if each.deployment)
+            return [wish, of_others, state_versions(rollout, fresh)]
+
+        proposal = self._gate.admit(fresh, made_from)
+        self.admitted = proposal.plan
+        result = roll_out(rollout, self._gate.approval(proposal.plan), made=proposal)
+        self._remember(self.memory.model_copy(update={"done": wish}))
+        return result
+
+    def check(self, pass_env: Iterable[str]) -> DriftCheck:
+        also_pass(self._session, tuple(pass_env))
+        records = self._ledger.in_order()
+        seen = [each for each in records if kind_named(each.kind).observes]
+        self._bring(seen, _digests(seen))
+        return check(self._session, records)
+
+    def fix(self, found: DriftCheck, wish: str) -> Result:
+        session, records = self._session, self._ledger.in_order()
+        self._bring(records, _digests(records), also=kept_digests(self._ledger))
+        fixer = Fixer(session, found)
+        fresh = fixer.proposal()
+
+        def version(slot: str) -> str | None:
+            record, planned = self._ledger.nodes[slot], fresh.nodes[slot]
+            step = session.recorded_step("state-version", record, planned=planned)
+            return session.run_or_raise(step).state_version
+
+        planned = [slot for slot, each in fresh.nodes.items() if not each.plan.deferred]
+        versions = partial(gather, session, dict.fromkeys(planned, ()), version)
+        proposal = self._gate.admit(fresh, lambda: [wish, versions()])
+        self.admitted = proposal.plan
+        return fixer.carry_out(self._gate.approval(proposal.plan), proposal)
+
+    def remove(self, pass_env: Iterable[str]) -> Result | None:
+        """None if nothing was there."""
+        result, records = None, self._ledger.in_order()
+        if self._ledger.record:
+            self._bring(records, _digests(records))
+            fresh = propose_removal(self._session, (), (), tuple(pass_env))
+            self.admitted = self._gate.admit(fresh, lambda: None).plan
+            result = take_away(self._session, fresh)
+        self._gate.withdraw()
+        write_memory(self._ledger.store, self._session.name, None)
+        return result
+
+    def _bring_what_it_replaces(self, rollout: Rollout) -> None:
+        if rollout.request.prune:
+            self._bring(rollout.dropped, _digests(rollout.dropped))
+        for node in rollout.nodes.values():
+            if not (previous := node.previous):
+                continue
+            # A provider that this version drops still has to destroy what it made.
+            staying = {each.name for each in node.part.packed.carried}
+            before = (*previous.inherited, *previous.desired.packed.carried)
+            wanted = {b.digest for e in before if e.name not in staying for b in e.files.values()}
+            try:
+                self._bring([previous], wanted)
+            except Interrupted:
+                raise
+            except DunnageError as error:  # if the plan needs it after all, it says so
+                summary = f"the earlier programs of {node.name} cannot be pulled"
+                self._session.emit(Warned(problem=Problem(summary, str(error), severity="warning")))
+
+    def _bring(
+        self, records: Collection[NodeRecord], wanted: set[str], also: Collection[str] = ()
+    ) -> None:
+        """From the packages that made `records`. `also` is taken from those that have it."""
+        session, content = self._session, self._session.content
+        session.keep({*wanted, *also})
+        named = dict.fromkeys(each.package.digest for each in records)
+        for digest in (*named, *(each for each in self.memory.origins if each not in named)):
+            if all(map(content.has, (*wanted, *also) if digest in named else wanted)):
+                continue
+            with session.stop.raising():
+                session.stop.check()
+                # One that was handed over has no origin until a pod has deployed it.
+                origin = self.memory.origins.get(digest) or self._puller.resolve()
+                with self._puller.open(origin, recorded=True) as package:
+                    take(session, package, {*wanted, *also})
+            adopt_helpers(session, records)
+        for each in records:
+            if not all(map(content.has, wanted & each.digests())):
+                raise DunnageError(
+                    f"{each.name} was deployed from {each.package} ({each.package.digest[:19]}), "
+                    "whose code or programs cannot be found",
+                    remedy="Publish that package, and name it in spec.source.",
+                )
+
+    def _remember(self, memory: Memory) -> None:
+        write_memory(self._ledger.store, self._session.name, memory)
+        self.memory = memory
+
+
+def _digests(records: Iterable[NodeRecord]) -> set[str]:
+    return {digest for each in records for digest in each.digests()}
