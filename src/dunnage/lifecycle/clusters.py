@@ -18,6 +18,12 @@ def cluster_of(record: NodeRecord) -> ClusterTarget | None:
     return desired.context.cluster if desired.context else desired.cluster
 
 
+def cluster_of_secrets(record: NodeRecord) -> ClusterTarget | None:
+    """None too if a pod recorded it, which may not know its cluster's identity."""
+    place = record.desired.secret_place
+    return place.cluster if place and place.cluster.kubeconfig else None
+
+
 def named_cluster(options: Options) -> ClusterTarget:
     """The one that the flags name, or else the shell's."""
     from dunnage.cluster.access import locate
@@ -58,7 +64,8 @@ def _retargeted(recorded: ClusterTarget, options: Options) -> ClusterTarget:
 
 def check_same_cluster(target: ClusterTarget, records: Iterable[NodeRecord]) -> None:
     for record in records:
-        if (recorded := cluster_of(record)) and not (record.fleeting or recorded.provider):
+        recorded = cluster_of(record) or cluster_of_secrets(record)
+        if recorded and not (record.fleeting or recorded.provider):
             same_cluster(recorded, target)
 
 

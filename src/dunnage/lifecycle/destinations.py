@@ -10,6 +10,7 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.clusters import check_same_cluster, cluster_of, describe, named_cluster
 from dunnage.lifecycle.nodes import Layout, Node
+from dunnage.lifecycle.secret_places import reads_secrets
 from dunnage.lifecycle.session import Session
 from dunnage.state.records import NodeRecord
 
@@ -128,7 +129,7 @@ class Destinations:
         options, providers = self._session.options, self._layout.providers
         # An action may use a cluster without saying so, and must get the one that was named.
         flag = options.get("kubeconfig") or options.get("context")
-        needing = [node for node in nodes if node.part.needs_cluster]
+        needing = [node for node in nodes if node.part.needs_cluster or reads_secrets(node)]
         if providers and not needing:
             if flag and not any(each.previous and each.previous.provides for each in providers):
                 raise DunnageError(

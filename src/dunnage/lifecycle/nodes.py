@@ -11,6 +11,7 @@ from dunnage.definition.graph import layers_of, waits_for
 from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.kind import Part, Stage
+from dunnage.kinds.secret_env import references_in
 from dunnage.lifecycle.members import Member
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
@@ -126,7 +127,7 @@ class Layout:
         before = {each.name: _all_before(each.name, graph) for each in self.providers}
         for nodes in self.own.values():
             above = [each for each in self.providers if nodes and each.position < nodes[0].position]
-            if above and any(node.part.needs_cluster for node in nodes):
+            if above and any(n.part.needs_cluster or references_in(n.part.settings) for n in nodes):
                 for node in (each for each in nodes if each.name not in before[above[-1].name]):
                     self._after_cluster[node.name] = [self.last_of_cluster(above[-1]).name]
         graph = self.graph(self.own)

@@ -27,6 +27,7 @@ from dunnage.lifecycle.overlaps import (
 )
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
+from dunnage.lifecycle.secret_places import reached_again
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import NodeRecord
@@ -166,6 +167,8 @@ def bring_up_to_date(session: Session, records: Collection[NodeRecord]) -> None:
         update: dict[str, object] = {"cluster": cluster}
         if context := record.desired.context:
             update = {"context": context.model_copy(update=session.patience | update)}
+        if not gone:
+            update["secret_place"] = reached_again(session, record.desired.secret_place)
         desired = record.desired.model_copy(update=update)
         session.ledger.nodes[slot] = record.model_copy(update={"desired": desired})
 

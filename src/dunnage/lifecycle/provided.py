@@ -21,7 +21,7 @@ from dunnage.definition.resolving import Found, Resolver, Scope
 from dunnage.errors import DunnageError, Location, raise_errors
 from dunnage.events import Note
 from dunnage.kinds.steps import Step
-from dunnage.lifecycle.clusters import cluster_of, same_cluster
+from dunnage.lifecycle.clusters import cluster_of, cluster_of_secrets, same_cluster
 from dunnage.lifecycle.outputs import Outputs, split_reference
 from dunnage.state.records import NodeRecord
 
@@ -91,7 +91,8 @@ class ProvidedClusters:
         if not (options.get("kubeconfig") or options.get("context")):
             return None
         records = self._session.ledger.in_order()
-        known = filter(None, (each.provides or cluster_of(each) for each in records))
+        used = (each.provides or cluster_of(each) or cluster_of_secrets(each) for each in records)
+        known = filter(None, used)
         others = {each.identity for each in known if each.provider != recorded.provider}
         return self._through(self._named_files(), options.get("context"), recorded, others)
 

@@ -30,6 +30,7 @@ from dunnage.lifecycle.packages import identify
 from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.request import Request, check_passed, passed_to
 from dunnage.lifecycle.scopes import Given, Scopes
+from dunnage.lifecycle.secret_places import check_secrets, secret_place
 from dunnage.lifecycle.session import Session
 from dunnage.sources.helpers import adopt_helper
 from dunnage.state.records import Context, Desired
@@ -89,6 +90,7 @@ class Rollout:
             try:
                 desired = self.resolve(node).desired
                 raise_errors(kind_named(node.kind).check(desired, os.environ))
+                check_secrets(node, desired)
                 digests |= desired.digests()
             except DunnageError as error:
                 problems += error.about(node=node.owner).problems
@@ -138,6 +140,7 @@ class Rollout:
             secrets=tuple(secrets),
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken])),
             pass_env=passed_to(node.name, self.request.pass_env),
+            secret_place=secret_place(node, cluster),
             content=member.package.component_tar(node.component.name),
             entries={
                 name: Blob(digest=contents.checksums[name], size=contents.size(name))

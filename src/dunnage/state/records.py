@@ -78,6 +78,11 @@ class Context(Frozen):
     state_access: tuple[str, ...] = ()
 
 
+class SecretPlace(Frozen):
+    cluster: ClusterTarget
+    namespace: str
+
+
 class Desired(Frozen):
     """All that a node is applied with. It is enough to remove the node, with no package."""
 
@@ -100,6 +105,8 @@ class Desired(Frozen):
     """The outputs of other components and deployments that went into them."""
     pass_env: tuple[str, ...] = ()
     """Names from `--pass-env`. Their values are never recorded."""
+    secret_place: SecretPlace | None = None
+    """Where its `secretKeyRef`s are read. Their values are never recorded."""
     content: Blob | None = None
     """The component's tar."""
     entries: dict[str, Blob] = {}
@@ -113,7 +120,9 @@ class Desired(Frozen):
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
         aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken"}
-        data = self.model_dump(mode="json", exclude=aside)
+        data = self.model_dump(mode="json", exclude=aside | {"secret_place"})
+        if place := self.secret_place:
+            data["secretPlace"] = [place.cluster.identity, place.namespace]
         if self.cluster:
             data["cluster"] = self.cluster.identity
         if context := self.context:

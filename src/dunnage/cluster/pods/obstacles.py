@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.nested import dig
+from dunnage.cluster.nested import dig, list_at
 from dunnage.cluster.pods.diagnosis import (
     called,
     container_state,
@@ -25,6 +25,7 @@ from dunnage.errors import Problem, raise_errors, suggest
 _FOR_GOOD = re.compile(
     r"""secret ".+" not found|couldn't find key|: not found|InvalidImageName|runAsNonRoot"""
 )
+_METADATA = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _NODE_IS_COMING = ("TriggeredScaleUp", "Nominated")
 _NODE_TROUBLES = ("FailedMount", "FailedCreatePodSandBox")
 
@@ -39,17 +40,41 @@ def lack_in(found: Object | None, namespace: str, reference: SecretKeyRef) -> Pr
     return missing_key(namespace, reference.name, reference.key, remedy)
 
 
+def lack_of(cluster: Cluster, namespace: str, reference: SecretKeyRef) -> Problem | None:
+    """None too if the caller may not know. The pod's node will then tell."""
+    try:
+        # The record of who wrote which field proves that a key is there, and holds no value.
+        fields = list_at(_metadata(cluster, namespace, reference.name), "managedFields")
+        if any(dig(e, "fieldsV1", "f:data", f"f:{reference.key}") is not None for e in fields):
+            return None
+        return lack_in(cluster.get("v1", "Secret", reference.name, namespace), namespace, reference)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+
+
+def _metadata(cluster: Cluster, namespace: str, name: str) -> Object | None:
+    path = f"/api/v1/namespaces/{namespace}/secrets/{name}"
+    try:
+        return dict(cluster.api.json("GET", path, accept=_METADATA)["metadata"])
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
 def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> None:
     """All that are missing, at once. If the caller may not read them, the node will tell."""
     namespace, token = settings.namespace, token_secret(settings)
-    names = {*(each.name for each in order.secret_env.values()), *order.secret_files.values()}
+    names = filter(None, {*order.secret_files.values(), token})
     try:
-        found = {name: cluster.get("v1", "Secret", name, namespace) for name in {*names, token}}
+        found = {name: _metadata(cluster, namespace, name) for name in names}
     except ApiError as error:
         if error.status != 403:
             raise
         return
-    problems = [lack_in(found[each.name], namespace, each) for each in order.secret_env.values()]
+    problems = [lack_of(cluster, namespace, each) for each in order.secret_env.values()]
     problems += (missing_secret(namespace, n) for n in order.secret_files.values() if not found[n])
     if token and not found[token]:
         problems.append(

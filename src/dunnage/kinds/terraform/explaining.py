@@ -30,6 +30,7 @@ from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.root import Root, parse_structure
 from dunnage.kinds.terraform.run.workspace import Workspace
 from dunnage.process.environment import closed_environment, withheld
+from dunnage.process.redaction import MASK
 from dunnage.state.records import Desired
 
 Offers = dict[str, list[Source]]
@@ -84,6 +85,8 @@ def explain_environment(
             sources.append(Source(origin="dunnage", value=ours.get(name)))
         if name in root.settings.env:
             sources.append(Source(origin="env", value=named[name], key=(root.key, "env", name)))
+        if reference := root.references.get(name):
+            sources.append(Source(origin=str(reference), value=MASK, key=(root.key, "env", name)))
         settings.append(Setting.of(name, [*sources, *_passed(root, name, run.ambient)]))
     return settings
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from dunnage.definition.models import Engine, Settings, Text, matching
+from dunnage.kinds.secret_env import FromSecret
 
 EnvironmentName = Annotated[str, matching(r"[^=\s]+", "a name has no spaces and no '='")]
 
@@ -75,7 +76,7 @@ class TerraformSettings(Settings):
     """Files, folders or globs to pack as well, relative to the definition."""
     var_files: tuple[Text, ...] = ()
     """Relative to the root module, or else to the definition."""
-    env: dict[EnvironmentName, Text] = {}
+    env: dict[EnvironmentName, Text | FromSecret] = {}
     pass_env: tuple[Text, ...] = ()
     backend: Backend | None = None
     workspace: Text | None = None

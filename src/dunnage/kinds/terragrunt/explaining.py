@@ -194,7 +194,8 @@ class _Reading:
     def _as_seen(self, name: str, text: str) -> str:
         if f"{self.root.key}.env.{name}" in self._run.step.unknown_keys:
             return UNKNOWN
-        return values.secret(name) if self._run.redactor.reveals(text) else text
+        hidden = name in self.root.references or self._run.redactor.reveals(text)
+        return values.secret(name) if hidden else text
 
     def _dependencies(self, configs: Sequence[Config]) -> Iterator[tuple[str, Any]]:
         step = self._run.step

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dunnage.definition.models import Engine, Program, Settings, Text
+from dunnage.kinds.secret_env import FromSecret
 from dunnage.kinds.terraform.settings import EnvironmentName, Retry, TerraformSettings
 
 
@@ -28,7 +29,7 @@ class TerragruntSettings(Settings):
     engine: Engine | None = None
     include: tuple[Text, ...] = ()
     """Files, folders or globs to pack as well, relative to the definition."""
-    env: dict[EnvironmentName, Text] = {}
+    env: dict[EnvironmentName, Text | FromSecret] = {}
     pass_env: tuple[Text, ...] = ()
     units: dict[Text, UnitSettings] = {}
     """By their names. A lone unit is `.`."""

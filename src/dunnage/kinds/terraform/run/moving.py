@@ -91,9 +91,13 @@ def _pull_earlier(opened: OpenRoot) -> State | None:
     step = opened.run.step
     assert step.previous is not None
     scratch = opened.workspace.private / "earlier"
+    ways = {
+        "pass_env": step.desired.pass_env,
+        "secret_place": step.desired.secret_place or step.previous.desired.secret_place,
+    }
     earlier = step.model_copy(
         update={
-            "desired": step.previous.desired.model_copy(update={"pass_env": step.desired.pass_env}),
+            "desired": step.previous.desired.model_copy(update=ways),
             "places": step.places.model_copy(update={"workspace": scratch}),
         }
     )

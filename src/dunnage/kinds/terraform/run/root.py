@@ -14,13 +14,14 @@ from pydantic import ValidationError
 from dunnage.archive.manifest import Carried
 from dunnage.definition.resolving import as_text
 from dunnage.errors import DunnageError, Location
+from dunnage.kinds import secret_env
 from dunnage.kinds.terraform.generating import Generated, generate
 from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.hcl.tokens import substitute
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import closed_environment
-from dunnage.process.redaction import Redactor
+from dunnage.process.redaction import MASK, Redactor
 from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
 
@@ -44,7 +45,11 @@ class Root:
         self.packed = PackedRoot.model_validate(desired.packed.data)
         written = dict(desired.settings)
         self._to_generate = written.pop("generate", ())
-        written["env"] = {
+        self.references = secret_env.references_in(written)
+        written.pop(secret_env.KEY, None)
+        self.from_secrets: dict[str, str] = {}
+        """The values of `references`, once an engine is to run."""
+        self._env = written["env"] = {
             name: "" if value is None else as_text(value)
             for name, value in written.get("env", {}).items()
         }
@@ -74,7 +79,14 @@ class Root:
         if cluster := self.desired.cluster:  # it takes the place of any that the shell names
             environment = {k: v for k, v in environment.items() if not k.startswith("KUBE_")}
             environment |= dict.fromkeys(("KUBECONFIG", "KUBE_CONFIG_PATH"), cluster.kubeconfig[0])
-        return environment | self.settings.env
+        return environment | self._env | dict.fromkeys(self.references, MASK) | self.from_secrets
+
+    def learn(self, from_secrets: Mapping[str, str]) -> None:
+        self.from_secrets = dict(from_secrets)
+        self.secrets.extend(from_secrets.values())
+        for name in filter(self.takes_structure, self.packed.variables):
+            with suppress(KeyError, ValueError):
+                self.secrets.append(parse_structure(from_secrets[f"TF_VAR_{name}"]))
 
     def takes_structure(self, variable: str) -> bool:
         declared = self.packed.variables[variable].type

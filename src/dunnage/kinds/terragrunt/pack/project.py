@@ -107,7 +107,9 @@ class Project:
         variables = self.context.definition.package.variables
         sensitive = "|".join(rf"vars\.{each.name}\b" for each in variables if each.sensitive)
         environment = {
-            name: values.secret(name) if sensitive and re.search(sensitive, text) else as_text(text)
+            name: as_text(text)
+            if isinstance(text, str) and not (sensitive and re.search(sensitive, text))
+            else values.secret(name)
             for name, text in self.settings.env.items()
         }
         passed = (*self.settings.pass_env, "HOME", "PATH")
