@@ -20,6 +20,7 @@ _CHANGES_FOUND = 2
 deploying = flags.together(
     click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan."),
     flags.switch("--allow-destroy", help="Let a deferred component destroy without asking."),
+    flags.ignore_untracked,
     flags.as_json,
 )
 removing = flags.together(
@@ -32,6 +33,7 @@ removing = flags.together(
     flags.pass_env,
     flags.retarget,
     flags.switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
+    flags.ignore_untracked,
     flags.switch("--ignore-users", help="Remove it though another deployment uses it."),
     flags.store,
     flags.package,

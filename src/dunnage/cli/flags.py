@@ -127,6 +127,9 @@ pass_env = listing(
     metavar="[COMPONENT:]NAME",
     help="Let the engine see this variable of the shell. Patterns such as 'AWS_*' work.",
 )
+ignore_untracked = switch(
+    "--ignore-untracked", help="Go on though a killed engine may have made what the state lacks."
+)
 retarget = switch(
     "--retarget", help="Go on though an account, project or cluster is not the recorded one."
 )

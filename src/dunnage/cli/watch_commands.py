@@ -56,6 +56,7 @@ def status(
 @flags.switch("--fix", help="Show a correction plan, ask, and apply it.")
 @flags.confirm
 @flags.switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
+@flags.ignore_untracked
 @flags.selection
 @flags.pass_env
 @flags.retarget
@@ -124,6 +125,7 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @click.argument("revision", type=int, required=False)
 @flags.confirm
 @flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
+@flags.ignore_untracked
 @flags.switch("--prune", help="Destroy deployed components that the revision does not have.")
 @flags.pass_env
 @flags.retarget

@@ -62,9 +62,8 @@ class NodePlan(Frozen):
 
     @property
     def has_changes(self) -> bool:
-        return bool(
-            self.changes or self.outputs or self.deferred or self.destroy or self.moved_from
-        )
+        others = (self.deferred, self.destroy, self.moved_from, self.untracked)
+        return bool(self.changes or self.outputs or any(others))
 
 
 def count_actions(changes: Iterable[Change]) -> dict[str, int]:

@@ -122,6 +122,8 @@ class Kind(ABC):
     uses_images: ClassVar[bool] = False
     observes: ClassVar[bool] = False
     """What it applies can drift."""
+    keeps_journal: ClassVar[bool] = False
+    """After an unfinished run it is still asked to `observe`, and then tells only `untracked`."""
     packs_last: ClassVar[bool] = False
     """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
 

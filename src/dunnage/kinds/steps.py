@@ -22,7 +22,7 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.explained import Explained
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
-from dunnage.state.findings import Finding, Health
+from dunnage.state.findings import Finding, Health, Untracked
 from dunnage.state.ledger import node_key
 from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
 from dunnage.state.store import Store
@@ -83,6 +83,7 @@ class Observed(Frozen):
 
     findings: tuple[Finding, ...] = ()
     health: dict[str, Health] = {}
+    untracked: tuple[Untracked, ...] = ()
 
 
 class Places(Frozen):

@@ -156,7 +156,7 @@ class Applier:
             fresh = fresh.model_copy(
                 update={"plan": fresh.plan.model_copy(update={"notes": notes})}
             )
-        if fresh.plan.changes or fresh.plan.outputs:
+        if fresh.plan.changes or fresh.plan.outputs or fresh.plan.untracked:
             name, package = self._session.name, self._rollout.id
             late = Plan(deployment=name, package=package, late=True, nodes=(fresh.plan,))
             unshown = unshown_destroys(fresh.plan.changes, shown.plan.changes)
@@ -208,7 +208,7 @@ def _is_settled(previous: NodeRecord, desired: Desired, planned: Planned) -> boo
     """New code is applied even with no changes, since state also records how things depend."""
     return (
         previous.status == "deployed"
-        and not (planned.plan.changes or planned.plan.outputs)
+        and not (planned.plan.changes or planned.plan.outputs or planned.plan.untracked)
         and previous.desired.fingerprint() == desired.fingerprint()
         and previous.facts == previous.facts | planned.facts
     )

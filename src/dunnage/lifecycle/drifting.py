@@ -91,6 +91,8 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
             found[slot] = NodeDrift(
                 node=record.name, kind=record.kind, status="unknown", problems=problems
             )
+        if record.status != "deployed" and kind_named(record.kind).keeps_journal:
+            found[slot] = _with_untracked(session, record, found[slot])
         return True
 
     slots = [each.slot for each in records if kind_named(each.kind).observes or each.fix_owes]
@@ -100,6 +102,17 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
     session.ledger.save_drift(result)
     return with_staleness(result, records, Producers(session.ledger, session.other))
+
+
+def _with_untracked(session: Session, record: NodeRecord, drift: NodeDrift) -> NodeDrift:
+    try:
+        bring_up_to_date(session, [record])
+        step = session.recorded_step("observe", session.ledger.nodes[record.slot])
+        observed = session.run_or_raise(step).observed
+    except DunnageError as error:
+        problems = dict.fromkeys((*drift.problems, *error.about(node=record.name).problems))
+        return drift.model_copy(update={"problems": tuple(problems)})
+    return drift.model_copy(update={"untracked": observed.untracked if observed else ()})
 
 
 def _observe(session: Session, record: NodeRecord) -> NodeDrift:

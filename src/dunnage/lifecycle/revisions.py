@@ -51,7 +51,9 @@ def rollback(
         rollout = Rollout(session, package, request, renames_since(session, target.source))
         recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
         rollout.prepare(recorded and session.reach(recorded))
-        return roll_out(rollout, Approval(confirm, allow_destroy, show, approve), verb="rollback")
+        go_on = options.get("ignore_untracked", False)
+        approval = Approval(confirm, allow_destroy, show, approve, go_on)
+        return roll_out(rollout, approval, verb="rollback")
 
 
 @explaining_os_errors()

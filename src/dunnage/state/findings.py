@@ -34,8 +34,21 @@ class Untracked(Frozen):
     id: str | None = None
     import_command: str | None = None
     """For a shell, if the id is known."""
+    replaces: bool = False
+    """The state still has, at this address, the object that it was to replace."""
     disposable: bool = False
     """It stands for nothing real, so going on needs no permission."""
+
+    def describe(self) -> str:
+        """What follows the address."""
+        text = "was being created, and may exist"
+        if self.stage == "finished":
+            text = f"was created, with the id {self.id}" if self.id else "was created"
+        if self.disposable:
+            return f"{text}. It stands for nothing real, so nothing has to be done"
+        if self.replaces:
+            text += ". The state has the one it replaces, so `state rm` comes before an import"
+        return text
 
 
 class Finding(Frozen):
@@ -82,6 +95,7 @@ class NodeDrift(Frozen):
     status: DriftStatus
     findings: tuple[Finding, ...] = ()
     stale: tuple[StaleInput, ...] = ()
+    untracked: tuple[Untracked, ...] = ()
     health: dict[str, Health] = {}
     """By address, for the resources that have any."""
     problems: tuple[Problem, ...] = ()

@@ -137,6 +137,12 @@ class Locks:
                     return pod.model_copy(update={"cluster": name})
         return pod
 
+    def pod_has_ended(self, holder: Holder) -> bool:
+        found = self._leases.cluster()
+        if not (found and holder.pod and found[0] == holder.pod.cluster):
+            return False
+        return holders.fate_in_cluster(holder, found[1]) == "dead"
+
     def confirm(self, deployment: str) -> None:
         """Before a write: if this process took the lock, it must still have it."""
         if _held and (me := _held.get((self._identity(), deployment))):
@@ -191,9 +197,7 @@ class Locks:
     def _fate(self, holder: Holder, lock: Lock) -> Fate:
         fate = holders.fate_on_this_machine(holder, silent=lock.silent)
         if fate == "unknown" and holder.pod and holder.pod.cluster:
-            found = self._leases.cluster()
-            if found and found[0] == holder.pod.cluster:
-                return holders.fate_in_cluster(holder, found[1])
+            return "dead" if self.pod_has_ended(holder) else "unknown"
         return fate
 
     def _beat(self, deployment: str, me: Holder, left: threading.Event) -> None:

@@ -11,7 +11,7 @@ from functools import cached_property
 
 from dunnage.errors import DunnageError
 from dunnage.state.locks import Leases, Locks
-from dunnage.state.retrying import PATIENCE_SECONDS, patiently
+from dunnage.state.retrying import PATIENCE_SECONDS, grace_seconds, patiently
 from dunnage.state.store import Held, Stored, changed_meanwhile, version_of
 
 FORMAT = 1
@@ -71,7 +71,8 @@ class RemoteStore(ABC):
 
     def _patience(self) -> float:
         """A server that has never answered is more likely misnamed or gone than restarting."""
-        return PATIENCE_SECONDS if self._answered() else 0
+        # What a pod has not stored dies with it, so it tries until its grace period must be over.
+        return max(PATIENCE_SECONDS, grace_seconds()) if self._answered() else 0
 
     @cached_property
     def locks(self) -> Locks:

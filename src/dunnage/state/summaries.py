@@ -53,4 +53,7 @@ def without_values(drift: NodeDrift) -> NodeDrift:
         Problem("it could not be checked", remedy="`dunnage drift` says why.", node=drift.node)
         for _ in drift.problems[:1]
     )
-    return drift.model_copy(update={"findings": findings, "problems": problems})
+    bare = {"id": None, "import_command": None}
+    untracked = tuple(each.model_copy(update=bare) for each in drift.untracked)
+    update = {"findings": findings, "problems": problems, "untracked": untracked}
+    return drift.model_copy(update=update)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from dunnage.cli.views.plan import untracked_lines
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import count, line, tally
 from dunnage.showing import literal
@@ -42,6 +43,9 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
         yield line(("These could not be checked, and were left alone:", "red"))
         yield from problem_lines(unchecked)
     fixed = {each.node for each in fix.result.nodes}
+    for node in (each for each in fix.found.nodes if each.untracked and each.node not in fixed):
+        yield line((node.node, "bold"))
+        yield from untracked_lines(node.untracked, "  ")
     for node in (each for each in fix.found.nodes if each.stale and each.node not in fixed):
         yield line((f"{node.node} has stale inputs, which a fix leaves alone:", "yellow"))
         yield from stale_lines(node.stale, "  ")
@@ -71,6 +75,7 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
         yield line("  ", (node.node, "bold"), "  ", (node.status, DRIFT_STYLES[node.status]))
         yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
         yield from stale_lines(node.stale, "    ")
+        yield from untracked_lines(node.untracked, "    ")
         yield from (Text("    ") + each for each in problem_lines(node.problems))
     if check.nodes:
         states = [node.status for node in check.nodes]

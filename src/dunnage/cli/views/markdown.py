@@ -12,7 +12,7 @@ from dunnage.lifecycle.plans import Plan
 from dunnage.web import words
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a pipeline may add some of its own
-_LONGEST_LINE, _LONGEST_NAME = 400, 200
+_LONGEST_LINE, _LONGEST_NAME, _LONGEST_COMMAND = 400, 200, 4000
 _MARKS = {"create": "+", "push": "+", "delete": "-", "replace": "-", "update": "!"}
 _CUT = "*Some of the plan is left out, to fit in a comment. `plan --html FILE` has all of it.*"
 
@@ -48,6 +48,15 @@ def plan_markdown(plan: Plan) -> str:
     cluster = f", on {_code(plan.cluster)}" if plan.cluster else ""
     package = f"{_code(str(plan.package))} ({_code(plan.package.digest[:19])})"
     comment.add(f"Package {package}{cluster}.")
+    if untracked := [
+        f"> - {_code(each.address)} in {_code(node.node)} {_text(each.describe())}"
+        + (f": {_code(each.import_command, _LONGEST_COMMAND)}" if each.import_command else "")
+        for node in changing
+        for each in node.untracked
+    ]:
+        lines = comment.fitting(untracked, _MOST_BYTES // 6, "> - and {} more")
+        title = "> An engine was killed, and the state lacks these:"
+        comment.add("\n".join(["> [!CAUTION]", title, *lines]))
     if destroyed := [
         f"> - {words.state(change.action).word} {_code(change.address)} in {_code(node.node)}"
         for node in changing
@@ -146,12 +155,15 @@ def _one_line(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 
-def _code(text: str) -> str:
+def _code(text: str, most: int = _LONGEST_NAME) -> str:
+    return f"<code>{_text(text, most)}</code>"
+
+
+def _text(text: str, most: int = _LONGEST_LINE) -> str:
     """As entities, since Markdown is still read between HTML tags, and `|` ends a table's cell."""
-    plain = re.sub(
-        r"[\\`*_~\[\]<>&|$@#!]", lambda found: f"&#{ord(found[0])};", _one_line(text, _LONGEST_NAME)
+    return re.sub(
+        r"[\\`*_~\[\]<>&|$@#!]", lambda found: f"&#{ord(found[0])};", _one_line(text, most)
     )
-    return f"<code>{plain}</code>"
 
 
 def _size(line: str) -> int:

@@ -11,6 +11,7 @@ from dunnage.cli.views.text import count, line, listed, tally
 from dunnage.kinds.changes import AttributeChange, Change, NodePlan
 from dunnage.lifecycle.plans import Plan
 from dunnage.showing import UNKNOWN, line_difference, literal
+from dunnage.state.findings import Untracked
 
 _MARKS = {
     "create": ("+", "green"),
@@ -38,7 +39,9 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
         yield line((f"{title} {plan.deployment}", "bold"), (f"  package {plan.package}", "dim"))
     if plan.cluster:
         yield line(("Cluster: ", "dim"), plan.cluster)
-    forgotten = [n.node for n in plan.nodes if n.destroy and not (n.changes or n.notes)]
+    forgotten = [
+        n.node for n in plan.nodes if n.destroy and not (n.changes or n.notes or n.untracked)
+    ]
     for node in plan.nodes:
         if node.has_changes and node.node not in forgotten:
             yield line()
@@ -70,6 +73,16 @@ def change_line(change: Change, indent: str = "  ") -> Text:
     return line(indent, (f"{mark} {change.address}", style), (f"  {action}{reason}", "dim"))
 
 
+def untracked_lines(found: Sequence[Untracked], indent: str) -> Iterator[Text]:
+    if found:
+        yield line(indent, ("An engine was killed, and the state lacks these:", "bold red"))
+    for each in found:
+        style = "dim" if each.disposable else "red"
+        yield line(f"{indent}  ", (f"! {each.address}", style), f"  {each.describe()}")
+        if each.import_command and not each.disposable:
+            yield line(f"{indent}      {each.import_command}")
+
+
 def _node_lines(node: NodePlan) -> Iterator[Text]:
     removed = "  will be removed" if node.destroy else ""
     yield line((node.node, "bold"), (f"  {node.layer} · {node.kind}", "dim"), (removed, "red"))
@@ -78,6 +91,7 @@ def _node_lines(node: NodePlan) -> Iterator[Text]:
     if node.deferred:
         yield line(("  deferred: ", "magenta"), node.deferred)
     yield from (line(f"  {note}") for note in node.notes)
+    yield from untracked_lines(node.untracked, "  ")
     for change in node.changes:
         yield change_line(change)
         yield from _attribute_lines(change.attributes, new=change.action in _NEW)

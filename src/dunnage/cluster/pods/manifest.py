@@ -37,7 +37,7 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
         "name": CONTAINER,
         "image": settings.image,
         "args": [_literal(each) for each in order.arguments],
-        "env": _environment(order),
+        "env": _environment(order, settings),
         "workingDir": HOME,
         "resources": _resources(settings.resources),
         "securityContext": {
@@ -95,12 +95,13 @@ def _literal(text: str) -> str:
     return text.replace("$", "$$")
 
 
-def _environment(order: PodOrder) -> list[Object]:
+def _environment(order: PodOrder, settings: PodSettings) -> list[Object]:
     references = {name: each.model_dump() for name, each in order.secret_env.items()}
     own = {
         "HOME": HOME,
         "DUNNAGE_HOME": DUNNAGE_HOME,
         "DUNNAGE_CACHE": f"{HOME}/cache",
+        "DUNNAGE_GRACE_SECONDS": str(settings.termination_grace_seconds),
         REFERENCES: json.dumps(references),
     }
     found: dict[str, Object] = {name: {"value": _literal(text)} for name, text in order.env.items()}

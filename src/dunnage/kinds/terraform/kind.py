@@ -11,6 +11,7 @@ from dunnage.kinds.drafts import Survey
 from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
 from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
@@ -33,6 +34,7 @@ class TerraformKind(Kind):
     referring = ("env", "backend", "workspace", "generate")
     own_outputs = ("backend.config",)
     observes = True
+    keeps_journal = True
 
     def survey(self, folder: Path) -> Survey:
         from dunnage.kinds.terraform.survey.roots import survey_roots
@@ -51,7 +53,7 @@ class TerraformKind(Kind):
 
     def expand(self, settings: TerraformSettings, context: ExpandContext) -> Sequence[Part]:
         root = PackedRoot.model_validate(context.packed.data)
-        data = settings.model_dump(mode="json", exclude_defaults=True)
+        data = set_apart(settings.model_dump(mode="json", exclude_defaults=True))
         if settings.generate:
             data["generate"] = for_resolving(settings.generate)
         if settings.backend:

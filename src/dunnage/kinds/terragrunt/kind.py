@@ -12,6 +12,7 @@ from dunnage.kinds.drafts import Survey
 from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
+from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
@@ -37,6 +38,7 @@ class TerragruntKind(Kind):
     settings = TerragruntSettings
     referring = ("env",)
     observes = True
+    keeps_journal = True
 
     def survey(self, folder: Path) -> Survey:
         from dunnage.kinds.terragrunt.survey import survey_trees
@@ -54,7 +56,7 @@ class TerragruntKind(Kind):
         return pack_tree(settings, context)
 
     def expand(self, settings: TerragruntSettings, context: ExpandContext) -> Sequence[Part]:
-        data = settings.as_root().model_dump(mode="json", exclude_defaults=True)
+        data = set_apart(settings.as_root().model_dump(mode="json", exclude_defaults=True))
         return [
             Part(
                 data,

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.kinds.terraform.run.errored_state import ERRORED, keep_errored_state
 from dunnage.kinds.terraform.run.journal import store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.planning import make_plan
 from dunnage.kinds.terraform.run.report import Report
+from dunnage.kinds.terraform.run.untracked import identities, to_be_created
+from dunnage.state.retrying import grace_seconds, without_waiting
 
 _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
@@ -37,7 +41,9 @@ def apply_root(run: Run, opener: type[OpenRoot] = OpenRoot, *, replan: bool = Fa
                 first = make_plan(opened, opened.read_state(), destroy=destroy)
                 _check_within(first, planned, run, "it was planned again and not applied")
             report, attempt = _apply(opened, first, finished), 1
-            while report.code != 0 and opened.wait_to_retry(report, attempt):
+            while (
+                report.code != 0 and not report.cut_short and opened.wait_to_retry(report, attempt)
+            ):
                 again = make_plan(opened, opened.read_state(), destroy=destroy)
                 _check_within(again, planned, run, "it was not retried")
                 report, attempt = _apply(opened, again, finished), attempt + 1
@@ -66,24 +72,49 @@ def execute_in_root(
         saved_plan = command == "apply" and any((opened.engine.folder / a).is_file() for a in rest)
         flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
         try:
-            code = opened.engine.attach([command, *flags, *rest], opened.kept.follow)
+            code = opened.engine.attach([command, *flags, *rest], _saving(opened.kept.follow))
         finally:
-            opened.kept.save()
+            _save_state(opened)
         return code, _as_it_stands(opened, ())
 
 
 def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -> Report:
     opened.restore_plan(planned.artifact)
     flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
+    run, creations = opened.run, opened.creations
+    new = to_be_created(planned.plan.changes)
+    there = identities(run, opened.read_state()) if new else {}
+    run.stop.check()
+    creations.begin({address: there[address] for address in new & there.keys()})
+    on_tick = _saving(creations.follow, opened.kept.follow)
     try:
-        report = opened.engine.stream(
-            "apply", *flags, journal=opened.journal, on_tick=opened.kept.follow
-        )
-        mask = opened.run.redactor.text
-        finished |= {(mask(address), action) for address, action in report.finished()}
+        report = opened.engine.stream("apply", *flags, journal=opened.journal, on_tick=on_tick)
+        finished |= {(run.redactor.text(address), action) for address, action in report.finished()}
     finally:
-        opened.kept.save()
+        _save_state(opened)
+    report.cut_short = creations.end(report.code)
     return report
+
+
+def _saving(*saves: Callable[[], None]) -> Callable[[], None]:
+    """While the engine runs. A failure now is no reason to stop it, or to hold up an interrupt."""
+    not_before = 0.0
+
+    def tick() -> None:
+        nonlocal not_before
+        for save in saves if time.monotonic() >= not_before else ():
+            try:
+                with without_waiting():
+                    save()
+            except (OSError, DunnageError):
+                not_before = time.monotonic() + 1
+
+    return tick
+
+
+def _save_state(opened: OpenRoot) -> None:
+    opened.kept.save()
+    keep_errored_state(opened.run, opened.engine.folder / ERRORED)
 
 
 def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
@@ -93,9 +124,7 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
     applied = Applied(problems=tuple(problems))
     try:
         save_kept_files(run, opened.workspace, opened.root.settings.keep)
-        if (errored := opened.engine.folder / "errored.tfstate").exists():
-            errored.chmod(0o600)
-        elif state := opened.read_state():
+        if not (opened.engine.folder / ERRORED).exists() and (state := opened.read_state()):
             applied = Applied(
                 outputs=opened.outputs(state.outputs()),
                 resources=state.resources(run.redactor),
@@ -104,7 +133,8 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
             )
             # A provider's error may repeat a password that this very run made.
             run.redactor.add(*state.sensitive_texts())
-        store_journal(run, opened.journal)
+        if not opened.creations.is_behind:
+            store_journal(run, opened.journal)
     except DunnageError as error:
         return applied.model_copy(update={"problems": (*problems, *error.problems)})
     return applied
@@ -112,8 +142,15 @@ def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:
 
 def _why_it_failed(opened: OpenRoot, report: Report) -> list[Problem]:
     problems = opened.problems(report)
-    if (errored := opened.engine.folder / "errored.tfstate").exists():
-        remedy = f"The state is whole at {errored}. Running the command again saves it first."
+    if (errored := opened.engine.folder / ERRORED).exists():
+        place = f"in the store {opened.run.store.label}" if grace_seconds() else f"at {errored}"
+        remedy = f"The state is whole {place}. Running the command again saves it first."
+        return [*problems[:-1], replace(problems[-1], remedy=remedy)]
+    if report.cut_short:
+        remedy = (
+            "The engine had no time to save its state. Run the same command again, which first "
+            "names what it may have made that the state lacks."
+        )
         return [*problems[:-1], replace(problems[-1], remedy=remedy)]
     if opened.run.stop.requested:
         summary = "interrupted; the engine stopped and its state is saved"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.generating import line_in_definition
 from dunnage.kinds.terraform.packed import PackedRoot
+from dunnage.kinds.terraform.run.backend_lock import lock_in
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 
@@ -28,7 +30,7 @@ _TRANSIENT = (
 )
 _REMEDIES = {
     "Error acquiring the state lock": "If no other run is alive, free the lock with "
-    "`dunnage exec {deployment} {node} -- force-unlock ID`.",
+    "`dunnage exec {deployment} {node} -- force-unlock {lock}`.",
     "Saved plan is stale": "The state changed after the plan was made. Plan again.",
     "Instance cannot be destroyed": "Deploy a version without prevent_destroy first.",
     "Resource instance cannot be destroyed": "Deploy a version without prevent_destroy first.",
@@ -80,10 +82,13 @@ class Diagnoser:
         if diagnostic["summary"].startswith("Invalid value for"):
             location = self._input_declared_at(location) or location
         is_error = diagnostic["severity"] == "error"
+        lock = shlex.quote(lock_in(detail).get("ID", "ID"))
         return Problem(
             summary,
             _shorten("\n".join([detail.strip(), *values])),
-            remedy.format(deployment=self.deployment, node=self.node) if is_error else "",
+            remedy.format(deployment=self.deployment, node=self.node, lock=lock)
+            if is_error
+            else "",
             location,
             "error" if is_error else "warning",
         )

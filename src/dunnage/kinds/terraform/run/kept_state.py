@@ -14,6 +14,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.state.retrying import grace_seconds
 from dunnage.state.store import Stored
 
 STATE_ITEM = "state.tfstate"
@@ -96,9 +97,9 @@ class KeptState:
         self._mark(_Synced(path=path, digest=_digest(state.raw if state else None)))
 
     def follow(self) -> None:
-        """While the engine runs. A failure now is no reason to stop it, and `save` tries again."""
+        """While the engine runs."""
         if self._file:
-            with suppress(OSError, DunnageError):
+            with suppress(FileNotFoundError):
                 status = self._file.stat()
                 if self._seen != (status.st_mtime_ns, status.st_size):
                     self._store_if_newer()
@@ -113,6 +114,13 @@ class KeptState:
         try:
             self._store_if_newer()
         except (OSError, DunnageError) as error:
+            if grace_seconds():
+                raise DunnageError(
+                    "the state could not be saved to the store, and goes with this pod",
+                    detail=str(error),
+                    remedy="Mend the store and run the same command again, which names what the "
+                    "state lacks, as far as the journal reached the store.",
+                ) from error
             raise DunnageError(
                 "the state could not be saved to the store",
                 detail=f"{error}\nThe engine's own copy is whole, at {self._file}.",

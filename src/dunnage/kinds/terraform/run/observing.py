@@ -20,7 +20,8 @@ from dunnage.kinds.steps import Observed, Run
 from dunnage.kinds.terraform.run.moving import check_not_lost
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.planfile import PlanFile
-from dunnage.kinds.terraform.run.planning import run_plan
+from dunnage.kinds.terraform.run.planning import clear_killed_lock, run_plan
+from dunnage.kinds.terraform.run.untracked import find_untracked
 from dunnage.process.redaction import MASK
 from dunnage.state.findings import Difference, Finding
 
@@ -32,7 +33,11 @@ def observe_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Observed:
     with open_root(run, opener) as opened:
         opened.guard_targets()
         opened.initialise()
-        check_not_lost(opened, opened.read_state())
+        state = opened.read_state()
+        if run.step.previous and run.step.previous.status != "deployed":
+            clear_killed_lock(opened, destroy=False)  # or an import would fail on it
+            return Observed(untracked=find_untracked(run, opened.creations, state))
+        check_not_lost(opened, state)
         shown = run_plan(opened, destroy=False)[1]
         if shown is None:
             return Observed(findings=())

@@ -11,8 +11,11 @@ from typing import Any, ClassVar
 from dunnage import disk
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
+from dunnage.kinds.secret_env import read_secrets
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.hcl.literals import render
+from dunnage.kinds.terraform.run.backend_lock import lock_left_by
+from dunnage.kinds.terraform.run.creations import Creations
 from dunnage.kinds.terraform.run.diagnosis import (
     BACKEND_FILE,
     INPUTS_FILE,
@@ -21,6 +24,11 @@ from dunnage.kinds.terraform.run.diagnosis import (
     is_transient,
 )
 from dunnage.kinds.terraform.run.engine import Engine
+from dunnage.kinds.terraform.run.errored_state import (
+    ERRORED,
+    drop_errored_state,
+    fetch_errored_state,
+)
 from dunnage.kinds.terraform.run.inputs import input_lines, input_values
 from dunnage.kinds.terraform.run.journal import JOURNAL, store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import restore_kept_files
@@ -29,7 +37,9 @@ from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.state.findings import Untracked
 from dunnage.state.records import CLAIM, Output, Target, digest_of, secret_texts
+from dunnage.state.retrying import grace_seconds
 
 
 class EngineFailed(DunnageError):
@@ -46,6 +56,7 @@ class OpenRoot:
     def __init__(self, run: Run) -> None:
         step = run.step
         self.run, self.root = run, self.root_type(step.desired)
+        self.root.learn(read_secrets(run, self.root.key))
         self.workspace = self.workspace_type(step.places.workspace, run.content)
         self.journal = self.workspace.folder / JOURNAL
         self.plan_file = self.workspace.private / "plan.tfplan"
@@ -62,7 +73,11 @@ class OpenRoot:
                 run.redactor.add(self._inputs.get(name, self.engine.env.get(f"TF_VAR_{name}")))
         names = list(self._inputs)
         self.diagnoser = self.diagnoser_type(self.root, step.deployment, step.node, names)
+        self._unlocked = False
         self.targets: tuple[Target, ...] = ()
+        self.untracked: tuple[Untracked, ...] = ()
+        self.creations = Creations(run, self.journal, self.workspace.private)
+        self.creations.catch_up()
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
 
     def guard_targets(self) -> None:
@@ -155,6 +170,8 @@ class OpenRoot:
         """Run a command that is safe to repeat until it succeeds, or may not be retried."""
         attempt = 1
         while (report := command()).code not in (0, also_fine):
+            if self._free_lock(report):
+                continue
             if not self.wait_to_retry(report, attempt):
                 self.run.stop.check()
                 error = EngineFailed.of(self.problems(report))
@@ -188,6 +205,21 @@ class OpenRoot:
         ]
         return [*others, replace(last, remedy=remedy, log=log)]
 
+    def _free_lock(self, failed: Report) -> bool:
+        """If the command failed on a lock that the last apply provably left behind."""
+        head = self.creations.head
+        lock = head and not self._unlocked and lock_left_by(head.engine, failed, self.run)
+        if not lock:
+            return False
+        self._unlocked = True
+        if self.engine.stream(
+            "force-unlock", "-no-color", "-force", *self.early_flags(), lock
+        ).code:
+            return False
+        text = f"freed the lock {lock}, which a dead engine left in {self.root.state_home_name}"
+        self.run.emit(Note(text=text, node=self.run.step.node))
+        return True
+
     def _lay_out_state(self) -> None:
         self.kept.lay_out(self.root.kept_path)
 
@@ -206,21 +238,26 @@ class OpenRoot:
 
     def _push_errored_state(self) -> None:
         """The engine leaves this file when its backend fails. It refuses to push a stale one."""
-        errored = self.engine.folder / "errored.tfstate"
+        errored = self.engine.folder / ERRORED
+        fetch_errored_state(self.run, errored, self.workspace.private)
         if not errored.exists():
             return
         errored.chmod(0o600)
-        report = self.engine.stream("state", "push", "-no-color", *self.early_flags(), errored.name)
+        push = ("state", "push", "-no-color", *self.early_flags(), errored.name)
+        report = self.engine.stream(*push)
+        if report.code != 0 and self._free_lock(report):
+            report = self.engine.stream(*push)
         if report.code != 0:
             self.run.stop.check()
             raise DunnageError(
                 "an earlier run could not save its state, and saving it now has failed too",
                 detail=f"{report.plain_text()}\nThat state is whole, at {errored}.",
                 remedy="Mend the backend and run the command again. If the backend's state is "
-                "the right one, move that file away.",
+                "the right one, move that file away"
+                + (", after a run outside a pod has laid it out." if grace_seconds() else "."),
             )
         self.kept.save()
-        errored.unlink()
+        drop_errored_state(self.run, errored)
         text = "saved the state that an earlier run could not"
         self.run.emit(Note(text=text, node=self.run.step.node))
 

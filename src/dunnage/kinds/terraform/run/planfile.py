@@ -12,7 +12,7 @@ from dunnage.kinds.diff import Versions, attribute_changes
 from dunnage.process.redaction import Redactor
 from dunnage.state.records import Output, digest_of
 
-_DISPOSABLE = ("null_resource", "terraform_data")
+DISPOSABLE = ("null_resource", "terraform_data")
 _REASONS = {
     "replace_because_tainted": "an earlier attempt to create it failed",
     "replace_by_triggers": "replace_triggered_by asks for it",
@@ -140,7 +140,7 @@ def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Cha
         action=action,
         attributes=attributes,
         reason=redactor.text("; ".join(filter(None, reasons))),
-        disposable=resource["type"] in _DISPOSABLE,
+        disposable=resource["type"] in DISPOSABLE,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from dunnage import disk
@@ -22,6 +23,8 @@ from dunnage.kinds.terraform.run.opening import EngineFailed, OpenRoot, open_roo
 from dunnage.kinds.terraform.run.planfile import PlanFile
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.run.untracked import find_untracked
+from dunnage.process.redaction import MASK, Redactor
 
 _HAS_CHANGES = 2
 
@@ -34,7 +37,9 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
         try:
             opened.initialise()
             state = opened.read_state()
-            if earlier := state_to_move(opened, state):
+            earlier = state_to_move(opened, state)
+            opened.untracked = find_untracked(run, opened.creations, earlier or state)
+            if earlier:
                 if not step.its_turn:
                     home = opened.root.state_home_name
                     return _bare(opened, state, deferred=f"its state moves to {home} first")
@@ -42,6 +47,7 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
                 state = opened.read_state()
             check_not_lost(opened, state)
             if step.verb == "plan-destroy" and not (state and state.resources(run.redactor)):
+                clear_killed_lock(opened, destroy=True)
                 facts = opened.facts(state) | leftover_facts(opened, state)
                 return _bare(opened, state).model_copy(update={"facts": facts})
             return make_plan(opened, state, destroy=step.verb == "plan-destroy")
@@ -64,12 +70,20 @@ def state_version(run: Run, opener: type[OpenRoot] = OpenRoot) -> str:
     return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
 
 
+def clear_killed_lock(opened: OpenRoot, *, destroy: bool) -> None:
+    """Where no plan is needed. Only a plan finds a backend's lock without disturbing it."""
+    if opened.creations.head and opened.root.backend_type != "local":
+        with suppress(EngineFailed):
+            run_plan(opened, destroy=destroy)
+
+
 def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | None]:
     """Have the engine write its plan file. None stands for a plan with no changes."""
     file = opened.plan_file
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
-    flags += [*opened.plan_flags, *opened.variable_flags()]
+    # After a kill even a plan that is only shown takes the lock, to find one that was left.
+    flags += [*(() if opened.creations.head else opened.plan_flags), *opened.variable_flags()]
     report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
     if report.code != _HAS_CHANGES:
         return report, None  # `show` would load every provider again, only to say the same
@@ -80,13 +94,19 @@ def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | Non
 
 
 def _secrets_in(shown: PlanFile, opened: OpenRoot) -> tuple[Any, ...]:
-    declared = opened.root.packed.variables
-    return tuple(shown.variables.get(name) for name, each in declared.items() if each.sensitive)
+    """Without those from a Secret, which each step reads and masks for itself."""
+    root = opened.root
+    names = (name for name, each in root.packed.variables.items() if each.sensitive)
+    read = Redactor(root.from_secrets.values())
+    values = (shown.variables.get(name) for name in names)
+    return tuple(each for each in values if read.data(each) != MASK)
 
 
 def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planned:
     run = opened.run
     report, shown = run_plan(opened, destroy=destroy)
+    if not opened.untracked and run.step.verb not in ("apply", "destroy"):
+        opened.creations.clear()  # all is in the state, and the lock was free
     for warning in opened.diagnoser.warnings(report):
         run.emit(Warned(problem=warning))
     planned = _bare(opened, state).model_copy(
@@ -124,6 +144,7 @@ def _bare(opened: OpenRoot, state: State | None, *, deferred: str | None = None)
         deferred=deferred,
         withheld=opened.engine.withheld,
         targets=opened.targets,
+        untracked=opened.untracked,
     )
     outputs = opened.outputs(state.outputs() if state else {})
     return Planned(plan=plan, outputs=outputs, facts=opened.facts(state))

@@ -21,6 +21,8 @@ class Report:
 
     command: str
     code: int = 0
+    cut_short: bool = False
+    """The engine ended with no chance to save its state."""
     events: list[dict[str, Any]] = field(default_factory=list)
 
     def read(self, line: str, node: str) -> Event | None:

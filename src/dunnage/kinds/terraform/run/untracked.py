@@ -1,0 +1,64 @@
+"""What a killed engine began to create, held against the state."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+
+from dunnage.kinds.changes import Change
+from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.run.creations import Creation, Creations
+from dunnage.kinds.terraform.run.planfile import DISPOSABLE
+from dunnage.kinds.terraform.run.statefile import State
+from dunnage.process.redaction import MASK
+from dunnage.state.findings import Untracked
+from dunnage.state.records import digest_of
+
+
+def to_be_created(changes: Iterable[Change]) -> set[str]:
+    return {_plain(each.address) for each in changes if each.action in ("create", "replace")}
+
+
+def identities(run: Run, state: State | None) -> dict[str, str]:
+    """By address, what tells the object there from another."""
+    found = state.attributes(run.redactor) if state else {}
+    return {_plain(address): digest_of(each.get("id") or each) for address, each in found.items()}
+
+
+def find_untracked(run: Run, creations: Creations, state: State | None) -> tuple[Untracked, ...]:
+    if creations.head is None:
+        return ()
+    now, found = identities(run, state), []
+    for each in creations.stored():
+        address = _plain(run.redactor.text(each.address))
+        # A replacement can get the id of what it replaces, and then the state leads to it.
+        same_id = bool(each.id) and now.get(address) == digest_of(each.id)
+        if address not in now or (
+            now[address] == creations.head.earlier.get(address) and not same_id
+        ):
+            found.append(_describe(run, each, replaces=address in now))
+    return tuple(sorted(found, key=lambda each: each.address))
+
+
+def _describe(run: Run, creation: Creation, *, replaces: bool) -> Untracked:
+    mask, step = run.redactor.text, run.step
+    address, identifier = mask(creation.address), creation.id and mask(creation.id)
+    command = None
+    # null_resource has no import, and a command with a mask in it would import the wrong thing.
+    if identifier and MASK not in address + identifier and creation.type != "null_resource":
+        words = ("dunnage", "exec", step.deployment, step.node, "--", "import", address, identifier)
+        command = shlex.join(words)
+    return Untracked(
+        address=address,
+        type=creation.type,
+        stage="finished" if creation.finished else "started",
+        id=identifier,
+        import_command=command,
+        replaces=replaces,
+        disposable=creation.type in DISPOSABLE,
+    )
+
+
+def _plain(address: str) -> str:
+    """Events escape a key as HCL does, and the state does not."""
+    return address.replace("$${", "${").replace("%%{", "%{")
