@@ -6,7 +6,7 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from dunnage.cluster.pods import PodTuning
 from dunnage.frozen import Frozen
@@ -17,13 +17,16 @@ INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
 NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
 LONGEST_NAME = 63
 """A Package's name is the value of a label."""
-SHORTEST_INTERVAL = 10
 
 Digest = Annotated[str, Field(pattern=DIGEST_PATTERN, max_length=71)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 SecretName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=253)]
 Purpose = Literal["deploy", "check", "remove"]
+DriftMode = Annotated[
+    Literal["off", "detect", "correct"],
+    BeforeValidator(lambda mode: "off" if mode is False else mode),  # as YAML 1.1 reads a bare off
+]
 
 
 class Part(Frozen):
@@ -117,8 +120,8 @@ class PackageSpec(Part):
     """Packages that must be Ready first."""
     interval: str = Field("10m", pattern=INTERVAL_PATTERN, max_length=21)
     """The time between checks, such as 90s, 10m or 1h30m."""
-    drift: Literal["off", "detect", "correct"] = "detect"
-    """What a check does about drift. Write "off" in quotes, or YAML reads it as false."""
+    drift: DriftMode = "detect"
+    """What a check does about drift: off, detect or correct."""
     suspend: bool = False
     """Start no new run. One that has begun finishes."""
     approval: Literal["automatic", "manual"] = "automatic"
@@ -175,6 +178,12 @@ class Run(Part):
     """The generation of the spec that it was given."""
     started: datetime | None = None
     """When it was started."""
+    number: int = 0
+    """Its place among the Package's runs."""
+    pod_uid: str = ""
+    """No other pod of that name may run."""
+    approved: str | None = None
+    """The approval that it was given."""
 
 
 class PackageStatus(Part):
@@ -196,6 +205,12 @@ class PackageStatus(Part):
     """When the next run is due."""
     run: Run | None = None
     """The run in progress."""
+    runs: int = 0
+    """How many runs have been started."""
+    owed: Purpose | None = None
+    """The run that has to succeed before the Package is settled."""
+    dependencies_digest: str | None = None
+    """Of the dependencies' outputs, when they were last acted on."""
     outputs_digest: str | None = None
     """Changes when the outputs do."""
     handled_request: str | None = None
