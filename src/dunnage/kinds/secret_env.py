@@ -13,9 +13,9 @@ from typing import Any
 from dunnage.definition.models import Settings
 from dunnage.definition.pods import SecretKeyRef
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.kinds.steps import Run, Step
+from dunnage.kinds.steps import Run
 from dunnage.process.environment import closed_environment
-from dunnage.state.records import SecretPlace
+from dunnage.state.records import Desired, SecretPlace
 
 KEY = "secretEnv"
 """In a part's settings. No reference is resolved there, so no value can pass for one of these."""
@@ -40,11 +40,11 @@ def references_in(settings: Any) -> dict[str, SecretKeyRef]:
     return {name: SecretKeyRef.model_validate(each) for name, each in found.items()}
 
 
-def references_of(step: Step) -> dict[str, SecretKeyRef]:
-    """The `secret_env` of the step's pod. It reads for itself those that would steer dunnage."""
+def references_of(desired: Desired) -> dict[str, SecretKeyRef]:
+    """The `secret_env` of a step's pod. It reads for itself those that would steer dunnage."""
     return {
         name: each
-        for name, each in references_in(step.desired.settings).items()
+        for name, each in references_in(desired.settings).items()
         if not (_STEERS_DUNNAGE.match(name) or closed_environment({name: ""}, ()))
     }
 
