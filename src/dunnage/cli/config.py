@@ -74,9 +74,28 @@ def _overrides(value: Any) -> dict[str, str]:
     return dict(map(formats.pair, _list(value)))
 
 
+def _runner(value: Any) -> Any:
+    from pydantic import ValidationError
+
+    from dunnage.definition.pods import PodSettings
+
+    if value in ("pod", "local"):
+        return value
+    if not isinstance(value, dict):
+        raise ValueError("it must be pod, local, or a block of the pods' settings")
+    try:
+        return PodSettings.model_validate(value)
+    except ValidationError as error:
+        first = error.errors()[0]
+        unknown = first["type"] == "extra_forbidden"
+        why = "there is no such key" if unknown else first["msg"].removeprefix("Value error, ")
+        raise ValueError(f"{'.'.join(map(str, first['loc']))}: {why}") from None
+
+
 # Each key's option, how to read it, and the jobs that it counts for.
 _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "architecture": ("architecture", _text, "build registry init"),
+    "runner": ("default_runner", _runner, "any"),
     "tmp_dir": ("tmpdir", _text, "any"),
     "plain_http": ("plain_http", _switch, "any"),
     "insecure_skip_tls_verify": ("insecure_skip_tls_verify", _switch, "any"),

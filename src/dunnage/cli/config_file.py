@@ -15,6 +15,8 @@ from dunnage.definition.document import parse_document
 from dunnage.errors import DunnageError, Location
 
 _FORMATS = (".toml", ".yaml", ".yml")
+_BLOCKS = (("runner",),)
+"""Kept whole, as the definition has them."""
 _OTHER_FORMATS = (".json", ".ini", ".properties", ".props", ".prop", ".hcl", ".tfvars", ".env")
 
 
@@ -104,7 +106,7 @@ def _parse(text: str, file: Path) -> dict[str, Any]:
 
 def _leaves(data: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for key, value in data.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and (*above, key) not in _BLOCKS:
             yield from _leaves(value, (*above, key))
         else:
             yield (*above, key), value

@@ -37,6 +37,7 @@ removing = flags.together(
     flags.switch("--ignore-users", help="Remove it though another deployment uses it."),
     flags.store,
     flags.package,
+    flags.runner,
     flags.parallel,
     flags.tmpdir,
     flags.as_json,

@@ -65,6 +65,11 @@ def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...
     return main
 
 
+def _runner(context: click.Context, flag: click.Parameter, given: str | None) -> str | None:
+    context.params["default_runner"] = None  # for the config file to fill in
+    return given
+
+
 def pairs(*names: str, help: str) -> Decorator:
     callback = _parsed(lambda given: dict(map(formats.pair, given)))
     return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=callback, help=help)
@@ -121,6 +126,12 @@ package = click.option(
 tmpdir = click.option("--tmpdir", metavar="DIR", help="For temporary files, the engine's too.")
 parallel = click.option(
     "--parallel", type=click.IntRange(min=1), metavar="N", help="Components to run at once."
+)
+runner = click.option(
+    "--runner",
+    type=click.Choice(["pod", "local"]),
+    callback=_runner,
+    help="Run the engines in pods of the cluster, or on this machine.",
 )
 pass_env = listing(
     "--pass-env",
@@ -266,6 +277,7 @@ _in_any_rollout = together(
         default=None,
         help="Keep the records in a cluster that the package provides, as by default, or do not.",
     ),
+    runner,
     parallel,
     tmpdir,
 )

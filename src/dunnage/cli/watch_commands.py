@@ -63,11 +63,12 @@ def status(
 @flags.cluster
 @flags.store
 @flags.package
+@flags.runner
 @flags.parallel
 @flags.tmpdir
 @ui_commands.html
 @flags.as_json
-@flags.on_terminal
+@flags.on_terminal_for()
 def drift(
     terminal: Terminal,
     name: str | None,
@@ -131,10 +132,11 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @flags.retarget
 @flags.cluster
 @flags.store
+@flags.runner
 @flags.parallel
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal
+@flags.on_terminal_for()
 def rollback(terminal: Terminal, **options: Any) -> None:
     """Deploy an earlier revision again, through a normal plan. It needs no archive."""
     from dunnage.cli.views.result import result_lines

@@ -20,7 +20,7 @@ from dunnage.kinds.drafts import Survey
 from dunnage.kinds.explained import Explained, Setting, Source
 from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.state.records import Desired
 
 
@@ -124,6 +124,8 @@ class Kind(ABC):
     """What it applies can drift."""
     keeps_journal: ClassVar[bool] = False
     """After an unfinished run it is still asked to `observe`, and then tells only `untracked`."""
+    runs_in_pods: ClassVar[bool] = False
+    """Nothing that it does is about this machine, and it keeps all that lasts under `step.key`."""
     packs_last: ClassVar[bool] = False
     """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
 
@@ -219,6 +221,10 @@ class Kind(ABC):
     def find_images(self, settings: Any, run: Run, kube_version: str | None) -> Collection[str]:
         """For a kind that `uses_images`. The run has the packed block's files, and no cluster."""
         return ()
+
+    def for_pod(self, run: Run) -> Luggage | StepResult:
+        """On this machine, before a pod is made. A step that needs none gives its result here."""
+        return Luggage()
 
     def state_version(self, run: Run) -> str:
         """Text that changes whenever the state that a plan rests on does."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -174,6 +174,16 @@ class Run:
         """Where a key of the component stands in the definition, or the nearest key above it."""
         keys = (location_key(path[:length]) for length in range(len(path), 0, -1))
         return next(filter(None, map(self.step.desired.locations.get, keys)), None)
+
+
+@dataclass(frozen=True)
+class Luggage:
+    """What a step needs in a pod, beyond its content and what the store keeps for its node."""
+
+    pass_env: tuple[str, ...] = ()
+    """The patterns of its settings. What they match on this machine stays here."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths below DUNNAGE_HOME."""
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ def deploy(
             saved_plans.check_request(saved, request)
             options["retarget"] = saved.retarget or options.get("retarget", False)
             options["layer_stores"] = {**saved.layer_stores, **options.get("layer_stores", {})}
+            options["runner"] = options.get("runner") or saved.runner
             if options.get("move_in") is None:
                 options["move_in"] = saved.move_in
             pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))

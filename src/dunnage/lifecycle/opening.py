@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing, contextmanager
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Note, Warned
+from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
+from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
 from dunnage.lifecycle.moving import check_movable
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.session import Session
@@ -44,8 +45,9 @@ def open_session(
     """
     ambient = uses_ambient_cluster(package) if package else existing
     store = find_store(name, options, existing=existing, ambient=ambient)
+    emit = options.get("on_event", ignore)
     with ExitStack() as lock:
-        held = lock.enter_context(store.lock(name, purpose))
+        held = lock.enter_context(lock_after_pods(store, name, purpose, emit))
         if existing:
             check_deployed(store, name)  # a remove may have ended since
         session = Session(Ledger(store, name, access_of(options)), held, options)
@@ -59,6 +61,7 @@ def open_session(
             if session.ledger.placement.phase == "forwarded":
                 bring_the_way_in(session, package)
             _go_inside(session, keep, or_outside=or_outside)
+            take_up(session)
             choose_stores(session.ledger, options)
             check_movable(session.ledger)
             if source := options.get("package"):

@@ -7,9 +7,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 from dunnage import disk
+from dunnage.definition.pods import RunnerChoice
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
@@ -33,6 +34,10 @@ class Options(TypedDict, total=False):
     """Has the code and programs that the records name, for a machine that did not deploy them."""
     tmpdir: StrPath | None
     parallel: int | None
+    runner: Literal["pod", "local"] | None
+    """Where engines run, whatever the definition or the records say."""
+    default_runner: RunnerChoice | None
+    """For components that do not say. The keys of a block are laid over the definition's."""
     on_event: Emit
     kubeconfig: StrPath | None
     context: str | None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.pods import RunnerChoice
 from dunnage.definition.references import with_part
 from dunnage.definition.resolving import Scope
 from dunnage.definition.selection import left_out
@@ -32,8 +33,9 @@ from dunnage.lifecycle.request import Request, check_passed, passed_to
 from dunnage.lifecycle.scopes import Given, Scopes
 from dunnage.lifecycle.secret_places import check_secrets, secret_place
 from dunnage.lifecycle.session import Session
+from dunnage.process.environment import passed_on
 from dunnage.sources.helpers import adopt_helper
-from dunnage.state.records import Context, Desired
+from dunnage.state.records import Context, Desired, RunsOn
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Rollout:
         for node in self.nodes.values():
             try:
                 desired = self.resolve(node).desired
-                raise_errors(kind_named(node.kind).check(desired, os.environ))
+                raise_errors(kind_named(node.kind).check(desired, self._ambient(node, desired)))
                 check_secrets(node, desired)
                 digests |= desired.digests()
             except DunnageError as error:
@@ -128,6 +130,9 @@ class Rollout:
         contents = member.package.contents
         cluster, no_cluster_yet = self.destinations.of(node)
         for_cluster = [no_cluster_yet] if no_cluster_yet else []
+        runner = self._runner(node)
+        platform = self._pods_platform(node) if runner and runner.in_pod else host.this_platform()
+        carried = _for(platform, part.packed.carried)
         desired = Desired(
             settings=settings,
             inputs=given.inputs,
@@ -140,15 +145,16 @@ class Rollout:
             secrets=tuple(secrets),
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken])),
             pass_env=passed_to(node.name, self.request.pass_env),
-            secret_place=secret_place(node, cluster),
+            secret_place=secret_place(node, cluster, runner),
             content=member.package.component_tar(node.component.name),
             entries={
                 name: Blob(digest=contents.checksums[name], size=contents.size(name))
                 for name in part.entries
             },
-            packed=part.packed.model_copy(update={"carried": _for_here(part.packed.carried)}),
-            tools=self._tools(node) if with_tools else (),
+            packed=part.packed.model_copy(update={"carried": carried}),
+            tools=self._tools(node, platform) if with_tools else (),
             ignore_drift=tuple(rule for _, holder in holders(node) for rule in holder.ignore_drift),
+            runner=runner,
             locations=member.locations.get(node.index, {}),
         )
         if kind.templated:
@@ -224,14 +230,45 @@ class Rollout:
             state_access=node.component.state_access,
         ).model_copy(update=self.session.patience)
 
-    def _tools(self, node: Node) -> tuple[Carried, ...]:
+    def _runner(self, node: Node) -> RunsOn | None:
+        if not kind_named(node.kind).runs_in_pods:
+            return None
+        provided = node.name in self.layout.provider_of
+        possible = provided or not self.layout.providers
+        written = _runner_keys(node)
+        return self.session.runners.choose(
+            written, node.previous, provided=provided, possible=possible
+        )
+
+    def _ambient(self, node: Node, desired: Desired) -> Mapping[str, str]:
+        """The variables that its engine may be passed. For a pod, it finds the cluster too."""
+        runners, runs_on = self.session.runners, desired.runner
+        if runs_on and runs_on.in_pod:
+            if node.name not in self.layout.provider_of:
+                runners.find_cluster()
+            return passed_on(os.environ, desired.pass_env)
+        if runs_on and runners.wants_pod(_runner_keys(node)):
+            runners.say_stays_here(node.name)
+        return os.environ
+
+    def _pods_platform(self, node: Node) -> str:
+        package = node.member.package
+        platform = f"linux/{package.definition.package.build.architecture or host.architecture()}"
+        if node.part.packed.carried and not _for(platform, node.part.packed.carried):
+            raise DunnageError(
+                f"the package has no programs for {platform}, which its pods need",
+                remedy=f"Add {platform} to 'platforms' in its definition, and create it again.",
+            )
+        return platform
+
+    def _tools(self, node: Node, platform: str) -> tuple[Carried, ...]:
         """Its package's own, and the helpers that it lacks: from further out, or this machine."""
         member = node.member
-        tools = {tool.name: tool for tool in _for_here(member.package.manifest.tools)}
+        tools = {tool.name: tool for tool in _for(platform, member.package.manifest.tools)}
         block = member.package.definition.blocks[node.component.name][node.kind]
         for name in sorted(set(kind_named(node.kind).tools(block)) - tools.keys()):
             if name not in self._helpers:
-                carried = _for_here(tuple(self.package.manifest.carried()))
+                carried = _for(platform, tuple(self.package.manifest.carried()))
                 found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
                 self._helpers[name] = found or adopt_helper(name, self.session.content)
             tools[name] = self._helpers[name]
@@ -271,8 +308,14 @@ def _as_zarf_sees_them(
     return {name: each for name, each in variables.items() if name not in unknown}, unknown
 
 
-def _for_here(programs: tuple[Carried, ...]) -> tuple[Carried, ...]:
-    return tuple(each for each in programs if each.platform == host.this_platform())
+def _for(platform: str, programs: tuple[Carried, ...]) -> tuple[Carried, ...]:
+    return tuple(each for each in programs if each.platform == platform)
+
+
+def _runner_keys(node: Node) -> list[RunnerChoice | None]:
+    """From its component outward."""
+    places = ((component, member.package.definition.package) for member, component in holders(node))
+    return [each.runner for place in places for each in place]
 
 
 def _check_platform(package: BuiltPackage) -> None:

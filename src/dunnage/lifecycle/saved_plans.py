@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
+from typing import Literal
 
 from dunnage import disk
 from dunnage.errors import DunnageError
@@ -28,6 +29,7 @@ class SavedPlan(Frozen):
     retarget: bool = False
     layer_stores: dict[str, str] = {}
     move_in: bool = True
+    runner: Literal["pod", "local"] | None = None
 
 
 def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
@@ -40,6 +42,7 @@ def save_plan(path: Path, rollout: Rollout, proposal: Proposal) -> None:
         retarget=rollout.session.options.get("retarget", False),
         layer_stores=rollout.session.ledger.placement.chosen,
         move_in=rollout.session.ledger.placement.move_in,
+        runner=rollout.session.options.get("runner"),
     )
     disk.write_private(path, saved.model_dump_json().encode())
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dunnage.cluster.target import ClusterTarget
-from dunnage.definition.pods import NAMESPACE, PodSettings
+from dunnage.definition.pods import NAMESPACE
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.secret_env import in_pod, own_place, references_in
 from dunnage.lifecycle.clusters import named_cluster
-from dunnage.lifecycle.nodes import Node, holders
-from dunnage.state.records import Desired, SecretPlace
+from dunnage.lifecycle.nodes import Node
+from dunnage.state.records import Desired, RunsOn, SecretPlace
 
 if TYPE_CHECKING:
     from dunnage.lifecycle.session import Session
@@ -21,12 +21,15 @@ def reads_secrets(node: Node) -> bool:
     return bool(references_in(node.part.settings)) and not in_pod()
 
 
-def secret_place(node: Node, cluster: ClusterTarget | None) -> SecretPlace | None:
+def secret_place(
+    node: Node, cluster: ClusterTarget | None, runner: RunsOn | None
+) -> SecretPlace | None:
     if not references_in(node.part.settings):
         return None
     if in_pod():
         return own_place()
-    return cluster and SecretPlace(cluster=cluster, namespace=_runners_namespace(node))
+    namespace = runner.settings.get("namespace", NAMESPACE) if runner else NAMESPACE
+    return cluster and SecretPlace(cluster=cluster, namespace=namespace)
 
 
 def check_secrets(node: Node, desired: Desired) -> None:
@@ -53,12 +56,3 @@ def reached_again(session: Session, place: SecretPlace | None) -> SecretPlace | 
         return place.model_copy(update={"cluster": session.reach(place.cluster)})
     # A pod recorded it, and knew no way there from outside.
     return place.model_copy(update={"cluster": named_cluster(session.options)})
-
-
-def _runners_namespace(node: Node) -> str:
-    """The nearest `runner` block that names one decides."""
-    for member, component in holders(node):
-        for runner in (component.runner, member.package.definition.package.runner):
-            if isinstance(runner, PodSettings) and "namespace" in runner.model_fields_set:
-                return runner.namespace
-    return NAMESPACE

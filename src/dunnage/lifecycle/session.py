@@ -15,17 +15,17 @@ from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
 from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
+from dunnage.lifecycle.earlier_pods import lock_after_pods
 from dunnage.lifecycle.moving import arrange
 from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
 from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
+from dunnage.lifecycle.runners import Runners
 from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.lifecycle.whereabouts import (
     owner_of,
 )
 from dunnage.process.stop import Stop
-from dunnage.runners.local import LocalRunner
-from dunnage.runners.runner import Runner
 from dunnage.state.layer_stores import OutOfReach
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
@@ -52,7 +52,7 @@ class Session:
         self.emit = options.get("on_event", ignore)
         self.stop = options.get("stop") or Stop()
         self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
-        self.runner: Runner = LocalRunner()
+        self.runners = Runners(self)
         home = host.home_folder()
         # Not in the cache, which may be deleted at any time.
         self.content = ContentStore(home / "content")
@@ -65,7 +65,7 @@ class Session:
     def hold(self, store: Store, *, in_cluster: bool = False) -> None:
         """Lock the deployment in one more store, until the session ends."""
         stack = self.cluster_lock if in_cluster else self.locks
-        held = stack.enter_context(store.lock(self.name, self.purpose))
+        held = stack.enter_context(lock_after_pods(store, self.name, self.purpose, self.emit))
         if not in_cluster:
             self._outer = held
         self._held = held
@@ -124,7 +124,11 @@ class Session:
 
     def run(self, step: Step, stop: Stop | None = None) -> StepResult:
         with self.provided.running(step):
-            return self.runner.run(step, self.emit, stop or self.stop)
+            try:
+                runner = self.runners.for_step(step)
+            except DunnageError as error:
+                return StepResult(problems=error.about(node=step.node).problems)
+            return runner.run(step, self.emit, stop or self.stop)
 
     def run_or_raise(self, step: Step) -> StepResult:
         result = self.run(step)

@@ -10,6 +10,7 @@ from dunnage.lifecycle.approval import Approve
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.reading import ledger_in
 from dunnage.lifecycle.whereabouts import find_store
+from dunnage.state.dispatches import dispatches
 from dunnage.state.ledger import check_deployed
 from dunnage.state.placement import read_placement
 from dunnage.state.store import Store
@@ -31,7 +32,14 @@ def unlock_state(
         holder = store.holder(name)
         if holder and not confirm and "://" in store.address:  # a folder's cannot be freed
             _ask(name, holder, approve)
-        return store.unlock(name, force=force and bool(holder))
+        freed = store.unlock(name, force=force and bool(holder))
+        # A pod whose result nobody has taken up holds the deployment too.
+        for dispatch in dispatches(store, name) if force and not holder else ():
+            freed = f"{dispatch.called}, which may have newer state of {dispatch.node}"
+            if not confirm:
+                _ask(name, freed, approve)
+            dispatch.drop(store)
+        return freed
 
     # A first deploy holds the lock before it has a record.
     store = find_store(name, options, existing=False)

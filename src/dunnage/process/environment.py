@@ -18,6 +18,7 @@ _ALWAYS = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "*_CA_BUNDLE", "*_CA_CERTS*", "GIT_SSL_CAINFO"),
     "AWS_EC2_METADATA_DISABLED",  # it can only narrow what the engine reaches
 )
+_OF_THIS_MACHINE = ("PATH", "HOME", "SSH_AUTH_SOCK", "TMPDIR")
 _CLOUD = (
     *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
     *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*", "TF_TOKEN_*"),
@@ -38,6 +39,11 @@ def _matching(ambient: Mapping[str, str], patterns: Iterable[str]) -> dict[str, 
 
 def closed_environment(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
     return _matching(ambient, (*_ALWAYS, *passed))
+
+
+def passed_on(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
+    """What patterns name for a child on another machine, where this one's paths mean nothing."""
+    return {k: v for k, v in _matching(ambient, passed).items() if k not in _OF_THIS_MACHINE}
 
 
 def withheld(ambient: Mapping[str, str], seen: Mapping[str, str]) -> tuple[str, ...]:

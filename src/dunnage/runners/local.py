@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from dunnage.archive.content import ContentStore
 from dunnage.definition.resolving import NotKnownYet
@@ -26,15 +27,21 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.state.addresses import open_store
 from dunnage.state.records import secret_texts
+from dunnage.state.store import Store
 
 
+@dataclass(frozen=True)
 class LocalRunner:
+    store: Store | None = None
+    """In place of the one that the step names."""
+    environment: Mapping[str, str] = field(default_factory=dict)
+    """Beside this process's own."""
+
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
-        changes = step.planned.plan.changes if step.planned else ()
-        total = sum(count_actions(changes).values())
-        emit(StepStarted(node=step.node, verb=step.verb, total=total))
+        emit(announced(step))
         started = time.monotonic()
-        run = start_run(step, emit, stop)
+        run = start_run(step, emit, stop, self.store)
+        run = replace(run, ambient={**self.environment, **run.ambient})
         try:
             result = _carry_out(run)
         except DunnageError as error:
@@ -58,7 +65,12 @@ class LocalRunner:
         return result.model_copy(update={"problems": problems})
 
 
-def start_run(step: Step, emit: Emit, stop: Stop) -> Run:
+def announced(step: Step) -> StepStarted:
+    changes = step.planned.plan.changes if step.planned else ()
+    return StepStarted(node=step.node, verb=step.verb, total=sum(count_actions(changes).values()))
+
+
+def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) -> Run:
     redactor = Redactor(step.desired.secrets)
     if step.previous:
         # A plan shows old values too, and a secret that was rotated is still a secret.
@@ -74,7 +86,7 @@ def start_run(step: Step, emit: Emit, stop: Stop) -> Run:
             event = Warned(problem=safe_problem(run, event.problem))
         emit(event)
 
-    store, content = open_store(step.places.store), ContentStore(step.places.content)
+    store, content = store or open_store(step.places.store), ContentStore(step.places.content)
     run = Run(step, store, content, dict(os.environ), emit_safely, stop, redactor)
     return run
 

@@ -127,6 +127,15 @@ class Locks:
 
         self._change(deployment, shared)
 
+    def dismiss(self, deployment: str, other: Holder) -> None:
+        """Undo `share`, once that holder has ended."""
+        self._release(deployment, other)
+
+    def left_to_pods(self, deployment: str) -> bool:
+        """Whether the only holders that may live are pods that a dead run had shared it with."""
+        lock, _ = patiently(lambda: self._read(deployment), self._patience)
+        return not lock or all(each.pod and not each.process for each, _ in self._living(lock))
+
     def placed(self, pod: Pod) -> Pod:
         """With its cluster, if it can be seen there. Only then can its death be proven."""
         with suppress(DunnageError):

@@ -83,6 +83,18 @@ class SecretPlace(Frozen):
     namespace: str
 
 
+class RunsOn(Frozen):
+    """Where a node's steps run."""
+
+    in_pod: bool = False
+    settings: dict[str, Any] = {}
+    """The `runner` blocks, merged."""
+    cluster: ClusterTarget | None = None
+    """That of its pods, unless the package provides it."""
+    asked: bool = False
+    """By a flag or the config file, so it stands in a later deploy that says nothing."""
+
+
 class Desired(Frozen):
     """All that a node is applied with. It is enough to remove the node, with no package."""
 
@@ -114,12 +126,13 @@ class Desired(Frozen):
     packed: Packed = Packed()
     tools: tuple[Carried, ...] = ()
     ignore_drift: tuple[IgnoredDrift, ...] = ()
+    runner: RunsOn | None = None
     locations: dict[str, Location] = {}
     """Where the component's keys stand in the definition, by paths such as `inputs.region`."""
 
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
-        aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken"}
+        aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken", "runner"}
         data = self.model_dump(mode="json", exclude=aside | {"secret_place"})
         if place := self.secret_place:
             data["secretPlace"] = [place.cluster.identity, place.namespace]

@@ -59,7 +59,7 @@ def open_registry(
         plain_http=reach.plain_http or behind_service,
         insecure=reach.insecure,
         scheme="https" if registry.mtls else "http" if registry.internal else "",
-        tls=_mutual_trust(cluster, reach.tmpdir) if registry.mtls else None,
+        tls=trust_of(client_certificate(cluster), reach.tmpdir) if registry.mtls else None,
         login=Login(*login) if any(login) else None,
         login_remedy=reach.login_remedy,
     )
@@ -70,10 +70,15 @@ def open_registry(
         yield connection
 
 
-def _mutual_trust(cluster: Cluster, tmpdir: Path | None) -> ssl.SSLContext:
+def client_certificate(cluster: Cluster) -> dict[str, str]:
+    """The data of its Secret."""
     found = cluster.get("v1", "Secret", _CLIENT_CERTIFICATE, NAMESPACE) or {}
+    return dict(found.get("data") or {})
+
+
+def trust_of(certificate: dict[str, str], tmpdir: Path | None) -> ssl.SSLContext:
     try:
-        pem = {key: base64.b64decode(value) for key, value in found["data"].items()}
+        pem = {key: base64.b64decode(value) for key, value in certificate.items()}
         context = ssl.create_default_context(cadata=pem["ca.crt"].decode())
         # OpenSSL reads a key only from a file. This one is for its owner alone, and brief.
         with tempfile.NamedTemporaryFile(dir=tmpdir and disk.private_folder(tmpdir)) as file:

@@ -12,7 +12,7 @@ from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.secret_env import set_apart
-from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
 from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
 from dunnage.kinds.terraform.bootstrap.whereabouts import is_bootstrap
@@ -34,6 +34,7 @@ class TerraformKind(Kind):
     referring = ("env", "backend", "workspace", "generate")
     own_outputs = ("backend.config",)
     observes = True
+    runs_in_pods = True
     keeps_journal = True
 
     def survey(self, folder: Path) -> Survey:
@@ -80,6 +81,15 @@ class TerraformKind(Kind):
         from dunnage.kinds.terraform.explaining import explain_root
 
         return explain_root(run)
+
+    def for_pod(self, run: Run) -> Luggage | StepResult:
+        from dunnage.kinds.terraform.bootstrap.safety import key_for_pod
+        from dunnage.kinds.terraform.run import travelling
+
+        if not is_bootstrap(run):
+            return travelling.for_pod(run)
+        travelling.store_what_was_left(run)
+        return Luggage(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
 
     def state_version(self, run: Run) -> str:
         return bootstrap.state_version(run) if is_bootstrap(run) else state_version(run)

@@ -13,7 +13,7 @@ from dunnage.kinds.explained import Explained
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.secret_env import set_apart
-from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.observing import observe_root
@@ -38,6 +38,7 @@ class TerragruntKind(Kind):
     settings = TerragruntSettings
     referring = ("env",)
     observes = True
+    runs_in_pods = True
     keeps_journal = True
 
     def survey(self, folder: Path) -> Survey:
@@ -89,6 +90,11 @@ class TerragruntKind(Kind):
         from dunnage.kinds.terragrunt.explaining import explain_unit
 
         return explain_unit(run)
+
+    def for_pod(self, run: Run) -> Luggage | StepResult:
+        from dunnage.kinds.terraform.run import travelling
+
+        return travelling.for_pod(run, _opener())
 
     def state_version(self, run: Run) -> str:
         return state_version(run, _opener())

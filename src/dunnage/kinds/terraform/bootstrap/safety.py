@@ -18,13 +18,26 @@ if TYPE_CHECKING:
 _ITEM = "safety-copy.enc"
 
 
-def save_safety_copy(run: Run, state: State) -> None:
+def key_for_pod(run: Run) -> dict[str, bytes]:
+    """A key that a pod made would go with the pod, so it is lent this machine's."""
+    if run.step.verb in ("apply", "destroy") or run.step.its_turn:
+        _make_key()
+    file = _key_file()
+    name = file.relative_to(host.home_folder()).as_posix()
+    return {name: file.read_bytes()} if file.exists() else {}
+
+
+def _make_key() -> None:
     from cryptography.fernet import Fernet
 
     file = _key_file()
     with disk.locked(disk.private_folder(file.parent) / ".lock"):
         if not file.exists():
             disk.write_private(file, Fernet.generate_key())
+
+
+def save_safety_copy(run: Run, state: State) -> None:
+    _make_key()
     overwrite(run.store, run.step.key(_ITEM), _cipher().encrypt(zlib.compress(state.raw)))
 
 

@@ -67,6 +67,10 @@ def state_version(run: Run, opener: type[OpenRoot] = OpenRoot) -> str:
         opened.guard_targets()
         opened.initialise()
         state = opened.read_state()
+    return version_of_state(state)
+
+
+def version_of_state(state: State | None) -> str:
     return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
 
 

@@ -1,0 +1,131 @@
+"""The pods of a command that died: waiting for them, and taking up what they have done."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, Note, Warned
+from dunnage.kinds.steps import StepResult
+from dunnage.state.dispatches import Dispatch, dispatches
+from dunnage.state.layer_stores import OutOfReach
+from dunnage.state.remote import RemoteStore
+from dunnage.state.store import Held, Locked, Store
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+    from dunnage.lifecycle.session import Session
+
+_PAUSE_SECONDS = 0.5
+
+
+@contextmanager
+def lock_after_pods(store: Store, name: str, purpose: str, emit: Emit) -> Iterator[Held]:
+    """The store's lock. If only step pods still hold it, they are waited for."""
+    with ExitStack() as stack:
+        try:
+            held = stack.enter_context(store.lock(name, purpose))
+        except Locked:
+            if not (isinstance(store, RemoteStore) and store.locks.left_to_pods(name)):
+                raise
+            away = dispatches(store, name)
+            for each in away:
+                emit(_waiting(each))
+            deadline = time.monotonic() + max((each.wait_seconds for each in away), default=0)
+            while store.holder(name) and time.monotonic() < deadline:
+                time.sleep(_PAUSE_SECONDS)
+            held = stack.enter_context(store.lock(name, purpose))
+        yield held
+
+
+def take_up(session: Session) -> None:
+    """Before anything reads a node's state."""
+    store = session.ledger.store
+    for dispatch in dispatches(store, session.name):
+        if session.options.get("cluster_gone"):
+            dispatch.drop(store)
+            continue
+        try:
+            session.ledger.load([dispatch.slot])
+        except OutOfReach:  # another team's layer, which this run cannot touch either
+            continue
+        _take_up(session, dispatch)
+
+
+def _take_up(session: Session, dispatch: Dispatch) -> None:
+    from dunnage.cluster.access import connect
+    from dunnage.runners.errand import Mailbox
+    from dunnage.runners.lending import bring_home
+    from dunnage.runners.pod import with_logs
+    from dunnage.state.cluster_store import ClusterStore
+
+    ledger = session.ledger
+    try:
+        target = session.reach(dispatch.cluster)
+    except DunnageError as error:
+        raise DunnageError(
+            f"cannot reach {dispatch.called}, to which an earlier run left {dispatch.node}",
+            detail=str(error),
+            remedy="It may have newer state than this store. If that cluster is gone for good, "
+            f"run `dunnage state unlock {session.name} --force`.",
+        ) from error
+    mailbox = Mailbox(ClusterStore(target, dispatch.namespace), dispatch.id)
+    sent = mailbox.was_sent()
+    _see_off(session, connect(target), dispatch, wait=sent)
+    answer = bring_home(dispatch, mailbox, ledger.store_of(dispatch.slot))
+    if sent and dispatch.changes:
+        workspace = session.workspaces / dispatch.slot
+        _record(session, dispatch, with_logs(answer, workspace) if answer else None)
+    mailbox.clear()
+    dispatch.drop(ledger.store)
+
+
+def _see_off(session: Session, cluster: Cluster, dispatch: Dispatch, *, wait: bool) -> None:
+    """One that never got its errand has done nothing, and never will."""
+    from dunnage.cluster import pods
+
+    deadline, told = time.monotonic() + dispatch.wait_seconds, False
+    while pod := cluster.get("v1", "Pod", dispatch.pod, dispatch.namespace):
+        if pods.has_ended(pod) or not wait:
+            pods.remove(cluster, pod)
+            return
+        if time.monotonic() >= deadline:
+            raise Locked(
+                f"the deployment {session.name} is locked by {dispatch.called}, of an earlier run",
+                detail=f"It has not ended after {dispatch.wait_seconds} s.",
+                remedy=f"Wait for it, or interrupt it with `kubectl delete pod {dispatch.pod} "
+                f"--namespace {dispatch.namespace}`. With --force it could not save its state.",
+            )
+        if not told:
+            session.emit(_waiting(dispatch))
+        told = True
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _record(session: Session, dispatch: Dispatch, result: StepResult | None) -> None:
+    if not (record := session.ledger.nodes.get(dispatch.slot)):
+        return
+    if result is None:
+        session.record_outcome(record, None, status="interrupted")
+        text = f"{dispatch.called}, of an earlier run, ended with no result"
+        session.emit(Note(text=text, node=dispatch.node))
+        return
+    if result.problems:
+        status = "interrupted" if result.interrupted else "failed"
+        session.record_outcome(record, result.applied, status=status)
+    elif dispatch.verb == "apply":
+        session.record_outcome(record, result.applied, status="deployed", inherited=())
+    else:  # it stays `removing`, for a removal to forget in its turn
+        session.record_outcome(record, result.applied)
+    text = f"took up the result of the {dispatch.verb} that {dispatch.called} went on with"
+    session.emit(Note(text=text, node=dispatch.node))
+    for problem in result.problems:
+        session.emit(Warned(problem=replace(problem, severity="warning")))
+
+
+def _waiting(dispatch: Dispatch) -> Note:
+    return Note(text=f"waiting for {dispatch.called}, of an earlier run", node=dispatch.node)

@@ -1,0 +1,153 @@
+"""Choosing where each node's steps run: on this machine, or in pods of which cluster."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.pods import PodSettings, RunnerChoice
+from dunnage.errors import DunnageError
+from dunnage.events import Event, Note
+from dunnage.kinds.registry import kind_named
+from dunnage.kinds.steps import Step
+from dunnage.lifecycle.clusters import describe, named_cluster
+from dunnage.runners.local import LocalRunner
+from dunnage.runners.runner import Runner
+from dunnage.state.records import NodeRecord, RunsOn
+from dunnage.state.retrying import grace_seconds
+
+if TYPE_CHECKING:
+    from dunnage.lifecycle.session import Session
+    from dunnage.runners.cargo import Shipper
+
+_ALWAYS_HERE = ("explain", "failed-apply", "failed-destroy")
+
+
+class Runners:
+    def __init__(self, session: Session) -> None:
+        self._session, options = session, session.options
+        self._flag, self._default = options.get("runner"), options.get("default_runner")
+        if grace_seconds():  # this is a package pod, which is all the pod that its steps need
+            self._flag = "local"
+        self._found: ClusterTarget | None = None
+        """The cluster of the pods of those nodes that come after no `providesCluster`."""
+        self._shippers: dict[str, Shipper] = {}
+        self._prepared: dict[tuple[str, str], PodSettings] = {}
+        self._told: set[Event] = set()
+        self._guard = threading.RLock()
+
+    def choose(
+        self,
+        written: Sequence[RunnerChoice | None],
+        previous: NodeRecord | None,
+        *,
+        provided: bool,
+        possible: bool,
+    ) -> RunsOn | None:
+        """For a deploy. `written` are the definition's keys, from the component outward.
+
+        With `provided`, the node has the package's own cluster. It is not `possible` before that.
+        """
+        was = previous.desired.runner if previous else None
+        said = [each for each in written if each]
+        remembered = was if was and was.asked else None
+        choice = self._flag or next(iter(said), self._default)
+        if not (choice or remembered):
+            return None
+        in_pod = possible and (choice != "local" if choice else bool(was and was.in_pod))
+        settings = remembered.settings if remembered and not (said or self._default) else {}
+        for each in (*reversed(said), self._default):
+            settings = settings | _settings_in(each)
+        cluster = (self._found or (was and was.cluster)) if in_pod and not provided else None
+        asked = bool(self._flag) or not said
+        return RunsOn(in_pod=in_pod, settings=settings, cluster=cluster, asked=asked)
+
+    def wants_pod(self, written: Sequence[RunnerChoice | None]) -> bool:
+        return (self._flag or next(filter(None, written), self._default)) not in (None, "local")
+
+    def say_stays_here(self, node: str) -> None:
+        text = "runs on this machine, since it comes before the cluster that the package provides"
+        if (note := Note(text=text, node=node)) not in self._told:
+            self._told.add(note)
+            self._session.emit(note)
+
+    def find_cluster(self) -> ClusterTarget:
+        """Where earlier pods ran, or else the one that the flags, the store or the shell names."""
+        from dunnage.state.cluster_store import ClusterStore
+
+        session, options = self._session, self._session.options
+        with self._guard:
+            if not self._found:
+                runners = (each.desired.runner for each in session.ledger.in_order())
+                recorded = next((each.cluster for each in runners if each and each.cluster), None)
+                named = options.get("kubeconfig") or options.get("context")
+                if isinstance(store := session.ledger.store, ClusterStore) and not named:
+                    known = recorded is None or recorded.identity == store.target.identity
+                    self._found = store.target if known else None
+                if not self._found:
+                    self._found = session.reach(recorded) if recorded else named_cluster(options)
+            return self._found
+
+    def for_step(self, step: Step) -> Runner:
+        if step.verb in _ALWAYS_HERE or not self._in_pod(step):
+            return LocalRunner()
+        from dunnage.cluster import pods
+        from dunnage.cluster.access import connect
+        from dunnage.runners.pod import PodRunner
+
+        session, runs_on = self._session, step.desired.runner or RunsOn()
+        provided = step.desired.cluster
+        cluster = connect(session.reach(provided) if provided else self.find_cluster())
+        given = PodSettings.model_validate(runs_on.settings | _settings_in(self._default))
+        key = (cluster.target.identity, given.model_dump_json())
+        with self._guard:
+            shipper = self._shipper(cluster.target, step)
+            if key not in self._prepared:
+                self._prepared[key] = pods.prepare(cluster, given)
+        locked, purpose = session.ledger.store, session.purpose
+        return PodRunner(cluster, self._prepared[key], shipper, locked, purpose, self._told)
+
+    def _in_pod(self, step: Step) -> bool:
+        desired, nodes = step.desired, self._session.ledger.nodes
+        if self._flag == "local" or not kind_named(step.kind).runs_in_pods:
+            return False
+        if desired.runner and desired.runner.in_pod:
+            return True
+        # For a node as it was recorded. A deploy has weighed the flag already.
+        if not self._flag or not step.previous or step.previous.desired is not desired:
+            return False
+        if not desired.cluster and any(each.provides for each in list(nodes.values())):
+            self.say_stays_here(step.node)
+            return False
+        return True
+
+    def _shipper(self, target: ClusterTarget, step: Step) -> Shipper:
+        from dunnage.cluster.access import connect
+        from dunnage.cluster.zarf_state import load_state
+        from dunnage.kinds.images.reaching import Reach
+        from dunnage.runners.cargo import Shipper
+
+        if target.identity not in self._shippers:
+            cluster, options = connect(target), self._session.options
+            if not (state := load_state(cluster)):
+                how = "'init: true' under providesCluster" if target.provider else "`dunnage init`"
+                raise DunnageError(
+                    f"the cluster {describe(target)} is not initialised, so it can run no step",
+                    detail="It has no Secret zarf/zarf-state that you may read.",
+                    remedy=f"Initialise it with {how}, or add --runner local.",
+                )
+            reach = Reach(
+                options.get("plain_http", False),
+                options.get("insecure_skip_tls_verify", False),
+                tmpdir=step.places.tmpdir,
+            )
+            self._shippers[target.identity] = Shipper(cluster, state, reach)
+        return self._shippers[target.identity]
+
+
+def _settings_in(choice: RunnerChoice | None) -> dict[str, Any]:
+    if isinstance(choice, PodSettings):
+        return choice.model_dump(mode="json", exclude_unset=True)
+    return {}

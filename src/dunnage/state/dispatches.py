@@ -1,0 +1,63 @@
+"""The note that a deployment's store holds for as long as one of its steps is away in a pod.
+
+It is written before the pod is made, and dropped once all that the pod wrote has come home. Whoever
+takes the deployment's lock deals with any such note first.
+"""
+
+from __future__ import annotations
+
+from dunnage.cluster.target import ClusterTarget
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+from dunnage.state.store import Store, overwrite
+
+
+class Dispatch(Frozen):
+    id: str
+    deployment: str
+    node: str
+    slot: str
+    verb: str
+    cluster: ClusterTarget
+    namespace: str
+    pod: str
+    wait_seconds: int
+    """How long a later run waits for the pod."""
+    lent: dict[str, str] | None = None
+    """The versions of the keys that the pod has a copy of. None if it uses the store itself."""
+
+    @property
+    def called(self) -> str:
+        return f"the pod {self.namespace}/{self.pod}"
+
+    @property
+    def changes(self) -> bool:
+        return self.verb in ("apply", "destroy")
+
+    def save(self, store: Store) -> None:
+        overwrite(store, self._key, self.model_dump_json().encode())
+
+    def drop(self, store: Store) -> None:
+        overwrite(store, self._key, None)
+
+    @property
+    def _key(self) -> str:
+        return f"{_folder(self.deployment)}/{self.id}.json"
+
+
+def dispatches(store: Store, deployment: str) -> list[Dispatch]:
+    found = []
+    for key in store.keys(_folder(deployment)):
+        try:
+            if stored := store.get(key):
+                found.append(Dispatch.model_validate_json(stored.data))
+        except ValueError as error:
+            raise DunnageError(
+                f"the record {key} in the store {store.label} is damaged",
+                remedy="Restore it from a backup. Nothing was changed.",
+            ) from error
+    return found
+
+
+def _folder(deployment: str) -> str:
+    return f"deployments/{deployment}/pods"
