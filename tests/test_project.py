@@ -21,7 +21,7 @@ LAYERS = [
     {"cli"},
     {"plugin"},
     {"web"},
-    {"lifecycle"},
+    {"controller", "lifecycle"},
     {"runners"},
     {"kinds"},
     {"managed", "webhook"},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from dunnage.cli.controller_run import run_controller
 from dunnage.cli.groups import Group
 from dunnage.cli.job_commands import job
 
@@ -14,5 +15,6 @@ def controller() -> None:
 
 
 controller.add_command(job)
+controller.add_command(run_controller)
 
 COMMANDS = [controller]

@@ -8,6 +8,8 @@ PLURAL = "packages"
 DEFINITION = f"{PLURAL}.{GROUP}"
 
 FINALIZER = f"{GROUP}/finalizer"
+POD_FINALIZER = f"{GROUP}/report"
+"""Keeps a deleted pod, and so its Report, until that is in the Package's status."""
 PACKAGE_LABEL = f"{GROUP}/managed-package"
 """On a Package's pods and Secrets, with its name."""
 REQUESTED_AT = f"{GROUP}/requested-at"

@@ -1,0 +1,128 @@
+"""One list and then one watch, kept up through expiry and outages."""
+
+from __future__ import annotations
+
+import json
+import random
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from urllib.parse import urlencode
+
+import urllib3
+
+from dunnage.cluster.api import Api, ApiError, refusal_of
+from dunnage.cluster.client import Object
+from dunnage.errors import DunnageError
+
+_PAGE = 250
+_LIFETIME = (300, 600)
+# The server sends a bookmark about once a minute, so a longer silence is a dead connection.
+_LIMITS = urllib3.Timeout(connect=4, read=150)
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
+
+
+@dataclass
+class Watch:
+    api: Api
+    path: str
+    selector: str
+    listed: Callable[[Iterable[Object]], None]
+    seen: Callable[[Object, bool], None]
+    """With whether the object is gone."""
+    log: Callable[[str], None]
+    synced: threading.Event = field(default_factory=threading.Event)
+    connected: bool = False
+    lists: int = 0
+    _version: str = ""
+
+    def run(self, ending: threading.Event) -> None:
+        pause, complaint = _FIRST_PAUSE, ""
+        while not ending.is_set():
+            began = time.monotonic()
+            try:
+                if not self._version:
+                    self.listed(self._list())
+                    self.lists += 1
+                    self.synced.set()
+                self._watch(ending)
+                complaint = ""
+            except DunnageError as error:
+                if isinstance(error, ApiError) and _is_expired(error):
+                    self._version = ""
+                elif complaint != (complaint := error.problems[0].summary):
+                    self.log(f"Cannot watch {self.path}, and will try again: {complaint}")
+            finally:
+                self.connected = False
+            lasted = time.monotonic() - began > _LONGEST_PAUSE
+            pause = _FIRST_PAUSE if lasted else min(pause * 2, _LONGEST_PAUSE)
+            ending.wait(pause * random.uniform(0.5, 1))
+
+    def _list(self) -> Iterator[Object]:
+        """Page by page, so that only the lean form of the whole is ever in memory."""
+        query = {"labelSelector": self.selector, "limit": _PAGE}
+        while True:
+            page = self.api.json("GET", self.path, query=query)
+            yield from page["items"] or ()
+            if not (rest := page["metadata"].get("continue")):
+                self._version = page["metadata"]["resourceVersion"]
+                return
+            query["continue"] = rest
+
+    def _watch(self, ending: threading.Event) -> None:
+        for line in self._lines():
+            try:
+                event = json.loads(line)
+            except ValueError:  # cut off in the middle
+                return
+            kind, changed = event["type"], event["object"]
+            if kind == "ERROR":
+                said = changed.get("message", "the watch failed")
+                raise ApiError(
+                    said, status=changed.get("code", 500), details=changed.get("details")
+                )
+            if kind != "BOOKMARK":
+                self.seen(changed, kind == "DELETED")
+            self._version = changed["metadata"]["resourceVersion"]
+            if ending.is_set():
+                return
+
+    def _lines(self) -> Iterator[bytes]:
+        credentials = self.api.credentials
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self._version,
+            "labelSelector": self.selector,
+            "timeoutSeconds": random.randint(*_LIFETIME),
+        }
+        try:
+            with credentials.pool.request(
+                "GET",
+                f"{credentials.server}{self.path}?{urlencode(query)}",
+                headers={"user-agent": "dunnage"} | credentials.headers(),
+                timeout=_LIMITS,
+                retries=False,
+                preload_content=False,
+            ) as response:
+                if response.status == 401:
+                    credentials.refused()
+                if response.status != 200:
+                    raise refusal_of(response.status, response.read())
+                self.connected, rest = True, b""
+                while chunk := response.read1(1 << 16):
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    yield from lines
+        except (urllib3.exceptions.HTTPError, OSError) as error:
+            cause = error.__cause__ or error.__context__ or error
+            raise ApiError(f"cannot reach {credentials.server}: {cause}") from error
+
+
+def _is_expired(error: ApiError) -> bool:
+    """A version can also be from the future, after etcd has been restored from a backup."""
+    return error.status == 410 or has_cause(error, "ResourceVersionTooLarge")
+
+
+def has_cause(error: ApiError, reason: str) -> bool:
+    return any(each.get("reason") == reason for each in error.details.get("causes", ()))
