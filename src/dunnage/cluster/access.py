@@ -13,7 +13,7 @@ from typing import Any
 from dunnage.cluster.api import Api, ApiError
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.credentials import Credentials
-from dunnage.cluster.names import REGISTRY_SECRET
+from dunnage.cluster.names import CLUSTER_IDENTITY, REGISTRY_SECRET
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
 
@@ -42,8 +42,10 @@ def locate(kubeconfig: Sequence[str], context: str | None, *, provider: str = ""
     api, identity = _open(files, context)
     with _trying(files, api.credentials.context):
         state = _peek(api, "/api/v1/namespaces/zarf/secrets/zarf-state")
-        if not (state or files) and (own := os.environ.get("DUNNAGE_POD_NAMESPACE")):
-            state = _peek(api, f"/api/v1/namespaces/{own}/secrets/{REGISTRY_SECRET}")
+        own = None if files else os.environ.get("DUNNAGE_POD_NAMESPACE")
+        if own and (copy := _peek(api, f"/api/v1/namespaces/{own}/secrets/{REGISTRY_SECRET}")):
+            state = copy
+            identity = identity or copy["metadata"].get("annotations", {}).get(CLUSTER_IDENTITY)
     target = ClusterTarget(
         kubeconfig=files,
         context=api.credentials.context,

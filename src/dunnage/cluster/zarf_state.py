@@ -112,6 +112,10 @@ class ZarfState(_Written):
         self._cluster = cluster
         return self
 
+    @property
+    def cluster_identity(self) -> str:
+        return self._cluster.target.identity if self._cluster else ""
+
     def for_pods(self) -> ZarfState:
         update = {
             "registry": self.registry.model_copy(update={"push_password": "", "secret": ""}),

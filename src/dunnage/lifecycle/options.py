@@ -51,6 +51,10 @@ class Options(TypedDict, total=False):
     """The cluster no longer exists, so a removal forgets what was in it."""
     confined: bool
     """This account is held to its own namespaces, so it may not keep Zarf's record."""
+    pull_only: bool
+    """It may push no image, so it does without their layers."""
+    masked: Sequence[str]
+    """Secrets of the environment. They are masked in every step, and enter no record."""
     stop: Stop
     """A request to it stops the verb, and the verb's signals become requests to it."""
     timeout: float | None

@@ -93,7 +93,7 @@ class Rollout:
                 desired = self.resolve(node).desired
                 raise_errors(kind_named(node.kind).check(desired, self._ambient(node, desired)))
                 check_secrets(node, desired)
-                digests |= desired.digests()
+                digests |= desired.digests() - session.unneeded([desired])
             except DunnageError as error:
                 problems += error.about(node=node.owner).problems
         raise_errors(problems)

@@ -33,6 +33,7 @@ from dunnage.state.records import (
     HOST_KEYS,
     LEFT_IN,
     DeploymentRecord,
+    Desired,
     NodeRecord,
     Revision,
     RevisionVerb,
@@ -107,11 +108,16 @@ class Session:
         fields["retarget"] = self.options.get("retarget", False)
         return Step(verb=verb, deployment=self.name, slot=slot, places=places, **fields)
 
+    def unneeded(self, nodes: Iterable[Desired]) -> set[str]:
+        """The blobs of these that this run will never read."""
+        pushed = (blob.digest for each in nodes for blob in each.entries.values())
+        return set(pushed) if self.options.get("pull_only") else set()
+
     def recorded_step(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:
         """A step on a node as its record has it."""
         if record.kept_in:
             [record] = self.whole([record])
-        if not all(map(self.content.has, record.digests())):
+        if not all(map(self.content.has, record.digests() - self.unneeded([record.desired]))):
             raise DunnageError(
                 f"the code and programs that deployed {self.name} are not on this machine",
                 remedy=f"Add --package PKG, or run `dunnage plan PKG --name {self.name}` first, "
@@ -128,6 +134,10 @@ class Session:
                 runner = self.runners.for_step(step)
             except DunnageError as error:
                 return StepResult(problems=error.about(node=step.node).problems)
+            if masked := self.options.get("masked"):
+                secrets = (*step.desired.secrets, *masked)
+                desired = step.desired.model_copy(update={"secrets": secrets})
+                step = step.model_copy(update={"desired": desired})
             return runner.run(step, self.emit, stop or self.stop)
 
     def run_or_raise(self, step: Step) -> StepResult:

@@ -25,6 +25,7 @@ ANYWHERE = [
     _rule("dunnage.dev", "packages/status", "patch update"),
     _rule("", "pods", "get list watch create patch delete"),
     _rule("", "events", "create"),
+    _rule("", "namespaces", "get", "kube-system"),  # its UID tells this cluster from others
     # A server-side apply names what it creates, so even that right is for these names only.
     _rule("", "secrets", "create patch", REGISTRY_SECRET),
     _rule("", "serviceaccounts", "get create patch", RUNNER),

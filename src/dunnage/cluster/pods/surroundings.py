@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.names import REGISTRY_SECRET
+from dunnage.cluster.names import CLUSTER_IDENTITY, REGISTRY_SECRET
 from dunnage.cluster.nested import dig
 from dunnage.cluster.pods.order import MANAGED
 from dunnage.cluster.pods.settings import NAMESPACE, SERVICE_ACCOUNT, PodSettings
@@ -50,6 +50,8 @@ def registry_secret(state: ZarfState, namespace: str) -> Object:
     data = {".dockerconfigjson": copy.docker_config(), "state": copy.model_dump_json()}
     made = secret(REGISTRY_SECRET, namespace, data)
     made["metadata"]["labels"] = dict(MANAGED)
+    if state.cluster_identity:
+        made["metadata"]["annotations"] = {CLUSTER_IDENTITY: state.cluster_identity}
     return made | {"type": "kubernetes.io/dockerconfigjson"}
 
 

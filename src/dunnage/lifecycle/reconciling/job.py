@@ -17,7 +17,6 @@ from dunnage.cluster.pods.order import PURPOSE
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Note, Warned
 from dunnage.kinds.changes import NodePlan
-from dunnage.kinds.steps import Step, StepResult
 from dunnage.lifecycle.approval import Show
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
@@ -31,7 +30,6 @@ from dunnage.lifecycle.session import Session
 from dunnage.managed.protocol import Outcome, Report, Request, store_address
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
-from dunnage.runners.local import LocalRunner
 from dunnage.state.findings import DriftCheck
 from dunnage.state.holders import this_pod
 from dunnage.state.records import digest_of
@@ -181,13 +179,15 @@ class _Job:
             "store": store_address(order.namespace),
             "on_event": self._emit,
             "stop": self._stop,
+            "runner": "local",
             "confined": True,
+            "pull_only": self._puller.pull_only,
+            "masked": self._env.secret_values,
         }
         with open_session(
             order.name, f"dunnage controller job {order.purpose}", options
         ) as session:
             self._stop.check()
-            session.runner = _Masking(self._env.secret_values)
             gate = Gate(session, order, dict(self._late), self._show)
             verbs = Verbs(session, gate, self._puller)
             try:
@@ -217,18 +217,6 @@ class _Job:
 
 class _Replan(Exception):
     """A late plan needs a yes, so the rest becomes a further plan."""
-
-
-class _Masking(LocalRunner):
-    """The secrets of `spec.env` are masked in every step, and never enter a record."""
-
-    def __init__(self, secrets: Sequence[str]) -> None:
-        self._secrets = secrets
-
-    def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
-        secrets = (*step.desired.secrets, *self._secrets)
-        desired = step.desired.model_copy(update={"secrets": secrets})
-        return super().run(step.model_copy(update={"desired": desired}), emit, stop)
 
 
 def _in_words(found: DriftCheck) -> str:

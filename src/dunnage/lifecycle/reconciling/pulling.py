@@ -31,6 +31,7 @@ class Puller:
     def __init__(self, source: Source, cluster: Cluster, secrets: Secrets, emit: Emit) -> None:
         self._source, self._cluster, self._secrets, self._emit = source, cluster, secrets, emit
         self._logins: dict[str, object] = {}
+        self.pull_only = False
         self._service: dict[str, str] = {}
         """The cluster's own registry as a pod reaches it, by each address that it has."""
 
@@ -39,6 +40,7 @@ class Puller:
         if state is None or not (registry := state.registry).address:
             return
         redactor.add(state.secrets())
+        self.pull_only = state.pull_only
         if self._cluster.target.pod_namespace and (aliases := state.addresses_for_pods()):
             self._service = dict.fromkeys([registry.address, *aliases], aliases[0])
         self._remember(json.loads(state.docker_config())["auths"])

@@ -134,6 +134,8 @@ class Verbs:
     ) -> None:
         """From the packages that made `records`. `also` is taken from those that have it."""
         session, content = self._session, self._session.content
+        unneeded = session.unneeded(each.desired for each in records)
+        wanted, also = wanted - unneeded, set(also) - unneeded
         session.keep({*wanted, *also})
         named = dict.fromkeys(each.package.digest for each in records)
         for digest in (*named, *(each for each in self.memory.origins if each not in named)):
