@@ -25,6 +25,13 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.kits import build_kit
     from dunnage.lifecycle.kubeconfigs import kubeconfig
     from dunnage.lifecycle.linting import lint
+    from dunnage.lifecycle.managing.approving import Waiting, approve_plan, waiting_plan
+    from dunnage.lifecycle.managing.handing_over import hand_over
+    from dunnage.lifecycle.managing.installing import (
+        install_controller,
+        prepare_namespace,
+        uninstall_controller,
+    )
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
     from dunnage.lifecycle.publishing import publish, pull
     from dunnage.lifecycle.relocating import Moved, move_state
@@ -36,6 +43,7 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.starting import Started, new
     from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
     from dunnage.lifecycle.unlocking import unlock_state
+    from dunnage.managed.standing import Managed
     from dunnage.state.findings import DriftCheck
 
 __all__ = [
@@ -50,6 +58,7 @@ __all__ = [
     "Inspection",
     "Interrupted",
     "Location",
+    "Managed",
     "Moved",
     "Plan",
     "Problem",
@@ -57,7 +66,9 @@ __all__ = [
     "Result",
     "Started",
     "Verified",
+    "Waiting",
     "__version__",
+    "approve_plan",
     "backup_state",
     "build_kit",
     "clean",
@@ -71,16 +82,19 @@ __all__ = [
     "fix",
     "forget_state",
     "generate_key",
+    "hand_over",
     "history",
     "import_state",
     "init",
     "inspect",
+    "install_controller",
     "kubeconfig",
     "lint",
     "move_state",
     "new",
     "output",
     "plan",
+    "prepare_namespace",
     "publish",
     "pull",
     "remove",
@@ -89,8 +103,10 @@ __all__ = [
     "sbom",
     "sign",
     "status",
+    "uninstall_controller",
     "unlock_state",
     "verify",
+    "waiting_plan",
 ]
 
 # Each is imported on first use, so that a command pays only for what it calls.
@@ -121,6 +137,14 @@ _HOMES = {
     "lifecycle.relocating": ("Moved", "move_state"),
     "lifecycle.forgetting": ("forget_state",),
     "lifecycle.unlocking": ("unlock_state",),
+    "lifecycle.managing.approving": ("Waiting", "approve_plan", "waiting_plan"),
+    "lifecycle.managing.handing_over": ("hand_over",),
+    "lifecycle.managing.installing": (
+        "install_controller",
+        "prepare_namespace",
+        "uninstall_controller",
+    ),
+    "managed.standing": ("Managed",),
     "state.findings": ("DriftCheck",),
 }
 

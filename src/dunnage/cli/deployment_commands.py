@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import dunnage
-from dunnage.cli import flags, state_commands, ui_commands
+from dunnage.cli import flags, managed_commands, state_commands, ui_commands
 from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
@@ -95,10 +95,14 @@ def plan(
 @flags.confirm
 @flags.for_a_rollout
 @deploying
+@managed_commands.handing_over
 @flags.on_terminal_for("deploy")
-def deploy(terminal: Terminal, source: str, **options: Any) -> None:
+def deploy(terminal: Terminal, source: str, managed: bool, **options: Any) -> None:
     """Show the plan, ask, and apply it."""
-    run_deploy(terminal, source, **options)
+    if managed:
+        managed_commands.run_hand_over(terminal, source, **options)
+    else:
+        run_deploy(terminal, source, **managed_commands.without_managed_flags(options))
 
 
 def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:

@@ -195,6 +195,9 @@ timeout = click.option(
     callback=_parsed(formats.duration),
     help="For each Helm operation and health check. The default is 15m.",
 )
+waiting_time = click.option(
+    "--timeout", metavar="TIME", callback=_parsed(formats.duration), help="How long to wait."
+)
 retries = click.option(
     "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
 )

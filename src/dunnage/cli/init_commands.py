@@ -55,6 +55,7 @@ def _setting(flag: str) -> flags.Decorator:
 @flags.together(*map(_setting, _SETTINGS))
 @click.option("--registry-mode", metavar="MODE", help="nodeport, or external with --registry-url.")
 @flags.switch("--no-webhook", help="Install no admission webhook, and remove dunnage's.")
+@flags.switch("--controller", help="Install the controller too.")
 @flags.switch("--update-credentials", help="Replace the recorded login of an external server.")
 @flags.timeout
 @flags.retries
@@ -81,6 +82,7 @@ def init(terminal: Terminal, source: str | None, **options: Any) -> None:
 def _take_settings(options: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "webhook": not options.pop("no_webhook"),
+        "controller": options.pop("controller"),
         "updateCredentials": options.pop("update_credentials"),
     }
     for flag, (key, _, _) in _SETTINGS.items():

@@ -10,6 +10,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
+from dunnage.lifecycle.managing.seeing import check_not_managed
 from dunnage.lifecycle.moving import check_movable
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.session import Session
@@ -26,6 +27,11 @@ from dunnage.lifecycle.whereabouts import (
 from dunnage.state import outside
 from dunnage.state.forwarding import follow_moves
 from dunnage.state.ledger import Ledger, check_deployed
+
+_NOT_IF_MANAGED = {
+    f"dunnage {verb}"
+    for verb in ("deploy", "remove", "rollback", "drift --fix", "state move", "state forget")
+}
 
 
 @contextmanager
@@ -45,6 +51,8 @@ def open_session(
     """
     ambient = uses_ambient_cluster(package) if package else existing
     store = find_store(name, options, existing=existing, ambient=ambient)
+    if purpose in _NOT_IF_MANAGED:
+        check_not_managed(store, name)
     emit = options.get("on_event", ignore)
     with ExitStack() as lock:
         held = lock.enter_context(lock_after_pods(store, name, purpose, emit))

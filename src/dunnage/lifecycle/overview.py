@@ -40,7 +40,8 @@ def overview(
     ]:
         present = [layer for layer in layers if any(node.layer == layer for node in each.nodes)]
         each = each.only(layers=present, troubled=troubled)
-        if (present or not layers) and (not troubled or each.nodes or each.status != "deployed"):
+        is_calm = each.status == "deployed" and not (each.managed and each.managed.is_troubled)
+        if (present or not layers) and (not troubled or each.nodes or not is_calm):
             shown.append(each)
     return shown
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage.archive.manifest import BASE_ENTRY
-from dunnage.archive.package import BuiltPackage
+from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.archive.parts import is_part
 from dunnage.cluster.names import record_key
 from dunnage.definition.definition import Definition
@@ -35,21 +35,28 @@ def open_package(
         check_folder(path, options)
         yield _build_on_the_fly(path, options)
         return
+    with (
+        trusted(source, options, to_read=to_read) as archive,
+        with_bases(archive, options) as contents,
+    ):
+        yield package_in(source, contents, options, to_read=to_read)
+
+
+def package_in(
+    source: StrPath, contents: Contents, options: PackageOptions, *, to_read: bool = False
+) -> BuiltPackage:
+    """`contents` are those of the built package `source`."""
     label = shown(str(source)) if "://" in str(source) else str(source)
     if any(options.get(key) for key in ("templates", "provider_mirrors", "registry_overrides")):
         raise DunnageError(
             f"{label} is built already, so it takes no templates, mirrors or registry overrides",
             remedy="Give those to `create`. Variables are given with --set.",
         )
-    with (
-        trusted(source, options, to_read=to_read) as archive,
-        with_bases(archive, options) as contents,
-    ):
-        package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
-        _check_variant(label, package, options)
-        for warning in () if to_read else _warnings(package):
-            options.get("on_event", ignore)(Warned(problem=warning))
-        yield package
+    package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
+    _check_variant(label, package, options)
+    for warning in () if to_read else _warnings(package):
+        options.get("on_event", ignore)(Warned(problem=warning))
+    return package
 
 
 def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:

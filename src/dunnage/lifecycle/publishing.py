@@ -15,6 +15,7 @@ from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, file_name_of
 from dunnage.archive.package import Contents
 from dunnage.archive.parts import part_size_of
+from dunnage.archive.reader import Archive
 from dunnage.archive.writer import Entry, write_archive
 from dunnage.definition.built import built_data
 from dunnage.definition.image_names import ImageName
@@ -31,7 +32,7 @@ from dunnage.lifecycle.options import (
 from dunnage.lifecycle.trusting import check_folder, trusted
 from dunnage.sources.http import shown
 from dunnage.sources.oci.connection import Access, Connection
-from dunnage.sources.oci.packages import package_reference
+from dunnage.sources.oci.packages import RemotePackage, package_reference
 from dunnage.sources.oci.publishing import push_package
 
 
@@ -136,8 +137,12 @@ def _to_publish(
         yield skeleton, {DEFINITION: skeleton.definition, CHECKSUMS: listing}
         return
     with trusted(source, options, to_read=True) as contents:
-        own = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
-        yield contents, _provenance(contents) | own
+        yield contents, unlisted_entries(contents)
+
+
+def unlisted_entries(contents: Archive | RemotePackage) -> dict[str, bytes]:
+    own = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
+    return _provenance(contents) | own
 
 
 def _provenance(contents: Contents) -> dict[str, bytes]:

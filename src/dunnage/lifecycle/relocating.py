@@ -38,7 +38,7 @@ def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
     check_name(name)
     if not str(to):
         raise DunnageError("there is no store to move to", remedy="Name one with --to.")
-    resumed = _resume(name, options)
+    resumed = finish_move(name, options)
     with open_session(name, _PURPOSE, options, existing=True) as session:
         ledger, origin = session.ledger, session.ledger.store.label
         target = _target(session, str(to))
@@ -49,7 +49,7 @@ def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
         check_outlives(ledger, target)
         came_from = ledger.outside or (own_store(options) if ledger.placement.is_inside else None)
         if not came_from or came_from.identity != target.identity:
-            _check_vacant(target, ledger)
+            check_vacant(target, ledger)
         if ledger.placement.phase != "home":
             # Or the next deploy would move it in again.
             ledger.placement = ledger.placement.with_(move_in=False)
@@ -110,7 +110,7 @@ def _into_own_cluster(session: Session, origin: str) -> Moved:
     return _moved(ledger, origin)
 
 
-def _check_vacant(target: Store, ledger: Ledger) -> None:
+def check_vacant(target: Store, ledger: Ledger) -> None:
     """Of all but what this same move has begun, or what it keeps there for a layer."""
     name, identity = ledger.name, ledger.placement.id
     found = read_placement(target, name)
@@ -127,7 +127,7 @@ def _check_vacant(target: Store, ledger: Ledger) -> None:
 def _transfer(session: Session, target: Store) -> None:
     ledger, name = session.ledger, session.name
     session.hold(target)
-    _check_vacant(target, ledger)
+    check_vacant(target, ledger)
     arrange(ledger)
     identity = ledger.placement.id or uuid.uuid4().hex
     ledger.placement = placement = ledger.placement.with_(id=identity, workspace=session.owner)
@@ -148,7 +148,7 @@ def _transfer(session: Session, target: Store) -> None:
     _finish(name, ledger.store, target)
 
 
-def _resume(name: str, options: Options) -> str | None:
+def finish_move(name: str, options: Options) -> str | None:
     """After the switch, neither store opens until the move is finished. Return its origin."""
     origin = named_store(options)
     left = read_placement(origin, name)

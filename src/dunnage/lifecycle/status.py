@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, Unpack
 
 from dunnage.definition.selection import check_layers, match_components
-from dunnage.errors import Problem
+from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.clusters import cluster_of, describe
+from dunnage.lifecycle.managing.seeing import packages_in
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import masked
 from dunnage.lifecycle.reading import ledger_in, open_ledger, open_other
 from dunnage.lifecycle.recall import kept_sources
 from dunnage.lifecycle.staleness import Producers
-from dunnage.lifecycle.whereabouts import stores_by_name
+from dunnage.lifecycle.whereabouts import find_store, stores_by_name, visible_packages
+from dunnage.managed.resource import Package
+from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
-from dunnage.state.ledger import Ledger
+from dunnage.state.ledger import Ledger, deployment_names
 from dunnage.state.outside import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
+from dunnage.state.store import Forbidden, Store
 
 _DOING = {"deploy": "deploying", "rollback": "deploying", "fix": "fixing", "remove": "removing"}
 _WORST_FIRST = ("failed", "progressing", "ready")
@@ -64,7 +69,10 @@ class DeploymentStatus(Frozen):
     name: str
     package: PackageId
     status: str
-    """`deployed`, `deploying`, `fixing`, `removing`, `failed` or `interrupted`."""
+    """`deployed`, `deploying`, `fixing`, `removing`, `failed` or `interrupted`.
+
+    A managed one that has no records yet is `not-deployed`.
+    """
     deployed_by: str = "dunnage"
     """Or `zarf`, for one that only the cluster has a record of."""
     cluster: str | None = None
@@ -79,6 +87,8 @@ class DeploymentStatus(Frozen):
     drift: DriftSummary | None = None
     nodes: tuple[NodeStatus, ...] = ()
     not_deployed: tuple[str, ...] = ()
+    managed: Managed | None = None
+    """Its Package, if the controller keeps it."""
 
     def only(
         self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
@@ -110,16 +120,35 @@ def is_troubled(node: NodeStatus) -> bool:
 
 @explaining_os_errors()
 def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
-    """With `ambient`, also those whose records are in the cluster of KUBECONFIG."""
-    stores = stores_by_name(options, ambient=ambient)
-    found = (_status_of(ledger_in(each, name, options), options) for name, each in stores.items())
-    return [each for each in found if each]
+    """With `ambient`, also those whose records or Packages are in the cluster of KUBECONFIG."""
+    places = {(name, s.label): s for name, s in stores_by_name(options, ambient=ambient).items()}
+    recorded: dict[str, set[str]] = {}
+    found: list[DeploymentStatus | None] = []
+    for store, package in visible_packages(options, ambient=ambient):
+        if store.label not in recorded:
+            recorded[store.label] = set()
+            with suppress(Forbidden):  # seeing a Package takes less than reading its state
+                recorded[store.label].update(deployment_names(store))
+        if (name := package.metadata.name) in recorded[store.label]:
+            places.setdefault((name, store.label), store)
+        elif (name, store.label) not in places:
+            found.append(_without_records(store, package))
+    found += (_status_of(ledger_in(s, name, options), options) for (name, _), s in places.items())
+    return sorted(filter(None, found), key=lambda each: each.name)
 
 
 @explaining_os_errors()
 def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> DeploymentStatus:
     while True:  # again, if it is removed between the two calls
-        if found := _status_of(open_ledger(name, options, ambient=ambient), options):
+        try:
+            ledger = open_ledger(name, options, ambient=ambient)
+        except DunnageError:
+            with suppress(DunnageError):
+                store = find_store(name, options, existing=False, ambient=ambient)
+                if packages := packages_in(store, name):
+                    return _without_records(store, packages[0])
+            raise
+        if found := _status_of(ledger, options):
             return found
 
 
@@ -207,6 +236,21 @@ def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
         drift=check and _summary(check, records),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
+        managed=next(map(standing_of, packages_in(ledger.store, name)), None),
+    )
+
+
+def _without_records(store: Store, package: Package) -> DeploymentStatus:
+    """It has none yet, or they may not be read."""
+    applied = package.status.applied
+    name = package.spec.source.url.partition("@")[0].rpartition("/")[2].partition(":")[0]
+    return DeploymentStatus(
+        name=package.metadata.name,
+        package=PackageId(name=name, version=applied.version if applied else "", digest=""),
+        status="deployed" if applied else "not-deployed",
+        deployed_by="the controller",
+        store=store.label,
+        managed=standing_of(package),
     )
 
 

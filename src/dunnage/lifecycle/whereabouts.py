@@ -9,12 +9,19 @@ import uuid
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dunnage import disk, host
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
+from dunnage.lifecycle.managing.seeing import (
+    packages_in,
+    packages_of_cluster,
+    promised_store,
+    store_of_package,
+)
 from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import Options
 from dunnage.state.addresses import open_store
@@ -24,6 +31,9 @@ from dunnage.state.layer_stores import Access
 from dunnage.state.ledger import Ledger, check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
 from dunnage.state.store import Forbidden, Store
+
+if TYPE_CHECKING:
+    from dunnage.managed.resource import Package
 
 
 class RecordsGone(DunnageError):
@@ -61,17 +71,24 @@ def uses_ambient_cluster(package: BuiltPackage) -> bool:
     return any(p.needs_cluster for p in parts) and not any(p.provides_cluster for p in parts)
 
 
-def find_store(name: str, options: Options, *, existing: bool, ambient: bool = True) -> Store:
-    """The named or default store, or else the cluster's. `ambient` lets KUBECONFIG say which."""
+def find_store(
+    name: str, options: Options, *, existing: bool, ambient: bool = True, managed: bool = True
+) -> Store:
+    """The named or default store, or else the cluster's. `ambient` lets KUBECONFIG say which.
+
+    With `managed`, a Package of that name in any of its namespaces is looked for too.
+    """
     check_name(name)
     store = named_store(options)
     if is_recorded(store, name):
         return _outside_if_known(store, name, options)
     if moved := follow_moves(store, name):
         return moved
+    store = promised_store(store, name) or store
     trouble = None
     named = options.get("kubeconfig") or (ambient and _shells_cluster(options))
     if named and _is_default(store, options):
+        is_away = False
         try:
             inside = open_store(CLUSTER_STORE, **access_of(options))
             if is_recorded(inside, name):
@@ -80,7 +97,9 @@ def find_store(name: str, options: Options, *, existing: bool, ambient: bool = T
             # Taking it for a first deploy would make a second cluster.
             if not (ambient or existing or isinstance(error, Forbidden)):
                 raise
-            trouble = error.problems[0].summary
+            trouble, is_away = error.problems[0].summary, not isinstance(error, Forbidden)
+        if managed and not is_away:
+            store = store_of_package(name, options) or store
     try:
         if existing:
             check_deployed(store, name)
@@ -103,6 +122,15 @@ def stores_by_name(options: Options, *, ambient: bool = False) -> dict[str, Stor
             inside = open_store(CLUSTER_STORE, **access_of(options))
             found = dict.fromkeys(deployment_names(inside), inside) | found
     return dict(sorted(found.items()))
+
+
+def visible_packages(options: Options, *, ambient: bool = False) -> list[tuple[Store, Package]]:
+    """The controller's, each with its store, from where `stores_by_name` looks."""
+    store = named_store(options)
+    named = options.get("kubeconfig") or options.get("context")
+    if (named or (ambient and _shells_cluster(options))) and _is_default(store, options):
+        return packages_of_cluster(options)
+    return [(store, each) for each in packages_in(store)]
 
 
 def _shells_cluster(options: Options) -> str | None:

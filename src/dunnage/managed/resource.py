@@ -17,6 +17,7 @@ INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
 NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
 LONGEST_NAME = 63
 """A Package's name is the value of a label."""
+SHORTEST_INTERVAL = 10
 
 Digest = Annotated[str, Field(pattern=DIGEST_PATTERN, max_length=71)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
@@ -119,7 +120,7 @@ class PackageSpec(Part):
     depends_on: tuple[Dependency, ...] = Field((), max_length=64)
     """Packages that must be Ready first."""
     interval: str = Field("10m", pattern=INTERVAL_PATTERN, max_length=21)
-    """The time between checks, such as 90s, 10m or 1h30m."""
+    """The time between checks, such as 90s, 10m or 1h30m. Less than 10s counts as 10s."""
     drift: DriftMode = "detect"
     """What a check does about drift: off, detect or correct."""
     suspend: bool = False

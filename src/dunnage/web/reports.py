@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -65,6 +66,10 @@ class Report:
 
 def report_of(deployment: DeploymentStatus, options: Options) -> Report:
     ours = deployment.deployed_by == "dunnage"
+    if ours and deployment.managed:
+        with suppress(DunnageError):  # another namespace may have one of the same name
+            where = _where({**options, "store": deployment.store})
+            return Report(deployment, history(deployment.name, **where))
     return Report(deployment, history(deployment.name, **_where(options)) if ours else [])
 
 

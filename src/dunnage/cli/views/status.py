@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.drift import finding_lines, stale_lines
+from dunnage.cli.views.managed import managed_facts
 from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
@@ -41,7 +42,8 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
 
 
 def deployment_lines(deployment: DeploymentStatus) -> Iterator[Text]:
-    package = f"  package {deployment.package} ({deployment.package.digest[:19]})"
+    digest = deployment.package.digest[:19]
+    package = f"  package {deployment.package}" + f" ({digest})" * bool(digest)
     yield line((deployment.name, "bold"), "  ", _overall(deployment), (package, "dim"))
     yield from columns([((label, "dim"), text) for label, text in _facts(deployment)])
     layers: dict[str, dict[str, list[NodeStatus]]] = {}
@@ -75,7 +77,9 @@ def history_lines(revisions: Sequence[HistoryEntry]) -> list[Text]:
 
 
 def _facts(deployment: DeploymentStatus) -> Iterator[tuple[str, Part]]:
-    if deployment.deployed_by != "dunnage":
+    if deployment.managed:
+        yield from managed_facts(deployment.managed)
+    elif deployment.deployed_by != "dunnage":
         yield "deployed by", deployment.deployed_by
     if deployment.cluster:
         yield "cluster", deployment.cluster
@@ -158,6 +162,10 @@ def one_output(outputs: Mapping[str, Any], name: str, *, shown: bool) -> Any:
 
 def _overall(deployment: DeploymentStatus) -> tuple[str, str]:
     text, style = _styled(deployment.status)
+    if managed := deployment.managed:
+        state, tone = _styled(managed.state)
+        text = f"{text}, managed in {managed.namespace}: {state}"
+        style = tone if style == "green" or tone == "red" else style
     if not any(node.stale for node in deployment.nodes):
         return text, style
     return f"{text}, with stale inputs", "red" if style == "red" else "yellow"

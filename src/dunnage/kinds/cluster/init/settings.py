@@ -47,6 +47,7 @@ class InitSettings(Settings):
         BeforeValidator(_switch, json_schema_input_type=ServerSettings | bool | None),
     ] = None
     webhook: bool = True
+    controller: bool = False
     mutation_policy: Literal["all", "labeled"] | None = None
     update_credentials: bool = False
     """An external server's login may differ from the recorded one, which it then replaces."""

@@ -14,7 +14,7 @@ from dunnage.cluster.health import health_of
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
 from dunnage.kinds.changes import AttributeChange, Change
-from dunnage.kinds.cluster.init import gitea, images, registry, seed, webhook
+from dunnage.kinds.cluster.init import controller, gitea, images, registry, seed, webhook
 from dunnage.kinds.cluster.init.checks import Locate, problems_of
 from dunnage.kinds.cluster.init.images import StoredImage
 from dunnage.kinds.cluster.init.objects import apply_all, attribute_changes, change_to, changes_of
@@ -69,8 +69,8 @@ def survey(setup: Setup) -> list[Task]:
     setup.redactor.add(setup.settings.secrets())
     raise_errors(problems_of(setup.settings, setup.locate, resolved=True))
     work = _Work(setup)
-    # Whatever else runs from the kit image, such as a controller, belongs after `kit`.
-    stages = (work.credentials, work.registry, work.kit, work.git, work.webhook, work.record)
+    servers = (work.git, work.webhook, work.controller)
+    stages = (work.credentials, work.registry, work.kit, *servers, work.record)
     return [task for stage in stages for task in stage()]
 
 
@@ -187,6 +187,14 @@ class _Work:
             changes = [change_to(objects[-1], "update", reason="the state has changed")]
         given = (cluster, self.state, image, setup.emit, setup.stop)
         yield Task(changes, partial(webhook.install_webhook, *given))
+
+    def controller(self) -> Iterator[Task]:
+        setup, cluster = self.setup, self.cluster
+        if self.settings.controller:
+            image = setup.image("kit").reference(self.state.registry.address)
+            objects = controller.controller_objects(cluster, image)
+            given = (cluster, self.state, objects, setup.timeout, setup.emit, setup.stop)
+            yield Task(changes_of(cluster, objects), partial(controller.install_controller, *given))
 
     def record(self) -> Iterator[Task]:
         """It is written last, so it also tells that init has once run to its end."""

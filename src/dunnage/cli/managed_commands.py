@@ -1,0 +1,139 @@
+"""The commands for people who work with the controller."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+    from dunnage.lifecycle.plans import Result
+
+_ONLY_MANAGED = (
+    "package_namespace", "interval", "drift", "approval", "deletion_policy", "env_from",
+    "service_account", "registry_secret", "no_wait",
+)  # fmt: skip
+
+
+def _choice(name: str, *choices: str, help: str) -> flags.Decorator:
+    return click.option(name, type=click.Choice(choices), help=f"With --managed: {help}")
+
+
+def _text(name: str, metavar: str, help: str) -> flags.Decorator:
+    return click.option(name, metavar=metavar, help=f"With --managed: {help}")
+
+
+handing_over = flags.together(
+    flags.switch("--managed", help="Hand it over to the controller, with its state."),
+    _text("--package-namespace", "NAME", "where its Package, state and pods are."),
+    _text("--interval", "TIME", "between checks. At first, 10m."),
+    _choice("--drift", "off", "detect", "correct", help="at first, detect."),
+    _choice("--approval", "automatic", "manual", help="at first, automatic."),
+    _choice("--deletion-policy", "orphan", "destroy", help="at first, orphan."),
+    flags.pairs("--env-from", help="With --managed: NAME=SECRET/KEY, a variable for its engines."),
+    _text("--service-account", "NAME", "the account that its pods run as."),
+    _text("--registry-secret", "NAME", "the Secret with the login for an oci:// PKG."),
+    flags.switch("--no-wait", help="With --managed: do not follow the Package."),
+)
+
+
+def without_managed_flags(options: dict[str, Any]) -> dict[str, Any]:
+    for key in _ONLY_MANAGED:
+        if options[key]:
+            raise click.UsageError(f"--{key.replace('_', '-')} needs --managed.")
+    return {key: each for key, each in options.items() if key not in _ONLY_MANAGED}
+
+
+def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
+    from dunnage.cli.views.managed import outcome_lines
+
+    if options.pop("plan_file"):
+        raise click.UsageError("A Package makes its own plan. For --plan, use --approval manual.")
+    options["ask_template"] = terminal.asker(options["confirm"])
+    ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
+    options["wait"] = not options.pop("no_wait")
+    package = dunnage.hand_over(source, ask_variable=ask, **terminal.listeners(), **options)
+    terminal.result(package, lambda: outcome_lines(package))
+
+
+@click.command()
+@click.argument("name")
+@click.option("-n", "--namespace", metavar="NAME", help="The Package's, if several have that name.")
+@flags.switch("--show", "only_show", help="Print the plan and its digest, and approve nothing.")
+@click.option("--digest", metavar="SHA256", help="Approve only the plan that has this digest.")
+@flags.switch("-c", "--confirm", help="Do not ask. It needs --digest.")
+@flags.switch("--wait", help="Follow the Package until the plan is applied.")
+@flags.waiting_time
+@flags.cluster
+@flags.as_json
+@flags.on_terminal
+def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> None:
+    """Show the plan that a Package waits with, ask, and approve it."""
+    from dunnage.cli.views.managed import outcome_lines
+    from dunnage.cli.views.plan import plan_lines
+    from dunnage.cli.views.text import line
+
+    if only_show:
+        where = {key: options[key] for key in ("namespace", "kubeconfig", "context")}
+        found = dunnage.waiting_plan(name, **where)
+        digest = line(("Digest: ", "dim"), found.digest)
+        terminal.result(found, lambda: [*plan_lines(found.plan), line(), digest])
+        return
+    done = dunnage.approve_plan(name, **terminal.listeners(), **options)
+    terminal.result(done, lambda: [line(f"Approved {done.digest}"), *outcome_lines(done.package)])
+
+
+@click.command()
+@flags.confirm
+@click.option("--replicas", type=click.IntRange(min=0), metavar="N", help="One leads. At first, 1.")
+@click.option(
+    "--concurrency", type=click.IntRange(min=1), metavar="N", help="Pods at once. At first, 4."
+)
+@click.option("--image", metavar="REFERENCE", help="A kit image, in place of the one from `init`.")
+@flags.waiting_time
+@flags.cluster
+@flags.as_json
+@flags.on_terminal
+def install(terminal: Terminal, **options: Any) -> None:
+    """Install or upgrade the controller, in a cluster that `init` has prepared."""
+    result = dunnage.install_controller(**terminal.listeners(), **options)
+    _report(terminal, result, "The controller is installed.")
+
+
+@click.command()
+@flags.confirm
+@flags.waiting_time
+@flags.cluster
+@flags.as_json
+@flags.on_terminal
+def uninstall(terminal: Terminal, **options: Any) -> None:
+    """Remove the controller and every Package. What they deployed stays, with its state."""
+    result = dunnage.uninstall_controller(**terminal.listeners(), **options)
+    _report(terminal, result, "The cluster has no controller now.")
+
+
+@click.command()
+@click.argument("namespace")
+@flags.switch("--charts", help="Let its Packages deploy charts and manifests there.")
+@flags.listing("--charts-in", metavar="NAMESPACE", help="Let them deploy in this one.")
+@flags.confirm
+@flags.cluster
+@flags.as_json
+@flags.on_terminal
+def prepare(terminal: Terminal, namespace: str, **options: Any) -> None:
+    """Make a namespace for Packages, with the account that their pods run as."""
+    result = dunnage.prepare_namespace(namespace, **terminal.listeners(), **options)
+    _report(terminal, result, f"The namespace {namespace} is ready for Packages.")
+
+
+def _report(terminal: Terminal, result: Result, text: str) -> None:
+    from dunnage.cli.views.text import line
+
+    terminal.result(result, lambda: [line((text, "bold green"))])
+
+
+OF_THE_CONTROLLER = (install, uninstall, prepare)

@@ -1,0 +1,103 @@
+"""Installing the controller, and taking it away."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.readiness import attempts, wait_ready
+from dunnage.cluster.zarf_state import ZarfState
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, Note
+from dunnage.kinds.cluster.init.objects import apply_all
+from dunnage.managed import controller_rights, crd, names, workload
+from dunnage.managed.names import CONTROLLER, NAMESPACE
+from dunnage.process.stop import Stop
+
+
+def controller_objects(
+    cluster: Cluster, image: str, replicas: int | None = None, concurrency: int | None = None
+) -> list[Object]:
+    """In order. A number that is not given stays as it is."""
+    if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
+        replicas = running["spec"]["replicas"] if replicas is None else replicas
+        concurrency = concurrency or workload.concurrency_of(running)
+    deployment = workload.deployment(image, 1 if replicas is None else replicas, concurrency)
+    return [crd.definition(), *workload.surroundings(), deployment]
+
+
+def install_controller(
+    cluster: Cluster,
+    state: ZarfState,
+    objects: Sequence[Object],
+    timeout: float,
+    emit: Emit,
+    stop: Stop,
+) -> None:
+    """Repeatable. It returns once the controller is ready."""
+    emit(Note(text="starting the controller"))
+    definition, *others = objects
+    cluster.apply(definition, force=True, manager="dunnage")
+    wait_ready(cluster, [definition], timeout=timeout, stop=stop)
+    for secret in state.pull_secrets(NAMESPACE):
+        if secret["metadata"]["name"] == workload.PULL_SECRET:
+            cluster.apply(secret, force=True)
+    apply_all(cluster, others, timeout, stop)
+
+
+def installed_objects(cluster: Cluster) -> list[Object]:
+    """In the order of their removal."""
+    lease = {"name": controller_rights.LEASE, "namespace": NAMESPACE}
+    objects = [
+        workload.deployment(""),
+        *cluster.list(names.API_VERSION, names.KIND),
+        crd.definition(),
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease},
+        *reversed(workload.surroundings()),
+    ]
+    return [o for o in objects if o["kind"] == names.KIND or cluster.get(*_names(o))]
+
+
+def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
+    """The controller ends first, so that no deletion below is taken for an order to destroy."""
+    cluster.delete(*_names(workload.deployment("")))
+    selector = ",".join(map("=".join, workload.SELECTOR.items()))
+    if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in attempts(timeout, stop)):
+        raise _unfinished("the controller's pods have not ended", timeout)
+    for each in installed_objects(cluster):
+        if each["kind"] == names.KIND:
+            _orphan(cluster, each)
+        else:
+            cluster.delete(*_names(each))
+    for pod in cluster.list("v1", "Pod", selector=names.PACKAGE_LABEL):  # nobody awaits a Report
+        others = [f for f in pod["metadata"].get("finalizers", ()) if f != names.POD_FINALIZER]
+        cluster.patch(*_names(pod), {"metadata": {"finalizers": others}})
+    definition = _names(crd.definition())
+    if all(cluster.get(*definition) for _ in attempts(timeout, stop)):
+        raise _unfinished("some Packages still have another's finalizer", timeout)
+
+
+def _orphan(cluster: Cluster, package: Object) -> None:
+    """A pod at work finishes, and the Secret with the outputs stays."""
+    metadata = package["metadata"]
+    others = [each for each in metadata.get("finalizers", ()) if each != names.FINALIZER]
+    patch = {"metadata": {"finalizers": others}, "spec": {"deletionPolicy": "orphan"}}
+    cluster.patch(*_names(package), patch)
+    path = names.packages_path(metadata["namespace"], metadata["name"])
+    try:
+        cluster.api.json("DELETE", path, query={"propagationPolicy": "Orphan"})
+    except ApiError as error:
+        if error.status != 404:
+            raise
+
+
+def _unfinished(summary: str, timeout: float) -> DunnageError:
+    return DunnageError(
+        f"{summary} after {timeout:g} s",
+        remedy="Run the command again, which carries on from here.",
+    )
+
+
+def _names(obj: Object) -> tuple[str, str, str, str]:
+    metadata = obj["metadata"]
+    return obj["apiVersion"], obj["kind"], metadata["name"], metadata.get("namespace", "")

@@ -1,0 +1,215 @@
+"""`deploy --managed`: giving a package and its state to the controller."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Unpack
+
+from dunnage.cluster.access import connect
+from dunnage.cluster.client import Cluster, Object
+from dunnage.definition.image_names import ImageName
+from dunnage.errors import DunnageError
+from dunnage.events import Note, Warned, ignore
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.cautions import cautions
+from dunnage.lifecycle.clusters import describe, named_cluster
+from dunnage.lifecycle.deploying import completed
+from dunnage.lifecycle.managing import fitness, shipping, wishes
+from dunnage.lifecycle.managing.following import follow
+from dunnage.lifecycle.managing.installing import initialised_state
+from dunnage.lifecycle.managing.wishes import Wishes
+from dunnage.lifecycle.managing.writing import Writer
+from dunnage.lifecycle.options import (
+    PackageOptions,
+    StrPath,
+    explaining_os_errors,
+    tmpdir_of,
+    within_layers,
+)
+from dunnage.lifecycle.plans import Plan
+from dunnage.lifecycle.reading import ledger_in
+from dunnage.lifecycle.relocating import check_vacant, finish_move, move_state
+from dunnage.lifecycle.request import Request
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.whereabouts import find_store
+from dunnage.managed import names
+from dunnage.managed.finding import packages_of
+from dunnage.managed.resource import Package
+from dunnage.managed.standing import Managed, standing_of
+from dunnage.state.cluster_store import ClusterStore
+from dunnage.state.forwarding import moved_to, note_move
+from dunnage.state.ledger import Ledger
+from dunnage.state.store import Held, Store
+
+_NOT_YET_KNOWN = "sha256:" + "0" * 64
+
+
+@explaining_os_errors()
+def hand_over(
+    source: StrPath,
+    *,
+    package_namespace: str | None = None,
+    interval: str | None = None,
+    drift: str | None = None,
+    approval: str | None = None,
+    deletion_policy: str | None = None,
+    service_account: str | None = None,
+    registry_secret: str | None = None,
+    env_from: Mapping[str, str] | None = None,
+    allow_destroy: bool = False,
+    wait: bool = True,
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[PackageOptions],
+) -> Managed:
+    """Make or update its Package. It is safe to repeat, and to interrupt.
+
+    `env_from` maps a variable's name to `SECRET/KEY`. `timeout` limits the wait.
+    """
+    policy = (interval, drift, approval, deletion_policy, service_account, registry_secret)
+    wanted = Wishes(*policy, env_from or {}, allow_destroy)
+    wanted.check()
+    fitness.check_flags(options)
+    cluster = connect(named_cluster(options))
+    if not cluster.resource(names.API_VERSION, names.KIND):
+        raise DunnageError(
+            f"the cluster {describe(cluster.target)} has no controller",
+            remedy="Install it with `dunnage controller install`.",
+        )
+    with shipping.opened(source, options) as parcel:
+        request = completed(Request.of(options), parcel.package, options)
+        finish_move(request.name, options)
+        origin = find_store(request.name, options, existing=False, managed=not package_namespace)
+        target = _target(cluster, origin, request.name, package_namespace)
+        with _looking_at(ledger_in(origin, request.name, options), options) as session:
+            rollout = Rollout(session, parcel.package, request)
+            handing = _Handing(cluster, target, parcel, rollout, wanted, options)
+            Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
+            written = handing.carry_out()
+    if wait:
+        written = follow(cluster, written, options.get("timeout"), options.get("on_event", ignore))
+    return standing_of(written)
+
+
+def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -> ClusterStore:
+    """Without a namespace: that of its Package or its state, or else the context's."""
+    home = origin if Ledger(origin, name).record else moved_to(origin, name) or origin
+    packages = packages_of(home, name)
+    if not namespace and isinstance(home, ClusterStore):
+        # dunnage's own holds its keys, and the state of every deployment that has moved in.
+        namespace = home.namespace if packages or home.namespace != names.NAMESPACE else None
+    target = ClusterStore(cluster.target, namespace or cluster.default_namespace)
+    if packages and home.identity != target.identity:
+        raise DunnageError(
+            f"{name} is managed already, with its state in another namespace or cluster: "
+            f"{home.label}",
+            remedy="To move it, first delete that Package with the deletionPolicy orphan. For a "
+            "second deployment, give --name.",
+        )
+    return target
+
+
+@contextmanager
+def _looking_at(ledger: Ledger, options: PackageOptions) -> Iterator[Session]:
+    """It writes no record, so it takes no lock, which one of the Package's pods may have."""
+    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
+        session = Session(ledger, Held(Path(folder) / "lock"), options)
+        with closing(session.provided), session.locks:
+            yield session
+
+
+class _Handing:
+    def __init__(
+        self,
+        cluster: Cluster,
+        target: ClusterStore,
+        parcel: shipping.Parcel,
+        rollout: Rollout,
+        wanted: Wishes,
+        options: PackageOptions,
+    ) -> None:
+        self._cluster, self._target, self._parcel = cluster, target, parcel
+        self._rollout, self._wanted, self._options = rollout, wanted, options
+        self._ledger, self._name = rollout.session.ledger, rollout.request.name
+        self._writer = Writer(cluster, target.namespace, self._name)
+        self._moves = bool(self._ledger.record) and self._ledger.store.identity != target.identity
+        self._hidden = wishes.split_inputs(rollout.request, parcel.package)[1]
+
+    def plan(self) -> Plan:
+        rollout, writer, namespace = self._rollout, self._writer, self._target.namespace
+        env = self._wanted.env(writer.spec_before)
+        fitness.check_movable(self._ledger, self._target)
+        rollout.destinations.choose(self._cluster.target)
+        fitness.check_fit(rollout, self._target, [each["name"] for each in env])
+        writer.check_secrets(env)
+        for warning in cautions(rollout):
+            rollout.session.emit(Warned(problem=warning))
+        changes = []
+        self._place = self._parcel.published or self._parcel.place(
+            initialised_state(self._cluster), namespace
+        )
+        digest = self._place.digest or _NOT_YET_KNOWN
+        if not self._place.digest:
+            changes.append(Change(address=_url(self._place), type="package", action="push"))
+        if self._moves:
+            check_vacant(self._target, self._ledger)
+            way = f"from {self._ledger.store.label} to {self._target.label}"
+            address = f"the records and state of {self._name}"
+            changes.append(Change(address=address, type="state", action="move", reason=way))
+        spec = self._spec(digest)
+        changes += writer.changes(spec, self._hidden, unknown=digest == _NOT_YET_KNOWN)
+        self._pushes = shipping.plan_pushes(rollout)
+        own = NodePlan(
+            node="hand-over",
+            kind="managed",
+            layer="controller",
+            changes=tuple(changes),
+            notes=tuple(self._notes(spec)),
+        )
+        return Plan(
+            deployment=self._name,
+            package=rollout.id,
+            cluster=describe(self._cluster.target),
+            nodes=(*(each.plan for each in self._pushes.values()), own),
+            left_out=rollout.left_out,
+        )
+
+    def carry_out(self) -> Package:
+        """The Package comes last, so that no pod can find the store still empty."""
+        place, options, store = self._place, self._options, self._ledger.store
+        if not place.digest:
+            state = initialised_state(self._cluster)
+            place = shipping.publish(self._parcel, place, self._cluster, state, options)
+        shipping.push(self._rollout, self._pushes)
+        if self._moves:
+            move_state(self._name, self._target.address, **within_layers(options, ()))
+            self._rollout.session.emit(Note(text=f"its state is now in {self._target.label}"))
+        elif store.identity != self._target.identity:
+            note_move(store, self._name, self._target)  # or a deploy here would start afresh
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return self._writer.write(self._spec(place.digest), self._hidden, now)
+
+    def _spec(self, digest: str) -> Object:
+        before, wanted = self._writer.spec_before, self._wanted
+        source = wishes.source_of(_url(self._place), digest, wanted, self._options, before)
+        return wishes.spec_of(self._rollout.request, self._parcel.package, source, wanted, before)
+
+    def _notes(self, spec: Object) -> Iterator[str]:
+        before = self._writer.spec_before
+        if (spec.get("approval") or (before and before.approval)) == "manual":
+            yield "The controller then plans the package, and waits for `dunnage approve`."
+        else:
+            yield "The controller then plans and applies the package, and asks nobody."
+        if self._moves:
+            yield f"Whoever may read Secrets in {self._target.namespace} can then read its state."
+
+
+def _url(place: ImageName) -> str:
+    return f"oci://{place.repository}" + f":{place.tag}" * bool(place.tag)

@@ -1,0 +1,143 @@
+"""`controller install`, `uninstall` and `prepare`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Unpack
+
+from dunnage.cluster import access, pods
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.pods.settings import SERVICE_ACCOUNT
+from dunnage.cluster.zarf_state import ZarfState, load_state
+from dunnage.errors import DunnageError
+from dunnage.events import ignore
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.cluster.init import controller
+from dunnage.kinds.cluster.init.objects import change_to, changes_of
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.clusters import describe, named_cluster
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.plans import NodeResult, Plan, Result
+from dunnage.managed import names, workload
+from dunnage.process.stop import Stop
+from dunnage.state.cluster_store import check_namespace
+from dunnage.state.records import PackageId
+from dunnage.version import __version__
+
+_NODE = "controller"
+_SECONDS = 600
+
+
+@explaining_os_errors()
+def install_controller(
+    *,
+    image: str | None = None,
+    replicas: int | None = None,
+    concurrency: int | None = None,
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """`image` is a kit image as the nodes pull it. The default is the one that `init` recorded."""
+    cluster = access.connect(named_cluster(options))
+    state = initialised_state(cluster)
+    image = image or pods.kit_image(cluster)
+    objects = controller.controller_objects(cluster, image, replicas, concurrency)
+    timeout, emit = options.get("timeout") or _SECONDS, options.get("on_event", ignore)
+    return _carry_out(
+        cluster,
+        changes_of(cluster, objects),
+        lambda: controller.install_controller(cluster, state, objects, timeout, emit, Stop()),
+        Approval(confirm, show=show, approve=approve),
+    )
+
+
+@explaining_os_errors()
+def uninstall_controller(
+    *,
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Every Package is orphaned, whatever its policy: what it deployed stays, with its state."""
+    cluster = access.connect(named_cluster(options))
+    orphaned = "what it deployed stays, with its state"
+    changes = [
+        change_to(each, "delete", reason=orphaned if each["kind"] == names.KIND else "")
+        for each in controller.installed_objects(cluster)
+    ]
+    return _carry_out(
+        cluster,
+        changes,
+        lambda: controller.remove_controller(cluster, options.get("timeout") or _SECONDS, Stop()),
+        Approval(confirm, show=show, approve=approve),
+    )
+
+
+@explaining_os_errors()
+def prepare_namespace(
+    namespace: str,
+    *,
+    charts: bool = False,
+    charts_in: Sequence[str] = (),
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Make it, and the account that its Packages run as.
+
+    With `charts`, that account may deploy there, and it may in each namespace of `charts_in`.
+    """
+    targets = list(dict.fromkeys([*([namespace] if charts else []), *charts_in]))
+    for each in (namespace, *targets):
+        check_namespace(each)
+    cluster = access.connect(named_cluster(options))
+    objects = [
+        *absent_namespaces(cluster, [namespace, *targets]),
+        *pods.runner_rbac(namespace),
+        *(workload.chart_rights(SERVICE_ACCOUNT, namespace, each) for each in targets),
+    ]
+
+    def apply() -> None:
+        for each in objects:
+            cluster.apply(each, force=True, manager="dunnage")
+
+    approval = Approval(confirm, show=show, approve=approve)
+    return _carry_out(cluster, changes_of(cluster, objects), apply, approval)
+
+
+def initialised_state(cluster: Cluster) -> ZarfState:
+    if not (state := load_state(cluster)):
+        raise DunnageError(
+            f"the cluster {describe(cluster.target)} is not initialised, or you may not read its "
+            "zarf-state",
+            remedy="Run `dunnage init --controller`.",
+        )
+    return state
+
+
+def absent_namespaces(cluster: Cluster, wanted: Sequence[str]) -> list[Object]:
+    return [
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+        for name in dict.fromkeys(wanted)
+        if not cluster.get("v1", "Namespace", name)
+    ]
+
+
+def _carry_out(
+    cluster: Cluster, changes: Sequence[Change], work: Callable[[], None], approval: Approval
+) -> Result:
+    plan = Plan(
+        deployment=_NODE,
+        package=PackageId(name="dunnage", version=__version__, digest=""),
+        cluster=describe(cluster.target),
+        nodes=(NodePlan(node=_NODE, kind="init", layer="cluster", changes=tuple(changes)),),
+    )
+    approval.of_whole(plan)
+    if changes:
+        work()
+    done = NodeResult(node=_NODE, status="applied" if changes else "unchanged", done=tuple(changes))
+    return Result(plan=plan, nodes=(done,))

@@ -1,0 +1,157 @@
+"""Writing a Package and its Secret, with a rehearsal that lets the server find any mistake."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.kinds.changes import AttributeChange, Change
+from dunnage.kinds.cluster.init.objects import change_to
+from dunnage.lifecycle.managing.wishes import inputs_secret, inputs_secret_name
+from dunnage.managed import names
+from dunnage.managed.finding import get_package, read_package
+from dunnage.managed.resource import Package
+from dunnage.process.redaction import MASK
+
+_ALWAYS_SHOWN = ("interval", "drift", "approval", "deletionPolicy")
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, namespace: str, name: str) -> None:
+        self._cluster, self._namespace, self._name = cluster, namespace, name
+        with suppress(ApiError):  # not everyone who may work in a namespace may read it
+            if not cluster.get("v1", "Namespace", namespace):
+                raise DunnageError(
+                    f"there is no namespace {namespace}",
+                    remedy=f"Make it with `dunnage controller prepare {namespace}`. Add --charts "
+                    "if the package deploys into it.",
+                )
+        self._before = get_package(cluster, namespace, name)
+        self.spec_before = self._before.spec if self._before else None
+        if self._before and self._before.metadata.deletion_timestamp:
+            raise DunnageError(
+                f"the Package {namespace}/{name} is being deleted",
+                remedy="Wait until it is gone, and run the command again.",
+            )
+
+    def check_secrets(self, env: Sequence[Object]) -> None:
+        raise_errors(
+            Problem(
+                f"{each['name']} needs the key {wanted['key']} of the Secret "
+                f"{self._namespace}/{wanted['name']}, which is not there",
+                remedy="Create it, for example with `kubectl create secret generic`.",
+            )
+            for each in env
+            if (wanted := each.get("secretKeyRef"))
+            if wanted["key"] not in (self._secret(wanted["name"]).get("data") or {})
+        )
+
+    def changes(self, spec: Object, hidden: Mapping[str, str], *, unknown: bool) -> list[Change]:
+        """With `unknown`, the digest in `spec` is only a stand-in."""
+        after = _flat(self._send(spec, "", dry_run=True).spec.written())
+        if self.spec_before:
+            before = _flat(self.spec_before.written())
+        else:
+            usual = _flat(read_package(self._object({"source": spec["source"]})).spec.written())
+            before = {k: v for k, v in usual.items() if after.get(k) == v and not _is_telling(k)}
+        attributes = tuple(
+            AttributeChange(path=path, before=before.get(path), after=after.get(path))
+            for path in (before | after)
+            if before.get(path) != after.get(path) and not (unknown and path == "source.digest")
+        )
+        action = "update" if self._before else "create"
+        reason = "" if attributes else "it is asked to deploy now"
+        package = change_to(self._object(spec), action, attributes=attributes, reason=reason)
+        return [*self._secret_changes(hidden), package]
+
+    def write(self, spec: Object, hidden: Mapping[str, str], requested_at: str) -> Package:
+        secret = inputs_secret(self._name, self._namespace, hidden)
+        if hidden:
+            found = self._own_secret()
+            self._cluster.write(secret, new=not found)
+        package = self._send(spec, requested_at)
+        if not hidden and self._own_secret(strict=False):
+            self._cluster.delete("v1", "Secret", secret["metadata"]["name"], self._namespace)
+        return package
+
+    def _secret_changes(self, hidden: Mapping[str, str]) -> list[Change]:
+        secret = inputs_secret(self._name, self._namespace, hidden)
+        found = self._own_secret(strict=bool(hidden))
+        before, after = found.get("data") or {}, secret["data"]
+        attributes = tuple(
+            AttributeChange(
+                path=key,
+                before=MASK if key in before else None,
+                after=MASK if key in after else None,
+                sensitive=True,
+            )
+            for key in sorted(before | after)
+            if before.get(key) != after.get(key)
+        )
+        if not attributes:
+            return []
+        if not hidden:
+            return [change_to(secret, "delete", disposable=True)]
+        return [change_to(secret, "update" if found else "create", attributes=attributes)]
+
+    def _own_secret(self, *, strict: bool = True) -> Object:
+        found = self._secret(name := inputs_secret_name(self._name))
+        if not found or found["metadata"].get("labels", {}).get(names.PACKAGE_LABEL) == self._name:
+            return found
+        if strict:
+            raise DunnageError(
+                f"the Secret {self._namespace}/{name} is someone else's, and the sensitive inputs "
+                "would go there",
+                remedy="Rename that Secret, or give the deployment another --name.",
+            )
+        return {}
+
+    def _secret(self, name: str) -> Object:
+        return self._cluster.get("v1", "Secret", name, self._namespace) or {}
+
+    def _object(self, spec: Object, **metadata: object) -> Object:
+        place = {"name": self._name, "namespace": self._namespace, **metadata}
+        return {
+            "apiVersion": names.API_VERSION,
+            "kind": names.KIND,
+            "metadata": place,
+            "spec": spec,
+        }
+
+    def _send(self, spec: Object, requested_at: str, *, dry_run: bool = False) -> Package:
+        query = {
+            "fieldManager": "dunnage",
+            "fieldValidation": "Strict",
+            "dryRun": dry_run and "All",
+        }
+        asking = {names.REQUESTED_AT: requested_at}
+        if not (before := self._before):
+            body, path = (
+                self._object(spec, annotations=asking),
+                names.packages_path(self._namespace),
+            )
+            return read_package(self._cluster.api.json("POST", path, query=query, body=body))
+        # Each key is replaced whole, where merging would keep an input that is no longer given.
+        steps = [{"op": "add", "path": f"/spec/{key}", "value": v} for key, v in spec.items()]
+        if before.spec.target_namespace and "targetNamespace" not in spec:
+            steps.append({"op": "remove", "path": "/spec/targetNamespace"})
+        annotations = before.metadata.annotations | asking
+        steps.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+        path = names.packages_path(self._namespace, self._name)
+        kind = "application/json-patch+json"
+        return read_package(
+            self._cluster.api.json("PATCH", path, query=query, body=steps, content_type=kind)
+        )
+
+
+def _is_telling(path: str) -> bool:
+    return path in _ALWAYS_SHOWN or (path.startswith("source.") and path != "source.plainHttp")
+
+
+def _flat(data: Object, prefix: str = "") -> Object:
+    found: Object = {}
+    for key, each in data.items():
+        found |= _flat(each, f"{prefix}{key}.") if isinstance(each, dict) else {prefix + key: each}
+    return found

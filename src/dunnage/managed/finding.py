@@ -1,0 +1,89 @@
+"""Finding Packages, for the commands that also work where there is no controller."""
+
+from __future__ import annotations
+
+import os
+
+from pydantic import ValidationError
+
+from dunnage.cluster.access import connect
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.errors import DunnageError
+from dunnage.managed import names
+from dunnage.managed.resource import Package
+from dunnage.state.cluster_store import ClusterStore
+from dunnage.state.store import Store
+
+
+def read_package(found: Object) -> Package:
+    try:
+        return Package.model_validate(found)
+    except ValidationError as error:
+        metadata = found["metadata"]
+        raise DunnageError(
+            f"this dunnage cannot read the Package {metadata['namespace']}/{metadata['name']}",
+            detail="\n".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()),
+            remedy="Use the version of dunnage that installed the controller.",
+        ) from None
+
+
+def get_package(cluster: Cluster, namespace: str, name: str) -> Package | None:
+    try:
+        return read_package(cluster.api.json("GET", names.packages_path(namespace, name)))
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+
+
+def visible_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list[Package]:
+    """Whoever may not list all namespaces' gets those of the context's."""
+    query = {"fieldSelector": name and f"metadata.name={name}"}
+    for within in [namespace] if namespace else ["", cluster.default_namespace]:
+        try:
+            found = cluster.api.json("GET", names.packages_path(within), query=query)
+        except ApiError as error:
+            if error.status == 404:
+                break
+            if error.status != 403:
+                raise
+        else:
+            return [read_package(each) for each in found["items"] or ()]
+    return []
+
+
+def only_package(cluster: Cluster, name: str, remedy: str) -> Package | None:
+    """The one of that name, in whichever namespace. `remedy` says how to choose among several."""
+    found = visible_packages(cluster, name=name)
+    if found[1:]:
+        namespaces = ", ".join(each.metadata.namespace for each in found)
+        raise DunnageError(f"each of {namespaces} has a Package named {name}", remedy=remedy)
+    return found[0] if found else None
+
+
+def packages_of(store: Store, name: str = "") -> list[Package]:
+    """Those whose records this store keeps, or is going to."""
+    if not isinstance(store, ClusterStore):
+        return []
+    return visible_packages(connect(store.target), store.namespace, name)
+
+
+def refuse_if_managed(store: Store, name: str) -> None:
+    """The controller would undo a change by hand. Its own pods are let through."""
+    if names.REQUEST_VARIABLE in os.environ:
+        return
+    for package in packages_of(store, name):
+        if package.spec.suspend:
+            continue
+        namespace = package.metadata.namespace
+        which = f"{names.DEFINITION} {name} -n {namespace}"
+        raise DunnageError(
+            f"{name} is managed by the controller, as the Package {namespace}/{name}",
+            detail="To upgrade it:       dunnage deploy PKG --managed\n"
+            "To correct drift:    the same, with --drift correct\n"
+            f"To work by hand:     kubectl patch {which} --type merge "
+            """-p '{"spec":{"suspend":true}}'\n"""
+            f"To delete it:        kubectl delete {which}",
+            remedy=f"Its deletionPolicy is {package.spec.deletion_policy}. Under orphan, deleting "
+            "it hands the deployment back to you. Under destroy, that removes everything.",
+        )
