@@ -45,6 +45,8 @@ class Planned(Frozen):
     """For each output, a mask of the parts that only applying will tell."""
     artifact: bytes = b""
     """What the kind applies, such as the engine's own plan file."""
+    products: dict[str, tuple[int, bytes]] = {}
+    """Files that planning in a pod wrote, with their modes, for the pod that applies it."""
     effect: str = ""
     """A digest that two plans share if they would do the same."""
     reads_world: bool = False

@@ -10,7 +10,7 @@ from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.plugins import PROTOCOL
 from dunnage.kinds.remote import connect
-from dunnage.kinds.steps import Applied, Observed, Planned, Run
+from dunnage.kinds.steps import Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.process.capture import capture
 from dunnage.process.child import Child
 from dunnage.process.environment import closed_environment
@@ -21,7 +21,8 @@ from dunnage.state.records import Desired, Output, Resource, digest_of
 __all__ = [
     "PROTOCOL", "Applied", "AttributeChange", "Change", "Child", "ChildOutput", "Connection",
     "Desired", "Difference", "DunnageError", "ExpandContext", "Finding", "Interrupted", "Kind",
-    "LintContext", "Linted", "Name", "NodePlan", "Note", "Observed", "Output", "PackContext",
-    "Packed", "Part", "Planned", "Problem", "Resource", "Run", "Settings", "Ssh", "Stage", "Text",
-    "Warned", "capture", "closed_environment", "connect", "digest_of",
+    "LintContext", "Linted", "Luggage", "Name", "NodePlan", "Note", "Observed", "Output",
+    "PackContext", "Packed", "Part", "Planned", "Problem", "Resource", "Run", "Settings", "Ssh",
+    "Stage", "StepResult", "Text", "Warned", "capture", "closed_environment", "connect",
+    "digest_of",
 ]  # fmt: skip

@@ -71,7 +71,7 @@ class PodRunner:
             purpose=step.verb,
             suffix=name,
             arguments=("step", name, __version__),
-            secret_env=references_of(step),
+            secret_env=references_of(step.desired),
         )
         pods.wait_for_earlier(self.cluster, order, settings, run.stop, run.emit)
         errand = self._errand(run, luggage, lent=run.store.identity != store.identity)
@@ -96,13 +96,17 @@ class PodRunner:
                 mailbox.copy.put(key, each.data, expected=None)
             pod = pods.start(self.cluster, order, settings, run.stop)
             unsent.callback(_quietly_remove, self.cluster, pod)
-            holder = self._share_lock(step, pod)
             run.stop.check()
+            holder = self._share_lock(step, pod)
             unsent.pop_all()
         with _left_to_the_next_run(dispatch):
-            mailbox.send(errand)
+            try:
+                mailbox.send(errand)
+            except DunnageError:  # it may have arrived all the same
+                _quietly_remove(self.cluster, pod)
+                raise
             version, last_lines = self._relay(run, pod)
-            ending = pods.wait_for_end(self.cluster, pod, Stop())
+            ending = pods.wait_for_end(self.cluster, pod, run.stop.afresh())
             answer = bring_home(dispatch, mailbox, run.store)
         if holder:
             assert isinstance(self.locked, ClusterStore)

@@ -14,6 +14,7 @@ from dunnage.kinds.terraform.run.journal import store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
+from dunnage.kinds.terraform.run.plan_products import restore_products
 from dunnage.kinds.terraform.run.planning import make_plan
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.untracked import identities, to_be_created
@@ -80,6 +81,7 @@ def execute_in_root(
 
 def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -> Report:
     opened.restore_plan(planned.artifact)
+    restore_products(planned.products, opened.workspace)
     flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
     run, creations = opened.run, opened.creations
     new = to_be_created(planned.plan.changes)

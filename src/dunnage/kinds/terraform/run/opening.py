@@ -115,6 +115,12 @@ class OpenRoot:
 
     def initialise(self) -> None:
         root, engine, data = self.root, self.engine, self.engine.folder / ".terraform"
+        if grace_seconds() and root.backend_type == "local" and root.kept_path is None:
+            raise DunnageError(
+                "its state is a file outside the workspace, which would go with this pod",
+                remedy="Give the local backend a relative path, so that dunnage keeps the state, "
+                "or run it with --runner local.",
+            )
         marker = data / "dunnage-initialised"
         key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
         key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])

@@ -20,6 +20,7 @@ from dunnage.kinds.terraform.run.moving import (
     state_to_move,
 )
 from dunnage.kinds.terraform.run.opening import EngineFailed, OpenRoot, open_root
+from dunnage.kinds.terraform.run.plan_products import products_since, stamps_in
 from dunnage.kinds.terraform.run.planfile import PlanFile
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.statefile import State
@@ -107,7 +108,7 @@ def _secrets_in(shown: PlanFile, opened: OpenRoot) -> tuple[Any, ...]:
 
 
 def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planned:
-    run = opened.run
+    run, before = opened.run, stamps_in(opened.workspace)
     report, shown = run_plan(opened, destroy=destroy)
     if not opened.untracked and run.step.verb not in ("apply", "destroy"):
         opened.creations.clear()  # all is in the state, and the lock was free
@@ -116,6 +117,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
     planned = _bare(opened, state).model_copy(
         update={
             "artifact": opened.saved_plan(),
+            "products": products_since(before, opened.workspace),
             "reads_world": report.read_data() or bool(state and state.reads_data),
         }
     )

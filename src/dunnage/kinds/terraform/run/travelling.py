@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from dunnage.kinds.secret_env import references_of
 from dunnage.kinds.steps import Luggage, Run, StepResult
 from dunnage.kinds.terraform.run.applying import apply_root
 from dunnage.kinds.terraform.run.creations import Creations
