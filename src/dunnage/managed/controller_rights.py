@@ -26,6 +26,7 @@ ANYWHERE = [
     _rule("", "pods", "get list watch create patch delete"),
     _rule("", "events", "create"),
     _rule("", "namespaces", "get", "kube-system"),  # its UID tells this cluster from others
+    _rule("", "services", "list"),  # any of them may be behind the registry's node port
     # A server-side apply names what it creates, so even that right is for these names only.
     _rule("", "secrets", "create patch", REGISTRY_SECRET),
     _rule("", "serviceaccounts", "get create patch", RUNNER),
