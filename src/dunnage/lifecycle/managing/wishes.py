@@ -63,7 +63,7 @@ def inputs_secret_name(name: str) -> str:
 def split_inputs(request: Request, package: BuiltPackage) -> tuple[dict[str, str], dict[str, str]]:
     """Those for the spec, and those for the Secret. Only a declaration makes one harmless."""
     declared = {each.name: each for each in package.definition.package.variables}
-    plain, hidden = {}, {}
+    plain, hidden = dict[str, str](), dict[str, str]()
     for name, settled in (request.settled or {}).items():
         if settled.path:  # even by default, since a pod has none of this machine's files
             hidden[name] = settled.value

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.kinds.changes import AttributeChange, Change
+from dunnage.kinds.changes import Action, AttributeChange, Change
 from dunnage.kinds.cluster.init.objects import change_to
 from dunnage.lifecycle.managing.wishes import inputs_secret, inputs_secret_name
 from dunnage.managed import names
@@ -61,7 +61,7 @@ class Writer:
             for path in (before | after)
             if before.get(path) != after.get(path) and not (unknown and path == "source.digest")
         )
-        action = "update" if self._before else "create"
+        action: Action = "update" if self._before else "create"
         reason = "" if attributes else "it is asked to deploy now"
         package = change_to(self._object(spec), action, attributes=attributes, reason=reason)
         return [*self._secret_changes(hidden), package]
