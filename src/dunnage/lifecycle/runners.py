@@ -6,6 +6,7 @@ import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from dunnage import host
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import PodSettings, RunnerChoice
 from dunnage.errors import DunnageError
@@ -15,7 +16,7 @@ from dunnage.kinds.steps import Step
 from dunnage.lifecycle.clusters import describe, named_cluster
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
-from dunnage.state.records import NodeRecord, RunsOn
+from dunnage.state.records import Desired, NodeRecord, RunsOn
 from dunnage.state.retrying import grace_seconds
 
 if TYPE_CHECKING:
@@ -64,6 +65,25 @@ class Runners:
         asked = bool(self._flag) or not said
         return RunsOn(in_pod=in_pod, settings=settings, cluster=cluster, asked=asked)
 
+    def for_record(self, record: NodeRecord) -> Desired:
+        """As it was deployed, unless the flag says otherwise. That is for this command alone."""
+        desired, in_pod = record.desired, self._flag == "pod"
+        was = desired.runner or RunsOn()
+        if not self._flag or in_pod == was.in_pod or not kind_named(record.kind).runs_in_pods:
+            return desired
+        nodes = self._session.ledger.in_order()
+        if in_pod and not desired.cluster and any(each.provides for each in nodes):
+            self.say_stays_here(record.name)
+            return desired
+        needed = "linux/" if in_pod else host.this_platform()
+        for program in desired.packed.carried:
+            if not program.platform.startswith(needed):
+                raise DunnageError(
+                    f"{record.name} was deployed with programs for {program.platform}",
+                    remedy=f"Leave out --runner, or first deploy it with --runner {self._flag}.",
+                )
+        return desired.model_copy(update={"runner": was.model_copy(update={"in_pod": in_pod})})
+
     def wants_pod(self, written: Sequence[RunnerChoice | None]) -> bool:
         return (self._flag or next(filter(None, written), self._default)) not in (None, "local")
 
@@ -91,13 +111,13 @@ class Runners:
             return self._found
 
     def for_step(self, step: Step) -> Runner:
-        if step.verb in _ALWAYS_HERE or not self._in_pod(step):
+        session, runs_on = self._session, step.desired.runner
+        if step.verb in _ALWAYS_HERE or not (runs_on and runs_on.in_pod):
             return LocalRunner()
         from dunnage.cluster import pods
         from dunnage.cluster.access import connect
         from dunnage.runners.pod import PodRunner
 
-        session, runs_on = self._session, step.desired.runner or RunsOn()
         provided = step.desired.cluster
         cluster = connect(session.reach(provided) if provided else self.find_cluster())
         given = PodSettings.model_validate(runs_on.settings | _settings_in(self._default))
@@ -108,20 +128,6 @@ class Runners:
                 self._prepared[key] = pods.prepare(cluster, given)
         locked, purpose = session.ledger.store, session.purpose
         return PodRunner(cluster, self._prepared[key], shipper, locked, purpose, self._told)
-
-    def _in_pod(self, step: Step) -> bool:
-        desired, nodes = step.desired, self._session.ledger.nodes
-        if self._flag == "local" or not kind_named(step.kind).runs_in_pods:
-            return False
-        if desired.runner and desired.runner.in_pod:
-            return True
-        # For a node as it was recorded. A deploy has weighed the flag already.
-        if not self._flag or not step.previous or step.previous.desired is not desired:
-            return False
-        if not desired.cluster and any(each.provides for each in list(nodes.values())):
-            self.say_stays_here(step.node)
-            return False
-        return True
 
     def _shipper(self, target: ClusterTarget, step: Step) -> Shipper:
         from dunnage.cluster.access import connect

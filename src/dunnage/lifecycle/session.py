@@ -124,9 +124,8 @@ class Session:
                 f"where PKG is {record.package} ({record.package.digest[:19]}).",
             )
         own = {"node": record.name, "kind": record.kind, "inherited": record.inherited}
-        return self.step(
-            verb, slot=record.slot, desired=record.desired, previous=record, **own, **fields
-        )
+        desired = self.runners.for_record(record)
+        return self.step(verb, slot=record.slot, desired=desired, previous=record, **own, **fields)
 
     def run(self, step: Step, stop: Stop | None = None) -> StepResult:
         with self.provided.running(step):
