@@ -5,6 +5,11 @@ from __future__ import annotations
 import os
 import signal
 import sys
+from contextlib import suppress
+from pathlib import Path
+
+LISTENING = "/tmp/.dunnage-listening"
+"""Until this file is there, the kernel drops a SIGTERM for process 1 without a trace."""
 
 
 def split_off_init() -> None:
@@ -17,6 +22,8 @@ def split_off_init() -> None:
         return
     heeded = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
     before = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
+    with suppress(OSError):
+        Path(LISTENING).touch()
     if not (child := os.fork()):
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
         return

@@ -52,17 +52,20 @@ def follow(cluster: Cluster, pod: Object, stop: Stop) -> Iterator[str]:
         heed_stop()
         try:
             if (found := look(cluster, pod)) is None:
+                yield from place.last_line()
                 return
             if has_ended(found) and not ended:
                 ended, deadline = True, time.monotonic() + _LAST_READ_SECONDS
             if has_started(found):
                 chunks = _read(cluster, pod, place.query(), heed_stop, waiting=not ended)
-                yield from place.new_lines(chunks, to_the_end=ended)
+                yield from place.new_lines(chunks)
             if ended:
+                yield from place.last_line()
                 return
             time.sleep(_TICK * 2)
         except ApiError as error:
             if error.status in (400, 404) and ended:  # its container never ran, or is cleared away
+                yield from place.last_line()
                 return
             if not error.passing and error.status not in (400, 404):
                 raise
@@ -83,6 +86,7 @@ class Place:
     def __init__(self) -> None:
         self._seen: dict[int, Counter[int]] = {}
         """By the second, the hashes of the lines with their stamps."""
+        self._rest = b""
 
     def query(self) -> dict[str, str]:
         if not self._seen:
@@ -90,14 +94,22 @@ class Place:
         since = datetime.fromtimestamp(max(self._seen) - _OVERLAP_SECONDS, UTC)
         return {"sinceTime": since.strftime("%Y-%m-%dT%H:%M:%SZ")}
 
-    def new_lines(self, chunks: Iterator[bytes], *, to_the_end: bool) -> Iterator[str]:
+    def new_lines(self, chunks: Iterator[bytes]) -> Iterator[str]:
         """`chunks` are one connection's answer to `query`."""
-        again = sum(self._seen.values(), Counter[int]())
-        for line in _lines(chunks, to_the_end):
-            stamp, _, text = line.decode(errors="replace").partition(" ")
-            try:
-                second = int(datetime.fromisoformat(stamp).timestamp())
-            except ValueError:  # the kubelet's own words, or the tail of a line read before
+        again, rest = sum(self._seen.values(), Counter[int]()), b""
+        for chunk in chunks:
+            *whole, rest = (rest + chunk).split(b"\n")
+            yield from self._unseen(whole, again)
+        if _second_of(rest) is not None:
+            self._rest = rest
+
+    def last_line(self) -> Iterator[str]:
+        """While more may come, a line without its end was only cut off."""
+        return self._unseen([self._rest], Counter())
+
+    def _unseen(self, lines: list[bytes], again: Counter[int]) -> Iterator[str]:
+        for line in lines:
+            if (second := _second_of(line)) is None:
                 continue
             if again[key := hash(line)]:
                 again[key] -= 1
@@ -105,17 +117,16 @@ class Place:
             self._seen.setdefault(second, Counter())[key] += 1
             oldest = max(self._seen) - _OVERLAP_SECONDS
             self._seen = {when: keys for when, keys in self._seen.items() if when >= oldest}
-            yield text
+            self._rest = b""
+            yield line.partition(b" ")[2].decode(errors="replace")
 
 
-def _lines(chunks: Iterator[bytes], to_the_end: bool) -> Iterator[bytes]:
-    """Until the pod has ended, a line without its end was cut off, and will come again."""
-    rest = b""
-    for chunk in chunks:
-        *whole, rest = (rest + chunk).split(b"\n")
-        yield from whole
-    if rest and to_the_end:
-        yield rest
+def _second_of(line: bytes) -> int | None:
+    """None for the kubelet's own words, and for the tail of a long line that was read before."""
+    try:
+        return int(datetime.fromisoformat(line[: line.index(b" ")].decode()).timestamp())
+    except ValueError:
+        return None
 
 
 def _read(

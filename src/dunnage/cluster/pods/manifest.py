@@ -8,6 +8,7 @@ from typing import Any
 from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.cluster.pods.order import MANAGED, PodOrder, label_value
 from dunnage.cluster.pods.settings import PodSettings, Resources
+from dunnage.system.first_process import LISTENING
 
 Object = dict[str, Any]
 
@@ -27,6 +28,8 @@ _USUAL_ANNOTATIONS = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
+# A pod that is deleted while Python starts would miss its SIGTERM, and work until it is killed.
+_UNTIL_LISTENING = f"for _ in `seq 150`; do [ -e {LISTENING} ] && break; sleep 0.2; done"
 _NOT_REWRITTEN = {"zarf.dev/agent": "ignore"}  # the image's name is final
 
 
@@ -39,6 +42,7 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
         "args": [_literal(each) for each in order.arguments],
         "env": _environment(order, settings),
         "workingDir": HOME,
+        "lifecycle": {"preStop": {"exec": {"command": ["/bin/sh", "-c", _UNTIL_LISTENING]}}},
         "resources": _resources(settings.resources),
         "securityContext": {
             "allowPrivilegeEscalation": False,
