@@ -73,7 +73,8 @@ def decide(situation: Situation) -> Decision:
     draft = Draft(package, situation.now)
     if run := package.status.run:
         _follow(run, situation, draft, decision)
-        if decision.ended and _accept(situation, draft):  # so that it is never Ready in between
+        # In the same write, so that it is never Ready between two runs.
+        if decision.ended and _accept(situation, draft) and not package.spec.suspend:
             draft.progressing("Unknown", "Progressing", "Another run follows.")
     elif unrecorded := [pod for pod in situation.pods if _is_ahead(pod, package) and not pod.gated]:
         run = unrecorded[0].run  # the status was lost, or else this view is old and cannot be saved

@@ -92,12 +92,13 @@ def manifest_of(package: Package, run: Run, image: str) -> Object:
         approved=run.approved,
         requested_at=metadata.annotations.get(names.REQUESTED_AT) or package.status.handled_request,
     )
+    asked = request.encoded()
     order = PodOrder(
         package=metadata.name,
         purpose=run.purpose,
-        suffix=f"{metadata.uid} {run.number} {run.generation}",
+        suffix=f"{run.number} {run.generation} {image} {asked}",
         arguments=("controller", "job"),
-        env={names.REQUEST_VARIABLE: request.encoded()},
+        env={names.REQUEST_VARIABLE: asked},
         labels={names.PACKAGE_LABEL: metadata.name},
         annotations={_RUN: run.model_dump_json(exclude_none=True), _PACKAGE_UID: metadata.uid},
     )

@@ -47,8 +47,12 @@ class Reconciler:
         decision = decide(situation)
         if decision.queue and self.places.ask(key, urgent=decision.queue != "check"):
             decision = decide(replace(situation, admitted=True))
-        if package:
-            decision = self._change(key, package, decision)
+        try:
+            decision = self._change(key, package, decision) if package else decision
+        except Exception:
+            if decision.start:  # others can use the place until this one tries again
+                self.places.leave(key)
+            raise
         status = decision.status or (package.status if package else None)
         if status and status.run:
             self.places.hold(key)
