@@ -29,7 +29,7 @@ def secret_place(
     if in_pod():
         return own_place()
     namespace = runner.settings.get("namespace", NAMESPACE) if runner else NAMESPACE
-    return cluster and SecretPlace(cluster=cluster, namespace=namespace)
+    return SecretPlace(cluster=cluster, namespace=namespace) if cluster else None
 
 
 def check_secrets(node: Node, desired: Desired) -> None:
