@@ -165,7 +165,8 @@ class Fixer:
     def _plan(self, slot: str, verb: Verb, desired: Desired | None = None) -> Planned:
         record = self._ledger.nodes[slot]
         step = self._session.recorded_step(verb, record, its_turn=True)
-        step = step.model_copy(update={"desired": desired or record.desired})
+        wanted = (desired or record.desired).model_copy(update={"runner": step.desired.runner})
+        step = step.model_copy(update={"desired": wanted})
         planned = self._session.run_or_raise(step).planned
         assert planned is not None
         plan = planned.plan.model_copy(update={"layer": record.layer})

@@ -19,6 +19,7 @@ from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.whereabouts import RecordsGone, cluster_store, drop_note, own_store
 from dunnage.state import outside
 from dunnage.state.copying import clear_folder, node_folder
+from dunnage.state.dispatches import dispatches
 from dunnage.state.ledger import Ledger, is_recorded
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
 from dunnage.state.store import Store, overwrite
@@ -30,6 +31,8 @@ def settle(session: Session) -> None:
     if ledger.record is None:
         return
     with _only_warning(session):
+        if dispatches(ledger.store, ledger.name):  # a pod's state has to come home first
+            return
         _share_outputs(ledger)
         target = next(
             (n.provides for n in ledger.in_order() if n.status == "deployed" and n.provides), None

@@ -54,7 +54,7 @@ class Runners:
         was = previous.desired.runner if previous else None
         said = [each for each in written if each]
         remembered = was if was and was.asked else None
-        choice = self._flag or next(iter(said), self._default)
+        choice = self._choice(written)
         if not (choice or remembered):
             return None
         in_pod = possible and (choice != "local" if choice else bool(was and was.in_pod))
@@ -85,7 +85,11 @@ class Runners:
         return desired.model_copy(update={"runner": was.model_copy(update={"in_pod": in_pod})})
 
     def wants_pod(self, written: Sequence[RunnerChoice | None]) -> bool:
-        return (self._flag or next(filter(None, written), self._default)) not in (None, "local")
+        return self._choice(written) not in (None, "local")
+
+    def _choice(self, written: Sequence[RunnerChoice | None]) -> RunnerChoice | None:
+        ranked: list[RunnerChoice | None] = [self._flag, *written, self._default]
+        return next((each for each in ranked if each), None)
 
     def say_stays_here(self, node: str) -> None:
         text = "runs on this machine, since it comes before the cluster that the package provides"
