@@ -21,8 +21,6 @@ REPORT_PATH = "/dev/termination-log"
 NAMESPACE = "dunnage"
 CONTROLLER = "dunnage-controller"
 """Its Deployment, service account, roles and Lease."""
-HTTP_PORT = 8080
-"""Serves /metrics, /healthz and /readyz."""
 
 READY = "Ready"
 RECONCILING = "Reconciling"

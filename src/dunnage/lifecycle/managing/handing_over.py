@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 from dunnage.cluster.access import connect
 from dunnage.cluster.client import Cluster, Object
@@ -25,11 +25,11 @@ from dunnage.lifecycle.managing.installing import initialised_state
 from dunnage.lifecycle.managing.wishes import Wishes
 from dunnage.lifecycle.managing.writing import Writer
 from dunnage.lifecycle.options import (
+    Options,
     PackageOptions,
     StrPath,
     explaining_os_errors,
     tmpdir_of,
-    within_layers,
 )
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.reading import ledger_in
@@ -44,7 +44,7 @@ from dunnage.managed.resource import Package
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.cluster_store import ClusterStore
 from dunnage.state.forwarding import moved_to, note_move
-from dunnage.state.ledger import Ledger
+from dunnage.state.ledger import Ledger, is_recorded
 from dunnage.state.store import Held, Store
 
 _NOT_YET_KNOWN = "sha256:" + "0" * 64
@@ -88,11 +88,12 @@ def hand_over(
         finish_move(request.name, options)
         origin = find_store(request.name, options, existing=False, managed=not package_namespace)
         target = _target(cluster, origin, request.name, package_namespace)
-        with _looking_at(ledger_in(origin, request.name, options), options) as session:
+        home = origin if is_recorded(origin, request.name) else target
+        with _looking_at(ledger_in(home, request.name, options), options) as session:
             rollout = Rollout(session, parcel.package, request)
             handing = _Handing(cluster, target, parcel, rollout, wanted, options)
             Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
-            written = handing.carry_out()
+            written = handing.carry_out(origin)
     if wait:
         written = follow(cluster, written, options.get("timeout"), options.get("on_event", ignore))
     return standing_of(written)
@@ -100,7 +101,7 @@ def hand_over(
 
 def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -> ClusterStore:
     """Without a namespace: that of its Package or its state, or else the context's."""
-    home = origin if Ledger(origin, name).record else moved_to(origin, name) or origin
+    home = origin if is_recorded(origin, name) else moved_to(origin, name) or origin
     packages = packages_of(home, name)
     if not namespace and isinstance(home, ClusterStore):
         # dunnage's own holds its keys, and the state of every deployment that has moved in.
@@ -181,18 +182,19 @@ class _Handing:
             left_out=rollout.left_out,
         )
 
-    def carry_out(self) -> Package:
+    def carry_out(self, origin: Store) -> Package:
         """The Package comes last, so that no pod can find the store still empty."""
-        place, options, store = self._place, self._options, self._ledger.store
+        place, options = self._place, self._options
         if not place.digest:
             state = initialised_state(self._cluster)
             place = shipping.publish(self._parcel, place, self._cluster, state, options)
         shipping.push(self._rollout, self._pushes)
         if self._moves:
-            move_state(self._name, self._target.address, **within_layers(options, ()))
+            where = {key: options.get(key) for key in ("store", "kubeconfig", "context", "tmpdir")}
+            move_state(self._name, self._target.address, **cast("Options", where))
             self._rollout.session.emit(Note(text=f"its state is now in {self._target.label}"))
-        elif store.identity != self._target.identity:
-            note_move(store, self._name, self._target)  # or a deploy here would start afresh
+        elif origin.identity != self._target.identity:
+            note_move(origin, self._name, self._target)  # or a deploy here would start afresh
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         return self._writer.write(self._spec(place.digest), self._hidden, now)
 
