@@ -133,7 +133,7 @@ class _Job:
             if result:
                 outcome = "applied" if result.plan.has_changes or self._late else "unchanged"
                 self.found["counts"] = result.total
-            else:
+            elif not unchecked:
                 gate.withdraw()
             texts = outputs.as_texts(session.whole(session.ledger.in_order()))
             outputs.write_outputs(self._cluster, order, texts)

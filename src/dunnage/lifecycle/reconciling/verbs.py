@@ -25,6 +25,7 @@ from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.saved_plans import state_versions
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.staleness import Producers
+from dunnage.sources.helpers import HELPERS, adopt_helper
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import NodeRecord
 
@@ -38,7 +39,10 @@ class Verbs:
 
     def note_origin(self, package: BuiltPackage, origin: Origin) -> None:
         """Before anything is deployed from it, since only that package can remove it again."""
-        used = {each.package.digest for each in self._ledger.nodes.values()}
+        records = self._ledger.in_order()
+        used = {each.package.digest for each in records}
+        if any(each.inherited for each in records):  # no record says which package had those
+            used.update(self.memory.origins)
         kept = {digest: each for digest, each in self.memory.origins.items() if digest in used}
         self._remember(self.memory.model_copy(update={"origins": kept | {package.digest: origin}}))
 
@@ -148,13 +152,27 @@ class Verbs:
                 with self._puller.open(origin, recorded=True) as package:
                     take(session, package, {*wanted, *also})
             adopt_helpers(session, records)
-        for each in records:
+        for each in (self._with_own_helpers(each.slot, wanted) for each in records):
             if not all(map(content.has, wanted & each.digests())):
                 raise DunnageError(
                     f"{each.name} was deployed from {each.package} ({each.package.digest[:19]}), "
                     "whose code or programs cannot be found",
                     remedy="Publish that package, and name it in spec.source.",
                 )
+
+    def _with_own_helpers(self, slot: str, wanted: set[str]) -> NodeRecord:
+        """A plain Zarf package was deployed with the Helm of an earlier image, or of a machine."""
+        record, content = self._ledger.nodes[slot], self._session.content
+        tools = tuple(
+            adopt_helper(tool.name, content)
+            if tool.name in HELPERS
+            and any(b.digest in wanted and not content.has(b.digest) for b in tool.files.values())
+            else tool
+            for tool in record.desired.tools
+        )
+        desired = record.desired.model_copy(update={"tools": tools})
+        self._ledger.nodes[slot] = record.model_copy(update={"desired": desired})
+        return self._ledger.nodes[slot]
 
     def _remember(self, memory: Memory) -> None:
         write_memory(self._ledger.store, self._session.name, memory)
