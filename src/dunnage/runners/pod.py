@@ -205,9 +205,7 @@ class PodRunner:
         problem = ending.problem or Problem(f"{dispatch.called} ended with no result")
         detail = "\n".join(filter(None, (problem.detail, *lines)))
         if dispatch.changes and not ending.orderly:
-            remedy = (
-                "The next run starts from the saved state, and names what may be missing there."
-            )
+            remedy = "The next plan names what the engine may have made that the state lacks."
             return replace(problem, detail=detail, remedy=f"{problem.remedy} {remedy}".strip())
         return replace(problem, detail=detail)
 
