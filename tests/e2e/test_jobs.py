@@ -8,9 +8,10 @@ import pytest
 
 import dunnage
 from dunnage import disk
-from tests.bed.cli import root, wait_until
+from tests.bed.cli import package, root, wait_until, write
 from tests.bed.images import OciRegistry
 from tests.e2e.jobs import CHART, Jobs, Tenant, shop
+from tests.sources import test_oci
 
 pytestmark = pytest.mark.slow
 
@@ -225,6 +226,39 @@ def test_a_killed_or_stopped_run_leaves_no_lock_and_is_reported(jobs, cli, proje
     jobs.finish(process, "interrupted")
     assert jobs.kubectl("get", "leases", "-oname") == ""
     assert jobs("remove", "removed").counts == {"delete": 1}
+
+
+def test_a_plain_package_is_pinned_and_outlives_its_tag_and_its_helm(jobs, cli, programs, tmp_path):
+    def version(number, name):
+        manifest = {"name": name, "namespace": jobs.namespace, "files": ["map.yaml"]}
+        component = {"name": name, "required": True, "manifests": [manifest]}
+        made = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
+        files = {"zarf.yaml": package(component, version=number), "map.yaml": made}
+        return jobs.publish(cli, write(tmp_path / name, files))
+
+    def with_helm(build):
+        write(tmp_path, {"bin/helm": f'#!/bin/sh\n# {build}\nexec {programs.bin}/helm "$@"\n'})
+
+    first, second = version("1.0.0", "old"), version("2.0.0", "new")
+    jobs.cli = jobs.cli.with_env(PATH=f"{tmp_path / 'bin'}:{os.defpath}")
+    (tmp_path / "htpasswd").write_text(test_oci.HTPASSWD)
+    auth = {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}}
+    with jobs.cluster.inside():
+        private = OciRegistry(tmp_path / "private", storage=jobs.registry.storage, auth=auth)
+    with private:
+        logins = {"auths": {private.host: {"username": "ali", "password": test_oci.PASSWORD}}}
+        jobs.put_secret("login", **{".dockerconfigjson": json.dumps(logins)})
+        url = jobs.spec["source"]["url"].replace(jobs.registry.host, private.host)
+        source = {"url": url, "secretRef": {"name": "login"}}
+        jobs.spec = {"source": source, "prune": True, "allowDestroy": True}
+        with_helm("one")
+        assert "cannot pull" in summary(jobs("deploy", "failed", source={"url": url}))
+        assert jobs("deploy", "applied", source=source | {"digest": first}).version == "1.0.0"
+
+        with_helm("two")
+        moved = jobs("check", "applied")
+    assert (moved.digest, moved.counts) == (second, {"create": 1, "delete": 1})
+    assert (bool(jobs.get("configmap", "old")), bool(jobs.get("configmap", "new"))) == (False, True)
 
 
 def test_another_namespace_is_out_of_reach(jobs, cluster):

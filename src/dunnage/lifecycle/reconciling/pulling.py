@@ -90,7 +90,7 @@ class Puller:
     def _key(self) -> str | None:
         verify, field = self._source.verify, "spec.source.verify"
         if verify is None or verify.key:
-            return verify and verify.key
+            return verify.key if verify else None
         name = verify.secret_ref.name if verify.secret_ref else ""
         keys = [each for each in self._secrets.keys(name, field) if each.endswith(".pub")]
         if len(keys) != 1:
