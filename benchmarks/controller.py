@@ -146,7 +146,13 @@ def build(cluster, folder):
     definition = package(root("base"), engine={"name": "opentofu"}, providerMirrors=mirrors)
     source = write(folder / "source", {"dunnage.yaml": definition, "base/main.tf": MAIN})
     own = {"DUNNAGE_HOME": folder / "home", "DUNNAGE_CACHE": folder / "cache"}
-    builder = Cli(folder, own | {"DUNNAGE_CONDA_CHANNEL": Programs.channel})
+    local = {
+        "PATH": f"{Programs.bin}{os.pathsep}{os.environ['PATH']}",
+        "DUNNAGE_CONDA_CHANNEL": Programs.channel,
+        "DUNNAGE_OPENTOFU_RELEASES": (folder / "no-releases").as_uri(),  # never the internet
+        "CHECKPOINT_DISABLE": "1",
+    }
+    builder = Cli(folder, own | local)
     archive = builder.json("create", source, "-o", folder)["path"]
     return publish(cluster, cluster.cli(folder, **own), archive, folder)
 
