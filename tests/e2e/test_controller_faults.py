@@ -128,6 +128,7 @@ class Scene:
         rule = ("INPUT", "-p", "tcp", "--dport", 6443, "-j", "REJECT", "--reject-with", "tcp-reset")
         self.cluster.on_node("iptables", "-w", "-I", *rule)
         try:
+            self.cluster.on_node("ss", "--kill", "dport = :6443")  # or an idle watch would survive
             yield
         finally:
             self.cluster.on_node("iptables", "-w", "-D", *rule)
@@ -173,6 +174,7 @@ def test_no_fault_loses_state_strands_a_lock_or_makes_a_thing_twice(scene, contr
         time.sleep(OUTAGE_SECONDS)
         assert len(cloud.heard["cut-off", "made"]) == 2
         assert (first.metrics()["dunnage_leader"], first.get("/healthz")) == (0, "ok\n")
+        assert first.metrics()['dunnage_watch_connected{resource="pods"}'] == 0
     scene.until(is_ready, "cut-off")
 
     # Three pods end, and a Package is deleted, while no controller is there to see it.
