@@ -159,7 +159,7 @@ def test_a_deployment_lives_its_life_in_pods_with_credentials_that_stay_there(si
     assert cli.json("drift", "demo")["status"] == "in-sync"
     assert "pushing code" not in cli("remove", "demo", "--confirm").err
     assert list(site.folder.parent.rglob("engine.tfrc")) == []
-    assert site.contents() == {}
+    assert list(site.contents()) == ["keys/plans"]
     site.assert_tidy()
 
 

@@ -4,16 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
+import dunnage
 from dunnage.cluster.access import locate
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError
-from dunnage.kinds.steps import StepResult
+from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.steps import Planned, StepResult
+from dunnage.kinds.terraform.run import errored_state
 from dunnage.lifecycle.runners import Runners
 from dunnage.runners.errand import Answer, Mailbox
 from dunnage.runners.lending import bring_home, items_of
+from dunnage.runners.sealing import check_unsealed, seal, unseal
 from dunnage.state.cluster_store import ClusterStore
-from dunnage.state.dispatches import Dispatch
+from dunnage.state.dispatches import Dispatch, dispatches
 from dunnage.state.folder import FolderStore
 from dunnage.state.records import RunsOn
 from dunnage.state.store import overwrite
@@ -56,6 +60,68 @@ def test_the_nearest_word_decides_and_the_site_has_the_last_on_settings(monkeypa
 
     monkeypatch.setenv("DUNNAGE_GRACE_SECONDS", "630")
     assert not choose("pod").in_pod, "a package pod starts no other"
+
+
+def test_a_sealed_plan_shows_nothing_and_opens_only_with_its_stores_key(tmp_path):
+    store, other = FolderStore(tmp_path / "a"), FolderStore(tmp_path / "b")
+    held = {"artifact": b"\xffhush", "products": {"f": (0o600, b"hush")}, "secrets": ("hush",)}
+    planned = Planned(plan=NodePlan(node="a", kind="terraform"), **held)
+    sealed = Planned.model_validate_json(seal(planned, store).model_dump_json())
+    assert "hush" not in repr(sealed.model_dump())
+    seal(planned, store), seal(planned, other)
+    assert unseal(sealed, store) == unseal(planned, store) == planned
+    for wrong in (other, FolderStore(tmp_path / "c")):
+        with pytest.raises(DunnageError, match="sealed with a key"):
+            unseal(sealed, wrong)
+    with pytest.raises(DunnageError, match="only a pod can open it"):
+        check_unsealed(sealed)
+
+
+def test_state_that_a_backend_refused_here_goes_along_to_a_pod(tmp_path):
+    store, file = FolderStore(tmp_path / "s"), tmp_path / "w/root/errored.tfstate"
+    run = SimpleNamespace(store=store, step=SimpleNamespace(key=f"{NODE}/{{}}".format))
+    write(tmp_path / "w", {"root/errored.tfstate": "1", "root/.terraform/x": "", "private/x": ""})
+    private = tmp_path / "w/private"
+    for _ in range(2):  # a run on this machine may come between, and fail to save it again
+        errored_state.hand_over_errored_state(run, tmp_path / "w", private)
+        assert (store.get(f"{NODE}/errored.tfstate").data, file.exists()) == (b"1", False)
+        errored_state.fetch_errored_state(run, file, private)
+        assert file.read_text() == "1"
+    file.write_text("2")
+    with pytest.raises(DunnageError, match="those differ"):
+        errored_state.hand_over_errored_state(run, tmp_path / "w", private)
+
+
+@pytest.mark.slow
+def test_no_flag_gives_up_state_that_can_still_come_home(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("DUNNAGE_HOME", str(tmp_path / "home"))
+    files = {"name": "f", "required": True, "files": [{"source": "x", "target": "y"}]}
+    write(tmp_path, {"dunnage.yaml": package(files), "x": "x"})
+    monkeypatch.chdir(tmp_path)
+    home, where = FolderStore(tmp_path / "s"), {"store": str(tmp_path / "s")}
+    dunnage.deploy(tmp_path, confirm=True, **where)
+    [slot] = home.children("deployments/demo/nodes")
+    commands = {
+        "forced": lambda: dunnage.unlock_state("demo", force=True, confirm=True, **where),
+        "saved": lambda: dunnage.backup_state("demo", "b.zip", cluster_gone=True, **where),
+    }
+    with cluster.inside():
+        store = ClusterStore(locate([str(cluster.kubeconfig)], None), cluster.namespace())
+        away = dispatch(store.target, store.namespace, {}).model_copy(update={"slot": slot})
+        for item, command in commands.items():
+            away.save(home)
+            overwrite(store, "runs/1/errand.json", b"{}")
+            overwrite(
+                Mailbox(store, "1").copy, key := f"deployments/demo/nodes/{slot}/{item}", b"2"
+            )
+            command()
+            assert (home.get(key).data, dispatches(home, "demo")) == (b"2", [])
+    cluster.kubectl("delete", "namespace", store.namespace, "--wait=false")
+
+    lost = ClusterTarget(kubeconfig=(str(tmp_path / "gone"),), context="", server="", identity="i")
+    dispatch(lost, "dunnage", {}).save(home)
+    commands["saved"]()
+    assert len(dispatches(home, "demo")) == 1, "a backup changes nothing"
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Note, Warned
 from dunnage.kinds.steps import StepResult
 from dunnage.state.dispatches import Dispatch, dispatches
@@ -46,14 +46,26 @@ def take_up(session: Session) -> None:
     """Before anything reads a node's state."""
     store = session.ledger.store
     for dispatch in dispatches(store, session.name):
-        if session.options.get("cluster_gone"):
-            dispatch.drop(store)
+        if session.options.get("cluster_gone") and _is_lost(session, dispatch):
+            summary = f"this goes on without what {dispatch.called} may have done"
+            warning = Problem(summary, "Its cluster cannot be reached.", severity="warning")
+            session.emit(Warned(problem=replace(warning, node=dispatch.node)))
+            if session.purpose != "dunnage state backup":  # the cluster may yet come back
+                dispatch.drop(store)
             continue
         try:
             session.ledger.load([dispatch.slot])
         except OutOfReach:  # another team's layer, which this run cannot touch either
             continue
         _take_up(session, dispatch)
+
+
+def _is_lost(session: Session, dispatch: Dispatch) -> bool:
+    try:
+        session.reach(dispatch.cluster)
+    except DunnageError:
+        return True
+    return False
 
 
 def _take_up(session: Session, dispatch: Dispatch) -> None:

@@ -14,6 +14,7 @@ from dunnage.state.copying import (
     write_checked,
     write_folder,
 )
+from dunnage.state.dispatches import dispatches
 from dunnage.state.layer_stores import naming_store
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
@@ -67,6 +68,12 @@ def copy_all(old: Ledger, new: Ledger) -> None:
     """Give another main store all of a deployment. A layer's own store is left as it is."""
     assert old.record is not None
     name = old.name
+    if away := dispatches(old.store, name):  # its note would be left behind, and its state with it
+        raise DunnageError(
+            f"{away[0].called} has work on {away[0].node} that has not been taken up",
+            remedy="Nothing was moved. Run the command again, as someone who may use that "
+            "component's store.",
+        )
     for slot in old.nodes:
         _copy_node(old, new, slot)
     for slot in old.unclaimed:

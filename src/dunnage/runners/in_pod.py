@@ -16,11 +16,13 @@ from dunnage.archive.content import ContentStore
 from dunnage.cluster.access import locate
 from dunnage.errors import DunnageError, Interrupted, from_os_error
 from dunnage.events import Emit
+from dunnage.kinds.secret_env import references_in
 from dunnage.kinds.steps import Places, Step, StepResult
 from dunnage.process.stop import Stop
 from dunnage.runners.cargo import fetch
 from dunnage.runners.errand import GREETING, Answer, Errand, Mailbox
 from dunnage.runners.local import LocalRunner
+from dunnage.runners.sealing import seal, unseal
 from dunnage.state.cluster_store import ClusterStore
 from dunnage.state.holders import this_pod
 from dunnage.state.retrying import patiently
@@ -40,8 +42,8 @@ def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> b
     store = ClusterStore(locate((), None), pod.namespace)
     mailbox = Mailbox(store, run)
     errand = _wait_for_errand(mailbox, stop)
-    store = mailbox.copy if errand.lent else store
-    result = _carry_out(errand, store, lambda event: write(event.model_dump_json()), stop)
+    states = mailbox.copy if errand.lent else store
+    result = _carry_out(errand, states, store, lambda event: write(event.model_dump_json()), stop)
     logs = (Path(each.log) for each in result.problems if each.log)
     answer = Answer(result=result, logs={str(p): p.read_text() for p in logs if p.is_file()})
     # The end of the grace period is the only limit: there is nothing better to do until then.
@@ -60,17 +62,22 @@ def _wait_for_errand(mailbox: Mailbox, stop: Stop) -> Errand:
     return errand
 
 
-def _carry_out(errand: Errand, store: Store, emit: Emit, stop: Stop) -> StepResult:
+def _carry_out(errand: Errand, store: Store, keys: Store, emit: Emit, stop: Stop) -> StepResult:
     try:
         step = _moved_here(errand, store)
+        if step.planned:
+            step = step.model_copy(update={"planned": unseal(step.planned, keys)})
         fetch(errand.depot, ContentStore(step.places.content), stop)
         for name, data in errand.files.items():
             disk.write_private(host.home_folder() / name, data, durable=False)
         stop.check()
+        result = LocalRunner(store, errand.environment).run(step, emit, stop)
+        if result.planned and references_in(step.desired.settings):
+            return result.model_copy(update={"planned": seal(result.planned, keys)})
     except (DunnageError, OSError) as error:
         cause = error if isinstance(error, DunnageError) else from_os_error(error)
         return StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
-    return LocalRunner(store, errand.environment).run(step, emit, stop)
+    return result
 
 
 def _moved_here(errand: Errand, store: Store) -> Step:

@@ -25,6 +25,7 @@ from dunnage.kinds.registry import kind_named, plugin_behind
 from dunnage.kinds.steps import Planned, Run, Step, StepResult
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.runners.sealing import check_unsealed
 from dunnage.state.addresses import open_store
 from dunnage.state.records import secret_texts
 from dunnage.state.store import Store
@@ -110,6 +111,7 @@ def _carry_out(run: Run) -> StepResult:
         return StepResult(planned=kind.plan_fix(run))
     if verb in ("plan", "plan-destroy"):
         return StepResult(planned=kind.plan(run))
+    check_unsealed(run.step.planned)
     applied = kind.apply(run) if verb == "apply" else kind.destroy(run)
     return StepResult(
         applied=applied.model_copy(update={"problems": ()}),

@@ -45,7 +45,8 @@ def lack_of(cluster: Cluster, namespace: str, reference: SecretKeyRef) -> Proble
     try:
         # The record of who wrote which field proves that a key is there, and holds no value.
         fields = list_at(_metadata(cluster, namespace, reference.name), "managedFields")
-        if any(dig(e, "fieldsV1", "f:data", f"f:{reference.key}") is not None for e in fields):
+        written = (dig(e, "fieldsV1", part) for e in fields for part in ("f:data", "f:stringData"))
+        if any(f"f:{reference.key}" in (keys or ()) for keys in written):
             return None
         return lack_in(cluster.get("v1", "Secret", reference.name, namespace), namespace, reference)
     except ApiError as error:

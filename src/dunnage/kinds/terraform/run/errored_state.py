@@ -6,11 +6,13 @@ import time
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Run
 from dunnage.state.retrying import grace_seconds
 from dunnage.state.store import overwrite
 
 ERRORED = "errored.tfstate"
+_FETCHED = "errored-fetched"
 
 
 def keep_errored_state(run: Run, file: Path) -> None:
@@ -20,9 +22,26 @@ def keep_errored_state(run: Run, file: Path) -> None:
             overwrite(run.store, run.step.key(ERRORED), file.read_bytes())
 
 
+def hand_over_errored_state(run: Run, folder: Path, private: Path) -> None:
+    """Move one from this machine's workspace to the store, or a pod would make it all again."""
+    # Terragrunt runs its engine in a folder of its own choosing.
+    for file in [each for each in folder.rglob(ERRORED) if (each.parent / ".terraform").is_dir()]:
+        key, data = run.step.key(ERRORED), file.read_bytes()
+        if not (stored := run.store.get(key)):
+            run.store.put(key, data, expected=None)
+        elif stored.data != data:
+            raise DunnageError(
+                "two earlier runs could not save their states, and those differ",
+                detail=f"One is at {file}, and one is {key} in the store {run.store.label}.",
+                remedy="Run it with --runner local, which saves the first. Or move that file away.",
+            )
+        (private / _FETCHED).unlink(missing_ok=True)
+        file.rename(private / f"unstored-{time.time_ns()}.tfstate")
+
+
 def fetch_errored_state(run: Run, file: Path, private: Path) -> None:
     """Lay out the one that a pod stored, unless the user has moved it away from here."""
-    stored, marker = run.store.get(run.step.key(ERRORED)), private / "errored-fetched"
+    stored, marker = run.store.get(run.step.key(ERRORED)), private / _FETCHED
     if stored is None or file.exists():
         return
     if marker.exists() and marker.read_text() == stored.version:

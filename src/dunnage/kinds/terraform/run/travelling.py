@@ -5,6 +5,7 @@ from __future__ import annotations
 from dunnage.kinds.steps import Luggage, Run, StepResult
 from dunnage.kinds.terraform.run.applying import apply_root
 from dunnage.kinds.terraform.run.creations import Creations
+from dunnage.kinds.terraform.run.errored_state import hand_over_errored_state
 from dunnage.kinds.terraform.run.journal import JOURNAL
 from dunnage.kinds.terraform.run.kept_state import KeptState
 from dunnage.kinds.terraform.run.opening import OpenRoot
@@ -28,6 +29,7 @@ def store_what_was_left(run: Run, opener: type[OpenRoot] = OpenRoot) -> KeptStat
     workspace = opener.workspace_type(run.step.places.workspace, run.content)
     kept = KeptState(run, workspace)
     kept.recover()
+    hand_over_errored_state(run, workspace.folder, workspace.private)
     if (journal := workspace.folder / JOURNAL).exists():
         Creations(run, journal, workspace.private).catch_up()
     return kept
