@@ -62,7 +62,8 @@ class ClusterKind(Kind):
         if not settings.init:
             return [api]
         preparing = init.init_part(settings.init, context)
-        return [api, replace(preparing, stage=Stage.CLUSTER, needs=(_API,))]
+        variables = _variables_in(preparing.settings)
+        return [api, replace(preparing, needs=(_API,), variables=variables)]
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.cluster.reaching import plan_reaching
