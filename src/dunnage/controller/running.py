@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import sys
 import threading
 import time
 import traceback
@@ -25,6 +26,8 @@ from dunnage.managed import names
 _WORKERS = 4
 _LONGEST_RETRY = 60
 _FINISH_SECONDS = 5
+_DEEPEST_JSON = 10_000
+"""The API server takes `values` that are nested this far, and one Package must not end a watch."""
 
 
 class Controller:
@@ -64,6 +67,7 @@ class Controller:
 
     def run(self, ending: threading.Event) -> None:
         """Until `ending` is set. One that stands by watches too, and so can take over at once."""
+        sys.setrecursionlimit(_DEEPEST_JSON + 1000)
         for watch in self._watches.values():
             self._spawn(watch.run, ending)
         while not (self._synced or ending.wait(0.05)):

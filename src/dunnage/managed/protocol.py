@@ -9,7 +9,7 @@ from typing import Literal
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
-from dunnage.managed.resource import PackageSpec, Purpose
+from dunnage.managed.resource import Digest, PackageSpec, Purpose
 
 REPORT_LIMIT = 4096
 """The kubelet keeps this many bytes of a termination message."""
@@ -52,7 +52,7 @@ class Report(Frozen):
     version: str = ""
     digest: str = ""
     """Of the package's manifest in the registry."""
-    plan_digest: str | None = None
+    plan_digest: Digest | None = None
     """Of the plan that waits, or of the approved one that was applied."""
     counts: dict[str, int] = {}
     """Changes by action, as in `Plan.total`."""

@@ -138,7 +138,7 @@ class PackageSpec(Part):
 
     @property
     def interval_seconds(self) -> int:
-        return seconds_of(self.interval)
+        return max(seconds_of(self.interval), SHORTEST_INTERVAL)
 
 
 class Condition(Part):
