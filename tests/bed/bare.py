@@ -30,7 +30,7 @@ class BareCluster(TestCluster):
 
     def clear(self):
         """Undo `init`, down to the data and the images on the node."""
-        ours = ("zarf", "dunnage")
+        ours = ("zarf", "dunnage", "dunnage-system")
         self.kubectl("delete", "mutatingwebhookconfigurations,storageclasses", "--all")
         present = self.kubectl("get", "namespaces", "--output=name").split()
         for name in (name for name in ours if f"namespace/{name}" in present):

@@ -381,3 +381,24 @@ def test_a_spec_that_cannot_be_used_is_told_so_and_can_be_deleted():
     assert world.shown == "InvalidSpec Stalled"
     assert "spec.runner.resources.limits.memory" in world.status.condition("Ready").message
     assert world.delete().finalizer is False
+
+
+def test_a_package_beside_the_controller_gets_no_pod_and_can_be_deleted():
+    world = World(deletionPolicy="destroy")
+    world.metadata["namespace"] = "dunnage-system"
+    world.settle()
+    assert (world.shown, world.pods) == ("InvalidSpec Stalled", {})
+    world.delete()
+    assert (world.metadata["finalizers"], world.pods) == ([], {})
+
+
+def test_a_report_that_the_status_cannot_hold_ends_the_run():
+    world = World()
+    world.settle()
+    message = '{"outcome": "awaiting-approval", "planDigest": "soon"}'
+    world.container({"terminated": {"exitCode": 0, "message": message}})
+    assert (world.status.run, world.status.failures) == (None, 1)
+
+
+def test_checks_are_never_back_to_back():
+    assert deployed(interval="1s").wait() >= 9

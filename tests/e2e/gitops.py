@@ -22,7 +22,7 @@ CHART = "images.example/gitops/chart"
 HELM_CONFIG = "application/vnd.cncf.helm.config.v1+json"
 HELM_CONTENT = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 FLUX = "source.toolkit.fluxcd.io"
-WEBHOOK = ("--namespace=dunnage", "deployment/dunnage-webhook")
+WEBHOOK = ("--namespace=dunnage-system", "deployment/dunnage-webhook")
 
 
 def check_webhook(cluster, cli, oci_registry, init_again):
@@ -155,7 +155,7 @@ class Story:
         assert older["spec"]["containers"][0]["image"] == IMAGE
 
     def rights_are_few(self):
-        account = "--as=system:serviceaccount:dunnage:dunnage-webhook"
+        account = "--as=system:serviceaccount:dunnage-system:dunnage-webhook"
         for asked in (("get", "secrets"), ("create", "secret", "generic", "other")):
             with pytest.raises(AssertionError, match="forbidden"):
                 self.cluster.kubectl(*asked, "-n", self.by_flux, account)
@@ -163,13 +163,14 @@ class Story:
     @contextmanager
     def outage(self):
         self.cluster.kubectl("scale", *WEBHOOK, "--replicas=0")
-        own = ("pods", "-n", "dunnage", "--selector=app.kubernetes.io/name=dunnage-webhook")
+        own = ("pods", "-n", "dunnage-system", "--selector=app.kubernetes.io/name=dunnage-webhook")
         self.cluster.kubectl("delete", *own, "--now")  # left alone, they would linger
         yield
 
     def only_what_needs_it_is_blocked(self):
         on_node, runner = self.cluster.image, {"app.kubernetes.io/managed-by": "dunnage"}
-        spared = [pod("spared", each, on_node) for each in ("kube-system", "dunnage", "zarf")]
+        exempt = ("kube-system", "dunnage", "dunnage-system", "zarf")
+        spared = [pod("spared", each, on_node) for each in exempt]
         spared.append(pod("runner", self.by_flux, on_node, runner))
         spared.append(pod("deployed", self.by_flux, on_node, {"zarf-agent": "patched"}))
         items = json.dumps({"apiVersion": "v1", "kind": "List", "items": spared})
@@ -187,11 +188,11 @@ class Story:
         patch = json.dumps({"stringData": {name: text.decode() for name, text in files.items()}})
         path = write(self.cli.cwd, {"aged.json": patch}) / "aged.json"
         self.cluster.kubectl(
-            "patch", "secret", "dunnage-webhook", "-n", "dunnage", "--patch-file", path
+            "patch", "secret", "dunnage-webhook", "-n", "dunnage-system", "--patch-file", path
         )
 
     def certificate_was_renewed(self):
-        files = {k: v.encode() for k, v in self.secret("dunnage", "dunnage-webhook").items()}
+        files = {k: v.encode() for k, v in self.secret("dunnage-system", "dunnage-webhook").items()}
         assert not certificates.is_due(files, datetime.now(UTC))
         # The second init has not taken this namespace for one that was there before the first.
         assert self.is_rewriting()

@@ -70,7 +70,9 @@ def versions(cluster):
     """Of all that init writes."""
     kinds = "secrets,configmaps,services,deployments,daemonsets,mutatingwebhookconfigurations"
     items = (
-        each for name in ("zarf", "dunnage") for each in get(cluster, kinds, "-n", name)["items"]
+        each
+        for name in ("zarf", "dunnage", "dunnage-system")
+        for each in get(cluster, kinds, "-n", name)["items"]
     )
     return {
         (each["kind"], meta.get("namespace"), meta["name"]): meta.get("generation")

@@ -42,6 +42,7 @@ def selects(selector, labels):
         ("all", "kube-system", "mutate", {AGENT: "mutate"}, set()),
         ("all", "zarf", "mutate", {}, set()),
         ("labeled", "dunnage", "mutate", {}, set()),
+        ("all", "dunnage-system", "mutate", {AGENT: "mutate"}, set()),
         ("labeled", "shop", None, {}, set()),
         ("labeled", "shop", "mutate", {}, {"Fail", "Ignore"}),
         ("labeled", "shop", "mutate", {AGENT: "ignore"}, set()),

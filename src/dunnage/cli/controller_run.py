@@ -18,7 +18,7 @@ import click
     show_default=True,
     help="The most pods that run at once.",
 )
-@click.option("--namespace", help="Where the Lease is. By default, the pod's own, or `dunnage`.")
+@click.option("--namespace", help="Of the Lease. By default, the pod's own, or `dunnage-system`.")
 @click.option("--watch-namespace", default="", help="See only the Packages of this namespace.")
 @click.option("--address", default="", help="Where to serve probes and metrics. By default, all.")
 @click.option(

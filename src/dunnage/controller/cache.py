@@ -20,6 +20,11 @@ from dunnage.managed.resource import Package, PackageSpec, PackageStatus
 Key = tuple[str, str]
 """A Package's namespace and name."""
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "finalizers")
+_NOTHING = {"source": {"url": "oci://invalid/invalid"}}
+_MISPLACED = (
+    f"The namespace {names.NAMESPACE} is kept for the webhook and the controller. "
+    "Delete this Package, and create it in another."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +147,9 @@ def read_package(whole: Object) -> tuple[Package, str]:
             for each in error.errors()
         )
         kept = {key: spec[key] for key in ("deletionPolicy", "suspend") if key in spec}
-        usable = PackageSpec.model_validate(kept | {"source": {"url": "oci://invalid/invalid"}})
+        usable = PackageSpec.model_validate(kept | _NOTHING)
+    if metadata["namespace"] == names.NAMESPACE:  # as an orphan, since no pod could destroy it
+        usable, invalid = PackageSpec.model_validate(_NOTHING), _MISPLACED
     try:
         status = PackageStatus.model_validate(whole.get("status") or {})
     except ValidationError:

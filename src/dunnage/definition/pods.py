@@ -4,18 +4,27 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from dunnage.definition.blocks import Settings, Text, matching
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
 
 NAMESPACE = "dunnage"
 SERVICE_ACCOUNT = "dunnage-runner"
 _LABEL = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
 _QUANTITY = r"(\d+\.?\d*|\.\d+)([numkMGTPE]|[KMGTPE]i|[eE][+-]?\d+)?"
 
+
+def _not_reserved(namespace: str) -> str:
+    if namespace == SYSTEM_NAMESPACE:
+        raise ValueError(f"{namespace} is kept for the webhook and the controller: choose another")
+    return namespace
+
+
 Namespace = Annotated[
     Text,
     matching(rf"(?=.{{1,63}}$){_LABEL}", "use up to 63 lower-case letters, digits and hyphens"),
+    AfterValidator(_not_reserved),
 ]
 ObjectName = Annotated[
     Text,

@@ -21,7 +21,13 @@ from dunnage.state import outside
 from dunnage.state.copying import clear_folder, node_folder
 from dunnage.state.dispatches import dispatches
 from dunnage.state.ledger import Ledger, is_recorded
-from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
+from dunnage.state.placement import (
+    CLUSTER_STORE,
+    automatic_store,
+    in_own_cluster,
+    read_placement,
+    write_placement,
+)
 from dunnage.state.store import Store, overwrite
 
 
@@ -117,7 +123,7 @@ def _layers_apart(ledger: Ledger) -> dict[str, str]:
     own.update(every[: max((every.index(layer) for layer in own if layer in every), default=0)])
     if own.issuperset(every):
         own.discard(every[-1])
-    return {layer: f"{CLUSTER_STORE}-{layer}" for layer in sorted(own)}
+    return {layer: automatic_store(layer) for layer in sorted(own)}
 
 
 def _move_in(session: Session, target: ClusterTarget) -> None:

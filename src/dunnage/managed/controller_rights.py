@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dunnage.cluster.servers import RBAC, rule
 
 LEASE = "dunnage-controller"
 """In the controller's own namespace."""
@@ -12,37 +12,29 @@ RUNNER = "dunnage-runner"
 """The service account, Role and RoleBinding that a namespace gets if it has none."""
 REGISTRY_SECRET = "dunnage-registry"
 
-_RBAC = "rbac.authorization.k8s.io"
-
-
-def _rule(group: str, resource: str, verbs: str, *only: str) -> dict[str, Any]:
-    rule = {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}
-    return rule | ({"resourceNames": list(only)} if only else {})
-
-
 ANYWHERE = [
-    _rule("dunnage.dev", "packages", "get list watch patch"),
-    _rule("dunnage.dev", "packages/status", "patch update"),
-    _rule("", "pods", "get list watch create patch delete"),
-    _rule("", "events", "create"),
-    _rule("", "namespaces", "get", "kube-system"),  # its UID tells this cluster from others
-    _rule("", "services", "list"),  # any of them may be behind the registry's node port
+    rule("dunnage.dev", "packages", "get list watch patch"),
+    rule("dunnage.dev", "packages/status", "patch update"),
+    rule("", "pods", "get list watch create patch delete"),
+    rule("", "events", "create"),
+    rule("", "namespaces", "get", "kube-system"),  # its UID tells this cluster from others
+    rule("", "services", "list"),  # any of them may be behind the registry's node port
     # A server-side apply names what it creates, so even that right is for these names only.
-    _rule("", "secrets", "create patch", REGISTRY_SECRET),
-    _rule("", "serviceaccounts", "get create patch", RUNNER),
-    _rule(_RBAC, "roles", "create patch escalate bind", RUNNER),
-    _rule(_RBAC, "rolebindings", "create patch", RUNNER),
+    rule("", "secrets", "create patch", REGISTRY_SECRET),
+    rule("", "serviceaccounts", "get create patch", RUNNER),
+    rule(RBAC, "roles", "create patch escalate bind", RUNNER),
+    rule(RBAC, "rolebindings", "create patch", RUNNER),
 ]
 """The rules of its ClusterRole."""
 
 AT_HOME = [
-    _rule("coordination.k8s.io", "leases", "create"),
-    _rule("coordination.k8s.io", "leases", "get update", LEASE),
+    rule("coordination.k8s.io", "leases", "create"),
+    rule("coordination.k8s.io", "leases", "get update", LEASE),
 ]
 """The rules of a Role in its own namespace."""
 
 IN_ZARF = [
-    _rule("", "secrets", "get", "zarf-state"),
-    _rule("", "services", "get", "zarf-docker-registry"),
+    rule("", "secrets", "get", "zarf-state"),
+    rule("", "services", "get", "zarf-docker-registry"),
 ]
 """The rules of a Role in the namespace `zarf`."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from pydantic import ValidationError
 
 from dunnage.cluster.access import connect
@@ -48,7 +46,11 @@ def visible_packages(cluster: Cluster, namespace: str = "", name: str = "") -> l
             if error.status != 403:
                 raise
         else:
-            return [read_package(each) for each in found["items"] or ()]
+            # One in the controller's namespace never runs, and can have no store.
+            usable = (
+                o for o in found["items"] or () if o["metadata"]["namespace"] != names.NAMESPACE
+            )
+            return list(map(read_package, usable))
     return []
 
 
@@ -69,9 +71,7 @@ def packages_of(store: Store, name: str = "") -> list[Package]:
 
 
 def refuse_if_managed(store: Store, name: str) -> None:
-    """The controller would undo a change by hand. Its own pods are let through."""
-    if names.REQUEST_VARIABLE in os.environ:
-        return
+    """The controller would undo a change by hand."""
     for package in packages_of(store, name):
         if package.spec.suspend:
             continue

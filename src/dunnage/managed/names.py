@@ -1,5 +1,7 @@
 """The names that the controller, its pods and the command line share. They cost no import."""
 
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
+
 GROUP = "dunnage.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -18,7 +20,7 @@ REQUESTED_AT = f"{GROUP}/requested-at"
 REQUEST_VARIABLE = "DUNNAGE_REQUEST"
 REPORT_PATH = "/dev/termination-log"
 
-NAMESPACE = "dunnage"
+NAMESPACE = SYSTEM_NAMESPACE
 CONTROLLER = "dunnage-controller"
 """Its Deployment, service account, roles and Lease."""
 

@@ -13,6 +13,7 @@ from urllib.parse import urlencode
 
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.state.cluster_objects import (
     PREFIX,
@@ -41,6 +42,12 @@ def check_namespace(namespace: str) -> None:
             f"the store kubernetes://{namespace} does not name a namespace",
             remedy="Write kubernetes://NAMESPACE, with up to 63 lower-case letters, digits and "
             "hyphens.",
+        )
+    if namespace == SYSTEM_NAMESPACE:
+        raise DunnageError(
+            f"the namespace {namespace} is kept for the webhook and the controller",
+            detail="Whoever may use a store or run a Package there could act as them.",
+            remedy="Choose another namespace.",
         )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.state.store import Store, overwrite
@@ -47,6 +48,12 @@ class Placement(Frozen):
 
     def with_(self, **update: object) -> Placement:
         return self.model_copy(update=update)
+
+
+def automatic_store(layer: str) -> str:
+    """No layer's name starts with a hyphen, so the second one leads to no other's store."""
+    usual = f"{CLUSTER_STORE}-{layer}"
+    return f"{CLUSTER_STORE}--{layer}" if usual == f"kubernetes://{SYSTEM_NAMESPACE}" else usual
 
 
 def in_own_cluster(address: str) -> bool:

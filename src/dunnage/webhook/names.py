@@ -1,6 +1,8 @@
 """What the webhook, its installer and the Helm kind have to spell alike."""
 
-NAMESPACE = "dunnage"
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
+
+NAMESPACE = SYSTEM_NAMESPACE
 NAME = "dunnage-webhook"
 PORT = 8443
 ZARF_CONFIGURATION = "zarf"

@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from dunnage.cluster import zarf_state
 from dunnage.cluster.client import Object
 from dunnage.cluster.zarf_state import ZarfState
+from dunnage.definition.pods import NAMESPACE as RUNNER_NAMESPACE
 from dunnage.webhook import names
 from dunnage.webhook.names import AGENT, MARK, OPT_OUTS, PATCHED
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
-EXEMPT = ("kube-system", zarf_state.NAMESPACE, names.NAMESPACE)
+EXEMPT = ("kube-system", zarf_state.NAMESPACE, RUNNER_NAMESPACE, names.NAMESPACE)
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _WRITES = ("CREATE", "UPDATE")
 

@@ -45,6 +45,7 @@ from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.cluster_store import ClusterStore
 from dunnage.state.forwarding import moved_to, note_move
 from dunnage.state.ledger import Ledger, is_recorded
+from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.store import Held, Store
 
 _NOT_YET_KNOWN = "sha256:" + "0" * 64
@@ -104,8 +105,8 @@ def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -
     home = origin if is_recorded(origin, name) else moved_to(origin, name) or origin
     packages = packages_of(home, name)
     if not namespace and isinstance(home, ClusterStore):
-        # dunnage's own holds its keys, and the state of every deployment that has moved in.
-        namespace = home.namespace if packages or home.namespace != names.NAMESPACE else None
+        # The default store holds the state of every deployment that has moved in.
+        namespace = home.namespace if packages or home.label != CLUSTER_STORE else None
     target = ClusterStore(cluster.target, namespace or cluster.default_namespace)
     if packages and home.identity != target.identity:
         raise DunnageError(

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dunnage.cluster import servers
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.pods import has_ended
 from dunnage.cluster.readiness import attempts, wait_ready
 from dunnage.cluster.zarf_state import ZarfState
 from dunnage.errors import DunnageError
@@ -39,8 +41,9 @@ def install_controller(
     definition, *others = objects
     cluster.apply(definition, force=True, manager="dunnage")
     wait_ready(cluster, [definition], timeout=timeout, stop=stop)
+    servers.make_namespace(cluster)
     for secret in state.pull_secrets(NAMESPACE):
-        if secret["metadata"]["name"] == workload.PULL_SECRET:
+        if secret["metadata"]["name"] == servers.PULL_SECRET:
             cluster.apply(secret, force=True)
     apply_all(cluster, others, timeout, stop)
 
@@ -61,7 +64,7 @@ def installed_objects(cluster: Cluster) -> list[Object]:
 def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
     """The controller ends first, so that no deletion below is taken for an order to destroy."""
     cluster.delete(*_names(workload.deployment("")))
-    selector = ",".join(map("=".join, workload.SELECTOR.items()))
+    selector = ",".join(map("=".join, workload.SERVER.selector.items()))
     if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in attempts(timeout, stop)):
         raise _unfinished("the controller's pods have not ended", timeout)
     for each in installed_objects(cluster):
@@ -72,6 +75,8 @@ def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
     for pod in cluster.list("v1", "Pod", selector=names.PACKAGE_LABEL):  # nobody awaits a Report
         others = [f for f in pod["metadata"].get("finalizers", ()) if f != names.POD_FINALIZER]
         cluster.patch(*_names(pod), {"metadata": {"finalizers": others}})
+        if has_ended(pod) or pod["spec"].get("schedulingGates"):  # nobody will lift the gate
+            cluster.delete(*_names(pod))
     definition = _names(crd.definition())
     if all(cluster.get(*definition) for _ in attempts(timeout, stop)):
         raise _unfinished("some Packages still have another's finalizer", timeout)

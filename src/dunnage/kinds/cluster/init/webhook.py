@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from dunnage.cluster import zarf_state
+from dunnage.cluster import servers, zarf_state
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.nested import dig, list_at
 from dunnage.cluster.readiness import NotReady, attempts, wait_ready
@@ -66,8 +66,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     # A state with the agent's certificate is that of a cluster in which Zarf has done this.
     if not (before or state.has_agent or cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)):
         _spare_namespaces(cluster)
-    if cluster.get("v1", "Namespace", NAMESPACE) is None:
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+    servers.make_namespace(cluster)
     pulls = [s for s in state.pull_secrets(NAMESPACE) if s["metadata"]["name"] == REGISTRY_SECRET]
     for each in (*pulls, *workload.surroundings(state)):
         cluster.apply(each, force=True)
@@ -78,7 +77,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     if before:  # pods of both certificates serve until the old ones are gone
         _trust_too(cluster, before, files["ca.crt"])
     data = {name: base64.b64encode(content).decode() for name, content in files.items()}
-    secret = workload.own_object("v1", "Secret", type="kubernetes.io/tls", data=data)
+    secret = workload.SERVER.own("v1", "Secret", type="kubernetes.io/tls", data=data)
     cluster.apply(secret, force=True)
     _start(cluster, workload.deployment(image, _digest(files)), stop)
 
@@ -95,7 +94,7 @@ def remove_webhook(cluster: Cluster, emit: Emit) -> None:
         return
     emit(Note(text="Removing dunnage's admission webhook"))
     account, *others = webhook_objects(ZarfState(), "")
-    for each in (*reversed(others), workload.own_object("v1", "Secret"), account):
+    for each in (*reversed(others), workload.SERVER.own("v1", "Secret"), account):
         name, namespace = each["metadata"]["name"], each["metadata"].get("namespace", "")
         cluster.delete(each["apiVersion"], each["kind"], name, namespace)
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from dunnage.archive.content import ContentStore
-from dunnage.cluster import zarf_state
+from dunnage.cluster import servers, zarf_state
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.health import health_of
+from dunnage.definition.reserved import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
 from dunnage.kinds.changes import AttributeChange, Change
@@ -90,6 +91,7 @@ class _Work:
         spaces = {
             zarf_state.NAMESPACE: zarf_state.MANAGED_BY_ZARF | {"zarf.dev/agent": "mutate"},
             RECORD[1]: MANAGED_BY_DUNNAGE | {"zarf.dev/agent": "ignore"},
+            SYSTEM_NAMESPACE: servers.NAMESPACE_LABELS,
         }
         for name, labels in spaces.items():
             if not cluster.get("v1", "Namespace", name):
