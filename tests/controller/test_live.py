@@ -77,6 +77,16 @@ def test_what_cannot_start_says_why_and_a_standby_takes_over(cluster, tmp_path):
     cluster.kubectl("delete", "namespace", home, "--wait=false")
 
 
+class ExpiredWatch(Watch):
+    """A young cluster has yet to forget any version, so the answer to the first is given here."""
+
+    def _lines(self):
+        if self._version != "1":
+            return super()._lines()
+        status = {"code": 410, "reason": "Expired", "message": "too old resource version: 1"}
+        return [json.dumps({"type": "ERROR", "object": status}).encode()]
+
+
 def test_a_watch_from_an_expired_version_lists_again(cluster):
     namespace, ending, heard = cluster.namespace(), threading.Event(), queue.SimpleQueue()
 
@@ -87,7 +97,7 @@ def test_a_watch_from_an_expired_version_lists_again(cluster):
     cluster.apply(namespace_object(namespace))
     put("early")
     with cluster.inside():
-        watch = Watch(
+        watch = ExpiredWatch(
             connect(locate([str(cluster.kubeconfig)], None)).api,
             f"/api/v1/namespaces/{namespace}/configmaps",
             "watched",
