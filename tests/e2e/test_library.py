@@ -9,7 +9,7 @@ import pytest
 
 import dunnage
 from dunnage.kinds.steps import StepResult
-from dunnage.lifecycle import session
+from dunnage.lifecycle import runners
 from tests.bed.cli import root
 from tests.e2e.roots import ECHO
 
@@ -67,7 +67,7 @@ def test_steps_run_from_their_serialised_form_in_another_process(source, monkeyp
             events.extend(progress)
             return StepResult.model_validate_json(json.dumps(last["result"]))
 
-    monkeypatch.setattr(session, "LocalRunner", Elsewhere)
+    monkeypatch.setattr(runners, "LocalRunner", Elsewhere)
     assert dunnage.deploy(source, confirm=True).total == {"create": 2}
     assert verbs == ["plan", "apply", "plan", "apply"]
     assert sum(event.get("stage") == "finished" for event in events) == 2
