@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 test: lint
 	$(BIN)/python -m tests.bed.cluster packages
 	$(BIN)/python -m tests.bed.programs --all
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal  # the slow tests lie together, and would fall to one worker
 
 test-quick: $(INSTALLED)
 	$(BIN)/python -m tests.bed.programs
