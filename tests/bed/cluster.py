@@ -19,7 +19,7 @@ import pytest
 
 from dunnage import disk
 from tests.bed.cli import Cli
-from tests.bed.programs import CLUSTER, Programs
+from tests.bed.programs import CLUSTER, Programs, start_rattler
 from tests.bed.sshd import unpack_sshd
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
@@ -66,6 +66,7 @@ class TestCluster:
     @contextmanager
     def inside(self):
         """Put this thread, and the threads and programs that it starts, on that network."""
+        start_rattler()  # its threads last, and would stay on the network where they began
         with Path("/proc/thread-self/ns/net").open() as outside, self._network.open() as network:
             _enter(network)
             try:

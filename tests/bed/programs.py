@@ -4,6 +4,7 @@
 """
 
 import asyncio
+import functools
 import json
 import os
 import subprocess
@@ -91,6 +92,17 @@ class Programs:
 
 def _marker(pin):
     return ROOT / "installed" / pin
+
+
+@functools.cache
+def start_rattler():
+    """Any query starts its pool of threads."""
+    from rattler import Gateway
+
+    async def query_nothing():
+        await Gateway(ROOT / "rattler").query([], [], [])
+
+    asyncio.run(query_nothing())
 
 
 async def _install(pin):
