@@ -11,6 +11,7 @@ from functools import partial
 
 import pytest
 
+from dunnage import host
 from dunnage.state.addresses import open_store
 from tests.bed.cli import root, wait_until, write
 from tests.e2e.roots import addresses
@@ -158,7 +159,7 @@ def test_a_deployment_lives_its_life_in_pods_with_credentials_that_stay_there(si
     (site.folder / "zarf-config.yaml").unlink()
     assert cli.json("drift", "demo")["status"] == "in-sync"
     assert "pushing code" not in cli("remove", "demo", "--confirm").err
-    assert list(site.folder.parent.rglob("engine.tfrc")) == []
+    assert list(host.home_folder().rglob("engine.tfrc")) == []
     assert list(site.contents()) == ["keys/plans"]
     site.assert_tidy()
 
