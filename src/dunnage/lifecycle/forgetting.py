@@ -40,7 +40,7 @@ def forget_state(
 
 def _ask(session: Session, approve: Approve | None) -> None:
     total = sum(len(each.resources) for each in session.ledger.nodes.values())
-    effect = f"Its records list {total} resources, and any that still exist are left behind."
+    effect = f"Any of its resources ({total} recorded) that still exist are left behind."
     if approve is None:
         raise DunnageError(
             f"forgetting {session.name} needs a yes, and there is no terminal to ask on",
