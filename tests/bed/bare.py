@@ -13,7 +13,7 @@ from contextlib import contextmanager
 import pytest
 
 from dunnage import disk
-from tests.bed.cluster import _SCRIPT, TestCluster, _obstacle, _script_environment
+from tests.bed.cluster import _SCRIPT, TestCluster, _obstacle, _reaper, _script_environment
 from tests.bed.programs import CLUSTER, Programs
 
 _KEPT, _OF_SESSION = "DUNNAGE_TEST_BARE_CLUSTER", "PYTEST_DUNNAGE_BARE_CLUSTER"
@@ -77,14 +77,7 @@ def reserve_bare_cluster(config):
     if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
         return
     folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-bare-{secrets.token_hex(4)}"
-    at_end = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock" "$STATE.turn"'
-    reaper = subprocess.Popen(
-        ["/bin/sh", "-c", at_end, _SCRIPT],
-        env=_script_environment(folder),
-        stdin=subprocess.PIPE,
-        start_new_session=True,
-    )
-    config.add_cleanup(reaper.communicate)
+    config.add_cleanup(_reaper(folder).communicate)
 
 
 def main(verb):

@@ -198,9 +198,9 @@ def _new_folder():
 
 
 def _reaper(folder):
-    at_end_of_input = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock"'
+    at_end = 'read -r _; flock "$STATE.lock" "$0" down; rm -f "$STATE.lock" "$STATE.turn"'
     return subprocess.Popen(
-        ["/bin/sh", "-c", at_end_of_input, _SCRIPT],
+        ["/bin/sh", "-c", at_end, _SCRIPT],
         env=_script_environment(folder),
         stdin=subprocess.PIPE,
         start_new_session=True,

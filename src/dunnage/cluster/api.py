@@ -46,6 +46,14 @@ class Api:
         except (ValueError, TypeError):
             raise ApiError(f"{self.credentials.server} is not a Kubernetes API server") from None
 
+    def unless_missing(self, method: str, path: str, **options: Any) -> dict[str, Any] | None:
+        try:
+            return self.json(method, path, **options)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+
     def request(
         self,
         method: str,

@@ -39,7 +39,9 @@ class Cluster:
         """None when there is no such object, or no such kind."""
         if not name or not (resource := self.resource(api_version, kind)):
             return None
-        return self._unless_missing("GET", resource.path(namespace or self.default_namespace, name))
+        return self.api.unless_missing(
+            "GET", resource.path(namespace or self.default_namespace, name)
+        )
 
     def list(
         self, api_version: str, kind: str, namespace: str = "", selector: str = "", fields: str = ""
@@ -48,7 +50,7 @@ class Cluster:
         query = {"labelSelector": selector, "fieldSelector": fields, "limit": _PAGE}
         found: builtins.list[Object] = []
         while resource and (
-            page := self._unless_missing("GET", resource.path(namespace), query=query)
+            page := self.api.unless_missing("GET", resource.path(namespace), query=query)
         ):
             found += ({"apiVersion": api_version, "kind": kind} | o for o in page["items"] or ())
             if not (rest := page["metadata"].get("continue")):
@@ -91,7 +93,7 @@ class Cluster:
     def patch(self, api_version: str, kind: str, name: str, namespace: str, patch: Object) -> None:
         """A JSON merge patch. An object that is gone is no error."""
         if resource := self.resource(api_version, kind):
-            self._unless_missing(
+            self.api.unless_missing(
                 "PATCH",
                 resource.path(namespace or self.default_namespace, name),
                 query={"fieldManager": "zarf"},
@@ -103,7 +105,7 @@ class Cluster:
         """It does not wait. An object that is already gone is no error."""
         if name and (resource := self.resource(api_version, kind)):
             path = resource.path(namespace or self.default_namespace, name)
-            self._unless_missing("DELETE", path, query={"propagationPolicy": "Background"})
+            self.api.unless_missing("DELETE", path, query={"propagationPolicy": "Background"})
 
     def logs(
         self, namespace: str, pod: str, container: str, *, tail: int, previous: bool = False
@@ -125,11 +127,3 @@ class Cluster:
 
     def kubectl_flags(self) -> builtins.list[str]:
         return [f"--context={self.target.context}"] if self.target.kubeconfig else []
-
-    def _unless_missing(self, method: str, path: str, **options: Any) -> Object | None:
-        try:
-            return self.api.json(method, path, **options)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
 
 RBAC = "rbac.authorization.k8s.io"
-MANAGED = {"app.kubernetes.io/managed-by": "dunnage"}
 PULL_SECRET = "private-registry"
 _NOT_REWRITTEN = {"zarf.dev/agent": "ignore"}
-NAMESPACE_LABELS = MANAGED | _NOT_REWRITTEN
+NAMESPACE_LABELS = MANAGED_BY_DUNNAGE | _NOT_REWRITTEN
 _USER = 65532
 
 
@@ -39,7 +39,7 @@ class Server:
 
     @property
     def labels(self) -> dict[str, str]:
-        return self.selector | MANAGED
+        return self.selector | MANAGED_BY_DUNNAGE
 
     def own(
         self, api_version: str, kind: str, namespace: str = SYSTEM_NAMESPACE, **keys: object

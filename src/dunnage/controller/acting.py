@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
 
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster, Object
@@ -36,11 +35,11 @@ class Actor:
         )
 
     def package_uid(self, namespace: str, name: str) -> str | None:
-        found = self._unless_missing("GET", names.packages_path(namespace, name))
+        found = self._api.unless_missing("GET", names.packages_path(namespace, name))
         return found["metadata"]["uid"] if found else None
 
     def find_pod(self, namespace: str, name: str) -> Pod | None:
-        found = self._unless_missing("GET", _pod_path(namespace, name))
+        found = self._api.unless_missing("GET", _pod_path(namespace, name))
         return pods.read_pod(found) if found else None
 
     def make_pod(self, package: Package, run: Run) -> Run:
@@ -72,7 +71,7 @@ class Actor:
             self._release(namespace, pod)
         if not pod.deleted:
             only = {"preconditions": {"uid": pod.uid}}
-            self._unless_missing("DELETE", _pod_path(namespace, pod.name), body=only)
+            self._api.unless_missing("DELETE", _pod_path(namespace, pod.name), body=only)
 
     def tell(self, package: Package, notice: Notice) -> None:
         """An Event that cannot be made is no reason to stop: the status says the same."""
@@ -98,7 +97,7 @@ class Actor:
         """An account that exists is left with whatever rights its administrator gave it."""
         objects: list[Object] = []
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}"
-        if account == SERVICE_ACCOUNT and not self._unless_missing("GET", path):
+        if account == SERVICE_ACCOUNT and not self._api.unless_missing("GET", path):
             objects += sorted(runner_rbac(namespace), key=lambda o: o["kind"] == "ServiceAccount")
         if state := load_state(self._cluster):
             objects.append(registry_secret(state, namespace))
@@ -123,21 +122,13 @@ class Actor:
 
     def _change_pod(self, namespace: str, pod: Pod, metadata: Object, **rest: object) -> None:
         """A UID cannot change, so naming it spares any other pod of the same name."""
-        self._unless_missing(
+        self._api.unless_missing(
             "PATCH",
             _pod_path(namespace, pod.name),
             query=_MANAGER,
             body={"metadata": metadata | {"uid": pod.uid}} | rest,
             content_type="application/strategic-merge-patch+json",
         )
-
-    def _unless_missing(self, method: str, path: str, **options: Any) -> Object | None:
-        try:
-            return self._api.json(method, path, **options)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
 
 
 def _pod_path(namespace: str, name: str = "") -> str:

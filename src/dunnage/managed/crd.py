@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.managed import names
 from dunnage.managed.resource import LONGEST_NAME, NAME_PATTERN, PackageSpec, PackageStatus
 
@@ -103,7 +104,7 @@ def definition() -> Schema:
         "kind": "CustomResourceDefinition",
         "metadata": {
             "name": names.DEFINITION,
-            "labels": {"app.kubernetes.io/managed-by": "dunnage"},
+            "labels": dict(MANAGED_BY_DUNNAGE),
         },
         "spec": {
             "group": names.GROUP,

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dunnage.cluster import zarf_state
 from dunnage.cluster.client import Object
-from dunnage.cluster.servers import MANAGED, RBAC, Server
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.servers import RBAC, Server
 from dunnage.managed import controller_rights, names
 from dunnage.managed.names import CONTROLLER, NAMESPACE
 
@@ -53,7 +54,7 @@ def chart_rights(account: str, namespace: str, target: str) -> Object:
     return {
         "apiVersion": f"{RBAC}/v1",
         "kind": "RoleBinding",
-        "metadata": {"name": name, "namespace": target, "labels": dict(MANAGED)},
+        "metadata": {"name": name, "namespace": target, "labels": dict(MANAGED_BY_DUNNAGE)},
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "admin"},
         "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
     }

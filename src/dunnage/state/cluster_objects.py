@@ -11,6 +11,7 @@ from typing import Any
 from dunnage.cluster import access
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
 from dunnage.state.retrying import Raced
@@ -18,7 +19,6 @@ from dunnage.state.store import Forbidden, Unreachable
 
 PREFIX = "store.dunnage.dev/"
 """Of labels and annotations."""
-_MANAGED = {"app.kubernetes.io/managed-by": "dunnage"}
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _PLACES = {
     "Secret": ("v1", "/api/v1/namespaces/{}/secrets"),
@@ -103,7 +103,7 @@ class Objects:
         """Replace the object that has this tag, or with None, create it."""
         metadata = {
             "name": name,
-            "labels": _MANAGED | {PREFIX + key: value for key, value in labels.items()},
+            "labels": MANAGED_BY_DUNNAGE | {PREFIX + key: value for key, value in labels.items()},
             "annotations": {PREFIX + key: value for key, value in notes.items()},
             **(_conditions(tag) if tag else {}),
         }
@@ -130,7 +130,7 @@ class Objects:
                     raise
 
     def _make_namespace(self) -> None:
-        metadata = {"name": self._namespace, "labels": _MANAGED}
+        metadata = {"name": self._namespace, "labels": MANAGED_BY_DUNNAGE}
         body = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
         try:
             with suppress(Raced), self._explained():

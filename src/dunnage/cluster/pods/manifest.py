@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from dunnage.cluster.names import REGISTRY_SECRET
-from dunnage.cluster.pods.order import MANAGED, PodOrder, label_value
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE, REGISTRY_SECRET
+from dunnage.cluster.pods.order import PodOrder, label_value
 from dunnage.cluster.pods.settings import PodSettings, Resources
 from dunnage.system.first_process import LISTENING
 
@@ -75,7 +75,7 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
 
 
 def _metadata(order: PodOrder, settings: PodSettings) -> Object:
-    own = {key: label_value(text) for key, text in order.identity.items()} | MANAGED
+    own = {key: label_value(text) for key, text in order.identity.items()} | MANAGED_BY_DUNNAGE
     metadata: Object = {
         "name": order.name,
         "namespace": settings.namespace,

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.pods.settings import SecretKeyRef
 
-MANAGED = {"app.kubernetes.io/managed-by": "dunnage"}
 PACKAGE, COMPONENT, PURPOSE = (f"dunnage.dev/{k}" for k in ("package", "component", "purpose"))
 """As labels they may be shortened. As annotations they are exact."""
 _LONGEST, _DIGITS = 63, 12
@@ -62,7 +62,9 @@ def label_value(text: str) -> str:
 def selector(package: str | None = None, component: str | None = None) -> str:
     """For all of dunnage's pods, those of one package, or those of one of its components."""
     given = {PACKAGE: package, COMPONENT: component}
-    terms = MANAGED | {key: label_value(text) for key, text in given.items() if text is not None}
+    terms = MANAGED_BY_DUNNAGE | {
+        key: label_value(text) for key, text in given.items() if text is not None
+    }
     return ",".join([PURPOSE, *map("=".join, terms.items())])
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.names import CLUSTER_IDENTITY, REGISTRY_SECRET
+from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
 from dunnage.cluster.nested import dig
-from dunnage.cluster.pods.order import MANAGED
 from dunnage.cluster.pods.settings import NAMESPACE, SERVICE_ACCOUNT, PodSettings
 from dunnage.cluster.zarf_state import ZarfState, load_state, secret
 from dunnage.errors import DunnageError
@@ -29,7 +28,11 @@ def runner_rbac(namespace: str) -> list[Object]:
     ]
 
     def named(api_version: str, kind: str, **keys: object) -> Object:
-        metadata = {"name": SERVICE_ACCOUNT, "namespace": namespace, "labels": dict(MANAGED)}
+        metadata = {
+            "name": SERVICE_ACCOUNT,
+            "namespace": namespace,
+            "labels": dict(MANAGED_BY_DUNNAGE),
+        }
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **keys}
 
     return [
@@ -49,7 +52,7 @@ def registry_secret(state: ZarfState, namespace: str) -> Object:
     copy = state.for_pods()
     data = {".dockerconfigjson": copy.docker_config(), "state": copy.model_dump_json()}
     made = secret(REGISTRY_SECRET, namespace, data)
-    made["metadata"]["labels"] = dict(MANAGED)
+    made["metadata"]["labels"] = dict(MANAGED_BY_DUNNAGE)
     if state.cluster_identity:
         made["metadata"]["annotations"] = {CLUSTER_IDENTITY: state.cluster_identity}
     return made | {"type": "kubernetes.io/dockerconfigjson"}
@@ -71,7 +74,7 @@ def prepare(cluster: Cluster, settings: PodSettings) -> PodSettings:
     namespace, image = settings.namespace, settings.image or kit_image(cluster)
     with _if_allowed():
         if not cluster.get("v1", "Namespace", namespace):
-            metadata = {"name": namespace, "labels": dict(MANAGED)}
+            metadata = {"name": namespace, "labels": dict(MANAGED_BY_DUNNAGE)}
             made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
             cluster.apply(made, manager="dunnage")
     objects = runner_rbac(namespace)

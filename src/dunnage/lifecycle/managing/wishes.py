@@ -11,6 +11,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.client import Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.options import PackageOptions
 from dunnage.lifecycle.request import Request
@@ -75,7 +76,7 @@ def split_inputs(request: Request, package: BuiltPackage) -> tuple[dict[str, str
 
 def inputs_secret(name: str, namespace: str, hidden: Mapping[str, str]) -> Object:
     """It has no owner, because a removal needs it until its very end."""
-    labels = {"app.kubernetes.io/managed-by": "dunnage", names.PACKAGE_LABEL: name}
+    labels = MANAGED_BY_DUNNAGE | {names.PACKAGE_LABEL: name}
     return {
         "apiVersion": "v1",
         "kind": "Secret",

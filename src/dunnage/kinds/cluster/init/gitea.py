@@ -12,13 +12,13 @@ import httpx
 
 from dunnage.cluster.channels import execute
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.nested import dig
 from dunnage.cluster.readiness import attempts
 from dunnage.cluster.tunnel import git_address
 from dunnage.cluster.zarf_state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
 from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init.storage import (
-    MANAGED_BY_DUNNAGE,
     Storage,
     container_security,
     pod_security,

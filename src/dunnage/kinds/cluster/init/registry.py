@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from dunnage.archive.content import ContentStore
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.readiness import attempts
 from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
 from dunnage.errors import DunnageError, Interrupted
@@ -16,7 +17,7 @@ from dunnage.kinds.cluster.init.registry_design import NAME, ROLE, Design
 from dunnage.kinds.cluster.init.registry_pods import NoImage, Pods, is_ready, version_of
 from dunnage.kinds.cluster.init.registry_program import RegistryProgram
 from dunnage.kinds.cluster.init.seed import clear_seed, require_right, seed_registry
-from dunnage.kinds.cluster.init.storage import MANAGED_BY_DUNNAGE, storage_for, usable_nodes
+from dunnage.kinds.cluster.init.storage import storage_for, usable_nodes
 from dunnage.process.stop import Stop
 
 _PULL_TRIES = 4

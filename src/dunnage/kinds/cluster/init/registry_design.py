@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage.cluster.client import Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.zarf_state import NAMESPACE, REGISTRY_PORT, REGISTRY_SERVICE, Registry
 from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init.machine_code import tiny_program
 from dunnage.kinds.cluster.init.storage import (
     HOSTNAME,
-    MANAGED_BY_DUNNAGE,
     Storage,
     container_security,
     pod_security,

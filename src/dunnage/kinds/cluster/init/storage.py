@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.health import condition
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.nested import dig
 from dunnage.cluster.readiness import attempts, live
 from dunnage.cluster.zarf_state import NAMESPACE
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.stop import Stop
 
-MANAGED_BY_DUNNAGE = {"app.kubernetes.io/managed-by": "dunnage"}
 NODE_FOLDER = "/var/lib/dunnage"
 HOSTNAME = "kubernetes.io/hostname"
 _NODE = "dunnage.dev/node"

@@ -11,6 +11,7 @@ from dunnage.archive.content import ContentStore
 from dunnage.cluster import servers, zarf_state
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.health import health_of
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
@@ -21,7 +22,7 @@ from dunnage.kinds.cluster.init.images import StoredImage
 from dunnage.kinds.cluster.init.objects import apply_all, attribute_changes, change_to, changes_of
 from dunnage.kinds.cluster.init.settings import InitSettings
 from dunnage.kinds.cluster.init.state import NAME, RECORD, draft_state, write_state
-from dunnage.kinds.cluster.init.storage import MANAGED_BY_DUNNAGE, storage_for
+from dunnage.kinds.cluster.init.storage import storage_for
 from dunnage.kinds.images.reaching import Reach
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
