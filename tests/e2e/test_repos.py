@@ -114,10 +114,9 @@ def test_repositories_reach_zarfs_git_server(cluster, programs, tmp_path, monkey
 
         assert dunnage.deploy(first, confirm=True, **options).total == {"push": 3}
         assert set(refs_of(tmp_path, copy)) == {*refs_of(origin), "zarf-ref-v1", f"zarf-ref-{side}"}
-        assert (
-            "refs/heads/trunk"
-            in git(tmp_path, "ls-remote", "--symref", copy, "HEAD").split("\n")[0]
-        )
+        # Gitea chooses the default branch from a queue, after it has answered the push.
+        head = wait_until(lambda: git(tmp_path, "ls-remote", "--symref", copy, "HEAD"), "a HEAD")
+        assert "refs/heads/trunk" in head.split("\n")[0]
         assert lacking(dunnage.plan(first, **options)) == {}
 
         newest = commit(origin, "third")
