@@ -18,6 +18,7 @@ _HIDDEN_PREFIXES = (
     *("AWS_", "ARM_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "OS_", "VAULT_", "KUBE", "HELM_"),
     *("TF_", "TOFU_", "TG_", "TERRAGRUNT_", "ZARF_", "DUNNAGE_", "XDG_", "GIT_"),
     *("CONDA_", "RATTLER_", "NETRC", "DOCKER_", "REGISTRY_", "SOURCE_DATE_EPOCH", "FORCE_COLOR"),
+    "PYTHONDONTWRITEBYTECODE",  # each of thousands of commands would compile dunnage again
 )
 # A provider listens on a socket in TMPDIR, and a socket's path holds about 100 characters.
 _LONGEST_TMPDIR = 60
