@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick lint demo demo-full-stack bench-controller
+.PHONY: test test-quick lint demo demo-full-stack bench bench-controller
 
 test: lint
 	$(BIN)/python -m tests.bed.cluster packages
@@ -23,6 +23,11 @@ demo: $(INSTALLED)
 
 demo-full-stack: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/full-stack/demo.sh
+
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.bed.cluster packages
+	$(BIN)/python -m tests.bed.programs --all
+	$(BIN)/python -m benchmarks $(FLAGS)
 
 bench-controller: $(INSTALLED)
 	$(BIN)/python -m tests.bed.cluster packages
