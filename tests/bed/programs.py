@@ -43,6 +43,7 @@ KUBERNETES = "terraform-provider-kubernetes==3.1.0"
 GITEA = "gitea==1.25.5"
 COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
+CRANE = "crane==0.21.6"  # only for the benchmark
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
     *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
