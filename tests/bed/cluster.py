@@ -104,12 +104,12 @@ class TestCluster:
             },
         )
 
-    def start(self):
+    def start(self, mode="node"):
         with disk.locked(self.folder.with_suffix(".lock")):
             if (self.folder / "ready").exists() and self._script("exec", "true").returncode == 0:
                 return
             self._script("down")
-            done = self._script("up")
+            done = self._script("up", mode)
             assert done.returncode == 0, done.stdout + done.stderr
 
     def start_beside(self, cli, mode, **settings):
