@@ -27,6 +27,7 @@ from dunnage.cli import (
     zarf_commands,
 )
 from dunnage.cli.groups import Group
+from dunnage.cli.interpreter import start_quickly
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
 from dunnage.system import native
@@ -77,6 +78,9 @@ def cli(context: click.Context) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """With no `arguments`, the process is dunnage's own."""
+    if arguments is None:
+        start_quickly()
     if os.getpid() == 1 and "DUNNAGE_POD_UID" in os.environ:
         from dunnage.system.first_process import split_off_init
 
