@@ -195,7 +195,9 @@ class Terminal:
     def _print(self, console: Console, lines: Iterable[Text]) -> None:
         lines = list(lines)
         with self._progress.paused():
-            if lines:
+            if console.color_system is None:  # rich would take long to find nothing to do
+                console.file.write("".join(f"{each.plain.expandtabs()}\n" for each in lines))
+            elif lines:
                 console.print(Text("\n").join(lines), soft_wrap=True)
 
     def _print_json(self, data: Any) -> None:

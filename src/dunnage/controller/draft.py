@@ -8,7 +8,8 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from dunnage.managed import names
-from dunnage.managed.resource import Condition, Package
+from dunnage.managed.parts import Condition
+from dunnage.managed.resource import Package
 
 Truth = Literal["True", "False", "Unknown"]
 _LONGEST_MESSAGE = 4096

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dunnage.cluster.pods.diagnosis import Ending
 from dunnage.controller.draft import Draft
 from dunnage.managed import names
+from dunnage.managed.parts import PendingPlan
 from dunnage.managed.protocol import Report, summary_of
 from dunnage.managed.resource import (
     PackageSpec,
-    PendingPlan,
     Purpose,
     Revision,
     Run,

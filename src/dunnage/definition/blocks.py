@@ -8,6 +8,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
+NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
+
 
 def _as_text(value: object) -> object:
     # The YAML reader makes a number or a boolean only of text that this gives back exactly.
@@ -51,3 +53,11 @@ class Settings(BaseModel):
             for key, value in data.items()
             if not key.startswith("x-") and not (value is None and key in known)
         }
+
+
+class IgnoredDrift(Settings):
+    """Records hold it too, and are read without the rest of the schema."""
+
+    resource: Text = "*"
+    fields: tuple[Text, ...] = ()
+    """None at all means the whole resource."""

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
 
-from dunnage.definition.models import Component, Package
+if TYPE_CHECKING:
+    from dunnage.definition.models import Component, Package
 
 
 def layers_of(package: Package) -> dict[str, str]:

@@ -10,6 +10,7 @@ from pydantic import (
     model_validator,
 )
 
+from dunnage.definition.blocks import NAME_PATTERN, IgnoredDrift
 from dunnage.definition.blocks import Settings as Settings
 from dunnage.definition.blocks import Text as Text
 from dunnage.definition.blocks import matching as matching
@@ -18,7 +19,6 @@ from dunnage.definition.pods import RunnerChoice
 DEFAULT_LAYERS = ("infra", "platform", "app")
 
 
-NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
 Name = Annotated[Text, matching(NAME_PATTERN, "use lower-case letters, digits and hyphens")]
 VariableName = Annotated[Text, matching(r"[A-Z0-9_]+", "use capitals, digits and underscores")]
 Platform = Annotated[
@@ -152,12 +152,6 @@ class Only(Settings):
     flavor: Text = ""
 
 
-class IgnoredDrift(Settings):
-    resource: Text = "*"
-    fields: tuple[Text, ...] = ()
-    """None at all means the whole resource."""
-
-
 class Component(Settings):
     name: Name
     description: Text = ""
@@ -178,9 +172,9 @@ class Package(Settings):
     api_version: Literal["zarf.dev/v1alpha1"] = "zarf.dev/v1alpha1"
     kind: Literal["ZarfPackageConfig"]
     metadata: Metadata
-    build: Build = Build()
+    build: Build = Field(default_factory=Build)
     platforms: tuple[Platform, ...] = ()
-    engine: Engine = Engine()
+    engine: Engine = Field(default_factory=Engine)
     tools: tuple[Tool, ...] = ()
     provider_mirrors: tuple[Text, ...] = ()
     runner: RunnerChoice | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text
-from dunnage.definition.taken import Taken
+from dunnage.definition.taken import Taken, part_of
 from dunnage.definition.variables import VariableValue, unset_variable
 from dunnage.errors import DunnageError, Location, Problem, suggest
 
@@ -106,7 +106,7 @@ class Resolver:
                 part = int(part)
             elif isinstance(value, dict):
                 part = str(part)
-            unknown = _part_of(unknown, part, False)
+            unknown = part_of(unknown, part, False)
             if unknown is not True:
                 value = _descend(value, part, reference, secret=found.sensitive)
         if has_unknown(unknown):
@@ -151,23 +151,9 @@ def has_unknown(mask: Any) -> bool:
     return any(map(has_unknown, mask)) if isinstance(mask, list) else mask is True
 
 
-def part_at(value: Any, path: KeyPath, default: Any) -> Any:
-    """The part that a reference's path leads to."""
-    for part in path:
-        is_index = isinstance(value, list) and str(part).isdecimal()
-        value = _part_of(value, int(part) if is_index else str(part), default)
-    return value
-
-
-def _part_of(value: Any, part: str | int, default: Any) -> Any:
-    if isinstance(value, list) and isinstance(part, int):
-        return value[part] if part < len(value) else default
-    return value.get(part, default) if isinstance(value, Mapping) else default
-
-
 def _descend(value: Any, part: str | int, reference: Reference, *, secret: bool) -> Any:
     absent = object()
-    if (inner := _part_of(value, part, absent)) is not absent:
+    if (inner := part_of(value, part, absent)) is not absent:
         return inner
     if isinstance(value, Mapping) and not secret:
         remedy = suggest(str(part), value, noun="keys there")

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from dunnage import host
 from dunnage.definition.graph import layers_of
-from dunnage.definition.models import Component, Package
 from dunnage.errors import DunnageError, suggest
+
+if TYPE_CHECKING:
+    from dunnage.definition.models import Component, Package
 
 
 def match_components(patterns: Sequence[str], names: Collection[str]) -> tuple[set[str], set[str]]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from dunnage.frozen import Frozen
 
 
@@ -18,3 +21,17 @@ class Taken(Frozen):
     """The output's name, and the way into it."""
     digest: str
     """Of the value, which may be a secret."""
+
+
+def part_at(value: Any, path: Sequence[str | int], default: Any) -> Any:
+    """The part that a reference's path leads to."""
+    for part in path:
+        is_index = isinstance(value, list) and str(part).isdecimal()
+        value = part_of(value, int(part) if is_index else str(part), default)
+    return value
+
+
+def part_of(value: Any, part: str | int, default: Any) -> Any:
+    if isinstance(value, list) and isinstance(part, int):
+        return value[part] if part < len(value) else default
+    return value.get(part, default) if isinstance(value, Mapping) else default

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from dunnage.definition.document import Document, KeyPath
 from dunnage.errors import Problem, raise_errors
+
+if TYPE_CHECKING:
+    from dunnage.definition.document import Document, KeyPath
 
 AskTemplate = Callable[[str], str | None]
 """Asks a person for the value of the template with this name."""

@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dunnage import disk
-from dunnage.definition.definition import Definition
-from dunnage.definition.models import Variable
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.frozen import Frozen
 
-Ask = Callable[[Variable], str | None]
+if TYPE_CHECKING:
+    from dunnage.definition.definition import Definition
+    from dunnage.definition.models import Variable
+
+Ask = Callable[["Variable"], str | None]
 """Asks a person for a variable's value. None leaves it to its default."""
 
 _POSIX_CLASSES = {

@@ -20,11 +20,11 @@ from dunnage.lifecycle.outcomes import (
     not_run,
 )
 from dunnage.lifecycle.planning import Proposal, plan_node
-from dunnage.lifecycle.plans import NodeResult, Plan, masked
+from dunnage.lifecycle.plans import NodeResult, Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
 from dunnage.lifecycle.session import now
 from dunnage.process.stop import Stop
-from dunnage.state.records import Desired, NodeRecord
+from dunnage.state.records import Desired, NodeRecord, masked
 
 
 class Applier:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.definition.models import NAME_PATTERN
+from dunnage.definition.blocks import NAME_PATTERN
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.registry import kind_named, kinds
 from dunnage.kinds.steps import Adoption

@@ -24,14 +24,14 @@ from dunnage.lifecycle.outcomes import (
     failure_status,
 )
 from dunnage.lifecycle.planning import Proposal, bring_up_to_date, gather
-from dunnage.lifecycle.plans import NodeResult, Plan, Result, masked
+from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.recall import recall
 from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
 from dunnage.lifecycle.revisions import renames_since
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
 from dunnage.state.findings import DriftCheck
-from dunnage.state.records import Desired, NodeRecord
+from dunnage.state.records import Desired, NodeRecord, masked
 
 _FROM_REFERENCES = ("settings", "inputs", "upstream", "variables", "values", "secrets", "taken")
 

@@ -7,16 +7,18 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
 from dunnage import disk
-from dunnage.definition.pods import RunnerChoice
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
 from dunnage.process.stop import Stop
 from dunnage.system import native
+
+if TYPE_CHECKING:
+    from dunnage.definition.pods import RunnerChoice
 
 StrPath = str | os.PathLike[str]
 Password = str | Callable[[], str] | None

@@ -9,8 +9,7 @@ from pydantic import computed_field
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan, count_actions
-from dunnage.process.redaction import MASK
-from dunnage.state.records import Output, PackageId
+from dunnage.state.records import PackageId
 
 
 class Plan(Frozen):
@@ -81,7 +80,3 @@ class Incomplete(DunnageError):
     """A deploy or a removal began, and did not finish."""
 
     result: Result
-
-
-def masked(outputs: dict[str, Output]) -> dict[str, Any]:
-    return {name: MASK if each.sensitive else each.value for name, each in outputs.items()}

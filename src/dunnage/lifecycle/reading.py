@@ -9,7 +9,6 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
 from dunnage.lifecycle.clusters import find_again
 from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.whereabouts import access_of, check_whole, cluster_store, find_store, follow
 from dunnage.state.layer_stores import naming_store
 from dunnage.state.ledger import Ledger, check_name, is_recorded
@@ -60,6 +59,8 @@ def _reach(outside: Ledger, target: ClusterTarget, options: Options) -> ClusterT
             return find_again(target, options)
         if (found := locate(target.kubeconfig, target.context or None)).identity == target.identity:
             return found
+    from dunnage.lifecycle.session import Session
+
     with outside.store.lock(outside.name, "dunnage status") as held:
         ledger = Ledger(outside.store, outside.name, outside.access)
         session = Session(ledger, held, options)

@@ -6,28 +6,27 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
-from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.managing.seeing import packages_in
 from dunnage.lifecycle.options import Options, explaining_os_errors
-from dunnage.lifecycle.plans import masked
 from dunnage.lifecycle.reading import ledger_in, open_ledger, open_other
-from dunnage.lifecycle.recall import kept_sources
 from dunnage.lifecycle.staleness import Producers
 from dunnage.lifecycle.whereabouts import find_store, stores_by_name, visible_packages
-from dunnage.managed.resource import Package
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger, deployment_names
 from dunnage.state.outside import compare_copies
-from dunnage.state.records import NodeRecord, PackageId, Resource, Revision
+from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
 from dunnage.state.store import Forbidden, Store
+
+if TYPE_CHECKING:
+    from dunnage.managed.resource import Package
 
 _DOING = {"deploy": "deploying", "rollback": "deploying", "fix": "fixing", "remove": "removing"}
 _WORST_FIRST = ("failed", "progressing", "ready")
@@ -155,6 +154,8 @@ def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> De
 @explaining_os_errors()
 def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
     """Oldest first."""
+    from dunnage.lifecycle.recall import kept_sources
+
     ledger = _open_and_warn(name, options)
     record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
     return [
@@ -261,8 +262,14 @@ def _summary(check: DriftCheck, records: Sequence[NodeRecord]) -> DriftSummary:
         checked=check.checked,
         status=check.status,
         findings=sum(len(each.findings) for each in check.nodes),
-        unchecked=sum(bool(each.plugin) or kind_named(each.kind).observes for each in left_out),
+        unchecked=sum(map(_can_be_checked, left_out)),
     )
+
+
+def _can_be_checked(record: NodeRecord) -> bool:
+    from dunnage.kinds.registry import kind_named
+
+    return bool(record.plugin) or kind_named(record.kind).observes
 
 
 def _node_status(

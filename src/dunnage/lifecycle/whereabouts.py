@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
-from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
@@ -22,7 +21,6 @@ from dunnage.lifecycle.managing.seeing import (
     promised_store,
     store_of_package,
 )
-from dunnage.lifecycle.members import Member
 from dunnage.lifecycle.options import Options
 from dunnage.state.addresses import open_store
 from dunnage.state.copying import RECORD
@@ -33,6 +31,7 @@ from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placemen
 from dunnage.state.store import Forbidden, Store
 
 if TYPE_CHECKING:
+    from dunnage.archive.package import BuiltPackage
     from dunnage.managed.resource import Package
 
 
@@ -62,6 +61,8 @@ def cluster_store(target: ClusterTarget) -> Store:
 
 
 def uses_ambient_cluster(package: BuiltPackage) -> bool:
+    from dunnage.lifecycle.members import Member
+
     parts = [
         part
         for member in Member(package).with_inner()

@@ -9,7 +9,8 @@ from typing import Literal
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
-from dunnage.managed.resource import Digest, PackageSpec, Purpose
+from dunnage.managed.parts import Digest
+from dunnage.managed.resource import PackageSpec, Purpose
 
 REPORT_LIMIT = 4096
 """The kubelet keeps this many bytes of a termination message."""

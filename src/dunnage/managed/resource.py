@@ -6,20 +6,18 @@ import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, Field
 
 from dunnage.cluster.pods import PodTuning
-from dunnage.frozen import Frozen
 from dunnage.managed.names import API_VERSION, KIND
+from dunnage.managed.parts import Condition, Digest, Part, PendingPlan
 
-DIGEST_PATTERN = r"^sha256:[0-9a-f]{64}$"
 INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
 NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"
 LONGEST_NAME = 63
 """A Package's name is the value of a label."""
 SHORTEST_INTERVAL = 10
 
-Digest = Annotated[str, Field(pattern=DIGEST_PATTERN, max_length=71)]
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=LONGEST_NAME)]
 SecretName = Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$", max_length=253)]
@@ -28,14 +26,6 @@ DriftMode = Annotated[
     Literal["off", "detect", "correct"],
     BeforeValidator(lambda mode: "off" if mode is False else mode),  # as YAML 1.1 reads a bare off
 ]
-
-
-class Part(Frozen):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    def written(self) -> dict[str, Any]:
-        """As the API holds it."""
-        return self.model_dump(mode="json", exclude_none=True)
 
 
 class SecretRef(Part):
@@ -141,33 +131,11 @@ class PackageSpec(Part):
         return max(seconds_of(self.interval), SHORTEST_INTERVAL)
 
 
-class Condition(Part):
-    type: str
-    """Ready, Reconciling, Stalled or Drifted."""
-    status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
-    reason: str
-    """Why, in one word."""
-    message: str = ""
-    """Why, for people."""
-    observed_generation: int | None = None
-    """The generation that this is about."""
-    last_transition_time: datetime
-    """When the status last changed."""
-
-
 class Revision(Part):
     version: str = ""
     """The package's version."""
     digest: str = ""
     """The digest of its manifest in the registry."""
-
-
-class PendingPlan(Part):
-    digest: Digest
-    """What approvedPlan has to say."""
-    summary: str = ""
-    """How much it changes."""
 
 
 class Run(Part):

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from dunnage.frozen import Frozen
 from dunnage.managed import names
-from dunnage.managed.resource import Condition, Package, PendingPlan
+from dunnage.managed.parts import Condition, PendingPlan
+
+if TYPE_CHECKING:
+    from dunnage.managed.resource import Package
 
 
 class Managed(Frozen):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from dunnage.definition.models import IgnoredDrift
+from dunnage.definition.blocks import IgnoredDrift
 from dunnage.state.findings import Finding
 
 

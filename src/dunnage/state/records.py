@@ -11,11 +11,12 @@ from typing import Any, Literal
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.cluster.target import ClusterTarget
-from dunnage.definition.models import IgnoredDrift
+from dunnage.definition.blocks import IgnoredDrift
 from dunnage.definition.taken import Taken
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
+from dunnage.process.redaction import MASK
 from dunnage.state.findings import Health
 
 RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
@@ -148,6 +149,10 @@ class Desired(Frozen):
         blobs = [self.content, *(blob for each in programs for blob in each.files.values())]
         blobs += [*self.entries.values(), self.context.definition if self.context else None]
         return {blob.digest for blob in blobs if blob}
+
+
+def masked(outputs: dict[str, Output]) -> dict[str, Any]:
+    return {name: MASK if each.sensitive else each.value for name, each in outputs.items()}
 
 
 def secret_texts(outputs: Mapping[str, Output]) -> list[str]:

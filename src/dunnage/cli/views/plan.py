@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
 from dunnage.cli.views.text import count, line, listed, tally
-from dunnage.kinds.changes import AttributeChange, Change, NodePlan
-from dunnage.lifecycle.plans import Plan
 from dunnage.showing import UNKNOWN, line_difference, literal
 from dunnage.state.findings import Untracked
+
+if TYPE_CHECKING:
+    from dunnage.kinds.changes import AttributeChange, Change, NodePlan
+    from dunnage.lifecycle.plans import Plan
 
 _MARKS = {
     "create": ("+", "green"),

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 
 from rich.cells import cell_len
-from rich.text import Text
+from rich.text import Span, Text
 
 from dunnage.showing import visible
 
@@ -27,19 +28,26 @@ _ACTIONS = {
 
 def line(*parts: Part) -> Text:
     """From texts, and pairs of text and style. Nothing in them is markup."""
-    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((visible(text), style) for text, style in pairs))
+    whole, spans = "", []
+    for text, style in map(_with_style, parts):
+        start, whole = len(whole), whole + visible(text)
+        if style and text:
+            spans.append(Span(start, len(whole), style))
+    return Text(whole, spans=spans)
+
+
+def _with_style(part: Part) -> tuple[str, str]:
+    return (part, "") if isinstance(part, str) else part
 
 
 def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
     """Aligned and never cut, so that a script can read them too."""
-    cells = [[line(cell) for cell in row] for row in rows]
-    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*cells, strict=True)]
+    taken = [[cell_len(visible(_with_style(cell)[0])) for cell in row] for row in rows]
+    widths = [max(column) for column in zip(*taken, strict=True)]
     lines = []
-    for row in cells:
-        for cell, width in zip(row, widths, strict=True):
-            cell.pad_right(width - cell_len(cell.plain))
-        lines.append(Text(indent) + Text("  ").join(row))
+    for row, lengths in zip(rows, taken, strict=True):
+        gaps = (" " * (width - length + 2) for width, length in zip(widths, lengths, strict=True))
+        lines.append(line(indent, *chain.from_iterable(zip(row, gaps, strict=True))))
         lines[-1].rstrip()
     return lines
 
