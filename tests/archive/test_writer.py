@@ -3,12 +3,14 @@ import io
 import os
 import subprocess
 import tarfile
+import tempfile
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from dunnage import disk
-from dunnage.archive import frames, writer
+from dunnage.archive import frame_cache, frames, writer
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
@@ -112,7 +114,12 @@ def fill_disk(monkeypatch, is_full):
 
 
 def test_a_full_cache_keeps_nothing_and_fails_nothing(tmp_path, monkeypatch):
-    fill_disk(monkeypatch, lambda path: path.is_relative_to(tmp_path / "c"))
+    def on_full_disk(dir, prefix):
+        descriptor, name = tempfile.mkstemp(dir=dir, prefix=prefix)
+        os.close(descriptor)
+        return os.open("/dev/full", os.O_WRONLY), name
+
+    monkeypatch.setattr(frame_cache, "tempfile", SimpleNamespace(mkstemp=on_full_disk))
     with Archive(build(tmp_path / "p.tar.zst", LARGE, cache=tmp_path / "c")) as archive:
         archive.verify(ignore)
     assert not list(tmp_path.glob("c/*/*"))

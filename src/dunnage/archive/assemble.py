@@ -73,7 +73,8 @@ class Assembly:
 
     def write(self, folder: Path, *, frame_cache: Path, emit: Emit, part_size: int = 0) -> Path:
         entries = {
-            name: Entry(self.content.path(blob.digest), blob) for name, blob in self.entries.items()
+            name: Entry(self.content.unchecked_path(blob.digest), blob)
+            for name, blob in self.entries.items()
         }
         return write_archive(
             folder / self.file_name,

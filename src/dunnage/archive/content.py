@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from dunnage import disk
+from dunnage.archive import faults
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.system import native
@@ -37,19 +38,55 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, _CHUNK), b"")
 
 
+def blob_of(chunks: Iterable[bytes]) -> Blob:
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        digest.update(chunk)
+        size += len(chunk)
+    return Blob(digest=digest.hexdigest(), size=size)
+
+
+def changed_since_hashed(path: Path) -> DunnageError:
+    return DunnageError(
+        f"{path} has changed since its checksum was taken",
+        remedy="If it is in dunnage's cache, delete it. Then run the command again.",
+    )
+
+
 class ContentStore:
     """A blob is here whole and checked, or not at all. Many processes may share one store."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
+        self._borrowed: dict[str, Path] = {}
 
     def path(self, digest: str) -> Path:
+        """A borrowed blob is copied in first, and checked on the way."""
+        if source := self._borrowed.get(digest):
+            with faults.disk_errors(f"copy {source} into {self.root}"), source.open("rb") as stream:
+                faults.check_space(self.root, source.stat().st_size, f"copy {source}")
+                try:
+                    self.add(chunks_of(stream), expected=digest)
+                except ChecksumMismatch as error:
+                    raise changed_since_hashed(source) from error
+        return self._place(digest)
+
+    def borrow(self, blob: Blob, source: Path) -> None:
+        """Count a file elsewhere as this object's blob, and copy it only if `path` is asked."""
+        if not self._holds(blob.digest, blob.size):
+            self._borrowed[blob.digest] = source
+
+    def unchecked_path(self, digest: str) -> Path:
+        """Where the blob lies now, for a reader that hashes what it reads."""
+        return self._borrowed.get(digest) or self._place(digest)
+
+    def _place(self, digest: str) -> Path:
         if len(digest) != 64 or digest.strip("0123456789abcdef"):
             raise DunnageError(f"{digest!r} is not a SHA-256 digest")
         return self.root / "sha256" / digest
 
     def has(self, digest: str) -> bool:
-        return self.path(digest).is_file()
+        return digest in self._borrowed or self._place(digest).is_file()
 
     def add(self, chunks: Iterable[bytes | memoryview], *, expected: str | None = None) -> Blob:
         folder = disk.private_folder(self.root / "sha256")
@@ -68,13 +105,15 @@ class ContentStore:
                 error.found = found
                 raise error
             if not self._holds(found, size):
-                Path(name).replace(self.path(found))
+                Path(name).replace(self._place(found))
+            self._borrowed.pop(found, None)
         finally:
             Path(name).unlink(missing_ok=True)
         return Blob(digest=found, size=size)
 
     def _holds(self, digest: str, size: int) -> bool:
-        return self.has(digest) and self.path(digest).stat().st_size == size
+        path = self._place(digest)
+        return path.is_file() and path.stat().st_size == size
 
     def add_file(self, path: Path) -> Blob:
         with path.open("rb") as stream:
@@ -87,11 +126,15 @@ class ContentStore:
         """Take a blob from another store, sharing its disk space where that is possible."""
         if self.has(digest):
             return
+        source = other.path(digest)
         disk.private_folder(self.path(digest).parent)
         try:
-            os.link(other.path(digest), self.path(digest))
+            os.link(source, self.path(digest))
+        except FileExistsError:
+            return  # the two have one root, or another process came first
         except OSError:
-            with other.path(digest).open("rb") as stream:
+            faults.check_space(self.root, source.stat().st_size, f"copy {source}")
+            with source.open("rb") as stream:
                 self.add(chunks_of(stream), expected=digest)
 
     def folder(self, files: Mapping[str, Blob], links: Mapping[str, str] | None = None) -> Path:

@@ -16,6 +16,7 @@ from dunnage.archive.assemble import Assembly, assemble
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.differential import leave_out
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
+from dunnage.archive.frame_cache import FrameCache
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
 from dunnage.archive.parts import part_of, part_size_of
 from dunnage.definition.definition import Definition
@@ -77,8 +78,11 @@ def create(
     definition = load(Path(path), options)
     lock_file = definition.folder / LOCK_FILE
     lock = Lock() if upgrade else Lock.read(lock_file)
+    frames = host.cache_folder() / "frames"
+    # A differential package may leave out what would have been compressed ahead.
+    ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
     with stored_base(differential, options) if differential else nullcontext() as old:
-        assembly = build(definition, lock, when, options)
+        assembly = build(definition, lock, when, options, frames=ahead)
         if not skip_sbom:
             assembly = with_sbom(assembly, when, options)
         if sbom_output:
@@ -89,7 +93,6 @@ def create(
     if locked:
         raise_errors(lock.differences(lock_file))
     Path(output).mkdir(parents=True, exist_ok=True)
-    frames = host.cache_folder() / "frames"
     archive = sign(assembly).write(Path(output), frame_cache=frames, emit=emit, part_size=part_size)
     try:
         if not locked:
@@ -107,6 +110,7 @@ def build(
     when: datetime,
     options: BuildOptions,
     within: tuple[Path, ...] = (),
+    frames: FrameCache | None = None,
 ) -> Assembly:
     """`within` are the folders of the packages that this one is being nested in."""
     emit = options.get("on_event", ignore)
@@ -126,7 +130,9 @@ def build(
     extended = uses_extensions(definition)
     scratch = Path(tempfile.mkdtemp(dir=tmpdir_of(options), prefix="dunnage-")).resolve()
     try:
-        fetcher = Fetcher(cache=host.cache_folder(), scratch=scratch, lock=lock, emit=emit)
+        fetcher = Fetcher(
+            cache=host.cache_folder(), scratch=scratch, lock=lock, emit=emit, frames=frames
+        )
         manifest, entries = Packer(definition, fetcher, options, nest).pack_all(extended=extended)
     finally:
         disk.remove_tree(scratch)

@@ -6,6 +6,9 @@ import base64
 import hashlib
 import json
 import posixpath
+import sys
+import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,6 +26,7 @@ Key = tuple[object, ...]
 
 _FORMAT = 1
 _MOST_LINKS = 40
+_FINE_TICK, _COARSE_TICK = 0.02, 2.02
 
 
 class Bundle(Frozen):
@@ -61,13 +65,22 @@ class Bundle(Frozen):
         }
 
 
+def noted(key: Key, fetcher: Fetcher) -> Bundle | None:
+    """What `remember` kept, wherever its files are now."""
+    try:
+        return Bundle.model_validate_json(_note(key, fetcher).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
 def recall(key: Key, fetcher: Fetcher) -> Bundle | None:
     """What `remember` kept, if all of its files are still in the cache."""
+    if not (bundle := noted(key, fetcher)):
+        return None
     try:
-        bundle = Bundle.model_validate_json(_note(key, fetcher).read_bytes())
         blobs = bundle.files.values()
         whole = all(fetcher.content.path(blob.digest).stat().st_size == blob.size for blob in blobs)
-    except (OSError, ValueError):
+    except OSError:
         return None
     return bundle if whole else None
 
@@ -91,7 +104,13 @@ def _note(key: Key, fetcher: Fetcher) -> Path:
 
 def fingerprint(path: Path) -> Key:
     """Changes whenever the file does, and costs no reading."""
+    if sys.platform == "win32":  # no time there tells of a change that restored the others
+        return (uuid.uuid4().hex,)
     status = path.stat()
+    # A second write within one tick of the file system's clock would leave the times as they are.
+    tick = _FINE_TICK if status.st_ctime_ns % 10**9 else _COARSE_TICK
+    if abs(age := time.time() - status.st_ctime) < tick:
+        time.sleep(tick - age)
     return (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 

@@ -13,8 +13,8 @@ from dunnage.archive.content import Blob
 from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.process.capture import capture
-from dunnage.sources import binaries, downloads
-from dunnage.sources.bundles import Bundle, cached, fingerprint, recall, remember
+from dunnage.sources import binaries, downloads, local
+from dunnage.sources.bundles import Bundle, cached, recall, remember
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 from dunnage.sources.lock import Pin
@@ -81,7 +81,7 @@ def find_engine(name: str, versions: Constraints, *, platform: str, fetcher: Fet
             ("newest release", name, versions.text), lambda: _newest_release(maker, versions)
         )
         if version in installed and platform == host.this_platform():
-            blob = _copy_installed(installed[version], fetcher)
+            blob = local.keep(installed[version], fetcher)
             fetcher.emit(Note(text=f"Using {maker.title} {version} from {installed[version]}"))
         else:
             blob = _download_release(maker, version, platform, fetcher)
@@ -140,13 +140,6 @@ def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
     if binary.libraries:
         return f"needs {', '.join(binary.libraries)}, which another machine may lack"
     return None
-
-
-def _copy_installed(path: Path, fetcher: Fetcher) -> Blob:
-    def copy() -> Bundle:
-        return Bundle(files={"program": downloads.copy_in(path, fetcher=fetcher)})
-
-    return cached(("installed", fingerprint(path)), copy, fetcher).files["program"]
 
 
 def _mirror(maker: Maker) -> str | None:

@@ -5,23 +5,34 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dunnage.archive.content import ContentStore
 from dunnage.events import Emit, ignore
 from dunnage.process.stop import Stop
 from dunnage.sources.lock import Lock
 
+if TYPE_CHECKING:
+    from dunnage.archive.frame_cache import FrameCache
+
 T = TypeVar("T")
 
 
 class Fetcher:
     def __init__(
-        self, *, cache: Path, scratch: Path, lock: Lock | None = None, emit: Emit = ignore
+        self,
+        *,
+        cache: Path,
+        scratch: Path,
+        lock: Lock | None = None,
+        emit: Emit = ignore,
+        frames: FrameCache | None = None,
     ) -> None:
         self.cache = cache
         self.scratch = scratch
         self.content = ContentStore(cache / "content")
+        self.frames = frames
+        """Given if a compressed archive follows, so that a file is compressed as it is hashed."""
         self.lock = lock or Lock()
         self.emit = emit
         self.stop = Stop()

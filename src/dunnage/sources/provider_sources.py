@@ -10,7 +10,7 @@ from typing import Protocol
 
 from dunnage.archive.content import Blob
 from dunnage.errors import DunnageError
-from dunnage.sources import conda
+from dunnage.sources import conda, local
 from dunnage.sources.bundles import Bundle, cached, fingerprint
 from dunnage.sources.downloads import copy_in
 from dunnage.sources.fetcher import Fetcher
@@ -95,11 +95,7 @@ class FolderMirror:
             )
         found = sorted(path for path in package.rglob("*") if path.is_file())
         paths = {path.relative_to(package).as_posix(): path for path in found}
-        return cached(
-            ("unpacked provider", {name: fingerprint(path) for name, path in paths.items()}),
-            lambda: Bundle(files={n: copy_in(path, fetcher=fetcher) for n, path in paths.items()}),
-            fetcher,
-        )
+        return Bundle(files={name: local.borrow(path, fetcher) for name, path in paths.items()})
 
 
 class CondaForge:

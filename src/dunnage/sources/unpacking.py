@@ -13,6 +13,7 @@ import zlib
 from pathlib import Path
 from typing import IO, cast
 
+from dunnage.archive import faults
 from dunnage.archive.content import Blob, chunks_of
 from dunnage.errors import DunnageError
 from dunnage.sources.bundles import Bundle, cached
@@ -112,6 +113,7 @@ class _Members:
     def _add(self, written: str, member: IO[bytes], size: int) -> None:
         name, chunks = self._name(written), chunks_of(member)
         if size >= _WORTH_REPORTING:
+            faults.check_space(self._fetcher.content.root, size, f"unpack {self._label}")
             chunks = reporting(chunks, f"unpacking {self._label}", size, self._fetcher)
         self.files[name] = self._fetcher.content.add(chunks)
 
