@@ -9,24 +9,7 @@ from collections.abc import Sequence
 
 import click
 
-from dunnage.cli import (
-    authoring_commands,
-    cluster_commands,
-    controller_commands,
-    deployment_commands,
-    init_commands,
-    kit_commands,
-    package_commands,
-    step_commands,
-    tool_commands,
-    transport_commands,
-    trust_commands,
-    ui_commands,
-    watch_commands,
-    webhook_commands,
-    zarf_commands,
-)
-from dunnage.cli.groups import Group
+from dunnage.cli.groups import CommandsOf, Group
 from dunnage.cli.interpreter import start_quickly
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
@@ -45,23 +28,23 @@ from dunnage.version import __version__
         "t": "tools",
         "v": "version",
     },
-    commands=[
-        *authoring_commands.COMMANDS,
-        *package_commands.COMMANDS,
-        *trust_commands.COMMANDS,
-        *transport_commands.COMMANDS,
-        *deployment_commands.COMMANDS,
-        *watch_commands.COMMANDS,
-        *ui_commands.COMMANDS,
-        *init_commands.COMMANDS,
-        *controller_commands.COMMANDS,
-        *cluster_commands.COMMANDS,
-        *kit_commands.COMMANDS,
-        *tool_commands.COMMANDS,
-        *step_commands.COMMANDS,
-        *webhook_commands.COMMANDS,
-        *zarf_commands.COMMANDS,
-    ],
+    commands=CommandsOf(
+        "authoring_commands",
+        "package_commands",
+        "trust_commands",
+        "transport_commands",
+        "deployment_commands",
+        "watch_commands",
+        "ui_commands",
+        "init_commands",
+        "controller_commands",
+        "cluster_commands",
+        "kit_commands",
+        "tool_commands",
+        "step_commands",
+        "webhook_commands",
+        "zarf_commands",
+    ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
 )

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,29 @@ _CHOICES = {
     "--log-format": ("console", "dev", "legacy"),
 }
 _LEADING = "dunnage.leading_flags"
+
+
+class CommandsOf(Mapping[str, click.Command]):
+    """The `COMMANDS` of these modules, which are imported only until the wanted one is found."""
+
+    def __init__(self, *modules: str) -> None:
+        self._modules = modules
+
+    def _commands(self) -> Iterator[click.Command]:
+        for module in self._modules:
+            yield from import_module(f"dunnage.cli.{module}").COMMANDS
+
+    def __getitem__(self, name: str) -> click.Command:
+        for command in self._commands():
+            if command.name == name:
+                return command
+        raise KeyError(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return (str(command.name) for command in self._commands())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 class Group(click.Group):

@@ -14,7 +14,7 @@ from dunnage.definition.document import Document, read_document
 from dunnage.definition.imports import Composer, FetchSkeleton
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
-from dunnage.definition.schema import validate
+from dunnage.definition.schema import WithPlugins, validate
 from dunnage.definition.templates import AskTemplate, fill_templates
 from dunnage.definition.tree import Tree
 from dunnage.definition.unsupported import refusal
@@ -137,7 +137,7 @@ def parse_definition(
         for index, component in enumerate(components):
             settings.append({})
             if isinstance(component, dict):
-                for key in (key for key in blocks if key in component):
+                for key in _kinds_in(component, blocks):
                     at = ("components", index, key)
                     if component[key] is not None:
                         block, found = validate(blocks[key], component[key], document, at, blocks)
@@ -173,3 +173,10 @@ def _check_outline(document: Document) -> None:
         raise refusal("definitions in zarf.dev/v1beta1", document.locate("apiVersion"))
     if data.get("kind") == "ZarfInitConfig":
         raise refusal("Zarf's init packages", document.locate("kind"))
+
+
+def _kinds_in(component: Mapping[str, Any], blocks: Mapping[str, Any]) -> list[str]:
+    """In the order of `blocks`. Listing those would search every distribution for plugins."""
+    usual = blocks.built_in if isinstance(blocks, WithPlugins) else blocks
+    added = sorted(key for key in component if key not in usual and key in blocks)
+    return [*(key for key in usual if key in component), *added]

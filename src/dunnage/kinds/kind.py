@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.ingredients import Ingredient
@@ -16,12 +16,14 @@ from dunnage.archive.package import Contents
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.drafts import Survey
-from dunnage.kinds.explained import Explained, Setting, Source
-from dunnage.kinds.inventory import Inventory
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.state.records import Desired
+
+if TYPE_CHECKING:
+    from dunnage.kinds.drafts import Survey
+    from dunnage.kinds.explained import Explained
+    from dunnage.kinds.inventory import Inventory
+    from dunnage.kinds.packing import LintContext, Linted, PackContext
+    from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 
 
 class Stage(IntEnum):
@@ -148,6 +150,8 @@ class Kind(ABC):
 
     def survey(self, folder: Path) -> Survey:
         """For `new`: the components that this folder has the makings of. Run nothing."""
+        from dunnage.kinds.drafts import Survey
+
         return Survey()
 
     @abstractmethod
@@ -210,6 +214,8 @@ class Kind(ABC):
 
     def explain(self, run: Run) -> Explained:
         """Say where its settings come from. Run nothing: the step has its tar, and no program."""
+        from dunnage.kinds.explained import Explained, Setting, Source
+
         names = sorted({*run.step.desired.variables, *run.step.unknown})
         inputs = (Setting.of(name, [Source(origin="variable", variable=name)]) for name in names)
         return Explained(inputs=tuple(inputs))
@@ -224,6 +230,8 @@ class Kind(ABC):
 
     def for_pod(self, run: Run) -> Luggage | StepResult:
         """On this machine, before a pod is made. A step that needs none gives its result here."""
+        from dunnage.kinds.steps import Luggage
+
         return Luggage()
 
     def state_version(self, run: Run) -> str:

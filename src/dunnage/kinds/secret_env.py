@@ -8,14 +8,16 @@ import os
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dunnage.definition.models import Settings
 from dunnage.definition.pods import SecretKeyRef
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.kinds.steps import Run
 from dunnage.process.environment import closed_environment
 from dunnage.state.records import Desired, SecretPlace
+
+if TYPE_CHECKING:
+    from dunnage.kinds.steps import Run
 
 KEY = "secretEnv"
 """In a part's settings. No reference is resolved there, so no value can pass for one of these."""

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.cluster.target import ClusterTarget
@@ -124,7 +126,7 @@ class Desired(Frozen):
     """The component's tar."""
     entries: dict[str, Blob] = {}
     """Other entries of the package that the node asked for, by name."""
-    packed: Packed = Packed()
+    packed: Packed = Field(default_factory=Packed)
     tools: tuple[Carried, ...] = ()
     ignore_drift: tuple[IgnoredDrift, ...] = ()
     runner: RunsOn | None = None

@@ -7,6 +7,8 @@ from typing import Any
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
+VARIABLE_TOKEN = "ZARF_VAR_"
+
 TREE = "terraform"
 """The folder, in the component's tar, that stands for the common ancestor of all packed files."""
 
@@ -44,3 +46,10 @@ class PackedRoot(Frozen):
     """Each such token without its hashes, such as `ZARF_VAR_X`, and where it first stands."""
     modules: dict[str, str] = {}
     """The address of each downloaded module, by its folder relative to the root."""
+
+
+def variables_read(packed: PackedRoot) -> frozenset[str]:
+    """The Zarf variables that may feed this root."""
+    tokens = [name for name in packed.tokens if name.startswith(VARIABLE_TOKEN)]
+    names = [*packed.variables, *(name.removeprefix(VARIABLE_TOKEN) for name in tokens)]
+    return frozenset(name.upper() for name in names)

@@ -9,17 +9,8 @@ from typing import Any
 
 from dunnage.definition.variables import unset_variable
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.terraform.packed import PackedRoot
+from dunnage.kinds.terraform.packed import VARIABLE_TOKEN
 from dunnage.kinds.terraform.run.root import Root, parse_structure
-
-_VARIABLE_TOKEN = "ZARF_VAR_"
-
-
-def variables_read(packed: PackedRoot) -> frozenset[str]:
-    """The Zarf variables that may feed this root."""
-    tokens = [name for name in packed.tokens if name.startswith(_VARIABLE_TOKEN)]
-    names = [*packed.variables, *(name.removeprefix(_VARIABLE_TOKEN) for name in tokens)]
-    return frozenset(name.upper() for name in names)
 
 
 def input_values(root: Root, environment: Mapping[str, str]) -> dict[str, Any]:
@@ -59,8 +50,8 @@ def check_inputs(root: Root, ambient: Mapping[str, str]) -> list[Problem]:
     for token, location in root.packed.tokens.items():
         if token in root.token_values:
             continue
-        if token.startswith(_VARIABLE_TOKEN):
-            problems.append(unset_variable(token.removeprefix(_VARIABLE_TOKEN), location))
+        if token.startswith(VARIABLE_TOKEN):
+            problems.append(unset_variable(token.removeprefix(VARIABLE_TOKEN), location))
         else:
             summary = f"there is no constant {token.removeprefix('ZARF_CONST_')}"
             problems.append(Problem(summary, "", "Add it to the definition.", location))

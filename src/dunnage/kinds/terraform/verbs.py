@@ -1,0 +1,56 @@
+"""What is done to a root. One that makes its own backend takes another way through each verb."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from dunnage.errors import Problem
+from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
+from dunnage.kinds.terraform.bootstrap.whereabouts import is_bootstrap
+from dunnage.kinds.terraform.run.adopting import adopt_state
+from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
+from dunnage.kinds.terraform.run.inputs import check_inputs
+from dunnage.kinds.terraform.run.observing import observe_root
+from dunnage.kinds.terraform.run.planning import plan_root, state_version
+from dunnage.kinds.terraform.run.root import Root
+from dunnage.state.records import Desired
+
+
+def check(desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
+    return check_inputs(Root(desired), ambient)
+
+
+def plan(run: Run) -> Planned:
+    return bootstrap.plan_root(run) if is_bootstrap(run) else plan_root(run)
+
+
+def apply(run: Run) -> Applied:
+    return bootstrap.apply_root(run) if is_bootstrap(run) else apply_root(run)
+
+
+def observe(run: Run) -> Observed:
+    return bootstrap.observe_root(run) if is_bootstrap(run) else observe_root(run)
+
+
+def for_pod(run: Run) -> Luggage | StepResult:
+    from dunnage.kinds.terraform.bootstrap.safety import key_for_pod
+    from dunnage.kinds.terraform.run import travelling
+
+    if not is_bootstrap(run):
+        return travelling.for_pod(run)
+    travelling.store_what_was_left(run)
+    return Luggage(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
+
+
+def version_of_state(run: Run) -> str:
+    return bootstrap.state_version(run) if is_bootstrap(run) else state_version(run)
+
+
+def execute(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
+    execute = bootstrap.execute_in_root if is_bootstrap(run) else execute_in_root
+    return execute(run, arguments)
+
+
+def adopt(adoption: Adoption) -> Applied | None:
+    return bootstrap.adopt_state(adoption) or adopt_state(adoption)
