@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from dunnage import host
 from dunnage.archive import faults
-from dunnage.archive.assemble import Assembly
 from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import BASE_ENTRY
@@ -20,6 +20,9 @@ from dunnage.definition.document import dump_yaml
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, ignore
 from dunnage.frozen import Frozen
+
+if TYPE_CHECKING:
+    from dunnage.archive.assemble import Assembly
 
 _BLOBS = ("components/", "dunnage/blobs/", "dunnage/sbom/", "images/blobs/")
 

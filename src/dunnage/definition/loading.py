@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -137,7 +137,7 @@ def parse_definition(
         for index, component in enumerate(components):
             settings.append({})
             if isinstance(component, dict):
-                for key in _kinds_in(component, blocks):
+                for key in kinds_among(component, blocks):
                     at = ("components", index, key)
                     if component[key] is not None:
                         block, found = validate(blocks[key], component[key], document, at, blocks)
@@ -175,8 +175,8 @@ def _check_outline(document: Document) -> None:
         raise refusal("Zarf's init packages", document.locate("kind"))
 
 
-def _kinds_in(component: Mapping[str, Any], blocks: Mapping[str, Any]) -> list[str]:
+def kinds_among(keys: Collection[str], blocks: Mapping[str, Any]) -> list[str]:
     """In the order of `blocks`. Listing those would search every distribution for plugins."""
     usual = blocks.built_in if isinstance(blocks, WithPlugins) else blocks
-    added = sorted(key for key in component if key not in usual and key in blocks)
-    return [*(key for key in usual if key in component), *added]
+    added = sorted(key for key in keys if key not in usual and key in blocks)
+    return [*(key for key in usual if key in keys), *added]

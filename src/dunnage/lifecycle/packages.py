@@ -16,7 +16,6 @@ from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
-from dunnage.lifecycle.linting import load
 from dunnage.lifecycle.locating import definition_path, with_bases
 from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.trusting import check_folder, trusted
@@ -62,6 +61,8 @@ def package_in(
 def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:
     """Without building anything."""
     if path := definition_path(source):
+        from dunnage.lifecycle.linting import load
+
         return load(path, options)
     with open_package(source, options, to_read=True) as package:
         return package.definition
@@ -111,6 +112,7 @@ def _warnings(package: BuiltPackage) -> Iterator[Problem]:
 
 def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
     from dunnage.lifecycle.building import build
+    from dunnage.lifecycle.linting import load
     from dunnage.sources.lock import LOCK_FILE, Lock
 
     definition = load(path, options)

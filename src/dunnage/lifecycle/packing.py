@@ -18,6 +18,7 @@ from dunnage.archive.manifest import Carried, Manifest, Packed, component_entry
 from dunnage.archive.package import Contents
 from dunnage.archive.tarball import pack_folder
 from dunnage.definition.definition import Definition
+from dunnage.definition.loading import kinds_among
 from dunnage.definition.models import Component, Tool
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.events import Warned
@@ -66,11 +67,12 @@ class Packer:
             if tar
         }
         plugins = {}
-        for key in block_models():
-            if packed := [each[key] for each in self._packed.values() if key in each]:
-                kind_named(key).finish(packed, entries, self._fetcher.content)
-                if plugin := plugin_behind(key):
-                    plugins[key] = plugin.id
+        used = {key for each in self._packed.values() for key in each}
+        for key in kinds_among(used, block_models()):
+            packed = [each[key] for each in self._packed.values() if key in each]
+            kind_named(key).finish(packed, entries, self._fetcher.content)
+            if plugin := plugin_behind(key):
+                plugins[key] = plugin.id
         downloaded = {
             name: tuple(sorted(set(noted), key=repr))
             for name, noted in self._downloaded.items()

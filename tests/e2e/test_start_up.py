@@ -1,0 +1,44 @@
+"""Most of a short command's time is imports, so what each may import is held here."""
+
+import sys
+from dataclasses import replace
+from fnmatch import filter as matching
+
+import pytest
+
+from tests.bed.cli import root
+
+LISTING_MODULES = """
+import atexit, sys
+from dunnage.cli import main
+atexit.register(lambda: print("\\n", *sys.modules, file=sys.stderr))
+sys.exit(main())
+"""
+FOR_NETWORKS = ("botocore", "cryptography", "httpx", "kubernetes", "rattler", "urllib3")
+NEVER = (*FOR_NETWORKS, "importlib.metadata", "jinja2", "jsonschema", "dunnage.managed.resource")
+FOR_PACKING = ("dunnage.archive.assemble", "dunnage.lifecycle.linting")
+FOR_RUNNING = ("dunnage.kinds.steps", "dunnage.kinds.terraform.verbs", "dunnage.lifecycle.session")
+FOR_DEFINITIONS = ("ruamel.yaml", "dunnage.definition.models", "dunnage.kinds.*")
+
+
+@pytest.mark.slow
+def test_a_command_imports_only_what_it_needs(cli, project):
+    listing = replace(cli, command=(sys.executable, "-c", LISTING_MODULES))
+
+    def run(*arguments, without):
+        done = listing(*arguments)
+        loaded = done.err.splitlines()[-1].split()
+        assert "dunnage.cli" in loaded
+        assert [name for each in (*NEVER, *without) for name in matching(loaded, each)] == []
+        return done
+
+    assert "Commands:" in run("--help", without=("pydantic", "rich", *FOR_DEFINITIONS)).out
+
+    source = project(root("net"), files={"net/main.tf": 'output "zone" { value = "north" }'})
+    archive = run("create", source, "--json", without=FOR_RUNNING).json["path"]
+    assert "net" in run("inspect", archive, without=(*FOR_PACKING, *FOR_RUNNING)).out
+    run("deploy", archive, "--confirm", without=())
+
+    reading = (*FOR_PACKING, *FOR_RUNNING, *FOR_DEFINITIONS, "dunnage.cli.zarf_commands")
+    assert "north" in run("status", "demo", without=reading).out
+    assert "north" in run("output", "demo", "net", without=reading).out
