@@ -31,6 +31,7 @@ def test_every_change_is_a_compare_and_swap(store):
     assert (again.identity, again.label) == (store.identity, store.label)
     assert (again.get("a/b/c").data, again.get("a/b/c").version) == (b"", second)
     assert again.children("a") == ["b"]
+    assert again.get_many(["a/b/none", "a/b/c"]) == [None, again.get("a/b/c")]
     store.delete("a/b/c", expected=second)
     assert (store.get("a/b/c"), store.children("a")) == (None, [])
     with pytest.raises(Conflict):

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from dunnage.errors import DunnageError
@@ -61,9 +63,32 @@ def test_objects_from_another_tool_are_read_and_damage_is_found(store, s3_server
         store.get("key")
 
 
+def test_many_keys_are_read_side_by_side_and_outlast_an_outage(relayed):
+    relay, store = relayed
+    keys = ["a", "b", "c"]
+    for key in keys:
+        store.put(key, key.encode(), expected=None)
+    together, refused = threading.Barrier(len(keys), timeout=60), []
+
+    def rule(request, forward):
+        if request.path.endswith("/b") and len(refused) < 2:  # botocore itself tries twice
+            refused.append(request)
+            if len(refused) == 1:
+                together.wait()
+            return refusing(503, "SlowDown")(request, forward)
+        if not request.path.endswith("/b"):
+            together.wait()
+        return forward()
+
+    relay.rule = rule
+    assert [each.data for each in store.get_many(keys)] == [b"a", b"b", b"c"]
+    assert not together.broken
+
+
 def test_no_failure_reads_as_missing(relayed, bucket, monkeypatch, tmp_path):
     def assert_fails(store, error, words):
-        for use in (store.get, store.children, lambda key: store.put(key, b"", expected=None)):
+        uses = (lambda key: store.put(key, b"", expected=None), lambda key: store.get_many([key]))
+        for use in (store.get, store.children, *uses):
             with pytest.raises(error, match=words):
                 use("key")
 

@@ -23,6 +23,8 @@ from dunnage.definition.references import (
 from dunnage.definition.schema import dotted
 from dunnage.errors import DunnageError, Location, Problem, suggest
 
+_NOUNS = {"vars": "variable", "constants": "constant", "outputs": "component"}
+
 
 @dataclass
 class Links:
@@ -49,7 +51,7 @@ class Links:
 def find_links(definition: Definition, referring: Mapping[str, Referring]) -> Links:
     """`referring` gives, for each kind, the places that may hold references."""
     links = Links()
-    names = set(definition.blocks)
+    names, targets = set(definition.blocks), _targets(definition)
     for index, component in enumerate(definition.package.components):
         at = ("components", index)
         uses = links.uses[component.name] = {
@@ -62,7 +64,7 @@ def find_links(definition: Definition, referring: Mapping[str, Referring]) -> Li
             location = definition.locate(*at, *path)
             try:
                 for reference in _references_in(text, path, allowed, referring):
-                    _check_target(reference, definition)
+                    _check_target(reference, targets)
                     links.references.append((reference, location))
                     if reference.root == "vars":
                         named = links.variables.setdefault(component.name, set())
@@ -122,18 +124,21 @@ def _references_in(
     return [piece for piece in split_text(text) if isinstance(piece, Reference)]
 
 
-def _check_target(reference: Reference, definition: Definition) -> None:
+def _targets(definition: Definition) -> dict[str, Collection[str]]:
+    """The names that may follow each root of a reference."""
     package = definition.package
-    known: list[str]
-    if reference.root == "vars":
-        noun, known = "variable", [each.name for each in package.variables]
-        known += _set_by_actions(definition)
-    elif reference.root == "constants":
-        noun, known = "constant", [each.name for each in package.constants]
-    elif reference.root == "outputs":
-        noun, known = "component", list(definition.blocks)
-    else:
+    variables = [*(each.name for each in package.variables), *_set_by_actions(definition)]
+    return {
+        "vars": dict.fromkeys(variables),
+        "constants": dict.fromkeys(each.name for each in package.constants),
+        "outputs": definition.blocks,
+    }
+
+
+def _check_target(reference: Reference, targets: Mapping[str, Collection[str]]) -> None:
+    if reference.root not in targets:
         return
+    noun, known = _NOUNS[reference.root], targets[reference.root]
     if (name := str(reference.path[0])) not in known:
         raise DunnageError(
             f"'{reference}' refers to nothing: there is no {noun} '{name}'",

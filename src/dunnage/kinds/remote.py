@@ -65,7 +65,8 @@ def connect(
 def remembered_keys(run: Run) -> dict[str, Any]:
     """What any node of the deployment has seen, as facts. The latest record wins."""
     step = run.step
-    records = sorted(Ledger(run.store, step.deployment).nodes.values(), key=lambda r: r.updated)
+    nodes = Ledger(run.store, step.deployment).nodes if run.records is None else run.records
+    records = sorted((r for r in nodes.copy().values() if r.facts), key=lambda r: r.updated)
     # A removal's plan holds them too, since the node that saw them may be gone by this one's turn.
     sources = [*(each.facts for each in records), step.planned.facts if step.planned else {}]
     return {

@@ -151,6 +151,8 @@ class Run:
     stop: Stop
     redactor: Redactor
     """The runner passes events and problems through it. A kind adds the secrets it learns."""
+    records: dict[str, NodeRecord] | None = None
+    """The deployment's, by slot, if this process has read them. Other steps may change them."""
 
     @property
     def context(self) -> Context:

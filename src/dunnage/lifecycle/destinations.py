@@ -39,7 +39,9 @@ class Destinations:
             if recorded and (found := self._session.provided.named(recorded)):
                 self._by_flag[name] = found
             provider = provider_of.get(name)
-            if provider and provider.name not in {*self._selected, *self._provided}:
+            if not provider or provider.name in self._selected:
+                continue
+            if provider.name not in self._provided:
                 self._provided[provider.name] = self._deployed(provider, node)
         for node in self._selected.values():
             self.check(node)

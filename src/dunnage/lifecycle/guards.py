@@ -9,7 +9,6 @@ from dunnage.kinds.registry import lacking_plugins
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.state.ledger import Ledger, deployment_names
 from dunnage.state.records import CLAIM, NodeRecord
 
 
@@ -28,9 +27,11 @@ def check_claim(rollout: Rollout, node: Node, planned: Planned) -> None:
     claim, session = planned.facts.get(CLAIM), rollout.session
     if not claim or (node.previous and node.previous.facts.get(CLAIM) == claim):
         return
-    stores = filter(None, (session.ledger.outside, session.ledger.store))
-    for name, store in {name: s for s in stores for name in deployment_names(s)}.items():
-        for owner in Ledger(store, name).in_order():
+    deployments = {session.name: list(session.ledger.nodes.values())}
+    for store in filter(None, (session.ledger.outside, session.ledger.store)):
+        deployments |= session.neighbours.in_store(store)
+    for name, records in deployments.items():
+        for owner in records:
             if owner.facts.get(CLAIM) != claim:
                 continue
             remedy = (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -70,20 +70,21 @@ class FailureHandlers:
             due = [each for each in self._armed.values() if is_within(failed, each.owner)]
             self._armed = {slot: each for slot, each in self._armed.items() if each not in due}
         for record in reversed(due):  # a nested component's comes before its holder's
-            step = session.recorded_step(self._verb, with_what_was_set(session, record))
+            nodes = list(session.ledger.nodes.values())
+            siblings = (each for each in nodes if each.owner == record.owner)
+            step = session.recorded_step(self._verb, with_what_was_set(record, siblings))
             # As in Zarf, it runs after an interrupt too, and only a further one stops it.
             for problem in session.run(step, session.stop.afresh()).problems:
                 session.emit(Warned(problem=replace(problem, severity="warning")))
 
 
-def with_what_was_set(session: Session, record: NodeRecord) -> NodeRecord:
+def with_what_was_set(record: NodeRecord, siblings: Iterable[NodeRecord]) -> NodeRecord:
     """The record, with the variables and values that its component's later actions set."""
     desired = record.desired
     if desired.context is None:
         return record
     variables, values = dict(desired.variables), desired.values
-    nodes = sorted(list(session.ledger.nodes.values()), key=lambda each: each.position)  # noqa: C414
-    for other in (each for each in nodes if each.owner == record.owner):
+    for other in sorted(siblings, key=lambda each: each.position):
         variables |= other.variables
         values = merge_values(values, other.values)
         if other.desired.context:  # a later stage also saw the component's outputs

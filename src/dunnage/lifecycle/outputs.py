@@ -8,8 +8,8 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference
-from dunnage.definition.resolving import Found, Resolver, part_at
-from dunnage.definition.taken import Taken
+from dunnage.definition.resolving import Found, Resolver
+from dunnage.definition.taken import Taken, part_at
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.nodes import Node
@@ -34,6 +34,7 @@ class Outputs:
     ) -> None:
         self._nodes, self._open_other = nodes, open_other
         self._deployments: dict[str, Ledger] = {}
+        self._their_records: dict[str, dict[str, NodeRecord]] = {}
         self._offers: dict[str, _Offer] = {}
         for name, node in nodes.items():
             if name in selected:
@@ -112,9 +113,10 @@ class Outputs:
         return Found(output.value, rest[1:], output.sensitive, unknown, name, taken)
 
     def _records_of(self, deployment: str) -> dict[str, NodeRecord]:
-        if deployment not in self._deployments:
-            self._deployments[deployment] = self._open_other(deployment)
-        return self._deployments[deployment].by_name()
+        if deployment not in self._their_records:
+            ledger = self._deployments[deployment] = self._open_other(deployment)
+            self._their_records[deployment] = ledger.by_name()
+        return self._their_records[deployment]
 
 
 def _recorded(record: NodeRecord) -> _Offer:

@@ -12,7 +12,6 @@ from dunnage.lifecycle.clusters import cluster_of
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.zarf_records import INSTALLED
-from dunnage.state.ledger import Ledger, deployment_names
 
 
 def each_change_once(nodes: Iterable[Planned]) -> Iterator[NodePlan]:
@@ -45,13 +44,13 @@ def check_releases(rollout: Rollout, node: Node, planned: Planned) -> None:
         return
     session, (cluster, _) = rollout.session, rollout.destinations.of(node)
     for other in rollout.layout.nodes.values():
-        if record := session.ledger.nodes.get(other.slot):
+        if other.member is not node.member and (record := session.ledger.nodes.get(other.slot)):
             _refuse_twins(node, other, new & _releases(record.facts))
     if rollout.request.take_ownership or cluster is None:
         return
     store, package = session.ledger.store, node.member.package.definition.package.metadata.name
-    for name in (each for each in deployment_names(store) if each != session.name):
-        for record in Ledger(store, name).in_order():
+    for name, records in session.neighbours.in_store(store).items():
+        for record in (each for each in records if INSTALLED in each.facts):
             there, context = cluster_of(record), record.desired.context
             same = there and there.identity == cluster.identity
             common = new & _releases(record.facts)

@@ -146,8 +146,12 @@ def plan_removals(session: Session, records: Collection[NodeRecord]) -> dict[str
 
 def ready_for_removal(session: Session, records: Collection[NodeRecord]) -> None:
     bring_up_to_date(session, session.whole(records))
-    for slot in (each.slot for each in records):
-        session.ledger.nodes[slot] = with_what_was_set(session, session.ledger.nodes[slot])
+    nodes, by_owner = session.ledger.nodes, dict[str, list[str]]()
+    for slot, record in nodes.items():
+        by_owner.setdefault(record.owner, []).append(slot)
+    for record in records:
+        siblings = (nodes[slot] for slot in by_owner[record.owner])
+        nodes[record.slot] = with_what_was_set(nodes[record.slot], siblings)
 
 
 def bring_up_to_date(session: Session, records: Collection[NodeRecord]) -> None:

@@ -53,14 +53,14 @@ class ProvidedClusters:
     def running(self, step: Step) -> Iterator[None]:
         """Around each step. Renewing plans a node, and so waits for any step that it is in."""
         self._prepare(step)
-        here, before = self._this_thread, getattr(self._this_thread, "in_source", False)
+        here, before = self._this_thread, getattr(self._this_thread, "slot", "")
         with self._busy.setdefault(step.slot, threading.RLock()):
-            has_outputs = bool(step.previous and step.previous.outputs)
-            here.in_source = has_outputs and step.slot in self._session.ledger.foundation()
+            # Only a node with outputs can be where credentials come from.
+            here.slot = step.slot if step.previous and step.previous.outputs else ""
             try:
                 yield
             finally:
-                here.in_source = before
+                here.slot = before
 
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
         """By the flags, or else by the recorded credentials. Found once, like any cluster."""
@@ -152,7 +152,7 @@ class ProvidedClusters:
 
     def _renew_quietly(self, slot: str, *, early: bool = False) -> None:
         """If it fails, the request that needed it says so."""
-        if getattr(self._this_thread, "in_source", False):
+        if getattr(self._this_thread, "slot", "") in self._session.ledger.foundation():
             return  # a renewal may be waiting for this very step
         with self._guard, suppress(DunnageError):
             if self._closed or slot not in self._session.ledger.nodes:

@@ -71,7 +71,7 @@ class Runners:
         was = desired.runner or RunsOn()
         if not self._flag or in_pod == was.in_pod or not kind_named(record.kind).runs_in_pods:
             return desired
-        nodes = self._session.ledger.in_order()
+        nodes = list(self._session.ledger.nodes.values())
         if in_pod and not desired.cluster and any(each.provides for each in nodes):
             self.say_stays_here(record.name)
             return desired
@@ -117,7 +117,7 @@ class Runners:
     def for_step(self, step: Step) -> Runner:
         session, runs_on = self._session, step.desired.runner
         if step.verb in _ALWAYS_HERE or not (runs_on and runs_on.in_pod):
-            return LocalRunner()
+            return LocalRunner(records=session.ledger.nodes)
         from dunnage.cluster import pods
         from dunnage.cluster.access import connect
         from dunnage.runners.pod import PodRunner

@@ -17,6 +17,7 @@ from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
 from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
 from dunnage.lifecycle.earlier_pods import lock_after_pods
 from dunnage.lifecycle.moving import arrange
+from dunnage.lifecycle.neighbours import Neighbours
 from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
 from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
@@ -54,6 +55,7 @@ class Session:
         self.stop = options.get("stop") or Stop()
         self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
         self.runners = Runners(self)
+        self.neighbours = Neighbours(self.name)
         home = host.home_folder()
         # Not in the cache, which may be deleted at any time.
         self.content = ContentStore(home / "content")
@@ -206,17 +208,17 @@ class Session:
         for other in list(self.ledger.nodes.values()) if keys else ():
             if other.owner == gone.owner and other is not gone:
                 self.ledger.save_node(other.model_copy(update={"facts": keys | other.facts}))
-        for other in list(self.ledger.nodes.values()):
+        leaves = any(name.startswith(LEFT_IN) for name in gone.facts)
+        for other in list(self.ledger.nodes.values()) if leaves else ():
             holders = tuple(f"{name}/" for name in other.facts if name.startswith(LEFT_IN))
             left = {name: each for name, each in gone.facts.items() if name.startswith(holders)}
             if left and other.slot != slot:
                 self.ledger.save_node(other.model_copy(update={"facts": other.facts | left}))
-        for other in list(self.ledger.nodes.values()):
-            if slot in other.needs:
-                needs = {*other.needs, *gone.needs} - {slot, other.slot}
-                uses = tuple(each for each in other.uses if each != slot)
-                update = {"needs": tuple(sorted(needs)), "uses": uses}
-                self.ledger.save_node(other.model_copy(update=update))
+        for other in [each for each in list(self.ledger.nodes.values()) if slot in each.needs]:
+            needs = {*other.needs, *gone.needs} - {slot, other.slot}
+            uses = tuple(each for each in other.uses if each != slot)
+            update = {"needs": tuple(sorted(needs)), "uses": uses}
+            self.ledger.save_node(other.model_copy(update=update))
         self.ledger.delete_node(slot)
         if not self.ledger.nodes:  # what its nodes shared goes with the last of them
             disk.remove_tree(self.workspaces / ".temp")
@@ -244,6 +246,7 @@ class Session:
             store = self.ledger.open(self.ledger.placement.address_of(layer))
             self.emit(Note(text=f"the layer {layer} has moved to the store {store.label}"))
         self._before = self.ledger.in_order()
+        self.neighbours.may_have_changed = True
         # We hold the lock, so a revision that still says "running" never ended.
         history = [
             each.model_copy(update={"result": "interrupted"}) if each.result == "running" else each

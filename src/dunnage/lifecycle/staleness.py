@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-from dunnage.definition.resolving import part_at
-from dunnage.definition.taken import Taken
+from dunnage.definition.taken import Taken, part_at
 from dunnage.errors import DunnageError
 from dunnage.state.findings import DriftCheck, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
@@ -88,5 +87,7 @@ def with_staleness(
 
 def producer_of(taken: Taken, ledger: Ledger) -> NodeRecord | None:
     """The node that the reference means today, or else the same one under a new name."""
+    if (same := ledger.nodes.get(taken.slot)) and same.name == taken.node:
+        return same
     named = (each for each in list(ledger.nodes.values()) if each.name == taken.node)
-    return next(named, None) or ledger.nodes.get(taken.slot)
+    return next(named, None) or same

@@ -27,7 +27,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.runners.sealing import check_unsealed
 from dunnage.state.addresses import open_store
-from dunnage.state.records import secret_texts
+from dunnage.state.records import NodeRecord, secret_texts
 from dunnage.state.store import Store
 
 
@@ -37,12 +37,13 @@ class LocalRunner:
     """In place of the one that the step names."""
     environment: Mapping[str, str] = field(default_factory=dict)
     """Beside this process's own."""
+    records: dict[str, NodeRecord] | None = None
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
         emit(announced(step))
         started = time.monotonic()
         run = start_run(step, emit, stop, self.store)
-        run = replace(run, ambient={**self.environment, **run.ambient})
+        run = replace(run, ambient={**self.environment, **run.ambient}, records=self.records)
         try:
             result = _carry_out(run)
         except DunnageError as error:

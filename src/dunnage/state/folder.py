@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,6 +41,9 @@ class FolderStore:
         except FileNotFoundError:
             return None
         return Stored(data, version_of(data))
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         with self._unchanged(key, expected):

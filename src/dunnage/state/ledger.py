@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from dunnage.definition.models import NAME_PATTERN
+from dunnage.definition.blocks import NAME_PATTERN
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.state.copying import RECORD, clear_folder, node_folder
 from dunnage.state.findings import DriftCheck
@@ -19,7 +19,7 @@ from dunnage.state.layer_stores import Access, LayerStores, naming_store
 from dunnage.state.lineage import Copy
 from dunnage.state.placement import in_own_cluster, read_placement, write_placement
 from dunnage.state.records import FORMAT, DeploymentRecord, NodeRecord
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, Stored, overwrite
 from dunnage.state.summaries import amended, summarise, without_values
 from dunnage.state.uses import copy_uses
 
@@ -58,6 +58,10 @@ def check_deployed(store: Store, name: str) -> None:
             detail=f"The store is {store.label}.",
             remedy=suggest(name, deployment_names(store), noun="deployments"),
         )
+
+
+def _lies_outside(node: NodeRecord) -> bool:
+    return not (node.in_cluster or node.fleeting)
 
 
 class Ledger:
@@ -101,16 +105,25 @@ class Ledger:
         """By slot."""
         self.unclaimed: list[str] = []
         """Slots that hold imported state and no record yet."""
-        for slot in store.children(f"deployments/{self.name}/nodes"):
-            if node := self._read(store, self._record_key(slot), NodeRecord):
+        slots = store.children(f"deployments/{self.name}/nodes")
+        keys = [self._record_key(slot) for slot in slots]
+        for slot, key, stored in zip(slots, keys, store.get_many(keys), strict=True):
+            if node := self._parse(store, key, stored, NodeRecord):
                 self.nodes[slot], self._homes[slot] = node, node.kept_in
                 if node.kept_in:
-                    self._digests[self._record_key(slot)] = node.kept_as
+                    self._digests[key] = node.kept_as
             else:
                 self.unclaimed.append(slot)
 
     def reread(self) -> None:
         self._read_all(self.store)
+
+    def is_settled(self) -> bool:
+        """No revision was running when it was read, and none has begun since."""
+        if not self.record or any(each.result == "running" for each in self.record.history):
+            return False
+        stored = self.store.get(self._key)
+        return bool(stored and stored.version == self._versions[self._key])
 
     def reopen(self, store: Store) -> None:
         """After a move. What this run has made of the records in memory stays."""
@@ -146,8 +159,11 @@ class Ledger:
 
     def outliving(self) -> set[str]:
         """The slots whose records must survive the loss of a cluster that it provides."""
-        nodes = list(self.nodes.values())
-        return self.foundation() | {n.slot for n in nodes if not (n.in_cluster or n.fleeting)}
+        return self.foundation() | {n.slot for n in list(self.nodes.values()) if _lies_outside(n)}
+
+    def _outlives(self, slot: str) -> bool:
+        node = self.nodes.get(slot)
+        return bool(node and (_lies_outside(node) or slot in self.foundation()))
 
     def free_slot(self, name: str) -> str:
         """For a node with no record. A renamed node may still hold the slot of that name."""
@@ -238,7 +254,7 @@ class Ledger:
             copy = Copy(self.store_of(slot), node_folder(self.name, slot))
             copy.stamp()
             copy.pass_to(Copy(self.open(home), node_folder(self.name, slot)))
-        elif self.placement.cluster and slot in self.outliving():
+        elif self.placement.cluster and self._outlives(slot):
             Copy(self.store_of(slot), node_folder(self.name, slot)).stamp()
         if home:
             summary = summarise(self.nodes[slot], home, self._digests[key])
@@ -298,7 +314,11 @@ class Ledger:
         self._digests[key] = hashlib.sha256(data).hexdigest()
 
     def _read(self, store: Store, key: str, model: type[Record]) -> Record | None:
-        stored = store.get(key)
+        return self._parse(store, key, store.get(key), model)
+
+    def _parse(
+        self, store: Store, key: str, stored: Stored | None, model: type[Record]
+    ) -> Record | None:
         if stored is None:
             return None
         where = f"the record {key} in the store {store.label}"

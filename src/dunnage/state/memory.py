@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
 from dunnage.errors import DunnageError
@@ -24,6 +24,9 @@ class ReadOnlyStore:
     def children(self, prefix: str) -> list[str]:
         below = (key.removeprefix(_folder(prefix)) for key in self.keys(prefix))
         return sorted({key.partition("/")[0] for key in below})
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         raise self._refusal()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,6 +80,9 @@ class RemoteStore(ABC):
 
     def get(self, key: str) -> Stored | None:
         return patiently(lambda: self._read(key), self._patience)
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         write = secrets.token_hex(8)

@@ -12,6 +12,7 @@ from dunnage.errors import DunnageError
 from dunnage.state.retrying import Raced
 from dunnage.state.store import Forbidden, Unreachable
 
+CONNECTIONS = 16
 _LOG_IN = "Give credentials as you do to `aws`: in AWS_* variables, a profile or `aws sso login`."
 _BAD_CREDENTIALS = (
     *("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"),
@@ -54,7 +55,7 @@ class Bucket:
         """None until the server's conditions have been tried."""
         config = Config(
             connect_timeout=5,
-            max_pool_connections=16,
+            max_pool_connections=CONNECTIONS,
             retries={"mode": "standard", "total_max_attempts": 2},
             # Many other makers' servers refuse the newer checksums.
             request_checksum_calculation="when_required",

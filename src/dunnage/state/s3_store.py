@@ -6,6 +6,9 @@ import base64
 import hashlib
 import re
 import secrets
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,7 +18,7 @@ from dunnage.errors import DunnageError
 from dunnage.state.locks import Leases, Lock
 from dunnage.state.remote import FORMAT, Head, RemoteStore, check_format
 from dunnage.state.retrying import Raced
-from dunnage.state.s3_objects import Bucket, Missing, Unsupported, open_bucket
+from dunnage.state.s3_objects import CONNECTIONS, Bucket, Missing, Unsupported, open_bucket
 from dunnage.state.store import Stored, version_of
 
 if TYPE_CHECKING:
@@ -57,6 +60,25 @@ class S3Store(RemoteStore):
     @cached_property
     def _bucket(self) -> Bucket:
         return open_bucket(self._name, **self._settings)
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        """Side by side until one fails. `get` then waits for the server, or says what is wrong."""
+        found: dict[str, Stored | None] = {}
+        given_up = threading.Event()
+
+        def try_once(key: str) -> None:
+            try:
+                if not given_up.is_set():
+                    found[key] = self._read(key)
+            except DunnageError:
+                given_up.set()
+
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            try:
+                list(pool.map(try_once, keys))
+            finally:
+                given_up.set()  # an interrupt waits only for the requests that are under way
+        return [found[key] if key in found else self.get(key) for key in keys]
 
     def _answered(self) -> bool:
         return self._bucket.answered

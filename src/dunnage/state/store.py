@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,6 +65,9 @@ class Store(Protocol):
         """Equal for one store, however it is reached."""
 
     def get(self, key: str) -> Stored | None: ...
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        """Like `get` for each, without a round trip after every one if the store can help it."""
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         """Return the new version. An `expected` of None means that the key must not exist."""
