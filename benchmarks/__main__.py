@@ -30,6 +30,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--zarf", type=Path, help="a Zarf binary to compare with")
     parser.add_argument("--trial", action="store_true", help="tiny sizes, to see that it runs")
+    parser.add_argument("--long", action="store_true", help="also deploy 1,000 roots")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
@@ -40,7 +41,7 @@ def main():
     print("| Work | dunnage | Against | Result | Target | |\n|---|---|---|---|---|---|")
     for name in options.parts or PARTS:
         folder = Path(tempfile.mkdtemp(prefix="bench-"))
-        bench = Bench(folder, options.rounds, zarf, options.trial)
+        bench = Bench(folder, options.rounds, zarf, options.trial, options.long)
         try:
             for row in importlib.import_module(f"benchmarks.{name}").measure(bench):
                 cells = (row.work, row.ours, row.against, row.result, row.target)

@@ -28,6 +28,8 @@ class Bench:
     zarf: Path | None
     trial: bool
     """Sizes so small that the figures mean nothing, to see that the benchmark runs."""
+    long: bool = False
+    """Also the rows that take minutes each."""
 
     def env(self, **more):
         """A closed environment, with the pinned programs first on PATH."""
