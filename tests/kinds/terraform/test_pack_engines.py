@@ -126,6 +126,18 @@ def test_a_root_that_is_downloaded(bench):
     assert built.apply() == {"o": ["child", 1, 2, "x"]}
 
 
+@pytest.mark.parametrize("engine_name", ["opentofu"])
+def test_a_commit_is_downloaded_once_and_a_tag_each_time(bench):
+    fixed = bench.repository("fixed", {"sub/main.tf": says(1), "sub/run": "#!/bin/sh"})
+    moving = bench.repository("moving", {"main.tf": says(2)})
+    commit = git(bench.base / "repositories/fixed", "rev-parse", "HEAD")
+    code = calls("a", f"{fixed}//sub?ref={commit}") + calls("b", f"{moving}?ref=v1")
+    bench.write({"root/main.tf": code})
+    first, again = bench.pack(), bench.pack()
+    assert again.notes == [f"Downloading the module {moving}?ref=v1"]
+    assert (again.tar().name, vars(again.lock)) == (first.tar().name, vars(first.lock))
+
+
 def test_a_root_in_an_archive_beside_the_definition(bench):
     bench.write({"root.zip": zip_of({"main.tf": says(1)})})
     built = bench.pack(source="./root.zip")
@@ -143,7 +155,16 @@ def test_the_lock_keeps_a_registry_modules_version_while_it_fits(bench, registry
     bench.write({"root/main.tf": calls("m", source, ">= 1.0") + says("module.m.o")})
     first = bench.pack()
     publish("1.1.0")
+    registry.requests.clear()
+    again = bench.pack()
+    assert (again.tar().name, vars(again.lock)) == (first.tar().name, vars(first.lock))
+    assert not registry.requests
+    for blob in again.fetcher.content.root.glob("sha256/*"):
+        if blob.stat().st_size < 100_000:
+            blob.chmod(0o600)
+            blob.write_bytes(blob.read_bytes().replace(b"1.0.0", b"6.6.6"))
     assert bench.pack().tar().name == first.tar().name
+    assert registry.requests
     bench.write({"root/main.tf": calls("m", source, ">= 1.1") + says("module.m.o")})
     assert bench.pack().apply() == {"o": ["1.1.0", "1.0.0"]}
 

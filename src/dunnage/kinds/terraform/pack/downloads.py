@@ -21,6 +21,7 @@ from dunnage.kinds.terraform.hcl.literals import quote
 from dunnage.kinds.terraform.pack.addresses import package_of, redact
 from dunnage.kinds.terraform.pack.ingredients import module_ingredient
 from dunnage.kinds.terraform.pack.installed import Download, read_installed
+from dunnage.kinds.terraform.pack.kept_modules import commit_in, keep_module, kept_module
 from dunnage.kinds.terraform.pack.paths import exists, real
 from dunnage.process.capture import capture
 from dunnage.sources.lock import Pin
@@ -48,11 +49,13 @@ class Downloads:
         self._context, self._engine = context, engine
         self._name = f"{context.component.name}/{name}".rstrip("/")
         self._by_key: dict[str, Download] = {}
+        self._addresses: dict[str, str] = {}
         self._packages: dict[tuple[str, str], Path] = {}
 
     def fetch(self, wanted: Sequence[Wanted]) -> list[Download]:
         """One run gets them all, and with them what they call, for when that is asked for."""
-        missing = [each for each in wanted if not self._has(each)]
+        self._addresses |= {each.key: each.source for each in wanted}
+        missing = [each for each in wanted if not (self._has(each) or self._recall(each))]
         for each in missing:
             text = f"Downloading the module {redact(each.source)}"
             self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
@@ -71,11 +74,13 @@ class Downloads:
             del self._by_key[known]
 
     def pin(self, key: str, download: Download, digest: str) -> None:
-        commit = _commit_of(download.package)
+        commit = download.commit or _commit_of(download.package)
         self._context.downloaded.append(module_ingredient(download, digest, commit))
         version = download.version or commit
         pin = Pin(role="module", name=self._pin_name(key), version=version, digest=digest)
         self._context.fetcher.lock.add(pin)
+        address = self._addresses[key]
+        keep_module(address, replace(download, commit=commit), pin, self._context.fetcher)
 
     def _pin_name(self, key: str) -> str:
         return f"{self._name}/{key}".rstrip("/")
@@ -94,6 +99,19 @@ class Downloads:
         if known and (pinned is wanted or known.version in ("", pinned.constraint)):
             return True
         self.forget(wanted.key)
+        return False
+
+    def _recall(self, wanted: Wanted) -> bool:
+        """Take from the cache what the lock pins, if a download could give nothing else."""
+        scratch, fetcher = self._context.scratch, self._context.fetcher
+        pinned = self._pinned(wanted)
+        version = commit_in(wanted.source) if pinned is wanted else pinned.constraint
+        for pin in fetcher.lock.pinned("module", self._pin_name(wanted.key)):
+            if pin.version == version and (
+                kept := kept_module(wanted.source, pin, scratch, fetcher)
+            ):
+                self._by_key[wanted.key] = kept
+                return True
         return False
 
     def _get_one(self, wanted: Wanted) -> Problem | None:

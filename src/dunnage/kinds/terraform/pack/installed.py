@@ -25,6 +25,8 @@ class Download:
     version: str
     package: Path
     subfolder: str
+    commit: str = ""
+    """Empty until it has been asked of git, and for what is not a repository."""
 
 
 def read_installed(folder: Path, printed: str, sources: Mapping[str, str]) -> dict[str, Download]:
