@@ -5,6 +5,7 @@ import os
 import shutil
 import threading
 import time
+from dataclasses import replace
 
 from benchmarks.measuring import DUNNAGE, Row, faster, in_turn, run, shown, within
 from dunnage import disk
@@ -131,11 +132,14 @@ def creating(site):
         cold=lambda: site.create(project, site.cache, project / "dunnage.lock"),
         edited=edited,
         floor=floor,
+        flush=lambda: site.shell('sync "$1"', site.plain),
         zarf=zarf,
     )
     site.shell('zstd -dc "$1" | tar -t > /dev/null', archive_of(project))
     work, cold = "`create`, cold cache", times["cold"]
     yield within(work, cold, "`tar | zstd -3 -T0`", times["floor"], 1.15)
+    flushed = replace(times["floor"], seconds=times["floor"].seconds + times["flush"].seconds)
+    yield within(work, cold, "the same, then flushed to disk as dunnage's is", flushed, 1.15)
     yield faster(work, cold, "Zarf, no SBOM", times.get("zarf"), 2.5)
     ours, plain = archive_of(project).stat().st_size, site.plain.stat().st_size
     yield Row(

@@ -142,8 +142,9 @@ def test_only_what_the_store_lacks_is_unpacked_and_only_once(make, store):
 
 
 def test_free_space_is_checked_first(make, store, monkeypatch):
+    path = make(LARGE)
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=2_000_000))
-    with Archive(make(LARGE)) as archive, pytest.raises(DunnageError, match=r"needs 9\.6 MB"):
+    with Archive(path) as archive, pytest.raises(DunnageError, match=r"needs 9\.6 MB"):
         archive.unpack(LARGE, store, ignore)
     assert not list(store.root.glob("sha256/*"))
 

@@ -1,6 +1,7 @@
 import errno
 import io
 import os
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -23,6 +24,8 @@ from tests.archive.samples import (
     checksums_of,
     entries_of,
     members_of,
+    noise,
+    sha256,
 )
 
 
@@ -94,6 +97,29 @@ def test_a_cache_that_cannot_be_made_is_done_without(tmp_path):
     (tmp_path / "c").write_text("a file")
     with_cache = build(tmp_path / "p.tar.zst", LARGE, cache=tmp_path / "c")
     assert with_cache.read_bytes() == build(tmp_path / "q.tar.zst", LARGE).read_bytes()
+
+
+def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setattr(frame_cache, "LIMIT", 2_500_000)
+    files = {name: noise(frames.LARGE_ENTRY, seed=name) for name in "abc"}
+    for age, name in enumerate("abac"):
+        build(tmp_path / "p.tar.zst", {name: files[name]}, cache=tmp_path / "c")
+        (used,) = tmp_path.glob(f"c/*/{sha256(files[name])}")
+        assert used.stat().st_mtime > age
+        os.utime(used, (age, age))
+    assert {path.name for path in tmp_path.glob("c/*/*")} == {sha256(files[n]) for n in "ac"}
+
+
+def test_free_space_is_checked_before_writing(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=2_000_000))
+    zeros, cache = {"a": bytes(9_000_000)}, tmp_path / "c"
+    for name, files in (("p.tar", zeros), ("p.tar.zst", LARGE)):
+        events = []
+        with pytest.raises(DunnageError, match=f"not enough space to write .*{name}"):
+            build(tmp_path / name, files, emit=events.append)
+        assert not events
+    assert build(tmp_path / "p.tar.zst", zeros, cache=cache).exists()
+    assert not list(cache.glob("*/*"))
 
 
 def fill_disk(monkeypatch, is_full):

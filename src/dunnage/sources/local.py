@@ -9,38 +9,48 @@ from pathlib import Path
 from dunnage.archive import faults, frames
 from dunnage.archive.content import Blob, blob_of
 from dunnage.errors import DunnageError
-from dunnage.sources.bundles import Bundle, cached, fingerprint, noted, remember
+from dunnage.sources.bundles import Bundle, Key, fingerprint, noted, recall, remember
 from dunnage.sources.downloads import reporting
 from dunnage.sources.fetcher import Fetcher
+
+Digest = Callable[[Iterable[bytes]], Blob]
 
 
 def keep(path: Path, fetcher: Fetcher) -> Blob:
     """Copy a file into the cache, so that later builds have it when it is gone."""
-    with faults.disk_errors(f"read {path}"):
-        identity = fingerprint(path)
 
-    def copy() -> Bundle:
+    def copy(chunks: Iterable[bytes]) -> Blob:
         faults.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
-        return Bundle(files={"program": _read(path, fetcher.content.add, fetcher)})
+        return fetcher.content.add(chunks)
 
-    return cached(("installed", identity), copy, fetcher).files["program"]
+    return fetcher.once(("keep", path), lambda: _identify(path, recall, copy, fetcher))
 
 
 def borrow(path: Path, fetcher: Fetcher) -> Blob:
     """Let this build use a file where it lies. Whatever reads it again checks its digest."""
-    with faults.disk_errors(f"read {path}"):
-        key = ("digest", fingerprint(path))
 
     def learn() -> Blob:
-        bundle = noted(key, fetcher)
-        bundle = bundle or remember(key, Bundle(files={"": _read(path, blob_of, fetcher)}), fetcher)
-        fetcher.content.borrow(bundle.files[""], path)
-        return bundle.files[""]
+        blob = _identify(path, noted, blob_of, fetcher)
+        fetcher.content.borrow(blob, path)
+        return blob
 
-    return fetcher.once(key, learn)
+    return fetcher.once(("borrow", path), learn)
 
 
-def _read(path: Path, digest: Callable[[Iterable[bytes]], Blob], fetcher: Fetcher) -> Blob:
+def _identify(
+    path: Path, find: Callable[[Key, Fetcher], Bundle | None], digest: Digest, fetcher: Fetcher
+) -> Blob:
+    with faults.disk_errors(f"read {path}"):
+        identity = fingerprint(path)
+    if known := find(("local file", identity), fetcher):
+        return known.files[""]
+    blob = _read(path, digest, fetcher)
+    if fingerprint(path) == identity:
+        remember(("local file", identity), Bundle(files={"": blob}), fetcher)
+    return blob
+
+
+def _read(path: Path, digest: Digest, fetcher: Fetcher) -> Blob:
     with faults.disk_errors(f"read {path}"):
         before = path.stat()
         stream = path.open("rb")

@@ -9,11 +9,13 @@ import selectors
 import signal
 import sys
 import termios
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from subprocess import Popen
 
 HANG_UP = signal.SIGHUP
@@ -39,6 +41,9 @@ try:
 except OSError as error:
     sys.exit(f"cannot start {command[0]}: {error.strerror}")
 """
+# Closing any descriptor of a file drops a process's record locks on it. So a child must not
+# inherit, and then close, one that another thread has open.
+_LOCK_FILE_OPEN = threading.Lock()
 
 
 def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
@@ -56,9 +61,33 @@ def holding(lock_file: Path) -> list[str]:
     return [sys.executable, "-I", "-S", "-c", _LOCK_AND_EXEC, str(lock_file), str(os.getpid())]
 
 
+def start_holding(lock_file: Path, arguments: Sequence[str | Path], **options: Any) -> Popen[bytes]:
+    """As `holding` does. On Linux it takes no second Python, which costs a quarter of a plan."""
+    import subprocess
+
+    if sys.platform != "linux":  # macOS's libraries do not survive a fork
+        return subprocess.Popen([*holding(lock_file), *arguments], **options)
+    parent = os.getpid()
+
+    def lock_in_child() -> None:
+        # The other threads are gone, with whatever they had locked. So only system calls are safe.
+        fcntl.lockf(descriptor, fcntl.LOCK_SH)
+        if os.getppid() != parent:
+            os._exit(1)
+
+    with _LOCK_FILE_OPEN:
+        descriptor = os.open(lock_file, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            return subprocess.Popen(
+                arguments, pass_fds=[descriptor], preexec_fn=lock_in_child, **options
+            )
+        finally:
+            os.close(descriptor)
+
+
 def is_held(lock_file: Path) -> bool:
-    """By a program that was started with `holding`."""
-    with lock_file.open("r+b") as stream:
+    """By a program that was started with `holding` or `start_holding`."""
+    with _LOCK_FILE_OPEN, lock_file.open("r+b") as stream:
         try:
             fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except (BlockingIOError, PermissionError):
@@ -117,6 +146,13 @@ def sync_folder(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def start_syncing(descriptor: int, offset: int, size: int) -> None:
+    """Send what was just written to the disk without waiting, to shorten a later `fsync`."""
+    if sys.platform == "linux":  # where this advice writes changed pages out, and drops none
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -58,6 +59,12 @@ def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
 
 def holding(lock_file: Path) -> list[str]:
     return [sys.executable, "-P", "-c", _LOCK_AND_WAIT, str(lock_file)]
+
+
+def start_holding(
+    lock_file: Path, arguments: Sequence[str | Path], **options: Any
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([*holding(lock_file), *arguments], **options)
 
 
 def is_held(lock_file: Path) -> bool:
@@ -128,6 +135,10 @@ def set_owner(descriptor: int, like: os.stat_result) -> None:
 
 def sync_folder(path: Path) -> None:
     """A folder cannot be opened as a file."""
+
+
+def start_syncing(descriptor: int, offset: int, size: int) -> None:
+    """Windows writes behind of its own accord."""
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:

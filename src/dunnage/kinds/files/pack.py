@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dunnage.actions.archiver import decompress
+from dunnage.archive.faults import check_space
+from dunnage.archive.tarball import size_of
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.packing import LintContext, PackContext
@@ -92,6 +94,11 @@ def _check(file: File, source: Path) -> None:
 
 def _copy(file: File, source: Path, packed: Path) -> None:
     packed.parent.mkdir(parents=True, exist_ok=True)
+    check_space(
+        packed.parent,
+        size_of(source),
+        f"pack {http.shown(file.source) if file.is_url else file.source}",
+    )
     try:
         if source.is_dir():
             shutil.copytree(source, packed, symlinks=True, dirs_exist_ok=True)
