@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from dunnage.errors import Interrupted
+from dunnage.errors import DunnageError, Interrupted
 from dunnage.process.capture import cannot_start
 from dunnage.process.stop import Stop
 from dunnage.system import native
@@ -83,15 +83,18 @@ class Child:
         return process.returncode
 
     def _start(self, streams: dict[str, Any]) -> subprocess.Popen[bytes]:
-        arguments = list(self.arguments)
-        if self.lock_file:
-            arguments = [*native.holding(self.lock_file), *arguments]
+        options = {"env": self.env, "cwd": self.cwd, **native.DETACHED, **streams}
         try:
-            return subprocess.Popen(
-                arguments, env=self.env, cwd=self.cwd, **native.DETACHED, **streams
-            )
+            if self.lock_file:
+                return native.start_holding(self.lock_file, self.arguments, **options)
+            return subprocess.Popen(self.arguments, **options)
         except OSError as error:
             raise cannot_start(self.arguments[0], error) from error
+        except subprocess.SubprocessError as error:
+            self.stop.check()
+            raise DunnageError(
+                f"cannot lock {self.lock_file}", remedy="Use a disk that supports file locks."
+            ) from error
 
 
 class _Lines:
