@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 
 from dunnage.system import native
@@ -29,12 +30,13 @@ _LONGEST_TMPDIR = 70
 
 
 def _matching(ambient: Mapping[str, str], patterns: Iterable[str]) -> dict[str, str]:
-    patterns = tuple(patterns)
-    return {
-        name: value
-        for name, value in ambient.items()
-        if any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
+    matches = _any_of(tuple(patterns)).match
+    return {name: value for name, value in ambient.items() if matches(name)}
+
+
+@lru_cache(maxsize=256)
+def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
 
 
 def closed_environment(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
