@@ -9,13 +9,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
-from dunnage import disk
+from dunnage import capacity, disk
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
 from dunnage.events import Emit
 from dunnage.process.stop import Stop
-from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.definition.pods import RunnerChoice
@@ -122,11 +121,7 @@ def tmpdir_of(options: Options) -> Path:
 
 
 def parallelism_of(options: Options) -> int:
-    """Engines mostly wait for a network, so they may outnumber the cores, but not the memory."""
-    if given := options.get("parallel"):
-        return given
-    gigabytes = native.memory_size() >> 30
-    return max(1, min(2 * (os.cpu_count() or 1), gigabytes, 10))
+    return options.get("parallel") or capacity.measure().engines
 
 
 @contextmanager
