@@ -14,6 +14,7 @@ from dunnage.errors import Problem
 
 MASK = "(sensitive)"
 _SHORT = 6
+_FORKS = 2
 _URL_PASSWORD = re.compile(r"(?<=://)[^/\s@:]*:[^/\s@]+@|(?<=https://)[^/\s@:]{20,}@")
 
 
@@ -34,8 +35,7 @@ class Redactor:
         forms = {form for leaf in _leaves(list(secrets)) for form in _forms_of(leaf)}
         if not forms <= self._forms:
             self._forms |= forms
-            longest_first = sorted(self._forms, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(_pattern_of, longest_first)))
+            self._pattern = re.compile(_any_of(self._forms))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text
@@ -88,7 +88,23 @@ def _forms_of(secret: str) -> set[str]:
     return {form for form in forms if form.strip()}
 
 
-def _pattern_of(form: str) -> str:
+def _any_of(forms: Iterable[str]) -> str:
+    """A pattern that prefers the longest."""
+    longest_first = sorted(forms, key=len, reverse=True)
     # A short secret inside a longer word is chance, and masking it there would give it away.
-    escaped = re.escape(form)
-    return escaped if len(form) >= _SHORT else rf"(?<![A-Za-z0-9]){escaped}(?![A-Za-z0-9])"
+    words = (re.escape(form) for form in longest_first if len(form) < _SHORT)
+    short = [rf"(?<![A-Za-z0-9]){word}(?![A-Za-z0-9])" for word in words]
+    return "|".join(_branches([f for f in longest_first if len(f) >= _SHORT], _FORKS) + short)
+
+
+def _branches(forms: list[str], forks: int) -> list[str]:
+    """Grouped by their first characters, or `re` tries each secret at each place in a text."""
+    if not forks:
+        return list(map(re.escape, forms))
+    rests: dict[str, list[str]] = {}
+    for form in forms:
+        rests.setdefault(form[0], []).append(form[1:])
+    return [
+        f"{re.escape(first)}(?:{'|'.join(_branches(rest, forks - 1))})"
+        for first, rest in rests.items()
+    ]
