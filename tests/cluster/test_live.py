@@ -11,12 +11,14 @@ import pytest
 from dunnage.cluster.access import connect, locate
 from dunnage.cluster.channels import execute
 from dunnage.cluster.client import ApiError
-from dunnage.cluster.readiness import wait_ready
+from dunnage.cluster.readiness import unready, wait_ready
 from dunnage.cluster.tunnel import forward, git_address, registry_address
 from dunnage.cluster.waits import wait_for
 from dunnage.cluster.zarf_state import ZarfState
 from dunnage.definition.document import read_document
 from dunnage.errors import DunnageError
+from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.releases import ReleaseId
 from dunnage.process.stop import Stop
 from tests.bed.cli import write
 from tests.bed.cluster_objects import deployment, named, service
@@ -56,6 +58,36 @@ def test_objects_are_applied_listed_and_deleted(client, namespace):
         assert client.discovery.named(name) == client.resource("apps/v1", "Deployment")
     with pytest.raises(DunnageError, match="now leads to another cluster"):
         connect(client.target.model_copy(update={"identity": "another"}))
+
+
+def test_many_objects_are_read_with_one_list(client, namespace, monkeypatch):
+    objects = [named("v1", "ConfigMap", f"c{number}", namespace) for number in range(12)]
+    absent, unlabelled, *others = objects
+    client.apply(unlabelled)
+    for each in objects:
+        each["metadata"]["labels"] = {"shared": "yes", "own": each["metadata"]["name"]}
+    for each in others:
+        client.apply(each)
+    asked, request = [], client.api.request
+
+    def counted(method, path, **options):
+        asked.append(path.rpartition("/")[2])
+        return request(method, path, **options)
+
+    monkeypatch.setattr(client.api, "request", counted)
+    assert [obj for obj, _ in unready(client, objects)] == [absent]
+    assert asked == ["configmaps", "c0", "c1"]
+
+    asked.clear()
+    live = LiveObjects(client, ReleaseId(namespace, "any"))
+    found = live.for_each(live.get, objects)
+    assert sorted(asked) == ["c0", "c1", "configmaps"]
+    assert found == list(map(live.get, objects))
+
+    # Labels that the server refuses, like a list that it forbids, cost only time.
+    for each in objects:
+        each["metadata"]["labels"] = {"not a label": "!"}
+    assert live.for_each(live.get, objects) == found
 
 
 def test_a_credential_plugin_is_asked_again_when_its_token_is_refused(cluster, tmp_path):

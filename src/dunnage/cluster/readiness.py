@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Sequence
 
+from dunnage.cluster.bulk import list_alike, place_of
 from dunnage.cluster.client import ApiError, Cluster, Object, describe
 from dunnage.cluster.health import Health, health_of
 from dunnage.errors import DunnageError
@@ -18,14 +19,14 @@ class NotReady(DunnageError):
 
 def attempts(timeout: float, stop: Stop) -> Iterator[None]:
     """Yield at once, then less and less often, until the time is up."""
-    deadline, pause = time.monotonic() + timeout, 0.1
+    began = time.monotonic()
     while True:
         stop.check()
         yield
-        if (left := deadline - time.monotonic()) <= 0:
+        if (waited := time.monotonic() - began) >= timeout:
             return
-        stop.sleep(min(pause, left))
-        pause = min(pause * 1.5, 1)
+        # The end of a wait is seen late by a tenth of its length at most.
+        stop.sleep(min(max(waited / 10, 0.1), 1, timeout - waited))
 
 
 def live(cluster: Cluster, obj: Object) -> Object | None:
@@ -37,9 +38,10 @@ def live(cluster: Cluster, obj: Object) -> Object | None:
 
 def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, Health]]:
     found = []
+    listed = list_alike(cluster, ((place_of(obj), obj) for obj in objects))
     for obj in objects:
         try:
-            health = health_of(live(cluster, obj))
+            health = health_of(listed.get(place_of(obj)) or live(cluster, obj))
         except ApiError as error:
             if not error.passing:
                 raise

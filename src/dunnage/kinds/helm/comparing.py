@@ -9,19 +9,23 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dunnage.cluster.client import ApiError
 from dunnage.kinds.changes import AttributeChange
 from dunnage.kinds.diff import Versions, attribute_changes
 from dunnage.kinds.helm.documents import Object, unshared
-from dunnage.kinds.helm.live import LiveObjects, in_parallel
+from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.managers import HELM, ZARF, manager_of
-from dunnage.kinds.helm.objects import dig, group_kind, is_definition, name_of, without_source
+from dunnage.kinds.helm.objects import (
+    dig,
+    group_kind,
+    is_definition,
+    name_of,
+    version_of,
+    without_source,
+)
 from dunnage.process.redaction import Redactor
-
-if TYPE_CHECKING:
-    pass
 
 _CONFLICT = re.compile(r'conflicts? with "([^"]*)"[^:\n]*:((?: \S[^\n]*)|(?:\n- [^\n]+)+)')
 # It repeats the whole object, a Secret's values included.
@@ -62,16 +66,21 @@ class Comparer:
 
     def compare(self, wanted: Sequence[Object], stored: Sequence[Object]) -> list[Comparison]:
         before = {self._live.address(each): each for each in stored}
-        return in_parallel(lambda obj: self._one(obj, before.get(self._live.address(obj))), wanted)
+        return self._live.for_each(
+            lambda obj: self._one(obj, before.get(self._live.address(obj))), wanted
+        )
 
-    def _one(self, obj: Object, stored: Object | None) -> Comparison:
+    def _one(self, obj: Object, recorded: Object | None, *, again: bool = False) -> Comparison:
         address, live = self._live.address(obj), self._live.get(obj)
         wanted = self.yielding(obj, live)
-        stored = stored and self.yielding(stored, live)
+        stored = recorded and self.yielding(recorded, live)
         restated = stored is None or without_source(stored) != without_source(wanted)
         if live is None and not restated and may_vanish(obj):
             return Comparison(address, wanted, None)
         after, conflicts, refusal = self._try(wanted, live)
+        if live and after and version_of(live) != version_of(after) and not again:
+            # What someone wrote since it was read would pass for a change of ours.
+            return self._one(obj, recorded, again=True)
         taken_back = set(conflicts) if stored else set()
         if stored and conflicts and restated:
             taken_back &= self._try(stored, live)[1].keys()
@@ -97,7 +106,7 @@ class Comparer:
     def _try(
         self, obj: Object, live: Object | None
     ) -> tuple[Object | None, dict[str, str], ApiError | None]:
-        if not (name_of(obj) and self._live.is_served(obj)):
+        if not self._live.could_exist(obj):
             return None, {}, None
         sent, manager, cluster = self._live.as_helm_sends(obj), manager_of(live), self._live.cluster
         conflicts: dict[str, str] = {}

@@ -21,14 +21,11 @@ if TYPE_CHECKING:
 class Groundwork:
     def __init__(self, live: LiveObjects, redactor: Redactor) -> None:
         self._live, self._redactor = live, redactor
-        self._missing: set[str] = set()
+        self.absent_namespaces: set[str] = set()
         self.objects: list[Object] = []
         self.changes: list[Change] = []
         self.defines = False
         """It gives the cluster new kinds."""
-
-    def lacks(self, namespace: str) -> bool:
-        return namespace in self._missing
 
     def add_namespaces(
         self, namespaces: Namespaces, rendered: Rendered, state: ZarfState | None, edits: Edits
@@ -37,12 +34,13 @@ class Groundwork:
         named = set(map(namespace_of, placed))
         for name in namespaces.used_by(placed):
             if namespaces.live(name) is None:
-                self._missing.add(name)
+                self.absent_namespaces.add(name)
             if wanted := namespaces.to_write(name):
                 self._add(wanted, namespaces.live(name))
             if state and (name in named or namespaces.is_managed(name) or edits.registry):
                 for secret in state.pull_secrets(name):
-                    self._add(secret, None if self.lacks(name) else self._live.get(secret))
+                    absent = name in self.absent_namespaces
+                    self._add(secret, None if absent else self._live.get(secret))
 
     def add_definitions(self, rendered: Rendered) -> None:
         for each in rendered.crds:

@@ -18,7 +18,7 @@ from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.fields import Field, changed_by, differing, value_at, with_value
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.managers import manager_of
-from dunnage.kinds.helm.objects import dig, group_kind, name_of
+from dunnage.kinds.helm.objects import dig, group_kind, name_of, version_of
 from dunnage.kinds.steps import Run
 from dunnage.process.redaction import MASK
 from dunnage.state.findings import Difference, Finding
@@ -91,7 +91,7 @@ class Inspector:
             if not is_invalid(error):
                 raise
         else:
-            if _version(after) != _version(live):
+            if version_of(after) != version_of(live):
                 raise ApiError(f"{describe(live)} keeps changing", status=409)
             if theirs:
                 after = less_removed(after, _as_stored(theirs), _as_stored(wanted))
@@ -159,10 +159,6 @@ def despite_writers(work: Callable[[], T]) -> T:
             if error.status != 409:
                 raise
     return work()
-
-
-def _version(obj: Object) -> Any:
-    return dig(obj, "metadata", "resourceVersion")
 
 
 def is_invalid(error: ApiError) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
+from dunnage.cluster.bulk import Place, list_alike, place_of
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.objects import (
     annotation,
@@ -26,11 +27,6 @@ T = TypeVar("T")
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 
-def in_parallel(work: Callable[[Object], T], objects: Sequence[Object]) -> list[T]:
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(work, objects))
-
-
 def owner_of(live: Object) -> ReleaseId | None:
     name = annotation(live, _NAME)
     return ReleaseId(annotation(live, _NAMESPACE) or "", name) if name else None
@@ -46,6 +42,9 @@ class LiveObjects:
             if is_definition(each)
         }
         self._scopes: dict[tuple[str, str], bool | None] = {}
+        self._listed: dict[Place, Object] = {}
+        self.absent_namespaces: set[str] = set()
+        """Known not to exist, so that nothing in them need be asked for."""
 
     def is_served(self, obj: Object) -> bool:
         return self._served_scope(obj) is not None
@@ -71,9 +70,24 @@ class LiveObjects:
         return "/".join(filter(None, (kind, self.namespace(obj), name)))
 
     def get(self, obj: Object) -> Object | None:
-        if not (name_of(obj) and self.is_served(obj)):
+        if not self.could_exist(obj):
             return None
-        return self.cluster.get(obj["apiVersion"], obj["kind"], name_of(obj), self.namespace(obj))
+        api_version, kind, namespace, name = place = place_of(obj, self.namespace(obj))
+        return self._listed.pop(place, None) or self.cluster.get(api_version, kind, name, namespace)
+
+    def could_exist(self, obj: Object) -> bool:
+        known = bool(name_of(obj)) and self.is_served(obj)
+        return known and self.namespace(obj) not in self.absent_namespaces
+
+    def for_each(self, work: Callable[[Object], T], objects: Sequence[Object]) -> list[T]:
+        """In parallel. Its first `get` of an object may come from a list, and a second is fresh."""
+        places = ((place_of(o, self.namespace(o)), o) for o in objects if self.could_exist(o))
+        self._listed = list_alike(self.cluster, places)
+        try:
+            with ThreadPoolExecutor(8) as pool:
+                return list(pool.map(work, objects))
+        finally:
+            self._listed = {}
 
     def placed(self, obj: Object) -> Object:
         """A copy that names its namespace."""

@@ -14,7 +14,7 @@ from functools import partial
 from dunnage.cluster.client import ApiError
 from dunnage.definition.values import merge_values
 from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.live import LiveObjects, in_parallel
+from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.objects import dig, name_of, namespace_of
 
 ZARF, HELM = "zarf", "helm"
@@ -32,14 +32,14 @@ def manager_of(live: Object | None) -> str:
 def lent_to_helm(live: LiveObjects, objects: Sequence[Object]) -> Iterator[None]:
     distinct = list({live.address(each): each for each in objects}.values())
     try:
-        in_parallel(partial(_sign_over, live, ZARF, HELM), distinct)
+        live.for_each(partial(_sign_over, live, ZARF, HELM), distinct)
         yield
     finally:
         sign_back(live, distinct)
 
 
 def sign_back(live: LiveObjects, objects: Sequence[Object]) -> None:
-    in_parallel(partial(_sign_over, live, HELM, ZARF), objects)
+    live.for_each(partial(_sign_over, live, HELM, ZARF), objects)
 
 
 def renamed(entries: Sequence[Object], old: str, new: str) -> list[Object]:

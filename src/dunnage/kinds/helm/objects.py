@@ -33,6 +33,10 @@ def namespace_of(obj: Object) -> str:
     return str(dig(obj, "metadata", "namespace") or "")
 
 
+def version_of(obj: Object) -> Any:
+    return dig(obj, "metadata", "resourceVersion")
+
+
 def label(obj: Object | None, key: str) -> Any:
     return dig(obj, "metadata", "labels", key)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dunnage.kinds.correcting import heeded
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.inspecting import Inspection, Inspector
-from dunnage.kinds.helm.live import LiveObjects, in_parallel, owner_of
+from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.objects import without_source
 from dunnage.kinds.helm.recipe import release_of
 from dunnage.kinds.helm.released import read_released, shown_health
@@ -46,7 +46,7 @@ class Survey:
         return self._inspector.inspect(obj, self._theirs.get(self.live.address(obj)))
 
     def inspections(self) -> list[Inspection]:
-        return in_parallel(self.inspect, self.released.objects)
+        return self.live.for_each(self.inspect, self.released.objects)
 
     def extras(self) -> list[Inspection]:
         """What someone else's revision has added."""

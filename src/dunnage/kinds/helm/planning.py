@@ -94,6 +94,7 @@ class Planner:
         namespaces = self._renderer.namespaces(rendered.memory.namespaces)
         ground.add_namespaces(namespaces, rendered, self._state, self._edits)
         ground.add_definitions(rendered)
+        live.absent_namespaces = ground.absent_namespaces
 
         current, server_side = history.current, self._is_server_side(history)
         stored = current.objects if current else []
@@ -107,7 +108,7 @@ class Planner:
             problem
             for each in compared
             if each.address not in displaced
-            for problem in self._objections(each, live, ground, server_side=server_side)
+            for problem in self._objections(each, live, server_side=server_side)
         )
         changes = [
             _change(each, displaced.get(each.address))
@@ -206,7 +207,7 @@ class Planner:
         return "its manifest has changed" if restated else ""
 
     def _objections(
-        self, each: Comparison, live: LiveObjects, ground: Groundwork, *, server_side: bool
+        self, each: Comparison, live: LiveObjects, *, server_side: bool
     ) -> Iterator[Problem]:
         owner = each.live and owner_of(each.live)
         if (
@@ -226,7 +227,7 @@ class Planner:
                 "\n".join(f"{path} is set by {manager}" for path, manager in foreign.items()),
                 "Add --force-conflicts to overwrite them.",
             )
-        if (refusal := each.refusal) is None or ground.lacks(live.namespace(each.wanted)):
+        if (refusal := each.refusal) is None:
             return
         detail = self._run.redactor.text(str(refusal))
         invalid = refusal.status in (400, 422) or "typed patch object" in detail

@@ -49,6 +49,8 @@ class Helm:
         for name in ("CACHE_HOME", "CONFIG_HOME", "DATA_HOME", "PLUGINS"):
             self._env[f"HELM_{name}"] = str(folder / name.lower())
         self._env |= {"HELM_DRIVER": "secret", "TMPDIR": str(folder)}
+        # The server's own flow control sets the pace. Helm's is five requests a second.
+        self._env.setdefault("HELM_QPS", "-1")
         self.write("plugins/dunnage/plugin.yaml", dump_documents([_PLUGIN]))
         self.write("swap.sh", _SWAP)
 

@@ -9,7 +9,7 @@ from dunnage.cluster.health import health_of
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.comparing import may_vanish
 from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.live import LiveObjects, in_parallel
+from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.releases import Revision
 from dunnage.kinds.helm.rendering import hide_secrets
 from dunnage.kinds.steps import Run
@@ -53,7 +53,8 @@ def shown_health(run: Run, obj: Object, live: Object | None) -> Health | None:
 
 
 def resources_of(run: Run, live: LiveObjects, objects: Sequence[Object]) -> tuple[Resource, ...]:
-    return tuple(
-        Resource(address=live.address(obj), type=obj["kind"], health=shown_health(run, obj, found))
-        for obj, found in zip(objects, in_parallel(live.get, objects), strict=True)
-    )
+    def resource(obj: Object) -> Resource:
+        health = shown_health(run, obj, live.get(obj))
+        return Resource(address=live.address(obj), type=obj["kind"], health=health)
+
+    return tuple(live.for_each(resource, objects))

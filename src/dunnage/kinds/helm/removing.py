@@ -15,7 +15,7 @@ from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, facts_of, recorded
-from dunnage.kinds.helm.live import LiveObjects, in_parallel, owner_of
+from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.objects import hook_events, is_kept, label, name_of
 from dunnage.kinds.helm.program import open_helm
 from dunnage.kinds.helm.releases import OWNER, ReleaseId, Revision, read_history
@@ -56,7 +56,7 @@ def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterat
 
 def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
     changes = []
-    for obj, found in zip(objects, in_parallel(live.get, objects), strict=True):
+    for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
         if found is not None and owner_of(found) in (None, live.release):
             kept = is_kept(found) or is_kept(obj)
             change = Change(address=live.address(obj), type=obj["kind"], action="delete")
@@ -102,13 +102,14 @@ def spare_adopted(
     if revision is None:
         return
     wanted = set(map(live.address, staying))
+    going = [each for each in revision.objects if live.address(each) not in wanted]
 
-    def is_ours(obj: Object) -> bool:
-        found = None if live.address(obj) in wanted else live.get(obj)
-        return found is None or owner_of(found) in (None, live.release)
+    def is_adopted(obj: Object) -> bool:
+        found = live.get(obj)
+        return found is not None and owner_of(found) not in (None, live.release)
 
-    ours = list(compress(revision.objects, in_parallel(is_ours, revision.objects)))
-    if len(ours) < len(revision.objects):
+    if adopted := set(map(live.address, compress(going, live.for_each(is_adopted, going)))):
+        ours = [each for each in revision.objects if live.address(each) not in adopted]
         name, namespace = name_of(revision.secret), live.release.namespace
         live.cluster.patch("v1", "Secret", name, namespace, revision.with_only(ours))
 
