@@ -36,7 +36,8 @@ def test_a_command_imports_only_what_it_needs(cli, project):
 
     source = project(root("net"), files={"net/main.tf": 'output "zone" { value = "north" }'})
     archive = run("create", source, "--json", without=FOR_RUNNING).json["path"]
-    assert "net" in run("inspect", archive, without=(*FOR_PACKING, *FOR_RUNNING)).out
+    inspecting = (*FOR_PACKING, *FOR_RUNNING, "dunnage.state.*")
+    assert "net" in run("inspect", archive, without=inspecting).out
     run("deploy", archive, "--confirm", without=())
 
     reading = (*FOR_PACKING, *FOR_RUNNING, *FOR_DEFINITIONS, "dunnage.cli.zarf_commands")

@@ -54,6 +54,16 @@ class Packed(Frozen):
     carried: tuple[Carried, ...] = ()
 
 
+class PackageId(Frozen):
+    name: str
+    version: str = ""
+    digest: str
+    """The SHA-256 of `zarf.yaml`, which holds the checksum of everything else."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}".strip()
+
+
 class PluginId(Frozen):
     distribution: str
     version: str

@@ -16,7 +16,6 @@ from dunnage.archive.package import Contents
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Problem
-from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
     from dunnage.kinds.drafts import Survey
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from dunnage.kinds.inventory import Inventory
     from dunnage.kinds.packing import LintContext, Linted, PackContext
     from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+    from dunnage.state.records import Desired
 
 
 class Stage(IntEnum):

@@ -14,10 +14,10 @@ from dunnage.definition.models import Settings
 from dunnage.definition.pods import SecretKeyRef
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.process.environment import closed_environment
-from dunnage.state.records import Desired, SecretPlace
 
 if TYPE_CHECKING:
     from dunnage.kinds.steps import Run
+    from dunnage.state.records import Desired, SecretPlace
 
 KEY = "secretEnv"
 """In a part's settings. No reference is resolved there, so no value can pass for one of these."""
@@ -59,6 +59,7 @@ def in_pod() -> bool:
 @cache
 def own_place() -> SecretPlace:
     from dunnage.cluster.access import locate
+    from dunnage.state.records import SecretPlace
 
     return SecretPlace(cluster=locate((), None), namespace=os.environ["DUNNAGE_POD_NAMESPACE"])
 

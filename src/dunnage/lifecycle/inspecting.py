@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from dunnage.archive.content import ContentStore
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names, unpack_documentation
+from dunnage.archive.manifest import PackageId
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.graph import layers_of
@@ -20,7 +21,6 @@ from dunnage.lifecycle.members import outputs_of
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
 from dunnage.lifecycle.packages import identify, open_package
 from dunnage.process.redaction import MASK
-from dunnage.state.records import PackageId
 
 
 class ComponentSummary(Frozen):

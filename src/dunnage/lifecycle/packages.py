@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.archive.manifest import BASE_ENTRY
+from dunnage.archive.manifest import BASE_ENTRY, PackageId
 from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.archive.parts import is_part
 from dunnage.cluster.names import record_key
@@ -20,7 +20,6 @@ from dunnage.lifecycle.locating import definition_path, with_bases
 from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.trusting import check_folder, trusted
 from dunnage.sources.http import shown
-from dunnage.state.records import PackageId
 
 _FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 

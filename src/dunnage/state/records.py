@@ -12,6 +12,7 @@ from pydantic import Field
 
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
+from dunnage.archive.manifest import PackageId as PackageId
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.blocks import IgnoredDrift
 from dunnage.definition.taken import Taken
@@ -34,16 +35,6 @@ is forgotten, that one inherits its facts named `THAT FACT/…`: what is left th
 
 def digest_of(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
-
-
-class PackageId(Frozen):
-    name: str
-    version: str = ""
-    digest: str
-    """The SHA-256 of `zarf.yaml`, which holds the checksum of everything else."""
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.version}".strip()
 
 
 class Output(Frozen):

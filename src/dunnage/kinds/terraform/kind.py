@@ -12,13 +12,13 @@ from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.terraform.packed import PackedRoot, variables_read
 from dunnage.kinds.terraform.settings import TerraformSettings
-from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
     from dunnage.kinds.drafts import Survey
     from dunnage.kinds.explained import Explained
     from dunnage.kinds.packing import LintContext, Linted, PackContext
     from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+    from dunnage.state.records import Desired
 
 
 class TerraformKind(Kind):
