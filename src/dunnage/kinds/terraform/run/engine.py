@@ -35,7 +35,13 @@ class Engine:
         """Where it runs."""
         self.program = self.path_of(self.carried)
         inherited = [each for each in run.step.inherited if each.role == "provider"]
-        self.mirror = self._make_mirror([*root.carried("provider"), *inherited])
+        providers = reversed([*root.carried("provider"), *inherited])
+        # Of two builds of one version, the first wins.
+        self._providers = {
+            f"{each.name}/{each.version}/{each.platform.replace('/', '_')}": each
+            for each in providers
+        }
+        self.mirror = self._make_mirror()
         named = root.environment(run.ambient)
         self.withheld = withheld(run.ambient, named)
         run.redactor.add(*credentials_in(named))
@@ -97,15 +103,22 @@ class Engine:
     def path_of(self, program: Carried) -> Path:
         return self._run.content.folder(program.files, program.links) / program.executable
 
-    def _make_mirror(self, providers: Sequence[Carried]) -> Path:
+    def link_providers(self) -> bool:
+        """Install them as `init` does. Each command still checks them against the lock file."""
+        try:
+            for folder in self._providers:
+                link = self.folder / ".terraform" / "providers" / folder
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self.mirror / folder, target_is_directory=True)
+        except OSError:  # Windows allows few accounts to make links
+            return False
+        return True
+
+    def _make_mirror(self) -> Path:
         """An unpacked mirror is linked to, not copied, so all roots share one file on disk."""
-        by_folder = {
-            f"{each.name}/{each.version}/{each.platform.replace('/', '_')}": each
-            for each in reversed(providers)  # of two builds of one version, the first wins
-        }
         files: dict[str, Blob] = {}
         links: dict[str, str] = {}
-        for folder, provider in by_folder.items():
+        for folder, provider in self._providers.items():
             files |= {f"{folder}/{name}": blob for name, blob in provider.files.items()}
             links |= {f"{folder}/{name}": target for name, target in provider.links.items()}
         return self._run.content.folder(files, links)
@@ -114,5 +127,6 @@ class Engine:
         path = self._workspace.private / "engine.tfrc"
         mirror = f"filesystem_mirror {{\n    path = {quote(str(self.mirror))}\n  }}"
         data = f"provider_installation {{\n  {mirror}\n}}\n".encode()
-        disk.write_private(path, data, durable=False)
+        if not path.exists() or path.read_bytes() != data:
+            disk.write_private(path, data, durable=False)
         return path

@@ -129,7 +129,8 @@ class OpenRoot:
             for name in (marker.name, "terraform.tfstate", "environment", "providers"):
                 disk.remove_tree(data / name)
             flags = self._backend_flags()
-            self.persist(lambda: self.init(*flags))
+            if self._needs_init() or not engine.link_providers():
+                self.persist(lambda: self.init(*flags))
             if root.workspace_name != "default" and root.backend_type not in ("local", "cloud"):
                 select = ("workspace", "select", "-no-color", "-or-create", root.workspace_name)
                 self.persist(lambda: engine.stream(*select))
@@ -139,6 +140,14 @@ class OpenRoot:
         elif root.backend_type != "cloud":  # `exec … workspace select` must not outlast itself
             (data / "environment").unlink(missing_ok=True)
         self._push_errored_state()
+
+    def _needs_init(self) -> bool:
+        """With no backend to set up, and no state to name more providers, it only makes links."""
+        root = self.root
+        if root.packed.backend or root.settings.backend or root.generated or self.kept.stored:
+            return True
+        told = any(name.startswith("TF_CLI_ARGS") for name in self.engine.env)
+        return told or bool(self.run.step.inherited)
 
     def init(self, *flags: str) -> Report:
         if self.root.backend_type == "cloud" and self.root.workspace_name != "default":

@@ -72,6 +72,9 @@ class OpenUnit(OpenRoot):
         self._prepare_tree()
         self._insist(self.engine.through(["init"], carry_out))
 
+    def _needs_init(self) -> bool:
+        return True  # only Terragrunt knows what it has generated
+
     def saved_plan(self) -> bytes:
         return json.dumps(self.engine.planned_with).encode() + b"\n" + super().saved_plan()
 
