@@ -45,9 +45,11 @@ class Site:
         self.env = bench.env(TMPDIR=self.scratch)
         self.plain = self.folder / "plain.tar.zst"
 
-    def project(self, name, code, roots=1, **keys):
+    def project(self, name, code, roots=1, required=1, **keys):
         names = [f"root{number}" for number in range(roots)]
         components = [root(each, {"passEnv": ["TF_LOG", "TF_LOG_PATH"]}) for each in names]
+        for component in components[required:]:
+            component["required"] = False
         mirrors = [str(Programs.provider_mirror)]
         definition = package(*components, name=name, providerMirrors=mirrors, **keys)
         files = {"dunnage.yaml": definition} | {f"{each}/main.tf": code for each in names}
@@ -168,18 +170,20 @@ def inspecting(site):
     yield faster("`inspect`", times["large"], "Zarf", times.get("zarf"), 15)
 
 
-def carrying(site, name, files):
-    """An idle root, with `files` as tools: they are verified and unpacked, and never started."""
-    tools = []
-    for number, path in enumerate(files):
-        with path.open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").hexdigest()
-        tools.append({"name": f"payload{number}", "source": str(path), "shasum": digest})
-    return site.project(name, _IDLE, tools=tools)
+def carrying(site, name, path, digest):
+    """An idle root, with a file as its tool: that is verified and unpacked, and never started."""
+    tool = {"name": "payload", "source": str(path), "shasum": digest.hexdigest()}
+    return site.project(name, _IDLE, tools=[tool])
+
+
+def digest_of(path):
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256")
 
 
 def deploying(site):
-    project, plain = carrying(site, "idle", [site.provider]), site.folder / "plain"
+    project = carrying(site, "idle", site.provider, digest_of(site.provider))
+    plain = site.folder / "plain"
     site.create(project)
 
     def floor():
@@ -235,19 +239,20 @@ def deploying(site):
 
 
 def sharing(site):
-    count = 2 if site.bench.trial else 20
-    project = site.project("shared", site.code, roots=count)
+    """Few are deployed, as the engine spends over ten seconds on this provider in each root."""
+    count, deployed = 3 if site.bench.trial else 20, 2
+    project = site.project("shared", site.code, roots=count, required=deployed)
     site.create(project)
     listing = site.shell('zstd -dc "$1" | tar -tv', archive_of(project)).output.splitlines()
     size = site.provider.stat().st_size
     packed = sum(int(line.split()[2]) == size for line in listing)
     done = site.deploy(project, site.cache)
-    assert len(list(site.state.glob("**/.terraform.lock.hcl"))) >= count
+    assert len(list(site.state.glob("**/.terraform.lock.hcl"))) >= deployed
     files = inodes(site.state, site.cache, site.scratch).values()
     copies = sum(each.st_size == size for each in files)
     used = sum(each.st_blocks * 512 for each in files)
     yield Row(
-        f"{count} roots that share the provider (one run)",
+        f"{count} roots that share the provider, {deployed} deployed (one run)",
         shown(done),
         "",
         f"{packed} in the archive, {copies} on disk, {used / 1e6:.0f} MB in all",
@@ -261,11 +266,16 @@ def tenfold(site):
     """One file, the hardest case for memory: the real provider, and then a hole."""
     giant = site.folder / "giant"
     shutil.copyfile(site.provider, giant)
-    os.truncate(giant, 10 * (giant.stat().st_size if site.bench.trial else site.size))
-    project = carrying(site, "tenfold", [giant])
+    digest, zeros = digest_of(giant), bytes(1 << 20)
+    size = giant.stat().st_size
+    while size < 10 * (giant.stat().st_size if site.bench.trial else site.size):
+        digest.update(zeros)
+        size += len(zeros)
+    os.truncate(giant, size)
+    project = carrying(site, "tenfold", giant, digest)
     yield memory("Memory of `create`, tenfold (one run)", site.create(project, site.cache))
     done = site.deploy(project, site.cache)
-    assert giant.stat().st_size in {each.st_size for each in inodes(site.state).values()}
+    assert size in {each.st_size for each in inodes(site.state).values()}
     yield memory("Memory of `deploy`, tenfold (one run)", done)
     site.clear(giant, project, site.state)
 
