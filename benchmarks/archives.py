@@ -173,7 +173,8 @@ def inspecting(site):
 def carrying(site, name, path, digest):
     """An idle root, with a file as its tool: that is verified and unpacked, and never started."""
     tool = {"name": "payload", "source": str(path), "shasum": digest.hexdigest()}
-    return site.project(name, _IDLE, tools=[tool])
+    backend = 'terraform {\n  backend "local" {}\n}\n'  # so that a first deploy needs `init`
+    return site.project(name, backend + _IDLE, tools=[tool])
 
 
 def digest_of(path):
