@@ -10,7 +10,6 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from benchmarks.measuring import DUNNAGE, Bench, Row, Run, faster, in_turn, run, within
 from dunnage.lifecycle.options import parallelism_of
@@ -141,10 +140,8 @@ class Estate:
 def measure(bench: Bench) -> Iterator[Row]:
     Programs().require(*USUAL, TERRAGRUNT)
     count = 2 if bench.trial else 100
-    yield from compare(Estate(bench, count, chained=False), bench.rounds)
-    # One round along the chain takes two minutes.
-    for row in compare(Estate(bench, count, chained=True), 1):
-        yield replace(row, work=f"{row.work} (one round)")
+    for chained in (False, True):
+        yield from compare(Estate(bench, count, chained=chained), bench.rounds)
 
 
 def compare(estate, rounds):

@@ -30,7 +30,7 @@ LAYERS = [
     {"cluster"},
     {"archive", "sources", "showing"},
     {"process", "definition"},
-    {"disk", "events", "host"},
+    {"capacity", "disk", "events", "host"},
     {"errors", "frozen", "system", "version"},
 ]
 
