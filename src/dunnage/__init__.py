@@ -12,19 +12,16 @@ from dunnage.version import __version__
 if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
-    from dunnage.lifecycle.backing_up import Backup, backup_state
-    from dunnage.lifecycle.building import create
-    from dunnage.lifecycle.by_hand import execute, import_state
+    from dunnage.lifecycle.authoring.building import create
+    from dunnage.lifecycle.authoring.kits import build_kit
+    from dunnage.lifecycle.authoring.linting import lint
+    from dunnage.lifecycle.authoring.sboms import export_sbom, sbom
+    from dunnage.lifecycle.authoring.starting import Started, new
     from dunnage.lifecycle.deploying import deploy, plan
-    from dunnage.lifecycle.drifting import drift
-    from dunnage.lifecycle.explaining import Explanation, explain
-    from dunnage.lifecycle.fixing import Fix, fix
-    from dunnage.lifecycle.forgetting import forget_state
-    from dunnage.lifecycle.initialising import init
-    from dunnage.lifecycle.inspecting import Inspection, inspect
-    from dunnage.lifecycle.kits import build_kit
-    from dunnage.lifecycle.kubeconfigs import kubeconfig
-    from dunnage.lifecycle.linting import lint
+    from dunnage.lifecycle.explanation.explaining import Explanation, explain
+    from dunnage.lifecycle.handling.inspecting import Inspection, inspect
+    from dunnage.lifecycle.handling.publishing import publish, pull
+    from dunnage.lifecycle.handling.signing import Verified, generate_key, sign, verify
     from dunnage.lifecycle.managing.approving import Waiting, approve_plan, waiting_plan
     from dunnage.lifecycle.managing.handing_over import hand_over
     from dunnage.lifecycle.managing.installing import (
@@ -33,16 +30,25 @@ if TYPE_CHECKING:
         uninstall_controller,
     )
     from dunnage.lifecycle.plans import Incomplete, Plan, Result
-    from dunnage.lifecycle.publishing import publish, pull
-    from dunnage.lifecycle.relocating import Moved, move_state
     from dunnage.lifecycle.removing import remove
-    from dunnage.lifecycle.restoring import Restored, restore_state
-    from dunnage.lifecycle.revisions import clean, rollback
-    from dunnage.lifecycle.sboms import export_sbom, sbom
-    from dunnage.lifecycle.signing import Verified, generate_key, sign, verify
-    from dunnage.lifecycle.starting import Started, new
-    from dunnage.lifecycle.status import DeploymentStatus, deployments, history, output, status
-    from dunnage.lifecycle.unlocking import unlock_state
+    from dunnage.lifecycle.targeting.initialising import init
+    from dunnage.lifecycle.targeting.kubeconfigs import kubeconfig
+    from dunnage.lifecycle.upkeep.backing_up import Backup, backup_state
+    from dunnage.lifecycle.upkeep.by_hand import execute, import_state
+    from dunnage.lifecycle.upkeep.forgetting import forget_state
+    from dunnage.lifecycle.upkeep.relocating import Moved, move_state
+    from dunnage.lifecycle.upkeep.restoring import Restored, restore_state
+    from dunnage.lifecycle.upkeep.unlocking import unlock_state
+    from dunnage.lifecycle.watching.drifting import drift
+    from dunnage.lifecycle.watching.fixing import Fix, fix
+    from dunnage.lifecycle.watching.revisions import clean, rollback
+    from dunnage.lifecycle.watching.status import (
+        DeploymentStatus,
+        deployments,
+        history,
+        output,
+        status,
+    )
     from dunnage.managed.standing import Managed
     from dunnage.state.findings import DriftCheck
 
@@ -113,30 +119,30 @@ __all__ = [
 _HOMES = {
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
-    "lifecycle.kits": ("build_kit",),
-    "lifecycle.building": ("create",),
-    "lifecycle.by_hand": ("execute", "import_state"),
+    "lifecycle.authoring.kits": ("build_kit",),
+    "lifecycle.authoring.building": ("create",),
+    "lifecycle.upkeep.by_hand": ("execute", "import_state"),
     "lifecycle.deploying": ("deploy", "plan"),
-    "lifecycle.explaining": ("Explanation", "explain"),
-    "lifecycle.starting": ("Started", "new"),
-    "lifecycle.initialising": ("init",),
-    "lifecycle.inspecting": ("Inspection", "inspect"),
-    "lifecycle.kubeconfigs": ("kubeconfig",),
-    "lifecycle.linting": ("lint",),
+    "lifecycle.explanation.explaining": ("Explanation", "explain"),
+    "lifecycle.authoring.starting": ("Started", "new"),
+    "lifecycle.targeting.initialising": ("init",),
+    "lifecycle.handling.inspecting": ("Inspection", "inspect"),
+    "lifecycle.targeting.kubeconfigs": ("kubeconfig",),
+    "lifecycle.authoring.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
-    "lifecycle.publishing": ("publish", "pull"),
-    "lifecycle.sboms": ("export_sbom", "sbom"),
-    "lifecycle.signing": ("Verified", "generate_key", "sign", "verify"),
+    "lifecycle.handling.publishing": ("publish", "pull"),
+    "lifecycle.authoring.sboms": ("export_sbom", "sbom"),
+    "lifecycle.handling.signing": ("Verified", "generate_key", "sign", "verify"),
     "lifecycle.removing": ("remove",),
-    "lifecycle.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
-    "lifecycle.drifting": ("drift",),
-    "lifecycle.fixing": ("Fix", "fix"),
-    "lifecycle.revisions": ("clean", "rollback"),
-    "lifecycle.backing_up": ("Backup", "backup_state"),
-    "lifecycle.restoring": ("Restored", "restore_state"),
-    "lifecycle.relocating": ("Moved", "move_state"),
-    "lifecycle.forgetting": ("forget_state",),
-    "lifecycle.unlocking": ("unlock_state",),
+    "lifecycle.watching.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
+    "lifecycle.watching.drifting": ("drift",),
+    "lifecycle.watching.fixing": ("Fix", "fix"),
+    "lifecycle.watching.revisions": ("clean", "rollback"),
+    "lifecycle.upkeep.backing_up": ("Backup", "backup_state"),
+    "lifecycle.upkeep.restoring": ("Restored", "restore_state"),
+    "lifecycle.upkeep.relocating": ("Moved", "move_state"),
+    "lifecycle.upkeep.forgetting": ("forget_state",),
+    "lifecycle.upkeep.unlocking": ("unlock_state",),
     "lifecycle.managing.approving": ("Waiting", "approve_plan", "waiting_plan"),
     "lifecycle.managing.handing_over": ("hand_over",),
     "lifecycle.managing.installing": (

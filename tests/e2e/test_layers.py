@@ -11,11 +11,11 @@ import yaml
 
 import dunnage
 from dunnage.errors import DunnageError
-from dunnage.lifecycle.moving import arrange
+from dunnage.lifecycle.keeping.moving import arrange
+from dunnage.lifecycle.keeping.placement import move_out, settle
+from dunnage.lifecycle.keeping.reading import keys_of, open_ledger
+from dunnage.lifecycle.keeping.whereabouts import stores_by_name
 from dunnage.lifecycle.opening import open_session
-from dunnage.lifecycle.placement import move_out, settle
-from dunnage.lifecycle.reading import keys_of, open_ledger
-from dunnage.lifecycle.whereabouts import stores_by_name
 from dunnage.state.addresses import open_store
 from dunnage.state.folder import FolderStore
 from dunnage.state.remote import RemoteStore

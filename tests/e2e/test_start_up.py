@@ -16,7 +16,7 @@ sys.exit(main())
 """
 FOR_NETWORKS = ("botocore", "cryptography", "httpx", "kubernetes", "rattler", "urllib3")
 NEVER = (*FOR_NETWORKS, "importlib.metadata", "jinja2", "jsonschema", "dunnage.managed.resource")
-FOR_PACKING = ("dunnage.archive.assemble", "dunnage.lifecycle.linting")
+FOR_PACKING = ("dunnage.archive.assemble", "dunnage.lifecycle.authoring.linting")
 FOR_RUNNING = ("dunnage.kinds.steps", "dunnage.kinds.terraform.verbs", "dunnage.lifecycle.session")
 FOR_DEFINITIONS = ("ruamel.yaml", "dunnage.definition.models", "dunnage.kinds.*")
 

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
     """Forward a local port to a Service or pod until Ctrl-C, or list the named connections."""
     from dunnage.cluster import access
-    from dunnage.lifecycle.clusters import named_cluster
+    from dunnage.lifecycle.targeting.clusters import named_cluster
 
     name, port = options["name"], options["remote_port"]
     if name and target not in (None, "resource"):
@@ -132,7 +132,7 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
     """List the deployments in the store, and the packages that only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
     from dunnage.definition.document import dump_yaml
-    from dunnage.lifecycle import zarf_packages
+    from dunnage.lifecycle.zarf import zarf_packages
 
     found = zarf_packages.list_packages(on_event=terminal.on_event, **options)
     data = [each.model_dump(mode="json") for each in found]
@@ -163,8 +163,8 @@ def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     from dunnage import disk
     from dunnage.cli.views.text import line
     from dunnage.definition.document import dump_yaml
-    from dunnage.lifecycle import kubeconfigs
     from dunnage.lifecycle.options import explaining_os_errors
+    from dunnage.lifecycle.targeting import kubeconfigs
 
     config = kubeconfigs.kubeconfig(on_event=terminal.on_event, **options)
     if output:

@@ -69,7 +69,7 @@ def plan(
     if markdown and click.get_current_context().params["as_json"]:
         raise click.UsageError("Choose one of --markdown and --json.")
     if html:
-        from dunnage.lifecycle.locating import spare_inputs
+        from dunnage.lifecycle.handling.locating import spare_inputs
 
         spare_inputs(html, source, cast("PackageOptions", options))
     ask = terminal.ask_variable if terminal.interactive else None
@@ -164,7 +164,7 @@ def run_remove(
     terminal: Terminal, name: str, *, namespace: str | None, verb: Any = None, **options: Any
 ) -> None:
     from dunnage.cli.views.result import result_lines
-    from dunnage.lifecycle.packages import deployment_name
+    from dunnage.lifecycle.handling.packages import deployment_name
 
     opening: Any = options | {"namespace": namespace}
     name = deployment_name(name, opening)
@@ -206,7 +206,7 @@ def import_state(terminal: Terminal, **options: Any) -> None:
 def choose(terminal: Terminal, name: str, **options: Any) -> None:
     """Say which copy is right, where the cluster's and the one outside it disagree."""
     from dunnage.cli.views.text import line
-    from dunnage.lifecycle.placement import choose_copy
+    from dunnage.lifecycle.keeping.placement import choose_copy
 
     choose_copy(name, on_event=terminal.on_event, **options)
     terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))

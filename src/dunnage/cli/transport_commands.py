@@ -41,8 +41,8 @@ def run_publish(terminal: Terminal, source: str, repository: str, **options: Any
 def create_in_registry(terminal: Terminal, folder: str, *, output: str, **options: Any) -> None:
     import tempfile
 
+    from dunnage.lifecycle.handling.publishing import check_repository
     from dunnage.lifecycle.options import tmpdir_of
-    from dunnage.lifecycle.publishing import check_repository
 
     check_repository(output)
     shared: Any = {

@@ -52,7 +52,7 @@ def filters_in(options: Mapping[str, Any]) -> str:
 def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **options: Any) -> None:
     """Serve a read-only page of the deployments on loopback, until interrupted."""
     from dunnage.cli.views.text import line
-    from dunnage.lifecycle.overview import overview
+    from dunnage.lifecycle.watching.overview import overview
     from dunnage.web.server import Server
 
     overview(name, with_zarf=bool(name) and not no_cluster, **options)  # a mistake is told here

@@ -34,7 +34,7 @@ def status(
     """List the deployments, or show one as a tree."""
     from dunnage.cli.views.status import deployment_lines, overview_lines
     from dunnage.events import Warned
-    from dunnage.lifecycle.overview import overview
+    from dunnage.lifecycle.watching.overview import overview
 
     found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
     for problem in (problem for each in found for problem in each.problems):

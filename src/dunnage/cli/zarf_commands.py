@@ -70,7 +70,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     """Offer the optional components, show the plan, ask, and apply it."""
     from dunnage.cli.choosing import choose_components
-    from dunnage.lifecycle.packages import definition_of
+    from dunnage.lifecycle.handling.packages import definition_of
 
     is_settled = any(options[key] for key in ("confirm", "components", "layers", "plan_file"))
     if terminal.interactive and not is_settled:
@@ -99,7 +99,7 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
 @flags.on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, which is given by its name or by its archive."""
-    from dunnage.lifecycle.zarf_removal import remove_any
+    from dunnage.lifecycle.zarf.zarf_removal import remove_any
 
     deployment_commands.run_remove(terminal, name, verb=remove_any, **options)
 
@@ -141,7 +141,7 @@ def documentation(
 ) -> None:
     """Write out the documentation files."""
     from dunnage.cli.views.text import line
-    from dunnage.lifecycle.inspecting import extract_documentation
+    from dunnage.lifecycle.handling.inspecting import extract_documentation
 
     files = list(
         map(str, extract_documentation(source, output, keys, cast("PackageOptions", options)))
@@ -182,8 +182,8 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 
     Like Zarf's, it does not ask first, unless the package uses more than Zarf knows.
     """
-    from dunnage.lifecycle.linting import uses_extensions
-    from dunnage.lifecycle.packages import definition_of
+    from dunnage.lifecycle.authoring.linting import uses_extensions
+    from dunnage.lifecycle.handling.packages import definition_of
 
     options["connected"] &= not no_yolo
     ask = terminal.asker(options["confirm"])
@@ -207,7 +207,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
     """List the images that the charts and manifests use, with no cluster."""
     from dunnage.cli.views.inspection import yaml_lines
-    from dunnage.lifecycle import finding_images
+    from dunnage.lifecycle.authoring import finding_images
 
     found = finding_images.find_images(folder, on_event=terminal.on_event, **options)
     components = [{"name": name, "images": images} for name, images in found.items()]
@@ -229,8 +229,8 @@ def inspect_folder() -> None:
 def composed(terminal: Terminal, source: str, **options: Any) -> None:
     """Print the definition with its imports and templates resolved."""
     from dunnage.cli.views.inspection import yaml_lines
-    from dunnage.lifecycle.inspecting import masked
-    from dunnage.lifecycle.packages import definition_of
+    from dunnage.lifecycle.handling.inspecting import masked
+    from dunnage.lifecycle.handling.packages import definition_of
 
     data = masked(definition_of(source, **options))
     data.pop("build", None)
@@ -244,7 +244,7 @@ def composed(terminal: Terminal, source: str, **options: Any) -> None:
 @flags.on_terminal_for()
 def sha256sum(terminal: Terminal, place: str, extract_path: str | None, tmpdir: str | None) -> None:
     """Print a file's SHA-256, for a 'shasum' key."""
-    from dunnage.lifecycle.hashing import sha256_of
+    from dunnage.lifecycle.authoring.hashing import sha256_of
 
     terminal.bare(sha256_of(place, extract_path, {"tmpdir": tmpdir}))
 

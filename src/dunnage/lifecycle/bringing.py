@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, cast
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError
-from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.handling.members import Member
+from dunnage.lifecycle.handling.packages import open_package
 from dunnage.lifecycle.options import PackageOptions, StrPath
-from dunnage.lifecycle.packages import open_package
 from dunnage.lifecycle.recall import kept_digests
 from dunnage.sources.helpers import adopt_helper
 from dunnage.state.records import NodeRecord

@@ -12,12 +12,12 @@ from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.locating import spare_inputs
+from dunnage.lifecycle.handling.locating import spare_inputs
+from dunnage.lifecycle.handling.packages import open_package, package_name
+from dunnage.lifecycle.keeping.placement import make_way, settle
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
-from dunnage.lifecycle.packages import open_package, package_name
-from dunnage.lifecycle.placement import make_way, settle
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
 from dunnage.lifecycle.recall import describe_source, save_source

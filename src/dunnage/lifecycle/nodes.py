@@ -12,7 +12,7 @@ from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.kind import Part, Stage
 from dunnage.kinds.secret_env import references_in
-from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.handling.members import Member
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 

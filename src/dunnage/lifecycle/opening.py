@@ -10,11 +10,8 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
-from dunnage.lifecycle.managing.seeing import check_not_managed
-from dunnage.lifecycle.moving import check_movable
-from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.session import Session
-from dunnage.lifecycle.whereabouts import (
+from dunnage.lifecycle.keeping.moving import check_movable
+from dunnage.lifecycle.keeping.whereabouts import (
     access_of,
     check_whole,
     choose_stores,
@@ -24,6 +21,9 @@ from dunnage.lifecycle.whereabouts import (
     uses_ambient_cluster,
     without_cluster,
 )
+from dunnage.lifecycle.managing.seeing import check_not_managed
+from dunnage.lifecycle.options import Options
+from dunnage.lifecycle.session import Session
 from dunnage.state import outside
 from dunnage.state.forwarding import follow_moves
 from dunnage.state.ledger import Ledger, check_deployed

@@ -14,9 +14,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.cautions import cautions, left_behind
-from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_claim, check_plugins, check_unused
-from dunnage.lifecycle.lost_clusters import gone_with_cluster, plan_to_forget
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
 from dunnage.lifecycle.overlaps import (
@@ -27,8 +25,10 @@ from dunnage.lifecycle.overlaps import (
 )
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
-from dunnage.lifecycle.secret_places import reached_again
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.targeting.clusters import cluster_of, describe
+from dunnage.lifecycle.targeting.lost_clusters import gone_with_cluster, plan_to_forget
+from dunnage.lifecycle.targeting.secret_places import reached_again
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import NodeRecord
 

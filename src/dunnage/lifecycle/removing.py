@@ -11,9 +11,8 @@ from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.clusters import cluster_of, describe
 from dunnage.lifecycle.guards import check_unused
-from dunnage.lifecycle.lost_clusters import is_plan_to_forget
+from dunnage.lifecycle.keeping.placement import move_out
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.outcomes import (
@@ -23,11 +22,12 @@ from dunnage.lifecycle.outcomes import (
     failed_result,
     failure_status,
 )
-from dunnage.lifecycle.placement import move_out
 from dunnage.lifecycle.planning import Proposal, plan_removals
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.request import check_passed, passed_to
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.targeting.clusters import cluster_of, describe
+from dunnage.lifecycle.targeting.lost_clusters import is_plan_to_forget
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import NodeRecord
 

@@ -22,17 +22,17 @@ from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
-from dunnage.lifecycle.destinations import Destinations
-from dunnage.lifecycle.layering import LayerSecrets, open_layers
-from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.handling.members import Member
+from dunnage.lifecycle.handling.packages import identify
+from dunnage.lifecycle.keeping.layering import LayerSecrets, open_layers
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
-from dunnage.lifecycle.packages import identify
 from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.request import Request, check_passed, passed_to
 from dunnage.lifecycle.scopes import Given, Scopes
-from dunnage.lifecycle.secret_places import check_secrets, secret_place
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.targeting.destinations import Destinations
+from dunnage.lifecycle.targeting.secret_places import check_secrets, secret_place
 from dunnage.process.environment import passed_on
 from dunnage.sources.helpers import adopt_helper
 from dunnage.state.records import Context, Desired, RunsOn

@@ -13,7 +13,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Event, Note
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step
-from dunnage.lifecycle.clusters import describe, named_cluster
+from dunnage.lifecycle.targeting.clusters import describe, named_cluster
 from dunnage.runners.local import LocalRunner
 from dunnage.runners.runner import Runner
 from dunnage.state.records import Desired, NodeRecord, RunsOn

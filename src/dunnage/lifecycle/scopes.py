@@ -20,7 +20,7 @@ from dunnage.definition.variables import (
 )
 from dunnage.errors import raise_errors
 from dunnage.kinds.kind import Stage
-from dunnage.lifecycle.members import Member
+from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.nodes import Graph, Layout, Node
 from dunnage.lifecycle.outputs import Outputs
 from dunnage.lifecycle.request import Request

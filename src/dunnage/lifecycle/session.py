@@ -14,18 +14,18 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
-from dunnage.lifecycle.clusters import cluster_of, find_again, same_cluster
 from dunnage.lifecycle.earlier_pods import lock_after_pods
-from dunnage.lifecycle.moving import arrange
+from dunnage.lifecycle.keeping.moving import arrange
+from dunnage.lifecycle.keeping.whereabouts import (
+    owner_of,
+)
 from dunnage.lifecycle.neighbours import Neighbours
 from dunnage.lifecycle.options import Options, PackageOptions, parallelism_of, tmpdir_of
-from dunnage.lifecycle.provided import ProvidedClusters
 from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.lifecycle.runners import Runners
 from dunnage.lifecycle.scheduler import Scheduler
-from dunnage.lifecycle.whereabouts import (
-    owner_of,
-)
+from dunnage.lifecycle.targeting.clusters import cluster_of, find_again, same_cluster
+from dunnage.lifecycle.targeting.provided import ProvidedClusters
 from dunnage.process.stop import Stop
 from dunnage.state.layer_stores import OutOfReach
 from dunnage.state.ledger import Ledger
@@ -80,7 +80,7 @@ class Session:
 
     def other(self, name: str) -> Ledger:
         """The records of another deployment, wherever they live."""
-        from dunnage.lifecycle.reading import open_other
+        from dunnage.lifecycle.keeping.reading import open_other
 
         return open_other(self.ledger, self.options, name)
 
@@ -231,7 +231,7 @@ class Session:
         there = (not each.provider or each.provider in self.ledger.nodes for each in clusters)
         if self.options.get("cluster_gone") or not any(there):
             return
-        from dunnage.lifecycle.zarf_records import write_zarf_records
+        from dunnage.lifecycle.zarf.zarf_records import write_zarf_records
 
         try:
             confined = self.options.get("confined", False)

@@ -17,15 +17,15 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Event
 from dunnage.kinds.kind import Kind
 from dunnage.kinds.registry import kind_named
-from dunnage.lifecycle.building import create
+from dunnage.lifecycle.authoring.building import create
+from dunnage.lifecycle.authoring.linting import lint
 from dunnage.lifecycle.deploying import deploy, plan
-from dunnage.lifecycle.drifting import drift
-from dunnage.lifecycle.fixing import fix
-from dunnage.lifecycle.linting import lint
-from dunnage.lifecycle.members import Member
-from dunnage.lifecycle.packages import open_package
+from dunnage.lifecycle.handling.members import Member
+from dunnage.lifecycle.handling.packages import open_package
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.removing import remove
+from dunnage.lifecycle.watching.drifting import drift
+from dunnage.lifecycle.watching.fixing import fix
 from dunnage.state.addresses import open_store
 from dunnage.state.ledger import deployment_names
 

@@ -16,7 +16,7 @@ from dunnage import showing
 from dunnage.errors import Problem
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.status import DeploymentStatus
+from dunnage.lifecycle.watching.status import DeploymentStatus
 from dunnage.state.findings import DriftCheck
 from dunnage.version import __version__
 from dunnage.web import words

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.status import (
+from dunnage.lifecycle.watching.status import (
     DeploymentStatus,
     DriftSummary,
     HistoryEntry,

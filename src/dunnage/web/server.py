@@ -14,7 +14,7 @@ from urllib.parse import parse_qs, quote, unquote
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.overview import overview
+from dunnage.lifecycle.watching.overview import overview
 from dunnage.web.pages import content_policy, served_page
 from dunnage.web.reports import Report, report_of
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dunnage.kinds.changes import NodePlan
 from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.status import NodeStatus
+from dunnage.lifecycle.watching.status import NodeStatus
 
 TONES = ("bad", "warn", "info", "good", "none")
 """Worst first."""

@@ -14,7 +14,7 @@ from dunnage.showing import literal
 from dunnage.state.findings import DriftCheck, Finding, StaleInput
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.fixing import Fix
+    from dunnage.lifecycle.watching.fixing import Fix
 
 DRIFT_STYLES = {"in-sync": "green", "stale": "yellow", "drifted": "yellow", "unknown": "red"}
 _MARKS = {"changed": "~", "missing": "-", "extra": "+"}

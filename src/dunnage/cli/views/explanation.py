@@ -19,8 +19,8 @@ from dunnage.showing import literal
 if TYPE_CHECKING:
     from dunnage.errors import Problem
     from dunnage.kinds.explained import Configured, Explained, Setting, Source
-    from dunnage.lifecycle.explaining import Explanation
-    from dunnage.lifecycle.starting import Started
+    from dunnage.lifecycle.authoring.starting import Started
+    from dunnage.lifecycle.explanation.explaining import Explanation
 
 _LONGEST_VALUE = 200
 _WIDEST_COLUMN = 52

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from dunnage.cli.views.text import columns, headed, line, size
 from dunnage.definition.document import dump_yaml
-from dunnage.lifecycle.inspecting import Inspection
+from dunnage.lifecycle.handling.inspecting import Inspection
 from dunnage.showing import literal
 
 Shown = tuple[Any, list[Text]]

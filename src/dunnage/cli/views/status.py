@@ -15,7 +15,12 @@ from dunnage.process.redaction import MASK
 from dunnage.showing import literal
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus
+    from dunnage.lifecycle.watching.status import (
+        DeploymentStatus,
+        DriftSummary,
+        HistoryEntry,
+        NodeStatus,
+    )
 
 _LONGEST_OUTPUT = 100
 

@@ -11,10 +11,10 @@ from dunnage.errors import DunnageError, suggest
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.approval import Approve, Show
-from dunnage.lifecycle.clusters import named_cluster
 from dunnage.lifecycle.managing.following import follow
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Plan
+from dunnage.lifecycle.targeting.clusters import named_cluster
 from dunnage.managed import names, protocol
 from dunnage.managed.finding import get_package, only_package, read_package, visible_packages
 from dunnage.managed.resource import Package

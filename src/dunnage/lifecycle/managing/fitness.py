@@ -11,8 +11,8 @@ from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.kind import Stage
 from dunnage.lifecycle.nodes import Node
-from dunnage.lifecycle.relocating import check_outlives
 from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.upkeep.relocating import check_outlives
 from dunnage.state.ledger import Ledger, is_recorded
 from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.store import Store

@@ -17,8 +17,9 @@ from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.cautions import cautions
-from dunnage.lifecycle.clusters import describe, named_cluster
 from dunnage.lifecycle.deploying import completed
+from dunnage.lifecycle.keeping.reading import ledger_in
+from dunnage.lifecycle.keeping.whereabouts import find_store
 from dunnage.lifecycle.managing import fitness, shipping, wishes
 from dunnage.lifecycle.managing.following import follow
 from dunnage.lifecycle.managing.installing import initialised_state
@@ -32,12 +33,11 @@ from dunnage.lifecycle.options import (
     tmpdir_of,
 )
 from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.reading import ledger_in
-from dunnage.lifecycle.relocating import check_vacant, finish_move, move_state
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
-from dunnage.lifecycle.whereabouts import find_store
+from dunnage.lifecycle.targeting.clusters import describe, named_cluster
+from dunnage.lifecycle.upkeep.relocating import check_vacant, finish_move, move_state
 from dunnage.managed import names
 from dunnage.managed.finding import packages_of
 from dunnage.managed.resource import Package

@@ -15,9 +15,9 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.cluster.init import controller
 from dunnage.kinds.cluster.init.objects import change_to, changes_of
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.clusters import describe, named_cluster
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
+from dunnage.lifecycle.targeting.clusters import describe, named_cluster
 from dunnage.managed import names, workload
 from dunnage.process.stop import Stop
 from dunnage.state.cluster_store import check_namespace

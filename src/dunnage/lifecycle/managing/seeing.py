@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dunnage.errors import DunnageError
-from dunnage.lifecycle.clusters import named_cluster
 from dunnage.lifecycle.options import Options
+from dunnage.lifecycle.targeting.clusters import named_cluster
 from dunnage.state.forwarding import moved_to
 from dunnage.state.store import Store
 

@@ -21,13 +21,13 @@ from dunnage.definition.image_names import ImageName
 from dunnage.events import ignore
 from dunnage.kinds.images.reaching import Reach, open_registry
 from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.locating import definition_path
+from dunnage.lifecycle.handling.locating import definition_path
+from dunnage.lifecycle.handling.packages import open_package, package_in
+from dunnage.lifecycle.handling.publishing import unlisted_entries
+from dunnage.lifecycle.handling.trusting import trusted
 from dunnage.lifecycle.options import PackageOptions, StrPath, tmpdir_of
-from dunnage.lifecycle.packages import open_package, package_in
 from dunnage.lifecycle.planning import gather, plan_node
-from dunnage.lifecycle.publishing import unlisted_entries
 from dunnage.lifecycle.rollout import Rollout
-from dunnage.lifecycle.trusting import trusted
 from dunnage.process.stop import Stop
 from dunnage.sources.oci.packages import RemotePackage, package_reference
 from dunnage.sources.oci.publishing import push_package

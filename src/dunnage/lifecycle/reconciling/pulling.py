@@ -15,9 +15,9 @@ from dunnage.cluster.zarf_state import load_state
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
-from dunnage.lifecycle.locating import stored
+from dunnage.lifecycle.handling.locating import stored
+from dunnage.lifecycle.handling.packages import open_package
 from dunnage.lifecycle.options import PackageOptions
-from dunnage.lifecycle.packages import open_package
 from dunnage.lifecycle.reconciling.given import Secrets
 from dunnage.lifecycle.reconciling.memory import Origin
 from dunnage.managed.resource import Source

@@ -11,8 +11,6 @@ from dunnage.events import Warned
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.bringing import adopt_helpers, take
 from dunnage.lifecycle.deploying import roll_out
-from dunnage.lifecycle.drifting import check
-from dunnage.lifecycle.fixing import Fixer
 from dunnage.lifecycle.planning import gather, propose
 from dunnage.lifecycle.plans import Plan, Result
 from dunnage.lifecycle.recall import kept_digests, source_key
@@ -24,7 +22,9 @@ from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.saved_plans import state_versions
 from dunnage.lifecycle.session import Session
-from dunnage.lifecycle.staleness import Producers
+from dunnage.lifecycle.watching.drifting import check
+from dunnage.lifecycle.watching.fixing import Fixer
+from dunnage.lifecycle.watching.staleness import Producers
 from dunnage.sources.helpers import HELPERS, adopt_helper
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import NodeRecord

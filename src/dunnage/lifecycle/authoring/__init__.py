@@ -1,0 +1,1 @@
+"""From a tree to a package: `new`, `lint`, `create`, and the kit."""

@@ -1,0 +1,1 @@
+"""`explain`: where each setting comes from."""

@@ -1,0 +1,1 @@
+"""Which store keeps a deployment's records, and moving them between stores."""

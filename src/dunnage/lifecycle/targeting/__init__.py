@@ -1,0 +1,1 @@
+"""The clusters that a deployment goes to, provides or initialises."""

@@ -1,0 +1,1 @@
+"""The `state` commands and `exec`: working on records and state by hand."""

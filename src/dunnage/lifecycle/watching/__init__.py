@@ -1,0 +1,1 @@
+"""After a deploy: `status`, `drift` and its fix, and `rollback`."""

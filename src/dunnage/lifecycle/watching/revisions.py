@@ -1,0 +1,113 @@
+"""`rollback` and `clean`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import dropwhile
+from typing import Unpack
+
+from dunnage import host
+from dunnage.archive.content import ContentStore
+from dunnage.errors import DunnageError
+from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.deploying import roll_out
+from dunnage.lifecycle.handling.members import Member
+from dunnage.lifecycle.keeping.whereabouts import named_store, owner_name
+from dunnage.lifecycle.opening import open_session
+from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.plans import Result
+from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.targeting.clusters import cluster_of
+from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.placement import read_placement
+from dunnage.state.records import Revision
+from dunnage.state.store import Locked
+
+
+@explaining_os_errors()
+def rollback(
+    name: str,
+    revision: int | None = None,
+    *,
+    prune: bool = False,
+    pass_env: Sequence[str] = (),
+    confirm: bool = False,
+    allow_destroy: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Deploy an earlier revision's package again, with its flags, through a normal plan."""
+    with open_session(name, "dunnage rollback", options, existing=True) as session:
+        ledger = session.ledger
+        assert ledger.record is not None
+        target = _target(ledger, ledger.record.history, revision)
+        package, request = recall(ledger, session.content, target.source)
+        passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
+        request = request.model_copy(update={"prune": prune, "pass_env": passed})
+        rollout = Rollout(session, package, request, renames_since(session, target.source))
+        recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
+        rollout.prepare(recorded and session.reach(recorded))
+        go_on = options.get("ignore_untracked", False)
+        approval = Approval(confirm, allow_destroy, show, approve, go_on)
+        return roll_out(rollout, approval, verb="rollback")
+
+
+@explaining_os_errors()
+def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> int:
+    """Free what only older revisions and abandoned plans use. Return the bytes freed."""
+    store, home = named_store(options), host.home_folder()
+    content = ContentStore(home / "content")
+    owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
+    names = {owner.partition(".")[0] for owner in owners}
+    ours = {name for name in names if owner_name(name, store) in owners}
+    freed = 0
+    for name in sorted(ours | set(deployment_names(store))):
+        try:
+            with open_session(name, "dunnage clean", options) as session:
+                freed += session.free_unused_content(keep)
+        except DunnageError as error:
+            if not (isinstance(error, Locked) or read_placement(store, name).cluster):
+                raise
+            # What it pins stays, and a run that can lock it sees to that.
+    return freed
+
+
+def renames_since(session: Session, since: str) -> list[tuple[str, str]]:
+    """An old package cannot say what its components became, and must not make them again."""
+    ledger, renames = session.ledger, list[tuple[str, str]]()
+    assert ledger.record is not None
+    later = dropwhile(lambda key: key != since, (each.source for each in ledger.record.history))
+    for source in dict.fromkeys(key for key in later if key and key != since):
+        with suppress(DunnageError):  # its content has been freed
+            renames += _renames_in(Member(recall(ledger, session.content, source)[0]))
+    return renames
+
+
+def _renames_in(member: Member) -> Iterator[tuple[str, str]]:
+    for component in member.components.values():
+        if component.moved_from:
+            yield member.prefix + component.moved_from, component.name
+        if inner := member.inner(component):
+            yield from _renames_in(inner)
+
+
+def _target(ledger: Ledger, history: Sequence[Revision], number: int | None) -> Revision:
+    name, deploys = ledger.name, [each for each in history if each.source]
+    if number is not None:
+        found = next((each for each in deploys if each.number == number), None)
+        summary = f"{name} has no deploy with the revision number {number}"
+    else:
+        earlier = (
+            each
+            for each in reversed(deploys)
+            if not are_alike(ledger, each.source, deploys[-1].source)
+        )
+        found = next((each for each in earlier if each.result == "succeeded"), None)
+        summary = f"{name} has no earlier successful deploy that differs from the latest"
+    if found is None:
+        raise DunnageError(summary, remedy=f"`dunnage history {name}` lists the revisions.")
+    return found

@@ -1,0 +1,1 @@
+"""Zarf's own records of packages in a cluster."""
