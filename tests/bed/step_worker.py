@@ -1,4 +1,4 @@
-"""`python -m dunnage.runners.worker`: carry out the step that arrives as JSON on standard input.
+"""A program that carries out the step that arrives as JSON on standard input.
 
 Each event is a line of JSON on standard output, and the last line is `{"result": …}`. The result
 holds plans and outputs in clear, so it is for the caller alone.
