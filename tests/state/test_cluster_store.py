@@ -8,8 +8,8 @@ import pytest
 from dunnage.cluster.credentials import Credentials
 from dunnage.errors import DunnageError
 from dunnage.state.addresses import open_store
+from dunnage.state.deployments import deployment_names
 from dunnage.state.holders import Pod
-from dunnage.state.ledger import deployment_names
 from dunnage.state.store import Forbidden, Locked
 from tests.bed.cli import CHECKOUT, wait_until
 from tests.state.servers import kubeconfig, rewrite_lock

@@ -8,8 +8,6 @@ from typing import Annotated
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
-NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
-
 
 def _as_text(value: object) -> object:
     # The YAML reader makes a number or a boolean only of text that this gives back exactly.

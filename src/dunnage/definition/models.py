@@ -10,11 +10,12 @@ from pydantic import (
     model_validator,
 )
 
-from dunnage.definition.blocks import NAME_PATTERN, IgnoredDrift
+from dunnage.definition.blocks import IgnoredDrift
 from dunnage.definition.blocks import Settings as Settings
 from dunnage.definition.blocks import Text as Text
 from dunnage.definition.blocks import matching as matching
 from dunnage.definition.pods import RunnerChoice
+from dunnage.definition.reserved import NAME_PATTERN
 
 DEFAULT_LAYERS = ("infra", "platform", "app")
 

@@ -22,8 +22,8 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.explained import Explained
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.state.deployments import node_key
 from dunnage.state.findings import Finding, Health, Untracked
-from dunnage.state.ledger import node_key
 from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
 from dunnage.state.store import Store
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import threading
 
-from dunnage.state.ledger import Ledger, is_recorded
+from dunnage.state.deployments import is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 from dunnage.state.store import Store
 

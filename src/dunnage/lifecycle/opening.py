@@ -25,8 +25,9 @@ from dunnage.lifecycle.managing.seeing import check_not_managed
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.session import Session
 from dunnage.state import outside
+from dunnage.state.deployments import check_deployed
 from dunnage.state.forwarding import follow_moves
-from dunnage.state.ledger import Ledger, check_deployed
+from dunnage.state.ledger import Ledger
 
 _NOT_IF_MANAGED = {
     f"dunnage {verb}"

@@ -11,7 +11,8 @@ from dunnage.events import Warned
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.clusters import cluster_of
 from dunnage.lifecycle.watching.staleness import producer_of
-from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.deployments import deployment_names
+from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 from dunnage.state.uses import (
     Note,

@@ -27,7 +27,7 @@ from dunnage.lifecycle.removing import remove
 from dunnage.lifecycle.watching.drifting import drift
 from dunnage.lifecycle.watching.fixing import fix
 from dunnage.state.addresses import open_store
-from dunnage.state.ledger import deployment_names
+from dunnage.state.deployments import deployment_names
 
 _NAME = "conformance"
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.state.ledger import check_name
+from dunnage.state.deployments import check_name
 from dunnage.state.records import PackageId
 
 FORMAT = 1

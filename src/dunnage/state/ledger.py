@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from dunnage.definition.blocks import NAME_PATTERN
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.state.copying import RECORD, clear_folder, node_folder
+from dunnage.state.deployments import check_name, node_key
 from dunnage.state.findings import DriftCheck
 from dunnage.state.layer_stores import Access, LayerStores, naming_store
 from dunnage.state.lineage import Copy
@@ -24,40 +24,6 @@ from dunnage.state.summaries import amended, summarise, without_values
 from dunnage.state.uses import copy_uses
 
 Record = TypeVar("Record", DeploymentRecord, NodeRecord)
-
-
-def node_key(deployment: str, slot: str, item: str) -> str:
-    return f"deployments/{deployment}/nodes/{slot}/{item}"
-
-
-def deployment_names(store: Store) -> list[str]:
-    paths = (key.split("/") for key in store.keys("deployments"))
-    return sorted(path[1] for path in paths if path[2:] == [RECORD])
-
-
-def is_recorded(store: Store, name: str) -> bool:
-    return RECORD in store.children(f"deployments/{name}")
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(NAME_PATTERN, name) or len(name) > 200:
-        is_path = "/" in name or ".tar" in name or name == "."
-        raise DunnageError(
-            f"{name!r} is not a deployment's name",
-            remedy="Give the name that `dunnage status` lists, not a path."
-            if is_path
-            else "Use up to 200 lower-case letters, digits and hyphens.",
-        )
-
-
-def check_deployed(store: Store, name: str) -> None:
-    check_name(name)
-    if not is_recorded(store, name):
-        raise DunnageError(
-            f"nothing named {name} is deployed",
-            detail=f"The store is {store.label}.",
-            remedy=suggest(name, deployment_names(store), noun="deployments"),
-        )
 
 
 def _lies_outside(node: NodeRecord) -> bool:

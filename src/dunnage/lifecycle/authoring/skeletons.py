@@ -17,11 +17,11 @@ from dunnage.archive.manifest import component_entry
 from dunnage.archive.names import SKELETON, file_name_of
 from dunnage.archive.tarball import pack_folder
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
-from dunnage.definition.blocks import NAME_PATTERN
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.loading import compose_definition
 from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.rebasing import local_sources, rebase
+from dunnage.definition.reserved import NAME_PATTERN
 from dunnage.definition.tree import Tree
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.local_files import LocalFiles

@@ -30,7 +30,7 @@ from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_err
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
-from dunnage.state.ledger import check_name
+from dunnage.state.deployments import check_name
 from dunnage.state.records import Output, PackageId, secret_texts
 from dunnage.state.store import Held
 

@@ -19,8 +19,9 @@ from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.session import Session
 from dunnage.state import outside
 from dunnage.state.copying import clear_folder, node_folder
+from dunnage.state.deployments import is_recorded
 from dunnage.state.dispatches import dispatches
-from dunnage.state.ledger import Ledger, is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import (
     CLUSTER_STORE,
     automatic_store,

@@ -16,8 +16,9 @@ from dunnage.lifecycle.keeping.whereabouts import (
 )
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.targeting.clusters import find_again
+from dunnage.state.deployments import check_name, is_recorded
 from dunnage.state.layer_stores import naming_store
-from dunnage.state.ledger import Ledger, check_name, is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
 from dunnage.state.store import Store
 

@@ -24,9 +24,10 @@ from dunnage.lifecycle.managing.seeing import (
 from dunnage.lifecycle.options import Options
 from dunnage.state.addresses import open_store
 from dunnage.state.copying import RECORD
+from dunnage.state.deployments import check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.forwarding import MOVED_TO, follow_moves
 from dunnage.state.layer_stores import Access
-from dunnage.state.ledger import Ledger, check_deployed, check_name, deployment_names, is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
 from dunnage.state.store import Forbidden, Store
 

@@ -20,7 +20,7 @@ from dunnage.managed.finding import get_package, only_package, read_package, vis
 from dunnage.managed.resource import Package
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.cluster_store import ClusterStore, check_namespace
-from dunnage.state.ledger import check_name
+from dunnage.state.deployments import check_name
 
 
 class Waiting(Frozen):

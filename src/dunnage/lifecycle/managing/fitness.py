@@ -13,7 +13,8 @@ from dunnage.kinds.kind import Stage
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.upkeep.relocating import check_outlives
-from dunnage.state.ledger import Ledger, is_recorded
+from dunnage.state.deployments import is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.store import Store
 

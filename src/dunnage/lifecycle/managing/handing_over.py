@@ -43,8 +43,9 @@ from dunnage.managed.finding import packages_of
 from dunnage.managed.resource import Package
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.cluster_store import ClusterStore
+from dunnage.state.deployments import is_recorded
 from dunnage.state.forwarding import moved_to, note_move
-from dunnage.state.ledger import Ledger, is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.store import Held, Store
 

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.definition.blocks import NAME_PATTERN
+from dunnage.definition.reserved import NAME_PATTERN
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.registry import kind_named, kinds
 from dunnage.kinds.steps import Adoption
@@ -18,7 +18,7 @@ from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass
 from dunnage.runners.local import safe_problem, start_run
-from dunnage.state.ledger import node_key
+from dunnage.state.deployments import node_key
 
 
 @explaining_os_errors()

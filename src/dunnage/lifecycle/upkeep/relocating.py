@@ -16,8 +16,9 @@ from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, StrPath, explaining_os_errors
 from dunnage.lifecycle.session import Session
 from dunnage.state.addresses import open_store
+from dunnage.state.deployments import check_name, is_recorded
 from dunnage.state.forwarding import MOVED_TO, moved_to, note_move
-from dunnage.state.ledger import Ledger, check_name, is_recorded
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import CLUSTER_STORE, in_own_cluster, read_placement, write_placement
 from dunnage.state.store import Store, overwrite
 

@@ -12,8 +12,8 @@ from dunnage.lifecycle.keeping.reading import ledger_in
 from dunnage.lifecycle.keeping.whereabouts import find_store
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.state.deployments import check_deployed
 from dunnage.state.dispatches import dispatches
-from dunnage.state.ledger import check_deployed
 from dunnage.state.placement import read_placement
 from dunnage.state.store import Locked, Store
 

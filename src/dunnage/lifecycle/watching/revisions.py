@@ -21,7 +21,8 @@ from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.clusters import cluster_of
-from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.deployments import deployment_names
+from dunnage.state.ledger import Ledger
 from dunnage.state.placement import read_placement
 from dunnage.state.records import Revision
 from dunnage.state.store import Locked

@@ -19,8 +19,9 @@ from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
 from dunnage.lifecycle.watching.staleness import Producers
 from dunnage.managed.standing import Managed, standing_of
+from dunnage.state.deployments import deployment_names
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
-from dunnage.state.ledger import Ledger, deployment_names
+from dunnage.state.ledger import Ledger
 from dunnage.state.outside import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
 from dunnage.state.store import Forbidden, Store

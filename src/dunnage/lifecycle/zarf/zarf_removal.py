@@ -36,7 +36,7 @@ from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.targeting.clusters import describe, named_cluster
 from dunnage.lifecycle.zarf.zarf_records import INSTALLED
 from dunnage.sources.helpers import adopt_helper
-from dunnage.state.ledger import check_name
+from dunnage.state.deployments import check_name
 from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
 
 
