@@ -11,6 +11,7 @@ import click
 
 from dunnage.cli.groups import CommandsOf, Group
 from dunnage.cli.interpreter import start_quickly
+from dunnage.cli.shell_commands import VARIABLE
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
 from dunnage.system import native
@@ -44,6 +45,7 @@ from dunnage.version import __version__
         "step_commands",
         "webhook_commands",
         "zarf_commands",
+        "shell_commands",
     ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
@@ -64,6 +66,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """With no `arguments`, the process is dunnage's own."""
     if arguments is None:
         start_quickly()
+    if os.environ.get(VARIABLE):
+        from dunnage.cli.completing import answer
+
+        click.echo(answer(cli, VARIABLE))
+        return 0
     if os.getpid() == 1 and "DUNNAGE_POD_UID" in os.environ:
         from dunnage.system.first_process import split_off_init
 

@@ -41,4 +41,19 @@ def explain(terminal: Terminal, source: str, **options: Any) -> None:
     terminal.result(explanation, lambda: explanation_lines(explanation))
 
 
-COMMANDS = (new, explain)
+@click.command()
+@flags.on_terminal
+def schema(terminal: Terminal) -> None:
+    """Print the definition's JSON Schema, for editors.
+
+    It has the keys that the installed plugins add.
+    """
+    import json
+
+    from dunnage.definition.json_schema import definition_schema
+    from dunnage.kinds.registry import block_models, described_blocks
+
+    terminal.bare(json.dumps(definition_schema(described_blocks(block_models())), indent=2))
+
+
+COMMANDS = (new, explain, schema)

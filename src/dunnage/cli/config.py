@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 from dunnage.cli import formats
 from dunnage.cli.config_file import Config, read_config
+from dunnage.definition.finding import is_definition
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, Problem, suggest
@@ -181,12 +181,12 @@ def apply(
     """Fill in `options`, of which those in `given` came from flags."""
     jobs = {"any", *jobs}
     if options.get("source") is not None:
-        jobs.add("build" if _is_unbuilt(options["source"]) else "archive")
+        jobs.add("build" if is_definition(options["source"]) else "archive")
         if options["source"].startswith("oci://"):
             jobs.add("registry")
     if {"deploy", "archive"} <= jobs:
         jobs.add("deployed-archive")
-    removes_built = "remove" in jobs and not _is_unbuilt(options["name"])
+    removes_built = "remove" in jobs and not is_definition(options["name"])
     if removes_built or ("archive" in jobs and "sign" not in jobs):
         jobs.add("trusted")
     if options.get("plan_file"):
@@ -222,10 +222,6 @@ def unknown_keys(config: Config) -> Iterator[Problem]:
                 location=setting.origin,
                 severity="warning",
             )
-
-
-def _is_unbuilt(source: str) -> bool:
-    return "://" not in source and (Path(source).is_dir() or source.endswith((".yaml", ".yml")))
 
 
 def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:

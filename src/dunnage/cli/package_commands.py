@@ -13,6 +13,8 @@ from dunnage.cli import flags, transport_commands, trust_commands
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
+INSPECTED_PARTS = ("definition", "contents", "inputs", "images", "digest", "sbom")
+
 _templates = flags.pairs("--set", "templates", help="Fill a package template.")
 creating = flags.together(
     click.option(
@@ -101,15 +103,15 @@ def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> i
 
     PART is one of definition, contents, inputs, images, digest and sbom. The default is a summary.
     """
-    from dunnage.cli.views.inspection import PARTS
-
     *parts, source = arguments
     if parts == ["sbom"]:
         return int(trust_commands.run_sbom(source=source, output=output, **options))
     if output:
         raise click.UsageError("Only `inspect sbom` takes --output.")
-    if len(parts) > 1 or (parts and parts[0] not in PARTS):
-        raise click.UsageError(f"Give one package, after at most one of: {', '.join(PARTS)}, sbom.")
+    if len(parts) > 1 or (parts and parts[0] not in INSPECTED_PARTS):
+        raise click.UsageError(
+            f"Give one package, after at most one of: {', '.join(INSPECTED_PARTS)}."
+        )
     return int(run_inspect(source=source, part=parts[0] if parts else None, **options))
 
 

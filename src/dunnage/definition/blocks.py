@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 from pydantic.alias_generators import to_camel
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     # The YAML reader makes a number or a boolean only of text that this gives back exactly.
     if isinstance(value, bool):
         return str(value).lower()
     return str(value) if isinstance(value, int | float) else value
 
 
-def matching(pattern: str, rule: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(f"'{value}' is not allowed: {rule}")
+@dataclass(frozen=True)
+class Matching:
+    """An object, so that the JSON Schema can read its pattern."""
+
+    pattern: str
+    rule: str
+
+    def __call__(self, value: str) -> str:
+        if not re.fullmatch(self.pattern, value):
+            raise ValueError(f"'{value}' is not allowed: {self.rule}")
         return value
 
-    return AfterValidator(check)
+
+def matching(pattern: str, rule: str) -> AfterValidator:
+    return AfterValidator(Matching(pattern, rule))
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
+Text = Annotated[str, BeforeValidator(as_text)]
 
 
 class Settings(BaseModel):

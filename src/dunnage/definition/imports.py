@@ -22,7 +22,7 @@ FetchSkeleton = Callable[[str, str, Path], Path]
 """Given a URL, a component and the importer's folder, returns the skeleton's definition."""
 
 
-class _Import(Settings):
+class Import(Settings):
     name: Text = ""
     path: Text = ""
     url: Text = ""
@@ -83,9 +83,9 @@ class Composer:
     ) -> Tree | None:
         """The imported package: composed, rebased, and cut down to the one component."""
         block = component.get("import")
-        settings = _checked(_Import, component, "import") if block else _Import()
+        settings = _checked(Import, component, "import") if block else Import()
         component.put(("import",), None)
-        if block is None or settings == _Import():
+        if block is None or settings == Import():
             return None
         place = (block.get("url") or block.get("path") or block).location
         try:
@@ -141,7 +141,7 @@ def _checked(model: Any, component: Tree, key: str) -> Any:
     return settings
 
 
-def _check_source(settings: _Import) -> None:
+def _check_source(settings: Import) -> None:
     if bool(settings.path) == bool(settings.url):
         raise DunnageError("an import needs either 'path' or 'url'", remedy="Give it a 'path'.")
     if "://" in settings.path or (settings.url and not settings.url.startswith("oci://")):

@@ -1,4 +1,4 @@
-"""Finding a definition, and taking it through its schema."""
+"""Taking a definition through its imports, its templates and its schema."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 from dunnage import host
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, read_document
+from dunnage.definition.finding import find_definition
 from dunnage.definition.imports import Composer, FetchSkeleton
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
@@ -19,30 +20,6 @@ from dunnage.definition.templates import AskTemplate, fill_templates
 from dunnage.definition.tree import Tree
 from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
-
-FILE_NAMES = ("dunnage.yaml", "zarf.yaml")
-
-
-def is_definition(path: Path) -> bool:
-    return path.is_dir() or path.suffix in (".yaml", ".yml")
-
-
-def find_definition(path: Path) -> Path:
-    """`path` is the file itself, or its folder."""
-    if path.is_file():
-        return path
-    if not path.is_dir():
-        raise DunnageError(
-            f"{path} does not exist", remedy="Name the folder that holds dunnage.yaml."
-        )
-    for name in FILE_NAMES:
-        if (path / name).exists():
-            return path / name
-    near = [file.name for name in FILE_NAMES if (file := path / f"{name[:-5]}.yml").exists()]
-    raise DunnageError(
-        f"there is no dunnage.yaml or zarf.yaml in {path.resolve()}",
-        remedy=f"Rename {near[0]} to end in .yaml." if near else "Name the folder that holds one.",
-    )
 
 
 def load_definition(

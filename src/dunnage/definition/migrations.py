@@ -23,7 +23,7 @@ _SCRIPTS_BECOME = {
 }
 
 
-class _Scripts(Settings):
+class Scripts(Settings):
     show_output: bool = False
     timeout_seconds: int = 0
     retry: bool = False
@@ -54,7 +54,7 @@ def actions_of(component: Tree, phases: tuple[str, ...] = PHASES) -> list[Tree]:
 
 def _scripts_to_actions(component: Tree, scripts: Tree) -> Iterator[Problem]:
     document = Tree({"scripts": scripts}, scripts.location).document()
-    settings, problems = validate(_Scripts, document.data["scripts"], document, ("scripts",), {})
+    settings, problems = validate(Scripts, document.data["scripts"], document, ("scripts",), {})
     raise_errors(problems)
     defaults: dict[str, Any] = {
         "mute": not settings.show_output,

@@ -63,7 +63,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     ),
     "Use Zarf for it.": (
         "package mirror-resources", "dev generate", "dev generate-config", "dev generate-schema",
-        "dev patch-git", "dev template", "dev upgrade", "completion", "internal", "say",
+        "dev patch-git", "dev template", "dev upgrade", "internal", "say",
     ),
     "Removal uses the values that the deploy recorded. Deploy again to change them.": (
         "values for a removal", "package.remove.set_values",

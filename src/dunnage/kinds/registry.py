@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pkgutil import resolve_name
 from typing import Any, TypeVar
@@ -114,6 +114,15 @@ class _PerKind(Mapping[str, T]):
 
 def block_models() -> Mapping[str, Any]:
     return _PerKind(lambda kind: kind.settings)
+
+
+def described_blocks(keys: Iterable[str]) -> dict[str, tuple[Any, str]]:
+    """Each kind's model, with the first paragraph of its class's docstring."""
+    found = {key: kind_named(key) for key in keys}
+    return {
+        key: (kind.settings, " ".join((kind.__doc__ or "").partition("\n\n")[0].split()))
+        for key, kind in found.items()
+    }
 
 
 def referring_keys() -> Mapping[str, Referring]:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
-from itertools import pairwise
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema
 
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.definition.docstrings import descriptions
 from dunnage.managed import names
 from dunnage.managed.parts import Part
 from dunnage.managed.resource import LONGEST_NAME, NAME_PATTERN, PackageSpec, PackageStatus
@@ -123,24 +121,11 @@ def definition() -> Schema:
 
 
 class _Described(GenerateJsonSchema):
-    """pydantic's `use_attribute_docstrings` would read the source at every import."""
-
     def model_schema(self, schema: ModelSchema) -> Schema:
         found, model = super().model_schema(schema), schema["cls"]
-        for owner in (each for each in reversed(model.__mro__) if issubclass(each, Part)):
-            for name, text in _docstrings(owner).items():
-                found["properties"][model.model_fields[name].alias]["description"] = text
+        for key, text in descriptions(model).items() if issubclass(model, Part) else ():
+            found["properties"][key]["description"] = text
         return found
-
-
-def _docstrings(model: type) -> dict[str, str]:
-    [written] = ast.parse(inspect.getsource(model)).body
-    found = {}
-    for pair in pairwise(ast.iter_child_nodes(written)):
-        match pair:
-            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
-                found[name] = inspect.cleandoc(text)
-    return found
 
 
 def schema() -> Schema:

@@ -28,7 +28,7 @@ class ProvidedCluster(Settings):
     exec: CredentialPlugin | None = None
     init: InitSettings | None = None
 
-    @field_validator("init", mode="before")
+    @field_validator("init", mode="before", json_schema_input_type=InitSettings | bool | None)
     @classmethod
     def _switch_or_block(cls, value: Any) -> Any:
         if isinstance(value, bool):

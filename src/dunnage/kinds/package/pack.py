@@ -9,7 +9,7 @@ from dunnage.archive.content import Blob
 from dunnage.archive.differential import completed
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.archive.package import BuiltPackage, Contents
-from dunnage.definition.loading import is_definition
+from dunnage.definition.finding import is_definition
 from dunnage.definition.selection import left_out
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.events import Warned

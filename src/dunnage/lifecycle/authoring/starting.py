@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from dunnage.definition.loading import FILE_NAMES
+from dunnage.definition.finding import FILE_NAMES
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.frozen import Frozen
 from dunnage.kinds.drafts import Draft, Wanted

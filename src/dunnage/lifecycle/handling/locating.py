@@ -13,7 +13,7 @@ from dunnage.archive.differential import completed
 from dunnage.archive.package import Contents
 from dunnage.archive.parts import is_part, part_of
 from dunnage.archive.reader import Archive
-from dunnage.definition.loading import is_definition
+from dunnage.definition.finding import is_definition
 from dunnage.errors import DunnageError, suggest
 from dunnage.events import ignore
 from dunnage.lifecycle.options import BuildOptions, PackageOptions, StrPath, tmpdir_of

@@ -17,7 +17,7 @@ from dunnage.archive.names import BUNDLE, DEFINITION, SIGNATURES
 from dunnage.archive.package import Contents
 from dunnage.archive.splicing import splice
 from dunnage.archive.writer import Entry, write_archive
-from dunnage.definition.loading import is_definition
+from dunnage.definition.finding import is_definition
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
