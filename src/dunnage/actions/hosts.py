@@ -25,11 +25,17 @@ _FORMS = {
 
 class Host(Settings):
     host: Text
+    """A name or an address."""
     user: Text = ""
+    """The login. The default is your own."""
     port: Text = "22"
+    """The port of its SSH server."""
     key: Text = ""
+    """The private key's text. It is always masked."""
     key_file: Text = ""
+    """In place of `key`: a path on the deploying machine."""
     host_keys: tuple[Text, ...] | Text | None = None
+    """The host's public keys, as a list or as lines of text."""
     machine: Text = ""
     """Tells a new machine from the one that had its address before."""
 
@@ -75,7 +81,9 @@ class Host(Settings):
 
 class Ssh(Host):
     jump: Host | None = None
+    """A host to go through."""
     wait_seconds: int = 300
+    """How long to wait for the host to come up."""
 
     def faults(self, *, resolved: bool = False) -> Iterator[tuple[KeyPath, Problem]]:
         yield from super().faults(resolved=resolved)

@@ -16,50 +16,75 @@ EnvEntry = Annotated[Text, matching(r"(?s)[^=]+=.*", "write NAME=value")]
 
 class Shell(Settings):
     linux: Text = ""
+    """The shell on Linux."""
     darwin: Text = ""
+    """The shell on macOS."""
     windows: Text = ""
+    """The shell on Windows. It is kept for Zarf."""
 
 
 class Defaults(Settings):
     mute: bool = False
+    """Show no output, even on failure."""
     max_total_seconds: int = 0
+    """No attempt starts after this long, and none lasts longer. 0 sets no limit."""
     max_retries: int = 0
+    """Further attempts after a failure."""
     dir: Text = ""
+    """The working folder."""
     env: tuple[EnvEntry, ...] = ()
+    """Entries of `NAME=value`."""
     shell: Shell = Shell()
+    """Another shell than `sh`."""
 
 
 class SetVariable(Settings):
     name: VariableName
+    """The variable that gets the trimmed standard output."""
     sensitive: bool = False
+    """Never show its value."""
     auto_indent: bool = False
+    """Indent each line of the value as its token is."""
     pattern: Text = ""
+    """A regular expression that the output must contain a match of."""
     type: Literal["raw", "file"] = "raw"
+    """With `file`, the output is a path, and that file's content is used."""
 
 
 class SetValue(Settings):
     key: Annotated[Text, matching(r"\.|(\.[^.]+)+", "write a path such as .database.host")]
+    """Where in the values the output goes, such as `.db.host`."""
     type: Literal["string", "json", "yaml"] = "string"
+    """How the output is read."""
     value: Any = None
     """In Zarf's schema, though the command's output is always what is set."""
 
 
 class ClusterWait(Settings):
     kind: Text
+    """The kind of object, such as `deployment`."""
     name: Text = ""
+    """Its name, or a label selector."""
     namespace: Text = ""
+    """Where it is."""
     condition: Text = ""
+    """Such as `Ready`, `{.status.phase}=Running` or `delete`. By default, that it exists."""
 
 
 class NetworkWait(Settings):
     protocol: Text
+    """`tcp`, `http` or `https`."""
     address: Text
+    """A host and a port, and for HTTP a path too."""
     code: int = 0
+    """The HTTP status to wait for. 0 stands for 200."""
 
 
 class Wait(Settings):
     cluster: ClusterWait | None = None
+    """Wait for an object in the cluster."""
     network: NetworkWait | None = None
+    """Wait for an address to answer."""
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:
@@ -87,25 +112,42 @@ class Wait(Settings):
 
 class Upload(Settings):
     source: Annotated[Text, matching(r".+", "write a path")]
+    """A file or folder, from the definition's folder. It travels in the package."""
     target: Annotated[Text, matching(r".+", "write a path")]
+    """Where it goes, from the remote home folder."""
     executable: bool = False
+    """Give it mode 0700 in place of 0600."""
 
 
 class Action(Settings):
     cmd: Text = ""
+    """A command for the shell. It gets no input and no terminal."""
     wait: Wait | None = None
+    """In place of `cmd`: what to wait for."""
     description: Text = ""
+    """Names it in plans, progress and errors."""
     template: bool = False
+    """Render `cmd` or `wait` as a Go template. Not in `onCreate`."""
     set_variables: tuple[SetVariable, ...] = ()
+    """Variables that get its output. Only in `onDeploy` and `preflight`."""
     set_values: tuple[SetValue, ...] = ()
+    """Values that get its output."""
     mute: bool | None = None
+    """Show no output, even on failure."""
     max_total_seconds: int | None = None
+    """No attempt starts after this long, and none lasts longer."""
     max_retries: int | None = None
+    """Further attempts after a failure."""
     dir: Text | None = None
+    """The working folder."""
     env: tuple[EnvEntry, ...] = ()
+    """Entries of `NAME=value`, which are added to those of `defaults`."""
     shell: Shell | None = None
+    """Another shell than `sh`."""
     ssh: Ssh | None = None
+    """Run it on this host. The block may hold references."""
     upload: tuple[Upload, ...] = ()
+    """Files to copy to the `ssh` host first."""
 
     @model_validator(mode="after")
     def _one_job(self) -> Self:
@@ -120,7 +162,7 @@ class Action(Settings):
     @property
     def label(self) -> str:
         if self.description or self.wait:
-            return self.description or f"wait for {self.wait}"
+            return self.description.strip() or f"wait for {self.wait}"
         if self.ssh and not self.cmd.strip():
             targets = ", ".join(each.target for each in self.upload)
             return f"upload {targets}" if targets else "wait for ssh"

@@ -66,5 +66,6 @@ class IgnoredDrift(Settings):
     """Records hold it too, and are read without the rest of the schema."""
 
     resource: Text = "*"
+    """A pattern for the addresses of the resources."""
     fields: tuple[Text, ...] = ()
-    """None at all means the whole resource."""
+    """Patterns for the fields. None at all means the whole resource."""

@@ -24,8 +24,11 @@ FetchSkeleton = Callable[[str, str, Path], Path]
 
 class Import(Settings):
     name: Text = ""
+    """The component to take. The default is this one's own name."""
     path: Text = ""
+    """A relative folder or file. It cannot hold a package template."""
     url: Text = ""
+    """In place of `path`: a skeleton, as `oci://HOST/PATH:TAG`."""
 
 
 @dataclass

@@ -25,11 +25,17 @@ _SCRIPTS_BECOME = {
 
 class Scripts(Settings):
     show_output: bool = False
+    """Show what the commands print."""
     timeout_seconds: int = 0
+    """The time limit of each command."""
     retry: bool = False
+    """Run a command again until it succeeds."""
     prepare: tuple[Text, ...] = ()
+    """Commands to run as `actions.onCreate.before`."""
     before: tuple[Text, ...] = ()
+    """Commands to run as `actions.onDeploy.before`."""
     after: tuple[Text, ...] = ()
+    """Commands to run as `actions.onDeploy.after`."""
 
 
 def migrate(package: Tree) -> list[Problem]:

@@ -40,9 +40,13 @@ class Program(Settings):
     """Where a carried program comes from: `conda`, or `source` with `shasum`."""
 
     conda: Text | None = None
+    """A conda-forge package to take it from, with or without a version."""
     source: Text | None = None
+    """A URL, or a path from the definition's folder. It needs `shasum`."""
     shasum: Sha256 | dict[Platform, Sha256] | None = None
+    """The SHA-256 of `source`, or one for each platform."""
     extract_path: Text | None = None
+    """The file or folder to take, if `source` is an archive."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -57,13 +61,16 @@ class Program(Settings):
 
 class Engine(Program):
     name: Literal["opentofu", "terraform"] = "opentofu"
+    """Which engine."""
     version: Text | None = None
+    """A version, or a constraint on it."""
 
 
 class Tool(Program):
     name: Annotated[
         Text, matching(r"\w[\w.+-]*", "a tool's name is the name of its command, with no folder")
     ]
+    """The name of its command."""
 
     @model_validator(mode="after")
     def _has_origin(self) -> Self:
@@ -74,114 +81,193 @@ class Tool(Program):
 
 class Metadata(Settings):
     name: Name
+    """Lower-case letters, digits and hyphens. It is the deployment's default name too."""
     description: Text = ""
+    """What the package is for."""
     version: Annotated[
         Text, matching(r"[^/\\\x00-\x1f]*", "it becomes part of a file name, so no slashes")
     ] = ""
+    """Part of the archive's name, and of its tag in a registry."""
     url: Text = ""
+    """Where to read more about the package."""
     image: Text = ""
+    """The address of a picture for the package."""
     uncompressed: bool = False
+    """Write a `.tar`, and not a `.tar.zst`."""
     architecture: Annotated[Text, matching(r"[a-z0-9]*", "write amd64 or arm64")] = ""
+    """The cluster's: `amd64` or `arm64`. The default is the builder's."""
     yolo: bool = False
+    """Always deploy as `--connected`. It rules out images, repos and `only.cluster`."""
     authors: Text = ""
+    """Who made the package."""
     documentation: Text = ""
+    """The address of its documentation."""
     source: Text = ""
+    """The address of its source code."""
     vendor: Text = ""
+    """Who distributes it."""
     aggregate_checksum: Text = ""
+    """Written by `create`."""
     annotations: dict[str, Text] = {}
+    """Any names and texts, which are kept in the package."""
     allow_namespace_override: bool = True
+    """`false` forbids `--namespace`."""
 
 
 class VersionRequirement(Settings):
     version: Text
+    """The oldest version of Zarf that may open the package."""
     reason: Text = ""
+    """What needs that version."""
 
 
 class Build(Settings):
     """Written by `create`."""
 
     terminal: Text = ""
+    """The machine that built it. Only Zarf writes this."""
     user: Text = ""
+    """The user who built it. Only Zarf writes this."""
     architecture: Text = ""
+    """The architecture that it was built for."""
     timestamp: Text = ""
+    """When it was built."""
     version: Text = ""
+    """The version of the program that built it."""
     migrations: tuple[Text, ...] = ()
+    """The rewrites of deprecated keys that have been made."""
     registry_overrides: dict[str, Text] = {}
+    """What `--registry-override` gave."""
     differential: bool = False
+    """It leaves out what an earlier package has."""
     differential_package_version: Text = ""
+    """The version of that earlier package."""
     differential_missing: tuple[Text, ...] = ()
+    """The components that Zarf left out of a differential package."""
     flavor: Text = ""
+    """The flavor that it was built with."""
     signed: bool = False
+    """It has a signature."""
     version_requirements: tuple[VersionRequirement, ...] = ()
+    """Which versions of Zarf may open it."""
     provenance_files: tuple[Text, ...] = ()
+    """The archive's entries that the checksums do not cover, such as the signature."""
 
 
 class Constant(Settings):
     name: VariableName
+    """Capitals, digits and underscores."""
     value: Text
+    """What `###ZARF_CONST_NAME###` and `${{ constants.NAME }}` stand for."""
     description: Text = ""
+    """What it is for."""
     auto_indent: bool = False
+    """Indent each line of the value as its token is. Not in Terraform files."""
     pattern: Text = ""
+    """A regular expression that the value must contain a match of."""
 
 
 class Variable(Settings):
     name: VariableName
+    """Capitals, digits and underscores. `--set` takes it in either case."""
     description: Text = ""
+    """Shown by `inspect` and at the prompt."""
     default: Text | None = None
+    """Used without `--set`. A variable with neither is an error where it is used."""
     prompt: bool = False
+    """Ask for it on a terminal, unless `--confirm` is given."""
     sensitive: bool = False
+    """Never show its value."""
     auto_indent: bool = False
+    """Indent each line of the value as its token is. Not in Terraform files."""
     pattern: Text = ""
+    """A regular expression that the value must contain a match of."""
     type: Literal["raw", "file"] = "raw"
+    """With `file`, the value is a path, and that file's content is used."""
 
 
 class Values(Settings):
     files: tuple[Text, ...] = ()
+    """YAML files, merged in order and packed. `--values` files go on top."""
     json_schema: Text = Field("", alias="schema")
+    """A JSON Schema file that the values must fit."""
 
 
 class OnlyCluster(Settings):
     architecture: Annotated[Text, matching(r"(amd64|arm64)?", "write amd64 or arm64")] = ""
+    """Build the component only for `amd64` or for `arm64`."""
     distros: tuple[Text, ...] = ()
+    """It has no effect, as in Zarf."""
 
 
 class Only(Settings):
     local_os: Annotated[
         Text, matching(r"(linux|darwin|windows)?", "write linux, darwin or windows")
     ] = Field("", alias="localOS")
+    """Deploy the component only from `linux`, `darwin` or `windows`."""
     cluster: OnlyCluster = Field(default_factory=OnlyCluster)
+    """The clusters that the component is for."""
     flavor: Text = ""
+    """Build the component only with this `--flavor`."""
 
 
 class Component(Settings):
     name: Name
+    """Lower-case letters, digits and hyphens."""
     description: Text = ""
+    """Shown by `inspect`, and when the component is offered."""
     required: bool = False
+    """Always deploy it."""
     default: bool = False
+    """Deploy it unless `--components` excludes it."""
     group: Text = ""
+    """Exactly one member of a group is deployed: the one named, or else the `default` one."""
     only: Only = Field(default_factory=Only)
+    """When the component is built or deployed at all."""
     state_access: tuple[Literal["registryCredentials", "gitCredentials", "agentCerts"], ...] = ()
+    """The secrets of `.State` that its Go templates may read."""
     layer: Text | None = None
+    """One of `layers`. The default is that of the component above, or the first layer."""
     needs: tuple[Text, ...] | None = None
+    """The components to wait for. Without this key, it waits for all those above it."""
     inputs: dict[str, Any] = {}
+    """Values for its Terraform variables and its templates. They may hold references."""
     moved_from: Name | None = None
+    """Its earlier name, whose state it takes over."""
     ignore_drift: tuple[IgnoredDrift, ...] = ()
+    """Differences that `drift` is not to report."""
     runner: RunnerChoice | None = None
+    """Where its engine runs. A block of settings means a pod."""
 
 
 class Package(Settings):
     api_version: Literal["zarf.dev/v1alpha1"] = "zarf.dev/v1alpha1"
+    """The version of Zarf's schema."""
     kind: Literal["ZarfPackageConfig"]
+    """Says that this file is a package's definition."""
     metadata: Metadata
+    """The package's name, version and description."""
     build: Build = Field(default_factory=Build)
+    """Written by `create`."""
     platforms: tuple[Platform, ...] = ()
+    """The machines that may deploy it, such as `linux/amd64`. By default, the builder's."""
     engine: Engine = Field(default_factory=Engine)
+    """The OpenTofu or Terraform that the package carries."""
     tools: tuple[Tool, ...] = ()
+    """Programs to carry, and to put on the PATH of engines and actions."""
     provider_mirrors: tuple[Text, ...] = ()
+    """Where `create` gets providers: folders, URLs, `conda-forge` or `registry`."""
     runner: RunnerChoice | None = None
+    """The default of its components' `runner`."""
     layers: Annotated[tuple[Name, ...], Field(min_length=1)] = DEFAULT_LAYERS
+    """The names of its layers, lowest first."""
     constants: tuple[Constant, ...] = ()
+    """Values that are fixed when the package is built."""
     variables: tuple[Variable, ...] = ()
+    """Values that are given at each deploy."""
     values: Values = Field(default_factory=Values)
+    """Structured values, for charts, templates and references."""
     documentation: dict[str, Text] = {}
+    """Keys and paths of files to pack, for `package inspect documentation`."""
     components: tuple[Component, ...]
+    """What the package deploys, in order."""

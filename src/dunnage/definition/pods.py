@@ -37,9 +37,11 @@ Quantity = Annotated[Text, matching(_QUANTITY, "write a quantity, such as 500m o
 
 class SecretKeyRef(Settings):
     name: ObjectName
+    """The Secret's name."""
     key: Annotated[
         Text, matching(r"[-._a-zA-Z0-9]+", "use letters, digits, hyphens, underscores and dots")
     ]
+    """The key in the Secret."""
 
     def __str__(self) -> str:
         return f"the key {self.key} of the Secret {self.name}"
@@ -47,21 +49,29 @@ class SecretKeyRef(Settings):
 
 class Resources(Settings):
     requests: dict[Text, Quantity] = Field(default_factory=dict)
+    """What the pod is guaranteed, such as `cpu: 100m`."""
     limits: dict[Text, Quantity] = Field(default_factory=dict)
+    """The most that it may use."""
 
 
 class Toleration(Settings):
     key: Text | None = None
+    """The key of the taint."""
     operator: Literal["Equal", "Exists"] | None = None
+    """Whether the taint's value has to be `value`."""
     value: Text | None = None
+    """The value of the taint."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The effect of the taint. The default is any."""
     toleration_seconds: int | None = None
+    """How long the pod stays on a node that gets a `NoExecute` taint."""
 
 
 class PodTuning(Settings):
     """All but where the pod runs and what it runs."""
 
     service_account: ObjectName = SERVICE_ACCOUNT
+    """The account that the pod runs as."""
     termination_grace_seconds: int = Field(630, ge=1)
     """From the interrupt to the kill. The engine and the saving of state have to fit in."""
     deadline_seconds: int = Field(900, ge=1, le=2**31 - 1)
@@ -73,11 +83,17 @@ class PodTuning(Settings):
     token_secret: ObjectName | None = None
     """Of the type `kubernetes.io/service-account-token`. By default, `SERVICEACCOUNT-token`."""
     resources: Resources | None = None
+    """The CPU and memory of the pod."""
     node_selector: dict[Text, Text] = Field(default_factory=dict)
+    """Labels that the pod's node must have."""
     tolerations: list[Toleration] = Field(default_factory=list)
+    """Taints that the pod's node may have."""
     priority_class_name: ObjectName | None = None
+    """The pod's PriorityClass."""
     labels: dict[Text, Text] = Field(default_factory=dict)
+    """More labels for the pod."""
     annotations: dict[Text, Text] = Field(default_factory=dict)
+    """More annotations for the pod."""
 
     def placed(self, namespace: str, image: str) -> PodSettings:
         given = self.model_dump(exclude_unset=True)
@@ -86,6 +102,7 @@ class PodTuning(Settings):
 
 class PodSettings(PodTuning):
     namespace: Namespace = NAMESPACE
+    """Of the pods, and of the Secrets that `secretKeyRef` names."""
     image: Text = ""
     """As the nodes pull it. By default, the kit image that `init` recorded."""
 

@@ -26,6 +26,7 @@ _STEERS_DUNNAGE = re.compile(r"DUNNAGE_|ZARF_|KUBE|PYTHON|LD_|TMPDIR$")
 
 class FromSecret(Settings):
     secret_key_ref: SecretKeyRef
+    """Take the value from a Kubernetes Secret, at each step."""
 
 
 def set_apart(data: dict[str, Any]) -> dict[str, Any]:

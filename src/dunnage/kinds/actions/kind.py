@@ -59,6 +59,8 @@ class _RunsActions(Kind):
 
 
 class ActionsKind(_RunsActions):
+    """Commands and waits, around the packing, deploying and removing of the component."""
+
     key = "actions"
     settings = Actions
     zarf_knows = True
@@ -116,6 +118,8 @@ class ActionsKind(_RunsActions):
 
 
 class PreflightKind(_RunsActions):
+    """Actions that check the ground, before the first change anywhere."""
+
     key = "preflight"
     settings = tuple[Action, ...]
     referring = ("*.ssh",)

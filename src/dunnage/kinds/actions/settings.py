@@ -14,10 +14,15 @@ LISTS = ("before", "after", "onSuccess", "onFailure")
 
 class ActionSet(Settings):
     defaults: Defaults = Defaults()
+    """Settings for each action of these lists that has none of its own."""
     before: tuple[Action, ...] = ()
+    """Run before the rest of the component."""
     after: tuple[Action, ...] = ()
+    """Run after it."""
     on_success: tuple[Action, ...] = ()
+    """Run last, if all went well."""
     on_failure: tuple[Action, ...] = ()
+    """Run if any of it failed."""
 
 
 class Listed(Frozen):
@@ -37,8 +42,11 @@ class Listed(Frozen):
 
 class Actions(Settings):
     on_create: ActionSet = ActionSet()
+    """Run while the component is packed."""
     on_deploy: ActionSet = ActionSet()
+    """Run while it is deployed."""
     on_remove: ActionSet = ActionSet()
+    """Run while it is removed."""
 
     def listed(
         self, phase: Literal["onCreate", "onDeploy", "onRemove"], *names: str

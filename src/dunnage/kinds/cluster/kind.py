@@ -22,6 +22,8 @@ _API = "api"
 
 
 class ClusterKind(Kind):
+    """The cluster that the components after this one use. Its keys may hold references."""
+
     key = "providesCluster"
     settings = ProvidedCluster
     referring = own_outputs = ("*",)

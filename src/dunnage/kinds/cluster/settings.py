@@ -12,21 +12,34 @@ from dunnage.kinds.cluster.init.settings import InitSettings
 
 class CredentialPlugin(Settings):
     command: Text
+    """The program, which may be one of the package's `tools`."""
     args: tuple[Text, ...] = ()
+    """Its arguments."""
     env: dict[str, Text] = {}
+    """Variables to set for it."""
     api_version: Text = "client.authentication.k8s.io/v1beta1"
+    """The version of the credential that it prints."""
 
 
 class ProvidedCluster(Settings):
     kubeconfig: Text | None = None
+    """Its text, that in base64, an object, or an absolute path."""
     context: Text | None = None
+    """One of that kubeconfig's, if not its current one."""
     endpoint: Text | None = None
+    """In place of `kubeconfig`: the API server, with or without `https://`."""
     ca: Text | None = None
+    """Its authority, as PEM or that in base64. By default, the machine's own are trusted."""
     token: Text | None = None
+    """A bearer token for `endpoint`."""
     client_certificate: Text | None = None
+    """In place of `token`: a certificate, with `clientKey`."""
     client_key: Text | None = None
+    """The private key of `clientCertificate`."""
     exec: CredentialPlugin | None = None
+    """In place of `token`: a credential plugin."""
     init: InitSettings | None = None
+    """`true` or a block, to prepare the cluster as `dunnage init` does."""
 
     @field_validator("init", mode="before", json_schema_input_type=InitSettings | bool | None)
     @classmethod

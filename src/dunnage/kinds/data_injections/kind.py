@@ -14,6 +14,8 @@ Injections = tuple[DataInjection, ...]
 
 
 class DataInjectionsKind(Kind):
+    """Files to copy into running pods."""
+
     key = "dataInjections"
     settings = Injections
     zarf_knows = True

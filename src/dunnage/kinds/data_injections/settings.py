@@ -12,15 +12,22 @@ _Given = Annotated[Text, matching(r"[^\x00]+", "it must not be empty")]
 
 class Target(Settings):
     namespace: _Given
+    """Where the pods are."""
     selector: _Given
+    """A label selector for them."""
     container: _Given
+    """The container to copy into."""
     path: _Given
+    """The folder in that container."""
 
 
 class DataInjection(Settings):
     source: _Given
+    """A folder, a file or a URL. A URL may end in `@SHA256`."""
     target: Target
+    """Where it goes."""
     compress: bool = False
+    """Use gzip on the way."""
 
     @property
     def is_url(self) -> bool:

@@ -15,6 +15,8 @@ from dunnage.kinds.steps import Applied, Observed, Planned, Run
 
 
 class FilesKind(Kind):
+    """Files to place on the deploying machine."""
+
     key = "files"
     settings = tuple[File, ...]
     zarf_knows = True

@@ -12,12 +12,19 @@ FilePath = Annotated[Text, matching(r"[^\x00]+", "write a path")]
 
 class File(Settings):
     source: FilePath
+    """A file, a folder, or an HTTP or HTTPS URL, which may end in `@SHA256`."""
     target: FilePath
+    """Where it goes, from where the deploy was started. `~` is the home folder."""
     shasum: Sha256 | Literal[""] = ""
+    """The file's SHA-256. With `extractPath`, that of the extracted file."""
     executable: bool = False
+    """Give it mode 0700 in place of 0600."""
     symlinks: tuple[FilePath, ...] = ()
+    """Links to make to the target."""
     extract_path: Text = ""
+    """Take this file or folder out of the source, which is an archive."""
     template: bool = False
+    """Render its text files as Go templates."""
 
     @property
     def is_url(self) -> bool:

@@ -71,6 +71,8 @@ class _ReleaseKind(Kind):
 
 
 class ChartsKind(_ReleaseKind):
+    """Helm charts to install."""
+
     key = "charts"
     settings = tuple[Chart, ...]
 
@@ -97,6 +99,8 @@ class ChartsKind(_ReleaseKind):
 
 
 class ManifestsKind(_ReleaseKind):
+    """Kubernetes objects to install, each entry as one Helm release."""
+
     key = "manifests"
     settings = tuple[Manifest, ...]
 

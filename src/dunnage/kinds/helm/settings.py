@@ -18,14 +18,20 @@ _ApplyMethod = Annotated[Text, matching(r"true|false|auto|", "write true, false 
 
 class ChartVariable(Settings):
     name: VariableName
+    """The variable to take."""
     description: Text = ""
+    """What it is for."""
     path: Text
+    """Where it goes in the chart's values, such as `image.tag`."""
 
 
 class ChartValue(Settings):
     source_path: _ValuePath
+    """A path in the package's values, such as `.db`."""
     target_path: _ValuePath
+    """Where that goes in the chart's values."""
     exclude_paths: tuple[Annotated[Text, matching(_KEYS, "write a path such as .a.b")], ...] = ()
+    """Paths below `sourcePath` to leave out."""
 
     @model_validator(mode="after")
     def _excludes_its_own(self) -> Self:
@@ -37,20 +43,35 @@ class ChartValue(Settings):
 
 class Chart(Settings):
     name: _EntryName
+    """Up to 40 characters, and unique in the component."""
     version: Annotated[Text, matching(r"[^/\\]*", "it is part of a file name, so no slashes")] = ""
+    """Required with `url`. For git it is the tag, unless the URL has a ref."""
     url: Text = ""
+    """A Helm repository, `oci://…`, or a git URL that ends in `.git` or `.git@REF`."""
     repo_name: Text = ""
+    """The chart's name in the repository, if it is not `name`."""
     git_path: Text = ""
+    """The chart's folder in the git repository."""
     local_path: Text = ""
+    """In place of `url`: a chart's folder or `.tgz`."""
     namespace: Annotated[Text, matching(r".+", "a chart needs a namespace")]
+    """The release's namespace. It is created if it is missing."""
     release_name: Text = ""
+    """The default is `name`."""
     no_wait: bool = False
+    """Do not wait for the objects to be ready."""
     values_files: tuple[Text, ...] = ()
+    """Paths or URLs. `###ZARF_VAR_X###` and the other tokens in them are replaced."""
     templated_values_files: tuple[Text, ...] = ()
+    """Like `valuesFiles`, and then rendered as Go templates."""
     variables: tuple[ChartVariable, ...] = ()
+    """Variables to put in the chart's values, as text."""
     values: tuple[ChartValue, ...] = ()
+    """Parts of the package's values to copy to the chart's."""
     schema_validation: bool = True
+    """`false` skips the chart's `values.schema.json`."""
     server_side_apply: _ApplyMethod = "auto"
+    """`true`, `false` or `auto`: server-side for a new release, and otherwise as before."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -87,14 +108,23 @@ class Chart(Settings):
 
 class Manifest(Settings):
     name: _EntryName
+    """Up to 40 characters. With the package's and the component's, it names the release."""
     namespace: Text = ""
+    """For objects that name none. The default is `default`."""
     files: tuple[Text, ...] = ()
+    """Paths or URLs. Tokens in them are replaced."""
     kustomize_allow_any_directory: bool = False
+    """Let a kustomization read files outside its folder."""
     kustomizations: tuple[Text, ...] = ()
+    """Folders or URLs, which are built at `create`."""
     enable_kustomize_plugins: bool = False
+    """Let a kustomization run plugins."""
     no_wait: bool = False
+    """Do not wait for the objects to be ready."""
     server_side_apply: _ApplyMethod = "auto"
+    """`true`, `false` or `auto`: server-side for a new release, and otherwise as before."""
     template: bool = False
+    """Render `files` as Go templates."""
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:

@@ -84,6 +84,8 @@ class _ImageKind(Kind):
 
 
 class ImagesKind(_ImageKind):
+    """Images to carry, and to push to the cluster's registry."""
+
     key = "images"
     settings = tuple[Text, ...]
     part = "images"
@@ -106,6 +108,8 @@ class ImagesKind(_ImageKind):
 
 
 class ImageArchivesKind(_ImageKind):
+    """Like `images`, taken from tar files."""
+
     key = "imageArchives"
     settings = tuple[ImageArchive, ...]
     part = "image-archives"

@@ -11,7 +11,9 @@ from dunnage.sources.oci.manifests import Descriptor
 
 class ImageArchive(Settings):
     path: Text
+    """A tar file from `docker save`, or an OCI archive."""
     images: tuple[Text, ...] = Field(min_length=1)
+    """The names to take from it."""
 
 
 class PackedImages(Frozen):

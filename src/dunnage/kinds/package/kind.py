@@ -19,13 +19,18 @@ class PackageSettings(Settings):
     source: Text
     """An archive, a definition's folder, an `oci://` reference, or the URL of an archive."""
     shasum: Sha256 | None = None
+    """The archive's SHA-256, or an OCI manifest's. A URL needs it."""
     key: Text | None = None
     """The file of the public key that must have signed it."""
     components: tuple[Text, ...] = ()
+    """Selects among its components, as `--components` does."""
     values: dict[str, Any] = {}
+    """Merged into its values. They may hold references."""
 
 
 class PackageKind(Kind):
+    """Another package, whose components are deployed as part of this one."""
+
     key = "package"
     settings = PackageSettings
     referring = ("values",)

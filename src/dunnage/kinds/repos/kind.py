@@ -18,6 +18,8 @@ from dunnage.state.records import Desired
 
 
 class ReposKind(Kind):
+    """Git repositories to carry, and to push to the cluster's git server."""
+
     key = "repos"
     settings = tuple[Text, ...]
     zarf_knows = True

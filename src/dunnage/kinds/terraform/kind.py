@@ -10,7 +10,7 @@ from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.secret_env import set_apart
-from dunnage.kinds.terraform.packed import PackedRoot, variables_read
+from dunnage.kinds.terraform.packed import PackedRoot, secret_variables, variables_read
 from dunnage.kinds.terraform.settings import TerraformSettings
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class TerraformKind(Kind):
+    """A Terraform or OpenTofu root module."""
+
     key = "terraform"
     settings = TerraformSettings
     referring = ("env", "backend", "workspace", "generate")
@@ -56,8 +58,15 @@ class TerraformKind(Kind):
             from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
 
             data["backend"] = set_aside(data["backend"], context.component)
-        stage, variables = Stage.INFRASTRUCTURE, variables_read(root)
-        return [Part(data, context.packed, stage, variables=variables, outputs=root.outputs)]
+        part = Part(
+            data,
+            context.packed,
+            Stage.INFRASTRUCTURE,
+            variables=variables_read(root),
+            secret_variables=secret_variables(root),
+            outputs=root.outputs,
+        )
+        return [part]
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         from dunnage.kinds.terraform import verbs

@@ -16,18 +16,22 @@ EnvironmentName = Annotated[str, matching(r"[^=\s]+", "a name has no spaces and 
 
 class Backend(Settings):
     type: Annotated[Text, matching(r"[a-z][a-z0-9_]*", "name a backend, such as s3")] | None = None
-    """May be left out when the module declares a backend."""
+    """Supplies or replaces the module's backend, such as `s3`."""
     config: dict[str, Any] = {}
+    """Settings to add to the backend's own."""
 
 
 class WorkspaceFile(Settings):
     """A file to place in the staged copy: from beside the definition, or a carried tool."""
 
     target: Text
-    """Relative to the root module."""
+    """Where it goes, relative to the root module."""
     source: Text | None = None
+    """A file or folder, relative to the definition."""
     tool: Text | None = None
+    """In place of `source`: one of the package's `tools`."""
     executable: bool = False
+    """Set its run bit."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -44,6 +48,7 @@ class GeneratedFile(Settings):
     path: Text
     """Relative to the root module."""
     contents: Text
+    """Its text, which may hold references."""
     overwrite: bool = False
     """It may take the place of one of the module's own files."""
 
@@ -62,25 +67,37 @@ class GeneratedFile(Settings):
 
 class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
+    """How many in all."""
     delay_seconds: Annotated[float, Field(ge=0)] = 5
+    """The pause before another one."""
     errors: tuple[Text, ...] = ()
     """Regular expressions for errors worth another try, besides the well-known ones."""
 
 
 class TerraformSettings(Settings):
     source: Text
+    """The root module: a folder, or any module address that the engine accepts."""
     version: Text | None = None
     """The version constraint, when `source` is a registry address."""
     engine: Engine | None = None
+    """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
     """Files, folders or globs to pack as well, relative to the definition."""
     var_files: tuple[Text, ...] = ()
-    """Relative to the root module, or else to the definition."""
+    """Variable files, relative to the root module, or else to the definition."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
+    """Variables to set for the engine, as text or from a Secret."""
     pass_env: tuple[Text, ...] = ()
+    """Names or patterns of the shell's variables that the engine may see."""
     backend: Backend | None = None
+    """Where the engine keeps the state, if dunnage's store is not to."""
     workspace: Text | None = None
+    """The engine's workspace. It cannot change while resources are deployed."""
     workspace_files: tuple[WorkspaceFile, ...] = ()
+    """Files to place in the root module."""
     generate: tuple[GeneratedFile, ...] = ()
+    """Files to write into the root module at each deploy."""
     keep: tuple[Text, ...] = ()
+    """Globs, from the root, of files that a run writes and that are stored with the state."""
     retry: Retry | None = None
+    """Try again after a transient error."""

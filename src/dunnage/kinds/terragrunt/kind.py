@@ -14,6 +14,7 @@ from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+from dunnage.kinds.terraform.packed import secret_variables
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.observing import observe_root
@@ -34,6 +35,8 @@ def _opener() -> type[OpenUnit]:
 
 
 class TerragruntKind(Kind):
+    """A Terragrunt unit, or a stack or tree of them."""
+
     key = "terragrunt"
     settings = TerragruntSettings
     referring = ("env",)
@@ -66,6 +69,7 @@ class TerragruntKind(Kind):
                 name=unit.name,
                 needs=unit.needs,
                 variables=frozenset(),
+                secret_variables=secret_variables(unit),
                 outputs=unit.outputs,
             )
             for unit in PackedTree.model_validate(context.packed.data).units

@@ -18,7 +18,9 @@ class UnitSettings(Settings):
 
 class ListedProvider(Settings):
     source: Text
+    """The provider's address, such as `hashicorp/random`."""
     version: Text | None = None
+    """A constraint on its version."""
 
 
 class TerragruntSettings(Settings):
@@ -27,16 +29,21 @@ class TerragruntSettings(Settings):
     binary: Program | None = None
     """Where Terragrunt itself comes from."""
     engine: Engine | None = None
+    """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
     """Files, folders or globs to pack as well, relative to the definition."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
+    """Variables to set for Terragrunt and the engine, as text or from a Secret."""
     pass_env: tuple[Text, ...] = ()
+    """Names or patterns of the shell's variables that they may see."""
     units: dict[Text, UnitSettings] = {}
-    """By their names. A lone unit is `.`."""
+    """What `create` cannot work out about a unit, by its name. A lone unit is `.`."""
     providers: tuple[ListedProvider, ...] = ()
-    """Those that only computed text names."""
+    """Providers to carry that only computed text names."""
     keep: tuple[Text, ...] = ()
+    """Globs, from a unit's folder, of files that a run writes and that are to be kept."""
     retry: Retry | None = None
+    """Try again after a transient error."""
 
     def as_root(self) -> TerraformSettings:
         """The keys that mean the same for a unit as for a root."""

@@ -34,12 +34,18 @@ from dunnage_ansible.playbook import FOLDER, play
 
 class Ansible(Settings):
     source: Text
+    """The folder with the playbooks, relative to the definition."""
     playbook: Text = "site.yml"
+    """The one that a deploy runs."""
     remove_playbook: Text = ""
+    """The one that a removal runs, if any."""
     hosts: dict[str, Ssh] = {}
+    """The inventory: how to reach each host, by its name."""
 
 
 class AnsibleKind(Kind):
+    """Ansible playbooks, run against hosts over SSH."""
+
     key = "ansible"
     settings = Ansible
     referring = own_outputs = ("hosts",)

@@ -11,15 +11,19 @@ from dunnage.definition.models import Settings, Text
 
 class ServerSettings(Settings):
     url: Text = ""
-    """Of an external one. Without it, the server runs in the cluster."""
+    """The address of an external one. Without it, the server runs in the cluster."""
     push_username: Text = ""
+    """The user who pushes to it."""
     push_password: Text = Field("", repr=False)
+    """That user's password. In the cluster, the default is random."""
     pull_username: Text = ""
+    """The user who reads from it. For an external one, the default is the push user."""
     pull_password: Text = Field("", repr=False)
+    """That user's password."""
     image: Text = ""
     """An archive or a reference, to run instead of the makers' image."""
     size: Text = ""
-    """Of its volume."""
+    """The size of its volume."""
 
     def secrets(self) -> list[str]:
         return [self.push_password, self.pull_password]
@@ -27,7 +31,9 @@ class ServerSettings(Settings):
 
 class RegistrySettings(ServerSettings):
     port: Text = ""
+    """Its NodePort. The default is 31999."""
     secret: Text = Field("", repr=False)
+    """Signs its upload addresses. The default is random."""
 
     def secrets(self) -> list[str]:
         return [*super().secrets(), self.secret]
@@ -42,18 +48,24 @@ class InitSettings(Settings):
     adopt: bool = False
     """The cluster has a `zarf-state` already, so no registry is carried."""
     registry: RegistrySettings = RegistrySettings()
+    """The registry that packages push their images to."""
     git: Annotated[
         ServerSettings | None,
         BeforeValidator(_switch, json_schema_input_type=ServerSettings | bool | None),
     ] = None
+    """A git server for packages' `repos`. `true` installs Gitea."""
     webhook: bool = True
+    """`false` installs no admission webhook, and removes dunnage's."""
     controller: bool = False
+    """Install the controller too."""
     mutation_policy: Literal["all", "labeled"] | None = None
+    """What the webhook rewrites. The default is `all`."""
     update_credentials: bool = False
     """An external server's login may differ from the recorded one, which it then replaces."""
     storage_class: Text = ""
+    """For new volumes, and for `###ZARF_STORAGE_CLASS###`. The default is the cluster's."""
     image: Text = ""
-    """The kit's, as an archive or a reference. Without it, dunnage builds one."""
+    """The kit image, as an archive or a reference. Without it, dunnage builds one."""
 
     def secrets(self) -> list[str]:
         return list(
