@@ -8,6 +8,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal, on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--name", metavar="NAME", help="Name the package. The default is the folder's name.")
 @flags.provider_mirrors
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def new(terminal: Terminal, folder: str, **options: Any) -> None:
     """Write a definition for a Terraform or Terragrunt tree."""
     from dunnage.cli.views.explanation import started_lines
@@ -31,7 +32,7 @@ def new(terminal: Terminal, folder: str, **options: Any) -> None:
 @click.argument("source", metavar="PKG")
 @flags.for_a_rollout
 @flags.as_json
-@flags.on_terminal_for("deploy")
+@on_terminal_for("deploy")
 def explain(terminal: Terminal, source: str, **options: Any) -> None:
     """Show where each input and environment variable comes from."""
     from dunnage.cli.views.explanation import explanation_lines
@@ -42,7 +43,7 @@ def explain(terminal: Terminal, source: str, **options: Any) -> None:
 
 
 @click.command()
-@flags.on_terminal
+@on_terminal
 def schema(terminal: Terminal) -> None:
     """Print the definition's JSON Schema, for editors.
 

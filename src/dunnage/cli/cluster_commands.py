@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 @flags.switch("--open", "browse", help="Open the address in a browser.")
 @flags.cluster
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
     """Forward a local port to a Service or pod until Ctrl-C, or list the named connections."""
     from dunnage.cluster import access
@@ -127,7 +128,7 @@ def _hold_open(
 @flags.cluster
 @flags.store
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
     """List the deployments in the store, and the packages that only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
@@ -155,7 +156,7 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 @flags.store
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     """Print the kubeconfig of a cluster that a deployment provides. It holds credentials."""
     from pathlib import Path

@@ -9,6 +9,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags, managed_commands, state_commands, ui_commands
+from dunnage.cli.frame import on_terminal, on_terminal_for
 from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ removing = flags.together(
 @ui_commands.html
 @flags.for_a_rollout
 @flags.as_json
-@flags.on_terminal_for("deploy")
+@on_terminal_for("deploy")
 def plan(
     terminal: Terminal,
     source: str,
@@ -96,7 +97,7 @@ def plan(
 @flags.for_a_rollout
 @deploying
 @managed_commands.handing_over
-@flags.on_terminal_for("deploy")
+@on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, managed: bool, **options: Any) -> None:
     """Show the plan, ask, and apply it."""
     if managed:
@@ -122,7 +123,7 @@ def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
 @flags.cluster
 @flags.store
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
     """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
     from dunnage.cli.views.status import one_output, output_lines
@@ -143,7 +144,7 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
 @flags.cluster
 @flags.store
 @flags.tmpdir
-@flags.on_terminal
+@on_terminal
 def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
     """Run a component's engine in its workspace, for `import` or `state mv`."""
     code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
@@ -154,7 +155,7 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 @click.command()
 @click.argument("name", metavar="NAME|PKG")
 @removing
-@flags.on_terminal_for("remove")
+@on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment. It needs neither the archive nor the deploy's flags."""
     run_remove(terminal, name, **options)
@@ -186,7 +187,7 @@ def state() -> None:
 @flags.cluster
 @flags.store
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def import_state(terminal: Terminal, **options: Any) -> None:
     """Adopt an existing state file, before or after the first deploy."""
     from dunnage.cli.views.text import count, line
@@ -202,7 +203,7 @@ def import_state(terminal: Terminal, **options: Any) -> None:
 @flags.switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
 @flags.cluster
 @flags.store
-@flags.on_terminal
+@on_terminal
 def choose(terminal: Terminal, name: str, **options: Any) -> None:
     """Say which copy is right, where the cluster's and the one outside it disagree."""
     from dunnage.cli.views.text import line

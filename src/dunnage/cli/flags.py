@@ -1,21 +1,16 @@
-"""Flags that several commands share, and the frame around every command."""
+"""Flags that several commands share."""
 
 from __future__ import annotations
 
 import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from dunnage.cli import formats
-from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
 
-if TYPE_CHECKING:
-    from dunnage.cli.terminal import Terminal
-
-_TYPED = click.core.ParameterSource.COMMANDLINE
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
@@ -298,49 +293,3 @@ zarf_rollout = together(
     _layers,
     _in_any_rollout,
 )
-
-
-def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
-    """Give a command its `Terminal`, and turn what the library raises into a message and exit 1."""
-
-    @functools.wraps(command)
-    def run(*, as_json: bool = False, **arguments: Any) -> int:
-        from dunnage.cli.terminal import Terminal
-        from dunnage.errors import DunnageError
-
-        terminal = Terminal(as_json=as_json)
-        terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
-        try:
-            with terminal:
-                return command(terminal, **arguments) or 0
-        except DunnageError as error:
-            terminal.fail(error)
-            return 1
-
-    return run
-
-
-def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorator:
-    """`on_terminal`, for a command that reads the keys of Zarf's config for these jobs."""
-
-    def decorate(command: Callable[..., int | None]) -> Callable[..., int]:
-        @functools.wraps(command)
-        def run(terminal: Terminal, **options: Any) -> int | None:
-            from dunnage.cli import config
-            from dunnage.events import Note, Warned
-
-            context, found = click.get_current_context(), config.load()
-            terminal.restyle(config.looks(found) | context.meta.get(GLOBAL_FLAGS, {}))
-            if found.file:
-                terminal.on_event(Note(text=f"Using the config file {found.file}"))
-            for warning in config.unknown_keys(found):
-                terminal.on_event(Warned(problem=warning))
-            given = set(context.meta.get(SWITCHED_OFF, ()))
-            given |= {name for name in options if context.get_parameter_source(name) is _TYPED}
-            options |= dict.fromkeys(set(on_by_default) - given, True)
-            config.apply(found, jobs, options, given)
-            return command(terminal, **options)
-
-        return on_terminal(run)
-
-    return decorate

@@ -8,6 +8,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal_for
 from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, suggest
 
@@ -66,7 +67,7 @@ def _setting(flag: str) -> flags.Decorator:
 @flags.transport
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for("init")
+@on_terminal_for("init")
 def init(terminal: Terminal, source: str | None, **options: Any) -> None:
     """Prepare a cluster: its registry, git server and admission webhook."""
     from dunnage.cli.views.text import line

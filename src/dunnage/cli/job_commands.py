@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 from dunnage.managed.names import REPORT_PATH, REQUEST_VARIABLE
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @click.command(hidden=True)
 @click.option("--report", "path", type=click.Path(path_type=Path), default=REPORT_PATH, hidden=True)
-@flags.on_terminal
+@on_terminal
 def job(terminal: Terminal, path: Path) -> int:
     """Do what the controller asks of one Package, and leave the report as the pod's last word."""
     from dunnage.errors import DunnageError, from_os_error

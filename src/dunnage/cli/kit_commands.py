@@ -9,6 +9,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 @click.option("--platform", metavar="OS/ARCH", help="Fail unless the kit will run there.")
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def kit(terminal: Terminal, **options: Any) -> None:
     """Pack dunnage with its own Python and tools, for a machine with no network."""
     from dunnage.cli.views.text import line, size

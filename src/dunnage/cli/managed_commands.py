@@ -8,6 +8,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -70,7 +71,7 @@ def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
 @flags.waiting_time
 @flags.cluster
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> None:
     """Show the plan that a Package waits with, ask, and approve it."""
     from dunnage.cli.views.managed import outcome_lines
@@ -97,7 +98,7 @@ def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> N
 @flags.waiting_time
 @flags.cluster
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def install(terminal: Terminal, **options: Any) -> None:
     """Install or upgrade the controller, in a cluster that `init` has prepared."""
     result = dunnage.install_controller(**terminal.listeners(), **options)
@@ -109,7 +110,7 @@ def install(terminal: Terminal, **options: Any) -> None:
 @flags.waiting_time
 @flags.cluster
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def uninstall(terminal: Terminal, **options: Any) -> None:
     """Remove the controller and every Package. What they deployed stays, with its state."""
     result = dunnage.uninstall_controller(**terminal.listeners(), **options)
@@ -123,7 +124,7 @@ def uninstall(terminal: Terminal, **options: Any) -> None:
 @flags.confirm
 @flags.cluster
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def prepare(terminal: Terminal, namespace: str, **options: Any) -> None:
     """Make a namespace for Packages, with the account that their pods run as."""
     result = dunnage.prepare_namespace(namespace, **terminal.listeners(), **options)

@@ -9,6 +9,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags, transport_commands, trust_commands
+from dunnage.cli.frame import on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -47,7 +48,7 @@ creating = flags.together(
 @flags.variant
 @flags.transport
 @flags.as_json
-@flags.on_terminal_for("build")
+@on_terminal_for("build")
 def lint(terminal: Terminal, folder: str, **options: Any) -> int:
     """Report every problem in a definition, with no network."""
     return run_lint(terminal, folder, **options)
@@ -67,7 +68,7 @@ def run_lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @click.argument("folder", metavar="[DIR]", default=".")
 @_templates
 @creating
-@flags.on_terminal_for("build", "create")
+@on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
     """Build the archive, with all that its components need."""
     run_create(terminal, folder, **options)
@@ -115,7 +116,7 @@ def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> i
     return int(run_inspect(source=source, part=parts[0] if parts else None, **options))
 
 
-@flags.on_terminal_for()
+@on_terminal_for()
 def run_inspect(terminal: Terminal, source: str, part: str | None, **options: Any) -> None:
     from dunnage.cli.views.inspection import PARTS, summary
 

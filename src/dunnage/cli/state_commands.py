@@ -9,6 +9,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -24,7 +25,7 @@ _cluster_gone = flags.switch("--cluster-gone", help="Use only the copy outside a
 @click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
 @_cluster_gone
 @_where
-@flags.on_terminal
+@on_terminal
 def backup(terminal: Terminal, **options: Any) -> None:
     """Save a deployment's records and state in one private file."""
     from dunnage.cli.views.text import count, line
@@ -40,7 +41,7 @@ def backup(terminal: Terminal, **options: Any) -> None:
 @flags.switch("--force", help="Replace another deployment, or state that is newer or damaged.")
 @_cluster_gone
 @_where
-@flags.on_terminal
+@on_terminal
 def restore(terminal: Terminal, **options: Any) -> None:
     """Put a backup's records and state in the store."""
     from dunnage.cli.views.text import line
@@ -61,7 +62,7 @@ def restore(terminal: Terminal, **options: Any) -> None:
 @click.argument("name")
 @click.option("--to", metavar="STORE", required=True, help="The store that is to have it.")
 @_where
-@flags.on_terminal
+@on_terminal
 def move(terminal: Terminal, **options: Any) -> None:
     """Move a deployment's records and state to another store."""
     from dunnage.cli.views.text import line
@@ -77,7 +78,7 @@ def move(terminal: Terminal, **options: Any) -> None:
 @flags.confirm
 @flags.switch("--force", help="Free it though its holder still sends a heartbeat.")
 @_where
-@flags.on_terminal
+@on_terminal
 def unlock(terminal: Terminal, name: str, **options: Any) -> None:
     """Free the lock of a run that has died."""
     from dunnage.cli.views.text import line
@@ -93,7 +94,7 @@ def unlock(terminal: Terminal, name: str, **options: Any) -> None:
 @flags.confirm
 @_cluster_gone
 @_where
-@flags.on_terminal
+@on_terminal
 def forget(terminal: Terminal, name: str, **options: Any) -> None:
     """Drop a deployment's records and state, and destroy nothing."""
     from dunnage.cli.views.text import line

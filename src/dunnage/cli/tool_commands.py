@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dunnage.cli import flags, formats, trust_commands
+from dunnage.cli.frame import on_terminal
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def archiver() -> None:
 @archiver.command()
 @click.argument("sources", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.argument("archive", type=click.Path(path_type=Path))
-@flags.on_terminal
+@on_terminal
 def compress(terminal: Terminal, sources: tuple[Path, ...], archive: Path) -> None:
     """Put SOURCES in ARCHIVE, whose suffix chooses the format."""
     from dunnage.actions import archiver
@@ -71,7 +72,7 @@ def compress(terminal: Terminal, sources: tuple[Path, ...], archive: Path) -> No
 @click.argument("archive", type=click.Path(path_type=Path))
 @click.argument("destination", type=click.Path(path_type=Path))
 @flags.switch("--decompress-all", "--unarchive-all", "inner", help="Unpack inner .tar files too.")
-@flags.on_terminal
+@on_terminal
 def decompress(terminal: Terminal, archive: Path, destination: Path, inner: bool) -> None:
     """Unpack ARCHIVE into the folder DESTINATION."""
     from dunnage.actions import archiver
@@ -93,7 +94,7 @@ class _Untouched(click.Command):
 
 def _add_program(name: str) -> None:
     @tools.command(name, cls=_Untouched, help=f"Run {name}: the package's, the cache's or PATH's.")
-    @flags.on_terminal
+    @on_terminal
     def run(terminal: Terminal, arguments: list[str]) -> None:
         from dunnage.actions.environment import TOOLS
         from dunnage.process.capture import cannot_start
@@ -120,7 +121,7 @@ for _name in ("kubectl", "helm", "yq"):
     "--timeout", default="5m", type=formats.duration, metavar="TIME", help="The default is 5m."
 )
 @click.option("--no-progress", is_flag=True, hidden=True, expose_value=False)
-@flags.on_terminal
+@on_terminal
 def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout: float) -> None:
     """Wait for KIND [NAME|SELECTOR] [CONDITION], or for PROTOCOL ADDRESS [CODE].
 
@@ -147,7 +148,7 @@ def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout
 
 @tools.command()
 @click.argument("name")
-@flags.on_terminal
+@on_terminal
 def fetch(terminal: Terminal, name: str) -> None:
     """Put helm, kubectl or yq in the cache, from conda-forge, and print its path."""
     from dunnage.lifecycle.options import explaining_os_errors
@@ -158,7 +159,7 @@ def fetch(terminal: Terminal, name: str) -> None:
 
 
 @tools.command("clear-cache")
-@flags.on_terminal
+@on_terminal
 def clear_cache(terminal: Terminal) -> None:
     """Delete all downloads. No deployment depends on them."""
     from dunnage import disk, host

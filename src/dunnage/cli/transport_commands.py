@@ -8,6 +8,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -24,7 +25,7 @@ _common = flags.together(flags.shasum, flags.trusting, flags.transport, flags.tm
 @flags.accepted("-c", "--confirm")
 @click.option("--retries", type=int, hidden=True, expose_value=False)
 @_common
-@flags.on_terminal_for("publish")
+@on_terminal_for("publish")
 def publish(terminal: Terminal, source: str, repository: str, **options: Any) -> None:
     """Push a package to a registry. A folder goes as a skeleton, for others to import."""
     options["password"] = terminal.password(options["password"])
@@ -67,7 +68,7 @@ def create_in_registry(terminal: Terminal, folder: str, *, output: str, **option
 @flags.max_package_size
 @click.option("-a", "--architecture", metavar="ARCH", help="amd64, arm64 or skeleton.")
 @_common
-@flags.on_terminal_for("pull")
+@on_terminal_for("pull")
 def pull(terminal: Terminal, source: str, **options: Any) -> None:
     """Save a package from a registry or a URL as an archive."""
     from dunnage.cli.views.text import line

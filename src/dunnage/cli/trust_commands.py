@@ -8,6 +8,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal, on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 @flags.trusting
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for("sign")
+@on_terminal_for("sign")
 def sign(terminal: Terminal, source: str, password: str | None, **options: Any) -> None:
     """Sign an archive, with a key in cosign's format."""
     from dunnage.cli.views.text import line
@@ -42,7 +43,7 @@ def sign(terminal: Terminal, source: str, password: str | None, **options: Any) 
 @flags.transport
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for()
+@on_terminal_for()
 def verify(terminal: Terminal, source: str, **options: Any) -> None:
     """Check a package's signature, and every entry in it."""
     from dunnage.cli.views.text import line
@@ -55,7 +56,7 @@ def verify(terminal: Terminal, source: str, **options: Any) -> None:
 @click.command("gen-key")
 @flags.switch("--overwrite", help="Replace cosign.key and cosign.pub.")
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def gen_key(terminal: Terminal, overwrite: bool) -> None:
     """Write cosign.key and cosign.pub here. The password is asked for, or is COSIGN_PASSWORD."""
     from dunnage.cli.views.text import line
@@ -86,7 +87,7 @@ def export_sbom(**options: Any) -> int:
     return int(run_sbom(**options))
 
 
-@flags.on_terminal_for()
+@on_terminal_for()
 def run_sbom(
     terminal: Terminal, source: str, output: str | None, verify: bool = False, **options: Any
 ) -> None:

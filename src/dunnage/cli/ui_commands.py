@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dunnage.cli import flags
+from dunnage.cli.frame import on_terminal
 from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def filters_in(options: Mapping[str, Any]) -> str:
 @flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
-@flags.on_terminal
+@on_terminal
 def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **options: Any) -> None:
     """Serve a read-only page of the deployments on loopback, until interrupted."""
     from dunnage.cli.views.text import line

@@ -10,6 +10,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags, ui_commands
+from dunnage.cli.frame import on_terminal, on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -27,7 +28,7 @@ _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 @flags.store
 @ui_commands.html
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def status(
     terminal: Terminal, name: str | None, no_cluster: bool, html: Path | None, **options: Any
 ) -> None:
@@ -68,7 +69,7 @@ def status(
 @flags.tmpdir
 @ui_commands.html
 @flags.as_json
-@flags.on_terminal_for()
+@on_terminal_for()
 def drift(
     terminal: Terminal,
     name: str | None,
@@ -111,7 +112,7 @@ def drift(
 @flags.cluster
 @flags.store
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def history(terminal: Terminal, name: str, **options: Any) -> None:
     """Show who deployed what and when, with the result."""
     from dunnage.cli.views.status import history_lines
@@ -136,7 +137,7 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @flags.parallel
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for()
+@on_terminal_for()
 def rollback(terminal: Terminal, **options: Any) -> None:
     """Deploy an earlier revision again, through a normal plan. It needs no archive."""
     from dunnage.cli.views.result import result_lines
@@ -149,7 +150,7 @@ def rollback(terminal: Terminal, **options: Any) -> None:
 @click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Revisions to keep.")
 @flags.store
 @flags.as_json
-@flags.on_terminal
+@on_terminal
 def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
     """Free the content that only older revisions and abandoned plans use."""
     from dunnage.cli.views.text import line, size

@@ -14,6 +14,7 @@ from dunnage.cli import (
     transport_commands,
     trust_commands,
 )
+from dunnage.cli.frame import on_terminal_for
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
@@ -52,7 +53,7 @@ package.add_command(trust_commands.verify)
 @_folder
 @_templates
 @package_commands.creating
-@flags.on_terminal_for("build", "create")
+@on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
     """Build the archive."""
     package_commands.run_create(terminal, folder, **options)
@@ -66,7 +67,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @flags.for_a_folder
 @flags.trusting
 @deployment_commands.deploying
-@flags.on_terminal_for("deploy")
+@on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     """Offer the optional components, show the plan, ask, and apply it."""
     from dunnage.cli.choosing import choose_components
@@ -96,7 +97,7 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
     callback=_no_values,
 )
 @deployment_commands.removing
-@flags.on_terminal_for("remove")
+@on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, which is given by its name or by its archive."""
     from dunnage.lifecycle.zarf.zarf_removal import remove_any
@@ -135,7 +136,7 @@ inspect.add_command(trust_commands.export_sbom)
 @flags.transport
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for()
+@on_terminal_for()
 def documentation(
     terminal: Terminal, source: str, keys: list[str], output: str, **options: Any
 ) -> None:
@@ -160,7 +161,7 @@ def dev() -> None:
 @flags.variant
 @flags.transport
 @flags.as_json
-@flags.on_terminal_for("build")
+@on_terminal_for("build")
 def lint(terminal: Terminal, folder: str, **options: Any) -> int:
     """Report every problem in a definition, with no network."""
     return package_commands.run_lint(terminal, folder, **options)
@@ -176,7 +177,7 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @flags.trusting
 @click.option("--no-yolo", is_flag=True, hidden=True)
 @flags.as_json
-@flags.on_terminal_for("deploy", "dev", on_by_default=("connected",))
+@on_terminal_for("deploy", "dev", on_by_default=("connected",))
 def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any) -> None:
     """Build and deploy a folder, as --connected unless --connected=false is given.
 
@@ -203,7 +204,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 @flags.transport
 @flags.tmpdir
 @flags.as_json
-@flags.on_terminal_for("build", "deploy")
+@on_terminal_for("build", "deploy")
 def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
     """List the images that the charts and manifests use, with no cluster."""
     from dunnage.cli.views.inspection import yaml_lines
@@ -225,7 +226,7 @@ def inspect_folder() -> None:
 @flags.variant
 @flags.transport
 @flags.as_json
-@flags.on_terminal_for()
+@on_terminal_for()
 def composed(terminal: Terminal, source: str, **options: Any) -> None:
     """Print the definition with its imports and templates resolved."""
     from dunnage.cli.views.inspection import yaml_lines
@@ -241,7 +242,7 @@ def composed(terminal: Terminal, source: str, **options: Any) -> None:
 @click.argument("place", metavar="FILE|URL")
 @click.option("-e", "--extract-path", metavar="PATH", help="Hash this file inside the archive.")
 @flags.tmpdir
-@flags.on_terminal_for()
+@on_terminal_for()
 def sha256sum(terminal: Terminal, place: str, extract_path: str | None, tmpdir: str | None) -> None:
     """Print a file's SHA-256, for a 'shasum' key."""
     from dunnage.lifecycle.authoring.hashing import sha256_of
