@@ -19,6 +19,7 @@ from dunnage.actions.output import Transcript
 from dunnage.actions.results import Results, results_of
 from dunnage.actions.settings import Action, Defaults
 from dunnage.errors import DunnageError
+from dunnage.process.environment import credentials_in
 from dunnage.process.redaction import Redactor
 from dunnage.process.ssh import Connection
 from dunnage.process.stop import Stop
@@ -50,6 +51,7 @@ def run_command(
     """`variables` are exported, and win over `env`. Any template is rendered already."""
     settings = action.over(defaults)
     env = dict(entry.split("=", 1) for entry in settings.env)
+    around.redactor.add(*credentials_in({**around.env, **env}))
     env |= _exportable(variables, action.cmd, around.warn)
     attempt = (_there if around.connection else _here)(action, settings, env, around)
     limit = settings.max_total_seconds

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,7 +23,7 @@ from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.schema import adapter
 from dunnage.errors import Location
 from dunnage.events import Emit
-from dunnage.process.redaction import without_url_credentials
+from dunnage.process.redaction import without_url_credentials, without_url_secrets
 from dunnage.version import __version__
 
 _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner"}
@@ -34,10 +33,6 @@ _FETCHED_FROM = {
     "templatedValuesFiles", "repos",
 }  # fmt: skip
 _USERS_DATA = {"inputs", "env", "config", "values", "setValues"}
-_QUERY = re.compile(r"""(://[^\s?]*)\?([^\s#'",}\]]*)""")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)(sig|[\w-]*(token|signature|credential|secret|password|sshkey|api[_-]?key))="
-)
 
 
 @dataclass(frozen=True)
@@ -160,17 +155,7 @@ def without_credentials(data: Any, key: str = "") -> Any:
     if key not in _FETCHED_FROM or not isinstance(data, str):
         return data
     # A repo's mirror is named after the rest of its URL.
-    return without_url_credentials(data) if key == "repos" else _without_secrets(data)
-
-
-def _without_secrets(text: str) -> str:
-    """The rest of a query stays, since it may say what is meant, as `ref` does."""
-
-    def cleaned(url: re.Match[str]) -> str:
-        kept = [each for each in url[2].split("&") if not _SECRET_PARAMETER.match(each)]
-        return f"{url[1]}?{'&'.join(kept)}" if kept else url[1]
-
-    return _QUERY.sub(cleaned, without_url_credentials(text))
+    return without_url_credentials(data) if key == "repos" else without_url_secrets(data)
 
 
 def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Location]:
@@ -180,7 +165,7 @@ def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Locat
         location_key(path): Location(
             posixpath.relpath(place.file, start),
             place.line,
-            place.text and _without_secrets(place.text),
+            place.text,
         )
         for path in _paths(built, ())
         if (place := definition.document.locations.get(path))

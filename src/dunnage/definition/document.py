@@ -13,14 +13,19 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import Reader
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Location
+from dunnage.process.redaction import without_url_secrets
 
 KeyPath = tuple[str | int, ...]
 
 _MAX_NODES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
+_SWITCH = re.compile(r"[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF")
+# Each line from its first word on, and a line of tabs alone or before a comment.
+_PAST_INDENTATION = re.compile(r"(?m)\S.*|^\t[ \t]*(?=#|\r?$)")
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Document:
     name: str
     data: Any
     locations: Mapping[KeyPath, Location]
+    ambiguous: tuple[tuple[KeyPath, str], ...] = ()
+    """Unquoted values that were kept as text, each with what other readers take it for."""
 
     def locate(self, *path: str | int) -> Location:
         """Where `path` stands, or else the nearest key above it."""
@@ -58,10 +65,10 @@ def parse_documents(text: str, name: str) -> list[Document]:
     lines = re.split(r"\r\n|\r|\n", text)
     documents = []
     try:
-        for node in YAML(typ="safe", pure=True).compose_all(text):
+        for node in _parser().compose_all(text):
             reader = _Reader(name, lines)
             if (data := reader.read(node, ())) is not None:
-                documents.append(Document(name, data, reader.locations))
+                documents.append(Document(name, data, reader.locations, (*reader.ambiguous,)))
     except YAMLError as error:
         raise _syntax_error(error, name, text, lines) from error
     except RecursionError as error:
@@ -69,6 +76,28 @@ def parse_documents(text: str, name: str) -> list[Document]:
             "the YAML is nested too deeply, or an alias refers to itself", location=Location(name)
         ) from error
     return documents
+
+
+class _TabsAsSpaces(Reader):
+    """YAML allows a tab between words, and ruamel's scanner looks only for a space there.
+
+    The scanner decides by `peek` and copies by `prefix`, so a tab within a value stays one.
+    """
+
+    _spaced = ""
+
+    def peek(self, index: int = 0) -> str:
+        self._spaced = self._spaced or _PAST_INDENTATION.sub(
+            lambda found: found[0].replace("\t", " "), self.buffer
+        )
+        return self._spaced[self.pointer + index]
+
+
+def _parser() -> YAML:
+    parser = YAML(typ="safe", pure=True)
+    parser.Reader = _TabsAsSpaces
+    parser.composer.warn_double_anchors = False  # YAML allows it, and the warning quotes the file
+    return parser
 
 
 def dump_yaml(data: Any) -> str:
@@ -106,6 +135,7 @@ class _Reader:
         self._name, self._lines = name, lines
         self._nodes = 0
         self.locations: dict[KeyPath, Location] = {}
+        self.ambiguous: list[tuple[KeyPath, str]] = []
 
     def read(self, node: Node, path: KeyPath) -> Any:
         self._nodes += 1
@@ -126,7 +156,13 @@ class _Reader:
         if isinstance(node, MappingNode):
             entries = self._entries(node).items()
             return {name: self._child(key, value, (*path, name)) for name, (key, value) in entries}
-        return _scalar(node)
+        value = _scalar(node)
+        if isinstance(value, str) and not getattr(node, "style", None):
+            if node.tag in (f"{_TAG}int", f"{_TAG}float"):
+                self.ambiguous.append((path, "a number"))
+            elif _SWITCH.fullmatch(value):
+                self.ambiguous.append((path, "true or false"))
+        return value
 
     def _child(self, place: Node, node: Node, path: KeyPath) -> Any:
         self.locations[path] = self._location(place)
@@ -149,6 +185,12 @@ class _Reader:
                     remedy="A value that starts with '{' or '[' needs quotes.",
                     location=self._location(key),
                 )
+            elif key.value.startswith("\xa0") and not key.style:
+                raise DunnageError(
+                    "this line is indented with no-break spaces, as text from a web page can be",
+                    remedy="Type its indentation again.",
+                    location=self._location(key),
+                )
             elif key.value in own:
                 first = own[key.value][0].start_mark.line + 1
                 raise DunnageError(
@@ -165,7 +207,7 @@ class _Reader:
 
 
 def _line(name: str, lines: list[str], index: int) -> Location:
-    text = lines[index].strip() if index < len(lines) else ""
+    text = without_url_secrets(lines[index].strip()) if index < len(lines) else ""
     # A variable's default may be a secret.
     return Location(name, index + 1, None if re.search(r"\bdefault\b", text) else text or None)
 
@@ -185,7 +227,8 @@ def _scalar(node: Node) -> Any:
             return text
         if str(number) == text and (tag == "int" or math.isfinite(number)):
             return number
-    return text
+    # JSON spells a character such as an emoji as two escapes.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def _syntax_error(error: YAMLError, name: str, text: str, lines: list[str]) -> DunnageError:
@@ -195,7 +238,7 @@ def _syntax_error(error: YAMLError, name: str, text: str, lines: list[str]) -> D
         index = text.count("\n", 0, getattr(error, "position", 0))
         cause = str(error).splitlines()[0]
     line = lines[index] if index < len(lines) else ""
-    if "\t" in line:
+    if "\t" in line.removesuffix(line.lstrip()):
         remedy = "YAML does not allow a tab here: use spaces."
     elif "${{" in line:
         remedy = 'Inside [...] or {...}, put a reference in quotes: "${{ vars.NAME }}".'

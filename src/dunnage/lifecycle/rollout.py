@@ -118,6 +118,8 @@ class Rollout:
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
             variables, unknown = _as_zarf_sees_them(member, scope, given)
+            for name in self.scopes.secret_to_others(node, given) & variables.keys():
+                variables[name] = variables[name].model_copy(update={"sensitive": True})
         for name, why in self.secrets.hidden_from(node).items():
             if name in variables and name not in given.variables:
                 del variables[name]

@@ -67,6 +67,11 @@ class Scopes:
         for name in TopologicalSorter(order).static_order():
             earlier = {n.name: n for need in order[name] for n in self._through(layout.nodes[need])}
             self._setters[name] = sorted(earlier.values(), key=lambda node: node.position)
+        self._secret_variables = {member: set[str]() for member in layout.members}
+        for node in layout.nodes.values():
+            inputs = {name.upper() for name in node.component.inputs}
+            read = set(node.part.variables or ()) - inputs
+            self._secret_variables[node.member] |= read & node.part.secret_variables
         self._values = {member: member.package.values() for member in layout.members}
         elsewhere = _of_other_layers(layout, request.layers)
         top = self._settled(layout.top, request.variables, request.values, elsewhere)
@@ -138,6 +143,11 @@ class Scopes:
                     name, found.value, sensitive=found.sensitive, waiting=reason if waits else None
                 )
         return given
+
+    def secret_to_others(self, node: Node, given: Given) -> set[str]:
+        """The names that a root declares sensitive: inputs of its own component, and variables."""
+        own = {name for each in self._layout.own[node.owner] for name in each.part.secret_variables}
+        return own | (self._secret_variables[node.member] - given.variables.keys())
 
     def _through(self, node: Node) -> list[Node]:
         return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)

@@ -53,12 +53,13 @@ def withheld(ambient: Mapping[str, str], seen: Mapping[str, str]) -> tuple[str, 
     return tuple(sorted(_matching(ambient, _CLOUD).keys() - seen.keys()))
 
 
-def credentials_in(environment: Mapping[str, str]) -> list[str]:
+def credentials_in(environment: Mapping[str, object]) -> list[str]:
     """Values that are secret by the look of their names. A short one is a flag or a dummy."""
     return [
         value
         for name, value in environment.items()
-        if _CREDENTIAL.search(name) and len(value) >= 8 and not Path(value).is_absolute()
+        if isinstance(value, str) and _CREDENTIAL.search(name)
+        if len(value) >= 8 and not Path(value).is_absolute()
     ]
 
 

@@ -8,18 +8,36 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 from dunnage.errors import Problem
 
 MASK = "(sensitive)"
 _SHORT = 6
+_SHORTEST_WITHIN_BASE64 = 8
 _FORKS = 2
-_URL_PASSWORD = re.compile(r"(?<=://)[^/\s@:]*:[^/\s@]+@|(?<=https://)[^/\s@:]{20,}@")
+# The last @ ends the login, since people leave those in a name or a password unescaped.
+_URL_PASSWORD = re.compile(
+    r"(?<=://)[^/\s:]*:[^/\s]+@|(?:(?<=https://)|(?<=http://))[^/\s@:]{20,}:?@"
+)
+_QUERY = re.compile(r"""(://[^\s?]*)\?([^\s#'",}\]]*)""")
+_SECRET_PARAMETER = re.compile(
+    r"(?i)(sig|[\w-]*(token|signature|credential|secret|password|sshkey|api[_-]?key))="
+)
 
 
 def without_url_credentials(text: str) -> str:
     return _URL_PASSWORD.sub("", text)
+
+
+def without_url_secrets(text: str) -> str:
+    """Those of a query too. The rest of it stays, since it may say what is meant, as `ref` does."""
+
+    def cleaned(url: re.Match[str]) -> str:
+        kept = [each for each in url[2].split("&") if not _SECRET_PARAMETER.match(each)]
+        return f"{url[1]}?{'&'.join(kept)}" if kept else url[1]
+
+    return _QUERY.sub(cleaned, without_url_credentials(text)) if "://" in text else text
 
 
 class Redactor:
@@ -62,6 +80,7 @@ class Redactor:
             problem,
             summary=self.text(problem.summary),
             detail=self.text(problem.detail),
+            remedy=self.text(problem.remedy),
             location=location,
         )
 
@@ -80,12 +99,23 @@ def _forms_of(secret: str) -> set[str]:
     forms = {secret, secret.strip()}
     if len(secret) >= _SHORT:
         raw = secret.encode(errors="replace")
-        forms |= {json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]}
-        forms |= {quote(raw, safe=""), base64.b64encode(raw).decode().rstrip("=")}
+        in_json = json.dumps(secret, ensure_ascii=False)[1:-1]
+        as_go_writes_json = re.sub("[<>&]", lambda sign: f"\\u{ord(sign[0]):04x}", in_json)
+        in_hcl = in_json.replace("${", "$${").replace("%{", "%%{")
+        forms |= {json.dumps(secret)[1:-1], in_json, as_go_writes_json, in_hcl}
+        forms |= {quote(raw, safe=""), quote_plus(raw), *_in_base64(raw)}
         # Programs print a key or a kubeconfig line by line.
         lines = (line.strip() for line in secret.splitlines())
         forms |= {line for line in lines if len(line) >= 20 and not line.startswith("-----")}
     return {form for form in forms if form.strip()}
+
+
+def _in_base64(raw: bytes) -> Iterator[str]:
+    """Alone, and within a longer text such as `user:password`, where it has three alignments."""
+    yield base64.b64encode(raw).decode().rstrip("=")
+    for start in range(3) if len(raw) >= _SHORTEST_WITHIN_BASE64 else ():
+        whole_groups = (len(raw) - start) // 3 * 3
+        yield base64.b64encode(raw[start : start + whole_groups]).decode()
 
 
 def _any_of(forms: Iterable[str]) -> str:

@@ -48,6 +48,11 @@ class PackedRoot(Frozen):
     """The address of each downloaded module, by its folder relative to the root."""
 
 
+def secret_variables(packed: PackedRoot) -> frozenset[str]:
+    sensitive = (name for name, variable in packed.variables.items() if variable.sensitive)
+    return frozenset(name.upper().replace("-", "_") for name in sensitive)
+
+
 def variables_read(packed: PackedRoot) -> frozenset[str]:
     """The Zarf variables that may feed this root."""
     tokens = [name for name in packed.tokens if name.startswith(VARIABLE_TOKEN)]

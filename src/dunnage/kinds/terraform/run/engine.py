@@ -44,7 +44,8 @@ class Engine:
         self.mirror = self._make_mirror()
         named = root.environment(run.ambient)
         self.withheld = withheld(run.ambient, named)
-        run.redactor.add(*credentials_in(named))
+        root.secrets.extend(credentials_in(named))
+        run.redactor.add(*root.secrets)
         programs = [*map(self.path_of, root.desired.tools), self.program]
         path = [*(str(each.parent) for each in programs), named.get("PATH", os.defpath)]
         self.env = {name: value for name, value in named.items() if name not in OURS_ALONE} | {

@@ -20,7 +20,7 @@ _LOGS_KEPT = 20
 def store_journal(run: Run, file: Path) -> None:
     """Move the file that the engine wrote into the store, with secrets masked."""
     if file.exists():
-        lines = file.read_text(errors="replace").splitlines()
+        lines = file.read_text("utf-8", "replace").splitlines()
         text = "".join(f"{json.dumps(_safe(run, parse_event(line)))}\n" for line in lines)
         overwrite(run.store, run.step.key(JOURNAL), text.encode())
         file.unlink()
@@ -37,7 +37,7 @@ def write_log(run: Run, reports: Sequence[Report]) -> Path:
 
 
 def _lines(run: Run, report: Report) -> Iterable[str]:
-    yield f"$ {report.command}"
+    yield f"$ {run.redactor.text(report.command)}"
     for event in (_safe(run, event) for event in report.events):
         yield f"{event.get('@timestamp', '')} {event['@message']}".strip()
         if diagnostic := event.get("diagnostic"):

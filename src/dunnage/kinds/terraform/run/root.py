@@ -20,7 +20,7 @@ from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.hcl.tokens import substitute
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
-from dunnage.process.environment import closed_environment
+from dunnage.process.environment import closed_environment, credentials_in
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
@@ -96,7 +96,8 @@ class Root:
     def secrets(self) -> list[Any]:
         """Secret text that is read as a list or a map makes each of its parts a secret."""
         desired = self.desired
-        secrets = list(desired.secrets)
+        backend = self.settings.backend
+        secrets = [*desired.secrets, *credentials_in(backend.config if backend else {})]
         for name in filter(self.takes_structure, self.packed.variables):
             variable = desired.variables.get(name.upper())
             text = desired.inputs.get(name, variable and variable.value)
