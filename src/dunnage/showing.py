@@ -12,12 +12,19 @@ from dunnage.process.redaction import MASK
 
 UNKNOWN = "(known after apply)"
 
-_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
 
 
 def visible(text: str) -> str:
     """Control characters are spelled out, so that they can neither hide nor reorder text."""
     return _INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str) -> str:
+    """Newlines too, so that no part of it passes for a line of dunnage's own."""
+    return visible(text).replace("\n", "\\n")
 
 
 def literal(data: Any) -> str:

@@ -88,12 +88,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
             command = error.ctx.command.name if error.ctx else ""
             for name in {error.option_name, f"{command} {error.option_name}"} & UNSUPPORTED.keys():
                 return _refuse(refusal(name))
-        error.show()
+        _show_usage_error(error)
         return 1  # not click's 2, which here means "changes found"
     except (click.Abort, KeyboardInterrupt):
         print("Interrupted.", file=sys.stderr)  # noqa: T201
         return 1
     return code if isinstance(code, int) else 0
+
+
+def _show_usage_error(error: click.ClickException) -> None:
+    """It repeats arguments, which may hold anything."""
+    from io import StringIO
+
+    from dunnage.process.redaction import without_url_secrets
+    from dunnage.showing import visible
+
+    error.show(text := StringIO())
+    click.echo(visible(without_url_secrets(text.getvalue())), err=True, nl=False)
 
 
 def _refuse(error: DunnageError) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dunnage.cli.terminal import Terminal
-from dunnage.cli.views.text import line
+from dunnage.cli.views.text import line, prose
 from dunnage.definition.models import Component, Package
 from dunnage.definition.selection import groups_of, runs_here
 
@@ -24,7 +24,7 @@ def choose_components(terminal: Terminal, package: Package) -> list[str]:
 
 def _wanted(terminal: Terminal, component: Component) -> bool:
     if component.description:
-        terminal.say(line((component.description, "dim")))
+        terminal.say(line((prose(component.description), "dim")))
     hint = "[Y/n]" if component.default else "[y/N]"
     answers = {"": component.default, "y": True, "yes": True, "n": False, "no": False}
     return terminal.choose(f"Deploy the component {component.name}? {hint} ", answers)
@@ -36,6 +36,8 @@ def _one_of(terminal: Terminal, members: Sequence[Component]) -> str:
     if default := next((each.name for each in members if each.default), None):
         answers[""] = default
     for number, each in enumerate(members, 1):
-        terminal.say(line(f"  {number}. ", (each.name, "bold"), (f"  {each.description}", "dim")))
+        terminal.say(
+            line(f"  {number}. ", (each.name, "bold"), (f"  {prose(each.description)}", "dim"))
+        )
     hint = f" [{default}]" if default else ""
     return terminal.choose(f"Which one of the group {members[0].group}?{hint} ", answers)

@@ -42,9 +42,10 @@ def run_controller(
     from dunnage.controller.metrics import serving
     from dunnage.controller.running import Controller
     from dunnage.managed.names import NAMESPACE
+    from dunnage.showing import one_line
 
     def log(text: str) -> None:
-        click.echo(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {text}", err=True)
+        click.echo(f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ} {one_line(text)}", err=True)
 
     cluster, ending = connect(locate((), None)), threading.Event()
     home = NAMESPACE if cluster.target.kubeconfig else cluster.default_namespace

@@ -15,10 +15,10 @@ from rich.text import Text
 
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
-from dunnage.cli.views.text import line
+from dunnage.cli.views.text import line, prose
 from dunnage.errors import DunnageError
 from dunnage.events import Event, Warned
-from dunnage.showing import visible
+from dunnage.showing import one_line, visible
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -137,10 +137,10 @@ class Terminal:
         import getpass
 
         default = "" if variable.sensitive or not variable.default else f" [{variable.default}]"
-        prompt = visible(f"{variable.name}{default}: ")
+        prompt = one_line(f"{variable.name}{default}: ")
         with self._progress.paused():
             if variable.description:
-                self._err.print(line((variable.description, "dim")))
+                self._err.print(line((prose(variable.description), "dim")))
             try:
                 return (getpass.getpass if variable.sensitive else self._read)(prompt) or None
             except EOFError:
@@ -164,7 +164,7 @@ class Terminal:
         """Ask until the answer is one of these."""
         with self._progress.paused(), suppress(EOFError):
             while True:
-                answer = self._read(visible(question), strict=True).strip().lower()
+                answer = self._read(one_line(question), strict=True).strip().lower()
                 if answer in answers:
                     return answers[answer]
         raise DunnageError("the question got no answer", remedy="Choose with --components.")
@@ -178,7 +178,7 @@ class Terminal:
         with self._progress.paused():
             # What was typed before the question is no answer to it.
             native.discard_typed_input()
-            return self._read(f"{visible(question)} [y/N] ").strip().lower() in ("y", "yes")
+            return self._read(f"{one_line(question)} [y/N] ").strip().lower() in ("y", "yes")
 
     def _read(self, prompt: str, *, strict: bool = False) -> str:
         self._err.file.write(prompt)

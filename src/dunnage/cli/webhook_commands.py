@@ -17,13 +17,14 @@ def webhook(certificates: Path) -> None:
     """Serve the admission webhook, with the tls.crt and tls.key in CERTIFICATES."""
     from dunnage.cluster.access import connect, locate
     from dunnage.events import Event, Note
+    from dunnage.showing import one_line
     from dunnage.webhook.names import PORT
     from dunnage.webhook.reviewing import Reviewer
     from dunnage.webhook.server import Server
 
     def log(event: Event) -> None:
         if isinstance(event, Note):
-            click.echo(event.text, err=True)
+            click.echo(one_line(event.text), err=True)
 
     reviewer, ending = Reviewer(connect(locate((), None)), log), threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: ending.set())

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.text import Text
 
-from dunnage.cli.views.text import columns, headed, line, size
+from dunnage.cli.views.text import columns, headed, line, prose, size
 from dunnage.definition.document import dump_yaml
 from dunnage.lifecycle.handling.inspecting import Inspection
 from dunnage.showing import literal
@@ -17,14 +17,14 @@ Shown = tuple[Any, list[Text]]
 
 
 def summary(found: Inspection) -> Iterator[Text]:
-    yield line((str(found.package), "bold"), f"  {found.description}".rstrip())
+    yield line((str(found.package), "bold"), f"  {prose(found.description)}".rstrip())
     facts = {"digest": found.package.digest, "built": found.built}
     facts["platforms"] = ", ".join(found.platforms)
     yield from columns([((key, "dim"), text) for key, text in facts.items() if text])
     yield line()
     rows = [
-        ((each.name, "bold"), each.layer, ", ".join(each.kinds), each.selected, each.description)
-        for each in found.components
+        ((c.name, "bold"), c.layer, ", ".join(c.kinds), c.selected, prose(c.description))
+        for c in found.components
     ]
     yield from columns([headed("COMPONENT", "LAYER", "KIND", "SELECTED", ""), *rows])
     for section in (_variable_lines(found), _program_lines(found)):
@@ -38,7 +38,7 @@ def _variable_lines(found: Inspection) -> list[Text]:
         (
             (each["name"], "bold"),
             literal(each["default"]) if "default" in each else "(none)",
-            each.get("description", ""),
+            prose(each.get("description", "")),
         )
         for each in found.variables
     ]

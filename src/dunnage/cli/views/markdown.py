@@ -14,6 +14,7 @@ from dunnage.web import words
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a pipeline may add some of its own
 _LONGEST_LINE, _LONGEST_NAME, _LONGEST_COMMAND = 400, 200, 4000
 _MARKS = {"create": "+", "push": "+", "delete": "-", "replace": "-", "update": "!"}
+_MEANINGFUL = re.compile(r"[\\`*_~\[\]<>&|$@#!]|:(?=//)|(?<=www)\.")  # a bare address is a link
 _CUT = "*Some of the plan is left out, to fit in a comment. `plan --html FILE` has all of it.*"
 
 
@@ -151,7 +152,7 @@ def _attributes(attributes: Sequence[AttributeChange]) -> Iterator[str]:
 
 
 def _one_line(text: str, most: int) -> str:
-    text = showing.visible(text).replace("\n", "\\n")
+    text = showing.one_line(text)
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 
@@ -161,9 +162,7 @@ def _code(text: str, most: int = _LONGEST_NAME) -> str:
 
 def _text(text: str, most: int = _LONGEST_LINE) -> str:
     """As entities, since Markdown is still read between HTML tags, and `|` ends a table's cell."""
-    return re.sub(
-        r"[\\`*_~\[\]<>&|$@#!]", lambda found: f"&#{ord(found[0])};", _one_line(text, most)
-    )
+    return _MEANINGFUL.sub(lambda found: f"&#{ord(found[0])};", _one_line(text, most))
 
 
 def _size(line: str) -> int:

@@ -9,7 +9,7 @@ from itertools import chain
 from rich.cells import cell_len
 from rich.text import Span, Text
 
-from dunnage.showing import visible
+from dunnage.showing import one_line
 
 Part = str | tuple[str, str]
 
@@ -27,10 +27,10 @@ _ACTIONS = {
 
 
 def line(*parts: Part) -> Text:
-    """From texts, and pairs of text and style. Nothing in them is markup."""
+    """From texts, and pairs of text and style. Nothing in them is markup, or starts a line."""
     whole, spans = "", []
     for text, style in map(_with_style, parts):
-        start, whole = len(whole), whole + visible(text)
+        start, whole = len(whole), whole + one_line(text)
         if style and text:
             spans.append(Span(start, len(whole), style))
     return Text(whole, spans=spans)
@@ -42,7 +42,7 @@ def _with_style(part: Part) -> tuple[str, str]:
 
 def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
     """Aligned and never cut, so that a script can read them too."""
-    taken = [[cell_len(visible(_with_style(cell)[0])) for cell in row] for row in rows]
+    taken = [[cell_len(one_line(_with_style(cell)[0])) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*taken, strict=True)]
     lines = []
     for row, lengths in zip(rows, taken, strict=True):
@@ -50,6 +50,11 @@ def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
         lines.append(line(indent, *chain.from_iterable(zip(row, gaps, strict=True))))
         lines[-1].rstrip()
     return lines
+
+
+def prose(description: str) -> str:
+    """Its author wrapped it to suit the definition."""
+    return " ".join(description.split())
 
 
 def headed(*titles: str) -> list[Part]:
