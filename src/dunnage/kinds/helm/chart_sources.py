@@ -19,6 +19,8 @@ from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart
 from dunnage.kinds.packing import PackContext
 from dunnage.process.capture import capture
+from dunnage.process.redaction import without_url_credentials
+from dunnage.sources.git_login import moving_login
 from dunnage.sources.helpers import helper_for_building
 from dunnage.sources.http import shown, without_credentials
 
@@ -59,6 +61,8 @@ class ChartSource:
             return self._from_path(self._clone(git["url"], git["ref"] or chart.version))
         summary = f"cannot fetch the chart {chart.name} {chart.version} from {shown(chart.url)}"
         reference = chart.url
+        if reference.startswith("oci://") and without_url_credentials(reference) != reference:
+            raise DunnageError(summary, detail="Helm takes no login in an address.", remedy=_LOGIN)
         if not chart.url.startswith("oci://"):
             (repository,) = self._use_repositories([chart.url])
             self._helm(["repo", "update", repository], summary, _LOGIN)
@@ -148,11 +152,8 @@ class ChartSource:
         # A hook's GIT_DIR would point these commands at the user's own repository.
         placing = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
         env = {key: value for key, value in self._env.items() if key not in placing}
-        # The URL may hold a password, so it is not an argument.
-        count = int(env.get("GIT_CONFIG_COUNT") or 0)
-        env |= {f"GIT_CONFIG_KEY_{count}": "remote.origin.url", f"GIT_CONFIG_VALUE_{count}": url}
-        env |= {"GIT_CONFIG_COUNT": str(count + 1), "GIT_TERMINAL_PROMPT": "0"}
-        fetch = ["fetch", "--depth=1", "--", "origin", ref]
+        remote, env = moving_login(url, env | {"GIT_TERMINAL_PROMPT": "0"})
+        fetch = ["fetch", "--depth=1", "--", remote, ref]
         for command in (["init"], fetch, ["checkout", "FETCH_HEAD"]):
             run_or_explain(["git", "-C", folder, *command], env, summary, remedy)
         path = (folder / self._chart.git_path.lstrip("/")).resolve()

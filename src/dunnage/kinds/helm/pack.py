@@ -13,6 +13,7 @@ from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_o
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.packing import LintContext, PackContext
 from dunnage.sources.downloads import download
+from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
 
 _FROM_THE_FOLDER = "The path starts from the definition's folder."
@@ -65,12 +66,13 @@ def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
 
 def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
     remote = _is_remote_kustomization(source, context)
-    target = source if remote else (context.definition.folder / source).absolute()
+    address, env = moving_login(source, os.environ)
+    target = address if remote else (context.definition.folder / source).absolute()
     flags = ["--load-restrictor=LoadRestrictionsNone"] * manifest.kustomize_allow_any_directory
     flags += ["--enable-alpha-plugins"] * manifest.enable_kustomize_plugins
     return run_or_explain(
         [building_helper("kubectl", context), "kustomize", *flags, target],
-        os.environ,
+        env,
         f"cannot build the kustomization {shown(source) if remote else source}",
         "Correct it. Files outside its folder need 'kustomizeAllowAnyDirectory: true'.",
     )

@@ -8,7 +8,6 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from dunnage.cluster.rewrites import GitUrl, parse_git_url
 from dunnage.errors import DunnageError, Problem, raise_errors
@@ -16,6 +15,7 @@ from dunnage.events import Note
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.repos.git import Git, Refs, failure
 from dunnage.process.redaction import without_url_credentials
+from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin
 from dunnage.sources.oci.transfers import together
 from dunnage.state.records import digest_of
@@ -46,11 +46,8 @@ class _Clone:
         self._context = context
         self._failed = f"cannot clone {self._url}"
         folder = Path(tempfile.mkdtemp(dir=context.scratch))
-        self._git = Git.at(folder, os.environ, insecure=context.fetching.insecure_skip_tls_verify)
-        if without_url_credentials(written) != written:
-            login = written.partition("://")[2].partition("/")[0].rpartition("@")[0]
-            username, _, password = login.partition(":")
-            self._git = self._git.logged_in(written, unquote(username), unquote(password))
+        _, env = moving_login(written, os.environ)
+        self._git = Git.at(folder, env, insecure=context.fetching.insecure_skip_tls_verify)
 
     def pack(self) -> None:
         fetcher, url = self._context.fetcher, self._url

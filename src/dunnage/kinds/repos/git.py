@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from dunnage.errors import DunnageError
 from dunnage.process.capture import Captured, capture
 from dunnage.process.stop import Stop
+from dunnage.sources.git_login import with_login
 from dunnage.sources.http import without_credentials
 
 Refs = dict[str, str]
@@ -25,10 +25,6 @@ _REDIRECTING = re.compile(
 _SETTINGS = (
     *("core.hooksPath=/dev/null", "gc.auto=0", "maintenance.auto=false"),
     *("http.lowSpeedLimit=1", "http.lowSpeedTime=600"),
-)
-_HELPER = (
-    r"!f() { printf 'username=%s\npassword=%s\n' "
-    '"$DUNNAGE_GIT_USER" "$DUNNAGE_GIT_PASSWORD"; }; f'
 )
 
 
@@ -57,12 +53,7 @@ class Git:
         return cls(find_git(ambient), folder, env)
 
     def logged_in(self, url: str, username: str, password: str) -> Git:
-        """For this server alone, and with no other helper, which would store the password."""
-        parts = urlsplit(url)
-        origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        settings = ("credential.helper=", f"credential.{origin}.helper={_HELPER}")
-        login = {"DUNNAGE_GIT_USER": username, "DUNNAGE_GIT_PASSWORD": password}
-        return replace(self, env={**self.env, **login}, settings=self.settings + settings)
+        return replace(self, env=with_login(self.env, url, username, password))
 
     def attempt(self, *arguments: str, stdin: bytes = b"") -> Captured:
         self.stop.check()

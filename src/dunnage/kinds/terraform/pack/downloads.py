@@ -24,6 +24,7 @@ from dunnage.kinds.terraform.pack.installed import Download, read_installed
 from dunnage.kinds.terraform.pack.kept_modules import commit_in, keep_module, kept_module
 from dunnage.kinds.terraform.pack.paths import exists, real
 from dunnage.process.capture import capture
+from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints
 
@@ -135,12 +136,15 @@ class Downloads:
         Its exit code is no guide: a module that is whole may be unfit for the stand-in to call.
         """
         folder = real(Path(tempfile.mkdtemp(dir=self._context.scratch, prefix="get-")))
-        blocks = []
+        blocks, env = [], _environment(folder)
         for index, each in enumerate(wanted):
+            source = each.source
+            if source.startswith("git::"):  # the engine would give it to git as an argument
+                source, env = moving_login(source, env)
             version = f"  version = {quote(each.constraint)}\n" if each.constraint else ""
-            blocks.append(f'module "m{index}" {{\n  source = {quote(each.source)}\n{version}}}\n')
+            blocks.append(f'module "m{index}" {{\n  source = {quote(source)}\n{version}}}\n')
         (folder / "main.tf").write_text("".join(blocks), encoding="utf-8")
-        done = capture([self._engine(), "get", "-no-color"], env=_environment(folder), cwd=folder)
+        done = capture([self._engine(), "get", "-no-color"], env=env, cwd=folder)
         sources = {f"m{index}": each.source for index, each in enumerate(wanted)}
         printed, found = done.stdout.decode(errors="replace"), {}
         for key, download in read_installed(folder, printed, sources).items():
