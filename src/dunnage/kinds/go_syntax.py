@@ -43,6 +43,36 @@ def literal(value: Any) -> str:
     return '"' + _ESCAPED.sub(lambda byte: b"\\x%02x" % ord(byte[0]), raw).decode() + '"'
 
 
+def as_text_in(template: str) -> Callable[[int, str], str]:
+    """How to write a value at a position of `template`, so that it stays text.
+
+    Within an action that takes double quotes. Anywhere else in one, the value is code.
+    """
+    actions: list[range] = []
+    quoted: list[range] = []
+    position = 0
+    while opening := _OPENING.search(template, position):
+        position = opening.end()
+        while token := _TOKEN.match(template, position):
+            position = token.end()
+            quoted += [range(*token.span())] * token[0].startswith('"')
+            if token["end"]:
+                break
+        actions.append(range(opening.start(), position))
+
+    def written(at: int, value: str) -> str:
+        if any(at in each for each in quoted):
+            return literal(value)[1:-1]
+        if any(at in each for each in actions):
+            return value
+        text = re.sub(r"\{\{+|\A\{|\{\Z", lambda braces: f'{{{{"{braces[0]}"}}}}', value)
+        # It must not touch a brace before it. The dash takes the space out again.
+        touches = value.startswith("{") and template[:at].endswith("{")
+        return " {{- " + text[2:] if touches else text
+
+    return written
+
+
 def with_key_checks(template: str, plain: Callable[[str], str] = str) -> str:
     """Helm cannot be told to fail on a missing key, so each `.a.b` is checked before it is read.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from dunnage.definition.variables import VariableValue
 from dunnage.kinds import go_templates
 from dunnage.kinds.data_injections.marker import injection_marker
 from dunnage.kinds.go_package import package_for_templates
+from dunnage.kinds.go_syntax import as_text_in
 from dunnage.kinds.steps import Run
 from dunnage.sources.helpers import missing_helper
 
@@ -56,19 +57,23 @@ class Templater:
     def built_ins(self) -> dict[str, str]:
         return {**(self._state.built_ins() if self._state else {}), **self._extra}
 
-    def replace(self, text: str) -> str:
-        """A token that names nothing stays, and so do line endings: see `with_unix_lines`."""
-        last_end = 0
+    def replace(self, text: str, *, template: bool = False, but: Container[str] = ()) -> str:
+        """A token that names nothing stays, and so do line endings: see `with_unix_lines`.
+
+        With `template`, the result is for `render`. The tokens in `but` stay too.
+        """
+        last_end, written = 0, as_text_in(text) if template and "###ZARF_" in text else None
 
         def fill(token: re.Match[str]) -> str:
             nonlocal last_end
             # Zarf measures the indent in bytes, from the line's start or from the token before.
             before = text[last_end : token.start()].rpartition("\n")[2]
             last_end = token.end()
-            if (found := self._named(token[1])) is None:
+            if token[0] in but or (found := self._named(token[1])) is None:
                 return token[0]
             indent = len(before.encode(errors="surrogateescape")) if found.auto_indent else 0
-            return found.value.replace("\n", "\n" + " " * indent)
+            value = found.value.replace("\n", "\n" + " " * indent)
+            return written(token.start(), value) if written else value
 
         return _TOKEN.sub(fill, text)
 
@@ -101,7 +106,7 @@ class Templater:
         }
         if "Pkg" in templates:
             definition = self._run.content.path(context.definition.digest)
-            data["Pkg"] = package_for_templates(definition.read_text(errors="replace"))
+            data["Pkg"] = package_for_templates(definition.read_text("utf-8", "replace"))
         if "State" in templates and self._state:
             data["State"] = self._state.for_templates(context.state_access)
         return data

@@ -65,6 +65,11 @@ class Placement:
                 # No token spans lines, so text is filled in by whole lines.
                 yield self._filled(chunk + stream.readline()) if text else chunk
 
+    def template_text(self) -> str:
+        """With its tokens filled in, and not yet rendered."""
+        text = with_unix_lines(self.source.read_bytes().decode(errors="surrogateescape"))
+        return self.templater.replace(text, template=True)
+
     def _filled(self, lines: bytes) -> bytes:
         text = with_unix_lines(lines.decode(errors="surrogateescape"))
         return self.templater.replace(text).encode(errors="surrogateescape")

@@ -55,7 +55,7 @@ def _text_of(placement: Placement) -> str:
 
 def _render(known: Sequence[Placement], templater: Templater) -> dict[str, str]:
     templates = [each for each in known if each.template and is_text(each.source)]
-    texts = templater.render({each.template: _text_of(each) for each in templates})
+    texts = templater.render({each.template: each.template_text() for each in templates})
     for each in templates:
         each.render_as(texts[each.template])
     return {each.key: texts[each.template] for each in templates}

@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from dunnage import disk
 from dunnage.definition.values import merge_values
 from dunnage.errors import Problem
 from dunnage.events import Warned
-from dunnage.kinds.helm.documents import Object, load_documents, load_objects
+from dunnage.kinds.helm.documents import Object, load_documents
 from dunnage.kinds.helm.objects import dig, group_kind, hook_events
 from dunnage.kinds.helm.program import open_helm
 from dunnage.kinds.helm.recipe import ChartRecipe, read_recipe
@@ -31,7 +32,7 @@ def images_of(entry: Chart | Manifest, run: Run, kube_version: str | None) -> se
         with open_helm(run, None) as helm:
             command = ["template", recipe.entry.release, *recipe.arguments(helm), *flags]
             text, _ = helm.render(command, f"cannot render the chart {recipe.entry.name}")
-        objects = load_objects(templater.replace(text), f"what {recipe.entry.name} renders")
+        objects = recipe.objects_in(text, templater)
         found += _annotated(recipe)
     else:
         objects = recipe.objects
@@ -71,7 +72,7 @@ def _annotated(recipe: ChartRecipe) -> Iterator[Any]:
     """What the chart and its subcharts list under `helm.sh/images`."""
 
     def read(path: str) -> Any:
-        documents = load_documents(recipe.files.get(path, b"").decode(errors="replace"), path)
+        documents = load_documents(disk.decode(recipe.files.get(path, b"")), path)
         return documents[0] if documents else {}
 
     folders = [p.removesuffix("/Chart.yaml") for p in recipe.files if p.endswith("/Chart.yaml")]

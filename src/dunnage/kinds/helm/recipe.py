@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import time
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from dunnage.errors import DunnageError
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.documents import Object, dump_documents, load_objects
 from dunnage.kinds.helm.objects import SOURCE, mapping_at
@@ -17,6 +19,8 @@ from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.helm.values import filled_in, values_texts
 from dunnage.kinds.steps import Run
 from dunnage.kinds.templating import Templater
+
+TOKEN = re.compile(r"###ZARF_[A-Z0-9_]+###")
 
 
 def entry_of(run: Run) -> Chart | Manifest:
@@ -51,6 +55,20 @@ class ChartRecipe:
         templates = [data for path, data in self.files.items() if "/templates/" in path]
         texts = [*templates, *(each.encode() for each in self.values)]
         return any(word.encode() in text for text in texts for word in words)
+
+    def objects_in(self, rendered: str, templater: Templater) -> list[Object]:
+        """Tokens are replaced in what a chart renders, but not those that a value brought."""
+        brought = set(TOKEN.findall("".join(self.values))) & set(TOKEN.findall(rendered))
+        for token in sorted(brought):
+            is_its_own = any(token.encode() in data for data in self.files.values())
+            if is_its_own and templater.replace(token) != token:
+                raise DunnageError(
+                    f"a value holds the text {token}, which the chart {self.entry.name} uses too",
+                    detail="In what the chart renders, the two cannot be told apart.",
+                    remedy="Change the value, or move the chart's token to a file of valuesFiles.",
+                )
+        source = f"what the chart {self.entry.name} renders"
+        return load_objects(templater.replace(rendered, but=brought), source)
 
     def arguments(self, helm: Helm) -> list[str | Path]:
         arguments: list[str | Path] = [self.archive.absolute()]

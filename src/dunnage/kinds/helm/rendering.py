@@ -20,7 +20,7 @@ from dunnage.kinds.helm.namespaces import Namespaces
 from dunnage.kinds.helm.objects import HOOK, annotation, dig, group_kind, name_of, namespace_of
 from dunnage.kinds.helm.objects import without_source as plain
 from dunnage.kinds.helm.program import open_helm
-from dunnage.kinds.helm.recipe import ChartRecipe, Recipe, release_of
+from dunnage.kinds.helm.recipe import TOKEN, ChartRecipe, Recipe, release_of
 from dunnage.kinds.helm.releases import History
 from dunnage.kinds.steps import Run
 from dunnage.kinds.templating import Templater
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
 
 MEMORY = "rendering"
-_TOKEN = re.compile(r"###ZARF_[A-Z0-9_]+###")
 _SHORTEST_SECRET = 8
 
 
@@ -106,8 +105,8 @@ class Renderer:
             summary = f"cannot render the chart {recipe.entry.name}"
             text, printed = helm.render([*arguments, f"--namespace={release.namespace}"], summary)
         source = f"what the chart {recipe.entry.name} renders"
-        objects = load_objects(self._templater.replace(text), source)
-        rendered = self._edited(objects, tuple(sorted(set(_TOKEN.findall(text)))))
+        objects = recipe.objects_in(text, self._templater)
+        rendered = self._edited(objects, tuple(sorted(set(TOKEN.findall(text)))))
         crds = load_objects(printed, source) if "--include-crds" in verb else ()
         return replace(rendered, crds=crds)
 

@@ -15,7 +15,8 @@ from dunnage.kinds.templating import Templater, with_unix_lines
 
 
 def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:
-    text = templater.replace(with_unix_lines(disk.read_text(file, shown_as=source)))
+    text = with_unix_lines(disk.read_text(file, shown_as=source))
+    text = templater.replace(text, template=template)
     return templater.render({source: text})[source] if template else text
 
 
