@@ -15,7 +15,7 @@ from dunnage.kinds.registry import block_models
 from tests.bed.cli import CHECKOUT
 
 SOURCE = CHECKOUT / "src" / "dunnage"
-DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
@@ -30,7 +30,7 @@ LAYERS = [
     {"cluster"},
     {"archive", "sources", "showing"},
     {"process", "definition"},
-    {"capacity", "disk", "events", "host"},
+    {"capacity", "disk", "events", "host", "versioning"},
     {"errors", "frozen", "system", "version"},
 ]
 
