@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dunnage import host
+from dunnage import host, versioning
 from dunnage.archive import faults
 from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content import Blob, ContentStore
@@ -28,6 +29,7 @@ _BLOBS = ("components/", "dunnage/blobs/", "dunnage/sbom/", "images/blobs/")
 
 
 class _LeftOut(Frozen):
+    format: int = versioning.PACKAGE
     bases: tuple[str, ...]
     """The old package, and those that it is itself a differential of."""
     entries: dict[str, Blob]
@@ -75,7 +77,7 @@ class Differential:
 
     def __init__(self, own: Contents, bases: Callable[[], Sequence[Contents]]) -> None:
         try:
-            left = _LeftOut.model_validate_json(own.read(BASE_ENTRY))
+            left = versioning.parse(_LeftOut, own.read(BASE_ENTRY), "the package")
         except ValueError as error:
             summary = f"the package's {BASE_ENTRY} cannot be read"
             raise DunnageError(summary, remedy=faults.DISTRUST) from error
@@ -135,5 +137,6 @@ def adopt_from_here(digest: str, content: ContentStore) -> bool:
     """Whether `content` has the blob, once this machine's other stores have been searched."""
     for store in () if content.has(digest) else stores_here():
         if store.has(digest):
-            content.adopt(store, digest)
+            with suppress(FileNotFoundError):  # another run has just freed it
+                content.adopt(store, digest)
     return content.has(digest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dunnage import versioning
 from dunnage.archive.content import Blob
 from dunnage.archive.ingredients import Ingredient
 from dunnage.errors import Location
@@ -12,7 +13,6 @@ from dunnage.frozen import Frozen
 MANIFEST_ENTRY = "dunnage/manifest.json"
 BASE_ENTRY = "dunnage/base.json"
 """Only in a differential package: what it leaves out."""
-FORMAT = 1
 
 
 def blob_entry(digest: str) -> str:
@@ -70,7 +70,7 @@ class PluginId(Frozen):
 
 
 class Manifest(Frozen):
-    format: int = FORMAT
+    format: int = versioning.PACKAGE
     platforms: tuple[str, ...] = ()
     tools: tuple[Carried, ...] = ()
     components: dict[str, dict[str, Packed]] = {}

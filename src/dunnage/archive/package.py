@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol, cast
 
+from dunnage import versioning
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.manifest import (
     BASE_ENTRY,
-    FORMAT,
     MANIFEST_ENTRY,
     Manifest,
     blob_entry,
@@ -169,13 +168,7 @@ class BuiltPackage:
         if MANIFEST_ENTRY not in self.contents.checksums:
             return Manifest()
         try:
-            data = json.loads(self.contents.read(MANIFEST_ENTRY))
-            if data["format"] > FORMAT:
-                raise DunnageError(
-                    f"the package has format {data['format']}, and this dunnage reads {FORMAT}",
-                    remedy="Upgrade dunnage.",
-                )
-            return Manifest.model_validate(data)
-        except (ValueError, KeyError, TypeError) as error:
+            return versioning.parse(Manifest, self.contents.read(MANIFEST_ENTRY), "the package")
+        except ValueError as error:
             summary = f"the package's {MANIFEST_ENTRY} cannot be read"
             raise DunnageError(summary, remedy=_FRESH_COPY) from error

@@ -23,11 +23,13 @@ from dunnage.lifecycle.keeping.whereabouts import (
 )
 from dunnage.lifecycle.managing.seeing import check_not_managed
 from dunnage.lifecycle.options import Options
+from dunnage.lifecycle.recall import source_homes
 from dunnage.lifecycle.session import Session
 from dunnage.state import outside
 from dunnage.state.deployments import check_deployed
 from dunnage.state.forwarding import follow_moves
 from dunnage.state.ledger import Ledger
+from dunnage.state.uses import read_noted
 
 _NOT_IF_MANAGED = {
     f"dunnage {verb}"
@@ -70,6 +72,7 @@ def open_session(
             if session.ledger.placement.phase == "forwarded":
                 bring_the_way_in(session, package)
             _go_inside(session, keep, or_outside=or_outside)
+            _refuse_newer_formats(session.ledger)
             take_up(session)
             choose_stores(session.ledger, options)
             check_movable(session.ledger)
@@ -79,6 +82,13 @@ def open_session(
                 yield session
             finally:
                 _refresh_outside(session)
+
+
+def _refuse_newer_formats(ledger: Ledger) -> None:
+    """A run would come to these only after it had changed something."""
+    ledger.last_drift()
+    read_noted(ledger.store, ledger.name)
+    source_homes(ledger)
 
 
 def _go_inside(session: Session, keep: outside.Side | None, *, or_outside: bool) -> None:

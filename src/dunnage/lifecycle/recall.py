@@ -6,6 +6,7 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 
+from dunnage import versioning
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.package import BuiltPackage, Noting
 from dunnage.errors import DunnageError
@@ -17,8 +18,8 @@ from dunnage.state.copying import write_checked
 from dunnage.state.layer_stores import OutOfReach, naming_store
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import in_own_cluster
-from dunnage.state.records import FORMAT, digest_of
-from dunnage.state.store import Stored, overwrite
+from dunnage.state.records import digest_of
+from dunnage.state.store import overwrite, read_stored
 
 REVISIONS_WITH_CONTENT = 5
 
@@ -26,7 +27,7 @@ REVISIONS_WITH_CONTENT = 5
 class Source(Frozen):
     """A package and a request. It holds secrets."""
 
-    format: int = FORMAT
+    format: int = versioning.RECORD
     request: Request
     definition: Blob
     checksums: dict[str, str]
@@ -40,6 +41,7 @@ class Source(Frozen):
 class _Pointer(Frozen):
     """What the main store knows of a source, wherever that is."""
 
+    format: int = versioning.RECORD
     kept_in: str = ""
     digests: tuple[str, ...] = ()
     layers: tuple[str, ...] = ()
@@ -177,23 +179,21 @@ def _write(
 
 
 def _pointers(ledger: Ledger) -> dict[str, _Pointer]:
-    return {key: _pointer(ledger.store.get(_key(ledger, key))) for key in kept_sources(ledger)}
+    return {key: _pointer(ledger, key) for key in kept_sources(ledger)}
 
 
-def _pointer(stored: Stored | None) -> _Pointer:
+def _pointer(ledger: Ledger, key: str) -> _Pointer:
     try:
-        return _Pointer.model_validate_json(stored.data if stored else b"{}")
+        return read_stored(ledger.store, _key(ledger, key), _Pointer) or _Pointer()
     except ValueError:
         return _Pointer()
 
 
 def _read(ledger: Ledger, key: str) -> Source | None:
-    stored = ledger.store.get(_key(ledger, key))
-    if home := _pointer(stored).kept_in:
-        with naming_store(home, "what that revision was deployed with"):
-            stored = ledger.open(home).get(_key(ledger, key))
+    home = _pointer(ledger, key).kept_in
     try:
-        return Source.model_validate_json(stored.data) if stored else None
+        with naming_store(home, "what that revision was deployed with"):
+            return read_stored(ledger.open(home), _key(ledger, key), Source)
     except ValueError:
         return None  # it serves only rollback, and a damaged one must not block a deploy
 

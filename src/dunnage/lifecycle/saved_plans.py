@@ -6,20 +6,19 @@ import json
 from pathlib import Path
 from typing import Literal
 
-from dunnage import disk
+from dunnage import disk, versioning
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.planning import Proposal, gather, ready_for_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 
-_FORMAT = 1
 _KIND = "DunnagePlan"
 
 
 class SavedPlan(Frozen):
     kind: str = _KIND
-    format: int = _FORMAT
+    format: int = versioning.PLAN
     request: Request
     workspaces: Path
     """An engine's plan may hold absolute paths below this."""
@@ -53,13 +52,9 @@ def read_plan(path: Path) -> SavedPlan:
         raise DunnageError(f"the plan {path} does not exist", remedy=remedy)
     raw = path.read_bytes()
     try:
-        data = json.loads(raw)
-        if data["kind"] == _KIND and data["format"] > _FORMAT:
-            raise DunnageError(
-                f"the plan {path} has format {data['format']}, and this dunnage reads {_FORMAT}",
-                remedy="Upgrade dunnage.",
-            )
-        return SavedPlan.model_validate_json(raw)
+        if json.loads(raw)["kind"] != _KIND:  # a record has a format too
+            raise ValueError("it is of another kind")
+        return versioning.parse(SavedPlan, raw, f"the plan {path}")
     except (ValueError, KeyError, TypeError) as error:
         raise DunnageError(f"{path} is not a saved plan, or is damaged", remedy=remedy) from error
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from dunnage import disk
+from dunnage import disk, versioning
 from dunnage.definition.document import dump_yaml, read_document
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.frozen import Frozen
 
 LOCK_FILE = "dunnage.lock"
-_FORMAT = 1
 _HEADER = "# Written by `dunnage create`. Commit it; `create --locked` refuses to differ from it.\n"
 
 
@@ -47,19 +46,26 @@ class Lock:
         if not path.exists():
             return cls()
         remedy = "Restore it from version control, or write it afresh with `create --upgrade`."
+        data = read_document(path).data
+        versioning.refuse_newer(data, versioning.LOCK_FILE, "the lock file", Location(str(path)))
         try:
-            stored = _LockFile.model_validate(read_document(path).data)
+            stored = _LockFile.model_validate(data)
         except ValidationError as error:
             raise DunnageError(
                 "this is not a lock file", remedy=remedy, location=Location(str(path))
             ) from error
-        if stored.format > _FORMAT:
-            raise DunnageError(
-                f"the lock file has format {stored.format}, and this dunnage reads {_FORMAT}",
-                remedy="Upgrade dunnage.",
-                location=Location(str(path)),
-            )
         return cls(stored.fetched)
+
+    @classmethod
+    def afresh(cls, path: Path) -> Lock:
+        """To replace the file, which may be damaged, but not a later dunnage's."""
+        try:
+            cls.read(path)
+        except versioning.NewerFormat:
+            raise
+        except DunnageError:
+            pass
+        return cls()
 
     def pinned(self, role: str, name: str) -> tuple[Pin, ...]:
         """What the last build used. Prefer it while the definition still allows it."""
@@ -88,10 +94,11 @@ class Lock:
 
     def write(self, path: Path) -> None:
         pins = [pin.model_dump(exclude_defaults=True) for pin in _in_order(self._after)]
-        data = (_HEADER + dump_yaml({"format": _FORMAT, "fetched": pins})).encode()
-        if not path.exists() or path.read_bytes() != data:
+        text = _HEADER + dump_yaml({"format": versioning.LOCK_FILE, "fetched": pins})
+        # A checkout on Windows has changed the line ends, and nothing else.
+        if not path.exists() or disk.decode(path.read_bytes()).replace("\r\n", "\n") != text:
             with disk.replacing(path, mode=0o644) as stream:
-                stream.write(data)
+                stream.write(text.encode())
 
 
 def _in_order(pins: set[Pin]) -> list[Pin]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 import zipfile
 import zlib
@@ -12,13 +11,12 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from dunnage import disk
+from dunnage import disk, versioning
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.state.deployments import check_name
 from dunnage.state.records import PackageId
 
-FORMAT = 1
 _MANIFEST = "dunnage-backup.json"
 # No part starts with a dot or holds a separator of any system, so none leads upward.
 _PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,254}"
@@ -26,7 +24,7 @@ _ENTRY = re.compile(rf"(?:sources/|nodes/{_PART}/)?{_PART}")
 
 
 class Manifest(Frozen):
-    format: int = FORMAT
+    format: int = versioning.BACKUP
     deployment: str
     package: PackageId
     made: datetime
@@ -93,14 +91,7 @@ def damaged(path: Path, why: str) -> DunnageError:
 def _manifest_in(archive: zipfile.ZipFile, path: Path) -> Manifest:
     if _MANIFEST not in archive.namelist():
         raise ValueError(f"It has no {_MANIFEST}.")
-    data = json.loads(archive.read(_MANIFEST))
-    version = data.get("format") if isinstance(data, dict) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise DunnageError(
-            f"{path} has format {version}, and this dunnage reads {FORMAT}",
-            remedy="Upgrade dunnage.",
-        )
-    manifest = Manifest.model_validate(data)
+    manifest = versioning.parse(Manifest, archive.read(_MANIFEST), f"the backup {path}")
     check_name(manifest.deployment)
     return manifest
 

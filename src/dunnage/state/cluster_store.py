@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from dunnage import versioning
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
@@ -24,7 +25,7 @@ from dunnage.state.cluster_objects import (
     tag_of,
 )
 from dunnage.state.locks import SILENCE_SECONDS, Leases, Lock
-from dunnage.state.remote import FORMAT, Head, RemoteStore, check_format
+from dunnage.state.remote import Head, RemoteStore, check_format
 from dunnage.state.retrying import Raced
 from dunnage.state.store import Stored, version_of
 
@@ -80,15 +81,17 @@ class ClusterStore(RemoteStore):
 
     def _agreed_identity(self) -> str:
         """Not everyone may read the cluster's UID, so the first writer leaves what it knew."""
-        own, marked = self.target.identity, ""
+        own, marked, marker = self.target.identity, "", None
         with suppress(DunnageError):  # whoever cannot read this can use nothing else there
-            if marker := self._secrets.get(_MARKER, data=False):
-                marked, self._marked = notes_of(marker).get("cluster", ""), True
+            marker = self._secrets.get(_MARKER, data=False)
+        if marker:
+            # A later layout may name its objects otherwise, and would pass for an empty store.
+            marked, self._marked = self._notes(_MARKER, marker).get("cluster", ""), True
         # Two UIDs that differ: the namespace was restored into another cluster.
         return marked if marked and ("://" in marked or "://" in own) else own
 
     def _mark(self) -> None:
-        notes = {"format": str(FORMAT), "cluster": self._cluster_identity}
+        notes = {"format": str(versioning.STORE), "cluster": self._cluster_identity}
         if not self._marked:
             with suppress(Raced):
                 self._secrets.write(_MARKER, None, {"part": "marker"}, notes, type=_TYPE)
@@ -184,7 +187,7 @@ class ClusterStore(RemoteStore):
             # Heads are read after the list: one that has moved on never has its old tag again.
             for chunk in self._secrets.metadata(f"{selector},{PREFIX}part=chunk"):
                 notes = notes_of(chunk)
-                if notes.get("format") != str(FORMAT):
+                if notes.get("format") != str(versioning.STORE):
                     continue
                 if (key := notes["key"]) not in heads:
                     heads[key] = self._secrets.get(object_name(key), data=False)
@@ -202,7 +205,7 @@ class ClusterStore(RemoteStore):
         labels = {"part": part, "key": fingerprint(key)}
         for depth in range(1, len(folders) + 1):
             labels[f"in-{depth}"] = fingerprint("/".join(folders[:depth]))
-        notes = {"format": str(FORMAT), "key": key, **notes}
+        notes = {"format": str(versioning.STORE), "key": key, **notes}
         content = {"gzip": base64.b64encode(data).decode()}
         return self._secrets.write(name, tag, labels, notes, type=_TYPE, data=content)
 

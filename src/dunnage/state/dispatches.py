@@ -6,13 +6,14 @@ takes the deployment's lock deals with any such note first.
 
 from __future__ import annotations
 
+from dunnage import versioning
 from dunnage.cluster.target import ClusterTarget
-from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, damaged_record, overwrite, read_stored
 
 
 class Dispatch(Frozen):
+    format: int = versioning.RECORD
     id: str
     deployment: str
     node: str
@@ -49,13 +50,10 @@ def dispatches(store: Store, deployment: str) -> list[Dispatch]:
     found = []
     for key in store.keys(_folder(deployment)):
         try:
-            if stored := store.get(key):
-                found.append(Dispatch.model_validate_json(stored.data))
+            if dispatch := read_stored(store, key, Dispatch):
+                found.append(dispatch)
         except ValueError as error:
-            raise DunnageError(
-                f"the record {key} in the store {store.label} is damaged",
-                remedy="Restore it from a backup. Nothing was changed.",
-            ) from error
+            raise damaged_record(store, key) from error
     return found
 
 

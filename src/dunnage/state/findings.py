@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
+from dunnage import versioning
 from dunnage.errors import Problem
 from dunnage.frozen import Frozen
 
@@ -103,7 +104,7 @@ class NodeDrift(Frozen):
 
 
 class DriftCheck(Frozen):
-    format: int = 1
+    format: int = versioning.RECORD
     deployment: str
     checked: datetime
     nodes: tuple[NodeDrift, ...] = ()

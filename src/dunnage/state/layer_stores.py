@@ -13,6 +13,7 @@ from dunnage.errors import DunnageError, from_os_error
 from dunnage.state.addresses import open_store
 from dunnage.state.placement import Placement, in_own_cluster
 from dunnage.state.store import Store, overwrite
+from dunnage.versioning import NewerFormat
 
 
 class Access(TypedDict, total=False):
@@ -83,7 +84,7 @@ def naming_store(address: str, what: str) -> Iterator[None]:
     """`what` is kept there, such as `the layer infra`."""
     try:
         yield
-    except OutOfReach:
+    except (OutOfReach, NewerFormat):
         raise
     except (DunnageError, OSError) as error:
         if not address:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 from collections.abc import Collection, Iterable
 from itertools import count
 from typing import TypeVar
 
-from pydantic import ValidationError
-
+from dunnage import versioning
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.state.copying import RECORD, clear_folder, node_folder
 from dunnage.state.deployments import check_name, node_key
@@ -18,8 +16,8 @@ from dunnage.state.findings import DriftCheck
 from dunnage.state.layer_stores import Access, LayerStores, naming_store
 from dunnage.state.lineage import Copy
 from dunnage.state.placement import in_own_cluster, read_placement, write_placement
-from dunnage.state.records import FORMAT, DeploymentRecord, NodeRecord
-from dunnage.state.store import Store, Stored, overwrite
+from dunnage.state.records import DeploymentRecord, NodeRecord
+from dunnage.state.store import Store, Stored, called, damaged_record, overwrite, read_stored
 from dunnage.state.summaries import amended, summarise, without_values
 from dunnage.state.uses import copy_uses
 
@@ -239,9 +237,8 @@ class Ledger:
         del self.nodes[slot]
 
     def last_drift(self) -> DriftCheck | None:
-        stored = self.store.get(self._drift_key)
         try:
-            return DriftCheck.model_validate_json(stored.data) if stored else None
+            return read_stored(self.store, self._drift_key, DriftCheck)
         except ValueError:
             return None  # the next check writes it afresh
 
@@ -287,19 +284,10 @@ class Ledger:
     ) -> Record | None:
         if stored is None:
             return None
-        where = f"the record {key} in the store {store.label}"
         try:
-            data = json.loads(stored.data)
-            if data["format"] > FORMAT:
-                raise DunnageError(
-                    f"{where} has format {data['format']}, and this dunnage reads {FORMAT}",
-                    remedy="Upgrade dunnage.",
-                )
-            record = model.model_validate(data)
-        except (ValueError, KeyError, TypeError, ValidationError) as error:
-            raise DunnageError(
-                f"{where} is damaged", remedy="Restore it from a backup. Nothing was changed."
-            ) from error
+            record = versioning.parse(model, stored.data, called(store, key))
+        except ValueError as error:
+            raise damaged_record(store, key) from error
         self._versions[key] = stored.version
         self._digests[key] = hashlib.sha256(stored.data).hexdigest()
         return record

@@ -7,10 +7,11 @@ import json
 import time
 from contextlib import suppress
 
+from dunnage import versioning
 from dunnage.frozen import Frozen
 from dunnage.state.copying import RECORD, read_folder, write_checked, write_folder
 from dunnage.state.records import NodeRecord, digest_of
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, called, overwrite
 
 LINEAGE = "lineage.json"
 _STATE = "state.tfstate"
@@ -38,8 +39,9 @@ class Copy:
 
     @property
     def record(self) -> NodeRecord | None:
+        what = called(self.store, f"{self._folder}/{RECORD}")
         try:
-            return NodeRecord.model_validate_json(self.items.get(RECORD, b""))
+            return versioning.parse(NodeRecord, self.items.get(RECORD, b""), what)
         except ValueError:
             return None
 

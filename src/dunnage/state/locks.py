@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from pydantic import AwareDatetime
 
-from dunnage import disk, host
+from dunnage import disk, host, versioning
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.state import holders
@@ -35,7 +35,7 @@ _held: dict[tuple[str, str], Holder] = {}
 
 
 class Lock(Frozen):
-    format: int = 1
+    format: int = versioning.STORE
     holders: tuple[Holder, ...] = ()
     """It lasts while any of them lives."""
     heartbeat: AwareDatetime
@@ -264,13 +264,15 @@ class Locks:
         data, tag = self._leases.read(deployment)
         if data is None:
             return None, tag
-        with suppress(ValueError):
-            if (lock := Lock.model_validate_json(data)).format == 1 and lock.holders:
-                return lock, tag
-        # It is damaged, or a later version wrote it. It counts as held, and can be forced.
-        now = datetime.now(UTC)
-        stranger = Holder(id="", purpose="?", who="a holder whose record cannot be read", since=now)
-        return _fresh(stranger), tag
+        who = "a holder whose record cannot be read"
+        try:
+            with suppress(ValueError):
+                if (lock := versioning.parse(Lock, data, "whose lock")).holders:
+                    return lock, tag
+        except versioning.NewerFormat as error:
+            who = f"a later dunnage, {error.problems[0].summary}"
+        # It counts as held, and can be forced.
+        return _fresh(Holder(id="", purpose="?", who=who, since=datetime.now(UTC))), tag
 
 
 def _fresh(*held_by: Holder) -> Lock:

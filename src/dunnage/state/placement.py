@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal
 
+from dunnage import versioning
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
-from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, damaged_record, overwrite, read_stored
 
 CLUSTER_STORE = "kubernetes://dunnage"
 
@@ -16,6 +16,7 @@ Phase = Literal["home", "arriving", "inside", "left", "forwarded", "returned"]
 
 
 class Placement(Frozen):
+    format: int = versioning.RECORD
     id: str = ""
     """Tells this deployment from another of the same name."""
     chosen: dict[str, str] = {}
@@ -62,14 +63,10 @@ def in_own_cluster(address: str) -> bool:
 
 
 def read_placement(store: Store, name: str) -> Placement:
-    stored = store.get(_key(name))
     try:
-        return Placement.model_validate_json(stored.data) if stored else Placement()
+        return read_stored(store, _key(name), Placement) or Placement()
     except ValueError as error:
-        raise DunnageError(
-            f"the record {_key(name)} in the store {store.label} is damaged",
-            remedy="Restore it from a backup. Nothing was changed.",
-        ) from error
+        raise damaged_record(store, _key(name)) from error
 
 
 def write_placement(store: Store, name: str, placement: Placement | None) -> None:

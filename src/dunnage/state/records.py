@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from dunnage import versioning
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.archive.manifest import PackageId as PackageId
@@ -23,7 +24,6 @@ from dunnage.process.redaction import MASK
 from dunnage.state.findings import Health
 
 RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
-FORMAT = 1
 CLAIM = "claim"
 """The fact that names a node's state where it lies outside the store. No two nodes may share it."""
 HOST_KEYS = "host keys of "
@@ -187,7 +187,7 @@ class Target(Frozen):
 
 
 class NodeRecord(Frozen):
-    format: int = FORMAT
+    format: int = versioning.RECORD
     name: str
     slot: str
     """Names the node's place in the store and its workspace. A rename does not change it."""
@@ -256,7 +256,7 @@ class Revision(Frozen):
 
 
 class DeploymentRecord(Frozen):
-    format: int = FORMAT
+    format: int = versioning.RECORD
     name: str
     package: PackageId
     """That of the latest deploy. A node's own record says which one made the node."""

@@ -9,12 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from dunnage.errors import DunnageError
+from dunnage import versioning
 from dunnage.state.locks import Leases, Locks
 from dunnage.state.retrying import PATIENCE_SECONDS, grace_seconds, patiently
 from dunnage.state.store import Held, Stored, changed_meanwhile, version_of
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -140,7 +138,5 @@ class RemoteStore(ABC):
 
 
 def check_format(found: str, what: str) -> None:
-    if found != str(FORMAT):
-        raise DunnageError(
-            f"{what} has format {found}, and this dunnage reads {FORMAT}", remedy="Upgrade dunnage."
-        )
+    if not (found.isdecimal() and int(found) <= versioning.STORE):
+        raise versioning.newer_format(what, found, versioning.STORE)

@@ -14,9 +14,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode, urlsplit
 
+from dunnage import versioning
 from dunnage.errors import DunnageError
 from dunnage.state.locks import Leases, Lock
-from dunnage.state.remote import FORMAT, Head, RemoteStore, check_format
+from dunnage.state.remote import Head, RemoteStore, check_format
 from dunnage.state.retrying import Raced
 from dunnage.state.s3_objects import CONNECTIONS, Bucket, Missing, Unsupported, open_bucket
 from dunnage.state.store import Stored, version_of
@@ -122,7 +123,7 @@ class S3Store(RemoteStore):
         except Missing:
             return None
         notes = {name.lower(): value for name, value in found.get("Metadata", {}).items()}
-        check_format(notes.get("format", str(FORMAT)), f"{key} in the store {self.label}")
+        check_format(notes.get("format", str(versioning.STORE)), f"{key} in the store {self.label}")
         return found | {"notes": notes}
 
     def _write(self, key: str, data: bytes, write: str, over: Head) -> None:
@@ -137,7 +138,7 @@ class S3Store(RemoteStore):
                 Key=self._prefix + key,
                 Body=data,
                 ContentMD5=base64.b64encode(checksum).decode(),
-                Metadata={"format": str(FORMAT), **notes},
+                Metadata={"format": str(versioning.STORE), **notes},
                 **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}),
             )
         except Missing as error:

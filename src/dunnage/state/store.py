@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from dunnage import versioning
 from dunnage.errors import DunnageError
 
 
@@ -102,6 +103,22 @@ def changed_meanwhile(key: str, label: str) -> Conflict:
     return Conflict(
         f"{key} in the store {label} was changed by someone else during this run",
         remedy="Nothing was overwritten. Run the command again.",
+    )
+
+
+def read_stored(store: Store, key: str, model: type[versioning.Model]) -> versioning.Model | None:
+    """Damage is a ValueError, for the caller to judge. A later format is always refused."""
+    stored = store.get(key)
+    return versioning.parse(model, stored.data, called(store, key)) if stored else None
+
+
+def called(store: Store, key: str) -> str:
+    return f"the record {key} in the store {store.label}"
+
+
+def damaged_record(store: Store, key: str) -> DunnageError:
+    return DunnageError(
+        f"{called(store, key)} is damaged", remedy="Restore it from a backup. Nothing was changed."
     )
 
 

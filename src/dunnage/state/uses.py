@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator
+from contextlib import suppress
 
+from dunnage import versioning
 from dunnage.frozen import Frozen
 from dunnage.state.copying import write_checked
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, overwrite, read_stored
 
 NOTED_WITH = "uses.json"
 _USED_BY = "used-by."
@@ -24,6 +26,7 @@ class Use(Frozen):
 class Note(Frozen):
     """Kept beside the producer's record, and written by the consumer alone."""
 
+    format: int = versioning.RECORD
     deployment: str
     store: str
     uses: tuple[Use, ...]
@@ -32,16 +35,16 @@ class Note(Frozen):
 class NotedWith(Frozen):
     """Kept beside the consumer's record, so that it can take its notes back."""
 
+    format: int = versioning.RECORD
     id: str
     producers: tuple[str, ...] = ()
 
 
 def read_noted(store: Store, consumer: str) -> NotedWith:
-    stored = store.get(f"deployments/{consumer}/{NOTED_WITH}")
-    try:
-        return NotedWith.model_validate_json(stored.data if stored else b"")
-    except ValueError:
-        return NotedWith(id=uuid.uuid4().hex)
+    with suppress(ValueError):
+        if noted := read_stored(store, f"deployments/{consumer}/{NOTED_WITH}", NotedWith):
+            return noted
+    return NotedWith(id=uuid.uuid4().hex)
 
 
 def write_noted(store: Store, consumer: str, noted: NotedWith) -> None:
@@ -50,9 +53,8 @@ def write_noted(store: Store, consumer: str, noted: NotedWith) -> None:
 
 
 def read_note(store: Store, producer: str, consumer_id: str) -> Note | None:
-    stored = store.get(_key(producer, consumer_id))
     try:
-        return Note.model_validate_json(stored.data) if stored else None
+        return read_stored(store, _key(producer, consumer_id), Note)
     except ValueError:
         return None  # the consumer's next deploy writes it afresh
 

@@ -77,7 +77,7 @@ def create(
     when = build_time()
     definition = load(Path(path), options)
     lock_file = definition.folder / LOCK_FILE
-    lock = Lock() if upgrade else Lock.read(lock_file)
+    lock = Lock.afresh(lock_file) if upgrade else Lock.read(lock_file)
     frames = host.cache_folder() / "frames"
     # A differential package may leave out what would have been compressed ahead.
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)

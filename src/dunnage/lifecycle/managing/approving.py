@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from typing import Unpack
 
+from dunnage import versioning
 from dunnage.cluster.access import connect
 from dunnage.cluster.client import ApiError, Cluster
 from dunnage.errors import DunnageError, suggest
@@ -104,7 +105,9 @@ def _waiting(cluster: Cluster, package: Package) -> Waiting:
     if not stored or found != pending.digest:
         raise _changed(name, f"In its status: {pending.digest}\nIn its store:  {found}")
     try:
-        plan = Plan.model_validate(json.loads(stored.data)["proposal"]["plan"])
+        data = json.loads(stored.data)
+        versioning.refuse_newer(data, versioning.PLAN, f"the plan of {name}")
+        plan = Plan.model_validate(data["proposal"]["plan"])
     except (ValueError, KeyError, TypeError):
         raise DunnageError(
             f"this dunnage cannot read the plan of {name}",

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from dunnage import versioning
 from dunnage.events import Note
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan
@@ -21,6 +22,7 @@ from dunnage.state.store import overwrite
 class Pending(Frozen):
     """It holds secrets."""
 
+    format: int = versioning.PLAN
     nonce: str
     """Makes its digest differ from that of any other plan, however alike."""
     basis: str
@@ -144,7 +146,7 @@ class _Admitted(Approval):
 
 def _decoded(data: bytes) -> Pending | None:
     try:
-        return Pending.model_validate_json(data)
+        return versioning.parse(Pending, data, "the plan that waits for approval")
     except ValueError:
         return None
 

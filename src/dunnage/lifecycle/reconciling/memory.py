@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from pydantic import Field
 
+from dunnage import versioning
 from dunnage.frozen import Frozen
-from dunnage.state.store import Store, overwrite
+from dunnage.state.store import Store, overwrite, read_stored
 
 
 class Origin(Frozen):
@@ -20,6 +21,7 @@ class Origin(Frozen):
 
 
 class Memory(Frozen):
+    format: int = versioning.RECORD
     salt: str = Field(default_factory=lambda: secrets.token_hex(16))
     """So that no digest that is shown lets anyone test a guess at a secret."""
     origins: dict[str, Origin] = {}
@@ -30,8 +32,7 @@ class Memory(Frozen):
 
 def read_memory(store: Store, name: str) -> Memory:
     with suppress(ValueError):  # if it is damaged, a deploy writes it afresh
-        if stored := store.get(_key(name)):
-            return Memory.model_validate_json(stored.data)
+        return read_stored(store, _key(name), Memory) or Memory()
     return Memory()
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Unpack
 
-from dunnage import disk, host
+from dunnage import disk, host, versioning
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.registry import kinds
@@ -28,7 +28,7 @@ from dunnage.state.lineage import LINEAGE, Copy
 from dunnage.state.memory import ReadOnlyStore
 from dunnage.state.placement import Placement
 from dunnage.state.records import DeploymentRecord, NodeRecord
-from dunnage.state.store import overwrite
+from dunnage.state.store import Store, called, overwrite
 from dunnage.state.uses import is_about_uses
 
 
@@ -114,7 +114,7 @@ def _set_damage_aside(name: str, options: Options, *, force: bool) -> None:
         return
     with store.lock(name, "dunnage state restore"):
         found = ((key, store.get(key)) for key in store.keys(f"deployments/{name}"))
-        bad = {key: each.data for key, each in found if each and _is_damaged(key, each.data)}
+        bad = {key: each.data for key, each in found if each and _is_damaged(store, key, each.data)}
         if bad and not force:
             raise DunnageError(
                 f"{name} was not restored: the store {store.label} has damaged records, which "
@@ -128,13 +128,13 @@ def _set_damage_aside(name: str, options: Options, *, force: bool) -> None:
             overwrite(store, key, None)
 
 
-def _is_damaged(key: str, data: bytes) -> bool:
+def _is_damaged(store: Store, key: str, data: bytes) -> bool:
     _, _, *path = key.split("/")
     model: type[Frozen] = NodeRecord if path[1:] else DeploymentRecord
     if path[-1] != RECORD and path != ["placement.json"]:
         return False
     try:
-        (model if path[-1] == RECORD else Placement).model_validate_json(data)
+        versioning.parse(model if path[-1] == RECORD else Placement, data, called(store, key))
     except ValueError:
         return True
     return False
