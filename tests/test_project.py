@@ -31,7 +31,7 @@ LAYERS = [
     {"archive", "sources", "showing"},
     {"process", "definition"},
     {"capacity", "disk", "events", "host", "versioning"},
-    {"errors", "frozen", "system", "version"},
+    {"errors", "frozen", "limits", "system", "version"},
 ]
 
 
