@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import click
 
 from dunnage.cli.groups import CommandsOf, Group
-from dunnage.cli.interpreter import start_quickly
+from dunnage.cli.interpreter import start_quickly, use_utf8
 from dunnage.cli.shell_commands import VARIABLE
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
@@ -55,8 +55,8 @@ from dunnage.version import __version__
 def cli(context: click.Context) -> None:
     """Ship infrastructure code as one file, and deploy it with or without a network.
 
-    PKG is an archive, or a folder with a dunnage.yaml. NAME is a deployment: the package's name,
-    unless --name gave another.
+    PKG is an archive, its .part000, an oci:// reference, a URL, or a folder with a dunnage.yaml,
+    which is built on the fly. NAME is a deployment: the package's name, unless --name gave another.
     """
     if context.invoked_subcommand is None:
         click.echo(context.get_help())
@@ -65,6 +65,7 @@ def cli(context: click.Context) -> None:
 def main(arguments: Sequence[str] | None = None) -> int:
     """With no `arguments`, the process is dunnage's own."""
     if arguments is None:
+        use_utf8()
         start_quickly()
     if os.environ.get(VARIABLE):
         from dunnage.cli.completing import answer

@@ -19,18 +19,33 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("target", metavar="[list|REGISTRY|GIT|NAME|resource]", required=False)
-@click.option("--name", metavar="NAME", help="A Service or pod, in place of a named connection.")
-@click.option("--namespace", metavar="NAME", help="Where it is. With --name, the default is zarf.")
 @click.option(
-    "--type", "sort", type=click.Choice(["svc", "pod"]), default="svc", help="What --name names."
+    "--name", metavar="NAME", help="Forward to this Service or pod, in place of a named connection."
 )
-@click.option("--remote-port", type=click.IntRange(1, 65535), metavar="PORT", help="Its port.")
+@click.option(
+    "--namespace",
+    metavar="NAME",
+    help="The namespace of the Service or pod. With --name, the default is zarf.",
+)
+@click.option(
+    "--type",
+    "sort",
+    type=click.Choice(["svc", "pod"]),
+    default="svc",
+    help="Whether --name is a Service, as by default, or a pod.",
+)
+@click.option(
+    "--remote-port",
+    type=click.IntRange(1, 65535),
+    metavar="PORT",
+    help="The port of the Service or pod.",
+)
 @click.option(
     "--local-port",
     type=click.IntRange(0, 65535),
     default=0,
     metavar="PORT",
-    help="The default is any that is free.",
+    help="Listen on this port. The default is a free one.",
 )
 @flags.listing("--address", "addresses", metavar="A,B", help="Listen here, not on 127.0.0.1.")
 @flags.switch("--open", "browse", help="Open the address in a browser.")
@@ -38,7 +53,11 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal
 def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
-    """Forward a local port to a Service or pod until Ctrl-C, or list the named connections."""
+    """Forward a local port into the cluster, until Ctrl-C.
+
+    It leads to the registry, the git server, a package's named connection, or the Service or
+    pod that --name names. `connect list` shows the named connections.
+    """
     from dunnage.cluster import access
     from dunnage.lifecycle.targeting.clusters import named_cluster
 
@@ -123,14 +142,14 @@ def _hold_open(
     "form",
     type=click.Choice(["table", "json", "yaml"]),
     default="table",
-    help="As data, json and yaml give a bare list.",
+    help="How to print it. json and yaml give a bare list.",
 )
 @flags.cluster
 @flags.store
 @flags.as_json
 @on_terminal
 def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
-    """List the deployments in the store, and the packages that only the cluster knows."""
+    """List the deployments, and the packages that only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
     from dunnage.definition.document import dump_yaml
     from dunnage.lifecycle.zarf import zarf_packages
@@ -151,7 +170,9 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("component", required=False)
-@click.option("-o", "--output", metavar="FILE", help="Write it there, readable by you alone.")
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write it to this file, readable by you alone."
+)
 @flags.cluster
 @flags.store
 @flags.tmpdir

@@ -10,19 +10,36 @@ import click
 
 
 @click.command("run")
-@click.option("--image", help="The image of the Packages' pods. By default, the one from `init`.")
+@click.option(
+    "--image",
+    metavar="REFERENCE",
+    help="The image of the Packages' pods. By default, the one from `init`.",
+)
 @click.option(
     "--concurrency",
+    metavar="N",
     type=click.IntRange(min=1),
     default=4,
     show_default=True,
     help="The most pods that run at once.",
 )
-@click.option("--namespace", help="Of the Lease. By default, the pod's own, or `dunnage-system`.")
-@click.option("--watch-namespace", default="", help="See only the Packages of this namespace.")
-@click.option("--address", default="", help="Where to serve probes and metrics. By default, all.")
+@click.option(
+    "--namespace",
+    metavar="NAME",
+    help="The Lease's namespace. By default, the pod's own, or `dunnage-system`.",
+)
+@click.option(
+    "--watch-namespace", metavar="NAME", default="", help="See only the Packages of this namespace."
+)
+@click.option(
+    "--address",
+    metavar="ADDRESS",
+    default="",
+    help="Where to serve probes and metrics. By default, all.",
+)
 @click.option(
     "--port",
+    metavar="PORT",
     type=click.IntRange(0, 65535),
     default=8080,
     show_default=True,
@@ -36,7 +53,10 @@ def run_controller(
     address: str,
     port: int,
 ) -> None:
-    """Run the controller here, until it is stopped. `controller install` runs it in the cluster."""
+    """Run the controller here, until it is stopped.
+
+    The Deployment that `controller install` makes runs this command.
+    """
     from dunnage.cluster.access import connect, locate
     from dunnage.cluster.pods import kit_image
     from dunnage.controller.metrics import serving

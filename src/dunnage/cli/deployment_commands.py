@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 _CHANGES_FOUND = 2
 
 deploying = flags.together(
-    click.option("--plan", "plan_file", metavar="FILE", help="Apply this saved plan."),
+    click.option(
+        "--plan", "plan_file", metavar="FILE", help="Apply a plan that `plan --out` saved."
+    ),
     flags.switch("--allow-destroy", help="Let a deferred component destroy without asking."),
     flags.ignore_untracked,
     flags.as_json,
@@ -146,7 +148,12 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
 @flags.tmpdir
 @on_terminal
 def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
-    """Run a component's engine in its workspace, for `import` or `state mv`."""
+    """Run a component's engine in its workspace.
+
+    It is the carried engine, with the recorded inputs, for commands such as `import` and `state
+    mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
+    engine masks secrets.
+    """
     code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
     changes_found = code == _CHANGES_FOUND and "-detailed-exitcode" in arguments
     return code if code == 0 or changes_found else 1
@@ -157,7 +164,11 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 @removing
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
-    """Destroy a deployment. It needs neither the archive nor the deploy's flags."""
+    """Destroy a deployment.
+
+    It works from the records alone, and needs neither the archive nor the deploy's flags. The
+    path of a package stands for its name.
+    """
     run_remove(terminal, name, **options)
 
 
@@ -183,7 +194,9 @@ def state() -> None:
 @click.argument("name")
 @click.argument("component")
 @click.argument("file")
-@flags.switch("--force", help="Replace the state that the component has.")
+@flags.switch(
+    "--force", help="Replace the state that the component has. The store keeps the old one."
+)
 @flags.cluster
 @flags.store
 @flags.as_json
@@ -205,7 +218,10 @@ def import_state(terminal: Terminal, **options: Any) -> None:
 @flags.store
 @on_terminal
 def choose(terminal: Terminal, name: str, **options: Any) -> None:
-    """Say which copy is right, where the cluster's and the one outside it disagree."""
+    """Say which of two copies of the state is right.
+
+    It is needed where the cluster's copy and the one outside it disagree.
+    """
     from dunnage.cli.views.text import line
     from dunnage.lifecycle.keeping.placement import choose_copy
 

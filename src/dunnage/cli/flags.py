@@ -65,9 +65,9 @@ def _runner(context: click.Context, flag: click.Parameter, given: str | None) ->
     return given
 
 
-def pairs(*names: str, help: str) -> Decorator:
+def pairs(*names: str, help: str, metavar: str = "KEY=VALUE") -> Decorator:
     callback = _parsed(lambda given: dict(map(formats.pair, given)))
-    return click.option(*names, multiple=True, metavar="KEY=VALUE", callback=callback, help=help)
+    return click.option(*names, multiple=True, metavar=metavar, callback=callback, help=help)
 
 
 def listing(*names: str, metavar: str, help: str) -> Decorator:
@@ -110,7 +110,8 @@ store = click.option(
     multiple=True,
     callback=_stores,
     help="Where records and state are kept: a folder, s3://BUCKET/PREFIX or "
-    "kubernetes://NAMESPACE. Also DUNNAGE_STORE.",
+    "kubernetes://NAMESPACE. The default is DUNNAGE_STORE. In a plan, a deploy or a restore, "
+    "LAYER= gives one layer a store of its own.",
 )
 package = click.option(
     "--package",
@@ -118,9 +119,14 @@ package = click.option(
     callback=_not_empty,
     help="Take the code and programs from this package, if another machine deployed it.",
 )
-tmpdir = click.option("--tmpdir", metavar="DIR", help="For temporary files, the engine's too.")
+tmpdir = click.option(
+    "--tmpdir", metavar="DIR", help="Keep temporary files in this folder, the engine's too."
+)
 parallel = click.option(
-    "--parallel", type=click.IntRange(min=1), metavar="N", help="Components to run at once."
+    "--parallel",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many components to run at once. The default is two a core, within memory.",
 )
 runner = click.option(
     "--runner",
@@ -144,14 +150,25 @@ provider_mirrors = click.option(
     "provider_mirrors",
     multiple=True,
     metavar="MIRROR",
-    help="Take providers from this folder or URL, or from conda-forge.",
+    help="Take providers from here first: a folder, a URL or conda-forge.",
 )
-_COMPONENTS_HELP = "Select by name or pattern. '-' excludes."
+_COMPONENTS_HELP = "Select components by name or pattern. A leading '-' excludes."
 _layers = listing("--layer", "layers", metavar="LAYER", help="Work only on this layer.")
 selection = together(listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP), _layers)
 variant = together(
-    click.option("-f", "--flavor", metavar="NAME", help="Take the components of this flavor."),
-    click.option("-a", "--architecture", metavar="ARCH", help="The cluster's: amd64 or arm64."),
+    click.option(
+        "-f",
+        "--flavor",
+        metavar="NAME",
+        help="Take the components of this flavor. An archive must have been built with it.",
+    ),
+    click.option(
+        "-a",
+        "--architecture",
+        metavar="ARCH",
+        help="Take the components for a cluster of amd64 or arm64. An archive must have been built"
+        " for it.",
+    ),
 )
 registry_overrides = click.option(
     "--registry-override",
@@ -162,39 +179,60 @@ registry_overrides = click.option(
     help="Pull images that start with FROM from TO instead.",
 )
 of_an_index = click.option(
-    "-a", "--architecture", metavar="ARCH", help="Which one to take from a registry."
+    "-a",
+    "--architecture",
+    metavar="ARCH",
+    help="Take this architecture from a registry that has several.",
 )
 transport = together(
     switch("--plain-http", help="Reach registries over HTTP."),
     switch("--insecure-skip-tls-verify", help="Do not check registries' certificates."),
 )
 cluster = together(
-    click.option("--kubeconfig", metavar="FILE", callback=_not_empty, help="Also KUBECONFIG."),
     click.option(
-        "--context", metavar="NAME", callback=_not_empty, help="The kubeconfig's context."
+        "--kubeconfig",
+        metavar="FILE",
+        callback=_not_empty,
+        help="Reach the cluster with this file. The default is the one that it was deployed with, "
+        "then KUBECONFIG, then ~/.kube/config.",
+    ),
+    click.option(
+        "--context", metavar="NAME", callback=_not_empty, help="Use this context of the kubeconfig."
     ),
 )
 set_values = click.option(
     "--set-values",
     multiple=True,
-    metavar="PATH=VALUE",
+    metavar="PATH=VALUE,…",
     callback=_parsed(lambda given: formats.typed_values(_joined_pairs(given))),
-    help="Set one value, over the values files.",
+    help="Set values, over the values files. true, false and whole numbers are typed, and "
+    "'quotes' keep them text.",
 )
 namespace = click.option(
-    "-n", "--namespace", metavar="NAME", help="Use this namespace in place of the package's one."
+    "-n",
+    "--namespace",
+    metavar="NAME",
+    help="Use this namespace in place of the package's one. The deployment is then "
+    "PACKAGE-override-NAME.",
 )
 timeout = click.option(
     "--timeout",
     metavar="TIME",
     callback=_parsed(formats.duration),
-    help="For each Helm operation and health check. The default is 15m.",
+    help="The limit for each Helm operation and health check, such as 90s or 1h30m. The "
+    "default is 15m.",
 )
 waiting_time = click.option(
-    "--timeout", metavar="TIME", callback=_parsed(formats.duration), help="How long to wait."
+    "--timeout",
+    metavar="TIME",
+    callback=_parsed(formats.duration),
+    help="Wait no longer than this, such as 90s or 1h30m.",
 )
 retries = click.option(
-    "--retries", type=click.IntRange(min=0), metavar="N", help="Attempts at each push."
+    "--retries",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="How many attempts each push gets. The default is 3.",
 )
 for_kubernetes = together(
     cluster,
@@ -204,15 +242,22 @@ for_kubernetes = together(
         "--adopt-existing-resources",
         "--take-ownership",
         "take_ownership",
-        help="Adopt objects that exist already.",
+        help="Adopt Kubernetes objects that exist already.",
     ),
     switch("--force-conflicts", help="Take over fields that another manager owns."),
     timeout,
     retries,
 )
-shasum = click.option("--shasum", metavar="SHA256", help="Refuse an archive with another checksum.")
+shasum = click.option(
+    "--shasum",
+    metavar="SHA256",
+    help="Refuse an archive, or an OCI manifest, with another checksum. A URL needs it.",
+)
 base = click.option(
-    "--base", multiple=True, metavar="PKG", help="Supplies what a differential package leaves out."
+    "--base",
+    multiple=True,
+    metavar="PKG",
+    help="Take what a differential package leaves out from this one.",
 )
 max_package_size = click.option(
     "-m",
@@ -246,7 +291,8 @@ signing = together(
         "--signing-key-pass",
         "password",
         metavar="PASSWORD",
-        help="Its password. Other users can see a flag, so prefer COSIGN_PASSWORD or the prompt.",
+        help="The key's password. Other users can see a flag, so prefer COSIGN_PASSWORD or the "
+        "prompt.",
     ),
 )
 building = together(provider_mirrors, variant, registry_overrides, transport)
@@ -273,14 +319,15 @@ _in_any_rollout = together(
     click.option(
         "--move-in/--no-move-in",
         default=None,
-        help="Keep the records in a cluster that the package provides, as by default, or do not.",
+        help="Whether the records move into a cluster that the package provides. By default they "
+        "do.",
     ),
     runner,
     parallel,
     tmpdir,
 )
 for_a_rollout = together(
-    pairs("--set", "variables", help="Set a variable."),
+    pairs("--set", "variables", help="Set a variable. The value is taken whole, commas included."),
     click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP),
     selection,
     _in_any_rollout,

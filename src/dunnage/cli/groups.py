@@ -61,7 +61,7 @@ class Group(click.Group):
 
     def __init__(self, *arguments: Any, aliases: Mapping[str, str] | None = None, **keys: Any):
         super().__init__(*arguments, **keys)
-        self._aliases = aliases or {}
+        self.aliases = aliases or {}
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -75,7 +75,7 @@ class Group(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        name = self._aliases.get(args[0], args[0])
+        name = self.aliases.get(args[0], args[0])
         spelled = " ".join([*ctx.command_path.split()[1:], name])
         if name not in self.commands and spelled in UNSUPPORTED:
             raise refusal(spelled)

@@ -15,30 +15,32 @@ from dunnage.errors import DunnageError, suggest
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
-_HIDDEN = "Other users can see a flag, so prefer ZARF_INIT_{}."
+_HIDDEN = "The push user's password. Others can see a flag, so prefer ZARF_INIT_{}."
 # Each flag's key in an `init` block, its placeholder and its help.
 _SETTINGS = {
     "--registry-url": ("registry.url", "HOST", "Use this registry, and install none."),
-    "--registry-push-username": ("registry.pushUsername", "NAME", "Pushes images."),
+    "--registry-push-username": ("registry.pushUsername", "NAME", "The user who pushes images."),
     "--registry-push-password": (
         "registry.pushPassword", "PASSWORD", _HIDDEN.format("REGISTRY_PUSH_PASSWORD"),
     ),
-    "--registry-pull-username": ("registry.pullUsername", "NAME", "Pulls images."),
-    "--registry-pull-password": ("registry.pullPassword", "PASSWORD", "That user's password."),
-    "--registry-secret": ("registry.secret", "TEXT", "Signs the registry's upload addresses."),
+    "--registry-pull-username": ("registry.pullUsername", "NAME", "The user who pulls images."),
+    "--registry-pull-password": ("registry.pullPassword", "PASSWORD", "The pull user's password."),
+    "--registry-secret": ("registry.secret", "TEXT", "What signs the registry's upload addresses."),
     "--registry-port": ("registry.port", "PORT", "The registry's NodePort. The default is 31999."),
-    "--registry-size": ("registry.size", "SIZE", "Of its volume. The default is 20Gi."),
-    "--registry-image": ("registry.image", "IMAGE", "An archive or a reference, to run as it."),
-    "--git-url": ("git.url", "URL", "Use this git server."),
-    "--git-push-username": ("git.pushUsername", "NAME", "Pushes repositories."),
+    "--registry-size": ("registry.size", "SIZE", "The registry's volume. The default is 20Gi."),
+    "--registry-image": ("registry.image", "IMAGE", "The registry's image: a file or a reference."),
+    "--git-url": ("git.url", "URL", "Use this git server, and install none."),
+    "--git-push-username": ("git.pushUsername", "NAME", "The user who pushes repositories."),
     "--git-push-password": ("git.pushPassword", "PASSWORD", _HIDDEN.format("GIT_PUSH_PASSWORD")),
-    "--git-pull-username": ("git.pullUsername", "NAME", "Clones repositories."),
-    "--git-pull-password": ("git.pullPassword", "PASSWORD", "That user's password."),
-    "--git-size": ("git.size", "SIZE", "Of Gitea's volume. The default is 10Gi."),
-    "--git-image": ("git.image", "IMAGE", "An archive or a reference, to run as Gitea."),
+    "--git-pull-username": ("git.pullUsername", "NAME", "The user who clones repositories."),
+    "--git-pull-password": ("git.pullPassword", "PASSWORD", "The pull user's password."),
+    "--git-size": ("git.size", "SIZE", "The size of Gitea's volume. The default is 10Gi."),
+    "--git-image": ("git.image", "IMAGE", "Gitea's image: a file or a reference."),
     "--image": ("image", "FILE", "The kit image, from `kit --image`. Otherwise it is built."),
-    "--storage-class": ("storageClass", "NAME", "For the volumes, and for packages' templates."),
-    "--agent-mutation-policy": ("mutationPolicy", "POLICY", "all (the default) or labeled."),
+    "--storage-class": ("storageClass", "NAME", "The class of volumes, here and in packages."),
+    "--agent-mutation-policy": (
+        "mutationPolicy", "POLICY", "What the webhook rewrites: all (the default) or labeled.",
+    ),
 }  # fmt: skip
 _ALWAYS = ("zarf-injector", "zarf-seed-registry", "zarf-registry", "zarf-agent")
 
@@ -54,7 +56,11 @@ def _setting(flag: str) -> flags.Decorator:
 @flags.confirm
 @flags.zarf_listing("--components", metavar="git-server", help="Install a Gitea too.")
 @flags.together(*map(_setting, _SETTINGS))
-@click.option("--registry-mode", metavar="MODE", help="nodeport, or external with --registry-url.")
+@click.option(
+    "--registry-mode",
+    metavar="MODE",
+    help="Zarf's name for the sort of registry: nodeport, or external with --registry-url.",
+)
 @flags.switch("--no-webhook", help="Install no admission webhook, and remove dunnage's.")
 @flags.switch("--controller", help="Install the controller too.")
 @flags.switch("--update-credentials", help="Replace the recorded login of an external server.")
@@ -69,7 +75,7 @@ def _setting(flag: str) -> flags.Decorator:
 @flags.as_json
 @on_terminal_for("init")
 def init(terminal: Terminal, source: str | None, **options: Any) -> None:
-    """Prepare a cluster: its registry, git server and admission webhook."""
+    """Prepare a cluster: its registry, git server and webhook."""
     from dunnage.cli.views.text import line
 
     if source:

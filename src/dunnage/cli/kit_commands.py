@@ -16,8 +16,14 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("-o", "--output", metavar="FILE", default=".", help="Or the folder to put it in.")
-@flags.switch("--image", help="Write an OCI image archive.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="FILE",
+    default=".",
+    help="Write the kit to this file, or into this folder.",
+)
+@flags.switch("--image", help="Write an OCI image archive, for pods.")
 @click.option(
     "--plugin",
     "plugins",
@@ -30,7 +36,10 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal
 def kit(terminal: Terminal, **options: Any) -> None:
-    """Pack dunnage with its own Python and tools, for a machine with no network."""
+    """Pack dunnage with its own Python and tools.
+
+    The kit runs on a machine with no network.
+    """
     from dunnage.cli.views.text import line, size
 
     path = dunnage.build_kit(on_event=terminal.on_event, **options)

@@ -30,15 +30,35 @@ def _text(name: str, metavar: str, help: str) -> flags.Decorator:
 
 handing_over = flags.together(
     flags.switch("--managed", help="Hand it over to the controller, with its state."),
-    _text("--package-namespace", "NAME", "where its Package, state and pods are."),
-    _text("--interval", "TIME", "between checks. At first, 10m."),
-    _choice("--drift", "off", "detect", "correct", help="at first, detect."),
-    _choice("--approval", "automatic", "manual", help="at first, automatic."),
-    _choice("--deletion-policy", "orphan", "destroy", help="at first, orphan."),
-    flags.pairs("--env-from", help="With --managed: NAME=SECRET/KEY, a variable for its engines."),
+    _text("--package-namespace", "NAME", "the namespace of its Package, state and pods."),
+    _text("--interval", "TIME", "the time between checks. At first, 10m."),
+    _choice(
+        "--drift",
+        "off",
+        "detect",
+        "correct",
+        help="what the controller does about drift. At first, detect.",
+    ),
+    _choice(
+        "--approval",
+        "automatic",
+        "manual",
+        help="whether a plan waits for `dunnage approve`. At first, automatic.",
+    ),
+    _choice(
+        "--deletion-policy",
+        "orphan",
+        "destroy",
+        help="what deleting the Package does to its resources. At first, orphan.",
+    ),
+    flags.pairs(
+        "--env-from",
+        metavar="NAME=SECRET/KEY",
+        help="With --managed: give its engines a variable from a Secret.",
+    ),
     _text("--service-account", "NAME", "the account that its pods run as."),
     _text("--registry-secret", "NAME", "the Secret with the login for an oci:// PKG."),
-    flags.switch("--no-wait", help="With --managed: do not follow the Package."),
+    flags.switch("--no-wait", help="With --managed: return once the Package is written."),
 )
 
 
@@ -63,7 +83,9 @@ def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("-n", "--namespace", metavar="NAME", help="The Package's, if several have that name.")
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="The Package's namespace, if several have that name."
+)
 @flags.switch("--show", "only_show", help="Print the plan and its digest, and approve nothing.")
 @click.option("--digest", metavar="SHA256", help="Approve only the plan that has this digest.")
 @flags.switch("-c", "--confirm", help="Do not ask. It needs --digest.")
@@ -90,17 +112,30 @@ def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> N
 
 @click.command()
 @flags.confirm
-@click.option("--replicas", type=click.IntRange(min=0), metavar="N", help="One leads. At first, 1.")
 @click.option(
-    "--concurrency", type=click.IntRange(min=1), metavar="N", help="Pods at once. At first, 4."
+    "--replicas",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="How many replicas to run, of which one leads. At first, 1.",
 )
-@click.option("--image", metavar="REFERENCE", help="A kit image, in place of the one from `init`.")
+@click.option(
+    "--concurrency",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many Packages' pods may run at once. At first, 4.",
+)
+@click.option(
+    "--image", metavar="REFERENCE", help="Run this kit image, in place of the one from `init`."
+)
 @flags.waiting_time
 @flags.cluster
 @flags.as_json
 @on_terminal
 def install(terminal: Terminal, **options: Any) -> None:
-    """Install or upgrade the controller, in a cluster that `init` has prepared."""
+    """Install or upgrade the controller.
+
+    The cluster must have been prepared with `init`.
+    """
     result = dunnage.install_controller(**terminal.listeners(), **options)
     _report(terminal, result, "The controller is installed.")
 
@@ -120,13 +155,17 @@ def uninstall(terminal: Terminal, **options: Any) -> None:
 @click.command()
 @click.argument("namespace")
 @flags.switch("--charts", help="Let its Packages deploy charts and manifests there.")
-@flags.listing("--charts-in", metavar="NAMESPACE", help="Let them deploy in this one.")
+@flags.listing(
+    "--charts-in",
+    metavar="NAMESPACE",
+    help="Let its Packages deploy charts and manifests in this namespace.",
+)
 @flags.confirm
 @flags.cluster
 @flags.as_json
 @on_terminal
 def prepare(terminal: Terminal, namespace: str, **options: Any) -> None:
-    """Make a namespace for Packages, with the account that their pods run as."""
+    """Make a namespace for Packages, with an account for their pods."""
     result = dunnage.prepare_namespace(namespace, **terminal.listeners(), **options)
     _report(terminal, result, f"The namespace {namespace} is ready for Packages.")
 

@@ -29,13 +29,17 @@ creating = flags.together(
     ),
     flags.building,
     flags.max_package_size,
-    click.option("--differential", metavar="OLD", help="Leave out the blobs that OLD has."),
-    flags.switch("--locked", help="Refuse to differ from dunnage.lock."),
+    click.option(
+        "--differential", metavar="OLD", help="Leave out what the earlier package OLD has."
+    ),
+    flags.switch("--locked", help="Fail where the build would differ from dunnage.lock."),
     flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
     flags.switch("-c", "--confirm", help="Do not ask for package templates."),
     flags.signing,
     flags.switch("--skip-sbom", help="Leave the SBOM out."),
-    click.option("--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM there too."),
+    click.option(
+        "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this folder too."
+    ),
     flags.parallel,
     flags.tmpdir,
     flags.as_json,
@@ -70,7 +74,10 @@ def run_lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @creating
 @on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
-    """Build the archive, with all that its components need."""
+    """Build the archive, with all that its components need.
+
+    It writes dunnage.lock, and prints the archive's path.
+    """
     run_create(terminal, folder, **options)
 
 
@@ -94,7 +101,7 @@ def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any
 @click.command()
 @click.argument("arguments", metavar="[PART] PKG", nargs=-1, required=True)
 @flags.switch("--verify", help="Check every entry against its checksum first.")
-@click.option("-o", "--output", metavar="DIR", help="Write the sbom there, in a folder NAME.")
+@click.option("-o", "--output", metavar="DIR", help="With sbom: write its files to DIR/NAME.")
 @flags.public_key
 @flags.for_a_folder
 @flags.tmpdir

@@ -22,7 +22,9 @@ _cluster_gone = flags.switch("--cluster-gone", help="Use only the copy outside a
 
 @click.command()
 @click.argument("name")
-@click.option("-o", "--output", metavar="FILE", required=True, help="The file to write.")
+@click.option(
+    "-o", "--output", metavar="FILE", required=True, help="Write the backup to this file."
+)
 @_cluster_gone
 @_where
 @on_terminal
@@ -60,7 +62,9 @@ def restore(terminal: Terminal, **options: Any) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--to", metavar="STORE", required=True, help="The store that is to have it.")
+@click.option(
+    "--to", metavar="STORE", required=True, help="The store to move it to, written as for --store."
+)
 @_where
 @on_terminal
 def move(terminal: Terminal, **options: Any) -> None:

@@ -35,10 +35,10 @@ _TOOL_ALIASES = {
 class _WithAliases(click.Group):
     def __init__(self, *arguments: Any, aliases: dict[str, str], **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self._aliases = aliases
+        self.aliases = aliases
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = self._aliases.get(cmd_name, cmd_name)
+        name = self.aliases.get(cmd_name, cmd_name)
         command = super().get_command(ctx, name)
         if command is None and name in _ZARF_ONLY:
             raise click.ClickException(f"dunnage lacks Zarf's `tools {name}`. {_ZARF_ONLY[name]}")
@@ -116,16 +116,23 @@ for _name in ("kubectl", "helm", "yq"):
 
 @tools.command("wait-for")
 @click.argument("words", nargs=-1, required=True, metavar="[resource|network] WHAT...")
-@click.option("-n", "--namespace", default="", help="Where the resource is.")
 @click.option(
-    "--timeout", default="5m", type=formats.duration, metavar="TIME", help="The default is 5m."
+    "-n", "--namespace", metavar="NAME", default="", help="The namespace of the resource."
+)
+@click.option(
+    "--timeout",
+    default="5m",
+    type=formats.duration,
+    metavar="TIME",
+    help="Wait no longer than this. The default is 5m.",
 )
 @click.option("--no-progress", is_flag=True, hidden=True, expose_value=False)
 @on_terminal
 def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout: float) -> None:
-    """Wait for KIND [NAME|SELECTOR] [CONDITION], or for PROTOCOL ADDRESS [CODE].
+    """Wait for an object or an address.
 
-    With no condition, a resource has to exist. After the word `resource`, it has to be ready.
+    WHAT is KIND [NAME|SELECTOR] [CONDITION], or PROTOCOL ADDRESS [CODE]. With no condition, a
+    resource has to exist. After the word `resource`, it has to be ready.
     """
     from dunnage.actions import waits
     from dunnage.actions.settings import ClusterWait, NetworkWait
@@ -150,7 +157,10 @@ def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout
 @click.argument("name")
 @on_terminal
 def fetch(terminal: Terminal, name: str) -> None:
-    """Put helm, kubectl or yq in the cache, from conda-forge, and print its path."""
+    """Put helm, kubectl or yq in the cache, from conda-forge.
+
+    It prints the program's path.
+    """
     from dunnage.lifecycle.options import explaining_os_errors
     from dunnage.sources.helpers import fetch_helper
 

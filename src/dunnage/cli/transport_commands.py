@@ -19,7 +19,9 @@ _common = flags.together(flags.shasum, flags.trusting, flags.transport, flags.tm
 @click.command()
 @click.argument("source", metavar="PKG")
 @click.argument("repository", metavar="oci://REPOSITORY")
-@click.option("-t", "--tag", metavar="TAG", help="In place of the package's version and flavor.")
+@click.option(
+    "-t", "--tag", metavar="TAG", help="Use this tag in place of the package's version and flavor."
+)
 @flags.variant
 @flags.signing
 @flags.accepted("-c", "--confirm")
@@ -66,7 +68,12 @@ def create_in_registry(terminal: Terminal, folder: str, *, output: str, **option
     help="Where to write the archive.",
 )
 @flags.max_package_size
-@click.option("-a", "--architecture", metavar="ARCH", help="amd64, arm64 or skeleton.")
+@click.option(
+    "-a",
+    "--architecture",
+    metavar="ARCH",
+    help="Take this one from a registry: amd64, arm64 or skeleton.",
+)
 @_common
 @on_terminal_for("pull")
 def pull(terminal: Terminal, source: str, **options: Any) -> None:

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("source", metavar="PKG")
 @flags.signing
-@click.option("-o", "--output", metavar="OUTDIR", help="Write a signed copy there.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="OUTDIR",
+    help="Write a signed copy to this folder, and leave the archive as it is.",
+)
 @flags.switch("--overwrite", help="Replace the signature that it has.")
 @flags.accepted("--confirm")
 @flags.trusting
@@ -25,7 +30,7 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal_for("sign")
 def sign(terminal: Terminal, source: str, password: str | None, **options: Any) -> None:
-    """Sign an archive, with a key in cosign's format."""
+    """Sign an archive in place, with a key in cosign's format."""
     from dunnage.cli.views.text import line
 
     if not options["signing_key"]:
@@ -75,7 +80,12 @@ def gen_key(terminal: Terminal, overwrite: bool) -> None:
 
 @click.command("sbom")
 @click.argument("source", metavar="PKG")
-@click.option("--output", metavar="DIR", default=".", help="Where to make the folder NAME.")
+@click.option(
+    "--output",
+    metavar="DIR",
+    default=".",
+    help="Write the files to DIR/NAME. The default is the working folder.",
+)
 @flags.base
 @flags.of_an_index
 @flags.trusting

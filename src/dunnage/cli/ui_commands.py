@@ -20,7 +20,7 @@ html = click.option(
     "--html",
     metavar="FILE",
     type=click.Path(dir_okay=False, readable=False, path_type=Path),
-    help="Also write it as one self-contained page.",
+    help="Also write the result as one self-contained page.",
 )
 
 
@@ -44,14 +44,21 @@ def filters_in(options: Mapping[str, Any]) -> str:
 @click.command()
 @click.argument("name", required=False)
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="Default: a free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="N",
+    help="Listen on this port. The default is a free one.",
 )
 @flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
 @on_terminal
 def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **options: Any) -> None:
-    """Serve a read-only page of the deployments on loopback, until interrupted."""
+    """Serve a read-only page of the deployments.
+
+    It listens on loopback, until it is interrupted.
+    """
     from dunnage.cli.views.text import line
     from dunnage.lifecycle.watching.overview import overview
     from dunnage.web.server import Server

@@ -22,7 +22,7 @@ _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 @click.command()
 @click.argument("name", required=False)
 @flags.selection
-@flags.switch("--troubled", help="Only what has failed, has drifted or is unhealthy.")
+@flags.switch("--troubled", help="Show only what has failed, has drifted or is unhealthy.")
 @flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
@@ -147,15 +147,21 @@ def rollback(terminal: Terminal, **options: Any) -> None:
 
 
 @click.command()
-@click.option("--keep", type=click.IntRange(min=0), metavar="N", help="Revisions to keep.")
+@click.option(
+    "--keep",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Keep the content of the last N revisions. The default is 5.",
+)
 @flags.store
 @flags.as_json
 @on_terminal
 def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
-    """Free the content that only older revisions and abandoned plans use."""
+    """Free what only older revisions and abandoned plans use."""
     from dunnage.cli.views.text import line, size
 
-    freed = dunnage.clean(store=store) if keep is None else dunnage.clean(keep=keep, store=store)
+    given: dict[str, Any] = {} if keep is None else {"keep": keep}
+    freed = dunnage.clean(store=store, on_event=terminal.on_event, **given)
     terminal.result({"freed": freed}, lambda: [line(f"Freed {size(freed)}.")])
 
 

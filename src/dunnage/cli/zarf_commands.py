@@ -62,14 +62,18 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @package.command()
 @_source
 @flags.confirm
-@flags.zarf_pairs("--set", "--set-variables", "variables", help="Set variables.")
+@flags.zarf_pairs("--set", "--set-variables", "variables", help="Set variables. A=1,B=2 sets two.")
 @flags.zarf_rollout
 @flags.for_a_folder
 @flags.trusting
 @deployment_commands.deploying
 @on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
-    """Offer the optional components, show the plan, ask, and apply it."""
+    """Offer the optional components, show the plan, ask, and apply it.
+
+    On a terminal it offers each optional component and group, unless --components or --confirm
+    is given.
+    """
     from dunnage.cli.choosing import choose_components
     from dunnage.lifecycle.handling.packages import definition_of
 
@@ -129,8 +133,10 @@ inspect.add_command(trust_commands.export_sbom)
 
 @inspect.command()
 @_source
-@flags.listing("--keys", metavar="A,B", help="Only the files with these keys.")
-@click.option("--output", metavar="DIR", default=".", help="Where to make NAME-documentation.")
+@flags.listing("--keys", metavar="A,B", help="Write only the files with these keys.")
+@click.option(
+    "--output", metavar="DIR", default=".", help="Write the files to DIR/NAME-documentation."
+)
 @flags.of_an_index
 @flags.trusting
 @flags.transport
@@ -171,7 +177,9 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @click.argument("source", metavar="[DIR]", default=".")
 @flags.confirm
 @flags.zarf_pairs("--create-set", "templates", help="Fill package templates.")
-@flags.zarf_pairs("--deploy-set", "--deploy-set-variables", "variables", help="Set variables.")
+@flags.zarf_pairs(
+    "--deploy-set", "--deploy-set-variables", "variables", help="Set variables. A=1,B=2 sets two."
+)
 @flags.zarf_rollout
 @flags.building
 @flags.trusting
@@ -179,9 +187,10 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @flags.as_json
 @on_terminal_for("deploy", "dev", on_by_default=("connected",))
 def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any) -> None:
-    """Build and deploy a folder, as --connected unless --connected=false is given.
+    """Build and deploy a folder.
 
-    Like Zarf's, it does not ask first, unless the package uses more than Zarf knows.
+    It is --connected, unless --connected=false is given. Like Zarf's, it does not ask first, unless
+    the package uses more than Zarf knows.
     """
     from dunnage.lifecycle.authoring.linting import uses_extensions
     from dunnage.lifecycle.handling.packages import definition_of
@@ -195,7 +204,9 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 @dev.command("find-images")
 @_folder
 @flags.zarf_pairs("--create-set", "--set", "templates", help="Fill package templates.")
-@flags.zarf_pairs("--deploy-set", "--deploy-set-variables", "variables", help="Set variables.")
+@flags.zarf_pairs(
+    "--deploy-set", "--deploy-set-variables", "variables", help="Set variables. A=1,B=2 sets two."
+)
 @click.option("-v", "--values", multiple=True, metavar="FILE", help="Add a values file.")
 @flags.set_values
 @click.option("--kube-version", metavar="VERSION", help="Render charts for this Kubernetes.")
@@ -257,7 +268,7 @@ def sha256sum(terminal: Terminal, place: str, extract_path: str | None, tmpdir: 
     "--output-format",
     "form",
     type=click.Choice(["yaml", "json"]),
-    help="As data.",
+    help="Print it as YAML or JSON.",
 )
 def version(form: str | None) -> None:
     """Print the version."""
