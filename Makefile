@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick lint demo demo-full-stack bench bench-controller
+.PHONY: test test-quick lint reference demo demo-full-stack bench bench-controller
 
 test: lint
 	$(BIN)/python -m tests.bed.cluster packages
@@ -17,6 +17,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+reference: $(INSTALLED)
+	$(BIN)/python -m scripts.reference
 
 demo: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/quickstart/demo.sh
