@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from dunnage import limits
 from dunnage.errors import DunnageError, Location
 from dunnage.system import native
 
@@ -73,21 +74,30 @@ def remove_tree(path: Path) -> None:
     shutil.rmtree(path)
 
 
-def read_text(path: Path, *, shown_as: str | None = None) -> str:
+def read_text(path: Path, *, shown_as: str | None = None, most: int = limits.MAX_TEXT) -> str:
     """A file that a person wrote: UTF-8, or UTF-16 with the mark that Windows gives it."""
     name = shown_as or str(path)
     try:
-        data = path.read_bytes()
+        data = limits.read_file(path, most, name)
     except OSError as error:
         raise DunnageError(
             f"cannot read {name}: {error.strerror}", remedy="Check the path and its permissions."
         ) from error
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if utf16 else "utf-8-sig")
+        text = decode(data, errors="strict")
     except UnicodeDecodeError as error:
-        raise DunnageError(
-            "the file is not UTF-8 text",
-            remedy="Save it as UTF-8.",
-            location=Location(name, data.count(b"\n", 0, error.start) + 1),
-        ) from error
+        raise _not_text(name, data.count(b"\n", 0, error.start)) from error
+    if "\0" in text:  # UTF-16 without its mark, or UTF-32
+        raise _not_text(name, text.count("\n", 0, text.index("\0")))
+    return text
+
+
+def decode(data: bytes, *, errors: str = "replace") -> str:
+    """As `read_text` does, for a file whose faults are another program's to report."""
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if utf16 else "utf-8-sig", errors)
+
+
+def _not_text(name: str, lines_above: int) -> DunnageError:
+    place = Location(name, lines_above + 1)
+    return DunnageError("the file is not UTF-8 text", remedy="Save it as UTF-8.", location=place)

@@ -12,8 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.cluster.credentials import read_kubeconfig
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.variables import VariableValue
+from dunnage.errors import DunnageError
 
 TOOLS = "DUNNAGE_TOOLS"
 """Names the folder of the package's tools, for `dunnage tools` inside an action."""
@@ -83,11 +85,8 @@ def pointing_at(cluster: ClusterTarget, env: Mapping[str, str], scratch: Path) -
 
 
 def _current_context(files: list[str]) -> str | None:
-    import yaml
-
     for file in files:
-        with suppress(OSError, yaml.YAMLError):
-            config = yaml.safe_load(Path(file).read_bytes())
-            if isinstance(config, dict) and config.get("current-context"):
-                return str(config["current-context"])
+        with suppress(OSError, DunnageError):
+            if context := read_kubeconfig(file).get("current-context"):
+                return str(context)
     return None

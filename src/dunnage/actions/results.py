@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.actions.settings import Action, SetValue, SetVariable
 from dunnage.definition.document import parse_document
-from dunnage.definition.values import merge_values
+from dunnage.definition.values import ambiguities, merge_values
 from dunnage.definition.variables import VariableValue, compile_pattern
 from dunnage.errors import DunnageError
 
@@ -29,7 +28,7 @@ class Results:
 def results_of(action: Action, output: str, folder: Path, warn: Callable[[str], None]) -> Results:
     results = Results({v.name: _variable(v, output, folder, warn) for v in action.set_variables})
     for each in action.set_values:
-        results.add(Results(values=_values(each, output)))
+        results.add(Results(values=_values(each, output, warn)))
     return results
 
 
@@ -50,13 +49,16 @@ def _variable(
     )
 
 
-def _values(wanted: SetValue, output: str) -> dict[str, Any]:
+def _values(wanted: SetValue, output: str, warn: Callable[[str], None]) -> dict[str, Any]:
     value: Any = output
     try:
         if wanted.type == "json":
-            value = json.loads(output)
+            value = limits.load_json(output, "the output", limits.MAX_DEPTH)
         elif wanted.type == "yaml":
-            value = parse_document(output, "the output").data
+            document = parse_document(output, "the output")
+            value = document.data
+            for problem in ambiguities(document):
+                warn(f"in the output for {wanted.key}, {problem.summary}")
     except (ValueError, DunnageError) as error:
         cause = error.problems[0].summary if isinstance(error, DunnageError) else error
         raise DunnageError(
@@ -64,6 +66,7 @@ def _values(wanted: SetValue, output: str) -> dict[str, Any]:
         ) from error
     for key in reversed([key for key in wanted.key.split(".") if key]):
         value = {key: value}
+    limits.check_depth(value, "its output")
     if not isinstance(value, dict):
         raise DunnageError("its output is not a mapping, so it cannot be merged into the key '.'")
     return value

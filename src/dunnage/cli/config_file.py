@@ -10,14 +10,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from dunnage import disk
-from dunnage.definition.document import parse_document
-from dunnage.errors import DunnageError, Location
+from dunnage import disk, limits
+from dunnage.definition.document import KeyPath, parse_document
+from dunnage.definition.values import kept_as_text
+from dunnage.errors import DunnageError, Location, Problem
 
 _FORMATS = (".toml", ".yaml", ".yml")
 _BLOCKS = (("runner",),)
 """Kept whole, as the definition has them."""
 _OTHER_FORMATS = (".json", ".ini", ".properties", ".props", ".prop", ".hcl", ".tfvars", ".env")
+
+
+class _Digits(str):
+    """A TOML number as it was typed, where Zarf would spell it anew: 1.10 as 1.1."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Config:
     file: Path | None = None
     settings: dict[str, Setting] = field(default_factory=dict)
     """By dotted key, in lower case."""
+    warnings: tuple[Problem, ...] = ()
 
     def get(self, key: str) -> Setting | None:
         variable = f"ZARF_{key.upper().replace('.', '_')}"
@@ -49,18 +55,23 @@ def read_config(mappings: Collection[str]) -> Config:
             f"dunnage reads Zarf's config only as TOML or YAML, and not {file}",
             remedy="Write it as zarf-config.toml or zarf-config.yaml.",
         )
-    text = disk.read_text(file, shown_as=str(file))
+    text = disk.read_text(file, shown_as=str(file), most=limits.MAX_SOURCE)
     settings: dict[str, Setting] = {}
-    for path, value in _leaves(_parse(text, file), ()):
+    data, numbers = _parse(text, file)
+    warnings = []
+    for path, value in _leaves(data, ()):
         key = ".".join(path)
         place = Location(str(file), _line_of(text, path))
+        whole = isinstance(value, float) and value.is_integer()  # Zarf spells 2.0 as 2
+        if whole or path in numbers or isinstance(value, _Digits):
+            warnings.append(kept_as_text(path, "a number", place))
         if holder := next((each for each in mappings if key.lower().startswith(f"{each}.")), None):
             entries = settings.setdefault(holder, Setting({}, place)).value
             if isinstance(entries, dict):
                 entries[key[len(holder) + 1 :]] = value
         elif value is not None:
             settings[key.lower()] = Setting(value, place)
-    return Config(file, settings)
+    return Config(file, settings, tuple(warnings))
 
 
 def _find() -> Path | None:
@@ -77,11 +88,12 @@ def _find() -> Path | None:
     return None
 
 
-def _parse(text: str, file: Path) -> dict[str, Any]:
+def _parse(text: str, file: Path) -> tuple[dict[str, Any], set[KeyPath]]:
+    """The data, and the keys of YAML's unquoted numbers that stay text."""
     try:
         if file.suffix.lower() == ".toml":
-            return tomllib.loads(text)
-        data = parse_document(text, str(file)).data
+            return tomllib.loads(text, parse_float=_decimal), set()
+        document = parse_document(text, str(file))
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).partition(" (at ")
         line = re.match(r"line (\d+)", place)
@@ -95,13 +107,34 @@ def _parse(text: str, file: Path) -> dict[str, Any]:
         found = error.problems[0]
         location = Location(str(file), found.location.line if found.location else None)
         raise DunnageError(found.summary, remedy=found.remedy, location=location) from None
-    if not isinstance(data, dict | None):
+    if not isinstance(document.data, dict | None):
         raise DunnageError(
             "a config file must be a mapping of keys to values",
             remedy="Write lines such as 'log_level: info'.",
             location=Location(str(file)),
         )
-    return data or {}
+    return document.data or {}, {path for path, kind in document.ambiguous if kind == "a number"}
+
+
+def _decimal(text: str) -> float | _Digits:
+    return float(text) if str(float(text)) == text else _Digits(text)
+
+
+def _toml(text: str, file: Path) -> dict[str, Any]:
+    # The library's work on one dotted key grows with the square of its length.
+    part = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+    if re.search(rf"(?m)(?:^|[\[{{,])(?:{part}\.){{{limits.MAX_DEPTH}}}", text):
+        raise limits.too_deep(str(file))
+    try:
+        data = tomllib.loads(text)
+    except RecursionError:
+        raise limits.too_deep(str(file)) from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise limits.over_limit(str(file), "has a number with thousands of digits") from None
+    limits.check_depth(data, str(file))
+    return data
 
 
 def _leaves(data: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

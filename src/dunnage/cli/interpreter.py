@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import atexit
 import gc
+import io
+import os
 import sys
 from importlib import import_module
 from types import ModuleType
@@ -18,6 +20,16 @@ _OBJECTS_AT_START = 250_000
 def start_quickly() -> None:
     _put_off_collecting()
     sys.modules.setdefault(_NoPlugins.NAME, _NoPlugins(_NoPlugins.NAME))
+
+
+def use_utf8() -> None:
+    """Definitions are UTF-8 in any locale, and so are the paths and outputs that come of them."""
+    if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
+        # No accented path can be opened, and Python settles this only as it starts.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
 
 
 def _put_off_collecting() -> None:

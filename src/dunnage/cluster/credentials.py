@@ -6,14 +6,15 @@
 from __future__ import annotations
 
 import logging
-import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from dunnage import disk
 from dunnage.errors import DunnageError, Location, suggest
 
 IN_CLUSTER = "in-cluster"
@@ -79,7 +80,7 @@ class Credentials:
         self.context, self.namespace = IN_CLUSTER, _POD_NAMESPACE.read_text().strip()
 
     def _read_files(self, configuration: Any) -> None:
-        from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+        from kubernetes.config.kube_config import KubeConfigLoader
 
         # The library lets the last file choose the context, and refuses an empty file.
         files = {path: data for path in self._kubeconfig if (data := read_kubeconfig(path))}
@@ -93,7 +94,7 @@ class Credentials:
                 else "the kubeconfig has no current context",
                 remedy=suggest(self.context, known, noun="contexts"),
             )
-        merged = KubeConfigMerger(os.pathsep.join(files))
+        merged = _merged(files)
         loader = KubeConfigLoader(
             merged.config, self.context, config_base_path=None, config_persister=merged.save_changes
         )
@@ -105,27 +106,51 @@ class Credentials:
 
 
 def read_kubeconfig(path: str) -> dict[str, Any]:
+    return parse_kubeconfig(disk.read_text(Path(path)), path) if Path(path).exists() else {}
+
+
+def parse_kubeconfig(text: str, path: str | None) -> dict[str, Any]:
+    from dunnage.cluster.go_yaml import load_documents
+
+    place = Location(path) if path else None
     try:
-        return parse_kubeconfig(Path(path).read_bytes(), path)
-    except FileNotFoundError:
-        return {}
-
-
-def parse_kubeconfig(text: bytes, path: str | None) -> dict[str, Any]:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        data = YAML(typ="safe").load(text) or {}
-    except YAMLError as error:  # its text quotes the file, which holds credentials
-        mark = getattr(error, "problem_mark", None)
-        location = Location(path, mark and mark.line + 1) if path else None
-        raise DunnageError("the kubeconfig is not valid YAML", location=location) from None
+        data, *_ = load_documents(text, "the kubeconfig", remedy="Correct it.") or [{}]
+    except DunnageError as error:
+        raise error.about(location=place) from None
     if not isinstance(data, dict):
+        raise DunnageError("the file is not a kubeconfig", location=place)
+    if key := next(_names_that_are_not_text(data), None):
         raise DunnageError(
-            "the file is not a kubeconfig", location=Location(path) if path else None
+            f"a '{key}' in the kubeconfig reads as a number or a switch, which kubectl refuses",
+            remedy="Put it in quotes.",
+            location=place,
         )
     return data
+
+
+def _names_that_are_not_text(config: dict[str, Any]) -> Iterator[str]:
+    lists = (config.get(key) for key in ("clusters", "users", "contexts"))
+    entries = [each for found in lists if isinstance(found, list) for each in found]
+    entries += [each.get("context") for each in entries if isinstance(each, dict)]
+    for entry in (config, *entries):
+        for key in ("current-context", "name", "cluster", "user", "namespace"):
+            if isinstance(entry, dict) and isinstance(entry.get(key), int | float):
+                yield key
+
+
+def _merged(files: Mapping[str, dict[str, Any]]) -> Any:
+    """What the library makes of files when it reads them, which it does otherwise than kubectl."""
+    from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
+
+    merged: Any = KubeConfigMerger("")
+    lists: dict[str, list[Any]] = {"clusters": [], "contexts": [], "users": []}
+    merged.config_merged = ConfigNode(first := next(iter(files)), lists, first)
+    for path, data in files.items():
+        for key in lists:
+            merged._merge(key, data.get(key) or [], path)
+    # With these it writes a renewed token back to its file.
+    merged.paths, merged.config_files, merged.config_saved = [*files], files, deepcopy(files)
+    return merged
 
 
 def _ambient_proxy(server: str) -> str | None:

@@ -105,7 +105,7 @@ def _document(given: Mapping[str, Any]) -> tuple[Kubeconfig, Path]:
     decoded = _from_base64(text)
     for each in (text, decoded):
         if "clusters" in each and ("\n" in each or each.startswith("{")):
-            return parse_kubeconfig(each.encode(), None), Path.cwd()
+            return parse_kubeconfig(each, None), Path.cwd()
     # It may be a secret that is no path at all, so only one that looks like a path is quoted.
     if "\n" in text or not os.path.isabs(path := os.path.expanduser(text)):  # noqa: PTH111, PTH117
         raise DunnageError(

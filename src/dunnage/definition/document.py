@@ -15,13 +15,12 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import Reader
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.errors import DunnageError, Location
 from dunnage.process.redaction import without_url_secrets
 
 KeyPath = tuple[str | int, ...]
 
-_MAX_NODES = 1_000_000
 _TAG = "tag:yaml.org,2002:"
 _SWITCH = re.compile(r"[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF")
 # Each line from its first word on, and a line of tabs alone or before a comment.
@@ -46,7 +45,7 @@ class Document:
 
 def read_document(path: Path, *, shown_as: str | None = None) -> Document:
     name = shown_as or str(path)
-    return parse_document(disk.read_text(path, shown_as=name), name)
+    return parse_document(disk.read_text(path, shown_as=name, most=limits.MAX_SOURCE), name)
 
 
 def parse_document(text: str, name: str) -> Document:
@@ -62,6 +61,7 @@ def parse_document(text: str, name: str) -> Document:
 
 def parse_documents(text: str, name: str) -> list[Document]:
     """Every document in `text` that is not empty."""
+    limits.check_size(len(text), limits.MAX_SOURCE, name)
     lines = re.split(r"\r\n|\r|\n", text)
     documents = []
     try:
@@ -71,9 +71,11 @@ def parse_documents(text: str, name: str) -> list[Document]:
                 documents.append(Document(name, data, reader.locations, (*reader.ambiguous,)))
     except YAMLError as error:
         raise _syntax_error(error, name, text, lines) from error
-    except RecursionError as error:
+    except (ValueError, OverflowError, AssertionError) as error:  # the parser's own slips
         raise DunnageError(
-            "the YAML is nested too deeply, or an alias refers to itself", location=Location(name)
+            "this is not valid YAML",
+            remedy="Check its escapes, and its %YAML line if it has one.",
+            location=Location(name),
         ) from error
     return documents
 
@@ -133,18 +135,11 @@ def _representer() -> Any:
 class _Reader:
     def __init__(self, name: str, lines: list[str]) -> None:
         self._name, self._lines = name, lines
-        self._nodes = 0
+        self._by_line: dict[int, Location] = {}  # one long line may hold every value
         self.locations: dict[KeyPath, Location] = {}
         self.ambiguous: list[tuple[KeyPath, str]] = []
 
     def read(self, node: Node, path: KeyPath) -> Any:
-        self._nodes += 1
-        if self._nodes > _MAX_NODES:
-            raise DunnageError(
-                f"the YAML expands to more than {_MAX_NODES:,} values",
-                remedy="Look for aliases that repeat each other.",
-                location=Location(self._name),
-            )
         if not str(node.tag).startswith(_TAG):
             raise DunnageError(
                 f"the YAML tag {node.tag} means nothing here",
@@ -203,7 +198,9 @@ class _Reader:
         return merged | own
 
     def _location(self, node: Node) -> Location:
-        return _line(self._name, self._lines, node.start_mark.line)
+        if (index := node.start_mark.line) not in self._by_line:
+            self._by_line[index] = _line(self._name, self._lines, index)
+        return self._by_line[index]
 
 
 def _line(name: str, lines: list[str], index: int) -> Location:

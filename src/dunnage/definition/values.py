@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dunnage.definition.document import Document, read_document
-from dunnage.errors import DunnageError
+from dunnage.definition.document import Document, KeyPath, read_document
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.events import Emit, Warned, ignore
 
 
 def merge_values(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -31,16 +32,35 @@ def values_in(document: Document) -> dict[str, Any]:
     return document.data or {}
 
 
-def read_values(files: Iterable[Path]) -> dict[str, Any]:
+def kept_as_text(path: KeyPath, otherwise: str, place: Location) -> Problem:
+    """It shows neither the value nor its line, since either may be a password."""
+    key = ".".join(map(str, path)) or "the value"
+    return Problem(
+        f"{key} is kept as the text that was typed, and Zarf or Helm would read {otherwise}",
+        remedy="Quote it if it is text. Otherwise write it plainly, as in 1.5, 493 or false.",
+        location=Location(place.file, place.line),
+        severity="warning",
+    )
+
+
+def ambiguities(document: Document) -> Iterator[Problem]:
+    for path, otherwise in document.ambiguous:
+        yield kept_as_text(path, otherwise, document.locate(*path))
+
+
+def read_values(files: Iterable[Path], emit: Emit = ignore) -> dict[str, Any]:
     """Later files win."""
     values: dict[str, Any] = {}
     for file in files:
         try:
-            values = merge_values(values, values_in(read_document(file)))
+            document = read_document(file)
+            values = merge_values(values, values_in(document))
         except DunnageError as error:
             # The faulty line is as likely as any to be a password that lacks its quotes.
             raise DunnageError.of(
                 replace(each, location=each.location and replace(each.location, text=None))
                 for each in error.problems
             ) from None
+        for warning in ambiguities(document):
+            emit(Warned(problem=warning))
     return values

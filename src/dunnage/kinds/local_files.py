@@ -8,6 +8,7 @@ import re
 import shutil
 from pathlib import Path
 
+from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
 
@@ -68,5 +69,5 @@ class LocalFiles:
     def _follow(self, file: Path) -> None:
         for name, pointer in _POINTERS:
             if re.fullmatch(name, file.name):
-                for written in re.findall(pointer, file.read_text(errors="replace")):
+                for written in re.findall(pointer, disk.decode(file.read_bytes())):
                     self._add(Path(os.path.normpath(file.parent / written)), file)

@@ -11,7 +11,7 @@ def overridden(run: Run, namespace: str) -> str:
     context = run.context
     if not context.namespace:
         return namespace
-    text = run.content.path(context.definition.digest).read_text(errors="replace")
+    text = run.content.path(context.definition.digest).read_text("utf-8", "replace")
     own = {
         entry.get("namespace") or "default"
         for component in built_document(text, "zarf.yaml").data["components"]

@@ -9,6 +9,7 @@ from typing import Any
 from dunnage.definition.values import merge_values, read_values
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, suggest
+from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.options import PackageOptions
 
@@ -32,12 +33,11 @@ class Request(Frozen):
 
     @classmethod
     def of(cls, options: PackageOptions) -> Request:
+        files = read_values(map(Path, options.get("values", ())), options.get("on_event", ignore))
         return cls(
             name=options.get("name") or "",
             variables={name.upper(): text for name, text in options.get("variables", {}).items()},
-            values=merge_values(
-                read_values(map(Path, options.get("values", ()))), options.get("set_values", {})
-            ),
+            values=merge_values(files, options.get("set_values", {})),
             components=tuple(options.get("components", ())),
             layers=tuple(options.get("layers", ())),
             pass_env=tuple(options.get("pass_env", ())),

@@ -25,7 +25,7 @@ locals {
         ('var.env == "prod" ? local.projects.later : upper(var.env)', "DEV"),
         ('format("%s-%d", lookup(local.projects, "qa", "q"), 2)', "q-2"),
         ('try(local.projects.qa, coalesce("", var.site.tier))', "gold"),
-        ('"${terraform.workspace}-${local.file.id}"', "default-0012"),
+        ('"${terraform.workspace}-${local.file.id}"', "default-12"),
         ('try(local.projects.later, "no")', None),
         ('var.env == "dev" && false || true ? "a" : "b"', None),
         ('"%{ if false }a%{ endif }b"', None),

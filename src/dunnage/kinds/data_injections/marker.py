@@ -17,7 +17,7 @@ def injection_marker(run: Run) -> str:
     step, desired, context = run.step, run.step.desired, run.context
     if reason := next(iter(step.unknown.values()), step.unknown_values):
         raise NotKnownYet(reason)
-    text = run.content.path(context.definition.digest).read_text(errors="replace")
+    text = run.content.path(context.definition.digest).read_text("utf-8", "replace")
     components = built_document(text, "zarf.yaml").data["components"]
     made_from = [
         desired.content and desired.content.digest,

@@ -48,7 +48,7 @@ def _shown(run: Run, placement: Placement) -> dict[str, str]:
 
 def _defies_masking(run: Run, placement: Placement) -> bool:
     """Masking goes by value. It misses a secret that is reshaped, indented or part of a word."""
-    source, variables = placement.source.read_text(errors="replace"), run.step.desired.variables
+    source, variables = placement.source.read_text("utf-8", "replace"), run.step.desired.variables
     secrets = {
         name: each.value for name, each in variables.items() if each.sensitive and each.value
     }

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
+from dunnage import disk
 from dunnage.cluster.zarf_state import load_state
 from dunnage.definition.resolving import NotKnownYet
 from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
@@ -197,7 +198,7 @@ class Planner:
             return f"revision {last.number} is {last.status}"
         if isinstance(recipe, ChartRecipe):
             text = next(v for k, v in recipe.files.items() if k.partition("/")[2] == "Chart.yaml")
-            version = dig(load_documents(text.decode(errors="replace"), "Chart.yaml")[0], "version")
+            version = dig(load_documents(disk.decode(text), "Chart.yaml")[0], "version")
             if str(version) != last.chart_version:
                 return f"the chart goes from {last.chart_version} to {version}"
         if _running(rendered.hooks) != _running(last.hooks):

@@ -103,7 +103,7 @@ def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> Non
         return  # deploying does not need the right to list nodes
     present = {node.get("status", {}).get("nodeInfo", {}).get("architecture") for node in nodes}
     names = sorted(filter(None, present))
-    text = run.content.path(run.context.definition.digest).read_text(errors="replace")
+    text = run.content.path(run.context.definition.digest).read_text("utf-8", "replace")
     built = built_document(text, "zarf.yaml").data["metadata"].get("architecture")
     if built and names and built not in names:
         raise DunnageError(

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dunnage import disk
 from dunnage.definition.resolving import as_text
-from dunnage.errors import Location, Problem
+from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.targets.evaluating import UNKNOWN, expand_path
 from dunnage.process.redaction import without_url_credentials
 
@@ -105,30 +106,19 @@ class Configuration:
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig") if path.is_file() else ""
+        return disk.decode(path.read_bytes()) if path.is_file() else ""
     except (OSError, ValueError):
         return ""
 
 
 def read_yaml(path: Path) -> Any:
     """Or JSON. Every scalar is text."""
-    import yaml
+    from dunnage.cluster.go_yaml import load_documents
 
     try:
-        return _merged(yaml.load(read_text(path), yaml.BaseLoader))
-    except (yaml.YAMLError, RecursionError):
+        return next(iter(load_documents(read_text(path), str(path), unquoted=str)), None)
+    except (DunnageError, RecursionError):
         return None
-
-
-def _merged(data: Any) -> Any:
-    """The loader that leaves scalars alone also leaves `<<` alone."""
-    if not isinstance(data, dict):
-        return [*map(_merged, data)] if isinstance(data, list) else data
-    own = {key: _merged(value) for key, value in data.items()}
-    bases = own.pop("<<", [])
-    for base in bases if isinstance(bases, list) else [bases]:
-        own = base | own if isinstance(base, dict) else own
-    return own
 
 
 def read_ini(path: Path) -> dict[str, dict[str, str]]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from dunnage.definition.resolving import as_text
 from dunnage.kinds.terraform.hcl.syntax import Expression
+from dunnage.kinds.terraform.hcl.yamldecode import yamldecode
 from dunnage.kinds.terraform.pack.modules import Module
 
 UNKNOWN: Any = object()
@@ -35,12 +36,9 @@ def _replace(text: str, old: str, new: str) -> str:
 
 
 def _yaml(text: str) -> Any:
-    import yaml
-
     try:
-        # Scalars stay text: an account number with a leading zero is no octal number.
-        return yaml.load(text, yaml.BaseLoader)
-    except yaml.YAMLError:
+        return yamldecode(text)
+    except ValueError:
         raise _Uncertain from None
 
 
@@ -170,7 +168,7 @@ class Evaluator:
             return {key: value for each in values for key, value in (each or {}).items()}
         if function in ("file", "pathexpand", "abspath"):
             path = expand_path(values[0], self._root, self._environment)
-            return path.read_text(encoding="utf-8") if function == "file" else str(path)
+            return path.read_bytes().decode() if function == "file" else str(path)
         return _FUNCTIONS[function](*_whole(values)) if function in _FUNCTIONS else UNKNOWN
 
     def _operation(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -11,11 +12,11 @@ from dunnage.archive.assemble import is_extended
 from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
-from dunnage.definition.document import read_document
+from dunnage.definition.document import Document, read_document
 from dunnage.definition.imports import FetchSkeleton
 from dunnage.definition.links import find_links
 from dunnage.definition.loading import load_definition
-from dunnage.definition.values import merge_values, values_in
+from dunnage.definition.values import ambiguities, merge_values, values_in
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import ignore
@@ -103,6 +104,7 @@ def problems_beside_components(definition: Definition) -> list[Problem]:
         values, schema = packaged_values(definition), packaged_schema(definition)
     except DunnageError as error:
         return [*problems, *error.problems]
+    problems += (each for file in _values_files(definition) for each in ambiguities(file))
     if schema and definition.package.values.files:
         place = definition.locate("values", "files")
         problems += (replace(p, location=place) for p in misfits(schema, values, whole=False))
@@ -127,6 +129,12 @@ def _unless_prepared(problem: Problem) -> Problem:
 
 def packaged_values(definition: Definition) -> dict[str, Any]:
     values: dict[str, Any] = {}
+    for document in _values_files(definition):
+        values = merge_values(values, values_in(document))
+    return values
+
+
+def _values_files(definition: Definition) -> Iterator[Document]:
     for index, name in enumerate(definition.package.values.files):
         if not (definition.folder / name).is_file():
             raise DunnageError(
@@ -134,6 +142,4 @@ def packaged_values(definition: Definition) -> dict[str, Any]:
                 remedy="The path starts from the definition's folder.",
                 location=definition.locate("values", "files", index),
             )
-        document = read_document(definition.folder / name, shown_as=name)
-        values = merge_values(values, values_in(document))
-    return values
+        yield read_document(definition.folder / name, shown_as=name)

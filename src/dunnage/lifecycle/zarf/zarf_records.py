@@ -131,7 +131,7 @@ def _described(
     package: ZarfPackage, old: PackageRecord, deployed: Iterable[str], content: ContentStore
 ) -> PackageRecord:
     context = package.context
-    text = content.path(context.definition.digest).read_text(errors="replace")
+    text = content.path(context.definition.digest).read_text("utf-8", "replace")
     data, former = built_document(text, "zarf.yaml").data, old.get("data", {})
     # Zarf removes only the components that it finds here, so those of an earlier version stay.
     components = {each["name"]: each for each in data["components"]}

@@ -74,6 +74,8 @@ def _missing(root: Root, name: str, ambient: Mapping[str, str]) -> Problem:
 
 def _typed(root: Root, name: str, value: Any) -> Any:
     """The engine turns text into a number or a boolean by itself, but not into a structure."""
+    if isinstance(value, float) and root.packed.variables[name].type == "string":
+        return str(value)  # the engine would make "2" of the version 2.0
     if not isinstance(value, str) or not root.takes_structure(name):
         return value
     with suppress(ValueError):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dunnage import disk
 from dunnage.kinds.drafts import EngineSign
 from dunnage.kinds.terraform.pack.requirements import DEFAULT_HOSTS
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
@@ -44,6 +45,6 @@ def _pins(folder: Path, top: Path, show: Callable[[Path], str]) -> Iterator[Engi
 
 def _text_of(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        return disk.decode(path.read_bytes()).replace("\r\n", "\n")
     except OSError:
         return ""

@@ -157,7 +157,7 @@ def _read(config: Config, place: Expression, written: str, rest: list[Any]) -> A
         return config.read_other(file) if file else rest[0] if rest else result
     with suppress(OSError, UnicodeError, HclError):
         if paths and name in ("file", "templatefile"):
-            text = notes.disk.actual(paths[-1]).read_text(encoding="utf-8")
+            text = notes.disk.actual(paths[-1]).read_bytes().decode()
             if name == "file":
                 return text
             if rest and isinstance(rest[0], dict):

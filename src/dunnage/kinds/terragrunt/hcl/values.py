@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from dunnage.kinds.terraform.hcl.yamldecode import yamldecode
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
 
 MISSING = f"{UNKNOWN}\2"
@@ -105,15 +106,6 @@ def _regex(pattern: str, text: str) -> Any:
     return (found.groupdict() or [*found.groups()] or found[0]) if found else UNKNOWN
 
 
-def _yamldecode(text: str) -> Any:
-    import yaml
-
-    try:
-        return json.loads(json.dumps(yaml.safe_load(text), default=str))
-    except yaml.YAMLError:
-        return UNKNOWN
-
-
 # These keep the known parts of their arguments.
 _PARTIAL: dict[str, Callable[..., Any]] = {
     "merge": _merge,
@@ -146,7 +138,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "coalesce": lambda *values: next((v for v in values if v not in (None, "")), UNKNOWN),
     "jsondecode": json.loads,
     "jsonencode": lambda value: json.dumps(value, separators=(",", ":"), sort_keys=True),
-    "yamldecode": _yamldecode,
+    "yamldecode": yamldecode,
 }
 
 
