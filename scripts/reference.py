@@ -98,7 +98,7 @@ def _flag(flag):
         _prose(flag.help),
         f"The default is {flag.default}." if flag.show_default else "",
         "Required." if flag.required else "",
-        "It may be repeated." if flag.multiple else "",
+        "Repeatable." if flag.multiple else "",
     ]
     return _quoted(names), " ".join(filter(None, notes))
 
@@ -108,7 +108,9 @@ def _definition(schema):
         "Every key of `dunnage.yaml`. [The definition](../definition.md) explains references, "
         "imports and order, and [how an editor uses](../definition.md#editors) "
         "[the JSON Schema](dunnage.schema.json). `[]` stands for each entry of a list, and `*` for "
-        "a name that you choose. A block that several keys take is listed under the first."
+        "a name that you choose. A block that several keys take is listed under the first, so an "
+        "action's keys are under `preflight[]`. The headings after `components[]` start inside a "
+        "component."
     )
     # What a block requires is stated for the components that import nothing.
     unless_imported = schema["$defs"]["Component"]["else"]["properties"]

@@ -4,18 +4,18 @@ import ast
 import re
 import subprocess
 import sys
+from functools import cache
+from itertools import count
 
 import click
 
 import dunnage
 from dunnage.cli import cli
-from dunnage.definition.models import Package
-from dunnage.definition.schema import adapter
-from dunnage.kinds.registry import block_models
+from scripts import reference
 from tests.bed.cli import CHECKOUT
 
 SOURCE = CHECKOUT / "src" / "dunnage"
-DOCS = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+DOCS = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/**/*.md")])
 LAYERS = [
     {"__main__", "__init__"},
     {"cli"},
@@ -53,34 +53,21 @@ def test_help_imports_nothing_heavy():
     assert not {"pydantic", "rich", "httpx", "rattler"} & set(loaded.split())
 
 
-def commands(group=cli, prefix=""):
-    for name, command in group.commands.items():
+def test_the_generated_reference_is_current():
+    kept = {path.name: path.read_text(encoding="utf-8") for path in reference.FOLDER.iterdir()}
+    stale = [name for name, text in reference.files().items() if kept.pop(name, None) != text]
+    assert [*stale, *kept] == [], "Run `make reference`."
+
+
+def test_every_command_and_flag_has_help():
+    for name, command, _ in [("dunnage", cli, ()), *reference.commands()]:
+        assert command.help, name
+        for flag in reference.flags_of(command):
+            assert (flag.help or "").endswith("."), (name, flag.opts)
+            assert flag.is_flag or flag.metavar or flag.type.name == "choice", (name, flag.opts)
         if isinstance(command, click.Group):
-            yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command
-
-
-def test_the_reference_has_every_command_and_flag():
-    page = (CHECKOUT / "docs" / "commands.md").read_text()
-    words = {f"`{name}" for name, _ in commands()}
-    for _, command in commands():
-        options = [each for each in command.params if isinstance(each, click.Option)]
-        words |= {each.opts[-1] for each in options if not each.hidden}
-    assert [word for word in sorted(words) if word not in page] == []
-
-
-def test_the_reference_has_every_key():
-    page = "".join(each.read_text() for each in DOCS)
-    keys = set()
-    for model in (Package, *block_models().values()):
-        schema = adapter(model).json_schema()
-        parts = {"": schema, **schema.get("$defs", {})}
-        written = (
-            part for name, part in parts.items() if name not in ("Build", "VersionRequirement")
-        )
-        keys |= {key for part in written for key in part.get("properties", ())}
-    assert [key for key in sorted(keys) if not re.search(rf"[`.]{key}[`.:]", page)] == []
+            context = click.Context(command, terminal_width=78)
+            assert "...\n" not in command.get_help(context).partition("Commands:")[2] + "\n", name
 
 
 def test_the_reference_has_the_python_api():
@@ -89,11 +76,28 @@ def test_the_reference_has_the_python_api():
     assert all(getattr(dunnage, name) for name in dunnage.__all__)
 
 
+def prose_of(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text(encoding="utf-8"))
+
+
+@cache
+def anchors_in(page):
+    """As GitHub makes them: a heading that comes again gets a number."""
+    found = set()
+    for heading in re.findall(r"(?m)^#+ (.*)", prose_of(page)):
+        plain = re.sub(r"[^\w -]", "", re.sub(r"\]\(.*?\)", "", heading)).replace(" ", "-").lower()
+        found.add(next(a for n in count() if (a := f"{plain}-{n}" if n else plain) not in found))
+    return found
+
+
 def test_links_in_the_docs_lead_somewhere():
-    links = [
-        (page.parent / target).resolve()
-        for page in DOCS
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    ]
-    assert [link for link in links if not link.exists()] == []
-    assert set(DOCS[1:]) <= set(links)
+    broken, reached = [], set()
+    for page in [*DOCS, *CHECKOUT.glob("examples/*/README.md")]:
+        for link in re.findall(r"\]\((?!https?:)([^)\s]+)\)", prose_of(page)):
+            path, _, anchor = link.partition("#")
+            target = (page.parent / path).resolve() if path else page
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.relative_to(CHECKOUT)}: {link}")
+            reached |= {target} - {page}
+    assert broken == []
+    assert set(DOCS) - reached <= {CHECKOUT / "README.md"}

@@ -1,11 +1,13 @@
 """Finding plugins, refusing those that cannot be used, and where references may stand."""
 
+import json
 import sys
 
 import pytest
 
 import dunnage
 from dunnage.actions.hosts import settled
+from dunnage.cli import main
 from dunnage.kinds.plugins import installed_plugins
 from dunnage.kinds.registry import kind_named
 from dunnage.plugin.conformance import Example, Nonconforming, check_lifecycle
@@ -174,3 +176,17 @@ def test_lint_of_ssh_and_upload(tmp_path):
 def test_what_references_give_to_ssh_is_checked(block, expected):
     with pytest.raises(dunnage.DunnageError, match=expected):
         settled(block)
+
+
+def test_the_schema_has_the_keys_of_installed_plugins(install, capsys, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    described = NOTE.replace("path: Text", 'path: Text\n        """Where it goes."""')
+    install("dunnage_note", code=described.replace("(Kind):", '(Kind):\n        """A note."""'))
+    assert main(["schema"]) == 0
+    named = json.loads(capsys.readouterr().out)["$defs"]
+    assert named["Component"]["properties"]["note"]["description"] == "A note."
+    assert named["Block"]["properties"]["path"]["description"] == "Where it goes."
+
+    install("dunnage_note", code="import a_lost_dependency")
+    assert main(["schema"]) == 1
+    assert "cannot be loaded" in capsys.readouterr().err

@@ -110,8 +110,8 @@ store = click.option(
     multiple=True,
     callback=_stores,
     help="Where records and state are kept: a folder, s3://BUCKET/PREFIX or "
-    "kubernetes://NAMESPACE. The default is DUNNAGE_STORE. In a plan, a deploy or a restore, "
-    "LAYER= gives one layer a store of its own.",
+    "kubernetes://NAMESPACE. The default is DUNNAGE_STORE, or a folder in DUNNAGE_HOME. To give a "
+    "layer its own store in a plan, deploy or restore, add one more with LAYER=.",
 )
 package = click.option(
     "--package",
