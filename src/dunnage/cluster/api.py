@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
@@ -66,8 +68,7 @@ class Api:
         patient: bool = True,
     ) -> bytes:
         """Only for requests that can be repeated without harm."""
-        if given := {key: value for key, value in (query or {}).items() if value}:
-            path += "?" + urlencode(given)
+        path = _with(path, query)
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         pauses, reloaded = iter(_PAUSES if patient else ()), False
         while True:
@@ -82,6 +83,19 @@ class Api:
                 else:
                     raise
 
+    @contextmanager
+    def stream(
+        self, path: str, query: Mapping[str, Any], *, silence: float
+    ) -> Iterator[Iterator[bytes]]:
+        """One GET, whose answer is read as it arrives. `silence` seconds of nothing end it."""
+        try:
+            with self._exchange("GET", _with(path, query), None, {}, silence) as response:
+                yield iter(partial(response.read1, 1 << 16), b"")
+        except ApiError as error:
+            if error.status == 401:  # for the caller's next attempt
+                self.credentials.refused()
+            raise
+
     def _send(
         self,
         method: str,
@@ -91,6 +105,22 @@ class Api:
         accept: str,
         patient: bool,
     ) -> bytes:
+        headers = {"accept": accept, "content-type": content_type, "accept-encoding": "gzip"}
+        seconds = _READ_SECONDS if patient else _PROBE_SECONDS
+        with self._exchange(method, path, data, headers, seconds, whole=True) as response:
+            return bytes(response.data)
+
+    @contextmanager
+    def _exchange(
+        self,
+        method: str,
+        path: str,
+        data: bytes | None,
+        headers: dict[str, str],
+        seconds: float,
+        *,
+        whole: bool = False,
+    ) -> Iterator[Any]:
         import warnings
 
         import urllib3
@@ -98,26 +128,28 @@ class Api:
         server = self.credentials.server
         if not self.credentials.configuration.verify_ssl:  # the kubeconfig asks for that
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-        headers = {"accept": accept, "content-type": content_type}
-        headers |= {"user-agent": "dunnage", "accept-encoding": "gzip"}
-        limits = urllib3.Timeout(
-            connect=_CONNECT_SECONDS, read=_READ_SECONDS if patient else _PROBE_SECONDS
-        )
         try:
             response = self.credentials.pool.request(
                 method,
                 server + path,
                 body=data,
-                headers=headers | self.credentials.headers(),
-                timeout=limits,
+                headers=headers | {"user-agent": "dunnage"} | self.credentials.headers(),
+                timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds),
                 retries=False,
+                preload_content=whole,
             )
+            with nullcontext() if whole else response:
+                if response.status >= 300:
+                    raise refusal_of(response.status, response.data)
+                yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
             cause = error.__cause__ or error.__context__ or error
             raise ApiError(f"cannot reach {server}: {cause}") from error
-        if response.status >= 300:
-            raise refusal_of(response.status, response.data)
-        return bytes(response.data)
+
+
+def _with(path: str, query: Mapping[str, Any] | None) -> str:
+    given = {key: value for key, value in (query or {}).items() if value}
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 def refusal_of(status: int, body: bytes) -> ApiError:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.api import Api
 from dunnage.cluster.client import Object
 from dunnage.errors import DunnageError
 from dunnage.managed.names import CONTROLLER
@@ -75,12 +75,7 @@ class Election:
         return f"Leading as {self.identity}"
 
     def _read(self) -> Object | None:
-        try:
-            return self._api.json("GET", f"{self._leases}/{CONTROLLER}", patient=False)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return self._api.unless_missing("GET", f"{self._leases}/{CONTROLLER}", patient=False)
 
     def _write(self, lease: Object) -> Object:
         if "resourceVersion" not in lease["metadata"]:

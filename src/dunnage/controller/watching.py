@@ -8,18 +8,15 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from urllib.parse import urlencode
 
-import urllib3
-
-from dunnage.cluster.api import Api, ApiError, refusal_of
+from dunnage.cluster.api import Api, ApiError
 from dunnage.cluster.client import Object
 from dunnage.errors import DunnageError
 
 _PAGE = 250
 _LIFETIME = (300, 600)
 # The server sends a bookmark about once a minute, so a longer silence is a dead connection.
-_LIMITS = urllib3.Timeout(connect=4, read=150)
+_SILENCE_SECONDS = 150
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 8.0
 
 
@@ -89,7 +86,6 @@ class Watch:
                 return
 
     def _lines(self) -> Iterator[bytes]:
-        credentials = self.api.credentials
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -97,26 +93,11 @@ class Watch:
             "labelSelector": self.selector,
             "timeoutSeconds": random.randint(*_LIFETIME),
         }
-        try:
-            with credentials.pool.request(
-                "GET",
-                f"{credentials.server}{self.path}?{urlencode(query)}",
-                headers={"user-agent": "dunnage"} | credentials.headers(),
-                timeout=_LIMITS,
-                retries=False,
-                preload_content=False,
-            ) as response:
-                if response.status == 401:
-                    credentials.refused()
-                if response.status != 200:
-                    raise refusal_of(response.status, response.read())
-                self.connected, rest = True, b""
-                while chunk := response.read1(1 << 16):
-                    *lines, rest = (rest + chunk).split(b"\n")
-                    yield from lines
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            cause = error.__cause__ or error.__context__ or error
-            raise ApiError(f"cannot reach {credentials.server}: {cause}") from error
+        with self.api.stream(self.path, query, silence=_SILENCE_SECONDS) as chunks:
+            self.connected, rest = True, b""
+            for chunk in chunks:
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from lines
 
 
 def _is_expired(error: ApiError) -> bool:

@@ -9,10 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import urlencode
 
-from dunnage.cluster.api import refusal_of
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnosis import called, has_ended, has_started
 from dunnage.cluster.pods.manifest import CONTAINER
@@ -133,33 +130,19 @@ def _read(
     cluster: Cluster, pod: Object, query: dict[str, str], tick: Callable[[], None], *, waiting: bool
 ) -> Iterator[bytes]:
     """One connection. A thread does the reading, so that `tick` is called while it is quiet."""
-    import urllib3
-
-    credentials = cluster.api.credentials
+    path = f"{path_of(pod)}/log"
     query = query | {"container": CONTAINER, "timestamps": "true", "follow": str(waiting).lower()}
     arrived: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()
     unwanted = threading.Event()
 
     def pump() -> None:
         try:
-            response: Any = credentials.pool.request(
-                "GET",
-                f"{credentials.server}{path_of(pod)}/log?{urlencode(query)}",
-                headers={"user-agent": "dunnage"} | credentials.headers(),
-                timeout=urllib3.Timeout(connect=4, read=_SILENCE_SECONDS),
-                retries=False,
-                preload_content=False,
-            )
-            with response:
-                if response.status >= 300:
-                    raise refusal_of(response.status, response.data)
-                for chunk in response.stream(2**16):
+            with cluster.api.stream(path, query, silence=_SILENCE_SECONDS) as chunks:
+                for chunk in chunks:
                     if unwanted.is_set():
                         break
                     arrived.put(chunk)
             arrived.put(None)
-        except (urllib3.exceptions.HTTPError, OSError) as error:
-            arrived.put(ApiError(f"the connection to {credentials.server} broke: {error}"))
         except Exception as error:
             arrived.put(error)
 
