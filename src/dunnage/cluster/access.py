@@ -31,12 +31,21 @@ class NoKubeconfig(Unreachable):
     """None of the files exists."""
 
 
+def kubeconfig_files(given: Sequence[str] = ()) -> tuple[str, ...]:
+    """As absolute paths. With none given: those of `KUBECONFIG`, or else `~/.kube/config`."""
+    paths = _named(given) or ["~/.kube/config"]
+    return tuple(str(Path(path).expanduser().absolute()) for path in paths)
+
+
+def _named(given: Sequence[str]) -> list[str]:
+    lists = [each for each in given if each] or [os.environ.get("KUBECONFIG", "")]
+    return [path for each in lists for path in each.split(os.pathsep) if path]
+
+
 def locate(kubeconfig: Sequence[str], context: str | None, *, provider: str = "") -> ClusterTarget:
     """With no files given: `KUBECONFIG`, then `~/.kube/config`, then this pod's own cluster."""
-    named = kubeconfig or [os.environ.get("KUBECONFIG", "")]
-    paths = [path for each in named for path in each.split(os.pathsep) if path]
-    files = tuple(str(Path(path).expanduser().absolute()) for path in paths or ["~/.kube/config"])
-    in_pod = not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ
+    files = kubeconfig_files(kubeconfig)
+    in_pod = not _named(kubeconfig) and not context and "KUBERNETES_SERVICE_HOST" in os.environ
     if in_pod and not Path(files[0]).exists():
         files = ()
     api, identity = _open(files, context)

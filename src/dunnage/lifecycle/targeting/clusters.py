@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
@@ -28,9 +26,7 @@ def named_cluster(options: Options) -> ClusterTarget:
     """The one that the flags name, or else the shell's."""
     from dunnage.cluster.access import locate
 
-    given = str(options.get("kubeconfig") or "").split(os.pathsep)
-    paths = [str(Path(each).expanduser().absolute()) for each in given if each]
-    return locate(paths, options.get("context"))
+    return locate([str(options.get("kubeconfig") or "")], options.get("context"))
 
 
 def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Container, Iterator, Mapping
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dunnage.cluster import provided
-from dunnage.cluster.access import Unreachable, reload_credentials
+from dunnage.cluster.access import Unreachable, kubeconfig_files, reload_credentials
 from dunnage.cluster.credentials import on_refusal
 from dunnage.cluster.provided import Kubeconfig, KubeconfigFile
 from dunnage.cluster.target import ClusterTarget
@@ -94,7 +93,8 @@ class ProvidedClusters:
         used = (each.provides or cluster_of(each) or cluster_of_secrets(each) for each in records)
         known = filter(None, used)
         others = {each.identity for each in known if each.provider != recorded.provider}
-        return self._through(self._named_files(), options.get("context"), recorded, others)
+        files = list(kubeconfig_files([str(options.get("kubeconfig") or "")]))
+        return self._through(files, options.get("context"), recorded, others)
 
     def probe(self, recorded: ClusterTarget) -> ClusterTarget:
         """With its own credentials, since flags that lead elsewhere say nothing of it."""
@@ -201,7 +201,7 @@ class ProvidedClusters:
 
     def _as_the_shell_does(self, recorded: ClusterTarget) -> ClusterTarget | None:
         """Only if it has the same address, so that no other cluster gets a single request."""
-        files = self._named_files(flag=False)
+        files = list(kubeconfig_files())
         with suppress(DunnageError, OSError):
             config = provided.from_files(files, None, self._session.name)
             if provided.server_of(config) == recorded.server.rstrip("/"):
@@ -229,11 +229,6 @@ class ProvidedClusters:
             if not same:  # records may name this file, so it must never lead to another cluster
                 file.path.unlink(missing_ok=True)
         return same
-
-    def _named_files(self, *, flag: bool = True) -> list[str]:
-        given = self._session.options.get("kubeconfig") if flag else None
-        paths = str(given or os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-        return [str(Path(each).expanduser().absolute()) for each in paths if each]
 
     def _cannot_reach(self, recorded: ClusterTarget, error: DunnageError) -> DunnageError:
         problem = error.problems[0]
