@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import difflib
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -70,6 +71,15 @@ class DunnageError(Exception):
 
 class Interrupted(DunnageError):
     """The user asked to stop, and the work has stopped."""
+
+
+@contextmanager
+def blaming(place: Location) -> Iterator[None]:
+    """Give what is raised this place, if it has none."""
+    try:
+        yield
+    except DunnageError as error:
+        raise error.about(location=place) from error
 
 
 def from_os_error(error: OSError) -> DunnageError:

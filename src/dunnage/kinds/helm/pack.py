@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 from dunnage import disk
-from dunnage.errors import DunnageError, Location, Problem
+from dunnage.errors import Problem, blaming
 from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.packing import LintContext, PackContext
@@ -47,7 +46,7 @@ def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Itera
 
 def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
     for index, chart in enumerate(charts):
-        with _blaming(context.locate("charts", index)):
+        with blaming(context.locate("charts", index)):
             _write(context, chart.archive_entry, ChartSource(chart, context).archive())
             for number, source in enumerate(chart.all_values_files):
                 _write(context, chart.values_entry(number), _read(source, context))
@@ -56,10 +55,10 @@ def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
 def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
     for index, manifest in enumerate(manifests):
         for number, source in enumerate(manifest.files):
-            with _blaming(context.locate("manifests", index, "files", number)):
+            with blaming(context.locate("manifests", index, "files", number)):
                 _write(context, manifest.file_entry(number), _read(source, context))
         for number, source in enumerate(manifest.kustomizations):
-            with _blaming(context.locate("manifests", index, "kustomizations", number)):
+            with blaming(context.locate("manifests", index, "kustomizations", number)):
                 built = _kustomize(source, manifest, context)
                 _write(context, manifest.kustomization_entry(number), built)
 
@@ -111,11 +110,3 @@ def _repeated_names(
         if name in names[:index]:
             summary = f"two of this component's {key} are named '{name}'"
             yield Problem(summary, "", "Rename one.", context.locate(key, index, "name"))
-
-
-@contextmanager
-def _blaming(place: Location) -> Iterator[None]:
-    try:
-        yield
-    except DunnageError as error:
-        raise error.about(location=place) from error

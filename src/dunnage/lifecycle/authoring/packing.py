@@ -20,7 +20,7 @@ from dunnage.archive.tarball import pack_folder
 from dunnage.definition.definition import Definition
 from dunnage.definition.loading import kinds_among
 from dunnage.definition.models import Component, Tool
-from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
 from dunnage.kinds.packing import Fetching, PackContext
 from dunnage.kinds.registry import block_models, kind_named, plugin_behind
@@ -104,7 +104,7 @@ class Packer:
 
     def _fetch_tool(self, tool: Tool, platform: str, place: Location) -> Carried:
         base = self._definition.folder
-        with _blaming(place):
+        with blaming(place):
             return fetch_tool(tool, platform=platform, base=base, fetcher=self._fetcher)
 
     def _pack(self, component: Component) -> Blob | None:
@@ -120,7 +120,7 @@ class Packer:
                     for warning in problems:
                         self._fetcher.emit(Warned(problem=replace(warning, node=name)))
                 if not kind.packs_last:
-                    with _blaming(context(kind.key).locate(kind.key)):
+                    with blaming(context(kind.key).locate(kind.key)):
                         self._packed[name][kind.key] = kind.pack(block, context(kind.key))
             for kind, block in blocks:
                 kind.after_pack(block, context(kind.key))
@@ -129,7 +129,7 @@ class Packer:
     def _pack_last(self, component: Component) -> None:
         for key, block in self._definition.blocks[component.name].items():
             if (kind := kind_named(key)).packs_last:
-                with self._context(component) as context, _blaming(context(key).locate(key)):
+                with self._context(component) as context, blaming(context(key).locate(key)):
                     self._packed[component.name][key] = kind.pack(block, context(key))
 
     @contextmanager
@@ -182,14 +182,6 @@ class Packer:
             pool.shutdown(cancel_futures=True)
         raise_errors(problems.values())
         return results
-
-
-@contextmanager
-def _blaming(place: Location) -> Iterator[None]:
-    try:
-        yield
-    except DunnageError as error:
-        raise error.about(location=place) from error
 
 
 def _mirror_from(base: Path, mirror: str) -> str:
