@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import json
-import socket
 import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from socketserver import TCPServer
 from typing import Any
 
 from dunnage.cluster.client import Object
+from dunnage.cluster.listening import Listener
 from dunnage.errors import DunnageError
 
 _LARGEST_BODY = 8 << 20  # an object, its old version, and room to spare
@@ -22,32 +21,23 @@ _IDLE_SECONDS = 120  # longer than the API server keeps an idle connection
 _FINISH_SECONDS = 15
 
 
-class Server(ThreadingHTTPServer):
+class Server(Listener):
     request_queue_size = 128
 
     def __init__(
         self, host: str, port: int, certificates: Path, review: Callable[[Object], Object]
     ) -> None:
-        """An empty `host` is every address, of both families where there are two."""
         self.review, self.leaving = review, False
         self._busy, self._changed = 0, threading.Condition()
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        if not host and socket.has_dualstack_ipv6():
-            self.address_family = socket.AF_INET6
         try:
             self._tls.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")
-            super().__init__((host, port), _Handler)
+            super().__init__(host, port, _Handler)
         except OSError as error:
             raise DunnageError(
                 f"cannot serve on port {port} with the certificate in {certificates}: {error}",
                 remedy="This command is for the pod that `dunnage init` starts.",
             ) from None
-
-    def server_bind(self) -> None:
-        """Without the base class's lookup of its own name, which hangs where DNS is not up yet."""
-        if self.address_family == socket.AF_INET6:
-            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
-        TCPServer.server_bind(self)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         """The handshake is in the connection's own thread, so a slow one holds up no other."""
