@@ -98,6 +98,11 @@ def switch(*names: str, help: str) -> Decorator:
     return click.option(*names, is_flag=True, help=help)
 
 
+def output_folder(help: str) -> Decorator:
+    names = ("--output-directory", "-o", "--output", "output")
+    return click.option(*names, metavar="OUTDIR", default=".", help=help)
+
+
 def together(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
 

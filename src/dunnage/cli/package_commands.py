@@ -18,15 +18,7 @@ INSPECTED_PARTS = ("definition", "contents", "inputs", "images", "digest", "sbom
 
 _templates = flags.pairs("--set", "templates", help="Fill a package template.")
 creating = flags.together(
-    click.option(
-        "--output-directory",
-        "-o",
-        "--output",
-        "output",
-        metavar="OUTDIR",
-        default=".",
-        help="Where to write the archive, or oci://REPOSITORY to publish it.",
-    ),
+    flags.output_folder("Where to write the archive, or oci://REPOSITORY to publish it."),
     flags.building,
     flags.max_package_size,
     click.option(

@@ -58,15 +58,7 @@ def create_in_registry(terminal: Terminal, folder: str, *, output: str, **option
 
 @click.command()
 @click.argument("source", metavar="oci://REFERENCE|URL")
-@click.option(
-    "--output-directory",
-    "-o",
-    "--output",
-    "output",
-    metavar="OUTDIR",
-    default=".",
-    help="Where to write the archive.",
-)
+@flags.output_folder("Where to write the archive.")
 @flags.max_package_size
 @click.option(
     "-a",
