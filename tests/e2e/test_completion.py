@@ -77,6 +77,12 @@ def test_offers(store, monkeypatch, capsys):
     assert (connections, *capsys.readouterr()) == ([], "", "")
     assert not Path("elsewhere").exists()
 
+    monkeypatch.setenv(VARIABLE, "fish_complete")
+    for typed, whole in {"--runner=l": "--runner=local", "-v=app/d": "-v=app/dunnage.yaml"}.items():
+        monkeypatch.setenv("COMP_WORDS", f"dunnage deploy . {typed}")
+        monkeypatch.setenv("COMP_CWORD", typed)
+        assert answer(root, VARIABLE) == f"plain,{whole}"
+
 
 @pytest.mark.slow
 def test_bash_completes_with_the_script_and_nothing_heavy_is_imported(store, tmp_path):

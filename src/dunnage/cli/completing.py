@@ -45,7 +45,7 @@ def answer(root: click.Command, variable: str) -> str:
             *before, word = _rejoined([*before, word])
         items = completer.get_completions(before, word)
         if shell != "bash" and (flag := re.match(r"-[^=]+=", word)):  # they replace the whole word
-            items = [CompletionItem(flag[0] + each.value, each.type) for each in items]
+            items = [CompletionItem(flag[0] + text) for each in items for text in _spelt_out(each)]
         return "\n".join(map(completer.format_completion, items))
     return ""
 
@@ -65,6 +65,18 @@ def _rejoined(pieces: list[str]) -> list[str]:
         else:
             words.append(piece)
     return words
+
+
+def _spelt_out(item: CompletionItem) -> list[str]:
+    """The scripts find no path after `--flag=`."""
+    if item.type == "plain":
+        return [item.value]
+    head = item.value[: item.value.rfind("/") + 1]
+    found = (head + each.name + "/" * each.is_dir() for each in Path(head).iterdir())
+    wanted = (each for each in found if item.type == "file" or each.endswith("/"))
+    return sorted(
+        each for each in wanted if each.startswith(item.value) and _HARMLESS.fullmatch(each)
+    )
 
 
 def _teach(command: click.Command) -> None:
