@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    listing,
+    switch,
+)
 from dunnage.cli.frame import on_terminal
 from dunnage.system import native
 
@@ -47,8 +51,8 @@ if TYPE_CHECKING:
     metavar="PORT",
     help="Listen on this port. The default is a free one.",
 )
-@flags.listing("--address", "addresses", metavar="A,B", help="Listen here, not on 127.0.0.1.")
-@flags.switch("--open", "browse", help="Open the address in a browser.")
+@listing("--address", "addresses", metavar="A,B", help="Listen here, not on 127.0.0.1.")
+@switch("--open", "browse", help="Open the address in a browser.")
 @flags.cluster
 @flags.as_json
 @on_terminal

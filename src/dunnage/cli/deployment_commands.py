@@ -9,6 +9,10 @@ import click
 
 import dunnage
 from dunnage.cli import flags, managed_commands, state_commands, ui_commands
+from dunnage.cli.flag_forms import (
+    switch,
+    together,
+)
 from dunnage.cli.frame import on_terminal, on_terminal_for
 from dunnage.cli.groups import Group
 
@@ -18,15 +22,15 @@ if TYPE_CHECKING:
 
 _CHANGES_FOUND = 2
 
-deploying = flags.together(
+deploying = together(
     click.option(
         "--plan", "plan_file", metavar="FILE", help="Apply a plan that `plan --out` saved."
     ),
-    flags.switch("--allow-destroy", help="Let a deferred component destroy without asking."),
+    switch("--allow-destroy", help="Let a deferred component destroy without asking."),
     flags.ignore_untracked,
     flags.as_json,
 )
-removing = flags.together(
+removing = together(
     flags.confirm,
     flags.selection,
     flags.namespace,
@@ -35,9 +39,9 @@ removing = flags.together(
     flags.transport,
     flags.pass_env,
     flags.retarget,
-    flags.switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
+    switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
     flags.ignore_untracked,
-    flags.switch("--ignore-users", help="Remove it though another deployment uses it."),
+    switch("--ignore-users", help="Remove it though another deployment uses it."),
     flags.store,
     flags.package,
     flags.runner,
@@ -50,9 +54,9 @@ removing = flags.together(
 @click.command()
 @click.argument("source", metavar="PKG")
 @click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
-@flags.switch("--destroy", help="Show what `remove` would do.")
-@flags.switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
-@flags.switch("--markdown", help="Print the plan as a comment for a pull request.")
+@switch("--destroy", help="Show what `remove` would do.")
+@switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
+@switch("--markdown", help="Print the plan as a comment for a pull request.")
 @ui_commands.html
 @flags.for_a_rollout
 @flags.as_json
@@ -121,7 +125,7 @@ def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
 @click.argument("name")
 @click.argument("component")
 @click.argument("key", metavar="[OUTPUT]", required=False)
-@flags.switch("--show-sensitive", help="Show sensitive values in clear.")
+@switch("--show-sensitive", help="Show sensitive values in clear.")
 @flags.cluster
 @flags.store
 @flags.as_json
@@ -194,9 +198,7 @@ def state() -> None:
 @click.argument("name")
 @click.argument("component")
 @click.argument("file")
-@flags.switch(
-    "--force", help="Replace the state that the component has. The store keeps the old one."
-)
+@switch("--force", help="Replace the state that the component has. The store keeps the old one.")
 @flags.cluster
 @flags.store
 @flags.as_json
@@ -213,7 +215,7 @@ def import_state(terminal: Terminal, **options: Any) -> None:
 @state.command()
 @click.argument("name")
 @click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
-@flags.switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
+@switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
 @flags.cluster
 @flags.store
 @on_terminal

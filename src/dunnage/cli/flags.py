@@ -2,44 +2,21 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable
-from typing import Any
 
 import click
 
 from dunnage.cli import formats
-
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-
-
-def _parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
-    def callback(context: click.Context, flag: click.Parameter, given: Any) -> Any:
-        try:
-            return None if given is None else parse(given)
-        except ValueError as error:
-            raise click.BadParameter(str(error)) from error
-
-    return callback
-
-
-def _joined_pairs(given: tuple[str, ...]) -> dict[str, str]:
-    return {key: value for entry in given for key, value in formats.pairs(entry).items()}
-
-
-def _listed(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> list[str]:
-    names = [name.strip() for entry in given for name in entry.split(",") if name.strip()]
-    if given and not names:
-        # An unset shell variable must not turn "remove these" into "remove everything".
-        raise click.BadParameter("it is empty")
-    return names
-
-
-def _not_empty(context: click.Context, flag: click.Parameter, given: str | None) -> str | None:
-    if given == "":
-        raise click.BadParameter("it is empty")
-    return given
+from dunnage.cli.flag_forms import (
+    joined_pairs,
+    listing,
+    not_empty,
+    pairs,
+    parsed,
+    switch,
+    together,
+    zarf_listing,
+)
 
 
 def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> str | None:
@@ -65,48 +42,6 @@ def _runner(context: click.Context, flag: click.Parameter, given: str | None) ->
     return given
 
 
-def pairs(*names: str, help: str, metavar: str = "KEY=VALUE") -> Decorator:
-    callback = _parsed(lambda given: dict(map(formats.pair, given)))
-    return click.option(*names, multiple=True, metavar=metavar, callback=callback, help=help)
-
-
-def listing(*names: str, metavar: str, help: str) -> Decorator:
-    return click.option(*names, multiple=True, metavar=metavar, callback=_listed, help=help)
-
-
-def zarf_pairs(*names: str, help: str) -> Decorator:
-    callback = _parsed(_joined_pairs)
-    return click.option(*names, multiple=True, metavar="KEY=VALUE,…", callback=callback, help=help)
-
-
-def zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
-    """Zarf's scripts pass an empty one to mean none."""
-    callback = _parsed(
-        lambda given: [
-            each.strip() for text in given for each in formats.fields(text) if each.strip()
-        ]
-    )
-    return click.option(*names, multiple=True, metavar=metavar, callback=callback, help=help)
-
-
-def accepted(*names: str) -> Decorator:
-    """A switch of Zarf's that asks for what dunnage does anyway."""
-    return click.option(*names, is_flag=True, hidden=True, expose_value=False)
-
-
-def switch(*names: str, help: str) -> Decorator:
-    return click.option(*names, is_flag=True, help=help)
-
-
-def output_folder(help: str) -> Decorator:
-    names = ("--output-directory", "-o", "--output", "output")
-    return click.option(*names, metavar="OUTDIR", default=".", help=help)
-
-
-def together(*decorators: Decorator) -> Decorator:
-    return lambda function: functools.reduce(lambda f, add: add(f), decorators[::-1], function)
-
-
 as_json = switch("--json", "as_json", help="Print the result as JSON.")
 confirm = switch("-c", "--confirm", help="Do not ask before making changes.")
 store = click.option(
@@ -121,7 +56,7 @@ store = click.option(
 package = click.option(
     "--package",
     metavar="PKG",
-    callback=_not_empty,
+    callback=not_empty,
     help="Take the code and programs from this package, if another machine deployed it.",
 )
 tmpdir = click.option(
@@ -180,7 +115,7 @@ registry_overrides = click.option(
     "registry_overrides",
     multiple=True,
     metavar="FROM=TO",
-    callback=_parsed(_joined_pairs),
+    callback=parsed(joined_pairs),
     help="Pull images that start with FROM from TO instead.",
 )
 of_an_index = click.option(
@@ -197,19 +132,19 @@ cluster = together(
     click.option(
         "--kubeconfig",
         metavar="FILE",
-        callback=_not_empty,
+        callback=not_empty,
         help="Reach the cluster with this file. The default is the one that it was deployed with, "
         "then KUBECONFIG, then ~/.kube/config.",
     ),
     click.option(
-        "--context", metavar="NAME", callback=_not_empty, help="Use this context of the kubeconfig."
+        "--context", metavar="NAME", callback=not_empty, help="Use this context of the kubeconfig."
     ),
 )
 set_values = click.option(
     "--set-values",
     multiple=True,
     metavar="PATH=VALUE,…",
-    callback=_parsed(lambda given: formats.typed_values(_joined_pairs(given))),
+    callback=parsed(lambda given: formats.typed_values(joined_pairs(given))),
     help="Set values, over the values files. true, false and whole numbers are typed, and "
     "'quotes' keep them text.",
 )
@@ -223,14 +158,14 @@ namespace = click.option(
 timeout = click.option(
     "--timeout",
     metavar="TIME",
-    callback=_parsed(formats.duration),
+    callback=parsed(formats.duration),
     help="The limit for each Helm operation and health check, such as 90s or 1h30m. The "
     "default is 15m.",
 )
 waiting_time = click.option(
     "--timeout",
     metavar="TIME",
-    callback=_parsed(formats.duration),
+    callback=parsed(formats.duration),
     help="Wait no longer than this, such as 90s or 1h30m.",
 )
 retries = click.option(
@@ -275,7 +210,7 @@ public_key = click.option(
     "-k",
     "--key",
     metavar="FILE",
-    callback=_not_empty,
+    callback=not_empty,
     help="Refuse a package that this public key did not sign.",
 )
 trusting = together(
@@ -284,13 +219,13 @@ trusting = together(
         "--verify",
         "verification",
         metavar="MODE",
-        callback=_parsed(formats.verification),
+        callback=parsed(formats.verification),
         help="Check the signature never, if-possible (the default) or always.",
     ),
 )
 signing = together(
     click.option(
-        "--signing-key", metavar="FILE", callback=_not_empty, help="Sign with this private key."
+        "--signing-key", metavar="FILE", callback=not_empty, help="Sign with this private key."
     ),
     click.option(
         "--signing-key-pass",
@@ -313,7 +248,7 @@ _in_any_rollout = together(
     click.option(
         "--name",
         metavar="NAME",
-        callback=_not_empty,
+        callback=not_empty,
         help="Name the deployment. Each name has its own state.",
     ),
     pass_env,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli.flags import Decorator
+from dunnage.cli.flag_forms import Decorator
 from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
 
 if TYPE_CHECKING:

@@ -8,6 +8,13 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    Decorator,
+    accepted,
+    switch,
+    together,
+    zarf_listing,
+)
 from dunnage.cli.frame import on_terminal_for
 from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, suggest
@@ -45,7 +52,7 @@ _SETTINGS = {
 _ALWAYS = ("zarf-injector", "zarf-seed-registry", "zarf-registry", "zarf-agent")
 
 
-def _setting(flag: str) -> flags.Decorator:
+def _setting(flag: str) -> Decorator:
     _, metavar, text = _SETTINGS[flag]
     older = ["--nodeport"] if flag == "--registry-port" else []
     return click.option(flag, *older, metavar=metavar, help=text)
@@ -54,19 +61,19 @@ def _setting(flag: str) -> flags.Decorator:
 @click.command()
 @click.argument("source", metavar="", required=False)
 @flags.confirm
-@flags.zarf_listing("--components", metavar="git-server", help="Install a Gitea too.")
-@flags.together(*map(_setting, _SETTINGS))
+@zarf_listing("--components", metavar="git-server", help="Install a Gitea too.")
+@together(*map(_setting, _SETTINGS))
 @click.option(
     "--registry-mode",
     metavar="MODE",
     help="Zarf's name for the sort of registry: nodeport, or external with --registry-url.",
 )
-@flags.switch("--no-webhook", help="Install no admission webhook, and remove dunnage's.")
-@flags.switch("--controller", help="Install the controller too.")
-@flags.switch("--update-credentials", help="Replace the recorded login of an external server.")
+@switch("--no-webhook", help="Install no admission webhook, and remove dunnage's.")
+@switch("--controller", help="Install the controller too.")
+@switch("--update-credentials", help="Replace the recorded login of an external server.")
 @flags.timeout
 @flags.retries
-@flags.accepted("--force-conflicts")
+@accepted("--force-conflicts")
 @flags.cluster
 @flags.of_an_index
 @flags.registry_overrides

@@ -9,6 +9,9 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    switch,
+)
 from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     default=".",
     help="Write the kit to this file, or into this folder.",
 )
-@flags.switch("--image", help="Write an OCI image archive, for pods.")
+@switch("--image", help="Write an OCI image archive, for pods.")
 @click.option(
     "--plugin",
     "plugins",

@@ -8,6 +8,13 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    Decorator,
+    listing,
+    pairs,
+    switch,
+    together,
+)
 from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
@@ -20,16 +27,16 @@ _ONLY_MANAGED = (
 )  # fmt: skip
 
 
-def _choice(name: str, *choices: str, help: str) -> flags.Decorator:
+def _choice(name: str, *choices: str, help: str) -> Decorator:
     return click.option(name, type=click.Choice(choices), help=f"With --managed: {help}")
 
 
-def _text(name: str, metavar: str, help: str) -> flags.Decorator:
+def _text(name: str, metavar: str, help: str) -> Decorator:
     return click.option(name, metavar=metavar, help=f"With --managed: {help}")
 
 
-handing_over = flags.together(
-    flags.switch("--managed", help="Hand it over to the controller, with its state."),
+handing_over = together(
+    switch("--managed", help="Hand it over to the controller, with its state."),
     _text("--package-namespace", "NAME", "the namespace of its Package, state and pods."),
     _text("--interval", "TIME", "the time between checks. At first, 10m."),
     _choice(
@@ -51,14 +58,14 @@ handing_over = flags.together(
         "destroy",
         help="what deleting the Package does to its resources. At first, orphan.",
     ),
-    flags.pairs(
+    pairs(
         "--env-from",
         metavar="NAME=SECRET/KEY",
         help="With --managed: give its engines a variable from a Secret.",
     ),
     _text("--service-account", "NAME", "the account that its pods run as."),
     _text("--registry-secret", "NAME", "the Secret with the login for an oci:// PKG."),
-    flags.switch("--no-wait", help="With --managed: return once the Package is written."),
+    switch("--no-wait", help="With --managed: return once the Package is written."),
 )
 
 
@@ -86,10 +93,10 @@ def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
 @click.option(
     "-n", "--namespace", metavar="NAME", help="The Package's namespace, if several have that name."
 )
-@flags.switch("--show", "only_show", help="Print the plan and its digest, and approve nothing.")
+@switch("--show", "only_show", help="Print the plan and its digest, and approve nothing.")
 @click.option("--digest", metavar="SHA256", help="Approve only the plan that has this digest.")
-@flags.switch("-c", "--confirm", help="Do not ask. It needs --digest.")
-@flags.switch("--wait", help="Follow the Package until the plan is applied.")
+@switch("-c", "--confirm", help="Do not ask. It needs --digest.")
+@switch("--wait", help="Follow the Package until the plan is applied.")
 @flags.waiting_time
 @flags.cluster
 @flags.as_json
@@ -154,8 +161,8 @@ def uninstall(terminal: Terminal, **options: Any) -> None:
 
 @click.command()
 @click.argument("namespace")
-@flags.switch("--charts", help="Let its Packages deploy charts and manifests there.")
-@flags.listing(
+@switch("--charts", help="Let its Packages deploy charts and manifests there.")
+@listing(
     "--charts-in",
     metavar="NAMESPACE",
     help="Let its Packages deploy charts and manifests in this namespace.",

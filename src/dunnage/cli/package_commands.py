@@ -9,6 +9,12 @@ import click
 
 import dunnage
 from dunnage.cli import flags, transport_commands, trust_commands
+from dunnage.cli.flag_forms import (
+    output_folder,
+    pairs,
+    switch,
+    together,
+)
 from dunnage.cli.frame import on_terminal_for
 
 if TYPE_CHECKING:
@@ -16,19 +22,19 @@ if TYPE_CHECKING:
 
 INSPECTED_PARTS = ("definition", "contents", "inputs", "images", "digest", "sbom")
 
-_templates = flags.pairs("--set", "templates", help="Fill a package template.")
-creating = flags.together(
-    flags.output_folder("Where to write the archive, or oci://REPOSITORY to publish it."),
+_templates = pairs("--set", "templates", help="Fill a package template.")
+creating = together(
+    output_folder("Where to write the archive, or oci://REPOSITORY to publish it."),
     flags.building,
     flags.max_package_size,
     click.option(
         "--differential", metavar="OLD", help="Leave out what the earlier package OLD has."
     ),
-    flags.switch("--locked", help="Fail where the build would differ from dunnage.lock."),
-    flags.switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
-    flags.switch("-c", "--confirm", help="Do not ask for package templates."),
+    switch("--locked", help="Fail where the build would differ from dunnage.lock."),
+    switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
+    switch("-c", "--confirm", help="Do not ask for package templates."),
     flags.signing,
-    flags.switch("--skip-sbom", help="Leave the SBOM out."),
+    switch("--skip-sbom", help="Leave the SBOM out."),
     click.option(
         "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this folder too."
     ),
@@ -92,7 +98,7 @@ def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any
 
 @click.command()
 @click.argument("arguments", metavar="[PART] PKG", nargs=-1, required=True)
-@flags.switch("--verify", help="Check every entry against its checksum first.")
+@switch("--verify", help="Check every entry against its checksum first.")
 @click.option("-o", "--output", metavar="DIR", help="With sbom: write its files to DIR/NAME.")
 @flags.public_key
 @flags.for_a_folder

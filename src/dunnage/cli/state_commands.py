@@ -9,6 +9,10 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    switch,
+    together,
+)
 from dunnage.cli.frame import on_terminal
 
 if TYPE_CHECKING:
@@ -16,8 +20,8 @@ if TYPE_CHECKING:
 
     from dunnage.cli.terminal import Terminal
 
-_where = flags.together(flags.cluster, flags.store, flags.as_json)
-_cluster_gone = flags.switch("--cluster-gone", help="Use only the copy outside a lost cluster.")
+_where = together(flags.cluster, flags.store, flags.as_json)
+_cluster_gone = switch("--cluster-gone", help="Use only the copy outside a lost cluster.")
 
 
 @click.command()
@@ -40,7 +44,7 @@ def backup(terminal: Terminal, **options: Any) -> None:
 
 @click.command()
 @click.argument("file")
-@flags.switch("--force", help="Replace another deployment, or state that is newer or damaged.")
+@switch("--force", help="Replace another deployment, or state that is newer or damaged.")
 @_cluster_gone
 @_where
 @on_terminal
@@ -80,7 +84,7 @@ def move(terminal: Terminal, **options: Any) -> None:
 @click.command()
 @click.argument("name")
 @flags.confirm
-@flags.switch("--force", help="Free it though its holder still sends a heartbeat.")
+@switch("--force", help="Free it though its holder still sends a heartbeat.")
 @_where
 @on_terminal
 def unlock(terminal: Terminal, name: str, **options: Any) -> None:

@@ -8,7 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import flags, formats, trust_commands
+from dunnage.cli import formats, trust_commands
+from dunnage.cli.flag_forms import (
+    switch,
+)
 from dunnage.cli.frame import on_terminal
 from dunnage.system import native
 
@@ -71,7 +74,7 @@ def compress(terminal: Terminal, sources: tuple[Path, ...], archive: Path) -> No
 @archiver.command()
 @click.argument("archive", type=click.Path(path_type=Path))
 @click.argument("destination", type=click.Path(path_type=Path))
-@flags.switch("--decompress-all", "--unarchive-all", "inner", help="Unpack inner .tar files too.")
+@switch("--decompress-all", "--unarchive-all", "inner", help="Unpack inner .tar files too.")
 @on_terminal
 def decompress(terminal: Terminal, archive: Path, destination: Path, inner: bool) -> None:
     """Unpack ARCHIVE into the folder DESTINATION."""

@@ -8,12 +8,17 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    accepted,
+    output_folder,
+    together,
+)
 from dunnage.cli.frame import on_terminal_for
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
-_common = flags.together(flags.shasum, flags.trusting, flags.transport, flags.tmpdir, flags.as_json)
+_common = together(flags.shasum, flags.trusting, flags.transport, flags.tmpdir, flags.as_json)
 
 
 @click.command()
@@ -24,7 +29,7 @@ _common = flags.together(flags.shasum, flags.trusting, flags.transport, flags.tm
 )
 @flags.variant
 @flags.signing
-@flags.accepted("-c", "--confirm")
+@accepted("-c", "--confirm")
 @click.option("--retries", type=int, hidden=True, expose_value=False)
 @_common
 @on_terminal_for("publish")
@@ -58,7 +63,7 @@ def create_in_registry(terminal: Terminal, folder: str, *, output: str, **option
 
 @click.command()
 @click.argument("source", metavar="oci://REFERENCE|URL")
-@flags.output_folder("Where to write the archive.")
+@output_folder("Where to write the archive.")
 @flags.max_package_size
 @click.option(
     "-a",

@@ -8,6 +8,10 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    accepted,
+    switch,
+)
 from dunnage.cli.frame import on_terminal, on_terminal_for
 
 if TYPE_CHECKING:
@@ -23,8 +27,8 @@ if TYPE_CHECKING:
     metavar="OUTDIR",
     help="Write a signed copy to this folder, and leave the archive as it is.",
 )
-@flags.switch("--overwrite", help="Replace the signature that it has.")
-@flags.accepted("--confirm")
+@switch("--overwrite", help="Replace the signature that it has.")
+@accepted("--confirm")
 @flags.trusting
 @flags.tmpdir
 @flags.as_json
@@ -59,7 +63,7 @@ def verify(terminal: Terminal, source: str, **options: Any) -> None:
 
 
 @click.command("gen-key")
-@flags.switch("--overwrite", help="Replace cosign.key and cosign.pub.")
+@switch("--overwrite", help="Replace cosign.key and cosign.pub.")
 @flags.as_json
 @on_terminal
 def gen_key(terminal: Terminal, overwrite: bool) -> None:

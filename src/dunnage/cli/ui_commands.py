@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dunnage.cli import flags
+from dunnage.cli.flag_forms import (
+    switch,
+)
 from dunnage.cli.frame import on_terminal
 from dunnage.errors import DunnageError
 
@@ -50,7 +53,7 @@ def filters_in(options: Mapping[str, Any]) -> str:
     metavar="N",
     help="Listen on this port. The default is a free one.",
 )
-@flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
+@switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
 @on_terminal

@@ -10,6 +10,9 @@ import click
 
 import dunnage
 from dunnage.cli import flags, ui_commands
+from dunnage.cli.flag_forms import (
+    switch,
+)
 from dunnage.cli.frame import on_terminal, on_terminal_for
 
 if TYPE_CHECKING:
@@ -22,8 +25,8 @@ _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 @click.command()
 @click.argument("name", required=False)
 @flags.selection
-@flags.switch("--troubled", help="Show only what has failed, has drifted or is unhealthy.")
-@flags.switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
+@switch("--troubled", help="Show only what has failed, has drifted or is unhealthy.")
+@switch("--no-cluster", help="Do not ask the cluster for the packages that Zarf deployed.")
 @flags.cluster
 @flags.store
 @ui_commands.html
@@ -54,9 +57,9 @@ def status(
 
 @click.command()
 @click.argument("name", required=False)
-@flags.switch("--fix", help="Show a correction plan, ask, and apply it.")
+@switch("--fix", help="Show a correction plan, ask, and apply it.")
 @flags.confirm
-@flags.switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
+@switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
 @flags.ignore_untracked
 @flags.selection
 @flags.pass_env
@@ -126,9 +129,9 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @click.argument("name")
 @click.argument("revision", type=int, required=False)
 @flags.confirm
-@flags.switch("--allow-destroy", help="Let a deferred component destroy without asking.")
+@switch("--allow-destroy", help="Let a deferred component destroy without asking.")
 @flags.ignore_untracked
-@flags.switch("--prune", help="Destroy deployed components that the revision does not have.")
+@switch("--prune", help="Destroy deployed components that the revision does not have.")
 @flags.pass_env
 @flags.retarget
 @flags.cluster

@@ -14,6 +14,10 @@ from dunnage.cli import (
     transport_commands,
     trust_commands,
 )
+from dunnage.cli.flag_forms import (
+    listing,
+    zarf_pairs,
+)
 from dunnage.cli.frame import on_terminal_for
 from dunnage.cli.groups import Group
 from dunnage.definition.unsupported import refusal
@@ -35,7 +39,7 @@ _DEV_ALIASES = {
 
 _folder = click.argument("folder", metavar="[DIR]", default=".")
 _source = click.argument("source", metavar="PKG")
-_templates = flags.zarf_pairs("--set", "templates", help="Fill package templates.")
+_templates = zarf_pairs("--set", "templates", help="Fill package templates.")
 
 
 @click.group(cls=Group, aliases=_PACKAGE_ALIASES, commands=[cluster_commands.list_packages])
@@ -62,7 +66,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @package.command()
 @_source
 @flags.confirm
-@flags.zarf_pairs("--set", "--set-variables", "variables", help="Set variables. A=1,B=2 sets two.")
+@zarf_pairs("--set", "--set-variables", "variables", help="Set variables. A=1,B=2 sets two.")
 @flags.zarf_rollout
 @flags.for_a_folder
 @flags.trusting
@@ -133,7 +137,7 @@ inspect.add_command(trust_commands.export_sbom)
 
 @inspect.command()
 @_source
-@flags.listing("--keys", metavar="A,B", help="Write only the files with these keys.")
+@listing("--keys", metavar="A,B", help="Write only the files with these keys.")
 @click.option(
     "--output", metavar="DIR", default=".", help="Write the files to DIR/NAME-documentation."
 )
@@ -176,8 +180,8 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @dev.command("deploy")
 @click.argument("source", metavar="[DIR]", default=".")
 @flags.confirm
-@flags.zarf_pairs("--create-set", "templates", help="Fill package templates.")
-@flags.zarf_pairs(
+@zarf_pairs("--create-set", "templates", help="Fill package templates.")
+@zarf_pairs(
     "--deploy-set", "--deploy-set-variables", "variables", help="Set variables. A=1,B=2 sets two."
 )
 @flags.zarf_rollout
@@ -203,8 +207,8 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 
 @dev.command("find-images")
 @_folder
-@flags.zarf_pairs("--create-set", "--set", "templates", help="Fill package templates.")
-@flags.zarf_pairs(
+@zarf_pairs("--create-set", "--set", "templates", help="Fill package templates.")
+@zarf_pairs(
     "--deploy-set", "--deploy-set-variables", "variables", help="Set variables. A=1,B=2 sets two."
 )
 @click.option("-v", "--values", multiple=True, metavar="FILE", help="Add a values file.")
