@@ -182,11 +182,11 @@ def metered_yaml(name: str) -> Any:
     return reader
 
 
-def check_yaml(text: str | bytes, name: str, *, manifests: bool = False) -> None:
+def check_manifests(text: str, name: str) -> None:
     """Before PyYAML builds anything: libyaml recurses in C, and would end the process."""
     import yaml
 
-    check_size(len(text), MAX_TEXT if manifests else MAX_SOURCE, name)
-    meter = YamlMeter(name, manifests=manifests)
+    check_size(len(text), MAX_TEXT, name)
+    meter = YamlMeter(name, manifests=True)
     for event in yaml.parse(text, yaml.CBaseLoader):
         meter.see(event)

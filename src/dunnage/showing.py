@@ -8,6 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
+from dunnage import limits
 from dunnage.process.redaction import MASK
 
 UNKNOWN = "(known after apply)"
@@ -47,8 +48,8 @@ def line_difference(before: Any, after: Any) -> list[str]:
 
 def _lines(data: Any) -> list[str]:
     if isinstance(data, str) and len(data) > 80 and data.startswith(("{", "[")):
-        with suppress(ValueError):
-            data = json.loads(data)
+        with suppress(ValueError, limits.OverLimit):
+            data = limits.load_json(data, "a value")
     if isinstance(data, dict | list) and len(literal(data)) > 80:
         return json.dumps(data, indent=2, ensure_ascii=False).split("\n")
     if isinstance(data, str) and "\n" in data.rstrip("\n"):

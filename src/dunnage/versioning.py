@@ -6,11 +6,11 @@ fixture of it.
 
 from __future__ import annotations
 
-import json
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from dunnage import limits
 from dunnage.errors import DunnageError, Location
 
 PACKAGE = 1
@@ -54,9 +54,9 @@ def parse(model: type[Model], raw: bytes, what: str) -> Model:
         parsed = model.model_validate_json(raw)
     except ValueError:
         try:
-            refuse_newer(json.loads(raw), known, what)
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
+            refuse_newer(limits.load_json(raw, what), known, what)
+        except limits.OverLimit as error:
+            raise ValueError(error.problems[0].summary) from None
         raise
     refuse_newer(vars(parsed), known, what)
     return parsed

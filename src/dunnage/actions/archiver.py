@@ -6,20 +6,20 @@ import bz2
 import gzip
 import lzma
 import os
+import posixpath
 import shutil
 import stat
 import sys
 import tarfile
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, Literal
+from typing import IO, Any
 
 from dunnage import disk
+from dunnage.archive import faults, foreign
 from dunnage.errors import DunnageError, suggest
 
 if sys.version_info >= (3, 14):
@@ -35,20 +35,8 @@ _COMPRESSORS: dict[tuple[str, ...], Callable[[IO[bytes]], Any]] = {
     (".tar.zst", ".tzst"): partial(zstd.ZstdFile, mode="wb"),
 }
 _FORMATS = "The formats are .zip, .tar, .tar.gz, .tar.bz2, .tar.xz and .tar.zst."
-_DAMAGE = (
-    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
-    *(zstd.ZstdError, EOFError, RuntimeError),  # the last is for a zip file with a password
-)
 _UNPACKED_APART = ("sboms.tar", "documentation.tar")
-
-
-@dataclass(frozen=True)
-class _Member:
-    name: str
-    kind: Literal["file", "folder", "link", "hard link", "special"]
-    mode: int
-    stream: IO[bytes] | None = None
-    link: str = ""
+_WORTH_CHECKING = 1 << 20
 
 
 def decompress(archive: Path, destination: Path, *, only: str = "", shown_as: str = "") -> None:
@@ -56,13 +44,17 @@ def decompress(archive: Path, destination: Path, *, only: str = "", shown_as: st
     label, wanted = shown_as or str(archive), PurePosixPath(only.lstrip("/"))
     names: list[str] = []
     try:
-        with archive.open("rb") as stream:
+        with (
+            faults.disk_errors(f"unpack {label}"),
+            faults.naming(label),
+            archive.open("rb") as stream,
+        ):
             destination.mkdir(parents=True, exist_ok=True)
-            for member in _members(stream):
+            for member in foreign.members(stream):
                 names.append(str(PurePosixPath(member.name)))
                 if not only or PurePosixPath(member.name).is_relative_to(wanted):
                     _write(member, destination.resolve(), label)
-    except _DAMAGE as error:
+    except foreign.DAMAGE as error:
         cause = "it is no whole zip or tar file" if isinstance(error, tarfile.ReadError) else error
         raise DunnageError(f"cannot unpack {label}: {cause}", remedy=_FORMATS) from error
     if only and not any(PurePosixPath(name).is_relative_to(wanted) for name in names):
@@ -78,43 +70,7 @@ def decompress_inner_tars(folder: Path) -> None:
             tar.unlink()
 
 
-def _members(stream: IO[bytes]) -> Iterator[_Member]:
-    magic = stream.read(4)
-    stream.seek(0)
-    if magic in (b"PK\x03\x04", b"PK\x05\x06"):
-        return _zip_members(stream)
-    return _tar_members(zstd.ZstdFile(stream) if magic == b"\x28\xb5\x2f\xfd" else stream)
-
-
-def _zip_members(stream: IO[bytes]) -> Iterator[_Member]:
-    with zipfile.ZipFile(stream) as archive:
-        for entry in archive.infolist():
-            mode = entry.external_attr >> 16 or (0o755 if entry.is_dir() else 0o644)
-            with archive.open(entry) as content:
-                if stat.S_ISLNK(mode):
-                    yield _Member(
-                        entry.filename, "link", mode, link=os.fsdecode(content.read(4096))
-                    )
-                else:
-                    yield _Member(
-                        entry.filename, "folder" if entry.is_dir() else "file", mode, content
-                    )
-
-
-def _tar_members(stream: Any) -> Iterator[_Member]:
-    with tarfile.open(fileobj=stream, mode="r:*") as archive:
-        for entry in archive:
-            if entry.isfile():
-                yield _Member(entry.name, "file", entry.mode, archive.extractfile(entry))
-            elif entry.issym():
-                yield _Member(entry.name, "link", entry.mode, link=entry.linkname)
-            elif entry.islnk():
-                yield _Member(entry.name, "hard link", entry.mode, link=entry.linkname)
-            else:
-                yield _Member(entry.name, "folder" if entry.isdir() else "special", entry.mode)
-
-
-def _write(member: _Member, root: Path, label: str) -> None:
+def _write(member: foreign.Member, root: Path, label: str) -> None:
     def inside(base: Path, name: str | PurePosixPath) -> Path:
         real = Path(os.path.realpath(base / name))
         if PurePosixPath(name).is_absolute() or not real.is_relative_to(root):
@@ -132,14 +88,18 @@ def _write(member: _Member, root: Path, label: str) -> None:
     path = inside(root, name.parent) / name.name
     path.parent.mkdir(parents=True, exist_ok=True)
     if member.stream:
+        if member.size >= _WORTH_CHECKING:
+            faults.check_space(root, member.size, f"unpack {label}")
         # Replacing never writes through a link, or into a program that is running.
         with disk.replacing(path, mode=member.mode & 0o755 | 0o400, durable=False) as out:
             shutil.copyfileobj(member.stream, out)
         return
-    linked = inside(path.parent if member.kind == "link" else root, member.link)
+    # A `..` after a name could be turned outward by a later link of that name, so none is kept.
+    link = posixpath.normpath(member.link) if ".." in member.link.split("/") else member.link
+    linked = inside(path.parent if member.kind == "link" else root, link)
     path.unlink(missing_ok=True)
     if member.kind == "link":
-        path.symlink_to(member.link)
+        path.symlink_to(link)
     else:
         path.hardlink_to(linked)
 

@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -20,6 +21,7 @@ from dunnage.frozen import Frozen
 from dunnage.system import native
 
 _CHUNK = 1 << 20
+_MOST_TURNS = 32
 
 
 class Blob(Frozen):
@@ -104,12 +106,34 @@ class ContentStore:
                 error = ChecksumMismatch(f"expected SHA-256 {expected}, found {found}")
                 error.found = found
                 raise error
-            if not self._holds(found, size):
-                Path(name).replace(self._place(found))
+            self._publish(Path(name), Blob(digest=found, size=size))
             self._borrowed.pop(found, None)
         finally:
             Path(name).unlink(missing_ok=True)
         return Blob(digest=found, size=size)
+
+    def _publish(self, file: Path, blob: Blob) -> None:
+        """The first copy stays. Folders link to it, and would keep a replaced one on the disk."""
+        try:
+            os.link(file, self._place(blob.digest))
+        except OSError:
+            if not self._holds(blob.digest, blob.size):
+                file.replace(self._place(blob.digest))
+
+    @contextmanager
+    def in_turn(self, sizes: Mapping[str, int]) -> Iterator[None]:
+        """Wait for others who are adding the same large blobs, so that each is written once.
+
+        The keys are any names that they agree on. This saves work and space, and guards nothing.
+        """
+        large = sorted((name for name in sizes if sizes[name] >= _CHUNK), key=sizes.__getitem__)
+        with ExitStack() as stack:
+            for name in sorted(large[-_MOST_TURNS:]):  # in one order, or two could wait for ever
+                with suppress(OSError):
+                    stack.enter_context(
+                        disk.locked(disk.private_folder(self.root / "turns") / name)
+                    )
+            yield
 
     def _holds(self, digest: str, size: int) -> bool:
         path = self._place(digest)
@@ -152,6 +176,9 @@ class ContentStore:
                     shutil.copy(self.path(digest), path)
             for name, destination in links.items():
                 _place_in(building, name).symlink_to(destination)
+            for name in links:  # only now, since one link may turn another outward
+                if not Path(os.path.realpath(building / name)).is_relative_to(building.resolve()):
+                    raise faults.outside(name)
 
         return self._made_once(key.hexdigest()[:24], listing.values(), fill)
 
@@ -203,6 +230,7 @@ class ContentStore:
                 if blob.name not in pinned:
                     freed += blob.stat().st_size
                     blob.unlink()
+                    (self.root / "turns" / blob.name).unlink(missing_ok=True)
         return freed
 
 
@@ -212,11 +240,8 @@ _LISTING = ".blobs"
 def _place_in(folder: Path, name: str) -> Path:
     relative = PurePosixPath(name)
     path = folder / relative
-    inside = path.parent.resolve().is_relative_to(folder.resolve())
+    inside = Path(os.path.realpath(path.parent)).is_relative_to(folder.resolve())
     if relative.is_absolute() or ".." in relative.parts or not inside:
-        raise DunnageError(
-            f"the package names a file outside its folder: {name!r}",
-            remedy="Do not use this package. Get a fresh copy from its maker.",
-        )
+        raise faults.outside(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     return path

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from dunnage import limits
 from dunnage.archive.ingredients import Ingredient, package_url
 from dunnage.version import __version__
 
@@ -55,7 +56,7 @@ def take_back(holder: Component, read: Callable[[str], bytes]) -> None:
         take_back(each, read)
         if name := property_of(each, "contents"):
             each["properties"] = [p for p in each["properties"] if p["name"] != _SET_ASIDE]
-            each["components"] = _referenced(json.loads(read(name)), each["bom-ref"])
+            each["components"] = _referenced(limits.load_json(read(name), name), each["bom-ref"])
 
 
 def property_of(component: Component, name: str) -> str:

@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dunnage import host, versioning
+from dunnage import host, limits, versioning
 from dunnage.archive import faults
 from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.manifest import BASE_ENTRY
-from dunnage.archive.names import DEFINITION, file_name_of
+from dunnage.archive.manifest import BASE_ENTRY, Inside
+from dunnage.archive.names import DEFINITION, MAX_READ, file_name_of
 from dunnage.archive.package import Contents
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
 from dunnage.definition.built import built_data
@@ -32,7 +32,7 @@ class _LeftOut(Frozen):
     format: int = versioning.PACKAGE
     bases: tuple[str, ...]
     """The old package, and those that it is itself a differential of."""
-    entries: dict[str, Blob]
+    entries: dict[Inside, Blob]
 
 
 def stores_here() -> list[ContentStore]:
@@ -96,7 +96,7 @@ class Differential:
         digest = self._left[name].digest
         store = next((each for each in stores if each.has(digest)), stores[-1])
         self.unpack([name], store, ignore)
-        return store.path(digest).read_bytes()
+        return limits.read_file(store.path(digest), MAX_READ, name)
 
     def provenance(self, name: str) -> bytes | None:
         return self._own.provenance(name)

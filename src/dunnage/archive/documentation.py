@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.archive import faults
 from dunnage.archive.content import Blob, ContentStore, chunks_of
 from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
@@ -52,10 +53,16 @@ def pack_documentation(definition: Definition, content: ContentStore) -> Blob:
 
 
 def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> list[Path]:
+    from dunnage.archive import foreign
+
     written = []
     try:
-        with tarfile.open(tar, "r:") as opened:
-            members = {posixpath.normpath(each.name): each for each in opened if each.isfile()}
+        with (
+            faults.naming(DOCUMENTATION_ENTRY),
+            tar.open("rb") as stream,
+            foreign.open_tar(stream, foreign.Budget(tar.stat().st_size)) as (opened, entries),
+        ):
+            members = {posixpath.normpath(each.name): each for each in entries if each.isfile()}
             for name in names:
                 source = opened.extractfile(members[name])
                 if source is None or "/" in name or name in (".", ".."):
@@ -64,7 +71,7 @@ def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> lis
                 with source, disk.replacing(folder / name, mode=0o644, durable=False) as target:
                     shutil.copyfileobj(source, target)
                 written.append(folder / name)
-    except (tarfile.TarError, KeyError) as error:
+    except (*foreign.DAMAGE, KeyError) as error:
         raise DunnageError(
             f"the package's {DOCUMENTATION_ENTRY} does not hold the files that it should",
             remedy="Get a fresh copy of the package from its maker.",

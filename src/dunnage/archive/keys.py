@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.errors import DunnageError
 
 PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
@@ -75,7 +75,7 @@ def read_private(place: str, password: Callable[[], str]) -> PrivateKey:
             remedy=f"{_MAKE_ONE} `cosign import-key-pair` converts a key that you have.",
         )
     try:
-        envelope = json.loads(b64decode(found[1]))
+        envelope = limits.load_json(b64decode(found[1]), "the key")
         cost, salt = envelope["kdf"]["params"], b64decode(envelope["kdf"]["salt"])
         nonce, sealed = b64decode(envelope["cipher"]["nonce"]), b64decode(envelope["ciphertext"])
         if cost not in _COSTS or len(nonce) != SecretBox.NONCE_SIZE:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+import posixpath
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, field_validator
 
 from dunnage import versioning
+from dunnage.archive import faults
 from dunnage.archive.content import Blob
 from dunnage.archive.ingredients import Ingredient
 from dunnage.errors import Location
@@ -27,19 +31,37 @@ def location_key(path: tuple[str | int, ...]) -> str:
     return ".".join(map(str, path))
 
 
+def inside(path: str) -> str:
+    """A path that a package gives, if it stays in the folder that it starts from."""
+    if posixpath.normpath(path.replace("\\", "/")).split("/")[0] in ("", "..") or "\0" in path:
+        raise faults.outside(path)
+    return path
+
+
+Inside = Annotated[str, AfterValidator(inside)]
+
+
 class Carried(Frozen):
     """A program for one platform. Each of its files is in the archive once, however often used."""
 
     role: str
     """`engine`, `provider` or `tool`."""
-    name: str
+    name: Inside
     """For a provider, its full address: `HOST/NAMESPACE/TYPE`."""
-    version: str = ""
-    platform: str
+    version: Inside = ""
+    platform: Inside
     files: dict[str, Blob]
     links: dict[str, str] = {}
-    executable: str = ""
+    executable: Inside = ""
     """Which of `files` or `links` to run. For an engine or a tool, its folder goes on PATH."""
+
+    @field_validator("links")
+    @classmethod
+    def _stay_inside(cls, links: dict[str, str]) -> dict[str, str]:
+        """So that `create` refuses what a deploy would."""
+        for name, target in links.items():
+            inside(posixpath.join(posixpath.dirname(name), target))
+        return links
 
     @property
     def size(self) -> int:

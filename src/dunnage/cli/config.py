@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
+from dunnage import limits
 from dunnage.cli import formats
 from dunnage.cli.config_file import Config, read_config
 from dunnage.definition.finding import is_definition
@@ -41,7 +41,7 @@ def _port(value: Any) -> str:
 
 def _duration(value: Any) -> float:
     # `zarf dev generate-config` may write it as Go counts time.
-    if type(value) is int and value >= 10**9:
+    if type(value) is int and 10**9 <= value < 2**63:
         return value / 10**9
     return formats.duration(_text(value))
 
@@ -54,7 +54,7 @@ def _list(value: Any) -> list[str]:
 def _mapping(value: Any) -> dict[str, str]:
     if isinstance(value, str) and value.lstrip().startswith("{"):
         try:
-            value = json.loads(value)
+            value = limits.load_json(value, "a setting of Zarf's", limits.MAX_DEPTH)
         except ValueError:
             raise ValueError("it is not valid JSON") from None
     if not isinstance(value, dict):

@@ -92,7 +92,7 @@ def _parse(text: str, file: Path) -> tuple[dict[str, Any], set[KeyPath]]:
     """The data, and the keys of YAML's unquoted numbers that stay text."""
     try:
         if file.suffix.lower() == ".toml":
-            return tomllib.loads(text, parse_float=_decimal), set()
+            return _toml(text, file), set()
         document = parse_document(text, str(file))
     except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).partition(" (at ")
@@ -126,7 +126,7 @@ def _toml(text: str, file: Path) -> dict[str, Any]:
     if re.search(rf"(?m)(?:^|[\[{{,])(?:{part}\.){{{limits.MAX_DEPTH}}}", text):
         raise limits.too_deep(str(file))
     try:
-        data = tomllib.loads(text)
+        data = tomllib.loads(text, parse_float=_decimal)
     except RecursionError:
         raise limits.too_deep(str(file)) from None
     except tomllib.TOMLDecodeError:

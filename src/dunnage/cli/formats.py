@@ -7,8 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from dunnage import limits
+
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = r"(\d+\.?\d*|\.\d+)(ns|us|µs|μs|ms|s|m|h)"
+_TERM = r"(\d++(?:\.\d*+)?|\.\d++)(ns|us|µs|μs|ms|s|m|h)"
 
 
 def duration(text: str) -> float:
@@ -18,6 +20,8 @@ def duration(text: str) -> float:
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
     if not seconds:
         raise ValueError("it must be more than zero")
+    if seconds >= 2**63 / 1e9:
+        raise ValueError("it must be less than 292 years")
     return seconds
 
 
@@ -67,6 +71,8 @@ def typed_values(given: Mapping[str, str]) -> dict[str, Any]:
         *above, last = parts = path.removeprefix(".").split(".")
         if not all(parts):
             raise ValueError(f"'{path}' is not a path such as app.replicas")
+        if len(parts) > limits.MAX_DEPTH:
+            raise ValueError(f"a path is nested more than {limits.MAX_DEPTH} levels deep")
         holder = values
         for part in above:
             holder = holder.setdefault(part, {})

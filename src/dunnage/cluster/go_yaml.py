@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 from yaml.composer import Composer, ComposerError
 
+from dunnage import limits
 from dunnage.errors import DunnageError
 
 WORDS: dict[str, Any] = {
@@ -98,11 +99,12 @@ def load_documents(
 ) -> list[Any]:
     """Those that are not empty. Of a key that is given twice, the later counts."""
     try:
+        limits.check_manifests(text, source)
         try:
             return _load(_Loader(text), unquoted)
         except ComposerError:
             return _load(_ReanchoringLoader(text), unquoted)
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:  # as `!!bool x` gives
         # The line itself is left out, since it may hold a secret. So may a tag or an alias.
         mark = getattr(error, "problem_mark", None)
         cause = str(getattr(error, "problem", None) or getattr(error, "reason", ""))

@@ -6,19 +6,23 @@ import json
 import operator
 import re
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
+from dunnage import limits
 from dunnage.errors import DunnageError
 
 _STEP = re.compile(
     r"""(?P<deep>\.(?=\.))
-    | \.?\[\?\((?P<left>@.*?)\s*(?:(?P<test>==|!=|<=|>=|<|>)\s*(?P<right>.*?)\s*)?\)\]
+    | \.?\[\?\((?P<left>@.*?)(?:(?P<test>==|!=|<=|>=|<|>)(?P<right>.*?))?\)\]
     | \.?\[(?P<index>-?\d+)\]
     | (?P<all>\.\*|\.?\[\*\])
     | \.?\[['"]?(?P<quoted>[^\]'":?]+)['"]?\]
     | \.(?P<field>(?:\\.|[^.\[\]\s])+)""",
     re.VERBOSE,
 )
+_LONGEST = 1000
+_MOST_MATCHES = 100_000
 _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -34,6 +38,8 @@ def as_text(value: Any) -> str:
 
 
 def find(path: str, data: Any) -> list[Any]:
+    if len(path) > _LONGEST:
+        raise limits.over_limit("the JSONPath", f"has more than {_LONGEST:,} characters")
     rest = path.strip().lstrip("$@")
     rest = rest if rest[:1] in ".[" else f".{rest}"
     found = [data]
@@ -43,7 +49,9 @@ def find(path: str, data: Any) -> list[Any]:
                 f"cannot read the JSONPath {{{path}}} at '{rest}'",
                 remedy="Write it like {.status.phase}=Running.",
             )
-        found = [each for value in found for each in _follow(step, value)]
+        matches = (each for value in found for each in _follow(step, value))
+        if len(found := list(islice(matches, _MOST_MATCHES + 1))) > _MOST_MATCHES:
+            raise limits.over_limit("the JSONPath", f"matches more than {_MOST_MATCHES:,} values")
         rest = rest[step.end() :]
     return found
 
@@ -71,7 +79,7 @@ def _passes(step: re.Match[str], item: Any) -> bool:
     found = find(step["left"], item)
     if not found or not step["test"]:
         return bool(found)
-    test, right = _TESTS[step["test"]], step["right"]
+    test, right = _TESTS[step["test"]], step["right"].strip()
     if type(found[0]) in (int, float) and re.fullmatch(r"-?\d+(\.\d+)?", right):
         return test(found[0], float(right))
     return test(as_text(found[0]), right.strip("'\""))

@@ -6,6 +6,7 @@ import base64
 import json
 from typing import Any
 
+from dunnage import limits
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.names import record_key
 from dunnage.cluster.zarf_state import MANAGED_BY_ZARF, NAMESPACE, secret
@@ -50,7 +51,7 @@ def delete_package(cluster: Cluster, key: str) -> None:
 def _decoded(found: Object) -> PackageRecord:
     """With an empty list wherever Go has written null for one."""
     try:
-        record = json.loads(base64.b64decode(found["data"]["data"]))
+        record = limits.load_json(base64.b64decode(found["data"]["data"]), "a package's record")
         components = [
             each | {"name": each["name"], "installedCharts": each.get("installedCharts") or []}
             for each in record.get("deployedComponents") or ()

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from pydantic import ValidationError
 
+from dunnage import limits
 from dunnage.cluster.client import Object
 from dunnage.controller.deciding import Situation
 from dunnage.controller.dependencies import Peer, peer_of
@@ -140,12 +141,10 @@ def read_package(whole: Object) -> tuple[Package, str]:
     if request := metadata.get("annotations", {}).get(names.REQUESTED_AT):
         lean["annotations"] = {names.REQUESTED_AT: request}
     try:
+        limits.check_depth(spec.get("values"), "spec.values")
         usable = PackageSpec.model_validate_json(json.dumps(spec))
-    except ValidationError as error:
-        invalid = "\n".join(
-            f"spec.{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
-            for each in error.errors()
-        )
+    except (ValidationError, limits.OverLimit) as error:
+        invalid = _faults_in(error)
         kept = {key: spec[key] for key in ("deletionPolicy", "suspend") if key in spec}
         usable = PackageSpec.model_validate(kept | _NOTHING)
     if metadata["namespace"] == names.NAMESPACE:  # as an orphan, since no pod could destroy it
@@ -155,6 +154,15 @@ def read_package(whole: Object) -> tuple[Package, str]:
     except ValidationError:
         status = PackageStatus()
     return Package.model_validate({"metadata": lean, "spec": usable, "status": status}), invalid
+
+
+def _faults_in(error: ValidationError | limits.OverLimit) -> str:
+    if isinstance(error, limits.OverLimit):
+        return error.problems[0].summary
+    return "\n".join(
+        f"spec.{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
+        for each in error.errors()
+    )
 
 
 def _key(whole: Object) -> Key:

@@ -21,6 +21,7 @@ from dunnage.process.redaction import without_url_secrets
 
 KeyPath = tuple[str | int, ...]
 
+_LONGEST_SHOWN_LINE = 1000
 _TAG = "tag:yaml.org,2002:"
 _SWITCH = re.compile(r"[yYnN]|[yY]es|YES|[nN]o|NO|[oO]n|ON|[oO]ff|OFF")
 # Each line from its first word on, and a line of tabs alone or before a comment.
@@ -65,7 +66,7 @@ def parse_documents(text: str, name: str) -> list[Document]:
     lines = re.split(r"\r\n|\r|\n", text)
     documents = []
     try:
-        for node in _parser().compose_all(text):
+        for node in _parser(name).compose_all(text):
             reader = _Reader(name, lines)
             if (data := reader.read(node, ())) is not None:
                 documents.append(Document(name, data, reader.locations, (*reader.ambiguous,)))
@@ -95,8 +96,8 @@ class _TabsAsSpaces(Reader):
         return self._spaced[self.pointer + index]
 
 
-def _parser() -> YAML:
-    parser = YAML(typ="safe", pure=True)
+def _parser(name: str) -> YAML:
+    parser: YAML = limits.metered_yaml(name)
     parser.Reader = _TabsAsSpaces
     parser.composer.warn_double_anchors = False  # YAML allows it, and the warning quotes the file
     return parser
@@ -204,7 +205,8 @@ class _Reader:
 
 
 def _line(name: str, lines: list[str], index: int) -> Location:
-    text = without_url_secrets(lines[index].strip()) if index < len(lines) else ""
+    is_shown = index < len(lines) and len(lines[index]) <= _LONGEST_SHOWN_LINE
+    text = without_url_secrets(lines[index].strip()) if is_shown else ""
     # A variable's default may be a secret.
     return Location(name, index + 1, None if re.search(r"\bdefault\b", text) else text or None)
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from dunnage import limits
 from dunnage.errors import DunnageError
 
 DOCKER_HUB = "docker.io"
+_LONGEST = 1024
 _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
 _HOST = re.compile(rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[a-fA-F0-9:]+\])(?::[0-9]{{1,5}})?")
 _SEGMENT = re.compile(r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*")
@@ -37,6 +39,8 @@ class ImageName:
 
 def parse_image(text: str) -> ImageName:
     """`nginx` is `docker.io/library/nginx:latest`. A leading `oci://` is dropped."""
+    if len(text) > _LONGEST:
+        raise limits.over_limit("the name of an image", f"has more than {_LONGEST:,} characters")
     rest, pinned, digest = text.removeprefix("oci://").partition("@")
     if pinned and "/" in digest:  # what stands before the @ may be a password
         raise _not_an_image(f"…@{text.rpartition('@')[2]}", "Give credentials by `docker login`.")

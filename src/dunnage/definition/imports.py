@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dunnage import limits
 from dunnage.definition.merging import merge_into
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Only, Settings, Text
@@ -17,6 +18,8 @@ from dunnage.definition.rebasing import joined, rebase
 from dunnage.definition.schema import validate
 from dunnage.definition.tree import Tree
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
+
+_LONGEST_CHAIN = 50
 
 FetchSkeleton = Callable[[str, str, Path], Path]
 """Given a URL, a component and the importer's folder, returns the skeleton's definition."""
@@ -103,6 +106,8 @@ class Composer:
             package = self.read(target)
             file = Path(package.location.file)
             _check_cycle(file, chain)
+            if len(chain) > _LONGEST_CHAIN:
+                raise limits.over_limit(str(chain[0]), f"imports over {_LONGEST_CHAIN} files deep")
             self._keep_only(package, name)
         except DunnageError as error:
             raise error.about(location=place) from error

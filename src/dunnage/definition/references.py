@@ -21,7 +21,7 @@ _FORMS = {
 }
 _OPENING = re.compile(r"\$?\$\{\{")
 _ROOT = re.compile(r"\s*(\w+)")
-_STEP = re.compile(r"""\.([\w-]+)|\[\s*(?:(\d+)|("(?:[^"\\]|\\["\\])*")|'([^']*)')\s*\]""")
+_STEP = re.compile(r"""\.([\w-]+)|\[\s*(?:(\d{1,18})|("(?:[^"\\]|\\["\\])*")|'([^']*)')\s*\]""")
 _CLOSING = re.compile(r"\s*\}\}")
 
 
@@ -103,7 +103,8 @@ def _read_reference(text: str, start: int) -> tuple[Reference, int]:
     path: list[str | int] = []
     while root and (step := _STEP.match(text, position)):
         name, index, double, single = step.groups()
-        path.append(int(index) if index else json.loads(double) if double else name or single)
+        key = json.loads(double, strict=False) if double else name or single
+        path.append(int(index) if index else key)
         position = step.end()
     closing = _CLOSING.match(text, position)
     if not root or not closing:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from dunnage import limits
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text
 from dunnage.definition.taken import Taken, part_of
@@ -136,7 +137,7 @@ class Resolver:
         value: Any = variable.value
         if rest:
             try:
-                value = json.loads(value)
+                value = limits.load_json(value, name, limits.MAX_DEPTH)
             except ValueError as error:
                 raise DunnageError(
                     f"{reference} goes into {name}, which does not hold JSON",

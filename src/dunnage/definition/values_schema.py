@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.definition.definition import Definition
 from dunnage.definition.schema import dotted
 from dunnage.definition.variables import compile_pattern
@@ -44,7 +44,7 @@ def parse_schema(text: str, name: str) -> Schema:
 
     remedy = "Correct the schema."
     try:
-        schema = json.loads(text)
+        schema = limits.load_json(text, name, limits.MAX_DEPTH)
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
             raise SchemaError("it must be an object, with a URL in '$schema'")
         # Patterns are written for Go, so Python does not get to judge their format.
@@ -52,6 +52,10 @@ def parse_schema(text: str, name: str) -> Schema:
     except json.JSONDecodeError as error:
         summary, place = f"this is not valid JSON: {error.msg}", Location(name, error.lineno)
         raise DunnageError(summary, remedy=remedy, location=place) from error
+    except ValueError:
+        raise limits.over_limit(name, "has a number with thousands of digits") from None
+    except RecursionError:
+        raise limits.over_limit(name, "is nested too deeply to be checked") from None
     except SchemaError as error:
         detail = ": ".join(filter(None, (dotted(tuple(error.path)), error.message)))
         raise DunnageError(f"{name} is not a JSON Schema", detail=detail, remedy=remedy) from error

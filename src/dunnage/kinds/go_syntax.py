@@ -7,15 +7,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from dunnage import limits
+
 KEY_CHECK = "dunnage.require"
 """The template that is given a line, a value and the keys that lead into that value."""
 
-_OPENING = re.compile(r"\{\{(?:-\s)?(?:/\*.*?\*/)?", re.DOTALL)
+_OPENING = re.compile(r"\{\{(?:-\s)?(?:/\*.*?(?:\*/|\Z))?", re.DOTALL)
 _TOKEN = re.compile(
     r"""(?P<end>(?:\s+-)?\}\})
       | (?P<space>\s+)
       | (?P<chain>(?:\$\w*)?(?:\.[^\W\d]\w*)+)
-      | "(?:[^"\\\n]|\\.)*" | `[^`]*` | '(?:[^'\\\n]|\\.)*'
+      | "(?:[^"\\\n]|\\.)*+"? | `[^`]*` | '(?:[^'\\\n]|\\.)*+'?
       | \.?\d[\w.]* | \$?\w+ | .""",
     re.VERBOSE | re.DOTALL,
 )
@@ -73,7 +75,9 @@ def as_text_in(template: str) -> Callable[[int, str], str]:
     return written
 
 
-def with_key_checks(template: str, plain: Callable[[str], str] = str) -> str:
+def with_key_checks(
+    template: str, plain: Callable[[str], str] = str, name: str = "the template"
+) -> str:
     """Helm cannot be told to fail on a missing key, so each `.a.b` is checked before it is read.
 
     Every line stays where it was. What is not valid is left for Helm to report. The text between
@@ -84,13 +88,13 @@ def with_key_checks(template: str, plain: Callable[[str], str] = str) -> str:
     while opening := _OPENING.search(template, position):
         line += template.count("\n", position, opening.end())
         pieces += (plain(template[position : opening.start()]), opening[0])
-        action, position = _checked_action(template, opening.end(), line)
+        action, position = _checked_action(template, opening.end(), line, name)
         line += action.count("\n")
         pieces.append(action)
     return "".join(pieces) + plain(template[position:])
 
 
-def _checked_action(template: str, position: int, line: int) -> tuple[str, int]:
+def _checked_action(template: str, position: int, line: int, name: str) -> tuple[str, int]:
     pieces: list[str] = []
     opened: list[tuple[int, str]] = []
     closed: tuple[int, str] | None = None
@@ -108,6 +112,8 @@ def _checked_action(template: str, position: int, line: int) -> tuple[str, int]:
                 continue
         if text == "(":
             opened.append((len(pieces), previous))
+            if len(opened) > limits.MAX_DEPTH:
+                raise limits.too_deep(name, line=line)
         closed = opened.pop() if text == ")" and opened else None
         pieces.append(text)
         line += text.count("\n")

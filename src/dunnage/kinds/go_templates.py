@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.errors import DunnageError, Location, suggest
 from dunnage.kinds.go_syntax import KEY_CHECK, literal, with_key_checks
 from dunnage.process.capture import capture
@@ -43,6 +43,8 @@ def render(
 ) -> dict[str, str]:
     """The keys of `texts` name them in errors."""
     templates = {name: text for name, text in texts.items() if "{{" in text}
+    for name, text in templates.items():
+        limits.check_size(len(text), limits.MAX_TEXT, name)
     # Within one chart, what a file defines would replace another's definition of that name.
     alone = [name for name, text in templates.items() if _DEFINES.search(text)]
     batches = [{name: templates.pop(name)} for name in alone] + [templates]
@@ -57,7 +59,8 @@ def _render_together(
 ) -> dict[str, str]:
     aside = _SetAside()
     sources = [
-        with_key_checks(text, aside.take if len(text) > _LARGE else str) for text in texts.values()
+        with_key_checks(text, aside.take if len(text) > _LARGE else str, name)
+        for name, text in texts.items()
     ]
     with tempfile.TemporaryDirectory(dir=disk.private_folder(tmpdir)) as scratch:
         _write_chart(Path(scratch, "chart"), sources, data)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, TYPE_CHECKING
 
+from dunnage.archive import faults, foreign
 from dunnage.archive.manifest import Packed, component_entry
 from dunnage.archive.package import Contents
 
@@ -33,7 +34,7 @@ class Inventory:
         if (member := self._members.get(f"{self.component}/{name}")) is None:
             yield None
             return
-        with self._open() as tar:
+        with self._open() as (tar, _):
             yield tar.extractfile(member)
 
     def sha256_of(self, name: str) -> str:
@@ -48,12 +49,15 @@ class Inventory:
     def _members(self) -> dict[str, tarfile.TarInfo]:
         if component_entry(self.component) not in self.contents.checksums:
             return {}
-        with self._open() as tar:
-            return {each.name: each for each in tar if each.isreg()}
+        with self._open() as (_, entries):
+            return {each.name: each for each in entries if each.isreg()}
 
-    def _open(self) -> tarfile.TarFile:
-        digest = self.contents.checksums[component_entry(self.component)]
-        return tarfile.open(self.fetcher.content.path(digest), "r:")
+    @contextmanager
+    def _open(self) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+        entry = component_entry(self.component)
+        path = self.fetcher.content.path(self.contents.checksums[entry])
+        with faults.naming(entry), path.open("rb") as stream, foreign.open_tar(stream) as opened:
+            yield opened
 
 
 def public_address(address: str) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import Literal
 
-from dunnage import disk, versioning
+from dunnage import disk, limits, versioning
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.planning import Proposal, gather, ready_for_removal
@@ -50,9 +49,9 @@ def read_plan(path: Path) -> SavedPlan:
     remedy = "Make one with `dunnage plan PKG --out FILE`."
     if not path.is_file():
         raise DunnageError(f"the plan {path} does not exist", remedy=remedy)
-    raw = path.read_bytes()
+    raw = limits.read_file(path, limits.MAX_STATE)
     try:
-        if json.loads(raw)["kind"] != _KIND:  # a record has a format too
+        if limits.load_json(raw, str(path))["kind"] != _KIND:  # a record has a format too
             raise ValueError("it is of another kind")
         return versioning.parse(SavedPlan, raw, f"the plan {path}")
     except (ValueError, KeyError, TypeError) as error:

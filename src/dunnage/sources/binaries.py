@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from dunnage.errors import DunnageError
+
 Bytes = bytes | mmap.mmap
 
 _SYSTEM_LIBRARY = re.compile(
@@ -68,7 +70,10 @@ def inspect(path: Path) -> Binary | None:
 
 def elf_needs(data: Bytes) -> list[str]:
     """All that a 64-bit ELF file loads: its loader by path, if it has one, and its libraries."""
-    return list(_elf_libraries(data))
+    try:
+        return list(_elf_libraries(data))
+    except (struct.error, OverflowError) as error:
+        raise DunnageError("a program's file is damaged", remedy="Get a fresh copy.") from error
 
 
 def _binary(platform: str, libraries: Iterator[str]) -> Binary:
@@ -85,7 +90,7 @@ def _elf_libraries(data: Bytes) -> Iterator[str]:
     for kind, offset, _, size in segments:
         if kind == _PT_INTERP:
             yield _text_at(data, offset)
-        elif kind == _PT_DYNAMIC:
+        elif kind == _PT_DYNAMIC and not tags:
             tags += struct.iter_unpack("<qQ", data[offset : offset + size - size % 16])
     strings = dict(tags).get(_DT_STRTAB, -1)
     for kind, offset, address, size in segments:

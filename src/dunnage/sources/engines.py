@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dunnage import host
+from dunnage import host, limits
 from dunnage.archive.content import Blob
 from dunnage.errors import DunnageError
 from dunnage.events import Note
@@ -157,7 +156,7 @@ def _newest_release(maker: Maker, versions: Constraints) -> str:
     url = f"{mirror}/{maker.index.rpartition('/')[2]}" if mirror else maker.index
     try:
         # Terraform's index maps versions to details, and OpenTofu's lists objects with an id.
-        listed = json.loads(downloads.read_document(url))["versions"]
+        listed = limits.load_json(downloads.read_document(url), "the list of releases")["versions"]
         offered = [each if isinstance(each, str) else str(each["id"]) for each in listed]
     except (ValueError, KeyError, TypeError) as error:
         raise DunnageError(f"{shown(url)} is not an index of releases") from error

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from dunnage import limits
 from dunnage.errors import DunnageError
 from dunnage.sources import http
 from dunnage.sources.bundles import Bundle, cached
@@ -45,7 +46,10 @@ def _read_json(url: str, host: str) -> tuple[Any, str]:
     variable = _TOKEN_PREFIX + host.replace("-", "__").replace(".", "_")
     return http.get(
         url,
-        lambda response: (json.loads(response.read()), str(response.url)),
+        lambda response: (
+            limits.load_json(response.read(), f"the answer of {host}"),
+            str(response.url),
+        ),
         headers=_authorization(host),
         login_remedy=f"Set {variable} to a valid token, or run the engine's `login {host}`.",
     )

@@ -11,7 +11,8 @@ from typing import Any
 from dunnage.errors import DunnageError
 
 _VERSION = re.compile(r"v?([0-9]+(?:\.[0-9]+){0,2})(?:-([0-9A-Za-z.-]+))?(?:\+[0-9A-Za-z.-]+)?")
-_CLAUSE = re.compile(r"\s*(~>|[<>!]=|[<>=]|)\s*(\S+)\s*")
+_LONGEST = 256
+_CLAUSE = re.compile(r"(~>|[<>!]=|[<>=]|)\s*(\S+)")
 _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "=": operator.eq,
     "!=": operator.ne,
@@ -33,7 +34,7 @@ class Version:
 
     @classmethod
     def parse(cls, text: str) -> Version | None:
-        if not (match := _VERSION.fullmatch(text)):
+        if len(text) > _LONGEST or not (match := _VERSION.fullmatch(text)):
             return None
         numbers = tuple(map(int, match[1].split(".")))
         # Numeric labels compare as numbers, and come before all others.
@@ -53,7 +54,7 @@ class Constraints:
         self.text = text.strip()
         self._clauses: list[tuple[str, Version]] = []
         for clause in filter(str.strip, text.split(",")):
-            match = _CLAUSE.fullmatch(clause)
+            match = _CLAUSE.fullmatch(clause.strip())
             if not match or not (version := Version.parse(match[2])):
                 raise DunnageError(
                     f"'{clause.strip()}' is not a version constraint",

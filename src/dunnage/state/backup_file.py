@@ -5,19 +5,21 @@ from __future__ import annotations
 import hashlib
 import re
 import zipfile
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from dunnage import disk, versioning
+from dunnage import disk, limits, versioning
+from dunnage.archive import faults, foreign
+from dunnage.archive.content import chunks_of
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.state.deployments import check_name
 from dunnage.state.records import PackageId
 
 _MANIFEST = "dunnage-backup.json"
+_LARGEST = 2 << 30
 # No part starts with a dot or holds a separator of any system, so none leads upward.
 _PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,254}"
 _ENTRY = re.compile(rf"(?:sources/|nodes/{_PART}/)?{_PART}")
@@ -50,6 +52,9 @@ def write_backup(path: Path, manifest: Manifest, entries: Mapping[str, bytes]) -
     """`entries` are named from the deployment's folder down."""
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(entries.items())}
     listed = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
+    limits.check_size(
+        len(listed.encode()) + sum(map(len, entries.values())), _LARGEST, "the backup"
+    )
     with disk.replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
         for name, data in {_MANIFEST: listed.encode(), **entries}.items():
             info = zipfile.ZipInfo(name, manifest.made.timetuple()[:6])
@@ -60,7 +65,8 @@ def write_backup(path: Path, manifest: Manifest, entries: Mapping[str, bytes]) -
 def is_backup(path: Path) -> bool:
     if not (path.is_file() and zipfile.is_zipfile(path)):
         return False
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+    unreadable = suppress(*foreign.DAMAGE, faults.Malformed, OSError)
+    with unreadable, path.open("rb") as stream, foreign.open_zip(stream) as archive:
         return _MANIFEST in archive.namelist()
     return False
 
@@ -71,12 +77,12 @@ def _is_entry_name(name: str) -> bool:
 
 def read_backup(path: Path) -> tuple[Manifest, dict[str, bytes]]:
     """All of it is checked before any of it is returned."""
-    with path.open("rb") as stream:
+    with path.open("rb") as stream, faults.naming(path):
         try:
-            with zipfile.ZipFile(stream) as archive:
+            with foreign.open_zip(stream, foreign.Budget(_LARGEST)) as archive:
                 manifest = _manifest_in(archive, path)
                 return manifest, _entries_in(archive, manifest)
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as e:
+        except (*foreign.DAMAGE, OSError, ValueError) as e:
             raise damaged(path, str(e).partition("\n")[0]) from e
 
 
@@ -91,9 +97,15 @@ def damaged(path: Path, why: str) -> DunnageError:
 def _manifest_in(archive: zipfile.ZipFile, path: Path) -> Manifest:
     if _MANIFEST not in archive.namelist():
         raise ValueError(f"It has no {_MANIFEST}.")
-    manifest = versioning.parse(Manifest, archive.read(_MANIFEST), f"the backup {path}")
+    limits.check_size(archive.getinfo(_MANIFEST).file_size, limits.MAX_SOURCE, _MANIFEST)
+    manifest = versioning.parse(Manifest, _content(archive, _MANIFEST), f"the backup {path}")
     check_name(manifest.deployment)
     return manifest
+
+
+def _content(archive: zipfile.ZipFile, name: str) -> bytes:
+    with archive.open(name) as stream:
+        return b"".join(chunks_of(stream))
 
 
 def _entries_in(archive: zipfile.ZipFile, manifest: Manifest) -> dict[str, bytes]:
@@ -104,7 +116,7 @@ def _entries_in(archive: zipfile.ZipFile, manifest: Manifest) -> dict[str, bytes
             raise ValueError(f"{name!r} is not a place in a deployment's store.")
         if name not in held or name not in manifest.checksums:
             raise ValueError(f"{name} is {'not in its manifest' if name in held else 'missing'}.")
-        entries[name] = archive.read(name)
+        entries[name] = _content(archive, name)
         if hashlib.sha256(entries[name]).hexdigest() != manifest.checksums[name]:
             raise ValueError(f"{name} does not match its checksum.")
     return entries

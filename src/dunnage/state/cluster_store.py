@@ -11,7 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
-from dunnage import versioning
+from dunnage import limits, versioning
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
@@ -31,6 +31,7 @@ from dunnage.state.store import Stored, version_of
 
 CHUNK_BYTES = 768 * 1024
 """A Secret holds 1 MiB."""
+_MOST_CHUNKS = 1400  # the largest value, if it does not compress
 _TYPE = "dunnage.dev/store"
 _MARKER = "dunnage-store"
 _cluster_identities: dict[tuple[str, str], str] = {}
@@ -115,10 +116,14 @@ class ClusterStore(RemoteStore):
         if head is None or "sha256" not in (notes := self._notes(key, head)):
             return None
         with suppress(ValueError, KeyError, EOFError, gzip.BadGzipFile, zlib.error):
-            parts = [head]
-            for number in range(1, int(notes["chunks"])):
-                parts.append(self._secrets.get(f"{name}-{notes['set']}-{number}") or {})
-            data = gzip.decompress(b"".join(base64.b64decode(p["data"]["gzip"]) for p in parts))
+            called = f"{key} in the store {self.label}"
+            if (chunks := int(notes["chunks"])) > _MOST_CHUNKS:
+                raise limits.over_limit(called, f"has more than {_MOST_CHUNKS:,} chunks")
+            parts = [base64.b64decode(head["data"]["gzip"])]
+            for number in range(1, chunks):
+                chunk = self._secrets.get(f"{name}-{notes['set']}-{number}") or {}
+                parts.append(base64.b64decode(chunk["data"]["gzip"]))
+            data = limits.gunzip(b"".join(parts), limits.MAX_STATE, called)
             if version_of(data) == notes["sha256"]:
                 return Stored(data, notes["sha256"])
         if self._head(key).tag != tag_of(head):  # a writer has replaced it, and its chunks
@@ -130,6 +135,7 @@ class ClusterStore(RemoteStore):
         )
 
     def _write(self, key: str, data: bytes, write: str, over: Head) -> None:
+        limits.check_size(len(data), limits.MAX_STATE, key)  # or it could never be read
         self._mark()
         name, tag = object_name(key), over.tag
         packed = gzip.compress(data, compresslevel=6, mtime=0)

@@ -14,6 +14,8 @@ from dunnage.errors import DunnageError
 from dunnage.state.store import Forbidden, Held, Locked, Stored, changed_meanwhile, version_of
 from dunnage.system import native
 
+_FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 8, 500
+
 
 class FolderStore:
     def __init__(self, root: Path) -> None:
@@ -37,7 +39,7 @@ class FolderStore:
     def get(self, key: str) -> Stored | None:
         try:
             with self._permitted():
-                data = (self._root / key).read_bytes()
+                data = self._path(key).read_bytes()
         except FileNotFoundError:
             return None
         return Stored(data, version_of(data))
@@ -47,12 +49,15 @@ class FolderStore:
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         with self._unchanged(key, expected):
-            disk.write_private(self._root / key, data)
+            disk.write_private(self._path(key), data)
         return version_of(data)
 
     def delete(self, key: str, *, expected: str) -> None:
         with self._unchanged(key, expected):
-            (self._root / key).unlink()
+            # Nobody else writes now, so these are a killed writer's. They may hold secrets.
+            for partial in self._path(key).parent.glob(".partial-*"):
+                partial.unlink()
+            self._path(key).unlink()
             with suppress(OSError):  # stops at the first folder that holds something else
                 for parent in Path(key).parents[:-1]:
                     (self._root / parent).rmdir()
@@ -72,6 +77,11 @@ class FolderStore:
             with self._permitted():
                 found += self.keys(key) if (self._root / key).is_dir() else [key]
         return sorted(found)
+
+    def _path(self, key: str) -> Path:
+        if key.startswith("/") or ".." in key.split("/"):
+            raise DunnageError(f"{key!r} is not a place in the store {self.label}")
+        return self._root / key
 
     @contextmanager
     def _permitted(self) -> Iterator[None]:
@@ -98,11 +108,7 @@ class FolderStore:
             path = disk.private_folder(self._root / "locks") / deployment
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            # `holder` takes the lock for an instant to test it, so one refusal proves nothing.
-            for delay in (0, 0.02, 0.05, 0.1):
-                time.sleep(delay)
-                if taken := native.lock(descriptor, wait=False):
-                    break
+            taken = _take(descriptor, path)
             if holder := self._orphaned_engine(path) if taken else _signature_in(path):
                 raise Locked(
                     f"the deployment {deployment} is locked by {holder}",
@@ -118,10 +124,8 @@ class FolderStore:
 
     def holder(self, deployment: str) -> str | None:
         path = self._root / "locks" / deployment
-        with suppress(FileNotFoundError), self._permitted(), path.open("rb") as stream:
-            if not native.lock(stream.fileno(), shared=True, wait=False):
-                return _signature_in(path)
-            return self._orphaned_engine(path)
+        with suppress(FileNotFoundError), self._permitted():
+            return _signature_in(path) if _is_taken(path) else self._orphaned_engine(path)
         return None
 
     def unlock(self, deployment: str, *, force: bool = False) -> str | None:
@@ -138,9 +142,25 @@ class FolderStore:
         return None
 
 
+def _take(descriptor: int, path: Path) -> bool:
+    """One refusal proves nothing: `_is_taken` holds the lock while it looks, maybe for long."""
+    for attempt in range(_MOST_ATTEMPTS):
+        if native.lock(descriptor, wait=False):
+            return True
+        if attempt >= _FEWEST_ATTEMPTS and _is_taken(path):  # by now its holder has signed it
+            break
+        time.sleep(0.02)
+    return False
+
+
+def _is_taken(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return not native.lock(stream.fileno(), shared=True, wait=False)
+
+
 def _engine_lock(path: Path) -> Path:
     return path.with_name(f"{path.name}.engines")
 
 
 def _signature_in(path: Path) -> str:
-    return path.read_text(errors="replace") or "another run"
+    return path.read_text("utf-8", "replace") or "another run"

@@ -189,7 +189,7 @@ class Target(Frozen):
 class NodeRecord(Frozen):
     format: int = versioning.RECORD
     name: str
-    slot: str
+    slot: str = Field(pattern=r"^\w[^/\\:]*$")
     """Names the node's place in the store and its workspace. A rename does not change it."""
     component: str
     """In the top package."""

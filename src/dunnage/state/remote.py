@@ -110,7 +110,9 @@ class RemoteStore(ABC):
         patiently(attempt, self._patience)
 
     def keys(self, prefix: str = "") -> list[str]:
-        return sorted(patiently(lambda: self._list(prefix.strip("/")), self._patience))
+        listed = patiently(lambda: self._list(prefix.strip("/")), self._patience)
+        # Steps of a key become folders on this machine, and others may write to the server.
+        return sorted(key for key in listed if not {".", ".."} & set(key.split("/")))
 
     def children(self, prefix: str) -> list[str]:
         depth = len([part for part in prefix.split("/") if part])

@@ -5,19 +5,24 @@ from __future__ import annotations
 import gzip
 import io
 import tarfile
-import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+from dunnage import limits
+from dunnage.archive import faults, foreign
 from dunnage.errors import DunnageError
 
+_LARGEST = 100 << 20  # as in Helm
+_LARGEST_WITH_SUBCHARTS = 256 << 20
+_DEEPEST = 20
 
-def read_chart(archive: bytes, name: str) -> dict[str, bytes]:
-    try:
-        with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as tar:
-            streams = ((each.name, tar.extractfile(each)) for each in tar if each.isfile())
-            files = {path: stream.read() for path, stream in streams if stream}
-    except (tarfile.TarError, OSError, EOFError, zlib.error):
-        files = {}
+
+def read_chart(archive: bytes, name: str, budget: foreign.Budget | None = None) -> dict[str, bytes]:
+    files = {}
+    with suppress(*foreign.DAMAGE, OSError), faults.naming(name):
+        if archive.startswith(b"\x1f\x8b"):
+            members = foreign.tar_members(io.BytesIO(archive), budget or foreign.Budget(_LARGEST))
+            files = {each.name: each.stream.read() for each in members if each.stream}
     if not any(path.partition("/")[2] == "Chart.yaml" for path in files):
         raise DunnageError(
             f"{name} is not a Helm chart", remedy="Name a chart's folder, or its .tgz archive."
@@ -27,13 +32,20 @@ def read_chart(archive: bytes, name: str) -> dict[str, bytes]:
 
 def with_subcharts(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
     """Subcharts that are archives are opened in place."""
-    for path, data in sorted(files.items()):
-        folder = path.rpartition("/")[0]
-        if path.endswith(".tgz") and folder.endswith("/charts"):
-            inner = with_subcharts(read_chart(data, path))
-            yield from ((f"{folder}/{name}", content) for name, content in inner)
-        else:
-            yield path, data
+    budget = foreign.Budget(_LARGEST_WITH_SUBCHARTS)
+
+    def opened(files: Mapping[str, bytes], depth: int) -> Iterator[tuple[str, bytes]]:
+        for path, data in sorted(files.items()):
+            folder = path.rpartition("/")[0]
+            if path.endswith(".tgz") and folder.endswith("/charts"):
+                if depth >= _DEEPEST:
+                    raise limits.too_deep(f"the subchart {faults.quoted(path)}", _DEEPEST)
+                inner = opened(read_chart(data, path, budget), depth + 1)
+                yield from ((f"{folder}/{name}", content) for name, content in inner)
+            else:
+                yield path, data
+
+    return opened(files, 0)
 
 
 def write_chart(files: Mapping[str, bytes]) -> bytes:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import tarfile
 from contextlib import suppress
 from typing import IO, Any
 
-import yaml
-
+from dunnage import disk
 from dunnage.archive.ingredients import Ingredient, package_url
+from dunnage.cluster.go_yaml import load_documents
+from dunnage.errors import DunnageError
+from dunnage.kinds.helm.chart_files import read_chart
 from dunnage.kinds.helm.settings import Chart
 from dunnage.kinds.inventory import Inventory, public_address
 
@@ -28,11 +29,10 @@ def chart_ingredient(chart: Chart, inventory: Inventory) -> Ingredient:
 
 
 def _chart_yaml(archive: IO[bytes]) -> dict[str, Any]:
-    unreadable = (tarfile.TarError, OSError, EOFError, yaml.YAMLError)
-    with suppress(*unreadable), tarfile.open(fileobj=archive) as tar:
-        for member in tar:
-            if member.isreg() and member.name.partition("/")[2] == "Chart.yaml":
-                # This loader leaves a version such as 1.10 as text.
-                facts = yaml.load(tar.extractfile(member) or "", yaml.BaseLoader)
+    with suppress(DunnageError):
+        for path, data in read_chart(archive.read(), "the chart").items():
+            if path.partition("/")[2] == "Chart.yaml":
+                # Read so, a version such as 1.10 stays text.
+                facts, *_ = load_documents(disk.decode(data), path, unquoted=str) or [{}]
                 return facts if isinstance(facts, dict) else {}
     return {}

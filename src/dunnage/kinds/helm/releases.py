@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from dunnage import limits
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.documents import Object, dump_documents, load_objects, unshared
 from dunnage.kinds.helm.objects import dig, label, name_of, namespace_of
@@ -73,8 +74,11 @@ class Revision:
     def data(self) -> dict[str, Any]:
         try:
             packed = base64.b64decode(base64.b64decode(self.secret["data"]["release"]))
-            return dict(json.loads(gzip.decompress(packed) if packed[:1] == b"\x1f" else packed))
-        except (KeyError, ValueError, OSError, EOFError, zlib.error):
+            name = f"Helm's record {name_of(self.secret)}"
+            if packed[:1] == b"\x1f":
+                packed = limits.gunzip(packed, 2 * limits.MAX_TEXT, name)
+            return dict(limits.load_json(packed, name))
+        except (KeyError, TypeError, ValueError, OSError, EOFError, zlib.error):
             raise DunnageError(
                 f"Helm's record {namespace_of(self.secret)}/{name_of(self.secret)} is damaged",
                 remedy="Restore that Secret, or delete it to go on from the revision before.",

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dunnage import limits
 from dunnage.archive.content import Blob
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.images.layout import annotations_of
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.oci.manifests import OCI_MANIFEST, REF_NAME, Descriptor, Manifest, compact_json
+from dunnage.sources.oci.manifests import (
+    LARGEST_MANIFEST,
+    OCI_MANIFEST,
+    REF_NAME,
+    Descriptor,
+    Manifest,
+    compact_json,
+    stored_manifest,
+)
 from dunnage.sources.unpacking import unpack_file
 
 _CONTAINERD_NAME = "io.containerd.image.name"
@@ -73,7 +81,7 @@ class SavedImages:
 
     def read(self, descriptor: Descriptor) -> Manifest:
         self.fetch([descriptor], "")
-        return Manifest(self._content.path(descriptor.hex).read_bytes())
+        return stored_manifest(self._content, descriptor)
 
     def fetch(self, blobs: Iterable[Descriptor], label: str) -> None:
         for blob in blobs:
@@ -85,10 +93,12 @@ class SavedImages:
 
     def _read_index(self) -> None:
         index = Manifest(self._bytes("index.json"))
+        unread = set(self._digests)  # an index may list one manifest many times
         for top, entry in zip(index.children(), index.document.get("manifests", ()), strict=True):
             self._all[top.digest] = top
             self._listed.append(top)
-            if top.hex in self._digests:
+            if top.hex in unread:
+                unread.remove(top.hex)
                 self._all |= {child.digest: child for child in self.read(top).children()}
             notes = annotations_of(entry)
             written = notes.get(_CONTAINERD_NAME) or notes.get(REF_NAME, "")
@@ -99,7 +109,7 @@ class SavedImages:
 
     def _read_docker_listing(self) -> None:
         try:
-            for image in json.loads(self._bytes("manifest.json")):
+            for image in limits.load_json(self._bytes("manifest.json"), self._label):
                 document = {
                     "schemaVersion": 2,
                     "mediaType": OCI_MANIFEST,
@@ -126,7 +136,8 @@ class SavedImages:
             self._named.setdefault(replace(parse_image(written), digest=""), top)
 
     def _bytes(self, name: str) -> bytes:
-        return self._content.path(self._files[name].digest).read_bytes()
+        path = self._content.path(self._files[name].digest)
+        return limits.read_file(path, LARGEST_MANIFEST, f"{name} in {self._label}")
 
 
 def _described(blob: Blob, media_type: str) -> dict[str, Any]:

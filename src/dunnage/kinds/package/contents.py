@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.manifest import blob_entry
+from dunnage.archive.manifest import Inside, blob_entry
 from dunnage.archive.package import Contents
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
@@ -13,7 +13,7 @@ from dunnage.frozen import Frozen
 
 class Listing(Frozen):
     definition: Blob
-    entries: dict[str, Blob]
+    entries: dict[Inside, Blob]
 
     def blobs(self) -> list[Blob]:
         return [self.definition, *self.entries.values()]

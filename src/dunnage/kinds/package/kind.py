@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.faults import DISTRUST
 from dunnage.archive.manifest import Packed, blob_entry
 from dunnage.definition.models import Settings, Sha256, Text
-from dunnage.errors import Problem
+from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
 from dunnage.kinds.package.contents import Listing, NestedContents
 from dunnage.kinds.packing import LintContext, Linted, PackContext
@@ -64,7 +65,12 @@ class PackageKind(Kind):
             entries |= {blob_entry(blob.digest): blob for blob in blobs}
 
     def nested(self, settings: PackageSettings, context: ExpandContext) -> Nested:
-        contents = NestedContents(context.contents, Listing.model_validate(context.packed.data))
+        try:
+            listing = Listing.model_validate(context.packed.data)
+        except ValueError as error:
+            summary = f"the list of what {context.component} nests cannot be read"
+            raise DunnageError(summary, remedy=DISTRUST) from error
+        contents = NestedContents(context.contents, listing)
         return Nested(contents, settings.components, settings.values)
 
     def expand(self, settings: PackageSettings, context: ExpandContext) -> Sequence[Part]:

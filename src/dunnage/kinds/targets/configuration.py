@@ -117,7 +117,7 @@ def read_yaml(path: Path) -> Any:
 
     try:
         return next(iter(load_documents(read_text(path), str(path), unquoted=str)), None)
-    except (DunnageError, RecursionError):
+    except DunnageError:
         return None
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from dunnage.archive.manifest import Inside
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
@@ -29,7 +30,7 @@ class DeclaredBackend(Frozen):
 
 
 class PackedRoot(Frozen):
-    root: str
+    root: Inside
     """The root module's path below `TREE`, or `.`."""
     origin: str
     """What to put before a path relative to the root, to name the file as its author knows it."""
@@ -40,7 +41,7 @@ class PackedRoot(Frozen):
     var_files: tuple[str, ...] = ()
     """`varFiles`, relative to the root."""
     backend: DeclaredBackend | None = None
-    templated: tuple[str, ...] = ()
+    templated: tuple[Inside, ...] = ()
     """Files below `TREE` that hold `###ZARF_VAR_X###` or `###ZARF_CONST_X###`."""
     tokens: dict[str, Location] = {}
     """Each such token without its hashes, such as `ZARF_VAR_X`, and where it first stands."""

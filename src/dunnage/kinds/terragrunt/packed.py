@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dunnage.archive.manifest import Inside
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.packed import PackedRoot
@@ -35,14 +36,14 @@ class PackedUnit(PackedRoot):
     own_files: tuple[str, ...] = ()
     """Those in its folder, which Terragrunt copies over the source."""
     generated: dict[str, GeneratedFrom] = {}
-    download: str | None = None
+    download: Inside | None = None
     """Its source, below `DOWNLOADS`."""
     listed_source: str | None = None
     """A local one that the definition gives it."""
-    subfolder: str = ""
+    subfolder: Inside = ""
     """The module's, within the source."""
-    overlay: str
-    downloads: dict[str, str] = {}
+    overlay: Inside
+    downloads: dict[Inside, Inside] = {}
     """Below `DOWNLOADS`, by the key of each module call."""
     required_environment: dict[str, Location] = {}
     hooks: dict[str, Location] = {}

@@ -6,7 +6,6 @@ It lies in `sboms.tar`, the one entry for the purpose that Zarf keeps when it pu
 from __future__ import annotations
 
 import io
-import json
 import posixpath
 import tarfile
 import tempfile
@@ -17,8 +16,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-from dunnage import disk, host
-from dunnage.archive import cyclonedx
+from dunnage import disk, host, limits
+from dunnage.archive import cyclonedx, faults, foreign
 from dunnage.archive.amending import vouching_for
 from dunnage.archive.assemble import Assembly
 from dunnage.archive.content import ContentStore, chunks_of
@@ -73,12 +72,13 @@ def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Asse
 def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
     """The CycloneDX document of an archive."""
     with open_package(source, options, to_read=True) as package, _opened(package, options) as tar:
-        if _DOCUMENT not in tar.getnames():
-            raise DunnageError(
-                "the package has Zarf's SBOMs, which are Syft's JSON files and not CycloneDX",
-                remedy="Write them out with --output DIR.",
-            )
-        return _document(tar, package)
+        for member in tar:
+            if member.name == _DOCUMENT:
+                return _document(member, package)
+    raise DunnageError(
+        "the package has Zarf's SBOMs, which are Syft's JSON files and not CycloneDX",
+        remedy="Write them out with --output DIR.",
+    )
 
 
 @explaining_os_errors()
@@ -95,14 +95,14 @@ def write_sbom(package: BuiltPackage, output: StrPath, options: BuildOptions) ->
     with _opened(package, options) as tar:
         for member in tar:
             name = posixpath.basename(member.name)
-            if not member.isreg() or member.issparse() or not name.strip(".") or "\\" in name:
+            if not member.stream or not name.strip(".") or "\\" in name:
                 continue
             folder.mkdir(parents=True, exist_ok=True)
             with disk.replacing(folder / name, mode=0o644, durable=False) as target:
                 if member.name == _DOCUMENT:
-                    target.write(cyclonedx.as_bytes(_document(tar, package)))
+                    target.write(cyclonedx.as_bytes(_document(member, package)))
                 else:
-                    target.writelines(chunks_of(tar.extractfile(member) or io.BytesIO()))
+                    target.writelines(chunks_of(member.stream))
             written.append(folder / name)
     return written
 
@@ -158,7 +158,7 @@ def _program(program: Carried) -> Ingredient:
 
 
 @contextmanager
-def _opened(package: BuiltPackage, options: BuildOptions) -> Iterator[tarfile.TarFile]:
+def _opened(package: BuiltPackage, options: BuildOptions) -> Iterator[Iterator[foreign.Member]]:
     if not (digest := package.contents.checksums.get(SBOM_ENTRY)):
         raise DunnageError(
             f"{package.definition.package.metadata.name} has no SBOM",
@@ -168,16 +168,20 @@ def _opened(package: BuiltPackage, options: BuildOptions) -> Iterator[tarfile.Ta
         content = ContentStore(Path(scratch))
         package.unpack([digest], content, ignore)
         try:
-            with tarfile.open(content.path(digest), "r:") as tar:
-                yield tar
-        except (tarfile.TarError, ValueError, KeyError, TypeError, AttributeError) as error:
+            with faults.naming(SBOM_ENTRY), (path := content.path(digest)).open("rb") as stream:
+                # It is not compressed, so only a sparse file could be larger than the whole.
+                yield foreign.tar_members(stream, foreign.Budget(path.stat().st_size))
+        except (*foreign.DAMAGE, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DunnageError(
                 f"the package's {SBOM_ENTRY} cannot be read",
                 remedy="Get a fresh copy of the package from its maker.",
             ) from error
 
 
-def _document(tar: tarfile.TarFile, package: BuiltPackage) -> dict[str, Any]:
-    document: dict[str, Any] = json.load(tar.extractfile(_DOCUMENT) or io.BytesIO())
+def _document(member: foreign.Member, package: BuiltPackage) -> dict[str, Any]:
+    limits.check_size(member.size, limits.MAX_TEXT, _DOCUMENT)
+    document: dict[str, Any] = limits.load_json(
+        member.stream.read() if member.stream else b"", _DOCUMENT
+    )
     cyclonedx.take_back(document, package.contents.read)
     return document

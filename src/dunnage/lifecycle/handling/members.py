@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import count
 
+from dunnage import limits
 from dunnage.archive.content import Blob
 from dunnage.archive.manifest import location_key
 from dunnage.archive.package import BuiltPackage
@@ -16,6 +18,7 @@ from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
 
 _DEEPEST = 8
+_MOST = 1000
 
 
 @dataclass(eq=False)
@@ -26,6 +29,8 @@ class Member:
     holder: Component | None = None
     """The component of `outer` that carries it."""
     nesting: Nested | None = None
+    opened: Iterator[int] = field(default_factory=lambda: count(1))
+    """Counts for the whole tree: a few small packages can each hold the next many times."""
     _inner: dict[str, Member | None] = field(default_factory=dict)
 
     @cached_property
@@ -76,8 +81,10 @@ class Member:
             if nesting := kind_named(key).nested(block, self._context(component, key)):
                 if self.prefix.count("/") >= _DEEPEST:
                     raise DunnageError(f"packages are nested more than {_DEEPEST} deep")
+                if next(self.opened) > _MOST:
+                    raise limits.over_limit("the package", f"nests more than {_MOST:,} packages")
                 package = BuiltPackage(nesting.contents, blocks=block_models())
-                return Member(package, self.connected, self, component, nesting)
+                return Member(package, self.connected, self, component, nesting, self.opened)
         return None
 
     def _context(self, component: Component, key: str) -> ExpandContext:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from dunnage import limits
 from dunnage.definition.image_names import DOCKER_HUB
 from dunnage.errors import DunnageError, Location
 from dunnage.process.capture import capture
@@ -82,7 +83,9 @@ def _configurations() -> list[Path]:
 
 def _login_in(path: Path, host: str) -> Login | None:
     try:
-        config = json.loads(path.read_bytes().strip() or b"{}")
+        config = limits.load_json(
+            limits.read_file(path, limits.MAX_SOURCE).strip() or b"{}", str(path)
+        )
         helper = _entry_for(host, config.get("credHelpers")) or config.get("credsStore")
         if helper and (login := _ask_helper(helper, host, path)):
             return login

@@ -8,8 +8,10 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any
 
+from dunnage import limits
 from dunnage.archive.content import ContentStore
 from dunnage.errors import DunnageError
 
@@ -19,6 +21,8 @@ INDEXES = (OCI_INDEX, "application/vnd.docker.distribution.manifest.list.v2+json
 MANIFEST_TYPES = (*INDEXES, OCI_MANIFEST, "application/vnd.docker.distribution.manifest.v2+json")
 REF_NAME = "org.opencontainers.image.ref.name"
 LARGEST_MANIFEST = 8 << 20
+_DEEPEST_INDEX = 8
+_MOST_MANIFESTS = 10_000
 # Their licence forbids copying, so a node fetches them from the address in their descriptor.
 _FOREIGN = (".layer.nondistributable.", ".rootfs.foreign.")
 _REBUILD = "Build or copy the image again with a current tool."
@@ -57,14 +61,15 @@ class Manifest:
     @cached_property
     def document(self) -> dict[str, Any]:
         try:
-            document = json.loads(self.data)
+            document = limits.load_json(self.data, "a manifest")
         except ValueError:
             document = None
         match document:
             case {"schemaVersion": 1}:
                 raise DunnageError("the manifest has Docker's retired schema 1", remedy=_REBUILD)
             case {"manifests": list()} | {"config": dict()}:
-                return dict(document)
+                if isinstance(document.get("layers") or [], list):
+                    return dict(document)
         raise DunnageError(
             "what should be a manifest is something else",
             remedy="Check that the name is that of an image in an OCI registry.",
@@ -103,18 +108,35 @@ def compact_json(document: Any) -> bytes:
 
 
 def stored_manifest(content: ContentStore, descriptor: Descriptor) -> Manifest:
-    return Manifest(content.path(descriptor.hex).read_bytes())
+    name = f"the manifest {descriptor.digest}"
+    return Manifest(limits.read_file(content.path(descriptor.hex), LARGEST_MANIFEST, name))
 
 
 def walk(manifest: Manifest, read: ReadManifest) -> Iterator[Manifest]:
     """Children come first, which is the order in which a registry accepts them."""
-    for child in manifest.children():
-        yield from walk(read(child), read)
-    yield manifest
+    seen = count(1)
+
+    def below(parent: Manifest, depth: int) -> Iterator[Manifest]:
+        _check_index_depth(depth)
+        if next(seen) > _MOST_MANIFESTS:
+            raise limits.over_limit("an image", f"has more than {_MOST_MANIFESTS:,} manifests")
+        for child in parent.children():
+            yield from below(read(child), depth + 1)
+        yield parent
+
+    return below(manifest, 0)
 
 
-def for_platform(manifest: Manifest, platform: tuple[str, str], read: ReadManifest) -> Manifest:
+def _check_index_depth(depth: int) -> None:
+    if depth > _DEEPEST_INDEX:
+        raise limits.too_deep("an image's index", _DEEPEST_INDEX)
+
+
+def for_platform(
+    manifest: Manifest, platform: tuple[str, str], read: ReadManifest, depth: int = 0
+) -> Manifest:
     """The first entry of an index that suits this system and architecture."""
+    _check_index_depth(depth)
     if not manifest.is_index:
         return manifest
     offered, unlabelled = [], []
@@ -122,12 +144,12 @@ def for_platform(manifest: Manifest, platform: tuple[str, str], read: ReadManife
         match entry.get("platform"):
             case {"os": str(system), "architecture": str(architecture)}:
                 if (system, architecture) == platform:
-                    return for_platform(read(child), platform, read)
+                    return for_platform(read(child), platform, read, depth + 1)
                 offered.append(f"{system}/{architecture}")
             case _:
                 unlabelled.append(child)
     if len(unlabelled) == 1:
-        return for_platform(read(unlabelled[0]), platform, read)
+        return for_platform(read(unlabelled[0]), platform, read, depth + 1)
     builds = ", ".join(sorted(set(offered) - {"unknown/unknown"})) or "no named platform"
     raise DunnageError(
         f"there is no build for {'/'.join(platform)}",

@@ -4,22 +4,18 @@ from __future__ import annotations
 
 import posixpath
 import struct
-import sys
 import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from dunnage import limits
+from dunnage.archive import faults, foreign
 from dunnage.archive.content import ContentStore
 from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init.images import StoredImage
 from dunnage.sources.binaries import elf_needs
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 _NAMES = ("registry", "docker-registry")
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -28,9 +24,10 @@ _LIBRARY_FOLDERS = [
     for prefix in ("", "/usr", "/usr/local")
     for folder in ("lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64", "lib")
 ]
-_ELF, _ZSTD = b"\x7fELF\x02\x01", b"\x28\xb5\x2f\xfd"
+_ELF = b"\x7fELF\x02\x01"
 _WHITEOUT, _OPAQUE = ".wh.", ".wh..wh..opq"
 _MOST_LINKS = 40
+_LARGEST_FILE = 512 << 20
 _REMEDY = "Use an image of CNCF Distribution, such as docker.io/library/registry:3."
 
 
@@ -103,9 +100,9 @@ class _ImageFiles:
         for layer in image.layers(content):
             file = content.path(layer.hex)
             try:
-                with _opened(file) as archive:
-                    self._stack(file, {_absolute(entry.name): entry for entry in archive})
-            except (tarfile.TarError, zstd.ZstdError, EOFError) as error:
+                with _opened(file) as (_, entries):
+                    self._stack(file, {_absolute(entry.name): entry for entry in entries})
+            except (*foreign.DAMAGE, faults.Malformed) as error:
                 raise DunnageError(
                     f"cannot read a layer of the image {image.name}: {error}", remedy=_REMEDY
                 ) from error
@@ -116,7 +113,8 @@ class _ImageFiles:
     def read(self, path: str) -> bytes:
         found = self._find(path)
         assert found is not None
-        with _opened(found[0]) as archive:
+        limits.check_size(found[1].size, _LARGEST_FILE, f"{path} in the registry's image")
+        with _opened(found[0]) as (archive, _):
             stream = archive.extractfile(found[1])
             return stream.read() if stream else b""
 
@@ -152,9 +150,6 @@ def _absolute(name: str) -> str:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[tarfile.TarFile]:
-    with file.open("rb") as stream:
-        is_zstd = stream.read(4) == _ZSTD
-        stream.seek(0)
-        with tarfile.open(fileobj=zstd.ZstdFile(stream) if is_zstd else stream) as archive:
-            yield archive
+def _opened(file: Path) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+    with file.open("rb") as stream, foreign.open_tar(stream) as opened:
+        yield opened

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from dunnage.kinds.terraform.hcl.lexer import Lexeme, lex
-from dunnage.kinds.terraform.hcl.syntax import HclError
+from dunnage.kinds.terraform.hcl.syntax import MAX_LEXEMES, HclError, HclOverLimit, too_deep
+from dunnage.limits import MAX_DEPTH
 
 
 class Cursor:
     def __init__(self, source: str, *, template: bool = False, lines_count: bool = True) -> None:
-        self._lexemes = [each for each in lex(source, template=template) if each.kind != "comment"]
-        self._index = 0
+        lexemes = (each for each in lex(source, template=template) if each.kind != "comment")
+        self._lexemes = list(islice(lexemes, MAX_LEXEMES + 1))
+        if (last := self._lexemes[-1]).kind != "end":
+            raise HclOverLimit(f"has more than {MAX_LEXEMES:,} words and signs", last.start)
+        self._index = self._depth = 0
         self._lines_count = lines_count
         self.end = 0
         """The offset after what was taken last."""
@@ -50,6 +55,9 @@ class Cursor:
     @contextmanager
     def inside(self, opener: Lexeme, *, lines_count: bool) -> Iterator[None]:
         """Between brackets, where a line break either ends an item or means nothing."""
+        if self._depth >= MAX_DEPTH:
+            raise too_deep(opener.start)
+        self._depth += 1
         outside, self._lines_count = self._lines_count, lines_count
         try:
             yield
@@ -61,10 +69,11 @@ class Cursor:
             raise
         finally:
             self._lines_count = outside
+            self._depth -= 1
 
     def unexpected(self, wanted: str) -> HclError:
         lexeme = self.peek()
-        if lexeme.text == "/*":
+        if lexeme.kind == "invalid" and lexeme.text.startswith("/*"):
             return HclError("this comment is never closed", lexeme.start)
         if lexeme.text in ("'", "\u2018", "\u2019", "\u201c", "\u201d"):
             return HclError("a string takes plain double quotes", lexeme.start)

@@ -8,7 +8,15 @@ from collections.abc import Iterator, Mapping
 
 from dunnage.kinds.terraform.hcl.lexer import ZARF_TOKEN
 from dunnage.kinds.terraform.hcl.parser import parse_template
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
+from dunnage.kinds.terraform.hcl.syntax import (
+    MAX_LEXEMES,
+    Block,
+    Expression,
+    HclError,
+    HclOverLimit,
+    too_deep,
+)
+from dunnage.limits import MAX_DEPTH
 
 Schema = Mapping[str, Mapping[str, int]]
 """By block type (the file's is empty): the blocks that it may hold, and their number of labels."""
@@ -19,10 +27,9 @@ _DECODER = json.JSONDecoder()
 
 
 def parse_json(source: str, schema: Schema) -> Block:
-    try:
-        value = _value(source, 0)
-    except RecursionError:
-        raise HclError("this is nested too deeply", 0) from None
+    if source.count(",") > MAX_LEXEMES:
+        raise HclOverLimit(f"has more than {MAX_LEXEMES:,} words and signs", 0)
+    value = _value(source, 0, 0)
     if (end := _skip(source, value.end)) < len(source):
         raise HclError("more text follows the JSON object", end)
     file = Block()
@@ -67,10 +74,12 @@ def _skip(source: str, position: int) -> int:
     return found.end() if found else position
 
 
-def _value(source: str, position: int) -> Expression:
+def _value(source: str, position: int, depth: int) -> Expression:
     start = _skip(source, position)
     if source.startswith(("{", "["), start):
-        return _collection(source, start)
+        if depth >= MAX_DEPTH:
+            raise too_deep(start)
+        return _collection(source, start, depth + 1)
     if token := _BARE_TOKEN.match(source, start):
         return Expression("name", token[0], (), start, token.end())
     try:
@@ -92,7 +101,7 @@ def _placed(expression: Expression, start: int, end: int) -> Expression:
     return expression._replace(parts=parts, start=start, end=end)
 
 
-def _collection(source: str, start: int) -> Expression:
+def _collection(source: str, start: int, depth: int) -> Expression:
     closer = "}" if source[start] == "{" else "]"
     parts: list[Expression] = []
     position = _skip(source, start + 1)
@@ -101,9 +110,9 @@ def _collection(source: str, start: int) -> Expression:
             position = _after(source, position, ",", f"',' or '{closer}'")
         if closer == "}":
             _after(source, position, '"', "a key in double quotes")
-            parts.append(_value(source, position))
+            parts.append(_value(source, position, depth))
             position = _after(source, parts[-1].end, ":", "':'")
-        parts.append(_value(source, position))
+        parts.append(_value(source, position, depth))
         position = _skip(source, parts[-1].end)
     return Expression(
         "object" if closer == "}" else "tuple", None, tuple(parts), start, position + 1

@@ -31,13 +31,13 @@ _CODE = re.compile(
     | (?P<open>"|<<-?(?P<marker>[^\W\d][\w-]*)\r?\n)
     | (?P<number>\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)
     | (?P<symbol>\.\.\.|::|=>|[=!<>]=|&&|\|\||~\}}|(?!/\*)[-+*/%=!<>?:.,()\[\]{{}}])
-    | (?P<invalid>/\*|.)
+    | (?P<invalid>/\*.*|.)
     | (?P<end>\Z))""",
     re.VERBOSE | re.DOTALL,
 )
 _SEQUENCE = re.compile(r"[$%]\{~?")
-_QUOTED_TEXT = re.compile(r'(?:[^"\\$%\n]+|\\[^\n]?|\$\$\{|%%\{|[$%](?!\{))+')
-_TEMPLATE_LINE = re.compile(r"(?:[^$%\n]+|\$\$\{|%%\{|[$%](?!\{))*\n?")
+_QUOTED_TEXT = re.compile(r'(?:[^"\\$%\n]+|\\[^\n]?|\$\$\{|%%\{|[$%](?!\{))++')
+_TEMPLATE_LINE = re.compile(r"(?:[^$%\n]+|\$\$\{|%%\{|[$%](?!\{))*+\n?")
 
 
 def lex(source: str, *, template: bool = False) -> Iterator[Lexeme]:

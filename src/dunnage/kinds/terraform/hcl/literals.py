@@ -27,10 +27,10 @@ def escape(text: str) -> str:
     """`text` as it has to be written between double quotes."""
 
     def escaped(found: re.Match[str]) -> str:
-        return _SHORT_ESCAPES.get(found[0], f"\\u{ord(found[0]):04x}")
+        return "".join(_SHORT_ESCAPES.get(each, f"\\u{ord(each):04x}") for each in found[0])
 
     # HCL counts signs in pairs, so one that comes before another's `{` is spelled as a number.
-    text = re.sub(r'[\\"\x00-\x1f\x7f\ufeff]|[$%](?=[$%]+\{)', escaped, text)
+    text = re.sub(r'[\\"\x00-\x1f\x7f\ufeff]|(?<![$%])[$%]+(?=[$%]\{)', escaped, text)
     return text.replace("${", "$${").replace("%{", "%%{")
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dunnage.kinds.terraform.hcl.cursor import Cursor
 from dunnage.kinds.terraform.hcl.expressions import read_expression, read_template
 from dunnage.kinds.terraform.hcl.lexer import Lexeme
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
+from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError, too_deep
 
 
 def parse_file(source: str) -> Block:
@@ -25,7 +25,7 @@ def parse_file(source: str) -> Block:
 def parse_expression(source: str) -> Expression:
     cursor = Cursor(source + "\n", lines_count=False)  # a heredoc's marker needs a line end
     with _bounded(cursor):
-        expression = read_expression(cursor)
+        expression = read_expression(cursor).checked()
         if cursor.peek().kind != "end":
             raise cursor.unexpected("the end of the value")
     return expression
@@ -35,7 +35,7 @@ def parse_template(source: str) -> Expression:
     """Text with `${…}` in it and no quotes around it."""
     cursor = Cursor(source, template=True)
     with _bounded(cursor):
-        return read_template(cursor, Lexeme("open", "", 0))
+        return read_template(cursor, Lexeme("open", "", 0)).checked()
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def _bounded(cursor: Cursor) -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise HclError("this is nested too deeply", cursor.end) from None
+        raise too_deep(cursor.end) from None
 
 
 def _statement(cursor: Cursor, parent: Block) -> None:
@@ -52,7 +52,7 @@ def _statement(cursor: Cursor, parent: Block) -> None:
     if cursor.accept("="):
         if name in parent.attributes:
             raise HclError(f"'{name}' is set twice", first.start)
-        parent.attributes[name] = read_expression(cursor)
+        parent.attributes[name] = read_expression(cursor).checked()
         return
     if name.startswith("#") and cursor.peek().text != "{" and cursor.peek().kind != "open":
         return  # a Zarf token that stands for whole statements

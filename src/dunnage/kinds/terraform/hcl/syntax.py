@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+from dunnage.limits import MAX_DEPTH, MAX_GENERATED_DEPTH
+
+MAX_LEXEMES = 2_000_000
 
 
 class HclError(ValueError):
@@ -13,6 +17,14 @@ class HclError(ValueError):
     def __init__(self, cause: str, start: int) -> None:
         super().__init__(cause)
         self.start = start
+
+
+class HclOverLimit(HclError):
+    """It may be valid, and is more than dunnage reads. The cause follows "it"."""
+
+
+def too_deep(start: int, deepest: int = MAX_DEPTH) -> HclOverLimit:
+    return HclOverLimit(f"is nested more than {deepest} levels deep", start)
 
 
 class Expression(NamedTuple):
@@ -41,6 +53,15 @@ class Expression(NamedTuple):
         while pending:
             yield (expression := pending.pop())
             pending.extend(reversed(expression.parts))
+
+    def checked(self) -> Expression:
+        """Itself, if readers may recurse into it. `a.b.c` is deep, and has no brackets."""
+        level: Sequence[Expression] = self.parts
+        for _ in range(MAX_GENERATED_DEPTH):
+            if not level:
+                return self
+            level = [part for each in level for part in each.parts]
+        raise too_deep(self.start, MAX_GENERATED_DEPTH)
 
     def items(self) -> list[tuple[Expression, Expression]]:
         pairs = self.parts if self.kind == "object" else ()

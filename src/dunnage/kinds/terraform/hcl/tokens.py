@@ -10,8 +10,8 @@ from dunnage.kinds.terraform.hcl.lexer import ZARF_TOKEN, Lexeme, lex
 from dunnage.kinds.terraform.hcl.literals import escape, quote
 
 # Signs before a token are taken along, as they could join its value to open a template.
-_TOKEN = re.compile(rf"([$%]*)({ZARF_TOKEN})")
-_JSON_PIECE = re.compile(rf'"(?:[^"\\]+|\\.)*+"|{ZARF_TOKEN}|[\[\]{{}}:]')
+_TOKEN = re.compile(rf"(?<![$%])([$%]*+)({ZARF_TOKEN})")
+_JSON_PIECE = re.compile(rf'"(?:[^"\\]+|\\.)*+"?|{ZARF_TOKEN}|[\[\]{{}}:]')
 
 # In JSON, strings under these keys are templates. All others, as in a tfvars file, are plain.
 _TEMPLATE_BLOCKS = frozenset(
@@ -37,10 +37,12 @@ def find_tokens(text: str, *, json: bool = False) -> Iterator[tuple[str, int]]:
     if "###ZARF_" not in text:
         return
     pieces = [Lexeme("text", text, 0)] if json else lex(text)
+    line, counted = 1, 0
     for piece in pieces:
         if piece.kind != "comment":
             for found in _TOKEN.finditer(piece.text):
-                yield found[2].strip("#"), text.count("\n", 0, piece.start + found.start()) + 1
+                line += text.count("\n", counted, counted := piece.start + found.start())
+                yield found[2].strip("#"), line
 
 
 def _in_hcl(text: str, values: Mapping[str, str], *, template: bool) -> str:

@@ -10,10 +10,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dunnage import limits
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.hcl.json_form import Schema, parse_json
 from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
+from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError, HclOverLimit
 from dunnage.kinds.terraform.pack.addresses import redact
 from dunnage.kinds.terraform.pack.origin import Origin
 
@@ -164,7 +165,10 @@ def read_file(
 ) -> SourceFile:
     """A file that cannot be read adds to `problems`, and counts as empty."""
     try:
-        data = path.read_bytes()
+        data = limits.read_file(path, limits.MAX_SOURCE, shown)
+    except limits.OverLimit as error:
+        problems += error.about(location=Location(shown)).problems
+        return SourceFile(name, shown, "")
     except OSError as error:
         problems.append(unreadable(shown, error))
         return SourceFile(name, shown, "")
@@ -174,6 +178,9 @@ def read_file(
         problems.append(Problem(summary, "", "Save it as UTF-8 without one.", Location(shown, 1)))
     try:
         body = parse_json(file.text, schema or {}) if file.is_json else parse_file(file.text)
+    except HclOverLimit as error:
+        problems += limits.over_limit(shown, str(error), file.locate(error.start).line).problems
+        return file
     except HclError as error:
         location = file.locate(error.start)
         if file.text.startswith("\ufffd\ufffd"):

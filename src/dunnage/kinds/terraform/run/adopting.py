@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from dunnage import disk
+from dunnage import disk, limits
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Adoption, Applied
 from dunnage.kinds.terraform.run.kept_state import STATE_ITEM, forget_workspace_copy
@@ -16,7 +16,7 @@ from dunnage.state.records import secret_texts
 
 def adopt_state(adoption: Adoption, root_type: type[Root] = Root) -> Applied | None:
     # PowerShell's `state pull > FILE` writes UTF-16, which the engine cannot read back.
-    state = State.parse(disk.read_text(adoption.file).encode())
+    state = State.parse(disk.read_text(adoption.file, most=limits.MAX_STATE).encode())
     if state is None:
         return None
     if not state.encrypted and state.data.get("version") != 4:

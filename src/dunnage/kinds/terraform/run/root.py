@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from dunnage import limits
 from dunnage.archive.manifest import Carried
 from dunnage.definition.resolving import as_text
 from dunnage.errors import DunnageError, Location
@@ -28,7 +29,7 @@ from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 def parse_structure(text: str) -> Any:
     """A list or map in JSON or HCL. Anything else is a ValueError."""
     try:
-        parsed = json.loads(text)
+        parsed = limits.load_json(text, "the value", limits.MAX_DEPTH)
     except ValueError:
         parsed = parse_literal(text)
     if not isinstance(parsed, list | dict | None):

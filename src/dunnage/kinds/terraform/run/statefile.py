@@ -22,7 +22,7 @@ class State:
         """None unless it is a whole state file. The engine rewrites its file in place."""
         try:
             data = json.loads(raw)
-        except ValueError:
+        except (ValueError, RecursionError):
             return None
         return cls(raw, data) if _has_its_shape(data) else None
 

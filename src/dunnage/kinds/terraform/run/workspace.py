@@ -67,6 +67,11 @@ class Workspace:
 
     def stage(self, root: Root, recorded: Levels) -> None:
         """Make the packed files those of `root`. `recorded` is the path of its earlier runs."""
+        if stray := next((each for each in recorded if each == ".." or "/" in each), None):
+            raise DunnageError(
+                f"the record names a folder outside its workspace: {stray!r}",
+                remedy="Restore the deployment from a backup that you trust.",
+            )
         desired, before = root.desired, self._staged
         tools = [each.model_dump() for each in desired.tools if root.settings.workspace_files]
         placed = [each.model_dump() for each in root.settings.workspace_files]

@@ -14,6 +14,7 @@ from typing import Any
 
 from dunnage.kinds.terraform.hcl.yamldecode import yamldecode
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
+from dunnage.limits import OverLimit, load_json
 
 MISSING = f"{UNKNOWN}\2"
 """A key or a file that is surely not there, which makes `try` go on to its next argument."""
@@ -136,7 +137,7 @@ _WHOLE: dict[str, Callable[..., Any]] = {
     "reverse": lambda items: items[::-1],
     "slice": lambda items, start, end: items[start:end],
     "coalesce": lambda *values: next((v for v in values if v not in (None, "")), UNKNOWN),
-    "jsondecode": json.loads,
+    "jsondecode": lambda text: load_json(text, "the text"),
     "jsonencode": lambda value: json.dumps(value, separators=(",", ":"), sort_keys=True),
     "yamldecode": yamldecode,
 }
@@ -147,5 +148,5 @@ def call(function: str, arguments: list[Any]) -> Any:
     known = _PARTIAL.get(function) or (_WHOLE.get(function) if is_known(arguments) else None)
     try:
         return known(*arguments) if known else made_of(arguments)
-    except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError):
+    except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError, OverLimit):
         return made_of(arguments)
