@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from dunnage.cluster.credentials import Credentials
-from dunnage.state.locks import Lock
+from dunnage.state.leases import Lock
 
 
 class Relay:

@@ -24,7 +24,7 @@ from dunnage.state.cluster_objects import (
     object_name,
     tag_of,
 )
-from dunnage.state.locks import SILENCE_SECONDS, Leases, Lock
+from dunnage.state.leases import SILENCE_SECONDS, Leases, Lock
 from dunnage.state.remote import Head, RemoteStore, check_format
 from dunnage.state.retrying import Raced
 from dunnage.state.store import Stored, version_of

@@ -10,60 +10,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
-
-from pydantic import AwareDatetime
 
 from dunnage import disk, host, versioning
 from dunnage.errors import DunnageError
-from dunnage.frozen import Frozen
 from dunnage.state import holders
 from dunnage.state.holders import Fate, Holder, Pod
+from dunnage.state.leases import SILENCE_SECONDS, Leases, Lock, abandoned, describe, fresh
 from dunnage.state.retrying import patiently
 from dunnage.state.store import Held, Locked, LockLost, Unreachable
 from dunnage.system import native
 
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
-
-HEARTBEAT_SECONDS, SILENCE_SECONDS = 10.0, 60
+HEARTBEAT_SECONDS = 10.0
 _RELEASE_SECONDS = 5
 
 # Each step opens the store anew, so what this process holds is kept apart from any one of them.
 _held: dict[tuple[str, str], Holder] = {}
 """By the store's identity and the deployment."""
-
-
-class Lock(Frozen):
-    format: int = versioning.STORE
-    holders: tuple[Holder, ...] = ()
-    """It lasts while any of them lives."""
-    heartbeat: AwareDatetime
-
-    def has(self, holder: Holder) -> bool:
-        return any(each.id == holder.id for each in self.holders)
-
-    @property
-    def quiet_seconds(self) -> int:
-        return max(0, int((datetime.now(UTC) - self.heartbeat).total_seconds()))
-
-    @property
-    def silent(self) -> bool:
-        return self.quiet_seconds > SILENCE_SECONDS
-
-
-class Leases(Protocol):
-    """Where locks are kept. A change raises `Raced` unless `tag` is still that of the object."""
-
-    def read(self, deployment: str) -> tuple[bytes | None, str | None]:
-        """A lock's JSON, and its object's tag."""
-
-    def write(self, deployment: str, lock: Lock, tag: str | None) -> None: ...
-
-    def remove(self, deployment: str, tag: str) -> None: ...
-
-    def cluster(self) -> tuple[str, Cluster] | None:
-        """Where to ask after a pod, with a name that no other cluster has."""
 
 
 class Locks:
@@ -123,7 +85,7 @@ class Locks:
         def shared(lock: Lock | None) -> Lock:
             if lock is None or not lock.has(me):
                 raise _lost(deployment, lock)
-            return lock if lock.has(other) else _fresh(*lock.holders, other)
+            return lock if lock.has(other) else fresh(*lock.holders, other)
 
         self._change(deployment, shared)
 
@@ -162,7 +124,7 @@ class Locks:
     def holder(self, deployment: str) -> str | None:
         lock, _ = patiently(lambda: self._read(deployment), self._patience)
         living = self._living(lock) if lock else []
-        return _describe(lock, living) if lock and living else None
+        return describe(lock, living) if lock and living else None
 
     def free(self, deployment: str, *, force: bool) -> str | None:
         whose = None
@@ -172,8 +134,8 @@ class Locks:
             if lock is None:
                 return
             living = self._living(lock)
-            whose = _describe(lock, living or [(each, "dead") for each in lock.holders])
-            if living and not force and not _abandoned(lock, living):
+            whose = describe(lock, living or [(each, "dead") for each in lock.holders])
+            if living and not force and not abandoned(lock, living):
                 raise Locked(
                     f"the deployment {deployment} is locked by {whose}",
                     detail="It seems to be running. Two runs at once can damage what they deploy.",
@@ -186,17 +148,17 @@ class Locks:
 
     def _taken(self, deployment: str, lock: Lock | None, me: Holder) -> Lock:
         if lock is None:
-            return _fresh(me)
+            return fresh(me)
         if lock.has(me):  # only the answer was lost
             return lock
         if not (living := self._living(lock)):
-            return _fresh(me)
+            return fresh(me)
         remedy = "Wait for it to end, and try again."
         if any(fate == "unknown" for _, fate in living):
             if lock.silent:
                 remedy = "Its engine may still be running, which cannot be told from here."
             remedy += f" If you know that it has ended, run `dunnage state unlock {deployment}`."
-        whose = _describe(lock, living)
+        whose = describe(lock, living)
         raise Locked(f"the deployment {deployment} is locked by {whose}", remedy=remedy)
 
     def _living(self, lock: Lock) -> list[tuple[Holder, Fate]]:
@@ -222,7 +184,7 @@ class Locks:
 
     def _renew(self, deployment: str, me: Holder) -> None:
         def renewed(lock: Lock | None) -> Lock | None:
-            return _fresh(*lock.holders) if lock and lock.has(me) else lock
+            return fresh(*lock.holders) if lock and lock.has(me) else lock
 
         with suppress(DunnageError):  # a missed beat costs nothing, and a write checks first
             self._change(deployment, renewed, patience=0)
@@ -232,7 +194,7 @@ class Locks:
             if lock is None or not lock.has(me):
                 return lock
             others = [each for each in lock.holders if each.id != me.id]
-            return _fresh(*others) if others else None
+            return fresh(*others) if others else None
 
         # The run may have removed the server itself. If the lock stays, so does the proof.
         with suppress(DunnageError):
@@ -272,34 +234,13 @@ class Locks:
         except versioning.NewerFormat as error:
             who = f"a later dunnage, {error.problems[0].summary}"
         # It counts as held, and can be forced.
-        return _fresh(Holder(id="", purpose="?", who=who, since=datetime.now(UTC))), tag
-
-
-def _fresh(*held_by: Holder) -> Lock:
-    return Lock(holders=held_by, heartbeat=datetime.now(UTC))
+        return fresh(Holder(id="", purpose="?", who=who, since=datetime.now(UTC))), tag
 
 
 def _engine_runs(holder: Holder) -> bool:
     with suppress(FileNotFoundError):
         return native.is_held(Path(holder.engine_lock))
     return False
-
-
-def _abandoned(lock: Lock, living: list[tuple[Holder, Fate]]) -> bool:
-    return lock.silent and all(fate == "unknown" for _, fate in living)
-
-
-def _describe(lock: Lock, found: list[tuple[Holder, Fate]]) -> str:
-    words = " and ".join(
-        "an engine that is still finishing the " * (fate == "engine") + each.describe()
-        for each, fate in found
-    )
-    if all(fate != "unknown" for _, fate in found):
-        return words
-    seconds = lock.quiet_seconds
-    sizes = ((86400, "days"), (3600, "hours"), (60, "minutes"))
-    spans = (f"{seconds // size} {unit}" for size, unit in sizes if seconds >= 2 * size)
-    return f"{words}, whose last heartbeat was {next(spans, f'{seconds} s')} ago"
 
 
 def _lost(deployment: str, lock: Lock | None) -> LockLost:

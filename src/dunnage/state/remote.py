@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage import versioning
-from dunnage.state.locks import Leases, Locks
+from dunnage.state.leases import Leases
+from dunnage.state.locks import Locks
 from dunnage.state.retrying import PATIENCE_SECONDS, grace_seconds, patiently
 from dunnage.state.store import Held, Stored, changed_meanwhile, version_of
 

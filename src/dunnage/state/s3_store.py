@@ -16,7 +16,7 @@ from urllib.parse import urlencode, urlsplit
 
 from dunnage import versioning
 from dunnage.errors import DunnageError
-from dunnage.state.locks import Leases, Lock
+from dunnage.state.leases import Leases, Lock
 from dunnage.state.remote import Head, RemoteStore, check_format
 from dunnage.state.retrying import Raced
 from dunnage.state.s3_objects import CONNECTIONS, Bucket, Missing, Unsupported, open_bucket
