@@ -6,12 +6,13 @@ fixture of it.
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dunnage import limits
 from dunnage.errors import DunnageError, Location
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 PACKAGE = 1
 """Its manifest, and a differential package's list of what it leaves out."""
@@ -23,7 +24,7 @@ PLAN = 1
 BACKUP = 1
 LOCK_FILE = 1
 
-Model = TypeVar("Model", bound=BaseModel)
+Model = TypeVar("Model", bound="BaseModel")
 
 
 class NewerFormat(DunnageError):

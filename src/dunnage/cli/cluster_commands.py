@@ -153,7 +153,7 @@ def _hold_open(
 @flags.as_json
 @on_terminal
 def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
-    """List the deployments, and the packages that only the cluster knows."""
+    """List the deployments, and what only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
     from dunnage.definition.document import dump_yaml
     from dunnage.lifecycle.zarf import zarf_packages

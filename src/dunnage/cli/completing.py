@@ -131,6 +131,12 @@ def _words_for(value: click.Parameter, context: click.Context, typed: str) -> It
     return ()
 
 
+def _argument(context: click.Context, name: str) -> str:
+    """The command's first. When the last flag still lacks its value, click has not assigned it."""
+    first = next(each for each in context.command.params if isinstance(each, click.Argument))
+    return context.params.get(name) or "".join(context.args[:1]) if first.name == name else ""
+
+
 def _local_store(context: click.Context) -> Store:
     from dunnage.state.addresses import open_store
 
@@ -151,7 +157,7 @@ def _recorded(context: click.Context, key: str) -> Iterator[str]:
     from dunnage.state.copying import RECORD
     from dunnage.state.deployments import node_key
 
-    store, name = _local_store(context), context.params["name"]
+    store, name = _local_store(context), _argument(context, "name")
     for slot in store.children(f"deployments/{name}/nodes"):
         if stored := store.get(node_key(name, slot, RECORD)):
             yield json.loads(stored.data)[key]
@@ -161,7 +167,7 @@ def _written(context: click.Context) -> list[str]:
     """The components of a PKG that is a definition."""
     from dunnage.definition.finding import find_definition, is_definition
 
-    source = context.params.get("source")
+    source = _argument(context, "source")
     if not (source and is_definition(source)):
         return []
     from dunnage.definition.document import read_document
