@@ -1,7 +1,6 @@
 """The schema for editors takes what dunnage takes, as an editor's YAML reader sees it."""
 
 import json
-from contextlib import closing
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -84,7 +83,7 @@ def test_it_accepts_the_examples_and_what_zarf_built():
     ]
     texts = {path: path.read_bytes() for path in found}
     for path in ZARF.glob("*.tar.zst"):
-        with closing(Archive(path)) as archive:
+        with Archive(path) as archive:
             texts[path] = archive.definition
     assert len(texts) > len(found) > 5
     assert {path: faults(text) for path, text in texts.items()} == {path: [] for path in texts}

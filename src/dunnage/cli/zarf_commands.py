@@ -107,7 +107,7 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
 @deployment_commands.removing
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
-    """Destroy a deployment, which is given by its name or by its archive."""
+    """Destroy a deployment, even one that only Zarf has deployed."""
     from dunnage.lifecycle.zarf.zarf_removal import remove_any
 
     deployment_commands.run_remove(terminal, name, verb=remove_any, **options)
@@ -130,7 +130,7 @@ def _inspecting(part: str, help: str) -> None:
 
 
 _inspecting("definition", "Print the definition, as it was built.")
-_inspecting("digest", "Print the digest that plans and records know the package by.")
+_inspecting("digest", "Print the digest that plans and records know it by.")
 _inspecting("images", "List the images.")
 inspect.add_command(trust_commands.export_sbom)
 
@@ -221,7 +221,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
 @flags.as_json
 @on_terminal_for("build", "deploy")
 def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
-    """List the images that the charts and manifests use, with no cluster."""
+    """List the images of charts and manifests, with no cluster."""
     from dunnage.cli.views.inspection import yaml_lines
     from dunnage.lifecycle.authoring import finding_images
 
