@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage.errors import DunnageError
+from dunnage.process.stop import Stop
 from dunnage.system import native
+
+_ORPHANS_GRACE_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,45 @@ def capture(
     except OSError as error:
         raise cannot_start(arguments[0], error) from error
     return Captured(done.returncode, done.stdout, done.stderr.decode(errors="replace"))
+
+
+def capture_group(
+    arguments: Sequence[str | Path], *, env: Mapping[str, str], cwd: Path, stop: Stop
+) -> Captured:
+    """For one that starts others, which must not outlive it. A further request to stop ends all."""
+    options = {"env": env, "cwd": cwd, **native.DETACHED, **native.PRIVATE}
+    requests, pipe = stop.requests, subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            arguments, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, **options
+        )
+    except OSError as error:
+        raise cannot_start(arguments[0], error) from error
+    with process:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, stderr = process.communicate(timeout=0.1)
+                    break
+                if stop.requests > requests:
+                    stop.check()
+                end_orphans(process)  # they may be what keeps its output open
+        except BaseException:
+            native.end_group(process, force=True)
+            raise
+    end_orphans(process)
+    return Captured(process.returncode, stdout, stderr.decode(errors="replace"))
+
+
+def end_orphans(process: subprocess.Popen[bytes]) -> None:
+    """If it was `DETACHED` and has been killed. An engine's providers would wait for ever."""
+    if (process.poll() or 0) >= 0:
+        return
+    native.end_group(process)
+    deadline = time.monotonic() + _ORPHANS_GRACE_SECONDS
+    while native.group_lives(process) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    native.end_group(process, force=True)
 
 
 def cannot_start(program: str | Path, error: OSError) -> DunnageError:

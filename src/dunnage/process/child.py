@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.process.capture import cannot_start
+from dunnage.process.capture import cannot_start, end_orphans
 from dunnage.process.stop import Stop
 from dunnage.system import native
 
@@ -78,6 +78,7 @@ class Child:
                 tick()
             except Exception as error:  # walking away now would leave the program unwatched
                 failure = failure or error
+        end_orphans(process)
         if failure:
             raise failure
         return process.returncode
