@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import pwd
@@ -153,6 +154,19 @@ def start_syncing(descriptor: int, offset: int, size: int) -> None:
     if sys.platform == "linux":  # where this advice writes changed pages out, and drops none
         with suppress(OSError):
             os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_DONTNEED)
+
+
+def reserve(descriptor: int, size: int) -> None:
+    """Set room aside for appending, where the disk can. The file's length stays as it is."""
+    if sys.platform == "linux":
+        import ctypes
+
+        libc, keep_size = ctypes.CDLL(None, use_errno=True), 1
+        allocate = getattr(libc, "fallocate64", None) or libc.fallocate
+        span = map(ctypes.c_int64, (os.fstat(descriptor).st_size, size))
+        full = (errno.ENOSPC, errno.EDQUOT)
+        if allocate(descriptor, keep_size, *span) and (number := ctypes.get_errno()) in full:
+            raise OSError(number, os.strerror(number))
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:

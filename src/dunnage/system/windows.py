@@ -141,6 +141,10 @@ def start_syncing(descriptor: int, offset: int, size: int) -> None:
     """Windows writes behind of its own accord."""
 
 
+def reserve(descriptor: int, size: int) -> None:
+    """Windows gives the room back when the file is closed."""
+
+
 def read_at(descriptor: int, size: int, offset: int) -> bytes:
     with _SEEKING:
         os.lseek(descriptor, offset, os.SEEK_SET)

@@ -9,8 +9,12 @@ from dataclasses import replace
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.changes import Change, unshown_destroys
 from dunnage.kinds.steps import Applied, Planned, Run
-from dunnage.kinds.terraform.run.errored_state import ERRORED, keep_errored_state
-from dunnage.kinds.terraform.run.journal import store_journal, write_log
+from dunnage.kinds.terraform.run.errored_state import (
+    ERRORED,
+    keep_errored_state,
+    mend_errored_state,
+)
+from dunnage.kinds.terraform.run.journal import reserve_journal, store_journal, write_log
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
@@ -86,6 +90,8 @@ def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -
     run, creations = opened.run, opened.creations
     new = to_be_created(planned.plan.changes)
     there = identities(run, opened.read_state()) if new else {}
+    recorded = run.step.previous.resources if run.step.previous else ()
+    reserve_journal(opened.journal, len(recorded) + len(planned.plan.changes))
     run.stop.check()
     creations.begin({address: there[address] for address in new & there.keys()})
     on_tick = _saving(creations.follow, opened.kept.follow)
@@ -115,8 +121,14 @@ def _saving(*saves: Callable[[], None]) -> Callable[[], None]:
 
 
 def _save_state(opened: OpenRoot) -> None:
+    errored = opened.engine.folder / ERRORED
+    if not opened.run.stop.abandoned:  # or else the engine may still be writing
+        opened.rescue_state()
+        mend_errored_state(errored, opened.workspace.private)
+        if opened.kept.file and errored.exists():  # its serial may be too low for a push
+            errored.replace(opened.kept.file)
     opened.kept.save()
-    keep_errored_state(opened.run, opened.engine.folder / ERRORED)
+    keep_errored_state(opened.run, errored)
 
 
 def _as_it_stands(opened: OpenRoot, problems: Sequence[Problem]) -> Applied:

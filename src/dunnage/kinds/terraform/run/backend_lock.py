@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dunnage import host
+from dunnage import disk, host
 from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.report import Report
@@ -19,15 +19,58 @@ from dunnage.system import native
 
 _FIELD = re.compile(r"^\W*(ID|Operation|Who|Created): +(.+?)\s*$", re.MULTILINE)
 _GO_TIME = re.compile(r"(\S+ \S+) ([+-]\d{4})")
+_NOT_TAKEN, NOT_RELEASED = "Error acquiring the state lock", "Error releasing the state lock"
+_ONLY_WITH_THE_LOCK = ("refresh_start", "apply_start", "planned_change", "change_summary")
+_SUSPECTS_KEPT = 10
 
 
 class Engagement(Frozen):
-    """Where and when an engine applied."""
+    """Where and when an engine ran."""
 
     holder: Holder
     working: datetime | None = None
-    """A moment at which it had the backend's lock."""
+    """A moment by which it had the backend's lock, if it ever had."""
     ended: bool = False
+    operation: str | None = "OperationTypeApply"
+    """As its lock has it, where that is known."""
+
+
+class _Suspected(Frozen):
+    engines: tuple[Engagement, ...] = ()
+
+
+class Suspects:
+    """The commands in a workspace that may have left a lock. The store may be away just then."""
+
+    def __init__(self, run: Run, private: Path) -> None:
+        self._run, self._file = run, private / "lock-suspects.json"
+
+    def all(self) -> tuple[Engagement, ...]:
+        with suppress(FileNotFoundError, ValueError):
+            return _Suspected.model_validate_json(self._file.read_bytes()).engines
+        return ()
+
+    def consider(self, ended: Report) -> None:
+        if ended.command.split()[1] == "init":  # it takes no lock
+            return
+        text = _errors_of(ended)
+        unanswered = _NOT_TAKEN in text and not lock_in(text)  # the lock may have been made
+        if not (ended.code < 0 or NOT_RELEASED in text or unanswered):
+            return
+        stamps = (e.get("@timestamp") for e in ended.events if e.get("type") in _ONLY_WITH_THE_LOCK)
+        first = next(filter(None, stamps), None)
+        engine = Engagement(
+            holder=engage(self._run).holder.model_copy(update={"since": ended.started}),
+            working=datetime.fromisoformat(first) if first else datetime.now(UTC),
+            ended=True,
+            operation=None,
+        )
+        found = _Suspected(engines=(*self.all(), engine)[-_SUSPECTS_KEPT:])
+        with suppress(OSError):  # the next run then gives the command that frees it
+            disk.write_private(self._file, found.model_dump_json().encode(), durable=False)
+
+    def clear(self) -> None:
+        self._file.unlink(missing_ok=True)
 
 
 def engage(run: Run) -> Engagement:
@@ -55,21 +98,24 @@ def lock_left_by(engine: Engagement, report: Report, run: Run) -> str | None:
 
     A lock that was made on its machine before it began to work, and is still there, is its own.
     """
-    texts = (f"{each['summary']}\n{each.get('detail', '')}" for each in report.diagnostics("error"))
-    text = "\n".join([*texts, report.plain_text()])
-    lock, holder = lock_in(text.partition("Error acquiring the state lock")[2]), engine.holder
+    lock, holder = lock_in(_errors_of(report).partition(_NOT_TAKEN)[2]), engine.holder
     created = _GO_TIME.match(lock.get("Created", ""))
     if not (created and engine.working and holder.machine):
         return None
     with suppress(ValueError):
         if (
-            lock.get("Operation") == "OperationTypeApply"
+            engine.operation in (None, lock.get("Operation"))
             and lock.get("Who", "").rpartition("@")[2] == holder.machine.name
             and holder.since <= datetime.fromisoformat(created[1] + created[2]) <= engine.working
             and (engine.ended or _has_ended(holder, run))
         ):
             return lock.get("ID")
     return None
+
+
+def _errors_of(report: Report) -> str:
+    texts = (f"{each['summary']}\n{each.get('detail', '')}" for each in report.diagnostics("error"))
+    return "\n".join([*texts, report.plain_text()])
 
 
 def _has_ended(holder: Holder, run: Run) -> bool:

@@ -18,8 +18,8 @@ from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.run.backend_lock import Engagement, engage
-from dunnage.kinds.terraform.run.report import parse_event
+from dunnage.kinds.terraform.run.backend_lock import NOT_RELEASED, Engagement, engage
+from dunnage.kinds.terraform.run.report import STATE_DUMP, parse_event
 from dunnage.state.store import overwrite
 
 _HEAD = "journal-run.json"
@@ -91,7 +91,9 @@ class Creations:
         """Once the engine has ended and its state is safe. True if it was cut short."""
         assert self.head is not None
         self._read()
-        concluded = self._concluded if code is None else code in (0, 1)
+        # With a journal that breaks off, a failure may have been one to write the state too.
+        concluded = code == 0 or (code == 1 and not self._seen)
+        concluded |= self._concluded and code in (None, 1)
         orderly = concluded and not self._gave_up
         self._update_engine(ended=code is not None)
         if not orderly:
@@ -129,7 +131,7 @@ class Creations:
     def _rewind(self, offset: int) -> None:
         self._offset, self._sent = offset, 0
         self._seen: list[Creation] = []
-        self._concluded = self._gave_up = self._left_locked = False
+        self._concluded = self._gave_up = self._left_locked = self._printed = False
 
     def _read(self) -> None:
         with suppress(FileNotFoundError), self._journal.open("rb") as stream:
@@ -160,7 +162,10 @@ class Creations:
         totals = kind == "change_summary" and event["changes"].get("operation") != "plan"
         self._concluded |= totals or diagnostic.get("severity") == "error"
         self._gave_up |= "Two interrupts received" in event["@message"] and kind == "log"
-        self._left_locked |= diagnostic.get("summary") == "Error releasing the state lock"
+        self._printed |= event["@message"] == STATE_DUMP
+        unwritten = diagnostic.get("summary") == "Failed to create local state file"
+        self._gave_up |= unwritten and not self._printed
+        self._left_locked |= diagnostic.get("summary") == NOT_RELEASED
 
     def _update_engine(self, **update: Any) -> None:
         assert self.head is not None

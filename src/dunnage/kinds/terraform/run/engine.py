@@ -13,10 +13,11 @@ from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.hcl.literals import quote
+from dunnage.kinds.terraform.run.backend_lock import Suspects
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.workspace import Workspace
-from dunnage.process.capture import capture
+from dunnage.process.capture import capture_group
 from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in, short_path_to, withheld
 
@@ -31,6 +32,7 @@ class Engine:
         self._run, self._workspace = run, workspace
         [self.carried] = root.carried("engine")
         self.reports: list[Report] = []
+        self.suspects = Suspects(run, workspace.private)
         self.folder = workspace.root
         """Where it runs."""
         self.program = self.path_of(self.carried)
@@ -80,6 +82,7 @@ class Engine:
         finally:
             if journal is None:
                 output.unlink(missing_ok=True)
+        self.suspects.consider(report)
         return report
 
     def attach(self, arguments: Sequence[str], on_tick: Callable[[], None]) -> int:
@@ -87,7 +90,8 @@ class Engine:
 
     def read(self, *arguments: str) -> bytes:
         """What a command that changes nothing prints. It may hold secrets, so no log gets it."""
-        done = capture([self.program, *arguments], env=self.env, cwd=self.folder)
+        command = [self.program, *arguments]
+        done = capture_group(command, env=self.env, cwd=self.folder, stop=self._run.stop)
         if done.code != 0:
             self._run.stop.check()
             raise DunnageError(

@@ -8,11 +8,22 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.run.statefile import State
 from dunnage.state.retrying import grace_seconds
 from dunnage.state.store import overwrite
 
 ERRORED = "errored.tfstate"
+PRINTED = "printed.tfstate"
+"""In the workspace's private folder: what the engine printed in place of that file."""
 _FETCHED = "errored-fetched"
+
+
+def mend_errored_state(file: Path, private: Path) -> None:
+    """A full disk leaves only the start of it, which could never be pushed."""
+    if file.exists() and not State.parse(file.read_bytes()):
+        file.rename(private / f"unstored-{time.time_ns()}.tfstate")
+    if (private / PRINTED).exists():
+        (private / PRINTED).replace(file)
 
 
 def keep_errored_state(run: Run, file: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,11 +11,43 @@ from typing import Any
 
 from dunnage import disk
 from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.run.report import Report, parse_event
+from dunnage.kinds.terraform.run.report import STATE_DUMP, Report, parse_event
 from dunnage.state.store import overwrite
+from dunnage.system import native
 
 JOURNAL = "journal.jsonl"
 _LOGS_KEPT = 20
+_LEAST_ROOM, _ROOM_PER_RESOURCE = 1 << 20, 16 << 10
+
+
+def reserve_journal(file: Path, resources: int) -> None:
+    """If the disk fills during an apply, the engine can still print its events and its state."""
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        native.reserve(descriptor, _LEAST_ROOM + resources * _ROOM_PER_RESOURCE)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(file)) from None
+    finally:
+        os.close(descriptor)
+
+
+def rescue_printed_state(journal: Path, file: Path) -> None:
+    """An engine that can write its state to no file prints it. Only the last run's counts."""
+    if not journal.exists():
+        return
+    printed = None
+    with journal.open(errors="replace", encoding="utf-8") as lines:
+        for line in lines:
+            if '"type":"version"' in line and parse_event(line).get("type") == "version":
+                printed = None
+            elif STATE_DUMP in line and parse_event(line)["@message"] == STATE_DUMP:
+                printed = line
+    if printed:
+        # As it was printed: a number may have more digits than a float.
+        start = printed.index('"state":') + len('"state":')
+        _, end = json.JSONDecoder().raw_decode(printed, start)
+        os.truncate(journal, journal.stat().st_size)  # frees what was reserved and not used
+        disk.write_private(file, printed[start:end].encode())
 
 
 def store_journal(run: Run, file: Path) -> None:
@@ -48,6 +81,8 @@ def _lines(run: Run, report: Report) -> Iterable[str]:
 
 
 def _safe(run: Run, event: dict[str, Any]) -> dict[str, Any]:
+    if event["@message"] == STATE_DUMP:
+        event = event | {"state": None}
     if diagnostic := event.get("diagnostic"):
         # A snippet of a variable file may hold a secret that dunnage never saw.
         event = event | {"diagnostic": diagnostic | {"snippet": None}}

@@ -14,6 +14,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.state.remote import RemoteStore
 from dunnage.state.retrying import grace_seconds
 from dunnage.state.store import Stored
 
@@ -26,6 +27,8 @@ class _Synced(Frozen):
 
     path: str | None = None
     digest: str | None = None
+    sent: tuple[str, ...] = ()
+    """Later versions from here, any of which may have reached the store."""
 
 
 def _digest(data: bytes | None) -> str | None:
@@ -66,12 +69,12 @@ class KeptState:
         stored = self._stored.data if self._stored else None
         if local is None or _digest(local.raw) in (self._synced.digest, _digest(stored)):
             return
-        if _digest(stored) != self._synced.digest:
+        if _digest(stored) not in (self._synced.digest, *self._synced.sent):
             theirs = self.stored.describe() if self.stored else "none"
             raise DunnageError(
                 "there are two versions of the state, and each has changes that the other lacks",
                 detail=f"In the store: {theirs}\nIn the workspace: {local.describe()}",
-                remedy=f"To keep the workspace's, run `{self._import_command(str(self._file))}`. "
+                remedy=f"To keep the workspace's, run `{self._import_command(str(self.file))}`. "
                 "To keep the store's, move that file away.",
             )
         self.store(local)
@@ -81,9 +84,9 @@ class KeptState:
     def lay_out(self, path: str | None) -> None:
         """Give the engine the stored state at `path`, or none if it has a backend."""
         state = self.stored
-        if self._file and self._synced.path != path:
-            self._file.unlink(missing_ok=True)
-            self._backup(self._file).unlink(missing_ok=True)
+        if self.file and self._synced.path != path:
+            self.file.unlink(missing_ok=True)
+            self._backup(self.file).unlink(missing_ok=True)
         if path is not None:
             file, data = self._workspace.root / path, state.raw if state else b""
             found = file.read_bytes() if file.exists() else None
@@ -98,17 +101,17 @@ class KeptState:
 
     def follow(self) -> None:
         """While the engine runs."""
-        if self._file:
+        if self.file:
             with suppress(FileNotFoundError):
-                status = self._file.stat()
+                status = self.file.stat()
                 if self._seen != (status.st_mtime_ns, status.st_size):
                     self._store_if_newer()
                     self._seen = (status.st_mtime_ns, status.st_size)
 
     def save(self) -> None:
-        if self._file is None:
+        if self.file is None:
             return
-        for file in (self._file, self._backup(self._file)):
+        for file in (self.file, self._backup(self.file)):
             with suppress(FileNotFoundError):
                 file.chmod(0o600)
         try:
@@ -123,16 +126,23 @@ class KeptState:
                 ) from error
             raise DunnageError(
                 "the state could not be saved to the store",
-                detail=f"{error}\nThe engine's own copy is whole, at {self._file}.",
+                detail=f"{error}\nThe engine's own copy is whole, at {self.file}.",
                 remedy="Mend the store and run the same command again, which saves that copy.",
             ) from error
 
     def store(self, state: State) -> None:
+        # Or else, after a cut just past the write, our own version would look like a stranger's.
+        sent = tuple(dict.fromkeys([*self._synced.sent, _digest(state.raw)]))
+        try:
+            self._mark(self._synced.model_copy(update={"sent": sent}))
+        except OSError:
+            if not isinstance(self._run.store, RemoteStore):  # which has room, unlike this disk
+                raise
         expected = self._stored.version if self._stored else None
         self._stored = Stored(
             state.raw, self._run.store.put(self._key, state.raw, expected=expected)
         )
-        self._mark(self._synced.model_copy(update={"digest": _digest(state.raw)}))
+        self._mark(self._synced.model_copy(update={"digest": _digest(state.raw), "sent": ()}))
 
     def discard(self) -> None:
         """Once a backend holds the state, a copy in the store could only mislead."""
@@ -142,11 +152,12 @@ class KeptState:
             self._mark(_Synced())
 
     @property
-    def _file(self) -> Path | None:
+    def file(self) -> Path | None:
+        """The engine's. None while a backend has the state."""
         return self._workspace.root / self._synced.path if self._synced.path else None
 
     def _local(self) -> State | None:
-        return State.parse(self._file.read_bytes()) if self._file and self._file.exists() else None
+        return State.parse(self.file.read_bytes()) if self.file and self.file.exists() else None
 
     def _store_if_newer(self) -> None:
         if (local := self._local()) and _digest(local.raw) != self._synced.digest:

@@ -14,7 +14,7 @@ from dunnage.events import Note
 from dunnage.kinds.secret_env import read_secrets
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.hcl.literals import render
-from dunnage.kinds.terraform.run.backend_lock import lock_left_by
+from dunnage.kinds.terraform.run.backend_lock import Engagement, lock_left_by
 from dunnage.kinds.terraform.run.creations import Creations
 from dunnage.kinds.terraform.run.diagnosis import (
     BACKEND_FILE,
@@ -26,11 +26,18 @@ from dunnage.kinds.terraform.run.diagnosis import (
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.errored_state import (
     ERRORED,
+    PRINTED,
     drop_errored_state,
     fetch_errored_state,
+    mend_errored_state,
 )
 from dunnage.kinds.terraform.run.inputs import input_lines, input_values
-from dunnage.kinds.terraform.run.journal import JOURNAL, store_journal, write_log
+from dunnage.kinds.terraform.run.journal import (
+    JOURNAL,
+    rescue_printed_state,
+    store_journal,
+    write_log,
+)
 from dunnage.kinds.terraform.run.kept_files import restore_kept_files
 from dunnage.kinds.terraform.run.kept_state import KeptState
 from dunnage.kinds.terraform.run.report import Report
@@ -61,6 +68,7 @@ class OpenRoot:
         self.journal = self.workspace.folder / JOURNAL
         self.plan_file = self.workspace.private / "plan.tfplan"
         self.kept = KeptState(run, self.workspace)
+        self.rescue_state()
         self.kept.recover()
         self.workspace.stage(self.root, tuple(step.previous.facts["path"]) if step.previous else ())
         self._lay_out_state()
@@ -79,6 +87,9 @@ class OpenRoot:
         self.creations = Creations(run, self.journal, self.workspace.private)
         self.creations.catch_up()
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
+
+    def rescue_state(self) -> None:
+        rescue_printed_state(self.journal, self.kept.file or self.workspace.private / PRINTED)
 
     def guard_targets(self) -> None:
         """Before `initialise`, since a backend is in a cloud too."""
@@ -220,10 +231,14 @@ class OpenRoot:
         ]
         return [*others, replace(last, remedy=remedy, log=log)]
 
-    def _free_lock(self, failed: Report) -> bool:
-        """If the command failed on a lock that the last apply provably left behind."""
+    def may_have_left_a_lock(self) -> list[Engagement]:
         head = self.creations.head
-        lock = head and not self._unlocked and lock_left_by(head.engine, failed, self.run)
+        return [*([head.engine] if head else []), *self.engine.suspects.all()]
+
+    def _free_lock(self, failed: Report) -> bool:
+        """If the command failed on a lock that an earlier engine left behind."""
+        locks = (lock_left_by(each, failed, self.run) for each in self.may_have_left_a_lock())
+        lock = None if self._unlocked else next(filter(None, locks), None)
         if not lock:
             return False
         self._unlocked = True
@@ -254,6 +269,7 @@ class OpenRoot:
     def _push_errored_state(self) -> None:
         """The engine leaves this file when its backend fails. It refuses to push a stale one."""
         errored = self.engine.folder / ERRORED
+        mend_errored_state(errored, self.workspace.private)
         fetch_errored_state(self.run, errored, self.workspace.private)
         if not errored.exists():
             return

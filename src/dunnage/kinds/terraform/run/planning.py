@@ -77,7 +77,7 @@ def version_of_state(state: State | None) -> str:
 
 def clear_killed_lock(opened: OpenRoot, *, destroy: bool) -> None:
     """Where no plan is needed. Only a plan finds a backend's lock without disturbing it."""
-    if opened.creations.head and opened.root.backend_type != "local":
+    if opened.may_have_left_a_lock() and opened.root.backend_type != "local":
         with suppress(EngineFailed):
             run_plan(opened, destroy=destroy)
 
@@ -88,8 +88,16 @@ def run_plan(opened: OpenRoot, *, destroy: bool) -> tuple[Report, PlanFile | Non
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
     # After a kill even a plan that is only shown takes the lock, to find one that was left.
-    flags += [*(() if opened.creations.head else opened.plan_flags), *opened.variable_flags()]
+    flags += () if opened.may_have_left_a_lock() else opened.plan_flags
+    flags += opened.variable_flags()
     report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
+    if not report.diagnostics("error"):  # one that it could not release does not fail the plan
+        opened.engine.suspects.clear()
+    if not file.stat().st_size:  # the engine overlooks that, and no plan stands for nothing to do
+        raise DunnageError(
+            f"the engine could not write its plan to {file}",
+            remedy="Free some space on that disk, and run the same command again.",
+        )
     if report.code != _HAS_CHANGES:
         return report, None  # `show` would load every provider again, only to say the same
     text = opened.engine.read("show", "-json", *opened.early_flags(), str(file))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any
 
 from dunnage.events import ChildOutput, Event, ResourceProgress
 
+STATE_DUMP = "Emergency state dump"
 _STAGES: dict[str, Any] = {
     "apply_start": "started",
     "apply_complete": "finished",
@@ -24,6 +26,7 @@ class Report:
     cut_short: bool = False
     """The engine ended with no chance to save its state."""
     events: list[dict[str, Any]] = field(default_factory=list)
+    started: datetime = field(default_factory=lambda: datetime.now(UTC))
 
     def read(self, line: str, node: str) -> Event | None:
         event = parse_event(line)
