@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -21,6 +22,8 @@ from dunnage.frozen import Frozen
 from dunnage.system import native
 
 _CHUNK = 1 << 20
+ABANDONED_SECONDS = 24 * 3600
+"""A half-written file that has not changed for so long has no writer."""
 _MOST_TURNS = 32
 
 
@@ -231,6 +234,10 @@ class ContentStore:
                     freed += blob.stat().st_size
                     blob.unlink()
                     (self.root / "turns" / blob.name).unlink(missing_ok=True)
+            for left in list(self.root.glob("*/.partial*")):  # by a run that was killed
+                with suppress(FileNotFoundError):
+                    if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
+                        disk.remove_tree(left)
         return freed
 
 

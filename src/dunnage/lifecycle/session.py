@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from typing import Any, cast
 
 from dunnage import disk, host
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content import Blob, ContentStore, blob_of
+from dunnage.archive.manifest import Carried
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
@@ -182,11 +183,29 @@ class Session:
     def keep(self, digests: Iterable[str]) -> None:
         self.content.pin(self.owner, digests)
 
+    def add(self, data: bytes) -> Blob:
+        """Pinned first, or a run that ends meanwhile would free it."""
+        self.keep([blob_of([data]).digest])
+        return self.content.add_bytes(data)
+
+    def helper(self, name: str) -> Carried:
+        """This machine's. Its digests are known, and can be pinned, only once it is taken in."""
+        from dunnage.sources.helpers import adopt_helper
+
+        while True:
+            carried = adopt_helper(name, self.content)
+            self.keep(digests := [blob.digest for blob in carried.files.values()])
+            if all(map(self.content.has, digests)):
+                return carried
+
     def free_unused_content(self, keep: int = REVISIONS_WITH_CONTENT) -> int:
+        self.unpin_unused(keep)
+        return self.content.collect()
+
+    def unpin_unused(self, keep: int) -> None:
         digests = prune_sources(self.ledger, keep)
         digests.update(digest for node in self.ledger.nodes.values() for digest in node.digests())
         self.content.pin(self.owner, digests, replace=True)
-        return self.content.collect()
 
     def record_outcome(self, record: NodeRecord, applied: Applied | None, **update: Any) -> None:
         if applied and applied.outputs is not None:
@@ -203,7 +222,11 @@ class Session:
     def forget(self, slot: str) -> None:
         """After a node is destroyed. What waited for it now waits for what it waited for."""
         gone = self.ledger.nodes[slot]
-        disk.remove_tree(self.workspaces / slot)
+        # Renamed first, so that a half-deleted workspace is never taken for one that is ready.
+        doomed = self.workspaces / f".{slot}.gone"
+        disk.remove_tree(doomed)
+        with suppress(FileNotFoundError):
+            disk.remove_tree((self.workspaces / slot).rename(doomed))
         keys = {name: each for name, each in gone.facts.items() if name.startswith(HOST_KEYS)}
         for other in list(self.ledger.nodes.values()) if keys else ():
             if other.owner == gone.owner and other is not gone:
