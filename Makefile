@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick lint reference demo demo-full-stack bench bench-controller
+.PHONY: test test-quick lint reference demo demo-full-stack bench bench-controller chaos fuzz
 
 test: lint
 	$(BIN)/python -m tests.bed.cluster packages
@@ -26,6 +26,14 @@ demo: $(INSTALLED)
 
 demo-full-stack: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/full-stack/demo.sh
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.bed.programs
+	$(BIN)/python -m tests.chaos $(FLAGS)
+
+FUZZ ?= 100
+fuzz: $(INSTALLED)
+	FUZZ=$(FUZZ) FUZZ_SEED=$(FUZZ_SEED) $(BIN)/pytest -n auto tests/properties
 
 bench: $(INSTALLED)
 	$(BIN)/python -m tests.bed.cluster packages
