@@ -136,11 +136,13 @@ class Downloads:
         Its exit code is no guide: a module that is whole may be unfit for the stand-in to call.
         """
         folder = real(Path(tempfile.mkdtemp(dir=self._context.scratch, prefix="get-")))
-        blocks, env = [], _environment(folder)
+        blocks, env, with_login = [], _environment(folder), {}
         for index, each in enumerate(wanted):
             source = each.source
             if source.startswith("git::"):  # the engine would give it to git as an argument
                 source, env = moving_login(source, env)
+            if source != each.source:
+                with_login[f"m{index}"] = each.source
             version = f"  version = {quote(each.constraint)}\n" if each.constraint else ""
             blocks.append(f'module "m{index}" {{\n  source = {quote(source)}\n{version}}}\n')
         (folder / "main.tf").write_text("".join(blocks), encoding="utf-8")
@@ -149,7 +151,8 @@ class Downloads:
         printed, found = done.stdout.decode(errors="replace"), {}
         for key, download in read_installed(folder, printed, sources).items():
             first, _, rest = key.partition(".")
-            found[f"{wanted[int(first[1:])].key}.{rest}".strip(".")] = download
+            as_called = replace(download, source=with_login.get(key, download.source))
+            found[f"{wanted[int(first[1:])].key}.{rest}".strip(".")] = as_called
         self._keep(found)
         return done.stderr.replace(f"{folder}/", "")
 
