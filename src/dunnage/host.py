@@ -10,6 +10,7 @@ from pathlib import Path
 
 import platformdirs
 
+from dunnage.errors import DunnageError
 from dunnage.system import native
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
@@ -44,8 +45,15 @@ def cache_folder() -> Path:
     return _folder("DUNNAGE_CACHE", platformdirs.user_cache_dir("dunnage", appauthor=False))
 
 
+def typed_path(text: str | os.PathLike[str]) -> Path:
+    """`~` is expanded as a shell does it, which leaves it alone if it names no user."""
+    if "\0" in os.fspath(text):
+        raise DunnageError("a path cannot hold a null character", remedy="Check its escapes.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (the method would raise)
+
+
 def _folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or default).expanduser().resolve()
+    return typed_path(os.environ.get(variable) or default).resolve()
 
 
 def who() -> str:

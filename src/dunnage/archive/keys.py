@@ -7,7 +7,6 @@ import os
 import re
 from base64 import b64decode, b64encode, encodebytes
 from collections.abc import Callable
-from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -16,7 +15,7 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
-from dunnage import disk, limits
+from dunnage import disk, host, limits
 from dunnage.errors import DunnageError
 
 PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
@@ -108,7 +107,7 @@ def _read(place: str) -> str:
         )
     scheme, has_scheme, name = place.partition("://")
     if not has_scheme:
-        return disk.read_text(Path(place).expanduser())
+        return disk.read_text(host.typed_path(place))
     if scheme != "env":
         raise DunnageError(
             f"this version of dunnage does not support keys at {scheme}://",

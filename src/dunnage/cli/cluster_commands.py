@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
+from dunnage import host
 from dunnage.cli import flags
 from dunnage.cli.flag_forms import (
     listing,
@@ -184,7 +185,6 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 @on_terminal
 def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     """Print the kubeconfig of a cluster that a deployment provides. It holds credentials."""
-    from pathlib import Path
 
     from dunnage import disk
     from dunnage.cli.views.text import line
@@ -195,7 +195,7 @@ def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     config = kubeconfigs.kubeconfig(on_event=terminal.on_event, **options)
     if output:
         with explaining_os_errors():
-            disk.write_private(Path(output).expanduser(), dump_yaml(config).encode())
+            disk.write_private(host.typed_path(output), dump_yaml(config).encode())
         terminal.result({"file": output}, lambda: [line(f"Wrote {output}.")])
     else:
         as_json = click.get_current_context().params["as_json"]

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dunnage import host
 from dunnage.cluster.api import Api, ApiError
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.credentials import Credentials
@@ -34,7 +35,7 @@ class NoKubeconfig(Unreachable):
 def kubeconfig_files(given: Sequence[str] = ()) -> tuple[str, ...]:
     """As absolute paths. With none given: those of `KUBECONFIG`, or else `~/.kube/config`."""
     paths = _named(given) or ["~/.kube/config"]
-    return tuple(str(Path(path).expanduser().absolute()) for path in paths)
+    return tuple(str(host.typed_path(path).absolute()) for path in paths)
 
 
 def _named(given: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dunnage import disk
+from dunnage import disk, host
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.frozen import Frozen
 
@@ -102,7 +102,7 @@ def _settle(variable: Variable, value: str) -> VariableValue:
         )
     path = None
     if variable.type == "file" and value:
-        path = str(Path(value).expanduser().absolute())
+        path = str(host.typed_path(value).absolute())
         # A secret given by mistake in place of its path must not be echoed.
         value = disk.read_text(Path(path), shown_as="its file" if variable.sensitive else value)
     return VariableValue(

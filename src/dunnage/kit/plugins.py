@@ -14,7 +14,7 @@ from pathlib import Path
 from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from dunnage import disk
+from dunnage import disk, host
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.capture import capture
 
@@ -28,7 +28,7 @@ pkgutil.resolve_name(backend).build_wheel(output)
 
 def find_plugin(named: str, scratch: Path, installed: Mapping[str, str]) -> metadata.Distribution:
     """`installed` has the distribution of each kind."""
-    path = Path(named).expanduser()
+    path = host.typed_path(named)
     if path.suffix == ".whl":
         return _unpacked(path, scratch)
     if (path / "pyproject.toml").is_file():

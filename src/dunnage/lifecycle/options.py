@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
 
-from dunnage import capacity, disk
+from dunnage import capacity, disk, host
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
@@ -113,7 +113,7 @@ def tmpdir_of(options: Options) -> Path:
     if not (given := options.get("tmpdir")):
         return Path(tempfile.gettempdir())
     try:
-        return disk.private_folder(Path(given).expanduser().absolute())
+        return disk.private_folder(host.typed_path(given).absolute())
     except OSError as error:
         raise DunnageError(
             f"cannot use {given} for temporary files: {error.strerror}", remedy="Check --tmpdir."

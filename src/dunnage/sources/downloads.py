@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from dunnage import host
 from dunnage.archive import faults
 from dunnage.archive.content import Blob, ChecksumMismatch, chunks_of
 from dunnage.errors import DunnageError
@@ -59,7 +60,7 @@ def local_path(url: str) -> Path | None:
 
 def as_url(place: str, base: Path) -> str:
     """A URL as it is, or the URL of a path that may be relative to `base`."""
-    return place if "://" in place else (base / Path(place).expanduser()).resolve().as_uri()
+    return place if "://" in place else (base / host.typed_path(place)).resolve().as_uri()
 
 
 def copy_in(path: Path, *, sha256: str | None = None, fetcher: Fetcher) -> Blob:

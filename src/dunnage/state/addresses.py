@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from urllib.parse import parse_qsl
 
 from dunnage import host
@@ -30,7 +29,7 @@ def open_store(
     address = str(address or os.environ.get("DUNNAGE_STORE") or host.home_folder() / "store")
     scheme, separator, rest = address.partition("://")
     if not separator:
-        return FolderStore(Path(address).expanduser().resolve())
+        return FolderStore(host.typed_path(address).resolve())
     if scheme not in _SETTINGS:
         raise DunnageError(
             f"dunnage has no {scheme}:// store",

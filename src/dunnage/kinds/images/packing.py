@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
+from dunnage import host
 from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
@@ -70,7 +71,7 @@ def pack_archived(archives: Sequence[ImageArchive], context: PackContext) -> Pac
     for index, archive in enumerate(archives):
         locate = partial(context.locate, "imageArchives", index)
         try:
-            saved = _open(context.definition.folder / Path(archive.path).expanduser(), context)
+            saved = _open(context.definition.folder / host.typed_path(archive.path), context)
         except DunnageError as error:
             raise error.about(location=locate("path")) from error
         for number, name in enumerate(archive.images):

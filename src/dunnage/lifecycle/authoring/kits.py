@@ -60,7 +60,7 @@ def build_kit(
 
 
 def _target(output: str, image: bool) -> Path:
-    path = Path(output).expanduser().absolute()
+    path = host.typed_path(output).absolute()
     if not (path.is_dir() or output.endswith("/")):
         return path
     stem = f"{__version__}-{host.this_platform().replace('/', '-')}"

@@ -187,4 +187,4 @@ class Packer:
 def _mirror_from(base: Path, mirror: str) -> str:
     if "://" in mirror or mirror in ("conda-forge", "registry"):
         return mirror
-    return str((base / Path(mirror).expanduser()).resolve())
+    return str((base / host.typed_path(mirror)).resolve())

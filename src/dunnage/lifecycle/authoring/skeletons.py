@@ -9,7 +9,7 @@ from datetime import datetime
 from email.utils import format_datetime
 from pathlib import Path
 
-from dunnage import disk
+from dunnage import disk, host
 from dunnage.archive.assemble import Assembly, without_credentials
 from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content import ContentStore
@@ -93,7 +93,7 @@ def _files_of(package: Tree, component: Tree, folder: Path) -> LocalFiles:
     files = LocalFiles(folder)
     for source in local_sources(package, component, folder):
         if source.text().startswith(("/", "~/")):
-            source.value = os.path.relpath(Path(source.text()).expanduser(), folder)
+            source.value = os.path.relpath(host.typed_path(source.text()), folder)
         if not files.take(source.text()) and not component.get("actions", "onCreate"):
             raise DunnageError(
                 f"{source.text()} does not exist, or is never packed",

@@ -8,7 +8,6 @@ import re
 import uuid
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
@@ -16,7 +15,7 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.lifecycle.managing.seeing import (
-    packages_in,
+    listed_in,
     packages_of_cluster,
     promised_store,
     store_of_package,
@@ -33,11 +32,15 @@ from dunnage.state.store import Forbidden, Store
 
 if TYPE_CHECKING:
     from dunnage.archive.package import BuiltPackage
-    from dunnage.managed.resource import Package
+    from dunnage.managed.finding import Listed
 
 
 class RecordsGone(DunnageError):
     """A forwarding note leads to a cluster that answers, and no longer has the records."""
+
+
+class Moving(DunnageError):
+    """The records are between two stores, and neither has them whole."""
 
 
 def access_of(options: Options) -> Access:
@@ -126,13 +129,13 @@ def stores_by_name(options: Options, *, ambient: bool = False) -> dict[str, Stor
     return dict(sorted(found.items()))
 
 
-def visible_packages(options: Options, *, ambient: bool = False) -> list[tuple[Store, Package]]:
+def visible_packages(options: Options, *, ambient: bool = False) -> list[tuple[Store, Listed]]:
     """The controller's, each with its store, from where `stores_by_name` looks."""
     store = named_store(options)
     named = options.get("kubeconfig") or options.get("context")
     if (named or (ambient and _shells_cluster(options))) and _is_default(store, options):
         return packages_of_cluster(options)
-    return [(store, each) for each in packages_in(store)]
+    return [(store, each) for each in listed_in(store)]
 
 
 def _shells_cluster(options: Options) -> str | None:
@@ -197,7 +200,7 @@ def check_whole(ledger: Ledger) -> None:
     """For a store in a cluster that was not reached by a forwarding note."""
     if ledger.placement.phase in ("arriving", "left"):
         way = "into" if ledger.placement.phase == "arriving" else "out of"
-        raise DunnageError(
+        raise Moving(
             f"the records of {ledger.name} are on their way {way} {ledger.store.label}",
             remedy="Whoever began the move finishes it by running their command again.",
         )
@@ -241,7 +244,7 @@ def choose_stores(ledger: Ledger, options: Options) -> None:
 
 
 def _absolute(folder: str | os.PathLike[str]) -> str:
-    return str(Path(folder).expanduser().resolve())
+    return str(host.typed_path(folder).resolve())
 
 
 def owner_name(deployment: str, store: Store) -> str:

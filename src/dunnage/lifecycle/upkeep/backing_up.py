@@ -37,7 +37,7 @@ class Backup(Frozen):
 @explaining_os_errors()
 def backup_state(name: str, output: StrPath, **options: Unpack[Options]) -> Backup:
     """Write a private file, which holds secrets. It replaces only an earlier backup."""
-    path = Path(output).expanduser().absolute()
+    path = host.typed_path(output).absolute()
     if path.is_dir() or not path.parent.is_dir() or (path.exists() and not is_backup(path)):
         why = "it is not an earlier backup" if path.exists() else "its folder does not exist"
         raise DunnageError(f"cannot write {output}: {why}", remedy="Name another file with -o.")

@@ -56,7 +56,7 @@ class Restored(Frozen):
 @explaining_os_errors()
 def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Options]) -> Restored:
     """`force` replaces another deployment of the same name, or state that is newer or damaged."""
-    path = Path(file).expanduser()
+    path = host.typed_path(file)
     manifest, entries = read_backup(path)
     name = manifest.deployment
     saved = _ledger_of(path, name, entries)

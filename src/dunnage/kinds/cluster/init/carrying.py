@@ -44,7 +44,7 @@ def obtain(
 ) -> StoredImage:
     """Bring one into the fetcher's store and its lock. A path starts from `folder`."""
     if is_archive(given):
-        file = folder / Path(given).expanduser()
+        file = folder / host.typed_path(given)
         image = _pinned(read_archive(file, fetcher.content, architecture, role), fetcher)
     elif given:
         image = _pulled(given, architecture, fetching, fetcher)

@@ -13,13 +13,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
+from dunnage import host
 from dunnage.kinds.terraform.run.statefile import State
 
 _MOST_LISTED = 10
@@ -74,7 +74,7 @@ def _clients(config: dict[str, Any]) -> Callable[[str], Any]:
 
     if web := config.get("assume_role_with_web_identity"):
         file = web.get("web_identity_token_file") or os.environ.get("AWS_WEB_IDENTITY_TOKEN_FILE")
-        token = web.get("web_identity_token") or Path(file or "").expanduser().read_text().strip()
+        token = web.get("web_identity_token") or host.typed_path(file or "").read_text().strip()
         take(client("sts").assume_role_with_web_identity(**_role(web), WebIdentityToken=token))
     role = config.get("assume_role") or config
     if role.get("role_arn"):
