@@ -46,6 +46,7 @@ _MAX_NAMES = 128 << 20
 _MAX_EXTENSION = 64 << 10
 _MAX_HEADERS = 4 << 20  # a sparse file's map counts
 _MAX_DIRECTORY = 64 << 20
+_ZIP_END = 128 << 10  # more than is left when zipfile reads "all", to look for its last record
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class _Rationed:
     def read(self, size: int | None = None) -> bytes:
         if self._ration:
             each, left, what = self._ration
-            size = each if size is None else size  # zipfile looks for its end in this way
+            size = _ZIP_END if size is None else size
             if not 0 <= size <= each:
                 raise _over(f"{what} is over {in_units(each)}.")
             if left < 0:
