@@ -383,6 +383,18 @@ def test_a_spec_that_cannot_be_used_is_told_so_and_can_be_deleted():
     assert world.delete().finalizer is False
 
 
+@pytest.mark.parametrize("depth", [101, 500, 9990])
+def test_values_nested_as_deep_as_the_api_server_allows_are_refused_by_name(depth):
+    values = {}
+    for _ in range(depth - 1):
+        values = {"a": values}
+    world = World(values=values)
+    world.settle()
+    assert world.shown == "InvalidSpec Stalled"
+    assert "nested more than 100 levels deep" in world.status.condition("Ready").message
+    assert world.delete().finalizer is False
+
+
 def test_a_package_beside_the_controller_gets_no_pod_and_can_be_deleted():
     world = World(deletionPolicy="destroy")
     world.metadata["namespace"] = "dunnage-system"
