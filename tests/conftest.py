@@ -12,6 +12,7 @@ from tests.bed.images import OciRegistry
 from tests.bed.prepared import prepared_cluster, reserve_prepared_cluster
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
+from tests.bed.warm import warm_starts
 
 _IN_CI = os.environ.get("CI") == "true"
 _HIDDEN_PREFIXES = (
@@ -51,7 +52,8 @@ def _isolated_session(tmp_path_factory):
     """Covers the fixtures that outlive one test."""
     with pytest.MonkeyPatch.context() as patch:
         _isolate(patch, tmp_path_factory.mktemp("session"))
-        yield
+        with warm_starts():
+            yield
 
 
 @pytest.fixture(autouse=True)

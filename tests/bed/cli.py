@@ -10,9 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dunnage.definition.document import dump_yaml
+from tests.bed import warm
 
 CHECKOUT = Path(__file__).parents[2]
 EXAMPLES = CHECKOUT / "examples"
+_DUNNAGE = (sys.executable, "-m", "dunnage")
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,11 @@ class Cli:
     """On top of the test's own. None unsets a variable."""
     prefix: tuple = ()
     """What enters a namespace."""
-    command: tuple = (sys.executable, "-m", "dunnage")
+    command: tuple = _DUNNAGE
 
     def __call__(self, *arguments, code=0):
         """Run to the end, and insist on the exit code and on there being no traceback."""
-        return self.finish(self.start(*arguments), code=code)
+        return self.finish(self.start(*arguments, forked=True), code=code)
 
     def json(self, *arguments, code=0):
         return self(*arguments, "--json", code=code).json
@@ -49,8 +51,12 @@ class Cli:
     def with_env(self, **variables):
         return replace(self, env=self.env | variables)
 
-    def start(self, *arguments, **streams):
-        return self.spawn(*self.command, *arguments, **streams)
+    def start(self, *arguments, forked=False, **streams):
+        """`forked` is quicker, but gives a stand-in that cannot be signalled or looked at."""
+        command = self.command
+        if forked and command == _DUNNAGE:
+            command = (*warm.python("dunnage", self), *command[1:])
+        return self.spawn(*command, *arguments, **streams)
 
     def spawn(self, *command, **streams):
         """Any program, in the same place and environment."""

@@ -2,8 +2,9 @@
 
 import json
 import subprocess
-import sys
 from contextlib import contextmanager
+
+from tests.bed import warm
 
 REGION = "eu-north-1"
 _KEY, _SECRET = "moto-access-key", "moto-secret-key"
@@ -81,7 +82,7 @@ class Moto:
 @contextmanager
 def moto_beside(cli):
     """Start it where `cli` runs its commands."""
-    command = (sys.executable, "-c", _SERVE, REGION, _KEY, _SECRET)
+    command = (*warm.python("moto", cli), "-c", _SERVE, REGION, _KEY, _SECRET)
     with cli.spawn(*command, stdin=subprocess.PIPE, stderr=None) as process:
         try:
             url = process.stdout.readline().strip()

@@ -120,7 +120,9 @@ class Jobs(Tenant):
         self.spec.setdefault("source", {"url": url})
         return digest
 
-    def start(self, purpose, approved=None, *, namespace=None, requested_at=None, **spec):
+    def start(
+        self, purpose, approved=None, *, namespace=None, requested_at=None, forked=False, **spec
+    ):
         request = Request(
             name="demo",
             namespace=namespace or self.namespace,
@@ -132,7 +134,7 @@ class Jobs(Tenant):
         )
         (self.folder / "report").unlink(missing_ok=True)
         pod = self.cli.with_env(**{names.REQUEST_VARIABLE: request.encoded()})
-        return pod.start("controller", "job", "--report", self.folder / "report")
+        return pod.start("controller", "job", "--report", self.folder / "report", forked=forked)
 
     def finish(self, process, outcome):
         done = self.cli.finish(process, code=None)
@@ -145,4 +147,4 @@ class Jobs(Tenant):
 
     def __call__(self, purpose, outcome, approved=None, **spec):
         disk.remove_tree(self.home)
-        return self.finish(self.start(purpose, approved, **spec), outcome)
+        return self.finish(self.start(purpose, approved, forked=True, **spec), outcome)
