@@ -77,6 +77,10 @@ def test_a_printed_state_replaces_a_truncated_one_unless_an_engine_has_run_since
     mend_errored_state(errored, tmp_path)
     assert not errored.exists()
 
+    errored.write_text('{"lineage":"","serial":0}')  # Terraform's, of a backend's first state
+    mend_errored_state(errored, tmp_path)
+    assert errored.exists()
+
 
 @pytest.mark.parametrize(
     ("code", "events", "suspected"),

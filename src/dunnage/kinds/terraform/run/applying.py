@@ -125,8 +125,7 @@ def _save_state(opened: OpenRoot) -> None:
     if not opened.run.stop.abandoned:  # or else the engine may still be writing
         opened.rescue_state()
         mend_errored_state(errored, opened.workspace.private)
-        if opened.kept.file and errored.exists():  # its serial may be too low for a push
-            errored.replace(opened.kept.file)
+        opened.kept.take_over(errored)
     opened.kept.save()
     keep_errored_state(opened.run, errored)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import time
 from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.run.statefile import State
 from dunnage.state.retrying import grace_seconds
 from dunnage.state.store import overwrite
 
@@ -20,7 +20,10 @@ _FETCHED = "errored-fetched"
 
 def mend_errored_state(file: Path, private: Path) -> None:
     """A full disk leaves only the start of it, which could never be pushed."""
-    if file.exists() and not State.parse(file.read_bytes()):
+    try:
+        if file.exists():
+            json.loads(file.read_bytes())  # not as a `State`: a backend's first has no lineage yet
+    except ValueError:
         file.rename(private / f"unstored-{time.time_ns()}.tfstate")
     if (private / PRINTED).exists():
         (private / PRINTED).replace(file)

@@ -99,6 +99,11 @@ class KeptState:
                 disk.write_private(file, data, durable=False)
         self._mark(_Synced(path=path, digest=_digest(state.raw if state else None)))
 
+    def take_over(self, file: Path) -> None:
+        """What the engine wrote elsewhere. Its serial may be too low for `state push`."""
+        if self.file and file.exists() and State.parse(file.read_bytes()):
+            file.replace(self.file)
+
     def follow(self) -> None:
         """While the engine runs."""
         if self.file:

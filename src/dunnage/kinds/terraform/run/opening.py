@@ -89,7 +89,8 @@ class OpenRoot:
         store_journal(run, self.journal)  # one is there if dunnage died before its engine
 
     def rescue_state(self) -> None:
-        rescue_printed_state(self.journal, self.kept.file or self.workspace.private / PRINTED)
+        rescue_printed_state(self.journal, printed := self.workspace.private / PRINTED)
+        self.kept.take_over(printed)
 
     def guard_targets(self) -> None:
         """Before `initialise`, since a backend is in a cloud too."""
