@@ -98,7 +98,9 @@ class Root:
         """Secret text that is read as a list or a map makes each of its parts a secret."""
         desired = self.desired
         backend = self.settings.backend
-        secrets = [*desired.secrets, *credentials_in(backend.config if backend else {})]
+        config = backend.config if backend else {}
+        # A backend's `key` is the state's path, which messages have to show.
+        secrets = [*desired.secrets, *credentials_in({**config, "key": None})]
         for name in filter(self.takes_structure, self.packed.variables):
             variable = desired.variables.get(name.upper())
             text = desired.inputs.get(name, variable and variable.value)
