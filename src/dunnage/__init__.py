@@ -41,10 +41,10 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.upkeep.unlocking import unlock_state
     from dunnage.lifecycle.watching.drifting import drift
     from dunnage.lifecycle.watching.fixing import Fix, fix
+    from dunnage.lifecycle.watching.listing import deployments
     from dunnage.lifecycle.watching.revisions import clean, rollback
     from dunnage.lifecycle.watching.status import (
         DeploymentStatus,
-        deployments,
         history,
         output,
         status,
@@ -134,7 +134,8 @@ _HOMES = {
     "lifecycle.authoring.sboms": ("export_sbom", "sbom"),
     "lifecycle.handling.signing": ("Verified", "generate_key", "sign", "verify"),
     "lifecycle.removing": ("remove",),
-    "lifecycle.watching.status": ("DeploymentStatus", "deployments", "history", "output", "status"),
+    "lifecycle.watching.status": ("DeploymentStatus", "history", "output", "status"),
+    "lifecycle.watching.listing": ("deployments",),
     "lifecycle.watching.drifting": ("drift",),
     "lifecycle.watching.fixing": ("Fix", "fix"),
     "lifecycle.watching.revisions": ("clean", "rollback"),

@@ -12,7 +12,7 @@ import pytest
 
 import dunnage
 from dunnage import DunnageError, host
-from dunnage.lifecycle.watching.status import deployments
+from dunnage.lifecycle.watching.listing import deployments
 from dunnage.state.addresses import open_store
 from dunnage.state.holders import Machine
 from dunnage.state.ledger import Ledger

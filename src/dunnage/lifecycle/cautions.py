@@ -6,7 +6,11 @@ from collections.abc import Iterator, Mapping
 
 from dunnage.errors import Problem, suggest
 from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
+from dunnage.sources.binaries import Bytes, mapped
+
+_MENTIONS = (b"ZARF_VAR_", b"TF_VAR_", b"Variables.")
 
 
 def cautions(rollout: Rollout) -> Iterator[Problem]:
@@ -25,7 +29,9 @@ def cautions(rollout: Rollout) -> Iterator[Problem]:
         )
     by_layer = record.set_by_layer if record else {}
     earlier = {name for node in rollout.nodes.values() for name in by_layer.get(node.layer, ())}
-    if forgotten := sorted(earlier - given.keys() - rollout.scopes.withheld.keys()):
+    earlier -= {*given, *rollout.scopes.withheld}
+    elsewhere = _read_only_elsewhere(rollout, earlier) if earlier and rollout.left_out else set()
+    if forgotten := sorted(earlier - elsewhere):
         yield _warning(
             f"the last deploy was given {', '.join(forgotten)} with --set, and this one is not",
             "Defaults apply again. Repeat --set to keep the earlier values.",
@@ -47,6 +53,36 @@ def left_behind(rollout: Rollout, plans: Mapping[str, Planned]) -> Iterator[Prob
                 f"{node.owner} uses {used}, whose outputs change, and is not selected",
                 f"It keeps the old values until {node.owner} is deployed again.",
             )
+
+
+def _read_only_elsewhere(rollout: Rollout, names: set[str]) -> set[str]:
+    """Those that a component outside this deploy reads, and that none within it mentions."""
+    top, inside, outside = rollout.layout.top, set[str](), set[str]()
+    for node in rollout.layout.nodes.values():
+        read = inside if node.name in rollout.nodes else outside
+        read.update(top.links.variables.get(node.name.partition("/")[0], ()))
+        if node.member is not top:
+            continue
+        if node.part.variables is not None:
+            read.update(node.part.variables)
+        else:
+            read.update(_in_templates(rollout, node, names))
+    return outside - inside
+
+
+def _in_templates(rollout: Rollout, node: Node, names: set[str]) -> set[str]:
+    """A template may read any variable, so its settings and its files are searched."""
+
+    def named_in(data: Bytes) -> set[str]:
+        forms = ((name, form + name.encode()) for name in names for form in _MENTIONS)
+        return {name for name, text in forms if data.find(text) >= 0}
+
+    found, content = named_in(repr(node.part.settings).encode()), rollout.session.content
+    tar = rollout.package.component_tar(node.component.name)
+    if tar and node.name in rollout.nodes and content.has(tar.digest):
+        with mapped(content.path(tar.digest)) as data:
+            found |= named_in(data)
+    return found
 
 
 def _warning(summary: str, remedy: str) -> Problem:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.session import Session
 
 _PAUSE_SECONDS = 0.5
+CLEANING = "dunnage clean"
+_CLEANING_SECONDS = 60
 
 
 @contextmanager
@@ -28,7 +30,7 @@ def lock_after_pods(store: Store, name: str, purpose: str, emit: Emit) -> Iterat
     """The store's lock. If only step pods still hold it, they are waited for."""
     with ExitStack() as stack:
         try:
-            held = stack.enter_context(store.lock(name, purpose))
+            held = _lock_after_cleaning(stack, store, name, purpose)
         except Locked:
             if not (isinstance(store, RemoteStore) and store.locks.left_to_pods(name)):
                 raise
@@ -40,6 +42,18 @@ def lock_after_pods(store: Store, name: str, purpose: str, emit: Emit) -> Iterat
                 time.sleep(_PAUSE_SECONDS)
             held = stack.enter_context(store.lock(name, purpose))
         yield held
+
+
+def _lock_after_cleaning(stack: ExitStack, store: Store, name: str, purpose: str) -> Held:
+    """`clean` holds each lock for a moment, and must not make a deploy fail."""
+    deadline = time.monotonic() + _CLEANING_SECONDS * (purpose != CLEANING)
+    while True:
+        try:
+            return stack.enter_context(store.lock(name, purpose))
+        except Locked as error:
+            if f"locked by `{CLEANING}`" not in str(error) or time.monotonic() >= deadline:
+                raise
+        time.sleep(_PAUSE_SECONDS / 5)
 
 
 def take_up(session: Session) -> None:

@@ -34,7 +34,6 @@ from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.destinations import Destinations
 from dunnage.lifecycle.targeting.secret_places import check_secrets, secret_place
 from dunnage.process.environment import passed_on
-from dunnage.sources.helpers import adopt_helper
 from dunnage.state.records import Context, Desired, RunsOn
 
 
@@ -272,7 +271,7 @@ class Rollout:
             if name not in self._helpers:
                 carried = _for(platform, tuple(self.package.manifest.carried()))
                 found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
-                self._helpers[name] = found or adopt_helper(name, self.session.content)
+                self._helpers[name] = found or self.session.helper(name)
             tools[name] = self._helpers[name]
         return tuple(tools.values())
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 from pydantic import ValidationError
 
 from dunnage.cluster.access import connect
@@ -11,6 +13,19 @@ from dunnage.managed import names
 from dunnage.managed.resource import Package
 from dunnage.state.cluster_store import ClusterStore
 from dunnage.state.store import Store
+from dunnage.versioning import newer_format
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A Package in a listing, which one that cannot be read must not spoil."""
+
+    namespace: str
+    name: str
+    whole: Object
+
+    def read(self) -> Package:
+        return read_package(self.whole)
 
 
 def read_package(found: Object) -> Package:
@@ -34,7 +49,20 @@ def get_package(cluster: Cluster, namespace: str, name: str) -> Package | None:
         return None
 
 
-def visible_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list[Package]:
+def check_served(cluster: Cluster) -> None:
+    """A cluster that has only a later version of the resource would seem to have no Packages."""
+    try:
+        group = cluster.api.json("GET", f"/apis/{names.GROUP}")
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return
+    served = [each["version"] for each in group.get("versions") or ()]
+    if served and names.VERSION not in served:
+        raise newer_format("the cluster's Package resource", served[0], names.VERSION)
+
+
+def list_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list[Listed]:
     """Whoever may not list all namespaces' gets those of the context's."""
     query = {"fieldSelector": name and f"metadata.name={name}"}
     for within in [namespace] if namespace else ["", cluster.default_namespace]:
@@ -42,32 +70,36 @@ def visible_packages(cluster: Cluster, namespace: str = "", name: str = "") -> l
             found = cluster.api.json("GET", names.packages_path(within), query=query)
         except ApiError as error:
             if error.status == 404:
+                check_served(cluster)
                 break
             if error.status != 403:
                 raise
         else:
             # One in the controller's namespace never runs, and can have no store.
-            usable = (
-                o for o in found["items"] or () if o["metadata"]["namespace"] != names.NAMESPACE
-            )
-            return list(map(read_package, usable))
+            items = ((o["metadata"], o) for o in found["items"] or ())
+            listed = (Listed(about["namespace"], about["name"], o) for about, o in items)
+            return [each for each in listed if each.namespace != names.NAMESPACE]
     return []
 
 
 def only_package(cluster: Cluster, name: str, remedy: str) -> Package | None:
     """The one of that name, in whichever namespace. `remedy` says how to choose among several."""
-    found = visible_packages(cluster, name=name)
+    found = list_packages(cluster, name=name)
     if found[1:]:
-        namespaces = ", ".join(each.metadata.namespace for each in found)
+        namespaces = ", ".join(each.namespace for each in found)
         raise DunnageError(f"each of {namespaces} has a Package named {name}", remedy=remedy)
-    return found[0] if found else None
+    return found[0].read() if found else None
 
 
 def packages_of(store: Store, name: str = "") -> list[Package]:
     """Those whose records this store keeps, or is going to."""
+    return [each.read() for each in listed_for(store, name)]
+
+
+def listed_for(store: Store, name: str = "") -> list[Listed]:
     if not isinstance(store, ClusterStore):
         return []
-    return visible_packages(connect(store.target), store.namespace, name)
+    return list_packages(connect(store.target), store.namespace, name)
 
 
 def refuse_if_managed(store: Store, name: str) -> None:

@@ -41,12 +41,13 @@ def _identify(
     path: Path, find: Callable[[Key, Fetcher], Bundle | None], digest: Digest, fetcher: Fetcher
 ) -> Blob:
     with faults.disk_errors(f"read {path}"):
-        identity = fingerprint(path)
-    if known := find(("local file", identity), fetcher):
-        return known.files[""]
-    blob = _read(path, digest, fetcher)
-    if fingerprint(path) == identity:
-        remember(("local file", identity), Bundle(files={"": blob}), fetcher)
+        identity, status = fingerprint(path), path.stat()
+    with fetcher.content.in_turn({f"file-{status.st_dev}-{status.st_ino}": status.st_size}):
+        if known := find(("local file", identity), fetcher):
+            return known.files[""]
+        blob = _read(path, digest, fetcher)
+        if fingerprint(path) == identity:
+            remember(("local file", identity), Bundle(files={"": blob}), fetcher)
     return blob
 
 

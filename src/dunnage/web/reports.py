@@ -65,7 +65,7 @@ class Report:
 
 
 def report_of(deployment: DeploymentStatus, options: Options) -> Report:
-    ours = deployment.deployed_by == "dunnage"
+    ours = deployment.deployed_by == "dunnage" and deployment.is_readable
     if ours and deployment.managed:
         with suppress(DunnageError):  # another namespace may have one of the same name
             where = _where({**options, "store": deployment.store})

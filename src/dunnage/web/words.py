@@ -23,7 +23,7 @@ class State:
 
 _STATES = {
     **{w: State(w, "good", "✓") for w in ("deployed", "succeeded", "ready")},
-    **{w: State(w, "bad", "✕") for w in ("failed", "unhealthy")},
+    **{w: State(w, "bad", "✕") for w in ("failed", "unhealthy", "unreadable")},
     "in-sync": State("in sync", "good", "✓"),
     "drifted": State("drifted", "warn", "≠"),
     "awaiting-approval": State("awaiting approval", "warn", "!"),

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
 
 _LONGEST_OUTPUT = 100
+_BAD = ("failed", "unknown", "unreadable")
 
 
 def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
@@ -37,8 +38,8 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
             str(each.package),
             _overall(each),
             _drift(each.drift) if each.drift else ("unchecked", "dim"),
-            str(len({node.component for node in each.nodes})),
-            str(sum(len(node.resources) for node in each.nodes)),
+            str(len({node.component for node in each.nodes})) if each.is_readable else "?",
+            str(sum(len(node.resources) for node in each.nodes)) if each.is_readable else "?",
             moment(each.last.started) if each.last else f"by {each.deployed_by}",
         )
         for each in deployments
@@ -183,7 +184,7 @@ def _drift(drift: DriftSummary) -> tuple[str, str]:
 
 def _styled(status: str) -> tuple[str, str]:
     good = status in ("deployed", "succeeded", "in-sync", "ready")
-    style = "green" if good else "red" if status in ("failed", "unknown") else "yellow"
+    style = "green" if good else "red" if status in _BAD else "yellow"
     return status.replace("-", " "), style
 
 

@@ -17,7 +17,7 @@ from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.targeting.clusters import named_cluster
 from dunnage.managed import names, protocol
-from dunnage.managed.finding import get_package, only_package, read_package, visible_packages
+from dunnage.managed.finding import get_package, list_packages, only_package, read_package
 from dunnage.managed.resource import Package
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.cluster_store import ClusterStore, check_namespace
@@ -83,7 +83,7 @@ def _find(cluster: Cluster, name: str, namespace: str | None) -> Package:
     else:
         found = only_package(cluster, name, "Choose one with -n.")
     if found is None:
-        known = (each.metadata.name for each in visible_packages(cluster, namespace or ""))
+        known = (each.name for each in list_packages(cluster, namespace or ""))
         raise DunnageError(
             f"there is no Package {name}" + f" in {namespace}" * bool(namespace),
             remedy=suggest(name, known, noun="Packages that you may list"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from dunnage.errors import DunnageError
@@ -10,17 +9,23 @@ from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.targeting.clusters import named_cluster
 from dunnage.state.forwarding import moved_to
 from dunnage.state.store import Store
+from dunnage.versioning import NewerFormat
 
 if TYPE_CHECKING:
+    from dunnage.managed.finding import Listed
     from dunnage.managed.resource import Package
 
 
-def packages_in(store: Store, name: str = "") -> list[Package]:
+def packages_in(store: Store, name: str) -> list[Package]:
+    return [each.read() for each in listed_in(store, name)]
+
+
+def listed_in(store: Store, name: str = "") -> list[Listed]:
     if not store.address.startswith("kubernetes://"):
         return []  # before the Kubernetes client is imported, which is slow
-    from dunnage.managed.finding import packages_of
+    from dunnage.managed.finding import listed_for
 
-    return packages_of(store, name)
+    return listed_for(store, name)
 
 
 def store_of_package(name: str, options: Options) -> Store | None:
@@ -38,22 +43,25 @@ def store_of_package(name: str, options: Options) -> Store | None:
     return ClusterStore(target, found.metadata.namespace) if found else None
 
 
-def packages_of_cluster(options: Options) -> list[tuple[Store, Package]]:
+def packages_of_cluster(options: Options) -> list[tuple[Store, Listed]]:
     from dunnage.cluster.access import connect
-    from dunnage.managed.finding import visible_packages
+    from dunnage.managed.finding import list_packages
     from dunnage.state.cluster_store import ClusterStore
 
-    with suppress(DunnageError):  # the cluster is only one more place to look
+    try:
         target = named_cluster(options)
-        found = visible_packages(connect(target))
-        return [(ClusterStore(target, each.metadata.namespace), each) for each in found]
-    return []
+        found = list_packages(connect(target))
+    except NewerFormat:
+        raise
+    except DunnageError:
+        return []  # the cluster is only one more place to look
+    return [(ClusterStore(target, each.namespace), each) for each in found]
 
 
 def promised_store(store: Store, name: str) -> Store | None:
     """Where a hand-over sent this name, if a Package has it there, even with no records yet."""
     later = moved_to(store, name)
-    return later if later and packages_in(later, name) else None
+    return later if later and listed_in(later, name) else None
 
 
 def check_not_managed(store: Store, name: str) -> None:

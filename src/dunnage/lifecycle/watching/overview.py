@@ -9,7 +9,8 @@ from typing import Unpack
 
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.watching.status import DeploymentStatus, deployments, status
+from dunnage.lifecycle.watching.listing import deployments
+from dunnage.lifecycle.watching.status import DeploymentStatus, status
 
 
 def overview(
@@ -41,7 +42,8 @@ def overview(
         present = [layer for layer in layers if any(node.layer == layer for node in each.nodes)]
         each = each.only(layers=present, troubled=troubled)
         is_calm = each.status == "deployed" and not (each.managed and each.managed.is_troubled)
-        if (present or not layers) and (not troubled or each.nodes or not is_calm):
+        may_match = present or not layers or not each.is_readable
+        if may_match and (not troubled or each.nodes or not is_calm):
             shown.append(each)
     return shown
 

@@ -9,9 +9,11 @@ from typing import Unpack
 
 from dunnage import host
 from dunnage.archive.content import ContentStore
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Interrupted, Problem
+from dunnage.events import Warned, ignore
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.deploying import roll_out
+from dunnage.lifecycle.earlier_pods import CLEANING
 from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.keeping.whereabouts import named_store, owner_name
 from dunnage.lifecycle.opening import open_session
@@ -23,7 +25,6 @@ from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.clusters import cluster_of
 from dunnage.state.deployments import deployment_names
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement import read_placement
 from dunnage.state.records import Revision
 from dunnage.state.store import Locked
 
@@ -65,16 +66,19 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
     owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
     names = {owner.partition(".")[0] for owner in owners}
     ours = {name for name in names if owner_name(name, store) in owners}
-    freed = 0
     for name in sorted(ours | set(deployment_names(store))):
         try:
-            with open_session(name, "dunnage clean", options) as session:
-                freed += session.free_unused_content(keep)
+            with open_session(name, CLEANING, options) as session:
+                session.unpin_unused(keep)
+        except Interrupted:
+            raise
+        except Locked:
+            continue  # its run sees to that
         except DunnageError as error:
-            if not (isinstance(error, Locked) or read_placement(store, name).cluster):
-                raise
-            # What it pins stays, and a run that can lock it sees to that.
-    return freed
+            summary = f"all that {name} has used is kept"
+            warning = Problem(summary, error.problems[0].summary, severity="warning")
+            options.get("on_event", ignore)(Warned(problem=warning))
+    return content.collect()
 
 
 def renames_since(session: Session, since: str) -> list[tuple[str, str]]:

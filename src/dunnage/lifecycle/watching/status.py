@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
@@ -12,19 +13,26 @@ from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
-from dunnage.lifecycle.keeping.reading import ledger_in, open_ledger, open_other
-from dunnage.lifecycle.keeping.whereabouts import find_store, stores_by_name, visible_packages
+from dunnage.lifecycle.keeping.reading import open_ledger, open_other
+from dunnage.lifecycle.keeping.whereabouts import (
+    find_store,
+)
 from dunnage.lifecycle.managing.seeing import packages_in
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
 from dunnage.lifecycle.watching.staleness import Producers
 from dunnage.managed.standing import Managed, standing_of
-from dunnage.state.deployments import deployment_names
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
 from dunnage.state.outside import compare_copies
-from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
-from dunnage.state.store import Forbidden, Store
+from dunnage.state.records import (
+    NodeRecord,
+    PackageId,
+    Resource,
+    Revision,
+    masked,
+)
+from dunnage.state.store import Store
 
 if TYPE_CHECKING:
     from dunnage.managed.resource import Package
@@ -71,7 +79,8 @@ class DeploymentStatus(Frozen):
     status: str
     """`deployed`, `deploying`, `fixing`, `removing`, `failed` or `interrupted`.
 
-    A managed one that has no records yet is `not-deployed`.
+    A managed one that has no records yet is `not-deployed`. In a list, one may be `moving` between
+    stores or `unreadable`, and has no nodes then.
     """
     deployed_by: str = "dunnage"
     """Or `zarf`, for one that only the cluster has a record of."""
@@ -82,13 +91,17 @@ class DeploymentStatus(Frozen):
     outside_copy: str | None = None
     """Where this machine also keeps what made the cluster."""
     problems: tuple[Problem, ...] = ()
-    """Its cluster is away, or copies of its state disagree."""
+    """Its cluster is away, copies of its state disagree, or it cannot be read."""
     last: Revision | None = None
     drift: DriftSummary | None = None
     nodes: tuple[NodeStatus, ...] = ()
     not_deployed: tuple[str, ...] = ()
     managed: Managed | None = None
     """Its Package, if the controller keeps it."""
+
+    @property
+    def is_readable(self) -> bool:
+        return self.status not in ("moving", "unreadable")
 
     def only(
         self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
@@ -119,25 +132,6 @@ def is_troubled(node: NodeStatus) -> bool:
 
 
 @explaining_os_errors()
-def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
-    """With `ambient`, also those whose records or Packages are in the cluster of KUBECONFIG."""
-    places = {(name, s.label): s for name, s in stores_by_name(options, ambient=ambient).items()}
-    recorded: dict[str, set[str]] = {}
-    found: list[DeploymentStatus | None] = []
-    for store, package in visible_packages(options, ambient=ambient):
-        if store.label not in recorded:
-            recorded[store.label] = set()
-            with suppress(Forbidden):  # seeing a Package takes less than reading its state
-                recorded[store.label].update(deployment_names(store))
-        if (name := package.metadata.name) in recorded[store.label]:
-            places.setdefault((name, store.label), store)
-        elif (name, store.label) not in places:
-            found.append(_without_records(store, package))
-    found += (_status_of(ledger_in(s, name, options), options) for (name, _), s in places.items())
-    return sorted(filter(None, found), key=lambda each: each.name)
-
-
-@explaining_os_errors()
 def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> DeploymentStatus:
     while True:  # again, if it is removed between the two calls
         try:
@@ -146,9 +140,9 @@ def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> De
             with suppress(DunnageError):
                 store = find_store(name, options, existing=False, ambient=ambient)
                 if packages := packages_in(store, name):
-                    return _without_records(store, packages[0])
+                    return without_records(store, packages[0])
             raise
-        if found := _status_of(ledger, options):
+        if found := status_of(ledger, options):
             return found
 
 
@@ -160,7 +154,7 @@ def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
     ledger = _open_and_warn(name, options)
     record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
     return [
-        HistoryEntry(**dict(_as_it_ended(each, holder)), restorable=each.source in kept)
+        HistoryEntry(**dict(as_it_ended(each, holder)), restorable=each.source in kept)
         for each in (record.history if record else ())
     ]
 
@@ -185,6 +179,10 @@ def output(
     return {path: shown(record) for path, record in below.items() if record.outputs}
 
 
+def warnings_of(error: DunnageError) -> tuple[Problem, ...]:
+    return tuple(replace(each, severity="warning") for each in error.problems)
+
+
 def _open_and_warn(name: str, options: Options) -> Ledger:
     ledger = open_ledger(name, options)
     for note in ledger.notes:
@@ -192,12 +190,12 @@ def _open_and_warn(name: str, options: Options) -> Ledger:
     return ledger
 
 
-def _as_it_ended(revision: Revision, holder: str | None) -> Revision:
+def as_it_ended(revision: Revision, holder: str | None) -> Revision:
     abandoned = revision.result == "running" and not holder
     return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
 
 
-def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
+def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
     name, holder = ledger.name, ledger.store.holder(ledger.name)
     if (
         not holder
@@ -208,7 +206,7 @@ def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
         ledger.reread()  # it may have ended since its records were read
     if (record := ledger.record) is None:
         return None
-    last = _as_it_ended(record.history[-1], holder) if record.history else None
+    last = as_it_ended(record.history[-1], holder) if record.history else None
     check, records = ledger.last_drift(), ledger.in_order()
     drifts = {each.node: each for each in (check.nodes if check else ())}
     nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
@@ -224,6 +222,11 @@ def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
         state = troubles[0] if troubles else "deployed"
     present = {node.component for node in nodes}
     cluster = next(filter(None, map(cluster_of, records)), None)
+    problems, managed = [*ledger.notes, *(() if holder else compare_copies(ledger))], None
+    try:
+        managed = next(map(standing_of, packages_in(ledger.store, name)), None)
+    except DunnageError as error:  # its records still say what is deployed
+        problems += warnings_of(error)
     return DeploymentStatus(
         name=name,
         package=record.package,
@@ -233,16 +236,16 @@ def _status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
         store=ledger.store.label,
         layer_stores={r.layer: r.kept_in.partition("?")[0] for r in records if r.kept_in},
         outside_copy=ledger.outside and ledger.outside.label,
-        problems=(*ledger.notes, *(() if holder else compare_copies(ledger))),
+        problems=tuple(problems),
         last=last,
         drift=check and _summary(check, records),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
-        managed=next(map(standing_of, packages_in(ledger.store, name)), None),
+        managed=managed,
     )
 
 
-def _without_records(store: Store, package: Package) -> DeploymentStatus:
+def without_records(store: Store, package: Package) -> DeploymentStatus:
     """It has none yet, or they may not be read."""
     applied = package.status.applied
     name = package.spec.source.url.partition("@")[0].rpartition("/")[2].partition(":")[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, Unpack
 
@@ -13,10 +14,12 @@ from dunnage.frozen import Frozen
 from dunnage.lifecycle.keeping.whereabouts import stores_by_name
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.targeting.clusters import named_cluster
-from dunnage.lifecycle.watching.status import DeploymentStatus, NodeStatus, deployments
+from dunnage.lifecycle.watching.listing import deployments
+from dunnage.lifecycle.watching.status import DeploymentStatus, NodeStatus
 from dunnage.lifecycle.zarf.zarf_records import zarf_packages
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import PackageId
+from dunnage.state.records import NodeRecord, PackageId
+from dunnage.state.store import Store
 
 _FINE = ("Succeeded", "", None)  # old versions of Zarf wrote no status
 
@@ -37,7 +40,9 @@ def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
     """A cluster that cannot be read is a warning, unless the options name it."""
     stores, listed = stores_by_name(options, ambient=True), []
     for each in deployments(ambient=True, **options):
-        written = zarf_packages(each.name, Ledger(stores[each.name], each.name).in_order())
+        written = zarf_packages(each.name, _records(stores.get(each.name), each.name))
+        for problem in () if each.is_readable else each.problems:
+            options.get("on_event", ignore)(Warned(problem=problem))
         listed.append(
             ListedPackage(
                 name=each.name,
@@ -82,10 +87,17 @@ def deployed_by_zarf(options: Options) -> list[DeploymentStatus]:
     return statuses
 
 
+def _records(store: Store | None, name: str) -> list[NodeRecord]:
+    """A Package may have none yet. `deployments` says why any cannot be read."""
+    with suppress(DunnageError, OSError):
+        return Ledger(store, name).in_order() if store else []
+    return []
+
+
 def _only_in_cluster(options: Options) -> dict[str, PackageRecord]:
     ours = set[str]()
     for name, store in stores_by_name(options, ambient=True).items():
-        ours |= {name, *(each.key for each in zarf_packages(name, Ledger(store, name).in_order()))}
+        ours |= {name, *(each.key for each in zarf_packages(name, _records(store, name)))}
     found, errors = {}, []
     try:
         for key, record in read_packages(connect(named_cluster(options))).items():

@@ -13,7 +13,6 @@ from typing import Any, Unpack
 
 from dunnage import host
 from dunnage.archive.assemble import Assembly
-from dunnage.archive.content import Blob
 from dunnage.archive.manifest import Packed
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
 from dunnage.cluster.access import NoKubeconfig, connect
@@ -35,7 +34,6 @@ from dunnage.lifecycle.removing import destroy_all, propose_removal, remove
 from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.targeting.clusters import describe, named_cluster
 from dunnage.lifecycle.zarf.zarf_records import INSTALLED
-from dunnage.sources.helpers import adopt_helper
 from dunnage.state.deployments import check_name
 from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
 
@@ -100,7 +98,7 @@ def _find(
 def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> DeploymentRecord:
     ledger, data = session.ledger, record["data"]
     written = Assembly("", dump_yaml(data).encode(), {}, session.content)
-    blob = _stored(session, written.definition)
+    blob = session.add(written.definition)
     definition, deployed = _for_removal(session.name, data), record["deployedComponents"]
     version = definition.package.metadata.version
     package = PackageId(name=record["name"], version=version, digest=f"sha256:{blob.digest}")
@@ -118,7 +116,7 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
         )
         parts = _parts(entry, definition, ExpandContext(component, Packed(), written))
         for kind, part, helpers in sorted(parts, key=lambda each: each[1].stage):
-            tools = tuple(adopt_helper(each, session.content) for each in helpers)
+            tools = tuple(map(session.helper, helpers))
             node = NodeRecord(
                 name=f"{component}/{part.name}",
                 slot=ledger.free_slot(f"{component}/{part.name}"),
@@ -141,12 +139,6 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
     deployment = DeploymentRecord(name=session.name, package=package, components=names)
     ledger.save(deployment)
     return deployment
-
-
-def _stored(session: Session, data: bytes) -> Blob:
-    blob = session.content.add_bytes(data)
-    session.keep([blob.digest])
-    return blob
 
 
 def _for_removal(name: str, data: dict[str, Any]) -> Definition:

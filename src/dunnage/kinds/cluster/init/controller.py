@@ -13,6 +13,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
 from dunnage.kinds.cluster.init.objects import apply_all
 from dunnage.managed import controller_rights, crd, names, workload
+from dunnage.managed.finding import check_served
 from dunnage.managed.names import CONTROLLER, NAMESPACE
 from dunnage.process.stop import Stop
 
@@ -21,6 +22,7 @@ def controller_objects(
     cluster: Cluster, image: str, replicas: int | None = None, concurrency: int | None = None
 ) -> list[Object]:
     """In order. A number that is not given stays as it is."""
+    check_served(cluster)
     if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
         replicas = running["spec"]["replicas"] if replicas is None else replicas
         concurrency = concurrency or workload.concurrency_of(running)
