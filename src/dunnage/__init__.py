@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from dunnage.lifecycle.authoring.building import create
     from dunnage.lifecycle.authoring.kits import build_kit
     from dunnage.lifecycle.authoring.linting import lint
-    from dunnage.lifecycle.authoring.sboms import export_sbom, sbom
     from dunnage.lifecycle.authoring.starting import Started, new
     from dunnage.lifecycle.deploying import deploy, plan
     from dunnage.lifecycle.explanation.explaining import Explanation, explain
     from dunnage.lifecycle.handling.inspecting import Inspection, inspect
     from dunnage.lifecycle.handling.publishing import publish, pull
+    from dunnage.lifecycle.handling.sboms import export_sbom, sbom
     from dunnage.lifecycle.handling.signing import Verified, generate_key, sign, verify
     from dunnage.lifecycle.managing.approving import Waiting, approve_plan, waiting_plan
     from dunnage.lifecycle.managing.handing_over import hand_over
@@ -131,7 +131,7 @@ _HOMES = {
     "lifecycle.authoring.linting": ("lint",),
     "lifecycle.plans": ("Incomplete", "Plan", "Result"),
     "lifecycle.handling.publishing": ("publish", "pull"),
-    "lifecycle.authoring.sboms": ("export_sbom", "sbom"),
+    "lifecycle.handling.sboms": ("export_sbom", "sbom"),
     "lifecycle.handling.signing": ("Verified", "generate_key", "sign", "verify"),
     "lifecycle.removing": ("remove",),
     "lifecycle.watching.status": ("DeploymentStatus", "history", "output", "status"),

@@ -3,30 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.faults import DISTRUST
 from dunnage.archive.manifest import Packed, blob_entry
-from dunnage.definition.models import Settings, Sha256, Text
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
 from dunnage.kinds.package.contents import Listing, NestedContents
+from dunnage.kinds.package.settings import PackageSettings
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.steps import Run
-
-
-class PackageSettings(Settings):
-    source: Text
-    """An archive, a definition's folder, an `oci://` reference, or the URL of an archive."""
-    shasum: Sha256 | None = None
-    """The archive's SHA-256, or an OCI manifest's. A URL needs it."""
-    key: Text | None = None
-    """The file of the public key that must have signed it."""
-    components: tuple[Text, ...] = ()
-    """Selects among its components, as `--components` does."""
-    values: dict[str, Any] = {}
-    """Merged into its values. They may hold references."""
 
 
 class PackageKind(Kind):

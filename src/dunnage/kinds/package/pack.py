@@ -14,7 +14,7 @@ from dunnage.definition.selection import left_out
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.events import Warned
 from dunnage.kinds.package.contents import Listing
-from dunnage.kinds.package.kind import PackageSettings
+from dunnage.kinds.package.settings import PackageSettings
 from dunnage.kinds.packing import PackContext
 from dunnage.kinds.registry import block_models, kind_named
 from dunnage.process.redaction import without_url_credentials

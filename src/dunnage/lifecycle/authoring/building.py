@@ -35,9 +35,10 @@ from dunnage.lifecycle.authoring.linting import (
     uses_extensions,
 )
 from dunnage.lifecycle.authoring.packing import Packer
-from dunnage.lifecycle.authoring.sboms import with_sbom, write_sbom
+from dunnage.lifecycle.authoring.sboms import with_sbom
 from dunnage.lifecycle.handling.locating import stored_base
 from dunnage.lifecycle.handling.members import outputs_of
+from dunnage.lifecycle.handling.sbom_entry import write_sbom
 from dunnage.lifecycle.options import (
     BuildOptions,
     Password,
@@ -171,7 +172,7 @@ def _read_on_opening(assembly: Assembly) -> set[str]:
 def _signer(signing_key: StrPath | None, password: Password) -> Callable[[Assembly], Assembly]:
     if signing_key is None:
         return lambda assembly: assembly
-    from dunnage.lifecycle.handling.signing import open_key, signed_assembly
+    from dunnage.lifecycle.handling.signers import open_key, signed_assembly
 
     key = open_key(signing_key, password)
     return lambda assembly: signed_assembly(assembly, key)

@@ -1,7 +1,4 @@
-"""A package's SBOM: adding it at `create`, and reading it back.
-
-It lies in `sboms.tar`, the one entry for the purpose that Zarf keeps when it pulls a package.
-"""
+"""Adding the SBOM to a package, at `create`."""
 
 from __future__ import annotations
 
@@ -9,38 +6,28 @@ import io
 import posixpath
 import tarfile
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Unpack
 
-from dunnage import disk, host, limits
-from dunnage.archive import cyclonedx, faults, foreign
+from dunnage import host
+from dunnage.archive import cyclonedx
 from dunnage.archive.amending import vouching_for
 from dunnage.archive.assemble import Assembly
-from dunnage.archive.content import ContentStore, chunks_of
 from dunnage.archive.ingredients import Ingredient, package_url
 from dunnage.archive.manifest import MANIFEST_ENTRY, Carried
 from dunnage.archive.package import BuiltPackage
-from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.kinds.inventory import Inventory
 from dunnage.kinds.registry import block_models, kind_named
 from dunnage.lifecycle.handling.members import Member
-from dunnage.lifecycle.handling.packages import open_package
+from dunnage.lifecycle.handling.sbom_entry import DOCUMENT, SBOM_ENTRY
 from dunnage.lifecycle.options import (
     BuildOptions,
-    PackageOptions,
-    StrPath,
-    explaining_os_errors,
     tmpdir_of,
 )
 from dunnage.sources.fetcher import Fetcher
-
-SBOM_ENTRY = "sboms.tar"
-_DOCUMENT = "sbom.cdx.json"
 
 
 def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Assembly:
@@ -61,50 +48,11 @@ def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Asse
     aside = set_aside if MANIFEST_ENTRY in entries else None
     text = cyclonedx.as_bytes(cyclonedx.document_of(package, used_by, when, aside))
     with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as tar:
-        header = tarfile.TarInfo(_DOCUMENT)
+        header = tarfile.TarInfo(DOCUMENT)
         header.size = len(text)
         tar.addfile(header, io.BytesIO(text))
     entries[SBOM_ENTRY] = content.add_bytes(stream.getvalue())
     return replace(assembly, definition=vouching_for(assembly.definition, entries), entries=entries)
-
-
-@explaining_os_errors()
-def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
-    """The CycloneDX document of an archive."""
-    with open_package(source, options, to_read=True) as package, _opened(package, options) as tar:
-        for member in tar:
-            if member.name == _DOCUMENT:
-                return _document(member, package)
-    raise DunnageError(
-        "the package has Zarf's SBOMs, which are Syft's JSON files and not CycloneDX",
-        remedy="Write them out with --output DIR.",
-    )
-
-
-@explaining_os_errors()
-def export_sbom(
-    source: StrPath, output: StrPath = ".", **options: Unpack[PackageOptions]
-) -> list[Path]:
-    """Write the SBOM's files, ours or Zarf's, to the folder of the package's name in `output`."""
-    with open_package(source, options, to_read=True) as package:
-        return write_sbom(package, output, options)
-
-
-def write_sbom(package: BuiltPackage, output: StrPath, options: BuildOptions) -> list[Path]:
-    folder, written = Path(output) / package.definition.package.metadata.name, []
-    with _opened(package, options) as tar:
-        for member in tar:
-            name = posixpath.basename(member.name)
-            if not member.stream or not name.strip(".") or "\\" in name:
-                continue
-            folder.mkdir(parents=True, exist_ok=True)
-            with disk.replacing(folder / name, mode=0o644, durable=False) as target:
-                if member.name == _DOCUMENT:
-                    target.write(cyclonedx.as_bytes(_document(member, package)))
-                else:
-                    target.writelines(chunks_of(member.stream))
-            written.append(folder / name)
-    return written
 
 
 def _describe(member: Member, fetcher: Fetcher) -> tuple[Ingredient, dict[int, list[str]]]:
@@ -155,33 +103,3 @@ def _program(program: Carried) -> Ingredient:
     )
     described = program.model_dump(include={"role", "name", "version", "platform"})
     return Ingredient(sha256=digest, purl=purl, **described)
-
-
-@contextmanager
-def _opened(package: BuiltPackage, options: BuildOptions) -> Iterator[Iterator[foreign.Member]]:
-    if not (digest := package.contents.checksums.get(SBOM_ENTRY)):
-        raise DunnageError(
-            f"{package.definition.package.metadata.name} has no SBOM",
-            remedy="`create` puts one in the archive, unless --skip-sbom is given.",
-        )
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-        content = ContentStore(Path(scratch))
-        package.unpack([digest], content, ignore)
-        try:
-            with faults.naming(SBOM_ENTRY), (path := content.path(digest)).open("rb") as stream:
-                # It is not compressed, so only a sparse file could be larger than the whole.
-                yield foreign.tar_members(stream, foreign.Budget(path.stat().st_size))
-        except (*foreign.DAMAGE, ValueError, KeyError, TypeError, AttributeError) as error:
-            raise DunnageError(
-                f"the package's {SBOM_ENTRY} cannot be read",
-                remedy="Get a fresh copy of the package from its maker.",
-            ) from error
-
-
-def _document(member: foreign.Member, package: BuiltPackage) -> dict[str, Any]:
-    limits.check_size(member.size, limits.MAX_TEXT, _DOCUMENT)
-    document: dict[str, Any] = limits.load_json(
-        member.stream.read() if member.stream else b"", _DOCUMENT
-    )
-    cyclonedx.take_back(document, package.contents.read)
-    return document

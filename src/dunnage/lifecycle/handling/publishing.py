@@ -54,7 +54,7 @@ def publish(
     with _scratch(options) as scratch, _to_publish(source, scratch, options) as opened:
         contents, unlisted = opened
         if signing_key is not None:
-            from dunnage.lifecycle.handling.signing import signed_entries
+            from dunnage.lifecycle.handling.signers import signed_entries
 
             unlisted = signed_entries(unlisted, signing_key, password)
         data = built_data(contents.definition)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
 from dunnage import disk
 from dunnage.archive import keys, signatures
-from dunnage.archive.assemble import Assembly
 from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.names import BUNDLE, DEFINITION, SIGNATURES
+from dunnage.archive.names import BUNDLE, DEFINITION
 from dunnage.archive.package import Contents
 from dunnage.archive.splicing import splice
 from dunnage.archive.writer import Entry, write_archive
@@ -22,6 +18,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.handling.packages import identify, open_package
+from dunnage.lifecycle.handling.signers import open_key, password_from
 from dunnage.lifecycle.handling.trusting import is_signed, trusted
 from dunnage.lifecycle.options import (
     PackageOptions,
@@ -52,7 +49,7 @@ def generate_key(
                 "Move it away, or replace it with --overwrite. A lost key cannot be made again."
             )
             raise DunnageError(f"{path} exists already", remedy=remedy)
-    if (text := _password(password)) is None:
+    if (text := password_from(password)) is None:
         raise DunnageError(
             "the new key needs a password, and there is no terminal to ask on",
             remedy="Set COSIGN_PASSWORD. It may be empty.",
@@ -104,33 +101,6 @@ def verify(source: StrPath, **options: Unpack[PackageOptions]) -> Verified:
         package.contents.verify(options.get("on_event", ignore))
         key = signatures.fingerprint(keys.read_public(str(options["key"])))
         return Verified(package=identify(package), key=key, entries=len(package.contents.checksums))
-
-
-def open_key(place: StrPath, password: Password) -> keys.PrivateKey:
-    return keys.read_private(str(place), lambda: _password(password) or "")
-
-
-def signed_assembly(assembly: Assembly, key: keys.PrivateKey) -> Assembly:
-    definition, bundle = signatures.signed(assembly.definition, key)
-    entries = {**assembly.entries, BUNDLE: assembly.content.add_bytes(bundle)}
-    return replace(assembly, definition=definition, entries=entries)
-
-
-def signed_entries(
-    unlisted: Mapping[str, bytes], signing_key: StrPath, password: Password
-) -> dict[str, bytes]:
-    """The entries that checksums.txt does not cover, with our signature in place of any other."""
-    definition, bundle = signatures.signed(unlisted[DEFINITION], open_key(signing_key, password))
-    kept = {name: data for name, data in unlisted.items() if name not in SIGNATURES}
-    return kept | {DEFINITION: definition, BUNDLE: bundle}
-
-
-def _password(given: Password) -> str | None:
-    """The caller's text wins, then the environment, and only then is anyone asked."""
-    if isinstance(given, str):
-        return given
-    ambient = os.environ.get("COSIGN_PASSWORD")
-    return given() if given and ambient is None else ambient
 
 
 def _repack(
