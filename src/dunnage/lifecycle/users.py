@@ -9,8 +9,8 @@ from itertools import chain
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Warned
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.staleness import producer_of
 from dunnage.lifecycle.targeting.clusters import cluster_of
-from dunnage.lifecycle.watching.staleness import producer_of
 from dunnage.state.deployments import deployment_names
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord

@@ -22,9 +22,9 @@ from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.saved_plans import state_versions
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.staleness import Producers
 from dunnage.lifecycle.watching.drifting import check
 from dunnage.lifecycle.watching.fixing import Fixer
-from dunnage.lifecycle.watching.staleness import Producers
 from dunnage.sources.helpers import HELPERS, adopt_helper
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import NodeRecord

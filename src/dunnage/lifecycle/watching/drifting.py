@@ -15,7 +15,7 @@ from dunnage.lifecycle.options import Options, explaining_os_errors, within_laye
 from dunnage.lifecycle.planning import bring_up_to_date
 from dunnage.lifecycle.removing import also_pass, choose_records
 from dunnage.lifecycle.session import Session, now
-from dunnage.lifecycle.watching.staleness import Producers, with_staleness
+from dunnage.lifecycle.staleness import Producers, with_staleness
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignoring import unless_ignored
 from dunnage.state.ledger import Ledger

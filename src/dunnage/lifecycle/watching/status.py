@@ -19,8 +19,8 @@ from dunnage.lifecycle.keeping.whereabouts import (
 )
 from dunnage.lifecycle.managing.seeing import packages_in
 from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.staleness import Producers
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
-from dunnage.lifecycle.watching.staleness import Producers
 from dunnage.managed.standing import Managed, standing_of
 from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
