@@ -10,6 +10,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
+from dunnage.lifecycle.keeping.handed_over import check_not_managed
 from dunnage.lifecycle.keeping.moving import check_movable
 from dunnage.lifecycle.keeping.whereabouts import (
     access_of,
@@ -21,7 +22,6 @@ from dunnage.lifecycle.keeping.whereabouts import (
     uses_ambient_cluster,
     without_cluster,
 )
-from dunnage.lifecycle.managing.seeing import check_not_managed
 from dunnage.lifecycle.options import Options
 from dunnage.lifecycle.recall import source_homes
 from dunnage.lifecycle.session import Session

@@ -14,7 +14,7 @@ from dunnage import disk, host
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
-from dunnage.lifecycle.managing.seeing import (
+from dunnage.lifecycle.keeping.handed_over import (
     listed_in,
     packages_of_cluster,
     promised_store,

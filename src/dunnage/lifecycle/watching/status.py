@@ -13,11 +13,11 @@ from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
+from dunnage.lifecycle.keeping.handed_over import packages_in
 from dunnage.lifecycle.keeping.reading import open_ledger, open_other
 from dunnage.lifecycle.keeping.whereabouts import (
     find_store,
 )
-from dunnage.lifecycle.managing.seeing import packages_in
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.staleness import Producers
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
