@@ -8,10 +8,10 @@ from typing import Any
 from dunnage.errors import DunnageError
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.keeping.zarf_records import INSTALLED
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.targeting.clusters import cluster_of
-from dunnage.lifecycle.zarf.zarf_records import INSTALLED
 
 
 def each_change_once(nodes: Iterable[Planned]) -> Iterator[NodePlan]:

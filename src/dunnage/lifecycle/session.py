@@ -254,7 +254,7 @@ class Session:
         there = (not each.provider or each.provider in self.ledger.nodes for each in clusters)
         if self.options.get("cluster_gone") or not any(there):
             return
-        from dunnage.lifecycle.zarf.zarf_records import write_zarf_records
+        from dunnage.lifecycle.keeping.zarf_records import write_zarf_records
 
         try:
             confined = self.options.get("confined", False)

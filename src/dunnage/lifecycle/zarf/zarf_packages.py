@@ -12,11 +12,11 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.keeping.whereabouts import stores_by_name
+from dunnage.lifecycle.keeping.zarf_records import zarf_packages
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.targeting.clusters import named_cluster
 from dunnage.lifecycle.watching.listing import deployments
 from dunnage.lifecycle.watching.status import DeploymentStatus, NodeStatus
-from dunnage.lifecycle.zarf.zarf_records import zarf_packages
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, PackageId
 from dunnage.state.store import Store

@@ -26,6 +26,7 @@ from dunnage.kinds.kind import ExpandContext, Part, Stage
 from dunnage.kinds.registry import block_models, kind_named
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.keeping.whereabouts import find_store
+from dunnage.lifecycle.keeping.zarf_records import INSTALLED
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude
@@ -33,7 +34,6 @@ from dunnage.lifecycle.plans import Result
 from dunnage.lifecycle.removing import destroy_all, propose_removal, remove
 from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.targeting.clusters import describe, named_cluster
-from dunnage.lifecycle.zarf.zarf_records import INSTALLED
 from dunnage.state.deployments import check_name
 from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
 
