@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, cast
 
 from dunnage import host
 from dunnage.archive.assemble import Assembly
@@ -24,7 +24,7 @@ from dunnage.definition.document import dump_yaml
 from dunnage.errors import DunnageError
 from dunnage.kinds.kind import ExpandContext, Part, Stage
 from dunnage.kinds.registry import block_models, kind_named
-from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.approval import Approval
 from dunnage.lifecycle.keeping.whereabouts import find_store
 from dunnage.lifecycle.keeping.zarf_records import INSTALLED
 from dunnage.lifecycle.opening import open_session
@@ -39,33 +39,26 @@ from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord
 
 
 @explaining_os_errors()
-def remove_any(
-    name: str,
-    *,
-    components: Sequence[str] = (),
-    layers: Sequence[str] = (),
-    pass_env: Sequence[str] = (),
-    confirm: bool = False,
-    show: Show | None = None,
-    approve: Approve | None = None,
-    **options: Unpack[Options],
-) -> Result:
+def remove_any(name: str, **arguments: Any) -> Result:
     """Like `remove`, but a name that the store does not have is looked for in the cluster."""
+    options = cast(Options, arguments)
     check_name(name)
     try:
         find_store(name, options, existing=True)
     except DunnageError as unknown:
         target, record = _find(name, options, unknown)
     else:
-        choice: dict[str, Any] = {"components": components, "layers": layers, "pass_env": pass_env}
-        return remove(name, confirm=confirm, show=show, approve=approve, **choice, **options)
+        return remove(name, **arguments)
+    choice = [arguments.pop(key, ()) for key in ("components", "layers", "pass_env")]
+    asking = {key: arguments.pop(key, None) for key in ("show", "approve")}
+    approval = Approval(arguments.pop("confirm", False), **asking)
     apart: Options = {**options, "store": host.home_folder() / "adopted"}
     with open_session(name, "dunnage package remove", apart) as session:
         _discard(session)  # what a command that was killed has left
         try:
             deployment = _adopt(session, target, record)
-            proposal = propose_removal(session, components, layers, pass_env)
-            Approval(confirm, show=show, approve=approve).of_whole(proposal.plan)
+            proposal = propose_removal(session, *choice)
+            approval.of_whole(proposal.plan)
             session.begin(deployment, "remove")
             return conclude(session, proposal.plan, destroy_all(session, proposal.removals))
         finally:
