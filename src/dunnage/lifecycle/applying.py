@@ -181,7 +181,7 @@ class Applier:
             package=rollout.id,
             source=rollout.source,
             desired=desired,
-            inherited=rollout.inherited(node, desired),
+            inherited=rollout.programs.inherited(node, desired),
             outputs=previous.outputs if previous else {},
             resources=previous.resources if previous else (),
             variables=previous.variables if previous else {},

@@ -11,12 +11,10 @@ from typing import Any
 
 from dunnage import host
 from dunnage.archive.content import Blob
-from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import RunnerChoice
 from dunnage.definition.references import with_part
-from dunnage.definition.resolving import Scope
 from dunnage.definition.selection import left_out
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Problem, raise_errors
@@ -27,9 +25,10 @@ from dunnage.lifecycle.handling.packages import identify
 from dunnage.lifecycle.keeping.layering import LayerSecrets, open_layers
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
+from dunnage.lifecycle.programs import Programs, check_platform, for_platform
 from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.request import Request, check_passed, passed_to
-from dunnage.lifecycle.scopes import Given, Scopes
+from dunnage.lifecycle.scopes import Scopes, as_zarf_sees_them
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.destinations import Destinations
 from dunnage.lifecycle.targeting.secret_places import check_secrets, secret_place
@@ -80,7 +79,7 @@ class Rollout:
         self.outputs = Outputs(layout.nodes, self.nodes, session.other)
         self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
         self.destinations = Destinations(session, layout, self.nodes)
-        self._helpers: dict[str, Carried] = {}
+        self.programs = Programs(package, session.content)
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
@@ -116,7 +115,7 @@ class Rollout:
         raise_errors(problems if strict else ())
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
-            variables, unknown = _as_zarf_sees_them(member, scope, given)
+            variables, unknown = as_zarf_sees_them(member, scope, given)
             for name in self.scopes.secret_to_others(node, given) & variables.keys():
                 variables[name] = variables[name].model_copy(update={"sensitive": True})
         for name, why in self.secrets.hidden_from(node).items():
@@ -132,8 +131,10 @@ class Rollout:
         cluster, no_cluster_yet = self.destinations.of(node)
         for_cluster = [no_cluster_yet] if no_cluster_yet else []
         runner = self._runner(node)
-        platform = self._pods_platform(node) if runner and runner.in_pod else host.this_platform()
-        carried = _for(platform, part.packed.carried)
+        platform = (
+            self.programs.pods_platform(node) if runner and runner.in_pod else host.this_platform()
+        )
+        carried = for_platform(platform, part.packed.carried)
         desired = Desired(
             settings=settings,
             inputs=given.inputs,
@@ -153,7 +154,7 @@ class Rollout:
                 for name in part.entries
             },
             packed=part.packed.model_copy(update={"carried": carried}),
-            tools=self._tools(node, platform) if with_tools else (),
+            tools=self.programs.tools(node, platform) if with_tools else (),
             ignore_drift=tuple(rule for _, holder in holders(node) for rule in holder.ignore_drift),
             runner=runner,
             locations=member.locations.get(node.index, {}),
@@ -173,31 +174,18 @@ class Rollout:
             "kind": node.kind,
             "previous": node.previous,
             "desired": resolved.desired,
-            "inherited": self.inherited(node, resolved.desired),
+            "inherited": self.programs.inherited(node, resolved.desired),
             "unknown": resolved.unknown,
             "unknown_values": resolved.unknown_values,
         }
         return self.session.step(verb, slot=node.slot, **(own | fields))
-
-    def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
-        """A provider that the new version drops is still needed to destroy what it made."""
-        if node.previous is None:
-            return ()
-        now = {each.name for each in desired.packed.carried}
-        before = (*node.previous.inherited, *node.previous.desired.packed.carried)
-        return tuple(
-            each
-            for each in before
-            if each.name not in now
-            and all(self.session.content.has(blob.digest) for blob in each.files.values())
-        )
 
     def _select(
         self, member: Member, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
     ) -> Iterator[str]:
         """The paths of the selected components."""
         package = member.package.definition.package
-        _check_platform(member.package)
+        check_platform(member.package)
         if self.request.namespace and not package.metadata.allow_namespace_override:
             raise DunnageError(
                 f"the package {package.metadata.name} does not allow --namespace",
@@ -252,29 +240,6 @@ class Rollout:
             runners.say_stays_here(node.name)
         return os.environ
 
-    def _pods_platform(self, node: Node) -> str:
-        package = node.member.package
-        platform = f"linux/{package.definition.package.build.architecture or host.architecture()}"
-        if node.part.packed.carried and not _for(platform, node.part.packed.carried):
-            raise DunnageError(
-                f"the package has no programs for {platform}, which its pods need",
-                remedy=f"Add {platform} to 'platforms' in its definition, and create it again.",
-            )
-        return platform
-
-    def _tools(self, node: Node, platform: str) -> tuple[Carried, ...]:
-        """Its package's own, and the helpers that it lacks: from further out, or this machine."""
-        member = node.member
-        tools = {tool.name: tool for tool in _for(platform, member.package.manifest.tools)}
-        block = member.package.definition.blocks[node.component.name][node.kind]
-        for name in sorted(set(kind_named(node.kind).tools(block)) - tools.keys()):
-            if name not in self._helpers:
-                carried = _for(platform, tuple(self.package.manifest.carried()))
-                found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
-                self._helpers[name] = found or self.session.helper(name)
-            tools[name] = self._helpers[name]
-        return tuple(tools.values())
-
     def _absent_needs(self) -> Iterator[Problem]:
         for node in self.nodes.values():
             member = node.member
@@ -290,39 +255,7 @@ class Rollout:
                     )
 
 
-def _as_zarf_sees_them(
-    member: Member, scope: Scope, given: Given
-) -> tuple[dict[str, VariableValue], dict[str, str]]:
-    """The variables, and the names of those not known yet with their reasons."""
-    variables = {
-        each.name: VariableValue(value="", sensitive=each.sensitive, auto_indent=each.auto_indent)
-        for each in member.package.definition.package.variables
-    } | dict(scope.variables)
-    for name, offered in given.variables.items():
-        declared = variables.get(name, offered)
-        sensitive = offered.sensitive or declared.sensitive
-        update = {"sensitive": sensitive, "auto_indent": declared.auto_indent}
-        variables[name] = offered.model_copy(update=update)
-    unknown = {
-        n: why for n, why in scope.unknown.items() if n not in given.variables
-    } | given.unknown
-    return {name: each for name, each in variables.items() if name not in unknown}, unknown
-
-
-def _for(platform: str, programs: tuple[Carried, ...]) -> tuple[Carried, ...]:
-    return tuple(each for each in programs if each.platform == platform)
-
-
 def _runner_keys(node: Node) -> list[RunnerChoice | None]:
     """From its component outward."""
     places = ((component, member.package.definition.package) for member, component in holders(node))
     return [each.runner for place in places for each in place]
-
-
-def _check_platform(package: BuiltPackage) -> None:
-    manifest, here = package.manifest, host.this_platform()
-    if here not in manifest.platforms and manifest.carried():
-        raise DunnageError(
-            f"the package has programs for {', '.join(manifest.platforms)}, and this is {here}",
-            remedy=f"Add {here} to 'platforms' in its definition, and create it again.",
-        )

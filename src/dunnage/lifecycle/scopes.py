@@ -214,3 +214,22 @@ def _of_other_layers(layout: Layout, layers: Collection[str]) -> set[str]:
         if node.member is layout.top:
             named.update(node.part.variables or ())
     return outside - inside
+
+
+def as_zarf_sees_them(
+    member: Member, scope: Scope, given: Given
+) -> tuple[dict[str, VariableValue], dict[str, str]]:
+    """The variables, and the names of those not known yet with their reasons."""
+    variables = {
+        each.name: VariableValue(value="", sensitive=each.sensitive, auto_indent=each.auto_indent)
+        for each in member.package.definition.package.variables
+    } | dict(scope.variables)
+    for name, offered in given.variables.items():
+        declared = variables.get(name, offered)
+        sensitive = offered.sensitive or declared.sensitive
+        update = {"sensitive": sensitive, "auto_indent": declared.auto_indent}
+        variables[name] = offered.model_copy(update=update)
+    unknown = {
+        n: why for n, why in scope.unknown.items() if n not in given.variables
+    } | given.unknown
+    return {name: each for name, each in variables.items() if name not in unknown}, unknown
