@@ -44,6 +44,20 @@ def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterato
         native.sync_folder(path.parent)
 
 
+@contextmanager
+def building_folder(target: Path) -> Iterator[Path]:
+    """Fill a folder that appears at `target` whole, unless another process puts its own there."""
+    building = Path(tempfile.mkdtemp(dir=target.parent, prefix=".partial-"))
+    try:
+        yield building
+        building.rename(target)
+    except OSError:
+        if not target.is_dir():
+            raise
+    finally:
+        remove_tree(building)
+
+
 def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
     private_folder(path.parent)
     with replacing(path, durable=durable) as stream:

@@ -193,17 +193,11 @@ class ContentStore:
         target = self.root / "folders" / key
         if target.is_dir():
             return target
-        building = Path(tempfile.mkdtemp(dir=disk.private_folder(target.parent), prefix=".partial"))
-        try:
+        disk.private_folder(target.parent)
+        with disk.building_folder(target) as building:
             fill(building)
             (building / _LISTING).unlink(missing_ok=True)  # it must not be a link from the package
             (building / _LISTING).write_text("\n".join(digests))
-            building.rename(target)
-        except OSError:
-            if not target.is_dir():  # otherwise another process made it first
-                raise
-        finally:
-            disk.remove_tree(building)
         return target
 
     def pin(self, owner: str, digests: Iterable[str], *, replace: bool = False) -> None:

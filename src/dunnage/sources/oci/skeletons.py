@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import tempfile
 from pathlib import Path
 
 from dunnage import disk
@@ -44,16 +43,9 @@ def fetch_skeleton(
             return target / _DEFINITION
         target.parent.mkdir(exist_ok=True)
         (target.parent / ".gitignore").write_text("*\n")
-        building = Path(tempfile.mkdtemp(dir=target.parent, prefix=".partial-"))
-        try:
+        with disk.building_folder(target) as building:
             if digest := skeleton.checksums.get(entry):
                 skeleton.unpack([entry], fetcher.content, fetcher.emit)
                 unpack_folder(fetcher.content.path(digest), building)
             disk.write_private(building / _DEFINITION, dump_yaml(data).encode())
-            building.rename(target)
-        except OSError:
-            if not target.is_dir():  # otherwise another process made it first
-                raise
-        finally:
-            disk.remove_tree(building)
     return target / _DEFINITION
