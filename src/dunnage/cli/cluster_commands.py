@@ -157,7 +157,7 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
     """List the deployments, and what only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
     from dunnage.definition.document import dump_yaml
-    from dunnage.lifecycle.zarf import zarf_packages
+    from dunnage.lifecycle.watching import zarf_packages
 
     found = zarf_packages.list_packages(on_event=terminal.on_event, **options)
     data = [each.model_dump(mode="json") for each in found]

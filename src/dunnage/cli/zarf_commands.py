@@ -108,7 +108,7 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, even one that only Zarf has deployed."""
-    from dunnage.lifecycle.zarf.zarf_removal import remove_any
+    from dunnage.lifecycle.zarf_removal import remove_any
 
     deployment_commands.run_remove(terminal, name, verb=remove_any, **options)
 

@@ -52,6 +52,6 @@ def _zarfs(options: Options) -> list[DeploymentStatus]:
     named = options.get("kubeconfig") or options.get("context") or os.environ.get("KUBECONFIG")
     if not (named or Path("~/.kube/config").expanduser().exists()):
         return []  # before the Kubernetes client is imported, which is slow
-    from dunnage.lifecycle.zarf.zarf_packages import deployed_by_zarf
+    from dunnage.lifecycle.watching.zarf_packages import deployed_by_zarf
 
     return deployed_by_zarf(options)

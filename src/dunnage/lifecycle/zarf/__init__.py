@@ -1,1 +1,0 @@
-"""Zarf's own records of packages in a cluster."""
