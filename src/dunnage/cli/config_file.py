@@ -12,6 +12,7 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.definition.document import KeyPath, parse_document
+from dunnage.definition.slips import slip_near
 from dunnage.definition.values import kept_as_text
 from dunnage.errors import DunnageError, Location, Problem
 
@@ -99,7 +100,8 @@ def _parse(text: str, file: Path) -> tuple[dict[str, Any], set[KeyPath]]:
         line = re.match(r"line (\d+)", place)
         raise DunnageError(
             f"this is not valid TOML: {cause}",
-            remedy="Check the quotes and brackets. Text needs quotes.",
+            remedy=(line and slip_near(text, int(line[1])))
+            or "Check the quotes and brackets. Text needs quotes.",
             location=Location(str(file), int(line[1]) if line else None),
         ) from None
     except DunnageError as error:

@@ -11,6 +11,7 @@ import yaml
 from yaml.composer import Composer, ComposerError
 
 from dunnage import limits
+from dunnage.definition.slips import slip_near
 from dunnage.errors import DunnageError
 
 WORDS: dict[str, Any] = {
@@ -113,5 +114,5 @@ def load_documents(
         raise DunnageError(
             f"{source} is not valid YAML" + (f" at line {mark.line + 1}" if mark else ""),
             detail=re.sub(r"(?s)(?<=the tag) .*|(?<=undefined alias) .*", "", cause),
-            remedy=remedy,
+            remedy=(mark and slip_near(text, mark.line + 1)) or remedy,
         ) from None

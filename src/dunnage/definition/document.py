@@ -16,6 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import Reader
 
 from dunnage import disk, limits
+from dunnage.definition.slips import slip_near
 from dunnage.errors import DunnageError, Location
 from dunnage.process.redaction import without_url_secrets
 
@@ -237,7 +238,9 @@ def _syntax_error(error: YAMLError, name: str, text: str, lines: list[str]) -> D
         index = text.count("\n", 0, getattr(error, "position", 0))
         cause = str(error).splitlines()[0]
     line = lines[index] if index < len(lines) else ""
-    if "\t" in line.removesuffix(line.lstrip()):
+    if slip := slip_near(text, index + 1):
+        remedy = slip
+    elif "\t" in line.removesuffix(line.lstrip()):
         remedy = "YAML does not allow a tab here: use spaces."
     elif "${{" in line:
         remedy = 'Inside [...] or {...}, put a reference in quotes: "${{ vars.NAME }}".'

@@ -13,13 +13,18 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
 
 _UNKNOWN_YET = re.compile(r"\{os\}|\{arch\}|###ZARF_PKG_\w+###")
-_RELATIVE = r"(\.\.?/[^\s\"'$#,\]]*)"
+# A space may be part of it. In YAML, one before `#` starts a comment unless there are quotes.
+_QUOTED = r"(\.\.?/[^\n\"'$]*)[\"']"
+_BARE = r"(\.\.?/(?:[^\s\"'$,\]]| +(?=[^\s#\"'$,\]]))*)"
 # By a file's name, how it names files that may lie outside its folder.
 _POINTERS = (
-    (r".*\.(tf|tofu|hcl)", rf"(?m)^[^#\n]*\bsource\s*=\s*\"{_RELATIVE}\""),
-    (r".*\.(tf|tofu)\.json", rf"\"source\"\s*:\s*\"{_RELATIVE}\""),
-    (r"[kK]ustomization(\.ya?ml)?", rf"(?m)^\s*(?:- |-? ?path: )\s*[\"']?{_RELATIVE}"),
-    (r"(Chart|requirements)\.yaml", rf"(?m)^[^#\n]*file://{_RELATIVE}"),
+    (r".*\.(tf|tofu|hcl)", rf"(?m)^[^#\n]*\bsource\s*=\s*\"{_QUOTED}"),
+    (r".*\.(tf|tofu)\.json", rf"\"source\"\s*:\s*\"{_QUOTED}"),
+    (r"[kK]ustomization(\.ya?ml)?", rf"(?m)^\s*(?:- |-? ?path: )\s*(?:[\"']{_QUOTED}|{_BARE})"),
+    (
+        r"(Chart|requirements)\.yaml",
+        rf"(?m)^[^#\n]*(?:[\"']file://{_QUOTED}|(?<![\"'])file://{_BARE})",
+    ),
 )
 
 
@@ -69,5 +74,6 @@ class LocalFiles:
     def _follow(self, file: Path) -> None:
         for name, pointer in _POINTERS:
             if re.fullmatch(name, file.name):
-                for written in re.findall(pointer, disk.decode(file.read_bytes())):
+                for found in re.finditer(pointer, disk.decode(file.read_bytes())):
+                    written = found[found.lastindex or 0]
                     self._add(Path(os.path.normpath(file.parent / written)), file)

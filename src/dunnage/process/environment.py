@@ -67,11 +67,16 @@ def short_path_to(tmpdir: Path) -> Path:
     """`tmpdir`, or a link to it that is short enough to hold a provider's socket."""
     if len(os.fsencode(tmpdir)) <= _LONGEST_TMPDIR:
         return tmpdir
-    key = hashlib.sha256(os.fsencode(tmpdir)).hexdigest()[:12]
+    return plain_link_to(tmpdir)
+
+
+def plain_link_to(folder: Path) -> Path:
+    """A short link of letters and digits, the same each time. Where none can be had, `folder`."""
+    key = hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
     link = Path(f"/tmp/dunnage-{native.user_id()}-{key}")
     try:
-        link.symlink_to(tmpdir)
+        link.symlink_to(folder)
     except OSError:
         ours = link.is_symlink() and link.lstat().st_uid == native.user_id()
-        return link if ours and link.readlink() == tmpdir else tmpdir
+        return link if ours and link.readlink() == folder else folder
     return link

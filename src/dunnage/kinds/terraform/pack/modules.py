@@ -11,8 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dunnage import limits
+from dunnage.definition.slips import slip_near
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.hcl.json_form import Schema, parse_json
+from dunnage.kinds.terraform.hcl.lexer import lex
 from dunnage.kinds.terraform.hcl.parser import parse_file
 from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError, HclOverLimit
 from dunnage.kinds.terraform.pack.addresses import redact
@@ -173,6 +175,10 @@ def read_file(
         problems.append(unreadable(shown, error))
         return SourceFile(name, shown, "")
     file = SourceFile(name, shown, data.decode("utf-8-sig", errors="replace"))
+    if line := _first_line_not_in_utf8(file, data):
+        place = Location(shown, line)
+        problems.append(Problem("the file is not UTF-8 text", "", "Save it as UTF-8.", place))
+        return file
     if file.is_json and data.startswith(codecs.BOM_UTF8):
         summary = "the engines refuse a byte-order mark in a JSON file"
         problems.append(Problem(summary, "", "Save it as UTF-8 without one.", Location(shown, 1)))
@@ -183,16 +189,25 @@ def read_file(
         return file
     except HclError as error:
         location = file.locate(error.start)
-        if file.text.startswith("\ufffd\ufffd"):
-            cause, remedy = "it is not UTF-8 text", "Save it as UTF-8."
-        else:
-            cause, remedy = str(error), "Correct it here, or on the line before."
-        if schema is None or "UTF-8" in remedy:  # a line of a variables file may be a secret
+        slip = slip_near(file.text, location.line or 0)
+        remedy = slip or "Correct it here, or on the line before."
+        if schema is None:  # a line of a variables file may be a secret
             location = Location(location.file, location.line)
         syntax = "JSON" if file.is_json else "HCL"
-        problems.append(Problem(f"this is not valid {syntax}: {cause}", "", remedy, location))
+        problems.append(Problem(f"this is not valid {syntax}: {error}", "", remedy, location))
         return file
     return SourceFile(name, shown, file.text, body)
+
+
+def _first_line_not_in_utf8(file: SourceFile, data: bytes) -> int | None:
+    """The engines let any byte pass in a comment."""
+    if b"\0" in data[:2]:  # UTF-16 without its mark
+        return 1
+    if file.text.count("\ufffd") > data.count("\ufffd".encode()):
+        for lexeme in lex(file.text, template=file.is_json):
+            if "\ufffd" in lexeme.text and lexeme.kind != "comment":
+                return file.locate(lexeme.start).line
+    return None
 
 
 def unreadable(shown: str, error: OSError) -> Problem:

@@ -14,6 +14,7 @@ from dunnage.kinds.terragrunt.hcl.generated import Generated
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
 from dunnage.kinds.terragrunt.pack.project import Project
 from dunnage.kinds.terragrunt.packed import GeneratedFrom, PackedUnit
+from dunnage.kinds.terragrunt.paths import check_names
 
 
 def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> PackedUnit:
@@ -28,11 +29,13 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
         for name, each in variables_of(module.module).items()
     }
     package = unit.source.package if unit.source and project.listed(unit).source else None
+    root, config = unit.folder.relative_to(top).as_posix(), Location(project.show(unit.config))
+    check_names(root, relative(unit.source and unit.source.package) or "", config)
     return PackedUnit(
         name=unit.name,
-        root=unit.folder.relative_to(top).as_posix(),
+        root=root,
         origin=_prefix(project.origin.show(unit.folder)),
-        config=Location(project.show(unit.config)),
+        config=config,
         module_origin=_prefix(module.origin.show(module.folder)),
         variables=variables,
         outputs=tuple(sorted(module.module.declared("output"))),

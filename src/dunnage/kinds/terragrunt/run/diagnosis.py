@@ -16,7 +16,7 @@ from dunnage.kinds.terragrunt.run.unit import Unit
 
 _PLACE = re.compile(r"\s*on (.+) line (\d+)")
 _CODE = re.compile(r"\s*(\d+): ?(.*)")
-_IN_SUMMARY = re.compile(r"(/[^\s:]+):(\d+),[\d,-]+: ([^;]+); (.*)", re.DOTALL)
+_IN_SUMMARY = re.compile(r"(/(?:[^\s:]| (?!/))+):(\d+),[\d,-]+: ([^;]+); (.*)", re.DOTALL)
 _HOOK = re.compile(r'Hook "([^"]+)"')
 
 

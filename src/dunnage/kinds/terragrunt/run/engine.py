@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.workspace import Workspace
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
+from dunnage.kinds.terragrunt.paths import Detours
 from dunnage.kinds.terragrunt.run.dependencies import answer_for_dependency
 from dunnage.kinds.terragrunt.run.diagnosis import as_events, log_entry
 from dunnage.kinds.terragrunt.run.relay import Answer, Call, Relay, write_script
@@ -47,6 +48,7 @@ class UnitEngine(Engine):
     def __init__(self, run: Run, root: Unit, workspace: Workspace) -> None:
         super().__init__(run, root, workspace)
         self._unit, private = root, workspace.private
+        self._detours = Detours()
         [self._terragrunt] = map(self.path_of, root.carried("tool"))
         version = f"{_TITLES[self.carried.name]} v{self.carried.version}"
         self._relay = Relay(
@@ -56,9 +58,10 @@ class UnitEngine(Engine):
         self._given |= SET_FOR_TERRAGRUNT | {"TG_TF_PATH": str(self._relay.stand_in)}
         self._given["PATH"] = os.pathsep.join([*self._stand_in_for_git(), self.env["PATH"]])
         if root.packed.stack:
-            self._given[DOWNLOADS_VARIABLE] = str(run.files() / DOWNLOADS)
+            self._given[DOWNLOADS_VARIABLE] = self._detours.to(run.files() / DOWNLOADS)
         if source := self._source():
-            self._given["TG_SOURCE"] = f"{source}//{root.packed.subfolder}".removesuffix("//")
+            whole = f"{self._detours.to(source)}//{root.packed.subfolder}"
+            self._given["TG_SOURCE"] = whole.removesuffix("//")
         self.planned_with: tuple[dict[str, str], list[str]] = ({}, [])
         """The variables that Terragrunt gave the last plan, in the environment and as flags."""
         self.before_each: Callable[[Call], None] = lambda _: None
@@ -140,13 +143,15 @@ class UnitEngine(Engine):
 
         def on_line(line: str) -> None:
             level, text = log_entry(line)
+            text = self._detours.undone(text)
             entries.append((level, text))
             report.events.append({"type": "text", "@message": text})
             if not level and run.step.verb in ("apply", "destroy"):
                 run.emit(ChildOutput(node=run.step.node, text=text))
 
         command = [str(self._terragrunt), *arguments]
-        child = Child(command, self._given, folder, run.stop, run.step.places.engine_lock)
+        env = self._given | {"PWD": self._detours.to(folder)}  # Go takes its word for the folder
+        child = Child(command, env, folder, run.stop, run.step.places.engine_lock)
         report.code = self._relay.run(child, on_line, answer)
         if report.code != 0:
             report.events += as_events(entries)
@@ -194,7 +199,9 @@ class UnitEngine(Engine):
         """`get_repo_root` asks git. The staged tree is no repository, and there may be no git."""
         if (repository := self._unit.packed.repository) is None:
             return
-        top = shlex.quote(os.path.normpath(self._workspace.root / repository))
+        top = shlex.quote(
+            os.path.normpath(f"{self._detours.to(self._workspace.root)}/{repository}")
+        )
         script = self._workspace.private / "bin" / "git"
         write_script(
             script,
