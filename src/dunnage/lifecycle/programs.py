@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from dunnage import host
-from dunnage.archive.content import ContentStore
 from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.session import Session
 from dunnage.state.records import Desired
 
 
 class Programs:
-    def __init__(self, package: BuiltPackage, content: ContentStore) -> None:
-        self._package, self._content = package, content
+    def __init__(self, package: BuiltPackage, session: Session) -> None:
+        self._package, self._session = package, session
         self._helpers: dict[str, Carried] = {}
 
     def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
@@ -27,7 +27,7 @@ class Programs:
             each
             for each in before
             if each.name not in now
-            and all(self._content.has(blob.digest) for blob in each.files.values())
+            and all(self._session.content.has(blob.digest) for blob in each.files.values())
         )
 
     def pods_platform(self, node: Node) -> str:
@@ -49,7 +49,7 @@ class Programs:
             if name not in self._helpers:
                 carried = for_platform(platform, tuple(self._package.manifest.carried()))
                 found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
-                self._helpers[name] = found or self.session.helper(name)
+                self._helpers[name] = found or self._session.helper(name)
             tools[name] = self._helpers[name]
         return tuple(tools.values())
 

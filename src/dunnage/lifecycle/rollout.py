@@ -79,7 +79,7 @@ class Rollout:
         self.outputs = Outputs(layout.nodes, self.nodes, session.other)
         self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
         self.destinations = Destinations(session, layout, self.nodes)
-        self.programs = Programs(package, session.content)
+        self.programs = Programs(package, session)
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
