@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from functools import cache
+from graphlib import TopologicalSorter
 from itertools import count
 
 import click
@@ -35,15 +36,54 @@ LAYERS = [
 ]
 
 
-def test_imports_point_downward():
-    depth = {name: index for index, layer in enumerate(LAYERS) for name in layer}
-    upward = []
-    for path in SOURCE.rglob("*.py"):
-        own = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("dunnage."):
-                upward += [(path, node.module)] * (depth[node.module.split(".")[1]] < depth[own])
+LIFECYCLE = [
+    {"explanation", "managing", "reconciling"},
+    {"upkeep", "watching"},
+    {"", "keeping", "targeting"},  # the deploy itself, and its parts
+    {"authoring", "handling"},
+]
+WHAT_IS_ASKED = ("lifecycle.options", "lifecycle.request")
+# Reading records may have to renew a cluster's credentials, which takes a session.
+ALLOWED_CYCLE = ("lifecycle.keeping.reading", "lifecycle.session")
+
+
+def imports_in(statements, *, for_types=False):
+    for node in statements:
+        if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "dunnage":
+            yield from ((f"{node.module}.{each.name}"[8:], for_types) for each in node.names)
+        only_types = for_types or getattr(getattr(node, "test", None), "id", "") == "TYPE_CHECKING"
+        for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+            yield from imports_in(getattr(node, part, ()), for_types=only_types)
+
+
+def layer_of(name, layers):
+    return next(index for index, layer in enumerate(layers) if name in layer)
+
+
+def test_imports_point_downward_and_never_go_round():
+    paths = {
+        ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in SOURCE.rglob("*.py")
+    }
+
+    def module_of(name):
+        return name if name in paths else name.rpartition(".")[0] or "__init__"
+
+    def depth(module):
+        top, *below = paths[module].relative_to(SOURCE).with_suffix("").parts
+        within = layer_of(below[0] if below[1:] else "", LIFECYCLE) if top == "lifecycle" else 0
+        return layer_of(top, LAYERS), within
+
+    upward, order = [], TopologicalSorter()
+    for module, path in paths.items():
+        for name, for_types in imports_in(ast.parse(path.read_text(encoding="utf-8")).body):
+            edge = module, module_of(name)
+            if depth(edge[1]) < depth(module) and edge[1] not in WHAT_IS_ASKED:
+                upward.append(edge)
+            if not for_types and edge != ALLOWED_CYCLE and edge[1] != module:
+                order.add(*edge)
     assert upward == []
+    order.prepare()  # raises a CycleError, which names the modules
 
 
 def test_help_imports_nothing_heavy():
