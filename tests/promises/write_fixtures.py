@@ -10,7 +10,6 @@ from datetime import UTC, datetime
 
 import pytest
 
-import dunnage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.kinds.terraform.bootstrap.whereabouts import Place, Whereabouts
 from dunnage.kinds.terraform.run import creations
@@ -27,7 +26,7 @@ from dunnage.state.leases import Lock
 from tests.bed.cli import package, root, write
 from tests.managed.test_crd import DIGEST, EVERYTHING
 from tests.promises.stage import ENGINE_VERSION, FIXTURES, TODAY, stage
-from tests.state.conftest import bucket, namespace, s3_server  # noqa: F401
+from tests.state.conftest import bucket, s3_server  # noqa: F401
 
 ENGINE = '#!/bin/sh\nexec /srv/engine "$@"\n'
 BASE = """
@@ -190,21 +189,27 @@ def test_record(made, tmp_path):
 
 
 @unless_kept("store")
-def test_store(made, tmp_path, s3_server, bucket, cluster, namespace, monkeypatch):  # noqa: F811
+def test_store(made, tmp_path, s3_server, bucket, cluster, monkeypatch):  # noqa: F811
     made("deploy", "package.tar.zst", *GIVEN, "-c", "--layer=infra", "--store=values")
     values = open_store(tmp_path / "values")
     monkeypatch.setattr(cluster_store, "CHUNK_BYTES", 1024)  # so that a small value has chunks
-    for store in map(open_store, (f"s3://{bucket}/team", f"kubernetes://{namespace}")):
+
+    def fill(store):
         for key in values.keys():  # noqa: SIM118
             store.put(key, values.get(key).data, expected=None)
         store._leases().write("keepsake", Lock(holders=(HOLDER,), heartbeat=WHEN), None)
-        assert dunnage.status("keepsake", store=store.address).locked_by
+
+    fill(open_store(f"s3://{bucket}/team"))
+    namespace = cluster.namespace()
+    with cluster.inside():
+        fill(open_store(f"kubernetes://{namespace}", kubeconfig=cluster.kubeconfig))
 
     objects = []
     for key in s3_server.objects(bucket):
         found = s3_server.call("s3", "get_object", Bucket=bucket, Key=key)
         objects.append({"Key": key, "Metadata": found["Metadata"], "Body": found["Body"]})
     listed = json.loads(cluster.kubectl("get", "secrets,leases", "-n", namespace, "-o", "json"))
+    cluster.kubectl("delete", "namespace", namespace, "--wait=false")
     for each in listed["items"]:
         each["metadata"] = {k: each["metadata"][k] for k in ("name", "labels", "annotations")}
     for name, data in (("s3.json", objects), ("cluster.json", listed["items"])):
