@@ -156,7 +156,9 @@ def test_a_bad_backup_changes_nothing(tmp_path):
     for name in ("../up", "/up", "nodes/../up", "nodes/a/../../up", "nodes/..\\up/a"):
         assert "not a place" in restored({name: b""})
     key = "nodes/app+files/record.json"
-    for stray in ({"slot": "../up"}, {"keptIn": str(tmp_path / "a")}):
+    climbing = json.loads(held[key]) | {"slot": "../up"}
+    assert "is damaged" in restored({key: json.dumps(climbing).encode()})
+    for stray in ({"slot": "up"}, {"keptIn": str(tmp_path / "a")}):
         assert "another place" in restored(
             {key: json.dumps(json.loads(held[key]) | stray).encode()}
         )
