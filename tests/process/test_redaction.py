@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from dunnage.kinds.diff import Versions, attribute_changes
-from dunnage.process.redaction import MASK, Redactor
+from dunnage.process.redaction import MASK, Redactor, without_url_secrets
 
 SECRET = 'p@ss "wörd"/\nsecond line of the same secret'
 
@@ -41,3 +41,27 @@ def test_a_difference_shows_that_a_secret_changed_and_no_more():
         ("rules[0].key", MASK, MASK, False, False),
         ('tags["a.b"]', "x", MASK, False, True),
     ]
+
+
+@pytest.mark.parametrize("lead", ["", "u:", "user:1:"])
+def test_a_secret_is_masked_within_longer_base64(lead):
+    encoded = base64.b64encode(f"{lead}{SECRET}, and more".encode()).decode()
+    before, _, after = Redactor([SECRET]).text(encoded).partition(MASK)
+    assert len(before + after) < len(encoded) - len(SECRET)
+
+
+def test_a_secret_is_masked_as_go_and_hcl_escape_it():
+    assert Redactor(["a<b>&${c}"]).text(r"a\u003cb\u003e\u0026${c} a<b>&$${c}") == f"{MASK} {MASK}"
+
+
+@pytest.mark.parametrize(
+    ("written", "shown"),
+    [
+        ("url: https://me@a.test:p@ss@b.test/c?ref=v1&token=x", "url: https://b.test/c?ref=v1"),
+        ("- me:pass@registry.test:5000/app:1", "- registry.test:5000/app:1"),
+        *((same, same) for same in ("- nginx:1.27@sha256:ab", "ssh://git@a.test:22/b.git@v1")),
+        *((same, same) for same in ("git@a.test:b/c.git", "https://a.test:8443/b.git@refs/c")),
+    ],
+)
+def test_an_address_loses_only_its_secrets(written, shown):
+    assert without_url_secrets(written) == shown

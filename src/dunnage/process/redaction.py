@@ -20,6 +20,8 @@ _FORKS = 2
 _URL_PASSWORD = re.compile(
     r"(?<=://)[^/\s:]*:[^/\s]+@|(?:(?<=https://)|(?<=http://))[^/\s@:]{20,}:?@"
 )
+# As in an image's name, where `NAME:TAG@sha256:…` is no login.
+_LOGIN_WITHOUT_SCHEME = re.compile(r"""(?<![^\s"'\[,])[\w.%-]+:[^\s/]+@(?=[\w.-]+(:\d+)?/)""")
 _QUERY = re.compile(r"""(://[^\s?]*)\?([^\s#'",}\]]*)""")
 _SECRET_PARAMETER = re.compile(
     r"(?i)(sig|[\w-]*(token|signature|credential|secret|password|sshkey|api[_-]?key))="
@@ -37,6 +39,7 @@ def without_url_secrets(text: str) -> str:
         kept = [each for each in url[2].split("&") if not _SECRET_PARAMETER.match(each)]
         return f"{url[1]}?{'&'.join(kept)}" if kept else url[1]
 
+    text = _LOGIN_WITHOUT_SCHEME.sub("", text) if "@" in text else text
     return _QUERY.sub(cleaned, without_url_credentials(text)) if "://" in text else text
 
 
