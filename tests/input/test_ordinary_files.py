@@ -266,8 +266,8 @@ def test_a_lock_file_with_windows_line_ends_is_left_alone(tmp_path):
     [
         ("shop", "012345678901", "a 'namespace' in the kubeconfig reads as a number"),
         ("    server", "\tserver", "does not allow a tab here"),
-        ("hunter2", "*hunter2", "not valid YAML at line 12"),
-        ("hunter2", "!hunter2 ", "not valid YAML at line 12"),
+        ("hunter2", "*hunter2", "kubeconfig.yaml:12: the kubeconfig is not valid YAML"),
+        ("hunter2", "!hunter2 ", "kubeconfig.yaml:12: the kubeconfig is not valid YAML"),
     ],
 )
 def test_a_kubeconfig_s_fault_is_named(old, new, expected, tmp_path):

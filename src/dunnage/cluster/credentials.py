@@ -113,10 +113,7 @@ def parse_kubeconfig(text: str, path: str | None) -> dict[str, Any]:
     from dunnage.cluster.go_yaml import load_documents
 
     place = Location(path) if path else None
-    try:
-        data, *_ = load_documents(text, "the kubeconfig", remedy="Correct it.") or [{}]
-    except DunnageError as error:
-        raise error.about(location=place) from None
+    data, *_ = load_documents(text, "the kubeconfig", file=path, remedy="Correct it.") or [{}]
     if not isinstance(data, dict):
         raise DunnageError("the file is not a kubeconfig", location=place)
     if key := next(_names_that_are_not_text(data), None):

@@ -12,7 +12,7 @@ from yaml.composer import Composer, ComposerError
 
 from dunnage import limits
 from dunnage.definition.slips import slip_near
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Location
 
 WORDS: dict[str, Any] = {
     spelling: value
@@ -61,8 +61,11 @@ class _Loader(yaml.CSafeLoader):
         found = super().construct_mapping(node, deep)
         return {str(k).lower() if isinstance(k, bool) else str(k): v for k, v in found.items()}
 
+    def construct_unquoted(self, node: Any) -> Any:
+        return self.unquoted(str(node.value))
 
-_Loader.add_constructor(_UNQUOTED, lambda loader, node: loader.unquoted(str(node.value)))
+
+_Loader.add_constructor(_UNQUOTED, _Loader.construct_unquoted)
 _Loader.add_constructor(TAG + "merge", lambda _, node: str(node.value))
 _Loader.add_constructor(TAG + "timestamp", lambda _, node: str(node.value))
 _Loader.add_constructor(
@@ -78,7 +81,8 @@ class _ReanchoringLoader(Composer, _Loader):
         Composer.__init__(self)
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        if not isinstance(event := self.peek_event(), yaml.AliasEvent):
+        event: Any = self.peek_event()
+        if not isinstance(event, yaml.AliasEvent):
             self.anchors.pop(event.anchor, None)
         return super().compose_node(parent, index)
 
@@ -95,6 +99,7 @@ def load_documents(
     text: str,
     source: str,
     *,
+    file: str | None = None,
     unquoted: Callable[[str], Any] = _unquoted,
     remedy: str = "Correct it. A variable's value may need quotes around its token.",
 ) -> list[Any]:
@@ -111,8 +116,10 @@ def load_documents(
         cause = str(getattr(error, "problem", None) or getattr(error, "reason", ""))
         if mark and text[mark.index : mark.index + 1] == "\t":
             remedy = "YAML does not allow a tab here: use spaces."
+        line = min(mark.line, text.count("\n")) + 1 if mark else None
         raise DunnageError(
-            f"{source} is not valid YAML" + (f" at line {mark.line + 1}" if mark else ""),
+            f"{source} is not valid YAML" + (f" at line {line}" if line and not file else ""),
             detail=re.sub(r"(?s)(?<=the tag) .*|(?<=undefined alias) .*", "", cause),
-            remedy=(mark and slip_near(text, mark.line + 1)) or remedy,
+            remedy=(line and slip_near(text, line)) or remedy,
+            location=Location(file, line) if file else None,
         ) from None

@@ -30,7 +30,7 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
     }
     package = unit.source.package if unit.source and project.listed(unit).source else None
     root, config = unit.folder.relative_to(top).as_posix(), Location(project.show(unit.config))
-    check_names(root, relative(unit.source and unit.source.package) or "", config)
+    check_names(root, relative(unit.source.package if unit.source else None) or "", config)
     return PackedUnit(
         name=unit.name,
         root=root,
