@@ -94,6 +94,23 @@ def check_depth(data: Any, name: str, deepest: int = MAX_DEPTH) -> None:
     raise too_deep(name, deepest)
 
 
+def check_expansion(data: Any, name: str) -> None:
+    """For a computed value, whose parts may be shared as an alias's are."""
+    level, values, text = [data], 0, 0
+    for _ in range(MAX_GENERATED_DEPTH):
+        holders = [each for each in level if isinstance(each, dict | list)]
+        values += sum(map(len, holders))
+        text += sum(len(each) for each in level if isinstance(each, str))
+        if values > MAX_VALUES or text > MAX_SOURCE:
+            raise over_limit(
+                name, f"expands to over {MAX_VALUES:,} values or {in_units(MAX_SOURCE)}"
+            )
+        if not holders:
+            return
+        level = [part for h in holders for part in (h.values() if isinstance(h, dict) else h)]
+    raise too_deep(name, MAX_GENERATED_DEPTH)
+
+
 def load_json(text: str | bytes, name: str, deepest: int = MAX_GENERATED_DEPTH) -> Any:
     """Text that is not JSON is a ValueError, as ever."""
     try:

@@ -6,6 +6,7 @@ import json
 import tarfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,10 +28,13 @@ from dunnage.kinds.go_syntax import with_key_checks
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
 from dunnage.kinds.helm.documents import dump_documents, load_objects
 from dunnage.kinds.images.archives import SavedImages
+from dunnage.kinds.targets.evaluating import Evaluator
 from dunnage.kinds.terraform.hcl import cursor, json_form
 from dunnage.kinds.terraform.hcl.literals import escape
+from dunnage.kinds.terraform.hcl.parser import parse_expression, parse_file
 from dunnage.kinds.terraform.hcl.tokens import find_tokens, substitute
-from dunnage.kinds.terraform.pack.modules import read_file
+from dunnage.kinds.terraform.pack.modules import Setting, read_file
+from dunnage.kinds.terraform.pack.words import fileset_matches
 from dunnage.kinds.terraform.run.root import parse_structure
 from dunnage.lifecycle.handling import members
 from dunnage.lifecycle.handling.packages import open_package
@@ -155,6 +159,29 @@ def test_hcl_files(monkeypatch):
         monkeypatch.setattr(module, "MAX_LEXEMES", 1000)
     for name in ("main.tf", "main.tf.json"):
         refuses(lambda text, name=name: hcl(text, name), "1," * 10**6, "more than 1,000 words")
+
+
+def doubling(first, double, count):
+    steps = (f"a{n + 1} = " + double.replace("@", f"local.a{n}") for n in range(count))
+    return "locals {\n" + "\n".join([f"a0 = {first}", *steps]) + "\n}\n"
+
+
+def test_locals_that_each_repeat_the_one_before():
+    def terragrunt(text):
+        written("unit/terragrunt.hcl", text)
+        lint(OUTLINE + "components: [{name: a, terragrunt: {source: unit}}]")
+
+    def target(text):
+        written_as = parse_file(text).blocks[0].attributes.items()
+        module = SimpleNamespace(locals={name: Setting(None, each) for name, each in written_as})
+        return Evaluator(module, {}, Path(), {}).value(parse_expression("local.a60"))
+
+    for text in (doubling('"a"', '"${@}${@}"', 60), doubling("[]", "[@, @, @, @, @, @]", 60)):
+        refuses(terragrunt, text, "expands to over 500,000 values or 32 MiB")
+        with memory_within(200):
+            assert str(target(text)).count("[") < 10**6
+    refuses(terragrunt, "inputs = {a = local.a999}\n" + doubling("1", "@", 999), "chain of locals")
+    refuses(lambda pattern: fileset_matches(Path(), pattern), "{a,b}" * 40, "10,000 alternatives")
 
 
 def test_text_that_would_be_searched_once_for_each_of_its_characters():

@@ -1,9 +1,12 @@
 """Every parser gives a result or a refusal, whatever it is given."""
 
 import json
+import re
 import struct
 import tarfile
+import warnings
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -24,9 +27,10 @@ from dunnage.definition.links import find_links
 from dunnage.definition.loading import parse_definition
 from dunnage.definition.references import split_text
 from dunnage.definition.values_schema import misfits, parse_schema
+from dunnage.definition.variables import compile_pattern
 from dunnage.errors import DunnageError, Location
 from dunnage.events import ignore
-from dunnage.kinds.go_syntax import with_key_checks
+from dunnage.kinds.go_syntax import as_text_in, with_key_checks
 from dunnage.kinds.helm.chart_files import read_chart
 from dunnage.kinds.helm.documents import load_objects
 from dunnage.kinds.registry import block_models, referring_keys
@@ -96,6 +100,11 @@ def definition(text):
     find_links(parsed, referring_keys())
 
 
+def pattern(text):
+    with suppress(re.error), warnings.catch_warnings(action="ignore"):  # callers name its place
+        compile_pattern(text)
+
+
 def config(text):
     file_with(text, "zarf-config.toml")
     read_config(["a.set"])
@@ -149,6 +158,8 @@ TEXTS = {
     "hcl-json": (lambda text: hcl(text, "main.tf.json"), HCL_JSON, 100),
     "hcl-value": (flag(parse_structure), ['{a = ["b", -1, true], "c": null}', '[{"a": 1.5}]'], 200),
     "go": (with_key_checks, ['a {{- if (f .B.c "d").e | g }}{{/* h */}}{{ $i := `j` -}}'], 200),
+    "go-value": (lambda t: as_text_in(t)(len(t) // 2, '"{{'), ['{{ a "b" }} c {{/* d */}}'], 100),
+    "pattern": (pattern, [r"^(?i)[[:alpha:]]{1,3}(?P<a>b|\d)+\z"], 100),
     "reference": (split_text, ['a ${{ outputs.b.c[0]["d\\""][\'e\'] }} $${{ ${{vars.F}}'], 300),
     "jsonpath": (
         lambda text: jsonpath.find(text, OBJECT),

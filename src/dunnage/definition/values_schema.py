@@ -78,7 +78,7 @@ def misfits(schema: Schema, values: Mapping[str, Any], *, whole: bool = True) ->
     validator = checker(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
     try:
         errors = list(validator.iter_errors(dict(values)))
-    except (Unresolvable, re.error, RecursionError) as error:
+    except (Unresolvable, re.error, RecursionError, ArithmeticError, ValueError) as error:
         return [
             Problem(
                 "the values schema cannot be applied",

@@ -46,7 +46,10 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     """Patterns are written for Go, whose named classes and `\\z` Python spells otherwise."""
     pattern = re.sub(r"\[:(\w+):\]", lambda name: _POSIX_CLASSES.get(name[1], name[0]), pattern)
     pattern = re.sub(r"\\.", lambda escape: r"\Z" if escape[0] == r"\z" else escape[0], pattern)
-    return re.compile(pattern, re.ASCII)
+    try:
+        return re.compile(pattern, re.ASCII)
+    except (OverflowError, RecursionError, ValueError):
+        raise re.error("it repeats or nests too much, or has a flag that Go lacks") from None
 
 
 def unset_variable(name: str, location: Location | None = None) -> Problem:

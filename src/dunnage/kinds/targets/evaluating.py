@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dunnage import limits
 from dunnage.definition.resolving import as_text
 from dunnage.kinds.terraform.hcl.syntax import Expression
 from dunnage.kinds.terraform.hcl.yamldecode import yamldecode
@@ -144,7 +146,10 @@ class Evaluator:
         if family == "local":
             if name not in self._locals:
                 self._locals[name] = UNKNOWN  # what a local that refers to itself gets
-                self._locals[name] = self.value(self._module.locals[name].expression)
+                value = self.value(self._module.locals[name].expression)
+                with suppress(limits.OverLimit):  # it stays unknown
+                    limits.check_expansion(value, name)
+                    self._locals[name] = value
             return self._locals[name]
         if family == "path":
             return str(self._module.folder if name == "module" else self._root)

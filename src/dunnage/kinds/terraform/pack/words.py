@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from dunnage import limits
 from dunnage.kinds.terraform.pack.paths import exists
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
 
@@ -52,10 +53,20 @@ def matches(base: Path, pattern: str) -> list[str]:
 
 def fileset_matches(base: Path, pattern: str) -> list[str]:
     """The same for the patterns of `fileset`, which have `**` and `{a,b}`."""
-    if choice := re.search(r"\{([^{}]*)\}", pattern):
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        options = (before + option + after for option in choice[1].split(","))
-        return [found for option in options for found in fileset_matches(base, option)]
+    found: list[str] = []
+    pending = [pattern]
+    for _ in range(_MOST_MATCHES):
+        if choice := re.search(r"\{([^{}]*)\}", pattern := pending.pop()):
+            before, after = pattern[: choice.start()], pattern[choice.end() :]
+            pending += (before + option + after for option in reversed(choice[1].split(",")))
+        else:
+            found += _globbed(base, pattern)
+        if not pending:
+            return found
+    raise limits.over_limit("a pattern of `fileset`", f"has over {_MOST_MATCHES:,} alternatives")
+
+
+def _globbed(base: Path, pattern: str) -> list[str]:
     wild = re.sub(f"{UNKNOWN}+", "*", pattern)
     found = glob.iglob(wild, root_dir=base, recursive=True, include_hidden=True)  # noqa: PTH207
     return sorted(islice(found, _MOST_MATCHES))

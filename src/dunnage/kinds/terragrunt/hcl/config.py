@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from dunnage import limits
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.hcl.syntax import Block, Expression
 from dunnage.kinds.terraform.pack.paths import is_file
@@ -161,8 +162,13 @@ class Config:
         if name not in self._known:
             self._known[name] = UNKNOWN  # what a local that refers to itself gets
             if name in self._locals:
-                with self._conditional(is_so=False):
-                    self._known[name] = self.value(self._locals[name])
+                called = f"local.{name} in {self.file.shown}"
+                try:
+                    with self._conditional(is_so=False):
+                        self._known[name] = self.value(self._locals[name])
+                except RecursionError:
+                    raise limits.over_limit(called, "ends too long a chain of locals") from None
+                limits.check_expansion(self._known[name], called)
         return self._known[name]
 
     def _feature(self, name: str) -> Any:
