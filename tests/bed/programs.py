@@ -9,6 +9,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import platformdirs
@@ -55,6 +56,7 @@ PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 # Both are read on import, before the tests hide HOME and the proxy settings.
 ROOT = Path(os.environ.get("DUNNAGE_TEST_PROGRAMS") or platformdirs.user_cache_dir("dunnage-tests"))
 _AMBIENT = dict(os.environ)
+_AT_ONCE = 4
 
 
 class Programs:
@@ -106,19 +108,40 @@ def start_rattler():
     asyncio.run(query_nothing())
 
 
-async def _install(pin):
+async def _install_all(pins):
+    """Side by side, so that one is unpacked while another downloads. Returns the failures."""
+    from rattler import Gateway
+
+    gateway, turns = Gateway(ROOT / "rattler"), asyncio.Semaphore(_AT_ONCE)
+    locks = defaultdict(asyncio.Lock)
+
+    async def attempt(pin):
+        async with turns:
+            print(f"Installing {pin} in {ROOT}", flush=True)
+            try:
+                await _install(pin, gateway, locks)
+            except Exception as error:  # rattler's errors share no root
+                return f"{pin}: {error}"
+            return disk.write_private(_marker(pin), b"")
+
+    return list(filter(None, await asyncio.gather(*map(attempt, pins))))
+
+
+async def _install(pin, gateway, locks):
     from rattler import Gateway, VirtualPackage, install, solve
 
     cache, virtual = ROOT / "rattler", VirtualPackage.detect()
     channel = os.environ.get("DUNNAGE_CONDA_CHANNEL") or "conda-forge"
-    for record in await solve([channel], [pin], Gateway(cache), virtual_packages=virtual):
-        await _add_to_channel(record)
+    for record in await solve([channel], [pin], gateway, virtual_packages=virtual):
+        async with locks[record.file_name]:
+            await _add_to_channel(record)
     local = [Programs.channel.as_uri()]
     records = await solve(local, [pin], Gateway(cache), virtual_packages=virtual)
     name = pin.partition("=")[0]
     prefix = ROOT / "prefixes" / pin.replace("==", "-")
     disk.remove_tree(prefix)
-    await install(records, prefix, cache_dir=cache, show_progress=False)
+    async with locks[cache]:  # two that share packages could each wait for the other's
+        await install(records, prefix, cache_dir=cache, show_progress=False)
     if name.startswith("terraform-provider-"):
         _add_to_mirror(prefix)
     elif pin not in KIT:
@@ -135,15 +158,16 @@ async def _add_to_channel(record):
             empty = {"info": {"subdir": subdir}, "packages": {}, "packages.conda": {}}
             disk.write_private(index, json.dumps(empty).encode())
     folder = Programs.channel / record.subdir
-    index = json.loads((folder / "repodata.json").read_text())
-    packages = index["packages.conda" if record.file_name.endswith(".conda") else "packages"]
-    if record.file_name not in packages:
-        await download_to_path(Client.default_client(), record.url, folder / record.file_name)
-        fields = json.loads(record.to_json())
-        packages[record.file_name] = {
-            k: fields[k] for k in fields.keys() - {"url", "channel", "fn"}
-        }
-        disk.write_private(folder / "repodata.json", json.dumps(index).encode())
+    section = "packages.conda" if record.file_name.endswith(".conda") else "packages"
+    if record.file_name in json.loads((folder / "repodata.json").read_text())[section]:
+        return
+    await download_to_path(Client.default_client(), record.url, folder / record.file_name)
+    index = json.loads((folder / "repodata.json").read_text())  # others have added to it meanwhile
+    fields = json.loads(record.to_json())
+    index[section][record.file_name] = {
+        k: fields[k] for k in fields.keys() - {"url", "channel", "fn"}
+    }
+    disk.write_private(folder / "repodata.json", json.dumps(index).encode())
 
 
 def _add_to_mirror(prefix):
@@ -172,19 +196,11 @@ def _link_commands(prefix, name):
 def main(arguments):
     pins = (*USUAL, *LARGE) if arguments == ["--all"] else arguments or USUAL
     failures = []
-    for pin in pins:
-        if _marker(pin).exists():
-            continue
+    if not all(_marker(pin).exists() for pin in pins):
         with disk.locked(disk.private_folder(ROOT) / "lock"):
-            if _marker(pin).exists():
-                continue
-            print(f"Installing {pin} in {ROOT}", flush=True)
-            try:
-                asyncio.run(_install(pin))
-            except Exception as error:  # rattler's errors share no root
-                failures.append(f"{pin}: {error}")
-            else:
-                disk.write_private(_marker(pin), b"")
+            missing = [pin for pin in dict.fromkeys(pins) if not _marker(pin).exists()]
+            missing.sort(key=lambda pin: pin != AWS)  # by far the largest
+            failures = asyncio.run(_install_all(missing))
     # Tests that need a missing program are skipped, so only a named request fails here.
     for failure in failures:
         print(failure, file=sys.stderr)
