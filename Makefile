@@ -2,12 +2,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick lint reference demo demo-full-stack bench bench-controller chaos fuzz
+.PHONY: test test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos fuzz
 
-test: lint
+# Much of a cluster test is waiting, so there is one worker more than there are cores.
+WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
+unexport PYTHONDONTWRITEBYTECODE
+
+test: $(INSTALLED)
+	$(MAKE) --jobs=3 lint debian-packages programs
+	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder  # see tests/bed/schedule.py
+
+debian-packages: $(INSTALLED)
 	$(BIN)/python -m tests.bed.cluster packages
+
+programs: $(INSTALLED)
 	$(BIN)/python -m tests.bed.programs --all
-	$(BIN)/pytest -n auto --dist worksteal  # the slow tests lie together, and would fall to one worker
 
 test-quick: $(INSTALLED)
 	$(BIN)/python -m tests.bed.programs
@@ -48,5 +57,5 @@ bench-controller: $(INSTALLED)
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dunnage needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -6,10 +6,11 @@ import tempfile
 import pytest
 
 from dunnage import disk
-from tests.bed.bare import bare_cluster, reserve_bare_cluster
-from tests.bed.cluster import reserve_cluster, shared_cluster
+from tests.bed import schedule
+from tests.bed.bare import BARE
+from tests.bed.cluster import SHARED
 from tests.bed.images import OciRegistry
-from tests.bed.prepared import prepared_cluster, reserve_prepared_cluster
+from tests.bed.prepared import PREPARED
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 from tests.bed.registry import Registry
 from tests.bed.warm import warm_starts
@@ -61,7 +62,9 @@ def _isolated(monkeypatch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
     _isolate(monkeypatch, folder)
     yield
-    disk.remove_tree(folder / "cache")  # each holds an engine, which adds up to gigabytes
+    # Each holds an engine. Deleted this soon, it is never written to the disk.
+    disk.remove_tree(folder / "cache")
+    disk.remove_tree(folder / "state" / "content")
 
 
 @pytest.fixture(scope="session")
@@ -95,26 +98,36 @@ def oci_registry(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cluster():
-    return shared_cluster()
+    return SHARED.running()
 
 
 @pytest.fixture
-def bare():
+def bare(request):
     """A cluster with no registry, which this test has to itself."""
-    with bare_cluster().alone() as found:
+    with BARE.running().alone() as found:
         yield found
+    if schedule.is_last_with("bare", request.node):
+        BARE.end_early()
 
 
-@pytest.fixture(scope="session")
-def prepared():
+@pytest.fixture
+def prepared(request):
     """A cluster on which `dunnage init` has run, with this checkout's kit image as `.kit`."""
-    return prepared_cluster()
+    found = PREPARED.running()
+    with disk.locked(found.folder.with_suffix(".turn")):  # one of its tests cuts the API off
+        yield found
+    if schedule.is_last_with("prepared", request.node):
+        PREPARED.end_early()
 
 
 def pytest_configure(config):
-    reserve_cluster(config)
-    reserve_bare_cluster(config)
-    reserve_prepared_cluster(config)
+    for each in (SHARED, BARE, PREPARED):
+        each.reserve(config)
+
+
+@pytest.hookimpl(trylast=True)  # after any have been deselected
+def pytest_collection_modifyitems(config, items):
+    schedule.arrange(config, items)
 
 
 def _fail_if_skipped_in_ci(report):

@@ -4,20 +4,12 @@ It ends with the session. To keep one between runs, set DUNNAGE_TEST_BARE_CLUSTE
 and start or end it with `python -m tests.bed.bare up|down`.
 """
 
-import os
-import secrets
 import subprocess
 import sys
 from contextlib import contextmanager
 
-import pytest
-
 from dunnage import disk
-from tests.bed.cluster import _SCRIPT, TestCluster, _obstacle, _reaper, _script_environment
-from tests.bed.programs import CLUSTER, Programs
-
-_KEPT, _OF_SESSION = "DUNNAGE_TEST_BARE_CLUSTER", "PYTEST_DUNNAGE_BARE_CLUSTER"
-_KEPT_FOLDER = os.environ.get(_KEPT)  # read before the tests hide it
+from tests.bed.cluster import _SCRIPT, SessionCluster, TestCluster, _script_environment
 
 
 class BareCluster(TestCluster):
@@ -63,31 +55,7 @@ class BareCluster(TestCluster):
         return subprocess.run([_SCRIPT, *arguments], env=env, capture_output=True, text=True)
 
 
-def bare_cluster():
-    if obstacle := _obstacle():
-        pytest.skip(f"the test cluster needs {obstacle}")
-    Programs().require(*CLUSTER)
-    cluster = BareCluster(_KEPT_FOLDER or os.environ[_OF_SESSION])
-    cluster.start()
-    return cluster
-
-
-def reserve_bare_cluster(config):
-    """Name it for the workers, and see that it ends even if pytest is killed."""
-    if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
-        return
-    folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-bare-{secrets.token_hex(4)}"
-    config.add_cleanup(_reaper(folder).communicate)
-
-
-def main(verb):
-    if not _KEPT_FOLDER:
-        sys.exit(f"Set {_KEPT} to the cluster's folder.")
-    elif verb == "up":
-        print(f"KUBECONFIG={bare_cluster().kubeconfig}")
-    else:
-        subprocess.run([_SCRIPT, verb], env=_script_environment(_KEPT_FOLDER), check=True)
-
+BARE = SessionCluster(BareCluster, "DUNNAGE_TEST_BARE_CLUSTER")
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    BARE.main(*sys.argv[1:])

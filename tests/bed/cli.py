@@ -107,7 +107,7 @@ def root(name, terraform=None, **keys):
 
 def wait_until(condition, what):
     """The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 180
+    deadline = time.monotonic() + 300
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.05)

@@ -24,8 +24,6 @@ from tests.bed.sshd import unpack_sshd
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-_KEPT, _OF_SESSION = "DUNNAGE_TEST_CLUSTER", "PYTEST_DUNNAGE_CLUSTER"
-_KEPT_FOLDER = os.environ.get(_KEPT)  # read before the tests hide it
 _CLONE_NEWNET = 0x40000000
 _DEBIAN = {
     "busybox-static": "busybox",
@@ -112,6 +110,12 @@ class TestCluster:
             done = self._script("up", mode)
             assert done.returncode == 0, done.stdout + done.stderr
 
+    def prepare(self):
+        """What follows every start, whoever made the cluster."""
+
+    def summary(self):
+        return f"KUBECONFIG={self.kubeconfig}"
+
     def start_beside(self, cli, mode, **settings):
         """In the `private_network` where `cli` runs. `settings` are the script's variables."""
         env = _script_environment(self.folder) | {"NETWORK": "caller"} | settings
@@ -156,21 +160,54 @@ def _obstacle():
     return None
 
 
-def shared_cluster():
+def _require():
     if obstacle := _obstacle():
         pytest.skip(f"the test cluster needs {obstacle}")
     Programs().require(*CLUSTER)
-    cluster = TestCluster(_KEPT_FOLDER or os.environ[_OF_SESSION])
-    cluster.start()
-    return cluster
+
+
+class SessionCluster:
+    """Where one kind of cluster is for all of a session's workers, and when it ends."""
+
+    def __init__(self, kind, variable):
+        self._kind, self._variable, self._of_session = kind, variable, f"PYTEST_{variable}"
+        self._kept = os.environ.get(variable)  # read before the tests hide it
+
+    def reserve(self, config):
+        """Name it for the workers, and see that it ends even if pytest is killed."""
+        if self._kept or hasattr(config, "workerinput") or _obstacle():
+            return
+        folder = os.environ[self._of_session] = _new_folder()
+        config.add_cleanup(_reaper(folder).communicate)
+
+    def running(self):
+        _require()
+        cluster = self._kind(self._kept or os.environ[self._of_session])
+        cluster.start()
+        cluster.prepare()
+        return cluster
+
+    def end_early(self):
+        """An idle cluster still takes CPU from the tests that are left."""
+        if not self._kept and self._of_session in os.environ:
+            _reaper(os.environ[self._of_session]).communicate()
+
+    def main(self, verb):
+        if not self._kept:
+            sys.exit(f"Set {self._variable} to the cluster's folder.")
+        elif verb == "up":
+            print(self.running().summary())
+        else:
+            subprocess.run([_SCRIPT, verb], env=_script_environment(self._kept), check=True)
+
+
+SHARED = SessionCluster(TestCluster, "DUNNAGE_TEST_CLUSTER")
 
 
 @contextmanager
 def private_network():
     """Yield the prefix that enters a new network, where the script allows NETWORK=caller."""
-    if obstacle := _obstacle():
-        pytest.skip(f"the test cluster needs {obstacle}")
-    Programs().require(*CLUSTER)
+    _require()
     command = [_SCRIPT, "network", "sh", "-c", "echo ready; read -r _"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline(), "cannot make a network"
@@ -183,14 +220,6 @@ def place_for_cluster():
     cluster = TestCluster(_new_folder())
     with _reaper(cluster.folder):
         yield cluster
-
-
-def reserve_cluster(config):
-    """Name the session's cluster for the workers, and see that it ends even if pytest is killed."""
-    if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
-        return
-    folder = os.environ[_OF_SESSION] = _new_folder()
-    config.add_cleanup(_reaper(folder).communicate)
 
 
 def _new_folder():
@@ -218,16 +247,8 @@ def _install_packages():
     unpack_sshd()
 
 
-def main(verb):
-    if verb == "packages":
-        _install_packages()
-    elif not _KEPT_FOLDER:
-        sys.exit(f"Set {_KEPT} to the cluster's folder.")
-    elif verb == "up":
-        print(f"KUBECONFIG={shared_cluster().kubeconfig}")
-    else:
-        subprocess.run([_SCRIPT, verb], env=_script_environment(_KEPT_FOLDER), check=True)
-
-
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1:] == ["packages"]:
+        _install_packages()
+    else:
+        SHARED.main(*sys.argv[1:])

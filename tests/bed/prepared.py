@@ -1,18 +1,13 @@
 """A third cluster, which `dunnage init` has prepared, for the tests that run dunnage in pods.
 
-Tests share it, each in namespaces of its own, and it ends with the session. To keep one between
-runs, set DUNNAGE_TEST_PREPARED_CLUSTER to a short path, and start or end it with
+Tests take turns, each in namespaces of its own. To keep one between runs, set
+DUNNAGE_TEST_PREPARED_CLUSTER to a short path, and start or end it with
 `python -m tests.bed.prepared up|down`.
 """
 
-import os
-import secrets
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
-
-import pytest
 
 from dunnage import disk
 from dunnage.archive.content import ContentStore
@@ -21,13 +16,9 @@ from dunnage.cluster.zarf_state import load_state
 from dunnage.kinds.cluster.init import images
 from dunnage.process.stop import Stop
 from tests.bed.bare import BareCluster
-from tests.bed.cluster import _SCRIPT, _obstacle, _reaper, _script_environment
+from tests.bed.cluster import SessionCluster
 from tests.bed.init_images import registry_image
 from tests.bed.kit_image import kit_image
-from tests.bed.programs import CLUSTER, Programs
-
-_KEPT, _OF_SESSION = "DUNNAGE_TEST_PREPARED_CLUSTER", "PYTEST_DUNNAGE_PREPARED_CLUSTER"
-_KEPT_FOLDER = os.environ.get(_KEPT)  # read before the tests hide it
 
 
 class PreparedCluster(BareCluster):
@@ -57,6 +48,9 @@ class PreparedCluster(BareCluster):
                 pushed.write_text(self._push(archive, ContentStore(Path(scratch) / "content")))
             self.kit = pushed.read_text()
 
+    def summary(self):
+        return f"{super().summary()}\nimage: {self.kit}"
+
     def _push(self, archive, content):
         image = images.read_archive(archive, content)
         with self.inside():
@@ -64,33 +58,7 @@ class PreparedCluster(BareCluster):
             return images.push(image, client, load_state(client), content, lambda _: None, Stop())
 
 
-def prepared_cluster():
-    if obstacle := _obstacle():
-        pytest.skip(f"the test cluster needs {obstacle}")
-    Programs().require(*CLUSTER)
-    cluster = PreparedCluster(_KEPT_FOLDER or os.environ[_OF_SESSION])
-    cluster.start()
-    cluster.prepare()
-    return cluster
-
-
-def reserve_prepared_cluster(config):
-    """Name it for the workers, and see that it ends even if pytest is killed."""
-    if _KEPT_FOLDER or hasattr(config, "workerinput") or _obstacle():
-        return
-    folder = os.environ[_OF_SESSION] = f"/tmp/dunnage-prepared-{secrets.token_hex(4)}"
-    config.add_cleanup(_reaper(folder).communicate)
-
-
-def main(verb):
-    if not _KEPT_FOLDER:
-        sys.exit(f"Set {_KEPT} to the cluster's folder.")
-    elif verb == "up":
-        cluster = prepared_cluster()
-        print(f"KUBECONFIG={cluster.kubeconfig}\nimage: {cluster.kit}")
-    else:
-        subprocess.run([_SCRIPT, verb], env=_script_environment(_KEPT_FOLDER), check=True)
-
+PREPARED = SessionCluster(PreparedCluster, "DUNNAGE_TEST_PREPARED_CLUSTER")
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    PREPARED.main(*sys.argv[1:])

@@ -34,7 +34,8 @@ def offline(tmp_path_factory, path_without_engines):
     folder = tmp_path_factory.mktemp("far")
     with network_namespace() as prefix:
         yield far_side(folder, path_without_engines, prefix)
-    disk.remove_tree(folder / "state" / "content")
+    for large in (folder / "state" / "content", folder / "cache", *folder.glob("*.tar.zst")):
+        disk.remove_tree(large)
 
 
 @pytest.fixture

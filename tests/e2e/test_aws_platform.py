@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.bed.cli import EXAMPLES, root
+from tests.bed.kit_image import CACHE
 
 pytestmark = pytest.mark.slow
 
@@ -17,6 +18,12 @@ output "id" { value = terraform_data.lasting.id }
 output "release" { value = terraform_data.release.output }
 output "workspace" { value = terraform.workspace }
 """
+
+
+@pytest.fixture
+def shared_cache():
+    """The full stack's, so that the AWS provider is unpacked and compressed once for both."""
+    return CACHE
 
 
 def inventory(moto):

@@ -12,15 +12,7 @@ import pytest
 
 from dunnage.managed import names
 from tests.bed.cli import root, wait_until
-from tests.bed.cluster import _obstacle
-from tests.bed.controlled import (
-    Controllers,
-    condition,
-    is_ready,
-    own_cluster,
-    package_object,
-    publish,
-)
+from tests.bed.controlled import Controllers, condition, is_ready, package_object, publish
 
 pytestmark = pytest.mark.slow
 
@@ -53,7 +45,7 @@ output "ids" {{ value = "${{random_id.first.hex}} ${{random_id.last.hex}}" }}
 class Cloud(socketserver.ThreadingTCPServer):
     """It counts what is made and destroyed, and holds each apply in its middle."""
 
-    daemon_threads = True
+    daemon_threads = allow_reuse_address = True
 
     def __init__(self):
         self.heard, self.released = defaultdict(list), defaultdict(threading.Event)
@@ -138,17 +130,19 @@ class Scene:
 
 
 @pytest.fixture
-def scene(cli, project, tmp_path):
-    if obstacle := _obstacle():
-        pytest.skip(f"the test cluster needs {obstacle}")
+def scene(prepared, cli, project, tmp_path):
     source = project(root("base"), files={"base/main.tf": MAIN})
     archive = cli.json("create", source, "-o", tmp_path)["path"]
-    with own_cluster() as cluster:
-        with cluster.inside():
-            cloud = Cloud()
-        with cloud:
-            yield Scene(cluster, cloud, publish(cluster, cluster.cli(tmp_path), archive, tmp_path))
-            cloud.shutdown()
+    with prepared.inside():
+        cloud = Cloud()
+    with cloud:
+        url = publish(prepared, prepared.cli(tmp_path), archive, tmp_path)
+        scene = Scene(prepared, cloud, url)
+        yield scene
+        cloud.shutdown()
+    for name in scene.all("packages"):  # no controller is left to let them go
+        scene.kubectl("patch", "package", name, "--type=merge", '-p={"metadata":{"finalizers":[]}}')
+    prepared.kubectl("delete", "namespace", scene.namespace, "--wait=false")
 
 
 @pytest.fixture

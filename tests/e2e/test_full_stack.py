@@ -19,7 +19,7 @@ NAME = "full-stack"
 
 
 @pytest.fixture
-def bare(tmp_path, path_without_engines):
+def shell(tmp_path, path_without_engines):
     """A shell with no route out, no engine, no credentials and no cluster."""
     with private_network() as prefix:
         yield far_side(tmp_path, path_without_engines, prefix)
@@ -29,16 +29,16 @@ def bare(tmp_path, path_without_engines):
 
 
 @pytest.fixture
-def moto(bare):
-    with moto_beside(bare) as server:
+def moto(shell):
+    with moto_beside(shell) as server:
         yield server
 
 
 @pytest.fixture
-def ambient(bare):
+def ambient(shell):
     """Somebody else's cluster, within reach, which logs each request."""
     with place_for_cluster() as cluster:
-        done = cluster.start_beside(bare, "api", API_PORT=7443, ETCD_PORT=7379, AUDIT=1)
+        done = cluster.start_beside(shell, "api", API_PORT=7443, ETCD_PORT=7379, AUDIT=1)
         assert done.code == 0, done.text
         yield cluster
 
@@ -80,19 +80,19 @@ def watch_engine(home, log):
         write(engine.parent, {"tofu": f'#!/bin/sh\necho "$*" >>{log}\nexec {real} "$@"\n'})
 
 
-def test_from_nothing_to_a_platform_and_back(bare, moto, ambient, made, tmp_path):
+def test_from_nothing_to_a_platform_and_back(shell, moto, ambient, made, tmp_path):
     archive = create_full_stack(tmp_path)
     (tmp_path / "home" / ".kube").mkdir()
     shutil.copy(ambient.kubeconfig, tmp_path / "home" / ".kube" / "config")
-    developer = bare.with_env(KUBECONFIG=ambient.kubeconfig)
+    developer = shell.with_env(KUBECONFIG=ambient.kubeconfig)
     operator = developer.with_env(**moto.env, K8S_BIN=Programs.bin)
-    network = run(bare, "readlink", "/proc/self/ns/net").strip()
+    network = run(shell, "readlink", "/proc/self/ns/net").strip()
     processes, requests = processes_in(network), requests_to(ambient)
-    assert run(bare, "cat", "/proc/net/route").splitlines()[1:] == []
+    assert run(shell, "cat", "/proc/net/route").splitlines()[1:] == []
 
     def served():
         curl = ("curl", "-fsS", "-m2", "--retry", "20", "--retry-delay", "1", "--retry-all-errors")
-        return run(bare, *curl, "127.0.0.1:30080").strip()
+        return run(shell, *curl, "127.0.0.1:30080").strip()
 
     folder = f"--set=CLUSTER_FOLDER={made.folder}"
     deployed = operator("deploy", archive, folder, "--confirm")
@@ -131,7 +131,7 @@ def test_from_nothing_to_a_platform_and_back(bare, moto, ambient, made, tmp_path
 
     # A teammate, with only the kubeconfig that dunnage gives.
     elsewhere = write(tmp_path / "teammate", {"kubeconfig": developer("kubeconfig", NAME).out})
-    teammate = far_side(elsewhere, bare.env["PATH"], bare.prefix)
+    teammate = far_side(elsewhere, shell.env["PATH"], shell.prefix)
     teammate = teammate.with_env(KUBECONFIG=elsewhere / "kubeconfig")
     seen = teammate.json("status", NAME)
     assert [each["node"] for each in seen["nodes"]] == [each["node"] for each in status["nodes"]]
@@ -150,7 +150,7 @@ def test_from_nothing_to_a_platform_and_back(bare, moto, ambient, made, tmp_path
     assert not made.folder.exists()
     assert first not in processes_in(node)
     assert processes_in(network) == processes
-    assert bare.with_env(HOME=elsewhere / "home").json("status") == {"deployments": []}
+    assert shell.with_env(HOME=elsewhere / "home").json("status") == {"deployments": []}
 
     # The other cluster has heard nothing, though the same shell does reach it.
     assert requests_to(ambient) == requests

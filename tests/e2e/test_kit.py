@@ -13,6 +13,7 @@ import pytest
 import dunnage
 from dunnage import disk
 from tests.bed.cli import CHECKOUT, EXAMPLES, Cli, package, write
+from tests.bed.kit_image import CACHE
 from tests.bed.programs import HELM, KIT, KUBECTL
 
 pytestmark = pytest.mark.slow
@@ -42,10 +43,10 @@ mount --rbind /dev "$root/dev" && mount -t proc proc "$root/proc" && exec "$@"
 
 
 @pytest.fixture(scope="session")
-def builder(tmp_path_factory, programs, shared_cache):
+def builder(tmp_path_factory, programs):
     programs.require(*KIT, HELM, KUBECTL)
     folder = write(tmp_path_factory.mktemp("kit"), {f"plugin/{n}": t for n, t in PLUGIN.items()})
-    yield Cli(folder, {"DUNNAGE_CACHE": shared_cache})
+    yield Cli(folder, {"DUNNAGE_CACHE": CACHE})
     disk.remove_tree(folder)
 
 
