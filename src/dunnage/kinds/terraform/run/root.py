@@ -54,6 +54,12 @@ class Root:
             name: "" if value is None else as_text(value)
             for name, value in written.get("env", {}).items()
         }
+        for name in (name for name, text in self._env.items() if "\0" in text):
+            raise DunnageError(
+                f"{name} holds a NUL, which no environment variable can",
+                remedy="Give it through `inputs`, or in base64.",
+                location=self.locate(f"{self.key}.env.{name}"),
+            )
         try:
             self.settings = TerraformSettings.model_validate(written)
         except ValidationError as error:
