@@ -133,9 +133,9 @@ class ContentStore:
         with ExitStack() as stack:
             for name in sorted(large[-_MOST_TURNS:]):  # in one order, or two could wait for ever
                 with suppress(OSError):
-                    stack.enter_context(
-                        disk.locked(disk.private_folder(self.root / "turns") / name)
-                    )
+                    turn = disk.private_folder(self.root / "turns") / name
+                    stack.enter_context(disk.locked(turn))
+                    stack.callback(_discard, turn)  # whoever comes later finds the blob
             yield
 
     def _holds(self, digest: str, size: int) -> bool:
@@ -227,7 +227,6 @@ class ContentStore:
                 if blob.name not in pinned:
                     freed += blob.stat().st_size
                     blob.unlink()
-                    (self.root / "turns" / blob.name).unlink(missing_ok=True)
             for left in list(self.root.glob("*/.partial*")):  # by a run that was killed
                 with suppress(FileNotFoundError):
                     if left.stat().st_mtime < time.time() - ABANDONED_SECONDS:
@@ -236,6 +235,11 @@ class ContentStore:
 
 
 _LISTING = ".blobs"
+
+
+def _discard(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
 def _place_in(folder: Path, name: str) -> Path:
