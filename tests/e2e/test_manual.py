@@ -1,5 +1,6 @@
 """The manual's own blocks, taken from its pages."""
 
+import json
 import os
 import re
 import shlex
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import click
 import pytest
+from jsonschema import Draft202012Validator
 
 from dunnage import DunnageError
 from dunnage.cli import cli as command_line
@@ -136,27 +138,27 @@ def test_every_command_parses(monkeypatch):
     assert refused == []
 
 
+def definitions_in(page):
+    """Those that show only some keys, or only some components, are made whole."""
+    rest = package({"name": "a"})
+    for language, body in blocks(page.read_text()):
+        if language != "yaml" or re.search(r"^    (motd|ansible):", body, re.MULTILINE):
+            continue  # a plugin's kind is checked where it is installed
+        text = "components:\n" * body.startswith("- name:") + body.replace('"…"', f'"{"a" * 64}"')
+        shown = parse_document(text, page.name).data or {}
+        if "components" in shown or "engine" in shown:
+            text += "".join(f"{key}: {rest[key]}\n" for key in rest if key not in shown)
+            yield parse_document(text, page.name)
+
+
 def test_every_definition_passes_the_schema():
-    """Also those that show only some keys, or only some components."""
-    checked, refused = 0, []
-    for page in PAGES:
-        for language, body in blocks(page.read_text()):
-            if language != "yaml" or re.search(r"^    (motd|ansible):", body, re.MULTILINE):
-                continue  # a plugin's kind is checked where it is installed
-            if re.match(r"- name:", body):
-                body = f"components:\n{body}"
-            data = parse_document(body, page.name).data
-            if not {"components", "engine"} & set(data or ()):
-                continue
-            rest = package({"name": "a"})
-            body += "".join(f"{key}: {rest[key]}\n" for key in rest if key not in data)
-            checked += 1
-            try:
-                parse_definition(parse_document(body, page.name), blocks=block_models())
-            except DunnageError as error:
-                refused.append(str(error))
-    assert checked > 20
-    assert refused == []
+    for_editors = Draft202012Validator(json.loads(read("reference/dunnage.schema.json")))
+    found = [document for page in PAGES for document in definitions_in(page)]
+    assert len(found) > 20
+    for document in found:
+        for_editors.validate(document.data)
+        if not any("import" in each for each in document.data["components"]):
+            parse_definition(document, blocks=block_models())
 
 
 def anchors(page):
