@@ -11,6 +11,8 @@ OBJECTS = {"first": ("one", "two"), "second": ("one", "three"), "bootstrap": ("o
 """By package. The second version replaces `one`, drops `two` and adds `three`."""
 MODES = {"first": "0600", "second": "0400", "bootstrap": "0600"}
 
+_THRIFTY = {"TF_DISABLE_PLUGIN_TLS": "1", "GOGC": "off"}
+"""Making certificates for each provider that it starts is a third of the engine's work here."""
 _BUCKET_SCRIPT = f"""
 import http.client, sys
 method, url, bucket = sys.argv[1:]
@@ -94,8 +96,8 @@ def write_source(folder, which, engine):
     if bootstrap:
         files |= {"base/bucket.tf": _BUCKET, "base/bucket.py": _BUCKET_SCRIPT}
     components = [
-        root(owner, _in_the_bucket(owner) if bootstrap else None, inputs=inputs[owner])
-        for owner in ROOTS
+        root(owner, {"env": _THRIFTY, **(_in_the_bucket(owner) if bootstrap else {})}, inputs=given)
+        for owner, given in inputs.items()
     ]
     files["dunnage.yaml"] = package(
         *components,

@@ -39,7 +39,7 @@ class Outcome:
 
 class Suite:
     def __init__(self, folder, stack):
-        self._folder, self._building, self._done = folder, threading.Lock(), set()
+        self._folder, self._building, self._published = folder, threading.Lock(), set()
         self._env = {
             "PATH": os.defpath,
             "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
@@ -61,11 +61,11 @@ class Suite:
 
     def run(self, trials, workers, on_outcome):
         """`trials` is asked for each trial only when a worker is free."""
-        trials, taking = iter(trials), threading.Lock()
+        trials, taking, stopping = iter(trials), threading.Lock(), threading.Event()
 
         def work(number):
             with self._worker(number) as worker:
-                while True:
+                while not stopping.is_set():
                     with taking:
                         if (trial := next(trials, None)) is None:
                             return
@@ -77,14 +77,18 @@ class Suite:
                         on_outcome(Outcome(trial, **json.loads(reply)))
 
         with ThreadPoolExecutor(workers) as pool:
-            list(pool.map(work, range(workers)))
+            try:
+                list(pool.map(work, range(workers)))
+            finally:
+                stopping.set()
 
     def _worker(self, number):
         folder = self._folder / f"w{number}"
         folder.mkdir()
         command = [*UNSHARE, sys.executable, "-m", "tests.chaos.worker", folder, self._shared]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=CHECKOUT, env=self._env, text=True, **pipes)
+        # In its own session, or Ctrl-C would be a second fault in the trial that is under way.
+        ways = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "start_new_session": True}
+        return subprocess.Popen(command, cwd=CHECKOUT, env=self._env, text=True, **ways)
 
     def _supply(self, trial):
         needed = ["bootstrap" if trial.bootstrapped else "first"]
@@ -96,10 +100,10 @@ class Suite:
                 if not folder.exists():
                     source = write_source(folder / "source", which, trial.engine)
                     self._cli("create", source, "--output", folder, "--skip-sbom")
-            if trial.fault == "registry-away" and tag not in self._done:
+            if trial.fault == "registry-away" and tag not in self._published:
                 [archive] = folder.glob("*.tar.zst")
                 self._cli("publish", archive, f"oci://{self._registry.host}/chaos", "--tag", tag)
-                self._done.add(tag)
+                self._published.add(tag)
 
 
 @contextmanager

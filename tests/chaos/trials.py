@@ -87,7 +87,8 @@ def _moment(dice, fault, engines, changes):
         return Moment(after, dice.randint(1, limit), 0)
     number = dice.randint(1, changes if after == "change" else engines)
     longest = {"start": 0.5, "engine": 0.1, "exit": 0.01, "change": 0.08}[after]
-    return Moment(after, number, dice.uniform(0, longest))
+    # An engine writes its state, and dunnage stores it, soon after a change.
+    return Moment(after, number, longest * dice.random() ** (3 if after == "change" else 1))
 
 
 def rounds(first_seed):

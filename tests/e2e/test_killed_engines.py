@@ -13,7 +13,8 @@ from dunnage import disk
 from tests.bed.cli import root, wait_until
 from tests.bed.moto import REGION, moto_beside
 from tests.bed.programs import TERRAGRUNT
-from tests.e2e.roots import addresses, gated, lines
+from tests.chaos.linux import children
+from tests.e2e.roots import ECHO, addresses, gated, lines
 from tests.state.servers import Relay
 
 pytestmark = pytest.mark.slow
@@ -193,6 +194,33 @@ def test_a_dead_engines_backend_lock_is_freed_and_no_other(engine_name, project,
     assert f"{FIRST} was created" in refused
     cli("remove", "demo", "-c", "--ignore-untracked")
     assert lock["Key"] not in moto.objects("backend")
+
+
+def test_a_plan_that_is_killed_or_loses_its_backend_strands_no_lock(project, aws):
+    cli, moto, relay, backend = aws
+    source = project(root("a", backend), files={"a/main.tf": ECHO})
+
+    def kill_once_locked(request, forward):
+        reply = forward()
+        if request.command == "PUT":
+            [engine] = children(process.pid)
+            os.kill(engine, signal.SIGKILL)
+        return reply
+
+    relay.rule = kill_once_locked
+    process = cli.start("plan", source)
+    cli.finish(process, code=1)
+
+    def miss_the_release(request, forward):
+        is_the_killed_ones = moto.objects("backend") == killed
+        return forward() if request.command != "DELETE" or is_the_killed_ones else (403, [], b"")
+
+    killed, relay.rule = moto.objects("backend"), miss_the_release
+    assert "freed the lock" in cli("plan", source, code=None).err
+    assert moto.objects("backend") not in (killed, {})
+    relay.rule = None
+    assert "freed the lock" in cli("plan", source, code=None).err
+    assert not moto.objects("backend")
 
 
 def test_a_terragrunt_unit_is_reported_and_imported(project, cli, programs, tmp_path):

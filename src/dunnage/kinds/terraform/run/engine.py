@@ -90,7 +90,7 @@ class Engine:
 
     def read(self, *arguments: str) -> bytes:
         """What a command that changes nothing prints. It may hold secrets, so no log gets it."""
-        command = [self.program, *arguments]
+        command = [str(self.program), *arguments]
         done = capture_group(command, env=self.env, cwd=self.folder, stop=self._run.stop)
         if done.code != 0:
             self._run.stop.check()
