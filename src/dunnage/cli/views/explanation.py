@@ -68,7 +68,8 @@ def started_lines(started: Started) -> Iterator[Text]:
     yield from [line(), *columns(listed, indent="  ")] if listed else []
     for component in started.components:
         for hint in component.hints:
-            yield from (line(), line((f"{component.name}: ", "yellow"), hint))
+            said, *command = hint.split("\n", 1)
+            yield from (line(), line((f"{component.name}: ", "yellow"), said), *map(line, command))
     yield from [line(), *problem_lines(started.problems)] if started.problems else []
     folder = shlex.quote(str(started.path.parent))
     yield from (line(), line(f"Read it through, and then run `dunnage explain {folder}`."))
