@@ -63,6 +63,11 @@ def credentials_in(environment: Mapping[str, object]) -> list[str]:
     ]
 
 
+def backend_credentials(config: Mapping[str, object]) -> list[str]:
+    """`key` and `secret_suffix` only say where the state lies, which messages have to show."""
+    return credentials_in({**config, "key": None, "secret_suffix": None})
+
+
 def short_path_to(tmpdir: Path) -> Path:
     """`tmpdir`, or a link to it that is short enough to hold a provider's socket."""
     if len(os.fsencode(tmpdir)) <= _LONGEST_TMPDIR:

@@ -20,7 +20,10 @@ _WITH_LOGIN = re.compile(r"(?:git::)?(https?://([^/]*)@.*)", re.DOTALL)
 def with_login(env: Mapping[str, str], url: str, username: str, password: str) -> dict[str, str]:
     """For this server alone, and with no other helper, which would store the password."""
     parts = urlsplit(url)
-    key = f"credential.{parts.scheme}://{parts.netloc.rpartition('@')[2]}.helper"
+    scope = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+    if f"'credential.{scope}.helper='" in env.get(_SETTINGS, ""):
+        scope += parts.path.partition("//")[0]  # each repository may have its own token
+    key = f"credential.{scope}.helper"
     name = f"DUNNAGE_GIT_{sum(each.startswith('DUNNAGE_GIT_') for each in env)}"
     settings = (each.replace("'", r"'\''") for each in (f"{key}=", f"{key}={_HELPER.format(name)}"))
     joined = " ".join([env.get(_SETTINGS, ""), *(f"'{each}'" for each in settings)]).strip()

@@ -21,7 +21,7 @@ from dunnage.kinds.terraform.hcl.literals import parse_literal
 from dunnage.kinds.terraform.hcl.tokens import substitute
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
-from dunnage.process.environment import closed_environment, credentials_in
+from dunnage.process.environment import backend_credentials, closed_environment
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
@@ -104,9 +104,7 @@ class Root:
         """Secret text that is read as a list or a map makes each of its parts a secret."""
         desired = self.desired
         backend = self.settings.backend
-        config = backend.config if backend else {}
-        # A backend's `key` is the state's path, which messages have to show.
-        secrets = [*desired.secrets, *credentials_in({**config, "key": None})]
+        secrets = [*desired.secrets, *backend_credentials(backend.config if backend else {})]
         for name in filter(self.takes_structure, self.packed.variables):
             variable = desired.variables.get(name.upper())
             text = desired.inputs.get(name, variable and variable.value)

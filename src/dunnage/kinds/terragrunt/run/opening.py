@@ -28,7 +28,7 @@ from dunnage.kinds.terragrunt.run.diagnosis import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.engine import UnitEngine
 from dunnage.kinds.terragrunt.run.relay import Answer, Call
 from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
-from dunnage.process.environment import credentials_in
+from dunnage.process.environment import backend_credentials
 from dunnage.state.records import digest_of
 
 _CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json")
@@ -155,7 +155,7 @@ class OpenUnit(OpenRoot):
         of_backend = [flag for flag in flags if flag.startswith(_BACKEND_FLAG)]
         config = dict(declared.config if declared else {})
         config |= (flag.partition("=")[2].partition("=")[::2] for flag in of_backend)
-        self.run.redactor.add(*credentials_in(config))
+        self.run.redactor.add(*backend_credentials(config))
         backend = declared.type if declared else "local"
         path = (folder / str(config.get("path") or "")).resolve()
         is_inside = any(map(path.is_relative_to, (folder, self.workspace.folder.resolve())))
