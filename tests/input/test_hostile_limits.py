@@ -33,9 +33,11 @@ from dunnage.kinds.terraform.hcl import cursor, json_form
 from dunnage.kinds.terraform.hcl.literals import escape
 from dunnage.kinds.terraform.hcl.parser import parse_expression, parse_file
 from dunnage.kinds.terraform.hcl.tokens import find_tokens, substitute
+from dunnage.kinds.terraform.pack.exclusions import Exclusions
 from dunnage.kinds.terraform.pack.modules import Setting, read_file
 from dunnage.kinds.terraform.pack.words import fileset_matches
 from dunnage.kinds.terraform.run.root import parse_structure
+from dunnage.kit.plugins import find_plugin
 from dunnage.lifecycle.handling import members
 from dunnage.lifecycle.handling.packages import open_package
 from dunnage.lifecycle.saved_plans import read_plan
@@ -269,6 +271,21 @@ def test_zip_and_tar_files(reader, monkeypatch):
     monkeypatch.setattr(foreign, "MAX_FILES", 10)
     refuses(read, gzip.compress(header("a", kind=tarfile.DIRTYPE) * 1000), "more than 10 entries")
     refuses(read, zip_of((f"{n}/", "") for n in range(11)), "more than 10 entries")
+
+
+def test_a_plugins_wheel_and_a_zip_file_beside_terraform_code(monkeypatch):
+    def plugin(content):
+        return find_plugin(str(written("a-1-py3-none-any.whl", content)), Path(), {})
+
+    def left_out(content):
+        return Exclusions(Path.cwd()).reason(written("out", content).absolute())
+
+    assert plugin(zip_of([("a-1.dist-info/METADATA", "Name: a\n")])).name == "a"
+    refuses(plugin, zip_of([("a", "")], claiming=1 << 41), "expands to more than 1 TiB")
+    assert left_out(zip_of([("tfplan", "")])) == "it is a saved plan"
+    assert left_out(zip_of([("a", "")], method=zipfile.ZIP_BZIP2)) is None
+    monkeypatch.setattr(foreign, "_MAX_DIRECTORY", 128 << 10)
+    assert left_out(zip_of([("tfplan", ""), *((f"{n:0999}", "") for n in range(200))])) is None
 
 
 def test_a_components_tar(monkeypatch):

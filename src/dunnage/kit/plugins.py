@@ -6,7 +6,6 @@ import os
 import sys
 import tempfile
 import tomllib
-import zipfile
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
@@ -15,6 +14,7 @@ from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from dunnage import disk, host
+from dunnage.archive import faults, foreign
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.capture import capture
 
@@ -72,10 +72,12 @@ def _unpacked(wheel: Path, scratch: Path) -> metadata.Distribution:
                 f"{wheel.name} is for another platform or another Python",
                 remedy="Give the wheel that pip would install beside this dunnage.",
             )
-        with zipfile.ZipFile(wheel) as archive:
+        with faults.naming(wheel), wheel.open("rb") as stream, foreign.open_zip(stream) as archive:
+            size = sum(entry.file_size for entry in archive.infolist())
+            faults.check_space(folder, size, f"unpack {wheel}")
             archive.extractall(folder)
         (info,) = folder.glob("*.dist-info")
-    except (InvalidWheelFilename, zipfile.BadZipFile, ValueError) as error:
+    except (InvalidWheelFilename, ValueError, *foreign.DAMAGE) as error:
         raise DunnageError(
             f"{wheel} is not a wheel", remedy="Build it again with `pip wheel`, and keep its name."
         ) from error

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk
+from dunnage.archive import faults, foreign
 from dunnage.errors import DunnageError, Location
 from dunnage.kinds.terraform.pack.paths import is_file
 from dunnage.sources.lock import LOCK_FILE
@@ -116,9 +116,9 @@ def _reason_by_content(path: Path) -> str | None:
         with path.open("rb") as stream:
             head = stream.read(_HEAD)
         if head.startswith(b"PK\x03\x04"):
-            with zipfile.ZipFile(path) as archive:
+            with path.open("rb") as stream, foreign.open_zip(stream) as archive:
                 return _PLAN if "tfplan" in archive.namelist() else None
-    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+    except (OSError, ValueError, faults.Malformed, *foreign.DAMAGE):
         return None  # whoever copies it says what is wrong
     if not head.lstrip().startswith(b"{"):
         return None
