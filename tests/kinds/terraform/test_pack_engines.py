@@ -169,6 +169,17 @@ def test_the_lock_keeps_a_registry_modules_version_while_it_fits(bench, registry
     assert bench.pack().apply() == {"o": ["1.1.0", "1.0.0"]}
 
 
+@pytest.mark.parametrize("engine_name", ["terraform"])
+def test_a_module_kept_for_one_engine_is_not_given_to_the_other(bench, registry, monkeypatch):
+    registry.add_module("acme/x/null", "1.0.0", {"main.tf": says(1)})
+    services = f'services = {{ "modules.v1" = "{registry.url}/v1/modules/" }}'
+    hosts = "".join(f'host "{name}" {{\n  {services}\n}}\n' for name in DEFAULT_HOSTS.values())
+    bench.write({"cli.tfrc": hosts, "root/main.tf": calls("m", "acme/x/null", "1.0.0") + says(2)})
+    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(bench.folder / "cli.tfrc"))
+    bench.pack(engine={"name": "opentofu", "version": ENGINE_VERSIONS["opentofu"]})
+    assert bench.pack().apply() == {"o": 2}
+
+
 @pytest.mark.parametrize("value", [2, "###ZARF_VAR_N###"])
 def test_credentials_stay_in_the_users_own_file(bench, registry, value):
     url = f"{registry.url}/m.tar.gz"

@@ -10,9 +10,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Note
@@ -44,8 +45,15 @@ class Wanted:
     location: Location
 
 
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def program(self) -> Path: ...
+
+
 class Downloads:
-    def __init__(self, context: PackContext, engine: Callable[[], Path], name: str = "") -> None:
+    def __init__(self, context: PackContext, engine: Engine, name: str = "") -> None:
         """`name` tells the pins of one root from another's, where a component has several."""
         self._context, self._engine = context, engine
         self._name = f"{context.component.name}/{name}".rstrip("/")
@@ -80,8 +88,8 @@ class Downloads:
         version = download.version or commit
         pin = Pin(role="module", name=self._pin_name(key), version=version, digest=digest)
         self._context.fetcher.lock.add(pin)
-        address = self._addresses[key]
-        keep_module(address, replace(download, commit=commit), pin, self._context.fetcher)
+        address, engine = self._addresses[key], self._engine.name
+        keep_module(address, engine, replace(download, commit=commit), pin, self._context.fetcher)
 
     def _pin_name(self, key: str) -> str:
         return f"{self._name}/{key}".rstrip("/")
@@ -109,7 +117,7 @@ class Downloads:
         version = commit_in(wanted.source) if pinned is wanted else pinned.constraint
         for pin in fetcher.lock.pinned("module", self._pin_name(wanted.key)):
             if pin.version == version and (
-                kept := kept_module(wanted.source, pin, scratch, fetcher)
+                kept := kept_module(wanted.source, self._engine.name, pin, scratch, fetcher)
             ):
                 self._by_key[wanted.key] = kept
                 return True
@@ -146,7 +154,7 @@ class Downloads:
             version = f"  version = {quote(each.constraint)}\n" if each.constraint else ""
             blocks.append(f'module "m{index}" {{\n  source = {quote(source)}\n{version}}}\n')
         (folder / "main.tf").write_text("".join(blocks), encoding="utf-8")
-        done = capture([self._engine(), "get", "-no-color"], env=env, cwd=folder)
+        done = capture([self._engine.program(), "get", "-no-color"], env=env, cwd=folder)
         sources = {f"m{index}": each.source for index, each in enumerate(wanted)}
         printed, found = done.stdout.decode(errors="replace"), {}
         for key, download in read_installed(folder, printed, sources).items():

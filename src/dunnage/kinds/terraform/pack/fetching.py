@@ -28,6 +28,10 @@ class Engines:
     key: str
     context: PackContext
 
+    @property
+    def name(self) -> str:
+        return (self.own or self.context.definition.package.engine).name
+
     def carried(self) -> list[Carried]:
         return [self._fetch(platform) for platform in self.context.platforms]
 

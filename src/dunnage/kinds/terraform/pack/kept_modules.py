@@ -27,12 +27,12 @@ def commit_in(address: str) -> str:
     return found[1] if (found := _COMMIT.search(address)) else ""
 
 
-def keep_module(address: str, download: Download, pin: Pin, fetcher: Fetcher) -> None:
+def keep_module(address: str, engine: str, download: Download, pin: Pin, fetcher: Fetcher) -> None:
     """`address` is as the code writes it. A module that cannot be kept is downloaded again."""
     fixed = download.version or (download.commit and download.commit == commit_in(address))
     if not fixed or redact(download.source) != download.source:
         return
-    if recall(_key(address, pin), fetcher):
+    if recall(_key(address, engine, pin), fetcher):
         return
     with suppress(OSError, DunnageError), tempfile.TemporaryDirectory(dir=fetcher.scratch) as name:
         copy, ignore = Path(name, "module"), shutil.ignore_patterns(".git")
@@ -40,11 +40,13 @@ def keep_module(address: str, download: Download, pin: Pin, fetcher: Fetcher) ->
         if tar := pack_folder(copy, "module", fetcher.content):
             about = [download.source, download.version, download.subfolder, download.commit]
             files = {"tar": tar, "about": fetcher.content.add_bytes(json.dumps(about).encode())}
-            remember(_key(address, pin), Bundle(files=files), fetcher)
+            remember(_key(address, engine, pin), Bundle(files=files), fetcher)
 
 
-def kept_module(address: str, pin: Pin, scratch: Path, fetcher: Fetcher) -> Download | None:
-    bundle = recall(_key(address, pin), fetcher)
+def kept_module(
+    address: str, engine: str, pin: Pin, scratch: Path, fetcher: Fetcher
+) -> Download | None:
+    bundle = recall(_key(address, engine, pin), fetcher)
     if not bundle or not all(_is_whole(blob, fetcher) for blob in bundle.files.values()):
         return None
     tar, about = (fetcher.content.path(bundle.files[name].digest) for name in ("tar", "about"))
@@ -54,8 +56,9 @@ def kept_module(address: str, pin: Pin, scratch: Path, fetcher: Fetcher) -> Down
     return Download(source, version, package, subfolder, commit)
 
 
-def _key(address: str, pin: Pin) -> Key:
-    return ("module", address, pin.version, pin.digest)
+def _key(address: str, engine: str, pin: Pin) -> Key:
+    """Each engine reads an address with no host as one in its own registry."""
+    return ("module", address, engine, pin.version, pin.digest)
 
 
 def _is_whole(blob: Blob, fetcher: Fetcher) -> bool:

@@ -47,7 +47,7 @@ class _Packing:
     def __init__(self, settings: TerraformSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
         self._engines = Engines(settings.engine, "terraform", context)
-        self._downloads = Downloads(context, self._engines.program)
+        self._downloads = Downloads(context, self._engines)
         self._downloaded: dict[str, tuple[Download, Origin]] = {}
 
     def run(self) -> Packed:

@@ -97,7 +97,7 @@ class _Packing:
         return self._sources[key]
 
     def _downloads(self, name: str) -> Downloads:
-        return Downloads(self._context, self._engines.program, name)
+        return Downloads(self._context, self._engines, name)
 
     def _store(self, download: Download, origin: Origin) -> str:
         """Put it among the downloads, and return its name there."""
