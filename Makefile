@@ -37,6 +37,7 @@ demo-full-stack: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/full-stack/demo.sh
 
 chaos: $(INSTALLED)
+	$(BIN)/python -m tests.bed.cluster packages
 	$(BIN)/python -m tests.bed.programs
 	$(BIN)/python -m tests.chaos $(FLAGS)
 
