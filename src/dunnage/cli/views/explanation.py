@@ -68,8 +68,9 @@ def started_lines(started: Started) -> Iterator[Text]:
     yield from [line(), *columns(listed, indent="  ")] if listed else []
     for component in started.components:
         for hint in component.hints:
-            said, *command = hint.split("\n", 1)
-            yield from (line(), line((f"{component.name}: ", "yellow"), said), *map(line, command))
+            said, *command = hint.split("\n  ", 1)  # a command to run has a line of its own
+            yield from (line(), line((f"{component.name}: ", "yellow"), said))
+            yield from (line("  ", each) for each in command)
     yield from [line(), *problem_lines(started.problems)] if started.problems else []
     folder = shlex.quote(str(started.path.parent))
     yield from (line(), line(f"Read it through, and then run `dunnage explain {folder}`."))
