@@ -1,6 +1,7 @@
 """What keeps the code and its manual in shape."""
 
 import ast
+import json
 import re
 import subprocess
 import sys
@@ -95,7 +96,10 @@ def test_help_imports_nothing_heavy():
 
 def test_the_generated_reference_is_current():
     kept = {path.name: path.read_text(encoding="utf-8") for path in reference.FOLDER.iterdir()}
-    stale = [name for name, text in reference.files().items() if kept.pop(name, None) != text]
+    # In a new process, as `make reference` does. After other tests, this one can give another text.
+    code = "import json, scripts.reference as r; print(json.dumps(r.files()))"
+    files = json.loads(subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT))
+    stale = [name for name, text in files.items() if kept.pop(name, None) != text]
     assert [*stale, *kept] == [], "Run `make reference`."
 
 

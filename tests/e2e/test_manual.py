@@ -95,7 +95,8 @@ def test_coming_from_terragrunt(user, programs):
 def test_writing_a_plugin(user, tmp_path_factory):
     site = tmp_path_factory.mktemp("site")
     aside = f'pip() {{ python -m pip "$@" --no-index --no-build-isolation --target {site}; }}'
-    follow(user.with_env(PYTHONPATH=site), read("how-to/plugin.md"), first=aside)
+    reader = user.with_env(PYTHONPATH=site, PYTEST_ADDOPTS=None)
+    follow(reader, read("how-to/plugin.md"), first=aside)
 
 
 def test_every_how_to_with_steps_is_followed():
