@@ -7,12 +7,11 @@ import threading
 import time
 from dataclasses import replace
 
-from benchmarks.measuring import DUNNAGE, Row, faster, in_turn, run, shown, within
+from benchmarks.measuring import DUNNAGE, MEMORY_MB, Row, faster, in_turn, run, shown, within
 from dunnage import disk
 from tests.bed.cli import package, root, write
 from tests.bed.programs import Programs
 
-MEMORY_MB = 300
 _IDLE = 'output "answer" {\n  value = 42\n}\n'
 
 

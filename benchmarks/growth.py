@@ -8,15 +8,12 @@ takes minutes, so beyond `create` it is measured only with `--long`.
 
 from collections.abc import Iterator
 
-from benchmarks.measuring import DUNNAGE, Bench, Row, run, shown, summarise
+from benchmarks.measuring import DUNNAGE, GROWTH_TARGET, Bench, Row, grown, run
 from dunnage import disk
 from dunnage.definition.document import dump_yaml
 from tests.bed.programs import ENGINE_VERSIONS, USUAL, Programs
 
-LIMIT = 12
-MEMORY_MB = 300
 CHAINS = 4
-_TARGET = f"at most {LIMIT} x, and {MEMORY_MB} MB"
 _ROOT = """\
 variable "given" { default = "NAME" }
 resource "terraform_data" "this" { input = var.given }
@@ -98,7 +95,9 @@ def measure(bench: Bench) -> Iterator[Row]:
     verbs = _VERBS if bench.long else {"`create`": Estate.create}
     yield from compare(bench, f"roots in {CHAINS} chains", root_in_chain, verbs, 1)
     if not bench.long:
-        yield Row("1,000 roots: the other verbs", "not run without `--long`", "", "", _TARGET, None)
+        yield Row(
+            "1,000 roots: the other verbs", "not run without `--long`", "", "", GROWTH_TARGET, None
+        )
 
 
 def compare(bench, what, write_component, verbs, rounds):
@@ -109,13 +108,5 @@ def compare(bench, what, write_component, verbs, rounds):
     few, many = (1, CHAINS + 1) if bench.trial else (100, 1000)
     small, large = [one_life(few) for _ in range(rounds)], one_life(many)
     for name, ours in large.items():
-        base = summarise([each[name] for each in small])
-        ratio = ours.seconds / base.seconds
-        yield Row(
-            f"{many:,} {what}: {name} (once)",
-            shown(ours),
-            f"{few}{' (once)' * (rounds == 1)}: {base.seconds:.3g} s",
-            f"{ratio:.1f} x",
-            _TARGET,
-            ratio <= LIMIT and ours.peak_mb < MEMORY_MB,
-        )
+        smaller = f"{few}{' (once)' * (rounds == 1)}"
+        yield grown(f"{many:,} {what}: {name} (once)", ours, smaller, [one[name] for one in small])

@@ -15,6 +15,8 @@ from pathlib import Path
 from tests.bed.programs import Programs
 
 DUNNAGE = Path(sys.executable).with_name("dunnage")
+MEMORY_MB, GROWTH = 300, 12
+GROWTH_TARGET = f"at most {GROWTH} x, under {MEMORY_MB} MB"
 _KEPT = ("LANG", "LC_ALL", "USER")
 
 
@@ -130,3 +132,11 @@ def faster(work, ours, name, peer, times):
     ratio = peer.seconds / ours.seconds
     against = f"{name}: {peer.seconds:.3g} s"
     return Row(work, shown(ours), against, f"{ratio:.2f} x as fast", target, ratio >= times)
+
+
+def grown(work, large, name, small):
+    """One run at ten times the size, against the median of the `small` runs."""
+    base = summarise(small)
+    ratio = large.seconds / base.seconds
+    met = ratio <= GROWTH and large.peak_mb < MEMORY_MB
+    return Row(work, shown(large), f"{name}: {shown(base)}", f"{ratio:.1f} x", GROWTH_TARGET, met)

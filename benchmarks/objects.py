@@ -4,12 +4,11 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.measuring import DUNNAGE, Bench, Row, run, shown, summarise
+from benchmarks.measuring import DUNNAGE, Bench, Row, grown, run
 from tests.bed.cli import package, write
 from tests.bed.cluster import place_for_cluster
 from tests.bed.programs import CLUSTER, Programs
 
-_GROWTH, _MEMORY_MB = 12, 300
 _KINDS = "configmaps,secrets,services,serviceaccounts,cronjobs"
 # Each is ready with no controller, so that the waits are measured too. Helm keeps a release in
 # one Secret of at most 1 MB, gzipped, which 5,000 of these fit in.
@@ -75,16 +74,8 @@ def measure(bench: Bench) -> Iterator[Row]:
         rounds = [_round(bench, cluster, f"few-{n}", few) for n in range(bench.rounds)]
         once = _round(bench, cluster, "many", many)
     for work, large in once.items():
-        small = summarise([each[work] for each in rounds])
-        growth = large.seconds / small.seconds
-        yield Row(
-            f"{many:,} Kubernetes objects: {work} (run once)",
-            shown(large),
-            f"{few} objects: {shown(small)}",
-            f"{growth:.1f} x",
-            f"at most {_GROWTH} x, under {_MEMORY_MB} MB",
-            growth <= _GROWTH and large.peak_mb < _MEMORY_MB,
-        )
+        small = [each[work] for each in rounds]
+        yield grown(f"{many:,} Kubernetes objects: {work} (once)", large, f"{few} objects", small)
 
 
 def create(bench, name, count):
