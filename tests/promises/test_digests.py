@@ -1,0 +1,34 @@
+"""Stored field names are hashed. A model that gains or renames one must give the same digests."""
+
+import json
+
+import pytest
+
+from dunnage.lifecycle.recall import Source, source_key
+from dunnage.state.records import NodeRecord
+from tests.promises.stage import FIXTURES
+
+STORES = FIXTURES / "record" / "1"
+
+
+@pytest.mark.parametrize(
+    ("node", "fingerprint"),
+    [
+        ("infra/deployments/keepsake/nodes/base", "10cc3125ce962b9d"),
+        ("store/deployments/guest/nodes/page+files", "b65cabe140213888"),
+        ("store/deployments/keepsake/nodes/base", "d358827c205e355c"),
+        ("store/deployments/keepsake/nodes/page+actions+before", "7d3c20312f7bbbbd"),
+        ("store/deployments/keepsake/nodes/page+files", "7fa639a65fab9c78"),
+    ],
+)
+def test_a_record_keeps_its_fingerprint(node, fingerprint):
+    record = NodeRecord.model_validate_json((STORES / node / "record.json").read_bytes())
+    assert record.desired.fingerprint()[:16] == fingerprint
+
+
+@pytest.mark.parametrize(("store", "name"), [("infra", "keepsake"), ("store", "guest")])
+def test_a_revisions_source_keeps_its_key(store, name):
+    [file] = (STORES / store / "deployments" / name / "sources").iterdir()
+    record = json.loads((STORES / "store" / "deployments" / name / "record.json").read_text())
+    request = Source.model_validate_json(file.read_bytes()).request
+    assert source_key(record["package"]["digest"], request) == file.stem
