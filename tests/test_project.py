@@ -33,7 +33,7 @@ LAYERS = [
     {"archive", "sources", "showing"},
     {"process", "definition"},
     {"capacity", "disk", "events", "host", "versioning"},
-    {"errors", "frozen", "limits", "system", "version"},
+    {"errors", "frozen", "limits", "secret_names", "system", "version"},
 ]
 
 
