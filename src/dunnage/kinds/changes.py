@@ -34,6 +34,12 @@ class Change(Frozen):
     reason: str = ""
     disposable: bool = False
     """It stands for nothing real, so destroying it needs no permission."""
+    holds_data: bool = False
+    """Destroying it loses data, so it needs its own yes even when the plan lists it."""
+    stateless: bool = False
+    """It can be made again from a package, so the yes to the deploy covers destroying it."""
+    contains: tuple[str, ...] = ()
+    """Addresses of what is deleted with it, such as the objects in a namespace."""
 
     @property
     def destroys(self) -> bool:

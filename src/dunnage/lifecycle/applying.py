@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import unshown_destroys
+from dunnage.kinds.destroy_rule import needing_permission
 from dunnage.kinds.kind import Stage
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.approval import Approval
@@ -143,8 +143,9 @@ class Applier:
         fresh = plan_node(self._rollout, node, resolved, its_turn=True)
         if fresh.plan.deferred:
             raise DunnageError(f"it still cannot be planned: {fresh.plan.deferred}")
+        destroys = needing_permission(fresh.plan.changes, shown.plan.changes)
         if not shown.plan.deferred:
-            if fresh.effect == shown.effect:
+            if fresh.effect == shown.effect and not destroys:
                 return fresh
             why = "what it reads has changed since the plan was made"
             if self._saved:
@@ -159,8 +160,7 @@ class Applier:
         if fresh.plan.changes or fresh.plan.outputs or fresh.plan.untracked:
             name, package = self._session.name, self._rollout.id
             late = Plan(deployment=name, package=package, late=True, nodes=(fresh.plan,))
-            unshown = unshown_destroys(fresh.plan.changes, shown.plan.changes)
-            self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))
+            self._session.scheduler.in_turn(lambda: self._approval.of_late(late, destroys))
         return fresh
 
     def _record(self, node: Node, desired: Desired, facts: dict[str, Any]) -> NodeRecord:

@@ -6,12 +6,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import Change, unshown_destroys
+from dunnage.kinds.changes import Change
+from dunnage.kinds.destroy_rule import data_losses, describe, needing_permission
 from dunnage.lifecycle.plans import Plan
 
 Show = Callable[[Plan], None]
 Approve = Callable[[str], bool]
 """Puts a yes-or-no question to a person."""
+
+_UNCHANGED = "Nothing was changed."
+_MOST_NAMED = 5
 
 
 class Postponed(DunnageError):
@@ -28,40 +32,45 @@ class Approval:
     _gone_on: set[tuple[str, str]] = field(default_factory=set, init=False, compare=False)
 
     def of_whole(self, plan: Plan) -> None:
+        """Approve the plan of a deploy, a rollback or a removal, before the first change."""
         self._present(plan)
+        losses = [] if plan.destroy or self.allow_destroy else data_losses(changes_in(plan))
         if plan.has_changes and not self.confirm:
             question = "Destroy all this?" if plan.destroy else "Apply this plan?"
-            self._ask(question, "the plan", "--confirm", outcome="Nothing was changed.")
+            flags = "--confirm and --allow-destroy" if losses else "--confirm"
+            self._ask(question, "the plan", flags, outcome=_joined(describe(losses), _UNCHANGED))
+        if losses:
+            self._ask_to_destroy(losses, "Go on?", _UNCHANGED)
 
     def of_correction(self, plan: Plan) -> None:
-        """Nobody reads the plan of an unattended fix, so to that one every destroy is unshown."""
+        """Approve a fix. It often runs unattended, so its plan does not count as reviewed."""
         self._present(plan)
-        changes = [change for node in plan.nodes for change in node.changes]
-        if (destroys := unshown_destroys(changes, ())) and not self.allow_destroy:
-            self._ask(
-                f"This destroys or replaces {len(destroys)} that exist now. Apply it?",
-                "a fix that destroys or replaces",
-                "--allow-destroy",
-                outcome="\n".join(f"{each.action} {each.address}" for each in destroys),
-            )
+        if (destroys := needing_permission(changes_in(plan))) and not self.allow_destroy:
+            self._ask_to_destroy(destroys, "Apply this fix?", _UNCHANGED)
         elif not self.confirm:
-            self._ask("Apply this fix?", "the fix", "--confirm", outcome="Nothing was changed.")
+            self._ask("Apply this fix?", "the fix", "--confirm", outcome=_UNCHANGED)
 
-    def of_late(self, plan: Plan, unshown: Sequence[Change]) -> None:
-        """For one node's plan, made at its turn. `unshown` is what it newly destroys."""
+    def of_late(self, plan: Plan, destroys: Sequence[Change]) -> None:
+        """Approve one node's plan, made at its turn. `destroys` is what still needs permission."""
         self._present(plan)
         node = plan.nodes[0].node
-        if unshown and not self.allow_destroy:
-            listed = "\n".join(f"{each.action} {each.address}" for each in unshown)
-            self._ask(
-                f"This destroys or replaces {len(unshown)} that the first plan did not list. "
-                f"Apply it to {node}?",
-                "destroying what the shown plan did not list",
-                "--allow-destroy",
-                outcome=listed,
-            )
+        if destroys and not self.allow_destroy:
+            question = f"The first plan did not list that. Apply it to {node}?"
+            self._ask_to_destroy(destroys, question, "The first plan did not list that.")
         elif not self.confirm:
             self._ask(f"Apply this to {node}?", "its plan", "--confirm", outcome="")
+
+    def _ask_to_destroy(self, changes: Sequence[Change], question: str, outcome: str) -> None:
+        names = list(dict.fromkeys(each.address for each in changes))
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        loses_data = any(each.holds_data for each in changes)
+        self._ask(
+            f"This destroys or replaces {', '.join(names[:_MOST_NAMED])}{more}"
+            f"{', and data is lost' if loses_data else ''}. {question}",
+            "destroying what holds data" if loses_data else "destroying or replacing a resource",
+            "--allow-destroy",
+            outcome=_joined(describe(changes), outcome),
+        )
 
     def _present(self, plan: Plan) -> None:
         """`confirm` agrees to a plan, and not to making things twice or leaving them behind."""
@@ -101,3 +110,11 @@ class Approval:
             )
         if not self.approve(question):
             raise DunnageError(f"{subject} was not approved", detail=outcome)
+
+
+def changes_in(plan: Plan) -> list[Change]:
+    return [change for node in plan.nodes for change in node.changes]
+
+
+def _joined(*lines: str) -> str:
+    return "\n".join(filter(None, lines))

@@ -10,7 +10,8 @@ from dunnage import versioning
 from dunnage.events import Note
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import Change, NodePlan
-from dunnage.lifecycle.approval import Approval, Postponed, Show
+from dunnage.kinds.destroy_rule import data_losses, needing_permission
+from dunnage.lifecycle.approval import Approval, Postponed, Show, changes_in
 from dunnage.lifecycle.planning import Proposal
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.session import Session
@@ -100,8 +101,7 @@ class Gate:
             outputs = [each for each in node.outputs if each not in shown.outputs]
             untracked = [each for each in node.untracked if each not in shown.untracked]
             if not self._manual:  # a destroy that was approved needs no second yes
-                approved = {each.address for each in shown.changes if each.destroys}
-                new = [each for each in new if each.address not in approved]
+                new = needing_permission(new, shown.changes)
             unshown = {"changes": new, "outputs": outputs, "untracked": untracked}
             late = late.model_copy(update={"nodes": (node.model_copy(update=unshown),)})
         if self._needs_a_yes(late):
@@ -115,9 +115,8 @@ class Gate:
             return False
         if self._manual:
             return plan.has_changes
-        # Nobody reads the plan, so every destroy is an unshown one.
-        destroys = any(each.destroys for node in plan.nodes for each in node.changes)
-        return destroys and not self._order.spec.allow_destroy
+        # Nobody reviews an automatic plan, so listing a destroy does not approve it.
+        return bool(needing_permission(changes_in(plan))) and not self._order.spec.allow_destroy
 
     def _with_late(self, plan: Plan) -> Plan:
         """A node that follows an action is deferred in every plan, so its late plan stands in."""
@@ -140,7 +139,7 @@ class _Admitted(Approval):
     def of_whole(self, plan: Plan) -> None:
         return
 
-    def of_late(self, plan: Plan, unshown: Sequence[Change]) -> None:
+    def of_late(self, plan: Plan, destroys: Sequence[Change]) -> None:
         self.judge(plan)
 
 
@@ -167,4 +166,5 @@ def _shape(plan: Plan) -> object:
         [n.model_dump(mode="json", include=kept), changes(n.changes), [o.path for o in n.outputs]]
         for n in plan.nodes
     ]
-    return [plan.correction, plan.destroy, nodes]
+    losses = [each.address for each in data_losses(changes_in(plan))]
+    return [plan.correction, plan.destroy, nodes, *losses]

@@ -1,0 +1,46 @@
+"""The one rule for which deletions and replacements need their own yes, or `--allow-destroy`.
+
+A kind only says what each change is. A deploy, a rollback, a fix, a retry and the controller all
+ask here.
+
+| The change destroys                              | It needs permission                   |
+|--------------------------------------------------|---------------------------------------|
+| What `holds_data`, such as a volume claim        | Always, even when the plan lists it   |
+| What is `stateless` or `disposable`              | Never                                 |
+| Anything else, such as a Terraform resource      | Unless a reviewed plan listed it      |
+
+`remove` is itself the request to destroy, so it needs no more than its plan's yes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dunnage.kinds.changes import Change
+
+
+def needing_permission(changes: Iterable[Change], approved: Iterable[Change] = ()) -> list[Change]:
+    """Return the changes that need permission, given those of a plan that was approved earlier.
+
+    An earlier approval covers the loss of data only if that plan said that data would be lost.
+    """
+    earlier = [each for each in approved if each.destroys]
+    listed = {each.address for each in earlier}
+    data_listed = {each.address for each in earlier if each.holds_data}
+    return [
+        each
+        for each in changes
+        if each.destroys and (each.holds_data or not each.stateless)
+        if each.address not in (data_listed if each.holds_data else listed)
+    ]
+
+
+def data_losses(changes: Iterable[Change], approved: Iterable[Change] = ()) -> list[Change]:
+    """Return the changes that need permission even when a person reviews the plan."""
+    return [each for each in needing_permission(changes, approved) if each.holds_data]
+
+
+def describe(changes: Iterable[Change]) -> str:
+    """List changes for a refusal, one on each line."""
+    lines = (f"{c.action} {c.address}" + (f": {c.reason}" if c.reason else "") for c in changes)
+    return "\n".join(dict.fromkeys(lines))
