@@ -19,13 +19,12 @@ from dunnage.lifecycle.keeping.whereabouts import named_store, owner_name
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Result
-from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, are_alike, recall
+from dunnage.lifecycle.recall import REVISIONS_WITH_CONTENT, recall
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.clusters import cluster_of
+from dunnage.lifecycle.watching.rollback_target import rollback_target
 from dunnage.state.deployments import deployment_names
-from dunnage.state.ledger import Ledger
-from dunnage.state.records import Revision
 from dunnage.state.store import Locked
 
 
@@ -42,11 +41,14 @@ def rollback(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Deploy an earlier revision's package again, with its flags, through a normal plan."""
+    """Deploy an earlier revision's package again, with its flags, through a normal plan.
+
+    Without `revision`, it resumes a rollback that did not finish. Otherwise it goes to the last
+    successful deploy that differs from the latest, and that no rollback has undone.
+    """
     with open_session(name, "dunnage rollback", options, existing=True) as session:
         ledger = session.ledger
-        assert ledger.record is not None
-        target = _target(ledger, ledger.record.history, revision)
+        target = rollback_target(ledger, session.content, revision)
         package, request = recall(ledger, session.content, target.source)
         passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
         request = request.model_copy(update={"prune": prune, "pass_env": passed})
@@ -98,21 +100,3 @@ def _renames_in(member: Member) -> Iterator[tuple[str, str]]:
             yield member.prefix + component.moved_from, component.name
         if inner := member.inner(component):
             yield from _renames_in(inner)
-
-
-def _target(ledger: Ledger, history: Sequence[Revision], number: int | None) -> Revision:
-    name, deploys = ledger.name, [each for each in history if each.source]
-    if number is not None:
-        found = next((each for each in deploys if each.number == number), None)
-        summary = f"{name} has no deploy with the revision number {number}"
-    else:
-        earlier = (
-            each
-            for each in reversed(deploys)
-            if not are_alike(ledger, each.source, deploys[-1].source)
-        )
-        found = next((each for each in earlier if each.result == "succeeded"), None)
-        summary = f"{name} has no earlier successful deploy that differs from the latest"
-    if found is None:
-        raise DunnageError(summary, remedy=f"`dunnage history {name}` lists the revisions.")
-    return found
