@@ -46,7 +46,9 @@ class Planned(Frozen):
     artifact: bytes = b""
     """What the kind applies, such as the engine's own plan file."""
     products: dict[str, tuple[int, bytes]] = {}
-    """Files that planning in a pod wrote, with their modes, for the pod that applies it."""
+    """Files that planning wrote, with their modes. They are put back before it is applied."""
+    large_products: dict[str, str] = {}
+    """The SHA-256 of those that are too large to hold."""
     effect: str = ""
     """A digest that two plans share if they would do the same."""
     reads_world: bool = False
@@ -114,6 +116,8 @@ class Step(Frozen):
     """Other nodes are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False
     """The deploy is approved and has reached this node, so planning may prepare the ground."""
+    fixing: bool = False
+    """It is planned for `drift --fix`, which must leave alone what `ignoreDrift` covers."""
     allow_destroy: bool = False
     retarget: bool = False
     """It may go to other targets than those of `previous`."""

@@ -39,10 +39,12 @@ class Untracked(Frozen):
     """The state still has, at this address, the object that it was to replace."""
     disposable: bool = False
     """It stands for nothing real, so going on needs no permission."""
+    note: str = ""
+    """What is known of it, if nobody saw the engine start on it."""
 
     def describe(self) -> str:
         """What follows the address."""
-        text = "was being created, and may exist"
+        text = self.note or "was being created, and may exist"
         if self.stage == "finished":
             text = f"was created, with the id {self.id}" if self.id else "was created"
         if self.disposable:
@@ -67,13 +69,15 @@ class Health(Frozen):
 
 
 class StaleInput(Frozen):
-    """An output that is no longer what it was when a node took it."""
+    """An output, a variable or a file that is no longer what it was when a node took it."""
 
     input: str
     reference: str
     deployment: str
     node: str
     """The producer, in that deployment."""
+    file: str | None = None
+    """In place of a producer, for a `type: file` variable."""
     state: Literal["changed", "gone", "unknown"]
     reason: str = ""
     """Why the producer's records cannot be read."""
@@ -82,7 +86,8 @@ class StaleInput(Frozen):
 
     def describe(self) -> str:
         """What follows the name of the input."""
-        source = f"{self.reference}, from {self.node} in {self.deployment},"
+        origin = self.file or f"{self.node} in {self.deployment}"
+        source = f"{self.reference}, from {origin},"
         if self.state == "unknown":
             return f"may be stale: {source} cannot be read ({self.reason}). See `{self.cure}`."
         if self.state == "gone":
@@ -109,12 +114,12 @@ class DriftCheck(Frozen):
     checked: datetime
     nodes: tuple[NodeDrift, ...] = ()
     problems: tuple[Problem, ...] = ()
-    """Why none of it could be checked."""
+    """Why none of it could be checked, or what an unfinished run has left undone."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> DriftStatus:
         found = {node.status for node in self.nodes}
-        if self.problems:
+        if self.problems or any(node.problems for node in self.nodes):
             return "unknown"
         return next((each for each in WORST_FIRST if each in found), "in-sync")

@@ -18,7 +18,7 @@ from dunnage.kinds.terraform.run.journal import reserve_journal, store_journal, 
 from dunnage.kinds.terraform.run.kept_files import save_kept_files
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
-from dunnage.kinds.terraform.run.plan_products import restore_products
+from dunnage.kinds.terraform.run.plan_products import check_large_products, restore_products
 from dunnage.kinds.terraform.run.planning import make_plan
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.untracked import identities, to_be_created
@@ -85,6 +85,7 @@ def execute_in_root(
 
 def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -> Report:
     opened.restore_plan(planned.artifact)
+    check_large_products(planned.large_products, opened.workspace)
     restore_products(planned.products, opened.workspace)
     flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
     run, creations = opened.run, opened.creations
@@ -93,7 +94,7 @@ def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -
     recorded = run.step.previous.resources if run.step.previous else ()
     reserve_journal(opened.journal, len(recorded) + len(planned.plan.changes))
     run.stop.check()
-    creations.begin({address: there[address] for address in new & there.keys()})
+    creations.begin({address: there[address] for address in new.keys() & there.keys()}, new)
     on_tick = _saving(creations.follow, opened.kept.follow)
     try:
         report = opened.engine.stream("apply", *flags, journal=opened.journal, on_tick=on_tick)

@@ -20,6 +20,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.backend_lock import NOT_RELEASED, Engagement, engage
 from dunnage.kinds.terraform.run.report import STATE_DUMP, parse_event
+from dunnage.state.holders import this_machine
 from dunnage.state.store import overwrite
 
 _HEAD = "journal-run.json"
@@ -44,6 +45,12 @@ class Head(Frozen):
     engine: Engagement
     earlier: dict[str, str] = {}
     """What the state had at the addresses to be created, to tell that from its replacement."""
+    planned: dict[str, str] = {}
+    """The type at each address that the plan creates."""
+    workspace: str = ""
+    """On the engine's machine."""
+    read_to_end: bool = False
+    """The pages hold all that the engine printed."""
 
 
 class _Page(Frozen):
@@ -69,18 +76,35 @@ class Creations:
         """The workspace's journal has events that the next run has yet to catch up with."""
         return self._bookmark.exists()
 
+    @property
+    def unseen(self) -> Head | None:
+        """An apply whose end nobody saw. Its engine may have gone on, and made all of its plan."""
+        head = self.head
+        return head if head and head.run and not (head.read_to_end or head.engine.ended) else None
+
+    def is_from_here(self, head: Head) -> bool:
+        machine, here = head.engine.holder.machine, this_machine()
+        same = machine is not None and (machine.name, machine.id) == (here.name, here.id)
+        return same and head.workspace == str(self._journal.parent)
+
     def stored(self) -> list[Creation]:
         """The last word on each address."""
         found = {each.address: each for page in self._pages() for each in page.creations}
         return list(found.values())
 
-    def begin(self, earlier: Mapping[str, str]) -> None:
+    def begin(self, earlier: Mapping[str, str], planned: Mapping[str, str] | None = None) -> None:
         """Before the engine starts. The user has gone on from any earlier run, so that goes."""
         name = secrets.token_hex(8)
         self._rewind(self._journal.stat().st_size if self._journal.exists() else 0)
         bookmark = _Bookmark(run=name, offset=self._offset)
         disk.write_private(self._bookmark, bookmark.model_dump_json().encode(), durable=False)
-        self.head = Head(run=name, engine=engage(self._run), earlier=dict(earlier))
+        self.head = Head(
+            run=name,
+            engine=engage(self._run),
+            earlier=dict(earlier),
+            planned=dict(planned or {}),
+            workspace=str(self._journal.parent),
+        )
         self._store()
 
     def follow(self) -> None:
@@ -96,6 +120,7 @@ class Creations:
         concluded |= self._concluded and code in (None, 1)
         orderly = concluded and not self._gave_up
         self._update_engine(ended=code is not None)
+        self.head = self.head.model_copy(update={"read_to_end": True})
         if not orderly:
             self._store()
         elif self._left_locked:  # nothing is missing, but the next run has a lock to free

@@ -71,6 +71,18 @@ class PlanFile:
                 return set(resource.get("expressions", ()))
         return set()
 
+    def archive_paths(self) -> list[str]:
+        """The `output_path` of each `archive_file` data source, which may be anywhere on disk."""
+        modules = [self._data.get("prior_state", {}).get("values", {}).get("root_module", {})]
+        for module in modules:
+            modules += module.get("child_modules", ())
+        return [
+            each["values"]["output_path"]
+            for module in modules
+            for each in module.get("resources", ())
+            if (each["mode"], each["type"]) == ("data", "archive_file")
+        ]
+
     def outputs(self) -> dict[str, Output]:
         return {
             name: Output(

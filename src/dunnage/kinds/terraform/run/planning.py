@@ -11,7 +11,9 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned, Run
+from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts
 from dunnage.kinds.terraform.run.diagnosis import concerns_a_variable
+from dunnage.kinds.terraform.run.ignored_drift import check_ignored_stays
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
 from dunnage.kinds.terraform.run.moving import (
     check_not_lost,
@@ -20,11 +22,16 @@ from dunnage.kinds.terraform.run.moving import (
     state_to_move,
 )
 from dunnage.kinds.terraform.run.opening import EngineFailed, OpenRoot, open_root
-from dunnage.kinds.terraform.run.plan_products import products_since, stamps_in
+from dunnage.kinds.terraform.run.plan_products import (
+    check_large_products,
+    collect_products,
+    stamps_in,
+    written_since,
+)
 from dunnage.kinds.terraform.run.planfile import PlanFile
 from dunnage.kinds.terraform.run.report import Report
 from dunnage.kinds.terraform.run.statefile import State
-from dunnage.kinds.terraform.run.untracked import find_untracked
+from dunnage.kinds.terraform.run.untracked import untracked_in
 from dunnage.process.redaction import MASK, Redactor
 
 _HAS_CHANGES = 2
@@ -39,7 +46,7 @@ def plan_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Planned:
             opened.initialise()
             state = opened.read_state()
             earlier = state_to_move(opened, state)
-            opened.untracked = find_untracked(run, opened.creations, earlier or state)
+            opened.untracked = untracked_in(opened, earlier or state)
             if earlier:
                 if not step.its_turn:
                     home = opened.root.state_home_name
@@ -68,6 +75,8 @@ def state_version(run: Run, opener: type[OpenRoot] = OpenRoot) -> str:
         opened.guard_targets()
         opened.initialise()
         state = opened.read_state()
+        if run.step.planned:
+            check_large_products(run.step.planned.large_products, opened.workspace)
     return version_of_state(state)
 
 
@@ -122,15 +131,24 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
         opened.creations.clear()  # all is in the state, and the lock was free
     for warning in opened.diagnoser.warnings(report):
         run.emit(Warned(problem=warning))
+    archives = (
+        [(opened.engine.folder / p).resolve() for p in shown.archive_paths()] if shown else []
+    )
+    products, large = collect_products(
+        dict.fromkeys([*written_since(before, opened.workspace), *archives]), opened.workspace
+    )
     planned = _bare(opened, state).model_copy(
         update={
             "artifact": opened.saved_plan(),
-            "products": products_since(before, opened.workspace),
+            "products": products,
+            "large_products": large,
             "reads_world": report.read_data() or bool(state and state.reads_data),
         }
     )
     if shown is None:
         return planned
+    if run.step.fixing:
+        check_ignored_stays(opened, shown)
     outputs = {} if destroy else opened.outputs(shown.outputs())
     plan = planned.plan.model_copy(
         update={
@@ -144,6 +162,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
             "outputs": outputs,
             "unknown_outputs": shown.unknown_outputs(),
             "effect": shown.effect(),
+            "facts": planned.facts | ({} if destroy else ambient_facts(opened, shown)),
             "secrets": _secrets_in(shown, opened),
         }
     )

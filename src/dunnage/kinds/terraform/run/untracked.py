@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dunnage.kinds.changes import Change
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.creations import Creation, Creations
+from dunnage.kinds.terraform.run.opening import OpenRoot
 from dunnage.kinds.terraform.run.planfile import DISPOSABLE
 from dunnage.kinds.terraform.run.statefile import State
 from dunnage.process.redaction import MASK
@@ -15,8 +16,11 @@ from dunnage.state.findings import Untracked
 from dunnage.state.records import digest_of
 
 
-def to_be_created(changes: Iterable[Change]) -> set[str]:
-    return {_plain(each.address) for each in changes if each.action in ("create", "replace")}
+def to_be_created(changes: Iterable[Change]) -> dict[str, str]:
+    """The type at each address."""
+    return {
+        _plain(each.address): each.type for each in changes if each.action in ("create", "replace")
+    }
 
 
 def identities(run: Run, state: State | None) -> dict[str, str]:
@@ -25,19 +29,42 @@ def identities(run: Run, state: State | None) -> dict[str, str]:
     return {_plain(address): digest_of(each.get("id") or each) for address, each in found.items()}
 
 
+def untracked_in(opened: OpenRoot, state: State | None) -> tuple[Untracked, ...]:
+    elsewhere = state_left_elsewhere(opened.creations) if opened.root.kept_path else ()
+    return (*elsewhere, *find_untracked(opened.run, opened.creations, state))
+
+
 def find_untracked(run: Run, creations: Creations, state: State | None) -> tuple[Untracked, ...]:
     if creations.head is None:
         return ()
     now, found = identities(run, state), []
-    for each in creations.stored():
-        address = _plain(run.redactor.text(each.address))
+    known = {_plain(run.redactor.text(each.address)): each for each in creations.stored()}
+    planned = creations.unseen.planned if creations.unseen else {}
+    unseen = {a: Creation(address=a, type=kind, finished=False) for a, kind in planned.items()}
+    for address, each in (unseen | known).items():
         # A replacement can get the id of what it replaces, and then the state leads to it.
         same_id = bool(each.id) and now.get(address) == digest_of(each.id)
         if address not in now or (
             now[address] == creations.head.earlier.get(address) and not same_id
         ):
-            found.append(_describe(run, each, replaces=address in now))
+            described = _describe(run, each, replaces=address in now)
+            note = "" if address in known else "was in the plan of that apply, and may exist"
+            found.append(described.model_copy(update={"note": note}))
     return tuple(sorted(found, key=lambda each: each.address))
+
+
+def state_left_elsewhere(creations: Creations) -> tuple[Untracked, ...]:
+    """For a state that dunnage keeps. An engine that outlives dunnage saves it only on its disk."""
+    head = creations.unseen
+    if head is None or head.engine.holder.pod or creations.is_from_here(head):
+        return ()
+    holder = head.engine.holder
+    note = (
+        f"may be newer in {head.workspace or 'the workspace'}: nobody saw the end of the apply "
+        f"that {holder.who} started at {holder.since:%Y-%m-%d %H:%M} UTC. Run `dunnage plan` or "
+        "`dunnage deploy` on that machine first, which saves it to the store"
+    )
+    return (Untracked(address="(its state)", type="state", stage="started", note=note),)
 
 
 def _describe(run: Run, creation: Creation, *, replaces: bool) -> Untracked:

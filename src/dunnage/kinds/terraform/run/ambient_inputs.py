@@ -1,0 +1,74 @@
+"""Noticing that the environment or a Secret now gives a root's variables other values.
+
+No record holds those values. So a plan that changes something records one digest of them, as the
+engine worked them out.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dunnage.errors import DunnageError
+from dunnage.kinds.terraform.run.inputs import input_values
+from dunnage.kinds.terraform.run.opening import OpenRoot
+from dunnage.kinds.terraform.run.planfile import PlanFile
+from dunnage.process.environment import passed_on
+from dunnage.state.digests import input_digest
+from dunnage.state.records import masked
+
+_FACT = "ambient inputs"
+
+
+def ambient_facts(opened: OpenRoot, shown: PlanFile) -> dict[str, Any]:
+    root = opened.root
+    if not (root.settings.pass_env or root.desired.pass_env or root.references):
+        return {}
+    fact = {"code": _code(opened), "names": _names(opened), "digest": _digest(opened, shown)}
+    return {_FACT: fact}
+
+
+def ambient_change(opened: OpenRoot, shown: PlanFile) -> str | None:
+    """A new digest, if the variables of this plan are not those that were applied."""
+    previous = opened.run.step.previous
+    fact = previous.facts.get(_FACT) if previous else None
+    if not fact or fact["code"] != _code(opened):
+        return None
+    digest = _digest(opened, shown)
+    return digest if digest != fact["digest"] else None
+
+
+def check_still_passed(opened: OpenRoot) -> None:
+    """Or else a default would pass for the wanted value, and a fix would apply it."""
+    previous = opened.run.step.previous
+    assert previous is not None
+    if absent := sorted({*previous.facts[_FACT]["names"]} - {*_names(opened)}):
+        raise DunnageError(
+            f"it was deployed with {', '.join(absent)} in the environment, which this run lacks",
+            detail="Its variables have other values here, so drift cannot be told from that.",
+            remedy="Set what is missing, and run the same command again. Or deploy without it.",
+        )
+
+
+def _names(opened: OpenRoot) -> list[str]:
+    root = opened.root
+    passed = passed_on(opened.run.ambient, (*root.settings.pass_env, *root.desired.pass_env))
+    return sorted(passed)
+
+
+def _code(opened: OpenRoot) -> str:
+    """A later deploy that changes no resource records no digest, and outdates the earlier one."""
+    desired = opened.root.desired
+    upstream = {name: masked(outputs) for name, outputs in desired.upstream.items()}
+    given = [opened.workspace.key, _given(opened), desired.settings, upstream]
+    return input_digest(given, opened.run.step.slot, secret=bool(desired.secrets))
+
+
+def _digest(opened: OpenRoot, shown: PlanFile) -> str:
+    given = _given(opened)
+    values = {name: value for name, value in shown.variables.items() if name not in given}
+    return input_digest(values, opened.run.step.slot, secret=True)
+
+
+def _given(opened: OpenRoot) -> list[str]:
+    """The variables whose values come from the record."""
+    return sorted(input_values(opened.root, opened.engine.env))
