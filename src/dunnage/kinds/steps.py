@@ -157,6 +157,8 @@ class Run:
     """The runner passes events and problems through it. A kind adds the secrets it learns."""
     records: dict[str, NodeRecord] | None = None
     """The deployment's, by slot, if this process has read them. Other steps may change them."""
+    named_secrets: Redactor = field(default_factory=Redactor)
+    """Values that stand under secret-like keys. The runner masks them in what is shown."""
 
     @property
     def context(self) -> Context:

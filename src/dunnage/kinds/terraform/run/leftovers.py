@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -11,9 +10,8 @@ from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.run.opening import OpenRoot
 from dunnage.kinds.terraform.run.statefile import State
+from dunnage.secret_names import is_secret_setting
 from dunnage.state.records import LEFT_IN, digest_of
-
-_CREDENTIAL = re.compile(r"secret(?!_suffix)|token|password|access_key|customer_key|conn_str|cred")
 
 
 class Leftover(Frozen):
@@ -64,5 +62,5 @@ def _set_in(config: Mapping[str, Any], written: Container[str]) -> dict[str, Any
     return {
         name: _set_in(each, each) if isinstance(each, dict) else each
         for name, each in config.items()
-        if each not in (None, [], {}) and (name in written or not _CREDENTIAL.search(name))
+        if each not in (None, [], {}) and (name in written or not is_secret_setting(name))
     }
