@@ -37,6 +37,8 @@ class Access:
     tls: ssl.SSLContext | None = None
     login: Login | None = None
     """In place of what `docker login` stored."""
+    anonymous: bool = False
+    """Send no login, not even a stored one."""
     login_remedy: str = ""
 
 
@@ -52,9 +54,10 @@ class Connection:
         self._guard = threading.Lock()
         trust = access.tls or (_trust_anyone() if access.insecure else private_trust(host))
         self._client = http.client(verify=trust, direct=name if local else "")
+        login = None if access.anonymous else access.login
         self._auth = Authoriser(
             self._client,
-            (lambda: access.login) if access.login else partial(stored_login, host),
+            (lambda: login) if login or access.anonymous else partial(stored_login, host),
             access.login_remedy or f"Check the name, and log in with `docker login {host}`.",
         )
 
