@@ -51,7 +51,15 @@ def encoded(key: PublicKey, encoding: serialization.Encoding = serialization.Enc
 
 
 def read_public(place: str) -> PublicKey:
-    text = _read(place)
+    return parse_public(_read(place), place)
+
+
+def as_pem(key: PublicKey) -> str:
+    return encoded(key, serialization.Encoding.PEM).decode()
+
+
+def parse_public(text: str, place: str) -> PublicKey:
+    """`place` is where the PEM text came from."""
     if "PRIVATE KEY-----" in text:
         raise DunnageError(
             f"{place} is a private key", remedy="Check with the public one, such as cosign.pub."

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, cast
 
 from dunnage import versioning
@@ -52,6 +52,18 @@ class Contents(Protocol):
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None: ...
 
     def verify(self, emit: Emit) -> None: ...
+
+
+@dataclass(frozen=True)
+class Verification:
+    """The result of checking a package's signature when it was opened."""
+
+    source: str = "the package"
+    """What to call the package in a message."""
+    key: str = ""
+    """The public key that its signature matches, as PEM."""
+    skipped: bool = False
+    """The check was switched off with `--verify never`."""
 
 
 class Noting:
@@ -101,6 +113,7 @@ class BuiltPackage:
         """`to_read` opens even a package that dunnage must not deploy."""
         self.contents = contents = Noting(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
+        self.verification = Verification()
         self.manifest = self._read_manifest()
         document = built_document(contents.definition.decode(errors="replace"), DEFINITION)
         # Errors name the line that the author wrote, not the one in the built definition.

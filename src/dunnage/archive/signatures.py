@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from dunnage.archive.amending import amended
-from dunnage.archive.keys import PrivateKey, PublicKey, encoded, read_public
-from dunnage.archive.names import BUNDLE, DEFINITION, LEGACY_SIGNATURE
+from dunnage.archive.keys import PrivateKey, PublicKey, as_pem, encoded, read_public
+from dunnage.archive.names import BUNDLE, DEFINITION, LEGACY_SIGNATURE, SIGNATURES
 from dunnage.archive.package import Contents
 from dunnage.errors import DunnageError
 
@@ -23,7 +23,7 @@ _HASHES: dict[str, hashes.HashAlgorithm] = {
     "SHA2_512": hashes.SHA512(),
 }
 _NEEDS_BUNDLES = {"version": "v0.71.0", "reason": "The package uses a Sigstore bundle"}
-_DISTRUST = "Do not use this package. Check that the key is its maker's, or get a fresh copy."
+_DISTRUST = "Do not use this package. Check that the key is its author's, or get a fresh copy."
 
 
 def signed(definition: bytes, key: PrivateKey) -> tuple[bytes, bytes]:
@@ -41,29 +41,51 @@ def signed(definition: bytes, key: PrivateKey) -> tuple[bytes, bytes]:
 
 
 def check_signature(contents: Contents, key_place: str, shown_as: str) -> str:
-    """Return the key's fingerprint. Entries are checked as they are read, and not here."""
+    """Check the signature, and return the key as PEM. Entries are checked as they are read."""
     key = read_public(key_place)
-    bundle = contents.provenance(BUNDLE)
-    legacy = contents.provenance(LEGACY_SIGNATURE) if bundle is None else None
-    if bundle is None and legacy is None:
+    if all(contents.provenance(name) is None for name in SIGNATURES):
         raise DunnageError(
             f"{shown_as} is not signed, and a key was given",
-            remedy="Get a signed copy from its maker, who makes one with `dunnage sign`.",
+            remedy="Get a signed copy from its author, who makes one with `dunnage sign`.",
         )
-    try:
-        if bundle is None:
-            _verify(key, b64decode(legacy or b""), contents.definition, hashes.SHA256())
-        else:
-            _verify_bundle(key, bundle, contents.definition, shown_as)
-    except InvalidSignature:
+    if not is_signed_by(contents, key, shown_as):
         raise DunnageError(
             f"the signature of {shown_as} does not match the key {key_place}",
             detail=f"Another key signed it, or its {DEFINITION} was altered afterwards.",
             remedy=_DISTRUST,
-        ) from None
+        )
+    return as_pem(key)
+
+
+def is_signed_by(contents: Contents, key: PublicKey, shown_as: str) -> bool:
+    """Whether the package's signature matches `key`. A damaged signature is an error."""
+    try:
+        if (bundle := contents.provenance(BUNDLE)) is not None:
+            _verify_bundle(key, bundle, contents.definition, shown_as)
+        else:
+            legacy = b64decode(contents.provenance(LEGACY_SIGNATURE) or b"")
+            _verify(key, legacy, contents.definition, hashes.SHA256())
+    except InvalidSignature:
+        return False
     except (ValueError, KeyError, TypeError, RecursionError):
         raise DunnageError(f"the signature of {shown_as} is damaged", remedy=_DISTRUST) from None
-    return fingerprint(key)
+    return True
+
+
+def check_unaltered(contents: Contents, shown_as: str) -> None:
+    """Refuse a definition that differs from the digest in its own bundle. This needs no key."""
+    try:
+        stated = json.loads(contents.provenance(BUNDLE) or b"")["messageSignature"]["messageDigest"]
+        hasher, digest = hashes.Hash(_HASHES[stated["algorithm"]]), b64decode(stated["digest"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return  # other forms of signature state no digest
+    hasher.update(contents.definition)
+    if hasher.finalize() != digest:
+        raise DunnageError(
+            f"the {DEFINITION} of {shown_as} was altered after it was signed",
+            remedy="Get a fresh copy, and check it with --key. If you altered it yourself, go on "
+            "with --verify never.",
+        )
 
 
 def fingerprint(key: PublicKey) -> str:

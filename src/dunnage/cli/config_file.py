@@ -48,8 +48,20 @@ class Config:
 
 
 def read_config(mappings: Collection[str]) -> Config:
-    """`mappings` are the keys whose value is a mapping with the user's own names in it."""
-    if (file := _find()) is None:
+    """Read the first config file, in Zarf's order.
+
+    `mappings` are the keys whose value is a mapping with the user's own names in it.
+    """
+    return _read(_find(), mappings)
+
+
+def read_machine_config(mappings: Collection[str]) -> Config:
+    """Read the config file in `~/.zarf`, even if another comes first."""
+    return _read(_machine_file(), mappings)
+
+
+def _read(file: Path | None, mappings: Collection[str]) -> Config:
+    if file is None:
         return Config()
     if file.suffix.lower() not in _FORMATS:
         raise DunnageError(
@@ -82,10 +94,17 @@ def _find() -> Path | None:
                 f"ZARF_CONFIG names {named}, which does not exist", remedy="Correct or unset it."
             )
         return Path(named)
-    for folder in (Path(), Path(os.environ.get("HOME", "/")) / ".zarf"):
-        for suffix in (*_FORMATS, *_OTHER_FORMATS):
-            if os.path.isfile(file := folder / f"zarf-config{suffix}"):  # noqa: PTH113 (may be barred)
-                return file
+    return _file_in(Path()) or _machine_file()
+
+
+def _machine_file() -> Path | None:
+    return _file_in(Path(os.environ.get("HOME", "/")) / ".zarf")
+
+
+def _file_in(folder: Path) -> Path | None:
+    for suffix in (*_FORMATS, *_OTHER_FORMATS):
+        if os.path.isfile(file := folder / f"zarf-config{suffix}"):  # noqa: PTH113 (may be barred)
+            return file
     return None
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dunnage.archive.content import Blob
 from dunnage.archive.differential import completed
 from dunnage.archive.manifest import Carried, Packed
+from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.definition.finding import is_definition
 from dunnage.definition.selection import left_out
@@ -64,13 +65,23 @@ def _opened(settings: PackageSettings, context: PackContext) -> Iterator[Content
 
 
 def _check_key(contents: Contents, settings: PackageSettings, context: PackContext) -> None:
+    """The outer package's signature vouches for this one, so it must not go in unchecked."""
+    shown = without_url_credentials(settings.source).partition("?")[0]
     if settings.key is None:
+        if not settings.verify and any(contents.provenance(n) is not None for n in SIGNATURES):
+            raise DunnageError(
+                f"{shown} is signed, and no key was given to check it",
+                remedy="Name its author's public key with 'key', or write 'verify: never'.",
+                location=context.locate("package", "source"),
+            )
         return
     from dunnage.archive.signatures import check_signature
 
-    key = str(context.definition.folder / settings.key)
+    key = settings.key if "://" in settings.key else str(context.definition.folder / settings.key)
     try:
-        check_signature(contents, key, without_url_credentials(settings.source).partition("?")[0])
+        if settings.verify:
+            raise DunnageError("'key' contradicts 'verify: never'", remedy="Drop one.")
+        check_signature(contents, key, shown)
     except DunnageError as error:
         raise error.about(location=context.locate("package", "key")) from error
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 from dunnage.definition.models import Settings, Sha256, Text
 
@@ -13,7 +13,9 @@ class PackageSettings(Settings):
     shasum: Sha256 | None = None
     """The archive's SHA-256, or an OCI manifest's. A URL needs it."""
     key: Text | None = None
-    """The file of the public key that must have signed it."""
+    """The file of the public key that must have signed it. A signed package needs it."""
+    verify: Literal["never"] | None = None
+    """`never` takes a signed package without its key."""
     components: tuple[Text, ...] = ()
     """Selects among its components, as `--components` does."""
     values: dict[str, Any] = {}

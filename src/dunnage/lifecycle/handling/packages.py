@@ -17,7 +17,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.kinds.registry import block_models
 from dunnage.lifecycle.handling.locating import definition_path, with_bases
-from dunnage.lifecycle.handling.trusting import check_folder, trusted
+from dunnage.lifecycle.handling.trusting import check_folder, verified
 from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.sources.http import shown
 
@@ -30,14 +30,18 @@ def open_package(
 ) -> Iterator[BuiltPackage]:
     """An archive, or a definition's folder, which is built on the fly."""
     if path := definition_path(source, options.get("shasum")):
-        check_folder(path, options)
-        yield _build_on_the_fly(path, options)
+        verification = check_folder(path, options)
+        package = _build_on_the_fly(path, options)
+        package.verification = verification
+        yield package
         return
     with (
-        trusted(source, options, to_read=to_read) as archive,
+        verified(source, options, to_read=to_read) as (archive, verification),
         with_bases(archive, options) as contents,
     ):
-        yield package_in(source, contents, options, to_read=to_read)
+        package = package_in(source, contents, options, to_read=to_read)
+        package.verification = verification
+        yield package
 
 
 def package_in(

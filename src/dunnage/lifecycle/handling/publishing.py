@@ -22,7 +22,7 @@ from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.lifecycle.handling.locating import definition_path
-from dunnage.lifecycle.handling.trusting import check_folder, trusted
+from dunnage.lifecycle.handling.trusting import check_before_signing, check_folder, trusted
 from dunnage.lifecycle.options import (
     PackageOptions,
     Password,
@@ -56,6 +56,7 @@ def publish(
         if signing_key is not None:
             from dunnage.lifecycle.handling.signers import signed_entries
 
+            check_before_signing(contents, source, options)
             unlisted = signed_entries(unlisted, signing_key, password)
         data = built_data(contents.definition)
         tag = tag or _tag_of(data, is_our_differential=BASE_ENTRY in contents.checksums)

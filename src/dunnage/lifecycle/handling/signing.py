@@ -19,7 +19,7 @@ from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.lifecycle.handling.packages import identify, open_package
 from dunnage.lifecycle.handling.signers import open_key, password_from
-from dunnage.lifecycle.handling.trusting import is_signed, trusted
+from dunnage.lifecycle.handling.trusting import check_before_signing, is_signed, trusted
 from dunnage.lifecycle.options import (
     PackageOptions,
     Password,
@@ -83,6 +83,7 @@ def sign(
     with trusted(path, options, to_read=True) as contents:
         if is_signed(contents) and not overwrite:
             raise DunnageError(f"{path} is signed already", remedy="--overwrite signs it anew.")
+        check_before_signing(contents, path, options)
         key = open_key(signing_key, password)
         contents.verify(emit)  # a signature must not vouch for a damaged copy
         target = Path(output, path.name) if output else path.resolve()
@@ -99,7 +100,7 @@ def verify(source: StrPath, **options: Unpack[PackageOptions]) -> Verified:
     options["verification"] = "always"
     with open_package(source, options, to_read=True) as package:
         package.contents.verify(options.get("on_event", ignore))
-        key = signatures.fingerprint(keys.read_public(str(options["key"])))
+        key = signatures.fingerprint(keys.parse_public(package.verification.key, "the key"))
         return Verified(package=identify(package), key=key, entries=len(package.contents.checksums))
 
 
