@@ -265,3 +265,5 @@ class DeploymentRecord(Frozen):
     set_by_layer: dict[str, tuple[str, ...]] = {}
     """The names that the latest deploy of each layer was given with `--set`."""
     history: tuple[Revision, ...] = ()
+    pending: dict[str, str] = {}
+    """The nodes that a deploy set out to apply and has not finished, each with its layer."""
