@@ -63,6 +63,8 @@ class Part:
     """What it reads from the package, besides the component's tar."""
     variables: frozenset[str] | None = None
     """The Zarf variables that it may read, if not all."""
+    overridden: frozenset[str] = frozenset()
+    """Those of `variables` to which its own files give a value that `--set` cannot change."""
     secret_variables: frozenset[str] = frozenset()
     """Inputs and variables that it takes for secrets, in capitals. Other nodes then do too."""
     outputs: tuple[str, ...] = ()

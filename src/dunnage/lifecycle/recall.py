@@ -131,12 +131,19 @@ def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackag
     return BuiltPackage(_Recalled(source, content), blocks=block_models()), source.request
 
 
+def recorded_request(ledger: Ledger, key: str) -> Request | None:
+    """What that deploy was given, unless it is kept in a store that this run does not use."""
+    home = _pointer(ledger, key).kept_in
+    source = _read(ledger, key) if not home or home in ledger.stores.opened else None
+    return source.request if source else None
+
+
 def are_alike(ledger: Ledger, one: str, other: str) -> bool:
     """The same package and choices, wherever each deploy was started and whatever it pruned."""
     first, second = _read(ledger, one), _read(ledger, other)
     if first is None or second is None:
         return one == other
-    aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts"}
+    aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}
     choices = [each.request.model_dump(exclude=aside) for each in (first, second)]
     return first.definition == second.definition and choices[0] == choices[1]
 

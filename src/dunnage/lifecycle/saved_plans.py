@@ -64,7 +64,7 @@ def check_request(saved: SavedPlan, given: Request) -> None:
     for name, value in given.variables.items():
         if planned.variables.get(name) != value:
             raise _stale(f"it was made with another value of {name}")
-    for field in sorted(Request.model_fields.keys() - {"variables", "pass_env"}):
+    for field in sorted(Request.model_fields.keys() - {"variables", "pass_env", "value_files"}):
         flag = "--layer" if field == "layers" else f"--{field.replace('_', '-')}"
         if getattr(given, field) and getattr(given, field) != getattr(planned, field):
             raise _stale(f"it was made with another {flag}")

@@ -63,6 +63,11 @@ class TerraformKind(Kind):
             context.packed,
             Stage.INFRASTRUCTURE,
             variables=variables_read(root),
+            overridden=frozenset(
+                name.upper()
+                for name in root.assigned
+                if f"ZARF_VAR_{name.upper()}" not in root.tokens
+            ),
             secret_variables=secret_variables(root),
             outputs=root.outputs,
         )
