@@ -33,7 +33,7 @@ LAYERS = [
     {"archive", "sources", "showing"},
     {"process", "definition"},
     {"capacity", "disk", "events", "host", "versioning"},
-    {"errors", "frozen", "limits", "secret_names", "system", "version"},
+    {"errors", "frozen", "keywords", "limits", "secret_names", "system", "version"},
 ]
 
 

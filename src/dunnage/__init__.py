@@ -159,7 +159,11 @@ _HOMES = {
 def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"dunnage.{module}"), name)
+            from dunnage.keywords import refusing_unknown_keywords
+
+            found = getattr(import_module(f"dunnage.{module}"), name)
+            globals()[name] = refusing_unknown_keywords(found)
+            return globals()[name]
     raise AttributeError(f"module 'dunnage' has no attribute {name!r}")
 
 
