@@ -43,7 +43,8 @@ def line_difference(before: Any, after: Any) -> list[str]:
         return []
     lines = list(difflib.unified_diff(old, new, n=2, lineterm=""))[3:]
     shown = ["  …" if each.startswith("@@") else f"{each[0]} {each[1:]}" for each in lines]
-    return shown or ["  (only white space differs)"]
+    is_masked = before == after and any(MASK in each for each in old)
+    return shown or [f"  (only {'a sensitive value' if is_masked else 'white space'} differs)"]
 
 
 def _lines(data: Any) -> list[str]:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.resolving import has_unknown
 from dunnage.kinds.changes import AttributeChange
 from dunnage.process.redaction import MASK, Redactor
+from dunnage.secret_names import is_secret_setting
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,16 @@ class Versions:
     before: Any = None
     after: Any = None
     unknown: Any = False
-    sensitive_before: Any = False
-    sensitive_after: Any = False
+    sensitive_before: Any = None
+    """With neither mask, the values are compared in the clear."""
+    sensitive_after: Any = None
 
     def at(self, part: str | int) -> Versions:
         return Versions(*(_part(each, part) for each in vars(self).values()))
+
+    @property
+    def has_masks(self) -> bool:
+        return self.sensitive_before is not None or self.sensitive_after is not None
 
     def secrets(self) -> Iterator[Any]:
         yield from _masked(self.before, self.sensitive_before)
@@ -36,7 +42,7 @@ def attribute_changes(
     versions: Versions, redactor: Redactor, forcing: Collection[KeyPath] = ()
 ) -> tuple[AttributeChange, ...]:
     changes = []
-    for path, leaf in _differences(versions, ()):
+    for path, leaf in _differences(versions, (), mask_pairs=versions.has_masks):
         masked = has_unknown(leaf.sensitive_before) or has_unknown(leaf.sensitive_after)
         before, after = (
             MASK if masked and value is not None else redactor.data(value)
@@ -57,7 +63,10 @@ def attribute_changes(
     return tuple(changes)
 
 
-def _differences(versions: Versions, path: KeyPath) -> Iterator[tuple[KeyPath, Versions]]:
+def _differences(
+    versions: Versions, path: KeyPath, *, mask_pairs: bool
+) -> Iterator[tuple[KeyPath, Versions]]:
+    """`mask_pairs` masks the value of a pair such as `{name: DB_PASSWORD, value: …}`."""
     before, after, unknown = versions.before, versions.after, versions.unknown
     if not has_unknown(unknown) and _same(before, after):
         return
@@ -72,8 +81,13 @@ def _differences(versions: Versions, path: KeyPath) -> Iterator[tuple[KeyPath, V
         parts = range(max(map(len, shapes))) if nested or has_unknown(unknown) else ()
     if not parts and path:
         yield path, versions
+    names = (each.get("name") for each in (before, after) if isinstance(each, dict))
+    is_secret_pair = any(isinstance(name, str) and is_secret_setting(name) for name in names)
     for part in parts:
-        yield from _differences(versions.at(part), (*path, part))
+        inner = versions.at(part)
+        if part == "value" and is_secret_pair and mask_pairs:
+            inner = replace(inner, sensitive_before=True, sensitive_after=True)
+        yield from _differences(inner, (*path, part), mask_pairs=mask_pairs)
 
 
 def _same(one: Any, other: Any) -> bool:

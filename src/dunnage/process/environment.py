@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from dunnage.secret_names import is_secret_name
 from dunnage.system import native
 
 _ALWAYS = (
@@ -24,7 +25,6 @@ _CLOUD = (
     *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
     *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*", "TF_TOKEN_*"),
 )
-_CREDENTIAL = re.compile(r"(?i)secret|token|passw|passphrase|credential|(_|\b)key\b|conn_str")
 # A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this folder's.
 _LONGEST_TMPDIR = 70
 
@@ -58,14 +58,14 @@ def credentials_in(environment: Mapping[str, object]) -> list[str]:
     return [
         value
         for name, value in environment.items()
-        if isinstance(value, str) and _CREDENTIAL.search(name)
+        if isinstance(value, str) and is_secret_name(name)
         if len(value) >= 8 and not Path(value).is_absolute()
     ]
 
 
 def backend_credentials(config: Mapping[str, object]) -> list[str]:
-    """`key` and `secret_suffix` only say where the state lies, which messages have to show."""
-    return credentials_in({**config, "key": None, "secret_suffix": None})
+    """`key` only says where the state lies, which messages have to show."""
+    return credentials_in({**config, "key": None})
 
 
 def short_path_to(tmpdir: Path) -> Path:

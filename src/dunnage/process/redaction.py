@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from dunnage.errors import Problem
+from dunnage.secret_names import is_secret_name, is_secret_setting, named_secrets
 
 MASK = "(sensitive)"
 _SHORT = 6
@@ -23,9 +24,32 @@ _URL_PASSWORD = re.compile(
 # As in an image's name, where `NAME:TAG@sha256:…` is no login.
 _LOGIN_WITHOUT_SCHEME = re.compile(r"""(?<![^\s"'\[,])[\w.%-]+:[^\s/]+@(?=[\w.-]+(:\d+)?/)""")
 _QUERY = re.compile(r"""(://[^\s?]*)\?([^\s#'",}\]]*)""")
-_SECRET_PARAMETER = re.compile(
-    r"(?i)(sig|[\w-]*(token|signature|credential|secret|password|sshkey|api[_-]?key))="
+
+_ASSIGNMENT = re.compile(
+    r"""(?<![\w.-])-{0,2}(?P<name>[A-Za-z_][\w.-]{0,99}+)(?P<sign>["']?[ \t]*[=:][ \t]*+)"""
+    r"""(?=(?P<value>"(?:[^"\\\n]|\\.)+"|'[^'\n]+'|<<-?(?P<end>\w+)\n(?s:.*?)\n\s*(?P=end)\b"""
+    r"""|[|>][-+]?(?:\n[ \t]+[^\n]*)+|[^\s"'{\[(][^\r\n]{0,4000}))"""
 )
+_NO_SECRET = re.compile(r"(?i)(true|false|yes|no|on|off|null|none|~|\d{1,4})[\s,;]*")
+
+
+def is_telling(text: str) -> bool:
+    """Whether a value under a secret-like name can be a secret, and not a switch or a count."""
+    return bool(text.strip()) and not _NO_SECRET.fullmatch(text)
+
+
+def without_assigned_secrets(text: str, *, quoted_only: bool = False) -> str:
+    """Mask the value in each `password = …` or `"token": …` of a configuration file's text."""
+    pieces, done = [], 0
+    for found in _ASSIGNMENT.finditer(text):
+        value = found["value"]
+        is_quoted = value.startswith(('"', "'", "<<"))
+        if found.start() < done or (quoted_only and not is_quoted):
+            continue
+        if is_secret_setting(found["name"]) and is_telling(value.strip("\"'")):
+            pieces += [text[done : found.end()], f'"{MASK}"' if is_quoted else MASK]
+            done = found.end("value")
+    return "".join(pieces) + text[done:]
 
 
 def without_url_credentials(text: str) -> str:
@@ -36,7 +60,7 @@ def without_url_secrets(text: str) -> str:
     """Those of a query too. The rest of it stays, since it may say what is meant, as `ref` does."""
 
     def cleaned(url: re.Match[str]) -> str:
-        kept = [each for each in url[2].split("&") if not _SECRET_PARAMETER.match(each)]
+        kept = [each for each in url[2].split("&") if not is_secret_name(each.partition("=")[0])]
         return f"{url[1]}?{'&'.join(kept)}" if kept else url[1]
 
     text = _LOGIN_WITHOUT_SCHEME.sub("", text) if "@" in text else text
@@ -57,6 +81,10 @@ class Redactor:
         if not forms <= self._forms:
             self._forms |= forms
             self._pattern = re.compile(_any_of(self._forms))
+
+    def add_named(self, data: Any) -> None:
+        """Add what stands under secret-like keys in `data`."""
+        self.add(*filter(is_telling, named_secrets(data)))
 
     def text(self, text: str) -> str:
         return self._pattern.sub(MASK, text) if self._pattern else text

@@ -22,6 +22,7 @@ from dunnage.kinds.terraform.pack.installed import MODULE_LIST
 from dunnage.kinds.terraform.pack.modules import RESOURCE_BLOCKS, Module, SourceFile, load_module
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.process.redaction import without_url_credentials
+from dunnage.secret_names import is_secret_name
 from dunnage.state.records import Target
 
 _CLOUDS: dict[str, tuple[str, Callable[[Configuration], Place]]] = {
@@ -216,7 +217,8 @@ class _Reader:
 
     def _locate(self, file: SourceFile, offset: int) -> Location:
         found = file.locate(offset)
-        if file.is_json or re.search(r"(?i)key|secret|passw|token|\{.*=", found.text or ""):
+        names = re.findall(r"[\w-]+", line := found.text or "")
+        if file.is_json or re.search(r"\{.*=", line) or any(map(is_secret_name, names)):
             found = replace(found, text=None)  # it may hold a credential
         return replace(self.locate(found.file, found.line or 1) or found, text=found.text)
 

@@ -10,16 +10,15 @@ from dunnage.definition.document import KeyPath
 from dunnage.errors import Location
 from dunnage.kinds.explained import Explained, Setting, Source
 from dunnage.process.environment import credentials_in
-from dunnage.process.redaction import MASK, Redactor, without_url_credentials
+from dunnage.process.redaction import (
+    MASK,
+    Redactor,
+    is_telling,
+    without_assigned_secrets,
+    without_url_credentials,
+)
+from dunnage.secret_names import is_secret_setting
 
-_NAME = (
-    r"secret(?:_id)?|token|passw(?:or)?d|passphrase|credentials?|conn(?:ection)?_str(?:ing)?"
-    r"|authorization|(?:secret|private|api|access|client|customer|encryption|account)[\w-]*?key"
-)
-_SECRET_NAME = re.compile(rf"(?i)(?:{_NAME})$")
-_ASSIGNED = re.compile(
-    rf"""(?is)((?:{_NAME})"?\s*[=:]\s*)(?:"(?:[^"\\\n]|\\.)+"|<<-?(\w+)\n.*?\n\s*\2\b)"""
-)
 _DUMMY = 8
 """What is shorter, and secret only by its name, is too likely to be an ordinary word elsewhere."""
 
@@ -113,11 +112,11 @@ class Masker:
 
     def _text(self, text: str) -> str:
         text = without_url_credentials(text.replace(*self._rename))
-        return _ASSIGNED.sub(rf'\1"{MASK}"', self._redactor.text(text))
+        return without_assigned_secrets(self._redactor.text(text), quoted_only=True)
 
 
 def _looks_secret(name: str, value: Any) -> bool:
-    return isinstance(value, str) and bool(value and _SECRET_NAME.search(name))
+    return isinstance(value, str) and is_telling(value) and is_secret_setting(name)
 
 
 def _bare(location: Location | None) -> Location | None:

@@ -19,6 +19,7 @@ from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terragrunt.hcl import functions, values
 from dunnage.kinds.terragrunt.hcl.notes import Dependency, Notes
 from dunnage.kinds.terragrunt.hcl.values import MISSING
+from dunnage.secret_names import is_secret_setting
 
 _LABELLED = ("generate", "dependency", "before_hook", "after_hook", "error_hook", "extra_arguments")
 
@@ -266,6 +267,6 @@ def _part_of(whole: Any, key: Any) -> Any:
         if key in whole or values.is_known(list(whole)):
             return whole.get(key, MISSING)
         whole = [value for name, value in whole.items() if not values.is_known(name)]
-    if isinstance(key, str) and values.SECRET_NAME.search(key) and not values.secrets_in(whole):
+    if isinstance(key, str) and is_secret_setting(key) and not values.secrets_in(whole):
         return values.secret(f"the value of '{key}'")
     return values.made_of(whole)

@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.pack.paths import exists, is_file
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terragrunt.hcl import values
 from dunnage.kinds.terragrunt.hcl.notes import EnvironmentRead
+from dunnage.secret_names import is_secret_setting
 
 if TYPE_CHECKING:
     from dunnage.kinds.terragrunt.hcl.config import Config
@@ -95,7 +96,7 @@ def _get_env(config: Config, place: Expression, name: str, default: list[Any]) -
         notes.environment[name] = EnvironmentRead(required, config.locate(place))
     given = [v for pattern, v in notes.disk.environment.items() if fnmatchcase(name, pattern)]
     value = given[0] if given else default[0] if default else UNKNOWN
-    if values.SECRET_NAME.search(name) or values.secrets_in(value):
+    if is_secret_setting(name) or values.secrets_in(value):
         return values.secret(f"the environment variable {name}")
     return value
 

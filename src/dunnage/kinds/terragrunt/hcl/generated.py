@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.pack.modules import MODULE_SCHEMA, SourceFile
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terragrunt.hcl import values
 from dunnage.kinds.terragrunt.hcl.config import Config
+from dunnage.secret_names import is_secret_setting
 
 # The parser takes a Zarf token wherever a name, a value or a statement may stand.
 _GAP = "###ZARF_VAR_COMPUTED###"
@@ -79,7 +80,9 @@ def generated_by(config: Config) -> Iterator[tuple[str, Generated | None]]:
             continue
         contents = by_name[name].attributes.get("contents") if name in by_name else None
         text = values.as_text(data.get("contents"))
-        written = [f"the value of '{key}'" for key in _SETTING.findall(text) if _is_secret(key)]
+        written = [
+            f"the value of '{key}'" for key in _SETTING.findall(text) if is_secret_setting(key)
+        ]
         file = Generated(
             values.as_text(data.get("path")).removeprefix("./"),
             config.locate(contents or by_name.get(name) or body.attributes.get("generate") or body),
@@ -98,10 +101,6 @@ def generated_by(config: Config) -> Iterator[tuple[str, Generated | None]]:
         yield UNKNOWN, Generated(path, config.locate(place), "", secrets=secrets)
 
 
-def _is_secret(key: str) -> bool:
-    return bool(values.SECRET_NAME.search(key))
-
-
 def _secrets_of(settings: Any) -> list[str]:
-    keys = [key for key in settings if _is_secret(key)] if isinstance(settings, dict) else []
+    keys = [key for key in settings if is_secret_setting(key)] if isinstance(settings, dict) else []
     return values.secrets_in(settings) or [f"the value of '{key}'" for key in keys]

@@ -19,9 +19,6 @@ from dunnage.limits import OverLimit, load_json
 MISSING = f"{UNKNOWN}\2"
 """A key or a file that is surely not there, which makes `try` go on to its next argument."""
 _NOTE = re.compile("\1([^\1]*)\1")
-SECRET_NAME = re.compile(
-    r"(?i)(secret|token|password|passwd|passphrase|credentials?|(secret|private|api)\w*_key)$"
-)
 
 
 def secret(origin: str) -> str:

@@ -1,0 +1,75 @@
+"""Masks what is secret only by its name in a step's plan, findings and messages.
+
+A kind masks what is declared sensitive. This comes after it, for every kind, and changes only
+what is shown.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from dunnage.kinds.changes import AttributeChange
+from dunnage.kinds.steps import StepResult
+from dunnage.process.redaction import (
+    MASK,
+    Redactor,
+    is_telling,
+    without_assigned_secrets,
+    without_url_credentials,
+)
+from dunnage.secret_names import is_secret_setting
+from dunnage.state.findings import Difference
+
+_LAST_KEY = re.compile(r"""([^.\[\]"]+|(?<=\[")[^"]+)(?:"\])?(?:\[\d+\])*$""")
+
+
+class NameMasker:
+    def __init__(self, named_secrets: Redactor) -> None:
+        self._redactor = named_secrets
+
+    def result(self, result: StepResult) -> StepResult:
+        if planned := result.planned:
+            changes = tuple(
+                each.model_copy(update={"attributes": self._attributes(each.attributes)})
+                for each in planned.plan.changes
+            )
+            update = {"changes": changes, "outputs": self._attributes(planned.plan.outputs)}
+            planned = planned.model_copy(update={"plan": planned.plan.model_copy(update=update)})
+        if observed := result.observed:
+            findings = tuple(
+                each.model_copy(update={"differences": self._differences(each.differences)})
+                for each in observed.findings
+            )
+            observed = observed.model_copy(update={"findings": findings})
+        return result.model_copy(update={"planned": planned, "observed": observed})
+
+    def _attributes(self, found: Iterable[AttributeChange]) -> tuple[AttributeChange, ...]:
+        return tuple(
+            each.model_copy(update=self._masked(each.path, before=each.before, after=each.after))
+            for each in found
+        )
+
+    def _differences(self, found: Iterable[Difference]) -> tuple[Difference, ...]:
+        return tuple(
+            each.model_copy(update=self._masked(each.path, wanted=each.wanted, found=each.found))
+            for each in found
+        )
+
+    def _masked(self, path: str, **sides: Any) -> dict[str, Any]:
+        key = found[1] if (found := _LAST_KEY.search(path)) else ""
+        masked = {side: self._value(value, key) for side, value in sides.items()}
+        return {} if masked == sides else masked | {"sensitive": True}
+
+    def _value(self, value: Any, key: str) -> Any:
+        if isinstance(value, dict):
+            keys = {"value": str(value.get("name", ""))}  # as in a container's `env`
+            return {k: self._value(item, keys.get(k, str(k))) for k, item in value.items()}
+        if isinstance(value, list):
+            return [self._value(item, key) for item in value]
+        if not isinstance(value, str):
+            return self._redactor.data(value)
+        if is_secret_setting(key) and is_telling(value):
+            return MASK
+        return without_assigned_secrets(without_url_credentials(self._redactor.text(value)))
