@@ -126,6 +126,7 @@ def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
 @click.argument("component")
 @click.argument("key", metavar="[OUTPUT]", required=False)
 @switch("--show-sensitive", help="Show sensitive values in clear.")
+@flags.ephemeral
 @flags.cluster
 @flags.store
 @flags.as_json
@@ -145,6 +146,7 @@ def output(terminal: Terminal, name: str, component: str, key: str | None, **opt
 @click.argument("name")
 @click.argument("component")
 @click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
+@flags.ephemeral
 @flags.pass_env
 @flags.retarget
 @flags.cluster
@@ -166,6 +168,7 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 @click.command()
 @click.argument("name", metavar="NAME|PKG")
 @removing
+@flags.ephemeral
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment.

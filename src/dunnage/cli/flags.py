@@ -17,6 +17,7 @@ from dunnage.cli.flag_forms import (
     together,
     zarf_listing,
 )
+from dunnage.cli.variable_flags import secret_variables
 
 
 def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> str | None:
@@ -220,7 +221,8 @@ trusting = together(
         "verification",
         metavar="MODE",
         callback=parsed(formats.verification),
-        help="Check the signature never, if-possible (the default) or always.",
+        help="always refuses unsigned packages. if-possible (the default) needs the key of a "
+        "signed one. never skips the check, also that of the key that a deployment remembers.",
     ),
 )
 signing = together(
@@ -242,6 +244,18 @@ for_a_folder = together(
     shasum,
     base,
 )
+variables = together(
+    pairs("--set", "variables", help="Set a variable. The value is taken whole, commas included."),
+    secret_variables,
+)
+ephemeral = together(
+    pairs("--set", "variables", help="Give an ephemeral variable, which is never stored."),
+    secret_variables,
+    click.option(
+        "--values", multiple=True, metavar="FILE", help="Give ephemeral values, from this file."
+    ),
+    set_values,
+)
 _VALUES_HELP = "Add a values file. Later ones win."
 _in_any_rollout = together(
     set_values,
@@ -253,6 +267,12 @@ _in_any_rollout = together(
     ),
     pass_env,
     retarget,
+    switch(
+        "--reuse-inputs",
+        help="Keep the variables and values that the last deploy gave and this one does not.",
+    ),
+    switch("--reset-inputs", help="Let those that this deploy omits go back to their defaults."),
+    switch("--replace-package", help="Go on though the deployment holds another package."),
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,
     store,
@@ -267,7 +287,7 @@ _in_any_rollout = together(
     tmpdir,
 )
 for_a_rollout = together(
-    pairs("--set", "variables", help="Set a variable. The value is taken whole, commas included."),
+    variables,
     click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP),
     selection,
     _in_any_rollout,
@@ -275,6 +295,7 @@ for_a_rollout = together(
     trusting,
 )
 zarf_rollout = together(
+    secret_variables,
     zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),
     zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
     _layers,

@@ -27,6 +27,8 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
 
         terminal = Terminal(as_json=as_json)
         terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
+        if "variables" in arguments and "reuse_inputs" not in arguments and terminal.interactive:
+            arguments["ask_variable"] = terminal.ask_variable  # for one that is never stored
         try:
             with terminal:
                 return command(terminal, **arguments) or 0
@@ -55,7 +57,12 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
             given = set(context.meta.get(SWITCHED_OFF, ()))
             given |= {name for name in options if context.get_parameter_source(name) is _TYPED}
             options |= dict.fromkeys(set(on_by_default) - given, True)
+            typed = {name.upper() for name in options.get("variables", ())}
             config.apply(found, jobs, options, given)
+            if "reuse_inputs" in options:  # one config file may serve several packages
+                options["optional_variables"] = sorted(
+                    {name.upper() for name in options["variables"]} - typed
+                )
             return command(terminal, **options)
 
         return on_terminal(run)

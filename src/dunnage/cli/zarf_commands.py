@@ -20,6 +20,7 @@ from dunnage.cli.flag_forms import (
 )
 from dunnage.cli.frame import on_terminal_for
 from dunnage.cli.groups import Group
+from dunnage.cli.variable_flags import secret_variables
 from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
 
@@ -60,7 +61,7 @@ package.add_command(trust_commands.verify)
 @on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
     """Build the archive."""
-    package_commands.run_create(terminal, folder, **options)
+    package_commands.run_create(terminal, folder, zarf_spelling=True, **options)
 
 
 @package.command()
@@ -85,7 +86,7 @@ def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     if terminal.interactive and not is_settled:
         definition = definition_of(source, ask_template=terminal.ask_template, **options)
         options["components"] = choose_components(terminal, definition.package)
-    deployment_commands.run_deploy(terminal, source, **options)
+    deployment_commands.run_deploy(terminal, source, zarf_spelling=True, **options)
 
 
 def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> None:
@@ -104,13 +105,15 @@ def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, 
     expose_value=False,
     callback=_no_values,
 )
+@zarf_pairs("--set", "variables", help="Give ephemeral variables, which are never stored.")
+@secret_variables
 @deployment_commands.removing
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, even one that only Zarf has deployed."""
     from dunnage.lifecycle.zarf_removal import remove_any
 
-    deployment_commands.run_remove(terminal, name, verb=remove_any, **options)
+    deployment_commands.run_remove(terminal, name, verb=remove_any, zarf_spelling=True, **options)
 
 
 @package.group()
@@ -174,7 +177,7 @@ def dev() -> None:
 @on_terminal_for("build")
 def lint(terminal: Terminal, folder: str, **options: Any) -> int:
     """Report every problem in a definition, with no network."""
-    return package_commands.run_lint(terminal, folder, **options)
+    return package_commands.run_lint(terminal, folder, zarf_spelling=True, **options)
 
 
 @dev.command("deploy")
@@ -202,7 +205,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
     options["connected"] &= not no_yolo
     ask = terminal.asker(options["confirm"])
     options["confirm"] |= not uses_extensions(definition_of(source, ask_template=ask, **options))
-    deployment_commands.run_deploy(terminal, source, **options)
+    deployment_commands.run_deploy(terminal, source, zarf_spelling=True, **options)
 
 
 @dev.command("find-images")
@@ -225,6 +228,7 @@ def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
     from dunnage.cli.views.inspection import yaml_lines
     from dunnage.lifecycle.authoring import finding_images
 
+    options["zarf_spelling"] = True
     found = finding_images.find_images(folder, on_event=terminal.on_event, **options)
     components = [{"name": name, "images": images} for name, images in found.items()]
     terminal.result(found, lambda: yaml_lines({"components": components}))

@@ -61,6 +61,17 @@ class Options(TypedDict, total=False):
     timeout: float | None
     """Seconds for each Helm operation and health check."""
     retries: int | None
+    variables: Mapping[str, str]
+    """Only a plan or deploy takes them all. Other verbs take the ephemeral ones, like `values`."""
+    values: Sequence[StrPath]
+    set_values: Mapping[str, Any]
+    """Merged over `values`."""
+    ask_variable: Ask | None
+    zarf_spelling: bool
+    """The command was typed as Zarf spells it, so a plain Zarf package gets Zarf's result."""
+    keep_key: bool
+    """The key that the deployment remembers must match too, whatever `key` and `verification`
+    say. The command line sets it when those come from a config file."""
     plain_http: bool
     insecure_skip_tls_verify: bool
 
@@ -88,20 +99,23 @@ class PackageOptions(BuildOptions, total=False):
     verification: str | None
     """`never`, `if-possible` (the default) or `always`."""
     name: str | None
-    variables: Mapping[str, str]
-    values: Sequence[StrPath]
     components: Sequence[str]
     layers: Sequence[str]
     pass_env: Sequence[str]
     """Each is `NAME` or `COMPONENT:NAME`, and the name may be a pattern."""
     prune: bool
-    ask_variable: Ask | None
-    set_values: Mapping[str, Any]
-    """Merged over `values`."""
     connected: bool
     namespace: str | None
     take_ownership: bool
     force_conflicts: bool
+    reuse_inputs: bool
+    """Keep the variables and values that the last deploy gave, and this one does not."""
+    reset_inputs: bool
+    """Let those go back to their defaults."""
+    replace_package: bool
+    """Go on though the deployment holds a package of another name."""
+    optional_variables: Sequence[str]
+    """Those of `variables` that the package need not read, as in a config file for several."""
 
 
 def within_layers(options: Options, layers: Sequence[str]) -> Options:

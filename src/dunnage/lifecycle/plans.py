@@ -8,7 +8,7 @@ from pydantic import computed_field
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
-from dunnage.kinds.changes import Change, NodePlan, count_actions
+from dunnage.kinds.changes import AttributeChange, Change, NodePlan, count_actions
 from dunnage.state.records import PackageId
 
 
@@ -21,6 +21,8 @@ class Plan(Frozen):
     correction: bool = False
     """It puts back what has drifted."""
     cluster: str | None = None
+    inputs: tuple[AttributeChange, ...] = ()
+    """The variables and values that differ from those of the last deploy."""
     nodes: tuple[NodePlan, ...] = ()
     left_out: dict[str, str] = {}
     """Components that are not selected, each with the reason."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from pydantic import Field
 
 from dunnage.definition.values import merge_values, read_values
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, suggest
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
+from dunnage.kinds.diff import spell
 from dunnage.lifecycle.options import PackageOptions
 
 
@@ -30,14 +33,24 @@ class Request(Frozen):
     """Where the deploy was started."""
     settled: dict[str, VariableValue] | None = None
     """The variables as they were then, since a file that gave one may have changed."""
+    # Left out while empty, because a request is hashed and stored ones do not have it.
+    value_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """For each path in `values` that a file gave, that file as it was named."""
 
     @classmethod
     def of(cls, options: PackageOptions) -> Request:
-        files = read_values(map(Path, options.get("values", ())), options.get("on_event", ignore))
+        values, value_files = dict[str, Any](), dict[str, str]()
+        for file in map(Path, options.get("values", ())):
+            found = read_values([file], options.get("on_event", ignore))
+            values = merge_values(values, found)
+            value_files |= {spell(path): str(file) for path, _ in leaves_of(found)}
+        for path, _ in leaves_of(options.get("set_values", {})):
+            value_files.pop(spell(path), None)
         return cls(
             name=options.get("name") or "",
             variables={name.upper(): text for name, text in options.get("variables", {}).items()},
-            values=merge_values(files, options.get("set_values", {})),
+            values=merge_values(values, options.get("set_values", {})),
+            value_files=value_files,
             components=tuple(options.get("components", ())),
             layers=tuple(options.get("layers", ())),
             pass_env=tuple(options.get("pass_env", ())),
@@ -47,6 +60,17 @@ class Request(Frozen):
             take_ownership=options.get("take_ownership", False),
             force_conflicts=options.get("force_conflicts", False),
         )
+
+
+def leaves_of(
+    values: Mapping[str, Any], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a mapping, with its keys. A list counts as one value."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from leaves_of(value, (*path, key))
+        else:
+            yield (*path, key), value
 
 
 def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:

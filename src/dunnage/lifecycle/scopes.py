@@ -57,6 +57,7 @@ class Scopes:
         request: Request,
     ) -> None:
         self._layout, self._outputs, self._request = layout, outputs, request
+        self._selected = selected
         self._done = {
             name: node.previous
             for name, node in layout.nodes.items()
@@ -99,11 +100,15 @@ class Scopes:
         values, unknown_values = scope.values, scope.unknown_values
         for setter in (each for each in self._setters[node.name] if each.member is member):
             if record := self._done.get(setter.name):
-                variables |= record.variables
-                unknown = {
-                    name: why for name, why in unknown.items() if name not in record.variables
-                }
+                # What an earlier deploy set does not beat what this one was given.
+                is_earlier = setter.name not in self._selected
+                kept = self._given_names(member) if is_earlier else ()
+                found = {name: v for name, v in record.variables.items() if name not in kept}
+                variables |= found
+                unknown = {name: why for name, why in unknown.items() if name not in found}
                 values = merge_values(values, record.values)
+                if is_earlier and member.outer is None:
+                    values = merge_values(values, _also_in(self._request.values, record.values))
                 continue
             for name in setter.part.sets:
                 variables.pop(name, None)
@@ -148,6 +153,12 @@ class Scopes:
         """The names that a root declares sensitive: inputs of its own component, and variables."""
         own = {name for each in self._layout.own[node.owner] for name in each.part.secret_variables}
         return own | (self._secret_variables[node.member] - given.variables.keys())
+
+    def _given_names(self, member: Member) -> Collection[str]:
+        """The variables that `--set` gives, or for a nested package its holder's inputs."""
+        if member.holder is None:
+            return self._request.variables
+        return {name.upper().replace("-", "_") for name in member.holder.inputs}
 
     def _through(self, node: Node) -> list[Node]:
         return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)
@@ -203,6 +214,17 @@ class Scopes:
             member.package.check_values(merged)
         find = partial(self._outputs.find, member.prefix)
         return Scope(self._request.name, variables, constants_of(definition), merged, find)
+
+
+def _also_in(values: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of `values` whose keys `other` has too."""
+    return {
+        key: _also_in(value, other[key])
+        if isinstance(value, dict) and isinstance(other[key], dict)
+        else value
+        for key, value in values.items()
+        if key in other
+    }
 
 
 def _of_other_layers(layout: Layout, layers: Collection[str]) -> set[str]:

@@ -125,6 +125,12 @@ class PodRunner:
             text = f"--pass-env sends {', '.join(sorted(sent))} to the pod"
             self._say_once(run, Note(text=text, node=step.node))
         if kept := passed_on(os.environ, luggage.pass_env).keys() - sent.keys():
+            if variables := sorted(name for name in kept if name.startswith("TF_VAR_")):
+                raise DunnageError(
+                    f"passEnv names {', '.join(variables)}, which would not reach the pod",
+                    detail="The engine would take the module's defaults in their place.",
+                    remedy="Give the values as inputs, or send them with --pass-env.",
+                )
             warning = Problem(
                 f"passEnv names {', '.join(sorted(kept))}, whose values stay on this machine",
                 "In a pod, passEnv means the pod's own environment.",

@@ -67,6 +67,14 @@ def plan_markdown(plan: Plan) -> str:
         lines = comment.fitting(destroyed, _MOST_BYTES // 6, "> - and {} more")
         title = f"> This destroys or replaces {count(len(destroyed), 'resource')}:"
         comment.add("\n".join(["> [!WARNING]", title, *lines]))
+    if plan.inputs:
+        rows = [
+            f"| {_code(each.path)} | {_code(showing.literal(each.before))} "
+            f"| {_code(showing.literal(each.after))} |"
+            for each in plan.inputs
+        ]
+        rows = comment.fitting(rows, _MOST_BYTES // 8, "| and {} more | | |")
+        comment.add("\n".join(["| Input | Before | After |", "|---|---|---|", *rows]))
     if changing:
         rows = [f"| {_code(n.node)} | {_code(n.layer)} | {_summary(n)} |" for n in changing]
         rows = comment.fitting(rows, _MOST_BYTES // 4, "| and {} more | | |")

@@ -41,6 +41,10 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
         yield line((f"{title} {plan.deployment}", "bold"), (f"  package {plan.package}", "dim"))
     if plan.cluster:
         yield line(("Cluster: ", "dim"), plan.cluster)
+    if plan.inputs:
+        yield line()
+        yield line(("Inputs that change", "bold"))
+        yield from _attribute_lines(plan.inputs, new=False)
     forgotten = [
         n.node for n in plan.nodes if n.destroy and not (n.changes or n.notes or n.untracked)
     ]
