@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from dunnage.frozen import Frozen
 
@@ -21,6 +21,8 @@ class Taken(Frozen):
     """The output's name, and the way into it."""
     digest: str
     """Of the value, which may be a secret."""
+    origin: Literal["output", "variable", "values", "file"] = "output"
+    """Other than an output: what the node's actions set, or the file that `path` names."""
 
 
 def part_at(value: Any, path: Sequence[str | int], default: Any) -> Any:
