@@ -25,7 +25,9 @@ AROUND = text_of("$", "%", "{", "}", "\\", '"', " ", max_size=3).filter(lambda t
 def test_tokens_are_replaced_in_one_pass(first, second, indent, auto_indent):
     variables = {"A": VariableValue(value=first, auto_indent=auto_indent)}
     variables["B"] = VariableValue(value=second)
-    step = SimpleNamespace(desired=SimpleNamespace(variables=variables, values={}), unknown={})
+    step = SimpleNamespace(
+        desired=SimpleNamespace(variables=variables, values={}, context=None), unknown={}
+    )
     margin = " " * indent
     filled = Templater(SimpleNamespace(step=step)).replace(
         f"{margin}{A}\n###ZARF_VAR_B### ###ZARF_VAR_UNSET###"

@@ -11,34 +11,13 @@ import yaml
 from yaml.composer import Composer, ComposerError
 
 from dunnage import limits
+from dunnage.definition.scalars import WORDS as WORDS
+from dunnage.definition.scalars import read_unquoted
 from dunnage.definition.slips import slip_near
 from dunnage.errors import DunnageError, Location
 
-WORDS: dict[str, Any] = {
-    spelling: value
-    for value, words in ((True, "y yes on true"), (False, "n no off false"), (None, "null ~"))
-    for word in words.split()
-    for spelling in (word, word.title(), word.upper())
-} | {"": None}
-_INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 TAG = "tag:yaml.org,2002:"
 _UNQUOTED = "!unquoted"
-
-
-def _unquoted(text: str) -> Any:
-    """Go's reading of YAML 1.1. PyYAML's own differs on `y`, `1e3`, `0o7`, `1:30` and dates."""
-    if text in WORDS:
-        return WORDS[text]
-    if text[0] not in "+-.0123456789":
-        return text
-    digits = text.replace("_", "")
-    if integer := _INTEGER.fullmatch(digits):
-        return int(digits, 8 if integer[2] else 0)
-    if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
-        # Go writes a whole float as a whole number, which is why `replicas: 1e+06` works.
-        return int(number) if number.is_integer() and abs(number) < 1e21 else number
-    return text
 
 
 class _Loader(yaml.CSafeLoader):
@@ -100,8 +79,8 @@ def load_documents(
     source: str,
     *,
     file: str | None = None,
-    unquoted: Callable[[str], Any] = _unquoted,
-    remedy: str = "Correct it. A variable's value may need quotes around its token.",
+    unquoted: Callable[[str], Any] = read_unquoted,
+    remedy: str = "Check the indentation and quotes on that line and the one before.",
 ) -> list[Any]:
     """Those that are not empty. Of a key that is given twice, the later counts."""
     try:

@@ -49,6 +49,8 @@ class Scope:
     """What was secret where an outer package gave it to this one."""
     taken: tuple[Taken, ...] = ()
     """The outputs that went into what an outer package gave."""
+    strings: frozenset[str] = frozenset()
+    """The variables that an outer package gave from a Terraform string."""
 
 
 def as_text(value: Any) -> str:
@@ -65,6 +67,8 @@ class Resolver:
     waiting: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     taken: list[Taken] = field(default_factory=list)
+    strings: list[KeyPath] = field(default_factory=list)
+    """The places that took a Terraform string, which a token must not turn into another type."""
 
     def resolve(self, data: Any, path: KeyPath) -> Any:
         """A value that has none yet becomes None, and is noted in `waiting` or `problems`."""
@@ -114,6 +118,9 @@ class Resolver:
             raise NotKnownYet(f"{reference} is not known until {found.pending} is applied")
         if found.sensitive:
             self.secrets.append(value)
+        is_passed_on = reference.root == "vars" and reference.path[0] in self.scope.strings
+        if isinstance(value, str) and (is_passed_on or reference.root in ("outputs", "packages")):
+            self.strings.append(path)
         if found.taken:
             self.taken.append(found.taken.model_copy(update={"input": ".".join(map(str, path))}))
         return value

@@ -23,6 +23,7 @@ _TOKEN = re.compile(
 )
 _COMMAND_ENDS = re.compile(r"\s*(?:[|)]|-?\}\})")
 _COMMAND_STARTS = {"", "(", "|", "=", "if", "with", "range"}
+_KEYWORD = re.compile(r"\{\{-?\s*(define|block|if|range|with|end)\b")
 _ESCAPED = re.compile(rb'[^ -~]|["\\]')
 
 
@@ -45,11 +46,27 @@ def literal(value: Any) -> str:
     return '"' + _ESCAPED.sub(lambda byte: b"\\x%02x" % ord(byte[0]), raw).decode() + '"'
 
 
-def as_text_in(template: str) -> Callable[[int, str], str]:
-    """How to write a value at a position of `template`, so that it stays text.
+def printed_as_is(template: str) -> Callable[[int], bool]:
+    """Whether the text at a position goes straight to the output.
 
-    Within an action that takes double quotes. Anywhere else in one, the value is code.
+    Text within an action does not. Nor may that of a `define`, which `include` can pipe on.
     """
+    spans: list[range] = []
+    depth = start = 0
+    for action in _actions(template)[0]:
+        found = _KEYWORD.match(template, action.start)
+        keyword = found[1] if found else ""
+        if not depth:
+            start, depth = action.start, int(keyword in ("define", "block"))
+        elif keyword:
+            depth += -1 if keyword == "end" else 1
+        if not depth:
+            spans.append(range(start, action.stop))
+    return lambda at: not any(at in each for each in spans)
+
+
+def _actions(template: str) -> tuple[list[range], list[range]]:
+    """Where each action stands, and each string in double quotes within one."""
     actions: list[range] = []
     quoted: list[range] = []
     position = 0
@@ -61,6 +78,15 @@ def as_text_in(template: str) -> Callable[[int, str], str]:
             if token["end"]:
                 break
         actions.append(range(opening.start(), position))
+    return actions, quoted
+
+
+def as_text_in(template: str) -> Callable[[int, str], str]:
+    """How to write a value at a position of `template`, so that it stays text.
+
+    Within an action that takes double quotes. Anywhere else in one, the value is code.
+    """
+    actions, quoted = _actions(template)
 
     def written(at: int, value: str) -> str:
         if any(at in each for each in quoted):

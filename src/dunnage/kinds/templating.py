@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Mapping
+import secrets
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,15 @@ from dunnage.definition.variables import VariableValue
 from dunnage.kinds import go_templates
 from dunnage.kinds.data_injections.marker import injection_marker
 from dunnage.kinds.go_package import package_for_templates
-from dunnage.kinds.go_syntax import as_text_in
+from dunnage.kinds.go_syntax import as_text_in, printed_as_is
 from dunnage.kinds.steps import Run
+from dunnage.kinds.tokens.formats import Fill
+from dunnage.kinds.tokens.token import CONSTANT, TOKEN, VARIABLE, Token, edited, paste
 from dunnage.sources.helpers import missing_helper
 
 if TYPE_CHECKING:
     from dunnage.cluster.zarf_state import ZarfState
 
-_TOKEN = re.compile(r"###(ZARF_[A-Z0-9_]+)###")
-_VARIABLE, _CONSTANT = "ZARF_VAR_", "ZARF_CONST_"
 _ALL_VARIABLES = re.compile(r"\.Variables\b(?!\.\w)")
 
 
@@ -39,6 +40,8 @@ class Templater:
         self._extra = {name.strip("#"): value for name, value in (extra_built_ins or {}).items()}
         self.variables = dict(run.step.desired.variables)
         self._values = run.step.desired.values
+        self._later = f"{secrets.token_hex(8).upper()}_"
+        """Marks a template's own tokens, so that none that a value brings is filled in."""
 
     def learn(self, variables: Mapping[str, VariableValue], values: Mapping[str, Any]) -> None:
         """Take in what an action of this step has set."""
@@ -57,25 +60,44 @@ class Templater:
     def built_ins(self) -> dict[str, str]:
         return {**(self._state.built_ins() if self._state else {}), **self._extra}
 
-    def replace(self, text: str, *, template: bool = False, but: Container[str] = ()) -> str:
-        """A token that names nothing stays, and so do line endings: see `with_unix_lines`.
+    def replace(
+        self, text: str, fill: Fill = paste, *, template: bool = False, but: Container[str] = ()
+    ) -> str:
+        """`fill` knows the text's format. A token that names nothing stays, as do those in `but`.
 
-        With `template`, the result is for `render`. The tokens in `but` stay too.
+        With `template`, the result is for `render`, and what that gives is for `finish`.
         """
-        last_end, written = 0, as_text_in(text) if template and "###ZARF_" in text else None
+        tokens = [each for each in self._tokens(text) if text[each.start : each.end] not in but]
+        if not (tokens and template):
+            return fill(text, tokens) if tokens else text
+        written, is_printed = as_text_in(text), printed_as_is(text)
 
-        def fill(token: re.Match[str]) -> str:
-            nonlocal last_end
+        def in_template(token: Token) -> str:
+            # A template is not YAML until it is rendered, so only then is a token's place known.
+            if fill is not paste and is_printed(token.start):
+                return text[token.start : token.end].replace("ZARF_", f"ZARF_{self._later}", 1)
+            return written(token.start, token.pasted)
+
+        return edited(text, ((each.start, each.end, in_template(each)) for each in tokens))
+
+    def finish(self, rendered: str, fill: Fill) -> str:
+        """Fill in the tokens that `replace` left for after rendering."""
+        tokens = list(self._tokens(rendered, self._later))
+        return fill(rendered, tokens) if tokens else rendered
+
+    def _tokens(self, text: str, mark: str = "") -> Iterator[Token]:
+        last_end = 0
+        for found in TOKEN.finditer(text):
             # Zarf measures the indent in bytes, from the line's start or from the token before.
-            before = text[last_end : token.start()].rpartition("\n")[2]
-            last_end = token.end()
-            if token[0] in but or (found := self._named(token[1])) is None:
-                return token[0]
-            indent = len(before.encode(errors="surrogateescape")) if found.auto_indent else 0
-            value = found.value.replace("\n", "\n" + " " * indent)
-            return written(token.start(), value) if written else value
+            before = text[last_end : found.start()].rpartition("\n")[2]
+            last_end = found.end()
+            name = found[1].replace(mark, "", 1)
+            if mark in found[1] and (named := self._named(name)) is not None:
+                indent = len(before.encode(errors="surrogateescape")) if named.auto_indent else None
+                yield Token(*found.span(), named.value, self._is_text(name, named), indent)
 
-        return _TOKEN.sub(fill, text)
+    def _is_text(self, name: str, named: VariableValue) -> bool:
+        return named.sensitive
 
     def render(self, texts: Mapping[str, str]) -> dict[str, str]:
         """Go templates. The keys name the files in errors."""
@@ -112,16 +134,16 @@ class Templater:
         return data
 
     def _named(self, name: str) -> VariableValue | None:
-        if name.startswith(_VARIABLE):
-            return self._variable(name.removeprefix(_VARIABLE))
-        if name.startswith(_CONSTANT):
-            return self._step.desired.constants.get(name.removeprefix(_CONSTANT))
+        if name.startswith(VARIABLE):
+            return self._variable(name.removeprefix(VARIABLE))
+        if name.startswith(CONSTANT):
+            return self._step.desired.constants.get(name.removeprefix(CONSTANT))
         if name == "ZARF_DATA_INJECTION_MARKER":
             return VariableValue(value=self._marker)
         if name.endswith("_AUTH_PUSH") and name not in self._extra and self._state:
             self._state.require_whole(f"read ###{name}###")
         value = self._extra[name] if name in self._extra else self.built_ins().get(name)
-        return None if value is None else VariableValue(value=value)
+        return None if value is None else VariableValue(value=value, sensitive="_AUTH_" in name)
 
     def _variable(self, name: str) -> VariableValue | None:
         if name in self._step.unknown:

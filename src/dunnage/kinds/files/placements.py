@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,8 @@ from dunnage.kinds.files.places import expanded
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.steps import Run
 from dunnage.kinds.templating import Templater, with_unix_lines
+from dunnage.kinds.tokens.formats import Fill, fill_for
+from dunnage.kinds.tokens.token import paste
 
 # The bytes that make content binary in the WHATWG's MIME Sniffing standard, which Zarf goes by.
 _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]|\A%PDF-|\A%!PS-Adobe-")
@@ -29,6 +31,17 @@ def is_text(path: Path) -> bool:
         head = stream.read(_SNIFFED)
         stream.seek(max(path.stat().st_size - _SNIFFED, 0))
         return not (_BINARY.search(head) or _BINARY.search(stream.read()))
+
+
+def _digest_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _with_unix_lines(lines: bytes) -> bytes:
+    return with_unix_lines(lines.decode("latin-1")).encode("latin-1")
 
 
 @dataclass
@@ -46,6 +59,10 @@ class Placement:
     template: str = ""
     """For a Go template, its name in errors."""
     rendered: bytes | None = None
+    source_name: str = ""
+    recorded: str = ""
+    """The digest of what an earlier deploy of the same component placed here."""
+    _settled: tuple[str, bool] | None = None
 
     @property
     def key(self) -> str:
@@ -53,33 +70,63 @@ class Placement:
 
     def render_as(self, text: str) -> None:
         self.rendered = text.encode(errors="surrogateescape")
-        self.digest = hashlib.sha256(self.rendered).hexdigest()
+        self._settled = None
 
     def chunks(self) -> Iterator[bytes]:
-        if self.rendered is not None:
-            yield self.rendered
-            return
-        text = is_text(self.source)
-        with self.source.open("rb") as stream:
-            for chunk in chunks_of(stream):
-                # No token spans lines, so text is filled in by whole lines.
-                yield self._filled(chunk + stream.readline()) if text else chunk
+        exact = self._exact_chunks()
+        return map(_with_unix_lines, exact) if self._settle()[1] else exact
+
+    @property
+    def digest(self) -> str:
+        return self._settle()[0]
 
     def template_text(self) -> str:
         """With its tokens filled in, and not yet rendered."""
-        text = with_unix_lines(self.source.read_bytes().decode(errors="surrogateescape"))
-        return self.templater.replace(text, template=True)
+        text = self.source.read_bytes().decode(errors="surrogateescape")
+        return self.templater.replace(text, self._fill, template=True)
 
-    def _filled(self, lines: bytes) -> bytes:
-        text = with_unix_lines(lines.decode(errors="surrogateescape"))
-        return self.templater.replace(text).encode(errors="surrogateescape")
+    def finished(self, rendered: str) -> str:
+        """What `template_text` rendered as, with the rest of its tokens filled in."""
+        return self.templater.finish(rendered, self._fill)
 
     @cached_property
-    def digest(self) -> str:
-        digest = hashlib.sha256()
-        for chunk in self.chunks():
-            digest.update(chunk)
-        return digest.hexdigest()
+    def _fill(self) -> Fill:
+        return fill_for(self.path.name, self.source_name)
+
+    def _settle(self) -> tuple[str, bool]:
+        """Its digest, and whether it keeps the line ends of a file that was placed as Zarf does.
+
+        Such a file is not written again until its component changes.
+        """
+        if self._settled is None:
+            digest = _digest_of(self._exact_chunks())
+            differs = self.recorded not in ("", digest) and is_text(self.source)
+            keeps = differs and self.recorded == _digest_of(
+                map(_with_unix_lines, self._exact_chunks())
+            )
+            self._settled = (self.recorded if keeps else digest, keeps)
+        return self._settled
+
+    def _exact_chunks(self) -> Iterator[bytes]:
+        if self.rendered is not None:
+            yield self.rendered
+        elif not is_text(self.source):
+            with self.source.open("rb") as stream:
+                yield from chunks_of(stream)
+        elif self._fill is not paste and any(b"###ZARF_" in each for each in self._lines()):
+            yield self._filled(self.source.read_bytes())
+        else:
+            yield from map(self._filled, self._lines())
+
+    def _lines(self) -> Iterator[bytes]:
+        """Chunks of whole lines, since no token spans two."""
+        with self.source.open("rb") as stream:
+            for chunk in chunks_of(stream):
+                yield chunk + stream.readline()
+
+    def _filled(self, lines: bytes) -> bytes:
+        text = self.templater.replace(lines.decode(errors="surrogateescape"), self._fill)
+        return text.encode(errors="surrogateescape")
 
     def found(self) -> os.stat_result | None:
         """What is at the target now. A file or folder is reached through links, as in Zarf."""
@@ -136,9 +183,14 @@ def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterato
         )
     written = expanded(run, file.target)
     target = base / written
+    previous = run.step.previous
+    is_same = previous and previous.desired.content == run.step.desired.content
+    recorded = previous.facts.get("files", {}) if previous and is_same else {}
     for source in (packed, *sorted(packed.rglob("*"))):
         below = source.relative_to(packed)
         each = Placement("file", str(file.target / below), target / below, index, templater, source)
+        each.source_name = "" if below.name or file.extract_path else file.source
+        each.recorded = recorded.get(str(each.path), {}).get("sha256", "")
         if source.is_symlink() and source != packed:
             each.type, each.link = "symlink", str(source.readlink())
         elif source.is_dir():

@@ -19,6 +19,7 @@ from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.helm.values import filled_in, values_texts
 from dunnage.kinds.steps import Run
 from dunnage.kinds.templating import Templater
+from dunnage.kinds.tokens.formats import fill_yaml
 
 TOKEN = re.compile(r"###ZARF_[A-Z0-9_]+###")
 
@@ -68,7 +69,7 @@ class ChartRecipe:
                     remedy="Change the value, or move the chart's token to a file of valuesFiles.",
                 )
         source = f"what the chart {self.entry.name} renders"
-        return load_objects(templater.replace(rendered, but=brought), source)
+        return load_objects(templater.replace(rendered, fill_yaml, but=brought), source)
 
     def arguments(self, helm: Helm) -> list[str | Path]:
         arguments: list[str | Path] = [self.archive.absolute()]

@@ -12,12 +12,15 @@ from dunnage.kinds.helm.documents import dump_documents, load_documents, unshare
 from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart, ChartValue
 from dunnage.kinds.templating import Templater, with_unix_lines
+from dunnage.kinds.tokens.formats import fill_yaml
 
 
 def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:
     text = with_unix_lines(disk.read_text(file, shown_as=source))
-    text = templater.replace(text, template=template)
-    return templater.render({source: text})[source] if template else text
+    text = templater.replace(text, fill_yaml, template=template)
+    return (
+        templater.finish(templater.render({source: text})[source], fill_yaml) if template else text
+    )
 
 
 def values_texts(chart: Chart, files: Path, templater: Templater) -> list[str]:
