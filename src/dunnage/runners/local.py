@@ -25,6 +25,7 @@ from dunnage.kinds.registry import kind_named, plugin_behind
 from dunnage.kinds.steps import Planned, Run, Step, StepResult
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.runners.masking import NameMasker
 from dunnage.runners.sealing import check_unsealed
 from dunnage.state.addresses import open_store
 from dunnage.state.records import NodeRecord, secret_texts
@@ -64,7 +65,9 @@ class LocalRunner:
         problems = tuple(safe_problem(run, problem) for problem in result.problems)
         seconds = time.monotonic() - started
         emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
-        return result.model_copy(update={"problems": problems})
+        return (
+            NameMasker(run.named_secrets).result(result).model_copy(update={"problems": problems})
+        )
 
 
 def announced(step: Step) -> StepStarted:
@@ -78,10 +81,14 @@ def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) ->
         # A plan shows old values too, and a secret that was rotated is still a secret.
         redactor.add(*step.previous.desired.secrets)
         redactor.add(*secret_texts(step.previous.outputs))
+    by_name = Redactor()
+    for desired in (step.desired, *([step.previous.desired] if step.previous else ())):
+        variables = {name: each.value for name, each in desired.variables.items()}
+        by_name.add_named([desired.inputs, desired.values, variables])
 
     def emit_safely(event: Event) -> None:
         if isinstance(event, Note | ChildOutput):
-            event = event.model_copy(update={"text": redactor.text(event.text)})
+            event = event.model_copy(update={"text": by_name.text(redactor.text(event.text))})
         elif isinstance(event, ResourceProgress):
             event = event.model_copy(update={"address": redactor.text(event.address)})
         elif isinstance(event, Warned):
@@ -89,12 +96,13 @@ def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) ->
         emit(event)
 
     store, content = store or open_store(step.places.store), ContentStore(step.places.content)
-    run = Run(step, store, content, dict(os.environ), emit_safely, stop, redactor)
+    run = Run(step, store, content, dict(os.environ), emit_safely, stop, redactor, None, by_name)
     return run
 
 
 def safe_problem(run: Run, problem: Problem) -> Problem:
-    return replace(run.redactor.problem(problem), node=run.step.node)
+    masked = run.named_secrets.problem(run.redactor.problem(problem))
+    return replace(masked, node=run.step.node)
 
 
 def _carry_out(run: Run) -> StepResult:
