@@ -12,18 +12,21 @@ from dunnage.errors import DunnageError
 from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
+from dunnage.lifecycle.earlier_inputs import with_recorded_inputs
 from dunnage.lifecycle.handling.locating import spare_inputs
 from dunnage.lifecycle.handling.packages import open_package, package_name
 from dunnage.lifecycle.keeping.placement import make_way, settle
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.lifecycle.outcomes import conclude, not_run
+from dunnage.lifecycle.plan_checks import check_deploy, check_same_package
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
 from dunnage.lifecycle.recall import describe_source, save_source
 from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
 
@@ -47,10 +50,9 @@ def plan(
     if out:
         spare_inputs(out, source, options)
     with open_package(source, options) as package:
-        request = completed(request, package, options)
-        with open_session(request.name, "dunnage plan", options, package=package) as session:
-            rollout = Rollout(session, package, request)
-            rollout.prepare()
+        name = _deployment_name(request, package)
+        with open_session(name, "dunnage plan", options, package=package) as session:
+            rollout = checked_rollout(session, package, request, options)
             proposal = propose(rollout)
             if out:
                 saved_plans.save_plan(Path(out), rollout, proposal)
@@ -85,13 +87,14 @@ def deploy(
                 options["move_in"] = saved.move_in
             pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
             request = saved.request.model_copy(update={"pass_env": pass_env})
-        else:
-            request = completed(request, package, options)
-        with open_session(request.name, "dunnage deploy", options, package=package) as session:
-            rollout = Rollout(session, package, request)
-            rollout.prepare()
+        name = _deployment_name(request, package)
+        with open_session(name, "dunnage deploy", options, package=package) as session:
             if saved:
+                rollout = Rollout(session, package, request)
+                rollout.prepare()
                 saved_plans.check_fresh(saved, rollout)
+            else:
+                rollout = checked_rollout(session, package, request, options)
             return roll_out(rollout, approval, saved=saved.proposal if saved else None)
 
 
@@ -140,12 +143,34 @@ def roll_out(
     return result
 
 
+def checked_rollout(
+    session: Session, package: BuiltPackage, request: Request, options: PackageOptions
+) -> Rollout:
+    """A rollout that is ready to plan, of a request that holds no mistake which can be seen."""
+    if options.get("reuse_inputs") and options.get("reset_inputs"):
+        raise DunnageError(
+            "--reuse-inputs and --reset-inputs contradict each other", remedy="Give one of them."
+        )
+    if not options.get("replace_package"):
+        check_same_package(session.ledger, package)
+    if options.get("reuse_inputs"):
+        request = with_recorded_inputs(session.ledger, package, request)
+    rollout = Rollout(session, package, completed(request, package, options))
+    check_deploy(rollout, options)
+    rollout.prepare()
+    return rollout
+
+
+def _deployment_name(request: Request, package: BuiltPackage) -> str:
+    """As in Zarf, each namespace has a deployment of its own."""
+    return request.name or record_key(package.definition.package.metadata.name, request.namespace)
+
+
 def completed(request: Request, package: BuiltPackage, options: PackageOptions) -> Request:
     variables = request.variables
     if ask := options.get("ask_variable"):
         variables = variables | ask_for_variables(package.definition, variables, ask)
-    # As in Zarf, each namespace has a deployment of its own.
-    name = request.name or record_key(package.definition.package.metadata.name, request.namespace)
+    name = _deployment_name(request, package)
     settled = settle_variables(package.definition, variables)
     here = {"name": name, "variables": variables, "settled": settled, "folder": str(Path.cwd())}
     return request.model_copy(update=here)
