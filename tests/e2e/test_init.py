@@ -4,11 +4,14 @@ import base64
 import json
 import signal
 
+import bcrypt
+import httpx
 import pytest
 from cryptography import x509
 
 import dunnage
 from dunnage.cluster.access import connect, locate
+from dunnage.cluster.pods.surroundings import registry_secret
 from dunnage.cluster.rewrites import rewrite_git_url
 from dunnage.cluster.tunnel import git_address
 from dunnage.cluster.zarf_state import ZarfState, load_state, secret
@@ -26,6 +29,7 @@ from tests.sources.test_oci import HTPASSWD, PASSWORD
 
 pytestmark = pytest.mark.slow
 
+PULL_PASSWORD = "only-for-pulling"
 SERVERS = """
 variable "given" {}
 resource "terraform_data" "servers" { input = var.given }
@@ -49,7 +53,8 @@ def small_kit(tmp_path):
 @pytest.fixture
 def guarded(bare, tmp_path):
     """A registry on the cluster's network, for the user `ali`."""
-    (tmp_path / "htpasswd").write_text(HTPASSWD + HTPASSWD.replace("ali", "baba"))
+    reader = f"reader:{bcrypt.hashpw(PULL_PASSWORD.encode(), bcrypt.gensalt(4)).decode()}\n"
+    (tmp_path / "htpasswd").write_text(HTPASSWD + HTPASSWD.replace("ali", "baba") + reader)
     auth = {"htpasswd": {"realm": "test", "path": str(tmp_path / "htpasswd")}}
     with bare.inside():
         registry = OciRegistry(tmp_path / "guarded", auth=auth)
@@ -84,7 +89,7 @@ def versions(cluster):
 
 def test_it_adopts_what_zarf_initialised(bare, guarded, small_kit, tmp_path):
     login = {"pushUsername": "ali", "pushPassword": PASSWORD}
-    login |= {"pullUsername": "ali", "pullPassword": PASSWORD}
+    login |= {"pullUsername": "reader", "pullPassword": PULL_PASSWORD}
     written = {
         "zarfAppliance": False,
         "distro": "k3s",
@@ -144,6 +149,9 @@ def test_a_package_initialises_with_servers_that_terraform_names(
         wrong = far.with_env(ZARF_INIT_REGISTRY_PUSH_PASSWORD="mistyped-one")
         said = wrong(*flags, "--registry-push-username=ali", code=1).text
         assert ("Check --registry-push-username" in said, "mistyped-one" in said) == (True, False)
+        push_only = far.with_env(ZARF_INIT_REGISTRY_PUSH_PASSWORD=PASSWORD)
+        said = push_only(*flags, "--registry-push-username=ali", code=1).text
+        assert "pods need a pull login" in said
         assert "zarf-state" not in bare.kubectl("get", "secrets", "-n", "zarf")
 
         def server(role, name):
@@ -154,6 +162,8 @@ def test_a_package_initialises_with_servers_that_terraform_names(
             }
 
         init = {"registry": server("registry", "${{ vars.USER }}"), "git": server("git", user)}
+        pull_login = {"pullUsername": "reader", "pullPassword": PULL_PASSWORD}
+        init["registry"] |= pull_login
         init |= {"webhook": False, "image": str(small_kit)}
         given = {"registry": guarded.host, "git": f"http://127.0.0.1:{port}"}
         servers = root(
@@ -187,7 +197,7 @@ def test_a_package_initialises_with_servers_that_terraform_names(
         state = state_of(bare)
         assert len(state["registryInfo"].pop("secret")) == 48
         of_registry = {"pushUsername": "ali", "pushPassword": PASSWORD}
-        of_registry |= {"pullUsername": "ali", "pullPassword": PASSWORD, "address": guarded.host}
+        of_registry |= pull_login | {"address": guarded.host}
         of_git = {"pushUsername": user, "pushPassword": password, "address": given["git"]}
         assert state == {
             "zarfAppliance": False,
@@ -197,7 +207,7 @@ def test_a_package_initialises_with_servers_that_terraform_names(
             "agentMutationPolicy": "all",
             "registryInfo": of_registry
             | {"nodePort": 0, "port": 0, "registryMode": "external", "mtlsStrategy": "none"},
-            "gitServer": of_git | {"pullUsername": user, "pullPassword": password},
+            "gitServer": of_git | {"pullUsername": "", "pullPassword": ""},
         }
         assert far.json("plan", *deploy[1:])["total"] == {}
         said = far("plan", *deploy[1:], "--set=USER=baba", code=1).text
@@ -209,15 +219,33 @@ def test_a_package_initialises_with_servers_that_terraform_names(
         far("drift", "demo", "--fix", "--confirm")
         assert get(bare, "configmap", "dunnage-init", "-n", "dunnage")
 
-        bare.apply(*load_state(connect(locate([str(bare.kubeconfig)], None))).pull_secrets("zarf"))
-        other = {"url": guarded.host, "pushUsername": "baba", "pushPassword": PASSWORD}
-        settings = {"registry": other, "image": str(small_kit), "webhook": False}
-        dunnage.init(
-            settings | {"updateCredentials": True}, confirm=True, kubeconfig=bare.kubeconfig
-        )
-    assert state_of(bare)["registryInfo"]["pullUsername"] == "baba"
-    pull = get(bare, "secret", "private-registry", "-n", "zarf")["data"][".dockerconfigjson"]
-    assert base64.b64encode(f"baba:{PASSWORD}".encode()) in base64.b64decode(pull)
+        # An earlier dunnage recorded each push login as the pull login, and namespaces got it.
+        state = state_of(bare)
+        for each in (state["registryInfo"], state["gitServer"]):
+            each |= {"pullUsername": each["pushUsername"], "pullPassword": each["pushPassword"]}
+        client = connect(locate([str(bare.kubeconfig)], None))
+        patch = {"data": secret("", "", {"state": json.dumps(state)})["data"]}
+        client.patch("v1", "Secret", "zarf-state", "zarf", patch)
+        for role in ("registryInfo", "gitServer"):
+            state[role]["pushPassword"] = "another"
+        leaked = ZarfState.model_validate(state)
+        for each in (*leaked.pull_secrets("zarf"), registry_secret(leaked, "zarf")):
+            client.apply(each)
+
+        def init_with(**registry):
+            settings = {"registry": registry, "image": str(small_kit), "webhook": False}
+            settings["updateCredentials"] = True
+            dunnage.init(settings, confirm=True, kubeconfig=bare.kubeconfig)
+
+        with pytest.raises(DunnageError, match="pods need a pull login"):
+            init_with()
+        init_with(url=guarded.host, pushUsername="baba", pushPassword=PASSWORD, **pull_login)
+    assert state_of(bare)["registryInfo"]["pushUsername"] == "baba"
+    for name in ("private-registry", "dunnage-registry"):
+        pull = get(bare, "secret", name, "-n", "zarf")["data"][".dockerconfigjson"]
+        (login,) = json.loads(base64.b64decode(pull))["auths"].values()
+        assert base64.b64decode(login["auth"]).decode() == f"reader:{PULL_PASSWORD}"
+    assert not any(get(bare, "secret", "private-git-server", "-n", "zarf")["data"].values())
 
 
 def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry, tmp_path):
@@ -277,6 +305,11 @@ def test_it_installs_a_registry_a_gitea_and_the_webhook(bare, cli, oci_registry,
         for target in (url, f"{reader}/zarf-git-read-user/own.git"):
             with pytest.raises(AssertionError):
                 git(tmp_path / "again", "push", target, "HEAD:refs/heads/new")
+        name = url.rpartition("/")[2].removesuffix(".git")
+        api = f"{reader}/api/v1/repos/zarf-git-user/{name}"
+        assert httpx.get(api).json()["has_pull_requests"] is False
+        assert httpx.post(f"{api}/forks", json={}).status_code in (403, 409)
+        assert httpx.delete(api).status_code == 403
 
     far(*short, "--no-webhook")
     assert get(bare, "mutatingwebhookconfigurations")["items"] == []

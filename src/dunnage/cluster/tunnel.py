@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 from dunnage.cluster.channels import Channels
 from dunnage.cluster.client import Cluster, Object
-from dunnage.cluster.zarf_state import ZarfState, registry_service
+from dunnage.cluster.zarf_state import ZarfState, push_address, registry_service
 from dunnage.errors import DunnageError
 
 _CHUNK = 256 * 1024
@@ -152,7 +152,8 @@ def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
     address = urlsplit(f"//{state.registry.address}")
     if cluster.target.pod_namespace:  # no tunnel is needed, and none would be allowed
         by_number, by_name = state.addresses_for_pods() or [address.netloc] * 2
-        yield (by_name if state.registry.mtls else by_number) + address.path
+        usual = by_name if state.registry.mtls else by_number
+        yield (push_address(cluster, state) or usual) + address.path
         return
     if named := _SERVICE_HOST.fullmatch(address.hostname or ""):
         name, namespace, port = named[1], named[2], address.port or 443

@@ -5,10 +5,10 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from dunnage.cluster.client import ApiError, Cluster, Object, describe
 from dunnage.cluster.names import REGISTRY_SECRET
@@ -18,6 +18,8 @@ from dunnage.frozen import Frozen
 NAMESPACE = "zarf"
 MANAGED_BY_ZARF = {"app.kubernetes.io/managed-by": "zarf"}
 REGISTRY_SERVICE, REGISTRY_PORT = "zarf-docker-registry", 5000
+PUSH_ADDRESS = "dunnage.dev/push-address"
+"""An annotation on a read-only registry Service: the `host:port` to which pods push."""
 GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
 GIT_URL = f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
 _NODE_PORTS = range(30000, 32768)
@@ -37,6 +39,22 @@ class Server(_Written):
     push_password: str = Field("", repr=False)
     pull_username: str = ""
     pull_password: str = Field("", repr=False)
+    pull_login_withheld: bool = Field(False, exclude=True)
+    """The recorded pull login is the push login, so the two fields above are left empty."""
+
+    @property
+    def internal(self) -> bool:
+        raise NotImplementedError
+
+    def without_shared_login(self) -> Self:
+        """Drop an external server's pull login if it has the push password.
+
+        Zarf records that by default, and whatever is called the pull login reaches namespaces.
+        """
+        if self.internal or not self.push_password or self.pull_password != self.push_password:
+            return self
+        dropped = {"pull_username": "", "pull_password": "", "pull_login_withheld": True}
+        return self.model_copy(update=dropped)
 
 
 class GitServer(Server):
@@ -103,6 +121,11 @@ class ZarfState(_Written):
     """Only in such a copy."""
     _cluster: Cluster | None = PrivateAttr(None)
 
+    @field_validator("registry", "git")
+    @classmethod
+    def _without_shared_login(cls, server: Server) -> Server:
+        return server.without_shared_login()
+
     @property
     def has_agent(self) -> bool:
         return bool(self.agent.cert) and not self.agent.unused
@@ -136,6 +159,26 @@ class ZarfState(_Written):
                 "or let the pod's service account get the Secret zarf-state and the Service "
                 f"{REGISTRY_SERVICE} in the namespace {NAMESPACE}.",
             )
+
+    def check_token(self, name: str) -> None:
+        """Refuse a built-in token for a password that this state does not give out."""
+        if name.endswith("_AUTH_PUSH"):
+            self.require_whole(f"read ###{name}###")
+        for role, server in (("registry", self.registry), ("git", self.git)):
+            if server.pull_login_withheld and name == f"ZARF_{role.upper()}_AUTH_PULL":
+                raise DunnageError(
+                    f"###{name}### would be the push password of {server.address}",
+                    detail="The cluster's zarf-state has one login for pushing and pulling.",
+                    remedy=pull_login_remedy(role),
+                )
+
+    def is_withheld(self, obj: Object) -> bool:
+        """Whether this pull Secret is empty because its login would have been the push login.
+
+        It must not replace one that exists, with which running pods may still pull.
+        """
+        servers = {"private-registry": self.registry, "private-git-server": self.git}
+        return servers[obj["metadata"]["name"]].pull_login_withheld
 
     def secrets(self) -> list[str]:
         found = [self.registry.secret, self.agent.key]
@@ -227,10 +270,21 @@ class ZarfState(_Written):
         return [f"[{address}]:{port}" if ":" in address else f"{address}:{port}", f"{name}:{port}"]
 
 
+def pull_login_remedy(role: str) -> str:
+    """How to record a read-only login. `role` is `registry` or `git`."""
+    return (
+        f"Make a read-only user on the server. Repeat `dunnage init` with --{role}-pull-username, "
+        f"--{role}-pull-password and --update-credentials, or give those two to "
+        f"`zarf tools update-creds {role}` if Zarf initialised the cluster."
+    )
+
+
 def _shown(server: Server, with_passwords: bool) -> dict[str, Any]:
     shown = {"PushUsername": server.push_username, "PullUsername": server.pull_username}
     if with_passwords:
-        shown |= {"PushPassword": server.push_password, "PullPassword": server.pull_password}
+        shown["PushPassword"] = server.push_password
+    if with_passwords and not server.pull_login_withheld:
+        shown["PullPassword"] = server.pull_password
     return {"Address": server.address} | shown
 
 
@@ -260,6 +314,12 @@ def registry_service(cluster: Cluster, registry: Registry) -> tuple[Object, int]
             if port.get("nodePort") == address.port:
                 return service, port["port"]
     return None
+
+
+def push_address(cluster: Cluster, state: ZarfState) -> str:
+    """Where a pod with the push login pushes, if the registry's own Service is read-only."""
+    found = None if state.pull_only else registry_service(cluster, state.registry)
+    return str(found[0]["metadata"].get("annotations", {}).get(PUSH_ADDRESS, "")) if found else ""
 
 
 def load_state(cluster: Cluster) -> ZarfState | None:

@@ -13,7 +13,13 @@ from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf_state import ZarfState
 from dunnage.events import Emit, Transfer
 from dunnage.frozen import Frozen
-from dunnage.kinds.images.reaching import Reach, client_certificate, open_registry, trust_of
+from dunnage.kinds.images.reaching import (
+    Reach,
+    client_certificate,
+    open_registry,
+    require_pull_access,
+    trust_of,
+)
 from dunnage.kinds.steps import Step
 from dunnage.process.stop import Stop
 from dunnage.sources.oci.connection import Access, Connection
@@ -62,6 +68,7 @@ class Shipper:
         return self._depot.model_copy(update={"blobs": tuple(blobs)})
 
     def _push(self, blobs: set[Blob], content: ContentStore, emit: Emit, stop: Stop) -> None:
+        require_pull_access(self._cluster, self._state, self._depot.repository, stop, self._reach)
         with open_registry(self._cluster, self._state, stop, self._reach) as connection:
             repository = Repository(connection, self._depot.repository)
             lacking = [each for each in blobs if not repository.has_blob(_described(each))]

@@ -38,6 +38,8 @@ class _Reading:
     """None once Zarf's agent is there to do the work."""
     secrets: dict[str, Object]
     """By name, for any namespace."""
+    withheld: frozenset[str] = frozenset()
+    """Those that are empty, because zarf-state has only the server's push login."""
 
 
 class Reviewer:
@@ -62,8 +64,13 @@ class Reviewer:
         patch = list(json_patch(request["object"], decision.obj))
         if not request.get("dryRun"):
             for name in reading.secrets.keys() & decision.secrets:
+                if withheld := name in reading.withheld:
+                    warnings.append(
+                        f"dunnage puts no login in the Secret {name}, because zarf-state has only "
+                        "the push login. Record a read-only one with `dunnage init`."
+                    )
                 try:
-                    self._supply(reading.secrets[name], namespace)
+                    self._supply(reading.secrets[name], namespace, replace=not withheld)
                 except ApiError as error:
                     warnings.append(f"dunnage cannot write the Secret {name}: {error}")
             name = request.get("name") or dig(decision.obj, "metadata", "generateName")
@@ -86,11 +93,11 @@ class Reviewer:
                 self._lock.release()
         return self._reading
 
-    def _supply(self, wanted: Object, namespace: str) -> None:
+    def _supply(self, wanted: Object, namespace: str, *, replace: bool) -> None:
         """A Secret of that name that someone else made is theirs."""
         found = self._cluster.get("v1", "Secret", wanted["metadata"]["name"], namespace)
         ours = MANAGED_BY_ZARF.items() <= (dig(found, "metadata", "labels") or {}).items()
-        if found is None or (ours and found.get("data") != wanted["data"]):
+        if found is None or (replace and ours and found.get("data") != wanted["data"]):
             placed = wanted | {"metadata": wanted["metadata"] | {"namespace": namespace}}
             self._cluster.apply(placed, force=True)
 
@@ -101,6 +108,7 @@ def _read(cluster: Cluster) -> _Reading:
     if (state := load_state(cluster)) is None:
         raise DunnageError("the cluster has no zarf-state", remedy="Run `dunnage init`.")
     secrets, registry, client_tls = state.pull_secrets(""), state.registry, {}
+    withheld = frozenset(each["metadata"]["name"] for each in filter(state.is_withheld, secrets))
     if registry.mtls and (found := cluster.get("v1", "Secret", CLIENT_TLS_SECRET, NAMESPACE)):
         client_tls = found["data"]
         secrets.append(secret(CLIENT_TLS_SECRET, "", {}) | {k: found[k] for k in ("type", "data")})
@@ -111,7 +119,7 @@ def _read(cluster: Cluster) -> _Reading:
         name = f"{metadata['name']}.{metadata['namespace']}.svc.cluster.local:{port}"
         address = f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
     site = Site(registry, state.git, name, address, client_tls, partial(is_chart, registry))
-    return _Reading(site, {each["metadata"]["name"]: each for each in secrets})
+    return _Reading(site, {each["metadata"]["name"]: each for each in secrets}, withheld)
 
 
 def is_chart(registry: Registry, name: ImageName) -> bool | None:
@@ -126,7 +134,8 @@ def is_chart(registry: Registry, name: ImageName) -> bool | None:
         from dunnage.sources.oci.registry import Repository
 
         login = Login(registry.pull_username, registry.pull_password)
-        access = Access(scheme="http" if registry.internal else "", plain_http=True, login=login)
+        scheme, anonymous = "http" if registry.internal else "", not registry.pull_password
+        access = Access(scheme=scheme, plain_http=True, login=login, anonymous=anonymous)
         with suppress(DunnageError), closing(Connection(name.host, access, stop)) as connection:
             manifest = Repository(connection, name.path).manifest(name.version)
             answers.append(dig(manifest.document, "config", "mediaType") == _CHART)

@@ -8,7 +8,8 @@ import pytest
 from dunnage import host
 from dunnage.archive.content import ContentStore
 from dunnage.cluster.access import connect, locate
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.tunnel import forward
+from dunnage.cluster.zarf_state import ZarfState, push_address
 from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init import registry_pods
 from dunnage.kinds.cluster.init.images import push, read_archive
@@ -107,6 +108,35 @@ def site(bare, tmp_path):
             found.client.delete("v1", "Pod", name, "default")
 
 
+def check_only_the_push_login_writes(site, image):
+    client, registry = site.client, site.state.registry
+    pull = (registry.pull_username, registry.pull_password)
+    pusher = (registry.push_username, registry.push_password)
+    manifest = site.content.path(image.top.hex).read_bytes()
+
+    def answers(address, login):
+        """To a read, an upload, a tag and a deletion."""
+        url, kind = f"http://{address}/v2/app", {"Content-Type": image.top.media_type}
+        with httpx.Client(auth=login, headers=kind | {"Accept": image.top.media_type}) as http:
+            return [
+                http.get(f"{url}/manifests/{image.top.digest}").status_code,
+                http.post(f"{url}/blobs/uploads/").status_code,
+                http.put(f"{url}/manifests/other", content=manifest).status_code,
+                http.delete(f"{url}/manifests/{image.top.digest}").status_code,
+            ]
+
+    for address in (registry.address, site.state.on(client).addresses_for_pods()[0]):
+        assert answers(address, pull) == [200, 405, 405, 405]
+    name, _, port = push_address(client, site.state).partition(":")
+    service = client.get("v1", "Service", *name.split(".")[:2])
+    pod = site.ready("server")[0]["metadata"]["name"]
+    with forward(client, "zarf", pod=pod, port=5000) as local:  # as Zarf does
+        for address in (f"127.0.0.1:{local}", f"{service['spec']['clusterIP']}:{port}"):
+            assert answers(address, pull) == [401] * 4
+            assert answers(address, pusher) == [200, 202, 201, 202]
+            push(image, client, site.state, site.content, lambda _: None, Stop())
+
+
 def test_it_is_installed_kept_upgraded_and_repaired(site):
     bare, client = site.bare, site.client
     lent = site.archive_of(ONLY_PAUSE, "pause", "idle")
@@ -120,6 +150,8 @@ def test_it_is_installed_kept_upgraded_and_repaired(site):
     reference = push(app, client, site.state, site.content, lambda _: None, Stop())
     client.apply(site.state.pull_secrets("default")[0])
     site.run_pod("app", reference, imagePullSecrets=[{"name": "private-registry"}])
+
+    check_only_the_push_login_writes(site, app)
 
     wait_until(lambda: site.ready("keeper"), "the keeper runs")
     before = site.objects()

@@ -14,7 +14,7 @@ from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
 from dunnage.kinds.changes import AttributeChange, Change
-from dunnage.kinds.images.reaching import Reach, open_registry
+from dunnage.kinds.images.reaching import Reach, open_registry, require_pull_access
 from dunnage.kinds.images.settings import PackedImages
 from dunnage.kinds.pushing import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.kinds.steps import Applied, Planned, Run
@@ -51,6 +51,7 @@ def plan_images(run: Run) -> Planned:
     plan = node_plan(run, filter(None, changes))
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
+        require_pull_access(cluster, state, images[0].pushed[0].path, run.stop, Reach.of(run))
     effect = digest_of(plan.model_dump(mode="json"))
     return Planned(plan=plan, effect=effect, facts={"registry": address})
 

@@ -13,12 +13,14 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.tunnel import registry_address
-from dunnage.cluster.zarf_state import NAMESPACE, ZarfState
+from dunnage.cluster.zarf_state import NAMESPACE, ZarfState, pull_login_remedy
 from dunnage.errors import DunnageError
 from dunnage.kinds.steps import Run
 from dunnage.process.stop import Stop
 from dunnage.sources.oci.connection import Access, Connection
 from dunnage.sources.oci.credentials import Login
+from dunnage.sources.oci.failures import Denied
+from dunnage.sources.oci.registry import Repository
 
 _CLIENT_CERTIFICATE = "zarf-registry-client-tls"
 
@@ -47,7 +49,7 @@ class Reach:
 
 @contextmanager
 def open_registry(
-    cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach
+    cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach, *, anonymous: bool = False
 ) -> Iterator[Connection]:
     registry = state.registry
     login = (registry.push_username, registry.push_password)
@@ -61,6 +63,7 @@ def open_registry(
         scheme="https" if registry.mtls else "http" if registry.internal else "",
         tls=trust_of(client_certificate(cluster), reach.tmpdir) if registry.mtls else None,
         login=Login(*login) if any(login) else None,
+        anonymous=anonymous,
         login_remedy=reach.login_remedy,
     )
     with (
@@ -68,6 +71,24 @@ def open_registry(
         closing(Connection(address.partition("/")[0], access, stop)) as connection,
     ):
         yield connection
+
+
+def require_pull_access(
+    cluster: Cluster, state: ZarfState, repository: str, stop: Stop, reach: Reach
+) -> None:
+    """Refuse a registry that needs a login to pull, if the state has none to give to pods."""
+    registry = state.registry
+    if registry.pull_password or not registry.push_password:
+        return
+    try:
+        with open_registry(cluster, state, stop, reach, anonymous=True) as connection:
+            Repository(connection, repository).digest_of("latest")
+    except Denied:
+        raise DunnageError(
+            f"pods need a pull login for the registry {registry.address}",
+            detail="It refuses to be read with no login, and namespaces never get the push login.",
+            remedy=pull_login_remedy("registry"),
+        ) from None
 
 
 def client_certificate(cluster: Cluster) -> dict[str, str]:

@@ -9,13 +9,15 @@ from dunnage.cluster import access, pods
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.pods.settings import SERVICE_ACCOUNT
 from dunnage.cluster.zarf_state import ZarfState, load_state
+from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.cluster.init import controller
 from dunnage.kinds.cluster.init.objects import change_to, changes_of
+from dunnage.kinds.images.reaching import Reach, require_pull_access
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.options import Options, explaining_os_errors, tmpdir_of
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.targeting.clusters import describe, named_cluster
 from dunnage.managed import names, workload
@@ -43,6 +45,7 @@ def install_controller(
     cluster = access.connect(named_cluster(options))
     state = initialised_state(cluster)
     image = image or pods.kit_image(cluster)
+    require_pull_access(cluster, state, parse_image(image).path, Stop(), reach_of(options))
     objects = controller.controller_objects(cluster, image, replicas, concurrency)
     timeout, emit = options.get("timeout") or _SECONDS, options.get("on_event", ignore)
     return _carry_out(
@@ -117,6 +120,15 @@ def initialised_state(cluster: Cluster) -> ZarfState:
             remedy="Run `dunnage init --controller`.",
         )
     return state
+
+
+def reach_of(options: Options) -> Reach:
+    """How the command's flags say to reach the cluster's registry."""
+    return Reach(
+        plain_http=options.get("plain_http", False),
+        insecure=options.get("insecure_skip_tls_verify", False),
+        tmpdir=tmpdir_of(options),
+    )
 
 
 def absent_namespaces(cluster: Cluster, wanted: Sequence[str]) -> list[Object]:

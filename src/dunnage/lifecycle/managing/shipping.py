@@ -19,13 +19,14 @@ from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf_state import ZarfState
 from dunnage.definition.image_names import ImageName
 from dunnage.events import ignore
-from dunnage.kinds.images.reaching import Reach, open_registry
+from dunnage.kinds.images.reaching import open_registry, require_pull_access
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.handling.locating import definition_path
 from dunnage.lifecycle.handling.packages import open_package, package_in
 from dunnage.lifecycle.handling.publishing import unlisted_entries
 from dunnage.lifecycle.handling.trusting import trusted
-from dunnage.lifecycle.options import PackageOptions, StrPath, tmpdir_of
+from dunnage.lifecycle.managing.installing import reach_of
+from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.planning import gather, plan_node
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.process.stop import Stop
@@ -73,11 +74,8 @@ def opened(source: StrPath, options: PackageOptions) -> Iterator[Parcel]:
 def publish(
     parcel: Parcel, name: ImageName, cluster: Cluster, state: ZarfState, options: PackageOptions
 ) -> ImageName:
-    reach = Reach(
-        plain_http=options.get("plain_http", False),
-        insecure=options.get("insecure_skip_tls_verify", False),
-        tmpdir=tmpdir_of(options),
-    )
+    reach = reach_of(options)
+    require_pull_access(cluster, state, name.path, Stop(), reach)
     with (
         tempfile.TemporaryDirectory(dir=reach.tmpdir, prefix="dunnage-") as folder,
         open_registry(cluster, state, Stop(), reach) as connection,

@@ -47,12 +47,22 @@ def problems_of(settings: InitSettings, locate: Locate, *, resolved: bool = Fals
     return [Problem(text, remedy=cure, location=locate(*path)) for path, text, cure in found]
 
 
+def shared_login(role: str, key: str) -> tuple[str, str]:
+    """The summary and the remedy for a `pullUsername` or `pullPassword` that is the push user's."""
+    return (
+        f"init's {role}.{key} is the push user's too, and every namespace gets the pull login",
+        "Give the pull login a read-only user with a password of its own, or leave it out.",
+    )
+
+
 def _of_server(role: str, server: ServerSettings, resolved: bool) -> _Found:
     given: dict[str, Any] = {key: text for key, text in server.model_dump().items() if text}
     for key, text in given.items():
         pattern, remedy = _FORMS.get(f"{role}.{key}") or _FORMS.get(key) or ("", "")
         if pattern and (resolved or "${{" not in text) and not re.fullmatch(pattern, text):
             yield (role, key), f"init's {role}.{key} is not valid", remedy
+    if server.pull_password and server.pull_password == server.push_password:
+        yield (role, "pullPassword"), *shared_login(role, "pullPassword")
     if not server.url:
         if server.pull_username and server.pull_username == server.push_username:
             summary = f"the {role}'s push user and pull user have one name"

@@ -30,6 +30,8 @@ NAME, SIZE = "dunnage-gitea", "10Gi"
 _LABEL = ("app.kubernetes.io/name", NAME)
 _DATA = "/var/lib/gitea"
 _GITEA = ("gitea", "--config", "/etc/gitea/app.ini")
+# Every namespace has the pull login, and one of them could otherwise lock the others out.
+_ACCOUNT_CHANGES = "deletion,change_username,manage_credentials,manage_mfa"
 _SETTINGS = f"""\
 RUN_USER = git
 RUN_MODE = prod
@@ -52,6 +54,10 @@ DISABLE_REGISTRATION = true
 [repository]
 ENABLE_PUSH_CREATE_USER = true
 FORCE_PRIVATE = true
+ALLOW_FORK_WITHOUT_MAXIMUM_LIMIT = false
+DEFAULT_REPO_UNITS = repo.code,repo.releases
+[admin]
+USER_DISABLED_FEATURES = {_ACCOUNT_CHANGES}
 [actions]
 ENABLED = false
 [cron.update_checker]

@@ -131,7 +131,7 @@ class _Installation:
         require_right(self.cluster, "portforward", "to push images to the registry")
         clear_seed(self.cluster)
         self._claim_port()
-        self._apply(*settings)
+        self._apply(self.design.push_service(), *settings)
         self.design.storage.apply(self.cluster, self.pods.stop)
         serving = next(filter(is_ready, self.pods.of("server")), None)
         if serving and version_of(serving)[0] != self.design.image:

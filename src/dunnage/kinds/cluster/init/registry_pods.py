@@ -35,7 +35,8 @@ def is_ready(pod: Object) -> bool:
 
 
 def is_running(pod: Object) -> bool:
-    return "running" in _state(pod)
+    statuses = _statuses(pod)
+    return bool(statuses) and all("running" in each.get("state", {}) for each in statuses)
 
 
 def version_of(pod: Object) -> tuple[str, str]:
@@ -114,8 +115,9 @@ class Pods:
         )
 
     def _why(self, obj: Object) -> str:
-        said = obj.get("status", {}).get("message") or _state(obj).get("waiting", {}).get("message")
-        return f"{said or ''}\n{explain_pods(self.cluster, NAMESPACE, [obj])}".strip()
+        messages = (each.get("message") for each in (obj.get("status", {}), *_waiting(obj)))
+        said = next(filter(None, messages), "")
+        return f"{said}\n{explain_pods(self.cluster, NAMESPACE, [obj])}".strip()
 
     def _check_admitted(self, what: str, owner: Object) -> None:
         status = (live(self.cluster, owner) or {}).get("status", {})
@@ -143,19 +145,22 @@ def _is_of(owner: Object, pod: Object) -> bool:
     return version_of(pod) == version_of(owner["spec"]["template"])
 
 
-def _status(pod: Object) -> Object:
-    statuses = pod.get("status", {}).get("containerStatuses", ())
-    return next((each for each in statuses if each["name"] == "registry"), {})
+def _statuses(pod: Object) -> list[Object]:
+    return list(pod.get("status", {}).get("containerStatuses", ()))
 
 
-def _state(pod: Object) -> Object:
-    return dict(_status(pod).get("state", {}))
+def _waiting(pod: Object) -> list[Object]:
+    return [each.get("state", {}).get("waiting", {}) for each in _statuses(pod)]
 
 
 def _failure(pod: Object) -> type[CannotStart] | None:
-    reason = _state(pod).get("waiting", {}).get("reason")
-    if reason in _NO_IMAGE:
+    reasons = {each.get("reason") for each in _waiting(pod)}
+    if reasons.intersection(_NO_IMAGE):
         return NoImage
     ended = pod["status"].get("phase") in ("Failed", "Succeeded")
-    crashed_again = "terminated" in _state(pod) and _status(pod)["restartCount"]
-    return CannotStart if ended or crashed_again or reason in _BROKEN else None
+    never_restarts = pod["spec"].get("restartPolicy") == "Never"
+    crashed = any(
+        "terminated" in each.get("state", {}) and (each["restartCount"] or never_restarts)
+        for each in _statuses(pod)
+    )
+    return CannotStart if ended or crashed or reasons.intersection(_BROKEN) else None

@@ -16,7 +16,6 @@ from dunnage.kinds.cluster.init.machine_code import tiny_program
 from dunnage.kinds.cluster.init.registry_design import (
     DATA,
     ROLE,
-    SERVE,
     Design,
     encoded,
     named,
@@ -49,9 +48,7 @@ def seed_registry(design: Design, program: Portable, pods: Pods, emit: Emit) -> 
         for file, data in (program.files | {_COMPLETE: b""}).items():
             command = [f"{_TOOLS}/receive", f"{_FOLDER}/{file}"]
             stdin = _sized(data)
-            execute(
-                cluster, NAMESPACE, name, "registry", command, stdin=stdin, check=pods.stop.check
-            )
+            execute(cluster, NAMESPACE, name, "push", command, stdin=stdin, check=pods.stop.check)
         pods.wait(_WHAT, pod)
         yield
     except BaseException:
@@ -140,16 +137,15 @@ def _pod(design: Design, program: Portable, node: str, image: str, timeout: floa
     folders = {"tools": _TOOLS, "program": _FOLDER, "data": DATA}
     volumes: list[Object] = [{"name": name, "emptyDir": {}} for name in ("program", "data")]
     volumes.append({"name": "tools", "configMap": {"name": _NAME, "defaultMode": 0o555}})
-    spec = design.serving_pod(volumes, [{"name": k, "mountPath": v} for k, v in folders.items()])
+    launch = [f"{_TOOLS}/launch", f"{_FOLDER}/{_COMPLETE}", *program.command(_FOLDER)]
+    spec = design.serving_pod(
+        launch, volumes, [{"name": k, "mountPath": v} for k, v in folders.items()]
+    )
     spec |= {"nodeName": node, "restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     # If dunnage is killed, the seed must not go on answering in the registry's place.
     spec["activeDeadlineSeconds"] = int(3 * timeout) + 1
-    launch = [f"{_TOOLS}/launch", f"{_FOLDER}/{_COMPLETE}"]
-    spec["containers"][0] |= {
-        "image": image,
-        "imagePullPolicy": "Never",
-        "command": [*launch, *program.command(_FOLDER), *SERVE],
-    }
+    for container in spec["containers"]:
+        container |= {"image": image, "imagePullPolicy": "Never"}
     pod = named("v1", "Pod", f"{_NAME}-{secrets.token_hex(3)}")
     pod["metadata"]["labels"] = pod_labels("seed")
     return pod | {"spec": spec}

@@ -17,7 +17,8 @@ class ServerSettings(Settings):
     push_password: Text = Field("", repr=False)
     """That user's password. In the cluster, the default is random."""
     pull_username: Text = ""
-    """The user who reads from it. For an external one, the default is the push user."""
+    """The read-only user, whose login every namespace gets. For an external server, the default
+    is to read with no login."""
     pull_password: Text = Field("", repr=False)
     """That user's password."""
     image: Text = ""

@@ -16,7 +16,7 @@ from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.zarf_state import GIT_URL, NAMESPACE, GitServer, Registry, ZarfState
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.cluster.init import detecting
-from dunnage.kinds.cluster.init.checks import Locate
+from dunnage.kinds.cluster.init.checks import Locate, shared_login
 from dunnage.kinds.cluster.init.settings import InitSettings, RegistrySettings, ServerSettings
 from dunnage.webhook import certificates
 
@@ -27,7 +27,6 @@ _WRITTEN = "dunnage.dev/written"
 """On the Secret: which parts of the state dunnage wrote. The rest is adopted."""
 _SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
 _USERS = {"registry": ("zarf-push", "zarf-pull"), "git": ("zarf-git-user", "zarf-git-read-user")}
-_PARTS = ("Username", "Password")
 _NODE_PORT = 31999
 _AGENT_HOST = "agent-hook.zarf.svc"
 _AGENT_FILES = {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
@@ -67,11 +66,15 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Dra
         _reconsider(draft, settings.registry)
     problems = _set_general(draft, settings, locate)
     for role, server in (("registry", settings.registry), ("git", settings.git)):
+        if role in draft.written:
+            _separate_logins(role, draft.after.get(_SECTIONS[role]) or {})
         if server and (draft.after.get(_SECTIONS[role]) or {}).get("address"):
             problems += _compare(draft, role, server, settings.update_credentials, locate)
         elif server:
             draft.after[_SECTIONS[role]] = _new_server(role, server, draft.after.get("ipFamily"))
             draft.written.add(role)
+        if server and role in draft.written and not problems:
+            problems += _shared_login(role, draft.after[_SECTIONS[role]], locate)
     raise_errors(problems)
     if "cluster" in draft.written:
         _set_agent(draft, settings.webhook)
@@ -149,8 +152,47 @@ def _set_general(draft: Draft, settings: InitSettings, locate: Locate) -> list[P
     return problems
 
 
+def _is_internal(role: str, section: dict[str, Any]) -> bool:
+    return (Registry if role == "registry" else GitServer).model_validate(section).internal
+
+
+def _has_one_password(section: dict[str, Any]) -> bool:
+    return bool(section.get("pushPassword")) and section["pushPassword"] == section.get(
+        "pullPassword"
+    )
+
+
+def _has_one_user(section: dict[str, Any]) -> bool:
+    """Gitea ignores the case of a name."""
+    return bool(section.get("pushUsername", "").lower() == section.get("pullUsername", "").lower())
+
+
+def _separate_logins(role: str, section: dict[str, Any]) -> None:
+    """Replace a recorded pull login that can push: with a new one, or externally with none."""
+    if not _is_internal(role, section):
+        if _has_one_password(section):
+            section |= {"pullUsername": "", "pullPassword": ""}
+    elif _has_one_user(section):
+        name = f"{section['pushUsername']}-pull"
+        section |= {"pullUsername": name, "pullPassword": _random(24)}
+    elif _has_one_password(section):
+        section["pullPassword"] = _random(24)
+
+
+def _shared_login(role: str, section: dict[str, Any], locate: Locate) -> list[Problem]:
+    """Refuse a pull login that equals the push login once defaults and the record are added."""
+    if _is_internal(role, section) and _has_one_user(section):
+        key = "pullUsername"
+    elif _has_one_password(section):
+        key = "pullPassword"
+    else:
+        return []
+    summary, remedy = shared_login(role, key)
+    return [Problem(summary, remedy=remedy, location=locate(role, key))]
+
+
 def _given(role: str, server: ServerSettings) -> dict[str, Any]:
-    """Under the state's names. An external server's pull login is by default its push login."""
+    """The settings that were given, under the state's names."""
     given = server.model_dump(exclude={"url", "image", "size"})
     url = server.url.removeprefix("https://") if role == "registry" else server.url
     given |= {"address": url.rstrip("/"), "port": int(given.get("port") or 0)}
@@ -162,7 +204,7 @@ def _new_server(role: str, server: ServerSettings, ip_family: str | None) -> dic
     if server.url:
         user, password = server.push_username, server.push_password
         new = {"pushUsername": user, "pushPassword": password}
-        new |= {"pullUsername": user, "pullPassword": password}
+        new |= {"pullUsername": "", "pullPassword": ""}
     else:
         new = dict(zip(("pushUsername", "pullUsername"), _USERS[role], strict=True))
         new |= {"pushPassword": _random(24), "pullPassword": _random(24)}
@@ -191,10 +233,6 @@ def _compare(
     changeable = bool(server.url) and role in draft.written and not recorded.internal
     changeable &= role == "git" or "address" not in differing
     if update and changeable:
-        if all(held.get(f"push{part}") == held.get(f"pull{part}") for part in _PARTS):
-            section |= {
-                f"pull{p}": differing[f"push{p}"] for p in _PARTS if f"push{p}" in differing
-            }
         section |= _given(role, server)
         return []
     if role not in draft.written:

@@ -12,6 +12,7 @@ from dunnage.cluster import servers, zarf_state
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.health import health_of
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.pods.surroundings import registry_secret
 from dunnage.definition.reserved import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
@@ -23,7 +24,7 @@ from dunnage.kinds.cluster.init.objects import apply_all, attribute_changes, cha
 from dunnage.kinds.cluster.init.settings import InitSettings
 from dunnage.kinds.cluster.init.state import NAME, RECORD, draft_state, write_state
 from dunnage.kinds.cluster.init.storage import storage_for
-from dunnage.kinds.images.reaching import Reach
+from dunnage.kinds.images.reaching import Reach, require_pull_access
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 
@@ -72,7 +73,7 @@ def survey(setup: Setup) -> list[Task]:
     raise_errors(problems_of(setup.settings, setup.locate, resolved=True))
     work = _Work(setup)
     servers = (work.git, work.webhook, work.controller)
-    stages = (work.credentials, work.registry, work.kit, *servers, work.record)
+    stages = (work.credentials, work.registry, work.kit, work.pull_access, *servers, work.record)
     return [task for stage in stages for task in stage()]
 
 
@@ -133,6 +134,18 @@ class _Work:
 
     def kit(self) -> Iterator[Task]:
         yield self._pushing(self.setup.image("kit"))
+
+    def pull_access(self) -> Iterator[Task]:
+        """Check the servers that have no pull login, which namespaces read anonymously."""
+        setup, git = self.setup, self.state.git
+        path = setup.image("kit").pushed(self.state.registry.address).path
+        require_pull_access(self.cluster, self.state, path, setup.stop, self.reach)
+        if self.settings.git and git.push_password and not git.pull_password:
+            yield Task(
+                note=f"Namespaces get no login for {git.address}, so Flux and Argo CD can read "
+                "only its public repositories. For private ones, give a read-only user with "
+                "--git-pull-username and --git-pull-password."
+            )
 
     def git(self) -> Iterator[Task]:
         setup, cluster, state = self.setup, self.cluster, self.state
@@ -210,10 +223,12 @@ class _Work:
         return Task(changes_of(self.cluster, [obj]), write)
 
     def _stale_pull_secrets(self) -> Iterator[Object]:
-        ours = ",".join(map("=".join, zarf_state.MANAGED_BY_ZARF.items()))
+        """Each copy of a pull login that the new state changes, in whichever namespace."""
         before = zarf_state.ZarfState.model_validate(self.draft.before).on(self.cluster)
-        same = before.pull_secrets("")
-        for new in (each for each in self.state.pull_secrets("") if each not in same):
+        same = [each for each in before.pull_secrets("") if not before.is_withheld(each)]
+        changed = [each for each in self.state.pull_secrets("") if each not in same]
+        for new in (*changed, registry_secret(self.state, "")) if changed else ():
+            ours = ",".join(map("=".join, new["metadata"]["labels"].items()))
             named = f"metadata.name={new['metadata']['name']}"
             for old in self.cluster.list("v1", "Secret", selector=ours, fields=named):
                 yield new | {"metadata": new["metadata"] | {"namespace": _names(old)[1]}}
