@@ -52,6 +52,9 @@ class Source(Part):
     """The digest of the package's manifest in the registry."""
     verify: Verify | None = None
     """The key that must have signed the package."""
+    skip_verify: bool | None = None
+    """Without verify: accept a signed package unchecked, and one that the remembered key did not
+    sign."""
     secret_ref: SecretRef | None = None
     """The registry's login, as a dockerconfigjson Secret. The cluster's own registry needs none."""
     plain_http: bool = False

@@ -18,6 +18,7 @@ from dunnage.kinds.changes import Change, NodePlan
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.cautions import cautions
 from dunnage.lifecycle.deploying import completed
+from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.keeping.reading import ledger_in
 from dunnage.lifecycle.keeping.whereabouts import find_store
 from dunnage.lifecycle.managing import fitness, shipping, wishes
@@ -92,6 +93,7 @@ def hand_over(
         target = _target(cluster, origin, request.name, package_namespace)
         home = origin if is_recorded(origin, request.name) else target
         with _looking_at(ledger_in(home, request.name, options), options) as session:
+            check_deployment_key(parcel.package, session.ledger.record, options)
             rollout = Rollout(session, parcel.package, request)
             handing = _Handing(cluster, target, parcel, rollout, wanted, options)
             Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
@@ -202,7 +204,8 @@ class _Handing:
 
     def _spec(self, digest: str) -> Object:
         before, wanted = self._writer.spec_before, self._wanted
-        source = wishes.source_of(_url(self._place), digest, wanted, self._options, before)
+        url, checked = _url(self._place), self._parcel.package.verification
+        source = wishes.source_of(url, digest, wanted, self._options, before, checked)
         return wishes.spec_of(self._rollout.request, self._parcel.package, source, wanted, before)
 
     def _notes(self, spec: Object) -> Iterator[str]:

@@ -24,7 +24,7 @@ from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.handling.locating import definition_path
 from dunnage.lifecycle.handling.packages import open_package, package_in
 from dunnage.lifecycle.handling.publishing import unlisted_entries
-from dunnage.lifecycle.handling.trusting import trusted
+from dunnage.lifecycle.handling.trusting import verified
 from dunnage.lifecycle.managing.installing import reach_of
 from dunnage.lifecycle.options import PackageOptions, StrPath
 from dunnage.lifecycle.planning import gather, plan_node
@@ -61,14 +61,14 @@ def opened(source: StrPath, options: PackageOptions) -> Iterator[Parcel]:
             unlisted = {DEFINITION: built.definition, CHECKSUMS: checksums_text(blobs)}
             yield Parcel(package, built, unlisted)
             return
-        stored = stack.enter_context(trusted(source, options))
+        stored, verification = stack.enter_context(verified(source, options))
         published = None
         if isinstance(stored, RemotePackage):
             name = package_reference(str(source))
             published = None if _is_here(name.host) else replace(name, digest=stored.digest)
-        yield Parcel(
-            package_in(source, stored, options), stored, unlisted_entries(stored), published
-        )
+        package = package_in(source, stored, options)
+        package.verification = verification
+        yield Parcel(package, stored, unlisted_entries(stored), published)
 
 
 def publish(

@@ -6,10 +6,8 @@ import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from dunnage import disk
-from dunnage.archive.package import BuiltPackage
+from dunnage.archive.package import BuiltPackage, Verification
 from dunnage.cluster.client import Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.errors import DunnageError
@@ -86,16 +84,21 @@ def inputs_secret(name: str, namespace: str, hidden: Mapping[str, str]) -> Objec
 
 
 def source_of(
-    url: str, digest: str, wishes: Wishes, options: PackageOptions, before: PackageSpec | None
+    url: str,
+    digest: str,
+    wishes: Wishes,
+    options: PackageOptions,
+    before: PackageSpec | None,
+    checked: Verification,
 ) -> Object:
     """A key or a login that the Package has is never dropped by leaving out its flag."""
     source = before.source.written() if before else {}
     source |= {"url": url, "digest": digest, "plainHttp": options.get("plain_http", False)}
-    if (key := options.get("key")) and options.get("verification") != "never":
-        text = disk.read_text(Path(key))
-        if "PRIVATE KEY" in text:
-            raise DunnageError(f"{key} is a private key", remedy="Give --key the public one.")
-        source["verify"] = {"key": text}
+    source.pop("skipVerify", None)
+    if checked.key and (options.get("key") or "verify" not in source):
+        source["verify"] = {"key": checked.key}
+    elif checked.skipped and "verify" not in source:
+        source["skipVerify"] = True
     if wishes.registry_secret:
         source["secretRef"] = {"name": wishes.registry_secret}
     return source

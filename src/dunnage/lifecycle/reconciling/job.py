@@ -18,6 +18,7 @@ from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Note, Warned
 from dunnage.kinds.changes import NodePlan
 from dunnage.lifecycle.approval import Show
+from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.plans import Incomplete, Plan
@@ -115,6 +116,7 @@ class _Job:
             self.found |= {"version": version, "digest": origin.digest}
             request = given.request_for(order.name, spec, package, hidden)
             session, gate, verbs = stack.enter_context(self._locked())
+            check_deployment_key(package, session.ledger.record, session.options)
             verbs.note_origin(package, origin)
             salt = verbs.memory.salt
             asked = [source_key(package.digest, request), order.requested_at]
