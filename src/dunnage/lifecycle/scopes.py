@@ -35,9 +35,14 @@ class Given:
     inputs: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, VariableValue] = field(default_factory=dict)
     unknown: dict[str, str] = field(default_factory=dict)
+    strings: set[str] = field(default_factory=set)
+    """The variables that hold a Terraform string."""
 
-    def offer(self, name: str, value: Any, *, sensitive: bool, waiting: str | None) -> None:
+    def offer(
+        self, name: str, value: Any, *, sensitive: bool, waiting: str | None, is_output: bool
+    ) -> None:
         name = name.upper().replace("-", "_")
+        (self.strings.add if is_output and isinstance(value, str) else self.strings.discard)(name)
         self.variables.pop(name, None)
         self.unknown.pop(name, None)
         if waiting:
@@ -134,18 +139,20 @@ class Scopes:
         }
         scope = replace(scope, unknown={**coming, **scope.unknown})
         resolver = Resolver(scope, lambda path: definition.locate_in(component, *path))
-        given = Given(resolver)
+        given = Given(resolver, strings=set(scope.strings))
         for name, written in component.inputs.items():
             secrets, waiting = len(resolver.secrets), len(resolver.waiting)
             value = given.inputs[name] = resolver.resolve(written, ("inputs", name))
             reason = next(iter(resolver.waiting[waiting:]), None)
-            given.offer(name, value, sensitive=len(resolver.secrets) > secrets, waiting=reason)
+            sensitive = len(resolver.secrets) > secrets
+            is_output = ("inputs", name) in resolver.strings
+            given.offer(name, value, sensitive=sensitive, waiting=reason, is_output=is_output)
         for sibling in self._layout.feeding(member, component, stage):
             for name, found in self._outputs.all_of(sibling.name).items():
                 reason = f"the output {name} is not known until {sibling.name} is applied"
-                waits = has_unknown(found.unknown)
+                waits = reason if has_unknown(found.unknown) else None
                 given.offer(
-                    name, found.value, sensitive=found.sensitive, waiting=reason if waits else None
+                    name, found.value, sensitive=found.sensitive, waiting=waits, is_output=True
                 )
         return given
 
@@ -189,6 +196,7 @@ class Scopes:
             unknown_values=reason,
             secrets=(*resolver.scope.secrets, *resolver.secrets),
             taken=(*resolver.scope.taken, *resolver.taken),
+            strings=frozenset(given.strings & given.variables.keys()),
         )
 
     def _settled(
