@@ -85,6 +85,7 @@ def drift(
     """Find what differs from the records, and correct it.
 
     It exits with 0 if all is in sync, 2 if there is drift, and 1 if anything could not be checked.
+    With --fix, the exit code is that of what remains afterwards.
     """
     from dunnage.cli.views.drift import drift_lines, fix_lines
 
@@ -96,7 +97,7 @@ def drift(
         approval: dict[str, Any] = {"confirm": confirm, "allow_destroy": allow_destroy}
         fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
         terminal.result(fixed, lambda: fix_lines(fixed))
-        return 1 if fixed.found.status == "unknown" else 0
+        return _EXIT_CODES[fixed.remaining.status]
     checks = dunnage.drift(name, on_event=terminal.on_event, **options)
     if html:
         from dunnage.web.pages import drift_page
@@ -142,7 +143,11 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @flags.as_json
 @on_terminal_for()
 def rollback(terminal: Terminal, **options: Any) -> None:
-    """Deploy an earlier revision again, through a normal plan. It needs no archive."""
+    """Deploy an earlier revision again, through a normal plan. It needs no archive.
+
+    Without REVISION, it resumes a rollback that did not finish. Otherwise it goes to the last
+    successful deploy that differs from the latest, and that no rollback has undone.
+    """
     from dunnage.cli.views.result import result_lines
 
     result = dunnage.rollback(**terminal.listeners(), **options)

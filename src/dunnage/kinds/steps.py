@@ -118,6 +118,8 @@ class Step(Frozen):
     """The deploy is approved and has reached this node, so planning may prepare the ground."""
     fixing: bool = False
     """It is planned for `drift --fix`, which must leave alone what `ignoreDrift` covers."""
+    reset_inputs: bool = False
+    """It may do without an input from the environment that the last deploy had."""
     allow_destroy: bool = False
     retarget: bool = False
     """It may go to other targets than those of `previous`."""

@@ -120,6 +120,10 @@ def conclude(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Resul
     with suppress(DunnageError, OSError):  # a store that fails here fails again below
         tell_producers(session)
     session.ledger.forget_drift({node.node for node in nodes if node.status != "not-run"})
+    if (record := session.ledger.record) and not plan.correction:
+        done = {node.node for node in nodes if node.ok}
+        pending = {name: layer for name, layer in record.pending.items() if name not in done}
+        session.ledger.record = record.model_copy(update={"pending": pending})  # `end` saves it
     if result.ok:
         session.end("succeeded", result.total)
         return result

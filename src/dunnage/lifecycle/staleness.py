@@ -1,17 +1,21 @@
-"""Noticing that an output has changed since a node took it. It reads records and nothing else."""
+"""Noticing that an input has changed since a node took it. It starts no engine."""
 
 from __future__ import annotations
 
+import stat
 from collections.abc import Callable, Sequence
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
+from dunnage import disk
 from dunnage.definition.taken import Taken, part_at
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem, from_os_error
+from dunnage.state.digests import matches
 from dunnage.state.findings import DriftCheck, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import NodeRecord, digest_of
+from dunnage.state.records import NodeRecord
 
-_ABSENT = object()
+_ABSENT, _NOT_HERE = object(), object()
 
 
 class Producers:
@@ -22,38 +26,47 @@ class Producers:
         self._opened: dict[str, Ledger | DunnageError] = {"": ledger}
 
     def stale_inputs(self, record: NodeRecord) -> tuple[StaleInput, ...]:
-        return tuple(filter(None, (self._judge(record, each) for each in record.desired.taken)))
+        stored = (each for each in record.desired.taken if each.digest)  # not an ephemeral one
+        return tuple(filter(None, (self._judge(record, each) for each in stored)))
 
     def _judge(self, record: NodeRecord, taken: Taken) -> StaleInput | None:
-        ledger, deployment = self._open(taken.deployment), taken.deployment or self._ledger.name
+        deployment = taken.deployment or self._ledger.name
         state: Literal["changed", "gone", "unknown"]
         name, cure, reason = taken.node, self._redeploy(record), ""
-        if isinstance(ledger, DunnageError):
-            state, cure = "unknown", f"dunnage status {deployment}"
-            reason = ledger.problems[0].summary
+        try:
+            name, value = _in_file(taken) if taken.origin == "file" else self._produced(taken)
+        except DunnageError as error:
+            state, reason = "unknown", error.problems[0].summary
+            cure = cure if taken.origin == "file" else f"dunnage status {deployment}"
         else:
-            producer = producer_of(taken, ledger)
-            if producer and taken.path[0] in producer.withheld:
-                try:
-                    ledger.load([producer.slot])
-                except DunnageError:
-                    return None  # a secret that this identity may not read
-                producer = ledger.nodes[producer.slot]
-            values = {key: o.value for key, o in producer.outputs.items()} if producer else {}
-            value = part_at(values, taken.path, _ABSENT)
-            if value is not _ABSENT and digest_of(value) == taken.digest:
+            if value is _NOT_HERE:
+                return None
+            if value is not _ABSENT and matches(taken.digest, value, taken.reference):
                 return None
             state = "gone" if value is _ABSENT else "changed"
-            name = producer.name if producer else name
         return StaleInput(
             input=taken.input,
             reference=taken.reference,
             deployment=deployment,
             node=name,
+            file=str(taken.path[0]) if taken.origin == "file" else None,
             state=state,
             reason=reason,
             cure=cure,
         )
+
+    def _produced(self, taken: Taken) -> tuple[str, Any]:
+        """The producer's name, and the value that it has now."""
+        if isinstance(ledger := self._open(taken.deployment), DunnageError):
+            raise ledger
+        if (producer := producer_of(taken, ledger)) is None:
+            return taken.node, _ABSENT
+        value = _value_in(producer, taken)
+        withheld = taken.origin == "output" and taken.path[0] in producer.withheld
+        if producer.kept_in and (withheld or value is _ABSENT):
+            ledger.load([producer.slot])  # a summary leaves out secrets
+            value = _value_in(ledger.nodes[producer.slot], taken)
+        return producer.name, value
 
     def _open(self, deployment: str) -> Ledger | DunnageError:
         if deployment not in self._opened:
@@ -69,6 +82,26 @@ class Producers:
         return f"dunnage deploy PKG{named} --layer {record.layer}"
 
 
+def _value_in(producer: NodeRecord, taken: Taken) -> Any:
+    if taken.origin == "values":
+        return producer.values or _ABSENT
+    named = producer.variables if taken.origin == "variable" else producer.outputs
+    return part_at({key: each.value for key, each in named.items()}, taken.path, _ABSENT)
+
+
+def _in_file(taken: Taken) -> tuple[str, Any]:
+    """Where the file is absent, as on another machine, the recorded value is the only one."""
+    path = Path(str(taken.path[0]))
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # a pipe gave its value once
+            return "", _NOT_HERE
+    except (FileNotFoundError, NotADirectoryError):
+        return "", _NOT_HERE
+    except OSError as error:
+        raise from_os_error(error) from error
+    return "", _NOT_HERE if path.parts[1] in ("dev", "proc") else disk.read_text(path)
+
+
 def with_staleness(
     check: DriftCheck, records: Sequence[NodeRecord], producers: Producers
 ) -> DriftCheck:
@@ -80,7 +113,19 @@ def with_staleness(
                 node=record.name, kind=record.kind, status="in-sync"
             )
             status = "stale" if node.status == "in-sync" else node.status
-            found[record.name] = node.model_copy(update={"stale": stale, "status": status})
+            unread = [
+                Problem(f"{each.input} {each.describe()}", node=record.name)
+                for each in stale
+                if each.state == "unknown"
+            ]
+            update = {
+                "stale": stale,
+                "status": status,
+                "problems": tuple(dict.fromkeys([*node.problems, *unread])),
+            }
+            if unread and status != "drifted":  # drift can still be fixed
+                update["status"] = "unknown"
+            found[record.name] = node.model_copy(update=update)
     nodes = tuple(found[each.name] for each in records if each.name in found)
     return check.model_copy(update={"nodes": nodes})
 

@@ -38,17 +38,12 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
         return
     yield line()
     made = tally(fix.result.total, done=True) or "no resource changes"
-    yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
-    if unchecked := [problem for node in fix.found.nodes for problem in node.problems]:
-        yield line(("These could not be checked, and were left alone:", "red"))
-        yield from problem_lines(unchecked)
-    fixed = {each.node for each in fix.result.nodes}
-    for node in (each for each in fix.found.nodes if each.untracked and each.node not in fixed):
-        yield line((node.node, "bold"))
-        yield from untracked_lines(node.untracked, "  ")
-    for node in (each for each in fix.found.nodes if each.stale and each.node not in fixed):
-        yield line((f"{node.node} has stale inputs, which a fix leaves alone:", "yellow"))
-        yield from stale_lines(node.stale, "  ")
+    if fix.remaining.status == "in-sync":
+        yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
+        return
+    yield line((f"Corrected part of {fix.found.deployment}", "bold yellow"), f": {made}.")
+    yield line("This remains:")
+    yield from _check_lines(fix.remaining)
 
 
 def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:

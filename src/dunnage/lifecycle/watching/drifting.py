@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
 from typing import Unpack
 
 from dunnage.definition.selection import check_layers
@@ -13,9 +14,11 @@ from dunnage.lifecycle.keeping.whereabouts import stores_by_name
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors, within_layers
 from dunnage.lifecycle.planning import bring_up_to_date
-from dunnage.lifecycle.removing import also_pass, choose_records
+from dunnage.lifecycle.plans import Result
+from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
 from dunnage.lifecycle.session import Session, now
 from dunnage.lifecycle.staleness import Producers, with_staleness
+from dunnage.lifecycle.unfinished import unfinished_work
 from dunnage.state.findings import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignoring import unless_ignored
 from dunnage.state.ledger import Ledger
@@ -56,7 +59,12 @@ def drift(
                 if name or not layers:
                     records = choose_records(records, components, layers)
                 checks.append(
-                    check(session, [r for r in records if r.layer in layers or not layers])
+                    check(
+                        session,
+                        [r for r in records if r.layer in layers or not layers],
+                        components,
+                        layers,
+                    )
                 )
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
@@ -70,14 +78,62 @@ def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str
     present: dict[str, set[str]] = {}
     for name, store in stores.items():
         try:
-            present[name] = {record.layer for record in Ledger(store, name).nodes.values()}
+            ledger = Ledger(store, name)
+            pending = ledger.record.pending.values() if ledger.record else ()
+            present[name] = {*(record.layer for record in ledger.nodes.values()), *pending}
         except DunnageError:
             present[name] = set(layers)  # its check says what is wrong
     check_layers(layers, set().union(*present.values()))
     return [name for name in stores if present[name].intersection(layers)]
 
 
-def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
+def check(
+    session: Session,
+    records: Sequence[NodeRecord],
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+) -> DriftCheck:
+    """`components` and `layers` are those that `records` were chosen by."""
+    result = _observe_all(session, records)
+    return _with_records(session, result, records, components, layers)
+
+
+def check_after_fix(
+    session: Session,
+    found: DriftCheck,
+    result: Result,
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+) -> DriftCheck:
+    """`found`, with a new check of what the fix applied, and of all that comes after that."""
+    ledger, graph = session.ledger, recorded_graph(session)
+    fixed = {ledger.node(each.node).slot for each in result.nodes}
+    chosen = {each.slot for each in choose_records(ledger.in_order(), components, layers)} | fixed
+    touched = set(fixed)
+    for slot in TopologicalSorter(graph).static_order():
+        if touched.intersection(graph[slot]):
+            touched.add(slot)
+    records = [each for each in ledger.in_order() if each.slot in chosen]
+    again = _observe_all(session, [each for each in records if each.slot in touched])
+    alone = tuple(e for e in found.nodes if ledger.node(e.node).slot not in touched)
+    merged = again.model_copy(update={"nodes": (*again.nodes, *alone)})
+    return _with_records(session, merged, records, components, layers)
+
+
+def _with_records(
+    session: Session,
+    observed: DriftCheck,
+    records: Sequence[NodeRecord],
+    components: Sequence[str],
+    layers: Sequence[str],
+) -> DriftCheck:
+    """Add what the records tell. It is not saved, since `status` works it out afresh."""
+    problems = unfinished_work(session.ledger.record, components, layers)
+    observed = observed.model_copy(update={"problems": problems})
+    return with_staleness(observed, records, Producers(session.ledger, session.other))
+
+
+def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     check_plugins(records)
     records = session.whole(records)
     found: dict[str, NodeDrift] = {}
@@ -95,13 +151,17 @@ def check(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
             found[slot] = _with_untracked(session, record, found[slot])
         return True
 
-    slots = [each.slot for each in records if kind_named(each.kind).observes or each.fix_owes]
+    slots = [
+        each.slot
+        for each in records
+        if kind_named(each.kind).observes or each.fix_owes or each.status != "deployed"
+    ]
     session.scheduler.run(dict.fromkeys(slots, ()), look)
     session.stop.check()
     nodes = tuple(found[slot] for slot in slots)
     result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
     session.ledger.save_drift(result)
-    return with_staleness(result, records, Producers(session.ledger, session.other))
+    return result
 
 
 def _with_untracked(session: Session, record: NodeRecord, drift: NodeDrift) -> NodeDrift:

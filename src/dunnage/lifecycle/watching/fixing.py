@@ -28,7 +28,7 @@ from dunnage.lifecycle.recall import recall
 from dunnage.lifecycle.removing import also_pass, choose_records, recorded_graph
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
-from dunnage.lifecycle.watching.drifting import UNFINISHED_FIX, check
+from dunnage.lifecycle.watching.drifting import UNFINISHED_FIX, check, check_after_fix
 from dunnage.lifecycle.watching.revisions import renames_since
 from dunnage.state.findings import DriftCheck
 from dunnage.state.records import Desired, NodeRecord, masked
@@ -40,6 +40,8 @@ class Fix(Frozen):
     found: DriftCheck
     result: Result | None = None
     """None when there was nothing to correct."""
+    remaining: DriftCheck
+    """How it stands now. What the fix applied has been checked again."""
 
 
 @explaining_os_errors()
@@ -64,12 +66,16 @@ def fix(
     ) as session:
         ledger = session.ledger
         also_pass(session, pass_env)
-        found = check(session, choose_records(ledger.in_order(), components, layers))
+        found = check(
+            session, choose_records(ledger.in_order(), components, layers), components, layers
+        )
         if not any(each.status == "drifted" for each in found.nodes):
-            return Fix(found=found)
+            return Fix(found=found, remaining=found)
         fixer = Fixer(session, found)
         approval.of_correction(fixer.plan)
-        return Fix(found=found, result=fixer.carry_out(approval, fixer.proposal()))
+        result = fixer.carry_out(approval, fixer.proposal())
+        remaining = check_after_fix(session, found, result, components, layers)
+        return Fix(found=found, result=result, remaining=remaining)
 
 
 class Fixer:
@@ -147,7 +153,8 @@ class Fixer:
     def _feeders(self, record: NodeRecord) -> list[NodeRecord]:
         """Those whose outputs, or the variables that they set, it may have been given."""
         nodes = self._ledger.nodes
-        feeders = [nodes[slot] for slot in record.uses if slot in nodes]
+        taken = (each.slot for each in record.desired.taken if not each.deployment)
+        feeders = [nodes[slot] for slot in (*record.uses, *taken) if slot in nodes]
         for other in list(nodes.values()):
             own = other.name == other.owner and is_within(record.name, other.owner)
             sets = other.variables.keys() & record.desired.variables.keys() or (
@@ -164,7 +171,7 @@ class Fixer:
 
     def _plan(self, slot: str, verb: Verb, desired: Desired | None = None) -> Planned:
         record = self._ledger.nodes[slot]
-        step = self._session.recorded_step(verb, record, its_turn=True)
+        step = self._session.recorded_step(verb, record, its_turn=True, fixing=True)
         wanted = (desired or record.desired).model_copy(update={"runner": step.desired.runner})
         step = step.model_copy(update={"desired": wanted})
         planned = self._session.run_or_raise(step).planned
@@ -188,7 +195,9 @@ class Fixer:
             redeploy = desired.fingerprint() != before.desired.fingerprint()
             redeploy |= fed and before.status != "deployed"
             if not redeploy and slot not in self._drifted:
-                self._owe(slot, None)
+                self._ledger.save_node(
+                    before.model_copy(update={"desired": desired, "fix_owes": None})
+                )
                 return untouched
             planned = self._plan(slot, "plan" if redeploy else "plan-fix", desired)
             self._approve_late(planned)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import dropwhile
-from typing import Unpack
+from typing import Unpack, cast
 
 from dunnage import host
 from dunnage.archive.content import ContentStore
@@ -46,7 +46,8 @@ def rollback(
     Without `revision`, it resumes a rollback that did not finish. Otherwise it goes to the last
     successful deploy that differs from the latest, and that no rollback has undone.
     """
-    with open_session(name, "dunnage rollback", options, existing=True) as session:
+    as_it_was = cast("Options", {**options, "reset_inputs": True})
+    with open_session(name, "dunnage rollback", as_it_was, existing=True) as session:
         ledger = session.ledger
         target = rollback_target(ledger, session.content, revision)
         package, request = recall(ledger, session.content, target.source)

@@ -37,6 +37,15 @@ def rollback_target(ledger: Ledger, content: ContentStore, number: int | None) -
         if any(each.verb == "rollback" for each in deploys):
             summary += ", and that no rollback has undone"
             remedy += f" Name one with `dunnage rollback {name} REVISION`."
+        latest = deploys[-1] if found else None
+        if found and latest and latest.verb == "deploy" and layers(found.source):
+            touched = {each.layer for each in ledger.in_order() if each.source == latest.source}
+            if left := sorted(touched - layers(found.source)):
+                raise DunnageError(
+                    f"revision {found.number} did not deploy the layer {', '.join(left)}, so "
+                    f"going back to it would undo only part of revision {latest.number}",
+                    remedy=f"{remedy} Run `dunnage rollback {name} REVISION` for each layer.",
+                )
     else:
         found = next((each for each in deploys if each.number == number), None)
         summary = f"{name} has no deploy with the revision number {number}"

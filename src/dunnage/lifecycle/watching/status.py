@@ -21,8 +21,16 @@ from dunnage.lifecycle.keeping.whereabouts import (
 from dunnage.lifecycle.options import Options, explaining_os_errors
 from dunnage.lifecycle.staleness import Producers
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
+from dunnage.lifecycle.unfinished import unfinished_work
 from dunnage.managed.standing import Managed, standing_of
-from dunnage.state.findings import DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
+from dunnage.state.findings import (
+    WORST_FIRST,
+    DriftCheck,
+    DriftStatus,
+    Health,
+    NodeDrift,
+    StaleInput,
+)
 from dunnage.state.ledger import Ledger
 from dunnage.state.outside import compare_copies
 from dunnage.state.records import (
@@ -212,7 +220,7 @@ def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
     nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
     producers = Producers(ledger, partial(open_other, ledger, options))
     nodes = tuple(
-        node.model_copy(update={"stale": producers.stale_inputs(each)})
+        _with_stale(node, producers.stale_inputs(each))
         for node, each in zip(nodes, records, strict=True)
     )
     troubles = [node.status for node in nodes if node.status in ("failed", "interrupted")]
@@ -223,6 +231,11 @@ def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
     present = {node.component for node in nodes}
     cluster = next(filter(None, map(cluster_of, records)), None)
     problems, managed = [*ledger.notes, *(() if holder else compare_copies(ledger))], None
+    unfinished = () if holder else unfinished_work(record)
+    problems += (replace(each, severity="warning") for each in unfinished if state == "deployed")
+    if unfinished and state == "deployed":  # a later run finished only some other part
+        stopped = (as_it_ended(each, None).result for each in reversed(record.history))
+        state = next((each for each in stopped if each != "succeeded"), "failed")
     try:
         managed = next(map(standing_of, packages_in(ledger.store, name)), None)
     except DunnageError as error:  # its records still say what is deployed
@@ -238,7 +251,7 @@ def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
         outside_copy=ledger.outside and ledger.outside.label,
         problems=tuple(problems),
         last=last,
-        drift=check and _summary(check, records),
+        drift=check and _summary(check, records, nodes, whole=not unfinished),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
         managed=managed,
@@ -259,15 +272,30 @@ def without_records(store: Store, package: Package) -> DeploymentStatus:
     )
 
 
-def _summary(check: DriftCheck, records: Sequence[NodeRecord]) -> DriftSummary:
+def _summary(
+    check: DriftCheck, records: Sequence[NodeRecord], nodes: Sequence[NodeStatus], *, whole: bool
+) -> DriftSummary:
+    """The last check, and what the records have shown since."""
+    found: set[DriftStatus] = {check.status}
+    found.update("unknown" if e.state == "unknown" else "stale" for n in nodes for e in n.stale)
+    if not whole:
+        found.add("unknown")
     seen = {each.node for each in check.nodes}
     left_out = (each for each in records if each.name not in seen and each.updated < check.checked)
     return DriftSummary(
         checked=check.checked,
-        status=check.status,
+        status=next((each for each in WORST_FIRST if each in found), "in-sync"),
         findings=sum(len(each.findings) for each in check.nodes),
         unchecked=sum(map(_can_be_checked, left_out)),
     )
+
+
+def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
+    drift = node.drift
+    if stale and drift and drift.status == "in-sync":
+        verdict = "unknown" if any(each.state == "unknown" for each in stale) else "stale"
+        drift = drift.model_copy(update={"status": verdict, "stale": stale})
+    return node.model_copy(update={"stale": stale, "drift": drift})
 
 
 def _can_be_checked(record: NodeRecord) -> bool:

@@ -21,7 +21,9 @@ _FACT = "ambient inputs"
 
 def ambient_facts(opened: OpenRoot, shown: PlanFile) -> dict[str, Any]:
     root = opened.root
-    if not (root.settings.pass_env or root.desired.pass_env or root.references):
+    if not (
+        root.settings.pass_env or root.desired.pass_env or root.references or _recorded(opened)
+    ):
         return {}
     fact = {"code": _code(opened), "names": _names(opened), "digest": _digest(opened, shown)}
     return {_FACT: fact}
@@ -29,8 +31,7 @@ def ambient_facts(opened: OpenRoot, shown: PlanFile) -> dict[str, Any]:
 
 def ambient_change(opened: OpenRoot, shown: PlanFile) -> str | None:
     """A new digest, if the variables of this plan are not those that were applied."""
-    previous = opened.run.step.previous
-    fact = previous.facts.get(_FACT) if previous else None
+    fact = _recorded(opened)
     if not fact or fact["code"] != _code(opened):
         return None
     digest = _digest(opened, shown)
@@ -39,14 +40,31 @@ def ambient_change(opened: OpenRoot, shown: PlanFile) -> str | None:
 
 def check_still_passed(opened: OpenRoot) -> None:
     """Or else a default would pass for the wanted value, and a fix would apply it."""
-    previous = opened.run.step.previous
-    assert previous is not None
-    if absent := sorted({*previous.facts[_FACT]["names"]} - {*_names(opened)}):
+    if absent := sorted({*_recorded(opened)["names"]} - {*_names(opened)}):
         raise DunnageError(
             f"it was deployed with {', '.join(absent)} in the environment, which this run lacks",
             detail="Its variables have other values here, so drift cannot be told from that.",
             remedy="Set what is missing, and run the same command again. Or deploy without it.",
         )
+
+
+def check_none_omitted(opened: OpenRoot) -> None:
+    """For a plan with changes. A `TF_VAR_` that this shell lacks would fall back to a default."""
+    root, step = opened.root, opened.run.step
+    if step.verb != "plan" or step.reset_inputs:
+        return
+    unset = {f"TF_VAR_{name}" for name in root.packed.variables.keys() - root.desired.inputs.keys()}
+    unset -= {f"TF_VAR_{name}" for name in root.packed.assigned} | opened.engine.env.keys()
+    if omitted := sorted(unset.intersection(_recorded(opened).get("names", ()))):
+        raise DunnageError(
+            f"the last deploy had {', '.join(omitted)} in its environment, and this one has not",
+            remedy="Set and pass that again, or go on without it with --reset-inputs.",
+        )
+
+
+def _recorded(opened: OpenRoot) -> dict[str, Any]:
+    previous = opened.run.step.previous
+    return dict(previous.facts.get(_FACT, {})) if previous else {}
 
 
 def _names(opened: OpenRoot) -> list[str]:

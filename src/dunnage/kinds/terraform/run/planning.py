@@ -11,7 +11,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned, Run
-from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts
+from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
 from dunnage.kinds.terraform.run.diagnosis import concerns_a_variable
 from dunnage.kinds.terraform.run.ignored_drift import check_ignored_stays
 from dunnage.kinds.terraform.run.leftovers import leftover_facts
@@ -147,6 +147,7 @@ def make_plan(opened: OpenRoot, state: State | None, *, destroy: bool) -> Planne
     )
     if shown is None:
         return planned
+    check_none_omitted(opened)
     if run.step.fixing:
         check_ignored_stays(opened, shown)
     outputs = {} if destroy else opened.outputs(shown.outputs())
