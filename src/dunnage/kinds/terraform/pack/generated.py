@@ -21,8 +21,7 @@ from dunnage.kinds.terraform.pack.modules import MODULE_SCHEMA, SourceFile, load
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.paths import place, real
 from dunnage.kinds.terraform.settings import TerraformSettings
-
-_SECRET_NAME = re.compile(r"(?i)(password|passphrase|secret|token|(secret|private|api)[_-]?key)$")
+from dunnage.secret_names import is_secret_setting
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -150,7 +149,7 @@ def _is_sensitive(reference: Reference, context: LintContext) -> bool:
         if output := module.declared("output").get(str(reference.path[1])):
             return "sensitive" in output.settings and bool(output.settings["sensitive"].data(True))
     # Nothing here declares these sensitive or not, so the name has to tell.
-    return bool(reference.path and _SECRET_NAME.search(str(reference.path[-1])))
+    return bool(reference.path and is_secret_setting(str(reference.path[-1])))
 
 
 def _sensitive_variables(data: Any) -> Iterator[str]:
