@@ -16,6 +16,7 @@ class ApiResource:
     plural: str
     namespaced: bool
     aliases: tuple[str, ...] = ()
+    listable: bool = True
 
     def path(self, namespace: str = "", name: str = "") -> str:
         within = ("namespaces", namespace) if self.namespaced and namespace else ()
@@ -66,6 +67,15 @@ class Discovery:
                     return each
         return None
 
+    def preferred(self) -> Iterator[ApiResource]:
+        """Yield each kind that the cluster serves once, in the most preferred version it has."""
+        seen: set[tuple[str, str]] = set()
+        for api_version in self._versions():
+            for kind, resource in self._read(api_version, patient=False).items():
+                if (key := (api_version.rpartition("/")[0], kind)) not in seen:
+                    seen.add(key)
+                    yield resource
+
     def _versions(self) -> Iterator[str]:
         """Each group's preferred version comes first."""
         yield "v1"
@@ -86,6 +96,7 @@ class Discovery:
                 each["name"],
                 each["namespaced"],
                 (each.get("singularName", ""), *each.get("shortNames", ())),
+                "list" in (each.get("verbs") or ()),
             )
             for each in listed or ()
             if "/" not in each["name"]

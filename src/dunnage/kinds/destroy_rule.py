@@ -14,25 +14,27 @@ ask here.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from dunnage.kinds.changes import Change
+
+_MOST_NAMED = 3
 
 
 def needing_permission(changes: Iterable[Change], approved: Iterable[Change] = ()) -> list[Change]:
     """Return the changes that need permission, given those of a plan that was approved earlier.
 
-    An earlier approval covers the loss of data only if that plan said that data would be lost.
+    An earlier approval covers a loss of data only as far as that plan described it.
     """
-    earlier = [each for each in approved if each.destroys]
-    listed = {each.address for each in earlier}
-    data_listed = {each.address for each in earlier if each.holds_data}
-    return [
-        each
-        for each in changes
-        if each.destroys and (each.holds_data or not each.stateless)
-        if each.address not in (data_listed if each.holds_data else listed)
-    ]
+    earlier = {each.address: each for each in approved if each.destroys}
+
+    def is_covered(change: Change) -> bool:
+        listed = earlier.get(change.address)
+        if not change.holds_data:
+            return change.stateless or listed is not None
+        return bool(listed and listed.holds_data and set(change.contains) <= set(listed.contains))
+
+    return [each for each in changes if each.destroys and not is_covered(each)]
 
 
 def data_losses(changes: Iterable[Change], approved: Iterable[Change] = ()) -> list[Change]:
@@ -44,3 +46,9 @@ def describe(changes: Iterable[Change]) -> str:
     """List changes for a refusal, one on each line."""
     lines = (f"{c.action} {c.address}" + (f": {c.reason}" if c.reason else "") for c in changes)
     return "\n".join(dict.fromkeys(lines))
+
+
+def some_of(addresses: Sequence[str]) -> str:
+    """Name the first few addresses, and count the rest."""
+    more = f" and {len(addresses) - _MOST_NAMED} more" if addresses[_MOST_NAMED:] else ""
+    return ", ".join(addresses[:_MOST_NAMED]) + more

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from dunnage.errors import DunnageError
 from dunnage.kinds.changes import Change
-from dunnage.kinds.destroy_rule import data_losses, describe, needing_permission
+from dunnage.kinds.destroy_rule import data_losses, describe, needing_permission, some_of
 from dunnage.lifecycle.plans import Plan
 
 Show = Callable[[Plan], None]
@@ -15,7 +15,6 @@ Approve = Callable[[str], bool]
 """Puts a yes-or-no question to a person."""
 
 _UNCHANGED = "Nothing was changed."
-_MOST_NAMED = 5
 
 
 class Postponed(DunnageError):
@@ -62,10 +61,9 @@ class Approval:
 
     def _ask_to_destroy(self, changes: Sequence[Change], question: str, outcome: str) -> None:
         names = list(dict.fromkeys(each.address for each in changes))
-        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
         loses_data = any(each.holds_data for each in changes)
         self._ask(
-            f"This destroys or replaces {', '.join(names[:_MOST_NAMED])}{more}"
+            f"This destroys or replaces {some_of(names)}"
             f"{', and data is lost' if loses_data else ''}. {question}",
             "destroying what holds data" if loses_data else "destroying or replacing a resource",
             "--allow-destroy",

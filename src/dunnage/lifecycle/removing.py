@@ -26,6 +26,7 @@ from dunnage.lifecycle.planning import Proposal, plan_removals
 from dunnage.lifecycle.plans import NodeResult, Plan, Result
 from dunnage.lifecycle.request import check_passed, passed_to
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.shared_objects import keep_shared
 from dunnage.lifecycle.targeting.clusters import cluster_of, describe
 from dunnage.lifecycle.targeting.lost_clusters import is_plan_to_forget
 from dunnage.lifecycle.users import check_no_users
@@ -75,7 +76,7 @@ def propose_removal(
     check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
     check_no_users(session, chosen.values())
     also_pass(session, pass_env)
-    removals = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
+    removals = keep_shared(plan_removals(session, [ledger.nodes[slot] for slot in chosen]))
     cluster = next(filter(None, (cluster_of(ledger.nodes[slot]) for slot in chosen)), None)
     plan = Plan(
         deployment=session.name,

@@ -9,6 +9,7 @@ from pathlib import Path
 from dunnage.kinds.changes import Action, Change
 from dunnage.kinds.correcting import correction, heeded, undoing
 from dunnage.kinds.files.observing import PlacedFiles
+from dunnage.kinds.files.showing import with_data_at_stake
 from dunnage.kinds.files.writing import place
 from dunnage.kinds.steps import Applied, Planned, Run
 
@@ -49,4 +50,5 @@ def _changes(run: Run, files: PlacedFiles) -> Iterator[tuple[Path, Change]]:
             raise obstacle.about(location=run.locate("files", placement.index, "target"))
         action: Action = "create" if finding.state == "missing" else "update"
         displaces = any(each.path == "type" for each in finding.differences)
-        yield path, undoing(finding, "replace" if displaces else action)
+        change = undoing(finding, "replace" if displaces else action)
+        yield path, with_data_at_stake(change, placement)

@@ -77,5 +77,10 @@ class FilesKind(Kind):
 
         return plan_fix(run)
 
+    def state_version(self, run: Run) -> str:
+        from dunnage.kinds.files.planning import unplanned_losses
+
+        return " ".join(each.address for each in unplanned_losses(run))
+
     def destroy(self, run: Run) -> Applied:
         return Applied(outputs={}, resources=())

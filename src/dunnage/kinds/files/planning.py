@@ -8,9 +8,11 @@ from typing import Any
 
 from dunnage.definition.resolving import NotKnownYet
 from dunnage.errors import Problem
-from dunnage.kinds.changes import NodePlan
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.correcting import is_correction
+from dunnage.kinds.destroy_rule import data_losses
 from dunnage.kinds.files.placements import Placement, is_text, placements
-from dunnage.kinds.files.showing import change_of
+from dunnage.kinds.files.showing import change_of, deletes_directory
 from dunnage.kinds.steps import Planned, Run
 from dunnage.kinds.templating import Templater
 from dunnage.state.records import digest_of
@@ -47,6 +49,15 @@ def plan_files(run: Run) -> Planned:
         reads_world=True,
         obstacles=tuple(_obstacles(run, known)),
     )
+
+
+def unplanned_losses(run: Run) -> list[Change]:
+    """Return the directories that a saved plan would delete without saying so."""
+    planned = run.step.planned
+    if planned is None or planned.plan.destroy or is_correction(run):
+        return []
+    links = (each for each in placements(run, Templater(run)) if deletes_directory(each))
+    return data_losses((change_of(run, each) for each in links), planned.plan.changes)
 
 
 def _text_of(placement: Placement) -> str:

@@ -30,9 +30,26 @@ def change_of(run: Run, placement: Placement) -> Change:
     elif placement.type == "file":
         versions = Versions({}, {"mode": f"{placement.mode:04o}", **_shown(run, placement)})
     attributes = attribute_changes(versions, run.redactor)
-    return Change(
+    change = Change(
         address=placement.address, type=placement.type, action=action, attributes=attributes
     )
+    return with_data_at_stake(change, placement)
+
+
+def with_data_at_stake(change: Change, placement: Placement) -> Change:
+    """Say on a change whether it deletes a directory that has something in it."""
+    if not deletes_directory(placement):
+        return change
+    reason = "the directory that is there is deleted, with everything in it"
+    return change.model_copy(update={"holds_data": True, "reason": reason})
+
+
+def deletes_directory(placement: Placement) -> bool:
+    """Only a link takes a directory's place. A file is refused there."""
+    found = placement.found()
+    if placement.type != "symlink" or not (found and stat.S_ISDIR(found.st_mode)):
+        return False
+    return not os.access(placement.path, os.R_OK) or any(placement.path.iterdir())
 
 
 def _shown(run: Run, placement: Placement) -> dict[str, str]:

@@ -14,8 +14,9 @@ from dunnage import disk
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change
+from dunnage.kinds.destroy_rule import needing_permission
 from dunnage.kinds.files.placements import Placement, placements
-from dunnage.kinds.files.showing import secrets_in
+from dunnage.kinds.files.showing import change_of, secrets_in
 from dunnage.kinds.steps import Applied, Run
 from dunnage.kinds.templating import Templater
 from dunnage.state.records import Resource
@@ -78,7 +79,7 @@ def place(run: Run, placement: Placement, change: Change | None) -> None:
             placement.path.mkdir()
             placement.path.chmod(placement.mode)
         elif placement.type == "symlink":
-            _link(placement, may_destroy=bool(change and change.destroys))
+            _link(run, placement, change)
         else:
             _write(placement)
     except OSError as error:
@@ -108,10 +109,10 @@ def _write(placement: Placement) -> None:
             stream.writelines(placement.chunks())
 
 
-def _link(placement: Placement, *, may_destroy: bool) -> None:
+def _link(run: Run, placement: Placement, planned: Change | None) -> None:
     path = placement.path
     if path.exists() and not path.is_symlink():
-        if not may_destroy:
+        if needing_permission([change_of(run, placement)], [planned] if planned else ()):
             raise DunnageError(
                 f"the link {path} would replace something that the plan did not list",
                 remedy="Deploy again, to see it in the plan.",

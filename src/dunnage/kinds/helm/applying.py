@@ -12,6 +12,8 @@ from dunnage.cluster.trouble import explain_pods
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.kinds.changes import Change
+from dunnage.kinds.destroy_rule import data_losses
+from dunnage.kinds.helm.deletions import deletions
 from dunnage.kinds.helm.documents import Object, dump_documents, unshared
 from dunnage.kinds.helm.facts import INSTALLED, installed, owner_name, recorded
 from dunnage.kinds.helm.intent import Intent
@@ -20,13 +22,17 @@ from dunnage.kinds.helm.managers import lent_to_helm, sign_back
 from dunnage.kinds.helm.objects import SOURCE, annotation, dig, is_definition, mapping_at, name_of
 from dunnage.kinds.helm.planning import Planner
 from dunnage.kinds.helm.program import Helm, open_helm
+from dunnage.kinds.helm.rechecking import release_deletions
 from dunnage.kinds.helm.recipe import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.released import keep_released, resources_of
 from dunnage.kinds.helm.releases import OWNER, History, ReleaseId, Revision, read_history
 from dunnage.kinds.helm.removing import (
+    check_data_losses,
     cluster_of,
+    kept_by,
+    leaving,
     reporting,
-    spare_adopted,
+    spare,
     timeout_flag,
     uninstall,
 )
@@ -48,6 +54,7 @@ class Deployer:
         self._cluster, self._release = cluster_of(run), release_of(run)
         self._recipe = read_recipe(entry_of(run), run, Templater(run))
         self._old = {k: v for k, v in recorded(run).items() if k != self._release}
+        self._approved = self._intent.data_losses
         self._done: list[Change] = []
         self._hook_trouble, self._last_look = "", 0.0
         hide_secrets(run, [*self._intent.objects, *self._intent.hooks, *self._intent.groundwork])
@@ -82,7 +89,8 @@ class Deployer:
 
     def _uninstall(self, releases: Sequence[ReleaseId]) -> None:
         for release in releases:
-            uninstall(self._run, self._cluster, release)
+            for found in leaving(self._run, self._cluster, [release]):
+                uninstall(self._run, self._cluster, found, self._approved)
             self._old.pop(release, None)
 
     def _give_up_pending(self) -> None:
@@ -98,7 +106,9 @@ class Deployer:
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
-        spare_adopted(live, before.current, self._intent.objects)
+        going = release_deletions(live, before, self._intent)
+        check_data_losses(self._run, going, self._approved)
+        spare(live, before.current, kept_by(going), self._intent.objects)
         touched = [*self._intent.objects, *(before.current.objects if before.current else ())]
         with open_helm(self._run, self._cluster) as helm, lent_to_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
@@ -179,6 +189,7 @@ class Deployer:
             return f"The release is as it was. {_TRY_AGAIN}"
         if good is None:
             return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
+        self._spare_data(last, good)
         text = f"Rolling {self._release} back to revision {good.number}"
         self._run.emit(Note(text=text, node=self._run.step.node))
         command = ["rollback", self._release.name, str(good.number), "--cleanup-on-fail", _HISTORY]
@@ -187,6 +198,25 @@ class Deployer:
             failure = self._run.redactor.text(failure)
             return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
         return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"
+
+    def _spare_data(self, failed: Revision, good: Revision) -> None:
+        """Keep the data that a rollback would delete with the objects that the upgrade added."""
+        live, mask = self._live(), self._run.redactor.text
+        earlier = set(map(live.address, good.objects))
+        created = {each.address for each in self._changes if each.action == "create"}
+
+        def is_new_and_unused(obj: Object) -> bool:
+            """Such a claim has to go, since a wrong storage class cannot be changed in place."""
+            is_new = mask(live.address(obj)) in created
+            return is_new and dig(live.get(obj), "status", "phase") in ("Pending", "Available")
+
+        added = [o for o in failed.objects if live.address(o) not in earlier]
+        changes = deletions(live, [each for each in added if not is_new_and_unused(each)])
+        losses = data_losses(changes)
+        spare(live, failed, kept_by(changes) | {each.address for each in losses}, good.objects)
+        for each in losses:
+            text = f"The rollback keeps {each.address}, which may hold data"
+            self._run.emit(Note(text=text, node=self._run.step.node))
 
     def _claim(self, history: History) -> None:
         if history.last:

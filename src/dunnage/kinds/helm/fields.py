@@ -71,6 +71,20 @@ def _at(value: Any, step: str | Item) -> Any:
     return None if place is None else value[place]
 
 
+def leaves(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """Yield the path of each single value below `path`."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from leaves(inner, (*path, key))
+    elif isinstance(value, list):
+        names = [dig(item, "name") for item in value]
+        named = all(isinstance(each, str) for each in names) and len(set(names)) == len(names)
+        for index, inner in enumerate(value):
+            yield from leaves(inner, (*path, Item(index, names[index] if named else None)))
+    elif value is not None:
+        yield path
+
+
 def value_at(value: Any, path: FieldPath) -> Any:
     for step in path:
         value = _at(value, step)

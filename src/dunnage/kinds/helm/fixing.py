@@ -9,10 +9,12 @@ from dunnage.cluster.client import ApiError
 from dunnage.cluster.readiness import NotReady, attempts, wait_ready
 from dunnage.cluster.trouble import explain_pods
 from dunnage.cluster.zarf_state import load_state
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.changes import Change
 from dunnage.kinds.correcting import correction, undoing
 from dunnage.kinds.helm.comparing import may_vanish
+from dunnage.kinds.helm.contents import Contents
+from dunnage.kinds.helm.deletions import masked, scaled_away_claims, with_data_at_stake
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.editing import choose_edits
 from dunnage.kinds.helm.facts import facts_of
@@ -25,7 +27,7 @@ from dunnage.kinds.helm.observing import Survey
 from dunnage.kinds.helm.recipe import entry_of
 from dunnage.kinds.helm.released import keep_released, resources_of
 from dunnage.kinds.helm.releases import Revision
-from dunnage.kinds.helm.removing import reporting
+from dunnage.kinds.helm.removing import check_data_losses, reporting
 from dunnage.kinds.helm.rendering import MEMORY, Memory, Rendered
 from dunnage.kinds.steps import Applied, Planned, Run
 
@@ -52,10 +54,28 @@ class Fixer:
                     f"the cluster no longer has the kind {each['kind']} ({each['apiVersion']})",
                     remedy="Put its CustomResourceDefinition back, or deploy the package again.",
                 )
-        changes = [*self._groundwork(missing).changes, *map(_change, drifted + survey.extras())]
+        raise_errors(problem for each in drifted for problem in _resets(each))
+        changes = [*self._groundwork(missing).changes, *self._changes(drifted + survey.extras())]
         if record := survey.record:
             changes.append(undoing(record, "create" if record.state == "missing" else "update"))
         return correction(self._run, changes)
+
+    def _changes(self, drifted: Sequence[Inspection]) -> list[Change]:
+        changes, contents = [], Contents(self._live)
+        for each in drifted:
+            change = _change(each)
+            if change.destroys and each.live:
+                change = with_data_at_stake(change, each.live, contents)
+            changes.append(change)
+        updated = [e.wanted for e, c in zip(drifted, changes, strict=True) if c.action == "update"]
+        changes += scaled_away_claims(self._live, updated)
+        return [masked(self._run, each) for each in changes]
+
+    def _check_again(self, found: Inspection) -> None:
+        """Stop if the object has changed since the plan, so that fixing it would lose more."""
+        assert self._run.step.planned is not None
+        raise_errors(_resets(found))
+        check_data_losses(self._run, self._changes([found]), self._run.step.planned.plan.changes)
 
     def fix(self) -> Applied:
         assert self._run.step.planned is not None
@@ -74,6 +94,7 @@ class Fixer:
                 despite_writers(partial(self._put_back, obj, change))
             for extra in survey.extras():
                 if extra.address in planned and planned[extra.address].destroys:
+                    self._check_again(extra)
                     self._delete(extra.wanted)
             if survey.record and survey.record.address in planned:
                 sign_back(self._live, survey.released.objects)
@@ -101,6 +122,7 @@ class Fixer:
         found = self._survey.inspect(obj)
         if found.finding is None:
             return
+        self._check_again(found)
         if found.immutable:
             if not change.destroys:
                 raise DunnageError(
@@ -161,13 +183,27 @@ class Fixer:
             ) from None
 
 
+def _resets(each: Inspection) -> list[Problem]:
+    if not each.resets:
+        return []
+    how = "replacing" if each.immutable else "fixing"
+    return [
+        Problem(
+            f"{how} {each.address} would reset fields that ignoreDrift covers",
+            "\n".join(each.resets),
+            "Correct its other drift by hand, or deploy the package again to reset these fields.",
+        )
+    ]
+
+
 def _change(each: Inspection) -> Change:
     finding = each.finding
     assert finding is not None
     if finding.state == "extra":
-        return undoing(finding, "forget" if is_kept(each.live) else "delete")
+        change = undoing(finding, "forget" if is_kept(each.live) else "delete")
+        return change.model_copy(update={"stateless": True})
     if finding.state == "missing":
         return undoing(finding, "create", "it was deleted from the cluster")
-    if each.immutable:
+    if each.immutable:  # Helm would never do this, so it is not `stateless`
         return undoing(finding, "replace", "the cluster cannot change that in place")
     return undoing(finding, "update")

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from dunnage.cluster.client import ApiError, describe
 from dunnage.kinds.helm.comparing import Comparer, comparable, less_removed, may_vanish
 from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.fields import Field, changed_by, differing, value_at, with_value
+from dunnage.kinds.helm.fields import Field, changed_by, differing, leaves, value_at, with_value
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.managers import manager_of
 from dunnage.kinds.helm.objects import dig, group_kind, name_of, version_of
@@ -40,6 +40,8 @@ class Inspection:
     """The live object with the fields put back, where applying could not merge them."""
     immutable: bool = False
     """Only making it anew will put it back."""
+    resets: tuple[str, ...] = ()
+    """The fields under `ignoreDrift` that putting it back would change all the same."""
 
 
 class Inspector:
@@ -75,10 +77,27 @@ class Inspector:
             # Applying cannot take away what another revision added with a client-side patch.
             added = [each for each in fields if each.wanted is None]
             edited = self._edited(live, added) if theirs and added else None
-            return Inspection(address, wanted, live, finding, edited)
+            resets = self._resets(address, fields)
+            return Inspection(address, wanted, live, finding, edited, resets=resets)
         rivals = [each for each in rivals if not self._is_spared(address, each)]
-        edited = self._edited(live, fields) or self._edited(live, fields + rivals)
-        return Inspection(address, wanted, live, finding, edited, immutable=edited is None)
+        for written in (fields, fields + rivals):
+            if edited := self._edited(live, written):
+                resets = self._resets(address, written)
+                return Inspection(address, wanted, live, finding, edited, resets=resets)
+        whole = Field((), comparable(self._made_anew(_as_stored(wanted))), comparable(live))
+        resets = self._resets(address, [whole])
+        return Inspection(address, wanted, live, finding, immutable=True, resets=resets)
+
+    def _resets(self, address: str, written: Sequence[Field]) -> tuple[str, ...]:
+        """Find the ignored values inside what is written whole, such as a list or the object."""
+        changed = (
+            Field((*each.path, *below), None, None)
+            for each in (written if self._rules else ())
+            for below in leaves(each.found)
+            if value_at(each.wanted, below) != value_at(each.found, below)
+        )
+        paths = (self._redactor.text(str(each)) for each in changed)
+        return tuple(path for path in paths if ignores(self._rules, address, path))
 
     def _compare(
         self, wanted: Object, live: Object, theirs: Object | None

@@ -29,3 +29,5 @@ class Intent(Frozen):
     take_ownership: bool
     uninstall_first: list[ReleaseId]
     uninstall_last: list[ReleaseId]
+    data_losses: list[Change] = []
+    """The deletions of data that the plan shows, with no address masked."""

@@ -55,12 +55,15 @@ class _ReleaseKind(Kind):
         return remove(run)
 
     def state_version(self, run: Run) -> str:
+        from dunnage.kinds.helm.rechecking import unplanned_losses
         from dunnage.kinds.helm.recipe import release_of
         from dunnage.kinds.helm.releases import read_history
         from dunnage.kinds.helm.removing import cluster_of
 
-        last = read_history(cluster_of(run), release_of(run)).last
-        return f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
+        history = read_history(cluster_of(run), release_of(run))
+        last = history.last
+        version = f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
+        return " ".join([version, *(each.address for each in unplanned_losses(run, history))])
 
     def find_images(
         self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None

@@ -11,17 +11,20 @@ from dunnage.cluster.zarf_state import load_state
 from dunnage.definition.resolving import NotKnownYet
 from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
 from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.destroy_rule import data_losses
 from dunnage.kinds.helm.comparing import Comparer, Comparison
+from dunnage.kinds.helm.deletions import hook_runs, masked, upgrade_deletions
 from dunnage.kinds.helm.documents import Object, load_documents
 from dunnage.kinds.helm.editing import choose_edits
 from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, installed, owner_name, recorded
+from dunnage.kinds.helm.forecast import PLACEHOLDER, with_stand_ins
 from dunnage.kinds.helm.groundwork import Groundwork
 from dunnage.kinds.helm.intent import Intent
 from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.objects import dig, hook_events, without_source
 from dunnage.kinds.helm.recipe import ChartRecipe, entry_of, read_recipe, release_of
 from dunnage.kinds.helm.releases import History, read_history
-from dunnage.kinds.helm.removing import RELEASE, cluster_of, deletions, hook_runs, leaving
+from dunnage.kinds.helm.removing import RELEASE, cluster_of, leaving
 from dunnage.kinds.helm.rendering import Rendered, Renderer
 from dunnage.kinds.steps import Planned, Run
 from dunnage.kinds.templating import Templater
@@ -29,6 +32,33 @@ from dunnage.state.records import digest_of
 
 
 def plan_release(run: Run) -> Planned:
+    try:
+        planned = _plan_now(run)
+    except NotKnownYet as reason:
+        planned = Planned(
+            plan=NodePlan(node=run.step.node, kind=run.step.kind, deferred=str(reason))
+        )
+    if not (planned.plan.deferred or planned.obstacles) or not recorded(run):
+        return planned
+    changes = tuple(masked(run, each) for each in _foreseen_losses(run))
+    return planned.model_copy(update={"plan": planned.plan.model_copy(update={"changes": changes})})
+
+
+def _foreseen_losses(run: Run) -> list[Change]:
+    """Find the data that a deferred release will delete, to ask before the first change."""
+    old = [each for each in recorded(run) if each != release_of(run)]
+    changes: list[Change] = []
+    try:
+        changes += (c for each in leaving(run, cluster_of(run), old) for c in each.changes)
+        changes += Planner(with_stand_ins(run)).foreseen_deletions()
+    except Interrupted:
+        raise
+    except (DunnageError, NotKnownYet):
+        pass  # It is planned again at its turn, and asks then.
+    return data_losses(changes)
+
+
+def _plan_now(run: Run) -> Planned:
     step = run.step
     planner = Planner(run)
     try:
@@ -54,7 +84,7 @@ def plan_release(run: Run) -> Planned:
         else (c.address, c.action, [a.path for a in c.attributes])
         for c in changes[ground:]
     ]
-    shown = tuple(c.model_copy(update={"address": run.redactor.text(c.address)}) for c in changes)
+    shown = tuple(masked(run, each) for each in changes)
     return Planned(
         plan=NodePlan(node=step.node, kind=step.kind, changes=shown, notes=tuple(planner.notes)),
         artifact=intent.model_dump_json().encode(),
@@ -116,9 +146,10 @@ class Planner:
             for each in compared
             if each.differs or each.address in displaced
         ]
-        dropped = [each for each in stored if live.address(each) not in addresses]
-        changes += deletions(live, dropped)
-        restated = bool(dropped) or any(each.restated for each in compared)
+        wanted = [each.wanted for each in compared]
+        changes += upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
+        dropped = any(live.address(each) not in addresses for each in stored)
+        restated = dropped or any(each.restated for each in compared)
         why = self._why_revise(history, rendered, restated=restated, server_side=server_side)
         operation: Literal["install", "upgrade"] | None = None
         if changes or why:
@@ -132,7 +163,7 @@ class Planner:
         conflicts = self._context.force_conflicts or any(each.conflicts for each in compared)
         intent = Intent(
             operation=operation,
-            objects=[each.wanted for each in compared],
+            objects=wanted,
             hooks=rendered.hooks,
             memory=rendered.memory,
             groundwork=ground.objects,
@@ -145,8 +176,28 @@ class Planner:
             take_ownership=self._context.take_ownership or bool(displaced),
             uninstall_first=first,
             uninstall_last=[each.release for each in old if each.release not in first],
+            data_losses=data_losses(changes),
         )
         return intent, ground.changes + changes
+
+    def foreseen_deletions(self) -> list[Change]:
+        """Return what an upgrade would delete, even if the cluster refuses it for now."""
+        history = read_history(self._cluster, self._release)
+        if history.current is None:
+            return []
+        rendered = self._renderer.wanted(history)
+        live = LiveObjects(self._cluster, self._release, rendered.objects)
+        comparer = Comparer(live, self._run.redactor, server_side=True)
+        wanted = [
+            comparer.yielding(each, live.get(each)) if each["kind"] == "StatefulSet" else each
+            for each in rendered.objects
+        ]
+        # An object whose name is not known yet may turn out to be one that the release has.
+        unsure = {each["kind"] for each in wanted if PLACEHOLDER in live.address(each)}
+        stored = [each for each in history.current.objects if each["kind"] not in unsure]
+        changes = upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
+        differs = _by_address(live, history.current.objects) != _by_address(live, wanted)
+        return changes + (hook_runs(live, rendered.hooks, "upgrade") if differs else [])
 
     def _is_left_pending(self, history: History) -> bool:
         last, previous = history.last, self._run.step.previous
@@ -240,6 +291,10 @@ class Planner:
             self.notes.append(f"The dry run of {each.address} failed: {detail}")
 
 
+def _by_address(live: LiveObjects, objects: Sequence[Object]) -> dict[str, Object]:
+    return {live.address(each): without_source(each) for each in objects}
+
+
 def _running(hooks: Sequence[Object]) -> list[str]:
     tests = (["test"], ["test-success"])
     return sorted(digest_of(without_source(h)) for h in hooks if hook_events(h) not in tests)
@@ -249,8 +304,10 @@ def _change(each: Comparison, displaced: Change | None) -> Change:
     change = Change(
         address=each.address, type=each.wanted["kind"], action="update", attributes=each.attributes
     )
-    if displaced and displaced.action == "delete":
-        return change.model_copy(update={"action": "replace", "reason": "its release is renamed"})
+    if displaced and displaced.destroys:
+        reason = "; ".join(filter(None, ("its release is renamed", displaced.reason)))
+        update = {"action": "replace", "reason": reason, "attributes": each.attributes}
+        return displaced.model_copy(update=update)
     if each.live is None:
         reason = "" if each.is_new else "it was deleted from the cluster"
         return change.model_copy(update={"action": "create", "reason": reason})

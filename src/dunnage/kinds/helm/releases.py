@@ -6,6 +6,7 @@ import base64
 import gzip
 import json
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -109,10 +110,16 @@ class Revision:
             "data": _packed(data),
         }
 
-    def with_only(self, objects: list[Object]) -> Object:
-        """The patch that makes Helm forget its other objects."""
+    def without(self, is_spared: Callable[[Object], bool]) -> Object:
+        """The patch that makes Helm forget these objects and hooks, so that it deletes none."""
+        objects = [each for each in self.objects if not is_spared(each)]
+        hooks = [
+            hook
+            for hook in self.data.get("hooks") or ()
+            if not any(map(is_spared, load_objects(hook["manifest"], name_of(self.secret))))
+        ]
         manifest = dump_documents(objects) if objects else ""
-        return self._storing(self.data | {"manifest": manifest}, self.status)
+        return self._storing(self.data | {"manifest": manifest, "hooks": hooks}, self.status)
 
     def _storing(self, data: dict[str, Any], status: str) -> Object:
         version = self.secret["metadata"]["resourceVersion"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
@@ -13,10 +13,12 @@ from dunnage.cluster.access import connect
 from dunnage.errors import DunnageError
 from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.destroy_rule import data_losses, describe
+from dunnage.kinds.helm.deletions import deletions, hook_runs
 from dunnage.kinds.helm.documents import Object
 from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, facts_of, recorded
 from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.objects import hook_events, is_kept, label, name_of
+from dunnage.kinds.helm.objects import label, name_of
 from dunnage.kinds.helm.program import open_helm
 from dunnage.kinds.helm.releases import OWNER, ReleaseId, Revision, read_history
 from dunnage.kinds.steps import Applied, Planned, Run
@@ -50,28 +52,9 @@ def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterat
             continue
         live = LiveObjects(cluster, release)
         changes = hook_runs(live, last.hooks, "delete") + deletions(live, last.objects)
-        whole = Change(address=f"{RELEASE}/{release}", type=RELEASE, action="delete")
+        address = f"{RELEASE}/{release}"
+        whole = Change(address=address, type=RELEASE, action="delete", stateless=True)
         yield Leaving(release, last, changes or [whole])
-
-
-def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
-    changes = []
-    for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
-        if found is not None and owner_of(found) in (None, live.release):
-            kept = is_kept(found) or is_kept(obj)
-            change = Change(address=live.address(obj), type=obj["kind"], action="delete")
-            stays = {"action": "forget", "reason": "its resource policy is `keep`"}
-            changes.append(change.model_copy(update=stays) if kept else change)
-    return changes
-
-
-def hook_runs(live: LiveObjects, hooks: Sequence[Object], operation: str) -> list[Change]:
-    return [
-        Change(address=live.address(each), type=each["kind"], action="run", reason=f"{event} hook")
-        for event in (f"pre-{operation}", f"post-{operation}")
-        for each in hooks
-        if event in hook_events(each)
-    ]
 
 
 def plan_removal(run: Run) -> Planned:
@@ -88,17 +71,40 @@ def plan_removal(run: Run) -> Planned:
 
 
 def remove(run: Run) -> Applied:
-    cluster = cluster_of(run)
+    assert run.step.planned is not None
+    cluster, planned = cluster_of(run), run.step.planned.plan.changes
     for each in leaving(run, cluster, recorded(run)):
-        with reporting(run, each.changes):
-            uninstall(run, cluster, each.release)
+        with reporting(run, as_planned(each.changes, planned)):
+            uninstall(run, cluster, each, planned)
     return Applied(outputs={}, resources=(), facts={INSTALLED: []})
 
 
-def spare_adopted(
-    live: LiveObjects, revision: Revision | None, staying: Sequence[Object] = ()
+def as_planned(changes: Iterable[Change], planned: Iterable[Change]) -> list[Change]:
+    """Return today's changes, but keep whatever the plan promised to keep."""
+    kept = {each.address: each for each in planned if each.action == "forget"}
+    return [kept.get(each.address, each) for each in changes]
+
+
+def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Change]) -> None:
+    """Stop if the cluster has changed since the plan, so that more data would be lost."""
+    if not run.step.allow_destroy and (losses := data_losses(changes, approved)):
+        raise DunnageError(
+            "going on would destroy data that the plan did not list",
+            detail=describe(losses),
+            remedy="None of it was deleted. Run the command again, to see it in the plan.",
+        )
+
+
+def spare(
+    live: LiveObjects,
+    revision: Revision | None,
+    kept: Collection[str],
+    staying: Sequence[Object] = (),
 ) -> None:
-    """Helm deletes all that a release lists, even what another release has adopted since."""
+    """Take objects out of Helm's record, since Helm deletes all that it lists.
+
+    Those are the addresses in `kept`, and what another release has adopted since.
+    """
     if revision is None:
         return
     wanted = set(map(live.address, staying))
@@ -108,14 +114,20 @@ def spare_adopted(
         found = live.get(obj)
         return found is not None and owner_of(found) not in (None, live.release)
 
-    if adopted := set(map(live.address, compress(going, live.for_each(is_adopted, going)))):
-        ours = [each for each in revision.objects if live.address(each) not in adopted]
-        name, namespace = name_of(revision.secret), live.release.namespace
-        live.cluster.patch("v1", "Secret", name, namespace, revision.with_only(ours))
+    adopted = map(live.address, compress(going, live.for_each(is_adopted, going)))
+    if spared := {*kept, *adopted}:
+        patch = revision.without(lambda obj: live.address(obj) in spared)
+        live.cluster.patch("v1", "Secret", name_of(revision.secret), live.release.namespace, patch)
 
 
-def uninstall(run: Run, cluster: Cluster, release: ReleaseId) -> None:
-    spare_adopted(LiveObjects(cluster, release), read_history(cluster, release).last)
+def kept_by(changes: Iterable[Change]) -> set[str]:
+    return {each.address for each in changes if each.action == "forget"}
+
+
+def uninstall(run: Run, cluster: Cluster, found: Leaving, approved: Sequence[Change]) -> None:
+    release, changes = found.release, as_planned(found.changes, approved)
+    check_data_losses(run, changes, approved)
+    spare(LiveObjects(cluster, release), found.revision, kept_by(changes))
     flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
     with open_helm(run, cluster) as helm:
         # In the foreground, an object lasts until its pods are gone, so the wait covers them.

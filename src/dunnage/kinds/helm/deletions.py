@@ -1,0 +1,163 @@
+"""What Helm or a fix would delete, and which of it holds data.
+
+These functions only describe. `kinds/destroy_rule.py` decides what needs permission.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from dunnage.kinds.changes import Action, Change
+from dunnage.kinds.destroy_rule import some_of
+from dunnage.kinds.helm.contents import CLAIM, Contents
+from dunnage.kinds.helm.documents import Object
+from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.objects import (
+    annotation,
+    dig,
+    group_kind,
+    hook_events,
+    is_definition,
+    is_kept,
+    name_of,
+)
+from dunnage.kinds.steps import Run
+
+_NAMESPACE, _STATEFUL_SET = ("", "Namespace"), ("apps", "StatefulSet")
+_STORAGE = {
+    ("", CLAIM): "the data on its volume is lost",
+    ("", "PersistentVolume"): "the data on it may be lost",
+}
+_RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
+
+
+def with_data_at_stake(change: Change, found: Object, contents: Contents) -> Change:
+    """Say on a change that deletes this live object whether data goes with it, and which."""
+    held: list[str] = []
+    lost = _STORAGE.get(group_kind(found), "")
+    if is_definition(found):
+        held = contents.of_definition(found)
+    elif group_kind(found) == _NAMESPACE:
+        held, lost = contents.of_namespace(name_of(found)), "everything in it is deleted too"
+    elif claims := contents.owned_claims(found):
+        lost = f"it owns {some_of(claims)}, whose data is lost"
+    elif group_kind(found) == _STATEFUL_SET and dig(found, *_RETENTION, "whenDeleted") == "Delete":
+        lost = "its retention policy deletes its claims too"
+    if held:
+        lost = f"it holds {some_of(held)}, which would be deleted too"
+    if not lost:
+        return change
+    reason = "; ".join(filter(None, (change.reason, lost)))
+    update = {"holds_data": True, "stateless": False, "contains": tuple(held), "reason": reason}
+    return change.model_copy(update=update)
+
+
+def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
+    """Plan the end of objects that leave their release."""
+    changes, contents = [], Contents(live)
+    for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
+        if found is None or owner_of(found) not in (None, live.release):
+            continue
+        if is_kept(found) or is_kept(obj):
+            changes.append(_change(live, obj, "forget", "its resource policy is `keep`"))
+        else:
+            changes.append(with_data_at_stake(_change(live, obj, "delete"), found, contents))
+    return changes
+
+
+def upgrade_deletions(
+    live: LiveObjects,
+    stored: Sequence[Object],
+    wanted: Sequence[Object],
+    declared_namespaces: Sequence[Object],
+) -> list[Change]:
+    """Plan what an upgrade from `stored` to `wanted` deletes, apart from its hooks."""
+    staying = set(map(live.address, wanted))
+    dropped = [each for each in stored if live.address(each) not in staying]
+    # Plain Helm keeps a Namespace in the release and dunnage does not. That is no reason to
+    # delete it.
+    used = {live.release.namespace, *map(name_of, declared_namespaces)}
+    used.update(map(live.namespace, wanted))
+    in_use = [each for each in dropped if group_kind(each) == _NAMESPACE and name_of(each) in used]
+    return [
+        *(_change(live, each, "forget", "the package still uses it") for each in in_use),
+        *deletions(live, [each for each in dropped if each not in in_use]),
+        *scaled_away_claims(live, wanted),
+    ]
+
+
+def scaled_away_claims(live: LiveObjects, wanted: Iterable[Object]) -> list[Change]:
+    """Plan the deletion of the claims that StatefulSets with `whenScaled: Delete` give up."""
+    changes, contents = [], Contents(live)
+    for obj in (each for each in wanted if group_kind(each) == _STATEFUL_SET):
+        if (found := live.get(obj)) is None:
+            continue
+        policy = dig(obj, *_RETENTION, "whenScaled") or dig(found, *_RETENTION, "whenScaled")
+        if policy != "Delete":
+            continue
+        templates = "|".join(
+            re.escape(name_of(each)) for each in dig(found, "spec", "volumeClaimTemplates") or ()
+        )
+        going = set(_ordinals(found, found)) - set(_ordinals(obj, found))
+        reason = f"{live.address(obj)} is scaled down, and its retention policy deletes the data"
+        for claim in contents.claims_in(live.namespace(obj)):
+            named = re.fullmatch(
+                rf"(?:{templates})-{re.escape(name_of(obj))}-(\d+)", name_of(claim)
+            )
+            if named and int(named[1]) in going:
+                change = _change(live, claim, "delete", reason)
+                changes.append(change.model_copy(update={"holds_data": True, "stateless": False}))
+    return changes
+
+
+def hook_runs(live: LiveObjects, hooks: Sequence[Object], operation: str) -> list[Change]:
+    """Plan the hooks of an operation. One whose delete policy destroys data is no mere run."""
+    contents = Contents(live)
+    return [
+        _hook_change(live, each, event, contents)
+        for event in (f"pre-{operation}", f"post-{operation}")
+        for each in hooks
+        if event in hook_events(each)
+    ]
+
+
+def masked(run: Run, change: Change) -> Change:
+    """Hide the secrets that the names of objects may hold."""
+    text = run.redactor.text
+    update = {"address": text(change.address), "reason": text(change.reason)}
+    return change.model_copy(update=update | {"contains": tuple(map(text, change.contains))})
+
+
+def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Contents) -> Change:
+    run = Change(
+        address=live.address(hook), type=hook["kind"], action="run", reason=f"{event} hook"
+    )
+    written = annotation(hook, "helm.sh/hook-delete-policy") or "before-hook-creation"
+    policies = {each.strip().lower() for each in str(written).split(",")}
+    # `hook-failed` takes only Jobs and Pods, since nothing else fails. Helm never deletes a CRD
+    # that is a hook.
+    policy = next((p for p in ("hook-succeeded", "before-hook-creation") if p in policies), None)
+    if not policy or is_definition(hook) or hook["kind"] in ("Job", "Pod"):
+        return run
+    if (found := live.get(hook)) is None:
+        return run
+    action: Action = "delete" if policy == "hook-succeeded" else "replace"
+    change = _change(live, hook, action, f"a {event} hook with the delete policy {policy}")
+    change = with_data_at_stake(change, found, contents)
+    return change if change.holds_data else run
+
+
+def _ordinals(stateful_set: Object, found: Object) -> range:
+    replicas, start = dig(stateful_set, "spec", "replicas"), dig(stateful_set, "spec", "ordinals")
+    if not isinstance(replicas, int):
+        replicas = found["spec"]["replicas"]
+    first = dig(start, "start")
+    first = first if isinstance(first, int) else 0
+    return range(first, first + replicas)
+
+
+def _change(live: LiveObjects, obj: Object, action: Action, reason: str = "") -> Change:
+    return Change(
+        address=live.address(obj), type=obj["kind"], action=action, reason=reason, stateless=True
+    )
