@@ -67,9 +67,10 @@ def _text_of(placement: Placement) -> str:
 def _render(known: Sequence[Placement], templater: Templater) -> dict[str, str]:
     templates = [each for each in known if each.template and is_text(each.source)]
     texts = templater.render({each.template: each.template_text() for each in templates})
+    rendered = {each.key: each.finished(texts[each.template]) for each in templates}
     for each in templates:
-        each.render_as(texts[each.template])
-    return {each.key: texts[each.template] for each in templates}
+        each.render_as(rendered[each.key])
+    return rendered
 
 
 def _is_listed(placement: Placement) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import stat
 from typing import Literal
 
@@ -14,6 +15,8 @@ from dunnage.kinds.steps import Run
 from dunnage.process.redaction import MASK
 
 _LARGEST_SHOWN = 64 * 1024
+# What a token's value may be written otherwise for, in YAML, JSON or HCL.
+_ESCAPED = re.compile(r"""[^ -~]|["'\\]|[$%](\{|\Z)""")
 
 
 def change_of(run: Run, placement: Placement) -> Change:
@@ -74,7 +77,9 @@ def _defies_masking(run: Run, placement: Placement) -> bool:
     ):
         return True
     used = (value for name, value in secrets.items() if f"###ZARF_VAR_{name}###" in source)
-    return any("\n" in value or run.redactor.text(f"a{value}a") != f"a{MASK}a" for value in used)
+    return any(
+        _ESCAPED.search(value) or run.redactor.text(f"a{value}a") != f"a{MASK}a" for value in used
+    )
 
 
 def _versions(run: Run, placement: Placement, mode: int, size: int) -> Versions:
