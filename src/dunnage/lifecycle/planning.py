@@ -13,7 +13,7 @@ from dunnage.events import Warned
 from dunnage.frozen import Frozen
 from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.cautions import cautions, left_behind
+from dunnage.lifecycle.earlier_inputs import changed_inputs
 from dunnage.lifecycle.guards import check_claim, check_plugins, check_unused
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.outcomes import with_what_was_set
@@ -23,6 +23,7 @@ from dunnage.lifecycle.overlaps import (
     each_change_once,
     without_handed_over,
 )
+from dunnage.lifecycle.plan_checks import left_behind
 from dunnage.lifecycle.plans import Plan
 from dunnage.lifecycle.rollout import Resolved, Rollout
 from dunnage.lifecycle.session import Session
@@ -68,8 +69,6 @@ def gather(
 
 def propose(rollout: Rollout) -> Proposal:
     session, fingerprints = rollout.session, {}
-    for warning in cautions(rollout):
-        session.emit(Warned(problem=warning))
 
     def plan_one(name: str) -> Planned:
         node = rollout.nodes[name]
@@ -107,6 +106,7 @@ def propose(rollout: Rollout) -> Proposal:
     plan = Plan(
         deployment=session.name,
         package=rollout.id,
+        inputs=changed_inputs(rollout, [each.plan for each in nodes.values()]),
         nodes=(*ordered, *(each.plan for each in removals.values())),
         cluster=describe(cluster) if (cluster := rollout.destinations.main) else None,
         left_out=rollout.left_out,
