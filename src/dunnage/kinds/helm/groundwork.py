@@ -40,7 +40,9 @@ class Groundwork:
             if state and (name in named or namespaces.is_managed(name) or edits.registry):
                 for secret in state.pull_secrets(name):
                     absent = name in self.absent_namespaces
-                    self._add(secret, None if absent else self._live.get(secret))
+                    live = None if absent else self._live.get(secret)
+                    if not (live and state.is_withheld(secret)):
+                        self._add(secret, live)
 
     def add_definitions(self, rendered: Rendered) -> None:
         for each in rendered.crds:
