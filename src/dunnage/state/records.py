@@ -264,6 +264,9 @@ class DeploymentRecord(Frozen):
     """All in that package, deployed or not."""
     set_by_layer: dict[str, tuple[str, ...]] = {}
     """The names that the latest deploy of each layer was given with `--set`."""
+    verified_by: str | None = None
+    """The public key, as PEM, that must have signed later packages. Empty if none has verified
+    one, and None if the record does not say."""
     history: tuple[Revision, ...] = ()
     pending: dict[str, str] = {}
     """The nodes that a deploy set out to apply and has not finished, each with its layer."""
