@@ -26,7 +26,10 @@ deploying = together(
     click.option(
         "--plan", "plan_file", metavar="FILE", help="Apply a plan that `plan --out` saved."
     ),
-    switch("--allow-destroy", help="Let a deferred component destroy without asking."),
+    switch(
+        "--allow-destroy",
+        help="Delete what holds data, and let Terraform destroy what the plan did not list.",
+    ),
     flags.ignore_untracked,
     flags.as_json,
 )

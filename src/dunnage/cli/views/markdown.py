@@ -60,6 +60,7 @@ def plan_markdown(plan: Plan) -> str:
         comment.add("\n".join(["> [!CAUTION]", title, *lines]))
     if destroyed := [
         f"> - {words.state(change.action).word} {_code(change.address)} in {_code(node.node)}"
+        + (", which **holds data**" if change.holds_data else "")
         for node in changing
         for change in node.changes
         if change.destroys

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.text import count, line, listed, tally
+from dunnage.kinds.destroy_rule import data_losses
 from dunnage.showing import UNKNOWN, line_difference, literal
 from dunnage.state.findings import Untracked
 
@@ -69,6 +70,9 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
         )
     yield from _target_lines(plan)
     yield from _withheld_lines(plan)
+    if losses := data_losses(change for node in plan.nodes for change in node.changes):
+        names = listed(list(dict.fromkeys(each.address for each in losses)), most=12)
+        yield line(("Data is lost with: ", "bold red"), names)
     yield _total_line(plan)
 
 
