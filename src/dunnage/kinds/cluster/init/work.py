@@ -114,7 +114,7 @@ class _Work:
         if not self.own_registry or self.settings.adopt:
             return
         if left := seed.seed_objects(self.cluster):
-            deletions = [change_to(obj, "delete") for obj in left]
+            deletions = [change_to(obj, "delete", stateless=True) for obj in left]
             yield Task(deletions, partial(seed.clear_seed, self.cluster))
         options = registry.RegistryOptions(timeout=setup.timeout)
         options = replace(options, size=self.settings.registry.size or options.size)
