@@ -59,7 +59,10 @@ def status(
 @click.argument("name", required=False)
 @switch("--fix", help="Show a correction plan, ask, and apply it.")
 @flags.confirm
-@switch("--allow-destroy", help="Let a fix destroy or replace without asking.")
+@switch(
+    "--allow-destroy",
+    help="Let a fix delete what holds data, replace an object, or destroy a Terraform resource.",
+)
 @flags.ignore_untracked
 @flags.selection
 @flags.pass_env
@@ -130,7 +133,10 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 @click.argument("name")
 @click.argument("revision", type=int, required=False)
 @flags.confirm
-@switch("--allow-destroy", help="Let a deferred component destroy without asking.")
+@switch(
+    "--allow-destroy",
+    help="Delete what holds data, and let Terraform destroy what the plan did not list.",
+)
 @flags.ignore_untracked
 @switch("--prune", help="Destroy deployed components that the revision does not have.")
 @flags.pass_env

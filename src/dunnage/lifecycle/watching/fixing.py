@@ -9,7 +9,8 @@ from typing import Unpack
 
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.kinds.changes import Change, NodePlan, unshown_destroys
+from dunnage.kinds.changes import Change, NodePlan
+from dunnage.kinds.destroy_rule import needing_permission
 from dunnage.kinds.steps import Planned, Verb
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.nodes import is_within
@@ -247,7 +248,7 @@ class Fixer:
             raise DunnageError(f"it cannot be planned: {planned.plan.deferred}")
         if planned.plan.changes or planned.plan.outputs or planned.plan.untracked:
             late = self.plan.model_copy(update={"late": True, "nodes": (planned.plan,)})
-            unshown = unshown_destroys(planned.plan.changes, shown)
+            unshown = needing_permission(planned.plan.changes, shown)
             self._session.scheduler.in_turn(lambda: self._approval.of_late(late, unshown))
 
     def _desired_now(self, record: NodeRecord) -> Desired:

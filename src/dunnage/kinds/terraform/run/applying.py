@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.changes import Change, unshown_destroys
+from dunnage.kinds.changes import Change
+from dunnage.kinds.destroy_rule import needing_permission
 from dunnage.kinds.steps import Applied, Planned, Run
 from dunnage.kinds.terraform.run.errored_state import (
     ERRORED,
@@ -179,7 +180,7 @@ def _check_within(again: Planned, shown: Planned, run: Run, outcome: str) -> Non
     changes = [change for change in again.plan.changes if change.action != "read"]
     new = [change for change in changes if change.address not in listed]
     if not run.step.allow_destroy:
-        new += unshown_destroys(changes, shown.plan.changes)
+        new += needing_permission(changes, shown.plan.changes)
     if new:
         raise DunnageError(
             f"{outcome}, because that would do what the shown plan did not list",
