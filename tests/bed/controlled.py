@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 import yaml
 
+from dunnage.cluster.tunnel import registry_address
 from dunnage.cluster.zarf_state import load_state
 from dunnage.managed import controller_rights, crd, names, workload
 from tests.bed.cli import wait_until
@@ -41,14 +42,17 @@ def package_object(namespace, name, url, **spec):
 
 
 def publish(cluster, cli, archive, folder):
-    """To the cluster's own registry. Returns the address, with its tag."""
+    """To the cluster's own registry, by a port-forward. Returns the nodes' address, and the tag."""
     with cluster.inside():
-        registry = load_state(cluster.client()).registry
-    login = {"username": registry.push_username, "password": registry.push_password}
-    (folder / "logins.json").write_text(json.dumps({"auths": {registry.address: login}}))
-    pushing = cli.with_env(REGISTRY_AUTH_FILE=folder / "logins.json")
-    done = pushing("publish", archive, f"oci://{registry.address}/packages", "--plain-http")
-    return re.search(r"oci://[^\s@]+:\d+\.\d+\.\d+", done.text)[0]
+        state = load_state(client := cluster.client())
+        registry = state.registry
+        login = {"username": registry.push_username, "password": registry.push_password}
+        with registry_address(client, state) as address:
+            (folder / "logins.json").write_text(json.dumps({"auths": {address: login}}))
+            pushing = cli.with_env(REGISTRY_AUTH_FILE=folder / "logins.json")
+            done = pushing("publish", archive, f"oci://{address}/packages", "--plain-http")
+    url = re.search(r"oci://[^\s@]+:\d+\.\d+\.\d+", done.text)[0]
+    return url.replace(address, registry.address)
 
 
 def condition(package, kind=names.READY):
