@@ -67,6 +67,10 @@ class Part:
     """Those of `variables` to which its own files give a value that `--set` cannot change."""
     secret_variables: frozenset[str] = frozenset()
     """Inputs and variables that it takes for secrets, in capitals. Other nodes then do too."""
+    ephemeral: frozenset[str] = frozenset()
+    """The inputs, or else variables, whose values must never be stored."""
+    ephemeral_settings: tuple[KeyPath, ...] = ()
+    """Likewise, places in `settings` that take references."""
     outputs: tuple[str, ...] = ()
     sets: tuple[str, ...] = ()
     """The variables that applying it sets."""
@@ -241,6 +245,10 @@ class Kind(ABC):
     def state_version(self, run: Run) -> str:
         """Text that changes whenever the state that a plan rests on does."""
         return ""
+
+    def read_outputs(self, run: Run) -> Applied:
+        """Read its outputs from its state, for those that its record may not hold."""
+        raise DunnageError(f"{run.step.node} has no state to read outputs from")
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         """Run the node's engine on the user's terminal. Return its exit code."""
