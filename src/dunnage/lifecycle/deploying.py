@@ -27,6 +27,7 @@ from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.unfinished import pending_at_start
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
 
@@ -124,6 +125,7 @@ def roll_out(
         set_by_layer=(before.set_by_layer if before else {})
         | dict.fromkeys(layers, tuple(sorted(rollout.request.variables))),
         history=before.history if before else (),
+        pending=pending_at_start(before, rollout.nodes.values(), rollout.request.layers),
     )
     session.begin(record, verb, rollout.source)
     make_way(session, proposal.nodes)
