@@ -22,6 +22,7 @@ from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
 from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.handling.packages import identify
+from dunnage.lifecycle.input_origins import InputOrigins
 from dunnage.lifecycle.keeping.layering import LayerSecrets, open_layers
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
@@ -78,6 +79,7 @@ class Rollout:
         self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
         self.outputs = Outputs(layout.nodes, self.nodes, session.other)
         self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
+        self._origins = InputOrigins(session, layout, self.scopes, self.outputs)
         self.destinations = Destinations(session, layout, self.nodes)
         self.programs = Programs(package, session)
 
@@ -145,7 +147,7 @@ class Rollout:
             context=self._context(node, cluster) if kind.templated else None,
             cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
-            taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken])),
+            taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken, *self._origins.of(node)])),
             pass_env=passed_to(node.name, self.request.pass_env),
             secret_place=secret_place(node, cluster, runner),
             content=member.package.component_tar(node.component.name),
@@ -177,6 +179,7 @@ class Rollout:
             "inherited": self.programs.inherited(node, resolved.desired),
             "unknown": resolved.unknown,
             "unknown_values": resolved.unknown_values,
+            "reset_inputs": bool(self.session.options.get("reset_inputs")),
         }
         return self.session.step(verb, slot=node.slot, **(own | fields))
 
