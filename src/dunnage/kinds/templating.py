@@ -140,8 +140,8 @@ class Templater:
             return self._step.desired.constants.get(name.removeprefix(CONSTANT))
         if name == "ZARF_DATA_INJECTION_MARKER":
             return VariableValue(value=self._marker)
-        if name.endswith("_AUTH_PUSH") and name not in self._extra and self._state:
-            self._state.require_whole(f"read ###{name}###")
+        if name not in self._extra and self._state:
+            self._state.check_token(name)
         value = self._extra[name] if name in self._extra else self.built_ins().get(name)
         return None if value is None else VariableValue(value=value, sensitive="_AUTH_" in name)
 
