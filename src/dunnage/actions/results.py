@@ -9,8 +9,9 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.actions.settings import Action, SetValue, SetVariable
-from dunnage.definition.document import parse_document
-from dunnage.definition.values import ambiguities, merge_values
+from dunnage.definition.value_types import without_loss
+from dunnage.definition.values import merge_values
+from dunnage.definition.values_file import parse_values
 from dunnage.definition.variables import VariableValue, compile_pattern
 from dunnage.errors import DunnageError
 
@@ -28,7 +29,7 @@ class Results:
 def results_of(action: Action, output: str, folder: Path, warn: Callable[[str], None]) -> Results:
     results = Results({v.name: _variable(v, output, folder, warn) for v in action.set_variables})
     for each in action.set_values:
-        results.add(Results(values=_values(each, output, warn)))
+        results.add(Results(values=_values(each, output)))
     return results
 
 
@@ -49,16 +50,16 @@ def _variable(
     )
 
 
-def _values(wanted: SetValue, output: str, warn: Callable[[str], None]) -> dict[str, Any]:
+def _values(wanted: SetValue, output: str) -> dict[str, Any]:
     value: Any = output
     try:
         if wanted.type == "json":
             value = limits.load_json(output, "the output", limits.MAX_DEPTH)
         elif wanted.type == "yaml":
-            document = parse_document(output, "the output")
-            value = document.data
-            for problem in ambiguities(document):
-                warn(f"in the output for {wanted.key}, {problem.summary}")
+            documents = parse_values(output, "the output")
+            if documents[1:]:
+                raise ValueError("it holds several documents")
+            value = without_loss(documents[0].data) if documents else None
     except (ValueError, DunnageError) as error:
         cause = error.problems[0].summary if isinstance(error, DunnageError) else error
         raise DunnageError(

@@ -36,6 +36,8 @@ class Document:
     locations: Mapping[KeyPath, Location]
     ambiguous: tuple[tuple[KeyPath, str], ...] = ()
     """Unquoted values that were kept as text, each with what other readers take it for."""
+    templated: frozenset[KeyPath] = frozenset()
+    """The places where a package template put in a value that was given from outside."""
 
     def locate(self, *path: str | int) -> Location:
         """Where `path` stands, or else the nearest key above it."""

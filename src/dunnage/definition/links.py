@@ -51,7 +51,7 @@ class Links:
 def find_links(definition: Definition, referring: Mapping[str, Referring]) -> Links:
     """`referring` gives, for each kind, the places that may hold references."""
     links = Links()
-    names, targets = set(definition.blocks), _targets(definition)
+    names, targets = set(definition.blocks), reference_targets(definition)
     for index, component in enumerate(definition.package.components):
         at = ("components", index)
         uses = links.uses[component.name] = {
@@ -124,7 +124,7 @@ def _references_in(
     return [piece for piece in split_text(text) if isinstance(piece, Reference)]
 
 
-def _targets(definition: Definition) -> dict[str, Collection[str]]:
+def reference_targets(definition: Definition) -> dict[str, Collection[str]]:
     """The names that may follow each root of a reference."""
     package = definition.package
     variables = [*(each.name for each in package.variables), *_set_by_actions(definition)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dunnage.definition.migrations import PHASES
+from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.definition.tree import Tree
 from dunnage.errors import DunnageError, Problem
 
@@ -88,7 +89,7 @@ def _merge_named(imported: Tree, key: str, entry: Tree) -> Iterator[Problem]:
 def _without_effect(key: str, given: Tree, imported: Tree, noun: str) -> Iterator[Problem]:
     own = imported.get(key)
     if given.value and (own is None or own.document().data != given.document().data):
-        yield Problem(
+        yield ToleratedByZarf(
             f"'{key}' has no effect here: as in Zarf, the imported {noun} alone decides it",
             remedy=f"Set it in the imported {noun}, at {imported.location}.",
             location=given.location,

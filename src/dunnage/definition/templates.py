@@ -24,12 +24,14 @@ def fill_templates(
     """Replace tokens inside values, so that what is given can never change the structure."""
     values = {name.upper(): value for name, value in given.items()}
     missing: dict[str, Problem] = {}
+    templated: set[KeyPath] = set()
 
     def fill_text(text: str, path: KeyPath, component: str) -> str:
         def value_of(token: re.Match[str]) -> str:
             name, built_in = token.groups()
             if built_in:
                 return architecture if built_in == "PKG_ARCH" else component or token[0]
+            templated.add(path)
             is_new = name not in values and name not in missing
             if is_new and ask and (answer := ask(name)) is not None:
                 values[name] = answer
@@ -60,4 +62,4 @@ def fill_templates(
 
     filled = fill(document.data, (), "")
     raise_errors(missing.values())
-    return replace(document, data=filled)
+    return replace(document, data=filled, templated=frozenset(templated))

@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dunnage import disk, limits
 from dunnage.definition.document import Document, KeyPath, read_document
+from dunnage.definition.values_file import parse_values
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Emit, Warned, ignore
 
@@ -30,6 +32,16 @@ def values_in(document: Document) -> dict[str, Any]:
             location=document.locate(),
         )
     return document.data or {}
+
+
+def read_values_file(file: Path, shown_as: str | None = None) -> Document:
+    """Its documents merged, as Helm merges them. `value_types.typed` makes plain data of it."""
+    name = shown_as or str(file)
+    values, locations = dict[str, Any](), dict[KeyPath, Location]()
+    for each in parse_values(disk.read_text(file, shown_as=name, most=limits.MAX_SOURCE), name):
+        values = merge_values(values, values_in(Document(name, each.data, {})))
+        locations |= each.locations
+    return Document(name, values, locations)
 
 
 def kept_as_text(path: KeyPath, otherwise: str, place: Location) -> Problem:

@@ -7,15 +7,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from dunnage.actions.settings import Action
+from dunnage.definition.definition import Definition
+from dunnage.definition.lookalikes import LOOKALIKE, meant_reference
+from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem
 from dunnage.kinds.actions.settings import Listed
 from dunnage.kinds.actions.uploads import missing_uploads
 from dunnage.kinds.packing import LintContext, Linted
 
-_REFERENCE = re.compile(
-    r"\$\{\{\s*(?:vars|constants|values|outputs|packages|deployment)\.[^}]*\}\}"
-)
+# A comment, and a line that looks for a token in order to replace it or to write a template.
+_ABOUT_TOKENS = re.compile(r"(?m)^\s*#(?!##ZARF_).*|^.*\b(sed|awk|grep|perl|replace)\b.*")
+_QUOTED_HEREDOC = re.compile(r"""(?ms)<<-?\s*['"\\](\w+)['"]?.*?^\s*\1$""")
 _TOKEN = re.compile(r"###(ZARF_(?:VAR|CONST)_\w+?)###")
 _HELPER = re.compile(r"\bzarf\s+(?:tools|t)\s+(kubectl|k|helm|yq)\b")
 
@@ -34,7 +37,12 @@ def lint_actions(
     problems = [
         replace(problem, location=context.locate(*each.path, *keys))
         for each in listed
-        for keys, problem in (*_errors(each), *_of_ssh(each), *_warnings(each.action))
+        for keys, problem in (
+            *_errors(each),
+            *_of_ssh(each),
+            *_warnings(each.action),
+            *_unfilled(each.action, context.definition),
+        )
     ]
     problems += () if prepared else missing_uploads(listed, context)
     return Linted(tuple(problems), outputs=())
@@ -82,17 +90,33 @@ def _of_ssh(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
         yield ("ssh", "key"), Problem(summary, remedy=remedy, severity="warning")
 
 
+def _unfilled(
+    action: Action, definition: Definition
+) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+    """References and tokens, neither of which an action fills in."""
+    texts = [*action.texts().values(), *action.env, action.dir or ""]
+    for text in (*texts, *(each.target for each in action.upload)):
+        meant = _ABOUT_TOKENS.sub("", _QUOTED_HEREDOC.sub("", text))
+        for found in LOOKALIKE.finditer(text):
+            summary = f"{found[0]} is not resolved in an action"
+            remedy = "Give it a NAME in the component's `inputs`, and read $ZARF_VAR_NAME."
+            # Other programs have templates too, such as Ansible's `{{ values.a }}`.
+            is_ours = found["opening"] == "${{" or found["root"] not in ("var", "values")
+            is_ours |= found["opening"] == "${" and found["root"] == "values"
+            if is_ours and found[0] in meant and meant_reference(found, definition):
+                yield (), ToleratedByZarf(summary, remedy=remedy, severity="warning")
+            elif found["opening"] == "${{":
+                yield (), Problem(summary, remedy=remedy, severity="warning")
+        for token in _TOKEN.finditer(text):
+            kind = ToleratedByZarf if token[0] in meant else Problem
+            summary = f"{token[0]} is not replaced in an action"
+            yield (), kind(summary, remedy=f"Read ${token[1]}.", severity="warning")
+
+
 def _warnings(action: Action) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
     def warning(summary: str, remedy: str) -> Problem:
         return Problem(summary, remedy=remedy, severity="warning")
 
-    text = "\n".join((*action.texts().values(), *action.env, action.dir or ""))
-    text += "".join(f"\n{each.target}" for each in action.upload)
-    if reference := _REFERENCE.search(text):
-        remedy = "Give it a NAME in the component's `inputs`, and read $ZARF_VAR_NAME."
-        yield (), warning(f"{reference[0]} is not resolved in an action", remedy)
-    if token := _TOKEN.search(text):
-        yield (), warning(f"{token[0]} is not replaced in an action", f"Read ${token[1]}.")
     if not (action.cmd.strip() or action.wait or action.ssh):
         yield (), warning("the action does nothing", "Give it `cmd` or `wait`.")
     if any(each.value is not None for each in action.set_values):

@@ -12,7 +12,6 @@ from dunnage.definition.definition import Definition
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.models import Component
 from dunnage.definition.resolving import as_text
-from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue, constants_of, settle_variables
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import ignore
@@ -20,7 +19,8 @@ from dunnage.kinds.kind import Kind
 from dunnage.kinds.packing import Fetching, PackContext
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Places, Step
-from dunnage.lifecycle.authoring.linting import load, packaged_values
+from dunnage.lifecycle.authoring.linting import load
+from dunnage.lifecycle.authoring.values import packaged_values
 from dunnage.lifecycle.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
 from dunnage.lifecycle.request import Request
 from dunnage.process.stop import Stop
@@ -107,7 +107,7 @@ class _Finder:
             settings=None,
             variables=variables,
             constants=constants_of(definition),
-            values=merge_values(packaged_values(definition), self._request.values),
+            values=packaged_values(definition, over=self._request.values),
             secrets=tuple(each.value for each in variables.values() if each.sensitive),
             content=pack_folder(context.folder, component.name, content),
             tools=tuple(adopt_helper(name, content) for name in kind.tools(block)),

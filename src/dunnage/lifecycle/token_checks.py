@@ -1,0 +1,49 @@
+"""Refusing, before a deploy plans, the tokens and references that would be deployed as text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from dunnage.archive.tarball import unpack_folder
+from dunnage.definition.lookalikes import misspelled_references
+from dunnage.errors import Problem
+from dunnage.kinds.registry import referring_keys
+from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.rollout import Rollout
+
+
+def unfilled_text(rollout: Rollout) -> Iterator[Problem]:
+    """For a rollout that is prepared. What is deployed so already may stay."""
+    record = rollout.session.ledger.record
+    if not (record and record.package.digest == rollout.package.digest):
+        for member in rollout.layout.members:
+            yield from misspelled_references(member.package.definition, referring_keys())
+    for node in rollout.nodes.values():
+        found = (replace(each, node=node.owner) for each in _unknown_tokens(rollout, node))
+        yield from dict.fromkeys(found)
+
+
+def _unknown_tokens(rollout: Rollout, node: Node) -> Iterator[Problem]:
+    from dunnage.kinds.tokens.uses import reads_tokens, uses_in_part
+
+    content, tar = rollout.session.content, node.member.package.component_tar(node.component.name)
+    if not (reads_tokens(node.kind) and tar and content.has(tar.digest)):
+        return
+    folder = content.derived(tar, partial(unpack_folder, content.path(tar.digest)))
+    if not (uses := list(uses_in_part(node.kind, node.part.settings, folder))):
+        return
+    resolved = rollout.resolve(node, with_tools=False)
+    variables, constants = (
+        {*resolved.desired.variables, *resolved.unknown},
+        resolved.desired.constants,
+    )
+    before = node.previous.desired if node.previous else None
+    for use in uses:
+        known = constants if use.is_constant else variables
+        if use.name in known:
+            continue
+        had = before and (before.constants if use.is_constant else before.variables)
+        if not (before and before.content == tar and use.name not in (had or ())):
+            yield use.as_unknown(known)
