@@ -29,7 +29,7 @@ from dunnage.state.store import Store
 
 Verb = Literal[
     "plan", "plan-destroy", "plan-fix", "apply", "destroy",
-    "observe", "failed-apply", "failed-destroy", "state-version", "explain",
+    "observe", "failed-apply", "failed-destroy", "state-version", "explain", "read-outputs",
 ]  # fmt: skip
 
 
@@ -65,6 +65,12 @@ class Planned(Frozen):
     """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
     provides: ClusterTarget | None = None
     """For a part that `provides_cluster`, if that can be reached already."""
+    encrypted: bool = False
+    """Its state is encrypted, so neither its sensitive outputs nor `artifact` may be stored."""
+    ephemeral: tuple[str, ...] = ()
+    """The inputs whose values `artifact` does not hold."""
+    holds_ephemeral: bool = False
+    """`artifact` may hold an ephemeral value that the kind found by itself."""
 
 
 class Applied(Frozen):
@@ -78,6 +84,8 @@ class Applied(Frozen):
     """Set for the nodes after it, like `values`, which are merged into the package's."""
     values: dict[str, Any] = {}
     provides: ClusterTarget | None = None
+    encrypted: bool = False
+    """Its state is encrypted, so its sensitive outputs may not be stored."""
     done: tuple[Change, ...] = ()
     problems: tuple[Problem, ...] = ()
 

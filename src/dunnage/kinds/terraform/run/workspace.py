@@ -12,7 +12,7 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
@@ -104,6 +104,13 @@ class Workspace:
                 self._place(path, self._path_of(name))
         self._save(_Staged(key=key, levels=levels, files=files))
         disk.remove_tree(scratch)
+
+    def wipe(self, names: Collection[str]) -> None:
+        """Delete staged files that hold a value which must not stay, and their digests."""
+        for name in names:
+            self._unplace(name)
+        files = self._staged.files | dict.fromkeys(names, "")
+        self._save(self._staged.model_copy(update={"key": "", "files": files}))
 
     def _unpack(self, root: Root, scratch: Path) -> Path:
         tree = scratch / TREE
