@@ -1,4 +1,4 @@
-"""`make bench`: dunnage beside its peers and the plain tools. See docs/performance.md."""
+"""`make bench`: dunnage beside its peers and the plain tools. See docs/dev/benchmarks.md."""
 
 import argparse
 import compileall

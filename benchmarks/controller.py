@@ -1,7 +1,7 @@
 """What idle Packages cost the controller, and how long real ones take to converge.
 
 Run it with `make bench-controller`. It starts a cluster of its own, which needs what the tests'
-cluster needs, and ends it. docs/controller.md has the method.
+cluster needs, and ends it. docs/dev/benchmarks.md has the method.
 """
 
 import argparse

@@ -65,7 +65,7 @@ def _prose(text):
 
 def _commands():
     yield _prose(cli.help).partition("\n\n")[2]
-    yield "[Commands](../commands.md) has exit codes, JSON, completion and Zarf's global flags."
+    yield "[Scripts, CI and Python](../automation.md) has exit codes, JSON and completion."
     found = list(commands())
     rows = [
         (_link(name, f"`{name}`"), _prose(each.get_short_help_str(200))) for name, each, _ in found
@@ -105,8 +105,8 @@ def _flag(flag):
 
 def _definition(schema):
     yield (
-        "Every key of `dunnage.yaml`. [The definition](../definition.md) explains references, "
-        "imports and order, and [how an editor uses](../definition.md#editors) "
+        "Every key of `dunnage.yaml`. [Inputs](../inputs.md) explains references, and "
+        "[Concepts](../concepts.md) imports and order. [An editor](../automation.md) can use "
         "[the JSON Schema](dunnage.schema.json). `[]` stands for each entry of a list, and `*` for "
         "a name that you choose. A block that several keys take is listed under the first, so an "
         "action's keys are under `preflight[]`. The headings after `components[]` start inside a "

@@ -29,5 +29,5 @@ That was one file, with its engine and providers inside. It deploys with no netw
   dunnage remove quickstart
 
 To package your own code, copy examples/quickstart/dunnage.yaml beside it, point 'source' at your
-root modules, and run 'dunnage create'. docs/definition.md lists every key.
+root modules, and run 'dunnage create'. docs/reference/definition.md lists every key.
 NEXT

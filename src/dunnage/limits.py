@@ -1,6 +1,6 @@
 """Bounds on what is read into memory, so that a stranger's file is refused and ends nothing.
 
-docs/limits.md lists these, with those of the archive's format.
+docs/dev/limits.md lists these, with those of the archive's format.
 """
 
 from __future__ import annotations

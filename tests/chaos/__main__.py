@@ -1,4 +1,4 @@
-"""The seeded fault suite. docs/reliability.md describes it."""
+"""The seeded fault suite. docs/dev/reliability.md describes it."""
 
 import argparse
 import sys

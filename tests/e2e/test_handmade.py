@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from tests.bed.cli import CHECKOUT, EXAMPLES
+from tests.bed.cli import EXAMPLES
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +44,7 @@ def test_it_applies_and_destroys_across_the_gap(tmp_path, programs, registry, sh
 
 
 def test_the_page_shows_the_example_and_a_sound_native_form(tmp_path, cli):
-    page = (CHECKOUT / "docs/how-to/from-handmade.md").read_text()
+    page = (EXAMPLE / "README.md").read_text()
     handmade, native = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
     assert handmade in (EXAMPLE / "zarf.yaml").read_text()
     source = shutil.copytree(EXAMPLE, tmp_path / "src")

@@ -43,7 +43,7 @@ def user(cli):
 @SLOW
 def test_the_tutorial_and_the_pages_that_use_its_deployment(user):
     most, _, removal = read("tutorial.md").partition("## Remove it")
-    printed = follow(user, most, read("how-to/drift.md"), read("how-to/recover.md"), removal)
+    printed = follow(user, most, read("operating.md"), read("troubleshooting.md"), removal)
     password = printed["dunnage output hello identity password --show-sensitive"].strip()
     assert len(password) == 20
     assert sum(password in each for each in printed.values()) == 1
@@ -53,7 +53,7 @@ def test_the_tutorial_and_the_pages_that_use_its_deployment(user):
 @SLOW
 def test_crossing_an_air_gap(user):
     write(user.cwd, files(read("tutorial.md").partition("## Upgrade it")[0]))
-    follow(user.with_env(COSIGN_PASSWORD="secret"), read("how-to/air-gap.md"))
+    follow(user.with_env(COSIGN_PASSWORD="secret"), read("air-gap.md"))
     (update,) = user.cwd.glob("media/*differential*")
     assert update.stat().st_size < 10_000
     assert (user.cwd / "www/index.html").exists()
@@ -63,7 +63,7 @@ def test_crossing_an_air_gap(user):
 def test_coming_from_zarf(user):
     placed = {"name": "site", "required": True, "files": [{"source": "a.txt", "target": "b.txt"}]}
     write(user.cwd, {"zarf.yaml": package(placed, name="shop"), "a.txt": "hello\n"})
-    follow(user, read("how-to/from-zarf.md"))
+    follow(user, read("from-zarf.md"))
     assert (user.cwd / "b.txt").read_text() == "hello\n"
 
 
@@ -88,7 +88,7 @@ def test_coming_from_terragrunt(user, programs):
     write(user.cwd / "infra", tree)
     user = user.with_env(PATH=f"{user.env['PATH']}{os.pathsep}{programs.bin}")
     by_hand = "(cd infra/live && terragrunt run --all --non-interactive apply)"
-    follow(user, read("how-to/from-terragrunt.md"), first=by_hand)
+    follow(user, read("terragrunt.md"), first=by_hand)
 
 
 @SLOW
@@ -96,12 +96,12 @@ def test_writing_a_plugin(user, tmp_path_factory):
     site = tmp_path_factory.mktemp("site")
     aside = f'pip() {{ python -m pip "$@" --no-index --no-build-isolation --target {site}; }}'
     reader = user.with_env(PYTHONPATH=site, PYTEST_ADDOPTS=None)
-    follow(reader, read("how-to/plugin.md"), first=aside)
+    follow(reader, read("plugins.md"), first=aside)
 
 
-def test_every_how_to_with_steps_is_followed():
+def test_every_page_with_steps_is_followed():
     here = Path(__file__).read_text()
-    names = [f"how-to/{page.name}" for page in PAGES if page.parent.name == "how-to"]
+    names = [page.name for page in (CHECKOUT / "docs").glob("*.md")]
     assert [name for name in names if any(steps(read(name))) and f'"{name}"' not in here] == []
 
 
@@ -124,7 +124,9 @@ def arguments_of(command):
     return [*takewhile(lambda word: word.strip("|&;()<>"), words)][1:]
 
 
-def test_every_command_parses(monkeypatch):
+def test_every_command_parses(monkeypatch, tmp_path):
+    write(tmp_path, {"password.txt": "what --set-file reads"})
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(click.Command, "invoke", lambda *_: None)
     found = [(page, *each) for page in PAGES for each in commands_in(page.read_text())]
     refused = []
@@ -181,7 +183,7 @@ def test_every_link_leads_to_its_heading():
 
 def test_the_symptoms_are_what_dunnage_says():
     said = "".join(path.read_text() for path in (CHECKOUT / "src").rglob("*.py"))
-    symptoms = re.findall(r"^\| `([^`]+)` \|", read("how-to/recover.md"), re.MULTILINE)
+    symptoms = re.findall(r"^\| `([^`]+)` \|", read("troubleshooting.md"), re.MULTILINE)
     assert symptoms
     assert [each for each in symptoms if each not in said] == []
 

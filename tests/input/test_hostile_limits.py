@@ -1,4 +1,4 @@
-"""Past each limit in docs/limits.md, a reader refuses by name and in bounded memory."""
+"""Past each limit in docs/dev/limits.md, a reader refuses by name and in bounded memory."""
 
 import base64
 import gzip

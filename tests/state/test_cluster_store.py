@@ -121,7 +121,7 @@ def test_reading_makes_nothing_and_listing_downloads_no_data(cluster, store, rel
 
 def account(cluster, namespace, folder):
     """With the Role that the manual gives."""
-    manual = (CHECKOUT / "docs" / "stores.md").read_text()
+    manual = (CHECKOUT / "docs" / "state.md").read_text()
     role = manual.split("```yaml\n")[1].split("```")[0]
     cluster.kubectl("create", "namespace", namespace)
     cluster.kubectl("apply", "-n", namespace, "-f-", stdin=role)
