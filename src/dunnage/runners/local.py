@@ -109,6 +109,8 @@ def _carry_out(run: Run) -> StepResult:
     kind, verb = kind_named(run.step.kind), run.step.verb
     if verb == "state-version":
         return StepResult(state_version=kind.state_version(run))
+    if verb == "read-outputs":
+        return StepResult(applied=kind.read_outputs(run))
     if verb in ("failed-apply", "failed-destroy"):
         kind.on_failure(run)
         return StepResult()
