@@ -115,7 +115,7 @@ def test_every_command_and_flag_has_help():
 
 
 def test_the_reference_has_the_python_api():
-    page = (CHECKOUT / "docs" / "python.md").read_text()
+    page = (CHECKOUT / "docs" / "automation.md").read_text()
     assert [name for name in dunnage.__all__ if f"`{name}" not in page] == []
     assert all(getattr(dunnage, name) for name in dunnage.__all__)
 

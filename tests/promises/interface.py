@@ -22,7 +22,9 @@ from tests.promises.json_shapes import SHAPES
 
 SNAPSHOT = Path(__file__).with_name("interface.txt")
 REWRITE = "python -m tests.promises.interface"
-_HEADER = f"# What dunnage promises to keep: see docs/compatibility.md. Written by `{REWRITE}`.\n"
+_HEADER = (
+    f"# What dunnage promises: see docs/dev/compatibility.md. Written by `{REWRITE}`.\n"
+)
 _REQUIRED = "required"
 _LIMITS = ("pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 

@@ -13,7 +13,7 @@ def test_the_interface_is_as_recorded():
     breaks, additions = interface.compare(interface.recorded(), interface.describe())
     said = []
     if breaks:
-        said += ["These BREAK what users rely on. See docs/compatibility.md:", *breaks]
+        said += ["These BREAK what users rely on. See docs/dev/compatibility.md:", *breaks]
     if additions:
         said += ["These are only additions:", *additions]
     if said:
