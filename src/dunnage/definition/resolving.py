@@ -9,6 +9,7 @@ from typing import Any
 
 from dunnage import limits
 from dunnage.definition.document import KeyPath
+from dunnage.definition.placeholders import as_placeholder
 from dunnage.definition.references import Reference, split_text
 from dunnage.definition.taken import Taken, part_of
 from dunnage.definition.variables import VariableValue, unset_variable
@@ -107,6 +108,9 @@ class Resolver:
         for part in found.rest:
             if unknown is True:
                 break
+            if placeholder := as_placeholder(value):
+                value = str(placeholder.part((part,)))
+                continue
             if isinstance(value, list) and str(part).isdecimal():
                 part = int(part)
             elif isinstance(value, dict):
@@ -142,7 +146,7 @@ class Resolver:
         if variable is None:
             raise DunnageError.of([unset_variable(name)])
         value: Any = variable.value
-        if rest:
+        if rest and not as_placeholder(value):
             try:
                 value = limits.load_json(value, name, limits.MAX_DEPTH)
             except ValueError as error:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
+from dunnage.definition.placeholders import as_placeholder, holds_placeholder
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.frozen import Frozen
 
@@ -96,6 +98,12 @@ def settle_variables(definition: Definition, given: Mapping[str, str]) -> dict[s
 
 
 def _settle(variable: Variable, value: str) -> VariableValue:
+    if holds_placeholder(value):  # an outer package's, whose value only a step gets
+        if variable.type == "file" and (whole := as_placeholder(value)):
+            value = str(replace(whole, is_file=True))
+        return VariableValue(
+            value=value, sensitive=variable.sensitive, auto_indent=variable.auto_indent
+        )
     if variable.pattern and not compile_pattern(variable.pattern).search(value):
         shown = "its value" if variable.sensitive else repr(value)
         raise DunnageError(
