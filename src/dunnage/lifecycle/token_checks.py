@@ -6,16 +6,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+from dunnage.archive.manifest import MANIFEST_ENTRY
 from dunnage.archive.tarball import unpack_folder
 from dunnage.definition.lookalikes import misspelled_references
-from dunnage.errors import Problem
+from dunnage.errors import Problem, raise_errors
 from dunnage.kinds.registry import referring_keys
 from dunnage.lifecycle.nodes import Node
+from dunnage.lifecycle.options import PackageOptions
 from dunnage.lifecycle.rollout import Rollout
 
 
-def unfilled_text(rollout: Rollout) -> Iterator[Problem]:
-    """For a rollout that is prepared. What is deployed so already may stay."""
+def check_tokens(rollout: Rollout, options: PackageOptions) -> None:
+    """For a rollout that is prepared. Zarf leaves an unknown token as it is."""
+    is_plain = MANIFEST_ENTRY not in rollout.package.contents.checksums
+    if not (is_plain and options.get("zarf_spelling")):
+        raise_errors(_unfilled_text(rollout))
+
+
+def _unfilled_text(rollout: Rollout) -> Iterator[Problem]:
+    """What is deployed so already may stay."""
     record = rollout.session.ledger.record
     if not (record and record.package.digest == rollout.package.digest):
         for member in rollout.layout.members:

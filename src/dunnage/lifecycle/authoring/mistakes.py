@@ -21,7 +21,7 @@ def with_mistakes(
     """
     found = [*problems, *misspelled_references(definition, referring_keys())]
     found += _unknown_constants(definition)
-    found += _sensitive_defaults(definition) if shipped else ()
+    found += sensitive_defaults(definition) if shipped else ()
     return [
         replace(Problem(**vars(each)), severity="warning" if as_zarf else "error")
         if isinstance(each, ToleratedByZarf)
@@ -30,8 +30,8 @@ def with_mistakes(
     ]
 
 
-def _sensitive_defaults(definition: Definition) -> Iterator[Problem]:
-    """One that a package template filled in came from outside the definition, so it always leaks."""
+def sensitive_defaults(definition: Definition) -> Iterator[Problem]:
+    """A default that a package template filled in came from outside, so it always leaks."""
     for index, variable in enumerate(definition.package.variables):
         if variable.sensitive and variable.default and variable.type != "file":
             path = ("variables", index, "default")
