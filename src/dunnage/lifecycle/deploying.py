@@ -27,6 +27,7 @@ from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.token_checks import check_tokens
 from dunnage.lifecycle.unfinished import pending_at_start
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
@@ -80,7 +81,7 @@ def deploy(
     with open_package(source, options) as package:
         if saved:
             saved_plans.check_package(saved, package.digest)
-            saved_plans.check_request(saved, request)
+            saved_plans.check_request(saved, _with_typed_values(request, package))
             options["retarget"] = saved.retarget or options.get("retarget", False)
             options["layer_stores"] = {**saved.layer_stores, **options.get("layer_stores", {})}
             options["runner"] = options.get("runner") or saved.runner
@@ -160,6 +161,7 @@ def checked_rollout(
     rollout = Rollout(session, package, completed(request, package, options))
     check_deploy(rollout, options)
     rollout.prepare()
+    check_tokens(rollout, options)
     return rollout
 
 
@@ -175,7 +177,15 @@ def completed(request: Request, package: BuiltPackage, options: PackageOptions) 
     name = _deployment_name(request, package)
     settled = settle_variables(package.definition, variables)
     here = {"name": name, "variables": variables, "settled": settled, "folder": str(Path.cwd())}
-    return request.model_copy(update=here)
+    return _with_typed_values(request, package).model_copy(update=here)
+
+
+def _with_typed_values(request: Request, package: BuiltPackage) -> Request:
+    if not request.values:
+        return request
+    from dunnage.lifecycle.authoring.values import typed_values
+
+    return request.model_copy(update={"values": typed_values(request.values, package)})
 
 
 def _plan_removal(source: StrPath, request: Request, options: PackageOptions) -> Plan:

@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import Field
 
-from dunnage.definition.values import merge_values, read_values
+from dunnage.definition.values import merge_values, read_values_file
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, suggest
-from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.kinds.diff import spell
 from dunnage.lifecycle.options import PackageOptions
@@ -21,6 +20,7 @@ class Request(Frozen):
     name: str = ""
     variables: dict[str, str] = {}
     values: dict[str, Any] = {}
+    """An unquoted number or boolean has no type until `completed` has seen the package."""
     components: tuple[str, ...] = ()
     layers: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
@@ -41,7 +41,7 @@ class Request(Frozen):
     def of(cls, options: PackageOptions) -> Request:
         values, value_files = dict[str, Any](), dict[str, str]()
         for file in map(Path, options.get("values", ())):
-            found = read_values([file], options.get("on_event", ignore))
+            found = read_values_file(file).data
             values = merge_values(values, found)
             value_files |= {spell(path): str(file) for path, _ in leaves_of(found)}
         for path, _ in leaves_of(options.get("set_values", {})):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from dunnage.archive.manifest import location_key
-from dunnage.definition.document import Document, KeyPath, read_document
+from dunnage.definition.document import Document, KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
 from dunnage.definition.resolving import Resolver, as_text
+from dunnage.definition.value_types import without_loss
+from dunnage.definition.values import read_values_file
 from dunnage.errors import DunnageError, Location
 from dunnage.kinds.explained import Explained, Setting, Source
 from dunnage.kinds.registry import kind_named
@@ -24,8 +27,9 @@ Layer = tuple[str, Document]
 
 def values_given(options: PackageOptions) -> list[Layer]:
     """The strongest first."""
-    files = [("--values", read_document(Path(file))) for file in options.get("values", ())]
-    return [("--set-values", Document("", options.get("set_values", {}), {})), *reversed(files)]
+    files = [("--values", read_values_file(Path(file))) for file in options.get("values", ())]
+    layers = [("--set-values", Document("", options.get("set_values", {}), {})), *reversed(files)]
+    return [(flag, replace(each, data=without_loss(each.data))) for flag, each in layers]
 
 
 class Tracer:
