@@ -5,7 +5,12 @@ from __future__ import annotations
 import posixpath
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, field_validator
+from pydantic import (
+    AfterValidator,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
 
 from dunnage import versioning
 from dunnage.archive import faults
@@ -101,8 +106,15 @@ class Manifest(Frozen):
     """Those that packed it, by kind."""
     downloaded: dict[str, tuple[Ingredient, ...]] = {}
     """By component name: what its kinds noted for the SBOM while they packed."""
+    local_states: dict[str, tuple[str, ...]] = {}
+    """By node name: the state files that lay beside its code, from the definition's folder."""
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A folder keeps the digest that it had before this field, so that its saved plans fit."""
+        return {key: value for key, value in dump(self).items() if value or key != "localStates"}
 
     def carried(self) -> list[Carried]:
         """Every program, once."""

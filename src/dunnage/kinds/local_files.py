@@ -6,11 +6,15 @@ import glob
 import os
 import re
 import shutil
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
-from dunnage import disk
-from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage import disk, host
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.terraform.pack.exclusions import GIT_IGNORED, Exclusions
+from dunnage.kinds.terraform.pack.omissions import Omissions
+from dunnage.sources.walker import GIT_DATA, IGNORE_FILE, literal_pattern, located
 
 _UNKNOWN_YET = re.compile(r"\{os\}|\{arch\}|###ZARF_PKG_\w+###")
 # A space may be part of it. In YAML, one before `#` starts a comment unless there are quotes.
@@ -28,16 +32,28 @@ _POINTERS = (
 )
 
 
-class LocalFiles:
-    """State, saved plans, and what `.dunnageignore` lists stay behind, as they do at `create`."""
+class _Source(NamedTuple):
+    walker: Exclusions
+    location: Location
 
-    def __init__(self, definition: Path) -> None:
-        self._definition = definition
-        self._exclusions = Exclusions(definition, definition)
+
+class LocalFiles:
+    """The walker decides here as it does at `create`. State and saved plans always stay behind."""
+
+    def __init__(self, definition: Path, named: Collection[Path], listed: Collection[Path]) -> None:
+        """`listed` is what `include` and `varFiles` name, which git cannot keep out."""
+        self._definition, self._named, self._listed = definition, named, listed
         self._files: set[Path] = set()
+        self._git_ignored: list[Path] = []
+        self._code: dict[Location, str] = {}
+        self._unignored: set[Path] = set()
+        self.secrets: list[Problem] = []
+        """The refusals of private keys and credentials files that nothing names."""
+        self.omissions: list[Problem] = []
+        """Those of git-ignored files that the code seems to need."""
         self.folders: set[Path] = set()
 
-    def take(self, written: str) -> bool:
+    def take(self, written: str, location: Location, *, is_module: bool) -> bool:
         """A path or a pattern, from the definition's folder. Returns whether it led anywhere."""
         names = [written]
         if not (self._definition / written).exists():
@@ -45,8 +61,18 @@ class LocalFiles:
             names = glob.glob(pattern, root_dir=self._definition, recursive=True)  # noqa: PTH207
         paths = [Path(os.path.normpath(self._definition / name)) for name in names]
         for path in paths:
+            walker = Exclusions(
+                located(path),
+                self._definition,
+                (host.home_folder(), host.cache_folder()),
+                self._named,
+                ask_git=is_module,
+            )
+            walker.listed.update(self._listed)
             # What the definition names is taken, wherever it is: an imported skeleton, say.
-            self._add(path, path)
+            self._add(path, _Source(walker, location), is_named=True)
+            if is_module:
+                self._check_omissions(walker, location)
         return bool(paths)
 
     def copy(self, top: Path, target: Path) -> None:
@@ -54,26 +80,47 @@ class LocalFiles:
             (target / folder.relative_to(top)).mkdir(parents=True, exist_ok=True)
         for file in self._files:
             shutil.copy(file, target / file.relative_to(top))
+        # The importer's `create` has to know what the author named.
+        names = sorted(path.relative_to(top).as_posix() for path in self._unignored)
+        if lines := "".join(f"!/{literal_pattern(name)}\n" for name in names):
+            (target / IGNORE_FILE).write_text(lines, encoding="utf-8")
 
-    def _add(self, path: Path, named: Path) -> None:
+    def _add(self, path: Path, source: _Source, *, is_named: bool = False) -> None:
+        walker, actual = source.walker, located(path)
         if path in self._files or not path.exists():
             return
-        if path != named and self._exclusions.reason(path):
+        reason = walker.reason(actual)
+        if reason and not (is_named and reason != GIT_DATA):
+            self._git_ignored += [actual] if reason == GIT_IGNORED else []
             return
+        if walker.is_unignored(actual):
+            self._unignored.add(path)
         if path.is_file():
+            if problem := walker.secret_problem(actual, source.location):
+                self.secrets.append(problem)
             self._files.add(path)
             self.folders.add(path.parent)
-            self._follow(path)
+            self._follow(path, source)
             return
         if path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve()):
             raise DunnageError(f"{path} links to a folder that holds it", remedy="Remove the link.")
         self.folders.add(path)
-        for child in path.iterdir() if path.is_dir() else ():
-            self._add(child, named)
+        for child in sorted(path.iterdir()) if path.is_dir() else ():
+            self._add(child, source)
 
-    def _follow(self, file: Path) -> None:
+    def _check_omissions(self, walker: Exclusions, location: Location) -> None:
+        """A definition with templates cannot be linted yet, so the code's text has to tell."""
+        omissions = Omissions(walker, self._git_ignored)
+        folders = [path.parent for path in self._git_ignored]
+        omissions.check_engine(folders, [walker.root], location)
+        omissions.check_texts(self._code)
+        self.omissions += omissions.problems()
+
+    def _follow(self, file: Path, source: _Source) -> None:
         for name, pointer in _POINTERS:
             if re.fullmatch(name, file.name):
-                for found in re.finditer(pointer, disk.decode(file.read_bytes())):
+                text = disk.decode(file.read_bytes())
+                self._code[Location(source.walker.show(file))] = text
+                for found in re.finditer(pointer, text):
                     written = found[found.lastindex or 0]
-                    self._add(Path(os.path.normpath(file.parent / written)), file)
+                    self._add(Path(os.path.normpath(file.parent / written)), source)

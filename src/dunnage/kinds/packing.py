@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from dunnage.errors import Location, Problem
 
 if TYPE_CHECKING:
     from dunnage.sources.fetcher import Fetcher
+    from dunnage.sources.walker import Walker
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,18 @@ class LintContext:
     def locate(self, *path: str | int) -> Location:
         """Where a key of this component stands, such as `locate("terraform", "source")`."""
         return self.definition.locate_in(self.component, *path)
+
+    def walker(self, source: str | Path) -> Walker:
+        """What is packed of a file or folder that the block names.
+
+        Report its `problems()` from `lint`, and have `pack` call its `copy(target)`.
+        """
+        from dunnage.sources.walker import Walker
+
+        return Walker.of(self.definition, source, self._working_folders())
+
+    def _working_folders(self) -> tuple[Path, ...]:
+        return ()
 
 
 @dataclass(frozen=True)
@@ -63,3 +77,14 @@ class PackContext(LintContext):
     """Builds another definition with this build's settings."""
     downloaded: list[Ingredient] = field(default_factory=list)
     """Add to it, for the SBOM, what `Kind.ingredients` could not tell from the packed files."""
+    local_states: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By node name. `note_local_states` adds to it."""
+
+    def note_local_states(self, files: Iterable[Path], part: str = "") -> None:
+        """Have a first deploy refuse to go on without these state files, which are not packed."""
+        folder = self.definition.folder.resolve()
+        if names := tuple(Path(os.path.relpath(file, folder)).as_posix() for file in files):
+            self.local_states[f"{self.component.name}/{part}".rstrip("/")] = names
+
+    def _working_folders(self) -> tuple[Path, ...]:
+        return self.folder, self.scratch, self.fetcher.cache, self.fetcher.scratch

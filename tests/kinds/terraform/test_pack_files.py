@@ -216,8 +216,10 @@ def test_an_input_that_only_actions_read_is_a_warning(bench):
     assert problem.severity == "warning"
 
 
-def test_what_an_earlier_run_wrote_in_the_root_is_warned_about(bench):
-    code = 'resource "local_file" "a" { filename = "${path.module}/kubeconfig" }'
-    bench.write({"root/main.tf": code, "root/kubeconfig": "old"})
-    (warning,) = bench.pack().warnings
-    assert str(warning).startswith("root/main.tf:1: root/kubeconfig is packed, though")
+def test_what_an_earlier_run_wrote_in_the_root_is_refused(bench):
+    code = 'resource "local_file" "a" { filename = "${path.module}/admin.txt" }'
+    bench.write({"root/main.tf": code, "root/admin.txt": "old"})
+    with pytest.raises(DunnageError, match=r"main.tf:1: root/admin.txt would be packed, though"):
+        bench.pack()
+    bench.write({".dunnageignore": "!admin.txt"})
+    assert bench.pack().files == {"main.tf", "admin.txt"}

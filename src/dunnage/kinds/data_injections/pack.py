@@ -25,6 +25,8 @@ def lint_injections(injections: Sequence[DataInjection], context: LintContext) -
         elif not each.is_url and not (context.definition.folder / each.source).exists():
             remedy = "The path starts from the definition's folder."
             yield Problem(f"{each.source} does not exist", remedy=remedy, location=source)
+        elif not each.is_url:
+            yield from context.walker(each.source).problems(source)
         if each.packed_at(index) == "data":
             location = context.locate("dataInjections", index, "target", "path")
             yield Problem("the path ends in '..'", remedy="Name the folder.", location=location)
@@ -36,10 +38,10 @@ def pack_injections(injections: Sequence[DataInjection], context: PackContext) -
         packed = context.folder / each.packed_at(index)
         packed.parent.mkdir(parents=True, exist_ok=True)
         try:
-            if (source := _obtain(each, index, context)).is_dir():
-                shutil.copytree(source, packed, symlinks=True)
+            if each.is_url and (url := _PINNED_URL.fullmatch(each.source)):
+                shutil.copy(_download(url, index, context), packed)
             else:
-                shutil.copy(source, packed)
+                context.walker(each.source).copy(packed)
         except DunnageError as error:
             raise error.about(location=location) from error
         except OSError as error:
@@ -50,9 +52,7 @@ def pack_injections(injections: Sequence[DataInjection], context: PackContext) -
             ) from error
 
 
-def _obtain(injection: DataInjection, index: int, context: PackContext) -> Path:
-    if not (injection.is_url and (url := _PINNED_URL.fullmatch(injection.source))):
-        return context.definition.folder / injection.source
+def _download(url: re.Match[str], index: int, context: PackContext) -> Path:
     blob = download(url[1], sha256=url[2], fetcher=context.fetcher)
     name = f"{context.component.name}:data:{index}"
     context.fetcher.lock.add(Pin(role="file", name=name, digest=f"sha256:{blob.digest}"))

@@ -17,6 +17,7 @@ from dunnage.kinds.packing import LintContext, PackContext
 from dunnage.sources import http
 from dunnage.sources.downloads import download
 from dunnage.sources.lock import Pin
+from dunnage.sources.walker import Walker
 
 _PINNED_URL = re.compile(r"(.+)@([0-9a-fA-F]{64})")
 
@@ -25,6 +26,10 @@ def lint_files(files: Sequence[File], context: LintContext) -> Iterator[Problem]
     for index, file in enumerate(files):
         for key, summary, remedy in _faults(file, context.definition.folder / file.source):
             yield Problem(summary, remedy=remedy, location=context.locate("files", index, key))
+        if not file.is_url and (context.definition.folder / file.source).exists():
+            yield from context.walker(file.source).problems(
+                context.locate("files", index, "source")
+            )
 
 
 def _faults(file: File, source: Path) -> Iterator[tuple[str, str, str]]:
@@ -47,7 +52,12 @@ def pack_files(files: Sequence[File], context: PackContext) -> None:
         try:
             source = _obtain(file, context, context.scratch / str(index))
             _check(file, source)
-            _copy(file, source, context.folder / file.packed_at(index))
+            packed = context.folder / file.packed_at(index)
+            if file.is_url or file.extract_path:
+                _copy(file, source, packed)
+            else:
+                _copy_local(file, context.walker(file.source), packed)
+            packed.chmod(0o700 if file.executable or packed.is_dir() else 0o600)
         except DunnageError as error:
             raise error.about(location=context.locate("files", index)) from error
 
@@ -92,6 +102,13 @@ def _check(file: File, source: Path) -> None:
         )
 
 
+def _copy_local(file: File, walker: Walker, packed: Path) -> None:
+    packed.parent.mkdir(parents=True, exist_ok=True)
+    files = (path for _, path in walker.entries() if not path.is_dir())
+    check_space(packed.parent, sum(path.lstat().st_size for path in files), f"pack {file.source}")
+    walker.copy(packed)
+
+
 def _copy(file: File, source: Path, packed: Path) -> None:
     packed.parent.mkdir(parents=True, exist_ok=True)
     check_space(
@@ -110,4 +127,3 @@ def _copy(file: File, source: Path, packed: Path) -> None:
         raise DunnageError(
             f"cannot copy {file.source}: {cause}", remedy="Check the path and its permissions."
         ) from error
-    packed.chmod(0o700 if file.executable or packed.is_dir() else 0o600)

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Note
-from dunnage.kinds.helm.chart_files import read_chart, write_chart
+from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
 from dunnage.kinds.helm.documents import dump_documents, load_documents
 from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart
@@ -23,6 +23,7 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.helpers import helper_for_building
 from dunnage.sources.http import shown, without_credentials
+from dunnage.sources.walker import Walker
 
 _GIT_URL = re.compile(r"(?P<url>.+?\.git)/?(@\+?(?P<ref>[\w./+-]+))?")
 _LOGIN = "Check 'url' and 'version', and log in with `helm repo add` or `helm registry login`."
@@ -74,34 +75,46 @@ class ChartSource:
         if path.is_file():
             read_chart(path.read_bytes(), self._chart.local_path or self._chart.git_path)
             return path.read_bytes()
-        if dependencies := _dependencies(path):
-            path = self._with_dependencies(path, dependencies)
-        summary = f"cannot package the chart {self._chart.name}"
-        self._helm(["package", path, "-d", self._out], summary, "`helm lint` shows more.")
-        return write_chart(read_chart(next(self._out.iterdir()).read_bytes(), self._chart.name))
-
-    def _with_dependencies(self, folder: Path, repositories: Sequence[str]) -> Path:
+        repositories = _dependencies(path)
         local = (each.removeprefix("file://") for each in repositories if each.startswith("file:"))
-        # Each copy keeps its whole path, so that `file://../common` finds its neighbour.
-        for original in (folder, *((folder / each).resolve() for each in local)):
-            if original.is_dir():
-                self._copy(original)
-        copy = self._copy_of(folder)
+        folders = dict.fromkeys((path, *((path / each).resolve() for each in local)))
+        suspects = [each for folder in folders if folder.is_dir() for each in self._copy(folder)]
+        copy = self._copy_of(path)
+        if repositories:
+            self._build_dependencies(copy, repositories)
+        summary = f"cannot package the chart {self._chart.name}"
+        self._helm(["package", copy, "-d", self._out], summary, "`helm lint` shows more.")
+        files = read_chart(next(self._out.iterdir()).read_bytes(), self._chart.name)
+        if suspects:  # Helm has the last word, since .helmignore may list them
+            packed = {(name.rpartition("/")[2], data) for name, data in with_subcharts(files)}
+            raise_errors(p for f, p in suspects if (f.name, f.read_bytes()) in packed)
+        return write_chart(files)
+
+    def _build_dependencies(self, copy: Path, repositories: Sequence[str]) -> None:
         self._use_repositories(each for each in repositories if each.startswith("http"))
         unlocked = [n for n in ("Chart.lock", "requirements.lock") if not (copy / n).exists()]
         summary = f"cannot fetch the dependencies of the chart {self._chart.name}"
         self._fetch(["dependency", "build", copy], summary, "Check them in its Chart.yaml.")
         for name in unlocked:  # a new lock holds the time
             (copy / name).unlink(missing_ok=True)
-        return copy
 
-    def _copy(self, folder: Path) -> None:
-        for parent, folders, files in os.walk(folder, followlinks=True):
-            folders[:] = [name for name in folders if name != ".git"]
-            target = disk.private_folder(self._copy_of(Path(parent)))
-            for name in files:
-                if Path(parent, name).is_file():
-                    shutil.copyfile(Path(parent, name), target / name)
+    def _copy(self, folder: Path) -> list[tuple[Path, Problem]]:
+        """Copy what may be packed. Return the copies that must not be, each with its refusal."""
+        walker = self._context.walker(folder) if self._chart.local_path else Walker(folder)
+        raise_errors(filter(None, [walker.root_problem()]))
+        suspects = []
+        for name, path in walker.entries(follow_links=True):
+            # Each copy keeps its whole path, so that `file://../common` finds its neighbour.
+            copy = self._copy_of(folder) / name
+            if path.is_dir():
+                disk.private_folder(copy)
+            elif path.is_file() and os.access(path, os.R_OK):
+                shutil.copyfile(path, copy)
+                if problem := walker.secret_problem(path):
+                    suspects.append((copy, problem))
+            elif not copy.is_symlink():
+                copy.symlink_to(path)  # Helm says what is wrong with it, unless it is ignored
+        return suspects
 
     def _copy_of(self, path: Path) -> Path:
         return self._scratch / "copy" / path.relative_to(path.anchor)

@@ -7,8 +7,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dunnage import disk
-from dunnage.errors import Problem, blaming
+from dunnage.errors import Problem, blaming, raise_errors
 from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
+from dunnage.kinds.helm.empty_manifests import empty_problem
+from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.packing import LintContext, PackContext
 from dunnage.sources.downloads import download
@@ -27,6 +29,9 @@ def lint_charts(charts: Sequence[Chart], context: LintContext) -> Iterator[Probl
             fault = "has no Chart.yaml" if path.exists() else "does not exist"
             place = context.locate("charts", index, "localPath")
             yield Problem(f"the chart {chart.local_path} {fault}", "", _FROM_THE_FOLDER, place)
+        elif chart.local_path:
+            place = context.locate("charts", index, "localPath")
+            yield from filter(None, [context.walker(chart.local_path).root_problem(place)])
         yield from _missing(chart.values_files, context, "charts", index, "valuesFiles")
         templated = chart.templated_values_files
         yield from _missing(templated, context, "charts", index, "templatedValuesFiles")
@@ -36,11 +41,15 @@ def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Itera
     yield from _repeated_names("manifests", manifests, context)
     for index, manifest in enumerate(manifests):
         yield from _missing(manifest.files, context, "manifests", index, "files")
+        for number, name in enumerate(manifest.files):
+            if "://" not in name and (file := context.definition.folder / name).is_file():
+                place = context.locate("manifests", index, "files", number)
+                yield from filter(None, [empty_problem(file.read_bytes(), name, place)])
         for number, name in enumerate(manifest.kustomizations):
-            if not _is_remote_kustomization(name, context) and not (
-                (context.definition.folder / name).is_dir()
-            ):
-                place = context.locate("manifests", index, "kustomizations", number)
+            place = context.locate("manifests", index, "kustomizations", number)
+            if (context.definition.folder / name).is_dir():
+                yield from kustomization_problems(context.walker(name), place)
+            elif not _is_remote_kustomization(name, context):
                 yield Problem(f"there is no folder {name}", "", _FROM_THE_FOLDER, place)
 
 
@@ -56,11 +65,19 @@ def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
     for index, manifest in enumerate(manifests):
         for number, source in enumerate(manifest.files):
             with blaming(context.locate("manifests", index, "files", number)):
-                _write(context, manifest.file_entry(number), _read(source, context))
+                _write_manifest(
+                    context, manifest.file_entry(number), source, _read(source, context)
+                )
         for number, source in enumerate(manifest.kustomizations):
             with blaming(context.locate("manifests", index, "kustomizations", number)):
                 built = _kustomize(source, manifest, context)
-                _write(context, manifest.kustomization_entry(number), built)
+                _write_manifest(context, manifest.kustomization_entry(number), source, built)
+
+
+def _write_manifest(context: PackContext, entry: str, source: str, data: bytes) -> None:
+    name = shown(source) if "://" in source else source
+    raise_errors(filter(None, [empty_problem(data, name)]))
+    _write(context, entry, data)
 
 
 def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
@@ -97,8 +114,12 @@ def _write(context: PackContext, entry: str, data: bytes) -> None:
 
 def _missing(names: Sequence[str], context: LintContext, *path: str | int) -> Iterator[Problem]:
     for index, name in enumerate(names):
-        if "://" not in name and not (context.definition.folder / name).is_file():
-            place = context.locate(*path, index)
+        if "://" in name:
+            continue
+        place = context.locate(*path, index)
+        if (context.definition.folder / name).is_file():
+            yield from context.walker(name).problems(place)
+        else:
             yield Problem(f"there is no file {name}", "", _FROM_THE_FOLDER, place)
 
 

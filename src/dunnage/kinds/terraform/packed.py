@@ -7,6 +7,7 @@ from typing import Any
 from dunnage.archive.manifest import Inside
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 
 VARIABLE_TOKEN = "ZARF_VAR_"
 
@@ -47,6 +48,8 @@ class PackedRoot(Frozen):
     """Each such token without its hashes, such as `ZARF_VAR_X`, and where it first stands."""
     modules: dict[str, str] = {}
     """The address of each downloaded module, by its folder relative to the root."""
+    ephemeral: EphemeralInputs | None = None
+    """What must never be stored. A package made by 0.1.0 does not say."""
 
 
 def secret_variables(packed: PackedRoot) -> frozenset[str]:

@@ -23,6 +23,7 @@ from dunnage.events import ignore
 from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
 from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.sources.walker import Walker
 
 
 @explaining_os_errors()
@@ -100,6 +101,11 @@ def problems_in(definition: Definition, *, building: bool = False) -> list[Probl
 def problems_beside_components(definition: Definition) -> list[Problem]:
     """Those of the package's own files: values, their schema, and documentation."""
     problems = list(check_documentation(definition))
+    for key, name in definition.package.documentation.items():
+        if (definition.folder / name).is_file():
+            problems += Walker.of(definition, name).problems(
+                definition.locate("documentation", key)
+            )
     try:
         values, schema = packaged_values(definition), packaged_schema(definition)
     except DunnageError as error:

@@ -51,6 +51,7 @@ class Packer:
         )
         self._unlinted = after_preparation(definition)
         self._downloaded: dict[str, list[Ingredient]] = {name: [] for name in definition.blocks}
+        self._local_states: dict[str, tuple[str, ...]] = {}
         self._tools: tuple[Carried, ...] = ()
         self._packed: dict[str, dict[str, Packed]] = {name: {} for name in definition.blocks}
 
@@ -80,6 +81,7 @@ class Packer:
         }
         manifest = Manifest(
             downloaded=downloaded,
+            local_states=dict(sorted(self._local_states.items())),
             platforms=self._platforms,
             tools=self._tools,
             components=self._packed,
@@ -155,6 +157,7 @@ class Packer:
                 tools=self._tools,
                 nest=self._nest,
                 downloaded=self._downloaded[component.name],
+                local_states=self._local_states,
             )
 
         try:

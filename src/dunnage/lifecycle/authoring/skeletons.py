@@ -29,6 +29,7 @@ from dunnage.kinds.registry import kinds
 from dunnage.lifecycle.authoring.building import build_time
 from dunnage.lifecycle.authoring.linting import load, problems_in, skeleton_fetcher, uses_extensions
 from dunnage.lifecycle.options import BuildOptions
+from dunnage.sources.walker import located, named_by
 from dunnage.version import __version__
 
 _NOT_IMPORTED = ("documentation", "build")
@@ -45,6 +46,9 @@ def build_skeleton(path: Path, content: ContentStore, options: BuildOptions) -> 
         if not re.fullmatch(NAME_PATTERN, name):
             raise DunnageError(f"'{name}' cannot name a component", location=component.location)
     files = {name: _files_of(tree, each, folder) for name, each in components.items()}
+    raise_errors(dict.fromkeys(problem for each in files.values() for problem in each.secrets))
+    if _has_templates(tree):  # else lint has looked, and knows better
+        raise_errors(dict.fromkeys(p for each in files.values() for p in each.omissions))
     top = Path(os.path.commonpath([folder, *(p for each in files.values() for p in each.folders)]))
     way, entries = folder.relative_to(top).as_posix(), {}
     for name, component in components.items():
@@ -80,7 +84,7 @@ def _checked(path: Path, tree: Tree, options: BuildOptions) -> bool:
                 remedy="Publish the built package instead, for others to nest.",
                 location=found.location,
             )
-    if "###ZARF_PKG_" not in dump_yaml(tree.document().data):
+    if not _has_templates(tree):
         definition = load(path, options)
         raise_errors(problems_in(definition))
         return uses_extensions(definition)
@@ -89,12 +93,24 @@ def _checked(path: Path, tree: Tree, options: BuildOptions) -> bool:
     return any(tree.find(f"components.*.{key}") for key in (*ours, "inputs", "needs", "layer"))
 
 
+def _has_templates(tree: Tree) -> bool:
+    return "###ZARF_PKG_" in dump_yaml(tree.document().data)
+
+
 def _files_of(package: Tree, component: Tree, folder: Path) -> LocalFiles:
-    files = LocalFiles(folder)
+    named = {p for each in package.items("components") for p in named_by(package, each, folder)}
+    modules = [*component.find("terraform.source"), *component.find("terragrunt.source")]
+    root = folder / component.text("terraform", "source")
+    listed = {located(root / each.text()) for each in component.find("terraform.varFiles.*")}
+    for pattern in ("terraform.include.*", "terragrunt.include.*"):
+        listed.update(located(folder / each.text()) for each in component.find(pattern))
+    files = LocalFiles(folder, named, listed)
     for source in local_sources(package, component, folder):
         if source.text().startswith(("/", "~/")):
             source.value = os.path.relpath(host.typed_path(source.text()), folder)
-        if not files.take(source.text()) and not component.get("actions", "onCreate"):
+        is_module = any(source is each for each in modules)
+        found = files.take(source.text(), source.location, is_module=is_module)
+        if not found and not component.get("actions", "onCreate"):
             raise DunnageError(
                 f"{source.text()} does not exist, or is never packed",
                 remedy="The path starts from the definition's folder.",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Iterator, Sequence
 
 from dunnage.plugin import (
@@ -55,12 +54,7 @@ class AnsibleKind(Kind):
         return Linted(tuple(_problems(settings, context)), outputs=())
 
     def pack(self, settings: Ansible, context: PackContext) -> Packed:
-        shutil.copytree(
-            context.definition.folder / settings.source,
-            context.folder / FOLDER,
-            symlinks=True,
-            ignore=shutil.ignore_patterns(".git", "__pycache__"),
-        )
+        context.walker(settings.source).copy(context.folder / FOLDER)
         return Packed()
 
     def expand(self, settings: Ansible, context: ExpandContext) -> Sequence[Part]:
@@ -125,6 +119,8 @@ class AnsibleKind(Kind):
 
 def _problems(settings: Ansible, context: LintContext) -> Iterator[Problem]:
     source = (context.definition.folder / settings.source).resolve()
+    if source.is_dir():
+        yield from context.walker(source).problems(context.locate("ansible", "source"))
     for key, name in {
         "playbook": settings.playbook,
         "removePlaybook": settings.remove_playbook,

@@ -134,6 +134,8 @@ class Graph:
             self._refuse(f"{summary}, and there is no such folder", remedy, call.location)
         elif reason := origin.exclusions.reason(path):
             remedy = "Move the module, or stop excluding it."
+            if origin.exclusions.git_ignored(path):
+                remedy = "To pack it, list its folder under `include`."
             self._refuse(f"{summary}, which is not packed: {reason}", remedy, call.location)
         else:
             step = source if path == written else os.path.relpath(path, caller.module.folder)

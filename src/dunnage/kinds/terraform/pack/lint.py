@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.kinds.packing import LintContext, Linted
+from dunnage.kinds.terraform.local_state import local_states
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.graph import suggest_path
@@ -17,7 +18,7 @@ from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.paths import place, real
 from dunnage.kinds.terraform.pack.requirements import Needs
 from dunnage.kinds.terraform.pack.root import Extras, Root
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.pack.staging import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings
 
 
@@ -31,8 +32,14 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
             root = read_local_root(settings, context)
             problems += root_problems(root, settings, context)
             problems += Needs((node.module for node in root.graph.nodes), root.engine).problems
-            problems += Mentions(root.folder, root.graph.nodes).warnings
-            problems += _state_left_behind(root.folder, settings, context)
+            mentions = Mentions(root.folder, root.graph.nodes)
+            problems += mentions.warnings
+            tree = choose_files(root, mentions, settings)
+            problems += file_problems(root, mentions, tree, context)
+            problems += [
+                state_warning(root.origin.show(file), context.component.name, context, "terraform")
+                for file in states_of(root, settings)
+            ]
             if root.module.files and not root.module.problems:
                 outputs = tuple(sorted(root.module.declared("output")))
     except DunnageError as error:
@@ -42,19 +49,19 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
     return Linted(tuple(dict.fromkeys(problems)), outputs)
 
 
-def _state_left_behind(
-    folder: Path, settings: TerraformSettings, context: LintContext
-) -> Iterator[Problem]:
-    file = folder / "terraform.tfstate"
-    if file.is_file() and (state := State.parse(file.read_bytes())) and not state.empty:
-        names = f"{context.definition.package.metadata.name} {context.component.name}"
-        yield Problem(
-            f"{settings.source} has a state file, which is never packed",
-            "Without it, a first deploy creates everything again.",
-            f"To adopt what exists, run `dunnage state import {names} FILE` where you deploy.",
-            context.locate("terraform", "source"),
-            "warning",
-        )
+def states_of(root: Root, settings: TerraformSettings) -> list[Path]:
+    return local_states(root.folder, backend_of(root.module), settings.model_dump())
+
+
+def state_warning(file: str, node: str, context: LintContext, key: str) -> Problem:
+    command = f"dunnage state import {context.definition.package.metadata.name} {node} FILE"
+    return Problem(
+        f"{file} is state, which is never packed",
+        "A first deploy stops, since it would create everything again.",
+        f"To adopt what exists, run `{command}` where you deploy.",
+        context.locate(key, "source"),
+        "warning",
+    )
 
 
 def disk_error(error: OSError, context: LintContext, key: str = "terraform") -> DunnageError:

@@ -9,15 +9,19 @@ from pathlib import Path
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.hcl.syntax import Block, Expression
 from dunnage.kinds.terraform.pack import internet, words
-from dunnage.kinds.terraform.pack.exclusions import STATE, reason_by_name
+from dunnage.kinds.terraform.pack.exclusions import GIT_IGNORED
 from dunnage.kinds.terraform.pack.graph import Node
 from dunnage.kinds.terraform.pack.modules import SourceFile
-from dunnage.kinds.terraform.pack.paths import exists, place, real
+from dunnage.kinds.terraform.pack.paths import is_file, place, real
 from dunnage.kinds.terraform.pack.scope import UNKNOWN, Scope
+from dunnage.sources.credential_files import STATE, state_by_name
 
 _PROSE = ("description", "error_message")
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".ps1", ".rb", ".pl", ".tpl", ".tftpl", ".tmpl")
-_READERS = ("file", "templatefile", "filebase64", "filemd5", "filesha1", "filesha256", "filesha512")
+_READERS = (
+    *("file", "templatefile", "fileexists", "filebase64", "filebase64sha256", "filebase64sha512"),
+    *("filemd5", "filesha1", "filesha256", "filesha512"),
+)
 # What a run writes may be lying there from an earlier one, and is often a secret.
 _OUTPUTS = {
     ("resource", "local_file"): "filename",
@@ -113,19 +117,25 @@ class Mentions:
                 self._word(word, here)
 
     def _check_read(self, path: str, here: _Place) -> None:
-        if UNKNOWN in path or not words.could_be_path(path) or here.node.module.origin.package:
+        if (
+            UNKNOWN in path
+            or not words.could_be_path(f"{path}/")
+            or here.node.module.origin.package
+        ):
             return
         target = place(self._root / path)
         origin = here.node.module.origin
-        if exists(target) and not (origin.content_of(target) or target in origin.generated):
-            reason = origin.exclusions.reason(target) or "it is not a file"
-            summary = f"the code reads {origin.show(target)}, which is not packed: {reason}"
-            self._warn(
-                summary, "Pass its content as an input, or stop excluding it.", here.location
-            )
+        if is_file(target):
+            self._found(self._root, path, here)  # its name may have neither a dot nor a slash
+            reason = origin.exclusions.reason(target)
+            is_supplied = origin.content_of(target) or target in origin.generated
+            if not is_supplied and reason != GIT_IGNORED:  # that one is an error
+                summary = f"the code reads {origin.show(target)}, which is not packed: {reason}"
+                remedy = "Pass its content as an input, or stop excluding it."
+                self._warn(summary, remedy, here.location)
 
     def _output(self, path: str, here: _Place) -> None:
-        if words.could_be_path(path) and UNKNOWN not in path:
+        if words.could_be_path(f"{path}/") and UNKNOWN not in path:
             self.written[place(self._root / path)] = Mention(self._root, path, here.location)
 
     def _command(
@@ -150,7 +160,7 @@ class Mentions:
 
     def _word(self, word: str, here: _Place, *, whole: bool = False) -> list[Path]:
         """Take what `word` names from any of its bases, and return the folders among that."""
-        if word.startswith("../") and reason_by_name(word.rpartition("/")[2]) == STATE:
+        if word.startswith("../") and state_by_name(word.rpartition("/")[2]) == STATE:
             remedy = "Pass the other root's outputs as `inputs`, or give both a remote backend."
             summary = f"{word.replace(UNKNOWN, '*')} is state, which is never packed"
             self._warn(summary, remedy, here.location)

@@ -15,6 +15,7 @@ from dunnage.kinds.terraform.hcl.tokens import find_tokens
 from dunnage.kinds.terraform.pack import staging
 from dunnage.kinds.terraform.pack.addresses import redact, root_address
 from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
+from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.installed import MODULES, Download
@@ -24,8 +25,10 @@ from dunnage.kinds.terraform.pack.lint import (
     read_local_root,
     root_problems,
     settings_problems,
+    states_of,
 )
 from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.paths import real
 from dunnage.kinds.terraform.pack.providers import carry_providers
@@ -71,9 +74,12 @@ class _Packing:
         mentions = Mentions(root.folder, root.graph.nodes)
         tree = staging.choose_files(root, mentions, settings)
         problems += [*mentions.warnings, *staging.unpacked_warnings(root, mentions, tree)]
-        problems += staging.leftover_warnings(root, mentions, tree)
+        problems += staging.file_problems(root, mentions, tree, context)
         self._report(problem for problem in (*problems, *tree.problems) if problem not in linted)
         self._note_outsiders(root, tree)
+        if text := Omissions(root.origin.exclusions, tree.git_ignored).note():
+            context.fetcher.emit(Note(text=text, node=context.component.name))
+        context.note_local_states(states_of(root, settings) if local else ())
         inner = root.folder.relative_to(tree.top).as_posix()
         tree.write(context.folder / TREE)
         staged_root = context.folder / TREE / inner
@@ -150,6 +156,9 @@ class _Packing:
             root=inner,
             origin=root.origin.prefix + ("" if shown == "." else f"{shown}/"),
             variables=variables_of(root.module),
+            ephemeral=find_ephemeral(
+                [file.body for file in (*root.module.files, *root.origin.generated.values())]
+            ),
             outputs=tuple(sorted(root.module.declared("output"))),
             assigned=tuple(sorted(root.assigned)),
             var_files=tuple(var_files),

@@ -11,6 +11,7 @@ from pathlib import Path
 from dunnage import host
 from dunnage.errors import Location, Problem
 from dunnage.kinds.packing import LintContext
+from dunnage.kinds.terraform.pack.exclusions import PROVIDER_LOCK as PROVIDER_LOCK
 from dunnage.kinds.terraform.pack.exclusions import Exclusions
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
@@ -19,8 +20,8 @@ from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.paths import exists, place, real
 from dunnage.kinds.terraform.pack.scope import as_text
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.sources.walker import named_in
 
-PROVIDER_LOCK = ".terraform.lock.hcl"
 _AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
 _AUTOMATIC_SUFFIXES = (".auto.tfvars", ".auto.tfvars.json")
 
@@ -83,7 +84,12 @@ class Extras:
     ) -> None:
         self.folder = real(context.definition.folder)
         own = (host.home_folder(), host.cache_folder(), *own)
-        self.origin = Origin(self.folder, exclusions(root or self.folder, self.folder, own))
+        named = named_in(context.definition)
+        walker = exclusions(root or self.folder, self.folder, own, named, ask_git=True)
+        self.origin = Origin(self.folder, walker)
+        for name in settings.var_files:
+            in_root = root and place(root / name)
+            walker.listed.add(in_root if in_root and exists(in_root) else place(self.folder / name))
         self.problems: list[Problem] = []
         self.includes: list[Listed] = []
         self.placed: list[tuple[int, Listed]] = []
@@ -102,6 +108,7 @@ class Extras:
             return
         found = glob.glob(pattern, root_dir=self.folder, recursive=True, include_hidden=True)  # noqa: PTH207
         listed = [Listed(self.folder, name, location) for name in sorted(found)]
+        self.origin.exclusions.listed.update(each.path for each in listed)
         kept = [each for each in listed if not self.origin.exclusions.reason(each.path)]
         self.includes += kept
         if not kept:
@@ -110,6 +117,7 @@ class Extras:
             self.problems.append(Problem(f"'{pattern}' matches nothing", detail, remedy, location))
 
     def check(self, listed: Listed, origin: Origin | None = None) -> bool:
+        self.origin.exclusions.listed.add(listed.path)
         if not exists(listed.path):
             summary, remedy = f"{listed.written} does not exist", suggest_path(listed.path)
         elif reason := (origin or self.origin).exclusions.reason(listed.path):

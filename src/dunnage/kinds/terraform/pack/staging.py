@@ -8,13 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from dunnage.errors import Location, Problem
+from dunnage.errors import Location, Problem, raise_errors
+from dunnage.kinds.packing import LintContext
 from dunnage.kinds.terraform.hcl.literals import quote
 from dunnage.kinds.terraform.pack.addresses import is_relative, redact
 from dunnage.kinds.terraform.pack.graph import Node
 from dunnage.kinds.terraform.pack.installed import MODULE_LIST, MODULES
 from dunnage.kinds.terraform.pack.mentions import Mentions
-from dunnage.kinds.terraform.pack.paths import place
+from dunnage.kinds.terraform.pack.omissions import Omissions
+from dunnage.kinds.terraform.pack.origin import Origin
+from dunnage.kinds.terraform.pack.paths import is_file, place
 from dunnage.kinds.terraform.pack.root import Listed, Root
 from dunnage.kinds.terraform.pack.tree import Tree
 from dunnage.kinds.terraform.settings import TerraformSettings
@@ -69,6 +72,7 @@ def place_in_downloads(root: Root, settings: TerraformSettings, staged_root: Pat
             tree = Tree(root.extras.origin)
             target = place(staged_root / file.target)
             tree.graft(listed.path, target, tree.origin, runnable=file.executable)
+            raise_errors(tree.secret_problems(listed.location))
             tree.write(tree.top)
 
 
@@ -99,17 +103,31 @@ def unpacked_warnings(root: Root, mentions: Mentions, tree: Tree) -> list[Proble
     ]
 
 
-def leftover_warnings(root: Root, mentions: Mentions, tree: Tree) -> list[Problem]:
+def file_problems(
+    root: Root, mentions: Mentions, tree: Tree, context: LintContext
+) -> list[Problem]:
+    """The files that have to be named or ignored before the root can be packed."""
+    source = context.locate("terraform", "source")
+    omissions = Omissions(root.origin.exclusions, tree.git_ignored)
+    omissions.check_engine((node.module.folder for node in root.graph.nodes), [root.folder], source)
+    omissions.check_mentions(mentions)
+    values = (*root.automatic, *(file for _, file in root.var_files))
+    texts = {Location(file.shown): file.text for file in values}
+    texts[context.locate("inputs")] = json.dumps(context.component.inputs, default=str)
+    omissions.check_texts(texts, mentions.written)
+    leftovers = leftover_problems(root.origin, mentions, tree)
+    return [*omissions.problems(), *tree.secret_problems(source), *leftovers]
+
+
+def leftover_problems(origin: Origin, mentions: Mentions, tree: Tree) -> list[Problem]:
+    walker, detail = origin.exclusions, "It may be left from an earlier run, and hold its secrets."
     return [
-        Problem(
-            f"{root.origin.show(path)} is packed, though the code writes it",
-            "It may be left from an earlier run, and hold that run's secrets.",
-            "Delete it, or list it in .dunnageignore.",
-            mention.location,
-            "warning",
-        )
-        for path, mention in mentions.written.items()
-        if path in tree and path not in root.origin.stand_ins and not root.origin.package
+        walker.undecided(path, "would be packed, though the code writes it", detail, each.location)
+        for path, each in mentions.written.items()
+        if path in tree
+        and is_file(path)
+        and not (origin.package or path in origin.stand_ins or walker.is_named(path))
+        and not walker.secret_problem(path)
     ]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.terraform.pack.exclusions import GIT_IGNORED
 from dunnage.kinds.terraform.pack.modules import unreadable
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.paths import exists, place, real
@@ -22,6 +23,9 @@ class Tree:
         self.taken: dict[Path, Location] = {}
         """What was asked for, as against what only lies in such a folder, and who asked."""
         self.problems: list[Problem] = []
+        self.git_ignored: list[Path] = []
+        """What lies in a packed folder, and is left out only because git ignores it."""
+        self._grafted: dict[Path, Origin] = {}
         self._files: dict[Path, Path] = {}
         self._links: dict[Path, Path] = {}
         self._folders: set[Path] = set()
@@ -78,8 +82,16 @@ class Tree:
                 pending += [(place(p), real(target) / p.name, above) for p in source.iterdir()]
             elif source.is_file():
                 self._folders.add(target.parent)
-                self._files[target] = source
+                self._files[target], self._grafted[target] = source, origin
                 self._runnable.update([target] if runnable else [])
+
+    def secret_problems(self, location: Location) -> list[Problem]:
+        """The private keys and credentials files among those chosen, which nothing names."""
+        found = (
+            self._grafted.get(path, self.origin).exclusions.secret_problem(source, location)
+            for path, source in sorted(self._files.items())
+        )
+        return list(filter(None, found))
 
     def _add(self, path: Path) -> None:
         if path.is_dir():
@@ -99,7 +111,8 @@ class Tree:
             self.problems.append(unreadable(self.origin.show(folder), error))
             return
         for path in paths:
-            if self.origin.exclusions.reason(path):
+            if reason := self.origin.exclusions.reason(path):
+                self.git_ignored += [path] if reason == GIT_IGNORED else []
                 continue
             if path.is_symlink():
                 self._follow(path)

@@ -6,12 +6,14 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dunnage.errors import DunnageError, Location
+from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.paths import is_file
+from dunnage.kinds.terraform.pack.staging import leftover_problems
 from dunnage.kinds.terraform.pack.tree import Tree
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
-from dunnage.kinds.terragrunt.pack.project import Project
+from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS_VARIABLE
 from dunnage.kinds.terragrunt.reading import RemoteMember
 
@@ -53,6 +55,42 @@ def choose_files(project: Project, modules: Sequence[tuple[UnitModule, Mentions]
     if any(notes.reads_names for notes in all_notes):
         tree.make_room(tree.top, "../name")
     return tree
+
+
+def file_problems(
+    project: Project, modules: Sequence[tuple[UnitModule, Mentions]], tree: Tree
+) -> list[Problem]:
+    """The files that have to be named or ignored before the tree can be packed."""
+    source, walker = project.context.locate(KEY, "source"), project.origin.exclusions
+    units = (*project.units, *project.outsiders.values())
+    local = [(module, each) for module, each in modules if module.origin is project.origin]
+    omissions = Omissions(walker, tree.git_ignored)
+    # Terragrunt copies a unit's own files over its source, and the engine reads both.
+    roots = [*(unit.config.parent for unit in units), *(module.folder for module, _ in local)]
+    called = [node.module.folder for module, _ in local for node in module.graph.nodes]
+    omissions.check_engine([*roots, *called], roots, source)
+    for _, mentions in local:
+        omissions.check_mentions(mentions)
+    configs: set[Path] = set()
+    for notes in (*(unit.notes for unit in units), *project.tree.stacks):
+        read = dict.fromkeys(filter(is_file, notes.landmarks), source) | notes.files
+        read = {p: place for p, place in read.items() if project.origin_of(p) is project.origin}
+        omissions.check_paths(read)
+        configs.update(path for path in read if path.suffix == ".hcl" and is_file(path))
+    parsed = map(project.tree.disk.parse, sorted(configs) if omissions.left_out else ())
+    written = [path for _, mentions in modules for path in mentions.written]
+    written += (unit.config.parent / file.path for unit in units for file in unit.generated)
+    omissions.check_texts({Location(file.shown): file.text for file in parsed}, written)
+    problems = [*omissions.problems(), *tree.secret_problems(source)]
+    for _, mentions in local:
+        problems += leftover_problems(project.origin, mentions, tree)
+    for unit in project.units:
+        for file in (each for each in unit.generated if each.secrets and not each.has_signature):
+            path = Path(os.path.normpath(unit.config.parent / file.path))
+            if path in tree and not walker.is_named(path):
+                fault = "would be packed, though Terragrunt writes a secret into it"
+                problems.append(walker.undecided(path, fault, "", file.location))
+    return problems
 
 
 def lead_to_downloads(

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from dunnage.errors import DunnageError, Location, Problem, suggest
 from dunnage.kinds.packing import LintContext, Linted
-from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems
+from dunnage.kinds.terraform.hcl.syntax import HclError
+from dunnage.kinds.terraform.local_state import cached_states, holding_state, local_states
+from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
 from dunnage.kinds.terraform.pack.mentions import Mentions
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.pack.modules import load_module
+from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.reading import Unit
@@ -23,7 +28,7 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
     try:
         project = Project(settings, context)
         problems += project.problems
-        modules = []
+        modules, mentioned = [], []
         for unit in project.units:
             problems += unit_warnings(project, unit)
             if problem := source_problem(project, unit):
@@ -31,7 +36,9 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
             elif not (unit.source and unit.source.address):
                 modules.append(module := UnitModule(project, unit))
                 problems += [*module.problems, *module.needs().problems]
-                problems += Mentions(module.folder, module.graph.nodes).warnings
+                mentioned.append((module, mentions := Mentions(module.folder, module.graph.nodes)))
+                problems += mentions.warnings
+        problems += file_problems(project, mentioned, choose_files(project, mentioned))
         if project.is_whole and not any(each.severity == "error" for each in problems):
             if all(unit.name for unit in project.units):
                 outputs = tuple({unit.name.partition("/")[0] for unit in project.units})
@@ -92,23 +99,38 @@ def unit_warnings(project: Project, unit: Unit) -> Iterator[Problem]:
         if (
             path != unit.state_file
             and path.is_file()
-            and (reason := origin.exclusions.reason(path))
+            and (reason := origin.exclusions.reason_without_git(path))
         ):
             summary = f"this names {origin.show(path)}, which is not packed: {reason}"
             yield Problem(summary, "", "Stop excluding it, if a deploy needs it.", place, "warning")
-    yield from _state_left_behind(project, unit)
+    node = f"{project.context.component.name}/{unit.name}".rstrip("/")
+    for state in states_of(project, unit):
+        yield state_warning(project.show(state), node, project.context, KEY)
 
 
-def _state_left_behind(project: Project, unit: Unit) -> Iterator[Problem]:
-    context = project.context
-    for file in unit.state_files:
-        if file.is_file() and (state := State.parse(file.read_bytes())) and not state.empty:
-            node = f"{context.component.name}/{unit.name}".rstrip("/")
-            command = f"dunnage state import {context.definition.package.metadata.name} {node} FILE"
-            yield Problem(
-                f"{project.show(file)} is state, which is never packed",
-                "Without it, a first deploy creates everything again.",
-                f"To adopt what exists, run `{command}` where you deploy.",
-                context.locate(KEY, "source"),
-                "warning",
-            )
+def states_of(project: Project, unit: Unit) -> list[Path]:
+    """The state files that plain Terragrunt has left for this unit."""
+    written = [each.code.body for each in unit.generated if each.code]
+    written += (
+        f.body for f in load_module(unit.config.parent, project.origin, project.engine).files
+    )
+    settings = (
+        block.attributes["path"]
+        for body in written
+        for terraform in body.nested("terraform")
+        for block in terraform.nested("backend")
+        if "path" in block.attributes
+    )
+    files = [*unit.state_files, *cached_states(unit.folder), *local_states(unit.folder, None, {})]
+    for expression in settings:
+        with suppress(HclError):
+            files.append(unit.folder / str(expression.data()))
+    return [file for file in holding_state(files) if not _is_fixed(file, project, unit)]
+
+
+def _is_fixed(file: Path, project: Project, unit: Unit) -> bool:
+    """Whether the code spells out its absolute path, so that a deploy uses it where it is."""
+    if ".terragrunt-cache" in file.parts or file.is_relative_to(unit.folder):
+        return False
+    configs = (project.tree.disk.parse(path) for path in unit.files if path.suffix == ".hcl")
+    return any(f'"/{file.parts[1]}/' in config.text for config in configs)

@@ -24,6 +24,7 @@ from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origi
 from dunnage.kinds.terraform.pack.installed import Download
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.providers import carry_providers
 from dunnage.kinds.terraform.pack.requirements import engine_warnings
@@ -31,8 +32,13 @@ from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.pack.staging import write_module_list
 from dunnage.kinds.terraform.pack.tree import Tree
 from dunnage.kinds.terragrunt.pack.describing import describe
-from dunnage.kinds.terragrunt.pack.files import choose_files, lead_to_downloads
-from dunnage.kinds.terragrunt.pack.lint import lint_tree, undeclared_inputs, unit_warnings
+from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, lead_to_downloads
+from dunnage.kinds.terragrunt.pack.lint import (
+    lint_tree,
+    states_of,
+    undeclared_inputs,
+    unit_warnings,
+)
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
 from dunnage.kinds.terragrunt.pack.program import carry_terragrunt
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
@@ -75,7 +81,10 @@ class _Packing:
         mentioned = [(each, Mentions(each.folder, each.graph.nodes)) for each in modules]
         tree = choose_files(project, mentioned)
         self._report([*tree.problems, *(w for _, each in mentioned for w in each.warnings)])
+        self._report(file_problems(project, mentioned, tree))
         self._note_outsiders(project, tree)
+        if text := Omissions(project.origin.exclusions, tree.git_ignored).note():
+            fetcher.emit(Note(text=text, node=context.component.name))
         tree.write(context.folder / TREE)
         self._redirect_stacks(project, tree.top)
         described = {m.unit.name: describe(project, m, tree.top, **more) for m, more in units}
@@ -128,6 +137,7 @@ class _Packing:
         else:
             module = UnitModule(project, unit)
         self._report([*module.problems, *unit_warnings(project, unit)])
+        self._context.note_local_states(states_of(project, unit), unit.name)
         called = download_calls(module.graph, downloads)
         more["downloads"] = {key: self._store(*each) for key, each in called.items()}
         for key, (download, _) in called.items():

@@ -79,7 +79,7 @@ class Project:
             raise DunnageError(summary, remedy=remedy, location=place)
         disk = Disk(self.origin.base, self.show, self._environment())
         self.tree = read_tree(
-            folder, disk=disk, is_left_out=self.origin.exclusions.reason, fetch=fetch
+            folder, disk=disk, is_left_out=self.origin.exclusions.reason_without_git, fetch=fetch
         )
         self.is_whole = all(member.folder for member in self.tree.remote_members)
         self.units = [self._as_listed(unit) for unit in self.tree.units]

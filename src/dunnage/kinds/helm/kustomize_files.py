@@ -1,0 +1,75 @@
+"""The local files that a kustomization reads, which reach the package through what it builds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.helm.documents import load_documents
+from dunnage.kinds.helm.objects import dig
+from dunnage.sources.walker import Walker, located
+
+_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+_PLUGINS = ("generators", "transformers", "validators")
+_LISTS = ("resources", "bases", "components", "crds", "configurations", "patchesStrategicMerge")
+_ENTRIES = ("patches", "patchesJson6902", "replacements", "configMapGenerator", "secretGenerator")
+
+
+def kustomization_problems(walker: Walker, location: Location) -> Iterator[Problem]:
+    """Of the kustomization in the walker's root. A file that it does not read is no problem."""
+    if problem := walker.root_problem(location):
+        yield problem
+        return
+    for path in sorted(_read_by(walker.root)):
+        if reason := walker.reason(path):
+            summary = f"the kustomization reads {walker.show(path)}, which is not packed: {reason}"
+            yield Problem(summary, "", "Remove it there, or stop excluding it.", location)
+        elif problem := walker.secret_problem(path, location):
+            yield problem
+
+
+def _read_by(folder: Path) -> set[Path]:
+    found: set[Path] = set()
+    pending = [(folder, False)]
+    while pending:
+        path, is_plugin = pending.pop()
+        if path in found or not os.path.exists(path):  # noqa: PTH110
+            continue
+        found.add(path)
+        if path.is_dir():
+            pending += ((path / name, False) for name in _NAMES)
+        elif is_plugin or path.name in _NAMES:
+            for data in _documents(path):
+                pending += ((located(path.parent / name), False) for name in _paths_in(data))
+                plugins = (name for key in _PLUGINS for name in _texts(dig(data, key)))
+                pending += ((located(path.parent / name), True) for name in plugins)
+    return found
+
+
+def _documents(file: Path) -> list[Any]:
+    try:
+        return list(load_documents(disk.read_text(file), file.name))
+    except DunnageError:
+        return []  # kustomize says what is wrong with it
+
+
+def _paths_in(data: Any) -> Iterator[str]:
+    entries = [data, dig(data, "openapi")]
+    for key in _ENTRIES:
+        entries += listed if isinstance(listed := dig(data, key), list) else ()
+    for key in _LISTS:
+        yield from _texts(dig(data, key))
+    for entry in entries:
+        for key in ("path", "paths", "env", "envs"):
+            yield from _texts(dig(entry, key))
+        yield from (each.split("=", 1)[-1] for each in _texts(dig(entry, "files")))
+
+
+def _texts(value: Any) -> list[str]:
+    """Without patches and plugins that are written inline."""
+    values = value if isinstance(value, list) else [value]
+    return [v for v in values if isinstance(v, str) and v and not {"\n", "\0"} & set(v)]
