@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from dunnage import limits
 from dunnage.cli import formats
-from dunnage.cli.config_file import Config, read_config
+from dunnage.cli.config_file import Config, read_config, read_machine_config
+from dunnage.cli.config_trust import VERIFY, mode_of, refuse_misspelt, with_machine_trust
 from dunnage.definition.finding import is_definition
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.definition.values import merge_values
@@ -161,12 +163,21 @@ _IMMATERIAL = (
     "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
     "package.publish", "package.pull", "package.sign",
 )  # fmt: skip
+_KNOWN = {*_KEYS, *_LOOKS, *_IMMATERIAL, *(key for key in UNSUPPORTED if "." in key)}
 _OF_ZARFS_INIT = ("REGISTRY_PVC_", "REGISTRY_HPA_", "REGISTRY_EX", "GIT_SERVER_")
 _OFF = ("", "0", "false", "never", "if-possible", "{}", "[]")
 
 
-def load() -> Config:
-    return read_config(_MAPPINGS)
+def load(*, checks_signatures: bool = False) -> Config:
+    """Read the config. For a command that `checks_signatures`, the machine's demand is added."""
+    config = read_config(_MAPPINGS)
+    if not checks_signatures:
+        return config
+    machine = read_machine_config(_MAPPINGS)
+    for each in (config, machine):
+        for key in _unknown(each):
+            refuse_misspelt(key, each.settings[key])
+    return with_machine_trust(config, machine)
 
 
 def looks(config: Config) -> dict[str, Any]:
@@ -189,6 +200,9 @@ def apply(
     removes_built = "remove" in jobs and not is_definition(options["name"])
     if removes_built or ("archive" in jobs and "sign" not in jobs):
         jobs.add("trusted")
+    if {"deploy", "build"} <= jobs and _covers_folders(config):
+        jobs.add("trusted")
+    deploys = "deploy" in jobs
     if options.get("plan_file"):
         jobs.discard("deploy")  # the plan holds what these keys said when it was made
     _refuse_unsupported(config, jobs)
@@ -201,6 +215,8 @@ def apply(
             continue
         if key == "package.verify" and "key" in given:
             continue  # a file must not switch off the check that a flag asks for
+        if key == "package.verify" and _would_unset_key(config):
+            continue
         if key == "package.deploy.set_values":
             options[option] = merge_values(value, options[option])
         elif option == "layer_stores":
@@ -209,19 +225,39 @@ def apply(
             options[option] = value | _variables(options[option])
         elif option not in given:
             options[option] = value
+    # Only a flag sets aside the key that a deployment remembers.
+    decisive = "verification" if options.get("verification") == "never" else "key"
+    if deploys and options.get(decisive) and decisive not in given:
+        options["keep_key"] = True
 
 
 def unknown_keys(config: Config) -> Iterator[Problem]:
-    known = {*_KEYS, *_LOOKS, *_IMMATERIAL, *(key for key in UNSUPPORTED if "." in key)}
-    for key, setting in config.settings.items():
-        if not any(f"{key}.".startswith(f"{each}.") for each in known):
-            remedy = suggest(key, known, noun="keys")
-            yield Problem(
-                f"the config key {key} means nothing to Zarf or to dunnage",
-                remedy=remedy if remedy.startswith("Did") else "Remove it.",
-                location=setting.origin,
-                severity="warning",
-            )
+    for key in _unknown(config):
+        remedy = suggest(key, _KNOWN, noun="keys")
+        yield Problem(
+            f"the config key {key} means nothing to Zarf or to dunnage",
+            remedy=remedy if remedy.startswith("Did") else "Remove it.",
+            location=config.settings[key].origin,
+            severity="warning",
+        )
+
+
+def _unknown(config: Config) -> Iterator[str]:
+    return (k for k in config.settings if not any(f"{k}.".startswith(f"{e}.") for e in _KNOWN))
+
+
+def _covers_folders(config: Config) -> bool:
+    """Whether `verify = 'always'` is the machine's. A project's own leaves its folder alone."""
+    setting = config.get(VERIFY)
+    in_project = config.file and not config.file.parent.parts and not os.environ.get("ZARF_CONFIG")
+    is_projects = in_project and setting and setting.origin.file == str(config.file)
+    return mode_of(setting) == "always" and not is_projects
+
+
+def _would_unset_key(config: Config) -> bool:
+    """Whether a file's `verify = 'never'` stands against a key from the environment."""
+    from_file = not os.environ.get("ZARF_PACKAGE_VERIFY") and mode_of(config.get(VERIFY)) == "never"
+    return from_file and bool(os.environ.get("ZARF_PACKAGE_PUBLIC_KEY"))
 
 
 def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:

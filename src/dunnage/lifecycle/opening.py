@@ -10,6 +10,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
+from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.keeping.handed_over import check_not_managed
 from dunnage.lifecycle.keeping.moving import check_movable
 from dunnage.lifecycle.keeping.whereabouts import (
@@ -73,6 +74,8 @@ def open_session(
                 bring_the_way_in(session, package)
             _go_inside(session, keep, or_outside=or_outside)
             _refuse_newer_formats(session.ledger)
+            if package:
+                check_deployment_key(package, session.ledger.record, options)
             take_up(session)
             choose_stores(session.ledger, options)
             check_movable(session.ledger)

@@ -75,10 +75,12 @@ def _check_without_key(
     source = package.verification.source
     check_unaltered(package.contents, source)
     # Zarf only warns. So does a deployment that runs this very package and has no verdict on it.
-    as_zarf = options.get("as_zarf") and MANIFEST_ENTRY not in package.contents.checksums
+    zarf_spelling = (
+        options.get("zarf_spelling") and MANIFEST_ENTRY not in package.contents.checksums
+    )
     is_running = record and record.verified_by is None and record.package.digest == package.digest
     remedy = "Give its author's public key with --key, or skip the check with --verify never."
-    if not (as_zarf or is_running):
+    if not (zarf_spelling or is_running):
         raise DunnageError(
             f"{source} is signed, and no key was given to check it",
             remedy=_remedy(remedy, options),

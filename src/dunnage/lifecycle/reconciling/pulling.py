@@ -78,6 +78,8 @@ class Puller:
         elif (key := self._key()) is not None:
             options["key"] = path = host.home_folder() / "spec.source.verify"
             disk.write_private(path, key.encode(), durable=False)
+        elif self._source.skip_verify:
+            options["verification"] = "never"
         with open_package(url, options) as package:
             yield package
 
