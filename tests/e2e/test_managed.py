@@ -115,9 +115,8 @@ def test_what_cannot_work_in_a_pod_is_refused_before_any_change(cli, cluster, pr
     cluster.apply(crd.definition())
     cluster.kubectl("wait", "--for=condition=Established", f"crd/{names.DEFINITION}")
     files = {"name": "files", "default": True, "files": [{"source": "a", "target": "/etc/a"}]}
-    source = project(
-        root("net", {"passEnv": ["ACME_*"]}), files, files={"net/main.tf": "", "a": "text"}
-    )
+    code = {"net/main.tf": 'variable "undeclared" { default = "" }', "a": "text"}
+    source = project(root("net", {"passEnv": ["ACME_*"]}), files, files=code)
     archive = cli.json("create", source)["path"]
     far = cluster.cli(tmp_path, ACME_TOKEN="very-secret")
     deploy = ("deploy", archive, f"--name={namespace}", "--confirm")
@@ -137,8 +136,11 @@ def test_what_cannot_work_in_a_pod_is_refused_before_any_change(cli, cluster, pr
     cluster.kubectl(
         "create", "secret", "generic", "cloud", "-n", namespace, "--from-literal=token=t"
     )
+    assert "nothing in the package reads" in far(*managed, "--set=MISSPELT=text", code=1).err
     far(*managed, "--no-wait", "--set=UNDECLARED=text", "--interval=1h")
     again = (*deploy, "--managed", "--components=-files", "--no-wait")
+    assert "--set UNDECLARED" in far(*again, code=1).err
+    again += ("--reset-inputs",)
     assert far.json(*again, "--drift=off")["namespace"] == namespace
     spec = json.loads(cluster.kubectl("get", "package", namespace, "-n", namespace, "-ojson"))[
         "spec"

@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from dunnage.cluster.api import Api
 from dunnage.cluster.client import Object
 from dunnage.errors import DunnageError
-from dunnage.managed.names import CONTROLLER
+from dunnage.managed.names import CONTROLLER, READS_VALUES_FROM
 
 _DURATION, _TRUSTED, _PERIOD = 15, 10, 3
 
@@ -68,6 +68,7 @@ class Election:
         if holder != self.identity:
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec |= {"holderIdentity": self.identity, "leaseDurationSeconds": _DURATION}
+        lease["metadata"].setdefault("annotations", {})[READS_VALUES_FROM] = self.identity
         self._held = self._write(lease | {"spec": spec | {"renewTime": now}})
         if not self.leading:
             self._elected()

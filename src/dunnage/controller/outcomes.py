@@ -29,7 +29,7 @@ _REASONS = {
 
 def can_change(spec: PackageSpec) -> bool:
     """Whether a check could find anything that a watch does not show."""
-    secrets = bool(spec.inputs_from) or any(each.secret_key_ref for each in spec.env)
+    secrets = bool(spec.inputs_from or spec.values_from) or any(e.secret_key_ref for e in spec.env)
     return spec.drift != "off" or spec.source.digest is None or secrets
 
 

@@ -41,7 +41,7 @@ class Request(Frozen):
         if len(text.encode()) > _REQUEST_LIMIT:
             raise DunnageError(
                 f"the spec of the Package {self.name} is larger than 128 KiB",
-                remedy="Move large inputs to a Secret, and name it in inputsFrom.",
+                remedy="Move large inputs to a Secret, and name it in inputsFrom or valuesFrom.",
             )
         return text
 

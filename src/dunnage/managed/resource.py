@@ -70,6 +70,11 @@ class InputsFrom(Part):
     """Where its value is."""
 
 
+class ValuesFrom(Part):
+    secret_key_ref: SecretKeyRef
+    """A values file: YAML, or JSON if the key ends in `.json`."""
+
+
 class Env(Part):
     name: VariableName
     """The variable's name, in its exact case."""
@@ -97,7 +102,9 @@ class PackageSpec(Part):
     inputs_from: tuple[InputsFrom, ...] = Field((), max_length=64)
     """Variables from Secrets. A later entry wins over an earlier one, and inputs over all."""
     values: dict[str, Any] = {}
-    """The package's values, as --values gives them."""
+    """The package's values, as --values gives them. Whoever may read the Package sees them."""
+    values_from: tuple[ValuesFrom, ...] = Field((), max_length=64)
+    """Values from Secrets. A later entry wins over an earlier one, and values over all."""
     components: tuple[str, ...] = ()
     """The optional components to deploy, as --components names them."""
     env: tuple[Env, ...] = Field((), max_length=128)
@@ -110,6 +117,8 @@ class PackageSpec(Part):
     """Let a run destroy or replace what no approved plan listed."""
     prune: bool = False
     """Destroy the components that a new version no longer has."""
+    replace_package: bool | None = None
+    """Deploy a package of another name over the deployed one, as --replace-package does."""
     depends_on: tuple[Dependency, ...] = Field((), max_length=64)
     """Packages that must be Ready first."""
     interval: str = Field("10m", pattern=INTERVAL_PATTERN, max_length=21)

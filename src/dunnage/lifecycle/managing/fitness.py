@@ -4,20 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
 from dunnage.archive.manifest import BASE_ENTRY
+from dunnage.cluster.client import ApiError, Cluster
+from dunnage.cluster.nested import dig
+from dunnage.cluster.readiness import attempts
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.kind import Stage
 from dunnage.lifecycle.nodes import Node
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.upkeep.relocating import check_outlives
+from dunnage.managed import names
+from dunnage.process.stop import Stop
 from dunnage.state.deployments import is_recorded
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import CLUSTER_STORE
 from dunnage.state.store import Store
 
+_LEASE_SECONDS = 20
+"""A controller that was just upgraded may need this long to take over the Lease."""
 _ENV_FROM = "Put each in a Secret of the Package's namespace, and add --env-from NAME=SECRET/KEY."
 _BY_HAND = "Deploy once with that flag and without --managed, and then hand it over."
 _NOT_CARRIED = {
@@ -34,10 +42,38 @@ _NOT_CARRIED = {
 
 
 def check_flags(options: Mapping[str, Any]) -> None:
+    if options.get("reuse_inputs") and options.get("reset_inputs"):
+        raise DunnageError(
+            "--reuse-inputs and --reset-inputs contradict each other", remedy="Give one of them."
+        )
     raise_errors(
         Problem(f"{flag} does not go with --managed", remedy=remedy)
         for key, (flag, remedy) in _NOT_CARRIED.items()
         if options.get(key)
+    )
+
+
+def check_reads_values(cluster: Cluster, stop: Stop) -> None:
+    """Refuse a controller that would ignore `spec.valuesFrom`, and deploy the default values.
+
+    The CRD does not tell, since it can be newer than the controller's image.
+    """
+    for _ in attempts(_LEASE_SECONDS, stop):
+        lease = None
+        with suppress(ApiError):  # not everyone who may write a Package may read it
+            lease = cluster.get(
+                "coordination.k8s.io/v1", "Lease", names.CONTROLLER, names.NAMESPACE
+            )
+        holder = dig(lease, "spec", "holderIdentity")
+        if not holder or holder == dig(lease, "metadata", "annotations", names.READS_VALUES_FROM):
+            return
+    raise outdated_controller()
+
+
+def outdated_controller() -> DunnageError:
+    return DunnageError(
+        "the cluster's controller is too old for this Package",
+        remedy="Upgrade it with `dunnage init --controller`, from this dunnage and its kit image.",
     )
 
 

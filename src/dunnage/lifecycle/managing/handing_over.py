@@ -11,18 +11,19 @@ from typing import Unpack, cast
 
 from dunnage.cluster.access import connect
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import record_key
 from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
-from dunnage.events import Note, Warned, ignore
+from dunnage.events import Note, ignore
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.lifecycle.approval import Approval, Approve, Show
-from dunnage.lifecycle.cautions import cautions
-from dunnage.lifecycle.deploying import completed
 from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.keeping.reading import ledger_in
 from dunnage.lifecycle.keeping.whereabouts import find_store
 from dunnage.lifecycle.managing import fitness, shipping, wishes
 from dunnage.lifecycle.managing.following import follow
+from dunnage.lifecycle.managing.input_secrets import Inputs
+from dunnage.lifecycle.managing.inputs import checked_inputs
 from dunnage.lifecycle.managing.installing import initialised_state
 from dunnage.lifecycle.managing.wishes import Wishes
 from dunnage.lifecycle.managing.writing import Writer
@@ -77,7 +78,7 @@ def hand_over(
     `env_from` maps a variable's name to `SECRET/KEY`. `timeout` limits the wait.
     """
     policy = (interval, drift, approval, deletion_policy, service_account, registry_secret)
-    wanted = Wishes(*policy, env_from or {}, allow_destroy)
+    wanted = Wishes(*policy, env_from or {}, allow_destroy, options.get("replace_package", False))
     wanted.check()
     fitness.check_flags(options)
     cluster = connect(named_cluster(options))
@@ -87,15 +88,22 @@ def hand_over(
             remedy="Install it with `dunnage controller install`.",
         )
     with shipping.opened(source, options) as parcel:
-        request = completed(Request.of(options), parcel.package, options)
-        finish_move(request.name, options)
-        origin = find_store(request.name, options, existing=False, managed=not package_namespace)
-        target = _target(cluster, origin, request.name, package_namespace)
-        home = origin if is_recorded(origin, request.name) else target
-        with _looking_at(ledger_in(home, request.name, options), options) as session:
+        request = Request.of(options)
+        name = request.name or record_key(
+            parcel.package.definition.package.metadata.name, request.namespace
+        )
+        finish_move(name, options)
+        origin = find_store(name, options, existing=False, managed=not package_namespace)
+        target = _target(cluster, origin, name, package_namespace)
+        home = origin if is_recorded(origin, name) else target
+        with _looking_at(ledger_in(home, name, options), options) as (session, scratch):
             check_deployment_key(parcel.package, session.ledger.record, options)
-            rollout = Rollout(session, parcel.package, request)
-            handing = _Handing(cluster, target, parcel, rollout, wanted, options)
+            writer = Writer(cluster, target.namespace, name)
+            env = [each["name"] for each in wanted.env(writer.spec_before)]
+            rollout, inputs = checked_inputs(
+                session, parcel.package, request, writer.secrets, env, options, scratch
+            )
+            handing = _Handing(cluster, target, parcel, rollout, inputs, writer, wanted, options)
             Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
             written = handing.carry_out(origin)
     if wait:
@@ -122,12 +130,12 @@ def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -
 
 
 @contextmanager
-def _looking_at(ledger: Ledger, options: PackageOptions) -> Iterator[Session]:
-    """It writes no record, so it takes no lock, which one of the Package's pods may have."""
+def _looking_at(ledger: Ledger, options: PackageOptions) -> Iterator[tuple[Session, Path]]:
+    """A session and a scratch directory. It takes no lock, which a Package's pod may have."""
     with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
         session = Session(ledger, Held(Path(folder) / "lock"), options)
         with closing(session.provided), session.locks:
-            yield session
+            yield session, Path(folder)
 
 
 class _Handing:
@@ -137,15 +145,16 @@ class _Handing:
         target: ClusterStore,
         parcel: shipping.Parcel,
         rollout: Rollout,
+        inputs: Inputs,
+        writer: Writer,
         wanted: Wishes,
         options: PackageOptions,
     ) -> None:
         self._cluster, self._target, self._parcel = cluster, target, parcel
         self._rollout, self._wanted, self._options = rollout, wanted, options
         self._ledger, self._name = rollout.session.ledger, rollout.request.name
-        self._writer = Writer(cluster, target.namespace, self._name)
+        self._inputs, self._writer = inputs, writer
         self._moves = bool(self._ledger.record) and self._ledger.store.identity != target.identity
-        self._hidden = wishes.split_inputs(rollout.request, parcel.package)[1]
 
     def plan(self) -> Plan:
         rollout, writer, namespace = self._rollout, self._writer, self._target.namespace
@@ -154,8 +163,8 @@ class _Handing:
         rollout.destinations.choose(self._cluster.target)
         fitness.check_fit(rollout, self._target, [each["name"] for each in env])
         writer.check_secrets(env)
-        for warning in cautions(rollout):
-            rollout.session.emit(Warned(problem=warning))
+        if self._inputs.request.values:
+            fitness.check_reads_values(self._cluster, rollout.session.stop)
         changes = []
         self._place = self._parcel.published or self._parcel.place(
             initialised_state(self._cluster), namespace
@@ -169,7 +178,7 @@ class _Handing:
             address = f"the records and state of {self._name}"
             changes.append(Change(address=address, type="state", action="move", reason=way))
         spec = self._spec(digest)
-        changes += writer.changes(spec, self._hidden, unknown=digest == _NOT_YET_KNOWN)
+        changes += writer.changes(spec, self._inputs, unknown=digest == _NOT_YET_KNOWN)
         self._pushes = shipping.plan_pushes(rollout)
         own = NodePlan(
             node="hand-over",
@@ -200,13 +209,14 @@ class _Handing:
         elif origin.identity != self._target.identity:
             note_move(origin, self._name, self._target)  # or a deploy here would start afresh
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
-        return self._writer.write(self._spec(place.digest), self._hidden, now)
+        return self._writer.write(self._spec(place.digest), self._inputs, now)
 
     def _spec(self, digest: str) -> Object:
         before, wanted = self._writer.spec_before, self._wanted
         url, checked = _url(self._place), self._parcel.package.verification
         source = wishes.source_of(url, digest, wanted, self._options, before, checked)
-        return wishes.spec_of(self._rollout.request, self._parcel.package, source, wanted, before)
+        inputs = self._writer.secrets.spec_keys(self._inputs)
+        return wishes.spec_of(self._inputs.request, inputs, source, wanted, before)
 
     def _notes(self, spec: Object) -> Iterator[str]:
         before = self._writer.spec_before

@@ -1,19 +1,16 @@
-"""From the flags of a deploy to a Package's spec, and the Secret beside it."""
+"""From the flags of a deploy to a Package's spec."""
 
 from __future__ import annotations
 
-import base64
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from dunnage.archive.package import BuiltPackage, Verification
+from dunnage.archive.package import Verification
 from dunnage.cluster.client import Object
-from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.options import PackageOptions
 from dunnage.lifecycle.request import Request
-from dunnage.managed import names
 from dunnage.managed.resource import INTERVAL_PATTERN, PackageSpec, seconds_of
 
 _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
@@ -31,6 +28,7 @@ class Wishes:
     registry_secret: str | None = None
     env_from: Mapping[str, str] = field(default_factory=dict)
     allow_destroy: bool = False
+    replace_package: bool = False
 
     def check(self) -> None:
         interval = self.interval
@@ -55,34 +53,6 @@ class Wishes:
         return list(found.values())
 
 
-def inputs_secret_name(name: str) -> str:
-    return f"{name}-inputs"
-
-
-def split_inputs(request: Request, package: BuiltPackage) -> tuple[dict[str, str], dict[str, str]]:
-    """Those for the spec, and those for the Secret. Only a declaration makes one harmless."""
-    declared = {each.name: each for each in package.definition.package.variables}
-    plain, hidden = dict[str, str](), dict[str, str]()
-    for name, settled in (request.settled or {}).items():
-        if settled.path:  # even by default, since a pod has none of this machine's files
-            hidden[name] = settled.value
-        elif name in request.variables:
-            is_plain = name in declared and not settled.sensitive
-            (plain if is_plain else hidden)[name] = request.variables[name]
-    return plain, hidden
-
-
-def inputs_secret(name: str, namespace: str, hidden: Mapping[str, str]) -> Object:
-    """It has no owner, because a removal needs it until its very end."""
-    labels = MANAGED_BY_DUNNAGE | {names.PACKAGE_LABEL: name}
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": inputs_secret_name(name), "namespace": namespace, "labels": labels},
-        "data": {key: base64.b64encode(text.encode()).decode() for key, text in hidden.items()},
-    }
-
-
 def source_of(
     url: str,
     digest: str,
@@ -105,16 +75,9 @@ def source_of(
 
 
 def spec_of(
-    request: Request,
-    package: BuiltPackage,
-    source: Object,
-    wishes: Wishes,
-    before: PackageSpec | None,
+    request: Request, inputs: Object, source: Object, wishes: Wishes, before: PackageSpec | None
 ) -> Object:
-    """The keys that a hand-over writes. Any other stays as it is."""
-    plain, hidden = split_inputs(request, package)
-    own = {"secretRef": {"name": inputs_secret_name(request.name)}}
-    others = [e.written() for e in (before.inputs_from if before else ()) if e.written() != own]
+    """The keys that a hand-over writes, with those of `inputs`. Any other stays as it is."""
     runner = before.runner.model_dump(mode="json", exclude_unset=True) if before else {}
     chosen = {
         "interval": wishes.interval,
@@ -123,12 +86,11 @@ def spec_of(
         "deletionPolicy": wishes.deletion_policy,
         "runner": wishes.service_account and runner | {"serviceAccount": wishes.service_account},
         "targetNamespace": request.namespace,
+        "replacePackage": wishes.replace_package,
     }
     return {
         "source": source,
-        "inputs": plain,
-        "inputsFrom": others + [own] * bool(hidden),
-        "values": request.values,
+        **inputs,
         "components": list(request.components),
         "env": wishes.env(before),
         "connected": request.connected,

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.changes import Action, AttributeChange, Change
 from dunnage.kinds.cluster.init.objects import change_to
-from dunnage.lifecycle.managing.wishes import inputs_secret, inputs_secret_name
+from dunnage.lifecycle.managing.fitness import outdated_controller
+from dunnage.lifecycle.managing.input_secrets import Inputs, InputSecrets
 from dunnage.managed import names
 from dunnage.managed.finding import get_package, read_package
 from dunnage.managed.resource import Package
 from dunnage.process.redaction import MASK
 
 _ALWAYS_SHOWN = ("interval", "drift", "approval", "deletionPolicy")
+_ONLY_IF_GIVEN = {"targetNamespace", "replacePackage"}
 
 
 class Writer:
@@ -35,6 +37,7 @@ class Writer:
                 f"the Package {namespace}/{name} is being deleted",
                 remedy="Wait until it is gone, and run the command again.",
             )
+        self.secrets = InputSecrets(cluster, namespace, name, self._before)
 
     def check_secrets(self, env: Sequence[Object]) -> None:
         raise_errors(
@@ -48,65 +51,34 @@ class Writer:
             if wanted["key"] not in (self._secret(wanted["name"]).get("data") or {})
         )
 
-    def changes(self, spec: Object, hidden: Mapping[str, str], *, unknown: bool) -> list[Change]:
+    def changes(self, spec: Object, inputs: Inputs, *, unknown: bool) -> list[Change]:
         """With `unknown`, the digest in `spec` is only a stand-in."""
-        after = _flat(self._send(spec, "", dry_run=True).spec.written())
+        try:
+            after = _flat(self._send(spec, "", dry_run=True).spec.written())
+        except ApiError as error:
+            if 'unknown field "spec.' in str(error):
+                raise outdated_controller() from error
+            raise
         if self.spec_before:
             before = _flat(self.spec_before.written())
         else:
             usual = _flat(read_package(self._object({"source": spec["source"]})).spec.written())
             before = {k: v for k, v in usual.items() if after.get(k) == v and not _is_telling(k)}
         attributes = tuple(
-            AttributeChange(path=path, before=before.get(path), after=after.get(path))
+            _attribute(path, before.get(path), after.get(path), inputs)
             for path in (before | after)
             if before.get(path) != after.get(path) and not (unknown and path == "source.digest")
         )
         action: Action = "update" if self._before else "create"
         reason = "" if attributes else "it is asked to deploy now"
         package = change_to(self._object(spec), action, attributes=attributes, reason=reason)
-        return [*self._secret_changes(hidden), package]
+        return [*self.secrets.changes(inputs), package]
 
-    def write(self, spec: Object, hidden: Mapping[str, str], requested_at: str) -> Package:
-        secret = inputs_secret(self._name, self._namespace, hidden)
-        if hidden:
-            found = self._own_secret()
-            self._cluster.write(secret, new=not found)
+    def write(self, spec: Object, inputs: Inputs, requested_at: str) -> Package:
+        self.secrets.write(inputs)
         package = self._send(spec, requested_at)
-        if not hidden and self._own_secret(strict=False):
-            self._cluster.delete("v1", "Secret", secret["metadata"]["name"], self._namespace)
+        self.secrets.drop_unused(inputs)
         return package
-
-    def _secret_changes(self, hidden: Mapping[str, str]) -> list[Change]:
-        secret = inputs_secret(self._name, self._namespace, hidden)
-        found = self._own_secret(strict=bool(hidden))
-        before, after = found.get("data") or {}, secret["data"]
-        attributes = tuple(
-            AttributeChange(
-                path=key,
-                before=MASK if key in before else None,
-                after=MASK if key in after else None,
-                sensitive=True,
-            )
-            for key in sorted(before | after)
-            if before.get(key) != after.get(key)
-        )
-        if not attributes:
-            return []
-        if not hidden:
-            return [change_to(secret, "delete", disposable=True)]
-        return [change_to(secret, "update" if found else "create", attributes=attributes)]
-
-    def _own_secret(self, *, strict: bool = True) -> Object:
-        found = self._secret(name := inputs_secret_name(self._name))
-        if not found or found["metadata"].get("labels", {}).get(names.PACKAGE_LABEL) == self._name:
-            return found
-        if strict:
-            raise DunnageError(
-                f"the Secret {self._namespace}/{name} is someone else's, and the sensitive inputs "
-                "would go there",
-                remedy="Rename that Secret, or give the deployment another --name.",
-            )
-        return {}
 
     def _secret(self, name: str) -> Object:
         return self._cluster.get("v1", "Secret", name, self._namespace) or {}
@@ -135,8 +107,8 @@ class Writer:
             return read_package(self._cluster.api.json("POST", path, query=query, body=body))
         # Each key is replaced whole, where merging would keep an input that is no longer given.
         steps = [{"op": "add", "path": f"/spec/{key}", "value": v} for key, v in spec.items()]
-        if before.spec.target_namespace and "targetNamespace" not in spec:
-            steps.append({"op": "remove", "path": "/spec/targetNamespace"})
+        dropped = (before.spec.written().keys() - spec.keys()) & _ONLY_IF_GIVEN
+        steps += [{"op": "remove", "path": f"/spec/{key}"} for key in sorted(dropped)]
         annotations = before.metadata.annotations | asking
         steps.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
         path = names.packages_path(self._namespace, self._name)
@@ -144,6 +116,14 @@ class Writer:
         return read_package(
             self._cluster.api.json("PATCH", path, query=query, body=steps, content_type=kind)
         )
+
+
+def _attribute(path: str, before: object, after: object, inputs: Inputs) -> AttributeChange:
+    """What leaves the spec for a Secret is masked, since it should never have been there."""
+    key, _, name = path.partition(".")
+    if key == "values" or (key == "inputs" and name.upper() not in inputs.public):
+        return AttributeChange(path=path, before=MASK, after=None, sensitive=True)
+    return AttributeChange(path=path, before=before, after=after)
 
 
 def _is_telling(path: str) -> bool:

@@ -1,20 +1,24 @@
-"""What a Package takes from the Secrets of its own namespace: inputs, environment and keys."""
+"""What a Package takes from the Secrets of its own namespace: inputs, values, env and keys."""
 
 from __future__ import annotations
 
 import base64
+import json
 import os
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from dunnage import disk, host
+from dunnage import disk, host, limits
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.client import Cluster
+from dunnage.definition.values import merge_values, read_values
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.deploying import completed
 from dunnage.lifecycle.request import Request
 from dunnage.managed.resource import Env, PackageSpec, SecretKeyRef
 from dunnage.process.redaction import Redactor
+from dunnage.secret_names import named_secrets
 from dunnage.state.records import digest_of
 
 _RESERVED = re.compile(r"DUNNAGE_.*|KUBECONFIG|KUBERNETES_SERVICE_(HOST|PORT)|HOME")
@@ -107,8 +111,42 @@ def secret_inputs(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> di
     return {name: text for name, text in found.items() if name not in plain}
 
 
+def values_of(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> dict[str, Any]:
+    """`spec.values` over those of `spec.valuesFrom`."""
+    values: dict[str, Any] = {}
+    for reference in (each.secret_key_ref for each in spec.values_from):
+        found = _parse_values(secrets.referred(reference, "spec.valuesFrom"), reference)
+        redactor.add(*named_secrets(found))
+        values = merge_values(values, found)
+    return merge_values(values, spec.values)
+
+
+def _parse_values(text: str, reference: SecretKeyRef) -> dict[str, Any]:
+    """No error quotes the text."""
+    if not reference.key.endswith(".json"):
+        path = host.home_folder() / "values" / reference.name / reference.key
+        disk.write_private(path, text.encode(), durable=False)
+        return read_values([path])
+    where = f"the key {reference.key} of the Secret {reference.name}"
+    try:
+        found = json.loads(text)
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict):
+        raise DunnageError(
+            f"{where} is not a JSON object, as spec.valuesFrom needs",
+            remedy="Correct it, or put YAML under a key such as values.yaml.",
+        )
+    limits.check_depth(found, where)
+    return found
+
+
 def request_for(
-    name: str, spec: PackageSpec, package: BuiltPackage, hidden: dict[str, str]
+    name: str,
+    spec: PackageSpec,
+    package: BuiltPackage,
+    hidden: dict[str, str],
+    values: dict[str, Any],
 ) -> Request:
     """The flags that the spec stands for. `hidden` are sensitive, whatever the package says."""
     variables = hidden | {key.upper(): text for key, text in spec.inputs.items()}
@@ -120,7 +158,7 @@ def request_for(
     request = Request(
         name=name,
         variables=variables,
-        values=spec.values,
+        values=values,
         components=spec.components,
         pass_env=names_of(spec.env),
         prune=spec.prune,

@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from dunnage import disk, host
+from dunnage.archive.package import BuiltPackage
 from dunnage.cluster import pods
 from dunnage.cluster.access import connect, locate
 from dunnage.cluster.pods.order import PURPOSE
@@ -21,6 +22,7 @@ from dunnage.lifecycle.approval import Show
 from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.opening import open_session
 from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.plan_checks import check_same_package
 from dunnage.lifecycle.plans import Incomplete, Plan
 from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.reconciling import given, outputs
@@ -106,6 +108,7 @@ class _Job:
         """Deploy what has not been deployed, or else look for drift."""
         order, spec = self._order, self._spec
         hidden = given.secret_inputs(spec, self._secrets, self._redactor)
+        values = given.values_of(spec, self._secrets, self._redactor)
         outputs.own_secret(self._cluster, order)
         with ExitStack() as stack:
             with self._stop.raising():
@@ -114,9 +117,11 @@ class _Job:
                 package = stack.enter_context(self._puller.open(origin))
             version = package.definition.package.metadata.version
             self.found |= {"version": version, "digest": origin.digest}
-            request = given.request_for(order.name, spec, package, hidden)
+            request = given.request_for(order.name, spec, package, hidden, values)
             session, gate, verbs = stack.enter_context(self._locked())
             check_deployment_key(package, session.ledger.record, session.options)
+            if not spec.replace_package:
+                _check_same_package(session, package)
             verbs.note_origin(package, origin)
             salt = verbs.memory.salt
             asked = [source_key(package.digest, request), order.requested_at]
@@ -219,6 +224,14 @@ class _Job:
 
 class _Replan(Exception):
     """A late plan needs a yes, so the rest becomes a further plan."""
+
+
+def _check_same_package(session: Session, package: BuiltPackage) -> None:
+    try:
+        check_same_package(session.ledger, package)
+    except DunnageError as error:
+        remedy = "Make another Package for it. If it was renamed, set spec.replacePackage."
+        raise DunnageError.of([replace(error.problems[0], remedy=remedy)]) from None
 
 
 def _in_words(found: DriftCheck) -> str:

@@ -1,0 +1,109 @@
+"""The variables and values of a hand-over: checking them, and finding the secret ones."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.errors import DunnageError
+from dunnage.lifecycle.deploying import completed
+from dunnage.lifecycle.earlier_inputs import (
+    omitted_flags,
+    refuse_omitted,
+    reusing,
+    with_recorded_inputs,
+)
+from dunnage.lifecycle.managing.input_secrets import Inputs, InputSecrets
+from dunnage.lifecycle.options import PackageOptions
+from dunnage.lifecycle.plan_checks import check_deploy, check_same_package
+from dunnage.lifecycle.readers import Readers
+from dunnage.lifecycle.request import Request
+from dunnage.lifecycle.rollout import Rollout
+from dunnage.lifecycle.session import Session
+from dunnage.process.redaction import Redactor, without_url_secrets
+from dunnage.secret_names import is_secret_name
+
+
+def checked_inputs(
+    session: Session,
+    package: BuiltPackage,
+    request: Request,
+    stored: InputSecrets,
+    env: Collection[str],
+    options: PackageOptions,
+    scratch: Path,
+) -> tuple[Rollout, Inputs]:
+    """Refuse what a deploy refuses. An existing Package, not the records, has the last inputs.
+
+    `env` has the names of the environment variables that the pod is given.
+    """
+    reuse, reset = options.get("reuse_inputs"), options.get("reset_inputs")
+    if not options.get("replace_package"):
+        check_same_package(session.ledger, package)
+    request = request.model_copy(update={"pass_env": tuple(env)})
+    earlier = None if reset else stored.previous_request(package, scratch)
+    if reuse and earlier:
+        request = reusing(earlier, request)
+    elif reuse:
+        request = with_recorded_inputs(session.ledger, package, request)
+        _check_passed(request, env)
+    request = completed(request, package, options)
+    rollout = Rollout(session, package, request)
+    check_deploy(rollout, {**options, "reset_inputs": True} if earlier else options)
+    if earlier:
+        _check_none_omitted(earlier, request, rollout)
+    return rollout, _split(rollout, request)
+
+
+def _check_passed(request: Request, env: Collection[str]) -> None:
+    for entry in request.pass_env:
+        if (name := entry.rpartition(":")[2]) not in env:
+            raise DunnageError(
+                f"the last deploy took {name} from this machine's environment, and a pod cannot",
+                remedy=f"Put it in a Secret, and add --env-from {name}=SECRET/KEY.",
+            )
+
+
+def _check_none_omitted(earlier: Request, request: Request, rollout: Rollout) -> None:
+    package, readers = rollout.package, Readers(rollout)
+    declared = {each.name for each in package.definition.package.variables}
+    refuse_omitted(
+        {
+            f"{flag} {name}": None
+            for flag, name in omitted_flags(earlier, request, package)
+            if flag != "--set" or name in declared or any(readers.of_variable(name))
+        }
+    )
+
+
+def _split(rollout: Rollout, request: Request) -> Inputs:
+    """A variable goes in the spec only if it is declared, and nothing marks it as secret."""
+    secrets = _secret_values(rollout)
+    public = {
+        each.name
+        for each in rollout.package.definition.package.variables
+        if not (each.sensitive or is_secret_name(each.name))
+    }
+    redactor = Redactor(secrets)
+    plain, hidden = dict[str, str](), dict[str, str]()
+    for name, settled in (request.settled or {}).items():
+        if settled.path:  # even by default, since a pod has none of this machine's files
+            hidden[name] = settled.value
+        elif (text := request.variables.get(name)) is not None:
+            holds_secret = text in secrets or redactor.reveals(text)
+            has_login = without_url_secrets(text) != text
+            is_plain = name in public and not (holds_secret or has_login)
+            (plain if is_plain else hidden)[name] = text
+    return Inputs(request, plain, hidden, frozenset(public - hidden.keys()))
+
+
+def _secret_values(rollout: Rollout) -> list[object]:
+    """Those that reach a sensitive Terraform variable, or that a node masks for another reason."""
+    found: list[object] = []
+    for node in rollout.nodes.values():
+        desired = rollout.resolve(node, with_tools=False, strict=False).desired
+        given = {name: each.value for name, each in desired.variables.items()} | desired.inputs
+        marked = node.part.secret_variables
+        found += [*desired.secrets, *(v for name, v in given.items() if name.upper() in marked)]
+    return found
