@@ -76,6 +76,11 @@ def _record_reported_failure(draft: Draft, run: Run, report: Report, ending: End
     if report.cut:
         lines.append(f"There is more in the log of the pod {run.pod}.")
     record_failure(draft, run.purpose, reason, "\n".join(lines))
+    earlier = draft.status.condition(names.DRIFTED)
+    if report.drift:
+        draft.condition(names.DRIFTED, "True", "DriftDetected", report.drift)
+    elif earlier and earlier.status == "False" and report.outcome != "locked":
+        draft.condition(names.DRIFTED, "Unknown", "NotChecked", "The last run did not finish.")
 
 
 def _record_success(draft: Draft, run: Run, report: Report) -> None:

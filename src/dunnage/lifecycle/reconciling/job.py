@@ -21,7 +21,7 @@ from dunnage.kinds.changes import NodePlan
 from dunnage.lifecycle.approval import Show
 from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.opening import open_session
-from dunnage.lifecycle.options import Options, explaining_os_errors
+from dunnage.lifecycle.options import PackageOptions, explaining_os_errors
 from dunnage.lifecycle.plan_checks import check_same_package
 from dunnage.lifecycle.plans import Incomplete, Plan
 from dunnage.lifecycle.recall import source_key
@@ -30,6 +30,7 @@ from dunnage.lifecycle.reconciling.gate import Gate, Waiting
 from dunnage.lifecycle.reconciling.pulling import Puller
 from dunnage.lifecycle.reconciling.verbs import Verbs
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.watching.drifting import check_after_fix
 from dunnage.managed.protocol import Outcome, Report, Request, store_address
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
@@ -128,17 +129,23 @@ class _Job:
             wish = digest_of([asked, self._env.digest(salt)])
             unchecked: list[Problem] = []
             outcome: Outcome = "unchanged"
-            result = None
+            result, remaining = None, ""
             if not verbs.is_deployed(package, request, wish):
                 result = verbs.deploy(package, request, wish)
             elif spec.drift != "off":
                 found = verbs.check(self._pass_env)
-                unchecked = [problem for each in found.nodes for problem in each.problems]
+                unchecked = [*found.problems, *(p for each in found.nodes for p in each.problems)]
                 if drift := _in_words(found):
                     outcome, self.found["drift"] = "drifted", self._redactor.text(drift)
-                    result = verbs.fix(found, wish) if spec.drift == "correct" else None
+                    if spec.drift == "correct" and any(n.status == "drifted" for n in found.nodes):
+                        result = verbs.fix(found, wish)
+                        left = check_after_fix(session, found, result)
+                        unchecked = [*left.problems, *(p for n in left.nodes for p in n.problems)]
+                        if remaining := _in_words(left):
+                            self.found["drift"] = self._redactor.text(remaining)
             if result:
                 outcome = "applied" if result.plan.has_changes or self._late else "unchanged"
+                outcome = "drifted" if remaining else outcome
                 self.found["counts"] = result.total
             elif not unchecked:
                 gate.withdraw()
@@ -182,12 +189,13 @@ class _Job:
     @contextmanager
     def _locked(self) -> Iterator[tuple[Session, Gate, Verbs]]:
         order = self._order
-        options: Options = {
+        options: PackageOptions = {
             "store": store_address(order.namespace),
             "on_event": self._emit,
             "stop": self._stop,
             "runner": "local",
             "confined": True,
+            "reset_inputs": True,  # the spec is all that is meant
             "pull_only": self._puller.pull_only,
             "masked": self._env.secret_values,
         }
@@ -236,7 +244,13 @@ def _check_same_package(session: Session, package: BuiltPackage) -> None:
 
 def _in_words(found: DriftCheck) -> str:
     return "; ".join(
-        f"{node.node}: " + ", ".join(f"{each.address} {each.state}" for each in node.findings)
+        f"{node.node}: "
+        + ", ".join(
+            [
+                *(f"{each.address} {each.state}" for each in node.findings),
+                *(f"{each.input} {each.describe()}" for each in node.stale),
+            ]
+        )
         for node in found.nodes
-        if node.status == "drifted"
+        if node.status in ("drifted", "stale")
     )
