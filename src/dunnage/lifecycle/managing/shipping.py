@@ -18,9 +18,11 @@ from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf_state import ZarfState
 from dunnage.definition.image_names import ImageName
+from dunnage.errors import raise_errors
 from dunnage.events import ignore
 from dunnage.kinds.images.reaching import open_registry, require_pull_access
 from dunnage.kinds.steps import Planned
+from dunnage.lifecycle.authoring.mistakes import sensitive_defaults
 from dunnage.lifecycle.handling.locating import definition_path
 from dunnage.lifecycle.handling.packages import open_package, package_in
 from dunnage.lifecycle.handling.publishing import unlisted_entries
@@ -56,6 +58,7 @@ def opened(source: StrPath, options: PackageOptions) -> Iterator[Parcel]:
     with ExitStack() as stack:
         if definition_path(source, options.get("shasum")):
             package = stack.enter_context(open_package(source, options))
+            raise_errors(sensitive_defaults(package.definition))  # it goes to a registry
             built = package.contents
             blobs = {k: Blob(digest=v, size=built.size(k)) for k, v in built.checksums.items()}
             unlisted = {DEFINITION: built.definition, CHECKSUMS: checksums_text(blobs)}

@@ -23,6 +23,7 @@ from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.saved_plans import state_versions
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.staleness import Producers
+from dunnage.lifecycle.token_checks import check_tokens
 from dunnage.lifecycle.watching.drifting import check
 from dunnage.lifecycle.watching.fixing import Fixer
 from dunnage.sources.helpers import HELPERS, adopt_helper
@@ -65,6 +66,7 @@ class Verbs:
         rollout = Rollout(session, package, request)
         with session.stop.raising():
             rollout.prepare()
+            check_tokens(rollout, {})
         self._bring_what_it_replaces(rollout)
         fresh = propose(rollout)
 
