@@ -48,7 +48,8 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
             from dunnage.cli import config
             from dunnage.events import Note, Warned
 
-            context, found = click.get_current_context(), config.load()
+            context = click.get_current_context()
+            found = config.load(checks_signatures="key" in options)
             terminal.restyle(config.looks(found) | context.meta.get(GLOBAL_FLAGS, {}))
             if found.file:
                 terminal.on_event(Note(text=f"Using the config file {found.file}"))

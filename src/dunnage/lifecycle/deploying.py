@@ -13,6 +13,7 @@ from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.earlier_inputs import with_recorded_inputs
+from dunnage.lifecycle.handling.deployment_key import key_to_remember
 from dunnage.lifecycle.handling.locating import spare_inputs
 from dunnage.lifecycle.handling.packages import open_package, package_name
 from dunnage.lifecycle.keeping.placement import make_way, settle
@@ -125,6 +126,7 @@ def roll_out(
         components=tuple(rollout.layout.top.components),
         set_by_layer=(before.set_by_layer if before else {})
         | dict.fromkeys(layers, tuple(sorted(rollout.request.variables))),
+        verified_by=key_to_remember(rollout.package, before),
         history=before.history if before else (),
         pending=pending_at_start(before, rollout.nodes.values(), rollout.request.layers),
     )
