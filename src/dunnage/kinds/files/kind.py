@@ -54,9 +54,12 @@ class FilesKind(Kind):
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.files.planning import plan_files
+        from dunnage.kinds.ignored_drift import check_ignored_drift
 
         if run.step.verb == "plan":
-            return plan_files(run)
+            planned = plan_files(run)
+            check_ignored_drift(run, planned, self.observe)
+            return planned
         notes = ("Its files stay where they are.",)
         return Planned(plan=NodePlan(node=run.step.node, kind=self.key, notes=notes))
 

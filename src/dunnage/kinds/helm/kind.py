@@ -27,9 +27,14 @@ class _ReleaseKind(Kind):
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.helm.planning import plan_release
         from dunnage.kinds.helm.removing import plan_removal
+        from dunnage.kinds.ignored_drift import check_ignored_drift
 
         with _pointing_at_block(run):
-            return plan_removal(run) if run.step.verb == "plan-destroy" else plan_release(run)
+            if run.step.verb == "plan-destroy":
+                return plan_removal(run)
+            planned = plan_release(run)
+            check_ignored_drift(run, planned, self.observe)
+            return planned
 
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.correcting import is_correction
