@@ -14,7 +14,6 @@ variables:
     default: hello
   - name: API_KEY                 # goes into a Secret beside it
     sensitive: true
-    default: none
 
 components:
   - name: identity

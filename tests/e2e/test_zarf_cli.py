@@ -12,6 +12,7 @@ import pytest
 
 from dunnage.archive.reader import Archive
 from dunnage.cli import formats, main
+from dunnage.definition import value_types
 from dunnage.definition.document import dump_yaml, parse_document
 from tests.bed.cli import CHECKOUT, Cli, Done, package, write
 
@@ -236,6 +237,6 @@ def test_flags_take_zarfs_forms():
     assert formats.pairs('A=1,"B=x,y"') == {"A": "1", "B": "x,y"}
     given = {".a.b": "3", "a.c": "TRUE", "d": "0755", "e": "1.5", "f": "'7'", "g": "-2"}
     typed = {"a": {"b": 3, "c": True}, "d": "0755", "e": "1.5", "f": "7", "g": -2}
-    assert formats.typed_values(given) == typed
+    assert value_types.typed(formats.typed_values(given)) == typed
     with pytest.raises(ValueError, match="units"):
         formats.duration("15")

@@ -12,7 +12,7 @@ from dunnage.cli import config
 from dunnage.cluster.credentials import Credentials
 from dunnage.cluster.go_yaml import load_documents
 from dunnage.definition.document import parse_document
-from dunnage.definition.values import read_values
+from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.definition.variables import settle_variables
 from dunnage.errors import DunnageError, raise_errors
@@ -105,7 +105,7 @@ FILES = {
         ),
         "café",
     ),
-    "site.yaml": (NOTE, lambda file: read_values([file]), {"note": "café\ntwo\n"}),
+    "site.yaml": (NOTE, lambda file: read_values_file(file).data, {"note": "café\ntwo\n"}),
     "values.yaml": (
         NOTE,
         lambda file: packaged_values(beside(file, values={"files": [file.name]})),
@@ -218,19 +218,6 @@ def test_yaml_that_dunnage_reads_for_itself(text, expected):
     else:
         with pytest.raises(DunnageError, match=expected):
             parse_document(text, "f")
-
-
-def test_values_that_others_read_otherwise_are_named_and_not_shown(tmp_path):
-    text = "a: 1.10\nb: no\nc: [0755]\nd: 012345678901\ne: '1.10'\nf: 1.5\ng: false\nh: 1.2.3\n"
-    beside(
-        write(tmp_path, {"values.yaml": text}) / "values.yaml", values={"files": ["values.yaml"]}
-    )
-    events = []
-    read_values([tmp_path / "values.yaml"], events.append)
-    for warnings in (dunnage.lint(tmp_path), [each.problem for each in events]):
-        found = [(each.location.line, each.summary.split()[0], each.severity) for each in warnings]
-        assert found == [(n, key, "warning") for n, key in enumerate(["a", "b", "c.0", "d"], 1)]
-        assert "012345678901" not in repr(warnings)
 
 
 @pytest.mark.parametrize(

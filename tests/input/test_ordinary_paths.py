@@ -114,7 +114,6 @@ def test_from_create_to_remove(user, odd, programs):
     store = ("--store", odd("store"))
     given = ("--set", f"WHO={odd('who')}", "--values", odd("values"))
     deployed = user("deploy", archive, "--confirm", *store, *given)
-    assert "pin is kept as the text that was typed" in deployed.err
     assert 'tree/unit é.value = "1.10 café"' in deployed.out
     assert (user.cwd / f"seen {ODD}").read_bytes() == "naïve\n".encode()
     assert user("output", "demo", "net", "value", *store).out == "2.0 café Malmö Zoë 0755\n"

@@ -26,6 +26,7 @@ from dunnage.definition.image_names import parse_image
 from dunnage.definition.links import find_links
 from dunnage.definition.loading import parse_definition
 from dunnage.definition.references import split_text
+from dunnage.definition.value_types import typed
 from dunnage.definition.values_schema import misfits, parse_schema
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import DunnageError, Location
@@ -174,7 +175,7 @@ TEXTS = {
     "script": (lambda t: list(words.path_words(t)), ['cat "$A/b c.txt" $(d)/e.f > g # h'], 100),
     "duration": (flag(formats.duration), ["+1h30m.5s", "1.5µs"], 200),
     "set-values": (
-        flag(lambda text: json.dumps(formats.typed_values(formats.pairs(text)))),
+        flag(lambda text: json.dumps(typed(formats.typed_values(formats.pairs(text))))),
         [".a.b=1,\"a.c=d,e\",f='true'", "a.b=-12"],
         300,
     ),

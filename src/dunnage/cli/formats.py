@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dunnage import limits
+from dunnage.definition.scalars import read_unquoted
+from dunnage.definition.values_file import Unquoted
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = r"(\d++(?:\.\d*+)?|\.\d++)(ns|us|µs|μs|ms|s|m|h)"
@@ -80,15 +82,22 @@ def typed_values(given: Mapping[str, str]) -> dict[str, Any]:
                 raise ValueError(f"'{path}' lies below {part}, which is given a value too")
         if isinstance(holder.get(last), dict):
             raise ValueError(f"'{path}' is given a value, and so is a key below it")
-        holder[last] = _typed(text)
+        holder[last] = _unquoted(text)
     return values
 
 
+def _unquoted(text: str) -> str | int | bool | Unquoted:
+    """What may be a number or a boolean waits for the type that the package declares."""
+    may_be_typed = not isinstance(read_unquoted(text), str | None)
+    return Unquoted(text, otherwise=_typed(text)) if may_be_typed else _typed(text)
+
+
 def _typed(text: str) -> str | int | bool:
+    """As `helm --set` reads it, except that `no` and `off` never turn a feature on."""
     if len(text) > 1 and text[0] == text[-1] == "'":
         return text[1:-1]
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
+    if text.lower() in ("true", "yes", "on", "false", "no", "off"):
+        return text.lower() in ("true", "yes", "on")
     if re.fullmatch(r"0|[1-9][0-9]{0,18}|[-+][0-9]{1,19}", text) and -(2**63) <= int(text) < 2**63:
         return int(text)
     return text

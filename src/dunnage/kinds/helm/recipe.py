@@ -16,7 +16,7 @@ from dunnage.kinds.helm.objects import SOURCE, mapping_at
 from dunnage.kinds.helm.program import Helm
 from dunnage.kinds.helm.releases import ReleaseId
 from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.kinds.helm.values import filled_in, values_texts
+from dunnage.kinds.helm.values import filled_in, large_integers, merged_values, values_texts
 from dunnage.kinds.steps import Run
 from dunnage.kinds.templating import Templater
 from dunnage.kinds.tokens.formats import fill_yaml
@@ -42,6 +42,8 @@ class ChartRecipe:
     entry: Chart
     archive: Path
     values: list[str]
+    integers: tuple[tuple[str, int], ...] = ()
+    """Those of `values` that Helm is given again with `--set`, so that they print in full."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -75,6 +77,7 @@ class ChartRecipe:
         arguments: list[str | Path] = [self.archive.absolute()]
         for index, text in enumerate(self.values):
             arguments.append(f"--values={helm.write(f'values-{index}.yaml', text).name}")
+        arguments += (f"--set={path}={number}" for path, number in self.integers)
         return arguments + ["--skip-schema-validation"] * (not self.entry.schema_validation)
 
 
@@ -97,7 +100,18 @@ def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Reci
     files = run.files()
     if isinstance(entry, Chart):
         values = values_texts(entry, files, templater)
-        return ChartRecipe(entry, files / entry.archive_entry, values)
+        merged = merged_values(values)
+        run.named_secrets.add_named(merged)
+        # A number that the author wrote in a values file stays as Helm reads it there.
+        desired = run.step.desired
+        tokens = [each.value for each in (*desired.variables.values(), *desired.constants.values())]
+        given = set(re.findall(r"-?\d+", " ".join([*tokens, values[-1]])))
+        integers = tuple(
+            (path, number)
+            for path, number in large_integers(merged)
+            if str(number) in given and not run.redactor.reveals(number)
+        )
+        return ChartRecipe(entry, files / entry.archive_entry, values, integers)
     name = entry.chart_name(run.context.package, run.context.component)
     sources = [(entry.file_entry(i), each, entry.template) for i, each in enumerate(entry.files)]
     sources += [

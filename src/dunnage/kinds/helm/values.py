@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,7 @@ from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart, ChartValue
 from dunnage.kinds.templating import Templater, with_unix_lines
 from dunnage.kinds.tokens.formats import fill_yaml
+from dunnage.secret_names import is_secret_name
 
 
 def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:
@@ -40,6 +44,24 @@ def values_texts(chart: Chart, files: Path, templater: Templater) -> list[str]:
     for mapping in chart.values:
         overrides = _with(overrides, mapping.target_path, _source(mapping, templater.values()))
     return [*texts, dump_documents([overrides])]
+
+
+def merged_values(texts: Sequence[str]) -> dict[str, Any]:
+    documents = (each for text in texts for each in load_documents(text, "a values file"))
+    return reduce(merge_values, documents, {})
+
+
+def large_integers(data: Any, path: str = "") -> Iterator[tuple[str, int]]:
+    """Each with its path for `helm --set`. From a values file, a million prints as `1e+06`."""
+    if isinstance(data, dict):
+        for key in (each for each in data if each and not is_secret_name(each)):
+            escaped = re.sub(r"[\\.,=\[]", r"\\\g<0>", key)
+            yield from large_integers(data[key], f"{path}.{escaped}" if path else escaped)
+    elif isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from large_integers(item, f"{path}[{index}]")
+    elif isinstance(data, int) and 10**6 <= abs(data) < 2**63:
+        yield path, data
 
 
 def _keys(path: str) -> list[str]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from dunnage.definition.definition import Definition
 from dunnage.definition.lookalikes import misspelled_references
+from dunnage.definition.taken import part_at
 from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.errors import Problem
 from dunnage.kinds.registry import referring_keys
@@ -20,7 +22,7 @@ def with_mistakes(
     A package that is not `shipped` is built for one deploy, and stays on this machine.
     """
     found = [*problems, *misspelled_references(definition, referring_keys())]
-    found += _unknown_constants(definition)
+    found += (*_unknown_constants(definition), *_switches_as_text(definition))
     found += sensitive_defaults(definition) if shipped else ()
     return [
         replace(Problem(**vars(each)), severity="warning" if as_zarf else "error")
@@ -43,6 +45,20 @@ def sensitive_defaults(definition: Definition) -> Iterator[Problem]:
                 "`--set-file` or `prompt: true`. If it is no secret, remove 'sensitive'.",
                 replace(definition.locate(*path), text=None),
             )
+
+
+def _switches_as_text(definition: Definition) -> Iterator[Problem]:
+    """A definition reads `no` as text, which a chart of a nested package would take for true."""
+    for path, location in definition.document.locations.items():
+        if path[0] == "components" and path[2:4] == ("package", "values"):
+            word = part_at(definition.document.data, path, None)
+            is_switch = isinstance(word, str) and word.lower() in ("yes", "no", "on", "off")
+            if is_switch and re.search(rf"[:\[,-]\s*{word}\s*([,\]}}#]|$)", location.text or ""):
+                yield Problem(
+                    f"'{word}' is text here, and a boolean in a values file",
+                    remedy="Write true or false, or put it in quotes.",
+                    location=location,
+                )
 
 
 def _unknown_constants(definition: Definition) -> Iterator[Problem]:
