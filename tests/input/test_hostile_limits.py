@@ -20,7 +20,7 @@ from dunnage.cluster import jsonpath
 from dunnage.cluster.credentials import read_kubeconfig
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.image_names import parse_image
-from dunnage.definition.values import read_values
+from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import parse_schema
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds import go_templates
@@ -94,7 +94,7 @@ def aliases(first, form, levels=12):
 
 YAML_READERS = {
     "definition": lint,
-    "values": lambda content: read_values([written("values.yaml", content)]),
+    "values": lambda content: read_values_file(written("values.yaml", content)),
     "config": config,
     "lock": lambda content: Lock.read(written("dunnage.lock", content)),
     "kubeconfig": lambda content: read_kubeconfig(str(written("config", content))),
@@ -133,7 +133,7 @@ def test_what_is_just_within_the_limits_goes_all_the_way():
 
 
 def test_a_file_with_no_end_is_read_only_to_the_limit():
-    refuses(read_values, [Path("/dev/zero")], "larger than 32 MiB")
+    refuses(read_values_file, Path("/dev/zero"), "larger than 32 MiB")
 
 
 def test_a_chain_of_imports():
