@@ -7,6 +7,7 @@ import pytest
 
 from dunnage import disk
 from tests.bed.cli import root, wait_until
+from tests.bed.moto import REGION, moto_beside
 from tests.bed.programs import TERRAGRUNT
 from tests.e2e.roots import gated, lines
 from tests.e2e.test_killed_engines import home, until_waiting, untracked
@@ -66,3 +67,28 @@ def test_an_apply_that_outlived_dunnage_stops_another_machine(project, cli, tmp_
     one("plan", source)
     assert other.json("deploy", source, "-c")["total"] == {}
     assert lines(tmp_path / "made") == ["first", "third"]
+
+
+def test_force_destroy_does_not_take_another_deployments_state(project, cli, programs):
+    programs.require_aws()
+    code = f"""
+    provider "aws" {{ region = "{REGION}" }}
+    resource "aws_s3_bucket" "states" {{
+      bucket        = "states"
+      force_destroy = true
+    }}
+    """
+    with moto_beside(cli) as moto:
+        aws = cli.with_env(**moto.env)
+        backend = {"type": "s3", "config": moto.backend_config("states", "own.tfstate")}
+        component = root("state", {"backend": backend, "passEnv": ["AWS_*"]})
+        component["terraform"]["backend"]["config"]["bucket"] = "${{ outputs.state.bucket }}"
+        code += 'output "bucket" { value = aws_s3_bucket.states.bucket }'
+        aws("deploy", project(component, files={"state/main.tf": code}), "-c")
+        theirs = {"Bucket": "states", "Key": "theirs.tfstate"}
+        moto.call("s3", "put_object", **theirs, Body="{}")
+        assert "force_destroy would delete" in aws("remove", "demo", "-c", code=1).err
+        assert list(moto.objects("states")) == ["theirs.tfstate"]
+        moto.call("s3", "delete_object", **theirs)
+        aws("remove", "demo", "-c")
+        assert moto.call("s3", "list_buckets")["Buckets"] == []

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from dunnage.errors import Problem
+from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.bootstrap.whereabouts import (
@@ -28,7 +28,7 @@ def is_gone(opened: OpenRoot, place: Place) -> bool:
 
 
 def clear_copies(run: Run, *, removing: bool) -> None:
-    """Delete the copies that are not in charge. What stays is reported, and stops nothing."""
+    """Delete the copies that are not in charge. What stays is reported."""
     where = whereabouts_of(run)
     if not where.copies:
         return
@@ -77,6 +77,7 @@ def _clear(opened: OpenRoot, place: Place, *, removing: bool) -> bool:
         text = f"deleted {', '.join(reply['deleted'])} from {place.name}"
         run.emit(Note(text=text, node=run.step.node))
     if removing and reply["staying"]:
+        _check_not_forced(opened, place, reply["staying"])
         _warn(
             run,
             f"{place.name} holds objects that dunnage does not delete",
@@ -84,6 +85,24 @@ def _clear(opened: OpenRoot, place: Place, *, removing: bool) -> bool:
             "If they make the destroy fail, move or delete them and run the same command again.",
         )
     return True
+
+
+def _check_not_forced(opened: OpenRoot, place: Place, staying: Sequence[str]) -> None:
+    """With `force_destroy`, the engine would delete other deployments' states with the bucket."""
+    state, bucket = opened.kept.stored, place.backend["config"]["bucket"]
+    if state and state.encrypted:
+        opened.initialise()
+        state = opened.read_state()
+    resources = state.attributes(opened.run.redactor).values() if state else ()
+    of_bucket = [each for each in resources if each.get("bucket") == bucket]
+    own = {each["key"] for each in of_bucket if "key" in each}
+    others = [key for key in staying if key not in own]
+    if others and any(each.get("force_destroy") for each in of_bucket if "key" not in each):
+        raise DunnageError(
+            f"{place.name} holds objects of others, which force_destroy would delete with it",
+            detail="\n".join(others),
+            remedy="Move or delete them, with their versions, and run the same command again.",
+        )
 
 
 def _emptied(run: Run, bucket: str) -> list[Leftover]:
