@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import json
+
 from dunnage.errors import DunnageError
 from dunnage.runners.errand import Answer, Mailbox
 from dunnage.state.copying import RECORD, node_folder, write_checked
-from dunnage.state.dispatches import Dispatch
+from dunnage.state.dispatches import LOST_APPLY, Dispatch
 from dunnage.state.store import Store, Stored
 
 
@@ -19,7 +21,12 @@ def items_of(store: Store, deployment: str, slot: str) -> dict[str, Stored]:
 def bring_home(dispatch: Dispatch, mailbox: Mailbox, home: Store) -> Answer | None:
     """Once the pod has ended. It deletes nothing in the cluster, so it can be repeated."""
     answer = mailbox.answer()
-    if (lent := dispatch.lent) is None or not mailbox.was_sent():
+    if (lent := dispatch.lent) is None:
+        return answer
+    if not mailbox.was_sent():
+        if dispatch.creates:  # it was, so its namespace has been deleted
+            key = f"{node_folder(dispatch.deployment, dispatch.slot)}/{LOST_APPLY}"
+            write_checked(home, key, json.dumps(dispatch.creates).encode())
         return answer
     theirs = items_of(mailbox.copy, dispatch.deployment, dispatch.slot)
     # Only a pod that finished can have meant a key to go.

@@ -11,6 +11,9 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.frozen import Frozen
 from dunnage.state.store import Store, damaged_record, overwrite, read_stored
 
+LOST_APPLY = "lost-apply.json"
+"""In a node's folder: the `creates` of a pod whose copy of the state was lost."""
+
 
 class Dispatch(Frozen):
     format: int = versioning.RECORD
@@ -26,6 +29,8 @@ class Dispatch(Frozen):
     """How long a later run waits for the pod."""
     lent: dict[str, str] | None = None
     """The versions of the keys that the pod has a copy of. None if it uses the store itself."""
+    creates: dict[str, str] = {}
+    """Once the pod has its step: the type at each address that it is to create."""
 
     @property
     def called(self) -> str:

@@ -6,6 +6,7 @@ very run made, which is not known, and so cannot be masked, until the state is.
 
 from __future__ import annotations
 
+import json
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -20,6 +21,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.run.backend_lock import NOT_RELEASED, Engagement, engage
 from dunnage.kinds.terraform.run.report import STATE_DUMP, parse_event
+from dunnage.state.dispatches import LOST_APPLY
 from dunnage.state.holders import this_machine
 from dunnage.state.store import overwrite
 
@@ -82,6 +84,11 @@ class Creations:
         head = self.head
         return head if head and head.run and not (head.read_to_end or head.engine.ended) else None
 
+    def lost_with_a_pod(self) -> dict[str, str]:
+        """What an apply was to create whose pod's namespace was deleted, with all it had saved."""
+        stored = self._run.store.get(self._run.step.key(LOST_APPLY))
+        return dict(json.loads(stored.data)) if stored else {}
+
     def is_from_here(self, head: Head) -> bool:
         machine, here = head.engine.holder.machine, this_machine()
         same = machine is not None and (machine.name, machine.id) == (here.name, here.id)
@@ -106,6 +113,7 @@ class Creations:
             workspace=str(self._journal.parent),
         )
         self._store()
+        overwrite(self._run.store, self._run.step.key(LOST_APPLY), None)
 
     def follow(self) -> None:
         self._read()

@@ -35,18 +35,18 @@ def untracked_in(opened: OpenRoot, state: State | None) -> tuple[Untracked, ...]
 
 
 def find_untracked(run: Run, creations: Creations, state: State | None) -> tuple[Untracked, ...]:
-    if creations.head is None:
+    lost = {_plain(address): kind for address, kind in creations.lost_with_a_pod().items()}
+    if creations.head is None and not lost:
         return ()
     now, found = identities(run, state), []
     known = {_plain(run.redactor.text(each.address)): each for each in creations.stored()}
-    planned = creations.unseen.planned if creations.unseen else {}
+    planned = lost | (creations.unseen.planned if creations.unseen else {})
+    earlier = creations.head.earlier if creations.head else {}
     unseen = {a: Creation(address=a, type=kind, finished=False) for a, kind in planned.items()}
     for address, each in (unseen | known).items():
         # A replacement can get the id of what it replaces, and then the state leads to it.
         same_id = bool(each.id) and now.get(address) == digest_of(each.id)
-        if address not in now or (
-            now[address] == creations.head.earlier.get(address) and not same_id
-        ):
+        if address not in now or (now[address] == earlier.get(address) and not same_id):
             described = _describe(run, each, replaces=address in now)
             note = "" if address in known else "was in the plan of that apply, and may exist"
             found.append(described.model_copy(update={"note": note}))
