@@ -105,6 +105,10 @@ class PodRunner:
             except DunnageError:  # it may have arrived all the same
                 _quietly_remove(self.cluster, pod)
                 raise
+            if errand.lent and step.planned and step.verb == "apply":
+                new = (c for c in step.planned.plan.changes if c.action == "create")
+                dispatch = dispatch.model_copy(update={"creates": {c.address: c.type for c in new}})
+                dispatch.save(self.locked)
             version, last_lines = self._relay(run, pod)
             ending = pods.wait_for_end(self.cluster, pod, run.stop.afresh())
             answer = bring_home(dispatch, mailbox, run.store)
