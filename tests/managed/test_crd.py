@@ -24,6 +24,8 @@ EVERYTHING = {
     "inputs": {"VERSION": "1.10", "TEXT": "$(HOME) off"},
     "inputsFrom": [{"secretRef": {"name": "all"}}, {"name": "ONE", "secretKeyRef": KEY}],
     "values": {"web": {"replicas": 2, "hosts": ["a", {"b": True}]}},
+    "valuesFrom": [{"secretKeyRef": KEY}],
+    "replacePackage": True,
     "components": ["extras", "-debug"],
     "env": [{"name": "TF_VAR_CLIENT_ID", "secretKeyRef": KEY}, {"name": "lower", "value": ""}],
     "connected": True,
