@@ -119,11 +119,16 @@ def is_pinned(bundle: Bundle, fetcher: Fetcher) -> bool:
     return all(pin in fetcher.lock.pinned(pin.role, pin.name) for pin in bundle.pins)
 
 
-def carry(bundle: Bundle, *, role: str, name: str, platform: str, fetcher: Fetcher) -> Carried:
-    """Record `bundle` in the lock, give its warnings, and describe it for the manifest."""
+def carry(
+    bundle: Bundle, *, role: str, name: str, platform: str, fetcher: Fetcher, fixed: bool = False
+) -> Carried:
+    """Hold `bundle` to the lock, give its warnings, and describe it for the manifest.
+
+    `fixed` says that the definition has its checksum, which overrules the lock.
+    """
     for pin in bundle.pins:
-        fetcher.lock.add(pin)
-    for problem in (*bundle.warnings, *_changed_content(bundle, fetcher)):
+        (fetcher.lock.add if fixed else fetcher.lock.enforce)(pin)
+    for problem in bundle.warnings:
         warn(problem, fetcher)
     return Carried(
         role=role,
@@ -138,23 +143,3 @@ def carry(bundle: Bundle, *, role: str, name: str, platform: str, fetcher: Fetch
 
 def warn(problem: Problem, fetcher: Fetcher) -> None:
     fetcher.once(problem, lambda: fetcher.emit(Warned(problem=problem)))
-
-
-def _changed_content(bundle: Bundle, fetcher: Fetcher) -> list[Problem]:
-    problems = []
-    for pin in bundle.pins:
-        earlier = [
-            old.digest
-            for old in fetcher.lock.pinned(pin.role, pin.name)
-            if (old.version, old.platform) == (pin.version, pin.platform)
-        ]
-        if pin.version and earlier and pin.digest not in earlier:
-            problems.append(
-                Problem(
-                    f"{pin} has other content than in the last build",
-                    f"locked: {earlier[0]}\nfound:  {pin.digest}",
-                    "This is expected if it now comes from another source. If not, find out why.",
-                    severity="warning",
-                )
-            )
-    return problems

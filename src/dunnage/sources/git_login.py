@@ -6,34 +6,67 @@ Git hands a remote's whole URL to `git-remote-https` as an argument, which anyon
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
 from dunnage.process.redaction import without_url_credentials
 
 # This is how git itself passes `-c` to its children: each setting in single quotes.
 _SETTINGS = "GIT_CONFIG_PARAMETERS"
-_HELPER = r'!f() {{ printf "username=%s\npassword=%s\n" "${0}_USER" "${0}_PASSWORD"; }}; f'
+_ANSWER = r'printf "username=%s\npassword=%s\n" "$NAME_USER" "$NAME_PASSWORD"'
+_FOR_A_SERVER = f"!f() {{ {_ANSWER}; }}; f"
+# Git applies a setting to every path below its URL, so the helper looks at the path that is asked.
+_FOR_A_REPOSITORY = (
+    '!f() { while IFS= read -r line; do line="${line%/}"; line="${line%/info/lfs}"; '
+    f'if [ "${{line%.git}}" = "path=$NAME_PATH" ]; then {_ANSWER}; fi; done; }}; f'
+)
 _WITH_LOGIN = re.compile(r"(?:git::)?(https?://([^/]*)@.*)", re.DOTALL)
+# After `//`, `.git` or Azure's `_git/NAME` comes a folder. Otherwise it comes after OWNER/NAME.
+_KUSTOMIZE_REPOSITORY = re.compile(r".*?/_git/[^/]+|.+?(?=//)|.+?\.git(?=/|$)|(/[^/]+){1,2}")
 
 
 def with_login(env: Mapping[str, str], url: str, username: str, password: str) -> dict[str, str]:
-    """For this server alone, and with no other helper, which would store the password."""
-    parts = urlsplit(url)
-    scope = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-    if f"'credential.{scope}.helper='" in env.get(_SETTINGS, ""):
-        scope += parts.path.partition("//")[0]  # each repository may have its own token
-    key = f"credential.{scope}.helper"
-    name = f"DUNNAGE_GIT_{sum(each.startswith('DUNNAGE_GIT_') for each in env)}"
-    settings = (each.replace("'", r"'\''") for each in (f"{key}=", f"{key}={_HELPER.format(name)}"))
-    joined = " ".join([env.get(_SETTINGS, ""), *(f"'{each}'" for each in settings)]).strip()
-    return {**env, _SETTINGS: joined, f"{name}_USER": username, f"{name}_PASSWORD": password}
+    """An environment in which git logs in to every repository of the server at `url`."""
+    return _with_helper(env, [_server(url)], _FOR_A_SERVER, USER=username, PASSWORD=password)
 
 
-def moving_login(address: str, env: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    """The address without its password, and an environment in which git still has it."""
+def moving_login(
+    address: str, env: Mapping[str, str], *, kustomize: bool = False
+) -> tuple[str, dict[str, str]]:
+    """The address without its password, and an environment in which git still has it.
+
+    Git gives the login to that repository alone. `kustomize` reads the address as that tool does.
+    """
     bare, found = without_url_credentials(address), _WITH_LOGIN.fullmatch(address)
     if bare == address or not found:
         return address, dict(env)
     username, _, password = found[2].partition(":")
-    return bare, with_login(env, bare.removeprefix("git::"), unquote(username), unquote(password))
+    url = bare.removeprefix("git::")
+    path = urlsplit(url).path
+    if kustomize and (repository := _KUSTOMIZE_REPOSITORY.match(path)):
+        path = repository[0]
+    path = path.partition("//")[0].rstrip("/").removesuffix(".git")
+    # A server may redirect from one of these spellings to the other.
+    scopes = (
+        [f"{_server(url)}{path}{suffix}" for suffix in ("", ".git")] if path else [_server(url)]
+    )
+    values = {"USER": username, "PASSWORD": password, "PATH": path.lstrip("/")}
+    helper = _FOR_A_REPOSITORY if path else _FOR_A_SERVER
+    return bare, _with_helper(env, scopes, helper, **{k: unquote(v) for k, v in values.items()})
+
+
+def _server(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def _with_helper(
+    env: Mapping[str, str], scopes: Sequence[str], helper: str, **values: str
+) -> dict[str, str]:
+    """The empty helper drops the user's own for these URLs, which would store the password."""
+    name = f"DUNNAGE_GIT_{sum(each.startswith('DUNNAGE_GIT_') for each in env)}"
+    wanted = ("helper=", f"helper={helper.replace('NAME', name)}", "useHttpPath=true")
+    settings = (f"credential.{scope}.{each}" for scope in scopes for each in wanted)
+    quoted = ("'" + each.replace("'", r"'\''") + "'" for each in settings)
+    joined = " ".join([env.get(_SETTINGS, ""), *quoted]).strip()
+    return {**env, _SETTINGS: joined, **{f"{name}_{key}": text for key, text in values.items()}}

@@ -45,7 +45,14 @@ def fetch_engine(engine: Engine, *, platform: str, base: Path, fetcher: Fetcher)
             bundle = _engine_from_source(engine, versions, platform, base, fetcher)
         else:
             bundle = find_engine(engine.name, versions, platform=platform, fetcher=fetcher)
-        return carry(bundle, role="engine", name=engine.name, platform=platform, fetcher=fetcher)
+        return carry(
+            bundle,
+            role="engine",
+            name=engine.name,
+            platform=platform,
+            fetcher=fetcher,
+            fixed=bool(engine.source),
+        )
 
     return fetcher.once(("engine", engine.model_dump_json(), platform, base), fetch)
 
@@ -66,7 +73,14 @@ def fetch_tool(tool: Tool, *, platform: str, base: Path, fetcher: Fetcher) -> Ca
         else:
             bundle = _from_source(tool, tool.name, platform, base, fetcher)
             bundle = _with_pin(bundle, "tool", tool.name, "", platform, _shasum(tool, platform))
-        return carry(bundle, role="tool", name=tool.name, platform=platform, fetcher=fetcher)
+        return carry(
+            bundle,
+            role="tool",
+            name=tool.name,
+            platform=platform,
+            fetcher=fetcher,
+            fixed=not tool.conda,
+        )
 
     return fetcher.once(("tool", tool.model_dump_json(), platform, base), fetch)
 

@@ -39,18 +39,16 @@ _Job = tuple[ImageName, Location, Callable[[ImageName], tuple[_Source, Manifest]
 
 
 def find_pinned(fetcher: Fetcher, fetching: Fetching, name: ImageName) -> tuple[Origin, Manifest]:
-    """Look a name up in its registry, and add what it stands for to the lock."""
+    """Look a name up in its registry, and refuse a tag that has moved since it was locked."""
     access, lock = Access(fetching.plain_http, fetching.insecure_skip_tls_verify), fetcher.lock
     origin = Origin(overridden(name, fetching.registry_overrides), fetcher, access)
     top = origin.top()
     # The digest of the index, so that one lock file serves every architecture.
     pin = Pin(role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest)
-    lock.add(pin)
-    locked = {old.digest for old in lock.pinned("image", pin.name) if old.version == name.tag}
-    if locked and not name.digest and pin.digest not in locked:
-        summary = f"the tag of {name} has moved since the lock file was written"
-        remedy = f"To keep the earlier image, write {name}@{min(locked)}."
-        warn(Problem(summary, remedy=remedy, severity="warning"), fetcher)
+    if name.digest or not (locked := lock.digests_for(pin)):
+        lock.add(pin)
+    else:
+        lock.enforce(pin, keep_with=f"To keep the earlier image, write {name}@{locked[0]}.")
     return origin, top
 
 

@@ -20,7 +20,7 @@ from dunnage.kinds.packing import PackContext
 from dunnage.kinds.registry import block_models, kind_named
 from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.helpers import helper_tool
-from dunnage.sources.lock import Pin
+from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.packages import open_stored
 from dunnage.sources.programs import fetch_tool
 
@@ -41,8 +41,15 @@ def pack_package(settings: PackageSettings, context: PackContext) -> Packed:
         )
     if "://" in settings.source:
         metadata = inner.definition.package.metadata
-        pin = Pin(role="package", name=metadata.name, version=metadata.version, digest=inner.digest)
-        fetcher.lock.add(pin)
+        pin = Pin(
+            role="package",
+            name=metadata.name,
+            version=metadata.version,
+            digest=inner.digest,
+            request=request_of(settings.source, context.architecture),
+        )
+        is_fixed = settings.shasum or "@sha256:" in settings.source
+        (fetcher.lock.add if is_fixed else fetcher.lock.enforce)(pin)
     return Packed(data=listing.model_dump(mode="json"), carried=tuple(_helpers(inner, context)))
 
 

@@ -46,7 +46,7 @@ class _Clone:
         self._context = context
         self._failed = f"cannot clone {self._url}"
         folder = Path(tempfile.mkdtemp(dir=context.scratch))
-        _, env = moving_login(written, os.environ)
+        _, env = moving_login(parse_git_url(written).remote, os.environ)
         self._git = Git.at(folder, env, insecure=context.fetching.insecure_skip_tls_verify)
 
     def pack(self) -> None:
@@ -63,7 +63,8 @@ class _Clone:
         self._repack()
         self._write(self._context.folder / "repos" / url.folder / ".git", head, refs)
         digest = f"git:{refs[head]}" if url.ref else f"sha256:{digest_of(refs)}"
-        fetcher.lock.add(Pin(role="repo", name=url.name_on_server, version=url.ref, digest=digest))
+        pin = Pin(role="repo", name=url.name_on_server, version=url.ref, digest=digest)
+        fetcher.lock.enforce(pin)
 
     def _fetch(self) -> str:
         """Returns the branch that is to be HEAD."""

@@ -76,9 +76,8 @@ def create(
     part_size = part_size_of(max_package_size)
     emit = options.get("on_event", ignore)
     when = build_time()
-    definition = load(Path(path), options)
+    definition, lock = load_locked(Path(path), options, locked=locked, upgrade=upgrade)
     lock_file = definition.folder / LOCK_FILE
-    lock = Lock.afresh(lock_file) if upgrade else Lock.read(lock_file)
     frames = host.cache_folder() / "frames"
     # A differential package may leave out what would have been compressed ahead.
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
@@ -92,7 +91,9 @@ def create(
             assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
             _spare_base(Path(output, assembly.file_name), Path(differential or ""))
     if locked:
-        raise_errors(lock.differences(lock_file))
+        raise_errors(differences := lock.differences(lock_file))
+        for warning in differences:
+            emit(Warned(problem=warning))
     Path(output).mkdir(parents=True, exist_ok=True)
     archive = sign(assembly).write(Path(output), frame_cache=frames, emit=emit, part_size=part_size)
     try:
@@ -103,6 +104,25 @@ def create(
         remedy = "The package is whole, but the next build may choose other versions."
         emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
     return archive
+
+
+def load_locked(
+    path: Path, options: BuildOptions, *, locked: bool = False, upgrade: bool = False
+) -> tuple[Definition, Lock]:
+    """Read a definition and its lock file, and hold its `oci://` imports to that."""
+    imports = Lock()
+    definition = load(path, options, imports)
+    file = definition.folder / LOCK_FILE
+    lock = Lock.afresh(file) if upgrade else Lock.read(file)
+    package = definition.package
+    architecture = package.metadata.architecture or host.architecture()
+    lock.variant = f"{package.build.flavor} {architecture}".strip()
+    # Zarf has no lock file, and packs whatever an address leads to today.
+    if options.get("zarf_spelling") and not (locked or uses_extensions(definition)):
+        lock.warn_instead = options.get("on_event", ignore)
+    for pin in imports.added:
+        lock.enforce(pin)
+    return definition, lock
 
 
 def build(
@@ -125,7 +145,11 @@ def build(
     def nest(path: Path) -> Assembly:
         inner = options.copy()
         inner["architecture"] = definition.package.metadata.architecture
-        return build(load(path, inner), lock, when, options, (*within, definition.folder))
+        nested = load(path, inner, imports := Lock())
+        lock.nest(nested.folder / LOCK_FILE)
+        for pin in imports.added:
+            lock.enforce(pin)
+        return build(nested, lock, when, options, (*within, definition.folder))
 
     blocks = block_models()
     extended = uses_extensions(definition)

@@ -114,12 +114,9 @@ def _warnings(package: BuiltPackage) -> Iterator[Problem]:
 
 
 def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
-    from dunnage.lifecycle.authoring.building import build
-    from dunnage.lifecycle.authoring.linting import load
-    from dunnage.sources.lock import LOCK_FILE, Lock
+    from dunnage.lifecycle.authoring.building import build, load_locked
 
-    definition = load(path, options)
-    lock = Lock.read(definition.folder / LOCK_FILE)
+    definition, lock = load_locked(path, options)
     # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
     timeless = datetime.fromtimestamp(0, UTC)
     assembly = build(definition, lock, timeless, options)

@@ -13,6 +13,7 @@ from dunnage.definition.built import built_data
 from dunnage.definition.document import dump_yaml
 from dunnage.errors import DunnageError
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.packages import open_stored
 
 _FOLDER = ".dunnage-imports"
@@ -36,6 +37,14 @@ def fetch_skeleton(
                 f"{url} is a built package, and not a skeleton",
                 remedy="Publish its folder, or nest it with 'package.source'.",
             )
+        pin = Pin(
+            role="import",
+            name=data["metadata"]["name"],
+            version=str(data["metadata"].get("version") or ""),
+            digest=f"sha256:{hashlib.sha256(skeleton.definition).hexdigest()}",
+            request=request_of(url),
+        )
+        fetcher.lock.enforce(pin)
         entry = component_entry(component)
         key = hashlib.sha256(skeleton.definition + entry.encode()).hexdigest()[:16]
         target = beside / _FOLDER / key

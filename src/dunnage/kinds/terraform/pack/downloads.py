@@ -26,7 +26,7 @@ from dunnage.kinds.terraform.pack.kept_modules import commit_in, keep_module, ke
 from dunnage.kinds.terraform.pack.paths import exists, real
 from dunnage.process.capture import capture
 from dunnage.sources.git_login import moving_login
-from dunnage.sources.lock import Pin
+from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.versions import Constraints
 
 # Credentials and proxies reach the engine. What would redirect it, or git, does not.
@@ -34,6 +34,7 @@ _WITHHELD = re.compile(
     r"TF_(CLI_ARGS|LOG|VAR_).*|TF_(DATA_DIR|WORKSPACE|ENCRYPTION|PLUGIN_CACHE_DIR)"
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|COMMON_DIR)"
 )
+_CHECKSUM = re.compile(r"[?&]checksum=(?!file:)")
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,19 @@ class Downloads:
         commit = download.commit or _commit_of(download.package)
         self._context.downloaded.append(module_ingredient(download, digest, commit))
         version = download.version or commit
-        pin = Pin(role="module", name=self._pin_name(key), version=version, digest=digest)
-        self._context.fetcher.lock.add(pin)
         address, engine = self._addresses[key], self._engine.name
+        lock, is_local = self._context.fetcher.lock, address.startswith("/")
+        pin = Pin(
+            role="module",
+            name=self._pin_name(key),
+            version=version,
+            digest=digest,
+            request=request_of("" if is_local else address, download.version),
+        )
+        if is_local or commit_in(address) or _CHECKSUM.search(address):
+            lock.add(pin)
+        else:
+            lock.enforce(pin)
         keep_module(address, engine, replace(download, commit=commit), pin, self._context.fetcher)
 
     def _pin_name(self, key: str) -> str:
