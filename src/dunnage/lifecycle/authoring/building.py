@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -29,13 +30,14 @@ from dunnage.kinds.registry import block_models, referring_keys
 from dunnage.lifecycle.authoring.linting import (
     after_preparation,
     load,
-    packaged_values,
     problems_beside_components,
     problems_in,
     uses_extensions,
 )
+from dunnage.lifecycle.authoring.mistakes import with_mistakes
 from dunnage.lifecycle.authoring.packing import Packer
 from dunnage.lifecycle.authoring.sboms import with_sbom
+from dunnage.lifecycle.authoring.values import packaged_values
 from dunnage.lifecycle.handling.locating import stored_base
 from dunnage.lifecycle.handling.members import outputs_of
 from dunnage.lifecycle.handling.sbom_entry import write_sbom
@@ -82,7 +84,7 @@ def create(
     # A differential package may leave out what would have been compressed ahead.
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
     with stored_base(differential, options) if differential else nullcontext() as old:
-        assembly = build(definition, lock, when, options, frames=ahead)
+        assembly = build(definition, lock, when, options, frames=ahead, shipped=True)
         if not skip_sbom:
             assembly = with_sbom(assembly, when, options)
         if sbom_output:
@@ -111,7 +113,7 @@ def load_locked(
 ) -> tuple[Definition, Lock]:
     """Read a definition and its lock file, and hold its `oci://` imports to that."""
     imports = Lock()
-    definition = load(path, options, imports)
+    definition = load(path, options)
     file = definition.folder / LOCK_FILE
     lock = Lock.afresh(file) if upgrade else Lock.read(file)
     package = definition.package
@@ -132,12 +134,17 @@ def build(
     options: BuildOptions,
     within: tuple[Path, ...] = (),
     frames: FrameCache | None = None,
+    *,
+    shipped: bool = False,
 ) -> Assembly:
     """`within` are the folders of the packages that this one is being nested in."""
     emit = options.get("on_event", ignore)
     if definition.folder in within:
         raise DunnageError(f"the package in {definition.folder} is nested in itself")
+    extended = uses_extensions(definition)
+    as_zarf = options.get("zarf_spelling", False) and not extended
     problems = problems_in(definition, building=True)
+    problems = with_mistakes(problems, definition, as_zarf=as_zarf, shipped=shipped)
     raise_errors(problems)
     for warning in problems:
         emit(Warned(problem=warning))
@@ -145,14 +152,14 @@ def build(
     def nest(path: Path) -> Assembly:
         inner = options.copy()
         inner["architecture"] = definition.package.metadata.architecture
-        nested = load(path, inner, imports := Lock())
+        nested = load(path, inner)
+        imports = Lock()
         lock.nest(nested.folder / LOCK_FILE)
         for pin in imports.added:
             lock.enforce(pin)
-        return build(nested, lock, when, options, (*within, definition.folder))
+        return build(nested, lock, when, options, (*within, definition.folder), shipped=shipped)
 
     blocks = block_models()
-    extended = uses_extensions(definition)
     scratch = Path(tempfile.mkdtemp(dir=tmpdir_of(options), prefix="dunnage-")).resolve()
     try:
         fetcher = Fetcher(
@@ -163,16 +170,22 @@ def build(
         disk.remove_tree(scratch)
     content = fetcher.content
     entries |= _own_entries(definition, content)
-    assembly = assemble(
+    assembled = partial(
+        assemble,
         definition,
         manifest,
-        entries,
         blocks=blocks,
         extended=extended,
         content=content,
         when=when,
         registry_overrides=options.get("registry_overrides", {}),
     )
+    assembly = assembled(entries)
+    if definition.package.values.files:  # their types follow those of the packed variables
+        values = packaged_values(definition, BuiltPackage(assembly, blocks=blocks))
+        assembly = assembled(
+            entries | {VALUES_ENTRY: content.add_bytes(dump_yaml(values).encode())}
+        )
     # Again, now that the outputs of downloaded roots and nested packages are known too.
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
@@ -206,8 +219,6 @@ def _own_entries(definition: Definition, content: ContentStore) -> dict[str, Blo
     if after_preparation(definition):
         raise_errors(problems_beside_components(definition))
     entries = {}
-    if definition.package.values.files:
-        entries[VALUES_ENTRY] = content.add_bytes(dump_yaml(packaged_values(definition)).encode())
     if (schema := packaged_schema(definition)) is not None:
         entries[SCHEMA_ENTRY] = content.add_bytes(json.dumps(schema, indent=2).encode())
     if definition.package.documentation:
