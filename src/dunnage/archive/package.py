@@ -6,6 +6,7 @@ import hashlib
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol, cast
 
 from dunnage import versioning
@@ -109,8 +110,11 @@ class BuiltPackage:
         blocks: Mapping[str, Any],
         to_read: bool = False,
         written: Mapping[str, Location] | None = None,
+        built_from: Path | None = None,
     ) -> None:
         """`to_read` opens even a package that dunnage must not deploy."""
+        self.built_from = built_from
+        """The definition's folder, if this command has just built it."""
         self.contents = contents = Noting(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.verification = Verification()

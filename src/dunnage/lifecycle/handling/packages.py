@@ -120,4 +120,6 @@ def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
     # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
     timeless = datetime.fromtimestamp(0, UTC)
     assembly = build(definition, lock, timeless, options)
-    return BuiltPackage(assembly, blocks=block_models(), written=assembly.locations)
+    return BuiltPackage(
+        assembly, blocks=block_models(), written=assembly.locations, built_from=definition.folder
+    )
