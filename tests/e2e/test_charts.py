@@ -74,7 +74,7 @@ def site(cluster, tmp_path, shared_cache):
 def test_an_archive_of_zarfs_gives_zarfs_releases_and_objects(site):
     archive = ZARF / "zarf-package-sampler-amd64-1.0.0.tar.zst"
     flags = ("--confirm", "--components=cluster-things", "--namespace", site.name)
-    site.cli("deploy", archive, "--connected", "--set", "GREETING=good day", *flags)
+    site.cli("package", "deploy", archive, "--connected", "--set", "GREETING=good day", *flags)
 
     record = json.loads((ZARF / "sampler-record.json").read_text())
     releases = [each["chartName"] for each in record["deployedComponents"][-1]["installedCharts"]]

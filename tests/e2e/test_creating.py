@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.bed.cli import root
+from tests.bed.cli import package, root, write
 from tests.e2e.roots import ECHO, FILE
 
 pytestmark = pytest.mark.slow
@@ -45,14 +45,15 @@ def test_the_lock_file(project, cli):
 
 
 def test_templates_are_filled_and_secret_defaults_are_masked(project, cli, tmp_path):
-    source = project(
-        root("a"),
-        files={"a/main.tf": ECHO},
-        metadata={"name": "demo", "version": "###ZARF_PKG_TMPL_V###", "uncompressed": True},
-        variables=[{"name": "TOKEN", "default": "hunter2", "sensitive": True}],
-    )
+    plain = {
+        "metadata": {"name": "demo", "version": "###ZARF_PKG_TMPL_V###", "uncompressed": True},
+        "variables": [{"name": "TOKEN", "default": "hunter2", "sensitive": True}],
+    }
+    source = project(root("a"), files={"a/main.tf": ECHO}, **plain)
     assert "--set V=" in cli("create", source, code=1).err
-    archive = tmp_path / cli.json("create", source, "--set", "v=1.10")["path"]
+    assert "packed in clear" in cli("create", source, "--set", "v=1.10", code=1).err
+    write(source, {"dunnage.yaml": package({"name": "a"}, **plain)})
+    archive = tmp_path / cli.json("package", "create", source, "--set", "v=1.10")["path"]
     with tarfile.open(archive) as opened:
         assert 'version: "1.10"' in opened.extractfile("zarf.yaml").read().decode()
     for part in ([], ["definition"], ["inputs"], ["--json"]):

@@ -32,7 +32,8 @@ def placing(*files, **keys):
 
 def test_zarf_s_archive_gives_the_files_that_zarf_wrote(offline):
     archive = ZARF / "zarf-package-sampler-amd64-1.0.0.tar.zst"
-    offline("deploy", archive, "--confirm", "--set", "GREETING=good day")
+    assert "###ZARF_VAR_NOT_DECLARED###" in offline("deploy", archive, "--confirm", code=1).err
+    offline("package", "deploy", archive, "--confirm", "--set", "GREETING=good day")
     out = offline.cwd / "out"
     assert contents(out) == contents(ZARF / "sampler-deployed")
     assert (mode(out), mode(out / "motd.txt"), mode(out / "tool.sh")) == (0o700, 0o600, 0o700)

@@ -130,7 +130,7 @@ def test_problems_are_found_at_their_lines_in_the_definition(tmp_path, cli):
         text = """\
 kind: ZarfPackageConfig
 metadata: {name: demo}
-variables: [{name: WORD, sensitive: true, default: hunter2-hunter2}]
+variables: [{name: WORD, sensitive: true}]
 components:
   - name: app
     required: true
@@ -163,7 +163,7 @@ components:
     assert "dunnage.yaml:13" in cli("lint", definition("locals {", "  a = = 1", "}"), code=1).text
 
     source = definition("locals {", '  a = nothing("${{ vars.WORD }}")', "}")
-    failed = cli("plan", source, code=1).text
+    failed = cli("plan", source, "--set", "WORD=hunter2-hunter2", code=1).text
     assert "dunnage.yaml:13" in failed
     assert "unknown function" in failed
     assert "hunter2" not in failed

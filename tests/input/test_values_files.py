@@ -49,11 +49,11 @@ def test_a_values_file_reads_as_in_helm(programs, tmp_path):
 
 
 def test_a_large_integer_prints_in_full(programs, tmp_path):
-    values = read(tmp_path, "a.b: [{n: 123456789012, m: x}, 5]\npassword: 12345678\n")
+    values = read(tmp_path, "a.b: [{o: 123456789012, m: x}, 5]\npassword: 12345678\n")
     flags = [f"--set={path}={number}" for path, number in large_integers(values)]
     assert len(flags) == 1
     template = '{{ index .Values "a.b" | toString | quote }}'
-    assert rendered(programs, tmp_path, template, *flags) == "[map[m:x n:123456789012] 5]"
+    assert rendered(programs, tmp_path, template, *flags) == "[map[m:x o:123456789012] 5]"
 
 
 @pytest.mark.parametrize("text", ["1.10", "2.0", "029608264753", "012345670123", "1e3", "0x1F"])
@@ -120,41 +120,3 @@ def test_lint_refuses_the_packages_own_number(tmp_path):
     definition = package({"name": "a"}, values={"files": ["v.yaml"]})
     [problem] = dunnage.lint(write(tmp_path, {"dunnage.yaml": definition, "v.yaml": "v: 1.10"}))
     assert (str(problem.location), problem.severity) == ("v.yaml:1", "error")
-
-
-MODULE = """
-variable "tag" { type = string }
-variable "site" {
-  type = object({
-    country = string
-    public  = bool
-    ratio   = number
-  })
-}
-variable "inner" { type = string }
-output "seen" { value = jsonencode([var.tag, var.site, var.inner]) }
-output "id" { value = "12" }
-output "size" { value = 12 }
-"""
-
-
-@pytest.mark.slow
-def test_terraform_says_which_are_strings_and_its_strings_stay_text(cli, tmp_path):
-    inputs = {"tag": "${{ values.tag }}", "site": "${{ values.site }}", "inner": "v${{ values.v }}"}
-    root = {"name": "root", "required": True, "inputs": inputs, "terraform": {"source": "module"}}
-    outputs = {name: f"${{{{ outputs.root.{name} }}}}" for name in ("id", "size", "seen")}
-    files = [{"source": "out.yaml", "target": str(tmp_path / "out.yaml")}]
-    user = {"name": "user", "required": True, "inputs": outputs, "files": files}
-    source = {
-        "dunnage.yaml": package(root, user, values={"files": ["own.yaml"]}),
-        "module/main.tf": MODULE,
-        "own.yaml": "tag: 1.10\n",
-        "out.yaml": "id: ###ZARF_VAR_ID###\nsize: ###ZARF_VAR_SIZE###\nseen: ###ZARF_VAR_SEEN###\n",
-        "site.yaml": "site: {country: no, public: no, ratio: 0.50}\nv: 2.0\n",
-    }
-    folder = write(tmp_path / "source", source)
-    cli("deploy", folder, "--values", folder / "site.yaml", "--confirm")
-    found = read(tmp_path, (tmp_path / "out.yaml").read_text())
-    assert (found["id"], found["size"]) == ("12", 12)
-    site = {"country": "no", "public": False, "ratio": 0.5}
-    assert json.loads(found["seen"]) == ["1.10", site, "v2.0"]

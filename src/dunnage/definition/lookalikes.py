@@ -60,7 +60,8 @@ def misspelled_references(
                 for found in LOOKALIKE.finditer(text)
                 if found["opening"] != "${{"
             ]
-            for found in _TOKEN.finditer(text):
+            # A generated file reports its own tokens, each at its line.
+            for found in () if path[1:2] == ("generate",) else _TOKEN.finditer(text):
                 root = "vars" if found[1] == "VAR" else "constants"
                 if found[2] in targets[root]:
                     meant.append((found[0], f"${{{{ {root}.{found[2]} }}}}"))

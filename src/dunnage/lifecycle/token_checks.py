@@ -23,6 +23,22 @@ def check_tokens(rollout: Rollout, options: PackageOptions) -> None:
         raise_errors(_unfilled_text(rollout))
 
 
+def check_module_tokens(rollout: Rollout) -> None:
+    """Before `prepare`, which would call a misspelled variable one that has no value."""
+    problems = []
+    for node in (each for each in rollout.nodes.values() if each.part.packed.data.get("tokens")):
+        from dunnage.kinds.tokens.uses import uses_in_root_module
+
+        scope, package = rollout.scopes.of(node), node.member.package.definition.package
+        variables = {*scope.variables, *scope.unknown, *map(str.upper, node.component.inputs)}
+        variables.update(each.name for each in package.variables)
+        for use in uses_in_root_module(node.kind, node.part.packed.data):
+            known = scope.constants.keys() if use.is_constant else variables
+            if use.name not in known:
+                problems.append(replace(use.as_unknown(known), node=node.owner))
+    raise_errors(problems)
+
+
 def _unfilled_text(rollout: Rollout) -> Iterator[Problem]:
     """What is deployed so already may stay."""
     record = rollout.session.ledger.record

@@ -26,7 +26,7 @@ def project(folder, inputs, playbooks, **block):
     definition = {
         "kind": "ZarfPackageConfig",
         "metadata": {"name": "motd"},
-        "variables": [{"name": "TEXT", "sensitive": True, "default": "none"}],
+        "variables": [{"name": "TEXT", "sensitive": True}],
         "components": [component | {"ansible": {"source": "play", **block}}],
     }
     (folder / "dunnage.yaml").write_text(json.dumps(definition, indent=1))

@@ -51,8 +51,16 @@ def uses_in_sources(blocks: Mapping[str, Any], folder: Path) -> Iterator[Use]:
         yield from _in_file(folder / name, name)
 
 
+def uses_in_root_module(kind: str, packed: Mapping[str, Any]) -> Iterator[Use]:
+    """`create` has listed them in what it packed."""
+    listed = packed.get("tokens", {}) if kind in ("terraform", "terragrunt") else {}
+    for token, location in listed.items():
+        _, sort, name = token.split("_", 2)
+        yield Use(sort == "CONST", name, Location(**location))
+
+
 def reads_tokens(kind: str) -> bool:
-    """Root modules check their own."""
+    """Whether `uses_in_part` is for this kind."""
     return kind in ("files", "manifests", "charts")
 
 
