@@ -28,7 +28,7 @@ from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
-from dunnage.lifecycle.token_checks import check_tokens
+from dunnage.lifecycle.token_checks import check_module_tokens, check_tokens
 from dunnage.lifecycle.unfinished import pending_at_start
 from dunnage.lifecycle.users import check_no_users
 from dunnage.state.records import DeploymentRecord, RevisionVerb
@@ -162,6 +162,7 @@ def checked_rollout(
         request = with_recorded_inputs(session.ledger, package, request)
     rollout = Rollout(session, package, completed(request, package, options))
     check_deploy(rollout, options)
+    check_module_tokens(rollout)
     rollout.prepare()
     check_tokens(rollout, options)
     return rollout
