@@ -217,4 +217,4 @@ def test_each_layer_remembers_what_it_was_given_with_set(project, cli):
     source = project(base, root("app", layer="app"), files=files, variables=variables)
     cli("deploy", source, "-c", "--layer=infra", "--set=SIZE=large")
     assert "SIZE" not in cli("deploy", source, "-c", "--layer=app").err
-    assert "the last deploy was given SIZE" in cli("plan", source, "--layer=infra").err
+    assert "--set SIZE" in cli("plan", source, "--layer=infra", code=1).err
