@@ -35,7 +35,8 @@ class Host(Settings):
     key_file: Text = ""
     """In place of `key`: a path on the deploying machine."""
     host_keys: tuple[Text, ...] | Text | None = None
-    """The host's public keys, as a list or as lines of text."""
+    """The host's public keys, as a list or as lines of text. Without them, known_hosts decides.
+    The key of a host that it lacks is accepted once, and remembered."""
     machine: Text = ""
     """Tells a new machine from the one that had its address before."""
 

@@ -56,7 +56,7 @@ def connect(
         )
         for name, before, after in zip(names, hops, connection.hops, strict=True):
             facts[name] = list(after.host_keys)
-            if not before.host_keys:
+            if not (before.host_keys or after.known_hosts.vouches):
                 text = f"first contact with {after}: its host key is checked from now on"
                 run.emit(Note(node=run.step.node, text=text))
         yield connection

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 import shutil
@@ -23,7 +24,26 @@ _FOR_ALL = (
     *("ServerAliveInterval 15", "ServerAliveCountMax 4"),
     *("GlobalKnownHostsFile /dev/null", "CheckHostIP no", "UpdateHostKeys no"),
 )
+_USER_FILES = ("known_hosts", "known_hosts2")
+_SYSTEM_FILES = ("/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2")
+_ENTRY = re.compile(
+    r"(?m)^[ \t]*(?:(@cert-authority|@revoked)\s+)?[^#@\s]\S*[ \t]+(\S+)[ \t]+(\S+)"
+)
 _UNREADABLE_KEY = re.compile(r"(?m)^Load key ")
+
+
+@dataclass(frozen=True)
+class KnownHosts:
+    """What the user's and the system's known_hosts files say of one host."""
+
+    keys: tuple[str, ...] = ()
+    """Each is `TYPE BASE64`, like the other two."""
+    authorities: tuple[str, ...] = ()
+    revoked: tuple[str, ...] = ()
+
+    @property
+    def vouches(self) -> bool:
+        return bool(self.keys or self.authorities)
 
 
 @dataclass(frozen=True)
@@ -36,9 +56,19 @@ class Hop:
     key: str = field(default="", repr=False)
     key_file: Path | None = None
     host_keys: tuple[str, ...] = ()
-    """Each is `TYPE BASE64`. With none, the first that the host shows is accepted."""
+    """Each is `TYPE BASE64`. With none, known_hosts decides, or else the first key is accepted."""
     remembered: bool = False
     """The host keys are from an earlier visit, so the machine is not new."""
+    known_hosts: KnownHosts = field(default_factory=KnownHosts)
+
+    @property
+    def known_as(self) -> str:
+        """Its name in a known_hosts file."""
+        return self.host.lower() if self.port == 22 else f"[{self.host.lower()}]:{self.port}"
+
+    @property
+    def by_known_hosts(self) -> bool:
+        return not self.host_keys and self.known_hosts.vouches
 
     def __str__(self) -> str:
         port = f" port {self.port}" if self.port != 22 else ""
@@ -82,7 +112,9 @@ def reach(
     """Try until the host runs a command. `folder` is private, and outlasts the connection."""
     # OpenSSH starts the jump through $SHELL, which may be one that quotes differently.
     env = closed_environment(ambient, ("KRB5CCNAME",)) | {"SHELL": "/bin/sh"}
-    connection = Connection(find_ssh(ambient), folder / "config", env, tuple(hops))
+    program = find_ssh(ambient)
+    hops = [_held_to_known_hosts(hop, program, ambient) for hop in hops]
+    connection = Connection(program, folder / "config", env, tuple(hops))
     deadline, said = time.monotonic() + seconds, ""
     while True:
         stop.check()
@@ -108,18 +140,71 @@ def reach(
         stop.sleep(_PAUSE_SECONDS)
 
 
+def _held_to_known_hosts(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> Hop:
+    """`hostKeys` overrules known_hosts, except where that revokes a key. A memory does not."""
+    known = _look_up(hop, ssh, ambient)
+    keys = hop.host_keys
+    if hop.remembered:
+        listed_types = {each.split()[0] for each in known.keys}
+        keys = tuple(k for k in keys if k in known.keys or k.split()[0] not in listed_types)
+        if hop.host_keys and not keys:
+            raise DunnageError(
+                f"known_hosts has another host key for {hop} than the one that it had before",
+                detail="Nothing was sent to it.",
+                remedy="If the machine was replaced, give its key in hostKeys, or its new "
+                f"identifier in `machine`. If known_hosts is out of date, {_forget(hop)}.",
+            )
+    return replace(hop, host_keys=keys, known_hosts=known)
+
+
+def _look_up(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> KnownHosts:
+    """Ask `ssh-keygen`, which knows hashed names and patterns."""
+    home = Path(ambient.get("HOME") or Path.home())
+    files = [home / ".ssh" / name for name in _USER_FILES] + list(map(Path, _SYSTEM_FILES))
+    found: dict[str, list[str]] = {"": [], "@cert-authority": [], "@revoked": []}
+    for file in filter(os.path.isfile, files):
+        search = os.pathsep.join((str(Path(ssh).parent), ambient.get("PATH", "")))
+        keygen = shutil.which("ssh-keygen", path=search)
+        done = keygen and capture([keygen, "-F", hop.known_as, "-f", file], env={})
+        if not done or done.code not in (0, 1):  # 1 means that the host is not in it
+            raise DunnageError(
+                f"cannot look {hop.known_as} up in {file}",
+                detail=done.stderr.strip() if done else "ssh-keygen is not on PATH.",
+                remedy="Check that you may read the file, and that OpenSSH's client is whole.",
+            )
+        for entry in _ENTRY.finditer(done.stdout.decode(errors="replace")):
+            found[entry[1] or ""].append(f"{entry[2]} {entry[3]}")
+    return KnownHosts(*(tuple(dict.fromkeys(each)) for each in found.values()))
+
+
+def _forget(hop: Hop) -> str:
+    return f"run `ssh-keygen -R {shlex.quote(hop.known_as)}`"
+
+
 def _route(hops: Sequence[Hop]) -> str:
     return " through ".join(map(str, hops))
 
 
 def _raise_if_hopeless(hops: Sequence[Hop], heard: str) -> None:
     if "Host key verification failed" in heard:
-        hop = hops[-1] if re.search(rf"(?i)host key (is known )?for {_JUMP}\b", heard) else hops[0]
+        name = re.escape(hops[-1].known_as if hops[-1].by_known_hosts else _JUMP)
+        hop = hops[-1] if re.search(rf"(?i)host key (is known )?for {name}\s", heard) else hops[0]
         shown = re.search(r"SHA256:[\w+/]+", heard)
+        detail = "Nothing was sent to it." + (f" It showed {shown[0]}." if shown else "")
+        if "REVOKED" in heard:
+            summary = f"{hop} has a host key that known_hosts revokes"
+            raise DunnageError(summary, detail=detail, remedy="Give the machine a new host key.")
+        if hop.by_known_hosts:
+            raise DunnageError(
+                f"{hop} does not have the host key that known_hosts gives",
+                detail=detail,
+                remedy=f"If the machine was replaced, {_forget(hop)}, or give its key in "
+                "hostKeys. Otherwise someone may be posing as it.",
+            )
         raise DunnageError(
             f"{hop} does not have the host key "
             + ("that it had before" if hop.remembered else "that hostKeys gives"),
-            detail="Nothing was sent to it." + (f" It showed {shown[0]}." if shown else ""),
+            detail=detail,
             remedy="If the machine was replaced, give its key in hostKeys, or its new identifier "
             "in `machine`. Otherwise someone may be posing as it.",
         )
@@ -139,17 +224,24 @@ def _raise_if_hopeless(hops: Sequence[Hop], heard: str) -> None:
 
 
 def _configure(connection: Connection) -> None:
-    """No file of the user's or the system's is read, so nothing ambient chooses the target."""
+    """No ssh_config of the user's or the system's is read, so none chooses the target."""
     folder, lines = connection.config.parent, []
     for alias, hop in zip((_TARGET, _JUMP), connection.hops, strict=False):
         known, key_file = folder / f"{alias}.known", hop.key_file
-        _write(known, [f"{alias} {each}" for each in hop.host_keys])
+        entries = [f"@revoked * {each}" for each in hop.known_hosts.revoked]
+        if hop.by_known_hosts:
+            entries += (f"* {each}" for each in hop.known_hosts.keys)
+            entries += (f"@cert-authority * {each}" for each in hop.known_hosts.authorities)
+        _write(known, [*entries, *(f"{alias} {each}" for each in hop.host_keys)])
         if hop.key:
             key_file = folder / f"{alias}.key"
             _write(key_file, hop.key.strip().splitlines())
         lines += [f"Host {alias}", f"HostName {hop.host.replace('%', '%%')}", f"Port {hop.port}"]
-        lines += [f"HostKeyAlias {alias}", f"UserKnownHostsFile {_quoted(known)}"]
-        lines.append(f"StrictHostKeyChecking {'yes' if hop.host_keys else 'accept-new'}")
+        if not hop.by_known_hosts:  # a host's certificate has its real name
+            lines.append(f"HostKeyAlias {alias}")
+        is_strict = hop.host_keys or hop.by_known_hosts
+        lines.append(f"UserKnownHostsFile {_quoted(known)}")
+        lines.append(f"StrictHostKeyChecking {'yes' if is_strict else 'accept-new'}")
         if hop.user:
             lines.append(f"User {hop.user}")
         if key_file:
@@ -165,7 +257,10 @@ def _with_keys_seen(connection: Connection) -> tuple[Hop, ...]:
     hops = []
     for alias, hop in zip((_TARGET, _JUMP), connection.hops, strict=False):
         lines = (connection.config.parent / f"{alias}.known").read_text().splitlines()
-        hops.append(replace(hop, host_keys=tuple(" ".join(each.split()[1:3]) for each in lines)))
+        keys = (" ".join(each.split()[1:3]) for each in lines if not each.startswith("@"))
+        # Where an authority may have vouched for it, the listed keys need not include its own.
+        by_authority = hop.by_known_hosts and hop.known_hosts.authorities
+        hops.append(hop if by_authority else replace(hop, host_keys=tuple(keys)))
     return tuple(hops)
 
 
