@@ -23,7 +23,8 @@ from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.schema import adapter
 from dunnage.errors import Location
 from dunnage.events import Emit
-from dunnage.process.redaction import without_url_credentials, without_url_secrets
+from dunnage.process.redaction import without_url_credentials
+from dunnage.sources.url_logins import without_secrets, without_secrets_in
 from dunnage.version import __version__
 
 _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner"}
@@ -155,7 +156,7 @@ def without_credentials(data: Any, key: str = "") -> Any:
     if key not in _FETCHED_FROM or not isinstance(data, str):
         return data
     # A repo's mirror is named after the rest of its URL.
-    return without_url_credentials(data) if key == "repos" else without_url_secrets(data)
+    return without_url_credentials(data) if key == "repos" else without_secrets(data)
 
 
 def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Location]:
@@ -165,7 +166,7 @@ def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Locat
         location_key(path): Location(
             posixpath.relpath(place.file, start),
             place.line,
-            place.text,
+            place.text and without_secrets_in(place.text),
         )
         for path in _paths(built, ())
         if (place := definition.document.locations.get(path))

@@ -9,10 +9,21 @@ from dunnage.secret_names import is_secret_name
 
 # Over HTTP a lone user name is a token, however short it is.
 _HTTP_LOGIN = re.compile(r"^((?:\w+::)?https?://)(?:[^/]*|[^/:]*:(?!\d+/)[^?]*)@")
+_WORD = re.compile(r"[^\s\"',\[\]{}]+")
+_MARKS = frozenset("@?")
 
 
 def without_secrets(address: str) -> str:
     """The address without its login and its secret parameters. It need not have a scheme."""
-    place, _, query = without_url_secrets(_HTTP_LOGIN.sub(r"\1", address)).partition("?")
-    kept = [each for each in query.split("&") if not is_secret_name(each.partition("=")[0])]
-    return f"{place}?{'&'.join(kept)}" if any(kept) else place
+    address = without_url_secrets(_HTTP_LOGIN.sub(r"\1", address))
+    place, _, query = address.partition("?")
+    given = query.split("&")
+    kept = [each for each in given if "=" not in each or not is_secret_name(each.split("=")[0])]
+    if kept == given:
+        return address
+    return f"{place}?{'&'.join(kept)}" if kept else place
+
+
+def without_secrets_in(line: str) -> str:
+    """A line of a definition, with `without_secrets` applied to each word."""
+    return _WORD.sub(lambda word: without_secrets(word[0]), line) if _MARKS & set(line) else line

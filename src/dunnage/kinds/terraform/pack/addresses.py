@@ -52,12 +52,20 @@ def subfolder_of(address: str) -> str:
     return found[1] if found else ""
 
 
+def logins_in(text: str) -> list[str]:
+    """What `redact` removes before the @ of each address, such as `user:password`."""
+    return [found[2] for found in _USER.finditer(text) if not _is_login_name(found)]
+
+
+def _is_login_name(user: re.Match[str]) -> bool:
+    return user[1] == "ssh" and ":" not in user[2]
+
+
 def redact(text: str) -> str:
     """`text` with every address in it stripped of passwords, tokens and keys."""
 
     def without_user(found: re.Match[str]) -> str:
-        is_login_name = found[1] == "ssh" and ":" not in found[2]
-        return found[0] if is_login_name else f"{found[1]}://"
+        return found[0] if _is_login_name(found) else f"{found[1]}://"
 
     def public_query(found: re.Match[str]) -> str:
         kept = [p for p in found[1].split("&") if p.partition("=")[0] in _PUBLIC_PARAMETERS]
