@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import Problem, blaming, raise_errors
@@ -13,6 +14,7 @@ from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.kinds.tokens.kustomize import build_with_tokens
 from dunnage.sources.downloads import download
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
@@ -83,15 +85,19 @@ def _write_manifest(context: PackContext, entry: str, source: str, data: bytes) 
 def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
     remote = _is_remote_kustomization(source, context)
     address, env = moving_login(source, os.environ)
-    target = address if remote else (context.definition.folder / source).absolute()
     flags = ["--load-restrictor=LoadRestrictionsNone"] * manifest.kustomize_allow_any_directory
     flags += ["--enable-alpha-plugins"] * manifest.enable_kustomize_plugins
-    return run_or_explain(
-        [building_helper("kubectl", context), "kustomize", *flags, target],
-        env,
-        f"cannot build the kustomization {shown(source) if remote else source}",
-        "Correct it. Files outside its folder need 'kustomizeAllowAnyDirectory: true'.",
-    )
+
+    def build(target: str | Path) -> bytes:
+        return run_or_explain(
+            [building_helper("kubectl", context), "kustomize", *flags, target],
+            env,
+            f"cannot build the kustomization {shown(source) if remote else source}",
+            "Correct it. Files outside its folder need 'kustomizeAllowAnyDirectory: true'.",
+        )
+
+    folder = (context.definition.folder / source).absolute()
+    return build(address) if remote else build_with_tokens(folder, context.scratch, build)
 
 
 def _is_remote_kustomization(name: str, context: LintContext) -> bool:
