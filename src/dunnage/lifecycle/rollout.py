@@ -144,7 +144,7 @@ class Rollout:
             variables=variables,
             constants=dict(scope.constants),
             values=dict(scope.values) if kind.templated else {},
-            context=self._context(node, cluster) if kind.templated else None,
+            context=self._context(node, cluster, given.strings) if kind.templated else None,
             cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken, *self._origins.of(node)])),
@@ -201,7 +201,7 @@ class Rollout:
             if (inner := member.inner(component)) and inner.nesting:
                 yield from self._select(inner, inner.nesting.components)
 
-    def _context(self, node: Node, cluster: ClusterTarget | None) -> Context:
+    def _context(self, node: Node, cluster: ClusterTarget | None, strings: set[str]) -> Context:
         request, options = self.request, self.session.options
         metadata = node.member.package.definition.package.metadata
         provider = None if cluster else self.layout.provider_of.get(node.name)
@@ -220,6 +220,7 @@ class Rollout:
             plain_http=options.get("plain_http", False),
             insecure_skip_tls_verify=options.get("insecure_skip_tls_verify", False),
             state_access=node.component.state_access,
+            string_variables=tuple(sorted(strings)),
         ).model_copy(update=self.session.patience)
 
     def _runner(self, node: Node) -> RunsOn | None:

@@ -70,6 +70,8 @@ class Context(Frozen):
     plain_http: bool = False
     insecure_skip_tls_verify: bool = False
     state_access: tuple[str, ...] = ()
+    string_variables: tuple[str, ...] = ()
+    """The variables that hold a Terraform string, which a token always writes as text."""
 
 
 class SecretPlace(Frozen):
