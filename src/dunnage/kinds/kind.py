@@ -254,6 +254,10 @@ class Kind(ABC):
         """Run the node's engine on the user's terminal. Return its exit code."""
         raise DunnageError(f"{run.step.node} has no engine to run")
 
+    def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
+        """Its state files in `folder`, where a first deploy starts. `alone`: no other has state."""
+        return ()
+
     def state_replaced(self, workspace: Path) -> None:
         """The store now has another state of the node, which its next run must take."""
         return

@@ -116,6 +116,11 @@ class TerraformKind(Kind):
 
         return verbs.execute(run, arguments)
 
+    def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
+        from dunnage.kinds.terraform.local_state import states_near
+
+        return states_near(part.packed.data, part.settings, folder, alone=alone)
+
     def state_replaced(self, workspace: Path) -> None:
         from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
 

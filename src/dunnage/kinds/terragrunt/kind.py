@@ -106,6 +106,11 @@ class TerragruntKind(Kind):
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         return execute_in_root(run, arguments, _opener())
 
+    def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
+        from dunnage.kinds.terraform.local_state import states_near
+
+        return states_near(part.packed.data, part.settings, folder, alone=alone)
+
     def state_replaced(self, workspace: Path) -> None:
         from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
 
