@@ -83,7 +83,7 @@ def test_a_fix_redeploys_only_what_takes_a_changed_output(project, cli, tmp_path
 
     assert "nosuch" in cli("drift", "--layer=nosuch", code=1).err
     cli("drift", "demo", "--components=apart")
-    assert "not checked" in cli("status").out
+    assert "unknown (3 not checked)" in cli("status").out
     assert "local_file.this  missing" in cli("drift", "demo", code=2).out
     status = cli.json("status", "demo", "--troubled")
     assert (status["drift"]["status"], [n["node"] for n in status["nodes"]]) == ("drifted", ["a"])

@@ -65,6 +65,7 @@ def status(
 )
 @flags.ignore_untracked
 @flags.selection
+@flags.ephemeral
 @flags.pass_env
 @flags.retarget
 @flags.cluster
@@ -139,6 +140,7 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 )
 @flags.ignore_untracked
 @switch("--prune", help="Destroy deployed components that the revision does not have.")
+@flags.ephemeral
 @flags.pass_env
 @flags.retarget
 @flags.cluster

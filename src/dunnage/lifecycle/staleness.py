@@ -59,6 +59,8 @@ class Producers:
         """The producer's name, and the value that it has now."""
         if isinstance(ledger := self._open(taken.deployment), DunnageError):
             raise ledger
+        if taken.deployment and ledger.notes:  # only a copy that may be behind could be read
+            raise DunnageError.of(ledger.notes)
         if (producer := producer_of(taken, ledger)) is None:
             return taken.node, _ABSENT
         value = _value_in(producer, taken)

@@ -280,13 +280,17 @@ def _summary(
     found.update("unknown" if e.state == "unknown" else "stale" for n in nodes for e in n.stale)
     if not whole:
         found.add("unknown")
+    if any(each.fix_owes for each in records):
+        found.add("drifted")
     seen = {each.node for each in check.nodes}
     left_out = (each for each in records if each.name not in seen and each.updated < check.checked)
+    unchecked = sum(map(_can_be_checked, left_out))
+    otherwise: DriftStatus = "unknown" if unchecked else "in-sync"
     return DriftSummary(
         checked=check.checked,
-        status=next((each for each in WORST_FIRST if each in found), "in-sync"),
+        status=next((each for each in WORST_FIRST if each in found), otherwise),
         findings=sum(len(each.findings) for each in check.nodes),
-        unchecked=sum(map(_can_be_checked, left_out)),
+        unchecked=unchecked,
     )
 
 
