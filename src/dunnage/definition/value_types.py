@@ -104,7 +104,7 @@ def schema_types(schema: Mapping[str, Any] | None, path: KeyPath) -> set[str]:
         seen = set[int]()
         children = (child for each in level for child in _children(each, key))
         level = [each for child in children for each in _with_alternatives(child, schema, seen)]
-    types = set()
+    types = set[str]()
     for each in level:
         named = each.get("type", [])
         types.update([named] if isinstance(named, str) else named)

@@ -97,7 +97,9 @@ class Templater:
                 yield Token(*found.span(), named.value, self._is_text(name, named), indent)
 
     def _is_text(self, name: str, named: VariableValue) -> bool:
-        return named.sensitive
+        context = self._step.desired.context
+        strings = context.string_variables if context else ()
+        return named.sensitive or name.removeprefix(VARIABLE) in strings
 
     def render(self, texts: Mapping[str, str]) -> dict[str, str]:
         """Go templates. The keys name the files in errors."""

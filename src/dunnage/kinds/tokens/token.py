@@ -34,7 +34,7 @@ class Token:
 
 def edited(text: str, edits: Iterable[Edit], start: int = 0, end: int | None = None) -> str:
     """`text[start:end]`, with the edits made."""
-    pieces = []
+    pieces: list[str] = []
     for first, last, new in sorted(edits):
         pieces += (text[start:first], new)
         start = last

@@ -133,7 +133,7 @@ def _nesting(lexemes: Sequence[Any]) -> Iterator[tuple[bool, int]]:
     for each in lexemes:
         depth = max(depth + isinstance(each, _OPENS) - isinstance(each, _CLOSES), 0)
         if isinstance(each, _BLOCK_OPENS):
-            columns.append(each.start_mark.column)  # type: ignore[union-attr]
+            columns.append(each.start_mark.column)
         elif isinstance(each, yaml.BlockEndToken):
             columns.pop()
         yield depth > 0, columns[-1]

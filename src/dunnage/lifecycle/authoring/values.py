@@ -110,7 +110,9 @@ class _Users:
     def _inner(self, component: Component) -> _Users | None:
         if component.name not in self._nested:
             inner = self._member.inner(component) if self._member else None
-            self._nested[component.name] = inner and _Users(inner.package.definition, inner)
+            self._nested[component.name] = (
+                _Users(inner.package.definition, inner) if inner else None
+            )
         return self._nested[component.name]
 
     @cached_property
