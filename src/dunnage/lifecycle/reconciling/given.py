@@ -12,7 +12,7 @@ from typing import Any
 from dunnage import disk, host, limits
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.client import Cluster
-from dunnage.definition.values import merge_values, read_values
+from dunnage.definition.values import merge_values, read_values_file
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.deploying import completed
 from dunnage.lifecycle.request import Request
@@ -126,7 +126,7 @@ def _parse_values(text: str, reference: SecretKeyRef) -> dict[str, Any]:
     if not reference.key.endswith(".json"):
         path = host.home_folder() / "values" / reference.name / reference.key
         disk.write_private(path, text.encode(), durable=False)
-        return read_values([path])
+        return dict(read_values_file(path).data)
     where = f"the key {reference.key} of the Secret {reference.name}"
     try:
         found = json.loads(text)
