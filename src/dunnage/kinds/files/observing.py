@@ -12,6 +12,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from dunnage.kinds.correcting import heeded
+from dunnage.kinds.files.machine import check_same_machine
 from dunnage.kinds.files.placements import Placement, placements
 from dunnage.kinds.files.places import temp_folder
 from dunnage.kinds.files.showing import change_of
@@ -41,6 +43,8 @@ class PlacedFiles:
             if path.is_relative_to(temp_folder(self._run)):
                 continue
             if finding := self._finding(path, self.facts[str(path)]):
+                if heeded(self._run, finding):  # machines may share the disk, and then agree
+                    check_same_machine(self._run)
                 yield path, finding
 
     def placement(self, path: Path) -> Placement:

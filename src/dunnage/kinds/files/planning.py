@@ -11,6 +11,7 @@ from dunnage.errors import Problem
 from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.correcting import is_correction
 from dunnage.kinds.destroy_rule import data_losses
+from dunnage.kinds.files.machine import MACHINE, machine_name, placed_elsewhere
 from dunnage.kinds.files.placements import Placement, is_text, placements
 from dunnage.kinds.files.showing import change_of, deletes_directory
 from dunnage.kinds.steps import Planned, Run
@@ -47,6 +48,7 @@ def plan_files(run: Run) -> Planned:
         # What is there now is left out: an earlier action may well clear or make the targets.
         effect=digest_of([wanted, [each.address for each in changes if each.destroys]]),
         reads_world=True,
+        facts={MACHINE: machine_name()} if placed_elsewhere(run) else {},
         obstacles=tuple(_obstacles(run, known)),
     )
 

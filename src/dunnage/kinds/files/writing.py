@@ -15,6 +15,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import ResourceProgress
 from dunnage.kinds.changes import Change
 from dunnage.kinds.destroy_rule import needing_permission
+from dunnage.kinds.files.machine import MACHINE, machine_name
 from dunnage.kinds.files.placements import Placement, placements
 from dunnage.kinds.files.showing import change_of, secrets_in
 from dunnage.kinds.steps import Applied, Run
@@ -50,7 +51,10 @@ def write_files(run: Run) -> Applied:
     return Applied(
         outputs={},
         resources=tuple(Resource(address=e.address, type=e.type, id=str(e.path)) for e in kept),
-        facts={"files": {str(each.path): _facts_of(run, each) for each in kept}},
+        facts={
+            "files": {str(each.path): _facts_of(run, each) for each in kept},
+            MACHINE: machine_name(),
+        },
         done=tuple(changes[each.address] for each in placed if each.address in changes),
         problems=problems,
     )

@@ -19,7 +19,15 @@ from dunnage.kinds.helm.facts import INSTALLED, installed, owner_name, recorded
 from dunnage.kinds.helm.intent import Intent
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.managers import lent_to_helm, sign_back
-from dunnage.kinds.helm.objects import SOURCE, annotation, dig, is_definition, mapping_at, name_of
+from dunnage.kinds.helm.objects import (
+    SOURCE,
+    annotation,
+    dig,
+    is_definition,
+    is_kept,
+    mapping_at,
+    name_of,
+)
 from dunnage.kinds.helm.planning import Planner
 from dunnage.kinds.helm.program import Helm, open_helm
 from dunnage.kinds.helm.rechecking import release_deletions
@@ -106,9 +114,7 @@ class Deployer:
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
-        going = release_deletions(live, before, self._intent)
-        check_data_losses(self._run, going, self._approved)
-        spare(live, before.current, kept_by(going), self._intent.objects)
+        self._guard_data(live, before)
         touched = [*self._intent.objects, *(before.current.objects if before.current else ())]
         with open_helm(self._run, self._cluster) as helm, lent_to_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
@@ -120,6 +126,19 @@ class Deployer:
             summary = f"cannot {self._intent.operation} the release {self._release}"
             problem = self._problem(summary, failure)
             raise DunnageError.of([replace(problem, remedy=self._roll_back(helm, before))])
+
+    def _guard_data(self, live: LiveObjects, before: History) -> None:
+        """See that Helm deletes no more data than was approved, and nothing that is to be kept."""
+        going = release_deletions(live, before, self._intent)
+        check_data_losses(self._run, going, self._approved)
+        kept = kept_by(going)
+        # An upgrade heeds the resource policy only where the live object has it.
+        unprotected = {
+            live.address(each)
+            for each in (before.current.objects if before.current else ())
+            if live.address(each) in kept and not is_kept(live.get(each))
+        }
+        spare(live, before.current, unprotected, self._intent.objects)
 
     def _command(self, helm: Helm) -> list[str]:
         intent = self._intent

@@ -65,6 +65,9 @@ class Contents:
 
     def owned_claims(self, obj: Object) -> list[str]:
         """Return the claims that the garbage collector deletes after this live object."""
+        group = group_kind(obj)[0]
+        if not namespace_of(obj) and ("." not in group or group.endswith(".k8s.io")):
+            return []  # a ClusterRole or the like is not worth listing every claim
         owned = (
             claim
             for claim in self.claims_in(namespace_of(obj))

@@ -18,8 +18,8 @@ PLACEHOLDER = "not-known-yet"
 def with_stand_ins(run: Run) -> Run:
     """Give each unknown variable the value that the last deploy used, or else a placeholder."""
     step = run.step
-    assert step.previous is not None
-    last, desired = step.previous.desired, step.desired
+    desired = step.desired
+    last = step.previous.desired if step.previous else desired
     placeholder = VariableValue(value=PLACEHOLDER)
     stand_ins = {name: last.variables.get(name, placeholder) for name in step.unknown}
     run.redactor.add([each.value for each in stand_ins.values() if each.sensitive])

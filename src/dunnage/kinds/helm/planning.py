@@ -39,7 +39,7 @@ def plan_release(run: Run) -> Planned:
         planned = Planned(
             plan=NodePlan(node=run.step.node, kind=run.step.kind, deferred=str(reason))
         )
-    if not (planned.plan.deferred or planned.obstacles) or not recorded(run):
+    if not (planned.plan.deferred or planned.obstacles):
         return planned
     changes = tuple(masked(run, each) for each in _foreseen_losses(run))
     return planned.model_copy(update={"plan": planned.plan.model_copy(update={"changes": changes})})
@@ -185,10 +185,12 @@ class Planner:
     def foreseen_deletions(self) -> list[Change]:
         """Return what an upgrade would delete, even if the cluster refuses it for now."""
         history = read_history(self._cluster, self._release)
-        if history.current is None:
-            return []
+        if history.current is None and not recorded(self._run):
+            return []  # a first install is not worth a second render
         rendered = self._renderer.wanted(history)
         live = LiveObjects(self._cluster, self._release, rendered.objects)
+        if history.current is None:
+            return hook_runs(live, rendered.hooks, "install")
         comparer = Comparer(live, self._run.redactor, server_side=True)
         wanted = [
             comparer.yielding(each, live.get(each)) if each["kind"] == "StatefulSet" else each
@@ -200,7 +202,10 @@ class Planner:
         changes = upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
         changes = guard_deletions(self._recipe.entry, self._run, changes, new=False)
         differs = _by_address(live, history.current.objects) != _by_address(live, wanted)
-        return changes + (hook_runs(live, rendered.hooks, "upgrade") if differs else [])
+        server_side = self._is_server_side(history)
+        if self._why_revise(history, rendered, restated=differs, server_side=server_side):
+            changes += hook_runs(live, rendered.hooks, "upgrade")
+        return changes
 
     def _is_left_pending(self, history: History) -> bool:
         last, previous = history.last, self._run.step.previous
