@@ -30,8 +30,11 @@ creating = together(
     click.option(
         "--differential", metavar="OLD", help="Leave out what the earlier package OLD has."
     ),
-    switch("--locked", help="Fail where the build would differ from dunnage.lock."),
-    switch("--upgrade", help="Choose versions afresh, not from dunnage.lock."),
+    switch("--locked", help="Fail if dunnage.lock would change at all, also by a new entry."),
+    switch(
+        "--upgrade",
+        help="Choose versions afresh, and accept content that differs from dunnage.lock.",
+    ),
     switch("-c", "--confirm", help="Do not ask for package templates."),
     flags.signing,
     switch("--skip-sbom", help="Leave the SBOM out."),

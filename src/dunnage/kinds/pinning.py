@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dunnage.kinds.packing import PackContext
 from dunnage.sources.downloads import download
@@ -33,6 +36,25 @@ def pin_fetched(
     """
     digest = hashlib.sha256(data).hexdigest()
     context.fetcher.lock.enforce(_pin(role, name, digest, request_of(address, *details), context))
+
+
+def pin_chart_dependencies(
+    folder: Path, declared: Iterable[Any], chart: str, context: PackContext, *, has_lock: bool
+) -> None:
+    """Hold the archives that `helm dependency build` downloaded into `folder` to the lock.
+
+    Where the chart `has_lock` of its own, that chooses each version.
+    """
+    for each in declared:
+        name, version, url = (str(each.get(key) or "") for key in ("name", "version", "repository"))
+        if not url or url.startswith("file:"):
+            continue
+        named = re.compile(rf"{re.escape(name)}-v?\d+\.\d.*\.tgz")
+        found = sorted(path for path in folder.glob("*.tgz") if named.fullmatch(path.name))
+        found = [path for path in found if path.name == f"{name}-{version}.tgz"] or found
+        chosen = [path.name for path in found] if has_lock else [name, version]
+        data = b"".join(path.read_bytes() for path in found)
+        pin_fetched(data, "chart", f"{chart}/{name}", context, url, *chosen)
 
 
 def _pin(role: str, name: str, digest: str, request: str, context: PackContext) -> Pin:
