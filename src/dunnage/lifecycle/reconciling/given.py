@@ -12,6 +12,7 @@ from typing import Any
 from dunnage import disk, host, limits
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.client import Cluster
+from dunnage.definition.value_types import without_loss
 from dunnage.definition.values import merge_values, read_values_file
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.deploying import completed
@@ -116,7 +117,7 @@ def values_of(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> dict[s
     values: dict[str, Any] = {}
     for reference in (each.secret_key_ref for each in spec.values_from):
         found = _parse_values(secrets.referred(reference, "spec.valuesFrom"), reference)
-        redactor.add(*named_secrets(found))
+        redactor.add(*named_secrets(without_loss(found)))
         values = merge_values(values, found)
     return merge_values(values, spec.values)
 
