@@ -21,6 +21,7 @@ from dunnage.lifecycle.readers import Readers
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
+from dunnage.lifecycle.token_checks import check_module_tokens
 from dunnage.process.redaction import Redactor, without_url_secrets
 from dunnage.secret_names import is_secret_name
 
@@ -51,6 +52,7 @@ def checked_inputs(
     request = completed(request, package, options)
     rollout = Rollout(session, package, request)
     check_deploy(rollout, {**options, "reset_inputs": True} if earlier else options)
+    check_module_tokens(rollout)
     if earlier:
         _check_none_omitted(earlier, request, rollout)
     return rollout, _split(rollout, request)
