@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from dunnage.cli.views.plan import untracked_lines
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import count, line, tally
 from dunnage.showing import literal
@@ -62,6 +61,8 @@ def stale_lines(inputs: Iterable[StaleInput], indent: str) -> Iterator[Text]:
 
 
 def _check_lines(check: DriftCheck) -> Iterator[Text]:
+    from dunnage.cli.views.plan import untracked_lines  # which `status` can do without
+
     state = (check.status.replace("-", " "), DRIFT_STYLES[check.status])
     yield line((check.deployment, "bold"), "  ", state)
     yield from (Text("  ") + each for each in problem_lines(check.problems))
