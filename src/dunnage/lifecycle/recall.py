@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from types import MappingProxyType
 
 from dunnage import versioning
 from dunnage.archive.content import Blob, ContentStore
 from dunnage.archive.package import BuiltPackage, Noting
+from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
@@ -36,6 +38,8 @@ class Source(Frozen):
     """The blobs that the deploy used, which are in the content store."""
     layers: tuple[str, ...] = ()
     """Those that it deployed, lowest first. It is kept in the first store that one of them has."""
+    secrets_in: tuple[str, ...] = ()
+    """The layers that keep the secrets which they read, each as the source `KEY.LAYER`."""
 
 
 class _Pointer(Frozen):
@@ -95,11 +99,46 @@ def describe_source(
 
 
 def save_source(
-    ledger: Ledger, content: ContentStore, key: str, source: Source, noting: Noting
+    ledger: Ledger,
+    content: ContentStore,
+    key: str,
+    source: Source,
+    noting: Noting,
+    secrets: Mapping[str, Request] = MappingProxyType({}),
 ) -> None:
+    """`secrets` has, by layer, the part of the request that only that layer's store may hold."""
     for data in (noting.definition, *noting.small.values()):
         content.add_bytes(data)
-    _write(ledger, key, source.model_dump_json().encode(), source.digests, source.layers)
+    for layer, request in secrets.items():
+        bare = {"checksums": {}, "sizes": {}, "digests": (), "layers": (layer,)}
+        _save(ledger, f"{key}.{layer}", source.model_copy(update=bare | {"request": request}))
+    _save(ledger, key, source.model_copy(update={"secrets_in": tuple(secrets)}))
+
+
+def rewrite_sources(ledger: Ledger, change: Callable[[Request], Request]) -> None:
+    """Change the kept requests that this run can reach.
+
+    A source's key is a digest of its request, so the records get its new key too.
+    """
+    for key, pointer in _pointers(ledger).items():
+        source = _read_one(ledger, key) if _is_open(ledger, pointer.kept_in) else None
+        if not source or (request := change(source.request)) == source.request:
+            continue
+        users = [each for each in ledger.nodes.values() if each.source == key]
+        keeps_key = "." in key or source.secrets_in or any(each.kept_in for each in users)
+        new = key if keeps_key else source_key(f"sha256:{source.definition.digest}", request)
+        _save(ledger, new, source.model_copy(update={"request": request}))
+        if new == key or not ledger.record:
+            continue
+        for node in users:
+            ledger.save_node(node.model_copy(update={"source": new}))
+        history = tuple(
+            each.model_copy(update={"source": new}) if each.source == key else each
+            for each in ledger.record.history
+        )
+        ledger.save(ledger.record.model_copy(update={"history": history}))
+        overwrite(ledger.open(pointer.kept_in), _key(ledger, key), None)
+        overwrite(ledger.store, _key(ledger, key), None)
 
 
 def copy_sources(old: Ledger, new: Ledger) -> None:
@@ -133,8 +172,8 @@ def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackag
 
 def recorded_request(ledger: Ledger, key: str) -> Request | None:
     """What that deploy was given, unless it is kept in a store that this run does not use."""
-    home = _pointer(ledger, key).kept_in
-    source = _read(ledger, key) if not home or home in ledger.stores.opened else None
+    is_open = _is_open(ledger, _pointer(ledger, key).kept_in)
+    source = _read(ledger, key, only_open=True) if is_open else None
     return source.request if source else None
 
 
@@ -158,7 +197,7 @@ def prune_sources(ledger: Ledger, keep: int) -> set[str]:
     latest = list(dict.fromkeys(each.source for each in reversed(history) if each.source))[:keep]
     wanted, digests = {*latest, *(node.source for node in ledger.nodes.values())}, set[str]()
     for key, pointer in _pointers(ledger).items():
-        if key in wanted:
+        if key.partition(".")[0] in wanted:
             digests.update(pointer.digests)
         elif not pointer.kept_in or pointer.kept_in in ledger.stores.opened or not ledger.nodes:
             # One in a store that this run has no business with waits for a run that has.
@@ -173,6 +212,14 @@ def prune_sources(ledger: Ledger, keep: int) -> set[str]:
 
 def _home(ledger: Ledger, layers: Iterable[str]) -> str:
     return next(filter(None, map(ledger.placement.address_of, layers)), "")
+
+
+def _is_open(ledger: Ledger, home: str) -> bool:
+    return not home or home in ledger.stores.opened
+
+
+def _save(ledger: Ledger, key: str, source: Source) -> None:
+    _write(ledger, key, source.model_dump_json().encode(), source.digests, source.layers)
 
 
 def _write(
@@ -196,7 +243,26 @@ def _pointer(ledger: Ledger, key: str) -> _Pointer:
         return _Pointer()
 
 
-def _read(ledger: Ledger, key: str) -> Source | None:
+def _read(ledger: Ledger, key: str, *, only_open: bool = False) -> Source | None:
+    """With the secrets that its layers keep. With `only_open`, no further store is opened."""
+    if (source := _read_one(ledger, key)) is None:
+        return None
+    request = source.request
+    for name in (f"{key}.{layer}" for layer in source.secrets_in):
+        if only_open and not _is_open(ledger, _pointer(ledger, name).kept_in):
+            continue
+        if (share := _read_one(ledger, name)) is None:
+            return None
+        update = {
+            "variables": request.variables | share.request.variables,
+            "settled": (request.settled or {}) | (share.request.settled or {}),
+            "values": merge_values(request.values, share.request.values),
+        }
+        request = request.model_copy(update=update)
+    return source.model_copy(update={"request": request})
+
+
+def _read_one(ledger: Ledger, key: str) -> Source | None:
     home = _pointer(ledger, key).kept_in
     try:
         with naming_store(home, "what that revision was deployed with"):

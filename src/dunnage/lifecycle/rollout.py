@@ -20,6 +20,8 @@ from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Step, Verb
+from dunnage.lifecycle.ephemeral.concealing import Concealer, ConcealingScopes
+from dunnage.lifecycle.ephemeral.values import Missing
 from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.handling.packages import identify
 from dunnage.lifecycle.input_origins import InputOrigins
@@ -29,7 +31,7 @@ from dunnage.lifecycle.outputs import Outputs
 from dunnage.lifecycle.programs import Programs, check_platform, for_platform
 from dunnage.lifecycle.recall import source_key
 from dunnage.lifecycle.request import Request, check_passed, passed_to
-from dunnage.lifecycle.scopes import Scopes, as_zarf_sees_them
+from dunnage.lifecycle.scopes import as_zarf_sees_them
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.targeting.destinations import Destinations
 from dunnage.lifecycle.targeting.secret_places import check_secrets, secret_place
@@ -56,17 +58,18 @@ class Rollout:
         request: Request,
         renames: Sequence[tuple[str, str]] = (),
     ) -> None:
-        self.session, self.package, self.request = session, package, request
-        self.source = source_key(package.digest, request)
+        self.session, self.package = session, package
+        self.request = request
+        """Once it is set up, with a placeholder for each ephemeral value."""
         self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
         layout = Layout(Member(package, request.connected), session.ledger, renames)
         self.left_out: dict[str, str] = {}
         self.owners = set(self._select(layout.top, request.components, request.layers))
-        if open_layers(session.ledger, layout, self.owners, session.options):
+        if open_layers(session, layout, self.owners):
             layout = Layout(layout.top, session.ledger, renames)
-        self.layout, self.secrets = layout, LayerSecrets(session.ledger, layout, request)
+        self.layout, self.secrets = layout, LayerSecrets(session, layout, request)
         self.graph = layout.graph(self.owners)
         self.nodes = {name: layout.nodes[name] for name in self.graph}
         deployed = [node.owner for node in layout.nodes.values() if node.previous]
@@ -78,7 +81,13 @@ class Rollout:
         """Parts that their component no longer has, and that leave nothing to destroy."""
         self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
         self.outputs = Outputs(layout.nodes, self.nodes, session.other)
-        self.scopes = Scopes(layout, self.order, self.nodes, self.outputs, request)
+        self.ephemeral = Concealer(session, layout, self.secrets.unread)
+        request = self.ephemeral.completed(request, self.nodes.values())
+        self.request = self.ephemeral.request(request)
+        self.source = source_key(package.digest, self.secrets.for_digest(self.request))
+        self.scopes = ConcealingScopes(
+            layout, self.order, self.nodes, self.outputs, request, self.ephemeral
+        )
         self._origins = InputOrigins(session, layout, self.scopes, self.outputs)
         self.destinations = Destinations(session, layout, self.nodes)
         self.programs = Programs(package, session)
@@ -86,17 +95,21 @@ class Rollout:
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
         session = self.session
+        if session.purpose == "dunnage rollback":
+            self.ephemeral.check_given(self.request)
         self.destinations.choose(cluster)
         problems, digests = list(self._absent_needs()), self.digests
         for node in self.nodes.values():
             try:
-                desired = self.resolve(node).desired
+                desired = session.revealer.desired(self.resolve(node).desired, node.previous)
                 raise_errors(kind_named(node.kind).check(desired, self._ambient(node, desired)))
                 check_secrets(node, desired)
                 digests |= desired.digests() - session.unneeded([desired])
             except DunnageError as error:
-                problems += error.about(node=node.owner).problems
-        raise_errors(problems)
+                is_shared = isinstance(error, Missing)  # once for all the nodes that need it
+                problems += (error if is_shared else error.about(node=node.owner)).problems
+        raise_errors(dict.fromkeys(problems))
+        session.ephemeral.reveal([self.request.variables[name] for name in self.secrets.unread])
         session.keep(digests)
         for member in self.layout.members:
             if member.definition_blob.digest in digests:
@@ -108,7 +121,8 @@ class Rollout:
         kind, part, member = kind_named(node.kind), node.part, node.member
         scope = self.scopes.of(node)
         given = self.scopes.given(member, node.component, part.stage, scope)
-        resolver, settings = given.resolver, part.settings
+        resolver = given.resolver
+        settings = self.ephemeral.settings(node, resolver)
         for_inputs = len(resolver.waiting)
         for path, written_at in kind.references(part.settings):
             settings = with_part(settings, path, partial(resolver.resolve, path=written_at))
@@ -120,7 +134,7 @@ class Rollout:
             variables, unknown = as_zarf_sees_them(member, scope, given)
             for name in self.scopes.secret_to_others(node, given) & variables.keys():
                 variables[name] = variables[name].model_copy(update={"sensitive": True})
-        for name, why in self.secrets.hidden_from(node).items():
+        for name, why in self.secrets.hidden_from(node, variables).items():
             if name in variables and name not in given.variables:
                 del variables[name]
                 unknown |= {name: why} if kind.templated else {}
@@ -143,7 +157,7 @@ class Rollout:
             upstream=upstream,
             variables=variables,
             constants=dict(scope.constants),
-            values=dict(scope.values) if kind.templated else {},
+            values=self.secrets.values_for(node, scope.values) if kind.templated else {},
             context=self._context(node, cluster, given.strings) if kind.templated else None,
             cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
@@ -159,7 +173,7 @@ class Rollout:
             tools=self.programs.tools(node, platform) if with_tools else (),
             ignore_drift=tuple(rule for _, holder in holders(node) for rule in holder.ignore_drift),
             runner=runner,
-            locations=member.locations.get(node.index, {}),
+            locations=self.ephemeral.locations(node),
         )
         if kind.templated:
             waiting = for_cluster or resolver.waiting[for_inputs:]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import queue
+import threading
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -28,6 +29,7 @@ class Scheduler:
         self._parallel, self._stop, self._emit = parallel, stop, emit
         self._inbox: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._announced = 0
+        self._this_thread = threading.local()
 
     def run(
         self,
@@ -58,7 +60,9 @@ class Scheduler:
             elif future.result():
                 order.done(name)
 
-        with self._stop.on_signals(), ThreadPoolExecutor(self._parallel + len(background)) as pool:
+        workers, mark = self._parallel + len(background), (self._this_thread, "is_worker", True)
+        pool = ThreadPoolExecutor(workers, initializer=setattr, initargs=mark)
+        with self._stop.on_signals(), pool:
             while True:
                 for name in order.get_ready():
                     heapq.heappush(ready, rank[name])
@@ -76,6 +80,8 @@ class Scheduler:
 
     def in_turn(self, call: Callable[[], T]) -> T:
         """From a worker, have the scheduling thread make a call that needs the user's attention."""
+        if not getattr(self._this_thread, "is_worker", False):
+            return call()
         answer: Future[Any] = Future()
 
         def make_call() -> None:

@@ -16,6 +16,8 @@ from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.kinds.steps import Applied, Places, Step, StepResult, Verb
 from dunnage.lifecycle.earlier_pods import lock_after_pods
+from dunnage.lifecycle.ephemeral.steps import Revealer
+from dunnage.lifecycle.ephemeral.values import EphemeralValues
 from dunnage.lifecycle.keeping.moving import arrange
 from dunnage.lifecycle.keeping.whereabouts import (
     owner_of,
@@ -56,6 +58,8 @@ class Session:
         self.stop = options.get("stop") or Stop()
         self.scheduler = Scheduler(parallelism_of(options), self.stop, self.emit)
         self.runners = Runners(self)
+        self.ephemeral = EphemeralValues(self)
+        self.revealer = Revealer(self)
         self.neighbours = Neighbours(self.name)
         home = host.home_folder()
         # Not in the cache, which may be deleted at any time.
@@ -131,6 +135,10 @@ class Session:
         return self.step(verb, slot=record.slot, desired=desired, previous=record, **own, **fields)
 
     def run(self, step: Step, stop: Stop | None = None) -> StepResult:
+        """Run a step with the real values of its placeholders. Its result has none of them."""
+        return self.revealer.run(step, lambda revealed: self._run(revealed, stop))
+
+    def _run(self, step: Step, stop: Stop | None) -> StepResult:
         with self.provided.running(step):
             try:
                 runner = self.runners.for_step(step)
@@ -208,6 +216,7 @@ class Session:
         self.content.pin(self.owner, digests, replace=True)
 
     def record_outcome(self, record: NodeRecord, applied: Applied | None, **update: Any) -> None:
+        applied = applied and self.revealer.concealed(record, applied)
         if applied and applied.outputs is not None:
             facts = record.facts | applied.facts
             update |= {"outputs": applied.outputs, "resources": applied.resources, "facts": facts}

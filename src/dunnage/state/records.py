@@ -231,13 +231,13 @@ class NodeRecord(Frozen):
     facts: dict[str, Any] = {}
     """For the kind alone to read, except `CLAIM` and `HOST_KEYS`."""
     shared: tuple[str, ...] = ()
-    """The outputs that higher layers use."""
+    """The outputs that higher layers use, and likewise `vars.NAME` and `values.PATH`."""
     kept_in: str = ""
     """Set only in a summary: the store that has the whole record, and the state."""
     kept_as: str = ""
     """In a summary, the SHA-256 of the whole record."""
     withheld: tuple[str, ...] = ()
-    """In a summary, the outputs that have no value here."""
+    """In a summary, those of them all that have no value here."""
 
     def digests(self) -> set[str]:
         inherited = {blob.digest for each in self.inherited for blob in each.files.values()}

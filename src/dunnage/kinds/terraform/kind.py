@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,7 +11,9 @@ from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.secret_env import set_apart
-from dunnage.kinds.terraform.packed import PackedRoot, secret_variables, variables_read
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
+from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
+from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
 
 if TYPE_CHECKING:
@@ -58,9 +61,11 @@ class TerraformKind(Kind):
             from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
 
             data["backend"] = set_aside(data["backend"], context.component)
+        ephemeral = root.ephemeral or _scanned(root, context)
+        recorded = with_ephemeral(context.packed.data, root, ephemeral)
         part = Part(
             data,
-            context.packed,
+            context.packed.model_copy(update={"data": recorded}),
             Stage.INFRASTRUCTURE,
             variables=variables_read(root),
             overridden=frozenset(
@@ -69,6 +74,8 @@ class TerraformKind(Kind):
                 if f"ZARF_VAR_{name.upper()}" not in root.tokens
             ),
             secret_variables=secret_variables(root),
+            ephemeral=ephemeral.input_names(),
+            ephemeral_settings=tuple(ephemeral.setting_paths()),
             outputs=root.outputs,
         )
         return [part]
@@ -111,6 +118,11 @@ class TerraformKind(Kind):
 
         return verbs.version_of_state(run)
 
+    def read_outputs(self, run: Run) -> Applied:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.read_outputs(run)
+
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         from dunnage.kinds.terraform import verbs
 
@@ -130,3 +142,11 @@ class TerraformKind(Kind):
         from dunnage.kinds.terraform import verbs
 
         return verbs.adopt(adoption)
+
+
+def _scanned(root: PackedRoot, context: ExpandContext) -> EphemeralInputs:
+    """From the root's code, for a package that does not list them."""
+    from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral, packed_code
+
+    folder = posixpath.normpath(f"{context.component}/{TREE}/{root.root}")
+    return find_ephemeral(list(packed_code(context, folder.__eq__).values()))

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from dunnage.errors import Problem
 from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
 from dunnage.kinds.terraform.bootstrap.whereabouts import is_bootstrap
 from dunnage.kinds.terraform.run.adopting import adopt_state
@@ -22,11 +23,13 @@ def check(desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
 
 
 def plan(run: Run) -> Planned:
-    return bootstrap.plan_root(run) if is_bootstrap(run) else plan_root(run)
+    planned = bootstrap.plan_root(run) if is_bootstrap(run) else plan_root(run)
+    return encryption.marked_plan(run, Root(run.step.desired), planned)
 
 
 def apply(run: Run) -> Applied:
-    return bootstrap.apply_root(run) if is_bootstrap(run) else apply_root(run)
+    applied = bootstrap.apply_root(run) if is_bootstrap(run) else apply_root(run)
+    return encryption.marked_result(run, Root(run.step.desired), applied)
 
 
 def observe(run: Run) -> Observed:
@@ -49,7 +52,12 @@ def version_of_state(run: Run) -> str:
 
 def execute(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
     execute = bootstrap.execute_in_root if is_bootstrap(run) else execute_in_root
-    return execute(run, arguments)
+    code, applied = execute(run, arguments)
+    return code, encryption.marked_result(run, Root(run.step.desired), applied)
+
+
+def read_outputs(run: Run) -> Applied:
+    return bootstrap.read_outputs(run) if is_bootstrap(run) else encryption.read_outputs(run)
 
 
 def adopt(adoption: Adoption) -> Applied | None:

@@ -14,7 +14,10 @@ from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
 from dunnage.kinds.packing import LintContext, Linted, PackContext
 from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+from dunnage.kinds.terraform.encryption import marked_plan, marked_result, read_outputs
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
+from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.run.adopting import adopt_state
 from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.observing import observe_root
@@ -25,6 +28,7 @@ from dunnage.kinds.terragrunt.settings import TerragruntSettings
 from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
+    from dunnage.kinds.terraform.hcl.syntax import Block
     from dunnage.kinds.terragrunt.run.opening import OpenUnit
 
 
@@ -61,31 +65,40 @@ class TerragruntKind(Kind):
 
     def expand(self, settings: TerragruntSettings, context: ExpandContext) -> Sequence[Part]:
         data = set_apart(settings.as_root().model_dump(mode="json", exclude_defaults=True))
+        units = PackedTree.model_validate(context.packed.data).units
+        code = _code_if_unlisted(units, context)
         return [
             Part(
                 data,
-                _own_share(unit, context.packed),
+                _own_share(unit, context.packed, ephemeral),
                 Stage.INFRASTRUCTURE,
                 name=unit.name,
                 needs=unit.needs,
                 variables=frozenset(),
                 secret_variables=secret_variables(unit),
+                ephemeral=ephemeral.input_names(),
+                ephemeral_settings=tuple(ephemeral.setting_paths()),
                 outputs=unit.outputs,
             )
-            for unit in PackedTree.model_validate(context.packed.data).units
+            for unit in units
+            for ephemeral in [unit.ephemeral or _scanned(unit, code)]
         ]
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         return check_unit(Unit(desired), ambient)
 
     def plan(self, run: Run) -> Planned:
-        return plan_root(run, _opener())
+        planned = plan_root(run, _opener())
+        return marked_plan(run, Unit(run.step.desired), planned, keeps_inputs=True)
 
     def apply(self, run: Run) -> Applied:
-        return apply_root(run, _opener())
+        return marked_result(run, Unit(run.step.desired), apply_root(run, _opener()))
 
     def destroy(self, run: Run) -> Applied:
-        return apply_root(run, _opener())
+        return self.apply(run)
+
+    def read_outputs(self, run: Run) -> Applied:
+        return read_outputs(run, _opener())
 
     def observe(self, run: Run) -> Observed:
         return observe_root(run, _opener())
@@ -104,7 +117,8 @@ class TerragruntKind(Kind):
         return state_version(run, _opener())
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-        return execute_in_root(run, arguments, _opener())
+        code, applied = execute_in_root(run, arguments, _opener())
+        return code, marked_result(run, Unit(run.step.desired), applied)
 
     def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
         from dunnage.kinds.terraform.local_state import states_near
@@ -120,10 +134,36 @@ class TerragruntKind(Kind):
         return adopt_state(adoption, Unit)
 
 
-def _own_share(unit: PackedUnit, packed: Packed) -> Packed:
+def _code_if_unlisted(units: Sequence[PackedUnit], context: ExpandContext) -> dict[str, Block]:
+    """The tree's code, for a package that does not list its units' ephemeral inputs."""
+    if all(unit.ephemeral for unit in units):
+        return {}
+    from dunnage.kinds.terraform.pack.ephemeral import packed_code
+
+    return packed_code(context, lambda _: True)
+
+
+def _scanned(unit: PackedUnit, code: Mapping[str, Block]) -> EphemeralInputs:
+    """Only Terragrunt can tell which of the files are this unit's, so all of them count."""
+    if not code:
+        return EphemeralInputs()
+    from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
+
+    configs = {name: body for name, body in code.items() if name.endswith((".hcl", ".hcl.json"))}
+    modules = [body for name, body in code.items() if name not in configs]
+    found = find_ephemeral(modules, list(configs.values()))
+    own = {
+        "variables": tuple(name for name in found.variables if name in unit.variables),
+        "encryption": tuple(name for name in found.encryption if name in unit.variables),
+    }
+    return found.model_copy(update=own)
+
+
+def _own_share(unit: PackedUnit, packed: Packed, ephemeral: EphemeralInputs) -> Packed:
     carried = (
         each
         for each in packed.carried
         if each.role != "provider" or f"{each.name} {each.version}" in unit.providers
     )
-    return Packed(data=unit.model_dump(mode="json"), carried=tuple(carried))
+    data = with_ephemeral(unit.model_dump(mode="json"), unit, ephemeral)
+    return Packed(data=data, carried=tuple(carried))

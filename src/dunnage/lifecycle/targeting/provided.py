@@ -272,6 +272,7 @@ class ProvidedClusters:
             for tool in record.desired.tools
             if all(content.has(blob.digest) for blob in tool.files.values())
         }
+        given = self._session.ephemeral.reveal(dict(given), record)
         return provided.from_credentials(given, self._session.name, tools)
 
     def _file(self, slot: str) -> KubeconfigFile:

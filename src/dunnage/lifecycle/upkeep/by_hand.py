@@ -42,7 +42,7 @@ def execute(
         with suppress(DunnageError):  # `state rm` has to work when the cluster is gone
             bring_up_to_date(session, [recorded])
         step = session.recorded_step("apply", session.ledger.nodes[recorded.slot])
-        run = start_run(step, session.emit, session.stop)
+        run = start_run(session.revealer.step(step), session.emit, session.stop)
         try:
             with session.stop.on_signals(), session.provided.running(step):
                 code, applied = kind_named(recorded.kind).execute(run, arguments)

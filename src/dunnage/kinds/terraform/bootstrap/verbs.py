@@ -11,6 +11,7 @@ from dunnage.definition.resolving import NotKnownYet
 from dunnage.errors import DunnageError
 from dunnage.kinds.changes import Change
 from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
+from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import moving
 from dunnage.kinds.terraform.bootstrap.bucket import clear_copies
 from dunnage.kinds.terraform.bootstrap.guard import check_bucket_stays
@@ -129,6 +130,11 @@ def observe_root(run: Run) -> Observed:
     reason = _RECOVERY.reason if found.vanished else "it is in dunnage's store, not in its backend"
     missing = Finding(address=_ADDRESS, type=_TYPE, state="missing", reason=reason)
     return observed.model_copy(update={"findings": (missing, *observed.findings)})
+
+
+def read_outputs(run: Run) -> Applied:
+    with _reading(run) as found:
+        return encryption.read_outputs(run_at(run, found.backend))
 
 
 def state_version(run: Run) -> str:

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
 
 from dunnage import disk
+from dunnage.definition.resolving import as_text
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.kinds.secret_env import read_secrets
 from dunnage.kinds.steps import Run
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.hcl.literals import render
 from dunnage.kinds.terraform.run.backend_lock import Engagement, lock_left_by
 from dunnage.kinds.terraform.run.creations import Creations
@@ -48,6 +51,8 @@ from dunnage.state.findings import Untracked
 from dunnage.state.records import CLAIM, Output, Target, digest_of, secret_texts
 from dunnage.state.retrying import grace_seconds
 
+_INITIALISED = "dunnage-initialised"
+
 
 class EngineFailed(DunnageError):
     report: Report
@@ -63,6 +68,7 @@ class OpenRoot:
     def __init__(self, run: Run) -> None:
         step = run.step
         self.run, self.root = run, self.root_type(step.desired)
+        self.ephemeral = self.root.packed.ephemeral or EphemeralInputs()
         self.root.learn(read_secrets(run, self.root.key))
         self.workspace = self.workspace_type(step.places.workspace, run.content)
         self.journal = self.workspace.folder / JOURNAL
@@ -133,7 +139,7 @@ class OpenRoot:
                 remedy="Give the local backend a relative path, so that dunnage keeps the state, "
                 "or run it with --runner local.",
             )
-        marker = data / "dunnage-initialised"
+        marker = data / _INITIALISED
         key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
         key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])
         if not marker.exists() or marker.read_text() != key:
@@ -172,6 +178,23 @@ class OpenRoot:
     def early_flags(self) -> list[str]:
         """OpenTofu lets variables configure backends and encryption, so most commands need them."""
         return self.variable_flags() if self.engine.carried.name == "opentofu" else []
+
+    def apply_flags(self) -> list[str]:
+        """A plan file lacks the ephemeral variables, so either engine needs them again."""
+        return self.variable_flags() if self.ephemeral.variables else self.early_flags()
+
+    def wipe_ephemeral_files(self) -> None:
+        """Delete the staged code into which ephemeral values were filled. Each step stages it."""
+        if self.ephemeral.tokens:
+            packed = self.root.packed
+            names = [os.path.relpath(name, packed.root) for name in packed.templated]
+            self.workspace.wipe([*names, *(each.path for each in self.root.generated)])
+            (self.engine.folder / ".terraform" / _INITIALISED).unlink(missing_ok=True)
+
+    def export_encryption_variables(self) -> None:
+        """For commands that read the state, and to which dunnage adds no flags."""
+        for name in self._inputs.keys() & self.ephemeral.encryption:
+            self.engine.env[f"TF_VAR_{name}"] = as_text(self._inputs[name])
 
     def read_state(self) -> State | None:
         state = self.kept.stored if self.root.kept_path else None
@@ -303,3 +326,4 @@ def open_root(run: Run, opener: type[OpenRoot] = OpenRoot) -> Iterator[OpenRoot]
         if not run.stop.abandoned:  # or else an engine may still be reading them
             for name in (INPUTS_FILE, BACKEND_FILE, opened.plan_file.name):
                 (opened.workspace.private / name).unlink(missing_ok=True)
+            opened.wipe_ephemeral_files()

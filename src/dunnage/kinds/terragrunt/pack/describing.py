@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.errors import Location
+from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.interface import variables_of
 from dunnage.kinds.terragrunt.hcl import values
 from dunnage.kinds.terragrunt.hcl.functions import UNIT_FILES
@@ -38,6 +39,10 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
         config=config,
         module_origin=_prefix(module.origin.show(module.folder)),
         variables=variables,
+        ephemeral=find_ephemeral(
+            [file.body for file in module.module.files],
+            [unit.notes.disk.parse(path).body for path in unit.files if _is_config(path)],
+        ),
         outputs=tuple(sorted(module.module.declared("output"))),
         needs=tuple(sorted(needs)),
         dependencies={
@@ -59,6 +64,10 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
         stack=relative(unit.stack),
         **more,
     )
+
+
+def _is_config(path: Path) -> bool:
+    return path.name.endswith((".hcl", ".hcl.json")) and path.is_file()
 
 
 def _prefix(shown: str) -> str:
