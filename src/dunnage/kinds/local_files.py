@@ -46,6 +46,7 @@ class LocalFiles:
         self._files: set[Path] = set()
         self._git_ignored: list[Path] = []
         self._code: dict[Location, str] = {}
+        self._pointed_at: dict[Path, Location] = {}
         self._unignored: set[Path] = set()
         self.secrets: list[Problem] = []
         """The refusals of private keys and credentials files that nothing names."""
@@ -114,6 +115,9 @@ class LocalFiles:
         folders = [path.parent for path in self._git_ignored]
         omissions.check_engine(folders, [walker.root], location)
         omissions.check_texts(self._code)
+        omissions.check_paths(
+            {p: at for p, at in self._pointed_at.items() if walker.git_ignored(p)}
+        )
         self.omissions += omissions.problems()
 
     def _follow(self, file: Path, source: _Source) -> None:
@@ -123,4 +127,6 @@ class LocalFiles:
                 self._code[Location(source.walker.show(file))] = text
                 for found in re.finditer(pointer, text):
                     written = found[found.lastindex or 0]
-                    self._add(Path(os.path.normpath(file.parent / written)), source)
+                    target = Path(os.path.normpath(file.parent / written))
+                    self._pointed_at[located(target)] = source.location
+                    self._add(target, source)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.changes import Change
 from dunnage.kinds.helm.documents import load_objects
+from dunnage.kinds.helm.recipe import entry_of
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.helm.values import filled_in
 from dunnage.kinds.steps import Run
@@ -18,7 +20,7 @@ from dunnage.kinds.templating import Templater
 # In a comment, a token only documents. At the start of a line it may bring whole objects.
 _TOKEN_LINE = re.compile(r"(?m)^[ \t]*###ZARF_[A-Z0-9_]+###")
 _CONDITION = re.compile(r"\{\{-?\s*(if|range|with)\b")
-_OBJECT = re.compile(r"""(?m)^["']?metadata["']?:""")
+_OBJECT = re.compile(r"""(?m)^kind: *(?!\w*List\b)\w""")
 _DANGER = "An upgrade would delete all that it held before."
 
 
@@ -31,32 +33,41 @@ def empty_problem(data: bytes, subject: str, location: Location | None = None) -
     return Problem(f"{subject} has no Kubernetes objects", _DANGER, remedy, location)
 
 
+def check_has_objects(run: Run) -> None:
+    """Refuse an entry whose files were all packed empty, unless it is deployed like that."""
+    entry, step = entry_of(run), run.step
+    is_deployed = step.previous and step.previous.desired.content == step.desired.content
+    if isinstance(entry, Manifest) and not is_deployed:
+        found = [empty_problem(file.read_bytes(), name) for file, name, _ in _sources(entry, run)]
+        if all(found):
+            raise DunnageError.of(filter(None, found))
+
+
 def guard_deletions(
-    entry: Chart | Manifest, run: Run, deletions: Iterable[Change], *, new: bool
+    entry: Chart | Manifest, run: Run, deletions: Iterable[Change], *, new: bool = False
 ) -> list[Change]:
     """Have the deletions that an empty file may cause need their own approval.
 
-    A Go template's `if`, `range` or `with` leaves objects out on purpose, so it needs none. An
-    entry whose files were all packed empty is refused, unless it is deployed like that already.
+    A Go template's `if`, `range` or `with` leaves objects out on purpose, so it needs none.
     """
     changes = list(deletions)
-    if isinstance(entry, Chart) or not (new or changes):
+    if isinstance(entry, Chart) or not changes:
         return changes
-    folder = run.files()
-    sources = [(entry.file_entry(i), name, entry.template) for i, name in enumerate(entry.files)]
-    sources += [
-        (entry.kustomization_entry(i), name, False) for i, name in enumerate(entry.kustomizations)
-    ]
-    found = [empty_problem((folder / path).read_bytes(), name) for path, name, _ in sources]
-    if all(found):
-        raise DunnageError.of(filter(None, found))
-    for path, name, template in sources if changes else ():
-        if template and _CONDITION.search(disk.read_text(folder / path, shown_as=name)):
+    for file, name, template in _sources(entry, run):
+        if template and _CONDITION.search(disk.read_text(file, shown_as=name)):
             continue
-        if _is_empty(filled_in(folder / path, name, Templater(run), template=template)):
+        if _is_empty(filled_in(file, name, Templater(run), template=template)):
             marks = {"holds_data": True, "reason": f"{name} has no Kubernetes objects"}
             return [each.model_copy(update=marks) if each.destroys else each for each in changes]
     return changes
+
+
+def _sources(entry: Manifest, run: Run) -> Iterator[tuple[Path, str, bool]]:
+    """Each packed file, its name in the definition, and whether it is a Go template."""
+    for index, name in enumerate(entry.files):
+        yield run.files() / entry.file_entry(index), name, entry.template
+    for index, name in enumerate(entry.kustomizations):
+        yield run.files() / entry.kustomization_entry(index), name, False
 
 
 def _is_empty(text: str) -> bool:

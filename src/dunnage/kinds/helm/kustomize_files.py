@@ -10,6 +10,7 @@ from typing import Any
 from dunnage import disk
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.helm.documents import load_documents
+from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.objects import dig
 from dunnage.sources.walker import Walker, located
 
@@ -24,29 +25,30 @@ def kustomization_problems(walker: Walker, location: Location) -> Iterator[Probl
     if problem := walker.root_problem(location):
         yield problem
         return
-    for path in sorted(_read_by(walker.root)):
+    for path, key in sorted(_read_by(walker.root).items()):
         if reason := walker.reason(path):
             summary = f"the kustomization reads {walker.show(path)}, which is not packed: {reason}"
             yield Problem(summary, "", "Remove it there, or stop excluding it.", location)
         elif problem := walker.secret_problem(path, location):
             yield problem
+        elif key == "resources" and path.is_file() and os.access(path, os.R_OK):
+            yield from filter(None, [empty_problem(path.read_bytes(), walker.show(path), location)])
 
 
-def _read_by(folder: Path) -> set[Path]:
-    found: set[Path] = set()
-    pending = [(folder, False)]
+def _read_by(folder: Path) -> dict[Path, str]:
+    """Each file and folder, with the key that names it."""
+    found: dict[Path, str] = {}
+    pending = [(folder, "")]
     while pending:
-        path, is_plugin = pending.pop()
+        path, key = pending.pop()
         if path in found or not os.path.exists(path):  # noqa: PTH110
             continue
-        found.add(path)
+        found[path] = key
         if path.is_dir():
-            pending += ((path / name, False) for name in _NAMES)
-        elif is_plugin or path.name in _NAMES:
+            pending += ((path / name, "") for name in _NAMES)
+        elif key in _PLUGINS or path.name in _NAMES:
             for data in _documents(path):
-                pending += ((located(path.parent / name), False) for name in _paths_in(data))
-                plugins = (name for key in _PLUGINS for name in _texts(dig(data, key)))
-                pending += ((located(path.parent / name), True) for name in plugins)
+                pending += ((located(path.parent / name), by) for by, name in _paths_in(data))
     return found
 
 
@@ -57,16 +59,16 @@ def _documents(file: Path) -> list[Any]:
         return []  # kustomize says what is wrong with it
 
 
-def _paths_in(data: Any) -> Iterator[str]:
+def _paths_in(data: Any) -> Iterator[tuple[str, str]]:
     entries = [data, dig(data, "openapi")]
     for key in _ENTRIES:
         entries += listed if isinstance(listed := dig(data, key), list) else ()
-    for key in _LISTS:
-        yield from _texts(dig(data, key))
+    for key in (*_LISTS, *_PLUGINS):
+        yield from ((key, name) for name in _texts(dig(data, key)))
     for entry in entries:
         for key in ("path", "paths", "env", "envs"):
-            yield from _texts(dig(entry, key))
-        yield from (each.split("=", 1)[-1] for each in _texts(dig(entry, "files")))
+            yield from ((key, name) for name in _texts(dig(entry, key)))
+        yield from (("files", each.split("=", 1)[-1]) for each in _texts(dig(entry, "files")))
 
 
 def _texts(value: Any) -> list[str]:

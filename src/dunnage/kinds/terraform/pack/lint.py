@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -54,11 +56,12 @@ def states_of(root: Root, settings: TerraformSettings) -> list[Path]:
 
 
 def state_warning(file: str, node: str, context: LintContext, key: str) -> Problem:
-    command = f"dunnage state import {context.definition.package.metadata.name} {node} FILE"
+    name, path = context.definition.package.metadata.name, context.definition.folder / file
+    command = shlex.join(["dunnage", "state", "import", name, node, os.path.relpath(path)])
     return Problem(
         f"{file} is state, which is never packed",
         "A first deploy stops, since it would create everything again.",
-        f"To adopt what exists, run `{command}` where you deploy.",
+        f"To adopt what exists, run `{command}` first.",
         context.locate(key, "source"),
         "warning",
     )
