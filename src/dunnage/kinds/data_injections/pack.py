@@ -10,8 +10,7 @@ from pathlib import Path
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.data_injections.settings import DataInjection
 from dunnage.kinds.packing import LintContext, PackContext
-from dunnage.sources.downloads import download
-from dunnage.sources.lock import Pin
+from dunnage.kinds.pinning import download_pinned
 
 _PINNED_URL = re.compile(r"(.+?)(?:@([0-9a-f]{64}))?")
 
@@ -53,7 +52,4 @@ def pack_injections(injections: Sequence[DataInjection], context: PackContext) -
 
 
 def _download(url: re.Match[str], index: int, context: PackContext) -> Path:
-    blob = download(url[1], sha256=url[2], fetcher=context.fetcher)
-    name = f"{context.component.name}:data:{index}"
-    context.fetcher.lock.add(Pin(role="file", name=name, digest=f"sha256:{blob.digest}"))
-    return context.fetcher.content.path(blob.digest)
+    return download_pinned(url[1], url[2], "file", f"data:{index}", context)

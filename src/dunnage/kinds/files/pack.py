@@ -14,9 +14,8 @@ from dunnage.archive.tarball import size_of
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.kinds.pinning import download_pinned
 from dunnage.sources import http
-from dunnage.sources.downloads import download
-from dunnage.sources.lock import Pin
 from dunnage.sources.walker import Walker
 
 _PINNED_URL = re.compile(r"(.+)@([0-9a-fA-F]{64})")
@@ -69,10 +68,8 @@ def _obtain(file: File, context: PackContext, scratch: Path) -> Path:
         url = pinned[1] if pinned else file.source
         # With extractPath, `shasum` is that of the extracted file.
         sha256 = pinned[2].lower() if pinned else None if file.extract_path else file.shasum
-        blob = download(url, sha256=sha256 or None, fetcher=context.fetcher)
-        source, shown = context.fetcher.content.path(blob.digest), http.shown(url)
-        name = f"{context.component.name}:{file.target}"
-        context.fetcher.lock.add(Pin(role="file", name=name, digest=f"sha256:{blob.digest}"))
+        fixed, shown = bool(file.shasum), http.shown(url)
+        source = download_pinned(url, sha256 or None, "file", file.target, context, fixed=fixed)
     if not file.extract_path:
         return source
     decompress(source, scratch, only=file.extract_path, shown_as=shown)

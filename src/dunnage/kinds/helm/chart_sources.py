@@ -18,6 +18,7 @@ from dunnage.kinds.helm.documents import dump_documents, load_documents
 from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart
 from dunnage.kinds.packing import PackContext
+from dunnage.kinds.pinning import pin_chart_dependencies, pin_fetched
 from dunnage.process.capture import capture
 from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.git_login import moving_login
@@ -69,7 +70,10 @@ class ChartSource:
             self._helm(["repo", "update", repository], summary, _LOGIN)
             reference = f"{repository}/{chart.repo_name or chart.name}"
         self._fetch(["pull", reference, f"--version={chart.version}", "-d", self._out], summary)
-        return next(self._out.iterdir()).read_bytes()
+        data = next(self._out.iterdir()).read_bytes()
+        asked = (chart.url, chart.repo_name or chart.name, chart.version)
+        pin_fetched(data, "chart", chart.name, self._context, *asked)
+        return data
 
     def _from_path(self, path: Path) -> bytes:
         if path.is_file():
@@ -95,6 +99,10 @@ class ChartSource:
         unlocked = [n for n in ("Chart.lock", "requirements.lock") if not (copy / n).exists()]
         summary = f"cannot fetch the dependencies of the chart {self._chart.name}"
         self._fetch(["dependency", "build", copy], summary, "Check them in its Chart.yaml.")
+        declared, has_lock = _declared(copy), len(unlocked) < 2
+        pin_chart_dependencies(
+            copy / "charts", declared, self._chart.name, self._context, has_lock=has_lock
+        )
         for name in unlocked:  # a new lock holds the time
             (copy / name).unlink(missing_ok=True)
 
@@ -169,6 +177,10 @@ class ChartSource:
         fetch = ["fetch", "--depth=1", "--", remote, ref]
         for command in (["init"], fetch, ["checkout", "FETCH_HEAD"]):
             run_or_explain(["git", "-C", folder, *command], env, summary, remedy)
+        # The id of its files, since each version of Helm may package them differently.
+        tree = ["git", "-C", str(folder), "rev-parse", "FETCH_HEAD^{tree}"]
+        files = run_or_explain(tree, env, summary, remedy).strip()
+        pin_fetched(files, "chart", self._chart.name, self._context, url, ref)
         path = (folder / self._chart.git_path.lstrip("/")).resolve()
         if not (path.is_relative_to(folder.resolve()) and path.exists()):
             raise DunnageError(
@@ -185,6 +197,9 @@ def _read(file: Path) -> Any:
 
 def _dependencies(folder: Path) -> list[str]:
     """The repository of each."""
+    return [str(dig(each, "repository") or "") for each in _declared(folder)]
+
+
+def _declared(folder: Path) -> list[Any]:
     files = (_read(folder / name) for name in ("Chart.yaml", "requirements.yaml"))
-    listed = (each for data in files for each in dig(data, "dependencies") or ())
-    return [str(dig(each, "repository") or "") for each in listed]
+    return [each for data in files for each in dig(data, "dependencies") or ()]

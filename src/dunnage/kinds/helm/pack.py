@@ -14,8 +14,8 @@ from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.kinds.pinning import download_pinned, pin_fetched
 from dunnage.kinds.tokens.kustomize import build_with_tokens
-from dunnage.sources.downloads import download
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
 
@@ -60,19 +60,22 @@ def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
         with blaming(context.locate("charts", index)):
             _write(context, chart.archive_entry, ChartSource(chart, context).archive())
             for number, source in enumerate(chart.all_values_files):
-                _write(context, chart.values_entry(number), _read(source, context))
+                data = _read(source, "values", f"{chart.name}:{number}", context)
+                _write(context, chart.values_entry(number), data)
 
 
 def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
     for index, manifest in enumerate(manifests):
         for number, source in enumerate(manifest.files):
             with blaming(context.locate("manifests", index, "files", number)):
-                _write_manifest(
-                    context, manifest.file_entry(number), source, _read(source, context)
-                )
+                data = _read(source, "manifest", f"{manifest.name}:{number}", context)
+                _write_manifest(context, manifest.file_entry(number), source, data)
         for number, source in enumerate(manifest.kustomizations):
             with blaming(context.locate("manifests", index, "kustomizations", number)):
                 built = _kustomize(source, manifest, context)
+                if _is_remote_kustomization(source, context):
+                    name = f"{manifest.name}:kustomization:{number}"
+                    pin_fetched(built, "manifest", name, context, source)
                 _write_manifest(context, manifest.kustomization_entry(number), source, built)
 
 
@@ -84,7 +87,7 @@ def _write_manifest(context: PackContext, entry: str, source: str, data: bytes) 
 
 def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
     remote = _is_remote_kustomization(source, context)
-    address, env = moving_login(source, os.environ)
+    address, env = moving_login(source, os.environ, kustomize=True)
     flags = ["--load-restrictor=LoadRestrictionsNone"] * manifest.kustomize_allow_any_directory
     flags += ["--enable-alpha-plugins"] * manifest.enable_kustomize_plugins
 
@@ -105,13 +108,12 @@ def _is_remote_kustomization(name: str, context: LintContext) -> bool:
     return looks_remote and not (context.definition.folder / name).exists()
 
 
-def _read(source: str, context: PackContext) -> bytes:
+def _read(source: str, role: str, name: str, context: PackContext) -> bytes:
     if "://" not in source:
         return (context.definition.folder / source).read_bytes()
     pinned = _PINNED.fullmatch(source)
     url, sha256 = (pinned[1], pinned[2].lower()) if pinned else (source, None)
-    blob = download(url, sha256=sha256, fetcher=context.fetcher)
-    return context.fetcher.content.path(blob.digest).read_bytes()
+    return download_pinned(url, sha256, role, name, context).read_bytes()
 
 
 def _write(context: PackContext, entry: str, data: bytes) -> None:

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from dunnage import host
 from dunnage.archive.assemble import is_extended
 from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
 from dunnage.definition.definition import Definition
-from dunnage.definition.document import Document, read_document
 from dunnage.definition.imports import FetchSkeleton
 from dunnage.definition.links import find_links
 from dunnage.definition.loading import load_definition
-from dunnage.definition.values import ambiguities, merge_values, values_in
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import ignore
 from dunnage.kinds.packing import LintContext, Linted
 from dunnage.kinds.registry import block_models, kind_named, referring_keys
+from dunnage.lifecycle.authoring.mistakes import with_mistakes
+from dunnage.lifecycle.authoring.values import packaged_values
 from dunnage.lifecycle.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.sources.lock import LOCK_FILE, Lock
 from dunnage.sources.walker import Walker
 
 
@@ -33,10 +33,12 @@ def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
         definition = load(Path(path), options)
     except DunnageError as error:
         return list(error.problems)
-    return problems_in(definition)
+    as_zarf = options.get("zarf_spelling", False) and not uses_extensions(definition)
+    return with_mistakes(problems_in(definition), definition, as_zarf=as_zarf, shipped=True)
 
 
-def load(path: Path, options: BuildOptions) -> Definition:
+def load(path: Path, options: BuildOptions, imports: Lock | None = None) -> Definition:
+    """Read a definition. `imports` gets the pins of its `oci://` imports."""
     return load_definition(
         path,
         blocks=block_models(),
@@ -44,21 +46,25 @@ def load(path: Path, options: BuildOptions) -> Definition:
         flavor=options.get("flavor") or "",
         architecture=options.get("architecture") or "",
         ask=options.get("ask_template"),
-        fetch=skeleton_fetcher(options),
+        fetch=skeleton_fetcher(options, imports or Lock()),
     )
 
 
-def skeleton_fetcher(options: BuildOptions) -> FetchSkeleton:
+def skeleton_fetcher(options: BuildOptions, lock: Lock | None = None) -> FetchSkeleton:
+    """Without `lock`, an import is held to the lock file beside its importer."""
+
     def fetch(url: str, component: str, beside: Path) -> Path:
         from dunnage.sources.fetcher import Fetcher
         from dunnage.sources.oci.skeletons import fetch_skeleton
 
-        emit = options.get("on_event", ignore)
+        emit, pins = options.get("on_event", ignore), lock or Lock.read(beside / LOCK_FILE)
         return fetch_skeleton(
             url,
             component,
             beside,
-            fetcher=Fetcher(cache=host.cache_folder(), scratch=tmpdir_of(options), emit=emit),
+            fetcher=Fetcher(
+                cache=host.cache_folder(), scratch=tmpdir_of(options), lock=pins, emit=emit
+            ),
             plain_http=options.get("plain_http", False),
             insecure=options.get("insecure_skip_tls_verify", False),
         )
@@ -110,7 +116,6 @@ def problems_beside_components(definition: Definition) -> list[Problem]:
         values, schema = packaged_values(definition), packaged_schema(definition)
     except DunnageError as error:
         return [*problems, *error.problems]
-    problems += (each for file in _values_files(definition) for each in ambiguities(file))
     if schema and definition.package.values.files:
         place = definition.locate("values", "files")
         problems += (replace(p, location=place) for p in misfits(schema, values, whole=False))
@@ -131,21 +136,3 @@ def _unless_prepared(problem: Problem) -> Problem:
         return problem
     detail = f"{problem.detail}\n`create` fails on this, unless an onCreate action mends it."
     return replace(problem, detail=detail.strip(), severity="warning")
-
-
-def packaged_values(definition: Definition) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for document in _values_files(definition):
-        values = merge_values(values, values_in(document))
-    return values
-
-
-def _values_files(definition: Definition) -> Iterator[Document]:
-    for index, name in enumerate(definition.package.values.files):
-        if not (definition.folder / name).is_file():
-            raise DunnageError(
-                f"the values file {name} does not exist",
-                remedy="The path starts from the definition's folder.",
-                location=definition.locate("values", "files", index),
-            )
-        yield read_document(definition.folder / name, shown_as=name)

@@ -27,6 +27,7 @@ from dunnage.kinds.terraform.pack.lint import (
     settings_problems,
     states_of,
 )
+from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.origin import Origin
@@ -86,6 +87,7 @@ class _Packing:
         self._write_downloads(staged_root)
         staging.place_in_downloads(root, settings, staged_root)
         staging.write_module_list(root.graph.nodes, staged_root)
+        remove_logins(context.folder / TREE, root.graph.nodes, [settings.source], context)
         (staged_root / PROVIDER_LOCK).unlink(missing_ok=True)
         if providers.lock_file:
             (staged_root / PROVIDER_LOCK).write_text(providers.lock_file, encoding="utf-8")

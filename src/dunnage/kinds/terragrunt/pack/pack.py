@@ -23,6 +23,7 @@ from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
 from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.installed import Download
 from dunnage.kinds.terraform.pack.lint import disk_error
+from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.origin import Origin
@@ -87,6 +88,9 @@ class _Packing:
             fetcher.emit(Note(text=text, node=context.component.name))
         tree.write(context.folder / TREE)
         self._redirect_stacks(project, tree.top)
+        nodes = [node for each in modules for node in each.graph.nodes]
+        sources = [address for address, _ in self._sources]
+        remove_logins((context.folder / TREE).parent, nodes, sources, context)
         described = {m.unit.name: describe(project, m, tree.top, **more) for m, more in units}
         packed = tuple(described[name] for name in TopologicalSorter(project.needs).static_order())
         carried = {each.model_dump_json(): each for each in self._carried}
