@@ -272,6 +272,9 @@ _in_any_rollout = together(
         help="Keep the variables and values that the last deploy gave and this one does not.",
     ),
     switch("--reset-inputs", help="Let those that this deploy omits go back to their defaults."),
+    switch(
+        "--ignore-local-state", help="Start with no state, though a state file lies by the code."
+    ),
     switch("--replace-package", help="Go on though the deployment holds another package."),
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,

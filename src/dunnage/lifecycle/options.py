@@ -114,6 +114,8 @@ class PackageOptions(BuildOptions, total=False):
     """Let those go back to their defaults."""
     replace_package: bool
     """Go on though the deployment holds a package of another name."""
+    ignore_local_state: bool
+    """Let a first deploy start with no state, though a state file lies beside the code."""
     optional_variables: Sequence[str]
     """Those of `variables` that the package need not read, as in a config file for several."""
 

@@ -11,6 +11,7 @@ from dunnage.events import Warned
 from dunnage.kinds.registry import kind_named
 from dunnage.kinds.steps import Planned
 from dunnage.lifecycle.earlier_inputs import check_none_omitted
+from dunnage.lifecycle.local_state import ignored_states
 from dunnage.lifecycle.options import PackageOptions
 from dunnage.lifecycle.readers import Readers
 from dunnage.lifecycle.rollout import Rollout
@@ -21,6 +22,8 @@ from dunnage.state.ledger import Ledger
 def check_deploy(rollout: Rollout, options: PackageOptions) -> None:
     """For a new request. That of a rollback or a saved plan has passed these checks before."""
     raise_errors(_ignored_imports(rollout))
+    if not options.get("ignore_local_state"):
+        raise_errors(ignored_states(rollout))
     readers = Readers(rollout)
     # Zarf takes any name with --set, and remembers none.
     is_plain = MANIFEST_ENTRY not in rollout.package.contents.checksums
