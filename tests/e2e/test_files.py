@@ -74,7 +74,7 @@ def test_every_kind_of_source_and_target(tmp_path, programs, cli, registry):
     done = cli("deploy", archive, "--confirm", "--set", "KEY=first-secret")
     assert "first-secret" not in done.text
     assert mode(tmp_path / "home/bin/tool") == mode(out / "tree") == 0o700
-    assert (out / "page.txt").read_text() == "demo:8080000 ###ZARF_VAR_KEY###\n"
+    assert (out / "page.txt").read_text() == "demo:8080000 ###ZARF_VAR_KEY###"
     assert (out / "tree/binary").read_bytes() == binary
     assert (out / "tree/long").read_bytes() == b"\xe9\n" + long + b"###ZARF_VAR_KEY###\n"
     assert mode(tmp_path / "links/tree/sub/run.sh") == 0o755
@@ -118,7 +118,7 @@ def test_a_plan_hides_what_it_cannot_mask(tmp_path, programs, cli):
     )
     (tmp_path / "theirs").write_text("their-secret")
     shown = cli("deploy", source, "--confirm", "--set", "KEY=first-secret").text
-    assert (tmp_path / "shouted").read_text() == "FIRST-SECRET\n"
+    assert (tmp_path / "shouted").read_text() == "FIRST-SECRET"
     shown += cli("plan", source, "--set", "KEY=second-secret", "--detailed-exitcode", code=2).text
     assert "-secret" not in shown.lower()
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from dunnage.definition.placeholders import as_placeholder
 from dunnage.frozen import Frozen
 
 
@@ -34,6 +35,8 @@ def part_at(value: Any, path: Sequence[str | int], default: Any) -> Any:
 
 
 def part_of(value: Any, part: str | int, default: Any) -> Any:
+    if placeholder := as_placeholder(value):
+        return str(placeholder.part((part,)))
     if isinstance(value, list) and isinstance(part, int):
         return value[part] if part < len(value) else default
     return value.get(part, default) if isinstance(value, Mapping) else default

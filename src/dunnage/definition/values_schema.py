@@ -9,6 +9,7 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.definition.definition import Definition
+from dunnage.definition.placeholders import holds_placeholder
 from dunnage.definition.schema import dotted
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import DunnageError, Location, Problem
@@ -90,6 +91,8 @@ def misfits(schema: Schema, values: Mapping[str, Any], *, whole: bool = True) ->
     for misfit in errors:
         if not whole and misfit.validator == "required":
             continue
+        if holds_placeholder(misfit.instance) and isinstance(misfit.instance, str):
+            continue  # it stands for an ephemeral value
         rule = json.dumps({misfit.validator: misfit.validator_value})
         rule = rule if misfit.validator else "no such key"
         path = dotted(tuple(misfit.absolute_path))
