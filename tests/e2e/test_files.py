@@ -76,7 +76,7 @@ def test_every_kind_of_source_and_target(tmp_path, programs, cli, registry):
     assert mode(tmp_path / "home/bin/tool") == mode(out / "tree") == 0o700
     assert (out / "page.txt").read_text() == "demo:8080000 ###ZARF_VAR_KEY###"
     assert (out / "tree/binary").read_bytes() == binary
-    assert (out / "tree/long").read_bytes() == b"\xe9\n" + long + b"###ZARF_VAR_KEY###\n"
+    assert (out / "tree/long").read_bytes() == b"\xe9\r\n" + long + b"###ZARF_VAR_KEY###"
     assert mode(tmp_path / "links/tree/sub/run.sh") == 0o755
     [record] = (
         f for f in Path(os.environ["DUNNAGE_HOME"]).rglob("*.json") if b'"facts"' in f.read_bytes()

@@ -120,3 +120,21 @@ def test_lint_refuses_the_packages_own_number(tmp_path):
     definition = package({"name": "a"}, values={"files": ["v.yaml"]})
     [problem] = dunnage.lint(write(tmp_path, {"dunnage.yaml": definition, "v.yaml": "v: 1.10"}))
     assert (str(problem.location), problem.severity) == ("v.yaml:1", "error")
+
+
+def test_a_nested_packages_schema_decides_too(tmp_path):
+    inputs = {"all": "${{ values.app }}"}
+    files = [{"source": "all", "target": str(tmp_path / "all")}]
+    inner = {"name": "a", "required": True, "inputs": inputs, "files": files}
+    nesting = {"source": "inner", "values": {"app": "${{ values.site }}"}}
+    schema = {"properties": {"app": {"properties": {"tag": {"type": "string"}}}}}
+    source = {
+        "dunnage.yaml": package({"name": "outer", "required": True, "package": nesting}),
+        "inner/dunnage.yaml": package(inner, values={"schema": "schema.json"}),
+        "inner/schema.json": json.dumps(schema),
+        "inner/all": "###ZARF_VAR_ALL###",
+        "v.yaml": "site: {tag: 1.10, public: no}",
+    }
+    folder = write(tmp_path / "src", source)
+    dunnage.deploy(folder, values=[folder / "v.yaml"], confirm=True)
+    assert json.loads((tmp_path / "all").read_text()) == {"tag": "1.10", "public": False}
