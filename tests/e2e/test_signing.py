@@ -159,7 +159,7 @@ def test_a_key_keeps_out_all_that_it_did_not_sign(run, monkeypatch):
     Path("zarf-config.toml").write_text("[package]\nverify = 'never'\n")
     run("plan", "stripped.tar", *key, code=1)
     Path("zarf-config.toml").unlink()
-    assert "was not checked" in run("plan", signed).err
+    assert "the key that one remembers" in run("plan", signed).err
     monkeypatch.setenv("PUBLIC", Path("cosign.pub").read_text())
     run("verify", unsigned, "-k", "env://PUBLIC")
 

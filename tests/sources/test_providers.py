@@ -178,8 +178,10 @@ def test_an_unpacked_mirror_is_read_again_only_when_it_changes(build, tmp_path):
     disk.write_private(program, b"two")
     os.utime(program, ns=(before.st_atime_ns, before.st_mtime_ns))
     build.again()
+    with pytest.raises(DunnageError, match="differs from the lock file"):
+        fetch(build, address, tmp_path)
+    build.again(upgrade=True)
     assert fetch(build, address, tmp_path).h1 != first.h1
-    assert "other content than in the last build" in build.warnings[0]
     with pytest.raises(DunnageError, match=f"providers lock -platform={TARGET}"):
         fetch(build, address, tmp_path, locked_version="1.0.0", locked_hashes=(first.h1,))
 

@@ -70,10 +70,13 @@ def test_tags_take_one_platform_and_digests_take_all(tmp_path, oci_registry, mon
     assert dunnage.create(source, output=tmp_path, locked=True, **options).read_bytes() == first
 
     oci_registry.put_image("library/app", "1", layer_of({"new": b"1"}), architecture="amd64")
-    with pytest.raises(DunnageError, match="differs from the lock file"):
-        dunnage.create(source, output=tmp_path, locked=True, **options)
+    for locked in (True, False):
+        with pytest.raises(DunnageError, match="differs from the lock file") as refused:
+            dunnage.create(source, output=tmp_path, locked=locked, **options)
+        assert f"{app}:1@{index}" in refused.value.problems[0].remedy
+    assert (source / "dunnage.lock").read_text() == lock
+    dunnage.create(source, output=tmp_path, upgrade=True, **options)
     warnings = " ".join(each.problem.summary for each in events if isinstance(each, Warned))
-    assert "has moved" in warnings
     assert "built for amd64, and the package is for arm64" in warnings
 
 

@@ -181,7 +181,7 @@ def test_a_module_kept_for_one_engine_is_not_given_to_the_other(bench, registry,
 
 
 @pytest.mark.parametrize("value", [2, "###ZARF_VAR_N###"])
-def test_credentials_stay_in_the_users_own_file(bench, registry, value):
+def test_credentials_are_not_packed(bench, registry, value):
     url = f"{registry.url}/m.tar.gz"
     secret = url.replace("://", "://me:hunter2@") + "?token=hunter2"
     bench.write({"root/main.tf": calls("m", secret.replace("m.tar", "absent.tar"))})
@@ -196,7 +196,7 @@ def test_credentials_stay_in_the_users_own_file(bench, registry, value):
     bench.write({"root/main.tf": calls("m", secret) + says("module.m.o")})
     built = bench.pack()
     files = (path for path in built.tree.rglob("*") if path.is_file())
-    assert [path.name for path in files if b"hunter2" in path.read_bytes()] == ["main.tf"]
+    assert [path.name for path in files if b"hunter2" in path.read_bytes()] == []
     assert "hunter2" not in repr((built.data, built.events, vars(built.lock)))
     assert built.apply(ZARF_VAR_N="2") == {"o": 2}
 

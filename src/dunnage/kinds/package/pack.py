@@ -84,7 +84,7 @@ def _check_key(contents: Contents, settings: PackageSettings, context: PackConte
         return
     from dunnage.archive.signatures import check_signature
 
-    key = settings.key if "://" in settings.key else str(context.definition.folder / settings.key)
+    key = str(context.definition.folder / settings.key)
     try:
         if settings.verify:
             raise DunnageError("'key' contradicts 'verify: never'", remedy="Drop one.")

@@ -113,7 +113,7 @@ def load_locked(
 ) -> tuple[Definition, Lock]:
     """Read a definition and its lock file, and hold its `oci://` imports to that."""
     imports = Lock()
-    definition = load(path, options)
+    definition = load(path, options, imports)
     file = definition.folder / LOCK_FILE
     lock = Lock.afresh(file) if upgrade else Lock.read(file)
     package = definition.package
@@ -152,8 +152,7 @@ def build(
     def nest(path: Path) -> Assembly:
         inner = options.copy()
         inner["architecture"] = definition.package.metadata.architecture
-        nested = load(path, inner)
-        imports = Lock()
+        nested = load(path, inner, imports := Lock())
         lock.nest(nested.folder / LOCK_FILE)
         for pin in imports.added:
             lock.enforce(pin)
