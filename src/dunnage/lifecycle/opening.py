@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned, ignore
 from dunnage.lifecycle.bringing import bring, bring_the_way_in
 from dunnage.lifecycle.earlier_pods import lock_after_pods, take_up
+from dunnage.lifecycle.ephemeral.lookups import attach_lookups
 from dunnage.lifecycle.handling.deployment_key import check_deployment_key
 from dunnage.lifecycle.keeping.handed_over import check_not_managed
 from dunnage.lifecycle.keeping.moving import check_movable
@@ -64,6 +65,7 @@ def open_session(
             check_deployed(store, name)  # a remove may have ended since
         session = Session(Ledger(store, name, access_of(options)), held, options)
         session.purpose = purpose
+        attach_lookups(session, _open_producer)
         if session.ledger.record is None and follow_moves(store, name):
             raise DunnageError(f"{name} has just moved", remedy="Run the command again.")
         check_whole(session.ledger)
@@ -85,6 +87,10 @@ def open_session(
                 yield session
             finally:
                 _refresh_outside(session)
+
+
+def _open_producer(name: str, options: Options) -> AbstractContextManager[Session]:
+    return open_session(name, "dunnage output", options, existing=True)
 
 
 def _refuse_newer_formats(ledger: Ledger) -> None:
