@@ -72,7 +72,7 @@ def test_consumers_go_stale_and_hold_their_producer(project, cli, tmp_path):
     for chosen in ({}, {"layers": ["infra", "app"]}):
         with pytest.raises(dunnage.DunnageError, match="while web in the deployment prod uses it"):
             dunnage.remove("base", confirm=True, **chosen)
-    assert (tmp_path / "own").read_text() == "one\n"
+    assert (tmp_path / "own").read_text() == "one"
     other = package(note("other", tmp_path / "other"), name="base")
     dropped = write(tmp_path / "dropped", {"dunnage.yaml": other, "note.txt": "text"})
     with pytest.raises(dunnage.DunnageError, match="while web in the deployment prod uses it"):
@@ -113,14 +113,14 @@ def test_the_app_layer_needs_nothing_of_the_infrastructure(project, cli, tmp_pat
     home = tmp_path / "teammate"
     teammate = cli.with_env(DUNNAGE_HOME=home, DUNNAGE_CACHE=home / "cache", PATH="/nowhere")
     teammate("deploy", archive, *flags, "--layer=app")
-    assert (tmp_path / "app").read_text() == "north\n"
+    assert (tmp_path / "app").read_text() == "north"
     assert sum(each.stat().st_size for each in home.rglob("*") if each.is_file()) < 1 << 20
     assert not list(home.glob("workspaces/*/net"))
 
     write(source, {"note.txt": "###ZARF_VAR_REGION###"})
     refused = cli("deploy", source, *flags, "--layer=app", code=1)
     assert "the variable REGION has no value" in refused.err
-    assert (tmp_path / "app").read_text() == "north\n"
+    assert (tmp_path / "app").read_text() == "north"
 
 
 def test_a_nested_user_holds_on_through_a_failed_redeploy(project, cli, tmp_path):

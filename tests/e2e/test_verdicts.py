@@ -4,7 +4,8 @@ import pytest
 
 import dunnage
 from tests.bed.cli import package, root, write
-from tests.e2e.roots import FILE
+from tests.bed.programs import TERRAGRUNT
+from tests.e2e.roots import ECHO, FILE
 
 
 def note(name, folder, source="note.txt", **keys):
@@ -158,3 +159,39 @@ def test_a_fix_stops_before_it_resets_what_is_ignored(project, cli, tmp_path):
     tuned.write_text("x")
     cli(*fix)
     assert made.exists()
+
+
+@pytest.mark.slow
+def test_a_terragrunt_unit_follows_its_environment_and_its_dependency(project, cli, programs):
+    programs.require(TERRAGRUNT)
+    user = """
+    dependency "net" { config_path = "../net" }
+    inputs = { value = "${dependency.net.outputs.id} ${get_env("SIZE", "small")}" }
+    """
+    stamped = (
+        'variable "value" {}\nresource "terraform_data" "it" { input = "${var.value}${uuid()}" }'
+    )
+    files = {"live/net/terragrunt.hcl": "", "live/net/main.tf": ECHO}
+    files |= {"live/app/terragrunt.hcl": user, "live/app/main.tf": stamped}
+    tree = {"name": "tree", "required": True, "terragrunt": {"source": "live", "passEnv": ["SIZE"]}}
+    large = cli.with_env(SIZE="large")
+    large("deploy", project(tree, files=files), "-c")
+    large("drift")
+    assert "(its variables)" in cli.with_env(SIZE="huge")("drift", code=2).out
+    renew = ("apply", "-auto-approve", "-replace=terraform_data.this")
+    large("exec", "demo", "tree/net", "--", *renew)
+    assert stale() == {("tree/app", "id")}
+
+
+def test_a_nested_package_is_stale_once_its_holders_variable_has_changed(tmp_path):
+    inner = package(note("web", tmp_path), name="inner", variables=[{"name": "VALUE"}])
+    write(tmp_path / "inner", {"dunnage.yaml": inner, "note.txt": "###ZARF_VAR_VALUE###"})
+    archive = dunnage.create(tmp_path / "inner", output=tmp_path / "src")
+    holder = {"name": "app", "required": True, "package": {"source": archive.name}}
+    holder["inputs"] = {"VALUE": "${{ vars.TEXT }}"}
+    definition = package(holder, variables=[{"name": "TEXT", "type": "file"}])
+    source = write(tmp_path / "src", {"dunnage.yaml": definition, "text": "one"})
+    dunnage.deploy(source, confirm=True, variables={"TEXT": str(source / "text")})
+    assert verdict() == "in-sync"
+    write(source, {"text": "two"})
+    assert stale() == {("app/web/files", "TEXT")}
