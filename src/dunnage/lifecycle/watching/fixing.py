@@ -67,6 +67,7 @@ def fix(
     ) as session:
         ledger = session.ledger
         also_pass(session, pass_env)
+        session.revealer.require(choose_records(ledger.in_order(), components, layers))
         found = check(
             session, choose_records(ledger.in_order(), components, layers), components, layers
         )
@@ -98,6 +99,7 @@ class Fixer:
         self._plans = gather(session, first, lambda slot: self._plan(slot, "plan-fix"))
         self._add_users()
         self._ledger.load(self._plans)
+        session.revealer.require(self._ledger.nodes[slot] for slot in self._plans)
         self._disturbed: set[str] = set()
         """Nodes that were applied, or that come after one that was."""
         self._marking = threading.Lock()

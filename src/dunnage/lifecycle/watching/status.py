@@ -13,6 +13,7 @@ from dunnage.definition.selection import check_layers, match_components
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
+from dunnage.lifecycle.ephemeral.outputs import output_values
 from dunnage.lifecycle.keeping.handed_over import packages_in
 from dunnage.lifecycle.keeping.reading import open_ledger, open_other
 from dunnage.lifecycle.keeping.whereabouts import (
@@ -178,7 +179,7 @@ def output(
         if not show_sensitive:
             return masked(record.outputs)
         ledger.load([record.slot] if record.withheld else [])
-        return {key: each.value for key, each in ledger.nodes[record.slot].outputs.items()}
+        return output_values(name, ledger.nodes[record.slot], options)
 
     prefix = f"{component.rstrip('/')}/"
     below = {r.name.removeprefix(prefix): r for r in ledger.in_order() if r.name.startswith(prefix)}

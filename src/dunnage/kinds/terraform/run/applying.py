@@ -74,6 +74,7 @@ def execute_in_root(
         opened.guard_targets()
         opened.initialise()
         command, *rest = arguments
+        opened.export_encryption_variables()
         # A saved plan has its variables inside, and refuses others.
         saved_plan = command == "apply" and any((opened.engine.folder / a).is_file() for a in rest)
         flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
@@ -88,7 +89,7 @@ def _apply(opened: OpenRoot, planned: Planned, finished: set[tuple[str, str]]) -
     opened.restore_plan(planned.artifact)
     check_large_products(planned.large_products, opened.workspace)
     restore_products(planned.products, opened.workspace)
-    flags = ["-input=false", "-json", *opened.early_flags(), str(opened.plan_file)]
+    flags = ["-input=false", "-json", *opened.apply_flags(), str(opened.plan_file)]
     run, creations = opened.run, opened.creations
     new = to_be_created(planned.plan.changes)
     there = identities(run, opened.read_state()) if new else {}

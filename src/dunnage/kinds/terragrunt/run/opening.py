@@ -73,6 +73,12 @@ class OpenUnit(OpenRoot):
         self._prepare_tree()
         self._insist(self.engine.through(["init"], carry_out))
 
+    def wipe_ephemeral_files(self) -> None:
+        """Terragrunt writes the files that it generates again at each run."""
+        if self.ephemeral.environment:
+            for name in self.root.packed.generated:
+                (self.engine.folder / name).unlink(missing_ok=True)
+
     def _needs_init(self) -> bool:
         return True  # only Terragrunt knows what it has generated
 
