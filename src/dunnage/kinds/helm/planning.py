@@ -16,7 +16,7 @@ from dunnage.kinds.helm.comparing import Comparer, Comparison
 from dunnage.kinds.helm.deletions import hook_runs, masked, upgrade_deletions
 from dunnage.kinds.helm.documents import Object, load_documents
 from dunnage.kinds.helm.editing import choose_edits
-from dunnage.kinds.helm.empty_manifests import guard_deletions
+from dunnage.kinds.helm.empty_manifests import check_has_objects, guard_deletions
 from dunnage.kinds.helm.facts import INSTALLED, OWNER_FACT, installed, owner_name, recorded
 from dunnage.kinds.helm.forecast import PLACEHOLDER, with_stand_ins
 from dunnage.kinds.helm.groundwork import Groundwork
@@ -33,6 +33,7 @@ from dunnage.state.records import digest_of
 
 
 def plan_release(run: Run) -> Planned:
+    check_has_objects(run)
     try:
         planned = _plan_now(run)
     except NotKnownYet as reason:
@@ -149,7 +150,7 @@ class Planner:
         ]
         wanted = [each.wanted for each in compared]
         deleted = upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
-        changes += guard_deletions(self._recipe.entry, run, deleted, new=not current)
+        changes += guard_deletions(self._recipe.entry, run, deleted)
         dropped = any(live.address(each) not in addresses for each in stored)
         restated = dropped or any(each.restated for each in compared)
         why = self._why_revise(history, rendered, restated=restated, server_side=server_side)
@@ -200,7 +201,7 @@ class Planner:
         unsure = {each["kind"] for each in wanted if PLACEHOLDER in live.address(each)}
         stored = [each for each in history.current.objects if each["kind"] not in unsure]
         changes = upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
-        changes = guard_deletions(self._recipe.entry, self._run, changes, new=False)
+        changes = guard_deletions(self._recipe.entry, self._run, changes)
         differs = _by_address(live, history.current.objects) != _by_address(live, wanted)
         server_side = self._is_server_side(history)
         if self._why_revise(history, rendered, restated=differs, server_side=server_side):
