@@ -74,9 +74,3 @@ class NodePlan(Frozen):
 
 def count_actions(changes: Iterable[Change]) -> dict[str, int]:
     return dict(Counter(change.action for change in changes if change.action != "read"))
-
-
-def unshown_destroys(changes: Iterable[Change], shown: Iterable[Change]) -> list[Change]:
-    """What `changes` would destroy or replace that the user has not seen listed so."""
-    listed = {change.address for change in shown if change.destroys}
-    return [change for change in changes if change.destroys and change.address not in listed]
