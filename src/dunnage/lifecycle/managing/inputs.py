@@ -6,6 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from dunnage.archive.package import BuiltPackage
+from dunnage.definition.placeholders import as_placeholder, holds_placeholder
+from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError
 from dunnage.lifecycle.deploying import completed
 from dunnage.lifecycle.earlier_inputs import (
@@ -18,12 +20,13 @@ from dunnage.lifecycle.managing.input_secrets import Inputs, InputSecrets
 from dunnage.lifecycle.options import PackageOptions
 from dunnage.lifecycle.plan_checks import check_deploy, check_same_package
 from dunnage.lifecycle.readers import Readers
-from dunnage.lifecycle.request import Request
+from dunnage.lifecycle.request import Request, leaves_of
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.token_checks import check_module_tokens
 from dunnage.process.redaction import Redactor, without_url_secrets
 from dunnage.secret_names import is_secret_name
+from dunnage.state.leaves import from_leaves
 
 
 def checked_inputs(
@@ -51,11 +54,35 @@ def checked_inputs(
         _check_passed(request, env)
     request = completed(request, package, options)
     rollout = Rollout(session, package, request)
+    if rollout.ephemeral.has_any or holds_placeholder(request):
+        request = _with_ephemeral_values(rollout, request, required=not earlier)
+        request = completed(request, package, {})
+        rollout = Rollout(session, package, request)
     check_deploy(rollout, {**options, "reset_inputs": True} if earlier else options)
     check_module_tokens(rollout)
     if earlier:
         _check_none_omitted(earlier, request, rollout)
     return rollout, _split(rollout, request)
+
+
+def _with_ephemeral_values(rollout: Rollout, request: Request, *, required: bool) -> Request:
+    """Add those that the environment gives, and with `required` all that the records need.
+
+    A pod can ask nobody, so the Secret must hold them, and never a placeholder.
+    """
+    known, wanted = rollout.session.ephemeral, rollout.request
+    variables, values = dict(request.variables), {}
+    for name, text in wanted.variables.items():
+        placeholder = as_placeholder(request.variables.get(name, text))
+        if placeholder and (required or known.is_at_hand(placeholder)):
+            variables[name] = known.given_text(placeholder)
+    given = dict(leaves_of(request.values))
+    for path, value in leaves_of(wanted.values):
+        placeholder = as_placeholder(given.get(path, value))
+        if placeholder and (required or known.is_at_hand(placeholder)):
+            values[path] = known.given_text(placeholder)
+    merged = merge_values(request.values, from_leaves(values.items()))
+    return request.model_copy(update={"variables": variables, "values": merged})
 
 
 def _check_passed(request: Request, env: Collection[str]) -> None:
@@ -81,11 +108,11 @@ def _check_none_omitted(earlier: Request, request: Request, rollout: Rollout) ->
 
 def _split(rollout: Rollout, request: Request) -> Inputs:
     """A variable goes in the spec only if it is declared, and nothing marks it as secret."""
-    secrets = _secret_values(rollout)
+    secrets, ephemeral = _secret_values(rollout), rollout.ephemeral.variables
     public = {
         each.name
         for each in rollout.package.definition.package.variables
-        if not (each.sensitive or is_secret_name(each.name))
+        if not (each.sensitive or each.name in ephemeral or is_secret_name(each.name))
     }
     redactor = Redactor(secrets)
     plain, hidden = dict[str, str](), dict[str, str]()

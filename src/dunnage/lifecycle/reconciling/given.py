@@ -153,9 +153,7 @@ def request_for(
     variables = hidden | {key.upper(): text for key, text in spec.inputs.items()}
     for each in package.definition.package.variables:
         if each.type == "file" and each.name in hidden:  # a pod has no files of the user's
-            path = host.home_folder() / "inputs" / each.name
-            disk.write_private(path, hidden[each.name].encode(), durable=False)
-            variables[each.name] = str(path)
+            variables[each.name] = as_file(each.name, hidden[each.name])
     request = Request(
         name=name,
         variables=variables,
@@ -172,6 +170,13 @@ def request_for(
         for key, each in (request.settled or {}).items()
     }
     return request.model_copy(update={"settled": settled})
+
+
+def as_file(name: str, content: str) -> str:
+    """Write the content of a variable of `type: file`, and return the path."""
+    path = host.home_folder() / "inputs" / name
+    disk.write_private(path, content.encode(), durable=False)
+    return str(path)
 
 
 def names_of(env: Iterable[Env]) -> tuple[str, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.cluster import pods
 from dunnage.cluster.access import connect, locate
 from dunnage.cluster.pods.order import PURPOSE
+from dunnage.definition.placeholders import placeholders_in
+from dunnage.definition.value_types import without_loss
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Note, Warned
 from dunnage.kinds.changes import NodePlan
@@ -29,6 +31,7 @@ from dunnage.lifecycle.reconciling import given, outputs
 from dunnage.lifecycle.reconciling.gate import Gate, Waiting
 from dunnage.lifecycle.reconciling.pulling import Puller
 from dunnage.lifecycle.reconciling.verbs import Verbs
+from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.session import Session
 from dunnage.lifecycle.watching.drifting import check_after_fix
 from dunnage.managed.protocol import Outcome, Report, Request, store_address
@@ -119,19 +122,26 @@ class _Job:
             version = package.definition.package.metadata.version
             self.found |= {"version": version, "digest": origin.digest}
             request = given.request_for(order.name, spec, package, hidden, values)
-            session, gate, verbs = stack.enter_context(self._locked())
+            session, gate, verbs = stack.enter_context(
+                self._locked(request.variables, request.values)
+            )
             check_deployment_key(package, session.ledger.record, session.options)
             if not spec.replace_package:
                 _check_same_package(session, package)
             verbs.note_origin(package, origin)
             salt = verbs.memory.salt
-            asked = [source_key(package.digest, request), order.requested_at]
-            wish = digest_of([asked, self._env.digest(salt)])
+            rollout = Rollout(session, package, request)
+            # A record of 0.1.0 has the key of the whole request, ephemeral values included.
+            wishes = {
+                source: digest_of([[source, order.requested_at], self._env.digest(salt)])
+                for source in (rollout.source, source_key(package.digest, request))
+            }
+            wish = wishes[rollout.source]
             unchecked: list[Problem] = []
             outcome: Outcome = "unchanged"
             result, remaining = None, ""
-            if not verbs.is_deployed(package, request, wish):
-                result = verbs.deploy(package, request, wish)
+            if not any(verbs.is_deployed(*each) for each in wishes.items()):
+                result = verbs.deploy(rollout, wish)
             elif spec.drift != "off":
                 found = verbs.check(self._pass_env)
                 unchecked = [*found.problems, *(p for each in found.nodes for p in each.problems)]
@@ -149,7 +159,7 @@ class _Job:
                 self.found["counts"] = result.total
             elif not unchecked:
                 gate.withdraw()
-            texts = outputs.as_texts(session.whole(session.ledger.in_order()))
+            texts = outputs.as_texts(session)
             outputs.write_outputs(self._cluster, order, texts)
             self.found["outputs_digest"] = f"sha256:{digest_of([salt, texts])}"
             if unchecked:
@@ -158,11 +168,20 @@ class _Job:
 
     def _remove(self) -> Outcome:
         deadline = time.monotonic() + self._spec.runner.cleanup_wait_seconds
-        told = ""
+        told, hidden, values = "", dict[str, str](), dict[str, Any]()
+        # Records have every input but the ephemeral ones, and most packages have none of those.
+        with suppress(DunnageError):
+            hidden = given.secret_inputs(self._spec, self._secrets, self._redactor)
+        with suppress(DunnageError):
+            values = without_loss(given.values_of(self._spec, self._secrets, self._redactor))
         while True:
             try:
                 self._check_alone()
-                with self._locked() as (_, _, verbs):
+                with self._locked(hidden | self._spec.inputs, values) as (session, _, verbs):
+                    for each in placeholders_in(session.whole(session.ledger.in_order())):
+                        if each.is_file and each.name in hidden:
+                            path = given.as_file(each.name, hidden[each.name])
+                            session.ephemeral.replace(each, path)
                     result = verbs.remove(self._pass_env)
                 self.found["counts"] = result.total if result else {}
                 return "removed"
@@ -187,7 +206,10 @@ class _Job:
                 )
 
     @contextmanager
-    def _locked(self) -> Iterator[tuple[Session, Gate, Verbs]]:
+    def _locked(
+        self, variables: dict[str, str], values: dict[str, Any]
+    ) -> Iterator[tuple[Session, Gate, Verbs]]:
+        """The inputs are for the ephemeral values, which no record holds."""
         order = self._order
         options: PackageOptions = {
             "store": store_address(order.namespace),
@@ -195,6 +217,8 @@ class _Job:
             "stop": self._stop,
             "runner": "local",
             "confined": True,
+            "variables": variables,
+            "set_values": values,
             "reset_inputs": True,  # the spec is all that is meant
             "pull_only": self._puller.pull_only,
             "masked": self._env.secret_values,

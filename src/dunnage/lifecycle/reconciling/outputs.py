@@ -5,23 +5,22 @@ from __future__ import annotations
 import base64
 import json
 import re
-from collections.abc import Iterable
 
 from dunnage.cluster.client import Cluster, Object
 from dunnage.errors import DunnageError
+from dunnage.lifecycle.session import Session
 from dunnage.managed import names
 from dunnage.managed.protocol import Request
-from dunnage.state.records import NodeRecord
 
 
-def as_texts(records: Iterable[NodeRecord]) -> dict[str, str]:
+def as_texts(session: Session) -> dict[str, str]:
     """By `COMPONENT.OUTPUT`, which has a part more for a unit or a nested component."""
     return {
         re.sub(r"[^-.\w]", "_", f"{record.name}/{name}".replace("/", "."), flags=re.ASCII): (
             each.value if isinstance(each.value, str) else json.dumps(each.value)
         )
-        for record in records
-        for name, each in record.outputs.items()
+        for record in session.whole(session.ledger.in_order())
+        for name, each in session.ephemeral.outputs_of(record).items()
     }
 
 

@@ -13,12 +13,11 @@ from dunnage.lifecycle.bringing import adopt_helpers, take
 from dunnage.lifecycle.deploying import roll_out
 from dunnage.lifecycle.planning import gather, propose
 from dunnage.lifecycle.plans import Plan, Result
-from dunnage.lifecycle.recall import kept_digests, source_key
+from dunnage.lifecycle.recall import kept_digests
 from dunnage.lifecycle.reconciling.gate import Gate
 from dunnage.lifecycle.reconciling.memory import Memory, Origin, read_memory, write_memory
 from dunnage.lifecycle.reconciling.pulling import Puller
 from dunnage.lifecycle.removing import also_pass, propose_removal, take_away
-from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.lifecycle.saved_plans import state_versions
 from dunnage.lifecycle.session import Session
@@ -47,7 +46,7 @@ class Verbs:
         kept = {digest: each for digest, each in self.memory.origins.items() if digest in used}
         self._remember(self.memory.model_copy(update={"origins": kept | {package.digest: origin}}))
 
-    def is_deployed(self, package: BuiltPackage, request: Request, wish: str) -> bool:
+    def is_deployed(self, source: str, wish: str) -> bool:
         """Just this, and to its end. Someone may have run the command line on it since."""
         ledger = self._ledger
         history = ledger.record.history if ledger.record else ()
@@ -57,13 +56,12 @@ class Verbs:
         producers = Producers(ledger, self._session.other)
         own = [each for each in ledger.in_order() if each.source == last.source]
         stale = (s for each in own if not each.fix_owes for s in producers.stale_inputs(each))
-        return last.source == source_key(package.digest, request) and not any(
+        return last.source == source and not any(
             each.deployment != ledger.name and each.state == "changed" for each in stale
         )
 
-    def deploy(self, package: BuiltPackage, request: Request, wish: str) -> Result:
+    def deploy(self, rollout: Rollout, wish: str) -> Result:
         session = self._session
-        rollout = Rollout(session, package, request)
         with session.stop.raising():
             rollout.prepare()
             check_tokens(rollout, {})
