@@ -195,3 +195,21 @@ def test_a_nested_package_is_stale_once_its_holders_variable_has_changed(tmp_pat
     assert verdict() == "in-sync"
     write(source, {"text": "two"})
     assert stale() == {("app/web/files", "TEXT")}
+
+
+def test_a_value_that_an_action_sets_is_followed_across_stores(tmp_path):
+    sets = [
+        {"cmd": f"cat {tmp_path}/{key}", "setValues": [{"key": f".{key}", "type": "string"}]}
+        for key in ("zone", "own")
+    ]
+    definition = package(
+        acting("find", *sets, layer="infra"),
+        note("web", tmp_path, layer="app", inputs={"ZONE": "${{ values.zone }}"}),
+    )
+    source = write(tmp_path / "src", {"dunnage.yaml": definition, "note.txt": "text"})
+    write(tmp_path, {"zone": "north", "own": "first"})
+    dunnage.deploy(source, confirm=True, layer_stores={"infra": tmp_path / "infra"})
+    assert (stale(), verdict()) == (set(), "in-sync")
+    write(tmp_path, {"zone": "south", "own": "second"})
+    dunnage.deploy(source, confirm=True, layers=["infra"])
+    assert stale() == {("web/files", "values.zone")}

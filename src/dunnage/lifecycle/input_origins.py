@@ -12,18 +12,20 @@ from functools import lru_cache
 from pathlib import Path
 
 from dunnage.definition.resolving import Scope, has_unknown
-from dunnage.definition.taken import Taken
+from dunnage.definition.taken import Taken, part_at
 from dunnage.definition.variables import VariableValue
 from dunnage.kinds.kind import Stage
 from dunnage.kinds.registry import kind_named
 from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
+from dunnage.lifecycle.request import leaves_of
 from dunnage.lifecycle.scopes import Scopes
 from dunnage.lifecycle.session import Session
 from dunnage.sources.binaries import mapped
 from dunnage.state.digests import input_digest
 from dunnage.state.records import digest_of
+from dunnage.state.summaries import summarise
 
 _VALUES_REFERENCE = re.compile(r"\$\{\{\s*values\b")
 
@@ -56,7 +58,7 @@ class InputOrigins:
                 if origin and (name in referred or (by_name and self._reads(node, name))):
                     yield origin
             if (templated and is_own) or _VALUES_REFERENCE.search(repr(component)):
-                yield from self._values_from(setters, scope)
+                yield from self._values_from(node, setters, scope)
 
     def _outputs_of(self, producer: Node) -> Iterator[Taken]:
         for key, found in self._outputs.all_of(producer.name).items():
@@ -93,18 +95,25 @@ class InputOrigins:
             return taken(origin="file", node="", slot="", path=(variable.path,))
         return None
 
-    def _values_from(self, setters: list[Node], scope: Scope) -> Iterator[Taken]:
+    def _values_from(self, node: Node, setters: list[Node], scope: Scope) -> Iterator[Taken]:
+        ledger = self._session.ledger
         for setter in setters if not scope.unknown_values else ():
-            if (record := self._session.ledger.nodes.get(setter.slot)) and record.values:
-                yield Taken(
-                    origin="values",
-                    input="values",
-                    reference="what setValues gave",
-                    node=setter.name,
-                    slot=setter.slot,
-                    path=(),
-                    digest=digest_of(record.values),
-                )
+            if not (record := ledger.nodes.get(setter.slot)) or not record.values:
+                continue
+            if (home := ledger.home_of(setter.slot)) and setter.layer != node.layer:
+                record = summarise(record, home, "")  # all that another layer is given
+            for path, value in leaves_of(record.values):
+                if part_at(scope.values, path, None) == value:
+                    reference = ".".join(("values", *path))
+                    yield Taken(
+                        origin="values",
+                        input=reference,
+                        reference=reference,
+                        node=setter.name,
+                        slot=setter.slot,
+                        path=path,
+                        digest=digest_of(value),
+                    )
 
     def _reads(self, node: Node, name: str) -> bool:
         """A template is given every variable, and depends only on those that it mentions."""

@@ -86,7 +86,7 @@ class Producers:
 
 def _value_in(producer: NodeRecord, taken: Taken) -> Any:
     if taken.origin == "values":
-        return producer.values or _ABSENT
+        return part_at(producer.values, taken.path, _ABSENT)
     named = producer.variables if taken.origin == "variable" else producer.outputs
     return part_at({key: each.value for key, each in named.items()}, taken.path, _ABSENT)
 
