@@ -180,6 +180,7 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 )
 @flags.cluster
 @flags.store
+@flags.ephemeral
 @flags.tmpdir
 @flags.as_json
 @on_terminal

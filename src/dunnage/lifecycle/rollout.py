@@ -26,6 +26,8 @@ from dunnage.lifecycle.handling.members import Member
 from dunnage.lifecycle.handling.packages import identify
 from dunnage.lifecycle.input_origins import InputOrigins
 from dunnage.lifecycle.keeping.layering import LayerSecrets, open_layers
+from dunnage.lifecycle.keeping.whereabouts import check_not_in_shells_cluster
+from dunnage.lifecycle.mentions import mentions_in_settings
 from dunnage.lifecycle.nodes import Layout, Node, holders
 from dunnage.lifecycle.outputs import Outputs
 from dunnage.lifecycle.programs import Programs, check_platform, for_platform
@@ -97,6 +99,8 @@ class Rollout:
         session = self.session
         if session.purpose == "dunnage rollback":
             self.ephemeral.check_given(self.request)
+        if self.layout.providers:
+            check_not_in_shells_cluster(session.ledger, session.options)
         self.destinations.choose(cluster)
         problems, digests = list(self._absent_needs()), self.digests
         for node in self.nodes.values():
@@ -134,10 +138,16 @@ class Rollout:
             variables, unknown = as_zarf_sees_them(member, scope, given)
             for name in self.scopes.secret_to_others(node, given) & variables.keys():
                 variables[name] = variables[name].model_copy(update={"sensitive": True})
+        withheld = {n: why for n, why in self.scopes.withheld.items() if unknown.get(n) == why}
         for name, why in self.secrets.hidden_from(node, variables).items():
             if name in variables and name not in given.variables:
                 del variables[name]
                 unknown |= {name: why} if kind.templated else {}
+                withheld[name] = why
+        if withheld and kind.templated and strict:
+            # A command would find it unset, and go on.
+            named = mentions_in_settings(part.settings).variables
+            raise_errors(Problem(why) for name, why in withheld.items() if name in named)
         if part.variables is not None:
             variables = {name: each for name, each in variables.items() if name in part.variables}
             unknown = {name: why for name, why in unknown.items() if name in part.variables}

@@ -105,10 +105,14 @@ class Revealer:
         """A step's result as it may be recorded."""
         update: dict[str, Any] = {}
         if applied.outputs is not None and not holds_placeholder(applied.outputs):
-            earlier = record.outputs | (planned.outputs if planned else {})
+            foreseen = planned.outputs if planned else {}
+            unknown = {name for name, each in foreseen.items() if not as_placeholder(each.value)}
+            earlier = record.outputs | {n: each for n, each in foreseen.items() if n not in unknown}
             self._values.learn_outputs(record.slot, applied.outputs)
             secret = self._secret_outputs(applied.outputs, record.desired, applied.encrypted)
-            update["outputs"] = self._outputs(record.slot, applied.outputs, secret, earlier, ())
+            update["outputs"] = self._outputs(
+                record.slot, applied.outputs, secret, earlier, unknown
+            )
         if applied.variables or applied.values:
             from dunnage.lifecycle.ephemeral.set_by_actions import concealed_settings
 

@@ -117,6 +117,26 @@ def find_store(
     return store
 
 
+def check_not_in_shells_cluster(ledger: Ledger, options: Options) -> None:
+    """Before the first deploy of a package that provides a cluster, which KUBECONFIG may name.
+
+    The shell never chooses such a deployment's store. It only shows that this is no first deploy.
+    """
+    if ledger.record or options.get("kubeconfig") or not _shells_cluster(options):
+        return
+    found = False
+    with suppress(DunnageError):  # most often it is an unrelated cluster
+        is_default = _is_default(ledger.store, options)
+        found = is_default and is_recorded(open_store(CLUSTER_STORE), ledger.name)
+    if found:
+        raise DunnageError(
+            f"{ledger.name} is already deployed: the cluster that KUBECONFIG names has its records",
+            detail="This machine has none, so a deploy would create everything a second time.",
+            remedy='To work on it, add --kubeconfig "$KUBECONFIG". For a separate deployment, '
+            "choose another --name or unset KUBECONFIG.",
+        )
+
+
 def stores_by_name(options: Options, *, ambient: bool = False) -> dict[str, Store]:
     """Every deployment that `find_store` would find."""
     store = named_store(options)

@@ -15,6 +15,7 @@ from dunnage.cluster.access import Unreachable, kubeconfig_files, reload_credent
 from dunnage.cluster.credentials import on_refusal
 from dunnage.cluster.provided import Kubeconfig, KubeconfigFile
 from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.placeholders import holds_placeholder
 from dunnage.definition.references import Reference
 from dunnage.definition.resolving import Found, Resolver, Scope
 from dunnage.errors import DunnageError, Location, raise_errors
@@ -170,7 +171,10 @@ class ProvidedClusters:
         try:
             if not (record and _written(record)):
                 raise DunnageError("the cluster's credentials are kept in another layer's store")
-            self._file(slot).write(self._kubeconfig(record, record.desired.settings["credentials"]))
+            credentials, file = record.desired.settings["credentials"], self._file(slot)
+            # Those from encrypted state take its key and an engine, so this machine's copy will do.
+            if not (holds_placeholder(credentials) and file.path.exists()):
+                file.write(self._kubeconfig(record, credentials))
             return self._own(recorded)
         except DunnageError as error:
             if found := self._as_the_shell_does(recorded):

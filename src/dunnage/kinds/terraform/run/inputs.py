@@ -7,10 +7,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from dunnage.definition.placeholders import holds_placeholder
 from dunnage.definition.variables import unset_variable
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.terraform.packed import VARIABLE_TOKEN
 from dunnage.kinds.terraform.run.root import Root, parse_structure
+from dunnage.process.redaction import MASK
 
 
 def input_values(root: Root, environment: Mapping[str, str]) -> dict[str, Any]:
@@ -77,6 +79,8 @@ def _typed(root: Root, name: str, value: Any) -> Any:
     if isinstance(value, float) and root.packed.variables[name].type == "string":
         return str(value)  # the engine would make "2" of the version 2.0
     if not isinstance(value, str) or not root.takes_structure(name):
+        return value
+    if value == MASK or holds_placeholder(value):  # `explain` does without ephemeral values
         return value
     with suppress(ValueError):
         return parse_structure(value)
