@@ -13,6 +13,7 @@ from dunnage.lifecycle import saved_plans
 from dunnage.lifecycle.applying import Applier
 from dunnage.lifecycle.approval import Approval, Approve, Show
 from dunnage.lifecycle.earlier_inputs import with_recorded_inputs
+from dunnage.lifecycle.ephemeral.stored_sources import clear_earlier_sources, keep_source
 from dunnage.lifecycle.handling.deployment_key import key_to_remember
 from dunnage.lifecycle.handling.locating import spare_inputs
 from dunnage.lifecycle.handling.packages import open_package, package_name
@@ -23,7 +24,6 @@ from dunnage.lifecycle.outcomes import conclude, not_run
 from dunnage.lifecycle.plan_checks import check_deploy, check_same_package
 from dunnage.lifecycle.planning import Proposal, propose
 from dunnage.lifecycle.plans import Plan, Result
-from dunnage.lifecycle.recall import describe_source, save_source
 from dunnage.lifecycle.removing import destroy_all, propose_removal
 from dunnage.lifecycle.request import Request
 from dunnage.lifecycle.rollout import Rollout
@@ -116,10 +116,7 @@ def roll_out(
         check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_whole(proposal.plan)
     layers = dict.fromkeys(node.layer for node in rollout.nodes.values())
-    request = rollout.secrets.to_keep(rollout.request, layers)
-    source = describe_source(rollout.package.contents, request, rollout.digests, layers)
-    session.keep(source.digests)
-    save_source(session.ledger, session.content, rollout.source, source, rollout.package.contents)
+    keep_source(rollout, layers)
     record = DeploymentRecord(
         name=session.name,
         package=rollout.id,
@@ -131,6 +128,7 @@ def roll_out(
         pending=pending_at_start(before, rollout.nodes.values(), rollout.request.layers),
     )
     session.begin(record, verb, rollout.source)
+    clear_earlier_sources(rollout)
     make_way(session, proposal.nodes)
     results = Applier(rollout, proposal, approval, saved=bool(saved)).apply_all()
     # What is dropped goes last, once nothing uses it any more.

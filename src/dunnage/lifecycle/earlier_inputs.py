@@ -125,6 +125,8 @@ def changed_inputs(rollout: Rollout, plans: Collection[NodePlan]) -> tuple[Attri
             defaults = recall(session.ledger, session.content, key)[0].values()
         before = _inputs_of(earlier, defaults)
         differing = [name for name in before | now if before.get(name) != now.get(name)]
+        ephemeral = rollout.ephemeral.input_names(earlier, defaults)
+        differing = [name for name in differing if name not in ephemeral]
         secrets = _secrets_of(rollout, earlier, defaults) if differing else Redactor()
         for name in differing:
             sides = [before.get(name), now.get(name)]

@@ -29,6 +29,7 @@ def check_deploy(rollout: Rollout, options: PackageOptions) -> None:
     is_plain = MANIFEST_ENTRY not in rollout.package.contents.checksums
     as_zarf = is_plain and options.get("zarf_spelling")
     given = {name.upper() for name in options.get("variables", {})}
+    given -= rollout.ephemeral.variables.keys() - rollout.secrets.unread
     optional = given if as_zarf else set(options.get("optional_variables", ()))
     raise_errors(unread_variables(rollout, readers, given - optional))
     for problem in unread_variables(rollout, readers, given & optional):
