@@ -40,7 +40,7 @@ LAYERS = [
 LIFECYCLE = [
     {"explanation", "managing", "reconciling"},
     {"upkeep", "watching"},
-    {"", "keeping", "targeting"},  # the deploy itself, and its parts
+    {"", "ephemeral", "keeping", "targeting"},  # the deploy itself, and its parts
     {"authoring", "handling"},
 ]
 WHAT_IS_ASKED = ("lifecycle.options", "lifecycle.request")

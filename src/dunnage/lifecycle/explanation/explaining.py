@@ -12,6 +12,7 @@ from typing import Unpack
 
 from dunnage import disk, host
 from dunnage.archive.content import ContentStore
+from dunnage.definition.placeholders import placeholders_in
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
@@ -110,6 +111,8 @@ def _explain_node(rollout: Rollout, node: Node, tracer: Tracer, masker: Masker) 
     session, kind = rollout.session, kind_named(node.kind)
     resolved = rollout.resolve(node, with_tools=False, strict=False)
     desired, problems = resolved.desired, list(resolved.problems)
+    scope = rollout.scopes.of(node)
+    masker.add(*map(str, placeholders_in([desired, scope.variables, scope.values])))
     masker.add(*desired.secrets, *secret_texts(node.previous.outputs if node.previous else {}))
     if desired.content and not kind.templated and not session.content.has(desired.content.digest):
         rollout.package.unpack([desired.content.digest], session.content, ignore)
