@@ -115,8 +115,8 @@ def test_from_create_to_remove(user, odd, programs):
     given = ("--set", f"WHO={odd('who')}", "--values", odd("values"))
     deployed = user("deploy", archive, "--confirm", *store, *given)
     assert 'tree/unit é.value = "1.10 café"' in deployed.out
-    assert (user.cwd / f"seen {ODD}").read_bytes() == "naïve\n".encode()
-    assert user("output", "demo", "net", "value", *store).out == "2.0 café Malmö Zoë 0755\n"
+    assert (user.cwd / f"seen {ODD}").read_bytes() == "naïve\r\n".encode()
+    assert user("output", "demo", "net", "value", *store).out == "2.0 café Malmö Zoë 493\n"
 
     (user.cwd / f"placed {ODD}" / f"{ODD}.txt").write_text("edited")
     drifted = user("drift", "demo", *store, code=2)
@@ -142,7 +142,7 @@ def test_a_skeleton_follows_references_to_such_names(tmp_path):
     }
     outside = [f"module {ODD}", "my base", f"base {ODD}", "my chart"]
     write(tmp_path, files | {f"{name}/a": "" for name in outside})
-    taken = LocalFiles(tmp_path / "src")
+    taken = LocalFiles(tmp_path / "src", named=(), listed=())
     taken.take("own")
     assert {folder.name for folder in taken.folders} == {"own", *outside}
 

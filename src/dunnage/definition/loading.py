@@ -62,7 +62,12 @@ def load_definition(
         )
     document = fill_templates(tree.document(), templates, composer.architecture, ask)
     definition = parse_definition(document, blocks=blocks, folder=Path(top.file).parent.resolve())
-    return replace(definition, warnings=tuple(dict.fromkeys(warnings)), imported_schemas=schemas)
+    return replace(
+        definition,
+        document=replace(definition.document, templated=document.templated),
+        warnings=tuple(dict.fromkeys(warnings)),
+        imported_schemas=schemas,
+    )
 
 
 def compose_definition(path: Path, flavor: str, architecture: str, fetch: FetchSkeleton) -> Tree:
