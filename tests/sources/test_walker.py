@@ -191,6 +191,10 @@ def test_a_local_chart_and_its_dependencies(tmp_path, programs, monkeypatch):
     held = names(dict(with_subcharts(read_chart(packed(folder)["charts/shop.tgz"], "shop"))))
     assert "Chart.yaml" in held
     assert not held & {"config", "a.log", "tls", ".env"}
+    needs[0]["repository"] = (folder / "common").as_uri()
+    write(folder, chart({}, dependencies=needs))
+    with pytest.raises(DunnageError, match="Helm would pack common/tls"):
+        packed(folder)
 
 
 def test_a_skeleton_holds_what_create_would_pack(tmp_path):

@@ -40,7 +40,9 @@ class _Source(NamedTuple):
 class LocalFiles:
     """The walker decides here as it does at `create`. State and saved plans always stay behind."""
 
-    def __init__(self, definition: Path, named: Collection[Path], listed: Collection[Path]) -> None:
+    def __init__(
+        self, definition: Path, named: Collection[Path] = (), listed: Collection[Path] = ()
+    ) -> None:
         """`listed` is what `include` and `varFiles` name, which git cannot keep out."""
         self._definition, self._named, self._listed = definition, named, listed
         self._files: set[Path] = set()
@@ -54,8 +56,11 @@ class LocalFiles:
         """Those of git-ignored files that the code seems to need."""
         self.folders: set[Path] = set()
 
-    def take(self, written: str, location: Location, *, is_module: bool) -> bool:
+    def take(
+        self, written: str, location: Location | None = None, *, is_module: bool = False
+    ) -> bool:
         """A path or a pattern, from the definition's folder. Returns whether it led anywhere."""
+        location = location or Location(written)
         names = [written]
         if not (self._definition / written).exists():
             pattern = _UNKNOWN_YET.sub("*", written)

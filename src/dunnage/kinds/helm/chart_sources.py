@@ -24,7 +24,7 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.helpers import helper_for_building
 from dunnage.sources.http import shown, without_credentials
-from dunnage.sources.walker import Walker
+from dunnage.sources.walker import IGNORE_FILE, Walker
 
 _GIT_URL = re.compile(r"(?P<url>.+?\.git)/?(@\+?(?P<ref>[\w./+-]+))?")
 _LOGIN = "Check 'url' and 'version', and log in with `helm repo add` or `helm registry login`."
@@ -92,7 +92,20 @@ class ChartSource:
         if suspects:  # Helm has the last word, since .helmignore may list them
             packed = {(name.rpartition("/")[2], data) for name, data in with_subcharts(files)}
             raise_errors(p for f, p in suspects if (f.name, f.read_bytes()) in packed)
+        for each in (each for each in repositories if each.startswith("file:///")):
+            self._check_uncopied(Path(each.removeprefix("file://")), files)
         return write_chart(files)
+
+    def _check_uncopied(self, dependency: Path, files: Mapping[str, bytes]) -> None:
+        """Helm reads a dependency with an absolute path where it is, and not from its copy."""
+        walker = self._context.walker(dependency)
+        for name, _ in with_subcharts(files):
+            path = walker.root / name.partition("/charts/")[2].partition("/")[2]
+            if path.is_file() and path.name != IGNORE_FILE and (reason := walker.reason(path)):
+                raise DunnageError(
+                    f"Helm would pack {walker.show(path)}, which has to stay out: {reason}",
+                    remedy="Give the dependency a relative path, or list the file in .helmignore.",
+                )
 
     def _build_dependencies(self, copy: Path, repositories: Sequence[str]) -> None:
         self._use_repositories(each for each in repositories if each.startswith("http"))

@@ -43,9 +43,7 @@ def check_has_objects(run: Run) -> None:
             raise DunnageError.of(filter(None, found))
 
 
-def guard_deletions(
-    entry: Chart | Manifest, run: Run, deletions: Iterable[Change], *, new: bool = False
-) -> list[Change]:
+def guard_deletions(entry: Chart | Manifest, run: Run, deletions: Iterable[Change]) -> list[Change]:
     """Have the deletions that an empty file may cause need their own approval.
 
     A Go template's `if`, `range` or `with` leaves objects out on purpose, so it needs none.
