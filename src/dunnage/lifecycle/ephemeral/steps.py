@@ -17,6 +17,7 @@ from dunnage.definition.placeholders import (
 )
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.events import Warned
 from dunnage.kinds.steps import Applied, Planned, Step, StepResult, Verb
 from dunnage.lifecycle.ephemeral.values import Missing
 from dunnage.process.redaction import MASK, Redactor
@@ -47,6 +48,7 @@ class Revealer:
         self._session, self._values = session, session.ephemeral
         self._plans: dict[tuple[str, str], Planned] = {}
         """Those that may not be stored, by slot and effect."""
+        self._told: set[str] = set()
 
     def require(self, records: Iterable[NodeRecord]) -> None:
         """Get the values that steps on these records need, or raise for all that are missing."""
@@ -62,7 +64,10 @@ class Revealer:
         """With the values that it is seen to read."""
         if not holds_placeholder(desired):
             return desired
-        needed = self._without_unread(desired, lambda _: False)
+        return self._with_values(self._without_unread(desired, lambda _: False), record)
+
+    def _with_values(self, desired: Desired, record: NodeRecord | None) -> Desired:
+        """It raises for all the values that are missing together."""
         missing: list[Problem] = []
 
         def value_of(placeholder: Placeholder) -> Any:
@@ -72,7 +77,7 @@ class Revealer:
                 missing.extend(error.problems)
                 return ""
 
-        filled = self._filled(needed, value_of)
+        filled = self._filled(desired, value_of)
         if missing:
             raise Missing.of(dict.fromkeys(missing))
         return filled
@@ -128,9 +133,11 @@ class Revealer:
             if not everything:  # a script may read any variable, so it gets all that are at hand
                 changing = step.verb in _CHANGING
                 used = self._without_unread(used, lambda each: changing and values.is_at_hand(each))
-            update["desired"] = self._filled(used, lambda p: values.value_of(p, step.previous))
+            update["desired"] = self._with_values(used, step.previous)
             left_out = step.desired.variables.keys() - used.variables.keys()
             update["unknown"] = dict.fromkeys(left_out, _NOT_GIVEN) | step.unknown
+            if step.verb == "plan-destroy":
+                self._warn_of_unread(step.desired.variables[name] for name in sorted(left_out))
         if step.previous and holds_placeholder(step.previous):
             update["previous"] = self._as_far_as_known(step.previous)
         if step.planned and step.verb in _CHANGING and made_by(step.planned):
@@ -145,6 +152,16 @@ class Revealer:
             secrets = (*desired.secrets, *values.masks)
             update["desired"] = desired.model_copy(update={"secrets": secrets})
         return step.model_copy(update=update), used
+
+    def _warn_of_unread(self, variables: Iterable[VariableValue]) -> None:
+        """A secret that feeds no engine and that nothing names may serve an outside script."""
+        for each in placeholders_in(list(variables)):
+            is_unread = each.origin == "variable" and not each.engine_name
+            if is_unread and each.name not in self._told and not self._values.is_at_hand(each):
+                self._told.add(each.name)
+                summary = f"{each.name} is not stored, since no component is seen to read it"
+                remedy = f"If a script of the removal does, add `--set {each.name}=…`."
+                self._session.emit(Warned(problem=Problem(summary, "", remedy, severity="warning")))
 
     def _planned(self, step: Step, used: Desired, result: StepResult) -> Planned:
         planned = whole = cast("Planned", result.planned)

@@ -203,11 +203,17 @@ class EphemeralValues:
     @cached_property
     def _values(self) -> dict[str, Any]:
         """For a command with no package. A deploy has read its files already."""
-        from dunnage.definition.values import merge_values, read_values
+        from dunnage.definition.value_types import typed
+        from dunnage.definition.values import merge_values, read_values_file
 
         options = self._session.options
-        files = read_values(map(Path, options.get("values", ())))
-        return merge_values(files, options.get("set_values", {}))
+        values: dict[str, Any] = {}
+        for file in options.get("values", ()):
+            values = merge_values(values, read_values_file(Path(file)).data)
+        # They go to Terraform, which makes a number of text, but cannot bring back a spelling.
+        return typed(
+            merge_values(values, options.get("set_values", {})), None, lambda _: {"string"}
+        )
 
 
 def _producer(placeholder: Placeholder) -> tuple[str, str]:
