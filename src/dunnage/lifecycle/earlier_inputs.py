@@ -19,6 +19,7 @@ from dunnage.lifecycle.request import Request, leaves_of
 from dunnage.lifecycle.rollout import Rollout
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
 from dunnage.secret_names import is_secret_name
+from dunnage.state.leaves import from_leaves
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 
@@ -30,18 +31,11 @@ def reusing(earlier: Request, request: Request) -> Request:
     # A file that gave a variable was named from the directory of that deploy.
     paths = {name: each.path for name, each in (earlier.settled or {}).items() if each.path}
     variables = {name: paths.get(name, text) for name, text in earlier.variables.items()}
-    kept = {
-        spell(path): earlier.value_files.get(spell(path), "")
-        for path, _ in _omitted_values(earlier, request)
-    }
-    values = request.values
-    for path, value in _omitted_values(earlier, request):
-        for key in reversed(path):
-            value = {key: value}
-        values = merge_values(value, values)
+    omitted = dict(_omitted_values(earlier, request))
+    kept = {spell(path): earlier.value_files.get(spell(path), "") for path in omitted}
     update = {
         "variables": variables | request.variables,
-        "values": values,
+        "values": merge_values(from_leaves(omitted.items()), request.values),
         "value_files": {path: file for path, file in kept.items() if file} | request.value_files,
         "namespace": request.namespace or earlier.namespace,
         "pass_env": tuple(dict.fromkeys([*_passed_variables(earlier), *request.pass_env])),
