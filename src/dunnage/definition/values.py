@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from dunnage import disk, limits
-from dunnage.definition.document import Document, KeyPath, read_document
+from dunnage.definition.document import Document, KeyPath
 from dunnage.definition.values_file import parse_values
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.events import Emit, Warned, ignore
 
 
 def merge_values(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,26 +51,3 @@ def kept_as_text(path: KeyPath, otherwise: str, place: Location) -> Problem:
         location=Location(place.file, place.line),
         severity="warning",
     )
-
-
-def ambiguities(document: Document) -> Iterator[Problem]:
-    for path, otherwise in document.ambiguous:
-        yield kept_as_text(path, otherwise, document.locate(*path))
-
-
-def read_values(files: Iterable[Path], emit: Emit = ignore) -> dict[str, Any]:
-    """Later files win."""
-    values: dict[str, Any] = {}
-    for file in files:
-        try:
-            document = read_document(file)
-            values = merge_values(values, values_in(document))
-        except DunnageError as error:
-            # The faulty line is as likely as any to be a password that lacks its quotes.
-            raise DunnageError.of(
-                replace(each, location=each.location and replace(each.location, text=None))
-                for each in error.problems
-            ) from None
-        for warning in ambiguities(document):
-            emit(Warned(problem=warning))
-    return values
