@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from dunnage.definition.placeholders import holds_placeholder
 from dunnage.kinds.steps import Observed, Run
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_change, check_still_passed
 from dunnage.kinds.terraform.run.findings import OUTPUT, causes, findings_in, is_real, overlap
@@ -66,6 +67,8 @@ def _unrecorded_outputs(opened: OpenRoot, state: State | None) -> Iterator[Findi
     recorded = opened.run.step.previous.outputs if opened.run.step.previous else {}
     for name, output in opened.outputs(state.outputs()).items() if state else ():
         was = recorded.get(name)
+        if holds_placeholder(was):  # only the state has its value
+            continue
         # A record may leave out the value of a sensitive output.
         if was and was.value != output.value and not (was.sensitive and was.value is None):
             reason = "the state has another value than dunnage recorded and passed on"
