@@ -241,6 +241,7 @@ def test_teammates_find_it_in_the_cluster_and_the_app_team_cannot_read_its_state
     assert [each["verb"] for each in mate.json("history", name)["revisions"]][-1] == "remove"
     assert "--package PKG" in mate("drift", name, code=1).text
     mate("drift", name, "--package", archive)
+    assert "is already deployed" in mate("plan", archive, *SECRET, code=1).err
     named = ("--kubeconfig", cluster.kubeconfig, "--confirm")
     mate("deploy", archive, *SECRET, "--set=SIZE=large", "--layer=infra", *named)
     assert "caught up the copy of base" in maker("drift", name).err

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from types import MappingProxyType
 
 from dunnage import versioning
 from dunnage.archive.content import Blob, ContentStore
@@ -104,7 +103,7 @@ def save_source(
     key: str,
     source: Source,
     noting: Noting,
-    secrets: Mapping[str, Request] = MappingProxyType({}),
+    secrets: Mapping[str, Request],
 ) -> None:
     """`secrets` has, by layer, the part of the request that only that layer's store may hold."""
     for data in (noting.definition, *noting.small.values()):

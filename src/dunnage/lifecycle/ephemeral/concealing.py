@@ -183,7 +183,8 @@ class Concealer:
         feeds = self._traced[member].variables[name]
         if given or is_file:
             return Placeholder("variable", (member.prefix + name,), name, feeds, is_file)
-        return Placeholder("package", (DEFAULT, member.prefix + name), name, feeds)
+        how = DEFAULT if member is self._top else WRITTEN  # --set names no nested variable
+        return Placeholder("package", (how, member.prefix + name), name, feeds)
 
     def _declared_as(self, name: str, text: str) -> VariableValue:
         for each in self._top.package.definition.package.variables:
@@ -209,7 +210,7 @@ class Concealer:
             name = as_variable(feeds or "_".join(path))
             placeholder = Placeholder("values", path, name, feeds)
             if part_at(given, path, None) is None:
-                placeholder = Placeholder("package", (DEFAULT, member.prefix, *path), name, feeds)
+                placeholder = Placeholder("package", (WRITTEN, member.prefix, *path), name, feeds)
             if learn:
                 self._known.learn(placeholder, value)
             concealed[path] = str(placeholder)

@@ -159,8 +159,8 @@ class Revealer:
             is_unread = each.origin == "variable" and not each.engine_name
             if is_unread and each.name not in self._told and not self._values.is_at_hand(each):
                 self._told.add(each.name)
-                summary = f"{each.name} is not stored, since no component is seen to read it"
-                remedy = f"If a script of the removal does, add `--set {each.name}=…`."
+                summary = f"{each.name} is never stored, so commands find it unset"
+                remedy = f"If a script of the removal reads it, add `--set {each.name}=…`."
                 self._session.emit(Warned(problem=Problem(summary, "", remedy, severity="warning")))
 
     def _planned(self, step: Step, used: Desired, result: StepResult) -> Planned:

@@ -18,7 +18,7 @@ from dunnage.lifecycle.handling.members import Member
 
 @dataclass
 class Traced:
-    """What must not be stored of one package. Each maps to the input that it feeds."""
+    """What must not be stored of one package. Each maps to the input that it is, if any."""
 
     variables: dict[str, str] = field(default_factory=dict)
     constants: dict[str, str] = field(default_factory=dict)
@@ -31,6 +31,10 @@ class Traced:
 
     def add(self, written: Any, feeds: str) -> None:
         for reference in references_in(written):
+            is_whole = isinstance(written, str) and written.strip("${} ") == reference.text
+            feeds = (
+                feeds if is_whole and (reference.root == "values" or not reference.path[1:]) else ""
+            )
             if reference.root == "values":
                 self.values.setdefault(tuple(map(str, reference.path)), feeds)
             elif reference.root in ("vars", "constants"):

@@ -51,7 +51,7 @@ class EphemeralValues:
         """Reads the outputs of a slot of another deployment from its state."""
 
     def learn(self, placeholder: Placeholder, value: Any) -> None:
-        """What --set gives beats a default, and what an earlier deploy stored."""
+        """What --set gives beats what an earlier deploy stored."""
         if placeholder.key[0] == WRITTEN or placeholder.name not in self._variables:
             self.replace(placeholder, value)
 
@@ -61,7 +61,8 @@ class EphemeralValues:
     def learn_variable(
         self, placeholder: Placeholder, variable: VariableValue, typed: str | None
     ) -> None:
-        if self._variables.get(placeholder.name, typed) != typed:
+        is_top = placeholder.key[-1] == placeholder.name
+        if is_top and self._variables.get(placeholder.name, typed) != typed:
             return
         if variable.path:
             self._files[variable.path] = variable.value

@@ -213,10 +213,6 @@ class LayerSecrets:
         }
         return request.model_copy(update=update), shares
 
-    def to_keep(self, request: Request, layers: Collection[str]) -> Request:
-        """As it is kept for a rollback of these layers."""
-        return self.split(request, layers)[0]
-
     def for_digest(self, request: Request) -> Request:
         """The main store gets a digest of the request, from which no secret may be guessed fast."""
         names, paths = self._given_secrets(request)
