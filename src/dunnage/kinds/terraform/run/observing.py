@@ -69,8 +69,7 @@ def _unrecorded_outputs(opened: OpenRoot, state: State | None) -> Iterator[Findi
         was = recorded.get(name)
         if holds_placeholder(was):  # only the state has its value
             continue
-        # A record may leave out the value of a sensitive output.
-        if was and was.value != output.value and not (was.sensitive and was.value is None):
+        if was and was.value != output.value:
             reason = "the state has another value than dunnage recorded and passed on"
             yield Finding(address=f"{OUTPUT}.{name}", type=OUTPUT, state="changed", reason=reason)
 
