@@ -132,7 +132,10 @@ def test_it_tells_what_the_engine_gets(project, ship, offline, engine_name):
     assert "overrides" in text
     assert "outputs.first.value is not known until first is applied" in text
 
-    far("deploy", *flags, "--confirm")
+    # A flag that can have no effect is a mistake. A config file may serve other packages too.
+    assert "--set TFVARS would have no effect" in far("deploy", *flags, "--confirm", code=1).err
+    write(offline.cwd, {"zarf-config.yaml": {"package": {"deploy": {"set": given}}}})
+    far("deploy", *(each for each in flags if not each.startswith("--set=")), "--confirm")
     after = nodes(far.json("explain", *flags))
     told = values(after["app"]["inputs"])
     assert told.pop("key") == MASK
