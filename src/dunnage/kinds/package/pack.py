@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 
 from dunnage.archive.content import Blob
 from dunnage.archive.differential import completed
@@ -115,11 +116,16 @@ def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackCont
         )
     declared = [each.name for each in package.variables]
     if context.definition.blocks[context.component.name].keys() == {"package"}:
+        unset = set(declared) - {key.upper().replace("-", "_") for key in context.component.inputs}
         for key in context.component.inputs:
-            if key.upper().replace("-", "_") not in declared:
+            if (variable := key.upper().replace("-", "_")) not in declared:
                 summary = f"{name} declares no variable {key.upper()}"
                 remedy = suggest(key.upper(), declared, noun="variables")
                 problem = Problem(summary, "", remedy, context.locate("inputs", key), "warning")
+                # Zarf lets a package read a variable that it does not declare.
+                is_named = variable.encode() in inner.contents.definition
+                if not is_named and get_close_matches(variable, unset, cutoff=0.8):
+                    raise DunnageError(summary, remedy=remedy, location=problem.location)
                 context.fetcher.emit(Warned(problem=problem))
 
 
