@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from dunnage import disk
 from dunnage.archive.assemble import without_credentials
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.kinds.packing import PackContext
@@ -44,7 +45,27 @@ def remove_logins(
 ) -> None:
     """Rewrite the files below `staged`. `nodes` and `sources` have the downloaded addresses."""
     called = (node.call.source for node in nodes if node.call)
-    secrets = {secret: each for each in (*sources, *called) for secret in _secrets_in(each)}
+    secrets = _remove(staged, [*sources, *called])
+    document = context.definition.document
+    shipped = str(without_credentials(document.data)) if secrets else ""
+    for secret in (each for each in secrets if each in shipped):
+        raise_errors([_leftover(secrets[secret], "the definition", Location(document.name))])
+
+
+def remove_logins_from_skeleton(staged: Path) -> None:
+    """Like `remove_logins`, where nothing was downloaded. Importers bring their own logins."""
+    paths = (each for each in staged.rglob("*") if each.is_file() and _CODE.fullmatch(each.name))
+    texts = {path: _read(path) for path in paths if path.stat().st_size <= MAX_SOURCE}
+    files = [(text, code) for path, text in texts.items() if (code := _parse(path, text))]
+    wanted = {name for _, code in files for each in code.sources for name in _names_in(each)}
+    addresses = [_of(text, each) for text, code in files for each in code.sources]
+    addresses += [_of(text, e) for text, code in files for name, e in code.named if name in wanted]
+    _remove(staged, [each.strip('"') for each in addresses])
+
+
+def _remove(staged: Path, addresses: Iterable[str]) -> dict[str, str]:
+    """Return each secret of these addresses, with the address that has it."""
+    secrets = {secret: each for each in addresses for secret in _secrets_in(each)}
     files = sorted(each for each in staged.rglob("*") if each.is_file() and not each.is_symlink())
     small = [each for each in files if each.stat().st_size <= MAX_SOURCE]
     code = {each: _read(each) for each in small if _CODE.fullmatch(each.name)}
@@ -62,12 +83,13 @@ def remove_logins(
             lines = _read(path).splitlines(keepends=True)
             found = (_secrets_in(x) if is_definition else _holds(x, secrets) for x in lines)
             _write(path, "".join(redact(x) if f else x for x, f in zip(lines, found, strict=True)))
-    raise_errors(_leftovers(staged, files, secrets, context))
+    raise_errors(_leftovers(staged, files, secrets))
+    return secrets
 
 
 def _secrets_in(text: str) -> set[str]:
     """The logins and secret parameters of the addresses in `text`, and their passwords alone."""
-    found, values = set(), []
+    found, values = set[str](), list[str]()
     for login in logins_in(text):
         user, colon, password = login.partition(":")
         if colon or len(user) >= 20 or not _is_word(user):
@@ -79,7 +101,8 @@ def _secrets_in(text: str) -> set[str]:
             values.append(value)
     # A short or plain password may be any word of the code.
     telling = [v for v in values if len(v) >= 12 or (len(v) >= 8 and not v.isalpha())]
-    return found | {form for each in telling for form in (each, unquote(each))}
+    found |= {form for each in telling for form in (each, unquote(each))}
+    return {each for each in found if "${" not in each}  # an interpolation is not the secret
 
 
 def _has_login(text: str) -> bool:
@@ -174,23 +197,20 @@ def _of(text: str, expression: Expression) -> str:
     return text[expression.start : expression.end]
 
 
-def _leftovers(
-    staged: Path, files: Iterable[Path], secrets: dict[str, str], context: PackContext
-) -> Iterator[Problem]:
-    def problem(secret: str, place: str, location: Location | None = None) -> Problem:
-        summary = f"the login of the module {redact(secrets[secret])} also stands in {place}"
-        detail = "It would be packed, and anyone who has the package could read it."
-        return Problem(summary, detail, _REMEDY, location)
+def _leftover(address: str, place: str, location: Location | None = None) -> Problem:
+    summary = f"the login of the module {redact(address)} also stands in {place}"
+    detail = "It would be packed, and anyone who has the package could read it."
+    return Problem(summary, detail, _REMEDY, location)
 
+
+def _leftovers(staged: Path, files: Iterable[Path], secrets: dict[str, str]) -> Iterator[Problem]:
     for path in files if secrets else ():
         with binaries.mapped(path) as data:
             places = ((data.find(each.encode()), each) for each in secrets)
             if first := min((each for each in places if each[0] >= 0), default=None):
                 line = data[: first[0]].count(b"\n") + 1
-                yield problem(first[1], f"{path.relative_to(staged).as_posix()}, line {line}")
-    shipped = str(without_credentials(context.definition.document.data)) if secrets else ""
-    for secret in [each for each in secrets if each in shipped][:1]:
-        yield problem(secret, "the definition", Location(context.definition.document.name))
+                place = f"{path.relative_to(staged).as_posix()}, line {line}"
+                yield _leftover(secrets[first[1]], place)
 
 
 def _read(path: Path) -> str:
@@ -198,4 +218,7 @@ def _read(path: Path) -> str:
 
 
 def _write(path: Path, text: str) -> None:
-    path.write_bytes(text.encode(errors="surrogateescape"))
+    """Replace the file, so that one which is linked to the user's own is not changed."""
+    if (data := text.encode(errors="surrogateescape")) != path.read_bytes():
+        with disk.replacing(path, mode=path.stat().st_mode & 0o777, durable=False) as stream:
+            stream.write(data)
