@@ -59,7 +59,7 @@ def test_hand_over_approve_and_take_back(cli, far, bare, oci_registry, tmp_path)
     far("controller", "prepare", namespace, "--charts", "--confirm")
 
     deploy = ("deploy", archive, "--name", name, "--set", f"API_KEY={SECRET}", "--confirm")
-    far(*deploy, "--components=-web")
+    far(*deploy, "--components=-web", "--key=cosign.pub")
     site = far("output", name, "identity", "site").out.strip()
 
     managed = ("--managed", f"--package-namespace={namespace}", "--key=cosign.pub")

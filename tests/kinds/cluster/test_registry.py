@@ -1,6 +1,7 @@
 """The registry that `init` installs, on a real node that can pull nothing."""
 
 import json
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -8,8 +9,8 @@ import pytest
 from dunnage import host
 from dunnage.archive.content import ContentStore
 from dunnage.cluster.access import connect, locate
-from dunnage.cluster.tunnel import forward
-from dunnage.cluster.zarf_state import ZarfState, push_address
+from dunnage.cluster.tunnel import forward, registry_address
+from dunnage.cluster.zarf_state import ZarfState
 from dunnage.errors import DunnageError
 from dunnage.kinds.cluster.init import registry_pods
 from dunnage.kinds.cluster.init.images import push, read_archive
@@ -127,7 +128,9 @@ def check_only_the_push_login_writes(site, image):
 
     for address in (registry.address, site.state.on(client).addresses_for_pods()[0]):
         assert answers(address, pull) == [200, 405, 405, 405]
-    name, _, port = push_address(client, site.state).partition(":")
+    in_pod = SimpleNamespace(get=client.get, target=SimpleNamespace(pod_namespace="default"))
+    with registry_address(in_pod, site.state) as address:
+        name, _, port = address.partition(":")
     service = client.get("v1", "Service", *name.split(".")[:2])
     pod = site.ready("server")[0]["metadata"]["name"]
     with forward(client, "zarf", pod=pod, port=5000) as local:  # as Zarf does
