@@ -266,7 +266,7 @@ def test_a_skeleton_is_imported_by_url(run, oci_registry, programs, monkeypatch)
     infra = {"name": "infra", "required": True, "import": {"url": url}}
     write(Path("src"), {"dunnage.yaml": package(mine, infra)})
     run("deploy", "src", "--set-template", "WHO=ali", "-c")
-    assert Path("placed/ali").read_text() == "hello\n"
+    assert Path("placed/ali").read_text() == "hello"
     assert run("output", "demo", "infra", "said").out.strip() == "from the module"
 
     assert "skeleton" in run("deploy", url, "-a", "skeleton", "-c", code=1).err
