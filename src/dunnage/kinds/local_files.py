@@ -13,6 +13,7 @@ from typing import NamedTuple
 from dunnage import disk, host
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.terraform.pack.exclusions import GIT_IGNORED, Exclusions
+from dunnage.kinds.terraform.pack.logins import remove_logins_from_skeleton
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.sources.walker import GIT_DATA, IGNORE_FILE, literal_pattern, located
 
@@ -50,6 +51,7 @@ class LocalFiles:
         self._code: dict[Location, str] = {}
         self._pointed_at: dict[Path, Location] = {}
         self._unignored: set[Path] = set()
+        self._has_module = False
         self.secrets: list[Problem] = []
         """The refusals of private keys and credentials files that nothing names."""
         self.omissions: list[Problem] = []
@@ -60,6 +62,7 @@ class LocalFiles:
         self, written: str, location: Location | None = None, *, is_module: bool = False
     ) -> bool:
         """A path or a pattern, from the definition's folder. Returns whether it led anywhere."""
+        self._has_module |= is_module
         location = location or Location(written)
         names = [written]
         if not (self._definition / written).exists():
@@ -86,6 +89,8 @@ class LocalFiles:
             (target / folder.relative_to(top)).mkdir(parents=True, exist_ok=True)
         for file in self._files:
             shutil.copy(file, target / file.relative_to(top))
+        if self._has_module:
+            remove_logins_from_skeleton(target)
         # The importer's `create` has to know what the author named.
         names = sorted(path.relative_to(top).as_posix() for path in self._unignored)
         if lines := "".join(f"!/{literal_pattern(name)}\n" for name in names):
