@@ -136,7 +136,8 @@ def test_an_archive_built_by_zarf_and_a_registry_with_mutual_tls(cluster, tmp_pa
         state = {"address": f"{far.host}/mirror", "mtlsStrategy": "zarf-managed"}
         use_state(monkeypatch, registryInfo=state)
 
-        result = dunnage.deploy(BUILT_BY_ZARF, confirm=True, kubeconfig=cluster.kubeconfig)
+        key = BUILT_BY_ZARF.with_name("signed-image.pub")
+        result = dunnage.deploy(BUILT_BY_ZARF, key=key, confirm=True, kubeconfig=cluster.kubeconfig)
 
         assert pushes(result.plan) == ["example.org/team/note:1.0"]
         assert plain.digest("mirror/team/note", "1.0") == NOTE

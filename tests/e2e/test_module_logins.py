@@ -6,9 +6,11 @@ import subprocess
 import pytest
 
 from dunnage.archive.assemble import without_credentials
+from dunnage.archive.content import ContentStore
 from dunnage.archive.reader import Archive
+from dunnage.lifecycle.authoring.skeletons import build_skeleton
 from dunnage.sources.git_login import moving_login
-from tests.bed.cli import root, write
+from tests.bed.cli import package, root, write
 from tests.bed.git import commit_all
 from tests.bed.guarded_site import Site
 from tests.bed.programs import TERRAGRUNT
@@ -107,3 +109,15 @@ def test_no_login_is_packed_and_the_package_deploys(project, cli, offline, progr
     offline("deploy", archive, "-c")
     for component, count in (("one", 3), ("remote", 1), ("tree/a", 1), ("tree/b", 1)):
         assert offline("output", "demo", component, "--json").out.count('"packed"') == count
+
+
+def test_a_skeleton_carries_no_login(tmp_path):
+    code = 'locals { base = "git::https://ci:s3cret-one@a.test/a.git" }\n'
+    code += 'module "a" { source = "${local.base}?ref=v1" }\n'
+    code += 'module "b" { source = "https://a.test/b.zip?token=s3cret-two" }\n'
+    source = write(tmp_path / "src", {"dunnage.yaml": package(root("one")), "one/main.tf": code})
+    skeleton = build_skeleton(source, ContentStore(tmp_path / "store"), {})
+    packed = skeleton.read("components/one.tar")
+    assert b"git::https://a.test/a.git" in packed
+    assert b"s3cret" not in packed
+    assert (source / "one/main.tf").read_text() == code

@@ -283,6 +283,7 @@ def build_and_publish(run, site, jobs, sightings, monkeypatch):
     jobs.put_secret("logins", **{".dockerconfigjson": logins})
     url = run("publish", archive, f"oci://{jobs.registry.host}/team", "--json").json["reference"]
     jobs.spec["source"] = {"url": url.partition("@")[0], "secretRef": {"name": "logins"}}
+    jobs.spec["source"]["verify"] = {"key": Path("cosign.pub").read_text()}
     return archive
 
 
@@ -372,7 +373,6 @@ def test_no_secret_is_shown(run, site, jobs, sightings, tmp_path, monkeypatch):
     }
     # The author's own files are packed as they are.
     assert found.pop(("manifest", "archive"))
-    assert found.pop(("called.git", "archive"))
     assert not found, "\n".join(f"{key}: {near}" for key, near in found.items())
     assert set(sightings.of(PUBLIC)) == sightings.places
 
