@@ -127,6 +127,7 @@ def arguments_of(command):
 def test_every_command_parses(monkeypatch, tmp_path):
     write(tmp_path, {"password.txt": "what --set-file reads"})
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("STATE_PASSPHRASE", "what --set-env reads")
     monkeypatch.setattr(click.Command, "invoke", lambda *_: None)
     found = [(page, *each) for page in PAGES for each in commands_in(page.read_text())]
     refused = []
