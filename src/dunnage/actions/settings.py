@@ -27,11 +27,13 @@ class Defaults(Settings):
     mute: bool = False
     """Show no output, even on failure."""
     max_total_seconds: int = 0
-    """No attempt starts after this long, and none lasts longer. 0 sets no limit."""
+    """No attempt starts after this long, and none lasts longer. 0 sets no limit. At the limit the
+    command gets SIGTERM, and SIGKILL ten seconds later."""
     max_retries: int = 0
-    """Further attempts after a failure."""
+    """Further attempts after a failure. There is no pause between them."""
     dir: Text = ""
-    """The working folder."""
+    """The working folder. It is relative to the definition at `create`, and otherwise to the
+    directory in which you deploy."""
     env: tuple[EnvEntry, ...] = ()
     """Entries of `NAME=value`."""
     shell: Shell = Shell()
@@ -46,7 +48,8 @@ class SetVariable(Settings):
     auto_indent: bool = False
     """Indent each line of the value as its token is."""
     pattern: Text = ""
-    """A regular expression that the output must contain a match of."""
+    """A regular expression that the output must contain a match of. A mismatch fails the
+    attempt."""
     type: Literal["raw", "file"] = "raw"
     """With `file`, the output is a path, and that file's content is used."""
 
@@ -68,7 +71,8 @@ class ClusterWait(Settings):
     namespace: Text = ""
     """Where it is."""
     condition: Text = ""
-    """Such as `Ready`, `{.status.phase}=Running` or `delete`. By default, that it exists."""
+    """Such as `Ready`, `{.status.phase}=Running` or `delete`. By default, that it exists. A
+    JSONPath may have fields, indexes, wildcards and filters, but no slices or unions."""
 
 
 class NetworkWait(Settings):
@@ -112,9 +116,11 @@ class Wait(Settings):
 
 class Upload(Settings):
     source: Annotated[Text, matching(r".+", "write a path")]
-    """A file or folder, from the definition's folder. It travels in the package."""
+    """A file or folder, from the definition's folder. It travels in the package. Tokens in it are
+    not replaced."""
     target: Annotated[Text, matching(r".+", "write a path")]
-    """Where it goes, from the remote home folder."""
+    """Where it goes, from the remote home folder. A file keeps its name if this ends in `/`. A
+    directory's content is copied over what is there, and missing directories are created."""
     executable: bool = False
     """Give it mode 0700 in place of 0600."""
 
@@ -123,7 +129,8 @@ class Action(Settings):
     cmd: Text = ""
     """A command for the shell. It gets no input and no terminal."""
     wait: Wait | None = None
-    """In place of `cmd`: what to wait for."""
+    """In place of `cmd`: what to wait for. It ignores `defaults` and retries. `$ZARF_VAR_NAME` and
+    `${ZARF_VAR_NAME}` are filled in."""
     description: Text = ""
     """Names it in plans, progress and errors."""
     template: bool = False
@@ -135,17 +142,22 @@ class Action(Settings):
     mute: bool | None = None
     """Show no output, even on failure."""
     max_total_seconds: int | None = None
-    """No attempt starts after this long, and none lasts longer."""
+    """No attempt starts after this long, and none lasts longer. At the limit the command gets
+    SIGTERM, and SIGKILL ten seconds later."""
     max_retries: int | None = None
-    """Further attempts after a failure."""
+    """Further attempts after a failure. There is no pause between them."""
     dir: Text | None = None
-    """The working folder."""
+    """The working folder. It is relative to the definition at `create`, and otherwise to the
+    directory in which you deploy."""
     env: tuple[EnvEntry, ...] = ()
-    """Entries of `NAME=value`, which are added to those of `defaults`."""
+    """Entries of `NAME=value`, which are added to those of `defaults`. They override the shell's
+    environment, and the package's variables override them."""
     shell: Shell | None = None
     """Another shell than `sh`."""
     ssh: Ssh | None = None
-    """Run it on this host. The block may hold references."""
+    """Run it on this host. The block may hold references. They are resolved before the list of
+    actions starts. `dir` is relative to the remote home directory, and neither it nor `shell` is
+    taken from `defaults`."""
     upload: tuple[Upload, ...] = ()
     """Files to copy to the `ssh` host first."""
 

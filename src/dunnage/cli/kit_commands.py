@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     "plugins",
     multiple=True,
     metavar="PATH_OR_NAME",
-    help="Include this installed distribution, wheel or project folder.",
+    help="Include this installed distribution or kind, wheel, or project directory. Its "
+    "dependencies must be installed, or given as wheels.",
 )
 @click.option("--platform", metavar="OS/ARCH", help="Fail unless the kit will run there.")
 @flags.tmpdir

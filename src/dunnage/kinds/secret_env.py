@@ -26,7 +26,8 @@ _STEERS_DUNNAGE = re.compile(r"DUNNAGE_|ZARF_|KUBE|PYTHON|LD_|TMPDIR$")
 
 class FromSecret(Settings):
     secret_key_ref: SecretKeyRef
-    """Take the value from a Kubernetes Secret, at each step."""
+    """Take the value from a Kubernetes Secret, at each step. Its `name` and `key` cannot hold
+    references."""
 
 
 def set_apart(data: dict[str, Any]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ class ActionSet(Settings):
     on_success: tuple[Action, ...] = ()
     """Run last, if all went well."""
     on_failure: tuple[Action, ...] = ()
-    """Run if any of it failed."""
+    """Run if any of it failed. A failure in this list is only a warning."""
 
 
 class Listed(Frozen):

@@ -25,7 +25,8 @@ class WorkspaceFile(Settings):
     """A file to place in the staged copy: from beside the definition, or a carried tool."""
 
     target: Text
-    """Where it goes, relative to the root module."""
+    """Where it goes, relative to the root module. It replaces what is there, also under
+    `.terraform/modules/NAME/`, and `lint` reads it in place of the original."""
     source: Text | None = None
     """A file or folder, relative to the definition."""
     tool: Text | None = None
@@ -48,7 +49,9 @@ class GeneratedFile(Settings):
     path: Text
     """Relative to the root module."""
     contents: Text
-    """Its text, which may hold references."""
+    """Its text, which may hold references. Values are escaped in `.tf`, `.tofu`, `.tfvars`, `.hcl`,
+    `.tfbackend`, `.tftpl` and `.json` files, and are not written into their comments. Other files
+    get plain text."""
     overwrite: bool = False
     """It may take the place of one of the module's own files."""
 
@@ -71,7 +74,8 @@ class Retry(Settings):
     delay_seconds: Annotated[float, Field(ge=0)] = 5
     """The pause before another one."""
     errors: tuple[Text, ...] = ()
-    """Regular expressions for errors worth another try, besides the well-known ones."""
+    """Regular expressions for errors worth another try, besides the well-known ones. Those are lost
+    connections, timeouts, throttling, and HTTP 429 and 502 to 504."""
 
 
 class TerraformSettings(Settings):
@@ -82,7 +86,9 @@ class TerraformSettings(Settings):
     engine: Engine | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
-    """Files, folders or globs to pack as well, relative to the definition."""
+    """Files, folders or globs to pack as well, relative to the definition. `**` crosses
+    directories, and an entry that matches nothing is an error. With a downloaded root module, each
+    file lands at the same relative path in it."""
     var_files: tuple[Text, ...] = ()
     """Variable files, relative to the root module, or else to the definition."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
@@ -96,8 +102,10 @@ class TerraformSettings(Settings):
     workspace_files: tuple[WorkspaceFile, ...] = ()
     """Files to place in the root module."""
     generate: tuple[GeneratedFile, ...] = ()
-    """Files to write into the root module at each deploy."""
+    """Files to write into the root module at each deploy. They have mode 0600, and are deleted when
+    their entry is."""
     keep: tuple[Text, ...] = ()
-    """Globs, from the root, of files that a run writes and that are stored with the state."""
+    """Globs, from the root, of files that a run writes and that are stored with the state. Code and
+    state files are never kept this way."""
     retry: Retry | None = None
     """Try again after a transient error."""

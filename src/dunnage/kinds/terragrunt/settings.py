@@ -27,7 +27,8 @@ class TerragruntSettings(Settings):
     source: Text
     """The folder of a unit, of a stack, or of a tree of them."""
     binary: Program | None = None
-    """Where Terragrunt itself comes from."""
+    """Where Terragrunt itself comes from. The default is a `tools` entry named terragrunt, then
+    PATH, then conda-forge."""
     engine: Engine | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
