@@ -338,7 +338,7 @@ def test_no_secret_is_shown(run, site, jobs, sightings, tmp_path, monkeypatch):
         run("output", "planted", "first", *form)
     assert jobs.secret("from-manifest") == {"password": SECRET["manifest"]}
     assert jobs.secret("from-chart") == {"password": SECRET["chart"], "output": SECRET["output"]}
-    assert (tmp_path / "placed").read_text() == f"{SECRET['set']} {SECRET['output']}\n"
+    assert (tmp_path / "placed").read_text() == f"{SECRET['set']} {SECRET['output']}"
 
     jobs.kubectl(
         "patch", "secret", "from-manifest", "-p", '{"stringData": {"password": "changed"}}'
