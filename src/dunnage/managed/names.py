@@ -16,7 +16,7 @@ PACKAGE_LABEL = f"{GROUP}/managed-package"
 """On a Package's pods and Secrets, with its name."""
 REQUESTED_AT = f"{GROUP}/requested-at"
 """An annotation of a Package. Each new value asks for a deploy now."""
-READS_VALUES_FROM = f"{GROUP}/reads-values-from"
+READS_VALUES_FROM = "reads-values-from"
 """An annotation of the controller's Lease: the last holder that knew `spec.valuesFrom`."""
 
 REQUEST_VARIABLE = "DUNNAGE_REQUEST"
