@@ -59,7 +59,11 @@ removing = together(
 @click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
 @switch("--destroy", help="Show what `remove` would do.")
 @switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
-@switch("--markdown", help="Print the plan as a comment for a pull request.")
+@switch(
+    "--markdown",
+    help="Print the plan as a comment for a pull request. It keeps within 60,000 bytes, "
+    "and says what it leaves out.",
+)
 @ui_commands.html
 @flags.for_a_rollout
 @flags.as_json

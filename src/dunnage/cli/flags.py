@@ -67,7 +67,9 @@ parallel = click.option(
     "--parallel",
     type=click.IntRange(min=1),
     metavar="N",
-    help="How many components to run at once. The default is two a core, within memory.",
+    help="How many components to run at once. The default is two for each core, but at "
+    "most ten, and one for each GiB of memory. Lower it for root modules with many "
+    "provider aliases.",
 )
 runner = click.option(
     "--runner",
@@ -117,7 +119,8 @@ registry_overrides = click.option(
     multiple=True,
     metavar="FROM=TO",
     callback=parsed(joined_pairs),
-    help="Pull images that start with FROM from TO instead.",
+    help="Pull images that start with FROM from TO instead. The longest match wins, and "
+    "the package keeps the original name.",
 )
 of_an_index = click.option(
     "-a",
@@ -126,7 +129,10 @@ of_an_index = click.option(
     help="Take this architecture from a registry that has several.",
 )
 transport = together(
-    switch("--plain-http", help="Reach registries over HTTP."),
+    switch(
+        "--plain-http",
+        help="Reach registries over HTTP where they offer no TLS. Loopback needs no flag.",
+    ),
     switch("--insecure-skip-tls-verify", help="Do not check registries' certificates."),
 )
 cluster = together(
@@ -192,13 +198,14 @@ for_kubernetes = together(
 shasum = click.option(
     "--shasum",
     metavar="SHA256",
-    help="Refuse an archive, or an OCI manifest, with another checksum. A URL needs it.",
+    help="Refuse an archive, or an OCI manifest, with another checksum. For a split "
+    "archive, give that of the whole. A URL needs it.",
 )
 base = click.option(
     "--base",
     multiple=True,
     metavar="PKG",
-    help="Take what a differential package leaves out from this one.",
+    help="Take what a differential package leaves out from this one, which cannot be a URL.",
 )
 max_package_size = click.option(
     "-m",

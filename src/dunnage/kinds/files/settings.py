@@ -14,7 +14,9 @@ class File(Settings):
     source: FilePath
     """A file, a folder, or an HTTP or HTTPS URL, which may end in `@SHA256`."""
     target: FilePath
-    """Where it goes, from where the deploy was started. `~` is the home folder."""
+    """Where it goes, from where the deploy was started. `~` is the home folder. Each file is
+    written atomically, unless it is a mount or its directory is not writable. A new directory gets
+    mode 0700."""
     shasum: Sha256 | Literal[""] = ""
     """The file's SHA-256. With `extractPath`, that of the extracted file."""
     executable: bool = False

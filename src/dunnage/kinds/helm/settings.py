@@ -53,21 +53,26 @@ class Chart(Settings):
     git_path: Text = ""
     """The chart's folder in the git repository."""
     local_path: Text = ""
-    """In place of `url`: a chart's folder or `.tgz`."""
+    """In place of `url`: a chart's folder or `.tgz`. Its dependencies are fetched into a copy of
+    the directory."""
     namespace: Annotated[Text, matching(r".+", "a chart needs a namespace")]
     """The release's namespace. It is created if it is missing."""
     release_name: Text = ""
     """The default is `name`."""
     no_wait: bool = False
-    """Do not wait for the objects to be ready."""
+    """Do not wait for the objects to be ready. This is implied when the component has
+    `dataInjections`."""
     values_files: tuple[Text, ...] = ()
-    """Paths or URLs. `###ZARF_VAR_X###` and the other tokens in them are replaced."""
+    """Paths or URLs. `###ZARF_VAR_X###` and the other tokens in them are replaced. A URL may end in
+    `@SHA256`."""
     templated_values_files: tuple[Text, ...] = ()
     """Like `valuesFiles`, and then rendered as Go templates."""
     variables: tuple[ChartVariable, ...] = ()
-    """Variables to put in the chart's values, as text."""
+    """Variables to put in the chart's values, as text. A token inside a value is not replaced, and
+    the plan fails if the chart's own files use the same token."""
     values: tuple[ChartValue, ...] = ()
-    """Parts of the package's values to copy to the chart's."""
+    """Parts of the package's values to copy to the chart's. A template prints a large integer in
+    full, except under a secret-like key, where it needs `int64`."""
     schema_validation: bool = True
     """`false` skips the chart's `values.schema.json`."""
     server_side_apply: _ApplyMethod = "auto"
@@ -120,7 +125,8 @@ class Manifest(Settings):
     enable_kustomize_plugins: bool = False
     """Let a kustomization run plugins."""
     no_wait: bool = False
-    """Do not wait for the objects to be ready."""
+    """Do not wait for the objects to be ready. This is implied when the component has
+    `dataInjections`."""
     server_side_apply: _ApplyMethod = "auto"
     """`true`, `false` or `auto`: server-side for a new release, and otherwise as before."""
     template: bool = False
