@@ -90,7 +90,7 @@ def test_a_variable_declared_sensitive_stays_so_when_an_action_sets_it(cli, tmp_
     write(tmp_path, files)
     shown = cli("deploy", "src", "--confirm").text
     assert "Unchanged" not in shown
-    assert (tmp_path / "placed").read_text() == "key=hunter22\n"
+    assert (tmp_path / "placed").read_text() == "key=hunter22"
     assert "hunter22" not in shown + cli("remove", "demo", "--confirm").text
 
 

@@ -92,7 +92,7 @@ def test_values_arrive_unchanged(programs, tmp_path, monkeypatch, capfd):
     assert dunnage.output("demo", "unit") == {"text": ALL, "listed": AWKWARD}
     assert dunnage.output("demo", "tree/two") == {"text": ALL, "listed": IN_A_LIST}
     assert (tmp_path / "said").read_bytes().decode() == ALL
-    assert (tmp_path / "placed").read_bytes().decode() == f"{ALL}\n"
+    assert (tmp_path / "placed").read_bytes().decode() == ALL
     assert "[bold red]x[/]" in shown
     assert re.findall(r"(?m)[\x00-\x08\x0b-\x1f\x7f-\x9f]|^Forged", shown) == []
     assert list(tmp_path.rglob("ran")) == []

@@ -66,7 +66,7 @@ def test_forgetting_destroys_nothing_and_can_be_undone(cli, tmp_path):
     deploy_note(tmp_path)
     assert "--confirm" in refusal(dunnage.forget_state, "demo")
     backup = cli.json("state", "forget", "demo", "--confirm")["backup"]
-    assert (open_store().keys(), (tmp_path / "written").read_text()) == ([], "text\n")
+    assert (open_store().keys(), (tmp_path / "written").read_text()) == ([], "text")
     dunnage.restore_state(backup)
     assert [each.status for each in dunnage.status("demo").nodes] == ["deployed"]
 
@@ -111,7 +111,7 @@ def test_a_backup_brings_back_every_store(source, cli, tmp_path):
     assert "Restored demo" in cli("state", "restore", forced.replaced, "--store=infra=apart").out
     assert not dunnage.plan(source, variables={"SIZE": "large"}).has_changes
     dunnage.rollback("demo", confirm=True)
-    assert (tmp_path / "written").read_text() == "small\n"
+    assert (tmp_path / "written").read_text() == "small"
 
 
 def test_a_restore_over_another_deployment_or_damage_needs_force(tmp_path):
