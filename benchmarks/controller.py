@@ -16,13 +16,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
-from dunnage.cluster.pods.diagnosis import Ending
-from dunnage.controller.cache import read_package
-from dunnage.controller.draft import Draft
-from dunnage.controller.outcomes import record_end
-from dunnage.managed import names
-from dunnage.managed.protocol import Report
-from dunnage.managed.resource import Run
+from dunnage.cluster.pods.diagnose import Ending
+from dunnage.controller.manager.cache import read_package
+from dunnage.controller.manager.run_results import record_end
+from dunnage.controller.manager.status import StatusDraft
+from dunnage.crd import names
+from dunnage.crd.package import PodRun
+from dunnage.crd.protocol import JobReport
 from tests.bed.cli import Cli, package, root, wait_until, write
 from tests.bed.cluster import _SCRIPT, _script_environment
 from tests.bed.controlled import (
@@ -94,7 +94,7 @@ def processor_seconds(controller):
 def seed(cluster, count):
     """Packages with the status that a first deploy leaves, and a day until their next check."""
     digest = "sha256:" + "5" * 64
-    report = Report(outcome="applied", version="1.0.0", digest=digest, outputs_digest=digest)
+    report = JobReport(outcome="applied", version="1.0.0", digest=digest, outputs_digest=digest)
 
     def add(number):
         namespace, name = f"idle-{number % NAMESPACES}", f"package-{number}"
@@ -103,9 +103,11 @@ def seed(cluster, count):
         wanted = package_object(namespace, name, url, interval="24h", inputs=inputs)
         wanted["metadata"]["finalizers"] = [names.FINALIZER]
         made = api.json("POST", names.packages_path(namespace), body=wanted)
-        draft = Draft(read_package(made)[0], now())
+        draft = StatusDraft(read_package(made)[0], now())
         draft.set(observed_generation=1, runs=1)
-        record_end(draft, Run(pod="", purpose="deploy"), Ending("succeeded", 0, report.encoded()))
+        record_end(
+            draft, PodRun(pod="", purpose="deploy"), Ending("succeeded", 0, report.encoded())
+        )
         made["status"] = draft.status.written()
         api.json("PUT", f"{names.packages_path(namespace, name)}/status", body=made)
 

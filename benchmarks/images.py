@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 from benchmarks.measuring import DUNNAGE, Bench, Row, faster, in_turn, run
 from benchmarks.objects import api_server
 from dunnage import disk, host
-from dunnage.sources.oci.transfers import CONCURRENCY
+from dunnage.oci.transfers import CONCURRENCY
 from tests.bed.cli import package, write
 from tests.bed.images import CONFIG, LAYER, MANIFEST, OciRegistry
 from tests.bed.programs import CRANE, Programs

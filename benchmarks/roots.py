@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measuring import DUNNAGE, Bench, Row, Run, faster, in_turn, run, within
-from dunnage.lifecycle.options import parallelism_of
+from dunnage.packager.options import parallelism_of
 from tests.bed.programs import ENGINE_VERSIONS, TERRAGRUNT, USUAL, Programs
 
 PARALLEL = parallelism_of({})

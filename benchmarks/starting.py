@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.measuring import DUNNAGE, Bench, Row, in_turn, run, within
-from dunnage.state.addresses import open_store
 from dunnage.state.ledger import Ledger
+from dunnage.state.stores.open import open_store
 
 _RUNS_PER_ROUND = 4  # they are short, and the floor is so short that noise shows in it
 _DEFINITION = """\

@@ -9,7 +9,7 @@ import click
 
 from dunnage.cli import cli
 from dunnage.definition.json_schema import definition_schema
-from dunnage.kinds.registry import described_blocks, kinds
+from dunnage.protocol.registry import described_blocks, kinds
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
 _GENERATED = "<!-- Written by `make reference`, from the source. Do not edit. -->"

@@ -4,7 +4,7 @@ import pytest
 
 from dunnage import capacity
 from dunnage.capacity import Capacity, within_cgroups
-from dunnage.lifecycle.options import parallelism_of
+from dunnage.packager.options import parallelism_of
 from tests.bed.cli import write
 
 GIB = 1 << 30

@@ -23,29 +23,23 @@ LAYERS = [
     {"cli"},
     {"plugin"},
     {"web"},
-    {"controller", "lifecycle"},
+    {"controller"},
+    {"verbs"},
+    {"deployment"},
+    {"packager"},
     {"runners"},
     {"kinds"},
-    {"managed", "webhook"},
+    {"cluster_init", "templating"},
+    {"protocol"},
+    {"crd", "webhook"},
     {"actions", "kit"},
     {"state"},
-    {"cluster"},
-    {"archive", "sources", "showing"},
+    {"cluster", "hcl"},
+    {"archive", "oci", "sources", "display"},
     {"process", "definition"},
-    {"capacity", "disk", "events", "host", "versioning"},
+    {"capacity", "disk", "events", "host", "formats"},
     {"errors", "frozen", "keywords", "limits", "secret_names", "system", "version"},
 ]
-
-
-LIFECYCLE = [
-    {"explanation", "managing", "reconciling"},
-    {"upkeep", "watching"},
-    {"", "ephemeral", "keeping", "targeting"},  # the deploy itself, and its parts
-    {"authoring", "handling"},
-]
-WHAT_IS_ASKED = ("lifecycle.options", "lifecycle.request")
-# Reading records may have to renew a cluster's credentials, which takes a session.
-ALLOWED_CYCLE = ("lifecycle.keeping.reading", "lifecycle.session")
 
 
 def imports_in(statements, *, for_types=False):
@@ -57,34 +51,39 @@ def imports_in(statements, *, for_types=False):
             yield from imports_in(getattr(node, part, ()), for_types=only_types)
 
 
-def layer_of(name, layers):
-    return next(index for index, layer in enumerate(layers) if name in layer)
+def layer_of(module):
+    return next(index for index, layer in enumerate(LAYERS) if module.partition(".")[0] in layer)
 
 
-def test_imports_point_downward_and_never_go_round():
+@cache
+def import_edges():
+    """Each module, a module that it imports, and whether it does so only for types."""
     paths = {
         ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
         for path in SOURCE.rglob("*.py")
     }
+    return [
+        (module, name if name in paths else name.rpartition(".")[0] or "__init__", for_types)
+        for module, path in paths.items()
+        for name, for_types in imports_in(ast.parse(path.read_text(encoding="utf-8")).body)
+    ]
 
-    def module_of(name):
-        return name if name in paths else name.rpartition(".")[0] or "__init__"
 
-    def depth(module):
-        top, *below = paths[module].relative_to(SOURCE).with_suffix("").parts
-        within = layer_of(below[0] if below[1:] else "", LIFECYCLE) if top == "lifecycle" else 0
-        return layer_of(top, LAYERS), within
+def test_imports_point_downward():
+    assert {(a, b) for a, b, _ in import_edges() if layer_of(b) < layer_of(a)} == set()
 
-    upward, order = [], TopologicalSorter()
-    for module, path in paths.items():
-        for name, for_types in imports_in(ast.parse(path.read_text(encoding="utf-8")).body):
-            edge = module, module_of(name)
-            if depth(edge[1]) < depth(module) and edge[1] not in WHAT_IS_ASKED:
-                upward.append(edge)
-            if not for_types and edge != ALLOWED_CYCLE and edge[1] != module:
-                order.add(*edge)
-    assert upward == []
+
+def test_no_import_goes_round():
+    order = TopologicalSorter()
+    for module, imported, for_types in import_edges():
+        if not for_types and imported != module:
+            order.add(module, imported)
     order.prepare()  # raises a CycleError, which names the modules
+
+
+def test_only_kinds_import_a_kind():
+    edges = {(a, b) for a, b, _ in import_edges() if b.startswith("kinds.")}
+    assert {(a, b) for a, b in edges if not a.startswith("kinds.")} == set()
 
 
 def test_help_imports_nothing_heavy():

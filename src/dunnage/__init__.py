@@ -10,47 +10,47 @@ from typing import TYPE_CHECKING
 from dunnage.version import __version__
 
 if TYPE_CHECKING:
-    from dunnage.errors import DunnageError, Interrupted, Location, Problem
-    from dunnage.events import Event
-    from dunnage.lifecycle.authoring.building import create
-    from dunnage.lifecycle.authoring.kits import build_kit
-    from dunnage.lifecycle.authoring.linting import lint
-    from dunnage.lifecycle.authoring.starting import Started, new
-    from dunnage.lifecycle.deploying import deploy, plan
-    from dunnage.lifecycle.explanation.explaining import Explanation, explain
-    from dunnage.lifecycle.handling.inspecting import Inspection, inspect
-    from dunnage.lifecycle.handling.publishing import publish, pull
-    from dunnage.lifecycle.handling.sboms import export_sbom, sbom
-    from dunnage.lifecycle.handling.signing import Verified, generate_key, sign, verify
-    from dunnage.lifecycle.managing.approving import Waiting, approve_plan, waiting_plan
-    from dunnage.lifecycle.managing.handing_over import hand_over
-    from dunnage.lifecycle.managing.installing import (
+    from dunnage.controller.client.approve import Waiting, approve_plan, waiting_plan
+    from dunnage.controller.client.deploy import hand_over
+    from dunnage.controller.client.install import (
         install_controller,
         prepare_namespace,
         uninstall_controller,
     )
-    from dunnage.lifecycle.plans import Incomplete, Plan, Result
-    from dunnage.lifecycle.removing import remove
-    from dunnage.lifecycle.targeting.initialising import init
-    from dunnage.lifecycle.targeting.kubeconfigs import kubeconfig
-    from dunnage.lifecycle.upkeep.backing_up import Backup, backup_state
-    from dunnage.lifecycle.upkeep.by_hand import execute, import_state
-    from dunnage.lifecycle.upkeep.forgetting import forget_state
-    from dunnage.lifecycle.upkeep.relocating import Moved, move_state
-    from dunnage.lifecycle.upkeep.restoring import Restored, restore_state
-    from dunnage.lifecycle.upkeep.unlocking import unlock_state
-    from dunnage.lifecycle.watching.drifting import drift
-    from dunnage.lifecycle.watching.fixing import Fix, fix
-    from dunnage.lifecycle.watching.listing import deployments
-    from dunnage.lifecycle.watching.revisions import clean, rollback
-    from dunnage.lifecycle.watching.status import (
+    from dunnage.crd.summary import Managed
+    from dunnage.deployment.results import Incomplete, Plan, Result
+    from dunnage.errors import DunnageError, Interrupted, Location, Problem
+    from dunnage.events import Event
+    from dunnage.packager.create import create
+    from dunnage.packager.inspect import Inspection, inspect
+    from dunnage.packager.kit import build_kit
+    from dunnage.packager.lint import lint
+    from dunnage.packager.new import Started, new
+    from dunnage.packager.publish import publish, pull
+    from dunnage.packager.sbom import export_sbom, sbom
+    from dunnage.packager.sign import Verified, generate_key, sign, verify
+    from dunnage.state.drift import DriftCheck
+    from dunnage.verbs.deploy import deploy, plan
+    from dunnage.verbs.drift import drift
+    from dunnage.verbs.drift_fix import Fix, fix
+    from dunnage.verbs.exec import execute, import_state
+    from dunnage.verbs.explain.explain import Explanation, explain
+    from dunnage.verbs.init import init
+    from dunnage.verbs.kubeconfig import kubeconfig
+    from dunnage.verbs.list import deployments
+    from dunnage.verbs.remove import remove
+    from dunnage.verbs.rollback import clean, rollback
+    from dunnage.verbs.state.backup import Backup, backup_state
+    from dunnage.verbs.state.forget import forget_state
+    from dunnage.verbs.state.move import Moved, move_state
+    from dunnage.verbs.state.restore import Restored, restore_state
+    from dunnage.verbs.state.unlock import unlock_state
+    from dunnage.verbs.status import (
         DeploymentStatus,
         history,
         output,
         status,
     )
-    from dunnage.managed.standing import Managed
-    from dunnage.state.findings import DriftCheck
 
 __all__ = [
     "Backup",
@@ -117,42 +117,42 @@ __all__ = [
 
 # Each is imported on first use, so that a command pays only for what it calls.
 _HOMES = {
-    "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
-    "events": ("Event",),
-    "lifecycle.authoring.kits": ("build_kit",),
-    "lifecycle.authoring.building": ("create",),
-    "lifecycle.upkeep.by_hand": ("execute", "import_state"),
-    "lifecycle.deploying": ("deploy", "plan"),
-    "lifecycle.explanation.explaining": ("Explanation", "explain"),
-    "lifecycle.authoring.starting": ("Started", "new"),
-    "lifecycle.targeting.initialising": ("init",),
-    "lifecycle.handling.inspecting": ("Inspection", "inspect"),
-    "lifecycle.targeting.kubeconfigs": ("kubeconfig",),
-    "lifecycle.authoring.linting": ("lint",),
-    "lifecycle.plans": ("Incomplete", "Plan", "Result"),
-    "lifecycle.handling.publishing": ("publish", "pull"),
-    "lifecycle.handling.sboms": ("export_sbom", "sbom"),
-    "lifecycle.handling.signing": ("Verified", "generate_key", "sign", "verify"),
-    "lifecycle.removing": ("remove",),
-    "lifecycle.watching.status": ("DeploymentStatus", "history", "output", "status"),
-    "lifecycle.watching.listing": ("deployments",),
-    "lifecycle.watching.drifting": ("drift",),
-    "lifecycle.watching.fixing": ("Fix", "fix"),
-    "lifecycle.watching.revisions": ("clean", "rollback"),
-    "lifecycle.upkeep.backing_up": ("Backup", "backup_state"),
-    "lifecycle.upkeep.restoring": ("Restored", "restore_state"),
-    "lifecycle.upkeep.relocating": ("Moved", "move_state"),
-    "lifecycle.upkeep.forgetting": ("forget_state",),
-    "lifecycle.upkeep.unlocking": ("unlock_state",),
-    "lifecycle.managing.approving": ("Waiting", "approve_plan", "waiting_plan"),
-    "lifecycle.managing.handing_over": ("hand_over",),
-    "lifecycle.managing.installing": (
+    "controller.client.approve": ("Waiting", "approve_plan", "waiting_plan"),
+    "controller.client.deploy": ("hand_over",),
+    "controller.client.install": (
         "install_controller",
         "prepare_namespace",
         "uninstall_controller",
     ),
-    "managed.standing": ("Managed",),
-    "state.findings": ("DriftCheck",),
+    "crd.summary": ("Managed",),
+    "deployment.results": ("Incomplete", "Plan", "Result"),
+    "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
+    "events": ("Event",),
+    "packager.create": ("create",),
+    "packager.inspect": ("Inspection", "inspect"),
+    "packager.kit": ("build_kit",),
+    "packager.lint": ("lint",),
+    "packager.new": ("Started", "new"),
+    "packager.publish": ("publish", "pull"),
+    "packager.sbom": ("export_sbom", "sbom"),
+    "packager.sign": ("Verified", "generate_key", "sign", "verify"),
+    "state.drift": ("DriftCheck",),
+    "verbs.deploy": ("deploy", "plan"),
+    "verbs.drift": ("drift",),
+    "verbs.drift_fix": ("Fix", "fix"),
+    "verbs.exec": ("execute", "import_state"),
+    "verbs.explain.explain": ("Explanation", "explain"),
+    "verbs.init": ("init",),
+    "verbs.kubeconfig": ("kubeconfig",),
+    "verbs.list": ("deployments",),
+    "verbs.remove": ("remove",),
+    "verbs.rollback": ("clean", "rollback"),
+    "verbs.state.backup": ("Backup", "backup_state"),
+    "verbs.state.forget": ("forget_state",),
+    "verbs.state.move": ("Moved", "move_state"),
+    "verbs.state.restore": ("Restored", "restore_state"),
+    "verbs.state.unlock": ("unlock_state",),
+    "verbs.status": ("DeploymentStatus", "history", "output", "status"),
 }
 
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from dunnage.actions.commands import Surroundings, run_command
+from dunnage.actions.commands import ActionContext, run_command
 from dunnage.actions.environment import expand, with_programs
 from dunnage.actions.settings import Action, Defaults, NetworkWait
 from dunnage.actions.waits import wait_for_network
@@ -21,7 +21,7 @@ def shown():
 @pytest.fixture
 def run(tmp_path, shown):
     env = with_programs(os.environ, {}, tmp_path / "bin")
-    around = Surroundings(tmp_path, tmp_path, env, Stop(), Redactor(), shown.append, shown.append)
+    around = ActionContext(tmp_path, tmp_path, env, Stop(), Redactor(), shown.append, shown.append)
 
     def run_action(cmd, variables=None, **keys):
         action = Action.model_validate({"cmd": cmd, **keys})

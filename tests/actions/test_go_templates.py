@@ -1,7 +1,7 @@
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.go_templates import render
+from dunnage.templating.go_templates import render
 from tests.bed.programs import HELM
 
 DATA = {

@@ -7,8 +7,8 @@ import tarfile
 from pathlib import Path
 
 from dunnage.archive import frames, index
-from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.writer import Entry, checksums_text, write_archive
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.writer import ArchiveEntry, checksums_text, write_archive
 from dunnage.events import ignore
 
 ZARF = Path(__file__).parent.parent / "fixtures" / "zarf"
@@ -39,7 +39,7 @@ def definition_for(checksums, more=""):
 def entries_of(files, folder):
     store = ContentStore(folder / "sources")
     blobs = {name: store.add_bytes(data) for name, data in files.items()}
-    return {name: Entry(store.path(blob.digest), blob) for name, blob in blobs.items()}
+    return {name: ArchiveEntry(store.path(blob.digest), blob) for name, blob in blobs.items()}
 
 
 def build(target, files, *, cache=None, emit=ignore, entries=None):

@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from dunnage.archive import catalog, frames, index, tar
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
@@ -209,8 +209,10 @@ def indexed(path, data, places):
 
 
 def places_in(data, shift=0):
-    found = catalog.entries(tar.Cursor([data]))
-    return {name: index.Place(p.header + shift, p.content + shift, p.size) for name, p in found}
+    found = catalog.entries(tar.StreamCursor([data]))
+    return {
+        name: index.EntryOffset(p.header + shift, p.content + shift, p.size) for name, p in found
+    }
 
 
 @pytest.mark.parametrize(("name", "message"), [("extra", "does not list"), ("empty", "twice")])

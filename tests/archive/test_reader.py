@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from dunnage.archive import frames
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.events import ignore

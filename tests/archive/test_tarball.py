@@ -3,7 +3,7 @@ import tarfile
 
 import pytest
 
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.archive.tarball import pack_folder, unpack_folder
 from dunnage.errors import DunnageError

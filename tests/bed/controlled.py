@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import yaml
 
-from dunnage.cluster.tunnel import registry_address
-from dunnage.cluster.zarf_state import load_state
-from dunnage.managed import controller_rights, crd, names, workload
+from dunnage.cluster.port_forward import registry_address
+from dunnage.cluster.zarf.state import load_state
+from dunnage.crd import install, names, rbac, schema
 from tests.bed.cli import wait_until
 from tests.bed.cluster import _obstacle, place_for_cluster
 from tests.bed.prepared import PreparedCluster
@@ -72,8 +72,8 @@ class Controllers:
     def __init__(self, cluster, folder, image):
         self.cluster, self.folder, self.image, self.started = cluster, folder, image, []
         homes = map(namespace_object, (names.NAMESPACE, "zarf"))
-        rights = [each for each in workload.surroundings() if each["kind"] != "Service"]
-        cluster.apply(*homes, crd.definition(), *rights)
+        rights = [each for each in install.surroundings() if each["kind"] != "Service"]
+        cluster.apply(*homes, schema.definition(), *rights)
         cluster.kubectl("wait", "--for=condition=Established", f"crd/{names.DEFINITION}")
         config = yaml.safe_load(cluster.kubeconfig.read_text())
         token = cluster.kubectl(
@@ -116,7 +116,7 @@ class Controllers:
         account = {"kind": "ServiceAccount", "name": names.CONTROLLER, "namespace": names.NAMESPACE}
         role = {"apiGroup": _RBAC, "kind": "Role", "name": "lease"}
         self.cluster.apply(
-            common | {"kind": "Role", "rules": controller_rights.AT_HOME},
+            common | {"kind": "Role", "rules": rbac.AT_HOME},
             common | {"kind": "RoleBinding", "roleRef": role, "subjects": [account]},
         )
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dunnage.kinds.cluster.init.carrying import MAKERS_IMAGES
+from dunnage.kinds.provides_cluster.init_images import MAKERS_IMAGES
 from tests.bed.cli import CHECKOUT, Cli
 from tests.bed.images import OciRegistry, installed, push_busybox
 from tests.bed.init_images import registry_image

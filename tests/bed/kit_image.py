@@ -7,8 +7,8 @@ from pathlib import Path
 from unittest import mock
 
 from dunnage import disk
-from dunnage.kit import building
-from dunnage.kit.tarballs import Tree, tar_of
+from dunnage.kit import build
+from dunnage.kit.tarballs import KitTree, tar_of
 from dunnage.sources.fetcher import Fetcher
 from tests.bed.programs import HELM, KIT, KUBECTL, ROOT, Programs
 
@@ -27,11 +27,11 @@ def kit_image():
         mock.patch.dict(os.environ, DUNNAGE_CONDA_CHANNEL=str(Programs.channel)),
     ):
         fetcher = Fetcher(cache=CACHE, scratch=Path(scratch))
-        files = building.kit_image(fetcher)
+        files = build.kit_image(fetcher)
         archive = CACHE / f"{files['index.json'].digest[:16]}.tar"
         if not archive.exists():
             for old in sorted(CACHE.glob("*.tar"), key=os.path.getmtime)[:-_KEPT]:
                 old.unlink()
             with disk.replacing(archive, mode=0o644) as stream:
-                stream.writelines(tar_of(Tree(files), fetcher.content))
+                stream.writelines(tar_of(KitTree(files), fetcher.content))
         return archive

@@ -10,10 +10,10 @@ import tempfile
 from pathlib import Path
 
 from dunnage import disk
-from dunnage.archive.content import ContentStore
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.zarf_state import load_state
-from dunnage.kinds.cluster.init import images
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.zarf.state import load_state
+from dunnage.cluster_init import images
 from dunnage.process.stop import Stop
 from tests.bed.bare import BareCluster
 from tests.bed.cluster import SessionCluster

@@ -10,8 +10,8 @@ import sys
 from contextlib import suppress
 
 from dunnage.events import Event
-from dunnage.kinds.steps import Step
 from dunnage.process.stop import Stop
+from dunnage.protocol.steps import Step
 from dunnage.runners.local import LocalRunner
 
 

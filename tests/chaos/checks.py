@@ -7,7 +7,7 @@ from collections import Counter
 from pathlib import Path
 
 import dunnage
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from tests.chaos import linux
 from tests.chaos.machine import DRIFTED, NAME
 from tests.chaos.packages import MODES, OBJECTS, ROOTS

@@ -156,6 +156,6 @@ def _copy(source, target):
 def command(trial):
     """A store that stays away is given up on after one second, and not after 45."""
     if trial.fault == "store-away" and trial.outage is None:
-        impatient = "import dunnage.state.remote as it; it.PATIENCE_SECONDS = 1; "
+        impatient = "import dunnage.state.stores.remote as it; it.PATIENCE_SECONDS = 1; "
         return [sys.executable, "-c", f"{impatient}import dunnage.__main__"]
     return [sys.executable, "-m", "dunnage"]

@@ -8,13 +8,13 @@ import socket
 import httpx
 import pytest
 
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.channels import execute
 from dunnage.cluster.client import ApiError
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.port_forward import forward, git_address, registry_address
 from dunnage.cluster.readiness import unready, wait_ready
-from dunnage.cluster.tunnel import forward, git_address, registry_address
-from dunnage.cluster.waits import wait_for
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.wait import wait_for
+from dunnage.cluster.websocket import execute
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.document import read_document
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.live import LiveObjects

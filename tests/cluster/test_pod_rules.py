@@ -6,9 +6,9 @@ import pytest
 from pydantic import ValidationError
 
 from dunnage.cluster import pods
-from dunnage.cluster.pods.following import Place
-from dunnage.cluster.pods.order import label_value
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.pods.logs import LogPosition
+from dunnage.cluster.pods.spec import label_value
+from dunnage.cluster.zarf.state import ZarfState
 
 SETTINGS = pods.PodSettings(image="kit@sha256:0")
 ODD = ["", "a", "A", "a-", "a.", "a/b", "a-b", "a b", "ü", "ö", "x" * 300, "x" * 301, "a\n"]
@@ -95,7 +95,7 @@ def test_a_log_is_resumed_wherever_it_was_cut():
         return "".join(lines).encode()[:-1]
 
     for cut in range(len(served({}))):
-        place = Place()
+        place = LogPosition()
         got = list(place.new_lines(iter([served({})[:cut]])))
         got += place.new_lines(iter([served(place.query())]))
         got += place.last_line()

@@ -12,8 +12,8 @@ import pytest
 
 import dunnage
 from dunnage.cluster import pods
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.rewrites import rewrite_image
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.errors import DunnageError
 from dunnage.process.stop import Stop
 from dunnage.system.first_process import LISTENING

@@ -6,14 +6,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from dunnage.cluster.pods.surroundings import registry_secret
-from dunnage.cluster.zarf_state import GIT_URL, ZarfState, secret
+from dunnage.cluster.pods.namespace import registry_secret
+from dunnage.cluster.zarf.state import GIT_URL, ZarfState, secret
+from dunnage.cluster_init.checks import problems_of
+from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.zarf_state import draft_state
 from dunnage.errors import DunnageError
-from dunnage.kinds.cluster.init.checks import problems_of
-from dunnage.kinds.cluster.init.settings import InitSettings
-from dunnage.kinds.cluster.init.state import draft_state
 from dunnage.webhook import argo
-from dunnage.webhook.site import Site
+from dunnage.webhook.cluster_settings import Site
 
 PASSWORD = "can-overwrite"
 SHARED = {"pushUsername": "ci", "pushPassword": PASSWORD}

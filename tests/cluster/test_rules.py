@@ -7,9 +7,9 @@ import tarfile
 import pytest
 
 from dunnage.cluster import jsonpath
-from dunnage.cluster.access import locate
-from dunnage.cluster.health import health_of
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.connect import locate
+from dunnage.cluster.kstatus import health_of
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import DunnageError
 from dunnage.kinds.data_injections import streams
 from tests.bed.cli import write

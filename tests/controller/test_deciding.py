@@ -5,13 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dunnage.controller.cache import read_package
-from dunnage.controller.deciding import Situation, decide
-from dunnage.controller.dependencies import Peer, peer_of
-from dunnage.controller.pods import manifest_of, read_pod
+from dunnage.controller.manager.cache import read_package
+from dunnage.controller.manager.decide import Situation, decide
+from dunnage.controller.manager.dependencies import Peer, peer_of
+from dunnage.controller.manager.pods import manifest_of, read_pod
+from dunnage.crd import names
+from dunnage.crd.protocol import JobReport
 from dunnage.errors import Problem
-from dunnage.managed import names
-from dunnage.managed.protocol import Report
 
 PLAN, OTHER_PLAN = ("sha256:" + digit * 64 for digit in "12")
 RUNNING = {"running": {}}
@@ -90,7 +90,7 @@ class World:
 
     def finish(self, outcome="applied", **report):
         self.settle()
-        message = Report(outcome=outcome, version="1.0.0", **report).encoded()
+        message = JobReport(outcome=outcome, version="1.0.0", **report).encoded()
         code = int(outcome in ("failed", "interrupted", "locked"))
         return self.container({"terminated": {"exitCode": code, "message": message}})
 
@@ -251,7 +251,7 @@ def test_a_change_during_a_run_waits_for_it_and_is_never_called_ready():
     world.container(RUNNING)
     world.edit(prune=True)
     assert (len(world.pods), world.status.observed_generation) == (1, 1)
-    report = Report(outcome="applied").encoded()
+    report = JobReport(outcome="applied").encoded()
     state = {"terminated": {"exitCode": 0, "message": report}}
     world.pod["status"]["containerStatuses"][0]["state"] = state
     made = world.decide()

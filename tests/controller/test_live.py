@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from dunnage.cluster.access import connect, locate
-from dunnage.controller.watching import Watch
+from dunnage.cluster.connect import connect, locate
+from dunnage.controller.manager.watch import Watch
 from tests.bed.cli import wait_until
 from tests.bed.controlled import Controllers, condition, namespace_object, package_object
 

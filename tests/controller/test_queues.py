@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime
 
-from dunnage.controller.cache import Cache
-from dunnage.controller.queues import Places, WorkQueue
+from dunnage.controller.manager.cache import Cache
+from dunnage.controller.manager.workqueue import PodSlots, WorkQueue
 
 A, B = ("team", "a"), ("team", "b")
 
@@ -28,7 +28,7 @@ def test_a_key_is_with_one_worker_and_has_one_timer():
 
 def test_places_go_round_the_namespaces_and_to_deploys_before_checks():
     given = []
-    places = Places(1, given.append)
+    places = PodSlots(1, given.append)
     places.reset([("big", "adopted")])
     for key in (("big", "check"), ("big", "one"), ("big", "two"), ("small", "one")):
         assert not places.ask(key, urgent=key[1] != "check")

@@ -7,7 +7,7 @@ import pytest
 
 from dunnage import host
 from dunnage.definition.checks import check_definition
-from dunnage.definition.loading import load_definition
+from dunnage.definition.load import load_definition
 from dunnage.definition.selection import left_out
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError

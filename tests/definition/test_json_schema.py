@@ -7,8 +7,8 @@ from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 
 from dunnage.archive.reader import Archive
-from dunnage.definition.loading import load_definition
-from dunnage.kinds.registry import block_models
+from dunnage.definition.load import load_definition
+from dunnage.protocol.registry import block_models
 from scripts import reference
 from tests.bed.cli import CHECKOUT, write
 

@@ -1,14 +1,14 @@
 import pytest
 
 from dunnage.definition.checks import check_definition
+from dunnage.definition.dependencies import find_links
 from dunnage.definition.document import dump_yaml, parse_document
 from dunnage.definition.graph import waits_for
-from dunnage.definition.links import find_links
-from dunnage.definition.loading import load_definition, parse_definition
+from dunnage.definition.load import load_definition, parse_definition
 from dunnage.definition.selection import left_out
 from dunnage.definition.variables import settle_variables
 from dunnage.errors import DunnageError
-from dunnage.kinds.registry import block_models, referring_keys
+from dunnage.protocol.registry import block_models, referring_keys
 
 HEAD = "kind: ZarfPackageConfig\nmetadata: {name: demo}\n"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dunnage.definition.resolving import Found, Resolver, Scope
+from dunnage.definition.resolve import Found, ReferenceResolver, Scope
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 
@@ -17,7 +17,7 @@ def resolve(data):
 
     variables = {"A": VariableValue(value="${{ vars.B }}"), "J": VariableValue(value='{"k": [1]}')}
     scope = Scope("dev", variables, {}, {"n": None, "list": [1, True]}, find_output)
-    resolver = Resolver(scope, lambda path: Location("d.yaml", len(path)))
+    resolver = ReferenceResolver(scope, lambda path: Location("d.yaml", len(path)))
     return resolver.resolve(data, ()), resolver
 
 

@@ -9,8 +9,8 @@ import yaml
 import dunnage
 from dunnage import disk
 from dunnage.cluster.pods import runner_rbac
-from dunnage.managed import crd, names
-from dunnage.managed.protocol import Report, Request
+from dunnage.crd import names, schema
+from dunnage.crd.protocol import JobReport, JobRequest
 from tests.bed.controlled import namespace_object, package_object
 
 CHART = {
@@ -91,7 +91,7 @@ class Jobs(Tenant):
         super().__init__(cluster, cluster.namespace())
         self.registry, self.folder, self.spec, self.log = registry, folder, {}, ""
         rights = (*runner_rbac(self.namespace), *chart_rights(self.namespace))
-        cluster.apply(crd.definition(), namespace_object(self.namespace), *rights)
+        cluster.apply(schema.definition(), namespace_object(self.namespace), *rights)
         cluster.kubectl("wait", "--for=condition=Established", f"crd/{names.DEFINITION}")
         # Only an owner that exists keeps its Secret from being collected.
         cluster.apply(package_object(self.namespace, "demo", "oci://unused/demo", suspend=True))
@@ -123,7 +123,7 @@ class Jobs(Tenant):
     def start(
         self, purpose, approved=None, *, namespace=None, requested_at=None, forked=False, **spec
     ):
-        request = Request(
+        request = JobRequest(
             name="demo",
             namespace=namespace or self.namespace,
             uid=self.uid,
@@ -139,7 +139,7 @@ class Jobs(Tenant):
     def finish(self, process, outcome):
         done = self.cli.finish(process, code=None)
         self.log, message = done.text, (self.folder / "report").read_text()
-        report = Report.decoded(message)
+        report = JobReport.decoded(message)
         assert report.outcome == outcome, done.text
         assert done.code == (outcome in ("failed", "interrupted", "locked"))
         self.log += message

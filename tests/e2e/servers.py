@@ -3,13 +3,13 @@
 import json
 from contextlib import contextmanager
 
-from dunnage.cluster.zarf_state import ZarfState
-from dunnage.kinds import pushing
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.kinds.shared import push
 
 
 def use_state(monkeypatch, **state):
     """For this process alone, because other tests rely on the cluster's one `zarf-state`."""
-    monkeypatch.setattr(pushing, "load_state", lambda cluster: ZarfState.model_validate(state))
+    monkeypatch.setattr(push, "load_state", lambda cluster: ZarfState.model_validate(state))
 
 
 @contextmanager

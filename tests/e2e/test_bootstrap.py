@@ -37,7 +37,7 @@ print(verb, bucket, file=open(log, "a"))
 CUT = """
 import os, signal, sys
 from dunnage.cli import main
-from dunnage.state.folder import FolderStore
+from dunnage.state.stores.local import FolderStore
 when, method, item, holding = sys.argv[1:5]
 real = getattr(FolderStore, method)
 def cut(self, key, *data, **more):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from dunnage.cli import cli as root
-from dunnage.cli.completing import answer
-from dunnage.cli.shell_commands import VARIABLE
+from dunnage.cli.commands.completion import VARIABLE
+from dunnage.cli.completion import answer
 from tests.bed.cli import Cli, package, write
 
 
@@ -97,5 +97,5 @@ def test_bash_completes_with_the_script_and_nothing_heavy_is_imported(store, tmp
     done = bash(script)
     assert done.out == "net\n"
     loaded = {line.rpartition("|")[2].strip() for line in done.err.splitlines()}
-    assert "dunnage.cli.completing" in loaded
+    assert "dunnage.cli.completion" in loaded
     assert not loaded & {"pydantic", "rich", "ruamel.yaml", "httpx"}

@@ -3,7 +3,7 @@
 import pytest
 
 import dunnage
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, write
 from tests.e2e.roots import ECHO
 

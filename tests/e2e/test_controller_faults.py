@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from dunnage.managed import names
+from dunnage.crd import names
 from tests.bed.cli import root, wait_until
 from tests.bed.controlled import Controllers, condition, is_ready, package_object, publish
 

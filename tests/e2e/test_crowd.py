@@ -13,11 +13,11 @@ import pytest
 import dunnage
 from dunnage import disk, host
 from dunnage.archive import frame_cache
-from dunnage.archive.content import ContentStore
-from dunnage.lifecycle.opening import open_session
-from dunnage.sources import helpers
-from dunnage.state.addresses import open_store
+from dunnage.archive.content_store import ContentStore
+from dunnage.deployment.open import open_session
+from dunnage.sources import builtin_tools
 from dunnage.state.ledger import Ledger
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, wait_until, write
 from tests.e2e.roots import gated, lines, noting
 from tests.promises.forks import forks
@@ -150,14 +150,14 @@ def test_builds_survive_a_frame_cache_that_is_trimmed_under_them(tmp_path, monke
 
 def test_a_helper_that_is_freed_before_it_is_pinned_is_taken_again(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(write(tmp_path / "bin", {"yq": "#!/bin/sh\n"})))
-    adopt = helpers.adopt_helper
+    adopt = builtin_tools.adopt_helper
 
     def beside_clean(name, content):
         carried = adopt(name, content)
         dunnage.clean(store=tmp_path / "another")
         return carried
 
-    monkeypatch.setattr(helpers, "adopt_helper", beside_clean)
+    monkeypatch.setattr(builtin_tools, "adopt_helper", beside_clean)
     with open_session("demo", "dunnage deploy", {}) as session:
         blob = session.helper("yq").files["yq"]
         assert session.content.path(blob.digest).read_text() == "#!/bin/sh\n"

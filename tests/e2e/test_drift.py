@@ -10,7 +10,7 @@ import pytest
 
 import dunnage
 from dunnage import disk
-from dunnage.cluster.rewrites import rewrite_git_url, rewrite_image
+from dunnage.cluster.zarf.rewrites import rewrite_git_url, rewrite_image
 from dunnage.errors import DunnageError
 from tests.bed.cli import package, root, wait_until, write
 from tests.bed.images import OciRegistry, layer_of

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 import dunnage
-from dunnage.cluster.rewrites import rewrite_image
+from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.events import Transfer
 from tests.bed.cli import CHECKOUT, package, wait_until, write
 from tests.bed.images import MANIFEST, OciRegistry, layer_of, push_busybox

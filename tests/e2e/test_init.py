@@ -10,11 +10,11 @@ import pytest
 from cryptography import x509
 
 import dunnage
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.pods.surroundings import registry_secret
-from dunnage.cluster.rewrites import rewrite_git_url
-from dunnage.cluster.tunnel import git_address
-from dunnage.cluster.zarf_state import ZarfState, load_state, secret
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.pods.namespace import registry_secret
+from dunnage.cluster.port_forward import git_address
+from dunnage.cluster.zarf.rewrites import rewrite_git_url
+from dunnage.cluster.zarf.state import ZarfState, load_state, secret
 from dunnage.errors import DunnageError
 from tests.bed.cli import root, wait_until, write
 from tests.bed.cluster_objects import named

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 FIRST, SECOND = 'random_string.first["it\'s $(a) key"]', "random_integer.second"
 # Without the usual 45 s, only the grace period can carry a run through an outage.
 IMPATIENT = (
-    "import runpy, dunnage.state.remote as remote; remote.PATIENCE_SECONDS = 0; "
+    "import runpy, dunnage.state.stores.remote as remote; remote.PATIENCE_SECONDS = 0; "
     "runpy.run_module('dunnage', run_name='__main__')"
 )
 

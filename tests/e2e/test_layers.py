@@ -10,16 +10,16 @@ import pytest
 import yaml
 
 import dunnage
+from dunnage.deployment.open import open_session
+from dunnage.deployment.stores.locate import stores_by_name
+from dunnage.deployment.stores.migrate import arrange
+from dunnage.deployment.stores.pivot import move_out, settle
+from dunnage.deployment.stores.read import keys_of, open_ledger
 from dunnage.errors import DunnageError
-from dunnage.lifecycle.keeping.moving import arrange
-from dunnage.lifecycle.keeping.placement import move_out, settle
-from dunnage.lifecycle.keeping.reading import keys_of, open_ledger
-from dunnage.lifecycle.keeping.whereabouts import stores_by_name
-from dunnage.lifecycle.opening import open_session
-from dunnage.state.addresses import open_store
-from dunnage.state.folder import FolderStore
-from dunnage.state.remote import RemoteStore
-from dunnage.state.store import overwrite
+from dunnage.state.stores.base import overwrite
+from dunnage.state.stores.local import FolderStore
+from dunnage.state.stores.open import open_store
+from dunnage.state.stores.remote import RemoteStore
 from tests.bed.cli import root, write
 from tests.bed.offline import network_namespace
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import dunnage
-from dunnage.kinds.steps import StepResult
-from dunnage.lifecycle import runners
+from dunnage.deployment import runner_choice
+from dunnage.protocol.steps import StepResult
 from tests.bed import step_worker
 from tests.bed.cli import root
 from tests.e2e.roots import ECHO
@@ -68,7 +68,7 @@ def test_steps_run_from_their_serialised_form_in_another_process(source, monkeyp
             events.extend(progress)
             return StepResult.model_validate_json(json.dumps(last["result"]))
 
-    monkeypatch.setattr(runners, "LocalRunner", lambda records: Elsewhere())
+    monkeypatch.setattr(runner_choice, "LocalRunner", lambda records: Elsewhere())
     assert dunnage.deploy(source, confirm=True).total == {"create": 2}
     assert verbs == ["plan", "apply", "plan", "apply"]
     assert sum(event.get("stage") == "finished" for event in events) == 2

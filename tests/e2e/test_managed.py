@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dunnage.managed import crd, names
+from dunnage.crd import names, schema
 from tests.bed.cli import EXAMPLES, root
 from tests.bed.images import push_busybox
 from tests.bed.init_images import registry_image
@@ -112,7 +112,7 @@ def test_hand_over_approve_and_take_back(cli, far, bare, oci_registry, tmp_path)
 def test_what_cannot_work_in_a_pod_is_refused_before_any_change(cli, cluster, project, tmp_path):
     namespace = cluster.namespace()  # also its name, since other tests deploy a `demo` here
     cluster.initialise()
-    cluster.apply(crd.definition())
+    cluster.apply(schema.definition())
     cluster.kubectl("wait", "--for=condition=Established", f"crd/{names.DEFINITION}")
     files = {"name": "files", "default": True, "files": [{"source": "a", "target": "/etc/a"}]}
     code = {"net/main.tf": 'variable "undeclared" { default = "" }', "a": "text"}

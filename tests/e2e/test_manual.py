@@ -15,8 +15,8 @@ from jsonschema import Draft202012Validator
 from dunnage import DunnageError
 from dunnage.cli import cli as command_line
 from dunnage.definition.document import parse_document
-from dunnage.definition.loading import parse_definition
-from dunnage.kinds.registry import block_models
+from dunnage.definition.load import parse_definition
+from dunnage.protocol.registry import block_models
 from tests.bed.cli import CHECKOUT, EXAMPLES, package, write
 from tests.bed.programs import TERRAGRUNT
 from tests.e2e.pages import PAGES, blocks, files, follow, prose, read, steps

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from dunnage.archive.assemble import without_credentials
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
-from dunnage.lifecycle.authoring.skeletons import build_skeleton
+from dunnage.packager.skeleton import build_skeleton
 from dunnage.sources.git_login import moving_login
 from tests.bed.cli import package, root, write
 from tests.bed.git import commit_all

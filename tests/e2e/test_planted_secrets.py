@@ -15,15 +15,15 @@ import pytest
 from dunnage import host
 from dunnage.cli import main
 from dunnage.cli.terminal import Terminal
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.pods.diagnosis import Ending
-from dunnage.controller.acting import Actor
-from dunnage.controller.draft import Draft
-from dunnage.controller.outcomes import record_end
-from dunnage.managed.finding import read_package
-from dunnage.managed.protocol import Report
-from dunnage.managed.resource import Run
-from dunnage.web.server import Server
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.pods.diagnose import Ending
+from dunnage.controller.manager.client import Actor
+from dunnage.controller.manager.run_results import record_end
+from dunnage.controller.manager.status import StatusDraft
+from dunnage.crd.client import read_package
+from dunnage.crd.package import PodRun
+from dunnage.crd.protocol import JobReport
+from dunnage.web.server import PageServer
 from tests.bed.cli import Done, package, root, write
 from tests.bed.cluster_objects import named
 from tests.bed.git import commit_all
@@ -288,7 +288,7 @@ def build_and_publish(run, site, jobs, sightings, monkeypatch):
 
 
 def read_the_ui(sightings):
-    with Server(with_zarf=False) as server:
+    with PageServer(with_zarf=False) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         for name in (None, "planted"):
             page = httpx.get(server.url(name), follow_redirects=True, trust_env=False)
@@ -304,11 +304,11 @@ def fail_in_the_controller_s_pod(jobs, sightings, values):
     jobs("deploy", "failed", inputs={"FAIL": "engine"}, connected=True, **spec)
     report = (jobs.folder / "report").read_text()
     sightings.add("pod's log", jobs.log.removesuffix(report))
-    sightings.add("report", Report.decoded(report).model_dump_json())
+    sightings.add("report", JobReport.decoded(report).model_dump_json())
 
     # What the controller makes of that pod's end.
-    draft = Draft(read_package(jobs.get("package", "demo")), datetime.now(UTC))
-    record_end(draft, Run(pod="pod", purpose="deploy"), Ending("failed", 1, report))
+    draft = StatusDraft(read_package(jobs.get("package", "demo")), datetime.now(UTC))
+    record_end(draft, PodRun(pod="pod", purpose="deploy"), Ending("failed", 1, report))
     sightings.add("Package's status", json.dumps(draft.status.written()))
     for notice in draft.notices:
         Actor(connect(locate((), None)), "kit").tell(draft.package, notice)

@@ -12,7 +12,7 @@ from functools import partial
 import pytest
 
 from dunnage import host
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import root, wait_until, write
 from tests.e2e.roots import addresses
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 import dunnage
-from dunnage.cluster.rewrites import rewrite_git_url
+from dunnage.cluster.zarf.rewrites import rewrite_git_url
 from dunnage.errors import DunnageError
 from tests.bed.cli import package, wait_until, write
 from tests.bed.programs import GITEA

@@ -3,7 +3,7 @@
 import pytest
 
 from dunnage import disk
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import root, wait_until
 from tests.e2e.test_layers import APP, INFRA, PASSWORD, SECRET, VARIABLES, contents
 from tests.e2e.test_providing import CLUSTER, NOTE, app, maker

@@ -15,16 +15,16 @@ from cyclonedx.validation.json import JsonStrictValidator
 from packageurl import PackageURL
 
 import dunnage
-from dunnage.archive.amending import vouching_for
 from dunnage.archive.assemble import Assembly
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.cyclonedx import property_of
+from dunnage.archive.edit_definition import vouching_for
 from dunnage.archive.reader import Archive
 from dunnage.cli import main
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
-from dunnage.kinds.terraform.pack.ingredients import module_ingredient
-from dunnage.kinds.terraform.pack.installed import Download
+from dunnage.kinds.terraform.pack.installed_modules import Download
+from dunnage.kinds.terraform.pack.sbom import module_ingredient
 from tests.bed.cli import CHECKOUT, package, root, write
 from tests.bed.git import commit_all
 from tests.bed.images import layer_of

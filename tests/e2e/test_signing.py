@@ -13,9 +13,9 @@ import pytest
 import dunnage
 from dunnage import disk
 from dunnage.archive import frames, index
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
-from dunnage.archive.writer import Entry, write_archive
+from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.cli import main
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
@@ -68,7 +68,7 @@ def rewritten(archive, target, **signatures):
         definition = signatures.pop("definition", opened.definition)
     names = {"bundle": "zarf.bundle.sig", "legacy": "zarf.yaml.sig"}
     blobs |= {names[key]: store.add_bytes(data) for key, data in signatures.items()}
-    entries = {name: Entry(store.path(blob.digest), blob) for name, blob in blobs.items()}
+    entries = {name: ArchiveEntry(store.path(blob.digest), blob) for name, blob in blobs.items()}
     write_archive(
         Path(target), definition=definition, entries=entries, frame_cache=None, emit=ignore
     )

@@ -15,9 +15,13 @@ atexit.register(lambda: print("\\n", *sys.modules, file=sys.stderr))
 sys.exit(main())
 """
 FOR_NETWORKS = ("botocore", "cryptography", "httpx", "kubernetes", "rattler", "urllib3")
-NEVER = (*FOR_NETWORKS, "importlib.metadata", "jinja2", "jsonschema", "dunnage.managed.resource")
-FOR_PACKING = ("dunnage.archive.assemble", "dunnage.lifecycle.authoring.linting")
-FOR_RUNNING = ("dunnage.kinds.steps", "dunnage.kinds.terraform.verbs", "dunnage.lifecycle.session")
+NEVER = (*FOR_NETWORKS, "importlib.metadata", "jinja2", "jsonschema", "dunnage.crd.package")
+FOR_PACKING = ("dunnage.archive.assemble", "dunnage.packager.lint")
+FOR_RUNNING = (
+    "dunnage.protocol.steps",
+    "dunnage.kinds.terraform.verbs",
+    "dunnage.deployment.session",
+)
 FOR_DEFINITIONS = ("ruamel.yaml", "dunnage.definition.models", "dunnage.kinds.*")
 
 
@@ -40,6 +44,6 @@ def test_a_command_imports_only_what_it_needs(cli, project):
     assert "net" in run("inspect", archive, without=inspecting).out
     run("deploy", archive, "--confirm", without=())
 
-    reading = (*FOR_PACKING, *FOR_RUNNING, *FOR_DEFINITIONS, "dunnage.cli.zarf_commands")
+    reading = (*FOR_PACKING, *FOR_RUNNING, *FOR_DEFINITIONS, "dunnage.cli.commands.zarf")
     assert "north" in run("status", "demo", without=reading).out
     assert "north" in run("output", "demo", "net", without=reading).out

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from dunnage.archive.reader import Archive
-from dunnage.cli import formats, main
+from dunnage.cli import flag_parsers, main
 from dunnage.definition import value_types
 from dunnage.definition.document import dump_yaml, parse_document
 from tests.bed.cli import CHECKOUT, Cli, Done, package, write
@@ -232,11 +232,11 @@ def test_a_terminal_is_asked_for_templates_and_optional_components(run, tmp_path
 
 
 def test_flags_take_zarfs_forms():
-    assert [formats.duration(each) for each in ("1h30m", "1.5s", "500ms")] == [5400, 1.5, 0.5]
-    assert formats.pairs("A=x,y") == {"A": "x,y"}
-    assert formats.pairs('A=1,"B=x,y"') == {"A": "1", "B": "x,y"}
+    assert [flag_parsers.duration(each) for each in ("1h30m", "1.5s", "500ms")] == [5400, 1.5, 0.5]
+    assert flag_parsers.pairs("A=x,y") == {"A": "x,y"}
+    assert flag_parsers.pairs('A=1,"B=x,y"') == {"A": "1", "B": "x,y"}
     given = {".a.b": "3", "a.c": "TRUE", "d": "0755", "e": "1.5", "f": "'7'", "g": "-2"}
     typed = {"a": {"b": 3, "c": True}, "d": "0755", "e": "1.5", "f": "7", "g": -2}
-    assert value_types.typed(formats.typed_values(given)) == typed
+    assert value_types.typed(flag_parsers.typed_values(given)) == typed
     with pytest.raises(ValueError, match="units"):
-        formats.duration("15")
+        flag_parsers.duration("15")

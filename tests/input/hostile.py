@@ -12,7 +12,7 @@ from pathlib import Path
 
 from dunnage.archive.manifest import PackageId
 from dunnage.sources.fetcher import Fetcher
-from dunnage.state.backup_file import Manifest, write_backup
+from dunnage.state.backup_file import BackupManifest, write_backup
 from tests.archive.samples import checksums_of, one_stream, sha256
 
 
@@ -62,7 +62,9 @@ def fetcher():
 def backup(path, entries, deployment="dev"):
     package = PackageId(name="demo", digest="sha256:0")
     made = datetime(2030, 1, 1, tzinfo=UTC)
-    write_backup(path, Manifest(deployment=deployment, package=package, made=made, who=""), entries)
+    write_backup(
+        path, BackupManifest(deployment=deployment, package=package, made=made, who=""), entries
+    )
     return path
 
 

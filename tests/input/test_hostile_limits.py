@@ -13,39 +13,39 @@ import pytest
 import dunnage
 from dunnage import disk, limits
 from dunnage.actions.archiver import decompress
-from dunnage.archive import foreign, tarball
-from dunnage.cli import formats
+from dunnage.archive import extract, tarball
+from dunnage.cli import flag_parsers
 from dunnage.cli.config_file import read_config
 from dunnage.cluster import jsonpath
-from dunnage.cluster.credentials import read_kubeconfig
+from dunnage.cluster.documents import dump_documents, load_objects
+from dunnage.cluster.kubeconfig import read_kubeconfig
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import parse_schema
+from dunnage.deployment.plan_files import read_plan
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds import go_templates
-from dunnage.kinds.go_syntax import with_key_checks
+from dunnage.hcl import cursor, json_syntax
+from dunnage.hcl.literals import escape
+from dunnage.hcl.module import Argument, read_file
+from dunnage.hcl.parser import parse_expression, parse_file
+from dunnage.hcl.zarf_tokens import find_tokens, substitute
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
-from dunnage.kinds.helm.documents import dump_documents, load_objects
-from dunnage.kinds.images.archives import SavedImages
-from dunnage.kinds.targets.evaluating import Evaluator
-from dunnage.kinds.terraform.hcl import cursor, json_form
-from dunnage.kinds.terraform.hcl.literals import escape
-from dunnage.kinds.terraform.hcl.parser import parse_expression, parse_file
-from dunnage.kinds.terraform.hcl.tokens import find_tokens, substitute
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
-from dunnage.kinds.terraform.pack.modules import Setting, read_file
-from dunnage.kinds.terraform.pack.words import fileset_matches
+from dunnage.kinds.terraform.guard.evaluating import Evaluator
+from dunnage.kinds.terraform.pack.command_paths import fileset_matches
 from dunnage.kinds.terraform.run.root import parse_structure
 from dunnage.kit.plugins import find_plugin
-from dunnage.lifecycle.handling import members
-from dunnage.lifecycle.handling.packages import open_package
-from dunnage.lifecycle.saved_plans import read_plan
-from dunnage.sources.lock import Lock
-from dunnage.sources.oci.manifests import Manifest, for_platform, walk
-from dunnage.sources.unpacking import unpack_file
+from dunnage.oci.docker_archive import SavedImages
+from dunnage.oci.manifests import OciManifest, for_platform, walk
+from dunnage.packager import nested as members
+from dunnage.packager.open import open_package
+from dunnage.sources.extract import unpack_file
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.sources.lock import LockFile
 from dunnage.sources.versions import Constraints
 from dunnage.state.backup_file import read_backup
+from dunnage.templating import go_templates
+from dunnage.templating.go_syntax import with_key_checks
 from tests.archive.samples import tar_of
 from tests.input.hostile import (
     fetcher,
@@ -96,7 +96,7 @@ YAML_READERS = {
     "definition": lint,
     "values": lambda content: read_values_file(written("values.yaml", content)),
     "config": config,
-    "lock": lambda content: Lock.read(written("dunnage.lock", content)),
+    "lock": lambda content: LockFile.read(written("dunnage.lock", content)),
     "kubeconfig": lambda content: read_kubeconfig(str(written("config", content))),
     "manifests": lambda content: load_objects(disk.read_text(written("a.yaml", content)), "a.yaml"),
 }
@@ -157,7 +157,7 @@ def test_hcl_files(monkeypatch):
     refuses(hcl, HUGE, "larger than 32 MiB")
     refuses(hcl, "a {\n" * 2000, "nested more than 100 levels")
     refuses(lambda text: hcl(text, "main.tf.json"), DEEP, "nested more than 100 levels")
-    for module in (cursor, json_form):
+    for module in (cursor, json_syntax):
         monkeypatch.setattr(module, "MAX_LEXEMES", 1000)
     for name in ("main.tf", "main.tf.json"):
         refuses(lambda text, name=name: hcl(text, name), "1," * 10**6, "more than 1,000 words")
@@ -175,7 +175,7 @@ def test_locals_that_each_repeat_the_one_before():
 
     def target(text):
         written_as = parse_file(text).blocks[0].attributes.items()
-        module = SimpleNamespace(locals={name: Setting(None, each) for name, each in written_as})
+        module = SimpleNamespace(locals={name: Argument(None, each) for name, each in written_as})
         return Evaluator(module, {}, Path(), {}).value(parse_expression("local.a60"))
 
     for text in (doubling('"a"', '"${@}${@}"', 60), doubling("[]", "[@, @, @, @, @, @]", 60)):
@@ -196,7 +196,7 @@ def test_text_that_would_be_searched_once_for_each_of_its_characters():
     for template in ("{{/*}}" * many, "{{ " + '"\\' * many):
         assert with_key_checks(template) == template
     with pytest.raises(ValueError, match="units"):
-        formats.duration("1" * many)
+        flag_parsers.duration("1" * many)
     with pytest.raises(DunnageError, match="not a version"):
         Constraints(" " * many + "1 1")
 
@@ -211,7 +211,7 @@ def test_short_texts():
     nested = json.loads("[" * 50 + "]" * 50)
     refuses(lambda path: jsonpath.find(path, nested), "." * 20 + "a", "100,000 values")
     with pytest.raises(ValueError, match="nested more than 100 levels"):
-        formats.typed_values({"a." * 5000 + "a": "1"})
+        flag_parsers.typed_values({"a." * 5000 + "a": "1"})
 
 
 def saved_images(content):
@@ -236,7 +236,7 @@ def test_json(reader):
 def test_a_package_bounds_what_it_holds(monkeypatch):
     def open_all(path):
         with open_package(path, {}) as opened:
-            return len(list(members.Member(opened).with_inner())), opened.values()
+            return len(list(members.PackageTree(opened).with_inner())), opened.values()
 
     refuses(open_all, package({"values.yaml": b"- " * 1000}), "nested more than 100 levels")
     with pytest.raises(DunnageError, match=r"manifest\.json cannot be read"):
@@ -268,7 +268,7 @@ def test_zip_and_tar_files(reader, monkeypatch):
         read(header("a", (1 << 40) - 1024))
     with pytest.raises(DunnageError, match="neither stored nor deflated"):
         read(zip_of([("a", "")], method=zipfile.ZIP_BZIP2))
-    monkeypatch.setattr(foreign, "MAX_FILES", 10)
+    monkeypatch.setattr(extract, "MAX_FILES", 10)
     refuses(read, gzip.compress(header("a", kind=tarfile.DIRTYPE) * 1000), "more than 10 entries")
     refuses(read, zip_of((f"{n}/", "") for n in range(11)), "more than 10 entries")
 
@@ -284,7 +284,7 @@ def test_a_plugins_wheel_and_a_zip_file_beside_terraform_code(monkeypatch):
     refuses(plugin, zip_of([("a", "")], claiming=1 << 41), "expands to more than 1 TiB")
     assert left_out(zip_of([("tfplan", "")])) == "it is a saved plan"
     assert left_out(zip_of([("a", "")], method=zipfile.ZIP_BZIP2)) is None
-    monkeypatch.setattr(foreign, "_MAX_DIRECTORY", 128 << 10)
+    monkeypatch.setattr(extract, "_MAX_DIRECTORY", 128 << 10)
     assert left_out(zip_of([("tfplan", ""), *((f"{n:0999}", "") for n in range(200))])) is None
 
 
@@ -311,10 +311,10 @@ def test_charts():
 def test_images():
     refuses(saved_images, tar_of([("index.json", bytes(9 << 20)), ("a", b"")]), "larger than 8 MiB")
     entry = {"digest": "sha256:" + "0" * 64, "size": 1}
-    loop, wide = (Manifest(json.dumps({"manifests": [entry] * n}).encode()) for n in (1, 10_000))
+    loop, wide = (OciManifest(json.dumps({"manifests": [entry] * n}).encode()) for n in (1, 10_000))
     refuses(lambda top: list(walk(top, lambda _: loop)), loop, "more than 8 levels")
     refuses(lambda top: for_platform(top, ("a", "b"), lambda _: loop), loop, "more than 8 levels")
-    empty = Manifest(b'{"manifests": []}')
+    empty = OciManifest(b'{"manifests": []}')
     refuses(lambda top: list(walk(top, lambda _: empty)), wide, "more than 10,000 manifests")
 
 

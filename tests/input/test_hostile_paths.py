@@ -13,16 +13,16 @@ import pytest
 
 import dunnage
 from dunnage.actions.archiver import decompress
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.names import file_name_of
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds.images.archives import SavedImages
-from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terragrunt.packed import PackedUnit
+from dunnage.oci.docker_archive import SavedImages
 from dunnage.sources.bundles import carry
-from dunnage.sources.unpacking import unpack_file
-from dunnage.state.addresses import open_store
+from dunnage.sources.extract import unpack_file
+from dunnage.state.stores.open import open_store
 from tests.archive.samples import link, tar_of
 from tests.input.hostile import backup, fetcher, package, written, zip_of
 from tests.properties.in_memory import Secrets

@@ -9,20 +9,20 @@ import pytest
 import dunnage
 from dunnage.archive import keys
 from dunnage.cli import config
-from dunnage.cluster.credentials import Credentials
 from dunnage.cluster.go_yaml import load_documents
+from dunnage.cluster.kubeconfig import Credentials
 from dunnage.definition.document import parse_document
 from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.definition.variables import settle_variables
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds.targets.configuration import read_yaml
-from dunnage.kinds.terraform.hcl.yamldecode import yamldecode
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
-from dunnage.kinds.terraform.pack.modules import Setting, read_file
-from dunnage.kinds.terragrunt.reading import read_tree
-from dunnage.lifecycle.authoring.linting import load, packaged_values
-from dunnage.sources.lock import Lock, Pin
+from dunnage.hcl.module import Argument, read_file
+from dunnage.hcl.yamldecode import yamldecode
+from dunnage.kinds.terraform.guard.configuration import read_yaml
+from dunnage.kinds.terragrunt.config.units import read_tree
+from dunnage.packager.lint import load, packaged_values
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.sources.lock import LockFile, Pin
 from tests.bed.cli import package, write
 from tests.bed.programs import KUBECTL
 
@@ -75,7 +75,7 @@ def hcl(file):
     problems = []
     found = read_file(file, file.name, file.name, problems)
     raise_errors(problems)
-    return {name: Setting(found, each).data() for name, each in found.body.attributes.items()}
+    return {name: Argument(found, each).data() for name, each in found.body.attributes.items()}
 
 
 def terragrunt(file):
@@ -122,7 +122,7 @@ FILES = {
     "zarf-config.toml": ("[package.deploy.set]\n\ta\t= 'café'\n", variables_in, {"A": "café"}),
     "dunnage.lock": (
         "format: 1\nfetched:\n- role: tool\n  name: café\n  version: 1.10\n  digest: sha256:0\n",
-        lambda file: Lock.read(file).pinned("tool", "café")[0].version,
+        lambda file: LockFile.read(file).pinned("tool", "café")[0].version,
         "1.10",
     ),
     "kubeconfig.yaml": (
@@ -240,7 +240,7 @@ def test_a_switch_may_be_spelt_no_and_an_empty_key_is_absent(tmp_path):
 
 
 def test_a_lock_file_with_windows_line_ends_is_left_alone(tmp_path):
-    lock, file = Lock(), tmp_path / "dunnage.lock"
+    lock, file = LockFile(), tmp_path / "dunnage.lock"
     lock.add(Pin(role="tool", name="yq", version="1.10", digest="sha256:0"))
     lock.write(file)
     file.write_bytes(checked_out := SAVED["crlf"](file.read_text()))

@@ -29,18 +29,18 @@ from dunnage.cli.views import (
     status,
 )
 from dunnage.cli.views.markdown import plan_markdown
+from dunnage.crd.summary import Managed
+from dunnage.deployment.results import Plan, Result
+from dunnage.display import one_line
 from dunnage.errors import DunnageError, Problem
-from dunnage.lifecycle.authoring.starting import Started
-from dunnage.lifecycle.explanation.explaining import Explanation
-from dunnage.lifecycle.handling.inspecting import Inspection
-from dunnage.lifecycle.plans import Plan, Result
-from dunnage.lifecycle.watching.fixing import Fix
-from dunnage.lifecycle.watching.status import DeploymentStatus, HistoryEntry
-from dunnage.managed.standing import Managed
-from dunnage.showing import one_line
-from dunnage.state.findings import DriftCheck
+from dunnage.packager.inspect import Inspection
+from dunnage.packager.new import Started
+from dunnage.state.drift import DriftCheck
+from dunnage.verbs.drift_fix import Fix
+from dunnage.verbs.explain.explain import Explanation
+from dunnage.verbs.status import DeploymentStatus, HistoryEntry
 from dunnage.web.pages import plan_page, served_page
-from dunnage.web.reports import Report
+from dunnage.web.reports import DeploymentReport
 from tests.bed.awkward import AWKWARD
 from tests.bed.cli import wait_until
 
@@ -183,8 +183,8 @@ class Page(HTMLParser):
 
 
 def status_html(text):
-    report = filled(Report, text)
-    report = Report(report.deployment, [filled(HistoryEntry, text)])
+    report = filled(DeploymentReport, text)
+    report = DeploymentReport(report.deployment, [filled(HistoryEntry, text)])
     trouble = [filled(Problem, text)]
     return "".join(served_page([report], trouble, listing=each) for each in (False, True))
 

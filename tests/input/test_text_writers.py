@@ -7,36 +7,36 @@ import subprocess
 
 import pytest
 
-from dunnage.actions.commands import Surroundings, run_command
+from dunnage.actions.commands import ActionContext, run_command
 from dunnage.actions.environment import expand, with_programs
 from dunnage.actions.settings import Action, Defaults
 from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.order import PodOrder
 from dunnage.cluster.pods.settings import PodSettings
+from dunnage.cluster.pods.spec import PodOrder
 from dunnage.definition.document import Document, dump_yaml, parse_document
-from dunnage.definition.resolving import Found, Resolver, Scope
+from dunnage.definition.resolve import Found, ReferenceResolver, Scope
 from dunnage.definition.templates import fill_templates
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Location
 from dunnage.events import ignore
-from dunnage.kinds import go_templates
+from dunnage.hcl.literals import parse_literal, render
+from dunnage.hcl.zarf_tokens import substitute
+from dunnage.kinds.helm.chart import ChartRecipe
 from dunnage.kinds.helm.chart_files import write_chart
-from dunnage.kinds.helm.recipe import ChartRecipe
 from dunnage.kinds.helm.settings import Chart
 from dunnage.kinds.helm.values import values_texts
-from dunnage.kinds.steps import Places, Step
-from dunnage.kinds.templating import Templater
-from dunnage.kinds.terraform.generating import for_resolving, generate
-from dunnage.kinds.terraform.hcl.literals import parse_literal, render
-from dunnage.kinds.terraform.hcl.tokens import substitute
+from dunnage.kinds.terraform.generate import for_resolving, generate
 from dunnage.kinds.terraform.run.inputs import input_lines
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.settings import GeneratedFile
 from dunnage.process.redaction import Redactor
 from dunnage.process.ssh import Connection, Hop
 from dunnage.process.stop import Stop
+from dunnage.protocol.steps import Step, StepPaths
 from dunnage.runners.local import start_run
 from dunnage.state.records import Context, Desired
+from dunnage.templating import go_templates
+from dunnage.templating.templater import Templater
 from tests.bed.awkward import AWKWARD
 from tests.bed.programs import HELM
 
@@ -58,7 +58,7 @@ metadata: {}
 def resolved(data, value):
     variables = EXPANDED | {"V": VariableValue(value=value)}
     scope = Scope("demo", variables, variables, {"v": value}, lambda _: Found(value))
-    resolver = Resolver(scope, lambda _: Location("dunnage.yaml"))
+    resolver = ReferenceResolver(scope, lambda _: Location("dunnage.yaml"))
     found = resolver.resolve(data, ())
     assert resolver.problems == []
     return found
@@ -137,7 +137,7 @@ def test_an_action_s_shell_gets_text(tmp_path, over_ssh):
     (tmp_path / "ssh").chmod(0o700)
     env = with_programs(os.environ, {}, tmp_path / "bin")
     host = Connection(str(tmp_path / "ssh"), tmp_path / "config", env, (Hop("host"),))
-    around = Surroundings(
+    around = ActionContext(
         tmp_path, tmp_path, env, Stop(), Redactor(), print, print, host if over_ssh else None
     )
     (tmp_path / (folder := "'$(touch ran)\" ${x}\n")).mkdir()
@@ -158,7 +158,7 @@ def templater(tmp_path):
     desired = Desired(
         settings={}, variables=variables, constants=EXPANDED, values=NAMED, context=context
     )
-    places = Places(store=str(tmp_path), content=tmp_path, workspace=tmp_path, tmpdir=tmp_path)
+    places = StepPaths(store=str(tmp_path), content=tmp_path, workspace=tmp_path, tmpdir=tmp_path)
     names = dict.fromkeys(("deployment", "node", "slot", "kind"), "app")
     step = Step(verb="plan", desired=desired, places=places, **names)
     return Templater(start_run(step, ignore, Stop()))

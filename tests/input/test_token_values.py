@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 
 from dunnage.cluster.go_yaml import load_documents
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.tokens import substitute
-from dunnage.kinds.tokens.formats import fill_for
-from dunnage.kinds.tokens.token import TOKEN, Token
+from dunnage.hcl.parser import parse_file
+from dunnage.hcl.zarf_tokens import substitute
+from dunnage.templating.formats import fill_for
+from dunnage.templating.token import TOKEN, Token
 from tests.properties.seeded import AWKWARD, examples
 
 X = "###ZARF_VAR_X###"

@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import dunnage
-from dunnage.kinds.helm.documents import load_objects
-from dunnage.kinds.tokens.in_yaml import fill_yaml
-from dunnage.kinds.tokens.kustomize import build_with_tokens
-from dunnage.kinds.tokens.token import TOKEN, Token
+from dunnage.cluster.documents import load_objects
+from dunnage.templating.in_yaml import fill_yaml
+from dunnage.templating.kustomize import build_with_tokens
+from dunnage.templating.token import TOKEN, Token
 from tests.bed.cli import package, write
 from tests.bed.programs import HELM, KUBECTL
 
@@ -52,7 +52,7 @@ def test_a_placed_file_keeps_its_bytes():
 def test_a_file_that_was_placed_with_unix_lines_plans_no_change(monkeypatch):
     folder = source({"run.bat": b"a\r\nb"})
     with monkeypatch.context() as earlier:
-        earlier.setattr("dunnage.kinds.files.placements.Placement._filled", lambda *_: b"a\nb\n")
+        earlier.setattr("dunnage.kinds.files.targets.Placement._filled", lambda *_: b"a\nb\n")
         dunnage.deploy(folder, confirm=True)
     assert not dunnage.plan(folder).has_changes
     dunnage.deploy(source({"run.bat": b"a\r\nc"}), confirm=True)

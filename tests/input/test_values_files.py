@@ -6,12 +6,12 @@ import subprocess
 import pytest
 
 import dunnage
-from dunnage.cli import formats
+from dunnage.cli import flag_parsers
 from dunnage.definition.value_types import typed
 from dunnage.definition.values import read_values_file
 from dunnage.errors import DunnageError
+from dunnage.hcl.types import type_at
 from dunnage.kinds.helm.values import large_integers
-from dunnage.kinds.terraform.hcl.types import type_at
 from tests.bed.cli import package, write
 from tests.bed.programs import HELM
 
@@ -84,7 +84,7 @@ def test_the_schema_decides(tmp_path):
     }
     given = {"texts": "7", "mode": "off", "numbers.a": "1.5", "a": "no", "b": "1.10", "c": "y"}
     wanted = {"texts": 7, "mode": "off", "numbers": {"a": 1.5}, "a": False, "b": "1.10", "c": "y"}
-    assert typed(formats.typed_values(given), schema) == wanted
+    assert typed(flag_parsers.typed_values(given), schema) == wanted
 
 
 def test_json_with_an_emoji_and_tabs(tmp_path):

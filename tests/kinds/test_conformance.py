@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from dunnage.kinds.registry import kinds
 from dunnage.plugin.conformance import Example, check_declaration, check_lifecycle
+from dunnage.protocol.registry import kinds
 from tests.bed.cli import package, write
 from tests.bed.programs import TERRAGRUNT
 

@@ -8,9 +8,9 @@ import pytest
 import dunnage
 from dunnage.actions.hosts import settled
 from dunnage.cli import main
-from dunnage.kinds.plugins import installed_plugins
-from dunnage.kinds.registry import kind_named
 from dunnage.plugin.conformance import Example, Nonconforming, check_lifecycle
+from dunnage.protocol.plugins import installed_plugins
+from dunnage.protocol.registry import kind_named
 from tests.bed.cli import package, write
 
 NOTE = """

@@ -4,20 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
+from dunnage.controller.job.approval import AwaitingApproval, Gate
 from dunnage.definition.blocks import IgnoredDrift
+from dunnage.deployment.approval import Approval, Postponed
+from dunnage.deployment.plan import ExecutablePlan
+from dunnage.deployment.results import Plan
+from dunnage.deployment.shared_objects import keep_shared
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import AttributeChange, Change, NodePlan
-from dunnage.kinds.destroy_rule import needing_permission
-from dunnage.kinds.ignored_drift import resets
-from dunnage.kinds.steps import Planned
-from dunnage.lifecycle.approval import Approval, Postponed
-from dunnage.lifecycle.planning import Proposal
-from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.reconciling.gate import Gate, Waiting
-from dunnage.lifecycle.shared_objects import keep_shared
-from dunnage.state.findings import Difference, Finding
-from dunnage.state.folder import FolderStore
+from dunnage.protocol.changes import AttributeChange, Change, NodePlan
+from dunnage.protocol.destroy_rule import needing_permission
+from dunnage.protocol.ignored_drift import resets
+from dunnage.protocol.steps import Planned
+from dunnage.state.drift import Difference, Finding
 from dunnage.state.records import PackageId
+from dunnage.state.stores.local import FolderStore
 
 
 def delete(address, **keys):
@@ -82,10 +82,10 @@ def test_the_controller_follows_the_same_rule(change, tmp_path):
         order = SimpleNamespace(name="shop", uid="1", spec=spec, approved=None)
         return Gate(SimpleNamespace(ledger=ledger, workspaces="w"), order, {}, lambda _: None)
 
-    harmless, harmful = Proposal(plan=plan_of(SETTINGS)), Proposal(plan=plan_of(change))
+    harmless, harmful = ExecutablePlan(plan=plan_of(SETTINGS)), ExecutablePlan(plan=plan_of(change))
     assert gate(allow_destroy=False).admit(harmless, list) == harmless
     assert gate(allow_destroy=True).admit(harmful, list) == harmful
-    with pytest.raises(Waiting):
+    with pytest.raises(AwaitingApproval):
         gate(allow_destroy=False).admit(harmful, list)
     approval = gate(allow_destroy=False).approval(plan_of())
     approval.of_late(harmless.plan, [])

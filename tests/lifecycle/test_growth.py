@@ -6,12 +6,12 @@ import pytest
 
 import dunnage
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import NodePlan
 from dunnage.kinds.files.kind import FilesKind
-from dunnage.kinds.remote import remembered_keys
-from dunnage.kinds.steps import Planned
-from dunnage.state.folder import FolderStore
+from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.ssh import remembered_keys
+from dunnage.protocol.steps import Planned
 from dunnage.state.records import CLAIM
+from dunnage.state.stores.local import FolderStore
 from tests.bed.cli import package, write
 
 FEW, MANY = 3, 12

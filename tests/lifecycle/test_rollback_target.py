@@ -2,8 +2,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dunnage.lifecycle.watching.rollback_target import default_target
 from dunnage.state.records import PackageId, Revision
+from dunnage.verbs.rollback_target import default_target
 
 
 def revision(number, text):

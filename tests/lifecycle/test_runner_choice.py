@@ -5,22 +5,22 @@ from types import SimpleNamespace
 import pytest
 
 import dunnage
-from dunnage.cluster.access import locate
+from dunnage.cluster.connect import locate
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import PodSettings
+from dunnage.deployment.runner_choice import Runners
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import NodePlan
-from dunnage.kinds.steps import Planned, StepResult
-from dunnage.kinds.terraform.run import errored_state
-from dunnage.lifecycle.runners import Runners
-from dunnage.runners.errand import Answer, Mailbox
-from dunnage.runners.lending import bring_home, items_of
-from dunnage.runners.sealing import check_unsealed, seal, unseal
-from dunnage.state.cluster_store import ClusterStore
-from dunnage.state.dispatches import Dispatch, dispatches
-from dunnage.state.folder import FolderStore
+from dunnage.kinds.terraform.tfstate import errored
+from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.steps import Planned, StepResult
+from dunnage.runners.plan_encryption import check_unsealed, seal, unseal
+from dunnage.runners.pod.exchange import PodExchange, StepResponse
+from dunnage.runners.pod.state_copy import bring_home, items_of
+from dunnage.state.pod_runs import StepPodRun, dispatches
 from dunnage.state.records import RunsOn
-from dunnage.state.store import overwrite
+from dunnage.state.stores.base import overwrite
+from dunnage.state.stores.kubernetes import ClusterStore
+from dunnage.state.stores.local import FolderStore
 from tests.bed.cli import Cli, package, root, write
 
 NODE = "deployments/demo/nodes/a"
@@ -39,7 +39,7 @@ def choose(*written, was=None, possible=True, **options):
 def dispatch(target, namespace, lent):
     names = {"id": "1", "deployment": "demo", "node": "a", "slot": "a", "pod": "p"}
     where = {"cluster": target, "namespace": namespace}
-    return Dispatch(**names, **where, verb="apply", wait_seconds=1, lent=lent)
+    return StepPodRun(**names, **where, verb="apply", wait_seconds=1, lent=lent)
 
 
 def test_the_nearest_word_decides_and_the_site_has_the_last_on_settings(monkeypatch):
@@ -83,13 +83,13 @@ def test_state_that_a_backend_refused_here_goes_along_to_a_pod(tmp_path):
     write(tmp_path / "w", {"root/errored.tfstate": "1", "root/.terraform/x": "", "private/x": ""})
     private = tmp_path / "w/private"
     for _ in range(2):  # a run on this machine may come between, and fail to save it again
-        errored_state.hand_over_errored_state(run, tmp_path / "w", private)
+        errored.hand_over_errored_state(run, tmp_path / "w", private)
         assert (store.get(f"{NODE}/errored.tfstate").data, file.exists()) == (b"1", False)
-        errored_state.fetch_errored_state(run, file, private)
+        errored.fetch_errored_state(run, file, private)
         assert file.read_text() == "1"
     file.write_text("2")
     with pytest.raises(DunnageError, match="those differ"):
-        errored_state.hand_over_errored_state(run, tmp_path / "w", private)
+        errored.hand_over_errored_state(run, tmp_path / "w", private)
 
 
 @pytest.mark.slow
@@ -112,7 +112,7 @@ def test_no_flag_gives_up_state_that_can_still_come_home(cluster, tmp_path, monk
             away.save(home)
             overwrite(store, "runs/1/errand.json", b"{}")
             overwrite(
-                Mailbox(store, "1").copy, key := f"deployments/demo/nodes/{slot}/{item}", b"2"
+                PodExchange(store, "1").copy, key := f"deployments/demo/nodes/{slot}/{item}", b"2"
             )
             command()
             assert (home.get(key).data, dispatches(home, "demo")) == (b"2", [])
@@ -164,7 +164,7 @@ def test_only_what_a_pod_changed_comes_home_and_never_over_another_change(cluste
     with cluster.inside():
         store = ClusterStore(locate([str(cluster.kubeconfig)], None), cluster.namespace())
         away = dispatch(store.target, store.namespace, {k: v.version for k, v in items.items()})
-        mailbox, before = Mailbox(store, away.id), at_home()
+        mailbox, before = PodExchange(store, away.id), at_home()
         overwrite(mailbox.copy, f"{NODE}/state", b"2")
         overwrite(mailbox.copy, f"{NODE}/same", b"1")
         bring_home(away, mailbox, home)
@@ -174,7 +174,7 @@ def test_only_what_a_pod_changed_comes_home_and_never_over_another_change(cluste
         assert bring_home(away, mailbox, home) is None
         assert at_home() == before | {"state": b"2"}, "a pod that was killed deletes nothing"
 
-        mailbox.reply(Answer(result=StepResult(state_version="v")))
+        mailbox.reply(StepResponse(result=StepResult(state_version="v")))
         assert bring_home(away, mailbox, home).result.state_version == "v"
         assert at_home() == {"record.json": b"1", "state": b"2", "same": b"1"}
 

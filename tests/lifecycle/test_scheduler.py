@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
+from dunnage.deployment.scheduler import Scheduler
 from dunnage.events import ignore
-from dunnage.lifecycle.scheduler import Scheduler
 from dunnage.process.stop import Stop
 
 GRAPH = {"a": [], "b": ["a"], "c": ["b"], "d": []}

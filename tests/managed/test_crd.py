@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from dunnage.cluster.access import connect, locate
 from dunnage.cluster.client import ApiError
+from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.readiness import wait_ready
+from dunnage.crd import names
+from dunnage.crd import schema as crd
+from dunnage.crd.package import PackageResource, PackageSpec, PackageStatus
+from dunnage.crd.protocol import REPORT_LIMIT, JobReport, JobRequest
 from dunnage.errors import Problem
-from dunnage.managed import crd, names
-from dunnage.managed.protocol import REPORT_LIMIT, Report, Request
-from dunnage.managed.resource import Package, PackageSpec, PackageStatus
 from dunnage.process.stop import Stop
 
 SOURCE = {"url": "oci://registry.example.com/team/shop:1.0"}
@@ -108,7 +109,7 @@ def admit(cluster, served):
 @pytest.mark.slow
 def test_the_server_and_the_models_agree(admit):
     assert EVERYTHING.keys() == {each.alias for each in PackageSpec.model_fields.values()}
-    whole = Package.model_validate(admit(EVERYTHING)).spec
+    whole = PackageResource.model_validate(admit(EVERYTHING)).spec
     assert whole == PackageSpec.model_validate(EVERYTHING)
     assert whole.interval_seconds == 5400
 
@@ -150,7 +151,7 @@ def test_kubectl_takes_a_bare_off_and_shows_the_status(cluster, served):
             body={"status": status.written(), "spec": {"drift": "correct"}},
             content_type="application/merge-patch+json",
         )
-    package = Package.model_validate(found)
+    package = PackageResource.model_validate(found)
     assert (package.spec.drift, package.status) == ("off", status)
     table = cluster.kubectl("get", f"packages.{version.partition('/')[0]}", "-n", "default")
     assert " ".join(table.splitlines()[1].split()[:7]) == (
@@ -169,16 +170,16 @@ def test_every_field_is_described():
 
 
 def test_a_request_survives_the_kubelet():
-    request = Request(name="shop", namespace="a", purpose="deploy", spec=EVERYTHING)
+    request = JobRequest(name="shop", namespace="a", purpose="deploy", spec=EVERYTHING)
     assert "$" not in request.encoded()
-    assert Request.model_validate_json(request.encoded()) == request
+    assert JobRequest.model_validate_json(request.encoded()) == request
 
 
 def test_a_report_is_cut_to_fit_and_still_reads():
     noisy = Problem("🔥" * 3000, "\x1b" * 9000, "é" * 3000, node="n" * 900)
-    report = Report(outcome="failed", problems=[noisy] * 40, untracked=["🔥" * 300] * 200)
+    report = JobReport(outcome="failed", problems=[noisy] * 40, untracked=["🔥" * 300] * 200)
     assert len(report.encoded().encode()) <= REPORT_LIMIT
-    read = Report.decoded(report.encoded())
+    read = JobReport.decoded(report.encoded())
     assert (read.outcome, read.cut, read.problems[0].summary[0]) == ("failed", True, "🔥")
     assert read.untracked
-    assert Report.decoded("Traceback (most recent call last)") is None
+    assert JobReport.decoded("Traceback (most recent call last)") is None

@@ -2,19 +2,19 @@
 
 import pytest
 
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.cluster_init.webhook import webhook_objects
+from dunnage.controller.client.install import prepare_namespace
+from dunnage.crd import install
 from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError
-from dunnage.kinds.cluster.init.webhook import webhook_objects
-from dunnage.lifecycle.managing.installing import prepare_namespace
-from dunnage.managed import workload
-from dunnage.state.addresses import open_store
-from dunnage.state.placement import automatic_store
+from dunnage.state.placement.model import automatic_store
+from dunnage.state.stores.open import open_store
 
 
 def test_their_accounts_and_pods_are_there():
-    objects = [*webhook_objects(ZarfState(), "kit"), *workload.surroundings()]
-    objects.append(workload.deployment("kit"))
+    objects = [*webhook_objects(ZarfState(), "kit"), *install.surroundings()]
+    objects.append(install.deployment("kit"))
     placed = [o["metadata"] for o in objects if o["kind"] in ("ServiceAccount", "Deployment")]
     bound = [subject for each in objects for subject in each.get("subjects", ())]
     assert {each["namespace"] for each in (*placed, *bound)} == {"dunnage-system"}

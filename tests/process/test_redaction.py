@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
-from dunnage.kinds.diff import Versions, attribute_changes
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
+from dunnage.protocol.diff import Versions, attribute_changes
 
 SECRET = 'p@ss "wörd"/\nsecond line of the same secret'
 

@@ -14,8 +14,8 @@ from importlib import import_module
 from tests.bed.cli import CHECKOUT, Done
 
 _WARM = (
-    *("cli.terminal", "cli.views.plan", "cli.views.result", "cli.config", "cli.watch_commands"),
-    *("lifecycle.deploying", "lifecycle.authoring.building", "lifecycle.watching.revisions"),
+    *("cli.terminal", "cli.views.plan", "cli.views.result", "cli.config", "cli.commands.status"),
+    *("verbs.deploy", "packager.create", "verbs.rollback"),
     *("kinds.terraform.kind", "kinds.terraform.verbs", "kinds.terraform.pack.pack"),
 )
 

@@ -14,17 +14,15 @@ from pydantic import BaseModel, TypeAdapter
 import dunnage
 import dunnage.plugin
 from dunnage.cli import cli
+from dunnage.crd import schema as crd
 from dunnage.definition.models import Package
 from dunnage.definition.schema import adapter
-from dunnage.kinds.registry import block_models
-from dunnage.managed import crd
+from dunnage.protocol.registry import block_models
 from tests.promises.json_shapes import SHAPES
 
 SNAPSHOT = Path(__file__).with_name("interface.txt")
 REWRITE = "python -m tests.promises.interface"
-_HEADER = (
-    f"# What dunnage promises: see docs/dev/compatibility.md. Written by `{REWRITE}`.\n"
-)
+_HEADER = f"# What dunnage promises: see docs/dev/compatibility.md. Written by `{REWRITE}`.\n"
 _REQUIRED = "required"
 _LIMITS = ("pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 

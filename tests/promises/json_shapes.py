@@ -4,10 +4,10 @@ from typing import Any
 
 import dunnage
 from dunnage.archive.manifest import PackageId
-from dunnage.cluster.connections import Connection
-from dunnage.lifecycle.watching.status import HistoryEntry
-from dunnage.lifecycle.watching.zarf_packages import ListedPackage
-from dunnage.state.findings import DriftStatus
+from dunnage.cluster.zarf.connect_labels import ConnectTarget
+from dunnage.state.drift import DriftStatus
+from dunnage.verbs.package_list import ListedPackage
+from dunnage.verbs.status import HistoryEntry
 
 _FOREIGN = dict[str, Any]
 """A definition, an SBOM or a kubeconfig, whose shape is stated elsewhere."""
@@ -56,6 +56,6 @@ _BY_SHAPE = [
     (["state import"], {"resources": int}),
     (["package list"], {"packages": list[ListedPackage]}),
     (["connect"], {"urls": list[str]}),
-    (["connect list"], {"connections": list[Connection]}),
+    (["connect list"], {"connections": list[ConnectTarget]}),
 ]
 SHAPES = {name: shape for names, shape in _BY_SHAPE for name in names}

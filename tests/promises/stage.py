@@ -12,9 +12,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from dunnage import host, versioning
-from dunnage.managed import names
-from dunnage.state.addresses import open_store
+from dunnage import formats, host
+from dunnage.crd import names
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import CHECKOUT, Cli
 from tests.bed.programs import ROOT
 from tests.promises.forks import forks
@@ -24,7 +24,7 @@ ENGINE_VERSION = "1.11.5"
 """An engine applies only the plans that its own version saved."""
 TODAY = {
     name.lower().replace("_", "-"): str(version)
-    for name, version in vars(versioning).items()
+    for name, version in vars(formats).items()
     if name.isupper() and type(version) is int
 } | {"resource": names.VERSION}
 _ENTER = 'hostname example && mount --bind "$0" /srv && cd /srv && exec "$@"'

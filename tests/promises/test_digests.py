@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dunnage.lifecycle.recall import Source, source_key
+from dunnage.deployment.revisions import RevisionSource, source_key
 from dunnage.state.records import NodeRecord
 from tests.promises.stage import FIXTURES
 
@@ -30,5 +30,5 @@ def test_a_record_keeps_its_fingerprint(node, fingerprint):
 def test_a_revisions_source_keeps_its_key(store, name):
     [file] = (STORES / store / "deployments" / name / "sources").iterdir()
     record = json.loads((STORES / "store" / "deployments" / name / "record.json").read_text())
-    request = Source.model_validate_json(file.read_bytes()).request
+    request = RevisionSource.model_validate_json(file.read_bytes()).request
     assert source_key(record["package"]["digest"], request) == file.stem

@@ -9,23 +9,24 @@ import pytest
 
 import dunnage
 from dunnage import disk
-from dunnage.archive.manifest import MANIFEST_ENTRY, Manifest
+from dunnage.archive.manifest import MANIFEST_ENTRY, PackageManifest
 from dunnage.archive.reader import Archive
-from dunnage.kinds.terraform.bootstrap.whereabouts import Whereabouts
-from dunnage.kinds.terraform.run import creations
-from dunnage.lifecycle.recall import Source, _Pointer
-from dunnage.lifecycle.reconciling.gate import Pending
-from dunnage.lifecycle.reconciling.memory import Memory
-from dunnage.lifecycle.saved_plans import SavedPlan
-from dunnage.managed.finding import read_package
-from dunnage.managed.standing import standing_of
-from dunnage.sources.lock import Lock
-from dunnage.state import backup_file, lineage, uses
-from dunnage.state.addresses import open_store
-from dunnage.state.dispatches import Dispatch
-from dunnage.state.findings import DriftCheck
-from dunnage.state.placement import Placement
+from dunnage.controller.job.approval import Pending
+from dunnage.controller.job.last_run import LastRun
+from dunnage.crd.client import read_package
+from dunnage.crd.summary import standing_of
+from dunnage.deployment.plan_files import SavedPlan
+from dunnage.deployment.revisions import RevisionSource, _Pointer
+from dunnage.kinds.terraform.bootstrap.location import StateLocation
+from dunnage.kinds.terraform.tfstate import in_flight
+from dunnage.sources.lock import LockFile
+from dunnage.state import backup_file, consumers
+from dunnage.state.drift import DriftCheck
+from dunnage.state.placement import lineage
+from dunnage.state.placement.model import Placement
+from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.records import DeploymentRecord, NodeRecord
+from dunnage.state.stores.open import open_store
 from tests.e2e.roots import lines
 from tests.managed.test_crd import served  # noqa: F401
 from tests.promises.stage import FIXTURES, TODAY, load_bucket, load_namespace, stage, versions_of
@@ -37,16 +38,16 @@ MODELS = {
     "*/record.json": DeploymentRecord,
     "*/placement.json": Placement,
     "*/drift.json": DriftCheck,
-    "*/uses.json": uses.NotedWith,
-    "*/used-by.*": uses.Note,
+    "*/uses.json": consumers.ProducerList,
+    "*/used-by.*": consumers.ConsumerNote,
     "store/*/keepsake/sources/*": _Pointer,
-    "*/sources/*": Source,
-    "*/bootstrap.json": Whereabouts,
-    "*/journal-run.json": creations.Head,
-    "*/journal-0.json": creations._Page,
+    "*/sources/*": RevisionSource,
+    "*/bootstrap.json": StateLocation,
+    "*/journal-run.json": in_flight.ApplyMarker,
+    "*/journal-0.json": in_flight._Page,
     "*/lineage.json": lineage._Lineage,
-    "*/memory.json": Memory,
-    "*/pod.json": Dispatch,
+    "*/memory.json": LastRun,
+    "*/pod.json": StepPodRun,
 }
 WITHOUT_A_MODEL = {
     "state.tfstate",
@@ -109,7 +110,7 @@ def test_a_package_deploys_and_so_does_its_differential(kept, srv, folder):
         ["base", "page"],
     )
     with Archive(kept / "package.tar.zst") as archive:
-        assert_opens_whole(Manifest, archive.read(MANIFEST_ENTRY))
+        assert_opens_whole(PackageManifest, archive.read(MANIFEST_ENTRY))
 
     srv("deploy", "package.tar.zst", *GIVEN, "-c")
     assert lines(folder / "site" / "page.txt") == ["It says hello."]
@@ -174,7 +175,7 @@ def test_records_show_their_status_and_are_enough_to_remove(kept, srv, folder):
 @versions_of("backup")
 def test_a_backup_restores_what_the_package_then_finds_unchanged(kept, srv):
     with zipfile.ZipFile(kept / "backup.zip") as archive:
-        assert_opens_whole(backup_file.Manifest, archive.read("dunnage-backup.json"))
+        assert_opens_whole(backup_file.BackupManifest, archive.read("dunnage-backup.json"))
 
     assert srv.json("state", "restore", "backup.zip")["deployment"] == "keepsake"
     plan = srv.json("plan", "package.tar.zst", *GIVEN, "--layer=infra")
@@ -184,7 +185,7 @@ def test_a_backup_restores_what_the_package_then_finds_unchanged(kept, srv):
 @pytest.mark.slow
 @versions_of("lock-file")
 def test_a_lock_file_still_pins_a_build(kept, srv):
-    [pin] = Lock.read(kept / "keepsake" / "dunnage.lock").pinned("engine", "opentofu")
+    [pin] = LockFile.read(kept / "keepsake" / "dunnage.lock").pinned("engine", "opentofu")
     assert (str(pin), pin.digest[:7]) == ("engine opentofu 1.11.5 linux/amd64", "sha256:")
     srv("create", "keepsake", "--locked")
 

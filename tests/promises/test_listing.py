@@ -7,13 +7,13 @@ import pytest
 
 import dunnage
 from dunnage import host
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.cli import main
-from dunnage.cluster.access import connect, locate
-from dunnage.kinds.cluster.init.controller import controller_objects
-from dunnage.lifecycle.watching.zarf_packages import list_packages
-from dunnage.state.addresses import open_store
-from dunnage.state.placement import read_placement, write_placement
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster_init.controller import controller_objects
+from dunnage.state.placement.model import read_placement, write_placement
+from dunnage.state.stores.open import open_store
+from dunnage.verbs.package_list import list_packages
 from tests.bed.cli import package, write
 from tests.promises.stage import FIXTURES, load_namespace
 from tests.state.conftest import namespace  # noqa: F401

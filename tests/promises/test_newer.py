@@ -12,14 +12,14 @@ import dunnage
 from dunnage import host
 from dunnage.archive.assemble import Assembly
 from dunnage.archive.checksums import checksums_text
-from dunnage.archive.content import ContentStore, blob_of
+from dunnage.archive.content_store import ContentStore, blob_of
 from dunnage.archive.manifest import BASE_ENTRY, MANIFEST_ENTRY
 from dunnage.archive.reader import Archive
+from dunnage.controller.job.approval import _decoded
+from dunnage.controller.job.last_run import read_memory
 from dunnage.events import ignore
-from dunnage.lifecycle.reconciling.gate import _decoded
-from dunnage.lifecycle.reconciling.memory import read_memory
-from dunnage.state.addresses import open_store
-from dunnage.state.store import Locked
+from dunnage.state.stores.base import Locked
+from dunnage.state.stores.open import open_store
 from tests.promises.stage import FIXTURES, TODAY, load_bucket, load_namespace
 from tests.state.conftest import bucket, namespace, s3_server  # noqa: F401
 

@@ -11,18 +11,19 @@ from datetime import UTC, datetime
 import pytest
 
 from dunnage.cluster.target import ClusterTarget
-from dunnage.kinds.terraform.bootstrap.whereabouts import Place, Whereabouts
-from dunnage.kinds.terraform.run import creations
-from dunnage.kinds.terraform.run.backend_lock import Engagement
-from dunnage.lifecycle.reconciling.gate import Pending
-from dunnage.lifecycle.reconciling.memory import Memory, Origin
-from dunnage.lifecycle.saved_plans import read_plan
-from dunnage.managed.resource import Package
-from dunnage.state import cluster_store, lineage
-from dunnage.state.addresses import open_store
-from dunnage.state.dispatches import Dispatch
-from dunnage.state.holders import Holder, Machine, Pod
-from dunnage.state.leases import Lock
+from dunnage.controller.job.approval import Pending
+from dunnage.controller.job.last_run import LastRun, PullSource
+from dunnage.crd.package import PackageResource
+from dunnage.deployment.plan_files import read_plan
+from dunnage.kinds.terraform.bootstrap.location import BackendLocation, StateLocation
+from dunnage.kinds.terraform.tfstate import in_flight
+from dunnage.kinds.terraform.tfstate.force_unlock import Engagement
+from dunnage.state.placement import lineage
+from dunnage.state.pod_runs import StepPodRun
+from dunnage.state.stores import kubernetes
+from dunnage.state.stores.leases import StoredLock
+from dunnage.state.stores.lock_holders import Holder, HolderPod, Machine
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, write
 from tests.managed.test_crd import DIGEST, EVERYTHING
 from tests.promises.stage import ENGINE_VERSION, FIXTURES, TODAY, stage
@@ -60,7 +61,7 @@ HOLDER = Holder(
     machine=Machine(name="example", id="2" * 32, boot="3" * 32, pid_namespace="pid:[1]"),
     process_lock=f"/srv/home/locks/{'1' * 32}",
     engine_lock=f"/srv/home/locks/{'1' * 32}.engines",
-    pod=Pod(namespace="team", name="step", uid="4" * 32),
+    pod=HolderPod(namespace="team", name="step", uid="4" * 32),
 )
 
 
@@ -161,8 +162,10 @@ def test_record(made, tmp_path):
 
     # Only a pod, a cluster, a bucket or a killed engine leaves these.
     backend = {"type": "s3", "config": {"bucket": "states", "key": "base"}}
-    place = Place(backend=backend, workspace="default", address="7" * 64, marks=("8" * 64,))
-    creation = creations.Creation(
+    place = BackendLocation(
+        backend=backend, workspace="default", address="7" * 64, marks=("8" * 64,)
+    )
+    creation = in_flight.Creation(
         address="null_resource.a", type="null_resource", finished=True, id="1"
     )
     cluster = ClusterTarget(
@@ -170,16 +173,16 @@ def test_record(made, tmp_path):
     )
     step = {"deployment": "keepsake", "node": "base", "slot": "base", "verb": "apply"}
     others = {
-        "bootstrap.json": Whereabouts(current=place, copies=(place,)),
-        "journal-run.json": creations.Head(
+        "bootstrap.json": StateLocation(current=place, copies=(place,)),
+        "journal-run.json": in_flight.ApplyMarker(
             run="a1", engine=Engagement(holder=HOLDER, working=WHEN), earlier={"a.b": "1"}
         ),
-        "journal-0.json": creations._Page(run="a1", creations=(creation,)),
+        "journal-0.json": in_flight._Page(run="a1", creations=(creation,)),
         "lineage.json": lineage._Lineage(versions=("b" * 64,), incoming="c" * 64),
-        "memory.json": Memory(
-            origins={DIGEST: Origin(repository="example.com/keepsake", digest=DIGEST)}, done="d"
+        "memory.json": LastRun(
+            origins={DIGEST: PullSource(repository="example.com/keepsake", digest=DIGEST)}, done="d"
         ),
-        "pod.json": Dispatch(
+        "pod.json": StepPodRun(
             id="e1", **step, cluster=cluster, namespace="team", pod="step", wait_seconds=9, lent={}
         ),
     }
@@ -192,12 +195,12 @@ def test_record(made, tmp_path):
 def test_store(made, tmp_path, s3_server, bucket, cluster, monkeypatch):  # noqa: F811
     made("deploy", "package.tar.zst", *GIVEN, "-c", "--layer=infra", "--store=values")
     values = open_store(tmp_path / "values")
-    monkeypatch.setattr(cluster_store, "CHUNK_BYTES", 1024)  # so that a small value has chunks
+    monkeypatch.setattr(kubernetes, "CHUNK_BYTES", 1024)  # so that a small value has chunks
 
     def fill(store):
         for key in values.keys():  # noqa: SIM118
             store.put(key, values.get(key).data, expected=None)
-        store._leases().write("keepsake", Lock(holders=(HOLDER,), heartbeat=WHEN), None)
+        store._leases().write("keepsake", StoredLock(holders=(HOLDER,), heartbeat=WHEN), None)
 
     fill(open_store(f"s3://{bucket}/team"))
     namespace = cluster.namespace()
@@ -238,7 +241,9 @@ def test_resource(tmp_path):
     }
     spec = EVERYTHING | {"source": EVERYTHING["source"] | {"url": "oci://example.com/keepsake:1"}}
     metadata = {"name": "keepsake", "namespace": "default"}
-    whole = Package.model_validate({"metadata": metadata, "spec": spec, "status": status}).written()
+    whole = PackageResource.model_validate(
+        {"metadata": metadata, "spec": spec, "status": status}
+    ).written()
     (tmp_path / "package.json").write_text(
         json.dumps(whole | {"metadata": metadata}, indent=2) + "\n"
     )

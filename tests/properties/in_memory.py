@@ -7,9 +7,9 @@ import copy
 from itertools import count
 
 from dunnage.cluster.target import ClusterTarget
-from dunnage.state.cluster_objects import PREFIX, tag_of
-from dunnage.state.cluster_store import ClusterStore
-from dunnage.state.retrying import Raced
+from dunnage.state.stores.kubernetes import ClusterStore
+from dunnage.state.stores.kubernetes_api import PREFIX, tag_of
+from dunnage.state.stores.retry import Raced
 
 
 class Killed(BaseException):

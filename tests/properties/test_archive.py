@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.archive.tarball import pack_folder, unpack_folder
 from dunnage.errors import DunnageError

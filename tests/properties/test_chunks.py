@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dunnage.errors import DunnageError
-from dunnage.state import cluster_store
-from dunnage.state.store import overwrite
+from dunnage.state.stores import kubernetes
+from dunnage.state.stores.base import overwrite
 from tests.archive.samples import noise
 from tests.properties.in_memory import Killed, Secrets
 from tests.properties.seeded import examples
@@ -23,7 +23,7 @@ CHANGES = st.tuples(st.sampled_from(KEYS), VALUES | st.none(), st.none() | st.in
 
 @pytest.fixture(autouse=True)
 def _small_chunks(monkeypatch):
-    monkeypatch.setattr(cluster_store, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(kubernetes, "CHUNK_BYTES", 64)
 
 
 def value_of(secrets, key):

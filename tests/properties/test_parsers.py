@@ -13,42 +13,43 @@ import pytest
 
 from dunnage import disk
 from dunnage.actions.archiver import compress, decompress
-from dunnage.archive import checksums, faults, frames, index
+from dunnage.archive import checksums, errors, frames, index
 from dunnage.archive.reader import Archive
 from dunnage.archive.tarball import unpack_folder
-from dunnage.cli import formats
+from dunnage.cli import flag_parsers
 from dunnage.cli.config_file import read_config
 from dunnage.cluster import jsonpath
-from dunnage.cluster.credentials import parse_kubeconfig
-from dunnage.cluster.rewrites import parse_git_url
+from dunnage.cluster.documents import load_objects
+from dunnage.cluster.kubeconfig import parse_kubeconfig
+from dunnage.cluster.zarf.rewrites import parse_git_url
+from dunnage.definition.dependencies import find_links
 from dunnage.definition.document import parse_document
 from dunnage.definition.image_names import parse_image
-from dunnage.definition.links import find_links
-from dunnage.definition.loading import parse_definition
+from dunnage.definition.load import parse_definition
 from dunnage.definition.references import split_text
 from dunnage.definition.value_types import typed
 from dunnage.definition.values_schema import misfits, parse_schema
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import DunnageError, Location
 from dunnage.events import ignore
-from dunnage.kinds.go_syntax import as_text_in, with_key_checks
+from dunnage.hcl import module_address as addresses
+from dunnage.hcl.lexer import lex
+from dunnage.hcl.module import Argument, read_file
+from dunnage.hcl.zarf_tokens import find_tokens, substitute
 from dunnage.kinds.helm.chart_files import read_chart
-from dunnage.kinds.helm.documents import load_objects
-from dunnage.kinds.registry import block_models, referring_keys
-from dunnage.kinds.terraform.hcl.lexer import lex
-from dunnage.kinds.terraform.hcl.tokens import find_tokens, substitute
-from dunnage.kinds.terraform.pack import addresses, words
-from dunnage.kinds.terraform.pack.modules import Setting, read_file
+from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terraform.run.root import parse_structure
-from dunnage.kinds.terragrunt.sources import parse_source
-from dunnage.lifecycle.options import explaining_os_errors
-from dunnage.sources.binaries import elf_needs
-from dunnage.sources.lock import Lock
-from dunnage.sources.oci.manifests import Manifest
+from dunnage.kinds.terragrunt.config.sources import parse_source
+from dunnage.oci.manifests import OciManifest
+from dunnage.packager.options import explaining_os_errors
+from dunnage.protocol.registry import block_models, referring_keys
+from dunnage.sources.elf import elf_needs
+from dunnage.sources.lock import LockFile
 from dunnage.sources.provider_sources import Address
 from dunnage.sources.versions import Constraints
-from dunnage.state.addresses import open_store
 from dunnage.state.backup_file import is_backup, read_backup
+from dunnage.state.stores.open import open_store
+from dunnage.templating.go_syntax import as_text_in, with_key_checks
 from tests.archive.samples import SMALL, build, checksums_of, definition_for, index_of, link, tar_of
 from tests.input.hostile import backup
 from tests.properties.mutating import binaries, texts
@@ -90,7 +91,7 @@ def hcl(text, name="main.tf"):
     file = read_file(file_with(text), name, name, problems, {"": {"resource": 2}})
     for block in file.body.walk():
         for expression in block.attributes.values():
-            Setting(file, expression).data()
+            Argument(file, expression).data()
             assert all(isinstance(each.traversal(), tuple) for each in expression.walk())
     if problems:
         raise DunnageError.of(problems)
@@ -112,7 +113,7 @@ def config(text):
 
 
 def manifest(text):
-    read = Manifest(text.encode(errors="surrogateescape"))
+    read = OciManifest(text.encode(errors="surrogateescape"))
     return read.descriptor, read.children(), read.blobs()
 
 
@@ -124,7 +125,7 @@ def store(text):
 
 def vouched(text):
     listing = checksums_of(SMALL)
-    with faults.naming("package"):
+    with errors.naming("package"):
         checksums.read_checksums(listing, text.encode(errors="surrogateescape"))
 
 
@@ -172,10 +173,14 @@ TEXTS = {
     "provider": (Address.parse, ["a.test:443/b-c/d"], 100),
     "git": (parse_git_url, ["https://u@a.test/b/c.git@+refs/heads/d", "ssh://a.test/b"], 100),
     "module": (module_address, ["git::https://u:p@a.test/b.zip//c?ref=d", "tfr:///a/b/c?v=1"], 100),
-    "script": (lambda t: list(words.path_words(t)), ['cat "$A/b c.txt" $(d)/e.f > g # h'], 100),
-    "duration": (flag(formats.duration), ["+1h30m.5s", "1.5µs"], 200),
+    "script": (
+        lambda t: list(command_paths.path_words(t)),
+        ['cat "$A/b c.txt" $(d)/e.f > g # h'],
+        100,
+    ),
+    "duration": (flag(flag_parsers.duration), ["+1h30m.5s", "1.5µs"], 200),
     "set-values": (
-        flag(lambda text: json.dumps(typed(formats.typed_values(formats.pairs(text))))),
+        flag(lambda text: json.dumps(typed(flag_parsers.typed_values(flag_parsers.pairs(text))))),
         [".a.b=1,\"a.c=d,e\",f='true'", "a.b=-12"],
         300,
     ),
@@ -198,7 +203,7 @@ TEXTS = {
         60,
     ),
     "lock": (
-        lambda text: Lock.read(file_with(text)),
+        lambda text: LockFile.read(file_with(text)),
         [f"format: 1\nfetched:\n- {{role: engine, name: a, version: 1.10, digest: '{DIGEST}'}}\n"],
         50,
     ),

@@ -5,7 +5,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dunnage.definition.resolving import Resolver, Scope, as_text
+from dunnage.definition.resolve import ReferenceResolver, Scope, as_text
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from tests.properties.seeded import AWKWARD, DATA, examples
@@ -14,7 +14,7 @@ from tests.properties.seeded import AWKWARD, DATA, examples
 def resolve(data, values=None, **variables):
     variables = {name: VariableValue(value=text) for name, text in variables.items()}
     scope = Scope("dev", variables, {}, values or {}, None)
-    resolver = Resolver(scope, lambda path: Location("dunnage.yaml"))
+    resolver = ReferenceResolver(scope, lambda path: Location("dunnage.yaml"))
     resolved = resolver.resolve(data, ())
     assert not resolver.problems
     return resolved

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from dunnage.definition.document import dump_yaml, parse_document
 from dunnage.definition.templates import fill_templates
 from dunnage.definition.variables import VariableValue
-from dunnage.kinds.go_syntax import with_key_checks
-from dunnage.kinds.templating import Templater
-from dunnage.kinds.terraform.hcl.literals import escape, parse_literal, render
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.tokens import substitute
+from dunnage.hcl.literals import escape, parse_literal, render
+from dunnage.hcl.parser import parse_file
+from dunnage.hcl.zarf_tokens import substitute
+from dunnage.templating.go_syntax import with_key_checks
+from dunnage.templating.templater import Templater
 from tests.properties.seeded import AWKWARD, DATA, examples, text_of
 
 A = "###ZARF_VAR_A###"

@@ -7,7 +7,7 @@ from dunnage import host
 from dunnage.events import Warned
 from dunnage.sources import http
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.lock import Lock
+from dunnage.sources.lock import LockFile
 
 
 class Builds:
@@ -17,7 +17,7 @@ class Builds:
         self.folder = folder
         self.cache = host.cache_folder()
         self.lock_file = folder / "dunnage.lock"
-        self._start(Lock())
+        self._start(LockFile())
 
     def _start(self, lock):
         self.events = []
@@ -27,7 +27,7 @@ class Builds:
 
     def again(self, *, upgrade=False):
         self.fetcher.lock.write(self.lock_file)
-        self._start(Lock() if upgrade else Lock.read(self.lock_file))
+        self._start(LockFile() if upgrade else LockFile.read(self.lock_file))
 
     @property
     def warnings(self):

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from dunnage.archive import frames
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.frame_cache import FrameCache
 from dunnage.archive.reader import Archive
 from dunnage.archive.tarball import pack_folder, unpack_folder
-from dunnage.archive.writer import Entry
+from dunnage.archive.writer import ArchiveEntry
 from dunnage.errors import DunnageError
 from dunnage.events import Transfer
 from dunnage.sources import local
@@ -41,7 +41,7 @@ def overwrite_keeping_size_and_time(path):
 def test_one_pass_hashes_and_compresses_and_nothing_is_copied(build, program, tmp_path):
     build.fetcher.frames = FrameCache(cache := tmp_path / "frames")
     blob = local.borrow(program, build.fetcher)
-    entries = {"a": Entry(build.fetcher.content.unchecked_path(blob.digest), blob)}
+    entries = {"a": ArchiveEntry(build.fetcher.content.unchecked_path(blob.digest), blob)}
     assert bytes_read(build) == len(DATA)
     assert not list(build.cache.glob("content/*/*"))
 

@@ -18,11 +18,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, utils
 
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Transfer
-from dunnage.sources.oci.artifacts import fetch_artifact
-from dunnage.sources.oci.connection import Access, Connection
-from dunnage.sources.oci.credentials import Login, stored_login
-from dunnage.sources.oci.manifests import Descriptor
-from dunnage.sources.oci.pushing import Pusher, Upload
+from dunnage.oci.artifacts import fetch_artifact
+from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.credentials import Login, stored_login
+from dunnage.oci.manifests import Descriptor
+from dunnage.oci.push import ManifestUpload, Pusher
 from tests.bed.cli import write
 from tests.bed.images import CONFIG, LAYER, MANIFEST, OciRegistry, descriptor_of, layer_of
 from tests.bed.registry import Registry, Reply
@@ -54,8 +54,8 @@ def pull(build, reference, **options):
 
 
 def push(build, host, top, *paths, login=None):
-    uploads = [Upload(path, path, ("1",), top) for path in paths]
-    with closing(Connection(host, Access(login=login))) as connection:
+    uploads = [ManifestUpload(path, path, ("1",), top) for path in paths]
+    with closing(RegistryConnection(host, RegistryAccess(login=login))) as connection:
         pusher = Pusher(connection, build.fetcher.content, build.events.append, host)
         pusher.push(uploads, "pushing", lambda upload: None)
 

@@ -8,11 +8,11 @@ import tarfile
 import pytest
 
 from dunnage import disk, host
-from dunnage.definition.models import Engine, Tool
+from dunnage.definition.models import EngineSettings, Tool
 from dunnage.errors import DunnageError
 from dunnage.events import Transfer
-from dunnage.sources import binaries
-from dunnage.sources.programs import fetch_engine, fetch_tool
+from dunnage.sources import elf
+from dunnage.sources.tools import fetch_engine, fetch_tool
 from tests.bed.programs import ENGINE_COMMANDS, ENGINE_VERSIONS
 from tests.bed.registry import sha256, tar_of, zip_of
 
@@ -22,7 +22,7 @@ HELLO = b"#!/bin/sh\necho hello\n"
 
 
 def engine(build, platform=HERE, **settings):
-    wanted = Engine.model_validate(settings)
+    wanted = EngineSettings.model_validate(settings)
     return fetch_engine(wanted, platform=platform, base=build.folder, fetcher=build.fetcher)
 
 
@@ -325,4 +325,4 @@ def test_an_unreadable_channel_shows_no_credentials(build, registry, monkeypatch
 
 def test_a_cut_binary_is_not_a_program(tmp_path):
     (tmp_path / "cut").write_bytes(mach_o("@rpath/libhi.dylib")[:40])
-    assert binaries.inspect(tmp_path / "cut") is None
+    assert elf.inspect(tmp_path / "cut") is None

@@ -10,11 +10,11 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 
 import dunnage
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
-from dunnage.lifecycle.authoring.skeletons import build_skeleton
+from dunnage.packager.skeleton import build_skeleton
 from dunnage.sources.credential_files import secret_in
 from tests.bed.cli import package, write
 from tests.bed.programs import HELM, KUBECTL

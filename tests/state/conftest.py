@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import Cli
 from tests.bed.moto import moto_beside
 from tests.state.servers import Relay, kubeconfig, relay_to_cluster

@@ -9,8 +9,8 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from dunnage.cluster.credentials import Credentials
-from dunnage.state.leases import Lock
+from dunnage.cluster.kubeconfig import Credentials
+from dunnage.state.stores.leases import StoredLock
 
 
 class Relay:
@@ -93,7 +93,7 @@ def relay_to_cluster(cluster):
 
 _HOLD = """
 import subprocess, sys
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 from dunnage.system import native
 
 with open_store(sys.argv[1]).lock("dev", "deploy") as held:
@@ -115,9 +115,9 @@ def rewrite_lock(store, *, heartbeat=None, **holder):
     """Give the lock of `dev`, after changing these of its holder's fields."""
     leases = store._leases()
     data, tag = leases.read("dev")
-    lock = Lock.model_validate_json(data)
+    lock = StoredLock.model_validate_json(data)
     if heartbeat or holder:
         holders = (lock.holders[0].model_copy(update=holder),)
-        lock = Lock(holders=holders, heartbeat=heartbeat or lock.heartbeat)
+        lock = StoredLock(holders=holders, heartbeat=heartbeat or lock.heartbeat)
         leases.write("dev", lock, tag)
     return lock

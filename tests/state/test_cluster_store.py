@@ -5,12 +5,12 @@ import sys
 
 import pytest
 
-from dunnage.cluster.credentials import Credentials
+from dunnage.cluster.kubeconfig import Credentials
 from dunnage.errors import DunnageError
-from dunnage.state.addresses import open_store
 from dunnage.state.deployments import deployment_names
-from dunnage.state.holders import Pod
-from dunnage.state.store import Forbidden, Locked
+from dunnage.state.stores.base import Forbidden, Locked
+from dunnage.state.stores.lock_holders import HolderPod
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import CHECKOUT, wait_until
 from tests.state.servers import kubeconfig, rewrite_lock
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 KEY = "deployments/dev/nodes/db-390/state.tfstate"
 WRITE = """
 import os, sys
-from dunnage.state.addresses import open_store
+from dunnage.state.stores.open import open_store
 open_store(sys.argv[1]).put(sys.argv[2], os.urandom(5_000_000), expected=sys.argv[3] or None)
 """
 
@@ -159,7 +159,7 @@ def test_a_pod_keeps_a_lock_until_the_api_says_that_it_has_ended(cluster, store,
         metadata = {"name": name, "namespace": store.namespace}
         cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
         found = json.loads(cluster.kubectl("get", "pod", "-n", store.namespace, name, "-ojson"))
-        return Pod(namespace=store.namespace, name=name, uid=found["metadata"]["uid"])
+        return HolderPod(namespace=store.namespace, name=name, uid=found["metadata"]["uid"])
 
     def hand_over_to(runner):
         with store.lock("dev", "deploy"):

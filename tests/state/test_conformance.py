@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from dunnage.state.addresses import open_store
-from dunnage.state.store import Conflict, Locked
+from dunnage.state.stores.base import Conflict, Locked
+from dunnage.state.stores.open import open_store
 from tests.bed.cli import wait_until
 from tests.state.servers import holding
 

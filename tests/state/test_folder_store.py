@@ -4,9 +4,9 @@ import os
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.state.addresses import open_store
 from dunnage.state.ledger import Ledger
-from dunnage.state.store import Forbidden
+from dunnage.state.stores.base import Forbidden
+from dunnage.state.stores.open import open_store
 
 
 def test_a_closed_folder_is_not_an_empty_one(store, tmp_path):

@@ -4,9 +4,9 @@ import shutil
 
 import pytest
 
-from dunnage.state.folder import FolderStore
-from dunnage.state.lineage import Copy
-from dunnage.state.store import overwrite
+from dunnage.state.placement.lineage import Copy
+from dunnage.state.stores.base import overwrite
+from dunnage.state.stores.local import FolderStore
 
 
 @pytest.fixture

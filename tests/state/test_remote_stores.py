@@ -8,11 +8,11 @@ import pytest
 
 from dunnage import host
 from dunnage.cluster import api
-from dunnage.state import locks
-from dunnage.state.addresses import open_store
-from dunnage.state.holders import this_machine
-from dunnage.state.retrying import Raced
-from dunnage.state.store import Conflict, Locked, LockLost, Unreachable
+from dunnage.state.stores import locks
+from dunnage.state.stores.base import Conflict, Locked, LockLost, StoreUnreachable
+from dunnage.state.stores.lock_holders import this_machine
+from dunnage.state.stores.open import open_store
+from dunnage.state.stores.retry import Raced
 from dunnage.system import native
 from tests.bed.cli import wait_until
 from tests.state.servers import holding, rewrite_lock
@@ -57,7 +57,7 @@ def test_a_lost_answer_is_no_conflict(store, relayed, monkeypatch):
     with monkeypatch.context() as patch:  # away for longer than a write waits
         patch.setattr(through, "_patience", lambda: 0)
         lose_answer(relay, then_away_for=99)
-        with pytest.raises(Unreachable):
+        with pytest.raises(StoreUnreachable):
             through.put(KEY, b"landed", expected=version)
     relay.rule = None
     assert store.get(KEY).data == b"landed"

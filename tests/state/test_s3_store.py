@@ -3,8 +3,8 @@ import threading
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.state.addresses import open_store
-from dunnage.state.store import Conflict, Forbidden
+from dunnage.state.stores.base import Conflict, Forbidden
+from dunnage.state.stores.open import open_store
 
 pytestmark = pytest.mark.slow
 

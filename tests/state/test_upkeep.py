@@ -12,12 +12,12 @@ import pytest
 
 import dunnage
 from dunnage import DunnageError, host
-from dunnage.lifecycle.watching.listing import deployments
-from dunnage.state.addresses import open_store
-from dunnage.state.holders import Machine
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import Resource
-from dunnage.state.store import overwrite
+from dunnage.state.stores.base import overwrite
+from dunnage.state.stores.lock_holders import Machine
+from dunnage.state.stores.open import open_store
+from dunnage.verbs.list import deployments
 from tests.bed.cli import Cli, package, root, write
 from tests.bed.offline import network_namespace
 from tests.e2e.test_layers import contents, cut_after

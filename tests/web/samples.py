@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime
 
-from dunnage.kinds.changes import AttributeChange, Change, NodePlan
-from dunnage.lifecycle.plans import Plan
-from dunnage.state.addresses import open_store
-from dunnage.state.findings import DriftCheck
+from dunnage.deployment.results import Plan
+from dunnage.protocol.changes import AttributeChange, Change, NodePlan
+from dunnage.state.drift import DriftCheck
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, PackageId, Revision
+from dunnage.state.stores.open import open_store
 
 WHEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
 PACKAGE = PackageId(name="platform", version="2.4.0", digest="sha256:" + "7c1e90ab" * 8)

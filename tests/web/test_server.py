@@ -4,16 +4,16 @@ import threading
 import pytest
 
 from dunnage.errors import DunnageError, Problem
-from dunnage.state.findings import DriftCheck
+from dunnage.state.drift import DriftCheck
 from dunnage.web.pages import drift_page
-from dunnage.web.server import Server
+from dunnage.web.server import PageServer
 from tests.web.samples import WHEN, record
 
 
 @pytest.fixture
 def server():
     record("shop", [{"name": "network"}])
-    with Server(with_zarf=False) as server:
+    with PageServer(with_zarf=False) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -68,7 +68,7 @@ def test_it_reads_the_records_at_each_request(server):
 
 def test_a_port_in_use_is_explained(server):
     with pytest.raises(DunnageError, match=f"cannot listen on port {server.port}"):
-        Server(server.port)
+        PageServer(server.port)
 
 
 def test_an_earlier_check_does_not_pass_for_one_that_failed():

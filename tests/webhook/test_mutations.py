@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import pytest
 
-from dunnage.cluster.nested import dig
-from dunnage.cluster.zarf_state import GitServer, Registry
+from dunnage.cluster.unstructured import dig
+from dunnage.cluster.zarf.state import GitServer, RegistryInfo
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.editing import Edits
+from dunnage.kinds.helm.post_render import Edits
 from dunnage.webhook.admission import decide, json_patch
-from dunnage.webhook.site import Site
+from dunnage.webhook.cluster_settings import Site
 from tests.bed.cluster_objects import named
 
 NODE, SERVICE = "127.0.0.1:31999", "zarf-docker-registry.zarf.svc.cluster.local:5000"
 SITE = Site(
-    Registry(address=NODE, port=31999, pull_username="puller", pull_password="for-images"),
+    RegistryInfo(address=NODE, port=31999, pull_username="puller", pull_password="for-images"),
     GitServer(
         address="https://git.far",
         push_username="pusher",
@@ -26,7 +26,7 @@ SITE = Site(
     SERVICE,
     "10.96.0.9:5000",
 )
-EXTERNAL = Site(Registry(address="far.example/mirror"), GitServer())
+EXTERNAL = Site(RegistryInfo(address="far.example/mirror"), GitServer())
 GIT = "https://github.com/stefanprodan/podinfo.git"
 CLONE = "https://git.far/pusher/podinfo-1646971829.git"
 OCI = "oci://ghcr.io/stefanprodan/manifests/podinfo"

@@ -9,12 +9,12 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from dunnage.cluster.zarf_state import Registry, ZarfState
+from dunnage.cluster.zarf.state import RegistryInfo, ZarfState
 from dunnage.definition.image_names import parse_image
 from dunnage.webhook import certificates
 from dunnage.webhook.registration import hooks
-from dunnage.webhook.reviewing import is_chart
-from dunnage.webhook.server import Server
+from dunnage.webhook.review import is_chart
+from dunnage.webhook.server import WebhookServer
 from tests.bed.cli import wait_until
 from tests.bed.images import MANIFEST
 
@@ -83,7 +83,7 @@ def test_the_server_refuses_nonsense_and_finishes_what_it_began(tmp_path):
         released.wait()
         return {"uid": request["uid"]}
 
-    server = Server("127.0.0.1", 0, tmp_path, review)
+    server = WebhookServer("127.0.0.1", 0, tmp_path, review)
     trust = ssl.create_default_context(cafile=tmp_path / "ca.crt")
     trust.verify_flags |= ssl.VERIFY_X509_STRICT
     url = f"https://127.0.0.1:{server.server_address[1]}"
@@ -113,5 +113,5 @@ def test_telling_a_chart_from_an_image(oci_registry):
     oci_registry.put_manifest("webhook", "chart", MANIFEST, config=config, layers=[])
     oci_registry.put_image("webhook", "image")
     names = [f"{oci_registry.host}/webhook:{tag}" for tag in ("chart", "image", "missing")]
-    registry = Registry(address=oci_registry.host)
+    registry = RegistryInfo(address=oci_registry.host)
     assert [is_chart(registry, parse_image(each)) for each in names] == [True, False, None]

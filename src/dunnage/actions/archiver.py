@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from dunnage import disk
-from dunnage.archive import faults, foreign
+from dunnage.archive import errors, extract
 from dunnage.errors import DunnageError, suggest
 
 if sys.version_info >= (3, 14):
@@ -45,16 +45,16 @@ def decompress(archive: Path, destination: Path, *, only: str = "", shown_as: st
     names: list[str] = []
     try:
         with (
-            faults.disk_errors(f"unpack {label}"),
-            faults.naming(label),
+            errors.disk_errors(f"unpack {label}"),
+            errors.naming(label),
             archive.open("rb") as stream,
         ):
             destination.mkdir(parents=True, exist_ok=True)
-            for member in foreign.members(stream):
+            for member in extract.members(stream):
                 names.append(str(PurePosixPath(member.name)))
                 if not only or PurePosixPath(member.name).is_relative_to(wanted):
                     _write(member, destination.resolve(), label)
-    except foreign.DAMAGE as error:
+    except extract.DAMAGE as error:
         cause = "it is no whole zip or tar file" if isinstance(error, tarfile.ReadError) else error
         raise DunnageError(f"cannot unpack {label}: {cause}", remedy=_FORMATS) from error
     if only and not any(PurePosixPath(name).is_relative_to(wanted) for name in names):
@@ -70,7 +70,7 @@ def decompress_inner_tars(folder: Path) -> None:
             tar.unlink()
 
 
-def _write(member: foreign.Member, root: Path, label: str) -> None:
+def _write(member: extract.ArchiveMember, root: Path, label: str) -> None:
     def inside(base: Path, name: str | PurePosixPath) -> Path:
         real = Path(os.path.realpath(base / name))
         if PurePosixPath(name).is_absolute() or not real.is_relative_to(root):
@@ -89,7 +89,7 @@ def _write(member: foreign.Member, root: Path, label: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     if member.stream:
         if member.size >= _WORTH_CHECKING:
-            faults.check_space(root, member.size, f"unpack {label}")
+            errors.check_space(root, member.size, f"unpack {label}")
         # Replacing never writes through a link, or into a program that is running.
         with disk.replacing(path, mode=member.mode & 0o755 | 0o400, durable=False) as out:
             shutil.copyfileobj(member.stream, out)

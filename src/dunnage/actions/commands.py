@@ -31,7 +31,7 @@ Attempt = Callable[..., int | None]
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ActionContext:
     folder: Path
     """Where `dir` starts from."""
     scratch: Path
@@ -46,7 +46,7 @@ class Surroundings:
 
 
 def run_command(
-    action: Action, defaults: Defaults, variables: Mapping[str, str], around: Surroundings
+    action: Action, defaults: Defaults, variables: Mapping[str, str], around: ActionContext
 ) -> Results:
     """`variables` are exported, and win over `env`. Any template is rendered already."""
     settings = action.over(defaults)
@@ -85,13 +85,15 @@ def run_command(
             )
 
 
-def _here(action: Action, settings: Defaults, env: dict[str, str], around: Surroundings) -> Attempt:
+def _here(
+    action: Action, settings: Defaults, env: dict[str, str], around: ActionContext
+) -> Attempt:
     arguments, cwd = _arguments(action, settings, around), _folder(around.folder, settings.dir)
     return partial(run_group, arguments, env={**around.env, **env}, cwd=cwd)
 
 
 def _there(
-    action: Action, settings: Defaults, env: dict[str, str], around: Surroundings
+    action: Action, settings: Defaults, env: dict[str, str], around: ActionContext
 ) -> Attempt:
     from dunnage.actions.remote import feeding, script_for
 
@@ -118,7 +120,7 @@ def _cause(code: int | None, limit: int) -> str:
     return f"it was ended by signal {-code}" if code < 0 else f"it exited with code {code}"
 
 
-def _arguments(action: Action, settings: Defaults, around: Surroundings) -> list[str]:
+def _arguments(action: Action, settings: Defaults, around: ActionContext) -> list[str]:
     name: str = getattr(settings.shell, host.operating_system(), "") or "sh"
     shell = name if "/" in name else shutil.which(name, path=around.env["PATH"])
     if shell is None:

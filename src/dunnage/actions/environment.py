@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dunnage import disk
-from dunnage.cluster.credentials import read_kubeconfig
+from dunnage.cluster.kubeconfig import read_kubeconfig
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError

@@ -61,7 +61,7 @@ def wait_for_cluster(
     until_ready: bool = False,
 ) -> None:
     """With no condition it is enough to exist, unless `until_ready`."""
-    from dunnage.cluster.waits import wait_for
+    from dunnage.cluster.wait import wait_for
 
     deadline = time.monotonic() + timeout
     cluster = _reach(target, deadline, stop)
@@ -80,7 +80,7 @@ def wait_for_cluster(
 
 def _reach(target: ClusterTarget | None, deadline: float, stop: Stop) -> Cluster:
     """With no target, an earlier action may have started a cluster that is still coming up."""
-    from dunnage.cluster.access import connect, locate
+    from dunnage.cluster.connect import connect, locate
 
     while target is None:
         try:

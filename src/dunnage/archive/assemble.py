@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import host
-from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.manifest import MANIFEST_ENTRY, Manifest, blob_entry, location_key
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.manifest import MANIFEST_ENTRY, PackageManifest, blob_entry, location_key
 from dunnage.archive.names import CHECKSUMS, SIGNATURES, file_name_of
-from dunnage.archive.writer import Entry, checksums_text, write_archive
+from dunnage.archive.writer import ArchiveEntry, checksums_text, write_archive
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, requirements_of
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import KeyPath, dump_yaml
@@ -69,7 +69,7 @@ class Assembly:
 
     def write(self, folder: Path, *, frame_cache: Path, emit: Emit, part_size: int = 0) -> Path:
         entries = {
-            name: Entry(self.content.unchecked_path(blob.digest), blob)
+            name: ArchiveEntry(self.content.unchecked_path(blob.digest), blob)
             for name, blob in self.entries.items()
         }
         return write_archive(
@@ -94,7 +94,7 @@ def is_extended(definition: Definition, zarf_blocks: Collection[str]) -> bool:
 
 def assemble(
     definition: Definition,
-    manifest: Manifest,
+    manifest: PackageManifest,
     entries: Mapping[str, Blob],
     *,
     blocks: Mapping[str, Any],

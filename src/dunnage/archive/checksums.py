@@ -7,8 +7,8 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 
-from dunnage.archive import faults
-from dunnage.archive.content import Blob
+from dunnage.archive import errors
+from dunnage.archive.content_store import Blob
 from dunnage.archive.names import CHECKSUMS, DEFINITION, MAX_ENTRIES, UNCHECKSUMMED, name_fault
 
 MAX_DEFINITION = 4 << 20
@@ -26,20 +26,20 @@ def read_checksums(text: bytes, definition: bytes) -> dict[str, str]:
     """Each entry's digest, once `definition` has vouched for `text`."""
     promised = next(_values_at(definition, "metadata", "aggregateChecksum"), None)
     if promised is None:
-        raise faults.not_a_package(f"Its {DEFINITION} has no metadata.aggregateChecksum.")
+        raise errors.not_a_package(f"Its {DEFINITION} has no metadata.aggregateChecksum.")
     check(CHECKSUMS, hashlib.sha256(text).hexdigest(), promised)
 
     digests: dict[str, str] = {}
     for number, line in enumerate(io.BytesIO(text), start=1):
         if number > MAX_ENTRIES:
-            raise faults.over_limit(f"Its {CHECKSUMS} has more than {MAX_ENTRIES:,} lines.")
+            raise errors.over_limit(f"Its {CHECKSUMS} has more than {MAX_ENTRIES:,} lines.")
         if line == b"\n":
             continue
         if not (match := _LINE.fullmatch(line)):
-            raise faults.unsafe(f"Line {number} of {CHECKSUMS} is not a SHA-256 and a name.")
+            raise errors.unsafe(f"Line {number} of {CHECKSUMS} is not a SHA-256 and a name.")
         name = match[2].decode("utf-8", "surrogateescape")
         if fault := "appears twice" if name in digests else name_fault(name):
-            raise faults.unsafe(f"In {CHECKSUMS}, {faults.quoted(name)} {fault}.")
+            raise errors.unsafe(f"In {CHECKSUMS}, {errors.quoted(name)} {fault}.")
         digests[name] = match[1].decode()
     return digests
 
@@ -49,12 +49,12 @@ def check(name: str, found: str, promised: str) -> None:
         raise wrong_checksum(name, found, promised)
 
 
-def wrong_checksum(name: str, found: str, promised: str) -> faults.Malformed:
-    return faults.Malformed(
+def wrong_checksum(name: str, found: str, promised: str) -> errors.Malformed:
+    return errors.Malformed(
         f"has a wrong checksum for {name}",
-        f"Its SHA-256 is {found!r}, and the package lists {faults.quoted(promised)}. "
+        f"Its SHA-256 is {found!r}, and the package lists {errors.quoted(promised)}. "
         "The file was damaged or altered after it was built.",
-        faults.COPY_AGAIN,
+        errors.COPY_AGAIN,
     )
 
 
@@ -80,7 +80,7 @@ def _values_at(definition: bytes, *path: str) -> Iterator[str]:
                 in_mapping.append(isinstance(event, events.MappingStartEvent))
                 keys += [None] * in_mapping[-1]
                 if len(in_mapping) > _MAX_DEPTH:
-                    raise faults.unsafe(f"Its {DEFINITION} nests over {_MAX_DEPTH} levels deep.")
+                    raise errors.unsafe(f"Its {DEFINITION} nests over {_MAX_DEPTH} levels deep.")
                 continue
             if isinstance(event, events.CollectionEndEvent):
                 if in_mapping.pop():
@@ -93,4 +93,4 @@ def _values_at(definition: bytes, *path: str) -> Iterator[str]:
                 keys[-1] = getattr(event, "value", "") if keys[-1] is None else None
     # The parser lets bad escapes and %YAML versions through as errors of Python's own.
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
-        raise faults.damaged(f"Its {DEFINITION} is not valid YAML.") from error
+        raise errors.damaged(f"Its {DEFINITION} is not valid YAML.") from error

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from dunnage import limits
-from dunnage.archive.ingredients import Ingredient, package_url
+from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.version import __version__
 
 Component = dict[str, Any]

@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dunnage import host, limits, versioning
-from dunnage.archive import faults
+from dunnage import formats, host, limits
+from dunnage.archive import errors
 from dunnage.archive.checksums import checksums_text
-from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import BASE_ENTRY, Inside
 from dunnage.archive.names import DEFINITION, MAX_READ, file_name_of
 from dunnage.archive.package import Contents
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
-from dunnage.definition.built import built_data
+from dunnage.definition.built_definition import built_data
 from dunnage.definition.document import dump_yaml
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, ignore
@@ -29,7 +29,7 @@ _BLOBS = ("components/", "dunnage/blobs/", "dunnage/sbom/", "images/blobs/")
 
 
 class _LeftOut(Frozen):
-    format: int = versioning.PACKAGE
+    format: int = formats.PACKAGE
     bases: tuple[str, ...]
     """The old package, and those that it is itself a differential of."""
     entries: dict[Inside, Blob]
@@ -77,10 +77,10 @@ class Differential:
 
     def __init__(self, own: Contents, bases: Callable[[], Sequence[Contents]]) -> None:
         try:
-            left = versioning.parse(_LeftOut, own.read(BASE_ENTRY), "the package")
+            left = formats.parse(_LeftOut, own.read(BASE_ENTRY), "the package")
         except ValueError as error:
             summary = f"the package's {BASE_ENTRY} cannot be read"
-            raise DunnageError(summary, remedy=faults.DISTRUST) from error
+            raise DunnageError(summary, remedy=errors.DISTRUST) from error
         self._own, self._suppliers, self.bases = own, bases, left.bases
         self._left = {n: blob for n, blob in left.entries.items() if n not in own.checksums}
         self.definition = own.definition

@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from dunnage import disk
-from dunnage.archive import faults
-from dunnage.archive.content import Blob, ContentStore, chunks_of
+from dunnage.archive import errors
+from dunnage.archive.content_store import Blob, ContentStore, chunks_of
 from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
 
@@ -53,14 +53,14 @@ def pack_documentation(definition: Definition, content: ContentStore) -> Blob:
 
 
 def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> list[Path]:
-    from dunnage.archive import foreign
+    from dunnage.archive import extract
 
     written = []
     try:
         with (
-            faults.naming(DOCUMENTATION_ENTRY),
+            errors.naming(DOCUMENTATION_ENTRY),
             tar.open("rb") as stream,
-            foreign.open_tar(stream, foreign.Budget(tar.stat().st_size)) as (opened, entries),
+            extract.open_tar(stream, extract.SizeBudget(tar.stat().st_size)) as (opened, entries),
         ):
             members = {posixpath.normpath(each.name): each for each in entries if each.isfile()}
             for name in names:
@@ -71,7 +71,7 @@ def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> lis
                 with source, disk.replacing(folder / name, mode=0o644, durable=False) as target:
                     shutil.copyfileobj(source, target)
                 written.append(folder / name)
-    except (*foreign.DAMAGE, KeyError) as error:
+    except (*extract.DAMAGE, KeyError) as error:
         raise DunnageError(
             f"the package's {DOCUMENTATION_ENTRY} does not hold the files that it should",
             remedy="Get a fresh copy of the package from its maker.",

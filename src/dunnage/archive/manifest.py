@@ -12,10 +12,10 @@ from pydantic import (
     model_serializer,
 )
 
-from dunnage import versioning
-from dunnage.archive import faults
-from dunnage.archive.content import Blob
-from dunnage.archive.ingredients import Ingredient
+from dunnage import formats
+from dunnage.archive import errors
+from dunnage.archive.content_store import Blob
+from dunnage.archive.sbom_items import Ingredient
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
@@ -39,7 +39,7 @@ def location_key(path: tuple[str | int, ...]) -> str:
 def inside(path: str) -> str:
     """A path that a package gives, if it stays in the folder that it starts from."""
     if posixpath.normpath(path.replace("\\", "/")).split("/")[0] in ("", "..") or "\0" in path:
-        raise faults.outside(path)
+        raise errors.outside(path)
     return path
 
 
@@ -96,8 +96,8 @@ class PluginId(Frozen):
     version: str
 
 
-class Manifest(Frozen):
-    format: int = versioning.PACKAGE
+class PackageManifest(Frozen):
+    format: int = formats.PACKAGE
     platforms: tuple[str, ...] = ()
     tools: tuple[Carried, ...] = ()
     components: dict[str, dict[str, Packed]] = {}

@@ -9,22 +9,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from dunnage import versioning
-from dunnage.archive.content import Blob, ContentStore
+from dunnage import formats
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import (
     BASE_ENTRY,
     MANIFEST_ENTRY,
-    Manifest,
+    PackageManifest,
     blob_entry,
     component_entry,
     location_key,
 )
 from dunnage.archive.names import DEFINITION, SKELETON
 from dunnage.archive.zarf_versions import check_requirements
-from dunnage.definition.built import built_document, parse_foreign
+from dunnage.definition.built_definition import built_document, parse_foreign
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, parse_document
-from dunnage.definition.loading import parse_definition
+from dunnage.definition.load import parse_definition
 from dunnage.definition.schema import WithPlugins
 from dunnage.definition.values import values_in
 from dunnage.definition.values_schema import misfits, parse_schema
@@ -67,7 +67,7 @@ class Verification:
     """The check was switched off with `--verify never`."""
 
 
-class Noting:
+class RecordingContents:
     """Contents, with a note of what was looked at, which is all that a rollback needs."""
 
     def __init__(self, contents: Contents) -> None:
@@ -115,7 +115,7 @@ class BuiltPackage:
         """`to_read` opens even a package that dunnage must not deploy."""
         self.built_from = built_from
         """The definition's folder, if this command has just built it."""
-        self.contents = contents = Noting(contents)
+        self.contents = contents = RecordingContents(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.verification = Verification()
         self.manifest = self._read_manifest()
@@ -181,11 +181,11 @@ class BuiltPackage:
                     remedy="Use the package as dunnage built it.",
                 )
 
-    def _read_manifest(self) -> Manifest:
+    def _read_manifest(self) -> PackageManifest:
         if MANIFEST_ENTRY not in self.contents.checksums:
-            return Manifest()
+            return PackageManifest()
         try:
-            return versioning.parse(Manifest, self.contents.read(MANIFEST_ENTRY), "the package")
+            return formats.parse(PackageManifest, self.contents.read(MANIFEST_ENTRY), "the package")
         except ValueError as error:
             summary = f"the package's {MANIFEST_ENTRY} cannot be read"
             raise DunnageError(summary, remedy=_FRESH_COPY) from error

@@ -15,7 +15,7 @@ from typing import BinaryIO
 
 from dunnage import disk
 from dunnage.archive.catalog import some
-from dunnage.archive.content import chunks_of
+from dunnage.archive.content_store import chunks_of
 from dunnage.archive.tar import Chunk
 from dunnage.errors import DunnageError
 

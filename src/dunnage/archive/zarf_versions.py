@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.definition.models import Build
 from dunnage.errors import DunnageError
 

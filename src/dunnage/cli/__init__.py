@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import click
 
+from dunnage.cli.commands.completion import VARIABLE
 from dunnage.cli.groups import CommandsOf, Group
-from dunnage.cli.interpreter import start_quickly, use_utf8
-from dunnage.cli.shell_commands import VARIABLE
+from dunnage.cli.startup import start_quickly, use_utf8
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
 from dunnage.system import native
@@ -30,22 +30,22 @@ from dunnage.version import __version__
         "v": "version",
     },
     commands=CommandsOf(
-        "authoring_commands",
-        "package_commands",
-        "trust_commands",
-        "transport_commands",
-        "deployment_commands",
-        "watch_commands",
-        "ui_commands",
-        "init_commands",
-        "controller_commands",
-        "cluster_commands",
-        "kit_commands",
-        "tool_commands",
-        "step_commands",
-        "webhook_commands",
-        "zarf_commands",
-        "shell_commands",
+        "new",
+        "package",
+        "sign",
+        "publish",
+        "deploy",
+        "status",
+        "ui",
+        "init",
+        "controller",
+        "connect",
+        "kit",
+        "tools",
+        "step",
+        "webhook",
+        "zarf",
+        "completion",
     ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,
@@ -68,7 +68,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         use_utf8()
         start_quickly()
     if os.environ.get(VARIABLE):
-        from dunnage.cli.completing import answer
+        from dunnage.cli.completion import answer
 
         click.echo(answer(cli, VARIABLE))
         return 0
@@ -101,8 +101,8 @@ def _show_usage_error(error: click.ClickException) -> None:
     """It repeats arguments, which may hold anything."""
     from io import StringIO
 
+    from dunnage.display import visible
     from dunnage.process.redaction import without_url_secrets
-    from dunnage.showing import visible
 
     error.show(text := StringIO())
     click.echo(visible(without_url_secrets(text.getvalue())), err=True, nl=False)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from dunnage import limits
-from dunnage.cli import formats
-from dunnage.cli.config_file import Config, read_config, read_machine_config
+from dunnage.cli import flag_parsers
+from dunnage.cli.config_file import ZarfConfig, read_config, read_machine_config
 from dunnage.cli.config_trust import VERIFY, mode_of, refuse_misspelt, with_machine_trust
-from dunnage.definition.finding import is_definition
+from dunnage.definition.locate import is_definition
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, Problem, suggest
@@ -23,11 +23,11 @@ def _text(value: Any) -> str:
 
 
 def _switch(value: Any) -> bool:
-    return formats.boolean(_text(value))
+    return flag_parsers.boolean(_text(value))
 
 
 def _verification(value: Any) -> str:
-    return formats.verification(_text(value))
+    return flag_parsers.verification(_text(value))
 
 
 def _count(value: Any) -> int:
@@ -45,7 +45,7 @@ def _duration(value: Any) -> float:
     # `zarf dev generate-config` may write it as Go counts time.
     if type(value) is int and 10**9 <= value < 2**63:
         return value / 10**9
-    return formats.duration(_text(value))
+    return flag_parsers.duration(_text(value))
 
 
 def _list(value: Any) -> list[str]:
@@ -69,11 +69,11 @@ def _variables(value: Any) -> dict[str, str]:
 
 
 def _values(value: Any) -> dict[str, Any]:
-    return formats.typed_values(_mapping(value))
+    return flag_parsers.typed_values(_mapping(value))
 
 
 def _overrides(value: Any) -> dict[str, str]:
-    return dict(map(formats.pair, _list(value)))
+    return dict(map(flag_parsers.pair, _list(value)))
 
 
 def _runner(value: Any) -> Any:
@@ -168,7 +168,7 @@ _OF_ZARFS_INIT = ("REGISTRY_PVC_", "REGISTRY_HPA_", "REGISTRY_EX", "GIT_SERVER_"
 _OFF = ("", "0", "false", "never", "if-possible", "{}", "[]")
 
 
-def load(*, checks_signatures: bool = False) -> Config:
+def load(*, checks_signatures: bool = False) -> ZarfConfig:
     """Read the config. For a command that `checks_signatures`, the machine's demand is added."""
     config = read_config(_MAPPINGS)
     if not checks_signatures:
@@ -180,14 +180,14 @@ def load(*, checks_signatures: bool = False) -> Config:
     return with_machine_trust(config, machine)
 
 
-def looks(config: Config) -> dict[str, Any]:
+def looks(config: ZarfConfig) -> dict[str, Any]:
     """As the global flags that they stand for."""
     found = {flag: _read(config, key, parse) for key, (flag, parse) in _LOOKS.items()}
     return {flag: value for flag, value in found.items() if value is not None}
 
 
 def apply(
-    config: Config, jobs: Collection[str], options: dict[str, Any], given: Collection[str]
+    config: ZarfConfig, jobs: Collection[str], options: dict[str, Any], given: Collection[str]
 ) -> None:
     """Fill in `options`, of which those in `given` came from flags."""
     jobs = {"any", *jobs}
@@ -231,7 +231,7 @@ def apply(
         options["keep_key"] = True
 
 
-def unknown_keys(config: Config) -> Iterator[Problem]:
+def unknown_keys(config: ZarfConfig) -> Iterator[Problem]:
     for key in _unknown(config):
         remedy = suggest(key, _KNOWN, noun="keys")
         yield Problem(
@@ -242,11 +242,11 @@ def unknown_keys(config: Config) -> Iterator[Problem]:
         )
 
 
-def _unknown(config: Config) -> Iterator[str]:
+def _unknown(config: ZarfConfig) -> Iterator[str]:
     return (k for k in config.settings if not any(f"{k}.".startswith(f"{e}.") for e in _KNOWN))
 
 
-def _covers_folders(config: Config) -> bool:
+def _covers_folders(config: ZarfConfig) -> bool:
     """Whether `verify = 'always'` is the machine's. A project's own leaves its folder alone."""
     setting = config.get(VERIFY)
     in_project = config.file and not config.file.parent.parts and not os.environ.get("ZARF_CONFIG")
@@ -254,13 +254,13 @@ def _covers_folders(config: Config) -> bool:
     return mode_of(setting) == "always" and not is_projects
 
 
-def _would_unset_key(config: Config) -> bool:
+def _would_unset_key(config: ZarfConfig) -> bool:
     """Whether a file's `verify = 'never'` stands against a key from the environment."""
     from_file = not os.environ.get("ZARF_PACKAGE_VERIFY") and mode_of(config.get(VERIFY)) == "never"
     return from_file and bool(os.environ.get("ZARF_PACKAGE_PUBLIC_KEY"))
 
 
-def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:
+def _read(config: ZarfConfig, key: str, parse: Callable[[Any], Any]) -> Any:
     if (setting := config.get(key)) is None or setting.value == "":
         return None
     try:
@@ -271,7 +271,7 @@ def _read(config: Config, key: str, parse: Callable[[Any], Any]) -> Any:
         ) from None
 
 
-def _refuse_unsupported(config: Config, jobs: Collection[str]) -> None:
+def _refuse_unsupported(config: ZarfConfig, jobs: Collection[str]) -> None:
     for key in (each for each in UNSUPPORTED if each.startswith(("package.", "init."))):
         job, *below = key.removeprefix("package.").split(".")
         # Those of no one command say how an archive is to be verified.

@@ -12,7 +12,7 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.definition.document import KeyPath, parse_document
-from dunnage.definition.slips import slip_near
+from dunnage.definition.syntax_hints import slip_near
 from dunnage.definition.values import kept_as_text
 from dunnage.errors import DunnageError, Location, Problem
 
@@ -27,27 +27,27 @@ class _Digits(str):
 
 
 @dataclass(frozen=True)
-class Setting:
+class ConfigSetting:
     value: Any
     origin: Location
     """A line of the file, or the name of an environment variable. Never the line's text."""
 
 
 @dataclass(frozen=True)
-class Config:
+class ZarfConfig:
     file: Path | None = None
-    settings: dict[str, Setting] = field(default_factory=dict)
+    settings: dict[str, ConfigSetting] = field(default_factory=dict)
     """By dotted key, in lower case."""
     warnings: tuple[Problem, ...] = ()
 
-    def get(self, key: str) -> Setting | None:
+    def get(self, key: str) -> ConfigSetting | None:
         variable = f"ZARF_{key.upper().replace('.', '_')}"
         if text := os.environ.get(variable):
-            return Setting(text, Location(variable))
+            return ConfigSetting(text, Location(variable))
         return self.settings.get(key)
 
 
-def read_config(mappings: Collection[str]) -> Config:
+def read_config(mappings: Collection[str]) -> ZarfConfig:
     """Read the first config file, in Zarf's order.
 
     `mappings` are the keys whose value is a mapping with the user's own names in it.
@@ -55,21 +55,21 @@ def read_config(mappings: Collection[str]) -> Config:
     return _read(_find(), mappings)
 
 
-def read_machine_config(mappings: Collection[str]) -> Config:
+def read_machine_config(mappings: Collection[str]) -> ZarfConfig:
     """Read the config file in `~/.zarf`, even if another comes first."""
     return _read(_machine_file(), mappings)
 
 
-def _read(file: Path | None, mappings: Collection[str]) -> Config:
+def _read(file: Path | None, mappings: Collection[str]) -> ZarfConfig:
     if file is None:
-        return Config()
+        return ZarfConfig()
     if file.suffix.lower() not in _FORMATS:
         raise DunnageError(
             f"dunnage reads Zarf's config only as TOML or YAML, and not {file}",
             remedy="Write it as zarf-config.toml or zarf-config.yaml.",
         )
     text = disk.read_text(file, shown_as=str(file), most=limits.MAX_SOURCE)
-    settings: dict[str, Setting] = {}
+    settings: dict[str, ConfigSetting] = {}
     data, numbers = _parse(text, file)
     warnings = []
     for path, value in _leaves(data, ()):
@@ -79,12 +79,12 @@ def _read(file: Path | None, mappings: Collection[str]) -> Config:
         if whole or path in numbers or isinstance(value, _Digits):
             warnings.append(kept_as_text(path, "a number", place))
         if holder := next((each for each in mappings if key.lower().startswith(f"{each}.")), None):
-            entries = settings.setdefault(holder, Setting({}, place)).value
+            entries = settings.setdefault(holder, ConfigSetting({}, place)).value
             if isinstance(entries, dict):
                 entries[key[len(holder) + 1 :]] = value
         elif value is not None:
-            settings[key.lower()] = Setting(value, place)
-    return Config(file, settings, tuple(warnings))
+            settings[key.lower()] = ConfigSetting(value, place)
+    return ZarfConfig(file, settings, tuple(warnings))
 
 
 def _find() -> Path | None:

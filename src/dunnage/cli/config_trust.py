@@ -11,14 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from dunnage import host
-from dunnage.cli import formats
-from dunnage.cli.config_file import Config, Setting
+from dunnage.cli import flag_parsers
+from dunnage.cli.config_file import ConfigSetting, ZarfConfig
 from dunnage.errors import DunnageError, Problem
 
 PUBLIC_KEY, VERIFY = "package.public_key", "package.verify"
 
 
-def with_machine_trust(config: Config, machine: Config) -> Config:
+def with_machine_trust(config: ZarfConfig, machine: ZarfConfig) -> ZarfConfig:
     """`config`, with both keys taken from the machine's file if that demands signatures."""
     key, mode = machine.settings.get(PUBLIC_KEY), mode_of(machine.settings.get(VERIFY))
     has_key = bool(key and key.value)
@@ -46,13 +46,13 @@ def with_machine_trust(config: Config, machine: Config) -> Config:
     return replace(config, settings=settings, warnings=(*config.warnings, *ignored))
 
 
-def mode_of(setting: Setting | None) -> str:
+def mode_of(setting: ConfigSetting | None) -> str:
     """The mode that a `package.verify` names, or nothing. An invalid one is returned as it is."""
     text = str(setting.value).lower() if setting else ""
-    return formats.VERIFY_MODES.get(text, text)
+    return flag_parsers.VERIFY_MODES.get(text, text)
 
 
-def refuse_misspelt(key: str, setting: Setting) -> None:
+def refuse_misspelt(key: str, setting: ConfigSetting) -> None:
     """Refuse an unknown key that looks like one of the two, as it would leave checking off."""
     names = {each.rpartition(".")[2]: each for each in (PUBLIC_KEY, VERIFY)}
     for close in difflib.get_close_matches(key.rpartition(".")[2], names, n=1, cutoff=0.8):
@@ -63,7 +63,7 @@ def refuse_misspelt(key: str, setting: Setting) -> None:
         )
 
 
-def _beside(file: Path, key: Setting) -> Setting:
+def _beside(file: Path, key: ConfigSetting) -> ConfigSetting:
     """A relative path starts at the config file, or the working folder would supply the key."""
     if not isinstance(key.value, str) or "://" in key.value or "-----BEGIN" in key.value:
         return key

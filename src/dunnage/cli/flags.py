@@ -6,8 +6,8 @@ import re
 
 import click
 
-from dunnage.cli import formats
-from dunnage.cli.flag_forms import (
+from dunnage.cli import flag_parsers
+from dunnage.cli.flag_types import (
     joined_pairs,
     listing,
     not_empty,
@@ -151,7 +151,7 @@ set_values = click.option(
     "--set-values",
     multiple=True,
     metavar="PATH=VALUE,…",
-    callback=parsed(lambda given: formats.typed_values(joined_pairs(given))),
+    callback=parsed(lambda given: flag_parsers.typed_values(joined_pairs(given))),
     help="Set values, over the values files. true, false and whole numbers are typed, and "
     "'quotes' keep them text.",
 )
@@ -165,14 +165,14 @@ namespace = click.option(
 timeout = click.option(
     "--timeout",
     metavar="TIME",
-    callback=parsed(formats.duration),
+    callback=parsed(flag_parsers.duration),
     help="The limit for each Helm operation and health check, such as 90s or 1h30m. The "
     "default is 15m.",
 )
 waiting_time = click.option(
     "--timeout",
     metavar="TIME",
-    callback=parsed(formats.duration),
+    callback=parsed(flag_parsers.duration),
     help="Wait no longer than this, such as 90s or 1h30m.",
 )
 retries = click.option(
@@ -227,7 +227,7 @@ trusting = together(
         "--verify",
         "verification",
         metavar="MODE",
-        callback=parsed(formats.verification),
+        callback=parsed(flag_parsers.verification),
         help="always refuses unsigned packages. if-possible (the default) needs the key of a "
         "signed one. never skips the check, also that of the key that a deployment remembers.",
     ),
@@ -264,7 +264,7 @@ ephemeral = together(
     set_values,
 )
 _VALUES_HELP = "Add a values file. Later ones win."
-_in_any_rollout = together(
+_in_any_deploy = together(
     set_values,
     click.option(
         "--name",
@@ -296,18 +296,18 @@ _in_any_rollout = together(
     parallel,
     tmpdir,
 )
-for_a_rollout = together(
+deploy_inputs = together(
     variables,
     click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP),
     selection,
-    _in_any_rollout,
+    _in_any_deploy,
     for_a_folder,
     trusting,
 )
-zarf_rollout = together(
+zarf_deploy_inputs = together(
     secret_variables,
     zarf_listing("-v", "--values", metavar="FILE", help=_VALUES_HELP),
     zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
     _layers,
-    _in_any_rollout,
+    _in_any_deploy,
 )

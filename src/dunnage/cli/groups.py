@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from dunnage.cli import formats
+from dunnage.cli import flag_parsers
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 
 GLOBAL_FLAGS = "dunnage.global_flags"
@@ -39,7 +39,7 @@ class CommandsOf(Mapping[str, click.Command]):
 
     def _commands(self) -> Iterator[click.Command]:
         for module in self._modules:
-            yield from import_module(f"dunnage.cli.{module}").COMMANDS
+            yield from import_module(f"dunnage.cli.commands.{module}").COMMANDS
 
     def __getitem__(self, name: str) -> click.Command:
         for command in self._commands():
@@ -118,7 +118,7 @@ def _for_command(ctx: click.Context, command: click.Command, args: list[str]) ->
             kept += ["--verify=never"] * _boolean(name, text or "true")
         elif option and option.name == "verification" and not equals:
             # Alone it means `always`, and must not take the package's name for its value.
-            length += bool(args[1:2] and args[1] in formats.VERIFY_MODES)
+            length += bool(args[1:2] and args[1] in flag_parsers.VERIFY_MODES)
             kept.append(f"--verify={args[1] if length == 2 else 'always'}")
         elif option and option.is_flag and equals:
             if _boolean(name, text):
@@ -136,7 +136,7 @@ def _for_command(ctx: click.Context, command: click.Command, args: list[str]) ->
 
 def _boolean(name: str, text: str) -> bool:
     try:
-        return formats.boolean(text)
+        return flag_parsers.boolean(text)
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint=name) from error
 

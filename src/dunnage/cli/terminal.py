@@ -16,14 +16,14 @@ from rich.text import Text
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
 from dunnage.cli.views.text import line, prose
+from dunnage.display import one_line, visible
 from dunnage.errors import DunnageError
 from dunnage.events import Event, Warned
-from dunnage.showing import one_line, visible
 from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.definition.models import Variable
-    from dunnage.lifecycle.plans import Plan
+    from dunnage.deployment.results import Plan
 
 T = TypeVar("T")
 

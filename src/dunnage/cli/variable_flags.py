@@ -9,8 +9,8 @@ from typing import Any
 
 import click
 
-from dunnage.cli import formats
-from dunnage.cli.flag_forms import parsed
+from dunnage.cli import flag_parsers
+from dunnage.cli.flag_types import parsed
 
 
 def secret_variables(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,7 +42,7 @@ def secret_variables(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _from_files(given: tuple[str, ...]) -> dict[str, str]:
-    return {name: _text_of(name, file) for name, file in map(formats.pair, given)}
+    return {name: _text_of(name, file) for name, file in map(flag_parsers.pair, given)}
 
 
 def _text_of(name: str, file: str) -> str:

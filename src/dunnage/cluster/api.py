@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
-from dunnage.cluster.credentials import Credentials
+from dunnage.cluster.kubeconfig import Credentials
 from dunnage.errors import DunnageError
 
 _CONNECT_SECONDS, _READ_SECONDS, _PROBE_SECONDS = 4, 70, 5

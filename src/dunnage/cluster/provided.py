@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
-from dunnage.cluster.access import locate
-from dunnage.cluster.credentials import parse_kubeconfig, read_kubeconfig
+from dunnage.cluster.connect import locate
+from dunnage.cluster.kubeconfig import parse_kubeconfig, read_kubeconfig
 from dunnage.cluster.target import ClusterTarget
-from dunnage.definition.resolving import as_text
+from dunnage.definition.resolve import as_text
 from dunnage.errors import DunnageError, suggest
 
 Kubeconfig = dict[str, Any]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from dunnage.cluster.bulk import list_alike, place_of
 from dunnage.cluster.client import ApiError, Cluster, Object, describe
-from dunnage.cluster.health import Health, health_of
+from dunnage.cluster.kstatus import ObjectStatus, health_of
 from dunnage.errors import DunnageError
 from dunnage.process.stop import Stop
 
@@ -36,7 +36,7 @@ def live(cluster: Cluster, obj: Object) -> Object | None:
     return cluster.get(resource.api_version, resource.kind, name, namespace) if resource else None
 
 
-def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, Health]]:
+def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, ObjectStatus]]:
     found = []
     listed = list_alike(cluster, ((place_of(obj), obj) for obj in objects))
     for obj in objects:
@@ -45,7 +45,7 @@ def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, H
         except ApiError as error:
             if not error.passing:
                 raise
-            health = Health("progressing", error.problems[0].summary)
+            health = ObjectStatus("progressing", error.problems[0].summary)
         if not health.ready:
             found.append((obj, health))
     return found
@@ -54,7 +54,7 @@ def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, H
 def wait_ready(cluster: Cluster, objects: Sequence[Object], *, timeout: float, stop: Stop) -> None:
     """Raise `NotReady` when the time is up, or as soon as one of them has failed."""
     summary = f"not ready after {timeout:g} s"
-    waiting: list[tuple[Object, Health]] = []
+    waiting: list[tuple[Object, ObjectStatus]] = []
     for _ in attempts(timeout, stop):
         # Only the stragglers are asked again, and then all once more: they must be ready together.
         waiting = unready(cluster, [obj for obj, _ in waiting]) or unready(cluster, objects)

@@ -1,1 +1,1 @@
-"""The controller: it watches Packages, and starts a pod whenever one has to be worked on."""
+"""The controller: `manager/` watches Packages, `job/` runs in their pods, `client/` is its CLI."""

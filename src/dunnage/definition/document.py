@@ -16,7 +16,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import Reader
 
 from dunnage import disk, limits
-from dunnage.definition.slips import slip_near
+from dunnage.definition.syntax_hints import slip_near
 from dunnage.errors import DunnageError, Location
 from dunnage.process.redaction import without_url_secrets
 

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import limits
-from dunnage.definition.merging import merge_into
+from dunnage.definition.import_merge import merge_into
+from dunnage.definition.import_paths import joined, rebase
+from dunnage.definition.located_tree import LocatedTree
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Only, Settings, Text
-from dunnage.definition.rebasing import joined, rebase
 from dunnage.definition.schema import validate
-from dunnage.definition.tree import Tree
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 
 _LONGEST_CHAIN = 50
@@ -38,12 +38,12 @@ class Import(Settings):
 class Composer:
     architecture: str
     flavor: str
-    read: Callable[[Path], Tree]
+    read: Callable[[Path], LocatedTree]
     """Reads the definition in a file or a folder."""
     fetch: FetchSkeleton | None = None
     warnings: list[Problem] = field(default_factory=list)
 
-    def compose(self, package: Tree, importers: tuple[Path, ...] = ()) -> list[Tree]:
+    def compose(self, package: LocatedTree, importers: tuple[Path, ...] = ()) -> list[LocatedTree]:
         """Resolve `package` in place. Returns the paths of the values schemas that it imported."""
         self.warnings += migrate(package)
         self.warnings += _drop_repeated(package)
@@ -52,8 +52,8 @@ class Composer:
             return []
         chain = (*importers, Path(package.location.file))
         own_values = package.items("values", "files")
-        values: list[Tree] = []
-        schemas: list[Tree] = []
+        values: list[LocatedTree] = []
+        schemas: list[LocatedTree] = []
         problems: list[Problem] = []
         components = []
         for component in listed.value:
@@ -73,10 +73,10 @@ class Composer:
         listed.value = components
         if values:
             files = _once(values + own_values, lambda each: joined("", each.text()))
-            package.put(("values", "files"), Tree(files, values[0].location))
-        return _once(schemas, Tree.text)
+            package.put(("values", "files"), LocatedTree(files, values[0].location))
+        return _once(schemas, LocatedTree.text)
 
-    def _fits(self, component: Tree) -> bool:
+    def _fits(self, component: LocatedTree) -> bool:
         architecture = component.text("only", "cluster", "architecture")
         flavor = component.text("only", "flavor")
         if architecture in ("", self.architecture) and flavor in ("", self.flavor):
@@ -85,8 +85,8 @@ class Composer:
         return False
 
     def _imported_by(
-        self, component: Tree, chain: tuple[Path, ...], schemas: list[Tree]
-    ) -> Tree | None:
+        self, component: LocatedTree, chain: tuple[Path, ...], schemas: list[LocatedTree]
+    ) -> LocatedTree | None:
         """The imported package: composed, rebased, and cut down to the one component."""
         block = component.get("import")
         settings = _checked(Import, component, "import") if block else Import()
@@ -120,10 +120,10 @@ class Composer:
                 child.put((key, "engine"), copy.deepcopy(engine))
         rebase(package, child, way, file.parent)
         schemas += (each for each in package.find("values.schema") if each.text())
-        schemas += (Tree(joined(way, each.text()), each.location) for each in inner_schemas)
+        schemas += (LocatedTree(joined(way, each.text()), each.location) for each in inner_schemas)
         return package
 
-    def _keep_only(self, package: Tree, name: str) -> None:
+    def _keep_only(self, package: LocatedTree, name: str) -> None:
         file, components = package.location.file, package.items("components")
         named = [each for each in components if each.text("name") == name]
         fitting = [each for each in named if self._fits(each)]
@@ -139,11 +139,11 @@ class Composer:
                 detail="\n".join(f"There is one at {each.location}." for each in named),
                 remedy="Check their 'only', and --flavor and --architecture.",
             )
-        package.put(("components",), Tree(fitting, fitting[0].location))
+        package.put(("components",), LocatedTree(fitting, fitting[0].location))
 
 
-def _checked(model: Any, component: Tree, key: str) -> Any:
-    document = Tree({key: component.entries[key]}, component.location).document()
+def _checked(model: Any, component: LocatedTree, key: str) -> Any:
+    document = LocatedTree({key: component.entries[key]}, component.location).document()
     settings, problems = validate(model, document.data[key], document, (key,), {})
     raise_errors(problems)
     return settings
@@ -176,20 +176,20 @@ def _check_cycle(file: Path, chain: tuple[Path, ...]) -> None:
         )
 
 
-def _inherit(package: Tree, imported: Tree) -> None:
+def _inherit(package: LocatedTree, imported: LocatedTree) -> None:
     for key in ("variables", "constants", "tools", "providerMirrors"):
         present = {_identity(each) for each in package.items(key)}
         if more := [each for each in imported.items(key) if _identity(each) not in present]:
-            package.extend((key,), Tree(more, more[0].location))
+            package.extend((key,), LocatedTree(more, more[0].location))
 
 
-def _identity(item: Tree) -> str:
+def _identity(item: LocatedTree) -> str:
     return item.text("name") or item.text()
 
 
-def _drop_repeated(package: Tree) -> Iterator[Problem]:
+def _drop_repeated(package: LocatedTree) -> Iterator[Problem]:
     for key in ("variables", "constants"):
-        first: dict[str, Tree] = {}
+        first: dict[str, LocatedTree] = {}
         for item in list(items := package.items(key)):
             if (name := item.text("name")) and first.setdefault(name, item) is not item:
                 items[:] = [each for each in items if each is not item]
@@ -198,6 +198,6 @@ def _drop_repeated(package: Tree) -> Iterator[Problem]:
                 yield Problem(summary, detail, "Remove one of them.", item.location, "warning")
 
 
-def _once(items: list[Tree], key: Callable[[Tree], str]) -> list[Tree]:
-    first: dict[str, Tree] = {}
+def _once(items: list[LocatedTree], key: Callable[[LocatedTree], str]) -> list[LocatedTree]:
+    first: dict[str, LocatedTree] = {}
     return [each for each in items if first.setdefault(key(each), each) is each]

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from dunnage.definition.definition import Definition
+from dunnage.definition.dependencies import reference_targets
 from dunnage.definition.document import KeyPath
-from dunnage.definition.links import reference_targets
 from dunnage.definition.references import Referring, places_at
 from dunnage.errors import Problem
 

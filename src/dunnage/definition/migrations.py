@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from dunnage.definition.document import Document
+from dunnage.definition.located_tree import LocatedTree
 from dunnage.definition.models import Settings, Text
 from dunnage.definition.schema import validate
-from dunnage.definition.tree import Tree
 from dunnage.errors import Problem, raise_errors
 
 SCRIPTS, SET_VARIABLE = MIGRATIONS = ("scripts-to-actions", "pluralize-set-variable")
@@ -38,7 +38,7 @@ class Scripts(Settings):
     """Commands to run as `actions.onDeploy.after`."""
 
 
-def migrate(package: Tree) -> list[Problem]:
+def migrate(package: LocatedTree) -> list[Problem]:
     """Returns warnings. What Zarf built holds both forms, and names the migrations that it ran."""
     done = {each.text() for each in package.items("build", "migrations")}
     warnings: list[Problem] = []
@@ -53,13 +53,13 @@ def migrate(package: Tree) -> list[Problem]:
     return warnings
 
 
-def actions_of(component: Tree, phases: tuple[str, ...] = PHASES) -> list[Tree]:
+def actions_of(component: LocatedTree, phases: tuple[str, ...] = PHASES) -> list[LocatedTree]:
     lists = (component.items("actions", phase, moment) for phase in phases for moment in MOMENTS)
     return [action for each in lists for action in each]
 
 
-def _scripts_to_actions(component: Tree, scripts: Tree) -> Iterator[Problem]:
-    document = Tree({"scripts": scripts}, scripts.location).document()
+def _scripts_to_actions(component: LocatedTree, scripts: LocatedTree) -> Iterator[Problem]:
+    document = LocatedTree({"scripts": scripts}, scripts.location).document()
     settings, problems = validate(Scripts, document.data["scripts"], document, ("scripts",), {})
     raise_errors(problems)
     defaults: dict[str, Any] = {
@@ -70,10 +70,12 @@ def _scripts_to_actions(component: Tree, scripts: Tree) -> Iterator[Problem]:
     place = scripts.location
     for key, (phase, moment) in _SCRIPTS_BECOME.items():
         if commands := scripts.items(key):
-            written = Tree.of(Document(place.file, defaults, {(key,): place for key in defaults}))
-            component.put(("actions", phase, "defaults"), Tree(written.value, place))
-            actions = [Tree({"cmd": each}, each.location) for each in commands]
-            component.extend(("actions", phase, moment), Tree(actions, place))
+            written = LocatedTree.of(
+                Document(place.file, defaults, {(key,): place for key in defaults})
+            )
+            component.put(("actions", phase, "defaults"), LocatedTree(written.value, place))
+            actions = [LocatedTree({"cmd": each}, each.location) for each in commands]
+            component.extend(("actions", phase, moment), LocatedTree(actions, place))
     yield Problem(
         "'scripts' is deprecated, and is run as 'actions'",
         remedy="Move 'prepare' to actions.onCreate.before, and the others to actions.onDeploy.",
@@ -82,9 +84,12 @@ def _scripts_to_actions(component: Tree, scripts: Tree) -> Iterator[Problem]:
     )
 
 
-def _pluralize(action: Tree, name: Tree) -> Problem:
+def _pluralize(action: LocatedTree, name: LocatedTree) -> Problem:
     remedy = "Remove it: this action's 'setVariables' is used instead."
     if not action.items("setVariables"):
-        action.put(("setVariables",), Tree([Tree({"name": name}, name.location)], name.location))
+        action.put(
+            ("setVariables",),
+            LocatedTree([LocatedTree({"name": name}, name.location)], name.location),
+        )
         remedy = f"Write 'setVariables: [{{name: {name.text()}}}]'."
     return Problem("'setVariable' is deprecated", "", remedy, name.location, "warning")

@@ -14,8 +14,8 @@ from dunnage.definition.blocks import IgnoredDrift
 from dunnage.definition.blocks import Settings as Settings
 from dunnage.definition.blocks import Text as Text
 from dunnage.definition.blocks import matching as matching
+from dunnage.definition.names import NAME_PATTERN
 from dunnage.definition.pods import RunnerChoice
-from dunnage.definition.reserved import NAME_PATTERN
 
 DEFAULT_LAYERS = ("infra", "platform", "app")
 
@@ -59,7 +59,7 @@ class Program(Settings):
         return self
 
 
-class Engine(Program):
+class EngineSettings(Program):
     name: Literal["opentofu", "terraform"] = "opentofu"
     """Which engine."""
     version: Text | None = None
@@ -251,7 +251,7 @@ class Package(Settings):
     """Written by `create`."""
     platforms: tuple[Platform, ...] = ()
     """The machines that may deploy it, such as `linux/amd64`. By default, the builder's."""
-    engine: Engine = Field(default_factory=Engine)
+    engine: EngineSettings = Field(default_factory=EngineSettings)
     """The OpenTofu or Terraform that the package carries."""
     tools: tuple[Tool, ...] = ()
     """Programs to carry, and to put on the PATH of engines and actions."""

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from dunnage.definition.blocks import Settings, Text, matching
-from dunnage.definition.reserved import SYSTEM_NAMESPACE
+from dunnage.definition.names import SYSTEM_NAMESPACE
 
 NAMESPACE = "dunnage"
 SERVICE_ACCOUNT = "dunnage-runner"

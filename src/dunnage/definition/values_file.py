@@ -13,7 +13,7 @@ from typing import Any
 
 from dunnage import limits
 from dunnage.definition.scalars import read_unquoted
-from dunnage.definition.slips import slip_near
+from dunnage.definition.syntax_hints import slip_near
 from dunnage.errors import DunnageError, Location
 
 _TAG = "tag:yaml.org,2002:"

@@ -15,7 +15,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.errors import DunnageError
 from dunnage.sources.downloads import local_path
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from dunnage import host
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.kit.runtime import SITE_PACKAGES, Prefix
-from dunnage.kit.tarballs import Tree, below, gzipped, tar_of
+from dunnage.kit.tarballs import KitTree, below, gzipped, tar_of
+from dunnage.oci.manifests import REF_NAME, compact_json
 from dunnage.sources.bundles import Bundle, cached
 from dunnage.sources.downloads import reporting
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.oci.manifests import REF_NAME, compact_json
 from dunnage.version import __version__
 
 _TAG = re.sub(r"[^\w.-]", "-", __version__)
@@ -69,7 +69,7 @@ def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[
     # A new dunnage is then a small layer to build and to push.
     own = {name: blob for name, blob in kit.items() if _OWN_CODE.match(name)}
     rest = {name: blob for name, blob in kit.items() if name not in own}
-    trees = (_system(glibc, fetcher), Tree(below(_FOLDER, rest)), Tree(below(_FOLDER, own)))
+    trees = (_system(glibc, fetcher), KitTree(below(_FOLDER, rest)), KitTree(below(_FOLDER, own)))
     layers, diff_ids = zip(*(_layer(tree, fetcher) for tree in trees), strict=True)
     platform = {"architecture": host.architecture(), "os": "linux"}
     rootfs = {"type": "layers", "diff_ids": diff_ids}
@@ -116,7 +116,7 @@ def _configuration() -> dict[str, Any]:
     }
 
 
-def _layer(tree: Tree, fetcher: Fetcher) -> tuple[Blob, str]:
+def _layer(tree: KitTree, fetcher: Fetcher) -> tuple[Blob, str]:
     """The layer, and the digest of its plain tar."""
     plain = hashlib.sha256()
 
@@ -135,7 +135,7 @@ def _layer(tree: Tree, fetcher: Fetcher) -> tuple[Blob, str]:
     return layer, diff_id
 
 
-def _system(glibc: int, fetcher: Fetcher) -> Tree:
+def _system(glibc: int, fetcher: Fetcher) -> KitTree:
     sysroot = _SYSROOTS[host.architecture()]
     version = f"=2.{_GLIBC}" if glibc <= _GLIBC else f">=2.{glibc}"
     prefix = Prefix([*_COMMANDS, "ca-certificates"], fetcher)
@@ -155,4 +155,4 @@ def _system(glibc: int, fetcher: Fetcher) -> Tree:
         _AUTHORITIES: prefix.offered("ca-certificates")["ssl/cacert.pem"],
     }
     files = {name: blob for name, blob in files.items() if name not in _LINKS}
-    return Tree(files, _LINKS, _FOLDERS | _MOUNT_POINTS)
+    return KitTree(files, _LINKS, _FOLDERS | _MOUNT_POINTS)

@@ -14,7 +14,7 @@ from packaging.tags import sys_tags
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from dunnage import disk, host
-from dunnage.archive import faults, foreign
+from dunnage.archive import errors, extract
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.capture import capture
 
@@ -72,12 +72,12 @@ def _unpacked(wheel: Path, scratch: Path) -> metadata.Distribution:
                 f"{wheel.name} is for another platform or another Python",
                 remedy="Give the wheel that pip would install beside this dunnage.",
             )
-        with faults.naming(wheel), wheel.open("rb") as stream, foreign.open_zip(stream) as archive:
+        with errors.naming(wheel), wheel.open("rb") as stream, extract.open_zip(stream) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
-            faults.check_space(folder, size, f"unpack {wheel}")
+            errors.check_space(folder, size, f"unpack {wheel}")
             archive.extractall(folder)
         (info,) = folder.glob("*.dist-info")
-    except (InvalidWheelFilename, ValueError, *foreign.DAMAGE) as error:
+    except (InvalidWheelFilename, ValueError, *extract.DAMAGE) as error:
         raise DunnageError(
             f"{wheel} is not a wheel", remedy="Build it again with `pip wheel`, and keep its name."
         ) from error

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from dunnage import host
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.errors import DunnageError
-from dunnage.sources import binaries, conda
+from dunnage.sources import conda, elf
 from dunnage.sources.fetcher import Fetcher
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _not_in_channel(specs: Sequence[str], detail: str) -> DunnageError:
 
 
 def libraries_of(blob: Blob, fetcher: Fetcher) -> list[str]:
-    binary = binaries.inspect(fetcher.content.path(blob.digest))
+    binary = elf.inspect(fetcher.content.path(blob.digest))
     return [posixpath.basename(each) for each in binary.libraries] if binary else []
 
 

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 from dunnage.archive import frames, tar
-from dunnage.archive.content import Blob, ContentStore, chunks_of
+from dunnage.archive.content_store import Blob, ContentStore, chunks_of
 
 _PROGRAMS = (b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 _GZIP_HEADER = b"\x1f\x8b\x08\0\0\0\0\0\0\xff"  # no name, time or system
@@ -20,7 +20,7 @@ _PIECE = 4 << 20
 
 
 @dataclass(frozen=True)
-class Tree:
+class KitTree:
     files: Mapping[str, Blob]
     links: Mapping[str, str] = field(default_factory=dict)
     folders: Mapping[str, tuple[int, int]] = field(default_factory=dict)
@@ -31,7 +31,7 @@ def below(folder: str, files: Mapping[str, Blob]) -> dict[str, Blob]:
     return {f"{folder}/{name}": blob for name, blob in files.items()}
 
 
-def tar_of(tree: Tree, content: ContentStore) -> Iterator[bytes]:
+def tar_of(tree: KitTree, content: ContentStore) -> Iterator[bytes]:
     names = {*tree.files, *tree.links, *tree.folders}
     names |= {str(folder) for name in names for folder in PurePosixPath(name).parents[:-1]}
     for name in sorted(names, key=lambda name: name.split("/")):

@@ -13,21 +13,21 @@ from unittest.mock import patch
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.schema import adapter
+from dunnage.deployment.results import Plan
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Event
-from dunnage.kinds.kind import Kind
-from dunnage.kinds.registry import kind_named
-from dunnage.lifecycle.authoring.building import create
-from dunnage.lifecycle.authoring.linting import lint
-from dunnage.lifecycle.deploying import deploy, plan
-from dunnage.lifecycle.handling.members import Member
-from dunnage.lifecycle.handling.packages import open_package
-from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.removing import remove
-from dunnage.lifecycle.watching.drifting import drift
-from dunnage.lifecycle.watching.fixing import fix
-from dunnage.state.addresses import open_store
+from dunnage.packager.create import create
+from dunnage.packager.lint import lint
+from dunnage.packager.nested import PackageTree
+from dunnage.packager.open import open_package
+from dunnage.protocol.kind import Kind
+from dunnage.protocol.registry import kind_named
 from dunnage.state.deployments import deployment_names
+from dunnage.state.stores.open import open_store
+from dunnage.verbs.deploy import deploy, plan
+from dunnage.verbs.drift import drift
+from dunnage.verbs.drift_fix import fix
+from dunnage.verbs.remove import remove
 
 _NAME = "conformance"
 
@@ -140,7 +140,7 @@ class _Trial:
         return first
 
     def _check_parts(self, package: BuiltPackage) -> None:
-        member = Member(package)
+        member = PackageTree(package)
         for component in member.components.values():
             parts = [part for _, part in member.parts(component)]
             again = [part for _, part in member.parts(component)]

@@ -7,8 +7,8 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from dunnage.archive.content import ContentStore
-from dunnage.definition.resolving import NotKnownYet
+from dunnage.archive.content_store import ContentStore
+from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
 from dunnage.events import (
     ChildOutput,
@@ -20,16 +20,16 @@ from dunnage.events import (
     StepStarted,
     Warned,
 )
-from dunnage.kinds.changes import NodePlan, count_actions
-from dunnage.kinds.registry import kind_named, plugin_behind
-from dunnage.kinds.steps import Planned, Run, Step, StepResult
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.protocol.changes import NodePlan, count_actions
+from dunnage.protocol.registry import kind_named, plugin_behind
+from dunnage.protocol.steps import Planned, Run, Step, StepResult
 from dunnage.runners.masking import NameMasker
-from dunnage.runners.sealing import check_unsealed
-from dunnage.state.addresses import open_store
+from dunnage.runners.plan_encryption import check_unsealed
 from dunnage.state.records import NodeRecord, secret_texts
-from dunnage.state.store import Store
+from dunnage.state.stores.base import Store
+from dunnage.state.stores.open import open_store
 
 
 @dataclass(frozen=True)

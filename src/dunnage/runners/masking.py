@@ -10,8 +10,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from dunnage.kinds.changes import AttributeChange
-from dunnage.kinds.steps import StepResult
 from dunnage.process.redaction import (
     MASK,
     Redactor,
@@ -19,8 +17,10 @@ from dunnage.process.redaction import (
     without_assigned_secrets,
     without_url_credentials,
 )
+from dunnage.protocol.changes import AttributeChange
+from dunnage.protocol.steps import StepResult
 from dunnage.secret_names import is_secret_setting
-from dunnage.state.findings import Difference
+from dunnage.state.drift import Difference
 
 _LAST_KEY = re.compile(r"""([^.\[\]"]+|(?<=\[")[^"]+)(?:"\])?(?:\[\d+\])*$""")
 

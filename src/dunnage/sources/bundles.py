@@ -13,7 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dunnage import disk
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.errors import Problem
 from dunnage.events import Warned

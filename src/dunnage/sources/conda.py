@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 from dunnage.errors import DunnageError
 from dunnage.sources.bundles import Bundle, cached
 from dunnage.sources.downloads import as_url, download, local_path
+from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown, without_credentials
-from dunnage.sources.unpacking import unpack
 
 if TYPE_CHECKING:
     from rattler import Gateway, MatchSpec, RepoDataRecord, Subdir

@@ -12,9 +12,9 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.errors import DunnageError, Problem, suggest
-from dunnage.sources import binaries, conda
+from dunnage.sources import conda, elf
 from dunnage.sources.bundles import Bundle, is_pinned, recall, remember
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin
@@ -145,7 +145,7 @@ class _Program:
     def _refuse_if_immovable(self, real: str, platform: str) -> None:
         path = self._fetcher.content.path(self._package.files[real].digest)
         needs = [each for each in self._own.depends if not _WINDOWS_RUNTIME.match(each)]
-        if not binaries.inspect(path):
+        if not elf.inspect(path):
             if needs or self._placeholder(real, self._package):
                 raise self._immovable("It is a script, and needs a conda environment around it.")
         elif platform.startswith("windows") and needs:
@@ -158,7 +158,7 @@ class _Program:
         if name in self._files or not (real := package.follow(name)):
             return
         blob = self._files[name] = package.files[real]
-        if binary := binaries.inspect(self._fetcher.content.path(blob.digest)):
+        if binary := elf.inspect(self._fetcher.content.path(blob.digest)):
             self._fixed_paths |= self._paths_built_into(real, package)
             for library in binary.libraries:
                 self._add_library(f"lib/{posixpath.basename(library)}")
@@ -185,7 +185,7 @@ class _Program:
         if not (placeholder := self._placeholder(name, package)):
             return set()
         pattern = re.escape(placeholder.encode()) + rb"/([\w./+-]+)"
-        with binaries.mapped(self._fetcher.content.path(package.files[name].digest)) as data:
+        with elf.mapped(self._fetcher.content.path(package.files[name].digest)) as data:
             found = {posixpath.normpath(path.decode()) for path in re.findall(pattern, data)}
         return set(filter(_DATA.fullmatch, found))
 

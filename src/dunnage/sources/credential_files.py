@@ -8,7 +8,7 @@ import stat
 from functools import lru_cache
 from pathlib import Path
 
-from dunnage.archive import faults, foreign
+from dunnage.archive import errors, extract
 from dunnage.secret_names import is_secret_setting
 
 STATE = "it is state"
@@ -111,9 +111,9 @@ def _judge(path: str, _version: tuple[int, ...]) -> str | None:
 
 def _is_plan_archive(path: Path) -> bool:
     try:
-        with path.open("rb") as stream, foreign.open_zip(stream) as archive:
+        with path.open("rb") as stream, extract.open_zip(stream) as archive:
             return "tfplan" in archive.namelist()
-    except (OSError, ValueError, faults.Malformed, *foreign.DAMAGE):
+    except (OSError, ValueError, errors.Malformed, *extract.DAMAGE):
         return False
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from dunnage import host
-from dunnage.archive import faults
-from dunnage.archive.content import Blob, ChecksumMismatch, chunks_of
+from dunnage.archive import errors
+from dunnage.archive.content_store import Blob, ChecksumMismatch, chunks_of
 from dunnage.errors import DunnageError
 from dunnage.events import Transfer
 from dunnage.sources import http
@@ -30,7 +30,7 @@ def download(
     def store(response: httpx.Response) -> Blob:
         length = response.headers.get("Content-Length", "")
         total = int(length) if length.isdecimal() else None
-        faults.check_space(fetcher.content.root, total or 0, f"download {label}")
+        errors.check_space(fetcher.content.root, total or 0, f"download {label}")
         # Raw, because some servers call a .tar.gz "encoded", and the checksum is of the file.
         chunks = reporting(response.iter_raw(), label, total, fetcher)
         return fetcher.content.add(chunks, expected=sha256)
@@ -71,7 +71,7 @@ def copy_in(path: Path, *, sha256: str | None = None, fetcher: Fetcher) -> Blob:
             f"cannot read {path}: {error.strerror}", remedy="Check the path and its permissions."
         ) from error
     with stream:
-        faults.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
+        errors.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
         chunks = reporting(chunks_of(stream), path.name, path.stat().st_size, fetcher)
         return fetcher.content.add(chunks, expected=sha256)
 

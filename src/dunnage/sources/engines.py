@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage import host, limits
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.process.capture import capture
-from dunnage.sources import binaries, downloads, local
+from dunnage.sources import downloads, elf, local
 from dunnage.sources.bundles import Bundle, cached, recall, remember
+from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 from dunnage.sources.lock import Pin
-from dunnage.sources.unpacking import unpack
 from dunnage.sources.versions import Constraints, summarise
 
 
 @dataclass(frozen=True)
-class Maker:
+class EnginePublisher:
     title: str
     command: str
     go_package: bytes
@@ -34,7 +34,7 @@ class Maker:
 
 
 MAKERS = {
-    "opentofu": Maker(
+    "opentofu": EnginePublisher(
         title="OpenTofu",
         command="tofu",
         go_package=b"github.com/opentofu/opentofu/internal/command",
@@ -43,7 +43,7 @@ MAKERS = {
         index="https://get.opentofu.org/tofu/api.json",
         variable="DUNNAGE_OPENTOFU_RELEASES",
     ),
-    "terraform": Maker(
+    "terraform": EnginePublisher(
         title="Terraform",
         command="terraform",
         go_package=b"github.com/hashicorp/terraform/internal/command",
@@ -55,7 +55,7 @@ MAKERS = {
 }
 
 
-def reported_version(program: Path, maker: Maker) -> str | None:
+def reported_version(program: Path, maker: EnginePublisher) -> str | None:
     """None if `program` does not answer as this engine would."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "CHECKPOINT_DISABLE": "1"}
     # Not -json, which calls both engines "terraform". The folder has no configuration to read.
@@ -110,7 +110,7 @@ def executable_name(command: str, platform: str) -> str:
     return f"{command}.exe" if platform.startswith("windows/") else command
 
 
-def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
+def _search_path(maker: EnginePublisher) -> tuple[dict[str, Path], list[str]]:
     """The engines on PATH by version, in PATH's order, and why any others will not do."""
     installed: dict[str, Path] = {}
     passed_over = []
@@ -129,9 +129,9 @@ def _search_path(maker: Maker) -> tuple[dict[str, Path], list[str]]:
 
 def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
     # Decided without running it: a version manager's shim may start a download.
-    if not (binary := binaries.inspect(path)):
+    if not (binary := elf.inspect(path)):
         return "is a script, which would not work on another machine"
-    with binaries.mapped(path) as data:
+    with elf.mapped(path) as data:
         if data.find(go_package) < 0:
             return f"is a shim or another program, not {title} itself"
     if not host.this_platform().startswith(binary.platform):
@@ -141,7 +141,7 @@ def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
     return None
 
 
-def _mirror(maker: Maker) -> str | None:
+def _mirror(maker: EnginePublisher) -> str | None:
     if not (place := os.environ.get(maker.variable)):
         return None
     if place.lower().startswith("http:"):
@@ -151,7 +151,7 @@ def _mirror(maker: Maker) -> str | None:
     return downloads.as_url(place, Path.cwd()).rstrip("/")
 
 
-def _newest_release(maker: Maker, versions: Constraints) -> str:
+def _newest_release(maker: EnginePublisher, versions: Constraints) -> str:
     mirror = _mirror(maker)
     url = f"{mirror}/{maker.index.rpartition('/')[2]}" if mirror else maker.index
     try:
@@ -166,7 +166,9 @@ def _newest_release(maker: Maker, versions: Constraints) -> str:
     raise DunnageError(f"No release matches. There are {summarise(offered)}.")
 
 
-def _download_release(maker: Maker, version: str, platform: str, fetcher: Fetcher) -> Blob:
+def _download_release(
+    maker: EnginePublisher, version: str, platform: str, fetcher: Fetcher
+) -> Blob:
     folder = f"{_mirror(maker) or maker.releases}/{maker.folder_prefix}{version}"
     filename = f"{maker.command}_{version}_{platform.replace('/', '_')}.zip"
     member = executable_name(maker.command, platform)

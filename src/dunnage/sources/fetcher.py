@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.events import Emit, ignore
 from dunnage.process.stop import Stop
-from dunnage.sources.lock import Lock
+from dunnage.sources.lock import LockFile
 
 if TYPE_CHECKING:
     from dunnage.archive.frame_cache import FrameCache
@@ -24,7 +24,7 @@ class Fetcher:
         *,
         cache: Path,
         scratch: Path,
-        lock: Lock | None = None,
+        lock: LockFile | None = None,
         emit: Emit = ignore,
         frames: FrameCache | None = None,
     ) -> None:
@@ -33,7 +33,7 @@ class Fetcher:
         self.content = ContentStore(cache / "content")
         self.frames = frames
         """Given if a compressed archive follows, so that a file is compressed as it is hashed."""
-        self.lock = lock or Lock()
+        self.lock = lock or LockFile()
         self.emit = emit
         self.stop = Stop()
         """Ends the transfers of other threads, which Ctrl-C does not reach."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
-from dunnage.archive import faults, frames
-from dunnage.archive.content import Blob, blob_of
+from dunnage.archive import errors, frames
+from dunnage.archive.content_store import Blob, blob_of
 from dunnage.errors import DunnageError
 from dunnage.sources.bundles import Bundle, Key, fingerprint, noted, recall, remember
 from dunnage.sources.downloads import reporting
@@ -20,7 +20,7 @@ def keep(path: Path, fetcher: Fetcher) -> Blob:
     """Copy a file into the cache, so that later builds have it when it is gone."""
 
     def copy(chunks: Iterable[bytes]) -> Blob:
-        faults.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
+        errors.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
         return fetcher.content.add(chunks)
 
     return fetcher.once(("keep", path), lambda: _identify(path, recall, copy, fetcher))
@@ -40,7 +40,7 @@ def borrow(path: Path, fetcher: Fetcher) -> Blob:
 def _identify(
     path: Path, find: Callable[[Key, Fetcher], Bundle | None], digest: Digest, fetcher: Fetcher
 ) -> Blob:
-    with faults.disk_errors(f"read {path}"):
+    with errors.disk_errors(f"read {path}"):
         identity, status = fingerprint(path), path.stat()
     with fetcher.content.in_turn({f"file-{status.st_dev}-{status.st_ino}": status.st_size}):
         if known := find(("local file", identity), fetcher):
@@ -52,7 +52,7 @@ def _identify(
 
 
 def _read(path: Path, digest: Digest, fetcher: Fetcher) -> Blob:
-    with faults.disk_errors(f"read {path}"):
+    with errors.disk_errors(f"read {path}"):
         before = path.stat()
         stream = path.open("rb")
     with stream:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from dunnage import disk, versioning
+from dunnage import disk, formats
 from dunnage.definition.document import dump_yaml, read_document
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
@@ -61,14 +61,14 @@ def request_of(address: str, *more: str) -> str:
     return "sha256:" + hashlib.sha256("\0".join((public, *more)).encode()).hexdigest()[:16]
 
 
-class _LockFile(Frozen):
+class _LockDocument(Frozen):
     format: int
     complete: bool = False
     """It lists charts, manifests, values files and imports too."""
     fetched: tuple[Pin, ...] = ()
 
 
-class Lock:
+class LockFile:
     """The pins that a build starts from, and those that it ends with."""
 
     def __init__(
@@ -77,21 +77,21 @@ class Lock:
         """Without a `path`, no lock file is enforced: neither this one nor a nested package's."""
         self._before, self._path, self._complete = before, path, complete
         self._after: set[Pin] = set()
-        self._nested: list[Lock] = []
+        self._nested: list[LockFile] = []
         self.variant = ""
         """The flavor and architecture of this build."""
         self.warn_instead: Emit | None = None
         """If set, other content is reported to it and packed, and the old pin stays."""
 
     @classmethod
-    def read(cls, path: Path) -> Lock:
+    def read(cls, path: Path) -> LockFile:
         if not path.exists():
             return cls((), path)
         remedy = "Restore it from version control, or write it afresh with `create --upgrade`."
         data = read_document(path).data
-        versioning.refuse_newer(data, versioning.LOCK_FILE, "the lock file", Location(str(path)))
+        formats.refuse_newer(data, formats.LOCK_FILE, "the lock file", Location(str(path)))
         try:
-            stored = _LockFile.model_validate(data)
+            stored = _LockDocument.model_validate(data)
         except ValidationError as error:
             raise DunnageError(
                 "this is not a lock file", remedy=remedy, location=Location(str(path))
@@ -99,11 +99,11 @@ class Lock:
         return cls(stored.fetched, path, complete=stored.complete)
 
     @classmethod
-    def afresh(cls, path: Path) -> Lock:
+    def afresh(cls, path: Path) -> LockFile:
         """To replace the file, which may be damaged, but not a later dunnage's."""
         try:
             cls.read(path)
-        except versioning.NewerFormat:
+        except formats.NewerFormat:
             raise
         except DunnageError:
             pass
@@ -112,7 +112,7 @@ class Lock:
     def nest(self, path: Path) -> None:
         """Enforce the lock file of a nested folder too, for what this one has no pin for."""
         if self._path:
-            self._nested.append(Lock.read(path))
+            self._nested.append(LockFile.read(path))
 
     def pinned(self, role: str, name: str) -> tuple[Pin, ...]:
         """What the last build used. Prefer it while the definition still allows it."""
@@ -153,7 +153,7 @@ class Lock:
         """The digests that are locked for the same request."""
         return sorted(old.digest for old in self._locked(pin)[1])
 
-    def _locked(self, pin: Pin) -> tuple[Lock, list[Pin]]:
+    def _locked(self, pin: Pin) -> tuple[LockFile, list[Pin]]:
         for lock in (self, *self._nested):
             if locked := [old for old in lock._before if old.is_for(pin)]:
                 return lock, locked
@@ -184,7 +184,7 @@ class Lock:
 
     def write(self, path: Path) -> None:
         pins = [pin.model_dump(exclude_defaults=True) for pin in _in_order(self._to_write())]
-        data = {"format": versioning.LOCK_FILE, "complete": True, "fetched": pins}
+        data = {"format": formats.LOCK_FILE, "complete": True, "fetched": pins}
         text = _HEADER + dump_yaml(data)
         # A checkout on Windows has changed the line ends, and nothing else.
         if not path.exists() or disk.decode(path.read_bytes()).replace("\r\n", "\n") != text:

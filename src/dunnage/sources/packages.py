@@ -18,7 +18,7 @@ from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 
 if TYPE_CHECKING:
-    from dunnage.sources.oci.packages import RemotePackage
+    from dunnage.oci.packages import RemotePackage
 
 
 @contextmanager
@@ -33,11 +33,11 @@ def open_stored(
 ) -> Iterator[Archive | RemotePackage]:
     shasum = None if shasum is None else _as_digest(shasum)
     if source.startswith("oci://"):
-        from dunnage.sources.oci.connection import Access, Connection
-        from dunnage.sources.oci.packages import RemotePackage, package_reference
+        from dunnage.oci.connection import RegistryAccess, RegistryConnection
+        from dunnage.oci.packages import RemotePackage, package_reference
 
-        name, access = package_reference(source, shasum), Access(plain_http, insecure)
-        with closing(Connection(name.host, access, fetcher.stop)) as connection:
+        name, access = package_reference(source, shasum), RegistryAccess(plain_http, insecure)
+        with closing(RegistryConnection(name.host, access, fetcher.stop)) as connection:
             wanted = architecture or host.architecture()
             yield RemotePackage(name, wanted, connection, fetcher.content)
         return

@@ -73,7 +73,7 @@ def _speaking(protocol: str, name: str) -> Iterator[None]:
         ) from error
 
 
-class Registry:
+class ProviderRegistry:
     def __init__(self, address: Address, platform: str, fetcher: Fetcher) -> None:
         self.name = address.host
         self._address = address

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.errors import DunnageError
 from dunnage.sources import conda, local
 from dunnage.sources.bundles import Bundle, cached, fingerprint
 from dunnage.sources.downloads import copy_in
+from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.unpacking import unpack
 
 DEFAULT_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 _ADDRESS = re.compile(r"(\w[\w.-]*(?::\d+)?)/(\w[\w-]*)/(\w[\w-]*)")
@@ -47,7 +47,7 @@ class Address:
         return [self, *(replace(self, host=host) for host in others if host != self.host)]
 
 
-class Source(Protocol):
+class ProviderSource(Protocol):
     """One place to get one provider for one platform."""
 
     name: str

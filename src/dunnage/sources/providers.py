@@ -14,8 +14,8 @@ from dunnage.sources.downloads import as_url, local_path
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 from dunnage.sources.lock import Pin
-from dunnage.sources.provider_servers import NetworkMirror, Registry
-from dunnage.sources.provider_sources import Address, CondaForge, FolderMirror, Source
+from dunnage.sources.provider_servers import NetworkMirror, ProviderRegistry
+from dunnage.sources.provider_sources import Address, CondaForge, FolderMirror, ProviderSource
 from dunnage.sources.versions import Constraints, newest_first, summarise
 
 REGISTRY = "registry"
@@ -80,10 +80,10 @@ class _Search:
         )
         return FetchedProvider(carried, bundle.h1)
 
-    def _open(self, mirror: str) -> Source:
+    def _open(self, mirror: str) -> ProviderSource:
         wanted = (self._address, self._platform, self._fetcher)
         if mirror == REGISTRY:
-            return Registry(*wanted)
+            return ProviderRegistry(*wanted)
         if mirror == conda.CONDA_FORGE:
             return CondaForge(*wanted)
         if mirror.startswith("https://"):
@@ -135,7 +135,7 @@ class _Search:
                 return bundle
         raise self._not_found(version)
 
-    def _checked(self, found: Bundle, version: str, source: Source) -> Bundle:
+    def _checked(self, found: Bundle, version: str, source: ProviderSource) -> Bundle:
         package = f"{self._address} {version} for {self._platform} from {source.name}"
         program = self._address.program
         programs = sorted(name for name in found.files if name.startswith(program))

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
-from dunnage.definition.rebasing import local_sources
-from dunnage.definition.tree import Tree
+from dunnage.definition.import_paths import local_sources
+from dunnage.definition.located_tree import LocatedTree
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.sources.credential_files import secret_in
 from dunnage.sources.lock import LOCK_FILE
@@ -273,12 +273,12 @@ def literal_pattern(path: str) -> str:
 
 def named_in(definition: Definition) -> Iterator[Path]:
     """The paths that a definition names one by one, and so means to ship."""
-    package, folder = Tree.of(definition.document), definition.folder
+    package, folder = LocatedTree.of(definition.document), definition.folder
     for component in package.items("components"):
         yield from named_by(package, component, folder)
 
 
-def named_by(package: Tree, component: Tree, folder: Path) -> Iterator[Path]:
+def named_by(package: LocatedTree, component: LocatedTree, folder: Path) -> Iterator[Path]:
     for source in local_sources(package, component, folder):
         yield located(folder / source.text())
     for file in component.find("terraform.varFiles.*"):

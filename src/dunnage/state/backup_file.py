@@ -10,9 +10,9 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from dunnage import disk, limits, versioning
-from dunnage.archive import faults, foreign
-from dunnage.archive.content import chunks_of
+from dunnage import disk, formats, limits
+from dunnage.archive import errors, extract
+from dunnage.archive.content_store import chunks_of
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.state.deployments import check_name
@@ -25,8 +25,8 @@ _PART = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,254}"
 _ENTRY = re.compile(rf"(?:sources/|nodes/{_PART}/)?{_PART}")
 
 
-class Manifest(Frozen):
-    format: int = versioning.BACKUP
+class BackupManifest(Frozen):
+    format: int = formats.BACKUP
     deployment: str
     package: PackageId
     made: datetime
@@ -48,7 +48,7 @@ class Manifest(Frozen):
     """The SHA-256 of each entry."""
 
 
-def write_backup(path: Path, manifest: Manifest, entries: Mapping[str, bytes]) -> None:
+def write_backup(path: Path, manifest: BackupManifest, entries: Mapping[str, bytes]) -> None:
     """`entries` are named from the deployment's folder down."""
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(entries.items())}
     listed = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
@@ -65,8 +65,8 @@ def write_backup(path: Path, manifest: Manifest, entries: Mapping[str, bytes]) -
 def is_backup(path: Path) -> bool:
     if not (path.is_file() and zipfile.is_zipfile(path)):
         return False
-    unreadable = suppress(*foreign.DAMAGE, faults.Malformed, OSError)
-    with unreadable, path.open("rb") as stream, foreign.open_zip(stream) as archive:
+    unreadable = suppress(*extract.DAMAGE, errors.Malformed, OSError)
+    with unreadable, path.open("rb") as stream, extract.open_zip(stream) as archive:
         return _MANIFEST in archive.namelist()
     return False
 
@@ -75,14 +75,14 @@ def _is_entry_name(name: str) -> bool:
     return bool(_ENTRY.fullmatch(name)) and name not in ("nodes", "sources", _MANIFEST)
 
 
-def read_backup(path: Path) -> tuple[Manifest, dict[str, bytes]]:
+def read_backup(path: Path) -> tuple[BackupManifest, dict[str, bytes]]:
     """All of it is checked before any of it is returned."""
-    with path.open("rb") as stream, faults.naming(path):
+    with path.open("rb") as stream, errors.naming(path):
         try:
-            with foreign.open_zip(stream, foreign.Budget(_LARGEST)) as archive:
+            with extract.open_zip(stream, extract.SizeBudget(_LARGEST)) as archive:
                 manifest = _manifest_in(archive, path)
                 return manifest, _entries_in(archive, manifest)
-        except (*foreign.DAMAGE, OSError, ValueError) as e:
+        except (*extract.DAMAGE, OSError, ValueError) as e:
             raise damaged(path, str(e).partition("\n")[0]) from e
 
 
@@ -94,11 +94,11 @@ def damaged(path: Path, why: str) -> DunnageError:
     )
 
 
-def _manifest_in(archive: zipfile.ZipFile, path: Path) -> Manifest:
+def _manifest_in(archive: zipfile.ZipFile, path: Path) -> BackupManifest:
     if _MANIFEST not in archive.namelist():
         raise ValueError(f"It has no {_MANIFEST}.")
     limits.check_size(archive.getinfo(_MANIFEST).file_size, limits.MAX_SOURCE, _MANIFEST)
-    manifest = versioning.parse(Manifest, _content(archive, _MANIFEST), f"the backup {path}")
+    manifest = formats.parse(BackupManifest, _content(archive, _MANIFEST), f"the backup {path}")
     check_name(manifest.deployment)
     return manifest
 
@@ -108,7 +108,7 @@ def _content(archive: zipfile.ZipFile, name: str) -> bytes:
         return b"".join(chunks_of(stream))
 
 
-def _entries_in(archive: zipfile.ZipFile, manifest: Manifest) -> dict[str, bytes]:
+def _entries_in(archive: zipfile.ZipFile, manifest: BackupManifest) -> dict[str, bytes]:
     held = {name for name in archive.namelist() if name != _MANIFEST and not name.endswith("/")}
     entries = {}
     for name in sorted(held | manifest.checksums.keys()):

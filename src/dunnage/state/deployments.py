@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from dunnage.definition.reserved import NAME_PATTERN
+from dunnage.definition.names import NAME_PATTERN
 from dunnage.errors import DunnageError, suggest
-from dunnage.state.copying import RECORD
-from dunnage.state.store import Store
+from dunnage.state.stores.base import Store
+from dunnage.state.stores.copy import RECORD
 
 
 def node_key(deployment: str, slot: str, item: str) -> str:

@@ -8,18 +8,18 @@ from collections.abc import Collection, Iterable
 from itertools import count
 from typing import TypeVar
 
-from dunnage import versioning
+from dunnage import formats
 from dunnage.errors import DunnageError, Problem, suggest
-from dunnage.state.copying import RECORD, clear_folder, node_folder
+from dunnage.state.consumers import copy_uses
 from dunnage.state.deployments import check_name, node_key
-from dunnage.state.findings import DriftCheck
-from dunnage.state.layer_stores import Access, LayerStores, naming_store
-from dunnage.state.lineage import Copy
-from dunnage.state.placement import in_own_cluster, read_placement, write_placement
+from dunnage.state.drift import DriftCheck
+from dunnage.state.placement.layer_stores import ClusterAccess, LayerStores, naming_store
+from dunnage.state.placement.lineage import Copy
+from dunnage.state.placement.model import in_own_cluster, read_placement, write_placement
+from dunnage.state.placement.summaries import amended, summarise, without_values
 from dunnage.state.records import DeploymentRecord, NodeRecord
-from dunnage.state.store import Store, Stored, called, damaged_record, overwrite, read_stored
-from dunnage.state.summaries import amended, summarise, without_values
-from dunnage.state.uses import copy_uses
+from dunnage.state.stores.base import Store, Stored, called, damaged_record, overwrite, read_stored
+from dunnage.state.stores.copy import RECORD, clear_folder, node_folder
 
 Record = TypeVar("Record", DeploymentRecord, NodeRecord)
 
@@ -31,7 +31,7 @@ def _lies_outside(node: NodeRecord) -> bool:
 class Ledger:
     """`store` is the main one. A node that is kept in another is a summary until it is loaded."""
 
-    def __init__(self, store: Store, name: str, access: Access | None = None) -> None:
+    def __init__(self, store: Store, name: str, access: ClusterAccess | None = None) -> None:
         check_name(name)
         self.name, self.access = name, access or {}
         self._key = f"deployments/{name}/{RECORD}"
@@ -285,7 +285,7 @@ class Ledger:
         if stored is None:
             return None
         try:
-            record = versioning.parse(model, stored.data, called(store, key))
+            record = formats.parse(model, stored.data, called(store, key))
         except ValueError as error:
             raise damaged_record(store, key) from error
         self._versions[key] = stored.version

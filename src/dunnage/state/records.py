@@ -10,18 +10,18 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from dunnage import versioning
-from dunnage.archive.content import Blob
+from dunnage import formats
+from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried, Packed, PluginId
 from dunnage.archive.manifest import PackageId as PackageId
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.blocks import IgnoredDrift
-from dunnage.definition.taken import Taken
+from dunnage.definition.consumed_outputs import ConsumedOutput
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 from dunnage.process.redaction import MASK
-from dunnage.state.findings import Health
+from dunnage.state.drift import Health
 
 RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
 CLAIM = "claim"
@@ -109,7 +109,7 @@ class Desired(Frozen):
     """For any other kind: the one that an earlier component provides."""
     secrets: tuple[Any, ...] = ()
     """The sensitive values among the above."""
-    taken: tuple[Taken, ...] = ()
+    taken: tuple[ConsumedOutput, ...] = ()
     """The outputs of other components and deployments that went into them."""
     pass_env: tuple[str, ...] = ()
     """Names from `--pass-env`. Their values are never recorded."""
@@ -189,7 +189,7 @@ class Target(Frozen):
 
 
 class NodeRecord(Frozen):
-    format: int = versioning.RECORD
+    format: int = formats.RECORD
     name: str
     slot: str = Field(pattern=r"^\w[^/\\:]*$")
     """Names the node's place in the store and its workspace. A rename does not change it."""
@@ -258,7 +258,7 @@ class Revision(Frozen):
 
 
 class DeploymentRecord(Frozen):
-    format: int = versioning.RECORD
+    format: int = formats.RECORD
     name: str
     package: PackageId
     """That of the latest deploy. A node's own record says which one made the node."""

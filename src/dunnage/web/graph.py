@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from math import dist
 
-from dunnage.web.words import TONES, State
+from dunnage.web.words import TONES, Badge
 
 _COLUMNS, _TALLEST_STACK, _MOST_LINES = 5, 3, 6
 _LEFT, _WIDTH, _GAP, _ROW_GAP = 104, 188, 32, 26
@@ -26,7 +26,7 @@ class Vertex:
     kind: str
     layer: str
     needs: tuple[str, ...]
-    state: State
+    state: Badge
 
     @property
     def component(self) -> str:

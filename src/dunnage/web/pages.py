@@ -12,16 +12,16 @@ from typing import Any
 
 import jinja2
 
-from dunnage import showing
+from dunnage import display
+from dunnage.deployment.results import Plan
 from dunnage.errors import Problem
-from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.watching.status import DeploymentStatus
-from dunnage.state.findings import DriftCheck
+from dunnage.packager.options import Options
+from dunnage.state.drift import DriftCheck
+from dunnage.verbs.status import DeploymentStatus
 from dunnage.version import __version__
 from dunnage.web import words
 from dunnage.web.graph import Drawing, Vertex, draw
-from dunnage.web.reports import Report, problems_of_check, report_of, report_of_check
+from dunnage.web.reports import DeploymentReport, problems_of_check, report_of, report_of_check
 
 
 def status_page(
@@ -46,7 +46,9 @@ def plan_page(plan: Plan) -> str:
     return _render("plan.html", plan=plan, drawing=draw(vertices))
 
 
-def served_page(reports: Sequence[Report], problems: Sequence[Problem], *, listing: bool) -> str:
+def served_page(
+    reports: Sequence[DeploymentReport], problems: Sequence[Problem], *, listing: bool
+) -> str:
     """The list of deployments, or one of them."""
     return _render(
         "status.html",
@@ -88,7 +90,7 @@ def _drawing_of(deployment: DeploymentStatus) -> Drawing:
 def _shown(data: Any) -> Any:
     if data is None:
         return ""
-    return data if hasattr(data, "__html__") else showing.visible(str(data))
+    return data if hasattr(data, "__html__") else display.visible(str(data))
 
 
 def _anchor(*names: str) -> str:
@@ -113,14 +115,14 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "literal": showing.literal,
+        "literal": display.literal,
         "shortened": _shortened,
         "number": "{:,}".format,
         "moment": lambda when: when.astimezone().strftime("%Y-%m-%d %H:%M %Z"),
     }
     environment.globals |= {
         "words": words,
-        "showing": showing,
+        "showing": display,
         "anchor": _anchor,
         "drawing_of": _drawing_of,
         "static": _static,

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage.errors import DunnageError, Problem
-from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.watching.status import (
+from dunnage.packager.options import Options
+from dunnage.state.drift import DriftCheck, Health
+from dunnage.verbs.status import (
     DeploymentStatus,
     DriftSummary,
     HistoryEntry,
@@ -17,7 +18,6 @@ from dunnage.lifecycle.watching.status import (
     history,
     status,
 )
-from dunnage.state.findings import DriftCheck, Health
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Report:
+class DeploymentReport:
     deployment: DeploymentStatus
     history: list[HistoryEntry]
 
@@ -64,16 +64,16 @@ class Report:
         }
 
 
-def report_of(deployment: DeploymentStatus, options: Options) -> Report:
+def report_of(deployment: DeploymentStatus, options: Options) -> DeploymentReport:
     ours = deployment.deployed_by == "dunnage" and deployment.is_readable
     if ours and deployment.managed:
         with suppress(DunnageError):  # another namespace may have one of the same name
             where = _where({**options, "store": deployment.store})
-            return Report(deployment, history(deployment.name, **where))
-    return Report(deployment, history(deployment.name, **_where(options)) if ours else [])
+            return DeploymentReport(deployment, history(deployment.name, **where))
+    return DeploymentReport(deployment, history(deployment.name, **_where(options)) if ours else [])
 
 
-def report_of_check(check: DriftCheck, options: Options) -> Report | None:
+def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | None:
     """With this check's verdicts alone, so that an earlier one cannot pass for it."""
     try:
         recorded = status(check.deployment, **_where(options))

@@ -13,10 +13,10 @@ from urllib.parse import parse_qs, quote, unquote
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
-from dunnage.lifecycle.options import Options
-from dunnage.lifecycle.watching.overview import overview
+from dunnage.packager.options import Options
+from dunnage.verbs.overview import overview
 from dunnage.web.pages import content_policy, served_page
-from dunnage.web.reports import Report, report_of
+from dunnage.web.reports import DeploymentReport, report_of
 
 _ADDRESS, _COOKIE = "127.0.0.1", "dunnage"
 _HEADERS = {
@@ -28,12 +28,12 @@ _HEADERS = {
 }
 
 
-class Server(socketserver.ThreadingTCPServer):
+class PageServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
     def __init__(self, port: int = 0, *, with_zarf: bool = True, **options: Unpack[Options]):
         try:
-            super().__init__((_ADDRESS, port), _Handler)
+            super().__init__((_ADDRESS, port), _PageHandler)
         except OSError as error:
             raise DunnageError(
                 f"cannot listen on port {port}: {error.strerror}",
@@ -61,15 +61,15 @@ class Server(socketserver.ThreadingTCPServer):
         options["on_event"] = note
         try:
             found = overview(name, with_zarf=self._with_zarf, **options)
-            reports = [report_of(d, options) if name else Report(d, []) for d in found]
+            reports = [report_of(d, options) if name else DeploymentReport(d, []) for d in found]
         except DunnageError as error:
             code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
             return code, served_page([], error.problems, listing=False)
         return HTTPStatus.OK, served_page(reports, problems, listing=name is None)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
+class _PageHandler(BaseHTTPRequestHandler):
+    server: PageServer
     timeout = 60
 
     def handle(self) -> None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dunnage.kinds.changes import NodePlan
-from dunnage.lifecycle.plans import Plan
-from dunnage.lifecycle.watching.status import NodeStatus
+from dunnage.deployment.results import Plan
+from dunnage.protocol.changes import NodePlan
+from dunnage.verbs.status import NodeStatus
 
 TONES = ("bad", "warn", "info", "good", "none")
 """Worst first."""
 
 
 @dataclass(frozen=True)
-class State:
+class Badge:
     """Shown as a sign and a word as well as a colour."""
 
     word: str
@@ -22,43 +22,43 @@ class State:
 
 
 _STATES = {
-    **{w: State(w, "good", "✓") for w in ("deployed", "succeeded", "ready")},
-    **{w: State(w, "bad", "✕") for w in ("failed", "unhealthy", "unreadable")},
-    "in-sync": State("in sync", "good", "✓"),
-    "drifted": State("drifted", "warn", "≠"),
-    "awaiting-approval": State("awaiting approval", "warn", "!"),
-    "not-deployed": State("not deployed", "none", "○"),
-    "suspended": State("suspended", "none", "="),
-    "stale": State("stale", "warn", "!"),
-    "unknown": State("unknown", "bad", "?"),
-    "interrupted": State("interrupted", "bad", "!"),
-    "waiting": State("waiting", "warn", "!"),
-    "unchecked": State("unchecked", "none", "○"),
-    "unchanged": State("unchanged", "none", "="),
-    "changed": State("changed", "warn", "≠"),
-    "missing": State("missing", "bad", "-"),
-    "extra": State("extra", "warn", "+"),
-    "delete": State("destroy", "bad", "-"),
-    "replace": State("replace", "bad", "±"),
-    "update": State("update", "warn", "~"),
-    "create": State("create", "good", "+"),
-    "import": State("import", "info", "←"),
-    "move": State("move", "info", "→"),
-    "forget": State("forget", "info", "."),
-    "push": State("push", "good", "↑"),
-    "run": State("run", "info", "$"),
-    "read": State("read", "none", "?"),
+    **{w: Badge(w, "good", "✓") for w in ("deployed", "succeeded", "ready")},
+    **{w: Badge(w, "bad", "✕") for w in ("failed", "unhealthy", "unreadable")},
+    "in-sync": Badge("in sync", "good", "✓"),
+    "drifted": Badge("drifted", "warn", "≠"),
+    "awaiting-approval": Badge("awaiting approval", "warn", "!"),
+    "not-deployed": Badge("not deployed", "none", "○"),
+    "suspended": Badge("suspended", "none", "="),
+    "stale": Badge("stale", "warn", "!"),
+    "unknown": Badge("unknown", "bad", "?"),
+    "interrupted": Badge("interrupted", "bad", "!"),
+    "waiting": Badge("waiting", "warn", "!"),
+    "unchecked": Badge("unchecked", "none", "○"),
+    "unchanged": Badge("unchanged", "none", "="),
+    "changed": Badge("changed", "warn", "≠"),
+    "missing": Badge("missing", "bad", "-"),
+    "extra": Badge("extra", "warn", "+"),
+    "delete": Badge("destroy", "bad", "-"),
+    "replace": Badge("replace", "bad", "±"),
+    "update": Badge("update", "warn", "~"),
+    "create": Badge("create", "good", "+"),
+    "import": Badge("import", "info", "←"),
+    "move": Badge("move", "info", "→"),
+    "forget": Badge("forget", "info", "."),
+    "push": Badge("push", "good", "↑"),
+    "run": Badge("run", "info", "$"),
+    "read": Badge("read", "none", "?"),
 }
 ACTIONS = ("delete", "replace", "update", "create", "import", "move", "forget", "push", "run")
 """Gravest first."""
 
 
-def state(name: str) -> State:
+def state(name: str) -> Badge:
     """Whatever is not listed is still under way."""
-    return _STATES.get(name) or State(name, "info", "…")
+    return _STATES.get(name) or Badge(name, "info", "…")
 
 
-def node_state(node: NodeStatus) -> State:
+def node_state(node: NodeStatus) -> Badge:
     """The worst that is known of it."""
     health = node.health.state if node.health else "ready"
     if node.status != "deployed":
@@ -71,10 +71,10 @@ def node_state(node: NodeStatus) -> State:
         return state("stale")
     if health != "ready":
         return state(health)
-    return state("in-sync") if node.drift else State("deployed", "none", "○")
+    return state("in-sync") if node.drift else Badge("deployed", "none", "○")
 
 
-def planned_state(node: NodePlan) -> State:
+def planned_state(node: NodePlan) -> Badge:
     """The gravest thing that will happen to it."""
     if node.destroy:
         return state("delete")

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.nested import dig, list_at
+from dunnage.cluster.unstructured import dig, list_at
 from dunnage.errors import DunnageError
 from dunnage.webhook import argo, flux
+from dunnage.webhook.cluster_settings import Site
 from dunnage.webhook.names import AGENT, ARGO, FLUX, OPT_OUTS, PROBE
 from dunnage.webhook.pods import admit_pod, is_patched, mark_patched
-from dunnage.webhook.site import Site
 
 _SOURCES: dict[tuple[str, str], Callable[[Object, Object | None, Site], None]] = {
     (FLUX, "GitRepository"): flux.git_repository,
@@ -27,7 +27,7 @@ _SOURCES: dict[tuple[str, str], Callable[[Object, Object | None, Site], None]] =
 
 
 @dataclass(frozen=True)
-class Decision:
+class AdmissionDecision:
     obj: Object
     """As it is to be stored."""
     warnings: tuple[str, ...] = ()
@@ -35,30 +35,30 @@ class Decision:
     """The names of those that it needs in its namespace."""
 
 
-def decide(request: Object, site: Site) -> Decision:
+def decide(request: Object, site: Site) -> AdmissionDecision:
     """The webhook's selectors have already applied the policy and the namespace's label."""
     obj, old = copy.deepcopy(request["object"]), request.get("oldObject")
     kind = request["kind"].get("group", ""), request["kind"]["kind"]
     labels = dig(obj, "metadata", "labels") or {}
     # A selector also matches by the labels that the object had before.
     if labels.get(AGENT) in OPT_OUTS or dig(obj, "metadata", "deletionTimestamp"):
-        return Decision(obj)
+        return AdmissionDecision(obj)
     if PROBE in labels:
         mark_patched(obj)
     elif kind == ("", "Pod") and site.registry.address:
         admit_pod(obj, old, site.registry.address, debugged=bool(request.get("subResource")))
         pulls = list_at(obj, "spec", "imagePullSecrets") if old is None else []
-        return Decision(obj, secrets=_names(pulls))
+        return AdmissionDecision(obj, secrets=_names(pulls))
     elif mutate := _SOURCES.get(kind):
         try:
             mutate(obj, old, site)
         except DunnageError as error:
             said = (f"dunnage left an address as it is: {each.summary}" for each in error.problems)
-            return Decision(obj, tuple(said))
+            return AdmissionDecision(obj, tuple(said))
         if is_patched(obj):
             references = [dig(obj, "spec", key) for key in ("secretRef", "certSecretRef")]
-            return Decision(obj, secrets=_names(references))
-    return Decision(obj)
+            return AdmissionDecision(obj, secrets=_names(references))
+    return AdmissionDecision(obj)
 
 
 def json_patch(before: Any, after: Any, path: str = "") -> Iterator[Object]:

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.nested import dig, list_at
+from dunnage.cluster.unstructured import dig, list_at
 from dunnage.errors import DunnageError, Problem
+from dunnage.webhook.cluster_settings import OCI, Site
 from dunnage.webhook.pods import mark_patched
-from dunnage.webhook.site import OCI, Site
 
 
 def application(obj: Object, old: Object | None, site: Site) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.nested import dig
-from dunnage.cluster.rewrites import pushed_names
+from dunnage.cluster.unstructured import dig
+from dunnage.cluster.zarf.rewrites import pushed_names
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
+from dunnage.webhook.cluster_settings import Site
 from dunnage.webhook.names import CLIENT_TLS_SECRET, GIT_SECRET, REGISTRY_SECRET
 from dunnage.webhook.pods import is_patched, mark_patched
-from dunnage.webhook.site import Site
 
 
 def git_repository(obj: Object, old: Object | None, site: Site) -> None:

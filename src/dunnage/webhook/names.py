@@ -1,6 +1,6 @@
 """What the webhook, its installer and the Helm kind have to spell alike."""
 
-from dunnage.definition.reserved import SYSTEM_NAMESPACE
+from dunnage.definition.names import SYSTEM_NAMESPACE
 
 NAMESPACE = SYSTEM_NAMESPACE
 NAME = "dunnage-webhook"

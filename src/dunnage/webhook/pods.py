@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from dunnage.cluster.nested import dig, list_at, mapping_at
-from dunnage.cluster.rewrites import rewrite_image
+from dunnage.cluster.unstructured import dig, list_at, mapping_at
+from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.webhook.names import MARK, PATCHED, REGISTRY_SECRET
 
 Object = dict[str, Any]

@@ -7,9 +7,9 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
-from dunnage.cluster import zarf_state
 from dunnage.cluster.client import Object
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.zarf import state as zarf_state
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.pods import NAMESPACE as RUNNER_NAMESPACE
 from dunnage.webhook import names
 from dunnage.webhook.names import AGENT, MARK, OPT_OUTS, PATCHED

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.listening import Listener
+from dunnage.cluster.http_server import Listener
 from dunnage.errors import DunnageError
 
 _LARGEST_BODY = 8 << 20  # an object, its old version, and room to spare
@@ -21,7 +21,7 @@ _IDLE_SECONDS = 120  # longer than the API server keeps an idle connection
 _FINISH_SECONDS = 15
 
 
-class Server(Listener):
+class WebhookServer(Listener):
     request_queue_size = 128
 
     def __init__(
@@ -32,7 +32,7 @@ class Server(Listener):
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
             self._tls.load_cert_chain(certificates / "tls.crt", certificates / "tls.key")
-            super().__init__(host, port, _Handler)
+            super().__init__(host, port, _ReviewHandler)
         except OSError as error:
             raise DunnageError(
                 f"cannot serve on port {port} with the certificate in {certificates}: {error}",
@@ -71,8 +71,8 @@ class Server(Listener):
                 self._changed.notify_all()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Server
+class _ReviewHandler(BaseHTTPRequestHandler):
+    server: WebhookServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

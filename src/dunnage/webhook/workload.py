@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from urllib.parse import urlsplit
 
-from dunnage.cluster import zarf_state
 from dunnage.cluster.client import Object
-from dunnage.cluster.servers import Server, rule
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.cluster.system_workloads import SystemWorkload, rule
+from dunnage.cluster.zarf import state as zarf_state
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.webhook import names
 from dunnage.webhook.names import NAME, PORT
 
 CERTIFICATE = "dunnage.dev/certificate"
-SERVER = Server(NAME)
+SERVER = SystemWorkload(NAME)
 _CERTIFICATES = "/etc/webhook"
 
 

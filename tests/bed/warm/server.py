@@ -25,7 +25,7 @@ _AWS_SERVICES = ("ec2", "iam", "s3", "s3control", "sts")
 
 
 def _import_dunnage():
-    from dunnage.cli.interpreter import start_quickly
+    from dunnage.cli.startup import start_quickly
 
     start_quickly()
     found = pkgutil.walk_packages(import_module("dunnage").__path__, "dunnage.", lambda _: None)

@@ -6,7 +6,7 @@ import pytest
 
 import dunnage
 from dunnage.errors import DunnageError
-from dunnage.kinds.cluster.init.carrying import MAKERS_IMAGES
+from dunnage.kinds.provides_cluster.init_images import MAKERS_IMAGES
 from tests.bed.cli import package, write
 from tests.bed.images import layer_of
 from tests.bed.init_images import image_archive

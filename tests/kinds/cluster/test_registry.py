@@ -7,16 +7,20 @@ import httpx
 import pytest
 
 from dunnage import host
-from dunnage.archive.content import ContentStore
-from dunnage.cluster.access import connect, locate
-from dunnage.cluster.tunnel import forward, registry_address
-from dunnage.cluster.zarf_state import ZarfState
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.port_forward import forward, registry_address
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.cluster_init.images import push, read_archive
+from dunnage.cluster_init.registry import wait
+from dunnage.cluster_init.registry.install import (
+    RegistryOptions,
+    install_registry,
+    registry_objects,
+)
+from dunnage.cluster_init.registry.manifests import NAME, ROLE
+from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.errors import DunnageError
-from dunnage.kinds.cluster.init import registry_pods
-from dunnage.kinds.cluster.init.images import push, read_archive
-from dunnage.kinds.cluster.init.machine_code import tiny_program
-from dunnage.kinds.cluster.init.registry import RegistryOptions, install_registry, registry_objects
-from dunnage.kinds.cluster.init.registry_design import NAME, ROLE
 from dunnage.process.stop import Stop
 from tests.bed.cli import wait_until
 from tests.bed.cluster_objects import named
@@ -65,8 +69,8 @@ class Site:
         self.bare.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
 
     def ready(self, role):
-        found = registry_pods.Pods(self.client, 0, Stop()).of(role)
-        return list(filter(registry_pods.is_ready, found))
+        found = wait.Pods(self.client, 0, Stop()).of(role)
+        return list(filter(wait.is_ready, found))
 
     def catalogue(self):
         """As the node sees it."""
@@ -225,7 +229,7 @@ def test_each_obstacle_is_named_and_a_storage_class_is_used(site, monkeypatch):
         client.delete("v1", "ResourceQuota", "none", "zarf")
 
     with monkeypatch.context() as patch:
-        patch.setattr(registry_pods, "UNSCHEDULED_SECONDS", 0)
+        patch.setattr(wait, "UNSCHEDULED_SECONDS", 0)
         fails(f"claim zarf/{NAME} gets no volume.*StorageClass 'manual'")
     wait_until(lambda: not site.seed_objects(), "the seed is gone")
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from dunnage import host
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster_init.images import read_archive
+from dunnage.cluster_init.registry.extract_binary import RegistryProgram
+from dunnage.cluster_init.registry.seed import borrowable
+from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.errors import DunnageError
-from dunnage.kinds.cluster.init.images import read_archive
-from dunnage.kinds.cluster.init.machine_code import tiny_program
-from dunnage.kinds.cluster.init.registry_program import RegistryProgram
-from dunnage.kinds.cluster.init.seed import borrowable
-from dunnage.sources.binaries import Binary, inspect
+from dunnage.sources.elf import Binary, inspect
 from tests.bed.images import layer_of
 from tests.bed.init_images import image_archive
 

@@ -3,11 +3,11 @@ import subprocess
 
 import pytest
 
+from dunnage.cluster.documents import dump_documents, load_documents, load_objects
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.comparing import conflicts_in
-from dunnage.kinds.helm.documents import dump_documents, load_documents, load_objects
-from dunnage.kinds.helm.editing import Edits
-from dunnage.kinds.helm.managers import renamed
+from dunnage.kinds.helm.diff import conflicts_in
+from dunnage.kinds.helm.field_manager import renamed
+from dunnage.kinds.helm.post_render import Edits
 from tests.bed.cli import write
 from tests.bed.programs import HELM
 from tests.kinds.helm.charts import chart, deployment

@@ -2,10 +2,15 @@
 
 import pytest
 
-from dunnage.cluster.rewrites import parse_git_url, pushed_names, rewrite_git_url, rewrite_image
+from dunnage.cluster.zarf.rewrites import (
+    parse_git_url,
+    pushed_names,
+    rewrite_git_url,
+    rewrite_image,
+)
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
-from dunnage.kinds.images.packing import overridden
+from dunnage.kinds.images.pack import overridden
 
 DIGEST = f"sha256:{'ab' * 32}"
 

@@ -3,7 +3,7 @@ import tarfile
 import pytest
 
 import dunnage
-from dunnage.cluster.rewrites import parse_git_url
+from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.errors import DunnageError
 from tests.bed.cli import package, write
 from tests.kinds.repos.history import git, make_history, refs_of

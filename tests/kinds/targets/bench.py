@@ -2,7 +2,7 @@
 
 import os
 
-from dunnage.kinds.targets.reading import read_targets
+from dunnage.kinds.terraform.guard.providers import read_targets
 from tests.bed.cli import write
 
 # A key id spells its account.

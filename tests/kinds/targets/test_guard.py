@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.targets.guard import guard
+from dunnage.kinds.terraform.guard.check import guard
 from dunnage.process.redaction import Redactor
 from dunnage.state.records import Resource
 from tests.kinds.targets.bench import (

@@ -10,19 +10,19 @@ from pathlib import Path
 from textwrap import dedent
 
 from dunnage import disk, host
-from dunnage.archive.content import ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.tarball import pack_folder, unpack_folder
 from dunnage.definition.document import dump_yaml
-from dunnage.definition.loading import load_definition
+from dunnage.definition.load import load_definition
 from dunnage.events import Note, Warned
-from dunnage.kinds.packing import LintContext, PackContext
-from dunnage.kinds.terraform.hcl.tokens import substitute
+from dunnage.hcl.zarf_tokens import substitute
 from dunnage.kinds.terraform.pack.lint import lint_root
 from dunnage.kinds.terraform.pack.pack import pack_root
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.pack import LintContext, PackContext
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.lock import Lock
+from dunnage.sources.lock import LockFile
 
 
 def write(folder, files):
@@ -83,7 +83,7 @@ class Bench:
         work = Path(tempfile.mkdtemp(dir=self.base, prefix="build-"))
         folder, scratch, shared = (disk.private_folder(work / name) for name in ("a", "b", "c"))
         events, lock_path = [], self.folder / "dunnage.lock"
-        lock = Lock.read(lock_path)
+        lock = LockFile.read(lock_path)
         fetcher = Fetcher(cache=host.cache_folder(), scratch=shared, lock=lock, emit=events.append)
         mirrors = mirrors or (str(self.programs.provider_mirror),)
         platforms = platforms or (host.this_platform(),)
@@ -93,7 +93,7 @@ class Bench:
         lock.write(lock_path)
         disk.remove_tree(scratch)
         data = PackedRoot.model_validate(packed.data)
-        return Built(self, folder, data, packed.carried, events, Lock.read(lock_path), fetcher)
+        return Built(self, folder, data, packed.carried, events, LockFile.read(lock_path), fetcher)
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Built:
     data: PackedRoot
     carried: tuple
     events: list
-    lock: Lock
+    lock: LockFile
     fetcher: Fetcher
 
     @property

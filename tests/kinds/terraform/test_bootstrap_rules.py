@@ -5,21 +5,21 @@ from types import SimpleNamespace
 
 import pytest
 
-from dunnage.definition.resolving import NotKnownYet, Resolver, Scope
+from dunnage.definition.resolve import NotKnownYet, ReferenceResolver, Scope
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Location
-from dunnage.kinds.changes import Change, NodePlan
 from dunnage.kinds.terraform.bootstrap.guard import check_bucket_stays
+from dunnage.kinds.terraform.bootstrap.location import BackendLocation
 from dunnage.kinds.terraform.bootstrap.own_outputs import filled_backend, set_aside
-from dunnage.kinds.terraform.bootstrap.whereabouts import Place
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.process.redaction import Redactor
+from dunnage.protocol.changes import Change, NodePlan
 from dunnage.state.records import Desired, Output
 
 
 def desired(config, **variables):
     given = {name: VariableValue(value=value) for name, value in variables.items()}
-    resolver = Resolver(Scope("demo", given, {}, {}, None), lambda _: Location(""))
+    resolver = ReferenceResolver(Scope("demo", given, {}, {}, None), lambda _: Location(""))
     backend = resolver.resolve(set_aside({"config": config}, "state"), ())
     assert not resolver.problems
     return Desired(settings={"backend": backend})
@@ -60,9 +60,11 @@ def test_only_the_bucket_itself_has_to_stay():
         instances = [{"attributes": attributes}]
         resources.append({"mode": "managed", "type": kind, "name": name, "instances": instances})
         changes.append(Change(address=address, type=kind, action="replace"))
-    state = State.parse(json.dumps({"lineage": "a", "serial": 1, "resources": resources}).encode())
+    state = TerraformState.parse(
+        json.dumps({"lineage": "a", "serial": 1, "resources": resources}).encode()
+    )
     backend = {"type": "s3", "config": {"bucket": "states"}}
-    place = Place(backend=backend, workspace="default", address="")
+    place = BackendLocation(backend=backend, workspace="default", address="")
 
     def check(*planned):
         check_bucket_stays(run, NodePlan(node="a", kind="terraform", changes=planned), place, state)

@@ -3,17 +3,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from dunnage.deployment.approval import Approval
+from dunnage.deployment.results import Plan
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import NodePlan
-from dunnage.kinds.terraform.run.creations import Creations
-from dunnage.kinds.terraform.run.untracked import find_untracked
-from dunnage.lifecycle.approval import Approval
-from dunnage.lifecycle.plans import Plan
+from dunnage.kinds.terraform.tfstate.in_flight import Creations
+from dunnage.kinds.terraform.tfstate.untracked import find_untracked
 from dunnage.process.redaction import Redactor
-from dunnage.state.addresses import open_store
-from dunnage.state.findings import Untracked
-from dunnage.state.retrying import patiently
-from dunnage.state.store import Forbidden, Unreachable
+from dunnage.protocol.changes import NodePlan
+from dunnage.state.drift import Untracked
+from dunnage.state.stores.base import Forbidden, StoreUnreachable
+from dunnage.state.stores.open import open_store
+from dunnage.state.stores.retry import patiently
 
 SECRET = "hunter2-hunter2"
 
@@ -101,7 +101,7 @@ def test_a_refusal_is_waited_out_only_from_a_server_that_is_waking():
             raise failures.pop(0)("no")
         return "saved"
 
-    failures = [Unreachable, Forbidden]
+    failures = [StoreUnreachable, Forbidden]
     assert patiently(attempt, lambda: 630) == "saved"
     failures = [Forbidden]
     with pytest.raises(Forbidden):

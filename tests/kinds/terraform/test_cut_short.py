@@ -8,15 +8,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from dunnage.archive.content import ABANDONED_SECONDS, ContentStore
+from dunnage.archive.content_store import ABANDONED_SECONDS, ContentStore
 from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.run.backend_lock import NOT_RELEASED, Suspects, lock_left_by
-from dunnage.kinds.terraform.run.errored_state import PRINTED, mend_errored_state
-from dunnage.kinds.terraform.run.journal import rescue_printed_state
-from dunnage.kinds.terraform.run.kept_state import KeptState
-from dunnage.kinds.terraform.run.report import STATE_DUMP, Report
-from dunnage.state import holders
-from dunnage.state.addresses import open_store
+from dunnage.kinds.terraform.run.json_ui import STATE_DUMP, EngineReport
+from dunnage.kinds.terraform.tfstate.errored import PRINTED, mend_errored_state
+from dunnage.kinds.terraform.tfstate.force_unlock import NOT_RELEASED, Suspects, lock_left_by
+from dunnage.kinds.terraform.tfstate.journal import rescue_printed_state
+from dunnage.kinds.terraform.tfstate.managed import KeptState
+from dunnage.state.stores import lock_holders
+from dunnage.state.stores.open import open_store
 
 KEY = "node/state.tfstate"
 
@@ -96,13 +96,15 @@ def test_only_a_lock_from_the_time_of_a_broken_command_is_freed(
     code, events, suspected, run, tmp_path
 ):
     def is_freed(created, host=""):
-        who = f"me@{host or holders.this_machine().name}"
+        who = f"me@{host or lock_holders.this_machine().name}"
         info = f"Lock Info:\n ID: 7\n Who: {who}\n Created: {created:%Y-%m-%d %H:%M:%S.%f %z} UTC"
-        refused = Report("tofu plan", 1, events=[error("Error acquiring the state lock", info)])
+        refused = EngineReport(
+            "tofu plan", 1, events=[error("Error acquiring the state lock", info)]
+        )
         return any(lock_left_by(each, refused, run) for each in Suspects(run, tmp_path).all())
 
     start, second = datetime.now(UTC) - timedelta(minutes=1), timedelta(seconds=1)
-    Suspects(run, tmp_path).consider(Report("tofu plan", code, events=events, started=start))
+    Suspects(run, tmp_path).consider(EngineReport("tofu plan", code, events=events, started=start))
     assert is_freed(start + second) == suspected
     assert not is_freed(start + second, "elsewhere")
     assert not is_freed(start - second)

@@ -5,11 +5,11 @@ import subprocess
 
 import pytest
 
-from dunnage.kinds.terraform.hcl.json_form import parse_json
-from dunnage.kinds.terraform.hcl.literals import parse_literal, quote, render
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.syntax import HclError
-from dunnage.kinds.terraform.hcl.tokens import find_tokens, substitute
+from dunnage.hcl.ast import HclError
+from dunnage.hcl.json_syntax import parse_json
+from dunnage.hcl.literals import parse_literal, quote, render
+from dunnage.hcl.parser import parse_file
+from dunnage.hcl.zarf_tokens import find_tokens, substitute
 
 VALID = [
     'a = provider::aws::arn_parse("x")',

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.packing import LintContext
 from dunnage.kinds.terraform.pack.lint import lint_root
+from dunnage.protocol.pack import LintContext
 from tests.kinds.terraform.packing_bench import packing_bench, write
 
 

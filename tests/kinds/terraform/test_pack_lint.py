@@ -1,7 +1,7 @@
 import pytest
 
-from dunnage.kinds.terraform.pack.addresses import redact, root_address
-from dunnage.kinds.terraform.pack.internet import downloader_in
+from dunnage.hcl.module_address import redact, root_address
+from dunnage.kinds.terraform.pack.network_use import downloader_in
 from tests.kinds.terraform.packing_bench import Bench
 
 

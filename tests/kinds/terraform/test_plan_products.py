@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.run import plan_products
-from dunnage.kinds.terraform.run.planfile import PlanFile
+from dunnage.kinds.terraform.run import plan_time_files
+from dunnage.kinds.terraform.run.plan_json import PlanFile
 
 
 def test_an_archive_outside_the_workspace_is_put_back_or_else_checked(tmp_path, monkeypatch):
@@ -14,15 +14,15 @@ def test_an_archive_outside_the_workspace_is_put_back_or_else_checked(tmp_path, 
     values = {"root_module": {"child_modules": [{"resources": [data]}]}}
     assert PlanFile({"prior_state": {"values": values}}).archive_paths() == [str(archive)]
 
-    products, _ = plan_products.collect_products([archive], workspace)
+    products, _ = plan_time_files.collect_products([archive], workspace)
     archive.write_text("another")
-    plan_products.restore_products(products, workspace)
+    plan_time_files.restore_products(products, workspace)
     assert archive.read_text() == "planned"
 
-    monkeypatch.setattr(plan_products, "_LARGEST_CARRIED", 1)
-    products, large = plan_products.collect_products([archive], workspace)
+    monkeypatch.setattr(plan_time_files, "_LARGEST_CARRIED", 1)
+    products, large = plan_time_files.collect_products([archive], workspace)
     assert not products
-    plan_products.check_large_products(large, workspace)
+    plan_time_files.check_large_products(large, workspace)
     archive.write_text("another")
     with pytest.raises(DunnageError, match="the saved plan is stale"):
-        plan_products.check_large_products(large, workspace)
+        plan_time_files.check_large_products(large, workspace)

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
-from dunnage.runners.lending import bring_home
-from dunnage.state.copying import node_folder
+from dunnage.runners.pod.state_copy import bring_home
+from dunnage.state.stores.copy import node_folder
 from tests.kinds.terraform.test_creations import engine_says, made, opened, report, run
 
 __all__ = ["run"]

@@ -1,6 +1,6 @@
 import pytest
 
-from dunnage.kinds.terragrunt.reading import read_tree
+from dunnage.kinds.terragrunt.config.units import read_tree
 from tests.bed.cli import EXAMPLES, write
 
 INCLUDE = 'include "root" {\n  path = find_in_parent_folders("root.hcl")\n  expose = true\n}\n'

@@ -9,11 +9,11 @@ from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import count, line, tally
-from dunnage.showing import literal
-from dunnage.state.findings import DriftCheck, Finding, StaleInput
+from dunnage.display import literal
+from dunnage.state.drift import DriftCheck, Finding, StaleInput
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.watching.fixing import Fix
+    from dunnage.verbs.drift_fix import Fix
 
 DRIFT_STYLES = {"in-sync": "green", "stale": "yellow", "drifted": "yellow", "unknown": "red"}
 _MARKS = {"changed": "~", "missing": "-", "extra": "+"}

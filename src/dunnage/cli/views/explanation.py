@@ -14,13 +14,13 @@ from rich.text import Text
 
 from dunnage.cli.views.problems import problem_lines
 from dunnage.cli.views.text import Part, columns, count, headed, line
-from dunnage.showing import literal
+from dunnage.display import literal
 
 if TYPE_CHECKING:
     from dunnage.errors import Problem
-    from dunnage.kinds.explained import Configured, Explained, Setting, Source
-    from dunnage.lifecycle.authoring.starting import Started
-    from dunnage.lifecycle.explanation.explaining import Explanation
+    from dunnage.packager.new import Started
+    from dunnage.protocol.explain import Configured, Explained, Setting, SettingSource
+    from dunnage.verbs.explain.explain import Explanation
 
 _LONGEST_VALUE = 200
 _WIDEST_COLUMN = 52
@@ -173,7 +173,7 @@ def _rows(setting: Setting, indent: str, *, is_used: bool = False) -> Iterator[R
         yield line((f"{indent}  overrides {_shown(other)[0]}", "dim")), _origin(other)
 
 
-def _shown(source: Source) -> tuple[str, str]:
+def _shown(source: SettingSource) -> tuple[str, str]:
     if source.value is None and (source.waiting or source.written):
         text, style = (None if source.uses else source.written) or "(not known yet)", "yellow"
         text = " ".join(text.split())
@@ -182,7 +182,7 @@ def _shown(source: Source) -> tuple[str, str]:
     return (text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"), style
 
 
-def _origin(source: Source) -> Text:
+def _origin(source: SettingSource) -> Text:
     is_known = source.value is not None and not source.uses
     written = " ".join((source.written or "").split()) if is_known else ""
     parts = (source.origin, source.location, written if len(written) <= _WIDEST_COLUMN else "")

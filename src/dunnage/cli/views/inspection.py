@@ -9,8 +9,8 @@ from rich.text import Text
 
 from dunnage.cli.views.text import columns, headed, line, prose, size
 from dunnage.definition.document import dump_yaml
-from dunnage.lifecycle.handling.inspecting import Inspection
-from dunnage.showing import literal
+from dunnage.display import literal
+from dunnage.packager.inspect import Inspection
 
 Shown = tuple[Any, list[Text]]
 """As JSON, and as text."""

@@ -10,7 +10,7 @@ from rich.text import Text
 from dunnage.cli.views.text import Part, line, moment
 
 if TYPE_CHECKING:
-    from dunnage.managed.standing import Managed
+    from dunnage.crd.summary import Managed
 
 _OUTCOMES = {
     "ready": ("is Ready.", "bold green"),

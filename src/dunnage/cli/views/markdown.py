@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from dunnage import showing
+from dunnage import display
 from dunnage.cli.views.text import count, listed, tally
-from dunnage.kinds.changes import AttributeChange, NodePlan, count_actions
-from dunnage.lifecycle.plans import Plan
+from dunnage.deployment.results import Plan
+from dunnage.protocol.changes import AttributeChange, NodePlan, count_actions
 from dunnage.web import words
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a pipeline may add some of its own
@@ -70,8 +70,8 @@ def plan_markdown(plan: Plan) -> str:
         comment.add("\n".join(["> [!WARNING]", title, *lines]))
     if plan.inputs:
         rows = [
-            f"| {_code(each.path)} | {_code(showing.literal(each.before))} "
-            f"| {_code(showing.literal(each.after))} |"
+            f"| {_code(each.path)} | {_code(display.literal(each.before))} "
+            f"| {_code(display.literal(each.after))} |"
             for each in plan.inputs
         ]
         rows = comment.fitting(rows, _MOST_BYTES // 8, "| and {} more | | |")
@@ -143,25 +143,25 @@ def _diff(node: NodePlan) -> Iterator[str]:
 def _attributes(attributes: Sequence[AttributeChange]) -> Iterator[str]:
     later = []
     for each in attributes:
-        before, after = showing.sides(each.before, each.after, each.sensitive)
+        before, after = display.sides(each.before, each.after, each.sensitive)
         forces = "  # forces replacement" * each.forces_replacement
         if each.unknown and before is None and not forces:
             later.append(each.path)
-        elif not each.unknown and (lines := showing.line_difference(before, after)):
+        elif not each.unknown and (lines := display.line_difference(before, after)):
             yield f"      {each.path} ={forces}"
             yield from (f"{line[0]}      {line[1:]}" for line in lines)
         else:
             if before is not None:
-                yield f"-     {each.path} = {showing.literal(before)}{forces * (after is None)}"
+                yield f"-     {each.path} = {display.literal(before)}{forces * (after is None)}"
             if each.unknown or after is not None or before is None:
-                now = showing.UNKNOWN if each.unknown else showing.literal(after)
+                now = display.UNKNOWN if each.unknown else display.literal(after)
                 yield f"+     {each.path} = {now}{forces}"
     if later:
         yield f"      known after apply: {listed(later, most=12)}"
 
 
 def _one_line(text: str, most: int) -> str:
-    text = showing.one_line(text)
+    text = display.one_line(text)
     return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 

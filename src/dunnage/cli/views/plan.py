@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.text import count, line, listed, tally
-from dunnage.kinds.destroy_rule import data_losses
-from dunnage.showing import UNKNOWN, line_difference, literal
-from dunnage.state.findings import Untracked
+from dunnage.display import UNKNOWN, line_difference, literal
+from dunnage.protocol.destroy_rule import data_losses
+from dunnage.state.drift import Untracked
 
 if TYPE_CHECKING:
-    from dunnage.kinds.changes import AttributeChange, Change, NodePlan
-    from dunnage.lifecycle.plans import Plan
+    from dunnage.deployment.results import Plan
+    from dunnage.protocol.changes import AttributeChange, Change, NodePlan
 
 _MARKS = {
     "create": ("+", "green"),

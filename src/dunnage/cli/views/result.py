@@ -8,8 +8,8 @@ from rich.text import Text
 
 from dunnage.cli.views.status import output_lines
 from dunnage.cli.views.text import columns, line, listed, tally
-from dunnage.kinds.changes import Change
-from dunnage.lifecycle.plans import Result
+from dunnage.deployment.results import Result
+from dunnage.protocol.changes import Change
 
 _STYLES = {"failed": "red", "interrupted": "yellow", "not-run": "dim"}
 

@@ -10,12 +10,12 @@ from rich.text import Text
 from dunnage.cli.views.drift import finding_lines, stale_lines
 from dunnage.cli.views.managed import managed_facts
 from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
+from dunnage.display import literal
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
-from dunnage.showing import literal
 
 if TYPE_CHECKING:
-    from dunnage.lifecycle.watching.status import (
+    from dunnage.verbs.status import (
         DeploymentStatus,
         DriftSummary,
         HistoryEntry,

@@ -9,7 +9,7 @@ from itertools import chain
 from rich.cells import cell_len
 from rich.text import Span, Text
 
-from dunnage.showing import one_line
+from dunnage.display import one_line
 
 Part = str | tuple[str, str]
 

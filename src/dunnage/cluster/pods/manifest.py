@@ -6,8 +6,8 @@ import json
 from typing import Any
 
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE, REGISTRY_SECRET
-from dunnage.cluster.pods.order import PodOrder, label_value
 from dunnage.cluster.pods.settings import PodSettings, Resources
+from dunnage.cluster.pods.spec import PodOrder, label_value
 from dunnage.system.first_process import LISTENING
 
 Object = dict[str, Any]

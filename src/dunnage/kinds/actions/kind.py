@@ -11,11 +11,11 @@ from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
 from dunnage.errors import Problem
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
-from dunnage.kinds.actions.settings import Actions, Duties, Listed, in_preflight
+from dunnage.kinds.actions.settings import ActionLists, Actions, LocatedAction, in_preflight
 from dunnage.kinds.actions.uploads import pack_uploads
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import Desired
 
 
@@ -36,23 +36,23 @@ class _RunsActions(Kind):
         return ()
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.actions.planning import plan_actions
+        from dunnage.kinds.actions.plan import plan_actions
 
         duties = _duties(run)
         return plan_actions(run, duties.apply if run.step.verb == "plan" else duties.destroy)
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.actions.running import run_actions
+        from dunnage.kinds.actions.apply import run_actions
 
         return run_actions(run, _duties(run).apply)
 
     def destroy(self, run: Run) -> Applied:
-        from dunnage.kinds.actions.running import run_actions
+        from dunnage.kinds.actions.apply import run_actions
 
         return run_actions(run, _duties(run).destroy)
 
     def on_failure(self, run: Run) -> None:
-        from dunnage.kinds.actions.running import run_after_failure
+        from dunnage.kinds.actions.apply import run_after_failure
 
         duties, removing = _duties(run), run.step.verb == "failed-destroy"
         run_after_failure(run, duties.failed_destroy if removing else duties.failed_apply)
@@ -85,12 +85,12 @@ class ActionsKind(_RunsActions):
         return Packed()
 
     def before_pack(self, settings: Actions, context: PackContext) -> None:
-        from dunnage.kinds.actions.creating import run_at_create
+        from dunnage.kinds.actions.pack import run_at_create
 
         run_at_create(settings, context, "before")
 
     def after_pack(self, settings: Actions, context: PackContext) -> None:
-        from dunnage.kinds.actions.creating import run_at_create
+        from dunnage.kinds.actions.pack import run_at_create
 
         run_at_create(settings, context, "after", "onSuccess")
 
@@ -98,17 +98,17 @@ class ActionsKind(_RunsActions):
         if not _after_create(settings):
             return []
         # Nodes are removed in reverse, so the first to deploy runs the last of onRemove.
-        first = Duties(
+        first = ActionLists(
             apply=tuple(settings.listed("onDeploy", "before")),
             destroy=tuple(settings.listed("onRemove", "after", "onSuccess")),
             failed_apply=tuple(settings.listed("onDeploy", "onFailure")),
             failed_destroy=tuple(settings.listed("onRemove", "onFailure")),
         )
-        after = Duties(
+        after = ActionLists(
             apply=tuple(settings.listed("onDeploy", "after")),
             destroy=tuple(settings.listed("onRemove", "before")),
         )
-        success = Duties(apply=tuple(settings.listed("onDeploy", "onSuccess")))
+        success = ActionLists(apply=tuple(settings.listed("onDeploy", "onSuccess")))
         parts = [_part("actions:before", Stage.BEFORE, first, handles_failure=True)]
         if after.apply or after.destroy:
             parts.append(_part("actions:after", Stage.AFTER, after, anchored=True))
@@ -135,7 +135,7 @@ class PreflightKind(_RunsActions):
         return Packed()
 
     def expand(self, settings: tuple[Action, ...], context: ExpandContext) -> Sequence[Part]:
-        duties = Duties(apply=tuple(in_preflight(settings)))
+        duties = ActionLists(apply=tuple(in_preflight(settings)))
         # Nothing runs before a preflight, so the cluster that it waits on has to be there.
         waits = any(action.wait and action.wait.cluster for action in settings)
         return (
@@ -143,20 +143,20 @@ class PreflightKind(_RunsActions):
         )
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.actions.planning import plan_preflight
+        from dunnage.kinds.actions.plan import plan_preflight
 
         return plan_preflight(run, _duties(run).apply if run.step.verb == "plan" else ())
 
 
-def _after_create(settings: Actions) -> list[Listed]:
+def _after_create(settings: Actions) -> list[LocatedAction]:
     return [*settings.listed("onDeploy"), *settings.listed("onRemove")]
 
 
-def _duties(run: Run) -> Duties:
-    return Duties.model_validate(run.step.desired.settings)
+def _duties(run: Run) -> ActionLists:
+    return ActionLists.model_validate(run.step.desired.settings)
 
 
-def _part(name: str, stage: Stage, duties: Duties, **traits: Any) -> Part:
+def _part(name: str, stage: Stage, duties: ActionLists, **traits: Any) -> Part:
     actions = [each.action for each in duties.apply]
     data = duties.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     for _, listed in places_at(data, "*.*"):

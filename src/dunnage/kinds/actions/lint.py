@@ -12,9 +12,9 @@ from dunnage.definition.lookalikes import LOOKALIKE, meant_reference
 from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem
-from dunnage.kinds.actions.settings import Listed
+from dunnage.kinds.actions.settings import LocatedAction
 from dunnage.kinds.actions.uploads import missing_uploads
-from dunnage.kinds.packing import LintContext, Linted
+from dunnage.protocol.pack import LintContext, Linted
 
 # A comment, and a line that looks for a token in order to replace it or to write a template.
 _ABOUT_TOKENS = re.compile(r"(?m)^\s*#(?!##ZARF_).*|^.*\b(sed|awk|grep|perl|replace)\b.*")
@@ -23,7 +23,7 @@ _TOKEN = re.compile(r"###(ZARF_(?:VAR|CONST)_\w+?)###")
 _HELPER = re.compile(r"\bzarf\s+(?:tools|t)\s+(kubectl|k|helm|yq)\b")
 
 
-def helpers_used(listed: Iterable[Listed]) -> set[str]:
+def helpers_used(listed: Iterable[LocatedAction]) -> set[str]:
     actions = [each.action for each in listed]
     named = {name for a in actions if not a.ssh for name in _HELPER.findall(a.cmd)}
     renders = any(a.template and "{{" in text for a in actions for text in a.texts().values())
@@ -31,7 +31,7 @@ def helpers_used(listed: Iterable[Listed]) -> set[str]:
 
 
 def lint_actions(
-    listed: Sequence[Listed], context: LintContext, *, prepared: bool = False
+    listed: Sequence[LocatedAction], context: LintContext, *, prepared: bool = False
 ) -> Linted:
     """When `prepared`, an onCreate action may yet make what is uploaded."""
     problems = [
@@ -48,7 +48,7 @@ def lint_actions(
     return Linted(tuple(problems), outputs=())
 
 
-def _errors(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _errors(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
     action, phase = listed.action, listed.path[1]
     if action.set_variables and phase in ("onCreate", "onRemove"):
         remedy = "Move it to onDeploy. What is set there reaches onRemove too."
@@ -71,7 +71,7 @@ def _errors(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
             yield ("setVariables", index, "pattern"), Problem(summary, remedy="Correct it.")
 
 
-def _of_ssh(listed: Listed) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _of_ssh(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
     action = listed.action
     if not action.ssh:
         return

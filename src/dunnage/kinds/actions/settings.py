@@ -25,7 +25,7 @@ class ActionSet(Settings):
     """Run if any of it failed. A failure in this list is only a warning."""
 
 
-class Listed(Frozen):
+class LocatedAction(Frozen):
     """An action with its place in the component, such as `actions, onDeploy, before, 0`."""
 
     path: tuple[str | int, ...]
@@ -50,26 +50,26 @@ class Actions(Settings):
 
     def listed(
         self, phase: Literal["onCreate", "onDeploy", "onRemove"], *names: str
-    ) -> list[Listed]:
+    ) -> list[LocatedAction]:
         """The actions of those lists, or of all four."""
         sets = {"onCreate": self.on_create, "onDeploy": self.on_deploy, "onRemove": self.on_remove}
         of = sets[phase]
         lists = dict(zip(LISTS, (of.before, of.after, of.on_success, of.on_failure), strict=True))
         return [
-            Listed(path=("actions", phase, name, index), action=action, defaults=of.defaults)
+            LocatedAction(path=("actions", phase, name, index), action=action, defaults=of.defaults)
             for name in names or LISTS
             for index, action in enumerate(lists[name])
         ]
 
 
-class Duties(Frozen):
+class ActionLists(Frozen):
     """A node's settings: what it runs under each verb."""
 
-    apply: tuple[Listed, ...] = ()
-    destroy: tuple[Listed, ...] = ()
-    failed_apply: tuple[Listed, ...] = ()
-    failed_destroy: tuple[Listed, ...] = ()
+    apply: tuple[LocatedAction, ...] = ()
+    destroy: tuple[LocatedAction, ...] = ()
+    failed_apply: tuple[LocatedAction, ...] = ()
+    failed_destroy: tuple[LocatedAction, ...] = ()
 
 
-def in_preflight(actions: Iterable[Action]) -> Iterator[Listed]:
-    return (Listed(path=("preflight", i), action=action) for i, action in enumerate(actions))
+def in_preflight(actions: Iterable[Action]) -> Iterator[LocatedAction]:
+    return (LocatedAction(path=("preflight", i), action=action) for i, action in enumerate(actions))

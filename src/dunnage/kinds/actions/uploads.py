@@ -7,15 +7,15 @@ from pathlib import Path
 
 from dunnage.archive.manifest import location_key
 from dunnage.errors import Problem, blaming, raise_errors
-from dunnage.kinds.actions.settings import Listed
-from dunnage.kinds.packing import LintContext, PackContext
+from dunnage.kinds.actions.settings import LocatedAction
+from dunnage.protocol.pack import LintContext, PackContext
 
 
-def packed_at(folder: Path, listed: Listed, index: int) -> Path:
+def packed_at(folder: Path, listed: LocatedAction, index: int) -> Path:
     return folder / "uploads" / location_key((*listed.path, index))
 
 
-def missing_uploads(listed: Iterable[Listed], context: LintContext) -> Iterator[Problem]:
+def missing_uploads(listed: Iterable[LocatedAction], context: LintContext) -> Iterator[Problem]:
     for each in listed:
         for index, upload in enumerate(each.action.upload):
             source = context.definition.folder / upload.source
@@ -30,7 +30,7 @@ def missing_uploads(listed: Iterable[Listed], context: LintContext) -> Iterator[
                 )
 
 
-def pack_uploads(listed: list[Listed], context: PackContext) -> None:
+def pack_uploads(listed: list[LocatedAction], context: PackContext) -> None:
     """Links are followed, since what they lead to may not be on the other host."""
     raise_errors(missing_uploads(listed, context))
     for each in listed:

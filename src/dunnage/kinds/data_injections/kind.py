@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from dunnage.archive.manifest import Packed
 from dunnage.kinds.data_injections.settings import DataInjection
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Planned, Run
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.steps import Applied, Planned, Run
 
 Injections = tuple[DataInjection, ...]
 
@@ -47,14 +47,14 @@ class DataInjectionsKind(Kind):
         ]
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.data_injections.injecting import plan_injection
+        from dunnage.kinds.data_injections.apply import plan_injection
 
         return plan_injection(run)
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.data_injections.injecting import Injector
+        from dunnage.kinds.data_injections.apply import DataInjector
 
-        return Injector(run).inject()
+        return DataInjector(run).inject()
 
     def destroy(self, run: Run) -> Applied:
         """The data goes with its pod or volume."""

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.data_injections.settings import DataInjection
-from dunnage.kinds.packing import LintContext, PackContext
-from dunnage.kinds.pinning import download_pinned
+from dunnage.protocol.pack import LintContext, PackContext
+from dunnage.protocol.pinning import download_pinned
 
 _PINNED_URL = re.compile(r"(.+?)(?:@([0-9a-f]{64}))?")
 

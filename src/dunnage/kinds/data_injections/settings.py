@@ -10,7 +10,7 @@ from dunnage.definition.models import Settings, Text, matching
 _Given = Annotated[Text, matching(r"[^\x00]+", "it must not be empty")]
 
 
-class Target(Settings):
+class InjectionTarget(Settings):
     namespace: _Given
     """Where the pods are."""
     selector: _Given
@@ -24,7 +24,7 @@ class Target(Settings):
 class DataInjection(Settings):
     source: _Given
     """A folder, a file or a URL. A URL may end in `@SHA256`."""
-    target: Target
+    target: InjectionTarget
     """Where it goes."""
     compress: bool = False
     """Use gzip on the way."""

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
-from dunnage.kinds.changes import NodePlan
+from dunnage.archive.sbom_items import Ingredient
 from dunnage.kinds.files.settings import File
-from dunnage.kinds.inventory import Inventory, public_address
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Observed, Planned, Run
+from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.sbom import Inventory, public_address
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
 class FilesKind(Kind):
@@ -53,8 +53,8 @@ class FilesKind(Kind):
         return [Part(data, Packed(), Stage.FILES, name="files", fleeting=True)] if data else []
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.files.planning import plan_files
-        from dunnage.kinds.ignored_drift import check_ignored_drift
+        from dunnage.kinds.files.plan import plan_files
+        from dunnage.protocol.ignored_drift import check_ignored_drift
 
         if run.step.verb == "plan":
             planned = plan_files(run)
@@ -64,24 +64,24 @@ class FilesKind(Kind):
         return Planned(plan=NodePlan(node=run.step.node, kind=self.key, notes=notes))
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.correcting import is_correction
-        from dunnage.kinds.files.fixing import fix_files
-        from dunnage.kinds.files.writing import write_files
+        from dunnage.kinds.files.apply import write_files
+        from dunnage.kinds.files.drift_fix import fix_files
+        from dunnage.kinds.shared.drift_fix import is_correction
 
         return fix_files(run) if is_correction(run) else write_files(run)
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.files.observing import observe_files
+        from dunnage.kinds.files.drift import observe_files
 
         return observe_files(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.files.fixing import plan_fix
+        from dunnage.kinds.files.drift_fix import plan_fix
 
         return plan_fix(run)
 
     def state_version(self, run: Run) -> str:
-        from dunnage.kinds.files.planning import unplanned_losses
+        from dunnage.kinds.files.plan import unplanned_losses
 
         return " ".join(each.address for each in unplanned_losses(run))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.steps import Run
-from dunnage.state.holders import this_machine, this_pod
+from dunnage.protocol.steps import Run
+from dunnage.state.stores.lock_holders import this_machine, this_pod
 
 MACHINE = "machine"
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from dunnage.actions.archiver import decompress
-from dunnage.archive.faults import check_space
+from dunnage.archive.errors import check_space
 from dunnage.archive.tarball import size_of
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.files.settings import File
-from dunnage.kinds.packing import LintContext, PackContext
-from dunnage.kinds.pinning import download_pinned
+from dunnage.protocol.pack import LintContext, PackContext
+from dunnage.protocol.pinning import download_pinned
 from dunnage.sources import http
 from dunnage.sources.walker import Walker
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from dunnage import limits
-from dunnage.archive import faults, foreign
+from dunnage.archive import errors, extract
 from dunnage.errors import DunnageError
 
 _LARGEST = 100 << 20  # as in Helm
@@ -17,11 +17,15 @@ _LARGEST_WITH_SUBCHARTS = 256 << 20
 _DEEPEST = 20
 
 
-def read_chart(archive: bytes, name: str, budget: foreign.Budget | None = None) -> dict[str, bytes]:
+def read_chart(
+    archive: bytes, name: str, budget: extract.SizeBudget | None = None
+) -> dict[str, bytes]:
     files = {}
-    with suppress(*foreign.DAMAGE, OSError), faults.naming(name):
+    with suppress(*extract.DAMAGE, OSError), errors.naming(name):
         if archive.startswith(b"\x1f\x8b"):
-            members = foreign.tar_members(io.BytesIO(archive), budget or foreign.Budget(_LARGEST))
+            members = extract.tar_members(
+                io.BytesIO(archive), budget or extract.SizeBudget(_LARGEST)
+            )
             files = {each.name: each.stream.read() for each in members if each.stream}
     if not any(path.partition("/")[2] == "Chart.yaml" for path in files):
         raise DunnageError(
@@ -32,14 +36,14 @@ def read_chart(archive: bytes, name: str, budget: foreign.Budget | None = None) 
 
 def with_subcharts(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
     """Subcharts that are archives are opened in place."""
-    budget = foreign.Budget(_LARGEST_WITH_SUBCHARTS)
+    budget = extract.SizeBudget(_LARGEST_WITH_SUBCHARTS)
 
     def opened(files: Mapping[str, bytes], depth: int) -> Iterator[tuple[str, bytes]]:
         for path, data in sorted(files.items()):
             folder = path.rpartition("/")[0]
             if path.endswith(".tgz") and folder.endswith("/charts"):
                 if depth >= _DEEPEST:
-                    raise limits.too_deep(f"the subchart {faults.quoted(path)}", _DEEPEST)
+                    raise limits.too_deep(f"the subchart {errors.quoted(path)}", _DEEPEST)
                 inner = opened(read_chart(data, path, budget), depth + 1)
                 yield from ((f"{folder}/{name}", content) for name, content in inner)
             else:

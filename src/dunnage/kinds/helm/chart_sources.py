@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
+from dunnage.cluster.documents import dump_documents, load_documents
+from dunnage.cluster.objects import dig
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Note
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
-from dunnage.kinds.helm.documents import dump_documents, load_documents
-from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.pinning import pin_chart_dependencies, pin_fetched
 from dunnage.process.capture import capture
 from dunnage.process.redaction import without_url_credentials
+from dunnage.protocol.pack import PackContext
+from dunnage.protocol.pinning import pin_chart_dependencies, pin_fetched
+from dunnage.sources.builtin_tools import helper_for_building
 from dunnage.sources.git_login import moving_login
-from dunnage.sources.helpers import helper_for_building
 from dunnage.sources.http import shown, without_credentials
 from dunnage.sources.walker import IGNORE_FILE, Walker
 

@@ -1,6 +1,6 @@
 """What Helm or a fix would delete, and which of it holds data.
 
-These functions only describe. `kinds/destroy_rule.py` decides what needs permission.
+These functions only describe. `protocol/destroy_rule.py` decides what needs permission.
 """
 
 from __future__ import annotations
@@ -8,12 +8,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from dunnage.kinds.changes import Action, Change
-from dunnage.kinds.destroy_rule import some_of
-from dunnage.kinds.helm.contents import CLAIM, Contents
-from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.objects import (
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import (
     annotation,
     dig,
     group_kind,
@@ -22,7 +18,11 @@ from dunnage.kinds.helm.objects import (
     is_kept,
     name_of,
 )
-from dunnage.kinds.steps import Run
+from dunnage.kinds.helm.dependents import CLAIM, Dependents
+from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.protocol.changes import Action, Change
+from dunnage.protocol.destroy_rule import some_of
+from dunnage.protocol.steps import Run
 
 _NAMESPACE, _STATEFUL_SET = ("", "Namespace"), ("apps", "StatefulSet")
 _STORAGE = {
@@ -32,7 +32,7 @@ _STORAGE = {
 _RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
 
 
-def with_data_at_stake(change: Change, found: Object, contents: Contents) -> Change:
+def with_data_at_stake(change: Change, found: Object, contents: Dependents) -> Change:
     """Say on a change that deletes this live object whether data goes with it, and which."""
     held: list[str] = []
     lost = _STORAGE.get(group_kind(found), "")
@@ -55,7 +55,7 @@ def with_data_at_stake(change: Change, found: Object, contents: Contents) -> Cha
 
 def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
     """Plan the end of objects that leave their release."""
-    changes, contents = [], Contents(live)
+    changes, contents = [], Dependents(live)
     for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
         if found is None or owner_of(found) not in (None, live.release):
             continue
@@ -89,7 +89,7 @@ def upgrade_deletions(
 
 def scaled_away_claims(live: LiveObjects, wanted: Iterable[Object]) -> list[Change]:
     """Plan the deletion of the claims that StatefulSets with `whenScaled: Delete` give up."""
-    changes, contents = [], Contents(live)
+    changes, contents = [], Dependents(live)
     for obj in (each for each in wanted if group_kind(each) == _STATEFUL_SET):
         if (found := live.get(obj)) is None:
             continue
@@ -113,7 +113,7 @@ def scaled_away_claims(live: LiveObjects, wanted: Iterable[Object]) -> list[Chan
 
 def hook_runs(live: LiveObjects, hooks: Sequence[Object], operation: str) -> list[Change]:
     """Plan the hooks of an operation. One whose delete policy destroys data is no mere run."""
-    contents = Contents(live)
+    contents = Dependents(live)
     return [
         _hook_change(live, each, event, contents)
         for event in (f"pre-{operation}", f"post-{operation}")
@@ -129,7 +129,7 @@ def masked(run: Run, change: Change) -> Change:
     return change.model_copy(update=update | {"contains": tuple(map(text, change.contains))})
 
 
-def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Contents) -> Change:
+def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Dependents) -> Change:
     run = Change(
         address=live.address(hook), type=hook["kind"], action="run", reason=f"{event} hook"
     )

@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.cluster.documents import load_objects
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.changes import Change
-from dunnage.kinds.helm.documents import load_objects
-from dunnage.kinds.helm.recipe import entry_of
+from dunnage.kinds.helm.chart import entry_of
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.helm.values import filled_in
-from dunnage.kinds.steps import Run
-from dunnage.kinds.templating import Templater
+from dunnage.protocol.changes import Change
+from dunnage.protocol.steps import Run
+from dunnage.templating.templater import Templater
 
 # In a comment, a token only documents. At the start of a line it may bring whole objects.
 _TOKEN_LINE = re.compile(r"(?m)^[ \t]*###ZARF_[A-Z0-9_]+###")

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
-from dunnage.kinds.steps import Run
+from dunnage.protocol.steps import Run
 
 PLACEHOLDER = "not-known-yet"
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
-from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
+from dunnage.archive.sbom_items import Ingredient
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.kinds.inventory import Inventory
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Observed, Planned, Run
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
 class _ReleaseKind(Kind):
@@ -25,9 +25,9 @@ class _ReleaseKind(Kind):
         return ("helm",) if settings else ()
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.helm.planning import plan_release
-        from dunnage.kinds.helm.removing import plan_removal
-        from dunnage.kinds.ignored_drift import check_ignored_drift
+        from dunnage.kinds.helm.plan import plan_release
+        from dunnage.kinds.helm.uninstall import plan_removal
+        from dunnage.protocol.ignored_drift import check_ignored_drift
 
         with _pointing_at_block(run):
             if run.step.verb == "plan-destroy":
@@ -37,33 +37,33 @@ class _ReleaseKind(Kind):
             return planned
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.correcting import is_correction
-        from dunnage.kinds.helm.applying import Deployer
-        from dunnage.kinds.helm.fixing import Fixer
+        from dunnage.kinds.helm.apply import Deployer
+        from dunnage.kinds.helm.drift_fix import ReleaseFixer
+        from dunnage.kinds.shared.drift_fix import is_correction
 
-        return Fixer(run).fix() if is_correction(run) else Deployer(run).deploy()
+        return ReleaseFixer(run).fix() if is_correction(run) else Deployer(run).deploy()
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.helm.observing import observe_release
+        from dunnage.kinds.helm.drift import observe_release
 
         return observe_release(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.helm.fixing import Fixer
+        from dunnage.kinds.helm.drift_fix import ReleaseFixer
 
         with _pointing_at_block(run):
-            return Fixer(run).plan()
+            return ReleaseFixer(run).plan()
 
     def destroy(self, run: Run) -> Applied:
-        from dunnage.kinds.helm.removing import remove
+        from dunnage.kinds.helm.uninstall import remove
 
         return remove(run)
 
     def state_version(self, run: Run) -> str:
-        from dunnage.kinds.helm.rechecking import unplanned_losses
-        from dunnage.kinds.helm.recipe import release_of
+        from dunnage.kinds.helm.chart import release_of
+        from dunnage.kinds.helm.recheck import unplanned_losses
         from dunnage.kinds.helm.releases import read_history
-        from dunnage.kinds.helm.removing import cluster_of
+        from dunnage.kinds.helm.uninstall import cluster_of
 
         history = read_history(cluster_of(run), release_of(run))
         last = history.last
@@ -73,7 +73,7 @@ class _ReleaseKind(Kind):
     def find_images(
         self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None
     ) -> Collection[str]:
-        from dunnage.kinds.helm.images import images_of
+        from dunnage.kinds.helm.find_images import images_of
 
         return {image for entry in settings for image in images_of(entry, run, kube_version)}
 
@@ -96,7 +96,7 @@ class ChartsKind(_ReleaseKind):
         return Packed()
 
     def ingredients(self, settings: Sequence[Chart], inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.helm.ingredients import chart_ingredient
+        from dunnage.kinds.helm.sbom import chart_ingredient
 
         return [chart_ingredient(chart, inventory) for chart in settings]
 
@@ -137,7 +137,7 @@ def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> l
 
 
 def _injects_data(context: ExpandContext) -> bool:
-    from dunnage.kinds.helm.documents import load_documents
+    from dunnage.cluster.documents import load_documents
 
     text = context.contents.definition.decode(errors="replace")
     documents = load_documents(text, "zarf.yaml") if "dataInjections" in text else ()

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
+from dunnage.cluster.documents import load_documents
+from dunnage.cluster.objects import dig
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.helm.documents import load_documents
 from dunnage.kinds.helm.empty_manifests import empty_problem
-from dunnage.kinds.helm.objects import dig
 from dunnage.sources.walker import Walker, located
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, TypeVar
 
 from dunnage.cluster.bulk import Place, list_alike, place_of
-from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.objects import (
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import (
     annotation,
     dig,
     group_kind,

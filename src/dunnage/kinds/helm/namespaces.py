@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from dunnage.cluster.client import ApiError
-from dunnage.kinds.helm.documents import Object
-from dunnage.kinds.helm.editing import AGENT
-from dunnage.kinds.helm.objects import label, mapping_at, name_of, namespace_of, without_source
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import label, mapping_at, name_of, namespace_of, without_source
+from dunnage.kinds.helm.post_render import AGENT
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster

@@ -13,11 +13,11 @@ from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_o
 from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.kinds.packing import LintContext, PackContext
-from dunnage.kinds.pinning import download_pinned, pin_fetched
-from dunnage.kinds.tokens.kustomize import build_with_tokens
+from dunnage.protocol.pack import LintContext, PackContext
+from dunnage.protocol.pinning import download_pinned, pin_fetched
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
+from dunnage.templating.kustomize import build_with_tokens
 
 _FROM_THE_FOLDER = "The path starts from the definition's folder."
 _PINNED = re.compile(r"(.+)@([0-9a-fA-F]{64})")

@@ -13,9 +13,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dunnage import limits
+from dunnage.cluster.documents import Object, dump_documents, load_objects, unshared
+from dunnage.cluster.objects import dig, label, name_of, namespace_of
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.documents import Object, dump_documents, load_objects, unshared
-from dunnage.kinds.helm.objects import dig, label, name_of, namespace_of
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
@@ -34,7 +34,7 @@ class ReleaseId:
 
 
 @dataclass(frozen=True)
-class Revision:
+class HelmRevision:
     secret: Object
 
     @property
@@ -134,24 +134,24 @@ def _packed(data: dict[str, Any]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class History:
-    revisions: tuple[Revision, ...]
+    revisions: tuple[HelmRevision, ...]
 
     @property
-    def last(self) -> Revision | None:
+    def last(self) -> HelmRevision | None:
         """None if the release is not installed."""
         last = self.revisions[-1] if self.revisions else None
         return last if last and last.status != "uninstalled" else None
 
     @property
-    def deployed(self) -> Revision | None:
+    def deployed(self) -> HelmRevision | None:
         return next((each for each in reversed(self.revisions) if each.status == "deployed"), None)
 
     @property
-    def current(self) -> Revision | None:
+    def current(self) -> HelmRevision | None:
         """The one that Helm would upgrade from."""
         return self.last and (self.deployed or self.last)
 
 
 def read_history(cluster: Cluster, release: ReleaseId) -> History:
     secrets = cluster.list("v1", "Secret", release.namespace, f"owner=helm,name={release.name}")
-    return History(tuple(sorted(map(Revision, secrets), key=lambda each: each.number)))
+    return History(tuple(sorted(map(HelmRevision, secrets), key=lambda each: each.number)))

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
+from dunnage.cluster.documents import dump_documents, load_documents, unshared
+from dunnage.cluster.objects import dig
 from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, suggest
-from dunnage.kinds.helm.documents import dump_documents, load_documents, unshared
-from dunnage.kinds.helm.objects import dig
 from dunnage.kinds.helm.settings import Chart, ChartValue
-from dunnage.kinds.templating import Templater, with_unix_lines
-from dunnage.kinds.tokens.formats import fill_yaml
 from dunnage.secret_names import is_secret_name
+from dunnage.templating.formats import fill_yaml
+from dunnage.templating.templater import Templater, with_unix_lines
 
 
 def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:

@@ -6,18 +6,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
-from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.ingredients import Ingredient
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Packed
+from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.images.layout import add_to_layout, find_in_layout
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
-from dunnage.kinds.inventory import Inventory
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Observed, Planned, Run
+from dunnage.oci.layout import add_to_layout, find_in_layout
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
 class _ImageKind(Kind):
@@ -37,7 +37,7 @@ class _ImageKind(Kind):
             add_to_layout(PackedImages.model_validate(each.data), entries, content)
 
     def ingredients(self, settings: Any, inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.images.scanning import image_ingredients
+        from dunnage.kinds.images.sbom import image_ingredients
 
         return list(image_ingredients(self.names(settings), inventory))
 
@@ -59,22 +59,22 @@ class _ImageKind(Kind):
         return [part]
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.images.deploying import plan_images
+        from dunnage.kinds.images.apply import plan_images
 
         return plan_images(run)
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.images.deploying import push_images
+        from dunnage.kinds.images.apply import push_images
 
         return push_images(run)
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.images.observing import observe_images
+        from dunnage.kinds.images.drift import observe_images
 
         return observe_images(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.images.observing import plan_fix
+        from dunnage.kinds.images.drift import plan_fix
 
         return plan_fix(run)
 
@@ -102,7 +102,7 @@ class ImagesKind(_ImageKind):
         return Linted(tuple(problems))
 
     def pack(self, settings: tuple[str, ...], context: PackContext) -> Packed:
-        from dunnage.kinds.images.packing import pack_pulled
+        from dunnage.kinds.images.pack import pack_pulled
 
         return pack_pulled(settings, context)
 
@@ -128,7 +128,7 @@ class ImageArchivesKind(_ImageKind):
         return Linted(tuple(problems))
 
     def pack(self, settings: tuple[ImageArchive, ...], context: PackContext) -> Packed:
-        from dunnage.kinds.images.packing import pack_archived
+        from dunnage.kinds.images.pack import pack_archived
 
         return pack_archived(settings, context)
 

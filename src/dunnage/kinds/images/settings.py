@@ -6,7 +6,7 @@ from pydantic import Field
 
 from dunnage.definition.models import Settings, Text
 from dunnage.frozen import Frozen
-from dunnage.sources.oci.manifests import Descriptor
+from dunnage.oci.manifests import Descriptor
 
 
 class ImageArchive(Settings):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dunnage.archive.content import Blob, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Inside, blob_entry
 from dunnage.archive.package import Contents
 from dunnage.events import Emit

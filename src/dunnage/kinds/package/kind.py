@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NoReturn
 
-from dunnage.archive.content import Blob, ContentStore
-from dunnage.archive.faults import DISTRUST
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.errors import DISTRUST
 from dunnage.archive.manifest import Packed, blob_entry
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.kind import ExpandContext, Kind, Nested, Part
 from dunnage.kinds.package.contents import Listing, NestedContents
 from dunnage.kinds.package.settings import PackageSettings
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Run
+from dunnage.protocol.kind import ExpandContext, Kind, Nested, Part
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.steps import Run
 
 
 class PackageKind(Kind):

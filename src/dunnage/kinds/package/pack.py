@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.archive.differential import completed
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import BuiltPackage, Contents
-from dunnage.definition.finding import is_definition
+from dunnage.definition.locate import is_definition
 from dunnage.definition.selection import left_out
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.events import Warned
 from dunnage.kinds.package.contents import Listing
 from dunnage.kinds.package.settings import PackageSettings
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.registry import block_models, kind_named
 from dunnage.process.redaction import without_url_credentials
-from dunnage.sources.helpers import helper_tool
+from dunnage.protocol.pack import PackContext
+from dunnage.protocol.registry import block_models, kind_named
+from dunnage.sources.builtin_tools import helper_tool
 from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.packages import open_stored
-from dunnage.sources.programs import fetch_tool
+from dunnage.sources.tools import fetch_tool
 
 
 def pack_package(settings: PackageSettings, context: PackContext) -> Packed:

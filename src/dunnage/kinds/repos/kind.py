@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from dunnage.archive.ingredients import Ingredient
 from dunnage.archive.manifest import Packed
-from dunnage.cluster.rewrites import parse_git_url
+from dunnage.archive.sbom_items import Ingredient
+from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.inventory import Inventory
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.steps import Applied, Observed, Planned, Run
 from dunnage.process.redaction import without_url_credentials
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
 
@@ -36,13 +36,13 @@ class ReposKind(Kind):
         return Linted(tuple(problems))
 
     def pack(self, settings: tuple[str, ...], context: PackContext) -> Packed:
-        from dunnage.kinds.repos.cloning import pack_repos
+        from dunnage.kinds.repos.pack import pack_repos
 
         pack_repos(settings, context)
         return Packed()
 
     def ingredients(self, settings: tuple[str, ...], inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.repos.ingredients import repo_ingredient
+        from dunnage.kinds.repos.sbom import repo_ingredient
 
         return [repo_ingredient(parse_git_url(url), inventory) for url in settings]
 
@@ -80,22 +80,22 @@ class ReposKind(Kind):
         return ()
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.repos.deploying import plan_repos
+        from dunnage.kinds.repos.apply import plan_repos
 
         return plan_repos(run)
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.repos.deploying import push_repos
+        from dunnage.kinds.repos.apply import push_repos
 
         return push_repos(run)
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.repos.observing import observe_repos
+        from dunnage.kinds.repos.drift import observe_repos
 
         return observe_repos(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.repos.observing import plan_fix
+        from dunnage.kinds.repos.drift import plan_fix
 
         return plan_fix(run)
 

@@ -1,1 +1,1 @@
-"""OpenTofu and Terraform roots."""
+"""The `terraform` kind: an OpenTofu or Terraform root module."""

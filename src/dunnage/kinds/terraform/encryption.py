@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dunnage.kinds.steps import Applied, Planned, Run
 from dunnage.kinds.terraform.ephemeral import ENCRYPTION_VARIABLE, EphemeralInputs
-from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
 from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
+from dunnage.protocol.steps import Applied, Planned, Run
 
 
-def read_outputs(run: Run, opener: type[OpenRoot] = OpenRoot) -> Applied:
+def read_outputs(run: Run, opener: type[WorkingDir] = WorkingDir) -> Applied:
     with open_root(run, opener) as opened:
         opened.guard_targets()
         opened.initialise()

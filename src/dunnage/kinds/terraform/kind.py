@@ -9,18 +9,26 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.secret_env import set_apart
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.secret_env import set_apart
 
 if TYPE_CHECKING:
-    from dunnage.kinds.drafts import Survey
-    from dunnage.kinds.explained import Explained
-    from dunnage.kinds.packing import LintContext, Linted, PackContext
-    from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
+    from dunnage.protocol.discover import Discovered
+    from dunnage.protocol.explain import Explained
+    from dunnage.protocol.pack import LintContext, Linted, PackContext
+    from dunnage.protocol.steps import (
+        Applied,
+        Observed,
+        Planned,
+        PodInputs,
+        Run,
+        StateImport,
+        StepResult,
+    )
     from dunnage.state.records import Desired
 
 
@@ -35,8 +43,8 @@ class TerraformKind(Kind):
     runs_in_pods = True
     keeps_journal = True
 
-    def survey(self, folder: Path) -> Survey:
-        from dunnage.kinds.terraform.survey.roots import survey_roots
+    def survey(self, folder: Path) -> Discovered:
+        from dunnage.kinds.terraform.discover.roots import survey_roots
 
         return survey_roots(folder)
 
@@ -54,7 +62,7 @@ class TerraformKind(Kind):
         root = PackedRoot.model_validate(context.packed.data)
         data = set_apart(settings.model_dump(mode="json", exclude_defaults=True))
         if settings.generate:
-            from dunnage.kinds.terraform.generating import for_resolving
+            from dunnage.kinds.terraform.generate import for_resolving
 
             data["generate"] = for_resolving(settings.generate)
         if settings.backend:
@@ -104,11 +112,11 @@ class TerraformKind(Kind):
         return verbs.observe(run)
 
     def explain(self, run: Run) -> Explained:
-        from dunnage.kinds.terraform.explaining import explain_root
+        from dunnage.kinds.terraform.explain import explain_root
 
         return explain_root(run)
 
-    def for_pod(self, run: Run) -> Luggage | StepResult:
+    def for_pod(self, run: Run) -> PodInputs | StepResult:
         from dunnage.kinds.terraform import verbs
 
         return verbs.for_pod(run)
@@ -134,11 +142,11 @@ class TerraformKind(Kind):
         return states_near(part.packed.data, part.settings, folder, alone=alone)
 
     def state_replaced(self, workspace: Path) -> None:
-        from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
+        from dunnage.kinds.terraform.tfstate.managed import forget_workspace_copy
 
         forget_workspace_copy(workspace)
 
-    def adopt_state(self, adoption: Adoption) -> Applied | None:
+    def adopt_state(self, adoption: StateImport) -> Applied | None:
         from dunnage.kinds.terraform import verbs
 
         return verbs.adopt(adoption)

@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage import disk
 from dunnage.kinds.terraform.packed import DeclaredBackend, PackedRoot
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.tfstate.file import TerraformState
 
 _DEFAULT = "terraform.tfstate"
 
@@ -62,6 +62,6 @@ def holding_state(files: Iterable[Path]) -> list[Path]:
     found = []
     for file in dict.fromkeys(Path(os.path.normpath(each)) for each in files):
         if os.path.isfile(file):  # noqa: PTH113
-            state = State.parse(disk.decode(file.read_bytes()).encode())
+            state = TerraformState.parse(disk.decode(file.read_bytes()).encode())
             found += [file] if state and not state.empty else []
     return found

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dunnage.definition.models import Engine, Settings, Text, matching
-from dunnage.kinds.secret_env import FromSecret
+from dunnage.definition.models import EngineSettings, Settings, Text, matching
+from dunnage.protocol.secret_env import FromSecret
 
 EnvironmentName = Annotated[str, matching(r"[^=\s]+", "a name has no spaces and no '='")]
 
@@ -83,7 +83,7 @@ class TerraformSettings(Settings):
     """The root module: a folder, or any module address that the engine accepts."""
     version: Text | None = None
     """The version constraint, when `source` is a registry address."""
-    engine: Engine | None = None
+    engine: EngineSettings | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
     """Files, folders or globs to pack as well, relative to the definition. `**` crosses

@@ -5,16 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from dunnage.errors import Problem
-from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
-from dunnage.kinds.terraform.bootstrap.whereabouts import is_bootstrap
-from dunnage.kinds.terraform.run.adopting import adopt_state
-from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
+from dunnage.kinds.terraform.bootstrap.location import is_bootstrap
+from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
+from dunnage.kinds.terraform.run.drift import observe_root
 from dunnage.kinds.terraform.run.inputs import check_inputs
-from dunnage.kinds.terraform.run.observing import observe_root
-from dunnage.kinds.terraform.run.planning import plan_root, state_version
+from dunnage.kinds.terraform.run.plan import plan_root, state_version
 from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.tfstate.import_state import adopt_state
+from dunnage.protocol.steps import (
+    Applied,
+    Observed,
+    Planned,
+    PodInputs,
+    Run,
+    StateImport,
+    StepResult,
+)
 from dunnage.state.records import Desired
 
 
@@ -36,14 +44,14 @@ def observe(run: Run) -> Observed:
     return bootstrap.observe_root(run) if is_bootstrap(run) else observe_root(run)
 
 
-def for_pod(run: Run) -> Luggage | StepResult:
-    from dunnage.kinds.terraform.bootstrap.safety import key_for_pod
-    from dunnage.kinds.terraform.run import travelling
+def for_pod(run: Run) -> PodInputs | StepResult:
+    from dunnage.kinds.terraform.bootstrap.safety_copy import key_for_pod
+    from dunnage.kinds.terraform.run import pod
 
     if not is_bootstrap(run):
-        return travelling.for_pod(run)
-    travelling.store_what_was_left(run)
-    return Luggage(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
+        return pod.for_pod(run)
+    pod.store_what_was_left(run)
+    return PodInputs(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
 
 
 def version_of_state(run: Run) -> str:
@@ -60,5 +68,5 @@ def read_outputs(run: Run) -> Applied:
     return bootstrap.read_outputs(run) if is_bootstrap(run) else encryption.read_outputs(run)
 
 
-def adopt(adoption: Adoption) -> Applied | None:
+def adopt(adoption: StateImport) -> Applied | None:
     return bootstrap.adopt_state(adoption) or adopt_state(adoption)

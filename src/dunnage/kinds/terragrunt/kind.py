@@ -8,34 +8,42 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
-from dunnage.kinds.drafts import Survey
-from dunnage.kinds.explained import Explained
-from dunnage.kinds.kind import ExpandContext, Kind, Part, Stage
-from dunnage.kinds.packing import LintContext, Linted, PackContext
-from dunnage.kinds.secret_env import set_apart
-from dunnage.kinds.steps import Adoption, Applied, Luggage, Observed, Planned, Run, StepResult
 from dunnage.kinds.terraform.encryption import marked_plan, marked_result, read_outputs
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
 from dunnage.kinds.terraform.recorded import with_ephemeral
-from dunnage.kinds.terraform.run.adopting import adopt_state
-from dunnage.kinds.terraform.run.applying import apply_root, execute_in_root
-from dunnage.kinds.terraform.run.observing import observe_root
-from dunnage.kinds.terraform.run.planning import plan_root, state_version
+from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
+from dunnage.kinds.terraform.run.drift import observe_root
+from dunnage.kinds.terraform.run.plan import plan_root, state_version
+from dunnage.kinds.terraform.tfstate.import_state import adopt_state
 from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
 from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
+from dunnage.protocol.discover import Discovered
+from dunnage.protocol.explain import Explained
+from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.secret_env import set_apart
+from dunnage.protocol.steps import (
+    Applied,
+    Observed,
+    Planned,
+    PodInputs,
+    Run,
+    StateImport,
+    StepResult,
+)
 from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
-    from dunnage.kinds.terraform.hcl.syntax import Block
-    from dunnage.kinds.terragrunt.run.opening import OpenUnit
+    from dunnage.hcl.ast import Block
+    from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
 
-def _opener() -> type[OpenUnit]:
-    from dunnage.kinds.terragrunt.run.opening import OpenUnit
+def _opener() -> type[UnitWorkingDir]:
+    from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
-    return OpenUnit
+    return UnitWorkingDir
 
 
 class TerragruntKind(Kind):
@@ -48,8 +56,8 @@ class TerragruntKind(Kind):
     runs_in_pods = True
     keeps_journal = True
 
-    def survey(self, folder: Path) -> Survey:
-        from dunnage.kinds.terragrunt.survey import survey_trees
+    def survey(self, folder: Path) -> Discovered:
+        from dunnage.kinds.terragrunt.discover import survey_trees
 
         return survey_trees(folder)
 
@@ -104,14 +112,14 @@ class TerragruntKind(Kind):
         return observe_root(run, _opener())
 
     def explain(self, run: Run) -> Explained:
-        from dunnage.kinds.terragrunt.explaining import explain_unit
+        from dunnage.kinds.terragrunt.explain import explain_unit
 
         return explain_unit(run)
 
-    def for_pod(self, run: Run) -> Luggage | StepResult:
-        from dunnage.kinds.terraform.run import travelling
+    def for_pod(self, run: Run) -> PodInputs | StepResult:
+        from dunnage.kinds.terraform.run import pod
 
-        return travelling.for_pod(run, _opener())
+        return pod.for_pod(run, _opener())
 
     def state_version(self, run: Run) -> str:
         return state_version(run, _opener())
@@ -126,11 +134,11 @@ class TerragruntKind(Kind):
         return states_near(part.packed.data, part.settings, folder, alone=alone)
 
     def state_replaced(self, workspace: Path) -> None:
-        from dunnage.kinds.terraform.run.kept_state import forget_workspace_copy
+        from dunnage.kinds.terraform.tfstate.managed import forget_workspace_copy
 
         forget_workspace_copy(workspace)
 
-    def adopt_state(self, adoption: Adoption) -> Applied | None:
+    def adopt_state(self, adoption: StateImport) -> Applied | None:
         return adopt_state(adoption, Unit)
 
 

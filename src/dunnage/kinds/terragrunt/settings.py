@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dunnage.definition.models import Engine, Program, Settings, Text
-from dunnage.kinds.secret_env import FromSecret
+from dunnage.definition.models import EngineSettings, Program, Settings, Text
 from dunnage.kinds.terraform.settings import EnvironmentName, Retry, TerraformSettings
+from dunnage.protocol.secret_env import FromSecret
 
 
 class UnitSettings(Settings):
@@ -29,7 +29,7 @@ class TerragruntSettings(Settings):
     binary: Program | None = None
     """Where Terragrunt itself comes from. The default is a `tools` entry named terragrunt, then
     PATH, then conda-forge."""
-    engine: Engine | None = None
+    engine: EngineSettings | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
     """Files, folders or globs to pack as well, relative to the definition."""

@@ -10,19 +10,19 @@ from typing import Any
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned
-from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.bootstrap.whereabouts import (
+from dunnage.kinds.terraform.bootstrap.location import (
     THE_STORE,
-    Place,
+    BackendLocation,
     run_at,
     whereabouts_of,
 )
-from dunnage.kinds.terraform.run.leftovers import Leftover, holder_fact
-from dunnage.kinds.terraform.run.opening import OpenRoot, open_root
+from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
+from dunnage.kinds.terraform.tfstate.bucket_objects import Leftover, holder_fact
 from dunnage.process.capture import capture
+from dunnage.protocol.steps import Run
 
 
-def is_gone(opened: OpenRoot, place: Place) -> bool:
+def is_gone(opened: WorkingDir, place: BackendLocation) -> bool:
     """Only a plain "no such bucket" counts. A refusal or a timeout proves nothing."""
     return place.backend["type"] == "s3" and bool(_ask(opened, place, ()).get("gone"))
 
@@ -39,7 +39,7 @@ def clear_copies(run: Run, *, removing: bool) -> None:
         where.model_copy(update={"copies": tuple(staying)}).save(run)
 
 
-def _same_object(copy: Place, current: Place | None) -> bool:
+def _same_object(copy: BackendLocation, current: BackendLocation | None) -> bool:
     """Two addresses can name one object: the default workspace ignores `workspace_key_prefix`."""
     if current is None or {copy.backend["type"], current.backend["type"]} != {"s3"}:
         return False
@@ -50,7 +50,7 @@ def _same_object(copy: Place, current: Place | None) -> bool:
     return (old[0], old[1].key) == (new[0], new[1].key)
 
 
-def _clear(opened: OpenRoot, place: Place, *, removing: bool) -> bool:
+def _clear(opened: WorkingDir, place: BackendLocation, *, removing: bool) -> bool:
     run = opened.run
     if place.backend["type"] != "s3":
         config = place.backend["config"]
@@ -87,7 +87,7 @@ def _clear(opened: OpenRoot, place: Place, *, removing: bool) -> bool:
     return True
 
 
-def _check_not_forced(opened: OpenRoot, place: Place, staying: Sequence[str]) -> None:
+def _check_not_forced(opened: WorkingDir, place: BackendLocation, staying: Sequence[str]) -> None:
     """With `force_destroy`, the engine would delete other deployments' states with the bucket."""
     state, bucket = opened.kept.stored, place.backend["config"]["bucket"]
     if state and state.encrypted:
@@ -110,7 +110,9 @@ def _emptied(run: Run, bucket: str) -> list[Leftover]:
     return [Leftover.model_validate(e) for name, e in facts.items() if name.startswith(prefix)]
 
 
-def _ask(opened: OpenRoot, place: Place, leftovers: Sequence[Leftover]) -> dict[str, Any]:
+def _ask(
+    opened: WorkingDir, place: BackendLocation, leftovers: Sequence[Leftover]
+) -> dict[str, Any]:
     """In a process of its own, since botocore reads the environment, and must see the engine's."""
     request = {
         "config": place.backend["config"],

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import Change, NodePlan
-from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.bootstrap.whereabouts import HOLDER_KEYS, Place
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.bootstrap.location import HOLDER_KEYS, BackendLocation
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.protocol.changes import Change, NodePlan
+from dunnage.protocol.steps import Run
 
 # A bucket's policy or versioning has the bucket's name for its id too, and may come and go.
 _HOLDER = re.compile(r"_(bucket|container|storage_account|namespace)(_v\d+)?$")
@@ -19,7 +19,9 @@ _CODE = re.compile(r"\.(tf|tofu)(\.json)?$")
 _DESTROY_PROVISIONER = re.compile(rb'\bwhen"?\s*[=:]\s*"?destroy\b')
 
 
-def check_bucket_stays(run: Run, plan: NodePlan, place: Place, state: State) -> None:
+def check_bucket_stays(
+    run: Run, plan: NodePlan, place: BackendLocation, state: TerraformState
+) -> None:
     names = {place.backend["config"].get(key) for key in HOLDER_KEYS} - {None}
     attributes = state.attributes(run.redactor)
     threats = [

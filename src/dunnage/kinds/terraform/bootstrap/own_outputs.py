@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dunnage.definition.references import Reference, split_text, texts_with_references, with_part
-from dunnage.definition.resolving import Found, NotKnownYet, Resolver, Scope, as_text
+from dunnage.definition.resolve import Found, NotKnownYet, ReferenceResolver, Scope, as_text
 from dunnage.errors import DunnageError, Location, raise_errors, suggest
 from dunnage.state.records import Desired, Output
 
@@ -61,7 +61,10 @@ def filled_backend(
     def value_of(piece: Any) -> Any:
         value, name = piece, "a reference"
         if isinstance(piece, dict) and _OWN in piece:
-            resolver, name = Resolver(Scope("", {}, {}, {}, find), lambda _: location), piece[_OWN]
+            resolver, name = (
+                ReferenceResolver(Scope("", {}, {}, {}, find), lambda _: location),
+                piece[_OWN],
+            )
             value = resolver.resolve(f"${{{{ {name} }}}}", ())
             if gap is None:
                 raise_errors(resolver.problems)

@@ -20,7 +20,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 from botocore.session import Session
 
 from dunnage import host
-from dunnage.kinds.terraform.run.statefile import State
+from dunnage.kinds.terraform.tfstate.file import TerraformState
 
 _MOST_LISTED = 10
 _AS_ENVIRONMENT = {
@@ -117,7 +117,7 @@ def _is_ours(s3: Any, bucket: str, leftover: dict[str, Any]) -> bool:
         if _code(error) != "NoSuchKey":
             raise
         return True
-    state = State.parse(body.read())
+    state = TerraformState.parse(body.read())
     return state is not None and (state.empty or bool({*state.marks} & {*leftover["marks"]}))
 
 

@@ -7,14 +7,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dunnage.definition.resolving import NotKnownYet
+from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError
-from dunnage.kinds.changes import Change
-from dunnage.kinds.steps import Adoption, Applied, Observed, Planned, Run
 from dunnage.kinds.terraform import encryption
-from dunnage.kinds.terraform.bootstrap import moving
+from dunnage.kinds.terraform.bootstrap import migrate
 from dunnage.kinds.terraform.bootstrap.bucket import clear_copies
 from dunnage.kinds.terraform.bootstrap.guard import check_bucket_stays
+from dunnage.kinds.terraform.bootstrap.location import (
+    ITEM,
+    THE_STORE,
+    BackendLocation,
+    address_of,
+    backend_in_charge,
+    read_whereabouts,
+    run_at,
+    whereabouts_of,
+)
 from dunnage.kinds.terraform.bootstrap.own_outputs import (
     Backend,
     filled_backend,
@@ -22,25 +30,19 @@ from dunnage.kinds.terraform.bootstrap.own_outputs import (
     with_backend,
     written_backend,
 )
-from dunnage.kinds.terraform.bootstrap.safety import delete_safety_copy
-from dunnage.kinds.terraform.bootstrap.whereabouts import (
-    ITEM,
-    THE_STORE,
-    Place,
-    address_of,
-    backend_in_charge,
-    read_whereabouts,
-    run_at,
-    whereabouts_of,
-)
-from dunnage.kinds.terraform.run import adopting, applying, observing, planning
-from dunnage.kinds.terraform.run.leftovers import holder_fact
-from dunnage.kinds.terraform.run.opening import OpenRoot
+from dunnage.kinds.terraform.bootstrap.safety_copy import delete_safety_copy
+from dunnage.kinds.terraform.run import apply, drift
+from dunnage.kinds.terraform.run import plan as planning
 from dunnage.kinds.terraform.run.root import Root
-from dunnage.kinds.terraform.run.statefile import State
-from dunnage.state.findings import Finding
+from dunnage.kinds.terraform.run.working_dir import WorkingDir
+from dunnage.kinds.terraform.tfstate import import_state
+from dunnage.kinds.terraform.tfstate.bucket_objects import holder_fact
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.protocol.changes import Change
+from dunnage.protocol.steps import Applied, Observed, Planned, Run, StateImport
+from dunnage.state.drift import Finding
 from dunnage.state.records import Output
-from dunnage.state.store import overwrite
+from dunnage.state.stores.base import overwrite
 
 _ADDRESS, _TYPE = "(its state)", "state"
 _RECOVERY = Change(
@@ -51,7 +53,7 @@ _RECOVERY = Change(
 )
 
 
-class _Unlocked(OpenRoot):
+class _Unlocked(WorkingDir):
     """For a plan that is only shown. Even a lock leaves versions in a bucket."""
 
     plan_flags = ("-lock=false",)
@@ -61,12 +63,12 @@ class _Unlocked(OpenRoot):
 class _Found:
     backend: Backend
     """To run the engine with."""
-    place: Place | None = None
-    state: State | None = None
+    place: BackendLocation | None = None
+    state: TerraformState | None = None
     """What `place` holds."""
 
     @property
-    def vanished(self) -> Place | None:
+    def vanished(self) -> BackendLocation | None:
         return None if self.state else self.place
 
 
@@ -74,7 +76,7 @@ def plan_root(run: Run) -> Planned:
     destroy = run.step.verb == "plan-destroy"
     with _reading(run) as found:
         here = _coming_from_elsewhere(run) or run_at(run, found.backend)
-        planned = planning.plan_root(here, _Unlocked if destroy else OpenRoot)
+        planned = planning.plan_root(here, _Unlocked if destroy else WorkingDir)
     plan, place = planned.plan, found.place if found.state else None
     if plan.deferred:
         return planned
@@ -98,13 +100,13 @@ def apply_root(run: Run) -> Applied:
     backend = found.backend
     if destroy:
         if found.state:
-            moving.move_back(run, backend)
+            migrate.move_back(run, backend)
         clear_copies(run, removing=True)
         backend, moved = THE_STORE, moved or bool(found.state)
     elif not found.place:
         whereabouts_of(run).save(run)  # it is a bootstrap now, whatever version comes next
     # The engine's saved plan is bound to the backend that it was made with.
-    applied = applying.apply_root(run_at(run, backend), replan=moved)
+    applied = apply.apply_root(run_at(run, backend), replan=moved)
     if destroy:
         moves = (each for each in planned.plan.changes if each.address == _ADDRESS)
         rest = (each for each in applied.done if each.address != _ADDRESS)
@@ -115,7 +117,7 @@ def apply_root(run: Run) -> Applied:
             return applied.model_copy(update={"facts": applied.facts | facts})
         if found.state:
             with suppress(DunnageError):  # what went wrong before matters more
-                moving.confirm(run, backend)
+                migrate.confirm(run, backend)
     except DunnageError as error:
         done = tuple(each for each in applied.done if each.address != _ADDRESS)
         return applied.model_copy(update={"problems": error.problems, "done": done})
@@ -124,7 +126,7 @@ def apply_root(run: Run) -> Applied:
 
 def observe_root(run: Run) -> Observed:
     with _reading(run) as found:
-        observed = observing.observe_root(run_at(run, found.backend))
+        observed = drift.observe_root(run_at(run, found.backend))
     if found.state:
         return observed
     reason = _RECOVERY.reason if found.vanished else "it is in dunnage's store, not in its backend"
@@ -146,13 +148,13 @@ def state_version(run: Run) -> str:
 
 def execute_in_root(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
     found = _take(run)
-    code, applied = applying.execute_in_root(run_at(run, found.backend), arguments)
+    code, applied = apply.execute_in_root(run_at(run, found.backend), arguments)
     if found.state and not applied.problems and not run.stop.requested:
-        moving.confirm(run, found.backend)
+        migrate.confirm(run, found.backend)
     return code, applied
 
 
-def adopt_state(adoption: Adoption) -> Applied | None:
+def adopt_state(adoption: StateImport) -> Applied | None:
     """None for any other root. Only `--force` puts the store back in charge."""
     record, key = adoption.record, adoption.key(ITEM)
     where = read_whereabouts(adoption.store, key)
@@ -165,7 +167,7 @@ def adopt_state(adoption: Adoption) -> Applied | None:
             "If that place has vanished, add --force.",
         )
     record = record.model_copy(update={"desired": with_backend(record.desired, THE_STORE)})
-    applied = adopting.adopt_state(replace(adoption, record=record))
+    applied = import_state.adopt_state(replace(adoption, record=record))
     if applied and where and where.current:
         overwrite(adoption.store, key, where.with_copy(where.current).model_dump_json().encode())
     return applied
@@ -176,7 +178,7 @@ def _find(run: Run) -> _Found:
     if place is None:
         return _Found(THE_STORE)
     backend = backend_in_charge(run, place)
-    state = moving.look_in(run, place, backend)
+    state = migrate.look_in(run, place, backend)
     return _Found(backend if state else THE_STORE, place, state)
 
 
@@ -186,17 +188,17 @@ def _reading(run: Run) -> Iterator[_Found]:
     found = _find(run)
     try:
         if found.vanished:
-            moving.restore(run, found.vanished)
+            migrate.restore(run, found.vanished)
         yield found
     finally:
         if found.vanished and not run.stop.abandoned:
-            moving.delete_plaintext(run)
+            migrate.delete_plaintext(run)
 
 
 def _take(run: Run) -> _Found:
     found = _find(run)
     if found.vanished:
-        moving.recover(run, found.vanished)
+        migrate.recover(run, found.vanished)
     return found
 
 
@@ -211,7 +213,7 @@ def _coming_from_elsewhere(run: Run) -> Run | None:
     return replace(run, step=step.model_copy(update={"desired": desired}))
 
 
-def _move_after(run: Run, planned: Planned, place: Place | None) -> list[Change]:
+def _move_after(run: Run, planned: Planned, place: BackendLocation | None) -> list[Change]:
     desired = run.step.desired
     try:
         wanted = filled_backend(desired, planned.outputs, planned.unknown_outputs)
@@ -239,15 +241,15 @@ def _settle(run: Run, backend: Backend, outputs: dict[str, Output]) -> dict[str,
     for_the_store = address_of(run.step.desired, wanted) is None
     in_backend = whereabouts_of(run).current is not None
     if in_backend:
-        moving.confirm(run, backend)
+        migrate.confirm(run, backend)
     if not in_backend or wanted != backend:
         if in_backend:
-            moving.move_back(run, backend)
+            migrate.move_back(run, backend)
         if for_the_store:
-            with moving.opened_at(run, wanted) as opened:
+            with migrate.opened_at(run, wanted) as opened:
                 facts = opened.facts(opened.read_state())
         else:
-            facts = moving.move_out(run, wanted)
+            facts = migrate.move_out(run, wanted)
     clear_copies(run, removing=False)
     if (place := whereabouts_of(run).current) and place.backend["type"] == "s3":
         facts[holder_fact(place.backend["config"]["bucket"])] = True

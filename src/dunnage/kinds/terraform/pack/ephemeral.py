@@ -11,12 +11,12 @@ from contextlib import suppress
 
 from dunnage.archive.manifest import component_entry
 from dunnage.errors import DunnageError
-from dunnage.kinds.kind import ExpandContext
+from dunnage.hcl.ast import Block, Expression, HclError
+from dunnage.hcl.json_syntax import parse_json
+from dunnage.hcl.module import MODULE_SCHEMA
+from dunnage.hcl.parser import parse_file
 from dunnage.kinds.terraform.ephemeral import ENCRYPTION_VARIABLE, EphemeralInputs
-from dunnage.kinds.terraform.hcl.json_form import parse_json
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
-from dunnage.kinds.terraform.pack.modules import MODULE_SCHEMA
+from dunnage.protocol.kind import ExpandContext
 
 _TOKEN = re.compile(r"###ZARF_VAR_(\w+)###")
 _CODE = re.compile(r"\.(tf|tofu|hcl)(\.json)?$")

@@ -10,18 +10,18 @@ from typing import Any
 
 from dunnage.definition.references import Reference
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.packing import LintContext
-from dunnage.kinds.terraform.generating import Template, line_in_definition
-from dunnage.kinds.terraform.hcl.json_form import parse_json
-from dunnage.kinds.terraform.hcl.lexer import ZARF_TOKEN
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.syntax import HclError
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
-from dunnage.kinds.terraform.pack.modules import MODULE_SCHEMA, SourceFile, load_module
-from dunnage.kinds.terraform.pack.origin import Origin
-from dunnage.kinds.terraform.pack.paths import place, real
+from dunnage.hcl.ast import HclError
+from dunnage.hcl.json_syntax import parse_json
+from dunnage.hcl.lexer import ZARF_TOKEN
+from dunnage.hcl.module import MODULE_SCHEMA, SourceFile, load_module
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.generate import Template, line_in_definition
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.pack import LintContext
 from dunnage.secret_names import is_secret_setting
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.sources.paths import place, real
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,7 +59,7 @@ class GeneratedFiles:
             self.sources[file.path] = parsed or source
             self.problems += self._check_references(parsed or source, parsed=bool(parsed))
 
-    def collisions(self, folder: Path, origin: Origin, engine: str) -> Iterator[Problem]:
+    def collisions(self, folder: Path, origin: ModuleOrigin, engine: str) -> Iterator[Problem]:
         placed = {place(folder / each.target) for each in self._settings.workspace_files}
         for index, file in enumerate(self._settings.generate):
             target, location = place(folder / file.path), self._locate(index, "path")
@@ -145,7 +145,7 @@ def _is_sensitive(reference: Reference, context: LintContext) -> bool:
     if reference.root == "outputs" and block:
         folder = real(definition.folder / block.source)
         engine = (block.engine or definition.package.engine).name
-        module = load_module(folder, Origin(folder, Exclusions(folder)), engine)
+        module = load_module(folder, ModuleOrigin(folder, Exclusions(folder)), engine)
         if output := module.declared("output").get(str(reference.path[1])):
             return "sensitive" in output.settings and bool(output.settings["sensitive"].data(True))
     # Nothing here declares these sensitive or not, so the name has to tell.

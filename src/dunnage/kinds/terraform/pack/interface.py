@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from dunnage.errors import Location
-from dunnage.kinds.terraform.hcl.lexer import lex
-from dunnage.kinds.terraform.hcl.syntax import Block
-from dunnage.kinds.terraform.pack.modules import Module, Setting, SourceFile
+from dunnage.hcl.ast import Block
+from dunnage.hcl.lexer import lex
+from dunnage.hcl.module import Argument, Module, SourceFile
 from dunnage.kinds.terraform.packed import DeclaredBackend, RootVariable
 
 
@@ -26,7 +26,7 @@ def variables_of(module: Module) -> dict[str, RootVariable]:
     return variables
 
 
-def _type_text(setting: Setting) -> str:
+def _type_text(setting: Argument) -> str:
     written = setting.data()  # a string in JSON, and in very old code
     lexemes = [
         lexeme
@@ -63,6 +63,6 @@ def backend_of(module: Module) -> DeclaredBackend | None:
 
 
 def _config(file: SourceFile, block: Block) -> dict[str, Any]:
-    settings = {name: Setting(file, each) for name, each in block.attributes.items()}
+    settings = {name: Argument(file, each) for name, each in block.attributes.items()}
     config = {name: setting.data(setting.source_text) for name, setting in settings.items()}
     return config | {inner.type: _config(file, inner) for inner in block.blocks}

@@ -10,18 +10,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from dunnage.errors import DunnageError, Problem, suggest
-from dunnage.kinds.packing import LintContext, Linted
+from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.local_state import local_states
-from dunnage.kinds.terraform.pack.addresses import redact, root_address
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
-from dunnage.kinds.terraform.pack.graph import suggest_path
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
-from dunnage.kinds.terraform.pack.mentions import Mentions
-from dunnage.kinds.terraform.pack.paths import place, real
+from dunnage.kinds.terraform.pack.module_graph import suggest_path
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import Needs
-from dunnage.kinds.terraform.pack.root import Extras, Root
-from dunnage.kinds.terraform.pack.staging import choose_files, file_problems
+from dunnage.kinds.terraform.pack.root import Extras, SourceRoot
+from dunnage.kinds.terraform.pack.stage import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.pack import LintContext, Linted
+from dunnage.sources.paths import place, real
 
 
 def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
@@ -34,7 +34,7 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
             root = read_local_root(settings, context)
             problems += root_problems(root, settings, context)
             problems += Needs((node.module for node in root.graph.nodes), root.engine).problems
-            mentions = Mentions(root.folder, root.graph.nodes)
+            mentions = FileReferences(root.folder, root.graph.nodes)
             problems += mentions.warnings
             tree = choose_files(root, mentions, settings)
             problems += file_problems(root, mentions, tree, context)
@@ -51,7 +51,7 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
     return Linted(tuple(dict.fromkeys(problems)), outputs)
 
 
-def states_of(root: Root, settings: TerraformSettings) -> list[Path]:
+def states_of(root: SourceRoot, settings: TerraformSettings) -> list[Path]:
     return local_states(root.folder, backend_of(root.module), settings.model_dump())
 
 
@@ -77,7 +77,7 @@ def disk_error(error: OSError, context: LintContext, key: str = "terraform") -> 
 
 def read_local_root(
     settings: TerraformSettings, context: LintContext, own: Iterable[Path] = ()
-) -> Root:
+) -> SourceRoot:
     folder = real(context.definition.folder / settings.source)
     extras = Extras(settings, context, folder, own)
     source = redact(settings.source)
@@ -90,7 +90,7 @@ def read_local_root(
         summary = f"the source folder {source} is not packed: {reason}"
         remedy = "Move the module, or stop excluding it."
     else:
-        return Root(folder, extras.origin, extras, settings, context)
+        return SourceRoot(folder, extras.origin, extras, settings, context)
     missing = Problem(summary, "", remedy, context.locate("terraform", "source"))
     raise DunnageError.of([missing, *extras.problems])
 
@@ -117,7 +117,9 @@ def settings_problems(
             )
 
 
-def root_problems(root: Root, settings: TerraformSettings, context: LintContext) -> list[Problem]:
+def root_problems(
+    root: SourceRoot, settings: TerraformSettings, context: LintContext
+) -> list[Problem]:
     """For a root that has been read, whether from the user's folder or from a download."""
     problems = [*root.graph.problems, *root.extras.problems, *root.value_problems]
     problems += [*root.lock_problems, *root.collisions, *_target_problems(root, settings, context)]
@@ -139,7 +141,7 @@ def root_problems(root: Root, settings: TerraformSettings, context: LintContext)
     return [*problems, *_undeclared_inputs(root, context), *_unsupplied(root, settings, context)]
 
 
-def _no_code(root: Root, settings: TerraformSettings, context: LintContext) -> Problem:
+def _no_code(root: SourceRoot, settings: TerraformSettings, context: LintContext) -> Problem:
     below = sorted({path.parent.name for path in root.folder.glob("*/*.tf")})
     if any(root.folder.glob("*.tofu")) and root.engine == "terraform":
         remedy = "It has .tofu files, which only OpenTofu reads: set `engine.name` to opentofu."
@@ -152,7 +154,7 @@ def _no_code(root: Root, settings: TerraformSettings, context: LintContext) -> P
 
 
 def _target_problems(
-    root: Root, settings: TerraformSettings, context: LintContext
+    root: SourceRoot, settings: TerraformSettings, context: LintContext
 ) -> Iterator[Problem]:
     for listed in root.extras.includes if root.origin.package else ():
         if not root.origin.holds(root.include_target(listed)):
@@ -172,7 +174,7 @@ def _target_problems(
             yield Problem(summary, "", "Choose a place in a folder.", location)
 
 
-def _undeclared_inputs(root: Root, context: LintContext) -> Iterator[Problem]:
+def _undeclared_inputs(root: SourceRoot, context: LintContext) -> Iterator[Problem]:
     declared = root.module.variables
     component = context.component
     blocks = context.definition.blocks.get(component.name, {})
@@ -188,7 +190,9 @@ def _undeclared_inputs(root: Root, context: LintContext) -> Iterator[Problem]:
             )
 
 
-def _unsupplied(root: Root, settings: TerraformSettings, context: LintContext) -> Iterator[Problem]:
+def _unsupplied(
+    root: SourceRoot, settings: TerraformSettings, context: LintContext
+) -> Iterator[Problem]:
     if root.value_problems or len(root.var_files) < len(settings.var_files):
         return  # the file that could not be read may hold the value
     zarf_variables = {variable.name for variable in context.definition.package.variables}

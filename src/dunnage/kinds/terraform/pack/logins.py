@@ -15,16 +15,16 @@ from urllib.parse import unquote
 from dunnage import disk
 from dunnage.archive.assemble import without_credentials
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.terraform.hcl.json_form import parse_json
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.hcl.syntax import Block, Expression, HclError
-from dunnage.kinds.terraform.pack.addresses import logins_in, redact
-from dunnage.kinds.terraform.pack.graph import Node
-from dunnage.kinds.terraform.pack.modules import MODULE_SCHEMA
+from dunnage.hcl.ast import Block, Expression, HclError
+from dunnage.hcl.json_syntax import parse_json
+from dunnage.hcl.module import MODULE_SCHEMA
+from dunnage.hcl.module_address import logins_in, redact
+from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
 from dunnage.limits import MAX_SOURCE
+from dunnage.protocol.pack import PackContext
 from dunnage.secret_names import is_secret_name
-from dunnage.sources import binaries
+from dunnage.sources import elf
 
 _CODE = re.compile(r".*\.(tf|tofu|tfvars|hcl)(\.json)?")
 _PROSE = re.compile(r".*\.(md|markdown|rst|adoc)|README.*|\.gitmodules")
@@ -41,7 +41,7 @@ _REMEDY = (
 
 
 def remove_logins(
-    staged: Path, nodes: Iterable[Node], sources: Iterable[str], context: PackContext
+    staged: Path, nodes: Iterable[ModuleInstance], sources: Iterable[str], context: PackContext
 ) -> None:
     """Rewrite the files below `staged`. `nodes` and `sources` have the downloaded addresses."""
     called = (node.call.source for node in nodes if node.call)
@@ -205,7 +205,7 @@ def _leftover(address: str, place: str, location: Location | None = None) -> Pro
 
 def _leftovers(staged: Path, files: Iterable[Path], secrets: dict[str, str]) -> Iterator[Problem]:
     for path in files if secrets else ():
-        with binaries.mapped(path) as data:
+        with elf.mapped(path) as data:
             places = ((data.find(each.encode()), each) for each in secrets)
             if first := min((each for each in places if each[0] >= 0), default=None):
                 line = data[: first[0]].count(b"\n") + 1

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from dunnage.errors import Location, Problem
-from dunnage.kinds.terraform.pack import words
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
-from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack import command_paths
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
+from dunnage.sources.ignore_file import Exclusions
 
 CODE = re.compile(r"[^.].*\.(tf|tofu)(\.json)?")
 AUTOMATIC_VALUES = re.compile(r"(terraform|.*\.auto)\.tfvars(\.json)?")
@@ -35,7 +35,7 @@ class Omissions:
             if is_code or (path.parent in roots and AUTOMATIC_VALUES.fullmatch(path.name)):
                 self._needed.setdefault(path, ("the engine reads it", place))
 
-    def check_mentions(self, mentions: Mentions) -> None:
+    def check_mentions(self, mentions: FileReferences) -> None:
         read = {path: mention.location for path, mention in mentions.read.items()}
         self.check_paths(read, written=mentions.written)
 
@@ -52,7 +52,7 @@ class Omissions:
         """For values and settings whose paths are not followed, a file's name has to tell."""
         files = [path for path in set(self.left_out).difference(written) if path.is_file()]
         for location, text in texts.items() if files else ():
-            code = "\n".join(line for _, line in words.code_lines(text))
+            code = "\n".join(line for _, line in command_paths.code_lines(text))
             names = set(re.findall(r"""["'/= ]([^"'/=\s]+)(?=["'])""", code))
             for path in (each for each in files if each.name in names):
                 self._needed.setdefault(path, ("the code names it", location))

@@ -10,15 +10,14 @@ from pathlib import Path
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.events import Note, Warned
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.terraform.hcl.tokens import find_tokens
-from dunnage.kinds.terraform.pack import staging
-from dunnage.kinds.terraform.pack.addresses import redact, root_address
-from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
+from dunnage.hcl.module_address import redact, root_address
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.zarf_tokens import find_tokens
+from dunnage.kinds.terraform.pack import stage
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
-from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
+from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
-from dunnage.kinds.terraform.pack.installed import MODULES, Download
+from dunnage.kinds.terraform.pack.installed_modules import MODULES, Download
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
     disk_error,
@@ -28,31 +27,32 @@ from dunnage.kinds.terraform.pack.lint import (
     states_of,
 )
 from dunnage.kinds.terraform.pack.logins import remove_logins
-from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.origin import Origin
-from dunnage.kinds.terraform.pack.paths import real
 from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import Needs, engine_warnings
-from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, Root
-from dunnage.kinds.terraform.pack.tree import Tree
+from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, SourceRoot
+from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.pack import PackContext
+from dunnage.sources.paths import real
 
 
 def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:
     try:
-        return _Packing(settings, context).run()
+        return _RootPacker(settings, context).run()
     except OSError as error:
         raise disk_error(error, context) from error
 
 
-class _Packing:
+class _RootPacker:
     def __init__(self, settings: TerraformSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
         self._engines = Engines(settings.engine, "terraform", context)
         self._downloads = Downloads(context, self._engines)
-        self._downloaded: dict[str, tuple[Download, Origin]] = {}
+        self._downloaded: dict[str, tuple[Download, ModuleOrigin]] = {}
 
     def run(self) -> Packed:
         settings, context = self._settings, self._context
@@ -63,7 +63,9 @@ class _Packing:
         raise_errors(problems)
         # `lint` has warned about all that it could see.
         local = not root.origin.package
-        linted = {*problems, *Mentions(root.folder, root.graph.nodes).warnings} if local else set()
+        linted = (
+            {*problems, *FileReferences(root.folder, root.graph.nodes).warnings} if local else set()
+        )
         self._downloaded |= download_calls(root.graph, self._downloads)
         modules = [node.module for node in root.graph.nodes]
         needs = Needs(modules, root.engine)
@@ -72,10 +74,10 @@ class _Packing:
         problems += engine_warnings(modules, engines[0])
         providers = carry_providers(needs, root.locked, root.engine, context)
 
-        mentions = Mentions(root.folder, root.graph.nodes)
-        tree = staging.choose_files(root, mentions, settings)
-        problems += [*mentions.warnings, *staging.unpacked_warnings(root, mentions, tree)]
-        problems += staging.file_problems(root, mentions, tree, context)
+        mentions = FileReferences(root.folder, root.graph.nodes)
+        tree = stage.choose_files(root, mentions, settings)
+        problems += [*mentions.warnings, *stage.unpacked_warnings(root, mentions, tree)]
+        problems += stage.file_problems(root, mentions, tree, context)
         self._report(problem for problem in (*problems, *tree.problems) if problem not in linted)
         self._note_outsiders(root, tree)
         if text := Omissions(root.origin.exclusions, tree.git_ignored).note():
@@ -85,8 +87,8 @@ class _Packing:
         tree.write(context.folder / TREE)
         staged_root = context.folder / TREE / inner
         self._write_downloads(staged_root)
-        staging.place_in_downloads(root, settings, staged_root)
-        staging.write_module_list(root.graph.nodes, staged_root)
+        stage.place_in_downloads(root, settings, staged_root)
+        stage.write_module_list(root.graph.nodes, staged_root)
         remove_logins(context.folder / TREE, root.graph.nodes, [settings.source], context)
         (staged_root / PROVIDER_LOCK).unlink(missing_ok=True)
         if providers.lock_file:
@@ -94,24 +96,28 @@ class _Packing:
         data = self._describe(root, inner).model_dump(mode="json")
         return Packed(data=data, carried=(*engines, *providers.carried))
 
-    def _read_root(self) -> Root:
+    def _read_root(self) -> SourceRoot:
         settings, context = self._settings, self._context
         own = (context.folder, context.scratch, context.fetcher.cache, context.fetcher.scratch)
         address = root_address(settings.source, settings.version, real(context.definition.folder))
         if address is None:
             return read_local_root(settings, context, own)
-        wanted = Wanted("", address, settings.version or "", context.locate("terraform", "source"))
+        wanted = ModuleRequest(
+            "", address, settings.version or "", context.locate("terraform", "source")
+        )
         (download,) = self._downloads.fetch([wanted])
         origin = origin_of(download, settings.source)
         self._downloaded[""] = download, origin
-        root = Root(origin.base, origin, Extras(settings, context, None, own), settings, context)
+        root = SourceRoot(
+            origin.base, origin, Extras(settings, context, None, own), settings, context
+        )
         if root.origin.stand_ins:
             self._downloads.forget("")
         return root
 
     def _write_downloads(self, staged_root: Path) -> None:
         for key, (download, origin) in self._downloaded.items():
-            tree = Tree(origin)
+            tree = FileTree(origin)
             tree.take(download.package, ".", Location(origin.prefix))
             if key:
                 self._report(tree.problems)
@@ -125,7 +131,7 @@ class _Packing:
         for problem in found:
             self._context.fetcher.emit(Warned(problem=problem))
 
-    def _note_outsiders(self, root: Root, tree: Tree) -> None:
+    def _note_outsiders(self, root: SourceRoot, tree: FileTree) -> None:
         taken = {} if root.origin.package else dict(tree.taken)
         listed = [each for _, each in root.extras.placed]
         if root.origin.package:
@@ -138,8 +144,8 @@ class _Packing:
                 text = f"Packing {name} from outside the root, for {location}"
                 self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
 
-    def _describe(self, root: Root, inner: str) -> PackedRoot:
-        var_files = [staging.var_file_name(root, index) for index in range(len(root.var_files))]
+    def _describe(self, root: SourceRoot, inner: str) -> PackedRoot:
+        var_files = [stage.var_file_name(root, index) for index in range(len(root.var_files))]
         files = {
             f"{n.folder}/{file.name}": file for n in root.graph.nodes for file in n.module.files
         }

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.terraform.hcl.literals import quote, render
+from dunnage.hcl.literals import quote, render
 from dunnage.kinds.terraform.pack.requirements import DEFAULT_HOSTS, Need, Needs
-from dunnage.kinds.terraform.pack.root import Locked
+from dunnage.kinds.terraform.pack.root import LockedProvider
+from dunnage.protocol.pack import PackContext
 from dunnage.sources.providers import FetchedProvider, Requirement, fetch_provider
 
 
@@ -22,7 +22,7 @@ class CarriedProviders:
 
 
 def carry_providers(
-    needs: Needs, locks: Mapping[str, Locked], engine: str, context: PackContext
+    needs: Needs, locks: Mapping[str, LockedProvider], engine: str, context: PackContext
 ) -> CarriedProviders:
     carried: list[Carried] = []
     blocks, problems = [], []
@@ -46,7 +46,9 @@ def carry_providers(
     return CarriedProviders(tuple(carried), "\n".join([header, *blocks]) if blocks else "")
 
 
-def _requirement(address: str, need: Need, locks: Mapping[str, Locked], engine: str) -> Requirement:
+def _requirement(
+    address: str, need: Need, locks: Mapping[str, LockedProvider], engine: str
+) -> Requirement:
     constraints = ", ".join(need.constraints)
     if locked := locks.get(address):
         return Requirement(address, constraints, locked.version, locked.hashes)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field, replace
 
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.terraform.hcl.syntax import Expression
-from dunnage.kinds.terraform.pack.modules import RESOURCE_BLOCKS, Module, Setting
+from dunnage.hcl.ast import Expression
+from dunnage.hcl.module import RESOURCE_BLOCKS, Argument, Module
 from dunnage.sources.versions import Constraints
 
 DEFAULT_HOSTS = {"opentofu": "registry.opentofu.org", "terraform": "registry.terraform.io"}
@@ -39,7 +39,7 @@ class Needs:
         for name, setting in module.settings("terraform", "required_providers").items():
             if setting.expression.kind == "object":
                 entry = {
-                    Setting(setting.file, key).data(): Setting(setting.file, value)
+                    Argument(setting.file, key).data(): Argument(setting.file, value)
                     for key, value in setting.expression.items()
                     if key.kind in ("literal", "template")
                 }
@@ -55,7 +55,7 @@ class Needs:
             if version or addresses[name] not in self.by_address:
                 self._need(addresses[name], place.location, version)
 
-    def _need(self, address: str | None, location: Location, version: Setting | None) -> None:
+    def _need(self, address: str | None, location: Location, version: Argument | None) -> None:
         if address:
             need = self.by_address.setdefault(address, Need(location))
             if version and (constraint := self._plain(version, "version")):
@@ -64,7 +64,7 @@ class Needs:
                 except DunnageError as error:
                     self.problems += [replace(p, location=version.location) for p in error.problems]
 
-    def _plain(self, setting: Setting, what: str) -> str | None:
+    def _plain(self, setting: Argument, what: str) -> str | None:
         value = setting.data()
         if isinstance(value, str | int | float) and "###ZARF_" not in str(value):
             return str(value)
@@ -87,16 +87,16 @@ class Needs:
         return f"{host}/{found[2] or 'hashicorp/'}{found[3]}"
 
 
-def _uses(module: Module) -> Iterator[tuple[str, Setting, Setting | None]]:
+def _uses(module: Module) -> Iterator[tuple[str, Argument, Argument | None]]:
     """Each use of a provider: its local name, its place, and any version that it asks for."""
     for file, block in module.blocks("provider"):
         version = block.attributes.get("version")
-        place = Setting(file, Expression("name", "", (), block.start, block.start))
+        place = Argument(file, Expression("name", "", (), block.start, block.start))
         for name in block.labels[:1]:
-            yield name, place, Setting(file, version) if version else None
+            yield name, place, Argument(file, version) if version else None
     for path in (*((kind,) for kind in RESOURCE_BLOCKS), ("check", "data")):
         for name, resource in module.declared(*path).items():
-            place = Setting(
+            place = Argument(
                 resource.file, Expression("name", "", (), resource.start, resource.start)
             )
             chosen = resource.settings.get("provider")

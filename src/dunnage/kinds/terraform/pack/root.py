@@ -10,16 +10,16 @@ from pathlib import Path
 
 from dunnage import host
 from dunnage.errors import Location, Problem
-from dunnage.kinds.packing import LintContext
-from dunnage.kinds.terraform.pack.exclusions import PROVIDER_LOCK as PROVIDER_LOCK
-from dunnage.kinds.terraform.pack.exclusions import Exclusions
+from dunnage.hcl.module import Argument, SourceFile, load_module, read_file
+from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
-from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
-from dunnage.kinds.terraform.pack.modules import Setting, SourceFile, load_module, read_file
-from dunnage.kinds.terraform.pack.origin import Origin
-from dunnage.kinds.terraform.pack.paths import exists, place, real
+from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.pack.scope import as_text
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.protocol.pack import LintContext
+from dunnage.sources.ignore_file import PROVIDER_LOCK as PROVIDER_LOCK
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.sources.paths import exists, place, real
 from dunnage.sources.walker import named_in
 
 _AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
@@ -32,7 +32,7 @@ def automatic_names(present: Iterable[str]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedPath:
     """A file or folder that the definition lists."""
 
     base: Path
@@ -45,23 +45,25 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Locked:
+class LockedProvider:
     """A provider's entry in the module's own lock file."""
 
     version: str
     hashes: tuple[str, ...]
 
 
-def read_lock(origin: Origin, folder: Path, problems: list[Problem]) -> dict[str, Locked]:
+def read_lock(
+    origin: ModuleOrigin, folder: Path, problems: list[Problem]
+) -> dict[str, LockedProvider]:
     if not (content := origin.content_of(folder / PROVIDER_LOCK)):
         return {}
     file = read_file(content, PROVIDER_LOCK, origin.show(content), problems, {})
     locked = {}
     for block in file.body.nested("provider"):
-        data = {name: Setting(file, each).data() for name, each in block.attributes.items()}
+        data = {name: Argument(file, each).data() for name, each in block.attributes.items()}
         version, hashes = data.get("version"), data.get("hashes", [])
         if len(block.labels) == 1 and isinstance(version, str) and isinstance(hashes, list):
-            locked[block.labels[0].lower()] = Locked(version, tuple(map(str, hashes)))
+            locked[block.labels[0].lower()] = LockedProvider(version, tuple(map(str, hashes)))
         else:
             summary = "a locked provider needs an address, a version and a list of hashes"
             remedy = "Restore the file, or write it afresh with the engine's `init -upgrade`."
@@ -86,28 +88,28 @@ class Extras:
         own = (host.home_folder(), host.cache_folder(), *own)
         named = named_in(context.definition)
         walker = exclusions(root or self.folder, self.folder, own, named, ask_git=True)
-        self.origin = Origin(self.folder, walker)
+        self.origin = ModuleOrigin(self.folder, walker)
         for name in settings.var_files:
             in_root = root and place(root / name)
             walker.listed.add(in_root if in_root and exists(in_root) else place(self.folder / name))
         self.problems: list[Problem] = []
-        self.includes: list[Listed] = []
-        self.placed: list[tuple[int, Listed]] = []
+        self.includes: list[ListedPath] = []
+        self.placed: list[tuple[int, ListedPath]] = []
         """The sources of `workspaceFiles`, each with its index there."""
         for index, pattern in enumerate(settings.include):
             self._include(pattern, context.locate(key, "include", index))
         for index, file in enumerate(settings.workspace_files):
             location = context.locate("terraform", "workspaceFiles", index, "source")
-            if file.source and self.check(listed := Listed(self.folder, file.source, location)):
+            if file.source and self.check(listed := ListedPath(self.folder, file.source, location)):
                 self.placed.append((index, listed))
 
     def _include(self, pattern: str, location: Location) -> None:
-        exact = Listed(self.folder, pattern, location)
+        exact = ListedPath(self.folder, pattern, location)
         if exists(exact.path) or glob.escape(pattern) == pattern:
             self.includes += [exact] if self.check(exact) else []
             return
         found = glob.glob(pattern, root_dir=self.folder, recursive=True, include_hidden=True)  # noqa: PTH207
-        listed = [Listed(self.folder, name, location) for name in sorted(found)]
+        listed = [ListedPath(self.folder, name, location) for name in sorted(found)]
         self.origin.exclusions.listed.update(each.path for each in listed)
         kept = [each for each in listed if not self.origin.exclusions.reason(each.path)]
         self.includes += kept
@@ -116,7 +118,7 @@ class Extras:
             remedy = "Patterns start at the definition's folder, and ** crosses folders."
             self.problems.append(Problem(f"'{pattern}' matches nothing", detail, remedy, location))
 
-    def check(self, listed: Listed, origin: Origin | None = None) -> bool:
+    def check(self, listed: ListedPath, origin: ModuleOrigin | None = None) -> bool:
         self.origin.exclusions.listed.add(listed.path)
         if not exists(listed.path):
             summary, remedy = f"{listed.written} does not exist", suggest_path(listed.path)
@@ -129,11 +131,11 @@ class Extras:
         return False
 
 
-class Root:
+class SourceRoot:
     def __init__(
         self,
         folder: Path,
-        origin: Origin,
+        origin: ModuleOrigin,
         extras: Extras,
         settings: TerraformSettings,
         context: LintContext,
@@ -145,7 +147,7 @@ class Root:
             for index, listed in extras.placed
             if listed.path.is_file()
         }
-        self.origin = Origin(
+        self.origin = ModuleOrigin(
             origin.base, origin.exclusions, origin.prefix, origin.package, stand_ins
         )
         generated = GeneratedFiles(settings, context)
@@ -159,22 +161,22 @@ class Root:
         self.automatic = [
             automatic[name] for name in automatic_names(automatic) if name in automatic
         ]
-        self.var_files: list[tuple[Listed, SourceFile]] = []
+        self.var_files: list[tuple[ListedPath, SourceFile]] = []
         for index, name in enumerate(settings.var_files):
             self._add_var_file(name, context.locate("terraform", "varFiles", index))
-        self.assigned: dict[str, Setting] = {
-            name: Setting(file, expression)
+        self.assigned: dict[str, Argument] = {
+            name: Argument(file, expression)
             for file in (*self.automatic, *(file for _, file in self.var_files))
             for name, expression in file.body.attributes.items()
         }
         values = {name: setting.data() for name, setting in self.assigned.items()}
         values |= context.component.inputs
         texts = {name: as_text(value) for name, value in values.items()}
-        self.graph = Graph(self.module, texts, self.engine)
+        self.graph = ModuleGraph(self.module, texts, self.engine)
         self.lock_problems: list[Problem] = []
         self.locked = read_lock(self.origin, folder, self.lock_problems)
 
-    def include_target(self, listed: Listed) -> Path:
+    def include_target(self, listed: ListedPath) -> Path:
         """A downloaded root stands in for the definition's folder, so that paths hold there."""
         return place(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
 
@@ -189,7 +191,7 @@ class Root:
         ]
 
     def _add_var_file(self, name: str, location: Location) -> None:
-        listed = Listed(self.folder, name, location)
+        listed = ListedPath(self.folder, name, location)
         if generated := self.origin.generated.get(listed.path):
             self.var_files.append((listed, generated))
             return
@@ -197,7 +199,7 @@ class Root:
             self.var_files.append((listed, self._values(content, listed.path.name)))
             return
         origin = self.origin
-        beside = Listed(self.extras.folder, name, location)
+        beside = ListedPath(self.extras.folder, name, location)
         if exists(beside.path) or not origin.holds(listed.path):
             listed, origin = beside, self.extras.origin
         if self.extras.check(listed, origin):

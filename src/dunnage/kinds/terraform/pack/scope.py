@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from dunnage.kinds.terraform.hcl.lexer import ZARF_TOKEN
-from dunnage.kinds.terraform.hcl.syntax import Expression
-from dunnage.kinds.terraform.pack.modules import Module
+from dunnage.hcl.ast import Expression
+from dunnage.hcl.lexer import ZARF_TOKEN
+from dunnage.hcl.module import Module
 
 UNKNOWN = "\0"
 """Stands in a text for each part that only the deploy knows."""
@@ -22,7 +22,7 @@ _UNCHANGING = ("abspath", "pathexpand", "tostring", "trimspace", "chomp", "sensi
 Lookup = Callable[[str], str | None]
 
 
-class Scope:
+class ModuleScope:
     """A module's locals and paths, and its variables as `given` by whoever calls it."""
 
     def __init__(self, module: Module, root: Path, given: Lookup) -> None:
@@ -30,8 +30,8 @@ class Scope:
         self._known: dict[tuple[str, ...], str] = {}
         self._depth = 0
 
-    def child(self, module: Module, arguments: Mapping[str, Expression]) -> Scope:
-        return Scope(
+    def child(self, module: Module, arguments: Mapping[str, Expression]) -> ModuleScope:
+        return ModuleScope(
             module,
             self._root,
             lambda name: self.text(arguments[name]) if name in arguments else None,

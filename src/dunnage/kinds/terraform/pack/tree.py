@@ -9,23 +9,23 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.terraform.pack.exclusions import GIT_IGNORED
-from dunnage.kinds.terraform.pack.modules import unreadable
-from dunnage.kinds.terraform.pack.origin import Origin
-from dunnage.kinds.terraform.pack.paths import exists, place, real
+from dunnage.hcl.module import unreadable
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.sources.ignore_file import GIT_IGNORED
+from dunnage.sources.paths import exists, place, real
 
 
-class Tree:
+class FileTree:
     """A link to a file becomes a copy. A link to a folder stays, and its target comes along."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: ModuleOrigin) -> None:
         self.origin = origin
         self.taken: dict[Path, Location] = {}
         """What was asked for, as against what only lies in such a folder, and who asked."""
         self.problems: list[Problem] = []
         self.git_ignored: list[Path] = []
         """What lies in a packed folder, and is left out only because git ignores it."""
-        self._grafted: dict[Path, Origin] = {}
+        self._grafted: dict[Path, ModuleOrigin] = {}
         self._files: dict[Path, Path] = {}
         self._links: dict[Path, Path] = {}
         self._folders: set[Path] = set()
@@ -69,7 +69,9 @@ class Tree:
         if self.origin.holds(highest):
             self._folders.add(highest)
 
-    def graft(self, source: Path, target: Path, origin: Origin, *, runnable: bool = False) -> None:
+    def graft(
+        self, source: Path, target: Path, origin: ModuleOrigin, *, runnable: bool = False
+    ) -> None:
         """Put a file or folder from `origin` at another place, over what is there."""
         pending: list[tuple[Path, Path, tuple[Path, ...]]] = [(source, target, ())]
         while pending:

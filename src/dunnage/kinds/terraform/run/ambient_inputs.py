@@ -10,8 +10,8 @@ from typing import Any
 
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.run.inputs import input_values
-from dunnage.kinds.terraform.run.opening import OpenRoot
-from dunnage.kinds.terraform.run.planfile import PlanFile
+from dunnage.kinds.terraform.run.plan_json import PlanFile
+from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.process.environment import passed_on
 from dunnage.state.digests import input_digest
 from dunnage.state.records import masked
@@ -19,7 +19,7 @@ from dunnage.state.records import masked
 _FACT = "ambient inputs"
 
 
-def ambient_facts(opened: OpenRoot, shown: PlanFile) -> dict[str, Any]:
+def ambient_facts(opened: WorkingDir, shown: PlanFile) -> dict[str, Any]:
     root = opened.root
     if not (
         root.settings.pass_env or root.desired.pass_env or root.references or _recorded(opened)
@@ -29,7 +29,7 @@ def ambient_facts(opened: OpenRoot, shown: PlanFile) -> dict[str, Any]:
     return {_FACT: fact}
 
 
-def ambient_change(opened: OpenRoot, shown: PlanFile) -> str | None:
+def ambient_change(opened: WorkingDir, shown: PlanFile) -> str | None:
     """A new digest, if the variables of this plan are not those that were applied."""
     fact = _recorded(opened)
     if not fact or fact["code"] != _code(opened):
@@ -38,7 +38,7 @@ def ambient_change(opened: OpenRoot, shown: PlanFile) -> str | None:
     return digest if digest != fact["digest"] else None
 
 
-def check_still_passed(opened: OpenRoot) -> None:
+def check_still_passed(opened: WorkingDir) -> None:
     """Or else a default would pass for the wanted value, and a fix would apply it."""
     if absent := sorted({*_recorded(opened)["names"]} - {*_names(opened)}):
         raise DunnageError(
@@ -48,7 +48,7 @@ def check_still_passed(opened: OpenRoot) -> None:
         )
 
 
-def check_none_omitted(opened: OpenRoot) -> None:
+def check_none_omitted(opened: WorkingDir) -> None:
     """For a plan with changes. A `TF_VAR_` that this shell lacks would fall back to a default."""
     root, step = opened.root, opened.run.step
     if step.verb != "plan" or step.reset_inputs:
@@ -62,18 +62,18 @@ def check_none_omitted(opened: OpenRoot) -> None:
         )
 
 
-def _recorded(opened: OpenRoot) -> dict[str, Any]:
+def _recorded(opened: WorkingDir) -> dict[str, Any]:
     previous = opened.run.step.previous
     return dict(previous.facts.get(_FACT, {})) if previous else {}
 
 
-def _names(opened: OpenRoot) -> list[str]:
+def _names(opened: WorkingDir) -> list[str]:
     root = opened.root
     passed = passed_on(opened.run.ambient, (*root.settings.pass_env, *root.desired.pass_env))
     return sorted(passed)
 
 
-def _code(opened: OpenRoot) -> str:
+def _code(opened: WorkingDir) -> str:
     """A later deploy that changes no resource records no digest, and outdates the earlier one."""
     desired = opened.root.desired
     upstream = {name: masked(outputs) for name, outputs in desired.upstream.items()}
@@ -81,12 +81,12 @@ def _code(opened: OpenRoot) -> str:
     return input_digest(given, opened.run.step.slot, secret=bool(desired.secrets))
 
 
-def _digest(opened: OpenRoot, shown: PlanFile) -> str:
+def _digest(opened: WorkingDir, shown: PlanFile) -> str:
     given = _given(opened)
     values = {name: value for name, value in shown.variables.items() if name not in given}
     return input_digest(values, opened.run.step.slot, secret=True)
 
 
-def _given(opened: OpenRoot) -> list[str]:
+def _given(opened: WorkingDir) -> list[str]:
     """The variables whose values come from the record."""
     return sorted(input_values(opened.root, opened.engine.env))

@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from dunnage import disk
-from dunnage.archive.content import Blob
+from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError
-from dunnage.kinds.steps import Run
-from dunnage.kinds.terraform.hcl.literals import quote
-from dunnage.kinds.terraform.run.backend_lock import Suspects
-from dunnage.kinds.terraform.run.report import Report
+from dunnage.hcl.literals import quote
+from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.root import Root
-from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.kinds.terraform.run.stage import Workspace
+from dunnage.kinds.terraform.tfstate.force_unlock import Suspects
 from dunnage.process.capture import capture_group
 from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in, short_path_to, withheld
+from dunnage.protocol.steps import Run
 
 # These would move the data folder, or let providers come from somewhere else.
 OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
@@ -31,7 +31,7 @@ class Engine:
     def __init__(self, run: Run, root: Root, workspace: Workspace) -> None:
         self._run, self._workspace = run, workspace
         [self.carried] = root.carried("engine")
-        self.reports: list[Report] = []
+        self.reports: list[EngineReport] = []
         self.suspects = Suspects(run, workspace.private)
         self.folder = workspace.root
         """Where it runs."""
@@ -67,9 +67,9 @@ class Engine:
         *arguments: str,
         journal: Path | None = None,
         on_tick: Callable[[], None] = lambda: None,
-    ) -> Report:
+    ) -> EngineReport:
         """Run a command to its end. Its output stays only if it is given a `journal`."""
-        report = Report(" ".join([self.program.name, *arguments]))
+        report = EngineReport(" ".join([self.program.name, *arguments]))
         self.reports.append(report)
 
         def on_line(line: str) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.run.findings import OUTPUT, findings_in
-from dunnage.kinds.terraform.run.opening import OpenRoot
-from dunnage.kinds.terraform.run.planfile import PlanFile
-from dunnage.state.ignoring import ignores
+from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
+from dunnage.kinds.terraform.run.plan_json import PlanFile
+from dunnage.kinds.terraform.run.working_dir import WorkingDir
+from dunnage.state.ignore_drift import ignores
 
 
-def check_ignored_stays(opened: OpenRoot, shown: PlanFile) -> None:
+def check_ignored_stays(opened: WorkingDir, shown: PlanFile) -> None:
     if opened.root.desired.ignore_drift and (reset := list(_reset_by(opened, shown))):
         raise DunnageError(
             "the fix would also reset what ignoreDrift covers, so it was not applied",
@@ -21,7 +21,7 @@ def check_ignored_stays(opened: OpenRoot, shown: PlanFile) -> None:
         )
 
 
-def _reset_by(opened: OpenRoot, shown: PlanFile) -> Iterator[str]:
+def _reset_by(opened: WorkingDir, shown: PlanFile) -> Iterator[str]:
     rules = opened.root.desired.ignore_drift
     refreshed = {change.address for change in shown.refreshed(opened.run.redactor)}
     for finding in findings_in(opened, shown):

@@ -13,16 +13,16 @@ from pydantic import ValidationError
 
 from dunnage import limits
 from dunnage.archive.manifest import Carried
-from dunnage.definition.resolving import as_text
+from dunnage.definition.resolve import as_text
 from dunnage.errors import DunnageError, Location
-from dunnage.kinds import secret_env
-from dunnage.kinds.terraform.generating import Generated, generate
-from dunnage.kinds.terraform.hcl.literals import parse_literal
-from dunnage.kinds.terraform.hcl.tokens import substitute
+from dunnage.hcl.literals import parse_literal
+from dunnage.hcl.zarf_tokens import substitute
+from dunnage.kinds.terraform.generate import RenderedFile, generate
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import backend_credentials, closed_environment
 from dunnage.process.redaction import MASK, Redactor
+from dunnage.protocol import secret_env
 from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
 
@@ -122,7 +122,7 @@ class Root:
         }
 
     @cached_property
-    def generated(self) -> list[Generated]:
+    def generated(self) -> list[RenderedFile]:
         return generate(self._to_generate, self.desired.locations)
 
     @cached_property

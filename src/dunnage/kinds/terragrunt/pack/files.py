@@ -7,19 +7,21 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.terraform.pack.mentions import Mentions
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.paths import is_file
-from dunnage.kinds.terraform.pack.staging import leftover_problems
-from dunnage.kinds.terraform.pack.tree import Tree
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
+from dunnage.kinds.terraform.pack.stage import leftover_problems
+from dunnage.kinds.terraform.pack.tree import FileTree
+from dunnage.kinds.terragrunt.config.units import RemoteMember
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS_VARIABLE
-from dunnage.kinds.terragrunt.reading import RemoteMember
+from dunnage.sources.paths import is_file
 
 
-def choose_files(project: Project, modules: Sequence[tuple[UnitModule, Mentions]]) -> Tree:
-    tree, folder = Tree(project.origin), project.tree.folder
+def choose_files(
+    project: Project, modules: Sequence[tuple[UnitModule, FileReferences]]
+) -> FileTree:
+    tree, folder = FileTree(project.origin), project.tree.folder
 
     def take(path: Path, location: Location) -> None:
         if project.origin_of(path) is project.origin:
@@ -58,7 +60,7 @@ def choose_files(project: Project, modules: Sequence[tuple[UnitModule, Mentions]
 
 
 def file_problems(
-    project: Project, modules: Sequence[tuple[UnitModule, Mentions]], tree: Tree
+    project: Project, modules: Sequence[tuple[UnitModule, FileReferences]], tree: FileTree
 ) -> list[Problem]:
     """The files that have to be named or ignored before the tree can be packed."""
     source, walker = project.context.locate(KEY, "source"), project.origin.exclusions

@@ -8,18 +8,18 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from dunnage.errors import DunnageError, Location, Problem, suggest
-from dunnage.kinds.packing import LintContext, Linted
-from dunnage.kinds.terraform.hcl.syntax import HclError
+from dunnage.hcl.ast import HclError
+from dunnage.hcl.module import load_module
 from dunnage.kinds.terraform.local_state import cached_states, holding_state, local_states
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
-from dunnage.kinds.terraform.pack.mentions import Mentions
-from dunnage.kinds.terraform.pack.modules import load_module
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
+from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
-from dunnage.kinds.terragrunt.reading import Unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
 from dunnage.process.environment import closed_environment
+from dunnage.protocol.pack import LintContext, Linted
 
 
 def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
@@ -36,7 +36,9 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
             elif not (unit.source and unit.source.address):
                 modules.append(module := UnitModule(project, unit))
                 problems += [*module.problems, *module.needs().problems]
-                mentioned.append((module, mentions := Mentions(module.folder, module.graph.nodes)))
+                mentioned.append(
+                    (module, mentions := FileReferences(module.folder, module.graph.nodes))
+                )
                 problems += mentions.warnings
         problems += file_problems(project, mentioned, choose_files(project, mentioned))
         if project.is_whole and not any(each.severity == "error" for each in problems):
@@ -67,7 +69,7 @@ def undeclared_inputs(modules: Sequence[UnitModule], context: LintContext) -> It
             )
 
 
-def unit_warnings(project: Project, unit: Unit) -> Iterator[Problem]:
+def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
     for file in unit.generated:
         if file.secrets:
             yield Problem(
@@ -108,7 +110,7 @@ def unit_warnings(project: Project, unit: Unit) -> Iterator[Problem]:
         yield state_warning(project.show(state), node, project.context, KEY)
 
 
-def states_of(project: Project, unit: Unit) -> list[Path]:
+def states_of(project: Project, unit: UnitConfig) -> list[Path]:
     """The state files that plain Terragrunt has left for this unit."""
     written = [each.code.body for each in unit.generated if each.code]
     written += (
@@ -128,7 +130,7 @@ def states_of(project: Project, unit: Unit) -> list[Path]:
     return [file for file in holding_state(files) if not _is_fixed(file, project, unit)]
 
 
-def _is_fixed(file: Path, project: Project, unit: Unit) -> bool:
+def _is_fixed(file: Path, project: Project, unit: UnitConfig) -> bool:
     """Whether the code spells out its absolute path, so that a deploy uses it where it is."""
     if ".terragrunt-cache" in file.parts or file.is_relative_to(unit.folder):
         return False

@@ -6,21 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 
 from dunnage.errors import Location, Problem
-from dunnage.kinds.terraform.hcl.literals import quote
-from dunnage.kinds.terraform.hcl.parser import parse_file
-from dunnage.kinds.terraform.pack.addresses import redact
-from dunnage.kinds.terraform.pack.graph import Graph, suggest_path
-from dunnage.kinds.terraform.pack.modules import Module, SourceFile, load_module
-from dunnage.kinds.terraform.pack.origin import Origin
-from dunnage.kinds.terraform.pack.paths import is_folder, real
+from dunnage.hcl.literals import quote
+from dunnage.hcl.module import Module, SourceFile, load_module
+from dunnage.hcl.module_address import redact
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.pack.requirements import Needs
-from dunnage.kinds.terraform.pack.root import Locked, read_lock
+from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
+from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
-from dunnage.kinds.terragrunt.reading import Unit
+from dunnage.sources.paths import is_folder, real
 
 
 class UnitModule:
-    def __init__(self, project: Project, unit: Unit, download: Origin | None = None) -> None:
+    def __init__(
+        self, project: Project, unit: UnitConfig, download: ModuleOrigin | None = None
+    ) -> None:
         self.unit, self._project = unit, project
         home = unit.config.parent
         local = unit.source and unit.source.folder
@@ -35,9 +37,9 @@ class UnitModule:
         files |= {each.path: each.code for each in self.generated if each.code}
         ordered = tuple(sorted(files.values(), key=lambda file: file.overrides))
         self.module = Module(self.folder, self.origin, ordered, source.problems + self.own.problems)
-        self.graph = Graph(self.module, {}, project.engine)
+        self.graph = ModuleGraph(self.module, {}, project.engine)
         self._lock_problems: list[Problem] = []
-        self.locked: dict[str, Locked] = read_lock(
+        self.locked: dict[str, LockedProvider] = read_lock(
             project.origin_of(home), home, self._lock_problems
         ) or read_lock(self.origin, self.folder, self._lock_problems)
 
@@ -77,7 +79,7 @@ class UnitModule:
         return modules
 
 
-def source_problem(project: Project, unit: Unit) -> Problem | None:
+def source_problem(project: Project, unit: UnitConfig) -> Problem | None:
     if (source := unit.source) is None:
         return None
     if not source.is_known:

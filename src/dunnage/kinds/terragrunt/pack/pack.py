@@ -17,22 +17,24 @@ from dunnage import disk
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.events import Note, Warned
-from dunnage.kinds.packing import PackContext
-from dunnage.kinds.terraform.pack.addresses import redact
-from dunnage.kinds.terraform.pack.downloads import Downloads, Wanted
-from dunnage.kinds.terraform.pack.fetching import Engines, download_calls, origin_of
-from dunnage.kinds.terraform.pack.installed import Download
+from dunnage.hcl.module_address import redact
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
+from dunnage.kinds.terraform.pack.installed_modules import Download
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
-from dunnage.kinds.terraform.pack.mentions import Mentions
+from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.origin import Origin
 from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
-from dunnage.kinds.terraform.pack.staging import write_module_list
-from dunnage.kinds.terraform.pack.tree import Tree
-from dunnage.kinds.terragrunt.pack.describing import describe
+from dunnage.kinds.terraform.pack.stage import write_module_list
+from dunnage.kinds.terraform.pack.tree import FileTree
+from dunnage.kinds.terragrunt.config.sources import UnitSource
+from dunnage.kinds.terragrunt.config.units import UnitConfig
+from dunnage.kinds.terragrunt.pack.binary import carry_terragrunt
+from dunnage.kinds.terragrunt.pack.describe_unit import describe
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, lead_to_downloads
 from dunnage.kinds.terragrunt.pack.lint import (
     lint_tree,
@@ -41,27 +43,25 @@ from dunnage.kinds.terragrunt.pack.lint import (
     unit_warnings,
 )
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
-from dunnage.kinds.terragrunt.pack.program import carry_terragrunt
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, PackedTree
-from dunnage.kinds.terragrunt.reading import Unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
-from dunnage.kinds.terragrunt.sources import Source
+from dunnage.protocol.pack import PackContext
 
 
 def pack_tree(settings: TerragruntSettings, context: PackContext) -> Packed:
     try:
-        return _Packing(settings, context).run()
+        return _TreePacker(settings, context).run()
     except OSError as error:
         raise disk_error(error, context, KEY) from error
 
 
-class _Packing:
+class _TreePacker:
     def __init__(self, settings: TerragruntSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
         self._engines = Engines(settings.engine, KEY, context)
-        self._sources: dict[tuple[str, str], tuple[Download, Origin, Downloads]] = {}
-        self._origins: list[Origin] = []
+        self._sources: dict[tuple[str, str], tuple[Download, ModuleOrigin, Downloads]] = {}
+        self._origins: list[ModuleOrigin] = []
         self._digests: dict[Path, str] = {}
         self._carried: list[Carried] = []
         self._reported = set(lint_tree(settings, context).problems)
@@ -79,7 +79,7 @@ class _Packing:
         units = [self._pack_unit(project, unit, str(n)) for n, unit in enumerate(project.units)]
         modules = [module for module, _ in units]
         self._report(undeclared_inputs(modules, context))
-        mentioned = [(each, Mentions(each.folder, each.graph.nodes)) for each in modules]
+        mentioned = [(each, FileReferences(each.folder, each.graph.nodes)) for each in modules]
         tree = choose_files(project, mentioned)
         self._report([*tree.problems, *(w for _, each in mentioned for w in each.warnings)])
         self._report(file_problems(project, mentioned, tree))
@@ -97,12 +97,12 @@ class _Packing:
         data = PackedTree(units=packed).model_dump(mode="json")
         return Packed(data=data, carried=tuple(carried.values()))
 
-    def _fetch(self, source: Source) -> tuple[Download, Origin, Downloads]:
+    def _fetch(self, source: UnitSource) -> tuple[Download, ModuleOrigin, Downloads]:
         key = (source.address, source.version)
         if key not in self._sources:
             # The lock names no addresses, so a pin goes by the order of first use.
             downloads = self._downloads(f"source-{len(self._sources) + 1}")
-            (download,) = downloads.fetch([Wanted("", *key, source.location)])
+            (download,) = downloads.fetch([ModuleRequest("", *key, source.location)])
             origin = origin_of(download, source.written)
             downloads.pin("", download, f"sha256:{self._store(download, origin)}")
             self._origins.append(origin)
@@ -112,10 +112,10 @@ class _Packing:
     def _downloads(self, name: str) -> Downloads:
         return Downloads(self._context, self._engines, name)
 
-    def _store(self, download: Download, origin: Origin) -> str:
+    def _store(self, download: Download, origin: ModuleOrigin) -> str:
         """Put it among the downloads, and return its name there."""
         if download.package not in self._digests:
-            tree, scratch = Tree(origin), self._context.scratch / "download"
+            tree, scratch = FileTree(origin), self._context.scratch / "download"
             tree.take(download.package, ".", Location(origin.prefix))
             self._report(tree.problems)
             digest = self._digests[download.package] = tree.write(scratch).removeprefix("sha256:")
@@ -126,7 +126,7 @@ class _Packing:
         return self._digests[download.package]
 
     def _pack_unit(
-        self, project: Project, unit: Unit, overlay: str
+        self, project: Project, unit: UnitConfig, overlay: str
     ) -> tuple[UnitModule, dict[str, Any]]:
         source, downloads = unit.source, self._downloads(unit.name)
         more: dict[str, Any] = {"overlay": overlay, "subfolder": source.subfolder if source else ""}
@@ -189,7 +189,7 @@ class _Packing:
             self._reported.add(problem)
             self._context.fetcher.emit(Warned(problem=problem))
 
-    def _note_outsiders(self, project: Project, tree: Tree) -> None:
+    def _note_outsiders(self, project: Project, tree: FileTree) -> None:
         for path, location in sorted(tree.taken.items()):
             if path != project.tree.folder and tree.taken.keys().isdisjoint(path.parents):
                 name = project.show(path) + (os.sep if path.is_dir() else "")

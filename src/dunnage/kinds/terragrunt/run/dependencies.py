@@ -11,8 +11,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from dunnage.kinds.terraform.hcl.literals import quote
-from dunnage.kinds.terragrunt.run.relay import Answer, Call
+from dunnage.hcl.literals import quote
+from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply
 from dunnage.kinds.terragrunt.run.unit import Unit, as_output_json
 from dunnage.process.capture import capture
 
@@ -35,19 +35,21 @@ def stand_in_for_dependencies(unit: Unit) -> None:
         file.write_text(text, encoding="utf-8")
 
 
-def answer_for_dependency(call: Call, unit: Unit, engine: Path) -> Answer:
+def answer_for_dependency(call: EngineCall, unit: Unit, engine: Path) -> EngineReply:
     """To any call but the unit's own. A hook's goes to the engine as it is."""
     wants_outputs = call.arguments[:1] == ["output"] and "TG_CTX_HOOK_NAME" not in call.env
     for index, name in enumerate(unit.packed.dependencies.values()):
         if (call.folder / _marker(index)).exists():
             outputs = {key: each.value for key, each in unit.desired.upstream.get(name, {}).items()}
             printed = as_output_json(outputs) or as_output_json(_NO_OUTPUTS)
-            return Answer(text=json.dumps(printed) if wants_outputs else "")
+            return EngineReply(text=json.dumps(printed) if wants_outputs else "")
     if not wants_outputs or "-json" not in call.arguments:
-        return Answer(program=str(engine))
+        return EngineReply(program=str(engine))
     done = capture([engine, *call.arguments], env=call.env, cwd=call.folder)
     if done.code != 0:
-        return Answer(1, done.stderr)
+        return EngineReply(1, done.stderr)
     if done.stdout.strip() == b"{}":
-        return Answer(1, "A dependency outside this component has no outputs. Apply it first.\n")
-    return Answer(text=done.stdout.decode())
+        return EngineReply(
+            1, "A dependency outside this component has no outputs. Apply it first.\n"
+        )
+    return EngineReply(text=done.stdout.decode())

@@ -10,19 +10,19 @@ from pathlib import Path
 
 from dunnage.errors import DunnageError
 from dunnage.events import ChildOutput
-from dunnage.kinds.steps import Run
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.run.engine import Engine
-from dunnage.kinds.terraform.run.report import Report
-from dunnage.kinds.terraform.run.workspace import Workspace
+from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
 from dunnage.kinds.terragrunt.paths import Detours
 from dunnage.kinds.terragrunt.run.dependencies import answer_for_dependency
-from dunnage.kinds.terragrunt.run.diagnosis import as_events, log_entry
-from dunnage.kinds.terragrunt.run.relay import Answer, Call, Relay, write_script
+from dunnage.kinds.terragrunt.run.diagnostics import as_events, log_entry
+from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply, Relay, write_script
 from dunnage.kinds.terragrunt.run.unit import Unit
 from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in
+from dunnage.protocol.steps import Run
 
 _OURS = "-dunnage-call"
 """Among the arguments, it tells our own command from those of hooks and for dependencies."""
@@ -64,21 +64,21 @@ class UnitEngine(Engine):
             self._given["TG_SOURCE"] = whole.removesuffix("//")
         self.planned_with: tuple[dict[str, str], list[str]] = ({}, [])
         """The variables that Terragrunt gave the last plan, in the environment and as flags."""
-        self.before_each: Callable[[Call], None] = lambda _: None
+        self.before_each: Callable[[EngineCall], None] = lambda _: None
 
     def stream(
         self,
         *arguments: str,
         journal: Path | None = None,
         on_tick: Callable[[], None] = lambda: None,
-    ) -> Report:
+    ) -> EngineReport:
         directly = super().stream
         command = arguments[0]
         if command not in ("plan", "apply"):
             return directly(*arguments, journal=journal, on_tick=on_tick)
-        reports: list[Report] = []
+        reports: list[EngineReport] = []
 
-        def carry_out(given: list[str]) -> Answer:
+        def carry_out(given: list[str]) -> EngineReply:
             if command == "plan":
                 self.planned_with = self._variables(), list(_variable_flags(given[1:], arguments))
             if command == "plan" or not reports:  # a saved plan cannot be applied twice
@@ -99,10 +99,10 @@ class UnitEngine(Engine):
     def attach(self, arguments: Sequence[str], on_tick: Callable[[], None]) -> int:
         directly, codes = super().attach, list[int]()
 
-        def carry_out(given: list[str]) -> Answer:
+        def carry_out(given: list[str]) -> EngineReply:
             if not codes:
                 codes.append(directly(given, on_tick))
-            return Answer(min(abs(codes[0]), 255))
+            return EngineReply(min(abs(codes[0]), 255))
 
         outer = self.through(arguments, carry_out)
         if outer.code and not any(codes):
@@ -110,11 +110,13 @@ class UnitEngine(Engine):
             raise DunnageError(errors[0]["summary"], detail=errors[0]["detail"])
         return codes[0]
 
-    def through(self, arguments: Sequence[str], carry_out: Callable[[list[str]], Answer]) -> Report:
+    def through(
+        self, arguments: Sequence[str], carry_out: Callable[[list[str]], EngineReply]
+    ) -> EngineReport:
         """Have Terragrunt run a command. `carry_out` gets the engine's, once all is set for it."""
         reached = []
 
-        def answer(call: Call) -> Answer:
+        def answer(call: EngineCall) -> EngineReply:
             if _OURS not in call.arguments:
                 return answer_for_dependency(call, self._unit, self.program)
             reached.append(call)
@@ -135,10 +137,12 @@ class UnitEngine(Engine):
         return report
 
     def terragrunt(
-        self, arguments: Sequence[str], folder: Path, answer: Callable[[Call], Answer]
-    ) -> Report:
+        self, arguments: Sequence[str], folder: Path, answer: Callable[[EngineCall], EngineReply]
+    ) -> EngineReport:
         run, entries = self._run, list[tuple[str, str]]()
-        report = Report(" ".join(["terragrunt", *(each for each in arguments if each != _OURS)]))
+        report = EngineReport(
+            " ".join(["terragrunt", *(each for each in arguments if each != _OURS)])
+        )
         self.reports.append(report)
 
         def on_line(line: str) -> None:
@@ -157,7 +161,7 @@ class UnitEngine(Engine):
             report.events += as_events(entries)
         return report
 
-    def _adopt(self, call: Call) -> None:
+    def _adopt(self, call: EngineCall) -> None:
         packed, redactor = self._unit.packed, self._run.redactor
         ours = {name: self._given[name] for name in ("TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE")}
         # Terraform parses a variable's text even where the component's input replaces it.
@@ -220,9 +224,11 @@ def _variable_flags(given: Sequence[str], ours: Sequence[str]) -> Iterator[str]:
             yield flag
 
 
-def _answer_from(report: Report, command: str) -> Answer:
+def _answer_from(report: EngineReport, command: str) -> EngineReply:
     """Error hooks and `errors` blocks match on the text."""
     if report.code == 0 or (command, report.code) == ("plan", _HAS_CHANGES):
-        return Answer()
+        return EngineReply()
     errors = report.diagnostics("error")
-    return Answer(1, "".join(f"Error: {e['summary']}\n{e.get('detail', '')}\n" for e in errors))
+    return EngineReply(
+        1, "".join(f"Error: {e['summary']}\n{e.get('detail', '')}\n" for e in errors)
+    )

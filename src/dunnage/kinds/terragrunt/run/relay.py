@@ -23,14 +23,14 @@ from dunnage.process.child import Child
 
 
 @dataclass(frozen=True)
-class Call:
+class EngineCall:
     arguments: list[str]
     folder: Path
     env: dict[str, str]
 
 
 @dataclass(frozen=True)
-class Answer:
+class EngineReply:
     code: int = 0
     text: str = ""
     program: str = ""
@@ -50,7 +50,10 @@ class Relay:
     tmpdir: Path
 
     def run(
-        self, child: Child, on_line: Callable[[str], None], answer: Callable[[Call], Answer]
+        self,
+        child: Child,
+        on_line: Callable[[str], None],
+        answer: Callable[[EngineCall], EngineReply],
     ) -> int:
         """If `answer` raises, the call fails, and the error is raised once Terragrunt has ended."""
         output = self.stand_in.with_name("terragrunt.log")
@@ -69,11 +72,11 @@ class Relay:
             running.add_done_callback(lambda _: ending.close())
             while ended not in select.select([server, ended], [], [])[0]:
                 with server.accept()[0] as connection, connection.makefile("rb") as stream:
-                    reply = Answer(1)
+                    reply = EngineReply(1)
                     try:
                         if not failures:
                             asked = json.load(stream)
-                            reply = answer(Call(**asked | {"folder": Path(asked["folder"])}))
+                            reply = answer(EngineCall(**asked | {"folder": Path(asked["folder"])}))
                     except Exception as error:
                         failures.append(error)
                     with suppress(OSError):  # an interrupted Terragrunt may have ended it

@@ -12,7 +12,7 @@ from dunnage.archive.tarball import unpack_folder
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.root import Root
-from dunnage.kinds.terraform.run.workspace import Levels, Workspace
+from dunnage.kinds.terraform.run.stage import Levels, Workspace
 from dunnage.kinds.terragrunt.packed import TREE, PackedUnit
 from dunnage.state.records import Desired, NodeRecord
 

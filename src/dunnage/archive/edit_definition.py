@@ -1,0 +1,46 @@
+"""Changing a built zarf.yaml, and keeping the keys and spellings that we do not know."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from dunnage.archive.checksums import checksums_text
+from dunnage.archive.content_store import Blob
+
+
+@dataclass
+class Amendment:
+    documents: list[dict[str, Any]]
+    """Zarf may write the same package in several formats."""
+    text: bytes = b""
+    """Set when the block ends."""
+
+
+@contextmanager
+def amended(definition: bytes) -> Iterator[Amendment]:
+    yaml = YAML(typ="rt")
+    yaml.preserve_quotes, yaml.width = True, 1 << 20
+    documents = list(yaml.load_all(definition))
+    amendment = Amendment([each for each in documents if isinstance(each, dict)])
+    yield amendment
+    stream = io.BytesIO()
+    yaml.dump_all(documents, stream)
+    amendment.text = stream.getvalue()
+
+
+def vouching_for(definition: bytes, entries: Mapping[str, Blob]) -> bytes:
+    """The definition, with the aggregate checksum of these entries."""
+    checksum = hashlib.sha256(checksums_text(entries)).hexdigest()
+    with amended(definition) as amendment:
+        for document in amendment.documents:
+            for section in (document.get("metadata"), document.get("build")):
+                if section and "aggregateChecksum" in section:
+                    section["aggregateChecksum"] = checksum
+    return amendment.text

@@ -1,0 +1,221 @@
+"""Tar and zip files that others made, read within limits. A fault is a `Malformed`."""
+
+from __future__ import annotations
+
+import bz2
+import gzip
+import lzma
+import os
+import stat
+import sys
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import IO, Any, Literal
+
+from dunnage.archive import errors
+from dunnage.archive.tar import MAX_EXPANDED
+from dunnage.archive.tarball import MAX_DEPTH, MAX_FILES
+from dunnage.limits import in_units
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
+    *(zstd.ZstdError, EOFError),
+    RuntimeError,  # a zip file with a password
+)
+"""What the libraries raise, here or while a member's stream is read."""
+
+_ZIP = (b"PK\x03\x04", b"PK\x05\x06")
+_EXPANDERS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    b"\x5d\x00\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+}
+_MAX_PATH = 4096
+_MAX_NAMES = 128 << 20
+_MAX_EXTENSION = 64 << 10
+_MAX_HEADERS = 4 << 20  # a sparse file's map counts
+_MAX_DIRECTORY = 64 << 20
+_ZIP_END = 128 << 10  # more than is left when zipfile reads "all", to look for its last record
+
+
+@dataclass(frozen=True)
+class ArchiveMember:
+    name: str
+    kind: Literal["file", "folder", "link", "hard link", "special"]
+    mode: int
+    size: int = 0
+    stream: IO[bytes] | None = None
+    """A file's content, until the next member is taken."""
+    link: str = ""
+
+
+class SizeBudget:
+    """What may still be unpacked. Archives inside an archive share it."""
+
+    def __init__(self, size: int = MAX_EXPANDED) -> None:
+        self._most = size
+        self._size = self._entries = self._names = 0
+
+    def spend(self, name: str, size: int, link: str = "") -> None:
+        self._size += size
+        self._entries += 1
+        self._names += len(name) + len(link)
+        if size < 0 or "\0" in name + link:
+            raise errors.unsafe(f"The entry {errors.quoted(name)} has an impossible size or name.")
+        if self._size > self._most:
+            raise _over(f"It expands to more than {in_units(self._most)}.")
+        if self._entries > MAX_FILES:
+            raise _over(f"It has more than {MAX_FILES:,} entries.")
+        if max(len(name), len(link)) > _MAX_PATH:
+            raise _over(f"A name or a link in it has more than {_MAX_PATH:,} characters.")
+        if name.rstrip("/").count("/") > MAX_DEPTH:
+            raise _over(f"The entry {errors.quoted(name)} is more than {MAX_DEPTH} folders deep.")
+        if self._names > _MAX_NAMES:
+            raise _over(f"Its names add up to more than {in_units(_MAX_NAMES)}.")
+
+
+def _over(detail: str) -> errors.Malformed:
+    return errors.Malformed("is over a limit", detail, "Ask its maker for a smaller archive.")
+
+
+class _LimitedStream:
+    """The libraries load a header of whatever size the file claims. This refuses the read."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.seek, self.tell, self.seekable = stream.seek, stream.tell, stream.seekable
+        self._ration: tuple[int, int, str] | None = None
+
+    @contextmanager
+    def headers(self, *, each: int, total: int, what: str) -> Iterator[None]:
+        self._ration = (each, total, what)
+        try:
+            yield
+        # The libraries trust the numbers and the text in a header.
+        except (ValueError, IndexError, OverflowError, RecursionError) as error:
+            raise errors.damaged("One of its headers cannot be read.") from error
+        finally:
+            self._ration = None
+
+    def read(self, size: int | None = None) -> bytes:
+        if self._ration:
+            each, left, what = self._ration
+            size = _ZIP_END if size is None else size
+            if not 0 <= size <= each:
+                raise _over(f"{what} is over {in_units(each)}.")
+            if left < 0:
+                raise _over(f"An entry's headers add up to more than {in_units(_MAX_HEADERS)}.")
+            data = self._stream.read(size)
+            self._ration = (each, left - len(data), what)
+            return data
+        return self._stream.read(-1 if size is None else size)
+
+
+def members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[ArchiveMember]:
+    """Of a zip file, or of a tar file with any usual compression."""
+    is_zip = stream.read(4) in _ZIP
+    stream.seek(0)
+    return _zip_members(stream, budget) if is_zip else tar_members(stream, budget)
+
+
+@contextmanager
+def open_zip(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[zipfile.ZipFile]:
+    """Read a member by pieces: the library holds it to its size only after it has expanded one."""
+    source: Any = _LimitedStream(stream)
+    with source.headers(each=_MAX_DIRECTORY, total=2 * _MAX_DIRECTORY, what="Its list of entries"):
+        archive = zipfile.ZipFile(source)
+    with archive:
+        budget = budget or SizeBudget()
+        for entry in archive.infolist():
+            budget.spend(entry.filename, entry.file_size)
+            # The library expands the others without a bound, and Go reads none of them.
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise errors.Malformed(
+                    "has a compression that dunnage does not read",
+                    f"The entry {errors.quoted(entry.filename)} is neither stored nor deflated.",
+                    "Make it again as an ordinary zip file, or as a tar file.",
+                )
+            if not 0 <= entry.header_offset < MAX_EXPANDED:
+                raise errors.damaged("One of its headers cannot be read.")
+        yield archive
+
+
+def _zip_members(stream: IO[bytes], budget: SizeBudget | None) -> Iterator[ArchiveMember]:
+    with open_zip(stream, budget) as archive:
+        for entry in archive.infolist():
+            name, is_folder = entry.filename, entry.filename.endswith("/")
+            mode = entry.external_attr >> 16 or (0o755 if is_folder else 0o644)
+            try:
+                content = archive.open(entry)
+            except UnicodeDecodeError as error:
+                raise errors.damaged("One of its headers cannot be read.") from error
+            with content:
+                if stat.S_ISLNK(mode):
+                    link = os.fsdecode(content.read(_MAX_PATH + 1))
+                    SizeBudget().spend(name, 0, link)
+                    yield ArchiveMember(name, "link", mode, link=link)
+                elif is_folder:
+                    yield ArchiveMember(name, "folder", mode)
+                else:
+                    yield ArchiveMember(name, "file", mode, entry.file_size, content)
+
+
+def tar_members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[ArchiveMember]:
+    with open_tar(stream, budget) as (archive, entries):
+        for entry in entries:
+            if entry.isfile():
+                yield ArchiveMember(
+                    entry.name, "file", entry.mode, entry.size, archive.extractfile(entry)
+                )
+            elif entry.issym():
+                yield ArchiveMember(entry.name, "link", entry.mode, link=entry.linkname)
+            elif entry.islnk():
+                yield ArchiveMember(entry.name, "hard link", entry.mode, link=entry.linkname)
+            else:
+                yield ArchiveMember(
+                    entry.name, "folder" if entry.isdir() else "special", entry.mode
+                )
+
+
+@contextmanager
+def open_tar(
+    stream: IO[bytes], budget: SizeBudget | None = None
+) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
+    """The archive, to extract from, and its entries, of which it remembers none."""
+    head = stream.read(262)
+    stream.seek(0)
+    expand = next((each for magic, each in _EXPANDERS.items() if head.startswith(magic)), None)
+    source: Any = _LimitedStream(expand(stream) if expand and head[257:] != b"ustar" else stream)
+    ration = {"each": _MAX_EXTENSION, "total": _MAX_HEADERS, "what": "An extended tar header"}
+
+    def entries(budget: SizeBudget) -> Iterator[tarfile.TarInfo]:
+        while True:
+            with source.headers(**ration):
+                entry = archive.next()
+            if entry is None:
+                return
+            archive.members.clear()  # type: ignore[attr-defined]
+            if sum(len(key + text) for key, text in archive.pax_headers.items()) > _MAX_EXTENSION:
+                raise _over(f"Its global tar headers add up to over {in_units(_MAX_EXTENSION)}.")
+            entry.pax_headers = {}
+            budget.spend(entry.name, entry.size, entry.linkname)
+            if archive.offset > MAX_EXPANDED:  # a sparse file's size says nothing of what follows
+                raise _over(f"It expands to more than {in_units(MAX_EXPANDED)}.")
+            yield entry
+
+    # tarfile's stream mode copies its whole buffer at each read, and this mode does not.
+    with source.headers(**ration):
+        archive = tarfile.TarFile(fileobj=source)
+    with archive:
+        yield archive, entries(budget or SizeBudget())

@@ -1,0 +1,247 @@
+"""The commands that work on a deployment."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+from dunnage.cli.commands import managed as managed_commands
+from dunnage.cli.commands import state as state_commands
+from dunnage.cli.commands import ui as ui_commands
+from dunnage.cli.decorators import on_terminal, on_terminal_for
+from dunnage.cli.flag_types import (
+    switch,
+    together,
+)
+from dunnage.cli.groups import Group
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+    from dunnage.packager.options import PackageOptions
+
+_CHANGES_FOUND = 2
+
+deploying = together(
+    click.option(
+        "--plan", "plan_file", metavar="FILE", help="Apply a plan that `plan --out` saved."
+    ),
+    switch(
+        "--allow-destroy",
+        help="Delete what holds data, and let Terraform destroy what the plan did not list.",
+    ),
+    flags.ignore_untracked,
+    flags.as_json,
+)
+removing = together(
+    flags.confirm,
+    flags.selection,
+    flags.namespace,
+    flags.trusting,
+    flags.cluster,
+    flags.transport,
+    flags.pass_env,
+    flags.retarget,
+    switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
+    flags.ignore_untracked,
+    switch("--ignore-users", help="Remove it though another deployment uses it."),
+    flags.store,
+    flags.package,
+    flags.runner,
+    flags.parallel,
+    flags.tmpdir,
+    flags.as_json,
+)
+
+
+@click.command()
+@click.argument("source", metavar="PKG")
+@click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
+@switch("--destroy", help="Show what `remove` would do.")
+@switch("--detailed-exitcode", help="Exit with 2 if there are changes.")
+@switch(
+    "--markdown",
+    help="Print the plan as a comment for a pull request. It keeps within 60,000 bytes, "
+    "and says what it leaves out.",
+)
+@ui_commands.html
+@flags.deploy_inputs
+@flags.as_json
+@on_terminal_for("deploy")
+def plan(
+    terminal: Terminal,
+    source: str,
+    detailed_exitcode: bool,
+    markdown: bool,
+    html: Path | None,
+    **options: Any,
+) -> int:
+    """Show one plan over all components, and change nothing."""
+    from dunnage.cli.views.plan import plan_lines
+    from dunnage.cli.views.text import line
+
+    if markdown and click.get_current_context().params["as_json"]:
+        raise click.UsageError("Choose one of --markdown and --json.")
+    if html:
+        from dunnage.packager.locate import spare_inputs
+
+        spare_inputs(html, source, cast("PackageOptions", options))
+    ask = terminal.ask_variable if terminal.interactive else None
+    options["ask_template"] = terminal.asker(confirm=False)
+    made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
+    if html:
+        from dunnage.web.pages import plan_page
+
+        ui_commands.write_page(html, plan_page(made))
+    if markdown:
+        from dunnage.cli.views.markdown import plan_markdown
+
+        terminal.bare(plan_markdown(made))
+    else:
+        terminal.result(made, lambda: plan_lines(made))
+    if out := options["out"]:
+        terminal.say(line(f"Saved to {out}, which holds secrets. Apply it with `deploy --plan`."))
+    return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
+
+
+@click.command()
+@click.argument("source", metavar="PKG")
+@flags.confirm
+@flags.deploy_inputs
+@deploying
+@managed_commands.handing_over
+@on_terminal_for("deploy")
+def deploy(terminal: Terminal, source: str, managed: bool, **options: Any) -> None:
+    """Show the plan, ask, and apply it."""
+    if managed:
+        managed_commands.run_hand_over(terminal, source, **options)
+    else:
+        run_deploy(terminal, source, **managed_commands.without_managed_flags(options))
+
+
+def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
+    from dunnage.cli.views.result import result_lines
+
+    options["ask_template"] = terminal.asker(options["confirm"])
+    ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
+    result = dunnage.deploy(source, ask_variable=ask, **terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("component")
+@click.argument("key", metavar="[OUTPUT]", required=False)
+@switch("--show-sensitive", help="Show sensitive values in clear.")
+@flags.ephemeral
+@flags.cluster
+@flags.store
+@flags.as_json
+@on_terminal
+def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
+    """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
+    from dunnage.cli.views.status import one_output, output_lines
+
+    outputs = dunnage.output(name, component, on_event=terminal.on_event, **options)
+    if key is None:
+        terminal.result(outputs, lambda: output_lines(outputs))
+    else:
+        terminal.bare(one_output(outputs, key, shown=options["show_sensitive"]))
+
+
+@click.command("exec")
+@click.argument("name")
+@click.argument("component")
+@click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
+@flags.ephemeral
+@flags.pass_env
+@flags.retarget
+@flags.cluster
+@flags.store
+@flags.tmpdir
+@on_terminal
+def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
+    """Run a component's engine in its workspace.
+
+    It is the carried engine, with the recorded inputs, for commands such as `import` and `state
+    mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
+    engine masks secrets.
+    """
+    code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
+    changes_found = code == _CHANGES_FOUND and "-detailed-exitcode" in arguments
+    return code if code == 0 or changes_found else 1
+
+
+@click.command()
+@click.argument("name", metavar="NAME|PKG")
+@removing
+@flags.ephemeral
+@on_terminal_for("remove")
+def remove(terminal: Terminal, name: str, **options: Any) -> None:
+    """Destroy a deployment.
+
+    It works from the records alone, and needs neither the archive nor the deploy's flags. The
+    path of a package stands for its name.
+    """
+    run_remove(terminal, name, **options)
+
+
+def run_remove(
+    terminal: Terminal, name: str, *, namespace: str | None, verb: Any = None, **options: Any
+) -> None:
+    from dunnage.cli.views.result import result_lines
+    from dunnage.packager.open import deployment_name
+
+    opening: Any = options | {"namespace": namespace}
+    name = deployment_name(name, opening)
+    del options["key"], options["verification"]
+    result = (verb or dunnage.remove)(name, **terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
+
+
+@click.group(cls=Group, commands=state_commands.COMMANDS)
+def state() -> None:
+    """Work with the state that dunnage keeps."""
+
+
+@state.command("import")
+@click.argument("name")
+@click.argument("component")
+@click.argument("file")
+@switch("--force", help="Replace the state that the component has. The store keeps the old one.")
+@flags.cluster
+@flags.store
+@flags.as_json
+@on_terminal
+def import_state(terminal: Terminal, **options: Any) -> None:
+    """Adopt an existing state file, before or after the first deploy."""
+    from dunnage.cli.views.text import count, line
+
+    resources = dunnage.import_state(**options)
+    text = f"{options['component']} now has that state, with {count(resources, 'resource')}."
+    terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
+
+
+@state.command()
+@click.argument("name")
+@click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
+@switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
+@flags.cluster
+@flags.store
+@on_terminal
+def choose(terminal: Terminal, name: str, **options: Any) -> None:
+    """Say which of two copies of the state is right.
+
+    It is needed where the cluster's copy and the one outside it disagree.
+    """
+    from dunnage.cli.views.text import line
+    from dunnage.deployment.stores.pivot import choose_copy
+
+    choose_copy(name, on_event=terminal.on_event, **options)
+    terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
+
+
+COMMANDS = (plan, deploy, output, execute, remove, state)

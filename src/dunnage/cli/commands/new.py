@@ -1,0 +1,60 @@
+"""The commands that help to write a definition."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+from dunnage.cli.decorators import on_terminal, on_terminal_for
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".")
+@click.option("--name", metavar="NAME", help="Name the package. The default is the folder's name.")
+@flags.provider_mirrors
+@flags.as_json
+@on_terminal
+def new(terminal: Terminal, folder: str, **options: Any) -> None:
+    """Write a definition for a Terraform or Terragrunt tree."""
+    from dunnage.cli.views.explanation import started_lines
+
+    started = dunnage.new(folder, **options)
+    terminal.result(started, lambda: started_lines(started))
+
+
+@click.command()
+@click.argument("source", metavar="PKG")
+@flags.deploy_inputs
+@flags.as_json
+@on_terminal_for("deploy")
+def explain(terminal: Terminal, source: str, **options: Any) -> None:
+    """Show where each input and environment variable comes from."""
+    from dunnage.cli.views.explanation import explanation_lines
+
+    options["ask_template"] = terminal.asker(confirm=False)
+    explanation = dunnage.explain(source, on_event=terminal.on_event, **options)
+    terminal.result(explanation, lambda: explanation_lines(explanation))
+
+
+@click.command()
+@on_terminal
+def schema(terminal: Terminal) -> None:
+    """Print the definition's JSON Schema, for editors.
+
+    It has the keys that the installed plugins add.
+    """
+    import json
+
+    from dunnage.definition.json_schema import definition_schema
+    from dunnage.protocol.registry import block_models, described_blocks
+
+    terminal.bare(json.dumps(definition_schema(described_blocks(block_models())), indent=2))
+
+
+COMMANDS = (new, explain, schema)

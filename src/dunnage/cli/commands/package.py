@@ -1,0 +1,141 @@
+"""The commands that work on a definition or a package."""
+
+from __future__ import annotations
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+from dunnage.cli.commands import publish as publish_commands
+from dunnage.cli.commands import sign as sign_commands
+from dunnage.cli.decorators import on_terminal_for
+from dunnage.cli.flag_types import (
+    output_folder,
+    pairs,
+    switch,
+    together,
+)
+
+if TYPE_CHECKING:
+    from dunnage.cli.terminal import Terminal
+
+INSPECTED_PARTS = ("definition", "contents", "inputs", "images", "digest", "sbom")
+
+_templates = pairs("--set", "templates", help="Fill a package template.")
+creating = together(
+    output_folder("Where to write the archive, or oci://REPOSITORY to publish it."),
+    flags.building,
+    flags.max_package_size,
+    click.option(
+        "--differential", metavar="OLD", help="Leave out what the earlier package OLD has."
+    ),
+    switch("--locked", help="Fail if dunnage.lock would change at all, also by a new entry."),
+    switch(
+        "--upgrade",
+        help="Choose versions afresh, and accept content that differs from dunnage.lock.",
+    ),
+    switch("-c", "--confirm", help="Do not ask for package templates."),
+    flags.signing,
+    switch("--skip-sbom", help="Leave the SBOM out."),
+    click.option(
+        "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this folder too."
+    ),
+    flags.parallel,
+    flags.tmpdir,
+    flags.as_json,
+)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".")
+@_templates
+@flags.variant
+@flags.transport
+@flags.as_json
+@on_terminal_for("build")
+def lint(terminal: Terminal, folder: str, **options: Any) -> int:
+    """Report every problem in a definition, with no network."""
+    return run_lint(terminal, folder, **options)
+
+
+def run_lint(terminal: Terminal, folder: str, **options: Any) -> int:
+    from dunnage.cli.views import problems as view
+
+    problems = dunnage.lint(folder, **options)
+    errors = sum(problem.severity == "error" for problem in problems)
+    data = {"ok": not errors, "problems": view.as_data(problems)}
+    terminal.result(data, lambda: view.lint_report(problems))
+    return 1 if errors else 0
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default=".")
+@_templates
+@creating
+@on_terminal_for("build", "create")
+def create(terminal: Terminal, folder: str, **options: Any) -> None:
+    """Build the archive, with all that its components need.
+
+    It writes dunnage.lock, and prints the archive's path.
+    """
+    run_create(terminal, folder, **options)
+
+
+def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any) -> None:
+    from dunnage.archive.parts import size_on_disk
+    from dunnage.cli.views.text import line, size
+
+    ask = terminal.asker(confirm)
+    options["password"] = terminal.password(options["password"])
+    if str(options["output"]).startswith("oci://"):
+        publish_commands.create_in_registry(terminal, folder, ask_template=ask, **options)
+        return
+    archive = dunnage.create(folder, on_event=terminal.on_event, ask_template=ask, **options)
+    package, length = dunnage.inspect(archive).package, size_on_disk(archive)
+    terminal.say(line(("Created ", "green"), f"{package} ({size(length)}). Next:"))
+    terminal.say(line((f"  dunnage deploy {shlex.quote(str(archive))}", "dim")))
+    data = {"path": str(archive), "size": length, "package": package.model_dump()}
+    terminal.result(data, lambda: [line(str(archive))])
+
+
+@click.command()
+@click.argument("arguments", metavar="[PART] PKG", nargs=-1, required=True)
+@switch("--verify", help="Check every entry against its checksum first.")
+@click.option("-o", "--output", metavar="DIR", help="With sbom: write its files to DIR/NAME.")
+@flags.public_key
+@flags.for_a_folder
+@flags.tmpdir
+@flags.as_json
+def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> int:
+    """Show what a package holds and asks for.
+
+    PART is one of definition, contents, inputs, images, digest and sbom. The default is a summary.
+    """
+    *parts, source = arguments
+    if parts == ["sbom"]:
+        return int(sign_commands.run_sbom(source=source, output=output, **options))
+    if output:
+        raise click.UsageError("Only `inspect sbom` takes --output.")
+    if len(parts) > 1 or (parts and parts[0] not in INSPECTED_PARTS):
+        raise click.UsageError(
+            f"Give one package, after at most one of: {', '.join(INSPECTED_PARTS)}."
+        )
+    return int(run_inspect(source=source, part=parts[0] if parts else None, **options))
+
+
+@on_terminal_for()
+def run_inspect(terminal: Terminal, source: str, part: str | None, **options: Any) -> None:
+    from dunnage.cli.views.inspection import PARTS, summary
+
+    found = dunnage.inspect(source, on_event=terminal.on_event, **options)
+    if part:
+        data, lines = PARTS[part](found)
+        terminal.result(data, lambda: lines)
+    else:
+        terminal.result(found, lambda: summary(found))
+
+
+COMMANDS = (lint, create, inspect)

@@ -1,0 +1,122 @@
+"""`state backup`, `restore`, `move`, `unlock` and `forget`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import dunnage
+from dunnage.cli import flags
+from dunnage.cli.decorators import on_terminal
+from dunnage.cli.flag_types import (
+    switch,
+    together,
+)
+
+if TYPE_CHECKING:
+    from rich.text import Text
+
+    from dunnage.cli.terminal import Terminal
+
+_where = together(flags.cluster, flags.store, flags.as_json)
+_cluster_gone = switch("--cluster-gone", help="Use only the copy outside a lost cluster.")
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "-o", "--output", metavar="FILE", required=True, help="Write the backup to this file."
+)
+@_cluster_gone
+@_where
+@on_terminal
+def backup(terminal: Terminal, **options: Any) -> None:
+    """Save a deployment's records and state in one private file."""
+    from dunnage.cli.views.text import count, line
+
+    made = dunnage.backup_state(on_event=terminal.on_event, **options)
+    held = f"{count(len(made.nodes), 'record')} and {count(len(made.states), 'state')}"
+    head = line(f"Saved {held} of {made.deployment} to {made.path}, which holds secrets.")
+    terminal.result(made, lambda: [head, *_not_held_lines(made.not_held)])
+
+
+@click.command()
+@click.argument("file")
+@switch("--force", help="Replace another deployment, or state that is newer or damaged.")
+@_cluster_gone
+@_where
+@on_terminal
+def restore(terminal: Terminal, **options: Any) -> None:
+    """Put a backup's records and state in the store."""
+    from dunnage.cli.views.text import line
+
+    done = dunnage.restore_state(on_event=terminal.on_event, **options)
+
+    def lines() -> Iterator[Text]:
+        yield from (line(text) for each in done.differences for text in str(each).splitlines())
+        yield line(f"Restored {done.deployment} to {done.store}. Check it with a plan.")
+        if done.replaced:
+            yield line(f"What the store held before is in {done.replaced}.")
+        yield from _not_held_lines(done.not_held)
+
+    terminal.result(done, lines)
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--to", metavar="STORE", required=True, help="The store to move it to, written as for --store."
+)
+@_where
+@on_terminal
+def move(terminal: Terminal, **options: Any) -> None:
+    """Move a deployment's records and state to another store."""
+    from dunnage.cli.views.text import line
+
+    moved = dunnage.move_state(on_event=terminal.on_event, **options)
+    verb = "is already in" if moved.origin == moved.store else f"has moved from {moved.origin} to"
+    rest = f" Parts of it are in {', '.join(moved.also_in)}." if moved.also_in else ""
+    terminal.result(moved, lambda: [line(f"{moved.deployment} {verb} {moved.store}.{rest}")])
+
+
+@click.command()
+@click.argument("name")
+@flags.confirm
+@switch("--force", help="Free it though its holder still sends a heartbeat.")
+@_where
+@on_terminal
+def unlock(terminal: Terminal, name: str, **options: Any) -> None:
+    """Free the lock of a run that has died."""
+    from dunnage.cli.views.text import line
+
+    approve = terminal.listeners()["approve"]
+    freed = dunnage.unlock_state(name, approve=approve, on_event=terminal.on_event, **options)
+    texts = [f"Freed the lock of {each}." for each in freed] or [f"{name} is not locked."]
+    terminal.result({"freed": freed}, lambda: map(line, texts))
+
+
+@click.command()
+@click.argument("name")
+@flags.confirm
+@_cluster_gone
+@_where
+@on_terminal
+def forget(terminal: Terminal, name: str, **options: Any) -> None:
+    """Drop a deployment's records and state, and destroy nothing."""
+    from dunnage.cli.views.text import line
+
+    approve = terminal.listeners()["approve"]
+    saved = dunnage.forget_state(name, approve=approve, on_event=terminal.on_event, **options)
+    text = f"Forgot {name}. `dunnage state restore {saved}` brings it back."
+    terminal.result({"backup": str(saved)}, lambda: [line(text)])
+
+
+def _not_held_lines(not_held: Sequence[str]) -> Iterator[Text]:
+    from dunnage.cli.views.text import line
+
+    return (line(("Not in the backup: ", "dim"), each) for each in not_held)
+
+
+COMMANDS = (backup, restore, move, unlock, forget)

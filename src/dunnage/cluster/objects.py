@@ -1,0 +1,79 @@
+"""Reading Kubernetes objects that are plain dicts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dunnage.cluster.documents import Object, unshared
+from dunnage.cluster.unstructured import dig as dig
+from dunnage.cluster.unstructured import mapping_at as mapping_at
+
+HOOK = "helm.sh/hook"
+SOURCE = "postrenderer.helm.sh/postrender-filename"
+"""Helm's note, to and from a post-renderer, of the template that an object came from."""
+
+_TEMPLATE = ("spec", "template")
+_POD_PATHS = {
+    ("", "Pod"): (),
+    ("", "ReplicationController"): _TEMPLATE,
+    ("apps", "DaemonSet"): _TEMPLATE,
+    ("apps", "Deployment"): _TEMPLATE,
+    ("apps", "ReplicaSet"): _TEMPLATE,
+    ("apps", "StatefulSet"): _TEMPLATE,
+    ("batch", "Job"): _TEMPLATE,
+    ("batch", "CronJob"): ("spec", "jobTemplate", *_TEMPLATE),
+}
+
+
+def name_of(obj: Object) -> str:
+    return str(dig(obj, "metadata", "name") or "")
+
+
+def namespace_of(obj: Object) -> str:
+    return str(dig(obj, "metadata", "namespace") or "")
+
+
+def version_of(obj: Object) -> Any:
+    return dig(obj, "metadata", "resourceVersion")
+
+
+def label(obj: Object | None, key: str) -> Any:
+    return dig(obj, "metadata", "labels", key)
+
+
+def annotation(obj: Object | None, key: str) -> Any:
+    return dig(obj, "metadata", "annotations", key)
+
+
+def without_source(obj: Object) -> Object:
+    """A copy, as the cluster will get it."""
+    copy: Object = unshared(obj)
+    notes = mapping_at(copy, "metadata", "annotations")
+    notes.pop(SOURCE, None)
+    if not notes:
+        del copy["metadata"]["annotations"]
+    return copy
+
+
+def group_kind(obj: Object) -> tuple[str, str]:
+    return str(obj["apiVersion"]).rpartition("/")[0], str(obj["kind"])
+
+
+def is_definition(obj: Object) -> bool:
+    return group_kind(obj) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+def is_kept(obj: Object | None) -> bool:
+    """Helm leaves it in the cluster when it leaves the release."""
+    return bool(annotation(obj, "helm.sh/resource-policy") == "keep")
+
+
+def hook_events(obj: Object) -> list[str]:
+    return [each.strip().lower() for each in str(annotation(obj, HOOK) or "").split(",")]
+
+
+def pod_of(obj: Object) -> Object | None:
+    """The pod that it is, or the template of the pods that it makes."""
+    path = _POD_PATHS.get(group_kind(obj))
+    pod = None if path is None else dig(obj, *path)
+    return pod if isinstance(dig(pod, "spec"), dict) else None

@@ -1,0 +1,97 @@
+"""What a namespace needs before dunnage's pods can run in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
+from dunnage.cluster.pods.settings import NAMESPACE, SERVICE_ACCOUNT, PodSettings
+from dunnage.cluster.unstructured import dig
+from dunnage.cluster.zarf.state import ZarfState, load_state, secret
+from dunnage.errors import DunnageError
+
+INIT_RECORD = ("dunnage-init", NAMESPACE)
+_RBAC = "rbac.authorization.k8s.io"
+_KEEPING = ["get", "list", "create", "update", "delete"]
+
+
+def runner_rbac(namespace: str) -> list[Object]:
+    """The usual service account, with the use of the store `kubernetes://NAMESPACE`."""
+    rules = [
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": list(_KEEPING)},
+        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": list(_KEEPING)},
+        # A lock is freed only once the pod that held it is seen to have ended, and a removal
+        # waits for the pods before it.
+        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]},
+    ]
+
+    def named(api_version: str, kind: str, **keys: object) -> Object:
+        metadata = {
+            "name": SERVICE_ACCOUNT,
+            "namespace": namespace,
+            "labels": dict(MANAGED_BY_DUNNAGE),
+        }
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **keys}
+
+    return [
+        named("v1", "ServiceAccount", automountServiceAccountToken=False),
+        named(f"{_RBAC}/v1", "Role", rules=rules),
+        named(
+            f"{_RBAC}/v1",
+            "RoleBinding",
+            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": SERVICE_ACCOUNT},
+            subjects=[{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": namespace}],
+        ),
+    ]
+
+
+def registry_secret(state: ZarfState, namespace: str) -> Object:
+    """The node pulls the pod's image with it, and the pod reads it in place of `zarf-state`."""
+    copy = state.for_pods()
+    data = {".dockerconfigjson": copy.docker_config(), "state": copy.model_dump_json()}
+    made = secret(REGISTRY_SECRET, namespace, data)
+    made["metadata"]["labels"] = dict(MANAGED_BY_DUNNAGE)
+    if state.cluster_identity:
+        made["metadata"]["annotations"] = {CLUSTER_IDENTITY: state.cluster_identity}
+    return made | {"type": "kubernetes.io/dockerconfigjson"}
+
+
+def kit_image(cluster: Cluster) -> str:
+    """By digest, in the cluster's registry."""
+    if not (image := dig(cluster.get("v1", "ConfigMap", *INIT_RECORD), "data", "kitImage")):
+        raise DunnageError(
+            "the cluster has no kit image for dunnage's pods",
+            detail=f"It has no ConfigMap {INIT_RECORD[0]} in the namespace {NAMESPACE}.",
+            remedy="Run `dunnage init`. It adopts a cluster that Zarf initialised.",
+        )
+    return str(image)
+
+
+def prepare(cluster: Cluster, settings: PodSettings) -> PodSettings:
+    """Make what is missing, and fill in the image. What the caller may not do is passed over."""
+    namespace, image = settings.namespace, settings.image or kit_image(cluster)
+    with _if_allowed():
+        if not cluster.get("v1", "Namespace", namespace):
+            metadata = {"name": namespace, "labels": dict(MANAGED_BY_DUNNAGE)}
+            made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+            cluster.apply(made, manager="dunnage")
+    objects = runner_rbac(namespace)
+    with _if_allowed():
+        if state := load_state(cluster):
+            objects.append(registry_secret(state, namespace))
+    for each in objects:
+        with _if_allowed():
+            cluster.apply(each, force=True, manager="dunnage")
+    return settings.model_copy(update={"image": image})
+
+
+@contextmanager
+def _if_allowed() -> Iterator[None]:
+    """An administrator may have done it. If not, starting the pod says what is missing."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 403:
+            raise

@@ -1,0 +1,108 @@
+"""What the webhook and the controller have in common: their namespace, roles and pods."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.definition.names import SYSTEM_NAMESPACE
+
+RBAC = "rbac.authorization.k8s.io"
+PULL_SECRET = "private-registry"
+_NOT_REWRITTEN = {"zarf.dev/agent": "ignore"}
+NAMESPACE_LABELS = MANAGED_BY_DUNNAGE | _NOT_REWRITTEN
+_USER = 65532
+
+
+def make_namespace(cluster: Cluster) -> None:
+    """One that exists keeps the labels that its administrator gave it."""
+    if not cluster.get("v1", "Namespace", SYSTEM_NAMESPACE):
+        metadata = {"name": SYSTEM_NAMESPACE, "labels": NAMESPACE_LABELS}
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+
+
+def rule(group: str, resource: str, verbs: str, *only: str) -> Object:
+    """With `only`, it is for the objects of those names."""
+    made = {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}
+    return made | ({"resourceNames": list(only)} if only else {})
+
+
+@dataclass(frozen=True)
+class SystemWorkload:
+    name: str
+    """Of each of its objects."""
+
+    @property
+    def selector(self) -> dict[str, str]:
+        return {"app.kubernetes.io/name": self.name}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self.selector | MANAGED_BY_DUNNAGE
+
+    def own(
+        self, api_version: str, kind: str, namespace: str = SYSTEM_NAMESPACE, **keys: object
+    ) -> Object:
+        metadata = {"name": self.name, "labels": self.labels}
+        place = {"namespace": namespace} if namespace else {}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | place, **keys}
+
+    def granted(self, rules: list[Object], namespace: str = "") -> list[Object]:
+        """A role and its binding. Without a namespace, they hold in all."""
+        kind = "Role" if namespace else "ClusterRole"
+        account = {"kind": "ServiceAccount", "name": self.name, "namespace": SYSTEM_NAMESPACE}
+        role = {"apiGroup": RBAC, "kind": kind, "name": self.name}
+        return [
+            self.own(f"{RBAC}/v1", kind, namespace, rules=rules),
+            self.own(f"{RBAC}/v1", f"{kind}Binding", namespace, roleRef=role, subjects=[account]),
+        ]
+
+    def deployment(
+        self, replicas: int, container: Object, *, health: Object, readiness: Object, **pod: object
+    ) -> Object:
+        """`health` and `readiness` are the requests of its probes, and `pod` adds to its spec."""
+
+        def probe(request: Object, **timing: int) -> Object:
+            return {"httpGet": request, "timeoutSeconds": 5, **timing}
+
+        usual = {
+            # The C library would otherwise keep a heap for each thread.
+            "env": [{"name": "MALLOC_ARENA_MAX", "value": "2"}],
+            "startupProbe": probe(health, periodSeconds=1, failureThreshold=180),
+            "readinessProbe": probe(readiness, periodSeconds=5),
+            "livenessProbe": probe(health, periodSeconds=20),
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": {"drop": ["ALL"]},
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        apart = {
+            "topologyKey": "kubernetes.io/hostname",
+            "labelSelector": {"matchLabels": self.selector},
+            "maxSkew": 1,
+            "whenUnsatisfiable": "ScheduleAnyway",
+        }
+        pod |= {
+            "serviceAccountName": self.name,
+            "enableServiceLinks": False,
+            "imagePullSecrets": [{"name": PULL_SECRET}],
+            "nodeSelector": {"kubernetes.io/os": "linux"},
+            "topologySpreadConstraints": [apart],
+            "securityContext": {
+                "runAsNonRoot": True,
+                "runAsUser": _USER,
+                "runAsGroup": _USER,
+                "seccompProfile": {"type": "RuntimeDefault"},
+            },
+            "containers": [container | usual],
+        }
+        spec = {
+            "replicas": replicas,
+            "revisionHistoryLimit": 2,
+            "selector": {"matchLabels": self.selector},
+            "template": {"metadata": {"labels": self.labels | _NOT_REWRITTEN}, "spec": pod},
+        }
+        return self.own("apps/v1", "Deployment", spec=spec)

@@ -1,0 +1,109 @@
+"""Zarf's `wait.cluster`: until something exists, is gone, or meets a condition."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from dunnage.cluster import jsonpath
+from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.kstatus import health_of
+from dunnage.cluster.pod_failures import explain_pods
+from dunnage.cluster.readiness import attempts
+from dunnage.errors import DunnageError
+from dunnage.process.stop import Stop
+
+Objection = Callable[[Object], str]
+"""Says how an object falls short, or nothing."""
+
+_EXISTS = ("", "create", "exist", "exists")
+
+
+def wait_for(
+    cluster: Cluster,
+    kind: str,
+    name: str,
+    namespace: str,
+    condition: str,
+    *,
+    timeout: float,
+    stop: Stop,
+    ready_by_default: bool = False,
+) -> None:
+    """`name` may be a label selector. With no condition, by default it need only exist."""
+    condition = condition.replace("'", "").strip()
+    objection = _readiness if ready_by_default and not condition else _objection(condition)
+    namespace = namespace or cluster.default_namespace
+    resource = None
+    found: list[Object] = []
+    for _ in attempts(timeout, stop):
+        try:
+            resource = resource or cluster.discovery.named(kind)
+            if resource is None:
+                lacking = [f"The cluster has no kind '{kind}'."]
+                continue
+            if name and "=" not in name:
+                one = cluster.get(resource.api_version, resource.kind, name, namespace)
+                found = [one] if one else []
+            else:
+                found = cluster.list(resource.api_version, resource.kind, namespace, name)
+        except ApiError as error:
+            if not error.passing:
+                raise
+            lacking = [error.problems[0].summary]
+            continue
+        if found:
+            # As in Zarf, a wait that names nothing ends when any object of the kind exists.
+            lacking = [f"{describe(o)}: {why}" for o in found if name and (why := objection(o))]
+        else:
+            where = f" in the namespace {namespace}" if resource.namespaced else ""
+            lacking = [] if condition == "delete" else [f"There is none{where}."]
+        if not lacking:
+            return
+    awaited = " ".join(filter(None, (kind, name, condition and f"({condition})")))
+    raise DunnageError(
+        f"gave up waiting for {awaited} after {timeout:g} s",
+        detail="\n".join([*lacking, explain_pods(cluster, namespace, found)]).strip(),
+    )
+
+
+def _readiness(obj: Object) -> str:
+    return health_of(obj).reason
+
+
+def _objection(condition: str) -> Objection:
+    if condition.lower() in _EXISTS:
+        return lambda obj: ""
+    if condition == "delete":
+        return lambda obj: "it still exists"
+    if not condition.startswith("{"):
+        name, _, wanted = condition.partition("=")
+        return lambda obj: _unmet(obj, name, wanted or "True")
+    if not (parts := re.fullmatch(r"\{(.+)\}(?:==?(.*))?", condition)):
+        raise DunnageError(
+            f"cannot read the condition {condition}",
+            remedy="Write it like {.status.phase}=Running.",
+        )
+    jsonpath.find(parts[1], {})  # a mistake shows now, and not when the time is up
+    return lambda obj: _unequal(obj, parts[1], parts[2])
+
+
+def _unmet(obj: Object, name: str, wanted: str) -> str:
+    for each in jsonpath.find(".status.conditions[*]", obj):
+        if str(each.get("type")).lower() == name.lower():
+            seen = each.get("observedGeneration", obj["status"].get("observedGeneration"))
+            if isinstance(seen, int) and seen < obj["metadata"].get("generation", 0):
+                return "its controller has not seen the latest change"
+            if str(each.get("status")).lower() == wanted.lower():
+                return ""
+            return f"{each['type']} is {each.get('status')}. {each.get('message', '')}".strip()
+    return f"it has no condition {name}"
+
+
+def _unequal(obj: Object, path: str, wanted: str | None) -> str:
+    values = [jsonpath.as_text(each).strip() for each in jsonpath.find(path, obj)]
+    if not values:
+        return f"it has no {path}"
+    if wanted is None or set(values) == {wanted.strip().strip('"')}:
+        return ""
+    return f"{path} is {'something else' if obj['kind'] == 'Secret' else ', '.join(values)}"

@@ -1,0 +1,110 @@
+"""Installing the controller, and taking it away."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from dunnage.cluster import system_workloads
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.pods import has_ended
+from dunnage.cluster.readiness import attempts, wait_ready
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.cluster_init.objects import apply_all
+from dunnage.crd import install, names, rbac, schema
+from dunnage.crd.client import check_served
+from dunnage.crd.names import CONTROLLER, NAMESPACE
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, Note
+from dunnage.process.stop import Stop
+
+
+def controller_objects(
+    cluster: Cluster, image: str, replicas: int | None = None, concurrency: int | None = None
+) -> list[Object]:
+    """In order. A number that is not given stays as it is."""
+    check_served(cluster)
+    if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
+        replicas = running["spec"]["replicas"] if replicas is None else replicas
+        concurrency = concurrency or install.concurrency_of(running)
+    deployment = install.deployment(image, 1 if replicas is None else replicas, concurrency)
+    return [schema.definition(), *install.surroundings(), deployment]
+
+
+def install_controller(
+    cluster: Cluster,
+    state: ZarfState,
+    objects: Sequence[Object],
+    timeout: float,
+    emit: Emit,
+    stop: Stop,
+) -> None:
+    """Repeatable. It returns once the controller is ready."""
+    emit(Note(text="starting the controller"))
+    definition, *others = objects
+    cluster.apply(definition, force=True, manager="dunnage")
+    wait_ready(cluster, [definition], timeout=timeout, stop=stop)
+    system_workloads.make_namespace(cluster)
+    for secret in state.pull_secrets(NAMESPACE):
+        if secret["metadata"]["name"] == system_workloads.PULL_SECRET:
+            cluster.apply(secret, force=True)
+    apply_all(cluster, others, timeout, stop)
+
+
+def installed_objects(cluster: Cluster) -> list[Object]:
+    """In the order of their removal."""
+    lease = {"name": rbac.LEASE, "namespace": NAMESPACE}
+    objects = [
+        install.deployment(""),
+        *cluster.list(names.API_VERSION, names.KIND),
+        schema.definition(),
+        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease},
+        *reversed(install.surroundings()),
+    ]
+    return [o for o in objects if o["kind"] == names.KIND or cluster.get(*_names(o))]
+
+
+def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
+    """The controller ends first, so that no deletion below is taken for an order to destroy."""
+    cluster.delete(*_names(install.deployment("")))
+    selector = ",".join(map("=".join, install.SERVER.selector.items()))
+    if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in attempts(timeout, stop)):
+        raise _unfinished("the controller's pods have not ended", timeout)
+    for each in installed_objects(cluster):
+        if each["kind"] == names.KIND:
+            _orphan(cluster, each)
+        else:
+            cluster.delete(*_names(each))
+    for pod in cluster.list("v1", "Pod", selector=names.PACKAGE_LABEL):  # nobody awaits a Report
+        others = [f for f in pod["metadata"].get("finalizers", ()) if f != names.POD_FINALIZER]
+        cluster.patch(*_names(pod), {"metadata": {"finalizers": others}})
+        if has_ended(pod) or pod["spec"].get("schedulingGates"):  # nobody will lift the gate
+            cluster.delete(*_names(pod))
+    definition = _names(schema.definition())
+    if all(cluster.get(*definition) for _ in attempts(timeout, stop)):
+        raise _unfinished("some Packages still have another's finalizer", timeout)
+
+
+def _orphan(cluster: Cluster, package: Object) -> None:
+    """A pod at work finishes, and the Secret with the outputs stays."""
+    metadata = package["metadata"]
+    others = [each for each in metadata.get("finalizers", ()) if each != names.FINALIZER]
+    patch = {"metadata": {"finalizers": others}, "spec": {"deletionPolicy": "orphan"}}
+    cluster.patch(*_names(package), patch)
+    path = names.packages_path(metadata["namespace"], metadata["name"])
+    try:
+        cluster.api.json("DELETE", path, query={"propagationPolicy": "Orphan"})
+    except ApiError as error:
+        if error.status != 404:
+            raise
+
+
+def _unfinished(summary: str, timeout: float) -> DunnageError:
+    return DunnageError(
+        f"{summary} after {timeout:g} s",
+        remedy="Run the command again, which carries on from here.",
+    )
+
+
+def _names(obj: Object) -> tuple[str, str, str, str]:
+    metadata = obj["metadata"]
+    return obj["apiVersion"], obj["kind"], metadata["name"], metadata.get("namespace", "")

@@ -1,0 +1,208 @@
+"""A Gitea in the cluster, where Zarf's would be and with Zarf's two users."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.port_forward import git_address
+from dunnage.cluster.readiness import attempts
+from dunnage.cluster.unstructured import dig
+from dunnage.cluster.websocket import execute
+from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
+from dunnage.cluster_init.storage import (
+    Storage,
+    container_security,
+    pod_security,
+)
+from dunnage.errors import DunnageError
+from dunnage.process.stop import Stop
+from dunnage.sources import http
+
+NAME, SIZE = "dunnage-gitea", "10Gi"
+_LABEL = ("app.kubernetes.io/name", NAME)
+_DATA = "/var/lib/gitea"
+_GITEA = ("gitea", "--config", "/etc/gitea/app.ini")
+# Every namespace has the pull login, and one of them could otherwise lock the others out.
+_ACCOUNT_CHANGES = "deletion,change_username,manage_credentials,manage_mfa"
+_SETTINGS = f"""\
+RUN_USER = git
+RUN_MODE = prod
+WORK_PATH = {_DATA}
+[server]
+HTTP_PORT = {GIT_PORT}
+ROOT_URL = {GIT_URL}/
+DISABLE_SSH = true
+OFFLINE_MODE = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 10000
+[security]
+INSTALL_LOCK = true
+SECRET_KEY_URI = file:{_DATA}/secret-key
+MIN_PASSWORD_LENGTH = 1
+[service]
+DISABLE_REGISTRATION = true
+[repository]
+ENABLE_PUSH_CREATE_USER = true
+FORCE_PRIVATE = true
+ALLOW_FORK_WITHOUT_MAXIMUM_LIMIT = false
+DEFAULT_REPO_UNITS = repo.code,repo.releases
+[admin]
+USER_DISABLED_FEATURES = {_ACCOUNT_CHANGES}
+[actions]
+ENABLED = false
+[cron.update_checker]
+ENABLED = false
+"""
+# The image's own start-up scripts are not used. Gitea adds its internal tokens to the file.
+_START = f"""set -e
+mkdir -p "$HOME"
+[ -s {_DATA}/secret-key ] || gitea generate secret SECRET_KEY > {_DATA}/secret-key
+printf %s "$SETTINGS" > {_GITEA[-1]}
+exec {" ".join(_GITEA)} web
+"""
+# A token lets the real passwords travel over the API, and never in a command's arguments.
+_FIRST_USER = f"""user() {{ {" ".join(_GITEA)} admin user "$@"; }}
+user create --admin --username "$1" --email push@gitea.invalid --random-password \\
+  --must-change-password=false > /dev/null
+user generate-access-token --username "$1" --token-name "$2" --scopes write:admin --raw
+"""
+
+
+def is_zarfs(cluster: Cluster) -> bool:
+    service = cluster.get("v1", "Service", GIT_SERVICE, NAMESPACE)
+    labels = service["metadata"].get("labels", {}) if service else MANAGED_BY_DUNNAGE
+    return not MANAGED_BY_DUNNAGE.items() <= labels.items()
+
+
+def running_image(cluster: Cluster) -> str:
+    pod = dig(cluster.get("apps/v1", "Deployment", NAME, NAMESPACE), "spec", "template", "spec")
+    return str(next(each["image"] for each in pod["containers"] if each["name"] == "gitea"))
+
+
+def gitea_objects(image: str, storage: Storage) -> list[Object]:
+    selector = dict([_LABEL])
+    metadata = {"namespace": NAMESPACE, "labels": selector | MANAGED_BY_DUNNAGE}
+    scratch = {"settings": "/etc/gitea", "tmp": "/tmp"}
+    environment = {"SETTINGS": _SETTINGS, "HOME": f"{_DATA}/git", "TMPDIR": scratch["tmp"]}
+    container = {
+        "name": "gitea",
+        "image": image,
+        "command": ["/bin/sh", "-c", _START],
+        "env": [{"name": name, "value": value} for name, value in environment.items()],
+        "ports": [{"name": "http", "containerPort": GIT_PORT}],
+        "readinessProbe": {
+            "httpGet": {"path": "/api/healthz", "port": "http"},
+            "periodSeconds": 2,
+            "timeoutSeconds": 5,
+        },
+        "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}},
+        "securityContext": container_security(),
+        "volumeMounts": [
+            *storage.mounts(_DATA),
+            *({"name": name, "mountPath": path} for name, path in scratch.items()),
+        ],
+    }
+    pod = {
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "shareProcessNamespace": True,  # so that the pause process reaps what git leaves behind
+        "imagePullSecrets": [{"name": "private-registry"}],
+        "securityContext": pod_security(),
+        "containers": [container],
+        "volumes": [*storage.volumes, *({"name": name, "emptyDir": {}} for name in scratch)],
+    }
+    service = {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": metadata | {"name": GIT_SERVICE},
+        "spec": {"selector": selector, "ports": [{"name": "http", "port": GIT_PORT}]},
+    }
+    labels = selector | {"zarf.dev/agent": "ignore"}
+    deployment = {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": metadata | {"name": NAME},
+        "spec": {
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": selector},
+            "template": {"metadata": {"labels": labels}, "spec": pod},
+        },
+    }
+    return [service, deployment]
+
+
+def users_work(cluster: Cluster, state: ZarfState) -> bool:
+    """The pull user's password is set last, so that it stands for all the rest."""
+    git = state.git
+    logins = ((git.push_username, git.push_password), (git.pull_username, git.pull_password))
+    with _api(cluster, state) as client:
+        return all(client.get("user", auth=login).is_success for login in logins)
+
+
+def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
+    """The push user is the administrator, as Zarf expects. The other may create nothing."""
+    git = state.git
+    login = (git.push_username, git.push_password)
+    owner, reader = (quote(name, safe="") for name in (git.push_username, git.pull_username))
+    with _api(cluster, state) as client:
+
+        def edit(user: str, fields: dict[str, Any], **how: Any) -> None:
+            body = {"login_name": user, "source_id": 0, "must_change_password": False} | fields
+            _check(client.patch(f"admin/users/{user}", json=body, **how))
+
+        if not client.get("user", auth=login).is_success:
+            name = f"dunnage-init-{secrets.token_hex(4)}"
+            token = {"Authorization": f"token {_token(cluster, git.push_username, name, stop)}"}
+            edit(owner, {"password": git.push_password}, headers=token)
+        for each in _check(client.get(f"users/{owner}/tokens", auth=login)).json():
+            if each["name"].startswith("dunnage-init-"):
+                _check(client.delete(f"users/{owner}/tokens/{each['id']}", auth=login))
+        if client.get(f"users/{reader}", auth=login).status_code == 404:
+            new = {"username": git.pull_username, "email": "pull@gitea.invalid"}
+            new["password"] = secrets.token_hex(16)
+            _check(client.post("admin/users", json=new, auth=login))
+        limits = {"max_repo_creation": 0, "allow_create_organization": False}
+        edit(reader, limits | {"password": git.pull_password}, auth=login)
+
+
+def _token(cluster: Cluster, user: str, name: str, stop: Stop) -> str:
+    for _ in attempts(30, stop):
+        for pod in cluster.list("v1", "Pod", NAMESPACE, "=".join(_LABEL), "status.phase=Running"):
+            if "deletionTimestamp" not in pod["metadata"]:
+                command = ["/bin/sh", "-c", _FIRST_USER, "sh", user, name]
+                place = (NAMESPACE, pod["metadata"]["name"], "gitea")
+                return execute(cluster, *place, command, check=stop.check).split()[-1]
+    raise DunnageError("Gitea has no running pod", remedy="Run the command again.")
+
+
+@contextmanager
+def _api(cluster: Cluster, state: ZarfState) -> Iterator[httpx.Client]:
+    try:
+        with git_address(cluster, state) as address, http.client(direct="127.0.0.1") as client:
+            client.base_url = httpx.URL(f"{address}/api/v1/")
+            yield client
+    except httpx.HTTPError as error:
+        raise DunnageError(
+            "cannot reach the cluster's Gitea", detail=str(error), remedy="Run the command again."
+        ) from None
+
+
+def _check(response: httpx.Response) -> httpx.Response:
+    if not response.is_success:
+        raise DunnageError(
+            f"Gitea refused to set up its users, with {response.status_code}",
+            detail=f"{response.request.url.path}: {response.text[:300]}",
+            remedy=f"See `kubectl logs --namespace {NAMESPACE} deployment/{NAME}`.",
+        )
+    return response

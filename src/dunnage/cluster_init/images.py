@@ -1,0 +1,115 @@
+"""The images that init runs: one at a time, from a content store to the cluster's registry."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.definition.image_names import ImageName, parse_image
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, Note
+from dunnage.oci.artifacts import explained
+from dunnage.oci.docker_archive import SavedImages
+from dunnage.oci.errors import Passing
+from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, stored_manifest
+from dunnage.oci.push import ManifestUpload, Pusher
+from dunnage.oci.registry import Repository
+from dunnage.process.stop import Stop
+from dunnage.protocol.cluster_registry import Reach, open_registry
+from dunnage.sources.fetcher import Fetcher
+
+_USUAL = Reach()
+
+
+@dataclass(frozen=True)
+class StoredImage:
+    """One platform's build. Its manifest, configuration and layers are in a content store."""
+
+    name: str
+    """In full, such as `docker.io/library/registry:3.0.0`."""
+    top: Descriptor
+    """Of its manifest, which is never an index."""
+
+    def manifest(self, content: ContentStore) -> OciManifest:
+        return stored_manifest(content, self.top)
+
+    def config(self, content: ContentStore) -> dict[str, Any]:
+        """The whole document, with `architecture`, `config` and `rootfs`."""
+        return dict(json.loads(content.path(self.manifest(content).blobs()[0].hex).read_bytes()))
+
+    def layers(self, content: ContentStore) -> list[Descriptor]:
+        """The lowest first. Each is the file `content.path(layer.hex)`."""
+        return self.manifest(content).blobs()[1:]
+
+    def pushed(self, address: str) -> ImageName:
+        """Each build has a tag of its own, so a registry with immutable tags takes the next."""
+        host, _, prefix = address.rstrip("/").partition("/")
+        name = parse_image(self.name)
+        path = f"{prefix}/{name.path}" if prefix else name.path
+        return ImageName(host, path, f"{name.tag[:100] or 'build'}-{self.top.hex[:12]}")
+
+    def reference(self, address: str) -> str:
+        """What a pod pulls from the registry at `address`. It names the digest."""
+        return f"{self.pushed(address).repository}@{self.top.digest}"
+
+
+def read_archive(
+    file: Path, content: ContentStore, architecture: str = "amd64", unnamed: str = "image"
+) -> StoredImage:
+    """The one image in an OCI archive or a file from `docker save`."""
+    if not file.is_file():
+        raise DunnageError(
+            f"there is no file {file}",
+            remedy="Make it with `docker save -o`, or for the kit with `dunnage kit --image`.",
+        )
+    with tempfile.TemporaryDirectory(prefix="dunnage-") as scratch:
+        fetcher = Fetcher(cache=Path(scratch), scratch=Path(scratch))
+        fetcher.content = content
+        saved = SavedImages(file, fetcher)
+    name, top = saved.only()
+    with explained(f"cannot read {file.name}"):
+        top = for_platform(top, ("linux", architecture), saved.read)
+    saved.fetch(top.blobs(), "")
+    return StoredImage(str(name or parse_image(unnamed)), top.descriptor)
+
+
+def is_pushed(
+    image: StoredImage, cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach = _USUAL
+) -> bool:
+    name = image.pushed(state.registry.address)
+    with (
+        explained(f"cannot read the registry {state.registry.address}"),
+        open_registry(cluster, state, stop, reach) as connection,
+    ):
+        return Repository(connection, name.path).digest_of(name.tag) == image.top.digest
+
+
+def push(
+    image: StoredImage,
+    cluster: Cluster,
+    state: ZarfState,
+    content: ContentStore,
+    emit: Emit,
+    stop: Stop,
+    reach: Reach = _USUAL,
+) -> str:
+    """Send what the state's registry lacks of it, and return its reference there."""
+    address, attempts = state.registry.address, reach.attempts
+    name = image.pushed(address)
+    upload = ManifestUpload(image.name, name.path, (name.tag,), image.top)
+    while True:
+        try:
+            with open_registry(cluster, state, stop, reach) as connection:
+                pusher = Pusher(connection, content, emit, address)
+                pusher.push([upload], f"pushing {image.name}", lambda _: None)
+            return image.reference(address)
+        except Passing as error:
+            if not (attempts := attempts - 1):
+                raise
+            emit(Note(text=f"{error.problems[0].summary}; trying again"))

@@ -1,0 +1,1 @@
+"""The image registry that `dunnage init` installs, and how its first image gets there."""

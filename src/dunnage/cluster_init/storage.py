@@ -1,0 +1,185 @@
+"""Where a server that `init` installs keeps its data: a StorageClass, or a folder of one node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.kstatus import condition
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.readiness import attempts, live
+from dunnage.cluster.unstructured import dig
+from dunnage.cluster.zarf.state import NAMESPACE
+from dunnage.errors import DunnageError, suggest
+from dunnage.process.stop import Stop
+
+NODE_FOLDER = "/var/lib/dunnage"
+HOSTNAME = "kubernetes.io/hostname"
+_NODE = "dunnage.dev/node"
+_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
+_BINDING_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Storage:
+    """For one pod at a time, which runs as `pod_security()` says and is replaced by `Recreate`."""
+
+    name: str
+    objects: list[Object]
+    """What `apply` makes, before the pod."""
+    node: str = ""
+    """The host name of the node that holds the data, when no StorageClass does."""
+
+    @property
+    def volumes(self) -> list[Object]:
+        claims = {"data": self.name} | ({"folder": f"{self.name}-folder"} if self.node else {})
+        return [{"name": k, "persistentVolumeClaim": {"claimName": v}} for k, v in claims.items()]
+
+    def mounts(self, path: str) -> list[Object]:
+        folder = {"name": "folder", "mountPath": "/.folder", "readOnly": True}
+        return [{"name": "data", "mountPath": path}, *([folder] if self.node else [])]
+
+    def apply(self, cluster: Cluster, stop: Stop) -> None:
+        for obj in self.objects:
+            kept = cluster.apply(obj, force=True, manager="dunnage")
+            if obj["kind"] == "PersistentVolume" and kept["status"].get("phase") == "Released":
+                # Its claim went, perhaps with the namespace. The new one takes the data over.
+                freed = {"spec": {"claimRef": {"uid": None, "resourceVersion": None}}}
+                cluster.patch("v1", "PersistentVolume", obj["metadata"]["name"], "", freed)
+        for obj in self.objects:
+            if self.node and obj["kind"] == "PersistentVolumeClaim":
+                _hasten(cluster, obj, stop)
+
+
+def _hasten(cluster: Cluster, claim: Object, stop: Stop) -> None:
+    """Binding often loses a race. It is tried again when the claim changes, or after 15 s."""
+    for number, _ in enumerate(attempts(_BINDING_SECONDS, stop)):
+        if dig(live(cluster, claim), "status", "phase") == "Bound":
+            return
+        if number:
+            touch = {"metadata": {"annotations": {"dunnage.dev/binding-try": str(number)}}}
+            cluster.patch("v1", claim["kind"], claim["metadata"]["name"], NAMESPACE, touch)
+
+
+def pod_security(user: int = 1000) -> Object:
+    """With `container_security`, it meets the Pod Security level `restricted`."""
+    return {
+        "runAsNonRoot": True,
+        "runAsUser": user,
+        "runAsGroup": user,
+        "fsGroup": user,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    }
+
+
+def container_security() -> Object:
+    return {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+
+
+def usable_nodes(cluster: Cluster, architecture: str = "") -> list[Object]:
+    """Those that take a pod with no tolerations, by name. There is at least one."""
+    nodes = sorted(cluster.list("v1", "Node"), key=lambda node: node["metadata"]["name"])
+    objections = {node["metadata"]["name"]: _objection(node, architecture) for node in nodes}
+    if usable := [node for node in nodes if not objections[node["metadata"]["name"]]]:
+        return usable
+    raise DunnageError(
+        f"no node can run an image for linux/{architecture}"
+        if architecture
+        else "no node can run a pod",
+        detail="\n".join(f"{name}: {why}" for name, why in objections.items())
+        or "The cluster has no nodes.",
+        remedy="Add or free such a node, or use images of the nodes' architecture.",
+    )
+
+
+def _objection(node: Object, architecture: str) -> str:
+    status, spec = node.get("status", {}), node.get("spec", {})
+    system, built = map(status.get("nodeInfo", {}).get, ("operatingSystem", "architecture"))
+    if system != "linux" or architecture not in ("", built):
+        return f"it is {system}/{built}"
+    if not condition(status, "Ready", "True"):
+        return "it is not ready"
+    if spec.get("unschedulable"):
+        return "it is cordoned"
+    taints = [t["key"] for t in spec.get("taints", ()) if t["effect"] != "PreferNoSchedule"]
+    return f"it has the taint {taints[0]}" if taints else ""
+
+
+def storage_for(
+    cluster: Cluster, name: str, *, size: str, storage_class: str = "", architecture: str = ""
+) -> Storage:
+    """It only reads. A claim that exists keeps its place and size, whatever is asked for now."""
+    if claim := cluster.get("v1", "PersistentVolumeClaim", name, NAMESPACE):
+        size = claim["spec"]["resources"]["requests"]["storage"]
+        if kept_class := claim["spec"].get("storageClassName", ""):
+            return Storage(name, [_claim(name, size, storageClassName=kept_class)])
+    volume = cluster.get("v1", "PersistentVolume", f"dunnage-{name}")
+    node = volume["metadata"].get("annotations", {}).get(_NODE, "") if volume else ""
+    if not claim and (chosen := _choose_class(cluster, storage_class, or_default=not node)):
+        return Storage(name, [_claim(name, size, storageClassName=chosen)])
+    if claim and not node and claim["spec"].get("volumeName") != f"dunnage-{name}":
+        return Storage(name, [])  # an administrator made it beforehand
+    node = node or usable_nodes(cluster, architecture)[0]["metadata"]["labels"][HOSTNAME]
+    return _on_node(name, size, node)
+
+
+def _choose_class(cluster: Cluster, wanted: str, *, or_default: bool) -> str:
+    classes = [each["metadata"] for each in cluster.list("storage.k8s.io/v1", "StorageClass")]
+    if wanted and wanted not in (names := [each["name"] for each in classes]):
+        raise DunnageError(
+            f"the cluster has no StorageClass '{wanted}'",
+            remedy=suggest(wanted, names, noun="storage classes"),
+        )
+    defaults = [c for c in classes if c.get("annotations", {}).get(_DEFAULT_CLASS) == "true"]
+    if wanted or not defaults or not or_default:
+        return wanted
+    return str(max(defaults, key=lambda each: each["creationTimestamp"])["name"])
+
+
+def _on_node(name: str, size: str, node: str) -> Storage:
+    """Two volumes of one folder, so that nothing has to run as root.
+
+    The kubelet makes a missing folder only for `hostPath`, and gives one to the pod's group only
+    for `local`.
+    """
+    path = f"{NODE_FOLDER}/{name}"
+    sources = {
+        f"{name}-folder": {"hostPath": {"path": path, "type": "DirectoryOrCreate"}},
+        name: {"local": {"path": path}},
+    }
+    here = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}
+    objects = []
+    for claim, source in sources.items():
+        metadata = {"name": f"dunnage-{claim}", "labels": dict(MANAGED_BY_DUNNAGE)}
+        spec = {
+            "capacity": {"storage": size},
+            "accessModes": ["ReadWriteOnce"],
+            "persistentVolumeReclaimPolicy": "Retain",
+            "claimRef": {"namespace": NAMESPACE, "name": claim},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
+        }
+        objects += [
+            {
+                "apiVersion": "v1",
+                "kind": "PersistentVolume",
+                "metadata": metadata | {"annotations": {_NODE: node}},
+                "spec": spec | source,
+            },
+            _claim(claim, size, storageClassName="", volumeName=f"dunnage-{claim}"),
+        ]
+    return Storage(name, objects, node)
+
+
+def _claim(name: str, size: str, **source: str) -> Object:
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": name, "namespace": NAMESPACE, "labels": dict(MANAGED_BY_DUNNAGE)},
+        "spec": spec | source,
+    }

@@ -1,0 +1,279 @@
+"""All that init does, as tasks in order. Each says what it would change, and can be repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster import system_workloads
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.kstatus import health_of
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.pods.namespace import registry_secret
+from dunnage.cluster.zarf import state as zarf_state
+from dunnage.cluster_init import controller, gitea, images, webhook
+from dunnage.cluster_init.checks import Locate, problems_of
+from dunnage.cluster_init.images import StoredImage
+from dunnage.cluster_init.objects import apply_all, attribute_changes, change_to, changes_of
+from dunnage.cluster_init.registry import install as registry
+from dunnage.cluster_init.registry import seed
+from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.storage import storage_for
+from dunnage.cluster_init.zarf_state import NAME, RECORD, draft_state, write_state
+from dunnage.definition.names import SYSTEM_NAMESPACE
+from dunnage.errors import DunnageError, raise_errors
+from dunnage.events import Emit, Note
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+from dunnage.protocol.changes import AttributeChange, Change
+from dunnage.protocol.cluster_registry import Reach, require_pull_access
+
+_LOGIN_REMEDY = "Check --registry-push-username and --registry-push-password, or init's `registry`."
+
+
+@dataclass(frozen=True)
+class Setup:
+    cluster: Cluster
+    settings: InitSettings
+    locate: Locate
+    image: Callable[[str], StoredImage]
+    """By role. It is asked only for those that are needed."""
+    content: ContentStore
+    emit: Emit
+    stop: Stop
+    redactor: Redactor
+    reach: Reach
+    timeout: float
+    keeps: frozenset[str] = frozenset()
+    """The roles of the servers that keep the image they have, if they are running."""
+
+
+@dataclass(frozen=True)
+class Task:
+    changes: Sequence[Change] = ()
+    carry_out: Callable[[], object] = field(default=lambda: None)
+    note: str = ""
+
+    def shown(self, redactor: Redactor) -> list[Change]:
+        """An address, too, may have come from a sensitive output."""
+        return [
+            change.model_copy(
+                update={
+                    "address": redactor.text(change.address),
+                    "attributes": tuple(_masked(each, redactor) for each in change.attributes),
+                }
+            )
+            for change in self.changes
+        ]
+
+
+def survey(setup: Setup) -> list[Task]:
+    """It changes nothing. Carry out, in order, the tasks that have changes."""
+    setup.redactor.add(setup.settings.secrets())
+    raise_errors(problems_of(setup.settings, setup.locate, resolved=True))
+    work = _Work(setup)
+    system_workloads = (work.git, work.webhook, work.controller)
+    stages = (
+        work.credentials,
+        work.registry,
+        work.kit,
+        work.pull_access,
+        *system_workloads,
+        work.record,
+    )
+    return [task for stage in stages for task in stage()]
+
+
+class _Work:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.cluster, self.settings = setup, setup.cluster, setup.settings
+        self.draft = draft_state(self.cluster, self.settings, setup.locate)
+        self.state = self.draft.state(self.cluster)
+        setup.redactor.add(self.state.secrets())
+        self.own_registry = "registry" in self.draft.written and self.state.registry.internal
+        self.reach = setup.reach
+        if "registry" in self.draft.written:
+            self.reach = replace(self.reach, login_remedy=_LOGIN_REMEDY)
+
+    def credentials(self) -> Iterator[Task]:
+        draft, cluster = self.draft, self.cluster
+        spaces = {
+            zarf_state.NAMESPACE: zarf_state.MANAGED_BY_ZARF | {"zarf.dev/agent": "mutate"},
+            RECORD[1]: MANAGED_BY_DUNNAGE | {"zarf.dev/agent": "ignore"},
+            SYSTEM_NAMESPACE: system_workloads.NAMESPACE_LABELS,
+        }
+        for name, labels in spaces.items():
+            if not cluster.get("v1", "Namespace", name):
+                yield self._writing(_object("Namespace", name, labels=labels))
+        if "cluster" not in draft.written:
+            yield Task(note="Zarf initialised this cluster. Its credentials and servers stay.")
+        if draft.after == draft.before:
+            return
+        # These go first: once the state is written, a repeat would see nothing left to do.
+        yield from map(self._writing, self._stale_pull_secrets() if draft.found else ())
+        shown = attribute_changes(draft.after, draft.before, ("password", "secret", "agenttls"))
+        secret = _object("Secret", NAME, zarf_state.NAMESPACE)
+        change = change_to(secret, "update" if draft.found else "create", attributes=shown)
+        yield Task([change], partial(write_state, cluster, draft))
+
+    def registry(self) -> Iterator[Task]:
+        setup = self.setup
+        if not self.own_registry or self.settings.adopt:
+            return
+        if left := seed.seed_objects(self.cluster):
+            deletions = [change_to(obj, "delete", stateless=True) for obj in left]
+            yield Task(deletions, partial(seed.clear_seed, self.cluster))
+        options = registry.RegistryOptions(timeout=setup.timeout)
+        options = replace(options, size=self.settings.registry.size or options.size)
+        if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
+            if design := registry.running_design(self.cluster, self.state, options):
+                restore = partial(registry.restore_registry, self.cluster, design)
+                changes = changes_of(self.cluster, design.objects())
+                yield Task(changes, partial(restore, setup.timeout, setup.stop))
+            return
+        image = setup.image("registry")
+        given = (self.cluster, self.state, image, options, setup.content)
+        if objects := registry.registry_objects(*given):
+            yield Task(
+                [*changes_of(self.cluster, objects), *self._pushing(image).changes],
+                partial(registry.install_registry, *given, setup.emit, setup.stop),
+            )
+
+    def kit(self) -> Iterator[Task]:
+        yield self._pushing(self.setup.image("kit"))
+
+    def pull_access(self) -> Iterator[Task]:
+        """Check the servers that have no pull login, which namespaces read anonymously."""
+        setup, git = self.setup, self.state.git
+        path = setup.image("kit").pushed(self.state.registry.address).path
+        require_pull_access(self.cluster, self.state, path, setup.stop, self.reach)
+        if self.settings.git and git.push_password and not git.pull_password:
+            yield Task(
+                note=f"Namespaces get no login for {git.address}, so Flux and Argo CD can read "
+                "only its public repositories. For private ones, give a read-only user with "
+                "--git-pull-username and --git-pull-password."
+            )
+
+    def git(self) -> Iterator[Task]:
+        setup, cluster, state = self.setup, self.cluster, self.state
+        if not (wanted := self.settings.git):
+            return
+        if not state.git.internal or gitea.is_zarfs(cluster):
+            if not wanted.url:
+                yield Task(note=f"The cluster has a git server already, at {state.git.address}.")
+            return
+        if self._keeps("git", gitea.NAME):
+            reference, architecture = gitea.running_image(cluster), ""
+        else:
+            image = setup.image("git")
+            yield self._pushing(image)
+            reference = image.reference(state.registry.address)
+            architecture = image.config(setup.content)["architecture"]
+        storage = storage_for(
+            cluster,
+            gitea.NAME,
+            size=wanted.size or gitea.SIZE,
+            storage_class=self.settings.storage_class or state.storage_class,
+            architecture=architecture,
+        )
+        objects = gitea.gitea_objects(reference, storage)
+
+        def install() -> None:
+            setup.emit(Note(text="starting Gitea"))
+            for secret in state.pull_secrets(zarf_state.NAMESPACE):
+                cluster.apply(secret, force=True)
+            storage.apply(cluster, setup.stop)
+            apply_all(cluster, objects, setup.timeout, setup.stop)
+
+        yield Task(changes := changes_of(cluster, [*storage.objects, *objects]), install)
+        if changes or not gitea.users_work(cluster, state):
+            users = f"Gitea users {state.git.push_username} and {state.git.pull_username}"
+            action = "update" if self._is_running(gitea.NAME) else "create"
+            change = Change.model_validate({"address": users, "type": "users", "action": action})
+            yield Task([change], partial(gitea.make_users, cluster, state, setup.stop))
+
+    def webhook(self) -> Iterator[Task]:
+        setup, cluster = self.setup, self.cluster
+        image = setup.image("kit").reference(self.state.registry.address)
+        objects = webhook.webhook_objects(self.state, image)
+        if agent := webhook.has_zarf_agent(cluster):
+            yield Task(note="Zarf's agent is present, so no webhook is added.")
+        if agent or not self.settings.webhook:
+            held = (o for o in objects if cluster.get(o["apiVersion"], o["kind"], *_names(o)))
+            changes = [change_to(each, "delete", disposable=True) for each in held]
+            yield Task(changes, partial(webhook.remove_webhook, cluster, setup.emit))
+            return
+        changes = changes_of(cluster, objects)
+        if not changes and webhook.certificate_is_due(cluster):
+            changes = [change_to(objects[-1], "update", reason="its certificate is renewed")]
+        if not changes and self.draft.after != self.draft.before:
+            changes = [change_to(objects[-1], "update", reason="the state has changed")]
+        given = (cluster, self.state, image, setup.emit, setup.stop)
+        yield Task(changes, partial(webhook.install_webhook, *given))
+
+    def controller(self) -> Iterator[Task]:
+        setup, cluster = self.setup, self.cluster
+        if self.settings.controller:
+            image = setup.image("kit").reference(self.state.registry.address)
+            objects = controller.controller_objects(cluster, image)
+            given = (cluster, self.state, objects, setup.timeout, setup.emit, setup.stop)
+            yield Task(changes_of(cluster, objects), partial(controller.install_controller, *given))
+
+    def record(self) -> Iterator[Task]:
+        """It is written last, so it also tells that init has once run to its end."""
+        image = self.setup.image("kit").reference(self.state.registry.address)
+        record = _object("ConfigMap", *RECORD, labels=MANAGED_BY_DUNNAGE)
+        yield self._writing(record | {"data": {"kitImage": image}}, manager="dunnage")
+
+    def _writing(self, obj: Object, manager: str = "zarf") -> Task:
+        write = partial(self.cluster.apply, obj, force=True, manager=manager)
+        return Task(changes_of(self.cluster, [obj]), write)
+
+    def _stale_pull_secrets(self) -> Iterator[Object]:
+        """Each copy of a pull login that the new state changes, in whichever namespace."""
+        before = zarf_state.ZarfState.model_validate(self.draft.before).on(self.cluster)
+        same = [each for each in before.pull_secrets("") if not before.is_withheld(each)]
+        changed = [each for each in self.state.pull_secrets("") if each not in same]
+        for new in (*changed, registry_secret(self.state, "")) if changed else ():
+            ours = ",".join(map("=".join, new["metadata"]["labels"].items()))
+            named = f"metadata.name={new['metadata']['name']}"
+            for old in self.cluster.list("v1", "Secret", selector=ours, fields=named):
+                yield new | {"metadata": new["metadata"] | {"namespace": _names(old)[1]}}
+
+    def _pushing(self, image: StoredImage) -> Task:
+        setup, there = self.setup, False
+        asking = partial(images.is_pushed, image, self.cluster, self.state, setup.stop, self.reach)
+        if not self.own_registry:
+            there = asking()  # which also tries the login before it is recorded
+        elif self._is_running(zarf_state.REGISTRY_SERVICE):
+            with suppress(DunnageError):  # a registry that does not answer is yet to be repaired
+                there = asking()
+            setup.stop.check()
+        given = (image, self.cluster, self.state, setup.content, setup.emit, setup.stop, self.reach)
+        change = Change(address=image.name, type="image", action="push")
+        return Task([] if there else [change], partial(images.push, *given))
+
+    def _keeps(self, role: str, deployment: str) -> bool:
+        finished = self.cluster.get("v1", "ConfigMap", *RECORD)
+        return role in self.setup.keeps and bool(finished) and self._is_running(deployment)
+
+    def _is_running(self, deployment: str) -> bool:
+        found = self.cluster.get("apps/v1", "Deployment", deployment, zarf_state.NAMESPACE)
+        return health_of(found).ready and bool(found and found["spec"]["replicas"])
+
+
+def _masked(attribute: AttributeChange, redactor: Redactor) -> AttributeChange:
+    values = {"before": redactor.data(attribute.before), "after": redactor.data(attribute.after)}
+    return attribute.model_copy(update=values)
+
+
+def _object(kind: str, name: str, namespace: str = "", **metadata: object) -> Object:
+    place = {"name": name} | ({"namespace": namespace} if namespace else {})
+    return {"apiVersion": "v1", "kind": kind, "metadata": place | metadata}
+
+
+def _names(obj: Object) -> tuple[str, str]:
+    return obj["metadata"]["name"], obj["metadata"].get("namespace", "")

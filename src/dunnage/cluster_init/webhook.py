@@ -1,0 +1,169 @@
+"""Installing the admission webhook, which does the work of Zarf's agent."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from dunnage.cluster import system_workloads
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.pod_failures import explain_pods
+from dunnage.cluster.readiness import NotReady, attempts, wait_ready
+from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.zarf import state as zarf_state
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.errors import DunnageError
+from dunnage.events import Emit, Note
+from dunnage.process.stop import Stop
+from dunnage.webhook import certificates, registration, workload
+from dunnage.webhook.names import (
+    AGENT,
+    CONFIGURATION,
+    CONFIGURATION_KIND,
+    NAME,
+    NAMESPACE,
+    PORT,
+    REGISTRY_SECRET,
+    ZARF_CONFIGURATION,
+)
+from dunnage.webhook.pods import is_patched
+
+_START_SECONDS, _ANSWER_SECONDS = 600, 90
+
+
+def webhook_objects(state: ZarfState, image: str) -> list[Object]:
+    """What `install_webhook` applies, in order, without the certificate."""
+    configuration = registration.configuration(registration.hooks(state), b"")
+    return [*workload.surroundings(state), workload.deployment(image), configuration]
+
+
+def has_zarf_agent(cluster: Cluster) -> bool:
+    return cluster.get(*CONFIGURATION_KIND, ZARF_CONFIGURATION) is not None
+
+
+def certificate_is_due(cluster: Cluster) -> bool:
+    """It has to be renewed, or a renewal was interrupted before it was served and trusted."""
+    files = _certificate(cluster)
+    if certificates.is_due(files, datetime.now(UTC)):
+        return True
+    template = dig(cluster.get("apps/v1", "Deployment", NAME, NAMESPACE), "spec", "template")
+    served = dig(template, "metadata", "annotations", workload.CERTIFICATE)
+    trusted = _bundles(cluster.get(*CONFIGURATION_KIND, CONFIGURATION))
+    return served != _digest(files) or set(trusted) != {files["ca.crt"]}
+
+
+def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop) -> None:
+    """Repeatable. It returns once the webhook answers. `zarf-state` must be in the cluster.
+
+    Where Zarf's agent has arrived, it takes the webhook away instead.
+    """
+    if has_zarf_agent(cluster):
+        remove_webhook(cluster, emit)
+        return
+    emit(Note(text="starting the admission webhook"))
+    before = cluster.get(*CONFIGURATION_KIND, CONFIGURATION)
+    # A state with the agent's certificate is that of a cluster in which Zarf has done this.
+    if not (before or state.has_agent or cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)):
+        _spare_namespaces(cluster)
+    system_workloads.make_namespace(cluster)
+    pulls = [s for s in state.pull_secrets(NAMESPACE) if s["metadata"]["name"] == REGISTRY_SECRET]
+    for each in (*pulls, *workload.surroundings(state)):
+        cluster.apply(each, force=True)
+
+    files, hooks = _certificate(cluster), registration.hooks(state)
+    if certificates.is_due(files, now := datetime.now(UTC)):
+        files = certificates.issue(now)
+    if before:  # pods of both certificates serve until the old ones are gone
+        _trust_too(cluster, before, files["ca.crt"])
+    data = {name: base64.b64encode(content).decode() for name, content in files.items()}
+    secret = workload.SERVER.own("v1", "Secret", type="kubernetes.io/tls", data=data)
+    cluster.apply(secret, force=True)
+    _start(cluster, workload.deployment(image, _digest(files)), stop)
+
+    if len(list_at(before, "webhooks")) < 2:
+        # With only its probe registered, a webhook that cannot be reached blocks nothing.
+        _register(cluster, [], files["ca.crt"], stop)
+    _register(cluster, hooks, files["ca.crt"], stop)
+
+
+def remove_webhook(cluster: Cluster, emit: Emit) -> None:
+    """The configuration goes first, so that nothing waits for pods that are gone."""
+    if cluster.get("v1", "ServiceAccount", NAME, NAMESPACE) is None:
+        cluster.delete(*CONFIGURATION_KIND, CONFIGURATION)
+        return
+    emit(Note(text="Removing dunnage's admission webhook"))
+    account, *others = webhook_objects(ZarfState(), "")
+    for each in (*reversed(others), workload.SERVER.own("v1", "Secret"), account):
+        name, namespace = each["metadata"]["name"], each["metadata"].get("namespace", "")
+        cluster.delete(each["apiVersion"], each["kind"], name, namespace)
+
+
+def _spare_namespaces(cluster: Cluster) -> None:
+    """What ran before there was a registry has no images in it."""
+    for each in cluster.list("v1", "Namespace", selector=f"!{AGENT}"):
+        if (name := each["metadata"]["name"]) not in (zarf_state.NAMESPACE, NAMESPACE):
+            cluster.patch("v1", "Namespace", name, "", {"metadata": {"labels": {AGENT: "ignore"}}})
+
+
+def _certificate(cluster: Cluster) -> dict[str, bytes]:
+    data = dig(cluster.get("v1", "Secret", NAME, NAMESPACE), "data") or {}
+    return {name: base64.b64decode(text or "") for name, text in data.items()}
+
+
+def _digest(files: dict[str, bytes]) -> str:
+    return hashlib.sha256(files["tls.crt"]).hexdigest()[:16]
+
+
+def _bundles(configuration: Object | None) -> list[bytes]:
+    hooks = list_at(configuration, "webhooks")
+    return [base64.b64decode(dig(each, "clientConfig", "caBundle") or "") for each in hooks]
+
+
+def _trust_too(cluster: Cluster, configuration: Object, authority: bytes) -> None:
+    hooks, trusted = list_at(configuration, "webhooks"), _bundles(configuration)
+    if not all(authority in each for each in trusted):
+        for each in hooks:
+            bundle = certificates.joined(*trusted, authority)
+            each["clientConfig"]["caBundle"] = base64.b64encode(bundle).decode()
+        cluster.patch(*CONFIGURATION_KIND, CONFIGURATION, "", {"webhooks": hooks})
+
+
+def _start(cluster: Cluster, deployment: Object, stop: Stop) -> None:
+    cluster.apply(deployment, force=True)
+    try:
+        wait_ready(cluster, [deployment], timeout=_START_SECONDS, stop=stop)
+    except NotReady as error:
+        details = (error.problems[0].detail, explain_pods(cluster, NAMESPACE, error.objects))
+        raise DunnageError(
+            "the admission webhook did not start",
+            detail="\n".join(filter(None, details)),
+            remedy="Check that the nodes can pull from the registry, and that the kit image is "
+            "for their architecture. Then run it again.",
+        ) from None
+
+
+def _register(cluster: Cluster, hooks: Sequence[Object], authority: bytes, stop: Stop) -> None:
+    wanted = registration.configuration(hooks, authority)
+    # Applying alone would keep a hook that is no longer wanted, if anything ever patched it.
+    found = list_at(cluster.get(*CONFIGURATION_KIND, CONFIGURATION), "webhooks")
+    if found and [each["name"] for each in found] != [each["name"] for each in wanted["webhooks"]]:
+        cluster.patch(*CONFIGURATION_KIND, CONFIGURATION, "", {"webhooks": wanted["webhooks"]})
+    cluster.apply(wanted, force=True)
+    said, path = "", f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+    asking = {"query": {"dryRun": "All"}, "body": registration.probe(hooks)}
+    for _ in attempts(_ANSWER_SECONDS, stop):
+        try:
+            if is_patched(cluster.api.json("POST", path, patient=False, **asking)):
+                return
+        except ApiError as error:
+            if not error.passing:
+                raise
+            said = error.problems[0].summary
+    raise DunnageError(
+        "the API server does not reach the admission webhook",
+        detail=said,
+        remedy=f"Let the control plane reach port {PORT} of the pods in the namespace {NAMESPACE}, "
+        "and run it again.",
+    )

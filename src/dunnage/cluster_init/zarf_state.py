@@ -1,0 +1,250 @@
+"""The `zarf-state` that the settings ask for. What a cluster has recorded is never regenerated."""
+
+from __future__ import annotations
+
+import base64
+import copy
+import json
+import secrets
+import string
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.zarf import state as zarf_state
+from dunnage.cluster.zarf.state import GIT_URL, NAMESPACE, GitServer, RegistryInfo, ZarfState
+from dunnage.cluster_init import detect_cluster
+from dunnage.cluster_init.checks import Locate, shared_login
+from dunnage.cluster_init.settings import InitSettings, RegistrySettings, ServerSettings
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.webhook import certificates
+
+NAME = "zarf-state"
+RECORD = ("dunnage-init", "dunnage")
+"""The name and namespace of the ConfigMap that init writes last."""
+_WRITTEN = "dunnage.dev/written"
+"""On the Secret: which parts of the state dunnage wrote. The rest is adopted."""
+_SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
+_USERS = {"registry": ("zarf-push", "zarf-pull"), "git": ("zarf-git-user", "zarf-git-read-user")}
+_NODE_PORT = 31999
+_AGENT_HOST = "agent-hook.zarf.svc"
+_AGENT_FILES = {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
+_KEEP = "Leave it out, to keep what the cluster has."
+
+
+@dataclass
+class StateDraft:
+    """It is kept as plain JSON, so that fields which only a newer Zarf knows survive."""
+
+    found: Object | None
+    before: dict[str, Any]
+    after: dict[str, Any]
+    written: set[str] = field(default_factory=set)
+    """Among `cluster`, `registry` and `git`."""
+
+    def state(self, cluster: Cluster) -> ZarfState:
+        return ZarfState.model_validate(self.after).on(cluster)
+
+
+def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> StateDraft:
+    """It only reads, and refuses settings that differ from what cannot be changed."""
+    if found := cluster.get("v1", "Secret", NAME, NAMESPACE):
+        zarf_state.load_state(cluster)  # which explains a damaged one
+        before = json.loads(base64.b64decode(found["data"]["state"]))
+        written = found["metadata"].get("annotations", {}).get(_WRITTEN, "").split()
+        draft = StateDraft(found, before, copy.deepcopy(before), set(written))
+    elif settings.adopt:
+        raise DunnageError(
+            "the cluster has no zarf-state to adopt",
+            remedy="Initialise it with Zarf first, or leave out `adopt`.",
+            location=locate("adopt"),
+        )
+    else:
+        draft = StateDraft(None, {}, _blank(cluster), {"cluster"})
+    if "registry" in draft.written and not cluster.get("v1", "ConfigMap", *RECORD):
+        _reconsider(draft, settings.registry)
+    problems = _set_general(draft, settings, locate)
+    for role, server in (("registry", settings.registry), ("git", settings.git)):
+        if role in draft.written:
+            _separate_logins(role, draft.after.get(_SECTIONS[role]) or {})
+        if server and (draft.after.get(_SECTIONS[role]) or {}).get("address"):
+            problems += _compare(draft, role, server, settings.update_credentials, locate)
+        elif server:
+            draft.after[_SECTIONS[role]] = _new_server(role, server, draft.after.get("ipFamily"))
+            draft.written.add(role)
+        if server and role in draft.written and not problems:
+            problems += _shared_login(role, draft.after[_SECTIONS[role]], locate)
+    raise_errors(problems)
+    if "cluster" in draft.written:
+        _set_agent(draft, settings.webhook)
+    return draft
+
+
+def write_state(cluster: Cluster, draft: StateDraft) -> None:
+    """It fails if another has written since the draft was read."""
+    obj = zarf_state.secret(NAME, NAMESPACE, {"state": json.dumps(draft.after)})
+    if draft.found:
+        obj = copy.deepcopy(draft.found) | {"data": draft.found["data"] | obj["data"]}
+    obj["metadata"].setdefault("annotations", {})[_WRITTEN] = " ".join(sorted(draft.written))
+    try:
+        cluster.write(obj, new=not draft.found)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        raise DunnageError(
+            "the cluster's zarf-state was written by another while init ran",
+            remedy="Run the command again, which keeps the credentials that it has now.",
+        ) from error
+
+
+def _blank(cluster: Cluster) -> dict[str, Any]:
+    return {
+        "zarfAppliance": False,
+        "distro": detect_cluster.distro(cluster),
+        "storageClass": detect_cluster.default_storage_class(cluster),
+        "ipFamily": detect_cluster.ip_family(cluster),
+        "agentMutationPolicy": "all",
+    }
+
+
+def _set_agent(draft: StateDraft, webhook: bool) -> None:
+    """Without a certificate, `zarf init` would label every namespace to be rewritten no more."""
+    agent = ZarfState.model_validate(draft.after).agent
+    if agent.cert and not agent.unused:
+        return
+    if not webhook:
+        draft.after.pop("agentTLS", None)
+        return
+    held = {file: base64.b64decode(getattr(agent, key)) for key, file in _AGENT_FILES.items()}
+    if certificates.is_due(held, now := datetime.now(UTC)):
+        files = certificates.issue(now, _AGENT_HOST)
+        new = {key: base64.b64encode(files[file]).decode() for key, file in _AGENT_FILES.items()}
+        draft.after["agentTLS"] = new | {"unused": True}
+
+
+def _reconsider(draft: StateDraft, server: RegistrySettings) -> None:
+    """Until init has once finished, a port that is taken or a way that fails can be given up."""
+    section = draft.after["registryInfo"]
+    if section["registryMode"] != "nodeport":
+        return
+    if server.url:
+        del draft.after["registryInfo"]
+    elif server.port:
+        port, host = int(server.port), section["address"].rpartition(":")[0]
+        section |= {"address": f"{host}:{port}", "nodePort": port, "port": port}
+
+
+def _set_general(draft: StateDraft, settings: InitSettings, locate: Locate) -> list[Problem]:
+    problems = []
+    for key, name, given, unset in (
+        ("storageClass", "storageClass", settings.storage_class, ""),
+        ("mutationPolicy", "agentMutationPolicy", settings.mutation_policy, "all"),
+    ):
+        if not given or given == (draft.after.get(name) or unset):
+            continue
+        if "cluster" in draft.written:
+            draft.after[name] = given
+        elif key != "storageClass" or "git" not in settings.images():  # else it is for Gitea alone
+            summary = f"init's {key} differs from the one in Zarf's state of this cluster"
+            remedy = f"{_KEEP} To change it, run `zarf init` again."
+            problems.append(Problem(summary, remedy=remedy, location=locate(key)))
+    return problems
+
+
+def _is_internal(role: str, section: dict[str, Any]) -> bool:
+    return (RegistryInfo if role == "registry" else GitServer).model_validate(section).internal
+
+
+def _has_one_password(section: dict[str, Any]) -> bool:
+    return bool(section.get("pushPassword")) and section["pushPassword"] == section.get(
+        "pullPassword"
+    )
+
+
+def _has_one_user(section: dict[str, Any]) -> bool:
+    """Gitea ignores the case of a name."""
+    return bool(section.get("pushUsername", "").lower() == section.get("pullUsername", "").lower())
+
+
+def _separate_logins(role: str, section: dict[str, Any]) -> None:
+    """Replace a recorded pull login that can push: with a new one, or externally with none."""
+    if not _is_internal(role, section):
+        if _has_one_password(section):
+            section |= {"pullUsername": "", "pullPassword": ""}
+    elif _has_one_user(section):
+        name = f"{section['pushUsername']}-pull"
+        section |= {"pullUsername": name, "pullPassword": _random(24)}
+    elif _has_one_password(section):
+        section["pullPassword"] = _random(24)
+
+
+def _shared_login(role: str, section: dict[str, Any], locate: Locate) -> list[Problem]:
+    """Refuse a pull login that equals the push login once defaults and the record are added."""
+    if _is_internal(role, section) and _has_one_user(section):
+        key = "pullUsername"
+    elif _has_one_password(section):
+        key = "pullPassword"
+    else:
+        return []
+    summary, remedy = shared_login(role, key)
+    return [Problem(summary, remedy=remedy, location=locate(role, key))]
+
+
+def _given(role: str, server: ServerSettings) -> dict[str, Any]:
+    """The settings that were given, under the state's names."""
+    given = server.model_dump(exclude={"url", "image", "size"})
+    url = server.url.removeprefix("https://") if role == "registry" else server.url
+    given |= {"address": url.rstrip("/"), "port": int(given.get("port") or 0)}
+    return {key: value for key, value in given.items() if value}
+
+
+def _new_server(role: str, server: ServerSettings, ip_family: str | None) -> dict[str, Any]:
+    given = _given(role, server)
+    if server.url:
+        user, password = server.push_username, server.push_password
+        new = {"pushUsername": user, "pushPassword": password}
+        new |= {"pullUsername": "", "pullPassword": ""}
+    else:
+        new = dict(zip(("pushUsername", "pullUsername"), _USERS[role], strict=True))
+        new |= {"pushPassword": _random(24), "pullPassword": _random(24)}
+    if role == "git":
+        return {"address": GIT_URL} | new | given
+    port = 0 if server.url else given.get("port", _NODE_PORT)
+    registry = {
+        "address": f"{'[::1]' if ip_family == 'ipv6' else '127.0.0.1'}:{port}",
+        "nodePort": port,
+        "port": port,
+        "secret": _random(48),
+        "registryMode": "external" if server.url else "nodeport",
+        "mtlsStrategy": "none",
+    }
+    return registry | new | given
+
+
+def _compare(
+    draft: StateDraft, role: str, server: ServerSettings, update: bool, locate: Locate
+) -> list[Problem]:
+    section = draft.after[_SECTIONS[role]]
+    recorded = (RegistryInfo if role == "registry" else GitServer).model_validate(section)
+    held = section | {"address": recorded.address.rstrip("/"), "port": getattr(recorded, "port", 0)}
+    differing = {k: v for k, v in _given(role, server).items() if v != held.get(k)}
+    # The registry's address stays, since running pods name it.
+    changeable = bool(server.url) and role in draft.written and not recorded.internal
+    changeable &= role == "git" or "address" not in differing
+    if update and changeable:
+        section |= _given(role, server)
+        return []
+    if role not in draft.written:
+        remedy = f"{_KEEP} To change it, run `zarf tools update-creds {role}`."
+    elif changeable:
+        remedy = f"{_KEEP} To replace it, add --update-credentials, or `updateCredentials: true`."
+    else:
+        remedy = f"{_KEEP} It cannot be changed once the cluster is initialised."
+    keys = ["url" if key == "address" else key for key in differing]
+    summary = "init's {}.{} differs from the one that the cluster was initialised with"
+    return [Problem(summary.format(role, k), remedy=remedy, location=locate(role, k)) for k in keys]
+
+
+def _random(length: int) -> str:
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length))

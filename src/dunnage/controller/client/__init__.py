@@ -1,0 +1,1 @@
+"""The commands that work with the controller: `deploy --managed`, `approve` and `install`."""

@@ -1,0 +1,235 @@
+"""`deploy --managed`: giving a package and its state to the controller."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Unpack, cast
+
+from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.connect import connect
+from dunnage.cluster.names import record_key
+from dunnage.controller.client import preflight, push
+from dunnage.controller.client import spec as wishes
+from dunnage.controller.client.input_secrets import Inputs
+from dunnage.controller.client.inputs import checked_inputs
+from dunnage.controller.client.install import initialised_state
+from dunnage.controller.client.spec import ManagedSettings
+from dunnage.controller.client.wait import follow
+from dunnage.controller.client.write import Writer
+from dunnage.crd import names
+from dunnage.crd.client import packages_of
+from dunnage.crd.package import PackageResource
+from dunnage.crd.summary import Managed, standing_of
+from dunnage.definition.image_names import ImageName
+from dunnage.deployment.approval import Approval, Approve, Show
+from dunnage.deployment.clusters.select import describe, named_cluster
+from dunnage.deployment.deployment_key import check_deployment_key
+from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.results import Plan
+from dunnage.deployment.session import Session
+from dunnage.deployment.stores.locate import find_store
+from dunnage.deployment.stores.read import ledger_in
+from dunnage.errors import DunnageError
+from dunnage.events import Note, ignore
+from dunnage.packager.options import (
+    Options,
+    PackageOptions,
+    StrPath,
+    explaining_os_errors,
+    tmpdir_of,
+)
+from dunnage.packager.request import DeployRequest
+from dunnage.protocol.changes import Change, NodePlan
+from dunnage.state.deployments import is_recorded
+from dunnage.state.ledger import Ledger
+from dunnage.state.placement.forwarding import moved_to, note_move
+from dunnage.state.placement.model import CLUSTER_STORE
+from dunnage.state.stores.base import HeldLock, Store
+from dunnage.state.stores.kubernetes import ClusterStore
+from dunnage.verbs.state.move import check_vacant, finish_move, move_state
+
+_NOT_YET_KNOWN = "sha256:" + "0" * 64
+
+
+@explaining_os_errors()
+def hand_over(
+    source: StrPath,
+    *,
+    package_namespace: str | None = None,
+    interval: str | None = None,
+    drift: str | None = None,
+    approval: str | None = None,
+    deletion_policy: str | None = None,
+    service_account: str | None = None,
+    registry_secret: str | None = None,
+    env_from: Mapping[str, str] | None = None,
+    allow_destroy: bool = False,
+    wait: bool = True,
+    confirm: bool = False,
+    show: Show | None = None,
+    approve: Approve | None = None,
+    **options: Unpack[PackageOptions],
+) -> Managed:
+    """Make or update its Package. It is safe to repeat, and to interrupt.
+
+    `env_from` maps a variable's name to `SECRET/KEY`. `timeout` limits the wait.
+    """
+    policy = (interval, drift, approval, deletion_policy, service_account, registry_secret)
+    wanted = ManagedSettings(
+        *policy, env_from or {}, allow_destroy, options.get("replace_package", False)
+    )
+    wanted.check()
+    preflight.check_flags(options)
+    cluster = connect(named_cluster(options))
+    if not cluster.resource(names.API_VERSION, names.KIND):
+        raise DunnageError(
+            f"the cluster {describe(cluster.target)} has no controller",
+            remedy="Install it with `dunnage controller install`.",
+        )
+    with push.opened(source, options) as parcel:
+        request = DeployRequest.of(options)
+        name = request.name or record_key(
+            parcel.package.definition.package.metadata.name, request.namespace
+        )
+        finish_move(name, options)
+        origin = find_store(name, options, existing=False, managed=not package_namespace)
+        target = _target(cluster, origin, name, package_namespace)
+        home = origin if is_recorded(origin, name) else target
+        with _looking_at(ledger_in(home, name, options), options) as (session, scratch):
+            check_deployment_key(parcel.package, session.ledger.record, options)
+            writer = Writer(cluster, target.namespace, name)
+            env = [each["name"] for each in wanted.env(writer.spec_before)]
+            resolver, inputs = checked_inputs(
+                session, parcel.package, request, writer.secrets, env, options, scratch
+            )
+            handing = _Handover(cluster, target, parcel, resolver, inputs, writer, wanted, options)
+            Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
+            written = handing.carry_out(origin)
+    if wait:
+        written = follow(cluster, written, options.get("timeout"), options.get("on_event", ignore))
+    return standing_of(written)
+
+
+def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -> ClusterStore:
+    """Without a namespace: that of its Package or its state, or else the context's."""
+    home = origin if is_recorded(origin, name) else moved_to(origin, name) or origin
+    packages = packages_of(home, name)
+    if not namespace and isinstance(home, ClusterStore):
+        # The default store holds the state of every deployment that has moved in.
+        namespace = home.namespace if packages or home.label != CLUSTER_STORE else None
+    target = ClusterStore(cluster.target, namespace or cluster.default_namespace)
+    if packages and home.identity != target.identity:
+        raise DunnageError(
+            f"{name} is managed already, with its state in another namespace or cluster: "
+            f"{home.label}",
+            remedy="To move it, first delete that Package with the deletionPolicy orphan. For a "
+            "second deployment, give --name.",
+        )
+    return target
+
+
+@contextmanager
+def _looking_at(ledger: Ledger, options: PackageOptions) -> Iterator[tuple[Session, Path]]:
+    """A session and a scratch directory. It takes no lock, which a Package's pod may have."""
+    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
+        session = Session(ledger, HeldLock(Path(folder) / "lock"), options)
+        with closing(session.provided), session.locks:
+            yield session, Path(folder)
+
+
+class _Handover:
+    def __init__(
+        self,
+        cluster: Cluster,
+        target: ClusterStore,
+        parcel: push.PackageToPush,
+        resolver: Resolver,
+        inputs: Inputs,
+        writer: Writer,
+        wanted: ManagedSettings,
+        options: PackageOptions,
+    ) -> None:
+        self._cluster, self._target, self._parcel = cluster, target, parcel
+        self._resolver, self._wanted, self._options = resolver, wanted, options
+        self._ledger, self._name = resolver.session.ledger, resolver.request.name
+        self._inputs, self._writer = inputs, writer
+        self._moves = bool(self._ledger.record) and self._ledger.store.identity != target.identity
+
+    def plan(self) -> Plan:
+        resolver, writer, namespace = self._resolver, self._writer, self._target.namespace
+        env = self._wanted.env(writer.spec_before)
+        preflight.check_movable(self._ledger, self._target)
+        resolver.destinations.choose(self._cluster.target)
+        preflight.check_fit(resolver, self._target, [each["name"] for each in env])
+        writer.check_secrets(env)
+        if self._inputs.request.values:
+            preflight.check_reads_values(self._cluster, resolver.session.stop)
+        changes = []
+        self._place = self._parcel.published or self._parcel.place(
+            initialised_state(self._cluster), namespace
+        )
+        digest = self._place.digest or _NOT_YET_KNOWN
+        if not self._place.digest:
+            changes.append(Change(address=_url(self._place), type="package", action="push"))
+        if self._moves:
+            check_vacant(self._target, self._ledger)
+            way = f"from {self._ledger.store.label} to {self._target.label}"
+            address = f"the records and state of {self._name}"
+            changes.append(Change(address=address, type="state", action="move", reason=way))
+        spec = self._spec(digest)
+        changes += writer.changes(spec, self._inputs, unknown=digest == _NOT_YET_KNOWN)
+        self._pushes = push.plan_pushes(resolver)
+        own = NodePlan(
+            node="hand-over",
+            kind="managed",
+            layer="controller",
+            changes=tuple(changes),
+            notes=tuple(self._notes(spec)),
+        )
+        return Plan(
+            deployment=self._name,
+            package=resolver.id,
+            cluster=describe(self._cluster.target),
+            nodes=(*(each.plan for each in self._pushes.values()), own),
+            left_out=resolver.left_out,
+        )
+
+    def carry_out(self, origin: Store) -> PackageResource:
+        """The Package comes last, so that no pod can find the store still empty."""
+        place, options = self._place, self._options
+        if not place.digest:
+            state = initialised_state(self._cluster)
+            place = push.publish(self._parcel, place, self._cluster, state, options)
+        push.push(self._resolver, self._pushes)
+        if self._moves:
+            where = {key: options.get(key) for key in ("store", "kubeconfig", "context", "tmpdir")}
+            move_state(self._name, self._target.address, **cast("Options", where))
+            self._resolver.session.emit(Note(text=f"its state is now in {self._target.label}"))
+        elif origin.identity != self._target.identity:
+            note_move(origin, self._name, self._target)  # or a deploy here would start afresh
+        now = datetime.now(UTC).isoformat(timespec="milliseconds")
+        return self._writer.write(self._spec(place.digest), self._inputs, now)
+
+    def _spec(self, digest: str) -> Object:
+        before, wanted = self._writer.spec_before, self._wanted
+        url, checked = _url(self._place), self._parcel.package.verification
+        source = wishes.source_of(url, digest, wanted, self._options, before, checked)
+        inputs = self._writer.secrets.spec_keys(self._inputs)
+        return wishes.spec_of(self._inputs.request, inputs, source, wanted, before)
+
+    def _notes(self, spec: Object) -> Iterator[str]:
+        before = self._writer.spec_before
+        if (spec.get("approval") or (before and before.approval)) == "manual":
+            yield "The controller then plans the package, and waits for `dunnage approve`."
+        else:
+            yield "The controller then plans and applies the package, and asks nobody."
+        if self._moves:
+            yield f"Whoever may read Secrets in {self._target.namespace} can then read its state."
+
+
+def _url(place: ImageName) -> str:
+    return f"oci://{place.repository}" + f":{place.tag}" * bool(place.tag)

@@ -1,0 +1,137 @@
+"""What a hand-over sends with the user's rights: the package, its images and its repositories."""
+
+from __future__ import annotations
+
+import ipaddress
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from dunnage.archive.checksums import checksums_text
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.names import CHECKSUMS, DEFINITION
+from dunnage.archive.package import BuiltPackage, Contents
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.zarf.state import ZarfState
+from dunnage.controller.client.install import reach_of
+from dunnage.definition.image_names import ImageName
+from dunnage.deployment.plan import gather, plan_node
+from dunnage.deployment.resolve import Resolver
+from dunnage.errors import raise_errors
+from dunnage.events import ignore
+from dunnage.oci.packages import RemotePackage, package_reference
+from dunnage.oci.publish import push_package
+from dunnage.packager.input_mistakes import sensitive_defaults
+from dunnage.packager.locate import definition_path
+from dunnage.packager.open import open_package, package_in
+from dunnage.packager.options import PackageOptions, StrPath
+from dunnage.packager.publish import unlisted_entries
+from dunnage.packager.verify_signature import verified
+from dunnage.process.stop import Stop
+from dunnage.protocol.cluster_registry import open_registry, require_pull_access
+from dunnage.protocol.steps import Planned
+
+
+@dataclass(frozen=True)
+class PackageToPush:
+    package: BuiltPackage
+    contents: Contents
+    unlisted: dict[str, bytes]
+    published: ImageName | None = None
+    """With its digest, if it is in a registry that pods can reach."""
+
+    def place(self, state: ZarfState, namespace: str) -> ImageName:
+        """Each build has a tag of its own, since records may need it after an upgrade."""
+        host, _, prefix = state.registry.address.rstrip("/").partition("/")
+        metadata = self.package.definition.package.metadata
+        path = "/".join(filter(None, (prefix, "packages", namespace, metadata.name.rstrip("-"))))
+        version = re.sub(r"[^\w.-]|^[.-]", "_", metadata.version, flags=re.ASCII)[:100]
+        return ImageName(host, path, f"{version or 'build'}-{self.package.digest[7:19]}")
+
+
+@contextmanager
+def opened(source: StrPath, options: PackageOptions) -> Iterator[PackageToPush]:
+    with ExitStack() as stack:
+        if definition_path(source, options.get("shasum")):
+            package = stack.enter_context(open_package(source, options))
+            raise_errors(sensitive_defaults(package.definition))  # it goes to a registry
+            built = package.contents
+            blobs = {k: Blob(digest=v, size=built.size(k)) for k, v in built.checksums.items()}
+            unlisted = {DEFINITION: built.definition, CHECKSUMS: checksums_text(blobs)}
+            yield PackageToPush(package, built, unlisted)
+            return
+        stored, verification = stack.enter_context(verified(source, options))
+        published = None
+        if isinstance(stored, RemotePackage):
+            name = package_reference(str(source))
+            published = None if _is_here(name.host) else replace(name, digest=stored.digest)
+        package = package_in(source, stored, options)
+        package.verification = verification
+        yield PackageToPush(package, stored, unlisted_entries(stored), published)
+
+
+def publish(
+    parcel: PackageToPush,
+    name: ImageName,
+    cluster: Cluster,
+    state: ZarfState,
+    options: PackageOptions,
+) -> ImageName:
+    reach = reach_of(options)
+    require_pull_access(cluster, state, name.path, Stop(), reach)
+    with (
+        tempfile.TemporaryDirectory(dir=reach.tmpdir, prefix="dunnage-") as folder,
+        open_registry(cluster, state, Stop(), reach) as connection,
+    ):
+        return push_package(
+            parcel.contents,
+            parcel.unlisted,
+            name,
+            connection=connection,
+            scratch=ContentStore(Path(folder)),
+            emit=options.get("on_event", ignore),
+        )
+
+
+def plan_pushes(resolver: Resolver) -> dict[str, Planned]:
+    """Of the nodes that need a push login, which a Package's pod does not have."""
+    session = resolver.session
+    resolved = {
+        name: resolver.resolve(n) for name, n in resolver.nodes.items() if n.part.needs_init
+    }
+    digests = {digest for each in resolved.values() for digest in each.desired.digests()}
+    session.keep(digests)
+    for member in resolver.layout.members:
+        if member.definition_blob.digest in digests:
+            session.content.add_bytes(member.package.contents.definition)
+    lacking = [digest for digest in digests if not session.content.has(digest)]
+    resolver.package.unpack(lacking, session.content, session.emit)
+    plans = gather(
+        session,
+        dict.fromkeys(resolved, ()),
+        lambda name: plan_node(resolver, resolver.nodes[name], resolved[name]),
+    )
+    return {name: each for name, each in plans.items() if each.plan.changes}
+
+
+def push(resolver: Resolver, plans: dict[str, Planned]) -> None:
+    """No record is written. The pod finds them there, and writes its own."""
+
+    def apply(name: str) -> None:
+        node = resolver.nodes[name]
+        step = resolver.step("apply", node, resolver.resolve(node), planned=plans[name])
+        resolver.session.run_or_raise(step)
+
+    gather(resolver.session, dict.fromkeys(plans, ()), apply)
+
+
+def _is_here(host: str) -> bool:
+    name = urlsplit(f"//{host}").hostname or ""
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost"

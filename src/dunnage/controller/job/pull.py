@@ -1,0 +1,112 @@
+"""Pulling from inside a pod: the package that the spec names, and those that the records do."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from dunnage import disk, host
+from dunnage.archive.package import BuiltPackage
+from dunnage.cluster.client import Cluster
+from dunnage.cluster.zarf.state import load_state
+from dunnage.controller.job.last_run import PullSource
+from dunnage.controller.job.secrets import Secrets
+from dunnage.crd.package import PackageSource
+from dunnage.definition.image_names import parse_image
+from dunnage.errors import DunnageError
+from dunnage.events import Emit
+from dunnage.oci.packages import RemotePackage, package_reference
+from dunnage.packager.locate import stored
+from dunnage.packager.open import open_package
+from dunnage.packager.options import PackageOptions
+from dunnage.process.redaction import Redactor
+
+_DOCKER_KEY = ".dockerconfigjson"
+
+
+class Puller:
+    def __init__(
+        self, source: PackageSource, cluster: Cluster, secrets: Secrets, emit: Emit
+    ) -> None:
+        self._source, self._cluster, self._secrets, self._emit = source, cluster, secrets, emit
+        self._logins: dict[str, object] = {}
+        self.pull_only = False
+        self._service: dict[str, str] = {}
+        """The cluster's own registry as a pod reaches it, by each address that it has."""
+
+    def log_in_to_cluster(self, redactor: Redactor) -> None:
+        state = load_state(self._cluster)
+        if state is None or not (registry := state.registry).address:
+            return
+        redactor.add(state.secrets())
+        self.pull_only = state.pull_only
+        if self._cluster.target.pod_namespace and (aliases := state.addresses_for_pods()):
+            self._service = dict.fromkeys([registry.address, *aliases], aliases[0])
+        self._remember(json.loads(state.docker_config())["auths"])
+
+    def log_in_as_given(self, redactor: Redactor) -> None:
+        if not (reference := self._source.secret_ref):
+            return
+        text = self._secrets.text(reference.name, _DOCKER_KEY, "spec.source.secretRef")
+        try:
+            logins = dict(json.loads(text)["auths"])
+            redactor.add([v for e in logins.values() for k, v in e.items() if k != "username"])
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise DunnageError(
+                f"the Secret {reference.name} holds no logins in Docker's format",
+                remedy="Make it with `kubectl create secret docker-registry`.",
+            ) from None
+        self._remember(logins)
+
+    def resolve(self) -> PullSource:
+        """What the spec names at this moment."""
+        source = self._source
+        name = package_reference(source.url, (source.digest or "").removeprefix("sha256:"))
+        origin = PullSource(repository=name.repository, digest="", plain_http=source.plain_http)
+        url, options = self._way_to(str(name), origin)
+        with stored(url, options) as remote:
+            assert isinstance(remote, RemotePackage)
+            return origin.model_copy(update={"digest": remote.digest})
+
+    @contextmanager
+    def open(self, origin: PullSource, *, recorded: bool = False) -> Iterator[BuiltPackage]:
+        """Of a `recorded` one only what the records name by digest is used, so it needs no key."""
+        url, options = self._way_to(f"{origin.repository}@{origin.digest}", origin)
+        if recorded:
+            options["verification"] = "never"
+        elif (key := self._key()) is not None:
+            options["key"] = path = host.home_folder() / "spec.source.verify"
+            disk.write_private(path, key.encode(), durable=False)
+        elif self._source.skip_verify:
+            options["verification"] = "never"
+        with open_package(url, options) as package:
+            yield package
+
+    def _way_to(self, reference: str, origin: PullSource) -> tuple[str, PackageOptions]:
+        name = parse_image(reference)
+        plain = origin.plain_http or name.host in self._service
+        name = replace(name, host=self._service.get(name.host, name.host))
+        return f"oci://{name}", {"plain_http": plain, "on_event": self._emit}
+
+    def _key(self) -> str | None:
+        verify, field = self._source.verify, "spec.source.verify"
+        if verify is None or verify.key:
+            return verify.key if verify else None
+        name = verify.secret_ref.name if verify.secret_ref else ""
+        keys = [each for each in self._secrets.keys(name, field) if each.endswith(".pub")]
+        if len(keys) != 1:
+            raise DunnageError(
+                f"the Secret {name} has {len(keys)} keys that end in .pub, and {field} needs one",
+                remedy="Put the public key there under a name such as cosign.pub.",
+            )
+        return self._secrets.text(name, keys[0], field)
+
+    def _remember(self, logins: dict[str, object]) -> None:
+        """Only logins are taken over, since a whole configuration can name programs to run."""
+        self._logins |= logins
+        path = host.home_folder() / "logins.json"
+        disk.write_private(path, json.dumps({"auths": self._logins}).encode(), durable=False)
+        os.environ["REGISTRY_AUTH_FILE"] = str(path)

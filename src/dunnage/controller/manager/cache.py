@@ -1,0 +1,179 @@
+"""The cluster's Packages and their pods, as the watches last showed them."""
+
+from __future__ import annotations
+
+import json
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from dunnage import limits
+from dunnage.cluster.client import Object
+from dunnage.controller.manager.decide import Situation
+from dunnage.controller.manager.dependencies import Peer, peer_of
+from dunnage.controller.manager.pods import JobPod, read_pod
+from dunnage.crd import names
+from dunnage.crd.package import PackageResource, PackageSpec, PackageStatus
+
+Key = tuple[str, str]
+"""A Package's namespace and name."""
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "finalizers")
+_NOTHING = {"source": {"url": "oci://invalid/invalid"}}
+_MISPLACED = (
+    f"The namespace {names.NAMESPACE} is kept for the webhook and the controller. "
+    "Delete this Package, and create it in another."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class CachedPackage:
+    text: bytes
+    """JSON takes a tenth of the memory of the models that are read from it."""
+    invalid: str
+    running: bool
+    ready: bool
+    drifted: bool
+
+
+class Cache:
+    def __init__(self, wake: Callable[[Key], None]) -> None:
+        self._wake, self._lock = wake, threading.RLock()
+        self._packages: dict[Key, CachedPackage] = {}
+        self._peers: dict[str, dict[str, Peer]] = {}
+        self._pods: dict[Key, dict[str, JobPod]] = {}
+        self._pod_keys: dict[str, Key] = {}
+
+    def situation(self, key: Key, now: datetime) -> Situation:
+        with self._lock:
+            entry, pods = self._packages.get(key), tuple(self._pods.get(key, {}).values())
+            if entry is None:
+                return Situation(package=None, now=now, pods=pods)
+            own = self._peers[key[0]][key[1]]
+            peers = dict(self._peers[key[0]]) if own.needs or own.deleted else {}
+        package = PackageResource.model_validate_json(entry.text)
+        return Situation(package=package, now=now, pods=pods, peers=peers, invalid=entry.invalid)
+
+    def packages(self) -> dict[Key, CachedPackage]:
+        with self._lock:
+            return dict(self._packages)
+
+    def everything(self) -> set[Key]:
+        with self._lock:
+            return {*self._packages, *self._pods}
+
+    def see_package(self, whole: Object, gone: bool = False) -> None:
+        if gone:
+            return self._set_package(_key(whole), None, None)
+        package, invalid = read_package(whole)
+        drifted = package.status.condition(names.DRIFTED)
+        peer = peer_of(package)
+        entry = CachedPackage(
+            text=package.model_dump_json(exclude_unset=True).encode(),
+            invalid=invalid,
+            running=package.status.run is not None,
+            ready=peer.ready,
+            drifted=drifted is not None and drifted.status == "True",
+        )
+        return self._set_package(_key(whole), entry, peer)
+
+    def list_packages(self, found: Iterable[Object]) -> None:
+        missing = set(self.packages())
+        for whole in found:
+            missing.discard(_key(whole))
+            self.see_package(whole)
+        for key in missing:
+            self._set_package(key, None, None)
+
+    def see_pod(self, whole: Object, gone: bool = False) -> None:
+        metadata, pod = whole["metadata"], None if gone else read_pod(whole)
+        with self._lock:
+            self._forget_pod(metadata["uid"])
+            if pod:
+                key = metadata["namespace"], metadata["labels"][names.PACKAGE_LABEL]
+                self._pods.setdefault(key, {})[pod.uid], self._pod_keys[pod.uid] = pod, key
+                self._wake(key)
+
+    def list_pods(self, found: Iterable[Object]) -> None:
+        with self._lock:
+            missing = set(self._pod_keys)
+        for whole in found:
+            missing.discard(whole["metadata"]["uid"])
+            self.see_pod(whole)
+        with self._lock:
+            for uid in missing:
+                self._forget_pod(uid)
+
+    def _forget_pod(self, uid: str) -> None:
+        if key := self._pod_keys.pop(uid, None):
+            del self._pods[key][uid]
+            if not self._pods[key]:
+                del self._pods[key]
+            self._wake(key)
+
+    def _set_package(self, key: Key, entry: CachedPackage | None, peer: Peer | None) -> None:
+        namespace, name = key
+        with self._lock:
+            if entry == self._packages.get(key):
+                return
+            peers = self._peers.setdefault(namespace, {})
+            old = peers.get(name)
+            if entry and peer:
+                self._packages[key], peers[name] = entry, peer
+            else:
+                del self._packages[key], peers[name]
+            if not peers:
+                del self._peers[namespace]
+            self._wake(key)
+            if old != peer:
+                # Those that it needs may wait for it to go.
+                needs = {need for each in (old, peer) if each for need in each.needs}
+                for other in needs | _all_dependants(name, peers):
+                    self._wake((namespace, other))
+
+
+def read_package(whole: Object) -> tuple[PackageResource, str]:
+    """And what is wrong with its spec. Such a Package can still be told so, and be deleted."""
+    metadata, spec, invalid = whole["metadata"], whole.get("spec") or {}, ""
+    lean = {key: metadata[key] for key in (*_METADATA, "deletionTimestamp") if key in metadata}
+    if request := metadata.get("annotations", {}).get(names.REQUESTED_AT):
+        lean["annotations"] = {names.REQUESTED_AT: request}
+    try:
+        limits.check_depth(spec.get("values"), "spec.values")
+        usable = PackageSpec.model_validate_json(json.dumps(spec))
+    except (ValidationError, limits.OverLimit) as error:
+        invalid = _faults_in(error)
+        kept = {key: spec[key] for key in ("deletionPolicy", "suspend") if key in spec}
+        usable = PackageSpec.model_validate(kept | _NOTHING)
+    if metadata["namespace"] == names.NAMESPACE:  # as an orphan, since no pod could destroy it
+        usable, invalid = PackageSpec.model_validate(_NOTHING), _MISPLACED
+    try:
+        status = PackageStatus.model_validate(whole.get("status") or {})
+    except ValidationError:
+        status = PackageStatus()
+    return PackageResource.model_validate(
+        {"metadata": lean, "spec": usable, "status": status}
+    ), invalid
+
+
+def _faults_in(error: ValidationError | limits.OverLimit) -> str:
+    if isinstance(error, limits.OverLimit):
+        return error.problems[0].summary
+    return "\n".join(
+        f"spec.{'.'.join(map(str, each['loc']))}: {each['msg'].removeprefix('Value error, ')}"
+        for each in error.errors()
+    )
+
+
+def _key(whole: Object) -> Key:
+    return whole["metadata"]["namespace"], whole["metadata"]["name"]
+
+
+def _all_dependants(name: str, peers: dict[str, Peer]) -> set[str]:
+    needy = [(other, peer.needs) for other, peer in peers.items() if peer.needs]
+    found, latest = set[str](), {name}
+    while latest := {other for other, needs in needy if not latest.isdisjoint(needs)} - found:
+        found |= latest
+    return found

@@ -1,0 +1,111 @@
+"""Prometheus's text format, and the server for it and for the probes."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import Any
+
+from dunnage.cluster.http_server import Listener
+from dunnage.crd.package import PodRun
+from dunnage.errors import DunnageError
+
+_BUCKETS = (5, 15, 30, 60, 120, 300, 600, 900, 1800, float("inf"))
+Page = Callable[[], tuple[bool, str]]
+"""Whether all is well, and the text."""
+
+
+def labels(**values: object) -> str:
+    """They are Kubernetes names and words of our own, so none needs escaping."""
+    return "{" + ",".join(f'{name}="{value}"' for name, value in values.items()) + "}"
+
+
+def family(name: str, kind: str, meaning: str, samples: Mapping[str, float] | float) -> str:
+    """`samples` are by what follows the name."""
+    found = samples if isinstance(samples, Mapping) else {"": samples}
+    lines = (f"{name}{rest} {value + 0}\n" for rest, value in found.items())
+    return f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{''.join(lines)}"
+
+
+def memory() -> str:
+    with suppress(OSError):
+        status = Path("/proc/self/status").read_text()
+        resident = int(status.partition("VmRSS:")[2].split()[0]) * 1024
+        return family("process_resident_memory_bytes", "gauge", "Resident memory.", resident)
+    return ""
+
+
+class RunCounters:
+    def __init__(self) -> None:
+        self._lock, self._errors = threading.Lock(), 0
+        self._runs, self._seconds = Counter[str](), Counter[str]()
+
+    def run_ended(self, run: PodRun, outcome: str) -> None:
+        now = datetime.now(UTC)
+        seconds = max(round((now - (run.started or now)).total_seconds()), 0)
+        with self._lock:
+            self._runs[labels(purpose=run.purpose, outcome=outcome)] += 1
+            for bound in _BUCKETS:
+                bucket = labels(purpose=run.purpose, le=str(bound).replace("inf", "+Inf"))
+                self._seconds[f"_bucket{bucket}"] += seconds <= bound
+            self._seconds[f"_sum{labels(purpose=run.purpose)}"] += seconds
+            self._seconds[f"_count{labels(purpose=run.purpose)}"] += 1
+
+    def failed(self) -> None:
+        with self._lock:
+            self._errors += 1
+
+    def text(self) -> str:
+        with self._lock:
+            return (
+                family("dunnage_runs_total", "counter", "Runs that have ended.", self._runs)
+                + family("dunnage_run_seconds", "histogram", "How long they took.", self._seconds)
+                + family("dunnage_errors_total", "counter", "Its own failures.", self._errors)
+            )
+
+
+class _MetricsServer(Listener):
+    def __init__(self, host: str, port: int, pages: Mapping[str, Page]) -> None:
+        self.pages = pages
+        super().__init__(host, port, _MetricsHandler)
+
+
+class _MetricsHandler(BaseHTTPRequestHandler):
+    server: _MetricsServer
+    timeout = 10
+
+    def do_GET(self) -> None:
+        page = self.server.pages.get(self.path.partition("?")[0])
+        well, text = page() if page else (False, f"Try {', '.join(self.server.pages)}.\n")
+        with suppress(OSError):
+            self.send_response(200 if well else 503 if page else 404)
+            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+            self.send_header("Content-Length", str(len(text.encode())))
+            self.end_headers()
+            self.wfile.write(text.encode())
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Probes would fill the log."""
+
+
+@contextmanager
+def serving(host: str, port: int, pages: Mapping[str, Page]) -> Iterator[int]:
+    """Yields the port. An empty `host` is every address."""
+    try:
+        server = _MetricsServer(host, port, pages)
+    except OSError as error:
+        raise DunnageError(
+            f"cannot serve on port {port}: {error.strerror or error}",
+            remedy="Choose another place with --address and --port.",
+        ) from None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield server.server_address[1]
+    finally:
+        server.shutdown()
+        server.server_close()

@@ -1,0 +1,71 @@
+"""The objects that run the controller, and the roles that go with the Package resource."""
+
+from __future__ import annotations
+
+from dunnage.cluster.client import Object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.system_workloads import RBAC, SystemWorkload
+from dunnage.cluster.zarf import state
+from dunnage.crd import names, rbac
+from dunnage.crd.names import CONTROLLER, NAMESPACE
+
+SERVER = SystemWorkload(CONTROLLER)
+_READING = ["get", "list", "watch"]
+
+
+def surroundings() -> list[Object]:
+    ports = [{"name": "metrics", "port": rbac.PORT, "targetPort": "metrics"}]
+    return [
+        SERVER.own("v1", "ServiceAccount"),
+        *SERVER.granted(rbac.ANYWHERE),
+        *SERVER.granted(rbac.AT_HOME, NAMESPACE),
+        *SERVER.granted(rbac.IN_ZARF, state.NAMESPACE),
+        _aggregated("view", ["view"], _READING),
+        _aggregated("edit", ["edit", "admin"], [*_READING, "create", "update", "patch", "delete"]),
+        SERVER.own("v1", "Service", spec={"selector": SERVER.selector, "ports": ports}),
+    ]
+
+
+def deployment(image: str, replicas: int = 1, concurrency: int | None = None) -> Object:
+    """`image` is also that of the pods which it starts."""
+    limit = [f"--concurrency={concurrency}"] if concurrency else []
+    container = {
+        "name": "controller",
+        "image": image,
+        "args": ["controller", "run", f"--image={image}", *limit],
+        "ports": [{"name": "metrics", "containerPort": rbac.PORT}],
+        "resources": {"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
+    }
+    health, readiness = ({"path": path, "port": "metrics"} for path in ("/healthz", "/readyz"))
+    return SERVER.deployment(replicas, container, health=health, readiness=readiness)
+
+
+def concurrency_of(running: Object) -> int | None:
+    for argument in running["spec"]["template"]["spec"]["containers"][0].get("args", ()):
+        flag, _, number = argument.partition("=")
+        if flag == "--concurrency" and number.isdecimal():
+            return int(number)
+    return None
+
+
+def chart_rights(account: str, namespace: str, target: str) -> Object:
+    """Lets an account of `namespace` administer `target`. A chart may well hold Roles."""
+    name = f"{account}-charts" + (f"-from-{namespace}" if target != namespace else "")
+    return {
+        "apiVersion": f"{RBAC}/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": name, "namespace": target, "labels": dict(MANAGED_BY_DUNNAGE)},
+        "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
+    }
+
+
+def _aggregated(name: str, into: list[str], verbs: list[str]) -> Object:
+    """Nobody but the controller is given the status, which says what an approval is for."""
+    labels = SERVER.labels | {f"{RBAC}/aggregate-to-{each}": "true" for each in into}
+    return {
+        "apiVersion": f"{RBAC}/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": f"dunnage-packages-{name}", "labels": labels},
+        "rules": [{"apiGroups": [names.GROUP], "resources": [names.PLURAL], "verbs": verbs}],
+    }

@@ -1,0 +1,40 @@
+"""What the controller may do, and what it and its installer have to spell alike."""
+
+from __future__ import annotations
+
+from dunnage.cluster.system_workloads import RBAC, rule
+
+LEASE = "dunnage-controller"
+"""In the controller's own namespace."""
+PORT = 8080
+"""Of /healthz, /readyz and /metrics, over plain HTTP."""
+RUNNER = "dunnage-runner"
+"""The service account, Role and RoleBinding that a namespace gets if it has none."""
+REGISTRY_SECRET = "dunnage-registry"
+
+ANYWHERE = [
+    rule("dunnage.dev", "packages", "get list watch patch"),
+    rule("dunnage.dev", "packages/status", "patch update"),
+    rule("", "pods", "get list watch create patch delete"),
+    rule("", "events", "create"),
+    rule("", "namespaces", "get", "kube-system"),  # its UID tells this cluster from others
+    rule("", "services", "list"),  # any of them may be behind the registry's node port
+    # A server-side apply names what it creates, so even that right is for these names only.
+    rule("", "secrets", "create patch", REGISTRY_SECRET),
+    rule("", "serviceaccounts", "get create patch", RUNNER),
+    rule(RBAC, "roles", "create patch escalate bind", RUNNER),
+    rule(RBAC, "rolebindings", "create patch", RUNNER),
+]
+"""The rules of its ClusterRole."""
+
+AT_HOME = [
+    rule("coordination.k8s.io", "leases", "create"),
+    rule("coordination.k8s.io", "leases", "get update", LEASE),
+]
+"""The rules of a Role in its own namespace."""
+
+IN_ZARF = [
+    rule("", "secrets", "get", "zarf-state"),
+    rule("", "services", "get", "zarf-docker-registry"),
+]
+"""The rules of a Role in the namespace `zarf`."""

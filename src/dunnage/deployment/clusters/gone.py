@@ -1,0 +1,87 @@
+"""`remove --cluster-gone`: what went with a cluster is forgotten, and the rest is destroyed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from dunnage.cluster.target import ClusterTarget
+from dunnage.deployment.clusters.select import cluster_of, describe
+from dunnage.deployment.session import Session
+from dunnage.errors import DunnageError
+from dunnage.protocol.changes import Change, NodePlan
+from dunnage.protocol.steps import Planned
+from dunnage.state.records import NodeRecord
+
+_GONE = "gone with its cluster"
+_CLUSTER_RESOURCES = ("kubernetes_", "helm_", "kubectl_")
+
+
+def gone_with_cluster(session: Session, records: Collection[NodeRecord]) -> set[str]:
+    """The slots of those that leave nothing to destroy."""
+    if not session.options.get("cluster_gone"):
+        return set()
+    clusters = (each.provides or cluster_of(each) for each in records)
+    for cluster in {each.identity: each for each in clusters if each}.values():
+        _check_gone(session, cluster)
+    owners = {each.owner for each in records if each.in_cluster}
+    return {
+        each.slot
+        for each in records
+        # The actions of such a component would only fail to reach it.
+        if each.in_cluster
+        or (each.fleeting and (each.owner in owners or _awaits_cluster(each)))
+        or _only_in_cluster(each)
+    }
+
+
+def plan_to_forget(record: NodeRecord) -> Planned:
+    changes = tuple(
+        Change(address=each.address, type=each.type, action="forget", reason=_GONE)
+        for each in record.resources
+    )
+    plan = NodePlan(
+        node=record.name, kind=record.kind, layer=record.layer, destroy=True, changes=changes
+    )
+    return Planned(plan=plan, effect=_GONE)
+
+
+def is_plan_to_forget(planned: Planned) -> bool:
+    return planned.effect == _GONE
+
+
+def _awaits_cluster(record: NodeRecord) -> bool:
+    return bool(record.desired.context and record.desired.context.awaits)
+
+
+def _only_in_cluster(record: NodeRecord) -> bool:
+    made = [each.type.startswith(_CLUSTER_RESOURCES) for each in record.resources]
+    return bool(record.desired.cluster and made and all(made))
+
+
+def _ask(session: Session, cluster: ClusterTarget) -> None:
+    try:
+        session.reach(cluster)
+    except DunnageError:
+        flags = session.options.get("kubeconfig") or session.options.get("context")
+        if not (flags and cluster.provider):
+            raise
+        session.provided.probe(cluster)
+
+
+def _check_gone(session: Session, cluster: ClusterTarget) -> None:
+    from dunnage.cluster.connect import ClusterUnreachable
+
+    try:
+        _ask(session, cluster)
+    except ClusterUnreachable as error:
+        if error.status in (401, 403):
+            summary = "a cluster still answers at its address, so it may not be gone"
+            raise DunnageError.of([replace(error.problems[0], summary=summary)]) from error
+        return
+    except DunnageError:
+        return  # another cluster has its address, or its kubeconfig went with it
+    raise DunnageError(
+        f"the cluster {describe(cluster)} is not gone: it answers",
+        remedy="Leave out --cluster-gone, so that what is in it is removed too.",
+    )

@@ -1,0 +1,58 @@
+"""In which cluster and namespace a node's `secretKeyRef`s are read."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.pods import NAMESPACE
+from dunnage.deployment.clusters.select import named_cluster
+from dunnage.deployment.graph import Node
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.protocol.secret_env import in_pod, own_place, references_in
+from dunnage.state.records import Desired, RunsOn, SecretPlace
+
+if TYPE_CHECKING:
+    from dunnage.deployment.session import Session
+
+
+def reads_secrets(node: Node) -> bool:
+    """From a cluster that has to be found. A pod has its own."""
+    return bool(references_in(node.part.settings)) and not in_pod()
+
+
+def secret_place(
+    node: Node, cluster: ClusterTarget | None, runner: RunsOn | None
+) -> SecretPlace | None:
+    if not references_in(node.part.settings):
+        return None
+    if in_pod():
+        return own_place()
+    namespace = runner.settings.get("namespace", NAMESPACE) if runner else NAMESPACE
+    return SecretPlace(cluster=cluster, namespace=namespace) if cluster else None
+
+
+def check_secrets(node: Node, desired: Desired) -> None:
+    """Before any change, since a node that waits for others is planned only at its turn."""
+    if not (place := desired.secret_place):
+        return
+    from dunnage.cluster.connect import connect
+    from dunnage.cluster.pods.start_failures import lack_of
+
+    cluster = connect(place.cluster)
+    problems: list[Problem] = []
+    for name, reference in references_in(desired.settings).items():
+        if problem := lack_of(cluster, place.namespace, reference):
+            location = desired.locations.get(f"{node.kind}.env.{name}")
+            problems += DunnageError.of([problem]).about(location=location).problems
+    raise_errors(problems)
+
+
+def reached_again(session: Session, place: SecretPlace | None) -> SecretPlace | None:
+    """A recorded place, by this run's way to its cluster."""
+    if not place or in_pod():
+        return place
+    if place.cluster.kubeconfig:
+        return place.model_copy(update={"cluster": session.reach(place.cluster)})
+    # A pod recorded it, and knew no way there from outside.
+    return place.model_copy(update={"cluster": named_cluster(session.options)})

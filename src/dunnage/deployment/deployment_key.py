@@ -1,0 +1,94 @@
+"""The public key that a deployment remembers, and the packages that may be deployed over it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from dunnage.archive.manifest import MANIFEST_ENTRY
+from dunnage.archive.package import BuiltPackage
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Note, Warned, ignore
+from dunnage.packager.options import Options
+from dunnage.packager.verify_signature import is_signed
+from dunnage.state.records import DeploymentRecord
+
+_IN_A_PACKAGE = "In a Package resource, these are spec.source.verify and spec.source.skipVerify."
+
+
+def check_deployment_key(
+    package: BuiltPackage, record: DeploymentRecord | None, options: Options
+) -> None:
+    """Refuse a package that is signed and unverified, or that the remembered key did not sign.
+
+    Call it once the records are read, and before any of the package runs.
+    """
+    checked, emit = package.verification, options.get("on_event", ignore)
+    remembered = record.verified_by if record else None
+    if record and remembered and checked.key != remembered:
+        if options.get("keep_key") or not (checked.key or checked.skipped):
+            _check_remembered(package, record.name, remembered, options)
+            package.verification = replace(checked, key=remembered)
+            emit(Note(text=f"The signature matches the key that {record.name} remembers"))
+        elif checked.key:
+            emit(Note(text=f"The given key replaces the one that {record.name} remembers"))
+        else:
+            summary = f"{checked.source} was not checked against the key of {record.name}"
+            remedy = "The deployment still remembers that key for later packages."
+            emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+    elif not (checked.key or checked.skipped) and is_signed(package.contents):
+        _check_without_key(package, record, options)
+
+
+def key_to_remember(package: BuiltPackage, before: DeploymentRecord | None) -> str | None:
+    """The `verified_by` of the record after `package` is deployed. Only a key replaces a key."""
+    checked, remembered = package.verification, before.verified_by if before else ""
+    is_unchanged = before is not None and before.package.digest == package.digest
+    return checked.key or (remembered if is_unchanged else remembered or "")
+
+
+def _check_remembered(package: BuiltPackage, name: str, key: str, options: Options) -> None:
+    from dunnage.archive import keys, signatures
+
+    public_key, source = keys.parse_public(key, f"the key of {name}"), package.verification.source
+    if not is_signed(package.contents):
+        fault = f"{source} is not signed"
+    elif not signatures.is_signed_by(package.contents, public_key, source):
+        fault = f"the signature of {source} does not match it"
+    else:
+        return
+    raise DunnageError(
+        f"{name} was deployed from a package verified with a key, and {fault}",
+        detail=f"The deployment remembers the key {signatures.fingerprint(public_key)}.",
+        remedy=_remedy(
+            "Get a package signed with that key. If the key has changed, give the new one with "
+            "--key. --verify never skips the check for one command.",
+            options,
+        ),
+    )
+
+
+def _check_without_key(
+    package: BuiltPackage, record: DeploymentRecord | None, options: Options
+) -> None:
+    from dunnage.archive.signatures import check_unaltered
+
+    source = package.verification.source
+    check_unaltered(package.contents, source)
+    # Zarf only warns. So does a deployment that runs this very package and has no verdict on it.
+    zarf_spelling = (
+        options.get("zarf_spelling") and MANIFEST_ENTRY not in package.contents.checksums
+    )
+    is_running = record and record.verified_by is None and record.package.digest == package.digest
+    remedy = "Give its author's public key with --key, or skip the check with --verify never."
+    if not (zarf_spelling or is_running):
+        raise DunnageError(
+            f"{source} is signed, and no key was given to check it",
+            remedy=_remedy(remedy, options),
+        )
+    summary = "the package is signed, and its signature was not checked"
+    warning = Problem(summary, remedy=_remedy(remedy, options), severity="warning")
+    options.get("on_event", ignore)(Warned(problem=warning))
+
+
+def _remedy(for_flags: str, options: Options) -> str:
+    return f"{for_flags} {_IN_A_PACKAGE}" if options.get("confined") else for_flags

@@ -1,0 +1,287 @@
+"""Giving a step the real values of its placeholders, and keeping them out of its result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, cast
+
+from dunnage import host
+from dunnage.definition.placeholders import (
+    Placeholder,
+    as_placeholder,
+    fill,
+    fill_text,
+    holds_placeholder,
+    placeholders_in,
+)
+from dunnage.definition.variables import VariableValue
+from dunnage.deployment.ephemeral.values import MissingValue
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.events import Warned
+from dunnage.process.redaction import MASK, Redactor
+from dunnage.protocol.steps import Applied, Planned, Step, StepResult, Verb
+from dunnage.state.leaves import only_leaves
+from dunnage.state.records import Desired, NodeRecord, Output
+
+if TYPE_CHECKING:
+    from dunnage.deployment.session import Session
+
+_IN_MEMORY = b"not stored; made by: "
+_RESOLVED = ("settings", "inputs", "values")
+_CHANGING = ("apply", "destroy", "failed-apply", "failed-destroy")
+_NOT_GIVEN = "it needs a value that is never stored"
+ValueOf = Callable[[Placeholder], Any]
+
+
+def made_by(planned: Planned) -> Verb | None:
+    """The verb that made a plan whose artifact may not be stored, or None for any other plan."""
+    artifact = planned.artifact
+    is_held = artifact.startswith(_IN_MEMORY)
+    return cast("Verb", artifact.removeprefix(_IN_MEMORY).decode()) if is_held else None
+
+
+class Revealer:
+    """Stands between the session and its runners. Only what lies beyond it sees real values."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._values = session, session.ephemeral
+        self._plans: dict[tuple[str, str], Planned] = {}
+        """Those that may not be stored, by slot and effect."""
+        self._told: set[str] = set()
+
+    def require(self, records: Iterable[NodeRecord]) -> None:
+        """Get the values that steps on these records need, or raise for all that are missing."""
+        problems: list[Problem] = []
+        for record in self._session.whole(records):
+            try:
+                self.desired(record.desired, record)
+            except MissingValue as error:
+                problems += error.problems
+        raise_errors(dict.fromkeys(problems))
+
+    def desired(self, desired: Desired, record: NodeRecord | None) -> Desired:
+        """With the values that it is seen to read."""
+        if not holds_placeholder(desired):
+            return desired
+        return self._with_values(self._without_unread(desired, lambda _: False), record)
+
+    def _with_values(self, desired: Desired, record: NodeRecord | None) -> Desired:
+        """It raises for all the values that are missing together."""
+        missing: list[Problem] = []
+
+        def value_of(placeholder: Placeholder) -> Any:
+            try:
+                return self._values.value_of(placeholder, record)
+            except MissingValue as error:
+                missing.extend(error.problems)
+                return ""
+
+        filled = self._filled(desired, value_of)
+        if missing:
+            raise MissingValue.of(dict.fromkeys(missing))
+        return filled
+
+    def run(self, step: Step, run: Callable[[Step], StepResult]) -> StepResult:
+        try:
+            revealed, used = self._revealed(step, everything=False)
+            result = run(revealed)
+            if result.planned and result.planned.plan.deferred == _NOT_GIVEN:
+                revealed, used = self._revealed(step, everything=True)
+                result = run(revealed)
+            if result.planned:
+                return result.model_copy(update={"planned": self._planned(step, used, result)})
+        except MissingValue as error:
+            return StepResult(problems=error.problems)
+        except DunnageError as error:
+            return StepResult(problems=error.about(node=step.node).problems)
+        if result.applied and step.previous and step.verb != "read-outputs":
+            applied = self.concealed(step.previous, result.applied, step.planned)
+            return result.model_copy(update={"applied": applied})
+        return result
+
+    def step(self, step: Step) -> Step:
+        """For a caller that runs it by itself."""
+        return self._revealed(step, everything=False)[0]
+
+    def concealed(
+        self, record: NodeRecord, applied: Applied, planned: Planned | None = None
+    ) -> Applied:
+        """A step's result as it may be recorded."""
+        update: dict[str, Any] = {}
+        if applied.outputs is not None and not holds_placeholder(applied.outputs):
+            foreseen = planned.outputs if planned else {}
+            unknown = {name for name, each in foreseen.items() if not as_placeholder(each.value)}
+            earlier = record.outputs | {n: each for n, each in foreseen.items() if n not in unknown}
+            self._values.learn_outputs(record.slot, applied.outputs)
+            secret = self._secret_outputs(applied.outputs, record.desired, applied.encrypted)
+            update["outputs"] = self._outputs(
+                record.slot, applied.outputs, secret, earlier, unknown
+            )
+        if applied.variables or applied.values:
+            from dunnage.deployment.ephemeral.set_by_actions import concealed_settings
+
+            update |= concealed_settings(self._values, record, applied)
+        return applied.model_copy(update=update)
+
+    def _revealed(self, step: Step, *, everything: bool) -> tuple[Step, Desired]:
+        """The step to run, and the part of its `desired` that it gets, still with placeholders."""
+        values, used, update = self._values, step.desired, dict[str, Any]()
+        if holds_placeholder(step.desired):
+            if step.verb == "explain":
+                return step.model_copy(update={"desired": self._filled(used, lambda _: MASK)}), used
+            if not everything:  # a script may read any variable, so it gets all that are at hand
+                changing = step.verb in _CHANGING
+                used = self._without_unread(used, lambda each: changing and values.is_at_hand(each))
+            update["desired"] = self._with_values(used, step.previous)
+            left_out = step.desired.variables.keys() - used.variables.keys()
+            update["unknown"] = dict.fromkeys(left_out, _NOT_GIVEN) | step.unknown
+            if step.verb == "plan-destroy":
+                self._warn_of_unread(step.desired.variables[name] for name in sorted(left_out))
+        if step.previous and holds_placeholder(step.previous):
+            update["previous"] = self._as_far_as_known(step.previous)
+        if step.planned and step.verb in _CHANGING and made_by(step.planned):
+            if not (whole := self._plans.get((step.slot, step.planned.effect))):
+                raise DunnageError(
+                    "its plan no longer fits: what it reads has changed since the plan was made",
+                    remedy="Plan again.",
+                )
+            update["planned"] = whole.model_copy(update={"plan": step.planned.plan})
+        if values.masks:
+            desired = update.get("desired", step.desired)
+            secrets = (*desired.secrets, *values.masks)
+            update["desired"] = desired.model_copy(update={"secrets": secrets})
+        return step.model_copy(update=update), used
+
+    def _warn_of_unread(self, variables: Iterable[VariableValue]) -> None:
+        """A secret that feeds no engine and that nothing names may serve an outside script."""
+        for each in placeholders_in(list(variables)):
+            is_unread = each.origin == "variable" and not each.engine_name
+            if is_unread and each.name not in self._told and not self._values.is_at_hand(each):
+                self._told.add(each.name)
+                summary = f"{each.name} is never stored, so commands find it unset"
+                remedy = f"If a script of the removal reads it, add `--set {each.name}=…`."
+                self._session.emit(Warned(problem=Problem(summary, "", remedy, severity="warning")))
+
+    def _planned(self, step: Step, used: Desired, result: StepResult) -> Planned:
+        planned = whole = cast("Planned", result.planned)
+        secret = self._secret_outputs(planned.outputs, used, planned.encrypted)
+        if step.verb != "plan-destroy" and not planned.plan.deferred:
+            changed = {re.split(r"[.\[]", each.path)[0] for each in planned.plan.outputs}
+            earlier = step.previous.outputs if step.previous else {}
+            if any(as_placeholder(earlier.get(n, Output()).value) for n in changed & secret):
+                # The plans of its consumers show the old value.
+                before = self._values.read_outputs(step.slot)
+                self._values.mask(*(before[n].value for n in secret & before.keys()))
+            self._values.learn_outputs(step.slot, planned.outputs)
+            outputs = self._outputs(step.slot, planned.outputs, secret, earlier, changed)
+        else:
+            outputs = {name: each for name, each in planned.outputs.items() if name not in secret}
+        left_out = {name.upper() for name in planned.ephemeral}
+        named = (*used.inputs.items(), *used.variables.items())
+        given = [value for name, value in named if name.upper() not in left_out]
+        in_plan = holds_placeholder([used.settings, used.values, used.upstream, given])
+        update: dict[str, Any] = {"outputs": outputs}
+        if planned.encrypted or planned.holds_ephemeral or in_plan:
+            self._plans[step.slot, planned.effect] = whole
+            artifact = _IN_MEMORY + step.verb.encode() if planned.artifact else b""
+            update |= {"artifact": artifact, "products": {}, "secrets": ()}
+        elif left_out and planned.secrets:
+            ephemeral = Redactor(self._values.masks)
+            update["secrets"] = tuple(
+                each for each in planned.secrets if not ephemeral.reveals(each)
+            )
+        return planned.model_copy(update=update)
+
+    def _secret_outputs(
+        self, outputs: dict[str, Output], desired: Desired, encrypted: bool
+    ) -> set[str]:
+        """Those of encrypted state, and those that repeat a value which is not stored."""
+        sensitive = {n: each for n, each in outputs.items() if each.sensitive}
+        if encrypted or not sensitive:
+            return {name for name, each in sensitive.items() if each.value is not None}
+        given = filter(self._values.is_at_hand, placeholders_in(desired))
+        known = Redactor(map(self._values.value_of, given))
+        return {name for name, each in sensitive.items() if known.reveals(each.value)}
+
+    def _outputs(
+        self,
+        slot: str,
+        outputs: dict[str, Output],
+        secret: set[str],
+        earlier: dict[str, Output],
+        changed: Iterable[str],
+    ) -> dict[str, Output]:
+        concealed = dict(outputs)
+        for name in secret:
+            before = as_placeholder(earlier.get(name, Output()).value)
+            version = before.version + (name in changed) if before else 0
+            flag = re.sub(r"\W", "_", f"{slot}_{name}").upper()
+            placeholder = Placeholder(
+                "output", (self._session.name, slot, name), flag, version=version
+            )
+            concealed[name] = Output(value=str(placeholder), sensitive=True)
+        return concealed
+
+    def _without_unread(self, desired: Desired, wanted: Callable[[Placeholder], bool]) -> Desired:
+        """A template is offered every variable and value, and needs only those that it names."""
+        if desired.context is None:
+            return desired
+        from dunnage.deployment.ephemeral.trace import overlap
+        from dunnage.deployment.variable_mentions import mentions_in_settings, mentions_in_tar
+
+        named, content = mentions_in_settings(desired.settings), self._session.content
+        if desired.content and content.has(desired.content.digest):
+            named |= mentions_in_tar(content.path(desired.content.digest))
+
+        def is_wanted(value: Any) -> bool:
+            return all(map(wanted, placeholders_in(value)))
+
+        def keeps_value(path: tuple[str, ...]) -> bool:
+            leaf: Any = desired.values
+            for key in path:
+                leaf = leaf[key]
+            return is_wanted(leaf) or any(overlap(path, each) for each in named.values)
+
+        variables = {
+            name: each
+            for name, each in desired.variables.items()
+            if named.has_variable(name) or is_wanted(each)
+        }
+        update = {
+            "variables": variables,
+            "inputs": {name: each for name, each in desired.inputs.items() if is_wanted(each)},
+            "values": only_leaves(desired.values, keeps_value),
+        }
+        return desired.model_copy(update=update)
+
+    def _filled(self, desired: Desired, value_of: ValueOf) -> Desired:
+        update = {field: fill(getattr(desired, field), value_of) for field in _RESOLVED}
+        for field in ("variables", "constants"):
+            named: dict[str, VariableValue] = getattr(desired, field)
+            update[field] = {name: self._variable(each, value_of) for name, each in named.items()}
+        update["upstream"] = {
+            need: _filled_outputs(outputs, value_of) for need, outputs in desired.upstream.items()
+        }
+        update["secrets"] = fill(desired.secrets, self._if_at_hand)
+        return desired.model_copy(update=update)
+
+    def _variable(self, variable: VariableValue, value_of: ValueOf) -> VariableValue:
+        update = {"value": fill_text(variable.value, value_of)}
+        whole = as_placeholder(variable.value)
+        if whole and whole.is_file and update["value"] and self._values.is_at_hand(whole):
+            update["path"] = str(host.typed_path(self._values.given_text(whole)).absolute())
+        return variable.model_copy(update=update)
+
+    def _as_far_as_known(self, record: NodeRecord) -> NodeRecord:
+        desired = self._filled(record.desired, self._if_at_hand)
+        outputs = _filled_outputs(record.outputs, self._if_at_hand)
+        return record.model_copy(update={"desired": desired, "outputs": outputs})
+
+    def _if_at_hand(self, placeholder: Placeholder) -> Any:
+        at_hand = self._values.is_at_hand(placeholder)
+        return self._values.value_of(placeholder) if at_hand else str(placeholder)
+
+
+def _filled_outputs(outputs: dict[str, Output], value_of: ValueOf) -> dict[str, Output]:
+    return {n: o.model_copy(update={"value": fill(o.value, value_of)}) for n, o in outputs.items()}

@@ -1,0 +1,115 @@
+"""Tracing ephemeral inputs back to the variables and values that feed them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from dunnage.archive.package import BuiltPackage
+from dunnage.definition.consumed_outputs import part_at
+from dunnage.definition.document import KeyPath
+from dunnage.definition.references import Reference, split_text, texts_with_references
+from dunnage.errors import DunnageError
+from dunnage.packager.nested import PackageTree
+from dunnage.protocol.kind import Part
+
+
+@dataclass
+class Traced:
+    """What must not be stored of one package. Each maps to the input that it is, if any."""
+
+    variables: dict[str, str] = field(default_factory=dict)
+    constants: dict[str, str] = field(default_factory=dict)
+    values: dict[tuple[str, ...], str] = field(default_factory=dict)
+    inputs: dict[str, set[str]] = field(default_factory=dict)
+    """The names of each component's ephemeral inputs."""
+
+    def covers_value(self, path: KeyPath) -> bool:
+        return any(overlap(path, each) for each in self.values)
+
+    def add(self, written: Any, feeds: str) -> None:
+        for reference in references_in(written):
+            is_whole = isinstance(written, str) and written.strip("${} ") == reference.text
+            feeds = (
+                feeds if is_whole and (reference.root == "values" or not reference.path[1:]) else ""
+            )
+            if reference.root == "values":
+                self.values.setdefault(tuple(map(str, reference.path)), feeds)
+            elif reference.root in ("vars", "constants"):
+                names = self.variables if reference.root == "vars" else self.constants
+                names.setdefault(str(reference.path[0]), feeds)
+
+
+def ephemeral_inputs(package: BuiltPackage) -> Traced:
+    """The variables and values of a package that must never be stored."""
+    top = PackageTree(package)
+    parts = [
+        (member, component.name, part)
+        for member in top.with_inner()
+        for component in member.components.values()
+        for _, part in member.parts(component)
+    ]
+    return trace(top, parts)[top]
+
+
+def trace(
+    top: PackageTree, parts: list[tuple[PackageTree, str, Part]]
+) -> dict[PackageTree, Traced]:
+    """For each package in the tree, given every part with its package and component."""
+    members = list(top.with_inner())
+    found = {member: Traced() for member in members}
+    for member, component, part in parts:
+        for name in sorted(part.ephemeral):
+            if not _through_input(found[member], member, component, name, name):
+                found[member].variables.setdefault(name.upper(), name)
+        for path in part.ephemeral_settings:
+            written = part_at(part.settings, path, None)
+            found[member].add(written, str(path[-1]).removeprefix("TF_VAR_"))
+    for member in reversed(members):  # each comes after the one that holds it
+        if member.outer and member.holder and member.nesting:
+            outer = found[member.outer]
+            for name, feeds in found[member].variables.items():
+                _through_input(outer, member.outer, member.holder.name, name, feeds)
+            for path, feeds in found[member].values.items():
+                outer.add(_written_at(member.nesting.values, path), feeds)
+    return found
+
+
+def references_in(written: Any) -> Iterator[Reference]:
+    for _, text in texts_with_references(written):
+        with suppress(DunnageError):  # it is the user's own text, or is reported elsewhere
+            yield from (each for each in split_text(text) if isinstance(each, Reference))
+
+
+def overlap(one: KeyPath, other: KeyPath) -> bool:
+    """Whether one path lies within the other."""
+    return all(str(a) == str(b) for a, b in zip(one, other, strict=False))
+
+
+def as_variable(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
+def _through_input(
+    traced: Traced, member: PackageTree, component: str, name: str, feeds: str
+) -> bool:
+    inputs = member.components[component].inputs
+    matching = [each for each in inputs if as_variable(each) == as_variable(name)]
+    for each in matching:
+        traced.inputs.setdefault(component, set()).add(each)
+        traced.add(inputs[each], feeds)
+    return bool(matching)
+
+
+def _written_at(values: Any, path: tuple[str, ...]) -> Any:
+    """What is written for a path, which a reference may give at any level above it."""
+    for index, key in enumerate(path):
+        if isinstance(values, str) and values.rstrip().endswith("}}") and "${{ values" in values:
+            steps = "".join(f"['{each}']" for each in path[index:])
+            return f"{values.rstrip().removesuffix('}}').rstrip()}{steps} }}}}"
+        if not isinstance(values, dict):
+            break
+        values = values.get(key)
+    return values

@@ -1,0 +1,180 @@
+"""A plan in a file, bound to the package, inputs and state that it was made from."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Literal
+
+from dunnage import disk, formats, limits
+from dunnage.definition.placeholders import holds_placeholder
+from dunnage.deployment.ephemeral.steps import made_by
+from dunnage.deployment.plan import ExecutablePlan, gather, plan_node, ready_for_removal
+from dunnage.deployment.resolve import Resolver
+from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
+from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.protocol.steps import Planned
+from dunnage.state.leaves import only_leaves
+
+_KIND = "DunnagePlan"
+
+
+class SavedPlan(Frozen):
+    kind: str = _KIND
+    format: int = formats.PLAN
+    request: DeployRequest
+    workspaces: Path
+    """An engine's plan may hold absolute paths below this."""
+    records: dict[str, str]
+    states: dict[str, str]
+    proposal: ExecutablePlan
+    retarget: bool = False
+    layer_stores: dict[str, str] = {}
+    move_in: bool = True
+    runner: Literal["pod", "local"] | None = None
+    has_placeholders: bool = False
+    """Its fingerprints are of inputs that leave out ephemeral values and other layers' secrets."""
+
+
+def save_plan(path: Path, resolver: Resolver, proposal: ExecutablePlan) -> None:
+    saved = SavedPlan(
+        request=resolver.request,
+        workspaces=resolver.session.workspaces,
+        records=_record_versions(resolver),
+        states=state_versions(resolver, proposal),
+        proposal=proposal,
+        retarget=resolver.session.options.get("retarget", False),
+        layer_stores=resolver.session.ledger.placement.chosen,
+        move_in=resolver.session.ledger.placement.move_in,
+        runner=resolver.session.options.get("runner"),
+        has_placeholders=True,
+    )
+    disk.write_private(path, saved.model_dump_json().encode())
+
+
+def read_plan(path: Path) -> SavedPlan:
+    remedy = "Make one with `dunnage plan PKG --out FILE`."
+    if not path.is_file():
+        raise DunnageError(f"the plan {path} does not exist", remedy=remedy)
+    raw = limits.read_file(path, limits.MAX_STATE)
+    try:
+        if limits.load_json(raw, str(path))["kind"] != _KIND:  # a record has a format too
+            raise ValueError("it is of another kind")
+        return formats.parse(SavedPlan, raw, f"the plan {path}")
+    except (ValueError, KeyError, TypeError) as error:
+        raise DunnageError(f"{path} is not a saved plan, or is damaged", remedy=remedy) from error
+
+
+def check_request(saved: SavedPlan, given: DeployRequest) -> None:
+    """The plan has its own flags. Any that are repeated must agree with it."""
+    planned = saved.request
+    for name, value in given.variables.items():
+        is_ephemeral = holds_placeholder((planned.settled or {}).get(name))
+        if planned.variables.get(name) != value and not is_ephemeral:
+            raise _stale(f"it was made with another value of {name}")
+    ephemeral = [path for path, value in leaves_of(planned.values) if holds_placeholder(value)]
+    if ephemeral:  # they may differ, and may be the only ones that are repeated
+        given, planned = (
+            each.model_copy(
+                update={"values": only_leaves(each.values, lambda path: path not in ephemeral)}
+            )
+            for each in (given, planned)
+        )
+    for field in sorted(
+        DeployRequest.model_fields.keys() - {"variables", "pass_env", "value_files"}
+    ):
+        flag = "--layer" if field == "layers" else f"--{field.replace('_', '-')}"
+        if getattr(given, field) and getattr(given, field) != getattr(planned, field):
+            raise _stale(f"it was made with another {flag}")
+
+
+def check_package(saved: SavedPlan, digest: str) -> None:
+    planned = saved.proposal.plan.package
+    if planned.digest != digest:
+        raise _stale(
+            "it was made for another package", f"Planned: {planned.digest}\nGiven:   {digest}"
+        )
+
+
+def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
+    proposal = saved.proposal
+    if saved.workspaces != resolver.session.workspaces:
+        raise _stale("it was made with another DUNNAGE_HOME or store")
+    if saved.records != _record_versions(resolver):
+        raise _stale(f"{resolver.session.name} has been deployed or changed since")
+    ready_for_removal(
+        resolver.session, [resolver.session.ledger.nodes[s] for s in proposal.removals]
+    )
+    for name, planned in proposal.nodes.items():
+        resolver.outputs.planned(name, planned)
+        resolver.destinations.saved(resolver.nodes[name], planned)
+    again = {name for name, planned in proposal.nodes.items() if made_by(planned)}
+    for name, fingerprint in proposal.fingerprints.items():
+        node = resolver.nodes[name]
+        desired = resolver.resolve(node).desired
+        if desired.fingerprint() == fingerprint:
+            continue
+        is_concealed = (
+            node.part.ephemeral or holds_placeholder(desired) or resolver.secrets.are_apart
+        )
+        if saved.has_placeholders or not is_concealed:
+            raise _stale(f"the inputs of {name} have changed since")
+        again.add(name)
+    _plan_again(resolver, proposal, again)
+    for name, version in state_versions(resolver, proposal).items():
+        if saved.states.get(name) != version:
+            raise _stale(f"the state of {name} has changed since")
+
+
+def _plan_again(resolver: Resolver, proposal: ExecutablePlan, names: Collection[str]) -> None:
+    """Make the engines' plans that could not be saved. Each must do what the saved plan lists."""
+    session = resolver.session
+
+    def check(fresh: Planned | None, planned: Planned) -> None:
+        if not fresh or fresh.effect != planned.effect:
+            raise _stale(f"{planned.plan.node} would now do something else")
+
+    def plan_one(name: str) -> None:
+        node, follows = resolver.nodes[name], bool(resolver.graph[name])
+        fresh = plan_node(resolver, node, resolver.resolve(node), follows_others=follows)
+        check(fresh, proposal.nodes[name])
+
+    if names:
+        sources = {n: resolver.layout.sources_of(node) for n, node in resolver.nodes.items()}
+        gather(session, {name: sources[name] for name in sources if name in names}, plan_one)
+    for slot, planned in proposal.removals.items():
+        if made_by(planned):
+            step = session.recorded_step("plan-destroy", session.ledger.nodes[slot])
+            check(session.run_or_raise(step).planned, planned)
+
+
+def _record_versions(resolver: Resolver) -> dict[str, str]:
+    ledger = resolver.session.ledger
+    return {slot: ledger.version_of(slot) for slot in ledger.nodes}
+
+
+def state_versions(resolver: Resolver, proposal: ExecutablePlan) -> dict[str, str]:
+    session = resolver.session
+    steps = [
+        resolver.step("state-version", node, resolver.resolve(node), planned=proposal.nodes[name])
+        for name, node in resolver.nodes.items()
+        if not proposal.nodes[name].plan.deferred
+    ]
+    for slot, planned in proposal.removals.items():
+        record = session.ledger.nodes[slot]
+        steps.append(session.recorded_step("state-version", record, planned=planned))
+    by_name = {step.node: step for step in steps}
+    return gather(
+        session,
+        dict.fromkeys(by_name, ()),
+        lambda name: session.run_or_raise(by_name[name]).state_version or "",
+    )
+
+
+def _stale(reason: str, detail: str = "") -> DunnageError:
+    return DunnageError(
+        f"the saved plan is stale: {reason}",
+        detail=detail,
+        remedy="Nothing was changed. Make a new one with `dunnage plan PKG --out FILE`.",
+    )

@@ -1,0 +1,289 @@
+"""A package, a request and a deployment's records together: what each node is to become."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dunnage import host
+from dunnage.archive.content_store import Blob
+from dunnage.archive.package import BuiltPackage
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.pods import RunnerChoice
+from dunnage.definition.references import with_part
+from dunnage.definition.selection import left_out
+from dunnage.definition.variables import VariableValue
+from dunnage.deployment.clusters.per_node import Destinations
+from dunnage.deployment.clusters.secret_location import check_secrets, secret_place
+from dunnage.deployment.ephemeral.conceal import Concealer, ConcealingScopes
+from dunnage.deployment.ephemeral.values import MissingValue
+from dunnage.deployment.graph import Node, NodeGraph, holders
+from dunnage.deployment.input_origins import InputOrigins
+from dunnage.deployment.outputs import Outputs
+from dunnage.deployment.revisions import source_key
+from dunnage.deployment.session import Session
+from dunnage.deployment.stores.layer_secrets import LayerSecrets, open_layers
+from dunnage.deployment.stores.locate import check_not_in_shells_cluster
+from dunnage.deployment.tools import NodeTools, check_platform, for_platform
+from dunnage.deployment.variable_mentions import mentions_in_settings
+from dunnage.deployment.variables import as_zarf_sees_them
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.packager.nested import PackageTree
+from dunnage.packager.open import identify
+from dunnage.packager.request import DeployRequest, check_passed, passed_to
+from dunnage.process.environment import passed_on
+from dunnage.protocol.registry import kind_named
+from dunnage.protocol.steps import Step, Verb
+from dunnage.state.records import Context, Desired, RunsOn
+
+
+@dataclass(frozen=True)
+class Resolved:
+    desired: Desired
+    waiting: tuple[str, ...] = ()
+    """Why it cannot be planned yet. `desired` holds None for the values concerned."""
+    unknown: dict[str, str] = field(default_factory=dict)
+    unknown_values: str | None = None
+    problems: tuple[Problem, ...] = ()
+    """The references that lead nowhere, unless they were raised."""
+
+
+class Resolver:
+    def __init__(
+        self,
+        session: Session,
+        package: BuiltPackage,
+        request: DeployRequest,
+        renames: Sequence[tuple[str, str]] = (),
+    ) -> None:
+        self.session, self.package = session, package
+        self.request = request
+        """Once it is set up, with a placeholder for each ephemeral value."""
+        self.digests: set[str] = set()
+        self.id = identify(package)
+        check_passed(request.pass_env, package.definition.blocks)
+        layout = NodeGraph(PackageTree(package, request.connected), session.ledger, renames)
+        self.left_out: dict[str, str] = {}
+        self.owners = set(self._select(layout.top, request.components, request.layers))
+        if open_layers(session, layout, self.owners):
+            layout = NodeGraph(layout.top, session.ledger, renames)
+        self.layout, self.secrets = layout, LayerSecrets(session, layout, request)
+        self.graph = layout.graph(self.owners)
+        self.nodes = {name: layout.nodes[name] for name in self.graph}
+        deployed = [node.owner for node in layout.nodes.values() if node.previous]
+        present = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
+        self.order = layout.graph(self.owners | present)
+        """Like `graph`, with what is deployed and not selected too."""
+        dropped = [r for r in layout.dropped if not request.layers or r.layer in request.layers]
+        self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
+        """Parts that their component no longer has, and that leave nothing to destroy."""
+        self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
+        self.outputs = Outputs(layout.nodes, self.nodes, session.other)
+        self.ephemeral = Concealer(session, layout, self.secrets.unread)
+        request = self.ephemeral.completed(request, self.nodes.values())
+        self.request = self.ephemeral.request(request)
+        self.source = source_key(package.digest, self.secrets.for_digest(self.request))
+        self.scopes = ConcealingScopes(
+            layout, self.order, self.nodes, self.outputs, request, self.ephemeral
+        )
+        self._origins = InputOrigins(session, layout, self.scopes, self.outputs)
+        self.destinations = Destinations(session, layout, self.nodes)
+        self.programs = NodeTools(package, session)
+
+    def prepare(self, cluster: ClusterTarget | None = None) -> None:
+        """Find all that is missing, and only then unpack what the selected nodes need."""
+        session = self.session
+        if session.purpose == "dunnage rollback":
+            self.ephemeral.check_given(self.request)
+        if self.layout.providers:
+            check_not_in_shells_cluster(session.ledger, session.options)
+        self.destinations.choose(cluster)
+        problems, digests = list(self._absent_needs()), self.digests
+        for node in self.nodes.values():
+            try:
+                desired = session.revealer.desired(self.resolve(node).desired, node.previous)
+                raise_errors(kind_named(node.kind).check(desired, self._ambient(node, desired)))
+                check_secrets(node, desired)
+                digests |= desired.digests() - session.unneeded([desired])
+            except DunnageError as error:
+                is_shared = isinstance(error, MissingValue)  # once for all the nodes that need it
+                problems += (error if is_shared else error.about(node=node.owner)).problems
+        raise_errors(dict.fromkeys(problems))
+        session.ephemeral.reveal([self.request.variables[name] for name in self.secrets.unread])
+        session.keep(digests)
+        for member in self.layout.members:
+            if member.definition_blob.digest in digests:
+                session.content.add_bytes(member.package.contents.definition)
+        lacking = [digest for digest in digests if not session.content.has(digest)]
+        self.package.unpack(lacking, session.content, session.emit)
+
+    def resolve(self, node: Node, *, with_tools: bool = True, strict: bool = True) -> Resolved:
+        kind, part, member = kind_named(node.kind), node.part, node.member
+        scope = self.scopes.of(node)
+        given = self.scopes.given(member, node.component, part.stage, scope)
+        resolver = given.resolver
+        settings = self.ephemeral.settings(node, resolver)
+        for_inputs = len(resolver.waiting)
+        for path, written_at in kind.references(part.settings):
+            settings = with_part(settings, path, partial(resolver.resolve, path=written_at))
+        upstream = self.outputs.upstream_of(node, resolver)
+        problems = tuple(resolver.problems)
+        raise_errors(problems if strict else ())
+        variables, unknown = dict(scope.variables), dict(scope.unknown)
+        if kind.templated:
+            variables, unknown = as_zarf_sees_them(member, scope, given)
+            for name in self.scopes.secret_to_others(node, given) & variables.keys():
+                variables[name] = variables[name].model_copy(update={"sensitive": True})
+        withheld = {n: why for n, why in self.scopes.withheld.items() if unknown.get(n) == why}
+        for name, why in self.secrets.hidden_from(node, variables).items():
+            if name in variables and name not in given.variables:
+                del variables[name]
+                unknown |= {name: why} if kind.templated else {}
+                withheld[name] = why
+        if withheld and kind.templated and strict:
+            # A command would find it unset, and go on.
+            named = mentions_in_settings(part.settings).variables
+            raise_errors(Problem(why) for name, why in withheld.items() if name in named)
+        if part.variables is not None:
+            variables = {name: each for name, each in variables.items() if name in part.variables}
+            unknown = {name: why for name, why in unknown.items() if name in part.variables}
+        secrets = [*scope.secrets, *resolver.secrets]
+        secrets += (each.value for each in variables.values() if each.sensitive)
+        contents = member.package.contents
+        cluster, no_cluster_yet = self.destinations.of(node)
+        for_cluster = [no_cluster_yet] if no_cluster_yet else []
+        runner = self._runner(node)
+        platform = (
+            self.programs.pods_platform(node) if runner and runner.in_pod else host.this_platform()
+        )
+        carried = for_platform(platform, part.packed.carried)
+        desired = Desired(
+            settings=settings,
+            inputs=given.inputs,
+            upstream=upstream,
+            variables=variables,
+            constants=dict(scope.constants),
+            values=self.secrets.values_for(node, scope.values) if kind.templated else {},
+            context=self._context(node, cluster, given.strings) if kind.templated else None,
+            cluster=cluster if cluster and cluster.provider and not kind.templated else None,
+            secrets=tuple(secrets),
+            taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken, *self._origins.of(node)])),
+            pass_env=passed_to(node.name, self.request.pass_env),
+            secret_place=secret_place(node, cluster, runner),
+            content=member.package.component_tar(node.component.name),
+            entries={
+                name: Blob(digest=contents.checksums[name], size=contents.size(name))
+                for name in part.entries
+            },
+            packed=part.packed.model_copy(update={"carried": carried}),
+            tools=self.programs.tools(node, platform) if with_tools else (),
+            ignore_drift=tuple(rule for _, holder in holders(node) for rule in holder.ignore_drift),
+            runner=runner,
+            locations=self.ephemeral.locations(node),
+        )
+        if kind.templated:
+            waiting = for_cluster or resolver.waiting[for_inputs:]
+            return Resolved(desired, tuple(waiting), unknown, scope.unknown_values, problems)
+        # A variable that an action will set counts as given, and holds the node back until then.
+        placeholders = {name: VariableValue(value="null") for name in unknown}
+        desired = desired.model_copy(update={"variables": variables | placeholders})
+        waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values(), *for_cluster]))
+        return Resolved(desired, tuple(waiting), problems=problems)
+
+    def step(self, verb: Verb, node: Node, resolved: Resolved, **fields: Any) -> Step:
+        own = {
+            "node": node.name,
+            "kind": node.kind,
+            "previous": node.previous,
+            "desired": resolved.desired,
+            "inherited": self.programs.inherited(node, resolved.desired),
+            "unknown": resolved.unknown,
+            "unknown_values": resolved.unknown_values,
+            "reset_inputs": bool(self.session.options.get("reset_inputs")),
+        }
+        return self.session.step(verb, slot=node.slot, **(own | fields))
+
+    def _select(
+        self, member: PackageTree, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
+    ) -> Iterator[str]:
+        """The paths of the selected components."""
+        package = member.package.definition.package
+        check_platform(member.package)
+        if self.request.namespace and not package.metadata.allow_namespace_override:
+            raise DunnageError(
+                f"the package {package.metadata.name} does not allow --namespace",
+                location=member.package.definition.locate("metadata", "allowNamespaceOverride"),
+            )
+        reasons = left_out(package, patterns, layers)
+        self.left_out |= {member.prefix + name: reason for name, reason in reasons.items()}
+        for component in (each for each in package.components if each.name not in reasons):
+            yield member.prefix + component.name
+            if (inner := member.inner(component)) and inner.nesting:
+                yield from self._select(inner, inner.nesting.components)
+
+    def _context(self, node: Node, cluster: ClusterTarget | None, strings: set[str]) -> Context:
+        request, options = self.request, self.session.options
+        metadata = node.member.package.definition.package.metadata
+        provider = None if cluster else self.layout.provider_of.get(node.name)
+        return Context(
+            package=metadata.name,
+            component=node.component.name,
+            definition=node.member.definition_blob,
+            folder=request.folder,
+            cluster=cluster,
+            has_own_cluster=bool(self.layout.providers),
+            awaits=provider.slot if provider else "",
+            connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
+            namespace=request.namespace,
+            take_ownership=request.take_ownership,
+            force_conflicts=request.force_conflicts,
+            plain_http=options.get("plain_http", False),
+            insecure_skip_tls_verify=options.get("insecure_skip_tls_verify", False),
+            state_access=node.component.state_access,
+            string_variables=tuple(sorted(strings)),
+        ).model_copy(update=self.session.patience)
+
+    def _runner(self, node: Node) -> RunsOn | None:
+        if not kind_named(node.kind).runs_in_pods:
+            return None
+        provided = node.name in self.layout.provider_of
+        possible = provided or not self.layout.providers
+        written = _runner_keys(node)
+        return self.session.runners.choose(
+            written, node.previous, provided=provided, possible=possible
+        )
+
+    def _ambient(self, node: Node, desired: Desired) -> Mapping[str, str]:
+        """The variables that its engine may be passed. For a pod, it finds the cluster too."""
+        runners, runs_on = self.session.runners, desired.runner
+        if runs_on and runs_on.in_pod:
+            if node.name not in self.layout.provider_of:
+                runners.find_cluster()
+            return passed_on(os.environ, desired.pass_env)
+        if runs_on and runners.wants_pod(_runner_keys(node)):
+            runners.say_stays_here(node.name)
+        return os.environ
+
+    def _absent_needs(self) -> Iterator[Problem]:
+        for node in self.nodes.values():
+            member = node.member
+            for need in node.component.needs or ():
+                wanted = list(self.layout.below(member, member.components[need]))
+                absent = wanted and not any(each.previous for each in wanted)
+                if absent and member.prefix + need in self.left_out:
+                    yield Problem(
+                        f"it needs {need}, which is neither selected nor deployed",
+                        remedy=f"Select {need} too, or deploy it first.",
+                        location=member.links.uses[node.component.name][need],
+                        node=node.owner,
+                    )
+
+
+def _runner_keys(node: Node) -> list[RunnerChoice | None]:
+    """From its component outward."""
+    places = ((component, member.package.definition.package) for member, component in holders(node))
+    return [each.runner for place in places for each in place]

@@ -1,0 +1,289 @@
+"""Keeping what a deploy was made from, so that it can be made again without the archive."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+
+from dunnage import formats
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.package import BuiltPackage, RecordingContents
+from dunnage.definition.values import merge_values
+from dunnage.errors import DunnageError
+from dunnage.events import Emit
+from dunnage.frozen import Frozen
+from dunnage.packager.request import DeployRequest
+from dunnage.protocol.registry import block_models
+from dunnage.state.ledger import Ledger
+from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store
+from dunnage.state.placement.model import in_own_cluster
+from dunnage.state.records import digest_of
+from dunnage.state.stores.base import overwrite, read_stored
+from dunnage.state.stores.copy import write_checked
+
+REVISIONS_WITH_CONTENT = 5
+
+
+class RevisionSource(Frozen):
+    """A package and a request. It holds secrets."""
+
+    format: int = formats.RECORD
+    request: DeployRequest
+    definition: Blob
+    checksums: dict[str, str]
+    sizes: dict[str, int]
+    digests: tuple[str, ...]
+    """The blobs that the deploy used, which are in the content store."""
+    layers: tuple[str, ...] = ()
+    """Those that it deployed, lowest first. It is kept in the first store that one of them has."""
+    secrets_in: tuple[str, ...] = ()
+    """The layers that keep the secrets which they read, each as the source `KEY.LAYER`."""
+
+
+class _Pointer(Frozen):
+    """What the main store knows of a source, wherever that is."""
+
+    format: int = formats.RECORD
+    kept_in: str = ""
+    digests: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+
+
+class _StoredContents:
+    def __init__(self, source: RevisionSource, content: ContentStore) -> None:
+        self._source, self._content = source, content
+        self.checksums = source.checksums
+        self.definition = self._bytes(source.definition.digest)
+
+    def size(self, name: str) -> int:
+        return self._source.sizes.get(name) or len(self.read(name))
+
+    def read(self, name: str) -> bytes:
+        return self._bytes(self.checksums[name])
+
+    def provenance(self, name: str) -> bytes | None:
+        return None
+
+    def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
+        if not all(content.has(self.checksums[name]) for name in names):
+            raise _gone()
+
+    def verify(self, emit: Emit) -> None:
+        """Each blob was checked on its way into the store."""
+
+    def _bytes(self, digest: str) -> bytes:
+        if not self._content.has(digest):
+            raise _gone()
+        return self._content.path(digest).read_bytes()
+
+
+def source_key(package_digest: str, request: DeployRequest) -> str:
+    return digest_of([package_digest, request.model_dump(mode="json")])[:24]
+
+
+def describe_source(
+    noting: RecordingContents, request: DeployRequest, used: Iterable[str], layers: Iterable[str]
+) -> RevisionSource:
+    definition = hashlib.sha256(noting.definition).hexdigest()
+    digests = {definition, *used, *(noting.checksums[name] for name in noting.small)}
+    return RevisionSource(
+        request=request,
+        definition=Blob(digest=definition, size=len(noting.definition)),
+        checksums=dict(noting.checksums),
+        sizes=dict(sorted(noting.sizes.items())),
+        digests=tuple(sorted(digests)),
+        layers=tuple(layers),
+    )
+
+
+def save_source(
+    ledger: Ledger,
+    content: ContentStore,
+    key: str,
+    source: RevisionSource,
+    noting: RecordingContents,
+    secrets: Mapping[str, DeployRequest],
+) -> None:
+    """`secrets` has, by layer, the part of the request that only that layer's store may hold."""
+    for data in (noting.definition, *noting.small.values()):
+        content.add_bytes(data)
+    for layer, request in secrets.items():
+        bare = {"checksums": {}, "sizes": {}, "digests": (), "layers": (layer,)}
+        _save(ledger, f"{key}.{layer}", source.model_copy(update=bare | {"request": request}))
+    _save(ledger, key, source.model_copy(update={"secrets_in": tuple(secrets)}))
+
+
+def rewrite_sources(ledger: Ledger, change: Callable[[DeployRequest], DeployRequest]) -> None:
+    """Change the kept requests that this run can reach.
+
+    A source's key is a digest of its request, so the records get its new key too.
+    """
+    for key, pointer in _pointers(ledger).items():
+        source = _read_one(ledger, key) if _is_open(ledger, pointer.kept_in) else None
+        if not source or (request := change(source.request)) == source.request:
+            continue
+        users = [each for each in ledger.nodes.values() if each.source == key]
+        keeps_key = "." in key or source.secrets_in or any(each.kept_in for each in users)
+        new = key if keeps_key else source_key(f"sha256:{source.definition.digest}", request)
+        _save(ledger, new, source.model_copy(update={"request": request}))
+        if new == key or not ledger.record:
+            continue
+        for node in users:
+            ledger.save_node(node.model_copy(update={"source": new}))
+        history = tuple(
+            each.model_copy(update={"source": new}) if each.source == key else each
+            for each in ledger.record.history
+        )
+        ledger.save(ledger.record.model_copy(update={"history": history}))
+        overwrite(ledger.open(pointer.kept_in), _key(ledger, key), None)
+        overwrite(ledger.store, _key(ledger, key), None)
+
+
+def copy_sources(old: Ledger, new: Ledger) -> None:
+    """Put each where `new` keeps its layers. The pointer, written last, is the switch."""
+    for key, pointer in _pointers(old).items():
+        layers = pointer.layers or tuple(dict.fromkeys(each.layer for each in old.in_order()))
+        home = _home(new, layers)
+        if home == pointer.kept_in and not in_own_cluster(home):
+            write_checked(new.store, _key(new, key), pointer.model_dump_json().encode())
+        elif home != pointer.kept_in or new is not old:
+            with naming_store(pointer.kept_in, "an earlier revision"):
+                stored = old.open(pointer.kept_in).get(_key(old, key))
+            if stored:
+                _write(new, key, stored.data, pointer.digests, layers)
+
+
+def source_homes(ledger: Ledger) -> dict[str, str]:
+    return {key: pointer.kept_in for key, pointer in _pointers(ledger).items()}
+
+
+def kept_digests(ledger: Ledger) -> set[str]:
+    return {digest for pointer in _pointers(ledger).values() for digest in pointer.digests}
+
+
+def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackage, DeployRequest]:
+    source = _read(ledger, key)
+    if source is None:
+        raise _gone()
+    return BuiltPackage(_StoredContents(source, content), blocks=block_models()), source.request
+
+
+def recorded_request(ledger: Ledger, key: str) -> DeployRequest | None:
+    """What that deploy was given, unless it is kept in a store that this run does not use."""
+    is_open = _is_open(ledger, _pointer(ledger, key).kept_in)
+    source = _read(ledger, key, only_open=True) if is_open else None
+    return source.request if source else None
+
+
+def are_alike(ledger: Ledger, one: str, other: str) -> bool:
+    """The same package and choices, wherever each deploy was started and whatever it pruned."""
+    first, second = _read(ledger, one), _read(ledger, other)
+    if first is None or second is None:
+        return one == other
+    aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}
+    choices = [each.request.model_dump(exclude=aside) for each in (first, second)]
+    return first.definition == second.definition and choices[0] == choices[1]
+
+
+def kept_sources(ledger: Ledger) -> list[str]:
+    return [name.removesuffix(".json") for name in ledger.store.children(_folder(ledger))]
+
+
+def prune_sources(ledger: Ledger, keep: int) -> set[str]:
+    """Forget all but the latest `keep` and those in use. Return the blobs that the rest need."""
+    history = ledger.record.history if ledger.record else ()
+    latest = list(dict.fromkeys(each.source for each in reversed(history) if each.source))[:keep]
+    wanted, digests = {*latest, *(node.source for node in ledger.nodes.values())}, set[str]()
+    for key, pointer in _pointers(ledger).items():
+        if key.partition(".")[0] in wanted:
+            digests.update(pointer.digests)
+        elif not pointer.kept_in or pointer.kept_in in ledger.stores.opened or not ledger.nodes:
+            # One in a store that this run has no business with waits for a run that has.
+            with (
+                suppress(LayerStoreUnavailable),
+                naming_store(pointer.kept_in, "an earlier revision"),
+            ):
+                overwrite(ledger.open(pointer.kept_in), _key(ledger, key), None)
+            overwrite(ledger.store, _key(ledger, key), None)
+    for address in () if ledger.nodes else list(ledger.stores.opened):
+        with suppress(LayerStoreUnavailable), naming_store(address, "a layer"):
+            ledger.stores.release(address)
+    return digests
+
+
+def _home(ledger: Ledger, layers: Iterable[str]) -> str:
+    return next(filter(None, map(ledger.placement.address_of, layers)), "")
+
+
+def _is_open(ledger: Ledger, home: str) -> bool:
+    return not home or home in ledger.stores.opened
+
+
+def _save(ledger: Ledger, key: str, source: RevisionSource) -> None:
+    _write(ledger, key, source.model_dump_json().encode(), source.digests, source.layers)
+
+
+def _write(
+    ledger: Ledger, key: str, data: bytes, digests: tuple[str, ...], layers: tuple[str, ...]
+) -> None:
+    with naming_store(home := _home(ledger, layers), "a layer"):
+        write_checked(store := ledger.open_to_write(home), _key(ledger, key), data)
+    if store.identity != ledger.store.identity:
+        pointer = _Pointer(kept_in=home, digests=digests, layers=layers)
+        write_checked(ledger.store, _key(ledger, key), pointer.model_dump_json().encode())
+
+
+def _pointers(ledger: Ledger) -> dict[str, _Pointer]:
+    return {key: _pointer(ledger, key) for key in kept_sources(ledger)}
+
+
+def _pointer(ledger: Ledger, key: str) -> _Pointer:
+    try:
+        return read_stored(ledger.store, _key(ledger, key), _Pointer) or _Pointer()
+    except ValueError:
+        return _Pointer()
+
+
+def _read(ledger: Ledger, key: str, *, only_open: bool = False) -> RevisionSource | None:
+    """With the secrets that its layers keep. With `only_open`, no further store is opened."""
+    if (source := _read_one(ledger, key)) is None:
+        return None
+    request = source.request
+    for name in (f"{key}.{layer}" for layer in source.secrets_in):
+        if only_open and not _is_open(ledger, _pointer(ledger, name).kept_in):
+            continue
+        if (share := _read_one(ledger, name)) is None:
+            return None
+        update = {
+            "variables": request.variables | share.request.variables,
+            "settled": (request.settled or {}) | (share.request.settled or {}),
+            "values": merge_values(request.values, share.request.values),
+        }
+        request = request.model_copy(update=update)
+    return source.model_copy(update={"request": request})
+
+
+def _read_one(ledger: Ledger, key: str) -> RevisionSource | None:
+    home = _pointer(ledger, key).kept_in
+    try:
+        with naming_store(home, "what that revision was deployed with"):
+            return read_stored(ledger.open(home), _key(ledger, key), RevisionSource)
+    except ValueError:
+        return None  # it serves only rollback, and a damaged one must not block a deploy
+
+
+def _folder(ledger: Ledger) -> str:
+    return f"deployments/{ledger.name}/sources"
+
+
+def _key(ledger: Ledger, key: str) -> str:
+    return f"{_folder(ledger)}/{key}.json"
+
+
+def _gone() -> DunnageError:
+    return DunnageError(
+        "the content of that revision is no longer on this machine",
+        detail=f"It is kept for the last {REVISIONS_WITH_CONTENT} different deploys.",
+        remedy="Deploy it from its archive instead.",
+    )

@@ -1,0 +1,67 @@
+"""Which of the carried programs a node runs with."""
+
+from __future__ import annotations
+
+from dunnage import host
+from dunnage.archive.manifest import Carried
+from dunnage.archive.package import BuiltPackage
+from dunnage.deployment.graph import Node
+from dunnage.deployment.session import Session
+from dunnage.errors import DunnageError
+from dunnage.protocol.registry import kind_named
+from dunnage.state.records import Desired
+
+
+class NodeTools:
+    def __init__(self, package: BuiltPackage, session: Session) -> None:
+        self._package, self._session = package, session
+        self._helpers: dict[str, Carried] = {}
+
+    def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
+        """A provider that the new version drops is still needed to destroy what it made."""
+        if node.previous is None:
+            return ()
+        now = {each.name for each in desired.packed.carried}
+        before = (*node.previous.inherited, *node.previous.desired.packed.carried)
+        return tuple(
+            each
+            for each in before
+            if each.name not in now
+            and all(self._session.content.has(blob.digest) for blob in each.files.values())
+        )
+
+    def pods_platform(self, node: Node) -> str:
+        package = node.member.package
+        platform = f"linux/{package.definition.package.build.architecture or host.architecture()}"
+        if node.part.packed.carried and not for_platform(platform, node.part.packed.carried):
+            raise DunnageError(
+                f"the package has no programs for {platform}, which its pods need",
+                remedy=f"Add {platform} to 'platforms' in its definition, and create it again.",
+            )
+        return platform
+
+    def tools(self, node: Node, platform: str) -> tuple[Carried, ...]:
+        """Its package's own, and the helpers that it lacks: from further out, or this machine."""
+        member = node.member
+        tools = {tool.name: tool for tool in for_platform(platform, member.package.manifest.tools)}
+        block = member.package.definition.blocks[node.component.name][node.kind]
+        for name in sorted(set(kind_named(node.kind).tools(block)) - tools.keys()):
+            if name not in self._helpers:
+                carried = for_platform(platform, tuple(self._package.manifest.carried()))
+                found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
+                self._helpers[name] = found or self._session.helper(name)
+            tools[name] = self._helpers[name]
+        return tuple(tools.values())
+
+
+def for_platform(platform: str, programs: tuple[Carried, ...]) -> tuple[Carried, ...]:
+    return tuple(each for each in programs if each.platform == platform)
+
+
+def check_platform(package: BuiltPackage) -> None:
+    manifest, here = package.manifest, host.this_platform()
+    if here not in manifest.platforms and manifest.carried():
+        raise DunnageError(
+            f"the package has programs for {', '.join(manifest.platforms)}, and this is {here}",
+            remedy=f"Add {here} to 'platforms' in its definition, and create it again.",
+        )

@@ -1,0 +1,45 @@
+"""What a deploy or a removal set out to do and has not done. It reads records and nothing else."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from dunnage.definition.selection import match_components
+from dunnage.errors import Problem
+from dunnage.state.records import DeploymentRecord
+
+if TYPE_CHECKING:
+    from dunnage.deployment.graph import Node
+
+
+def pending_at_start(
+    before: DeploymentRecord | None, selected: Iterable[Node], layers: Sequence[str]
+) -> dict[str, str]:
+    """A deploy of some `layers` leaves the others as they are."""
+    earlier = before.pending if before and layers else {}
+    others = {name: layer for name, layer in earlier.items() if layer not in layers}
+    return others | {node.name: node.layer for node in selected}
+
+
+def unfinished_work(
+    record: DeploymentRecord | None, components: Sequence[str] = (), layers: Sequence[str] = ()
+) -> tuple[Problem, ...]:
+    """Why the records of these components and layers do not describe a whole deployment."""
+    if record is None:
+        return ()
+    pending = {
+        n: n.partition("/")[0] for n, at in record.pending.items() if not layers or at in layers
+    }
+    if pending and components:
+        names = {*record.components, *pending.values()}
+        wanted, excluded = match_components(components, names)
+        pending = {n: each for n, each in pending.items() if each in (wanted or names - excluded)}
+    if pending:
+        summary = f"a deploy did not finish: it has yet to apply {', '.join(pending)}"
+        return (Problem(summary, remedy="Run that deploy again, or roll back."),)
+    last = next((each for each in reversed(record.history) if each.verb != "fix"), None)
+    if last and last.result != "succeeded" and not (components or layers):
+        summary = f"the last {last.verb}, revision {last.number}, did not finish"
+        return (Problem(summary, remedy="Run it again, or deploy."),)
+    return ()

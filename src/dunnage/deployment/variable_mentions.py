@@ -1,0 +1,84 @@
+"""The variables and values that a template, script or chart names in its text."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import re
+import tarfile
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from dunnage import limits
+from dunnage.definition.document import KeyPath
+from dunnage.sources.elf import Bytes, mapped
+
+_BEFORE_A_VARIABLE = (b"ZARF_VAR_", b"TF_VAR_", b"Variables.", b'Variables "', b'Variables \\"')
+_NAME = re.compile(rb"\w+")
+_ALL_VARIABLES = re.compile(rb'\.Variables\b(?!\.\w| \\?")')
+_VALUES = re.compile(rb"\.Values\b((?:\.\w+)*)")
+_MAPPED_VALUES = re.compile(r'"source_?[pP]ath": "([^"]*)"')
+
+
+@dataclass(frozen=True)
+class Mentions:
+    variables: frozenset[str] = frozenset()
+    all_variables: bool = False
+    """A template takes `.Variables` as a whole."""
+    values: frozenset[KeyPath] = frozenset()
+    """Each path stands for all that is below it."""
+
+    def __or__(self, other: Mentions) -> Mentions:
+        return Mentions(
+            self.variables | other.variables,
+            self.all_variables or other.all_variables,
+            self.values | other.values,
+        )
+
+    def has_variable(self, name: str) -> bool:
+        return self.all_variables or name in self.variables
+
+
+def mentions_in_settings(settings: Any) -> Mentions:
+    text = json.dumps(settings, default=str)
+    return _mentions(text.encode()) | Mentions(values=_paths(_MAPPED_VALUES.findall(text)))
+
+
+@lru_cache(maxsize=256)
+def mentions_in_tar(path: Path) -> Mentions:
+    """Of a component's tar in the content store, with the tokens in its charts."""
+    with mapped(path) as data:
+        found = _mentions(data)
+    with tarfile.open(path) as entries:
+        for entry in entries:
+            is_chart = "/charts/" in entry.name and entry.name.endswith(".tgz")
+            if is_chart and (packed := entries.extractfile(entry)):
+                with suppress(OSError, EOFError, zlib.error):  # Helm reports a damaged chart
+                    chart = gzip.GzipFile(fileobj=packed).read(limits.MAX_TEXT)
+                    found |= Mentions(_variables(chart))  # its `.Values` are its own
+    return found
+
+
+def _mentions(text: Bytes) -> Mentions:
+    values = _paths(each.decode() for each in _VALUES.findall(text))
+    return Mentions(_variables(text), bool(_ALL_VARIABLES.search(text)), values)
+
+
+def _variables(text: Bytes) -> frozenset[str]:
+    names = set()
+    for prefix in _BEFORE_A_VARIABLE:
+        start = 0
+        while (start := text.find(prefix, start)) >= 0:
+            start += len(prefix)
+            if name := _NAME.match(text, start):
+                names.add(name[0].decode().upper())
+    return frozenset(names)
+
+
+def _paths(dotted: Iterable[str]) -> frozenset[KeyPath]:
+    return frozenset(tuple(filter(None, each.split("."))) for each in dotted)

@@ -1,0 +1,1 @@
+"""Reading HCL: the lexer, the parser and the module loader."""

@@ -1,0 +1,178 @@
+"""Running a list of actions in a deploy or a removal."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.actions import environment
+from dunnage.actions.commands import ActionContext, run_command
+from dunnage.actions.results import Results
+from dunnage.actions.settings import Action
+from dunnage.actions.waits import run_wait
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import ChildOutput, ResourceProgress, Warned
+from dunnage.kinds.actions.plan import change_of
+from dunnage.kinds.actions.settings import LocatedAction
+from dunnage.kinds.actions.uploads import packed_at
+from dunnage.kinds.files.paths import temp_folder
+from dunnage.process.stop import Stop
+from dunnage.protocol.changes import Change
+from dunnage.protocol.steps import Applied, Run
+from dunnage.templating.templater import Templater
+
+
+def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
+    """Stop at the first that fails. What those before it set is kept, for onFailure to see."""
+    if not listed:
+        return Applied(outputs={}, resources=())
+    results, templater = Results(), Templater(run)
+    done: list[Change] = []
+    problems: tuple[Problem, ...] = ()
+    facts: dict[str, Any] = {}
+    with _surroundings(run) as around:
+        for each in listed:
+            if run.step.verb == "destroy" and each.ssh and each.ssh["host"] is None:
+                around.warn(f"skipped {each.address}: the deploy never learned its host")
+                continue
+            try:
+                with _progress(run, each), _at_its_host(run, each, around, facts) as there:
+                    results.add(_run_one(run, each, templater, there))
+            except DunnageError as error:
+                problems = error.about(location=run.locate(*each.path)).problems
+                break
+            run.redactor.add(*(v.value for v in results.variables.values() if v.sensitive))
+            templater.learn(results.variables, results.values)
+            done.append(change_of(each))
+    return Applied(
+        outputs={},
+        resources=(),
+        facts=facts,
+        variables=results.variables,
+        values=results.values,
+        done=tuple(done),
+        problems=problems,
+    )
+
+
+def run_after_failure(run: Run, listed: Sequence[LocatedAction]) -> None:
+    """These run after an interrupt too, and their own failure must not hide the first one."""
+    for problem in run_actions(replace(run, stop=_FromNowOn(run.stop)), listed).problems:
+        run.emit(Warned(problem=replace(problem, severity="warning")))
+
+
+class _FromNowOn(Stop):
+    def __init__(self, outer: Stop) -> None:
+        super().__init__(outer)
+        self._earlier = outer.requests
+
+    @property
+    def requests(self) -> int:
+        return super().requests - self._earlier
+
+
+@contextmanager
+def _at_its_host(
+    run: Run, listed: LocatedAction, around: ActionContext, facts: dict[str, Any]
+) -> Iterator[ActionContext]:
+    """Once any other host is up, and has the action's files."""
+    if listed.ssh is None:
+        yield around
+        return
+    from dunnage.actions.remote import send
+    from dunnage.protocol.ssh import connect
+
+    limit = listed.action.over(listed.defaults).max_total_seconds
+    with connect(run, listed.ssh, facts) as connection:
+        for index, upload in enumerate(listed.action.upload):
+            packed = packed_at(run.files(), listed, index)
+            deadline = time.monotonic() + limit if limit > 0 else None
+            send(upload, packed, connection, deadline=deadline, stop=run.stop)
+        yield replace(around, connection=connection)
+
+
+def _run_one(
+    run: Run, listed: LocatedAction, templater: Templater, around: ActionContext
+) -> Results:
+    action, constants = listed.action, run.step.desired.constants
+    names = environment.exported(templater.variables, constants, templater.built_ins())
+    if action.wait:
+        # Templates come first, so that no variable's value is taken for one.
+        texts = {
+            k: environment.expand(text, names) for k, text in _texts(action, templater).items()
+        }
+        if action.wait.cluster and run.context.awaits and not run.context.cluster:
+            raise DunnageError(
+                "the cluster that it waits on was never provided",
+                remedy="Finish the deploy, or skip these actions with `remove --cluster-gone`.",
+            )
+        run_wait(action, texts, run.context.cluster, run.stop)
+        return Results()
+    if action.ssh and not action.cmd.strip():
+        return Results()
+    # A variable that is declared sensitive stays so, whoever sets it.
+    secret = {name for name, each in templater.variables.items() if each.sensitive}
+    sets = tuple(
+        each.model_copy(update={"sensitive": each.sensitive or each.name in secret})
+        for each in action.set_variables
+    )
+    # The label stays as written, since the rendered command may hold a secret.
+    kept = {"description": action.label, "set_variables": sets}
+    rendered = action.model_copy(update=_texts(action, templater) | kept)
+    return run_command(rendered, listed.defaults, environment.with_twins(names), around)
+
+
+def _texts(action: Action, templater: Templater) -> dict[str, str]:
+    try:
+        return templater.render(action.texts()) if action.template else action.texts()
+    except DunnageError as error:
+        problem = error.problems[0]
+        place = problem.location
+        within = f"In line {place.line} of `{place.file}`." if place and place.line else ""
+        raise DunnageError(problem.summary, detail=within, remedy=problem.remedy) from error
+
+
+@contextmanager
+def _surroundings(run: Run) -> Iterator[ActionContext]:
+    node, context = run.step.node, run.context
+    run.redactor.add(*(v.value for v in run.step.desired.variables.values() if v.sensitive))
+    # Not in tmpdir, which hardened machines mount noexec.
+    with tempfile.TemporaryDirectory(dir=disk.private_folder(run.step.places.workspace)) as name:
+        scratch = Path(name)
+        env = environment.with_programs(run.ambient, run.tools(), scratch / "bin")
+        env["ZARF_TEMP"] = str(disk.private_folder(temp_folder(run)))
+        if context.cluster:
+            env = environment.pointing_at(context.cluster, env, scratch)
+        elif context.has_own_cluster:
+            env["KUBECONFIG"] = os.devnull
+        yield ActionContext(
+            folder=Path(context.folder),
+            scratch=scratch,
+            env=env,
+            stop=run.stop,
+            redactor=run.redactor,
+            show=lambda text: run.emit(ChildOutput(node=node, text=text)),
+            warn=lambda text: run.emit(Warned(problem=Problem(text, severity="warning"))),
+        )
+
+
+@contextmanager
+def _progress(run: Run, listed: LocatedAction) -> Iterator[None]:
+    address = f"{listed.address}: {listed.action.label}"
+    event = partial(ResourceProgress, node=run.step.node, address=address, action="run")
+    run.emit(event(stage="started"))
+    started = time.monotonic()
+    try:
+        yield
+    except DunnageError:
+        run.emit(event(stage="failed", seconds=time.monotonic() - started))
+        raise
+    run.emit(event(stage="finished", seconds=time.monotonic() - started))

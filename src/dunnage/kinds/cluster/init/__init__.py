@@ -1,1 +1,0 @@
-"""Preparing a cluster: its `zarf-state`, registry, git server and webhook."""

@@ -1,0 +1,219 @@
+"""Each file, folder and link that a node places, and what it has to hold."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from dunnage.archive.content_store import chunks_of
+from dunnage.errors import DunnageError
+from dunnage.kinds.files.paths import expanded
+from dunnage.kinds.files.settings import File
+from dunnage.protocol.steps import Run
+from dunnage.templating.formats import Fill, fill_for
+from dunnage.templating.templater import Templater, with_unix_lines
+from dunnage.templating.token import paste
+
+# The bytes that make content binary in the WHATWG's MIME Sniffing standard, which Zarf goes by.
+_BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]|\A%PDF-|\A%!PS-Adobe-")
+_SNIFFED = 512
+
+
+def is_text(path: Path) -> bool:
+    with path.open("rb") as stream:
+        head = stream.read(_SNIFFED)
+        stream.seek(max(path.stat().st_size - _SNIFFED, 0))
+        return not (_BINARY.search(head) or _BINARY.search(stream.read()))
+
+
+def _digest_of(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _with_unix_lines(lines: bytes) -> bytes:
+    return with_unix_lines(lines.decode("latin-1")).encode("latin-1")
+
+
+@dataclass
+class FileTarget:
+    type: Literal["file", "folder", "symlink"]
+    address: str
+    """The target as the definition writes it."""
+    path: Path
+    index: int
+    """Of its entry in `files`."""
+    templater: Templater
+    source: Path = Path()
+    mode: int = 0
+    link: str = ""
+    template: str = ""
+    """For a Go template, its name in errors."""
+    rendered: bytes | None = None
+    source_name: str = ""
+    recorded: str = ""
+    """The digest of what an earlier deploy of the same component placed here."""
+    _settled: tuple[str, bool] | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.index}:{self.address}"
+
+    def render_as(self, text: str) -> None:
+        self.rendered = text.encode(errors="surrogateescape")
+        self._settled = None
+
+    def chunks(self) -> Iterator[bytes]:
+        exact = self._exact_chunks()
+        return map(_with_unix_lines, exact) if self._settle()[1] else exact
+
+    @property
+    def digest(self) -> str:
+        return self._settle()[0]
+
+    def template_text(self) -> str:
+        """With its tokens filled in, and not yet rendered."""
+        text = self.source.read_bytes().decode(errors="surrogateescape")
+        return self.templater.replace(text, self._fill, template=True)
+
+    def finished(self, rendered: str) -> str:
+        """What `template_text` rendered as, with the rest of its tokens filled in."""
+        return self.templater.finish(rendered, self._fill)
+
+    @cached_property
+    def _fill(self) -> Fill:
+        return fill_for(self.path.name, self.source_name)
+
+    def _settle(self) -> tuple[str, bool]:
+        """Its digest, and whether it keeps the line ends of a file that was placed as Zarf does.
+
+        Such a file is not written again until its component changes.
+        """
+        if self._settled is None:
+            digest = _digest_of(self._exact_chunks())
+            differs = self.recorded not in ("", digest) and is_text(self.source)
+            keeps = differs and self.recorded == _digest_of(
+                map(_with_unix_lines, self._exact_chunks())
+            )
+            self._settled = (self.recorded if keeps else digest, keeps)
+        return self._settled
+
+    def _exact_chunks(self) -> Iterator[bytes]:
+        if self.rendered is not None:
+            yield self.rendered
+        elif not is_text(self.source):
+            with self.source.open("rb") as stream:
+                yield from chunks_of(stream)
+        elif self._fill is not paste and any(b"###ZARF_" in each for each in self._lines()):
+            yield self._filled(self.source.read_bytes())
+        else:
+            yield from map(self._filled, self._lines())
+
+    def _lines(self) -> Iterator[bytes]:
+        """Chunks of whole lines, since no token spans two."""
+        with self.source.open("rb") as stream:
+            for chunk in chunks_of(stream):
+                yield chunk + stream.readline()
+
+    def _filled(self, lines: bytes) -> bytes:
+        text = self.templater.replace(lines.decode(errors="surrogateescape"), self._fill)
+        return text.encode(errors="surrogateescape")
+
+    def found(self) -> os.stat_result | None:
+        """What is at the target now. A file or folder is reached through links, as in Zarf."""
+        try:
+            return self.path.lstat() if self.type == "symlink" else self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def has_its_content(self) -> bool:
+        try:
+            with self.path.open("rb") as stream:
+                return hashlib.file_digest(stream, "sha256").hexdigest() == self.digest
+        except PermissionError:
+            return False
+
+    def is_in_place(self) -> bool:
+        if (found := self.found()) is None:
+            return False
+        if self.type == "symlink":
+            return stat.S_ISLNK(found.st_mode) and self.path.readlink() == Path(self.link)
+        if self.type == "folder":
+            return stat.S_ISDIR(found.st_mode)
+        return found.st_mode == stat.S_IFREG | self.mode and self.has_its_content()
+
+    def obstacle(self) -> DunnageError | None:
+        """Why it cannot be placed, with things as they are."""
+        found, fits = self.found(), stat.S_ISDIR if self.type == "folder" else stat.S_ISREG
+        if found is None or self.type == "symlink" or fits(found.st_mode):
+            return None
+        return DunnageError(
+            f"cannot write {self.path}: something that is not a {self.type} is there",
+            remedy="Move it away, or choose another target.",
+        )
+
+
+def placements(run: Run, templater: Templater) -> list[FileTarget]:
+    """Where two entries write one file, the later one counts."""
+    found: dict[Path, FileTarget] = {}
+    for index, data in enumerate(run.step.desired.settings):
+        try:
+            for each in _of_entry(run, File.model_validate(data), index, templater):
+                found[each.path] = each
+        except DunnageError as error:
+            raise error.about(location=run.locate("files", index)) from error
+    return list(found.values())
+
+
+def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterator[FileTarget]:
+    base, packed = Path(run.context.folder), run.files() / file.packed_at(index)
+    if not packed.exists():
+        raise DunnageError(
+            f"the package lacks the content of {file.target}",
+            remedy="Do not use this package. Get a fresh copy from its maker.",
+        )
+    written = expanded(run, file.target)
+    target = base / written
+    previous = run.step.previous
+    is_same = previous and previous.desired.content == run.step.desired.content
+    recorded = previous.facts.get("files", {}) if previous and is_same else {}
+    for source in (packed, *sorted(packed.rglob("*"))):
+        below = source.relative_to(packed)
+        each = FileTarget(
+            "file", str(file.target / below), target / below, index, templater, source
+        )
+        each.source_name = "" if below.name or file.extract_path else file.source
+        each.recorded = recorded.get(str(each.path), {}).get("sha256", "")
+        if source.is_symlink() and source != packed:
+            each.type, each.link = "symlink", str(source.readlink())
+        elif source.is_dir():
+            each.type = "folder"
+        elif file.template:
+            is_users_file = not (file.is_url or file.extract_path)
+            each.template = str(file.source / below) if is_users_file else each.address
+        top_mode = 0o700 if file.executable or source.is_dir() else 0o600
+        each.mode = top_mode if source == packed else stat.S_IMODE(source.lstat().st_mode)
+        yield each
+    for name in file.symlinks:
+        path = base / expanded(run, name)
+        if _unfollowed(target).is_relative_to(_unfollowed(path)):
+            raise DunnageError(
+                f"the link {name} would take the place of its own target",
+                remedy="Choose another place for the link.",
+            )
+        relative = os.path.relpath(_unfollowed(target), path.parent.resolve())
+        link = str(written) if written.is_absolute() else relative
+        yield FileTarget("symlink", name, path, index, templater, link=link)
+
+
+def _unfollowed(path: Path) -> Path:
+    return Path(os.path.normpath(path.parent.resolve() / path.name))

@@ -1,0 +1,85 @@
+"""Keeping a release's fields under Zarf's field manager.
+
+Zarf applies as `zarf`, and the `helm` program always as `helm`. To the API server these are rivals:
+each would be refused the other's fields, and could not remove them. So the fields are signed over
+to `helm` while it runs, and signed back afterwards.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+from dunnage.cluster.client import ApiError
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import dig, name_of, namespace_of
+from dunnage.definition.values import merge_values
+from dunnage.kinds.helm.live import LiveObjects
+
+ZARF, HELM = "zarf", "helm"
+_ATTEMPTS = 8
+
+
+def manager_of(live: Object | None) -> str:
+    """`helm` for what plain Helm installed, or what an interrupted deploy left."""
+    entries = dig(live, "metadata", "managedFields") or ()
+    appliers = {each.get("manager") for each in entries if each.get("operation") == "Apply"}
+    return HELM if HELM in appliers and ZARF not in appliers else ZARF
+
+
+@contextmanager
+def lent_to_helm(live: LiveObjects, objects: Sequence[Object]) -> Iterator[None]:
+    distinct = list({live.address(each): each for each in objects}.values())
+    try:
+        live.for_each(partial(_sign_over, live, ZARF, HELM), distinct)
+        yield
+    finally:
+        sign_back(live, distinct)
+
+
+def sign_back(live: LiveObjects, objects: Sequence[Object]) -> None:
+    live.for_each(partial(_sign_over, live, HELM, ZARF), objects)
+
+
+def renamed(entries: Sequence[Object], old: str, new: str) -> list[Object]:
+    merged: dict[tuple[str | None, ...], Object] = {}
+    for each in entries:
+        entry = each | {"manager": new} if each.get("manager") == old else each
+        # This is what the API server tells entries apart by.
+        version = entry.get("apiVersion") if entry.get("operation") == "Update" else None
+        key = (entry.get("manager"), entry.get("operation"), entry.get("subresource"), version)
+        merged[key] = merge_values(merged.get(key, {}), entry)
+    return list(merged.values())
+
+
+def disown_edits(live: LiveObjects, obj: Object) -> None:
+    """A manager's own edits are rivals to what it applies, and would fail the next upgrade."""
+
+    def is_edit(entry: Object) -> bool:
+        return (entry.get("manager"), entry.get("operation")) == (ZARF, "Update")
+
+    _rewrite(live, obj, ZARF, lambda entries: [each for each in entries if not is_edit(each)])
+
+
+def _sign_over(live: LiveObjects, old: str, new: str, obj: Object) -> None:
+    _rewrite(live, obj, old, lambda entries: renamed(entries, old, new))
+
+
+def _rewrite(
+    live: LiveObjects, obj: Object, manager: str, change: Callable[[Sequence[Object]], list[Object]]
+) -> None:
+    for left in reversed(range(_ATTEMPTS)):
+        found = live.get(obj)
+        entries = dig(found, "metadata", "managedFields") or ()
+        if found is None or not any(each.get("manager") == manager for each in entries):
+            return
+        version = found["metadata"]["resourceVersion"]
+        metadata = {"resourceVersion": version, "managedFields": change(entries)}
+        place = (obj["apiVersion"], obj["kind"], name_of(found), namespace_of(found))
+        try:
+            live.cluster.patch(*place, {"metadata": metadata})
+            return
+        except ApiError as error:  # a controller wrote to it in between
+            if error.status != 409 or not left:
+                raise

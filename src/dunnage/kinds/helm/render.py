@@ -1,0 +1,173 @@
+"""The objects that a node wants: rendered anew, or as stored when nothing has changed.
+
+A chart that draws a random password renders differently each time. So the record keeps a digest
+of all that went into the stored manifest, and while that holds, the stored manifest is the truth.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from dunnage.cluster.documents import Object, load_objects, unshared
+from dunnage.cluster.objects import HOOK, annotation, dig, group_kind, name_of, namespace_of
+from dunnage.cluster.objects import without_source as plain
+from dunnage.frozen import Frozen
+from dunnage.kinds.helm.chart import TOKEN, ChartRecipe, Recipe, release_of
+from dunnage.kinds.helm.cli import open_helm
+from dunnage.kinds.helm.namespaces import Namespaces
+from dunnage.kinds.helm.post_render import Edits
+from dunnage.kinds.helm.releases import History
+from dunnage.protocol.steps import Run
+from dunnage.state.records import digest_of
+from dunnage.templating.templater import Templater
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+MEMORY = "rendering"
+_SHORTEST_SECRET = 8
+
+
+class RenderedFrom(Frozen):
+    """The fact that ties a stored manifest to what it was rendered from."""
+
+    inputs: str = ""
+    tokens: tuple[str, ...] = ()
+    """Those in the chart's own output. Their values are among the inputs."""
+    namespaces: tuple[Object, ...] = ()
+    """Those that it declares, which the stored manifest lacks."""
+    manifest: str = ""
+
+
+@dataclass(frozen=True)
+class Rendered:
+    objects: list[Object]
+    hooks: list[Object]
+    memory: RenderedFrom
+    crds: Sequence[Object] = ()
+    """From the chart's `crds` folders."""
+
+
+class Renderer:
+    def __init__(
+        self, run: Run, cluster: Cluster, recipe: Recipe, templater: Templater, edits: Edits
+    ) -> None:
+        self._run, self._cluster, self._recipe = run, cluster, recipe
+        self._templater, self._edits, self._release = templater, edits, release_of(run)
+
+    def wanted(self, history: History) -> Rendered:
+        recipe, stored = self._recipe, history.deployed
+        if not isinstance(recipe, ChartRecipe):
+            return self._edited(unshared(recipe.objects), ())
+        previous = self._run.step.previous
+        memory = RenderedFrom.model_validate(previous.facts.get(MEMORY, {}) if previous else {})
+        if not (stored and memory.manifest == digest_of([stored.objects, stored.hooks])):
+            return self._render(recipe, history)
+        if memory.inputs != self._inputs(memory.tokens):
+            return self._render(recipe, history)
+        kept = Rendered(stored.objects, stored.hooks, memory)
+        hide_secrets(self._run, [*kept.objects, *kept.hooks])
+        if recipe.mentions("Release.Revision") or not recipe.mentions("lookup", "Capabilities"):
+            return kept
+        # It reads the cluster, which may have changed. A second render tells that from chance.
+        fresh = self._render(recipe, history)
+        if _by_name(fresh) == _by_name(kept):
+            return kept
+        self._run.stop.sleep(1)  # for a template that reads the clock
+        again = self._render(recipe, history)
+        return kept if _agrees(_by_name(kept), _by_name(fresh), _by_name(again)) else fresh
+
+    def crds(self) -> Sequence[Object]:
+        """Helm lists them only for an install."""
+        recipe = self._recipe
+        return self._render(recipe, History(())).crds if isinstance(recipe, ChartRecipe) else ()
+
+    def namespaces(self, declared: Sequence[Object]) -> Namespaces:
+        adopting = self._run.context.take_ownership
+        return Namespaces(self._cluster, self._release.namespace, declared, take_ownership=adopting)
+
+    def _render(self, recipe: ChartRecipe, history: History) -> Rendered:
+        release, last = self._release, history.last
+        if last is None or last.status == "uninstalling":
+            # Or it objects to definitions that exist already. It is a dry run, and takes nothing.
+            verb = ["template", "--include-crds", "--take-ownership"]
+        elif last.pending:  # Helm will not upgrade it, even in a dry run
+            verb = ["template", "--is-upgrade"]
+        else:
+            verb = ["upgrade", "--reset-values", "--output=json"]
+        with open_helm(self._run, self._cluster) as helm:
+            arguments = [*verb, release.name, *recipe.arguments(helm), "--dry-run=server"]
+            summary = f"cannot render the chart {recipe.entry.name}"
+            text, printed = helm.render([*arguments, f"--namespace={release.namespace}"], summary)
+        source = f"what the chart {recipe.entry.name} renders"
+        objects = recipe.objects_in(text, self._templater)
+        rendered = self._edited(objects, tuple(sorted(set(TOKEN.findall(text)))))
+        crds = load_objects(printed, source) if "--include-crds" in verb else ()
+        return replace(rendered, crds=crds)
+
+    def _edited(self, objects: list[Object], tokens: tuple[str, ...]) -> Rendered:
+        hide_secrets(self._run, objects)
+        hooks = [each for each in objects if annotation(each, HOOK)]
+        others = [each for each in objects if not annotation(each, HOOK)]
+        declared = [each for each in others if group_kind(each) == ("", "Namespace")]
+        namespaces = self.namespaces(declared)
+        for each in objects:
+            self._edits.apply(each, namespaces.agent_label_of)
+        memory = RenderedFrom(
+            inputs=self._inputs(tokens), tokens=tokens, namespaces=tuple(declared)
+        )
+        return Rendered([each for each in others if each not in declared], hooks, memory)
+
+    def _inputs(self, tokens: Sequence[str]) -> str:
+        recipe = self._recipe
+        own = (
+            [recipe.digests(), recipe.values] if isinstance(recipe, ChartRecipe) else recipe.objects
+        )
+        values = [self._templater.replace(token) for token in tokens]
+        return digest_of([own, values, asdict(self._edits), str(self._release)])
+
+
+def hide_secrets(run: Run, objects: Sequence[Object]) -> None:
+    """The API server's refusals, and a pod's log, may repeat what a Secret holds."""
+    found = []
+    for each in objects:
+        if group_kind(each) == ("", "Secret"):
+            found += _texts(each.get("stringData"))
+            # The server refuses a value that lacks its quotes, and repeats it.
+            run.redactor.add([v for v in _values(each.get("stringData")) if not isinstance(v, str)])
+            for encoded in _texts(each.get("data")):
+                with suppress(ValueError):
+                    found.append(base64.b64decode(encoded).decode())
+    # A name such as `postgres` is kept in Secrets too, and masking it would garble the plan.
+    words = re.compile(r"[a-z.-]+|[0-9.]+")
+    run.redactor.add([t for t in found if len(t) >= _SHORTEST_SECRET and not words.fullmatch(t)])
+
+
+def _values(mapping: Any) -> list[Any]:
+    return list(mapping.values()) if isinstance(mapping, dict) else []
+
+
+def _texts(mapping: Any) -> list[str]:
+    return [each for each in _values(mapping) if isinstance(each, str)]
+
+
+def _by_name(rendered: Rendered) -> dict[str, Object]:
+    return {f"{o['kind']}/{namespace_of(o)}/{name_of(o)}": plain(o) for o in rendered.objects}
+
+
+def _agrees(stored: Any, one: Any, other: Any) -> bool:
+    """Whether `stored` is like two renders wherever they are like each other."""
+    if one == other:
+        return bool(stored == one)
+    if all(isinstance(each, dict) for each in (stored, one, other)):
+        keys = one.keys() & other.keys()
+        same_size = len(stored) == len(one)
+        return same_size and all(_agrees(dig(stored, k), one[k], other[k]) for k in keys)
+    if all(isinstance(each, list) for each in (stored, one, other)):
+        return len(stored) == len(one) and all(map(_agrees, stored, one, other))
+    return stored is not None

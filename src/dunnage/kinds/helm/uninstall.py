@@ -1,0 +1,162 @@
+"""Uninstalling releases. The record's facts say which, so it needs no package."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import compress
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from dunnage.cluster.connect import connect
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import label, name_of
+from dunnage.errors import DunnageError
+from dunnage.events import ResourceProgress
+from dunnage.kinds.helm.cli import open_helm
+from dunnage.kinds.helm.deletions import deletions, hook_runs
+from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.recorded_releases import INSTALLED, OWNER_FACT, facts_of, recorded
+from dunnage.kinds.helm.releases import OWNER, HelmRevision, ReleaseId, read_history
+from dunnage.protocol.changes import Change, NodePlan
+from dunnage.protocol.destroy_rule import data_losses, describe
+from dunnage.protocol.steps import Applied, Planned, Run
+from dunnage.state.records import digest_of
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+RELEASE = "HelmRelease"
+
+
+@dataclass(frozen=True)
+class Leaving:
+    release: ReleaseId
+    revision: HelmRevision
+    changes: list[Change]
+
+
+def cluster_of(run: Run) -> Cluster:
+    if run.context.cluster is None:
+        raise DunnageError("its record names no cluster", remedy="Give --kubeconfig or --context.")
+    return connect(run.context.cluster)
+
+
+def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterator[Leaving]:
+    """Those that are installed, and that no other node has deployed since."""
+    ours = facts_of(run).get(OWNER_FACT)
+    for release in releases:
+        last = read_history(cluster, release).last
+        if last is None or (ours and label(last.secret, OWNER) not in (None, ours)):
+            continue
+        live = LiveObjects(cluster, release)
+        changes = hook_runs(live, last.hooks, "delete") + deletions(live, last.objects)
+        address = f"{RELEASE}/{release}"
+        whole = Change(address=address, type=RELEASE, action="delete", stateless=True)
+        yield Leaving(release, last, changes or [whole])
+
+
+def plan_removal(run: Run) -> Planned:
+    found = list(leaving(run, cluster_of(run), recorded(run)))
+    changes = tuple(change for each in found for change in each.changes)
+    spared = recorded(run).keys() - {each.release for each in found}
+    notes = [f"The release {each} is gone already, or now another node's." for each in spared]
+    step = run.step
+    plan = NodePlan(
+        node=step.node, kind=step.kind, destroy=True, changes=changes, notes=tuple(sorted(notes))
+    )
+    holds = tuple(f"{RELEASE}/{each.release}" for each in found)
+    return Planned(plan=plan, effect=digest_of([each.address for each in changes]), holds=holds)
+
+
+def remove(run: Run) -> Applied:
+    assert run.step.planned is not None
+    cluster, planned = cluster_of(run), run.step.planned.plan.changes
+    for each in leaving(run, cluster, recorded(run)):
+        with reporting(run, as_planned(each.changes, planned)):
+            uninstall(run, cluster, each, planned)
+    return Applied(outputs={}, resources=(), facts={INSTALLED: []})
+
+
+def as_planned(changes: Iterable[Change], planned: Iterable[Change]) -> list[Change]:
+    """Return today's changes, but keep whatever the plan promised to keep."""
+    kept = {each.address: each for each in planned if each.action == "forget"}
+    return [kept.get(each.address, each) for each in changes]
+
+
+def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Change]) -> None:
+    """Stop if the cluster has changed since the plan, so that more data would be lost."""
+    if not run.step.allow_destroy and (losses := data_losses(changes, approved)):
+        raise DunnageError(
+            "going on would destroy data that the plan did not list",
+            detail=describe(losses),
+            remedy="None of it was deleted. Run the command again, to see it in the plan.",
+        )
+
+
+def spare(
+    live: LiveObjects,
+    revision: HelmRevision | None,
+    kept: Collection[str],
+    staying: Sequence[Object] = (),
+) -> None:
+    """Take objects out of Helm's record, since Helm deletes all that it lists.
+
+    Those are the addresses in `kept`, and what another release has adopted since.
+    """
+    if revision is None:
+        return
+    wanted = set(map(live.address, staying))
+    going = [each for each in revision.objects if live.address(each) not in wanted]
+
+    def is_adopted(obj: Object) -> bool:
+        found = live.get(obj)
+        return found is not None and owner_of(found) not in (None, live.release)
+
+    adopted = map(live.address, compress(going, live.for_each(is_adopted, going)))
+    if spared := {*kept, *adopted}:
+        patch = revision.without(lambda obj: live.address(obj) in spared)
+        live.cluster.patch("v1", "Secret", name_of(revision.secret), live.release.namespace, patch)
+
+
+def kept_by(changes: Iterable[Change]) -> set[str]:
+    return {each.address for each in changes if each.action == "forget"}
+
+
+def uninstall(run: Run, cluster: Cluster, found: Leaving, approved: Sequence[Change]) -> None:
+    release, changes = found.release, as_planned(found.changes, approved)
+    check_data_losses(run, changes, approved)
+    spare(LiveObjects(cluster, release), found.revision, kept_by(changes))
+    flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
+    with open_helm(run, cluster) as helm:
+        # In the foreground, an object lasts until its pods are gone, so the wait covers them.
+        command = ["uninstall", release.name, *flags, "--cascade=foreground", timeout_flag(run)]
+        failure = helm.change(command)
+    if failure:
+        run.stop.check()
+        remedy = "Clear what holds it back, such as a finalizer or a hook, and try again."
+        raise DunnageError(f"cannot uninstall the release {release}", detail=failure, remedy=remedy)
+
+
+def timeout_flag(run: Run) -> str:
+    return f"--timeout={run.context.timeout_seconds:f}s"
+
+
+@contextmanager
+def reporting(run: Run, changes: Sequence[Change]) -> Iterator[None]:
+    """Helm does not tell how far it is, so its objects start and end together."""
+    started = monotonic()
+    events = [
+        ResourceProgress(node=run.step.node, address=c.address, action=c.action, stage="started")
+        for c in changes
+    ]
+    for event in events:
+        run.emit(event)
+    stage = "failed"
+    try:
+        yield
+        stage = "finished"
+    finally:
+        for event in events:
+            run.emit(event.model_copy(update={"stage": stage, "seconds": monotonic() - started}))

@@ -1,0 +1,41 @@
+"""What the kinds that correct their own drift have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from dunnage.protocol.changes import Action, AttributeChange, Change, NodePlan
+from dunnage.protocol.steps import Planned, Run
+from dunnage.state.drift import Finding
+from dunnage.state.ignore_drift import unless_ignored
+
+_CORRECTION = b"correction"
+
+
+def heeded(run: Run, finding: Finding | None) -> Finding | None:
+    return finding and unless_ignored(finding, run.step.desired.ignore_drift)
+
+
+def undoing(finding: Finding, action: Action, reason: str = "") -> Change:
+    attributes = tuple(
+        AttributeChange(path=d.path, before=d.found, after=d.wanted, sensitive=d.sensitive)
+        for d in finding.differences
+    )
+    if managers := sorted({each.manager for each in finding.differences if each.manager}):
+        reason = reason or f"it was changed by {', '.join(managers)}"
+    return Change(
+        address=finding.address,
+        type=finding.type,
+        action=action,
+        attributes=attributes,
+        reason=reason or finding.reason,
+    )
+
+
+def correction(run: Run, changes: Iterable[Change]) -> Planned:
+    plan = NodePlan(node=run.step.node, kind=run.step.kind, changes=tuple(changes))
+    return Planned(plan=plan, artifact=_CORRECTION)
+
+
+def is_correction(run: Run) -> bool:
+    return run.step.planned is not None and run.step.planned.artifact == _CORRECTION

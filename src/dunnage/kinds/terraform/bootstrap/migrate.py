@@ -1,0 +1,184 @@
+"""Moving the state between the store and the backend. Each move can be cut short and repeated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from dunnage.errors import DunnageError
+from dunnage.events import Note
+from dunnage.kinds.terraform.bootstrap.bucket import is_gone
+from dunnage.kinds.terraform.bootstrap.location import (
+    THE_STORE,
+    BackendLocation,
+    StateLocation,
+    address_of,
+    run_at,
+    whereabouts_of,
+)
+from dunnage.kinds.terraform.bootstrap.own_outputs import Backend
+from dunnage.kinds.terraform.bootstrap.safety_copy import read_safety_copy, save_safety_copy
+from dunnage.kinds.terraform.run.stage import Workspace
+from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
+from dunnage.kinds.terraform.tfstate.bucket_objects import effective_config
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.kinds.terraform.tfstate.managed import KeptState
+from dunnage.kinds.terraform.tfstate.migrate import MOVING_FILE, push_state
+from dunnage.protocol.steps import Run
+
+
+@contextmanager
+def opened_at(run: Run, backend: Backend) -> Iterator[WorkingDir]:
+    with open_root(run_at(run, backend)) as opened:
+        opened.guard_targets()
+        opened.initialise()
+        yield opened
+
+
+def look_in(run: Run, place: BackendLocation, backend: Backend) -> TerraformState | None:
+    """The state in the place that is in charge. None if it has vanished, with or without it."""
+    with open_root(run_at(run, backend)) as opened:
+        opened.guard_targets()
+        try:
+            opened.initialise()
+            return opened.read_state()
+        except DunnageError:
+            run.stop.check()
+            if not is_gone(opened, place):
+                raise
+        errored = opened.engine.folder / "errored.tfstate"
+        if errored.exists() and (latest := TerraformState.parse(errored.read_bytes())):
+            save_safety_copy(run, latest)  # it vanished during an apply
+            errored.unlink()
+    return None
+
+
+def restore(run: Run, place: BackendLocation) -> TerraformState:
+    """Put the safety copy in the store, which is not thereby in charge."""
+    state = read_safety_copy(run, f"{place.name} no longer holds its state")
+    _put_in_store(run, state)
+    return state
+
+
+def recover(run: Run, place: BackendLocation) -> None:
+    state = restore(run, place)
+    whereabouts_of(run).with_copy(place).save(run)
+    _say(run, f"recovered its state from the safety copy ({state.describe()})")
+
+
+def move_back(run: Run, backend: Backend) -> None:
+    with opened_at(run, backend) as opened:
+        state = opened.read_state()
+        if state is None:
+            raise DunnageError(
+                f"{opened.root.state_home_name} no longer holds its state",
+                remedy="Run the same command again, which plans from the safety copy.",
+            )
+        place = _place(opened, backend, state.marks)
+    _put_in_store(run, state)
+    whereabouts_of(run).with_copy(place).save(run)
+    _say(run, f"moved its state from {place.name} back to dunnage's store")
+
+
+def move_out(run: Run, backend: Backend) -> dict[str, Any]:
+    """Return the node's facts."""
+    with opened_at(run, THE_STORE) as opened:
+        state = opened.read_state()
+    assert state is not None
+    where = whereabouts_of(run)
+    with opened_at(run, backend) as opened:
+        found, place = opened.read_state(), _place(opened, backend, state.marks)
+        ours = [m for each in where.copies if each.address == place.address for m in each.marks]
+        if found and not found.empty and not _is_earlier(found, state, ours):
+            raise DunnageError(
+                f"its state is to move to {place.name}, which holds another one",
+                detail=f"In the store: {state.describe()}\nAlready there: {found.describe()}",
+                remedy="Nothing was overwritten, and the store keeps the state. Choose an unused "
+                "place, such as another key.",
+                location=opened.root.locate("terraform.backend"),
+            )
+        marks = tuple(dict.fromkeys([*ours, *place.marks]))
+        where.with_copy(place.model_copy(update={"marks": marks})).save(run)
+        # A lock that a cut left here would be out of reach, since `exec` runs in the store.
+        push_state(opened, state, "-lock=false")
+        arrived = opened.read_state()
+        if arrived is None or arrived.digest != state.digest:
+            raise DunnageError(
+                f"{place.name} did not give back the state that it was given",
+                remedy="The store keeps the state. Mend the backend, and run the command again.",
+            )
+        facts = _take_charge(opened, backend, arrived, where)
+    _say(run, f"moved its state to {place.name}")
+    return facts
+
+
+def confirm(run: Run, backend: Backend) -> None:
+    """After a run in the backend, which stays in charge."""
+    with opened_at(run, backend) as opened:
+        if state := opened.read_state():
+            _take_charge(opened, backend, state, whereabouts_of(run))
+
+
+def delete_plaintext(run: Run) -> None:
+    """Only while a backend is in charge."""
+    workspace = Workspace(run.step.places.workspace, run.content)
+    kept = KeptState(run, workspace)
+    kept.lay_out(None)
+    kept.discard()
+    # The engine's backups, and what a killed run was in the middle of writing.
+    folders = (workspace.root, *workspace.root.glob("terraform.tfstate.d/*"))
+    files = [file for each in folders for file in each.glob("terraform.tfstate*.backup")]
+    files += (file for each in (*folders, workspace.private) for file in each.glob(".partial-*"))
+    for file in (*files, workspace.private / MOVING_FILE):
+        file.unlink(missing_ok=True)
+
+
+def _take_charge(
+    opened: WorkingDir, backend: Backend, state: TerraformState, where: StateLocation
+) -> dict[str, Any]:
+    run, place = opened.run, _place(opened, backend, state.marks)
+    save_safety_copy(run, state)
+    StateLocation(current=place, copies=where.copies_besides(place)).save(run)
+    delete_plaintext(run)
+    return opened.facts(state)
+
+
+def _is_earlier(found: TerraformState, state: TerraformState, marks: list[str]) -> bool:
+    if found.digest in (state.digest, *marks):
+        return True
+    return found.lineage == state.lineage and found.serial < state.serial
+
+
+def _put_in_store(run: Run, state: TerraformState) -> None:
+    """Through the engine, which may have to encrypt it."""
+    with opened_at(run, THE_STORE) as opened:
+        push_state(opened, state)
+        opened.kept.save()
+        stored = opened.read_state()
+    if stored is None or (stored.digest != state.digest and not state.encrypted):
+        raise DunnageError(
+            "its state did not arrive whole in dunnage's store",
+            remedy="Nothing was deleted. Run the same command again.",
+        )
+
+
+def _place(opened: WorkingDir, backend: Backend, marks: tuple[str, ...]) -> BackendLocation:
+    root = opened.root
+    config = effective_config(opened) | backend.get("config", {})
+    return BackendLocation(
+        backend={"type": root.backend_type, "config": config},
+        workspace=root.workspace_name,
+        # An earlier version's place keeps the address that it was given then.
+        address=_known_address(opened.run, backend) or address_of(root.desired, backend) or "",
+        marks=marks,
+    )
+
+
+def _known_address(run: Run, backend: Backend) -> str | None:
+    current = whereabouts_of(run).current
+    return current.address if current and current.backend == backend else None
+
+
+def _say(run: Run, text: str) -> None:
+    run.emit(Note(text=text, node=run.step.node))

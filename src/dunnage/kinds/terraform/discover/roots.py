@@ -1,0 +1,174 @@
+"""The root modules of a tree, and what each of them needs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+from dunnage.hcl.module import Argument, Module, load_module, read_file
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.kinds.terraform.discover.commands import StartedPrograms
+from dunnage.kinds.terraform.discover.credentials import needed_environment
+from dunnage.kinds.terraform.discover.engines import engine_sign
+from dunnage.kinds.terraform.discover.order import own_state, states_read
+from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
+from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, ModuleInstance
+from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.root import automatic_names
+from dunnage.kinds.terraform.pack.scope import as_text
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.protocol.discover import (
+    ComponentDraft,
+    Discovered,
+    EngineSign,
+    MissingInput,
+    folders_below,
+    is_sample,
+)
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.sources.paths import is_file
+
+_SIGNS_OF_A_ROOT = ("*.tfvars", "*.tfvars.json", "*.tfstate", ".terraform*")
+_LIBRARIES = ("modules", "_modules", "vendor")
+
+
+def survey_roots(top: Path) -> Discovered:
+    origin, survey = ModuleOrigin(top, Exclusions(top, top)), Discovered()
+    graphs: dict[Path, ModuleGraph] = {}
+    for folder in folders_below(top):
+        if origin.exclusions.reason(folder):
+            continue
+        module = load_module(folder, origin, "opentofu")  # which reads all that Terraform does
+        if module.files and is_sample(folder, top):
+            survey.passed_over[folder] = "an example or a test"
+        elif module.files:
+            texts = {name: as_text(each.data()) for name, each in _assigned(module).items()}
+            graphs[folder] = ModuleGraph(module, texts, "opentofu")
+    called = {node.module.folder for graph in graphs.values() for node in graph.nodes[1:]}
+    roots = {}
+    for folder, graph in graphs.items():
+        if folder in called:
+            continue
+        in_library = any(part in _LIBRARIES for part in folder.relative_to(top).parts)
+        if in_library and not backend_of(graph.nodes[0].module):
+            survey.passed_over[folder] = "a module that nothing here calls"
+        else:
+            roots[folder] = graph
+    survey.drafts = [_draft(graph, origin) for graph in roots.values()]
+    _order(survey.drafts, roots)
+    return survey
+
+
+def wanted_by(
+    module: Module, supplied: Collection[str], beside: Module | None = None
+) -> Iterator[MissingInput]:
+    """The files of `beside` are copied to the module before a run."""
+    supplied = {*supplied, *_assigned(module), *(_assigned(beside) if beside else ())}
+    for name, variable in variables_of(module).items():
+        if variable.required and name not in supplied:
+            written = module.variables[name].settings.get("description")
+            description = written.data() if written else None
+            text = description if isinstance(description, str) else ""
+            yield MissingInput(name, variable.type, text, variable.sensitive)
+
+
+def providers_of(nodes: Iterable[ModuleInstance]) -> set[str]:
+    addresses = Needs((node.module for node in nodes), "opentofu").by_address
+    return {address.rpartition("/")[2] for address in addresses}
+
+
+def holds_state(path: Path) -> bool:
+    return bool(
+        is_file(path) and (state := TerraformState.parse(path.read_bytes())) and not state.empty
+    )
+
+
+def _draft(graph: ModuleGraph, origin: ModuleOrigin) -> ComponentDraft:
+    module = graph.nodes[0].module
+    folder, programs, backend = module.folder, StartedPrograms(origin.show), backend_of(module)
+    programs.add_modules(folder, graph.nodes)
+    home = own_state(graph)
+    backends = [home.backend, *(place.backend for place, _ in states_read(graph))]
+    blocks = [block for node in graph.nodes for _, block in node.module.blocks("provider")]
+    signs = (path for each in _SIGNS_OF_A_ROOT for path in folder.glob(each))
+    draft = ComponentDraft(
+        folder,
+        may_be_module=not (backend or any(module.blocks("provider")) or any(signs)),
+        wanted=list(wanted_by(module, ())),
+        defaulted={n for n, each in module.variables.items() if "default" in each.settings},
+        engine=_engine(module, origin),
+        programs=programs.found,
+        pass_env=needed_environment(providers_of(graph.nodes), backends, programs.found, blocks),
+    )
+    if home.backend == "local" and holds_state(Path(home.settings["path"])):
+        draft.states[Path(home.settings["path"])] = ""
+    for file in sorted(folder.glob("terraform.tfstate.d/*/terraform.tfstate")):
+        if holds_state(file):
+            draft.hints.append(
+                f"The workspace {file.parent.name} has local state too, in {origin.show(file)}. "
+                "Import it into a deployment of its own, and set `workspace`."
+            )
+    if backend and backend.type != "local" and not backend.config:
+        draft.hints.append(
+            f"Its {backend.type} backend has no settings. "
+            "Put what you give to `init -backend-config` under `backend.config`."
+        )
+    if files := _other_var_files(folder):
+        draft.hints.append(
+            f"The engine does not read {', '.join(files)} by itself. To use one, list it under "
+            "`varFiles`, and drop the inputs that it sets."
+        )
+    if graph.pending:
+        draft.hints.append("Its remote modules were not read. They may need more than is listed.")
+    return draft
+
+
+def _engine(module: Module, origin: ModuleOrigin) -> EngineSign | None:
+    sign = engine_sign(module.folder, origin.base, origin.show)
+    for file, _ in module.blocks("terraform", "encryption"):
+        if not sign or sign.name != "opentofu":
+            return EngineSign("opentofu", f"the state encryption in {file.shown}")
+    return sign
+
+
+def _order(drafts: list[ComponentDraft], roots: dict[Path, ModuleGraph]) -> None:
+    homes = {folder: own_state(graph) for folder, graph in roots.items()}
+    for draft in drafts:
+        for place, location in states_read(roots[draft.folder]):
+            owners = [f for f, home in homes.items() if f != draft.folder and place.may_be(home)]
+            if len(owners) == 1:
+                draft.needs.setdefault(owners[0], location)
+            else:
+                draft.hints.append(
+                    f"{location} reads state whose owner could not be told. "
+                    "If that is one of these components, name it in `needs`."
+                )
+            if place.backend == "local":
+                draft.hints.append(
+                    f"{location} reads a local state file, and dunnage keeps each component's "
+                    "state apart. Give both roots a remote backend, or pass the values as `inputs`."
+                )
+
+
+def _assigned(module: Module) -> dict[str, Argument]:
+    """What the variable files that the engine reads by itself set."""
+    names = automatic_names(path.name for path in module.folder.glob("*"))
+    paths = filter(None, (module.origin.content_of(module.folder / name) for name in names))
+    files = [read_file(path, path.name, path.name, []) for path in paths]
+    return {name: Argument(f, each) for f in files for name, each in f.body.attributes.items()}
+
+
+def _other_var_files(folder: Path) -> list[str]:
+    """Those beside the code, or in a folder below it that has no code of its own."""
+    found = [path for depth in ("", "*/") for path in folder.glob(f"{depth}*.tfvars*")]
+    automatic = automatic_names(path.name for path in found)
+    return sorted(
+        path.relative_to(folder).as_posix()
+        for path in found
+        if path.name.endswith((".tfvars", ".tfvars.json"))
+        if (
+            path.name not in automatic
+            if path.parent == folder
+            else not any(path.parent.glob("*.tf"))
+        )
+    )

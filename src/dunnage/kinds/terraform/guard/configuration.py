@@ -1,0 +1,144 @@
+"""One provider configuration in its environment: what each cloud's rules are written against."""
+
+from __future__ import annotations
+
+import configparser
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk
+from dunnage.definition.resolve import as_text
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.kinds.terraform.guard.evaluating import UNKNOWN, expand_path
+from dunnage.process.redaction import without_url_credentials
+
+
+@dataclass(frozen=True)
+class Told:
+    """A setting, and what gave it."""
+
+    value: Any
+    source: str
+    location: Location | None = None
+    """Set if the provider block gave it."""
+    passed: bool = False
+    """An environment variable gave it, and `source` is its name."""
+
+    @property
+    def known(self) -> bool:
+        return self.value is not UNKNOWN
+
+    @property
+    def text(self) -> str:
+        return as_text(self.value) if self.known and not self.items else ""
+
+    @property
+    def items(self) -> list[Any]:
+        return self.value if isinstance(self.value, list) else []
+
+    def giving(self, value: Any) -> Told | None:
+        """Something that follows from this setting."""
+        if not self.known:
+            return self
+        return Told(value, self.source, self.location, self.passed) if value else None
+
+
+Place = dict[str, Told | None]
+
+
+@dataclass
+class Configuration:
+    address: str
+    """Such as `aws`, `aws.west` or `module.db.aws`."""
+    type: str
+    root: Path
+    environment: Mapping[str, str]
+    settings: dict[str, Told] = field(default_factory=dict)
+    """Those of nested blocks too, as in `assume_role.role_arn`."""
+    major_version: int | None = None
+    problems: list[Problem] = field(default_factory=list)
+
+    def written(self, *names: str) -> Told | None:
+        """The first of these that the block sets."""
+        for name in names:
+            outer = self.settings.get(name.partition(".")[0])
+            found = outer if outer and not outer.known else self.settings.get(name)
+            if found and found.value not in (None, "", []):
+                return (
+                    Told(UNKNOWN, found.source, found.location) if UNKNOWN in found.items else found
+                )
+        return None
+
+    def passed(self, *names: str) -> Told | None:
+        found = next(filter(self.environment.get, names), None)
+        return Told(self.environment[found], found, passed=True) if found else None
+
+    def setting(self, name: str, *variables: str) -> Told | None:
+        """The usual rule: the block, or else the first of the variables."""
+        return self.written(name) or self.passed(*variables)
+
+    def path(self, text: str) -> Path:
+        return expand_path(text, self.root, self.environment)
+
+    def shown(self, path: Path) -> str:
+        for folder, prefix in ((self.root, ""), (self.path("~"), "~/")):
+            if path.is_relative_to(folder):
+                return f"{prefix}{path.relative_to(folder)}"
+        return str(path)
+
+    def refuse(self, variable: Told, overridden: Told, why: str) -> None:
+        self.problems.append(
+            Problem(
+                f"{variable.source} would override the provider block of {self.address}",
+                without_url_credentials(why),
+                f"Unset {variable.source}, or take it out of env, passEnv and --pass-env. "
+                "If it is meant to decide, remove the setting from the block.",
+                overridden.location,
+            )
+        )
+
+
+# A file that is absent or broken selects nothing. The provider says so if it needs that file.
+
+
+def read_text(path: Path) -> str:
+    try:
+        return disk.decode(path.read_bytes()) if path.is_file() else ""
+    except (OSError, ValueError):
+        return ""
+
+
+def read_yaml(path: Path) -> Any:
+    """Or JSON. Every scalar is text."""
+    from dunnage.cluster.go_yaml import load_documents
+
+    try:
+        return next(iter(load_documents(read_text(path), str(path), unquoted=str)), None)
+    except DunnageError:
+        return None
+
+
+def read_ini(path: Path) -> dict[str, dict[str, str]]:
+    parser = configparser.RawConfigParser(
+        strict=False, allow_no_value=True, inline_comment_prefixes=("#", ";")
+    )
+    with suppress(configparser.Error, AttributeError):  # what came before a fault still counts
+        parser.read_string(read_text(path))
+    return {
+        " ".join(name.split()): {key: as_text(value or "") for key, value in parser.items(name)}
+        for name in parser.sections()
+    }
+
+
+def dig(data: Any, *keys: str) -> Any:
+    for key in keys:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data
+
+
+def named_entry(entries: Any, key: str, name: Any) -> Any:
+    listed = entries if isinstance(entries, list) else []
+    return next((each for each in listed if dig(each, key) == name), None)

@@ -1,1 +1,0 @@
-"""Reading and writing HCL, with no knowledge of what its blocks mean."""

@@ -1,0 +1,195 @@
+"""Applying a root's plan, and running the engine there by hand."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.plan import make_plan
+from dunnage.kinds.terraform.run.plan_time_files import check_large_products, restore_products
+from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
+from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
+from dunnage.kinds.terraform.tfstate.errored import (
+    ERRORED,
+    keep_errored_state,
+    mend_errored_state,
+)
+from dunnage.kinds.terraform.tfstate.journal import reserve_journal, store_journal, write_log
+from dunnage.kinds.terraform.tfstate.kept_files import save_kept_files
+from dunnage.kinds.terraform.tfstate.untracked import identities, to_be_created
+from dunnage.protocol.changes import Change
+from dunnage.protocol.destroy_rule import needing_permission
+from dunnage.protocol.steps import Applied, Planned, Run
+from dunnage.state.stores.retry import grace_seconds, without_waiting
+
+_TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
+
+
+def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool = False) -> Applied:
+    """`replan` is for a state that has moved since the plan was made."""
+    planned, destroy = run.step.planned, run.step.verb == "destroy"
+    assert planned is not None
+    if not planned.artifact:
+        return Applied(outputs={}, resources=(), facts=planned.facts)  # nothing to destroy
+    with open_root(run, opener) as opened:
+        opened.guard_targets()
+        opened.initialise()
+        if opened.root.kept_path is None:
+            opened.kept.discard()
+        finished: set[tuple[str, str]] = set()
+        problems: Sequence[Problem] = ()
+        try:
+            first = planned
+            if replan:
+                first = make_plan(opened, opened.read_state(), destroy=destroy)
+                _check_within(first, planned, run, "it was planned again and not applied")
+            report, attempt = _apply(opened, first, finished), 1
+            while (
+                report.code != 0 and not report.cut_short and opened.wait_to_retry(report, attempt)
+            ):
+                again = make_plan(opened, opened.read_state(), destroy=destroy)
+                _check_within(again, planned, run, "it was not retried")
+                report, attempt = _apply(opened, again, finished), attempt + 1
+        except DunnageError as error:
+            problems = error.problems
+        applied = _as_it_stands(opened, problems)
+        if not problems and report.code != 0:
+            applied = applied.model_copy(
+                update={"problems": (*_why_it_failed(opened, report), *applied.problems)}
+            )
+        elif not problems:
+            write_log(run, opened.engine.reports)
+        whole = not problems and report.code == 0
+        done = [each for each in planned.plan.changes if whole or _is_done(each, finished)]
+        return applied.model_copy(update={"done": tuple(done)})
+
+
+def execute_in_root(
+    run: Run, arguments: Sequence[str], opener: type[WorkingDir] = WorkingDir
+) -> tuple[int, Applied]:
+    with open_root(run, opener) as opened:
+        opened.guard_targets()
+        opened.initialise()
+        command, *rest = arguments
+        opened.export_encryption_variables()
+        # A saved plan has its variables inside, and refuses others.
+        saved_plan = command == "apply" and any((opened.engine.folder / a).is_file() for a in rest)
+        flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
+        try:
+            code = opened.engine.attach([command, *flags, *rest], _saving(opened.kept.follow))
+        finally:
+            _save_state(opened)
+        return code, _as_it_stands(opened, ())
+
+
+def _apply(opened: WorkingDir, planned: Planned, finished: set[tuple[str, str]]) -> EngineReport:
+    opened.restore_plan(planned.artifact)
+    check_large_products(planned.large_products, opened.workspace)
+    restore_products(planned.products, opened.workspace)
+    flags = ["-input=false", "-json", *opened.apply_flags(), str(opened.plan_file)]
+    run, creations = opened.run, opened.creations
+    new = to_be_created(planned.plan.changes)
+    there = identities(run, opened.read_state()) if new else {}
+    recorded = run.step.previous.resources if run.step.previous else ()
+    reserve_journal(opened.journal, len(recorded) + len(planned.plan.changes))
+    run.stop.check()
+    creations.begin({address: there[address] for address in new.keys() & there.keys()}, new)
+    on_tick = _saving(creations.follow, opened.kept.follow)
+    try:
+        report = opened.engine.stream("apply", *flags, journal=opened.journal, on_tick=on_tick)
+        finished |= {(run.redactor.text(address), action) for address, action in report.finished()}
+    finally:
+        _save_state(opened)
+    report.cut_short = creations.end(report.code)
+    return report
+
+
+def _saving(*saves: Callable[[], None]) -> Callable[[], None]:
+    """While the engine runs. A failure now is no reason to stop it, or to hold up an interrupt."""
+    not_before = 0.0
+
+    def tick() -> None:
+        nonlocal not_before
+        for save in saves if time.monotonic() >= not_before else ():
+            try:
+                with without_waiting():
+                    save()
+            except (OSError, DunnageError):
+                not_before = time.monotonic() + 1
+
+    return tick
+
+
+def _save_state(opened: WorkingDir) -> None:
+    errored = opened.engine.folder / ERRORED
+    if not opened.run.stop.abandoned:  # or else the engine may still be writing
+        opened.rescue_state()
+        mend_errored_state(errored, opened.workspace.private)
+        opened.kept.take_over(errored)
+    opened.kept.save()
+    keep_errored_state(opened.run, errored)
+
+
+def _as_it_stands(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
+    run = opened.run
+    if run.stop.abandoned:
+        return Applied(problems=tuple(problems))
+    applied = Applied(problems=tuple(problems))
+    try:
+        save_kept_files(run, opened.workspace, opened.root.settings.keep)
+        if not (opened.engine.folder / ERRORED).exists() and (state := opened.read_state()):
+            applied = Applied(
+                outputs=opened.outputs(state.outputs()),
+                resources=state.resources(run.redactor),
+                facts=opened.facts(state) | leftover_facts(opened, state),
+                problems=applied.problems,
+            )
+            # A provider's error may repeat a password that this very run made.
+            run.redactor.add(*state.sensitive_texts())
+        if not opened.creations.is_behind:
+            store_journal(run, opened.journal)
+    except DunnageError as error:
+        return applied.model_copy(update={"problems": (*problems, *error.problems)})
+    return applied
+
+
+def _why_it_failed(opened: WorkingDir, report: EngineReport) -> list[Problem]:
+    problems = opened.problems(report)
+    if (errored := opened.engine.folder / ERRORED).exists():
+        place = f"in the store {opened.run.store.label}" if grace_seconds() else f"at {errored}"
+        remedy = f"The state is whole {place}. Running the command again saves it first."
+        return [*problems[:-1], replace(problems[-1], remedy=remedy)]
+    if report.cut_short:
+        remedy = (
+            "The engine had no time to save its state. Run the same command again, which first "
+            "names what it may have made that the state lacks."
+        )
+        return [*problems[:-1], replace(problems[-1], remedy=remedy)]
+    if opened.run.stop.requested:
+        summary = "interrupted; the engine stopped and its state is saved"
+        remedy = "Run the same command again to resume."
+        return [Problem(summary, remedy=remedy, log=problems[-1].log)]
+    return problems
+
+
+def _check_within(again: Planned, shown: Planned, run: Run, outcome: str) -> None:
+    """A failed apply makes its plan stale, so a retry has a new one. It may do nothing new."""
+    listed = {change.address for change in shown.plan.changes}
+    changes = [change for change in again.plan.changes if change.action != "read"]
+    new = [change for change in changes if change.address not in listed]
+    if not run.step.allow_destroy:
+        new += needing_permission(changes, shown.plan.changes)
+    if new:
+        raise DunnageError(
+            f"{outcome}, because that would do what the shown plan did not list",
+            detail="\n".join(dict.fromkeys(f"{each.action} {each.address}" for each in new)),
+            remedy="Run the same command again to see and approve the new plan.",
+        )
+
+
+def _is_done(change: Change, finished: set[tuple[str, str]]) -> bool:
+    needed = ("delete", "create") if change.action == "replace" else (change.action,)
+    return all((change.address, action) in finished for action in needed)

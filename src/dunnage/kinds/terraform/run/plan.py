@@ -1,0 +1,196 @@
+"""Planning a root."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.events import Warned
+from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
+from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
+from dunnage.kinds.terraform.run.ignored_drift import check_ignored_stays
+from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.plan_json import PlanFile
+from dunnage.kinds.terraform.run.plan_time_files import (
+    check_large_products,
+    collect_products,
+    stamps_in,
+    written_since,
+)
+from dunnage.kinds.terraform.run.working_dir import EngineFailed, WorkingDir, open_root
+from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.kinds.terraform.tfstate.migrate import (
+    check_not_lost,
+    check_same_workspace,
+    move_state,
+    state_to_move,
+)
+from dunnage.kinds.terraform.tfstate.untracked import untracked_in
+from dunnage.process.redaction import MASK, Redactor
+from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.steps import Planned, Run
+
+_HAS_CHANGES = 2
+
+
+def plan_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Planned:
+    step = run.step
+    with open_root(run, opener) as opened:
+        check_same_workspace(opened)
+        opened.guard_targets()
+        try:
+            opened.initialise()
+            state = opened.read_state()
+            earlier = state_to_move(opened, state)
+            opened.untracked = untracked_in(opened, earlier or state)
+            if earlier:
+                if not step.its_turn:
+                    home = opened.root.state_home_name
+                    return _bare(opened, state, deferred=f"its state moves to {home} first")
+                move_state(opened, earlier)
+                state = opened.read_state()
+            check_not_lost(opened, state)
+            if step.verb == "plan-destroy" and not (state and state.resources(run.redactor)):
+                clear_killed_lock(opened, destroy=True)
+                facts = opened.facts(state) | leftover_facts(opened, state)
+                return _bare(opened, state).model_copy(update={"facts": facts})
+            return make_plan(opened, state, destroy=step.verb == "plan-destroy")
+        except EngineFailed as failure:
+            if not step.follows_others or concerns_a_variable(failure.report):
+                raise
+            if not _is_valid(opened):
+                raise
+            # Its cluster or bucket may be what an earlier node is about to create.
+            obstacles = tuple(map(run.redactor.problem, failure.problems))
+            planned = _bare(opened, None, deferred="it cannot be planned yet")
+            return planned.model_copy(update={"obstacles": obstacles})
+
+
+def state_version(run: Run, opener: type[WorkingDir] = WorkingDir) -> str:
+    with open_root(run, opener) as opened:
+        opened.guard_targets()
+        opened.initialise()
+        state = opened.read_state()
+        if run.step.planned:
+            check_large_products(run.step.planned.large_products, opened.workspace)
+    return version_of_state(state)
+
+
+def version_of_state(state: TerraformState | None) -> str:
+    return f"{state.lineage}/{state.serial}/{state.digest}" if state else ""
+
+
+def clear_killed_lock(opened: WorkingDir, *, destroy: bool) -> None:
+    """Where no plan is needed. Only a plan finds a backend's lock without disturbing it."""
+    if opened.may_have_left_a_lock() and opened.root.backend_type != "local":
+        with suppress(EngineFailed):
+            run_plan(opened, destroy=destroy)
+
+
+def run_plan(opened: WorkingDir, *, destroy: bool) -> tuple[EngineReport, PlanFile | None]:
+    """Have the engine write its plan file. None stands for a plan with no changes."""
+    file = opened.plan_file
+    disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
+    flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
+    # After a kill even a plan that is only shown takes the lock, to find one that was left.
+    flags += () if opened.may_have_left_a_lock() else opened.plan_flags
+    flags += opened.variable_flags()
+    report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
+    if not report.diagnostics("error"):  # one that it could not release does not fail the plan
+        opened.engine.suspects.clear()
+    if not file.stat().st_size:  # the engine overlooks that, and no plan stands for nothing to do
+        raise DunnageError(
+            f"the engine could not write its plan to {file}",
+            remedy="Free some space on that disk, and run the same command again.",
+        )
+    if report.code != _HAS_CHANGES:
+        return report, None  # `show` would load every provider again, only to say the same
+    text = opened.engine.read("show", "-json", *opened.early_flags(), str(file))
+    shown = PlanFile(json.loads(text))
+    opened.run.redactor.add(*_secrets_in(shown, opened))
+    return report, shown
+
+
+def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
+    """Without those from a Secret, which each step reads and masks for itself."""
+    root = opened.root
+    names = (name for name, each in root.packed.variables.items() if each.sensitive)
+    read = Redactor(root.from_secrets.values())
+    values = (shown.variables.get(name) for name in names)
+    return tuple(each for each in values if read.data(each) != MASK)
+
+
+def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool) -> Planned:
+    run, before = opened.run, stamps_in(opened.workspace)
+    report, shown = run_plan(opened, destroy=destroy)
+    if not opened.untracked and run.step.verb not in ("apply", "destroy"):
+        opened.creations.clear()  # all is in the state, and the lock was free
+    for warning in opened.diagnoser.warnings(report):
+        run.emit(Warned(problem=warning))
+    archives = (
+        [(opened.engine.folder / p).resolve() for p in shown.archive_paths()] if shown else []
+    )
+    products, large = collect_products(
+        dict.fromkeys([*written_since(before, opened.workspace), *archives]), opened.workspace
+    )
+    planned = _bare(opened, state).model_copy(
+        update={
+            "artifact": opened.saved_plan(),
+            "products": products,
+            "large_products": large,
+            "reads_world": report.read_data() or bool(state and state.reads_data),
+        }
+    )
+    if shown is None:
+        return planned
+    check_none_omitted(opened)
+    if run.step.fixing:
+        check_ignored_stays(opened, shown)
+    outputs = {} if destroy else opened.outputs(shown.outputs())
+    plan = planned.plan.model_copy(
+        update={
+            "changes": shown.changes(run.redactor),
+            "outputs": () if destroy else shown.output_changes(outputs, run.redactor),
+        }
+    )
+    return planned.model_copy(
+        update={
+            "plan": plan,
+            "outputs": outputs,
+            "unknown_outputs": shown.unknown_outputs(),
+            "effect": shown.effect(),
+            "facts": planned.facts | ({} if destroy else ambient_facts(opened, shown)),
+            "secrets": _secrets_in(shown, opened),
+        }
+    )
+
+
+def _bare(
+    opened: WorkingDir, state: TerraformState | None, *, deferred: str | None = None
+) -> Planned:
+    """A plan that changes nothing."""
+    step = opened.run.step
+    plan = NodePlan(
+        node=step.node,
+        kind=step.kind,
+        deferred=deferred,
+        withheld=opened.engine.withheld,
+        targets=opened.targets,
+        untracked=opened.untracked,
+    )
+    outputs = opened.outputs(state.outputs() if state else {})
+    return Planned(plan=plan, outputs=outputs, facts=opened.facts(state))
+
+
+def _is_valid(opened: WorkingDir) -> bool:
+    try:
+        opened.persist(lambda: opened.init("-backend=false"))
+        opened.engine.read("validate", "-no-color", *opened.early_flags())
+    except DunnageError:
+        opened.run.stop.check()
+        return False
+    return True

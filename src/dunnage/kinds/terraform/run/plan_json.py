@@ -1,0 +1,168 @@
+"""Reading what `show -json` says of a plan."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from dunnage.definition.resolve import has_unknown
+from dunnage.process.redaction import Redactor
+from dunnage.protocol.changes import Action, AttributeChange, Change
+from dunnage.protocol.diff import Versions, attribute_changes
+from dunnage.state.records import Output, digest_of
+
+DISPOSABLE = ("null_resource", "terraform_data")
+_REASONS = {
+    "replace_because_tainted": "an earlier attempt to create it failed",
+    "replace_by_triggers": "replace_triggered_by asks for it",
+    "delete_because_no_resource_config": "it is no longer in the code",
+    "delete_because_no_module": "its module is no longer in the code",
+    "delete_because_count_index": "its index is beyond count",
+    "delete_because_each_key": "its key is no longer in for_each",
+}
+
+
+class PlanFile:
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.variables = {
+            name: each.get("value") for name, each in data.get("variables", {}).items()
+        }
+        self._data = data
+        self._outputs: dict[str, Any] = data.get("output_changes") or {}
+        found = ((each, _action_of(each)) for each in data.get("resource_changes") or ())
+        self._resources = [(each, action) for each, action in found if action]
+
+    def effect(self) -> str:
+        resources = [(each["address"], each["change"]) for each, _ in self._resources]
+        return digest_of([resources, self._outputs])
+
+    def changes(self, redactor: Redactor) -> tuple[Change, ...]:
+        return tuple(_change(each, action, redactor) for each, action in self._resources)
+
+    def refreshed(self, redactor: Redactor) -> list[Change]:
+        """How the objects differ from the state, whether or not the code cares."""
+        drifted = self._data.get("resource_drift") or ()
+        return [_change(each, action, redactor) for each in drifted if (action := _action_of(each))]
+
+    def in_the_clear(self, address: str) -> tuple[AttributeChange, ...]:
+        """What changes in a resource or in `output.NAME`, unmasked. Never to be shown or kept."""
+        keys = ("before", "after", "after_unknown")
+        for each, _ in self._resources:
+            if each["address"] == address:
+                return attribute_changes(Versions(*map(each["change"].get, keys)), Redactor())
+        output = self._outputs.get(address.removeprefix("output."), {})
+        return attribute_changes(Versions(*({"value": output.get(k)} for k in keys)), Redactor())
+
+    def is_tainted(self, address: str) -> bool:
+        return any(
+            each["address"] == address and each.get("action_reason") == "replace_because_tainted"
+            for each, _ in self._resources
+        )
+
+    def configured(self, address: str) -> set[str]:
+        """The attributes and blocks of a resource that its code sets."""
+        module = self._data.get("configuration", {}).get("root_module", {})
+        *path, kind, name = re.sub(r'\[(\d+|"(\\.|[^"\\])*")\]', "", address).split(".")
+        for call in path[1::2]:
+            module = module.get("module_calls", {}).get(call, {}).get("module", {})
+        for resource in module.get("resources", ()):
+            if resource["address"] == f"{kind}.{name}":
+                return set(resource.get("expressions", ()))
+        return set()
+
+    def archive_paths(self) -> list[str]:
+        """The `output_path` of each `archive_file` data source, which may be anywhere on disk."""
+        modules = [self._data.get("prior_state", {}).get("values", {}).get("root_module", {})]
+        for module in modules:
+            modules += module.get("child_modules", ())
+        return [
+            each["values"]["output_path"]
+            for module in modules
+            for each in module.get("resources", ())
+            if (each["mode"], each["type"]) == ("data", "archive_file")
+        ]
+
+    def outputs(self) -> dict[str, Output]:
+        return {
+            name: Output(
+                value=each.get("after"), sensitive=has_unknown(each.get("after_sensitive"))
+            )
+            for name, each in self._outputs.items()
+            if each["actions"] != ["delete"]
+        }
+
+    def unknown_outputs(self) -> dict[str, Any]:
+        masks = {name: each.get("after_unknown") for name, each in self._outputs.items()}
+        return {name: mask for name, mask in masks.items() if has_unknown(mask)}
+
+    def output_changes(
+        self, outputs: Mapping[str, Output], redactor: Redactor
+    ) -> tuple[AttributeChange, ...]:
+        """`outputs` says which are sensitive, which may be more than the engine knows."""
+        changes = self._outputs.items()
+        hidden = {
+            name: has_unknown(each.get("before_sensitive")) or outputs.get(name, Output()).sensitive
+            for name, each in changes
+        }
+        before, after, unknown = (
+            {name: each.get(key) for name, each in changes}
+            for key in ("before", "after", "after_unknown")
+        )
+        return attribute_changes(Versions(before, after, unknown, hidden, hidden), redactor)
+
+
+def _action_of(resource: dict[str, Any]) -> Action | None:
+    actions = resource["change"]["actions"]
+    if len(actions) > 1:
+        return "replace" if "delete" in actions else "create"
+    if actions == ["delete"] and resource["mode"] == "data":
+        return None
+    if actions != ["no-op"]:
+        action: Action = actions[0]
+        return action
+    if resource["change"].get("importing"):
+        return "import"
+    return "move" if resource.get("previous_address") else None
+
+
+def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Change:
+    change = resource["change"]
+    versions = Versions(
+        *(change.get(key) for key in ("before", "after", "after_unknown")),
+        *(change.get(key) for key in ("before_sensitive", "after_sensitive")),
+    )
+    attributes: tuple[AttributeChange, ...] = ()
+    if action in ("create", "update", "replace"):
+        forcing = [tuple(path) for path in change.get("replace_paths") or ()]
+        attributes = attribute_changes(versions, redactor, forcing)
+        # A provider may echo a secret in an attribute that is not marked. terraform_data does.
+        echoes = Redactor(each for each in versions.secrets() if _is_telling(each))
+        attributes = tuple(_without(echoes, each) for each in attributes)
+    reasons = [_REASONS.get(resource.get("action_reason", ""))]
+    if moved := resource.get("previous_address"):
+        reasons.append(f"moved from {moved}")
+    if change.get("importing") and action != "import":
+        reasons.append("imported first")
+    if resource.get("deposed"):
+        reasons.append("left over from a replacement")
+    return Change(
+        address=redactor.text(resource["address"]),
+        type=resource["type"],
+        action=action,
+        attributes=attributes,
+        reason=redactor.text("; ".join(filter(None, reasons))),
+        disposable=resource["type"] in DISPOSABLE,
+    )
+
+
+def _is_telling(secret: Any) -> bool:
+    return isinstance(secret, dict | list) or (isinstance(secret, str) and len(secret) >= 4)
+
+
+def _without(secrets: Redactor, attribute: AttributeChange) -> AttributeChange:
+    values = [attribute.before, attribute.after]
+    if not secrets.reveals(values):
+        return attribute
+    before, after = secrets.data(values)
+    return attribute.model_copy(update={"before": before, "after": after, "sensitive": True})

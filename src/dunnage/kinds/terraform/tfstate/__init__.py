@@ -1,0 +1,1 @@
+"""A root module's state: storing, moving, importing and recovering it."""

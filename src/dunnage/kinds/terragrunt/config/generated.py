@@ -1,0 +1,106 @@
+"""The files that `generate` and `remote_state` write, as far as their text can be told."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from dunnage.errors import Location
+from dunnage.hcl.ast import Block, HclError
+from dunnage.hcl.json_syntax import parse_json
+from dunnage.hcl.module import MODULE_SCHEMA, SourceFile
+from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.pack.scope import UNKNOWN
+from dunnage.kinds.terragrunt.config import values
+from dunnage.kinds.terragrunt.config.file import TerragruntFile
+from dunnage.secret_names import is_secret_setting
+
+# The parser takes a Zarf token wherever a name, a value or a statement may stand.
+_GAP = "###ZARF_VAR_COMPUTED###"
+_CODE = (".tf", ".tofu", ".tf.json", ".tofu.json")
+_OPENING = re.compile(r'(?m)^[\s\0]*(provider|resource|data)((?:\s+"[\w-]+")+)\s*\{')
+_SETTING = re.compile(r'(?m)^\s*"?(\w+)"?\s*[=:]\s*"[^"$]')
+
+
+@dataclass(frozen=True)
+class GenerateBlock:
+    path: str
+    location: Location
+    """Of its `contents`, or else of its block."""
+    text: str = UNKNOWN
+    is_heredoc: bool = False
+    """Its lines are those that follow `location`."""
+    has_signature: bool = True
+    yields: bool = False
+    """A file of that name in the module stays."""
+    overwrites: bool = False
+    """A file of that name is surely replaced."""
+    secrets: tuple[str, ...] = ()
+    """Where each secret in it comes from."""
+
+    @cached_property
+    def code(self) -> SourceFile | None:
+        """As a file of the module, with each line where it stands in the user's own file."""
+        if not self.path.endswith(_CODE) or "/" in self.path:
+            return None
+        text = values.without_notes(self.text)
+        above = "\n" * ((self.location.line or 1) - (not self.is_heredoc))
+        openings = "".join(f"{kind}{labels} {{}}\n" for kind, labels in _OPENING.findall(text))
+        # A directive that could not be decided leaves a gap at the start of a line.
+        for each in (text, re.sub(r"(?m)^\s*?\0+", "", text), openings):
+            each = above + re.sub("\0+", _GAP, each)
+            try:
+                is_json = self.path.endswith(".json")
+                body = parse_json(each, MODULE_SCHEMA) if is_json else parse_file(each)
+            except HclError:
+                continue
+            return SourceFile(self.path, self.location.file, each, body)
+        return None
+
+    @property
+    def providers(self) -> list[str]:
+        """The local names of those that it configures or requires."""
+        body = self.code.body if self.code else Block()
+        required = (
+            r for each in body.nested("terraform") for r in each.nested("required_providers")
+        )
+        configured = [name for block in body.nested("provider") for name in block.labels[:1]]
+        return [*configured, *(name for block in required for name in block.attributes)]
+
+
+def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | None]]:
+    """By each block's name. None stands for one that is disabled."""
+    body, blocks = config.file.body, config.data.get("generate")
+    by_name = {"".join(block.labels): block for block in body.nested("generate")}
+    for name, data in blocks.items() if isinstance(blocks, dict) else ():
+        if not isinstance(data, dict):
+            continue
+        contents = by_name[name].attributes.get("contents") if name in by_name else None
+        text = values.as_text(data.get("contents"))
+        written = [
+            f"the value of '{key}'" for key in _SETTING.findall(text) if is_secret_setting(key)
+        ]
+        file = GenerateBlock(
+            values.as_text(data.get("path")).removeprefix("./"),
+            config.locate(contents or by_name.get(name) or body.attributes.get("generate") or body),
+            text,
+            is_heredoc=bool(contents and config.file.text.startswith("<<", contents.start)),
+            has_signature=data.get("disable_signature") is not True,
+            yields=data.get("if_exists") == "skip",
+            overwrites=data.get("if_exists") == "overwrite" and not data.get("disable"),
+            secrets=tuple(values.secrets_in(text) or written),
+        )
+        yield name, None if data.get("disable") is True else file
+    state = config.data.get("remote_state")
+    if isinstance(state, dict) and isinstance(how := state.get("generate"), dict):
+        place = next(iter(body.nested("remote_state")), None) or body.attributes["remote_state"]
+        path, secrets = values.as_text(how.get("path")), tuple(_secrets_of(state.get("config")))
+        yield UNKNOWN, GenerateBlock(path, config.locate(place), "", secrets=secrets)
+
+
+def _secrets_of(settings: Any) -> list[str]:
+    keys = [key for key in settings if is_secret_setting(key)] if isinstance(settings, dict) else []
+    return values.secrets_in(settings) or [f"the value of '{key}'" for key in keys]

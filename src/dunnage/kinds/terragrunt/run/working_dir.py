@@ -1,0 +1,219 @@
+"""A unit made ready for its engine: as a root is, once Terragrunt has laid its module out."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from dunnage import disk
+from dunnage.errors import DunnageError
+from dunnage.hcl.module import load_module
+from dunnage.hcl.origin import ModuleOrigin
+from dunnage.kinds.terraform.pack.installed_modules import MODULES
+from dunnage.kinds.terraform.pack.interface import backend_of
+from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
+from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.working_dir import WorkingDir
+from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE
+from dunnage.kinds.terragrunt.run.dependencies import stand_in_for_dependencies
+from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
+from dunnage.kinds.terragrunt.run.engine import UnitEngine
+from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply
+from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
+from dunnage.process.environment import backend_credentials
+from dunnage.protocol.steps import Run
+from dunnage.sources.ignore_file import Exclusions
+from dunnage.state.records import digest_of
+
+_CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json")
+_REACH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "console", "test")
+_BACKEND_FLAG = "-backend-config"
+
+
+class UnitWorkingDir(WorkingDir):
+    root_type, workspace_type = Unit, UnitWorkspace
+    engine_type, diagnoser_type = UnitEngine, UnitDiagnoser
+    root: Unit
+    engine: UnitEngine
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.root.staged = self.workspace.root.resolve()
+        self.engine.before_each = self._before_each
+        self._guard_at: Literal["init", "command"] | None = None
+        self._last_run = self.workspace.private / "last-run.json"
+        self._init_flags: list[str] = []
+
+    def guard_targets(self) -> None:
+        """That waits for what Terragrunt generates, and for all that it gives the engine.
+
+        `extra_arguments` give variables to some commands only, so `init` may not show them.
+        """
+        files = (each for each in (self.run.files() / TREE).rglob("*.hcl") if each.is_file())
+        varies = any(b"extra_arguments" in each.read_bytes() for each in files)
+        self._guard_at = "command" if varies else "init"
+
+    def initialise(self) -> None:
+        """Terragrunt's own `init`, so that it generates the files and runs the hooks."""
+
+        def carry_out(arguments: list[str]) -> EngineReply:
+            self._complete_module()
+            if self._guard_at == "init":
+                self._guard(self.engine.env, ())
+            self._settle_backend(arguments[1:])
+            super(UnitWorkingDir, self).initialise()
+            return EngineReply()
+
+        self._prepare_tree()
+        self._insist(self.engine.through(["init"], carry_out))
+
+    def wipe_ephemeral_files(self) -> None:
+        """Terragrunt writes the files that it generates again at each run."""
+        if self.ephemeral.environment:
+            for name in self.root.packed.generated:
+                (self.engine.folder / name).unlink(missing_ok=True)
+
+    def _needs_init(self) -> bool:
+        return True  # only Terragrunt knows what it has generated
+
+    def saved_plan(self) -> bytes:
+        return json.dumps(self.engine.planned_with).encode() + b"\n" + super().saved_plan()
+
+    def restore_plan(self, saved: bytes) -> None:
+        variables, _, plan = saved.partition(b"\n")
+        self.engine.planned_with = tuple(json.loads(variables))
+        super().restore_plan(plan)
+
+    def facts(self, state: TerraformState | None) -> dict[str, Any]:
+        return super().facts(state) | {BACKEND: [self.root.backend_type, self.root.state_home]}
+
+    def _lay_out_state(self) -> None:
+        """That has to wait until the backend is known."""
+
+    def _insist(self, report: EngineReport) -> None:
+        if report.code != 0:
+            self.run.stop.check()
+            raise DunnageError.of(self.problems(report))
+
+    def _prepare_tree(self) -> None:
+        packed, workspace = self.root.packed, self.workspace
+        key, folder = self._recall()
+        if key != workspace.key:
+            # Terragrunt leaves behind what it once generated. What the engine wrote may stay.
+            for file in (f for each in _CONFIGURATION for f in folder.glob(each)) if folder else ():
+                file.unlink()
+            for above in (folder, *folder.parents) if folder else ():
+                if (version := above / ".terragrunt-source-version").exists():
+                    version.unlink()
+                    break
+        source = workspace.private / "source"
+        if packed.download and (key != workspace.key or not source.exists()):
+            disk.remove_tree(source)
+            shutil.copytree(self._download(packed.download), source, symlinks=True)
+        if packed.stack:
+            stack = Path(os.path.normpath(workspace.root / packed.stack))
+            passed_on = EngineReply(program=str(self.engine.program))
+            self._insist(self.engine.terragrunt(["stack", "generate"], stack, lambda _: passed_on))
+        stand_in_for_dependencies(self.root)
+
+    def _complete_module(self) -> None:
+        packed, folder = self.root.packed, self.engine.folder
+        top = folder.parents[len(Path(packed.subfolder).parts) - 1] if packed.subfolder else folder
+        key, earlier = self._recall()
+        if earlier and earlier != folder and (earlier / "errored.tfstate").exists():
+            shutil.move(earlier / "errored.tfstate", folder)
+        laid_out = folder / ".terraform" / "dunnage-laid-out"
+        if (key, earlier) != (self.workspace.key, folder) or not laid_out.exists():
+            disk.remove_tree(folder / MODULES)
+            for call, name in packed.downloads.items():
+                shutil.copytree(self._download(name), folder / MODULES / call, symlinks=True)
+            if packed.download:
+                _copy_hidden(self._download(packed.download), top)
+            overlay = self.run.files() / OVERLAYS / packed.overlay
+            shutil.copytree(overlay, top, dirs_exist_ok=True)
+            disk.write_private(laid_out, b"", durable=False)
+            disk.write_private(
+                self._last_run, json.dumps([self.workspace.key, str(folder)]).encode()
+            )
+
+    def _recall(self) -> tuple[str, Path | None]:
+        """What was staged when Terragrunt last ran here, and where it ran the engine."""
+        if not self._last_run.exists():
+            return "", None
+        key, folder = json.loads(self._last_run.read_bytes())
+        return key, Path(folder)
+
+    def _download(self, name: str) -> Path:
+        return self.run.files() / DOWNLOADS / name
+
+    def _settle_backend(self, given: list[str]) -> None:
+        folder = self.engine.folder
+        module = load_module(
+            folder, ModuleOrigin(folder, Exclusions(folder)), self.engine.carried.name
+        )
+        users = tuple(file for file in module.files if file.name != OVERRIDE_FILE)
+        declared = backend_of(replace(module, files=users))
+        flags = [flag for flag in _joined(given) if not flag.startswith("-get")]
+        of_backend = [flag for flag in flags if flag.startswith(_BACKEND_FLAG)]
+        config = dict(declared.config if declared else {})
+        config |= (flag.partition("=")[2].partition("=")[::2] for flag in of_backend)
+        self.run.redactor.add(*backend_credentials(config))
+        backend = declared.type if declared else "local"
+        path = (folder / str(config.get("path") or "")).resolve()
+        is_inside = any(map(path.is_relative_to, (folder, self.workspace.folder.resolve())))
+        if backend == "local" and is_inside:
+            self.root.settle(backend, None)
+            flags = [flag for flag in flags if flag not in of_backend]
+        else:
+            self.root.settle(backend, digest_of([backend, config]))
+        self._init_flags = flags
+        self.kept.lay_out(self.root.kept_path)
+
+    def _backend_flags(self) -> list[str]:
+        override = self.engine.folder / OVERRIDE_FILE
+        override.unlink(missing_ok=True)
+        if self.root.kept_path:
+            local = {"path": str(self.workspace.root / KEPT_STATE)}
+            override.write_text(json.dumps({"terraform": {"backend": {"local": local}}}))
+        return self._init_flags
+
+    def _before_each(self, call: EngineCall) -> None:
+        self._check_workspace(call)
+        command = call.arguments[0]
+        if self._guard_at == "command" and command in _REACH_PROVIDERS:
+            environment, flags = self.engine.planned_with if command != "plan" else ({}, [])
+            self._guard(self.engine.env | environment, [*flags, *call.arguments])
+
+    def _check_workspace(self, call: EngineCall) -> None:
+        """In any other, the engine would write its local state where nobody keeps it."""
+        if call.arguments[0] == "init" or not self.root.kept_path:
+            return
+        selected = call.folder / ".terraform" / "environment"
+        name = call.env.get("TF_WORKSPACE") or (selected.exists() and selected.read_text().strip())
+        if name and name != "default":
+            raise DunnageError(
+                f"this unit selects the engine workspace '{name}', and has no remote state",
+                remedy="Give it a `remote_state`, or tell deployments apart with --name.",
+                location=self.root.packed.config,
+            )
+
+
+def _joined(flags: list[str]) -> Iterator[str]:
+    remaining = iter(flags)
+    for flag in remaining:
+        yield f"{flag}={next(remaining, '')}" if flag == _BACKEND_FLAG else flag
+
+
+def _copy_hidden(source: Path, target: Path) -> None:
+    """Terragrunt would have downloaded these, but leaves them out when it copies a folder."""
+    for path in source.rglob("*"):
+        name = path.relative_to(source)
+        if path.is_file() and any(part.startswith(".") for part in name.parts):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, target / name)

@@ -1,0 +1,152 @@
+"""From the running dunnage to the files of a kit, which need neither Python nor a network."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import re
+import sysconfig
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+
+from dunnage import host
+from dunnage.archive import frames
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.errors import DunnageError
+from dunnage.events import Note
+from dunnage.kit.bytecode import byte_code, run_python
+from dunnage.kit.distributions import Distributions, files_of, required_by
+from dunnage.kit.image import image_layout
+from dunnage.kit.launchers import launcher
+from dunnage.kit.runtime import PYTHON, SITE_PACKAGES, Prefix, libraries_of, python_runtime
+from dunnage.kit.tarballs import below
+from dunnage.sources import conda, elf
+from dunnage.sources.builtin_tools import HELPERS, helper_tool
+from dunnage.sources.bundles import Bundle, cached
+from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.tools import fetch_tool
+from dunnage.version import __version__
+
+_TRIAL = """
+import importlib.metadata, ssl
+import dunnage.cli, dunnage.verbs.deploy, httpx, jsonschema, rattler
+import kubernetes.client.rest, kubernetes.config, kubernetes.stream
+from dunnage.protocol.plugins import PROTOCOL
+for entry in importlib.metadata.entry_points(group=f"dunnage.kinds.v{PROTOCOL}"):
+    entry.load()
+"""
+
+
+def check_platform(platform: str, image: bool) -> None:
+    here = host.this_platform()
+    if platform.startswith("windows"):
+        raise DunnageError("there is no kit for Windows", remedy="Use the Linux kit under WSL.")
+    if platform != here:
+        raise DunnageError(
+            f"cannot build a kit for {platform} on {here}",
+            detail="A kit takes dunnage's compiled dependencies from the running installation.",
+            remedy=f"Install dunnage on {platform}, in a container if need be, and build it there.",
+        )
+    if image and here not in ("linux/amd64", "linux/arm64"):
+        raise DunnageError(
+            f"cannot build the image on {here}", remedy="Build it on Linux, or leave out --image."
+        )
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        raise DunnageError(
+            "cannot build a kit from a free-threaded Python", remedy="Use an ordinary one."
+        )
+
+
+def kit_image(fetcher: Fetcher) -> dict[str, Blob]:
+    """The running dunnage as an OCI layout. It is built again only when dunnage changes."""
+    check_platform(host.this_platform(), image=True)
+    # What goes into the kit is no part of the caller's lock.
+    own = Fetcher(cache=fetcher.cache, scratch=fetcher.scratch, emit=fetcher.emit)
+    distributions = required_by(["dunnage"], {})
+    installed = {name: each.read_text("RECORD") for name, each in distributions.items()}
+    code = {
+        name: blob.digest for name, blob in files_of(distributions["dunnage"], own.content).items()
+    }
+
+    def build() -> Bundle:
+        return Bundle(files=image_layout(*gather(distributions, own), own))
+
+    return cached(
+        ("kit image", PYTHON, conda.channel_name(), installed, code), build, fetcher
+    ).files
+
+
+def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Blob], int]:
+    """The kit's files, and the least minor version of glibc that they need."""
+    content, platform = fetcher.content, host.this_platform()
+    fetcher.emit(Note(text=f"Taking Python and the tools from {conda.channel_name()}"))
+    runtime = python_runtime(fetcher)
+    tools = [
+        fetch_tool(helper_tool(name), platform=platform, base=Path(), fetcher=fetcher)
+        for name in HELPERS
+    ]
+    fetcher.emit(Note(text=f"Compiling dunnage and {len(distributions) - 1} other distributions"))
+    groups = [dict(runtime.files)]
+    groups += [below(SITE_PACKAGES, files_of(each, content)) for each in distributions.values()]
+    python = {name: blob for group in groups for name, blob in group.items()}
+    glibc = _take_libraries(python, runtime, fetcher)
+    python |= runtime.files
+
+    bare = content.folder(runtime.files) / PYTHON
+    for compiled in frames.in_order(partial(byte_code, each, bare, fetcher) for each in groups):
+        python |= compiled
+    _try(python, fetcher)
+
+    files = below("python", python) | _launchers(distributions, content)
+    for tool in tools:
+        files |= tool.files
+    summary = {
+        "dunnage": __version__,
+        "platform": platform,
+        "glibc": f"2.{glibc}" if glibc else None,
+        "tools": {tool.name: tool.version for tool in tools},
+        "conda": {
+            each.file_name: conda.digest_of(each) for _, each in sorted(runtime.used.items())
+        },
+        "distributions": {name: each.version for name, each in distributions.items()},
+    }
+    files[host.KIT_FILE] = content.add_bytes(json.dumps(summary, indent=2).encode() + b"\n")
+    return files, glibc
+
+
+def _take_libraries(files: Mapping[str, Blob], runtime: Prefix, fetcher: Fetcher) -> int:
+    """Supply what wheels expect of a system beyond its C library, and say which glibc they need."""
+    own = {posixpath.basename(name) for name in files}
+    glibc = 0
+    for name, blob in files.items():
+        if name == PYTHON or re.search(r"\.so(\.|$)", name):
+            for library in libraries_of(blob, fetcher):
+                if library not in own and not runtime.take_library(library):
+                    raise DunnageError(
+                        f"{name.removeprefix(SITE_PACKAGES + '/')} needs this machine's {library}",
+                        remedy="Install dunnage from wheels in a virtual environment, on a system "
+                        "with glibc, and build the kit from there.",
+                    )
+            with elf.mapped(fetcher.content.path(blob.digest)) as data:
+                glibc = max([glibc, *map(int, re.findall(rb"GLIBC_2\.(\d+)\0", data))])
+    return glibc
+
+
+def _try(python: Mapping[str, Blob], fetcher: Fetcher) -> None:
+    """A missing dependency has to show here, and not across the gap."""
+    store = ContentStore(fetcher.scratch / "trial")
+    for blob in python.values():
+        store.adopt(fetcher.content, blob.digest)
+    run_python(store.folder(python) / PYTHON, _TRIAL, "", failure="the kit would not start")
+
+
+def _launchers(distributions: Distributions, content: ContentStore) -> dict[str, Blob]:
+    """For dunnage, and for the commands that its plugins bring and may start."""
+    incidental = required_by(["dunnage"], distributions).keys() - {"dunnage"}
+    return {
+        f"bin/{entry.name}": content.add_bytes(launcher(entry))
+        for name, distribution in distributions.items()
+        if name not in incidental
+        for entry in distribution.entry_points.select(group="console_scripts")
+    }

@@ -1,1 +1,0 @@
-"""The verbs, and the scheduler that they share."""

@@ -1,1 +1,0 @@
-"""From a tree to a package: `new`, `lint`, `create`, and the kit."""

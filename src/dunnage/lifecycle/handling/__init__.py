@@ -1,1 +1,0 @@
-"""A package that is built: finding, trusting, opening, inspecting, signing and publishing it."""

@@ -1,1 +1,0 @@
-"""The `state` commands and `exec`: working on records and state by hand."""

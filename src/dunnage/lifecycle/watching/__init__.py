@@ -1,1 +1,0 @@
-"""After a deploy: `status`, `drift` and its fix, and `rollback`."""

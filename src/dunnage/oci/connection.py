@@ -1,0 +1,152 @@
+"""Requests to one registry: its scheme, its certificates, logging in and trying again."""
+
+from __future__ import annotations
+
+import ipaddress
+import ssl
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+import httpx
+
+from dunnage.definition.image_names import DOCKER_HUB
+from dunnage.errors import DunnageError
+from dunnage.oci.auth import Authoriser, Scopes
+from dunnage.oci.credentials import Login, private_trust, stored_login
+from dunnage.oci.errors import Passing, breakdown, is_distrust
+from dunnage.process.stop import Stop
+from dunnage.sources import http
+
+T = TypeVar("T")
+
+# A registry hashes and moves a whole layer before it answers the upload.
+_UPLOAD_TIMEOUT = httpx.Timeout(60, connect=15, read=900)
+
+
+@dataclass(frozen=True)
+class RegistryAccess:
+    plain_http: bool = False
+    """Plain HTTP will do if the registry has no TLS, as it always will on loopback."""
+    insecure: bool = False
+    scheme: str = ""
+    """When it is known, and need not be found out."""
+    tls: ssl.SSLContext | None = None
+    login: Login | None = None
+    """In place of what `docker login` stored."""
+    anonymous: bool = False
+    """Send no login, not even a stored one."""
+    login_remedy: str = ""
+
+
+class RegistryConnection:
+    """Threads may share it."""
+
+    def __init__(self, host: str, access: RegistryAccess, stop: Stop | None = None) -> None:
+        self.host, self.stop = host, stop or Stop()
+        self._address = "registry-1.docker.io" if host == DOCKER_HUB else host
+        name = host if host.endswith("]") else host.rsplit(":", 1)[0]
+        local = _is_loopback(name)
+        self._scheme = access.scheme or ("" if local or access.plain_http else "https")
+        self._guard = threading.Lock()
+        trust = access.tls or (_trust_anyone() if access.insecure else private_trust(host))
+        self._client = http.client(verify=trust, direct=name if local else "")
+        login = None if access.anonymous else access.login
+        self._auth = Authoriser(
+            self._client,
+            (lambda: login) if login or access.anonymous else partial(stored_login, host),
+            access.login_remedy or f"Check the name, and log in with `docker login {host}`.",
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    @contextmanager
+    def request(
+        self,
+        method: str,
+        place: str | httpx.URL,
+        scopes: Scopes,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | Iterable[bytes] | None = None,
+    ) -> Iterator[httpx.Response]:
+        """One attempt, which yields a success as a stream. `body` may be read more than once."""
+        self.stop.check()
+        try:
+            base = self._base()
+            url = base.join(place)
+            if base.scheme == "https" and url.scheme != "https":
+                if url.netloc != base.netloc:
+                    raise DunnageError(
+                        f"{self.host} points to {http.shown(str(url))}, which is not encrypted",
+                        remedy="Have the registry's owner correct its external address.",
+                    )
+                url = url.copy_with(scheme="https")  # it is behind a proxy that ends TLS
+            timeout = self._client.timeout if body is None else _UPLOAD_TIMEOUT
+            for last_try in (False, True):
+                request = self._client.build_request(
+                    method, url, headers=headers, content=body, timeout=timeout
+                )
+                # httpx drops the header when a redirect leaves the origin.
+                if url.netloc == base.netloc and (header := self._auth.header(scopes)):
+                    request.headers["Authorization"] = header
+                with closing(self._client.send(request, stream=True)) as response:
+                    if response.is_success:
+                        yield response
+                        return
+                    # A challenge from elsewhere could name any server to send the password to.
+                    ours = response.url.netloc == base.netloc
+                    if last_try or response.status_code != 401 or not ours:
+                        raise self._auth.refusal(response)
+                    self._auth.challenged(response, scopes)
+        except httpx.InvalidURL:
+            raise DunnageError(f"{self.host} is, or points to, no valid address") from None
+        except httpx.HTTPError as error:
+            raise breakdown(self.host, error) from None
+
+    def retrying(self, work: Callable[[], T]) -> T:
+        pauses = iter(http.RETRY_PAUSES)
+        while True:
+            try:
+                return work()
+            except Passing as error:
+                self.pause_after(error, pauses)
+
+    def pause_after(self, error: Passing, pauses: Iterator[float]) -> None:
+        if (pause := next(pauses, None)) is None:
+            raise error
+        self.stop.sleep(pause if error.asked_pause is None else error.asked_pause)
+
+    def _base(self) -> httpx.URL:
+        with self._guard:
+            self._scheme = self._scheme or self._find_scheme()
+        return httpx.URL(f"{self._scheme}://{self._address}/v2/")
+
+    def _find_scheme(self) -> str:
+        """TLS wherever it is offered. A bad certificate is no reason to go without."""
+        try:
+            self._client.get(f"https://{self._address}/v2/", follow_redirects=False)
+        except httpx.TransportError as error:
+            if is_distrust(error):
+                raise
+            if self._client.get(f"http://{self._address}/v2/").status_code == 400:
+                raise  # that is how a TLS server answers plain text
+            return "http"
+        return "https"
+
+
+def _is_loopback(name: str) -> bool:
+    try:
+        return ipaddress.ip_address(name.strip("[]")).is_loopback
+    except ValueError:
+        return name == "localhost" or name.endswith(".localhost")
+
+
+def _trust_anyone() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context

@@ -1,0 +1,182 @@
+"""The distribution API: manifests and blobs, in both directions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+
+from dunnage.archive.content_store import chunks_of
+from dunnage.errors import DunnageError
+from dunnage.oci.auth import Scopes
+from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.errors import Denied, Passing
+from dunnage.oci.manifests import LARGEST_MANIFEST, MANIFEST_TYPES, Descriptor, OciManifest
+from dunnage.process.stop import Stop
+from dunnage.sources import http
+
+Progress = Callable[[int], None]
+"""Told how many bytes of one blob have been moved. An upload that starts again counts from 0."""
+
+_ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+
+
+@dataclass(frozen=True)
+class Repository:
+    connection: RegistryConnection
+    path: str
+
+    def manifest(self, version: str) -> OciManifest:
+        """By tag or by digest."""
+
+        def fetch() -> OciManifest:
+            data = b""
+            place = f"{self.path}/manifests/{version}"
+            with self.connection.request("GET", place, self._pull, headers=_ACCEPT) as response:
+                for chunk in response.iter_bytes():
+                    if len(data := data + chunk) > LARGEST_MANIFEST:
+                        raise DunnageError(f"{self.connection.host} sends too large a manifest")
+            return OciManifest(data)
+
+        manifest = self.connection.retrying(fetch)
+        if version.startswith("sha256:") and manifest.descriptor.digest != version:
+            raise self.damaged(version, manifest.descriptor.digest)
+        return manifest
+
+    def digest_of(self, version: str) -> str | None:
+        """What a tag or a digest stands for here, or None if nothing."""
+        try:
+            found = self._head(f"manifests/{version}", self._pull).get("Docker-Content-Digest")
+            return str(found or self.manifest(version).descriptor.digest)
+        except http.NotFound:
+            return None
+
+    def download(self, blob: Descriptor, progress: Progress) -> Iterator[bytes]:
+        """Carries on from where a broken connection left off. The caller checks the digest."""
+        done, pauses = 0, iter(http.RETRY_PAUSES)
+        while done < blob.size:
+            before = done
+            try:
+                for chunk in self._read_from(done, blob):
+                    self.connection.stop.check()
+                    done += len(chunk)
+                    if done > blob.size:
+                        raise self.damaged(blob.digest, f"more than its {blob.size} bytes")
+                    progress(done)
+                    yield chunk
+                return
+            except Passing as error:
+                if done > before:
+                    pauses = iter(http.RETRY_PAUSES)
+                self.connection.pause_after(error, pauses)
+
+    def has_blob(self, blob: Descriptor) -> bool:
+        try:
+            self._head(f"blobs/{blob.digest}", self._push)
+        except http.NotFound:
+            return False
+        return True
+
+    def upload(self, blob: Descriptor, file: Path, progress: Progress, *, mount: str = "") -> None:
+        """`mount` is another repository here that holds the blob, and may spare sending it."""
+
+        def send() -> None:
+            if (place := self._begin_upload(blob, mount)) is None:
+                return
+            # The registry's own query is opaque, so it is added to and not encoded afresh.
+            query = b"&".join(filter(None, (place.query, f"digest={blob.digest}".encode())))
+            headers = {"Content-Type": "application/octet-stream", "Content-Length": str(blob.size)}
+            body = _Body(file, progress, self.connection.stop)
+            self._exchange("PUT", place.copy_with(query=query), self._push, headers, body)
+
+        self.connection.retrying(send)
+
+    def put_manifest(self, manifest: OciManifest, version: str) -> None:
+        place = f"{self.path}/manifests/{version}"
+        headers = {"Content-Type": manifest.descriptor.media_type}
+        self.connection.retrying(
+            lambda: self._exchange("PUT", place, self._push, headers, manifest.data)
+        )
+
+    def damaged(self, expected: str, found: str) -> DunnageError:
+        return DunnageError(
+            f"{self.connection.host}/{self.path} sent something other than what was asked for",
+            detail=f"expected: {expected}\nfound:    {found}",
+            remedy="The registry, or a proxy before it, holds a damaged copy. Push it there again.",
+        )
+
+    @property
+    def _pull(self) -> Scopes:
+        return (f"repository:{self.path}:pull",)
+
+    @property
+    def _push(self) -> Scopes:
+        return (f"repository:{self.path}:pull,push",)
+
+    def _read_from(self, offset: int, blob: Descriptor) -> Iterator[bytes]:
+        headers = {"Accept-Encoding": "identity"} | (
+            {"Range": f"bytes={offset}-"} if offset else {}
+        )
+        place = f"{self.path}/blobs/{blob.digest}"
+        with self.connection.request("GET", place, self._pull, headers=headers) as response:
+            seen = 0 if response.status_code == 206 else offset  # a server may ignore Range
+            for chunk in response.iter_raw():
+                yield chunk[seen:]
+                seen = max(0, seen - len(chunk))
+
+    def _begin_upload(self, blob: Descriptor, mount: str) -> httpx.URL | None:
+        """Where to send the blob, or None if it has been mounted."""
+        place, scopes = f"{self.path}/blobs/uploads/", self._push
+        if mount:
+            place += f"?mount={blob.digest}&from={mount}"
+            scopes += (f"repository:{mount}:pull",)
+        try:
+            response = self._exchange("POST", place, scopes)
+        except (Denied, http.NotFound):
+            if not mount:
+                raise
+            return self._begin_upload(blob, "")
+        if mount and response.status_code == 201:
+            return None
+        if "Location" not in response.headers:
+            raise DunnageError(
+                f"{self.connection.host} did not say where to upload to",
+                remedy="Check that it is an OCI registry, and that it accepts pushes.",
+            )
+        return response.url.join(response.headers["Location"])
+
+    def _head(self, item: str, scopes: Scopes) -> httpx.Headers:
+        place = f"{self.path}/{item}"
+        return self.connection.retrying(
+            lambda: self._exchange("HEAD", place, scopes, _ACCEPT).headers
+        )
+
+    def _exchange(
+        self,
+        method: str,
+        place: str | httpx.URL,
+        scopes: Scopes,
+        headers: dict[str, str] | None = None,
+        body: bytes | _Body | None = None,
+    ) -> httpx.Response:
+        with self.connection.request(method, place, scopes, headers=headers, body=body) as response:
+            response.read()  # which frees the connection for the next request
+            return response
+
+
+@dataclass(frozen=True)
+class _Body:
+    """Unlike a generator, it can be sent again after a challenge or a redirect."""
+
+    file: Path
+    progress: Progress
+    stop: Stop
+
+    def __iter__(self) -> Iterator[bytes]:
+        with self.file.open("rb") as stream:
+            for chunk in chunks_of(stream):
+                self.stop.check()
+                yield chunk
+                self.progress(stream.tell())

@@ -1,0 +1,56 @@
+"""Moving many blobs at once, under one progress bar."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Self, TypeVar
+
+from dunnage.archive.progress import Meter
+from dunnage.events import Emit
+from dunnage.oci.manifests import Descriptor
+from dunnage.process.stop import Stop
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+CONCURRENCY = 6
+
+
+def together(work: Callable[[A], T], items: Iterable[A], *, stop: Stop | None = None) -> list[T]:
+    """Results in the order of `items`. After a failure, nothing more is begun."""
+    pool = ThreadPoolExecutor(CONCURRENCY)
+    try:
+        futures = [pool.submit(work, item) for item in items]
+        wait(futures, return_when=FIRST_EXCEPTION)
+    except KeyboardInterrupt:
+        if stop:
+            stop.request()  # Ctrl-C does not reach the threads
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [future.result() for future in futures if not future.cancelled()]
+
+
+class TransferTotal:
+    """Adds up what several threads have moved."""
+
+    def __init__(self, emit: Emit, label: str, blobs: Iterable[Descriptor]) -> None:
+        sizes = {blob.digest: blob.size for blob in blobs}
+        self._meter = Meter(emit, label, sum(sizes.values()))
+        self._reached = dict.fromkeys(sizes, 0)
+        self._guard = threading.Lock()
+
+    def __enter__(self) -> Self:
+        self._meter.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._meter.__exit__()
+
+    def reach(self, blob: Descriptor, done: int) -> None:
+        with self._guard:
+            if done > self._reached[blob.digest]:
+                self._meter.advance(done - self._reached[blob.digest])
+                self._reached[blob.digest] = done

@@ -1,0 +1,153 @@
+"""`inspect`: what a package holds, and what it asks for."""
+
+from __future__ import annotations
+
+import copy
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from dunnage.archive.content_store import ContentStore
+from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names, unpack_documentation
+from dunnage.archive.manifest import PackageId
+from dunnage.archive.package import BuiltPackage
+from dunnage.definition.definition import Definition
+from dunnage.definition.graph import layers_of
+from dunnage.errors import DunnageError, suggest
+from dunnage.events import ignore
+from dunnage.frozen import Frozen
+from dunnage.packager.nested import outputs_of
+from dunnage.packager.open import identify, open_package
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.process.redaction import MASK
+
+
+class ComponentSummary(Frozen):
+    name: str
+    description: str
+    layer: str
+    selected: str
+    """`required`, `default` or `optional`."""
+    kinds: tuple[str, ...]
+    inputs: dict[str, Any]
+    outputs: tuple[str, ...]
+
+
+class ProgramSummary(Frozen):
+    role: str
+    name: str
+    version: str
+    platform: str
+    size: int
+
+
+class EntrySummary(Frozen):
+    name: str
+    digest: str
+    size: int
+
+
+class Inspection(Frozen):
+    package: PackageId
+    description: str
+    built: str
+    platforms: tuple[str, ...]
+    variables: tuple[dict[str, Any], ...]
+    components: tuple[ComponentSummary, ...]
+    programs: tuple[ProgramSummary, ...]
+    images: tuple[str, ...]
+    entries: tuple[EntrySummary, ...]
+    definition: dict[str, Any]
+    """As built, with the defaults of sensitive variables masked."""
+
+
+@explaining_os_errors()
+def inspect(
+    source: StrPath, *, verify: bool = False, **options: Unpack[PackageOptions]
+) -> Inspection:
+    """With `verify`, every entry is read and checked against its checksum first."""
+    with open_package(source, options, to_read=True) as package:
+        contents, model = package.contents, package.definition.package
+        if verify:
+            contents.verify(options.get("on_event", ignore))
+        definition = masked(package.definition)
+        return Inspection(
+            package=identify(package),
+            description=model.metadata.description,
+            built=model.build.timestamp,
+            platforms=package.manifest.platforms,
+            variables=tuple(definition.get("variables") or ()),
+            components=_components(package),
+            programs=tuple(
+                ProgramSummary(size=each.size, **each.model_dump(include=_PROGRAM_FIELDS))
+                for each in sorted(package.manifest.carried(), key=lambda p: (p.role, p.name))
+            ),
+            images=_images(definition),
+            entries=tuple(
+                EntrySummary(name=name, digest=f"sha256:{digest}", size=contents.size(name))
+                for name, digest in sorted(contents.checksums.items())
+            ),
+            definition=definition,
+        )
+
+
+@explaining_os_errors()
+def extract_documentation(
+    source: StrPath, output: StrPath, keys: Sequence[str], options: PackageOptions
+) -> list[Path]:
+    """Write the files with these keys, or all, to `NAME-documentation` in `output`."""
+    with open_package(source, options, to_read=True) as package:
+        model, contents = package.definition.package, package.contents
+        names = file_names(model.documentation)
+        if not (names and (digest := contents.checksums.get(DOCUMENTATION_ENTRY))):
+            raise DunnageError(
+                f"{model.metadata.name} has no documentation",
+                remedy="Its maker can add files under the key 'documentation'.",
+            )
+        if unknown := [key for key in keys if key not in names]:
+            remedy = suggest(unknown[0], names, noun="keys")
+            raise DunnageError(f"the documentation has no key '{unknown[0]}'", remedy=remedy)
+        folder = Path(output) / f"{model.metadata.name}-documentation"
+        with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
+            content = ContentStore(Path(scratch))
+            package.unpack([digest], content, ignore)
+            wanted = [names[key] for key in keys or names]
+            return unpack_documentation(content.path(digest), wanted, folder)
+
+
+def masked(definition: Definition) -> dict[str, Any]:
+    data: dict[str, Any] = copy.deepcopy(definition.document.data)
+    for model, variable in zip(
+        definition.package.variables, data.get("variables") or (), strict=True
+    ):
+        if model.sensitive and model.default:
+            variable["default"] = MASK
+    return data
+
+
+def _images(definition: dict[str, Any]) -> tuple[str, ...]:
+    components = definition["components"]
+    holders = [each for c in components for each in (c, *(c.get("imageArchives") or ()))]
+    return tuple(dict.fromkeys(image for each in holders for image in each.get("images") or ()))
+
+
+_PROGRAM_FIELDS = {"role", "name", "version", "platform"}
+
+
+def _components(package: BuiltPackage) -> tuple[ComponentSummary, ...]:
+    definition, summaries = package.definition, []
+    layers, outputs = layers_of(definition.package), outputs_of(package)
+    for each in definition.package.components:
+        summaries.append(
+            ComponentSummary(
+                name=each.name,
+                description=each.description,
+                layer=layers[each.name],
+                selected="required" if each.required else "default" if each.default else "optional",
+                kinds=tuple(definition.blocks[each.name]),
+                inputs=each.inputs,
+                outputs=tuple(outputs[each.name]),
+            )
+        )
+    return tuple(summaries)

@@ -1,0 +1,138 @@
+"""`lint`: every problem that takes no network to find."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from dunnage import host
+from dunnage.archive.assemble import is_extended
+from dunnage.archive.documentation import check_documentation
+from dunnage.definition.checks import check_definition
+from dunnage.definition.definition import Definition
+from dunnage.definition.dependencies import find_links
+from dunnage.definition.imports import FetchSkeleton
+from dunnage.definition.load import load_definition
+from dunnage.definition.values_schema import misfits, packaged_schema
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import ignore
+from dunnage.packager.input_mistakes import with_mistakes
+from dunnage.packager.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.typed_values import packaged_values
+from dunnage.protocol.pack import LintContext, Linted
+from dunnage.protocol.registry import block_models, kind_named, referring_keys
+from dunnage.sources.lock import LOCK_FILE, LockFile
+from dunnage.sources.walker import Walker
+
+
+@explaining_os_errors()
+def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
+    """The errors and warnings of a definition. They are returned, not raised."""
+    try:
+        definition = load(Path(path), options)
+    except DunnageError as error:
+        return list(error.problems)
+    as_zarf = options.get("zarf_spelling", False) and not uses_extensions(definition)
+    return with_mistakes(problems_in(definition), definition, as_zarf=as_zarf, shipped=True)
+
+
+def load(path: Path, options: BuildOptions, imports: LockFile | None = None) -> Definition:
+    """Read a definition. `imports` gets the pins of its `oci://` imports."""
+    return load_definition(
+        path,
+        blocks=block_models(),
+        templates=options.get("templates", {}),
+        flavor=options.get("flavor") or "",
+        architecture=options.get("architecture") or "",
+        ask=options.get("ask_template"),
+        fetch=skeleton_fetcher(options, imports or LockFile()),
+    )
+
+
+def skeleton_fetcher(options: BuildOptions, lock: LockFile | None = None) -> FetchSkeleton:
+    """Without `lock`, an import is held to the lock file beside its importer."""
+
+    def fetch(url: str, component: str, beside: Path) -> Path:
+        from dunnage.oci.skeletons import fetch_skeleton
+        from dunnage.sources.fetcher import Fetcher
+
+        emit, pins = options.get("on_event", ignore), lock or LockFile.read(beside / LOCK_FILE)
+        return fetch_skeleton(
+            url,
+            component,
+            beside,
+            fetcher=Fetcher(
+                cache=host.cache_folder(), scratch=tmpdir_of(options), lock=pins, emit=emit
+            ),
+            plain_http=options.get("plain_http", False),
+            insecure=options.get("insecure_skip_tls_verify", False),
+        )
+
+    return fetch
+
+
+def uses_extensions(definition: Definition) -> bool:
+    used = [pair for blocks in definition.blocks.values() for pair in blocks.items()]
+    ours = {key for key, block in used if not kind_named(key).is_zarfs(block)}
+    return is_extended(definition, {key for key, _ in used} - ours)
+
+
+def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:
+    """A build looks at some blocks later, once the actions that prepare them have run."""
+    links = find_links(definition, referring_keys())
+    problems = [*definition.warnings, *check_definition(definition), *links.problems]
+    prepared = after_preparation(definition)
+    if not prepared:
+        problems += problems_beside_components(definition)
+    elif not building:
+        problems += map(_unless_prepared, problems_beside_components(definition))
+    outputs: dict[str, list[str]] = {}
+    for component in definition.package.components:
+        name, context = component.name, LintContext(definition, component)
+        linted = []
+        for key, block in definition.blocks[name].items():
+            kind = kind_named(key)
+            if name not in prepared or kind.prepares(block):
+                linted.append(kind.lint(block, context))
+            else:
+                found = () if building else kind.lint(block, context).problems
+                linted.append(Linted(tuple(map(_unless_prepared, found))))
+        problems += (replace(problem, node=name) for each in linted for problem in each.problems)
+        if all(each.outputs is not None for each in linted):
+            outputs[name] = [output for each in linted for output in each.outputs or ()]
+    return list(dict.fromkeys([*problems, *links.check_outputs(outputs)]))
+
+
+def problems_beside_components(definition: Definition) -> list[Problem]:
+    """Those of the package's own files: values, their schema, and documentation."""
+    problems = list(check_documentation(definition))
+    for key, name in definition.package.documentation.items():
+        if (definition.folder / name).is_file():
+            problems += Walker.of(definition, name).problems(
+                definition.locate("documentation", key)
+            )
+    try:
+        values, schema = packaged_values(definition), packaged_schema(definition)
+    except DunnageError as error:
+        return [*problems, *error.problems]
+    if schema and definition.package.values.files:
+        place = definition.locate("values", "files")
+        problems += (replace(p, location=place) for p in misfits(schema, values, whole=False))
+    return problems
+
+
+def after_preparation(definition: Definition) -> set[str]:
+    """The first component with actions at `create`, and all below it."""
+    found: set[str] = set()
+    for name, blocks in definition.blocks.items():
+        if found or any(kind_named(key).prepares(block) for key, block in blocks.items()):
+            found.add(name)
+    return found
+
+
+def _unless_prepared(problem: Problem) -> Problem:
+    if problem.severity != "error":
+        return problem
+    detail = f"{problem.detail}\n`create` fails on this, unless an onCreate action mends it."
+    return replace(problem, detail=detail.strip(), severity="warning")

@@ -1,0 +1,102 @@
+"""Where the user's PKG is, and opening it as it is stored there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dunnage import host
+from dunnage.archive.differential import completed
+from dunnage.archive.package import Contents
+from dunnage.archive.parts import is_part, part_of
+from dunnage.archive.reader import Archive
+from dunnage.definition.locate import is_definition
+from dunnage.errors import DunnageError, suggest
+from dunnage.events import ignore
+from dunnage.packager.options import BuildOptions, PackageOptions, StrPath, tmpdir_of
+from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.http import shown
+from dunnage.sources.packages import open_stored
+
+if TYPE_CHECKING:
+    from dunnage.oci.packages import RemotePackage
+
+
+def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
+    """None if `source` is a package that is built already."""
+    if "://" in str(source):
+        return None
+    path = Path(source)
+    if not path.exists() and not is_part(path):  # a missing part is named as one
+        nearby = [each.name for each in path.parent.glob("*.tar*")]
+        remedy = "Name an archive, or a folder that holds dunnage.yaml."
+        if nearby:
+            remedy = suggest(path.name, nearby, noun="archives there")
+        raise DunnageError(f"{path} does not exist", remedy=remedy)
+    if not is_definition(path):
+        return None
+    if shasum is not None:
+        raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
+    return path
+
+
+@contextmanager
+def stored(
+    source: StrPath, options: BuildOptions, shasum: str | None = None
+) -> Iterator[Archive | RemotePackage]:
+    if path := definition_path(source):
+        raise DunnageError(
+            f"{path} is not a built package", remedy="Name an archive, or an oci:// reference."
+        )
+    emit = options.get("on_event", ignore)
+    with open_stored(
+        str(source),
+        fetcher=Fetcher(cache=host.cache_folder(), scratch=tmpdir_of(options), emit=emit),
+        shasum=shasum,
+        architecture=options.get("architecture"),
+        plain_http=options.get("plain_http", False),
+        insecure=options.get("insecure_skip_tls_verify", False),
+    ) as contents:
+        yield contents
+
+
+def stored_base(
+    source: StrPath, options: BuildOptions
+) -> AbstractContextManager[Archive | RemotePackage]:
+    """A URL needs a checksum, and --shasum is not the base's."""
+    if "://" in str(source) and not str(source).startswith("oci://"):
+        raise DunnageError(
+            f"a base cannot be at a URL, and {shown(str(source))} is",
+            remedy="Save it with `dunnage pull URL --shasum SHA256`, and name the archive.",
+        )
+    return stored(source, options)
+
+
+def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> None:
+    """Refuse to write over a file that the command was given to read."""
+    written = Path(target).resolve()
+    for each in (source, options.get("key"), *options.get("base", ()), *options.get("values", ())):
+        if each is None:
+            continue
+        read = Path(each).resolve()
+        are_parts = is_part(read) and is_part(written)
+        if read == written or (are_parts and part_of(read, 0) == part_of(written, 0)):
+            raise DunnageError(
+                f"writing {target} would overwrite an input, {each}", remedy="Choose another file."
+            )
+
+
+@contextmanager
+def with_bases(contents: Contents, options: PackageOptions) -> Iterator[Contents]:
+    """If it is differential, with what it leaves out. A base is opened only if it is needed."""
+    with ExitStack() as opened:
+
+        @cache
+        def bases() -> list[Contents]:
+            given = options.get("base", ())
+            return [opened.enter_context(stored_base(each, options)) for each in given]
+
+        yield completed(contents, bases)

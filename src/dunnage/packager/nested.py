@@ -1,0 +1,106 @@
+"""A package, and the packages nested in it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+from dunnage import limits
+from dunnage.archive.content_store import Blob
+from dunnage.archive.manifest import location_key
+from dunnage.archive.package import BuiltPackage
+from dunnage.definition.dependencies import Links, find_links
+from dunnage.definition.models import Component
+from dunnage.errors import DunnageError, Location
+from dunnage.protocol.kind import ExpandContext, Kind, Nested, Part
+from dunnage.protocol.registry import block_models, kind_named, referring_keys
+
+_DEEPEST = 8
+_MOST = 1000
+
+
+@dataclass(eq=False)
+class PackageTree:
+    package: BuiltPackage
+    connected: bool = False
+    outer: PackageTree | None = None
+    holder: Component | None = None
+    """The component of `outer` that carries it."""
+    nesting: Nested | None = None
+    opened: Iterator[int] = field(default_factory=lambda: count(1))
+    """Counts for the whole tree: a few small packages can each hold the next many times."""
+    _inner: dict[str, PackageTree | None] = field(default_factory=dict)
+
+    @cached_property
+    def prefix(self) -> str:
+        """What the names of its nodes start with."""
+        return f"{self.outer.prefix}{self.holder.name}/" if self.outer and self.holder else ""
+
+    @cached_property
+    def links(self) -> Links:
+        return find_links(self.package.definition, referring_keys())
+
+    @cached_property
+    def components(self) -> dict[str, Component]:
+        return {each.name: each for each in self.package.definition.package.components}
+
+    @cached_property
+    def definition_blob(self) -> Blob:
+        size = len(self.package.contents.definition)
+        return Blob(digest=self.package.digest.removeprefix("sha256:"), size=size)
+
+    @cached_property
+    def locations(self) -> dict[int | str, dict[str, Location]]:
+        """By the component's index, then by a key such as `inputs.region`."""
+        found: dict[int | str, dict[str, Location]] = {}
+        for path, location in self.package.definition.document.locations.items():
+            if path[0] == "components" and 2 < len(path) <= 6:
+                found.setdefault(path[1], {})[location_key(path[2:])] = location
+        return found
+
+    def parts(self, component: Component) -> Iterator[tuple[Kind, Part]]:
+        for key, block in self.package.definition.blocks[component.name].items():
+            kind = kind_named(key)
+            yield from ((kind, part) for part in kind.expand(block, self._context(component, key)))
+
+    def inner(self, component: Component) -> PackageTree | None:
+        if component.name not in self._inner:
+            self._inner[component.name] = self._open_inner(component)
+        return self._inner[component.name]
+
+    def with_inner(self) -> Iterator[PackageTree]:
+        """Itself, and the packages nested in it at any depth."""
+        yield self
+        for inner in filter(None, map(self.inner, self.components.values())):
+            yield from inner.with_inner()
+
+    def _open_inner(self, component: Component) -> PackageTree | None:
+        for key, block in self.package.definition.blocks[component.name].items():
+            if nesting := kind_named(key).nested(block, self._context(component, key)):
+                if self.prefix.count("/") >= _DEEPEST:
+                    raise DunnageError(f"packages are nested more than {_DEEPEST} deep")
+                if next(self.opened) > _MOST:
+                    raise limits.over_limit("the package", f"nests more than {_MOST:,} packages")
+                package = BuiltPackage(nesting.contents, blocks=block_models())
+                return PackageTree(package, self.connected, self, component, nesting, self.opened)
+        return None
+
+    def _context(self, component: Component, key: str) -> ExpandContext:
+        package = self.package
+        packed = package.manifest.packed(component.name, key)
+        connected = self.connected or package.definition.package.metadata.yolo
+        return ExpandContext(component.name, packed, package.contents, connected)
+
+
+def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:
+    """For each component, what may follow its name in a reference."""
+    member, outputs = PackageTree(package), {}
+    for component in package.definition.package.components:
+        parts = [part for _, part in member.parts(component) if part.outputs]
+        names = [n for p in parts for n in ([p.name.split("/")[0]] if p.name else p.outputs)]
+        if inner := member.inner(component):
+            names += inner.package.definition.blocks
+        outputs[component.name] = list(dict.fromkeys(names))
+    return outputs

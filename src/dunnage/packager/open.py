@@ -1,0 +1,125 @@
+"""Opening what the user names as a package."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Unpack
+
+from dunnage.archive.manifest import BASE_ENTRY, PackageId
+from dunnage.archive.package import BuiltPackage, Contents
+from dunnage.archive.parts import is_part
+from dunnage.cluster.names import record_key
+from dunnage.definition.definition import Definition
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Warned, ignore
+from dunnage.packager.locate import definition_path, with_bases
+from dunnage.packager.options import PackageOptions, StrPath
+from dunnage.packager.verify_signature import check_folder, verified
+from dunnage.protocol.registry import block_models
+from dunnage.sources.http import shown
+
+_FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
+
+
+@contextmanager
+def open_package(
+    source: StrPath, options: PackageOptions, *, to_read: bool = False
+) -> Iterator[BuiltPackage]:
+    """An archive, or a definition's folder, which is built on the fly."""
+    if path := definition_path(source, options.get("shasum")):
+        verification = check_folder(path, options)
+        package = _build_on_the_fly(path, options)
+        package.verification = verification
+        yield package
+        return
+    with (
+        verified(source, options, to_read=to_read) as (archive, verification),
+        with_bases(archive, options) as contents,
+    ):
+        package = package_in(source, contents, options, to_read=to_read)
+        package.verification = verification
+        yield package
+
+
+def package_in(
+    source: StrPath, contents: Contents, options: PackageOptions, *, to_read: bool = False
+) -> BuiltPackage:
+    """`contents` are those of the built package `source`."""
+    label = shown(str(source)) if "://" in str(source) else str(source)
+    if any(options.get(key) for key in ("templates", "provider_mirrors", "registry_overrides")):
+        raise DunnageError(
+            f"{label} is built already, so it takes no templates, mirrors or registry overrides",
+            remedy="Give those to `create`. Variables are given with --set.",
+        )
+    package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
+    _check_variant(label, package, options)
+    for warning in () if to_read else _warnings(package):
+        options.get("on_event", ignore)(Warned(problem=warning))
+    return package
+
+
+def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:
+    """Without building anything."""
+    if path := definition_path(source):
+        from dunnage.packager.lint import load
+
+        return load(path, options)
+    with open_package(source, options, to_read=True) as package:
+        return package.definition
+
+
+def package_name(source: StrPath, options: PackageOptions) -> str:
+    if path := definition_path(source):
+        check_folder(path, options)
+    return definition_of(source, **options).package.metadata.name
+
+
+def deployment_name(source: StrPath, options: PackageOptions) -> str:
+    """`source` is that name already, or a package. A folder of the same name does not count."""
+    text = str(source)
+    is_file = "://" in text or text.endswith(_FILE_ENDINGS) or is_part(Path(text))
+    is_folder = ("/" in text or text == ".") and Path(text).is_dir()
+    name = package_name(source, options) if is_file or is_folder else text
+    suffix = record_key("", options.get("namespace") or "")
+    return name.removesuffix(suffix) + suffix
+
+
+def identify(package: BuiltPackage) -> PackageId:
+    metadata = package.definition.package.metadata
+    return PackageId(name=metadata.name, version=metadata.version, digest=package.digest)
+
+
+def _check_variant(label: str, package: BuiltPackage, options: PackageOptions) -> None:
+    build = package.definition.package.build
+    for key, built in (("flavor", build.flavor), ("architecture", build.architecture)):
+        if (wanted := options.get(key)) and wanted != built:
+            raise DunnageError(
+                f"{label} was built with the {key} '{built}', not '{wanted}'",
+                remedy=f"Give --{key} to `create`, or leave it out here.",
+            )
+
+
+def _warnings(package: BuiltPackage) -> Iterator[Problem]:
+    yield from package.definition.warnings
+    build = package.definition.package.build
+    if build.differential and BASE_ENTRY not in package.contents.checksums:
+        yield Problem(
+            f"Zarf left out the images and repos of version {build.differential_package_version}",
+            remedy="Deploy that version to this cluster first, if it has not been.",
+            severity="warning",
+        )
+
+
+def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
+    from dunnage.packager.create import build, load_locked
+
+    definition, lock = load_locked(path, options)
+    # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
+    timeless = datetime.fromtimestamp(0, UTC)
+    assembly = build(definition, lock, timeless, options)
+    return BuiltPackage(
+        assembly, blocks=block_models(), written=assembly.locations, built_from=definition.folder
+    )

@@ -1,0 +1,172 @@
+"""`publish` and `pull`: between archives and OCI registries."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Unpack
+
+from dunnage import host
+from dunnage.archive.checksums import checksums_text, provenance_files
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.manifest import BASE_ENTRY
+from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, file_name_of
+from dunnage.archive.package import Contents
+from dunnage.archive.parts import part_size_of
+from dunnage.archive.reader import Archive
+from dunnage.archive.writer import ArchiveEntry, write_archive
+from dunnage.definition.built_definition import built_data
+from dunnage.definition.image_names import ImageName
+from dunnage.errors import DunnageError
+from dunnage.events import ignore
+from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.packages import RemotePackage, package_reference
+from dunnage.oci.publish import push_package
+from dunnage.packager.locate import definition_path
+from dunnage.packager.options import (
+    PackageOptions,
+    Password,
+    StrPath,
+    explaining_os_errors,
+    tmpdir_of,
+)
+from dunnage.packager.verify_signature import check_before_signing, check_folder, trusted
+from dunnage.sources.http import shown
+
+
+@explaining_os_errors()
+def publish(
+    source: StrPath,
+    repository: str,
+    *,
+    tag: str | None = None,
+    signing_key: StrPath | None = None,
+    password: Password = None,
+    **options: Unpack[PackageOptions],
+) -> str:
+    """Push a package, or a folder as a skeleton. Returns its reference, with its digest."""
+    check_repository(repository)
+    access = RegistryAccess(
+        options.get("plain_http", False), options.get("insecure_skip_tls_verify", False)
+    )
+    with _scratch(options) as scratch, _to_publish(source, scratch, options) as opened:
+        contents, unlisted = opened
+        if signing_key is not None:
+            from dunnage.packager.signing_key import signed_entries
+
+            check_before_signing(contents, source, options)
+            unlisted = signed_entries(unlisted, signing_key, password)
+        data = built_data(contents.definition)
+        tag = tag or _tag_of(data, is_our_differential=BASE_ENTRY in contents.checksums)
+        name = _named(repository, f"{data['metadata']['name']}:{tag}")
+        with closing(RegistryConnection(name.host, access)) as connection:
+            emit = options.get("on_event", ignore)
+            pinned = push_package(
+                contents, unlisted, name, connection=connection, scratch=scratch, emit=emit
+            )
+    return f"oci://{pinned}"
+
+
+@explaining_os_errors()
+def pull(
+    source: str,
+    *,
+    output: StrPath = ".",
+    max_package_size: int | None = None,
+    **options: Unpack[PackageOptions],
+) -> Path:
+    """Save a package from a registry or a URL in the folder `output`, and return its path."""
+    if "://" not in str(source):
+        raise DunnageError(
+            f"{source} is not in a registry or at a URL", remedy="Write oci://HOST/PATH:TAG."
+        )
+    if "://" in str(output):
+        raise DunnageError(
+            "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
+        )
+    emit, part_size = options.get("on_event", ignore), part_size_of(max_package_size)
+    cache = ContentStore(host.cache_folder() / "content")
+    with trusted(source, options, to_read=True) as contents:
+        contents.unpack(contents.checksums, cache, emit)
+        blobs = {name: cache.add_bytes(data) for name, data in _provenance(contents).items()}
+        for name, digest in contents.checksums.items():
+            blobs[name] = Blob(digest=digest, size=contents.size(name))
+        Path(output).mkdir(parents=True, exist_ok=True)
+        return write_archive(
+            Path(output) / file_name_of(built_data(contents.definition)),
+            definition=contents.definition,
+            entries={
+                name: ArchiveEntry(cache.path(blob.digest), blob) for name, blob in blobs.items()
+            },
+            frame_cache=host.cache_folder() / "frames",
+            emit=emit,
+            part_size=part_size,
+            checksums=contents.checksums_text,
+        )
+
+
+def check_repository(repository: str) -> None:
+    if not repository.startswith("oci://"):
+        raise DunnageError(
+            f"{shown(repository)} is not a repository",
+            remedy="Write oci://HOST or oci://HOST/PATH.",
+        )
+    path = repository.removeprefix("oci://").partition("/")[2]
+    if {":", "@"} & set(path):
+        raise DunnageError(
+            f"{shown(repository)} has a tag, and the package's name and version are added to it",
+            remedy="Write oci://HOST/PATH, and give another tag with --tag.",
+        )
+    _named(repository, "package")
+
+
+def _named(repository: str, last: str) -> ImageName:
+    return package_reference(f"{repository.rstrip('/')}/{last}")
+
+
+@contextmanager
+def _to_publish(
+    source: StrPath, scratch: ContentStore, options: PackageOptions
+) -> Iterator[tuple[Contents, dict[str, bytes]]]:
+    """The package, and those of its entries that checksums.txt does not cover."""
+    if folder := definition_path(source, options.get("shasum")):
+        from dunnage.packager.skeleton import build_skeleton
+
+        check_folder(folder, options)
+        skeleton = build_skeleton(folder, scratch, options)
+        listing = checksums_text(skeleton.entries)
+        yield skeleton, {DEFINITION: skeleton.definition, CHECKSUMS: listing}
+        return
+    with trusted(source, options, to_read=True) as contents:
+        yield contents, unlisted_entries(contents)
+
+
+def unlisted_entries(contents: Archive | RemotePackage) -> dict[str, bytes]:
+    own = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
+    return _provenance(contents) | own
+
+
+def _provenance(contents: Contents) -> dict[str, bytes]:
+    names = {*SIGNATURES, *provenance_files(contents.definition)} - {DEFINITION, CHECKSUMS}
+    return {name: data for name in names if (data := contents.provenance(name)) is not None}
+
+
+def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
+    metadata, build = data["metadata"], data["build"]
+    if not metadata.get("version"):
+        raise DunnageError(
+            f"{metadata['name']} has no version to be its tag",
+            remedy="Set metadata.version, or give --tag.",
+        )
+    words = [metadata["version"], build.get("flavor")]
+    if is_our_differential:  # it must not take the place of a whole package, such as its base
+        words = [build.get("differentialPackageVersion"), "differential", *words]
+    return "-".join(str(word) for word in words if word)
+
+
+@contextmanager
+def _scratch(options: PackageOptions) -> Iterator[ContentStore]:
+    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
+        yield ContentStore(Path(folder))

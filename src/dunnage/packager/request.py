@@ -1,0 +1,93 @@
+"""What the user asks of one deploy, beyond the package."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from dunnage.definition.values import merge_values, read_values_file
+from dunnage.definition.variables import VariableValue
+from dunnage.errors import DunnageError, suggest
+from dunnage.frozen import Frozen
+from dunnage.packager.options import PackageOptions
+from dunnage.protocol.diff import spell
+
+
+class DeployRequest(Frozen):
+    name: str = ""
+    variables: dict[str, str] = {}
+    values: dict[str, Any] = {}
+    """An unquoted number or boolean has no type until `completed` has seen the package."""
+    components: tuple[str, ...] = ()
+    layers: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    prune: bool = False
+    connected: bool = False
+    namespace: str = ""
+    take_ownership: bool = False
+    force_conflicts: bool = False
+    folder: str = ""
+    """Where the deploy was started."""
+    settled: dict[str, VariableValue] | None = None
+    """The variables as they were then, since a file that gave one may have changed."""
+    # Left out while empty, because a request is hashed and stored ones do not have it.
+    value_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
+    """For each path in `values` that a file gave, that file as it was named."""
+
+    @classmethod
+    def of(cls, options: PackageOptions) -> DeployRequest:
+        values, value_files = dict[str, Any](), dict[str, str]()
+        for file in map(Path, options.get("values", ())):
+            found = read_values_file(file).data
+            values = merge_values(values, found)
+            value_files |= {spell(path): str(file) for path, _ in leaves_of(found)}
+        for path, _ in leaves_of(options.get("set_values", {})):
+            value_files.pop(spell(path), None)
+        return cls(
+            name=options.get("name") or "",
+            variables={name.upper(): text for name, text in options.get("variables", {}).items()},
+            values=merge_values(values, options.get("set_values", {})),
+            value_files=value_files,
+            components=tuple(options.get("components", ())),
+            layers=tuple(options.get("layers", ())),
+            pass_env=tuple(options.get("pass_env", ())),
+            prune=options.get("prune", False),
+            connected=options.get("connected", False),
+            namespace=options.get("namespace") or "",
+            take_ownership=options.get("take_ownership", False),
+            force_conflicts=options.get("force_conflicts", False),
+        )
+
+
+def leaves_of(
+    values: Mapping[str, Any], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a mapping, with its keys. A list counts as one value."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from leaves_of(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:
+    for entry in pass_env:
+        if "=" in entry:
+            raise DunnageError(
+                f"--pass-env takes a name, and {entry.partition('=')[0]} came with a value",
+                remedy="Export the variable, and pass only its name.",
+            )
+        component = entry.rpartition(":")[0].partition("/")[0]
+        if component and component not in components:
+            raise DunnageError(
+                f"--pass-env {entry} names no component",
+                remedy=suggest(component, components, noun="components"),
+            )
+
+
+def passed_to(node: str, pass_env: Sequence[str]) -> tuple[str, ...]:
+    entries = (entry.rpartition(":") for entry in pass_env)
+    return tuple(name for to, _, name in entries if not to or f"{node}/".startswith(f"{to}/"))

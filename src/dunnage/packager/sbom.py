@@ -1,0 +1,40 @@
+"""`sbom` and `export_sbom`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, Unpack
+
+from dunnage.errors import DunnageError
+from dunnage.packager.open import open_package
+from dunnage.packager.options import (
+    PackageOptions,
+    StrPath,
+    explaining_os_errors,
+)
+from dunnage.packager.sbom_read import DOCUMENT, document_in, opened_sbom, write_sbom
+
+
+@explaining_os_errors()
+def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
+    """The CycloneDX document of an archive."""
+    with (
+        open_package(source, options, to_read=True) as package,
+        opened_sbom(package, options) as tar,
+    ):
+        for member in tar:
+            if member.name == DOCUMENT:
+                return document_in(member, package)
+    raise DunnageError(
+        "the package has Zarf's SBOMs, which are Syft's JSON files and not CycloneDX",
+        remedy="Write them out with --output DIR.",
+    )
+
+
+@explaining_os_errors()
+def export_sbom(
+    source: StrPath, output: StrPath = ".", **options: Unpack[PackageOptions]
+) -> list[Path]:
+    """Write the SBOM's files, ours or Zarf's, to the folder of the package's name in `output`."""
+    with open_package(source, options, to_read=True) as package:
+        return write_sbom(package, output, options)

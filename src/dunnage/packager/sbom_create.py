@@ -1,0 +1,107 @@
+"""Adding the SBOM to a package, at `create`."""
+
+from __future__ import annotations
+
+import io
+import posixpath
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from dunnage import host
+from dunnage.archive import cyclonedx
+from dunnage.archive.assemble import Assembly
+from dunnage.archive.edit_definition import vouching_for
+from dunnage.archive.manifest import MANIFEST_ENTRY, Carried
+from dunnage.archive.package import BuiltPackage
+from dunnage.archive.sbom_items import Ingredient, package_url
+from dunnage.events import ignore
+from dunnage.packager.nested import PackageTree
+from dunnage.packager.options import (
+    BuildOptions,
+    tmpdir_of,
+)
+from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY
+from dunnage.protocol.registry import block_models, kind_named
+from dunnage.protocol.sbom import Inventory
+from dunnage.sources.fetcher import Fetcher
+
+
+def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Assembly:
+    entries, content = dict(assembly.entries), assembly.content
+
+    def set_aside(found: Sequence[cyclonedx.Component]) -> str:
+        """An entry of its own, which a differential package leaves out while it is the same."""
+        blob = content.add_bytes(cyclonedx.as_bytes(found))
+        entries[name := f"dunnage/sbom/{blob.digest}.json"] = blob
+        return name
+
+    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
+        emit = options.get("on_event", ignore)
+        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch), emit=emit)
+        package, used_by = _describe(
+            PackageTree(BuiltPackage(assembly, blocks=block_models())), fetcher
+        )
+    # The digest of the definition covers the SBOM, so the SBOM cannot hold it.
+    package = package.model_copy(update={"sha256": ""})
+    aside = set_aside if MANIFEST_ENTRY in entries else None
+    text = cyclonedx.as_bytes(cyclonedx.document_of(package, used_by, when, aside))
+    with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as tar:
+        header = tarfile.TarInfo(DOCUMENT)
+        header.size = len(text)
+        tar.addfile(header, io.BytesIO(text))
+    entries[SBOM_ENTRY] = content.add_bytes(stream.getvalue())
+    return replace(assembly, definition=vouching_for(assembly.definition, entries), entries=entries)
+
+
+def _describe(member: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int, list[str]]]:
+    package = member.package
+    manifest, metadata = package.manifest, package.definition.package.metadata
+    found = [(_program(each), "") for each in manifest.tools]
+    for name, component in member.components.items():
+        own = list(manifest.downloaded.get(name, ()))
+        for key, block in package.definition.blocks[name].items():
+            packed = manifest.packed(name, key)
+            own += map(_program, packed.carried)
+            inventory = Inventory(name, packed, package.contents, fetcher)
+            own += kind_named(key).ingredients(block, inventory)
+        if inner := member.inner(component):
+            own.append(_describe(inner, fetcher)[0])
+        found += [(each, name) for each in own]
+    merged: dict[tuple[str, ...], tuple[Ingredient, list[str]]] = {}
+    for each, user in found:
+        identity = (each.role, each.name, each.version, each.platform, each.sha256, each.commit)
+        users = merged.setdefault(identity, (each, []))[1]
+        users += [user] * bool(user and user not in users)
+    listed = [merged[identity] for identity in sorted(merged)]
+    described = Ingredient(
+        role="package",
+        name=metadata.name,
+        version=metadata.version,
+        sha256=package.digest.removeprefix("sha256:"),
+        parts=tuple(each for each, _ in listed),
+    )
+    return described, {number: users for number, (_, users) in enumerate(listed)}
+
+
+def _program(program: Carried) -> Ingredient:
+    """The hash is that of the file that runs."""
+    name = program.executable
+    for _ in program.links:
+        if name in program.links:
+            name = posixpath.normpath(posixpath.join(posixpath.dirname(name), program.links[name]))
+    digest = program.files[name].digest if name in program.files else ""
+    system, _, architecture = program.platform.replace("_", "/").partition("/")
+    purl = package_url(
+        "generic",
+        program.name.split("/"),
+        program.version,
+        arch=architecture,
+        checksum=digest and f"sha256:{digest}",
+        os=system,
+    )
+    described = program.model_dump(include={"role", "name", "version", "platform"})
+    return Ingredient(sha256=digest, purl=purl, **described)

@@ -1,0 +1,77 @@
+"""Reading a package's SBOM, ours or Zarf's.
+
+It lies in `sboms.tar`, the one entry for the purpose that Zarf keeps when it pulls a package.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dunnage import disk, limits
+from dunnage.archive import cyclonedx, errors, extract
+from dunnage.archive.content_store import ContentStore, chunks_of
+from dunnage.archive.package import BuiltPackage
+from dunnage.errors import DunnageError
+from dunnage.events import ignore
+from dunnage.packager.options import (
+    BuildOptions,
+    StrPath,
+    tmpdir_of,
+)
+
+SBOM_ENTRY = "sboms.tar"
+DOCUMENT = "sbom.cdx.json"
+
+
+def write_sbom(package: BuiltPackage, output: StrPath, options: BuildOptions) -> list[Path]:
+    folder, written = Path(output) / package.definition.package.metadata.name, []
+    with opened_sbom(package, options) as tar:
+        for member in tar:
+            name = posixpath.basename(member.name)
+            if not member.stream or not name.strip(".") or "\\" in name:
+                continue
+            folder.mkdir(parents=True, exist_ok=True)
+            with disk.replacing(folder / name, mode=0o644, durable=False) as target:
+                if member.name == DOCUMENT:
+                    target.write(cyclonedx.as_bytes(document_in(member, package)))
+                else:
+                    target.writelines(chunks_of(member.stream))
+            written.append(folder / name)
+    return written
+
+
+@contextmanager
+def opened_sbom(
+    package: BuiltPackage, options: BuildOptions
+) -> Iterator[Iterator[extract.ArchiveMember]]:
+    if not (digest := package.contents.checksums.get(SBOM_ENTRY)):
+        raise DunnageError(
+            f"{package.definition.package.metadata.name} has no SBOM",
+            remedy="`create` puts one in the archive, unless --skip-sbom is given.",
+        )
+    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
+        content = ContentStore(Path(scratch))
+        package.unpack([digest], content, ignore)
+        try:
+            with errors.naming(SBOM_ENTRY), (path := content.path(digest)).open("rb") as stream:
+                # It is not compressed, so only a sparse file could be larger than the whole.
+                yield extract.tar_members(stream, extract.SizeBudget(path.stat().st_size))
+        except (*extract.DAMAGE, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DunnageError(
+                f"the package's {SBOM_ENTRY} cannot be read",
+                remedy="Get a fresh copy of the package from its maker.",
+            ) from error
+
+
+def document_in(member: extract.ArchiveMember, package: BuiltPackage) -> dict[str, Any]:
+    limits.check_size(member.size, limits.MAX_TEXT, DOCUMENT)
+    document: dict[str, Any] = limits.load_json(
+        member.stream.read() if member.stream else b"", DOCUMENT
+    )
+    cyclonedx.take_back(document, package.contents.read)
+    return document

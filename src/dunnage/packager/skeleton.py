@@ -1,0 +1,131 @@
+"""A skeleton: a definition and its local sources, unbuilt, for other definitions to import."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from datetime import datetime
+from email.utils import format_datetime
+from pathlib import Path
+
+from dunnage import disk, host
+from dunnage.archive.assemble import Assembly, without_credentials
+from dunnage.archive.checksums import checksums_text
+from dunnage.archive.content_store import ContentStore
+from dunnage.archive.manifest import component_entry
+from dunnage.archive.names import SKELETON, file_name_of
+from dunnage.archive.tarball import pack_folder
+from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
+from dunnage.definition.document import dump_yaml
+from dunnage.definition.import_paths import local_sources, rebase
+from dunnage.definition.load import compose_definition
+from dunnage.definition.located_tree import LocatedTree
+from dunnage.definition.migrations import MIGRATIONS
+from dunnage.definition.names import NAME_PATTERN
+from dunnage.errors import DunnageError, raise_errors
+from dunnage.packager.create import build_time
+from dunnage.packager.lint import load, problems_in, skeleton_fetcher, uses_extensions
+from dunnage.packager.options import BuildOptions
+from dunnage.packager.skeleton_files import LocalFiles
+from dunnage.protocol.registry import kinds
+from dunnage.sources.walker import located, named_by
+from dunnage.version import __version__
+
+_NOT_IMPORTED = ("documentation", "build")
+
+
+def build_skeleton(path: Path, content: ContentStore, options: BuildOptions) -> Assembly:
+    """Each component's tar keeps the layout of the source, so relative paths in it still hold."""
+    flavor, architecture = options.get("flavor") or "", options.get("architecture") or ""
+    tree = compose_definition(path, flavor, architecture, skeleton_fetcher(options))
+    needs_dunnage = _checked(path, tree, options)
+    folder = Path(tree.location.file).parent.resolve()
+    components = {each.text("name"): each for each in tree.items("components")}
+    for name, component in components.items():
+        if not re.fullmatch(NAME_PATTERN, name):
+            raise DunnageError(f"'{name}' cannot name a component", location=component.location)
+    files = {name: _files_of(tree, each, folder) for name, each in components.items()}
+    raise_errors(dict.fromkeys(problem for each in files.values() for problem in each.secrets))
+    if _has_templates(tree):  # else lint has looked, and knows better
+        raise_errors(dict.fromkeys(p for each in files.values() for p in each.omissions))
+    top = Path(os.path.commonpath([folder, *(p for each in files.values() for p in each.folders)]))
+    way, entries = folder.relative_to(top).as_posix(), {}
+    for name, component in components.items():
+        staged = disk.private_folder(content.root / "staged" / name)
+        files[name].copy(top, staged)
+        if component.get("actions", "onCreate"):
+            (staged / way).mkdir(parents=True, exist_ok=True)
+        if tar := pack_folder(staged, name, content):
+            entries[component_entry(name)] = tar
+        rebase(LocatedTree({}, tree.location), component, way, folder)
+        component.put(("only", "flavor"), None)  # the tag tells it
+    rebase(tree, LocatedTree({}, tree.location), way, folder)
+    for source in tree.find("engine.source"):
+        if "://" not in source.text():
+            source.value = f"{way}/{source.text()}"
+
+    data = without_credentials(tree.document().data)
+    data = {key: value for key, value in data.items() if key not in _NOT_IMPORTED}
+    checksum = hashlib.sha256(checksums_text(entries)).hexdigest()
+    data["metadata"] |= {"architecture": SKELETON, "aggregateChecksum": checksum}
+    if version := tree.text("metadata", "version"):
+        data["metadata"]["version"] = version
+    data["build"] = _build_block(build_time(), flavor, needs_dunnage=needs_dunnage)
+    return Assembly(file_name_of(data), dump_yaml(data).encode(), entries, content)
+
+
+def _checked(path: Path, tree: LocatedTree, options: BuildOptions) -> bool:
+    """Refuse what could not be imported. Returns whether it uses more than Zarf knows."""
+    for key, pattern in (("values", "values"), ("imageArchives", "components.*.imageArchives")):
+        for found in (each for each in tree.find(pattern) if each.value):
+            raise DunnageError(
+                f"a skeleton cannot carry '{key}'",
+                remedy="Publish the built package instead, for others to nest.",
+                location=found.location,
+            )
+    if not _has_templates(tree):
+        definition = load(path, options)
+        raise_errors(problems_in(definition))
+        return uses_extensions(definition)
+    # Templates are the importer's to fill, so only then can the rest be checked.
+    ours = [key for key, kind in kinds().items() if not kind.zarf_knows]
+    return any(tree.find(f"components.*.{key}") for key in (*ours, "inputs", "needs", "layer"))
+
+
+def _has_templates(tree: LocatedTree) -> bool:
+    return "###ZARF_PKG_" in dump_yaml(tree.document().data)
+
+
+def _files_of(package: LocatedTree, component: LocatedTree, folder: Path) -> LocalFiles:
+    named = {p for each in package.items("components") for p in named_by(package, each, folder)}
+    modules = [*component.find("terraform.source"), *component.find("terragrunt.source")]
+    root = folder / component.text("terraform", "source")
+    listed = {located(root / each.text()) for each in component.find("terraform.varFiles.*")}
+    for pattern in ("terraform.include.*", "terragrunt.include.*"):
+        listed.update(located(folder / each.text()) for each in component.find(pattern))
+    files = LocalFiles(folder, named, listed)
+    for source in local_sources(package, component, folder):
+        if source.text().startswith(("/", "~/")):
+            source.value = os.path.relpath(host.typed_path(source.text()), folder)
+        is_module = any(source is each for each in modules)
+        found = files.take(source.text(), source.location, is_module=is_module)
+        if not found and not component.get("actions", "onCreate"):
+            raise DunnageError(
+                f"{source.text()} does not exist, or is never packed",
+                remedy="The path starts from the definition's folder.",
+                location=source.location,
+            )
+    return files
+
+
+def _build_block(when: datetime, flavor: str, *, needs_dunnage: bool) -> dict[str, object]:
+    block = {
+        "architecture": SKELETON,
+        "timestamp": format_datetime(when),
+        "version": f"dunnage-{__version__}",
+        "migrations": list(MIGRATIONS),
+        "flavor": flavor,
+        "versionRequirements": [NEEDS_DUNNAGE] if needs_dunnage else [],
+    }
+    return {key: value for key, value in block.items() if value}

@@ -1,0 +1,90 @@
+"""What a kind is given to check and to pack its block."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dunnage.archive.manifest import Carried
+from dunnage.archive.package import Contents
+from dunnage.archive.sbom_items import Ingredient
+from dunnage.definition.definition import Definition
+from dunnage.definition.models import Component
+from dunnage.errors import Location, Problem
+
+if TYPE_CHECKING:
+    from dunnage.sources.fetcher import Fetcher
+    from dunnage.sources.walker import Walker
+
+
+@dataclass(frozen=True)
+class LintContext:
+    definition: Definition
+    component: Component
+
+    def locate(self, *path: str | int) -> Location:
+        """Where a key of this component stands, such as `locate("terraform", "source")`."""
+        return self.definition.locate_in(self.component, *path)
+
+    def walker(self, source: str | Path) -> Walker:
+        """What is packed of a file or folder that the block names.
+
+        Report its `problems()` from `lint`, and have `pack` call its `copy(target)`.
+        """
+        from dunnage.sources.walker import Walker
+
+        return Walker.of(self.definition, source, self._working_folders())
+
+    def _working_folders(self) -> tuple[Path, ...]:
+        return ()
+
+
+@dataclass(frozen=True)
+class Linted:
+    problems: tuple[Problem, ...] = ()
+    outputs: tuple[str, ...] | None = None
+    """The outputs that others may refer to, or None when that takes a network to learn."""
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """How `create` may reach registries and repositories."""
+
+    plain_http: bool = False
+    insecure_skip_tls_verify: bool = False
+    registry_overrides: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class PackContext(LintContext):
+    folder: Path
+    """Becomes the component's tar."""
+    scratch: Path
+    """Empty, and deleted afterwards."""
+    fetcher: Fetcher
+    platforms: tuple[str, ...]
+    provider_mirrors: tuple[str, ...]
+    """From the command line and then the definition. Folders are absolute."""
+    architecture: str = "amd64"
+    """The cluster's, which chooses images."""
+    fetching: Fetching = field(default_factory=Fetching)
+    tools: tuple[Carried, ...] = ()
+    """The package's own, fetched already."""
+    nest: Callable[[Path], Contents] | None = None
+    """Builds another definition with this build's settings."""
+    downloaded: list[Ingredient] = field(default_factory=list)
+    """Add to it, for the SBOM, what `Kind.ingredients` could not tell from the packed files."""
+    local_states: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """By node name. `note_local_states` adds to it."""
+
+    def note_local_states(self, files: Iterable[Path], part: str = "") -> None:
+        """Have a first deploy refuse to go on without these state files, which are not packed."""
+        folder = self.definition.folder.resolve()
+        if names := tuple(Path(os.path.relpath(file, folder)).as_posix() for file in files):
+            self.local_states[f"{self.component.name}/{part}".rstrip("/")] = names
+
+    def _working_folders(self) -> tuple[Path, ...]:
+        return self.folder, self.scratch, self.fetcher.cache, self.fetcher.scratch

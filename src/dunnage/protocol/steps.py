@@ -1,0 +1,218 @@
+"""A step is one verb on one node. It and its result are data, so any process can run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ConfigDict
+
+from dunnage.archive.content_store import ContentStore
+from dunnage.archive.manifest import Carried, location_key
+from dunnage.archive.tarball import unpack_folder
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.variables import VariableValue
+from dunnage.errors import Location, Problem
+from dunnage.events import Emit
+from dunnage.frozen import Frozen
+from dunnage.process.redaction import Redactor
+from dunnage.process.stop import Stop
+from dunnage.protocol.changes import Change, NodePlan
+from dunnage.protocol.explain import Explained
+from dunnage.state.deployments import node_key
+from dunnage.state.drift import Finding, Health, Untracked
+from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
+from dunnage.state.stores.base import Store
+
+Verb = Literal[
+    "plan", "plan-destroy", "plan-fix", "apply", "destroy",
+    "observe", "failed-apply", "failed-destroy", "state-version", "explain", "read-outputs",
+]  # fmt: skip
+
+
+class Planned(Frozen):
+    """A node's plan, with what applying it needs. Only `plan` may be shown."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    plan: NodePlan
+    outputs: dict[str, Output] = {}
+    """As they will be once it is applied."""
+    unknown_outputs: dict[str, Any] = {}
+    """For each output, a mask of the parts that only applying will tell."""
+    artifact: bytes = b""
+    """What the kind applies, such as the engine's own plan file."""
+    products: dict[str, tuple[int, bytes]] = {}
+    """Files that planning wrote, with their modes. They are put back before it is applied."""
+    large_products: dict[str, str] = {}
+    """The SHA-256 of those that are too large to hold."""
+    effect: str = ""
+    """A digest that two plans share if they would do the same."""
+    reads_world: bool = False
+    """It rests on things outside its own state, which earlier nodes may change."""
+    facts: dict[str, Any] = {}
+    """To be recorded before applying."""
+    shared: tuple[str, ...] = ()
+    """Addresses of changes that other nodes may plan too, and that the first of them makes."""
+    holds: tuple[str, ...] = ()
+    """Addresses of what it will own once applied, or for a removal of what it lets go whole."""
+    secrets: tuple[Any, ...] = ()
+    """Those that planning came upon, to be masked while applying."""
+    obstacles: tuple[Problem, ...] = ()
+    """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
+    provides: ClusterTarget | None = None
+    """For a part that `provides_cluster`, if that can be reached already."""
+    encrypted: bool = False
+    """Its state is encrypted, so neither its sensitive outputs nor `artifact` may be stored."""
+    ephemeral: tuple[str, ...] = ()
+    """The inputs whose values `artifact` does not hold."""
+    holds_ephemeral: bool = False
+    """`artifact` may hold an ephemeral value that the kind found by itself."""
+
+
+class Applied(Frozen):
+    """How a node stands after an apply or a destroy, even one that failed."""
+
+    outputs: dict[str, Output] | None = None
+    """None when they could not be read, like `resources`."""
+    resources: tuple[Resource, ...] | None = None
+    facts: dict[str, Any] = {}
+    variables: dict[str, VariableValue] = {}
+    """Set for the nodes after it, like `values`, which are merged into the package's."""
+    values: dict[str, Any] = {}
+    provides: ClusterTarget | None = None
+    encrypted: bool = False
+    """Its state is encrypted, so its sensitive outputs may not be stored."""
+    done: tuple[Change, ...] = ()
+    problems: tuple[Problem, ...] = ()
+
+
+class Observed(Frozen):
+    """Masked by the kind, like a plan."""
+
+    findings: tuple[Finding, ...] = ()
+    health: dict[str, Health] = {}
+    untracked: tuple[Untracked, ...] = ()
+
+
+class StepPaths(Frozen):
+    """Where a step finds things on the machine that runs it."""
+
+    store: str
+    content: Path
+    workspace: Path
+    tmpdir: Path
+    engine_lock: Path | None = None
+
+
+class Step(Frozen):
+    verb: Verb
+    deployment: str
+    node: str
+    slot: str
+    kind: str
+    desired: Desired
+    places: StepPaths
+    previous: NodeRecord | None = None
+    inherited: tuple[Carried, ...] = ()
+    planned: Planned | None = None
+    """What `apply` or `destroy` carries out, or the saved plan that `state-version` checks."""
+    follows_others: bool = False
+    """Other nodes are applied before it, so a plan that fails now may succeed at its turn."""
+    its_turn: bool = False
+    """The deploy is approved and has reached this node, so planning may prepare the ground."""
+    fixing: bool = False
+    """It is planned for `drift --fix`, which must leave alone what `ignoreDrift` covers."""
+    reset_inputs: bool = False
+    """It may do without an input from the environment that the last deploy had."""
+    allow_destroy: bool = False
+    retarget: bool = False
+    """It may go to other targets than those of `previous`."""
+    unknown: dict[str, str] = {}
+    """Variables that have no value until an earlier node is applied, each with that reason."""
+    unknown_values: str | None = None
+    """Likewise, when an earlier node is yet to set values."""
+    unknown_keys: dict[str, str] = {}
+    """For `explain`, likewise: keys of the component, such as `inputs.region`, and `needs.PART`."""
+
+    def key(self, item: str) -> str:
+        """Where the store keeps `item` for this node."""
+        return node_key(self.deployment, self.slot, item)
+
+
+class StepResult(Frozen):
+    planned: Planned | None = None
+    applied: Applied | None = None
+    observed: Observed | None = None
+    explained: Explained | None = None
+    state_version: str | None = None
+    problems: tuple[Problem, ...] = ()
+    interrupted: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    """A step, and the live things that a runner gives a kind to carry it out."""
+
+    step: Step
+    store: Store
+    content: ContentStore
+    ambient: Mapping[str, str]
+    emit: Emit
+    stop: Stop
+    redactor: Redactor
+    """The runner passes events and problems through it. A kind adds the secrets it learns."""
+    records: dict[str, NodeRecord] | None = None
+    """The deployment's, by slot, if this process has read them. Other steps may change them."""
+    named_secrets: Redactor = field(default_factory=Redactor)
+    """Values that stand under secret-like keys. The runner masks them in what is shown."""
+
+    @property
+    def context(self) -> Context:
+        """For a templated kind."""
+        assert self.step.desired.context is not None
+        return self.step.desired.context
+
+    def files(self) -> Path:
+        """The component's tar, unpacked. Its nodes share the folder, so nothing may write in it."""
+        tar = self.step.desired.content
+        if tar is None:
+            return self.content.folder({})
+        return self.content.derived(tar, partial(unpack_folder, self.content.path(tar.digest)))
+
+    def tools(self) -> dict[str, Path]:
+        """The package's tools, and those that the kind asked for, by name."""
+        return {
+            tool.name: self.content.folder(tool.files, tool.links) / tool.executable
+            for tool in self.step.desired.tools
+        }
+
+    def locate(self, *path: str | int) -> Location | None:
+        """Where a key of the component stands in the definition, or the nearest key above it."""
+        keys = (location_key(path[:length]) for length in range(len(path), 0, -1))
+        return next(filter(None, map(self.step.desired.locations.get, keys)), None)
+
+
+@dataclass(frozen=True)
+class PodInputs:
+    """What a step needs in a pod, beyond its content and what the store keeps for its node."""
+
+    pass_env: tuple[str, ...] = ()
+    """The patterns of its settings. What they match on this machine stays here."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """By their paths below DUNNAGE_HOME."""
+
+
+@dataclass(frozen=True)
+class StateImport:
+    """A request to make a file the state of a node, which may have no record yet."""
+
+    file: Path
+    force: bool
+    record: NodeRecord | None
+    store: Store
+    key: Callable[[str], str]
+    workspace: Path

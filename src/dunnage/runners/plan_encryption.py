@@ -1,0 +1,63 @@
+"""An engine's plan holds the values of its variables. It leaves a pod sealed, and the key stays."""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import suppress
+
+from dunnage.errors import DunnageError
+from dunnage.protocol.steps import Planned
+from dunnage.state.stores.base import Conflict, Store
+
+_KEY = "keys/plans"
+_MARK, _NONCE_BYTES = b"sealed by dunnage\n", 12
+_SEALED = {"artifact", "products", "secrets"}
+_PLAN_AGAIN = "Nothing was changed. Plan again, with the runner that is to apply it."
+
+
+def seal(planned: Planned, store: Store) -> Planned:
+    """`store` is that of the pod's namespace."""
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    if not planned.artifact:
+        return planned
+    if not store.get(_KEY):
+        with suppress(Conflict):  # another pod came first
+            store.put(_KEY, secrets.token_hex(32).encode(), expected=None)
+    nonce = secrets.token_bytes(_NONCE_BYTES)
+    clear = planned.model_dump_json(include={"plan", *_SEALED}).encode()
+    artifact = _MARK + nonce + AESGCM(_key_in(store)).encrypt(nonce, clear, None)
+    return planned.model_copy(update={"artifact": artifact, "products": {}, "secrets": ()})
+
+
+def unseal(planned: Planned, store: Store) -> Planned:
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    if not planned.artifact.startswith(_MARK):
+        return planned
+    body = planned.artifact.removeprefix(_MARK)
+    try:
+        clear = AESGCM(_key_in(store)).decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], None)
+    except (InvalidTag, ValueError) as error:
+        raise _no_key(store) from error
+    inner = Planned.model_validate_json(clear)
+    return planned.model_copy(update={name: getattr(inner, name) for name in _SEALED})
+
+
+def check_unsealed(planned: Planned | None) -> None:
+    if planned and planned.artifact.startswith(_MARK):
+        summary = "its plan was made in a pod with credentials, and only a pod can open it"
+        raise DunnageError(summary, remedy=_PLAN_AGAIN)
+
+
+def _key_in(store: Store) -> bytes:
+    if not (stored := store.get(_KEY)):
+        raise _no_key(store)
+    return bytes.fromhex(stored.data.decode())
+
+
+def _no_key(store: Store) -> DunnageError:
+    return DunnageError(
+        f"its plan was sealed with a key that {store.label} lacks", remedy=_PLAN_AGAIN
+    )

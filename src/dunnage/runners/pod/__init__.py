@@ -1,0 +1,1 @@
+"""Running a step in a pod, and the worker that the pod runs."""

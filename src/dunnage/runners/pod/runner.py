@@ -1,0 +1,263 @@
+"""Carrying out a step in a pod of its own."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+
+from dunnage import disk, host
+from dunnage.cluster import pods
+from dunnage.cluster.client import Cluster, Object
+from dunnage.definition.pods import PodSettings
+from dunnage.definition.schema import adapter
+from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
+from dunnage.events import Emit, Event, Note, StepFinished, StepStarted, Warned
+from dunnage.process.environment import passed_on
+from dunnage.process.stop import Stop
+from dunnage.protocol.registry import kind_named
+from dunnage.protocol.secret_env import references_of
+from dunnage.protocol.steps import PodInputs, Run, Step, StepResult
+from dunnage.runners.local import announced, safe_problem, start_run
+from dunnage.runners.pod.blobs import BlobPusher
+from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
+from dunnage.runners.pod.state_copy import bring_home, items_of
+from dunnage.state.pod_runs import StepPodRun
+from dunnage.state.stores.base import Store
+from dunnage.state.stores.kubernetes import ClusterStore
+from dunnage.state.stores.lock_holders import Holder, HolderPod
+from dunnage.version import __version__
+
+_LAST_LINES = 15
+
+
+@dataclass(frozen=True)
+class PodRunner:
+    cluster: Cluster
+    settings: PodSettings
+    shipper: BlobPusher
+    locked: Store
+    """The store in which this process holds the deployment's lock."""
+    purpose: str
+    told: set[Event]
+    """What the command has said already, and need not say for each step."""
+
+    def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
+        emit(announced(step))
+        started, run = time.monotonic(), start_run(step, emit, stop)
+        try:
+            needs = kind_named(step.kind).for_pod(run)
+            result = needs if isinstance(needs, StepResult) else self._send(run, needs)
+        except (DunnageError, OSError) as error:
+            cause = error if isinstance(error, DunnageError) else from_os_error(error)
+            result = StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
+        problems = tuple(safe_problem(run, problem) for problem in result.problems)
+        seconds = time.monotonic() - started
+        emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
+        return result.model_copy(update={"problems": problems})
+
+    def _send(self, run: Run, luggage: PodInputs) -> StepResult:
+        step, settings, name = run.step, self.settings, secrets.token_hex(8)
+        store = ClusterStore(self.cluster.target, settings.namespace)
+        order = pods.PodOrder(
+            package=step.deployment,
+            component=step.node,
+            purpose=step.verb,
+            suffix=name,
+            arguments=("step", name, __version__),
+            secret_env=references_of(step.desired),
+        )
+        pods.wait_for_earlier(self.cluster, order, settings, run.stop, run.emit)
+        errand = self._errand(run, luggage, lent=run.store.identity != store.identity)
+        items = items_of(run.store, step.deployment, step.slot) if errand.lent else {}
+        mailbox = PodExchange(store, name)
+        dispatch = StepPodRun(
+            id=name,
+            deployment=step.deployment,
+            node=step.node,
+            slot=step.slot,
+            verb=step.verb,
+            cluster=self.cluster.target,
+            namespace=settings.namespace,
+            pod=order.name,
+            wait_seconds=settings.cleanup_wait_seconds,
+            lent={key: each.version for key, each in items.items()} if errand.lent else None,
+        )
+        dispatch.save(self.locked)
+        with ExitStack() as unsent:  # until it has its errand, the pod can have done nothing
+            unsent.callback(self._tidy, dispatch, mailbox)
+            for key, each in items.items():
+                mailbox.copy.put(key, each.data, expected=None)
+            pod = pods.start(self.cluster, order, settings, run.stop)
+            unsent.callback(_quietly_remove, self.cluster, pod)
+            run.stop.check()
+            holder = self._share_lock(step, pod)
+            unsent.pop_all()
+        with _left_to_the_next_run(dispatch):
+            try:
+                mailbox.send(errand)
+            except DunnageError:  # it may have arrived all the same
+                _quietly_remove(self.cluster, pod)
+                raise
+            if errand.lent and step.planned and step.verb == "apply":
+                new = (c for c in step.planned.plan.changes if c.action == "create")
+                dispatch = dispatch.model_copy(update={"creates": {c.address: c.type for c in new}})
+                dispatch.save(self.locked)
+            version, last_lines = self._relay(run, pod)
+            ending = pods.wait_for_end(self.cluster, pod, run.stop.afresh())
+            answer = bring_home(dispatch, mailbox, run.store)
+        if holder:
+            assert isinstance(self.locked, ClusterStore)
+            self.locked.locks.dismiss(step.deployment, holder)
+        _quietly_remove(self.cluster, pod)
+        self._tidy(dispatch, mailbox)
+        if answer:
+            return _explained(with_logs(answer, step.places.workspace), ending, run.stop)
+        run.stop.check()
+        raise DunnageError.of([self._silence(dispatch, ending, version, last_lines)])
+
+    def _errand(self, run: Run, luggage: PodInputs, *, lent: bool) -> StepRequest:
+        step, cluster = run.step, run.step.desired.cluster
+        sent = passed_on(os.environ, step.desired.pass_env)
+        if sent:
+            text = f"--pass-env sends {', '.join(sorted(sent))} to the pod"
+            self._say_once(run, Note(text=text, node=step.node))
+        if kept := passed_on(os.environ, luggage.pass_env).keys() - sent.keys():
+            if variables := sorted(name for name in kept if name.startswith("TF_VAR_")):
+                raise DunnageError(
+                    f"passEnv names {', '.join(variables)}, which would not reach the pod",
+                    detail="The engine would take the module's defaults in their place.",
+                    remedy="Give the values as inputs, or send them with --pass-env.",
+                )
+            warning = Problem(
+                f"passEnv names {', '.join(sorted(kept))}, whose values stay on this machine",
+                "In a pod, passEnv means the pod's own environment.",
+                "Put them in a Secret and name it with secretKeyRef, or send them with --pass-env.",
+                severity="warning",
+            )
+            self._say_once(run, Warned(problem=replace(warning, node=step.node)))
+        return StepRequest(
+            step=step,
+            depot=self.shipper.ship(step, run.emit, run.stop),
+            lent=lent,
+            environment=sent,
+            files=dict(luggage.files),
+            kubeconfig=Path(cluster.kubeconfig[0]).read_text() if cluster else "",
+        )
+
+    def _say_once(self, run: Run, event: Event) -> None:
+        if event not in self.told:
+            self.told.add(event)
+            run.emit(event)
+
+    def _share_lock(self, step: Step, pod: Object) -> Holder | None:
+        """Only this cluster's store can tell that a pod has died. Others go by the dispatch."""
+        store, metadata = self.locked, pod["metadata"]
+        if not isinstance(store, ClusterStore):
+            return None
+        place = HolderPod(
+            namespace=metadata["namespace"], name=metadata["name"], uid=metadata["uid"]
+        )
+        if not (place := store.locks.placed(place)).cluster:
+            return None
+        now = datetime.now(UTC)
+        holder = Holder(id=place.uid, purpose=self.purpose, who=host.who(), since=now, pod=place)
+        store.locks.share(step.deployment, holder)
+        return holder
+
+    def _relay(self, run: Run, pod: Object) -> tuple[str | None, list[str]]:
+        """Pass its events on. Return its version, and the last of the lines that were no event."""
+        version, others = None, deque[str](maxlen=_LAST_LINES)
+        try:
+            for line in pods.follow(self.cluster, pod, run.stop):
+                if line.startswith(GREETING) and version is None:
+                    version = line.removeprefix(GREETING)
+                    continue
+                try:
+                    event = adapter(Event).validate_json(line)
+                except ValueError:
+                    others.append(line)
+                    continue
+                if not isinstance(event, StepStarted | StepFinished):
+                    run.emit(event)
+        except Interrupted:
+            raise
+        except DunnageError as error:  # the result does not come this way
+            run.emit(Warned(problem=replace(error.problems[0], severity="warning")))
+            while not (run.stop.requested or _has_ended(self.cluster, pod)):
+                run.stop.sleep(1)
+            if run.stop.requested:
+                pods.remove(self.cluster, pod)
+            return __version__, []
+        return version, list(others)
+
+    def _tidy(self, dispatch: StepPodRun, mailbox: PodExchange) -> None:
+        with suppress(DunnageError):  # the dispatch stays, and has the next run do it
+            mailbox.clear()
+            dispatch.drop(self.locked)
+
+    def _silence(
+        self, dispatch: StepPodRun, ending: pods.Ending, version: str | None, lines: list[str]
+    ) -> Problem:
+        """Why a pod has left no answer."""
+        unknown_command = version is None and any("No such command" in line for line in lines)
+        if unknown_command or version not in (None, __version__):
+            return Problem(
+                f"the kit image has {f'dunnage {version}' if version else 'an older dunnage'}, "
+                f"and this is {__version__}",
+                f"The image is {self.settings.image}. The step was not begun.",
+                "Run `dunnage init` with this version, or name its kit as the runner's `image`.",
+            )
+        problem = ending.problem or Problem(f"{dispatch.called} ended with no result")
+        detail = "\n".join(filter(None, (problem.detail, *lines)))
+        if dispatch.changes and not ending.orderly:
+            remedy = "The next plan names what the engine may have made that the state lacks."
+            return replace(problem, detail=detail, remedy=f"{problem.remedy} {remedy}".strip())
+        return replace(problem, detail=detail)
+
+
+def with_logs(answer: StepResponse, workspace: Path) -> StepResult:
+    """Its result, with the logs that it names put where a step on this machine puts them."""
+    places = {path: workspace / "logs" / PurePosixPath(path).name for path in answer.logs}
+    for path, text in answer.logs.items():
+        disk.write_private(places[path], text.encode(), durable=False)
+    problems = (
+        replace(each, log=str(places[each.log]) if each.log in places else None)
+        for each in answer.result.problems
+    )
+    return answer.result.model_copy(update={"problems": tuple(problems)})
+
+
+def _explained(result: StepResult, ending: pods.Ending, stop: Stop) -> StepResult:
+    """The pod knows that it was interrupted, and only the cluster knows why."""
+    if result.problems and ending.problem and ending.cause != "failed" and not stop.requested:
+        return result.model_copy(update={"problems": (ending.problem, *result.problems)})
+    return result
+
+
+@contextmanager
+def _left_to_the_next_run(dispatch: StepPodRun) -> Iterator[None]:
+    try:
+        yield
+    except DunnageError as error:
+        *others, last = error.problems
+        remedy = f"The next run waits for {dispatch.called}, and takes up what it has done."
+        last = replace(last, remedy=f"{last.remedy} {remedy}".strip())
+        kind = Interrupted if isinstance(error, Interrupted) else DunnageError
+        raise kind.of([*others, last]) from error
+
+
+def _has_ended(cluster: Cluster, pod: Object) -> bool:
+    found = cluster.get("v1", "Pod", pod["metadata"]["name"], pod["metadata"]["namespace"])
+    return found is None or pods.has_ended(found)
+
+
+def _quietly_remove(cluster: Cluster, pod: Object) -> None:
+    with suppress(DunnageError):  # the node's next pod clears it away
+        pods.remove(cluster, pod)

@@ -1,0 +1,118 @@
+"""What a step pod does: take its errand from the store, carry it out, and leave the answer."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from dunnage import disk, host
+from dunnage.archive.content_store import ContentStore
+from dunnage.cluster.connect import locate
+from dunnage.errors import DunnageError, Interrupted, from_os_error
+from dunnage.events import Emit
+from dunnage.process.stop import Stop
+from dunnage.protocol.secret_env import references_in
+from dunnage.protocol.steps import Step, StepPaths, StepResult
+from dunnage.runners.local import LocalRunner
+from dunnage.runners.plan_encryption import seal, unseal
+from dunnage.runners.pod.blobs import fetch
+from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
+from dunnage.state.stores.base import Store
+from dunnage.state.stores.kubernetes import ClusterStore
+from dunnage.state.stores.lock_holders import this_pod
+from dunnage.state.stores.retry import patiently
+from dunnage.version import __version__
+
+_ERRAND_SECONDS = 120
+
+
+def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> bool:
+    """`version` is the command line's, and `write` adds a line to the log. True on success."""
+    write(GREETING + __version__)
+    if version != __version__:  # it would skip, with no word, the fields that it does not know
+        return False
+    if not (pod := this_pod()):
+        raise DunnageError("this command is for the pods that `--runner pod` starts")
+    store = ClusterStore(locate((), None), pod.namespace)
+    mailbox = PodExchange(store, run)
+    errand = _wait_for_errand(mailbox, stop)
+    states = mailbox.copy if errand.lent else store
+    result = _carry_out(errand, states, store, lambda event: write(event.model_dump_json()), stop)
+    logs = (Path(each.log) for each in result.problems if each.log)
+    answer = StepResponse(result=result, logs={str(p): p.read_text() for p in logs if p.is_file()})
+    # The end of the grace period is the only limit: there is nothing better to do until then.
+    patiently(lambda: mailbox.reply(answer), lambda: float("inf"))
+    return not result.problems
+
+
+def _wait_for_errand(mailbox: PodExchange, stop: Stop) -> StepRequest:
+    """It is sent once this pod holds the deployment's lock."""
+    deadline = time.monotonic() + _ERRAND_SECONDS
+    while not (errand := mailbox.errand()):
+        stop.check()
+        if time.monotonic() > deadline:
+            raise DunnageError("the command that started this pod never sent it its step")
+        stop.sleep(0.2)
+    return errand
+
+
+def _carry_out(
+    errand: StepRequest, store: Store, keys: Store, emit: Emit, stop: Stop
+) -> StepResult:
+    try:
+        step = _moved_here(errand, store)
+        if step.planned:
+            step = step.model_copy(update={"planned": unseal(step.planned, keys)})
+        fetch(errand.depot, ContentStore(step.places.content), stop)
+        for name, data in errand.files.items():
+            disk.write_private(host.home_folder() / name, data, durable=False)
+        stop.check()
+        result = LocalRunner(store, errand.environment).run(step, emit, stop)
+        if result.planned and references_in(step.desired.settings):
+            return result.model_copy(update={"planned": seal(result.planned, keys)})
+    except (DunnageError, OSError) as error:
+        cause = error if isinstance(error, DunnageError) else from_os_error(error)
+        return StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
+    return result
+
+
+def _moved_here(errand: StepRequest, store: Store) -> Step:
+    """Every pod has the same paths, which an engine's plan and state may hold."""
+    step, home = errand.step, host.home_folder()
+    places = StepPaths(
+        store=store.label,
+        content=home / "content",
+        workspace=home / "workspaces" / step.deployment / step.slot,
+        tmpdir=Path(tempfile.gettempdir()),
+    )
+    desired, previous = step.desired, step.previous
+    if desired.cluster:
+        disk.write_private(file := home / "kubeconfig", _kubeconfig(errand, places), durable=False)
+        cluster = {"cluster": desired.cluster.model_copy(update={"kubeconfig": (str(file),)})}
+        desired = desired.model_copy(update=cluster)
+        if previous and previous.desired.cluster:
+            previous = previous.model_copy(
+                update={"desired": previous.desired.model_copy(update=cluster)}
+            )
+    return step.model_copy(update={"places": places, "desired": desired, "previous": previous})
+
+
+def _kubeconfig(errand: StepRequest, places: StepPaths) -> bytes:
+    config = json.loads(errand.kubeconfig)
+    for entry in (each["cluster"] for each in config["clusters"]):
+        name = urlsplit(entry["server"]).hostname or ""
+        if name in ("localhost", "::1") or name.startswith("127."):  # of the other machine
+            address, port = (os.environ[f"KUBERNETES_SERVICE_{each}"] for each in ("HOST", "PORT"))
+            entry["server"] = f"https://{f'[{address}]' if ':' in address else address}:{port}"
+            entry.setdefault("tls-server-name", name)
+    for login in (each["user"].get("exec") for each in config.get("users", ())):
+        with suppress(TypeError, ValueError):  # it has no program, or not a carried one
+            carried = Path(login["command"]).relative_to(errand.step.places.content)
+            login["command"] = str(places.content / carried)
+    return json.dumps(config).encode()

@@ -1,0 +1,107 @@
+"""The programs that dunnage itself drives, when a package does not bring them."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from dunnage import disk, host
+from dunnage.archive.content_store import ContentStore
+from dunnage.archive.manifest import Carried
+from dunnage.definition.models import Tool
+from dunnage.errors import DunnageError, suggest
+from dunnage.events import Emit, ignore
+from dunnage.process.capture import capture
+from dunnage.sources.fetcher import Fetcher
+
+HELPERS = {
+    "helm": "kubernetes-helm=4.2.*",
+    "kubectl": "kubernetes-client=1.34.*",
+    "yq": "go-yq=4.*",
+}
+
+
+def helper_tool(name: str) -> Tool:
+    if name not in HELPERS:
+        raise DunnageError(f"dunnage does not fetch '{name}'", remedy=suggest(name, HELPERS))
+    return Tool(name=name, conda=HELPERS[name])
+
+
+def fetch_helper(name: str, emit: Emit = ignore) -> Path:
+    """Put it in the cache, from conda-forge."""
+    from dunnage.sources.tools import fetch_tool
+
+    with tempfile.TemporaryDirectory(prefix="dunnage-") as scratch:
+        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch), emit=emit)
+        tool, platform = helper_tool(name), host.this_platform()
+        carried = fetch_tool(tool, platform=platform, base=Path(), fetcher=fetcher)
+    disk.write_private(_marker(name), carried.model_dump_json().encode())
+    return _program(carried, fetcher.content)
+
+
+def find_helper(name: str) -> Path | None:
+    """In the cache, in the kit, or else on PATH. It uses no network."""
+    if cached := _cached(name):
+        return _program(cached, _cache())
+    if (kit := host.kit_folder()) and (kit / "bin" / name).is_file():
+        return kit / "bin" / name
+    for folder in os.get_exec_path():
+        if (found := shutil.which(name, path=folder)) and _is_suitable(name, Path(found)):
+            return Path(found)
+    return None
+
+
+def helper_for_building(name: str, emit: Emit = ignore) -> Path:
+    """`create` has a network, so it fetches what it does not find."""
+    return find_helper(name) or fetch_helper(name, emit)
+
+
+def adopt_helper(name: str, content: ContentStore) -> Carried:
+    """Take it into `content`, so that removal does not depend on the cache or on PATH."""
+    if cached := _cached(name):
+        for blob in cached.files.values():
+            content.adopt(_cache(), blob.digest)
+        return cached
+    if (found := find_helper(name)) is None:
+        raise missing_helper(name)
+    files = {name: content.add_file(found)}
+    platform = host.this_platform()
+    return Carried(role="tool", name=name, platform=platform, files=files, executable=name)
+
+
+def missing_helper(name: str) -> DunnageError:
+    wanted = "Helm 4" if name == "helm" else name
+    return DunnageError(
+        f"this needs {wanted}, which is not in the package, in dunnage's cache or on PATH",
+        remedy=f"Fetch it with `dunnage tools fetch {name}`, or put it on PATH.",
+    )
+
+
+def _is_suitable(name: str, path: Path) -> bool:
+    """Helm 3 has no server-side apply."""
+    if name != "helm":
+        return True
+    version = capture([path, "version", "--template={{.Version}}"], env=os.environ).stdout
+    return version.lstrip(b"v").startswith(b"4.")
+
+
+def _cache() -> ContentStore:
+    return ContentStore(host.cache_folder() / "content")
+
+
+def _marker(name: str) -> Path:
+    return host.cache_folder() / "helpers" / f"{name}.json"
+
+
+def _cached(name: str) -> Carried | None:
+    try:
+        carried = Carried.model_validate_json(_marker(name).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return carried if all(_cache().has(blob.digest) for blob in carried.files.values()) else None
+
+
+def _program(carried: Carried, content: ContentStore) -> Path:
+    return content.folder(carried.files, carried.links) / carried.executable

@@ -1,0 +1,125 @@
+"""What a drift check found. It holds no secret, and the latest is kept for `status`."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import computed_field
+
+from dunnage import formats
+from dunnage.errors import Problem
+from dunnage.frozen import Frozen
+
+DriftStatus = Literal["in-sync", "stale", "drifted", "unknown"]
+WORST_FIRST: tuple[DriftStatus, ...] = ("unknown", "drifted", "stale")
+
+
+class Difference(Frozen):
+    path: str
+    wanted: Any = None
+    found: Any = None
+    sensitive: bool = False
+    """`wanted` and `found` are masked."""
+    manager: str | None = None
+    """In Kubernetes, the field manager that set what was found."""
+
+
+class Untracked(Frozen):
+    """A resource that a killed engine began to make, and that its state does not list."""
+
+    address: str
+    type: str
+    stage: Literal["started", "finished"]
+    """One that was only started may or may not exist."""
+    id: str | None = None
+    import_command: str | None = None
+    """For a shell, if the id is known."""
+    replaces: bool = False
+    """The state still has, at this address, the object that it was to replace."""
+    disposable: bool = False
+    """It stands for nothing real, so going on needs no permission."""
+    note: str = ""
+    """What is known of it, if nobody saw the engine start on it."""
+
+    def describe(self) -> str:
+        """What follows the address."""
+        text = self.note or "was being created, and may exist"
+        if self.stage == "finished":
+            text = f"was created, with the id {self.id}" if self.id else "was created"
+        if self.disposable:
+            return f"{text}. It stands for nothing real, so nothing has to be done"
+        if self.replaces:
+            text += ". The state has the one it replaces, so `state rm` comes before an import"
+        return text
+
+
+class Finding(Frozen):
+    address: str
+    """As in the node's resources."""
+    type: str
+    state: Literal["changed", "missing", "extra"]
+    differences: tuple[Difference, ...] = ()
+    reason: str = ""
+
+
+class Health(Frozen):
+    state: Literal["ready", "progressing", "failed"]
+    reason: str = ""
+
+
+class StaleInput(Frozen):
+    """An output, a variable or a file that is no longer what it was when a node took it."""
+
+    input: str
+    reference: str
+    deployment: str
+    node: str
+    """The producer, in that deployment."""
+    file: str | None = None
+    """In place of a producer, for a `type: file` variable."""
+    state: Literal["changed", "gone", "unknown"]
+    reason: str = ""
+    """Why the producer's records cannot be read."""
+    cure: str
+    """A command, in which `PKG` stands for the consumer's package."""
+
+    def describe(self) -> str:
+        """What follows the name of the input."""
+        origin = self.file or f"{self.node} in {self.deployment}"
+        source = f"{self.reference}, from {origin},"
+        if self.state == "unknown":
+            return f"may be stale: {source} cannot be read ({self.reason}). See `{self.cure}`."
+        if self.state == "gone":
+            return f"is stale: {source} is gone. Do without it, and run `{self.cure}`."
+        return f"is stale: {source} has changed. Run `{self.cure}`."
+
+
+class NodeDrift(Frozen):
+    node: str
+    kind: str
+    status: DriftStatus
+    findings: tuple[Finding, ...] = ()
+    stale: tuple[StaleInput, ...] = ()
+    untracked: tuple[Untracked, ...] = ()
+    health: dict[str, Health] = {}
+    """By address, for the resources that have any."""
+    problems: tuple[Problem, ...] = ()
+    """Why it could not be checked."""
+
+
+class DriftCheck(Frozen):
+    format: int = formats.RECORD
+    deployment: str
+    checked: datetime
+    nodes: tuple[NodeDrift, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    """Why none of it could be checked, or what an unfinished run has left undone."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> DriftStatus:
+        found = {node.status for node in self.nodes}
+        if self.problems or any(node.problems for node in self.nodes):
+            return "unknown"
+        return next((each for each in WORST_FIRST if each in found), "in-sync")

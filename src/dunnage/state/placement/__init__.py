@@ -1,0 +1,1 @@
+"""Which store holds each layer of a deployment, and the copies between them."""

@@ -1,0 +1,77 @@
+"""What a store remembers of where a deployment's records and state are."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from dunnage import formats
+from dunnage.cluster.target import ClusterTarget
+from dunnage.definition.names import SYSTEM_NAMESPACE
+from dunnage.frozen import Frozen
+from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored
+
+CLUSTER_STORE = "kubernetes://dunnage"
+
+Phase = Literal["home", "arriving", "inside", "left", "forwarded", "returned"]
+
+
+class Placement(Frozen):
+    format: int = formats.RECORD
+    id: str = ""
+    """Tells this deployment from another of the same name."""
+    chosen: dict[str, str] = {}
+    """The stores that the user gave to layers."""
+    automatic: dict[str, str] = {}
+    """Those that layers were given on moving in."""
+    chosen_inside: dict[str, str] = {}
+    """The user's stores in its cluster, while it has moved out."""
+    untidy: tuple[str, ...] = ()
+    """Stores that may still hold what has moved to another."""
+    move_in: bool = True
+    workspace: str = ""
+    """The name of its workspaces' folder, which a move must not change."""
+    cluster: ClusterTarget | None = None
+    """The one that it moves into or out of."""
+    phase: Phase = "home"
+    """In the cluster's store `arriving`, `inside`, then `left`. Outside it `forwarded`, which is
+    the forwarding note, and `returned` until the cluster's store is emptied."""
+    move: str = ""
+    """Pairs a store that was `left` with the one that took everything."""
+
+    def address_of(self, layer: str) -> str:
+        """Empty for the main store."""
+        address = self.chosen.get(layer) or self.automatic.get(layer, "")
+        return "" if address == CLUSTER_STORE and self.is_inside else address
+
+    @property
+    def is_inside(self) -> bool:
+        return self.phase in ("arriving", "inside", "left")
+
+    def with_(self, **update: object) -> Placement:
+        return self.model_copy(update=update)
+
+
+def automatic_store(layer: str) -> str:
+    """No layer's name starts with a hyphen, so the second one leads to no other's store."""
+    usual = f"{CLUSTER_STORE}-{layer}"
+    return f"{CLUSTER_STORE}--{layer}" if usual == f"kubernetes://{SYSTEM_NAMESPACE}" else usual
+
+
+def in_own_cluster(address: str) -> bool:
+    """An address that names no cluster means the one that the main store is in."""
+    return not address or (address.startswith("kubernetes://") and "?" not in address)
+
+
+def read_placement(store: Store, name: str) -> Placement:
+    try:
+        return read_stored(store, _key(name), Placement) or Placement()
+    except ValueError as error:
+        raise damaged_record(store, _key(name)) from error
+
+
+def write_placement(store: Store, name: str, placement: Placement | None) -> None:
+    overwrite(store, _key(name), placement.model_dump_json().encode() if placement else None)
+
+
+def _key(name: str) -> str:
+    return f"deployments/{name}/placement.json"

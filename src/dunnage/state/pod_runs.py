@@ -1,0 +1,66 @@
+"""The note that a deployment's store holds for as long as one of its steps is away in a pod.
+
+It is written before the pod is made, and dropped once all that the pod wrote has come home. Whoever
+takes the deployment's lock deals with any such note first.
+"""
+
+from __future__ import annotations
+
+from dunnage import formats
+from dunnage.cluster.target import ClusterTarget
+from dunnage.frozen import Frozen
+from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored
+
+LOST_APPLY = "lost-apply.json"
+"""In a node's folder: the `creates` of a pod whose copy of the state was lost."""
+
+
+class StepPodRun(Frozen):
+    format: int = formats.RECORD
+    id: str
+    deployment: str
+    node: str
+    slot: str
+    verb: str
+    cluster: ClusterTarget
+    namespace: str
+    pod: str
+    wait_seconds: int
+    """How long a later run waits for the pod."""
+    lent: dict[str, str] | None = None
+    """The versions of the keys that the pod has a copy of. None if it uses the store itself."""
+    creates: dict[str, str] = {}
+    """Once the pod has its step: the type at each address that it is to create."""
+
+    @property
+    def called(self) -> str:
+        return f"the pod {self.namespace}/{self.pod}"
+
+    @property
+    def changes(self) -> bool:
+        return self.verb in ("apply", "destroy")
+
+    def save(self, store: Store) -> None:
+        overwrite(store, self._key, self.model_dump_json().encode())
+
+    def drop(self, store: Store) -> None:
+        overwrite(store, self._key, None)
+
+    @property
+    def _key(self) -> str:
+        return f"{_folder(self.deployment)}/{self.id}.json"
+
+
+def dispatches(store: Store, deployment: str) -> list[StepPodRun]:
+    found = []
+    for key in store.keys(_folder(deployment)):
+        try:
+            if dispatch := read_stored(store, key, StepPodRun):
+                found.append(dispatch)
+        except ValueError as error:
+            raise damaged_record(store, key) from error
+    return found
+
+
+def _folder(deployment: str) -> str:
+    return f"deployments/{deployment}/pods"

@@ -1,0 +1,132 @@
+"""What keeps records, locks and engine state."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from dunnage import formats
+from dunnage.errors import DunnageError
+
+
+@dataclass(frozen=True)
+class Stored:
+    data: bytes
+    version: str
+
+
+@dataclass(frozen=True)
+class HeldLock:
+    """A deployment's lock, while this process has it."""
+
+    engine_lock: Path
+    """A child that locks this file keeps the deployment locked for as long as it lives."""
+
+
+class Conflict(DunnageError):
+    """Someone else changed a key between our reading and our writing it."""
+
+
+class Locked(DunnageError):
+    """Another run holds the deployment."""
+
+
+class LockLost(DunnageError):
+    """The lock of this run was freed by someone else, so it may write no more."""
+
+
+class Forbidden(DunnageError):
+    """This identity may not do that in the store. It says nothing of what is there."""
+
+
+class StoreUnreachable(DunnageError):
+    """The store's server did not answer, or is not working."""
+
+
+class Store(Protocol):
+    """Keys are paths with `/`. Every change is a compare-and-swap on the version last seen.
+
+    A version is the SHA-256 of the data, so it holds for a copy in another store too.
+    """
+
+    @property
+    def address(self) -> str:
+        """Opens this same store again, in any process of this machine."""
+
+    @property
+    def label(self) -> str:
+        """The short form of the address, for people."""
+
+    @property
+    def identity(self) -> str:
+        """Equal for one store, however it is reached."""
+
+    def get(self, key: str) -> Stored | None: ...
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        """Like `get` for each, without a round trip after every one if the store can help it."""
+
+    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+        """Return the new version. An `expected` of None means that the key must not exist."""
+
+    def delete(self, key: str, *, expected: str) -> None: ...
+
+    def children(self, prefix: str) -> list[str]:
+        """The names one level below `prefix`, sorted."""
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """All the whole keys below `prefix`, sorted, in one listing. Locks are not among them."""
+
+    def lock(self, deployment: str, purpose: str) -> AbstractContextManager[HeldLock]:
+        """Take the lock at once, or raise `Locked`, naming the holder."""
+
+    def holder(self, deployment: str) -> str | None:
+        """Who has the lock, in words."""
+
+    def unlock(self, deployment: str, *, force: bool = False) -> str | None:
+        """Free the lock, and return whose it was, or None if there was none.
+
+        Raise `Locked` if its holder shows signs of life, unless `force` is given. A folder's lock
+        is the kernel's: its holder is certainly alive, and not even `force` frees it.
+        """
+
+
+def version_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def changed_meanwhile(key: str, label: str) -> Conflict:
+    return Conflict(
+        f"{key} in the store {label} was changed by someone else during this run",
+        remedy="Nothing was overwritten. Run the command again.",
+    )
+
+
+def read_stored(store: Store, key: str, model: type[formats.Model]) -> formats.Model | None:
+    """Damage is a ValueError, for the caller to judge. A later format is always refused."""
+    stored = store.get(key)
+    return formats.parse(model, stored.data, called(store, key)) if stored else None
+
+
+def called(store: Store, key: str) -> str:
+    return f"the record {key} in the store {store.label}"
+
+
+def damaged_record(store: Store, key: str) -> DunnageError:
+    return DunnageError(
+        f"{called(store, key)} is damaged", remedy="Restore it from a backup. Nothing was changed."
+    )
+
+
+def overwrite(store: Store, key: str, data: bytes | None) -> None:
+    """Set or delete a key that only the holder of the deployment's lock writes."""
+    stored = store.get(key)
+    if data is None:
+        if stored:
+            store.delete(key, expected=stored.version)
+    elif stored is None or stored.data != data:
+        store.put(key, data, expected=stored.version if stored else None)

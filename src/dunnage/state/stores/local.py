@@ -1,0 +1,173 @@
+"""The store in a local folder."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dunnage import disk, host
+from dunnage.errors import DunnageError
+from dunnage.state.stores.base import (
+    Forbidden,
+    HeldLock,
+    Locked,
+    Stored,
+    changed_meanwhile,
+    version_of,
+)
+from dunnage.system import native
+
+_FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 8, 500
+
+
+class FolderStore:
+    def __init__(self, root: Path) -> None:
+        with suppress(PermissionError):  # the first use says so
+            if root.exists() and not root.is_dir():
+                raise DunnageError(f"the store {root} is not a folder", remedy="Check --store.")
+        self._root = root
+
+    @property
+    def address(self) -> str:
+        return str(self._root)
+
+    @property
+    def label(self) -> str:
+        return self.address
+
+    @property
+    def identity(self) -> str:
+        return self.address
+
+    def get(self, key: str) -> Stored | None:
+        try:
+            with self._permitted():
+                data = self._path(key).read_bytes()
+        except FileNotFoundError:
+            return None
+        return Stored(data, version_of(data))
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
+
+    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+        with self._unchanged(key, expected):
+            disk.write_private(self._path(key), data)
+        return version_of(data)
+
+    def delete(self, key: str, *, expected: str) -> None:
+        with self._unchanged(key, expected):
+            # Nobody else writes now, so these are a killed writer's. They may hold secrets.
+            for partial in self._path(key).parent.glob(".partial-*"):
+                partial.unlink()
+            self._path(key).unlink()
+            with suppress(OSError):  # stops at the first folder that holds something else
+                for parent in Path(key).parents[:-1]:
+                    (self._root / parent).rmdir()
+
+    def children(self, prefix: str) -> list[str]:
+        try:
+            with self._permitted():  # `glob` would take a closed folder for an empty one
+                names = [path.name for path in (self._root / prefix).iterdir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return sorted(name for name in names if name[0] != "." and (prefix or name != "locks"))
+
+    def keys(self, prefix: str = "") -> list[str]:
+        found = []
+        for name in self.children(prefix):
+            key = f"{prefix.rstrip('/')}/{name}".lstrip("/")
+            with self._permitted():
+                found += self.keys(key) if (self._root / key).is_dir() else [key]
+        return sorted(found)
+
+    def _path(self, key: str) -> Path:
+        if key.startswith("/") or ".." in key.split("/"):
+            raise DunnageError(f"{key!r} is not a place in the store {self.label}")
+        return self._root / key
+
+    @contextmanager
+    def _permitted(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError as error:
+            raise Forbidden(
+                f"you may not use the store {self._root}",
+                detail=f"{error.strerror}: {error.filename}",
+                remedy="Check the folder's owner and permissions, or name another with --store.",
+            ) from error
+
+    @contextmanager
+    def _unchanged(self, key: str, expected: str | None) -> Iterator[None]:
+        with self._permitted(), disk.locked(disk.private_folder(self._root / "locks") / ".writing"):
+            stored = self.get(key)
+            if (stored.version if stored else None) != expected:
+                raise changed_meanwhile(key, self.label)
+            yield
+
+    @contextmanager
+    def lock(self, deployment: str, purpose: str) -> Iterator[HeldLock]:
+        with self._permitted():
+            path = disk.private_folder(self._root / "locks") / deployment
+            descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            taken = _take(descriptor, path)
+            if holder := self._orphaned_engine(path) if taken else _signature_in(path):
+                raise Locked(
+                    f"the deployment {deployment} is locked by {holder}",
+                    remedy="Wait for it to end, and try again. The lock frees itself.",
+                )
+            since = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+            signature = f"`{purpose}` of {host.who()} (process {os.getpid()}, since {since})"
+            os.ftruncate(descriptor, 0)
+            os.write(descriptor, signature.encode())
+            yield HeldLock(_engine_lock(path))
+        finally:
+            os.close(descriptor)
+
+    def holder(self, deployment: str) -> str | None:
+        path = self._root / "locks" / deployment
+        with suppress(FileNotFoundError), self._permitted():
+            return _signature_in(path) if _is_taken(path) else self._orphaned_engine(path)
+        return None
+
+    def unlock(self, deployment: str, *, force: bool = False) -> str | None:
+        if holder := self.holder(deployment):
+            raise Locked(
+                f"the deployment {deployment} is locked by {holder}, which is still running",
+                remedy="Wait for it, or end that process. A folder's lock then frees itself.",
+            )
+        return None
+
+    def _orphaned_engine(self, path: Path) -> str | None:
+        if _engine_lock(path).exists() and native.is_held(_engine_lock(path)):
+            return f"an engine that is still finishing the {_signature_in(path)}"
+        return None
+
+
+def _take(descriptor: int, path: Path) -> bool:
+    """One refusal proves nothing: `_is_taken` holds the lock while it looks, maybe for long."""
+    for attempt in range(_MOST_ATTEMPTS):
+        if native.lock(descriptor, wait=False):
+            return True
+        if attempt >= _FEWEST_ATTEMPTS and _is_taken(path):  # by now its holder has signed it
+            break
+        time.sleep(0.02)
+    return False
+
+
+def _is_taken(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return not native.lock(stream.fileno(), shared=True, wait=False)
+
+
+def _engine_lock(path: Path) -> Path:
+    return path.with_name(f"{path.name}.engines")
+
+
+def _signature_in(path: Path) -> str:
+    return path.read_text("utf-8", "replace") or "another run"

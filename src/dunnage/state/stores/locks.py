@@ -1,0 +1,263 @@
+"""A deployment's lock on a server. It is taken over only once all its holders are proven dead."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from dunnage import disk, formats, host
+from dunnage.errors import DunnageError
+from dunnage.state.stores import lock_holders
+from dunnage.state.stores.base import HeldLock, Locked, LockLost, StoreUnreachable
+from dunnage.state.stores.leases import (
+    SILENCE_SECONDS,
+    Leases,
+    StoredLock,
+    abandoned,
+    describe,
+    fresh,
+)
+from dunnage.state.stores.lock_holders import Fate, Holder, HolderPod
+from dunnage.state.stores.retry import patiently
+from dunnage.system import native
+
+HEARTBEAT_SECONDS = 10.0
+_RELEASE_SECONDS = 5
+
+# Each step opens the store anew, so what this process holds is kept apart from any one of them.
+_held: dict[tuple[str, str], Holder] = {}
+"""By the store's identity and the deployment."""
+
+
+class Locks:
+    def __init__(
+        self, leases: Leases, identity: Callable[[], str], patience: Callable[[], float]
+    ) -> None:
+        self._leases, self._identity, self._patience = leases, identity, patience
+
+    @contextmanager
+    def hold(self, deployment: str, purpose: str) -> Iterator[HeldLock]:
+        key = (self._identity(), deployment)
+        if earlier := _held.get(key):  # even if it has lost the lock, it has not stopped
+            raise Locked(
+                f"the deployment {deployment} is locked by {earlier.describe()}",
+                remedy="Wait for it to end, and try again.",
+            )
+        file = disk.private_folder(host.home_folder() / "locks") / secrets.token_hex(16)
+        engine_lock = file.with_suffix(".engines")
+        me = Holder(
+            id=file.name,
+            purpose=purpose,
+            who=host.who(),
+            since=datetime.now(UTC),
+            process=os.getpid(),
+            machine=lock_holders.this_machine(),
+            process_lock=str(file),
+            engine_lock=str(engine_lock),
+            pod=(pod := lock_holders.this_pod()) and self.placed(pod),
+        )
+        left = threading.Event()
+        with disk.locked(file):
+            engine_lock.touch(0o600)
+            try:
+                self._change(deployment, lambda lock: self._taken(deployment, lock, me))
+            except DunnageError as error:
+                if not isinstance(
+                    error, StoreUnreachable
+                ):  # or else the lock may be ours after all
+                    me.remove_files()
+                raise
+            _held[key] = me
+            threading.Thread(target=self._beat, args=(deployment, me, left), daemon=True).start()
+            try:
+                yield HeldLock(engine_lock)
+            finally:
+                del _held[key]
+                left.set()
+                if _engine_runs(me):
+                    threading.Thread(
+                        target=self._outwait, args=(deployment, me), daemon=True
+                    ).start()
+                else:
+                    self._release(deployment, me)
+
+    def share(self, deployment: str, other: Holder) -> None:
+        """Add a holder to a lock of this process. The lock then lasts until both have ended."""
+        me = _held[self._identity(), deployment]
+
+        def shared(lock: StoredLock | None) -> StoredLock:
+            if lock is None or not lock.has(me):
+                raise _lost(deployment, lock)
+            return lock if lock.has(other) else fresh(*lock.holders, other)
+
+        self._change(deployment, shared)
+
+    def dismiss(self, deployment: str, other: Holder) -> None:
+        """Undo `share`, once that holder has ended."""
+        self._release(deployment, other)
+
+    def left_to_pods(self, deployment: str) -> bool:
+        """Whether the only holders that may live are pods that a dead run had shared it with."""
+        lock, _ = patiently(lambda: self._read(deployment), self._patience)
+        return not lock or all(each.pod and not each.process for each, _ in self._living(lock))
+
+    def placed(self, pod: HolderPod) -> HolderPod:
+        """With its cluster, if it can be seen there. Only then can its death be proven."""
+        with suppress(DunnageError):
+            if found := self._leases.cluster():
+                name, cluster = found
+                own = not cluster.target.kubeconfig  # reached with this pod's service account
+                if own or lock_holders.find_pod(pod, cluster):
+                    return pod.model_copy(update={"cluster": name})
+        return pod
+
+    def pod_has_ended(self, holder: Holder) -> bool:
+        found = self._leases.cluster()
+        if not (found and holder.pod and found[0] == holder.pod.cluster):
+            return False
+        return lock_holders.fate_in_cluster(holder, found[1]) == "dead"
+
+    def confirm(self, deployment: str) -> None:
+        """Before a write: if this process took the lock, it must still have it."""
+        if _held and (me := _held.get((self._identity(), deployment))):
+            lock, _ = self._read(deployment)
+            if lock is None or not lock.has(me):
+                raise _lost(deployment, lock)
+
+    def holder(self, deployment: str) -> str | None:
+        lock, _ = patiently(lambda: self._read(deployment), self._patience)
+        living = self._living(lock) if lock else []
+        return describe(lock, living) if lock and living else None
+
+    def free(self, deployment: str, *, force: bool) -> str | None:
+        whose = None
+
+        def freed(lock: StoredLock | None) -> None:
+            nonlocal whose
+            if lock is None:
+                return
+            living = self._living(lock)
+            whose = describe(lock, living or [(each, "dead") for each in lock.holders])
+            if living and not force and not abandoned(lock, living):
+                raise Locked(
+                    f"the deployment {deployment} is locked by {whose}",
+                    detail="It seems to be running. Two runs at once can damage what they deploy.",
+                    remedy=f"Wait for it to end, or for {SILENCE_SECONDS} seconds with no "
+                    "heartbeat. If you know that it has ended, add --force.",
+                )
+
+        self._change(deployment, freed)
+        return whose
+
+    def _taken(self, deployment: str, lock: StoredLock | None, me: Holder) -> StoredLock:
+        if lock is None:
+            return fresh(me)
+        if lock.has(me):  # only the answer was lost
+            return lock
+        if not (living := self._living(lock)):
+            return fresh(me)
+        remedy = "Wait for it to end, and try again."
+        if any(fate == "unknown" for _, fate in living):
+            if lock.silent:
+                remedy = "Its engine may still be running, which cannot be told from here."
+            remedy += f" If you know that it has ended, run `dunnage state unlock {deployment}`."
+        whose = describe(lock, living)
+        raise Locked(f"the deployment {deployment} is locked by {whose}", remedy=remedy)
+
+    def _living(self, lock: StoredLock) -> list[tuple[Holder, Fate]]:
+        fates = ((each, self._fate(each, lock)) for each in lock.holders)
+        return [(each, fate) for each, fate in fates if fate != "dead"]
+
+    def _fate(self, holder: Holder, lock: StoredLock) -> Fate:
+        fate = lock_holders.fate_on_this_machine(holder, silent=lock.silent)
+        if fate == "unknown" and holder.pod and holder.pod.cluster:
+            return "dead" if self.pod_has_ended(holder) else "unknown"
+        return fate
+
+    def _beat(self, deployment: str, me: Holder, left: threading.Event) -> None:
+        while not left.wait(HEARTBEAT_SECONDS):
+            self._renew(deployment, me)
+
+    def _outwait(self, deployment: str, me: Holder) -> None:
+        """An orphaned engine keeps the lock. If this process ends first, the lock stays."""
+        while _engine_runs(me):
+            self._renew(deployment, me)
+            time.sleep(HEARTBEAT_SECONDS)
+        self._release(deployment, me)
+
+    def _renew(self, deployment: str, me: Holder) -> None:
+        def renewed(lock: StoredLock | None) -> StoredLock | None:
+            return fresh(*lock.holders) if lock and lock.has(me) else lock
+
+        with suppress(DunnageError):  # a missed beat costs nothing, and a write checks first
+            self._change(deployment, renewed, patience=0)
+
+    def _release(self, deployment: str, me: Holder) -> None:
+        def without_me(lock: StoredLock | None) -> StoredLock | None:
+            if lock is None or not lock.has(me):
+                return lock
+            others = [each for each in lock.holders if each.id != me.id]
+            return fresh(*others) if others else None
+
+        # The run may have removed the server itself. If the lock stays, so does the proof.
+        with suppress(DunnageError):
+            self._change(deployment, without_me, patience=_RELEASE_SECONDS)
+            me.remove_files()
+
+    def _change(
+        self,
+        deployment: str,
+        change: Callable[[StoredLock | None], StoredLock | None],
+        patience: float | None = None,
+    ) -> None:
+        def attempt() -> None:
+            old, tag = self._read(deployment)
+            if (new := change(old)) is old:
+                return
+            if new is not None:
+                self._leases.write(deployment, new, tag)
+            elif tag:
+                self._leases.remove(deployment, tag)
+            for each in old.holders if old else ():
+                gone = new is None or not new.has(each)
+                if gone and lock_holders.fate_on_this_machine(each, silent=True) == "dead":
+                    each.remove_files()
+
+        patiently(attempt, self._patience if patience is None else lambda: patience)
+
+    def _read(self, deployment: str) -> tuple[StoredLock | None, str | None]:
+        data, tag = self._leases.read(deployment)
+        if data is None:
+            return None, tag
+        who = "a holder whose record cannot be read"
+        try:
+            with suppress(ValueError):
+                if (lock := formats.parse(StoredLock, data, "whose lock")).holders:
+                    return lock, tag
+        except formats.NewerFormat as error:
+            who = f"a later dunnage, {error.problems[0].summary}"
+        # It counts as held, and can be forced.
+        return fresh(Holder(id="", purpose="?", who=who, since=datetime.now(UTC))), tag
+
+
+def _engine_runs(holder: Holder) -> bool:
+    with suppress(FileNotFoundError):
+        return native.is_held(Path(holder.engine_lock))
+    return False
+
+
+def _lost(deployment: str, lock: StoredLock | None) -> LockLost:
+    return LockLost(
+        f"this run has lost its lock on the deployment {deployment}, and records nothing more",
+        detail=f"It is now held by {lock.holders[0].describe()}."
+        if lock
+        else "Someone freed it, as `dunnage state unlock` does.",
+        remedy="Once no other run is under way, run the same command again on this machine, "
+        "which has the engine's own copy of the state.",
+    )

@@ -1,0 +1,145 @@
+"""What the stores on a server share: a compare-and-swap that survives a lost answer, and locks."""
+
+from __future__ import annotations
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from dunnage import formats
+from dunnage.state.stores.base import HeldLock, Stored, changed_meanwhile, version_of
+from dunnage.state.stores.leases import Leases
+from dunnage.state.stores.locks import Locks
+from dunnage.state.stores.retry import PATIENCE_SECONDS, grace_seconds, patiently
+
+
+@dataclass(frozen=True)
+class ObjectHead:
+    """What the server has for a key, without the data."""
+
+    version: str | None = None
+    """None if the key has no value, though an object may stand in its place."""
+    write: str = ""
+    """Names the write that made it."""
+    tag: str | None = None
+    """What the server compares. None if there is no object."""
+    chunked: bool = False
+
+
+class RemoteStore(ABC):
+    """A subclass tries each thing once, and raises `Raced` or `Unreachable` for another try."""
+
+    label: str
+
+    def __init__(self) -> None:
+        # Writes that were given up on and may have landed, with the version that each replaces.
+        self._unanswered: dict[str, str | None] = {}
+
+    @property
+    @abstractmethod
+    def identity(self) -> str: ...
+
+    @abstractmethod
+    def _head(self, key: str) -> ObjectHead: ...
+
+    @abstractmethod
+    def _read(self, key: str) -> Stored | None: ...
+
+    @abstractmethod
+    def _write(self, key: str, data: bytes, write: str, over: ObjectHead) -> None: ...
+
+    @abstractmethod
+    def _remove(self, key: str, head: ObjectHead) -> None: ...
+
+    @abstractmethod
+    def _list(self, prefix: str) -> list[str]: ...
+
+    @abstractmethod
+    def _leases(self) -> Leases: ...
+
+    @abstractmethod
+    def _tidy(self, prefix: str) -> None:
+        """Clear away what a writer that was killed left below `prefix`."""
+
+    @abstractmethod
+    def _answered(self) -> bool:
+        """Whether this process has heard from the server."""
+
+    def _patience(self) -> float:
+        """A server that has never answered is more likely misnamed or gone than restarting."""
+        # What a pod has not stored dies with it, so it tries until its grace period must be over.
+        return max(PATIENCE_SECONDS, grace_seconds()) if self._answered() else 0
+
+    @cached_property
+    def locks(self) -> Locks:
+        return Locks(self._leases(), lambda: self.identity, self._patience)
+
+    def get(self, key: str) -> Stored | None:
+        return patiently(lambda: self._read(key), self._patience)
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
+
+    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+        write = secrets.token_hex(8)
+
+        def attempt() -> None:
+            head = self._head(key)
+            if head.write != write:  # or else it landed, and only the answer was lost
+                self._check(key, head, expected)
+                self._unanswered[write] = expected
+                self._write(key, data, write, head)
+
+        patiently(attempt, self._patience)
+        del self._unanswered[write]
+        return version_of(data)
+
+    def delete(self, key: str, *, expected: str) -> None:
+        sent = False
+
+        def attempt() -> None:
+            nonlocal sent
+            head = self._head(key)
+            if head.version is not None or not sent:
+                self._check(key, head, expected)
+                sent = True
+                self._remove(key, head)
+
+        patiently(attempt, self._patience)
+
+    def keys(self, prefix: str = "") -> list[str]:
+        listed = patiently(lambda: self._list(prefix.strip("/")), self._patience)
+        # Steps of a key become folders on this machine, and others may write to the server.
+        return sorted(key for key in listed if not {".", ".."} & set(key.split("/")))
+
+    def children(self, prefix: str) -> list[str]:
+        depth = len([part for part in prefix.split("/") if part])
+        return sorted({key.split("/")[depth] for key in self.keys(prefix)})
+
+    @contextmanager
+    def lock(self, deployment: str, purpose: str) -> Iterator[HeldLock]:
+        with self.locks.hold(deployment, purpose) as held:
+            self._tidy(f"deployments/{deployment}")
+            yield held
+
+    def holder(self, deployment: str) -> str | None:
+        return self.locks.holder(deployment)
+
+    def unlock(self, deployment: str, *, force: bool = False) -> str | None:
+        return self.locks.free(deployment, force=force)
+
+    def _check(self, key: str, head: ObjectHead, expected: str | None) -> None:
+        folder, _, rest = key.partition("/")
+        if folder == "deployments":
+            self.locks.confirm(rest.partition("/")[0])
+        # A caller whose last write failed cannot know of the version that it made after all.
+        if expected not in (head.version, self._unanswered.get(head.write, head.version)):
+            raise changed_meanwhile(key, self.label)
+
+
+def check_format(found: str, what: str) -> None:
+    if not (found.isdecimal() and int(found) <= formats.STORE):
+        raise formats.newer_format(what, found, formats.STORE)

@@ -1,0 +1,226 @@
+"""The store in an S3 bucket. A key is one object, and every change is a conditional request."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import re
+import secrets
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode, urlsplit
+
+from dunnage import formats
+from dunnage.errors import DunnageError
+from dunnage.state.stores.base import Stored, version_of
+from dunnage.state.stores.leases import Leases, StoredLock
+from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
+from dunnage.state.stores.retry import Raced
+from dunnage.state.stores.s3_objects import CONNECTIONS, Bucket, NoSuchKey, Unsupported, open_bucket
+
+if TYPE_CHECKING:
+    from dunnage.cluster.client import Cluster
+
+_LOCKS = "locks/"
+_AWS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
+_NO_SUCH_TAG = f'"{"0" * 32}"'
+
+
+class S3Store(RemoteStore):
+    def __init__(
+        self, bucket: str, prefix: str, *, region: str = "", profile: str = "", endpoint: str = ""
+    ) -> None:
+        super().__init__()
+        folders = [each for each in prefix.split("/") if each]
+        self.label = "s3://" + "/".join((bucket, *folders))
+        if not re.fullmatch(r"[\w.-]{3,255}", bucket, re.ASCII) or {".", ".."} & set(folders):
+            raise DunnageError(
+                f"the store {self.label} does not name a bucket and a prefix",
+                remedy="Write s3://BUCKET/PREFIX.",
+            )
+        self._name, self._prefix = bucket, "".join(f"{each}/" for each in folders)
+        self._settings = {"region": region, "profile": profile, "endpoint": endpoint}
+
+    @property
+    def address(self) -> str:
+        given = {name: value for name, value in self._settings.items() if value}
+        return f"{self.label}?{urlencode(given, safe='/:')}" if given else self.label
+
+    @property
+    def identity(self) -> str:
+        """AWS has one bucket of a name. Any other server may have its own."""
+        server = urlsplit(self._bucket.endpoint)
+        name = server.hostname or ""
+        port = f":{server.port}" if server.port not in (None, 80, 443) else ""
+        return self.label if name.endswith(_AWS) else f"{self.label}?server={name}{port}"
+
+    @cached_property
+    def _bucket(self) -> Bucket:
+        return open_bucket(self._name, **self._settings)
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        """Side by side until one fails. `get` then waits for the server, or says what is wrong."""
+        found: dict[str, Stored | None] = {}
+        given_up = threading.Event()
+
+        def try_once(key: str) -> None:
+            try:
+                if not given_up.is_set():
+                    found[key] = self._read(key)
+            except DunnageError:
+                given_up.set()
+
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            try:
+                list(pool.map(try_once, keys))
+            finally:
+                given_up.set()  # an interrupt waits only for the requests that are under way
+        return [found[key] if key in found else self.get(key) for key in keys]
+
+    def _answered(self) -> bool:
+        return self._bucket.answered
+
+    def _leases(self) -> Leases:
+        return _S3Leases(self)
+
+    def _tidy(self, prefix: str) -> None:
+        """An object is written whole or not at all."""
+
+    def _head(self, key: str) -> ObjectHead:
+        self._try_conditions()  # also tells why, where the answer to a HEAD has no body
+        found = self._find("head_object", key)
+        if found is None or "deleted" in found["notes"]:
+            return ObjectHead(tag=found["ETag"] if found else None)
+        if "sha256" in (notes := found["notes"]):
+            return ObjectHead(notes["sha256"], notes.get("write", ""), found["ETag"])
+        data, tag = self._fetch(key)  # another tool copied it here, without the metadata
+        return ObjectHead(None if data is None else version_of(data), tag=tag)
+
+    def _read(self, key: str) -> Stored | None:
+        data, _ = self._fetch(key)
+        return None if data is None else Stored(data, version_of(data))
+
+    def _fetch(self, key: str) -> tuple[bytes | None, str | None]:
+        found = self._find("get_object", key)
+        if found is None or "deleted" in found["notes"]:
+            return None, found["ETag"] if found else None
+        if (digest := found["notes"].get("sha256")) and digest != version_of(found["Body"]):
+            raise DunnageError(
+                f"{key} in the store {self.label} is damaged",
+                detail="Its content does not match the digest that was stored with it.",
+                remedy="Bring back an earlier version of the object, or delete it and restore a "
+                "backup with `dunnage state restore`.",
+            )
+        return found["Body"], found["ETag"]
+
+    def _find(self, operation: str, key: str) -> dict[str, Any] | None:
+        try:
+            found = self._bucket.call(operation, Key=self._prefix + key)
+        except NoSuchKey:
+            return None
+        notes = {name.lower(): value for name, value in found.get("Metadata", {}).items()}
+        check_format(notes.get("format", str(formats.STORE)), f"{key} in the store {self.label}")
+        return found | {"notes": notes}
+
+    def _write(self, key: str, data: bytes, write: str, over: ObjectHead) -> None:
+        self._try_conditions()
+        self._put(key, data, over.tag, sha256=version_of(data), write=write)
+
+    def _put(self, key: str, data: bytes, tag: str | None, **notes: str) -> str:
+        checksum = hashlib.md5(data, usedforsecurity=False).digest()
+        try:
+            answer = self._bucket.call(
+                "put_object",
+                Key=self._prefix + key,
+                Body=data,
+                ContentMD5=base64.b64encode(checksum).decode(),
+                Metadata={"format": str(formats.STORE), **notes},
+                **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}),
+            )
+        except NoSuchKey as error:
+            raise Raced(f"{key} in the store {self.label}") from error
+        return str(answer["ETag"])
+
+    def _remove(self, key: str, head: ObjectHead) -> None:
+        self._try_conditions()
+        if self._bucket.deletes_conditionally:
+            with suppress(NoSuchKey):
+                self._bucket.call("delete_object", Key=self._prefix + key, IfMatch=head.tag)
+        else:  # a plain delete could take another's write with it, so a marker stays instead
+            self._put(key, b"", head.tag, deleted="true")
+
+    def _list(self, prefix: str) -> list[str]:
+        keys, more = [], {"Prefix": self._prefix + (prefix and f"{prefix}/")}
+        while True:
+            page = self._bucket.call("list_objects_v2", **more)
+            for each in page.get("Contents", ()):
+                key = each["Key"].removeprefix(self._prefix)
+                if not key or key.startswith(_LOCKS) or key.endswith("/"):  # a console's folder
+                    continue
+                if each["Size"] or self._fetch(key)[0] is not None:
+                    keys.append(key)
+            if not page.get("IsTruncated"):
+                return keys
+            more["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _try_conditions(self) -> None:
+        """Before the first write. Some servers accept a condition, and then ignore it."""
+        if self._bucket.deletes_conditionally is not None:
+            return
+        key, safe, deletes = f"{_LOCKS}.probe-{secrets.token_hex(8)}", False, False
+        with suppress(Unsupported):
+            with suppress(Raced):  # it was sent twice
+                self._put(key, b"probe", None)
+            try:
+                safe = self._refuses(key, None) and self._refuses(key, _NO_SUCH_TAG)
+                try:
+                    self._bucket.call("delete_object", Key=self._prefix + key, IfMatch=_NO_SUCH_TAG)
+                except Raced:
+                    deletes = True
+            finally:
+                self._bucket.call("delete_object", Key=self._prefix + key)
+        if not safe:
+            raise DunnageError(
+                f"the server of the store {self.label} does not honour conditional writes",
+                detail=f"{self._bucket.endpoint} has to refuse a PutObject whose If-Match or "
+                "If-None-Match does not hold. Otherwise two runs could overwrite each other.",
+                remedy="Upgrade the server, or use a kubernetes:// store or a folder.",
+            )
+        self._bucket.deletes_conditionally = deletes
+
+    def _refuses(self, key: str, tag: str | None) -> bool:
+        try:
+            self._put(key, b"probe", tag)
+        except Raced:
+            return True
+        return False
+
+
+class _S3Leases:
+    def __init__(self, store: S3Store) -> None:
+        self._store = store
+
+    def read(self, deployment: str) -> tuple[bytes | None, str | None]:
+        return self._store._fetch(_LOCKS + deployment)
+
+    def write(self, deployment: str, lock: StoredLock, tag: str | None) -> None:
+        self._store._write(
+            _LOCKS + deployment, lock.model_dump_json().encode(), "", ObjectHead(tag=tag)
+        )
+
+    def remove(self, deployment: str, tag: str) -> None:
+        self._store._remove(_LOCKS + deployment, ObjectHead(tag=tag))
+
+    def cluster(self) -> tuple[str, Cluster] | None:
+        """A bucket has none. A pod can be looked for in the current one, if its UID is known."""
+        from dunnage.cluster.connect import connect, locate
+
+        with suppress(DunnageError):
+            target = locate((), None)
+            if target.identity != target.server:
+                return target.identity, connect(target)
+        return None

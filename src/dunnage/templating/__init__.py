@@ -1,0 +1,1 @@
+"""Filling in Zarf's `###ZARF_…###` tokens and Go templates."""

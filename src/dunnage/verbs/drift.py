@@ -1,0 +1,205 @@
+"""`drift`: comparing what is there with what the records say, with no package."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from graphlib import TopologicalSorter
+from typing import Unpack
+
+from dunnage.definition.selection import check_layers
+from dunnage.deployment.node_checks import check_plugins
+from dunnage.deployment.open import open_session
+from dunnage.deployment.plan import bring_up_to_date
+from dunnage.deployment.results import Result
+from dunnage.deployment.session import Session, now
+from dunnage.deployment.staleness import Producers, with_staleness
+from dunnage.deployment.stores.locate import stores_by_name
+from dunnage.deployment.unfinished import unfinished_work
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.packager.options import Options, explaining_os_errors, within_layers
+from dunnage.protocol.registry import kind_named
+from dunnage.state.drift import DriftCheck, Finding, NodeDrift
+from dunnage.state.ignore_drift import unless_ignored
+from dunnage.state.ledger import Ledger
+from dunnage.state.records import NodeRecord
+from dunnage.state.stores.base import Store
+from dunnage.verbs.remove import also_pass, choose_records, recorded_graph
+
+UNFINISHED_FIX = "unfinished-fix"
+_OWED = {
+    "correction": ("fix", "a fix of it did not finish"),
+    "redeploy": ("inputs", "a fix changed outputs that it may take, and did not redeploy it"),
+}
+
+
+@explaining_os_errors()
+def drift(
+    name: str | None = None,
+    *,
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+    pass_env: Sequence[str] = (),
+    **options: Unpack[Options],
+) -> list[DriftCheck]:
+    """Check one deployment, or all. What cannot be checked is `unknown`, and hides nothing else."""
+    if components and not name:
+        raise DunnageError("--components needs a deployment", remedy="Name one.")
+    stores = {} if name else stores_by_name(options)
+    names = [name] if name else list(stores)
+    if layers and not name:
+        names = _with_layers(stores, layers)
+    checks = []
+    for each in names:
+        try:
+            with open_session(
+                each, "dunnage drift", within_layers(options, layers), existing=True
+            ) as session:
+                also_pass(session, pass_env)
+                records = session.ledger.in_order()
+                if name or not layers:
+                    records = choose_records(records, components, layers)
+                checks.append(
+                    check(
+                        session,
+                        [r for r in records if r.layer in layers or not layers],
+                        components,
+                        layers,
+                    )
+                )
+        except DunnageError as error:
+            if name or isinstance(error, Interrupted):
+                raise
+            checks.append(DriftCheck(deployment=each, checked=now(), problems=error.problems))
+    return checks
+
+
+def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str]:
+    """A mistyped layer must not pass for one that is in sync."""
+    present: dict[str, set[str]] = {}
+    for name, store in stores.items():
+        try:
+            ledger = Ledger(store, name)
+            pending = ledger.record.pending.values() if ledger.record else ()
+            present[name] = {*(record.layer for record in ledger.nodes.values()), *pending}
+        except DunnageError:
+            present[name] = set(layers)  # its check says what is wrong
+    check_layers(layers, set().union(*present.values()))
+    return [name for name in stores if present[name].intersection(layers)]
+
+
+def check(
+    session: Session,
+    records: Sequence[NodeRecord],
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+) -> DriftCheck:
+    """`components` and `layers` are those that `records` were chosen by."""
+    result = _observe_all(session, records)
+    return _with_records(session, result, records, components, layers)
+
+
+def check_after_fix(
+    session: Session,
+    found: DriftCheck,
+    result: Result,
+    components: Sequence[str] = (),
+    layers: Sequence[str] = (),
+) -> DriftCheck:
+    """`found`, with a new check of what the fix applied, and of all that comes after that."""
+    ledger, graph = session.ledger, recorded_graph(session)
+    fixed = {ledger.node(each.node).slot for each in result.nodes}
+    chosen = {each.slot for each in choose_records(ledger.in_order(), components, layers)} | fixed
+    touched = set(fixed)
+    for slot in TopologicalSorter(graph).static_order():
+        if touched.intersection(graph[slot]):
+            touched.add(slot)
+    records = [each for each in ledger.in_order() if each.slot in chosen]
+    again = _observe_all(session, [each for each in records if each.slot in touched])
+    alone = tuple(e for e in found.nodes if ledger.node(e.node).slot not in touched)
+    merged = again.model_copy(update={"nodes": (*again.nodes, *alone)})
+    return _with_records(session, merged, records, components, layers)
+
+
+def _with_records(
+    session: Session,
+    observed: DriftCheck,
+    records: Sequence[NodeRecord],
+    components: Sequence[str],
+    layers: Sequence[str],
+) -> DriftCheck:
+    """Add what the records tell. It is not saved, since `status` works it out afresh."""
+    problems = unfinished_work(session.ledger.record, components, layers)
+    observed = observed.model_copy(update={"problems": problems})
+    return with_staleness(observed, records, Producers(session.ledger, session.other))
+
+
+def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
+    check_plugins(records)
+    records = session.whole(records)
+    found: dict[str, NodeDrift] = {}
+
+    def look(slot: str) -> bool:
+        record = session.ledger.nodes[slot]
+        try:
+            found[slot] = _observe(session, record)
+        except DunnageError as error:
+            problems = error.about(node=record.name).problems
+            found[slot] = NodeDrift(
+                node=record.name, kind=record.kind, status="unknown", problems=problems
+            )
+        if record.status != "deployed" and kind_named(record.kind).keeps_journal:
+            found[slot] = _with_untracked(session, record, found[slot])
+        return True
+
+    slots = [
+        each.slot
+        for each in records
+        if kind_named(each.kind).observes or each.fix_owes or each.status != "deployed"
+    ]
+    session.scheduler.run(dict.fromkeys(slots, ()), look)
+    session.stop.check()
+    nodes = tuple(found[slot] for slot in slots)
+    result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
+    session.ledger.save_drift(result)
+    return result
+
+
+def _with_untracked(session: Session, record: NodeRecord, drift: NodeDrift) -> NodeDrift:
+    try:
+        bring_up_to_date(session, [record])
+        step = session.recorded_step("observe", session.ledger.nodes[record.slot])
+        observed = session.run_or_raise(step).observed
+    except DunnageError as error:
+        problems = dict.fromkeys((*drift.problems, *error.about(node=record.name).problems))
+        return drift.model_copy(update={"problems": tuple(problems)})
+    return drift.model_copy(update={"untracked": observed.untracked if observed else ()})
+
+
+def _observe(session: Session, record: NodeRecord) -> NodeDrift:
+    owed = []
+    if record.fix_owes:
+        address, reason = _OWED[record.fix_owes]
+        owed.append(Finding(address=address, type=UNFINISHED_FIX, state="changed", reason=reason))
+        if record.status != "deployed" or not kind_named(record.kind).observes:
+            bring_up_to_date(session, [record])
+            return NodeDrift(
+                node=record.name, kind=record.kind, status="drifted", findings=tuple(owed)
+            )
+    if record.status != "deployed":
+        raise DunnageError(
+            "its last deploy or removal did not finish, so nothing says what it should be",
+            remedy="Finish that first.",
+        )
+    bring_up_to_date(session, [record])
+    step = session.recorded_step("observe", session.ledger.nodes[record.slot])
+    observed = session.run_or_raise(step).observed
+    assert observed is not None
+    kept = (unless_ignored(each, record.desired.ignore_drift) for each in observed.findings)
+    findings = (*owed, *filter(None, kept))
+    return NodeDrift(
+        node=record.name,
+        kind=record.kind,
+        status="drifted" if findings else "in-sync",
+        findings=findings,
+        health=observed.health,
+    )

@@ -1,0 +1,140 @@
+"""`explain`: where each setting of each component comes from."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+from dunnage import disk, host
+from dunnage.archive.content_store import ContentStore
+from dunnage.definition.placeholders import placeholders_in
+from dunnage.deployment.graph import Node
+from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.session import Session
+from dunnage.deployment.stores.locate import choose_stores
+from dunnage.deployment.stores.read import open_ledger
+from dunnage.errors import DunnageError, raise_errors
+from dunnage.events import ignore
+from dunnage.frozen import Frozen
+from dunnage.packager.open import open_package
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.request import DeployRequest
+from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.explain import Explained
+from dunnage.protocol.registry import kind_named
+from dunnage.protocol.steps import Planned
+from dunnage.state.deployments import check_name
+from dunnage.state.records import Output, PackageId, secret_texts
+from dunnage.state.stores.base import HeldLock
+from dunnage.verbs.deploy import completed
+from dunnage.verbs.explain.masking import Masker
+from dunnage.verbs.explain.trace import Tracer, values_given
+
+
+class Explanation(Frozen):
+    """Its secrets are masked."""
+
+    deployment: str
+    package: PackageId
+    nodes: tuple[Explained, ...]
+    left_out: dict[str, str] = {}
+
+
+@explaining_os_errors()
+def explain(source: StrPath, **options: Unpack[PackageOptions]) -> Explanation:
+    """Say what a deploy with these options would give each component. No engine is run."""
+    request = DeployRequest.of(options)
+    with open_package(source, options) as package:
+        request = completed(request, package, options)
+        with _scratch_session(request.name, options) as session:
+            resolver = Resolver(session, package, request)
+            _offer_what_is_recorded(resolver)
+            lasting = host.home_folder() / "workspaces" / session.owner
+            masker, layers = Masker(str(session.workspaces), str(lasting)), values_given(options)
+            nodes: dict[str, Explained] = {}
+            for node in resolver.nodes.values():
+                found = _explain_node(resolver, node, Tracer(resolver, node, layers), masker)
+                # The parts of a component that share its variables are told of once.
+                if kind_named(node.kind).templated:
+                    found = _joined(nodes.get(f"{node.owner}/"), found, node.owner)
+                    nodes[f"{node.owner}/"] = found
+                else:
+                    nodes[node.name] = found
+            for each in nodes.values():
+                masker.learn(each)
+            return Explanation(
+                deployment=request.name,
+                package=resolver.id,
+                nodes=tuple(map(masker.mask, nodes.values())),
+                left_out=resolver.left_out,
+            )
+
+
+@contextmanager
+def _scratch_session(name: str, options: PackageOptions) -> Iterator[Session]:
+    """It reads the records without the lock, and unpacks nothing where it would last."""
+    check_name(name)
+    scratch = Path(tempfile.mkdtemp(prefix="dunnage-", dir=tmpdir_of(options))).resolve()
+    try:
+        ledger = open_ledger(name, options, existing=False, ambient=False)
+        choose_stores(ledger, options)
+        session = Session(ledger, HeldLock(scratch / "lock"), options)
+        session.content, session.workspaces = ContentStore(scratch / "content"), scratch / "work"
+        session.emit = ignore
+        yield session
+    finally:
+        disk.remove_tree(scratch)
+
+
+def _offer_what_is_recorded(resolver: Resolver) -> None:
+    for name, node in resolver.nodes.items():
+        if not (record := node.previous):
+            continue
+        finished = record.status == "deployed"
+        known = {
+            k: each for k, each in record.outputs.items() if finished or each.value is not None
+        }
+        unknown = dict.fromkeys(set(node.part.outputs) - known.keys(), True)
+        outputs = dict.fromkeys(unknown, Output()) | known
+        plan = NodePlan(node=name, kind=node.kind)
+        resolver.outputs.planned(name, Planned(plan=plan, outputs=outputs, unknown_outputs=unknown))
+        if finished:
+            resolver.scopes.applied(record)
+
+
+def _explain_node(resolver: Resolver, node: Node, tracer: Tracer, masker: Masker) -> Explained:
+    session, kind = resolver.session, kind_named(node.kind)
+    resolved = resolver.resolve(node, with_tools=False, strict=False)
+    desired, problems = resolved.desired, list(resolved.problems)
+    scope = resolver.scopes.of(node)
+    masker.add(*map(str, placeholders_in([desired, scope.variables, scope.values])))
+    masker.add(*desired.secrets, *secret_texts(node.previous.outputs if node.previous else {}))
+    if desired.content and not kind.templated and not session.content.has(desired.content.digest):
+        resolver.package.unpack([desired.content.digest], session.content, ignore)
+    unknown = {"unknown": tracer.unknown | resolved.unknown, "unknown_keys": tracer.unknown_keys()}
+    found = Explained()
+    try:
+        result = session.run_or_raise(resolver.step("explain", node, resolved, **unknown))
+        found = result.explained or found
+        raise_errors(kind.check(desired, os.environ))
+    except DunnageError as error:
+        problems += error.problems
+    told = (replace(each, node=None) for each in (*problems, *found.problems))
+    update = {"node": node.name, "kind": node.kind, "problems": tuple(dict.fromkeys(told))}
+    return tracer.traced(found, templated=kind.templated).model_copy(update=update)
+
+
+def _joined(earlier: Explained | None, later: Explained, component: str) -> Explained:
+    parts = [each for each in (earlier, later) if each]
+    inputs = {setting.name: setting for each in parts for setting in each.inputs}
+    return Explained(
+        node=component,
+        kind=", ".join(dict.fromkeys(kind for each in parts for kind in each.kind.split(", "))),
+        inputs=tuple(inputs[name] for name in sorted(inputs)),
+        problems=tuple(dict.fromkeys(problem for each in parts for problem in each.problems)),
+    )

@@ -1,0 +1,85 @@
+"""Every deployment, as a bare `status` lists them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Unpack
+
+from dunnage.deployment.stores.locate import (
+    Moving,
+    stores_by_name,
+    visible_packages,
+)
+from dunnage.deployment.stores.read import ledger_in
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.events import Warned, ignore
+from dunnage.formats import NewerFormat
+from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.state.deployments import deployment_names
+from dunnage.state.records import (
+    DeploymentRecord,
+    PackageId,
+)
+from dunnage.state.stores.base import Forbidden, Store, StoreUnreachable, read_stored
+from dunnage.state.stores.copy import RECORD
+from dunnage.verbs.status import (
+    DeploymentStatus,
+    as_it_ended,
+    status_of,
+    warnings_of,
+    without_records,
+)
+
+
+@explaining_os_errors()
+def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
+    """With `ambient`, also those whose records or Packages are in the cluster of KUBECONFIG."""
+    places = {(name, s.label): s for name, s in stores_by_name(options, ambient=ambient).items()}
+    recorded: dict[str, set[str]] = {}
+    found: list[DeploymentStatus | None] = []
+    try:
+        packages = visible_packages(options, ambient=ambient)
+    except NewerFormat as error:
+        packages = []
+        options.get("on_event", ignore)(Warned(problem=warnings_of(error)[0]))
+    for store, listed in packages:
+        if store.label not in recorded:
+            recorded[store.label] = set()
+            with suppress(Forbidden):  # seeing a Package takes less than reading its state
+                recorded[store.label].update(deployment_names(store))
+        if (name := listed.name) in recorded[store.label]:
+            places.setdefault((name, store.label), store)
+        elif (name, store.label) not in places:
+            try:
+                found.append(without_records(store, listed.read()))
+            except DunnageError as error:
+                found.append(_out_of_reach(store, name, error))
+    found += (_in_a_list(store, name, options) for (name, _), store in places.items())
+    return sorted(filter(None, found), key=lambda each: each.name)
+
+
+def _in_a_list(store: Store, name: str, options: Options) -> DeploymentStatus | None:
+    """One that cannot be read hides no other."""
+    try:
+        with explaining_os_errors():
+            return status_of(ledger_in(store, name, options), options)
+    except (Interrupted, StoreUnreachable):  # each of the others would wait for that store again
+        raise
+    except DunnageError as error:
+        return _out_of_reach(store, name, error)
+
+
+def _out_of_reach(store: Store, name: str, error: DunnageError) -> DeploymentStatus:
+    record = holder = None
+    with suppress(DunnageError, OSError, ValueError):
+        holder = store.holder(name)
+        record = read_stored(store, f"deployments/{name}/{RECORD}", DeploymentRecord)
+    return DeploymentStatus(
+        name=name,
+        package=record.package if record else PackageId(name="", digest=""),
+        status="moving" if isinstance(error, Moving) else "unreadable",
+        locked_by=holder,
+        store=store.label,
+        problems=warnings_of(error),
+        last=as_it_ended(record.history[-1], holder) if record and record.history else None,
+    )

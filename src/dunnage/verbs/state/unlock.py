@@ -1,0 +1,86 @@
+"""`state unlock`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Unpack
+
+from dunnage.deployment.approval import Approve
+from dunnage.deployment.open import open_session
+from dunnage.deployment.stores.locate import find_store
+from dunnage.deployment.stores.read import ledger_in
+from dunnage.errors import DunnageError, Interrupted
+from dunnage.events import Warned, ignore
+from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.state.deployments import check_deployed
+from dunnage.state.placement.model import read_placement
+from dunnage.state.pod_runs import dispatches
+from dunnage.state.stores.base import Locked, Store
+
+
+@explaining_os_errors()
+def unlock_state(
+    name: str,
+    *,
+    force: bool = False,
+    confirm: bool = False,
+    approve: Approve | None = None,
+    **options: Unpack[Options],
+) -> list[str]:
+    """Free a deployment's locks, and return whose they were. `force` overrules a heartbeat."""
+
+    def free(store: Store) -> str | None:
+        # A holder that is proven dead is none, and the next run would take its lock unasked.
+        holder = store.holder(name)
+        if holder and not confirm and "://" in store.address:  # a folder's cannot be freed
+            _ask(name, holder, approve)
+        if force and not holder:
+            unheld.append(store)
+        return store.unlock(name, force=force and bool(holder))
+
+    unheld: list[Store] = []
+
+    # A first deploy holds the lock before it has a record.
+    store = find_store(name, options, existing=False)
+    freed = [free(store)]
+    if read_placement(store, name).phase == "forwarded":
+        ledger = ledger_in(store, name, options)
+        for note in ledger.notes:
+            options.get("on_event", ignore)(Warned(problem=note))
+        freed.append(free(ledger.store) if ledger.outside else None)
+    # A pod whose result nobody has taken up holds the deployment too.
+    if any(dispatches(each, name) for each in unheld):
+        _save_what_pods_did(name, options)
+    for each in unheld:
+        for dispatch in dispatches(each, name):
+            whose = f"{dispatch.called}, which may have newer state of {dispatch.node}"
+            if not confirm:
+                _ask(name, whose, approve)
+            dispatch.drop(each)
+            freed.append(whose)
+    if not any(freed) and not store.children(f"deployments/{name}"):
+        check_deployed(store, name)  # a mistyped name must not pass for one that is not locked
+    return [each for each in freed if each]
+
+
+def _save_what_pods_did(name: str, options: Options) -> None:
+    """Opening a session takes it up. Only what cannot be had that way is given up."""
+    try:
+        with open_session(name, "dunnage state unlock", options):
+            pass
+    except (Locked, Interrupted):  # one of them still runs
+        raise
+    except DunnageError as error:
+        warning = replace(error.problems[0], remedy="", severity="warning")
+        options.get("on_event", ignore)(Warned(problem=warning))
+
+
+def _ask(name: str, holder: str, approve: Approve | None) -> None:
+    if approve is None:
+        raise DunnageError(
+            f"{name} is locked by {holder}",
+            detail="Freeing the lock needs a yes, and there is no terminal to ask on.",
+            remedy="If that run has ended, and its engine too, add --confirm.",
+        )
+    if not approve(f"{name} is locked by {holder}. Has that run ended, and its engine too?"):
+        raise DunnageError("the lock was not freed")

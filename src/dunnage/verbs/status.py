@@ -1,0 +1,341 @@
+"""`status`, `history` and `output`: what the records say. None starts an engine or takes a lock."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
+
+from dunnage.crd.summary import Managed, standing_of
+from dunnage.definition.selection import check_layers, match_components
+from dunnage.deployment.clusters.select import cluster_of, describe
+from dunnage.deployment.ephemeral.outputs import output_values
+from dunnage.deployment.staleness import Producers
+from dunnage.deployment.stores.locate import (
+    find_store,
+)
+from dunnage.deployment.stores.managed import packages_in
+from dunnage.deployment.stores.read import open_ledger, open_other
+from dunnage.deployment.unfinished import unfinished_work
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Warned, ignore
+from dunnage.frozen import Frozen
+from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.state.drift import (
+    WORST_FIRST,
+    DriftCheck,
+    DriftStatus,
+    Health,
+    NodeDrift,
+    StaleInput,
+)
+from dunnage.state.ledger import Ledger
+from dunnage.state.placement.replica import compare_copies
+from dunnage.state.records import (
+    NodeRecord,
+    PackageId,
+    Resource,
+    Revision,
+    masked,
+)
+from dunnage.state.stores.base import Store
+
+if TYPE_CHECKING:
+    from dunnage.crd.package import PackageResource
+
+_DOING = {"deploy": "deploying", "rollback": "deploying", "fix": "fixing", "remove": "removing"}
+_WORST_FIRST = ("failed", "progressing", "ready")
+
+
+class NodeStatus(Frozen):
+    node: str
+    component: str
+    kind: str
+    layer: str
+    status: str
+    updated: datetime | None = None
+    package: PackageId
+    """The one that last applied this node."""
+    dropped: bool = False
+    """The deployment's latest package no longer has it."""
+    needs: tuple[str, ...] = ()
+    release: str | None = None
+    """`NAMESPACE/NAME`, for a Helm release."""
+    health: Health | None = None
+    """That of its worst resource."""
+    drift: NodeDrift | None = None
+    """From the last check, unless the node has been applied since."""
+    stale: tuple[StaleInput, ...] = ()
+    """The outputs that it took, and that have changed since."""
+    resources: tuple[Resource, ...] = ()
+    outputs: dict[str, Any] = {}
+
+
+class DriftSummary(Frozen):
+    checked: datetime
+    status: DriftStatus
+    findings: int
+    unchecked: int = 0
+    """Nodes that were there to be checked, and that the check left out."""
+
+
+class DeploymentStatus(Frozen):
+    name: str
+    package: PackageId
+    status: str
+    """`deployed`, `deploying`, `fixing`, `removing`, `failed` or `interrupted`.
+
+    A managed one that has no records yet is `not-deployed`. In a list, one may be `moving` between
+    stores or `unreadable`, and has no nodes then.
+    """
+    deployed_by: str = "dunnage"
+    """Or `zarf`, for one that only the cluster has a record of."""
+    cluster: str | None = None
+    locked_by: str | None = None
+    store: str | None = None
+    layer_stores: dict[str, str] = {}
+    outside_copy: str | None = None
+    """Where this machine also keeps what made the cluster."""
+    problems: tuple[Problem, ...] = ()
+    """Its cluster is away, copies of its state disagree, or it cannot be read."""
+    last: Revision | None = None
+    drift: DriftSummary | None = None
+    nodes: tuple[NodeStatus, ...] = ()
+    not_deployed: tuple[str, ...] = ()
+    managed: Managed | None = None
+    """Its Package, if the controller keeps it."""
+
+    @property
+    def is_readable(self) -> bool:
+        return self.status not in ("moving", "unreadable")
+
+    def only(
+        self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
+    ) -> DeploymentStatus:
+        """With just the nodes that match. A `troubled` one has failed, drifted or is unhealthy."""
+        names = {node.component for node in self.nodes}
+        wanted, excluded = match_components(components, names)
+        check_layers(layers, {node.layer for node in self.nodes})
+        nodes = tuple(
+            node
+            for node in self.nodes
+            if node.component in (wanted or names - excluded)
+            and (not layers or node.layer in layers)
+            and (not troubled or is_troubled(node))
+        )
+        return self.model_copy(update={"nodes": nodes})
+
+
+class HistoryEntry(Revision):
+    restorable: bool = False
+    """`rollback` can go back to it."""
+
+
+def is_troubled(node: NodeStatus) -> bool:
+    unhealthy = node.health and node.health.state != "ready"
+    drifted = node.drift and node.drift.status != "in-sync"
+    return bool(node.status != "deployed" or unhealthy or drifted or node.stale)
+
+
+@explaining_os_errors()
+def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> DeploymentStatus:
+    while True:  # again, if it is removed between the two calls
+        try:
+            ledger = open_ledger(name, options, ambient=ambient)
+        except DunnageError:
+            with suppress(DunnageError):
+                store = find_store(name, options, existing=False, ambient=ambient)
+                if packages := packages_in(store, name):
+                    return without_records(store, packages[0])
+            raise
+        if found := status_of(ledger, options):
+            return found
+
+
+@explaining_os_errors()
+def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
+    """Oldest first."""
+    from dunnage.deployment.revisions import kept_sources
+
+    ledger = _open_and_warn(name, options)
+    record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
+    return [
+        HistoryEntry(**dict(as_it_ended(each, holder)), restorable=each.source in kept)
+        for each in (record.history if record else ())
+    ]
+
+
+@explaining_os_errors()
+def output(
+    name: str, component: str, *, show_sensitive: bool = False, **options: Unpack[Options]
+) -> dict[str, Any]:
+    """A component's outputs by name. For a tree, each unit's are under its path."""
+    ledger = _open_and_warn(name, options)
+
+    def shown(record: NodeRecord) -> dict[str, Any]:
+        if not show_sensitive:
+            return masked(record.outputs)
+        ledger.load([record.slot] if record.withheld else [])
+        return output_values(name, ledger.nodes[record.slot], options)
+
+    prefix = f"{component.rstrip('/')}/"
+    below = {r.name.removeprefix(prefix): r for r in ledger.in_order() if r.name.startswith(prefix)}
+    if component in ledger.by_name() or not below:
+        return shown(ledger.node(component))
+    return {path: shown(record) for path, record in below.items() if record.outputs}
+
+
+def warnings_of(error: DunnageError) -> tuple[Problem, ...]:
+    return tuple(replace(each, severity="warning") for each in error.problems)
+
+
+def _open_and_warn(name: str, options: Options) -> Ledger:
+    ledger = open_ledger(name, options)
+    for note in ledger.notes:
+        options.get("on_event", ignore)(Warned(problem=note))
+    return ledger
+
+
+def as_it_ended(revision: Revision, holder: str | None) -> Revision:
+    abandoned = revision.result == "running" and not holder
+    return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
+
+
+def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
+    name, holder = ledger.name, ledger.store.holder(ledger.name)
+    if (
+        not holder
+        and ledger.record
+        and ledger.record.history[-1:]
+        and ledger.record.history[-1].result == "running"
+    ):
+        ledger.reread()  # it may have ended since its records were read
+    if (record := ledger.record) is None:
+        return None
+    last = as_it_ended(record.history[-1], holder) if record.history else None
+    check, records = ledger.last_drift(), ledger.in_order()
+    drifts = {each.node: each for each in (check.nodes if check else ())}
+    nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
+    producers = Producers(ledger, partial(open_other, ledger, options))
+    nodes = tuple(
+        _with_stale(node, producers.stale_inputs(each))
+        for node, each in zip(nodes, records, strict=True)
+    )
+    troubles = [node.status for node in nodes if node.status in ("failed", "interrupted")]
+    if last and last.result != "succeeded":
+        state = _DOING[last.verb] if last.result == "running" else last.result
+    else:
+        state = troubles[0] if troubles else "deployed"
+    present = {node.component for node in nodes}
+    cluster = next(filter(None, map(cluster_of, records)), None)
+    problems, managed = [*ledger.notes, *(() if holder else compare_copies(ledger))], None
+    unfinished = () if holder else unfinished_work(record)
+    problems += (replace(each, severity="warning") for each in unfinished if state == "deployed")
+    if unfinished and state == "deployed":  # a later run finished only some other part
+        stopped = (as_it_ended(each, None).result for each in reversed(record.history))
+        state = next((each for each in stopped if each != "succeeded"), "failed")
+    try:
+        managed = next(map(standing_of, packages_in(ledger.store, name)), None)
+    except DunnageError as error:  # its records still say what is deployed
+        problems += warnings_of(error)
+    return DeploymentStatus(
+        name=name,
+        package=record.package,
+        status=state,
+        cluster=cluster and describe(cluster),
+        locked_by=holder,
+        store=ledger.store.label,
+        layer_stores={r.layer: r.kept_in.partition("?")[0] for r in records if r.kept_in},
+        outside_copy=ledger.outside and ledger.outside.label,
+        problems=tuple(problems),
+        last=last,
+        drift=check and _summary(check, records, nodes, whole=not unfinished),
+        nodes=nodes,
+        not_deployed=tuple(each for each in record.components if each not in present),
+        managed=managed,
+    )
+
+
+def without_records(store: Store, package: PackageResource) -> DeploymentStatus:
+    """It has none yet, or they may not be read."""
+    applied = package.status.applied
+    name = package.spec.source.url.partition("@")[0].rpartition("/")[2].partition(":")[0]
+    return DeploymentStatus(
+        name=package.metadata.name,
+        package=PackageId(name=name, version=applied.version if applied else "", digest=""),
+        status="deployed" if applied else "not-deployed",
+        deployed_by="the controller",
+        store=store.label,
+        managed=standing_of(package),
+    )
+
+
+def _summary(
+    check: DriftCheck, records: Sequence[NodeRecord], nodes: Sequence[NodeStatus], *, whole: bool
+) -> DriftSummary:
+    """The last check, and what the records have shown since."""
+    found: set[DriftStatus] = {check.status}
+    found.update("unknown" if e.state == "unknown" else "stale" for n in nodes for e in n.stale)
+    if not whole:
+        found.add("unknown")
+    if any(each.fix_owes for each in records):
+        found.add("drifted")
+    seen = {each.node for each in check.nodes}
+    left_out = (each for each in records if each.name not in seen and each.updated < check.checked)
+    unchecked = sum(map(_can_be_checked, left_out))
+    otherwise: DriftStatus = "unknown" if unchecked else "in-sync"
+    return DriftSummary(
+        checked=check.checked,
+        status=next((each for each in WORST_FIRST if each in found), otherwise),
+        findings=sum(len(each.findings) for each in check.nodes),
+        unchecked=unchecked,
+    )
+
+
+def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
+    drift = node.drift
+    if stale and drift and drift.status == "in-sync":
+        verdict = "unknown" if any(each.state == "unknown" for each in stale) else "stale"
+        drift = drift.model_copy(update={"status": verdict, "stale": stale})
+    return node.model_copy(update={"stale": stale, "drift": drift})
+
+
+def _can_be_checked(record: NodeRecord) -> bool:
+    from dunnage.protocol.registry import kind_named
+
+    return bool(record.plugin) or kind_named(record.kind).observes
+
+
+def _node_status(
+    record: NodeRecord, ledger: Ledger, drift: NodeDrift | None, holder: str | None
+) -> NodeStatus:
+    assert ledger.record is not None
+    abandoned = record.status in ("applying", "removing") and not holder
+    seen = drift.health if drift else {}
+    resources = tuple(
+        each.model_copy(update={"health": seen[each.address]}) if each.address in seen else each
+        for each in record.resources
+    )
+    healths = [each.health for each in resources if each.health]
+    releases = [
+        f"{c['namespace']}/{c['chartName']}" for c in record.facts.get("installedCharts", ())
+    ]
+    return NodeStatus(
+        node=record.name,
+        component=record.component,
+        kind=record.kind,
+        layer=record.layer,
+        status="interrupted" if abandoned else record.status,
+        updated=record.updated,
+        package=record.package,
+        dropped=record.component not in ledger.record.components,
+        needs=tuple(ledger.nodes[slot].name for slot in record.needs if slot in ledger.nodes),
+        release=releases[0] if releases else None,
+        health=min(healths, key=lambda each: _WORST_FIRST.index(each.state), default=None),
+        drift=drift and drift.model_copy(update={"health": {}}),
+        resources=resources,
+        outputs=masked(record.outputs),
+    )
