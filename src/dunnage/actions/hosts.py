@@ -33,10 +33,12 @@ class Host(Settings):
     key: Text = ""
     """The private key's text. It is always masked."""
     key_file: Text = ""
-    """In place of `key`: a path on the deploying machine."""
+    """In place of `key`: a path on the deploying machine. With neither, OpenSSH tries ssh-agent and
+    its default key files. A key with a passphrase must be in the agent."""
     host_keys: tuple[Text, ...] | Text | None = None
-    """The host's public keys, as a list or as lines of text. Without them, known_hosts decides.
-    The key of a host that it lacks is accepted once, and remembered."""
+    """The host's public keys, as a list or as lines of text. Without them, known_hosts decides. The
+    key of a host that it lacks is accepted once, and remembered. Write each as in a `.pub` file, or
+    as `ssh-keyscan` prints it."""
     machine: Text = ""
     """Tells a new machine from the one that had its address before."""
 
@@ -84,7 +86,8 @@ class Ssh(Host):
     jump: Host | None = None
     """A host to go through."""
     wait_seconds: int = 300
-    """How long to wait for the host to come up."""
+    """How long to wait for the host to come up. A refused login is retried too, unless the host's
+    key is known from an earlier visit."""
 
     def faults(self, *, resolved: bool = False) -> Iterator[tuple[KeyPath, Problem]]:
         yield from super().faults(resolved=resolved)

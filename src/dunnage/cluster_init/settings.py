@@ -24,7 +24,8 @@ class ServerSettings(Settings):
     image: Text = ""
     """An archive or a reference, to run instead of the makers' image."""
     size: Text = ""
-    """The size of its volume."""
+    """The size of its volume. The default is 20Gi for the registry and 10Gi for Gitea. An existing
+    volume keeps its size."""
 
     def secrets(self) -> list[str]:
         return [self.push_password, self.pull_password]

@@ -27,7 +27,8 @@ FetchSkeleton = Callable[[str, str, Path], Path]
 
 class Import(Settings):
     name: Text = ""
-    """The component to take. The default is this one's own name."""
+    """The component to take. The default is this one's own name. Exactly one component there must
+    have that name and fit the flavor and architecture. It may import in turn."""
     path: Text = ""
     """A relative folder or file. It cannot hold a package template."""
     url: Text = ""

@@ -40,13 +40,17 @@ class Program(Settings):
     """Where a carried program comes from: `conda`, or `source` with `shasum`."""
 
     conda: Text | None = None
-    """A conda-forge package to take it from, with or without a version."""
+    """A conda-forge package to take it from, with or without a version. The command is the one with
+    this name, or the package's only one. Other commands that it starts need their own entries in
+    `tools`."""
     source: Text | None = None
-    """A URL, or a path from the definition's folder. It needs `shasum`."""
+    """A URL, or a path from the definition's folder. It needs `shasum`. `{os}` and `{arch}`, here
+    and in `extractPath`, become words such as `linux` and `amd64`."""
     shasum: Sha256 | dict[Platform, Sha256] | None = None
     """The SHA-256 of `source`, or one for each platform."""
     extract_path: Text | None = None
-    """The file or folder to take, if `source` is an archive."""
+    """The file or folder to take, if `source` is an archive. The default is the file with the
+    command's name, or the archive's only file. A directory must hold `NAME` or `bin/NAME`."""
 
     @model_validator(mode="after")
     def _one_origin(self) -> Self:
@@ -63,7 +67,8 @@ class EngineSettings(Program):
     name: Literal["opentofu", "terraform"] = "opentofu"
     """Which engine."""
     version: Text | None = None
-    """A version, or a constraint on it."""
+    """A version, or a constraint on it. It is exact (`1.11.5`), a series (`1.11`) or a constraint
+    (`>= 1.9, < 2`)."""
 
 
 class Tool(Program):
@@ -190,7 +195,8 @@ class Values(Settings):
     files: tuple[Text, ...] = ()
     """YAML files, merged in order and packed. `--values` files go on top."""
     json_schema: Text = Field("", alias="schema")
-    """A JSON Schema file that the values must fit."""
+    """A JSON Schema file that the values must fit. It may refer only to itself. `create` checks the
+    bundled values, except for `required`, and a deploy checks the merged ones."""
 
 
 class OnlyCluster(Settings):
@@ -208,7 +214,7 @@ class Only(Settings):
     cluster: OnlyCluster = Field(default_factory=OnlyCluster)
     """The clusters that the component is for."""
     flavor: Text = ""
-    """Build the component only with this `--flavor`."""
+    """Build the component only with this `--flavor`. The flavor also ends the archive's name."""
 
 
 class Component(Settings):
@@ -223,7 +229,8 @@ class Component(Settings):
     group: Text = ""
     """Exactly one member of a group is deployed: the one named, or else the `default` one."""
     only: Only = Field(default_factory=Only)
-    """When the component is built or deployed at all."""
+    """When the component is built or deployed at all. Components may share a name if only one of
+    them is built."""
     state_access: tuple[Literal["registryCredentials", "gitCredentials", "agentCerts"], ...] = ()
     """The secrets of `.State` that its Go templates may read."""
     layer: Text | None = None
@@ -237,7 +244,9 @@ class Component(Settings):
     ignore_drift: tuple[IgnoredDrift, ...] = ()
     """Differences that `drift` is not to report."""
     runner: RunnerChoice | None = None
-    """Where its engine runs. A block of settings means a pod."""
+    """Where its engine runs. A block of settings means a pod. Blocks are merged by key: the
+    component's over the package's, and the config file's over both. The controller's pods ignore
+    this key."""
 
 
 class Package(Settings):

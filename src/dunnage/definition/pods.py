@@ -71,7 +71,8 @@ class PodTuning(Settings):
     """All but where the pod runs and what it runs."""
 
     service_account: ObjectName = SERVICE_ACCOUNT
-    """The account that the pod runs as."""
+    """The account that the pod runs as. If you name another, create it and bind it to the Role
+    `dunnage-runner`."""
     termination_grace_seconds: int = Field(630, ge=1)
     """From the interrupt to the kill. The engine and the saving of state have to fit in."""
     deadline_seconds: int = Field(900, ge=1, le=2**31 - 1)

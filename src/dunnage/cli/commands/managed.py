@@ -161,7 +161,11 @@ def uninstall(terminal: Terminal, **options: Any) -> None:
 
 @click.command()
 @click.argument("namespace")
-@switch("--charts", help="Let its Packages deploy charts and manifests there.")
+@switch(
+    "--charts",
+    help="Let its Packages deploy charts and manifests there, with the role admin. A "
+    "repeat never takes a right away.",
+)
 @listing(
     "--charts-in",
     metavar="NAMESPACE",

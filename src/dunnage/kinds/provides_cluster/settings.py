@@ -23,7 +23,8 @@ class CredentialPlugin(Settings):
 
 class ProvidedCluster(Settings):
     kubeconfig: Text | None = None
-    """Its text, that in base64, an object, or an absolute path."""
+    """Its text, that in base64, an object, or an absolute path. A path works on one machine
+    only."""
     context: Text | None = None
     """One of that kubeconfig's, if not its current one."""
     endpoint: Text | None = None
@@ -37,7 +38,8 @@ class ProvidedCluster(Settings):
     client_key: Text | None = None
     """The private key of `clientCertificate`."""
     exec: CredentialPlugin | None = None
-    """In place of `token`: a credential plugin."""
+    """In place of `token`: a credential plugin. A root module runs it in its own environment, so
+    name the plugin's variables in that module's `passEnv`."""
     init: InitSettings | None = None
     """`true` or a block, to prepare the cluster as `dunnage init` does."""
 
