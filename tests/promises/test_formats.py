@@ -27,8 +27,8 @@ from dunnage.state.placement.model import Placement
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.records import DeploymentRecord, NodeRecord
 from dunnage.state.stores.open import open_store
+from tests.crd.test_crd import served  # noqa: F401
 from tests.e2e.roots import lines
-from tests.managed.test_crd import served  # noqa: F401
 from tests.promises.stage import FIXTURES, TODAY, load_bucket, load_namespace, stage, versions_of
 from tests.state.conftest import bucket, namespace, s3_server  # noqa: F401
 

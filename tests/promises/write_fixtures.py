@@ -25,7 +25,7 @@ from dunnage.state.stores.leases import StoredLock
 from dunnage.state.stores.lock_holders import Holder, HolderPod, Machine
 from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, write
-from tests.managed.test_crd import DIGEST, EVERYTHING
+from tests.crd.test_crd import DIGEST, EVERYTHING
 from tests.promises.stage import ENGINE_VERSION, FIXTURES, TODAY, stage
 from tests.state.conftest import bucket, s3_server  # noqa: F401
 

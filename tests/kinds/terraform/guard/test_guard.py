@@ -8,7 +8,7 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.guard.check import guard
 from dunnage.process.redaction import Redactor
 from dunnage.state.records import Resource
-from tests.kinds.targets.bench import (
+from tests.kinds.terraform.guard.bench import (
     ACCOUNT_A,
     ACCOUNT_B,
     KEY_A,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kinds.targets.bench import block, places, read
+from tests.kinds.terraform.guard.bench import block, places, read
 
 DECLARED = """
 variable "env" { default = "dev" }

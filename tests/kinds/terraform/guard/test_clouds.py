@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.kinds.targets.bench import ACCOUNT_A, ACCOUNT_B, KEY_A, KEY_B, block, read
+from tests.kinds.terraform.guard.bench import ACCOUNT_A, ACCOUNT_B, KEY_A, KEY_B, block, read
 
 
 def kubeconfig(current):
