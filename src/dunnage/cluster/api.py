@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import json
-import time
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from enum import Enum
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
 
 from dunnage.cluster.kubeconfig import Credentials
 from dunnage.errors import DunnageError
+from dunnage.process.retry import Transient, retry
+from dunnage.process.stop import Stop
 
 _CONNECT_SECONDS, _READ_SECONDS, _PROBE_SECONDS = 4, 70, 5
 _PAUSES = (0.2, 0.5, 1, 2, 4)
@@ -22,20 +25,51 @@ _REMEDIES = {
 }
 
 
+class Cause(Enum):
+    """Refusals that the API server tells apart only in its message, with the pattern of each."""
+
+    RBAC = "cannot "
+    QUOTA = "quota"
+    NO_SERVICE_ACCOUNT = 'serviceaccount ".*" not found'
+    NODE_PORT = "nodePort"
+    UNKNOWN_SPEC_FIELD = r'unknown field "spec\.'
+    CLIENT_SIDE_ONLY = "typed patch object"
+    """Only a client-side apply accepts the object, for example because a list repeats a key."""
+
+
 class ApiError(DunnageError):
+    """A request to the API server failed."""
+
     def __init__(self, summary: str, *, status: int = 0, reason: str = "", details: Any = None):
-        # An admission policy's refusal is a 403 too, and no right would help with it.
-        denied = status == 403 and "cannot " not in summary
-        super().__init__(summary, remedy="" if denied else _REMEDIES.get(status, ""))
         self.status = status
         """The HTTP status, or 0 when the server did not answer."""
         self.reason = reason
         self.details: dict[str, Any] = details or {}
+        self.causes = {each for each in Cause if re.search(each.value, summary)}
+        self.lacks_permission = status == 403 and Cause.RBAC in self.causes
+        """False for the 403 of a quota or an admission policy, which no role would cure."""
+        by_policy = status == 403 and not self.lacks_permission
+        super().__init__(summary, remedy="" if by_policy else _REMEDIES.get(status, ""))
 
     @property
     def passing(self) -> bool:
-        """Asking again later may succeed."""
-        return self.status in (0, 429) or self.status >= 500
+        return isinstance(self, ApiUnavailable)
+
+
+class ApiUnavailable(ApiError, Transient):
+    """The API server did not answer, is busy, or failed. It may work later."""
+
+
+def is_transient(status: int | None) -> bool:
+    return status is not None and (status in (0, 429) or status >= 500)
+
+
+def api_error(summary: str, status: int, reason: str = "", details: Any = None) -> ApiError:
+    kind = ApiUnavailable if is_transient(status) else ApiError
+    error = kind(summary, status=status, reason=reason, details=details)
+    if isinstance(error, Transient):
+        error.retry_after = min(error.details.get("retryAfterSeconds", 0), 10)
+    return error
 
 
 class Api:
@@ -46,7 +80,8 @@ class Api:
         try:
             return dict(json.loads(self.request(method, path, **options)))
         except (ValueError, TypeError):
-            raise ApiError(f"{self.credentials.server} is not a Kubernetes API server") from None
+            summary = f"{self.credentials.server} is not a Kubernetes API server"
+            raise ApiUnavailable(summary) from None
 
     def unless_missing(self, method: str, path: str, **options: Any) -> dict[str, Any] | None:
         try:
@@ -70,18 +105,21 @@ class Api:
         """Only for requests that can be repeated without harm."""
         path = _with(path, query)
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
-        pauses, reloaded = iter(_PAUSES if patient else ()), False
-        while True:
-            try:
-                return self._send(method, path, data, content_type, accept, patient)
-            except ApiError as error:
-                if error.status == 401 and not reloaded:
-                    self.credentials.refused()
-                    reloaded = True
-                elif error.passing and (pause := next(pauses, None)):
-                    time.sleep(max(pause, min(error.details.get("retryAfterSeconds", 0), 10)))
-                else:
-                    raise
+        headers = {"accept": accept, "content-type": content_type, "accept-encoding": "gzip"}
+        seconds, pauses = (_READ_SECONDS, _PAUSES) if patient else (_PROBE_SECONDS, ())
+
+        def send() -> bytes:
+            with self._exchange(method, path, data, headers, seconds, whole=True) as response:
+                return bytes(response.data)
+
+        # A stop does not end these few seconds: the request may be part of the cleanup.
+        try:
+            return retry(send, pauses, Stop())
+        except ApiError as error:
+            if error.status != 401:
+                raise
+        self.credentials.refused()
+        return retry(send, pauses, Stop())
 
     @contextmanager
     def stream(
@@ -95,20 +133,6 @@ class Api:
             if error.status == 401:  # for the caller's next attempt
                 self.credentials.refused()
             raise
-
-    def _send(
-        self,
-        method: str,
-        path: str,
-        data: bytes | None,
-        content_type: str,
-        accept: str,
-        patient: bool,
-    ) -> bytes:
-        headers = {"accept": accept, "content-type": content_type, "accept-encoding": "gzip"}
-        seconds = _READ_SECONDS if patient else _PROBE_SECONDS
-        with self._exchange(method, path, data, headers, seconds, whole=True) as response:
-            return bytes(response.data)
 
     @contextmanager
     def _exchange(
@@ -144,7 +168,7 @@ class Api:
                 yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
             cause = error.__cause__ or error.__context__ or error
-            raise ApiError(f"cannot reach {server}: {cause}") from error
+            raise ApiUnavailable(f"cannot reach {server}: {cause}") from error
 
 
 def _with(path: str, query: Mapping[str, Any] | None) -> str:
@@ -160,4 +184,4 @@ def refusal_of(status: int, body: bytes) -> ApiError:
         message, reason, details = f"the cluster answered with HTTP status {status}", "", None
     if status == 401:
         message = "the cluster did not accept the credentials"
-    return ApiError(message, status=status, reason=reason, details=details)
+    return api_error(message, status, reason, details)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import host
-from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.api import Api, ApiError, ApiUnavailable
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.kubeconfig import Credentials
 from dunnage.cluster.names import CLUSTER_IDENTITY, REGISTRY_SECRET
@@ -111,8 +111,8 @@ def _peek(api: Api, path: str) -> dict[str, Any] | None:
     try:
         try:
             return api.json("GET", path, patient=False)
-        except ApiError as error:
-            if not (error.status and error.passing):
+        except ApiUnavailable as error:
+            if not error.status:
                 raise
             return api.json("GET", path)
     except ApiError as error:

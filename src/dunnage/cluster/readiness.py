@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
+from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.bulk import list_alike, place_of
-from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.client import Cluster, Object, describe
 from dunnage.cluster.kstatus import ObjectStatus, health_of
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 
@@ -17,16 +18,7 @@ class NotReady(DunnageError):
     """Those that were not."""
 
 
-def attempts(timeout: float, stop: Stop) -> Iterator[None]:
-    """Yield at once, then less and less often, until the time is up."""
-    began = time.monotonic()
-    while True:
-        stop.check()
-        yield
-        if (waited := time.monotonic() - began) >= timeout:
-            return
-        # The end of a wait is seen late by a tenth of its length at most.
-        stop.sleep(min(max(waited / 10, 0.1), 1, timeout - waited))
+attempts = poll
 
 
 def live(cluster: Cluster, obj: Object) -> Object | None:
@@ -42,9 +34,7 @@ def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, O
     for obj in objects:
         try:
             health = health_of(listed.get(place_of(obj)) or live(cluster, obj))
-        except ApiError as error:
-            if not error.passing:
-                raise
+        except ApiUnavailable as error:
             health = ObjectStatus("progressing", error.problems[0].summary)
         if not health.ready:
             found.append((obj, health))
@@ -55,7 +45,7 @@ def wait_ready(cluster: Cluster, objects: Sequence[Object], *, timeout: float, s
     """Raise `NotReady` when the time is up, or as soon as one of them has failed."""
     summary = f"not ready after {timeout:g} s"
     waiting: list[tuple[Object, ObjectStatus]] = []
-    for _ in attempts(timeout, stop):
+    for _ in poll(timeout, stop):
         # Only the stragglers are asked again, and then all once more: they must be ready together.
         waiting = unready(cluster, [obj for obj, _ in waiting]) or unready(cluster, objects)
         if not waiting:

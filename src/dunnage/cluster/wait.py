@@ -6,11 +6,12 @@ import re
 from collections.abc import Callable
 
 from dunnage.cluster import jsonpath
-from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.api import ApiUnavailable
+from dunnage.cluster.client import Cluster, Object, describe
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import attempts
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 Objection = Callable[[Object], str]
@@ -36,7 +37,7 @@ def wait_for(
     namespace = namespace or cluster.default_namespace
     resource = None
     found: list[Object] = []
-    for _ in attempts(timeout, stop):
+    for _ in poll(timeout, stop):
         try:
             resource = resource or cluster.discovery.named(kind)
             if resource is None:
@@ -47,9 +48,7 @@ def wait_for(
                 found = [one] if one else []
             else:
                 found = cluster.list(resource.api_version, resource.kind, namespace, name)
-        except ApiError as error:
-            if not error.passing:
-                raise
+        except ApiUnavailable as error:
             lacking = [error.problems[0].summary]
             continue
         if found:

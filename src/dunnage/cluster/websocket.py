@@ -9,6 +9,7 @@ from contextlib import closing
 from typing import Any
 from urllib.parse import urlencode
 
+from dunnage.cluster.api import ApiUnavailable, api_error
 from dunnage.cluster.client import ApiError, Cluster
 from dunnage.errors import DunnageError
 
@@ -39,7 +40,7 @@ class Channels:
         except self._errors as error:
             status = getattr(error, "status_code", 0)
             reason = (getattr(error, "resp_body", None) or b"").decode(errors="replace") or error
-            raise ApiError(f"cannot connect to {self._what}: {reason}", status=status) from error
+            raise api_error(f"cannot connect to {self._what}: {reason}", status) from error
         self._socket.settimeout(_STALL_SECONDS)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket.sock, selectors.EVENT_READ)
@@ -49,7 +50,7 @@ class Channels:
         try:
             self._socket.send_binary(bytes([channel]) + data)
         except self._errors as error:
-            raise ApiError(f"lost the connection to {self._what}: {error}") from error
+            raise ApiUnavailable(f"lost the connection to {self._what}: {error}") from error
 
     def watch(self, other: Any, watching: bool = True) -> None:
         """Let `wait` end when another socket can be read."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dunnage.cluster import system_workloads
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods import has_ended
-from dunnage.cluster.readiness import attempts, wait_ready
+from dunnage.cluster.readiness import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.cluster_init.objects import apply_all
 from dunnage.crd import install, names, rbac, schema
@@ -15,6 +15,7 @@ from dunnage.crd.client import check_served
 from dunnage.crd.names import CONTROLLER, NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 
@@ -67,7 +68,7 @@ def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
     """The controller ends first, so that no deletion below is taken for an order to destroy."""
     cluster.delete(*_names(install.deployment("")))
     selector = ",".join(map("=".join, install.SERVER.selector.items()))
-    if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in attempts(timeout, stop)):
+    if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in poll(timeout, stop)):
         raise _unfinished("the controller's pods have not ended", timeout)
     for each in installed_objects(cluster):
         if each["kind"] == names.KIND:
@@ -80,7 +81,7 @@ def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
         if has_ended(pod) or pod["spec"].get("schedulingGates"):  # nobody will lift the gate
             cluster.delete(*_names(pod))
     definition = _names(schema.definition())
-    if all(cluster.get(*definition) for _ in attempts(timeout, stop)):
+    if all(cluster.get(*definition) for _ in poll(timeout, stop)):
         raise _unfinished("some Packages still have another's finalizer", timeout)
 
 

@@ -13,7 +13,6 @@ import httpx
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.port_forward import git_address
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.unstructured import dig
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
@@ -23,6 +22,7 @@ from dunnage.cluster_init.storage import (
     pod_security,
 )
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 from dunnage.sources import http
 
@@ -177,7 +177,7 @@ def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
 
 
 def _token(cluster: Cluster, user: str, name: str, stop: Stop) -> str:
-    for _ in attempts(30, stop):
+    for _ in poll(30, stop):
         for pod in cluster.list("v1", "Pod", NAMESPACE, "=".join(_LABEL), "status.phase=Running"):
             if "deletionTimestamp" not in pod["metadata"]:
                 command = ["/bin/sh", "-c", _FIRST_USER, "sh", user, name]

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.readiness import attempts, live
+from dunnage.cluster.readiness import live
 from dunnage.cluster.unstructured import dig
 from dunnage.cluster.zarf.state import NAMESPACE
 from dunnage.errors import DunnageError, suggest
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 NODE_FOLDER = "/var/lib/dunnage"
@@ -53,7 +54,7 @@ class Storage:
 
 def _hasten(cluster: Cluster, claim: Object, stop: Stop) -> None:
     """Binding often loses a race. It is tried again when the claim changes, or after 15 s."""
-    for number, _ in enumerate(attempts(_BINDING_SECONDS, stop)):
+    for number, _ in enumerate(poll(_BINDING_SECONDS, stop)):
         if dig(live(cluster, claim), "status", "phase") == "Bound":
             return
         if number:

@@ -8,14 +8,16 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from dunnage.cluster import system_workloads
-from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.api import ApiUnavailable
+from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, attempts, wait_ready
+from dunnage.cluster.readiness import NotReady, wait_ready
 from dunnage.cluster.unstructured import dig, list_at
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 from dunnage.webhook import certificates, registration, workload
 from dunnage.webhook.names import (
@@ -153,13 +155,11 @@ def _register(cluster: Cluster, hooks: Sequence[Object], authority: bytes, stop:
     cluster.apply(wanted, force=True)
     said, path = "", f"/api/v1/namespaces/{NAMESPACE}/configmaps"
     asking = {"query": {"dryRun": "All"}, "body": registration.probe(hooks)}
-    for _ in attempts(_ANSWER_SECONDS, stop):
+    for _ in poll(_ANSWER_SECONDS, stop):
         try:
             if is_patched(cluster.api.json("POST", path, patient=False, **asking)):
                 return
-        except ApiError as error:
-            if not error.passing:
-                raise
+        except ApiUnavailable as error:
             said = error.problems[0].summary
     raise DunnageError(
         "the API server does not reach the admission webhook",

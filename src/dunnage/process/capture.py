@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import subprocess
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 from dunnage.system import native
 
@@ -79,9 +79,9 @@ def end_orphans(process: subprocess.Popen[bytes]) -> None:
     if (process.poll() or 0) >= 0:
         return
     native.end_group(process)
-    deadline = time.monotonic() + _ORPHANS_GRACE_SECONDS
-    while native.group_lives(process) and time.monotonic() < deadline:
-        time.sleep(0.02)
+    for _ in poll(_ORPHANS_GRACE_SECONDS, Stop(), every=0.02):
+        if not native.group_lives(process):
+            break
     native.end_group(process, force=True)
 
 

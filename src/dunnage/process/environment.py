@@ -39,6 +39,17 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
 
 
+def pod_grace_seconds() -> int:
+    """Return how long this pod may run after SIGTERM, or 0 outside dunnage's pods."""
+    given = os.environ.get("DUNNAGE_GRACE_SECONDS", "")
+    return int(given) if given.isdecimal() else 0
+
+
+def in_pod() -> bool:
+    """Whether this process runs in one of dunnage's pods, whose files are lost when it ends."""
+    return pod_grace_seconds() > 0
+
+
 def closed_environment(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
     return _matching(ambient, (*_ALWAYS, *passed))
 

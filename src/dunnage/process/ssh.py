@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,10 +14,10 @@ from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.process.capture import capture
 from dunnage.process.environment import closed_environment
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 _TARGET, _JUMP = "target", "jump"
-_PAUSE_SECONDS = 1
 _FOR_ALL = (
     *("BatchMode yes", "RequestTTY no", "LogLevel ERROR", "ConnectTimeout 10"),
     *("ServerAliveInterval 15", "ServerAliveCountMax 4"),
@@ -115,9 +114,8 @@ def reach(
     program = find_ssh(ambient)
     hops = [_held_to_known_hosts(hop, program, ambient) for hop in hops]
     connection = Connection(program, folder / "config", env, tuple(hops))
-    deadline, said = time.monotonic() + seconds, ""
-    while True:
-        stop.check()
+    said = heard = ""
+    for _ in poll(seconds, stop, every=1):
         # Afresh each time, since a machine may replace its host keys while it first starts.
         _configure(connection)
         done = capture(connection.arguments("true"), env=env)
@@ -128,16 +126,14 @@ def reach(
         stop.check()
         heard = done.stderr.replace("\r", "").strip() or f"ssh exited with code {done.code}"
         _raise_if_hopeless(hops, heard)
-        if time.monotonic() >= deadline:
-            raise DunnageError(
-                f"cannot reach {_route(hops)}" + (f" within {seconds:g} s" if seconds else ""),
-                detail=heard,
-                remedy="Check the host, user and key. Raise waitSeconds if it needs longer.",
-            )
-        if (cause := heard.splitlines()[0]) != said:
+        if seconds and (cause := heard.splitlines()[0]) != said:
             note(f"waiting for {_route(hops)}: {cause}")
             said = cause
-        stop.sleep(_PAUSE_SECONDS)
+    raise DunnageError(
+        f"cannot reach {_route(hops)}" + (f" within {seconds:g} s" if seconds else ""),
+        detail=heard,
+        remedy="Check the host, user and key. Raise waitSeconds if it needs longer.",
+    )
 
 
 def _held_to_known_hosts(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> Hop:

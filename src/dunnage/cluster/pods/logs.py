@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import called, has_ended, has_started
 from dunnage.cluster.pods.manifest import CONTAINER
@@ -64,7 +65,7 @@ def follow(cluster: Cluster, pod: Object, stop: Stop) -> Iterator[str]:
             if error.status in (400, 404) and ended:  # its container never ran, or is cleared away
                 yield from place.last_line()
                 return
-            if not error.passing and error.status not in (400, 404):
+            if not isinstance(error, ApiUnavailable) and error.status not in (400, 404):
                 raise
             failure = error.problems[0].summary
             time.sleep(_TICK * 5)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import Ending, called, has_ended, has_started, how_it_ended
 from dunnage.cluster.pods.manifest import pod_manifest
 from dunnage.cluster.pods.settings import PodSettings
 from dunnage.cluster.pods.spec import PodOrder, selector
 from dunnage.cluster.pods.start_failures import Obstacles, check_secrets, refusal
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.unstructured import dig
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Note
+from dunnage.process.retry import poll, retry, within
 from dunnage.process.stop import Stop
 
 T = TypeVar("T")
@@ -39,9 +39,9 @@ def create(cluster: Cluster, order: PodOrder, settings: PodSettings) -> Object:
     path = f"/api/v1/namespaces/{settings.namespace}/pods"
     try:
         return cluster.api.json("POST", path, body=pod_manifest(order, settings))
+    except ApiUnavailable:
+        raise
     except ApiError as error:
-        if error.passing:
-            raise
         # A request that was repeated meets its own pod, or the quota that it has used up.
         with suppress(ApiError):
             return cluster.api.json("GET", f"{path}/{order.name}")
@@ -52,7 +52,7 @@ def wait_for_start(cluster: Cluster, pod: Object, stop: Stop, *, patience: float
     """`patience` is for what may cure itself. The pod is removed on any failure or interrupt."""
     obstacles, limit = Obstacles(cluster, patience), pod["spec"]["activeDeadlineSeconds"]
     try:
-        for _ in attempts(limit, stop):
+        for _ in poll(limit, stop):
             if (found := outlasting(partial(look, cluster, pod), stop)) is None:
                 raise DunnageError(f"{called(pod)} was deleted before it started")
             if has_started(found):
@@ -69,7 +69,7 @@ def wait_for_start(cluster: Cluster, pod: Object, stop: Stop, *, patience: float
 
 
 def wait_for_end(cluster: Cluster, pod: Object, stop: Stop) -> Ending:
-    for _ in attempts(longest_life(pod), stop):
+    for _ in poll(longest_life(pod), stop):
         found = outlasting(partial(look, cluster, pod), stop, longest_life(pod))
         if ending := how_it_ended(pod := found or pod, gone=found is None):
             return ending
@@ -86,7 +86,7 @@ def wait_for_earlier(
     """Until no other pod of the order's component runs. Those that have ended are removed."""
     namespace, alike = settings.namespace, selector(order.package, order.component)
     living: list[Object] = []
-    for _ in attempts(settings.cleanup_wait_seconds, stop):
+    for _ in poll(settings.cleanup_wait_seconds, stop):
         listed = outlasting(partial(cluster.list, "v1", "Pod", namespace, alike), stop)
         earlier = [each for each in listed if each["metadata"]["name"] != order.name]
         for each in filter(has_ended, earlier):
@@ -127,15 +127,7 @@ def look(cluster: Cluster, pod: Object) -> Object | None:
 
 
 def outlasting(request: Callable[[], T], stop: Stop, seconds: float = _OUTAGE_SECONDS) -> T:
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            return request()
-        except ApiError as error:
-            if not error.passing or time.monotonic() > deadline:
-                raise
-        stop.sleep(1)
-        stop.check()
+    return retry(request, within(seconds, every=1), stop)
 
 
 def path_of(pod: Object) -> str:

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
+from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import (
     called,
@@ -92,7 +93,7 @@ def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> N
 def refusal(error: ApiError, settings: PodSettings) -> Problem:
     """Of a request to create a pod."""
     said, namespace, account = error.problems[0], settings.namespace, settings.service_account
-    if re.search(r'serviceaccount ".*" not found', said.summary):
+    if Cause.NO_SERVICE_ACCOUNT in error.causes:
         return Problem(
             f"there is no service account {account} in the namespace {namespace}",
             remedy=f"Make it and bind it to the Role {SERVICE_ACCOUNT}, or correct the runner's "
@@ -101,7 +102,7 @@ def refusal(error: ApiError, settings: PodSettings) -> Problem:
     if error.status == 404:
         return Problem(f"there is no namespace {namespace}", remedy="Make it, and retry.")
     remedy = said.remedy or "Change the runner's settings, or have the cluster's policy allow it."
-    if "quota" in said.summary:
+    if Cause.QUOTA in error.causes:
         remedy = "Set the runner's `resources` to fit the namespace's quota, or have that raised."
     return Problem(f"the cluster refuses a pod in the namespace {namespace}", said.summary, remedy)
 

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dunnage.archive.content_store import ContentStore
+from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.cluster_init.images import StoredImage, push
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
@@ -18,6 +18,7 @@ from dunnage.cluster_init.registry.wait import NoImage, Pods, is_ready, version_
 from dunnage.cluster_init.storage import storage_for, usable_nodes
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Emit, Note
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 _PULL_TRIES = 4
@@ -150,8 +151,9 @@ class _Installation:
         try:
             self._apply(self.design.service())
         except ApiError as error:
-            if error.status != 422 or "nodePort" not in (said := error.problems[0].summary):
+            if error.status != 422 or Cause.NODE_PORT not in error.causes:
                 raise
+            said = error.problems[0].summary
             with suppress(ApiError):
                 for service in self.cluster.list("v1", "Service"):
                     if any(p.get("nodePort") == port for p in service["spec"].get("ports", ())):
@@ -220,7 +222,7 @@ class _Installation:
 
     def _await_seed_gone(self) -> None:
         """Until then, a node's pull might still be sent to it."""
-        for _ in attempts(_SEED_EXIT_SECONDS, self.pods.stop):
+        for _ in poll(_SEED_EXIT_SECONDS, self.pods.stop):
             if not self.cluster.list("v1", "Pod", NAMESPACE, f"{ROLE}=seed"):
                 return
 

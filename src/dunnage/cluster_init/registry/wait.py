@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import attempts, live
+from dunnage.cluster.readiness import live
 from dunnage.cluster.zarf.state import NAMESPACE
 from dunnage.cluster_init.registry.manifests import NAME, ROLE, SETTINGS
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 UNSCHEDULED_SECONDS = 60
@@ -57,14 +59,14 @@ class Pods:
 
     def create(self, what: str, pod: Object, *, dry_run: bool = False) -> None:
         reason = ""
-        for _ in attempts(min(self.timeout, 30), self.stop):
+        for _ in poll(min(self.timeout, 30), self.stop):
             try:
                 self.cluster.apply(pod, dry_run=dry_run, manager="dunnage")
             except ApiError as error:
-                if error.status not in (400, 403, 422) or error.problems[0].remedy:
+                if error.status not in (400, 403, 422) or error.lacks_permission:
                     raise
                 reason = error.problems[0].summary
-                if 'serviceaccount "default" not found' not in reason:  # it comes in a moment
+                if Cause.NO_SERVICE_ACCOUNT not in error.causes:  # it comes in a moment
                     break
             else:
                 return
@@ -90,7 +92,7 @@ class Pods:
     ) -> None:
         """For a pod, or for one that a workload has made from its present template."""
         began = time.monotonic()
-        for _ in attempts(self.timeout, self.stop):
+        for _ in poll(self.timeout, self.stop):
             pods = [
                 pod
                 for pod in self.of(owner["metadata"]["labels"][ROLE])

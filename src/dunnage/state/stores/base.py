@@ -32,7 +32,12 @@ class Conflict(DunnageError):
 
 
 class Locked(DunnageError):
-    """Another run holds the deployment."""
+    """Another run holds the deployment's lock."""
+
+    def __init__(self, summary: str, *, purpose: str = "", detail: str = "", remedy: str = ""):
+        super().__init__(summary, detail=detail, remedy=remedy)
+        self.purpose = purpose
+        """The command that the holder is running, if that is known."""
 
 
 class LockLost(DunnageError):

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dunnage.cluster import connect
-from dunnage.cluster.api import ApiError
+from dunnage.cluster.api import ApiError, ApiUnavailable, is_transient
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.target import ClusterTarget
@@ -65,7 +65,7 @@ class Objects:
         try:
             cluster = connect.connect(self._target)
         except connect.ClusterUnreachable as error:
-            if error.status is not None and (error.status in (0, 429) or error.status >= 500):
+            if is_transient(error.status):
                 raise StoreUnreachable.of(error.problems) from error
             raise
         _reached.add(self._target.server)
@@ -150,12 +150,12 @@ class Objects:
             said, remedy = error.problems[0].summary, error.problems[0].remedy
             if error.status in (409, 410):  # 410: a long list outlasted its snapshot
                 raise Raced(f"a {self._kind} of {self._store}") from error
-            if error.status == 403 and remedy:  # with none, a quota or a policy refused
+            if error.lacks_permission:
                 raise Forbidden(
                     f"you may not use {self._store}",
                     detail=said,
                     remedy=f"It takes a Role on secrets and leases in the namespace "
                     f"{self._namespace}: get and list to read; create, update and delete to write.",
                 ) from error
-            failure = StoreUnreachable if error.passing else DunnageError
+            failure = StoreUnreachable if isinstance(error, ApiUnavailable) else DunnageError
             raise failure(f"{self._store} cannot be used", detail=said, remedy=remedy) from error

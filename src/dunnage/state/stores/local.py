@@ -119,6 +119,7 @@ class FolderStore:
             if holder := self._orphaned_engine(path) if taken else _signature_in(path):
                 raise Locked(
                     f"the deployment {deployment} is locked by {holder}",
+                    purpose=_purpose_in(path),
                     remedy="Wait for it to end, and try again. The lock frees itself.",
                 )
             since = datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
@@ -167,6 +168,11 @@ def _is_taken(path: Path) -> bool:
 
 def _engine_lock(path: Path) -> Path:
     return path.with_name(f"{path.name}.engines")
+
+
+def _purpose_in(path: Path) -> str:
+    """Return the holder's command, which the lock file gives first, in backquotes."""
+    return _signature_in(path).partition("`")[2].partition("`")[0]
 
 
 def _signature_in(path: Path) -> str:

@@ -47,6 +47,7 @@ class Locks:
         if earlier := _held.get(key):  # even if it has lost the lock, it has not stopped
             raise Locked(
                 f"the deployment {deployment} is locked by {earlier.describe()}",
+                purpose=earlier.purpose,
                 remedy="Wait for it to end, and try again.",
             )
         file = disk.private_folder(host.home_folder() / "locks") / secrets.token_hex(16)
@@ -167,8 +168,8 @@ class Locks:
             if lock.silent:
                 remedy = "Its engine may still be running, which cannot be told from here."
             remedy += f" If you know that it has ended, run `dunnage state unlock {deployment}`."
-        whose = describe(lock, living)
-        raise Locked(f"the deployment {deployment} is locked by {whose}", remedy=remedy)
+        summary = f"the deployment {deployment} is locked by {describe(lock, living)}"
+        raise Locked(summary, purpose=living[0][0].purpose, remedy=remedy)
 
     def _living(self, lock: StoredLock) -> list[tuple[Holder, Fate]]:
         fates = ((each, self._fate(each, lock)) for each in lock.holders)

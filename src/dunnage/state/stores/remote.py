@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage import formats
+from dunnage.process.environment import pod_grace_seconds
 from dunnage.state.stores.base import HeldLock, Stored, changed_meanwhile, version_of
 from dunnage.state.stores.leases import Leases
 from dunnage.state.stores.locks import Locks
-from dunnage.state.stores.retry import PATIENCE_SECONDS, grace_seconds, patiently
+from dunnage.state.stores.retry import PATIENCE_SECONDS, patiently
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class RemoteStore(ABC):
     def _patience(self) -> float:
         """A server that has never answered is more likely misnamed or gone than restarting."""
         # What a pod has not stored dies with it, so it tries until its grace period must be over.
-        return max(PATIENCE_SECONDS, grace_seconds()) if self._answered() else 0
+        return max(PATIENCE_SECONDS, pod_grace_seconds()) if self._answered() else 0
 
     @cached_property
     def locks(self) -> Locks:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
+from dunnage.process.environment import pod_grace_seconds
 from dunnage.state.stores.base import Conflict, Forbidden, StoreUnreachable
 
 Result = TypeVar("Result")
@@ -29,10 +29,7 @@ class Raced(Conflict):
         super().__init__(f"{what} keeps changing", remedy="Run the command again.")
 
 
-def grace_seconds() -> int:
-    """How long this pod has after SIGTERM. Zero outside one, where a workspace outlives its run."""
-    given = os.environ.get("DUNNAGE_GRACE_SECONDS", "")
-    return int(given) if given.isdecimal() else 0
+grace_seconds = pod_grace_seconds
 
 
 @contextmanager
