@@ -59,7 +59,7 @@ def init(
     fetching = Fetching(
         options.get("plain_http", False),
         options.get("insecure_skip_tls_verify", False),
-        options.get("registry_overrides") or {},
+        registry_overrides=options.get("registry_overrides") or {},
     )
     retries = options.get("retries")
     attempts = 3 if retries is None else max(retries, 1)

@@ -125,8 +125,8 @@ def initialised_state(cluster: Cluster) -> ZarfState:
 def reach_of(options: Options) -> Reach:
     """How the command's flags say to reach the cluster's registry."""
     return Reach(
-        plain_http=options.get("plain_http", False),
-        insecure=options.get("insecure_skip_tls_verify", False),
+        options.get("plain_http", False),
+        options.get("insecure_skip_tls_verify", False),
         tmpdir=tmpdir_of(options),
     )
 

@@ -1,0 +1,3 @@
+"""`clean`."""
+
+from dunnage.verbs.rollback import clean as clean

@@ -1,0 +1,3 @@
+"""`output`."""
+
+from dunnage.verbs.status import output as output

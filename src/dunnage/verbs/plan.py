@@ -1,0 +1,3 @@
+"""`plan`."""
+
+from dunnage.verbs.deploy import plan as plan
