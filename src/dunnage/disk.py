@@ -16,6 +16,21 @@ from dunnage import limits
 from dunnage.errors import DunnageError, Location
 from dunnage.system import native
 
+# Any string in the user's code may be tried as a path. Unlike `Path`'s methods, these five do not
+# raise for one that is too long, unreadable or a loop of links.
+exists = os.path.exists
+is_file = os.path.isfile
+is_dir = os.path.isdir
+
+
+def real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def real_parent(path: Path) -> Path:
+    """Return `path` with links to directories resolved. A link to a file keeps its own name."""
+    return real(path) if is_dir(path) else real(path.parent) / path.name
+
 
 def private_folder(path: Path) -> Path:
     """Make `path` and its missing parents, each open to its owner alone."""

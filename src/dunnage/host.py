@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import getpass
+import ipaddress
 import os
 import platform
 import sys
@@ -54,6 +55,17 @@ def typed_path(text: str | os.PathLike[str]) -> Path:
 
 def _folder(variable: str, default: str) -> Path:
     return typed_path(os.environ.get(variable) or default).resolve()
+
+
+def is_loopback(address: str | None) -> bool:
+    """Whether a host name or IP address, with or without a port, means this machine."""
+    name = (address or "").lower()
+    if name.startswith("[") or name.count(":") == 1:
+        name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name == "localhost" or name.endswith(".localhost")
 
 
 def who() -> str:

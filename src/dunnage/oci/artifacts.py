@@ -15,6 +15,7 @@ from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.oci.connection import RegistryAccess, RegistryConnection
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import CONCURRENCY, TransferTotal, together
 from dunnage.sources.fetcher import Fetcher
@@ -26,7 +27,9 @@ _DOWNLOADS = threading.Semaphore(2 * CONCURRENCY)
 class CachedRepository:
     """A repository, seen through the cache. What is asked for by digest is fetched only once."""
 
-    def __init__(self, name: ImageName, fetcher: Fetcher, access: RegistryAccess) -> None:
+    def __init__(
+        self, name: ImageName, fetcher: Fetcher, access: RegistryOptions | RegistryAccess
+    ) -> None:
         def connect() -> RegistryConnection:
             connection = RegistryConnection(name.host, access, fetcher.stop)
             weakref.finalize(fetcher, connection.close)
@@ -93,12 +96,13 @@ def fetch_artifact(
     fetcher: Fetcher,
     plain_http: bool = False,
     insecure: bool = False,
+    registry: RegistryOptions | None = None,
     platform: tuple[str, str] | None = None,
 ) -> Artifact:
     """With `platform`, such as `("linux", "amd64")`, an index gives way to that entry of it."""
     name = parse_image(reference)
     with explained(f"cannot pull {name}"):
-        origin = CachedRepository(name, fetcher, RegistryAccess(plain_http, insecure))
+        origin = CachedRepository(name, fetcher, registry or RegistryOptions(plain_http, insecure))
         manifest = origin.top()
         if platform:
             manifest = for_platform(manifest, platform, origin.read)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -15,9 +14,11 @@ import httpx
 
 from dunnage.definition.image_names import DOCKER_HUB
 from dunnage.errors import DunnageError
+from dunnage.host import is_loopback
 from dunnage.oci.auth import Authoriser, Scopes
 from dunnage.oci.credentials import Login, private_trust, stored_login
 from dunnage.oci.errors import Passing, breakdown, is_distrust
+from dunnage.oci.options import RegistryOptions
 from dunnage.process.stop import Stop
 from dunnage.sources import http
 
@@ -43,22 +44,46 @@ class RegistryAccess:
 
 
 class RegistryConnection:
-    """Threads may share it."""
+    """A connection to one registry, which threads may share."""
 
-    def __init__(self, host: str, access: RegistryAccess, stop: Stop | None = None) -> None:
+    def __init__(
+        self,
+        host: str,
+        options: RegistryOptions | RegistryAccess,
+        stop: Stop | None = None,
+        *,
+        scheme: str = "",
+        tls: ssl.SSLContext | None = None,
+        login: Login | None = None,
+        anonymous: bool = False,
+    ) -> None:
+        """Give `scheme` if it is known, and it is not probed for.
+
+        `login` replaces what `docker login` stored. With `anonymous`, neither is sent.
+        """
+        if isinstance(options, RegistryAccess):
+            scheme, tls, login, anonymous = (
+                options.scheme,
+                options.tls,
+                options.login,
+                options.anonymous,
+            )
+            options = RegistryOptions(
+                options.plain_http, options.insecure, login_remedy=options.login_remedy
+            )
         self.host, self.stop = host, stop or Stop()
         self._address = "registry-1.docker.io" if host == DOCKER_HUB else host
         name = host if host.endswith("]") else host.rsplit(":", 1)[0]
-        local = _is_loopback(name)
-        self._scheme = access.scheme or ("" if local or access.plain_http else "https")
+        local = is_loopback(name)
+        self._scheme = scheme or ("" if local or options.plain_http else "https")
         self._guard = threading.Lock()
-        trust = access.tls or (_trust_anyone() if access.insecure else private_trust(host))
-        self._client = http.client(verify=trust, direct=name if local else "")
-        login = None if access.anonymous else access.login
+        tls = tls or (_trust_anyone() if options.insecure_skip_tls_verify else private_trust(host))
+        self._client = http.client(verify=tls, direct=name if local else "")
+        login = None if anonymous else login
         self._auth = Authoriser(
             self._client,
-            (lambda: login) if login or access.anonymous else partial(stored_login, host),
-            access.login_remedy or f"Check the name, and log in with `docker login {host}`.",
+            (lambda: login) if login or anonymous else partial(stored_login, host),
+            options.login_remedy or f"Check the name, and log in with `docker login {host}`.",
         )
 
     def close(self) -> None:
@@ -137,13 +162,6 @@ class RegistryConnection:
                 raise  # that is how a TLS server answers plain text
             return "http"
         return "https"
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name.strip("[]")).is_loopback
-    except ValueError:
-        return name == "localhost" or name.endswith(".localhost")
 
 
 def _trust_anyone() -> ssl.SSLContext:

@@ -14,6 +14,7 @@ from typing import Any
 from dunnage import limits
 from dunnage.archive.content_store import ContentStore
 from dunnage.errors import DunnageError
+from dunnage.frozen import Frozen
 
 OCI_INDEX = "application/vnd.oci.image.index.v1+json"
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -50,6 +51,13 @@ class Descriptor:
 
     def as_json(self) -> dict[str, Any]:
         return {"mediaType": self.media_type, "digest": self.digest, "size": self.size}
+
+
+class PackedImages(Frozen):
+    """The images of one component, as the package manifest lists them."""
+
+    images: dict[str, Descriptor]
+    """By full name."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from dunnage.archive.tarball import unpack_folder
 from dunnage.definition.built_definition import built_data
 from dunnage.definition.document import dump_yaml
 from dunnage.errors import DunnageError
+from dunnage.oci.options import RegistryOptions
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.packages import open_stored
@@ -21,16 +22,14 @@ _DEFINITION = ".skeleton.yaml"
 
 
 def fetch_skeleton(
-    url: str, component: str, beside: Path, *, fetcher: Fetcher, plain_http: bool, insecure: bool
+    url: str, component: str, beside: Path, fetcher: Fetcher, registry: RegistryOptions
 ) -> Path:
     """Returns its definition, which lies among the component's files.
 
     They go beside the importer, and not in the cache: their paths enter the built definition,
     which has to be the same on every machine.
     """
-    with open_stored(
-        url, fetcher=fetcher, architecture=SKELETON, plain_http=plain_http, insecure=insecure
-    ) as skeleton:
+    with open_stored(url, fetcher=fetcher, architecture=SKELETON, registry=registry) as skeleton:
         data = built_data(skeleton.definition)
         if data["build"].get("architecture") != SKELETON:
             raise DunnageError(

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 import os
-import tempfile
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from dunnage import disk, host
+from dunnage import host
 from dunnage.archive.assemble import Assembly, assemble
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.differential import leave_out
@@ -25,7 +25,7 @@ from dunnage.definition.dependencies import find_links
 from dunnage.definition.document import dump_yaml
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.events import Warned, ignore
+from dunnage.events import Warned
 from dunnage.packager.input_mistakes import with_mistakes
 from dunnage.packager.lint import (
     after_preparation,
@@ -34,21 +34,22 @@ from dunnage.packager.lint import (
     problems_in,
     uses_extensions,
 )
-from dunnage.packager.locate import stored_base
+from dunnage.packager.locate import open_base
 from dunnage.packager.nested import outputs_of
 from dunnage.packager.options import (
     BuildOptions,
     Password,
     StrPath,
     explaining_os_errors,
-    tmpdir_of,
 )
 from dunnage.packager.pack import Packer
 from dunnage.packager.sbom_create import with_sbom
 from dunnage.packager.sbom_read import write_sbom
+from dunnage.packager.settings import (
+    BuildSettings,
+)
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.registry import block_models, referring_keys
-from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import LOCK_FILE, LockFile
 
 
@@ -76,19 +77,19 @@ def create(
         raise DunnageError("--skip-sbom and --sbom-out contradict each other", remedy="Choose one.")
     sign = _signer(signing_key, password)  # a wrong password must not cost a whole build
     part_size = part_size_of(max_package_size)
-    emit = options.get("on_event", ignore)
-    when = build_time()
-    definition, lock = load_locked(Path(path), options, locked=locked, upgrade=upgrade)
+    settings = BuildSettings.of(options)
+    emit, when = settings.emit, build_time()
+    definition, lock = load_locked(Path(path), settings, locked=locked, upgrade=upgrade)
     lock_file = definition.folder / LOCK_FILE
     frames = host.cache_folder() / "frames"
     # A differential package may leave out what would have been compressed ahead.
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
-    with stored_base(differential, options) if differential else nullcontext() as old:
-        assembly = build(definition, lock, when, options, frames=ahead, shipped=True)
+    with open_base(differential, settings) if differential else nullcontext() as old:
+        assembly = build(definition, lock, when, settings, frames=ahead, shipped=True)
         if not skip_sbom:
-            assembly = with_sbom(assembly, when, options)
+            assembly = with_sbom(assembly, when, settings)
         if sbom_output:
-            write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, options)
+            write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, settings)
         if old:
             assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
             _spare_base(Path(output, assembly.file_name), Path(differential or ""))
@@ -109,19 +110,19 @@ def create(
 
 
 def load_locked(
-    path: Path, options: BuildOptions, *, locked: bool = False, upgrade: bool = False
+    path: Path, settings: BuildSettings, *, locked: bool = False, upgrade: bool = False
 ) -> tuple[Definition, LockFile]:
     """Read a definition and its lock file, and hold its `oci://` imports to that."""
     imports = LockFile()
-    definition = load(path, options, imports)
+    definition = load(path, settings, imports)
     file = definition.folder / LOCK_FILE
     lock = LockFile.afresh(file) if upgrade else LockFile.read(file)
     package = definition.package
     architecture = package.metadata.architecture or host.architecture()
     lock.variant = f"{package.build.flavor} {architecture}".strip()
     # Zarf has no lock file, and packs whatever an address leads to today.
-    if options.get("zarf_spelling") and not (locked or uses_extensions(definition)):
-        lock.warn_instead = options.get("on_event", ignore)
+    if settings.zarf_spelling and not (locked or uses_extensions(definition)):
+        lock.warn_instead = settings.emit
     for pin in imports.added:
         lock.enforce(pin)
     return definition, lock
@@ -131,42 +132,35 @@ def build(
     definition: Definition,
     lock: LockFile,
     when: datetime,
-    options: BuildOptions,
+    settings: BuildSettings,
     within: tuple[Path, ...] = (),
     frames: FrameCache | None = None,
     *,
     shipped: bool = False,
 ) -> Assembly:
     """`within` are the folders of the packages that this one is being nested in."""
-    emit = options.get("on_event", ignore)
     if definition.folder in within:
         raise DunnageError(f"the package in {definition.folder} is nested in itself")
     extended = uses_extensions(definition)
-    as_zarf = options.get("zarf_spelling", False) and not extended
+    as_zarf = settings.zarf_spelling and not extended
     problems = problems_in(definition, building=True)
     problems = with_mistakes(problems, definition, as_zarf=as_zarf, shipped=shipped)
     raise_errors(problems)
     for warning in problems:
-        emit(Warned(problem=warning))
+        settings.emit(Warned(problem=warning))
 
     def nest(path: Path) -> Assembly:
-        inner = options.copy()
-        inner["architecture"] = definition.package.metadata.architecture
+        inner = replace(settings, architecture=definition.package.metadata.architecture)
         nested = load(path, inner, imports := LockFile())
         lock.nest(nested.folder / LOCK_FILE)
         for pin in imports.added:
             lock.enforce(pin)
-        return build(nested, lock, when, options, (*within, definition.folder), shipped=shipped)
+        return build(nested, lock, when, settings, (*within, definition.folder), shipped=shipped)
 
     blocks = block_models()
-    scratch = Path(tempfile.mkdtemp(dir=tmpdir_of(options), prefix="dunnage-")).resolve()
-    try:
-        fetcher = Fetcher(
-            cache=host.cache_folder(), scratch=scratch, lock=lock, emit=emit, frames=frames
-        )
-        manifest, entries = Packer(definition, fetcher, options, nest).pack_all(extended=extended)
-    finally:
-        disk.remove_tree(scratch)
+    with settings.scratch() as scratch:
+        fetcher = settings.fetcher(scratch, lock, frames)
+        manifest, entries = Packer(definition, fetcher, settings, nest).pack_all(extended=extended)
     content = fetcher.content
     entries |= _own_entries(definition, content)
     assembled = partial(
@@ -177,7 +171,7 @@ def build(
         extended=extended,
         content=content,
         when=when,
-        registry_overrides=options.get("registry_overrides", {}),
+        registry_overrides=settings.registry.registry_overrides,
     )
     assembly = assembled(entries)
     if definition.package.values.files:  # their types follow those of the packed variables

@@ -14,10 +14,13 @@ from dunnage.definition.models import Component
 from dunnage.definition.resolve import as_text
 from dunnage.definition.variables import VariableValue, constants_of, settle_variables
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.events import ignore
 from dunnage.packager.lint import load
-from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.settings import (
+    BuildSettings,
+    FetchSettings,
+)
 from dunnage.packager.typed_values import packaged_values
 from dunnage.process.stop import Stop
 from dunnage.protocol.kind import Kind
@@ -26,7 +29,6 @@ from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Step, StepPaths
 from dunnage.runners.local import start_run
 from dunnage.sources.builtin_tools import adopt_helper, helper_for_building
-from dunnage.sources.fetcher import Fetcher
 from dunnage.state.records import Context, Desired
 
 
@@ -35,28 +37,30 @@ def find_images(
     path: StrPath = ".", *, kube_version: str | None = None, **options: Unpack[PackageOptions]
 ) -> dict[str, list[str]]:
     """By component, for those that use any. No action is run."""
-    definition = load(Path(path), options)
+    settings = BuildSettings.of(options)
+    definition = load(Path(path), settings)
     found: dict[str, set[str]] = {}
-    scratch = Path(tempfile.mkdtemp(dir=tmpdir_of(options), prefix="dunnage-")).resolve()
-    try:
-        finder = _Finder(definition, scratch, kube_version, options)
+    with settings.scratch() as scratch:
+        finder = _Finder(definition, scratch, kube_version, settings, DeployRequest.of(options))
         for component in definition.package.components:
             for key, block in definition.blocks[component.name].items():
                 if (kind := kind_named(key)).uses_images:
                     images = finder.images_in(component, kind, block)
                     found.setdefault(component.name, set()).update(images)
-    finally:
-        disk.remove_tree(scratch)
     return {name: sorted(images) for name, images in found.items() if images}
 
 
 class _Finder:
     def __init__(
-        self, definition: Definition, scratch: Path, kube: str | None, options: PackageOptions
+        self,
+        definition: Definition,
+        scratch: Path,
+        kube: str | None,
+        settings: FetchSettings,
+        request: DeployRequest,
     ) -> None:
-        self._definition, self._kube_version, self._options = definition, kube, options
-        self._request, emit = DeployRequest.of(options), options.get("on_event", ignore)
-        self._fetcher = Fetcher(cache=host.cache_folder(), scratch=scratch, emit=emit)
+        self._definition, self._kube_version, self._request = definition, kube, request
+        self._fetcher, self._registry = settings.fetcher(scratch), settings.registry
 
     def images_in(self, component: Component, kind: Kind, block: Any) -> set[str]:
         scratch = Path(tempfile.mkdtemp(dir=self._fetcher.scratch))
@@ -68,10 +72,7 @@ class _Finder:
             fetcher=self._fetcher,
             platforms=(host.this_platform(),),
             provider_mirrors=(),
-            fetching=Fetching(
-                self._options.get("plain_http", False),
-                self._options.get("insecure_skip_tls_verify", False),
-            ),
+            fetching=Fetching(self._registry.plain_http, self._registry.insecure_skip_tls_verify),
         )
         try:
             raise_errors(kind.lint(block, context).problems)

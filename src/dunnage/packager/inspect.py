@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,7 +18,10 @@ from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.nested import outputs_of
 from dunnage.packager.open import identify, open_package
-from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.packager.settings import (
+    OpenSettings,
+)
 from dunnage.process.redaction import MASK
 
 
@@ -67,10 +69,11 @@ def inspect(
     source: StrPath, *, verify: bool = False, **options: Unpack[PackageOptions]
 ) -> Inspection:
     """With `verify`, every entry is read and checked against its checksum first."""
-    with open_package(source, options, to_read=True) as package:
+    settings = OpenSettings.of(options)
+    with open_package(source, settings, to_read=True) as package:
         contents, model = package.contents, package.definition.package
         if verify:
-            contents.verify(options.get("on_event", ignore))
+            contents.verify(settings.emit)
         definition = masked(package.definition)
         return Inspection(
             package=identify(package),
@@ -97,7 +100,8 @@ def extract_documentation(
     source: StrPath, output: StrPath, keys: Sequence[str], options: PackageOptions
 ) -> list[Path]:
     """Write the files with these keys, or all, to `NAME-documentation` in `output`."""
-    with open_package(source, options, to_read=True) as package:
+    settings = OpenSettings.of(options)
+    with open_package(source, settings, to_read=True) as package:
         model, contents = package.definition.package, package.contents
         names = file_names(model.documentation)
         if not (names and (digest := contents.checksums.get(DOCUMENTATION_ENTRY))):
@@ -109,8 +113,8 @@ def extract_documentation(
             remedy = suggest(unknown[0], names, noun="keys")
             raise DunnageError(f"the documentation has no key '{unknown[0]}'", remedy=remedy)
         folder = Path(output) / f"{model.metadata.name}-documentation"
-        with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-            content = ContentStore(Path(scratch))
+        with settings.scratch() as scratch:
+            content = ContentStore(scratch)
             package.unpack([digest], content, ignore)
             wanted = [names[key] for key in keys or names]
             return unpack_documentation(content.path(digest), wanted, folder)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,10 +14,12 @@ from dunnage.kit.distributions import required_by
 from dunnage.kit.image import image_layout
 from dunnage.kit.plugins import find_plugin
 from dunnage.kit.tarballs import KitTree, below, gzipped, tar_of
-from dunnage.packager.options import StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import StrPath, explaining_os_errors
+from dunnage.packager.settings import (
+    FetchSettings,
+)
 from dunnage.protocol.plugins import installed_plugins
 from dunnage.sources.downloads import reporting
-from dunnage.sources.fetcher import Fetcher
 from dunnage.version import __version__
 
 _FOLDER = "dunnage-kit"
@@ -37,9 +38,9 @@ def build_kit(
     """Write the kit as the file `output`, or in it if it is a folder, and return its path."""
     check_platform(platform or host.this_platform(), image)
     target = _target(str(output), image)
-    parent = tmpdir_of({"tmpdir": tmpdir})
-    with tempfile.TemporaryDirectory(dir=parent, prefix="dunnage-") as scratch:
-        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch).resolve(), emit=on_event)
+    settings = FetchSettings(on_event, tmpdir)
+    with settings.scratch() as scratch:
+        fetcher = settings.fetcher(scratch)
         kinds = {kind: each.distribution for kind, each in installed_plugins().items()}
         found = [find_plugin(str(each), fetcher.scratch, kinds) for each in plugins]
         given = {str(canonicalize_name(each.name)): each for each in found}

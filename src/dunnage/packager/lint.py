@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from dunnage import host
 from dunnage.archive.assemble import is_extended
 from dunnage.archive.documentation import check_documentation
 from dunnage.definition.checks import check_definition
@@ -16,9 +15,12 @@ from dunnage.definition.imports import FetchSkeleton
 from dunnage.definition.load import load_definition
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import ignore
 from dunnage.packager.input_mistakes import with_mistakes
-from dunnage.packager.options import BuildOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import BuildOptions, StrPath, explaining_os_errors
+from dunnage.packager.settings import (
+    BuildSettings,
+    FetchSettings,
+)
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.pack import LintContext, Linted
 from dunnage.protocol.registry import block_models, kind_named, referring_keys
@@ -29,45 +31,36 @@ from dunnage.sources.walker import Walker
 @explaining_os_errors()
 def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
     """The errors and warnings of a definition. They are returned, not raised."""
+    settings = BuildSettings.of(options)
     try:
-        definition = load(Path(path), options)
+        definition = load(Path(path), settings)
     except DunnageError as error:
         return list(error.problems)
-    as_zarf = options.get("zarf_spelling", False) and not uses_extensions(definition)
+    as_zarf = settings.zarf_spelling and not uses_extensions(definition)
     return with_mistakes(problems_in(definition), definition, as_zarf=as_zarf, shipped=True)
 
 
-def load(path: Path, options: BuildOptions, imports: LockFile | None = None) -> Definition:
+def load(path: Path, settings: BuildSettings, imports: LockFile | None = None) -> Definition:
     """Read a definition. `imports` gets the pins of its `oci://` imports."""
     return load_definition(
         path,
         blocks=block_models(),
-        templates=options.get("templates", {}),
-        flavor=options.get("flavor") or "",
-        architecture=options.get("architecture") or "",
-        ask=options.get("ask_template"),
-        fetch=skeleton_fetcher(options, imports or LockFile()),
+        templates=settings.templates,
+        flavor=settings.flavor,
+        architecture=settings.architecture,
+        ask=settings.ask_template,
+        fetch=skeleton_fetcher(settings, imports or LockFile()),
     )
 
 
-def skeleton_fetcher(options: BuildOptions, lock: LockFile | None = None) -> FetchSkeleton:
+def skeleton_fetcher(settings: FetchSettings, lock: LockFile | None = None) -> FetchSkeleton:
     """Without `lock`, an import is held to the lock file beside its importer."""
 
     def fetch(url: str, component: str, beside: Path) -> Path:
         from dunnage.oci.skeletons import fetch_skeleton
-        from dunnage.sources.fetcher import Fetcher
 
-        emit, pins = options.get("on_event", ignore), lock or LockFile.read(beside / LOCK_FILE)
-        return fetch_skeleton(
-            url,
-            component,
-            beside,
-            fetcher=Fetcher(
-                cache=host.cache_folder(), scratch=tmpdir_of(options), lock=pins, emit=emit
-            ),
-            plain_http=options.get("plain_http", False),
-            insecure=options.get("insecure_skip_tls_verify", False),
-        )
+        fetcher = settings.fetcher(settings.temp_root(), lock or LockFile.read(beside / LOCK_FILE))
+        return fetch_skeleton(url, component, beside, fetcher, settings.registry)
 
     return fetch
 

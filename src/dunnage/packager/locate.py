@@ -8,21 +8,28 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dunnage import host
 from dunnage.archive.differential import completed
 from dunnage.archive.package import Contents
 from dunnage.archive.parts import is_part, part_of
 from dunnage.archive.reader import Archive
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError, suggest
-from dunnage.events import ignore
-from dunnage.packager.options import BuildOptions, PackageOptions, StrPath, tmpdir_of
-from dunnage.sources.fetcher import Fetcher
+from dunnage.packager.options import PackageOptions, StrPath
+from dunnage.packager.settings import (
+    FetchSettings,
+    OpenSettings,
+    parsed,
+)
 from dunnage.sources.http import shown
 from dunnage.sources.packages import open_stored
 
 if TYPE_CHECKING:
     from dunnage.oci.packages import RemotePackage
+
+
+def label_of(source: StrPath) -> str:
+    """Return `source` for use in a message, without any credentials in a URL."""
+    return shown(str(source)) if "://" in str(source) else str(source)
 
 
 def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
@@ -44,27 +51,25 @@ def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
 
 
 @contextmanager
-def stored(
-    source: StrPath, options: BuildOptions, shasum: str | None = None
+def open_built(
+    source: StrPath, settings: FetchSettings, shasum: str | None = None
 ) -> Iterator[Archive | RemotePackage]:
     if path := definition_path(source):
         raise DunnageError(
             f"{path} is not a built package", remedy="Name an archive, or an oci:// reference."
         )
-    emit = options.get("on_event", ignore)
     with open_stored(
         str(source),
-        fetcher=Fetcher(cache=host.cache_folder(), scratch=tmpdir_of(options), emit=emit),
+        fetcher=settings.fetcher(settings.temp_root()),
         shasum=shasum,
-        architecture=options.get("architecture"),
-        plain_http=options.get("plain_http", False),
-        insecure=options.get("insecure_skip_tls_verify", False),
+        architecture=settings.architecture,
+        registry=settings.registry,
     ) as contents:
         yield contents
 
 
-def stored_base(
-    source: StrPath, options: BuildOptions
+def open_base(
+    source: StrPath, settings: FetchSettings
 ) -> AbstractContextManager[Archive | RemotePackage]:
     """A URL needs a checksum, and --shasum is not the base's."""
     if "://" in str(source) and not str(source).startswith("oci://"):
@@ -72,13 +77,13 @@ def stored_base(
             f"a base cannot be at a URL, and {shown(str(source))} is",
             remedy="Save it with `dunnage pull URL --shasum SHA256`, and name the archive.",
         )
-    return stored(source, options)
+    return open_built(source, settings)
 
 
-def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> None:
+def refuse_overwriting_inputs(target: StrPath, source: StrPath, settings: OpenSettings) -> None:
     """Refuse to write over a file that the command was given to read."""
     written = Path(target).resolve()
-    for each in (source, options.get("key"), *options.get("base", ()), *options.get("values", ())):
+    for each in (source, settings.signature.key, *settings.bases, *settings.values_files):
         if each is None:
             continue
         read = Path(each).resolve()
@@ -89,14 +94,23 @@ def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> N
             )
 
 
+def stored(
+    source: StrPath, options: PackageOptions
+) -> AbstractContextManager[Archive | RemotePackage]:
+    return open_built(source, parsed(options))
+
+
+def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> None:
+    refuse_overwriting_inputs(target, source, parsed(options))
+
+
 @contextmanager
-def with_bases(contents: Contents, options: PackageOptions) -> Iterator[Contents]:
+def with_bases(contents: Contents, settings: OpenSettings) -> Iterator[Contents]:
     """If it is differential, with what it leaves out. A base is opened only if it is needed."""
     with ExitStack() as opened:
 
         @cache
         def bases() -> list[Contents]:
-            given = options.get("base", ())
-            return [opened.enter_context(stored_base(each, options)) for each in given]
+            return [opened.enter_context(open_base(each, settings)) for each in settings.bases]
 
         yield completed(contents, bases)

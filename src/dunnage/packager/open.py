@@ -14,67 +14,81 @@ from dunnage.archive.parts import is_part
 from dunnage.cluster.names import record_key
 from dunnage.definition.definition import Definition
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Warned, ignore
-from dunnage.packager.locate import definition_path, with_bases
+from dunnage.events import Warned
+from dunnage.packager.locate import definition_path, label_of, with_bases
 from dunnage.packager.options import PackageOptions, StrPath
-from dunnage.packager.verify_signature import check_folder, verified
+from dunnage.packager.settings import (
+    OpenSettings,
+    parsed,
+)
+from dunnage.packager.verify_signature import check_unsigned_directory, open_verified
 from dunnage.protocol.registry import block_models
-from dunnage.sources.http import shown
 
 _FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 
 
 @contextmanager
 def open_package(
-    source: StrPath, options: PackageOptions, *, to_read: bool = False
+    source: StrPath, settings: OpenSettings | PackageOptions, *, to_read: bool = False
 ) -> Iterator[BuiltPackage]:
     """An archive, or a definition's folder, which is built on the fly."""
-    if path := definition_path(source, options.get("shasum")):
-        verification = check_folder(path, options)
-        package = _build_on_the_fly(path, options)
+    settings = parsed(settings)
+    if path := definition_path(source, settings.shasum):
+        verification = check_unsigned_directory(path, settings.signature)
+        package = _build_on_the_fly(path, settings)
         package.verification = verification
         yield package
         return
     with (
-        verified(source, options, to_read=to_read) as (archive, verification),
-        with_bases(archive, options) as contents,
+        open_verified(source, settings, to_read=to_read) as (archive, verification),
+        with_bases(archive, settings) as contents,
     ):
-        package = package_in(source, contents, options, to_read=to_read)
+        package = package_in(source, contents, settings, to_read=to_read)
         package.verification = verification
         yield package
 
 
 def package_in(
-    source: StrPath, contents: Contents, options: PackageOptions, *, to_read: bool = False
+    source: StrPath,
+    contents: Contents,
+    settings: OpenSettings | PackageOptions,
+    *,
+    to_read: bool = False,
 ) -> BuiltPackage:
     """`contents` are those of the built package `source`."""
-    label = shown(str(source)) if "://" in str(source) else str(source)
-    if any(options.get(key) for key in ("templates", "provider_mirrors", "registry_overrides")):
+    settings = parsed(settings)
+    label = label_of(source)
+    if settings.templates or settings.provider_mirrors or settings.registry.registry_overrides:
         raise DunnageError(
             f"{label} is built already, so it takes no templates, mirrors or registry overrides",
             remedy="Give those to `create`. Variables are given with --set.",
         )
     package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
-    _check_variant(label, package, options)
+    _check_variant(label, package, settings)
     for warning in () if to_read else _warnings(package):
-        options.get("on_event", ignore)(Warned(problem=warning))
+        settings.emit(Warned(problem=warning))
     return package
 
 
 def definition_of(source: StrPath, **options: Unpack[PackageOptions]) -> Definition:
-    """Without building anything."""
+    """Return a package's definition, without building anything."""
+    return _definition_of(source, OpenSettings.of(options))
+
+
+def _definition_of(source: StrPath, settings: OpenSettings) -> Definition:
     if path := definition_path(source):
         from dunnage.packager.lint import load
 
-        return load(path, options)
-    with open_package(source, options, to_read=True) as package:
+        return load(path, settings)
+    with open_package(source, settings, to_read=True) as package:
         return package.definition
 
 
-def package_name(source: StrPath, options: PackageOptions) -> str:
+def package_name(source: StrPath, settings: OpenSettings | PackageOptions) -> str:
+    settings = parsed(settings)
     if path := definition_path(source):
-        check_folder(path, options)
-    return definition_of(source, **options).package.metadata.name
+        check_unsigned_directory(path, settings.signature)
+    return _definition_of(source, settings).package.metadata.name
 
 
 def deployment_name(source: StrPath, options: PackageOptions) -> str:
@@ -82,7 +96,7 @@ def deployment_name(source: StrPath, options: PackageOptions) -> str:
     text = str(source)
     is_file = "://" in text or text.endswith(_FILE_ENDINGS) or is_part(Path(text))
     is_folder = ("/" in text or text == ".") and Path(text).is_dir()
-    name = package_name(source, options) if is_file or is_folder else text
+    name = package_name(source, OpenSettings.of(options)) if is_file or is_folder else text
     suffix = record_key("", options.get("namespace") or "")
     return name.removesuffix(suffix) + suffix
 
@@ -92,10 +106,13 @@ def identify(package: BuiltPackage) -> PackageId:
     return PackageId(name=metadata.name, version=metadata.version, digest=package.digest)
 
 
-def _check_variant(label: str, package: BuiltPackage, options: PackageOptions) -> None:
+def _check_variant(label: str, package: BuiltPackage, settings: OpenSettings) -> None:
     build = package.definition.package.build
-    for key, built in (("flavor", build.flavor), ("architecture", build.architecture)):
-        if (wanted := options.get(key)) and wanted != built:
+    for key, built, wanted in (
+        ("flavor", build.flavor, settings.flavor),
+        ("architecture", build.architecture, settings.architecture),
+    ):
+        if wanted and wanted != built:
             raise DunnageError(
                 f"{label} was built with the {key} '{built}', not '{wanted}'",
                 remedy=f"Give --{key} to `create`, or leave it out here.",
@@ -113,13 +130,13 @@ def _warnings(package: BuiltPackage) -> Iterator[Problem]:
         )
 
 
-def _build_on_the_fly(path: Path, options: PackageOptions) -> BuiltPackage:
+def _build_on_the_fly(path: Path, settings: OpenSettings) -> BuiltPackage:
     from dunnage.packager.create import build, load_locked
 
-    definition, lock = load_locked(path, options)
+    definition, lock = load_locked(path, settings)
     # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
     timeless = datetime.fromtimestamp(0, UTC)
-    assembly = build(definition, lock, timeless, options)
+    assembly = build(definition, lock, timeless, settings)
     return BuiltPackage(
         assembly, blocks=block_models(), written=assembly.locations, built_from=definition.folder
     )

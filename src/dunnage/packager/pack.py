@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from dunnage import disk, host
+from dunnage import capacity, disk, host
 from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried, PackageManifest, Packed, component_entry
 from dunnage.archive.package import Contents
@@ -23,7 +23,9 @@ from dunnage.definition.models import Component, Tool
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
 from dunnage.packager.lint import after_preparation
-from dunnage.packager.options import BuildOptions, parallelism_of
+from dunnage.packager.settings import (
+    BuildSettings,
+)
 from dunnage.protocol.pack import Fetching, PackContext
 from dunnage.protocol.registry import block_models, kind_named, plugin_behind
 from dunnage.sources.builtin_tools import helper_tool
@@ -38,15 +40,15 @@ class Packer:
         self,
         definition: Definition,
         fetcher: Fetcher,
-        options: BuildOptions,
+        settings: BuildSettings,
         nest: Callable[[Path], Contents],
     ) -> None:
         package = definition.package
-        self._definition, self._fetcher, self._options = definition, fetcher, options
+        self._definition, self._fetcher, self._settings = definition, fetcher, settings
         self._nest = nest
         self._platforms = package.platforms or (host.this_platform(),)
         self._mirrors = (
-            *(_mirror_from(Path.cwd(), each) for each in options.get("provider_mirrors", ())),
+            *(_mirror_from(Path.cwd(), each) for each in settings.provider_mirrors),
             *(_mirror_from(definition.folder, each) for each in package.provider_mirrors),
         )
         self._unlinted = after_preparation(definition)
@@ -137,7 +139,8 @@ class Packer:
     @contextmanager
     def _context(self, component: Component) -> Iterator[Callable[[str], PackContext]]:
         """Yields what makes each kind's context. They share the component's folder."""
-        base, options = Path(tempfile.mkdtemp(dir=self._fetcher.scratch)), self._options
+        base = Path(tempfile.mkdtemp(dir=self._fetcher.scratch))
+        registry = self._settings.registry
 
         def context(key: str) -> PackContext:
             return PackContext(
@@ -150,9 +153,9 @@ class Packer:
                 provider_mirrors=self._mirrors,
                 architecture=self._definition.package.metadata.architecture or host.architecture(),
                 fetching=Fetching(
-                    options.get("plain_http", False),
-                    options.get("insecure_skip_tls_verify", False),
-                    options.get("registry_overrides", {}),
+                    registry.plain_http,
+                    registry.insecure_skip_tls_verify,
+                    registry_overrides=registry.registry_overrides,
                 ),
                 tools=self._tools,
                 nest=self._nest,
@@ -169,7 +172,7 @@ class Packer:
     def _together(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         results: list[T] = []
         problems: dict[Problem, Problem] = {}
-        pool = ThreadPoolExecutor(parallelism_of(self._options))
+        pool = ThreadPoolExecutor(self._settings.parallel or capacity.measure().engines)
         try:
             for future in [pool.submit(job) for job in jobs]:
                 try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -20,8 +19,7 @@ from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.definition.built_definition import built_data
 from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
-from dunnage.events import ignore
-from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.oci.publish import push_package
 from dunnage.packager.locate import definition_path
@@ -30,9 +28,15 @@ from dunnage.packager.options import (
     Password,
     StrPath,
     explaining_os_errors,
-    tmpdir_of,
 )
-from dunnage.packager.verify_signature import check_before_signing, check_folder, trusted
+from dunnage.packager.settings import (
+    OpenSettings,
+)
+from dunnage.packager.verify_signature import (
+    check_before_signing,
+    check_unsigned_directory,
+    open_verified,
+)
 from dunnage.sources.http import shown
 
 
@@ -48,23 +52,23 @@ def publish(
 ) -> str:
     """Push a package, or a folder as a skeleton. Returns its reference, with its digest."""
     check_repository(repository)
-    access = RegistryAccess(
-        options.get("plain_http", False), options.get("insecure_skip_tls_verify", False)
-    )
-    with _scratch(options) as scratch, _to_publish(source, scratch, options) as opened:
+    settings = OpenSettings.of(options)
+    with (
+        settings.scratch() as directory,
+        _to_publish(source, scratch := ContentStore(directory), settings) as opened,
+    ):
         contents, unlisted = opened
         if signing_key is not None:
             from dunnage.packager.signing_key import signed_entries
 
-            check_before_signing(contents, source, options)
+            check_before_signing(contents, source, settings.signature)
             unlisted = signed_entries(unlisted, signing_key, password)
         data = built_data(contents.definition)
         tag = tag or _tag_of(data, is_our_differential=BASE_ENTRY in contents.checksums)
         name = _named(repository, f"{data['metadata']['name']}:{tag}")
-        with closing(RegistryConnection(name.host, access)) as connection:
-            emit = options.get("on_event", ignore)
+        with closing(RegistryConnection(name.host, settings.registry)) as connection:
             pinned = push_package(
-                contents, unlisted, name, connection=connection, scratch=scratch, emit=emit
+                contents, unlisted, name, connection=connection, scratch=scratch, emit=settings.emit
             )
     return f"oci://{pinned}"
 
@@ -86,9 +90,10 @@ def pull(
         raise DunnageError(
             "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
         )
-    emit, part_size = options.get("on_event", ignore), part_size_of(max_package_size)
+    settings = OpenSettings.of(options)
+    emit, part_size = settings.emit, part_size_of(max_package_size)
     cache = ContentStore(host.cache_folder() / "content")
-    with trusted(source, options, to_read=True) as contents:
+    with open_verified(source, settings, to_read=True) as (contents, _):
         contents.unpack(contents.checksums, cache, emit)
         blobs = {name: cache.add_bytes(data) for name, data in _provenance(contents).items()}
         for name, digest in contents.checksums.items():
@@ -128,18 +133,18 @@ def _named(repository: str, last: str) -> ImageName:
 
 @contextmanager
 def _to_publish(
-    source: StrPath, scratch: ContentStore, options: PackageOptions
+    source: StrPath, scratch: ContentStore, settings: OpenSettings
 ) -> Iterator[tuple[Contents, dict[str, bytes]]]:
     """The package, and those of its entries that checksums.txt does not cover."""
-    if folder := definition_path(source, options.get("shasum")):
+    if folder := definition_path(source, settings.shasum):
         from dunnage.packager.skeleton import build_skeleton
 
-        check_folder(folder, options)
-        skeleton = build_skeleton(folder, scratch, options)
+        check_unsigned_directory(folder, settings.signature)
+        skeleton = build_skeleton(folder, scratch, settings)
         listing = checksums_text(skeleton.entries)
         yield skeleton, {DEFINITION: skeleton.definition, CHECKSUMS: listing}
         return
-    with trusted(source, options, to_read=True) as contents:
+    with open_verified(source, settings, to_read=True) as (contents, _):
         yield contents, unlisted_entries(contents)
 
 
@@ -164,9 +169,3 @@ def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
     if is_our_differential:  # it must not take the place of a whole package, such as its base
         words = [build.get("differentialPackageVersion"), "differential", *words]
     return "-".join(str(word) for word in words if word)
-
-
-@contextmanager
-def _scratch(options: PackageOptions) -> Iterator[ContentStore]:
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
-        yield ContentStore(Path(folder))

@@ -13,14 +13,18 @@ from dunnage.packager.options import (
     explaining_os_errors,
 )
 from dunnage.packager.sbom_read import DOCUMENT, document_in, opened_sbom, write_sbom
+from dunnage.packager.settings import (
+    OpenSettings,
+)
 
 
 @explaining_os_errors()
 def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
     """The CycloneDX document of an archive."""
+    settings = OpenSettings.of(options)
     with (
-        open_package(source, options, to_read=True) as package,
-        opened_sbom(package, options) as tar,
+        open_package(source, settings, to_read=True) as package,
+        opened_sbom(package, settings) as tar,
     ):
         for member in tar:
             if member.name == DOCUMENT:
@@ -36,5 +40,6 @@ def export_sbom(
     source: StrPath, output: StrPath = ".", **options: Unpack[PackageOptions]
 ) -> list[Path]:
     """Write the SBOM's files, ours or Zarf's, to the folder of the package's name in `output`."""
-    with open_package(source, options, to_read=True) as package:
-        return write_sbom(package, output, options)
+    settings = OpenSettings.of(options)
+    with open_package(source, settings, to_read=True) as package:
+        return write_sbom(package, output, settings)

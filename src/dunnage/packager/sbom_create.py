@@ -5,32 +5,27 @@ from __future__ import annotations
 import io
 import posixpath
 import tarfile
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
-from pathlib import Path
 
-from dunnage import host
 from dunnage.archive import cyclonedx
 from dunnage.archive.assemble import Assembly
 from dunnage.archive.edit_definition import vouching_for
 from dunnage.archive.manifest import MANIFEST_ENTRY, Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.archive.sbom_items import Ingredient, package_url
-from dunnage.events import ignore
 from dunnage.packager.nested import PackageTree
-from dunnage.packager.options import (
-    BuildOptions,
-    tmpdir_of,
-)
 from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY
+from dunnage.packager.settings import (
+    FetchSettings,
+)
 from dunnage.protocol.registry import block_models, kind_named
 from dunnage.protocol.sbom import Inventory
 from dunnage.sources.fetcher import Fetcher
 
 
-def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Assembly:
+def with_sbom(assembly: Assembly, when: datetime, settings: FetchSettings) -> Assembly:
     entries, content = dict(assembly.entries), assembly.content
 
     def set_aside(found: Sequence[cyclonedx.Component]) -> str:
@@ -39,12 +34,9 @@ def with_sbom(assembly: Assembly, when: datetime, options: BuildOptions) -> Asse
         entries[name := f"dunnage/sbom/{blob.digest}.json"] = blob
         return name
 
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-        emit = options.get("on_event", ignore)
-        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch), emit=emit)
-        package, used_by = _describe(
-            PackageTree(BuiltPackage(assembly, blocks=block_models())), fetcher
-        )
+    with settings.scratch() as scratch:
+        tree = PackageTree(BuiltPackage(assembly, blocks=block_models()))
+        package, used_by = _describe(tree, settings.fetcher(scratch))
     # The digest of the definition covers the SBOM, so the SBOM cannot hold it.
     package = package.model_copy(update={"sha256": ""})
     aside = set_aside if MANIFEST_ENTRY in entries else None

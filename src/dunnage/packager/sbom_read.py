@@ -6,7 +6,6 @@ It lies in `sboms.tar`, the one entry for the purpose that Zarf keeps when it pu
 from __future__ import annotations
 
 import posixpath
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,18 +18,19 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
 from dunnage.packager.options import (
-    BuildOptions,
     StrPath,
-    tmpdir_of,
+)
+from dunnage.packager.settings import (
+    FetchSettings,
 )
 
 SBOM_ENTRY = "sboms.tar"
 DOCUMENT = "sbom.cdx.json"
 
 
-def write_sbom(package: BuiltPackage, output: StrPath, options: BuildOptions) -> list[Path]:
+def write_sbom(package: BuiltPackage, output: StrPath, settings: FetchSettings) -> list[Path]:
     folder, written = Path(output) / package.definition.package.metadata.name, []
-    with opened_sbom(package, options) as tar:
+    with opened_sbom(package, settings) as tar:
         for member in tar:
             name = posixpath.basename(member.name)
             if not member.stream or not name.strip(".") or "\\" in name:
@@ -47,15 +47,15 @@ def write_sbom(package: BuiltPackage, output: StrPath, options: BuildOptions) ->
 
 @contextmanager
 def opened_sbom(
-    package: BuiltPackage, options: BuildOptions
+    package: BuiltPackage, settings: FetchSettings
 ) -> Iterator[Iterator[extract.ArchiveMember]]:
     if not (digest := package.contents.checksums.get(SBOM_ENTRY)):
         raise DunnageError(
             f"{package.definition.package.metadata.name} has no SBOM",
             remedy="`create` puts one in the archive, unless --skip-sbom is given.",
         )
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-        content = ContentStore(Path(scratch))
+    with settings.scratch() as scratch:
+        content = ContentStore(scratch)
         package.unpack([digest], content, ignore)
         try:
             with errors.naming(SBOM_ENTRY), (path := content.path(digest)).open("rb") as stream:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
-import tempfile
 from pathlib import Path
 
 from dunnage.errors import DunnageError, suggest
-from dunnage.packager.options import Options, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.packager.settings import (
+    FetchSettings,
+)
 from dunnage.sources.downloads import as_url, download
 from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher
@@ -21,8 +23,8 @@ def sha256_of(place: str, inside: str | None, options: Options) -> str:
     if not inside and "://" not in place:
         with Path(place).open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-        fetcher = Fetcher(cache=Path(scratch) / "cache", scratch=Path(scratch))
+    with FetchSettings.of(options).scratch() as scratch:
+        fetcher = Fetcher(cache=scratch / "cache", scratch=scratch)
         blob = download(as_url(place, Path.cwd()), sha256=None, fetcher=fetcher)
         if not inside:
             return blob.digest

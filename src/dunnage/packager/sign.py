@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 from pathlib import Path
 from typing import Unpack
 
@@ -15,7 +14,6 @@ from dunnage.archive.rewrite import splice
 from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError
-from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.open import identify, open_package
 from dunnage.packager.options import (
@@ -23,10 +21,12 @@ from dunnage.packager.options import (
     Password,
     StrPath,
     explaining_os_errors,
-    tmpdir_of,
+)
+from dunnage.packager.settings import (
+    OpenSettings,
 )
 from dunnage.packager.signing_key import open_key, password_from
-from dunnage.packager.verify_signature import check_before_signing, is_signed, trusted
+from dunnage.packager.verify_signature import check_before_signing, is_signed, open_verified
 from dunnage.state.records import PackageId
 
 
@@ -72,7 +72,8 @@ def sign(
     **options: Unpack[PackageOptions],
 ) -> Path:
     """Sign an archive in place, or into the folder `output`. Return the signed one's path."""
-    path, emit = Path(source), options.get("on_event", ignore)
+    settings = OpenSettings.of(options)
+    path, emit = Path(source), settings.emit
     if "://" in f"{source} {output}" or path.suffix.startswith(".part"):
         raise DunnageError(
             "only a whole archive on disk can be signed",
@@ -80,17 +81,17 @@ def sign(
         )
     if path.exists() and is_definition(path):
         raise DunnageError(f"{path} is no archive", remedy="Use `create --signing-key`.")
-    with trusted(path, options, to_read=True) as contents:
+    with open_verified(path, settings, to_read=True) as (contents, _):
         if is_signed(contents) and not overwrite:
             raise DunnageError(f"{path} is signed already", remedy="--overwrite signs it anew.")
-        check_before_signing(contents, path, options)
+        check_before_signing(contents, path, settings.signature)
         key = open_key(signing_key, password)
         contents.verify(emit)  # a signature must not vouch for a damaged copy
         target = Path(output, path.name) if output else path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         definition, bundle = signatures.signed(contents.definition, key)
         if not splice(path, target, {DEFINITION: definition, BUNDLE: bundle}, emit):
-            _repack(contents, contents.checksums_text, target, definition, bundle, options)
+            _repack(contents, contents.checksums_text, target, definition, bundle, settings)
     return target if output else path
 
 
@@ -98,8 +99,9 @@ def sign(
 def verify(source: StrPath, **options: Unpack[PackageOptions]) -> Verified:
     """Check the signature against `key`, and then every entry."""
     options["verification"] = "always"
-    with open_package(source, options, to_read=True) as package:
-        package.contents.verify(options.get("on_event", ignore))
+    settings = OpenSettings.of(options)
+    with open_package(source, settings, to_read=True) as package:
+        package.contents.verify(settings.emit)
         key = signatures.fingerprint(keys.parse_public(package.verification.key, "the key"))
         return Verified(package=identify(package), key=key, entries=len(package.contents.checksums))
 
@@ -110,11 +112,11 @@ def _repack(
     target: Path,
     definition: bytes,
     bundle: bytes,
-    options: PackageOptions,
+    settings: OpenSettings,
 ) -> None:
-    emit = options.get("on_event", ignore)
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as scratch:
-        content = ContentStore(Path(scratch))
+    emit = settings.emit
+    with settings.scratch() as scratch:
+        content = ContentStore(scratch)
         contents.unpack(contents.checksums, content, emit)
         blobs = {BUNDLE: content.add_bytes(bundle)}
         for name, digest in contents.checksums.items():

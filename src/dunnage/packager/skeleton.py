@@ -26,7 +26,9 @@ from dunnage.definition.names import NAME_PATTERN
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.create import build_time
 from dunnage.packager.lint import load, problems_in, skeleton_fetcher, uses_extensions
-from dunnage.packager.options import BuildOptions
+from dunnage.packager.settings import (
+    BuildSettings,
+)
 from dunnage.packager.skeleton_files import LocalFiles
 from dunnage.protocol.registry import kinds
 from dunnage.sources.walker import located, named_by
@@ -35,11 +37,11 @@ from dunnage.version import __version__
 _NOT_IMPORTED = ("documentation", "build")
 
 
-def build_skeleton(path: Path, content: ContentStore, options: BuildOptions) -> Assembly:
+def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -> Assembly:
     """Each component's tar keeps the layout of the source, so relative paths in it still hold."""
-    flavor, architecture = options.get("flavor") or "", options.get("architecture") or ""
-    tree = compose_definition(path, flavor, architecture, skeleton_fetcher(options))
-    needs_dunnage = _checked(path, tree, options)
+    flavor, architecture = settings.flavor, settings.architecture
+    tree = compose_definition(path, flavor, architecture, skeleton_fetcher(settings))
+    needs_dunnage = _checked(path, tree, settings)
     folder = Path(tree.location.file).parent.resolve()
     components = {each.text("name"): each for each in tree.items("components")}
     for name, component in components.items():
@@ -75,7 +77,7 @@ def build_skeleton(path: Path, content: ContentStore, options: BuildOptions) -> 
     return Assembly(file_name_of(data), dump_yaml(data).encode(), entries, content)
 
 
-def _checked(path: Path, tree: LocatedTree, options: BuildOptions) -> bool:
+def _checked(path: Path, tree: LocatedTree, settings: BuildSettings) -> bool:
     """Refuse what could not be imported. Returns whether it uses more than Zarf knows."""
     for key, pattern in (("values", "values"), ("imageArchives", "components.*.imageArchives")):
         for found in (each for each in tree.find(pattern) if each.value):
@@ -85,7 +87,7 @@ def _checked(path: Path, tree: LocatedTree, options: BuildOptions) -> bool:
                 location=found.location,
             )
     if not _has_templates(tree):
-        definition = load(path, options)
+        definition = load(path, settings)
         raise_errors(problems_in(definition))
         return uses_extensions(definition)
     # Templates are the importer's to fill, so only then can the rest be checked.

@@ -6,47 +6,46 @@ Whether it may replace what a deployment has is decided later, in `deployment_ke
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import Contents, Verification
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Note, Warned, ignore
-from dunnage.packager.locate import stored
+from dunnage.events import Note, Warned
+from dunnage.packager.locate import label_of, open_built
 from dunnage.packager.options import PackageOptions, StrPath
-from dunnage.sources.http import shown as shown_url
+from dunnage.packager.settings import (
+    OpenSettings,
+    SignaturePolicy,
+    parsed,
+)
 
 if TYPE_CHECKING:
     from dunnage.oci.packages import RemotePackage
 
-_MODES = ("never", "if-possible", "always")
 
-
-@contextmanager
-def trusted(
-    source: StrPath, options: PackageOptions, *, to_read: bool = False
-) -> Iterator[Archive | RemotePackage]:
-    """Open a built package and check its signature. `to_read` keeps quiet if all is well."""
-    with verified(source, options, to_read=to_read) as (contents, _):
-        yield contents
-
-
-@contextmanager
 def verified(
-    source: StrPath, options: PackageOptions, *, to_read: bool = False
+    source: StrPath, options: PackageOptions
+) -> AbstractContextManager[tuple[Archive | RemotePackage, Verification]]:
+    return open_verified(source, parsed(options))  # type: ignore[no-any-return,unused-ignore]
+
+
+@contextmanager
+def open_verified(
+    source: StrPath, settings: OpenSettings, *, to_read: bool = False
 ) -> Iterator[tuple[Archive | RemotePackage, Verification]]:
-    """Like `trusted`, and also give the result of the check."""
-    with stored(source, options, options.get("shasum")) as contents:
-        yield contents, _check(contents, source, options, to_read=to_read)
+    """Open a built package and check its signature. With `to_read`, a match is not reported."""
+    with open_built(source, settings, settings.shasum) as contents:
+        yield contents, _check(contents, source, settings, to_read=to_read)
 
 
 def _check(
-    contents: Contents, source: StrPath, options: PackageOptions, *, to_read: bool
+    contents: Contents, source: StrPath, settings: OpenSettings, *, to_read: bool
 ) -> Verification:
-    shown, key = _shown(source), options.get("key")
-    mode, emit = _mode(options), options.get("on_event", ignore)
+    shown, emit = label_of(source), settings.emit
+    key, mode = settings.signature.key, settings.signature.mode
     if mode == "never":
         if key is not None:
             summary = f"the signature of {shown} was not checked, because --verify is never"
@@ -68,35 +67,24 @@ def _check(
     return Verification(shown)
 
 
-def check_folder(source: StrPath, options: PackageOptions) -> Verification:
+def check_unsigned_directory(source: StrPath, policy: SignaturePolicy) -> Verification:
     """Refuse a folder where a signature is demanded, before anything in it runs."""
-    mode = _mode(options)
-    if mode == "always" or (mode != "never" and options.get("key") is not None):
+    if policy.mode == "always" or (policy.mode != "never" and policy.key is not None):
         raise DunnageError(
             f"{source} is a definition, so it has no signature to check",
             detail="--key, --verify or a config file's package.verify demands a signature.",
             remedy="Name a signed archive, or go on without a signature with --verify never.",
         )
-    return Verification(str(source), skipped=mode == "never")
+    return Verification(str(source), skipped=policy.mode == "never")
 
 
-def check_before_signing(contents: Contents, source: StrPath, options: PackageOptions) -> None:
+def check_before_signing(contents: Contents, source: StrPath, policy: SignaturePolicy) -> None:
     """Refuse to replace a signature that shows the package to have been altered."""
     from dunnage.archive.signatures import check_unaltered
 
-    if _mode(options) != "never":
-        check_unaltered(contents, _shown(source))
+    if policy.mode != "never":
+        check_unaltered(contents, label_of(source))
 
 
 def is_signed(contents: Contents) -> bool:
     return any(contents.provenance(name) is not None for name in SIGNATURES)
-
-
-def _shown(source: StrPath) -> str:
-    return shown_url(str(source)) if "://" in str(source) else str(source)
-
-
-def _mode(options: PackageOptions) -> str:
-    if (mode := options.get("verification") or "if-possible") not in _MODES:
-        raise DunnageError(f"'{mode}' is no way to verify", remedy=f"Use {', '.join(_MODES)}.")
-    return mode

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from dunnage.disk import is_file, real
 from dunnage.sources.credential_files import PLAN, STATE, STATE_OR_PLAN, secret_in, state_by_name
 from dunnage.sources.git_ignored import GitIgnored
 from dunnage.sources.lock import LOCK_FILE
-from dunnage.sources.paths import is_file, real
 from dunnage.sources.walker import Walker
 
 GIT_IGNORED = "git ignores it"

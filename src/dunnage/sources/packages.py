@@ -13,6 +13,7 @@ from dunnage import host
 from dunnage.archive.parts import Parts, is_part
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
+from dunnage.oci.options import RegistryOptions
 from dunnage.sources.downloads import download
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
@@ -30,14 +31,16 @@ def open_stored(
     architecture: str | None = None,
     plain_http: bool = False,
     insecure: bool = False,
+    registry: RegistryOptions | None = None,
 ) -> Iterator[Archive | RemotePackage]:
     shasum = None if shasum is None else _as_digest(shasum)
     if source.startswith("oci://"):
-        from dunnage.oci.connection import RegistryAccess, RegistryConnection
+        from dunnage.oci.connection import RegistryConnection
         from dunnage.oci.packages import RemotePackage, package_reference
 
-        name, access = package_reference(source, shasum), RegistryAccess(plain_http, insecure)
-        with closing(RegistryConnection(name.host, access, fetcher.stop)) as connection:
+        name = package_reference(source, shasum)
+        registry = registry or RegistryOptions(plain_http, insecure)
+        with closing(RegistryConnection(name.host, registry, fetcher.stop)) as connection:
             wanted = architecture or host.architecture()
             yield RemotePackage(name, wanted, connection, fetcher.content)
         return
