@@ -21,6 +21,7 @@ from dunnage.hcl.yamldecode import yamldecode
 from dunnage.kinds.terraform.guard.configuration import read_yaml
 from dunnage.kinds.terragrunt.config.units import read_tree
 from dunnage.packager.lint import load, packaged_values
+from dunnage.packager.settings import BuildSettings
 from dunnage.sources.ignore_file import Exclusions
 from dunnage.sources.lock import LockFile, Pin
 from tests.bed.cli import package, write
@@ -46,7 +47,7 @@ users:
 
 def beside(file, *components, **top):
     write(file.parent, {"dunnage.yaml": package(*components or [{"name": "a"}], **top)})
-    return load(file.parent, {})
+    return load(file.parent, BuildSettings())
 
 
 def zarf_config(file):
@@ -93,7 +94,7 @@ def ignored(file):
 FILES = {
     "zarf.yaml": (
         f"{HEAD}  description: |\n    café\n    two\ncomponents:\n- name: a\n",
-        lambda file: load(file, {}).package.metadata.description,
+        lambda file: load(file, BuildSettings()).package.metadata.description,
         "café\ntwo\n",
     ),
     "common/zarf.yaml": (
@@ -235,7 +236,7 @@ def test_the_config_keeps_a_version_and_says_so(name, text, tmp_path):
 
 def test_a_switch_may_be_spelt_no_and_an_empty_key_is_absent(tmp_path):
     text = f"{HEAD}  version: 1.10\nvariables:\ncomponents:\n- name: a\n  required: no\n  files:\n"
-    found = load(write(tmp_path, {"zarf.yaml": text}), {}).package
+    found = load(write(tmp_path, {"zarf.yaml": text}), BuildSettings()).package
     assert (found.metadata.version, found.components[0].required) == ("1.10", False)
 
 

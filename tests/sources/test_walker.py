@@ -14,6 +14,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
+from dunnage.packager.settings import BuildSettings
 from dunnage.packager.skeleton import build_skeleton
 from dunnage.sources.credential_files import secret_in
 from tests.bed.cli import package, write
@@ -200,7 +201,7 @@ def test_a_local_chart_and_its_dependencies(tmp_path, programs, monkeypatch):
 def test_a_skeleton_holds_what_create_would_pack(tmp_path):
     def skeleton():
         content = ContentStore(tmp_path / f"store-{len(list(tmp_path.iterdir()))}")
-        entries = build_skeleton(folder, content, {}).entries
+        entries = build_skeleton(folder, content, BuildSettings()).entries
         return files_in(content.path(entries["components/app.tar"].digest).read_bytes())
 
     files = {"root/main.tf": "", "root/tls": KEY, "root/a.tfvars": "", "root/terraform.tfvars": ""}
