@@ -110,7 +110,7 @@ def test_every_command_and_flag_has_help():
             assert flag.is_flag or flag.metavar or flag.type.name == "choice", (name, flag.opts)
         if isinstance(command, click.Group):
             context = click.Context(command, terminal_width=78)
-            assert "...\n" not in command.get_help(context).partition("Commands:")[2] + "\n", name
+            assert "...\n" not in command.get_help(context).partition("Options:")[2] + "\n", name
 
 
 def test_the_reference_has_the_python_api():

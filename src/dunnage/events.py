@@ -40,6 +40,8 @@ class StepStarted(Frozen):
     verb: str
     total: int = 0
     """How many resources the step is expected to change."""
+    empty: bool = False
+    """The step has nothing to do but keep its record, so progress leaves it out."""
 
 
 class StepFinished(Frozen):

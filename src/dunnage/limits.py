@@ -122,10 +122,7 @@ def load_json(text: str | bytes, name: str, deepest: int = MAX_GENERATED_DEPTH) 
 
 
 class YamlMeter:
-    """Is shown a parser's events, and works out what aliases would expand to without doing it.
-
-    PyYAML and ruamel.yaml name their events alike.
-    """
+    """Counts a YAML parser's events, with what aliases expand to, and raises past a limit."""
 
     def __init__(self, name: str, *, manifests: bool = False) -> None:
         self._name = name
@@ -180,23 +177,6 @@ class YamlMeter:
 
     def _over(self, what: str, event: Any) -> OverLimit:
         return over_limit(self._name, what, event.start_mark.line + 1)
-
-
-def metered_yaml(name: str) -> Any:
-    """A ruamel.yaml reader that stops at the first event that is past a limit."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.parser import Parser
-
-    meter = YamlMeter(name)
-
-    class Metered(Parser):
-        def get_event(self) -> Any:
-            meter.see(event := super().get_event())
-            return event
-
-    reader = YAML(typ="safe", pure=True)
-    reader.Parser = Metered
-    return reader
 
 
 def check_manifests(text: str, name: str) -> None:

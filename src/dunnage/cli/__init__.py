@@ -11,7 +11,7 @@ import click
 
 from dunnage.cli.commands.completion import VARIABLE
 from dunnage.cli.groups import CommandsOf, Group
-from dunnage.cli.startup import start_quickly, use_utf8
+from dunnage.cli.startup import delay_garbage_collection, use_utf8
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
 from dunnage.system import native
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """With no `arguments`, the process is dunnage's own."""
     if arguments is None:
         use_utf8()
-        start_quickly()
+        delay_garbage_collection()
     if os.environ.get(VARIABLE):
         from dunnage.cli.completion import answer
 

@@ -134,7 +134,7 @@ def _parse(text: str, file: Path) -> tuple[dict[str, Any], set[KeyPath]]:
             remedy="Write lines such as 'log_level: info'.",
             location=Location(str(file)),
         )
-    return document.data or {}, {path for path, kind in document.ambiguous if kind == "a number"}
+    return document.data or {}, set(document.numbers_as_text)
 
 
 def _decimal(text: str) -> float | _Digits:

@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from dunnage.cli import flag_parsers
+from dunnage.cli import flag_parsers, help_sections
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 
 GLOBAL_FLAGS = "dunnage.global_flags"
@@ -29,6 +29,20 @@ _CHOICES = {
     "--log-format": ("console", "dev", "legacy"),
 }
 _LEADING = "dunnage.leading_flags"
+# What a user of Terraform or Helm types from habit.
+_OTHER_TOOLS_COMMANDS = {
+    **dict.fromkeys(("apply", "install", "upgrade"), "Use `dunnage deploy PKG`."),
+    **dict.fromkeys(("destroy", "uninstall", "delete"), "Use `dunnage remove NAME`."),
+    "validate": "Use `dunnage lint`.",
+    "force-unlock": "Use `dunnage state unlock NAME`.",
+}
+_OTHER_TOOLS_FLAGS = {
+    "auto-approve": "Use --confirm.",
+    "var": "Use --set KEY=VALUE.",
+    "var-file": "List the file under `varFiles` in the definition, or use --values.",
+    "reuse-values": "Use --reuse-inputs.",
+    "reset-values": "Use --reset-inputs.",
+}
 
 
 class CommandsOf(Mapping[str, click.Command]):
@@ -63,6 +77,12 @@ class Group(click.Group):
         super().__init__(*arguments, **keys)
         self.aliases = aliases or {}
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if ctx.parent:
+            super().format_commands(ctx, formatter)
+        else:
+            help_sections.write_commands(self.commands, formatter)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
@@ -79,6 +99,8 @@ class Group(click.Group):
         spelled = " ".join([*ctx.command_path.split()[1:], name])
         if name not in self.commands and spelled in UNSUPPORTED:
             raise refusal(spelled)
+        if name not in self.commands and name in _OTHER_TOOLS_COMMANDS:
+            raise click.UsageError(f"No such command {name!r}. {_OTHER_TOOLS_COMMANDS[name]}", ctx)
         found, command, rest = super().resolve_command(ctx, [name, *args[1:]])
         if command and not isinstance(command, click.Group):
             rest = _for_command(ctx, command, [*ctx.meta.pop(_LEADING, ()), *rest])
@@ -107,6 +129,8 @@ def _for_command(ctx: click.Context, command: click.Command, args: list[str]) ->
     while args and args[0] != "--":
         name, equals, text = args[0].partition("=")
         option, length = options.get(name), 1
+        if option is None and (hint := _OTHER_TOOLS_FLAGS.get(name.lstrip("-"))) and name[0] == "-":
+            raise click.UsageError(f"No such option {name!r}. {hint}", ctx)
         if option is None and _global_length(args):
             length = _global_length(args)
             if length > len(args):

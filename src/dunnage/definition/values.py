@@ -37,7 +37,7 @@ def read_values_file(file: Path, shown_as: str | None = None) -> Document:
     name = shown_as or str(file)
     values, locations = dict[str, Any](), dict[KeyPath, Location]()
     for each in parse_values(disk.read_text(file, shown_as=name, most=limits.MAX_SOURCE), name):
-        values = merge_values(values, values_in(Document(name, each.data, {})))
+        values = merge_values(values, values_in(each))
         locations |= each.locations
     return Document(name, values, locations)
 

@@ -18,6 +18,7 @@ from dunnage.cli.flag_types import (
     together,
 )
 from dunnage.cli.groups import Group
+from dunnage.cli.help_sections import CommandWithSections
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -57,7 +58,7 @@ removing = together(
 )
 
 
-@click.command()
+@click.command(cls=CommandWithSections)
 @click.argument("source", metavar="PKG")
 @click.option("--out", metavar="FILE", help="Save the plan, for `deploy --plan`.")
 @switch("--destroy", help="Show what `remove` would do.")
@@ -107,7 +108,7 @@ def plan(
     return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
 
 
-@click.command()
+@click.command(cls=CommandWithSections)
 @click.argument("source", metavar="PKG")
 @flags.confirm
 @flags.deploy_inputs

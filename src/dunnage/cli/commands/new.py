@@ -9,6 +9,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal, on_terminal_for
+from dunnage.cli.help_sections import CommandWithSections
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -28,7 +29,7 @@ def new(terminal: Terminal, folder: str, **options: Any) -> None:
     terminal.result(started, lambda: started_lines(started))
 
 
-@click.command()
+@click.command(cls=CommandWithSections)
 @click.argument("source", metavar="PKG")
 @flags.deploy_inputs
 @flags.as_json

@@ -18,6 +18,7 @@ from dunnage.cli.flag_types import (
     zarf_pairs,
 )
 from dunnage.cli.groups import Group
+from dunnage.cli.help_sections import CommandWithSections
 from dunnage.cli.variable_flags import secret_variables
 from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
@@ -62,7 +63,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
     package_commands.run_create(terminal, folder, zarf_spelling=True, **options)
 
 
-@package.command()
+@package.command(cls=CommandWithSections)
 @_source
 @flags.confirm
 @zarf_pairs("--set", "--set-variables", "variables", help="Set variables. A=1,B=2 sets two.")
@@ -178,7 +179,7 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
     return package_commands.run_lint(terminal, folder, zarf_spelling=True, **options)
 
 
-@dev.command("deploy")
+@dev.command("deploy", cls=CommandWithSections)
 @click.argument("source", metavar="[DIR]", default=".")
 @flags.confirm
 @zarf_pairs("--create-set", "templates", help="Fill package templates.")
