@@ -30,27 +30,27 @@ if TYPE_CHECKING:
     from dunnage.packager.sbom import export_sbom, sbom
     from dunnage.packager.sign import Verified, generate_key, sign, verify
     from dunnage.state.drift import DriftCheck
-    from dunnage.verbs.deploy import deploy, plan
+    from dunnage.verbs.clean import clean
+    from dunnage.verbs.deploy import deploy
     from dunnage.verbs.drift import drift
     from dunnage.verbs.drift_fix import Fix, fix
-    from dunnage.verbs.exec import execute, import_state
+    from dunnage.verbs.exec import execute
     from dunnage.verbs.explain.explain import Explanation, explain
+    from dunnage.verbs.history import history
     from dunnage.verbs.init import init
     from dunnage.verbs.kubeconfig import kubeconfig
     from dunnage.verbs.list import deployments
+    from dunnage.verbs.output import output
+    from dunnage.verbs.plan import plan
     from dunnage.verbs.remove import remove
-    from dunnage.verbs.rollback import clean, rollback
+    from dunnage.verbs.rollback import rollback
     from dunnage.verbs.state.backup import Backup, backup_state
     from dunnage.verbs.state.forget import forget_state
+    from dunnage.verbs.state.import_state import import_state
     from dunnage.verbs.state.move import Moved, move_state
     from dunnage.verbs.state.restore import Restored, restore_state
     from dunnage.verbs.state.unlock import unlock_state
-    from dunnage.verbs.status import (
-        DeploymentStatus,
-        history,
-        output,
-        status,
-    )
+    from dunnage.verbs.status import DeploymentStatus, status
 
 __all__ = [
     "Backup",
@@ -137,22 +137,27 @@ _HOMES = {
     "packager.sbom": ("export_sbom", "sbom"),
     "packager.sign": ("Verified", "generate_key", "sign", "verify"),
     "state.drift": ("DriftCheck",),
-    "verbs.deploy": ("deploy", "plan"),
+    "verbs.clean": ("clean",),
+    "verbs.deploy": ("deploy",),
     "verbs.drift": ("drift",),
     "verbs.drift_fix": ("Fix", "fix"),
-    "verbs.exec": ("execute", "import_state"),
+    "verbs.exec": ("execute",),
     "verbs.explain.explain": ("Explanation", "explain"),
+    "verbs.history": ("history",),
     "verbs.init": ("init",),
     "verbs.kubeconfig": ("kubeconfig",),
     "verbs.list": ("deployments",),
+    "verbs.output": ("output",),
+    "verbs.plan": ("plan",),
     "verbs.remove": ("remove",),
-    "verbs.rollback": ("clean", "rollback"),
+    "verbs.rollback": ("rollback",),
     "verbs.state.backup": ("Backup", "backup_state"),
     "verbs.state.forget": ("forget_state",),
+    "verbs.state.import_state": ("import_state",),
     "verbs.state.move": ("Moved", "move_state"),
     "verbs.state.restore": ("Restored", "restore_state"),
     "verbs.state.unlock": ("unlock_state",),
-    "verbs.status": ("DeploymentStatus", "history", "output", "status"),
+    "verbs.status": ("DeploymentStatus", "status"),
 }
 
 

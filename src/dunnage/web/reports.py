@@ -10,12 +10,12 @@ from functools import cached_property
 from dunnage.errors import DunnageError, Problem
 from dunnage.packager.options import Options
 from dunnage.state.drift import DriftCheck, Health
+from dunnage.verbs.history import history
 from dunnage.verbs.status import (
     DeploymentStatus,
     DriftSummary,
     HistoryEntry,
     NodeStatus,
-    history,
     status,
 )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
     from dunnage.cluster.client import Cluster
     from dunnage.errors import DunnageError
-    from dunnage.packager.options import Options
 
 
 @click.command()
@@ -64,7 +63,6 @@ def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
     pod that --name names. `connect list` shows the named connections.
     """
     from dunnage.cluster import connect as access
-    from dunnage.deployment.clusters.select import named_cluster
 
     name, port = options["name"], options["remote_port"]
     if name and target not in (None, "resource"):
@@ -72,7 +70,7 @@ def connect(terminal: Terminal, target: str | None, **options: Any) -> None:
     by_hand = target == "resource" or (target is None and (name or port))
     if by_hand and not (name and port):
         raise click.UsageError("--name and --remote-port go together.")
-    cluster = access.connect(named_cluster(cast("Options", options)))
+    cluster = access.connect(access.locate([str(options["kubeconfig"] or "")], options["context"]))
     if name:
         where = {"service" if options["sort"] == "svc" else "pod": name, "port": port}
         _hold_open(terminal, cluster, options["namespace"] or "zarf", where, "", options)

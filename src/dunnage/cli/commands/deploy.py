@@ -239,7 +239,7 @@ def choose(terminal: Terminal, name: str, **options: Any) -> None:
     It is needed where the cluster's copy and the one outside it disagree.
     """
     from dunnage.cli.views.text import line
-    from dunnage.deployment.stores.pivot import choose_copy
+    from dunnage.verbs.state.choose import choose_copy
 
     choose_copy(name, on_event=terminal.on_event, **options)
     terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
