@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,11 +15,12 @@ from dunnage.archive.package import Contents
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
-from dunnage.errors import DunnageError, Problem
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.protocol.capabilities import Discovers, ExtendsZarf, FindsImages, SharesEntries
+from dunnage.protocol.capabilities import Nested as Nested
 
 if TYPE_CHECKING:
     from dunnage.protocol.discover import Discovered
-    from dunnage.protocol.explain import Explained
     from dunnage.protocol.pack import LintContext, Linted, PackContext
     from dunnage.protocol.sbom import Inventory
     from dunnage.protocol.steps import (
@@ -99,6 +100,10 @@ class Part:
     """It gets a `failed-…` step when any node of its component fails."""
     anchored: bool = False
     """It is recorded as soon as its component begins, so that removal always reaches it."""
+    input_types: Mapping[str, str] = field(default_factory=dict)
+    """The type constraint that its own code declares for each input, such as `map(string)`."""
+    tokens: Mapping[str, Location] = field(default_factory=dict)
+    """The Zarf tokens that `create` found in its code, by names such as `ZARF_VAR_REGION`."""
 
 
 @dataclass(frozen=True)
@@ -108,15 +113,6 @@ class ExpandContext:
     """Empty in a package that uses no extension, so Zarf's own kinds go by `contents`."""
     contents: Contents
     connected: bool = False
-
-
-@dataclass(frozen=True)
-class Nested:
-    contents: Contents
-    components: tuple[str, ...] = ()
-    """Selects as `--components` does."""
-    values: Any = None
-    """Merged into its values. It may hold references."""
 
 
 class Kind(ABC):
@@ -153,7 +149,9 @@ class Kind(ABC):
 
     def is_zarfs(self, settings: Any) -> bool:
         """Whether Zarf would deploy this block as dunnage does."""
-        return self.zarf_knows
+        return self.zarf_knows and not (
+            isinstance(self, ExtendsZarf) and self.uses_extensions(settings)
+        )
 
     def references(self, part_settings: Any) -> Iterator[tuple[KeyPath, KeyPath]]:
         """Each place to resolve in a part's settings, and where it is written in the component."""
@@ -168,7 +166,7 @@ class Kind(ABC):
         """For `new`: the components that this folder has the makings of. Run nothing."""
         from dunnage.protocol.discover import Discovered
 
-        return Discovered()
+        return self.discover(folder) if isinstance(self, Discovers) else Discovered()
 
     @abstractmethod
     def lint(self, settings: Any, context: LintContext) -> Linted:
@@ -188,7 +186,8 @@ class Kind(ABC):
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
         """Given all that it packed, add the entries that components share."""
-        return
+        if isinstance(self, SharesEntries):
+            self.add_shared_entries(packed, entries, content)
 
     def ingredients(self, settings: Any, inventory: Inventory) -> Sequence[Ingredient]:
         """What the packed block adds to the SBOM. Carried programs are listed already."""
@@ -224,41 +223,17 @@ class Kind(ABC):
         """Compare what is there with the record, and change nothing. For a kind that `observes`."""
         raise DunnageError(f"{self.key} cannot be checked for drift")
 
-    def plan_fix(self, run: Run) -> Planned:
-        """Plan to put back what `observe` finds. `apply` carries it out, as it does any plan."""
-        return self.plan(run)
-
-    def explain(self, run: Run) -> Explained:
-        """Say where its settings come from. Run nothing: the step has its tar, and no program."""
-        from dunnage.protocol.explain import Explained, Setting, SettingSource
-
-        names = sorted({*run.step.desired.variables, *run.step.unknown})
-        inputs = (
-            Setting.of(name, [SettingSource(origin="variable", variable=name)]) for name in names
-        )
-        return Explained(inputs=tuple(inputs))
-
-    def on_failure(self, run: Run) -> None:
-        """For a part that `handles_failure`. The verb tells whether a removal failed."""
-        return
-
     def find_images(self, settings: Any, run: Run, kube_version: str | None) -> Collection[str]:
         """For a kind that `uses_images`. The run has the packed block's files, and no cluster."""
-        return ()
+        return (
+            self.images_used(settings, run, kube_version) if isinstance(self, FindsImages) else ()
+        )
 
     def for_pod(self, run: Run) -> PodInputs | StepResult:
         """On this machine, before a pod is made. A step that needs none gives its result here."""
         from dunnage.protocol.steps import PodInputs
 
         return PodInputs()
-
-    def state_version(self, run: Run) -> str:
-        """Text that changes whenever the state that a plan rests on does."""
-        return ""
-
-    def read_outputs(self, run: Run) -> Applied:
-        """Read its outputs from its state, for those that its record may not hold."""
-        raise DunnageError(f"{run.step.node} has no state to read outputs from")
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         """Run the node's engine on the user's terminal. Return its exit code."""

@@ -9,7 +9,6 @@ from typing import Any
 
 from dunnage.cluster.documents import Object, unshared
 from dunnage.cluster.objects import dig
-from dunnage.kinds.helm.field_manager import ZARF
 from dunnage.protocol.diff import spell
 
 
@@ -108,8 +107,8 @@ def with_value(holder: Any, path: FieldPath, value: Any) -> Any:
     return items
 
 
-def changed_by(live: Object, field: Field) -> str | None:
-    """The cluster keeps no note of who removed a field."""
+def changed_by(live: Object, field: Field, ours: str) -> str | None:
+    """The last field manager but `ours` to set the field. Nothing records who removed one."""
     entries = dig(live, "metadata", "managedFields") or ()
     owners = [
         each
@@ -120,7 +119,7 @@ def changed_by(live: Object, field: Field) -> str | None:
     if field.found is not None and live["kind"] == "Secret" and field.path[0] == "data":
         key = f"f:{field.path[-1]}"
         owners += (e for e in entries if dig(e, "fieldsV1", "f:stringData", key) is not None)
-    others = [each for each in owners if each.get("manager") != ZARF]
+    others = [each for each in owners if each.get("manager") != ours]
     latest = max(others, key=lambda each: each.get("time") or "", default=None)
     return latest.get("manager") if latest else None
 

@@ -32,6 +32,8 @@ _BUILT_IN = {
     "dataInjections": "dunnage.kinds.data_injections.kind:DataInjectionsKind",
     "healthChecks": "dunnage.kinds.health_checks.kind:HealthKind",
 }
+RELEASE_KIND = "charts"
+"""The kind under which the Helm releases in Zarf's own records are listed."""
 _TAKEN = {*_BUILT_IN, "import", *(field.alias for field in Component.model_fields.values())}
 
 
@@ -71,6 +73,11 @@ def _load(plugin: Plugin) -> Kind:
 def kinds() -> Mapping[str, Kind]:
     """The built-in ones. A plugin is only ever asked for by name."""
     return {key: kind_named(key) for key in _BUILT_IN}
+
+
+def built_in_has(key: str, capability: type) -> bool:
+    """Whether `key` names a built-in kind with this capability. No plugin is loaded to tell."""
+    return key in _BUILT_IN and isinstance(kind_named(key), capability)
 
 
 def lacking_plugins(needed: Mapping[str, PluginId | None]) -> dict[str, Problem]:

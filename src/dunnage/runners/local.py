@@ -22,7 +22,9 @@ from dunnage.events import (
 )
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.protocol.capabilities import Explains, HasState, PlansFix, RunsActions, VersionsState
 from dunnage.protocol.changes import NodePlan, count_actions
+from dunnage.protocol.explain import Explained, Setting, SettingSource
 from dunnage.protocol.registry import kind_named, plugin_behind
 from dunnage.protocol.steps import Planned, Run, Step, StepResult
 from dunnage.runners.masking import NameMasker
@@ -108,19 +110,24 @@ def safe_problem(run: Run, problem: Problem) -> Problem:
 def _carry_out(run: Run) -> StepResult:
     kind, verb = kind_named(run.step.kind), run.step.verb
     if verb == "state-version":
-        return StepResult(state_version=kind.state_version(run))
+        version = kind.state_version(run) if isinstance(kind, VersionsState) else ""
+        return StepResult(state_version=version)
     if verb == "read-outputs":
+        if not isinstance(kind, HasState):
+            raise DunnageError(f"{run.step.node} has no state to read outputs from")
         return StepResult(applied=kind.read_outputs(run))
     if verb in ("failed-apply", "failed-destroy"):
-        kind.on_failure(run)
+        if isinstance(kind, RunsActions):
+            kind.on_failure(run)
         return StepResult()
     if verb == "explain":
-        return StepResult(explained=kind.explain(run))
+        found = kind.explain(run) if isinstance(kind, Explains) else _variables_as_inputs(run.step)
+        return StepResult(explained=found)
     if verb == "observe":
         return StepResult(observed=kind.observe(run))
-    if verb == "plan-fix":
+    if verb == "plan-fix" and isinstance(kind, PlansFix):
         return StepResult(planned=kind.plan_fix(run))
-    if verb in ("plan", "plan-destroy"):
+    if verb in ("plan", "plan-destroy", "plan-fix"):
         return StepResult(planned=kind.plan(run))
     check_unsealed(run.step.planned)
     applied = kind.apply(run) if verb == "apply" else kind.destroy(run)
@@ -129,3 +136,9 @@ def _carry_out(run: Run) -> StepResult:
         problems=applied.problems,
         interrupted=bool(applied.problems) and run.stop.requested,
     )
+
+
+def _variables_as_inputs(step: Step) -> Explained:
+    names = sorted({*step.desired.variables, *step.unknown})
+    inputs = (Setting.of(name, [SettingSource(origin="variable", variable=name)]) for name in names)
+    return Explained(inputs=tuple(inputs))

@@ -13,13 +13,21 @@ from dunnage.errors import Problem
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
 from dunnage.kinds.actions.settings import ActionLists, Actions, LocatedAction, in_preflight
 from dunnage.kinds.actions.uploads import pack_uploads
+from dunnage.protocol.capabilities import (
+    AdoptedPart,
+    AdoptsFromZarf,
+    ChecksPrerequisites,
+    ExtendsZarf,
+    NeedsTools,
+    RunsActions,
+)
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import Desired
 
 
-class _RunsActions(Kind):
+class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
     templated = True
     text_elsewhere = True
 
@@ -58,7 +66,7 @@ class _RunsActions(Kind):
         run_after_failure(run, duties.failed_destroy if removing else duties.failed_apply)
 
 
-class ActionsKind(_RunsActions):
+class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
     """Commands and waits, around the packing, deploying and removing of the component."""
 
     key = "actions"
@@ -67,8 +75,8 @@ class ActionsKind(_RunsActions):
     referring = ("onDeploy.*.*.ssh", "onRemove.*.*.ssh")
     own_outputs = ("onDeploy.after.*.ssh", "onDeploy.onSuccess.*.ssh", "onRemove.before.*.ssh")
 
-    def is_zarfs(self, settings: Actions) -> bool:
-        return not any(each.action.ssh for each in _after_create(settings))
+    def uses_extensions(self, settings: Actions) -> bool:
+        return any(each.action.ssh for each in _after_create(settings))
 
     def tools(self, settings: Actions) -> Collection[str]:
         return helpers_used(_after_create(settings))
@@ -116,8 +124,18 @@ class ActionsKind(_RunsActions):
             parts.append(_part("actions:success", Stage.SUCCESS, success))
         return parts
 
+    def removal_block(self, written: Any) -> Any:
+        return {"onRemove": (written or {}).get("onRemove")}
 
-class PreflightKind(_RunsActions):
+    def adopted_parts(
+        self, settings: Actions | None, deployed: Mapping[str, Any], context: ExpandContext
+    ) -> Iterator[AdoptedPart]:
+        if settings:
+            tools = sorted(self.tools(settings))
+            yield from (AdoptedPart(part, tools) for part in self.expand(settings, context))
+
+
+class PreflightKind(_ActionKind, NeedsTools):
     """Actions that check the ground, before the first change anywhere."""
 
     key = "preflight"

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.kinds.files.settings import File
+from dunnage.protocol.capabilities import NeedsTools, PlansFix, UsesTokens, VersionsState
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory, public_address
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
+from dunnage.protocol.tokens import TokenUse
 
 
-class FilesKind(Kind):
+class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
     """Files to place on the deploying machine."""
 
     key = "files"
@@ -47,6 +51,16 @@ class FilesKind(Kind):
             )
             for index, file in enumerate(settings)
         ]
+
+    def tokens_in_sources(self, settings: tuple[File, ...], folder: Path) -> Iterable[TokenUse]:
+        from dunnage.kinds.files.tokens import in_sources
+
+        return in_sources(settings, folder)
+
+    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
+        from dunnage.kinds.files.tokens import in_packed
+
+        return in_packed([File.model_validate(each) for each in part_settings], folder)
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
         data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]

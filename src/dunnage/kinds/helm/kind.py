@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.errors import DunnageError
+from dunnage.kinds.helm import tokens
 from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.protocol.capabilities import (
+    AdoptedPart,
+    AdoptsFromZarf,
+    FindsImages,
+    NeedsTools,
+    PlansFix,
+    UsesTokens,
+    VersionsState,
+)
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
+from dunnage.protocol.tokens import TokenUse
 
 
-class _ReleaseKind(Kind):
+class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     zarf_knows = True
     templated = True
     observes = True
@@ -70,7 +83,7 @@ class _ReleaseKind(Kind):
         version = f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
         return " ".join([version, *(each.address for each in unplanned_losses(run, history))])
 
-    def find_images(
+    def images_used(
         self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None
     ) -> Collection[str]:
         from dunnage.kinds.helm.find_images import images_of
@@ -78,7 +91,7 @@ class _ReleaseKind(Kind):
         return {image for entry in settings for image in images_of(entry, run, kube_version)}
 
 
-class ChartsKind(_ReleaseKind):
+class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
     """Helm charts to install."""
 
     key = "charts"
@@ -105,8 +118,24 @@ class ChartsKind(_ReleaseKind):
             settings = [each.model_copy(update={"no_wait": True}) for each in settings]
         return _in_order("chart", settings, Stage.CHARTS)
 
+    def tokens_in_sources(self, settings: Sequence[Chart], folder: Path) -> Iterable[TokenUse]:
+        return tokens.in_sources((n for each in settings for n in each.all_values_files), folder)
 
-class ManifestsKind(_ReleaseKind):
+    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
+        return tokens.in_chart(Chart.model_validate(part_settings), folder)
+
+    def adopted_parts(
+        self, settings: None, deployed: Mapping[str, Any], context: ExpandContext
+    ) -> Iterable[AdoptedPart]:
+        for chart in deployed["installedCharts"]:
+            name = f"release:{chart['chartName']}@{chart['namespace']}"
+            facts = {"installedCharts": [chart]}
+            yield AdoptedPart(Part(facts, Packed(), Stage.CHARTS, name), ["helm"], facts)
+        if not deployed["installedCharts"]:  # the component still has to be removed from the Secret
+            yield AdoptedPart(Part({}, Packed(), Stage.CHARTS, "record"))
+
+
+class ManifestsKind(_ReleaseKind, UsesTokens):
     """Kubernetes objects to install, each entry as one Helm release."""
 
     key = "manifests"
@@ -125,6 +154,12 @@ class ManifestsKind(_ReleaseKind):
 
     def expand(self, settings: Sequence[Manifest], context: ExpandContext) -> Sequence[Part]:
         return _in_order("manifest", settings, Stage.MANIFESTS)
+
+    def tokens_in_sources(self, settings: Sequence[Manifest], folder: Path) -> Iterable[TokenUse]:
+        return tokens.in_sources((name for each in settings for name in each.files), folder)
+
+    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
+        return tokens.in_manifest(Manifest.model_validate(part_settings), folder)
 
 
 def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> list[Part]:

@@ -16,7 +16,7 @@ from dunnage.cluster.client import ApiError, describe
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind, name_of, version_of
 from dunnage.kinds.helm.diff import Comparer, comparable, less_removed, may_vanish
-from dunnage.kinds.helm.field_manager import manager_of
+from dunnage.kinds.helm.field_manager import ZARF, manager_of
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.process.redaction import MASK
 from dunnage.protocol.object_diff import Field, changed_by, differing, leaves, value_at, with_value
@@ -165,7 +165,7 @@ class Inspector:
             wanted=wanted,
             found=found,
             sensitive=secret or (wanted, found) != (field.wanted, field.found),
-            manager=changed_by(live, field),
+            manager=changed_by(live, field, ZARF),
         )
 
 

@@ -14,13 +14,14 @@ from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
 from dunnage.oci.layout import add_to_layout, find_in_layout
+from dunnage.protocol.capabilities import PlansFix, SharesEntries
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
-class _ImageKind(Kind):
+class _ImageKind(Kind, PlansFix, SharesEntries):
     zarf_knows = True
     templated = True
     observes = True
@@ -30,7 +31,7 @@ class _ImageKind(Kind):
     @abstractmethod
     def names(self, settings: Any) -> Sequence[str]: ...
 
-    def finish(
+    def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
         for each in packed:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -13,15 +13,13 @@ from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.kinds.images.settings import ImageArchive, PackedImages
-from dunnage.oci.artifacts import CachedRepository, explained
-from dunnage.oci.connection import RegistryAccess
+from dunnage.oci.artifacts import explained
 from dunnage.oci.docker_archive import SavedImages
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, walk
 from dunnage.oci.transfers import together
-from dunnage.protocol.pack import Fetching, PackContext
+from dunnage.protocol.pack import PackContext
+from dunnage.protocol.pinned_images import find_pinned
 from dunnage.sources.bundles import warn
-from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.lock import Pin
 
 _IMAGE_CONFIGS = (
     "application/vnd.oci.image.config.v1+json",
@@ -36,25 +34,6 @@ class _ImageSource(Protocol):
 
 
 _Job = tuple[ImageName, Location, Callable[[ImageName], tuple[_ImageSource, OciManifest]]]
-
-
-def find_pinned(
-    fetcher: Fetcher, fetching: Fetching, name: ImageName
-) -> tuple[CachedRepository, OciManifest]:
-    """Look a name up in its registry, and refuse a tag that has moved since it was locked."""
-    access, lock = (
-        RegistryAccess(fetching.plain_http, fetching.insecure_skip_tls_verify),
-        fetcher.lock,
-    )
-    origin = CachedRepository(overridden(name, fetching.registry_overrides), fetcher, access)
-    top = origin.top()
-    # The digest of the index, so that one lock file serves every architecture.
-    pin = Pin(role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest)
-    if name.digest or not (locked := lock.digests_for(pin)):
-        lock.add(pin)
-    else:
-        lock.enforce(pin, keep_with=f"To keep the earlier image, write {name}@{locked[0]}.")
-    return origin, top
 
 
 def pack_pulled(names: Sequence[str], context: PackContext) -> Packed:
@@ -80,15 +59,6 @@ def pack_archived(archives: Sequence[ImageArchive], context: PackContext) -> Pac
         for number, name in enumerate(archive.images):
             jobs.append((parse_image(name), locate("images", number), partial(take, saved)))
     return _pack(jobs, context, "pack")
-
-
-def overridden(name: ImageName, overrides: Mapping[str, str]) -> ImageName:
-    """The longest prefix wins."""
-    prefixes = [prefix for prefix in overrides if str(name).startswith(prefix)]
-    if not prefixes:
-        return name
-    longest = max(prefixes, key=len)
-    return parse_image(overrides[longest] + str(name).removeprefix(longest))
 
 
 def _open(path: Path, context: PackContext) -> SavedImages:

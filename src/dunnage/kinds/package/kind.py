@@ -11,12 +11,13 @@ from dunnage.archive.manifest import Packed, blob_entry
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.package.contents import Listing, NestedContents
 from dunnage.kinds.package.settings import PackageSettings
-from dunnage.protocol.kind import ExpandContext, Kind, Nested, Part
+from dunnage.protocol.capabilities import Nested, NestsPackage, SharesEntries
+from dunnage.protocol.kind import ExpandContext, Kind, Part
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Run
 
 
-class PackageKind(Kind):
+class PackageKind(Kind, NestsPackage, SharesEntries):
     """Another package, whose components are deployed as part of this one."""
 
     key = "package"
@@ -44,7 +45,7 @@ class PackageKind(Kind):
 
         return pack_package(settings, context)
 
-    def finish(
+    def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
         for each in packed:
@@ -58,7 +59,7 @@ class PackageKind(Kind):
             summary = f"the list of what {context.component} nests cannot be read"
             raise DunnageError(summary, remedy=DISTRUST) from error
         contents = NestedContents(context.contents, listing)
-        return Nested(contents, settings.components, settings.values)
+        return Nested(contents, settings.components, settings.values, (self.key, "values"))
 
     def expand(self, settings: PackageSettings, context: ExpandContext) -> Sequence[Part]:
         return ()

@@ -15,7 +15,7 @@ from dunnage.cluster_init.images import StoredImage, read_archive
 from dunnage.cluster_init.settings import InitSettings
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.kinds.images.pack import claim, find_pinned
+from dunnage.kinds.images.pack import claim
 from dunnage.kinds.images.sbom import image_ingredients
 from dunnage.kinds.images.settings import PackedImages
 from dunnage.oci.artifacts import explained
@@ -23,6 +23,7 @@ from dunnage.oci.layout import add_to_layout, find_in_layout
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import Fetching, PackContext
+from dunnage.protocol.pinned_images import find_pinned
 from dunnage.protocol.sbom import Inventory
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin

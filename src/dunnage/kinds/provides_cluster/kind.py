@@ -13,6 +13,7 @@ from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
 from dunnage.kinds.provides_cluster import init_node as init
 from dunnage.kinds.provides_cluster.settings import ProvidedCluster
+from dunnage.protocol.capabilities import SharesEntries
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
@@ -21,7 +22,7 @@ from dunnage.protocol.steps import Applied, Observed, Planned, Run
 _API = "api"
 
 
-class ClusterKind(Kind):
+class ClusterKind(Kind, SharesEntries):
     """The cluster that the components after this one use. Its keys may hold references."""
 
     key = "providesCluster"
@@ -42,7 +43,7 @@ class ClusterKind(Kind):
     def pack(self, settings: ProvidedCluster, context: PackContext) -> Packed:
         return init.pack_init(settings.init, context) if settings.init else Packed()
 
-    def finish(
+    def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
         if with_images := [each for each in packed if each.data]:

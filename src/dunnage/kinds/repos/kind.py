@@ -10,6 +10,7 @@ from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
 from dunnage.process.redaction import without_url_credentials
+from dunnage.protocol.capabilities import ChecksPrerequisites, PlansFix
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
@@ -17,7 +18,7 @@ from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
 
-class ReposKind(Kind):
+class ReposKind(Kind, ChecksPrerequisites, PlansFix):
     """Git repositories to carry, and to push to the cluster's git server."""
 
     key = "repos"

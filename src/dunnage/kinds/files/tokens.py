@@ -1,0 +1,37 @@
+"""Finding the Zarf tokens that `files` use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from dunnage.kinds.files.settings import File
+from dunnage.kinds.files.targets import is_text
+from dunnage.protocol.tokens import TokenUse
+from dunnage.sources.elf import mapped
+from dunnage.templating.uses import uses_in_file
+
+
+def in_sources(files: Sequence[File], folder: Path) -> Iterator[TokenUse]:
+    for file in files:
+        if not (file.is_url or file.extract_path):
+            yield from _in_file(folder / file.source, file.source, file.target)
+
+
+def in_packed(files: Sequence[File], folder: Path) -> Iterator[TokenUse]:
+    for index, file in enumerate(files):
+        packed = folder / file.packed_at(index)
+        name = file.target if file.is_url or file.extract_path else file.source
+        for path in (each for each in (packed, *packed.rglob("*")) if not each.is_symlink()):
+            below = path.relative_to(packed)
+            yield from _in_file(path, str(name / below), str(file.target / below))
+
+
+def _in_file(path: Path, name: str, target: str) -> Iterator[TokenUse]:
+    if not (path.is_file() and is_text(path)):
+        return
+    with mapped(path) as data:
+        if data.find(b"###ZARF_") < 0:
+            return
+    is_yaml = any(each.endswith((".yaml", ".yml")) for each in (name, target))
+    yield from uses_in_file(path, name, is_yaml=is_yaml)

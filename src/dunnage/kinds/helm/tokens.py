@@ -1,0 +1,39 @@
+"""Finding the Zarf tokens that charts and manifests use."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from dunnage import disk
+from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.protocol.tokens import TokenUse
+from dunnage.templating.uses import uses_in_file, uses_in_text
+
+_READ_BY_HELM = re.compile(r"/templates/|/values\.yaml\Z")
+_GO_COMMENT = re.compile(r"(?s)\{\{-? ?/\*.*?\*/ ?-?\}\}")
+
+
+def in_sources(names: Iterable[str], folder: Path) -> Iterator[TokenUse]:
+    for name in (each for each in names if "://" not in each):
+        yield from uses_in_file(folder / name, name)
+
+
+def in_manifest(manifest: Manifest, folder: Path) -> Iterator[TokenUse]:
+    for index, name in enumerate(manifest.files):
+        yield from uses_in_file(folder / manifest.file_entry(index), name)
+    for index, name in enumerate(manifest.kustomizations):
+        yield from uses_in_file(folder / manifest.kustomization_entry(index), f"{name} (as built)")
+
+
+def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
+    from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
+
+    for index, name in enumerate(chart.all_values_files):
+        yield from uses_in_file(folder / chart.values_entry(index), name)
+    archive = (folder / chart.archive_entry).read_bytes()
+    for path, data in with_subcharts(read_chart(archive, chart.name)):
+        if b"###ZARF_" in data and _READ_BY_HELM.search(path) and not path.endswith("NOTES.txt"):
+            text = _GO_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), disk.decode(data))
+            yield from uses_in_text(text, path)
