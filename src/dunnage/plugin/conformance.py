@@ -24,9 +24,10 @@ from dunnage.protocol.kind import Kind
 from dunnage.protocol.registry import kind_named
 from dunnage.state.deployments import deployment_names
 from dunnage.state.stores.open import open_store
-from dunnage.verbs.deploy import deploy, plan
+from dunnage.verbs.deploy import deploy
 from dunnage.verbs.drift import drift
 from dunnage.verbs.drift_fix import fix
+from dunnage.verbs.plan import plan
 from dunnage.verbs.remove import remove
 
 _NAME = "conformance"
