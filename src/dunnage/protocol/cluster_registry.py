@@ -7,7 +7,8 @@ import ssl
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from dunnage import disk
@@ -15,41 +16,36 @@ from dunnage.cluster.client import Cluster
 from dunnage.cluster.port_forward import registry_address
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState, pull_login_remedy
 from dunnage.errors import DunnageError
-from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login
 from dunnage.oci.errors import Denied
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.registry import Repository
 from dunnage.process.stop import Stop
 from dunnage.protocol.steps import Run
 
 _CLIENT_CERTIFICATE = "zarf-registry-client-tls"
+_LOGIN_REMEDY = (
+    "Correct the push login in the cluster's zarf-state, with `zarf tools update-creds registry`."
+)
+Reach = RegistryOptions
 
 
-@dataclass(frozen=True)
-class Reach:
-    """What the command line says about reaching a registry."""
-
-    plain_http: bool = False
-    insecure: bool = False
-    attempts: int = 3
-    tmpdir: Path | None = None
-    login_remedy: str = (
-        "Correct the push login in the cluster's zarf-state, with "
-        "`zarf tools update-creds registry`."
-    )
-
-    @classmethod
-    def of(cls, run: Run) -> Reach:
-        given = run.context
-        attempts = max(given.retries, 1)
-        return cls(
-            given.plain_http, given.insecure_skip_tls_verify, attempts, run.step.places.tmpdir
-        )
+def registry_options(run: Run) -> RegistryOptions:
+    """Return the options that the command which started `run` gave for registries."""
+    given, tmpdir = run.context, run.step.places.tmpdir
+    attempts = max(given.retries, 1)
+    return RegistryOptions(given.plain_http, given.insecure_skip_tls_verify, attempts, tmpdir)
 
 
 @contextmanager
 def open_registry(
-    cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach, *, anonymous: bool = False
+    cluster: Cluster,
+    state: ZarfState,
+    stop: Stop,
+    options: RegistryOptions,
+    *,
+    anonymous: bool = False,
 ) -> Iterator[RegistryConnection]:
     registry = state.registry
     login = (registry.push_username, registry.push_password)
@@ -57,31 +53,34 @@ def open_registry(
         login = (registry.pull_username, registry.pull_password)
     # What is on the nodes' loopback, where plain HTTP will do, has another address for a pod.
     behind_service = bool(cluster.target.pod_namespace and state.addresses_for_pods())
-    access = RegistryAccess(
-        plain_http=reach.plain_http or behind_service,
-        insecure=reach.insecure,
+    options = replace(
+        options,
+        plain_http=options.plain_http or behind_service,
+        login_remedy=options.login_remedy or _LOGIN_REMEDY,
+    )
+    connect = partial(
+        RegistryConnection,
         scheme="https" if registry.mtls else "http" if registry.internal else "",
-        tls=trust_of(client_certificate(cluster), reach.tmpdir) if registry.mtls else None,
+        tls=trust_of(client_certificate(cluster), options.tmpdir) if registry.mtls else None,
         login=Login(*login) if any(login) else None,
         anonymous=anonymous,
-        login_remedy=reach.login_remedy,
     )
     with (
         registry_address(cluster, state) as address,
-        closing(RegistryConnection(address.partition("/")[0], access, stop)) as connection,
+        closing(connect(address.partition("/")[0], options, stop)) as connection,
     ):
         yield connection
 
 
 def require_pull_access(
-    cluster: Cluster, state: ZarfState, repository: str, stop: Stop, reach: Reach
+    cluster: Cluster, state: ZarfState, repository: str, stop: Stop, options: RegistryOptions
 ) -> None:
     """Refuse a registry that needs a login to pull, if the state has none to give to pods."""
     registry = state.registry
     if registry.pull_password or not registry.push_password:
         return
     try:
-        with open_registry(cluster, state, stop, reach, anonymous=True) as connection:
+        with open_registry(cluster, state, stop, options, anonymous=True) as connection:
             Repository(connection, repository).digest_of("latest")
     except Denied:
         raise DunnageError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.definition import Definition
 from dunnage.definition.models import Component
 from dunnage.errors import Location, Problem
+from dunnage.oci.options import RegistryOptions
 
 if TYPE_CHECKING:
     from dunnage.sources.fetcher import Fetcher
@@ -49,13 +50,7 @@ class Linted:
     """The outputs that others may refer to, or None when that takes a network to learn."""
 
 
-@dataclass(frozen=True)
-class Fetching:
-    """How `create` may reach registries and repositories."""
-
-    plain_http: bool = False
-    insecure_skip_tls_verify: bool = False
-    registry_overrides: Mapping[str, str] = field(default_factory=dict)
+Fetching = RegistryOptions
 
 
 @dataclass(frozen=True)
@@ -70,7 +65,7 @@ class PackContext(LintContext):
     """From the command line and then the definition. Folders are absolute."""
     architecture: str = "amd64"
     """The cluster's, which chooses images."""
-    fetching: Fetching = field(default_factory=Fetching)
+    fetching: RegistryOptions = field(default_factory=RegistryOptions)
     tools: tuple[Carried, ...] = ()
     """The package's own, fetched already."""
     nest: Callable[[Path], Contents] | None = None

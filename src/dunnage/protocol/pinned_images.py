@@ -6,22 +6,18 @@ from collections.abc import Mapping
 
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.oci.artifacts import CachedRepository
-from dunnage.oci.connection import RegistryAccess
 from dunnage.oci.manifests import OciManifest
-from dunnage.protocol.pack import Fetching
+from dunnage.oci.options import RegistryOptions
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin
 
 
 def find_pinned(
-    fetcher: Fetcher, fetching: Fetching, name: ImageName
+    fetcher: Fetcher, fetching: RegistryOptions, name: ImageName
 ) -> tuple[CachedRepository, OciManifest]:
     """Look a name up in its registry, and refuse a tag that has moved since it was locked."""
-    access, lock = (
-        RegistryAccess(fetching.plain_http, fetching.insecure_skip_tls_verify),
-        fetcher.lock,
-    )
-    origin = CachedRepository(overridden(name, fetching.registry_overrides), fetcher, access)
+    lock = fetcher.lock
+    origin = CachedRepository(overridden(name, fetching.registry_overrides), fetcher, fetching)
     top = origin.top()
     # The digest of the index, so that one lock file serves every architecture.
     pin = Pin(role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest)

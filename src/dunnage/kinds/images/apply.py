@@ -13,17 +13,20 @@ from dunnage.definition.built_definition import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
-from dunnage.kinds.images.settings import PackedImages
 from dunnage.kinds.shared.push import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.errors import Passing
-from dunnage.oci.manifests import INDEXES, Descriptor
+from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.cluster_registry import Reach, open_registry, require_pull_access
+from dunnage.protocol.cluster_registry import (
+    open_registry,
+    registry_options,
+    require_pull_access,
+)
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import Resource, digest_of
 
@@ -51,7 +54,9 @@ def plan_images(run: Run) -> Planned:
     plan = node_plan(run, filter(None, changes))
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
-        require_pull_access(cluster, state, images[0].pushed[0].path, run.stop, Reach.of(run))
+        require_pull_access(
+            cluster, state, images[0].pushed[0].path, run.stop, registry_options(run)
+        )
     effect = digest_of(plan.model_dump(mode="json"))
     return Planned(plan=plan, effect=effect, facts={"registry": address})
 
@@ -153,4 +158,4 @@ def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Manif
 def _open(
     run: Run, cluster: Cluster, state: ZarfState
 ) -> AbstractContextManager[RegistryConnection]:
-    return open_registry(cluster, state, run.stop, Reach.of(run))
+    return open_registry(cluster, state, run.stop, registry_options(run))

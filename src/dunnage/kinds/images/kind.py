@@ -12,8 +12,9 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.images.settings import ImageArchive, PackedImages
+from dunnage.kinds.images.settings import ImageArchive
 from dunnage.oci.layout import add_to_layout, find_in_layout
+from dunnage.oci.manifests import PackedImages
 from dunnage.protocol.capabilities import PlansFix, SharesEntries
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext

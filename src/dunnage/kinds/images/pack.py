@@ -12,10 +12,10 @@ from dunnage import host
 from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.kinds.images.settings import ImageArchive, PackedImages
+from dunnage.kinds.images.settings import ImageArchive
 from dunnage.oci.artifacts import explained
 from dunnage.oci.docker_archive import SavedImages
-from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, walk
+from dunnage.oci.manifests import Descriptor, OciManifest, PackedImages, for_platform, walk
 from dunnage.oci.transfers import together
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.pinned_images import find_pinned

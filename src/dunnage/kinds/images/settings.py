@@ -5,8 +5,7 @@ from __future__ import annotations
 from pydantic import Field
 
 from dunnage.definition.models import Settings, Text
-from dunnage.frozen import Frozen
-from dunnage.oci.manifests import Descriptor
+from dunnage.oci.manifests import PackedImages as PackedImages
 
 
 class ImageArchive(Settings):
@@ -16,8 +15,3 @@ class ImageArchive(Settings):
     images: tuple[Text, ...] = Field(min_length=1)
     """The names to take from it. An image that the archive labels with only a tag matches any name
     with that tag."""
-
-
-class PackedImages(Frozen):
-    images: dict[str, Descriptor]
-    """By full name."""

@@ -66,8 +66,7 @@ def _opened(settings: PackageSettings, context: PackContext) -> Iterator[Content
         fetcher=fetcher,
         shasum=settings.shasum,
         architecture=context.architecture,
-        plain_http=context.fetching.plain_http,
-        insecure=context.fetching.insecure_skip_tls_verify,
+        registry=context.fetching,
     ) as contents:
         yield completed(contents)
 

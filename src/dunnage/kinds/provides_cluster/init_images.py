@@ -17,12 +17,12 @@ from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.images.pack import claim
 from dunnage.kinds.images.sbom import image_ingredients
-from dunnage.kinds.images.settings import PackedImages
 from dunnage.oci.artifacts import explained
 from dunnage.oci.layout import add_to_layout, find_in_layout
-from dunnage.oci.manifests import Descriptor, OciManifest, for_platform
+from dunnage.oci.manifests import Descriptor, OciManifest, PackedImages, for_platform
+from dunnage.oci.options import RegistryOptions
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import Fetching, PackContext
+from dunnage.protocol.pack import PackContext
 from dunnage.protocol.pinned_images import find_pinned
 from dunnage.protocol.sbom import Inventory
 from dunnage.sources.fetcher import Fetcher
@@ -41,7 +41,12 @@ _INSTEAD = {
 
 
 def obtain(
-    role: str, given: str, folder: Path, architecture: str, fetching: Fetching, fetcher: Fetcher
+    role: str,
+    given: str,
+    folder: Path,
+    architecture: str,
+    fetching: RegistryOptions,
+    fetcher: Fetcher,
 ) -> StoredImage:
     """Bring one into the fetcher's store and its lock. A path starts from `folder`."""
     if is_archive(given):
@@ -63,7 +68,9 @@ def obtain(
     return image
 
 
-def _usual(role: str, architecture: str, fetching: Fetching, fetcher: Fetcher) -> StoredImage:
+def _usual(
+    role: str, architecture: str, fetching: RegistryOptions, fetcher: Fetcher
+) -> StoredImage:
     try:
         if role in MAKERS_IMAGES:
             return _pulled(MAKERS_IMAGES[role], architecture, fetching, fetcher)
@@ -89,7 +96,9 @@ def _kit(architecture: str, fetcher: Fetcher) -> StoredImage:
     return StoredImage(NAME, OciManifest(index).children()[0])
 
 
-def _pulled(given: str, architecture: str, fetching: Fetching, fetcher: Fetcher) -> StoredImage:
+def _pulled(
+    given: str, architecture: str, fetching: RegistryOptions, fetcher: Fetcher
+) -> StoredImage:
     name = parse_image(given)
     with explained(f"cannot pull {name}"):
         origin, top = find_pinned(fetcher, fetching, name)

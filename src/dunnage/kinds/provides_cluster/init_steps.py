@@ -19,7 +19,7 @@ from dunnage.events import Event, Note
 from dunnage.kinds.provides_cluster.init_images import carried
 from dunnage.kinds.shared.push import node_plan
 from dunnage.protocol.changes import Change
-from dunnage.protocol.cluster_registry import Reach
+from dunnage.protocol.cluster_registry import registry_options
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.drift import Difference, Finding
 from dunnage.state.records import digest_of
@@ -94,7 +94,7 @@ def _setup(run: Run) -> Setup:
         emit=emit,
         stop=run.stop,
         redactor=run.redactor,
-        reach=Reach.of(run),
+        reach=registry_options(run),
         timeout=run.context.timeout_seconds,
     )
 

@@ -13,13 +13,13 @@ from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.events import Emit, Transfer
 from dunnage.frozen import Frozen
-from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login
 from dunnage.oci.manifests import Descriptor
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.registry import Repository
 from dunnage.process.stop import Stop
 from dunnage.protocol.cluster_registry import (
-    Reach,
     client_certificate,
     open_registry,
     require_pull_access,
@@ -48,7 +48,7 @@ class BlobSource(Frozen):
 class BlobPusher:
     """For one command and one cluster."""
 
-    def __init__(self, cluster: Cluster, state: ZarfState, reach: Reach) -> None:
+    def __init__(self, cluster: Cluster, state: ZarfState, reach: RegistryOptions) -> None:
         self._cluster, self._state, self._reach = cluster, state, reach
         self._there: set[Blob] = set()
         self._pushing = threading.Lock()
@@ -95,7 +95,7 @@ class BlobPusher:
             repository=f"{address.path}/{_REPOSITORY}".lstrip("/"),
             scheme="https" if registry.mtls else "http" if registry.internal else "",
             plain_http=self._reach.plain_http or bool(behind_service),
-            insecure=self._reach.insecure,
+            insecure=self._reach.insecure_skip_tls_verify,
             username=registry.pull_username,
             password=registry.pull_password,
             certificate=client_certificate(self._cluster) if registry.mtls else None,
@@ -103,15 +103,16 @@ class BlobPusher:
 
 
 def fetch(depot: BlobSource, content: ContentStore, stop: Stop) -> None:
-    access = RegistryAccess(
-        plain_http=depot.plain_http,
-        insecure=depot.insecure,
+    remedy = "Correct the pull login in the cluster's zarf-state."
+    connection = RegistryConnection(
+        depot.host,
+        RegistryOptions(depot.plain_http, depot.insecure, login_remedy=remedy),
+        stop,
         scheme=depot.scheme,
         tls=trust_of(depot.certificate, None) if depot.certificate is not None else None,
         login=Login(depot.username, depot.password) if depot.password else None,
-        login_remedy="Correct the pull login in the cluster's zarf-state.",
     )
-    with closing(RegistryConnection(depot.host, access, stop)) as connection:
+    with closing(connection):
         repository = Repository(connection, depot.repository)
         for blob in (each for each in depot.blobs if not content.has(each.digest)):
             try:

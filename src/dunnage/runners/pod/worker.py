@@ -16,6 +16,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import locate
 from dunnage.errors import DunnageError, Interrupted, from_os_error
 from dunnage.events import Emit
+from dunnage.host import is_loopback
 from dunnage.process.stop import Stop
 from dunnage.protocol.secret_env import references_in
 from dunnage.protocol.steps import Step, StepPaths, StepResult
@@ -107,7 +108,7 @@ def _kubeconfig(errand: StepRequest, places: StepPaths) -> bytes:
     config = json.loads(errand.kubeconfig)
     for entry in (each["cluster"] for each in config["clusters"]):
         name = urlsplit(entry["server"]).hostname or ""
-        if name in ("localhost", "::1") or name.startswith("127."):  # of the other machine
+        if is_loopback(name):  # of the other machine
             address, port = (os.environ[f"KUBERNETES_SERVICE_{each}"] for each in ("HOST", "PORT"))
             entry["server"] = f"https://{f'[{address}]' if ':' in address else address}:{port}"
             entry.setdefault("tls-server-name", name)
