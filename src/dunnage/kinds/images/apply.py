@@ -16,11 +16,16 @@ from dunnage.events import Note
 from dunnage.kinds.shared.push import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
+<<<<<<< Updated upstream
 from dunnage.oci.errors import Passing
 from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
+=======
+from dunnage.oci.manifests import INDEXES, Descriptor
+>>>>>>> Stashed changes
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import together
+from dunnage.process.retry import retry
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.cluster_registry import (
     open_registry,
@@ -133,26 +138,24 @@ def _compare(image: _Image, connection: RegistryConnection) -> Change | None:
 
 def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, ManifestUpload]) -> None:
     """Takes each from `pending` once it is pushed."""
-    attempts = max(run.context.retries, 1)
-    if pending:
-        state.require_whole(f"push {next(iter(pending))}, which the registry lacks")
+    if not pending:
+        return
+    state.require_whole(f"push {next(iter(pending))}, which the registry lacks")
     with reporting(run, pending) as finish:
 
         def done(upload: ManifestUpload) -> None:
             del pending[upload.label]
             finish(upload.label)
 
-        while pending:
-            try:
-                with _open(run, cluster, state) as connection:
-                    pusher = Pusher(connection, run.content, run.emit, state.registry.address)
-                    pusher.push(list(pending.values()), f"pushing {run.step.node}", done)
-            except Passing as error:
-                if not (attempts := attempts - 1):
-                    raise
-                run.emit(
-                    Note(text=f"{error.problems[0].summary}; trying again", node=run.step.node)
-                )
+        def push() -> None:
+            with _open(run, cluster, state) as connection:
+                pusher = Pusher(connection, run.content, run.emit, state.registry.address)
+                pusher.push(list(pending.values()), f"pushing {run.step.node}", done)
+
+        def note(error: DunnageError) -> None:
+            run.emit(Note(text=f"{error.problems[0].summary}; trying again", node=run.step.node))
+
+        retry(push, [0] * (run.context.retries - 1), run.stop, on_retry=note)
 
 
 def _open(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import tempfile
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,11 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import locate
 from dunnage.errors import DunnageError, Interrupted, from_os_error
 from dunnage.events import Emit
+<<<<<<< Updated upstream
 from dunnage.host import is_loopback
+=======
+from dunnage.process.retry import poll
+>>>>>>> Stashed changes
 from dunnage.process.stop import Stop
 from dunnage.protocol.secret_env import references_in
 from dunnage.protocol.steps import Step, StepPaths, StepResult
@@ -54,13 +57,10 @@ def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> b
 
 def _wait_for_errand(mailbox: PodExchange, stop: Stop) -> StepRequest:
     """It is sent once this pod holds the deployment's lock."""
-    deadline = time.monotonic() + _ERRAND_SECONDS
-    while not (errand := mailbox.errand()):
-        stop.check()
-        if time.monotonic() > deadline:
-            raise DunnageError("the command that started this pod never sent it its step")
-        stop.sleep(0.2)
-    return errand
+    for _ in poll(_ERRAND_SECONDS, stop, every=0.2):
+        if errand := mailbox.errand():
+            return errand
+    raise DunnageError("the command that started this pod never sent it its step")
 
 
 def _carry_out(
