@@ -1,4 +1,4 @@
-"""How users' text and values are put before a reader, on a terminal or on a page."""
+"""Formatting users' text and values safely, for a terminal or a page."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ def visible(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """Newlines too, so that no part of it passes for a line of dunnage's own."""
+    """Escape newlines too, so that no part of the text passes for a line of dunnage's own."""
     return visible(text).replace("\n", "\\n")
 
 

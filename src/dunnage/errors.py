@@ -75,7 +75,7 @@ class Interrupted(DunnageError):
 
 @contextmanager
 def blaming(place: Location) -> Iterator[None]:
-    """Give what is raised this place, if it has none."""
+    """Add this location to an error that has none."""
     try:
         yield
     except DunnageError as error:
@@ -83,7 +83,7 @@ def blaming(place: Location) -> Iterator[None]:
 
 
 def from_os_error(error: OSError) -> DunnageError:
-    """For a failure of the machine, which can come from anywhere that touches a file."""
+    """Turn an OSError, such as a full disk, into an error with a remedy."""
     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     place = error.filename2 or error.filename
     return DunnageError(

@@ -1,4 +1,4 @@
-"""Bounds on what is read into memory, so that a stranger's file is refused and ends nothing.
+"""Limits on what is read into memory, so that an oversized file is refused without a crash.
 
 docs/dev/limits.md lists these, with those of the archive's format.
 """
@@ -22,7 +22,7 @@ MAX_STATE = 1 << 30
 """An engine's state, a saved plan, and a value in the cluster's store."""
 
 MAX_DEPTH = 100
-"""Of what people write. A record wraps it, and must still be read."""
+"""The nesting of a hand-written file. A record wraps it, so generated data may go deeper."""
 MAX_GENERATED_DEPTH = 200
 MAX_VALUES = 500_000
 MAX_MANIFEST_VALUES = 5_000_000
@@ -80,7 +80,7 @@ def too_deep(name: str, deepest: int = MAX_DEPTH, line: int | None = None) -> Ov
 
 
 def check_depth(data: Any, name: str, deepest: int = MAX_DEPTH) -> None:
-    """All that works on data afterwards may then recurse."""
+    """Refuse data that is nested too deeply, so that later code may recurse over it."""
     level = [data] if isinstance(data, dict | list) else []
     for _ in range(deepest):
         level = [
@@ -112,7 +112,7 @@ def check_expansion(data: Any, name: str) -> None:
 
 
 def load_json(text: str | bytes, name: str, deepest: int = MAX_GENERATED_DEPTH) -> Any:
-    """Text that is not JSON is a ValueError, as ever."""
+    """Parse JSON within the depth limit. Invalid text raises ValueError."""
     try:
         data = json.loads(text)
     except RecursionError:

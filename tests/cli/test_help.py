@@ -9,7 +9,7 @@ from tests.bed.cli import Cli
     ("typed", "hint"),
     [
         ("apply .", "Use `dunnage deploy PKG`."),
-        ("destroy site", "Use `dunnage remove NAME`."),
+        ("destroy site", "Use `dunnage remove NAME`"),
         ("deploy . -auto-approve", "Use --confirm."),
         ("remove site --auto-approve", "Use --confirm."),
         ("plan . -var=size=1", "Use --set KEY=VALUE."),

@@ -36,6 +36,8 @@ from dunnage.version import __version__
         "publish",
         "deploy",
         "status",
+        "drift",
+        "state",
         "ui",
         "init",
         "controller",
@@ -63,7 +65,7 @@ def cli(context: click.Context) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """With no `arguments`, the process is dunnage's own."""
+    """Run one command. Without `arguments`, also set up this process for it."""
     if arguments is None:
         use_utf8()
         delay_garbage_collection()
@@ -98,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _show_usage_error(error: click.ClickException) -> None:
-    """It repeats arguments, which may hold anything."""
+    """Print a usage error, with secrets and control characters taken out of its arguments."""
     from io import StringIO
 
     from dunnage.display import visible

@@ -11,7 +11,7 @@ from dunnage.definition.selection import groups_of, runs_here
 
 
 def choose_components(terminal: Terminal, package: Package) -> list[str]:
-    """The answers, as `--components` would give them."""
+    """Ask about each optional component, and return the answers as `--components` takes them."""
     groups, chosen = groups_of(package), []
     for component in filter(runs_here, package.components):
         if members := groups.get(component.group):

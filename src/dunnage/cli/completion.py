@@ -33,7 +33,7 @@ def script(root: click.Command, shell: str, variable: str) -> str:
 
 
 def answer(root: click.Command, variable: str) -> str:
-    """What the script asks for in `variable`, in the form that it reads."""
+    """Return the completions that the shell's script asks for in `variable`."""
     with suppress(Exception, KeyboardInterrupt), redirect_stderr(io.StringIO()):
         shell, _, wanted = os.environ[variable].partition("_")
         completer = _completer(root, shell, variable)
@@ -132,7 +132,7 @@ def _words_for(value: click.Parameter, context: click.Context, typed: str) -> It
 
 
 def _argument(context: click.Context, name: str) -> str:
-    """The command's first. When the last flag still lacks its value, click has not assigned it."""
+    """Return the first argument, which click leaves unassigned while a flag lacks its value."""
     first = next(each for each in context.command.params if isinstance(each, click.Argument))
     return context.params.get(name) or "".join(context.args[:1]) if first.name == name else ""
 

@@ -180,8 +180,8 @@ def load(*, checks_signatures: bool = False) -> ZarfConfig:
     return with_machine_trust(config, machine)
 
 
-def looks(config: ZarfConfig) -> dict[str, Any]:
-    """As the global flags that they stand for."""
+def display_flags(config: ZarfConfig) -> dict[str, Any]:
+    """Return the config's display settings, as the global flags that they stand for."""
     found = {flag: _read(config, key, parse) for key, (flag, parse) in _LOOKS.items()}
     return {flag: value for flag, value in found.items() if value is not None}
 

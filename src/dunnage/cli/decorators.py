@@ -1,4 +1,4 @@
-"""The frame around every command: its terminal, its config, and its errors."""
+"""Decorators that give a command its terminal and config, and print its errors."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
         terminal = Terminal(as_json=as_json)
         terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
         if "variables" in arguments and "reuse_inputs" not in arguments and terminal.interactive:
-            arguments["ask_variable"] = terminal.ask_variable  # for one that is never stored
+            arguments["ask_variable"] = terminal.ask_variable  # for ephemeral variables
         try:
             with terminal:
                 return command(terminal, **arguments) or 0
@@ -50,7 +50,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
 
             context = click.get_current_context()
             found = config.load(checks_signatures="key" in options)
-            terminal.restyle(config.looks(found) | context.meta.get(GLOBAL_FLAGS, {}))
+            terminal.restyle(config.display_flags(found) | context.meta.get(GLOBAL_FLAGS, {}))
             if found.file:
                 terminal.on_event(Note(text=f"Using the config file {found.file}"))
             for warning in (*found.warnings, *config.unknown_keys(found)):

@@ -1,4 +1,4 @@
-"""The text forms that Zarf's flags take."""
+"""Parsers for the values of flags, in the forms that Zarf takes."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _TERM = r"(\d++(?:\.\d*+)?|\.\d++)(ns|us|µs|μs|ms|s|m|h)"
 
 
 def duration(text: str) -> float:
-    """Seconds, from Go's form."""
+    """Parse a Go duration such as `1h30m` into seconds."""
     if not re.fullmatch(rf"\+?({_TERM})+", text):
         raise ValueError("write a time with its units, such as 90s, 15m or 1h30m")
     seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
@@ -46,7 +46,7 @@ def boolean(text: str) -> bool:
 
 
 def fields(text: str) -> list[str]:
-    """Commas part them, except inside double quotes."""
+    """Split at commas, except inside double quotes."""
     try:
         return [field for row in csv.reader([text], strict=True) for field in row]
     except csv.Error as error:

@@ -1,4 +1,4 @@
-"""The forms that a flag takes: a switch, a list, pairs, and the checking of their values."""
+"""Builders for boolean, list and KEY=VALUE flags, with the checks of their values."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def zarf_pairs(*names: str, help: str) -> Decorator:
 
 
 def zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
-    """Zarf's scripts pass an empty one to mean none."""
+    """A list flag that may be empty, since Zarf's scripts pass that to mean none."""
     callback = parsed(
         lambda given: [
             each.strip() for text in given for each in flag_parsers.fields(text) if each.strip()
@@ -66,7 +66,7 @@ def zarf_listing(*names: str, metavar: str, help: str) -> Decorator:
 
 
 def accepted(*names: str) -> Decorator:
-    """A switch of Zarf's that asks for what dunnage does anyway."""
+    """A hidden boolean flag of Zarf's that asks for what dunnage does anyway."""
     return click.option(*names, is_flag=True, hidden=True, expose_value=False)
 
 

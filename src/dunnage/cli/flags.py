@@ -83,7 +83,7 @@ pass_env = listing(
     help="Let the engine see this variable of the shell. Patterns such as 'AWS_*' work.",
 )
 ignore_untracked = switch(
-    "--ignore-untracked", help="Go on though a killed engine may have made what the state lacks."
+    "--ignore-untracked", help="Go on though resources may exist that are not in the state."
 )
 retarget = switch(
     "--retarget", help="Go on though an account, project or cluster is not the recorded one."

@@ -16,7 +16,7 @@ from dunnage.definition.unsupported import UNSUPPORTED, refusal
 GLOBAL_FLAGS = "dunnage.global_flags"
 """In `Context.meta`: those that were given, by long name."""
 SWITCHED_OFF = "dunnage.switched_off"
-"""In `Context.meta`: the names of the switches that were given as `--name=false`."""
+"""In `Context.meta`: the names of the boolean flags that were given as `--name=false`."""
 
 _SWITCHES = ("--no-color", "--no-progress", "--plain-http", "--insecure-skip-tls-verify")
 _WITH_VALUES = (
@@ -69,7 +69,7 @@ class CommandsOf(Mapping[str, click.Command]):
 
 
 class Group(click.Group):
-    """It has aliases, takes Zarf's global flags anywhere, and refuses by name what we lack."""
+    """A command group that has aliases, and takes Zarf's global flags anywhere."""
 
     group_class = type
 
@@ -116,7 +116,7 @@ def _global_length(args: list[str]) -> int:
 
 
 def _for_command(ctx: click.Context, command: click.Command, args: list[str]) -> list[str]:
-    """Without the global flags that it has no use for, and with `--switch=true` made plain."""
+    """Rewrite Zarf-style arguments for click: take out global flags, and unfold `--flag=true`."""
     if command.context_settings.get("ignore_unknown_options"):
         return args  # they are another program's
     options = {

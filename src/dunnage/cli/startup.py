@@ -26,7 +26,7 @@ def use_utf8() -> None:
 
 
 def delay_garbage_collection() -> None:
-    """What imports make is never garbage, so searching it for some is wasted, at exit too."""
+    """Keep the garbage collector away from what imports create, none of which is garbage."""
     usual = gc.get_threshold()
 
     def resume(phase: str, _: object) -> None:

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class _Unbreakable:
-    """A closed pipe or terminal must not end a deploy, so it only ends the output."""
+    """An output stream that ignores a closed pipe or terminal, which must not end a deploy."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -94,7 +94,7 @@ class Terminal:
         return self.ask_template if self.interactive and not confirm else None
 
     def password(self, given: str | None) -> str | Callable[[], str] | None:
-        """For a signing key: the flag's text, or else a way to ask."""
+        """Return a signing key's password from the flag, or a function that asks for it."""
         if given is not None or not self.interactive:
             return given
         return lambda: self.ask_password("Password of the signing key: ")
@@ -104,7 +104,7 @@ class Terminal:
         return {"on_event": self.on_event, "show": self._show, "approve": approve}
 
     def say(self, text: Text) -> None:
-        """To the person, not to a script."""
+        """Print to standard error, which a script does not capture."""
         self._print(self._err, [text])
 
     def result(self, data: Any, lines: Callable[[], Iterable[Text]]) -> None:
@@ -114,7 +114,7 @@ class Terminal:
             self._print(self._out, lines())
 
     def bare(self, value: Any) -> None:
-        """Text as it is, to be piped into a file. Anything else as JSON."""
+        """Print text as it is, for a pipe. Print anything else as JSON."""
         if self._as_json or not isinstance(value, str):
             self._print_json(value)
         else:
@@ -154,7 +154,7 @@ class Terminal:
         raise DunnageError("no password was typed", remedy="Type one, or set COSIGN_PASSWORD.")
 
     def ask_template(self, name: str) -> str | None:
-        """Once, however often the definition is read."""
+        """Ask for a package template once, however often the definition is read."""
         if name not in self._templates:
             with self._progress.paused(), suppress(EOFError):
                 self._templates[name] = self._read(f"Package template {name}: ", strict=True)

@@ -1,4 +1,4 @@
-"""What every block that users write is made of."""
+"""The base model and field types of every block that users write."""
 
 from __future__ import annotations
 

@@ -34,7 +34,7 @@ def built_document(text: str, name: str) -> Document:
 
 
 def built_data(definition: bytes) -> dict[str, Any]:
-    """As plain data, for those who move a package and need not understand all of it."""
+    """Read it as plain data, for commands that move a package without deploying it."""
     data = built_document(definition.decode(errors="replace"), "zarf.yaml").data
     match data:
         case {"metadata": {"name": _}, "build": dict()}:

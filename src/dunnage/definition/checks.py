@@ -1,4 +1,4 @@
-"""Problems that lie between a definition's parts, which no schema can see."""
+"""Checks across a definition's keys and components, which no schema can express."""
 
 from __future__ import annotations
 

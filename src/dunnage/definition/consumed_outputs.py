@@ -1,4 +1,4 @@
-"""What a node took from another's outputs, kept so that a later change can be noticed."""
+"""The record of an output that a node consumed, by which a later change is noticed."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ class ConsumedOutput(Frozen):
     """Where the reference stands in its component, such as `inputs.region`."""
     reference: str
     deployment: str = ""
-    """The producer's, if the reference is to `packages`."""
+    """The producer's deployment, if the reference is to `packages`."""
     node: str
     slot: str
-    """The producer's, which a rename does not change."""
+    """The producer's slot, which a rename does not change."""
     path: tuple[str | int, ...]
-    """The output's name, and the way into it."""
+    """The output's name, and the path inside it."""
     digest: str
-    """Of the value, which may be a secret."""
+    """A digest of the value, since the value may be a secret."""
     origin: Literal["output", "variable", "values", "file"] = "output"
     """Other than an output: what the node's actions set, or the file that `path` names."""
 

@@ -21,7 +21,7 @@ class Definition:
     folder: Path = Path()
     """What relative paths start from. It means nothing for a built package."""
     warnings: tuple[Problem, ...] = ()
-    """What reading it had to say."""
+    """The warnings from reading it."""
     imported_schemas: tuple[tuple[str, Location], ...] = ()
     """The path of each imported file's `values.schema`, and where it is named."""
 

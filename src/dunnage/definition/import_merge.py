@@ -1,4 +1,4 @@
-"""Laying an importing component over the one that it imports. For Zarf's keys, as Zarf does."""
+"""Merging an importing component over the one that it imports, by Zarf's rules."""
 
 from __future__ import annotations
 

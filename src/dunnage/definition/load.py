@@ -1,4 +1,4 @@
-"""Taking a definition through its imports, its templates and its schema."""
+"""Loading a definition: its imports, then its templates, then its schema."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ from dunnage.errors import Location
 
 @dataclass
 class LocatedTree:
-    """Its readers take a part of the wrong shape as absent, and leave it for the schema."""
+    """A value with its location. A child of the wrong type reads as absent, for the schema."""
 
     value: Any
     """A scalar, or a list or dict of trees."""

@@ -1,4 +1,4 @@
-"""Which names users may choose. They cost no import."""
+"""The pattern for names, and the reserved namespace. This module imports nothing."""
 
 NAME_PATTERN = r"[a-z0-9][a-z0-9-]*"
 SYSTEM_NAMESPACE = "dunnage-system"

@@ -1,4 +1,4 @@
-"""What users may say about dunnage's pods."""
+"""The schema of the `runner` key: the settings of dunnage's pods."""
 
 from __future__ import annotations
 

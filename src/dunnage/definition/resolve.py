@@ -1,4 +1,4 @@
-"""Giving references their values."""
+"""Resolving `${{ … }}` references to their values."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from dunnage.errors import DunnageError, Location, Problem, suggest
 
 
 class NotKnownYet(Exception):
-    """The value exists only once something else has been applied. The message says what."""
+    """A value is not known until something else has been applied. The message says what."""
 
 
 @dataclass(frozen=True)

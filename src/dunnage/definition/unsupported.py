@@ -52,7 +52,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
             "--skip-signature-validation",
         )
     ),
-    "Use `dunnage remove` on each deployment, and `zarf destroy` for what init made.": ("destroy",),
+    "Use `dunnage remove NAME`, or `zarf destroy` for what init made.": ("destroy",),
     "Write it as zarf.dev/v1alpha1.": ("definitions in zarf.dev/v1beta1",),
     _PLAN: (
         "package inspect manifests", "package inspect values-files", "dev inspect manifests",

@@ -69,7 +69,7 @@ def parse_schema(text: str, name: str) -> Schema:
 
 
 def misfits(schema: Schema, values: Mapping[str, Any], *, whole: bool = True) -> list[Problem]:
-    """They quote the schema and never a value. Values that are not `whole` may lack keys."""
+    """Check values against the schema, quoting none. Those that are not `whole` may lack keys."""
     from jsonschema.validators import extend
     from referencing import Registry
     from referencing.exceptions import Unresolvable

@@ -94,12 +94,12 @@ def _shown(data: Any) -> Any:
 
 
 def _anchor(*names: str) -> str:
-    """An id that any names make, and that no others do."""
+    """Make a unique HTML id from any names."""
     return "n" + hashlib.sha256(ascii(names).encode()).hexdigest()[:12]
 
 
 def _shortened(text: str, most: int) -> str:
-    """From the middle, because names of one family differ at the end."""
+    """Shorten a name in the middle, because related names differ at the end."""
     head = (most - 1) // 2
     return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
 

@@ -1,4 +1,4 @@
-"""How a state is put on a page."""
+"""The word, sign and colour by which a page shows each status."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def state(name: str) -> Badge:
 
 
 def node_state(node: NodeStatus) -> Badge:
-    """The worst that is known of it."""
+    """Return the worst status that is known of it."""
     health = node.health.state if node.health else "ready"
     if node.status != "deployed":
         return state(node.status)
@@ -75,7 +75,7 @@ def node_state(node: NodeStatus) -> Badge:
 
 
 def planned_state(node: NodePlan) -> Badge:
-    """The gravest thing that will happen to it."""
+    """Return the most destructive action that is planned for it."""
     if node.destroy:
         return state("delete")
     if node.deferred:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @click.option("--report", "path", type=click.Path(path_type=Path), default=REPORT_PATH, hidden=True)
 @on_terminal
 def job(terminal: Terminal, path: Path) -> int:
-    """Do what the controller asks of one Package, and leave the report as the pod's last word."""
+    """Do what the controller asks of one Package, and report in the termination message."""
     from dunnage.errors import DunnageError, from_os_error
     from dunnage.process.stop import Stop
 

@@ -1,4 +1,4 @@
-"""The commands that work on a deployment."""
+"""`plan`, `deploy`, `rollback` and `remove`."""
 
 from __future__ import annotations
 
@@ -10,14 +10,12 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.commands import managed as managed_commands
-from dunnage.cli.commands import state as state_commands
 from dunnage.cli.commands import ui as ui_commands
-from dunnage.cli.decorators import on_terminal, on_terminal_for
+from dunnage.cli.decorators import on_terminal_for
 from dunnage.cli.flag_types import (
     switch,
     together,
 )
-from dunnage.cli.groups import Group
 from dunnage.cli.help_sections import CommandWithSections
 
 if TYPE_CHECKING:
@@ -133,50 +131,6 @@ def run_deploy(terminal: Terminal, source: str, **options: Any) -> None:
 
 
 @click.command()
-@click.argument("name")
-@click.argument("component")
-@click.argument("key", metavar="[OUTPUT]", required=False)
-@switch("--show-sensitive", help="Show sensitive values in clear.")
-@flags.ephemeral
-@flags.cluster
-@flags.store
-@flags.as_json
-@on_terminal
-def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
-    """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
-    from dunnage.cli.views.status import one_output, output_lines
-
-    outputs = dunnage.output(name, component, on_event=terminal.on_event, **options)
-    if key is None:
-        terminal.result(outputs, lambda: output_lines(outputs))
-    else:
-        terminal.bare(one_output(outputs, key, shown=options["show_sensitive"]))
-
-
-@click.command("exec")
-@click.argument("name")
-@click.argument("component")
-@click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
-@flags.ephemeral
-@flags.pass_env
-@flags.retarget
-@flags.cluster
-@flags.store
-@flags.tmpdir
-@on_terminal
-def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
-    """Run a component's engine in its workspace.
-
-    It is the carried engine, with the recorded inputs, for commands such as `import` and `state
-    mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
-    engine masks secrets.
-    """
-    code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
-    changes_found = code == _CHANGES_FOUND and "-detailed-exitcode" in arguments
-    return code if code == 0 or changes_found else 1
-
-
-@click.command()
 @click.argument("name", metavar="NAME|PKG")
 @removing
 @flags.ephemeral
@@ -203,46 +157,36 @@ def run_remove(
     terminal.result(result, lambda: result_lines(result))
 
 
-@click.group(cls=Group, commands=state_commands.COMMANDS)
-def state() -> None:
-    """Work with the state that dunnage keeps."""
-
-
-@state.command("import")
+@click.command()
 @click.argument("name")
-@click.argument("component")
-@click.argument("file")
-@switch("--force", help="Replace the state that the component has. The store keeps the old one.")
+@click.argument("revision", type=int, required=False)
+@flags.confirm
+@switch(
+    "--allow-destroy",
+    help="Delete what holds data, and let Terraform destroy what the plan did not list.",
+)
+@flags.ignore_untracked
+@switch("--prune", help="Destroy deployed components that the revision does not have.")
+@flags.ephemeral
+@flags.pass_env
+@flags.retarget
 @flags.cluster
 @flags.store
+@flags.runner
+@flags.parallel
+@flags.tmpdir
 @flags.as_json
-@on_terminal
-def import_state(terminal: Terminal, **options: Any) -> None:
-    """Adopt an existing state file, before or after the first deploy."""
-    from dunnage.cli.views.text import count, line
+@on_terminal_for()
+def rollback(terminal: Terminal, **options: Any) -> None:
+    """Deploy an earlier revision again, through a normal plan. It needs no archive.
 
-    resources = dunnage.import_state(**options)
-    text = f"{options['component']} now has that state, with {count(resources, 'resource')}."
-    terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
-
-
-@state.command()
-@click.argument("name")
-@click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
-@switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
-@flags.cluster
-@flags.store
-@on_terminal
-def choose(terminal: Terminal, name: str, **options: Any) -> None:
-    """Say which of two copies of the state is right.
-
-    It is needed where the cluster's copy and the one outside it disagree.
+    Without REVISION, it resumes a rollback that did not finish. Otherwise it goes to the last
+    successful deploy that differs from the latest, and that no rollback has undone.
     """
-    from dunnage.cli.views.text import line
-    from dunnage.verbs.state.choose import choose_copy
+    from dunnage.cli.views.result import result_lines
 
-    choose_copy(name, on_event=terminal.on_event, **options)
-    terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
+    result = dunnage.rollback(**terminal.listeners(), **options)
+    terminal.result(result, lambda: result_lines(result))
 
 
-COMMANDS = (plan, deploy, output, execute, remove, state)
+COMMANDS = (plan, deploy, rollback, remove)

@@ -1,4 +1,4 @@
-"""The commands for people who work with the controller."""
+"""`deploy --managed`, `approve`, and `controller install`, `uninstall` and `prepare`."""
 
 from __future__ import annotations
 

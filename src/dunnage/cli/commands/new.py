@@ -1,4 +1,4 @@
-"""The commands that help to write a definition."""
+"""`new`, `explain` and `schema`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands that work on a definition or a package."""
+"""`lint`, `create` and `inspect`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands that move a package to and from a registry."""
+"""`publish` and `pull`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The commands for signatures and the SBOM."""
+"""`sign`, `verify`, `tools gen-key` and `package inspect sbom`."""
 
 from __future__ import annotations
 

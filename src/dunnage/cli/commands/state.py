@@ -1,4 +1,4 @@
-"""`state backup`, `restore`, `move`, `unlock` and `forget`."""
+"""The `state` commands, `exec` and `clean`."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from dunnage.cli.flag_types import (
     switch,
     together,
 )
+from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -119,4 +120,88 @@ def _not_held_lines(not_held: Sequence[str]) -> Iterator[Text]:
     return (line(("Not in the backup: ", "dim"), each) for each in not_held)
 
 
-COMMANDS = (backup, restore, move, unlock, forget)
+@click.command("import")
+@click.argument("name")
+@click.argument("component")
+@click.argument("file")
+@switch("--force", help="Replace the state that the component has. The store keeps the old one.")
+@flags.cluster
+@flags.store
+@flags.as_json
+@on_terminal
+def import_state(terminal: Terminal, **options: Any) -> None:
+    """Adopt an existing state file, before or after the first deploy."""
+    from dunnage.cli.views.text import count, line
+
+    resources = dunnage.import_state(**options)
+    text = f"{options['component']} now has that state, with {count(resources, 'resource')}."
+    terminal.result({"resources": resources}, lambda: [line(text, " Check it with a plan.")])
+
+
+@click.command()
+@click.argument("name")
+@click.argument("side", metavar="outside|cluster", type=click.Choice(["outside", "cluster"]))
+@switch("--cluster-gone", help="Go on from the outside copy if the cluster does not answer.")
+@flags.cluster
+@flags.store
+@on_terminal
+def choose(terminal: Terminal, name: str, **options: Any) -> None:
+    """Say which of two copies of the state is right.
+
+    It is needed where the cluster's copy and the one outside it disagree.
+    """
+    from dunnage.cli.views.text import line
+    from dunnage.verbs.state.choose import choose_copy
+
+    choose_copy(name, on_event=terminal.on_event, **options)
+    terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
+
+
+@click.group(cls=Group, commands=[backup, restore, move, unlock, forget, import_state, choose])
+def state() -> None:
+    """Work with the state that dunnage keeps."""
+
+
+@click.command("exec")
+@click.argument("name")
+@click.argument("component")
+@click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
+@flags.ephemeral
+@flags.pass_env
+@flags.retarget
+@flags.cluster
+@flags.store
+@flags.tmpdir
+@on_terminal
+def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
+    """Run a component's engine in its workspace.
+
+    It is the bundled engine, with the recorded inputs, for commands such as `import` and `state
+    mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
+    engine masks secrets.
+    """
+    code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
+    changes_found = code == 2 and "-detailed-exitcode" in arguments
+    return code if code == 0 or changes_found else 1
+
+
+@click.command()
+@click.option(
+    "--keep",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Keep the content of the last N revisions. The default is 5.",
+)
+@flags.store
+@flags.as_json
+@on_terminal
+def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
+    """Free what only older revisions and abandoned plans use."""
+    from dunnage.cli.views.text import line, size
+
+    given: dict[str, Any] = {} if keep is None else {"keep": keep}
+    freed = dunnage.clean(store=store, on_event=terminal.on_event, **given)
+    terminal.result({"freed": freed}, lambda: [line(f"Freed {size(freed)}.")])
+
+
+COMMANDS = (state, execute, clean)

@@ -1,4 +1,4 @@
-"""The commands that watch a deployment over time."""
+"""`status`, `output` and `history`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.commands import ui as ui_commands
-from dunnage.cli.decorators import on_terminal, on_terminal_for
+from dunnage.cli.decorators import on_terminal
 from dunnage.cli.flag_types import (
     switch,
 )
@@ -19,8 +19,6 @@ from dunnage.cli.flag_types import (
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
     from dunnage.packager.options import Options
-
-_EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
 
 
 @click.command()
@@ -57,66 +55,6 @@ def status(
 
 
 @click.command()
-@click.argument("name", required=False)
-@switch("--fix", help="Show a correction plan, ask, and apply it.")
-@flags.confirm
-@switch(
-    "--allow-destroy",
-    help="Let a fix delete what holds data, replace an object, or destroy a Terraform resource.",
-)
-@flags.ignore_untracked
-@flags.selection
-@flags.ephemeral
-@flags.pass_env
-@flags.retarget
-@flags.cluster
-@flags.store
-@flags.package
-@flags.runner
-@flags.parallel
-@flags.tmpdir
-@ui_commands.html
-@flags.as_json
-@on_terminal_for()
-def drift(
-    terminal: Terminal,
-    name: str | None,
-    fix: bool,
-    confirm: bool,
-    allow_destroy: bool,
-    html: Path | None,
-    **options: Any,
-) -> int:
-    """Find what differs from the records, and correct it.
-
-    It exits with 0 if all is in sync, 2 if there is drift, and 1 if anything could not be checked.
-    With --fix, the exit code is that of what remains afterwards.
-    """
-    from dunnage.cli.views.drift import drift_lines, fix_lines
-
-    if fix:
-        if name is None:
-            raise click.UsageError("--fix needs the name of a deployment.")
-        if html:
-            raise click.UsageError("--html reports a check. Run it before or after --fix.")
-        approval: dict[str, Any] = {"confirm": confirm, "allow_destroy": allow_destroy}
-        fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
-        terminal.result(fixed, lambda: fix_lines(fixed))
-        return _EXIT_CODES[fixed.remaining.status]
-    checks = dunnage.drift(name, on_event=terminal.on_event, **options)
-    if html:
-        from dunnage.web.pages import drift_page
-
-        page = drift_page(checks, cast("Options", options), filters=ui_commands.filters_in(options))
-        ui_commands.write_page(html, page)
-    found = {each.status for each in checks}
-    worst = next((each for each in ("unknown", "drifted", "stale") if each in found), "in-sync")
-    data = {"status": worst, "deployments": [each.model_dump(mode="json") for each in checks]}
-    terminal.result(data, lambda: drift_lines(checks))
-    return _EXIT_CODES[worst]
-
-
-@click.command()
 @click.argument("name")
 @flags.cluster
 @flags.store
@@ -133,53 +71,23 @@ def history(terminal: Terminal, name: str, **options: Any) -> None:
 
 @click.command()
 @click.argument("name")
-@click.argument("revision", type=int, required=False)
-@flags.confirm
-@switch(
-    "--allow-destroy",
-    help="Delete what holds data, and let Terraform destroy what the plan did not list.",
-)
-@flags.ignore_untracked
-@switch("--prune", help="Destroy deployed components that the revision does not have.")
+@click.argument("component")
+@click.argument("key", metavar="[OUTPUT]", required=False)
+@switch("--show-sensitive", help="Show sensitive values in clear.")
 @flags.ephemeral
-@flags.pass_env
-@flags.retarget
 @flags.cluster
-@flags.store
-@flags.runner
-@flags.parallel
-@flags.tmpdir
-@flags.as_json
-@on_terminal_for()
-def rollback(terminal: Terminal, **options: Any) -> None:
-    """Deploy an earlier revision again, through a normal plan. It needs no archive.
-
-    Without REVISION, it resumes a rollback that did not finish. Otherwise it goes to the last
-    successful deploy that differs from the latest, and that no rollback has undone.
-    """
-    from dunnage.cli.views.result import result_lines
-
-    result = dunnage.rollback(**terminal.listeners(), **options)
-    terminal.result(result, lambda: result_lines(result))
-
-
-@click.command()
-@click.option(
-    "--keep",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="Keep the content of the last N revisions. The default is 5.",
-)
 @flags.store
 @flags.as_json
 @on_terminal
-def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
-    """Free what only older revisions and abandoned plans use."""
-    from dunnage.cli.views.text import line, size
+def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
+    """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
+    from dunnage.cli.views.status import one_output, output_lines
 
-    given: dict[str, Any] = {} if keep is None else {"keep": keep}
-    freed = dunnage.clean(store=store, on_event=terminal.on_event, **given)
-    terminal.result({"freed": freed}, lambda: [line(f"Freed {size(freed)}.")])
+    outputs = dunnage.output(name, component, on_event=terminal.on_event, **options)
+    if key is None:
+        terminal.result(outputs, lambda: output_lines(outputs))
+    else:
+        terminal.bare(one_output(outputs, key, shown=options["show_sensitive"]))
 
 
-COMMANDS = (status, drift, history, rollback, clean)
+COMMANDS = (status, output, history)

@@ -38,7 +38,7 @@ def write_page(path: Path, page: str) -> None:
 
 
 def filters_in(options: Mapping[str, Any]) -> str:
-    """As they were typed, so that a page of a part does not pass for the whole."""
+    """Return the filters as typed, so that a filtered page says that it is one."""
     lists = {"--components": options["components"], "--layer": options["layers"]}
     typed = [f"{flag} {','.join(names)}" for flag, names in lists.items() if names]
     return " ".join(typed + ["--troubled"] * options.get("troubled", False))
@@ -66,7 +66,9 @@ def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **opti
     from dunnage.verbs.overview import overview
     from dunnage.web.server import PageServer
 
-    overview(name, with_zarf=bool(name) and not no_cluster, **options)  # a mistake is told here
+    overview(
+        name, with_zarf=bool(name) and not no_cluster, **options
+    )  # report a bad option before serving
     with (
         PageServer(port, with_zarf=not no_cluster, **options) as server,
         suppress(KeyboardInterrupt),

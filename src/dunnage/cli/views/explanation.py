@@ -58,7 +58,7 @@ def started_lines(started: Started) -> Iterator[Text]:
     facts = {
         "Variables to set": started.variables,
         "Passed from the shell": sorted({p for each in started.components for p in each.pass_env}),
-        "Tools carried": started.tools,
+        "Tools bundled": started.tools,
         "Needed where you deploy": started.not_carried,
         "Left out": tuple(started.passed_over),
     }

@@ -19,7 +19,7 @@ _CUT = "*Some of the plan is left out, to fit in a comment. `plan --html FILE` h
 
 
 class _Comment:
-    """Each part gets a share of the room, so that no long one crowds out the others."""
+    """A comment of limited size, in which no long section crowds out the others."""
 
     def __init__(self) -> None:
         self.blocks: list[str] = []
@@ -56,7 +56,7 @@ def plan_markdown(plan: Plan) -> str:
         for each in node.untracked
     ]:
         lines = comment.fitting(untracked, _MOST_BYTES // 6, "> - and {} more")
-        title = "> An engine was killed, and the state lacks these:"
+        title = "> An engine was killed. These are not in the state:"
         comment.add("\n".join(["> [!CAUTION]", title, *lines]))
     if destroyed := [
         f"> - {words.state(change.action).word} {_code(change.address)} in {_code(node.node)}"
@@ -170,7 +170,7 @@ def _code(text: str, most: int = _LONGEST_NAME) -> str:
 
 
 def _text(text: str, most: int = _LONGEST_LINE) -> str:
-    """As entities, since Markdown is still read between HTML tags, and `|` ends a table's cell."""
+    """Escape text as HTML entities. Markdown is read even between tags, and `|` ends a cell."""
     return _MEANINGFUL.sub(lambda found: f"&#{ord(found[0])};", _one_line(text, most))
 
 

@@ -1,4 +1,4 @@
-"""The plan."""
+"""The plan as lines for a terminal."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def change_line(change: Change, indent: str = "  ") -> Text:
 
 def untracked_lines(found: Sequence[Untracked], indent: str) -> Iterator[Text]:
     if found:
-        yield line(indent, ("An engine was killed, and the state lacks these:", "bold red"))
+        yield line(indent, ("An engine was killed. These are not in the state:", "bold red"))
     for each in found:
         style = "dim" if each.disposable else "red"
         yield line(f"{indent}  ", (f"! {each.address}", style), f"  {each.describe()}")
@@ -111,7 +111,7 @@ def _node_lines(node: NodePlan) -> Iterator[Text]:
 
 
 def _attribute_lines(attributes: Sequence[AttributeChange], *, new: bool) -> Iterator[Text]:
-    # What a provider fills in by itself is many names and no news, so it shares one line.
+    # What a provider fills in by itself says little, so its names share one line.
     later = [a for a in attributes if a.unknown and not a.forces_replacement]
     later = [each for each in later if new or len(later) > 3]
     shown = [each for each in attributes if each not in later]
@@ -146,7 +146,7 @@ def _text_difference(lines: list[str], *, new: bool) -> Iterator[Text]:
 
 
 def _target_lines(plan: Plan) -> Iterator[Text]:
-    """Beside the total, where the eye is when it is time to approve."""
+    """List the cloud targets. They stand beside the total, where an approver looks."""
     by_target: dict[tuple[str, str], list[str]] = {}
     for node in plan.nodes:
         for target in node.targets:

@@ -27,7 +27,7 @@ _ACTIONS = {
 
 
 def line(*parts: Part) -> Text:
-    """From texts, and pairs of text and style. Nothing in them is markup, or starts a line."""
+    """Build one line from texts and (text, style) pairs. None of it is read as markup."""
     whole, spans = "", []
     for text, style in map(_with_style, parts):
         start, whole = len(whole), whole + one_line(text)
@@ -41,7 +41,7 @@ def _with_style(part: Part) -> tuple[str, str]:
 
 
 def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
-    """Aligned and never cut, so that a script can read them too."""
+    """Align rows in columns, without cutting them, so that a script can read them too."""
     taken = [[cell_len(one_line(_with_style(cell)[0])) for cell in row] for row in rows]
     widths = [max(column) for column in zip(*taken, strict=True)]
     lines = []
@@ -53,7 +53,7 @@ def columns(rows: Sequence[Sequence[Part]], *, indent: str = "") -> list[Text]:
 
 
 def prose(description: str) -> str:
-    """Its author wrapped it to suit the definition."""
+    """Join the lines of a description, which its author wrapped to suit the definition."""
     return " ".join(description.split())
 
 
