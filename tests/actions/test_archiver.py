@@ -55,7 +55,7 @@ def test_nothing_is_written_outside(tmp_path, name, kind, link):
         tar.addfile(entry, io.BytesIO())
     (tmp_path / "out").mkdir()
     (tmp_path / "out/door").symlink_to(tmp_path)
-    with pytest.raises(DunnageError, match="its entry"):
+    with pytest.raises(DunnageError, match=r"its entry|The entry"):
         decompress(tmp_path / "bad.tar", tmp_path / "out")
     assert not (tmp_path / "outside").exists()
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["door"]

@@ -13,12 +13,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import IO, Any, Literal
+from pathlib import Path
+from typing import IO, Any
 
 from dunnage.archive import errors
+from dunnage.archive.destination import ArchiveMember as ArchiveMember
 from dunnage.archive.tar import MAX_EXPANDED
 from dunnage.archive.tarball import MAX_DEPTH, MAX_FILES
+from dunnage.errors import DunnageError
 from dunnage.limits import in_units
 
 if sys.version_info >= (3, 14):
@@ -32,6 +34,8 @@ DAMAGE = (
     RuntimeError,  # a zip file with a password
 )
 """What the libraries raise, here or while a member's stream is read."""
+
+FORMATS = "The formats are .zip, .tar, .tar.gz, .tar.bz2, .tar.xz and .tar.zst."
 
 _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 _EXPANDERS: dict[bytes, Any] = {
@@ -47,17 +51,6 @@ _MAX_EXTENSION = 64 << 10
 _MAX_HEADERS = 4 << 20  # a sparse file's map counts
 _MAX_DIRECTORY = 64 << 20
 _ZIP_END = 128 << 10  # more than is left when zipfile reads "all", to look for its last record
-
-
-@dataclass(frozen=True)
-class ArchiveMember:
-    name: str
-    kind: Literal["file", "folder", "link", "hard link", "special"]
-    mode: int
-    size: int = 0
-    stream: IO[bytes] | None = None
-    """A file's content, until the next member is taken."""
-    link: str = ""
 
 
 class SizeBudget:
@@ -120,6 +113,19 @@ class _LimitedStream:
             self._ration = (each, left - len(data), what)
             return data
         return self._stream.read(-1 if size is None else size)
+
+
+@contextmanager
+def open_archive(path: Path, label: str) -> Iterator[IO[bytes]]:
+    """Open a tar or zip file, and report any damage found in the block as an error about it."""
+    try:
+        with errors.naming(label), path.open("rb") as stream:
+            yield stream
+    except (*DAMAGE, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # bzip2's errors have no number
+            raise
+        cause = "it is no whole zip or tar file" if isinstance(error, tarfile.ReadError) else error
+        raise DunnageError(f"cannot unpack {label}: {cause}", remedy=FORMATS) from error
 
 
 def members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[ArchiveMember]:

@@ -36,16 +36,8 @@ def unpack(blob: Blob, *, label: str, fetcher: Fetcher) -> Bundle:
 def unpack_file(path: Path, *, label: str = "", fetcher: Fetcher) -> Bundle:
     """The same for a file elsewhere, which is not itself copied into the store."""
     members = _Members(label or path.name, fetcher)
-    try:
-        with path.open("rb") as stream, errors.naming(label or path.name):
-            members.read(stream)
-    except (*extract.DAMAGE, OSError) as error:
-        if isinstance(error, OSError) and error.errno:  # bzip2's faults have no number
-            raise
-        raise DunnageError(
-            f"cannot unpack {label or path.name}: {error}",
-            remedy="Check that it is a whole zip or tar archive.",
-        ) from error
+    with extract.open_archive(path, label or path.name) as stream:
+        members.read(stream)
     return Bundle(files=members.files, links=members.links)
 
 
