@@ -39,10 +39,8 @@ class Prefix:
             solved = conda.solve(
                 specs, preferred=[], platform=host.this_platform(), fetcher=fetcher
             )
-        except DunnageError as error:
-            if "cannot supply" not in (problem := error.problems[0]).summary:
-                raise
-            raise _not_in_channel(specs, problem.detail) from None
+        except conda.Unsolvable as error:
+            raise _not_in_channel(specs, error.problems[0].detail) from None
         self._records = {record.name.normalized: record for record in solved}
         self.files: dict[str, Blob] = {}
         self.used: dict[str, RepoDataRecord] = {}

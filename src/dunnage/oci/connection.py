@@ -17,8 +17,9 @@ from dunnage.errors import DunnageError
 from dunnage.host import is_loopback
 from dunnage.oci.auth import Authoriser, Scopes
 from dunnage.oci.credentials import Login, private_trust, stored_login
-from dunnage.oci.errors import Passing, breakdown, is_distrust
+from dunnage.oci.errors import breakdown
 from dunnage.oci.options import RegistryOptions
+from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
 from dunnage.sources import http
 
@@ -134,17 +135,7 @@ class RegistryConnection:
             raise breakdown(self.host, error) from None
 
     def retrying(self, work: Callable[[], T]) -> T:
-        pauses = iter(http.RETRY_PAUSES)
-        while True:
-            try:
-                return work()
-            except Passing as error:
-                self.pause_after(error, pauses)
-
-    def pause_after(self, error: Passing, pauses: Iterator[float]) -> None:
-        if (pause := next(pauses, None)) is None:
-            raise error
-        self.stop.sleep(pause if error.asked_pause is None else error.asked_pause)
+        return retry(work, http.RETRY_PAUSES, self.stop)
 
     def _base(self) -> httpx.URL:
         with self._guard:
@@ -156,7 +147,7 @@ class RegistryConnection:
         try:
             self._client.get(f"https://{self._address}/v2/", follow_redirects=False)
         except httpx.TransportError as error:
-            if is_distrust(error):
+            if http.is_untrusted(error):
                 raise
             if self._client.get(f"http://{self._address}/v2/").status_code == 400:
                 raise  # that is how a TLS server answers plain text

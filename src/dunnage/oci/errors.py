@@ -5,16 +5,10 @@ from __future__ import annotations
 import httpx
 
 from dunnage.errors import DunnageError
+from dunnage.process.retry import Transient
 from dunnage.sources import http
 
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
-_LONGEST_PAUSE = 30
-
-
-class Passing(DunnageError):
-    """It may not happen again."""
-
-    asked_pause: float | None = None
+Passing = Transient
 
 
 class Denied(DunnageError):
@@ -28,13 +22,11 @@ def refusal(response: httpx.Response, *, login_detail: str, login_remedy: str) -
         return Denied(summary, detail=f"{detail}\n{login_detail}".strip(), remedy=login_remedy)
     if status == 404:
         return http.NotFound(summary, detail=detail, remedy="Check the name and the tag.")
-    if status not in _PASSING_STATUSES:
+    if status not in http.TRANSIENT_STATUSES:
         return DunnageError(summary, detail=detail, remedy="Look at the registry's log and rules.")
     remedy = "Log in to raise the limit, use a mirror, or" if status == 429 else "Check it, and"
-    error = Passing(summary, detail=detail, remedy=f"{remedy} run the command again later.")
-    if (asked := response.headers.get("Retry-After", "")).isdecimal():
-        error.asked_pause = min(int(asked), _LONGEST_PAUSE)
-    return error
+    remedy += " run the command again later."
+    return http.status_error(response, summary, detail=detail, remedy=remedy)
 
 
 def breakdown(host: str, error: httpx.HTTPError) -> DunnageError:
@@ -42,19 +34,18 @@ def breakdown(host: str, error: httpx.HTTPError) -> DunnageError:
         return DunnageError(f"the token for {host} has characters that HTTP forbids")
     cause = http.without_credentials(str(error)) or type(error).__name__
     summary = f"cannot reach {host}: {cause}"
-    if is_distrust(error):
+    if http.is_untrusted(error):
         return DunnageError(
             summary,
             remedy="For a private authority, set SSL_CERT_FILE to its PEM file, or put that in "
             f"~/.docker/certs.d/{host}/ca.crt.",
         )
+    # Python has no code for the second, which newer versions of OpenSSL give.
     if "WRONG_VERSION_NUMBER" in cause or "record layer failure" in cause:
         return DunnageError(summary, remedy="If the registry has no TLS, pass --plain-http.")
-    return Passing(summary, remedy="Check the network and HTTPS_PROXY, then run the command again.")
-
-
-def is_distrust(error: httpx.HTTPError) -> bool:
-    return "CERTIFICATE_VERIFY_FAILED" in str(error)
+    return Transient(
+        summary, remedy="Check the network and HTTPS_PROXY, then run the command again."
+    )
 
 
 def _explanation(response: httpx.Response) -> str:

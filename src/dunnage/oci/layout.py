@@ -11,12 +11,12 @@ from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.package import Contents
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
-from dunnage.kinds.images.settings import PackedImages
 from dunnage.oci.manifests import (
     OCI_INDEX,
     REF_NAME,
     Descriptor,
     OciManifest,
+    PackedImages,
     compact_json,
     stored_manifest,
     walk,

@@ -12,8 +12,9 @@ from dunnage.archive.content_store import chunks_of
 from dunnage.errors import DunnageError
 from dunnage.oci.auth import Scopes
 from dunnage.oci.connection import RegistryConnection
-from dunnage.oci.errors import Denied, Passing
+from dunnage.oci.errors import Denied
 from dunnage.oci.manifests import LARGEST_MANIFEST, MANIFEST_TYPES, Descriptor, OciManifest
+from dunnage.process.retry import Transient
 from dunnage.process.stop import Stop
 from dunnage.sources import http
 
@@ -67,10 +68,12 @@ class Repository:
                     progress(done)
                     yield chunk
                 return
-            except Passing as error:
+            except Transient as error:
                 if done > before:
                     pauses = iter(http.RETRY_PAUSES)
-                self.connection.pause_after(error, pauses)
+                if (pause := next(pauses, None)) is None:
+                    raise
+                self.connection.stop.sleep(max(pause, error.retry_after))
 
     def has_blob(self, blob: Descriptor) -> bool:
         try:

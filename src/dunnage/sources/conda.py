@@ -38,6 +38,10 @@ _SYSTEMS = {
 }
 
 
+class Unsolvable(DunnageError):
+    """The channel lacks a package that is needed."""
+
+
 def channel() -> str:
     place = os.environ.get(_CHANNEL_VARIABLE) or CONDA_FORGE
     return place if place == CONDA_FORGE else as_url(place, Path.cwd())
@@ -107,7 +111,7 @@ def solve(
                 virtual_packages=system,
             )
         except SolverError as error:
-            raise DunnageError(
+            raise Unsolvable(
                 f"{channel_name()} cannot supply all that {specs[0]} needs on {platform}",
                 detail=without_credentials(str(error)).strip(),
                 remedy="Choose another version, or give 'source' and 'shasum' instead.",

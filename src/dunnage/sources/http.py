@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from dunnage.errors import DunnageError
+from dunnage.process.retry import Transient, retry
+from dunnage.process.stop import Stop
 from dunnage.version import __version__
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 RETRY_PAUSES = (0.25, 1.0, 3.0)
 _LONGEST_PAUSE = 30
-_PASSING_STATUSES = {408, 429, 500, 502, 503, 504}
+TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
@@ -123,38 +124,51 @@ def get(
     import httpx
 
     failed = f"cannot download {shown(url)}"
-    pauses = iter(RETRY_PAUSES)
+
+    def attempt() -> T:
+        try:
+            with session.stream("GET", url, headers=headers) as response:
+                if response.is_success:
+                    return read(response)
+                raise _refusal(failed, response, login_remedy)
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
+            raise DunnageError(
+                f"{failed}: it is not an HTTP or HTTPS address",
+                remedy="Check it, and percent-encode any special characters in a password.",
+            ) from None
+        except httpx.LocalProtocolError:  # its text would quote the header
+            raise DunnageError(
+                f"{failed}: the token has characters that HTTP forbids", remedy=login_remedy
+            ) from None
+        except httpx.HTTPError as error:
+            summary = f"{failed}: {without_credentials(str(error)) or type(error).__name__}"
+            if is_untrusted(error):
+                remedy = "For a private authority, set SSL_CERT_FILE to its PEM file."
+                raise DunnageError(summary, remedy=remedy) from None
+            remedy = "Check the network and HTTPS_PROXY, then run the command again."
+            raise Transient(summary, remedy=remedy) from None
+
     with client() as session:
-        while True:
-            asked_pause = ""
-            try:
-                with session.stream("GET", url, headers=headers) as response:
-                    if response.is_success:
-                        return read(response)
-                    failure = _refusal(failed, response, login_remedy)
-                    may_pass = response.status_code in _PASSING_STATUSES
-                    asked_pause = response.headers.get("Retry-After", "")
-            except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-                raise DunnageError(
-                    f"{failed}: it is not an HTTP or HTTPS address",
-                    remedy="Check it, and percent-encode any special characters in a password.",
-                ) from None
-            except httpx.LocalProtocolError:  # its text would quote the header
-                raise DunnageError(
-                    f"{failed}: the token has characters that HTTP forbids", remedy=login_remedy
-                ) from None
-            except httpx.HTTPError as error:
-                cause = without_credentials(str(error)) or type(error).__name__
-                may_pass = "CERTIFICATE_VERIFY_FAILED" not in cause
-                failure = DunnageError(
-                    f"{failed}: {cause}",
-                    remedy="Check the network and HTTPS_PROXY, then run the command again."
-                    if may_pass
-                    else "For a private authority, set SSL_CERT_FILE to its PEM file.",
-                )
-            if not may_pass or (pause := next(pauses, None)) is None:
-                raise failure
-            time.sleep(min(int(asked_pause), _LONGEST_PAUSE) if asked_pause.isdecimal() else pause)
+        return retry(attempt, RETRY_PAUSES, Stop())
+
+
+def is_untrusted(error: BaseException | None) -> bool:
+    """Whether a certificate that could not be verified is among the causes of `error`."""
+    from ssl import SSLCertVerificationError
+
+    while error and not isinstance(error, SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def status_error(response: httpx.Response, summary: str, **texts: Any) -> DunnageError:
+    """Build the error for an HTTP status. It is `Transient` if a retry may succeed."""
+    if response.status_code not in TRANSIENT_STATUSES:
+        return DunnageError(summary, **texts)
+    error = Transient(summary, **texts)
+    if (asked := response.headers.get("Retry-After", "")).isdecimal():
+        error.retry_after = min(int(asked), _LONGEST_PAUSE)
+    return error
 
 
 def _refusal(failed: str, response: httpx.Response, login_remedy: str) -> DunnageError:
@@ -163,4 +177,4 @@ def _refusal(failed: str, response: httpx.Response, login_remedy: str) -> Dunnag
         return NotFound(summary, remedy="Check the address and the version.")
     if response.status_code in (401, 403):
         return DunnageError(summary, remedy=login_remedy)
-    return DunnageError(summary, remedy="Try again later, or use a mirror.")
+    return status_error(response, summary, remedy="Try again later, or use a mirror.")
