@@ -39,6 +39,12 @@ class ExtendsZarf(Protocol):
         """Whether the block, whose key Zarf knows, uses settings that only dunnage has."""
 
 
+def zarf_can_deploy(kind: Kind, settings: Any) -> bool:
+    """Whether Zarf would deploy a block of any kind as dunnage does."""
+    is_extended = isinstance(kind, ExtendsZarf) and kind.uses_extensions(settings)
+    return kind.zarf_knows and not is_extended
+
+
 @runtime_checkable
 class NeedsTools(Protocol):
     def tools(self, settings: Any) -> Collection[str]:

@@ -18,6 +18,7 @@ from dunnage.events import Warned
 from dunnage.kinds.package.contents import Listing
 from dunnage.kinds.package.settings import PackageSettings
 from dunnage.process.redaction import without_url_credentials
+from dunnage.protocol.capabilities import tools_of
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named
 from dunnage.sources.builtin_tools import helper_tool
@@ -134,7 +135,7 @@ def _helpers(inner: BuiltPackage, context: PackContext) -> Iterator[Carried]:
         name
         for blocks in inner.definition.blocks.values()
         for key, block in blocks.items()
-        for name in kind_named(key).tools(block)
+        for name in tools_of(kind_named(key), block)
     }
     carried = {tool.name for tool in (*inner.manifest.tools, *context.tools)}
     for name in sorted(needed - carried):

@@ -15,11 +15,8 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import locate
 from dunnage.errors import DunnageError, Interrupted, from_os_error
 from dunnage.events import Emit
-<<<<<<< Updated upstream
 from dunnage.host import is_loopback
-=======
 from dunnage.process.retry import poll
->>>>>>> Stashed changes
 from dunnage.process.stop import Stop
 from dunnage.protocol.secret_env import references_in
 from dunnage.protocol.steps import Step, StepPaths, StepResult
