@@ -16,12 +16,7 @@ from dunnage.events import Note
 from dunnage.kinds.shared.push import initialised_cluster, node_plan, planned_changes, reporting
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
-<<<<<<< Updated upstream
-from dunnage.oci.errors import Passing
 from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
-=======
-from dunnage.oci.manifests import INDEXES, Descriptor
->>>>>>> Stashed changes
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import together
