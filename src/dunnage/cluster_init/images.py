@@ -16,10 +16,10 @@ from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
 from dunnage.oci.artifacts import explained
 from dunnage.oci.docker_archive import SavedImages
-from dunnage.oci.errors import Passing
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, stored_manifest
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
+from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
 from dunnage.protocol.cluster_registry import Reach, open_registry
 from dunnage.sources.fetcher import Fetcher
@@ -100,16 +100,17 @@ def push(
     reach: Reach = _USUAL,
 ) -> str:
     """Send what the state's registry lacks of it, and return its reference there."""
-    address, attempts = state.registry.address, reach.attempts
+    address = state.registry.address
     name = image.pushed(address)
     upload = ManifestUpload(image.name, name.path, (name.tag,), image.top)
-    while True:
-        try:
-            with open_registry(cluster, state, stop, reach) as connection:
-                pusher = Pusher(connection, content, emit, address)
-                pusher.push([upload], f"pushing {image.name}", lambda _: None)
-            return image.reference(address)
-        except Passing as error:
-            if not (attempts := attempts - 1):
-                raise
-            emit(Note(text=f"{error.problems[0].summary}; trying again"))
+
+    def attempt() -> None:
+        with open_registry(cluster, state, stop, reach) as connection:
+            pusher = Pusher(connection, content, emit, address)
+            pusher.push([upload], f"pushing {image.name}", lambda _: None)
+
+    def note(error: DunnageError) -> None:
+        emit(Note(text=f"{error.problems[0].summary}; trying again"))
+
+    retry(attempt, [0] * (reach.attempts - 1), stop, on_retry=note)
+    return image.reference(address)
