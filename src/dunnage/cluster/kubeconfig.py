@@ -16,10 +16,10 @@ from urllib.parse import urlsplit
 
 from dunnage import disk
 from dunnage.errors import DunnageError, Location, suggest
+from dunnage.host import is_loopback
 
 IN_CLUSTER = "in-cluster"
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _renewers: dict[str, Callable[[], None] | None] = {}
 
 
@@ -155,7 +155,7 @@ def _ambient_proxy(server: str) -> str | None:
     from urllib.request import getproxies_environment
 
     address = urlsplit(server)
-    return None if address.hostname in _LOOPBACK else getproxies_environment().get(address.scheme)
+    return None if is_loopback(address.hostname) else getproxies_environment().get(address.scheme)
 
 
 class _Complaints(logging.Handler):

@@ -129,16 +129,21 @@ def is_chart(registry: RegistryInfo, name: ImageName) -> bool | None:
     answers: list[bool] = []
 
     def ask() -> None:
-        from dunnage.oci.connection import RegistryAccess, RegistryConnection
+        from dunnage.oci.connection import RegistryConnection
         from dunnage.oci.credentials import Login
+        from dunnage.oci.options import RegistryOptions
         from dunnage.oci.registry import Repository
 
         login = Login(registry.pull_username, registry.pull_password)
         scheme, anonymous = "http" if registry.internal else "", not registry.pull_password
-        access = RegistryAccess(scheme=scheme, plain_http=True, login=login, anonymous=anonymous)
+        options = RegistryOptions(plain_http=True)
         with (
             suppress(DunnageError),
-            closing(RegistryConnection(name.host, access, stop)) as connection,
+            closing(
+                RegistryConnection(
+                    name.host, options, stop, scheme=scheme, login=login, anonymous=anonymous
+                )
+            ) as connection,
         ):
             manifest = Repository(connection, name.path).manifest(name.version)
             answers.append(dig(manifest.document, "config", "mediaType") == _CHART)

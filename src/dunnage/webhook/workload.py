@@ -8,6 +8,7 @@ from dunnage.cluster.client import Object
 from dunnage.cluster.system_workloads import SystemWorkload, rule
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import ZarfState
+from dunnage.host import is_loopback
 from dunnage.webhook import names
 from dunnage.webhook.names import NAME, PORT
 
@@ -55,7 +56,7 @@ def _rights(state: ZarfState) -> list[Object]:
         rule("", "secrets", "get create patch", *supplied),
         rule(group, "mutatingwebhookconfigurations", "get", names.ZARF_CONFIGURATION),
     ]
-    on_node = urlsplit(f"//{registry.address}").hostname in ("127.0.0.1", "::1", "localhost")
+    on_node = is_loopback(urlsplit(f"//{registry.address}").hostname)
     if on_node and not registry.internal:  # any Service may be behind that port
         anywhere.append(rule("", "services", "list"))
     in_zarf = [

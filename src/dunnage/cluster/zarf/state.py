@@ -14,6 +14,7 @@ from dunnage.cluster.client import ApiError, Cluster, Object, describe
 from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
+from dunnage.host import is_loopback
 
 NAMESPACE = "zarf"
 MANAGED_BY_ZARF = {"app.kubernetes.io/managed-by": "zarf"}
@@ -307,7 +308,7 @@ def registry_service(cluster: Cluster, registry: RegistryInfo) -> tuple[Object, 
     if registry.internal and (own := cluster.get("v1", "Service", REGISTRY_SERVICE, NAMESPACE)):
         return own, own["spec"]["ports"][0]["port"]
     address = urlsplit(f"//{registry.address}")
-    if address.hostname not in ("127.0.0.1", "::1", "localhost") or address.port not in _NODE_PORTS:
+    if not is_loopback(address.hostname) or address.port not in _NODE_PORTS:
         return None
     for service in cluster.list("v1", "Service"):
         for port in service["spec"].get("ports", ()):
