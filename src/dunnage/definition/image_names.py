@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from dunnage import limits
 from dunnage.errors import DunnageError
@@ -65,3 +67,10 @@ def parse_image(text: str) -> ImageName:
 
 def _not_an_image(text: str, remedy: str) -> DunnageError:
     return DunnageError(f"'{text}' is not the name of an image", remedy=remedy)
+
+
+def images_listed(definition: Mapping[str, Any]) -> tuple[str, ...]:
+    """The images that a definition's components list, each once."""
+    components = definition["components"]
+    holders = [each for c in components for each in (c, *(c.get("imageArchives") or ()))]
+    return tuple(dict.fromkeys(image for each in holders for image in each.get("images") or ()))

@@ -34,6 +34,8 @@ _IN_COMPONENT = (
     "terragrunt.include.*",
 )
 _IN_PACKAGE = ("values.files.*", "values.schema", "tools.*.source")
+NOT_IN_SKELETON = ("values", "components.*.imageArchives")
+"""Zarf cannot import these from a skeleton package."""
 _MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")
 
 
@@ -59,6 +61,11 @@ def local_sources(package: LocatedTree, component: LocatedTree, folder: Path) ->
     paths = _plain_paths(package, component, folder) + _local_roots(component, folder)
     paths += package.find("engine.source")
     return [each for each in paths if each.text() and "://" not in each.text()]
+
+
+def has_create_actions(component: LocatedTree) -> bool:
+    """Whether the component has `onCreate`, which may create the sources that it names."""
+    return bool(component.get("actions", "onCreate"))
 
 
 def _plain_paths(package: LocatedTree, component: LocatedTree, folder: Path) -> list[LocatedTree]:
