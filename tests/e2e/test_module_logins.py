@@ -8,6 +8,7 @@ import pytest
 from dunnage.archive.assemble import without_credentials
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
+from dunnage.packager.settings import BuildSettings
 from dunnage.packager.skeleton import build_skeleton
 from dunnage.sources.git_login import moving_login
 from tests.bed.cli import package, root, write
@@ -116,7 +117,7 @@ def test_a_skeleton_carries_no_login(tmp_path):
     code += 'module "a" { source = "${local.base}?ref=v1" }\n'
     code += 'module "b" { source = "https://a.test/b.zip?token=s3cret-two" }\n'
     source = write(tmp_path / "src", {"dunnage.yaml": package(root("one")), "one/main.tf": code})
-    skeleton = build_skeleton(source, ContentStore(tmp_path / "store"), {})
+    skeleton = build_skeleton(source, ContentStore(tmp_path / "store"), BuildSettings())
     packed = skeleton.read("components/one.tar")
     assert b"git::https://a.test/a.git" in packed
     assert b"s3cret" not in packed
