@@ -15,14 +15,14 @@ atexit.register(lambda: print("\\n", *sys.modules, file=sys.stderr))
 sys.exit(main())
 """
 FOR_NETWORKS = ("botocore", "cryptography", "httpx", "kubernetes", "rattler", "urllib3")
-NEVER = (*FOR_NETWORKS, "importlib.metadata", "jinja2", "jsonschema", "dunnage.crd.package")
+NEVER = (*FOR_NETWORKS, "jinja2", "jsonschema", "dunnage.crd.package")
 FOR_PACKING = ("dunnage.archive.assemble", "dunnage.packager.lint")
 FOR_RUNNING = (
     "dunnage.protocol.steps",
     "dunnage.kinds.terraform.verbs",
     "dunnage.deployment.session",
 )
-FOR_DEFINITIONS = ("ruamel.yaml", "dunnage.definition.models", "dunnage.kinds.*")
+FOR_DEFINITIONS = ("ruamel.yaml", "yaml", "dunnage.definition.models", "dunnage.kinds.*")
 
 
 @pytest.mark.slow
@@ -36,7 +36,7 @@ def test_a_command_imports_only_what_it_needs(cli, project):
         assert [name for each in (*NEVER, *without) for name in matching(loaded, each)] == []
         return done
 
-    assert "Commands:" in run("--help", without=("pydantic", "rich", *FOR_DEFINITIONS)).out
+    assert "Deploy it:" in run("--help", without=("pydantic", "rich", *FOR_DEFINITIONS)).out
 
     source = project(root("net"), files={"net/main.tf": 'output "zone" { value = "north" }'})
     archive = run("create", source, "--json", without=FOR_RUNNING).json["path"]

@@ -25,9 +25,9 @@ _AWS_SERVICES = ("ec2", "iam", "s3", "s3control", "sts")
 
 
 def _import_dunnage():
-    from dunnage.cli.startup import start_quickly
+    from dunnage.cli.startup import delay_garbage_collection
 
-    start_quickly()
+    delay_garbage_collection()
     found = pkgutil.walk_packages(import_module("dunnage").__path__, "dunnage.", lambda _: None)
     own = [each.name for each in found if not each.name.startswith(_NOT_OF_A_COMMAND)]
     for name in (*own, *_IMPORTED_LATE):
