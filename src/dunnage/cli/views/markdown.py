@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dunnage import display
+from dunnage.cli.views.plan import unchanged_parts
 from dunnage.cli.views.text import count, listed, tally
 from dunnage.deployment.results import Plan
 from dunnage.protocol.changes import AttributeChange, NodePlan, count_actions
@@ -81,7 +82,7 @@ def plan_markdown(plan: Plan) -> str:
         rows = comment.fitting(rows, _MOST_BYTES // 4, "| and {} more | | |")
         comment.add("\n".join(["| Component | Layer | Changes |", "|---|---|---|", *rows]))
     for label, names in {
-        "Unchanged": [n.node for n in plan.nodes if not n.has_changes and n.kind != "actions"],
+        "Unchanged": unchanged_parts(plan),
         "Left out": list(plan.left_out),
         "No longer in the package, and left as deployed": list(plan.dropped),
         "Set in the shell but withheld": sorted({w for n in plan.nodes for w in n.withheld}),

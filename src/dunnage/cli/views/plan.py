@@ -9,7 +9,9 @@ from rich.text import Text
 
 from dunnage.cli.views.text import count, line, listed, tally
 from dunnage.display import UNKNOWN, line_difference, literal
+from dunnage.protocol.capabilities import RunsActions
 from dunnage.protocol.destroy_rule import data_losses
+from dunnage.protocol.registry import built_in_has
 from dunnage.state.drift import Untracked
 
 if TYPE_CHECKING:
@@ -54,8 +56,7 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
             yield line()
             yield from _node_lines(node)
     yield line()
-    # Actions always run, so a node of them with no changes only holds onFailure or onRemove.
-    if unchanged := [n.node for n in plan.nodes if not n.has_changes and n.kind != "actions"]:
+    if unchanged := unchanged_parts(plan):
         yield line(("Unchanged: ", "dim"), ", ".join(unchanged))
     if forgotten:
         yield line(("Only the record goes: ", "dim"), ", ".join(forgotten))
@@ -175,3 +176,9 @@ def _total_line(plan: Plan) -> Text:
     if deferred := {node.node.partition("/")[0] for node in plan.nodes if node.deferred}:
         parts.append(f"{count(len(deferred), 'component')} deferred")
     return line((f"Total: {'; '.join(filter(None, parts))}.", "bold"))
+
+
+def unchanged_parts(plan: Plan) -> list[str]:
+    """Actions always run, so a part of them with no changes only holds onFailure or onRemove."""
+    quiet = (each for each in plan.nodes if not each.has_changes)
+    return [each.node for each in quiet if not built_in_has(each.kind, RunsActions)]
