@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
+from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
 
 if TYPE_CHECKING:
@@ -32,18 +33,15 @@ if TYPE_CHECKING:
     from dunnage.state.records import Desired
 
 
-class TerraformKind(Kind):
+class TerraformKind(RootModuleKind):
     """A Terraform or OpenTofu root module."""
 
     key = "terraform"
     settings = TerraformSettings
     referring = ("env", "backend", "workspace", "generate")
     own_outputs = ("backend.config",)
-    observes = True
-    runs_in_pods = True
-    keeps_journal = True
 
-    def survey(self, folder: Path) -> Discovered:
+    def discover(self, folder: Path) -> Discovered:
         from dunnage.kinds.terraform.discover.roots import survey_roots
 
         return survey_roots(folder)
@@ -85,6 +83,8 @@ class TerraformKind(Kind):
             ephemeral=ephemeral.input_names(),
             ephemeral_settings=tuple(ephemeral.setting_paths()),
             outputs=root.outputs,
+            input_types={name: each.type for name, each in root.variables.items()},
+            tokens=root.tokens,
         )
         return [part]
 
@@ -102,9 +102,6 @@ class TerraformKind(Kind):
         from dunnage.kinds.terraform import verbs
 
         return verbs.apply(run)
-
-    def destroy(self, run: Run) -> Applied:
-        return self.apply(run)
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.terraform import verbs
@@ -135,16 +132,6 @@ class TerraformKind(Kind):
         from dunnage.kinds.terraform import verbs
 
         return verbs.execute(run, arguments)
-
-    def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
-        from dunnage.kinds.terraform.local_state import states_near
-
-        return states_near(part.packed.data, part.settings, folder, alone=alone)
-
-    def state_replaced(self, workspace: Path) -> None:
-        from dunnage.kinds.terraform.tfstate.managed import forget_workspace_copy
-
-        forget_workspace_copy(workspace)
 
     def adopt_state(self, adoption: StateImport) -> Applied | None:
         from dunnage.kinds.terraform import verbs

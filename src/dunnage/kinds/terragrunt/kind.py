@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
+from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.encryption import marked_plan, marked_result, read_outputs
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
@@ -21,7 +22,7 @@ from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
 from dunnage.protocol.discover import Discovered
 from dunnage.protocol.explain import Explained
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.secret_env import set_apart
 from dunnage.protocol.steps import (
@@ -46,17 +47,14 @@ def _opener() -> type[UnitWorkingDir]:
     return UnitWorkingDir
 
 
-class TerragruntKind(Kind):
+class TerragruntKind(RootModuleKind):
     """A Terragrunt unit, or a stack or tree of them."""
 
     key = "terragrunt"
     settings = TerragruntSettings
     referring = ("env",)
-    observes = True
-    runs_in_pods = True
-    keeps_journal = True
 
-    def survey(self, folder: Path) -> Discovered:
+    def discover(self, folder: Path) -> Discovered:
         from dunnage.kinds.terragrunt.discover import survey_trees
 
         return survey_trees(folder)
@@ -87,6 +85,8 @@ class TerragruntKind(Kind):
                 ephemeral=ephemeral.input_names(),
                 ephemeral_settings=tuple(ephemeral.setting_paths()),
                 outputs=unit.outputs,
+                input_types={name: each.type for name, each in unit.variables.items()},
+                tokens=unit.tokens,
             )
             for unit in units
             for ephemeral in [unit.ephemeral or _scanned(unit, code)]
@@ -101,9 +101,6 @@ class TerragruntKind(Kind):
 
     def apply(self, run: Run) -> Applied:
         return marked_result(run, Unit(run.step.desired), apply_root(run, _opener()))
-
-    def destroy(self, run: Run) -> Applied:
-        return self.apply(run)
 
     def read_outputs(self, run: Run) -> Applied:
         return read_outputs(run, _opener())
@@ -127,16 +124,6 @@ class TerragruntKind(Kind):
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
         code, applied = execute_in_root(run, arguments, _opener())
         return code, marked_result(run, Unit(run.step.desired), applied)
-
-    def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
-        from dunnage.kinds.terraform.local_state import states_near
-
-        return states_near(part.packed.data, part.settings, folder, alone=alone)
-
-    def state_replaced(self, workspace: Path) -> None:
-        from dunnage.kinds.terraform.tfstate.managed import forget_workspace_copy
-
-        forget_workspace_copy(workspace)
 
     def adopt_state(self, adoption: StateImport) -> Applied | None:
         return adopt_state(adoption, Unit)
