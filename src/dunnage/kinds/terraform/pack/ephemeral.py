@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import posixpath
 import re
-import tarfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
+from dunnage.archive import errors, extract
 from dunnage.archive.manifest import component_entry
 from dunnage.errors import DunnageError
 from dunnage.hcl.ast import Block, Expression, HclError
@@ -61,11 +61,11 @@ def packed_code(context: ExpandContext, wanted: Callable[[str], bool]) -> dict[s
     if not re.search(rb"ephemeral|encryption|ENCRYPTION", data):
         return {}
     files = {}
-    with tarfile.open(fileobj=io.BytesIO(data)) as tar:
-        for member in tar:
-            if not (member.isfile() and _CODE.search(member.name)):
+    with errors.naming(component_entry(context.component)):
+        for member in extract.tar_members(io.BytesIO(data)):
+            if not (_CODE.search(member.name) and (stream := member.stream)):
                 continue
-            if wanted(posixpath.dirname(member.name)) and (stream := tar.extractfile(member)):
+            if wanted(posixpath.dirname(member.name)):
                 text, is_json = stream.read().decode("utf-8-sig", "replace"), member.name[-1] == "n"
                 with suppress(HclError):
                     body = parse_json(text, MODULE_SCHEMA) if is_json else parse_file(text)
