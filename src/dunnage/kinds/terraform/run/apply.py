@@ -20,10 +20,11 @@ from dunnage.kinds.terraform.tfstate.errored import (
 from dunnage.kinds.terraform.tfstate.journal import reserve_journal, store_journal, write_log
 from dunnage.kinds.terraform.tfstate.kept_files import save_kept_files
 from dunnage.kinds.terraform.tfstate.untracked import identities, to_be_created
+from dunnage.process.environment import in_pod
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.steps import Applied, Planned, Run
-from dunnage.state.stores.retry import grace_seconds, without_waiting
+from dunnage.state.stores.retry import without_waiting
 
 _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
@@ -159,7 +160,7 @@ def _as_it_stands(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
 def _why_it_failed(opened: WorkingDir, report: EngineReport) -> list[Problem]:
     problems = opened.problems(report)
     if (errored := opened.engine.folder / ERRORED).exists():
-        place = f"in the store {opened.run.store.label}" if grace_seconds() else f"at {errored}"
+        place = f"in the store {opened.run.store.label}" if in_pod() else f"at {errored}"
         remedy = f"The state is whole {place}. Running the command again saves it first."
         return [*problems[:-1], replace(problems[-1], remedy=remedy)]
     if report.cut_short:

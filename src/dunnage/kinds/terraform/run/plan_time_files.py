@@ -16,7 +16,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.run.stage import Workspace
-from dunnage.state.stores.retry import grace_seconds
+from dunnage.process.environment import in_pod
 
 Stamps = dict[Path, tuple[int, int, int]]
 Products = dict[str, tuple[int, bytes]]
@@ -67,7 +67,7 @@ def collect_products(
     checksums = {}
     for path in filter(Path.is_file, paths):
         name, status = _name(path, workspace), path.stat()
-        if status.st_size > _LARGEST_CARRIED and not grace_seconds():
+        if status.st_size > _LARGEST_CARRIED and not in_pod():
             checksums[name] = _checksum(path)
         else:
             products[name] = (status.st_mode & 0o777, path.read_bytes())

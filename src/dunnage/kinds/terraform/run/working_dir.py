@@ -45,11 +45,11 @@ from dunnage.kinds.terraform.tfstate.journal import (
 )
 from dunnage.kinds.terraform.tfstate.kept_files import restore_kept_files
 from dunnage.kinds.terraform.tfstate.managed import KeptState
+from dunnage.process.environment import in_pod
 from dunnage.protocol.secret_env import read_secrets
 from dunnage.protocol.steps import Run
 from dunnage.state.drift import Untracked
 from dunnage.state.records import CLAIM, Output, Target, digest_of, secret_texts
-from dunnage.state.stores.retry import grace_seconds
 
 _INITIALISED = "dunnage-initialised"
 
@@ -133,7 +133,7 @@ class WorkingDir:
 
     def initialise(self) -> None:
         root, engine, data = self.root, self.engine, self.engine.folder / ".terraform"
-        if grace_seconds() and root.backend_type == "local" and root.kept_path is None:
+        if in_pod() and root.backend_type == "local" and root.kept_path is None:
             raise DunnageError(
                 "its state is a file outside the workspace, which would go with this pod",
                 remedy="Give the local backend a relative path, so that dunnage keeps the state, "
@@ -311,7 +311,7 @@ class WorkingDir:
                 detail=f"{report.plain_text()}\nThat state is whole, at {errored}.",
                 remedy="Mend the backend and run the command again. If the backend's state is "
                 "the right one, move that file away"
-                + (", after a run outside a pod has laid it out." if grace_seconds() else "."),
+                + (", after a run outside a pod has laid it out." if in_pod() else "."),
             )
         self.kept.save()
         drop_errored_state(self.run, errored)

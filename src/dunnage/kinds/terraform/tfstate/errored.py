@@ -8,9 +8,9 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import DunnageError
+from dunnage.process.environment import in_pod
 from dunnage.protocol.steps import Run
 from dunnage.state.stores.base import overwrite
-from dunnage.state.stores.retry import grace_seconds
 
 ERRORED = "errored.tfstate"
 PRINTED = "printed.tfstate"
@@ -32,7 +32,7 @@ def mend_errored_state(file: Path, private: Path) -> None:
 def keep_errored_state(run: Run, file: Path) -> None:
     if file.exists():
         file.chmod(0o600)
-        if grace_seconds():
+        if in_pod():
             overwrite(run.store, run.step.key(ERRORED), file.read_bytes())
 
 

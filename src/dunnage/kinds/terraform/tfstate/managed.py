@@ -13,10 +13,10 @@ from dunnage.events import Note
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.process.environment import in_pod
 from dunnage.protocol.steps import Run
 from dunnage.state.stores.base import Stored
 from dunnage.state.stores.remote import RemoteStore
-from dunnage.state.stores.retry import grace_seconds
 
 STATE_ITEM = "state.tfstate"
 _MARKER = "synced.json"
@@ -122,7 +122,7 @@ class KeptState:
         try:
             self._store_if_newer()
         except (OSError, DunnageError) as error:
-            if grace_seconds():
+            if in_pod():
                 raise DunnageError(
                     "the state could not be saved to the store, and goes with this pod",
                     detail=str(error),
