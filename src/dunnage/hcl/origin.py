@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dunnage.disk import is_file, real
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import is_file, real
 
 if TYPE_CHECKING:
     from dunnage.hcl.module import SourceFile

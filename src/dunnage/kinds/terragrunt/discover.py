@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from dunnage.disk import is_file, real
 from dunnage.hcl.module import Module, load_module
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
@@ -35,7 +36,6 @@ from dunnage.protocol.discover import (
     is_sample,
 )
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import is_file, real
 
 _FUNCTIONS = {r"\bget_aws_\w+\(": "AWS_*", r"\bsops_decrypt_file\(": "SOPS_*"}
 

@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from dunnage.disk import is_file, real
 from dunnage.errors import Location
 from dunnage.hcl.ast import Block
 from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
 from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
-from dunnage.sources.paths import is_file, real
 
 _EVERYWHERE = """
     alias awk base64 basename bash break cat cd chmod chown cmp continue cp cut date declare df diff

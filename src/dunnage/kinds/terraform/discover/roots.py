@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from dunnage.disk import is_file
 from dunnage.hcl.module import Argument, Module, load_module, read_file
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
@@ -26,7 +27,6 @@ from dunnage.protocol.discover import (
     is_sample,
 )
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import is_file
 
 _SIGNS_OF_A_ROOT = ("*.tfvars", "*.tfvars.json", "*.tfstate", ".terraform*")
 _LIBRARIES = ("modules", "_modules", "vendor")

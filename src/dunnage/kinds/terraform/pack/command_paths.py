@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 
 from dunnage import limits
+from dunnage.disk import exists
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
-from dunnage.sources.paths import exists
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _WRITTEN = re.compile(r"(?:>>?|\btee\s(?:-a\s)?|\brm\s(?:-\w+\s)*)\s*[^\s;|&]+")

@@ -9,6 +9,7 @@ from pathlib import Path
 from dunnage import host
 from dunnage.archive.manifest import Carried
 from dunnage.definition.models import EngineSettings
+from dunnage.disk import real
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.hcl.module_address import redact
 from dunnage.hcl.origin import ModuleOrigin
@@ -17,7 +18,6 @@ from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleReques
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import real
 from dunnage.sources.tools import fetch_engine
 
 

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from dunnage.definition.references import Reference
+from dunnage.disk import real, real_parent
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.hcl.ast import HclError
 from dunnage.hcl.json_syntax import parse_json
@@ -21,7 +22,6 @@ from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext
 from dunnage.secret_names import is_secret_setting
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import place, real
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,9 +60,9 @@ class GeneratedFiles:
             self.problems += self._check_references(parsed or source, parsed=bool(parsed))
 
     def collisions(self, folder: Path, origin: ModuleOrigin, engine: str) -> Iterator[Problem]:
-        placed = {place(folder / each.target) for each in self._settings.workspace_files}
+        placed = {real_parent(folder / each.target) for each in self._settings.workspace_files}
         for index, file in enumerate(self._settings.generate):
-            target, location = place(folder / file.path), self._locate(index, "path")
+            target, location = real_parent(folder / file.path), self._locate(index, "path")
             # OpenTofu reads x.tofu in place of x.tf.
             name = re.sub(r"\.(tf|tofu)(?=(\.json)?$)", _other_dialect, target.name)
             twin = target.with_name(name)

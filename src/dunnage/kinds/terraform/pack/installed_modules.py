@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dunnage.disk import real
 from dunnage.hcl.module_address import is_relative, subfolder_of
-from dunnage.sources.paths import real
 
 MODULES = ".terraform/modules"
 MODULE_LIST = f"{MODULES}/modules.json"

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from dunnage.disk import real, real_parent
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.local_state import local_states
@@ -21,7 +22,6 @@ from dunnage.kinds.terraform.pack.root import Extras, SourceRoot
 from dunnage.kinds.terraform.pack.stage import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext, Linted
-from dunnage.sources.paths import place, real
 
 
 def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
@@ -162,7 +162,7 @@ def _target_problems(
             yield Problem(summary, "", "Place it with `workspaceFiles` instead.", listed.location)
     sources = {index: listed.path for index, listed in root.extras.placed}
     for index, file in enumerate(settings.workspace_files):
-        target = place(root.folder / file.target)
+        target = real_parent(root.folder / file.target)
         location = context.locate("terraform", "workspaceFiles", index, "target")
         if not root.origin.holds(target):
             summary = f"{file.target} is outside the downloaded module"

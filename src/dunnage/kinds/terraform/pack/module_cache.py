@@ -11,13 +11,13 @@ from pathlib import Path
 
 from dunnage.archive.content_store import Blob, blob_of, chunks_of
 from dunnage.archive.tarball import pack_folder, unpack_folder
+from dunnage.disk import real
 from dunnage.errors import DunnageError
 from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.pack.installed_modules import Download
 from dunnage.sources.bundles import Bundle, Key, recall, remember
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin
-from dunnage.sources.paths import real
 
 _COMMIT = re.compile(r"[?&]ref=([0-9a-f]{40}|[0-9a-f]{64})(?:&|$)")
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from dunnage.disk import exists, real
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Note
 from dunnage.hcl.literals import quote
@@ -26,7 +27,6 @@ from dunnage.process.capture import capture
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin, request_of
-from dunnage.sources.paths import exists, real
 from dunnage.sources.versions import Constraints
 
 # Credentials and proxies reach the engine. What would redirect it, or git, does not.

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from dunnage.disk import is_dir, real
 from dunnage.errors import Location, Problem, suggest
 from dunnage.hcl.module import Declaration, Module, load_module
 from dunnage.hcl.module_address import clean_relative, is_relative
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
-from dunnage.sources.paths import is_folder, real
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,7 +142,7 @@ class ModuleGraph:
         if not origin.holds(path):
             remedy = "Give the address of the whole repository, with //FOLDER after it."
             self._refuse(f"{summary}, which is outside its package", remedy, call.location)
-        elif not is_folder(path):
+        elif not is_dir(path):
             remedy = suggest_path(written, "folders there")
             self._refuse(f"{summary}, and there is no such folder", remedy, call.location)
         elif reason := origin.exclusions.reason(path):

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dunnage.archive.manifest import Packed
+from dunnage.disk import real
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.events import Note, Warned
 from dunnage.hcl.module_address import redact, root_address
@@ -37,7 +38,6 @@ from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import PackContext
-from dunnage.sources.paths import real
 
 
 def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:

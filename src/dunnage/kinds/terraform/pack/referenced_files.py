@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dunnage.disk import is_file, real, real_parent
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.hcl.module import SourceFile
@@ -14,7 +15,6 @@ from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
 from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
 from dunnage.sources.credential_files import STATE, state_by_name
 from dunnage.sources.ignore_file import GIT_IGNORED
-from dunnage.sources.paths import is_file, place, real
 
 _PROSE = ("description", "error_message")
 _SCRIPT_SUFFIXES = (".sh", ".bash", ".zsh", ".py", ".ps1", ".rb", ".pl", ".tpl", ".tftpl", ".tmpl")
@@ -127,7 +127,7 @@ class FileReferences:
             or here.node.module.origin.package
         ):
             return
-        target = place(self._root / path)
+        target = real_parent(self._root / path)
         origin = here.node.module.origin
         if is_file(target):
             self._found(self._root, path, here)  # its name may have neither a dot nor a slash
@@ -140,7 +140,7 @@ class FileReferences:
 
     def _output(self, path: str, here: _Place) -> None:
         if command_paths.could_be_path(f"{path}/") and UNKNOWN not in path:
-            self.written[place(self._root / path)] = FileReference(self._root, path, here.location)
+            self.written[real_parent(self._root / path)] = FileReference(self._root, path, here.location)
 
     def _command(
         self, file: SourceFile, expression: Expression, scope: ModuleScope, parts: list[Expression]
@@ -193,7 +193,7 @@ class FileReferences:
         return any(each.is_relative_to(target) for each in (here.node.module.folder, *here.bases))
 
     def _found(self, base: Path, path: str, here: _Place) -> None:
-        target, origin = place(base / path), here.node.module.origin
+        target, origin = real_parent(base / path), here.node.module.origin
         found = self.read if origin.holds(target) else self.beyond_package
         found.setdefault(target, FileReference(base, path, here.location))
         if (content := origin.content_of(target)) and (target, here.runs) not in self._scripts:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dunnage import host
+from dunnage.disk import exists, real, real_parent
 from dunnage.errors import Location, Problem
 from dunnage.hcl.module import Argument, SourceFile, load_module, read_file
 from dunnage.hcl.origin import ModuleOrigin
@@ -19,7 +20,6 @@ from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext
 from dunnage.sources.ignore_file import PROVIDER_LOCK as PROVIDER_LOCK
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import exists, place, real
 from dunnage.sources.walker import named_in
 
 _AUTOMATIC = ("terraform.tfvars", "terraform.tfvars.json")
@@ -41,7 +41,7 @@ class ListedPath:
 
     @property
     def path(self) -> Path:
-        return place(self.base / self.written)
+        return real_parent(self.base / self.written)
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,8 @@ class Extras:
         walker = exclusions(root or self.folder, self.folder, own, named, ask_git=True)
         self.origin = ModuleOrigin(self.folder, walker)
         for name in settings.var_files:
-            in_root = root and place(root / name)
-            walker.listed.add(in_root if in_root and exists(in_root) else place(self.folder / name))
+            in_root = root and real_parent(root / name)
+            walker.listed.add(in_root if in_root and exists(in_root) else real_parent(self.folder / name))
         self.problems: list[Problem] = []
         self.includes: list[ListedPath] = []
         self.placed: list[tuple[int, ListedPath]] = []
@@ -143,7 +143,7 @@ class SourceRoot:
         self.folder, self.extras = folder, extras
         self.engine = (settings.engine or context.definition.package.engine).name
         stand_ins = {
-            place(folder / settings.workspace_files[index].target): listed.path
+            real_parent(folder / settings.workspace_files[index].target): listed.path
             for index, listed in extras.placed
             if listed.path.is_file()
         }
@@ -152,7 +152,7 @@ class SourceRoot:
         )
         generated = GeneratedFiles(settings, context)
         self.collisions = list(generated.collisions(folder, self.origin, self.engine))
-        sources = {place(folder / path): file for path, file in generated.sources.items()}
+        sources = {real_parent(folder / path): file for path, file in generated.sources.items()}
         self.origin = replace(self.origin, generated=sources)
         self.module = load_module(folder, self.origin, self.engine)
         self.value_problems: list[Problem] = []
@@ -178,7 +178,7 @@ class SourceRoot:
 
     def include_target(self, listed: ListedPath) -> Path:
         """A downloaded root stands in for the definition's folder, so that paths hold there."""
-        return place(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
+        return real_parent(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
 
     def _automatic_files(self) -> list[tuple[Path, str]]:
         if not self.module.files:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from dunnage.disk import is_file, real_parent
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.hcl.literals import quote
 from dunnage.hcl.module_address import is_relative, redact
@@ -20,7 +21,6 @@ from dunnage.kinds.terraform.pack.root import ListedPath, SourceRoot
 from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext
-from dunnage.sources.paths import is_file, place
 
 _ADDRESS_OVERRIDE = "zz_dunnage_override.tf"
 _VAR_FILES = "dunnage-var-files"
@@ -57,7 +57,7 @@ def choose_files(
     for index, listed in extras.placed:
         file = settings.workspace_files[index]
         if not is_in_download(file.target):
-            target = place(root.folder / file.target)
+            target = real_parent(root.folder / file.target)
             tree.graft(listed.path, target, extras.origin, runnable=file.executable)
     return tree
 
@@ -72,7 +72,7 @@ def place_in_downloads(root: SourceRoot, settings: TerraformSettings, staged_roo
         file = settings.workspace_files[index]
         if is_in_download(file.target):
             tree = FileTree(root.extras.origin)
-            target = place(staged_root / file.target)
+            target = real_parent(staged_root / file.target)
             tree.graft(listed.path, target, tree.origin, runnable=file.executable)
             raise_errors(tree.secret_problems(listed.location))
             tree.write(tree.top)

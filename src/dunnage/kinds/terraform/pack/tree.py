@@ -8,11 +8,11 @@ import shutil
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.disk import exists, real, real_parent
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.hcl.module import unreadable
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.sources.ignore_file import GIT_IGNORED
-from dunnage.sources.paths import exists, place, real
 
 
 class FileTree:
@@ -41,7 +41,7 @@ class FileTree:
 
     def take(self, base: Path, written: str, location: Location) -> None:
         """A file or a whole folder, unless it is excluded."""
-        path = place(base / written)
+        path = real_parent(base / written)
         if self.origin.holds(path) and not self.origin.exclusions.reason(path):
             self.make_way(base, written)
             self.taken.setdefault(path, location)
@@ -81,7 +81,7 @@ class FileTree:
             if source.is_dir():
                 self._folders.add(target)
                 above = (*above, real(source))
-                pending += [(place(p), real(target) / p.name, above) for p in source.iterdir()]
+                pending += [(real_parent(p), real(target) / p.name, above) for p in source.iterdir()]
             elif source.is_file():
                 self._folders.add(target.parent)
                 self._files[target], self._grafted[target] = source, origin

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import limits
+from dunnage.disk import is_file
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.kinds.terraform.pack.scope import UNKNOWN
@@ -19,7 +20,6 @@ from dunnage.kinds.terragrunt.config import functions, values
 from dunnage.kinds.terragrunt.config.references import UnitDependency, UnitReferences
 from dunnage.kinds.terragrunt.config.values import MISSING
 from dunnage.secret_names import is_secret_setting
-from dunnage.sources.paths import is_file
 
 _LABELLED = ("generate", "dependency", "before_hook", "after_hook", "error_hook", "extra_arguments")
 

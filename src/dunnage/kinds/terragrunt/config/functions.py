@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dunnage.disk import exists, is_file
 from dunnage.hcl.ast import Expression, HclError
 from dunnage.hcl.parser import parse_template
 from dunnage.kinds.terraform.pack import command_paths
@@ -16,7 +17,6 @@ from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.references import EnvironmentRead
 from dunnage.secret_names import is_secret_setting
-from dunnage.sources.paths import exists, is_file
 
 if TYPE_CHECKING:
     from dunnage.kinds.terragrunt.config.file import TerragruntFile

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from dunnage.disk import is_dir, is_file, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Expression
 from dunnage.kinds.terragrunt.config import values
@@ -21,7 +22,6 @@ from dunnage.kinds.terragrunt.config.references import (
     UnitReferences,
 )
 from dunnage.kinds.terragrunt.config.sources import UnitSource, parse_source
-from dunnage.sources.paths import is_file, is_folder, real
 
 STACK_FILE = "terragrunt.stack.hcl"
 STACK_FOLDER = ".terragrunt-stack"
@@ -221,7 +221,7 @@ def _members(
         config.notes.take(origin, place)
         if block.type == "stack" and is_file(origin / STACK_FILE):
             yield from _members(tree, target, data.get("values"), fetch, faults, depth + 1)
-        elif is_folder(origin) and _config_in(disk, target) and target.is_relative_to(tree.folder):
+        elif is_dir(origin) and _config_in(disk, target) and target.is_relative_to(tree.folder):
             yield target, data.get("values")
         else:
             summary = f"the source of this {block.type} holds no {block.type}"

@@ -6,6 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from dunnage.disk import is_file
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
@@ -15,7 +16,6 @@ from dunnage.kinds.terragrunt.config.units import RemoteMember
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS_VARIABLE
-from dunnage.sources.paths import is_file
 
 
 def choose_files(

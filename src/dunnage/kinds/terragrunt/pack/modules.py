@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from dunnage.disk import is_dir, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.literals import quote
 from dunnage.hcl.module import Module, SourceFile, load_module
@@ -16,7 +17,6 @@ from dunnage.kinds.terraform.pack.requirements import Needs
 from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
 from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
-from dunnage.sources.paths import is_folder, real
 
 
 class UnitModule:
@@ -93,7 +93,7 @@ def source_problem(project: Project, unit: UnitConfig) -> Problem | None:
         return None
     folder: Path = project.tree.disk.actual(source.folder)
     summary = f"the source {redact(project.show(folder))}"
-    if not is_folder(folder):
+    if not is_dir(folder):
         remedy = suggest_path(folder, "folders there")
         return Problem(f"{summary} is not a folder", "", remedy, source.location)
     if source.written.startswith("/") and not source.written.startswith(tuple(unit.notes.anchors)):

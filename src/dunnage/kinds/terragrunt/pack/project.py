@@ -9,6 +9,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
+from dunnage.disk import is_file, real
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
@@ -27,7 +28,6 @@ from dunnage.kinds.terragrunt.config.units import (
 from dunnage.kinds.terragrunt.settings import TerragruntSettings, UnitSettings
 from dunnage.protocol.pack import LintContext
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.paths import is_file, real
 
 KEY = "terragrunt"
 _GENERATED = "Terragrunt generated it"
