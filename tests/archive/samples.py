@@ -7,8 +7,9 @@ import tarfile
 from pathlib import Path
 
 from dunnage.archive import frames, index
+from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content_store import Blob, ContentStore
-from dunnage.archive.writer import ArchiveEntry, checksums_text, write_archive
+from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.events import ignore
 
 ZARF = Path(__file__).parent.parent / "fixtures" / "zarf"

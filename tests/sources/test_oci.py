@@ -1,6 +1,7 @@
 """The OCI client against docker-registry, and against a server that misbehaves on request."""
 
 import base64
+import hashlib
 import json
 import os
 import threading
@@ -16,15 +17,17 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, utils
 
+from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Transfer
-from dunnage.oci.artifacts import fetch_artifact
-from dunnage.oci.connection import RegistryAccess, RegistryConnection
+from dunnage.oci.artifacts import CachedRepository, explained
+from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login, stored_login
-from dunnage.oci.manifests import Descriptor
+from dunnage.oci.manifests import for_platform
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.push import ManifestUpload, Pusher
 from tests.bed.cli import write
-from tests.bed.images import CONFIG, LAYER, MANIFEST, OciRegistry, descriptor_of, layer_of
+from tests.bed.images import CONFIG, LAYER, OciRegistry, descriptor_of, layer_of
 from tests.bed.registry import Registry, Reply
 
 PASSWORD = "open:sesame"
@@ -43,19 +46,23 @@ def log_in(host, password=PASSWORD):
     configure_docker(auths={host: {"auth": encoded(f"ali:{password}")}})
 
 
-def pull(build, reference, **options):
+def pull(build, reference, platform=None, **options):
     """As a new build would, with every blob. Returns the manifest's descriptor."""
     build.again()
-    artifact = fetch_artifact(reference, fetcher=build.fetcher, **options)
-    for descriptor in (artifact.manifest["config"], *artifact.manifest["layers"]):
-        assert f"sha256:{artifact.blob(descriptor).digest}" == descriptor["digest"]
-    size = build.fetcher.content.path(artifact.digest[7:]).stat().st_size
-    return Descriptor(MANIFEST, artifact.digest, size)
+    name = parse_image(reference)
+    with explained(f"cannot pull {name}"):
+        origin = CachedRepository(name, build.fetcher, RegistryOptions(**options))
+        manifest = for_platform(origin.top(), platform, origin.read) if platform else origin.top()
+        origin.fetch(manifest.blobs(), reference)
+    for each in (manifest.descriptor, *manifest.blobs()):
+        stored = build.fetcher.content.path(each.hex).read_bytes()
+        assert hashlib.sha256(stored).hexdigest() == each.hex
+    return manifest.descriptor
 
 
 def push(build, host, top, *paths, login=None):
     uploads = [ManifestUpload(path, path, ("1",), top) for path in paths]
-    with closing(RegistryConnection(host, RegistryAccess(login=login))) as connection:
+    with closing(RegistryConnection(host, RegistryOptions(), login=login)) as connection:
         pusher = Pusher(connection, build.fetcher.content, build.events.append, host)
         pusher.push(uploads, "pushing", lambda upload: None)
 
@@ -257,11 +264,12 @@ def test_a_download_survives_refusals_and_carries_on_after_a_cut(build, registry
 
 def test_a_stop_ends_a_download(build, registry):
     name, path = publish(registry, os.urandom(8 << 20))
-    artifact = fetch_artifact(name, fetcher=build.fetcher)
+    origin = CachedRepository(parse_image(name), build.fetcher, RegistryOptions())
+    layers = origin.top().blobs()[1:]
     build.fetcher.emit = lambda event: event.done and build.fetcher.stop.request()
 
     with pytest.raises(Interrupted):
-        artifact.blob(artifact.manifest["layers"][0])
+        origin.fetch(layers, name)
 
     assert not build.fetcher.content.has(path.rpartition(":")[2])
 
@@ -295,11 +303,11 @@ def test_the_login_stays_with_the_registry(build, registry, tmp_path):
         registry.replies[path] = Reply(status=307, headers=(("Location", f"{moved}?sig=hidden"),))
         storage.next_replies["/layer"] = [Reply(status=401, headers=elsewhere)]
         with pytest.raises(DunnageError, match="401") as refused:
-            pull(build, name, insecure=True)
+            pull(build, name, insecure_skip_tls_verify=True)
         assert "hidden" not in str(refused.value)
 
         registry.next_replies["/v2/app/manifests/1"] = [basic]
-        pull(build, name, insecure=True)
+        pull(build, name, insecure_skip_tls_verify=True)
         assert registry.requests[-1] == (path, f"Basic {encoded(f'ali:{PASSWORD}')}")
         assert storage.requests == [("/layer", None)] * 2
     finally:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,10 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import host
+from dunnage.archive.checksums import aggregate_checksum
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import MANIFEST_ENTRY, PackageManifest, blob_entry, location_key
 from dunnage.archive.names import CHECKSUMS, SIGNATURES, file_name_of
-from dunnage.archive.writer import ArchiveEntry, checksums_text, write_archive
+from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, requirements_of
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import KeyPath, dump_yaml
@@ -128,7 +128,7 @@ def assemble(
         for program in manifest.carried():
             entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
     data["metadata"]["architecture"] = architecture
-    data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
+    data["metadata"]["aggregateChecksum"] = aggregate_checksum(entries)
     file_name = file_name_of(data)
     return Assembly(file_name, dump_yaml(data).encode(), entries, content, locations)
 

@@ -5,11 +5,18 @@ from __future__ import annotations
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from dunnage.archive import errors
 from dunnage.archive.content_store import Blob
-from dunnage.archive.names import CHECKSUMS, DEFINITION, MAX_ENTRIES, UNCHECKSUMMED, name_fault
+from dunnage.archive.names import (
+    CHECKSUMS,
+    DEFINITION,
+    MAX_ENTRIES,
+    SIGNATURES,
+    UNCHECKSUMMED,
+    name_fault,
+)
 
 MAX_DEFINITION = 4 << 20
 _MAX_DEPTH = 100
@@ -20,6 +27,10 @@ def checksums_text(blobs: Mapping[str, Blob]) -> bytes:
     lines = (f"{blob.digest} {name}" for name, blob in blobs.items() if name not in UNCHECKSUMMED)
     # With no entries Zarf still writes the final newline.
     return ("\n".join(sorted(lines)) + "\n").encode()
+
+
+def aggregate_checksum(blobs: Mapping[str, Blob]) -> str:
+    return hashlib.sha256(checksums_text(blobs)).hexdigest()
 
 
 def read_checksums(text: bytes, definition: bytes) -> dict[str, str]:
@@ -56,6 +67,12 @@ def wrong_checksum(name: str, found: str, promised: str) -> errors.Malformed:
         "The file was damaged or altered after it was built.",
         errors.COPY_AGAIN,
     )
+
+
+def exempt(definition: bytes, present: Collection[str], listed: Collection[str]) -> set[str]:
+    """Return the entries that need no checksum. Only a signed package can have any."""
+    is_signed = any(name in present for name in SIGNATURES)
+    return provenance_files(definition).difference(listed) if is_signed else set()
 
 
 def provenance_files(definition: bytes) -> set[str]:

@@ -43,7 +43,7 @@ def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(partial(stream.read, _CHUNK), b"")
 
 
-def blob_of(chunks: Iterable[bytes]) -> Blob:
+def blob_of(chunks: Iterable[bytes | memoryview]) -> Blob:
     digest, size = hashlib.sha256(), 0
     for chunk in chunks:
         digest.update(chunk)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from dunnage import formats, host, limits
 from dunnage.archive import errors
-from dunnage.archive.checksums import checksums_text
+from dunnage.archive.checksums import aggregate_checksum
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import BASE_ENTRY, Inside
 from dunnage.archive.names import DEFINITION, MAX_READ, file_name_of
@@ -56,7 +56,7 @@ def leave_out(assembly: Assembly, old: Contents, keep: Collection[str]) -> Assem
     entries = {name: blob for name, blob in assembly.entries.items() if name not in left.entries}
     entries[BASE_ENTRY] = assembly.content.add_bytes(left.model_dump_json().encode())
     data = built_data(assembly.definition)
-    data["metadata"]["aggregateChecksum"] = hashlib.sha256(checksums_text(entries)).hexdigest()
+    data["metadata"]["aggregateChecksum"] = aggregate_checksum(entries)
     data["build"] |= {
         "differential": True,
         "differentialPackageVersion": str(before["metadata"].get("version") or ""),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import io
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +10,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from dunnage.archive.checksums import checksums_text
+from dunnage.archive.checksums import aggregate_checksum
 from dunnage.archive.content_store import Blob
 
 
@@ -37,7 +36,7 @@ def amended(definition: bytes) -> Iterator[Amendment]:
 
 def vouching_for(definition: bytes, entries: Mapping[str, Blob]) -> bytes:
     """The definition, with the aggregate checksum of these entries."""
-    checksum = hashlib.sha256(checksums_text(entries)).hexdigest()
+    checksum = aggregate_checksum(entries)
     with amended(definition) as amendment:
         for document in amendment.documents:
             for section in (document.get("metadata"), document.get("build")):

@@ -57,6 +57,11 @@ def outside(name: str) -> DunnageError:
     )
 
 
+def changed_while_packing(path: Path) -> DunnageError:
+    remedy = "Stop whatever writes to it, and run the command again."
+    return DunnageError(f"{path} changed while it was being packed", remedy=remedy)
+
+
 def quoted(name: str) -> str:
     """A stranger's text, cut short and with no terminal escapes left in it."""
     return repr(name if len(name) <= 120 else f"{name[:120]}...")

@@ -7,7 +7,6 @@ import gzip
 import lzma
 import os
 import stat
-import sys
 import tarfile
 import zipfile
 import zlib
@@ -18,15 +17,11 @@ from typing import IO, Any
 
 from dunnage.archive import errors
 from dunnage.archive.destination import ArchiveMember as ArchiveMember
+from dunnage.archive.frames import zstd
 from dunnage.archive.tar import MAX_EXPANDED
 from dunnage.archive.tarball import MAX_DEPTH, MAX_FILES
 from dunnage.errors import DunnageError
 from dunnage.limits import in_units
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 DAMAGE = (
     *(tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, lzma.LZMAError),
@@ -211,6 +206,8 @@ def open_tar(
                 entry = archive.next()
             if entry is None:
                 return
+            # TarFile keeps every header that it has read. Before Python 3.13's `stream=True`,
+            # clearing this list is the only way to bound that memory.
             archive.members.clear()  # type: ignore[attr-defined]
             if sum(len(key + text) for key, text in archive.pax_headers.items()) > _MAX_EXTENSION:
                 raise _over(f"Its global tar headers add up to over {in_units(_MAX_EXTENSION)}.")

@@ -11,6 +11,7 @@ from typing import Any, Protocol, cast
 
 from dunnage import formats
 from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.errors import DISTRUST
 from dunnage.archive.manifest import (
     BASE_ENTRY,
     MANIFEST_ENTRY,
@@ -33,7 +34,6 @@ from dunnage.events import Emit
 
 VALUES_ENTRY = "values.yaml"
 SCHEMA_ENTRY = "values.schema.json"
-_FRESH_COPY = "Do not use this package. Get a fresh copy from its maker."
 
 
 class Contents(Protocol):
@@ -162,7 +162,7 @@ class BuiltPackage:
         wanted = set(digests)
         if missing := sorted(wanted - entries.keys()):
             summary = f"the package refers to {blob_entry(missing[0])}, and does not hold it"
-            raise DunnageError(summary, remedy=_FRESH_COPY)
+            raise DunnageError(summary, remedy=DISTRUST)
         self.contents.unpack([entries[digest] for digest in wanted], content, emit)
 
     def _check_deployable(self, *, is_ours: bool) -> None:
@@ -188,4 +188,4 @@ class BuiltPackage:
             return formats.parse(PackageManifest, self.contents.read(MANIFEST_ENTRY), "the package")
         except ValueError as error:
             summary = f"the package's {MANIFEST_ENTRY} cannot be read"
-            raise DunnageError(summary, remedy=_FRESH_COPY) from error
+            raise DunnageError(summary, remedy=DISTRUST) from error

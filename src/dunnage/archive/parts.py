@@ -22,6 +22,7 @@ from dunnage.errors import DunnageError
 MAX_PARTS = 999
 _SUFFIX = re.compile(r"\.part\d{3}$")
 _LARGEST_DESCRIPTION = 1 << 20
+_GATHER = "Put every part in one folder, under the name that it was given."
 _COPY_AGAIN = "Copy that again. The other parts can stay as they are."
 
 
@@ -49,7 +50,7 @@ class Parts:
             raise DunnageError(
                 f"the split package lacks {some(missing)}",
                 detail=f"{self._first} describes {count} parts.",
-                remedy="Put every part in one folder, under the name that it was given.",
+                remedy=_GATHER,
             )
         sizes = [each.stat().st_size for each in self.paths]
         self._starts = [0, *accumulate(sizes)]
@@ -77,10 +78,7 @@ class Parts:
 
     def _read_description(self) -> int:
         if not self._first.is_file():
-            raise DunnageError(
-                f"the split package lacks {self._first.name}",
-                remedy="Put every part in one folder, under the name that it was given.",
-            )
+            raise DunnageError(f"the split package lacks {self._first.name}", remedy=_GATHER)
         with self._first.open("rb") as stream:
             text = stream.read(_LARGEST_DESCRIPTION)
         try:

@@ -1,4 +1,4 @@
-"""Giving an archive of ours another zarf.yaml and signature, and copying its other frames."""
+"""Copying a package into a new archive, with another zarf.yaml or signature if need be."""
 
 from __future__ import annotations
 
@@ -9,16 +9,51 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.archive import errors, frames, index, tar
-from dunnage.archive.names import DEFINITION, SIGNATURES
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES
+from dunnage.archive.package import Contents
 from dunnage.archive.progress import Meter
+from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.events import Emit
 from dunnage.system import native
 
 _REPLACED = {*SIGNATURES, DEFINITION}
 
 
+def copy_package(
+    contents: Contents,
+    unlisted: Mapping[str, bytes],
+    target: Path,
+    store: ContentStore,
+    emit: Emit,
+    frame_cache: Path | None = None,
+    part_size: int = 0,
+) -> Path:
+    """Write `contents` as a new archive, by way of `store`.
+
+    `unlisted` has the entries that checksums.txt does not cover, itself and zarf.yaml included.
+    """
+    contents.unpack(contents.checksums, store, emit)
+    blobs = {n: store.add_bytes(v) for n, v in unlisted.items() if n not in (DEFINITION, CHECKSUMS)}
+    blobs |= {
+        n: Blob(digest=digest, size=contents.size(n)) for n, digest in contents.checksums.items()
+    }
+    return write_archive(
+        target,
+        definition=unlisted[DEFINITION],
+        entries={name: ArchiveEntry(store.path(blob.digest), blob) for name, blob in blobs.items()},
+        frame_cache=frame_cache,
+        emit=emit,
+        part_size=part_size,
+        checksums=unlisted[CHECKSUMS],
+    )
+
+
 def splice(source: Path, target: Path, ending: Mapping[str, bytes], emit: Emit) -> bool:
-    """False if `source` has no index, or does not end with those entries. Nothing is written."""
+    """Copy an archive's compressed frames as they are, and replace its last entries by `ending`.
+
+    Returns False, with nothing written, if `source` has no index or ends with other entries.
+    """
     with errors.disk_errors(f"write {target}"), errors.naming(source), source.open("rb") as file:
         known = index.load(file.fileno())
         if known is None or DEFINITION not in known.places:

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 import posixpath
 import re
+import shlex
 import sysconfig
 from collections.abc import Mapping
 from functools import partial
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from dunnage import host
@@ -18,7 +20,6 @@ from dunnage.events import Note
 from dunnage.kit.bytecode import byte_code, run_python
 from dunnage.kit.distributions import Distributions, files_of, required_by
 from dunnage.kit.image import image_layout
-from dunnage.kit.launchers import launcher
 from dunnage.kit.runtime import PYTHON, SITE_PACKAGES, Prefix, libraries_of, python_runtime
 from dunnage.kit.tarballs import below
 from dunnage.sources import conda, elf
@@ -28,6 +29,28 @@ from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.tools import fetch_tool
 from dunnage.version import __version__
 
+# A script in the kit's `bin/`. It finds the kit relative to itself, so the kit can be moved.
+# conda's OpenSSL looks for authorities where it was built, so it has to be told.
+_LAUNCHER = """\
+#!/bin/sh
+self=$0
+case $self in */*) ;; *) self=./$self ;; esac
+while [ -h "$self" ]; do
+    target=$(readlink "$self") || exit 1
+    case $target in /*) self=$target ;; *) self=${self%/*}/$target ;; esac
+done
+kit=$(CDPATH= cd -P -- "${self%/*}/.." && pwd) || exit 1
+case $kit in *:*) ;; *)
+    case :$PATH: in *:"$kit/bin":*) ;; *) export PATH="${PATH:+$PATH:}$kit/bin" ;; esac
+esac
+if [ -z "$SSL_CERT_FILE$SSL_CERT_DIR" ]; then
+    for bundle in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt \\
+        /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem "$kit/python/ssl/cacert.pem"; do
+        if [ -s "$bundle" ]; then export SSL_CERT_FILE="$bundle"; break; fi
+    done
+fi
+exec "$kit/python/@PYTHON@" -c @CODE@ "$@"
+"""
 _TRIAL = """
 import importlib.metadata, ssl
 import dunnage.cli, dunnage.verbs.deploy, httpx, jsonschema, rattler
@@ -145,8 +168,16 @@ def _launchers(distributions: Distributions, content: ContentStore) -> dict[str,
     """For dunnage, and for the commands that its plugins bring and may start."""
     incidental = required_by(["dunnage"], distributions).keys() - {"dunnage"}
     return {
-        f"bin/{entry.name}": content.add_bytes(launcher(entry))
+        f"bin/{entry.name}": content.add_bytes(_launcher(entry))
         for name, distribution in distributions.items()
         if name not in incidental
         for entry in distribution.entry_points.select(group="console_scripts")
     }
+
+
+def _launcher(entry: EntryPoint) -> bytes:
+    code = (
+        f"import pkgutil, sys; sys.argv[0] = {entry.name!r}; "
+        f"sys.exit(pkgutil.resolve_name('{entry.module}:{entry.attr}')())"
+    )
+    return _LAUNCHER.replace("@PYTHON@", PYTHON).replace("@CODE@", shlex.quote(code)).encode()

@@ -12,7 +12,7 @@ from dunnage import host
 from dunnage.archive.content_store import Blob
 from dunnage.kit.runtime import SITE_PACKAGES, Prefix
 from dunnage.kit.tarballs import KitTree, below, gzipped, tar_of
-from dunnage.oci.manifests import REF_NAME, compact_json
+from dunnage.oci.manifests import REF_NAME, Descriptor, compact_json
 from dunnage.sources.bundles import Bundle, cached
 from dunnage.sources.downloads import reporting
 from dunnage.sources.fetcher import Fetcher
@@ -60,8 +60,7 @@ def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[
 
     def described(blob: Blob, kind: str) -> dict[str, Any]:
         blobs.append(blob)
-        digest = f"sha256:{blob.digest}"
-        return {"mediaType": f"{_MEDIA}.{kind}", "digest": digest, "size": blob.size}
+        return Descriptor.of(f"{_MEDIA}.{kind}", blob).as_json()
 
     def document(data: Any) -> Blob:
         return content.add_bytes(compact_json(data))

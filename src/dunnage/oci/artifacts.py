@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
-from dunnage.archive.content_store import Blob, ChecksumMismatch
-from dunnage.definition.image_names import ImageName, parse_image
+from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.oci.connection import RegistryAccess, RegistryConnection
-from dunnage.oci.manifests import Descriptor, OciManifest, for_platform
+from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.manifests import Descriptor, OciManifest
 from dunnage.oci.options import RegistryOptions
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import CONCURRENCY, TransferTotal, together
@@ -27,16 +25,14 @@ _DOWNLOADS = threading.Semaphore(2 * CONCURRENCY)
 class CachedRepository:
     """A repository, seen through the cache. What is asked for by digest is fetched only once."""
 
-    def __init__(
-        self, name: ImageName, fetcher: Fetcher, access: RegistryOptions | RegistryAccess
-    ) -> None:
+    def __init__(self, name: ImageName, fetcher: Fetcher, options: RegistryOptions) -> None:
         def connect() -> RegistryConnection:
-            connection = RegistryConnection(name.host, access, fetcher.stop)
+            connection = RegistryConnection(name.host, options, fetcher.stop)
             weakref.finalize(fetcher, connection.close)
             return connection
 
         self.name, self._fetcher = name, fetcher
-        connection = fetcher.once(("registry", name.host, access), connect)
+        connection = fetcher.once(("registry", name.host, options), connect)
         self._repository = Repository(connection, name.path)
 
     def top(self) -> OciManifest:
@@ -63,50 +59,11 @@ class CachedRepository:
 
     def _fetch_once(self, tally: TransferTotal, blob: Descriptor) -> None:
         def download() -> None:
-            chunks = self._repository.download(blob, partial(tally.reach, blob))
-            try:
-                with _DOWNLOADS:
-                    self._fetcher.content.add(chunks, expected=blob.hex)
-            except ChecksumMismatch as error:
-                raise self._repository.damaged(blob.digest, f"sha256:{error.found}") from error
+            with _DOWNLOADS:
+                self._repository.fetch_into(blob, self._fetcher.content, partial(tally.reach, blob))
 
         self._fetcher.once(("blob", blob.digest), download)
         tally.reach(blob, blob.size)
-
-
-@dataclass(frozen=True)
-class Artifact:
-    manifest: dict[str, Any]
-    digest: str
-    """With its `sha256:`."""
-    _origin: CachedRepository
-    _fetcher: Fetcher
-
-    def blob(self, descriptor: Mapping[str, Any]) -> Blob:
-        """Fetch a layer or the configuration, unless the cache has it."""
-        with explained(f"cannot pull {self._origin.name}"):
-            wanted = Descriptor.read(descriptor)
-            self._origin.fetch([wanted], str(self._origin.name))
-        return Blob(digest=wanted.hex, size=self._fetcher.content.path(wanted.hex).stat().st_size)
-
-
-def fetch_artifact(
-    reference: str,
-    *,
-    fetcher: Fetcher,
-    plain_http: bool = False,
-    insecure: bool = False,
-    registry: RegistryOptions | None = None,
-    platform: tuple[str, str] | None = None,
-) -> Artifact:
-    """With `platform`, such as `("linux", "amd64")`, an index gives way to that entry of it."""
-    name = parse_image(reference)
-    with explained(f"cannot pull {name}"):
-        origin = CachedRepository(name, fetcher, registry or RegistryOptions(plain_http, insecure))
-        manifest = origin.top()
-        if platform:
-            manifest = for_platform(manifest, platform, origin.read)
-        return Artifact(manifest.document, manifest.descriptor.digest, origin, fetcher)
 
 
 @contextmanager

@@ -113,7 +113,7 @@ class SavedImages:
                 document = {
                     "schemaVersion": 2,
                     "mediaType": OCI_MANIFEST,
-                    "config": _described(self._files[image["Config"]], _CONFIG),
+                    "config": Descriptor.of(_CONFIG, self._files[image["Config"]]).as_json(),
                     "layers": [self._layer(self._files[name]) for name in image["Layers"] or ()],
                 }
                 manifest = OciManifest(compact_json(document))
@@ -129,7 +129,7 @@ class SavedImages:
 
     def _layer(self, blob: Blob) -> dict[str, Any]:
         with self._content.path(blob.digest).open("rb") as stream:
-            return _described(blob, _LAYER + _COMPRESSIONS.get(stream.read(2), ""))
+            return Descriptor.of(_LAYER + _COMPRESSIONS.get(stream.read(2), ""), blob).as_json()
 
     def _remember(self, written: str, top: Descriptor) -> None:
         with suppress(DunnageError):  # no definition could ask for it by that name
@@ -138,7 +138,3 @@ class SavedImages:
     def _bytes(self, name: str) -> bytes:
         path = self._content.path(self._files[name].digest)
         return limits.read_file(path, LARGEST_MANIFEST, f"{name} in {self._label}")
-
-
-def _described(blob: Blob, media_type: str) -> dict[str, Any]:
-    return Descriptor(media_type, f"sha256:{blob.digest}", blob.size).as_json()

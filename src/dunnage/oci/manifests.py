@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from dunnage import limits
-from dunnage.archive.content_store import ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 
@@ -44,6 +44,10 @@ class Descriptor:
                     raise DunnageError(f"{digest[:80]!r} is not a SHA-256 digest", remedy=_REBUILD)
                 return cls(str(data.get("mediaType", "")), digest, size)
         raise DunnageError("a manifest has an entry with no digest or size", remedy=_REBUILD)
+
+    @classmethod
+    def of(cls, media_type: str, blob: Blob) -> Descriptor:
+        return cls(media_type, f"sha256:{blob.digest}", blob.size)
 
     @property
     def hex(self) -> str:

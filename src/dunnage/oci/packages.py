@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from dunnage.archive import checksums, errors
-from dunnage.archive.catalog import some
-from dunnage.archive.content_store import ChecksumMismatch, ContentStore
+from dunnage.archive.catalog import check_readable, some
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.differential import adopt_from_here
-from dunnage.archive.names import CHECKSUMS, DEFINITION, MAX_READ, SIGNATURES, UNCHECKSUMMED
+from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, UNCHECKSUMMED
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, ignore
@@ -85,7 +85,7 @@ class RemotePackage:
         return self._read(name)
 
     def provenance(self, name: str) -> bytes | None:
-        is_there = name in self._layers and (name in SIGNATURES or name in self._excused())
+        is_there = name in self._layers and (name in SIGNATURES or name in self._exempt())
         return self._read(name) if is_there else None
 
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
@@ -94,17 +94,15 @@ class RemotePackage:
 
     def verify(self, emit: Emit) -> None:
         """Download every layer, whatever is here already."""
-        unlisted = self._layers.keys() - {*self.checksums, *UNCHECKSUMMED, *self._excused()}
+        unlisted = self._layers.keys() - {*self.checksums, *UNCHECKSUMMED, *self._exempt()}
         with errors.naming(self._label):
             if unlisted:
                 raise errors.unsafe(f"{CHECKSUMS} does not list {some(sorted(unlisted))}.")
         with tempfile.TemporaryDirectory(dir=self._cache.root, prefix=".partial-") as scratch:
             self._fetch(map(self._listed, self.checksums), ContentStore(Path(scratch)), emit)
 
-    def _excused(self) -> set[str]:
-        is_signed = not self._layers.keys().isdisjoint(SIGNATURES)
-        listed = checksums.provenance_files(self.definition) if is_signed else set()
-        return listed - self.checksums.keys()
+    def _exempt(self) -> set[str]:
+        return checksums.exempt(self.definition, self._layers, self.checksums)
 
     def _listed(self, name: str) -> Descriptor:
         if name not in self.checksums:
@@ -114,20 +112,14 @@ class RemotePackage:
 
     def _read(self, name: str) -> bytes:
         layer = self._layers[name]
-        limit = checksums.MAX_DEFINITION if name in (DEFINITION, *SIGNATURES) else MAX_READ
         with errors.naming(self._label):
-            if layer.size > limit:
-                raise errors.over_limit(f"Its {name} is over {limit >> 20} MiB.")
+            check_readable(name, layer.size)
         self._fetch([layer], self._cache, ignore)
         return self._cache.path(layer.hex).read_bytes()
 
     def _fetch(self, layers: Iterable[Descriptor], content: ContentStore, emit: Emit) -> None:
         def download(layer: Descriptor) -> None:
-            chunks = self._repository.download(layer, partial(tally.reach, layer))
-            try:
-                content.add(chunks, expected=layer.hex)
-            except ChecksumMismatch as error:
-                raise self._repository.damaged(layer.digest, f"sha256:{error.found}") from error
+            self._repository.fetch_into(layer, content, partial(tally.reach, layer))
 
         lacking = {each.hex: each for each in layers if not content.has(each.hex)}.values()
         if lacking:

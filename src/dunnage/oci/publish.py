@@ -17,7 +17,7 @@ from dunnage.definition.image_names import ImageName
 from dunnage.events import Emit
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
-from dunnage.oci.manifests import OCI_INDEX, OCI_MANIFEST, Descriptor, OciManifest
+from dunnage.oci.manifests import OCI_INDEX, OCI_MANIFEST, Descriptor, OciManifest, compact_json
 from dunnage.oci.packages import ANY_SYSTEM, TITLE
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
@@ -40,12 +40,12 @@ def push_package(
 ) -> ImageName:
     """`unlisted` are the entries that checksums.txt does not cover. Returns the pinned name."""
     data, repository = built_data(unlisted[DEFINITION]), Repository(connection, name.path)
-    layers = {entry: _described(_LAYER, scratch.add_bytes(v)) for entry, v in unlisted.items()}
+    layers = {entry: Descriptor.of(_LAYER, scratch.add_bytes(v)) for entry, v in unlisted.items()}
     for entry, digest in contents.checksums.items():
-        layers[entry] = _described(_LAYER, Blob(digest=digest, size=contents.size(entry)))
+        layers[entry] = Descriptor.of(_LAYER, Blob(digest=digest, size=contents.size(entry)))
     manifest = _encoded(
         OCI_MANIFEST,
-        config=_described(_CONFIG, scratch.add_bytes(json.dumps(data).encode())).as_json(),
+        config=Descriptor.of(_CONFIG, scratch.add_bytes(json.dumps(data).encode())).as_json(),
         layers=[
             layer.as_json() | {"annotations": {TITLE: entry}}
             for entry, layer in sorted(layers.items(), key=lambda item: (item[1].digest, item[0]))
@@ -78,13 +78,9 @@ def _enter(repository: Repository, tag: str, top: Descriptor, architecture: str)
         repository.put_manifest(_encoded(OCI_INDEX, manifests=[*others, own]), tag)
 
 
-def _described(media_type: str, blob: Blob) -> Descriptor:
-    return Descriptor(media_type, f"sha256:{blob.digest}", blob.size)
-
-
 def _encoded(media_type: str, **keys: Any) -> OciManifest:
     document = {"schemaVersion": 2, "mediaType": media_type, **keys}
-    return OciManifest(json.dumps(document, separators=(",", ":")).encode())
+    return OciManifest(compact_json(document))
 
 
 def _annotations(data: Mapping[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from dunnage.archive.content_store import chunks_of
+from dunnage.archive.content_store import ChecksumMismatch, ContentStore, chunks_of
 from dunnage.errors import DunnageError
 from dunnage.oci.auth import Scopes
 from dunnage.oci.connection import RegistryConnection
@@ -54,8 +54,15 @@ class Repository:
         except http.NotFound:
             return None
 
+    def fetch_into(self, blob: Descriptor, content: ContentStore, progress: Progress) -> None:
+        """Download a blob into `content`, and check its digest."""
+        try:
+            content.add(self.download(blob, progress), expected=blob.hex)
+        except ChecksumMismatch as error:
+            raise self.damaged(blob.digest, f"sha256:{error.found}") from error
+
     def download(self, blob: Descriptor, progress: Progress) -> Iterator[bytes]:
-        """Carries on from where a broken connection left off. The caller checks the digest."""
+        """Stream a blob, and resume it where a broken connection left off."""
         done, pauses = 0, iter(http.RETRY_PAUSES)
         while done < blob.size:
             before = done

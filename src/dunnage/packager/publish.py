@@ -1,21 +1,17 @@
-"""`publish` and `pull`: between archives and OCI registries."""
+"""`dunnage publish`: pushes a package to an OCI registry."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from dunnage import host
 from dunnage.archive.checksums import checksums_text, provenance_files
-from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import BASE_ENTRY
-from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, file_name_of
+from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES
 from dunnage.archive.package import Contents
-from dunnage.archive.parts import part_size_of
 from dunnage.archive.reader import Archive
-from dunnage.archive.writer import ArchiveEntry, write_archive
 from dunnage.definition.built_definition import built_data
 from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
@@ -73,45 +69,6 @@ def publish(
     return f"oci://{pinned}"
 
 
-@explaining_os_errors()
-def pull(
-    source: str,
-    *,
-    output: StrPath = ".",
-    max_package_size: int | None = None,
-    **options: Unpack[PackageOptions],
-) -> Path:
-    """Save a package from a registry or a URL in the folder `output`, and return its path."""
-    if "://" not in str(source):
-        raise DunnageError(
-            f"{source} is not in a registry or at a URL", remedy="Write oci://HOST/PATH:TAG."
-        )
-    if "://" in str(output):
-        raise DunnageError(
-            "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
-        )
-    settings = OpenSettings.of(options)
-    emit, part_size = settings.emit, part_size_of(max_package_size)
-    cache = ContentStore(host.cache_folder() / "content")
-    with open_verified(source, settings, to_read=True) as (contents, _):
-        contents.unpack(contents.checksums, cache, emit)
-        blobs = {name: cache.add_bytes(data) for name, data in _provenance(contents).items()}
-        for name, digest in contents.checksums.items():
-            blobs[name] = Blob(digest=digest, size=contents.size(name))
-        Path(output).mkdir(parents=True, exist_ok=True)
-        return write_archive(
-            Path(output) / file_name_of(built_data(contents.definition)),
-            definition=contents.definition,
-            entries={
-                name: ArchiveEntry(cache.path(blob.digest), blob) for name, blob in blobs.items()
-            },
-            frame_cache=host.cache_folder() / "frames",
-            emit=emit,
-            part_size=part_size,
-            checksums=contents.checksums_text,
-        )
-
-
 def check_repository(repository: str) -> None:
     if not repository.startswith("oci://"):
         raise DunnageError(
@@ -149,13 +106,10 @@ def _to_publish(
 
 
 def unlisted_entries(contents: Archive | RemotePackage) -> dict[str, bytes]:
-    own = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
-    return _provenance(contents) | own
-
-
-def _provenance(contents: Contents) -> dict[str, bytes]:
+    """Return the entries that checksums.txt does not cover, such as signatures."""
     names = {*SIGNATURES, *provenance_files(contents.definition)} - {DEFINITION, CHECKSUMS}
-    return {name: data for name in names if (data := contents.provenance(name)) is not None}
+    found = {name: data for name in names if (data := contents.provenance(name)) is not None}
+    return found | {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
 
 
 def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
@@ -169,3 +123,13 @@ def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
     if is_our_differential:  # it must not take the place of a whole package, such as its base
         words = [build.get("differentialPackageVersion"), "differential", *words]
     return "-".join(str(word) for word in words if word)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "pull":
+        raise AttributeError(name)
+    return __import__("dunnage.packager.pull", fromlist=["pull"]).pull
+
+
+if TYPE_CHECKING:
+    from dunnage.packager.pull import pull as pull

@@ -42,7 +42,8 @@ def download(
         try:
             if path:
                 return copy_in(path, sha256=sha256, fetcher=fetcher)
-            return http.get(url, store, headers={"Accept-Encoding": "identity", **(headers or {})})
+            sent = {"Accept-Encoding": "identity", **(headers or {})}
+            return http.get(url, store, headers=sent, stop=fetcher.stop)
         except ChecksumMismatch as error:
             raise DunnageError(
                 f"the checksum of {path or http.shown(url)} is wrong",
@@ -64,12 +65,8 @@ def as_url(place: str, base: Path) -> str:
 
 
 def copy_in(path: Path, *, sha256: str | None = None, fetcher: Fetcher) -> Blob:
-    try:
+    with errors.disk_errors(f"read {path}"):
         stream = path.open("rb")
-    except OSError as error:
-        raise DunnageError(
-            f"cannot read {path}: {error.strerror}", remedy="Check the path and its permissions."
-        ) from error
     with stream:
         errors.check_space(fetcher.content.root, path.stat().st_size, f"copy {path}")
         chunks = reporting(chunks_of(stream), path.name, path.stat().st_size, fetcher)
@@ -80,10 +77,8 @@ def read_document(url: str) -> bytes:
     """A small file that may change, such as an index. It is never cached."""
     if not (path := local_path(url)):
         return http.get(url, lambda response: response.read())
-    try:
+    with errors.disk_errors(f"read {path}"):
         return path.read_bytes()
-    except OSError as error:
-        raise DunnageError(f"cannot read {path}: {error.strerror}") from error
 
 
 def listed_checksum(listing: bytes, filename: str) -> str | None:

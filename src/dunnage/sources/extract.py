@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -35,52 +36,37 @@ def unpack(blob: Blob, *, label: str, fetcher: Fetcher) -> Bundle:
 
 def unpack_file(path: Path, *, label: str = "", fetcher: Fetcher) -> Bundle:
     """The same for a file elsewhere, which is not itself copied into the store."""
-    members = _Members(label or path.name, fetcher)
-    with extract.open_archive(path, label or path.name) as stream:
-        members.read(stream)
-    return Bundle(files=members.files, links=members.links)
+    label, files, links = label or path.name, dict[str, Blob](), dict[str, str]()
+    with extract.open_archive(path, label) as stream:
+        for member in _members(stream, is_conda=label.endswith(".conda")):
+            if member.stream:
+                name, chunks = _checked(member.name, label), chunks_of(member.stream)
+                if member.size >= _WORTH_REPORTING:
+                    errors.check_space(fetcher.content.root, member.size, f"unpack {label}")
+                    chunks = reporting(chunks, f"unpacking {label}", member.size, fetcher)
+                files[name] = fetcher.content.add(chunks)
+            elif member.kind == "link":
+                links[_checked(member.name, label)] = member.link
+            elif member.kind == "hard link" and (blob := files.get(_checked(member.link, label))):
+                files[_checked(member.name, label)] = blob
+    return Bundle(files=files, links=links)
 
 
-class _Members:
-    def __init__(self, label: str, fetcher: Fetcher) -> None:
-        self._label = label
-        self._fetcher = fetcher
-        self.files: dict[str, Blob] = {}
-        self.links: dict[str, str] = {}
+def _members(stream: IO[bytes], *, is_conda: bool) -> Iterator[extract.ArchiveMember]:
+    """A conda package is a zip file of tar files, and its members are theirs."""
+    budget = extract.SizeBudget()
+    for member in extract.members(stream, budget):
+        if is_conda and member.stream and member.name.endswith(".tar.zst"):
+            yield from extract.tar_members(member.stream, budget)
+        else:
+            yield member
 
-    def read(self, stream: IO[bytes]) -> None:
-        budget = extract.SizeBudget()
-        for member in extract.members(stream, budget):
-            if (
-                member.stream
-                and self._label.endswith(".conda")
-                and member.name.endswith(".tar.zst")
-            ):
-                for inner in extract.tar_members(member.stream, budget):
-                    self._take(inner)
-            else:
-                self._take(member)
 
-    def _take(self, member: extract.ArchiveMember) -> None:
-        if member.stream:
-            self._add(member.name, member.stream, member.size)
-        elif member.kind == "link":
-            self.links[self._name(member.name)] = member.link
-        elif member.kind == "hard link" and (blob := self.files.get(self._name(member.link))):
-            self.files[self._name(member.name)] = blob
-
-    def _add(self, written: str, member: IO[bytes], size: int) -> None:
-        name, chunks = self._name(written), chunks_of(member)
-        if size >= _WORTH_REPORTING:
-            errors.check_space(self._fetcher.content.root, size, f"unpack {self._label}")
-            chunks = reporting(chunks, f"unpacking {self._label}", size, self._fetcher)
-        self.files[name] = self._fetcher.content.add(chunks)
-
-    def _name(self, written: str) -> str:
-        name = posixpath.normpath(written)
-        if name.split("/")[0] in ("", "..") or not name.isprintable():
-            raise DunnageError(
-                f"{self._label} names a file outside its folder: {written!r}",
-                remedy="Do not use this archive. Get a fresh copy from its maker.",
-            )
-        return name
+def _checked(written: str, label: str) -> str:
+    name = posixpath.normpath(written)
+    if name.split("/")[0] in ("", "..") or not name.isprintable():
+        raise DunnageError(
+            f"{label} names a file outside its folder: {written!r}",
+            remedy="Do not use this archive. Get a fresh copy from its maker.",
+        )
+    return name

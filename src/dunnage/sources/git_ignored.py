@@ -54,7 +54,7 @@ class GitIgnored:
             if (listing := self._listings[key]) is not None:
                 return str(path) in listing
         for folder, spec in reversed(self._specs_for(path.parent)):
-            name = path.relative_to(folder).as_posix() + "/" * os.path.isdir(path)  # noqa: PTH112
+            name = path.relative_to(folder).as_posix() + "/" * disk.is_dir(path)
             if (verdict := spec.check_file(name).include) is not None:
                 return verdict
         return False
@@ -105,7 +105,7 @@ class GitIgnored:
 
 
 def _read(file: Path) -> GitIgnoreSpec | None:
-    if not os.path.isfile(file):  # noqa: PTH113
+    if not disk.is_file(file):
         return None
     from pathspec import GitIgnoreSpec
 

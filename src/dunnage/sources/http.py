@@ -119,6 +119,7 @@ def get(
     *,
     headers: Mapping[str, str] | None = None,
     login_remedy: str = "Check the credentials for this server.",
+    stop: Stop | None = None,
 ) -> T:
     """Give the streaming response to `read`, starting again after a failure that may pass."""
     import httpx
@@ -149,7 +150,7 @@ def get(
             raise Transient(summary, remedy=remedy) from None
 
     with client() as session:
-        return retry(attempt, RETRY_PAUSES, Stop())
+        return retry(attempt, RETRY_PAUSES, stop or Stop())
 
 
 def is_untrusted(error: BaseException | None) -> bool:

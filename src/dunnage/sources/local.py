@@ -8,7 +8,6 @@ from pathlib import Path
 
 from dunnage.archive import errors, frames
 from dunnage.archive.content_store import Blob, blob_of
-from dunnage.errors import DunnageError
 from dunnage.sources.bundles import Bundle, Key, fingerprint, noted, recall, remember
 from dunnage.sources.downloads import reporting
 from dunnage.sources.fetcher import Fetcher
@@ -64,8 +63,5 @@ def _read(path: Path, digest: Digest, fetcher: Fetcher) -> Blob:
         else:
             blob = digest(chunks)
     if (blob.size, path.stat().st_mtime_ns) != (size, before.st_mtime_ns):
-        raise DunnageError(
-            f"{path} changed while it was being packed",
-            remedy="Stop whatever writes to it, and run the command again.",
-        )
+        raise errors.changed_while_packing(path)
     return blob

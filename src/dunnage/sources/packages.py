@@ -29,9 +29,7 @@ def open_stored(
     fetcher: Fetcher,
     shasum: str | None = None,
     architecture: str | None = None,
-    plain_http: bool = False,
-    insecure: bool = False,
-    registry: RegistryOptions | None = None,
+    registry: RegistryOptions,
 ) -> Iterator[Archive | RemotePackage]:
     shasum = None if shasum is None else _as_digest(shasum)
     if source.startswith("oci://"):
@@ -39,7 +37,6 @@ def open_stored(
         from dunnage.oci.packages import RemotePackage, package_reference
 
         name = package_reference(source, shasum)
-        registry = registry or RegistryOptions(plain_http, insecure)
         with closing(RegistryConnection(name.host, registry, fetcher.stop)) as connection:
             wanted = architecture or host.architecture()
             yield RemotePackage(name, wanted, connection, fetcher.content)

@@ -19,8 +19,6 @@ from dunnage.sources.provider_sources import Address, CondaForge, FolderMirror, 
 from dunnage.sources.versions import Constraints, newest_first, summarise
 
 REGISTRY = "registry"
-MIRROR_WORDS = (REGISTRY, conda.CONDA_FORGE)
-"""The entries of a list of mirrors that are neither paths nor URLs."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from dunnage import disk, host
 from dunnage.definition.import_paths import local_sources
 from dunnage.definition.located_tree import LocatedTree
+from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.sources.credential_files import secret_in
 from dunnage.sources.lock import LOCK_FILE
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
     from dunnage.definition.definition import Definition
 
+located = real_parent
 IGNORE_FILE = ".dunnageignore"
 GIT_DATA = "it is git's own data"
 _WILDCARD = re.compile(r"(?<!\\)[*?\[]")
@@ -59,7 +61,7 @@ class Walker:
         """For a file or folder that `definition` names."""
         own = (host.home_folder(), host.cache_folder(), *own)
         folder = definition.folder.resolve()
-        return cls(located(folder / source), folder, own, named_in(definition))
+        return cls(real_parent(folder / source), folder, own, named_in(definition))
 
     def reason(self, path: Path) -> str | None:
         """Why `path` stays out of the package, or None."""
@@ -112,7 +114,7 @@ class Walker:
             if not path.is_dir() or path.is_symlink():
                 continue
             for child in sorted(path.iterdir(), reverse=True):
-                target = located(child) if follow_links and child.is_symlink() else child
+                target = real_parent(child) if follow_links and child.is_symlink() else child
                 if not (self.reason(child) or self.reason(target)):
                     pending.append((name / child.name, target, (*above, path)))
 
@@ -208,7 +210,7 @@ class Walker:
     def _last_match(self, path: Path) -> tuple[bool | None, str]:
         """Whether `.dunnageignore` lists it, and by which line. The nearest file decides."""
         if applying := self._patterns_for(path.parent):
-            name = path.name + "/" * os.path.isdir(path)  # noqa: PTH112
+            name = path.name + "/" * disk.is_dir(path)
             for prefix, patterns in applying:
                 if (found := patterns.check_file(prefix + name)).index is not None:
                     return found.include, str(
@@ -233,7 +235,7 @@ class Walker:
     def _patterns_in(self, folder: Path) -> GitIgnoreSpec | None:
         if folder not in self._patterns:
             file = folder / IGNORE_FILE
-            self._patterns[folder] = self._read(file) if os.path.isfile(file) else None  # noqa: PTH113
+            self._patterns[folder] = self._read(file) if disk.is_file(file) else None
         return self._patterns[folder]
 
     def _read(self, file: Path) -> GitIgnoreSpec:
@@ -259,13 +261,6 @@ def _copy_file(source: Path, target: Path) -> None:
     shutil.copy(source, target)
 
 
-def located(path: Path) -> Path:
-    """`path` with its links to folders followed. A link to a file keeps its own name."""
-    if os.path.isdir(path):  # noqa: PTH112
-        return Path(os.path.realpath(path))
-    return Path(os.path.realpath(path.parent), path.name)
-
-
 def literal_pattern(path: str) -> str:
     """The line of an ignore file that matches just this path."""
     return re.sub(r"[*?\[\]\\]|^[#!]| $", r"\\\g<0>", path)
@@ -280,6 +275,6 @@ def named_in(definition: Definition) -> Iterator[Path]:
 
 def named_by(package: LocatedTree, component: LocatedTree, folder: Path) -> Iterator[Path]:
     for source in local_sources(package, component, folder):
-        yield located(folder / source.text())
+        yield real_parent(folder / source.text())
     for file in component.find("terraform.varFiles.*"):
-        yield located(folder / component.text("terraform", "source") / file.text())
+        yield real_parent(folder / component.text("terraform", "source") / file.text())

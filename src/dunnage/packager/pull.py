@@ -1,0 +1,53 @@
+"""`dunnage pull`: saves a package from a registry or a URL as an archive."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Unpack
+
+from dunnage import host
+from dunnage.archive.content_store import ContentStore
+from dunnage.archive.names import file_name_of
+from dunnage.archive.parts import part_size_of
+from dunnage.archive.rewrite import copy_package
+from dunnage.definition.built_definition import built_data
+from dunnage.errors import DunnageError
+from dunnage.packager.options import (
+    PackageOptions,
+    StrPath,
+    explaining_os_errors,
+)
+from dunnage.packager.publish import unlisted_entries
+from dunnage.packager.settings import (
+    OpenSettings,
+)
+from dunnage.packager.verify_signature import (
+    open_verified,
+)
+
+
+@explaining_os_errors()
+def pull(
+    source: str,
+    *,
+    output: StrPath = ".",
+    max_package_size: int | None = None,
+    **options: Unpack[PackageOptions],
+) -> Path:
+    """Save a package from a registry or a URL in the folder `output`, and return its path."""
+    if "://" not in str(source):
+        raise DunnageError(
+            f"{source} is not in a registry or at a URL", remedy="Write oci://HOST/PATH:TAG."
+        )
+    if "://" in str(output):
+        raise DunnageError(
+            "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
+        )
+    settings = OpenSettings.of(options)
+    emit, part_size = settings.emit, part_size_of(max_package_size)
+    cache = ContentStore(host.cache_folder() / "content")
+    with open_verified(source, settings, to_read=True) as (contents, _):
+        Path(output).mkdir(parents=True, exist_ok=True)
+        target = Path(output) / file_name_of(built_data(contents.definition))
+        unlisted, frames = unlisted_entries(contents), host.cache_folder() / "frames"
+        return copy_package(contents, unlisted, target, cache, emit, frames, part_size)
