@@ -22,13 +22,16 @@ if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
     from dunnage.packager.create import create
+    from dunnage.packager.generate_key import generate_key
     from dunnage.packager.inspect import Inspection, inspect
     from dunnage.packager.kit import build_kit
     from dunnage.packager.lint import lint
     from dunnage.packager.new import Started, new
-    from dunnage.packager.publish import publish, pull
+    from dunnage.packager.publish import publish
+    from dunnage.packager.pull import pull
     from dunnage.packager.sbom import export_sbom, sbom
-    from dunnage.packager.sign import Verified, generate_key, sign, verify
+    from dunnage.packager.sign import sign
+    from dunnage.packager.verify import Verified, verify
     from dunnage.state.drift import DriftCheck
     from dunnage.verbs.clean import clean
     from dunnage.verbs.deploy import deploy
@@ -129,13 +132,16 @@ _HOMES = {
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
     "packager.create": ("create",),
+    "packager.generate_key": ("generate_key",),
     "packager.inspect": ("Inspection", "inspect"),
     "packager.kit": ("build_kit",),
     "packager.lint": ("lint",),
     "packager.new": ("Started", "new"),
-    "packager.publish": ("publish", "pull"),
+    "packager.publish": ("publish",),
+    "packager.pull": ("pull",),
     "packager.sbom": ("export_sbom", "sbom"),
-    "packager.sign": ("Verified", "generate_key", "sign", "verify"),
+    "packager.sign": ("sign",),
+    "packager.verify": ("Verified", "verify"),
     "state.drift": ("DriftCheck",),
     "verbs.clean": ("clean",),
     "verbs.deploy": ("deploy",),

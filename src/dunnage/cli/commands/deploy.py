@@ -85,9 +85,10 @@ def plan(
     if markdown and click.get_current_context().params["as_json"]:
         raise click.UsageError("Choose one of --markdown and --json.")
     if html:
-        from dunnage.packager.locate import spare_inputs
+        from dunnage.packager.locate import refuse_overwriting_inputs
+        from dunnage.packager.settings import OpenSettings
 
-        spare_inputs(html, source, cast("PackageOptions", options))
+        refuse_overwriting_inputs(html, source, OpenSettings.of(cast("PackageOptions", options)))
     ask = terminal.ask_variable if terminal.interactive else None
     options["ask_template"] = terminal.asker(confirm=False)
     made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
