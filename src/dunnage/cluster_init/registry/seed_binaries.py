@@ -5,7 +5,8 @@
 - `launch MARKER PROGRAM ARGUMENT...` waits until the file MARKER exists, and becomes PROGRAM.
 - `idle` sleeps for ever.
 
-Each line below is one instruction: its bytes, and then its assembly, which GNU as turns into them.
+Each line below is one instruction: its bytes, and then its assembly, which GNU as turns into them
+(in Intel syntax for amd64). A comment follows `;`. A test runs the assembler on every listing.
 """
 
 from __future__ import annotations
