@@ -51,6 +51,10 @@ class ApiError(DunnageError):
         by_policy = status == 403 and not self.lacks_permission
         super().__init__(summary, remedy="" if by_policy else _REMEDIES.get(status, ""))
 
+    def has_reason(self, reason: str) -> bool:
+        """Whether one of the causes in the server's Status object has this reason."""
+        return any(each.get("reason") == reason for each in self.details.get("causes", ()))
+
     @property
     def passing(self) -> bool:
         return isinstance(self, ApiUnavailable)
@@ -72,6 +76,16 @@ def api_error(summary: str, status: int, reason: str = "", details: Any = None) 
     return error
 
 
+@contextmanager
+def ignoring(*refusals: int | str) -> Iterator[None]:
+    """Suppress an `ApiError` that has one of these HTTP statuses or reasons."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in refusals and error.reason not in refusals:
+            raise
+
+
 class Api:
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
@@ -84,12 +98,24 @@ class Api:
             raise ApiUnavailable(summary) from None
 
     def unless_missing(self, method: str, path: str, **options: Any) -> dict[str, Any] | None:
-        try:
+        """Like `json`, but return None on a 404."""
+        with ignoring(404):
             return self.json(method, path, **options)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
+
+    def unless_deleted(self, method: str, path: str, **options: Any) -> dict[str, Any] | None:
+        """Like `unless_missing`, but raise on a proxy's 404, which says nothing of the object."""
+        with ignoring("NotFound"):
+            return self.json(method, path, **options)
+        return None
+
+    def pages(self, path: str, query: dict[str, Any], **options: Any) -> Iterator[dict[str, Any]]:
+        """Yield each page of a list."""
+        while True:
+            yield (page := self.json("GET", path, query=query, **options))
+            if not (token := page["metadata"].get("continue")):
+                return
+            query = query | {"continue": token}
 
     def request(
         self,
@@ -113,11 +139,8 @@ class Api:
                 return bytes(response.data)
 
         # A stop does not end these few seconds: the request may be part of the cleanup.
-        try:
+        with ignoring(401):
             return retry(send, pauses, Stop())
-        except ApiError as error:
-            if error.status != 401:
-                raise
         self.credentials.refused()
         return retry(send, pauses, Stop())
 

@@ -6,7 +6,7 @@ import builtins
 import os
 from typing import Any
 
-from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.api import Api, ApiError, ignoring
 from dunnage.cluster.discovery import ApiResource, Discovery
 from dunnage.cluster.target import ClusterTarget
 
@@ -20,6 +20,12 @@ def describe(obj: Object) -> str:
     """Such as `Deployment web/frontend`."""
     metadata = obj["metadata"]
     return f"{obj['kind']} {'/'.join(filter(None, map(metadata.get, ('namespace', 'name'))))}"
+
+
+def address_of(obj: Object) -> tuple[str, str, str, str]:
+    """Return the arguments with which `get`, `patch` and `delete` name this object."""
+    metadata = obj["metadata"]
+    return obj["apiVersion"], obj["kind"], metadata["name"], metadata.get("namespace", "")
 
 
 class Cluster:
@@ -46,16 +52,13 @@ class Cluster:
     def list(
         self, api_version: str, kind: str, namespace: str = "", selector: str = "", fields: str = ""
     ) -> builtins.list[Object]:
-        resource = self.resource(api_version, kind)
         query = {"labelSelector": selector, "fieldSelector": fields, "limit": _PAGE}
         found: builtins.list[Object] = []
-        while resource and (
-            page := self.api.unless_missing("GET", resource.path(namespace), query=query)
-        ):
-            found += ({"apiVersion": api_version, "kind": kind} | o for o in page["items"] or ())
-            if not (rest := page["metadata"].get("continue")):
-                break
-            query["continue"] = rest
+        if resource := self.resource(api_version, kind):
+            with ignoring(404):
+                for page in self.api.pages(resource.path(namespace), query):
+                    items = page["items"] or ()
+                    found += ({"apiVersion": api_version, "kind": kind} | each for each in items)
         return found
 
     def apply(
@@ -77,6 +80,13 @@ class Cluster:
             body=obj,
             content_type="application/apply-patch+yaml",
         )
+
+    def ensure_namespace(self, name: str, labels: dict[str, str], manager: str = "zarf") -> None:
+        """Create a namespace. One that exists keeps the labels that it has."""
+        if not self.get("v1", "Namespace", name):
+            metadata = {"name": name, "labels": labels}
+            made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+            self.apply(made, manager=manager)
 
     def write(self, obj: Object, *, new: bool = False, dry_run: bool = False) -> Object:
         """Create or replace a whole object of a kind that the cluster has, merging nothing."""
@@ -124,6 +134,3 @@ class Cluster:
 
     def helm_flags(self) -> builtins.list[str]:
         return [f"--kube-context={self.target.context}"] if self.target.kubeconfig else []
-
-    def kubectl_flags(self) -> builtins.list[str]:
-        return [f"--context={self.target.context}"] if self.target.kubeconfig else []

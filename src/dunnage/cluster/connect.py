@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import host
-from dunnage.cluster.api import Api, ApiError, ApiUnavailable
+from dunnage.cluster.api import Api, ApiError, ApiUnavailable, ignoring
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.kubeconfig import Credentials
 from dunnage.cluster.names import CLUSTER_IDENTITY, REGISTRY_SECRET
@@ -108,17 +108,14 @@ def _open(files: Sequence[str], context: str | None) -> tuple[Api, str | None]:
 
 def _peek(api: Api, path: str) -> dict[str, Any] | None:
     """None if it is missing or forbidden. Only a server that answered is asked again."""
-    try:
+    with ignoring(403, 404):
         try:
             return api.json("GET", path, patient=False)
         except ApiUnavailable as error:
             if not error.status:
                 raise
             return api.json("GET", path)
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        return None
+    return None
 
 
 def _tried(files: Sequence[str], context: str | None) -> str:

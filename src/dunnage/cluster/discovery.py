@@ -83,12 +83,7 @@ class Discovery:
             yield from (each["groupVersion"] for each in group["versions"])
 
     def _read(self, api_version: str, *, patient: bool = True) -> dict[str, ApiResource]:
-        try:
-            listed = self._api.json("GET", _root(api_version), patient=patient).get("resources")
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            listed = None
+        listed = self._api.unless_missing("GET", _root(api_version), patient=patient) or {}
         self._known[api_version] = found = {
             each["kind"]: ApiResource(
                 api_version,
@@ -98,7 +93,7 @@ class Discovery:
                 (each.get("singularName", ""), *each.get("shortNames", ())),
                 "list" in (each.get("verbs") or ()),
             )
-            for each in listed or ()
+            for each in listed.get("resources") or ()
             if "/" not in each["name"]
         }
         return found

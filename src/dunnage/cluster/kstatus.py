@@ -43,6 +43,10 @@ def health_of(obj: Object | None) -> ObjectStatus:
     return _waiting(_words(found)) if found and found.get("status") != "True" else _READY
 
 
+def is_pod_ready(pod: Object) -> bool:
+    return bool(condition(pod["status"], "Ready", "True"))
+
+
 def condition(status: Object, name: str, value: str | None = None) -> Object:
     """Empty if there is none."""
     listed = status.get("conditions")

@@ -80,8 +80,6 @@ class Credentials:
         self.context, self.namespace = IN_CLUSTER, _POD_NAMESPACE.read_text().strip()
 
     def _read_files(self, configuration: Any) -> None:
-        from kubernetes.config.kube_config import KubeConfigLoader
-
         # The library lets the last file choose the context, and refuses an empty file.
         files = {path: data for path in self._kubeconfig if (data := read_kubeconfig(path))}
         chosen = (data.get("current-context") for data in files.values())
@@ -94,10 +92,7 @@ class Credentials:
                 else "the kubeconfig has no current context",
                 remedy=suggest(self.context, known, noun="contexts"),
             )
-        merged = _merged(files)
-        loader = KubeConfigLoader(
-            merged.config, self.context, config_base_path=None, config_persister=merged.save_changes
-        )
+        loader = _loader(files, self.context)
         configuration.host = ""
         loader.load_and_set(configuration)
         if not configuration.host:
@@ -135,19 +130,28 @@ def _names_that_are_not_text(config: dict[str, Any]) -> Iterator[str]:
                 yield key
 
 
-def _merged(files: Mapping[str, dict[str, Any]]) -> Any:
-    """What the library makes of files when it reads them, which it does otherwise than kubectl."""
-    from kubernetes.config.kube_config import ConfigNode, KubeConfigMerger
+def _loader(files: Mapping[str, dict[str, Any]], context: str) -> Any:
+    """Merge the files as kubectl does: the first entry of a name wins."""
+    import yaml
+    from kubernetes.config.kube_config import ConfigNode, KubeConfigLoader
 
-    merged: Any = KubeConfigMerger("")
-    lists: dict[str, list[Any]] = {"clusters": [], "contexts": [], "users": []}
-    merged.config_merged = ConfigNode(first := next(iter(files)), lists, first)
-    for path, data in files.items():
-        for key in lists:
-            merged._merge(key, data.get(key) or [], path)
-    # With these it writes a renewed token back to its file.
-    merged.paths, merged.config_files, merged.config_saved = [*files], files, deepcopy(files)
-    return merged
+    def merged(section: str) -> list[Any]:
+        found: dict[str, Any] = {}
+        for path, data in files.items():
+            for entry in data.get(section) or ():  # its relative paths start from its own file
+                found.setdefault(entry["name"], ConfigNode(f"{path}/{section}", entry, path))
+        return list(found.values())
+
+    def save_renewed_tokens() -> None:
+        for path in (path for path in files if files[path] != saved[path]):
+            Path(path).write_text(yaml.safe_dump(files[path]), "utf-8")
+            saved[path] = deepcopy(files[path])
+
+    saved = deepcopy(dict(files))
+    config = {section: merged(section) for section in ("clusters", "contexts", "users")}
+    return KubeConfigLoader(
+        config, context, config_base_path=None, config_persister=save_renewed_tokens
+    )
 
 
 def _ambient_proxy(server: str) -> str | None:

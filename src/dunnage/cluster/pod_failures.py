@@ -81,11 +81,17 @@ def _state(pod: Object) -> str:
     return "; ".join(parts) or str(pod["status"].get("phase", "Pending"))
 
 
-def _events(cluster: Cluster, obj: Object) -> Iterator[str]:
-    metadata, events = obj["metadata"], []
+def events_of(cluster: Cluster, obj: Object) -> list[Object]:
+    """Return an object's Events, or none if they cannot be read."""
+    metadata = obj["metadata"]
     with suppress(ApiError):
         about = f"involvedObject.uid={metadata['uid']}"
-        events = cluster.list("v1", "Event", metadata["namespace"], fields=about)
+        return cluster.list("v1", "Event", metadata["namespace"], fields=about)
+    return []
+
+
+def _events(cluster: Cluster, obj: Object) -> Iterator[str]:
+    events = events_of(cluster, obj)
     events.sort(key=lambda each: each.get("lastTimestamp") or each.get("eventTime") or "")
     if events:
         yield "  Events:"

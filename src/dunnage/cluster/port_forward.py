@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager, suppress
 from urllib.parse import urlsplit
 
 from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.kstatus import is_pod_ready
 from dunnage.cluster.websocket import Channels
 from dunnage.cluster.zarf.state import ZarfState, push_address, registry_service
 from dunnage.errors import DunnageError
@@ -123,7 +124,7 @@ def _behind(cluster: Cluster, namespace: str, name: str, port: int) -> tuple[str
     pods = cluster.list("v1", "Pod", namespace, selector) if selector else []
     ports = service["spec"].get("ports", ())
     target = next((each["targetPort"] for each in ports if each["port"] == port), port)
-    for pod in sorted(filter(_is_running, pods), key=_is_ready, reverse=True):
+    for pod in sorted(filter(_is_running, pods), key=is_pod_ready, reverse=True):
         named = {
             each.get("name"): each["containerPort"]
             for container in pod["spec"]["containers"]
@@ -139,11 +140,6 @@ def _behind(cluster: Cluster, namespace: str, name: str, port: int) -> tuple[str
 
 def _is_running(pod: Object) -> bool:
     return pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]
-
-
-def _is_ready(pod: Object) -> bool:
-    conditions = pod["status"].get("conditions", ())
-    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
 @contextmanager

@@ -16,10 +16,16 @@ _USER = 65532
 
 
 def make_namespace(cluster: Cluster) -> None:
-    """One that exists keeps the labels that its administrator gave it."""
-    if not cluster.get("v1", "Namespace", SYSTEM_NAMESPACE):
-        metadata = {"name": SYSTEM_NAMESPACE, "labels": NAMESPACE_LABELS}
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    cluster.ensure_namespace(SYSTEM_NAMESPACE, NAMESPACE_LABELS)
+
+
+def container_security() -> Object:
+    """Return a container's part of the Pod Security level `restricted`."""
+    return {
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
 
 
 def rule(group: str, resource: str, verbs: str, *only: str) -> Object:
@@ -72,11 +78,7 @@ class SystemWorkload:
             "startupProbe": probe(health, periodSeconds=1, failureThreshold=180),
             "readinessProbe": probe(readiness, periodSeconds=5),
             "livenessProbe": probe(health, periodSeconds=20),
-            "securityContext": {
-                "allowPrivilegeEscalation": False,
-                "readOnlyRootFilesystem": True,
-                "capabilities": {"drop": ["ALL"]},
-            },
+            "securityContext": container_security(),
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
         apart = {

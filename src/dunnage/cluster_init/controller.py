@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dunnage.cluster import system_workloads
-from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.client import Cluster, Object, address_of
 from dunnage.cluster.pods import has_ended
 from dunnage.cluster.readiness import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
@@ -61,12 +61,12 @@ def installed_objects(cluster: Cluster) -> list[Object]:
         {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease},
         *reversed(install.surroundings()),
     ]
-    return [o for o in objects if o["kind"] == names.KIND or cluster.get(*_names(o))]
+    return [o for o in objects if o["kind"] == names.KIND or cluster.get(*address_of(o))]
 
 
 def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
     """The controller ends first, so that no deletion below is taken for an order to destroy."""
-    cluster.delete(*_names(install.deployment("")))
+    cluster.delete(*address_of(install.deployment("")))
     selector = ",".join(map("=".join, install.SERVER.selector.items()))
     if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in poll(timeout, stop)):
         raise _unfinished("the controller's pods have not ended", timeout)
@@ -74,13 +74,13 @@ def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
         if each["kind"] == names.KIND:
             _orphan(cluster, each)
         else:
-            cluster.delete(*_names(each))
+            cluster.delete(*address_of(each))
     for pod in cluster.list("v1", "Pod", selector=names.PACKAGE_LABEL):  # nobody awaits a Report
         others = [f for f in pod["metadata"].get("finalizers", ()) if f != names.POD_FINALIZER]
-        cluster.patch(*_names(pod), {"metadata": {"finalizers": others}})
+        cluster.patch(*address_of(pod), {"metadata": {"finalizers": others}})
         if has_ended(pod) or pod["spec"].get("schedulingGates"):  # nobody will lift the gate
-            cluster.delete(*_names(pod))
-    definition = _names(schema.definition())
+            cluster.delete(*address_of(pod))
+    definition = address_of(schema.definition())
     if all(cluster.get(*definition) for _ in poll(timeout, stop)):
         raise _unfinished("some Packages still have another's finalizer", timeout)
 
@@ -90,13 +90,9 @@ def _orphan(cluster: Cluster, package: Object) -> None:
     metadata = package["metadata"]
     others = [each for each in metadata.get("finalizers", ()) if each != names.FINALIZER]
     patch = {"metadata": {"finalizers": others}, "spec": {"deletionPolicy": "orphan"}}
-    cluster.patch(*_names(package), patch)
+    cluster.patch(*address_of(package), patch)
     path = names.packages_path(metadata["namespace"], metadata["name"])
-    try:
-        cluster.api.json("DELETE", path, query={"propagationPolicy": "Orphan"})
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    cluster.api.unless_missing("DELETE", path, query={"propagationPolicy": "Orphan"})
 
 
 def _unfinished(summary: str, timeout: float) -> DunnageError:
@@ -104,8 +100,3 @@ def _unfinished(summary: str, timeout: float) -> DunnageError:
         f"{summary} after {timeout:g} s",
         remedy="Run the command again, which carries on from here.",
     )
-
-
-def _names(obj: Object) -> tuple[str, str, str, str]:
-    metadata = obj["metadata"]
-    return obj["apiVersion"], obj["kind"], metadata["name"], metadata.get("namespace", "")

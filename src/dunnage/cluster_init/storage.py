@@ -10,6 +10,7 @@ from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.readiness import live
 from dunnage.cluster.unstructured import dig
 from dunnage.cluster.zarf.state import NAMESPACE
+from dunnage.cluster_init.detect_cluster import default_storage_class
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
@@ -17,7 +18,6 @@ from dunnage.process.stop import Stop
 NODE_FOLDER = "/var/lib/dunnage"
 HOSTNAME = "kubernetes.io/hostname"
 _NODE = "dunnage.dev/node"
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _BINDING_SECONDS = 5
 
 
@@ -71,14 +71,6 @@ def pod_security(user: int = 1000) -> Object:
         "fsGroup": user,
         "fsGroupChangePolicy": "OnRootMismatch",
         "seccompProfile": {"type": "RuntimeDefault"},
-    }
-
-
-def container_security() -> Object:
-    return {
-        "allowPrivilegeEscalation": False,
-        "readOnlyRootFilesystem": True,
-        "capabilities": {"drop": ["ALL"]},
     }
 
 
@@ -136,10 +128,7 @@ def _choose_class(cluster: Cluster, wanted: str, *, or_default: bool) -> str:
             f"the cluster has no StorageClass '{wanted}'",
             remedy=suggest(wanted, names, noun="storage classes"),
         )
-    defaults = [c for c in classes if c.get("annotations", {}).get(_DEFAULT_CLASS) == "true"]
-    if wanted or not defaults or not or_default:
-        return wanted
-    return str(max(defaults, key=lambda each: each["creationTimestamp"])["name"])
+    return wanted or (default_storage_class(cluster) if or_default else "")
 
 
 def _on_node(name: str, size: str, node: str) -> Storage:

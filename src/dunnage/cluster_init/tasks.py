@@ -9,10 +9,10 @@ from functools import partial
 
 from dunnage.archive.content_store import ContentStore
 from dunnage.cluster import system_workloads
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, address_of
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.pods.namespace import registry_secret
+from dunnage.cluster.pods.namespace import INIT_RECORD, registry_secret
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster_init import controller, gitea, images, webhook
 from dunnage.cluster_init.checks import Locate, problems_of
@@ -22,7 +22,7 @@ from dunnage.cluster_init.registry import install as registry
 from dunnage.cluster_init.registry import seed
 from dunnage.cluster_init.settings import InitSettings
 from dunnage.cluster_init.storage import storage_for
-from dunnage.cluster_init.zarf_state import NAME, RECORD, draft_state, write_state
+from dunnage.cluster_init.zarf_state import NAME, draft_state, write_state
 from dunnage.definition.names import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
@@ -75,15 +75,8 @@ def survey(setup: Setup) -> list[Task]:
     setup.redactor.add(setup.settings.secrets())
     raise_errors(problems_of(setup.settings, setup.locate, resolved=True))
     work = _Work(setup)
-    system_workloads = (work.git, work.webhook, work.controller)
-    stages = (
-        work.credentials,
-        work.registry,
-        work.kit,
-        work.pull_access,
-        *system_workloads,
-        work.record,
-    )
+    servers = (work.git, work.webhook, work.controller)
+    stages = (work.credentials, work.registry, work.kit, work.pull_access, *servers, work.record)
     return [task for stage in stages for task in stage()]
 
 
@@ -102,7 +95,7 @@ class _Work:
         draft, cluster = self.draft, self.cluster
         spaces = {
             zarf_state.NAMESPACE: zarf_state.MANAGED_BY_ZARF | {"zarf.dev/agent": "mutate"},
-            RECORD[1]: MANAGED_BY_DUNNAGE | {"zarf.dev/agent": "ignore"},
+            INIT_RECORD[1]: MANAGED_BY_DUNNAGE | {"zarf.dev/agent": "ignore"},
             SYSTEM_NAMESPACE: system_workloads.NAMESPACE_LABELS,
         }
         for name, labels in spaces.items():
@@ -202,7 +195,7 @@ class _Work:
         if agent := webhook.has_zarf_agent(cluster):
             yield Task(note="Zarf's agent is present, so no webhook is added.")
         if agent or not self.settings.webhook:
-            held = (o for o in objects if cluster.get(o["apiVersion"], o["kind"], *_names(o)))
+            held = (o for o in objects if cluster.get(*address_of(o)))
             changes = [change_to(each, "delete", disposable=True) for each in held]
             yield Task(changes, partial(webhook.remove_webhook, cluster, setup.emit))
             return
@@ -225,7 +218,7 @@ class _Work:
     def record(self) -> Iterator[Task]:
         """It is written last, so it also tells that init has once run to its end."""
         image = self.setup.image("kit").reference(self.state.registry.address)
-        record = _object("ConfigMap", *RECORD, labels=MANAGED_BY_DUNNAGE)
+        record = _object("ConfigMap", *INIT_RECORD, labels=MANAGED_BY_DUNNAGE)
         yield self._writing(record | {"data": {"kitImage": image}}, manager="dunnage")
 
     def _writing(self, obj: Object, manager: str = "zarf") -> Task:
@@ -241,7 +234,9 @@ class _Work:
             ours = ",".join(map("=".join, new["metadata"]["labels"].items()))
             named = f"metadata.name={new['metadata']['name']}"
             for old in self.cluster.list("v1", "Secret", selector=ours, fields=named):
-                yield new | {"metadata": new["metadata"] | {"namespace": _names(old)[1]}}
+                yield new | {
+                    "metadata": new["metadata"] | {"namespace": old["metadata"]["namespace"]}
+                }
 
     def _pushing(self, image: StoredImage) -> Task:
         setup, there = self.setup, False
@@ -257,7 +252,7 @@ class _Work:
         return Task([] if there else [change], partial(images.push, *given))
 
     def _keeps(self, role: str, deployment: str) -> bool:
-        finished = self.cluster.get("v1", "ConfigMap", *RECORD)
+        finished = self.cluster.get("v1", "ConfigMap", *INIT_RECORD)
         return role in self.setup.keeps and bool(finished) and self._is_running(deployment)
 
     def _is_running(self, deployment: str) -> bool:
@@ -273,7 +268,3 @@ def _masked(attribute: AttributeChange, redactor: Redactor) -> AttributeChange:
 def _object(kind: str, name: str, namespace: str = "", **metadata: object) -> Object:
     place = {"name": name} | ({"namespace": namespace} if namespace else {})
     return {"apiVersion": "v1", "kind": kind, "metadata": place | metadata}
-
-
-def _names(obj: Object) -> tuple[str, str]:
-    return obj["metadata"]["name"], obj["metadata"].get("namespace", "")

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from dunnage.cluster import system_workloads
 from dunnage.cluster.api import ApiUnavailable
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, address_of
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.readiness import NotReady, wait_ready
 from dunnage.cluster.unstructured import dig, list_at
@@ -98,8 +98,7 @@ def remove_webhook(cluster: Cluster, emit: Emit) -> None:
     emit(Note(text="Removing dunnage's admission webhook"))
     account, *others = webhook_objects(ZarfState(), "")
     for each in (*reversed(others), workload.SERVER.own("v1", "Secret"), account):
-        name, namespace = each["metadata"]["name"], each["metadata"].get("namespace", "")
-        cluster.delete(each["apiVersion"], each["kind"], name, namespace)
+        cluster.delete(*address_of(each))
 
 
 def _spare_namespaces(cluster: Cluster) -> None:

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.pods.namespace import INIT_RECORD
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import GIT_URL, NAMESPACE, GitServer, RegistryInfo, ZarfState
 from dunnage.cluster_init import detect_cluster
@@ -21,8 +22,6 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.webhook import certificates
 
 NAME = "zarf-state"
-RECORD = ("dunnage-init", "dunnage")
-"""The name and namespace of the ConfigMap that init writes last."""
 _WRITTEN = "dunnage.dev/written"
 """On the Secret: which parts of the state dunnage wrote. The rest is adopted."""
 _SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
@@ -62,7 +61,7 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Sta
         )
     else:
         draft = StateDraft(None, {}, _blank(cluster), {"cluster"})
-    if "registry" in draft.written and not cluster.get("v1", "ConfigMap", *RECORD):
+    if "registry" in draft.written and not cluster.get("v1", "ConfigMap", *INIT_RECORD):
         _reconsider(draft, settings.registry)
     problems = _set_general(draft, settings, locate)
     for role, server in (("registry", settings.registry), ("git", settings.git)):

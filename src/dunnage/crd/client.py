@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
+from dunnage.cluster.api import ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.connect import connect
 from dunnage.crd import names
@@ -41,25 +42,17 @@ def read_package(found: Object) -> PackageResource:
 
 
 def get_package(cluster: Cluster, namespace: str, name: str) -> PackageResource | None:
-    try:
-        return read_package(cluster.api.json("GET", names.packages_path(namespace, name)))
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
+    found = cluster.api.unless_missing("GET", names.packages_path(namespace, name))
+    return read_package(found) if found else None
 
 
 def check_served(cluster: Cluster) -> None:
     """A cluster that has only a later version of the resource would seem to have no Packages."""
-    try:
+    with ignoring(403, 404):
         group = cluster.api.json("GET", f"/apis/{names.GROUP}")
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        return
-    served = [each["version"] for each in group.get("versions") or ()]
-    if served and names.VERSION not in served:
-        raise newer_format("the cluster's Package resource", served[0], names.VERSION)
+        served = [each["version"] for each in group.get("versions") or ()]
+        if served and names.VERSION not in served:
+            raise newer_format("the cluster's Package resource", served[0], names.VERSION)
 
 
 def list_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list[ListedResource]:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from dunnage.cluster.pods import PodTuning
 from dunnage.crd.names import API_VERSION, KIND
 from dunnage.crd.status import Condition, CrdModel, Digest, PendingPlan
+from dunnage.definition.pods import PodTuning
 
 INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
 NAME_PATTERN = r"^[a-z0-9]([a-z0-9-]*[a-z0-9])?$"

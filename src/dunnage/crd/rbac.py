@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.cluster.system_workloads import RBAC, rule
+from dunnage.definition.pods import SERVICE_ACCOUNT
 
 LEASE = "dunnage-controller"
 """In the controller's own namespace."""
 PORT = 8080
 """Of /healthz, /readyz and /metrics, over plain HTTP."""
-RUNNER = "dunnage-runner"
-"""The service account, Role and RoleBinding that a namespace gets if it has none."""
-REGISTRY_SECRET = "dunnage-registry"
 
 ANYWHERE = [
     rule("dunnage.dev", "packages", "get list watch patch"),
@@ -21,9 +20,9 @@ ANYWHERE = [
     rule("", "services", "list"),  # any of them may be behind the registry's node port
     # A server-side apply names what it creates, so even that right is for these names only.
     rule("", "secrets", "create patch", REGISTRY_SECRET),
-    rule("", "serviceaccounts", "get create patch", RUNNER),
-    rule(RBAC, "roles", "create patch escalate bind", RUNNER),
-    rule(RBAC, "rolebindings", "create patch", RUNNER),
+    rule("", "serviceaccounts", "get create patch", SERVICE_ACCOUNT),
+    rule(RBAC, "roles", "create patch escalate bind", SERVICE_ACCOUNT),
+    rule(RBAC, "rolebindings", "create patch", SERVICE_ACCOUNT),
 ]
 """The rules of its ClusterRole."""
 

@@ -17,7 +17,6 @@ from typing import Any, NoReturn
 
 assert sys.platform == "win32"  # a type checker for another platform stops here
 
-import _winapi  # noqa: E402
 import msvcrt  # noqa: E402
 
 HANG_UP = signal.SIGBREAK
@@ -101,10 +100,9 @@ class _PipeSelector(selectors.SelectSelector):
 
 
 def _can_read(descriptor: int) -> bool:
-    try:
-        return bool(_winapi.PeekNamedPipe(msvcrt.get_osfhandle(descriptor))[0])
-    except BrokenPipeError:
-        return True  # the read finds its end
+    handle, waiting = ctypes.c_void_p(msvcrt.get_osfhandle(descriptor)), ctypes.c_uint32()
+    is_open = _KERNEL.PeekNamedPipe(handle, None, 0, None, ctypes.byref(waiting), None)
+    return not is_open or waiting.value > 0  # the read finds a closed pipe's end
 
 
 def pipe_selector() -> selectors.BaseSelector:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
+from dunnage.cluster.client import Object
 from dunnage.cluster.unstructured import dig, list_at, mapping_at
 from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.webhook.names import MARK, PATCHED, REGISTRY_SECRET
 
-Object = dict[str, Any]
 _ORIGINAL = "zarf.dev/original-"
 # Istio's injector puts its proxy in place of this word, and of no other.
 _PLACEHOLDER = "auto"

@@ -17,7 +17,6 @@ from dunnage.cluster.zarf.state import (
     NAMESPACE,
     RegistryInfo,
     load_state,
-    registry_service,
     secret,
 )
 from dunnage.definition.image_names import ImageName
@@ -112,12 +111,7 @@ def _read(cluster: Cluster) -> _ClusterSnapshot:
     if registry.mtls and (found := cluster.get("v1", "Secret", CLIENT_TLS_SECRET, NAMESPACE)):
         client_tls = found["data"]
         secrets.append(secret(CLIENT_TLS_SECRET, "", {}) | {k: found[k] for k in ("type", "data")})
-    name = address = ""
-    if behind := registry_service(cluster, registry):
-        service, port = behind
-        metadata, ip = service["metadata"], service["spec"]["clusterIP"]
-        name = f"{metadata['name']}.{metadata['namespace']}.svc.cluster.local:{port}"
-        address = f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+    address, name = state.addresses_for_pods() or ("", "")
     site = Site(registry, state.git, name, address, client_tls, partial(is_chart, registry))
     return _ClusterSnapshot(site, {each["metadata"]["name"]: each for each in secrets}, withheld)
 

@@ -8,12 +8,11 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.http_server import Listener
+from dunnage.cluster.http_server import Handler, Listener
 from dunnage.errors import DunnageError
 
 _LARGEST_BODY = 8 << 20  # an object, its old version, and room to spare
@@ -71,15 +70,15 @@ class WebhookServer(Listener):
                 self._changed.notify_all()
 
 
-class _ReviewHandler(BaseHTTPRequestHandler):
+class _ReviewHandler(Handler):
     server: WebhookServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
-    def do_GET(self) -> None:
+    def do_GET(self) -> None:  # noqa: N802
         self._send(200 if self.path == "/healthz" else 404, {})
 
-    def do_POST(self) -> None:
+    def do_POST(self) -> None:  # noqa: N802
         with self.server.busy():
             try:
                 length = int(self.headers.get("Content-Length", ""))
@@ -93,14 +92,5 @@ class _ReviewHandler(BaseHTTPRequestHandler):
             return self._send(200, answer)
 
     def _send(self, status: int, document: Object) -> None:
-        body = json.dumps(document).encode()
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        if status != 200 or self.server.leaving:
-            self.send_header("Connection", "close")
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The reviewer reports what matters."""
+        close = status != 200 or self.server.leaving
+        self.reply(status, "application/json", json.dumps(document).encode(), close=close)

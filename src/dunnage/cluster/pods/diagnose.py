@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
+from dunnage.cluster.client import Object
+from dunnage.cluster.kstatus import condition
 from dunnage.cluster.pods.manifest import CONTAINER
 from dunnage.cluster.unstructured import dig, list_at
 from dunnage.errors import Problem
 
-Object = dict[str, Any]
 Cause = Literal["succeeded", "failed", "deadline", "out-of-memory", "evicted", "deleted", "killed"]
 
 _KILLED = 137
@@ -57,7 +58,7 @@ def why_stuck(pod: Object) -> Problem | None:
     """None while it is on its way. An autoscaler or a later pull may still cure what this finds."""
     if has_started(pod):
         return None
-    scheduled = _condition(pod, "PodScheduled")
+    scheduled = condition(pod.get("status") or {}, "PodScheduled")
     if scheduled.get("status") == "False" and scheduled.get("reason") == "Unschedulable":
         return Problem(
             f"no node can take {called(pod)}",
@@ -113,7 +114,7 @@ def how_it_ended(pod: Object, *, gone: bool = False) -> Ending | None:
 def _failure(pod: Object, ended: Object, gone: bool) -> tuple[Cause, str, str, str]:
     status, spec, code = pod.get("status") or {}, pod["spec"], ended.get("exitCode")
     reason, said = status.get("reason", ""), status.get("message", "")
-    disruption = _condition(pod, "DisruptionTarget")
+    disruption = condition(status, "DisruptionTarget")
     cut_short = "It was killed before it had finished stopping." if code == _KILLED else ""
     if ended.get("reason") == "OOMKilled":
         limit = dig(spec["containers"][0], "resources", "limits", "memory")
@@ -132,7 +133,3 @@ def _failure(pod: Object, ended: Object, gone: bool) -> tuple[Cause, str, str, s
     if code > 128:
         return "killed", f"was killed by signal {code - 128}", said, _AGAIN
     return "failed", f"ended with exit code {code}", "", ""
-
-
-def _condition(pod: Object, name: str) -> Object:
-    return next((each for each in list_at(pod, "status", "conditions") if each["type"] == name), {})

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
+from dunnage.cluster.client import Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE, REGISTRY_SECRET
-from dunnage.cluster.pods.settings import PodSettings, Resources
 from dunnage.cluster.pods.spec import PodOrder, label_value
+from dunnage.cluster.system_workloads import container_security
+from dunnage.definition.pods import PodSettings, Resources
 from dunnage.system.first_process import LISTENING
-
-Object = dict[str, Any]
 
 CONTAINER = "dunnage"
 HOME = "/home/dunnage"
@@ -44,11 +43,7 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
         "workingDir": HOME,
         "lifecycle": {"preStop": {"exec": {"command": ["/bin/sh", "-c", _UNTIL_LISTENING]}}},
         "resources": _resources(settings.resources),
-        "securityContext": {
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-        },
+        "securityContext": container_security(),
         "volumeMounts": [
             {"name": volume["name"], "mountPath": folder, "readOnly": "emptyDir" not in volume}
             for folder, volume in volumes.items()

@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.api import ignoring
+from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
-from dunnage.cluster.pods.settings import NAMESPACE, SERVICE_ACCOUNT, PodSettings
+from dunnage.cluster.system_workloads import RBAC, rule
 from dunnage.cluster.unstructured import dig
 from dunnage.cluster.zarf.state import ZarfState, load_state, secret
+from dunnage.definition.pods import NAMESPACE, SERVICE_ACCOUNT, PodSettings
 from dunnage.errors import DunnageError
 
 INIT_RECORD = ("dunnage-init", NAMESPACE)
-_RBAC = "rbac.authorization.k8s.io"
-_KEEPING = ["get", "list", "create", "update", "delete"]
+"""The name and namespace of the ConfigMap that `dunnage init` writes last."""
+_STORE_VERBS = "get list create update delete"
 
 
 def runner_rbac(namespace: str) -> list[Object]:
     """The usual service account, with the use of the store `kubernetes://NAMESPACE`."""
     rules = [
-        {"apiGroups": [""], "resources": ["secrets"], "verbs": list(_KEEPING)},
-        {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": list(_KEEPING)},
+        rule("", "secrets", _STORE_VERBS),
+        rule("coordination.k8s.io", "leases", _STORE_VERBS),
         # A lock is freed only once the pod that held it is seen to have ended, and a removal
         # waits for the pods before it.
-        {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list"]},
+        rule("", "pods", "get list"),
     ]
 
     def named(api_version: str, kind: str, **keys: object) -> Object:
@@ -37,11 +36,11 @@ def runner_rbac(namespace: str) -> list[Object]:
 
     return [
         named("v1", "ServiceAccount", automountServiceAccountToken=False),
-        named(f"{_RBAC}/v1", "Role", rules=rules),
+        named(f"{RBAC}/v1", "Role", rules=rules),
         named(
-            f"{_RBAC}/v1",
+            f"{RBAC}/v1",
             "RoleBinding",
-            roleRef={"apiGroup": _RBAC, "kind": "Role", "name": SERVICE_ACCOUNT},
+            roleRef={"apiGroup": RBAC, "kind": "Role", "name": SERVICE_ACCOUNT},
             subjects=[{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": namespace}],
         ),
     ]
@@ -70,28 +69,18 @@ def kit_image(cluster: Cluster) -> str:
 
 
 def prepare(cluster: Cluster, settings: PodSettings) -> PodSettings:
-    """Make what is missing, and fill in the image. What the caller may not do is passed over."""
+    """Make what is missing, and fill in the image.
+
+    What is forbidden is skipped. An administrator may have done it, or else the pod's start fails.
+    """
     namespace, image = settings.namespace, settings.image or kit_image(cluster)
-    with _if_allowed():
-        if not cluster.get("v1", "Namespace", namespace):
-            metadata = {"name": namespace, "labels": dict(MANAGED_BY_DUNNAGE)}
-            made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-            cluster.apply(made, manager="dunnage")
+    with ignoring(403):
+        cluster.ensure_namespace(namespace, MANAGED_BY_DUNNAGE, manager="dunnage")
     objects = runner_rbac(namespace)
-    with _if_allowed():
+    with ignoring(403):
         if state := load_state(cluster):
             objects.append(registry_secret(state, namespace))
     for each in objects:
-        with _if_allowed():
+        with ignoring(403):
             cluster.apply(each, force=True, manager="dunnage")
     return settings.model_copy(update={"image": image})
-
-
-@contextmanager
-def _if_allowed() -> Iterator[None]:
-    """An administrator may have done it. If not, starting the pod says what is missing."""
-    try:
-        yield
-    except ApiError as error:
-        if error.status != 403:
-            raise

@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-from dunnage.cluster.api import ApiUnavailable
+from dunnage.cluster.api import ApiUnavailable, ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import Ending, called, has_ended, has_started, how_it_ended
 from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.settings import PodSettings
 from dunnage.cluster.pods.spec import PodOrder, selector
 from dunnage.cluster.pods.start_failures import Obstacles, check_secrets, refusal
 from dunnage.cluster.unstructured import dig
+from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Note
 from dunnage.process.retry import poll, retry, within
@@ -108,22 +108,14 @@ def wait_for_earlier(
 def remove(cluster: Cluster, pod: Object) -> None:
     """It does not wait. A running pod is interrupted, and has its whole grace period."""
     body = {"preconditions": {"uid": pod["metadata"]["uid"]}}
-    try:
+    with ignoring("NotFound", "Conflict"):
         cluster.api.request("DELETE", path_of(pod), body=body)
-    except ApiError as error:
-        if error.reason not in ("NotFound", "Conflict"):
-            raise
 
 
 def look(cluster: Cluster, pod: Object) -> Object | None:
     """As it is now. None if it is gone, even if another has its name."""
-    try:
-        found = cluster.api.json("GET", path_of(pod), patient=False)
-    except ApiError as error:
-        if error.reason != "NotFound":  # a proxy's 404 says nothing of the pod
-            raise
-        return None
-    return found if found["metadata"]["uid"] == pod["metadata"]["uid"] else None
+    found = cluster.api.unless_deleted("GET", path_of(pod), patient=False)
+    return found if dig(found, "metadata", "uid") == pod["metadata"]["uid"] else None
 
 
 def outlasting(request: Callable[[], T], stop: Stop, seconds: float = _OUTAGE_SECONDS) -> T:

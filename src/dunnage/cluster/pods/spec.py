@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.pods.settings import SecretKeyRef
+from dunnage.definition.pods import SecretKeyRef
 
 PACKAGE, COMPONENT, PURPOSE = (f"dunnage.dev/{k}" for k in ("package", "component", "purpose"))
 """As labels they may be shortened. As annotations they are exact."""

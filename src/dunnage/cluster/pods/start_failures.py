@@ -6,9 +6,12 @@ import re
 import time
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
-from dunnage.cluster.api import Cause
+from dunnage.cluster.api import Cause, ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.kstatus import condition
+from dunnage.cluster.pod_failures import events_of
 from dunnage.cluster.pods.diagnose import (
     called,
     container_state,
@@ -18,9 +21,9 @@ from dunnage.cluster.pods.diagnose import (
     why_stuck,
 )
 from dunnage.cluster.pods.manifest import token_secret
-from dunnage.cluster.pods.settings import SERVICE_ACCOUNT, PodSettings, SecretKeyRef
 from dunnage.cluster.pods.spec import PodOrder, selector
 from dunnage.cluster.unstructured import dig, list_at
+from dunnage.definition.pods import SERVICE_ACCOUNT, PodSettings, SecretKeyRef
 from dunnage.errors import Problem, raise_errors, suggest
 
 _FOR_GOOD = re.compile(
@@ -43,27 +46,19 @@ def lack_in(found: Object | None, namespace: str, reference: SecretKeyRef) -> Pr
 
 def lack_of(cluster: Cluster, namespace: str, reference: SecretKeyRef) -> Problem | None:
     """None too if the caller may not know. The pod's node will then tell."""
-    try:
+    with ignoring(403):
         # The record of who wrote which field proves that a key is there, and holds no value.
         fields = list_at(_metadata(cluster, namespace, reference.name), "managedFields")
         written = (dig(e, "fieldsV1", part) for e in fields for part in ("f:data", "f:stringData"))
         if any(f"f:{reference.key}" in (keys or ()) for keys in written):
             return None
         return lack_in(cluster.get("v1", "Secret", reference.name, namespace), namespace, reference)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
+    return None
 
 
-def _metadata(cluster: Cluster, namespace: str, name: str) -> Object | None:
+def _metadata(cluster: Cluster, namespace: str, name: str) -> Any:
     path = f"/api/v1/namespaces/{namespace}/secrets/{name}"
-    try:
-        return dict(cluster.api.json("GET", path, accept=_METADATA)["metadata"])
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
+    return dig(cluster.api.unless_missing("GET", path, accept=_METADATA), "metadata")
 
 
 def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> None:
@@ -107,6 +102,14 @@ def refusal(error: ApiError, settings: PodSettings) -> Problem:
     return Problem(f"the cluster refuses a pod in the namespace {namespace}", said.summary, remedy)
 
 
+def _node_problem(pod: Object, errors: list[str]) -> Problem | None:
+    if found := re.search(r'secret "(.+?)" not found', "\n".join(errors)):
+        return replace(missing_secret(pod["metadata"]["namespace"], found[1]), detail=found[0])
+    if not errors:
+        return None
+    return Problem(f"its node cannot set up {called(pod)}", errors[-1], "Check the node.")
+
+
 class Obstacles:
     """It watches one pod."""
 
@@ -116,46 +119,38 @@ class Obstacles:
 
     def lasting(self, pod: Object) -> Problem | None:
         """What will not pass by itself, or has had its time to."""
-        if not (problem := why_stuck(pod) or self._on_its_node(pod)):
+        errors = [] if (problem := why_stuck(pod)) else self._node_errors(pod)
+        if not (problem := problem or _node_problem(pod, errors)):
             return None
         if not dig(pod, "spec", "nodeName"):
-            if self._room_is_coming(pod, problem):
+            if self._room_is_coming(pod):
                 self._first_seen.clear()
                 return None
-        elif _FOR_GOOD.search(f"{container_state(pod).get('waiting')} {problem.detail}"):
+        elif _FOR_GOOD.search(f"{container_state(pod).get('waiting')} {' '.join(errors)}"):
             return problem
         since = self._first_seen.setdefault(problem.summary, time.monotonic())
         return problem if time.monotonic() - since >= self._patience else None
 
     def story(self, pod: Object) -> str:
-        return "\n".join(f"{e.get('reason')}: {e.get('message')}" for e in self._events(pod))
+        return "\n".join(
+            f"{e.get('reason')}: {e.get('message')}" for e in events_of(self._cluster, pod)
+        )
 
-    def _on_its_node(self, pod: Object) -> Problem | None:
-        """Until its volumes and network are there, the node speaks only through events."""
-        events = self._events(pod)
+    def _node_errors(self, pod: Object) -> list[str]:
+        """Return the kubelet's errors about volumes and the network, which only Events show."""
+        events = events_of(self._cluster, pod)
         if any(each.get("reason") in ("Pulling", "Pulled") for each in events):
-            return None
-        troubles = [e.get("message", "") for e in events if e.get("reason") in _NODE_TROUBLES]
-        if found := re.search(r'secret "(.+?)" not found', "\n".join(troubles)):
-            return replace(missing_secret(pod["metadata"]["namespace"], found[1]), detail=found[0])
-        if not troubles:
-            return None
-        return Problem(f"its node cannot set up {called(pod)}", troubles[-1], "Check the node.")
+            return []
+        return [e.get("message", "") for e in events if e.get("reason") in _NODE_TROUBLES]
 
-    def _room_is_coming(self, pod: Object, problem: Problem) -> bool:
+    def _room_is_coming(self, pod: Object) -> bool:
         if dig(pod, "status", "nominatedNodeName"):
             return True
-        if any(each.get("reason") in _NODE_IS_COMING for each in self._events(pod)):
+        if any(each.get("reason") in _NODE_IS_COMING for each in events_of(self._cluster, pod)):
             return True
-        if re.search("Insufficient|Too many pods", problem.detail):
+        scheduled = condition(pod["status"], "PodScheduled")
+        if re.search("Insufficient|Too many pods", scheduled.get("message", "")):
             with suppress(ApiError):  # dunnage's other pods end soon
                 others = self._cluster.list("v1", "Pod", pod["metadata"]["namespace"], selector())
                 return any(dig(each, "spec", "nodeName") and not has_ended(each) for each in others)
         return False
-
-    def _events(self, pod: Object) -> list[Object]:
-        metadata = pod["metadata"]
-        with suppress(ApiError):
-            about = f"involvedObject.uid={metadata['uid']}"
-            return self._cluster.list("v1", "Event", metadata["namespace"], fields=about)
-        return []

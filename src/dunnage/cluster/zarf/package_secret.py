@@ -35,9 +35,7 @@ def read_packages(cluster: Cluster) -> dict[str, PackageRecord | DunnageError]:
 
 
 def write_package(cluster: Cluster, record: PackageRecord) -> None:
-    if cluster.get("v1", "Namespace", NAMESPACE) is None:
-        metadata = {"name": NAMESPACE, "labels": MANAGED_BY_ZARF}
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+    cluster.ensure_namespace(NAMESPACE, MANAGED_BY_ZARF)
     key = record_key(record["name"], record.get("namespaceOverride", ""))
     wanted = secret(_PREFIX + key, NAMESPACE, {"data": json.dumps(record, separators=(",", ":"))})
     wanted["metadata"]["labels"][_LABEL] = record["name"]

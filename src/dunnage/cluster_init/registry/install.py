@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.kstatus import is_pod_ready
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.cluster_init.images import StoredImage, push
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
 from dunnage.cluster_init.registry.manifests import NAME, ROLE, Design
 from dunnage.cluster_init.registry.seed import clear_seed, require_right, seed_registry
-from dunnage.cluster_init.registry.wait import NoImage, Pods, is_ready, version_of
+from dunnage.cluster_init.registry.wait import NoImage, Pods, version_of
 from dunnage.cluster_init.storage import storage_for, usable_nodes
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Emit, Note
-from dunnage.process.retry import poll
+from dunnage.process.retry import poll, retry
 from dunnage.process.stop import Stop
 
-_PULL_TRIES = 4
+_PULL_PAUSES = (2, 2, 2)
 _SEED_EXIT_SECONDS = 20
 
 
@@ -134,7 +136,7 @@ class _Installation:
         self._claim_port()
         self._apply(self.design.push_service(), *settings)
         self.design.storage.apply(self.cluster, self.pods.stop)
-        serving = next(filter(is_ready, self.pods.of("server")), None)
+        serving = next(filter(is_pod_ready, self.pods.of("server")), None)
         if serving and version_of(serving)[0] != self.design.image:
             self._upgrade(serving)
         elif self.cluster.get("apps/v1", "Deployment", NAME, NAMESPACE):
@@ -200,12 +202,9 @@ class _Installation:
     def _seed(self) -> None:
         with seed_registry(self.design, self.program.portable(), self.pods, self.emit):
             self._push()
-            for _ in range(_PULL_TRIES - 1):
-                with suppress(NoImage):  # the node's port may not lead to the seed yet
-                    return self._start(self.design)
-                self.pods.stop.sleep(2)
-            try:
-                return self._start(self.design)
+            try:  # the node's port may not lead to the seed yet
+                start = partial(self._start, self.design)
+                retry(start, _PULL_PAUSES, self.pods.stop, when=lambda e: isinstance(e, NoImage))
             except NoImage as error:
                 raise DunnageError(
                     f"the node cannot pull from {self.state.registry.address}",

@@ -22,6 +22,7 @@ from functools import cached_property
 
 from dunnage.cluster.client import Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.system_workloads import container_security
 from dunnage.cluster.zarf.state import (
     NAMESPACE,
     PUSH_ADDRESS,
@@ -30,12 +31,7 @@ from dunnage.cluster.zarf.state import (
     RegistryInfo,
 )
 from dunnage.cluster_init.registry.seed_binaries import tiny_program
-from dunnage.cluster_init.storage import (
-    HOSTNAME,
-    Storage,
-    container_security,
-    pod_security,
-)
+from dunnage.cluster_init.storage import HOSTNAME, Storage, pod_security
 from dunnage.errors import DunnageError
 
 NAME = REGISTRY_SERVICE

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.kstatus import condition
+from dunnage.cluster.kstatus import condition, is_pod_ready
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.readiness import live
 from dunnage.cluster.zarf.state import NAMESPACE
@@ -30,10 +30,6 @@ class CannotStart(DunnageError):
 
 class NoImage(CannotStart):
     """The node lacks the image, and cannot pull it."""
-
-
-def is_ready(pod: Object) -> bool:
-    return bool(condition(pod["status"], "Ready", "True"))
 
 
 def is_running(pod: Object) -> bool:
@@ -88,7 +84,7 @@ class Pods:
         owner: Object,
         *,
         node: str = "",
-        until: Callable[[Object], bool] = is_ready,
+        until: Callable[[Object], bool] = is_pod_ready,
     ) -> None:
         """For a pod, or for one that a workload has made from its present template."""
         began = time.monotonic()

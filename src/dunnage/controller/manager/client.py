@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster, Object
-from dunnage.cluster.pods import registry_secret, runner_rbac
-from dunnage.cluster.pods.settings import SERVICE_ACCOUNT
+from dunnage.cluster.pods.namespace import registry_secret, runner_rbac
 from dunnage.cluster.zarf.state import load_state
 from dunnage.controller.manager import pods
 from dunnage.controller.manager.pods import JobPod
 from dunnage.controller.manager.status import Notice
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PackageStatus, PodRun
+from dunnage.definition.pods import SERVICE_ACCOUNT
 
 _LONGEST_EVENT = 1024
 _MANAGER = {"fieldManager": names.CONTROLLER}

@@ -7,11 +7,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
-from typing import Any
 
-from dunnage.cluster.http_server import Listener
+from dunnage.cluster.http_server import Handler, Listener
 from dunnage.crd.package import PodRun
 from dunnage.errors import DunnageError
 
@@ -75,22 +73,16 @@ class _MetricsServer(Listener):
         super().__init__(host, port, _MetricsHandler)
 
 
-class _MetricsHandler(BaseHTTPRequestHandler):
+class _MetricsHandler(Handler):
     server: _MetricsServer
     timeout = 10
 
-    def do_GET(self) -> None:
+    def do_GET(self) -> None:  # noqa: N802
         page = self.server.pages.get(self.path.partition("?")[0])
         well, text = page() if page else (False, f"Try {', '.join(self.server.pages)}.\n")
         with suppress(OSError):
-            self.send_response(200 if well else 503 if page else 404)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(text.encode())))
-            self.end_headers()
-            self.wfile.write(text.encode())
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Probes would fill the log."""
+            status = 200 if well else 503 if page else 404
+            self.reply(status, "text/plain; version=0.0.4; charset=utf-8", text.encode())
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from dunnage.controller.manager.decide import ReconcileDecision, Situation, deci
 from dunnage.controller.manager.metrics import RunCounters
 from dunnage.controller.manager.run_results import CANNOT_START
 from dunnage.controller.manager.status import Notice
-from dunnage.controller.manager.watch import has_cause
 from dunnage.controller.manager.workqueue import PodSlots
 from dunnage.crd.package import PackageResource
 from dunnage.errors import DunnageError
@@ -104,7 +103,7 @@ class Reconciler:
                 # A 500 may be an admission webhook's, which the Package's owner has to hear of.
                 if error.status in (0, 429) or error.status > 500:
                     raise
-                why = _TERMINATING if has_cause(error, "NamespaceTerminating") else why
+                why = _TERMINATING if error.has_reason("NamespaceTerminating") else why
             return refused(package, decision, datetime.now(UTC), why)
         return replace(decision, status=decision.status.model_copy(update={"run": run}))
 

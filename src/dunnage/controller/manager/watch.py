@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from dunnage.cluster.api import Api, ApiError
+from dunnage.cluster.api import Api, ApiError, api_error
 from dunnage.cluster.client import Object
 from dunnage.errors import DunnageError
 
@@ -58,14 +58,9 @@ class Watch:
 
     def _list(self) -> Iterator[Object]:
         """Page by page, so that only the lean form of the whole is ever in memory."""
-        query = {"labelSelector": self.selector, "limit": _PAGE}
-        while True:
-            page = self.api.json("GET", self.path, query=query)
+        for page in self.api.pages(self.path, {"labelSelector": self.selector, "limit": _PAGE}):
             yield from page["items"] or ()
-            if not (rest := page["metadata"].get("continue")):
-                self._version = page["metadata"]["resourceVersion"]
-                return
-            query["continue"] = rest
+        self._version = page["metadata"]["resourceVersion"]
 
     def _watch(self, ending: threading.Event) -> None:
         for line in self._lines():
@@ -76,9 +71,7 @@ class Watch:
             kind, changed = event["type"], event["object"]
             if kind == "ERROR":
                 said = changed.get("message", "the watch failed")
-                raise ApiError(
-                    said, status=changed.get("code", 500), details=changed.get("details")
-                )
+                raise api_error(said, changed.get("code", 500), details=changed.get("details"))
             if kind != "BOOKMARK":
                 self.seen(changed, kind == "DELETED")
             self._version = changed["metadata"]["resourceVersion"]
@@ -102,8 +95,4 @@ class Watch:
 
 def _is_expired(error: ApiError) -> bool:
     """A version can also be from the future, after etcd has been restored from a backup."""
-    return error.status == 410 or has_cause(error, "ResourceVersionTooLarge")
-
-
-def has_cause(error: ApiError, reason: str) -> bool:
-    return any(each.get("reason") == reason for each in error.details.get("causes", ()))
+    return error.status == 410 or error.has_reason("ResourceVersionTooLarge")

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from dunnage.cluster import connect
-from dunnage.cluster.api import ApiError, ApiUnavailable, is_transient
+from dunnage.cluster.api import ApiError, ApiUnavailable, ignoring, is_transient
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.target import ClusterTarget
@@ -78,24 +78,13 @@ class Objects:
     def get(self, name: str, *, data: bool = True) -> Object | None:
         options = {} if data else {"accept": _METADATA.format("")}
         with self._explained():
-            try:
-                return self.cluster.api.json("GET", f"{self._path}/{name}", **options)
-            except ApiError as error:
-                if error.reason != "NotFound":  # a proxy's 404 says nothing of the object
-                    raise
-                return None
+            return self.cluster.api.unless_deleted("GET", f"{self._path}/{name}", **options)
 
     def metadata(self, selector: str) -> list[Object]:
         query = {"labelSelector": selector, "limit": _PAGE}
-        found: list[Object] = []
-        while True:
-            with self._explained():
-                accept = _METADATA.format("List")
-                page = self.cluster.api.json("GET", self._path, query=query, accept=accept)
-            found += page["items"] or ()
-            if not (rest := page["metadata"].get("continue")):
-                return found
-            query["continue"] = rest
+        with self._explained():
+            pages = self.cluster.api.pages(self._path, query, accept=_METADATA.format("List"))
+            return [each for page in pages for each in page["items"] or ()]
 
     def write(
         self, name: str, tag: str | None, labels: Object, notes: Object, **fields: Any
@@ -122,12 +111,8 @@ class Objects:
 
     def delete(self, name: str, tag: str | None = None) -> None:
         body = {"preconditions": _conditions(tag)} if tag else None
-        with self._explained():
-            try:
-                self.cluster.api.request("DELETE", f"{self._path}/{name}", body=body)
-            except ApiError as error:
-                if error.reason != "NotFound":
-                    raise
+        with self._explained(), ignoring("NotFound"):
+            self.cluster.api.request("DELETE", f"{self._path}/{name}", body=body)
 
     def _make_namespace(self) -> None:
         metadata = {"name": self._namespace, "labels": MANAGED_BY_DUNNAGE}

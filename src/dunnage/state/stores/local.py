@@ -30,18 +30,7 @@ class FolderStore:
             if root.exists() and not root.is_dir():
                 raise DunnageError(f"the store {root} is not a folder", remedy="Check --store.")
         self._root = root
-
-    @property
-    def address(self) -> str:
-        return str(self._root)
-
-    @property
-    def label(self) -> str:
-        return self.address
-
-    @property
-    def identity(self) -> str:
-        return self.address
+        self.address = self.label = self.identity = str(root)
 
     def get(self, key: str) -> Stored | None:
         try:

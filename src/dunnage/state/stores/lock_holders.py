@@ -9,6 +9,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
+from urllib.parse import quote
 
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
@@ -121,18 +122,9 @@ def fate_in_cluster(holder: Holder, cluster: Cluster) -> Fate:
 
 
 def find_pod(pod: HolderPod, cluster: Cluster) -> Object | None:
-    from urllib.parse import quote
-
-    from dunnage.cluster.api import ApiError
-
     path = f"/api/v1/namespaces/{quote(pod.namespace, '')}/pods/{quote(pod.name, '')}"
-    try:
-        found = cluster.api.json("GET", path)
-    except ApiError as error:
-        if error.reason != "NotFound":
-            raise
-        return None
-    return found if found["metadata"]["uid"] == pod.uid else None
+    found = cluster.api.unless_deleted("GET", path)
+    return found if found and found["metadata"]["uid"] == pod.uid else None
 
 
 def _container_ended(pod: Object, since: datetime) -> bool:

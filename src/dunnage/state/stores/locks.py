@@ -69,9 +69,7 @@ class Locks:
             try:
                 self._change(deployment, lambda lock: self._taken(deployment, lock, me))
             except DunnageError as error:
-                if not isinstance(
-                    error, StoreUnreachable
-                ):  # or else the lock may be ours after all
+                if not isinstance(error, StoreUnreachable):  # or the lock may be ours after all
                     me.remove_files()
                 raise
             _held[key] = me

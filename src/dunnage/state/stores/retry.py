@@ -7,9 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import repeat
 from typing import TypeVar
 
+from dunnage.errors import DunnageError
 from dunnage.process.environment import pod_grace_seconds
+from dunnage.process.retry import retry
+from dunnage.process.stop import Stop
 from dunnage.state.stores.base import Conflict, Forbidden, StoreUnreachable
 
 Result = TypeVar("Result")
@@ -43,23 +47,22 @@ def without_waiting() -> Iterator[None]:
 
 
 def patiently(attempt: Callable[[], Result], patience: Callable[[], float]) -> Result:
-    """`attempt` has to start by reading, since the last one may have worked without an answer."""
-    started, races = time.monotonic(), 0
-    awake_by = started
-    while True:
-        try:
-            return attempt()
-        except Raced:
-            races += 1
-            if races == _MOST_RACES:
-                raise
-            time.sleep(random.uniform(0, 0.02 * races))
-        except StoreUnreachable:
-            if _hurried.get() or time.monotonic() - started >= patience():
-                raise
-            awake_by = time.monotonic() + _WAKING_SECONDS
-            time.sleep(1)
-        except Forbidden:
-            if time.monotonic() >= awake_by:
-                raise
-            time.sleep(1)
+    """Retry `attempt` after a race, and for `patience()` seconds while the server is down.
+
+    `attempt` must start by reading, since the last one may have worked without an answer.
+    A stop does not end the retries, because state that is not saved is lost.
+    """
+    started = awake_by = time.monotonic()
+
+    def until_no_race() -> Result:
+        pauses = (random.uniform(0, 0.02 * number) for number in range(1, _MOST_RACES))
+        return retry(attempt, pauses, Stop(), when=lambda error: isinstance(error, Raced))
+
+    def may_recover(error: DunnageError) -> bool:
+        nonlocal awake_by
+        if not isinstance(error, StoreUnreachable):
+            return isinstance(error, Forbidden) and time.monotonic() < awake_by
+        awake_by = time.monotonic() + _WAKING_SECONDS
+        return not _hurried.get() and time.monotonic() - started < patience()
+
+    return retry(until_no_race, repeat(1), Stop(), when=may_recover)
