@@ -15,7 +15,8 @@ WORDS: dict[str, Any] = {
 _INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]+|0[bB][01]+|0[oO][0-7]+|(0[0-7]*)|[1-9][0-9]*)")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _DECIMAL = re.compile(r"(?!-0\Z)-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?")
-_FILE_MODE = re.compile(r"0o?[0-7]{3,4}")
+# With five digits, only the usual modes: `02775` is one, and `02134` is more likely a postal code.
+_FILE_MODE = re.compile(r"0o[0-7]{3,4}|0[0-7]{3}|0[0-7][4-7][014-7][014-7]")
 _LONGEST_NUMBER = 400  # beyond a float, so Go keeps it as text
 
 
