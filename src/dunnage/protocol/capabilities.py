@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dunnage.protocol.explain import Explained
     from dunnage.protocol.kind import ExpandContext, Kind, Part
     from dunnage.protocol.pack import PackContext
-    from dunnage.protocol.steps import Applied, Planned, Run, StateImport
+    from dunnage.protocol.steps import Applied, Planned, Run, StateImport, Step
     from dunnage.protocol.tokens import TokenUse
     from dunnage.sources.ignore_file import Exclusions
     from dunnage.state.records import Desired
@@ -71,6 +71,9 @@ class RunsActions(Protocol):
     def after_pack(self, settings: Any, context: PackContext) -> None:
         """Run after the component's blocks are packed, before its tar is closed."""
         return
+
+    def has_actions(self, step: Step) -> bool:
+        """Whether the part has an action for this step's verb. If not, progress leaves it out."""
 
     def on_failure(self, run: Run) -> None:
         """Run for a part that `handles_failure`. The step's verb tells whether a removal failed."""

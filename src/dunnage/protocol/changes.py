@@ -67,6 +67,10 @@ class NodePlan(Frozen):
     """What a killed engine may have made. Going on needs a yes, or `ignore_untracked`."""
 
     @property
+    def by_address(self) -> dict[str, Change]:
+        return {change.address: change for change in self.changes}
+
+    @property
     def has_changes(self) -> bool:
         others = (self.deferred, self.destroy, self.moved_from, self.untracked)
         return bool(self.changes or self.outputs or any(others))

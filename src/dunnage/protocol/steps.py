@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -175,6 +175,28 @@ class Run:
         """For a templated kind."""
         assert self.step.desired.context is not None
         return self.step.desired.context
+
+    @property
+    def planned(self) -> Planned:
+        """The plan that `apply` or `destroy` carries out."""
+        assert self.step.planned is not None
+        return self.step.planned
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """The facts in the part's record, if it has one."""
+        return self.step.previous.facts if self.step.previous else {}
+
+    def node_plan(self, changes: Iterable[Change] = (), **fields: Any) -> NodePlan:
+        """A plan for this step's part. `fields` are other fields of `NodePlan`."""
+        step, destroy = self.step, self.step.verb == "plan-destroy"
+        return NodePlan(
+            node=step.node, kind=step.kind, destroy=destroy, changes=tuple(changes), **fields
+        )
+
+    def definition_text(self) -> str:
+        """The package's built `zarf.yaml`, for a templated kind."""
+        return self.content.path(self.context.definition.digest).read_text("utf-8", "replace")
 
     def files(self) -> Path:
         """The component's tar, unpacked. Its nodes share the folder, so nothing may write in it."""

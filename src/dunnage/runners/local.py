@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from dunnage.archive.content_store import ContentStore
 from dunnage.definition.resolve import NotKnownYet
@@ -25,7 +26,7 @@ from dunnage.process.stop import Stop
 from dunnage.protocol.capabilities import Explains, HasState, PlansFix, RunsActions, VersionsState
 from dunnage.protocol.changes import NodePlan, count_actions
 from dunnage.protocol.explain import Explained, Setting, SettingSource
-from dunnage.protocol.registry import kind_named, plugin_behind
+from dunnage.protocol.registry import built_in_has, kind_named, plugin_behind
 from dunnage.protocol.steps import Planned, Run, Step, StepResult
 from dunnage.runners.masking import NameMasker
 from dunnage.runners.plan_encryption import check_unsealed
@@ -43,38 +44,45 @@ class LocalRunner:
     records: dict[str, NodeRecord] | None = None
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
-        emit(announced(step))
-        started = time.monotonic()
-        run = start_run(step, emit, stop, self.store)
-        run = replace(run, ambient={**self.environment, **run.ambient}, records=self.records)
-        try:
-            result = _carry_out(run)
-        except DunnageError as error:
-            result = StepResult(problems=error.problems, interrupted=isinstance(error, Interrupted))
-        except NotKnownYet as reason:
-            plan = NodePlan(node=step.node, kind=step.kind, deferred=str(reason))
-            result = StepResult(planned=Planned(plan=plan))
-        except OSError as error:
-            result = StepResult(problems=from_os_error(error).problems)
-        except Exception as error:
-            if not (plugin := plugin_behind(step.kind)):
-                raise
-            detail = f"{type(error).__name__}: {error}"
-            failure = Problem(
-                f"the plugin {plugin} failed to {step.verb}", detail, "Tell its maker."
-            )
-            result = StepResult(problems=(failure,))
-        problems = tuple(safe_problem(run, problem) for problem in result.problems)
-        seconds = time.monotonic() - started
-        emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
-        return (
-            NameMasker(run.named_secrets).result(result).model_copy(update={"problems": problems})
-        )
+        def work(run: Run) -> StepResult:
+            run = replace(run, ambient={**self.environment, **run.ambient}, records=self.records)
+            return NameMasker(run.named_secrets).result(_guarded(run))
+
+        return run_step(step, emit, stop, work, self.store)
 
 
-def announced(step: Step) -> StepStarted:
-    changes = step.planned.plan.changes if step.planned else ()
-    return StepStarted(node=step.node, verb=step.verb, total=sum(count_actions(changes).values()))
+def run_step(
+    step: Step,
+    emit: Emit,
+    stop: Stop,
+    work: Callable[[Run], StepResult],
+    store: Store | None = None,
+) -> StepResult:
+    """Call `work` between the step's start and end events. Its errors become masked problems."""
+    emit(_started(step))
+    started, run = time.monotonic(), start_run(step, emit, stop, store)
+    try:
+        result = work(run)
+    except (DunnageError, OSError) as error:
+        result = failed(error)
+    problems = tuple(safe_problem(run, problem) for problem in result.problems)
+    seconds = time.monotonic() - started
+    emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
+    return result.model_copy(update={"problems": problems})
+
+
+def failed(error: DunnageError | OSError) -> StepResult:
+    cause = error if isinstance(error, DunnageError) else from_os_error(error)
+    return StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
+
+
+def _started(step: Step) -> StepStarted:
+    plan = step.planned.plan if step.planned else None
+    total = sum(count_actions(plan.changes).values()) if plan else 0
+    empty = step.verb in ("apply", "destroy") and not (plan and (plan.changes or plan.outputs))
+    if built_in_has(step.kind, RunsActions):
+        empty = not cast(RunsActions, kind_named(step.kind)).has_actions(step)
+    return StepStarted(node=step.node, verb=step.verb, total=total, empty=empty)
 
 
 def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) -> Run:
@@ -105,6 +113,24 @@ def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) ->
 def safe_problem(run: Run, problem: Problem) -> Problem:
     masked = run.named_secrets.problem(run.redactor.problem(problem))
     return replace(masked, node=run.step.node)
+
+
+def _guarded(run: Run) -> StepResult:
+    """Turn a value that is not known yet into a deferred plan, and a plugin's bug into an error."""
+    try:
+        return _carry_out(run)
+    except NotKnownYet as reason:
+        plan = NodePlan(node=run.step.node, kind=run.step.kind, deferred=str(reason))
+        return StepResult(planned=Planned(plan=plan))
+    except Exception as error:
+        plugin = plugin_behind(run.step.kind)
+        if not plugin or isinstance(error, DunnageError | OSError):
+            raise
+        raise DunnageError(
+            f"the plugin {plugin} failed to {run.step.verb}",
+            detail=f"{type(error).__name__}: {error}",
+            remedy="Tell its maker.",
+        ) from error
 
 
 def _carry_out(run: Run) -> StepResult:

@@ -8,16 +8,17 @@ from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from dunnage.definition.built_definition import built_document
+from dunnage.definition.go_fields import package_for_templates
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.protocol.steps import Run
 from dunnage.sources.builtin_tools import missing_helper
+from dunnage.state.records import digest_of
 from dunnage.templating import go_templates
 from dunnage.templating.formats import Fill
-from dunnage.templating.go_package import package_for_templates
 from dunnage.templating.go_syntax import as_text_in, printed_as_is
-from dunnage.templating.injection_marker import injection_marker
 from dunnage.templating.token import CONSTANT, TOKEN, VARIABLE, Token, edited, paste
 
 if TYPE_CHECKING:
@@ -129,8 +130,7 @@ class Templater:
             "Constants": {name: each.value for name, each in constants.items()},
         }
         if "Pkg" in templates:
-            definition = self._run.content.path(context.definition.digest)
-            data["Pkg"] = package_for_templates(definition.read_text("utf-8", "replace"))
+            data["Pkg"] = package_for_templates(self._run.definition_text())
         if "State" in templates and self._state:
             data["State"] = self._state.for_templates(context.state_access)
         return data
@@ -167,3 +167,24 @@ class Templater:
         if state := load_state(connect(target)):
             self._run.redactor.add(*state.secrets())
         return state
+
+
+def injection_marker(run: Run) -> str:
+    """Zarf puts the time here, which replaces the pods at every deploy.
+
+    This changes only with what the component's charts are made from, so the pods that name it
+    are still exactly those of this version.
+    """
+    step, desired, context = run.step, run.step.desired, run.context
+    if reason := next(iter(step.unknown.values()), step.unknown_values):
+        raise NotKnownYet(reason)
+    text = run.definition_text()
+    components = built_document(text, "zarf.yaml").data["components"]
+    made_from = [
+        desired.content and desired.content.digest,
+        [each for each in components if each["name"] == context.component],
+        {name: each.value for name, each in desired.variables.items()},
+        {name: each.value for name, each in desired.constants.items()},
+        desired.values,
+    ]
+    return f".zarf-injection-{int(digest_of(made_from), 16) % 10**10:010}"

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,11 +18,12 @@ from dunnage.actions.results import Results
 from dunnage.actions.settings import Action
 from dunnage.actions.waits import run_wait
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import ChildOutput, ResourceProgress, Warned
+from dunnage.events import ChildOutput, Warned
 from dunnage.kinds.actions.plan import change_of
 from dunnage.kinds.actions.settings import LocatedAction
 from dunnage.kinds.actions.uploads import packed_at
-from dunnage.kinds.files.paths import temp_folder
+from dunnage.kinds.files.machine import temp_folder
+from dunnage.kinds.shared.progress import reporting
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Run
@@ -43,8 +43,11 @@ def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
             if run.step.verb == "destroy" and each.ssh and each.ssh["host"] is None:
                 around.warn(f"skipped {each.address}: the deploy never learned its host")
                 continue
+            shown = change_of(each).model_copy(
+                update={"address": f"{each.address}: {each.action.label}"}
+            )
             try:
-                with _progress(run, each), _at_its_host(run, each, around, facts) as there:
+                with reporting(run, [shown]), _at_its_host(run, each, around, facts) as there:
                     results.add(_run_one(run, each, templater, there))
             except DunnageError as error:
                 problems = error.about(location=run.locate(*each.path)).problems
@@ -162,17 +165,3 @@ def _surroundings(run: Run) -> Iterator[ActionContext]:
             show=lambda text: run.emit(ChildOutput(node=node, text=text)),
             warn=lambda text: run.emit(Warned(problem=Problem(text, severity="warning"))),
         )
-
-
-@contextmanager
-def _progress(run: Run, listed: LocatedAction) -> Iterator[None]:
-    address = f"{listed.address}: {listed.action.label}"
-    event = partial(ResourceProgress, node=run.step.node, address=address, action="run")
-    run.emit(event(stage="started"))
-    started = time.monotonic()
-    try:
-        yield
-    except DunnageError:
-        run.emit(event(stage="failed", seconds=time.monotonic() - started))
-        raise
-    run.emit(event(stage="finished", seconds=time.monotonic() - started))

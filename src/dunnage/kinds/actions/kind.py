@@ -23,7 +23,7 @@ from dunnage.protocol.capabilities import (
 )
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.steps import Applied, Planned, Run
+from dunnage.protocol.steps import Applied, Planned, Run, Step
 from dunnage.state.records import Desired
 
 
@@ -43,27 +43,25 @@ class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
             find_ssh(ambient)
         return ()
 
+    def has_actions(self, step: Step) -> bool:
+        return bool(_listed(step))
+
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.actions.plan import plan_actions
 
-        duties = _duties(run)
-        return plan_actions(run, duties.apply if run.step.verb == "plan" else duties.destroy)
+        return plan_actions(run, _listed(run.step))
 
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.actions.apply import run_actions
 
-        return run_actions(run, _duties(run).apply)
+        return run_actions(run, _listed(run.step))
 
-    def destroy(self, run: Run) -> Applied:
-        from dunnage.kinds.actions.apply import run_actions
-
-        return run_actions(run, _duties(run).destroy)
+    destroy = apply
 
     def on_failure(self, run: Run) -> None:
         from dunnage.kinds.actions.apply import run_after_failure
 
-        duties, removing = _duties(run), run.step.verb == "failed-destroy"
-        run_after_failure(run, duties.failed_destroy if removing else duties.failed_apply)
+        run_after_failure(run, _listed(run.step))
 
 
 class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
@@ -153,30 +151,31 @@ class PreflightKind(_ActionKind, NeedsTools):
         return Packed()
 
     def expand(self, settings: tuple[Action, ...], context: ExpandContext) -> Sequence[Part]:
-        duties = ActionLists(apply=tuple(in_preflight(settings)))
+        lists = ActionLists(apply=tuple(in_preflight(settings)))
         # Nothing runs before a preflight, so the cluster that it waits on has to be there.
         waits = any(action.wait and action.wait.cluster for action in settings)
-        return (
-            [_part("preflight", Stage.PREFLIGHT, duties, needs_cluster=waits)] if settings else []
-        )
+        return [_part("preflight", Stage.PREFLIGHT, lists, needs_cluster=waits)] if settings else []
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.actions.plan import plan_preflight
 
-        return plan_preflight(run, _duties(run).apply if run.step.verb == "plan" else ())
+        return plan_preflight(run, _listed(run.step))
 
 
 def _after_create(settings: Actions) -> list[LocatedAction]:
     return [*settings.listed("onDeploy"), *settings.listed("onRemove")]
 
 
-def _duties(run: Run) -> ActionLists:
-    return ActionLists.model_validate(run.step.desired.settings)
+def _listed(step: Step) -> Sequence[LocatedAction]:
+    """The actions that this step plans or runs."""
+    lists = ActionLists.model_validate(step.desired.settings)
+    by_verb = {"plan": lists.apply, "apply": lists.apply, "failed-apply": lists.failed_apply}
+    return (by_verb | {"failed-destroy": lists.failed_destroy}).get(step.verb, lists.destroy)
 
 
-def _part(name: str, stage: Stage, duties: ActionLists, **traits: Any) -> Part:
-    actions = [each.action for each in duties.apply]
-    data = duties.model_dump(mode="json", exclude_defaults=True, by_alias=True)
+def _part(name: str, stage: Stage, lists: ActionLists, **traits: Any) -> Part:
+    actions = [each.action for each in lists.apply]
+    data = lists.model_dump(mode="json", exclude_defaults=True, by_alias=True)
     for _, listed in places_at(data, "*.*"):
         # The action stays as written, so that a plan shows none of what the references stand for.
         if ssh := listed["action"].get("ssh"):

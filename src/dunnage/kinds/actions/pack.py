@@ -12,7 +12,7 @@ from dunnage import disk, host
 from dunnage.actions.commands import ActionContext, run_command
 from dunnage.actions.environment import with_programs
 from dunnage.actions.waits import run_wait
-from dunnage.errors import DunnageError, Problem
+from dunnage.errors import DunnageError, Problem, blaming
 from dunnage.events import ChildOutput, Note, Warned
 from dunnage.kinds.actions.lint import helpers_used
 from dunnage.kinds.actions.settings import Actions, LocatedAction
@@ -50,13 +50,11 @@ def _run(listed: Sequence[LocatedAction], context: PackContext) -> None:
         )
         for each in listed:
             emit(Note(node=node, text=f"running {each.address}: {each.action.label}"))
-            try:
+            with blaming(context.locate(*each.path)):
                 if each.action.wait:
                     run_wait(each.action, each.action.texts(), None, around.stop)
                 else:
                     run_command(each.action, each.defaults, {}, around)
-            except DunnageError as error:
-                raise error.about(location=context.locate(*each.path)) from error
 
 
 def _tools(listed: Sequence[LocatedAction], context: PackContext) -> dict[str, Path]:

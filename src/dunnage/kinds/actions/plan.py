@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.kinds.actions.settings import LocatedAction
-from dunnage.protocol.changes import AttributeChange, Change, NodePlan
+from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.records import digest_of
 from dunnage.templating.templater import Templater
@@ -31,10 +31,9 @@ def change_of(listed: LocatedAction) -> Change:
 
 
 def plan_actions(run: Run, listed: Sequence[LocatedAction], deferred: str | None = None) -> Planned:
-    step, changes = run.step, tuple(map(change_of, listed))
-    plan = NodePlan(node=step.node, kind=step.kind, changes=changes, deferred=deferred)
+    plan = run.node_plan(map(change_of, listed), deferred=deferred)
     effect = digest_of([each.model_dump(mode="json") for each in listed])
-    if step.verb == "plan-destroy" and any(each.ssh for each in listed):
+    if run.step.verb == "plan-destroy" and any(each.ssh for each in listed):
         from dunnage.protocol.ssh import remembered_keys
 
         return Planned(plan=plan, effect=effect, facts=remembered_keys(run))

@@ -7,51 +7,46 @@ import posixpath
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.connect import connect
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.readiness import attempts
 from dunnage.cluster.websocket import execute
-from dunnage.errors import DunnageError, Interrupted
-from dunnage.events import ResourceProgress
+from dunnage.errors import DunnageError, Interrupted, blaming
 from dunnage.kinds.data_injections import streams
 from dunnage.kinds.data_injections.settings import DataInjection
-from dunnage.kinds.shared.namespace_override import overridden
-from dunnage.protocol.changes import Change, NodePlan
+from dunnage.kinds.shared.cluster import cluster_of, overridden_namespace
+from dunnage.kinds.shared.progress import reporting
+from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Planned, Run
-from dunnage.templating.injection_marker import injection_marker
+from dunnage.templating.templater import injection_marker
 
 _UNPACK = 'mkdir -p "$1" && head -c "$2" | tar -x $3 -f - -C "$1"'
 _REPLICATED = {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}
 
 
 def plan_injection(run: Run) -> Planned:
-    plan = NodePlan(node=run.step.node, kind=run.step.kind)
     if run.step.verb == "plan-destroy":
-        return Planned(plan=plan)
+        return Planned(plan=run.node_plan())
     injector = DataInjector(run)
-    if reason := injector.reason():
-        change = Change(address=injector.address, type="data", action="push", reason=reason)
-        plan = plan.model_copy(update={"changes": (change,)})
-    return Planned(plan=plan, effect=injector.marker)
+    changes = [injector.change(reason)] if (reason := injector.reason()) else []
+    return Planned(plan=run.node_plan(changes), effect=injector.marker)
 
 
 class DataInjector:
     def __init__(self, run: Run) -> None:
-        assert run.context.cluster is not None
-        self._run, self._cluster = run, connect(run.context.cluster)
+        self._run, self._cluster = run, cluster_of(run)
         self._index: int = run.step.desired.settings["index"]
         self._injection = DataInjection.model_validate(run.step.desired.settings["injection"])
         self._target = target = self._injection.target
-        self._namespace = overridden(run, target.namespace)
+        self._namespace = overridden_namespace(run, target.namespace)
         self.address = f"{self._namespace}/{target.selector}:{target.path}"
         self.marker = injection_marker(run)
-        facts = run.step.previous.facts if run.step.previous else {}
+        facts = run.facts
         self._served: set[str] = set(facts["pods"] if facts.get("marker") == self.marker else ())
         """The UIDs of the pods that have this version's data."""
         self._copied = set(self._served)
@@ -68,18 +63,13 @@ class DataInjector:
             return "its pods are gone"
         return "a new pod lacks it" if any(map(self._lacks_data, pods)) else None
 
+    def change(self, reason: str = "") -> Change:
+        return Change(address=self.address, type="data", action="push", reason=reason)
+
     def inject(self) -> Applied:
-        run, started = self._run, time.monotonic()
-        progress = partial(
-            ResourceProgress, node=run.step.node, address=self.address, action="push"
-        )
-        run.emit(progress(stage="started"))
-        try:
+        place = self._run.locate("dataInjections", self._index)
+        with blaming(place), reporting(self._run, [self.change()]):
             pods = self._serve_all()
-        except DunnageError as error:
-            run.emit(progress(stage="failed", seconds=time.monotonic() - started))
-            raise error.about(location=run.locate("dataInjections", self._index)) from error
-        run.emit(progress(stage="finished", seconds=time.monotonic() - started))
         facts = {"marker": self.marker, "pods": sorted(map(_uid, pods))}
         return Applied(outputs={}, resources=(), facts=facts)
 

@@ -29,12 +29,11 @@ RENDERED = "rendered"
 
 
 def write_files(run: Run) -> Applied:
-    planned = run.step.planned
-    assert planned is not None
+    planned = run.planned
     rendered = json.loads(planned.artifact)
     if rendered:
         overwrite(run.store, run.step.key(RENDERED), planned.artifact)
-    changes = {change.address: change for change in planned.plan.changes}
+    changes = planned.plan.by_address
     placed: list[FileTarget] = []
     problems: tuple[Problem, ...] = ()
     for each in placements(run, Templater(run)):

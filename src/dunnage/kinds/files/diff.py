@@ -97,8 +97,7 @@ def _versions(run: Run, placement: FileTarget, mode: int, size: int) -> Versions
 
 def _showable(run: Run, placement: FileTarget, size: int) -> str | None:
     """What is at the target now, unless it may hold a secret that nothing here could mask."""
-    facts = run.step.previous.facts if run.step.previous else {}
-    recorded = facts.get("files", {}).get(str(placement.path))
+    recorded = run.facts.get("files", {}).get(str(placement.path))
     if not recorded or size > _LARGEST_SHOWN or not os.access(placement.path, os.R_OK):
         return None
     content = placement.path.read_bytes()

@@ -1,4 +1,4 @@
-"""Comparing placed files with what the record says was written."""
+"""Comparing deployed files with their record, and restoring those that drifted."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from dunnage.kinds.files.apply import RENDERED
-from dunnage.kinds.files.diff import change_of
-from dunnage.kinds.files.machine import check_same_machine
-from dunnage.kinds.files.paths import temp_folder
+from dunnage.kinds.files.apply import RENDERED, place
+from dunnage.kinds.files.diff import change_of, with_data_at_stake
+from dunnage.kinds.files.machine import check_same_machine, temp_folder
 from dunnage.kinds.files.targets import FileTarget, placements
-from dunnage.kinds.shared.drift_fix import heeded
+from dunnage.kinds.shared.drift_fix import correction, heeded, undoing
 from dunnage.process.redaction import MASK
-from dunnage.protocol.steps import Observed, Run
+from dunnage.protocol.changes import Action, Change
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.drift import Difference, Finding
 from dunnage.templating.templater import Templater
 
@@ -32,9 +32,8 @@ def observe_files(run: Run) -> Observed:
 
 class PlacedFiles:
     def __init__(self, run: Run) -> None:
-        assert run.step.previous is not None
         self._run = run
-        self.facts: dict[str, dict[str, Any]] = dict(run.step.previous.facts.get("files", {}))
+        self.facts: dict[str, dict[str, Any]] = dict(run.facts.get("files", {}))
 
     def findings(self) -> Iterator[tuple[Path, Finding]]:
         for path in map(Path, self.facts):
@@ -122,3 +121,42 @@ def _excerpt(number: int, line: str | None, pair: tuple[str | None, ...]) -> str
     start = alike - _LONGEST_LINE // 2 if alike >= _LONGEST_LINE else 0
     end = start + _LONGEST_LINE
     return f"line {number}: {'…' * bool(start)}{line[start:end]}{'…' * (len(line) > end)}"
+
+
+def plan_fix(run: Run) -> Planned:
+    return correction(run, (change for _, change in _changes(run, PlacedFiles(run))))
+
+
+def fix_files(run: Run) -> Applied:
+    assert run.step.previous is not None
+    planned = run.planned.plan.by_address
+    files, done = PlacedFiles(run), []
+    for path, change in list(_changes(run, files)):
+        if change.address not in planned:
+            continue
+        run.stop.check()
+        placement, fields = files.placement(path), {each.path for each in change.attributes}
+        if fields == {"mode"}:
+            path.chmod(placement.mode)
+        else:
+            if fields == {"content"}:  # its mode is right, or is ignored
+                placement.mode = stat.S_IMODE(path.stat().st_mode)
+            place(run, placement, planned[change.address])
+            if placement.type == "file":  # a token of the cluster's may have a new value
+                files.facts[str(path)] = files.facts[str(path)] | {"sha256": placement.digest}
+        done.append(change)
+    resources = run.step.previous.resources
+    return Applied(outputs={}, resources=resources, facts={"files": files.facts}, done=tuple(done))
+
+
+def _changes(run: Run, files: PlacedFiles) -> Iterator[tuple[Path, Change]]:
+    for path, found in files.findings():
+        if (finding := heeded(run, found)) is None:
+            continue
+        placement = files.placement(path)
+        if obstacle := placement.obstacle():
+            raise obstacle.about(location=run.locate("files", placement.index, "target"))
+        action: Action = "create" if finding.state == "missing" else "update"
+        displaces = any(each.path == "type" for each in finding.differences)
+        change = undoing(finding, "replace" if displaces else action)
+        yield path, with_data_at_stake(change, placement)

@@ -10,7 +10,6 @@ from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.kinds.files.settings import File
 from dunnage.protocol.capabilities import NeedsTools, PlansFix, UsesTokens, VersionsState
-from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory, public_address
@@ -75,11 +74,11 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
             check_ignored_drift(run, planned, self.observe)
             return planned
         notes = ("Its files stay where they are.",)
-        return Planned(plan=NodePlan(node=run.step.node, kind=self.key, notes=notes))
+        return Planned(plan=run.node_plan(notes=notes))
 
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.files.apply import write_files
-        from dunnage.kinds.files.drift_fix import fix_files
+        from dunnage.kinds.files.drift import fix_files
         from dunnage.kinds.shared.drift_fix import is_correction
 
         return fix_files(run) if is_correction(run) else write_files(run)
@@ -90,7 +89,7 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
         return observe_files(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.files.drift_fix import plan_fix
+        from dunnage.kinds.files.drift import plan_fix
 
         return plan_fix(run)
 

@@ -1,12 +1,28 @@
-"""Which machine a node's files were placed on. No other can tell whether they have drifted."""
+"""The machine that `files` are written on: its name in the record, and where paths lead."""
 
 from __future__ import annotations
+
+from pathlib import Path
 
 from dunnage.errors import DunnageError
 from dunnage.protocol.steps import Run
 from dunnage.state.stores.lock_holders import this_machine, this_pod
 
+TEMP = "###ZARF_TEMP###"
 MACHINE = "machine"
+
+
+def temp_folder(run: Run) -> Path:
+    """`###ZARF_TEMP###` to files and `$ZARF_TEMP` to actions. A deployment's nodes share it."""
+    return run.step.places.workspace.parent / ".temp"
+
+
+def expanded(run: Run, written: str) -> Path:
+    """It is still relative if it was written so."""
+    text = written.replace(TEMP, str(temp_folder(run)), 1)
+    if text == "~" or text.startswith("~/"):
+        return Path(run.ambient.get("HOME") or Path.home(), text[2:])
+    return Path(text)
 
 
 def machine_name() -> str:
@@ -16,7 +32,7 @@ def machine_name() -> str:
 
 def placed_elsewhere(run: Run) -> str | None:
     """Return the machine that the record names, unless it is this one."""
-    name = run.step.previous.facts.get(MACHINE) if run.step.previous else None
+    name = run.facts.get(MACHINE)
     return name if name != machine_name() else None
 
 

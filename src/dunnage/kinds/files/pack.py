@@ -11,7 +11,7 @@ from pathlib import Path
 from dunnage.actions.archiver import decompress
 from dunnage.archive.errors import check_space
 from dunnage.archive.tarball import size_of
-from dunnage.errors import DunnageError, Problem
+from dunnage.errors import DunnageError, Problem, blaming
 from dunnage.kinds.files.settings import File
 from dunnage.protocol.pack import LintContext, PackContext
 from dunnage.protocol.pinning import download_pinned
@@ -48,7 +48,7 @@ def _faults(file: File, source: Path) -> Iterator[tuple[str, str, str]]:
 
 def pack_files(files: Sequence[File], context: PackContext) -> None:
     for index, file in enumerate(files):
-        try:
+        with blaming(context.locate("files", index)):
             source = _obtain(file, context, context.scratch / str(index))
             _check(file, source)
             packed = context.folder / file.packed_at(index)
@@ -57,8 +57,6 @@ def pack_files(files: Sequence[File], context: PackContext) -> None:
             else:
                 _copy_local(file, context.walker(file.source), packed)
             packed.chmod(0o700 if file.executable or packed.is_dir() else 0o600)
-        except DunnageError as error:
-            raise error.about(location=context.locate("files", index)) from error
 
 
 def _obtain(file: File, context: PackContext, scratch: Path) -> Path:

@@ -12,7 +12,7 @@ from dunnage.kinds.files.diff import change_of, deletes_directory
 from dunnage.kinds.files.machine import MACHINE, machine_name, placed_elsewhere
 from dunnage.kinds.files.targets import FileTarget, is_text, placements
 from dunnage.kinds.shared.drift_fix import is_correction
-from dunnage.protocol.changes import Change, NodePlan
+from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.records import digest_of
@@ -38,12 +38,7 @@ def plan_files(run: Run) -> Planned:
     rendered = _render(known, templater)
     changes = tuple(change_of(run, each) for each in known if _is_listed(each))
     return Planned(
-        plan=NodePlan(
-            node=run.step.node,
-            kind=run.step.kind,
-            changes=changes,
-            deferred=next(iter(waiting), None),
-        ),
+        plan=run.node_plan(changes, deferred=next(iter(waiting), None)),
         artifact=json.dumps(rendered).encode(),
         # What is there now is left out: an earlier action may well clear or make the targets.
         effect=digest_of([wanted, [each.address for each in changes if each.destroys]]),

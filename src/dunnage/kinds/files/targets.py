@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Literal
 
 from dunnage.archive.content_store import chunks_of
-from dunnage.errors import DunnageError
-from dunnage.kinds.files.paths import expanded
+from dunnage.errors import DunnageError, blaming
+from dunnage.kinds.files.machine import expanded
 from dunnage.kinds.files.settings import File
 from dunnage.protocol.steps import Run
 from dunnage.templating.formats import Fill, fill_for
@@ -166,11 +166,9 @@ def placements(run: Run, templater: Templater) -> list[FileTarget]:
     """Where two entries write one file, the later one counts."""
     found: dict[Path, FileTarget] = {}
     for index, data in enumerate(run.step.desired.settings):
-        try:
+        with blaming(run.locate("files", index)):
             for each in _of_entry(run, File.model_validate(data), index, templater):
                 found[each.path] = each
-        except DunnageError as error:
-            raise error.about(location=run.locate("files", index)) from error
     return list(found.values())
 
 

@@ -25,24 +25,29 @@ from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
 from dunnage.kinds.helm.deletions import deletions
 from dunnage.kinds.helm.field_manager import lent_to_helm, sign_back
-from dunnage.kinds.helm.last_applied import keep_released, resources_of
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.plan import Planner
-from dunnage.kinds.helm.planned_release import PlannedRelease
-from dunnage.kinds.helm.recheck import release_deletions
-from dunnage.kinds.helm.recorded_releases import INSTALLED, installed, owner_name, recorded
+from dunnage.kinds.helm.planned_release import PlannedRelease, release_deletions
+from dunnage.kinds.helm.recorded_releases import (
+    INSTALLED,
+    installed,
+    keep_released,
+    owner_name,
+    recorded,
+    resources_of,
+)
 from dunnage.kinds.helm.releases import OWNER, HelmRevision, History, ReleaseId, read_history
 from dunnage.kinds.helm.render import MEMORY, hide_secrets
 from dunnage.kinds.helm.uninstall import (
     check_data_losses,
-    cluster_of,
     kept_by,
     leaving,
-    reporting,
     spare,
     timeout_flag,
     uninstall,
 )
+from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Applied, Run
@@ -56,9 +61,8 @@ _TRY_AGAIN = "Correct the cause and deploy again, or allow more time with --time
 
 class Deployer:
     def __init__(self, run: Run) -> None:
-        assert run.step.planned is not None
-        self._run, self._changes = run, run.step.planned.plan.changes
-        self._intent = PlannedRelease.model_validate_json(run.step.planned.artifact)
+        self._run, self._changes = run, run.planned.plan.changes
+        self._intent = PlannedRelease.model_validate_json(run.planned.artifact)
         self._cluster, self._release = cluster_of(run), release_of(run)
         self._recipe = read_recipe(entry_of(run), run, Templater(run))
         self._old = {k: v for k, v in recorded(run).items() if k != self._release}

@@ -113,12 +113,8 @@ def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Reci
         )
         return ChartRecipe(entry, files / entry.archive_entry, values, integers)
     name = entry.chart_name(run.context.package, run.context.component)
-    sources = [(entry.file_entry(i), each, entry.template) for i, each in enumerate(entry.files)]
-    sources += [
-        (entry.kustomization_entry(i), k, False) for i, k in enumerate(entry.kustomizations)
-    ]
     objects: list[Object] = []
-    for path, source, template in sources:
+    for path, source, template in entry.packed_files():
         text = filled_in(files / path, source, templater, template=template)
         for each in load_objects(text, source):
             mapping_at(each, "metadata", "annotations")[SOURCE] = f"{name}/{path}"

@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from dunnage import disk
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import dump_documents
 from dunnage.errors import DunnageError
 from dunnage.process.capture import capture
@@ -16,9 +16,6 @@ from dunnage.process.child import Child
 from dunnage.process.environment import closed_environment
 from dunnage.protocol.steps import Run
 from dunnage.sources.builtin_tools import missing_helper
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
 
 # Rendering is cut in two at the post-renderer. A plan keeps what Helm rendered and hands back
 # nothing; an apply hands back what the plan made of it. So what was shown is what is applied.

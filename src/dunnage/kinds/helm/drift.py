@@ -5,12 +5,13 @@ from __future__ import annotations
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import without_source
 from dunnage.kinds.helm.chart import release_of
-from dunnage.kinds.helm.last_applied import read_released, shown_health
 from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.object_drift import Inspector, ObjectDrift
+from dunnage.kinds.helm.recorded_releases import read_released, shown_health
 from dunnage.kinds.helm.releases import read_history
 from dunnage.kinds.helm.render import hide_secrets
-from dunnage.kinds.helm.uninstall import RELEASE, cluster_of
+from dunnage.kinds.helm.uninstall import RELEASE
+from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.drift_fix import heeded
 from dunnage.protocol.steps import Observed, Run
 from dunnage.state.drift import Difference, Finding

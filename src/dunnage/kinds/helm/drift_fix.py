@@ -18,16 +18,17 @@ from dunnage.kinds.helm.dependents import Dependents
 from dunnage.kinds.helm.diff import may_vanish
 from dunnage.kinds.helm.drift import ReleaseDrift
 from dunnage.kinds.helm.field_manager import disown_edits, sign_back
-from dunnage.kinds.helm.last_applied import keep_released, resources_of
+from dunnage.kinds.helm.live import retry_on_conflict
 from dunnage.kinds.helm.namespaces import Namespaces
-from dunnage.kinds.helm.object_drift import ObjectDrift, despite_writers, is_invalid
+from dunnage.kinds.helm.object_drift import ObjectDrift, is_invalid
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import Prerequisites
-from dunnage.kinds.helm.recorded_releases import facts_of
+from dunnage.kinds.helm.recorded_releases import keep_released, resources_of
 from dunnage.kinds.helm.releases import HelmRevision
 from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
-from dunnage.kinds.helm.uninstall import check_data_losses, reporting
+from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.shared.drift_fix import correction, undoing
+from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Planned, Run
 
@@ -73,14 +74,12 @@ class ReleaseFixer:
 
     def _check_again(self, found: ObjectDrift) -> None:
         """Stop if the object has changed since the plan, so that fixing it would lose more."""
-        assert self._run.step.planned is not None
         raise_errors(_resets(found))
-        check_data_losses(self._run, self._changes([found]), self._run.step.planned.plan.changes)
+        check_data_losses(self._run, self._changes([found]), self._run.planned.plan.changes)
 
     def fix(self) -> Applied:
-        assert self._run.step.planned is not None
-        survey, changes = self._survey, self._run.step.planned.plan.changes
-        planned = {change.address: change for change in changes}
+        survey, changes = self._survey, self._run.planned.plan.changes
+        planned = self._run.planned.plan.by_address
         due = [
             (obj, change)
             for obj in survey.released.objects
@@ -91,7 +90,7 @@ class ReleaseFixer:
             for each in self._groundwork(missing).objects:
                 self._cluster.apply(each, force=True)
             for obj, change in sorted(due, key=lambda each: not is_definition(each[0])):
-                despite_writers(partial(self._put_back, obj, change))
+                retry_on_conflict(partial(self._put_back, obj, change))
             for extra in survey.extras():
                 if extra.address in planned and planned[extra.address].destroys:
                     self._check_again(extra)
@@ -107,7 +106,7 @@ class ReleaseFixer:
     def _groundwork(self, missing: Sequence[Object]) -> Prerequisites:
         """The namespaces that went with the objects, and their pull secrets."""
         run, ground = self._run, Prerequisites(self._live, self._run.redactor)
-        memory = RenderedFrom.model_validate(facts_of(run).get(MEMORY, {}))
+        memory = RenderedFrom.model_validate(run.facts.get(MEMORY, {}))
         home = self._survey.release.namespace
         namespaces = Namespaces(self._cluster, home, memory.namespaces, take_ownership=False)
         if not all(map(namespaces.live, namespaces.used_by(missing))):

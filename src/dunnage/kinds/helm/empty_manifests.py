@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from dunnage import disk
 from dunnage.cluster.documents import load_objects
@@ -38,7 +37,8 @@ def check_has_objects(run: Run) -> None:
     entry, step = entry_of(run), run.step
     is_deployed = step.previous and step.previous.desired.content == step.desired.content
     if isinstance(entry, Manifest) and not is_deployed:
-        found = [empty_problem(file.read_bytes(), name) for file, name, _ in _sources(entry, run)]
+        files = ((run.files() / path, name) for path, name, _ in entry.packed_files())
+        found = [empty_problem(file.read_bytes(), name) for file, name in files]
         if all(found):
             raise DunnageError.of(filter(None, found))
 
@@ -51,21 +51,14 @@ def guard_deletions(entry: Chart | Manifest, run: Run, deletions: Iterable[Chang
     changes = list(deletions)
     if isinstance(entry, Chart) or not changes:
         return changes
-    for file, name, template in _sources(entry, run):
+    for path, name, template in entry.packed_files():
+        file = run.files() / path
         if template and _CONDITION.search(disk.read_text(file, shown_as=name)):
             continue
         if _is_empty(filled_in(file, name, Templater(run), template=template)):
             marks = {"holds_data": True, "reason": f"{name} has no Kubernetes objects"}
             return [each.model_copy(update=marks) if each.destroys else each for each in changes]
     return changes
-
-
-def _sources(entry: Manifest, run: Run) -> Iterator[tuple[Path, str, bool]]:
-    """Each packed file, its name in the definition, and whether it is a Go template."""
-    for index, name in enumerate(entry.files):
-        yield run.files() / entry.file_entry(index), name, entry.template
-    for index, name in enumerate(entry.kustomizations):
-        yield run.files() / entry.kustomization_entry(index), name, False
 
 
 def _is_empty(text: str) -> bool:

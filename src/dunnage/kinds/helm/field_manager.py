@@ -11,14 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
-from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, name_of, namespace_of
 from dunnage.definition.values import merge_values
-from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
 
 ZARF, HELM = "zarf", "helm"
-_ATTEMPTS = 8
 
 
 def manager_of(live: Object | None) -> str:
@@ -69,7 +67,7 @@ def _sign_over(live: LiveObjects, old: str, new: str, obj: Object) -> None:
 def _rewrite(
     live: LiveObjects, obj: Object, manager: str, change: Callable[[Sequence[Object]], list[Object]]
 ) -> None:
-    for left in reversed(range(_ATTEMPTS)):
+    def patch() -> None:
         found = live.get(obj)
         entries = dig(found, "metadata", "managedFields") or ()
         if found is None or not any(each.get("manager") == manager for each in entries):
@@ -77,9 +75,6 @@ def _rewrite(
         version = found["metadata"]["resourceVersion"]
         metadata = {"resourceVersion": version, "managedFields": change(entries)}
         place = (obj["apiVersion"], obj["kind"], name_of(found), namespace_of(found))
-        try:
-            live.cluster.patch(*place, {"metadata": metadata})
-            return
-        except ApiError as error:  # a controller wrote to it in between
-            if error.status != 409 or not left:
-                raise
+        live.cluster.patch(*place, {"metadata": metadata})
+
+    retry_on_conflict(patch)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
-from dunnage.errors import DunnageError
+from dunnage.errors import blaming
 from dunnage.kinds.helm import tokens
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.capabilities import (
@@ -42,7 +41,7 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
         from dunnage.kinds.helm.uninstall import plan_removal
         from dunnage.protocol.ignored_drift import check_ignored_drift
 
-        with _pointing_at_block(run):
+        with blaming(run.locate(self.key)):
             if run.step.verb == "plan-destroy":
                 return plan_removal(run)
             planned = plan_release(run)
@@ -64,7 +63,7 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     def plan_fix(self, run: Run) -> Planned:
         from dunnage.kinds.helm.drift_fix import ReleaseFixer
 
-        with _pointing_at_block(run):
+        with blaming(run.locate(self.key)):
             return ReleaseFixer(run).plan()
 
     def destroy(self, run: Run) -> Applied:
@@ -74,9 +73,9 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
 
     def state_version(self, run: Run) -> str:
         from dunnage.kinds.helm.chart import release_of
-        from dunnage.kinds.helm.recheck import unplanned_losses
+        from dunnage.kinds.helm.planned_release import unplanned_losses
         from dunnage.kinds.helm.releases import read_history
-        from dunnage.kinds.helm.uninstall import cluster_of
+        from dunnage.kinds.shared.cluster import cluster_of
 
         history = read_history(cluster_of(run), release_of(run))
         last = history.last
@@ -178,11 +177,3 @@ def _injects_data(context: ExpandContext) -> bool:
     documents = load_documents(text, "zarf.yaml") if "dataInjections" in text else ()
     components = (each for document in documents for each in document.get("components") or ())
     return any(str(c["name"]) == context.component and c.get("dataInjections") for c in components)
-
-
-@contextmanager
-def _pointing_at_block(run: Run) -> Iterator[None]:
-    try:
-        yield
-    except DunnageError as error:
-        raise error.about(location=run.locate(run.step.kind)) from error

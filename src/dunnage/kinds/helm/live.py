@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from dunnage.cluster.api import ApiError
 from dunnage.cluster.bulk import Place, list_alike, place_of
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import (
     annotation,
@@ -19,9 +21,8 @@ from dunnage.cluster.objects import (
     without_source,
 )
 from dunnage.kinds.helm.releases import ReleaseId
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
+from dunnage.process.retry import retry
+from dunnage.process.stop import Stop
 
 T = TypeVar("T")
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
@@ -110,3 +111,8 @@ class LiveObjects:
             resource = self.cluster.resource(*key)
             self._scopes[key] = resource.namespaced if resource else None
         return self._scopes[key]
+
+
+def retry_on_conflict(work: Callable[[], T]) -> T:
+    """Start again, up to seven times, when someone else writes to the object in between."""
+    return retry(work, [0] * 7, Stop(), when=lambda e: isinstance(e, ApiError) and e.status == 409)

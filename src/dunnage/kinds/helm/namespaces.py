@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
-from dunnage.cluster.client import ApiError
+from dunnage.cluster.client import ApiError, Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import label, mapping_at, name_of, namespace_of, without_source
 from dunnage.kinds.helm.post_render import AGENT
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"
 _NEVER_ADOPTED = ("default", "kube-node-lease", "kube-public", "kube-system")

@@ -7,25 +7,23 @@ fields that the release never set, are no difference.
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from dunnage.cluster.client import ApiError, describe
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind, name_of, version_of
 from dunnage.kinds.helm.diff import Comparer, comparable, less_removed, may_vanish
 from dunnage.kinds.helm.field_manager import ZARF, manager_of
-from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
 from dunnage.process.redaction import MASK
 from dunnage.protocol.object_diff import Field, changed_by, differing, leaves, value_at, with_value
 from dunnage.protocol.steps import Run
 from dunnage.state.drift import Difference, Finding
 from dunnage.state.ignore_drift import ignores
 
-T = TypeVar("T")
-_ATTEMPTS = 8
 _TEXT_MAPS = ("data", "stringData", "labels", "annotations", "matchLabels", "nodeSelector")
 
 
@@ -51,7 +49,7 @@ class Inspector:
 
     def inspect(self, obj: Object, theirs: Object | None = None) -> ObjectDrift:
         """`theirs` is the object in someone else's later revision, whose additions count too."""
-        return despite_writers(lambda: self._inspect(obj, theirs))
+        return retry_on_conflict(lambda: self._inspect(obj, theirs))
 
     def _inspect(self, obj: Object, theirs: Object | None) -> ObjectDrift:
         address, live = self._redactor.text(self._live.address(obj)), self._live.get(obj)
@@ -167,17 +165,6 @@ class Inspector:
             sensitive=secret or (wanted, found) != (field.wanted, field.found),
             manager=changed_by(live, field, ZARF),
         )
-
-
-def despite_writers(work: Callable[[], T]) -> T:
-    """Begin again when someone else writes to the object in between."""
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return work()
-        except ApiError as error:
-            if error.status != 409:
-                raise
-    return work()
 
 
 def is_invalid(error: ApiError) -> bool:

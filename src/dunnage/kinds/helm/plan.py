@@ -11,12 +11,13 @@ from dunnage.cluster.documents import Object, load_documents
 from dunnage.cluster.objects import dig, hook_events, without_source
 from dunnage.cluster.zarf.state import load_state
 from dunnage.definition.resolve import NotKnownYet
+from dunnage.definition.values import merge_values
+from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
 from dunnage.kinds.helm.chart import ChartRecipe, entry_of, read_recipe, release_of
 from dunnage.kinds.helm.deletions import hook_runs, masked, upgrade_deletions
 from dunnage.kinds.helm.diff import Comparer, Comparison
 from dunnage.kinds.helm.empty_manifests import check_has_objects, guard_deletions
-from dunnage.kinds.helm.forecast import PLACEHOLDER, with_stand_ins
 from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.planned_release import PlannedRelease
 from dunnage.kinds.helm.post_render import choose_edits
@@ -30,12 +31,15 @@ from dunnage.kinds.helm.recorded_releases import (
 )
 from dunnage.kinds.helm.releases import History, read_history
 from dunnage.kinds.helm.render import Rendered, Renderer
-from dunnage.kinds.helm.uninstall import RELEASE, cluster_of, leaving
-from dunnage.protocol.changes import Change, NodePlan
+from dunnage.kinds.helm.uninstall import RELEASE, leaving
+from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.records import digest_of
 from dunnage.templating.templater import Templater
+
+_PLACEHOLDER = "not-known-yet"
 
 
 def plan_release(run: Run) -> Planned:
@@ -43,9 +47,7 @@ def plan_release(run: Run) -> Planned:
     try:
         planned = _plan_now(run)
     except NotKnownYet as reason:
-        planned = Planned(
-            plan=NodePlan(node=run.step.node, kind=run.step.kind, deferred=str(reason))
-        )
+        planned = Planned(plan=run.node_plan(deferred=str(reason)))
     if not (planned.plan.deferred or planned.obstacles):
         return planned
     changes = tuple(masked(run, each) for each in _foreseen_losses(run))
@@ -58,12 +60,29 @@ def _foreseen_losses(run: Run) -> list[Change]:
     changes: list[Change] = []
     try:
         changes += (c for each in leaving(run, cluster_of(run), old) for c in each.changes)
-        changes += Planner(with_stand_ins(run)).foreseen_deletions()
+        changes += Planner(_with_stand_ins(run)).foreseen_deletions()
     except Interrupted:
         raise
     except (DunnageError, NotKnownYet):
         pass  # It is planned again at its turn, and asks then.
     return data_losses(changes)
+
+
+def _with_stand_ins(run: Run) -> Run:
+    """Give each unknown variable the value that the last deploy used, or else a placeholder.
+
+    That render is never applied. It only shows which data a deferred release is going to delete.
+    """
+    step = run.step
+    desired = step.desired
+    last = step.previous.desired if step.previous else desired
+    placeholder = VariableValue(value=_PLACEHOLDER)
+    stand_ins = {name: last.variables.get(name, placeholder) for name in step.unknown}
+    run.redactor.add([each.value for each in stand_ins.values() if each.sensitive])
+    values = merge_values(last.values, desired.values) if step.unknown_values else desired.values
+    known = {"variables": desired.variables | stand_ins, "values": values}
+    update = {"desired": desired.model_copy(update=known), "unknown": {}, "unknown_values": None}
+    return replace(run, step=step.model_copy(update=update))
 
 
 def _plan_now(run: Run) -> Planned:
@@ -77,7 +96,7 @@ def _plan_now(run: Run) -> Planned:
         # An earlier node may yet make what it looks up, or delete what stands in its way.
         located = error.about(location=run.locate(step.kind))
         obstacles = tuple(map(run.redactor.problem, located.problems))
-        return Planned(plan=NodePlan(node=step.node, kind=step.kind), obstacles=obstacles)
+        return Planned(plan=run.node_plan(), obstacles=obstacles)
     release, known = release_of(run), recorded(run)
     # Until the apply says otherwise: the old release is still there, and the new one has failed.
     old = (*intent.uninstall_first, *intent.uninstall_last)
@@ -94,7 +113,7 @@ def _plan_now(run: Run) -> Planned:
     ]
     shown = tuple(masked(run, each) for each in changes)
     return Planned(
-        plan=NodePlan(node=step.node, kind=step.kind, changes=shown, notes=tuple(planner.notes)),
+        plan=run.node_plan(shown, notes=tuple(planner.notes)),
         artifact=intent.model_dump_json().encode(),
         effect=digest_of([intent.memory.inputs, shape]),
         reads_world=True,
@@ -204,7 +223,7 @@ class Planner:
             for each in rendered.objects
         ]
         # An object whose name is not known yet may turn out to be one that the release has.
-        unsure = {each["kind"] for each in wanted if PLACEHOLDER in live.address(each)}
+        unsure = {each["kind"] for each in wanted if _PLACEHOLDER in live.address(each)}
         stored = [each for each in history.current.objects if each["kind"] not in unsure]
         changes = upgrade_deletions(live, stored, wanted, rendered.memory.namespaces)
         changes = guard_deletions(self._recipe.entry, self._run, changes)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from dunnage.cluster.client import ApiError
+from dunnage.cluster.client import ApiError, Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import (
     HOOK,
@@ -18,13 +17,10 @@ from dunnage.cluster.objects import (
     name_of,
     pod_of,
 )
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.state.records import Context
 from dunnage.webhook import names
 from dunnage.webhook.pods import is_patched, rewrite_pod
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
-    from dunnage.cluster.zarf.state import ZarfState
 
 AGENT = names.AGENT
 _REWRITTEN_SOURCES = {

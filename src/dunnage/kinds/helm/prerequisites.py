@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import namespace_of
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.kinds.helm.diff import differences
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.namespaces import Namespaces
@@ -13,9 +12,6 @@ from dunnage.kinds.helm.post_render import Edits
 from dunnage.kinds.helm.render import Rendered
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import Change
-
-if TYPE_CHECKING:
-    from dunnage.cluster.zarf.state import ZarfState
 
 
 class Prerequisites:

@@ -10,15 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from dunnage import limits
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object, dump_documents, load_objects, unshared
 from dunnage.cluster.objects import dig, label, name_of, namespace_of
 from dunnage.errors import DunnageError
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
 
 OWNER = "dunnage.dev/node"
 """On a release's Secret: the node that deployed it last. No other node may uninstall it."""

@@ -11,8 +11,9 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object, load_objects, unshared
 from dunnage.cluster.objects import HOOK, annotation, dig, group_kind, name_of, namespace_of
 from dunnage.cluster.objects import without_source as plain
@@ -25,9 +26,6 @@ from dunnage.kinds.helm.releases import History
 from dunnage.protocol.steps import Run
 from dunnage.state.records import digest_of
 from dunnage.templating.templater import Templater
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
 
 MEMORY = "rendering"
 _SHORTEST_SECRET = 8
@@ -64,8 +62,7 @@ class Renderer:
         recipe, stored = self._recipe, history.deployed
         if not isinstance(recipe, ChartRecipe):
             return self._edited(unshared(recipe.objects), ())
-        previous = self._run.step.previous
-        memory = RenderedFrom.model_validate(previous.facts.get(MEMORY, {}) if previous else {})
+        memory = RenderedFrom.model_validate(self._run.facts.get(MEMORY, {}))
         if not (stored and memory.manifest == digest_of([stored.objects, stored.hooks])):
             return self._render(recipe, history)
         if memory.inputs != self._inputs(memory.tokens):

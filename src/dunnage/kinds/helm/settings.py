@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Annotated, Self
 
 from pydantic import model_validator
@@ -143,6 +144,13 @@ class Manifest(Settings):
 
     def kustomization_entry(self, index: int) -> str:
         return f"manifests/kustomization-{self.name}-{index}.yaml"
+
+    def packed_files(self) -> Iterator[tuple[str, str, bool]]:
+        """Each file's path in the tar, its name as written, and whether it is a Go template."""
+        for index, name in enumerate(self.files):
+            yield self.file_entry(index), name, self.template
+        for index, name in enumerate(self.kustomizations):
+            yield self.kustomization_entry(index), name, False
 
     def chart_name(self, package: str, component: str) -> str:
         return f"raw-{package}-{component}-{self.name}"

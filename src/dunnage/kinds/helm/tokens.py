@@ -21,10 +21,9 @@ def in_sources(names: Iterable[str], folder: Path) -> Iterator[TokenUse]:
 
 
 def in_manifest(manifest: Manifest, folder: Path) -> Iterator[TokenUse]:
-    for index, name in enumerate(manifest.files):
-        yield from uses_in_file(folder / manifest.file_entry(index), name)
-    for index, name in enumerate(manifest.kustomizations):
-        yield from uses_in_file(folder / manifest.kustomization_entry(index), f"{name} (as built)")
+    for path, name, _ in manifest.packed_files():
+        shown = f"{name} (as built)" if name in manifest.kustomizations else name
+        yield from uses_in_file(folder / path, shown)
 
 
 def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:

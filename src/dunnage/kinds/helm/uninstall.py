@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
-from time import monotonic
-from typing import TYPE_CHECKING
 
-from dunnage.cluster.connect import connect
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import label, name_of
 from dunnage.errors import DunnageError
-from dunnage.events import ResourceProgress
 from dunnage.kinds.helm.cli import open_helm
 from dunnage.kinds.helm.deletions import deletions, hook_runs
 from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.recorded_releases import INSTALLED, OWNER_FACT, facts_of, recorded
+from dunnage.kinds.helm.recorded_releases import INSTALLED, OWNER_FACT, recorded
 from dunnage.kinds.helm.releases import OWNER, HelmRevision, ReleaseId, read_history
-from dunnage.protocol.changes import Change, NodePlan
+from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.kinds.shared.progress import reporting
+from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses, describe
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import digest_of
-
-if TYPE_CHECKING:
-    from dunnage.cluster.client import Cluster
 
 RELEASE = "HelmRelease"
 
@@ -37,15 +32,9 @@ class Leaving:
     changes: list[Change]
 
 
-def cluster_of(run: Run) -> Cluster:
-    if run.context.cluster is None:
-        raise DunnageError("its record names no cluster", remedy="Give --kubeconfig or --context.")
-    return connect(run.context.cluster)
-
-
 def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterator[Leaving]:
     """Those that are installed, and that no other node has deployed since."""
-    ours = facts_of(run).get(OWNER_FACT)
+    ours = run.facts.get(OWNER_FACT)
     for release in releases:
         last = read_history(cluster, release).last
         if last is None or (ours and label(last.secret, OWNER) not in (None, ours)):
@@ -62,17 +51,13 @@ def plan_removal(run: Run) -> Planned:
     changes = tuple(change for each in found for change in each.changes)
     spared = recorded(run).keys() - {each.release for each in found}
     notes = [f"The release {each} is gone already, or now another node's." for each in spared]
-    step = run.step
-    plan = NodePlan(
-        node=step.node, kind=step.kind, destroy=True, changes=changes, notes=tuple(sorted(notes))
-    )
+    plan = run.node_plan(changes, notes=tuple(sorted(notes)))
     holds = tuple(f"{RELEASE}/{each.release}" for each in found)
     return Planned(plan=plan, effect=digest_of([each.address for each in changes]), holds=holds)
 
 
 def remove(run: Run) -> Applied:
-    assert run.step.planned is not None
-    cluster, planned = cluster_of(run), run.step.planned.plan.changes
+    cluster, planned = cluster_of(run), run.planned.plan.changes
     for each in leaving(run, cluster, recorded(run)):
         with reporting(run, as_planned(each.changes, planned)):
             uninstall(run, cluster, each, planned)
@@ -141,22 +126,3 @@ def uninstall(run: Run, cluster: Cluster, found: Leaving, approved: Sequence[Cha
 
 def timeout_flag(run: Run) -> str:
     return f"--timeout={run.context.timeout_seconds:f}s"
-
-
-@contextmanager
-def reporting(run: Run, changes: Sequence[Change]) -> Iterator[None]:
-    """Helm does not tell how far it is, so its objects start and end together."""
-    started = monotonic()
-    events = [
-        ResourceProgress(node=run.step.node, address=c.address, action=c.action, stage="started")
-        for c in changes
-    ]
-    for event in events:
-        run.emit(event)
-    stage = "failed"
-    try:
-        yield
-        stage = "finished"
-    finally:
-        for event in events:
-            run.emit(event.model_copy(update={"stage": stage, "seconds": monotonic() - started}))

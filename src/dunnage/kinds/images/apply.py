@@ -13,7 +13,9 @@ from dunnage.definition.built_definition import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
-from dunnage.kinds.shared.push import initialised_cluster, node_plan, planned_changes, reporting
+from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.shared.drift_fix import correction, heeded
+from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
@@ -27,7 +29,8 @@ from dunnage.protocol.cluster_registry import (
     registry_options,
     require_pull_access,
 )
-from dunnage.protocol.steps import Applied, Planned, Run
+from dunnage.protocol.steps import Applied, Observed, Planned, Run
+from dunnage.state.drift import Difference, Finding
 from dunnage.state.records import Resource, digest_of
 
 
@@ -45,13 +48,13 @@ class _Image:
 
 def plan_images(run: Run) -> Planned:
     if run.step.verb == "plan-destroy":
-        return Planned(plan=node_plan(run, notes=["Its images stay in the registry."]))
+        return Planned(plan=run.node_plan(notes=["Its images stay in the registry."]))
     cluster, state = initialised_cluster(run)
     images, address = _images(run, state), state.registry.address
     _check_architecture(run, cluster, images)
     with explained(f"cannot read the registry {address}"), _open(run, cluster, state) as connection:
         changes = together(lambda image: _compare(image, connection), images)
-    plan = node_plan(run, filter(None, changes))
+    plan = run.node_plan(filter(None, changes))
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
         require_pull_access(
@@ -63,7 +66,7 @@ def plan_images(run: Run) -> Planned:
 
 def push_images(run: Run) -> Applied:
     cluster, state = initialised_cluster(run)
-    images, changes = _images(run, state), planned_changes(run)
+    images, changes = _images(run, state), run.planned.plan.by_address
     pending = {image.name: image.upload for image in images if image.name in changes}
     failure = None
     try:
@@ -109,7 +112,7 @@ def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> Non
         return  # deploying does not need the right to list nodes
     present = {node.get("status", {}).get("nodeInfo", {}).get("architecture") for node in nodes}
     names = sorted(filter(None, present))
-    text = run.content.path(run.context.definition.digest).read_text("utf-8", "replace")
+    text = run.definition_text()
     built = built_document(text, "zarf.yaml").data["metadata"].get("architecture")
     if built and names and built not in names:
         raise DunnageError(
@@ -136,11 +139,11 @@ def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Manif
     if not pending:
         return
     state.require_whole(f"push {next(iter(pending))}, which the registry lacks")
-    with reporting(run, pending) as finish:
+    with reporting(run, run.planned.plan.changes) as end:
 
         def done(upload: ManifestUpload) -> None:
             del pending[upload.label]
-            finish(upload.label)
+            end(upload.label, "finished")
 
         def push() -> None:
             with _open(run, cluster, state) as connection:
@@ -157,3 +160,27 @@ def _open(
     run: Run, cluster: Cluster, state: ZarfState
 ) -> AbstractContextManager[RegistryConnection]:
     return open_registry(cluster, state, run.stop, registry_options(run))
+
+
+def observe_images(run: Run) -> Observed:
+    return Observed(findings=tuple(map(_finding, plan_images(run).plan.changes)))
+
+
+def plan_fix(run: Run) -> Planned:
+    pushes = plan_images(run).plan.changes
+    return correction(run, (each for each in pushes if heeded(run, _finding(each))))
+
+
+def _finding(push: Change) -> Finding:
+    differences = tuple(
+        Difference(path=each.path, wanted=each.after, found=each.before)
+        for each in push.attributes
+        if each.before
+    )
+    return Finding(
+        address=push.address,
+        type=push.type,
+        state="changed" if differences else "missing",
+        differences=differences,
+        reason=push.reason,
+    )

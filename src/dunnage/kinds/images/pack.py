@@ -11,7 +11,7 @@ from typing import Protocol
 from dunnage import host
 from dunnage.archive.manifest import Packed
 from dunnage.definition.image_names import ImageName, parse_image
-from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.kinds.images.settings import ImageArchive
 from dunnage.oci.artifacts import explained
 from dunnage.oci.docker_archive import SavedImages
@@ -52,10 +52,8 @@ def pack_archived(archives: Sequence[ImageArchive], context: PackContext) -> Pac
     jobs: list[_Job] = []
     for index, archive in enumerate(archives):
         locate = partial(context.locate, "imageArchives", index)
-        try:
+        with blaming(locate("path")):
             saved = _open(context.definition.folder / host.typed_path(archive.path), context)
-        except DunnageError as error:
-            raise error.about(location=locate("path")) from error
         for number, name in enumerate(archive.images):
             jobs.append((parse_image(name), locate("images", number), partial(take, saved)))
     return _pack(jobs, context, "pack")

@@ -13,7 +13,7 @@ from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.definition.locate import is_definition
 from dunnage.definition.selection import left_out
-from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.errors import DunnageError, Problem, blaming, suggest
 from dunnage.events import Warned
 from dunnage.kinds.package.contents import Listing
 from dunnage.kinds.package.settings import PackageSettings
@@ -86,21 +86,17 @@ def _check_key(contents: Contents, settings: PackageSettings, context: PackConte
     from dunnage.archive.signatures import check_signature
 
     key = str(context.definition.folder / settings.key)
-    try:
+    with blaming(context.locate("package", "key")):
         if settings.verify:
             raise DunnageError("'key' contradicts 'verify: never'", remedy="Drop one.")
         check_signature(contents, key, shown)
-    except DunnageError as error:
-        raise error.about(location=context.locate("package", "key")) from error
 
 
 def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackContext) -> None:
     package = inner.definition.package
     name = package.metadata.name
-    try:
+    with blaming(context.locate("package", "components")):
         left_out(package, settings.components, ())
-    except DunnageError as error:
-        raise error.about(location=context.locate("package", "components")) from error
     has_images = any(entry.startswith("images/") for entry in inner.contents.checksums)
     if has_images and package.metadata.architecture != context.architecture:
         raise DunnageError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from dunnage.archive.content_store import Blob, ContentStore
@@ -11,7 +12,6 @@ from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
-from dunnage.kinds.provides_cluster import init_node as init
 from dunnage.kinds.provides_cluster.settings import ProvidedCluster
 from dunnage.protocol.capabilities import SharesEntries
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
@@ -38,19 +38,27 @@ class ClusterKind(Kind, SharesEntries):
             yield (), (self.key, "init")
 
     def lint(self, settings: ProvidedCluster, context: LintContext) -> Linted:
-        return Linted(tuple(init.lint_init(settings.init, context)) if settings.init else ())
+        from dunnage.cluster_init.checks import problems_of
+
+        locate = partial(context.locate, self.key, "init")
+        return Linted(tuple(problems_of(settings.init, locate)) if settings.init else ())
 
     def pack(self, settings: ProvidedCluster, context: PackContext) -> Packed:
-        return init.pack_init(settings.init, context) if settings.init else Packed()
+        from dunnage.kinds.provides_cluster.init_images import pack_images
+
+        return pack_images(settings.init, context) if settings.init else Packed()
 
     def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
-        if with_images := [each for each in packed if each.data]:
-            init.finish_init(with_images, entries, content)
+        from dunnage.kinds.provides_cluster.init_images import add_images
+
+        add_images(packed, entries, content)
 
     def ingredients(self, settings: ProvidedCluster, inventory: Inventory) -> Sequence[Ingredient]:
-        return init.init_ingredients(settings.init, inventory) if settings.init else ()
+        from dunnage.kinds.provides_cluster.init_images import listed_images
+
+        return listed_images(inventory) if settings.init else ()
 
     def expand(self, settings: ProvidedCluster, context: ExpandContext) -> Sequence[Part]:
         credentials = settings.credentials()
@@ -64,24 +72,28 @@ class ClusterKind(Kind, SharesEntries):
         )
         if not settings.init:
             return [api]
-        preparing = init.init_part(settings.init, context)
+        from dunnage.kinds.provides_cluster.init_images import part_with_images
+
+        preparing = part_with_images(settings.init, context)
         variables = _variables_in(preparing.settings)
         return [api, replace(preparing, needs=(_API,), variables=variables)]
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.provides_cluster.api_node import plan_reaching
+        from dunnage.kinds.provides_cluster import api, init
 
         only_forgets = run.step.verb == "plan-destroy"
-        return plan_reaching(run) if _is_api(run) or only_forgets else init.plan_init(run)
+        return api.plan(run) if _is_api(run) or only_forgets else init.plan(run)
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.provides_cluster.api_node import reach
+        from dunnage.kinds.provides_cluster import api, init
 
-        return reach(run) if _is_api(run) else init.apply_init(run)
+        return api.apply(run) if _is_api(run) else init.apply(run)
 
     def observe(self, run: Run) -> Observed:
         """Each node in the cluster says for itself when that is away."""
-        return Observed() if _is_api(run) else init.observe_init(run)
+        from dunnage.kinds.provides_cluster import init
+
+        return Observed() if _is_api(run) else init.observe(run)
 
     def destroy(self, run: Run) -> Applied:
         """The cluster goes with what made it. Others may rely on what init put there."""

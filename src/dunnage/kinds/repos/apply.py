@@ -20,8 +20,10 @@ from dunnage.cluster.zarf.state import GitServer, ZarfState
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.kinds.repos.git import Git
 from dunnage.kinds.repos.mirror import Lacking, Mirror
-from dunnage.kinds.shared.push import initialised_cluster, node_plan, planned_changes, reporting
+from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.transfers import together
+from dunnage.process.retry import retry
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.sources import http
@@ -94,9 +96,9 @@ class _GitServer:
 
 def plan_repos(run: Run) -> Planned:
     if run.step.verb == "plan-destroy":
-        return Planned(plan=node_plan(run, notes=["Its repositories stay on the git server."]))
+        return Planned(plan=run.node_plan(notes=["Its repositories stay on the git server."]))
     with open_server(run) as server:
-        plan = node_plan(run, filter(None, together(partial(_compare, server), repos_of(run))))
+        plan = run.node_plan(filter(None, together(partial(_compare, server), repos_of(run))))
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         server.state.require_whole(f"push {plan.changes[0].address}")
     effect = digest_of(plan.model_dump(mode="json"))
@@ -104,11 +106,10 @@ def plan_repos(run: Run) -> Planned:
 
 
 def push_repos(run: Run) -> Applied:
-    changes, repos = planned_changes(run), repos_of(run)
-    assert run.step.planned is not None
-    fixes = json.loads(run.step.planned.artifact or "{}")
+    changes, repos = run.planned.plan.by_address, repos_of(run)
+    fixes = json.loads(run.planned.artifact or "{}")
     there: dict[str, dict[str, Any]] = {}
-    with open_server(run) as server, reporting(run, changes) as finish:
+    with open_server(run) as server, reporting(run, changes.values()) as end:
         if changes:
             server.state.require_whole(f"push {next(iter(changes))}")
 
@@ -121,8 +122,7 @@ def push_repos(run: Run) -> Applied:
             server.let_read(repo)  # even with nothing pushed: an earlier run may have ended here
             pushed = server.url_of(repo, server.details.address)
             there[repo.url] = {"pushed": pushed, "refs": mirror.refs}
-            if repo.url in changes:
-                finish(repo.url)
+            end(repo.url, "finished")
 
         def push_all(name: str) -> list[Problem]:
             """Several refs of one repository take turns, since the first push creates it."""
@@ -130,6 +130,8 @@ def push_repos(run: Run) -> Applied:
             return [problem for repo in alike for problem in _trying(run, partial(push, repo))]
 
         problems = together(push_all, dict.fromkeys(repo.name for repo in repos))
+        for url in (each for each in changes if each not in there):
+            end(url, "failed")
     urls = [repo.url for repo in repos if repo.url in there]
     return Applied(
         outputs={},
@@ -174,15 +176,11 @@ def _compare(server: _GitServer, repo: _Repo) -> Change | None:
 
 def _trying(run: Run, work: Callable[[], None]) -> tuple[Problem, ...]:
     """What was still wrong at the last of `--retries` attempts."""
-    problems: tuple[Problem, ...] = ()
-    for attempt in range(max(run.context.retries, 1)):
-        run.stop.sleep(attempt / 2)
-        try:
-            work()
-        except Interrupted:
-            raise
-        except DunnageError as error:
-            problems = error.problems
-        else:
-            return ()
-    return problems
+    pauses = [attempt / 2 for attempt in range(1, run.context.retries)]
+    try:
+        retry(work, pauses, run.stop, when=lambda error: not isinstance(error, Interrupted))
+    except Interrupted:
+        raise
+    except DunnageError as error:
+        return error.problems
+    return ()

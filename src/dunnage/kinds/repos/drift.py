@@ -8,7 +8,6 @@ from dataclasses import astuple
 from dunnage.kinds.repos.apply import open_server, repos_of
 from dunnage.kinds.repos.mirror import Lacking
 from dunnage.kinds.shared.drift_fix import heeded, undoing
-from dunnage.kinds.shared.push import node_plan
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Observed, Planned, Run
@@ -33,7 +32,7 @@ def plan_fix(run: Run) -> Planned:
             changes.append(undoing(finding, "replace", "it overwrites history on the git server"))
         else:
             changes.append(undoing(finding, "push"))
-    return Planned(plan=node_plan(run, changes), artifact=json.dumps(pushes).encode())
+    return Planned(plan=run.node_plan(changes), artifact=json.dumps(pushes).encode())
 
 
 def _look(run: Run) -> list[tuple[Finding, list[Lacking]]]:

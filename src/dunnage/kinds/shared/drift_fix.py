@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from dunnage.protocol.changes import Action, AttributeChange, Change, NodePlan
+from dunnage.protocol.changes import Action, AttributeChange, Change
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.drift import Finding
 from dunnage.state.ignore_drift import unless_ignored
@@ -33,8 +33,7 @@ def undoing(finding: Finding, action: Action, reason: str = "") -> Change:
 
 
 def correction(run: Run, changes: Iterable[Change]) -> Planned:
-    plan = NodePlan(node=run.step.node, kind=run.step.kind, changes=tuple(changes))
-    return Planned(plan=plan, artifact=_CORRECTION)
+    return Planned(plan=run.node_plan(changes), artifact=_CORRECTION)
 
 
 def is_correction(run: Run) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import secrets
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -17,14 +16,14 @@ from dunnage.cluster import pods
 from dunnage.cluster.client import Cluster, Object
 from dunnage.definition.pods import PodSettings
 from dunnage.definition.schema import adapter
-from dunnage.errors import DunnageError, Interrupted, Problem, from_os_error
+from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Event, Note, StepFinished, StepStarted, Warned
 from dunnage.process.environment import passed_on
 from dunnage.process.stop import Stop
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.secret_env import references_of
 from dunnage.protocol.steps import PodInputs, Run, Step, StepResult
-from dunnage.runners.local import announced, safe_problem, start_run
+from dunnage.runners.local import run_step
 from dunnage.runners.pod.blobs import BlobPusher
 from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
 from dunnage.runners.pod.state_copy import bring_home, items_of
@@ -49,18 +48,11 @@ class PodRunner:
     """What the command has said already, and need not say for each step."""
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
-        emit(announced(step))
-        started, run = time.monotonic(), start_run(step, emit, stop)
-        try:
+        def work(run: Run) -> StepResult:
             needs = kind_named(step.kind).for_pod(run)
-            result = needs if isinstance(needs, StepResult) else self._send(run, needs)
-        except (DunnageError, OSError) as error:
-            cause = error if isinstance(error, DunnageError) else from_os_error(error)
-            result = StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
-        problems = tuple(safe_problem(run, problem) for problem in result.problems)
-        seconds = time.monotonic() - started
-        emit(StepFinished(node=step.node, verb=step.verb, ok=not problems, seconds=seconds))
-        return result.model_copy(update={"problems": problems})
+            return needs if isinstance(needs, StepResult) else self._send(run, needs)
+
+        return run_step(step, emit, stop, work)
 
     def _send(self, run: Run, luggage: PodInputs) -> StepResult:
         step, settings, name = run.step, self.settings, secrets.token_hex(8)

@@ -13,14 +13,14 @@ from urllib.parse import urlsplit
 from dunnage import disk, host
 from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import locate
-from dunnage.errors import DunnageError, Interrupted, from_os_error
+from dunnage.errors import DunnageError
 from dunnage.events import Emit
 from dunnage.host import is_loopback
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 from dunnage.protocol.secret_env import references_in
 from dunnage.protocol.steps import Step, StepPaths, StepResult
-from dunnage.runners.local import LocalRunner
+from dunnage.runners.local import LocalRunner, failed
 from dunnage.runners.plan_encryption import seal, unseal
 from dunnage.runners.pod.blobs import fetch
 from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
@@ -75,8 +75,7 @@ def _carry_out(
         if result.planned and references_in(step.desired.settings):
             return result.model_copy(update={"planned": seal(result.planned, keys)})
     except (DunnageError, OSError) as error:
-        cause = error if isinstance(error, DunnageError) else from_os_error(error)
-        return StepResult(problems=cause.problems, interrupted=isinstance(error, Interrupted))
+        return failed(error)
     return result
 
 

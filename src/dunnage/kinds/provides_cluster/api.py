@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import time
-from functools import partial
 
 from dunnage.cluster.connect import ClusterUnreachable
 from dunnage.cluster.provided import Kubeconfig, KubeconfigFile, from_credentials, secrets_of
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
-from dunnage.events import ResourceProgress
-from dunnage.protocol.changes import Change, NodePlan
+from dunnage.kinds.shared.progress import reporting
+from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import Resource
 
@@ -24,29 +23,22 @@ _WAIT = Change(
 )
 
 
-def plan_reaching(run: Run) -> Planned:
-    step = run.step
-    plan = NodePlan(node=step.node, kind=step.kind)
-    if step.verb == "plan-destroy":
-        return Planned(plan=plan)
+def plan(run: Run) -> Planned:
+    if run.step.verb == "plan-destroy":
+        return Planned(plan=run.node_plan())
     found = run.context.cluster or _try_now(run)
     settled = found and _recorded_identity(run) == found.identity
     return Planned(
-        plan=plan.model_copy(update={"changes": () if settled else (_WAIT,)}),
+        plan=run.node_plan(() if settled else (_WAIT,)),
         provides=found,
         reads_world=True,  # the same address may lead to a new cluster by its turn
     )
 
 
-def reach(run: Run) -> Applied:
-    assert run.step.planned is not None
-    changes, started = run.step.planned.plan.changes, time.monotonic()
-    progress = partial(ResourceProgress, node=run.step.node, action="run", address=_WAIT.address)
-    if changes:
-        run.emit(progress(stage="started"))
-    found = run.context.cluster or _wait(run)
-    if changes:
-        run.emit(progress(stage="finished", seconds=time.monotonic() - started))
+def apply(run: Run) -> Applied:
+    changes = run.planned.plan.changes
+    with reporting(run, changes):
+        found = run.context.cluster or _wait(run)
     resource = Resource(address=found.server, type="cluster", id=found.identity)
     return Applied(outputs={}, resources=(resource,), done=changes, provides=found)
 

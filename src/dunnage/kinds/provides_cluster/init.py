@@ -8,7 +8,6 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from dunnage.cluster.connect import connect
 from dunnage.cluster.readiness import attempts
 from dunnage.cluster_init.images import StoredImage
 from dunnage.cluster_init.settings import InitSettings
@@ -17,7 +16,7 @@ from dunnage.cluster_init.tasks import Setup, Task, survey
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Event, Note
 from dunnage.kinds.provides_cluster.init_images import carried
-from dunnage.kinds.shared.push import node_plan
+from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.protocol.changes import Change
 from dunnage.protocol.cluster_registry import registry_options
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
@@ -26,13 +25,13 @@ from dunnage.state.records import digest_of
 
 
 def plan(run: Run) -> Planned:
-    if run.step.verb == "plan-destroy":
-        return Planned(plan=node_plan(run, notes=["What init installed stays in the cluster."]))
     setup = _setup(run)
     if run.step.its_turn:
         _await_a_node(setup)
     tasks = survey(setup)
-    made = node_plan(run, _shown(run, tasks), (run.redactor.text(t.note) for t in tasks if t.note))
+    made = run.node_plan(
+        _shown(run, tasks), notes=[run.redactor.text(t.note) for t in tasks if t.note]
+    )
     return Planned(plan=made, effect=digest_of(made.model_dump(mode="json")))
 
 
@@ -56,7 +55,6 @@ def observe(run: Run) -> Observed:
 
 
 def _setup(run: Run) -> Setup:
-    assert run.context.cluster is not None
     locate, images = (
         partial(run.locate, "providesCluster", "init"),
         carried(run.step.desired.packed),
@@ -86,7 +84,7 @@ def _setup(run: Run) -> Setup:
         run.emit(event.model_copy(update={"node": run.step.node}) if is_note else event)
 
     return Setup(
-        cluster=connect(run.context.cluster),
+        cluster=cluster_of(run),
         settings=settings,
         locate=locate,
         image=image,
