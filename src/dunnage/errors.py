@@ -74,7 +74,7 @@ class Interrupted(DunnageError):
 
 
 @contextmanager
-def blaming(place: Location) -> Iterator[None]:
+def blaming(place: Location | None) -> Iterator[None]:
     """Add this location to an error that has none."""
     try:
         yield
