@@ -20,6 +20,7 @@ from dunnage.packager.create import create
 from dunnage.packager.lint import lint
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.open import open_package
+from dunnage.packager.settings import OpenSettings
 from dunnage.protocol.kind import Kind
 from dunnage.protocol.registry import kind_named
 from dunnage.state.deployments import deployment_names
@@ -129,7 +130,10 @@ class _Trial:
         with patch.dict(os.environ, SOURCE_DATE_EPOCH="0"):
             first, second = (create(example.folder, output=self._scratch / each) for each in "ab")
         _require(example.look() == before, "packing must not change the target")
-        with open_package(first, {}) as one, open_package(second, {}) as other:
+        with (
+            open_package(first, OpenSettings()) as one,
+            open_package(second, OpenSettings()) as other,
+        ):
             blocks = one.definition.blocks.values()
             _require(any(self._key in each for each in blocks), "the example must use the kind")
             same = one.manifest == other.manifest and all(

@@ -10,9 +10,10 @@ from typing import Any
 from dunnage import disk
 from dunnage.cluster.documents import load_documents
 from dunnage.cluster.objects import dig
+from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.kinds.helm.empty_manifests import empty_problem
-from dunnage.sources.walker import Walker, located
+from dunnage.sources.walker import Walker
 
 _NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _PLUGINS = ("generators", "transformers", "validators")
@@ -48,7 +49,7 @@ def _read_by(folder: Path) -> dict[Path, str]:
             pending += ((path / name, "") for name in _NAMES)
         elif key in _PLUGINS or path.name in _NAMES:
             for data in _documents(path):
-                pending += ((located(path.parent / name), by) for by, name in _paths_in(data))
+                pending += ((real_parent(path.parent / name), by) for by, name in _paths_in(data))
     return found
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field
 
-from dunnage.archive.content_store import Blob, ChecksumMismatch, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.events import Emit, Transfer
@@ -115,12 +115,8 @@ def fetch(depot: BlobSource, content: ContentStore, stop: Stop) -> None:
     with closing(connection):
         repository = Repository(connection, depot.repository)
         for blob in (each for each in depot.blobs if not content.has(each.digest)):
-            try:
-                chunks = repository.download(_described(blob), lambda _: None)
-                content.add(chunks, expected=blob.digest)
-            except ChecksumMismatch as error:
-                raise repository.damaged(blob.digest, error.found) from error
+            repository.fetch_into(_described(blob), content, lambda _: None)
 
 
 def _described(blob: Blob) -> Descriptor:
-    return Descriptor("application/octet-stream", f"sha256:{blob.digest}", blob.size)
+    return Descriptor.of("application/octet-stream", blob)
