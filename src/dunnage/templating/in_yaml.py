@@ -18,6 +18,7 @@ from dunnage.templating.yaml_scalars import Scalar, find_scalars
 
 _LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")
 _BLOCK_SCALAR = re.compile(r"[|>][-+1-9]{0,2}[ \t]*\n")
+_ADDRESS = re.compile(r"[\w*-]+([./:@]+[\w*-]+)+/?")
 _STRING_TAG = "tag:yaml.org,2002:str"
 
 
@@ -129,6 +130,8 @@ def _is_fragment(text: str, scalar: Scalar, source: str) -> bool:
     """Whether the value spells YAML that fits here: nothing, a list, a map or a block scalar."""
     if not source.strip():
         return not any(each.value for each in scalar.tokens)
+    if "".join(scalar.pieces).strip() and _is_one_line(source):
+        return False  # it is part of a text, as in `- --message=TOKEN`
     if scalar.fills_list and len(items := _events(f"[{source}]")[1:-1]) > 1:
         return all(_is_list_item(each) for each in items if isinstance(each, yaml.ScalarEvent))
     if source.lstrip().startswith(("[", "{")):
@@ -157,9 +160,10 @@ def _is_empty(event: Any) -> bool:
 
 
 def _is_list_item(event: Any) -> bool:
-    """`"a", "b"` and `80, 443` are lists' items. `Doe, Jane` is one text."""
+    """`"a", "b"`, `80, 443` and `a.io, 10.0.0.0/8` are lists' items. `Doe, Jane` is one text."""
     is_typed = not isinstance(read_unquoted(event.value), str) and not is_respelled(event.value)
-    return bool(event.style) or is_typed
+    is_address = not is_respelled(event.value) and _ADDRESS.fullmatch(event.value)
+    return bool(event.style or is_typed or is_address)
 
 
 def _is_flow_collection(source: str) -> bool:

@@ -13,6 +13,7 @@ from dunnage.process.redaction import without_url_secrets
 from dunnage.protocol.capabilities import UsesTokens
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.tokens import TokenUse
+from dunnage.templating.misspelled_tokens import misspelled_in
 from dunnage.templating.token import Token
 
 # Lower case too: such a token is never replaced, so it is a mistake.
@@ -42,11 +43,18 @@ def uses_in_part(key: str, settings: Any, folder: Path) -> Iterator[TokenUse]:
         yield from kind.tokens_in_part(settings, folder)
 
 
-def uses_in_file(path: Path, name: str, *, is_yaml: bool = True) -> Iterator[TokenUse]:
-    """The tokens in a file, if it exists. Messages call the file `name`."""
+def uses_in_file(
+    path: Path, name: str, *, is_yaml: bool = True, references: bool = True
+) -> Iterator[TokenUse]:
+    """The tokens in a file, if it exists. Messages call the file `name`.
+
+    With `references`, text such as `${{ vars.X }}` counts as a misspelled token.
+    """
     if path.is_file():
-        text = disk.decode(path.read_bytes())
-        yield from uses_in_text(text, without_url_secrets(name), is_yaml=is_yaml)
+        text, name = disk.decode(path.read_bytes()), without_url_secrets(name)
+        yield from uses_in_text(text, name, is_yaml=is_yaml)
+        for written, variable, line in misspelled_in(text, references=references):
+            yield TokenUse(False, variable, Location(name, line), written)
 
 
 def uses_in_text(text: str, name: str, *, is_yaml: bool = True) -> Iterator[TokenUse]:

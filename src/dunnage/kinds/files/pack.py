@@ -11,6 +11,8 @@ from pathlib import Path
 from dunnage.actions.archiver import decompress
 from dunnage.archive.errors import check_space
 from dunnage.archive.tarball import size_of
+from dunnage.definition.lookalikes import LOOKALIKE, meant_reference
+from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.errors import DunnageError, Problem, blaming
 from dunnage.kinds.files.settings import File
 from dunnage.protocol.pack import LintContext, PackContext
@@ -19,16 +21,30 @@ from dunnage.sources import http
 from dunnage.sources.walker import Walker
 
 _PINNED_URL = re.compile(r"(.+)@([0-9a-fA-F]{64})")
+_TOKEN = re.compile(r"###ZARF_(VAR|CONST)_\w+###")
 
 
 def lint_files(files: Sequence[File], context: LintContext) -> Iterator[Problem]:
     for index, file in enumerate(files):
         for key, summary, remedy in _faults(file, context.definition.folder / file.source):
             yield Problem(summary, remedy=remedy, location=context.locate("files", index, key))
+        yield from _unfilled_paths(file, index, context)
         if not file.is_url and (context.definition.folder / file.source).exists():
             yield from context.walker(file.source).problems(
                 context.locate("files", index, "source")
             )
+
+
+def _unfilled_paths(file: File, index: int, context: LintContext) -> Iterator[Problem]:
+    for key, paths in (("target", [file.target]), ("symlinks", file.symlinks)):
+        for path in paths:
+            meant = (e for e in LOOKALIKE.finditer(path) if meant_reference(e, context.definition))
+            if found := _TOKEN.search(path) or next(meant, None):
+                yield ToleratedByZarf(
+                    f"{found[0]} is not filled in a path, and would become part of the file's name",
+                    remedy="Use a package template, or move the file in an onDeploy action.",
+                    location=context.locate("files", index, key),
+                )
 
 
 def _faults(file: File, source: Path) -> Iterator[tuple[str, str, str]]:

@@ -31,7 +31,8 @@ def _in_file(path: Path, name: str, target: str) -> Iterator[TokenUse]:
     if not (path.is_file() and is_text(path)):
         return
     with mapped(path) as data:
-        if data.find(b"###ZARF_") < 0:
+        if data.find(b"##ZARF_") < 0:
             return
     is_yaml = any(each.endswith((".yaml", ".yml")) for each in (name, target))
-    yield from uses_in_file(path, name, is_yaml=is_yaml)
+    # A placed file may be another program's template, such as a workflow with `${{ vars.X }}`.
+    yield from uses_in_file(path, name, is_yaml=is_yaml, references=False)
