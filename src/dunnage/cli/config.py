@@ -202,6 +202,12 @@ def apply(
         jobs.add("trusted")
     if {"deploy", "build"} <= jobs and _covers_folders(config):
         jobs.add("trusted")
+    if (folder := options.get("package")) and is_definition(folder) and _covers_folders(config):
+        raise DunnageError(
+            f"{folder} is a definition, so it has no signature to check",
+            detail="Building it would run its code, and package.verify demands a signature.",
+            remedy="Give --package the archive that was deployed.",
+        )
     deploys = "deploy" in jobs
     if options.get("plan_file"):
         jobs.discard("deploy")  # the plan holds what these keys said when it was made

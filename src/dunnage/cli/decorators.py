@@ -49,7 +49,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
             from dunnage.events import Note, Warned
 
             context = click.get_current_context()
-            found = config.load(checks_signatures="key" in options)
+            found = config.load(checks_signatures="key" in options or bool(options.get("package")))
             terminal.restyle(config.display_flags(found) | context.meta.get(GLOBAL_FLAGS, {}))
             if found.file:
                 terminal.on_event(Note(text=f"Using the config file {found.file}"))

@@ -14,6 +14,7 @@ from dunnage.definition.placeholders import as_placeholder
 from dunnage.definition.references import Reference, split_text
 from dunnage.definition.variables import VariableValue, unset_variable
 from dunnage.errors import DunnageError, Location, Problem, suggest
+from dunnage.secret_names import named_secrets_at
 
 
 class NotKnownYet(Exception):
@@ -48,6 +49,8 @@ class Scope:
     unknown_values: str | None = None
     secrets: tuple[Any, ...] = ()
     """What was secret where an outer package gave it to this one."""
+    named_secrets: tuple[str, ...] = ()
+    """Likewise, what stood under a secret-like name there."""
     taken: tuple[ConsumedOutput, ...] = ()
     """The outputs that went into what an outer package gave."""
     strings: frozenset[str] = frozenset()
@@ -65,6 +68,8 @@ class ReferenceResolver:
     scope: Scope
     locate: Callable[[KeyPath], Location]
     secrets: list[Any] = field(default_factory=list)
+    named_secrets: list[str] = field(default_factory=list)
+    """What it took from under a secret-like name, which the place that takes it may lack."""
     waiting: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     taken: list[ConsumedOutput] = field(default_factory=list)
@@ -122,6 +127,8 @@ class ReferenceResolver:
             raise NotKnownYet(f"{reference} is not known until {found.pending} is applied")
         if found.sensitive:
             self.secrets.append(value)
+        elif reference.root not in ("outputs", "packages"):
+            self.named_secrets += named_secrets_at(reference.path, value)
         is_passed_on = reference.root == "vars" and reference.path[0] in self.scope.strings
         if isinstance(value, str) and (is_passed_on or reference.root in ("outputs", "packages")):
             self.strings.append(path)
