@@ -107,7 +107,7 @@ class Nested:
 
 @runtime_checkable
 class NestsPackage(Protocol):
-    def nested(self, settings: Any, context: ExpandContext) -> Nested:
+    def inner_package(self, settings: Any, context: ExpandContext) -> Nested:
         """The package whose components are deployed as part of this component."""
 
 

@@ -16,7 +16,13 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.protocol.capabilities import Discovers, ExtendsZarf, FindsImages, SharesEntries
+from dunnage.protocol.capabilities import (
+    Discovers,
+    ExtendsZarf,
+    FindsImages,
+    NestsPackage,
+    SharesEntries,
+)
 from dunnage.protocol.capabilities import Nested as Nested
 
 if TYPE_CHECKING:
@@ -195,7 +201,7 @@ class Kind(ABC):
 
     def nested(self, settings: Any, context: ExpandContext) -> Nested | None:
         """A whole package, whose components become nodes below this one."""
-        return None
+        return self.inner_package(settings, context) if isinstance(self, NestsPackage) else None
 
     @abstractmethod
     def expand(self, settings: Any, context: ExpandContext) -> Sequence[Part]: ...

@@ -52,7 +52,7 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
             blobs = Listing.model_validate(each.data).blobs()
             entries |= {blob_entry(blob.digest): blob for blob in blobs}
 
-    def nested(self, settings: PackageSettings, context: ExpandContext) -> Nested:
+    def inner_package(self, settings: PackageSettings, context: ExpandContext) -> Nested:
         try:
             listing = Listing.model_validate(context.packed.data)
         except ValueError as error:
