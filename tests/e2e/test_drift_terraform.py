@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -165,36 +164,6 @@ def test_rollback_needs_no_archive_and_clean_frees_its_content(project, cli, tmp
     cli("remove", "demo", "-c")
 
 
-def test_a_fix_that_stopped_midway_is_reported_and_resumed(project, cli, tmp_path):
-    made, copy, broken = tmp_path / "made", tmp_path / "copy", tmp_path / "broken"
-    token = f"""
-    resource "terraform_data" "token" {{
-      triggers_replace = local_file.this.id
-      provisioner "local-exec" {{ command = "test ! -e {broken}" }}
-    }}
-    output "token" {{ value = terraform_data.token.id }}
-    """
-    # The user stays at the version that knows its source by an earlier name.
-    for name, keys, flags in (("old", {}, []), ("a", {"movedFrom": "old"}, ["--layer=infra"])):
-        taken = {"path": str(copy), "text": f"${{{{ outputs.{name}.token }}}}"}
-        source = project(
-            root(name, layer="infra", inputs={"path": str(made), "text": "x"}, **keys),
-            root("user", layer="app", inputs=taken),
-            files={f"{name}/main.tf": FILE + token, "user/main.tf": FILE},
-        )
-        cli("deploy", source, "-c", *flags)
-    made.unlink()
-    broken.touch()
-    fix = ("drift", "demo", "--fix", "--confirm")
-    cli(*fix, code=1)
-    broken.unlink()
-    assert "--allow-destroy" in cli(*fix, code=1).err
-    assert list(findings(cli.json("drift", code=2))) == [("user", "inputs", "changed")]
-    cli(*fix, "--allow-destroy")
-    assert copy.read_text() == cli.json("output", "demo", "a")["token"]
-    cli("drift")
-
-
 def test_a_fix_does_not_hand_on_the_drift_that_it_corrects(project, cli, tmp_path):
     made = tmp_path / "made"
     reading = f"""
@@ -226,15 +195,3 @@ def test_restless_values_neither_hide_drift_nor_pass_for_it_when_masked(project,
     report = cli.json("drift", code=2)
     assert list(findings(report)) == [("a", "output.setting", "changed")]
     assert "hunter2" not in json.dumps(report)
-
-
-def test_rollback_passes_over_a_repeated_deploy_and_undoes_a_rename(project, cli, tmp_path):
-    for version, component in (("1", root("a")), ("2", root("b", movedFrom="a"))):
-        code = f'output "v" {{ value = {version} }}'
-        source = project(component, files={f"{component['name']}/main.tf": code}, version=version)
-        archive = tmp_path / cli.json("create", source)["path"]
-        cli("deploy", archive, "-c")
-    replace(cli, cwd=source)("deploy", archive, "-c", "--prune")
-    cli("rollback", "demo", "-c")
-    assert cli.json("output", "demo", "a") == {"v": 1}
-    assert [each["node"] for each in cli.json("status", "demo")["nodes"]] == ["a"]

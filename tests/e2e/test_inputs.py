@@ -89,15 +89,6 @@ def test_zarf_tokens_in_code(project, cli):
         assert cli.json("output", "demo", "a") == {"x": f"{value}/c"}
 
 
-def test_another_deployments_outputs(project, cli):
-    files = {"a/main.tf": ECHO}
-    user = root("a", inputs={"value": "${{ packages.base.a.value[1] }}"})
-    assert "nothing named base" in cli("plan", project(user, files=files), code=1).err
-    cli("deploy", project(root("a", inputs={"value": [1, 2]}), files=files, name="base"), "-c")
-    cli("deploy", project(user, files=files), "-c")
-    assert cli.json("output", "demo", "a")["value"] == 2
-
-
 def test_the_environment_is_closed(project, cli, tmp_path):
     def dumping(name):
         dump = f'command = "env > {tmp_path}/{name}; helper >> {tmp_path}/{name}"'

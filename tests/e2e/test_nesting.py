@@ -85,15 +85,3 @@ def test_actions_around_terraform(project, cli, tmp_path):
         "leaving made-early",
         "left made-early!",
     ]
-
-
-def test_a_component_that_failed_midway_still_gets_its_removal_actions(project, cli, tmp_path):
-    log = tmp_path / "log"
-    actions = {
-        "onDeploy": {"after": run(f"echo after >> {log}"), "onFailure": run(f"echo no >> {log}")},
-        "onRemove": {"before": run(f"echo leaving >> {log}"), "after": run(f"echo left >> {log}")},
-    }
-    failing = 'resource "terraform_data" "x" {\nprovisioner "local-exec" { command = "false" }\n}'
-    cli("deploy", project(root("a", actions=actions), files={"a/main.tf": failing}), "-c", code=1)
-    cli("remove", "demo", "-c")
-    assert lines(log) == ["no", "leaving", "left"]

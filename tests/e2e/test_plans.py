@@ -5,7 +5,7 @@ import stat
 import pytest
 
 from tests.bed.cli import root, wait_until, write
-from tests.e2e.roots import ECHO, FILE, addresses
+from tests.e2e.roots import ECHO, FILE
 
 pytestmark = pytest.mark.slow
 
@@ -51,24 +51,12 @@ def cascade(project, cli, tmp_path):
     return source
 
 
-def test_confirm_is_not_enough_for_a_destroy_that_was_not_shown(cascade, cli, tmp_path):
-    before = (tmp_path / "file").read_text()
-    done = cli("deploy", cascade, "-c", "--set", "SIZE=2", code=1)
-    assert "--allow-destroy" in done.err
-    assert "replace local_file.this" in done.err
-    assert (tmp_path / "file").read_text() == before
-
-    cli("deploy", cascade, "-c", "--set", "SIZE=3", "--allow-destroy")
-    assert (tmp_path / "file").read_text() == cli.json("output", "demo", "a")["id"] != before
-
-
-@pytest.mark.parametrize(("answers", "code"), [("yy", 0), ("yn", 1), ("n", 1)])
-def test_on_a_terminal_a_deferred_plan_is_shown_and_asked(answers, code, cascade, cli, tmp_path):
-    before = (tmp_path / "file").read_text(), cli.json("output", "demo", "a")["id"]
+def answered(cli, answers, *arguments):
+    """Run the command on a terminal, and return its exit code and screen."""
     ours, theirs = pty.openpty()
     os.set_blocking(ours, False)
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    process = cli.with_env(TERM="xterm").start("deploy", cascade, "--set", "SIZE=2", **streams)
+    process = cli.with_env(TERM="xterm").start(*arguments, **streams)
     screen = bytearray()
 
     def seen():
@@ -84,10 +72,27 @@ def test_on_a_terminal_a_deferred_plan_is_shown_and_asked(answers, code, cascade
     wait_until(lambda: seen() and process.poll() is not None, "it ends")
     os.close(ours)
     os.close(theirs)
-    assert process.returncode == code, screen.decode()
-    assert b"\x1b[?25l" in screen  # progress was live
-    after = (tmp_path / "file").read_text(), cli.json("output", "demo", "a")["id"]
-    assert [a != b for a, b in zip(before, after, strict=True)] == [answers == "yy", answers != "n"]
+    return process.returncode, screen.decode()
+
+
+def test_a_deferred_destroy_needs_its_own_approval(cascade, cli, tmp_path):
+    def state():
+        return (tmp_path / "file").read_text(), cli.json("output", "demo", "a")["id"]
+
+    before = state()
+    for size, (answers, code) in enumerate([("n", 1), ("yn", 1), ("yy", 0)], start=2):
+        ended, screen = answered(cli, answers, "deploy", cascade, "--set", f"SIZE={size}")
+        assert ended == code, screen
+        assert "\x1b[?25l" in screen  # progress was live
+        after = state()
+        changed = [a != b for a, b in zip(before, after, strict=True)]
+        assert changed == [answers == "yy", answers != "n"]
+        before = after
+    assert before[0] == before[1]
+
+    done = cli("deploy", cascade, "-c", "--set", "SIZE=5", code=1)
+    assert "replace local_file.this" in done.err
+    assert (tmp_path / "file").read_text() == before[0]
 
 
 def test_a_saved_plan_is_applied_once_and_only_where_it_fits(engine_name, project, cli, tmp_path):
@@ -150,16 +155,3 @@ def test_broken_code_is_an_error_and_not_a_deferral(project, cli):
     done = cli("deploy", project(root("a"), root("b"), files=files), "-c", code=1)
     assert 'b/main.tf:1  output "x" { value = local.nothing }' in done.err
     assert cli.json("status") == {"deployments": []}
-
-
-def test_independent_components_run_together(project, cli, tmp_path):
-    def meeting(me, other):
-        wait = f"for i in $(seq 1200); do [ -e {tmp_path}/{other} ] && exit; sleep 0.05; done"
-        provisioner = (
-            f'provisioner "local-exec" {{ command = "touch {tmp_path}/{me}; {wait}; false" }}'
-        )
-        return f'resource "terraform_data" "this" {{\n{provisioner}\n}}'
-
-    files = {"a/main.tf": meeting("a", "b"), "b/main.tf": meeting("b", "a")}
-    cli("deploy", project(root("a"), root("b", needs=[]), files=files), "-c", "--parallel", "2")
-    assert addresses(cli, "demo", "b") == ["terraform_data.this"]

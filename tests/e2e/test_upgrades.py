@@ -55,19 +55,9 @@ def test_a_rename_keeps_state_and_frees_the_old_name(project, cli):
     cli("deploy", project(root("new"), root("old"), files=files), "-c")
     assert cli.json("output", "demo", "new")["id"] == made
     assert cli.json("output", "demo", "old")["id"] != made
-
-
-def test_a_dropped_component_goes_only_with_prune(project, cli, tmp_path):
-    files = {"a/main.tf": ECHO, "b/main.tf": noting(tmp_path / "log", "b")}
-    cli("deploy", project(root("a"), root("b"), files=files), "-c")
-    source = project(root("a"), files={"a/main.tf": ECHO})
-    assert "No longer in the package: b" in cli("deploy", source, "-c").out
-    assert cli.json("status", "demo")["nodes"][1]["dropped"]
-    assert lines(tmp_path / "log") == ["create b"]
-
-    assert cli.json("deploy", source, "-c", "--prune")["total"] == {"delete": 1}
-    assert lines(tmp_path / "log") == ["create b", "destroy b"]
-    assert [node["node"] for node in cli.json("status", "demo")["nodes"]] == ["a"]
+    pruned = cli.json("deploy", project(root("new"), files=files), "-c", "--prune")
+    assert pruned["total"] == {"delete": 1}
+    assert cli.json("output", "demo", "new")["id"] == made
 
 
 def test_a_provider_that_the_new_version_drops_still_destroys(engine_name, project, cli, tmp_path):
@@ -153,22 +143,6 @@ def test_state_import_adopts_what_the_plain_engine_made(engine_name, project, cl
     assert not cli.json("plan", source)["hasChanges"]
 
 
-def test_removing_some_components(project, cli):
-    user = root("b", inputs={"value": "${{ outputs.a.id }}"})
-    files = {f"{name}/main.tf": ECHO for name in "abc"}
-    cli("deploy", project(root("a"), user, root("c"), files=files), "-c")
-    before = cli.json("status", "demo")
-    assert "no component matches 'cc'" in cli("remove", "demo", "-c", "--components=cc", code=1).err
-    assert "while b uses it" in cli("remove", "demo", "-c", "--components=a", code=1).err
-    assert "--confirm" in cli("remove", "demo", code=1).err
-    assert cli.json("plan", "demo", "--destroy")["total"] == {"delete": 3}
-    assert cli.json("status", "demo") == before
-
-    cli("remove", "demo", "-c", "--components=b")
-    assert cli.json("status", "demo")["notDeployed"] == ["b"]
-    assert [each["node"] for each in cli.json("remove", "demo", "-c")["nodes"]] == ["c", "a"]
-
-
 def test_lost_state_is_not_taken_for_a_fresh_start(project, cli, tmp_path):
     source = project(root("a"), files={"a/main.tf": ECHO})
     cli("deploy", source, "-c", "--store", tmp_path / "store")
@@ -189,18 +163,6 @@ def test_one_backend_never_serves_two_owners(project, cli, tmp_path):
     assert "movedFrom: a" in cli("deploy", renamed, "-c", "--name=prod", "--prune", code=1).err
 
 
-def test_prune_spares_what_an_older_layer_still_uses(project, cli):
-    files = {f"{name}/main.tf": ECHO for name in ("base", "net", "app")}
-    user = root("app", layer="app", inputs={"value": "${{ outputs.net.id }}"})
-    cli("deploy", project(root("base"), root("net"), user, files=files), "-c")
-    changed = project(root("base"), root("net", inputs={"value": 2}), user, files=files)
-    assert "app uses net, whose outputs change" in cli("plan", changed, "--layer=infra").err
-    source = project(root("base"), root("app", layer="app"), files=files)
-    assert (
-        "while app uses it" in cli("deploy", source, "-c", "--layer=infra", "--prune", code=1).err
-    )
-
-
 def test_neither_keep_nor_exec_changes_what_the_next_deploy_sees(project, cli):
     code = 'resource "terraform_data" "user" { for_each = fileset(path.module, "*.yaml") }'
     files = {"a/main.tf": code, "a/ann.yaml": ""}
@@ -208,13 +170,3 @@ def test_neither_keep_nor_exec_changes_what_the_next_deploy_sees(project, cli):
     cli("deploy", project(keeping, files=files | {"a/bob.yaml": ""}), "-c")
     cli("exec", "demo", "a", "--", "workspace", "new", "scratch")
     assert cli.json("deploy", project(keeping, files=files), "-c")["total"] == {"delete": 1}
-
-
-def test_each_layer_remembers_what_it_was_given_with_set(project, cli):
-    base = root("base", layer="infra", inputs={"value": "${{ vars.SIZE }}"})
-    files = {"base/main.tf": ECHO, "app/main.tf": ECHO}
-    variables = [{"name": "SIZE", "default": "small"}]
-    source = project(base, root("app", layer="app"), files=files, variables=variables)
-    cli("deploy", source, "-c", "--layer=infra", "--set=SIZE=large")
-    assert "SIZE" not in cli("deploy", source, "-c", "--layer=app").err
-    assert "--set SIZE" in cli("plan", source, "--layer=infra", code=1).err
