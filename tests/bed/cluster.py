@@ -21,6 +21,7 @@ from dunnage import disk
 from tests.bed.cli import Cli
 from tests.bed.programs import CLUSTER, Programs, start_rattler
 from tests.bed.sshd import unpack_sshd
+from tests.bed.warm import thrift
 
 _SCRIPT = Path(__file__).with_suffix(".sh")
 _SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -127,7 +128,7 @@ class TestCluster:
 
     def _run(self, program, *arguments, stdin=None):
         command = [*self.prefix, Programs.bin / program, *map(str, arguments)]
-        env = {"KUBECONFIG": self.kubeconfig, "HOME": self.folder / "home"}
+        env = {"KUBECONFIG": self.kubeconfig, "HOME": self.folder / "home", **thrift.SETTINGS}
         done = subprocess.run(command, env=env, input=stdin or "", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout

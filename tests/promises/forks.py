@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from tests.bed.cli import CHECKOUT, Done
+from tests.bed.warm.thrift import ThriftyPopen
 
 _WARM = (
     *("cli.terminal", "cli.views.plan", "cli.views.result", "cli.config", "cli.commands.status"),
@@ -58,6 +59,7 @@ def forks(cli):
 def serve():
     from dunnage.frozen import Frozen
 
+    subprocess.Popen = ThriftyPopen
     for name in _WARM:
         import_module(f"dunnage.{name}")
     models = [Frozen]

@@ -13,6 +13,9 @@ import threading
 from collections import Counter
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest import mock
+
+from tests.bed.warm.thrift import ThriftyPopen
 
 _COLD = os.environ.get("DUNNAGE_TEST_COLD") or sys.platform != "linux"
 _HERE = Path(__file__).parent
@@ -55,6 +58,7 @@ def warm_starts():
         if not _COLD:
             _open.append(_Servers(stack))
             stack.callback(_open.pop)
+            stack.enter_context(mock.patch.object(subprocess, "Popen", ThriftyPopen))
         yield
 
 

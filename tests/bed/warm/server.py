@@ -10,10 +10,12 @@ import runpy
 import select
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
 _IMPORTED_LATE = (
@@ -27,6 +29,7 @@ _AWS_SERVICES = ("ec2", "iam", "s3", "s3control", "sts")
 def _import_dunnage():
     from dunnage.cli.startup import delay_garbage_collection
 
+    subprocess.Popen = runpy.run_path(Path(__file__).with_name("thrift.py"))["ThriftyPopen"]
     delay_garbage_collection()
     found = pkgutil.walk_packages(import_module("dunnage").__path__, "dunnage.", lambda _: None)
     own = [each.name for each in found if not each.name.startswith(_NOT_OF_A_COMMAND)]
