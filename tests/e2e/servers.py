@@ -4,12 +4,12 @@ import json
 from contextlib import contextmanager
 
 from dunnage.cluster.zarf.state import ZarfState
-from dunnage.kinds.shared import push
+from dunnage.kinds.shared import cluster as shared
 
 
 def use_state(monkeypatch, **state):
     """For this process alone, because other tests rely on the cluster's one `zarf-state`."""
-    monkeypatch.setattr(push, "load_state", lambda cluster: ZarfState.model_validate(state))
+    monkeypatch.setattr(shared, "load_state", lambda cluster: ZarfState.model_validate(state))
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def test_a_placed_file_keeps_its_bytes():
 def test_a_file_that_was_placed_with_unix_lines_plans_no_change(monkeypatch):
     folder = source({"run.bat": b"a\r\nb"})
     with monkeypatch.context() as earlier:
-        earlier.setattr("dunnage.kinds.files.targets.Placement._filled", lambda *_: b"a\nb\n")
+        earlier.setattr("dunnage.kinds.files.targets.FileTarget._filled", lambda *_: b"a\nb\n")
         dunnage.deploy(folder, confirm=True)
     assert not dunnage.plan(folder).has_changes
     dunnage.deploy(source({"run.bat": b"a\r\nc"}), confirm=True)
