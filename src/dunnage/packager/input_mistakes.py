@@ -10,7 +10,7 @@ from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.definition import Definition
 from dunnage.definition.lookalikes import misspelled_references
 from dunnage.definition.tolerated import ToleratedByZarf
-from dunnage.errors import Problem
+from dunnage.errors import Location, Problem
 from dunnage.protocol.registry import referring_keys
 
 
@@ -38,13 +38,18 @@ def sensitive_defaults(definition: Definition) -> Iterator[Problem]:
         if variable.sensitive and variable.default and variable.type != "file":
             path = ("variables", index, "default")
             kind = Problem if path in definition.document.templated else ToleratedByZarf
-            yield kind(
-                f"the default of the sensitive variable {variable.name} would be packed in clear",
-                "Whoever has the package could read it.",
-                f"Remove the default, and give it at each deploy: `--set-env {variable.name}=…`, "
-                "`--set-file` or `prompt: true`. If it is no secret, remove 'sensitive'.",
-                replace(definition.locate(*path), text=None),
-            )
+            yield kind(**vars(packed_default(variable.name, definition.locate(*path))))
+
+
+def packed_default(name: str, location: Location) -> Problem:
+    """The refusal of a sensitive variable's default."""
+    return Problem(
+        f"the default of the sensitive variable {name} would be packed in clear",
+        "Whoever has the package could read it.",
+        f"Remove the default, and give it at each deploy: `--set-env {name}=…`, "
+        "`--set-file` or `prompt: true`. If it is no secret, remove 'sensitive'.",
+        replace(location, text=None),
+    )
 
 
 def _switches_as_text(definition: Definition) -> Iterator[Problem]:

@@ -25,6 +25,7 @@ from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.names import NAME_PATTERN
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.create import build_time
+from dunnage.packager.input_mistakes import packed_default
 from dunnage.packager.lint import load, problems_in, skeleton_fetcher, uses_extensions
 from dunnage.packager.settings import (
     BuildSettings,
@@ -86,6 +87,11 @@ def _checked(path: Path, tree: LocatedTree, settings: BuildSettings) -> bool:
                 remedy="Publish the built package instead, for others to nest.",
                 location=found.location,
             )
+    for variable in tree.items("variables"):
+        is_secret = variable.text("sensitive").lower() == "true" and variable.text("type") != "file"
+        # A package template is the importer's to fill.
+        if is_secret and (default := variable.text("default")) and "###ZARF_PKG_" not in default:
+            raise_errors([packed_default(variable.text("name"), variable.location)])
     if not _has_templates(tree):
         definition = load(path, settings)
         raise_errors(problems_in(definition))

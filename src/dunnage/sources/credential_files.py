@@ -27,7 +27,7 @@ _SAMPLE_NAME = re.compile(r"(?i)(^|[._-])(example|sample|template|tmpl|tpl|tftpl
 _KEY_NAME = re.compile(r"(?i)id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.*\.(key|p12|pfx|jks|keystore|ppk)")
 _TRUST_STORE_NAME = re.compile(r"(?i)trust|cacerts|pub")
 _CREDENTIALS_NAME = re.compile(
-    r"(?i)\.env(\.[\w.-]+)?|[._]netrc|\.(git-credentials|pgpass|vault-token|vault[-_]pass\w*(\.txt)?)"
+    r"(?i)\.env([._-][\w.-]+)?~?|[._]netrc|\.(git-credentials|pgpass|vault-token|vault[-_]pass\w*(\.txt)?)"
     r"|(.*\.)?kubeconfig|.*\.keytab"
 )
 # These are often harmless, so they count only if they give a secret-like name a value.
@@ -35,6 +35,7 @@ _SETTINGS_NAME = re.compile(
     r"(?i).*\.(env|tfbackend|tfrc|tfrc\.json)|(.*[._-])?backend([._-].*)?\.(hcl|conf|config|tfvars)"
     r"|\.(envrc|terraformrc|tofurc|npmrc|yarnrc\.yml|pypirc|s3cfg|boto|my\.cnf)|(terraform|tofu)\.rc"
     r"|\.?credentials(\.(json|toml|ini|ya?ml|txt))?|clouds\.yaml|rclone\.conf"
+    r"|zarf-config\.\w+"
 )
 
 # A header alone is a pattern in a script, or a placeholder in a chart. A key has a body, whose
@@ -69,6 +70,11 @@ _FORMATS = (
     (rb'\A\s*\{[^\0]{0,400}"AccessKeyId"\s*:', rb"SecretAccessKey"),
     (rb"\A(\s*[#;].*\n)*+\s*\[[\w .-]+\]\s*\n", rb"aws_secret_access_key"),
 )
+_WITH_ADDRESSES = re.compile(r"(dunnage|zarf)\.ya?ml|modules\.json|.*\.(tf|tofu|hcl)(\.json)?")
+_LOGIN_IN_SOURCE = re.compile(
+    rb"""(?im)(?:\b(?:source|url)"?\s*[=:]|^\s*-|\[)\s*["']?(?:\w+::)?https?://"""
+    rb"""(?:[^/\s:@]+:([^/\s]+)|([^/\s:@]{20,}))@"""
+)
 _FORMAT_WORDS = (b"Config", b'"auths"', b'"type"', b'"tenant', b"AccessKeyId", b"aws_secret")
 
 
@@ -93,6 +99,19 @@ def secret_in(path: Path) -> str | None:
     return found
 
 
+def login_in(path: Path) -> str | None:
+    """Like `secret_in`, for a definition or a module that downloads something with a login."""
+    if not (_WITH_ADDRESSES.fullmatch(path.name) and path.is_file()):
+        return None
+    try:
+        with path.open("rb") as stream:
+            logins = _LOGIN_IN_SOURCE.findall(stream.read(_LONGEST_TEXT))
+    except OSError:
+        return None
+    is_literal = any(not _PLACEHOLDER.match(password or token) for password, token in logins)
+    return "an address in it has a login" if is_literal else None
+
+
 @lru_cache(maxsize=1 << 17)
 def _judge(path: str, _version: tuple[int, ...]) -> str | None:
     """Cached, because `create` first lints what it then packs."""
@@ -100,8 +119,8 @@ def _judge(path: str, _version: tuple[int, ...]) -> str | None:
     try:
         with open(path, "rb") as stream:  # noqa: PTH123
             data = stream.read(_HEAD)
-            if data.startswith(b"PK\x03\x04") and _is_plan_archive(Path(path)):
-                return PLAN
+            if data.startswith(b"PK\x03\x04") and (kind := _state_in_zip(Path(path))):
+                return kind
             if b"\0" not in data:
                 data += stream.read(_LONGEST_TEXT)
     except OSError:
@@ -109,12 +128,14 @@ def _judge(path: str, _version: tuple[int, ...]) -> str | None:
     return state_by_name(name) or _state_in(data[:_HEAD]) or _credentials_in(name, data)
 
 
-def _is_plan_archive(path: Path) -> bool:
+def _state_in_zip(path: Path) -> str | None:
+    """An engine's saved plan is a zip file, and so is the result of `state backup`."""
     try:
         with path.open("rb") as stream, extract.open_zip(stream) as archive:
-            return "tfplan" in archive.namelist()
+            names = archive.namelist()
     except (OSError, ValueError, errors.Malformed, *extract.DAMAGE):
-        return False
+        return None
+    return PLAN if "tfplan" in names else STATE if "dunnage-backup.json" in names else None
 
 
 def _state_in(head: bytes) -> str | None:

@@ -63,6 +63,10 @@ class Exclusions(Walker):
             return None
         return top if self.listed.isdisjoint(way) else None
 
+    def _secret_in(self, file: Path) -> str | None:
+        """Logins are removed from the copy of a module's folder, so they are no obstacle."""
+        return secret_in(file)
+
     def _never_packed(self, path: Path) -> str | None:
         by_name = (reason for pattern, reason in _NAMES if pattern.fullmatch(path.name))
         if reason := super()._never_packed(path) or state_by_name(path.name) or next(by_name, None):

@@ -15,7 +15,7 @@ from dunnage.definition.import_paths import local_sources
 from dunnage.definition.located_tree import LocatedTree
 from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.sources.credential_files import secret_in
+from dunnage.sources.credential_files import login_in, secret_in
 from dunnage.sources.lock import LOCK_FILE
 
 if TYPE_CHECKING:
@@ -79,10 +79,13 @@ class Walker:
 
     def secret_problem(self, file: Path, location: Location | None = None) -> Problem | None:
         """The refusal of a private key, a credentials file or state that nothing names."""
-        if self.definition and (why := secret_in(file)) and not self.is_named(file):
+        if self.definition and (why := self._secret_in(file)) and not self.is_named(file):
             detail = "Whoever gets the package could read it."
             return self.undecided(file, f"would be packed, and {why}", detail, location)
         return None
+
+    def _secret_in(self, file: Path) -> str | None:
+        return secret_in(file) or login_in(file)
 
     def undecided(self, path: Path, fault: str, detail: str, location: Location | None) -> Problem:
         """The refusal of a file until it is either named or ignored."""
@@ -184,7 +187,7 @@ class Walker:
             return GIT_DATA
         # A downloaded root lies within the scratch folder, and is not excluded with it.
         if path not in self._above_root:
-            if path in self._own:
+            if path in self._own or _is_in_store(path):
                 return "it is dunnage's own data"
             if reason := self._never_packed(path):
                 return reason
@@ -253,6 +256,12 @@ class Walker:
                     location=Location(name, number, line),
                 ) from error
         return GitIgnoreSpec.from_lines(lines)
+
+
+def _is_in_store(path: Path) -> bool:
+    """Whether it is a top folder of a store, which `--store` may have put beside the code."""
+    marker = path.parent / "locks" / ".writing"
+    return path.name in ("deployments", "locks") and os.path.isfile(marker)  # noqa: PTH113
 
 
 def _copy_file(source: Path, target: Path) -> None:
