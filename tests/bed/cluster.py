@@ -241,6 +241,8 @@ def _install_packages():
     """Where this cannot be done, the tests that need a cluster are skipped and say why."""
     missing = _missing_packages() + ["chromium"] * (not shutil.which("chromium"))  # for the page
     missing += ["openssh-client"] * (not shutil.which("ssh"))
+    for target in ("x86_64-linux-gnu", "aarch64-linux-gnu"):  # to check the seed programs
+        missing += [f"binutils-{target.replace('_', '-')}"] * (not shutil.which(f"{target}-as"))
     if missing and os.geteuid() == 0 and shutil.which("apt-get"):
         env = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
         for arguments in (["update"], ["install", "--yes", "--no-install-recommends", *missing]):

@@ -9,6 +9,7 @@ import pytest
 from dunnage import host
 from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.kstatus import is_pod_ready
 from dunnage.cluster.port_forward import forward, registry_address
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.cluster_init.images import push, read_archive
@@ -70,7 +71,7 @@ class Site:
 
     def ready(self, role):
         found = wait.Pods(self.client, 0, Stop()).of(role)
-        return list(filter(wait.is_ready, found))
+        return list(filter(is_pod_ready, found))
 
     def catalogue(self):
         """As the node sees it."""
