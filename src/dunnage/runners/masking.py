@@ -60,6 +60,9 @@ class NameMasker:
     def _masked(self, path: str, **sides: Any) -> dict[str, Any]:
         key = found[1] if (found := _LAST_KEY.search(path)) else ""
         masked = {side: self._value(value, key) for side, value in sides.items()}
+        if any(masked[side] == MASK != value for side, value in sides.items()):
+            # The other side held the same secret earlier, though no record may say so.
+            masked = {side: MASK if isinstance(v, str) else v for side, v in masked.items()}
         return {} if masked == sides else masked | {"sensitive": True}
 
     def _value(self, value: Any, key: str) -> Any:

@@ -85,9 +85,10 @@ def _of_ssh(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Prob
     if any(each.type == "file" for each in action.set_variables):
         summary = "a variable of type `file` cannot name a file on another host"
         yield ("setVariables",), Problem(summary, remedy="Print the file, and drop `type`.")
-    if any(hop and hop.key and "${{" not in hop.key for hop in (action.ssh, action.ssh.jump)):
-        summary, remedy = "a private key would travel in the package", "Refer to a variable."
-        yield ("ssh", "key"), Problem(summary, remedy=remedy, severity="warning")
+    if any(hop and "PRIVATE KEY-----" in hop.key for hop in (action.ssh, action.ssh.jump)):
+        summary = "a private key would travel in the package"
+        remedy = "Write `key: ${{ vars.NAME }}` with a sensitive variable, or use `keyFile`."
+        yield ("ssh",), Problem(summary, remedy=remedy)
 
 
 def _unfilled(

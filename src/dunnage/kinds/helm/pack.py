@@ -9,6 +9,7 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.errors import Problem, blaming, raise_errors
+from dunnage.kinds.helm.chart_secrets import chart_problems
 from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
 from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
@@ -33,7 +34,7 @@ def lint_charts(charts: Sequence[Chart], context: LintContext) -> Iterator[Probl
             yield Problem(f"the chart {chart.local_path} {fault}", "", _FROM_THE_FOLDER, place)
         elif chart.local_path:
             place = context.locate("charts", index, "localPath")
-            yield from filter(None, [context.walker(chart.local_path).root_problem(place)])
+            yield from chart_problems(context.walker(chart.local_path), place)
         yield from _missing(chart.values_files, context, "charts", index, "valuesFiles")
         templated = chart.templated_values_files
         yield from _missing(templated, context, "charts", index, "templatedValuesFiles")
