@@ -22,19 +22,11 @@ from dunnage.kinds.data_injections.settings import DataInjection
 from dunnage.kinds.shared.cluster import cluster_of, overridden_namespace
 from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
-from dunnage.protocol.steps import Applied, Planned, Run
+from dunnage.protocol.steps import Applied, Run
 from dunnage.templating.templater import injection_marker
 
 _UNPACK = 'mkdir -p "$1" && head -c "$2" | tar -x $3 -f - -C "$1"'
 _REPLICATED = {"DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"}
-
-
-def plan_injection(run: Run) -> Planned:
-    if run.step.verb == "plan-destroy":
-        return Planned(plan=run.node_plan())
-    injector = DataInjector(run)
-    changes = [injector.change(reason)] if (reason := injector.reason()) else []
-    return Planned(plan=run.node_plan(changes), effect=injector.marker)
 
 
 class DataInjector:

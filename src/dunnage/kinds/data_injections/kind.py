@@ -47,7 +47,7 @@ class DataInjectionsKind(Kind):
         ]
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.data_injections.apply import plan_injection
+        from dunnage.kinds.data_injections.plan import plan_injection
 
         return plan_injection(run)
 

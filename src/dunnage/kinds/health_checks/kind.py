@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Annotated
 
 from dunnage.archive.manifest import Packed
-from dunnage.definition.models import Settings, Text, matching
+from dunnage.kinds.health_checks.settings import HealthCheck
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Planned, Run
-
-
-class HealthCheck(Settings):
-    api_version: Annotated[Text, matching(r"([^/\s]+/)?[^/\s]+", "write it like v1 or apps/v1")]
-    """The object's, such as `apps/v1`."""
-    kind: Annotated[Text, matching(r"[A-Z]\w*", "write it as a manifest does, like Deployment")]
-    """The object's, such as `Deployment`."""
-    namespace: Text = ""
-    """Where it is, if its kind has namespaces."""
-    name: Annotated[Text, matching(r"[^/]+", "write the object's name")]
-    """The object's name."""
 
 
 class HealthKind(Kind):
@@ -50,7 +38,7 @@ class HealthKind(Kind):
         return [part] if settings else []
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.health_checks.apply import plan_checks
+        from dunnage.kinds.health_checks.plan import plan_checks
 
         return plan_checks(run)
 

@@ -1,72 +1,23 @@
-"""Comparing a component's images with the cluster's registry, and pushing those it lacks."""
+"""Pushing the images that the cluster's registry lacks."""
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-
-from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.zarf.rewrites import pushed_names
 from dunnage.cluster.zarf.state import ZarfState
-from dunnage.definition.built_definition import built_document
-from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
+from dunnage.kinds.images.plan import images_of, open_cluster_registry
 from dunnage.kinds.shared.cluster import initialised_cluster
-from dunnage.kinds.shared.drift_fix import correction, heeded
 from dunnage.kinds.shared.progress import reporting
-from dunnage.oci.artifacts import explained
-from dunnage.oci.connection import RegistryConnection
-from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
 from dunnage.oci.push import ManifestUpload, Pusher
-from dunnage.oci.registry import Repository
-from dunnage.oci.transfers import together
 from dunnage.process.retry import retry
-from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.cluster_registry import (
-    open_registry,
-    registry_options,
-    require_pull_access,
-)
-from dunnage.protocol.steps import Applied, Observed, Planned, Run
-from dunnage.state.drift import Difference, Finding
-from dunnage.state.records import Resource, digest_of
-
-
-@dataclass(frozen=True)
-class _Image:
-    name: str
-    top: Descriptor
-    pushed: list[ImageName]
-
-    @property
-    def upload(self) -> ManifestUpload:
-        versions = tuple(each.version for each in self.pushed)
-        return ManifestUpload(self.name, self.pushed[0].path, versions, self.top)
-
-
-def plan_images(run: Run) -> Planned:
-    if run.step.verb == "plan-destroy":
-        return Planned(plan=run.node_plan(notes=["Its images stay in the registry."]))
-    cluster, state = initialised_cluster(run)
-    images, address = _images(run, state), state.registry.address
-    _check_architecture(run, cluster, images)
-    with explained(f"cannot read the registry {address}"), _open(run, cluster, state) as connection:
-        changes = together(lambda image: _compare(image, connection), images)
-    plan = run.node_plan(filter(None, changes))
-    if plan.changes and run.step.verb == "plan":  # a check for drift only looks
-        state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
-        require_pull_access(
-            cluster, state, images[0].pushed[0].path, run.stop, registry_options(run)
-        )
-    effect = digest_of(plan.model_dump(mode="json"))
-    return Planned(plan=plan, effect=effect, facts={"registry": address})
+from dunnage.protocol.steps import Applied, Run
+from dunnage.state.records import Resource
 
 
 def push_images(run: Run) -> Applied:
     cluster, state = initialised_cluster(run)
-    images, changes = _images(run, state), run.planned.plan.by_address
+    images, changes = images_of(run, state), run.planned.plan.by_address
     pending = {image.name: image.upload for image in images if image.name in changes}
     failure = None
     try:
@@ -89,51 +40,6 @@ def push_images(run: Run) -> Applied:
     )
 
 
-def _images(run: Run, state: ZarfState) -> list[_Image]:
-    if not (address := state.registry.address):
-        raise DunnageError(
-            "the cluster's zarf-state names no registry",
-            remedy="Run `dunnage init`, or deploy with --connected to push nothing.",
-        )
-    packed = PackedImages.model_validate(run.step.desired.settings)
-    return [
-        _Image(name, top, pushed_names(address, parse_image(name)))
-        for name, top in packed.images.items()
-    ]
-
-
-def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> None:
-    """Builds for another would take the tags of those that are running. An index may hold any."""
-    if any(image.top.media_type in INDEXES for image in images):
-        return
-    try:
-        nodes = cluster.list("v1", "Node")
-    except ApiError:
-        return  # deploying does not need the right to list nodes
-    present = {node.get("status", {}).get("nodeInfo", {}).get("architecture") for node in nodes}
-    names = sorted(filter(None, present))
-    text = run.definition_text()
-    built = built_document(text, "zarf.yaml").data["metadata"].get("architecture")
-    if built and names and built not in names:
-        raise DunnageError(
-            f"its images are for {built}, and the cluster's nodes are {', '.join(names)}",
-            remedy=f"Create the package with --architecture {names[0]}.",
-        )
-
-
-def _compare(image: _Image, connection: RegistryConnection) -> Change | None:
-    own, *shared = image.pushed
-    repository = Repository(connection, own.path)
-    held = repository.digest_of(own.version)
-    if held != image.top.digest:
-        digest = AttributeChange(path="digest", before=held, after=image.top.digest)
-        return Change(address=image.name, type="image", action="push", attributes=(digest,))
-    # Another origin's image may hold the plain tag, and the two must not take it in turns.
-    if any(repository.digest_of(each.version) is None for each in shared):
-        return Change(address=image.name, type="image", action="push", reason="its tag is missing")
-    return None
-
-
 def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, ManifestUpload]) -> None:
     """Takes each from `pending` once it is pushed."""
     if not pending:
@@ -146,7 +52,7 @@ def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Manif
             end(upload.label, "finished")
 
         def push() -> None:
-            with _open(run, cluster, state) as connection:
+            with open_cluster_registry(run, cluster, state) as connection:
                 pusher = Pusher(connection, run.content, run.emit, state.registry.address)
                 pusher.push(list(pending.values()), f"pushing {run.step.node}", done)
 
@@ -154,33 +60,3 @@ def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, Manif
             run.emit(Note(text=f"{error.problems[0].summary}; trying again", node=run.step.node))
 
         retry(push, [0] * (run.context.retries - 1), run.stop, on_retry=note)
-
-
-def _open(
-    run: Run, cluster: Cluster, state: ZarfState
-) -> AbstractContextManager[RegistryConnection]:
-    return open_registry(cluster, state, run.stop, registry_options(run))
-
-
-def observe_images(run: Run) -> Observed:
-    return Observed(findings=tuple(map(_finding, plan_images(run).plan.changes)))
-
-
-def plan_fix(run: Run) -> Planned:
-    pushes = plan_images(run).plan.changes
-    return correction(run, (each for each in pushes if heeded(run, _finding(each))))
-
-
-def _finding(push: Change) -> Finding:
-    differences = tuple(
-        Difference(path=each.path, wanted=each.after, found=each.before)
-        for each in push.attributes
-        if each.before
-    )
-    return Finding(
-        address=push.address,
-        type=push.type,
-        state="changed" if differences else "missing",
-        differences=differences,
-        reason=push.reason,
-    )

@@ -61,7 +61,7 @@ class _ImageKind(Kind, PlansFix, SharesEntries):
         return [part]
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.images.apply import plan_images
+        from dunnage.kinds.images.plan import plan_images
 
         return plan_images(run)
 
@@ -71,12 +71,12 @@ class _ImageKind(Kind, PlansFix, SharesEntries):
         return push_images(run)
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.images.apply import observe_images
+        from dunnage.kinds.images.drift import observe_images
 
         return observe_images(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.images.apply import plan_fix
+        from dunnage.kinds.images.drift import plan_fix
 
         return plan_fix(run)
 

@@ -1,108 +1,20 @@
-"""Comparing a component's repositories with the cluster's git server, and pushing the rest."""
+"""Pushing the refs that the cluster's git server lacks."""
 
 from __future__ import annotations
 
 import json
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
 
-import httpx
-
-from dunnage import disk
-from dunnage.cluster.port_forward import git_address
-from dunnage.cluster.zarf.state import GitServer, ZarfState
 from dunnage.errors import DunnageError, Interrupted, Problem
-from dunnage.kinds.repos.git import Git
-from dunnage.kinds.repos.mirror import Lacking, Mirror
-from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.repos.mirror import Lacking
+from dunnage.kinds.repos.plan import Repo, open_server, repos_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.transfers import together
 from dunnage.process.retry import retry
-from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.steps import Applied, Planned, Run
-from dunnage.sources import http
-from dunnage.state.records import Resource, digest_of
-
-_MOST_REFS_SHOWN = 10
-
-
-@dataclass(frozen=True)
-class _Repo:
-    url: str
-    """As in the definition."""
-    folder: str
-    name: str
-    suffix: str
-
-
-@dataclass(frozen=True)
-class _GitServer:
-    run: Run
-    state: ZarfState
-    reachable: str
-    scratch: Path
-
-    @property
-    def details(self) -> GitServer:
-        return self.state.git
-
-    def url_of(self, repo: _Repo, address: str) -> str:
-        return f"{address.rstrip('/')}/{self.details.push_username}/{repo.name}{repo.suffix}"
-
-    def mirror(self, repo: _Repo) -> Mirror:
-        run, details = self.run, self.details
-        # Old packages name the folder as the server names the repository.
-        folders = (run.files() / "repos" / each / ".git" for each in (repo.folder, repo.name))
-        if not (packed := next((each for each in folders if (each / "HEAD").is_file()), None)):
-            raise DunnageError(
-                f"the package lists {repo.url}, and does not hold it",
-                remedy="Get a whole copy of the package, or deploy with --connected.",
-            )
-        folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        git = Git.at(folder, run.ambient, insecure=run.context.insecure_skip_tls_verify)
-        login = (details.push_username, details.push_password)
-        if self.state.pull_only:
-            login = (details.pull_username, details.pull_password)
-        git = git.logged_in(self.reachable, *login)
-        direct = ("http.proxy=",) if urlsplit(self.reachable).hostname == "127.0.0.1" else ()
-        git = replace(git, settings=git.settings + direct, stop=run.stop)
-        return Mirror(git, packed, self.url_of(repo, self.reachable), repo.url)
-
-    def let_read(self, repo: _Repo) -> None:
-        """Zarf's own Gitea makes each repository private to the user who pushed it."""
-        owner, reader = self.details.push_username, self.details.pull_username
-        if not self.details.internal or reader in ("", owner) or self.state.pull_only:
-            return
-        path = quote(f"/api/v1/repos/{owner}/{repo.name}/collaborators/{reader}")
-        try:
-            with http.client(direct="127.0.0.1") as client:
-                login = (owner, self.details.push_password)
-                client.put(
-                    self.reachable + path, json={"permission": "read"}, auth=login
-                ).raise_for_status()
-        except httpx.HTTPError as error:
-            raise DunnageError(
-                f"cannot let {reader} read {repo.name}",
-                detail=str(error).partition("\n")[0],
-                remedy="Check that the git server has that user, and deploy again.",
-            ) from None
-
-
-def plan_repos(run: Run) -> Planned:
-    if run.step.verb == "plan-destroy":
-        return Planned(plan=run.node_plan(notes=["Its repositories stay on the git server."]))
-    with open_server(run) as server:
-        plan = run.node_plan(filter(None, together(partial(_compare, server), repos_of(run))))
-    if plan.changes and run.step.verb == "plan":  # a check for drift only looks
-        server.state.require_whole(f"push {plan.changes[0].address}")
-    effect = digest_of(plan.model_dump(mode="json"))
-    return Planned(plan=plan, effect=effect, facts={"server": server.details.address})
+from dunnage.protocol.steps import Applied, Run
+from dunnage.state.records import Resource
 
 
 def push_repos(run: Run) -> Applied:
@@ -113,7 +25,7 @@ def push_repos(run: Run) -> Applied:
         if changes:
             server.state.require_whole(f"push {next(iter(changes))}")
 
-        def push(repo: _Repo) -> None:
+        def push(repo: Repo) -> None:
             mirror = server.mirror(repo)
             if repo.url in fixes:
                 mirror.push([Lacking(*each) for each in fixes[repo.url]])
@@ -139,38 +51,6 @@ def push_repos(run: Run) -> Applied:
         facts={"server": server.details.address, "repos": {url: there[url] for url in urls}},
         done=tuple(change for url, change in changes.items() if url in there),
         problems=tuple(problem for found in problems for problem in found),
-    )
-
-
-def repos_of(run: Run) -> list[_Repo]:
-    return [_Repo(url, **names) for url, names in run.step.desired.settings["repos"].items()]
-
-
-@contextmanager
-def open_server(run: Run) -> Iterator[_GitServer]:
-    cluster, state = initialised_cluster(run)
-    if not state.git.address:
-        raise DunnageError(
-            "the cluster's zarf-state names no git server",
-            remedy="Run `dunnage init` with --components git-server, or with --git-url.",
-        )
-    with (
-        git_address(cluster, state) as reachable,
-        tempfile.TemporaryDirectory(dir=disk.private_folder(run.step.places.tmpdir)) as scratch,
-    ):
-        yield _GitServer(run, state, reachable, Path(scratch))
-
-
-def _compare(server: _GitServer, repo: _Repo) -> Change | None:
-    if not (lacking := server.mirror(repo).compare()):
-        return None
-    shown = [
-        AttributeChange(path=each.ref, before=each.held and each.held[:12], after=each.wanted[:12])
-        for each in lacking[:_MOST_REFS_SHOWN]
-    ]
-    reason = f"{len(lacking)} refs in all" if len(lacking) > len(shown) else ""
-    return Change(
-        address=repo.url, type="repo", action="push", attributes=tuple(shown), reason=reason
     )
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from dataclasses import astuple
 
-from dunnage.kinds.repos.apply import open_server, repos_of
 from dunnage.kinds.repos.mirror import Lacking
+from dunnage.kinds.repos.plan import open_server, repos_of
 from dunnage.kinds.shared.drift_fix import heeded, undoing
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import Change

@@ -81,7 +81,7 @@ class ReposKind(Kind, ChecksPrerequisites, PlansFix):
         return ()
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.repos.apply import plan_repos
+        from dunnage.kinds.repos.plan import plan_repos
 
         return plan_repos(run)
 

@@ -1,0 +1,33 @@
+"""The images that the cluster's registry lacks, or holds with another digest."""
+
+from __future__ import annotations
+
+from dunnage.kinds.images.plan import plan_images
+from dunnage.kinds.shared.drift_fix import correction, heeded
+from dunnage.protocol.changes import Change
+from dunnage.protocol.steps import Observed, Planned, Run
+from dunnage.state.drift import Difference, Finding
+
+
+def observe_images(run: Run) -> Observed:
+    return Observed(findings=tuple(map(_finding, plan_images(run).plan.changes)))
+
+
+def plan_fix(run: Run) -> Planned:
+    pushes = plan_images(run).plan.changes
+    return correction(run, (each for each in pushes if heeded(run, _finding(each))))
+
+
+def _finding(push: Change) -> Finding:
+    differences = tuple(
+        Difference(path=each.path, wanted=each.after, found=each.before)
+        for each in push.attributes
+        if each.before
+    )
+    return Finding(
+        address=push.address,
+        type=push.type,
+        state="changed" if differences else "missing",
+        differences=differences,
+        reason=push.reason,
+    )
