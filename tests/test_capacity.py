@@ -4,7 +4,7 @@ import pytest
 
 from dunnage import capacity
 from dunnage.capacity import Capacity, within_cgroups
-from dunnage.packager.options import parallelism_of
+from dunnage.deployment.settings import RunSettings
 from tests.bed.cli import write
 
 GIB = 1 << 30
@@ -46,7 +46,7 @@ def test_affinity_lowers_the_default_and_the_option_overrides_it():
     os.sched_setaffinity(0, [min(allowed)])
     try:
         assert capacity.measure().cores == 1
-        assert parallelism_of({}) <= 2
-        assert parallelism_of({"parallel": 30}) == 30
+        assert RunSettings.of({}).parallel <= 2
+        assert RunSettings.of({"parallel": 30}).parallel == 30
     finally:
         os.sched_setaffinity(0, allowed)

@@ -16,7 +16,7 @@ from dunnage.archive.content_store import ContentStore, blob_of
 from dunnage.archive.manifest import BASE_ENTRY, MANIFEST_ENTRY
 from dunnage.archive.reader import Archive
 from dunnage.controller.job.approval import _decoded
-from dunnage.controller.job.last_run import read_memory
+from dunnage.controller.job.last_run import read_last_run
 from dunnage.events import ignore
 from dunnage.state.stores.base import Locked
 from dunnage.state.stores.open import open_store
@@ -127,7 +127,7 @@ def test_the_controllers_memory():
     store = open_store(None)
     store.put("plans/keepsake/memory.json", later("{}"), expected=None)
     with refused("the record plans/keepsake/memory.json", "record"):
-        read_memory(store, "keepsake")
+        read_last_run(store, "keepsake")
 
 
 @pytest.mark.slow

@@ -2,81 +2,124 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 from dunnage.deployment.approval import Approval
-from dunnage.deployment.execute import (
-    FailureHandlers,
-    carry_out,
-    failed_result,
-    failure_status,
-    not_run,
-)
+from dunnage.deployment.consumers import check_no_users
+from dunnage.deployment.deployment_key import key_to_remember
+from dunnage.deployment.destroy import Destroyer
+from dunnage.deployment.execute import Executor, not_run, succeeded
 from dunnage.deployment.graph import Node, is_within
-from dunnage.deployment.plan import ExecutablePlan, plan_node
+from dunnage.deployment.history import begin_revision, end_revision
+from dunnage.deployment.node_records import forget_node
+from dunnage.deployment.plan import ExecutablePlan, make_plan, plan_node
 from dunnage.deployment.resolve import Resolved, Resolver
-from dunnage.deployment.results import NodeResult, Plan
-from dunnage.deployment.session import now
+from dunnage.deployment.results import NodeResult, Result
+from dunnage.deployment.revisions import describe_source, rewrite_sources, save_source
+from dunnage.deployment.steps import with_plan
+from dunnage.deployment.stores.pivot import move_out_if_at_risk, place_records
+from dunnage.deployment.unfinished import pending_at_start
 from dunnage.errors import DunnageError
 from dunnage.process.stop import Stop
 from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.kind import Stage
 from dunnage.protocol.steps import Planned
-from dunnage.state.records import Desired, NodeRecord, masked
+from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, RevisionVerb, now
 
 
-class Applier:
+def execute_plan(
+    resolver: Resolver,
+    approval: Approval,
+    *,
+    verb: RevisionVerb = "deploy",
+    saved: ExecutablePlan | None = None,
+    made: ExecutablePlan | None = None,
+) -> Result:
+    """Plan, get approval and apply. `saved` is a plan from a file, and `made` one of this run."""
+    session, before = resolver.session, resolver.session.ledger.record
+    executable = saved or made or make_plan(resolver)
+    if saved:  # a user may have come since
+        check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
+    approval.of_plan(executable.plan)
+    layers = dict.fromkeys(node.layer for node in resolver.nodes.values())
+    _save_source(resolver, layers)
+    record = DeploymentRecord(
+        name=session.name,
+        package=resolver.id,
+        components=tuple(resolver.graph.top.components),
+        set_by_layer=(before.set_by_layer if before else {})
+        | dict.fromkeys(layers, tuple(sorted(resolver.request.variables))),
+        verified_by=key_to_remember(resolver.package, before),
+        history=before.history if before else (),
+        pending=pending_at_start(before, resolver.nodes.values(), resolver.request.layers),
+    )
+    begin_revision(session, record, verb, resolver.source)
+    if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
+        rewrite_sources(session.ledger, lambda each: resolver.ephemeral.request(each, learn=False))
+    move_out_if_at_risk(session, executable.nodes)
+    results = _Applier(resolver, executable, approval, saved=bool(saved)).apply_all()
+    # What is dropped goes last, once nothing uses it any more.
+    if all(each.ok for each in results):
+        for outlived in resolver.outlived:
+            forget_node(session.ledger, session.workspaces, outlived.slot)
+        results += Destroyer(session, executable).destroy_all()
+    else:
+        results += map(not_run, executable.removals.values())
+    try:
+        result = end_revision(session, executable.plan, results)
+    finally:
+        place_records(session)
+    session.pins.free_unused(session.ledger)
+    return result
+
+
+def _save_source(resolver: Resolver, layers: Collection[str]) -> None:
+    """Store what a rollback needs. Each secret goes to the stores of the layers that read it."""
+    session, contents = resolver.session, resolver.package.contents
+    request, secrets = resolver.secrets.split(resolver.request, layers)
+    source = describe_source(contents, request, resolver.digests, layers)
+    session.pins.pin(source.digests)
+    save_source(session.ledger, session.content, resolver.source, source, contents, secrets)
+
+
+class _Applier(Executor):
+    """Applies the selected nodes, each with its plan unless what it reads has changed since."""
+
     def __init__(
-        self, resolver: Resolver, proposal: ExecutablePlan, approval: Approval, *, saved: bool
+        self, resolver: Resolver, executable: ExecutablePlan, approval: Approval, *, saved: bool
     ) -> None:
-        self._resolver, self._session = resolver, resolver.session
-        self._proposal, self._approval, self._saved = proposal, approval, saved
-        self._disturbed: set[str] = set()
-        """Nodes that changed something, or that come after one that did."""
+        super().__init__(resolver.session, executable.plan, approval)
+        self._resolver, self._executable, self._saved = resolver, executable, saved
         self._early: dict[str, NodeResult] = {}
-        self._handlers = FailureHandlers(self._session, "failed-apply")
-        self._anchoring = threading.Lock()
         self._background = {
-            name: Stop(self._session.stop)
+            name: Stop(self.session.stop)
             for name, node in resolver.nodes.items()
             if node.part.background
         }
 
     def apply_all(self) -> list[NodeResult]:
-        resolver, plans = self._resolver, self._proposal.nodes
+        resolver, plans = self._resolver, self._executable.nodes
         early = [
             name
             for name, node in resolver.nodes.items()
             if node.part.stage == Stage.PREFLIGHT and not plans[name].plan.deferred
         ]
-        self._early = {each.node: each for each in self._run(dict.fromkeys(early, ()))}
+        self._early = {
+            each.node: each for each in self.run(dict.fromkeys(early, ()), plans, self._background)
+        }
         if not all(each.ok for each in self._early.values()):
-            return [self._early.get(name) or not_run(plans[name]) for name in resolver.graph]
-        return self._run(resolver.graph)
+            return [self._early.get(name) or not_run(plans[name]) for name in resolver.needs]
+        return self.run(resolver.needs, plans, self._background)
 
-    def _run(self, graph: Mapping[str, Collection[str]]) -> list[NodeResult]:
-        return carry_out(
-            self._session,
-            graph,
-            self._proposal.nodes,
-            self._apply,
-            on_failure=self._on_failure,
-            background=self._background,
-        )
-
-    def _on_failure(self, failed: str) -> None:
-        for name, stop in self._background.items():
-            if is_within(failed, self._resolver.nodes[name].owner) and not stop.requested:
+    def on_failure(self, name: str) -> None:
+        for other, stop in self._background.items():
+            if is_within(name, self._resolver.nodes[other].owner) and not stop.requested:
                 stop.request()
-        self._handlers.run_for(failed)
+        super().on_failure(name)
 
-    def _apply(self, name: str) -> NodeResult:
-        resolver, session = self._resolver, self._session
-        node = resolver.nodes[name]
-        if self._disturbed.intersection(resolver.graph[name]):
-            self._disturbed.add(name)
+    def execute_node(self, name: str, /) -> NodeResult:
+        resolver, node = self._resolver, self._resolver.nodes[name]
         if name in self._early:
             return self._early[name]
         resolved = resolver.resolve(node)
@@ -84,60 +127,41 @@ class Applier:
             raise DunnageError(resolved.waiting[0])
         planned = self._plan_to_apply(node, resolved)
         record = self._record(node, resolved.desired, planned.facts)
-        record = record.model_copy(update={"targets": planned.plan.targets})
-        if planned.provides:
-            record = record.model_copy(update={"provides": planned.provides})
-        if node.previous and _is_settled(node.previous, resolved.desired, planned):
+        update = {"targets": planned.plan.targets, "provides": planned.provides or record.provides}
+        record = record.model_copy(update=update)
+        if node.previous and _is_up_to_date(node.previous, resolved.desired, planned):
             record = record.model_copy(update={"status": "deployed", "outputs": planned.outputs})
             if node.previous != record.model_copy(update={"updated": node.previous.updated}):
-                session.ledger.save_node(record)
-            self._handlers.arm(record)
-            return self._succeeded(node, planned)
+                self.ledger.save_node(record)
+            self.handlers.arm(record)
+            result = succeeded(planned, record)
+        else:
+            stop = self._background.get(name, self.session.stop)
+            stop.check()
+            self._record_anchored(node)
+            step = resolver.step("apply", node, resolved, previous=record)
+            result = self.change(step, planned, record, stop)
+        if result.ok:
+            if planned.plan.changes and node.part.stage != Stage.PREFLIGHT:
+                self.disturbed.add(name)
+            resolver.applied(record := self.ledger.nodes[node.slot])
+            resolver.destinations.applied(node, record)
+        return result
 
-        # Recorded first: from here on, only this version's code can remove what may exist.
-        stop = self._background.get(name, session.stop)
-        stop.check()
-        self._anchor(node)
-        session.ledger.save_node(record)
-        self._handlers.arm(record)
-        allow_destroy = self._approval.allow_destroy
-        fields = {"planned": planned, "previous": record, "allow_destroy": allow_destroy}
-        result = session.run(resolver.step("apply", node, resolved, **fields), stop)
-        if result.problems:
-            session.record_outcome(record, result.applied, status=failure_status(result))
-            called_off = stop.requested and not session.stop.requested
-            return not_run(planned) if called_off else failed_result(planned, result)
-        session.record_outcome(record, result.applied, status="deployed", inherited=())
-        if planned.plan.changes and node.part.stage != Stage.PREFLIGHT:
-            self._disturbed.add(name)
-        return self._succeeded(node, planned)
-
-    def _succeeded(self, node: Node, planned: Planned) -> NodeResult:
-        record = self._session.ledger.nodes[node.slot]
-        self._resolver.outputs.applied(node.name, record.outputs)
-        self._resolver.scopes.applied(record)
-        self._resolver.destinations.applied(node, record)
-        return NodeResult(
-            node=node.name,
-            status="applied" if planned.plan.has_changes else "unchanged",
-            done=planned.plan.changes,
-            outputs=masked(record.outputs),
-        )
-
-    def _anchor(self, begun: Node) -> None:
+    def _record_anchored(self, begun: Node) -> None:
         if begun.part.stage == Stage.PREFLIGHT:
             return
-        ledger = self._session.ledger
-        with self._anchoring:
-            for node in self._resolver.layout.own[begun.owner]:
+        ledger = self.ledger
+        with self.writing:
+            for node in self._resolver.graph.own[begun.owner]:
                 if node.part.anchored and node is not begun and node.slot not in ledger.nodes:
                     record = self._record(node, self._resolver.resolve(node).desired, {})
                     ledger.save_node(record.model_copy(update={"status": "pending"}))
 
     def _plan_to_apply(self, node: Node, resolved: Resolved) -> Planned:
-        shown = self._proposal.nodes[node.name]
-        same_inputs = self._proposal.fingerprints.get(node.name) == resolved.desired.fingerprint()
-        world_changed = shown.reads_world and node.name in self._disturbed
+        shown = self._executable.nodes[node.name]
+        same_inputs = self._executable.fingerprints.get(node.name) == resolved.desired.fingerprint()
+        world_changed = shown.reads_world and node.name in self.disturbed
         if not shown.plan.deferred and same_inputs and not world_changed:
             return shown
         fresh = plan_node(self._resolver, node, resolved, its_turn=True)
@@ -153,29 +177,23 @@ class Applier:
                     f"the saved plan no longer fits: {why}",
                     remedy="Plan again. The components before it are applied already.",
                 )
-            notes = (*fresh.plan.notes, f"Planned again: {why}.")
-            fresh = fresh.model_copy(
-                update={"plan": fresh.plan.model_copy(update={"notes": notes})}
-            )
-        if fresh.plan.changes or fresh.plan.outputs or fresh.plan.untracked:
-            name, package = self._session.name, self._resolver.id
-            late = Plan(deployment=name, package=package, late=True, nodes=(fresh.plan,))
-            self._session.scheduler.in_turn(lambda: self._approval.of_late(late, destroys))
+            fresh = with_plan(fresh, notes=(*fresh.plan.notes, f"Planned again: {why}."))
+        self.approve_late(fresh, shown.plan.changes)
         return fresh
 
     def _record(self, node: Node, desired: Desired, facts: dict[str, Any]) -> NodeRecord:
-        resolver, layout, previous = self._resolver, self._resolver.layout, node.previous
+        resolver, graph, previous = self._resolver, self._resolver.graph, node.previous
         return NodeRecord(
             name=node.name,
             slot=node.slot,
             component=node.name.partition("/")[0],
             owner=node.owner,
             kind=node.kind,
-            plugin=node.member.package.manifest.plugins.get(node.kind),
+            plugin=node.tree.package.manifest.plugins.get(node.kind),
             layer=node.layer,
             position=node.position,
-            needs=tuple(layout.nodes[name].slot for name in self._recorded_needs(node.name)),
-            uses=tuple(each.slot for each in layout.used_by(node)),
+            needs=tuple(graph.nodes[name].slot for name in self._recorded_needs(node.name)),
+            uses=tuple(each.slot for each in graph.used_by(node)),
             status="applying",
             updated=now(),
             package=resolver.id,
@@ -186,7 +204,7 @@ class Applier:
             resources=previous.resources if previous else (),
             variables=previous.variables if previous else {},
             values=previous.values if previous else {},
-            shared=self._session.ledger.shares.get(node.slot, ()),
+            shared=self.ledger.shares.get(node.slot, ()),
             fleeting=node.part.fleeting,
             handles_failure=node.part.handles_failure,
             in_cluster=node.part.needs_cluster,
@@ -199,12 +217,12 @@ class Applier:
         node = self._resolver.nodes[name]
         needs = self._resolver.order[name]
         if node.part.anchored:
-            earlier = self._resolver.layout.below(node.member, node.component)
+            earlier = self._resolver.graph.below(node.tree, node.component)
             needs = [*needs, *(each.name for each in earlier if each.position < node.position)]
         return list(dict.fromkeys(needs))
 
 
-def _is_settled(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:
+def _is_up_to_date(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:
     """New code is applied even with no changes, since state also records how things depend."""
     return (
         previous.status == "deployed"

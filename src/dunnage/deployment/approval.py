@@ -28,9 +28,9 @@ class Approval:
     show: Show | None = None
     approve: Approve | None = None
     ignore_untracked: bool = False
-    _gone_on: set[tuple[str, str]] = field(default_factory=set, init=False, compare=False)
+    _accepted: set[tuple[str, str]] = field(default_factory=set, init=False, compare=False)
 
-    def of_whole(self, plan: Plan) -> None:
+    def of_plan(self, plan: Plan) -> None:
         """Approve the plan of a deploy, a rollback or a removal, before the first change."""
         self._present(plan)
         losses = [] if plan.destroy or self.allow_destroy else data_losses(changes_in(plan))
@@ -41,7 +41,7 @@ class Approval:
         if losses:
             self._ask_to_destroy(losses, "Go on?", _UNCHANGED)
 
-    def of_correction(self, plan: Plan) -> None:
+    def of_fix(self, plan: Plan) -> None:
         """Approve a fix. It often runs unattended, so its plan does not count as reviewed."""
         self._present(plan)
         if (destroys := needing_permission(changes_in(plan))) and not self.allow_destroy:
@@ -78,7 +78,7 @@ class Approval:
             (node.node, each.address): each
             for node in plan.nodes
             for each in node.untracked
-            if not each.disposable and (node.node, each.address) not in self._gone_on
+            if not each.disposable and (node.node, each.address) not in self._accepted
         }
         if real and not self.ignore_untracked:
             lines = (
@@ -95,7 +95,7 @@ class Approval:
                 outcome="\n".join(lines),
                 first="Import or delete those that exist. If any are still listed, run",
             )
-        self._gone_on.update(real)
+        self._accepted.update(real)
 
     def _ask(
         self, question: str, subject: str, flag: str, *, outcome: str, first: str = "Run"

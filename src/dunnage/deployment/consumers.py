@@ -10,7 +10,6 @@ from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.session import Session
 from dunnage.deployment.staleness import producer_of
 from dunnage.errors import DunnageError, Problem, from_os_error
-from dunnage.events import Warned
 from dunnage.state.consumers import (
     ConsumerNote,
     OutputUse,
@@ -43,14 +42,14 @@ def check_no_users(session: Session, going: Collection[NodeRecord]) -> None:
                 "exists, add --ignore-users to `dunnage remove`.",
             )
             found.setdefault((note.deployment, use.component, used), problem)
-    if found and not session.options.get("ignore_users"):
+    if found and not session.settings.skip.ignore_users:
         raise DunnageError.of(found.values())
     for name in dict.fromkeys(name for name, _, _ in found):
         summary = f"the deployment {name} uses what is to be removed"
-        session.emit(Warned(problem=Problem(summary, severity="warning")))
+        session.settings.warn(Problem(summary))
 
 
-def tell_producers(session: Session) -> None:
+def update_consumer_notes(session: Session) -> None:
     """After a run, leave a note with each deployment that this one uses, and with no other."""
     ledger, records = session.ledger, session.ledger.in_order()
     noted = read_noted(ledger.store, ledger.name)
@@ -64,7 +63,7 @@ def tell_producers(session: Session) -> None:
     unfinished = {each.component for each in records if each.status != "deployed"}
     for name in list(names):
         try:
-            producer = session.other(name)
+            producer = session.other_deployment(name)
             if producer.notes:
                 raise DunnageError.of(producer.notes)
             earlier = read_note(producer.store, name, noted.id)
@@ -77,8 +76,7 @@ def tell_producers(session: Session) -> None:
             cause = error if isinstance(error, DunnageError) else from_os_error(error)
             summary = f"{name} could not be told what {ledger.name} now uses of it"
             remedy = f"Removing {name} may be judged by what it was told before."
-            warning = Problem(summary, cause.problems[0].summary, remedy, severity="warning")
-            session.emit(Warned(problem=warning))
+            session.settings.warn(Problem(summary, cause.problems[0].summary, remedy))
             if name not in used:
                 names.remove(name)
     write_noted(ledger.store, ledger.name, noted.model_copy(update={"producers": tuple(names)}))
@@ -87,7 +85,7 @@ def tell_producers(session: Session) -> None:
 def _seen_users(session: Session) -> Iterator[ConsumerNote]:
     ledger = session.ledger
     clusters = {n.provides.identity: n.slot for n in ledger.nodes.values() if n.provides}
-    if session.options.get("cluster_gone"):
+    if session.settings.cluster.cluster_gone:
         clusters.clear()
     for store in filter(None, (ledger.store, ledger.outside)):
         for name in (each for each in deployment_names(store) if each != ledger.name):

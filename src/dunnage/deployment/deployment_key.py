@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from dunnage.archive.manifest import MANIFEST_ENTRY
 from dunnage.archive.package import BuiltPackage
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Note, Warned, ignore
-from dunnage.packager.options import Options
+from dunnage.events import Note
 from dunnage.packager.verify_signature import is_signed
 from dunnage.state.records import DeploymentRecord
 
@@ -16,17 +15,17 @@ _IN_A_PACKAGE = "In a Package resource, these are spec.source.verify and spec.so
 
 
 def check_deployment_key(
-    package: BuiltPackage, record: DeploymentRecord | None, options: Options
+    package: BuiltPackage, record: DeploymentRecord | None, settings: RunSettings
 ) -> None:
     """Refuse a package that is signed and unverified, or that the remembered key did not sign.
 
     Call it once the records are read, and before any of the package runs.
     """
-    checked, emit = package.verification, options.get("on_event", ignore)
+    checked, emit = package.verification, settings.emit
     remembered = record.verified_by if record else None
     if record and remembered and checked.key != remembered:
-        if options.get("keep_key") or not (checked.key or checked.skipped):
-            _check_remembered(package, record.name, remembered, options)
+        if settings.keep_key or not (checked.key or checked.skipped):
+            _check_remembered(package, record.name, remembered, settings)
             package.verification = replace(checked, key=remembered)
             emit(Note(text=f"The signature matches the key that {record.name} remembers"))
         elif checked.key:
@@ -34,9 +33,9 @@ def check_deployment_key(
         else:
             summary = f"{checked.source} was not checked against the key of {record.name}"
             remedy = "The deployment still remembers that key for later packages."
-            emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+            settings.warn(Problem(summary, remedy=remedy))
     elif not (checked.key or checked.skipped) and is_signed(package.contents):
-        _check_without_key(package, record, options)
+        _check_without_key(package, record, settings)
 
 
 def key_to_remember(package: BuiltPackage, before: DeploymentRecord | None) -> str | None:
@@ -46,7 +45,7 @@ def key_to_remember(package: BuiltPackage, before: DeploymentRecord | None) -> s
     return checked.key or (remembered if is_unchanged else remembered or "")
 
 
-def _check_remembered(package: BuiltPackage, name: str, key: str, options: Options) -> None:
+def _check_remembered(package: BuiltPackage, name: str, key: str, settings: RunSettings) -> None:
     from dunnage.archive import keys, signatures
 
     public_key, source = keys.parse_public(key, f"the key of {name}"), package.verification.source
@@ -62,33 +61,30 @@ def _check_remembered(package: BuiltPackage, name: str, key: str, options: Optio
         remedy=_remedy(
             "Get a package signed with that key. If the key has changed, give the new one with "
             "--key. --verify never skips the check for one command.",
-            options,
+            settings,
         ),
     )
 
 
 def _check_without_key(
-    package: BuiltPackage, record: DeploymentRecord | None, options: Options
+    package: BuiltPackage, record: DeploymentRecord | None, settings: RunSettings
 ) -> None:
     from dunnage.archive.signatures import check_unaltered
 
     source = package.verification.source
     check_unaltered(package.contents, source)
     # Zarf only warns. So does a deployment that runs this very package and has no verdict on it.
-    zarf_spelling = (
-        options.get("zarf_spelling") and MANIFEST_ENTRY not in package.contents.checksums
-    )
+    as_zarf = settings.acts_as_zarf(package)
     is_running = record and record.verified_by is None and record.package.digest == package.digest
     remedy = "Give its author's public key with --key, or skip the check with --verify never."
-    if not (zarf_spelling or is_running):
+    if not (as_zarf or is_running):
         raise DunnageError(
             f"{source} is signed, and no key was given to check it",
-            remedy=_remedy(remedy, options),
+            remedy=_remedy(remedy, settings),
         )
     summary = "the package is signed, and its signature was not checked"
-    warning = Problem(summary, remedy=_remedy(remedy, options), severity="warning")
-    options.get("on_event", ignore)(Warned(problem=warning))
+    settings.warn(Problem(summary, remedy=_remedy(remedy, settings)))
 
 
-def _remedy(for_flags: str, options: Options) -> str:
-    return f"{for_flags} {_IN_A_PACKAGE}" if options.get("confined") else for_flags
+def _remedy(for_flags: str, settings: RunSettings) -> str:
+    return f"{for_flags} {_IN_A_PACKAGE}" if settings.pod else for_flags

@@ -8,11 +8,12 @@ from contextlib import suppress
 from typing import Any
 
 from dunnage.archive.package import BuiltPackage
+from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.selection import left_out
 from dunnage.definition.values import merge_values
 from dunnage.deployment.input_readers import Readers
 from dunnage.deployment.resolve import Resolver
-from dunnage.deployment.revisions import recall, recorded_request
+from dunnage.deployment.revisions import load_revision, recorded_request
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest, leaves_of
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
@@ -89,7 +90,7 @@ def omitted_flags(
             yield "--set", name
     merged = merge_values(package.values(), request.values)
     for path, value in _omitted_values(earlier, request):
-        if _at(merged, path) != value:
+        if part_at(merged, path, _ABSENT) != value:
             file = earlier.value_files.get(spell(path))
             yield ("--values", file) if file else ("--set-values", spell(path))
     if earlier.namespace and not request.namespace:
@@ -118,7 +119,7 @@ def changed_inputs(resolver: Resolver, plans: Collection[NodePlan]) -> tuple[Att
             continue
         defaults = resolver.package.values()
         with suppress(DunnageError):  # only the machine that deployed it has the old package
-            defaults = recall(session.ledger, session.content, key)[0].values()
+            defaults = load_revision(session.ledger, session.content, key)[0].values()
         before = _inputs_of(earlier, defaults)
         differing = [name for name in before | now if before.get(name) != now.get(name)]
         ephemeral = resolver.ephemeral.input_names(earlier, defaults)
@@ -136,8 +137,9 @@ def changed_inputs(resolver: Resolver, plans: Collection[NodePlan]) -> tuple[Att
 def _secrets_of(
     resolver: Resolver, earlier: DeployRequest, defaults: Mapping[str, Any]
 ) -> Redactor:
-    secrets = Redactor(resolver.session.options.get("masked", ()))
-    nodes = resolver.layout.nodes.values()
+    pod = resolver.session.settings.pod
+    secrets = Redactor(pod.secrets if pod else ())
+    nodes = resolver.graph.nodes.values()
     marked = {name for node in nodes for name in node.part.secret_variables}
     for request in (earlier, resolver.request):
         for name, each in (request.settled or {}).items():
@@ -212,10 +214,11 @@ def _omitted_values(
     files = set(request.value_files.values())
     for path, value in leaves_of(earlier.values):
         is_replaced = any(
-            not isinstance(found := _at(request.values, path[:n]), dict) and found is not _ABSENT
+            not isinstance(found := part_at(request.values, path[:n], _ABSENT), dict)
+            and found is not _ABSENT
             for n in range(1, len(path))
         )
-        is_given = is_replaced or _at(request.values, path) is not _ABSENT
+        is_given = is_replaced or part_at(request.values, path, _ABSENT) is not _ABSENT
         if not is_given and earlier.value_files.get(spell(path)) not in files:
             yield path, value
 
@@ -235,9 +238,3 @@ def _inputs_of(request: DeployRequest, defaults: Mapping[str, Any]) -> dict[str,
         **{f"vars.{name}": text for name, text in _variables_of(request).items()},
         **{spell(("values", *path)): value for path, value in values},
     }
-
-
-def _at(values: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        values = values.get(key, _ABSENT) if isinstance(values, dict) else _ABSENT
-    return values

@@ -22,7 +22,7 @@ Graph = dict[str, list[str]]
 @dataclass(frozen=True)
 class Node:
     name: str
-    member: PackageTree
+    tree: PackageTree
     component: Component
     """In the member's definition."""
     index: int
@@ -37,7 +37,7 @@ class Node:
     @property
     def owner(self) -> str:
         """The component's path from the top package."""
-        return self.member.prefix + self.component.name
+        return self.tree.prefix + self.component.name
 
     @property
     def moved_from(self) -> str | None:
@@ -57,11 +57,11 @@ class NodeGraph:
         """`renames` are those of later versions, oldest first, as a path and its new last part."""
         self._renames = renames
         self.top, self._ledger, self._records = top, ledger, ledger.by_name()
-        self.members: list[PackageTree] = []
+        self.trees: list[PackageTree] = []
         self.nodes: dict[str, Node] = {}
         self.own: dict[str, list[Node]] = {}
         """Each component's nodes by its path, without those of a package in it."""
-        self._add_member(top, None, [""])
+        self._add_package(top, None, [""])
         taken = {node.slot for node in self.nodes.values()}
         self.dropped = [record for record in ledger.in_order() if record.slot not in taken]
         self.providers = [node for node in self.nodes.values() if node.part.provides_cluster]
@@ -71,10 +71,10 @@ class NodeGraph:
         if self.providers:
             self._follow_providers()
 
-    def graph(self, owners: Collection[str]) -> Graph:
+    def edges(self, owners: Collection[str]) -> Graph:
         """What each node of these components waits for, among them."""
         graph: Graph = {}
-        self._link_member(self.top, owners, [], graph)
+        self._link_package(self.top, owners, [], graph)
         for name in graph.keys() & self._after_cluster.keys():
             graph[name] += (each for each in self._after_cluster[name] if each in graph)
         return {name: list(dict.fromkeys(graph[name])) for name in self.nodes if name in graph}
@@ -83,9 +83,9 @@ class NodeGraph:
         """The node after which its cluster is ready for use."""
         return [each for each in self.own[provider.owner] if each.kind == provider.kind][-1]
 
-    def below(self, member: PackageTree, component: Component) -> Iterator[Node]:
-        yield from self.own[member.prefix + component.name]
-        if inner := member.inner(component):
+    def below(self, tree: PackageTree, component: Component) -> Iterator[Node]:
+        yield from self.own[tree.prefix + component.name]
+        if inner := tree.inner(component):
             for each in inner.package.definition.package.components:
                 yield from self.below(inner, each)
 
@@ -97,22 +97,22 @@ class NodeGraph:
             used.append(self.provider_of[node.name])
         return used + [
             used
-            for member, component in holders(node)
-            for name in member.links.uses[component.name]
-            for used in self.below(member, member.components[name])
+            for tree, component in holders(node)
+            for name in tree.links.uses[component.name]
+            for used in self.below(tree, tree.components[name])
         ]
 
-    def feeding(self, member: PackageTree, component: Component, stage: int) -> list[Node]:
+    def feeding(self, tree: PackageTree, component: Component, stage: int) -> list[Node]:
         """The component's own nodes whose outputs its later stages see as variables."""
-        nodes = self.own[member.prefix + component.name]
+        nodes = self.own[tree.prefix + component.name]
         return [n for n in nodes if n.part.outputs and not n.part.name and n.part.stage < stage]
 
     def sources_of(self, node: Node) -> list[str]:
         """Those whose outputs it may need."""
         feeding = [
             each
-            for depth, (member, component) in enumerate(holders(node))
-            for each in self.feeding(member, component, Stage.PACKAGE if depth else node.part.stage)
+            for depth, (tree, component) in enumerate(holders(node))
+            for each in self.feeding(tree, component, Stage.PACKAGE if depth else node.part.stage)
         ]
         if node.part.stage == Stage.CLUSTER:  # it may refer to any of its own component's units
             feeding += (each for each in self.own[node.owner] if each.part.stage < Stage.CLUSTER)
@@ -123,14 +123,14 @@ class NodeGraph:
 
     def _follow_providers(self) -> None:
         """A component that needs a cluster waits for the nearest above it, even with `needs`."""
-        graph = self.graph(self.own)
+        graph = self.edges(self.own)
         before = {each.name: _all_before(each.name, graph) for each in self.providers}
         for nodes in self.own.values():
             above = [each for each in self.providers if nodes and each.position < nodes[0].position]
             if above and any(n.part.needs_cluster or references_in(n.part.settings) for n in nodes):
                 for node in (each for each in nodes if each.name not in before[above[-1].name]):
                     self._after_cluster[node.name] = [self.last_of_cluster(above[-1]).name]
-        graph = self.graph(self.own)
+        graph = self.edges(self.own)
         for name in TopologicalSorter(graph).static_order():
             earlier = (self.nodes[need] for need in graph[name])
             found = (
@@ -140,39 +140,39 @@ class NodeGraph:
             if nearest and not self.nodes[name].part.provides_cluster:
                 self.provider_of[name] = nearest
 
-    def _add_member(self, member: PackageTree, layer: str | None, prefixes: list[str]) -> None:
+    def _add_package(self, tree: PackageTree, layer: str | None, prefixes: list[str]) -> None:
         """`prefixes` are the member's own, and then those that it had before a rename."""
-        definition = member.package.definition
-        raise_errors([*check_definition(definition), *member.links.problems])
-        self.members.append(member)
+        definition = tree.package.definition
+        raise_errors([*check_definition(definition), *tree.links.problems])
+        self.trees.append(tree)
         layers = layers_of(definition.package)
         for index, component in enumerate(definition.package.components):
-            later = self._later_names(member, component.name)
+            later = self._later_names(tree, component.name)
             names = filter(None, (component.name, *later, component.moved_from))
             paths = [prefix + name for name in names for prefix in prefixes]
-            own_layer, inner = layer or layers[component.name], member.inner(component)
+            own_layer, inner = layer or layers[component.name], tree.inner(component)
             self.own[paths[0]] = []
-            parts = sorted(member.parts(component), key=lambda each: each[1].stage)
+            parts = sorted(tree.parts(component), key=lambda each: each[1].stage)
             for kind, part in parts:
                 if inner and part.stage > Stage.PACKAGE:
-                    self._add_member(inner, own_layer, [f"{path}/" for path in paths])
+                    self._add_package(inner, own_layer, [f"{path}/" for path in paths])
                     inner = None
-                self._add_node(member, index, own_layer, kind.key, part, paths)
+                self._add_node(tree, index, own_layer, kind.key, part, paths)
             if inner:
-                self._add_member(inner, own_layer, [f"{path}/" for path in paths])
+                self._add_package(inner, own_layer, [f"{path}/" for path in paths])
 
-    def _later_names(self, member: PackageTree, name: str) -> Iterator[str]:
+    def _later_names(self, tree: PackageTree, name: str) -> Iterator[str]:
         for path, new in self._renames:
-            if path == member.prefix + name and new not in member.components:
+            if path == tree.prefix + name and new not in tree.components:
                 name = new
                 yield name
 
     def _add_node(
-        self, member: PackageTree, index: int, layer: str, kind: str, part: Part, paths: list[str]
+        self, tree: PackageTree, index: int, layer: str, kind: str, part: Part, paths: list[str]
     ) -> None:
         names = [f"{path}/{part.name}" if part.name else path for path in paths]
         name, previous = names[0], next(filter(None, map(self._records.get, names)), None)
-        definition = member.package.definition
+        definition = tree.package.definition
         if name in self.nodes:
             raise DunnageError(
                 f"two parts of the package would both be named {name}",
@@ -186,7 +186,7 @@ class NodeGraph:
             )
         self.nodes[name] = Node(
             name=name,
-            member=member,
+            tree=tree,
             component=definition.package.components[index],
             index=index,
             position=len(self.nodes),
@@ -198,27 +198,27 @@ class NodeGraph:
         )
         self.own[paths[0]].append(self.nodes[name])
 
-    def _link_member(
-        self, member: PackageTree, owners: Collection[str], start: list[str], graph: Graph
+    def _link_package(
+        self, tree: PackageTree, owners: Collection[str], start: list[str], graph: Graph
     ) -> list[str]:
         """Add its edges after the nodes `start`, and return the nodes that it ends with."""
-        present = [c for name, c in member.components.items() if member.prefix + name in owners]
-        needs, ends = waits_for(present, member.links.uses), dict[str, list[str]]()
+        present = [c for name, c in tree.components.items() if tree.prefix + name in owners]
+        needs, ends = waits_for(present, tree.links.uses), dict[str, list[str]]()
         for name in TopologicalSorter(needs).static_order():
             before = [end for need in needs[name] for end in ends[need]] or start
-            ends[name] = self._link_stages(member, member.components[name], owners, before, graph)
+            ends[name] = self._link_stages(tree, tree.components[name], owners, before, graph)
         needed = {need for each in needs.values() for need in each}
         return [end for name in needs if name not in needed for end in ends[name]] or start
 
     def _link_stages(
         self,
-        member: PackageTree,
+        tree: PackageTree,
         component: Component,
         owners: Collection[str],
         start: list[str],
         graph: Graph,
     ) -> list[str]:
-        nodes, inner = self.own[member.prefix + component.name], member.inner(component)
+        nodes, inner = self.own[tree.prefix + component.name], tree.inner(component)
         reached, beside = start, list[str]()
         for stage in sorted({node.part.stage for node in nodes} | {Stage.PACKAGE, Stage.AFTER}):
             if stage == Stage.AFTER:
@@ -229,7 +229,7 @@ class NodeGraph:
             beside += [node.name for node in staged if node.part.background]
             reached = [node.name for node in staged if not node.part.background] or reached
             if inner and stage == Stage.PACKAGE:
-                reached = self._link_member(inner, owners, reached, graph)
+                reached = self._link_package(inner, owners, reached, graph)
         return reached
 
 
@@ -244,8 +244,8 @@ def _all_before(name: str, graph: Graph) -> set[str]:
 
 def holders(node: Node) -> Iterator[tuple[PackageTree, Component]]:
     """Its own component, then the one that carries that package, and so on outward."""
-    member = node.member
-    yield member, node.component
-    while member.outer and member.holder:
-        yield member.outer, member.holder
-        member = member.outer
+    tree = node.tree
+    yield tree, node.component
+    while tree.outer and tree.holder:
+        yield tree.outer, tree.holder
+        tree = tree.outer

@@ -14,6 +14,7 @@ from pathlib import Path
 from dunnage.definition.consumed_outputs import ConsumedOutput, part_at
 from dunnage.definition.resolve import Scope, has_unknown
 from dunnage.definition.variables import VariableValue
+from dunnage.deployment.ephemeral.trace import as_variable
 from dunnage.deployment.graph import Node, NodeGraph, holders
 from dunnage.deployment.outputs import Outputs
 from dunnage.deployment.session import Session
@@ -32,28 +33,28 @@ _VALUES_REFERENCE = re.compile(r"\$\{\{\s*values\b")
 
 class InputOrigins:
     def __init__(
-        self, session: Session, layout: NodeGraph, scopes: Scopes, outputs: Outputs
+        self, session: Session, graph: NodeGraph, scopes: Scopes, outputs: Outputs
     ) -> None:
-        self._session, self._layout, self._scopes, self._outputs = session, layout, scopes, outputs
-        self._setters = [n for n in layout.nodes.values() if n.part.sets or n.part.sets_values]
+        self._session, self._graph, self._scopes, self._outputs = session, graph, scopes, outputs
+        self._setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
 
     def of(self, node: Node) -> Iterator[ConsumedOutput]:
         for need in node.part.needs:
-            yield from self._outputs_of(self._layout.nodes[f"{node.owner}/{need}"])
+            yield from self._outputs_of(self._graph.nodes[f"{node.owner}/{need}"])
         templated = kind_named(node.kind).templated
-        for member, component in holders(node):
-            is_own, scope = member is node.member, self._scopes.of(node, member)
+        for tree, component in holders(node):
+            is_own, scope = tree is node.tree, self._scopes.of(node, tree)
             stage = node.part.stage if is_own else Stage.PACKAGE
-            siblings = self._layout.feeding(member, component, stage)
+            siblings = self._graph.feeding(tree, component, stage)
             # What the component's inputs and outputs offer hides a variable of the same name.
-            hidden = {_as_variable(name) for name in component.inputs}
+            hidden = {as_variable(name) for name in component.inputs}
             for sibling in siblings if templated or not is_own else ():
                 for taken in self._outputs_of(sibling):
-                    hidden.add(name := _as_variable(str(taken.path[0])))
+                    hidden.add(name := as_variable(str(taken.path[0])))
                     if self._reads(node, name):
                         yield taken
-            referred = member.links.variables.get(component.name, ())
-            setters = self._setters_before(node, member)
+            referred = tree.links.variables.get(component.name, ())
+            setters = self._setters_before(node, tree)
             for name, variable in scope.variables.items():
                 origin = self._origin_of(name, variable, setters)
                 by_name = is_own and name not in hidden
@@ -75,10 +76,10 @@ class InputOrigins:
                     digest=input_digest(found.value, reference, secret=found.sensitive),
                 )
 
-    def _setters_before(self, node: Node, member: PackageTree) -> list[Node]:
-        if member is node.member:
+    def _setters_before(self, node: Node, tree: PackageTree) -> list[Node]:
+        if tree is node.tree:
             return self._scopes.setters(node)
-        return [n for n in self._setters if n.member is member and n.position < node.position]
+        return [n for n in self._setters if n.tree is tree and n.position < node.position]
 
     def _origin_of(
         self, name: str, variable: VariableValue, setters: list[Node]
@@ -128,16 +129,12 @@ class InputOrigins:
         spellings = (f"ZARF_VAR_{name}", f"TF_VAR_{name.lower()}", ".Variables")
         if any(each in repr(node.part.settings) for each in spellings):
             return True
-        tar, content = node.member.package.component_tar(node.component.name), self._session.content
+        tar, content = node.tree.package.component_tar(node.component.name), self._session.content
         if tar is None:
             return False
         return not content.has(tar.digest) or any(
             _holds(content.path(tar.digest), each) for each in spellings
         )
-
-
-def _as_variable(name: str) -> str:
-    return name.upper().replace("-", "_")
 
 
 @lru_cache(maxsize=1024)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from dunnage.deployment.resolve import Resolver
-from dunnage.deployment.variable_mentions import Mentions, mentions_in_settings, mentions_in_tar
+from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 
 _USES_VALUES = re.compile(r"\$\{\{\s*values\b|sourcePath|\.Values\b")
 
@@ -16,7 +16,7 @@ class Readers:
     """Searches a component's files only when its definition does not answer the question."""
 
     def __init__(self, resolver: Resolver) -> None:
-        self._resolver, self._top = resolver, resolver.layout.top
+        self._resolver, self._top = resolver, resolver.graph.top
         written = resolver.package.definition.document.data["components"]
         self._written = {each["name"]: each for each in written}
         self._mentioned: dict[str, Mentions] = {}
@@ -29,7 +29,7 @@ class Readers:
             return True
         if name in map(str.upper, self._top.components[component].inputs):
             return False  # the input takes its place
-        parts = [node.part for node in self._resolver.layout.own[component]]
+        parts = [node.part for node in self._resolver.graph.own[component]]
         if any(name in (part.variables or ()) and name not in part.overridden for part in parts):
             return True
         is_templated = any(part.variables is None for part in parts)
@@ -44,7 +44,7 @@ class Readers:
         names = {each.name for each in self._resolver.package.definition.package.variables}
         for component in self._written:
             names |= self._mentioned.get(component, Mentions()).variables
-            for node in self._resolver.layout.own[component]:
+            for node in self._resolver.graph.own[component]:
                 names.update(node.part.variables or ())
         return names
 
@@ -52,11 +52,6 @@ class Readers:
         """What its actions, templates, scripts and charts name."""
         if component not in self._mentioned:
             found = mentions_in_settings(self._written[component])
-            package, session = self._resolver.package, self._resolver.session
-            if tar := package.component_tar(component):
-                session.keep([tar.digest])
-                if not session.content.has(tar.digest):
-                    package.unpack([tar.digest], session.content, session.emit)
-                found |= mentions_in_tar(session.content.path(tar.digest))
+            found |= mentions_in_files(self._top, component, self._resolver.session)
             self._mentioned[component] = found
         return self._mentioned[component]

@@ -42,7 +42,7 @@ def check_claim(resolver: Resolver, node: Node, planned: Planned) -> None:
             raise DunnageError(
                 f"its backend holds the state of {owner.name} in the deployment {name}",
                 remedy=remedy,
-                location=node.member.package.definition.locate("components", node.index, node.kind),
+                location=node.tree.package.definition.locate("components", node.index, node.kind),
             ).about(node=node.name)
 
 

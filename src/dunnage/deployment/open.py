@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
 
 from dunnage.archive.package import BuiltPackage
+from dunnage.cluster.connect import ClusterUnreachable
 from dunnage.deployment.deployment_key import check_deployment_key
-from dunnage.deployment.ephemeral.lookups import attach_lookups
-from dunnage.deployment.fetch_content import bring, bring_the_way_in
-from dunnage.deployment.orphaned_pods import lock_after_pods, take_up
-from dunnage.deployment.revisions import source_homes
+from dunnage.deployment.fetch_content import fetch_for_cluster_access, fetch_recorded
+from dunnage.deployment.locks import lock_after_pods
+from dunnage.deployment.orphaned_pods import recover_pod_results
+from dunnage.deployment.revisions import load_revision, source_homes
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import (
-    access_of,
-    check_whole,
+    check_not_moving,
     choose_stores,
     cluster_store,
     find_store,
@@ -24,14 +27,15 @@ from dunnage.deployment.stores.locate import (
 )
 from dunnage.deployment.stores.managed import check_not_managed
 from dunnage.deployment.stores.migrate import check_movable
+from dunnage.deployment.stores.read import open_other
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Note, Warned, ignore
-from dunnage.packager.options import Options
+from dunnage.events import Note
 from dunnage.state.consumers import read_noted
 from dunnage.state.deployments import check_deployed
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import replica
 from dunnage.state.placement.forwarding import follow_moves
+from dunnage.state.records import NodeRecord, Output
 
 _NOT_IF_MANAGED = {
     f"dunnage {verb}"
@@ -43,7 +47,7 @@ _NOT_IF_MANAGED = {
 def open_session(
     name: str,
     purpose: str,
-    options: Options,
+    settings: RunSettings,
     *,
     existing: bool = False,
     package: BuiltPackage | None = None,
@@ -55,42 +59,63 @@ def open_session(
     With `or_outside`, the outside copy will do if the cluster does not answer.
     """
     ambient = uses_ambient_cluster(package) if package else existing
-    store = find_store(name, options, existing=existing, ambient=ambient)
+    store = find_store(name, settings, existing=existing, ambient=ambient)
     if purpose in _NOT_IF_MANAGED:
         check_not_managed(store, name)
-    emit = options.get("on_event", ignore)
     with ExitStack() as lock:
-        held = lock.enter_context(lock_after_pods(store, name, purpose, emit))
+        held = lock.enter_context(lock_after_pods(store, name, purpose, settings))
         if existing:
             check_deployed(store, name)  # a remove may have ended since
-        session = Session(Ledger(store, name, access_of(options)), held, options)
-        session.purpose = purpose
-        attach_lookups(session, _open_producer)
+        ledger = Ledger(store, name, settings.cluster.access)
+        session = Session(ledger, settings, held, open_other, purpose=purpose)
+        session.ephemeral.resolve_again = partial(_resolve_again, session)
+        session.ephemeral.read_other = partial(_read_other, session)
         if session.ledger.record is None and follow_moves(store, name):
             raise DunnageError(f"{name} has just moved", remedy="Run the command again.")
-        check_whole(session.ledger)
+        check_not_moving(session.ledger)
         if session.ledger.placement.is_inside:
-            session.cluster_lock.push(lock.pop_all())
-        with closing(session.provided), session.locks:
+            session.locks.in_cluster.push(lock.pop_all())
+        with closing(session.clusters.provided), session.locks:
             if session.ledger.placement.phase == "forwarded":
-                bring_the_way_in(session, package)
-            _go_inside(session, keep, or_outside=or_outside)
+                fetch_for_cluster_access(session, package)
+            _follow_into_cluster(session, keep, or_outside=or_outside)
             _refuse_newer_formats(session.ledger)
             if package:
-                check_deployment_key(package, session.ledger.record, options)
-            take_up(session)
-            choose_stores(session.ledger, options)
+                check_deployment_key(package, session.ledger.record, settings)
+            recover_pod_results(session)
+            choose_stores(session.ledger, settings.stores)
             check_movable(session.ledger)
-            if source := options.get("package"):
-                bring(session, source)
+            if source := settings.package:
+                fetch_recorded(session, source)
             try:
                 yield session
             finally:
                 _refresh_outside(session)
 
 
-def _open_producer(name: str, options: Options) -> AbstractContextManager[Session]:
-    return open_session(name, "dunnage output", options, existing=True)
+def _resolve_again(session: Session, record: NodeRecord) -> None:
+    """Learn the ephemeral values that are written in the package which made a record."""
+    from dunnage.deployment.resolve import Resolver
+
+    package, request = load_revision(session.ledger, session.content, record.source)
+    resolver = Resolver(session, package, request.model_copy(update={"layers": (record.layer,)}))
+    for node in resolver.graph.nodes.values():
+        if node.previous:
+            resolver.applied(node.previous, node.name)
+    if own := resolver.nodes.get(record.name):
+        resolver.resolve(own, with_tools=False, strict=False)
+
+
+def _read_other(session: Session, name: str, slot: str) -> dict[str, Output]:
+    """Read the outputs of another deployment's node from its state."""
+    settings, in_turn = session.settings.only_access(), session.scheduler.in_turn
+    if ask := settings.inputs.ask_variable:
+        inputs = replace(settings.inputs, ask_variable=lambda each: in_turn(lambda: ask(each)))
+        settings = replace(settings, inputs=inputs)
+    with open_session(name, "dunnage output", settings, existing=True) as other:
+        outputs = other.ephemeral.read_outputs(slot)
+        session.ephemeral.mask(*other.ephemeral.masks)
+        return outputs
 
 
 def _refuse_newer_formats(ledger: Ledger) -> None:
@@ -100,25 +125,24 @@ def _refuse_newer_formats(ledger: Ledger) -> None:
     source_homes(ledger)
 
 
-def _go_inside(session: Session, keep: replica.Side | None, *, or_outside: bool) -> None:
+def _follow_into_cluster(session: Session, keep: replica.Side | None, *, or_outside: bool) -> None:
     ledger = session.ledger
     if ledger.placement.phase != "forwarded" or not (target := ledger.placement.cluster):
         return
-    if session.options.get("cluster_gone"):
+    if session.settings.cluster.cluster_gone:
         if warning := without_cluster(ledger):
-            session.emit(Warned(problem=warning))
+            session.settings.warn(warning)
         return
-    from dunnage.cluster.connect import ClusterUnreachable
 
     try:
-        store = cluster_store(session.reach(target))
+        store = cluster_store(session.clusters.reach(target))
     except ClusterUnreachable as error:
         if error.status or not or_outside:
             raise
         summary = f"the cluster of {session.name} does not answer, so this uses the outside copy"
-        session.emit(Warned(problem=Problem(summary, severity="warning")))
+        session.settings.warn(Problem(summary))
         return
-    session.hold(store, in_cluster=True)
+    session.locks.hold(store, in_cluster=True)
     session.ledger = follow(ledger, store, locked=True)
     for note in replica.reconcile(session.ledger, keep):
         session.emit(Note(text=note))
@@ -130,4 +154,4 @@ def _refresh_outside(session: Session) -> None:
     except (DunnageError, OSError) as error:
         summary = f"the two copies of {session.name}'s records could not be brought level"
         remedy = "The next command on this machine does so."
-        session.emit(Warned(problem=Problem(summary, str(error), remedy, severity="warning")))
+        session.settings.warn(Problem(summary, str(error), remedy))

@@ -18,7 +18,7 @@ from dunnage.state.records import NodeRecord, Output, digest_of
 
 
 @dataclass(frozen=True)
-class _Offer:
+class _NodeOutputs:
     values: Mapping[str, Output]
     unknown: Mapping[str, Any] = field(default_factory=dict)
     unfinished: bool = False
@@ -35,23 +35,23 @@ class Outputs:
         self._nodes, self._open_other = nodes, open_other
         self._deployments: dict[str, Ledger] = {}
         self._their_records: dict[str, dict[str, NodeRecord]] = {}
-        self._offers: dict[str, _Offer] = {}
+        self._by_node: dict[str, _NodeOutputs] = {}
         for name, node in nodes.items():
             if name in selected:
                 unknown = dict.fromkeys(node.part.outputs, True)
-                self._offers[name] = _Offer(dict.fromkeys(unknown, Output()), unknown)
+                self._by_node[name] = _NodeOutputs(dict.fromkeys(unknown, Output()), unknown)
             elif node.previous:
-                self._offers[name] = _recorded(node.previous)
+                self._by_node[name] = _recorded(node.previous)
 
     def planned(self, name: str, planned: Planned) -> None:
         if not planned.plan.deferred:
-            self._offers[name] = _Offer(planned.outputs, planned.unknown_outputs)
+            self._by_node[name] = _NodeOutputs(planned.outputs, planned.unknown_outputs)
 
     def applied(self, name: str, outputs: Mapping[str, Output]) -> None:
-        self._offers[name] = _Offer(outputs)
+        self._by_node[name] = _NodeOutputs(outputs)
 
     def all_of(self, name: str) -> dict[str, Found]:
-        offer = self._offers.get(name, _Offer({}))
+        offer = self._by_node.get(name, _NodeOutputs({}))
         return {
             key: Found(each.value, (), each.sensitive, offer.unknown.get(key, False), name)
             for key, each in offer.values.items()
@@ -62,7 +62,7 @@ class Outputs:
         upstream = {}
         for need in node.part.needs:
             name = f"{node.owner}/{need}"
-            if not (offer := self._offers.get(name)) or not offer.values:
+            if not (offer := self._by_node.get(name)) or not offer.values:
                 continue
             if offer.unknown:
                 resolver.waiting.append(f"the outputs of {name} are not known until it is applied")
@@ -83,12 +83,12 @@ class Outputs:
             name, rest = split_reference(
                 reference, (*prefix.split("/")[:-1], *reference.path), self._nodes
             )
-            if name not in self._offers:
+            if name not in self._by_node:
                 raise DunnageError(
                     f"{reference} needs {name}, which is neither selected nor deployed",
                     remedy=f"Select {self._nodes[name].owner} too, or deploy it first.",
                 )
-            offer, slot = self._offers[name], self._nodes[name].slot
+            offer, slot = self._by_node[name], self._nodes[name].slot
         key = str(rest[0])
         if key not in offer.values:
             raise DunnageError(
@@ -119,8 +119,8 @@ class Outputs:
         return self._their_records[deployment]
 
 
-def _recorded(record: NodeRecord) -> _Offer:
-    return _Offer(record.outputs, unfinished=record.status != "deployed")
+def _recorded(record: NodeRecord) -> _NodeOutputs:
+    return _NodeOutputs(record.outputs, unfinished=record.status != "deployed")
 
 
 def split_reference(

@@ -8,6 +8,7 @@ from typing import Any
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.steps import with_plan
 from dunnage.deployment.zarf_secret import INSTALLED
 from dunnage.errors import DunnageError
 from dunnage.protocol.changes import NodePlan
@@ -24,17 +25,18 @@ def each_change_once(nodes: Iterable[Planned]) -> Iterator[NodePlan]:
         yield planned.plan.model_copy(update={"changes": changes})
 
 
-def without_handed_over(removal: Planned, nodes: Mapping[str, Planned]) -> Planned:
+def without_adopted(removal: Planned, nodes: Mapping[str, Planned]) -> Planned:
     """A dropped node goes last, and by then destroys nothing that another has taken over."""
     if not removal.holds:
         return removal
-    heirs = {address: name for name, planned in nodes.items() for address in planned.holds}
-    plan, whole = removal.plan, heirs.keys() >= set(removal.holds)
+    new_owners = {address: name for name, planned in nodes.items() for address in planned.holds}
+    plan, whole = removal.plan, new_owners.keys() >= set(removal.holds)
     addresses = removal.holds if whole else [each.address for each in plan.changes]
-    notes = [f"{each} passes to {heirs[each]}." for each in addresses if each in heirs]
-    changes = () if whole else tuple(each for each in plan.changes if each.address not in heirs)
-    plan = plan.model_copy(update={"changes": changes, "notes": (*plan.notes, *notes)})
-    return removal.model_copy(update={"plan": plan})
+    notes = [f"{each} passes to {new_owners[each]}." for each in addresses if each in new_owners]
+    changes = (
+        () if whole else tuple(each for each in plan.changes if each.address not in new_owners)
+    )
+    return with_plan(removal, changes=changes, notes=(*plan.notes, *notes))
 
 
 def check_releases(resolver: Resolver, node: Node, planned: Planned) -> None:
@@ -43,12 +45,12 @@ def check_releases(resolver: Resolver, node: Node, planned: Planned) -> None:
     if not new:
         return
     session, (cluster, _) = resolver.session, resolver.destinations.of(node)
-    for other in resolver.layout.nodes.values():
-        if other.member is not node.member and (record := session.ledger.nodes.get(other.slot)):
-            _refuse_twins(node, other, new & _releases(record.facts))
+    for other in resolver.graph.nodes.values():
+        if other.tree is not node.tree and (record := session.ledger.nodes.get(other.slot)):
+            _refuse_same_release(node, other, new & _releases(record.facts))
     if resolver.request.take_ownership or cluster is None:
         return
-    store, package = session.ledger.store, node.member.package.definition.package.metadata.name
+    store, package = session.ledger.store, node.tree.package.definition.package.metadata.name
     for name, records in session.neighbours.in_store(store).items():
         for record in (each for each in records if INSTALLED in each.facts):
             there, context = cluster_of(record), record.desired.context
@@ -68,13 +70,13 @@ def check_nested_releases(resolver: Resolver, plans: Mapping[str, Planned]) -> N
     for name, planned in plans.items():
         for release in _releases(planned.facts):
             node = resolver.nodes[name]
-            _refuse_twins(node, first.setdefault(release, node), {release})
+            _refuse_same_release(node, first.setdefault(release, node), {release})
 
 
-def _refuse_twins(node: Node, other: Node, common: set[str]) -> None:
+def _refuse_same_release(node: Node, other: Node, common: set[str]) -> None:
     """As in Zarf, different packages or components may take turns at one release."""
-    names = {each.member.package.definition.package.metadata.name for each in (node, other)}
-    if common and node.member is not other.member and len(names) == 1:
+    names = {each.tree.package.definition.package.metadata.name for each in (node, other)}
+    if common and node.tree is not other.tree and len(names) == 1:
         raise DunnageError(
             f"{other.name} and {node.name} would both be the release {min(common)}",
             remedy="Build the second copy with another namespace or release name.",

@@ -2,40 +2,43 @@
 
 from __future__ import annotations
 
+import os
+import shlex
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
-from dunnage.archive.manifest import MANIFEST_ENTRY
 from dunnage.archive.package import BuiltPackage
-from dunnage.deployment.earlier_inputs import check_none_omitted
+from dunnage.deployment.earlier_inputs import check_none_omitted, with_recorded_inputs
+from dunnage.deployment.graph import Node
 from dunnage.deployment.input_readers import Readers
-from dunnage.deployment.local_state import ignored_states
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.session import Session
+from dunnage.deployment.token_checks import check_module_tokens, check_tokens
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
-from dunnage.events import Warned
-from dunnage.packager.options import PackageOptions
+from dunnage.packager.request import DeployRequest
+from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Planned
 from dunnage.state.deployments import node_key
 from dunnage.state.ledger import Ledger
 
 
-def check_deploy(resolver: Resolver, options: PackageOptions) -> None:
+def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     """For a new request. That of a rollback or a saved plan has passed these checks before."""
+    settings, inputs = resolver.session.settings, resolver.session.settings.inputs
     raise_errors(_ignored_imports(resolver))
-    if not options.get("ignore_local_state"):
-        raise_errors(ignored_states(resolver))
+    if not settings.skip.ignore_local_state:
+        raise_errors(_ignored_states(resolver))
     readers = Readers(resolver)
     # Zarf takes any name with --set, and remembers none.
-    is_plain = MANIFEST_ENTRY not in resolver.package.contents.checksums
-    as_zarf = is_plain and options.get("zarf_spelling")
-    given = {name.upper() for name in options.get("variables", {})}
+    as_zarf = settings.acts_as_zarf(resolver.package)
+    given = {name.upper() for name in inputs.variables}
     given -= resolver.ephemeral.variables.keys() - resolver.secrets.unread
-    optional = given if as_zarf else set(options.get("optional_variables", ()))
+    optional = given if as_zarf else set(inputs.optional_variables)
     raise_errors(unread_variables(resolver, readers, given - optional))
     for problem in unread_variables(resolver, readers, given & optional):
-        warning = Problem(problem.summary, remedy=problem.remedy, severity="warning")
-        resolver.session.emit(Warned(problem=warning))
-    if not (as_zarf or options.get("reset_inputs") or options.get("reuse_inputs")):
+        settings.warn(problem)
+    if compare_inputs and not (as_zarf or inputs.reset_inputs or inputs.reuse_inputs):
         check_none_omitted(resolver, readers)
 
 
@@ -53,7 +56,7 @@ def check_same_package(ledger: Ledger, package: BuiltPackage) -> None:
 def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> Iterator[Problem]:
     declared = {each.name for each in resolver.package.definition.package.variables}
     for name in sorted(names):
-        overriding = [n.owner for n in resolver.layout.nodes.values() if name in n.part.overridden]
+        overriding = [n.owner for n in resolver.graph.nodes.values() if name in n.part.overridden]
         if (name in declared and not overriding) or any(readers.of_variable(name)):
             continue
         if overriding:
@@ -71,10 +74,10 @@ def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> I
             )
 
 
-def left_behind(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Problem]:
+def outdated_consumers(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Problem]:
     """Deployed components that are not selected, and that use outputs which are to change."""
     changing = {resolver.nodes[n].slot: n for n, each in plans.items() if each.plan.outputs}
-    for node in resolver.layout.nodes.values():
+    for node in resolver.graph.nodes.values():
         uses = node.previous.uses if node.previous and node.name not in plans else ()
         for used in (changing[slot] for slot in uses if slot in changing):
             yield Problem(
@@ -86,12 +89,12 @@ def left_behind(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Pr
 
 def _ignored_imports(resolver: Resolver) -> Iterator[Problem]:
     """State that was imported under a name which the package lacks, beside a first apply."""
-    ledger, nodes = resolver.session.ledger, resolver.layout.nodes
+    ledger, nodes = resolver.session.ledger, resolver.graph.nodes
     slots = {node.slot for node in nodes.values()}
     starting = [
         node.name
         for node in resolver.nodes.values()
-        if kind_named(node.kind).keeps_journal
+        if isinstance(kind_named(node.kind), HasState)
         if not node.previous and node.slot not in ledger.unclaimed
     ]
     strays = sorted(set(ledger.unclaimed) - slots) if starting else []
@@ -110,3 +113,59 @@ def _ignored_imports(resolver: Resolver) -> Iterator[Problem]:
 def _stored_in(ledger: Ledger, slot: str) -> list[bytes]:
     keys = ledger.store.keys(node_key(ledger.name, slot, "").rstrip("/"))
     return [each.data for each in ledger.store.get_many(keys) if each]
+
+
+def checked_resolver(session: Session, package: BuiltPackage, request: DeployRequest) -> Resolver:
+    """Run every check on a new request, and return a resolver that is ready to plan."""
+    inputs = session.settings.inputs
+    if not session.settings.skip.replace_package:
+        check_same_package(session.ledger, package)
+    if inputs.reuse_inputs:
+        request = with_recorded_inputs(session.ledger, package, request)
+    resolver = Resolver(session, package, request.completed(package, inputs.ask_variable))
+    check_deploy(resolver)
+    check_module_tokens(resolver)
+    resolver.prepare()
+    check_tokens(resolver)
+    return resolver
+
+
+def _ignored_states(resolver: Resolver) -> Iterator[Problem]:
+    """Those that `create` saw beside the code, and those in the working folder."""
+    ledger = resolver.session.ledger
+    stateful = [
+        n for n in resolver.graph.nodes.values() if isinstance(kind_named(n.kind), HasState)
+    ]
+    for node in (each for each in resolver.nodes.values() if not each.previous):
+        files = _files_of(node, alone=len(stateful) == 1)
+        prefix = node_key(ledger.name, node.slot, "").rstrip("/")
+        if not files or ledger.store_of(node.slot).keys(prefix):  # one has been imported
+            continue
+        commands = [
+            f"`{shlex.join(['dunnage', 'state', 'import', ledger.name, node.name, file])}`"
+            for file in files
+        ]
+        detail = "Without it, this first deploy would create everything again."
+        if not all(map(os.path.exists, files)):
+            detail += " The path is from the definition's folder, where the package was created."
+        yield Problem(
+            f"the deploy would ignore the existing state in {', '.join(files)}",
+            detail,
+            f"To adopt what exists, run {' or '.join(commands)}. "
+            "For a separate copy of it all, deploy with --ignore-local-state.",
+            node=node.name,
+        )
+
+
+def _files_of(node: Node, *, alone: bool) -> list[str]:
+    tree = node.tree
+    noted = tree.package.manifest.local_states.get(node.name.removeprefix(tree.prefix), ())
+    if tree.outer:
+        return list(noted)
+    if source := tree.package.built_from:
+        return [os.path.relpath(source / each) for each in noted]
+    kind = kind_named(node.kind)
+    here = (
+        kind.local_states(node.part, Path.cwd(), alone=alone) if isinstance(kind, HasState) else ()
+    )
+    return [os.path.relpath(each) for each in here] or list(noted)

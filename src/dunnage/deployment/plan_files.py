@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from dunnage import disk, formats, limits
 from dunnage.definition.placeholders import holds_placeholder
 from dunnage.deployment.ephemeral.steps import made_by
-from dunnage.deployment.plan import ExecutablePlan, gather, plan_node, ready_for_removal
+from dunnage.deployment.plan import ExecutablePlan, plan_node, prepare_destroys, run_for_each
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.request import DeployRequest, leaves_of
@@ -37,17 +39,17 @@ class SavedPlan(Frozen):
     """Its fingerprints are of inputs that leave out ephemeral values and other layers' secrets."""
 
 
-def save_plan(path: Path, resolver: Resolver, proposal: ExecutablePlan) -> None:
+def save_plan(path: Path, resolver: Resolver, executable: ExecutablePlan) -> None:
     saved = SavedPlan(
         request=resolver.request,
         workspaces=resolver.session.workspaces,
         records=_record_versions(resolver),
-        states=state_versions(resolver, proposal),
-        proposal=proposal,
-        retarget=resolver.session.options.get("retarget", False),
+        states=state_versions(resolver, executable),
+        proposal=executable,
+        retarget=resolver.session.settings.cluster.retarget,
         layer_stores=resolver.session.ledger.placement.chosen,
         move_in=resolver.session.ledger.placement.move_in,
-        runner=resolver.session.options.get("runner"),
+        runner=resolver.session.settings.steps.runner,
         has_placeholders=True,
     )
     disk.write_private(path, saved.model_dump_json().encode())
@@ -64,6 +66,18 @@ def read_plan(path: Path) -> SavedPlan:
         return formats.parse(SavedPlan, raw, f"the plan {path}")
     except (ValueError, KeyError, TypeError) as error:
         raise DunnageError(f"{path} is not a saved plan, or is damaged", remedy=remedy) from error
+
+
+def with_saved_flags(settings: RunSettings, saved: SavedPlan) -> RunSettings:
+    """Add the flags that the plan was made with, where this command does not give them."""
+    stores, steps, cluster = settings.stores, settings.steps, settings.cluster
+    move_in = saved.move_in if stores.move_in is None else stores.move_in
+    return replace(
+        settings,
+        stores=StoreFlags(stores.store, {**saved.layer_stores, **stores.layer_stores}, move_in),
+        steps=replace(steps, runner=steps.runner or saved.runner),
+        cluster=replace(cluster, retarget=cluster.retarget or saved.retarget),
+    )
 
 
 def check_request(saved: SavedPlan, given: DeployRequest) -> None:
@@ -98,19 +112,19 @@ def check_package(saved: SavedPlan, digest: str) -> None:
 
 
 def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
-    proposal = saved.proposal
+    executable = saved.proposal
     if saved.workspaces != resolver.session.workspaces:
         raise _stale("it was made with another DUNNAGE_HOME or store")
     if saved.records != _record_versions(resolver):
         raise _stale(f"{resolver.session.name} has been deployed or changed since")
-    ready_for_removal(
-        resolver.session, [resolver.session.ledger.nodes[s] for s in proposal.removals]
+    prepare_destroys(
+        resolver.session, [resolver.session.ledger.nodes[s] for s in executable.removals]
     )
-    for name, planned in proposal.nodes.items():
+    for name, planned in executable.nodes.items():
         resolver.outputs.planned(name, planned)
         resolver.destinations.saved(resolver.nodes[name], planned)
-    again = {name for name, planned in proposal.nodes.items() if made_by(planned)}
-    for name, fingerprint in proposal.fingerprints.items():
+    again = {name for name, planned in executable.nodes.items() if made_by(planned)}
+    for name, fingerprint in executable.fingerprints.items():
         node = resolver.nodes[name]
         desired = resolver.resolve(node).desired
         if desired.fingerprint() == fingerprint:
@@ -121,32 +135,32 @@ def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
         if saved.has_placeholders or not is_concealed:
             raise _stale(f"the inputs of {name} have changed since")
         again.add(name)
-    _plan_again(resolver, proposal, again)
-    for name, version in state_versions(resolver, proposal).items():
+    _plan_again(resolver, executable, again)
+    for name, version in state_versions(resolver, executable).items():
         if saved.states.get(name) != version:
             raise _stale(f"the state of {name} has changed since")
 
 
-def _plan_again(resolver: Resolver, proposal: ExecutablePlan, names: Collection[str]) -> None:
+def _plan_again(resolver: Resolver, executable: ExecutablePlan, names: Collection[str]) -> None:
     """Make the engines' plans that could not be saved. Each must do what the saved plan lists."""
     session = resolver.session
 
-    def check(fresh: Planned | None, planned: Planned) -> None:
-        if not fresh or fresh.effect != planned.effect:
+    def check(fresh: Planned, planned: Planned) -> None:
+        if fresh.effect != planned.effect:
             raise _stale(f"{planned.plan.node} would now do something else")
 
     def plan_one(name: str) -> None:
-        node, follows = resolver.nodes[name], bool(resolver.graph[name])
+        node, follows = resolver.nodes[name], bool(resolver.needs[name])
         fresh = plan_node(resolver, node, resolver.resolve(node), follows_others=follows)
-        check(fresh, proposal.nodes[name])
+        check(fresh, executable.nodes[name])
 
     if names:
-        sources = {n: resolver.layout.sources_of(node) for n, node in resolver.nodes.items()}
-        gather(session, {name: sources[name] for name in sources if name in names}, plan_one)
-    for slot, planned in proposal.removals.items():
+        sources = {n: resolver.graph.sources_of(node) for n, node in resolver.nodes.items()}
+        run_for_each(session, {name: sources[name] for name in sources if name in names}, plan_one)
+    for slot, planned in executable.removals.items():
         if made_by(planned):
-            step = session.recorded_step("plan-destroy", session.ledger.nodes[slot])
-            check(session.run_or_raise(step).planned, planned)
+            step = session.steps.recorded("plan-destroy", session.ledger.nodes[slot])
+            check(session.steps.plan(step), planned)
 
 
 def _record_versions(resolver: Resolver) -> dict[str, str]:
@@ -154,21 +168,21 @@ def _record_versions(resolver: Resolver) -> dict[str, str]:
     return {slot: ledger.version_of(slot) for slot in ledger.nodes}
 
 
-def state_versions(resolver: Resolver, proposal: ExecutablePlan) -> dict[str, str]:
+def state_versions(resolver: Resolver, executable: ExecutablePlan) -> dict[str, str]:
     session = resolver.session
     steps = [
-        resolver.step("state-version", node, resolver.resolve(node), planned=proposal.nodes[name])
+        resolver.step("state-version", node, resolver.resolve(node), planned=executable.nodes[name])
         for name, node in resolver.nodes.items()
-        if not proposal.nodes[name].plan.deferred
+        if not executable.nodes[name].plan.deferred
     ]
-    for slot, planned in proposal.removals.items():
+    for slot, planned in executable.removals.items():
         record = session.ledger.nodes[slot]
-        steps.append(session.recorded_step("state-version", record, planned=planned))
+        steps.append(session.steps.recorded("state-version", record, planned=planned))
     by_name = {step.node: step for step in steps}
-    return gather(
+    return run_for_each(
         session,
         dict.fromkeys(by_name, ()),
-        lambda name: session.run_or_raise(by_name[name]).state_version or "",
+        lambda name: session.steps.run_or_raise(by_name[name]).state_version or "",
     )
 
 

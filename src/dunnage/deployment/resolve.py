@@ -19,7 +19,7 @@ from dunnage.definition.selection import left_out
 from dunnage.definition.variables import VariableValue
 from dunnage.deployment.clusters.per_node import Destinations
 from dunnage.deployment.clusters.secret_location import check_secrets, secret_place
-from dunnage.deployment.ephemeral.conceal import Concealer, ConcealingScopes
+from dunnage.deployment.ephemeral.conceal import Concealer
 from dunnage.deployment.ephemeral.values import MissingValue
 from dunnage.deployment.graph import Node, NodeGraph, holders
 from dunnage.deployment.input_origins import InputOrigins
@@ -27,18 +27,19 @@ from dunnage.deployment.outputs import Outputs
 from dunnage.deployment.revisions import source_key
 from dunnage.deployment.session import Session
 from dunnage.deployment.stores.layer_secrets import LayerSecrets, open_layers
-from dunnage.deployment.stores.locate import check_not_in_shells_cluster
+from dunnage.deployment.stores.locate import check_not_in_shell_cluster
 from dunnage.deployment.tools import NodeTools, check_platform, for_platform
 from dunnage.deployment.variable_mentions import mentions_in_settings
-from dunnage.deployment.variables import as_zarf_sees_them
+from dunnage.deployment.variables import Scopes, template_variables
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.open import identify
 from dunnage.packager.request import DeployRequest, check_passed, passed_to
 from dunnage.process.environment import passed_on
+from dunnage.protocol.capabilities import missing_prerequisites
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Step, Verb
-from dunnage.state.records import Context, Desired, RunsOn
+from dunnage.state.records import Context, Desired, NodeRecord, RunsOn
 
 
 @dataclass(frozen=True)
@@ -66,65 +67,58 @@ class Resolver:
         self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
-        layout = NodeGraph(PackageTree(package, request.connected), session.ledger, renames)
+        graph = NodeGraph(PackageTree(package, request.connected), session.ledger, renames)
         self.left_out: dict[str, str] = {}
-        self.owners = set(self._select(layout.top, request.components, request.layers))
-        if open_layers(session, layout, self.owners):
-            layout = NodeGraph(layout.top, session.ledger, renames)
-        self.layout, self.secrets = layout, LayerSecrets(session, layout, request)
-        self.graph = layout.graph(self.owners)
-        self.nodes = {name: layout.nodes[name] for name in self.graph}
-        deployed = [node.owner for node in layout.nodes.values() if node.previous]
+        self.owners = set(self._select(graph.top, request.components, request.layers))
+        if open_layers(session, graph, self.owners):
+            graph = NodeGraph(graph.top, session.ledger, renames)
+        self.graph, self.secrets = graph, LayerSecrets(session, graph, request)
+        self.needs = graph.edges(self.owners)
+        """What each selected node waits for."""
+        self.nodes = {name: graph.nodes[name] for name in self.needs}
+        deployed = [node.owner for node in graph.nodes.values() if node.previous]
         present = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
-        self.order = layout.graph(self.owners | present)
-        """Like `graph`, with what is deployed and not selected too."""
-        dropped = [r for r in layout.dropped if not request.layers or r.layer in request.layers]
+        self.order = graph.edges(self.owners | present)
+        """Like `needs`, with what is deployed and not selected too."""
+        dropped = [r for r in graph.dropped if not request.layers or r.layer in request.layers]
         self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
         """Parts that their component no longer has, and that leave nothing to destroy."""
-        self.dropped = [r for r in dropped if not (r.fleeting and r.owner in layout.own)]
-        self.outputs = Outputs(layout.nodes, self.nodes, session.other)
-        self.ephemeral = Concealer(session, layout, self.secrets.unread)
+        self.dropped = [r for r in dropped if not (r.fleeting and r.owner in graph.own)]
+        self.outputs = Outputs(graph.nodes, self.nodes, session.other_deployment)
+        self.ephemeral = Concealer(session, graph, self.secrets.unread)
         request = self.ephemeral.completed(request, self.nodes.values())
         self.request = self.ephemeral.request(request)
         self.source = source_key(package.digest, self.secrets.for_digest(self.request))
-        self.scopes = ConcealingScopes(
-            layout, self.order, self.nodes, self.outputs, request, self.ephemeral
-        )
-        self._origins = InputOrigins(session, layout, self.scopes, self.outputs)
-        self.destinations = Destinations(session, layout, self.nodes)
-        self.programs = NodeTools(package, session)
+        self.scopes = Scopes(graph, self.order, self.nodes, self.outputs, request, self.ephemeral)
+        self._origins = InputOrigins(session, graph, self.scopes, self.outputs)
+        self.destinations = Destinations(session, graph, self.nodes)
+        self.programs = NodeTools(package, session.content, session.pins)
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Find all that is missing, and only then unpack what the selected nodes need."""
         session = self.session
-        if session.purpose == "dunnage rollback":
-            self.ephemeral.check_given(self.request)
-        if self.layout.providers:
-            check_not_in_shells_cluster(session.ledger, session.options)
+        if self.graph.providers:
+            check_not_in_shell_cluster(session.ledger, session.settings)
         self.destinations.choose(cluster)
         problems, digests = list(self._absent_needs()), self.digests
         for node in self.nodes.values():
             try:
                 desired = session.revealer.desired(self.resolve(node).desired, node.previous)
-                raise_errors(kind_named(node.kind).check(desired, self._ambient(node, desired)))
+                ambient = self._ambient(node, desired)
+                raise_errors(missing_prerequisites(kind_named(node.kind), desired, ambient))
                 check_secrets(node, desired)
-                digests |= desired.digests() - session.unneeded([desired])
+                digests |= desired.digests() - session.pins.unneeded([desired])
             except DunnageError as error:
                 is_shared = isinstance(error, MissingValue)  # once for all the nodes that need it
                 problems += (error if is_shared else error.about(node=node.owner)).problems
         raise_errors(dict.fromkeys(problems))
         session.ephemeral.reveal([self.request.variables[name] for name in self.secrets.unread])
-        session.keep(digests)
-        for member in self.layout.members:
-            if member.definition_blob.digest in digests:
-                session.content.add_bytes(member.package.contents.definition)
-        lacking = [digest for digest in digests if not session.content.has(digest)]
-        self.package.unpack(lacking, session.content, session.emit)
+        session.pins.unpack(self.graph.top, digests)
 
     def resolve(self, node: Node, *, with_tools: bool = True, strict: bool = True) -> Resolved:
-        kind, part, member = kind_named(node.kind), node.part, node.member
+        kind, part, tree = kind_named(node.kind), node.part, node.tree
         scope = self.scopes.of(node)
-        given = self.scopes.given(member, node.component, part.stage, scope)
+        given = self.scopes.given(tree, node.component, part.stage, scope)
         resolver = given.resolver
         settings = self.ephemeral.settings(node, resolver)
         for_inputs = len(resolver.waiting)
@@ -135,7 +129,7 @@ class Resolver:
         raise_errors(problems if strict else ())
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         if kind.templated:
-            variables, unknown = as_zarf_sees_them(member, scope, given)
+            variables, unknown = template_variables(tree, scope, given)
             for name in self.scopes.secret_to_others(node, given) & variables.keys():
                 variables[name] = variables[name].model_copy(update={"sensitive": True})
         withheld = {n: why for n, why in self.scopes.withheld.items() if unknown.get(n) == why}
@@ -153,7 +147,7 @@ class Resolver:
             unknown = {name: why for name, why in unknown.items() if name in part.variables}
         secrets = [*scope.secrets, *resolver.secrets]
         secrets += (each.value for each in variables.values() if each.sensitive)
-        contents = member.package.contents
+        contents = tree.package.contents
         cluster, no_cluster_yet = self.destinations.of(node)
         for_cluster = [no_cluster_yet] if no_cluster_yet else []
         runner = self._runner(node)
@@ -174,7 +168,7 @@ class Resolver:
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken, *self._origins.of(node)])),
             pass_env=passed_to(node.name, self.request.pass_env),
             secret_place=secret_place(node, cluster, runner),
-            content=member.package.component_tar(node.component.name),
+            content=tree.package.component_tar(node.component.name),
             entries={
                 name: Blob(digest=contents.checksums[name], size=contents.size(name))
                 for name in part.entries
@@ -194,6 +188,11 @@ class Resolver:
         waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values(), *for_cluster]))
         return Resolved(desired, tuple(waiting), problems=problems)
 
+    def applied(self, record: NodeRecord, name: str = "") -> None:
+        """Let later nodes use a deployed node's outputs and variables. `name` is its name here."""
+        self.outputs.applied(name or record.name, record.outputs)
+        self.scopes.applied(record)
+
     def step(self, verb: Verb, node: Node, resolved: Resolved, **fields: Any) -> Step:
         own = {
             "node": node.name,
@@ -203,55 +202,55 @@ class Resolver:
             "inherited": self.programs.inherited(node, resolved.desired),
             "unknown": resolved.unknown,
             "unknown_values": resolved.unknown_values,
-            "reset_inputs": bool(self.session.options.get("reset_inputs")),
+            "reset_inputs": self.session.settings.inputs.reset_inputs,
         }
-        return self.session.step(verb, slot=node.slot, **(own | fields))
+        return self.session.steps.new(verb, slot=node.slot, **(own | fields))
 
     def _select(
-        self, member: PackageTree, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
+        self, tree: PackageTree, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
     ) -> Iterator[str]:
         """The paths of the selected components."""
-        package = member.package.definition.package
-        check_platform(member.package)
+        package = tree.package.definition.package
+        check_platform(tree.package)
         if self.request.namespace and not package.metadata.allow_namespace_override:
             raise DunnageError(
                 f"the package {package.metadata.name} does not allow --namespace",
-                location=member.package.definition.locate("metadata", "allowNamespaceOverride"),
+                location=tree.package.definition.locate("metadata", "allowNamespaceOverride"),
             )
         reasons = left_out(package, patterns, layers)
-        self.left_out |= {member.prefix + name: reason for name, reason in reasons.items()}
+        self.left_out |= {tree.prefix + name: reason for name, reason in reasons.items()}
         for component in (each for each in package.components if each.name not in reasons):
-            yield member.prefix + component.name
-            if (inner := member.inner(component)) and inner.nesting:
+            yield tree.prefix + component.name
+            if (inner := tree.inner(component)) and inner.nesting:
                 yield from self._select(inner, inner.nesting.components)
 
     def _context(self, node: Node, cluster: ClusterTarget | None, strings: set[str]) -> Context:
-        request, options = self.request, self.session.options
-        metadata = node.member.package.definition.package.metadata
-        provider = None if cluster else self.layout.provider_of.get(node.name)
+        request, settings = self.request, self.session.settings
+        metadata = node.tree.package.definition.package.metadata
+        provider = None if cluster else self.graph.provider_of.get(node.name)
         return Context(
             package=metadata.name,
             component=node.component.name,
-            definition=node.member.definition_blob,
+            definition=node.tree.definition_blob,
             folder=request.folder,
             cluster=cluster,
-            has_own_cluster=bool(self.layout.providers),
+            has_own_cluster=bool(self.graph.providers),
             awaits=provider.slot if provider else "",
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
             namespace=request.namespace,
             take_ownership=request.take_ownership,
             force_conflicts=request.force_conflicts,
-            plain_http=options.get("plain_http", False),
-            insecure_skip_tls_verify=options.get("insecure_skip_tls_verify", False),
+            plain_http=settings.opening.registry.plain_http,
+            insecure_skip_tls_verify=settings.opening.registry.insecure_skip_tls_verify,
             state_access=node.component.state_access,
             string_variables=tuple(sorted(strings)),
-        ).model_copy(update=self.session.patience)
+        ).model_copy(update=settings.steps.timeouts)
 
     def _runner(self, node: Node) -> RunsOn | None:
         if not kind_named(node.kind).runs_in_pods:
             return None
-        provided = node.name in self.layout.provider_of
-        possible = provided or not self.layout.providers
+        provided = node.name in self.graph.provider_of
+        possible = provided or not self.graph.providers
         written = _runner_keys(node)
         return self.session.runners.choose(
             written, node.previous, provided=provided, possible=possible
@@ -261,29 +260,29 @@ class Resolver:
         """The variables that its engine may be passed. For a pod, it finds the cluster too."""
         runners, runs_on = self.session.runners, desired.runner
         if runs_on and runs_on.in_pod:
-            if node.name not in self.layout.provider_of:
+            if node.name not in self.graph.provider_of:
                 runners.find_cluster()
             return passed_on(os.environ, desired.pass_env)
         if runs_on and runners.wants_pod(_runner_keys(node)):
-            runners.say_stays_here(node.name)
+            runners.note_runs_locally(node.name)
         return os.environ
 
     def _absent_needs(self) -> Iterator[Problem]:
         for node in self.nodes.values():
-            member = node.member
+            tree = node.tree
             for need in node.component.needs or ():
-                wanted = list(self.layout.below(member, member.components[need]))
+                wanted = list(self.graph.below(tree, tree.components[need]))
                 absent = wanted and not any(each.previous for each in wanted)
-                if absent and member.prefix + need in self.left_out:
+                if absent and tree.prefix + need in self.left_out:
                     yield Problem(
                         f"it needs {need}, which is neither selected nor deployed",
                         remedy=f"Select {need} too, or deploy it first.",
-                        location=member.links.uses[node.component.name][need],
+                        location=tree.links.uses[node.component.name][need],
                         node=node.owner,
                     )
 
 
 def _runner_keys(node: Node) -> list[RunnerChoice | None]:
     """From its component outward."""
-    places = ((component, member.package.definition.package) for member, component in holders(node))
+    places = ((component, tree.package.definition.package) for tree, component in holders(node))
     return [each.runner for place in places for each in place]

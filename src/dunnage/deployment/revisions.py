@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from itertools import dropwhile
 
 from dunnage import formats
 from dunnage.archive.content_store import Blob, ContentStore
@@ -13,6 +14,7 @@ from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
+from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.registry import block_models
 from dunnage.state.ledger import Ledger
@@ -83,15 +85,15 @@ def source_key(package_digest: str, request: DeployRequest) -> str:
 
 
 def describe_source(
-    noting: RecordingContents, request: DeployRequest, used: Iterable[str], layers: Iterable[str]
+    contents: RecordingContents, request: DeployRequest, used: Iterable[str], layers: Iterable[str]
 ) -> RevisionSource:
-    definition = hashlib.sha256(noting.definition).hexdigest()
-    digests = {definition, *used, *(noting.checksums[name] for name in noting.small)}
+    definition = hashlib.sha256(contents.definition).hexdigest()
+    digests = {definition, *used, *(contents.checksums[name] for name in contents.small)}
     return RevisionSource(
         request=request,
-        definition=Blob(digest=definition, size=len(noting.definition)),
-        checksums=dict(noting.checksums),
-        sizes=dict(sorted(noting.sizes.items())),
+        definition=Blob(digest=definition, size=len(contents.definition)),
+        checksums=dict(contents.checksums),
+        sizes=dict(sorted(contents.sizes.items())),
         digests=tuple(sorted(digests)),
         layers=tuple(layers),
     )
@@ -102,11 +104,11 @@ def save_source(
     content: ContentStore,
     key: str,
     source: RevisionSource,
-    noting: RecordingContents,
+    contents: RecordingContents,
     secrets: Mapping[str, DeployRequest],
 ) -> None:
     """`secrets` has, by layer, the part of the request that only that layer's store may hold."""
-    for data in (noting.definition, *noting.small.values()):
+    for data in (contents.definition, *contents.small.values()):
         content.add_bytes(data)
     for layer, request in secrets.items():
         bare = {"checksums": {}, "sizes": {}, "digests": (), "layers": (layer,)}
@@ -162,7 +164,9 @@ def kept_digests(ledger: Ledger) -> set[str]:
     return {digest for pointer in _pointers(ledger).values() for digest in pointer.digests}
 
 
-def recall(ledger: Ledger, content: ContentStore, key: str) -> tuple[BuiltPackage, DeployRequest]:
+def load_revision(
+    ledger: Ledger, content: ContentStore, key: str
+) -> tuple[BuiltPackage, DeployRequest]:
     source = _read(ledger, key)
     if source is None:
         raise _gone()
@@ -287,3 +291,16 @@ def _gone() -> DunnageError:
         detail=f"It is kept for the last {REVISIONS_WITH_CONTENT} different deploys.",
         remedy="Deploy it from its archive instead.",
     )
+
+
+def renames_since(ledger: Ledger, content: ContentStore, since: str) -> list[tuple[str, str]]:
+    """The `movedFrom` renames after a revision, without which its package would create anew."""
+    renames = list[tuple[str, str]]()
+    assert ledger.record is not None
+    later = dropwhile(lambda key: key != since, (each.source for each in ledger.record.history))
+    for source in dict.fromkeys(key for key in later if key and key != since):
+        with suppress(DunnageError):  # its content has been freed
+            for tree in PackageTree(load_revision(ledger, content, source)[0]).with_inner():
+                moved = (each for each in tree.components.values() if each.moved_from)
+                renames += ((f"{tree.prefix}{each.moved_from}", each.name) for each in moved)
+    return renames

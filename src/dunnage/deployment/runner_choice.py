@@ -7,34 +7,35 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dunnage import host
+from dunnage.cluster.connect import connect
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import PodSettings, RunnerChoice
 from dunnage.deployment.clusters.select import describe, named_cluster
 from dunnage.errors import DunnageError
 from dunnage.events import Event, Note
+from dunnage.process.environment import in_pod
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Step
 from dunnage.runners.base import Runner
 from dunnage.runners.local import LocalRunner
 from dunnage.state.records import Desired, NodeRecord, RunsOn
-from dunnage.state.stores.retry import grace_seconds
 
 if TYPE_CHECKING:
     from dunnage.deployment.session import Session
     from dunnage.runners.pod.blobs import BlobPusher
 
-_ALWAYS_HERE = ("explain", "failed-apply", "failed-destroy")
+_ALWAYS_LOCAL = ("explain", "failed-apply", "failed-destroy")
 
 
 class Runners:
     def __init__(self, session: Session) -> None:
-        self._session, options = session, session.options
-        self._flag, self._default = options.get("runner"), options.get("default_runner")
-        if grace_seconds():  # this is a package pod, which is all the pod that its steps need
+        self._session, flags = session, session.settings.steps
+        self._flag, self._default = flags.runner, flags.default_runner
+        if in_pod():  # this is a package pod, which is all the pod that its steps need
             self._flag = "local"
         self._found: ClusterTarget | None = None
         """The cluster of the pods of those nodes that come after no `providesCluster`."""
-        self._shippers: dict[str, BlobPusher] = {}
+        self._pushers: dict[str, BlobPusher] = {}
         self._prepared: dict[tuple[str, str], PodSettings] = {}
         self._told: set[Event] = set()
         self._guard = threading.RLock()
@@ -73,7 +74,7 @@ class Runners:
             return desired
         nodes = list(self._session.ledger.nodes.values())
         if in_pod and not desired.cluster and any(each.provides for each in nodes):
-            self.say_stays_here(record.name)
+            self.note_runs_locally(record.name)
             return desired
         needed = "linux/" if in_pod else host.this_platform()
         for program in desired.packed.carried:
@@ -91,7 +92,7 @@ class Runners:
         ranked: list[RunnerChoice | None] = [self._flag, *written, self._default]
         return next((each for each in ranked if each), None)
 
-    def say_stays_here(self, node: str) -> None:
+    def note_runs_locally(self, node: str) -> None:
         text = "runs on this machine, since it comes before the cluster that the package provides"
         if (note := Note(text=text, node=node)) not in self._told:
             self._told.add(note)
@@ -101,46 +102,44 @@ class Runners:
         """Where earlier pods ran, or else the one that the flags, the store or the shell names."""
         from dunnage.state.stores.kubernetes import ClusterStore
 
-        session, options = self._session, self._session.options
+        session, flags = self._session, self._session.settings.cluster
         with self._guard:
             if not self._found:
                 runners = (each.desired.runner for each in session.ledger.in_order())
                 recorded = next((each.cluster for each in runners if each and each.cluster), None)
-                named = options.get("kubeconfig") or options.get("context")
-                if isinstance(store := session.ledger.store, ClusterStore) and not named:
+                if isinstance(store := session.ledger.store, ClusterStore) and not flags.is_named:
                     known = recorded is None or recorded.identity == store.target.identity
                     self._found = store.target if known else None
                 if not self._found:
-                    self._found = session.reach(recorded) if recorded else named_cluster(options)
+                    self._found = (
+                        session.clusters.reach(recorded) if recorded else named_cluster(flags)
+                    )
             return self._found
 
     def for_step(self, step: Step) -> Runner:
         session, runs_on = self._session, step.desired.runner
-        if step.verb in _ALWAYS_HERE or not (runs_on and runs_on.in_pod):
+        if step.verb in _ALWAYS_LOCAL or not (runs_on and runs_on.in_pod):
             return LocalRunner(records=session.ledger.nodes)
         from dunnage.cluster import pods
-        from dunnage.cluster.connect import connect
         from dunnage.runners.pod.runner import PodRunner
 
         provided = step.desired.cluster
-        cluster = connect(session.reach(provided) if provided else self.find_cluster())
+        cluster = connect(session.clusters.reach(provided) if provided else self.find_cluster())
         given = PodSettings.model_validate(runs_on.settings | _settings_in(self._default))
         key = (cluster.target.identity, given.model_dump_json())
         with self._guard:
-            shipper = self._shipper(cluster.target, step)
+            pusher = self._pusher(cluster.target)
             if key not in self._prepared:
                 self._prepared[key] = pods.prepare(cluster, given)
-        locked, purpose = session.ledger.store, session.purpose
-        return PodRunner(cluster, self._prepared[key], shipper, locked, purpose, self._told)
+        locked, purpose = session.ledger.store, session.locks.purpose
+        return PodRunner(cluster, self._prepared[key], pusher, locked, purpose, self._told)
 
-    def _shipper(self, target: ClusterTarget, step: Step) -> BlobPusher:
-        from dunnage.cluster.connect import connect
+    def _pusher(self, target: ClusterTarget) -> BlobPusher:
         from dunnage.cluster.zarf.state import load_state
-        from dunnage.protocol.cluster_registry import Reach
         from dunnage.runners.pod.blobs import BlobPusher
 
-        if target.identity not in self._shippers:
-            cluster, options = connect(target), self._session.options
+        if target.identity not in self._pushers:
+            cluster = connect(target)
             if not (state := load_state(cluster)):
                 how = "'init: true' under providesCluster" if target.provider else "`dunnage init`"
                 raise DunnageError(
@@ -148,13 +147,9 @@ class Runners:
                     detail="It has no Secret zarf/zarf-state that you may read.",
                     remedy=f"Initialise it with {how}, or add --runner local.",
                 )
-            reach = Reach(
-                options.get("plain_http", False),
-                options.get("insecure_skip_tls_verify", False),
-                tmpdir=step.places.tmpdir,
-            )
-            self._shippers[target.identity] = BlobPusher(cluster, state, reach)
-        return self._shippers[target.identity]
+            reach = self._session.settings.registry()
+            self._pushers[target.identity] = BlobPusher(cluster, state, reach)
+        return self._pushers[target.identity]
 
 
 def _settings_in(choice: RunnerChoice | None) -> dict[str, Any]:

@@ -27,9 +27,9 @@ class Producers:
 
     def stale_inputs(self, record: NodeRecord) -> tuple[StaleInput, ...]:
         stored = (each for each in record.desired.taken if each.digest)  # not an ephemeral one
-        return tuple(filter(None, (self._judge(record, each) for each in stored)))
+        return tuple(filter(None, (self._stale_input(record, each) for each in stored)))
 
-    def _judge(self, record: NodeRecord, taken: ConsumedOutput) -> StaleInput | None:
+    def _stale_input(self, record: NodeRecord, taken: ConsumedOutput) -> StaleInput | None:
         deployment = taken.deployment or self._ledger.name
         state: Literal["changed", "gone", "unknown"]
         name, cure, reason = taken.node, self._redeploy(record), ""

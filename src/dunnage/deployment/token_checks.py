@@ -6,33 +6,30 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from dunnage.archive.manifest import MANIFEST_ENTRY
 from dunnage.archive.tarball import unpack_folder
 from dunnage.definition.lookalikes import misspelled_references
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
 from dunnage.errors import Problem, raise_errors
-from dunnage.packager.options import PackageOptions
-from dunnage.protocol.registry import referring_keys
+from dunnage.protocol.capabilities import UsesTokens
+from dunnage.protocol.registry import kind_named, referring_keys
+from dunnage.protocol.tokens import TokenUse
 
 
-def check_tokens(resolver: Resolver, options: PackageOptions) -> None:
+def check_tokens(resolver: Resolver) -> None:
     """For a resolver that is prepared. Zarf leaves an unknown token as it is."""
-    is_plain = MANIFEST_ENTRY not in resolver.package.contents.checksums
-    if not (is_plain and options.get("zarf_spelling")):
+    if not resolver.session.settings.acts_as_zarf(resolver.package):
         raise_errors(_unfilled_text(resolver))
 
 
 def check_module_tokens(resolver: Resolver) -> None:
     """Before `prepare`, which would call a misspelled variable one that has no value."""
     problems = []
-    for node in (each for each in resolver.nodes.values() if each.part.packed.data.get("tokens")):
-        from dunnage.templating.uses import uses_in_root_module
-
-        scope, package = resolver.scopes.of(node), node.member.package.definition.package
+    for node in (each for each in resolver.nodes.values() if each.part.tokens):
+        scope, package = resolver.scopes.of(node), node.tree.package.definition.package
         variables = {*scope.variables, *scope.unknown, *map(str.upper, node.component.inputs)}
         variables.update(each.name for each in package.variables)
-        for use in uses_in_root_module(node.kind, node.part.packed.data):
+        for use in (TokenUse.of(*each) for each in node.part.tokens.items()):
             known = scope.constants.keys() if use.is_constant else variables
             if use.name not in known:
                 problems.append(replace(use.as_unknown(known), node=node.owner))
@@ -43,21 +40,20 @@ def _unfilled_text(resolver: Resolver) -> Iterator[Problem]:
     """What is deployed so already may stay."""
     record = resolver.session.ledger.record
     if not (record and record.package.digest == resolver.package.digest):
-        for member in resolver.layout.members:
-            yield from misspelled_references(member.package.definition, referring_keys())
+        for tree in resolver.graph.trees:
+            yield from misspelled_references(tree.package.definition, referring_keys())
     for node in resolver.nodes.values():
         found = (replace(each, node=node.owner) for each in _unknown_tokens(resolver, node))
         yield from dict.fromkeys(found)
 
 
 def _unknown_tokens(resolver: Resolver, node: Node) -> Iterator[Problem]:
-    from dunnage.templating.uses import reads_tokens, uses_in_part
-
-    content, tar = resolver.session.content, node.member.package.component_tar(node.component.name)
-    if not (reads_tokens(node.kind) and tar and content.has(tar.digest)):
+    kind = kind_named(node.kind)
+    content, tar = resolver.session.content, node.tree.package.component_tar(node.component.name)
+    if not (isinstance(kind, UsesTokens) and tar and content.has(tar.digest)):
         return
     folder = content.derived(tar, partial(unpack_folder, content.path(tar.digest)))
-    if not (uses := list(uses_in_part(node.kind, node.part.settings, folder))):
+    if not (uses := list(kind.tokens_in_part(node.part.settings, folder))):
         return
     resolved = resolver.resolve(node, with_tools=False)
     variables, constants = (

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from dunnage import host
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import Carried
 from dunnage.archive.package import BuiltPackage
 from dunnage.deployment.graph import Node
-from dunnage.deployment.session import Session
+from dunnage.deployment.pins import Pins
 from dunnage.errors import DunnageError
+from dunnage.protocol.capabilities import tools_of
 from dunnage.protocol.registry import kind_named
 from dunnage.state.records import Desired
 
 
 class NodeTools:
-    def __init__(self, package: BuiltPackage, session: Session) -> None:
-        self._package, self._session = package, session
+    def __init__(self, package: BuiltPackage, content: ContentStore, pins: Pins) -> None:
+        self._package, self._content, self._pins = package, content, pins
         self._helpers: dict[str, Carried] = {}
 
     def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
@@ -27,11 +29,11 @@ class NodeTools:
             each
             for each in before
             if each.name not in now
-            and all(self._session.content.has(blob.digest) for blob in each.files.values())
+            and all(self._content.has(blob.digest) for blob in each.files.values())
         )
 
     def pods_platform(self, node: Node) -> str:
-        package = node.member.package
+        package = node.tree.package
         platform = f"linux/{package.definition.package.build.architecture or host.architecture()}"
         if node.part.packed.carried and not for_platform(platform, node.part.packed.carried):
             raise DunnageError(
@@ -42,14 +44,14 @@ class NodeTools:
 
     def tools(self, node: Node, platform: str) -> tuple[Carried, ...]:
         """Its package's own, and the helpers that it lacks: from further out, or this machine."""
-        member = node.member
-        tools = {tool.name: tool for tool in for_platform(platform, member.package.manifest.tools)}
-        block = member.package.definition.blocks[node.component.name][node.kind]
-        for name in sorted(set(kind_named(node.kind).tools(block)) - tools.keys()):
+        tree = node.tree
+        tools = {tool.name: tool for tool in for_platform(platform, tree.package.manifest.tools)}
+        block = tree.package.definition.blocks[node.component.name][node.kind]
+        for name in sorted(set(tools_of(kind_named(node.kind), block)) - tools.keys()):
             if name not in self._helpers:
                 carried = for_platform(platform, tuple(self._package.manifest.carried()))
                 found = next((t for t in carried if (t.role, t.name) == ("tool", name)), None)
-                self._helpers[name] = found or self._session.helper(name)
+                self._helpers[name] = found or self._pins.add_helper(name)
             tools[name] = self._helpers[name]
         return tuple(tools.values())
 

@@ -5,18 +5,22 @@ from __future__ import annotations
 import gzip
 import json
 import re
-import tarfile
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dunnage import limits
+from dunnage.archive import extract
 from dunnage.definition.document import KeyPath
+from dunnage.packager.nested import PackageTree
 from dunnage.sources.elf import Bytes, mapped
+
+if TYPE_CHECKING:
+    from dunnage.deployment.session import Session
 
 _BEFORE_A_VARIABLE = (b"ZARF_VAR_", b"TF_VAR_", b"Variables.", b'Variables "', b'Variables \\"')
 _NAME = re.compile(rb"\w+")
@@ -54,12 +58,12 @@ def mentions_in_tar(path: Path) -> Mentions:
     """Of a component's tar in the content store, with the tokens in its charts."""
     with mapped(path) as data:
         found = _mentions(data)
-    with tarfile.open(path) as entries:
-        for entry in entries:
+    with extract.open_archive(path, "a component's tar") as stream:
+        for entry in extract.tar_members(stream):
             is_chart = "/charts/" in entry.name and entry.name.endswith(".tgz")
-            if is_chart and (packed := entries.extractfile(entry)):
+            if is_chart and entry.stream:
                 with suppress(OSError, EOFError, zlib.error):  # Helm reports a damaged chart
-                    chart = gzip.GzipFile(fileobj=packed).read(limits.MAX_TEXT)
+                    chart = gzip.GzipFile(fileobj=entry.stream).read(limits.MAX_TEXT)
                     found |= Mentions(_variables(chart))  # its `.Values` are its own
     return found
 
@@ -82,3 +86,11 @@ def _variables(text: Bytes) -> frozenset[str]:
 
 def _paths(dotted: Iterable[str]) -> frozenset[KeyPath]:
     return frozenset(tuple(filter(None, each.split("."))) for each in dotted)
+
+
+def mentions_in_files(top: PackageTree, component: str, session: Session) -> Mentions:
+    """What a component's templates, scripts and charts name. Its tar is unpacked if need be."""
+    if not (tar := top.package.component_tar(component)):
+        return Mentions()
+    session.pins.unpack(top, [tar.digest])
+    return mentions_in_tar(session.content.path(tar.digest))

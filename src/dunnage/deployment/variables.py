@@ -18,9 +18,11 @@ from dunnage.definition.variables import (
     settle_variables,
     unset_variable,
 )
+from dunnage.deployment.ephemeral.conceal import Concealer
+from dunnage.deployment.ephemeral.trace import as_variable
 from dunnage.deployment.graph import Graph, Node, NodeGraph
 from dunnage.deployment.outputs import Outputs
-from dunnage.errors import raise_errors
+from dunnage.errors import Location, raise_errors
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.kind import Stage
@@ -41,7 +43,7 @@ class Given:
     def offer(
         self, name: str, value: Any, *, sensitive: bool, waiting: str | None, is_output: bool
     ) -> None:
-        name = name.upper().replace("-", "_")
+        name = as_variable(name)
         (self.strings.add if is_output and isinstance(value, str) else self.strings.discard)(name)
         self.variables.pop(name, None)
         self.unknown.pop(name, None)
@@ -53,37 +55,40 @@ class Given:
 
 
 class Scopes:
+    """What each node sees, with a placeholder for every ephemeral value."""
+
     def __init__(
         self,
-        layout: NodeGraph,
+        graph: NodeGraph,
         order: Graph,
         selected: Collection[str],
         outputs: Outputs,
         request: DeployRequest,
+        concealer: Concealer,
     ) -> None:
-        self._layout, self._outputs, self._request = layout, outputs, request
-        self._selected = selected
+        self._graph, self._outputs, self._request = graph, outputs, request
+        self._selected, self._concealer = selected, concealer
         self._done = {
             name: node.previous
-            for name, node in layout.nodes.items()
+            for name, node in graph.nodes.items()
             if node.previous and name not in selected
         }
         self._setters: dict[str, list[Node]] = {}
         """For each node, those before it that set variables or values."""
         for name in TopologicalSorter(order).static_order():
-            earlier = {n.name: n for need in order[name] for n in self._through(layout.nodes[need])}
+            earlier = {n.name: n for need in order[name] for n in self._through(graph.nodes[need])}
             self._setters[name] = sorted(earlier.values(), key=lambda node: node.position)
-        self._secret_variables = {member: set[str]() for member in layout.members}
-        for node in layout.nodes.values():
+        self._secret_variables = {tree: set[str]() for tree in graph.trees}
+        for node in graph.nodes.values():
             inputs = {name.upper() for name in node.component.inputs}
             read = set(node.part.variables or ()) - inputs
-            self._secret_variables[node.member] |= read & node.part.secret_variables
-        self._values = {member: member.package.values() for member in layout.members}
-        elsewhere = _of_other_layers(layout, request.layers)
-        top = self._settled(layout.top, request.variables, request.values, elsewhere)
+            self._secret_variables[node.tree] |= read & node.part.secret_variables
+        self._values = {tree: tree.package.values() for tree in graph.trees}
+        elsewhere = _of_other_layers(graph, request.layers)
+        top = self._settled(graph.top, request.variables, request.values, elsewhere)
         self.withheld = {
             each.name: f"the variable {each.name} has no value: give it one with --set"
-            for each in layout.top.package.definition.package.variables
+            for each in graph.top.package.definition.package.variables
             if each.name in elsewhere and each.name not in top.variables
             if not compile_pattern(each.pattern).search("")
         }
@@ -95,24 +100,24 @@ class Scopes:
 
     def setters(self, node: Node) -> list[Node]:
         """Those of its own package that set variables or values before it, in order."""
-        return [each for each in self._setters[node.name] if each.member is node.member]
+        return [each for each in self._setters[node.name] if each.tree is node.tree]
 
-    def of(self, node: Node, member: PackageTree | None = None) -> Scope:
-        """`member` is the node's own, or one that holds it."""
-        member = member or node.member
-        scope = self._nested(node, member) if member.outer else self._top
+    def of(self, node: Node, tree: PackageTree | None = None) -> Scope:
+        """`tree` is the node's own, or one that holds it."""
+        tree = tree or node.tree
+        scope = self._nested(node, tree) if tree.outer else self._top
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         values, unknown_values = scope.values, scope.unknown_values
-        for setter in (each for each in self._setters[node.name] if each.member is member):
+        for setter in (each for each in self._setters[node.name] if each.tree is tree):
             if record := self._done.get(setter.name):
                 # What an earlier deploy set does not beat what this one was given.
                 is_earlier = setter.name not in self._selected
-                kept = self._given_names(member) if is_earlier else ()
+                kept = self._given_names(tree) if is_earlier else ()
                 found = {name: v for name, v in record.variables.items() if name not in kept}
                 variables |= found
                 unknown = {name: why for name, why in unknown.items() if name not in found}
                 values = merge_values(values, record.values)
-                if is_earlier and member.outer is None:
+                if is_earlier and tree.outer is None:
                     values = merge_values(values, _also_in(self._request.values, record.values))
                 continue
             for name in setter.part.sets:
@@ -120,20 +125,18 @@ class Scopes:
                 unknown[name] = f"{name} is not known until {setter.name} has run"
             if setter.part.sets_values:
                 unknown_values = f"the values are not known until {setter.name} has run"
-        return replace(
-            scope,
-            variables=variables,
-            unknown=unknown,
-            values=values,
-            unknown_values=unknown_values,
-        )
+        scope = replace(scope, unknown=unknown, unknown_values=unknown_values)
+        scope = replace(scope, variables=variables, values=values)
+        return self._concealer.scope(tree, scope, self._request)
 
-    def given(self, member: PackageTree, component: Component, stage: int, scope: Scope) -> Given:
-        definition = member.package.definition
+    def given(self, tree: PackageTree, component: Component, stage: int, scope: Scope) -> Given:
+        definition = tree.package.definition
+        side = ReferenceResolver(scope, lambda _: Location(component.name))
+        component = self._concealer.inputs(tree, component, side)
         # The inputs may use what the component's own first actions are about to set.
         coming = {
             name: f"{name} is not known until {node.name} has run"
-            for node in self._layout.own[member.prefix + component.name]
+            for node in self._graph.own[tree.prefix + component.name]
             for name in node.part.sets
             if name not in scope.variables
         }
@@ -147,41 +150,42 @@ class Scopes:
             sensitive = len(resolver.secrets) > secrets
             is_output = ("inputs", name) in resolver.strings
             given.offer(name, value, sensitive=sensitive, waiting=reason, is_output=is_output)
-        for sibling in self._layout.feeding(member, component, stage):
+        for sibling in self._graph.feeding(tree, component, stage):
             for name, found in self._outputs.all_of(sibling.name).items():
                 reason = f"the output {name} is not known until {sibling.name} is applied"
                 waits = reason if has_unknown(found.unknown) else None
                 given.offer(
                     name, found.value, sensitive=found.sensitive, waiting=waits, is_output=True
                 )
+        resolver.taken += (each.model_copy(update={"digest": ""}) for each in side.taken)
         return given
 
     def secret_to_others(self, node: Node, given: Given) -> set[str]:
         """The names that a root declares sensitive: inputs of its own component, and variables."""
-        own = {name for each in self._layout.own[node.owner] for name in each.part.secret_variables}
-        return own | (self._secret_variables[node.member] - given.variables.keys())
+        own = {name for each in self._graph.own[node.owner] for name in each.part.secret_variables}
+        return own | (self._secret_variables[node.tree] - given.variables.keys())
 
-    def _given_names(self, member: PackageTree) -> Collection[str]:
+    def _given_names(self, tree: PackageTree) -> Collection[str]:
         """The variables that `--set` gives, or for a nested package its holder's inputs."""
-        if member.holder is None:
+        if tree.holder is None:
             return self._request.variables
-        return {name.upper().replace("-", "_") for name in member.holder.inputs}
+        return {as_variable(name) for name in tree.holder.inputs}
 
     def _through(self, node: Node) -> list[Node]:
         return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)
 
-    def _nested(self, node: Node, member: PackageTree) -> Scope:
+    def _nested(self, node: Node, tree: PackageTree) -> Scope:
         """A nested package gets its holder's inputs, and none of the outer package's variables."""
-        assert member.outer is not None
-        assert member.holder is not None
-        assert member.nesting is not None
-        given = self.given(member.outer, member.holder, Stage.PACKAGE, self.of(node, member.outer))
+        assert tree.outer is not None
+        assert tree.holder is not None
+        assert tree.nesting is not None
+        given = self.given(tree.outer, tree.holder, Stage.PACKAGE, self.of(node, tree.outer))
         resolver, waiting = given.resolver, len(given.resolver.waiting)
-        values = resolver.resolve(member.nesting.values or {}, ("package", "values"))
+        values = resolver.resolve(tree.nesting.values or {}, tree.nesting.values_at)
         raise_errors(resolver.problems)
         reason = next(iter(resolver.waiting[waiting:]), None)
         texts = {name: each.value for name, each in given.variables.items()}
-        scope = self._settled(member, texts, None if reason else values, given.unknown)
+        scope = self._settled(tree, texts, None if reason else values, given.unknown)
         variables = {
             name: each.model_copy(update={"sensitive": True})
             if name in given.variables and given.variables[name].sensitive
@@ -201,14 +205,14 @@ class Scopes:
 
     def _settled(
         self,
-        member: PackageTree,
+        tree: PackageTree,
         given: Mapping[str, str],
         values: Mapping[str, Any] | None,
         later: Collection[str],
     ) -> Scope:
         """`values` is None, and `later` names variables, where they are not known yet."""
-        definition = member.package.definition
-        kept = self._request.settled if member.outer is None else None
+        definition = tree.package.definition
+        kept = self._request.settled if tree.outer is None else None
         variables = settle_variables(definition, given) if kept is None else kept
         # A pattern that empty text fails is Zarf's way to make a variable required.
         raise_errors(
@@ -217,10 +221,10 @@ class Scopes:
             if each.name not in variables and each.name not in later
             if not compile_pattern(each.pattern).search("")
         )
-        merged = merge_values(self._values[member], values or {})
+        merged = merge_values(self._values[tree], values or {})
         if values is not None:
-            member.package.check_values(merged)
-        find = partial(self._outputs.find, member.prefix)
+            tree.package.check_values(merged)
+        find = partial(self._outputs.find, tree.prefix)
         return Scope(self._request.name, variables, constants_of(definition), merged, find)
 
 
@@ -235,24 +239,24 @@ def _also_in(values: Mapping[str, Any], other: Mapping[str, Any]) -> dict[str, A
     }
 
 
-def _of_other_layers(layout: NodeGraph, layers: Collection[str]) -> set[str]:
+def _of_other_layers(graph: NodeGraph, layers: Collection[str]) -> set[str]:
     """The variables that only components outside these layers are seen to read."""
     inside, outside = set[str](), set[str]()
-    for node in layout.nodes.values():
+    for node in graph.nodes.values():
         named = inside if node.layer in layers or not layers else outside
-        named.update(layout.top.links.variables.get(node.name.partition("/")[0], ()))
-        if node.member is layout.top:
+        named.update(graph.top.links.variables.get(node.name.partition("/")[0], ()))
+        if node.tree is graph.top:
             named.update(node.part.variables or ())
     return outside - inside
 
 
-def as_zarf_sees_them(
-    member: PackageTree, scope: Scope, given: Given
+def template_variables(
+    tree: PackageTree, scope: Scope, given: Given
 ) -> tuple[dict[str, VariableValue], dict[str, str]]:
     """The variables, and the names of those not known yet with their reasons."""
     variables = {
         each.name: VariableValue(value="", sensitive=each.sensitive, auto_indent=each.auto_indent)
-        for each in member.package.definition.package.variables
+        for each in tree.package.definition.package.variables
     } | dict(scope.variables)
     for name, offered in given.variables.items():
         declared = variables.get(name, offered)

@@ -62,10 +62,14 @@ def zarf_packages(deployment: str, records: Iterable[NodeRecord]) -> list[ZarfPa
 
 
 def write_zarf_records(
-    ledger: Ledger, content: ContentStore, before: Sequence[NodeRecord], *, confined: bool = False
+    ledger: Ledger,
+    content: ContentStore,
+    before: Sequence[NodeRecord],
+    now: Sequence[NodeRecord],
+    *,
+    if_allowed: bool,
 ) -> None:
-    """`before` is the node records as they were when the deploy or removal began."""
-    now = ledger.in_order()
+    """`before` has the records at the revision's start. `if_allowed` ignores a 403 answer."""
     deploying = bool(ledger.record and ledger.record.history[-1].verb == "deploy")
     current = {each.prefix: each for each in zarf_packages(ledger.name, now)}
     known = {(p.prefix, p.key): p for p in (*zarf_packages(ledger.name, before), *current.values())}
@@ -76,7 +80,7 @@ def write_zarf_records(
         try:
             _update(package, ours, package.components(before), content, deploying=deploying)
         except DunnageError as error:
-            if not (confined and isinstance(error, ApiError) and error.status == 403):
+            if not (if_allowed and isinstance(error, ApiError) and error.status == 403):
                 problems += error.problems
     if problems:
         raise DunnageError.of(problems)

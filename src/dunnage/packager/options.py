@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, cast
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from dunnage import capacity, disk, host
+from dunnage import disk, host
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
 from dunnage.errors import DunnageError, from_os_error
@@ -50,12 +50,6 @@ class Options(TypedDict, total=False):
     """Go on though a killed engine may have made resources that are not in the state."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
-    confined: bool
-    """This account is held to its own namespaces, so it may not keep Zarf's record."""
-    pull_only: bool
-    """It may push no image, so it does without their layers."""
-    masked: Sequence[str]
-    """Secrets of the environment. They are masked in every step, and enter no record."""
     stop: Stop
     """A request to it stops the verb, and the verb's signals become requests to it."""
     timeout: float | None
@@ -120,11 +114,6 @@ class PackageOptions(BuildOptions, total=False):
     """Those of `variables` that the package need not read, as in a config file for several."""
 
 
-def within_layers(options: Options, layers: Sequence[str]) -> Options:
-    """For a verb that takes `layers` by itself, so that its session starts no other's engine."""
-    return cast("Options", {**options, "layers": layers})
-
-
 def tmpdir_of(options: Options) -> Path:
     if not (given := options.get("tmpdir")):
         return Path(tempfile.gettempdir())
@@ -134,10 +123,6 @@ def tmpdir_of(options: Options) -> Path:
         raise DunnageError(
             f"cannot use {given} for temporary files: {error.strerror}", remedy="Check --tmpdir."
         ) from error
-
-
-def parallelism_of(options: Options) -> int:
-    return options.get("parallel") or capacity.measure().engines
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from typing import Any
 
 from pydantic import Field
 
+from dunnage.archive.package import BuiltPackage
+from dunnage.cluster.names import record_key
 from dunnage.definition.values import merge_values, read_values_file
-from dunnage.definition.variables import VariableValue
+from dunnage.definition.variables import Ask, VariableValue, ask_for_variables, settle_variables
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.packager.options import PackageOptions
@@ -60,6 +62,27 @@ class DeployRequest(Frozen):
             take_ownership=options.get("take_ownership", False),
             force_conflicts=options.get("force_conflicts", False),
         )
+
+    def name_for(self, package: BuiltPackage) -> str:
+        """The deployment's name. As in Zarf, each namespace has a deployment of its own."""
+        return self.name or record_key(package.definition.package.metadata.name, self.namespace)
+
+    def completed(self, package: BuiltPackage, ask: Ask | None = None) -> DeployRequest:
+        """Add the name, the working directory, and the variables' prompts and defaults."""
+        variables = self.variables
+        if ask:
+            variables = variables | ask_for_variables(package.definition, variables, ask)
+        settled = settle_variables(package.definition, variables)
+        update = {"name": self.name_for(package), "variables": variables, "settled": settled}
+        return self.typed(package).model_copy(update=update | {"folder": str(Path.cwd())})
+
+    def typed(self, package: BuiltPackage) -> DeployRequest:
+        """Give each unquoted value the type that the package expects."""
+        if not self.values:
+            return self
+        from dunnage.packager.typed_values import typed_values
+
+        return self.model_copy(update={"values": typed_values(self.values, package)})
 
 
 def leaves_of(

@@ -173,13 +173,15 @@ class Ledger:
                         remedy = "Restore it from a backup. Nothing was changed."
                         raise DunnageError(f"it has no record of {node.name}", remedy=remedy)
                     current = self._digests[key] == node.kept_as
-                    whole = amended(whole, node) if current else whole
-                    passed = tuple(dict.fromkeys([*whole.desired.pass_env, *node.desired.pass_env]))
-                    desired = whole.desired.model_copy(update={"pass_env": passed})
-                    self.nodes[slot], loaded = whole.model_copy(update={"desired": desired}), True
+                    self.nodes[slot], loaded = amended(whole, node) if current else whole, True
                 elif node and slot in self.twinned:
                     self._read(self.store_of(slot), key, NodeRecord)
         return loaded
+
+    def load_records(self, records: Iterable[NodeRecord]) -> list[NodeRecord]:
+        """The full records of these nodes, some of which may be summaries."""
+        self.load(slots := [each.slot for each in records])
+        return [self.nodes[slot] for slot in slots]
 
     def take_from(self, slot: str, node: NodeRecord) -> None:
         """`node` is what the outside copy has, and has just passed to the cluster's."""

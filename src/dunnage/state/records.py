@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import Field
@@ -239,6 +239,10 @@ class NodeRecord(Frozen):
     withheld: tuple[str, ...] = ()
     """In a summary, those of them all that have no value here."""
 
+    def with_desired(self, **fields: Any) -> NodeRecord:
+        """A copy with these fields of `desired` changed."""
+        return self.model_copy(update={"desired": self.desired.model_copy(update=fields)})
+
     def digests(self) -> set[str]:
         inherited = {blob.digest for each in self.inherited for blob in each.files.values()}
         return self.desired.digests() | inherited
@@ -272,3 +276,7 @@ class DeploymentRecord(Frozen):
     history: tuple[Revision, ...] = ()
     pending: dict[str, str] = {}
     """The nodes that a deploy set out to apply and has not finished, each with its layer."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)

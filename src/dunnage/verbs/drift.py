@@ -8,25 +8,27 @@ from typing import Unpack
 
 from dunnage.definition.selection import check_layers
 from dunnage.deployment.node_checks import check_plugins
+from dunnage.deployment.node_records import choose_records, recorded_graph
 from dunnage.deployment.open import open_session
-from dunnage.deployment.plan import bring_up_to_date
 from dunnage.deployment.results import Result
-from dunnage.deployment.session import Session, now
+from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.packager.options import Options, explaining_os_errors, within_layers
+from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
+from dunnage.protocol.steps import Observed
 from dunnage.state.drift import DriftCheck, Finding, NodeDrift
 from dunnage.state.ignore_drift import unless_ignored
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import NodeRecord
+from dunnage.state.records import NodeRecord, now
 from dunnage.state.stores.base import Store
-from dunnage.verbs.remove import also_pass, choose_records, recorded_graph
 
 UNFINISHED_FIX = "unfinished-fix"
-_OWED = {
+_UNFINISHED = {
     "correction": ("fix", "a fix of it did not finish"),
     "redeploy": ("inputs", "a fix changed outputs that it may take, and did not redeploy it"),
 }
@@ -44,28 +46,21 @@ def drift(
     """Check one deployment, or all. What cannot be checked is `unknown`, and hides nothing else."""
     if components and not name:
         raise DunnageError("--components needs a deployment", remedy="Name one.")
-    stores = {} if name else stores_by_name(options)
+    settings = RunSettings.of(options, layers)
+    stores = {} if name else stores_by_name(settings)
     names = [name] if name else list(stores)
     if layers and not name:
         names = _with_layers(stores, layers)
     checks = []
     for each in names:
         try:
-            with open_session(
-                each, "dunnage drift", within_layers(options, layers), existing=True
-            ) as session:
-                also_pass(session, pass_env)
+            with open_session(each, "dunnage drift", settings, existing=True) as session:
+                session.steps.also_pass(pass_env)
                 records = session.ledger.in_order()
                 if name or not layers:
                     records = choose_records(records, components, layers)
-                checks.append(
-                    check(
-                        session,
-                        [r for r in records if r.layer in layers or not layers],
-                        components,
-                        layers,
-                    )
-                )
+                records = [r for r in records if r.layer in layers or not layers]
+                checks.append(check(session, records, components, layers))
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
                 raise
@@ -106,7 +101,7 @@ def check_after_fix(
     layers: Sequence[str] = (),
 ) -> DriftCheck:
     """`found`, with a new check of what the fix applied, and of all that comes after that."""
-    ledger, graph = session.ledger, recorded_graph(session)
+    ledger, graph = session.ledger, recorded_graph(session.ledger)
     fixed = {ledger.node(each.node).slot for each in result.nodes}
     chosen = {each.slot for each in choose_records(ledger.in_order(), components, layers)} | fixed
     touched = set(fixed)
@@ -130,12 +125,12 @@ def _with_records(
     """Add what the records tell. It is not saved, since `status` works it out afresh."""
     problems = unfinished_work(session.ledger.record, components, layers)
     observed = observed.model_copy(update={"problems": problems})
-    return with_staleness(observed, records, Producers(session.ledger, session.other))
+    return with_staleness(observed, records, Producers(session.ledger, session.other_deployment))
 
 
 def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     check_plugins(records)
-    records = session.whole(records)
+    records = session.ledger.load_records(records)
     found: dict[str, NodeDrift] = {}
 
     def look(slot: str) -> bool:
@@ -147,7 +142,7 @@ def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
             found[slot] = NodeDrift(
                 node=record.name, kind=record.kind, status="unknown", problems=problems
             )
-        if record.status != "deployed" and kind_named(record.kind).keeps_journal:
+        if record.status != "deployed" and isinstance(kind_named(record.kind), HasState):
             found[slot] = _with_untracked(session, record, found[slot])
         return True
 
@@ -166,22 +161,20 @@ def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
 
 def _with_untracked(session: Session, record: NodeRecord, drift: NodeDrift) -> NodeDrift:
     try:
-        bring_up_to_date(session, [record])
-        step = session.recorded_step("observe", session.ledger.nodes[record.slot])
-        observed = session.run_or_raise(step).observed
+        observed = _run_observe(session, record)
     except DunnageError as error:
         problems = dict.fromkeys((*drift.problems, *error.about(node=record.name).problems))
         return drift.model_copy(update={"problems": tuple(problems)})
-    return drift.model_copy(update={"untracked": observed.untracked if observed else ()})
+    return drift.model_copy(update={"untracked": observed.untracked})
 
 
 def _observe(session: Session, record: NodeRecord) -> NodeDrift:
     owed = []
     if record.fix_owes:
-        address, reason = _OWED[record.fix_owes]
+        address, reason = _UNFINISHED[record.fix_owes]
         owed.append(Finding(address=address, type=UNFINISHED_FIX, state="changed", reason=reason))
         if record.status != "deployed" or not kind_named(record.kind).observes:
-            bring_up_to_date(session, [record])
+            session.clusters.locate(session.ledger, [record])
             return NodeDrift(
                 node=record.name, kind=record.kind, status="drifted", findings=tuple(owed)
             )
@@ -190,10 +183,7 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
             "its last deploy or removal did not finish, so nothing says what it should be",
             remedy="Finish that first.",
         )
-    bring_up_to_date(session, [record])
-    step = session.recorded_step("observe", session.ledger.nodes[record.slot])
-    observed = session.run_or_raise(step).observed
-    assert observed is not None
+    observed = _run_observe(session, record)
     kept = (unless_ignored(each, record.desired.ignore_drift) for each in observed.findings)
     findings = (*owed, *filter(None, kept))
     return NodeDrift(
@@ -203,3 +193,10 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
         findings=findings,
         health=observed.health,
     )
+
+
+def _run_observe(session: Session, record: NodeRecord) -> Observed:
+    session.clusters.locate(session.ledger, [record])
+    observed = session.steps.run_or_raise(session.steps.recorded("observe", record)).observed
+    assert observed is not None
+    return observed

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,20 +18,18 @@ from dunnage.cluster_init.images import StoredImage
 from dunnage.cluster_init.settings import InitSettings
 from dunnage.cluster_init.tasks import Setup, survey
 from dunnage.deployment.approval import Approval, Approve, Show
+from dunnage.deployment.clusters.select import describe, named_cluster
 from dunnage.deployment.results import NodeResult, Plan, Result
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.events import ignore
-from dunnage.kinds.provides_cluster.init_images import obtain
-from dunnage.packager.options import BuildOptions, explaining_os_errors, tmpdir_of
+from dunnage.kinds.provides_cluster.init_images import obtain as fetch_image
+from dunnage.oci.options import RegistryOptions
+from dunnage.packager.options import BuildOptions, explaining_os_errors
 from dunnage.process.redaction import Redactor
-from dunnage.protocol.changes import NodePlan
-from dunnage.protocol.cluster_registry import Reach
-from dunnage.protocol.pack import Fetching
+from dunnage.protocol.changes import Change, NodePlan
 from dunnage.sources.fetcher import Fetcher
 from dunnage.state.records import PackageId
 from dunnage.version import __version__
-
-_NODE = "init"
 
 
 @explaining_os_errors()
@@ -53,54 +50,58 @@ def init(
 
     wanted, redactor = _read(settings or {}, locate), Redactor()
     raise_errors(problems_of(wanted, locate, resolved=True))
-    kubeconfig, emit = options.get("kubeconfig"), options.get("on_event", ignore)
-    target = connect.locate([os.fspath(kubeconfig)] if kubeconfig else [], options.get("context"))
-    cluster, parent = connect.connect(target), tmpdir_of(options)
-    fetching = Fetching(
-        options.get("plain_http", False),
-        options.get("insecure_skip_tls_verify", False),
-        registry_overrides=options.get("registry_overrides") or {},
+    flags = RunSettings.of(options)
+    cluster, opening, retries = (
+        connect.connect(named_cluster(flags.cluster)),
+        flags.opening,
+        flags.steps.retries,
     )
-    retries = options.get("retries")
     attempts = 3 if retries is None else max(retries, 1)
-    with tempfile.TemporaryDirectory(dir=parent, prefix="dunnage-") as scratch:
-        fetcher = Fetcher(cache=host.cache_folder(), scratch=Path(scratch).resolve(), emit=emit)
-        architecture = options.get("architecture") or _architecture(cluster)
+    with opening.scratch() as scratch:
+        fetcher = opening.fetcher(scratch)
+        architecture = opening.architecture or _architecture(cluster)
         setup = Setup(
             cluster=cluster,
             settings=wanted,
             locate=locate,
-            image=_images(wanted, architecture, fetching, fetcher, locate),
+            image=_images(wanted, architecture, opening.registry, fetcher, locate),
             content=fetcher.content,
-            emit=emit,
+            emit=flags.emit,
             stop=fetcher.stop,
             redactor=redactor,
-            reach=Reach(fetching.plain_http, fetching.insecure_skip_tls_verify, attempts, parent),
-            timeout=options.get("timeout") or 900,
+            reach=replace(flags.registry(), attempts=attempts),
+            timeout=flags.steps.timeout or 900,
             keeps=frozenset(role for role, given in wanted.images().items() if not given),
         )
         try:
-            return _carry_out(setup, Approval(confirm, show=show, approve=approve))
+            tasks = survey(setup)
+            changes = [change for task in tasks for change in task.shown(redactor)]
+            notes = [task.note for task in tasks if task.note]
+            approval = Approval(confirm, show=show, approve=approve)
+            result = approve_setup("init", cluster, changes, approval, notes)
+            for task in (each for each in tasks if each.changes):
+                task.carry_out()
+            return result
         except DunnageError as error:
             raise type(error).of(map(redactor.problem, error.problems)) from None
 
 
-def _carry_out(setup: Setup, approval: Approval) -> Result:
-    tasks, target = survey(setup), setup.cluster.target
-    changes = tuple(change for task in tasks for change in task.shown(setup.redactor))
-    notes = tuple(task.note for task in tasks if task.note)
-    plan = Plan(
-        deployment=_NODE,
-        package=PackageId(name="dunnage", version=__version__, digest=""),
-        cluster=f"{target.context} ({target.server})",
-        nodes=(NodePlan(node=_NODE, kind="init", layer="cluster", changes=changes, notes=notes),),
+def approve_setup(
+    name: str,
+    cluster: Cluster,
+    changes: Sequence[Change],
+    approval: Approval,
+    notes: Sequence[str] = (),
+) -> Result:
+    """Get approval for changes to what dunnage installs. Return the result of making them all."""
+    node = NodePlan(
+        node=name, kind="init", layer="cluster", changes=tuple(changes), notes=tuple(notes)
     )
-    approval.of_whole(plan)
-    for task in tasks:
-        if task.changes:
-            task.carry_out()
-    outcome = NodeResult(node=_NODE, status="applied" if changes else "unchanged", done=changes)
-    return Result(plan=plan, nodes=(outcome,))
+    package = PackageId(name="dunnage", version=__version__, digest="")
+    plan = Plan(deployment=name, package=package, cluster=describe(cluster.target), nodes=(node,))
+    approval.of_plan(plan)
+    done = NodeResult(node=name, status="applied" if changes else "unchanged", done=node.changes)
+    return Result(plan=plan, nodes=(done,))
 
 
 def _read(settings: Mapping[str, Any], locate: Locate) -> InitSettings:
@@ -122,13 +123,17 @@ def _architecture(cluster: Cluster) -> str:
 
 
 def _images(
-    settings: InitSettings, architecture: str, fetching: Fetching, fetcher: Fetcher, locate: Locate
+    settings: InitSettings,
+    architecture: str,
+    fetching: RegistryOptions,
+    fetcher: Fetcher,
+    locate: Locate,
 ) -> Callable[[str], StoredImage]:
     @cache
     def image(role: str) -> StoredImage:
         given = settings.images().get(role, "")
         try:
-            return obtain(role, given, Path(), architecture, fetching, fetcher)
+            return fetch_image(role, given, Path(), architecture, fetching, fetcher)
         except DunnageError as error:
             raise error.about(location=locate(*image_key(role)) if given else None) from error
 

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from dunnage.cluster.kubeconfig import read_kubeconfig
 from dunnage.deployment.open import open_session
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, suggest
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.records import NodeRecord
@@ -18,11 +19,13 @@ def kubeconfig(
     name: str, component: str | None = None, **options: Unpack[Options]
 ) -> dict[str, Any]:
     """With credentials that the cluster has just accepted, and a token renewed if it is old."""
-    with open_session(name, "dunnage kubeconfig", options, existing=True) as session:
+    with open_session(
+        name, "dunnage kubeconfig", RunSettings.of(options), existing=True
+    ) as session:
         record = _provider(session, component)
         assert record.provides is not None
-        file = Path(session.reach(record.provides).kubeconfig[0])
-        session.provided.renew_if_old(record, file)
+        file = Path(session.clusters.reach(record.provides).kubeconfig[0])
+        session.clusters.provided.renew_if_old(record, file)
         return read_kubeconfig(str(file))
 
 

@@ -5,28 +5,21 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Unpack
 
-from dunnage.deployment.stores.locate import (
-    Moving,
-    stores_by_name,
-    visible_packages,
-)
+from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.stores.locate import Moving, stores_by_name, visible_packages
 from dunnage.deployment.stores.read import ledger_in
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.events import Warned, ignore
 from dunnage.formats import NewerFormat
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.deployments import deployment_names
-from dunnage.state.records import (
-    DeploymentRecord,
-    PackageId,
-)
+from dunnage.state.records import DeploymentRecord, PackageId
 from dunnage.state.stores.base import Forbidden, Store, StoreUnreachable, read_stored
 from dunnage.state.stores.copy import RECORD
 from dunnage.verbs.status import (
     DeploymentStatus,
-    as_it_ended,
     status_of,
     warnings_of,
+    with_real_result,
     without_records,
 )
 
@@ -34,14 +27,15 @@ from dunnage.verbs.status import (
 @explaining_os_errors()
 def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
     """With `ambient`, also those whose records or Packages are in the cluster of KUBECONFIG."""
-    places = {(name, s.label): s for name, s in stores_by_name(options, ambient=ambient).items()}
+    settings = RunSettings.of(options)
+    places = {(name, s.label): s for name, s in stores_by_name(settings, ambient=ambient).items()}
     recorded: dict[str, set[str]] = {}
     found: list[DeploymentStatus | None] = []
     try:
-        packages = visible_packages(options, ambient=ambient)
+        packages = visible_packages(settings, ambient=ambient)
     except NewerFormat as error:
         packages = []
-        options.get("on_event", ignore)(Warned(problem=warnings_of(error)[0]))
+        settings.warn(error.problems[0])
     for store, listed in packages:
         if store.label not in recorded:
             recorded[store.label] = set()
@@ -53,23 +47,23 @@ def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[De
             try:
                 found.append(without_records(store, listed.read()))
             except DunnageError as error:
-                found.append(_out_of_reach(store, name, error))
-    found += (_in_a_list(store, name, options) for (name, _), store in places.items())
+                found.append(_unreadable(store, name, error))
+    found += (_listed_status(store, name, settings) for (name, _), store in places.items())
     return sorted(filter(None, found), key=lambda each: each.name)
 
 
-def _in_a_list(store: Store, name: str, options: Options) -> DeploymentStatus | None:
+def _listed_status(store: Store, name: str, settings: RunSettings) -> DeploymentStatus | None:
     """One that cannot be read hides no other."""
     try:
         with explaining_os_errors():
-            return status_of(ledger_in(store, name, options), options)
+            return status_of(ledger_in(store, name, settings), settings)
     except (Interrupted, StoreUnreachable):  # each of the others would wait for that store again
         raise
     except DunnageError as error:
-        return _out_of_reach(store, name, error)
+        return _unreadable(store, name, error)
 
 
-def _out_of_reach(store: Store, name: str, error: DunnageError) -> DeploymentStatus:
+def _unreadable(store: Store, name: str, error: DunnageError) -> DeploymentStatus:
     record = holder = None
     with suppress(DunnageError, OSError, ValueError):
         holder = store.holder(name)
@@ -81,5 +75,5 @@ def _out_of_reach(store: Store, name: str, error: DunnageError) -> DeploymentSta
         locked_by=holder,
         store=store.label,
         problems=warnings_of(error),
-        last=as_it_ended(record.history[-1], holder) if record and record.history else None,
+        last=with_real_result(record.history[-1], holder) if record and record.history else None,
     )

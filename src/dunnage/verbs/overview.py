@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Options
 from dunnage.verbs.list import deployments
@@ -27,7 +28,7 @@ def overview(
         try:
             found = status(name, ambient=with_zarf, **options)
         except DunnageError:
-            others = _zarfs(options) if with_zarf else []
+            others = _deployed_by_zarf(RunSettings.of(options)) if with_zarf else []
             if not (named := [each for each in others if each.name == name]):
                 raise
             found = named[0]
@@ -37,7 +38,7 @@ def overview(
     shown = []
     for each in [
         *deployments(ambient=with_zarf, **options),
-        *(_zarfs(options) if with_zarf else ()),
+        *(_deployed_by_zarf(RunSettings.of(options)) if with_zarf else ()),
     ]:
         present = [layer for layer in layers if any(node.layer == layer for node in each.nodes)]
         each = each.only(layers=present, troubled=troubled)
@@ -48,10 +49,10 @@ def overview(
     return shown
 
 
-def _zarfs(options: Options) -> list[DeploymentStatus]:
-    named = options.get("kubeconfig") or options.get("context") or os.environ.get("KUBECONFIG")
+def _deployed_by_zarf(settings: RunSettings) -> list[DeploymentStatus]:
+    named = settings.cluster.is_named or os.environ.get("KUBECONFIG")
     if not (named or Path("~/.kube/config").expanduser().exists()):
         return []  # before the Kubernetes client is imported, which is slow
     from dunnage.verbs.package_list import deployed_by_zarf
 
-    return deployed_by_zarf(options)
+    return deployed_by_zarf(settings)

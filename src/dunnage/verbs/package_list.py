@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Literal, Unpack
 
 from dunnage.cluster.connect import NoKubeconfig, connect
 from dunnage.cluster.zarf.package_secret import PackageRecord, read_packages
 from dunnage.deployment.clusters.select import named_cluster
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import stores_by_name
 from dunnage.deployment.zarf_secret import zarf_packages
 from dunnage.errors import DunnageError
-from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.protocol.registry import RELEASE_KIND
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, PackageId
 from dunnage.state.stores.base import Store
@@ -38,11 +38,12 @@ class ListedPackage(Frozen):
 @explaining_os_errors()
 def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
     """A cluster that cannot be read is a warning, unless the options name it."""
-    stores, listed = stores_by_name(options, ambient=True), []
+    settings = RunSettings.of(options)
+    stores, listed = stores_by_name(settings, ambient=True), []
     for each in deployments(ambient=True, **options):
         written = zarf_packages(each.name, _records(stores.get(each.name), each.name))
         for problem in () if each.is_readable else each.problems:
-            options.get("on_event", ignore)(Warned(problem=problem))
+            settings.warn(problem)
         listed.append(
             ListedPackage(
                 name=each.name,
@@ -54,14 +55,14 @@ def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
                 known_to="store",
             )
         )
-    listed += (_from_cluster(*each) for each in _only_in_cluster(options).items())
+    listed += (_from_cluster(*each) for each in _only_in_cluster(settings).items())
     return sorted(listed, key=lambda each: each.name)
 
 
-def deployed_by_zarf(options: Options) -> list[DeploymentStatus]:
+def deployed_by_zarf(settings: RunSettings) -> list[DeploymentStatus]:
     """As far as Zarf's record tells, which has releases but no objects or times."""
     statuses = []
-    for key, record in _only_in_cluster(options).items():
+    for key, record in _only_in_cluster(settings).items():
         listed = _from_cluster(key, record)
         package = PackageId(
             name=listed.package, version=listed.version, digest=record.get("digest", "")
@@ -70,7 +71,7 @@ def deployed_by_zarf(options: Options) -> list[DeploymentStatus]:
             NodeStatus(
                 node=f"{each['name']}/chart:{chart['chartName']}" if chart else each["name"],
                 component=each["name"],
-                kind="charts" if chart else "component",
+                kind=RELEASE_KIND if chart else "component",
                 layer="zarf",
                 status="deployed" if each.get("status") in _FINE else each["status"].lower(),
                 package=package,
@@ -94,23 +95,23 @@ def _records(store: Store | None, name: str) -> list[NodeRecord]:
     return []
 
 
-def _only_in_cluster(options: Options) -> dict[str, PackageRecord]:
+def _only_in_cluster(settings: RunSettings) -> dict[str, PackageRecord]:
     ours = set[str]()
-    for name, store in stores_by_name(options, ambient=True).items():
+    for name, store in stores_by_name(settings, ambient=True).items():
         ours |= {name, *(each.key for each in zarf_packages(name, _records(store, name)))}
     found, errors = {}, []
     try:
-        for key, record in read_packages(connect(named_cluster(options))).items():
+        for key, record in read_packages(connect(named_cluster(settings.cluster))).items():
             if isinstance(record, DunnageError):
                 errors.append(record)
             elif key not in ours:
                 found[key] = record
     except DunnageError as error:
-        if options.get("kubeconfig") or options.get("context"):
+        if settings.cluster.is_named:
             raise
         errors += [] if isinstance(error, NoKubeconfig) else [error]
     for problem in (problem for each in errors for problem in each.problems):
-        options.get("on_event", ignore)(Warned(problem=replace(problem, severity="warning")))
+        settings.warn(problem)
     return found
 
 

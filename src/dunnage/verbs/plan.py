@@ -1,3 +1,56 @@
-"""`plan`."""
+"""`plan`: showing what a deploy or a removal would do."""
 
-from dunnage.verbs.deploy import plan as plan
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Unpack
+
+from dunnage.deployment import plan_files
+from dunnage.deployment.destroy import plan_removal
+from dunnage.deployment.open import open_session
+from dunnage.deployment.plan import make_plan
+from dunnage.deployment.plan_checks import checked_resolver
+from dunnage.deployment.results import Plan
+from dunnage.deployment.settings import RunSettings
+from dunnage.errors import DunnageError
+from dunnage.packager.locate import refuse_overwriting_inputs
+from dunnage.packager.open import open_package, package_name
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.packager.request import DeployRequest
+
+
+@explaining_os_errors()
+def plan(
+    source: StrPath,
+    *,
+    out: StrPath | None = None,
+    destroy: bool = False,
+    **options: Unpack[PackageOptions],
+) -> Plan:
+    """Plan every selected component, and change nothing. `out` saves the plan for `deploy`."""
+    settings, request = RunSettings.of(options), DeployRequest.of(options)
+    if destroy:
+        if out:
+            raise DunnageError(
+                "a plan to destroy cannot be saved", remedy="`dunnage remove` shows it, and asks."
+            )
+        return _plan_removal(source, request, settings)
+    if out:
+        refuse_overwriting_inputs(out, source, settings.opening)
+    with open_package(source, settings.opening) as package:
+        name = request.name_for(package)
+        with open_session(name, "dunnage plan", settings, package=package) as session:
+            resolver = checked_resolver(session, package, request)
+            executable = make_plan(resolver)
+            if out:
+                plan_files.save_plan(Path(out), resolver, executable)
+            return executable.plan
+
+
+def _plan_removal(source: StrPath, request: DeployRequest, settings: RunSettings) -> Plan:
+    name = request.name
+    if not name:
+        is_a_name = not Path(source).exists() and not {"/", "."} & set(str(source))
+        name = str(source) if is_a_name else package_name(source, settings.opening)
+    with open_session(name, "dunnage plan", settings, existing=True) as session:
+        return plan_removal(session, request.components, request.layers, request.pass_env).plan

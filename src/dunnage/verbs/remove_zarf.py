@@ -6,7 +6,6 @@ their own and never outlast the command: the Secret stays the one account of wha
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -23,57 +22,63 @@ from dunnage.definition.definition import Definition
 from dunnage.definition.document import dump_yaml
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.clusters.select import describe, named_cluster
-from dunnage.deployment.execute import conclude
+from dunnage.deployment.destroy import Destroyer, plan_removal
+from dunnage.deployment.history import begin_revision, end_revision
+from dunnage.deployment.node_records import forget_node
 from dunnage.deployment.open import open_session
 from dunnage.deployment.results import Result
-from dunnage.deployment.session import Session, now
+from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.zarf_secret import INSTALLED
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.registry import block_models, kind_named
+from dunnage.protocol.capabilities import AdoptsFromZarf
+from dunnage.protocol.kind import ExpandContext
+from dunnage.protocol.registry import block_models, kinds
 from dunnage.state.deployments import check_name
-from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId
-from dunnage.verbs.remove import destroy_all, propose_removal, remove
+from dunnage.state.records import Context, DeploymentRecord, Desired, NodeRecord, PackageId, now
+from dunnage.verbs.remove import remove
 
 
 @explaining_os_errors()
 def remove_any(name: str, **arguments: Any) -> Result:
     """Like `remove`, but a name that the store does not have is looked for in the cluster."""
-    options = cast(Options, arguments)
+    settings = RunSettings.of(cast(Options, arguments))
     check_name(name)
     try:
-        find_store(name, options, existing=True)
+        find_store(name, settings, existing=True)
     except DunnageError as unknown:
-        target, record = _find(name, options, unknown)
+        target, record = _find(name, settings, unknown)
     else:
         return remove(name, **arguments)
     choice = [arguments.pop(key, ()) for key in ("components", "layers", "pass_env")]
     asking = {key: arguments.pop(key, None) for key in ("show", "approve")}
     approval = Approval(arguments.pop("confirm", False), **asking)
-    apart: Options = {**options, "store": host.home_folder() / "adopted"}
+    apart = replace(settings, stores=StoreFlags(host.home_folder() / "adopted"), layers=())
     with open_session(name, "dunnage package remove", apart) as session:
         _discard(session)  # what a command that was killed has left
         try:
             deployment = _adopt(session, target, record)
-            proposal = propose_removal(session, *choice)
-            approval.of_whole(proposal.plan)
-            session.begin(deployment, "remove")
-            return conclude(session, proposal.plan, destroy_all(session, proposal.removals))
+            executable = plan_removal(session, *choice)
+            approval.of_plan(executable.plan)
+            begin_revision(session, deployment, "remove")
+            return end_revision(
+                session, executable.plan, Destroyer(session, executable).destroy_all()
+            )
         finally:
             _discard(session)
-            session.free_unused_content()
+            session.pins.free_unused(session.ledger)
 
 
 def _find(
-    name: str, options: Options, unknown: DunnageError
+    name: str, settings: RunSettings, unknown: DunnageError
 ) -> tuple[ClusterTarget, PackageRecord]:
     try:
-        target = named_cluster(options)
+        target = named_cluster(settings.cluster)
         record = read_package(connect(target), name)
     except DunnageError as error:
-        if isinstance(error, NoKubeconfig) and not options.get("kubeconfig"):
+        if isinstance(error, NoKubeconfig) and not settings.cluster.kubeconfig:
             raise unknown from None
         raise DunnageError.of([*unknown.problems, *error.problems]) from None
     if record is None:
@@ -91,7 +96,7 @@ def _find(
 def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> DeploymentRecord:
     ledger, data = session.ledger, record["data"]
     written = Assembly("", dump_yaml(data).encode(), {}, session.content)
-    blob = session.add(written.definition)
+    blob = session.pins.add(written.definition)
     definition, deployed = _for_removal(session.name, data), record["deployedComponents"]
     version = definition.package.metadata.version
     package = PackageId(name=record["name"], version=version, digest=f"sha256:{blob.digest}")
@@ -107,15 +112,21 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
             namespace=record.get("namespaceOverride", ""),
             state_access=access.get(component, ()),
         )
-        parts = _parts(entry, definition, ExpandContext(component, Packed(), written))
-        for kind, part, helpers in sorted(parts, key=lambda each: each[1].stage):
-            tools = tuple(map(session.helper, helpers))
+        blocks = definition.blocks.get(component, {})
+        expanding = ExpandContext(component, Packed(), written)
+        parts = [
+            (key, each)
+            for key, kind in _adopting_kinds().items()
+            for each in kind.adopted_parts(blocks.get(key), entry, expanding)
+        ]
+        for key, adopted in sorted(parts, key=lambda each: each[1].part.stage):
+            part, tools = adopted.part, tuple(map(session.pins.add_helper, adopted.tools))
             node = NodeRecord(
                 name=f"{component}/{part.name}",
                 slot=ledger.free_slot(f"{component}/{part.name}"),
                 component=component,
                 owner=component,
-                kind=kind,
+                kind=key,
                 layer=definition.package.layers[0],
                 position=len(ledger.nodes),
                 needs=tuple(ledger.nodes)[-1:],
@@ -124,9 +135,9 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
                 package=package,
                 desired=Desired(settings=part.settings, context=context, tools=tools),
                 handles_failure=part.handles_failure,
-                facts=part.settings if kind == "charts" else {},
+                facts=adopted.facts,
             )
-            session.keep(node.digests())
+            session.pins.pin(node.digests())
             ledger.save_node(node)
     names = tuple(each["name"] for each in deployed)
     deployment = DeploymentRecord(name=session.name, package=package, components=names)
@@ -140,7 +151,7 @@ def _for_removal(name: str, data: dict[str, Any]) -> Definition:
         {
             "name": each["name"],
             "stateAccess": each.get("stateAccess"),
-            "actions": {"onRemove": each.get("actions", {}).get("onRemove")},
+            **{key: kind.removal_block(each.get(key)) for key, kind in _adopting_kinds().items()},
         }
         for each in data["components"]
     ]
@@ -150,23 +161,12 @@ def _for_removal(name: str, data: dict[str, Any]) -> Definition:
     return parse_foreign(document, blocks=block_models())
 
 
-def _parts(
-    entry: dict[str, Any], definition: Definition, context: ExpandContext
-) -> Iterator[tuple[str, Part, Sequence[str]]]:
-    """Each with its kind and the programs that it needs."""
-    if block := definition.blocks.get(entry["name"], {}).get("actions"):
-        actions = kind_named("actions")
-        for part in actions.expand(block, context):
-            yield actions.key, part, sorted(actions.tools(block))
-    for chart in entry[INSTALLED]:
-        name = f"release:{chart['chartName']}@{chart['namespace']}"
-        yield "charts", Part({INSTALLED: [chart]}, Packed(), Stage.CHARTS, name), ["helm"]
-    if not entry[INSTALLED]:  # it still has to be struck from the Secret
-        yield "charts", Part({}, Packed(), Stage.CHARTS, "record"), []
+def _adopting_kinds() -> dict[str, AdoptsFromZarf]:
+    return {key: kind for key, kind in kinds().items() if isinstance(kind, AdoptsFromZarf)}
 
 
 def _discard(session: Session) -> None:
     for slot in list(session.ledger.nodes):
-        session.forget(slot)
+        forget_node(session.ledger, session.workspaces, slot)
     if session.ledger.record:
         session.ledger.delete()

@@ -1,31 +1,28 @@
-"""`rollback` and `clean`."""
+"""`rollback`: deploying an earlier revision again."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from itertools import dropwhile
-from typing import Unpack, cast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Unpack
 
-from dunnage import host
 from dunnage.archive.content_store import ContentStore
+from dunnage.deployment.apply import execute_plan
 from dunnage.deployment.approval import Approval, Approve, Show
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.open import open_session
-from dunnage.deployment.orphaned_pods import CLEANING
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Result
-from dunnage.deployment.revisions import REVISIONS_WITH_CONTENT, recall
-from dunnage.deployment.session import Session
-from dunnage.deployment.stores.locate import named_store, owner_name
-from dunnage.errors import DunnageError, Interrupted, Problem
-from dunnage.events import Warned, ignore
-from dunnage.packager.nested import PackageTree
+from dunnage.deployment.revisions import are_alike, load_revision, renames_since
+from dunnage.deployment.settings import RunSettings
+from dunnage.errors import DunnageError
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.state.deployments import deployment_names
-from dunnage.state.stores.base import Locked
-from dunnage.verbs.deploy import execute_plan
-from dunnage.verbs.rollback_target import rollback_target
+from dunnage.state.ledger import Ledger
+from dunnage.state.records import Revision
+
+Relation = Callable[[str, str], bool]
+"""Between the sources of two revisions."""
 
 
 @explaining_os_errors()
@@ -46,58 +43,83 @@ def rollback(
     Without `revision`, it resumes a rollback that did not finish. Otherwise it goes to the last
     successful deploy that differs from the latest, and that no rollback has undone.
     """
-    as_it_was = cast("Options", {**options, "reset_inputs": True})
-    with open_session(name, "dunnage rollback", as_it_was, existing=True) as session:
+    settings = RunSettings.of(options)
+    settings = replace(settings, inputs=replace(settings.inputs, reset_inputs=True))
+    with open_session(name, "dunnage rollback", settings, existing=True) as session:
         ledger = session.ledger
         target = rollback_target(ledger, session.content, revision)
-        package, request = recall(ledger, session.content, target.source)
+        package, request = load_revision(ledger, session.content, target.source)
         passed = tuple(dict.fromkeys([*request.pass_env, *pass_env]))
         request = request.model_copy(update={"prune": prune, "pass_env": passed})
-        resolver = Resolver(session, package, request, renames_since(session, target.source))
+        renames = renames_since(ledger, session.content, target.source)
+        resolver = Resolver(session, package, request, renames)
         recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
-        resolver.prepare(recorded and session.reach(recorded))
-        go_on = options.get("ignore_untracked", False)
-        approval = Approval(confirm, allow_destroy, show, approve, go_on)
+        cluster = recorded and session.clusters.reach(recorded)
+        resolver.ephemeral.check_given(resolver.request)
+        resolver.prepare(cluster)
+        approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
         return execute_plan(resolver, approval, verb="rollback")
 
 
-@explaining_os_errors()
-def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> int:
-    """Free what only older revisions and abandoned plans use. Return the bytes freed."""
-    store, home = named_store(options), host.home_folder()
-    content = ContentStore(home / "content")
-    owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
-    names = {owner.partition(".")[0] for owner in owners}
-    ours = {name for name in names if owner_name(name, store) in owners}
-    for name in sorted(ours | set(deployment_names(store))):
-        try:
-            with open_session(name, CLEANING, options) as session:
-                session.unpin_unused(keep)
-        except Interrupted:
-            raise
-        except Locked:
-            continue  # its run sees to that
-        except DunnageError as error:
-            summary = f"all that {name} has used is kept"
-            warning = Problem(summary, error.problems[0].summary, severity="warning")
-            options.get("on_event", ignore)(Warned(problem=warning))
-    return content.collect()
-
-
-def renames_since(session: Session, since: str) -> list[tuple[str, str]]:
-    """An old package cannot say what its components became, and must not make them again."""
-    ledger, renames = session.ledger, list[tuple[str, str]]()
+def rollback_target(ledger: Ledger, content: ContentStore, number: int | None) -> Revision:
     assert ledger.record is not None
-    later = dropwhile(lambda key: key != since, (each.source for each in ledger.record.history))
-    for source in dict.fromkeys(key for key in later if key and key != since):
-        with suppress(DunnageError):  # its content has been freed
-            renames += _renames_in(PackageTree(recall(ledger, session.content, source)[0]))
-    return renames
+    name, deploys = ledger.name, [each for each in ledger.record.history if each.source]
+
+    @cache
+    def layers(source: str) -> set[str]:
+        """Empty for all of them."""
+        try:
+            return set(load_revision(ledger, content, source)[1].layers)
+        except DunnageError:
+            return set()  # if it is chosen, the rollback says that its content is gone
+
+    def overlap(one: str, other: str) -> bool:
+        return not (layers(one) and layers(other) and layers(one).isdisjoint(layers(other)))
+
+    remedy = f"`dunnage history {name}` lists the revisions."
+    if number is None:
+        found = default_target(deploys, cache(partial(are_alike, ledger)), overlap)
+        summary = f"{name} has no earlier successful deploy that differs from the latest"
+        if any(each.verb == "rollback" for each in deploys):
+            summary += ", and that no rollback has undone"
+            remedy += f" Name one with `dunnage rollback {name} REVISION`."
+        latest = deploys[-1] if found else None
+        if found and latest and latest.verb == "deploy" and layers(found.source):
+            touched = {each.layer for each in ledger.in_order() if each.source == latest.source}
+            if left := sorted(touched - layers(found.source)):
+                raise DunnageError(
+                    f"revision {found.number} did not deploy the layer {', '.join(left)}, so "
+                    f"going back to it would undo only part of revision {latest.number}",
+                    remedy=f"{remedy} Run `dunnage rollback {name} REVISION` for each layer.",
+                )
+    else:
+        found = next((each for each in deploys if each.number == number), None)
+        summary = f"{name} has no deploy with the revision number {number}"
+    if found is None:
+        raise DunnageError(summary, remedy=remedy)
+    return found
 
 
-def _renames_in(member: PackageTree) -> Iterator[tuple[str, str]]:
-    for component in member.components.values():
-        if component.moved_from:
-            yield member.prefix + component.moved_from, component.name
-        if inner := member.inner(component):
-            yield from _renames_in(inner)
+def default_target(
+    deploys: Sequence[Revision], alike: Relation, overlap: Relation
+) -> Revision | None:
+    """`deploys` has the rollbacks too, oldest first. `overlap` tells if two share a layer."""
+    standing: list[Revision] = []
+    for each in deploys:
+        if each.verb == "rollback":
+            # It undoes what was deployed to its layers since the revision that it goes back to.
+            same = [i for i, other in enumerate(standing) if alike(other.source, each.source)]
+            if same:
+                later = standing[same[-1] + 1 :]
+                standing[same[-1] + 1 :] = (r for r in later if not overlap(r.source, each.source))
+        standing.append(each)
+    if not standing:
+        return None
+    latest = standing[-1]
+    if latest.verb == "rollback" and latest.result != "succeeded":
+        # The deploy that it repeats, since components may have been renamed after that one.
+        repeated = (r for r in reversed(deploys) if r.verb == "deploy")
+        return next((r for r in repeated if alike(r.source, latest.source)), latest)
+    earlier = (each for each in reversed(standing) if each.result == "succeeded")
+    different = (each for each in earlier if not alike(each.source, latest.source))
+    return next((each for each in different if overlap(each.source, latest.source)), None)

@@ -1,4 +1,4 @@
-"""`status`, `history` and `output`: what the records say. None starts an engine or takes a lock."""
+"""`status`: what the records say about a deployment. It starts no engine and takes no lock."""
 
 from __future__ import annotations
 
@@ -12,35 +12,19 @@ from typing import TYPE_CHECKING, Any, Unpack
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.deployment.clusters.select import cluster_of, describe
-from dunnage.deployment.ephemeral.outputs import output_values
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
-from dunnage.deployment.stores.locate import (
-    find_store,
-)
+from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.stores.managed import packages_in
 from dunnage.deployment.stores.read import open_ledger, open_other
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Warned, ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.state.drift import (
-    WORST_FIRST,
-    DriftCheck,
-    DriftStatus,
-    Health,
-    NodeDrift,
-    StaleInput,
-)
+from dunnage.state.drift import WORST_FIRST, DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
-from dunnage.state.records import (
-    NodeRecord,
-    PackageId,
-    Resource,
-    Revision,
-    masked,
-)
+from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
 from dunnage.state.stores.base import Store
 
 if TYPE_CHECKING:
@@ -142,84 +126,41 @@ def is_troubled(node: NodeStatus) -> bool:
 
 @explaining_os_errors()
 def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> DeploymentStatus:
+    settings = RunSettings.of(options)
     while True:  # again, if it is removed between the two calls
         try:
-            ledger = open_ledger(name, options, ambient=ambient)
+            ledger = open_ledger(name, settings, ambient=ambient)
         except DunnageError:
             with suppress(DunnageError):
-                store = find_store(name, options, existing=False, ambient=ambient)
+                store = find_store(name, settings, existing=False, ambient=ambient)
                 if packages := packages_in(store, name):
                     return without_records(store, packages[0])
             raise
-        if found := status_of(ledger, options):
+        if found := status_of(ledger, settings):
             return found
-
-
-@explaining_os_errors()
-def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
-    """Oldest first."""
-    from dunnage.deployment.revisions import kept_sources
-
-    ledger = _open_and_warn(name, options)
-    record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
-    return [
-        HistoryEntry(**dict(as_it_ended(each, holder)), restorable=each.source in kept)
-        for each in (record.history if record else ())
-    ]
-
-
-@explaining_os_errors()
-def output(
-    name: str, component: str, *, show_sensitive: bool = False, **options: Unpack[Options]
-) -> dict[str, Any]:
-    """A component's outputs by name. For a tree, each unit's are under its path."""
-    ledger = _open_and_warn(name, options)
-
-    def shown(record: NodeRecord) -> dict[str, Any]:
-        if not show_sensitive:
-            return masked(record.outputs)
-        ledger.load([record.slot] if record.withheld else [])
-        return output_values(name, ledger.nodes[record.slot], options)
-
-    prefix = f"{component.rstrip('/')}/"
-    below = {r.name.removeprefix(prefix): r for r in ledger.in_order() if r.name.startswith(prefix)}
-    if component in ledger.by_name() or not below:
-        return shown(ledger.node(component))
-    return {path: shown(record) for path, record in below.items() if record.outputs}
 
 
 def warnings_of(error: DunnageError) -> tuple[Problem, ...]:
     return tuple(replace(each, severity="warning") for each in error.problems)
 
 
-def _open_and_warn(name: str, options: Options) -> Ledger:
-    ledger = open_ledger(name, options)
-    for note in ledger.notes:
-        options.get("on_event", ignore)(Warned(problem=note))
-    return ledger
-
-
-def as_it_ended(revision: Revision, holder: str | None) -> Revision:
+def with_real_result(revision: Revision, holder: str | None) -> Revision:
     abandoned = revision.result == "running" and not holder
     return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
 
 
-def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
+def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
     name, holder = ledger.name, ledger.store.holder(ledger.name)
-    if (
-        not holder
-        and ledger.record
-        and ledger.record.history[-1:]
-        and ledger.record.history[-1].result == "running"
-    ):
+    history = ledger.record.history if ledger.record else ()
+    if not holder and history and history[-1].result == "running":
         ledger.reread()  # it may have ended since its records were read
     if (record := ledger.record) is None:
         return None
-    last = as_it_ended(record.history[-1], holder) if record.history else None
+    last = with_real_result(record.history[-1], holder) if record.history else None
     check, records = ledger.last_drift(), ledger.in_order()
     drifts = {each.node: each for each in (check.nodes if check else ())}
     nodes = tuple(_node_status(each, ledger, drifts.get(each.name), holder) for each in records)
-    producers = Producers(ledger, partial(open_other, ledger, options))
+    producers = Producers(ledger, partial(open_other, ledger, settings))
     nodes = tuple(
         _with_stale(node, producers.stale_inputs(each))
         for node, each in zip(nodes, records, strict=True)
@@ -235,7 +176,7 @@ def status_of(ledger: Ledger, options: Options) -> DeploymentStatus | None:
     unfinished = () if holder else unfinished_work(record)
     problems += (replace(each, severity="warning") for each in unfinished if state == "deployed")
     if unfinished and state == "deployed":  # a later run finished only some other part
-        stopped = (as_it_ended(each, None).result for each in reversed(record.history))
+        stopped = (with_real_result(each, None).result for each in reversed(record.history))
         state = next((each for each in stopped if each != "succeeded"), "failed")
     try:
         managed = next(map(standing_of, packages_in(ledger.store, name)), None)

@@ -87,9 +87,9 @@ def test_confirm_does_not_answer_for_the_user_who_is_asked_once():
     node = NodePlan(node="a", kind="terraform", untracked=(lost,))
     plan, asked = Plan.model_construct(nodes=(node,)), []
     with pytest.raises(DunnageError, match="was not approved"):
-        Approval(confirm=True, approve=lambda _: False).of_whole(plan)
+        Approval(confirm=True, approve=lambda _: False).of_plan(plan)
     approval = Approval(confirm=True, approve=lambda question: not asked.append(question))
-    approval.of_whole(plan)
+    approval.of_plan(plan)
     approval.of_late(plan, ())
     [question] = asked
     assert "create them twice" in question

@@ -16,8 +16,8 @@ from dunnage.crd.summary import Managed, standing_of
 from dunnage.deployment.approval import Approve, Show
 from dunnage.deployment.clusters.select import named_cluster
 from dunnage.deployment.results import Plan
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, suggest
-from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.deployments import check_name
@@ -33,7 +33,7 @@ class Waiting(Frozen):
 @explaining_os_errors()
 def waiting_plan(name: str, *, namespace: str | None = None, **options: Unpack[Options]) -> Waiting:
     """The plan that awaits approval, as it is saved. It changes nothing."""
-    cluster = connect(named_cluster(options))
+    cluster = connect(named_cluster(RunSettings.of(options).cluster))
     return _waiting(cluster, _find(cluster, name, namespace))
 
 
@@ -55,7 +55,8 @@ def approve_plan(
             "--confirm needs --digest, to say which plan is approved",
             remedy=f"`dunnage approve {name} --show` prints the plan and its digest.",
         )
-    cluster = connect(named_cluster(options))
+    settings = RunSettings.of(options)
+    cluster = connect(named_cluster(settings.cluster))
     package = _find(cluster, name, namespace)
     waiting = _waiting(cluster, package)
     if digest and waiting.digest != f"sha256:{digest.removeprefix('sha256:')}":
@@ -69,9 +70,9 @@ def approve_plan(
         )
     if not confirm and approve and not approve(f"Approve the plan {waiting.digest[:19]}?"):
         raise DunnageError("the plan was not approved", detail="It goes on waiting.")
-    package = _name_it(cluster, package, waiting.digest)
+    package = _set_approved_plan(cluster, package, waiting.digest)
     if wait:
-        package = follow(cluster, package, options.get("timeout"), options.get("on_event", ignore))
+        package = follow(cluster, package, settings.steps.timeout, settings.emit)
     return waiting.model_copy(update={"package": standing_of(package)})
 
 
@@ -116,7 +117,7 @@ def _waiting(cluster: Cluster, package: PackageResource) -> Waiting:
     return Waiting(digest=pending.digest, plan=plan, package=standing_of(package))
 
 
-def _name_it(cluster: Cluster, package: PackageResource, digest: str) -> PackageResource:
+def _set_approved_plan(cluster: Cluster, package: PackageResource, digest: str) -> PackageResource:
     """Only if that plan still waits, however long the person took."""
     name, namespace = package.metadata.name, package.metadata.namespace
     steps = [

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Unpack, cast
+from typing import Unpack
 
 from dunnage.cluster.client import Cluster, Object
 from dunnage.cluster.connect import connect
-from dunnage.cluster.names import record_key
 from dunnage.controller.client import preflight, push
-from dunnage.controller.client import spec as wishes
 from dunnage.controller.client.input_secrets import Inputs
 from dunnage.controller.client.inputs import checked_inputs
 from dunnage.controller.client.install import initialised_state
-from dunnage.controller.client.spec import ManagedSettings
+from dunnage.controller.client.spec import ManagedSettings, source_of, spec_of
 from dunnage.controller.client.wait import follow
 from dunnage.controller.client.write import Writer
 from dunnage.crd import names
@@ -31,26 +27,20 @@ from dunnage.deployment.deployment_key import check_deployment_key
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Plan
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import find_store
-from dunnage.deployment.stores.read import ledger_in
+from dunnage.deployment.stores.read import ledger_in, open_other
 from dunnage.errors import DunnageError
-from dunnage.events import Note, ignore
-from dunnage.packager.options import (
-    Options,
-    PackageOptions,
-    StrPath,
-    explaining_os_errors,
-    tmpdir_of,
-)
+from dunnage.events import Note
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.state.deployments import is_recorded
-from dunnage.state.ledger import Ledger
 from dunnage.state.placement.forwarding import moved_to, note_move
 from dunnage.state.placement.model import CLUSTER_STORE
 from dunnage.state.stores.base import HeldLock, Store
 from dunnage.state.stores.kubernetes import ClusterStore
-from dunnage.verbs.state.move import check_vacant, finish_move, move_state
+from dunnage.verbs.state.move import check_vacant, finish_move, move_to_store
 
 _NOT_YET_KNOWN = "sha256:" + "0" * 64
 
@@ -79,38 +69,37 @@ def hand_over(
     `env_from` maps a variable's name to `SECRET/KEY`. `timeout` limits the wait.
     """
     policy = (interval, drift, approval, deletion_policy, service_account, registry_secret)
-    wanted = ManagedSettings(
-        *policy, env_from or {}, allow_destroy, options.get("replace_package", False)
-    )
+    settings = RunSettings.of(options)
+    wanted = ManagedSettings(*policy, env_from or {}, allow_destroy, settings.skip.replace_package)
     wanted.check()
     preflight.check_flags(options)
-    cluster = connect(named_cluster(options))
+    cluster = connect(named_cluster(settings.cluster))
     if not cluster.resource(names.API_VERSION, names.KIND):
         raise DunnageError(
             f"the cluster {describe(cluster.target)} has no controller",
             remedy="Install it with `dunnage controller install`.",
         )
-    with push.opened(source, options) as parcel:
+    with push.opened(source, settings.opening) as upload, settings.opening.scratch() as scratch:
         request = DeployRequest.of(options)
-        name = request.name or record_key(
-            parcel.package.definition.package.metadata.name, request.namespace
-        )
-        finish_move(name, options)
-        origin = find_store(name, options, existing=False, managed=not package_namespace)
+        name = request.name_for(upload.package)
+        finish_move(name, settings)
+        origin = find_store(name, settings, existing=False, managed=not package_namespace)
         target = _target(cluster, origin, name, package_namespace)
         home = origin if is_recorded(origin, name) else target
-        with _looking_at(ledger_in(home, name, options), options) as (session, scratch):
-            check_deployment_key(parcel.package, session.ledger.record, options)
+        no_lock = HeldLock(scratch / "lock")  # the Package's pod may hold the real one
+        session = Session(ledger_in(home, name, settings), settings, no_lock, open_other)
+        with closing(session.clusters.provided), session.locks:
+            check_deployment_key(upload.package, session.ledger.record, settings)
             writer = Writer(cluster, target.namespace, name)
             env = [each["name"] for each in wanted.env(writer.spec_before)]
             resolver, inputs = checked_inputs(
-                session, parcel.package, request, writer.secrets, env, options, scratch
+                session, upload.package, request, writer.secrets, env, scratch
             )
-            handing = _Handover(cluster, target, parcel, resolver, inputs, writer, wanted, options)
-            Approval(confirm, show=show, approve=approve).of_whole(handing.plan())
-            written = handing.carry_out(origin)
+            handover = _Handover(cluster, target, upload, resolver, inputs, writer, wanted)
+            Approval(confirm, show=show, approve=approve).of_plan(handover.plan())
+            written = handover.carry_out(origin)
     if wait:
-        written = follow(cluster, written, options.get("timeout"), options.get("on_event", ignore))
+        written = follow(cluster, written, settings.steps.timeout, settings.emit)
     return standing_of(written)
 
 
@@ -132,29 +121,19 @@ def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -
     return target
 
 
-@contextmanager
-def _looking_at(ledger: Ledger, options: PackageOptions) -> Iterator[tuple[Session, Path]]:
-    """A session and a scratch directory. It takes no lock, which a Package's pod may have."""
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(options), prefix="dunnage-") as folder:
-        session = Session(ledger, HeldLock(Path(folder) / "lock"), options)
-        with closing(session.provided), session.locks:
-            yield session, Path(folder)
-
-
 class _Handover:
     def __init__(
         self,
         cluster: Cluster,
         target: ClusterStore,
-        parcel: push.PackageToPush,
+        upload: push.PackageToPush,
         resolver: Resolver,
         inputs: Inputs,
         writer: Writer,
         wanted: ManagedSettings,
-        options: PackageOptions,
     ) -> None:
-        self._cluster, self._target, self._parcel = cluster, target, parcel
-        self._resolver, self._wanted, self._options = resolver, wanted, options
+        self._cluster, self._target, self._upload = cluster, target, upload
+        self._resolver, self._wanted, self._settings = resolver, wanted, resolver.session.settings
         self._ledger, self._name = resolver.session.ledger, resolver.request.name
         self._inputs, self._writer = inputs, writer
         self._moves = bool(self._ledger.record) and self._ledger.store.identity != target.identity
@@ -169,7 +148,7 @@ class _Handover:
         if self._inputs.request.values:
             preflight.check_reads_values(self._cluster, resolver.session.stop)
         changes = []
-        self._place = self._parcel.published or self._parcel.place(
+        self._place = self._upload.published or self._upload.place(
             initialised_state(self._cluster), namespace
         )
         digest = self._place.digest or _NOT_YET_KNOWN
@@ -200,14 +179,13 @@ class _Handover:
 
     def carry_out(self, origin: Store) -> PackageResource:
         """The Package comes last, so that no pod can find the store still empty."""
-        place, options = self._place, self._options
+        place, settings = self._place, self._settings
         if not place.digest:
             state = initialised_state(self._cluster)
-            place = push.publish(self._parcel, place, self._cluster, state, options)
+            place = push.publish(self._upload, place, self._cluster, state, settings)
         push.push(self._resolver, self._pushes)
         if self._moves:
-            where = {key: options.get(key) for key in ("store", "kubeconfig", "context", "tmpdir")}
-            move_state(self._name, self._target.address, **cast("Options", where))
+            move_to_store(self._name, self._target.address, settings.only_access())
             self._resolver.session.emit(Note(text=f"its state is now in {self._target.label}"))
         elif origin.identity != self._target.identity:
             note_move(origin, self._name, self._target)  # or a deploy here would start afresh
@@ -216,10 +194,10 @@ class _Handover:
 
     def _spec(self, digest: str) -> Object:
         before, wanted = self._writer.spec_before, self._wanted
-        url, checked = _url(self._place), self._parcel.package.verification
-        source = wishes.source_of(url, digest, wanted, self._options, before, checked)
+        url, checked = _url(self._place), self._upload.package.verification
+        source = source_of(url, digest, wanted, self._settings.opening, before, checked)
         inputs = self._writer.secrets.spec_keys(self._inputs)
-        return wishes.spec_of(self._inputs.request, inputs, source, wanted, before)
+        return spec_of(self._inputs.request, inputs, source, wanted, before)
 
     def _notes(self, spec: Object) -> Iterator[str]:
         before = self._writer.spec_before

@@ -21,12 +21,10 @@ from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens
 from dunnage.errors import DunnageError
-from dunnage.packager.options import PackageOptions
 from dunnage.packager.request import DeployRequest, leaves_of
 from dunnage.process.redaction import Redactor, without_url_secrets
 from dunnage.secret_names import is_secret_name
 from dunnage.state.leaves import from_leaves
-from dunnage.verbs.deploy import completed
 
 
 def checked_inputs(
@@ -35,30 +33,29 @@ def checked_inputs(
     request: DeployRequest,
     stored: InputSecrets,
     env: Collection[str],
-    options: PackageOptions,
     scratch: Path,
 ) -> tuple[Resolver, Inputs]:
     """Refuse what a deploy refuses. An existing Package, not the records, has the last inputs.
 
     `env` has the names of the environment variables that the pod is given.
     """
-    reuse, reset = options.get("reuse_inputs"), options.get("reset_inputs")
-    if not options.get("replace_package"):
+    inputs = session.settings.inputs
+    if not session.settings.skip.replace_package:
         check_same_package(session.ledger, package)
     request = request.model_copy(update={"pass_env": tuple(env)})
-    earlier = None if reset else stored.previous_request(package, scratch)
-    if reuse and earlier:
+    earlier = None if inputs.reset_inputs else stored.previous_request(package, scratch)
+    if inputs.reuse_inputs and earlier:
         request = reusing(earlier, request)
-    elif reuse:
+    elif inputs.reuse_inputs:
         request = with_recorded_inputs(session.ledger, package, request)
         _check_passed(request, env)
-    request = completed(request, package, options)
+    request = request.completed(package, inputs.ask_variable)
     resolver = Resolver(session, package, request)
     if resolver.ephemeral.has_any or holds_placeholder(request):
         request = _with_ephemeral_values(resolver, request, required=not earlier)
-        request = completed(request, package, {})
+        request = request.completed(package)
         resolver = Resolver(session, package, request)
-    check_deploy(resolver, {**options, "reset_inputs": True} if earlier else options)
+    check_deploy(resolver, compare_inputs=not earlier)
     check_module_tokens(resolver)
     if earlier:
         _check_none_omitted(earlier, request, resolver)
@@ -76,12 +73,12 @@ def _with_ephemeral_values(
     variables, values = dict(request.variables), {}
     for name, text in wanted.variables.items():
         placeholder = as_placeholder(request.variables.get(name, text))
-        if placeholder and (required or known.is_at_hand(placeholder)):
+        if placeholder and (required or known.is_available(placeholder)):
             variables[name] = known.given_text(placeholder)
     given = dict(leaves_of(request.values))
     for path, value in leaves_of(wanted.values):
         placeholder = as_placeholder(given.get(path, value))
-        if placeholder and (required or known.is_at_hand(placeholder)):
+        if placeholder and (required or known.is_available(placeholder)):
             values[path] = known.given_text(placeholder)
     merged = merge_values(request.values, from_leaves(values.items()))
     return request.model_copy(update={"variables": variables, "values": merged})

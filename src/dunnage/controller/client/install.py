@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Unpack
 
 from dunnage.cluster import connect, pods
 from dunnage.cluster.client import Cluster, Object
-from dunnage.cluster.pods.settings import SERVICE_ACCOUNT
 from dunnage.cluster.zarf.state import ZarfState, load_state
 from dunnage.cluster_init import controller
 from dunnage.cluster_init.objects import change_to, changes_of
 from dunnage.crd import install, names
 from dunnage.definition.image_names import parse_image
+from dunnage.definition.pods import SERVICE_ACCOUNT
 from dunnage.deployment.approval import Approval, Approve, Show
 from dunnage.deployment.clusters.select import describe, named_cluster
-from dunnage.deployment.results import NodeResult, Plan, Result
+from dunnage.deployment.results import Result
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
-from dunnage.events import ignore
-from dunnage.packager.options import Options, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.process.stop import Stop
-from dunnage.protocol.changes import Change, NodePlan
-from dunnage.protocol.cluster_registry import Reach, require_pull_access
-from dunnage.state.records import PackageId
+from dunnage.protocol.cluster_registry import require_pull_access
 from dunnage.state.stores.kubernetes import check_namespace
-from dunnage.version import __version__
+from dunnage.verbs.init import approve_setup
 
 _NODE = "controller"
 _SECONDS = 600
@@ -42,18 +40,18 @@ def install_controller(
     **options: Unpack[Options],
 ) -> Result:
     """`image` is a kit image as the nodes pull it. The default is the one that `init` recorded."""
-    cluster = connect.connect(named_cluster(options))
+    settings = RunSettings.of(options)
+    cluster = connect.connect(named_cluster(settings.cluster))
     state = initialised_state(cluster)
     image = image or pods.kit_image(cluster)
-    require_pull_access(cluster, state, parse_image(image).path, Stop(), reach_of(options))
+    require_pull_access(cluster, state, parse_image(image).path, Stop(), settings.registry())
     objects = controller.controller_objects(cluster, image, replicas, concurrency)
-    timeout, emit = options.get("timeout") or _SECONDS, options.get("on_event", ignore)
-    return _carry_out(
-        cluster,
-        changes_of(cluster, objects),
-        lambda: controller.install_controller(cluster, state, objects, timeout, emit, Stop()),
-        Approval(confirm, show=show, approve=approve),
-    )
+    timeout, emit = settings.steps.timeout or _SECONDS, settings.emit
+    changes = changes_of(cluster, objects)
+    result = approve_setup(_NODE, cluster, changes, Approval(confirm, show=show, approve=approve))
+    if changes:
+        controller.install_controller(cluster, state, objects, timeout, emit, Stop())
+    return result
 
 
 @explaining_os_errors()
@@ -65,18 +63,17 @@ def uninstall_controller(
     **options: Unpack[Options],
 ) -> Result:
     """Every Package is orphaned, whatever its policy: what it deployed stays, with its state."""
-    cluster = connect.connect(named_cluster(options))
+    settings = RunSettings.of(options)
+    cluster = connect.connect(named_cluster(settings.cluster))
     orphaned = "what it deployed stays, with its state"
     changes = [
         change_to(each, "delete", reason=orphaned if each["kind"] == names.KIND else "")
         for each in controller.installed_objects(cluster)
     ]
-    return _carry_out(
-        cluster,
-        changes,
-        lambda: controller.remove_controller(cluster, options.get("timeout") or _SECONDS, Stop()),
-        Approval(confirm, show=show, approve=approve),
-    )
+    result = approve_setup(_NODE, cluster, changes, Approval(confirm, show=show, approve=approve))
+    if changes:
+        controller.remove_controller(cluster, settings.steps.timeout or _SECONDS, Stop())
+    return result
 
 
 @explaining_os_errors()
@@ -97,19 +94,18 @@ def prepare_namespace(
     targets = list(dict.fromkeys([*([namespace] if charts else []), *charts_in]))
     for each in (namespace, *targets):
         check_namespace(each)
-    cluster = connect.connect(named_cluster(options))
+    cluster = connect.connect(named_cluster(RunSettings.of(options).cluster))
     objects = [
         *absent_namespaces(cluster, [namespace, *targets]),
         *pods.runner_rbac(namespace),
         *(install.chart_rights(SERVICE_ACCOUNT, namespace, each) for each in targets),
     ]
 
-    def apply() -> None:
-        for each in objects:
-            cluster.apply(each, force=True, manager="dunnage")
-
-    approval = Approval(confirm, show=show, approve=approve)
-    return _carry_out(cluster, changes_of(cluster, objects), apply, approval)
+    changes = changes_of(cluster, objects)
+    result = approve_setup(_NODE, cluster, changes, Approval(confirm, show=show, approve=approve))
+    for wanted in objects if changes else ():
+        cluster.apply(wanted, force=True, manager="dunnage")
+    return result
 
 
 def initialised_state(cluster: Cluster) -> ZarfState:
@@ -122,34 +118,9 @@ def initialised_state(cluster: Cluster) -> ZarfState:
     return state
 
 
-def reach_of(options: Options) -> Reach:
-    """How the command's flags say to reach the cluster's registry."""
-    return Reach(
-        options.get("plain_http", False),
-        options.get("insecure_skip_tls_verify", False),
-        tmpdir=tmpdir_of(options),
-    )
-
-
 def absent_namespaces(cluster: Cluster, wanted: Sequence[str]) -> list[Object]:
     return [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
         for name in dict.fromkeys(wanted)
         if not cluster.get("v1", "Namespace", name)
     ]
-
-
-def _carry_out(
-    cluster: Cluster, changes: Sequence[Change], work: Callable[[], None], approval: Approval
-) -> Result:
-    plan = Plan(
-        deployment=_NODE,
-        package=PackageId(name="dunnage", version=__version__, digest=""),
-        cluster=describe(cluster.target),
-        nodes=(NodePlan(node=_NODE, kind="init", layer="cluster", changes=tuple(changes)),),
-    )
-    approval.of_whole(plan)
-    if changes:
-        work()
-    done = NodeResult(node=_NODE, status="applied" if changes else "unchanged", done=tuple(changes))
-    return Result(plan=plan, nodes=(done,))

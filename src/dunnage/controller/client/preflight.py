@@ -10,12 +10,12 @@ from typing import Any
 
 from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.cluster.client import ApiError, Cluster
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.unstructured import dig
 from dunnage.crd import names
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
 from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 from dunnage.protocol.kind import Stage
 from dunnage.state.deployments import is_recorded
@@ -27,28 +27,25 @@ from dunnage.verbs.state.move import check_outlives
 _LEASE_SECONDS = 20
 """A controller that was just upgraded may need this long to take over the Lease."""
 _ENV_FROM = "Put each in a Secret of the Package's namespace, and add --env-from NAME=SECRET/KEY."
-_BY_HAND = "Deploy once with that flag and without --managed, and then hand it over."
-_NOT_CARRIED = {
+_DEPLOY_FIRST = "Deploy once with that flag and without --managed, and then hand it over."
+_UNSUPPORTED = {
     "pass_env": ("--pass-env", _ENV_FROM),
     "layers": ("--layer", "Choose with --components. A Package is one whole deployment."),
     "layer_stores": ("--store LAYER=…", "A Package keeps all its state in its own namespace."),
     "base": ("--base", "Hand over the whole package. Only what the registry lacks is sent."),
-    "take_ownership": ("--take-ownership", _BY_HAND),
-    "force_conflicts": ("--force-conflicts", _BY_HAND),
-    "retarget": ("--retarget", _BY_HAND),
+    "take_ownership": ("--take-ownership", _DEPLOY_FIRST),
+    "force_conflicts": ("--force-conflicts", _DEPLOY_FIRST),
+    "retarget": ("--retarget", _DEPLOY_FIRST),
     "ignore_untracked": ("--ignore-untracked", "Such a plan waits for `dunnage approve`."),
     "runner": ("--runner", "Leave it out. The whole package runs in one pod."),
 }
 
 
 def check_flags(options: Mapping[str, Any]) -> None:
-    if options.get("reuse_inputs") and options.get("reset_inputs"):
-        raise DunnageError(
-            "--reuse-inputs and --reset-inputs contradict each other", remedy="Give one of them."
-        )
+    """Refuse the keywords of `hand_over` that a Package cannot express."""
     raise_errors(
         Problem(f"{flag} does not go with --managed", remedy=remedy)
-        for key, (flag, remedy) in _NOT_CARRIED.items()
+        for key, (flag, remedy) in _UNSUPPORTED.items()
         if options.get(key)
     )
 
@@ -58,7 +55,7 @@ def check_reads_values(cluster: Cluster, stop: Stop) -> None:
 
     The CRD does not tell, since it can be newer than the controller's image.
     """
-    for _ in attempts(_LEASE_SECONDS, stop):
+    for _ in poll(_LEASE_SECONDS, stop):
         lease = None
         with suppress(ApiError):  # not everyone who may write a Package may read it
             lease = cluster.get(
@@ -114,7 +111,7 @@ def _of_package(resolver: Resolver) -> Iterator[Problem]:
     package = resolver.package
     manifest, architecture = package.manifest, package.definition.package.build.architecture
     if BASE_ENTRY in package.contents.checksums:
-        yield Problem("a pod cannot deploy a differential package", remedy=_NOT_CARRIED["base"][1])
+        yield Problem("a pod cannot deploy a differential package", remedy=_UNSUPPORTED["base"][1])
     if manifest.carried() and f"linux/{architecture}" not in manifest.platforms:
         yield Problem(
             f"the package has no programs for linux/{architecture}, which its pods are",
@@ -123,7 +120,7 @@ def _of_package(resolver: Resolver) -> Iterator[Problem]:
 
 
 def _of_node(node: Node, env: Collection[str]) -> Iterator[Problem]:
-    part, definition = node.part, node.member.package.definition
+    part, definition = node.part, node.tree.package.definition
     place = definition.locate("components", node.index, node.kind)
     patterns = part.settings.get("passEnv", ()) if isinstance(part.settings, dict) else ()
     # Whoever has given the pod one of a pattern's variables has thought of that pattern.

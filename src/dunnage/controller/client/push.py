@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import ipaddress
 import re
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
-from urllib.parse import urlsplit
 
 from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content_store import Blob, ContentStore
@@ -17,20 +13,21 @@ from dunnage.archive.names import CHECKSUMS, DEFINITION
 from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf.state import ZarfState
-from dunnage.controller.client.install import reach_of
 from dunnage.definition.image_names import ImageName
-from dunnage.deployment.plan import gather, plan_node
+from dunnage.deployment.plan import plan_node, run_for_each
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import raise_errors
-from dunnage.events import ignore
+from dunnage.host import is_loopback
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.oci.publish import push_package
 from dunnage.packager.input_mistakes import sensitive_defaults
 from dunnage.packager.locate import definition_path
 from dunnage.packager.open import open_package, package_in
-from dunnage.packager.options import PackageOptions, StrPath
+from dunnage.packager.options import StrPath
 from dunnage.packager.publish import unlisted_entries
-from dunnage.packager.verify_signature import verified
+from dunnage.packager.settings import OpenSettings
+from dunnage.packager.verify_signature import open_verified
 from dunnage.process.stop import Stop
 from dunnage.protocol.cluster_registry import open_registry, require_pull_access
 from dunnage.protocol.steps import Planned
@@ -54,46 +51,46 @@ class PackageToPush:
 
 
 @contextmanager
-def opened(source: StrPath, options: PackageOptions) -> Iterator[PackageToPush]:
+def opened(source: StrPath, opening: OpenSettings) -> Iterator[PackageToPush]:
     with ExitStack() as stack:
-        if definition_path(source, options.get("shasum")):
-            package = stack.enter_context(open_package(source, options))
+        if definition_path(source, opening.shasum):
+            package = stack.enter_context(open_package(source, opening))
             raise_errors(sensitive_defaults(package.definition))  # it goes to a registry
             built = package.contents
             blobs = {k: Blob(digest=v, size=built.size(k)) for k, v in built.checksums.items()}
             unlisted = {DEFINITION: built.definition, CHECKSUMS: checksums_text(blobs)}
             yield PackageToPush(package, built, unlisted)
             return
-        stored, verification = stack.enter_context(verified(source, options))
+        stored, verification = stack.enter_context(open_verified(source, opening))
         published = None
         if isinstance(stored, RemotePackage):
             name = package_reference(str(source))
-            published = None if _is_here(name.host) else replace(name, digest=stored.digest)
-        package = package_in(source, stored, options)
+            published = None if is_loopback(name.host) else replace(name, digest=stored.digest)
+        package = package_in(source, stored, opening)
         package.verification = verification
         yield PackageToPush(package, stored, unlisted_entries(stored), published)
 
 
 def publish(
-    parcel: PackageToPush,
+    upload: PackageToPush,
     name: ImageName,
     cluster: Cluster,
     state: ZarfState,
-    options: PackageOptions,
+    settings: RunSettings,
 ) -> ImageName:
-    reach = reach_of(options)
+    reach = settings.registry()
     require_pull_access(cluster, state, name.path, Stop(), reach)
     with (
-        tempfile.TemporaryDirectory(dir=reach.tmpdir, prefix="dunnage-") as folder,
+        settings.opening.scratch() as scratch,
         open_registry(cluster, state, Stop(), reach) as connection,
     ):
         return push_package(
-            parcel.contents,
-            parcel.unlisted,
+            upload.contents,
+            upload.unlisted,
             name,
             connection=connection,
-            scratch=ContentStore(Path(folder)),
-            emit=options.get("on_event", ignore),
+            scratch=ContentStore(scratch),
+            emit=settings.emit,
         )
 
 
@@ -104,13 +101,8 @@ def plan_pushes(resolver: Resolver) -> dict[str, Planned]:
         name: resolver.resolve(n) for name, n in resolver.nodes.items() if n.part.needs_init
     }
     digests = {digest for each in resolved.values() for digest in each.desired.digests()}
-    session.keep(digests)
-    for member in resolver.layout.members:
-        if member.definition_blob.digest in digests:
-            session.content.add_bytes(member.package.contents.definition)
-    lacking = [digest for digest in digests if not session.content.has(digest)]
-    resolver.package.unpack(lacking, session.content, session.emit)
-    plans = gather(
+    session.pins.unpack(resolver.graph.top, digests)
+    plans = run_for_each(
         session,
         dict.fromkeys(resolved, ()),
         lambda name: plan_node(resolver, resolver.nodes[name], resolved[name]),
@@ -124,14 +116,6 @@ def push(resolver: Resolver, plans: dict[str, Planned]) -> None:
     def apply(name: str) -> None:
         node = resolver.nodes[name]
         step = resolver.step("apply", node, resolver.resolve(node), planned=plans[name])
-        resolver.session.run_or_raise(step)
+        resolver.session.steps.run_or_raise(step)
 
-    gather(resolver.session, dict.fromkeys(plans, ()), apply)
-
-
-def _is_here(host: str) -> bool:
-    name = urlsplit(f"//{host}").hostname or ""
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
+    run_for_each(resolver.session, dict.fromkeys(plans, ()), apply)

@@ -10,8 +10,8 @@ from dunnage.archive.package import Verification
 from dunnage.cluster.client import Object
 from dunnage.crd.package import INTERVAL_PATTERN, PackageSpec, seconds_of
 from dunnage.errors import DunnageError
-from dunnage.packager.options import PackageOptions
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.settings import OpenSettings
 
 _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
 
@@ -56,21 +56,21 @@ class ManagedSettings:
 def source_of(
     url: str,
     digest: str,
-    wishes: ManagedSettings,
-    options: PackageOptions,
+    managed: ManagedSettings,
+    opening: OpenSettings,
     before: PackageSpec | None,
     checked: Verification,
 ) -> Object:
     """A key or a login that the Package has is never dropped by leaving out its flag."""
     source = before.source.written() if before else {}
-    source |= {"url": url, "digest": digest, "plainHttp": options.get("plain_http", False)}
+    source |= {"url": url, "digest": digest, "plainHttp": opening.registry.plain_http}
     source.pop("skipVerify", None)
-    if checked.key and (options.get("key") or "verify" not in source):
+    if checked.key and (opening.signature.key or "verify" not in source):
         source["verify"] = {"key": checked.key}
     elif checked.skipped and "verify" not in source:
         source["skipVerify"] = True
-    if wishes.registry_secret:
-        source["secretRef"] = {"name": wishes.registry_secret}
+    if managed.registry_secret:
+        source["secretRef"] = {"name": managed.registry_secret}
     return source
 
 
@@ -78,26 +78,26 @@ def spec_of(
     request: DeployRequest,
     inputs: Object,
     source: Object,
-    wishes: ManagedSettings,
+    managed: ManagedSettings,
     before: PackageSpec | None,
 ) -> Object:
     """The keys that a hand-over writes, with those of `inputs`. Any other stays as it is."""
     runner = before.runner.model_dump(mode="json", exclude_unset=True) if before else {}
     chosen = {
-        "interval": wishes.interval,
-        "drift": wishes.drift,
-        "approval": wishes.approval,
-        "deletionPolicy": wishes.deletion_policy,
-        "runner": wishes.service_account and runner | {"serviceAccount": wishes.service_account},
+        "interval": managed.interval,
+        "drift": managed.drift,
+        "approval": managed.approval,
+        "deletionPolicy": managed.deletion_policy,
+        "runner": managed.service_account and runner | {"serviceAccount": managed.service_account},
         "targetNamespace": request.namespace,
-        "replacePackage": wishes.replace_package,
+        "replacePackage": managed.replace_package,
     }
     return {
         "source": source,
         **inputs,
         "components": list(request.components),
-        "env": wishes.env(before),
+        "env": managed.env(before),
         "connected": request.connected,
         "prune": request.prune,
-        "allowDestroy": wishes.allow_destroy,
+        "allowDestroy": managed.allow_destroy,
     } | {key: each for key, each in chosen.items() if each}

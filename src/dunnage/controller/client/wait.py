@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dunnage.cluster.client import ApiError, Cluster
-from dunnage.cluster.readiness import attempts
+from dunnage.cluster.api import ApiUnavailable
+from dunnage.cluster.client import Cluster
 from dunnage.crd import names
 from dunnage.crd.client import get_package
 from dunnage.crd.package import PackageResource
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
+from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
 _SECONDS = 3600
@@ -25,12 +26,10 @@ def follow(
     described = f"`kubectl describe {names.DEFINITION} {name} -n {namespace}`"
     tell, package = _once(emit), written
     tell(f"following {about}, which goes on if you stop")
-    for _ in attempts(timeout or _SECONDS, Stop()):
+    for _ in poll(timeout or _SECONDS, Stop()):
         try:
             found = get_package(cluster, namespace, name)
-        except ApiError as error:
-            if not error.passing:
-                raise
+        except ApiUnavailable:
             continue
         if found is None or found.metadata.uid != written.metadata.uid:
             raise DunnageError(f"{about} has been deleted")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
+from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster_init.objects import change_to
 from dunnage.controller.client.input_secrets import Inputs, InputSecrets
@@ -56,14 +57,16 @@ class Writer:
         try:
             after = _flat(self._send(spec, "", dry_run=True).spec.written())
         except ApiError as error:
-            if 'unknown field "spec.' in str(error):
+            if Cause.UNKNOWN_SPEC_FIELD in error.causes:
                 raise outdated_controller() from error
             raise
         if self.spec_before:
             before = _flat(self.spec_before.written())
         else:
             usual = _flat(read_package(self._object({"source": spec["source"]})).spec.written())
-            before = {k: v for k, v in usual.items() if after.get(k) == v and not _is_telling(k)}
+            before = {
+                k: v for k, v in usual.items() if after.get(k) == v and not _is_always_shown(k)
+            }
         attributes = tuple(
             _attribute(path, before.get(path), after.get(path), inputs)
             for path in (before | after)
@@ -126,7 +129,7 @@ def _attribute(path: str, before: object, after: object, inputs: Inputs) -> Attr
     return AttributeChange(path=path, before=before, after=after)
 
 
-def _is_telling(path: str) -> bool:
+def _is_always_shown(path: str) -> bool:
     return path in _ALWAYS_SHOWN or (path.startswith("source.") and path != "source.plainHttp")
 
 

@@ -42,57 +42,59 @@ class Gate:
     def __init__(
         self,
         session: Session,
-        order: protocol.JobRequest,
+        job: protocol.JobRequest,
         late: Mapping[str, NodePlan],
         show: Show,
     ) -> None:
         """`late` has the plans at which an earlier pass of this run had to stop."""
-        self._session, self._order, self._late, self._show = session, order, late, show
-        self._store, self._key = session.ledger.store, protocol.pending_plan_key(order.name)
-        self._manual = order.spec.approval == "manual"
+        self._session, self._job, self._late, self._show = session, job, late, show
+        self._store, self._key = session.ledger.store, protocol.pending_plan_key(job.name)
+        self._manual = job.spec.approval == "manual"
         self.postponed: dict[str, NodePlan] = {}
         self.used: str | None = None
         """The digest of the approved plan, once it is let through."""
 
     def admit(self, fresh: ExecutablePlan, made_from: Callable[[], object]) -> ExecutablePlan:
         """The plan to apply now. If there is none, one is left waiting."""
-        proposal = fresh.model_copy(update={"plan": self._with_late(fresh.plan)})
+        executable = fresh.model_copy(update={"plan": self._with_late(fresh.plan)})
         stored, basis = self._store.get(self._key), ""
-        if stored or self._needs_a_yes(proposal.plan):
+        if stored or self._needs_approval(executable.plan):
             ledger = self._session.ledger
             records = {slot: ledger.version_of(slot) for slot in ledger.nodes}
-            where = [self._order.uid, str(self._session.workspaces)]
+            where = [self._job.uid, str(self._session.workspaces)]
             basis = digest_of([where, records, made_from(), _shape(fresh.plan)])
         pending = _decoded(stored.data) if stored and not self._late else None
         if stored and pending and pending.basis == basis:
-            data, proposal = stored.data, pending.proposal
+            data, executable = stored.data, pending.proposal
         else:
-            pending = Pending(nonce=secrets.token_hex(16), basis=basis, proposal=proposal)
+            pending = Pending(nonce=secrets.token_hex(16), basis=basis, proposal=executable)
             data = pending.model_dump_json().encode()
         digest = protocol.plan_digest(data)
-        self._show(proposal.plan)
-        if not self._needs_a_yes(proposal.plan):
+        self._show(executable.plan)
+        if not self._needs_approval(executable.plan):
             self.withdraw()
             return fresh
-        if digest != self._order.approved:
+        if digest != self._job.approved:
             overwrite(self._store, self._key, data)
-            raise AwaitingApproval(digest, proposal.plan)
+            raise AwaitingApproval(digest, executable.plan)
         self._session.stop.check()
         self.withdraw()  # first, so that it serves once, however this run ends
         self.used = digest
         self._session.emit(Note(text=f"The plan {digest} is approved"))
-        return proposal
+        return executable
 
     def withdraw(self) -> None:
         overwrite(self._store, self._key, None)
 
     def approval(self, admitted: Plan) -> Approval:
-        allow_destroy = self._order.spec.allow_destroy and not self._manual
+        allow_destroy = self._job.spec.allow_destroy and not self._manual
         return _Admitted(
-            confirm=True, allow_destroy=allow_destroy, judge=lambda p: self._judge(p, admitted)
+            confirm=True,
+            allow_destroy=allow_destroy,
+            approve_late=lambda p: self._approve_late(p, admitted),
         )
 
-    def _judge(self, late: Plan, admitted: Plan) -> None:
+    def _approve_late(self, late: Plan, admitted: Plan) -> None:
         self._show(late)
         [node] = late.nodes
         shown = next((each for each in admitted.nodes if each.node == node.node), None)
@@ -104,11 +106,11 @@ class Gate:
                 new = needing_permission(new, shown.changes)
             unshown = {"changes": new, "outputs": outputs, "untracked": untracked}
             late = late.model_copy(update={"nodes": (node.model_copy(update=unshown),)})
-        if self._needs_a_yes(late):
+        if self._needs_approval(late):
             self.postponed[node.node] = node
             raise Postponed(f"the plan of {node.node} needs approving")
 
-    def _needs_a_yes(self, plan: Plan) -> bool:
+    def _needs_approval(self, plan: Plan) -> bool:
         if any(not each.disposable for node in plan.nodes for each in node.untracked):
             return True
         if plan.destroy:  # the deletion policy is the yes
@@ -116,7 +118,7 @@ class Gate:
         if self._manual:
             return plan.has_changes
         # Nobody reviews an automatic plan, so listing a destroy does not approve it.
-        return bool(needing_permission(changes_in(plan))) and not self._order.spec.allow_destroy
+        return bool(needing_permission(changes_in(plan))) and not self._job.spec.allow_destroy
 
     def _with_late(self, plan: Plan) -> Plan:
         """A node that follows an action is deferred in every plan, so its late plan stands in."""
@@ -134,13 +136,13 @@ class Gate:
 class _Admitted(Approval):
     """The whole plan has passed the gate, and each late one has yet to."""
 
-    judge: Callable[[Plan], None]
+    approve_late: Callable[[Plan], None]
 
-    def of_whole(self, plan: Plan) -> None:
+    def of_plan(self, plan: Plan) -> None:
         return
 
     def of_late(self, plan: Plan, destroys: Sequence[Change]) -> None:
-        self.judge(plan)
+        self.approve_late(plan)
 
 
 def _decoded(data: bytes) -> Pending | None:

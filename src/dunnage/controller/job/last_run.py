@@ -30,14 +30,14 @@ class LastRun(Frozen):
     """A digest of all that the last whole deploy was asked for."""
 
 
-def read_memory(store: Store, name: str) -> LastRun:
+def read_last_run(store: Store, name: str) -> LastRun:
     with suppress(ValueError):  # if it is damaged, a deploy writes it afresh
         return read_stored(store, _key(name), LastRun) or LastRun()
     return LastRun()
 
 
-def write_memory(store: Store, name: str, memory: LastRun | None) -> None:
-    overwrite(store, _key(name), memory.model_dump_json().encode() if memory else None)
+def write_last_run(store: Store, name: str, last_run: LastRun | None) -> None:
+    overwrite(store, _key(name), last_run.model_dump_json().encode() if last_run else None)
 
 
 def _key(name: str) -> str:

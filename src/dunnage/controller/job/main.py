@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from dunnage import disk, host
@@ -18,7 +17,7 @@ from dunnage.cluster.pods.spec import PURPOSE
 from dunnage.controller.job import outputs, secrets
 from dunnage.controller.job.approval import AwaitingApproval, Gate
 from dunnage.controller.job.pull import Puller
-from dunnage.controller.job.sync import Verbs
+from dunnage.controller.job.sync import PackageSync
 from dunnage.crd.protocol import JobReport, JobRequest, Outcome, store_address
 from dunnage.definition.placeholders import placeholders_in
 from dunnage.definition.value_types import without_loss
@@ -27,13 +26,15 @@ from dunnage.deployment.deployment_key import check_deployment_key
 from dunnage.deployment.open import open_session
 from dunnage.deployment.plan_checks import check_same_package
 from dunnage.deployment.resolve import Resolver
-from dunnage.deployment.results import Incomplete, Plan
+from dunnage.deployment.results import Incomplete, Plan, Result
 from dunnage.deployment.revisions import source_key
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import ControllerPod, RunSettings
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Note, Warned
 from dunnage.packager.options import PackageOptions, explaining_os_errors
 from dunnage.process.redaction import Redactor
+from dunnage.process.retry import retry, within
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import NodePlan
 from dunnage.state.drift import DriftCheck
@@ -46,36 +47,34 @@ _PASSES = 3
 _POLL_SECONDS = 1
 
 
-def reconcile(
-    order: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show
-) -> JobReport:
+def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show) -> JobReport:
     """It takes this process's environment and working folder for its own."""
-    job = _Job(order, stop, redactor, emit, show)
+    pod = _Job(job, stop, redactor, emit, show)
     problems: Sequence[Problem] = ()
     try:
         with explaining_os_errors():
-            outcome = job.run()
+            outcome = pod.run()
     except AwaitingApproval as waiting:
         outcome = "awaiting-approval"
-        job.found |= {"plan_digest": waiting.digest, "counts": waiting.plan.total}
-        job.note_untracked(waiting.plan)
+        pod.found |= {"plan_digest": waiting.digest, "counts": waiting.plan.total}
+        pod.note_untracked(waiting.plan)
     except DunnageError as error:
         outcome, problems = "locked" if isinstance(error, Locked) else "failed", error.problems
         if isinstance(error, Interrupted) or stop.requested:
             outcome = "interrupted"
         if isinstance(error, Incomplete):
-            job.found["counts"] = error.result.total
+            pod.found["counts"] = error.result.total
     masked = tuple(replace(redactor.problem(each), log=None) for each in problems)
-    return JobReport(outcome=outcome, problems=masked, **job.found)
+    return JobReport(outcome=outcome, problems=masked, **pod.found)
 
 
 class _Job:
     def __init__(
-        self, order: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show
+        self, job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show
     ) -> None:
-        self._order, self._spec, self._stop = order, order.spec, stop
+        self._job, self._spec, self._stop = job, job.spec, stop
         self._redactor, self._emit, self._show = redactor, emit, show
-        self._pass_env = secrets.names_of(order.spec.env)
+        self._pass_env = secrets.names_of(job.spec.env)
         self._late: dict[str, NodePlan] = {}
         self.found: dict[str, Any] = {}
         """The Report's fields, as far as the run has come."""
@@ -84,18 +83,18 @@ class _Job:
         # Relative paths of files and actions start here, and are the same for every pod.
         os.chdir(disk.private_folder(host.home_folder() / "work"))
         self._cluster = connect(locate((), None))
-        self._secrets = secrets.Secrets(self._cluster, self._order.namespace)
+        self._secrets = secrets.Secrets(self._cluster, self._job.namespace)
         self._env = secrets.Environment(self._secrets, self._redactor)
         self._puller = Puller(self._spec.source, self._cluster, self._secrets, self._emit)
         self._puller.log_in_to_cluster(self._redactor)
         self._unless_removing(partial(self._puller.log_in_as_given, self._redactor))
         for variable in self._spec.env:
             self._unless_removing(partial(self._env.set, variable))
-        if self._order.purpose == "remove":
+        if self._job.purpose == "remove":
             return self._remove()
         for _ in range(_PASSES):
             try:
-                return self._converge()
+                return self._deploy_or_check()
             except _Replan:
                 self._emit(Note(text="Planning again, for what is left"))
         raise DunnageError(
@@ -110,12 +109,12 @@ class _Job:
             for each in node.untracked
         ) or self.found.get("untracked", ())
 
-    def _converge(self) -> Outcome:
+    def _deploy_or_check(self) -> Outcome:
         """Deploy what has not been deployed, or else look for drift."""
-        order, spec = self._order, self._spec
+        job, spec = self._job, self._spec
         hidden = secrets.secret_inputs(spec, self._secrets, self._redactor)
         values = secrets.values_of(spec, self._secrets, self._redactor)
-        outputs.own_secret(self._cluster, order)
+        outputs.own_secret(self._cluster, job)
         with ExitStack() as stack:
             with self._stop.raising():
                 self._stop.check()
@@ -123,37 +122,37 @@ class _Job:
                 package = stack.enter_context(self._puller.open(origin))
             version = package.definition.package.metadata.version
             self.found |= {"version": version, "digest": origin.digest}
-            request = secrets.request_for(order.name, spec, package, hidden, values)
-            session, gate, verbs = stack.enter_context(
+            request = secrets.request_for(job.name, spec, package, hidden, values)
+            session, gate, sync = stack.enter_context(
                 self._locked(request.variables, request.values)
             )
-            check_deployment_key(package, session.ledger.record, session.options)
+            check_deployment_key(package, session.ledger.record, session.settings)
             if not spec.replace_package:
                 _check_same_package(session, package)
-            verbs.note_origin(package, origin)
-            salt = verbs.memory.salt
+            sync.note_origin(package, origin)
+            salt = sync.last_run.salt
             resolver = Resolver(session, package, request)
             # A record of 0.1.0 has the key of the whole request, ephemeral values included.
-            wishes = {
-                source: digest_of([[source, order.requested_at], self._env.digest(salt)])
+            wanted_digests = {
+                source: digest_of([[source, job.requested_at], self._env.digest(salt)])
                 for source in (resolver.source, source_key(package.digest, request))
             }
-            wish = wishes[resolver.source]
+            wanted_digest = wanted_digests[resolver.source]
             unchecked: list[Problem] = []
             outcome: Outcome = "unchanged"
             result, remaining = None, ""
-            if not any(verbs.is_deployed(*each) for each in wishes.items()):
-                result = verbs.deploy(resolver, wish)
+            if not any(sync.is_deployed(*each) for each in wanted_digests.items()):
+                result = sync.deploy(resolver, wanted_digest)
             elif spec.drift != "off":
-                found = verbs.check(self._pass_env)
+                found = sync.check(self._pass_env)
                 unchecked = [*found.problems, *(p for each in found.nodes for p in each.problems)]
-                if drift := _in_words(found):
+                if drift := _describe_drift(found):
                     outcome, self.found["drift"] = "drifted", self._redactor.text(drift)
                     if spec.drift == "correct" and any(n.status == "drifted" for n in found.nodes):
-                        result = verbs.fix(found, wish)
+                        result = sync.fix(found, wanted_digest)
                         left = check_after_fix(session, found, result)
                         unchecked = [*left.problems, *(p for n in left.nodes for p in n.problems)]
-                        if remaining := _in_words(left):
+                        if remaining := _describe_drift(left):
                             self.found["drift"] = self._redactor.text(remaining)
             if result:
                 outcome = "applied" if result.plan.has_changes or self._late else "unchanged"
@@ -162,77 +161,76 @@ class _Job:
             elif not unchecked:
                 gate.withdraw()
             texts = outputs.as_texts(session)
-            outputs.write_outputs(self._cluster, order, texts)
+            outputs.write_outputs(self._cluster, job, texts)
             self.found["outputs_digest"] = f"sha256:{digest_of([salt, texts])}"
             if unchecked:
                 raise DunnageError.of(unchecked)
             return outcome
 
     def _remove(self) -> Outcome:
-        deadline = time.monotonic() + self._spec.runner.cleanup_wait_seconds
-        told, hidden, values = "", dict[str, str](), dict[str, Any]()
+        hidden, values = dict[str, str](), dict[str, Any]()
         # Records have every input but the ephemeral ones, and most packages have none of those.
         with suppress(DunnageError):
             hidden = secrets.secret_inputs(self._spec, self._secrets, self._redactor)
         with suppress(DunnageError):
             values = without_loss(secrets.values_of(self._spec, self._secrets, self._redactor))
-        while True:
-            try:
-                self._check_alone()
-                with self._locked(hidden | self._spec.inputs, values) as (session, _, verbs):
-                    for each in placeholders_in(session.whole(session.ledger.in_order())):
-                        if each.is_file and each.name in hidden:
-                            path = secrets.as_file(each.name, hidden[each.name])
-                            session.ephemeral.replace(each, path)
-                    result = verbs.remove(self._pass_env)
-                self.found["counts"] = result.total if result else {}
-                return "removed"
-            except Locked as error:
-                if time.monotonic() >= deadline:
-                    raise
-                if not told:
-                    self._emit(Note(text=(told := f"Waiting: {error.problems[0].summary}")))
-                self._stop.sleep(_POLL_SECONDS)
-                self._stop.check()
+
+        def attempt() -> Result | None:
+            self._check_alone()
+            with self._locked(hidden | self._spec.inputs, values) as (session, _, sync):
+                for each in placeholders_in(session.ledger.load_records(session.ledger.in_order())):
+                    if each.is_file and each.name in hidden:
+                        session.ephemeral.replace(
+                            each, secrets.as_file(each.name, hidden[each.name])
+                        )
+                return sync.remove(self._pass_env)
+
+        tell = cache(lambda summary: self._emit(Note(text=f"Waiting: {summary}")))  # each once
+        result = retry(
+            attempt,
+            within(self._spec.runner.cleanup_wait_seconds, _POLL_SECONDS),
+            self._stop,
+            when=lambda error: isinstance(error, Locked),
+            on_retry=lambda error: tell(error.problems[0].summary),
+        )
+        self.found["counts"] = result.total if result else {}
+        return "removed"
 
     def _check_alone(self) -> None:
         """A pod that has yet to take the lock would deploy into the store that was found empty."""
-        order, me = self._order, this_pod()
-        for pod in self._cluster.list("v1", "Pod", order.namespace, pods.selector(order.name)):
+        job, me = self._job, this_pod()
+        for pod in self._cluster.list("v1", "Pod", job.namespace, pods.selector(job.name)):
             metadata = pod["metadata"]
             removes = metadata["labels"].get(PURPOSE) == "remove"
             if not (removes or pods.has_ended(pod) or (me and me.uid == metadata["uid"])):
                 raise Locked(
-                    f"the pod {metadata['name']} is still at work on {order.name}",
+                    f"the pod {metadata['name']} is still at work on {job.name}",
                     remedy="The removal goes on once that has ended.",
                 )
 
     @contextmanager
     def _locked(
         self, variables: dict[str, str], values: dict[str, Any]
-    ) -> Iterator[tuple[Session, Gate, Verbs]]:
+    ) -> Iterator[tuple[Session, Gate, PackageSync]]:
         """The inputs are for the ephemeral values, which no record holds."""
-        order = self._order
+        job = self._job
         options: PackageOptions = {
-            "store": store_address(order.namespace),
+            "store": store_address(job.namespace),
             "on_event": self._emit,
             "stop": self._stop,
             "runner": "local",
-            "confined": True,
             "variables": variables,
             "set_values": values,
             "reset_inputs": True,  # the spec is all that is meant
-            "pull_only": self._puller.pull_only,
-            "masked": self._env.secret_values,
         }
-        with open_session(
-            order.name, f"dunnage controller job {order.purpose}", options
-        ) as session:
+        pod = ControllerPod(self._puller.pull_only, self._env.secret_values)
+        settings = replace(RunSettings.of(options), pod=pod)
+        with open_session(job.name, f"dunnage controller job {job.purpose}", settings) as session:
             self._stop.check()
-            gate = Gate(session, order, dict(self._late), self._show)
-            verbs = Verbs(session, gate, self._puller)
+            gate = Gate(session, job, dict(self._late), self._show)
+            sync = PackageSync(session, gate, self._puller)
             try:
-                yield session, gate, verbs
+                yield session, gate, sync
             except Incomplete as error:
                 failed = any(each.problems for each in error.result.nodes)
                 if failed or session.stop.requested or not gate.postponed:
@@ -242,15 +240,15 @@ class _Job:
             finally:
                 if gate.used:
                     self.found["plan_digest"] = gate.used
-                if verbs.admitted:
-                    self.note_untracked(verbs.admitted)
+                if sync.admitted:
+                    self.note_untracked(sync.admitted)
 
     def _unless_removing(self, read: Callable[[], None]) -> None:
         """A namespace that is being cleared out loses its Secrets in no order."""
         try:
             read()
         except secrets.Absent as error:
-            if self._order.purpose != "remove":
+            if self._job.purpose != "remove":
                 raise
             summary = f"going on without it: {error.problems[0].summary}"
             self._emit(Warned(problem=Problem(summary, severity="warning")))
@@ -268,7 +266,7 @@ def _check_same_package(session: Session, package: BuiltPackage) -> None:
         raise DunnageError.of([replace(error.problems[0], remedy=remedy)]) from None
 
 
-def _in_words(found: DriftCheck) -> str:
+def _describe_drift(found: DriftCheck) -> str:
     return "; ".join(
         f"{node.node}: "
         + ", ".join(

@@ -19,35 +19,35 @@ def as_texts(session: Session) -> dict[str, str]:
         re.sub(r"[^-.\w]", "_", f"{record.name}/{name}".replace("/", "."), flags=re.ASCII): (
             each.value if isinstance(each.value, str) else json.dumps(each.value)
         )
-        for record in session.whole(session.ledger.in_order())
+        for record in session.ledger.load_records(session.ledger.in_order())
         for name, each in session.ephemeral.outputs_of(record).items()
     }
 
 
-def own_secret(cluster: Cluster, order: JobRequest) -> Object | None:
+def own_secret(cluster: Cluster, job: JobRequest) -> Object | None:
     """None if there is none yet. Someone else's is refused."""
-    name = order.spec.outputs.secret_name if order.spec.outputs else ""
-    found = cluster.get("v1", "Secret", name, order.namespace)
-    if found and not _is_own(found, order):
+    name = job.spec.outputs.secret_name if job.spec.outputs else ""
+    found = cluster.get("v1", "Secret", name, job.namespace)
+    if found and not _is_own(found, job):
         raise DunnageError(
-            f"the Secret {name} exists, and does not belong to the Package {order.name}",
+            f"the Secret {name} exists, and does not belong to the Package {job.name}",
             remedy="It is left as it is. Name another in spec.outputs.secretName, or delete it.",
         )
     return found
 
 
-def write_outputs(cluster: Cluster, order: JobRequest, texts: dict[str, str]) -> None:
-    if not order.spec.outputs:
+def write_outputs(cluster: Cluster, job: JobRequest, texts: dict[str, str]) -> None:
+    if not job.spec.outputs:
         return
-    found = own_secret(cluster, order)
+    found = own_secret(cluster, job)
     data = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
     if found is None:
-        owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": order.name}
+        owner = {"apiVersion": names.API_VERSION, "kind": names.KIND, "name": job.name}
         metadata = {
-            "name": order.spec.outputs.secret_name,
-            "namespace": order.namespace,
-            "labels": {names.PACKAGE_LABEL: order.name},
-            "ownerReferences": [owner | {"uid": order.uid, "controller": True}],
+            "name": job.spec.outputs.secret_name,
+            "namespace": job.namespace,
+            "labels": {names.PACKAGE_LABEL: job.name},
+            "ownerReferences": [owner | {"uid": job.uid, "controller": True}],
         }
         secret = {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
         cluster.write(secret, new=True)
@@ -55,5 +55,5 @@ def write_outputs(cluster: Cluster, order: JobRequest, texts: dict[str, str]) ->
         cluster.write(found | {"data": data})  # with its version, so that it is still our own
 
 
-def _is_own(secret: Object, order: JobRequest) -> bool:
-    return any(each["uid"] == order.uid for each in secret["metadata"].get("ownerReferences", ()))
+def _is_own(secret: Object, job: JobRequest) -> bool:
+    return any(each["uid"] == job.uid for each in secret["metadata"].get("ownerReferences", ()))

@@ -18,10 +18,11 @@ from dunnage.crd.package import PackageSource
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.packages import RemotePackage, package_reference
-from dunnage.packager.locate import stored
+from dunnage.packager.locate import open_built
 from dunnage.packager.open import open_package
-from dunnage.packager.options import PackageOptions
+from dunnage.packager.settings import OpenSettings, SignaturePolicy
 from dunnage.process.redaction import Redactor
 
 _DOCKER_KEY = ".dockerconfigjson"
@@ -66,30 +67,29 @@ class Puller:
         source = self._source
         name = package_reference(source.url, (source.digest or "").removeprefix("sha256:"))
         origin = PullSource(repository=name.repository, digest="", plain_http=source.plain_http)
-        url, options = self._way_to(str(name), origin)
-        with stored(url, options) as remote:
+        url, opening = self._address_of(str(name), origin)
+        with open_built(url, opening) as remote:
             assert isinstance(remote, RemotePackage)
             return origin.model_copy(update={"digest": remote.digest})
 
     @contextmanager
     def open(self, origin: PullSource, *, recorded: bool = False) -> Iterator[BuiltPackage]:
         """Of a `recorded` one only what the records name by digest is used, so it needs no key."""
-        url, options = self._way_to(f"{origin.repository}@{origin.digest}", origin)
-        if recorded:
-            options["verification"] = "never"
-        elif (key := self._key()) is not None:
-            options["key"] = path = host.home_folder() / "spec.source.verify"
+        url, opening = self._address_of(f"{origin.repository}@{origin.digest}", origin)
+        if not recorded and (key := self._key()) is not None:
+            path = host.home_folder() / "spec.source.verify"
             disk.write_private(path, key.encode(), durable=False)
-        elif self._source.skip_verify:
-            options["verification"] = "never"
-        with open_package(url, options) as package:
+            opening = replace(opening, signature=SignaturePolicy(path))
+        elif recorded or self._source.skip_verify:
+            opening = replace(opening, signature=SignaturePolicy(mode="never"))
+        with open_package(url, opening) as package:
             yield package
 
-    def _way_to(self, reference: str, origin: PullSource) -> tuple[str, PackageOptions]:
+    def _address_of(self, reference: str, origin: PullSource) -> tuple[str, OpenSettings]:
         name = parse_image(reference)
         plain = origin.plain_http or name.host in self._service
         name = replace(name, host=self._service.get(name.host, name.host))
-        return f"oci://{name}", {"plain_http": plain, "on_event": self._emit}
+        return f"oci://{name}", OpenSettings(self._emit, registry=RegistryOptions(plain))
 
     def _key(self) -> str | None:
         verify, field = self._source.verify, "spec.source.verify"

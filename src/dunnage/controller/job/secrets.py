@@ -20,7 +20,6 @@ from dunnage.packager.request import DeployRequest
 from dunnage.process.redaction import Redactor
 from dunnage.secret_names import named_secrets
 from dunnage.state.records import digest_of
-from dunnage.verbs.deploy import completed
 
 _RESERVED = re.compile(r"DUNNAGE_.*|KUBECONFIG|KUBERNETES_SERVICE_(HOST|PORT)|HOME")
 
@@ -164,7 +163,7 @@ def request_for(
         connected=spec.connected,
         namespace=spec.target_namespace or "",
     )
-    request = completed(request, package, {})
+    request = request.completed(package)
     settled = {
         key: each.model_copy(update={"sensitive": each.sensitive or key in hidden})
         for key, each in (request.settled or {}).items()

@@ -7,10 +7,12 @@ from functools import partial
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.controller.job.approval import Gate
-from dunnage.controller.job.last_run import LastRun, PullSource, read_memory, write_memory
+from dunnage.controller.job.last_run import LastRun, PullSource, read_last_run, write_last_run
 from dunnage.controller.job.pull import Puller
-from dunnage.deployment.fetch_content import adopt_helpers, take
-from dunnage.deployment.plan import gather, make_plan
+from dunnage.deployment.apply import execute_plan
+from dunnage.deployment.destroy import execute_removal, plan_removal
+from dunnage.deployment.fetch_content import adopt_helpers
+from dunnage.deployment.plan import make_plan, run_for_each
 from dunnage.deployment.plan_files import state_versions
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Plan, Result
@@ -19,22 +21,20 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.token_checks import check_tokens
 from dunnage.errors import DunnageError, Interrupted, Problem
-from dunnage.events import Warned
+from dunnage.packager.nested import PackageTree
 from dunnage.protocol.registry import kind_named
 from dunnage.sources.builtin_tools import HELPERS, adopt_helper
 from dunnage.state.drift import DriftCheck
 from dunnage.state.records import NodeRecord
-from dunnage.verbs.deploy import execute_plan
 from dunnage.verbs.drift import check
-from dunnage.verbs.drift_fix import Fixer
-from dunnage.verbs.remove import also_pass, propose_removal, take_away
+from dunnage.verbs.drift_fix import Fixer, plan_fix
 
 
-class Verbs:
+class PackageSync:
     def __init__(self, session: Session, gate: Gate, puller: Puller) -> None:
         self._session, self._ledger = session, session.ledger
         self._gate, self._puller = gate, puller
-        self.memory = read_memory(self._ledger.store, session.name)
+        self.last_run = read_last_run(self._ledger.store, session.name)
         self.admitted: Plan | None = None
 
     def note_origin(self, package: BuiltPackage, origin: PullSource) -> None:
@@ -42,82 +42,83 @@ class Verbs:
         records = self._ledger.in_order()
         used = {each.package.digest for each in records}
         if any(each.inherited for each in records):  # no record says which package had those
-            used.update(self.memory.origins)
-        kept = {digest: each for digest, each in self.memory.origins.items() if digest in used}
-        self._remember(self.memory.model_copy(update={"origins": kept | {package.digest: origin}}))
+            used.update(self.last_run.origins)
+        kept = {digest: each for digest, each in self.last_run.origins.items() if digest in used}
+        self._remember(
+            self.last_run.model_copy(update={"origins": kept | {package.digest: origin}})
+        )
 
-    def is_deployed(self, source: str, wish: str) -> bool:
+    def is_deployed(self, source: str, wanted_digest: str) -> bool:
         """Just this, and to its end. Someone may have run the command line on it since."""
         ledger = self._ledger
         history = ledger.record.history if ledger.record else ()
         last = next((each for each in reversed(history) if each.verb != "fix"), None)
-        if self.memory.done != wish or not last or last.result != "succeeded":
+        if self.last_run.done != wanted_digest or not last or last.result != "succeeded":
             return False
-        producers = Producers(ledger, self._session.other)
+        producers = Producers(ledger, self._session.other_deployment)
         own = [each for each in ledger.in_order() if each.source == last.source]
         stale = (s for each in own if not each.fix_owes for s in producers.stale_inputs(each))
         return last.source == source and not any(
             each.deployment != ledger.name and each.state == "changed" for each in stale
         )
 
-    def deploy(self, resolver: Resolver, wish: str) -> Result:
+    def deploy(self, resolver: Resolver, wanted_digest: str) -> Result:
         session = self._session
         with session.stop.raising():
             resolver.prepare()
-            check_tokens(resolver, {})
-        self._bring_what_it_replaces(resolver)
+            check_tokens(resolver)
+        self._fetch_for_replaced(resolver)
         fresh = make_plan(resolver)
 
         def made_from() -> object:
             taken = (t for n in resolver.nodes.values() for t in resolver.resolve(n).desired.taken)
             of_others = sorted(each.digest for each in taken if each.deployment)
-            return [wish, of_others, state_versions(resolver, fresh)]
+            return [wanted_digest, of_others, state_versions(resolver, fresh)]
 
-        proposal = self._gate.admit(fresh, made_from)
-        self.admitted = proposal.plan
-        result = execute_plan(resolver, self._gate.approval(proposal.plan), made=proposal)
-        self._remember(self.memory.model_copy(update={"done": wish}))
+        executable = self._gate.admit(fresh, made_from)
+        self.admitted = executable.plan
+        result = execute_plan(resolver, self._gate.approval(executable.plan), made=executable)
+        self._remember(self.last_run.model_copy(update={"done": wanted_digest}))
         return result
 
     def check(self, pass_env: Iterable[str]) -> DriftCheck:
-        also_pass(self._session, tuple(pass_env))
+        self._session.steps.also_pass(tuple(pass_env))
         records = self._ledger.in_order()
         seen = [each for each in records if kind_named(each.kind).observes]
-        self._bring(seen, _digests(seen))
+        self._fetch(seen, _digests(seen))
         return check(self._session, records)
 
-    def fix(self, found: DriftCheck, wish: str) -> Result:
+    def fix(self, found: DriftCheck, wanted_digest: str) -> Result:
         session, records = self._session, self._ledger.in_order()
-        self._bring(records, _digests(records), also=kept_digests(self._ledger))
-        fixer = Fixer(session, found)
-        fresh = fixer.proposal()
+        self._fetch(records, _digests(records), also=kept_digests(self._ledger))
+        fresh = plan_fix(session, found)
 
         def version(slot: str) -> str | None:
             record, planned = self._ledger.nodes[slot], fresh.nodes[slot]
-            step = session.recorded_step("state-version", record, planned=planned)
-            return session.run_or_raise(step).state_version
+            step = session.steps.recorded("state-version", record, planned=planned)
+            return session.steps.run_or_raise(step).state_version
 
         planned = [slot for slot, each in fresh.nodes.items() if not each.plan.deferred]
-        versions = partial(gather, session, dict.fromkeys(planned, ()), version)
-        proposal = self._gate.admit(fresh, lambda: [wish, versions()])
-        self.admitted = proposal.plan
-        return fixer.carry_out(self._gate.approval(proposal.plan), proposal)
+        versions = partial(run_for_each, session, dict.fromkeys(planned, ()), version)
+        executable = self._gate.admit(fresh, lambda: [wanted_digest, versions()])
+        self.admitted = executable.plan
+        return Fixer(session, found, executable, self._gate.approval(executable.plan)).fix_all()
 
     def remove(self, pass_env: Iterable[str]) -> Result | None:
         """None if nothing was there."""
         result, records = None, self._ledger.in_order()
         if self._ledger.record:
-            self._bring(records, _digests(records))
-            fresh = propose_removal(self._session, (), (), tuple(pass_env))
+            self._fetch(records, _digests(records))
+            fresh = plan_removal(self._session, (), (), tuple(pass_env))
             self.admitted = self._gate.admit(fresh, lambda: None).plan
-            result = take_away(self._session, fresh)
+            result = execute_removal(self._session, fresh)
         self._gate.withdraw()
-        write_memory(self._ledger.store, self._session.name, None)
+        write_last_run(self._ledger.store, self._session.name, None)
         return result
 
-    def _bring_what_it_replaces(self, resolver: Resolver) -> None:
+    def _fetch_for_replaced(self, resolver: Resolver) -> None:
         if resolver.request.prune:
-            self._bring(resolver.dropped, _digests(resolver.dropped))
+            self._fetch(resolver.dropped, _digests(resolver.dropped))
         for node in resolver.nodes.values():
             if not (previous := node.previous):
                 continue
@@ -126,32 +127,32 @@ class Verbs:
             before = (*previous.inherited, *previous.desired.packed.carried)
             wanted = {b.digest for e in before if e.name not in staying for b in e.files.values()}
             try:
-                self._bring([previous], wanted)
+                self._fetch([previous], wanted)
             except Interrupted:
                 raise
             except DunnageError as error:  # if the plan needs it after all, it says so
                 summary = f"the earlier programs of {node.name} cannot be pulled"
-                self._session.emit(Warned(problem=Problem(summary, str(error), severity="warning")))
+                self._session.settings.warn(Problem(summary, str(error)))
 
-    def _bring(
+    def _fetch(
         self, records: Collection[NodeRecord], wanted: set[str], also: Collection[str] = ()
     ) -> None:
         """From the packages that made `records`. `also` is taken from those that have it."""
         session, content = self._session, self._session.content
-        unneeded = session.unneeded(each.desired for each in records)
+        unneeded = session.pins.unneeded(each.desired for each in records)
         wanted, also = wanted - unneeded, set(also) - unneeded
-        session.keep({*wanted, *also})
+        session.pins.pin({*wanted, *also})
         named = dict.fromkeys(each.package.digest for each in records)
-        for digest in (*named, *(each for each in self.memory.origins if each not in named)):
+        for digest in (*named, *(each for each in self.last_run.origins if each not in named)):
             if all(map(content.has, (*wanted, *also) if digest in named else wanted)):
                 continue
             with session.stop.raising():
                 session.stop.check()
                 # One that was handed over has no origin until a pod has deployed it.
-                origin = self.memory.origins.get(digest) or self._puller.resolve()
+                origin = self.last_run.origins.get(digest) or self._puller.resolve()
                 with self._puller.open(origin, recorded=True) as package:
-                    take(session, package, {*wanted, *also})
-            adopt_helpers(session, records)
+                    session.pins.unpack(PackageTree(package), {*wanted, *also})
+            adopt_helpers(content, records)
         for each in (self._with_own_helpers(each.slot, wanted) for each in records):
             if not all(map(content.has, wanted & each.digests())):
                 raise DunnageError(
@@ -170,13 +171,12 @@ class Verbs:
             else tool
             for tool in record.desired.tools
         )
-        desired = record.desired.model_copy(update={"tools": tools})
-        self._ledger.nodes[slot] = record.model_copy(update={"desired": desired})
+        self._ledger.nodes[slot] = record.with_desired(tools=tools)
         return self._ledger.nodes[slot]
 
-    def _remember(self, memory: LastRun) -> None:
-        write_memory(self._ledger.store, self._session.name, memory)
-        self.memory = memory
+    def _remember(self, last_run: LastRun) -> None:
+        write_last_run(self._ledger.store, self._session.name, last_run)
+        self.last_run = last_run
 
 
 def _digests(records: Iterable[NodeRecord]) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from dunnage.cluster.connect import ClusterUnreachable
 from dunnage.cluster.target import ClusterTarget
 from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.session import Session
@@ -19,7 +20,7 @@ _CLUSTER_RESOURCES = ("kubernetes_", "helm_", "kubectl_")
 
 def gone_with_cluster(session: Session, records: Collection[NodeRecord]) -> set[str]:
     """The slots of those that leave nothing to destroy."""
-    if not session.options.get("cluster_gone"):
+    if not session.settings.cluster.cluster_gone:
         return set()
     clusters = (each.provides or cluster_of(each) for each in records)
     for cluster in {each.identity: each for each in clusters if each}.values():
@@ -61,16 +62,14 @@ def _only_in_cluster(record: NodeRecord) -> bool:
 
 def _ask(session: Session, cluster: ClusterTarget) -> None:
     try:
-        session.reach(cluster)
+        session.clusters.reach(cluster)
     except DunnageError:
-        flags = session.options.get("kubeconfig") or session.options.get("context")
-        if not (flags and cluster.provider):
+        if not (session.settings.cluster.is_named and cluster.provider):
             raise
-        session.provided.probe(cluster)
+        session.clusters.provided.probe(cluster)
 
 
 def _check_gone(session: Session, cluster: ClusterTarget) -> None:
-    from dunnage.cluster.connect import ClusterUnreachable
 
     try:
         _ask(session, cluster)

@@ -21,8 +21,8 @@ from dunnage.state.records import NodeRecord
 
 
 class Destinations:
-    def __init__(self, session: Session, layout: NodeGraph, selected: Mapping[str, Node]) -> None:
-        self._session, self._layout, self._selected = session, layout, selected
+    def __init__(self, session: Session, graph: NodeGraph, selected: Mapping[str, Node]) -> None:
+        self._session, self._graph, self._selected = session, graph, selected
         self.named: ClusterTarget | None = None
         """For the nodes that come after no `providesCluster`."""
         self._provided: dict[str, ClusterTarget | None] = {}
@@ -36,12 +36,12 @@ class Destinations:
 
     def choose(self, known: ClusterTarget | None) -> None:
         """Find every cluster that exists already, before anything is changed."""
-        provider_of = self._layout.provider_of
+        provider_of = self._graph.provider_of
         outside = [node for name, node in self._selected.items() if name not in provider_of]
         self.named = self._choose_named(known if known and not known.provider else None, outside)
         for name, node in self._selected.items():
             recorded = node.previous and node.previous.provides
-            if recorded and (found := self._session.provided.named(recorded)):
+            if recorded and (found := self._session.clusters.provided.named(recorded)):
                 self._by_flag[name] = found
             provider = provider_of.get(name)
             if not provider or provider.name in self._selected:
@@ -55,11 +55,11 @@ class Destinations:
         """Its cluster, or else why that is not known yet."""
         if node.part.provides_cluster:
             return self._by_flag.get(node.name), None
-        if not (provider := self._layout.provider_of.get(node.name)):
+        if not (provider := self._graph.provider_of.get(node.name)):
             return self.named, None
         if not (target := self._provided.get(provider.name)):
             return None, f"its cluster is not there until {provider.owner} is applied"
-        last = self._layout.last_of_cluster(provider)
+        last = self._graph.last_of_cluster(provider)
         pending = last is not provider and last is not node and last.name in self._selected
         if pending and not target.initialised and last.name not in self._prepared:
             return None, f"its cluster is not ready until {last.name} is applied"
@@ -74,23 +74,23 @@ class Destinations:
         recorded = node.previous and node.previous.provides
         if recorded and planned.provides and planned.provides.identity == recorded.identity:
             with suppress(DunnageError):  # the plan may hold the only credentials that work
-                self._session.reach(recorded)
+                self._session.clusters.reach(recorded)
         self.planned(node, planned)
 
     def keep(self, node: Node, record: NodeRecord) -> None:
         """For a fix, in which a node goes where it is."""
-        if provider := self._layout.provider_of.get(node.name):
+        if provider := self._graph.provider_of.get(node.name):
             self._provided[provider.name] = cluster_of(record)
-            self._prepared.add(self._layout.last_of_cluster(provider).name)
+            self._prepared.add(self._graph.last_of_cluster(provider).name)
 
     def applied(self, node: Node, record: NodeRecord) -> None:
-        provider = self._layout.provider_of.get(node.name)
+        provider = self._graph.provider_of.get(node.name)
         if node.part.provides_cluster:
             self._learn(node, record.provides)
-        elif provider and self._layout.last_of_cluster(provider) is node:
+        elif provider and self._graph.last_of_cluster(provider) is node:
             target = self._provided[provider.name]
             if target and not target.initialised:
-                self._provided[provider.name] = self._session.provided.look_again(target)
+                self._provided[provider.name] = self._session.clusters.provided.locate_again(target)
             self._prepared.add(node.name)
 
     def check(self, node: Node) -> None:
@@ -108,7 +108,7 @@ class Destinations:
     def _check_stays(self, node: Node, target: ClusterTarget | None) -> None:
         """A version that adds, drops or moves a `providesCluster` changes who uses which."""
         was = cluster_of(node.previous) if node.previous and node.previous.in_cluster else None
-        if not (was and target) or self._session.options.get("retarget"):
+        if not (was and target) or self._session.settings.cluster.retarget:
             return
         if was.provider != target.provider and was.identity != target.identity:
             raise DunnageError(
@@ -121,7 +121,7 @@ class Destinations:
     def _learn(self, provider: Node, target: ClusterTarget | None) -> None:
         self._provided[provider.name] = target
         if target:
-            self._session.provided.learn(target)
+            self._session.clusters.provided.learn(target)
 
     def _deployed(self, provider: Node, user: Node) -> ClusterTarget:
         if not (provider.previous and provider.previous.provides):
@@ -130,12 +130,12 @@ class Destinations:
                 "nor deployed",
                 remedy=f"Select {provider.owner} too, or deploy it first.",
             )
-        return self._session.reach(provider.previous.provides)
+        return self._session.clusters.reach(provider.previous.provides)
 
     def _choose_named(self, known: ClusterTarget | None, nodes: list[Node]) -> ClusterTarget | None:
-        options, providers = self._session.options, self._layout.providers
+        flags, providers = self._session.settings.cluster, self._graph.providers
         # An action may use a cluster without saying so, and must get the one that was named.
-        flag = options.get("kubeconfig") or options.get("context")
+        flag = flags.is_named
         needing = [node for node in nodes if node.part.needs_cluster or reads_secrets(node)]
         if providers and not needing:
             if flag and not any(each.previous and each.previous.provides for each in providers):
@@ -146,7 +146,7 @@ class Destinations:
                 )
             return None
         if providers and not (known or flag):
-            node, definition = needing[0], needing[0].member.package.definition
+            node, definition = needing[0], needing[0].tree.package.definition
             raise DunnageError(
                 f"{node.name} needs a cluster, and comes before {providers[0].owner} provides one",
                 remedy="Move it to a component after that one. If it is meant for another "
@@ -155,7 +155,7 @@ class Destinations:
             )
         if not (known or flag or needing):
             return None
-        target = known or named_cluster(options)
-        if not options.get("retarget"):
+        target = known or named_cluster(flags)
+        if not flags.retarget:
             check_same_cluster(target, self._session.ledger.in_order())
         return target

@@ -23,6 +23,8 @@ from dunnage.deployment.outputs import Outputs, split_reference
 from dunnage.errors import DunnageError, Location, raise_errors
 from dunnage.events import Note
 from dunnage.protocol.steps import Step
+from dunnage.state.placement.layer_stores import LayerStoreUnavailable
+from dunnage.state.placement.model import in_own_cluster
 from dunnage.state.records import NodeRecord
 
 if TYPE_CHECKING:
@@ -64,6 +66,7 @@ class ProvidedClusters:
 
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
         """By the flags, or else by the recorded credentials. Found once, like any cluster."""
+        self._find_credentials(recorded)
         with self._guard:
             if recorded.provider not in self._reached:
                 try:
@@ -79,7 +82,7 @@ class ProvidedClusters:
         with self._guard:
             self._reached[found.provider] = found
 
-    def look_again(self, target: ClusterTarget) -> ClusterTarget:
+    def locate_again(self, target: ClusterTarget) -> ClusterTarget:
         """After it has been initialised."""
         path = Path(target.kubeconfig[0])
         self.learn(found := KubeconfigFile(path.parent, path.name).locate(target.provider))
@@ -87,20 +90,35 @@ class ProvidedClusters:
 
     def named(self, recorded: ClusterTarget) -> ClusterTarget | None:
         """As --kubeconfig or --context reaches it, unless they are for another of its clusters."""
-        options = self._session.options
-        if not (options.get("kubeconfig") or options.get("context")):
+        flags = self._session.settings.cluster
+        if not flags.is_named:
             return None
         records = self._session.ledger.in_order()
         used = (each.provides or cluster_of(each) or cluster_of_secrets(each) for each in records)
         known = filter(None, used)
         others = {each.identity for each in known if each.provider != recorded.provider}
-        files = list(kubeconfig_files([str(options.get("kubeconfig") or "")]))
-        return self._through(files, options.get("context"), recorded, others)
+        files = list(kubeconfig_files([str(flags.kubeconfig or "")]))
+        return self._through(files, flags.context, recorded, others)
 
     def probe(self, recorded: ClusterTarget) -> ClusterTarget:
         """With its own credentials, since flags that lead elsewhere say nothing of it."""
         with self._guard:
             return self._find(recorded, by_flags=False)
+
+    def _find_credentials(self, recorded: ClusterTarget) -> None:
+        """Open the layer's own store that has the credentials, but only as a last resort."""
+        ledger, settings = self._session.ledger, self._session.settings
+        record = ledger.nodes.get(recorded.provider)
+        if not (record and record.kept_in) or settings.cluster.is_named:
+            return
+        with suppress(DunnageError):
+            if (file := self._file(record.slot)).path.exists():
+                self.learn(same_cluster(recorded, file.locate(record.slot)))
+                return
+        is_selected = not settings.layers or record.layer in settings.layers
+        if is_selected and not in_own_cluster(record.kept_in):
+            with suppress(LayerStoreUnavailable):
+                ledger.load([record.slot])
 
     def _prepare(self, step: Step) -> None:
         """So that a token which expires during the step can be renewed."""
@@ -177,7 +195,7 @@ class ProvidedClusters:
                 file.write(self._kubeconfig(record, credentials))
             return self._own(recorded)
         except DunnageError as error:
-            if found := self._as_the_shell_does(recorded):
+            if found := self._from_shell_kubeconfig(recorded):
                 return found
             if not (isinstance(error, ClusterUnreachable) and error.status == 401):
                 raise self._cannot_reach(recorded, error) from error
@@ -203,7 +221,7 @@ class ProvidedClusters:
         on_refusal(file.path, partial(self._renew_quietly, recorded.provider))
         return found
 
-    def _as_the_shell_does(self, recorded: ClusterTarget) -> ClusterTarget | None:
+    def _from_shell_kubeconfig(self, recorded: ClusterTarget) -> ClusterTarget | None:
         """Only if it has the same address, so that no other cluster gets a single request."""
         files = list(kubeconfig_files())
         with suppress(DunnageError, OSError):
@@ -253,17 +271,14 @@ class ProvidedClusters:
     ) -> Found:
         session = self._session
         if reference.root == "packages":
-            return Outputs({}, (), session.other).find("", reference)
+            return Outputs({}, (), session.other_deployment).find("", reference)
         records = session.ledger.by_name()
         within = provider.owner.split("/")[:-1]
         name, rest = split_reference(reference, (*within, *reference.path), records)
-        layers = dict(session.options).get("layers")
-        if isinstance(layers, list | tuple) and layers and records[name].layer not in layers:
+        if (layers := session.settings.layers) and records[name].layer not in layers:
             raise DunnageError(f"They come from {name}, whose layer is not selected.")
         if name not in planned:
-            planned[name] = session.run_or_raise(
-                session.recorded_step("plan", records[name])
-            ).planned
+            planned[name] = session.steps.plan(session.steps.recorded("plan", records[name]))
         key = str(rest[0])
         output = planned[name].outputs.get(key) or records[name].outputs[key]
         unknown = planned[name].unknown_outputs.get(key, False)

@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from dunnage.cluster.connect import connect
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import NAMESPACE
-from dunnage.deployment.clusters.select import named_cluster
 from dunnage.deployment.graph import Node
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.protocol.secret_env import in_pod, own_place, references_in
 from dunnage.state.records import Desired, RunsOn, SecretPlace
-
-if TYPE_CHECKING:
-    from dunnage.deployment.session import Session
 
 
 def reads_secrets(node: Node) -> bool:
@@ -36,7 +31,6 @@ def check_secrets(node: Node, desired: Desired) -> None:
     """Before any change, since a node that waits for others is planned only at its turn."""
     if not (place := desired.secret_place):
         return
-    from dunnage.cluster.connect import connect
     from dunnage.cluster.pods.start_failures import lack_of
 
     cluster = connect(place.cluster)
@@ -46,13 +40,3 @@ def check_secrets(node: Node, desired: Desired) -> None:
             location = desired.locations.get(f"{node.kind}.env.{name}")
             problems += DunnageError.of([problem]).about(location=location).problems
     raise_errors(problems)
-
-
-def reached_again(session: Session, place: SecretPlace | None) -> SecretPlace | None:
-    """A recorded place, by this run's way to its cluster."""
-    if not place or in_pod():
-        return place
-    if place.cluster.kubeconfig:
-        return place.model_copy(update={"cluster": session.reach(place.cluster)})
-    # A pod recorded it, and knew no way there from outside.
-    return place.model_copy(update={"cluster": named_cluster(session.options)})

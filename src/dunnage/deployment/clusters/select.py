@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from dunnage.cluster.target import ClusterTarget
+from dunnage.deployment.settings import ClusterFlags
 from dunnage.errors import DunnageError
-from dunnage.packager.options import Options
 from dunnage.state.placement.model import CLUSTER_STORE
 from dunnage.state.records import NodeRecord
 
@@ -22,37 +23,37 @@ def cluster_of_secrets(record: NodeRecord) -> ClusterTarget | None:
     return place.cluster if place and place.cluster.kubeconfig else None
 
 
-def named_cluster(options: Options) -> ClusterTarget:
+def named_cluster(flags: ClusterFlags) -> ClusterTarget:
     """The one that the flags name, or else the shell's."""
     from dunnage.cluster.connect import locate
 
-    return locate([str(options.get("kubeconfig") or "")], options.get("context"))
+    return locate([str(flags.kubeconfig or "")], flags.context)
 
 
-def find_again(recorded: ClusterTarget, options: Options) -> ClusterTarget:
+def find_again(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
     """A recorded cluster: as the flags say, or else as it was reached, or else as the shell is."""
     from dunnage.cluster.connect import locate
 
-    if options.get("retarget"):
-        return _retargeted(recorded, options)
-    if options.get("kubeconfig") or options.get("context"):
-        return same_cluster(recorded, named_cluster(options))
+    if flags.retarget:
+        return _retargeted(recorded, flags)
+    if flags.is_named:
+        return same_cluster(recorded, named_cluster(flags))
     try:
         return same_cluster(recorded, locate(recorded.kubeconfig, recorded.context or None))
     except DunnageError as first:
         try:
-            return same_cluster(recorded, named_cluster(options))
+            return same_cluster(recorded, named_cluster(flags))
         except DunnageError:
             raise first from None
 
 
-def _retargeted(recorded: ClusterTarget, options: Options) -> ClusterTarget:
+def _retargeted(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
     """The flag may be meant for a cloud, so it never prefers the shell's cluster to this one."""
     try:
-        return find_again(recorded, {**options, "retarget": False})
+        return find_again(recorded, replace(flags, retarget=False))
     except DunnageError:
-        if options.get("kubeconfig") or options.get("context"):
-            return named_cluster(options)
+        if flags.is_named:
+            return named_cluster(flags)
     from dunnage.cluster.connect import locate
 
     return locate(recorded.kubeconfig, recorded.context or None)

@@ -24,10 +24,8 @@ from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.deployment.ephemeral.trace import as_variable, overlap, trace
 from dunnage.deployment.ephemeral.values import DEFAULT, WRITTEN
-from dunnage.deployment.graph import Graph, Node, NodeGraph
-from dunnage.deployment.outputs import Outputs
+from dunnage.deployment.graph import Node, NodeGraph
 from dunnage.deployment.session import Session
-from dunnage.deployment.variables import Given, Scopes
 from dunnage.errors import DunnageError, Location
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest, leaves_of
@@ -38,28 +36,28 @@ from dunnage.state.leaves import from_leaves
 class Concealer:
     """Knows what one package must not store, and hands the real values to the session."""
 
-    def __init__(self, session: Session, layout: NodeGraph, unread: Collection[str]) -> None:
+    def __init__(self, session: Session, graph: NodeGraph, unread: Collection[str]) -> None:
         """`unread` are secret variables that no layer is seen to read, so that none stores them."""
-        self._session, self._known, self._top = session, session.ephemeral, layout.top
-        parts = [(node.member, node.component.name, node.part) for node in layout.nodes.values()]
-        self._traced = trace(layout.top, parts)
-        top = self._traced[layout.top]
+        self._session, self._known, self._top = session, session.ephemeral, graph.top
+        parts = [(node.tree, node.component.name, node.part) for node in graph.nodes.values()]
+        self._traced = trace(graph.top, parts)
+        top = self._traced[graph.top]
         self._given_values: Mapping[str, Any] = {}
         self._asked_again = set(top.variables)
-        for name in (*unread, *self._keys_of_producers(layout.members)):
+        for name in (*unread, *self._keys_of_producers(graph.trees)):
             top.variables.setdefault(name, "")
         self.variables, self.covers_value = top.variables, top.covers_value
         self.has_any = bool(top.variables or top.values)
-        for node in layout.nodes.values():
+        for node in graph.nodes.values():
             if node.part.sets or node.part.sets_values:
-                self._known.set_by[node.slot] = self._traced[node.member]
+                self._known.set_by[node.slot] = self._traced[node.tree]
 
     def completed(self, request: DeployRequest, selected: Iterable[Node]) -> DeployRequest:
         """Add what the environment gives, and what the last deploy gave and this one must too."""
         names = {name for name in self.variables if f"ZARF_VAR_{name}" in os.environ}
-        values, options = dict[KeyPath, str](), self._session.options
+        values, inputs = dict[KeyPath, str](), self._session.settings.inputs
         if self.has_any:
-            records = [] if options.get("reset_inputs") else [n.previous for n in selected]
+            records = [] if inputs.reset_inputs else [n.previous for n in selected]
             for each in placeholders_in([record.desired for record in records if record]):
                 if each.origin == "variable" and each.key[0] in self._asked_again:
                     names.add(str(each.key[0]))
@@ -111,36 +109,34 @@ class Concealer:
     def check_given(self, request: DeployRequest) -> None:
         """Refuse a --set that would be ignored, where the request is that of an earlier deploy."""
         asked = {each.name for each in placeholders_in(request)} | self.variables.keys()
-        for name, text in self._session.options.get("variables", {}).items():
+        for name, text in self._session.settings.inputs.variables.items():
             if name.upper() not in asked and request.variables.get(name.upper()) != text:
                 raise DunnageError(
                     f"--set {name} would be ignored: a rollback takes only ephemeral variables",
                     remedy="Leave it out. To change another input, deploy the package again.",
                 )
 
-    def scope(self, member: PackageTree, scope: Scope, request: DeployRequest) -> Scope:
-        traced = self._traced[member]
+    def scope(self, tree: PackageTree, scope: Scope, request: DeployRequest) -> Scope:
+        traced = self._traced[tree]
         variables, constants = dict(scope.variables), dict(scope.constants)
         for name in traced.variables.keys() & variables.keys():
             if not holds_placeholder(variables[name].value):
-                given = member is self._top and name in request.variables
-                placeholder = self._variable(member, name, given=given)
+                given = tree is self._top and name in request.variables
+                placeholder = self._variable(tree, name, given=given)
                 self._known.learn_variable(placeholder, variables[name], None)
                 variables[name] = _holding(variables[name], placeholder)
         for name in traced.constants.keys() & constants.keys():
-            placeholder = Placeholder("package", (WRITTEN, member.prefix, "constants", name), name)
+            placeholder = Placeholder("package", (WRITTEN, tree.prefix, "constants", name), name)
             self._known.learn(placeholder, constants[name].value)
             constants[name] = _holding(constants[name], placeholder)
-        values = self._values(member, scope.values, request.values if member is self._top else {})
+        values = self._values(tree, scope.values, request.values if tree is self._top else {})
         return replace(scope, variables=variables, constants=constants, values=values)
 
-    def inputs(
-        self, member: PackageTree, component: Component, side: ReferenceResolver
-    ) -> Component:
+    def inputs(self, tree: PackageTree, component: Component, side: ReferenceResolver) -> Component:
         """The component, with a placeholder for each ephemeral input that is not one already."""
         inputs = dict(component.inputs)
-        for name in sorted(self._traced[member].inputs.get(component.name, ())):
-            owner = member.prefix + component.name
+        for name in sorted(self._traced[tree].inputs.get(component.name, ())):
+            owner = tree.prefix + component.name
             inputs[name] = self._written(owner, ("inputs", name), inputs[name], side)
         return component.model_copy(update={"inputs": inputs})
 
@@ -148,15 +144,16 @@ class Concealer:
         """Likewise for a node's settings."""
         settings, side = node.part.settings, ReferenceResolver(resolver.scope, resolver.locate)
         for path in node.part.ephemeral_settings:
-            if (written := part_at(settings, path, None)) is not None:
-                concealed = self._written(node.name, path, written, side)
-                settings = with_part(settings, path, partial(_instead, concealed))
+            if part_at(settings, path, None) is not None:
+                settings = with_part(
+                    settings, path, partial(self._written, node.name, path, side=side)
+                )
         resolver.taken += (each.model_copy(update={"digest": ""}) for each in side.taken)
         return settings
 
     def locations(self, node: Node) -> dict[str, Location]:
         """Without the text of the definition's lines, where one may spell out such a value."""
-        found, traced = node.member.locations.get(node.index, {}), self._traced[node.member]
+        found, traced = node.tree.locations.get(node.index, {}), self._traced[node.tree]
         written = (part_at(node.part.settings, each, None) for each in node.part.ephemeral_settings)
         if (
             node.component.name in traced.inputs
@@ -179,14 +176,14 @@ class Concealer:
         self._known.written.add(owner)
         return str(placeholder)
 
-    def _variable(self, member: PackageTree, name: str, *, given: bool) -> Placeholder:
-        declared = (each for each in member.package.definition.package.variables)
+    def _variable(self, tree: PackageTree, name: str, *, given: bool) -> Placeholder:
+        declared = (each for each in tree.package.definition.package.variables)
         is_file = any(each.name == name and each.type == "file" for each in declared)
-        feeds = self._traced[member].variables[name]
+        feeds = self._traced[tree].variables[name]
         if given or is_file:
-            return Placeholder("variable", (member.prefix + name,), name, feeds, is_file)
-        how = DEFAULT if member is self._top else WRITTEN  # --set names no nested variable
-        return Placeholder("package", (how, member.prefix + name), name, feeds)
+            return Placeholder("variable", (tree.prefix + name,), name, feeds, is_file)
+        how = DEFAULT if tree is self._top else WRITTEN  # --set names no nested variable
+        return Placeholder("package", (how, tree.prefix + name), name, feeds)
 
     def _declared_as(self, name: str, text: str) -> VariableValue:
         for each in self._top.package.definition.package.variables:
@@ -197,13 +194,13 @@ class Concealer:
 
     def _values(
         self,
-        member: PackageTree,
+        tree: PackageTree,
         values: Mapping[str, Any],
         given: Mapping[str, Any],
         *,
         learn: bool = True,
     ) -> dict[str, Any]:
-        traced, concealed = self._traced[member].values, dict[KeyPath, str]()
+        traced, concealed = self._traced[tree].values, dict[KeyPath, str]()
         for path, value in leaves_of(values) if traced else ():
             feeds = next((name for each, name in traced.items() if overlap(path, each)), None)
             if feeds is None or value is None or as_placeholder(value):
@@ -212,52 +209,21 @@ class Concealer:
             name = as_variable(feeds or "_".join(path))
             placeholder = Placeholder("values", path, name, feeds)
             if part_at(given, path, None) is None:
-                placeholder = Placeholder("package", (WRITTEN, member.prefix, *path), name, feeds)
+                placeholder = Placeholder("package", (WRITTEN, tree.prefix, *path), name, feeds)
             if learn:
                 self._known.learn(placeholder, value)
             concealed[path] = str(placeholder)
         return merge_values(values, from_leaves(concealed.items()))
 
-    def _keys_of_producers(self, members: Iterable[PackageTree]) -> Iterator[str]:
+    def _keys_of_producers(self, trees: Iterable[PackageTree]) -> Iterator[str]:
         """The variables that open the encrypted state of deployments whose outputs are used."""
-        references = (each for member in members for each, _ in member.links.references)
+        references = (each for tree in trees for each, _ in tree.links.references)
         names = {str(each.path[0]) for each in references if each.root == "packages"}
-        for name in sorted(names) if self._session.options.get("variables") else ():
+        for name in sorted(names) if self._session.settings.inputs.variables else ():
             with suppress(DunnageError):  # resolving the reference reports it
-                for record in self._session.other(name).nodes.values():
+                for record in self._session.other_deployment(name).nodes.values():
                     if holds_placeholder(record.outputs):
                         yield from (each.name for each in placeholders_in(record.desired))
-
-
-class ConcealingScopes(Scopes):
-    """Scopes in which every ephemeral value is a placeholder."""
-
-    def __init__(
-        self,
-        layout: NodeGraph,
-        order: Graph,
-        selected: Collection[str],
-        outputs: Outputs,
-        request: DeployRequest,
-        concealer: Concealer,
-    ) -> None:
-        super().__init__(layout, order, selected, outputs, request)
-        self._concealer, self._given_in = concealer, request
-
-    def of(self, node: Node, member: PackageTree | None = None) -> Scope:
-        return self._concealer.scope(
-            member or node.member, super().of(node, member), self._given_in
-        )
-
-    def given(self, member: PackageTree, component: Component, stage: int, scope: Scope) -> Given:
-        side = ReferenceResolver(scope, lambda _: Location(component.name))
-        given = super().given(member, self._concealer.inputs(member, component, side), stage, scope)
-        given.resolver.taken += (each.model_copy(update={"digest": ""}) for each in side.taken)
-        return given
-
-
-def _instead(new: Any, _old: Any) -> Any:
-    return new
 
 
 def _holding(variable: VariableValue, placeholder: Placeholder) -> VariableValue:

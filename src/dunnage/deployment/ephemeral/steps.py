@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from dunnage import host
+from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.placeholders import (
     Placeholder,
     as_placeholder,
@@ -15,13 +16,16 @@ from dunnage.definition.placeholders import (
     holds_placeholder,
     placeholders_in,
 )
+from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
-from dunnage.deployment.ephemeral.values import MissingValue
+from dunnage.deployment.ephemeral.trace import Traced, as_variable, overlap
+from dunnage.deployment.ephemeral.values import EphemeralValues, MissingValue
+from dunnage.deployment.variable_mentions import mentions_in_settings, mentions_in_tar
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.events import Warned
+from dunnage.packager.request import leaves_of
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.steps import Applied, Planned, Step, StepResult, Verb
-from dunnage.state.leaves import only_leaves
+from dunnage.state.leaves import from_leaves, only_leaves
 from dunnage.state.records import Desired, NodeRecord, Output
 
 if TYPE_CHECKING:
@@ -53,7 +57,7 @@ class Revealer:
     def require(self, records: Iterable[NodeRecord]) -> None:
         """Get the values that steps on these records need, or raise for all that are missing."""
         problems: list[Problem] = []
-        for record in self._session.whole(records):
+        for record in self._session.ledger.load_records(records):
             try:
                 self.desired(record.desired, record)
             except MissingValue as error:
@@ -119,9 +123,7 @@ class Revealer:
                 record.slot, applied.outputs, secret, earlier, unknown
             )
         if applied.variables or applied.values:
-            from dunnage.deployment.ephemeral.set_by_actions import concealed_settings
-
-            update |= concealed_settings(self._values, record, applied)
+            update |= _concealed_settings(self._values, record, applied)
         return applied.model_copy(update=update)
 
     def _revealed(self, step: Step, *, everything: bool) -> tuple[Step, Desired]:
@@ -132,7 +134,9 @@ class Revealer:
                 return step.model_copy(update={"desired": self._filled(used, lambda _: MASK)}), used
             if not everything:  # a script may read any variable, so it gets all that are at hand
                 changing = step.verb in _CHANGING
-                used = self._without_unread(used, lambda each: changing and values.is_at_hand(each))
+                used = self._without_unread(
+                    used, lambda each: changing and values.is_available(each)
+                )
             update["desired"] = self._with_values(used, step.previous)
             left_out = step.desired.variables.keys() - used.variables.keys()
             update["unknown"] = dict.fromkeys(left_out, _NOT_GIVEN) | step.unknown
@@ -157,11 +161,11 @@ class Revealer:
         """A secret that feeds no engine and that nothing names may serve an outside script."""
         for each in placeholders_in(list(variables)):
             is_unread = each.origin == "variable" and not each.engine_name
-            if is_unread and each.name not in self._told and not self._values.is_at_hand(each):
+            if is_unread and each.name not in self._told and not self._values.is_available(each):
                 self._told.add(each.name)
                 summary = f"{each.name} is never stored, so commands find it unset"
                 remedy = f"If a script of the removal reads it, add `--set {each.name}=…`."
-                self._session.emit(Warned(problem=Problem(summary, "", remedy, severity="warning")))
+                self._session.settings.warn(Problem(summary, "", remedy))
 
     def _planned(self, step: Step, used: Desired, result: StepResult) -> Planned:
         planned = whole = cast("Planned", result.planned)
@@ -200,7 +204,7 @@ class Revealer:
         sensitive = {n: each for n, each in outputs.items() if each.sensitive}
         if encrypted or not sensitive:
             return {name for name, each in sensitive.items() if each.value is not None}
-        given = filter(self._values.is_at_hand, placeholders_in(desired))
+        given = filter(self._values.is_available, placeholders_in(desired))
         known = Redactor(map(self._values.value_of, given))
         return {name for name, each in sensitive.items() if known.reveals(each.value)}
 
@@ -227,9 +231,6 @@ class Revealer:
         """A template is offered every variable and value, and needs only those that it names."""
         if desired.context is None:
             return desired
-        from dunnage.deployment.ephemeral.trace import overlap
-        from dunnage.deployment.variable_mentions import mentions_in_settings, mentions_in_tar
-
         named, content = mentions_in_settings(desired.settings), self._session.content
         if desired.content and content.has(desired.content.digest):
             named |= mentions_in_tar(content.path(desired.content.digest))
@@ -263,25 +264,54 @@ class Revealer:
         update["upstream"] = {
             need: _filled_outputs(outputs, value_of) for need, outputs in desired.upstream.items()
         }
-        update["secrets"] = fill(desired.secrets, self._if_at_hand)
+        update["secrets"] = fill(desired.secrets, self._if_available)
         return desired.model_copy(update=update)
 
     def _variable(self, variable: VariableValue, value_of: ValueOf) -> VariableValue:
         update = {"value": fill_text(variable.value, value_of)}
         whole = as_placeholder(variable.value)
-        if whole and whole.is_file and update["value"] and self._values.is_at_hand(whole):
+        if whole and whole.is_file and update["value"] and self._values.is_available(whole):
             update["path"] = str(host.typed_path(self._values.given_text(whole)).absolute())
         return variable.model_copy(update=update)
 
     def _as_far_as_known(self, record: NodeRecord) -> NodeRecord:
-        desired = self._filled(record.desired, self._if_at_hand)
-        outputs = _filled_outputs(record.outputs, self._if_at_hand)
+        desired = self._filled(record.desired, self._if_available)
+        outputs = _filled_outputs(record.outputs, self._if_available)
         return record.model_copy(update={"desired": desired, "outputs": outputs})
 
-    def _if_at_hand(self, placeholder: Placeholder) -> Any:
-        at_hand = self._values.is_at_hand(placeholder)
-        return self._values.value_of(placeholder) if at_hand else str(placeholder)
+    def _if_available(self, placeholder: Placeholder) -> Any:
+        available = self._values.is_available(placeholder)
+        return self._values.value_of(placeholder) if available else str(placeholder)
 
 
 def _filled_outputs(outputs: dict[str, Output], value_of: ValueOf) -> dict[str, Output]:
     return {n: o.model_copy(update={"value": fill(o.value, value_of)}) for n, o in outputs.items()}
+
+
+def _concealed_settings(
+    known: EphemeralValues, record: NodeRecord, applied: Applied
+) -> dict[str, Any]:
+    """The fields of `applied` with placeholders for what feeds or repeats an ephemeral value."""
+    traced = known.set_by.get(record.slot, Traced())
+    given = filter(known.is_available, placeholders_in(record.desired))
+    repeated = Redactor(each for each in map(known.value_of, given) if each in known.masks)
+    variables, values = dict(applied.variables), {}
+    for name, each in applied.variables.items():
+        was = holds_placeholder(record.variables.get(name))
+        is_ephemeral = name in traced.variables or was or repeated.reveals(each.value)
+        if is_ephemeral and not holds_placeholder(each.value):
+            key, feeds = (record.slot, name), traced.variables.get(name, "")
+            placeholder = Placeholder("variable", key, name, feeds, is_file=bool(each.path))
+            known.replace(placeholder, each.path or each.value)
+            variables[name] = each.model_copy(update={"value": str(placeholder), "path": None})
+    for path, value in leaves_of(applied.values):
+        was = holds_placeholder(part_at(record.values, path, None))
+        is_ephemeral = traced.covers_value(path) or was or repeated.reveals(value)
+        if is_ephemeral and not holds_placeholder(value):
+            feeds = traced.values.get(path, "")
+            name = as_variable(feeds or "_".join(path))
+            placeholder = Placeholder("variable", (record.slot, "values", *path), name, feeds)
+            known.replace(placeholder, value)
+            values[path] = str(placeholder)
+    concealed = merge_values(applied.values, from_leaves(values.items()))
+    return {"variables": variables, "values": concealed}

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from dunnage.archive.package import BuiltPackage
 from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
@@ -42,38 +41,26 @@ class Traced:
                 names.setdefault(str(reference.path[0]), feeds)
 
 
-def ephemeral_inputs(package: BuiltPackage) -> Traced:
-    """The variables and values of a package that must never be stored."""
-    top = PackageTree(package)
-    parts = [
-        (member, component.name, part)
-        for member in top.with_inner()
-        for component in member.components.values()
-        for _, part in member.parts(component)
-    ]
-    return trace(top, parts)[top]
-
-
 def trace(
     top: PackageTree, parts: list[tuple[PackageTree, str, Part]]
 ) -> dict[PackageTree, Traced]:
     """For each package in the tree, given every part with its package and component."""
-    members = list(top.with_inner())
-    found = {member: Traced() for member in members}
-    for member, component, part in parts:
+    trees = list(top.with_inner())
+    found = {tree: Traced() for tree in trees}
+    for tree, component, part in parts:
         for name in sorted(part.ephemeral):
-            if not _through_input(found[member], member, component, name, name):
-                found[member].variables.setdefault(name.upper(), name)
+            if not _through_input(found[tree], tree, component, name, name):
+                found[tree].variables.setdefault(name.upper(), name)
         for path in part.ephemeral_settings:
             written = part_at(part.settings, path, None)
-            found[member].add(written, str(path[-1]).removeprefix("TF_VAR_"))
-    for member in reversed(members):  # each comes after the one that holds it
-        if member.outer and member.holder and member.nesting:
-            outer = found[member.outer]
-            for name, feeds in found[member].variables.items():
-                _through_input(outer, member.outer, member.holder.name, name, feeds)
-            for path, feeds in found[member].values.items():
-                outer.add(_written_at(member.nesting.values, path), feeds)
+            found[tree].add(written, str(path[-1]).removeprefix("TF_VAR_"))
+    for tree in reversed(trees):  # each comes after the one that holds it
+        if tree.outer and tree.holder and tree.nesting:
+            outer = found[tree.outer]
+            for name, feeds in found[tree].variables.items():
+                _through_input(outer, tree.outer, tree.holder.name, name, feeds)
+            for path, feeds in found[tree].values.items():
+                outer.add(_written_at(tree.nesting.values, path), feeds)
     return found
 
 
@@ -93,9 +80,9 @@ def as_variable(name: str) -> str:
 
 
 def _through_input(
-    traced: Traced, member: PackageTree, component: str, name: str, feeds: str
+    traced: Traced, tree: PackageTree, component: str, name: str, feeds: str
 ) -> bool:
-    inputs = member.components[component].inputs
+    inputs = tree.components[component].inputs
     matching = [each for each in inputs if as_variable(each) == as_variable(name)]
     for each in matching:
         traced.inputs.setdefault(component, set()).add(each)

@@ -12,9 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 from dunnage import disk, host, limits
 from dunnage.definition.consumed_outputs import part_at
+from dunnage.definition.models import Variable
 from dunnage.definition.placeholders import Placeholder, fill, holds_placeholder
+from dunnage.definition.value_types import typed
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError
+from dunnage.packager.request import DeployRequest
 from dunnage.state.records import NodeRecord, Output
 
 if TYPE_CHECKING:
@@ -85,7 +88,7 @@ class EphemeralValues:
             for name, each in record.outputs.items()
         }
 
-    def is_at_hand(self, placeholder: Placeholder) -> bool:
+    def is_available(self, placeholder: Placeholder) -> bool:
         """Whether its value takes no question and no engine."""
         if placeholder.origin == "output":
             return placeholder.key[2] in self._outputs.get(_producer(placeholder), ())
@@ -134,8 +137,8 @@ class EphemeralValues:
         session = self._session
         if slot not in session.ledger.nodes:
             return {}
-        step = session.recorded_step("read-outputs", session.ledger.nodes[slot])
-        applied = session.run_or_raise(step).applied
+        step = session.steps.recorded("read-outputs", session.ledger.nodes[slot])
+        applied = session.steps.run_or_raise(step).applied
         return (applied and applied.outputs) or {}
 
     def _output(self, placeholder: Placeholder) -> Any:
@@ -157,12 +160,10 @@ class EphemeralValues:
         )
 
     def _obtain(self, placeholder: Placeholder) -> None:
-        name, ask = placeholder.name, self._session.options.get("ask_variable")
+        name, ask = placeholder.name, self._session.settings.inputs.ask_variable
         if (placeholder.origin, placeholder.key) in self._known:
             return  # another step was first
         if not self._is_given(placeholder) and ask and name not in self._declined:
-            from dunnage.definition.models import Variable
-
             why = "It is never stored, so each command needs it again."
             variable = Variable.model_construct(name=name, sensitive=True, description=why)
             if (answer := ask(variable)) is None:
@@ -199,22 +200,15 @@ class EphemeralValues:
 
     @cached_property
     def _variables(self) -> dict[str, str]:
-        return {n.upper(): text for n, text in self._session.options.get("variables", {}).items()}
+        return {n.upper(): text for n, text in self._session.settings.inputs.variables.items()}
 
     @cached_property
     def _values(self) -> dict[str, Any]:
         """For a command with no package. A deploy has read its files already."""
-        from dunnage.definition.value_types import typed
-        from dunnage.definition.values import merge_values, read_values_file
-
-        options = self._session.options
-        values: dict[str, Any] = {}
-        for file in options.get("values", ()):
-            values = merge_values(values, read_values_file(Path(file)).data)
+        inputs = self._session.settings.inputs
+        given = DeployRequest.of({"values": inputs.values, "set_values": inputs.set_values})
         # They go to Terraform, which makes a number of text, but cannot bring back a spelling.
-        return typed(
-            merge_values(values, options.get("set_values", {})), None, lambda _: {"string"}
-        )
+        return typed(given.values, None, lambda _: {"string"})
 
 
 def _producer(placeholder: Placeholder) -> tuple[str, str]:

@@ -17,7 +17,7 @@ from dunnage.deployment.ephemeral.trace import as_variable, overlap, references_
 from dunnage.deployment.graph import Node, NodeGraph
 from dunnage.deployment.outputs import split_reference
 from dunnage.deployment.session import Session
-from dunnage.deployment.variable_mentions import Mentions, mentions_in_settings, mentions_in_tar
+from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest, leaves_of
 from dunnage.secret_names import is_secret_name, named_secrets
@@ -29,14 +29,14 @@ from dunnage.state.placement.summaries import SET_VALUES, SET_VARIABLE
 class LayerReads:
     """What each layer of a package is seen to read. Files are searched only on demand."""
 
-    def __init__(self, session: Session, layout: NodeGraph) -> None:
-        self._session, self._layout, self._top = session, layout, layout.top
-        self.layer_of = {name.partition("/")[0]: node.layer for name, node in layout.nodes.items()}
+    def __init__(self, session: Session, graph: NodeGraph) -> None:
+        self._session, self._graph, self._top = session, graph, graph.top
+        self.layer_of = {name.partition("/")[0]: node.layer for name, node in graph.nodes.items()}
         self.layers = list(dict.fromkeys(self.layer_of.values()))
-        written = layout.top.package.definition.document.data["components"]
+        written = graph.top.package.definition.document.data["components"]
         self.written = {each["name"]: each for each in written if each["name"] in self.layer_of}
         placement = session.ledger.placement
-        has_stores = placement.chosen or (layout.providers and placement.move_in)
+        has_stores = placement.chosen or (graph.providers and placement.move_in)
         self.are_apart = bool(has_stores and self.layers[1:])
         self.of = cache(self._of)
 
@@ -51,7 +51,7 @@ class LayerReads:
         return [n for n in self.layers if any(overlap(path, each) for each in self.of(n).values)]
 
     def _named(self, component: str) -> set[str]:
-        parts = (node.part.variables or () for node in self._layout.own[component])
+        parts = (node.part.variables or () for node in self._graph.own[component])
         return set(self._top.links.variables.get(component, ())).union(*parts)
 
     def _of(self, layer: str) -> Mentions:
@@ -60,35 +60,27 @@ class LayerReads:
             written = self.written[component]
             paths = (each.path for each in references_in(written) if each.root == "values")
             found |= Mentions(frozenset(self._named(component)), values=frozenset(paths))
-            if any(node.part.variables is None for node in self._layout.own[component]):
-                found |= mentions_in_settings(written) | self._in_files(component)
+            if any(node.part.variables is None for node in self._graph.own[component]):
+                found |= mentions_in_settings(written)
+                with suppress(DunnageError):  # an earlier revision lacks what its deploy left out
+                    found |= mentions_in_files(self._top, component, self._session)
         return found
 
-    def _in_files(self, component: str) -> Mentions:
-        package, session = self._top.package, self._session
-        with suppress(DunnageError):  # a recalled package lacks what its deploy left out
-            if tar := package.component_tar(component):
-                session.keep([tar.digest])
-                if not session.content.has(tar.digest):
-                    package.unpack([tar.digest], session.content, session.emit)
-                return mentions_in_tar(session.content.path(tar.digest))
-        return Mentions()
 
-
-def open_layers(session: Session, layout: NodeGraph, owners: Collection[str]) -> bool:
+def open_layers(session: Session, graph: NodeGraph, owners: Collection[str]) -> bool:
     """Load what these components need. Return whether the layout now has outdated records."""
-    ledger, reads = session.ledger, LayerReads(session, layout)
-    height = layout.top.package.definition.package.layers.index
-    lowest_first = sorted(layout.nodes.values(), key=lambda node: height(node.layer))
+    ledger, reads = session.ledger, LayerReads(session, graph)
+    height = graph.top.package.definition.package.layers.index
+    lowest_first = sorted(graph.nodes.values(), key=lambda node: height(node.layer))
     ledger.layers = {node.slot: node.layer for node in lowest_first}
-    ledger.will_provide = bool(layout.providers)
+    ledger.will_provide = bool(graph.providers)
     known = {*ledger.layers.values(), *(each.layer for each in ledger.nodes.values())}
-    check_layers(list(session.options.get("layer_stores", {})), known)
-    needed = [node.slot for node in layout.nodes.values() if node.owner in owners]
-    needed += (each.slot for each in layout.dropped if each.owner in owners)
+    check_layers(list(session.settings.stores.layer_stores), known)
+    needed = [node.slot for node in graph.nodes.values() if node.owner in owners]
+    needed += (each.slot for each in graph.dropped if each.owner in owners)
     # What is shared lies in the main store, where a layer that lives there could read it.
     in_main = {layer for layer in reads.layers if not ledger.placement.address_of(layer)}
-    for layer, components, used, key in _crossings(layout, reads):
+    for layer, components, used, key in _crossings(graph, reads):
         if layer in in_main or not in_main:
             ledger.shares[used.slot] = tuple(sorted({*ledger.shares.get(used.slot, ()), key}))
         if used.previous and _lacks(used, key) and not set(components).isdisjoint(owners):
@@ -105,16 +97,16 @@ def _lacks(node: Node, key: str) -> bool:
     return any(overlap(tuple(each), tuple(filter(None, key.split(".")[1:]))) for each in paths)
 
 
-def _crossings(layout: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list[str], Node, str]]:
+def _crossings(graph: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list[str], Node, str]]:
     """A layer and its components, with a node of another layer and what they take from it."""
     for component, written in reads.written.items():
         for reference in (each for each in references_in(written) if each.root == "outputs"):
             with suppress(DunnageError):  # it is reported elsewhere
-                name, rest = split_reference(reference, reference.path, layout.nodes)
-                if layout.nodes[name].layer != (layer := reads.layer_of[component]):
-                    yield layer, [component], layout.nodes[name], str(rest[0])
-    setters = [n for n in layout.nodes.values() if n.part.sets or n.part.sets_values]
-    for node in (each for each in setters if each.member is layout.top and reads.are_apart):
+                name, rest = split_reference(reference, reference.path, graph.nodes)
+                if graph.nodes[name].layer != (layer := reads.layer_of[component]):
+                    yield layer, [component], graph.nodes[name], str(rest[0])
+    setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
+    for node in (each for each in setters if each.tree is graph.top and reads.are_apart):
         for layer in (each for each in reads.layers if each != node.layer):
             components = [name for name, its in reads.layer_of.items() if its == layer]
             keys = [SET_VARIABLE + n for n in node.part.sets if reads.of(layer).has_variable(n)]
@@ -126,22 +118,22 @@ def _crossings(layout: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list
 class LayerSecrets:
     """A template is offered every variable and value, so its record would hold every layer's."""
 
-    def __init__(self, session: Session, layout: NodeGraph, request: DeployRequest) -> None:
-        self._layout, self._top, self._ledger = layout, layout.top, session.ledger
-        self._reads = reads = LayerReads(session, layout)
+    def __init__(self, session: Session, graph: NodeGraph, request: DeployRequest) -> None:
+        self._graph, self._top, self._ledger = graph, graph.top, session.ledger
+        self._reads = reads = LayerReads(session, graph)
         self.are_apart = reads.are_apart
         self._readers: dict[str, list[str]] = {}
         """For each secret variable, the layers that are seen to read it."""
         self._secret_values: list[KeyPath] = []
-        self._setters = [n for n in layout.nodes.values() if n.part.sets or n.part.sets_values]
+        self._setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
         self.unread: set[str] = set()
         """Those that were given and that nothing is seen to read. A script still may."""
         if not reads.are_apart:
             return
-        declared = {each.name: each for each in layout.top.package.definition.package.variables}
+        declared = {each.name: each for each in graph.top.package.definition.package.variables}
         secret = {name for name, each in declared.items() if each.sensitive}
         secret |= request.variables.keys() - declared.keys()
-        for node in (each for each in layout.nodes.values() if each.member is layout.top):
+        for node in (each for each in graph.nodes.values() if each.tree is graph.top):
             secret |= node.part.secret_variables & set(node.part.variables or ())
             for reference in _secret_references(node):
                 if reference.root == "vars":
@@ -159,10 +151,10 @@ class LayerSecrets:
 
     def hidden_from(self, node: Node, variables: Mapping[str, VariableValue]) -> dict[str, str]:
         """The variables that only other layers read, each with the reason."""
-        if node.member is not self._top or not self._reads.are_apart:
+        if node.tree is not self._top or not self._reads.are_apart:
             return {}
         readers = dict(self._readers)
-        for setter in (each for each in self._setters if each.member is self._top):
+        for setter in (each for each in self._setters if each.tree is self._top):
             for name in (each for each in setter.part.sets if each in variables):
                 if name in readers or variables[name].sensitive or is_secret_name(name):
                     layers = [*readers.get(name, ()), *self._reads.reading_variable(name)]
@@ -176,11 +168,11 @@ class LayerSecrets:
 
     def values_for(self, node: Node, values: Mapping[str, Any]) -> dict[str, Any]:
         """Without the secrets, and what other layers' actions set, that its layer does not read."""
-        if node.member is not self._top or not self._reads.are_apart:
+        if node.tree is not self._top or not self._reads.are_apart:
             return dict(values)
         secret = set(self._secrets_in(values))
         for setter in (each for each in self._setters if each.layer != node.layer):
-            if setter.member is self._top and (record := self._ledger.nodes.get(setter.slot)):
+            if setter.tree is self._top and (record := self._ledger.nodes.get(setter.slot)):
                 secret.update(path for path, _ in leaves_of(record.values))
         return only_leaves(
             values, lambda path: path not in secret or node.layer in self._reads.reading_value(path)

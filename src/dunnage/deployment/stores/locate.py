@@ -7,11 +7,11 @@ import os
 import re
 import uuid
 from contextlib import suppress
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
 from dunnage.cluster.target import ClusterTarget
+from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.deployment.stores.managed import (
     listed_in,
     packages_of_cluster,
@@ -19,12 +19,9 @@ from dunnage.deployment.stores.managed import (
     store_of_package,
 )
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Warned, ignore
-from dunnage.packager.options import Options
 from dunnage.state.deployments import check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.forwarding import MOVED_TO, follow_moves
-from dunnage.state.placement.layer_stores import ClusterAccess
 from dunnage.state.placement.model import (
     CLUSTER_STORE,
     in_own_cluster,
@@ -48,19 +45,15 @@ class Moving(DunnageError):
     """The records are between two stores, and neither has them whole."""
 
 
-def access_of(options: Options) -> ClusterAccess:
-    return {"kubeconfig": options.get("kubeconfig"), "context": options.get("context")}
+def named_store(settings: RunSettings) -> Store:
+    return open_store(settings.stores.store, **settings.cluster.access)
 
 
-def named_store(options: Options) -> Store:
-    return open_store(options.get("store"), **access_of(options))
-
-
-def own_store(options: Options) -> Store:
+def own_store(settings: RunSettings) -> Store:
     """This user's default, even if DUNNAGE_STORE names the cluster's."""
     if os.environ.get("DUNNAGE_STORE", "").startswith("kubernetes://"):
         return open_store(host.home_folder() / "store")
-    return open_store(None, **access_of(options))
+    return open_store(None, **settings.cluster.access)
 
 
 def cluster_store(target: ClusterTarget) -> Store:
@@ -74,33 +67,33 @@ def uses_ambient_cluster(package: BuiltPackage) -> bool:
 
     parts = [
         part
-        for member in PackageTree(package).with_inner()
-        for component in member.components.values()
-        for _, part in member.parts(component)
+        for tree in PackageTree(package).with_inner()
+        for component in tree.components.values()
+        for _, part in tree.parts(component)
     ]
     return any(p.needs_cluster for p in parts) and not any(p.provides_cluster for p in parts)
 
 
 def find_store(
-    name: str, options: Options, *, existing: bool, ambient: bool = True, managed: bool = True
+    name: str, settings: RunSettings, *, existing: bool, ambient: bool = True, managed: bool = True
 ) -> Store:
     """The named or default store, or else the cluster's. `ambient` lets KUBECONFIG say which.
 
     With `managed`, a Package of that name in any of its namespaces is looked for too.
     """
     check_name(name)
-    store = named_store(options)
+    store = named_store(settings)
     if is_recorded(store, name):
-        return _outside_if_known(store, name, options)
+        return _outside_if_known(store, name, settings)
     if moved := follow_moves(store, name):
         return moved
     store = promised_store(store, name) or store
     trouble = None
-    named = options.get("kubeconfig") or (ambient and _shells_cluster(options))
-    if named and _is_default(store, options):
+    named = settings.cluster.kubeconfig or (ambient and _shell_cluster(settings))
+    if named and _is_default(store, settings):
         is_away = False
         try:
-            inside = open_store(CLUSTER_STORE, **access_of(options))
+            inside = open_store(CLUSTER_STORE, **settings.cluster.access)
             if is_recorded(inside, name):
                 return inside
         except DunnageError as error:
@@ -109,7 +102,7 @@ def find_store(
                 raise
             trouble, is_away = error.problems[0].summary, not isinstance(error, Forbidden)
         if managed and not is_away:
-            store = store_of_package(name, options) or store
+            store = store_of_package(name, settings.cluster) or store
     try:
         if existing:
             check_deployed(store, name)
@@ -122,16 +115,16 @@ def find_store(
     return store
 
 
-def check_not_in_shells_cluster(ledger: Ledger, options: Options) -> None:
+def check_not_in_shell_cluster(ledger: Ledger, settings: RunSettings) -> None:
     """Before the first deploy of a package that provides a cluster, which KUBECONFIG may name.
 
     The shell never chooses such a deployment's store. It only shows that this is no first deploy.
     """
-    if ledger.record or options.get("kubeconfig") or not _shells_cluster(options):
+    if ledger.record or settings.cluster.kubeconfig or not _shell_cluster(settings):
         return
     found = False
     with suppress(DunnageError):  # most often it is an unrelated cluster
-        is_default = _is_default(ledger.store, options)
+        is_default = _is_default(ledger.store, settings)
         found = is_default and is_recorded(open_store(CLUSTER_STORE), ledger.name)
     if found:
         raise DunnageError(
@@ -142,39 +135,42 @@ def check_not_in_shells_cluster(ledger: Ledger, options: Options) -> None:
         )
 
 
-def stores_by_name(options: Options, *, ambient: bool = False) -> dict[str, Store]:
+def stores_by_name(settings: RunSettings, *, ambient: bool = False) -> dict[str, Store]:
     """Every deployment that `find_store` would find."""
-    store = named_store(options)
-    named = options.get("kubeconfig") or options.get("context")
-    found = _recorded_or_moved(store, options)
-    if (named or (ambient and _shells_cluster(options))) and _is_default(store, options):
+    store = named_store(settings)
+    found = _recorded_or_moved(store, settings)
+    if _also_in_cluster(store, settings, ambient=ambient):
         with suppress(DunnageError):  # the cluster is only one more place to look
-            inside = open_store(CLUSTER_STORE, **access_of(options))
+            inside = open_store(CLUSTER_STORE, **settings.cluster.access)
             found = dict.fromkeys(deployment_names(inside), inside) | found
     return dict(sorted(found.items()))
 
 
 def visible_packages(
-    options: Options, *, ambient: bool = False
+    settings: RunSettings, *, ambient: bool = False
 ) -> list[tuple[Store, ListedResource]]:
     """The controller's, each with its store, from where `stores_by_name` looks."""
-    store = named_store(options)
-    named = options.get("kubeconfig") or options.get("context")
-    if (named or (ambient and _shells_cluster(options))) and _is_default(store, options):
-        return packages_of_cluster(options)
+    store = named_store(settings)
+    if _also_in_cluster(store, settings, ambient=ambient):
+        return packages_of_cluster(settings.cluster)
     return [(store, each) for each in listed_in(store)]
 
 
-def _shells_cluster(options: Options) -> str | None:
-    return options.get("context") or os.environ.get("KUBECONFIG")
+def _also_in_cluster(store: Store, settings: RunSettings, *, ambient: bool) -> bool:
+    named = settings.cluster.is_named or (ambient and _shell_cluster(settings))
+    return bool(named) and _is_default(store, settings)
 
 
-def _is_default(store: Store, options: Options) -> bool:
+def _shell_cluster(settings: RunSettings) -> str | None:
+    return settings.cluster.context or os.environ.get("KUBECONFIG")
+
+
+def _is_default(store: Store, settings: RunSettings) -> bool:
     """Whoever names one namespace's store must never be given a deployment of another's."""
-    return not options.get("store") and not store.address.startswith("kubernetes://")
+    return not settings.stores.store and not store.address.startswith("kubernetes://")
 
 
-def _recorded_or_moved(store: Store, options: Options) -> dict[str, Store]:
+def _recorded_or_moved(store: Store, settings: RunSettings) -> dict[str, Store]:
     paths = [key.split("/") for key in store.keys("deployments")]
     found = {path[1]: store for path in paths if path[2:] == [RECORD]}
     for name in (path[1] for path in paths if path[2:] == [MOVED_TO] and path[1] not in found):
@@ -183,16 +179,15 @@ def _recorded_or_moved(store: Store, options: Options) -> dict[str, Store]:
                 found[name] = moved
         except DunnageError as error:
             found[name] = store  # so that a check of all deployments cannot pass without it
-            problem = replace(error.problems[0], severity="warning")
-            options.get("on_event", ignore)(Warned(problem=problem))
+            settings.warn(error.problems[0])
     return found
 
 
-def _outside_if_known(store: Store, name: str, options: Options) -> Store:
+def _outside_if_known(store: Store, name: str, settings: RunSettings) -> Store:
     """Whoever has the outside copy keeps it up to date, even if they name the cluster's store."""
     placement = read_placement(store, name)
     if placement.is_inside:
-        own = own_store(options)
+        own = own_store(settings)
         note = read_placement(own, name)
         if note.id == placement.id and note.phase in ("forwarded", "returned"):
             return own
@@ -223,7 +218,7 @@ def follow(outside: Ledger, inside: Store, *, locked: bool) -> Ledger:
     return ledger
 
 
-def check_whole(ledger: Ledger) -> None:
+def check_not_moving(ledger: Ledger) -> None:
     """For a store in a cluster that was not reached by a forwarding note."""
     if ledger.placement.phase in ("arriving", "left"):
         way = "into" if ledger.placement.phase == "arriving" else "out of"
@@ -248,11 +243,11 @@ def without_cluster(outside: Ledger) -> Problem | None:
     )
 
 
-def choose_stores(ledger: Ledger, options: Options) -> None:
+def choose_stores(ledger: Ledger, flags: StoreFlags) -> None:
     """In memory. Nothing moves, and nothing is remembered, before a change is approved."""
     placement = ledger.placement
     chosen = dict(placement.chosen)
-    for layer, given in options.get("layer_stores", {}).items():
+    for layer, given in flags.layer_stores.items():
         address = str(given).rstrip("/") if "://" in str(given) else _absolute(given)
         if not str(given) or re.search(r"://[^/]*@", address):
             raise DunnageError(
@@ -264,7 +259,7 @@ def choose_stores(ledger: Ledger, options: Options) -> None:
             del chosen[layer]
             if address == CLUSTER_STORE and placement.is_inside:
                 chosen[layer] = address  # which overrides the store that it would be given
-    move_in = placement.move_in if (wish := options.get("move_in")) is None else wish
+    move_in = placement.move_in if flags.move_in is None else flags.move_in
     if (chosen, move_in) != (placement.chosen, placement.move_in):
         identity = placement.id or uuid.uuid4().hex
         ledger.placement = placement.with_(id=identity, chosen=chosen, move_in=move_in)
@@ -298,6 +293,6 @@ def owner_of(ledger: Ledger) -> str:
     return placement.workspace
 
 
-def drop_note(ledger: Ledger) -> None:
+def drop_forwarding_note(ledger: Ledger) -> None:
     ledger.placement = ledger.placement.with_(phase="home", cluster=None, move="", automatic={})
     write_placement(ledger.store, ledger.name, ledger.placement)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from dunnage.deployment.clusters.select import named_cluster
+from dunnage.deployment.settings import ClusterFlags
 from dunnage.errors import DunnageError
 from dunnage.formats import NewerFormat
-from dunnage.packager.options import Options
 from dunnage.state.placement.forwarding import moved_to
 from dunnage.state.stores.base import Store
 
@@ -28,7 +28,7 @@ def listed_in(store: Store, name: str = "") -> list[ListedResource]:
     return listed_for(store, name)
 
 
-def store_of_package(name: str, options: Options) -> Store | None:
+def store_of_package(name: str, flags: ClusterFlags) -> Store | None:
     """That of the Package of this name in the cluster of the flags or the shell."""
     from dunnage.cluster.connect import connect
     from dunnage.crd.client import only_package
@@ -36,20 +36,20 @@ def store_of_package(name: str, options: Options) -> Store | None:
 
     remedy = "Choose one with --store kubernetes://NAMESPACE. For one more, give another --name."
     try:
-        target = named_cluster(options)
+        target = named_cluster(flags)
     except DunnageError:
         return None  # whoever needs the cluster says why it cannot be reached
     found = only_package(connect(target), name, remedy)
     return ClusterStore(target, found.metadata.namespace) if found else None
 
 
-def packages_of_cluster(options: Options) -> list[tuple[Store, ListedResource]]:
+def packages_of_cluster(flags: ClusterFlags) -> list[tuple[Store, ListedResource]]:
     from dunnage.cluster.connect import connect
     from dunnage.crd.client import list_packages
     from dunnage.state.stores.kubernetes import ClusterStore
 
     try:
-        target = named_cluster(options)
+        target = named_cluster(flags)
         found = list_packages(connect(target))
     except NewerFormat:
         raise

@@ -5,17 +5,14 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Unpack
 
 from dunnage import disk
 from dunnage.cluster.target import ClusterTarget
-from dunnage.deployment.open import open_session
 from dunnage.deployment.session import Session
-from dunnage.deployment.stores.locate import RecordsGone, cluster_store, drop_note, own_store
+from dunnage.deployment.stores.locate import cluster_store, drop_forwarding_note, own_store
 from dunnage.deployment.stores.migrate import arrange, copy_all
 from dunnage.errors import DunnageError, Problem, from_os_error
-from dunnage.events import Note, Warned
-from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.events import Note
 from dunnage.protocol.steps import Planned
 from dunnage.state.deployments import is_recorded
 from dunnage.state.ledger import Ledger
@@ -32,12 +29,12 @@ from dunnage.state.stores.base import Store, overwrite
 from dunnage.state.stores.copy import clear_folder, node_folder
 
 
-def settle(session: Session) -> None:
+def place_records(session: Session) -> None:
     """After a deploy, put everything where it belongs. A failure here loses nothing."""
     ledger = session.ledger
     if ledger.record is None:
         return
-    with _only_warning(session):
+    with _errors_as_warnings(session):
         if dispatches(ledger.store, ledger.name):  # a pod's state has to come home first
             return
         _share_outputs(ledger)
@@ -56,8 +53,8 @@ def settle(session: Session) -> None:
             arrange(ledger)
 
 
-def make_way(session: Session, plans: Mapping[str, Planned]) -> None:
-    """Before a deploy that may replace the cluster. `settle` moves the records in again."""
+def move_out_if_at_risk(session: Session, plans: Mapping[str, Planned]) -> None:
+    """Before a deploy that may replace the cluster. `place_records` moves the records in again."""
     ledger = session.ledger
     below = (ledger.nodes[slot] for slot in ledger.foundation())
     planned = [
@@ -65,7 +62,7 @@ def make_way(session: Session, plans: Mapping[str, Planned]) -> None:
     ]
     actions = {change.action for each in planned for change in each.changes}
     at_risk = actions & {"delete", "replace"} or any(each.deferred for each in planned)
-    if ledger.placement.is_inside and (at_risk or (planned and session.options.get("retarget"))):
+    if ledger.placement.is_inside and (at_risk or (planned and session.settings.cluster.retarget)):
         move_out(session)
 
 
@@ -77,35 +74,11 @@ def move_out(session: Session) -> None:
     elif ledger.placement.is_inside:
         _leave(session)
     if (target := ledger.placement.cluster) and ledger.placement.phase == "returned":
-        if not session.options.get("cluster_gone"):
-            with _only_warning(session):
-                _empty(Ledger(cluster_store(session.reach(target)), ledger.name), ledger)
-        session.release_cluster()
-        drop_note(ledger)
-
-
-@explaining_os_errors()
-def choose_copy(name: str, side: replica.Side, **options: Unpack[Options]) -> None:
-    """Where the two copies of a node's state disagree, keep this one and set the other aside.
-
-    If the cluster or its records are gone, choosing `outside` drops the forwarding note.
-    """
-    purpose, lost = "dunnage state choose", options.pop("cluster_gone", False)
-    try:
-        with open_session(name, purpose, options, existing=True, keep=side) as session:
-            if session.ledger.outside is None:
-                raise DunnageError(
-                    f"{name} has only one copy of its state here, in {session.ledger.store.label}",
-                    remedy="Run this where the copies were reported to disagree.",
-                )
-    except DunnageError as error:
-        from dunnage.cluster.connect import ClusterUnreachable
-
-        silent = isinstance(error, ClusterUnreachable) and not error.status
-        if side != "outside" or not (isinstance(error, RecordsGone) or (lost and silent)):
-            raise
-        with open_session(name, purpose, {**options, "cluster_gone": True}, existing=True) as alone:
-            move_out(alone)
+        if not session.settings.cluster.cluster_gone:
+            with _errors_as_warnings(session):
+                _empty(Ledger(cluster_store(session.clusters.reach(target)), ledger.name), ledger)
+        session.locks.release_cluster()
+        drop_forwarding_note(ledger)
 
 
 def _share_outputs(ledger: Ledger) -> None:
@@ -131,13 +104,13 @@ def _move_in(session: Session, target: ClusterTarget) -> None:
     ledger, name = session.ledger, session.name
     if ledger.placement.phase == "forwarded":
         return
-    store, origin = cluster_store(session.reach(target)), ledger.store
+    store, origin = cluster_store(session.clusters.reach(target)), ledger.store
     if store.identity == origin.identity:
         return
     identity = ledger.placement.id or uuid.uuid4().hex
     ledger.placement = home = ledger.placement.with_(id=identity, workspace=session.owner)
     ledger.save_placement()
-    session.hold(store, in_cluster=True)
+    session.locks.hold(store, in_cluster=True)
     new = Ledger(store, name, ledger.access)
     if new.placement.id != identity and (new.record or new.placement.id):
         raise _occupied(store, name)
@@ -173,10 +146,10 @@ def _leave(session: Session) -> None:
     ledger, name = session.ledger, session.name
     inside, store = ledger.placement, ledger.outside
     if store is None:
-        store = own_store(session.options)
+        store = own_store(session.settings)
         if is_recorded(store, name) and read_placement(store, name).id != inside.id:
             raise _occupied(store, name)
-        session.hold(store)
+        session.locks.hold(store)
     ledger.load(slot for slot in ledger.nodes if in_own_cluster(ledger.home_of(slot)))
     chosen = {layer: each for layer, each in inside.chosen.items() if not in_own_cluster(each)}
     note = inside.with_(phase="forwarded", move=uuid.uuid4().hex, chosen=chosen, automatic={})
@@ -214,7 +187,7 @@ def _forget_cluster(session: Session) -> None:
         # An engine's copy of its state may be the last trace of what it made elsewhere.
         if not any((session.workspaces / slot).rglob("*.tfstate")):
             disk.remove_tree(session.workspaces / slot)
-    drop_note(ledger)
+    drop_forwarding_note(ledger)
 
 
 def _occupied(store: Store, name: str) -> DunnageError:
@@ -225,11 +198,11 @@ def _occupied(store: Store, name: str) -> DunnageError:
 
 
 @contextmanager
-def _only_warning(session: Session) -> Iterator[None]:
+def _errors_as_warnings(session: Session) -> Iterator[None]:
     try:
         yield
     except (DunnageError, OSError) as error:
         cause = error if isinstance(error, DunnageError) else from_os_error(error)
         summary = f"the records of {session.name} could not all be moved"
         remedy = "Nothing is lost. The next deploy or removal goes on from here."
-        session.emit(Warned(problem=Problem(summary, str(cause), remedy, severity="warning")))
+        session.settings.warn(Problem(summary, str(cause), remedy))

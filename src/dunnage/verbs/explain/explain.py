@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Unpack
 
-from dunnage import disk, host
-from dunnage.archive.content_store import ContentStore
+from dunnage import host
 from dunnage.definition.placeholders import placeholders_in
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import choose_stores
-from dunnage.deployment.stores.read import open_ledger
+from dunnage.deployment.stores.read import open_ledger, open_other
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.open import open_package
-from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors, tmpdir_of
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
+from dunnage.protocol.capabilities import missing_prerequisites
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.explain import Explained
 from dunnage.protocol.registry import kind_named
@@ -31,7 +30,6 @@ from dunnage.protocol.steps import Planned
 from dunnage.state.deployments import check_name
 from dunnage.state.records import Output, PackageId, secret_texts
 from dunnage.state.stores.base import HeldLock
-from dunnage.verbs.deploy import completed
 from dunnage.verbs.explain.masking import Masker
 from dunnage.verbs.explain.trace import Tracer, values_given
 
@@ -48,14 +46,17 @@ class Explanation(Frozen):
 @explaining_os_errors()
 def explain(source: StrPath, **options: Unpack[PackageOptions]) -> Explanation:
     """Say what a deploy with these options would give each component. No engine is run."""
-    request = DeployRequest.of(options)
-    with open_package(source, options) as package:
-        request = completed(request, package, options)
-        with _scratch_session(request.name, options) as session:
+    settings, request = RunSettings.of(options), DeployRequest.of(options)
+    with open_package(source, settings.opening) as package:
+        request = request.completed(package, settings.inputs.ask_variable)
+        with _scratch_session(request.name, settings) as session:
             resolver = Resolver(session, package, request)
-            _offer_what_is_recorded(resolver)
+            _use_recorded_outputs(resolver)
             lasting = host.home_folder() / "workspaces" / session.owner
-            masker, layers = Masker(str(session.workspaces), str(lasting)), values_given(options)
+            masker, layers = (
+                Masker(str(session.workspaces), str(lasting)),
+                values_given(settings.inputs),
+            )
             nodes: dict[str, Explained] = {}
             for node in resolver.nodes.values():
                 found = _explain_node(resolver, node, Tracer(resolver, node, layers), masker)
@@ -76,22 +77,17 @@ def explain(source: StrPath, **options: Unpack[PackageOptions]) -> Explanation:
 
 
 @contextmanager
-def _scratch_session(name: str, options: PackageOptions) -> Iterator[Session]:
+def _scratch_session(name: str, settings: RunSettings) -> Iterator[Session]:
     """It reads the records without the lock, and unpacks nothing where it would last."""
     check_name(name)
-    scratch = Path(tempfile.mkdtemp(prefix="dunnage-", dir=tmpdir_of(options))).resolve()
-    try:
-        ledger = open_ledger(name, options, existing=False, ambient=False)
-        choose_stores(ledger, options)
-        session = Session(ledger, HeldLock(scratch / "lock"), options)
-        session.content, session.workspaces = ContentStore(scratch / "content"), scratch / "work"
-        session.emit = ignore
-        yield session
-    finally:
-        disk.remove_tree(scratch)
+    with settings.opening.scratch() as scratch:
+        ledger = open_ledger(name, settings, existing=False, ambient=False)
+        choose_stores(ledger, settings.stores)
+        quiet = replace(settings, opening=replace(settings.opening, emit=ignore))
+        yield Session(ledger, quiet, HeldLock(scratch / "lock"), open_other, scratch=scratch)
 
 
-def _offer_what_is_recorded(resolver: Resolver) -> None:
+def _use_recorded_outputs(resolver: Resolver) -> None:
     for name, node in resolver.nodes.items():
         if not (record := node.previous):
             continue
@@ -119,9 +115,9 @@ def _explain_node(resolver: Resolver, node: Node, tracer: Tracer, masker: Masker
     unknown = {"unknown": tracer.unknown | resolved.unknown, "unknown_keys": tracer.unknown_keys()}
     found = Explained()
     try:
-        result = session.run_or_raise(resolver.step("explain", node, resolved, **unknown))
+        result = session.steps.run_or_raise(resolver.step("explain", node, resolved, **unknown))
         found = result.explained or found
-        raise_errors(kind.check(desired, os.environ))
+        raise_errors(missing_prerequisites(kind, desired, os.environ))
     except DunnageError as error:
         problems += error.problems
     told = (replace(each, node=None) for each in (*problems, *found.problems))

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.archive.manifest import location_key
+from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.document import Document, KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
 from dunnage.definition.resolve import ReferenceResolver, as_text
 from dunnage.definition.value_types import without_loss
 from dunnage.definition.values import read_values_file
+from dunnage.deployment.ephemeral.trace import as_variable
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.settings import InputFlags
 from dunnage.errors import DunnageError, Location
-from dunnage.packager.options import PackageOptions
 from dunnage.protocol.explain import Explained, Setting, SettingSource
 from dunnage.protocol.registry import kind_named
 
@@ -25,20 +27,20 @@ _ABSENT = object()
 Layer = tuple[str, Document]
 
 
-def values_given(options: PackageOptions) -> list[Layer]:
+def values_given(inputs: InputFlags) -> list[Layer]:
     """The strongest first."""
-    files = [("--values", read_values_file(Path(file))) for file in options.get("values", ())]
-    layers = [("--set-values", Document("", options.get("set_values", {}), {})), *reversed(files)]
+    files = [("--values", read_values_file(Path(file))) for file in inputs.values]
+    layers = [("--set-values", Document("", dict(inputs.set_values), {})), *reversed(files)]
     return [(flag, replace(each, data=without_loss(each.data))) for flag, each in layers]
 
 
 class Tracer:
     def __init__(self, resolver: Resolver, node: Node, layers: Sequence[Layer]) -> None:
         self._resolver, self._node, self._layers = resolver, node, layers
-        self._definition = node.member.package.definition
+        self._definition = node.tree.package.definition
         self._written = self._definition.document.data["components"][node.index]
         scope = resolver.scopes.of(node)
-        self._given = resolver.scopes.given(node.member, node.component, node.part.stage, scope)
+        self._given = resolver.scopes.given(node.tree, node.component, node.part.stage, scope)
         self._scope = self._given.resolver.scope
         self._setters = resolver.scopes.setters(node)[::-1]
         wanted = node.part.variables
@@ -49,7 +51,7 @@ class Tracer:
         unknown: dict[str, str] = {}
         places = (at for _, at in kind_named(kind).references(self._node.part.settings))
         for top in (("inputs",), *places):
-            for path, text in texts_with_references(_at(self._written, top), top):
+            for path, text in texts_with_references(part_at(self._written, top, _ABSENT), top):
                 if reason := self._resolve(text)[1]:
                     unknown |= {location_key(path[: n + 1]): reason for n in range(len(path))}
         for need in self._node.part.needs:
@@ -91,7 +93,7 @@ class Tracer:
         return value, next(iter(reasons), None), bool(references.secrets)
 
     def _of_key(self, source: SettingSource) -> SettingSource:
-        written = _at(self._written, source.key)
+        written = part_at(self._written, source.key, _ABSENT)
         texts = [text for _, text in texts_with_references(written)]
         references = {p: None for t in texts for p in split_text(t) if isinstance(p, Reference)}
         waiting = next(filter(None, (self._resolve(text)[1] for text in texts)), None)
@@ -125,7 +127,7 @@ class Tracer:
         return Setting.of(reference.text, sources, sensitive=sensitive)
 
     def _variable(self, name: str) -> Setting:
-        resolver, member = self._resolver, self._node.member
+        resolver, tree = self._resolver, self._node.tree
         declared = self._definition.package.variables
         index = next((n for n, each in enumerate(declared) if each.name == name), None)
         sources = []
@@ -133,16 +135,14 @@ class Tracer:
             if name in setter.part.sets:
                 recorded = setter.previous.variables.get(name) if setter.previous else None
                 sources.append(SettingSource(origin=setter.name, value=recorded and recorded.value))
-        if member.outer and member.holder:
-            outer = resolver.scopes.of(self._node, member.outer)
-            given = resolver.scopes.given(member.outer, member.holder, self._node.part.stage, outer)
+        if tree.outer and tree.holder:
+            outer = resolver.scopes.of(self._node, tree.outer)
+            given = resolver.scopes.given(tree.outer, tree.holder, self._node.part.stage, outer)
             if name in given.variables or name in given.unknown:
-                keys = [key for key in member.holder.inputs if _as_variable(key) == name]
-                place = member.outer.package.definition.locate_in(
-                    member.holder, "inputs", *keys[:1]
-                )
+                keys = [key for key in tree.holder.inputs if as_variable(key) == name]
+                place = tree.outer.package.definition.locate_in(tree.holder, "inputs", *keys[:1])
                 value = given.variables[name].value if name in given.variables else None
-                origin = f"the inputs of {member.prefix.rstrip('/')}"
+                origin = f"the inputs of {tree.prefix.rstrip('/')}"
                 sources.append(SettingSource(origin=origin, value=value, location=place))
         elif name in resolver.request.variables:
             sources.append(
@@ -163,55 +163,38 @@ class Tracer:
     def _offered(self, name: str) -> Iterator[SettingSource]:
         """What a templated kind sees before the variable: its siblings' outputs, then inputs."""
         resolver, node = self._resolver, self._node
-        for sibling in reversed(
-            resolver.layout.feeding(node.member, node.component, node.part.stage)
-        ):
+        for sibling in reversed(resolver.graph.feeding(node.tree, node.component, node.part.stage)):
             for key, found in resolver.outputs.all_of(sibling.name).items():
-                if _as_variable(key) == name:
+                if as_variable(key) == name:
                     waiting = self._given.unknown.get(name) if found.unknown else None
                     yield SettingSource(
                         origin=f"the output {key}", value=found.value, waiting=waiting
                     )
         for key, value in reversed(self._given.inputs.items()):
-            if _as_variable(key) == name:
+            if as_variable(key) == name:
                 text = "" if value is None else as_text(value)
                 yield self._of_key(SettingSource(origin="inputs", value=text, key=("inputs", key)))
 
     def _values(self, path: KeyPath) -> Iterator[SettingSource]:
-        member = self._node.member
+        tree = self._node.tree
         layers = [
             (n.name, Document("", n.previous.values, {})) for n in self._setters if n.previous
         ]
-        if not member.outer:
+        if not tree.outer:
             layers += self._layers
-        elif member.nesting:
-            given = Document("", member.nesting.values, {})
-            layers.append((f"the values of {member.prefix.rstrip('/')}", given))
+        elif tree.nesting:
+            given = Document("", tree.nesting.values, {})
+            layers.append((f"the values of {tree.prefix.rstrip('/')}", given))
         for origin, document in layers:
-            if (value := _at(document.data, path)) is not _ABSENT:
+            if (value := part_at(document.data, path, _ABSENT)) is not _ABSENT:
                 place = document.locate(*path) if document.name else None
                 yield SettingSource(origin=origin, value=value, location=place)
-        if (value := _at(member.package.values(), path)) is not _ABSENT:
+        if (value := part_at(tree.package.values(), path, _ABSENT)) is not _ABSENT:
             place = self._definition.locate("values", "files")
             yield SettingSource(origin="values.files", value=value, location=place)
-
-
-def _as_variable(name: str) -> str:
-    return name.upper().replace("-", "_")
 
 
 def _is_whole(source: SettingSource) -> bool:
     with suppress(DunnageError):  # as JSON, a structure's references may not read
         return len(split_text(source.written or "")) == 1
     return False
-
-
-def _at(data: Any, path: KeyPath) -> Any:
-    for part in path:
-        if isinstance(data, list) and str(part).isdecimal() and int(part) < len(data):
-            data = data[int(part)]
-        elif isinstance(data, dict) and str(part) in data:
-            data = data[str(part)]
-        else:
-            return _ABSENT
-    return data

@@ -9,7 +9,8 @@ from typing import Unpack
 from dunnage import disk, host
 from dunnage.deployment.open import open_session
 from dunnage.deployment.revisions import source_homes
-from dunnage.deployment.session import Session, now
+from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
@@ -18,7 +19,7 @@ from dunnage.state.consumers import is_about_uses
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import naming_store
 from dunnage.state.placement.lineage import LINEAGE
-from dunnage.state.records import CLAIM, PackageId
+from dunnage.state.records import CLAIM, PackageId, now
 from dunnage.state.stores.copy import RECORD, node_folder, read_folder
 
 STATE = "state.tfstate"
@@ -41,7 +42,9 @@ def backup_state(name: str, output: StrPath, **options: Unpack[Options]) -> Back
     if path.is_dir() or not path.parent.is_dir() or (path.exists() and not is_backup(path)):
         why = "it is not an earlier backup" if path.exists() else "its folder does not exist"
         raise DunnageError(f"cannot write {output}: {why}", remedy="Name another file with -o.")
-    with open_session(name, "dunnage state backup", options, existing=True) as session:
+    with open_session(
+        name, "dunnage state backup", RunSettings.of(options), existing=True
+    ) as session:
         session.ledger.load(session.ledger.nodes)
         return save_backup(session, path, entries_of(session.ledger))
 

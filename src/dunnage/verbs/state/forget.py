@@ -10,6 +10,7 @@ from dunnage.deployment.approval import Approve
 from dunnage.deployment.clusters.gone import gone_with_cluster
 from dunnage.deployment.open import open_session
 from dunnage.deployment.session import Session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.pivot import move_out
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Options, explaining_os_errors
@@ -21,9 +22,13 @@ def forget_state(
     name: str, *, confirm: bool = False, approve: Approve | None = None, **options: Unpack[Options]
 ) -> Path:
     """Destroy nothing. Return the backup that `restore_state` can bring it back from."""
-    with open_session(name, "dunnage state forget", options, existing=True) as session:
+    with open_session(
+        name, "dunnage state forget", RunSettings.of(options), existing=True
+    ) as session:
         ledger = session.ledger
-        gone_with_cluster(session, session.whole(ledger.in_order()))  # refuses one that answers
+        gone_with_cluster(
+            session, session.ledger.load_records(ledger.in_order())
+        )  # refuses one that answers
         if not confirm:
             _ask(session, approve)
         backup = replaced_folder() / f"{name}-{time.time_ns()}.zip"
@@ -34,7 +39,7 @@ def forget_state(
         for slot in list(ledger.nodes):
             ledger.delete_node(slot)
         ledger.delete()
-        session.free_unused_content()
+        session.pins.free_unused(session.ledger)
         return backup
 
 

@@ -9,9 +9,10 @@ from typing import Unpack
 from dunnage import disk, host
 from dunnage.deployment.open import open_session
 from dunnage.deployment.session import Session
-from dunnage.deployment.stores.locate import access_of, named_store, own_store
+from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.stores.locate import named_store, own_store
 from dunnage.deployment.stores.migrate import arrange, copy_all
-from dunnage.deployment.stores.pivot import move_out, settle
+from dunnage.deployment.stores.pivot import move_out, place_records
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
@@ -41,11 +42,15 @@ class Moved(Frozen):
 @explaining_os_errors()
 def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
     """Copy, verify, switch, and then delete. After an interruption, call it again."""
+    return move_to_store(name, to, RunSettings.of(options))
+
+
+def move_to_store(name: str, to: StrPath, settings: RunSettings) -> Moved:
     check_name(name)
     if not str(to):
         raise DunnageError("there is no store to move to", remedy="Name one with --to.")
-    resumed = finish_move(name, options)
-    with open_session(name, _PURPOSE, options, existing=True) as session:
+    resumed = finish_move(name, settings)
+    with open_session(name, _PURPOSE, settings, existing=True) as session:
         ledger, origin = session.ledger, session.ledger.store.label
         target = _target(session, str(to))
         if target.identity == ledger.store.identity:
@@ -53,7 +58,7 @@ def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
         if target.label == CLUSTER_STORE and _provides(ledger, target):
             return _into_own_cluster(session, origin)
         check_outlives(ledger, target)
-        came_from = ledger.outside or (own_store(options) if ledger.placement.is_inside else None)
+        came_from = ledger.outside or (own_store(settings) if ledger.placement.is_inside else None)
         if not came_from or came_from.identity != target.identity:
             check_vacant(target, ledger)
         if ledger.placement.phase != "home":
@@ -100,14 +105,14 @@ def _target(session: Session, address: str) -> Store:
         from dunnage.state.stores.kubernetes import ClusterStore, check_namespace
 
         check_namespace(namespace := address.removeprefix("kubernetes://").rstrip("/"))
-        return ClusterStore(session.reach(provided), namespace)
-    return open_store(address, **access_of(session.options))
+        return ClusterStore(session.clusters.reach(provided), namespace)
+    return open_store(address, **session.settings.cluster.access)
 
 
 def _into_own_cluster(session: Session, origin: str) -> Moved:
     ledger = session.ledger
     ledger.placement = ledger.placement.with_(move_in=True)
-    settle(session)
+    place_records(session)
     if not ledger.placement.is_inside:
         raise DunnageError(
             f"{ledger.name} could not move into its cluster",
@@ -132,7 +137,7 @@ def check_vacant(target: Store, ledger: Ledger) -> None:
 
 def _transfer(session: Session, target: Store) -> None:
     ledger, name = session.ledger, session.name
-    session.hold(target)
+    session.locks.hold(target)
     check_vacant(target, ledger)
     arrange(ledger)
     identity = ledger.placement.id or uuid.uuid4().hex
@@ -154,9 +159,9 @@ def _transfer(session: Session, target: Store) -> None:
     _finish(name, ledger.store, target)
 
 
-def finish_move(name: str, options: Options) -> str | None:
+def finish_move(name: str, settings: RunSettings) -> str | None:
     """After the switch, neither store opens until the move is finished. Return its origin."""
-    origin = named_store(options)
+    origin = named_store(settings)
     left = read_placement(origin, name)
     if left.phase != "left" or left.cluster or not (target := moved_to(origin, name)):
         return None

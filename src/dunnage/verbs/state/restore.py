@@ -13,11 +13,13 @@ from dunnage import disk, formats, host
 from dunnage.deployment.clusters.gone import gone_with_cluster
 from dunnage.deployment.open import open_session
 from dunnage.deployment.revisions import source_homes
-from dunnage.deployment.stores.locate import drop_note, named_store, owner_name, owner_of
+from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.stores.locate import drop_forwarding_note, named_store, owner_name, owner_of
 from dunnage.deployment.stores.migrate import arrange, copy_all
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
+from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kinds
 from dunnage.state.backup_file import BackupManifest, damaged, read_backup
 from dunnage.state.consumers import is_about_uses
@@ -60,14 +62,15 @@ def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Optio
     manifest, entries = read_backup(path)
     name = manifest.deployment
     saved = _ledger_of(path, name, entries)
-    _set_damage_aside(name, options, force=force)
-    with open_session(name, "dunnage state restore", options) as session:
+    settings = RunSettings.of(options)
+    _set_damage_aside(name, settings, force=force)
+    with open_session(name, "dunnage state restore", settings) as session:
         ledger = session.ledger
         ledger.layers |= {slot: node.layer for slot, node in saved.nodes.items()}
         if ledger.placement.phase == "forwarded":
             gone_with_cluster(session, ledger.in_order())  # refuses a cluster that answers
         if ledger.record is None:
-            _place_afresh(ledger, manifest, force=force)
+            _choose_placement(ledger, manifest, force=force)
         if not ledger.placement.is_inside:
             check_outlives(saved, ledger.store)
         present = _present(ledger, saved)
@@ -107,9 +110,9 @@ def _ledger_of(path: Path, name: str, entries: Mapping[str, bytes]) -> Ledger:
     return saved
 
 
-def _set_damage_aside(name: str, options: Options, *, force: bool) -> None:
+def _set_damage_aside(name: str, settings: RunSettings, *, force: bool) -> None:
     """Nothing can open a deployment while one of its records cannot be read."""
-    store = named_store(options)
+    store = named_store(settings)
     if not store.children(f"deployments/{name}"):
         return
     with store.lock(name, "dunnage state restore"):
@@ -140,7 +143,7 @@ def _is_damaged(store: Store, key: str, data: bytes) -> bool:
     return False
 
 
-def _place_afresh(ledger: Ledger, manifest: BackupManifest, *, force: bool) -> None:
+def _choose_placement(ledger: Ledger, manifest: BackupManifest, *, force: bool) -> None:
     placement = ledger.placement
     apart = {
         k: address for k, address in manifest.layer_stores.items() if k not in placement.chosen
@@ -238,12 +241,13 @@ def _write(ledger: Ledger, saved: Ledger) -> None:
     if ledger.placement.phase == "forwarded":  # with --cluster-gone
         for slot in Ledger(ledger.store, ledger.name).nodes.keys() - ledger.nodes.keys():
             clear_folder(ledger.store, node_folder(ledger.name, slot))
-        drop_note(ledger)
+        drop_forwarding_note(ledger)
     arrange(ledger)
     workspaces = host.home_folder() / "workspaces" / owner_of(ledger)
     for slot in {*ledger.nodes, *saved.nodes, *saved.unclaimed}:
         for kind in kinds().values():
-            kind.state_replaced(workspaces / slot)
+            if isinstance(kind, HasState):
+                kind.state_replaced(workspaces / slot)
     for slot in ledger.nodes.keys() - saved.nodes.keys():
         ledger.delete_node(slot)
     ledger.nodes.clear()  # or what is in memory would outlast the copy

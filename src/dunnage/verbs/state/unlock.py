@@ -7,10 +7,10 @@ from typing import Unpack
 
 from dunnage.deployment.approval import Approve
 from dunnage.deployment.open import open_session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.stores.read import ledger_in
 from dunnage.errors import DunnageError, Interrupted
-from dunnage.events import Warned, ignore
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.deployments import check_deployed
 from dunnage.state.placement.model import read_placement
@@ -38,19 +38,19 @@ def unlock_state(
             unheld.append(store)
         return store.unlock(name, force=force and bool(holder))
 
-    unheld: list[Store] = []
+    settings, unheld = RunSettings.of(options), list[Store]()
 
     # A first deploy holds the lock before it has a record.
-    store = find_store(name, options, existing=False)
+    store = find_store(name, settings, existing=False)
     freed = [free(store)]
     if read_placement(store, name).phase == "forwarded":
-        ledger = ledger_in(store, name, options)
+        ledger = ledger_in(store, name, settings)
         for note in ledger.notes:
-            options.get("on_event", ignore)(Warned(problem=note))
+            settings.warn(note)
         freed.append(free(ledger.store) if ledger.outside else None)
     # A pod whose result nobody has taken up holds the deployment too.
     if any(dispatches(each, name) for each in unheld):
-        _save_what_pods_did(name, options)
+        _recover_pods(name, settings)
     for each in unheld:
         for dispatch in dispatches(each, name):
             whose = f"{dispatch.called}, which may have newer state of {dispatch.node}"
@@ -63,16 +63,15 @@ def unlock_state(
     return [each for each in freed if each]
 
 
-def _save_what_pods_did(name: str, options: Options) -> None:
+def _recover_pods(name: str, settings: RunSettings) -> None:
     """Opening a session takes it up. Only what cannot be had that way is given up."""
     try:
-        with open_session(name, "dunnage state unlock", options):
+        with open_session(name, "dunnage state unlock", settings):
             pass
     except (Locked, Interrupted):  # one of them still runs
         raise
     except DunnageError as error:
-        warning = replace(error.problems[0], remedy="", severity="warning")
-        options.get("on_event", ignore)(Warned(problem=warning))
+        settings.warn(replace(error.problems[0], remedy=""))
 
 
 def _ask(name: str, holder: str, approve: Approve | None) -> None:

@@ -1,0 +1,129 @@
+"""Planning and executing the removal of nodes, from their records alone."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from dunnage.definition.graph import reversed_graph
+from dunnage.deployment.approval import Approval
+from dunnage.deployment.clusters.gone import is_plan_to_forget
+from dunnage.deployment.clusters.select import cluster_of, describe
+from dunnage.deployment.consumers import check_no_users
+from dunnage.deployment.execute import Executor, succeeded
+from dunnage.deployment.history import begin_revision, end_revision, update_zarf_record
+from dunnage.deployment.node_checks import check_unused
+from dunnage.deployment.node_records import choose_records, forget_node, recorded_graph
+from dunnage.deployment.plan import ExecutablePlan, plan_destroys
+from dunnage.deployment.results import NodeResult, Plan, Result
+from dunnage.deployment.session import Session
+from dunnage.deployment.steps import with_plan
+from dunnage.deployment.stores.pivot import move_out
+from dunnage.protocol.changes import Change
+from dunnage.protocol.destroy_rule import some_of
+from dunnage.protocol.steps import Planned
+from dunnage.state.ledger import Ledger
+
+
+def plan_removal(
+    session: Session, components: Sequence[str], layers: Sequence[str], pass_env: Sequence[str]
+) -> ExecutablePlan:
+    ledger = session.ledger
+    assert ledger.record is not None
+    records = ledger.in_order()
+    chosen = {each.slot: each for each in choose_records(records, components, layers)}
+    check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
+    check_no_users(session, chosen.values())
+    session.steps.also_pass(pass_env)
+    removals = keep_shared(plan_destroys(session, [ledger.nodes[slot] for slot in chosen]))
+    reached = (session.clusters.as_reached(ledger.nodes[slot]) for slot in chosen)
+    cluster = next(filter(None, map(cluster_of, reached)), None)
+    plan = Plan(
+        deployment=session.name,
+        package=ledger.record.package,
+        destroy=True,
+        cluster=cluster and describe(cluster),
+        nodes=tuple(each.plan for each in removals.values()),
+        left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen},
+    )
+    return ExecutablePlan(plan=plan, removals=removals)
+
+
+def execute_removal(session: Session, executable: ExecutablePlan) -> Result:
+    assert session.ledger.record is not None
+    begin_revision(session, session.ledger.record, "remove")
+    result = end_revision(session, executable.plan, Destroyer(session, executable).destroy_all())
+    if not session.ledger.nodes:
+        session.ledger.delete()
+    session.pins.free_unused(session.ledger)
+    return result
+
+
+class Destroyer(Executor):
+    """Destroys the `removals` of a plan in reverse order, and deletes their records."""
+
+    on_failure_verb = "failed-destroy"
+
+    def __init__(self, session: Session, executable: ExecutablePlan) -> None:
+        super().__init__(session, executable.plan, Approval())
+        self._removals = executable.removals
+
+    def destroy_all(self) -> list[NodeResult]:
+        if any(self.ledger.nodes[slot].provides for slot in self._removals):
+            move_out(self.session)
+        for slot in reversed(self._removals):
+            self.handlers.arm(self.ledger.nodes[slot])
+        return self.run(_removal_order(self.ledger, self._removals), self._removals)
+
+    def execute_node(self, slot: str, /) -> NodeResult:
+        session, planned, record = self.session, self._removals[slot], self.ledger.nodes[slot]
+        if is_plan_to_forget(planned):
+            result = succeeded(planned, record)
+        else:
+            if record.provides:  # the last moment at which its cluster is sure to exist
+                with self.writing:
+                    update_zarf_record(session)
+            result = self.change(session.steps.recorded("destroy", record), planned)
+        if result.ok:
+            with self.writing:
+                forget_node(self.ledger, session.workspaces, slot)
+        return result
+
+
+def _removal_order(ledger: Ledger, slots: Mapping[str, object]) -> dict[str, list[str]]:
+    users = reversed_graph(recorded_graph(ledger))
+
+    def chosen_users(slot: str) -> list[str]:
+        """The nearest that go too. A node that stays still passes the order on."""
+        found, seen, frontier = [], {slot}, list(users[slot])
+        while frontier:
+            if (user := frontier.pop()) not in seen:
+                seen.add(user)
+                if user in slots:
+                    found.append(user)
+                else:
+                    frontier += users[user]
+        return found
+
+    return {slot: chosen_users(slot) for slot in users if slot in slots}
+
+
+def keep_shared(removals: Mapping[str, Planned]) -> dict[str, Planned]:
+    """Forget, instead of deleting, what `contains` something that the removal does not list.
+
+    Only the whole removal can tell: a CRD's objects often belong to another of its nodes.
+    """
+    listed = {c.address for each in removals.values() for c in each.plan.changes if c.destroys}
+
+    def decided(change: Change) -> Change:
+        others = [each for each in change.contains if each not in listed]
+        if not (change.destroys and others):
+            return change
+        reason = f"it is kept, because it holds {some_of(others)}, which this removal does not own"
+        return Change(address=change.address, type=change.type, action="forget", reason=reason)
+
+    result = {
+        slot: with_plan(planned, changes=tuple(map(decided, planned.plan.changes)))
+        for slot, planned in removals.items()
+    }
+    # What is kept may lie in a namespace that was to go.
+    return result if result == removals else keep_shared(result)
