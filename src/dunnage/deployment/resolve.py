@@ -165,6 +165,7 @@ class Resolver:
             context=self._context(node, cluster, given.strings) if kind.templated else None,
             cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
+            named_secrets=(*scope.named_secrets, *resolver.named_secrets),
             taken=tuple(dict.fromkeys([*scope.taken, *resolver.taken, *self._origins.of(node)])),
             pass_env=passed_to(node.name, self.request.pass_env),
             secret_place=secret_place(node, cluster, runner),

@@ -199,6 +199,7 @@ class Scopes:
             unknown=given.unknown,
             unknown_values=reason,
             secrets=(*resolver.scope.secrets, *resolver.secrets),
+            named_secrets=(*resolver.scope.named_secrets, *resolver.named_secrets),
             taken=(*resolver.scope.taken, *resolver.taken),
             strings=frozenset(given.strings & given.variables.keys()),
         )

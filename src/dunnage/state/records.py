@@ -109,6 +109,8 @@ class Desired(Frozen):
     """For any other kind: the one that an earlier component provides."""
     secrets: tuple[Any, ...] = ()
     """The sensitive values among the above."""
+    named_secrets: tuple[str, ...] = ()
+    """Those that a reference took from under a secret-like name. They only steer masking."""
     taken: tuple[ConsumedOutput, ...] = ()
     """The outputs of other components and deployments that went into them."""
     pass_env: tuple[str, ...] = ()
@@ -129,7 +131,7 @@ class Desired(Frozen):
     def fingerprint(self) -> str:
         """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
         aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken", "runner"}
-        data = self.model_dump(mode="json", exclude=aside | {"secret_place"})
+        data = self.model_dump(mode="json", exclude=aside | {"secret_place", "named_secrets"})
         if place := self.secret_place:
             data["secretPlace"] = [place.cluster.identity, place.namespace]
         if self.cluster:

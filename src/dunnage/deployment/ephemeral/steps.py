@@ -52,7 +52,6 @@ class Revealer:
         self._session, self._values = session, session.ephemeral
         self._plans: dict[tuple[str, str], Planned] = {}
         """Those that may not be stored, by slot and effect."""
-        self._told: set[str] = set()
 
     def require(self, records: Iterable[NodeRecord]) -> None:
         """Get the values that steps on these records need, or raise for all that are missing."""
@@ -93,6 +92,8 @@ class Revealer:
             if result.planned and result.planned.plan.deferred == _NOT_GIVEN:
                 revealed, used = self._revealed(step, everything=True)
                 result = run(revealed)
+            if result.planned and step.verb == "plan-destroy":
+                self._require_unread(step, result.planned)
             if result.planned:
                 return result.model_copy(update={"planned": self._planned(step, used, result)})
         except MissingValue as error:
@@ -140,8 +141,6 @@ class Revealer:
             update["desired"] = self._with_values(used, step.previous)
             left_out = step.desired.variables.keys() - used.variables.keys()
             update["unknown"] = dict.fromkeys(left_out, _NOT_GIVEN) | step.unknown
-            if step.verb == "plan-destroy":
-                self._warn_of_unread(step.desired.variables[name] for name in sorted(left_out))
         if step.previous and holds_placeholder(step.previous):
             update["previous"] = self._as_far_as_known(step.previous)
         if step.planned and step.verb in _CHANGING and made_by(step.planned):
@@ -157,15 +156,12 @@ class Revealer:
             update["desired"] = desired.model_copy(update={"secrets": secrets})
         return step.model_copy(update=update), used
 
-    def _warn_of_unread(self, variables: Iterable[VariableValue]) -> None:
-        """A secret that feeds no engine and that nothing names may serve an outside script."""
-        for each in placeholders_in(list(variables)):
-            is_unread = each.origin == "variable" and not each.engine_name
-            if is_unread and each.name not in self._told and not self._values.is_available(each):
-                self._told.add(each.name)
-                summary = f"{each.name} is never stored, so commands find it unset"
-                remedy = f"If a script of the removal reads it, add `--set {each.name}=…`."
-                self._session.settings.warn(Problem(summary, "", remedy))
+    def _require_unread(self, step: Step, planned: Planned) -> None:
+        """Get the secrets that nothing names, since a script of the removal may read them."""
+        if any(change.action == "run" for change in planned.plan.changes):
+            for each in placeholders_in(list(step.desired.variables.values())):
+                if each.origin == "variable" and not each.engine_name:
+                    self._values.value_of(each, step.previous)
 
     def _planned(self, step: Step, used: Desired, result: StepResult) -> Planned:
         planned = whole = cast("Planned", result.planned)

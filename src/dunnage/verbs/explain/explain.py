@@ -110,6 +110,7 @@ def _explain_node(resolver: Resolver, node: Node, tracer: Tracer, masker: Masker
     scope = resolver.scopes.of(node)
     masker.add(*map(str, placeholders_in([desired, scope.variables, scope.values])))
     masker.add(*desired.secrets, *secret_texts(node.previous.outputs if node.previous else {}))
+    masker.add_named(desired.named_secrets, secret=True)
     if desired.content and not kind.templated and not session.content.has(desired.content.digest):
         resolver.package.unpack([desired.content.digest], session.content, ignore)
     unknown = {"unknown": tracer.unknown | resolved.unknown, "unknown_keys": tracer.unknown_keys()}

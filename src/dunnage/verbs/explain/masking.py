@@ -17,7 +17,7 @@ from dunnage.process.redaction import (
     without_url_credentials,
 )
 from dunnage.protocol.explain import Explained, Setting, SettingSource
-from dunnage.secret_names import is_secret_setting
+from dunnage.secret_names import is_secret_setting, named_secrets
 
 _DUMMY = 8
 """What is shorter, and secret only by its name, is too likely to be an ordinary word elsewhere."""
@@ -30,6 +30,11 @@ class Masker:
         self.add = self._redactor.add
         self._keys: set[tuple[Location | None, KeyPath]] = set()
         """Keys of the definition that feed a secret. Masking by value would miss a boolean."""
+
+    def add_named(self, data: Any, *, secret: bool) -> None:
+        """Add what stands under secret-like keys, or with `secret` all that `data` holds."""
+        named = named_secrets(data, secret=secret)
+        self.add(*(each for each in named if len(each) >= _DUMMY and is_telling(each)))
 
     def learn(self, explained: Explained) -> None:
         explained.with_settings(self._learn)
@@ -65,20 +70,10 @@ class Masker:
             if setting.sensitive:
                 self.add(source.value)
                 self._keys |= {(source.location, source.key)} if source.key else set()
-            self._learn_by_name(setting.name, source.value)
+            self.add_named(source.value, secret=is_secret_setting(setting.name))
             for use in source.uses:
                 self._learn(use)
         return setting
-
-    def _learn_by_name(self, name: str, value: Any) -> None:
-        if isinstance(value, dict):
-            for key, item in value.items():
-                self._learn_by_name(key, item)
-        elif isinstance(value, list):
-            for item in value:
-                self._learn_by_name(name, item)
-        elif _looks_secret(name, value) and len(value) >= _DUMMY:
-            self.add(value)
 
     def _setting(self, setting: Setting, *, secret: bool = False) -> Setting:
         secret |= setting.sensitive
