@@ -39,6 +39,12 @@ class Readers:
         written = json.dumps(self._written[component], default=str)
         return bool(_USES_VALUES.search(written)) or '"template": true' in written
 
+    def value_paths(self) -> set[tuple[str, ...]]:
+        """The paths in the values that anything reads. Each stands for all that is below it."""
+        paths = [each.path for each, _ in self._top.links.references if each.root == "values"]
+        paths += (path for each in self._written for path in self._mentions(each).values)
+        return {tuple(map(str, path)) for path in paths}
+
     def known_variables(self) -> Collection[str]:
         """Every name that the package declares or mentions, to suggest from."""
         names = {each.name for each in self._resolver.package.definition.package.variables}

@@ -10,6 +10,11 @@ from pathlib import Path
 from dunnage.archive.package import BuiltPackage
 from dunnage.deployment.earlier_inputs import check_none_omitted, with_recorded_inputs
 from dunnage.deployment.graph import Node
+from dunnage.deployment.ignored_inputs import (
+    misspelled_values,
+    unconnected_variables,
+    unread_variables,
+)
 from dunnage.deployment.input_readers import Readers
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
@@ -36,6 +41,9 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     given -= resolver.ephemeral.variables.keys() - resolver.secrets.unread
     optional = given if as_zarf else set(inputs.optional_variables)
     raise_errors(unread_variables(resolver, readers, given - optional))
+    raise_errors(unconnected_variables(resolver, readers, given - optional))
+    if not as_zarf:
+        raise_errors(misspelled_values(resolver, readers, inputs.set_values))
     for problem in unread_variables(resolver, readers, given & optional):
         settings.warn(problem)
     if compare_inputs and not (as_zarf or inputs.reset_inputs or inputs.reuse_inputs):
@@ -51,27 +59,6 @@ def check_same_package(ledger: Ledger, package: BuiltPackage) -> None:
             remedy="For a separate deployment, choose another --name. If the package was renamed, "
             "add --replace-package.",
         )
-
-
-def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> Iterator[Problem]:
-    declared = {each.name for each in resolver.package.definition.package.variables}
-    for name in sorted(names):
-        overriding = [n.owner for n in resolver.graph.nodes.values() if name in n.part.overridden]
-        if (name in declared and not overriding) or any(readers.of_variable(name)):
-            continue
-        if overriding:
-            yield Problem(
-                f"--set {name} would have no effect: a variable file of {overriding[0]} sets it",
-                remedy=f"Take it out of that file, or give {overriding[0]} the input "
-                f"'{name.lower()}: ${{{{ vars.{name} }}}}', which ranks above the file.",
-            )
-        else:
-            nearest = suggest(name, set(readers.known_variables()) - {name}, noun="variables")
-            yield Problem(
-                f"nothing in the package reads the variable {name}",
-                remedy=f"{nearest} If a script outside the package reads it, declare it under "
-                "'variables'.",
-            )
 
 
 def outdated_consumers(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Problem]:

@@ -62,6 +62,10 @@ def _unknown_tokens(resolver: Resolver, node: Node) -> Iterator[Problem]:
     )
     before = node.previous.desired if node.previous else None
     for use in uses:
+        if use.misspelled:
+            if use.name in {*variables, *constants} and not (before and before.content == tar):
+                yield use.as_misspelled(is_constant=use.name not in variables)
+            continue
         known = constants if use.is_constant else variables
         if use.name in known:
             continue
