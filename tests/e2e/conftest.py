@@ -4,6 +4,7 @@ import pytest
 
 from dunnage import disk
 from tests.bed.cli import Cli, package, write
+from tests.bed.kit_image import CACHE
 from tests.bed.moto import moto_beside
 from tests.bed.offline import far_side, network_namespace, plain_path
 
@@ -26,6 +27,13 @@ def cli(tmp_path, programs, shared_cache):
     """dunnage on a builder's machine, with the pinned engines on PATH."""
     path = f"{programs.bin}{os.pathsep}{os.environ['PATH']}"
     return Cli(tmp_path, {"PATH": path, "DUNNAGE_CACHE": shared_cache})
+
+
+@pytest.fixture
+def aws_cache(programs):
+    """The full stack's cache, so that the AWS provider is copied and compressed once for all."""
+    programs.require_aws()
+    return CACHE
 
 
 @pytest.fixture

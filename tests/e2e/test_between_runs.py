@@ -69,8 +69,7 @@ def test_an_apply_that_outlived_dunnage_stops_another_machine(project, cli, tmp_
     assert lines(tmp_path / "made") == ["first", "third"]
 
 
-def test_force_destroy_does_not_take_another_deployments_state(project, cli, programs):
-    programs.require_aws()
+def test_force_destroy_does_not_take_another_deployments_state(project, cli, aws_cache):
     code = f"""
     provider "aws" {{ region = "{REGION}" }}
     resource "aws_s3_bucket" "states" {{
@@ -79,7 +78,7 @@ def test_force_destroy_does_not_take_another_deployments_state(project, cli, pro
     }}
     """
     with moto_beside(cli) as moto:
-        aws = cli.with_env(**moto.env)
+        aws = cli.with_env(**moto.env, DUNNAGE_CACHE=aws_cache)
         backend = {"type": "s3", "config": moto.backend_config("states", "own.tfstate")}
         component = root("state", {"backend": backend, "passEnv": ["AWS_*"]})
         component["terraform"]["backend"]["config"]["bucket"] = "${{ outputs.state.bucket }}"

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from tests.bed import warm
 from tests.bed.cli import root, wait_until
 from tests.bed.moto import REGION
 from tests.e2e.roots import ECHO, gated, lines
@@ -119,7 +120,7 @@ def moves(plan, node="state"):
 
 
 def cut(cli, *point):
-    return replace(cli, command=(sys.executable, "-c", CUT, *point))
+    return replace(cli, command=(*warm.python("dunnage", cli), "-c", CUT, *point))
 
 
 @pytest.fixture

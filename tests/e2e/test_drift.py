@@ -86,8 +86,7 @@ def app(site, **keys):
     return {"name": "app", "required": True, "charts": [site.chart()], **keys}
 
 
-def test_six_changes_in_aws_the_cluster_and_a_file(site, cluster, programs, project, tmp_path):
-    programs.require_aws()
+def test_six_changes_in_aws_the_cluster_and_a_file(site, cluster, aws_cache, project, tmp_path):
     placed = tmp_path / "placed.conf"
     templates = {
         "web.yaml": deployment("web", cluster.image),
@@ -101,7 +100,7 @@ def test_six_changes_in_aws_the_cluster_and_a_file(site, cluster, programs, proj
         name=site.name,
     )
     with moto_beside(site.cli) as moto:
-        site.cli = site.cli.with_env(**moto.env)
+        site.cli = site.cli.with_env(**moto.env, DUNNAGE_CACHE=aws_cache)
         site.deploy()
         disk.remove_tree(source)
         login = site.get("secret/login")["data"]

@@ -8,6 +8,7 @@ import sys
 import tomllib
 import venv
 from dataclasses import replace
+from importlib.util import cache_from_source
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,10 @@ def lend(requirements, folder):
             if ".." not in file.parts and file.suffix != ".pyc" and not link.is_symlink():
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(file.locate())
+                compiled = Path(cache_from_source(file.locate()))
+                if file.suffix == ".py" and compiled.exists():
+                    Path(cache_from_source(link)).parent.mkdir(exist_ok=True)
+                    shutil.copy(compiled, cache_from_source(link))
         lend(needed(distribution.requires, requirement.extras), folder)
 
 
@@ -50,13 +55,12 @@ def wheel(source):
     return next(source.glob("dist/*.whl"))
 
 
-def git_url(source):
-    return f"git+{commit_all(source)}"
+@pytest.fixture
+def installed(tmp_path):
+    """A new virtual environment, which holds dunnage and its declared dependencies alone.
 
-
-@pytest.fixture(params=[wheel, git_url])
-def installed(request, tmp_path):
-    """A new virtual environment, which holds dunnage and its declared dependencies alone."""
+    It is installed from a wheel. An install from a git URL goes to `from-git`, to be compared.
+    """
     source = Path(shutil.copytree(CHECKOUT, tmp_path / "checkout", ignore=LEFT_OUT))
     project = tomllib.loads((source / "pyproject.toml").read_text())
     environment, builder = tmp_path / "venv", tmp_path / "builder"
@@ -65,7 +69,9 @@ def installed(request, tmp_path):
     lend(needed(project["build-system"]["requires"]), builder)
     pip = (sys.executable, "-m", "pip", "--isolated", "--python", environment / "bin" / "python")
     flags = ("--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check")
-    Cli(tmp_path, {"PYTHONPATH": builder}, command=pip)("install", *flags, request.param(source))
+    install = Cli(tmp_path, {"PYTHONPATH": builder}, command=(*pip, "install", *flags))
+    install("--no-deps", "--no-compile", "--target=from-git", f"git+{commit_all(source)}")
+    install(wheel(source))
     shutil.rmtree(source)
     shutil.rmtree(builder)
     return environment
@@ -73,6 +79,14 @@ def installed(request, tmp_path):
 
 def site_packages(environment):
     return next(environment.glob("lib/python*/site-packages"))
+
+
+def installed_files(site):
+    """The package, its requirements and its commands."""
+    (about,) = site.glob("dunnage-*.dist-info")
+    paths = [about / "METADATA", about / "entry_points.txt", *(site / "dunnage").rglob("*")]
+    files = (each for each in paths if each.is_file() and each.suffix != ".pyc")
+    return {each.relative_to(site): each.read_bytes() for each in files}
 
 
 def imported_by(package):
@@ -115,6 +129,7 @@ def test_it_runs_the_quickstart(installed, cli, ship, offline, tmp_path):
     assert str(installed) in cli.command[0].read_text().partition("import")[0]
     assert (site / "dunnage" / "py.typed").exists()
     assert undeclared_imports(site) == set()
+    assert installed_files(tmp_path / "from-git") == installed_files(site)
 
     archive = ship(shutil.copytree(EXAMPLES / "quickstart", tmp_path / "src", ignore=LEFT_OUT))
 

@@ -222,12 +222,12 @@ def test_broken_code_still_gets_a_definition_and_is_named(tmp_path):
     ],
 )
 def test_the_examples_are_created_without_their_definitions(
-    example, sources, cli, programs, tmp_path
+    example, sources, cli, programs, tmp_path, request
 ):
     definitions = shutil.ignore_patterns("dunnage.*", "zarf.yaml")
     tree = shutil.copytree(EXAMPLES / example, tmp_path / example, ignore=definitions)
     if example == "aws-platform":
-        programs.require_aws()
+        cli = cli.with_env(DUNNAGE_CACHE=request.getfixturevalue("aws_cache"))
     if example == "terragrunt-live":
         programs.require(TERRAGRUNT)
         subprocess.run(["sh", tree / "make-repositories.sh", tmp_path / "git"], check=True)
