@@ -10,7 +10,7 @@ import subprocess
 _GO_PROGRAMS = ("tofu", "terraform", "terragrunt", "helm", "kubectl")
 SETTINGS = {
     "TF_DISABLE_PLUGIN_TLS": "1",  # or both ends make a P-521 key at each start of a provider
-    "GOGC": "800",
+    "GOGC": "400",
     "GOMAXPROCS": "1",  # the other cores have tests of their own
 }
 
