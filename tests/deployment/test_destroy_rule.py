@@ -7,9 +7,9 @@ import pytest
 from dunnage.controller.job.approval import AwaitingApproval, Gate
 from dunnage.definition.blocks import IgnoredDrift
 from dunnage.deployment.approval import Approval, Postponed
+from dunnage.deployment.destroy import keep_shared
 from dunnage.deployment.plan import ExecutablePlan
 from dunnage.deployment.results import Plan
-from dunnage.deployment.shared_objects import keep_shared
 from dunnage.errors import DunnageError
 from dunnage.protocol.changes import AttributeChange, Change, NodePlan
 from dunnage.protocol.destroy_rule import needing_permission
@@ -49,29 +49,29 @@ def test_an_earlier_plan_covers_only_the_loss_that_it_described():
 def test_data_needs_its_own_yes_except_in_a_removal():
     plan = plan_of(CLAIM, SETTINGS, BUCKET)
     with pytest.raises(DunnageError) as refusal:
-        Approval(confirm=True).of_whole(plan)
+        Approval(confirm=True).of_plan(plan)
     [problem] = refusal.value.problems
     assert "--allow-destroy" in problem.remedy
     assert problem.detail == f"delete {CLAIM.address}\nNothing was changed."
     with pytest.raises(DunnageError) as refusal:
-        Approval(allow_destroy=True).of_whole(plan)
+        Approval(allow_destroy=True).of_plan(plan)
     assert "--confirm" in refusal.value.problems[0].remedy
 
-    Approval(confirm=True, allow_destroy=True).of_whole(plan)
-    Approval(confirm=True).of_whole(plan_of(SETTINGS, BUCKET))
-    Approval(confirm=True).of_whole(plan_of(CLAIM, destroy=True))
+    Approval(confirm=True, allow_destroy=True).of_plan(plan)
+    Approval(confirm=True).of_plan(plan_of(SETTINGS, BUCKET))
+    Approval(confirm=True).of_plan(plan_of(CLAIM, destroy=True))
 
     asked = []
     with pytest.raises(DunnageError, match="holds data was not approved"):
-        Approval(approve=lambda question: asked.append(question) or len(asked) == 1).of_whole(plan)
+        Approval(approve=lambda question: asked.append(question) or len(asked) == 1).of_plan(plan)
     assert [CLAIM.address in each for each in asked] == [False, True]
 
 
 @pytest.mark.parametrize("change", [CLAIM, BUCKET])
 def test_a_fix_deletes_only_stateless_objects_under_confirm(change):
-    Approval(confirm=True).of_correction(plan_of(SETTINGS))
+    Approval(confirm=True).of_fix(plan_of(SETTINGS))
     with pytest.raises(DunnageError, match="destroying"):
-        Approval(confirm=True).of_correction(plan_of(SETTINGS, change))
+        Approval(confirm=True).of_fix(plan_of(SETTINGS, change))
 
 
 @pytest.mark.parametrize("change", [CLAIM, BUCKET])

@@ -9,6 +9,7 @@ from dunnage.cluster.connect import locate
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import PodSettings
 from dunnage.deployment.runner_choice import Runners
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.tfstate import errored
 from dunnage.protocol.changes import NodePlan
@@ -32,7 +33,7 @@ def block(**keys):
 
 def choose(*written, was=None, possible=True, **options):
     previous = was and SimpleNamespace(desired=SimpleNamespace(runner=was))
-    runners = Runners(SimpleNamespace(options=options))
+    runners = Runners(SimpleNamespace(settings=RunSettings.of(options)))
     return runners.choose(written, previous, provided=False, possible=possible)
 
 

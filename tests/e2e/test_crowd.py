@@ -15,6 +15,7 @@ from dunnage import disk, host
 from dunnage.archive import frame_cache
 from dunnage.archive.content_store import ContentStore
 from dunnage.deployment.open import open_session
+from dunnage.deployment.settings import RunSettings
 from dunnage.sources import builtin_tools
 from dunnage.state.ledger import Ledger
 from dunnage.state.stores.open import open_store
@@ -158,8 +159,8 @@ def test_a_helper_that_is_freed_before_it_is_pinned_is_taken_again(tmp_path, mon
         return carried
 
     monkeypatch.setattr(builtin_tools, "adopt_helper", beside_clean)
-    with open_session("demo", "dunnage deploy", {}) as session:
-        blob = session.helper("yq").files["yq"]
+    with open_session("demo", "dunnage deploy", RunSettings.of({})) as session:
+        blob = session.pins.add_helper("yq").files["yq"]
         assert session.content.path(blob.digest).read_text() == "#!/bin/sh\n"
 
 
@@ -175,7 +176,10 @@ def for_a_while(holding):
 
 def test_neither_clean_nor_a_slow_status_turns_a_deploy_away():
     store = open_store(None)
-    with for_a_while(store.lock("demo", "dunnage clean")), open_session("demo", "a deploy", {}):
+    with (
+        for_a_while(store.lock("demo", "dunnage clean")),
+        open_session("demo", "a deploy", RunSettings.of({})),
+    ):
         assert "`a deploy`" in store.holder("demo")
     looking = disk.locked(host.home_folder() / "store" / "locks" / "demo", shared=True)
     with for_a_while(looking), store.lock("demo", "another"):

@@ -11,10 +11,11 @@ import yaml
 
 import dunnage
 from dunnage.deployment.open import open_session
+from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import stores_by_name
 from dunnage.deployment.stores.migrate import arrange
-from dunnage.deployment.stores.pivot import move_out, settle
-from dunnage.deployment.stores.read import keys_of, open_ledger
+from dunnage.deployment.stores.pivot import move_out, place_records
+from dunnage.deployment.stores.read import open_ledger
 from dunnage.errors import DunnageError
 from dunnage.state.stores.base import overwrite
 from dunnage.state.stores.local import FolderStore
@@ -83,7 +84,7 @@ def contents(store, name="demo"):
 
 
 def state_of(name, **options):
-    ledger = open_ledger(name, options)
+    ledger = open_ledger(name, RunSettings.of(options))
     return ledger.store_of("base").get(STATE % name).data
 
 
@@ -137,10 +138,13 @@ def test_a_layer_in_its_own_store_is_never_opened_for_another(cli, project, tmp_
         for writes in itertools.count():
             shutil.rmtree(main), shutil.rmtree(first), shutil.rmtree(second)
             shutil.copytree(tmp_path / "before" / target.name, tmp_path, dirs_exist_ok=True)
-            with cut_after(writes) as cuts, open_session("demo", "move", moving) as session:
+            with (
+                cut_after(writes) as cuts,
+                open_session("demo", "move", RunSettings.of(moving)) as session,
+            ):
                 arrange(session.ledger)
             assert state_of("demo", store=main) == state
-            with open_session("demo", "move", moving) as session:
+            with open_session("demo", "move", RunSettings.of(moving)) as session:
                 arrange(session.ledger)
             assert open_store(target).get(STATE % "demo").data == state
             holding = [f for f in (main, first, second) if PASSWORD in contents(open_store(f))]
@@ -277,7 +281,10 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
         """Each attempt gets a little further."""
         for writes in itertools.count(1):
             options = {"move_in": True}
-            with cut_after(writes) as cuts, open_session(name, "move", options) as session:
+            with (
+                cut_after(writes) as cuts,
+                open_session(name, "move", RunSettings.of(options)) as session,
+            ):
                 move(session)
             found = dunnage.status(name)
             assert (found.nodes, state_of(name)) == (nodes, state)
@@ -285,17 +292,19 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
                 assert writes > 3
                 assert not found.problems
                 break
-        return {store.label for _, store in keys_of(open_ledger(name, {}))}
+        ledger = open_ledger(name, RunSettings.of({}))
+        stores = [ledger.store, *(ledger.open(ledger.home_of(slot)) for slot in ledger.nodes)]
+        return {each.label for each in stores if each.keys(f"deployments/{name}")}
 
     with cluster.inside():
         inside = {"kubernetes://dunnage", "kubernetes://dunnage-infra"}
-        assert in_steps(settle) == inside
+        assert in_steps(place_records) == inside
         assert in_steps(move_out) == {str(tmp_path / "home" / "store")}
         assert contents(in_cluster(cluster, "dunnage-infra"), name) == ""
         with pytest.raises(DunnageError, match="nothing named"):
             dunnage.status(name, store="kubernetes://dunnage", kubeconfig=cluster.kubeconfig)
-        with open_session(name, "move", {}) as session:
-            settle(session)
+        with open_session(name, "move", RunSettings.of({})) as session:
+            place_records(session)
     maker("deploy", archive, "--plan=saved", "--confirm")
     # This may lead to another cluster, so the records wait outside.
     said = maker("deploy", archive, *SECRET, "--retarget", "--confirm").err
@@ -339,7 +348,7 @@ def test_what_outlives_the_cluster_keeps_its_state_outside(cluster, platform, pr
         assert PASSWORD not in contents(in_cluster(cluster, "dunnage"), name)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("DUNNAGE_STORE", f"kubernetes://{name}")
-            assert stores_by_name({"kubeconfig": cluster.kubeconfig}) == {}
+            assert stores_by_name(RunSettings.of({"kubeconfig": cluster.kubeconfig})) == {}
 
     mate = maker.with_env(DUNNAGE_HOME=tmp_path / "mate-home", KUBECONFIG=cluster.kubeconfig)
     named = ("--kubeconfig", cluster.kubeconfig, "--confirm")

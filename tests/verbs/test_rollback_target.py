@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dunnage.state.records import PackageId, Revision
-from dunnage.verbs.rollback_target import default_target
+from dunnage.verbs.rollback import default_target
 
 
 def revision(number, text):
