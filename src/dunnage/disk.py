@@ -1,4 +1,4 @@
-"""Writing and reading files so that a crash or a stranger finds nothing half done or open."""
+"""File system helpers: atomic writes, private permissions, locks and reading text."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def real_parent(path: Path) -> Path:
 
 
 def private_folder(path: Path) -> Path:
-    """Make `path` and its missing parents, each open to its owner alone."""
+    """Create `path` and its missing parents, each accessible only to its owner."""
     if not path.is_dir():
         private_folder(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
@@ -61,7 +61,7 @@ def replacing(path: Path, *, mode: int = 0o600, durable: bool = True) -> Iterato
 
 @contextmanager
 def building_folder(target: Path) -> Iterator[Path]:
-    """Fill a folder that appears at `target` whole, unless another process puts its own there."""
+    """Build a directory that appears at `target` atomically, unless another process is first."""
     building = Path(tempfile.mkdtemp(dir=target.parent, prefix=".partial-"))
     try:
         yield building
@@ -81,7 +81,7 @@ def write_private(path: Path, data: bytes, *, durable: bool = True) -> None:
 
 @contextmanager
 def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
-    """Wait for a lock that the kernel frees when its holder dies."""
+    """Take a file lock, which the kernel releases if its holder dies."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         native.lock(descriptor, shared=shared)
@@ -91,7 +91,7 @@ def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
 
 
 def remove_tree(path: Path) -> None:
-    """Delete a file or folder if it is there, read-only parts included."""
+    """Delete a file or directory if it is there, read-only parts included."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return
@@ -104,7 +104,7 @@ def remove_tree(path: Path) -> None:
 
 
 def read_text(path: Path, *, shown_as: str | None = None, most: int = limits.MAX_TEXT) -> str:
-    """A file that a person wrote: UTF-8, or UTF-16 with the mark that Windows gives it."""
+    """Read a text file in UTF-8, or in UTF-16 with a byte order mark, as Windows writes it."""
     name = shown_as or str(path)
     try:
         data = limits.read_file(path, most, name)
@@ -122,7 +122,7 @@ def read_text(path: Path, *, shown_as: str | None = None, most: int = limits.MAX
 
 
 def decode(data: bytes, *, errors: str = "replace") -> str:
-    """As `read_text` does, for a file whose faults are another program's to report."""
+    """Decode as `read_text` does, for a file whose errors another program reports."""
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     return data.decode("utf-16" if utf16 else "utf-8-sig", errors)
 

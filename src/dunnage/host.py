@@ -1,4 +1,4 @@
-"""This machine: its platform, and where dunnage keeps things on it."""
+"""Facts about this machine: its platform, its user, and dunnage's directories on it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def operating_system() -> str:
 
 
 def this_platform() -> str:
-    """In Go's words, such as `linux/amd64`."""
+    """Return the platform as Go names it, such as `linux/amd64`."""
     return f"{operating_system()}/{architecture()}"
 
 
@@ -47,7 +47,7 @@ def cache_folder() -> Path:
 
 
 def typed_path(text: str | os.PathLike[str]) -> Path:
-    """`~` is expanded as a shell does it, which leaves it alone if it names no user."""
+    """Turn a path that the user typed into a `Path`, with `~` expanded as a shell would."""
     if "\0" in os.fspath(text):
         raise DunnageError("a path cannot hold a null character", remedy="Check its escapes.")
     return Path(os.path.expanduser(text))  # noqa: PTH111 (the method would raise)

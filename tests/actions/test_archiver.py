@@ -33,7 +33,7 @@ def test_inner_tars_and_single_entries(tmp_path):
     assert [path.name for path in (tmp_path / "one/part").iterdir()] == ["b"]
     with pytest.raises(DunnageError, match="holds no 'part/c'"):
         decompress(tmp_path / "part.tar", tmp_path / "one", only="part/c")
-    with pytest.raises(DunnageError, match="no whole zip or tar file"):
+    with pytest.raises(DunnageError, match="not a complete zip or tar file"):
         decompress(tmp_path / "part/a", tmp_path / "one")
 
 
@@ -55,7 +55,7 @@ def test_nothing_is_written_outside(tmp_path, name, kind, link):
         tar.addfile(entry, io.BytesIO())
     (tmp_path / "out").mkdir()
     (tmp_path / "out/door").symlink_to(tmp_path)
-    with pytest.raises(DunnageError, match=r"its entry|The entry"):
+    with pytest.raises(DunnageError, match="The entry"):
         decompress(tmp_path / "bad.tar", tmp_path / "out")
     assert not (tmp_path / "outside").exists()
     assert [path.name for path in (tmp_path / "out").iterdir()] == ["door"]

@@ -66,7 +66,7 @@ def test_files_that_are_not_packages(path, data, message):
 
 def test_a_missing_file_and_a_folder(path):
     assert "No such file" in refusal(path)
-    assert "is a folder" in refusal(path.parent)
+    assert "is a directory" in refusal(path.parent)
 
 
 def test_every_truncation_is_refused_on_opening(path):

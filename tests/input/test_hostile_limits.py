@@ -39,6 +39,7 @@ from dunnage.oci.docker_archive import SavedImages
 from dunnage.oci.manifests import OciManifest, for_platform, walk
 from dunnage.packager import nested as members
 from dunnage.packager.open import open_package
+from dunnage.packager.settings import OpenSettings
 from dunnage.sources.extract import unpack_file
 from dunnage.sources.ignore_file import Exclusions
 from dunnage.sources.lock import LockFile
@@ -124,7 +125,7 @@ def test_what_is_just_within_the_limits_goes_all_the_way():
     written("dunnage.yaml", f"{OUTLINE}values: {{files: [values.yaml]}}\ncomponents: [{component}]")
     archive = dunnage.create(skip_sbom=True)
     dunnage.deploy(archive, confirm=True)
-    with open_package(archive, {}) as opened:
+    with open_package(archive, OpenSettings()) as opened:
         assert dump_yaml(opened.values()).count("a:") == 96
     nested = "{a: " * 199 + "b" + "}" * 199
     objects = load_objects(f"{{apiVersion: v1, kind: A, metadata: {nested}}}", "a.yaml")
@@ -235,7 +236,7 @@ def test_json(reader):
 
 def test_a_package_bounds_what_it_holds(monkeypatch):
     def open_all(path):
-        with open_package(path, {}) as opened:
+        with open_package(path, OpenSettings()) as opened:
             return len(list(members.PackageTree(opened).with_inner())), opened.values()
 
     refuses(open_all, package({"values.yaml": b"- " * 1000}), "nested more than 100 levels")
@@ -262,7 +263,7 @@ def test_zip_and_tar_files(reader, monkeypatch):
     refuses(read, zip_of([("a", "")], claiming=1 << 41), "expands to more than 1 TiB")
     for kind in (tarfile.XHDTYPE, tarfile.GNUTYPE_LONGNAME):
         refuses(read, gzip.compress(header("a", HUGE, kind)), "header is over 64 KiB")
-    refuses(read, tar_of([("a/" * 300 + "a", b"")]), "more than 200 folders deep")
+    refuses(read, tar_of([("a/" * 300 + "a", b"")]), "more than 200 directories deep")
     refuses(read, zip_of([("a" * 5000, "")]), "more than 4,096 characters")
     with pytest.raises(DunnageError, match="not enough space"):
         read(header("a", (1 << 40) - 1024))

@@ -27,7 +27,7 @@ from tests.archive.samples import link, tar_of
 from tests.input.hostile import backup, fetcher, package, written, zip_of
 from tests.properties.in_memory import Secrets
 
-OUTSIDE = "outside its folder|outside the destination"
+OUTSIDE = "outside its directory|outside the destination"
 
 
 @pytest.fixture(params=["../outside/kept", "a/../../outside/kept", "absolute"])

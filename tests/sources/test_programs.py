@@ -220,7 +220,7 @@ def test_tool_from_a_url_for_each_platform(build, registry):
     [
         (zip_of({"bin/hello": HELLO}), "bin/helo", "Did you mean 'bin/hello'"),
         (zip_of({"a": "", "b": ""}), None, "candidates are: a, b"),
-        (zip_of({"../hello": HELLO}), None, "outside its folder"),
+        (zip_of({"../hello": HELLO}), None, "outside its directory"),
         (zip_of({"hello": HELLO})[:-30], None, "cannot unpack"),
         (tar_of({"hello": HELLO})[:60], None, "cannot unpack"),
         (HELLO, "hello", "not a zip or tar archive"),

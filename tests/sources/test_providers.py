@@ -219,6 +219,6 @@ def test_conda_forge_does_not_stand_in_for_a_namesake(build, programs, address, 
 
 @pytest.mark.parametrize("mirror", ["condaforge", "http://ada:hunter2@127.0.0.1/mirror"])
 def test_bad_mirrors(build, mirror):
-    with pytest.raises(DunnageError, match="A mirror is a folder") as caught:
+    with pytest.raises(DunnageError, match="A mirror is a directory") as caught:
         fetch(build, NULL, mirror)
     assert "hunter2" not in str(caught.value)

@@ -1,1 +1,1 @@
-"""The package file: its format, and the content that it carries."""
+"""The package file: its format, and the content store that holds its entries."""

@@ -1,4 +1,4 @@
-"""Putting a package together from a definition and what its kinds packed."""
+"""Assembles a package from a definition and the content that its kinds packed."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _USERS_DATA = {"inputs", "env", "config", "values", "setValues"}
 
 @dataclass(frozen=True)
 class Assembly:
-    """A package whose entries lie in a content store."""
+    """A package that has been built but not yet written. Its entries are in a content store."""
 
     file_name: str
     definition: bytes
@@ -65,7 +65,7 @@ class Assembly:
             content.adopt(self.content, self.entries[name].digest)
 
     def verify(self, emit: Emit) -> None:
-        """Each entry was hashed on its way into the store, moments ago."""
+        """Do nothing: each entry was hashed as it entered the store, moments ago."""
 
     def write(self, folder: Path, *, frame_cache: Path, emit: Emit, part_size: int = 0) -> Path:
         entries = {
@@ -83,7 +83,7 @@ class Assembly:
 
 
 def is_extended(definition: Definition, zarf_blocks: Collection[str]) -> bool:
-    """Whether it uses anything that Zarf does not know."""
+    """Whether the definition uses any key that Zarf does not know."""
     data = definition.package.model_dump(exclude_defaults=True)
     return bool(
         data.keys() & _OUR_KEYS
@@ -134,7 +134,7 @@ def assemble(
 
 
 def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, Any]:
-    """From the models, not the source, so that each value has the type that Zarf expects."""
+    """Dump the definition from its models, so that each value has the type that Zarf expects."""
     package = definition.package
     data = package.model_dump(mode="json", exclude_defaults=True, exclude={"build"})
     for component in data["components"]:
@@ -145,7 +145,7 @@ def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, An
 
 
 def without_credentials(data: Any, key: str = "") -> Any:
-    """A password that `create` fetched with is the builder's, and does not travel."""
+    """Remove the logins from source addresses, so that they do not enter the package."""
     if isinstance(data, dict):
         return {
             name: value if name in _USERS_DATA else without_credentials(value, name)
@@ -160,7 +160,7 @@ def without_credentials(data: Any, key: str = "") -> Any:
 
 
 def _locations(definition: Definition, built: dict[str, Any]) -> dict[str, Location]:
-    # Paths start from the definition's folder, so that the builder's own never shows.
+    # Paths start from the definition's directory, so that the builder's own never shows.
     start = posixpath.dirname(definition.document.name) or "."
     return {
         location_key(path): Location(

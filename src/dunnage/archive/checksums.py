@@ -1,4 +1,4 @@
-"""checksums.txt, and the two things that zarf.yaml says about it."""
+"""Writes and checks checksums.txt, and reads the keys of zarf.yaml that refer to it."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def aggregate_checksum(blobs: Mapping[str, Blob]) -> str:
 
 
 def read_checksums(text: bytes, definition: bytes) -> dict[str, str]:
-    """Each entry's digest, once `definition` has vouched for `text`."""
+    """Return each entry's digest, after checking `text` against the aggregate checksum."""
     promised = next(_values_at(definition, "metadata", "aggregateChecksum"), None)
     if promised is None:
         raise errors.not_a_package(f"Its {DEFINITION} has no metadata.aggregateChecksum.")
@@ -76,7 +76,7 @@ def exempt(definition: bytes, present: Collection[str], listed: Collection[str])
 
 
 def provenance_files(definition: bytes) -> set[str]:
-    """The entries that a signed package excuses from checksums.txt."""
+    """Return the entries that zarf.yaml exempts from checksums.txt, such as signatures."""
     return set(_values_at(definition, "build", "provenanceFiles"))
 
 

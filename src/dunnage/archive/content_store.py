@@ -1,4 +1,4 @@
-"""Files kept once, under their SHA-256, and folders put together from them."""
+"""The content store: files kept once under their SHA-256, and directories built from them."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Blob(Frozen):
 
 
 class ChecksumMismatch(DunnageError):
-    """Content is not what its digest promised. Callers know better how to say so."""
+    """Content does not match its digest. Callers catch this to give a better message."""
 
     found: str = ""
 
@@ -59,14 +59,14 @@ def changed_since_hashed(path: Path) -> DunnageError:
 
 
 class ContentStore:
-    """A blob is here whole and checked, or not at all. Many processes may share one store."""
+    """A directory of blobs, which many processes may share. Blobs are added atomically."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
         self._borrowed: dict[str, Path] = {}
 
     def path(self, digest: str) -> Path:
-        """A borrowed blob is copied in first, and checked on the way."""
+        """Return a blob's path. A borrowed blob is first copied in, and checked."""
         if source := self._borrowed.get(digest):
             with errors.disk_errors(f"copy {source} into {self.root}"), source.open("rb") as stream:
                 errors.check_space(self.root, source.stat().st_size, f"copy {source}")
@@ -77,12 +77,12 @@ class ContentStore:
         return self._place(digest)
 
     def borrow(self, blob: Blob, source: Path) -> None:
-        """Count a file elsewhere as this object's blob, and copy it only if `path` is asked."""
+        """Treat a file elsewhere as a blob, and copy it in only if `path` is called for it."""
         if not self._holds(blob.digest, blob.size):
             self._borrowed[blob.digest] = source
 
     def unchecked_path(self, digest: str) -> Path:
-        """Where the blob lies now, for a reader that hashes what it reads."""
+        """Return where a blob is now, for a reader that hashes what it reads."""
         return self._borrowed.get(digest) or self._place(digest)
 
     def _place(self, digest: str) -> Path:
@@ -116,7 +116,7 @@ class ContentStore:
         return Blob(digest=found, size=size)
 
     def _publish(self, file: Path, blob: Blob) -> None:
-        """The first copy stays. Folders link to it, and would keep a replaced one on the disk."""
+        """Move a blob into place. An existing copy stays, because others link to it."""
         try:
             os.link(file, self._place(blob.digest))
         except OSError:
@@ -165,7 +165,7 @@ class ContentStore:
                 self.add(chunks_of(stream), expected=digest)
 
     def folder(self, files: Mapping[str, Blob], links: Mapping[str, str] | None = None) -> Path:
-        """A folder holding `files` and symbolic `links`, made once. Nothing may write in it."""
+        """Return a directory of `files` and `links`, built once. It must not be written to."""
         links = links or {}
         listing = {name: blob.digest for name, blob in files.items()}
         key = hashlib.sha256(json.dumps([listing, dict(links)], sort_keys=True).encode())
@@ -186,7 +186,7 @@ class ContentStore:
         return self._made_once(key.hexdigest()[:24], listing.values(), fill)
 
     def derived(self, blob: Blob, fill: Callable[[Path], None]) -> Path:
-        """A folder that `fill` makes from a blob, once. It goes when the blob does."""
+        """Return the directory that `fill` builds from a blob. It is deleted with the blob."""
         return self._made_once(f"of-{blob.digest[:24]}", [blob.digest], fill)
 
     def _made_once(self, key: str, digests: Iterable[str], fill: Callable[[Path], None]) -> Path:
@@ -201,7 +201,7 @@ class ContentStore:
         return target
 
     def pin(self, owner: str, digests: Iterable[str], *, replace: bool = False) -> None:
-        """Keep blobs from `collect`. Pin before adding, or a collection may come between."""
+        """Protect blobs from `collect`. Pin before adding, or a collection may come between."""
         path = disk.private_folder(self.root / "pins") / owner
         with disk.locked(self.root / "lock"):
             before = set(path.read_text().split()) if path.exists() else set()
@@ -219,7 +219,7 @@ class ContentStore:
             pinned = {digest for path in pins for digest in path.read_text().split()}
             for listing in list(self.root.glob(f"folders/[!.]*/{_LISTING}")):
                 if not pinned.issuperset(listing.read_text().split()):
-                    # Renamed first, so that a half-deleted folder is never taken for a whole one.
+                    # Renamed first, so that a half-deleted directory is never used.
                     doomed = listing.parent.with_name(f".partial-{listing.parent.name}")
                     disk.remove_tree(doomed)
                     disk.remove_tree(listing.parent.rename(doomed))

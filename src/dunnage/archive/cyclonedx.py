@@ -1,4 +1,4 @@
-"""Ingredients as a CycloneDX 1.6 document. The same ingredients give the same bytes."""
+"""Writes the SBOM as a CycloneDX 1.6 document. The same input gives the same bytes."""
 
 from __future__ import annotations
 
@@ -13,24 +13,24 @@ from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.version import __version__
 
 Component = dict[str, Any]
-SetAside = Callable[[Sequence[Component]], str]
+StoreScan = Callable[[Sequence[Component]], str]
 """Stores what a scanner found, and returns the name that gets it back."""
 
 _TYPES = {
     "engine": "application", "provider": "application", "tool": "application",
     "chart": "application", "package": "application", "image": "container", "file": "file",
 }  # fmt: skip
-_SET_ASIDE = "dunnage:contents"
+_STORED_SCAN = "dunnage:contents"
 
 
 def document_of(
     package: Ingredient,
     used_by: Mapping[int, Sequence[str]],
     when: datetime,
-    aside: SetAside | None,
+    store_scan: StoreScan | None,
 ) -> dict[str, Any]:
-    """`used_by` names the package's components that use each part, by the part's number."""
-    top = _component(package, "package", aside)
+    """Build the document. `used_by` maps the index of each item to the components that use it."""
+    top = _component(package, "package", store_scan)
     components = top.pop("components", [])
     for number, each in enumerate(components):
         each["properties"] += [_property("component", name) for name in used_by.get(number, ())]
@@ -50,12 +50,12 @@ def document_of(
     return {"bomFormat": "CycloneDX", "specVersion": "1.6", "serialNumber": serial.urn, **body}
 
 
-def take_back(holder: Component, read: Callable[[str], bytes]) -> None:
-    """Put in place, at any depth, what was set aside."""
+def inline_scans(holder: Component, read: Callable[[str], bytes]) -> None:
+    """Inline, at any depth, the scan results that were stored as separate entries."""
     for each in holder.get("components", ()):
-        take_back(each, read)
+        inline_scans(each, read)
         if name := property_of(each, "contents"):
-            each["properties"] = [p for p in each["properties"] if p["name"] != _SET_ASIDE]
+            each["properties"] = [p for p in each["properties"] if p["name"] != _STORED_SCAN]
             each["components"] = _referenced(limits.load_json(read(name), name), each["bom-ref"])
 
 
@@ -68,13 +68,13 @@ def as_bytes(document: Any) -> bytes:
     return json.dumps(document, indent=1).encode() + b"\n"
 
 
-def _component(part: Ingredient, reference: str, aside: SetAside | None) -> Component:
+def _component(part: Ingredient, reference: str, store_scan: StoreScan | None) -> Component:
     checksum = part.sha256 and f"sha256:{part.sha256}"
     generic = package_url("generic", part.name.split("/"), part.version, checksum=checksum)
     facts = {"role": part.role, "platform": part.platform, "source": part.source}
-    inside = [_component(each, f"{reference}/{n}", aside) for n, each in enumerate(part.parts)]
-    if part.scanned and aside:
-        facts["contents"] = aside(part.scanned)
+    inside = [_component(each, f"{reference}/{n}", store_scan) for n, each in enumerate(part.parts)]
+    if part.scanned and store_scan:
+        facts["contents"] = store_scan(part.scanned)
     else:
         inside += _referenced(part.scanned, reference, len(inside))
     component = {

@@ -1,4 +1,4 @@
-"""A package that leaves out the blobs of an older one, and lists them in a checksummed entry."""
+"""Differential packages, which leave out the blobs that an older package already has."""
 
 from __future__ import annotations
 
@@ -35,13 +35,13 @@ class _LeftOut(Frozen):
     entries: dict[Inside, Blob]
 
 
-def stores_here() -> list[ContentStore]:
-    """Where earlier deploys, downloads and builds have left blobs."""
+def local_stores() -> list[ContentStore]:
+    """Return the stores in which earlier deploys, downloads and builds have left blobs."""
     return [ContentStore(each / "content") for each in (host.home_folder(), host.cache_folder())]
 
 
 def leave_out(assembly: Assembly, old: Contents, keep: Collection[str]) -> Assembly:
-    """`keep` are the entries without which the package could not even be inspected."""
+    """Remove the blobs that `old` has, except `keep`, which opening the package needs."""
     old = completed(old)
     before, held = built_data(old.definition), set(old.checksums.values())
     base = f"{file_name_of(before)} (sha256:{hashlib.sha256(old.definition).hexdigest()})"
@@ -68,12 +68,12 @@ def leave_out(assembly: Assembly, old: Contents, keep: Collection[str]) -> Assem
 
 
 def completed(contents: Contents, bases: Callable[[], Sequence[Contents]] = tuple) -> Contents:
-    """With the entries that it leaves out, if any. `bases` is called only when one is needed."""
+    """Add the entries that a differential package leaves out. `bases` is called only if needed."""
     return Differential(contents, bases) if BASE_ENTRY in contents.checksums else contents
 
 
 class Differential:
-    """A blob is taken by its digest, so it does not matter who supplies it."""
+    """A differential package's full contents. Missing blobs come from any store or base."""
 
     def __init__(self, own: Contents, bases: Callable[[], Sequence[Contents]]) -> None:
         try:
@@ -92,7 +92,7 @@ class Differential:
     def read(self, name: str) -> bytes:
         if name not in self._left:
             return self._own.read(name)
-        stores = stores_here()
+        stores = local_stores()
         digest = self._left[name].digest
         store = next((each for each in stores if each.has(digest)), stores[-1])
         self.unpack([name], store, ignore)
@@ -104,7 +104,7 @@ class Differential:
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
         names = list(names)
         wanted = {self._left[name] for name in names if name in self._left}
-        lacking = {blob for blob in wanted if not adopt_from_here(blob.digest, content)}
+        lacking = {blob for blob in wanted if not copy_from_local_stores(blob.digest, content)}
         supplied = []
         for base in self._suppliers() if lacking else ():
             held = {digest: name for name, digest in base.checksums.items()}
@@ -118,7 +118,7 @@ class Differential:
         self._own.unpack([name for name in names if name not in self._left], content, emit)
 
     def verify(self, emit: Emit) -> None:
-        """What is left out is checked when it is taken."""
+        """Check the package's own entries. The others are checked when they are read."""
         self._own.verify(emit)
 
     def _needs_base(self, lacking: Collection[Blob], *, were_given: bool) -> DunnageError:
@@ -133,9 +133,9 @@ class Differential:
         )
 
 
-def adopt_from_here(digest: str, content: ContentStore) -> bool:
-    """Whether `content` has the blob, once this machine's other stores have been searched."""
-    for store in () if content.has(digest) else stores_here():
+def copy_from_local_stores(digest: str, content: ContentStore) -> bool:
+    """Copy a blob from this machine's other stores, and return whether `content` has it."""
+    for store in () if content.has(digest) else local_stores():
         if store.has(digest):
             with suppress(FileNotFoundError):  # another run has just freed it
                 content.adopt(store, digest)

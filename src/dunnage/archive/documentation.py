@@ -20,7 +20,7 @@ DOCUMENTATION_ENTRY = "documentation.tar"
 
 
 def file_names(documentation: Mapping[str, str]) -> dict[str, str]:
-    """By key. A file goes by its own name, unless another has the same."""
+    """Return the packed name of each file by key. The key is added where names would collide."""
     names = {key: posixpath.basename(path) for key, path in documentation.items()}
     uses = Counter(names.values())
     return {key: name if uses[name] == 1 else f"{key}-{name}" for key, name in names.items()}
@@ -32,7 +32,7 @@ def check_documentation(definition: Definition) -> Iterator[Problem]:
         place = definition.locate("documentation", key)
         if not (definition.folder / documentation[key]).is_file():
             summary = f"the documentation file {documentation[key]} does not exist"
-            yield Problem(summary, "", "The path starts from the definition's folder.", place)
+            yield Problem(summary, "", "The path starts from the definition's directory.", place)
         elif "/" in name:
             summary = f"the key '{key}' becomes part of a file name, so it cannot hold a slash"
             yield Problem(summary, "", "Rename it.", place)
@@ -74,6 +74,6 @@ def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> lis
     except (*extract.DAMAGE, KeyError) as error:
         raise DunnageError(
             f"the package's {DOCUMENTATION_ENTRY} does not hold the files that it should",
-            remedy="Get a fresh copy of the package from its maker.",
+            remedy="Get a fresh copy of the package from its author.",
         ) from error
     return written

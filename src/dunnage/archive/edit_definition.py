@@ -1,4 +1,4 @@
-"""Changing a built zarf.yaml, and keeping the keys and spellings that we do not know."""
+"""Edits a built zarf.yaml, and preserves its formatting and the keys that dunnage does not know."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def amended(definition: bytes) -> Iterator[Amendment]:
 
 
 def vouching_for(definition: bytes, entries: Mapping[str, Blob]) -> bytes:
-    """The definition, with the aggregate checksum of these entries."""
+    """Return the definition with the aggregate checksum of these entries."""
     checksum = aggregate_checksum(entries)
     with amended(definition) as amendment:
         for document in amendment.documents:

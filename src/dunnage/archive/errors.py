@@ -1,4 +1,4 @@
-"""How an archive goes wrong, in words that its user can act on."""
+"""Errors about archives and disk space."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from pathlib import Path
 from dunnage.errors import DunnageError
 
 COPY_AGAIN = "Copy or download the file again, and compare its SHA-256 with the original's."
-DISTRUST = "Do not use this package. Get a fresh copy from its maker."
+DISTRUST = "Do not use this package. Get a fresh copy from its author."
 
 
 class Malformed(Exception):
-    """A fault in the bytes, found by code that does not know which file they came from."""
+    """Invalid archive data. `naming` turns it into an error that names the file."""
 
     def __init__(self, verdict: str, detail: str, remedy: str) -> None:
         super().__init__(f"{verdict}: {detail}")
@@ -40,7 +40,7 @@ def unsafe(detail: str) -> Malformed:
 
 
 def over_limit(detail: str) -> Malformed:
-    return Malformed("is over a limit", detail, "Ask its maker to split it into smaller packages.")
+    return Malformed("is over a limit", detail, "Ask its author to split it into smaller packages.")
 
 
 def not_a_package(detail: str) -> Malformed:
@@ -53,7 +53,7 @@ def not_a_package(detail: str) -> Malformed:
 
 def outside(name: str) -> DunnageError:
     return DunnageError(
-        f"the package names a file outside its folder: {quoted(name)}", remedy=DISTRUST
+        f"the package names a file outside its directory: {quoted(name)}", remedy=DISTRUST
     )
 
 
@@ -63,18 +63,18 @@ def changed_while_packing(path: Path) -> DunnageError:
 
 
 def quoted(name: str) -> str:
-    """A stranger's text, cut short and with no terminal escapes left in it."""
+    """Quote untrusted text for a message: shortened, and with no terminal escapes."""
     return repr(name if len(name) <= 120 else f"{name[:120]}...")
 
 
 def free_space(folder: Path) -> int:
-    """`folder` may be still to come. Some network file systems report no sizes, and never fill."""
+    """Return the free bytes at a path that may not exist yet. No reported size means no limit."""
     usage = shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists()))
     return usage.free if usage.free or usage.total else sys.maxsize
 
 
 def check_space(folder: Path, needed: int, doing: str) -> None:
-    """Refuse at the start what would fill the disk and fail at the end."""
+    """Fail early if `needed` bytes would not fit on the disk."""
     if needed > (free := free_space(folder)):
         raise DunnageError(
             f"there is not enough space to {doing}",
@@ -85,7 +85,7 @@ def check_space(folder: Path, needed: int, doing: str) -> None:
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """Report a fault in the bytes as a fault of the file at `path`."""
+    """Turn a `Malformed` into an error about the file at `path`."""
     try:
         yield
     except Malformed as fault:
@@ -96,7 +96,7 @@ def naming(path: Path | str) -> Iterator[None]:
 
 @contextmanager
 def disk_errors(doing: str) -> Iterator[None]:
-    """Report a refusal by the operating system as "cannot `doing`"."""
+    """Turn an `OSError` into the error "cannot `doing`"."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Tar and zip files that others made, read within limits. A fault is a `Malformed`."""
+"""Reads untrusted tar and zip files within size limits. Invalid data raises `Malformed`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ _ZIP_END = 128 << 10  # more than is left when zipfile reads "all", to look for 
 
 
 class SizeBudget:
-    """What may still be unpacked. Archives inside an archive share it."""
+    """Counts extracted bytes and entries against the limits. Nested archives share one."""
 
     def __init__(self, size: int = MAX_EXPANDED) -> None:
         self._most = size
@@ -68,17 +68,19 @@ class SizeBudget:
         if max(len(name), len(link)) > _MAX_PATH:
             raise _over(f"A name or a link in it has more than {_MAX_PATH:,} characters.")
         if name.rstrip("/").count("/") > MAX_DEPTH:
-            raise _over(f"The entry {errors.quoted(name)} is more than {MAX_DEPTH} folders deep.")
+            raise _over(
+                f"The entry {errors.quoted(name)} is more than {MAX_DEPTH} directories deep."
+            )
         if self._names > _MAX_NAMES:
             raise _over(f"Its names add up to more than {in_units(_MAX_NAMES)}.")
 
 
 def _over(detail: str) -> errors.Malformed:
-    return errors.Malformed("is over a limit", detail, "Ask its maker for a smaller archive.")
+    return errors.Malformed("is over a limit", detail, "Ask its author for a smaller archive.")
 
 
 class _LimitedStream:
-    """The libraries load a header of whatever size the file claims. This refuses the read."""
+    """A stream that refuses oversized header reads, which tarfile and zipfile would make."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
@@ -119,12 +121,16 @@ def open_archive(path: Path, label: str) -> Iterator[IO[bytes]]:
     except (*DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # bzip2's errors have no number
             raise
-        cause = "it is no whole zip or tar file" if isinstance(error, tarfile.ReadError) else error
+        cause = (
+            "it is not a complete zip or tar file"
+            if isinstance(error, tarfile.ReadError)
+            else error
+        )
         raise DunnageError(f"cannot unpack {label}: {cause}", remedy=FORMATS) from error
 
 
 def members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[ArchiveMember]:
-    """Of a zip file, or of a tar file with any usual compression."""
+    """Yield the members of a zip file, or of a tar file with any usual compression."""
     is_zip = stream.read(4) in _ZIP
     stream.seek(0)
     return _zip_members(stream, budget) if is_zip else tar_members(stream, budget)
@@ -132,7 +138,7 @@ def members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[Arc
 
 @contextmanager
 def open_zip(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator[zipfile.ZipFile]:
-    """Read a member by pieces: the library holds it to its size only after it has expanded one."""
+    """Open a zip file. Read members in chunks: zipfile checks a size only after expanding."""
     source: Any = _LimitedStream(stream)
     with source.headers(each=_MAX_DIRECTORY, total=2 * _MAX_DIRECTORY, what="Its list of entries"):
         archive = zipfile.ZipFile(source)
@@ -193,7 +199,7 @@ def tar_members(stream: IO[bytes], budget: SizeBudget | None = None) -> Iterator
 def open_tar(
     stream: IO[bytes], budget: SizeBudget | None = None
 ) -> Iterator[tuple[tarfile.TarFile, Iterator[tarfile.TarInfo]]]:
-    """The archive, to extract from, and its entries, of which it remembers none."""
+    """Open a tar file, and yield it with an iterator of its entries that keeps none in memory."""
     head = stream.read(262)
     stream.seek(0)
     expand = next((each for magic, each in _EXPANDERS.items() if head.startswith(magic)), None)

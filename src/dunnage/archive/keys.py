@@ -1,4 +1,4 @@
-"""Keys in cosign's format: a PEM public key, and a private one sealed with a password."""
+"""Signing keys in cosign's format: a PEM public key, and a password-encrypted private key."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MAKE_ONE = "`dunnage tools gen-key` makes a pair."
 
 
 def generate(password: str) -> tuple[bytes, bytes]:
-    """The content of cosign.key and of cosign.pub."""
+    """Generate a key pair, and return the content of cosign.key and of cosign.pub."""
     key, salt = ec.generate_private_key(ec.SECP256R1()), os.urandom(32)
     plain = key.private_bytes(
         serialization.Encoding.DER, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -59,7 +59,7 @@ def as_pem(key: PublicKey) -> str:
 
 
 def parse_public(text: str, place: str) -> PublicKey:
-    """`place` is where the PEM text came from."""
+    """Parse a PEM public key. `place` says where the text came from, for messages."""
     if "PRIVATE KEY-----" in text:
         raise DunnageError(
             f"{place} is a private key", remedy="Check with the public one, such as cosign.pub."

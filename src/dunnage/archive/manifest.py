@@ -1,4 +1,4 @@
-"""`dunnage/manifest.json`: what `create` learned and carried, beyond the definition."""
+"""The models of `dunnage/manifest.json`: what `create` found and bundled, beyond the definition."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def location_key(path: tuple[str | int, ...]) -> str:
 
 
 def inside(path: str) -> str:
-    """A path that a package gives, if it stays in the folder that it starts from."""
+    """Return a path from a package, or refuse it if it leads out of its directory."""
     if posixpath.normpath(path.replace("\\", "/")).split("/")[0] in ("", "..") or "\0" in path:
         raise errors.outside(path)
     return path
@@ -47,7 +47,7 @@ Inside = Annotated[str, AfterValidator(inside)]
 
 
 class Carried(Frozen):
-    """A program for one platform. Each of its files is in the archive once, however often used."""
+    """A bundled program for one platform. The archive holds each of its files only once."""
 
     role: str
     """`engine`, `provider` or `tool`."""
@@ -58,12 +58,12 @@ class Carried(Frozen):
     files: dict[str, Blob]
     links: dict[str, str] = {}
     executable: Inside = ""
-    """Which of `files` or `links` to run. For an engine or a tool, its folder goes on PATH."""
+    """Which of `files` or `links` to run. For an engine or a tool, its directory goes on PATH."""
 
     @field_validator("links")
     @classmethod
     def _stay_inside(cls, links: dict[str, str]) -> dict[str, str]:
-        """So that `create` refuses what a deploy would."""
+        """Refuse links that lead outside, so that `create` fails where a deploy would."""
         for name, target in links.items():
             inside(posixpath.join(posixpath.dirname(name), target))
         return links
@@ -107,17 +107,17 @@ class PackageManifest(Frozen):
     downloaded: dict[str, tuple[Ingredient, ...]] = {}
     """By component name: what its kinds noted for the SBOM while they packed."""
     local_states: dict[str, tuple[str, ...]] = {}
-    """By node name: the state files that lay beside its code, from the definition's folder."""
+    """By node name: the state files that lay beside its code, from the definition's directory."""
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
 
     @model_serializer(mode="wrap")
     def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """A folder keeps the digest that it had before this field, so that its saved plans fit."""
+        """Omit `localStates` when empty, so older digests and saved plans still match."""
         return {key: value for key, value in dump(self).items() if value or key != "localStates"}
 
     def carried(self) -> list[Carried]:
-        """Every program, once."""
+        """Return every bundled program, once."""
         packed = (each for kinds in self.components.values() for each in kinds.values())
         programs = [*self.tools, *(program for each in packed for program in each.carried)]
         return list({program.model_dump_json(): program for program in programs}.values())

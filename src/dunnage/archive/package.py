@@ -1,4 +1,4 @@
-"""A built package, whether it lies in an archive or was just put together."""
+"""A built package, whether it was read from an archive or has just been assembled."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ class Contents(Protocol):
     def read(self, name: str) -> bytes: ...
 
     def provenance(self, name: str) -> bytes | None:
-        """A signature file, which no checksum covers. None if there is no such file."""
+        """Return a signature file, which no checksum covers, or None if there is none."""
 
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None: ...
 
@@ -68,7 +68,7 @@ class Verification:
 
 
 class RecordingContents:
-    """Contents, with a note of what was looked at, which is all that a rollback needs."""
+    """Contents that record which entries were read, since a rollback needs only those."""
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
@@ -92,7 +92,7 @@ class RecordingContents:
 def _parse_without(
     keys: Collection[str], document: Document, blocks: Mapping[str, Any]
 ) -> Definition:
-    """A package can be inspected, signed and carried where its plugins are not installed."""
+    """Parse without the blocks of missing plugins, so a package can still be inspected."""
     anything = ChainMap(dict.fromkeys(keys, Any), cast("dict[str, Any]", blocks))
     definition = parse_definition(document, blocks=anything)
     known = {
@@ -112,9 +112,9 @@ class BuiltPackage:
         written: Mapping[str, Location] | None = None,
         built_from: Path | None = None,
     ) -> None:
-        """`to_read` opens even a package that dunnage must not deploy."""
+        """Open a package. With `to_read`, one that cannot be deployed opens too."""
         self.built_from = built_from
-        """The definition's folder, if this command has just built it."""
+        """The definition's directory, if this command has just built it."""
         self.contents = contents = RecordingContents(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.verification = Verification()

@@ -22,7 +22,7 @@ from dunnage.errors import DunnageError
 MAX_PARTS = 999
 _SUFFIX = re.compile(r"\.part\d{3}$")
 _LARGEST_DESCRIPTION = 1 << 20
-_GATHER = "Put every part in one folder, under the name that it was given."
+_GATHER = "Put every part in one directory, under the name that it was given."
 _COPY_AGAIN = "Copy that again. The other parts can stay as they are."
 
 
@@ -31,7 +31,7 @@ def is_part(path: Path) -> bool:
 
 
 def part_of(path: Path, number: int) -> Path:
-    """`path` is the archive, or any of its parts."""
+    """Return the path of one part. `path` is the archive, or any of its parts."""
     return path.with_name(f"{_SUFFIX.sub('', path.name)}.part{number:03}")
 
 
@@ -40,7 +40,7 @@ def size_on_disk(path: Path) -> int:
 
 
 class Parts:
-    """The parts, read in place as one file. None is held open, as there may be hundreds."""
+    """Reads a split archive as one file. No part is held open, as there may be hundreds."""
 
     def __init__(self, path: Path) -> None:
         self._first = part_of(path, 0)
@@ -103,7 +103,7 @@ class Parts:
         return [path for path, listed, digest in pairs if listed != digest] or [self._first]
 
     def _misfits(self, sizes: list[int]) -> list[Path]:
-        """All parts but the last have one size, and a bad copy is usually a short one."""
+        """Guess the damaged parts by size: all but the last should be equally large."""
         full = max(sizes)
         if len(sizes) == 2 and sizes[0] % 1_000_000:  # Zarf cuts at whole megabytes
             return self.paths[:1]
@@ -136,8 +136,8 @@ def _digests(paths: Iterable[Path]) -> tuple[str, list[str]]:
     return whole.hexdigest(), parts
 
 
-class Slicer:
-    """Takes an archive's bytes as they are made, so the whole is never on disk."""
+class PartWriter:
+    """Writes an archive straight into parts, so that the whole is never on disk."""
 
     def __init__(self, target: Path, part_size: int, staging: Path) -> None:
         self._target, self._part_size, self._staging = target, part_size, staging
@@ -199,19 +199,19 @@ class Slicer:
 
 
 @contextmanager
-def slicing(target: Path, part_size: int) -> Iterator[Slicer]:
-    """No part appears before all are written."""
+def writing_parts(target: Path, part_size: int) -> Iterator[PartWriter]:
+    """Write a split archive. No part appears before all are written."""
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as staging:
-        slicer = Slicer(target, part_size, Path(staging))
+        writer = PartWriter(target, part_size, Path(staging))
         try:
-            yield slicer
-            slicer.finish()
+            yield writer
+            writer.finish()
         finally:
-            slicer.close()
+            writer.close()
 
 
 def part_size_of(megabytes: int | None) -> int:
-    """In bytes, or 0 for one file. Zarf's megabytes are decimal."""
+    """Convert decimal megabytes, as in Zarf, to bytes. 0 means that nothing is split."""
     if megabytes and megabytes < 0:
         raise DunnageError("--max-package-size cannot be negative", remedy="Give it in MB.")
     return (megabytes or 0) * 1_000_000

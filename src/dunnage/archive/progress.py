@@ -1,4 +1,4 @@
-"""Transfer events for one piece of work."""
+"""Reports the progress of one transfer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _STEP = 4 << 20
 
 
 class Meter:
-    """Sends a first event, one for every few megabytes, and a last one even after a failure."""
+    """Emits `Transfer` events: at the start, every few megabytes, and at the end or on failure."""
 
     def __init__(self, emit: Emit, label: str, total: int) -> None:
         self._emit, self._label, self._total = emit, label, total

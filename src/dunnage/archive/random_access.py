@@ -1,4 +1,4 @@
-"""Reading at an offset, from an open file or from the parts that stand for one."""
+"""Reads at an offset, from an open file or from the parts of a split archive."""
 
 from __future__ import annotations
 

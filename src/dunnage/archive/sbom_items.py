@@ -1,4 +1,4 @@
-"""What a package is made of, as its SBOM lists it."""
+"""The items that a package's SBOM lists."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from dunnage.frozen import Frozen
 
 
 class Ingredient(Frozen):
-    """No field may hold a credential, or a path of the building machine."""
+    """One item of the SBOM. No field may hold a credential or a path of the build machine."""
 
     role: str
     """Such as `engine`, `provider`, `module`, `tool`, `chart`, `image`, `repo` or `package`."""
@@ -28,7 +28,7 @@ class Ingredient(Frozen):
 
 
 def package_url(kind: str, names: Sequence[str], version: str = "", **qualifiers: str) -> str:
-    """In the canonical form of the purl specification."""
+    """Build a package URL, in the canonical form of the purl specification."""
     path = "/".join(quote(name, safe=":") for name in names if name)
     query = "&".join(f"{k}={quote(v, safe=':')}" for k, v in sorted(qualifiers.items()) if v)
     at = f"@{quote(version, safe=':')}" if version else ""

@@ -1,4 +1,4 @@
-"""A signature over zarf.yaml, which vouches for checksums.txt, and that for every other entry."""
+"""Signs zarf.yaml and checks its signature, which covers every entry through the checksums."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _DISTRUST = "Do not use this package. Check that the key is its author's, or get
 
 
 def signed(definition: bytes, key: PrivateKey) -> tuple[bytes, bytes]:
-    """The definition, marked as Zarf marks a signed one, and the bundle that covers it."""
+    """Return the definition, marked as signed as Zarf does it, and its Sigstore bundle."""
     with amended(definition) as amendment:
         for document in amendment.documents:
             build = document["build"] = document.get("build") or {}
@@ -83,8 +83,8 @@ def check_unaltered(contents: Contents, shown_as: str) -> None:
     if hasher.finalize() != digest:
         raise DunnageError(
             f"the {DEFINITION} of {shown_as} was altered after it was signed",
-            remedy="Get a fresh copy, and check it with --key. If you altered it yourself, go on "
-            "with --verify never.",
+            remedy="Get a fresh copy, and check it with --key. If you altered it yourself, "
+            "continue with --verify never.",
         )
 
 
@@ -115,7 +115,7 @@ def _verify_bundle(key: PublicKey, bundle: bytes, definition: bytes, shown_as: s
     if {"certificate", "x509CertificateChain"} & set(data["verificationMaterial"]):
         raise DunnageError(
             f"{shown_as} has a keyless signature, which this version of dunnage does not support",
-            remedy="Check it with `zarf package verify`. `dunnage sign --overwrite` signs it anew.",
+            remedy="Check it with `zarf package verify`. `dunnage sign --overwrite` re-signs it.",
         )
     message = data["messageSignature"]
     algorithm = _HASHES[message["messageDigest"]["algorithm"]]

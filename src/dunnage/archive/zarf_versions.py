@@ -1,4 +1,4 @@
-"""Which version of Zarf a package asks for: in those that we build, and in those that we open."""
+"""Writes and checks `build.versionRequirements`: the Zarf version that a package needs."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _IMAGE_INDEX = "images/index.json"
 def requirements_of(
     built: Mapping[str, Any], entries: Mapping[str, Blob], content: ContentStore
 ) -> list[dict[str, str]]:
-    """An older Zarf would skip or misread these parts of a plain package."""
+    """Return the Zarf versions that the features of a plain Zarf package require."""
     components = built["components"]
     charts = [chart for each in components for chart in each.get("charts", ())]
     images = []

@@ -1,4 +1,4 @@
-"""From the running dunnage to the files of a kit, which need neither Python nor a network."""
+"""Collects the files of a kit from the running dunnage. A kit needs no Python and no network."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ if [ -z "$SSL_CERT_FILE$SSL_CERT_DIR" ]; then
 fi
 exec "$kit/python/@PYTHON@" -c @CODE@ "$@"
 """
-_TRIAL = """
+_SMOKE_TEST = """
 import importlib.metadata, ssl
 import dunnage.cli, dunnage.verbs.deploy, httpx, jsonschema, rattler
 import kubernetes.client.rest, kubernetes.config, kubernetes.stream
@@ -101,7 +101,7 @@ def kit_image(fetcher: Fetcher) -> dict[str, Blob]:
 
 
 def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Blob], int]:
-    """The kit's files, and the least minor version of glibc that they need."""
+    """Return the kit's files, and the lowest minor version of glibc that they need."""
     content, platform = fetcher.content, host.this_platform()
     fetcher.emit(Note(text=f"Taking Python and the tools from {conda.channel_name()}"))
     runtime = python_runtime(fetcher)
@@ -119,7 +119,7 @@ def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Bl
     bare = content.folder(runtime.files) / PYTHON
     for compiled in frames.in_order(partial(byte_code, each, bare, fetcher) for each in groups):
         python |= compiled
-    _try(python, fetcher)
+    _smoke_test(python, fetcher)
 
     files = below("python", python) | _launchers(distributions, content)
     for tool in tools:
@@ -139,7 +139,7 @@ def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Bl
 
 
 def _take_libraries(files: Mapping[str, Blob], runtime: Prefix, fetcher: Fetcher) -> int:
-    """Supply what wheels expect of a system beyond its C library, and say which glibc they need."""
+    """Add the shared libraries that wheels load, and return the glibc version they need."""
     own = {posixpath.basename(name) for name in files}
     glibc = 0
     for name, blob in files.items():
@@ -156,16 +156,16 @@ def _take_libraries(files: Mapping[str, Blob], runtime: Prefix, fetcher: Fetcher
     return glibc
 
 
-def _try(python: Mapping[str, Blob], fetcher: Fetcher) -> None:
-    """A missing dependency has to show here, and not across the gap."""
+def _smoke_test(python: Mapping[str, Blob], fetcher: Fetcher) -> None:
+    """Start the kit's Python, so that a missing dependency shows before the air gap."""
     store = ContentStore(fetcher.scratch / "trial")
     for blob in python.values():
         store.adopt(fetcher.content, blob.digest)
-    run_python(store.folder(python) / PYTHON, _TRIAL, "", failure="the kit would not start")
+    run_python(store.folder(python) / PYTHON, _SMOKE_TEST, "", failure="the kit would not start")
 
 
 def _launchers(distributions: Distributions, content: ContentStore) -> dict[str, Blob]:
-    """For dunnage, and for the commands that its plugins bring and may start."""
+    """Return the scripts in `bin/`: for dunnage, and for the commands of its plugins."""
     incidental = required_by(["dunnage"], distributions).keys() - {"dunnage"}
     return {
         f"bin/{entry.name}": content.add_bytes(_launcher(entry))

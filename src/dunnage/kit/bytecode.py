@@ -1,4 +1,4 @@
-"""Byte code from the kit's own Python, so that it starts quickly from a read-only folder."""
+"""Byte code from the kit's own Python, so that it starts quickly from a read-only directory."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ for source, name, output in json.load(sys.stdin):
 
 
 def byte_code(files: Mapping[str, Blob], python: Path, fetcher: Fetcher) -> dict[str, Blob]:
-    """For those of `files` that compile. Some distributions ship templates that do not."""
+    """Compile the Python files. Those that do not compile, such as templates, are skipped."""
     sources = {
         name: files[name].digest
         for name in sorted(files)
@@ -43,7 +43,7 @@ def byte_code(files: Mapping[str, Blob], python: Path, fetcher: Fetcher) -> dict
         made = {_cached_name(name): path for name, path in outputs.items() if path.exists()}
         return Bundle(files={name: fetcher.content.add_file(path) for name, path in made.items()})
 
-    # The folder of `python` is named for its content.
+    # The directory of `python` is named for its content.
     return cached(("byte code", python.parents[1].name, sources), compile_all, fetcher).files
 
 

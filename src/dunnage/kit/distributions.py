@@ -30,7 +30,7 @@ Distributions = dict[str, metadata.Distribution]
 
 
 def required_by(roots: Sequence[str], given: Mapping[str, metadata.Distribution]) -> Distributions:
-    """`roots` and their dependencies. One that is `given` stands in for an installed one."""
+    """Return `roots` and their dependencies. One in `given` replaces the installed one."""
     found: Distributions = {}
     seen = set()
     pending = [(Requirement(name), "the kit") for name in roots]
@@ -66,7 +66,7 @@ def _installed(wanted: Requirement, by: str) -> metadata.Distribution:
 
 
 def _requirements(distribution: metadata.Distribution) -> list[str]:
-    """A checkout moves on after it is installed, and its metadata does not."""
+    """Return its requirements. For an editable install, pyproject.toml is more current."""
     declared = distribution.requires or []
     if (checkout := _checkout_of(distribution)) and (checkout / "pyproject.toml").is_file():
         project = tomllib.loads((checkout / "pyproject.toml").read_text("utf-8")).get("project", {})
@@ -81,7 +81,7 @@ def _checkout_of(distribution: metadata.Distribution) -> Path | None:
 
 
 def files_of(distribution: metadata.Distribution, content: ContentStore) -> dict[str, Blob]:
-    """Named from `site-packages`, with nothing that tells where they were installed."""
+    """Return its files relative to `site-packages`, without traces of this machine."""
     if distribution.read_text("RECORD") is None:
         raise DunnageError(
             f"{distribution.name} was installed with no list of its files", remedy=_REINSTALL
@@ -116,7 +116,7 @@ def _current_metadata(distribution: metadata.Distribution) -> str:
 
 
 def _editable_files(distribution: metadata.Distribution) -> Iterator[tuple[str, Path]]:
-    """Its list of files has only the pointer to the checkout, so ask where imports lead."""
+    """Find an editable install's files by import, since its RECORD does not list them."""
     names = {
         canonicalize_name(distribution.name).replace("-", "_"),
         *(distribution.read_text("top_level.txt") or "").split(),

@@ -1,4 +1,4 @@
-"""A kit as an OCI image layout, on a small system of its own. No container tool takes part."""
+"""Builds a kit as an OCI image layout with a minimal base system, using no container tool."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ _MEDIA = "application/vnd.oci.image"
 
 
 def image_layout(kit: Mapping[str, Blob], glibc: int, fetcher: Fetcher) -> dict[str, Blob]:
-    """`glibc` is the least minor version of the C library that the kit's files need."""
+    """Build the image. `glibc` is the lowest minor version of glibc that the kit needs."""
     content = fetcher.content
     blobs: list[Blob] = []
 

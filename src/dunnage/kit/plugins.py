@@ -1,4 +1,4 @@
-"""What `--plugin` names: an installed distribution, a wheel, or a project's folder."""
+"""What `--plugin` names: an installed distribution, a wheel, or a project's directory."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ pkgutil.resolve_name(backend).build_wheel(output)
 
 
 def find_plugin(named: str, scratch: Path, installed: Mapping[str, str]) -> metadata.Distribution:
-    """`installed` has the distribution of each kind."""
+    """Resolve a `--plugin` value. `installed` maps each kind to its distribution."""
     path = host.typed_path(named)
     if path.suffix == ".whl":
         return _unpacked(path, scratch)
@@ -38,14 +38,14 @@ def find_plugin(named: str, scratch: Path, installed: Mapping[str, str]) -> meta
     except (metadata.PackageNotFoundError, ValueError):
         known = set(installed.values())
         raise DunnageError(
-            f"'{named}' is not an installed distribution, a wheel, or a folder with a "
+            f"'{named}' is not an installed distribution, a wheel, or a directory with a "
             "pyproject.toml",
             remedy=suggest(named, known, noun="installed plugins") if known else "Check --plugin.",
         ) from None
 
 
 def _built(project: Path, scratch: Path) -> Path:
-    """With the build backend that is installed here, since fetching one needs an index."""
+    """Build a wheel with the installed build backend, since fetching one would need an index."""
     try:
         system = tomllib.loads(disk.read_text(project / "pyproject.toml")).get("build-system", {})
     except tomllib.TOMLDecodeError as error:

@@ -46,14 +46,14 @@ class Prefix:
         self.used: dict[str, RepoDataRecord] = {}
 
     def add_alone(self, spec: str) -> None:
-        """Offer a package too, whatever it asks of the system or of other packages."""
+        """Make one more package available, ignoring its dependencies."""
         builds = conda.search(spec, platform=host.this_platform(), fetcher=self._fetcher)
         if not builds:
             raise _not_in_channel([spec], "")
         self._records[builds[0].name.normalized] = builds[0]
 
     def offered(self, package: str) -> dict[str, Blob]:
-        """All files of a package, with each link as the file that it leads to."""
+        """Return all files of a package, with links resolved to files."""
         record = self._records[package]
         return self._fetcher.once(
             ("flattened", record.file_name),
@@ -77,7 +77,7 @@ class Prefix:
                     )
 
     def take_library(self, library: str) -> bool:
-        """Whether the environment has it."""
+        """Add a shared library, and return whether any package has it."""
         name = f"lib/{library}"
         if name in self.files:
             return True

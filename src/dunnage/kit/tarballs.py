@@ -1,4 +1,4 @@
-"""Stored files as a gzipped tar that is the same every time. Any machine can unpack gzip."""
+"""Writes stored files as a reproducible tar, gzipped so that any machine can unpack it."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def tar_of(tree: KitTree, content: ContentStore) -> Iterator[bytes]:
 
 
 def gzipped(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """One gzip member, whose pieces are compressed on several cores."""
+    """Compress into one gzip member, using several cores."""
     checksum = size = 0
 
     def pieces() -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Fetching an image, a chart or any other artifact from a registry into the content store."""
+"""Pulls an image or any other artifact from a registry into the content store."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _DOWNLOADS = threading.Semaphore(2 * CONCURRENCY)
 
 
 class CachedRepository:
-    """A repository, seen through the cache. What is asked for by digest is fetched only once."""
+    """A repository behind the cache. Content named by digest is fetched only once."""
 
     def __init__(self, name: ImageName, fetcher: Fetcher, options: RegistryOptions) -> None:
         def connect() -> RegistryConnection:
@@ -36,7 +36,7 @@ class CachedRepository:
         self._repository = Repository(connection, name.path)
 
     def top(self) -> OciManifest:
-        """What the name stands for. A tag is looked up once in a build."""
+        """Return the manifest that the name refers to. A tag is resolved once per build."""
         return self._manifest(self.name.version)
 
     def read(self, descriptor: Descriptor) -> OciManifest:
@@ -68,7 +68,7 @@ class CachedRepository:
 
 @contextmanager
 def explained(failed: str) -> Iterator[None]:
-    """Say what was being done, before the cause. The error keeps its class."""
+    """Prefix any error in the block with `failed`. The error keeps its class."""
     try:
         yield
     except DunnageError as error:

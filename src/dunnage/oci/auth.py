@@ -1,4 +1,4 @@
-"""Answering a registry's challenge, with a password or with a token from its token server."""
+"""Registry authentication: basic, or with a bearer token from the registry's token server."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ class _Grant:
     expires: float = float("inf")
 
 
-class Authoriser:
-    """Once challenged, it signs requests beforehand, so that no upload is sent twice."""
+class Authenticator:
+    """Adds credentials to every request after a first challenge, so no upload is sent twice."""
 
     def __init__(
         self, client: httpx.Client, find_login: Callable[[], Login | None], remedy: str

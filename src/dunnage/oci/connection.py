@@ -1,4 +1,4 @@
-"""Requests to one registry: its scheme, its certificates, logging in and trying again."""
+"""HTTP requests to one registry: scheme, certificates, authentication and retries."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import ssl
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -15,9 +14,9 @@ import httpx
 from dunnage.definition.image_names import DOCKER_HUB
 from dunnage.errors import DunnageError
 from dunnage.host import is_loopback
-from dunnage.oci.auth import Authoriser, Scopes
+from dunnage.oci.auth import Authenticator, Scopes
 from dunnage.oci.credentials import Login, private_trust, stored_login
-from dunnage.oci.errors import breakdown
+from dunnage.oci.errors import transport_error
 from dunnage.oci.options import RegistryOptions
 from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
@@ -29,28 +28,13 @@ T = TypeVar("T")
 _UPLOAD_TIMEOUT = httpx.Timeout(60, connect=15, read=900)
 
 
-@dataclass(frozen=True)
-class RegistryAccess:
-    plain_http: bool = False
-    """Plain HTTP will do if the registry has no TLS, as it always will on loopback."""
-    insecure: bool = False
-    scheme: str = ""
-    """When it is known, and need not be found out."""
-    tls: ssl.SSLContext | None = None
-    login: Login | None = None
-    """In place of what `docker login` stored."""
-    anonymous: bool = False
-    """Send no login, not even a stored one."""
-    login_remedy: str = ""
-
-
 class RegistryConnection:
     """A connection to one registry, which threads may share."""
 
     def __init__(
         self,
         host: str,
-        options: RegistryOptions | RegistryAccess,
+        options: RegistryOptions,
         stop: Stop | None = None,
         *,
         scheme: str = "",
@@ -62,16 +46,6 @@ class RegistryConnection:
 
         `login` replaces what `docker login` stored. With `anonymous`, neither is sent.
         """
-        if isinstance(options, RegistryAccess):
-            scheme, tls, login, anonymous = (
-                options.scheme,
-                options.tls,
-                options.login,
-                options.anonymous,
-            )
-            options = RegistryOptions(
-                options.plain_http, options.insecure, login_remedy=options.login_remedy
-            )
         self.host, self.stop = host, stop or Stop()
         self._address = "registry-1.docker.io" if host == DOCKER_HUB else host
         name = host if host.endswith("]") else host.rsplit(":", 1)[0]
@@ -81,7 +55,7 @@ class RegistryConnection:
         tls = tls or (_trust_anyone() if options.insecure_skip_tls_verify else private_trust(host))
         self._client = http.client(verify=tls, direct=name if local else "")
         login = None if anonymous else login
-        self._auth = Authoriser(
+        self._auth = Authenticator(
             self._client,
             (lambda: login) if login or anonymous else partial(stored_login, host),
             options.login_remedy or f"Check the name, and log in with `docker login {host}`.",
@@ -100,7 +74,7 @@ class RegistryConnection:
         headers: Mapping[str, str] | None = None,
         body: bytes | Iterable[bytes] | None = None,
     ) -> Iterator[httpx.Response]:
-        """One attempt, which yields a success as a stream. `body` may be read more than once."""
+        """Make one request, and yield a successful response. `body` may be read twice."""
         self.stop.check()
         try:
             base = self._base()
@@ -132,7 +106,7 @@ class RegistryConnection:
         except httpx.InvalidURL:
             raise DunnageError(f"{self.host} is, or points to, no valid address") from None
         except httpx.HTTPError as error:
-            raise breakdown(self.host, error) from None
+            raise transport_error(self.host, error) from None
 
     def retrying(self, work: Callable[[], T]) -> T:
         return retry(work, http.RETRY_PAUSES, self.stop)
@@ -143,7 +117,7 @@ class RegistryConnection:
         return httpx.URL(f"{self._scheme}://{self._address}/v2/")
 
     def _find_scheme(self) -> str:
-        """TLS wherever it is offered. A bad certificate is no reason to go without."""
+        """Use TLS if it is offered. A bad certificate never falls back to HTTP."""
         try:
             self._client.get(f"https://{self._address}/v2/", follow_redirects=False)
         except httpx.TransportError as error:

@@ -1,4 +1,4 @@
-"""What `docker login` and its like have left on this machine: passwords and certificates."""
+"""Reads the logins and certificates that Docker, Podman and Helm have stored on this machine."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Login:
 
 
 def stored_login(host: str) -> Login | None:
-    """From Docker's configuration, or else from Podman's or Helm's, which have its format."""
+    """Return the login from Docker's configuration, or else from Podman's or Helm's."""
     for path in _configurations():
         if path.is_file() and (login := _login_in(path, host)):
             return login
@@ -44,7 +44,7 @@ def stored_login(host: str) -> Login | None:
 
 
 def private_trust(host: str) -> ssl.SSLContext | None:
-    """The authorities and client certificates that `certs.d` holds for this registry, if any."""
+    """Load the CA and client certificates that `certs.d` holds for this registry, if any."""
     folders = [base / "certs.d" / host for base in (Path("/etc/docker"), _docker_folder())]
     files = [file for each in folders for file in sorted(each.glob("*.c*rt"))]
     if not files:
@@ -107,7 +107,7 @@ def _login_in(path: Path, host: str) -> Login | None:
 
 
 def _entry_for(host: str, entries: dict[str, Any] | None) -> Any:
-    """Older tools wrote a URL for the key."""
+    """Find a host's entry. Older tools used a URL as the key."""
     entries = entries or {}
     by_host = {_host_of(key): entry for key, entry in entries.items() if entry}
     return entries.get(host) or by_host.get(_host_of(host))

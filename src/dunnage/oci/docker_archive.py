@@ -1,4 +1,4 @@
-"""Reading what `docker save` and its like write: an OCI layout, or Docker's older form."""
+"""Reads image archives, such as those of `docker save`: an OCI layout, or Docker's older format."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _SAVE_AGAIN = "Save it again, with `docker save` or as an OCI archive."
 
 
 class SavedImages:
-    """Its files go into the content store, so each is known by its real digest."""
+    """The images of one archive. Its files are hashed as they enter the content store."""
 
     def __init__(self, path: Path, fetcher: Fetcher) -> None:
         self._label, self._content = path.name, fetcher.content
@@ -70,7 +70,7 @@ class SavedImages:
         return self.read(found)
 
     def only(self) -> tuple[ImageName | None, OciManifest]:
-        """The one image that it holds, and its name if it has one."""
+        """Return the archive's only image, and its name if it has one."""
         tops = set(self._named.values() or self._bare_tags.values() or self._listed)
         if len(tops) != 1:
             raise DunnageError(

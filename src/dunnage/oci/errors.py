@@ -1,4 +1,4 @@
-"""What went wrong with a request to a registry, and whether trying again may help."""
+"""Turns a failed registry request into an error, which is `Transient` if a retry may help."""
 
 from __future__ import annotations
 
@@ -8,11 +8,9 @@ from dunnage.errors import DunnageError
 from dunnage.process.retry import Transient
 from dunnage.sources import http
 
-Passing = Transient
-
 
 class Denied(DunnageError):
-    """The login, or the lack of one, does not allow it."""
+    """The registry refused the login, or requires one."""
 
 
 def refusal(response: httpx.Response, *, login_detail: str, login_remedy: str) -> DunnageError:
@@ -29,7 +27,7 @@ def refusal(response: httpx.Response, *, login_detail: str, login_remedy: str) -
     return http.status_error(response, summary, detail=detail, remedy=remedy)
 
 
-def breakdown(host: str, error: httpx.HTTPError) -> DunnageError:
+def transport_error(host: str, error: httpx.HTTPError) -> DunnageError:
     if isinstance(error, httpx.LocalProtocolError):  # its text would quote the header
         return DunnageError(f"the token for {host} has characters that HTTP forbids")
     cause = http.without_credentials(str(error)) or type(error).__name__

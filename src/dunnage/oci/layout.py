@@ -24,7 +24,7 @@ from dunnage.oci.manifests import (
 
 _BASE_NAME = "org.opencontainers.image.base.name"
 _INDEX = "images/index.json"
-_FRESH_COPY = "Get a whole copy of the package, or deploy with --connected to push no images."
+_FRESH_COPY = "Get a complete copy of the package, or deploy with --connected to push no images."
 
 
 def add_to_layout(packed: PackedImages, entries: dict[str, Blob], content: ContentStore) -> None:
@@ -51,7 +51,7 @@ def add_to_layout(packed: PackedImages, entries: dict[str, Blob], content: Conte
 def find_in_layout(
     names: Iterable[ImageName], contents: Contents
 ) -> tuple[PackedImages, tuple[str, ...]]:
-    """These images, and the entries that they are made of."""
+    """Return these images, and the archive entries that they consist of."""
 
     def held(descriptor: Descriptor) -> str:
         if contents.checksums.get(entry := _entry(descriptor)) != descriptor.hex:
@@ -80,7 +80,7 @@ def annotations_of(entry: dict[str, Any]) -> dict[str, str]:
 
 
 def _listed(data: bytes) -> dict[str, Descriptor]:
-    """Old packages have only the base name, and may leave `docker.io` out of it."""
+    """Map names to images. Old packages have only the base name, and may omit `docker.io`."""
     index, images = OciManifest(data), {}
     for top, entry in zip(index.children(), index.document.get("manifests", ()), strict=True):
         notes = annotations_of(entry)

@@ -66,7 +66,7 @@ class PackedImages(Frozen):
 
 @dataclass(frozen=True)
 class OciManifest:
-    """An image's manifest or an index. Its bytes are kept, because its digest is of them."""
+    """An image manifest or an index. Its exact bytes are kept, since they give its digest."""
 
     data: bytes
 
@@ -104,7 +104,7 @@ class OciManifest:
         return [Descriptor.read(each) for each in entries]
 
     def blobs(self) -> list[Descriptor]:
-        """The configuration, and then the layers."""
+        """Return the configuration, and then the layers."""
         if self.is_index:
             return []
         entries = [self.document["config"], *(self.document.get("layers") or ())]
@@ -125,7 +125,7 @@ def stored_manifest(content: ContentStore, descriptor: Descriptor) -> OciManifes
 
 
 def walk(manifest: OciManifest, read: ReadManifest) -> Iterator[OciManifest]:
-    """Children come first, which is the order in which a registry accepts them."""
+    """Yield a manifest and all below it, children first, as a registry requires for a push."""
     seen = count(1)
 
     def below(parent: OciManifest, depth: int) -> Iterator[OciManifest]:
@@ -147,7 +147,7 @@ def _check_index_depth(depth: int) -> None:
 def for_platform(
     manifest: OciManifest, platform: tuple[str, str], read: ReadManifest, depth: int = 0
 ) -> OciManifest:
-    """The first entry of an index that suits this system and architecture."""
+    """Return the first entry of an index that matches this OS and architecture."""
     _check_index_depth(depth)
     if not manifest.is_index:
         return manifest

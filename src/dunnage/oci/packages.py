@@ -11,7 +11,7 @@ from pathlib import Path
 from dunnage.archive import checksums, errors
 from dunnage.archive.catalog import check_readable, some
 from dunnage.archive.content_store import ContentStore
-from dunnage.archive.differential import adopt_from_here
+from dunnage.archive.differential import copy_from_local_stores
 from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, UNCHECKSUMMED
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
@@ -27,7 +27,7 @@ TITLE = "org.opencontainers.image.title"
 
 
 def package_reference(source: str, shasum: str | None = None) -> ImageName:
-    """As in Zarf, `shasum` is the digest of the manifest."""
+    """Parse an `oci://` reference. As in Zarf, `shasum` is the digest of the manifest."""
     name = parse_image(source)
     if not source.removeprefix("oci://").startswith((name.host, f"index.{name.host}")):
         raise DunnageError(f"{source} names no registry", remedy="Write oci://HOST/PATH:TAG.")
@@ -39,7 +39,7 @@ def package_reference(source: str, shasum: str | None = None) -> ImageName:
 
 
 class RemotePackage:
-    """A layer is fetched when it is asked for, and only if this machine lacks it."""
+    """A package in a registry. A layer is fetched on demand, if this machine lacks it."""
 
     def __init__(
         self,
@@ -90,10 +90,12 @@ class RemotePackage:
 
     def unpack(self, names: Iterable[str], content: ContentStore, emit: Emit) -> None:
         layers = map(self._listed, names)
-        self._fetch([e for e in layers if not adopt_from_here(e.hex, content)], content, emit)
+        self._fetch(
+            [e for e in layers if not copy_from_local_stores(e.hex, content)], content, emit
+        )
 
     def verify(self, emit: Emit) -> None:
-        """Download every layer, whatever is here already."""
+        """Download and check every layer, including those that are cached."""
         unlisted = self._layers.keys() - {*self.checksums, *UNCHECKSUMMED, *self._exempt()}
         with errors.naming(self._label):
             if unlisted:

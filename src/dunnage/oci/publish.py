@@ -1,4 +1,4 @@
-"""Putting a package in a registry, in Zarf's layout."""
+"""Pushes a package to a registry, in Zarf's layout."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ def push_package(
     scratch: ContentStore,
     emit: Emit,
 ) -> ImageName:
-    """`unlisted` are the entries that checksums.txt does not cover. Returns the pinned name."""
+    """Push a package, and return its name with digest. `unlisted` has no line in checksums.txt."""
     data, repository = built_data(unlisted[DEFINITION]), Repository(connection, name.path)
     layers = {entry: Descriptor.of(_LAYER, scratch.add_bytes(v)) for entry, v in unlisted.items()}
     for entry, digest in contents.checksums.items():
@@ -61,12 +61,12 @@ def push_package(
     upload = ManifestUpload(label, name.path, (top.digest,), top)
     Pusher(connection, scratch, emit, name.host).push([upload], f"Pushing {label}", lambda _: None)
     with explained(f"cannot push {label}"):
-        _enter(repository, name.tag, top, data["build"].get("architecture", ""))
+        _add_to_index(repository, name.tag, top, data["build"].get("architecture", ""))
     return replace(name, digest=top.digest)
 
 
-def _enter(repository: Repository, tag: str, top: Descriptor, architecture: str) -> None:
-    """The tag is an index with an entry for each architecture. Only this one's is replaced."""
+def _add_to_index(repository: Repository, tag: str, top: Descriptor, architecture: str) -> None:
+    """Add the package to the tag's index, replacing only the entry for its architecture."""
     platform = {"architecture": architecture, "os": ANY_SYSTEM}
     own = top.as_json() | {"platform": platform}
     try:

@@ -1,4 +1,4 @@
-"""Pushing from the content store. What a registry holds already is not sent again."""
+"""Pushes images from the content store, and skips what the registry already has."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ class ManifestUpload:
 
 
 @dataclass
-class _Whereabouts:
+class _BlobLocation:
     path: str = ""
     """A repository that held the blob. If it no longer does, a mount becomes an upload."""
     guard: threading.Lock = field(default_factory=threading.Lock)
 
 
 # Kept for the process, so that components which share a layer send it once between them.
-_SEEN: dict[tuple[str, str], _Whereabouts] = {}
+_SEEN: dict[tuple[str, str], _BlobLocation] = {}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Pusher:
     def push(
         self, uploads: Sequence[ManifestUpload], label: str, done: Callable[[ManifestUpload], None]
     ) -> None:
-        """No name is given to an image until all of its content is there."""
+        """Push the images. An image is tagged only after all of its content is there."""
         users: dict[Descriptor, dict[str, ManifestUpload]] = {}
         for upload in uploads:
             for manifest in self._manifests(upload):
@@ -76,7 +76,7 @@ class Pusher:
     def _send(
         self, blob: Descriptor, users: dict[str, ManifestUpload], tally: TransferTotal
     ) -> None:
-        seen = _SEEN.setdefault((self.registry, blob.digest), _Whereabouts())
+        seen = _SEEN.setdefault((self.registry, blob.digest), _BlobLocation())
         with seen.guard:
             lacking = []
             for path, upload in users.items():

@@ -30,7 +30,7 @@ class Repository:
     path: str
 
     def manifest(self, version: str) -> OciManifest:
-        """By tag or by digest."""
+        """Fetch a manifest by tag or by digest."""
 
         def fetch() -> OciManifest:
             data = b""
@@ -47,7 +47,7 @@ class Repository:
         return manifest
 
     def digest_of(self, version: str) -> str | None:
-        """What a tag or a digest stands for here, or None if nothing."""
+        """Return the digest that a tag or a digest refers to, or None if it is absent."""
         try:
             found = self._head(f"manifests/{version}", self._pull).get("Docker-Content-Digest")
             return str(found or self.manifest(version).descriptor.digest)
@@ -90,7 +90,7 @@ class Repository:
         return True
 
     def upload(self, blob: Descriptor, file: Path, progress: Progress, *, mount: str = "") -> None:
-        """`mount` is another repository here that holds the blob, and may spare sending it."""
+        """Upload a blob, or mount it from the repository `mount` if that has it."""
 
         def send() -> None:
             if (place := self._begin_upload(blob, mount)) is None:
@@ -137,7 +137,7 @@ class Repository:
                 seen = max(0, seen - len(chunk))
 
     def _begin_upload(self, blob: Descriptor, mount: str) -> httpx.URL | None:
-        """Where to send the blob, or None if it has been mounted."""
+        """Return the URL to send the blob to, or None if it has been mounted."""
         place, scopes = f"{self.path}/blobs/uploads/", self._push
         if mount:
             place += f"?mount={blob.digest}&from={mount}"
@@ -178,7 +178,7 @@ class Repository:
 
 @dataclass(frozen=True)
 class _Body:
-    """Unlike a generator, it can be sent again after a challenge or a redirect."""
+    """An upload's body. Unlike a generator, it can be sent again after a challenge or redirect."""
 
     file: Path
     progress: Progress

@@ -1,4 +1,4 @@
-"""Fetching one component of a skeleton, for a definition that imports it by `url`."""
+"""Fetches one component of a skeleton package, for a definition that imports it by `url`."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def fetch_skeleton(
         if data["build"].get("architecture") != SKELETON:
             raise DunnageError(
                 f"{url} is a built package, and not a skeleton",
-                remedy="Publish its folder, or nest it with 'package.source'.",
+                remedy="Publish its directory, or nest it with 'package.source'.",
             )
         pin = Pin(
             role="import",

@@ -1,4 +1,4 @@
-"""Moving many blobs at once, under one progress bar."""
+"""Runs transfers in parallel, under one progress bar."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ CONCURRENCY = 6
 
 
 def together(work: Callable[[A], T], items: Iterable[A], *, stop: Stop | None = None) -> list[T]:
-    """Results in the order of `items`. After a failure, nothing more is begun."""
+    """Run `work` on all items in parallel, and keep their order. None starts after a failure."""
     pool = ThreadPoolExecutor(CONCURRENCY)
     try:
         futures = [pool.submit(work, item) for item in items]
@@ -34,7 +34,7 @@ def together(work: Callable[[A], T], items: Iterable[A], *, stop: Stop | None = 
 
 
 class TransferTotal:
-    """Adds up what several threads have moved."""
+    """Adds up the progress of several threads."""
 
     def __init__(self, emit: Emit, label: str, blobs: Iterable[Descriptor]) -> None:
         sizes = {blob.digest: blob.size for blob in blobs}

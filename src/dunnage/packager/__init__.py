@@ -1,1 +1,1 @@
-"""The verbs on a package: `new`, `lint`, `create`, `inspect`, `sign`, `publish`, `sbom`, `kit`."""
+"""The commands that work on a package, one module each, and the code that they share."""

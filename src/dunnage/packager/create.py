@@ -1,4 +1,4 @@
-"""`create`: from a definition to a package."""
+"""`dunnage create`: builds a package from a definition."""
 
 from __future__ import annotations
 
@@ -68,11 +68,13 @@ def create(
     sbom_output: StrPath | None = None,
     **options: Unpack[BuildOptions],
 ) -> Path:
-    """Build the archive in the folder `output`, and return its path."""
+    """Build the archive in the directory `output`, and return its path."""
     if locked and upgrade:
         raise DunnageError("--locked and --upgrade contradict each other", remedy="Choose one.")
     if "://" in str(output):
-        raise DunnageError("`output` is a folder", remedy="Give the archive to `publish`.")
+        raise DunnageError(
+            "`output` must be a directory, not a URL", remedy="Give the archive to `publish`."
+        )
     if skip_sbom and sbom_output:
         raise DunnageError("--skip-sbom and --sbom-out contradict each other", remedy="Choose one.")
     sign = _signer(signing_key, password)  # a wrong password must not cost a whole build
@@ -92,7 +94,7 @@ def create(
             write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, settings)
         if old:
             assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
-            _spare_base(Path(output, assembly.file_name), Path(differential or ""))
+            _refuse_overwriting_base(Path(output, assembly.file_name), Path(differential or ""))
     if locked:
         raise_errors(differences := lock.differences(lock_file))
         for warning in differences:
@@ -104,7 +106,7 @@ def create(
             lock.write(lock_file)
     except OSError as error:
         summary = f"cannot write {lock_file}: {error.strerror}"
-        remedy = "The package is whole, but the next build may choose other versions."
+        remedy = "The package is complete, but the next build may choose other versions."
         emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
     return archive
 
@@ -112,7 +114,7 @@ def create(
 def load_locked(
     path: Path, settings: BuildSettings, *, locked: bool = False, upgrade: bool = False
 ) -> tuple[Definition, LockFile]:
-    """Read a definition and its lock file, and hold its `oci://` imports to that."""
+    """Read a definition and its lock file, and check its `oci://` imports against the lock."""
     imports = LockFile()
     definition = load(path, settings, imports)
     file = definition.folder / LOCK_FILE
@@ -138,7 +140,7 @@ def build(
     *,
     shipped: bool = False,
 ) -> Assembly:
-    """`within` are the folders of the packages that this one is being nested in."""
+    """Build a package. `within` are the directories of the packages that it is being nested in."""
     if definition.folder in within:
         raise DunnageError(f"the package in {definition.folder} is nested in itself")
     extended = uses_extensions(definition)
@@ -185,11 +187,11 @@ def build(
     return assembly
 
 
-def _spare_base(target: Path, base: Path) -> None:
+def _refuse_overwriting_base(target: Path, base: Path) -> None:
     if part_of(target.resolve(), 0) == part_of(base.resolve(), 0):
         raise DunnageError(
             f"the new package would overwrite its own base, {base}",
-            remedy="Raise metadata.version, or choose another folder with --output.",
+            remedy="Raise metadata.version, or choose another directory with --output.",
         )
 
 

@@ -1,4 +1,4 @@
-"""`dev find-images`: the images that a definition's components use, found with no cluster."""
+"""`dunnage dev find-images`: lists the images that a definition uses, with no cluster."""
 
 from __future__ import annotations
 
@@ -23,8 +23,9 @@ from dunnage.packager.settings import (
 )
 from dunnage.packager.typed_values import packaged_values
 from dunnage.process.stop import Stop
+from dunnage.protocol.capabilities import FindsImages, tools_of
 from dunnage.protocol.kind import Kind
-from dunnage.protocol.pack import Fetching, PackContext
+from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Step, StepPaths
 from dunnage.runners.local import start_run
@@ -36,7 +37,7 @@ from dunnage.state.records import Context, Desired
 def find_images(
     path: StrPath = ".", *, kube_version: str | None = None, **options: Unpack[PackageOptions]
 ) -> dict[str, list[str]]:
-    """By component, for those that use any. No action is run."""
+    """Return the images by component, for those that use any. No action is run."""
     settings = BuildSettings.of(options)
     definition = load(Path(path), settings)
     found: dict[str, set[str]] = {}
@@ -44,7 +45,7 @@ def find_images(
         finder = _Finder(definition, scratch, kube_version, settings, DeployRequest.of(options))
         for component in definition.package.components:
             for key, block in definition.blocks[component.name].items():
-                if (kind := kind_named(key)).uses_images:
+                if isinstance(kind := kind_named(key), FindsImages):
                     images = finder.images_in(component, kind, block)
                     found.setdefault(component.name, set()).update(images)
     return {name: sorted(images) for name, images in found.items() if images}
@@ -72,7 +73,7 @@ class _Finder:
             fetcher=self._fetcher,
             platforms=(host.this_platform(),),
             provider_mirrors=(),
-            fetching=Fetching(self._registry.plain_http, self._registry.insecure_skip_tls_verify),
+            fetching=self._registry,
         )
         try:
             raise_errors(kind.lint(block, context).problems)
@@ -90,7 +91,8 @@ class _Finder:
             )
             run = start_run(step, self._fetcher.emit, Stop())
             try:
-                return set(kind.find_images(block, run, self._kube_version))
+                assert isinstance(kind, FindsImages)
+                return set(kind.images_used(block, run, self._kube_version))
             except DunnageError as error:
                 raise DunnageError.of(map(run.redactor.problem, error.problems)) from None
         except DunnageError as error:
@@ -102,7 +104,7 @@ class _Finder:
         for name, value in component.inputs.items():  # a reference stays as it is written
             variables[name.upper().replace("-", "_")] = VariableValue(value=as_text(value))
         variables |= settle_variables(definition, self._request.variables)
-        for name in kind.tools(block):
+        for name in tools_of(kind, block):
             helper_for_building(name, self._fetcher.emit)
         return Desired(
             settings=None,
@@ -111,7 +113,7 @@ class _Finder:
             values=packaged_values(definition, over=self._request.values),
             secrets=tuple(each.value for each in variables.values() if each.sensitive),
             content=pack_folder(context.folder, component.name, content),
-            tools=tuple(adopt_helper(name, content) for name in kind.tools(block)),
+            tools=tuple(adopt_helper(name, content) for name in tools_of(kind, block)),
             context=Context(
                 package=definition.package.metadata.name,
                 component=component.name,

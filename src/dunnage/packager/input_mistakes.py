@@ -1,4 +1,4 @@
-"""The mistakes that stop a build, but not the opening of a package that was built with them."""
+"""Checks that stop a build, but do not stop an already built package from opening."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from dunnage.definition.definition import Definition
 from dunnage.definition.lookalikes import misspelled_references
 from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.errors import Location, Problem
-from dunnage.protocol.registry import referring_keys
+from dunnage.protocol.capabilities import NestsPackage, UsesTokens
+from dunnage.protocol.registry import built_in_has, kind_named, referring_keys
 
 
 def with_mistakes(
@@ -22,7 +23,7 @@ def with_mistakes(
     A package that is not `shipped` is built for one deploy, and stays on this machine.
     """
     found = [*problems, *misspelled_references(definition, referring_keys())]
-    found += (*_unknown_constants(definition), *_switches_as_text(definition))
+    found += (*_unknown_constants(definition), *_booleans_as_text(definition))
     found += sensitive_defaults(definition) if shipped else ()
     return [
         replace(Problem(**vars(each)), severity="warning" if as_zarf else "error")
@@ -33,7 +34,7 @@ def with_mistakes(
 
 
 def sensitive_defaults(definition: Definition) -> Iterator[Problem]:
-    """A default that a package template filled in came from outside, so it always leaks."""
+    """Report sensitive variables with a default. One from a template is always an error."""
     for index, variable in enumerate(definition.package.variables):
         if variable.sensitive and variable.default and variable.type != "file":
             path = ("variables", index, "default")
@@ -42,7 +43,7 @@ def sensitive_defaults(definition: Definition) -> Iterator[Problem]:
 
 
 def packed_default(name: str, location: Location) -> Problem:
-    """The refusal of a sensitive variable's default."""
+    """Return the error for a sensitive variable that has a default."""
     return Problem(
         f"the default of the sensitive variable {name} would be packed in clear",
         "Whoever has the package could read it.",
@@ -52,13 +53,14 @@ def packed_default(name: str, location: Location) -> Problem:
     )
 
 
-def _switches_as_text(definition: Definition) -> Iterator[Problem]:
-    """A definition reads `no` as text, which a chart of a nested package would take for true."""
+def _booleans_as_text(definition: Definition) -> Iterator[Problem]:
+    """Report an unquoted `no` or `off`, which is text here and so true to a chart."""
     for path, location in definition.document.locations.items():
-        if path[0] == "components" and path[2:4] == ("package", "values"):
+        is_values = path[0] == "components" and path[3:4] == ("values",)
+        if is_values and built_in_has(str(path[2]), NestsPackage):
             word = part_at(definition.document.data, path, None)
-            is_switch = isinstance(word, str) and word.lower() in ("yes", "no", "on", "off")
-            if is_switch and re.search(rf"[:\[,-]\s*{word}\s*([,\]}}#]|$)", location.text or ""):
+            is_boolean = isinstance(word, str) and word.lower() in ("yes", "no", "on", "off")
+            if is_boolean and re.search(rf"[:\[,-]\s*{word}\s*([,\]}}#]|$)", location.text or ""):
                 yield Problem(
                     f"'{word}' is text here, and a boolean in a values file",
                     remedy="Write true or false, or put it in quotes.",
@@ -67,11 +69,15 @@ def _switches_as_text(definition: Definition) -> Iterator[Problem]:
 
 
 def _unknown_constants(definition: Definition) -> Iterator[Problem]:
-    """A variable may yet come from `--set`, so only a plan can tell about those."""
-    from dunnage.templating.uses import uses_in_sources
-
+    """Report tokens of unknown constants. Variables are checked by the plan."""
     known = [each.name for each in definition.package.constants]
     for component, blocks in definition.blocks.items():
-        for use in uses_in_sources(blocks, definition.folder):
+        uses = (
+            use
+            for key, block in blocks.items()
+            if isinstance(kind := kind_named(key), UsesTokens)
+            for use in kind.tokens_in_sources(block, definition.folder)
+        )
+        for use in uses:
             if use.is_constant and use.name not in known:
                 yield ToleratedByZarf(**vars(replace(use.as_unknown(known), node=component)))

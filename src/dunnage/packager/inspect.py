@@ -1,4 +1,4 @@
-"""`inspect`: what a package holds, and what it asks for."""
+"""`dunnage inspect`: describes what a package holds, and which inputs it takes."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from dunnage.archive.manifest import PackageId
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.graph import layers_of
+from dunnage.definition.image_names import images_listed
 from dunnage.errors import DunnageError, suggest
 from dunnage.events import ignore
 from dunnage.frozen import Frozen
@@ -68,7 +69,7 @@ class Inspection(Frozen):
 def inspect(
     source: StrPath, *, verify: bool = False, **options: Unpack[PackageOptions]
 ) -> Inspection:
-    """With `verify`, every entry is read and checked against its checksum first."""
+    """Describe a package. With `verify`, every entry is first checked against its checksum."""
     settings = OpenSettings.of(options)
     with open_package(source, settings, to_read=True) as package:
         contents, model = package.contents, package.definition.package
@@ -86,7 +87,7 @@ def inspect(
                 ProgramSummary(size=each.size, **each.model_dump(include=_PROGRAM_FIELDS))
                 for each in sorted(package.manifest.carried(), key=lambda p: (p.role, p.name))
             ),
-            images=_images(definition),
+            images=images_listed(definition),
             entries=tuple(
                 EntrySummary(name=name, digest=f"sha256:{digest}", size=contents.size(name))
                 for name, digest in sorted(contents.checksums.items())
@@ -107,7 +108,7 @@ def extract_documentation(
         if not (names and (digest := contents.checksums.get(DOCUMENTATION_ENTRY))):
             raise DunnageError(
                 f"{model.metadata.name} has no documentation",
-                remedy="Its maker can add files under the key 'documentation'.",
+                remedy="Its author can add files under the key 'documentation'.",
             )
         if unknown := [key for key in keys if key not in names]:
             remedy = suggest(unknown[0], names, noun="keys")
@@ -128,12 +129,6 @@ def masked(definition: Definition) -> dict[str, Any]:
         if model.sensitive and model.default:
             variable["default"] = MASK
     return data
-
-
-def _images(definition: dict[str, Any]) -> tuple[str, ...]:
-    components = definition["components"]
-    holders = [each for c in components for each in (c, *(c.get("imageArchives") or ()))]
-    return tuple(dict.fromkeys(image for each in holders for image in each.get("images") or ()))
 
 
 _PROGRAM_FIELDS = {"role", "name", "version", "platform"}

@@ -1,4 +1,4 @@
-"""`kit`: dunnage as one file, for a machine with no Python and no network."""
+"""`dunnage kit`: packs dunnage as one file, for a machine with no Python and no network."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ def build_kit(
     tmpdir: StrPath | None = None,
     on_event: Emit = ignore,
 ) -> Path:
-    """Write the kit as the file `output`, or in it if it is a folder, and return its path."""
+    """Write the kit as the file `output`, or in it if it is a directory, and return its path."""
     check_platform(platform or host.this_platform(), image)
     target = _target(str(output), image)
     settings = FetchSettings(on_event, tmpdir)

@@ -1,4 +1,4 @@
-"""`lint`: every problem that takes no network to find."""
+"""`dunnage lint`: finds every problem in a definition that needs no network to find."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ from dunnage.packager.settings import (
     FetchSettings,
 )
 from dunnage.packager.typed_values import packaged_values
+from dunnage.protocol.capabilities import prepares, zarf_can_deploy
 from dunnage.protocol.pack import LintContext, Linted
 from dunnage.protocol.registry import block_models, kind_named, referring_keys
 from dunnage.sources.lock import LOCK_FILE, LockFile
@@ -30,7 +31,7 @@ from dunnage.sources.walker import Walker
 
 @explaining_os_errors()
 def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
-    """The errors and warnings of a definition. They are returned, not raised."""
+    """Return the errors and warnings of a definition. They are not raised."""
     settings = BuildSettings.of(options)
     try:
         definition = load(Path(path), settings)
@@ -54,7 +55,7 @@ def load(path: Path, settings: BuildSettings, imports: LockFile | None = None) -
 
 
 def skeleton_fetcher(settings: FetchSettings, lock: LockFile | None = None) -> FetchSkeleton:
-    """Without `lock`, an import is held to the lock file beside its importer."""
+    """Return what fetches `oci://` imports. `lock` defaults to the importer's lock file."""
 
     def fetch(url: str, component: str, beside: Path) -> Path:
         from dunnage.oci.skeletons import fetch_skeleton
@@ -67,12 +68,12 @@ def skeleton_fetcher(settings: FetchSettings, lock: LockFile | None = None) -> F
 
 def uses_extensions(definition: Definition) -> bool:
     used = [pair for blocks in definition.blocks.values() for pair in blocks.items()]
-    ours = {key for key, block in used if not kind_named(key).is_zarfs(block)}
+    ours = {key for key, block in used if not zarf_can_deploy(kind_named(key), block)}
     return is_extended(definition, {key for key, _ in used} - ours)
 
 
 def problems_in(definition: Definition, *, building: bool = False) -> list[Problem]:
-    """A build looks at some blocks later, once the actions that prepare them have run."""
+    """Return all problems. When `building`, blocks that follow onCreate actions are skipped."""
     links = find_links(definition, referring_keys())
     problems = [*definition.warnings, *check_definition(definition), *links.problems]
     prepared = after_preparation(definition)
@@ -86,7 +87,7 @@ def problems_in(definition: Definition, *, building: bool = False) -> list[Probl
         linted = []
         for key, block in definition.blocks[name].items():
             kind = kind_named(key)
-            if name not in prepared or kind.prepares(block):
+            if name not in prepared or prepares(kind, block):
                 linted.append(kind.lint(block, context))
             else:
                 found = () if building else kind.lint(block, context).problems
@@ -98,7 +99,7 @@ def problems_in(definition: Definition, *, building: bool = False) -> list[Probl
 
 
 def problems_beside_components(definition: Definition) -> list[Problem]:
-    """Those of the package's own files: values, their schema, and documentation."""
+    """Return the problems of the values files, their schema and the documentation."""
     problems = list(check_documentation(definition))
     for key, name in definition.package.documentation.items():
         if (definition.folder / name).is_file():
@@ -116,10 +117,10 @@ def problems_beside_components(definition: Definition) -> list[Problem]:
 
 
 def after_preparation(definition: Definition) -> set[str]:
-    """The first component with actions at `create`, and all below it."""
+    """Return the first component that has onCreate actions, and all those after it."""
     found: set[str] = set()
     for name, blocks in definition.blocks.items():
-        if found or any(kind_named(key).prepares(block) for key, block in blocks.items()):
+        if found or any(prepares(kind_named(key), block) for key, block in blocks.items()):
             found.add(name)
     return found
 
@@ -127,5 +128,5 @@ def after_preparation(definition: Definition) -> set[str]:
 def _unless_prepared(problem: Problem) -> Problem:
     if problem.severity != "error":
         return problem
-    detail = f"{problem.detail}\n`create` fails on this, unless an onCreate action mends it."
+    detail = f"{problem.detail}\n`create` fails on this, unless an onCreate action fixes it."
     return replace(problem, detail=detail.strip(), severity="warning")

@@ -1,4 +1,4 @@
-"""Where the user's PKG is, and opening it as it is stored there."""
+"""Resolves a PKG argument to a definition or a built package, and opens a built one."""
 
 from __future__ import annotations
 
@@ -33,20 +33,22 @@ def label_of(source: StrPath) -> str:
 
 
 def definition_path(source: StrPath, shasum: str | None = None) -> Path | None:
-    """None if `source` is a package that is built already."""
+    """Return the path if `source` is a definition, or None if it is a built package."""
     if "://" in str(source):
         return None
     path = Path(source)
     if not path.exists() and not is_part(path):  # a missing part is named as one
         nearby = [each.name for each in path.parent.glob("*.tar*")]
-        remedy = "Name an archive, or a folder that holds dunnage.yaml."
+        remedy = "Name an archive, or a directory that holds dunnage.yaml."
         if nearby:
             remedy = suggest(path.name, nearby, noun="archives there")
         raise DunnageError(f"{path} does not exist", remedy=remedy)
     if not is_definition(path):
         return None
     if shasum is not None:
-        raise DunnageError(f"{path} is no archive, so it has no checksum", remedy="Drop --shasum.")
+        raise DunnageError(
+            f"{path} is not an archive, so it has no checksum", remedy="Drop --shasum."
+        )
     return path
 
 
@@ -71,7 +73,7 @@ def open_built(
 def open_base(
     source: StrPath, settings: FetchSettings
 ) -> AbstractContextManager[Archive | RemotePackage]:
-    """A URL needs a checksum, and --shasum is not the base's."""
+    """Open a differential package's base. A URL is refused, since it would need a checksum."""
     if "://" in str(source) and not str(source).startswith("oci://"):
         raise DunnageError(
             f"a base cannot be at a URL, and {shown(str(source))} is",
@@ -106,7 +108,7 @@ def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> N
 
 @contextmanager
 def with_bases(contents: Contents, settings: OpenSettings) -> Iterator[Contents]:
-    """If it is differential, with what it leaves out. A base is opened only if it is needed."""
+    """Add what a differential package leaves out. A base is opened only if it is needed."""
     with ExitStack() as opened:
 
         @cache

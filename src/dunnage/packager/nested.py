@@ -14,7 +14,8 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.definition.dependencies import Links, find_links
 from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, Location
-from dunnage.protocol.kind import ExpandContext, Kind, Nested, Part
+from dunnage.protocol.capabilities import Nested, NestsPackage
+from dunnage.protocol.kind import ExpandContext, Kind, Part
 from dunnage.protocol.registry import block_models, kind_named, referring_keys
 
 _DEEPEST = 8
@@ -27,7 +28,7 @@ class PackageTree:
     connected: bool = False
     outer: PackageTree | None = None
     holder: Component | None = None
-    """The component of `outer` that carries it."""
+    """The component of `outer` that nests it."""
     nesting: Nested | None = None
     opened: Iterator[int] = field(default_factory=lambda: count(1))
     """Counts for the whole tree: a few small packages can each hold the next many times."""
@@ -71,14 +72,15 @@ class PackageTree:
         return self._inner[component.name]
 
     def with_inner(self) -> Iterator[PackageTree]:
-        """Itself, and the packages nested in it at any depth."""
+        """Yield this package, and the packages nested in it at any depth."""
         yield self
         for inner in filter(None, map(self.inner, self.components.values())):
             yield from inner.with_inner()
 
     def _open_inner(self, component: Component) -> PackageTree | None:
         for key, block in self.package.definition.blocks[component.name].items():
-            if nesting := kind_named(key).nested(block, self._context(component, key)):
+            if isinstance(kind := kind_named(key), NestsPackage):
+                nesting = kind.inner_package(block, self._context(component, key))
                 if self.prefix.count("/") >= _DEEPEST:
                     raise DunnageError(f"packages are nested more than {_DEEPEST} deep")
                 if next(self.opened) > _MOST:
@@ -95,12 +97,12 @@ class PackageTree:
 
 
 def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:
-    """For each component, what may follow its name in a reference."""
-    member, outputs = PackageTree(package), {}
+    """Return, for each component, the names that may follow it in an output reference."""
+    tree, outputs = PackageTree(package), {}
     for component in package.definition.package.components:
-        parts = [part for _, part in member.parts(component) if part.outputs]
+        parts = [part for _, part in tree.parts(component) if part.outputs]
         names = [n for p in parts for n in ([p.name.split("/")[0]] if p.name else p.outputs)]
-        if inner := member.inner(component):
+        if inner := tree.inner(component):
             names += inner.package.definition.blocks
         outputs[component.name] = list(dict.fromkeys(names))
     return outputs

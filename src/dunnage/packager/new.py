@@ -1,4 +1,4 @@
-"""`new`: a definition for a tree that has none."""
+"""`dunnage new`: writes a definition for existing Terraform or Terragrunt code."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from dunnage.frozen import Frozen
 from dunnage.packager.lint import lint
 from dunnage.packager.options import StrPath, explaining_os_errors
 from dunnage.packager.scaffold import Outline, ScaffoldComponent, definition_text
+from dunnage.protocol.capabilities import Discovers
 from dunnage.protocol.discover import ComponentDraft, MissingInput
 from dunnage.protocol.registry import kinds
 
@@ -42,7 +43,7 @@ class Started(Frozen):
     not_carried: tuple[str, ...] = ()
     """Programs that the tree calls, and that the deploying machine has to have."""
     passed_over: dict[str, str] = {}
-    """Folders with code that became no component, each with the reason."""
+    """Directories with code that became no component, each with the reason."""
     problems: tuple[Problem, ...] = ()
     """What `lint` says of it."""
 
@@ -60,7 +61,7 @@ def new(
         raise DunnageError(
             f"there is nothing to deploy in {given}",
             detail="\n".join(f"{path} is {why}." for path, why in passed_over.items()),
-            remedy="Name a folder that holds root modules or Terragrunt units, or is one.",
+            remedy="Name a directory that holds root modules or Terragrunt units, or is one.",
         )
     package = _valid_name(name or top.name, "platform")
     entries = _in_order(_named(found, top, package))
@@ -91,17 +92,19 @@ def new(
 def _check_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise DunnageError(
-            f"{folder} is not a folder", remedy="Name the folder that holds your code."
+            f"{folder} is not a directory", remedy="Name the directory that holds your code."
         )
     for path in (folder / name for name in FILE_NAMES):
         if os.path.lexists(path):
             raise DunnageError(
-                f"{path} exists already", remedy="Edit it, or move it away to start afresh."
+                f"{path} exists already", remedy="Edit it, or move it away to start again."
             )
 
 
 def _survey(top: Path) -> tuple[list[tuple[str, ComponentDraft]], dict[str, str]]:
-    surveys = {key: kind.survey(top) for key, kind in kinds().items()}
+    surveys = {
+        key: each.discover(top) for key, each in kinds().items() if isinstance(each, Discovers)
+    }
     raise_errors(problem for survey in surveys.values() for problem in survey.problems)
     found, passed_over = list[tuple[str, ComponentDraft]](), dict[Path, str]()
     for key, survey in surveys.items():
@@ -136,7 +139,7 @@ def _unique(name: str, taken: Sequence[str], joint: str) -> str:
 def _named(
     found: list[tuple[str, ComponentDraft]], top: Path, package: str
 ) -> list[ScaffoldComponent]:
-    """By their paths, less the folders that all of them share."""
+    """Name the components by their paths, without the directories that all of them share."""
     shared = os.path.commonpath([draft.folder.parent for _, draft in found])
     entries: list[ScaffoldComponent] = []
     for kind, draft in found:
@@ -151,7 +154,7 @@ def _named(
             node = shlex.join([f"{name}/{part}".rstrip("/"), os.path.relpath(file, top)])
             draft.hints.append(
                 "It has local state, which is never packed. To keep what exists, run this in "
-                "the definition's folder before the first deploy:\n"
+                "the definition's directory before the first deploy:\n"
                 f"  dunnage state import {package} {node}"
             )
     return entries
@@ -203,7 +206,7 @@ def _share_variables(
 
 
 def _from_folder(mirror: str, top: Path) -> str:
-    """A relative folder is given from here, and is written from the definition's."""
+    """Rewrite a relative mirror path so that it starts from the definition's directory."""
     if Path(mirror).is_absolute() or not Path(mirror).is_dir():
         return mirror
     return f"./{os.path.relpath(Path(mirror).resolve(), top)}"

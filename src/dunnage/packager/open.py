@@ -1,4 +1,4 @@
-"""Opening what the user names as a package."""
+"""Opens a PKG argument: checks a built package's signature, or builds a definition on the fly."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 def open_package(
     source: StrPath, settings: OpenSettings | PackageOptions, *, to_read: bool = False
 ) -> Iterator[BuiltPackage]:
-    """An archive, or a definition's folder, which is built on the fly."""
+    """Open a built package, or build a definition's directory on the fly."""
     settings = parsed(settings)
     if path := definition_path(source, settings.shasum):
         verification = check_unsigned_directory(path, settings.signature)
@@ -55,7 +55,7 @@ def package_in(
     *,
     to_read: bool = False,
 ) -> BuiltPackage:
-    """`contents` are those of the built package `source`."""
+    """Parse the `contents` of the built package `source`, and check the settings against it."""
     settings = parsed(settings)
     label = label_of(source)
     if settings.templates or settings.provider_mirrors or settings.registry.registry_overrides:
@@ -92,7 +92,7 @@ def package_name(source: StrPath, settings: OpenSettings | PackageOptions) -> st
 
 
 def deployment_name(source: StrPath, options: PackageOptions) -> str:
-    """`source` is that name already, or a package. A folder of the same name does not count."""
+    """Return `source` if it is a name, or else the name of the package at that path."""
     text = str(source)
     is_file = "://" in text or text.endswith(_FILE_ENDINGS) or is_part(Path(text))
     is_folder = ("/" in text or text == ".") and Path(text).is_dir()
@@ -134,7 +134,7 @@ def _build_on_the_fly(path: Path, settings: OpenSettings) -> BuiltPackage:
     from dunnage.packager.create import build, load_locked
 
     definition, lock = load_locked(path, settings)
-    # With no build time in it, an unchanged folder keeps its digest, and a saved plan fits it.
+    # With no build time in it, an unchanged directory keeps its digest, and a saved plan fits it.
     timeless = datetime.fromtimestamp(0, UTC)
     assembly = build(definition, lock, timeless, settings)
     return BuiltPackage(

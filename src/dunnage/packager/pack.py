@@ -1,4 +1,4 @@
-"""Having each kind pack its blocks."""
+"""Packs every component, by calling the kind of each of its blocks."""
 
 from __future__ import annotations
 
@@ -26,7 +26,8 @@ from dunnage.packager.lint import after_preparation
 from dunnage.packager.settings import (
     BuildSettings,
 )
-from dunnage.protocol.pack import Fetching, PackContext
+from dunnage.protocol.capabilities import RunsActions, SharesEntries, prepares, tools_of
+from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named, plugin_behind
 from dunnage.sources.builtin_tools import helper_tool
 from dunnage.sources.fetcher import Fetcher
@@ -73,7 +74,8 @@ class Packer:
         used = {key for each in self._packed.values() for key in each}
         for key in kinds_among(used, block_models()):
             packed = [each[key] for each in self._packed.values() if key in each]
-            kind_named(key).finish(packed, entries, self._fetcher.content)
+            if isinstance(kind := kind_named(key), SharesEntries):
+                kind.add_shared_entries(packed, entries, self._fetcher.content)
             if plugin := plugin_behind(key):
                 plugins[key] = plugin.id
         downloaded = {
@@ -100,7 +102,7 @@ class Packer:
         # A plain Zarf package has no place for helpers. They come from the deploying machine.
         for component, blocks in definition.blocks.items() if extended else ():
             for key, block in blocks.items():
-                for name in sorted(set(kind_named(key).tools(block)) - tools.keys()):
+                for name in sorted(set(tools_of(kind_named(key), block)) - tools.keys()):
                     tools[name] = (helper_tool(name), definition.locate_in(component, key))
         for tool, place in tools.values():
             for platform in self._platforms:
@@ -116,9 +118,10 @@ class Packer:
         blocks = [(kind_named(key), block) for key, block in self._definition.blocks[name].items()]
         with self._context(component) as context:
             for kind, block in blocks:
-                kind.before_pack(block, context(kind.key))
+                if isinstance(kind, RunsActions):
+                    kind.before_pack(block, context(kind.key))
             for kind, block in blocks:
-                if name in self._unlinted and not kind.prepares(block):
+                if name in self._unlinted and not prepares(kind, block):
                     problems = kind.lint(block, context(kind.key)).problems
                     raise_errors(problems)
                     for warning in problems:
@@ -127,7 +130,8 @@ class Packer:
                     with blaming(context(kind.key).locate(kind.key)):
                         self._packed[name][kind.key] = kind.pack(block, context(kind.key))
             for kind, block in blocks:
-                kind.after_pack(block, context(kind.key))
+                if isinstance(kind, RunsActions):
+                    kind.after_pack(block, context(kind.key))
             return pack_folder(context("").folder, name, self._fetcher.content)
 
     def _pack_last(self, component: Component) -> None:
@@ -138,9 +142,8 @@ class Packer:
 
     @contextmanager
     def _context(self, component: Component) -> Iterator[Callable[[str], PackContext]]:
-        """Yields what makes each kind's context. They share the component's folder."""
+        """Yield a function that makes each kind's context. All share the component's directory."""
         base = Path(tempfile.mkdtemp(dir=self._fetcher.scratch))
-        registry = self._settings.registry
 
         def context(key: str) -> PackContext:
             return PackContext(
@@ -152,11 +155,7 @@ class Packer:
                 platforms=self._platforms,
                 provider_mirrors=self._mirrors,
                 architecture=self._definition.package.metadata.architecture or host.architecture(),
-                fetching=Fetching(
-                    registry.plain_http,
-                    registry.insecure_skip_tls_verify,
-                    registry_overrides=registry.registry_overrides,
-                ),
+                fetching=self._settings.registry,
                 tools=self._tools,
                 nest=self._nest,
                 downloaded=self._downloaded[component.name],

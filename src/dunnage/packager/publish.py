@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from dunnage.archive.checksums import checksums_text, provenance_files
 from dunnage.archive.content_store import ContentStore
@@ -46,7 +46,7 @@ def publish(
     password: Password = None,
     **options: Unpack[PackageOptions],
 ) -> str:
-    """Push a package, or a folder as a skeleton. Returns its reference, with its digest."""
+    """Push a package, or a directory as a skeleton. Returns its reference, with its digest."""
     check_repository(repository)
     settings = OpenSettings.of(options)
     with (
@@ -92,7 +92,7 @@ def _named(repository: str, last: str) -> ImageName:
 def _to_publish(
     source: StrPath, scratch: ContentStore, settings: OpenSettings
 ) -> Iterator[tuple[Contents, dict[str, bytes]]]:
-    """The package, and those of its entries that checksums.txt does not cover."""
+    """Open the package, and yield it with the entries that checksums.txt does not cover."""
     if folder := definition_path(source, settings.shasum):
         from dunnage.packager.skeleton import build_skeleton
 
@@ -123,13 +123,3 @@ def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
     if is_our_differential:  # it must not take the place of a whole package, such as its base
         words = [build.get("differentialPackageVersion"), "differential", *words]
     return "-".join(str(word) for word in words if word)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "pull":
-        raise AttributeError(name)
-    return __import__("dunnage.packager.pull", fromlist=["pull"]).pull
-
-
-if TYPE_CHECKING:
-    from dunnage.packager.pull import pull as pull

@@ -34,14 +34,14 @@ def pull(
     max_package_size: int | None = None,
     **options: Unpack[PackageOptions],
 ) -> Path:
-    """Save a package from a registry or a URL in the folder `output`, and return its path."""
+    """Save a package from a registry or a URL in the directory `output`, and return its path."""
     if "://" not in str(source):
         raise DunnageError(
             f"{source} is not in a registry or at a URL", remedy="Write oci://HOST/PATH:TAG."
         )
     if "://" in str(output):
         raise DunnageError(
-            "`pull` writes to a folder", remedy="To copy to another registry, use `publish`."
+            "`pull` writes to a directory", remedy="To copy to another registry, use `publish`."
         )
     settings = OpenSettings.of(options)
     emit, part_size = settings.emit, part_size_of(max_package_size)

@@ -1,4 +1,4 @@
-"""`sbom` and `export_sbom`."""
+"""`dunnage sbom`: prints or exports a package's SBOM."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from dunnage.packager.settings import (
 
 @explaining_os_errors()
 def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
-    """The CycloneDX document of an archive."""
+    """Return the CycloneDX document of a built package."""
     settings = OpenSettings.of(options)
     with (
         open_package(source, settings, to_read=True) as package,
@@ -39,7 +39,7 @@ def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
 def export_sbom(
     source: StrPath, output: StrPath = ".", **options: Unpack[PackageOptions]
 ) -> list[Path]:
-    """Write the SBOM's files, ours or Zarf's, to the folder of the package's name in `output`."""
+    """Write the SBOM's files, dunnage's or Zarf's, to `output/PACKAGE_NAME`."""
     settings = OpenSettings.of(options)
     with open_package(source, settings, to_read=True) as package:
         return write_sbom(package, output, settings)

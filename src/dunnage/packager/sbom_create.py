@@ -1,4 +1,4 @@
-"""Adding the SBOM to a package, at `create`."""
+"""Adds the SBOM to a package during `create`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def with_sbom(assembly: Assembly, when: datetime, settings: FetchSettings) -> As
     entries, content = dict(assembly.entries), assembly.content
 
     def set_aside(found: Sequence[cyclonedx.Component]) -> str:
-        """An entry of its own, which a differential package leaves out while it is the same."""
+        """Store a scan as its own entry, which a differential package can leave out."""
         blob = content.add_bytes(cyclonedx.as_bytes(found))
         entries[name := f"dunnage/sbom/{blob.digest}.json"] = blob
         return name
@@ -49,18 +49,18 @@ def with_sbom(assembly: Assembly, when: datetime, settings: FetchSettings) -> As
     return replace(assembly, definition=vouching_for(assembly.definition, entries), entries=entries)
 
 
-def _describe(member: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int, list[str]]]:
-    package = member.package
+def _describe(tree: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int, list[str]]]:
+    package = tree.package
     manifest, metadata = package.manifest, package.definition.package.metadata
     found = [(_program(each), "") for each in manifest.tools]
-    for name, component in member.components.items():
+    for name, component in tree.components.items():
         own = list(manifest.downloaded.get(name, ()))
         for key, block in package.definition.blocks[name].items():
             packed = manifest.packed(name, key)
             own += map(_program, packed.carried)
             inventory = Inventory(name, packed, package.contents, fetcher)
             own += kind_named(key).ingredients(block, inventory)
-        if inner := member.inner(component):
+        if inner := tree.inner(component):
             own.append(_describe(inner, fetcher)[0])
         found += [(each, name) for each in own]
     merged: dict[tuple[str, ...], tuple[Ingredient, list[str]]] = {}
@@ -80,7 +80,7 @@ def _describe(member: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[i
 
 
 def _program(program: Carried) -> Ingredient:
-    """The hash is that of the file that runs."""
+    """Describe a bundled program, with the hash of its executable."""
     name = program.executable
     for _ in program.links:
         if name in program.links:

@@ -64,7 +64,7 @@ def opened_sbom(
         except (*extract.DAMAGE, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DunnageError(
                 f"the package's {SBOM_ENTRY} cannot be read",
-                remedy="Get a fresh copy of the package from its maker.",
+                remedy="Get a fresh copy of the package from its author.",
             ) from error
 
 
@@ -73,5 +73,5 @@ def document_in(member: extract.ArchiveMember, package: BuiltPackage) -> dict[st
     document: dict[str, Any] = limits.load_json(
         member.stream.read() if member.stream else b"", DOCUMENT
     )
-    cyclonedx.take_back(document, package.contents.read)
+    cyclonedx.inline_scans(document, package.contents.read)
     return document

@@ -13,7 +13,7 @@ from dunnage.definition.models import EngineSettings
 from dunnage.errors import Location
 from dunnage.protocol.discover import ComponentDraft, EngineSign, MissingInput
 
-# Native programs that find their files from where they are. Others cannot be carried.
+# Native programs that find their files from where they are. Others cannot be bundled.
 _CONDA = {
     **{name: name for name in ("jq", "kustomize", "cosign", "crane", "syft", "gh")},
     "sops": "go-sops",
@@ -109,7 +109,7 @@ def _mirrors(outline: Outline) -> Iterator[str]:
 
 def _tools(outline: Outline) -> Iterator[str]:
     if outline.tools:
-        yield "# Carried in the package, and put on PATH."
+        yield "# Bundled in the package, and put on PATH."
         yield "tools:"
     for name, package in outline.tools.items():
         yield f"  - name: {name}  # {_one_line(str(outline.programs[name]))}"

@@ -109,7 +109,7 @@ class SignaturePolicy:
     def __post_init__(self) -> None:
         if self.mode not in _MODES:
             remedy = f"Use {', '.join(_MODES)}."
-            raise DunnageError(f"'{self.mode}' is no way to verify", remedy=remedy)
+            raise DunnageError(f"'{self.mode}' is not a verification mode", remedy=remedy)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Checksums of files that the user names."""
+"""`dunnage dev sha256sum`: computes a checksum for a `shasum` key."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dunnage.sources.http import shown
 
 @explaining_os_errors()
 def sha256_of(place: str, inside: str | None, options: Options) -> str:
-    """Of a path or a URL, or of the file `inside` the archive that is there."""
+    """Return the SHA-256 of a path or a URL, or of the file `inside` the archive there."""
     if not inside and "://" not in place:
         with Path(place).open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -11,7 +11,6 @@ from dunnage.archive.names import BUNDLE, CHECKSUMS, DEFINITION
 from dunnage.archive.rewrite import copy_package, splice
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError
-from dunnage.packager.generate_key import generate_key as generate_key
 from dunnage.packager.options import (
     PackageOptions,
     Password,
@@ -22,8 +21,6 @@ from dunnage.packager.settings import (
     OpenSettings,
 )
 from dunnage.packager.signing_key import open_key
-from dunnage.packager.verify import Verified as Verified
-from dunnage.packager.verify import verify as verify
 from dunnage.packager.verify_signature import check_before_signing, is_signed, open_verified
 
 
@@ -37,7 +34,7 @@ def sign(
     overwrite: bool = False,
     **options: Unpack[PackageOptions],
 ) -> Path:
-    """Sign an archive in place, or into the folder `output`. Return the signed one's path."""
+    """Sign an archive in place, or into the directory `output`. Return the signed one's path."""
     settings = OpenSettings.of(options)
     path, emit = Path(source), settings.emit
     if "://" in f"{source} {output}" or path.suffix.startswith(".part"):
@@ -46,10 +43,10 @@ def sign(
             remedy="Give --signing-key to `create` or to `publish`.",
         )
     if path.exists() and is_definition(path):
-        raise DunnageError(f"{path} is no archive", remedy="Use `create --signing-key`.")
+        raise DunnageError(f"{path} is not an archive", remedy="Use `create --signing-key`.")
     with open_verified(path, settings, to_read=True) as (contents, _):
         if is_signed(contents) and not overwrite:
-            raise DunnageError(f"{path} is signed already", remedy="--overwrite signs it anew.")
+            raise DunnageError(f"{path} is signed already", remedy="--overwrite signs it again.")
         check_before_signing(contents, path, settings.signature)
         key = open_key(signing_key, password)
         contents.verify(emit)  # a signature must not vouch for a damaged copy

@@ -28,14 +28,14 @@ def signed_assembly(assembly: Assembly, key: keys.PrivateKey) -> Assembly:
 def signed_entries(
     unlisted: Mapping[str, bytes], signing_key: StrPath, password: Password
 ) -> dict[str, bytes]:
-    """The entries that checksums.txt does not cover, with our signature in place of any other."""
+    """Sign the entries that checksums.txt does not cover, replacing any other signature."""
     definition, bundle = signatures.signed(unlisted[DEFINITION], open_key(signing_key, password))
     kept = {name: data for name, data in unlisted.items() if name not in SIGNATURES}
     return kept | {DEFINITION: definition, BUNDLE: bundle}
 
 
 def password_from(given: Password) -> str | None:
-    """The caller's text wins, then the environment, and only then is anyone asked."""
+    """Return the password: the given text, or else COSIGN_PASSWORD, or else by asking."""
     if isinstance(given, str):
         return given
     ambient = os.environ.get("COSIGN_PASSWORD")

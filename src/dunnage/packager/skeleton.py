@@ -18,11 +18,17 @@ from dunnage.archive.names import SKELETON, file_name_of
 from dunnage.archive.tarball import pack_folder
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE
 from dunnage.definition.document import dump_yaml
-from dunnage.definition.import_paths import local_sources, rebase
+from dunnage.definition.import_paths import (
+    NOT_IN_SKELETON,
+    has_create_actions,
+    local_sources,
+    rebase,
+)
 from dunnage.definition.load import compose_definition
 from dunnage.definition.located_tree import LocatedTree
 from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.names import NAME_PATTERN
+from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.create import build_time
 from dunnage.packager.input_mistakes import packed_default
@@ -31,15 +37,16 @@ from dunnage.packager.settings import (
     BuildSettings,
 )
 from dunnage.packager.skeleton_files import LocalFiles
+from dunnage.protocol.capabilities import PublishesModules
 from dunnage.protocol.registry import kinds
-from dunnage.sources.walker import located, named_by
+from dunnage.sources.walker import named_by
 from dunnage.version import __version__
 
 _NOT_IMPORTED = ("documentation", "build")
 
 
 def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -> Assembly:
-    """Each component's tar keeps the layout of the source, so relative paths in it still hold."""
+    """Build a skeleton. Each tar keeps the source's layout, so relative paths still work."""
     flavor, architecture = settings.flavor, settings.architecture
     tree = compose_definition(path, flavor, architecture, skeleton_fetcher(settings))
     needs_dunnage = _checked(path, tree, settings)
@@ -57,7 +64,7 @@ def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -
     for name, component in components.items():
         staged = disk.private_folder(content.root / "staged" / name)
         files[name].copy(top, staged)
-        if component.get("actions", "onCreate"):
+        if has_create_actions(component):
             (staged / way).mkdir(parents=True, exist_ok=True)
         if tar := pack_folder(staged, name, content):
             entries[component_entry(name)] = tar
@@ -80,10 +87,10 @@ def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -
 
 def _checked(path: Path, tree: LocatedTree, settings: BuildSettings) -> bool:
     """Refuse what could not be imported. Returns whether it uses more than Zarf knows."""
-    for key, pattern in (("values", "values"), ("imageArchives", "components.*.imageArchives")):
+    for pattern in NOT_IN_SKELETON:
         for found in (each for each in tree.find(pattern) if each.value):
             raise DunnageError(
-                f"a skeleton cannot carry '{key}'",
+                f"a skeleton cannot include '{pattern.rpartition('.')[2]}'",
                 remedy="Publish the built package instead, for others to nest.",
                 location=found.location,
             )
@@ -107,21 +114,23 @@ def _has_templates(tree: LocatedTree) -> bool:
 
 def _files_of(package: LocatedTree, component: LocatedTree, folder: Path) -> LocalFiles:
     named = {p for each in package.items("components") for p in named_by(package, each, folder)}
-    modules = [*component.find("terraform.source"), *component.find("terragrunt.source")]
-    root = folder / component.text("terraform", "source")
-    listed = {located(root / each.text()) for each in component.find("terraform.varFiles.*")}
-    for pattern in ("terraform.include.*", "terragrunt.include.*"):
-        listed.update(located(folder / each.text()) for each in component.find(pattern))
+    modules = [
+        (kind, block)
+        for key, kind in kinds().items()
+        if isinstance(kind, PublishesModules)
+        for block in component.find(key)
+    ]
+    listed = {real_parent(p) for kind, block in modules for p in kind.listed_files(block, folder)}
     files = LocalFiles(folder, named, listed)
     for source in local_sources(package, component, folder):
         if source.text().startswith(("/", "~/")):
             source.value = os.path.relpath(host.typed_path(source.text()), folder)
-        is_module = any(source is each for each in modules)
-        found = files.take(source.text(), source.location, is_module=is_module)
-        if not found and not component.get("actions", "onCreate"):
+        owner = next((kind for kind, block in modules if source is block.get("source")), None)
+        found = files.take(source.text(), source.location, owner)
+        if not found and not has_create_actions(component):
             raise DunnageError(
                 f"{source.text()} does not exist, or is never packed",
-                remedy="The path starts from the definition's folder.",
+                remedy="The path starts from the definition's directory.",
                 location=source.location,
             )
     return files

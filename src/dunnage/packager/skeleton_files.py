@@ -1,4 +1,4 @@
-"""The source files that a component's paths lead to, for a skeleton to carry."""
+"""Collects the source files that a skeleton package bundles for one component."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dunnage import disk, host
+from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.terraform.pack.logins import remove_logins_from_skeleton
-from dunnage.kinds.terraform.pack.omissions import Omissions
+from dunnage.protocol.capabilities import PublishesModules
 from dunnage.sources.ignore_file import GIT_IGNORED, Exclusions
-from dunnage.sources.walker import GIT_DATA, IGNORE_FILE, literal_pattern, located
+from dunnage.sources.walker import GIT_DATA, IGNORE_FILE, literal_pattern
 
 _UNKNOWN_YET = re.compile(r"\{os\}|\{arch\}|###ZARF_PKG_\w+###")
 # A space may be part of it. In YAML, one before `#` starts a comment unless there are quotes.
 _QUOTED = r"(\.\.?/[^\n\"'$]*)[\"']"
 _BARE = r"(\.\.?/(?:[^\s\"'$,\]]| +(?=[^\s#\"'$,\]]))*)"
-# By a file's name, how it names files that may lie outside its folder.
+# By a file's name, how it names files that may lie outside its directory.
 _POINTERS = (
     (r".*\.(tf|tofu|hcl)", rf"(?m)^[^#\n]*\bsource\s*=\s*\"{_QUOTED}"),
     (r".*\.(tf|tofu)\.json", rf"\"source\"\s*:\s*\"{_QUOTED}"),
@@ -39,7 +39,7 @@ class _LocalSource(NamedTuple):
 
 
 class LocalFiles:
-    """The walker decides here as it does at `create`. State and saved plans always stay behind."""
+    """The files of one component, chosen as at `create`. State and plans are never included."""
 
     def __init__(
         self, definition: Path, named: Collection[Path] = (), listed: Collection[Path] = ()
@@ -51,7 +51,7 @@ class LocalFiles:
         self._code: dict[Location, str] = {}
         self._pointed_at: dict[Path, Location] = {}
         self._unignored: set[Path] = set()
-        self._has_module = False
+        self._kinds: set[PublishesModules] = set()
         self.secrets: list[Problem] = []
         """The refusals of private keys and credentials files that nothing names."""
         self.omissions: list[Problem] = []
@@ -59,10 +59,10 @@ class LocalFiles:
         self.folders: set[Path] = set()
 
     def take(
-        self, written: str, location: Location | None = None, *, is_module: bool = False
+        self, written: str, location: Location | None = None, kind: PublishesModules | None = None
     ) -> bool:
-        """A path or a pattern, from the definition's folder. Returns whether it led anywhere."""
-        self._has_module |= is_module
+        """Add a path or a glob, relative to the definition. Returns whether it matched."""
+        self._kinds |= {kind} if kind else set()
         location = location or Location(written)
         names = [written]
         if not (self._definition / written).exists():
@@ -71,17 +71,19 @@ class LocalFiles:
         paths = [Path(os.path.normpath(self._definition / name)) for name in names]
         for path in paths:
             walker = Exclusions(
-                located(path),
+                real_parent(path),
                 self._definition,
                 (host.home_folder(), host.cache_folder()),
                 self._named,
-                ask_git=is_module,
+                ask_git=kind is not None,
             )
             walker.listed.update(self._listed)
             # What the definition names is taken, wherever it is: an imported skeleton, say.
             self._add(path, _LocalSource(walker, location), is_named=True)
-            if is_module:
-                self._check_omissions(walker, location)
+            if kind:  # a definition with templates cannot be linted, so the code's text has to tell
+                self.omissions += kind.check_ignored(
+                    walker, self._git_ignored, self._code, self._pointed_at, location
+                )
         return bool(paths)
 
     def copy(self, top: Path, target: Path) -> None:
@@ -89,15 +91,15 @@ class LocalFiles:
             (target / folder.relative_to(top)).mkdir(parents=True, exist_ok=True)
         for file in self._files:
             shutil.copy(file, target / file.relative_to(top))
-        if self._has_module:
-            remove_logins_from_skeleton(target)
+        for kind in self._kinds:
+            kind.remove_logins(target)
         # The importer's `create` has to know what the author named.
         names = sorted(path.relative_to(top).as_posix() for path in self._unignored)
         if lines := "".join(f"!/{literal_pattern(name)}\n" for name in names):
             (target / IGNORE_FILE).write_text(lines, encoding="utf-8")
 
     def _add(self, path: Path, source: _LocalSource, *, is_named: bool = False) -> None:
-        walker, actual = source.walker, located(path)
+        walker, actual = source.walker, real_parent(path)
         if path in self._files or not path.exists():
             return
         reason = walker.reason(actual)
@@ -114,21 +116,12 @@ class LocalFiles:
             self._follow(path, source)
             return
         if path.is_symlink() and path.parent.resolve().is_relative_to(path.resolve()):
-            raise DunnageError(f"{path} links to a folder that holds it", remedy="Remove the link.")
+            raise DunnageError(
+                f"{path} links to a directory that holds it", remedy="Remove the link."
+            )
         self.folders.add(path)
         for child in sorted(path.iterdir()) if path.is_dir() else ():
             self._add(child, source)
-
-    def _check_omissions(self, walker: Exclusions, location: Location) -> None:
-        """A definition with templates cannot be linted yet, so the code's text has to tell."""
-        omissions = Omissions(walker, self._git_ignored)
-        folders = [path.parent for path in self._git_ignored]
-        omissions.check_engine(folders, [walker.root], location)
-        omissions.check_texts(self._code)
-        omissions.check_paths(
-            {p: at for p, at in self._pointed_at.items() if walker.git_ignored(p)}
-        )
-        self.omissions += omissions.problems()
 
     def _follow(self, file: Path, source: _LocalSource) -> None:
         for name, pointer in _POINTERS:
@@ -138,5 +131,5 @@ class LocalFiles:
                 for found in re.finditer(pointer, text):
                     written = found[found.lastindex or 0]
                     target = Path(os.path.normpath(file.parent / written))
-                    self._pointed_at[located(target)] = source.location
+                    self._pointed_at[real_parent(target)] = source.location
                     self._add(target, source)

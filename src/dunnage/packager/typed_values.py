@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -16,50 +16,49 @@ from dunnage.definition.values import merge_values, read_values_file
 from dunnage.definition.values_schema import Schema, packaged_schema, parse_schema
 from dunnage.errors import DunnageError
 from dunnage.packager.nested import PackageTree
-from dunnage.protocol.input_types import declared_inputs, type_within
 from dunnage.protocol.registry import kind_named
 
 
 def typed_values(values: Mapping[str, Any], package: BuiltPackage) -> dict[str, Any]:
-    """Plain data, from what `--values` and `--set-values` gave."""
+    """Give the values from `--values` and `--set-values` their declared types."""
     if not values:
         return {}
-    users = _Users(package.definition, PackageTree(package))
-    return typed(values, users.schema, users.of_value)
+    types = _ValueTypes(package.definition, PackageTree(package))
+    return typed(values, types.schema, types.of_value)
 
 
 def packaged_values(
     definition: Definition, built: BuiltPackage | None = None, over: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Those of its own files. Only the `built` package tells the types of Terraform's variables."""
+    """Merge the package's values files. Terraform's types are known only with `built`."""
     values: dict[str, Any] = {}
     for index, name in enumerate(definition.package.values.files):
         if not (definition.folder / name).is_file():
             raise DunnageError(
                 f"the values file {name} does not exist",
-                remedy="The path starts from the definition's folder.",
+                remedy="The path starts from the definition's directory.",
                 location=definition.locate("values", "files", index),
             )
         values = merge_values(values, read_values_file(definition.folder / name, name).data)
     values = merge_values(values, over or {})
     if built:
         return typed_values(values, built)
-    return typed(values, packaged_schema(definition), _Users(definition, None).of_value)
+    return typed(values, packaged_schema(definition), _ValueTypes(definition, None).of_value)
 
 
-class _Users:
-    """Follows a value through references, to the variables and nested packages that take it."""
+class _ValueTypes:
+    """Finds a value's types, by following references to the variables and packages that use it."""
 
-    def __init__(self, definition: Definition, member: PackageTree | None) -> None:
-        self._definition, self._member = definition, member
-        self._nested: dict[str, _Users | None] = {}
+    def __init__(self, definition: Definition, tree: PackageTree | None) -> None:
+        self._definition, self._tree = definition, tree
+        self._nested: dict[str, _ValueTypes | None] = {}
         self._declared: dict[str, list[tuple[str, str]]] = {}
 
     @cached_property
     def schema(self) -> Schema | None:
-        if not self._member or SCHEMA_ENTRY not in self._member.package.contents.checksums:
+        if not self._tree or SCHEMA_ENTRY not in self._tree.package.contents.checksums:
             return None
-        data = self._member.package.contents.read(SCHEMA_ENTRY)
+        data = self._tree.package.contents.read(SCHEMA_ENTRY)
         return parse_schema(data.decode("utf-8-sig", errors="replace"), SCHEMA_ENTRY)
 
     def of_value(self, path: KeyPath) -> set[str]:
@@ -71,7 +70,7 @@ class _Users:
         types = self._of("vars", (name,))
         for component in self._definition.package.components:
             declared = (each for key, each in self._inputs(component) if key.upper() == name)
-            types.update(*(type_within(each, ()) for each in declared))
+            types |= _types_at(declared, ())
         return types
 
     def _of(self, root: str, path: KeyPath) -> set[str]:
@@ -87,13 +86,13 @@ class _Users:
     def _of_place(self, component: Component, place: KeyPath) -> set[str]:
         if place[1:2] == ("env",):
             return {"string"}
-        if self._member is None:
+        if self._tree is None:
             blocks = self._definition.blocks[component.name]
             return {NOT_KNOWN for key in blocks if not kind_named(key).templated}
         inner = self._inner(component)
         if place[0] == "inputs":
             declared = (each for name, each in self._inputs(component) if name == place[1])
-            types = set[str]().union(*(type_within(each, place[2:]) for each in declared))
+            types = _types_at(declared, place[2:])
             name = str(place[1]).upper().replace("-", "_")
             return types | (inner._of_variable(name) if inner and not place[2:] else set())
         if inner and place[1:2] == ("values",):
@@ -102,16 +101,16 @@ class _Users:
 
     def _inputs(self, component: Component) -> list[tuple[str, str]]:
         if component.name not in self._declared:
-            parts = self._member.parts(component) if self._member else ()
-            found = [e for kind, part in parts for e in declared_inputs(kind.key, part).items()]
+            parts = self._tree.parts(component) if self._tree else ()
+            found = [e for _, part in parts for e in part.input_types.items()]
             self._declared[component.name] = found
         return self._declared[component.name]
 
-    def _inner(self, component: Component) -> _Users | None:
+    def _inner(self, component: Component) -> _ValueTypes | None:
         if component.name not in self._nested:
-            inner = self._member.inner(component) if self._member else None
+            inner = self._tree.inner(component) if self._tree else None
             self._nested[component.name] = (
-                _Users(inner.package.definition, inner) if inner else None
+                _ValueTypes(inner.package.definition, inner) if inner else None
             )
         return self._nested[component.name]
 
@@ -145,3 +144,10 @@ def _below(path: KeyPath, start: KeyPath) -> KeyPath | None:
     """The rest of `path`, if it begins with `start`."""
     begins = list(map(str, path[: len(start)])) == list(map(str, start))
     return path[len(start) :] if begins else None
+
+
+def _types_at(constraints: Iterable[str], path: KeyPath) -> set[str]:
+    """The JSON Schema types that these type constraints give to one part of an input."""
+    from dunnage.hcl.types import type_at
+
+    return {found for each in constraints if (found := type_at(each, path))}

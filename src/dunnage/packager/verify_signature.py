@@ -68,12 +68,12 @@ def _check(
 
 
 def check_unsigned_directory(source: StrPath, policy: SignaturePolicy) -> Verification:
-    """Refuse a folder where a signature is demanded, before anything in it runs."""
+    """Refuse a definition if a signature is required, before anything in it runs."""
     if policy.mode == "always" or (policy.mode != "never" and policy.key is not None):
         raise DunnageError(
             f"{source} is a definition, so it has no signature to check",
             detail="--key, --verify or a config file's package.verify demands a signature.",
-            remedy="Name a signed archive, or go on without a signature with --verify never.",
+            remedy="Name a signed archive, or continue without a signature with --verify never.",
         )
     return Verification(str(source), skipped=policy.mode == "never")
 

@@ -1,4 +1,4 @@
-"""The programs that dunnage itself drives, when a package does not bring them."""
+"""Finds or fetches Helm, kubectl and yq, for a package that does not bundle them."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def helper_tool(name: str) -> Tool:
 
 
 def fetch_helper(name: str, emit: Emit = ignore) -> Path:
-    """Put it in the cache, from conda-forge."""
+    """Fetch a tool from conda-forge into the cache, and return its path."""
     from dunnage.sources.tools import fetch_tool
 
     with tempfile.TemporaryDirectory(prefix="dunnage-") as scratch:
@@ -42,7 +42,7 @@ def fetch_helper(name: str, emit: Emit = ignore) -> Path:
 
 
 def find_helper(name: str) -> Path | None:
-    """In the cache, in the kit, or else on PATH. It uses no network."""
+    """Look for a tool in the cache, in the kit, and then on PATH. It uses no network."""
     if cached := _cached(name):
         return _program(cached, _cache())
     if (kit := host.kit_folder()) and (kit / "bin" / name).is_file():
@@ -54,12 +54,12 @@ def find_helper(name: str) -> Path | None:
 
 
 def helper_for_building(name: str, emit: Emit = ignore) -> Path:
-    """`create` has a network, so it fetches what it does not find."""
+    """Find a tool, or else fetch it, since `create` may use the network."""
     return find_helper(name) or fetch_helper(name, emit)
 
 
 def adopt_helper(name: str, content: ContentStore) -> Carried:
-    """Take it into `content`, so that removal does not depend on the cache or on PATH."""
+    """Copy a tool into `content`, so that removal does not depend on the cache or on PATH."""
     if cached := _cached(name):
         for blob in cached.files.values():
             content.adopt(_cache(), blob.digest)
@@ -80,7 +80,7 @@ def missing_helper(name: str) -> DunnageError:
 
 
 def _is_suitable(name: str, path: Path) -> bool:
-    """Helm 3 has no server-side apply."""
+    """Reject Helm 3, which has no server-side apply."""
     if name != "helm":
         return True
     version = capture([path, "version", "--template={{.Version}}"], env=os.environ).stdout

@@ -1,4 +1,4 @@
-"""Fetched files as a unit, and the cache's memory of them from one build to the next."""
+"""A bundle is a set of fetched files. This module caches bundles from one build to the next."""
 
 from __future__ import annotations
 
@@ -37,18 +37,18 @@ class Bundle(Frozen):
     zip_digest: str = ""
     """The SHA-256 of the zip file that a provider came in, if it came in one."""
     rebuilt: bool = False
-    """Built by conda-forge, so that the maker's hashes do not apply."""
+    """Built by conda-forge, so that the author's hashes do not apply."""
     pins: tuple[Pin, ...] = ()
     warnings: tuple[Problem, ...] = ()
 
     @property
     def h1(self) -> str:
-        """The hash of a folder that the engines' lock files use."""
+        """The `h1:` hash of the files, as `.terraform.lock.hcl` has it."""
         listing = "".join(f"{self.files[name].digest}  {name}\n" for name in sorted(self.files))
         return "h1:" + base64.b64encode(hashlib.sha256(listing.encode()).digest()).decode()
 
     def follow(self, name: str) -> str | None:
-        """The file that `name` is, or leads to through links."""
+        """Return the file that `name` is, or leads to through links."""
         for _ in range(_MOST_LINKS):
             if name not in self.links:
                 break
@@ -56,7 +56,7 @@ class Bundle(Frozen):
         return name if name in self.files else None
 
     def flattened(self, folder: str = "") -> dict[str, Blob]:
-        """The files below `folder`, named from there, with links as the files they lead to."""
+        """Return the files below `folder`, relative to it, with links resolved to files."""
         prefix = f"{folder}/" if folder else ""
         return {
             name.removeprefix(prefix): self.files[target]
@@ -66,7 +66,7 @@ class Bundle(Frozen):
 
 
 def noted(key: Key, fetcher: Fetcher) -> Bundle | None:
-    """What `remember` kept, wherever its files are now."""
+    """Return the bundle that `remember` stored, even if its files have left the cache."""
     try:
         return Bundle.model_validate_json(_note(key, fetcher).read_bytes())
     except (OSError, ValueError):
@@ -74,7 +74,7 @@ def noted(key: Key, fetcher: Fetcher) -> Bundle | None:
 
 
 def recall(key: Key, fetcher: Fetcher) -> Bundle | None:
-    """What `remember` kept, if all of its files are still in the cache."""
+    """Return the bundle that `remember` stored, if all of its files are still in the cache."""
     if not (bundle := noted(key, fetcher)):
         return None
     try:
@@ -91,7 +91,7 @@ def remember(key: Key, bundle: Bundle, fetcher: Fetcher) -> Bundle:
 
 
 def cached(key: Key, work: Callable[[], Bundle], fetcher: Fetcher) -> Bundle:
-    """For work whose result `key` decides entirely."""
+    """Return the cached bundle, or run `work`. `key` must fully determine the result."""
     return fetcher.once(
         _note(key, fetcher), lambda: recall(key, fetcher) or remember(key, work(), fetcher)
     )
@@ -103,7 +103,7 @@ def _note(key: Key, fetcher: Fetcher) -> Path:
 
 
 def fingerprint(path: Path) -> Key:
-    """Changes whenever the file does, and costs no reading."""
+    """Return a key that changes whenever the file does, without reading the file."""
     if sys.platform == "win32":  # no time there tells of a change that restored the others
         return (uuid.uuid4().hex,)
     status = path.stat()
@@ -115,7 +115,7 @@ def fingerprint(path: Path) -> Key:
 
 
 def is_pinned(bundle: Bundle, fetcher: Fetcher) -> bool:
-    """Whether the last build used exactly this."""
+    """Whether the lock file has exactly this bundle's pins."""
     return all(pin in fetcher.lock.pinned(pin.role, pin.name) for pin in bundle.pins)
 
 

@@ -56,7 +56,7 @@ def package_name(spec: str) -> str:
 
 
 def _parse(spec: str) -> MatchSpec:
-    """As leniently as conda itself. Given text, rattler would refuse `go-yq=4.*`."""
+    """Parse a spec as leniently as conda does. By default, rattler refuses `go-yq=4.*`."""
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 
@@ -72,7 +72,7 @@ def _parse(spec: str) -> MatchSpec:
 def search(
     spec: str, *, platform: str, fetcher: Fetcher, with_dependencies: bool = False
 ) -> list[RepoDataRecord]:
-    """Every build that matches `spec`, newest first."""
+    """Return every build that matches `spec`, newest first."""
 
     async def query(gateway: Gateway) -> list[RepoDataRecord]:
         found = await gateway.query(
@@ -89,7 +89,7 @@ def search(
 def solve(
     specs: Sequence[str], *, preferred: Sequence[RepoDataRecord], platform: str, fetcher: Fetcher
 ) -> list[RepoDataRecord]:
-    """The packages that `specs` need, keeping to the `preferred` ones where they fit."""
+    """Return the packages that `specs` need, using the `preferred` ones where they fit."""
     import rattler
     from rattler.exceptions import SolverError
 
@@ -130,7 +130,7 @@ def digest_of(record: RepoDataRecord) -> str:
 
 
 def contents(record: RepoDataRecord, fetcher: Fetcher) -> Bundle:
-    """A package's files as it would install them, and its metadata under `info/`."""
+    """Return a package's files as conda would install them, and its metadata under `info/`."""
     digest = digest_of(record)
 
     def fetch() -> Bundle:
@@ -173,5 +173,5 @@ def _ask(question: Callable[[Gateway], Awaitable[T]], fetcher: Fetcher) -> T:
             f"cannot read the conda channel {channel_name()}",
             detail=without_credentials(str(error)).strip(),
             remedy=f"Check the network and HTTPS_PROXY, or set {_CHANNEL_VARIABLE} to the URL or "
-            "folder of a mirror.",
+            "directory of a mirror.",
         ) from None

@@ -175,7 +175,7 @@ class _Program:
         raise self._immovable(f"It loads {name}, which none of its dependencies holds.")
 
     def _placeholder(self, name: str, package: Bundle) -> str:
-        """The stand-in for the installation folder in one file, if it has one."""
+        """Return the placeholder for the install prefix in one file, if it has one."""
         if not (listing := package.files.get("info/paths.json")):
             return ""
         entries = json.loads(self._fetcher.content.path(listing.digest).read_bytes())["paths"]

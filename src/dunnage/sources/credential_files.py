@@ -79,14 +79,14 @@ _FORMAT_WORDS = (b"Config", b'"auths"', b'"type"', b'"tenant', b"AccessKeyId", b
 
 
 def state_by_name(name: str) -> str | None:
-    """`STATE` or `PLAN`, if that is what the engines call such a file."""
+    """Return `STATE` or `PLAN` if Terraform gives such a file this name."""
     if ".tfstate" in name and _STATE_NAME.fullmatch(name):
         return STATE
     return PLAN if name == "tfplan" or name.endswith(".tfplan") else None
 
 
 def secret_in(path: Path) -> str | None:
-    """Why this file should not be shipped unasked, or None. A link is judged by its target too."""
+    """Return why a file may hold a secret, or None. A link's target is checked too."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -114,7 +114,7 @@ def login_in(path: Path) -> str | None:
 
 @lru_cache(maxsize=1 << 17)
 def _judge(path: str, _version: tuple[int, ...]) -> str | None:
-    """Cached, because `create` first lints what it then packs."""
+    """Classify a file. This is cached, because `create` lints what it then packs."""
     name = path.rpartition(os.sep)[2]
     try:
         with open(path, "rb") as stream:  # noqa: PTH123
@@ -139,7 +139,7 @@ def _state_in_zip(path: Path) -> str | None:
 
 
 def _state_in(head: bytes) -> str | None:
-    """`state pull > copy` and `plan -out=x` write secrets under any name."""
+    """Recognise state or a plan by content, since `state pull` and `plan -out` take any name."""
     if head.startswith(b"\xff\xfe"):  # PowerShell redirects in UTF-16
         head = head.decode("utf-16", errors="replace").encode()
     if not head.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{"):
@@ -185,6 +185,6 @@ def _holds_key(data: bytes) -> bool:
 
 
 def _assigned(data: bytes) -> list[bytes]:
-    """The names that are given a literal value, outside comments."""
+    """Return the names that are assigned a literal value, outside comments."""
     code = re.sub(rb"(?m)^[ \t]*(#|;|// ).*", b"", data)
     return [name for name, value in _ASSIGNMENT.findall(code) if not _PLACEHOLDER.match(value)]

@@ -1,4 +1,4 @@
-"""Streaming one file into the content store, checked and with progress."""
+"""Downloads one file into the content store, checks its digest and reports progress."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def local_path(url: str) -> Path | None:
 
 
 def as_url(place: str, base: Path) -> str:
-    """A URL as it is, or the URL of a path that may be relative to `base`."""
+    """Return a URL as it is, or the `file:` URL of a path that may be relative to `base`."""
     return place if "://" in place else (base / host.typed_path(place)).resolve().as_uri()
 
 
@@ -74,7 +74,7 @@ def copy_in(path: Path, *, sha256: str | None = None, fetcher: Fetcher) -> Blob:
 
 
 def read_document(url: str) -> bytes:
-    """A small file that may change, such as an index. It is never cached."""
+    """Read a small file that may change, such as an index. It is never cached."""
     if not (path := local_path(url)):
         return http.get(url, lambda response: response.read())
     with errors.disk_errors(f"read {path}"):
@@ -82,7 +82,7 @@ def read_document(url: str) -> bytes:
 
 
 def listed_checksum(listing: bytes, filename: str) -> str | None:
-    """What a file in the format of `sha256sum` says about `filename`."""
+    """Return the digest of `filename` from a listing in the format of `sha256sum`."""
     for line in listing.decode(errors="replace").splitlines():
         digest, _, name = line.partition(" ")
         if name.strip().removeprefix("*") == filename:

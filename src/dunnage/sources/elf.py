@@ -1,4 +1,4 @@
-"""What a native program says about itself: its platform, and the libraries that it loads."""
+"""Reads the platform and the shared libraries of an ELF or Mach-O program."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ def mapped(path: Path) -> Iterator[Bytes]:
 
 
 def inspect(path: Path) -> Binary | None:
-    """None for a script, or anything else that is not a native program or library."""
+    """Describe a native program or library. Returns None for anything else, such as a script."""
     with mapped(path) as data:
         try:
             if data[:6] == b"\x7fELF\x02\x01":
@@ -69,7 +69,7 @@ def inspect(path: Path) -> Binary | None:
 
 
 def elf_needs(data: Bytes) -> list[str]:
-    """All that a 64-bit ELF file loads: its loader by path, if it has one, and its libraries."""
+    """Return what a 64-bit ELF file loads: its loader, if it has one, and its libraries."""
     try:
         return list(_elf_libraries(data))
     except (struct.error, OverflowError) as error:

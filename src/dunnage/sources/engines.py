@@ -1,4 +1,4 @@
-"""An engine whose definition names no source: from PATH, or else from its maker's releases."""
+"""Finds OpenTofu or Terraform on PATH or in its official releases, if no source is given."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class EnginePublisher:
     variable: str
 
 
-MAKERS = {
+PUBLISHERS = {
     "opentofu": EnginePublisher(
         title="OpenTofu",
         command="tofu",
@@ -55,17 +55,17 @@ MAKERS = {
 }
 
 
-def reported_version(program: Path, maker: EnginePublisher) -> str | None:
-    """None if `program` does not answer as this engine would."""
+def reported_version(program: Path, publisher: EnginePublisher) -> str | None:
+    """Ask `program` for its version. Returns None if it is not this engine."""
     env = {"PATH": os.environ.get("PATH", os.defpath), "CHECKPOINT_DISABLE": "1"}
-    # Not -json, which calls both engines "terraform". The folder has no configuration to read.
+    # Not -json, which calls both engines "terraform". The directory has no configuration to read.
     answer = capture([program, "version"], env=env, cwd=Path("/")).stdout.decode(errors="replace")
-    match = re.search(rf"^{maker.title} v(\d\S*)", answer, re.MULTILINE)
+    match = re.search(rf"^{publisher.title} v(\d\S*)", answer, re.MULTILINE)
     return match[1] if match else None
 
 
 def find_engine(name: str, versions: Constraints, *, platform: str, fetcher: Fetcher) -> Bundle:
-    maker = MAKERS[name]
+    publisher = PUBLISHERS[name]
     pins = fetcher.lock.pinned("engine", name)
     pinned = versions.newest(pin.version for pin in pins)
     for pin in pins:
@@ -73,32 +73,33 @@ def find_engine(name: str, versions: Constraints, *, platform: str, fetcher: Fet
             known := recall(("engine", str(pin), pin.digest), fetcher)
         ):
             return known
-    installed, passed_over = fetcher.once(("on PATH", name), lambda: _search_path(maker))
+    installed, passed_over = fetcher.once(("on PATH", name), lambda: _search_path(publisher))
     version = pinned or next(filter(versions.allows, installed), None) or versions.exact
     try:
         version = version or fetcher.once(
-            ("newest release", name, versions.text), lambda: _newest_release(maker, versions)
+            ("newest release", name, versions.text), lambda: _newest_release(publisher, versions)
         )
         if version in installed and platform == host.this_platform():
             blob = local.keep(installed[version], fetcher)
-            fetcher.emit(Note(text=f"Using {maker.title} {version} from {installed[version]}"))
+            fetcher.emit(Note(text=f"Using {publisher.title} {version} from {installed[version]}"))
         else:
-            blob = _download_release(maker, version, platform, fetcher)
+            blob = _download_release(publisher, version, platform, fetcher)
     except DunnageError as error:
         seen = [f"{path} is version {each}." for each, path in installed.items()]
-        upgrade = " dunnage.lock chose this version, and `create --upgrade` chooses afresh."
+        upgrade = " dunnage.lock chose this version, and `create --upgrade` chooses again."
         raise DunnageError(
-            f"cannot get {maker.title} {version or f'({versions})'} for {platform}",
+            f"cannot get {publisher.title} {version or f'({versions})'} for {platform}",
             detail="\n".join(
                 [
-                    *([*seen, *passed_over] or [f"There is no {maker.command} on PATH."]),
+                    *([*seen, *passed_over] or [f"There is no {publisher.command} on PATH."]),
                     *filter(None, (error.problems[0].summary, error.problems[0].detail)),
                 ]
             ),
-            remedy=f"Put it on PATH, add 'conda: {name}' to the engine, or set {maker.variable} "
-            "to a mirror." + (upgrade if pinned and not versions.exact else ""),
+            remedy=f"Put it on PATH, add 'conda: {name}' to the engine, or set "
+            f"{publisher.variable} to a mirror."
+            + (upgrade if pinned and not versions.exact else ""),
         ) from error
-    executable = f"bin/{executable_name(maker.command, platform)}"
+    executable = f"bin/{executable_name(publisher.command, platform)}"
     pin = Pin(
         role="engine", name=name, platform=platform, version=version, digest=f"sha256:{blob.digest}"
     )
@@ -110,20 +111,20 @@ def executable_name(command: str, platform: str) -> str:
     return f"{command}.exe" if platform.startswith("windows/") else command
 
 
-def _search_path(maker: EnginePublisher) -> tuple[dict[str, Path], list[str]]:
-    """The engines on PATH by version, in PATH's order, and why any others will not do."""
+def _search_path(publisher: EnginePublisher) -> tuple[dict[str, Path], list[str]]:
+    """Return the engines on PATH by version, and why any others were skipped."""
     installed: dict[str, Path] = {}
     passed_over = []
     folders = (Path(folder) for folder in os.get_exec_path() if Path(folder).is_absolute())
-    for path in dict.fromkeys(folder / maker.command for folder in folders):
+    for path in dict.fromkeys(folder / publisher.command for folder in folders):
         if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
             continue
-        if objection := why_not_portable(path, maker.title, maker.go_package):
+        if objection := why_not_portable(path, publisher.title, publisher.go_package):
             passed_over.append(f"{path} {objection}.")
-        elif version := reported_version(path, maker):
+        elif version := reported_version(path, publisher):
             installed.setdefault(version, path)
         else:
-            passed_over.append(f"{path} does not report a version of {maker.title}.")
+            passed_over.append(f"{path} does not report a version of {publisher.title}.")
     return installed, passed_over
 
 
@@ -141,19 +142,19 @@ def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
     return None
 
 
-def _mirror(maker: EnginePublisher) -> str | None:
-    if not (place := os.environ.get(maker.variable)):
+def _mirror(publisher: EnginePublisher) -> str | None:
+    if not (place := os.environ.get(publisher.variable)):
         return None
     if place.lower().startswith("http:"):
         raise DunnageError(
-            f"{maker.variable} must use HTTPS, because it supplies the checksums too"
+            f"{publisher.variable} must use HTTPS, because it supplies the checksums too"
         )
     return downloads.as_url(place, Path.cwd()).rstrip("/")
 
 
-def _newest_release(maker: EnginePublisher, versions: Constraints) -> str:
-    mirror = _mirror(maker)
-    url = f"{mirror}/{maker.index.rpartition('/')[2]}" if mirror else maker.index
+def _newest_release(publisher: EnginePublisher, versions: Constraints) -> str:
+    mirror = _mirror(publisher)
+    url = f"{mirror}/{publisher.index.rpartition('/')[2]}" if mirror else publisher.index
     try:
         # Terraform's index maps versions to details, and OpenTofu's lists objects with an id.
         listed = limits.load_json(downloads.read_document(url), "the list of releases")["versions"]
@@ -167,14 +168,14 @@ def _newest_release(maker: EnginePublisher, versions: Constraints) -> str:
 
 
 def _download_release(
-    maker: EnginePublisher, version: str, platform: str, fetcher: Fetcher
+    publisher: EnginePublisher, version: str, platform: str, fetcher: Fetcher
 ) -> Blob:
-    folder = f"{_mirror(maker) or maker.releases}/{maker.folder_prefix}{version}"
-    filename = f"{maker.command}_{version}_{platform.replace('/', '_')}.zip"
-    member = executable_name(maker.command, platform)
+    folder = f"{_mirror(publisher) or publisher.releases}/{publisher.folder_prefix}{version}"
+    filename = f"{publisher.command}_{version}_{platform.replace('/', '_')}.zip"
+    member = executable_name(publisher.command, platform)
 
     def fetch() -> Bundle:
-        listing = downloads.read_document(f"{folder}/{maker.command}_{version}_SHA256SUMS")
+        listing = downloads.read_document(f"{folder}/{publisher.command}_{version}_SHA256SUMS")
         if not (digest := downloads.listed_checksum(listing, filename)):
             raise DunnageError(f"The release's checksums do not list {filename}.")
         blob = downloads.download(f"{folder}/{filename}", sha256=digest, fetcher=fetcher)

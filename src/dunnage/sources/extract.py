@@ -1,4 +1,4 @@
-"""Streaming the members of an archive into the content store. Nothing is written by name."""
+"""Unpacks a downloaded archive into the content store. Nothing is written under its own name."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def is_archive(blob: Blob, fetcher: Fetcher) -> bool:
 
 
 def unpack(blob: Blob, *, label: str, fetcher: Fetcher) -> Bundle:
-    """A zip file, a tar file with any usual compression, or a conda package."""
+    """Unpack a zip file, a tar file with any usual compression, or a conda package."""
     path = fetcher.content.path(blob.digest)
     return cached(
         ("unpacked", blob.digest), lambda: unpack_file(path, label=label, fetcher=fetcher), fetcher
@@ -35,7 +35,7 @@ def unpack(blob: Blob, *, label: str, fetcher: Fetcher) -> Bundle:
 
 
 def unpack_file(path: Path, *, label: str = "", fetcher: Fetcher) -> Bundle:
-    """The same for a file elsewhere, which is not itself copied into the store."""
+    """Like `unpack`, for a file that is not itself copied into the store."""
     label, files, links = label or path.name, dict[str, Blob](), dict[str, str]()
     with extract.open_archive(path, label) as stream:
         for member in _members(stream, is_conda=label.endswith(".conda")):
@@ -53,7 +53,7 @@ def unpack_file(path: Path, *, label: str = "", fetcher: Fetcher) -> Bundle:
 
 
 def _members(stream: IO[bytes], *, is_conda: bool) -> Iterator[extract.ArchiveMember]:
-    """A conda package is a zip file of tar files, and its members are theirs."""
+    """Yield an archive's members. For a conda package, they are those of the tars inside it."""
     budget = extract.SizeBudget()
     for member in extract.members(stream, budget):
         if is_conda and member.stream and member.name.endswith(".tar.zst"):
@@ -66,7 +66,7 @@ def _checked(written: str, label: str) -> str:
     name = posixpath.normpath(written)
     if name.split("/")[0] in ("", "..") or not name.isprintable():
         raise DunnageError(
-            f"{label} names a file outside its folder: {written!r}",
-            remedy="Do not use this archive. Get a fresh copy from its maker.",
+            f"{label} names a file outside its directory: {written!r}",
+            remedy="Do not use this archive. Get a fresh copy from its author.",
         )
     return name

@@ -1,4 +1,4 @@
-"""What one build fetches with: the cache, the lock and the place to report progress."""
+"""The context that one build downloads with: its cache, its lock file and its progress events."""
 
 from __future__ import annotations
 

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 # A hook's GIT_DIR would point git at another repository.
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# The last is how some versions say that a folder above the one asked for is ignored.
+# The last is how some versions say that a directory above the one asked for is ignored.
 _NO_ANSWER = ("not a git repository", "invalid gitfile format", "not superset of pathspec")
 
 
 class GitIgnored:
-    """A rule that ignores `root` itself does not count, since the definition names that folder."""
+    """The git-ignored files near `root`. `root` itself never counts: the definition names it."""
 
     def __init__(self, root: Path, definition: Path) -> None:
         self._root = root
@@ -34,7 +34,7 @@ class GitIgnored:
         self._tops: dict[Path, Path | None] = {}
 
     def covering(self, path: Path) -> Path | None:
-        """`path`, or the highest folder above it, that is ignored. None if there is none."""
+        """Return the highest ignored path among `path` and its parents, or None."""
         if path not in self._tops:
             above = self._root.is_relative_to(path) or path == path.parent
             self._tops[path] = (
@@ -46,7 +46,7 @@ class GitIgnored:
 
     def _is_listed(self, path: Path) -> bool:
         if repository := self._repository_of(path.parent):
-            # Listing a whole monorepo is slow, and most modules stay in their own folder.
+            # Listing a whole monorepo is slow, and most modules stay in their own directory.
             inside = path.is_relative_to(self._root) and self._root.is_relative_to(repository)
             key = (repository, self._root if inside else repository)
             if key not in self._listings:
@@ -69,7 +69,7 @@ class GitIgnored:
         return self._repositories[folder]
 
     def _ask_git(self, repository: Path, scope: Path) -> frozenset[str] | None:
-        """None where git has no answer: it is absent, or the root is no part of the repository."""
+        """List the ignored paths. None if git is absent or does not track the root."""
         if not (git := shutil.which("git")):
             return None
         env = {name: value for name, value in os.environ.items() if name not in _LOCATING}
@@ -88,11 +88,11 @@ class GitIgnored:
         paths = [repository / os.fsdecode(name) for name in done.stdout.split(b"\0") if name]
         if any(self._root.is_relative_to(path) for path in paths):
             return None
-        # Git also lists a folder that merely holds nothing but ignored files.
+        # Git also lists a directory that merely holds nothing but ignored files.
         return frozenset(map(str, set(paths) - {path.parent for path in paths}))
 
     def _specs_for(self, folder: Path) -> list[tuple[Path, GitIgnoreSpec]]:
-        """The `.gitignore` files that apply in `folder`, the nearest last."""
+        """Return the `.gitignore` files that apply in `folder`, the nearest last."""
         if folder not in self._specs:
             specs = [] if self._top.is_relative_to(folder) else self._specs_for(folder.parent)
             if spec := _read(folder / ".gitignore"):

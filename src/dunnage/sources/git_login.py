@@ -21,12 +21,12 @@ _FOR_A_REPOSITORY = (
     f'if [ "${{line%.git}}" = "path=$NAME_PATH" ]; then {_ANSWER}; fi; done; }}; f'
 )
 _WITH_LOGIN = re.compile(r"(?:git::)?(https?://([^/]*)@.*)", re.DOTALL)
-# After `//`, `.git` or Azure's `_git/NAME` comes a folder. Otherwise it comes after OWNER/NAME.
+# After `//`, `.git` or Azure's `_git/NAME` comes a directory. Otherwise it comes after OWNER/NAME.
 _KUSTOMIZE_REPOSITORY = re.compile(r".*?/_git/[^/]+|.+?(?=//)|.+?\.git(?=/|$)|(/[^/]+){1,2}")
 
 
 def with_login(env: Mapping[str, str], url: str, username: str, password: str) -> dict[str, str]:
-    """An environment in which git logs in to every repository of the server at `url`."""
+    """Return an environment in which git logs in to every repository of the server at `url`."""
     return _with_helper(env, [_server(url)], _FOR_A_SERVER, USER=username, PASSWORD=password)
 
 
@@ -63,7 +63,7 @@ def _server(url: str) -> str:
 def _with_helper(
     env: Mapping[str, str], scopes: Sequence[str], helper: str, **values: str
 ) -> dict[str, str]:
-    """The empty helper drops the user's own for these URLs, which would store the password."""
+    """Add a credential helper. An empty one first drops the user's, which would store it."""
     name = f"DUNNAGE_GIT_{sum(each.startswith('DUNNAGE_GIT_') for each in env)}"
     wanted = ("helper=", f"helper={helper.replace('NAME', name)}", "useHttpPath=true")
     settings = (f"credential.{scope}.{each}" for scope in scopes for each in wanted)

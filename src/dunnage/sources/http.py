@@ -74,7 +74,7 @@ def client(*, verify: ssl.SSLContext | None = None, direct: str = "") -> httpx.C
 
 
 def own_trust() -> ssl.SSLContext:
-    """The usual authorities, in a context that the caller may add to."""
+    """Return the default CA certificates, in a context that the caller may add to."""
     return _trust.__wrapped__(_bundles(), "")
 
 
@@ -84,7 +84,7 @@ def _bundles() -> tuple[str, ...]:
 
 @lru_cache(maxsize=4)
 def _trust(bundles: tuple[str, ...], folder: str) -> ssl.SSLContext:
-    """OpenSSL reads SSL_CERT_DIR itself: `folder` is here to tell cached contexts apart."""
+    """Build the TLS context. OpenSSL reads SSL_CERT_DIR itself, so `folder` is only a cache key."""
     import ssl
 
     import httpx
@@ -121,7 +121,7 @@ def get(
     login_remedy: str = "Check the credentials for this server.",
     stop: Stop | None = None,
 ) -> T:
-    """Give the streaming response to `read`, starting again after a failure that may pass."""
+    """Request `url`, and pass the streaming response to `read`. Transient failures are retried."""
     import httpx
 
     failed = f"cannot download {shown(url)}"

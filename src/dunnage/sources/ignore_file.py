@@ -1,4 +1,4 @@
-"""What stays out of a module's folder, beyond what stays out of any folder."""
+"""The extra rules for what is not packed from a directory of Terraform or Terragrunt code."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ PROVIDER_LOCK = ".terraform.lock.hcl"
 _BY_NAME = {
     r"\.terraform|\.terragrunt-cache|crash(\.\d+)?\.log": "it is the engine's working data",
     r"zarf-(package|init)-.*\.tar(\.zst)?(\.part\d+)?|\.partial-.*": "it is a built package",
-    re.escape(LOCK_FILE): "it only steers `create`",
+    re.escape(LOCK_FILE): "only `create` reads it",
     # `init` would ask for the modules and providers that these name.
     r".*\.(tftest|tofutest|tfquery)\.(hcl|json)": "it is a test or a query",
 }
@@ -49,7 +49,7 @@ class Exclusions(Walker):
         return super().reason(path)
 
     def git_ignored(self, path: Path) -> Path | None:
-        """If git alone keeps `path` out: the file or folder that it ignores."""
+        """Return the ignored file or directory, if only git keeps `path` out."""
         # The lock file holds no secret, and it decides the providers' versions.
         if self._git is None or path.name == PROVIDER_LOCK:
             return None
@@ -64,7 +64,7 @@ class Exclusions(Walker):
         return top if self.listed.isdisjoint(way) else None
 
     def _secret_in(self, file: Path) -> str | None:
-        """Logins are removed from the copy of a module's folder, so they are no obstacle."""
+        """Logins are removed from the copy of a module's directory, so they are no obstacle."""
         return secret_in(file)
 
     def _never_packed(self, path: Path) -> str | None:

@@ -1,4 +1,4 @@
-"""Programs that are on this machine already, each read once to hash and to compress it."""
+"""Adds programs that are already on this machine to a build, reading each only once."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def keep(path: Path, fetcher: Fetcher) -> Blob:
 
 
 def borrow(path: Path, fetcher: Fetcher) -> Blob:
-    """Let this build use a file where it lies. Whatever reads it again checks its digest."""
+    """Use a file in place for this build. Whatever reads it again checks its digest."""
 
     def learn() -> Blob:
         blob = _identify(path, noted, blob_of, fetcher)

@@ -44,7 +44,7 @@ class Pin(Frozen):
         return " ".join(filter(None, (self.role, self.name, self.version, self.platform)))
 
     def is_for(self, other: Pin) -> bool:
-        """Whether both answer the same request, so that their content must be the same."""
+        """Whether both pins are for the same request, so that their content must be the same."""
         if (self.role, self.platform) != (other.role, other.platform):
             return False
         if self.request and other.request:
@@ -56,7 +56,7 @@ class Pin(Frozen):
 
 
 def request_of(address: str, *more: str) -> str:
-    """The `request` of a pin. A new login or a new presigned URL leaves it the same."""
+    """Hash an address for `Pin.request`. A new login or presigned URL does not change it."""
     public = _SIGNING_PARAMETER.sub("", without_secrets(address)).rstrip("?&")
     return "sha256:" + hashlib.sha256("\0".join((public, *more)).encode()).hexdigest()[:16]
 
@@ -87,7 +87,7 @@ class LockFile:
     def read(cls, path: Path) -> LockFile:
         if not path.exists():
             return cls((), path)
-        remedy = "Restore it from version control, or write it afresh with `create --upgrade`."
+        remedy = "Restore it from version control, or rewrite it with `create --upgrade`."
         data = read_document(path).data
         formats.refuse_newer(data, formats.LOCK_FILE, "the lock file", Location(str(path)))
         try:
@@ -100,7 +100,7 @@ class LockFile:
 
     @classmethod
     def afresh(cls, path: Path) -> LockFile:
-        """To replace the file, which may be damaged, but not a later dunnage's."""
+        """Start an empty lock, to replace a file that may be damaged but not one that is newer."""
         try:
             cls.read(path)
         except formats.NewerFormat:
@@ -110,12 +110,12 @@ class LockFile:
         return cls()
 
     def nest(self, path: Path) -> None:
-        """Enforce the lock file of a nested folder too, for what this one has no pin for."""
+        """Also enforce a nested package's lock file, for whatever this one has no pin for."""
         if self._path:
             self._nested.append(LockFile.read(path))
 
     def pinned(self, role: str, name: str) -> tuple[Pin, ...]:
-        """What the last build used. Prefer it while the definition still allows it."""
+        """Return the pins of the last build, to be preferred while the definition allows them."""
         return tuple(pin for pin in self._before if (pin.role, pin.name) == (role, name))
 
     @property
@@ -150,7 +150,7 @@ class LockFile:
         self._after.update(locked)
 
     def digests_for(self, pin: Pin) -> list[str]:
-        """The digests that are locked for the same request."""
+        """Return the digests that are locked for the same request."""
         return sorted(old.digest for old in self._locked(pin)[1])
 
     def _locked(self, pin: Pin) -> tuple[LockFile, list[Pin]]:
@@ -160,7 +160,7 @@ class LockFile:
         return self, []
 
     def differences(self, path: Path) -> list[Problem]:
-        """All that `write` would change, for `--locked`."""
+        """Return all that `write` would change, for `--locked`."""
         problems = []
         remedy = "If the change is wanted, run `create` without --locked and review the lock file."
         location = Location(str(path))

@@ -1,4 +1,4 @@
-"""Reaching a built package wherever it is: in a file, in parts, at a URL or in a registry."""
+"""Opens a built package wherever it is: in a file, in parts, at a URL or in a registry."""
 
 from __future__ import annotations
 

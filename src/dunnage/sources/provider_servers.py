@@ -1,4 +1,4 @@
-"""The engines' two protocols for providers: a provider's own registry, and a network mirror."""
+"""Clients for Terraform's provider registry protocol and provider network mirror protocol."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _TOKEN_PREFIX = "TF_TOKEN_"
 
 
 def token_for(host: str) -> str | None:
-    """From a `TF_TOKEN_` variable, or from the file that the engines' `login` writes."""
+    """Return a host's token, from `TF_TOKEN_*` or from the file that `terraform login` writes."""
     for name, value in os.environ.items():
         spelt = name.removeprefix(_TOKEN_PREFIX).replace("__", "-").replace("_", ".").lower()
         if name.startswith(_TOKEN_PREFIX) and spelt == host:
@@ -42,7 +42,7 @@ def _authorization(host: str) -> dict[str, str]:
 
 
 def _read_json(url: str, host: str) -> tuple[Any, str]:
-    """The document, and its address after redirects, which its own links start from."""
+    """Return a JSON document and its URL after redirects, which its links are relative to."""
     variable = _TOKEN_PREFIX + host.replace("-", "__").replace(".", "_")
     return http.get(
         url,
@@ -63,7 +63,7 @@ def _link(base: str, link: str) -> str:
 
 
 @contextmanager
-def _speaking(protocol: str, name: str) -> Iterator[None]:
+def _expecting(protocol: str, name: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -92,7 +92,7 @@ class ProviderRegistry:
         return f"{service}/{self._address.namespace}/{self._address.type}"
 
     def versions(self) -> Collection[str]:
-        with _speaking("provider registry", self.name):
+        with _expecting("provider registry", self.name):
             url = f"{self._home()}/versions"
             try:
                 listing, _ = self._fetcher.once(url, lambda: _read_json(url, self.name))
@@ -101,7 +101,7 @@ class ProviderRegistry:
             return [str(entry["version"]) for entry in listing["versions"] or ()]
 
     def fetch(self, version: str) -> Bundle | None:
-        with _speaking("provider registry", self.name):
+        with _expecting("provider registry", self.name):
             try:
                 where = f"{self._home()}/{version}/download/{self._platform}"
                 package, url = _read_json(where, self.name)
@@ -129,12 +129,12 @@ class NetworkMirror:
 
     @cached_property
     def _homes(self) -> dict[str, list[str]]:
-        """By version, the folders of the mirror that list it."""
+        """By version, the directories of the mirror that list it."""
         homes: dict[str, list[str]] = {}
         for address in self._address.in_mirrors():
             home = f"{self._url}/{address}"
             try:
-                with _speaking("network mirror", self.name):
+                with _expecting("network mirror", self.name):
                     for version in _read_json(f"{home}/index.json", self._host)[0]["versions"]:
                         homes.setdefault(str(version), []).append(home)
             except DunnageError as error:
@@ -148,7 +148,7 @@ class NetworkMirror:
 
     def fetch(self, version: str) -> Bundle | None:
         for home in self._homes[version]:
-            with _speaking("network mirror", self.name):
+            with _expecting("network mirror", self.name):
                 listing, url = _read_json(f"{home}/{version}.json", self._host)
                 if not (package := listing["archives"].get(self._target)):
                     continue

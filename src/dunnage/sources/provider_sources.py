@@ -1,4 +1,4 @@
-"""What a source of providers is, and the two that need no registry: folders and conda-forge."""
+"""The interface of a provider source, and two sources: filesystem mirrors and conda-forge."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Address:
         return f"terraform-provider-{self.type}"
 
     def in_mirrors(self) -> list[Address]:
-        """Itself first. A mirror made for one engine also serves the other."""
+        """Return the addresses to try in a mirror: this one, then the other engine's."""
         others = DEFAULT_HOSTS if self.host in DEFAULT_HOSTS else ()
         return [self, *(replace(self, host=host) for host in others if host != self.host)]
 
@@ -55,7 +55,7 @@ class ProviderSource(Protocol):
     def versions(self) -> Collection[str]: ...
 
     def fetch(self, version: str) -> Bundle | None:
-        """None if that version turns out not to be there for this platform."""
+        """Fetch a version, or return None if it does not exist for this platform."""
 
 
 def unzip(blob: Blob, label: str, fetcher: Fetcher) -> Bundle:
@@ -63,8 +63,8 @@ def unzip(blob: Blob, label: str, fetcher: Fetcher) -> Bundle:
     return Bundle(files=files, zip_digest=blob.digest)
 
 
-class FolderMirror:
-    """A folder in the packed layout that `providers mirror` writes, or in the unpacked one."""
+class FilesystemMirror:
+    """A filesystem mirror, in the packed layout of `providers mirror` or in the unpacked one."""
 
     def __init__(self, folder: Path, address: Address, platform: str, fetcher: Fetcher) -> None:
         self.name = str(folder)
@@ -131,7 +131,9 @@ class CondaForge:
 
     def _provider_in(self, package: Bundle) -> Bundle:
         address = self._address
-        if address.namespace not in ("hashicorp", "opentofu") and not self._is_its_maker(package):
+        if address.namespace not in ("hashicorp", "opentofu") and not self._is_from_namespace(
+            package
+        ):
             raise DunnageError(
                 f"conda-forge's {address.program} is not built from {address.namespace}'s source",
                 remedy="List 'registry', or a mirror that has it, before conda-forge.",
@@ -143,7 +145,7 @@ class CondaForge:
         }
         return Bundle(files=files, rebuilt=True)
 
-    def _is_its_maker(self, package: Bundle) -> bool:
+    def _is_from_namespace(self, package: Bundle) -> bool:
         # Every package installs under hashicorp/, so only its recipe tells whose it is.
         address = self._address
         owners = [address.namespace]

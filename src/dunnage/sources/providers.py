@@ -1,4 +1,4 @@
-"""Choosing a provider's version, fetching it, and checking it against the module's lock file."""
+"""Chooses a provider's version, fetches it, and checks it against `.terraform.lock.hcl`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 from dunnage.sources.lock import Pin
 from dunnage.sources.provider_servers import NetworkMirror, ProviderRegistry
-from dunnage.sources.provider_sources import Address, CondaForge, FolderMirror, ProviderSource
+from dunnage.sources.provider_sources import Address, CondaForge, FilesystemMirror, ProviderSource
 from dunnage.sources.versions import Constraints, newest_first, summarise
 
 REGISTRY = "registry"
@@ -40,7 +40,7 @@ class FetchedProvider:
 def fetch_provider(
     requirement: Requirement, *, platform: str, mirrors: Sequence[str], fetcher: Fetcher
 ) -> FetchedProvider:
-    """Relative paths in `mirrors` start from the working directory."""
+    """Fetch a provider. Paths in `mirrors` are relative to the working directory."""
     listed = tuple(mirrors) or (REGISTRY,)
     return fetcher.once(
         (requirement, platform, listed),
@@ -87,11 +87,11 @@ class _Search:
         if mirror.startswith("https://"):
             return NetworkMirror(mirror, *wanted)
         if (folder := local_path(as_url(mirror, Path.cwd()))) and folder.is_dir():
-            return FolderMirror(folder, *wanted)
+            return FilesystemMirror(folder, *wanted)
         raise DunnageError(
             f"the provider mirror '{shown(mirror) if '://' in mirror else mirror}' is not "
-            + ("a folder" if folder else "an HTTPS address"),
-            remedy="A mirror is a folder, an https:// URL, or the word registry or conda-forge.",
+            + ("a directory" if folder else "an HTTPS address"),
+            remedy="A mirror is a directory, an https:// URL, or the word registry or conda-forge.",
         )
 
     def _decided_version(self) -> str | None:
@@ -111,7 +111,7 @@ class _Search:
         return ("provider", str(self._address), version, self._platform, self._mirrors, channel)
 
     def _recall(self, version: str) -> Bundle | None:
-        """The cached package, if one of the two lock files vouches for it."""
+        """Return the cached provider, if it matches one of the two lock files."""
         if not (bundle := recall(self._key(version), self._fetcher)):
             return None
         if self._requirement.locked_hashes and not bundle.rebuilt:
@@ -128,7 +128,7 @@ class _Search:
         for source in self._sources:
             if version in source.versions() and (found := source.fetch(version)):
                 bundle = self._checked(found, version, source)
-                if not isinstance(source, FolderMirror):  # which is as quick to look at again
+                if not isinstance(source, FilesystemMirror):  # which is as quick to look at again
                     remember(self._key(version), bundle, self._fetcher)
                 return bundle
         raise self._not_found(version)
@@ -140,7 +140,7 @@ class _Search:
         if not programs:
             raise DunnageError(
                 f"{package} holds no file named {program}*",
-                remedy="Replace that package with a whole one.",
+                remedy="Replace that package with a complete one.",
             )
         if not (found.rebuilt or self._matches_lock_file(found)):
             raise self._mismatch(found, package)
@@ -190,7 +190,7 @@ class _Search:
         if self._requirement.locked_version:
             remedy += " The module's lock file chose this version."
         elif self._decided_version() and not self._constraints.exact:
-            remedy += " dunnage.lock chose this version, and `create --upgrade` chooses afresh."
+            remedy += " dunnage.lock chose this version, and `create --upgrade` chooses again."
         return DunnageError(
             f"cannot find the provider {self._address} {wanted} for {self._platform}",
             detail="\n".join(lines),

@@ -1,4 +1,4 @@
-"""Engines and tools, from wherever the definition says that they come."""
+"""Fetches engines and tools from the source that the definition gives."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from dunnage.sources import elf
 from dunnage.sources.bundles import Bundle, cached, carry
 from dunnage.sources.conda_programs import fetch_from_conda
 from dunnage.sources.downloads import as_url, download
-from dunnage.sources.engines import MAKERS, executable_name, find_engine, reported_version
+from dunnage.sources.engines import PUBLISHERS, executable_name, find_engine, reported_version
 from dunnage.sources.extract import is_archive, unpack
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
@@ -24,7 +24,7 @@ from dunnage.sources.versions import Constraints
 
 
 def fetch_engine(engine: EngineSettings, *, platform: str, base: Path, fetcher: Fetcher) -> Carried:
-    """`base` is the folder that a relative `source` starts from."""
+    """Fetch an engine for one platform. A relative `source` starts from `base`."""
     written = engine.version or ""
     # To the engines 1.11 means 1.11.0, but whoever writes it here means the series.
     series = re.fullmatch(r"v?\d+(\.\d+)?", written)
@@ -36,7 +36,7 @@ def fetch_engine(engine: EngineSettings, *, platform: str, base: Path, fetcher: 
                 engine.conda,
                 role="engine",
                 name=engine.name,
-                command=MAKERS[engine.name].command,
+                command=PUBLISHERS[engine.name].command,
                 versions=versions if written else None,
                 platform=platform,
                 fetcher=fetcher,
@@ -58,7 +58,7 @@ def fetch_engine(engine: EngineSettings, *, platform: str, base: Path, fetcher: 
 
 
 def fetch_tool(tool: Tool, *, platform: str, base: Path, fetcher: Fetcher) -> Carried:
-    """The tool is callable by its name in the folder of `Carried.executable`."""
+    """Fetch a tool for one platform. It keeps its name in the directory of its executable."""
 
     def fetch() -> Carried:
         if tool.conda:
@@ -88,19 +88,19 @@ def fetch_tool(tool: Tool, *, platform: str, base: Path, fetcher: Fetcher) -> Ca
 def _engine_from_source(
     engine: EngineSettings, versions: Constraints, platform: str, base: Path, fetcher: Fetcher
 ) -> Bundle:
-    maker = MAKERS[engine.name]
-    bundle = _from_source(engine, maker.command, platform, base, fetcher)
+    publisher = PUBLISHERS[engine.name]
+    bundle = _from_source(engine, publisher.command, platform, base, fetcher)
     source = shown(engine.source or "")
     if platform == host.this_platform():
         program = fetcher.content.folder(bundle.files, bundle.links) / bundle.executable
-        if not (version := reported_version(program, maker)):
+        if not (version := reported_version(program, publisher)):
             raise DunnageError(
-                f"{source} is not {maker.title}: its `version` command does not say so",
+                f"{source} is not {publisher.title}: its `version` command does not say so",
                 remedy="Check the engine's 'name', 'source' and 'extractPath'.",
             )
         if versions.text and not versions.allows(version):
             raise DunnageError(
-                f"{source} is {maker.title} {version}, not {engine.version}",
+                f"{source} is {publisher.title} {version}, not {engine.version}",
                 remedy="Change the engine's 'version' or its 'source'.",
             )
     elif not (version := versions.exact):
@@ -184,6 +184,6 @@ def _select(archive: Bundle, inner: str, command: str, label: str) -> Bundle:
         if executable in folder:
             return Bundle(files=folder, executable=executable)
     raise DunnageError(
-        f"the folder '{inner}' in {label} has neither {command} nor bin/{command}",
-        remedy="Set 'extractPath' to the program, or to the folder that holds it.",
+        f"the directory '{inner}' in {label} has neither {command} nor bin/{command}",
+        remedy="Set 'extractPath' to the program, or to the directory that holds it.",
     )

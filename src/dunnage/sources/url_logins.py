@@ -1,4 +1,4 @@
-"""Removing logins and secret parameters from one address, in any form that a download takes."""
+"""Removes logins and secret query parameters from a download address."""
 
 from __future__ import annotations
 

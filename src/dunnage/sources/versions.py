@@ -1,4 +1,4 @@
-"""Versions and version constraints, as the engines read them."""
+"""Versions and version constraints, with Terraform's rules."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ class Constraints:
         return next(filter(self.allows, named), None)
 
     def allows(self, text: str) -> bool:
-        """A prerelease matches only when a clause names it exactly."""
+        """Whether a version matches. A prerelease does only if a clause names it exactly."""
         version = Version.parse(text)
         if version is None or not (version.released or ("=", version) in self._clauses):
             return False
@@ -89,7 +89,7 @@ class Constraints:
 
 
 def newest_first(versions: Iterable[str]) -> list[str]:
-    """Those of `versions` that are versions, once each."""
+    """Sort the valid versions, and drop duplicates."""
     parsed = ((version, text) for text in set(versions) if (version := Version.parse(text)))
     return [text for _, text in sorted(parsed, reverse=True)]
 

@@ -1,4 +1,4 @@
-"""The one walker that decides what is packed from a folder, for every kind of content."""
+"""Decides which files of a directory are packed, for every kind of content."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Walker:
     """What stays out of a package, and what must not go in unless it is named.
 
     A file is named by its own path in the definition, or by a `!` line in `.dunnageignore` that
-    ends in its name. Without a `definition` folder, as for a download, no ignore file counts and
+    ends in its name. Without a `definition` directory, as for a download, no ignore file counts and
     nothing has to be named.
     """
 
@@ -44,7 +44,7 @@ class Walker:
         own: Iterable[Path] = (),
         named: Iterable[Path] = (),
     ) -> None:
-        """`own` are dunnage's working folders. No path may lead through a link to a folder."""
+        """Walk `root`, a path with no links to directories. `own` are dunnage's directories."""
         self.root, self.definition = root, definition
         self._own = {path.resolve() for path in own}
         self._to_name = named
@@ -58,7 +58,7 @@ class Walker:
 
     @classmethod
     def of(cls, definition: Definition, source: str | Path, own: Iterable[Path] = ()) -> Walker:
-        """For a file or folder that `definition` names."""
+        """Return the walker for a file or directory that `definition` names."""
         own = (host.home_folder(), host.cache_folder(), *own)
         folder = definition.folder.resolve()
         return cls(real_parent(folder / source), folder, own, named_in(definition))
@@ -78,7 +78,7 @@ class Walker:
         return ignored is False and is_literal
 
     def secret_problem(self, file: Path, location: Location | None = None) -> Problem | None:
-        """The refusal of a private key, a credentials file or state that nothing names."""
+        """Return an error for a key, credentials or state file that is not named."""
         if self.definition and (why := self._secret_in(file)) and not self.is_named(file):
             detail = "Whoever gets the package could read it."
             return self.undecided(file, f"would be packed, and {why}", detail, location)
@@ -88,7 +88,7 @@ class Walker:
         return secret_in(file) or login_in(file)
 
     def undecided(self, path: Path, fault: str, detail: str, location: Location | None) -> Problem:
-        """The refusal of a file until it is either named or ignored."""
+        """Return an error that asks the user to either name a file or ignore it."""
         name = self.show(path)
         line = literal_pattern(path.name if name.startswith("../") else f"/{name}")
         return Problem(
@@ -103,14 +103,14 @@ class Walker:
         return Path(os.path.relpath(path, self.definition or self.root)).as_posix()
 
     def entries(self, *, follow_links: bool = False) -> Iterator[tuple[Path, Path]]:
-        """All that is packed of `root`: each path from there, and where it is. Folders first."""
+        """Yield the relative name and real path of all that is packed, directories first."""
         pending: list[tuple[Path, Path, tuple[Path, ...]]] = [(Path(), self.root, ())]
         while pending:
             name, path, above = pending.pop()
             if path in above:
                 raise DunnageError(
                     f"cannot pack {self.show(self.root / name)}: "
-                    "it is a link to a folder that holds it",
+                    "it is a link to a directory that holds it",
                     remedy=f"Remove the link, or list it in {IGNORE_FILE}.",
                 )
             yield name, path
@@ -122,7 +122,7 @@ class Walker:
                     pending.append((name / child.name, target, (*above, path)))
 
     def root_problem(self, location: Location | None = None) -> Problem | None:
-        """The refusal of a source that the definition names, and that is excluded."""
+        """Return an error if the source that the definition names is itself excluded."""
         if not (reason := self.reason(self.root)):
             return None
         remedy = "Remove it here, or stop excluding it."
@@ -131,7 +131,7 @@ class Walker:
     def problems(
         self, location: Location | None = None, *, follow_links: bool = False
     ) -> list[Problem]:
-        """All that stops `root` from being packed."""
+        """Return all the errors that stop `root` from being packed."""
         try:
             if problem := self.root_problem(location):
                 return [problem]
@@ -185,7 +185,7 @@ class Walker:
             return inherited
         if path.name == ".git":
             return GIT_DATA
-        # A downloaded root lies within the scratch folder, and is not excluded with it.
+        # A downloaded root lies within the scratch directory, and is not excluded with it.
         if path not in self._above_root:
             if path in self._own or _is_in_store(path):
                 return "it is dunnage's own data"
@@ -198,9 +198,9 @@ class Walker:
         return None
 
     def _never_packed(self, path: Path) -> str | None:
-        """A kind adds here what is never part of its content."""
+        """Return why `path` is never packed. Subclasses add their own rules."""
         steers = path.name == IGNORE_FILE or path == self._lock_file
-        return "it only steers `create`" if steers else None
+        return "only `create` reads it" if steers else None
 
     @cached_property
     def _named(self) -> set[Path]:
@@ -222,7 +222,7 @@ class Walker:
         return None, ""
 
     def _patterns_for(self, parent: Path) -> list[tuple[str, GitIgnoreSpec]]:
-        """The ignore files that apply in a folder, each with the way from it to that folder."""
+        """Return the ignore files that apply in `parent`, each with the path down to it."""
         if self.definition is None:
             return []
         if parent not in self._applying:
@@ -259,7 +259,7 @@ class Walker:
 
 
 def _is_in_store(path: Path) -> bool:
-    """Whether it is a top folder of a store, which `--store` may have put beside the code."""
+    """Whether it is a top directory of a store, which `--store` may have put beside the code."""
     marker = path.parent / "locks" / ".writing"
     return path.name in ("deployments", "locks") and os.path.isfile(marker)  # noqa: PTH113
 
@@ -271,12 +271,12 @@ def _copy_file(source: Path, target: Path) -> None:
 
 
 def literal_pattern(path: str) -> str:
-    """The line of an ignore file that matches just this path."""
+    """Return the line of an ignore file that matches only this path."""
     return re.sub(r"[*?\[\]\\]|^[#!]| $", r"\\\g<0>", path)
 
 
 def named_in(definition: Definition) -> Iterator[Path]:
-    """The paths that a definition names one by one, and so means to ship."""
+    """Yield the paths that a definition names explicitly, which may therefore be packed."""
     package, folder = LocatedTree.of(definition.document), definition.folder
     for component in package.items("components"):
         yield from named_by(package, component, folder)
