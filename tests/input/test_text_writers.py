@@ -11,9 +11,9 @@ from dunnage.actions.commands import ActionContext, run_command
 from dunnage.actions.environment import expand, with_programs
 from dunnage.actions.settings import Action, Defaults
 from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.settings import PodSettings
 from dunnage.cluster.pods.spec import PodOrder
 from dunnage.definition.document import Document, dump_yaml, parse_document
+from dunnage.definition.pods import PodSettings
 from dunnage.definition.resolve import Found, ReferenceResolver, Scope
 from dunnage.definition.templates import fill_templates
 from dunnage.definition.variables import VariableValue
