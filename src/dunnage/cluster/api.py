@@ -21,7 +21,7 @@ _PAUSES = (0.2, 0.5, 1, 2, 4)
 _REMEDIES = {
     0: "Check that the cluster is running and that this machine can reach it.",
     401: "Log in to the cluster again, or renew the kubeconfig's credentials.",
-    403: "Ask the cluster's administrator for that right, or use another context.",
+    403: "Ask the cluster's administrator for that permission, or use another context.",
 }
 
 
@@ -87,6 +87,8 @@ def ignoring(*refusals: int | str) -> Iterator[None]:
 
 
 class Api:
+    """The HTTP client of one API server."""
+
     def __init__(self, credentials: Credentials) -> None:
         self.credentials = credentials
 
@@ -128,7 +130,7 @@ class Api:
         accept: str = "application/json, */*",
         patient: bool = True,
     ) -> bytes:
-        """Only for requests that can be repeated without harm."""
+        """Send a request and return the body. It must be safe to repeat, since it is retried."""
         path = _with(path, query)
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         headers = {"accept": accept, "content-type": content_type, "accept-encoding": "gzip"}
@@ -148,7 +150,7 @@ class Api:
     def stream(
         self, path: str, query: Mapping[str, Any], *, silence: float
     ) -> Iterator[Iterator[bytes]]:
-        """One GET, whose answer is read as it arrives. `silence` seconds of nothing end it."""
+        """Send a GET and yield its body as it arrives. It ends after `silence` idle seconds."""
         try:
             with self._exchange("GET", _with(path, query), None, {}, silence) as response:
                 yield iter(partial(response.read1, 1 << 16), b"")

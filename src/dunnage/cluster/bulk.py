@@ -22,7 +22,7 @@ def place_of(obj: Object, namespace: str | None = None) -> Place:
 
 
 def list_alike(cluster: Cluster, wanted: Iterable[tuple[Place, Object]]) -> dict[Place, Object]:
-    """The cluster's copies of those that a list finds. The caller must ask for each of the rest.
+    """Fetch the live objects that a list request finds. The caller must get each of the rest.
 
     A list goes by the labels that all of a kind share, so that it does not bring strangers'
     Secrets. It misses an object that has lost one, and may be forbidden where `get` is not.

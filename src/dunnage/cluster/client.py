@@ -1,4 +1,4 @@
-"""A few verbs for every kind of object, on plain dicts."""
+"""A Kubernetes client for objects of any kind, as plain dicts."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PAGE = 500
 
 
 def describe(obj: Object) -> str:
-    """Such as `Deployment web/frontend`."""
+    """Name an object, as in `Deployment web/frontend`."""
     metadata = obj["metadata"]
     return f"{obj['kind']} {'/'.join(filter(None, map(metadata.get, ('namespace', 'name'))))}"
 
@@ -29,7 +29,7 @@ def address_of(obj: Object) -> tuple[str, str, str, str]:
 
 
 class Cluster:
-    """Without a namespace, `list` covers them all, and the other verbs use the context's."""
+    """A cluster's client. With no namespace, `list` covers all, and other verbs the context's."""
 
     def __init__(self, target: ClusterTarget, api: Api) -> None:
         self.target, self.api, self.discovery = target, api, Discovery(api)
@@ -42,7 +42,7 @@ class Cluster:
         return self.discovery.resource(api_version, kind)
 
     def get(self, api_version: str, kind: str, name: str, namespace: str = "") -> Object | None:
-        """None when there is no such object, or no such kind."""
+        """Return the object, or None if it or its kind does not exist."""
         if not name or not (resource := self.resource(api_version, kind)):
             return None
         return self.api.unless_missing(
@@ -64,7 +64,7 @@ class Cluster:
     def apply(
         self, obj: Object, *, dry_run: bool = False, force: bool = False, manager: str = "zarf"
     ) -> Object:
-        """Server-side. The result is the object as the server has it, or would have it."""
+        """Apply server-side, and return the object as the server has it, or would have it."""
         resource = self.resource(obj["apiVersion"], obj["kind"])
         if resource is None:
             raise ApiError(
@@ -101,7 +101,7 @@ class Cluster:
         )
 
     def patch(self, api_version: str, kind: str, name: str, namespace: str, patch: Object) -> None:
-        """A JSON merge patch. An object that is gone is no error."""
+        """Apply a JSON merge patch. An object that is gone is no error."""
         if resource := self.resource(api_version, kind):
             self.api.unless_missing(
                 "PATCH",
@@ -112,7 +112,7 @@ class Cluster:
             )
 
     def delete(self, api_version: str, kind: str, name: str, namespace: str = "") -> None:
-        """It does not wait. An object that is already gone is no error."""
+        """Delete an object without waiting. One that is already gone is no error."""
         if name and (resource := self.resource(api_version, kind)):
             path = resource.path(namespace or self.default_namespace, name)
             self.api.unless_missing("DELETE", path, query={"propagationPolicy": "Background"})
@@ -125,7 +125,7 @@ class Cluster:
         return self.api.request("GET", path, query=query, patient=False).decode(errors="replace")
 
     def environment(self) -> dict[str, str]:
-        """Points helm and kubectl at the cluster. kubectl has no variable for the context."""
+        """Return variables that point helm and kubectl here. kubectl has none for the context."""
         if not self.target.kubeconfig:
             names = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
             return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,4 +1,4 @@
-"""Finding the cluster that the user means, and coming back to the same one."""
+"""Finding the cluster that a kubeconfig names, and reconnecting to that same cluster."""
 
 from __future__ import annotations
 
@@ -24,16 +24,18 @@ _lock = threading.Lock()
 
 
 class ClusterUnreachable(DunnageError):
+    """No connection could be made with this kubeconfig."""
+
     status: int | None = None
     """The server's answer, 0 if it gave none, or None if it could not be asked."""
 
 
 class NoKubeconfig(ClusterUnreachable):
-    """None of the files exists."""
+    """None of the kubeconfig files exists."""
 
 
 def kubeconfig_files(given: Sequence[str] = ()) -> tuple[str, ...]:
-    """As absolute paths. With none given: those of `KUBECONFIG`, or else `~/.kube/config`."""
+    """Return absolute paths. The default is `KUBECONFIG`, or else `~/.kube/config`."""
     paths = _named(given) or ["~/.kube/config"]
     return tuple(str(host.typed_path(path).absolute()) for path in paths)
 
@@ -44,7 +46,7 @@ def _named(given: Sequence[str]) -> list[str]:
 
 
 def locate(kubeconfig: Sequence[str], context: str | None, *, provider: str = "") -> ClusterTarget:
-    """With no files given: `KUBECONFIG`, then `~/.kube/config`, then this pod's own cluster."""
+    """Identify a cluster. With no files, try `KUBECONFIG`, `~/.kube/config`, then in-cluster."""
     files = kubeconfig_files(kubeconfig)
     in_pod = not _named(kubeconfig) and not context and "KUBERNETES_SERVICE_HOST" in os.environ
     if in_pod and not Path(files[0]).exists():
@@ -85,7 +87,7 @@ def connect(target: ClusterTarget) -> Cluster:
 
 
 def reload_credentials(kubeconfig: Path) -> None:
-    """After that file has been rewritten."""
+    """Reload every connection that uses this kubeconfig, after it was rewritten."""
     with _lock:
         clusters = [
             each for target, each in _connected.items() if str(kubeconfig) in target.kubeconfig
@@ -107,7 +109,7 @@ def _open(files: Sequence[str], context: str | None) -> tuple[Api, str | None]:
 
 
 def _peek(api: Api, path: str) -> dict[str, Any] | None:
-    """None if it is missing or forbidden. Only a server that answered is asked again."""
+    """Get an object, or None if it is missing or forbidden. Retry only if the server answered."""
     with ignoring(403, 404):
         try:
             return api.json("GET", path, patient=False)

@@ -1,4 +1,4 @@
-"""Which kinds a cluster serves. A group is read when it is first asked for."""
+"""API discovery: which kinds a cluster serves. Each group is read on first use."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Discovery:
         return self._known.get(api_version, {}).get(kind) or self._read(api_version).get(kind)
 
     def in_any_version(self, api_version: str, kind: str) -> ApiResource | None:
-        """The same kind in another version of the group will do."""
+        """Find a kind in this version, or else in another version of its group."""
         if found := self.resource(api_version, kind):
             return found
         group = api_version.rpartition("/")[0]
@@ -47,7 +47,7 @@ class Discovery:
         return next(filter(None, (self.resource(each, kind) for each in others)), None)
 
     def named(self, text: str) -> ApiResource | None:
-        """By any name that kubectl takes, such as `Pod`, `deploy` or `jobs.v1.batch`."""
+        """Find a kind by a name that kubectl takes, such as `Pod`, `deploy` or `jobs.v1.batch`."""
         name, _, qualifier = text.lower().partition(".")
         for api_version in self._versions():
             group, _, version = api_version.rpartition("/")
@@ -77,7 +77,7 @@ class Discovery:
                     yield resource
 
     def _versions(self) -> Iterator[str]:
-        """Each group's preferred version comes first."""
+        """Yield every API version, each group's preferred one first."""
         yield "v1"
         for group in self._api.json("GET", "/apis")["groups"]:
             yield from (each["groupVersion"] for each in group["versions"])

@@ -1,4 +1,4 @@
-"""YAML as Kubernetes and Helm read it, so that no value changes its type on the way through."""
+"""Loading and dumping Kubernetes manifests, so that no value changes its type on the way."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def _objects(documents: Iterable[Any], source: str) -> Iterator[Object]:
 
 
 def unshared(value: Any) -> Any:
-    """A deep copy in which YAML's aliases are apart: labelling a pod must not edit a selector."""
+    """Deep-copy a value, splitting YAML aliases: labelling a pod must not edit a selector."""
     if isinstance(value, dict):
         return {key: unshared(item) for key, item in value.items()}
     return [unshared(item) for item in value] if isinstance(value, list | tuple) else value

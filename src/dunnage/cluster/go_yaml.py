@@ -29,7 +29,7 @@ class _Loader(yaml.CSafeLoader):
         return TAG + ("seq" if kind is yaml.SequenceNode else "map")
 
     def flatten_mapping(self, node: Any) -> None:
-        """Go merges where `<<` stands, so what it brings replaces the keys above it."""
+        """Merge as Go does: the keys that `<<` brings replace those above it."""
         if any(key.tag == TAG + "merge" for key, _ in node.value):
             pairs, node.value = node.value, []
             for pair in pairs:
@@ -53,7 +53,7 @@ _Loader.add_constructor(
 
 
 class _ReanchoringLoader(Composer, _Loader):
-    """Slower, but an anchor may be set again, as a chart's loop does."""
+    """A slower loader that lets an anchor be redefined, as a chart's loop does."""
 
     def __init__(self, text: str) -> None:
         _Loader.__init__(self, text)
@@ -82,7 +82,7 @@ def load_documents(
     unquoted: Callable[[str], Any] = read_unquoted,
     remedy: str = "Check the indentation and quotes on that line and the one before.",
 ) -> list[Any]:
-    """Those that are not empty. Of a key that is given twice, the later counts."""
+    """Load the documents that are not empty. If a key is repeated, the later one wins."""
     try:
         limits.check_manifests(text, source)
         try:

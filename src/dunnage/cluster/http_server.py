@@ -1,4 +1,4 @@
-"""What the HTTP servers in dunnage's own pods share."""
+"""Base classes for the HTTP servers of the webhook and the controller."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Listener(ThreadingHTTPServer):
         super().__init__((host, port), handler)
 
     def server_bind(self) -> None:
-        """Without the base class's lookup of its own name, which hangs where DNS is not up yet."""
+        """Bind without the base class's DNS lookup, which hangs where DNS is not up yet."""
         if self.address_family == socket.AF_INET6:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         TCPServer.server_bind(self)

@@ -1,4 +1,4 @@
-"""Whether an object has become what was asked for, by the rules of Kubernetes' kstatus."""
+"""Whether an object is ready, by the rules of Kubernetes' kstatus library."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def is_pod_ready(pod: Object) -> bool:
 
 
 def condition(status: Object, name: str, value: str | None = None) -> Object:
-    """Empty if there is none."""
+    """Return the condition of that type and value, or an empty dict."""
     listed = status.get("conditions")
     for each in listed if isinstance(listed, list) else ():
         if each.get("type") == name and value in (None, each.get("status")):

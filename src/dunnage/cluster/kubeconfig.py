@@ -1,4 +1,4 @@
-"""A server's address and the right to call it, read as kubectl reads them."""
+"""Reading a server's address and credentials from kubeconfigs, as kubectl does."""
 
 # The library types none of its loaders.
 # mypy: allow-untyped-calls
@@ -33,11 +33,11 @@ class Credentials:
         self._kubeconfig, self._lock = kubeconfig, threading.Lock()
         self.context = context or ""
         self.namespace = "default"
-        """The context's own."""
+        """The context's default namespace."""
         self.reload()
 
     def refused(self) -> None:
-        """Tokens and certificates expire, and are rotated."""
+        """Renew and reload the credentials after a 401, since they may have been rotated."""
         for renew in filter(None, map(_renewers.get, self._kubeconfig)):
             renew()
         self.reload()
@@ -68,7 +68,7 @@ class Credentials:
             self.server: str = configuration.host
 
     def headers(self) -> dict[str, str]:
-        """A token that has expired is renewed first."""
+        """Return the authorization header, renewing an expired token first."""
         with self._lock, _logged_errors_raised():
             token = self.configuration.get_api_key_with_prefix("BearerToken")
         return {"authorization": token} if token else {}
@@ -113,7 +113,7 @@ def parse_kubeconfig(text: str, path: str | None) -> dict[str, Any]:
         raise DunnageError("the file is not a kubeconfig", location=place)
     if key := next(_names_that_are_not_text(data), None):
         raise DunnageError(
-            f"a '{key}' in the kubeconfig reads as a number or a switch, which kubectl refuses",
+            f"a '{key}' in the kubeconfig reads as a number or a boolean, which kubectl refuses",
             remedy="Put it in quotes.",
             location=place,
         )
@@ -155,14 +155,14 @@ def _loader(files: Mapping[str, dict[str, Any]], context: str) -> Any:
 
 
 def _ambient_proxy(server: str) -> str | None:
-    """The library itself would send loopback to a proxy, as kubectl never does."""
+    """Return the environment's proxy. As in kubectl, loopback never goes through one."""
     from urllib.request import getproxies_environment
 
     address = urlsplit(server)
     return None if is_loopback(address.hostname) else getproxies_environment().get(address.scheme)
 
 
-class _Complaints(logging.Handler):
+class _ErrorLog(logging.Handler):
     def __init__(self) -> None:
         super().__init__(logging.ERROR)
         self.thread = threading.get_ident()
@@ -175,16 +175,16 @@ class _Complaints(logging.Handler):
 
 @contextmanager
 def _logged_errors_raised() -> Iterator[None]:
-    """When a credential plugin fails, the library logs that and goes on without credentials."""
-    complaints = _Complaints()
-    logging.root.addHandler(complaints)
+    """Raise the failure of a credential plugin, which the library only logs."""
+    logged = _ErrorLog()
+    logging.root.addHandler(logged)
     try:
         yield
     finally:
-        logging.root.removeHandler(complaints)
-    if complaints.messages:
+        logging.root.removeHandler(logged)
+    if logged.messages:
         raise DunnageError(
             "the kubeconfig's credential plugin failed",
-            detail="\n".join(complaints.messages),
+            detail="\n".join(logged.messages),
             remedy="Check that it is installed and that you are logged in.",
         )

@@ -46,7 +46,7 @@ def annotation(obj: Object | None, key: str) -> Any:
 
 
 def without_source(obj: Object) -> Object:
-    """A copy, as the cluster will get it."""
+    """Return a copy without Helm's source annotation, as the cluster will get it."""
     copy: Object = unshared(obj)
     notes = mapping_at(copy, "metadata", "annotations")
     notes.pop(SOURCE, None)
@@ -64,7 +64,7 @@ def is_definition(obj: Object) -> bool:
 
 
 def is_kept(obj: Object | None) -> bool:
-    """Helm leaves it in the cluster when it leaves the release."""
+    """Whether Helm leaves the object in the cluster when it is removed from the release."""
     return bool(annotation(obj, "helm.sh/resource-policy") == "keep")
 
 
@@ -73,7 +73,7 @@ def hook_events(obj: Object) -> list[str]:
 
 
 def pod_of(obj: Object) -> Object | None:
-    """The pod that it is, or the template of the pods that it makes."""
+    """Return the object if it is a Pod, or the pod template if it is a workload."""
     path = _POD_PATHS.get(group_kind(obj))
     pod = None if path is None else dig(obj, *path)
     return pod if isinstance(dig(pod, "spec"), dict) else None

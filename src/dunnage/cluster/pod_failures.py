@@ -1,4 +1,4 @@
-"""Why pods are not running, in the words of their events and logs."""
+"""Explaining why pods are not running, from their Events and logs."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _MAKE_PODS = {"DaemonSet", "Deployment", "Job", "ReplicaSet", "StatefulSet"}
 
 
 def explain_pods(cluster: Cluster, namespace: str, objects: Sequence[Object]) -> str:
-    """Empty when there is nothing to say. It never raises, since it only adds to another error."""
+    """Describe the failing pods of these objects. It never raises, and may be empty."""
     lines: list[str] = []
     for obj in objects:
         with suppress(ApiError):

@@ -89,7 +89,7 @@ def _listen(address: str, port: int) -> socket.socket:
 
 
 def _relay(client: socket.socket, channels: Channels, ended: threading.Event) -> None:
-    """The library's own relay would hold a whole upload in memory. This one slows the sender."""
+    """Copy data both ways with back-pressure. The library's relay buffers a whole upload."""
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     channels.watch(client)
     greeted: set[int] = set()
@@ -144,7 +144,7 @@ def _is_running(pod: Object) -> bool:
 
 @contextmanager
 def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
-    """`host:port`, followed by the path that the state's address has, if any."""
+    """Yield the registry's `host:port[/path]`, through a port-forward if it needs one."""
     address = urlsplit(f"//{state.registry.address}")
     if cluster.target.pod_namespace:  # no tunnel is needed, and none would be allowed
         by_number, by_name = state.addresses_for_pods() or [address.netloc] * 2
@@ -165,7 +165,7 @@ def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
 
 @contextmanager
 def git_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
-    """A URL, like the state's own address."""
+    """Yield the git server's URL, through a port-forward if it needs one."""
     address = urlsplit(state.git.address)
     named = _SERVICE_HOST.fullmatch(address.hostname or "")
     if not named or cluster.target.pod_namespace:

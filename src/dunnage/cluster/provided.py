@@ -24,7 +24,7 @@ _SECRET = ("token", "password", "client-key-data")
 
 
 def from_credentials(given: Mapping[str, Any], name: str, tools: Mapping[str, Path]) -> Kubeconfig:
-    """`given` is the `providesCluster` block, with references resolved."""
+    """Build a kubeconfig from a `providesCluster` block whose references are resolved."""
     if "endpoint" in given:
         cluster, user, context = _server(given), _user(given), dict[str, Any]()
     else:
@@ -54,7 +54,7 @@ def has_fixed_token(config: Kubeconfig) -> bool:
 
 
 class KubeconfigFile:
-    """It remembers what it was first written from, since a renewed token is newer than that."""
+    """A kubeconfig on disk. It is rewritten only for new inputs, to keep a renewed token."""
 
     def __init__(self, workspace: Path, name: str = "kubeconfig") -> None:
         self.path = workspace / name
@@ -97,7 +97,7 @@ def _single(
 
 
 def _document(given: Mapping[str, Any]) -> tuple[Kubeconfig, Path]:
-    """Providers give a kubeconfig as its text, as that in base64, as an object, or as a path."""
+    """Read a `kubeconfig` value, which may be text, base64, an object or a path."""
     value = given.get("kubeconfig")
     if isinstance(value, dict):
         return value, Path.cwd()
@@ -123,7 +123,7 @@ def _document(given: Mapping[str, Any]) -> tuple[Kubeconfig, Path]:
 def _chosen(
     documents: Sequence[tuple[Kubeconfig, Path]], wanted: str | None
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """The cluster, user and context. As in kubectl, the first file that has a name decides."""
+    """Return the cluster, user and context. As in kubectl, the first file with a name wins."""
 
     def entries(section: str) -> dict[str, dict[str, Any]]:
         return {
@@ -150,7 +150,7 @@ def _chosen(
 
 
 def _self_contained(entry: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Paths in a kubeconfig start from its own folder, which the copy is not in."""
+    """Resolve an entry's paths against its file's directory, since the copy is elsewhere."""
     paths = {key: str(folder / entry[key]) for key in (*_EMBEDDED, "tokenFile") if entry.get(key)}
     plugin = entry.get("exec")
     if isinstance(plugin, dict) and "/" in str(plugin.get("command")):
@@ -190,7 +190,7 @@ def _user(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _pem(given: Mapping[str, Any], key: str) -> str:
-    """In base64, which is how some providers give it already."""
+    """Return a PEM value in base64. Some providers have encoded it already."""
     text = _text(given, key)
     for each in (text, _from_base64(text)):
         if "-----BEGIN" in each:

@@ -15,14 +15,14 @@ from dunnage.process.stop import Stop
 
 class NotReady(DunnageError):
     objects: Sequence[Object] = ()
-    """Those that were not."""
+    """The objects that were not ready."""
 
 
 attempts = poll
 
 
 def live(cluster: Cluster, obj: Object) -> Object | None:
-    """The cluster's copy of an object, of which only the kind and names are read."""
+    """Get the live object that has the same kind, namespace and name."""
     resource = cluster.discovery.in_any_version(obj["apiVersion"], obj["kind"])
     name, namespace = obj["metadata"].get("name", ""), obj["metadata"].get("namespace") or ""
     return cluster.get(resource.api_version, resource.kind, name, namespace) if resource else None
@@ -42,7 +42,7 @@ def unready(cluster: Cluster, objects: Sequence[Object]) -> list[tuple[Object, O
 
 
 def wait_ready(cluster: Cluster, objects: Sequence[Object], *, timeout: float, stop: Stop) -> None:
-    """Raise `NotReady` when the time is up, or as soon as one of them has failed."""
+    """Wait until all are ready. Raise `NotReady` on timeout, or as soon as one has failed."""
     summary = f"not ready after {timeout:g} s"
     waiting: list[tuple[Object, ObjectStatus]] = []
     for _ in poll(timeout, stop):

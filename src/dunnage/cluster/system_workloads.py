@@ -1,4 +1,4 @@
-"""What the webhook and the controller have in common: their namespace, roles and pods."""
+"""Manifests that the webhook and the controller share: their namespace, roles and pods."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def container_security() -> Object:
 
 
 def rule(group: str, resource: str, verbs: str, *only: str) -> Object:
-    """With `only`, it is for the objects of those names."""
+    """Build an RBAC rule. `only` limits it to the objects of those names."""
     made = {"apiGroups": [group], "resources": [resource], "verbs": verbs.split()}
     return made | ({"resourceNames": list(only)} if only else {})
 
@@ -37,7 +37,7 @@ def rule(group: str, resource: str, verbs: str, *only: str) -> Object:
 @dataclass(frozen=True)
 class SystemWorkload:
     name: str
-    """Of each of its objects."""
+    """The name of each of its objects."""
 
     @property
     def selector(self) -> dict[str, str]:
@@ -55,7 +55,7 @@ class SystemWorkload:
         return {"apiVersion": api_version, "kind": kind, "metadata": metadata | place, **keys}
 
     def granted(self, rules: list[Object], namespace: str = "") -> list[Object]:
-        """A role and its binding. Without a namespace, they hold in all."""
+        """Build a role and its binding. Without a namespace, they are cluster-wide."""
         kind = "Role" if namespace else "ClusterRole"
         account = {"kind": "ServiceAccount", "name": self.name, "namespace": SYSTEM_NAMESPACE}
         role = {"apiGroup": RBAC, "kind": kind, "name": self.name}
@@ -67,7 +67,7 @@ class SystemWorkload:
     def deployment(
         self, replicas: int, container: Object, *, health: Object, readiness: Object, **pod: object
     ) -> Object:
-        """`health` and `readiness` are the requests of its probes, and `pod` adds to its spec."""
+        """Build the Deployment. `health` and `readiness` are probes, and `pod` adds to its spec."""
 
         def probe(request: Object, **timing: int) -> Object:
             return {"httpGet": request, "timeoutSeconds": 5, **timing}

@@ -1,4 +1,4 @@
-"""Which cluster a node is deployed to. It holds no credentials."""
+"""The address and identity of a cluster, without credentials."""
 
 from __future__ import annotations
 
@@ -15,11 +15,11 @@ class ClusterTarget(Frozen):
     identity: str
     """Tells clusters apart whatever their address: the UID of `kube-system`, if it can be read."""
     initialised: bool = False
-    """It has a `zarf-state`."""
+    """The cluster has a `zarf-state`."""
     provider: str = ""
     """The slot of the node that provides it, if the deployment made the cluster itself."""
 
     @property
     def pod_namespace(self) -> str:
-        """Empty unless this process is in one of dunnage's pods, and this is the pod's cluster."""
+        """This pod's namespace, if dunnage runs in its own pod in this cluster, or else empty."""
         return "" if self.kubeconfig else os.environ.get("DUNNAGE_POD_NAMESPACE", "")

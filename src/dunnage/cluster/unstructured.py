@@ -1,4 +1,4 @@
-"""Reaching into objects that are plain dicts, of which any part may be missing."""
+"""Reading nested fields of objects that are plain dicts, where any field may be missing."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ def dig(value: Any, *path: str) -> Any:
 
 
 def mapping_at(value: dict[str, Any], *path: str) -> dict[str, Any]:
-    """Made where it is missing."""
+    """Return the mapping at `path`, creating it if it is missing."""
     for key in path:
         if not isinstance(value.get(key), dict):
             value[key] = {}

@@ -14,8 +14,8 @@ from dunnage.errors import DunnageError
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
 
-Objection = Callable[[Object], str]
-"""Says how an object falls short, or nothing."""
+Check = Callable[[Object], str]
+"""Returns why an object does not meet the condition, or empty text if it does."""
 
 _EXISTS = ("", "create", "exist", "exists")
 
@@ -31,9 +31,9 @@ def wait_for(
     stop: Stop,
     ready_by_default: bool = False,
 ) -> None:
-    """`name` may be a label selector. With no condition, by default it need only exist."""
+    """Wait for objects by name or label selector. With no condition, they need only exist."""
     condition = condition.replace("'", "").strip()
-    objection = _readiness if ready_by_default and not condition else _objection(condition)
+    check = _readiness if ready_by_default and not condition else _check_for(condition)
     namespace = namespace or cluster.default_namespace
     resource = None
     found: list[Object] = []
@@ -53,7 +53,7 @@ def wait_for(
             continue
         if found:
             # As in Zarf, a wait that names nothing ends when any object of the kind exists.
-            lacking = [f"{describe(o)}: {why}" for o in found if name and (why := objection(o))]
+            lacking = [f"{describe(o)}: {why}" for o in found if name and (why := check(o))]
         else:
             where = f" in the namespace {namespace}" if resource.namespaced else ""
             lacking = [] if condition == "delete" else [f"There is none{where}."]
@@ -70,7 +70,7 @@ def _readiness(obj: Object) -> str:
     return health_of(obj).reason
 
 
-def _objection(condition: str) -> Objection:
+def _check_for(condition: str) -> Check:
     if condition.lower() in _EXISTS:
         return lambda obj: ""
     if condition == "delete":

@@ -1,4 +1,4 @@
-"""The websockets that carry a pod's ports and commands. A message's first byte is its channel."""
+"""The websockets of `port-forward` and `exec`. A message's first byte is its channel."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _STDIN, _STDOUT, _STDERR, _RESULT = 0, 1, 2, 3
 
 
 class Channels:
-    """For one thread, since a TLS socket cannot be read and written at once."""
+    """A websocket to a pod. Use it from one thread: TLS cannot be read and written at once."""
 
     def __init__(
         self, cluster: Cluster, namespace: str, pod: str, verb: str, query: dict[str, Any]
@@ -60,11 +60,11 @@ class Channels:
             self._selector.unregister(other)
 
     def wait(self, seconds: float) -> list[Any]:
-        """The sockets that can be read."""
+        """Wait for data, and return the sockets that can be read."""
         return [key.fileobj for key, _ in self._selector.select(0 if self._held else seconds)]
 
     def received(self) -> Iterator[tuple[int, bytes]]:
-        """What has arrived so far."""
+        """Yield the channel and data of each message that has arrived."""
         from websocket import ABNF
 
         while self.open and (self._held or self._socket.sock in self.wait(0)):
@@ -83,7 +83,7 @@ class Channels:
 
     @property
     def _held(self) -> bool:
-        """TLS has decrypted more than was asked of it, which the kernel cannot know."""
+        """Whether TLS has buffered decrypted data, which `select` cannot see."""
         return bool(getattr(self._socket.sock, "pending", int)())
 
 
@@ -121,7 +121,7 @@ def execute(
                     break
                 channels.send(_STDIN, chunk)
         except ApiError:
-            pass  # the command ended early, and its own words say why
+            pass  # the command ended early, and its output says why
         while listen():
             channels.wait(0.2)
     result = json.loads(heard[_RESULT] or "{}")

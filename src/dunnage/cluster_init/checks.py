@@ -1,4 +1,4 @@
-"""What can be wrong with init's settings, whatever the cluster. No message repeats a secret."""
+"""Validation of init's settings that needs no cluster. No message repeats a secret."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def image_key(role: str) -> tuple[str, ...]:
 
 
 def problems_of(settings: InitSettings, locate: Locate, *, resolved: bool = False) -> list[Problem]:
-    """Until they are `resolved`, the values that hold references pass."""
+    """Validate the settings. Values with references are checked only once `resolved`."""
     found = [*_of_server("registry", settings.registry, resolved), *_of_images(settings)]
     if settings.git:
         found += _of_server("git", settings.git, resolved)
@@ -65,7 +65,7 @@ def _of_server(role: str, server: ServerSettings, resolved: bool) -> _Found:
         yield (role, "pullPassword"), *shared_login(role, "pullPassword")
     if not server.url:
         if server.pull_username and server.pull_username == server.push_username:
-            summary = f"the {role}'s push user and pull user have one name"
+            summary = f"the {role}'s push user and pull user have the same name"
             yield (role, "pullUsername"), summary, "Give the pull user another."
         return
     for key in sorted(given.keys() & {"image", "size", "port", "secret"}):
@@ -84,7 +84,7 @@ def _of_server(role: str, server: ServerSettings, resolved: bool) -> _Found:
 def _of_images(settings: InitSettings) -> _Found:
     for role, image in settings.images().items():
         if "${{" in image:
-            summary = "an image of init cannot be a reference, since `create` has to carry it"
+            summary = "an image of init cannot be a reference, since `create` has to bundle it"
             yield image_key(role), summary, "Write its name, or use a package template."
         elif image and not is_archive(image):
             try:

@@ -1,4 +1,4 @@
-"""Installing the controller, and taking it away."""
+"""Installing and removing the controller."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from dunnage.process.stop import Stop
 def controller_objects(
     cluster: Cluster, image: str, replicas: int | None = None, concurrency: int | None = None
 ) -> list[Object]:
-    """In order. A number that is not given stays as it is."""
+    """Build the objects in apply order. A number not given keeps its live value."""
     check_served(cluster)
     if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
         replicas = running["spec"]["replicas"] if replicas is None else replicas
@@ -39,7 +39,7 @@ def install_controller(
     emit: Emit,
     stop: Stop,
 ) -> None:
-    """Repeatable. It returns once the controller is ready."""
+    """Install the controller and wait until it is ready. It is safe to repeat."""
     emit(Note(text="starting the controller"))
     definition, *others = objects
     cluster.apply(definition, force=True, manager="dunnage")
@@ -52,7 +52,7 @@ def install_controller(
 
 
 def installed_objects(cluster: Cluster) -> list[Object]:
-    """In the order of their removal."""
+    """Return the controller's objects that exist, in the order of their removal."""
     lease = {"name": rbac.LEASE, "namespace": NAMESPACE}
     objects = [
         install.deployment(""),
@@ -65,7 +65,7 @@ def installed_objects(cluster: Cluster) -> list[Object]:
 
 
 def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
-    """The controller ends first, so that no deletion below is taken for an order to destroy."""
+    """Remove the controller first, so that deleting a Package destroys nothing."""
     cluster.delete(*address_of(install.deployment("")))
     selector = ",".join(map("=".join, install.SERVER.selector.items()))
     if all(cluster.list("v1", "Pod", NAMESPACE, selector) for _ in poll(timeout, stop)):
@@ -82,11 +82,11 @@ def remove_controller(cluster: Cluster, timeout: float, stop: Stop) -> None:
             cluster.delete(*address_of(pod))
     definition = address_of(schema.definition())
     if all(cluster.get(*definition) for _ in poll(timeout, stop)):
-        raise _unfinished("some Packages still have another's finalizer", timeout)
+        raise _unfinished("some Packages still have another controller's finalizer", timeout)
 
 
 def _orphan(cluster: Cluster, package: Object) -> None:
-    """A pod at work finishes, and the Secret with the outputs stays."""
+    """Delete a Package, but let its running pod finish, and keep its outputs Secret."""
     metadata = package["metadata"]
     others = [each for each in metadata.get("finalizers", ()) if each != names.FINALIZER]
     patch = {"metadata": {"finalizers": others}, "spec": {"deletionPolicy": "orphan"}}
@@ -98,5 +98,5 @@ def _orphan(cluster: Cluster, package: Object) -> None:
 def _unfinished(summary: str, timeout: float) -> DunnageError:
     return DunnageError(
         f"{summary} after {timeout:g} s",
-        remedy="Run the command again, which carries on from here.",
+        remedy="Run the command again, which resumes from here.",
     )

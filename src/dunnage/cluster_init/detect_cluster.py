@@ -1,4 +1,4 @@
-"""What a new `zarf-state` says about the cluster itself. Nothing here changes the cluster."""
+"""Detecting the distribution, IP family and storage class for a new `zarf-state`."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _BY_IMAGE = {
 
 
 def distro(cluster: Cluster) -> str:
-    """In Zarf's words, and by its signs, since packages select components by it."""
+    """Detect the distribution exactly as Zarf does, since packages select components by it."""
     node = next(iter(cluster.list("v1", "Node")), {})
     provider, metadata = node.get("spec", {}).get("providerID", ""), node.get("metadata", {})
     images = [n for each in node.get("status", {}).get("images", ()) for n in each["names"] or ()]
@@ -37,7 +37,7 @@ def distro(cluster: Cluster) -> str:
 
 
 def ip_family(cluster: Cluster) -> str:
-    """The families that the server would give a Service which asks for both."""
+    """Detect the IP families, by a dry run of a Service that asks for both."""
     probe = {
         "apiVersion": "v1",
         "kind": "Service",

@@ -1,4 +1,4 @@
-"""A Gitea in the cluster, where Zarf's would be and with Zarf's two users."""
+"""The in-cluster Gitea, with the Service name and the two users that Zarf's has."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ user generate-access-token --username "$1" --token-name "$2" --scopes write:admi
 """
 
 
-def is_zarfs(cluster: Cluster) -> bool:
+def installed_by_zarf(cluster: Cluster) -> bool:
     service = cluster.get("v1", "Service", GIT_SERVICE, NAMESPACE)
     labels = service["metadata"].get("labels", {}) if service else MANAGED_BY_DUNNAGE
     return not MANAGED_BY_DUNNAGE.items() <= labels.items()
@@ -140,7 +140,7 @@ def gitea_objects(image: str, storage: Storage) -> list[Object]:
 
 
 def users_work(cluster: Cluster, state: ZarfState) -> bool:
-    """The pull user's password is set last, so that it stands for all the rest."""
+    """Whether both logins work. The pull password is set last, so this proves the setup."""
     git = state.git
     logins = ((git.push_username, git.push_password), (git.pull_username, git.pull_password))
     with _api(cluster, state) as client:
@@ -148,7 +148,7 @@ def users_work(cluster: Cluster, state: ZarfState) -> bool:
 
 
 def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
-    """The push user is the administrator, as Zarf expects. The other may create nothing."""
+    """Create the push user as administrator, as Zarf expects, and a read-only pull user."""
     git = state.git
     login = (git.push_username, git.push_password)
     owner, reader = (quote(name, safe="") for name in (git.push_username, git.pull_username))

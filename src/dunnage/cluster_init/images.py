@@ -1,4 +1,4 @@
-"""The images that init runs: one at a time, from a content store to the cluster's registry."""
+"""Reading the images that init runs, and pushing them to the cluster's registry."""
 
 from __future__ import annotations
 
@@ -34,35 +34,35 @@ class StoredImage:
     name: str
     """In full, such as `docker.io/library/registry:3.0.0`."""
     top: Descriptor
-    """Of its manifest, which is never an index."""
+    """The descriptor of its manifest, which is never an index."""
 
     def manifest(self, content: ContentStore) -> OciManifest:
         return stored_manifest(content, self.top)
 
     def config(self, content: ContentStore) -> dict[str, Any]:
-        """The whole document, with `architecture`, `config` and `rootfs`."""
+        """Return the image's configuration, with `architecture`, `config` and `rootfs`."""
         return dict(json.loads(content.path(self.manifest(content).blobs()[0].hex).read_bytes()))
 
     def layers(self, content: ContentStore) -> list[Descriptor]:
-        """The lowest first. Each is the file `content.path(layer.hex)`."""
+        """Return the layers, lowest first. Each is the file `content.path(layer.hex)`."""
         return self.manifest(content).blobs()[1:]
 
     def pushed(self, address: str) -> ImageName:
-        """Each build has a tag of its own, so a registry with immutable tags takes the next."""
+        """Return the name to push. Each build has its own tag, since tags may be immutable."""
         host, _, prefix = address.rstrip("/").partition("/")
         name = parse_image(self.name)
         path = f"{prefix}/{name.path}" if prefix else name.path
         return ImageName(host, path, f"{name.tag[:100] or 'build'}-{self.top.hex[:12]}")
 
     def reference(self, address: str) -> str:
-        """What a pod pulls from the registry at `address`. It names the digest."""
+        """Return the reference, by digest, that a pod pulls from the registry at `address`."""
         return f"{self.pushed(address).repository}@{self.top.digest}"
 
 
 def read_archive(
     file: Path, content: ContentStore, architecture: str = "amd64", unnamed: str = "image"
 ) -> StoredImage:
-    """The one image in an OCI archive or a file from `docker save`."""
+    """Read the one image in an OCI archive or a file from `docker save`."""
     if not file.is_file():
         raise DunnageError(
             f"there is no file {file}",
@@ -99,7 +99,7 @@ def push(
     stop: Stop,
     reach: Reach = _USUAL,
 ) -> str:
-    """Send what the state's registry lacks of it, and return its reference there."""
+    """Push what the cluster's registry lacks of the image, and return its reference there."""
     address = state.registry.address
     name = image.pushed(address)
     upload = ManifestUpload(image.name, name.path, (name.tag,), image.top)

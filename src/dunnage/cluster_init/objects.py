@@ -27,7 +27,7 @@ def changes_of(cluster: Cluster, objects: Iterable[Object]) -> list[Change]:
 def attribute_changes(
     after: Any, before: Any, secret: Sequence[str]
 ) -> tuple[AttributeChange, ...]:
-    """A field is masked if its path holds one of the words in `secret`."""
+    """List the fields that differ, masking those whose path has a word of `secret`."""
     found = []
     for each in differing(after, before):
         hidden = any(word in str(each).lower() for word in secret)
@@ -60,7 +60,7 @@ def _content(obj: Object) -> Object:
 
 
 def apply_all(cluster: Cluster, objects: Sequence[Object], timeout: float, stop: Stop) -> None:
-    """It returns once the Deployments among them are ready."""
+    """Apply the objects, and wait until the Deployments among them are ready."""
     for obj in objects:
         cluster.apply(obj, force=True, manager="dunnage")
     workloads = [obj for obj in objects if obj["kind"] == "Deployment"]
@@ -70,5 +70,5 @@ def apply_all(cluster: Cluster, objects: Sequence[Object], timeout: float, stop:
         raise DunnageError(
             error.problems[0].summary,
             detail=explain_pods(cluster, "", error.objects) or error.problems[0].detail,
-            remedy="Put that right and run the command again, which carries on from here.",
+            remedy="Fix that and run the command again, which resumes from here.",
         ) from error

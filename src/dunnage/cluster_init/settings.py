@@ -22,7 +22,7 @@ class ServerSettings(Settings):
     pull_password: Text = Field("", repr=False)
     """That user's password."""
     image: Text = ""
-    """An archive or a reference, to run instead of the makers' image."""
+    """An archive or a reference, to run instead of the official image."""
     size: Text = ""
     """The size of its volume. The default is 20Gi for the registry and 10Gi for Gitea. An existing
     volume keeps its size."""
@@ -41,19 +41,19 @@ class RegistrySettings(ServerSettings):
         return [*super().secrets(), self.secret]
 
 
-def _switch(value: Any) -> Any:
-    """`true` is the block with nothing in it."""
+def _block_or_boolean(value: Any) -> Any:
+    """Read `true` as an empty block, and `false` as none."""
     return {} if value is True else None if value is False else value
 
 
 class InitSettings(Settings):
     adopt: bool = False
-    """The cluster has a `zarf-state` already, so no registry is carried."""
+    """The cluster has a `zarf-state` already, so no registry is bundled."""
     registry: RegistrySettings = RegistrySettings()
     """The registry that packages push their images to."""
     git: Annotated[
         ServerSettings | None,
-        BeforeValidator(_switch, json_schema_input_type=ServerSettings | bool | None),
+        BeforeValidator(_block_or_boolean, json_schema_input_type=ServerSettings | bool | None),
     ] = None
     """A git server for packages' `repos`. `true` installs Gitea."""
     webhook: bool = True
@@ -75,7 +75,7 @@ class InitSettings(Settings):
         )
 
     def images(self) -> dict[str, str]:
-        """By role, those that this mode runs. The empty text stands for the usual one."""
+        """Return the images that these settings run, by role. Empty text means the default."""
         wanted = {"kit": self.image}
         if not (self.registry.url or self.adopt):
             wanted["registry"] = self.registry.image

@@ -1,4 +1,4 @@
-"""Where a server that `init` installs keeps its data: a StorageClass, or a folder of one node."""
+"""Volumes for the servers that `init` installs: from a StorageClass, or a directory on one node."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _BINDING_SECONDS = 5
 
 @dataclass(frozen=True)
 class Storage:
-    """For one pod at a time, which runs as `pod_security()` says and is replaced by `Recreate`."""
+    """A volume for one pod at a time, which uses `pod_security()` and the `Recreate` strategy."""
 
     name: str
     objects: list[Object]
@@ -49,11 +49,11 @@ class Storage:
                 cluster.patch("v1", "PersistentVolume", obj["metadata"]["name"], "", freed)
         for obj in self.objects:
             if self.node and obj["kind"] == "PersistentVolumeClaim":
-                _hasten(cluster, obj, stop)
+                _hasten_binding(cluster, obj, stop)
 
 
-def _hasten(cluster: Cluster, claim: Object, stop: Stop) -> None:
-    """Binding often loses a race. It is tried again when the claim changes, or after 15 s."""
+def _hasten_binding(cluster: Cluster, claim: Object, stop: Stop) -> None:
+    """Touch a claim until it binds. After a lost race, Kubernetes would wait 15 s to retry."""
     for number, _ in enumerate(poll(_BINDING_SECONDS, stop)):
         if dig(live(cluster, claim), "status", "phase") == "Bound":
             return
@@ -63,7 +63,7 @@ def _hasten(cluster: Cluster, claim: Object, stop: Stop) -> None:
 
 
 def pod_security(user: int = 1000) -> Object:
-    """With `container_security`, it meets the Pod Security level `restricted`."""
+    """Return a pod's part of the Pod Security level `restricted`."""
     return {
         "runAsNonRoot": True,
         "runAsUser": user,
@@ -75,9 +75,9 @@ def pod_security(user: int = 1000) -> Object:
 
 
 def usable_nodes(cluster: Cluster, architecture: str = "") -> list[Object]:
-    """Those that take a pod with no tolerations, by name. There is at least one."""
+    """Return the nodes that take a pod with no tolerations, or raise if there is none."""
     nodes = sorted(cluster.list("v1", "Node"), key=lambda node: node["metadata"]["name"])
-    objections = {node["metadata"]["name"]: _objection(node, architecture) for node in nodes}
+    objections = {node["metadata"]["name"]: _why_unusable(node, architecture) for node in nodes}
     if usable := [node for node in nodes if not objections[node["metadata"]["name"]]]:
         return usable
     raise DunnageError(
@@ -90,7 +90,7 @@ def usable_nodes(cluster: Cluster, architecture: str = "") -> list[Object]:
     )
 
 
-def _objection(node: Object, architecture: str) -> str:
+def _why_unusable(node: Object, architecture: str) -> str:
     status, spec = node.get("status", {}), node.get("spec", {})
     system, built = map(status.get("nodeInfo", {}).get, ("operatingSystem", "architecture"))
     if system != "linux" or architecture not in ("", built):
@@ -106,7 +106,7 @@ def _objection(node: Object, architecture: str) -> str:
 def storage_for(
     cluster: Cluster, name: str, *, size: str, storage_class: str = "", architecture: str = ""
 ) -> Storage:
-    """It only reads. A claim that exists keeps its place and size, whatever is asked for now."""
+    """Choose a server's storage, changing nothing. An existing claim keeps class and size."""
     if claim := cluster.get("v1", "PersistentVolumeClaim", name, NAMESPACE):
         size = claim["spec"]["resources"]["requests"]["storage"]
         if kept_class := claim["spec"].get("storageClassName", ""):
@@ -132,7 +132,7 @@ def _choose_class(cluster: Cluster, wanted: str, *, or_default: bool) -> str:
 
 
 def _on_node(name: str, size: str, node: str) -> Storage:
-    """Two volumes of one folder, so that nothing has to run as root.
+    """Build two volumes of one directory, so that nothing has to run as root.
 
     The kubelet makes a missing folder only for `hostPath`, and gives one to the pod's group only
     for `local`.

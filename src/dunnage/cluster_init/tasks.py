@@ -1,4 +1,4 @@
-"""All that init does, as tasks in order. Each says what it would change, and can be repeated."""
+"""The work of `init`, as tasks in order. Each lists its changes, and is safe to repeat."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ class Setup:
     settings: InitSettings
     locate: Locate
     image: Callable[[str], StoredImage]
-    """By role. It is asked only for those that are needed."""
+    """Returns the image for a role. It is called only for the roles that are needed."""
     content: ContentStore
     emit: Emit
     stop: Stop
@@ -58,7 +58,7 @@ class Task:
     note: str = ""
 
     def shown(self, redactor: Redactor) -> list[Change]:
-        """An address, too, may have come from a sensitive output."""
+        """Return the changes with secrets masked. An address may come from a secret output."""
         return [
             change.model_copy(
                 update={
@@ -71,16 +71,16 @@ class Task:
 
 
 def survey(setup: Setup) -> list[Task]:
-    """It changes nothing. Carry out, in order, the tasks that have changes."""
+    """Plan the tasks, changing nothing. The caller runs, in order, those that have changes."""
     setup.redactor.add(setup.settings.secrets())
     raise_errors(problems_of(setup.settings, setup.locate, resolved=True))
-    work = _Work(setup)
+    work = _Planner(setup)
     servers = (work.git, work.webhook, work.controller)
     stages = (work.credentials, work.registry, work.kit, work.pull_access, *servers, work.record)
     return [task for stage in stages for task in stage()]
 
 
-class _Work:
+class _Planner:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.cluster, self.settings = setup, setup.cluster, setup.settings
         self.draft = draft_state(self.cluster, self.settings, setup.locate)
@@ -122,7 +122,7 @@ class _Work:
         options = registry.RegistryOptions(timeout=setup.timeout)
         options = replace(options, size=self.settings.registry.size or options.size)
         if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
-            if design := registry.running_design(self.cluster, self.state, options):
+            if design := registry.running_manifests(self.cluster, self.state, options):
                 restore = partial(registry.restore_registry, self.cluster, design)
                 changes = changes_of(self.cluster, design.objects())
                 yield Task(changes, partial(restore, setup.timeout, setup.stop))
@@ -154,7 +154,7 @@ class _Work:
         setup, cluster, state = self.setup, self.cluster, self.state
         if not (wanted := self.settings.git):
             return
-        if not state.git.internal or gitea.is_zarfs(cluster):
+        if not state.git.internal or gitea.installed_by_zarf(cluster):
             if not wanted.url:
                 yield Task(note=f"The cluster has a git server already, at {state.git.address}.")
             return
@@ -216,7 +216,7 @@ class _Work:
             yield Task(changes_of(cluster, objects), partial(controller.install_controller, *given))
 
     def record(self) -> Iterator[Task]:
-        """It is written last, so it also tells that init has once run to its end."""
+        """Write init's ConfigMap. It comes last, so it also shows that init has once finished."""
         image = self.setup.image("kit").reference(self.state.registry.address)
         record = _object("ConfigMap", *INIT_RECORD, labels=MANAGED_BY_DUNNAGE)
         yield self._writing(record | {"data": {"kitImage": image}}, manager="dunnage")
@@ -226,7 +226,7 @@ class _Work:
         return Task(changes_of(self.cluster, [obj]), write)
 
     def _stale_pull_secrets(self) -> Iterator[Object]:
-        """Each copy of a pull login that the new state changes, in whichever namespace."""
+        """Yield an update for each pull Secret, in any namespace, whose login changes."""
         before = zarf_state.ZarfState.model_validate(self.draft.before).on(self.cluster)
         same = [each for each in before.pull_secrets("") if not before.is_withheld(each)]
         changed = [each for each in self.state.pull_secrets("") if each not in same]

@@ -36,7 +36,7 @@ _START_SECONDS, _ANSWER_SECONDS = 600, 90
 
 
 def webhook_objects(state: ZarfState, image: str) -> list[Object]:
-    """What `install_webhook` applies, in order, without the certificate."""
+    """Build what `install_webhook` applies, in order, without the certificate."""
     configuration = registration.configuration(registration.hooks(state), b"")
     return [*workload.surroundings(state), workload.deployment(image), configuration]
 
@@ -46,7 +46,7 @@ def has_zarf_agent(cluster: Cluster) -> bool:
 
 
 def certificate_is_due(cluster: Cluster) -> bool:
-    """It has to be renewed, or a renewal was interrupted before it was served and trusted."""
+    """Whether the certificate needs renewal, or its last renewal was interrupted."""
     files = _certificate(cluster)
     if certificates.is_due(files, datetime.now(UTC)):
         return True
@@ -57,7 +57,7 @@ def certificate_is_due(cluster: Cluster) -> bool:
 
 
 def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop) -> None:
-    """Repeatable. It returns once the webhook answers. `zarf-state` must be in the cluster.
+    """Install the webhook and wait until it answers. `zarf-state` must exist.
 
     Where Zarf's agent has arrived, it takes the webhook away instead.
     """
@@ -68,7 +68,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     before = cluster.get(*CONFIGURATION_KIND, CONFIGURATION)
     # A state with the agent's certificate is that of a cluster in which Zarf has done this.
     if not (before or state.has_agent or cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)):
-        _spare_namespaces(cluster)
+        _exempt_namespaces(cluster)
     system_workloads.make_namespace(cluster)
     pulls = [s for s in state.pull_secrets(NAMESPACE) if s["metadata"]["name"] == REGISTRY_SECRET]
     for each in (*pulls, *workload.surroundings(state)):
@@ -91,7 +91,7 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
 
 
 def remove_webhook(cluster: Cluster, emit: Emit) -> None:
-    """The configuration goes first, so that nothing waits for pods that are gone."""
+    """Remove the webhook, its configuration first, so that no request waits for it."""
     if cluster.get("v1", "ServiceAccount", NAME, NAMESPACE) is None:
         cluster.delete(*CONFIGURATION_KIND, CONFIGURATION)
         return
@@ -101,8 +101,8 @@ def remove_webhook(cluster: Cluster, emit: Emit) -> None:
         cluster.delete(*address_of(each))
 
 
-def _spare_namespaces(cluster: Cluster) -> None:
-    """What ran before there was a registry has no images in it."""
+def _exempt_namespaces(cluster: Cluster) -> None:
+    """Exempt the existing namespaces, whose images are not in the new registry."""
     for each in cluster.list("v1", "Namespace", selector=f"!{AGENT}"):
         if (name := each["metadata"]["name"]) not in (zarf_state.NAMESPACE, NAMESPACE):
             cluster.patch("v1", "Namespace", name, "", {"metadata": {"labels": {AGENT: "ignore"}}})

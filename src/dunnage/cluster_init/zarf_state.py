@@ -1,4 +1,4 @@
-"""The `zarf-state` that the settings ask for. What a cluster has recorded is never regenerated."""
+"""Building `zarf-state` from init's settings. What a cluster has recorded is never regenerated."""
 
 from __future__ import annotations
 
@@ -34,20 +34,20 @@ _KEEP = "Leave it out, to keep what the cluster has."
 
 @dataclass
 class StateDraft:
-    """It is kept as plain JSON, so that fields which only a newer Zarf knows survive."""
+    """The state before and after init. It is plain JSON, so a newer Zarf's fields survive."""
 
     found: Object | None
     before: dict[str, Any]
     after: dict[str, Any]
     written: set[str] = field(default_factory=set)
-    """Among `cluster`, `registry` and `git`."""
+    """The sections that dunnage wrote, among `cluster`, `registry` and `git`."""
 
     def state(self, cluster: Cluster) -> ZarfState:
         return ZarfState.model_validate(self.after).on(cluster)
 
 
 def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> StateDraft:
-    """It only reads, and refuses settings that differ from what cannot be changed."""
+    """Plan the new state, changing nothing. Refuse a change to an immutable setting."""
     if found := cluster.get("v1", "Secret", NAME, NAMESPACE):
         zarf_state.load_state(cluster)  # which explains a damaged one
         before = json.loads(base64.b64decode(found["data"]["state"]))
@@ -62,7 +62,7 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Sta
     else:
         draft = StateDraft(None, {}, _blank(cluster), {"cluster"})
     if "registry" in draft.written and not cluster.get("v1", "ConfigMap", *INIT_RECORD):
-        _reconsider(draft, settings.registry)
+        _revise_registry(draft, settings.registry)
     problems = _set_general(draft, settings, locate)
     for role, server in (("registry", settings.registry), ("git", settings.git)):
         if role in draft.written:
@@ -81,7 +81,7 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Sta
 
 
 def write_state(cluster: Cluster, draft: StateDraft) -> None:
-    """It fails if another has written since the draft was read."""
+    """Write the state, unless someone else has since the draft was read."""
     obj = zarf_state.secret(NAME, NAMESPACE, {"state": json.dumps(draft.after)})
     if draft.found:
         obj = copy.deepcopy(draft.found) | {"data": draft.found["data"] | obj["data"]}
@@ -92,7 +92,7 @@ def write_state(cluster: Cluster, draft: StateDraft) -> None:
         if error.status != 409:
             raise
         raise DunnageError(
-            "the cluster's zarf-state was written by another while init ran",
+            "the cluster's zarf-state was changed by someone else while init ran",
             remedy="Run the command again, which keeps the credentials that it has now.",
         ) from error
 
@@ -108,7 +108,7 @@ def _blank(cluster: Cluster) -> dict[str, Any]:
 
 
 def _set_agent(draft: StateDraft, webhook: bool) -> None:
-    """Without a certificate, `zarf init` would label every namespace to be rewritten no more."""
+    """Record an agent certificate. With none, `zarf init` would exempt every namespace."""
     agent = ZarfState.model_validate(draft.after).agent
     if agent.cert and not agent.unused:
         return
@@ -122,8 +122,8 @@ def _set_agent(draft: StateDraft, webhook: bool) -> None:
         draft.after["agentTLS"] = new | {"unused": True}
 
 
-def _reconsider(draft: StateDraft, server: RegistrySettings) -> None:
-    """Until init has once finished, a port that is taken or a way that fails can be given up."""
+def _revise_registry(draft: StateDraft, server: RegistrySettings) -> None:
+    """Let the registry's port or mode change, as long as init has never finished."""
     section = draft.after["registryInfo"]
     if section["registryMode"] != "nodeport":
         return
@@ -162,7 +162,7 @@ def _has_one_password(section: dict[str, Any]) -> bool:
 
 
 def _has_one_user(section: dict[str, Any]) -> bool:
-    """Gitea ignores the case of a name."""
+    """Whether both logins have one user name, ignoring case as Gitea does."""
     return bool(section.get("pushUsername", "").lower() == section.get("pullUsername", "").lower())
 
 
@@ -191,7 +191,7 @@ def _shared_login(role: str, section: dict[str, Any], locate: Locate) -> list[Pr
 
 
 def _given(role: str, server: ServerSettings) -> dict[str, Any]:
-    """The settings that were given, under the state's names."""
+    """Return the settings that were given, under the state's field names."""
     given = server.model_dump(exclude={"url", "image", "size"})
     url = server.url.removeprefix("https://") if role == "registry" else server.url
     given |= {"address": url.rstrip("/"), "port": int(given.get("port") or 0)}

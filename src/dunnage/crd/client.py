@@ -19,7 +19,7 @@ from dunnage.state.stores.kubernetes import ClusterStore
 
 @dataclass(frozen=True)
 class ListedResource:
-    """A Package in a listing, which one that cannot be read must not spoil."""
+    """A Package in a listing, parsed on demand, so that a bad one spoils no other."""
 
     namespace: str
     name: str
@@ -47,7 +47,7 @@ def get_package(cluster: Cluster, namespace: str, name: str) -> PackageResource 
 
 
 def check_served(cluster: Cluster) -> None:
-    """A cluster that has only a later version of the resource would seem to have no Packages."""
+    """Refuse a cluster that serves only a newer version, and would seem to have none."""
     with ignoring(403, 404):
         group = cluster.api.json("GET", f"/apis/{names.GROUP}")
         served = [each["version"] for each in group.get("versions") or ()]
@@ -56,7 +56,7 @@ def check_served(cluster: Cluster) -> None:
 
 
 def list_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list[ListedResource]:
-    """Whoever may not list all namespaces' gets those of the context's."""
+    """List Packages. If listing all namespaces is forbidden, list the context's."""
     query = {"fieldSelector": name and f"metadata.name={name}"}
     for within in [namespace] if namespace else ["", cluster.default_namespace]:
         try:
@@ -76,7 +76,7 @@ def list_packages(cluster: Cluster, namespace: str = "", name: str = "") -> list
 
 
 def only_package(cluster: Cluster, name: str, remedy: str) -> PackageResource | None:
-    """The one of that name, in whichever namespace. `remedy` says how to choose among several."""
+    """Find the Package of that name in any namespace. `remedy` is for when several match."""
     found = list_packages(cluster, name=name)
     if found[1:]:
         namespaces = ", ".join(each.namespace for each in found)
@@ -85,7 +85,7 @@ def only_package(cluster: Cluster, name: str, remedy: str) -> PackageResource | 
 
 
 def packages_of(store: Store, name: str = "") -> list[PackageResource]:
-    """Those whose records this store keeps, or is going to."""
+    """Return the Packages whose records this store keeps, or is going to."""
     return [each.read() for each in listed_for(store, name)]
 
 
@@ -96,7 +96,7 @@ def listed_for(store: Store, name: str = "") -> list[ListedResource]:
 
 
 def refuse_if_managed(store: Store, name: str) -> None:
-    """The controller would undo a change by hand."""
+    """Refuse a manual change to a deployment that the controller would revert."""
     for package in packages_of(store, name):
         if package.spec.suspend:
             continue

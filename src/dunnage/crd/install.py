@@ -27,7 +27,7 @@ def surroundings() -> list[Object]:
 
 
 def deployment(image: str, replicas: int = 1, concurrency: int | None = None) -> Object:
-    """`image` is also that of the pods which it starts."""
+    """Build the controller's Deployment. The pods that it starts use `image` too."""
     limit = [f"--concurrency={concurrency}"] if concurrency else []
     container = {
         "name": "controller",
@@ -49,7 +49,7 @@ def concurrency_of(running: Object) -> int | None:
 
 
 def chart_rights(account: str, namespace: str, target: str) -> Object:
-    """Lets an account of `namespace` administer `target`. A chart may well hold Roles."""
+    """Make an account of `namespace` admin of `target`, since a chart may hold Roles."""
     name = f"{account}-charts" + (f"-from-{namespace}" if target != namespace else "")
     return {
         "apiVersion": f"{RBAC}/v1",
@@ -61,7 +61,7 @@ def chart_rights(account: str, namespace: str, target: str) -> Object:
 
 
 def _aggregated(name: str, into: list[str], verbs: list[str]) -> Object:
-    """Nobody but the controller is given the status, which says what an approval is for."""
+    """Build an aggregated role. It omits the status, which says what an approval is for."""
     labels = SERVER.labels | {f"{RBAC}/aggregate-to-{each}": "true" for each in into}
     return {
         "apiVersion": f"{RBAC}/v1",

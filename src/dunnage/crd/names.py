@@ -1,4 +1,4 @@
-"""The names that the controller, its pods and the command line share. They cost no import."""
+"""Names that the controller, its pods and the command line share. It is cheap to import."""
 
 from dunnage.definition.names import SYSTEM_NAMESPACE
 
@@ -35,6 +35,6 @@ AWAITING_APPROVAL = "AwaitingApproval"
 
 
 def packages_path(namespace: str = "", name: str = "") -> str:
-    """In the API: all Packages, those of a namespace, or one."""
+    """Return the API path of all Packages, of those in a namespace, or of one."""
     within = f"/namespaces/{namespace}" if namespace else ""
     return f"/apis/{API_VERSION}{within}/{PLURAL}" + (f"/{name}" if name else "")

@@ -23,7 +23,7 @@ Outcome = Literal[
 
 
 class JobRequest(Frozen):
-    """It holds no secret, and reaches the pod in the variable `names.REQUEST_VARIABLE`."""
+    """What a pod is to do. It holds no secret, and is passed in `names.REQUEST_VARIABLE`."""
 
     name: str
     namespace: str
@@ -47,14 +47,14 @@ class JobRequest(Frozen):
 
 
 class JobReport(Frozen):
-    """It is masked, and is the pod's termination message."""
+    """The result of a pod's run. It is masked, and is the pod's termination message."""
 
     outcome: Outcome
     version: str = ""
     digest: str = ""
-    """Of the package's manifest in the registry."""
+    """The digest of the package's manifest in the registry."""
     plan_digest: Digest | None = None
-    """Of the plan that waits, or of the approved one that was applied."""
+    """The digest of the plan that waits, or of the approved one that was applied."""
     counts: dict[str, int] = {}
     """Changes by action, as in `Plan.total`."""
     drift: str = ""
@@ -64,7 +64,7 @@ class JobReport(Frozen):
     untracked: tuple[str, ...] = ()
     """What a killed run may have created."""
     cut: bool = False
-    """The pod's log has more."""
+    """The report was shortened, and the pod's log has the rest."""
 
     def encoded(self) -> str:
         texts = (each.model_dump_json(exclude_defaults=True) for each in self._ever_shorter())
@@ -72,7 +72,7 @@ class JobReport(Frozen):
 
     @classmethod
     def decoded(cls, message: str) -> JobReport | None:
-        """None if the pod ended without writing one."""
+        """Parse a termination message, or return None if the pod wrote no report."""
         try:
             return cls.model_validate_json(message)
         except ValueError:
@@ -105,12 +105,12 @@ class JobReport(Frozen):
 
 
 def store_address(namespace: str) -> str:
-    """Of a Package's records and state."""
+    """Return the address of the store for the Packages of a namespace."""
     return f"kubernetes://{namespace}"
 
 
 def pending_plan_key(name: str) -> str:
-    """Where the plan that awaits approval lies in that store.
+    """Return the store's key for the plan that awaits approval.
 
     It is JSON, and `proposal.plan` in it is what `approve` shows, as in a saved plan. It lies
     apart from the records, since a Package may have a plan before it has any.
@@ -123,7 +123,7 @@ def plan_digest(stored: bytes) -> str:
 
 
 def summary_of(counts: dict[str, int]) -> str:
-    """Such as `2 to create, 1 to update`."""
+    """Summarise counts, as in `2 to create, 1 to update`."""
     parts = (
         f"{count} deferred" if action == "deferred" else f"{count} to {action}"
         for action, count in counts.items()

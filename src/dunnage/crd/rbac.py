@@ -1,4 +1,4 @@
-"""What the controller may do, and what it and its installer have to spell alike."""
+"""The controller's RBAC rules, and the names that it shares with its installer."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from dunnage.cluster.system_workloads import RBAC, rule
 from dunnage.definition.pods import SERVICE_ACCOUNT
 
 LEASE = "dunnage-controller"
-"""In the controller's own namespace."""
+"""The Lease for leader election, in the controller's own namespace."""
 PORT = 8080
-"""Of /healthz, /readyz and /metrics, over plain HTTP."""
+"""The port of /healthz, /readyz and /metrics, over plain HTTP."""
 
 ANYWHERE = [
     rule("dunnage.dev", "packages", "get list watch patch"),

@@ -147,7 +147,7 @@ def schema() -> Schema:
 
 
 def _structural(node: Schema, models: Schema, path: str) -> Schema:
-    """Kubernetes takes no reference and no choice of types, and drops a null by itself."""
+    """Make a schema structural: Kubernetes allows no `$ref`, no `anyOf` of types, no null."""
     node = dict(node)
     if choices := node.pop("anyOf", None):
         [only] = (each for each in choices if each.get("type") != "null")

@@ -1,4 +1,4 @@
-"""The parts of a Package that `status` shows, apart so that it need not load all the rest."""
+"""The models of a Package's status that `status` shows. They are cheap to import."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class CrdModel(Frozen):
     """Each field's docstring is its description in the CRD."""
 
     def written(self) -> dict[str, Any]:
-        """As the API holds it."""
+        """Return the model as the API server stores it."""
         return self.model_dump(mode="json", exclude_none=True)
 
 

@@ -1,4 +1,4 @@
-"""How a Package stands, as `status` and the page show it."""
+"""A summary of a Package's state, for `status` and the web page."""
 
 from __future__ import annotations
 

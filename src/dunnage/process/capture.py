@@ -30,7 +30,7 @@ def capture(
     cwd: Path | None = None,
     stdin: bytes = b"",
 ) -> Captured:
-    """For programs that change nothing, so that dying with dunnage does no harm."""
+    """Run a program that changes nothing, so that it does no harm if it dies with dunnage."""
     try:
         done = subprocess.run(
             arguments,
@@ -49,7 +49,7 @@ def capture(
 def capture_group(
     arguments: Sequence[str | Path], *, env: Mapping[str, str], cwd: Path, stop: Stop
 ) -> Captured:
-    """For one that starts others, which must not outlive it. A further request to stop ends all."""
+    """Run a program whose children must not outlive it. A new stop request kills them all."""
     options = {"env": env, "cwd": cwd, **native.DETACHED, **native.PRIVATE}
     requests, pipe = stop.requests, subprocess.PIPE
     try:
@@ -75,7 +75,7 @@ def capture_group(
 
 
 def end_orphans(process: subprocess.Popen[bytes]) -> None:
-    """If it was `DETACHED` and has been killed. An engine's providers would wait for ever."""
+    """End the children of a `DETACHED` process that was killed, such as its providers."""
     if (process.poll() or 0) >= 0:
         return
     native.end_group(process)

@@ -49,7 +49,7 @@ class Child:
         return code
 
     def run_attached(self, on_tick: Callable[[], None]) -> int:
-        """With dunnage's own input and output."""
+        """Run with dunnage's own standard input and output."""
         return self._supervise({}, on_tick)
 
     def _supervise(self, streams: dict[str, Any], tick: Callable[[], None]) -> int:

@@ -1,4 +1,4 @@
-"""The closed environment: a child sees what its component names, and no ambient target."""
+"""The environment of child processes: only what a component names, so nothing picks its target."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _CLOUD = (
     *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
     *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*", "TF_TOKEN_*"),
 )
-# A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this folder's.
+# A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this path.
 _LONGEST_TMPDIR = 70
 
 
@@ -55,17 +55,17 @@ def closed_environment(ambient: Mapping[str, str], passed: Iterable[str]) -> dic
 
 
 def passed_on(ambient: Mapping[str, str], passed: Iterable[str]) -> dict[str, str]:
-    """What patterns name for a child on another machine, where this one's paths mean nothing."""
+    """Select variables for a child on another machine, leaving out this machine's paths."""
     return {k: v for k, v in _matching(ambient, passed).items() if k not in _OF_THIS_MACHINE}
 
 
 def withheld(ambient: Mapping[str, str], seen: Mapping[str, str]) -> tuple[str, ...]:
-    """Cloud settings that are set here, and that a child with the environment `seen` lacks."""
+    """List the cloud variables that are set here, but are missing from `seen`."""
     return tuple(sorted(_matching(ambient, _CLOUD).keys() - seen.keys()))
 
 
 def credentials_in(environment: Mapping[str, object]) -> list[str]:
-    """Values that are secret by the look of their names. A short one is a flag or a dummy."""
+    """List the values whose names look secret. A short one is a flag or a dummy."""
     return [
         value
         for name, value in environment.items()
@@ -75,19 +75,19 @@ def credentials_in(environment: Mapping[str, object]) -> list[str]:
 
 
 def backend_credentials(config: Mapping[str, object]) -> list[str]:
-    """`key` only says where the state lies, which messages have to show."""
+    """List a backend's secrets. `key` is only the state's path, which may be shown."""
     return credentials_in({**config, "key": None})
 
 
 def short_path_to(tmpdir: Path) -> Path:
-    """`tmpdir`, or a link to it that is short enough to hold a provider's socket."""
+    """Return `tmpdir`, or a link to it that is short enough for a provider's socket."""
     if len(os.fsencode(tmpdir)) <= _LONGEST_TMPDIR:
         return tmpdir
     return plain_link_to(tmpdir)
 
 
 def plain_link_to(folder: Path) -> Path:
-    """A short link of letters and digits, the same each time. Where none can be had, `folder`."""
+    """Return a short, stable link to the directory, or the directory if that fails."""
     key = hashlib.sha256(os.fsencode(folder)).hexdigest()[:12]
     link = Path(f"/tmp/dunnage-{native.user_id()}-{key}")
     try:

@@ -1,4 +1,4 @@
-"""Keeping known secrets out of all that is shown."""
+"""Masking known secrets in everything that is shown."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _NO_SECRET = re.compile(r"(?i)(true|false|yes|no|on|off|null|none|~|\d{1,4})[\s,
 
 
 def is_telling(text: str) -> bool:
-    """Whether a value under a secret-like name can be a secret, and not a switch or a count."""
+    """Whether a value under a secret-like name can be a secret, and not a boolean or count."""
     return bool(text.strip()) and not _NO_SECRET.fullmatch(text)
 
 
@@ -57,7 +57,7 @@ def without_url_credentials(text: str) -> str:
 
 
 def without_url_secrets(text: str) -> str:
-    """Those of a query too. The rest of it stays, since it may say what is meant, as `ref` does."""
+    """Remove logins and secret query parameters from URLs. Others, like `ref`, stay."""
 
     def cleaned(url: re.Match[str]) -> str:
         kept = [each for each in url[2].split("&") if not is_secret_name(each.partition("=")[0])]
@@ -76,7 +76,7 @@ class Redactor:
         self.add(*secrets)
 
     def add(self, *secrets: Any) -> None:
-        """Each may be a structure, of which every text and number is secret."""
+        """Add secrets. In a list or mapping, every string and number is secret."""
         forms = {form for leaf in _leaves(list(secrets)) for form in _forms_of(leaf)}
         if not forms <= self._forms:
             self._forms |= forms
@@ -142,7 +142,7 @@ def _forms_of(secret: str) -> set[str]:
 
 
 def _in_base64(raw: bytes) -> Iterator[str]:
-    """Alone, and within a longer text such as `user:password`, where it has three alignments."""
+    """Yield base64 forms: alone, and in its three alignments within text like `user:password`."""
     yield base64.b64encode(raw).decode().rstrip("=")
     for start in range(3) if len(raw) >= _SHORTEST_WITHIN_BASE64 else ():
         whole_groups = (len(raw) - start) // 3 * 3
@@ -150,7 +150,7 @@ def _in_base64(raw: bytes) -> Iterator[str]:
 
 
 def _any_of(forms: Iterable[str]) -> str:
-    """A pattern that prefers the longest."""
+    """Build a pattern that matches any form, preferring the longest."""
     longest_first = sorted(forms, key=len, reverse=True)
     # A short secret inside a longer word is chance, and masking it there would give it away.
     words = (re.escape(form) for form in longest_first if len(form) < _SHORT)
@@ -159,7 +159,7 @@ def _any_of(forms: Iterable[str]) -> str:
 
 
 def _branches(forms: list[str], forks: int) -> list[str]:
-    """Grouped by their first characters, or `re` tries each secret at each place in a text."""
+    """Group forms by their first characters, or `re` would try each at each position."""
     if not forks:
         return list(map(re.escape, forms))
     rests: dict[str, list[str]] = {}

@@ -47,7 +47,7 @@ class KnownHosts:
 
 @dataclass(frozen=True)
 class Hop:
-    """Its texts go into a configuration file, so the caller has checked their form."""
+    """An SSH host. Its fields go into a configuration file, so the caller must validate them."""
 
     host: str
     port: int = 22
@@ -62,7 +62,7 @@ class Hop:
 
     @property
     def known_as(self) -> str:
-        """Its name in a known_hosts file."""
+        """The host's name in a known_hosts file."""
         return self.host.lower() if self.port == 22 else f"[{self.host.lower()}]:{self.port}"
 
     @property
@@ -86,7 +86,7 @@ class Connection:
     alias: str = _TARGET
 
     def arguments(self, command: str) -> list[str]:
-        """Anyone on either machine can read `command`. Send what is secret as its input."""
+        """Build the command line. Anyone on either machine can read it: send secrets as input."""
         return [self.program, "-F", str(self.config), self.alias, command]
 
 
@@ -114,7 +114,7 @@ def reach(
     program = find_ssh(ambient)
     hops = [_held_to_known_hosts(hop, program, ambient) for hop in hops]
     connection = Connection(program, folder / "config", env, tuple(hops))
-    said = heard = ""
+    said = stderr = ""
     for _ in poll(seconds, stop, every=1):
         # Afresh each time, since a machine may replace its host keys while it first starts.
         _configure(connection)
@@ -124,20 +124,20 @@ def reach(
             _configure(connection)
             return connection
         stop.check()
-        heard = done.stderr.replace("\r", "").strip() or f"ssh exited with code {done.code}"
-        _raise_if_hopeless(hops, heard)
-        if seconds and (cause := heard.splitlines()[0]) != said:
+        stderr = done.stderr.replace("\r", "").strip() or f"ssh exited with code {done.code}"
+        _raise_if_permanent(hops, stderr)
+        if seconds and (cause := stderr.splitlines()[0]) != said:
             note(f"waiting for {_route(hops)}: {cause}")
             said = cause
     raise DunnageError(
         f"cannot reach {_route(hops)}" + (f" within {seconds:g} s" if seconds else ""),
-        detail=heard,
+        detail=stderr,
         remedy="Check the host, user and key. Raise waitSeconds if it needs longer.",
     )
 
 
 def _held_to_known_hosts(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> Hop:
-    """`hostKeys` overrules known_hosts, except where that revokes a key. A memory does not."""
+    """Apply known_hosts, which beats a remembered key, but only revokes `hostKeys`."""
     known = _look_up(hop, ssh, ambient)
     keys = hop.host_keys
     if hop.remembered:
@@ -154,7 +154,7 @@ def _held_to_known_hosts(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> Hop:
 
 
 def _look_up(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> KnownHosts:
-    """Ask `ssh-keygen`, which knows hashed names and patterns."""
+    """Look the host up with `ssh-keygen`, which understands hashed names and patterns."""
     home = Path(ambient.get("HOME") or Path.home())
     files = [home / ".ssh" / name for name in _USER_FILES] + list(map(Path, _SYSTEM_FILES))
     found: dict[str, list[str]] = {"": [], "@cert-authority": [], "@revoked": []}
@@ -166,7 +166,7 @@ def _look_up(hop: Hop, ssh: str, ambient: Mapping[str, str]) -> KnownHosts:
             raise DunnageError(
                 f"cannot look {hop.known_as} up in {file}",
                 detail=done.stderr.strip() if done else "ssh-keygen is not on PATH.",
-                remedy="Check that you may read the file, and that OpenSSH's client is whole.",
+                remedy="Check that you may read the file, and that ssh-keygen is installed.",
             )
         for entry in _ENTRY.finditer(done.stdout.decode(errors="replace")):
             found[entry[1] or ""].append(f"{entry[2]} {entry[3]}")
@@ -181,13 +181,13 @@ def _route(hops: Sequence[Hop]) -> str:
     return " through ".join(map(str, hops))
 
 
-def _raise_if_hopeless(hops: Sequence[Hop], heard: str) -> None:
-    if "Host key verification failed" in heard:
+def _raise_if_permanent(hops: Sequence[Hop], stderr: str) -> None:
+    if "Host key verification failed" in stderr:
         name = re.escape(hops[-1].known_as if hops[-1].by_known_hosts else _JUMP)
-        hop = hops[-1] if re.search(rf"(?i)host key (is known )?for {name}\s", heard) else hops[0]
-        shown = re.search(r"SHA256:[\w+/]+", heard)
+        hop = hops[-1] if re.search(rf"(?i)host key (is known )?for {name}\s", stderr) else hops[0]
+        shown = re.search(r"SHA256:[\w+/]+", stderr)
         detail = "Nothing was sent to it." + (f" It showed {shown[0]}." if shown else "")
-        if "REVOKED" in heard:
+        if "REVOKED" in stderr:
             summary = f"{hop} has a host key that known_hosts revokes"
             raise DunnageError(summary, detail=detail, remedy="Give the machine a new host key.")
         if hop.by_known_hosts:
@@ -204,23 +204,23 @@ def _raise_if_hopeless(hops: Sequence[Hop], heard: str) -> None:
             remedy="If the machine was replaced, give its key in hostKeys, or its new identifier "
             "in `machine`. Otherwise someone may be posing as it.",
         )
-    if _UNREADABLE_KEY.search(heard):
+    if _UNREADABLE_KEY.search(stderr):
         raise DunnageError(
             f"OpenSSH cannot use the private key for {_route(hops)}",
-            detail=heard.splitlines()[-2] if "\n" in heard else heard,
+            detail=stderr.splitlines()[-2] if "\n" in stderr else stderr,
             remedy="`key` takes the key's text, and `keyFile` a file that only you can read.",
         )
     # A new machine may answer before it has been given the user's key.
-    if "Permission denied (" in heard and hops[0].remembered:
+    if "Permission denied (" in stderr and hops[0].remembered:
         raise DunnageError(
             f"{_route(hops)} refused the login",
-            detail=heard,
+            detail=stderr,
             remedy="Check the user and key. A key with a passphrase has to be in ssh-agent.",
         )
 
 
 def _configure(connection: Connection) -> None:
-    """No ssh_config of the user's or the system's is read, so none chooses the target."""
+    """Write the ssh_config. The user's and the system's are not read, so cannot redirect it."""
     folder, lines = connection.config.parent, []
     for alias, hop in zip((_TARGET, _JUMP), connection.hops, strict=False):
         known, key_file = folder / f"{alias}.known", hop.key_file

@@ -1,4 +1,4 @@
-"""A request to stop, and the signals that make one."""
+"""The user's request to stop, and the signals that make one."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM, native.HANG_UP)
 
 
 class Stop:
-    """It holds no lock, so a signal handler may use it at any moment."""
+    """Counts requests to stop. It holds no lock, so a signal handler may use it at any moment."""
 
     def __init__(self, outer: Stop | None = None) -> None:
         """A request to `outer` is one to this too, and not the other way round."""
@@ -32,11 +32,11 @@ class Stop:
 
     @property
     def abandoned(self) -> bool:
-        """The user will not wait any longer. Children are left to finish by themselves."""
+        """Whether the user will wait no longer. Children are then left to finish by themselves."""
         return self.requests > 2
 
     def afresh(self) -> Stop:
-        """One that only further requests reach."""
+        """Return a `Stop` that sees only later requests."""
         later = Stop(self)
         later._overlooked = self.requests
         return later
@@ -73,7 +73,7 @@ class Stop:
 
     @contextmanager
     def raising(self) -> Iterator[None]:
-        """While the main thread waits for a person, a signal has to end that wait as well."""
+        """Make a signal raise `Interrupted`, so that it also ends a wait at a prompt."""
         self._raising = True
         try:
             yield
@@ -81,7 +81,7 @@ class Stop:
             self._raising = False
 
     def _handle(self, number: int, frame: object) -> None:
-        # Only a person at a keyboard gives up. A supervisor's repeats mean no more than its first.
+        # Only a repeated Ctrl-C counts. A supervisor's repeated SIGTERM is one request.
         if number == signal.SIGINT or not self.requested:
             self.request()
         if self._raising:

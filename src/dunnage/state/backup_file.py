@@ -35,7 +35,7 @@ class BackupManifest(Frozen):
     store: str = ""
     """The identity of the main store that it was made from."""
     workspace: str = ""
-    """The name of its workspaces' folder."""
+    """The name of its workspaces' directory."""
     layer_stores: dict[str, str] = {}
     """Only to be shown. A restore writes to no store that its user did not name."""
     moved_in: bool = False
@@ -49,7 +49,7 @@ class BackupManifest(Frozen):
 
 
 def write_backup(path: Path, manifest: BackupManifest, entries: Mapping[str, bytes]) -> None:
-    """`entries` are named from the deployment's folder down."""
+    """Write a backup. The names of `entries` are relative to the deployment's directory."""
     checksums = {name: hashlib.sha256(data).hexdigest() for name, data in sorted(entries.items())}
     listed = manifest.model_copy(update={"checksums": checksums}).model_dump_json(indent=2)
     limits.check_size(
@@ -76,7 +76,7 @@ def _is_entry_name(name: str) -> bool:
 
 
 def read_backup(path: Path) -> tuple[BackupManifest, dict[str, bytes]]:
-    """All of it is checked before any of it is returned."""
+    """Read a backup, and check all of it before returning any."""
     with path.open("rb") as stream, errors.naming(path):
         try:
             with extract.open_zip(stream, extract.SizeBudget(_LARGEST)) as archive:

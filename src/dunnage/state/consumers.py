@@ -1,4 +1,4 @@
-"""The notes by which a producer knows of consumers whose own records it may never see."""
+"""Notes that tell a deployment which other deployments use its outputs."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ _USED_BY = "used-by."
 
 class OutputUse(Frozen):
     component: str
-    """The consumer's."""
+    """The consumer's component."""
     slot: str
-    """The producer's."""
+    """The slot of the producer's node."""
     reference: str
 
 
 class ConsumerNote(Frozen):
-    """Kept beside the producer's record, and written by the consumer alone."""
+    """The outputs that a consumer uses. It writes this beside the producer's record."""
 
     format: int = formats.RECORD
     deployment: str
@@ -33,7 +33,7 @@ class ConsumerNote(Frozen):
 
 
 class ProducerList(Frozen):
-    """Kept beside the consumer's record, so that it can take its notes back."""
+    """The producers that hold a consumer's notes, so that it can delete them."""
 
     format: int = formats.RECORD
     id: str
@@ -76,7 +76,7 @@ def is_about_uses(item: str) -> bool:
 
 
 def copy_uses(old: Store | None, new: Store, name: str) -> None:
-    """Make `new` hold just those that `old` has."""
+    """Make `new` hold exactly the notes that `old` has."""
     top = f"deployments/{name}"
     for item in filter(is_about_uses, {*new.children(top), *(old.children(top) if old else ())}):
         stored = old.get(f"{top}/{item}") if old else None

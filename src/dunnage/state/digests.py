@@ -12,7 +12,7 @@ _SLOW = "scrypt:"
 
 
 def input_digest(value: Any, salt: str, *, secret: bool) -> str:
-    """That of a secret is slow to compute, since a password can be guessed from a fast one."""
+    """Digest an input. A secret gets a slow hash, since a fast one lets it be guessed."""
     return _stretched(digest_of(value), salt) if secret else digest_of(value)
 
 

@@ -26,7 +26,7 @@ class Difference(Frozen):
 
 
 class Untracked(Frozen):
-    """A resource that a killed engine began to make, and that its state does not list."""
+    """A resource that a killed engine began to create, and that its state does not list."""
 
     address: str
     type: str
@@ -69,7 +69,7 @@ class Health(Frozen):
 
 
 class StaleInput(Frozen):
-    """An output, a variable or a file that is no longer what it was when a node took it."""
+    """An output, variable or file that has changed since a node used it."""
 
     input: str
     reference: str

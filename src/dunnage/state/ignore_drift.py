@@ -10,7 +10,7 @@ from dunnage.state.drift import Finding
 
 
 def ignores(rules: Sequence[IgnoredDrift], address: str, path: str | None = None) -> bool:
-    """Without a path, whether the whole resource is ignored."""
+    """Whether a rule covers this field, or with no path, the whole resource."""
     return any(
         not rule.fields or (path is not None and any(_matches(f, path) for f in rule.fields))
         for rule in rules
@@ -28,6 +28,6 @@ def unless_ignored(finding: Finding, rules: Sequence[IgnoredDrift]) -> Finding |
 
 
 def _matches(pattern: str, path: str) -> bool:
-    """`*` stands for any text, and a path covers all below it. Brackets are plain text here."""
+    """Match a path or one above it. `*` stands for any text, and brackets are literal."""
     expression = ".*".join(map(re.escape, pattern.split("*")))
     return re.fullmatch(rf"{expression}([.\[].*)?", path, re.DOTALL) is not None

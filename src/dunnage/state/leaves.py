@@ -19,7 +19,7 @@ def from_leaves(leaves: Iterable[tuple[Sequence[str | int], Any]]) -> dict[str, 
 def only_leaves(
     values: Mapping[str, Any], keep: Callable[[tuple[str, ...]], bool], above: tuple[str, ...] = ()
 ) -> dict[str, Any]:
-    """A copy with the leaves whose paths `keep` accepts. A list counts as one leaf."""
+    """Copy the leaves whose paths `keep` accepts. A list counts as one leaf."""
     kept = {}
     for key, value in values.items():
         if isinstance(value, dict) and value:

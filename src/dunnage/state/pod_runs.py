@@ -1,7 +1,7 @@
-"""The note that a deployment's store holds for as long as one of its steps is away in a pod.
+"""The record that a deployment's store holds while one of its steps runs in a pod.
 
-It is written before the pod is made, and dropped once all that the pod wrote has come home. Whoever
-takes the deployment's lock deals with any such note first.
+It is written before the pod is made, and deleted once the pod's state is copied back. Whoever
+takes the deployment's lock deals with any such record first.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from dunnage.frozen import Frozen
 from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored
 
 LOST_APPLY = "lost-apply.json"
-"""In a node's folder: the `creates` of a pod whose copy of the state was lost."""
+"""In a node's directory: the `creates` of a pod whose copy of the state was lost."""
 
 
 class StepPodRun(Frozen):

@@ -48,7 +48,7 @@ _LOCK_FILE_OPEN = threading.Lock()
 
 
 def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
-    """Whether it was taken. Closing the descriptor frees it, and so does the holder's death."""
+    """Lock a file, and return whether that worked. Closing it or dying frees the lock."""
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
         fcntl.flock(descriptor, mode if wait else mode | fcntl.LOCK_NB)
@@ -58,12 +58,12 @@ def lock(descriptor: int, *, shared: bool = False, wait: bool = True) -> bool:
 
 
 def holding(lock_file: Path) -> list[str]:
-    """Put before a command, to keep `lock_file` locked for as long as that program lives."""
+    """Return a command prefix that keeps `lock_file` locked for as long as the program lives."""
     return [sys.executable, "-I", "-S", "-c", _LOCK_AND_EXEC, str(lock_file), str(os.getpid())]
 
 
 def start_holding(lock_file: Path, arguments: Sequence[str | Path], **options: Any) -> Popen[bytes]:
-    """As `holding` does. On Linux it takes no second Python, which costs a quarter of a plan."""
+    """Start a program as `holding` does. On Linux it saves starting a second Python."""
     import subprocess
 
     if sys.platform != "linux":  # macOS's libraries do not survive a fork
@@ -87,7 +87,7 @@ def start_holding(lock_file: Path, arguments: Sequence[str | Path], **options: A
 
 
 def is_held(lock_file: Path) -> bool:
-    """By a program that was started with `holding` or `start_holding`."""
+    """Whether a program that was started with `holding` or `start_holding` has the lock."""
     with _LOCK_FILE_OPEN, lock_file.open("r+b") as stream:
         try:
             fcntl.lockf(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -101,7 +101,7 @@ def interrupt(process: Popen[bytes]) -> None:
 
 
 def end_group(process: Popen[bytes], *, force: bool = False) -> None:
-    """A `DETACHED` process, and all that it started."""
+    """Signal a `DETACHED` process, and all that it started, to end."""
     _signal_group(process, signal.SIGKILL if force else signal.SIGTERM)
 
 
@@ -157,7 +157,7 @@ def start_syncing(descriptor: int, offset: int, size: int) -> None:
 
 
 def reserve(descriptor: int, size: int) -> None:
-    """Set room aside for appending, where the disk can. The file's length stays as it is."""
+    """Preallocate disk space for appending, if possible. The file's length stays as it is."""
     if sys.platform == "linux":
         import ctypes
 
@@ -170,7 +170,7 @@ def reserve(descriptor: int, size: int) -> None:
 
 
 def read_at(descriptor: int, size: int, offset: int) -> bytes:
-    """Several threads may read one descriptor."""
+    """Read at an offset. Several threads may share the descriptor."""
     return os.pread(descriptor, size, offset)
 
 
@@ -179,7 +179,7 @@ def user_id() -> int:
 
 
 def account_home() -> Path:
-    """Whatever HOME says. An account with no entry raises KeyError."""
+    """Return the account's home directory, ignoring HOME. With no entry, raise KeyError."""
     return Path(pwd.getpwuid(os.getuid()).pw_dir)
 
 

@@ -21,7 +21,7 @@ import msvcrt  # noqa: E402
 
 HANG_UP = signal.SIGBREAK
 DETACHED: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-PRIVATE: dict[str, Any] = {}  # a file takes its folder's access list
+PRIVATE: dict[str, Any] = {}  # a file takes its directory's access list
 
 _KERNEL = ctypes.WinDLL("kernel32", use_last_error=True)
 _FAIL_IMMEDIATELY, _EXCLUSIVE, _LOCK_VIOLATION = 1, 2, 33
@@ -90,7 +90,7 @@ def group_lives(process: subprocess.Popen[bytes]) -> bool:
 
 
 class _PipeSelector(selectors.SelectSelector):
-    """Here `select` takes only sockets."""
+    """A selector for pipes, since `select` on Windows takes only sockets."""
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         ready = [key for key in self.get_map().values() if _can_read(key.fd)]
@@ -132,7 +132,7 @@ def set_owner(descriptor: int, like: os.stat_result) -> None:
 
 
 def sync_folder(path: Path) -> None:
-    """A folder cannot be opened as a file."""
+    """A directory cannot be opened as a file."""
 
 
 def start_syncing(descriptor: int, offset: int, size: int) -> None:

@@ -29,14 +29,14 @@ _SOURCES: dict[tuple[str, str], Callable[[Object, Object | None, Site], None]] =
 @dataclass(frozen=True)
 class AdmissionDecision:
     obj: Object
-    """As it is to be stored."""
+    """The object as it is to be stored."""
     warnings: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
-    """The names of those that it needs in its namespace."""
+    """The names of the Secrets that it needs in its namespace."""
 
 
 def decide(request: Object, site: Site) -> AdmissionDecision:
-    """The webhook's selectors have already applied the policy and the namespace's label."""
+    """Mutate one object. The webhook's selectors have applied the policy and namespace label."""
     obj, old = copy.deepcopy(request["object"]), request.get("oldObject")
     kind = request["kind"].get("group", ""), request["kind"]["kind"]
     labels = dig(obj, "metadata", "labels") or {}
@@ -62,7 +62,7 @@ def decide(request: Object, site: Site) -> AdmissionDecision:
 
 
 def json_patch(before: Any, after: Any, path: str = "") -> Iterator[Object]:
-    """RFC 6902, for mutations, which never take a key away."""
+    """Yield an RFC 6902 patch. Mutations never remove a key, so it has no `remove`."""
     if isinstance(before, dict) and isinstance(after, dict):
         for key, value in after.items():
             below = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"

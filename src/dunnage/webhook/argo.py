@@ -19,7 +19,7 @@ def application(obj: Object, old: Object | None, site: Site) -> None:
 
 
 def application_set(obj: Object, old: Object | None, site: Site) -> None:
-    """Its template is left, since each Application that it makes is admitted in turn."""
+    """Rewrite the generators, not the template: each Application is admitted in turn."""
     _rewrite_sources(obj, _git_generators(obj.get("spec")), site)
 
 
@@ -57,7 +57,7 @@ def _git_generators(holder: Any) -> Iterator[Any]:
 
 
 def _rewrite_sources(obj: Object, sources: Iterable[Any], site: Site) -> None:
-    """One address that cannot be rewritten does not hold up the others."""
+    """Rewrite each source's address. One that fails does not hold up the others."""
     problems: list[Problem] = []
     for source in sources:
         if _has_server(dig(source, "repoURL"), site):

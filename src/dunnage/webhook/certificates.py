@@ -25,7 +25,7 @@ _PEM = serialization.Encoding.PEM
 
 
 def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
-    """It is missing, damaged, or near its end."""
+    """Whether the certificate is missing, damaged, or about to expire."""
     try:
         certificate = x509.load_pem_x509_certificate(files["tls.crt"])
         key = serialization.load_pem_private_key(files["tls.key"], None)
@@ -37,7 +37,7 @@ def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
 
 
 def issue(now: datetime, host: str = HOST) -> dict[str, bytes]:
-    """The files of a Secret of type kubernetes.io/tls."""
+    """Issue a certificate, as the files of a Secret of type kubernetes.io/tls."""
     authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
     issuer = _name(f"{NAME} authority {now:%Y-%m-%d}")
 
@@ -67,7 +67,7 @@ def issue(now: datetime, host: str = HOST) -> dict[str, bytes]:
 
 
 def joined(*bundles: bytes) -> bytes:
-    """Each authority in them, once."""
+    """Join CA bundles, without duplicates."""
     found: list[bytes] = []
     for bundle in bundles:
         with suppress(ValueError):

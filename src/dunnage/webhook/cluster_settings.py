@@ -24,7 +24,7 @@ class Site:
     client_tls: Mapping[str, str] = field(default_factory=dict, repr=False)
     """The data of the Secret that a registry with mutual TLS asks for."""
     is_chart: Callable[[ImageName], bool | None] = lambda _: None
-    """Of an artifact in the registry. None if that cannot be told."""
+    """Whether an artifact in the registry is a Helm chart, or None if that is not known."""
 
     @property
     def registry_for_pods(self) -> str:
@@ -40,13 +40,13 @@ class Site:
         return rewrite_git_url(self.git.address, self.git.push_username, url)
 
     def in_registry(self, url: str) -> bool:
-        """By any of the registry's addresses."""
+        """Whether the URL names the cluster's registry, by any of its addresses."""
         host = url.removeprefix(OCI).partition("/")[0]
         others = (self.service_ip, self.registry.address.partition("/")[0])
         return host in others or _hostname(OCI + host) == _hostname(OCI + self.registry_for_pods)
 
     def oci_url(self, url: str, *, folder: bool = False) -> str:
-        """A `folder` holds repositories, so Docker's rules for short names do not apply to it."""
+        """Rewrite a URL. A `folder` holds repositories, so Docker's short names do not apply."""
         path = url.removeprefix(OCI).partition("/")[2]
         if self.in_registry(url):
             return f"{OCI}{self.service_name}/{path}".rstrip("/") if self.service_name else url

@@ -37,7 +37,7 @@ def oci_repository(obj: Object, old: Object | None, site: Site) -> None:
 
 
 def _choose_tag(obj: Object, old: Object | None, site: Site) -> None:
-    """A chart keeps its plain tag, since Flux holds that against the chart's version."""
+    """Rewrite the tag. A chart keeps its plain one, which Flux compares with its version."""
     ref = dig(obj, "spec", "ref") or {}
     if ref.get("semver"):
         return

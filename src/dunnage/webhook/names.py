@@ -1,4 +1,4 @@
-"""What the webhook, its installer and the Helm kind have to spell alike."""
+"""Names that the webhook, its installer and the Helm kind share."""
 
 from dunnage.definition.names import SYSTEM_NAMESPACE
 

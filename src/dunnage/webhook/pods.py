@@ -1,4 +1,4 @@
-"""Sending a pod to the cluster's registry for its images."""
+"""Rewriting a pod's images to the cluster's registry."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def mark_patched(obj: Object) -> None:
 
 
 def rewrite_pod(pod: Object, registry: str) -> None:
-    """For a pod, or a template of pods, that nothing has rewritten yet."""
+    """Rewrite a pod, or a pod template, that nothing has rewritten yet."""
     for user, holder, key in _image_fields(pod):
         _rewrite(pod, user, holder, key, registry)
     pod["spec"]["imagePullSecrets"] = [{"name": REGISTRY_SECRET}]
@@ -31,7 +31,7 @@ def rewrite_pod(pod: Object, registry: str) -> None:
 
 
 def admit_pod(pod: Object, old: Object | None, registry: str, *, debugged: bool = False) -> None:
-    """`debugged` says that the request adds an ephemeral container."""
+    """Rewrite a new or changed pod. `debugged` means that an ephemeral container is added."""
     if old is None and not is_patched(pod):
         rewrite_pod(pod, registry)
     elif debugged or _was_rewritten(old or pod):
@@ -45,7 +45,7 @@ def admit_pod(pod: Object, old: Object | None, registry: str, *, debugged: bool 
 
 
 def _was_rewritten(pod: Object) -> bool:
-    """The label alone is its author's way to keep Zarf's agent off."""
+    """Whether the images were rewritten. The label alone is an author's opt-out."""
     notes = dig(pod, "metadata", "annotations") or ()
     return is_patched(pod) and any(each.startswith(_ORIGINAL) for each in notes)
 

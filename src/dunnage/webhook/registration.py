@@ -21,7 +21,7 @@ _WRITES = ("CREATE", "UPDATE")
 
 
 def hooks(state: ZarfState) -> list[Object]:
-    """Selectors carry the whole policy, so that what is not to be rewritten is never held up."""
+    """Build the hooks. Selectors hold the whole policy, so exempt objects are never delayed."""
     return [
         _hook(f"{name}{suffix}", rule, [_not(_NAMESPACE_NAME, *EXEMPT), namespaces], own + objects)
         | options
@@ -31,7 +31,7 @@ def hooks(state: ZarfState) -> list[Object]:
 
 
 def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
-    """One more hook takes the probe, whose label tells this configuration from earlier ones."""
+    """Build the configuration, with a probe hook whose label identifies this version."""
     trust = {"caBundle": base64.b64encode(authorities).decode()} if authorities else {}
     own = (
         [_is(_NAMESPACE_NAME, names.NAMESPACE)],
@@ -50,7 +50,7 @@ def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
 
 
 def probe(registered: Sequence[Object]) -> Object:
-    """A dry run of it comes back patched once that configuration is in force, and works."""
+    """Build a ConfigMap whose dry run comes back patched once that configuration works."""
     metadata = {"name": f"{names.NAME}-probe", "namespace": names.NAMESPACE}
     labels = {names.PROBE: _mark(registered)}
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | {"labels": labels}}

@@ -36,20 +36,20 @@ class _ClusterSnapshot:
     site: Site | None
     """None once Zarf's agent is there to do the work."""
     secrets: dict[str, Object]
-    """By name, for any namespace."""
+    """The pull Secrets by name, to be copied into any namespace."""
     withheld: frozenset[str] = frozenset()
     """Those that are empty, because zarf-state has only the server's push login."""
 
 
 class Reviewer:
-    """Threads may share it."""
+    """Answers AdmissionReviews. Threads may share it."""
 
     def __init__(self, cluster: Cluster, emit: Emit) -> None:
         self._cluster, self._emit, self._lock = cluster, emit, threading.Lock()
         self._reading, self._read_at = _read(cluster), time.monotonic()
 
     def review(self, request: Object) -> Object:
-        """The `response` of an AdmissionReview."""
+        """Return the `response` of an AdmissionReview."""
         response: Object = {"uid": request["uid"], "allowed": True}
         reading = self._current()
         if reading.site is None:
@@ -81,7 +81,7 @@ class Reviewer:
         return response | {"warnings": warnings}
 
     def _current(self) -> _ClusterSnapshot:
-        """Only one request waits for the cluster. The others, and a failure, use what is known."""
+        """Return the cluster's settings. One request refreshes them, while others use the last."""
         if time.monotonic() - self._read_at > _FRESH_SECONDS and self._lock.acquire(blocking=False):
             try:
                 self._reading = _read(self._cluster)
@@ -93,7 +93,7 @@ class Reviewer:
         return self._reading
 
     def _supply(self, wanted: Object, namespace: str, *, replace: bool) -> None:
-        """A Secret of that name that someone else made is theirs."""
+        """Copy a pull Secret into a namespace, unless someone else made one of that name."""
         found = self._cluster.get("v1", "Secret", wanted["metadata"]["name"], namespace)
         ours = MANAGED_BY_ZARF.items() <= (dig(found, "metadata", "labels") or {}).items()
         if found is None or (replace and ours and found.get("data") != wanted["data"]):
@@ -117,7 +117,7 @@ def _read(cluster: Cluster) -> _ClusterSnapshot:
 
 
 def is_chart(registry: RegistryInfo, name: ImageName) -> bool | None:
-    """It gives up soon, since the API server is waiting."""
+    """Whether an artifact is a Helm chart, or None if the registry does not answer in time."""
     if registry.mtls:
         return True  # it is not asked, and the plain tag will do for any artifact
     answers: list[bool] = []

@@ -39,14 +39,14 @@ class WebhookServer(Listener):
             ) from None
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        """The handshake is in the connection's own thread, so a slow one holds up no other."""
+        """Do the TLS handshake in the connection's thread, so a slow one blocks no other."""
         request.settimeout(_IDLE_SECONDS)
         with suppress(OSError), self._tls.wrap_socket(request, server_side=True) as secured:
             super().finish_request(secured, client_address)
 
     @contextmanager
     def running(self, linger: float) -> Iterator[None]:
-        """Afterwards it serves for `linger` seconds more, while the Service forgets the pod."""
+        """Serve, and go on for `linger` seconds afterwards, while the Service drops the pod."""
         threading.Thread(target=self.serve_forever, args=(0.2,), daemon=True).start()
         try:
             yield

@@ -29,7 +29,7 @@ def surroundings(state: ZarfState) -> list[Object]:
 
 
 def deployment(image: str, certificate: str = "") -> Object:
-    """`certificate` is a digest. When it changes, the pods are replaced one by one."""
+    """Build the Deployment. A new `certificate` digest replaces the pods one by one."""
     check = {"path": "/healthz", "port": PORT, "scheme": "HTTPS"}
     container = {
         "name": "webhook",

@@ -1,4 +1,4 @@
-"""Why a pod does not start, and how it ended, from nothing but the pod."""
+"""Diagnosing why a pod does not start, and how it ended, from the Pod object alone."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ Cause = Literal["succeeded", "failed", "deadline", "out-of-memory", "evicted", "
 
 _KILLED = 137
 _IMAGE_TROUBLES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
-_AGAIN = "The next run carries on from the state that was saved."
+_AGAIN = "The next run resumes from the state that was saved."
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Ending:
 
     @property
     def orderly(self) -> bool:
-        """dunnage itself chose to exit, and so had the time to save its state."""
+        """Whether dunnage exited by itself, and so had time to save its state."""
         return self.exit_code is not None and self.exit_code < 128 and self.cause != "out-of-memory"
 
 
@@ -45,7 +45,7 @@ def container_state(pod: Object) -> Object:
 
 
 def has_ended(pod: Object) -> bool:
-    """Nothing of dunnage's runs in it any more, even if an injected container does."""
+    """Whether dunnage's container has ended, even if an injected sidecar still runs."""
     over = dig(pod, "status", "phase") in ("Succeeded", "Failed")
     return over or "terminated" in container_state(pod)
 
@@ -55,7 +55,7 @@ def has_started(pod: Object) -> bool:
 
 
 def why_stuck(pod: Object) -> Problem | None:
-    """None while it is on its way. An autoscaler or a later pull may still cure what this finds."""
+    """Return what blocks the pod's start, if anything. An autoscaler may still fix it."""
     if has_started(pod):
         return None
     scheduled = condition(pod.get("status") or {}, "PodScheduled")
@@ -80,13 +80,13 @@ def why_stuck(pod: Object) -> Problem | None:
         return missing_secret(namespace, found[1])
     if found := re.search(r"couldn't find key (\S+) in Secret \S+?/(\S+)", said):
         return missing_key(namespace, found[2], found[1])
-    return Problem(f"{called(pod)} cannot start", f"{reason}: {said}", "Put that right, and retry.")
+    return Problem(f"{called(pod)} cannot start", f"{reason}: {said}", "Fix that, and retry.")
 
 
 def missing_secret(namespace: str, name: str, key: str = "KEY") -> Problem:
     return Problem(
         f"there is no Secret {name} in the namespace {namespace}",
-        remedy=f"Make it with `kubectl create secret generic {name} --namespace {namespace} "
+        remedy=f"Create it with `kubectl create secret generic {name} --namespace {namespace} "
         f"--from-file={key}=FILE`.",
     )
 
@@ -99,7 +99,7 @@ def missing_key(namespace: str, name: str, key: str, remedy: str = "") -> Proble
 
 
 def how_it_ended(pod: Object, *, gone: bool = False) -> Ending | None:
-    """None while it runs. With `gone`, `pod` is the last that was seen of one that is no more."""
+    """Diagnose a pod's end, or return None. With `gone`, `pod` is its last known state."""
     if not (gone or has_ended(pod)):
         return None
     ended = container_state(pod).get("terminated") or {}
@@ -129,7 +129,7 @@ def _failure(pod: Object, ended: Object, gone: bool) -> tuple[Cause, str, str, s
         return "deleted", "was deleted", cut_short, _AGAIN
     if code is None or ended.get("reason") in ("StartError", "ContainerCannotRun"):
         detail = ended.get("message") or ": ".join(filter(None, (reason, said)))
-        return "failed", "could not run on its node", detail, "Put that right, and retry."
+        return "failed", "could not run on its node", detail, "Fix that, and retry."
     if code > 128:
         return "killed", f"was killed by signal {code - 128}", said, _AGAIN
     return "failed", f"ended with exit code {code}", "", ""

@@ -1,4 +1,4 @@
-"""A pod's log, line by line, with none lost or doubled when the connection breaks."""
+"""Following a pod's log, with no line lost or repeated when the connection breaks."""
 
 from __future__ import annotations
 
@@ -14,29 +14,29 @@ from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import called, has_ended, has_started
 from dunnage.cluster.pods.manifest import CONTAINER
-from dunnage.cluster.pods.run import longest_life, look, overdue, path_of, remove
+from dunnage.cluster.pods.run import get_pod, max_lifetime, overdue, path_of, remove
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.process.stop import Stop
 
 _OVERLAP_SECONDS = 5
 """Standard output and error are stamped apart, so the log is not quite in the order of time."""
 _SILENCE_SECONDS = 30
-"""A connection may die without a word, so a quiet one is made anew."""
+"""A connection may die silently, so one that is idle for this long is reopened."""
 _LAST_READ_SECONDS = 60
 """How long the node of a pod that has ended may keep its log back."""
 _TICK = 0.1
 
 
 def follow(cluster: Cluster, pod: Object, stop: Stop) -> Iterator[str]:
-    """Until the pod has ended or is gone.
+    """Yield the lines of a pod's log until it has ended or is gone.
 
     A request to stop removes the pod, which interrupts it, and its last lines still arrive. Only a
     stop that is abandoned ends this early.
     """
     place, removed = LogPosition(), False
-    deadline, failure = time.monotonic() + longest_life(pod), ""
+    deadline, failure = time.monotonic() + max_lifetime(pod), ""
 
-    def heed_stop() -> None:
+    def check_stop() -> None:
         nonlocal removed
         if stop.requested and not removed:
             with suppress(ApiError):  # it is tried again at the next tick
@@ -47,15 +47,15 @@ def follow(cluster: Cluster, pod: Object, stop: Stop) -> Iterator[str]:
 
     ended = False
     while time.monotonic() < deadline:
-        heed_stop()
+        check_stop()
         try:
-            if (found := look(cluster, pod)) is None:
+            if (found := get_pod(cluster, pod)) is None:
                 yield from place.last_line()
                 return
             if has_ended(found) and not ended:
                 ended, deadline = True, time.monotonic() + _LAST_READ_SECONDS
             if has_started(found):
-                chunks = _read(cluster, pod, place.query(), heed_stop, waiting=not ended)
+                chunks = _read(cluster, pod, place.query(), check_stop, waiting=not ended)
                 yield from place.new_lines(chunks)
             if ended:
                 yield from place.last_line()
@@ -83,7 +83,7 @@ class LogPosition:
 
     def __init__(self) -> None:
         self._seen: dict[int, Counter[int]] = {}
-        """By the second, the hashes of the lines with their stamps."""
+        """For each second, the hashes of its lines, timestamps included."""
         self._rest = b""
 
     def query(self) -> dict[str, str]:
@@ -93,7 +93,7 @@ class LogPosition:
         return {"sinceTime": since.strftime("%Y-%m-%dT%H:%M:%SZ")}
 
     def new_lines(self, chunks: Iterator[bytes]) -> Iterator[str]:
-        """`chunks` are one connection's answer to `query`."""
+        """Yield the lines not seen before. `chunks` are one connection's answer to `query`."""
         again, rest = sum(self._seen.values(), Counter[int]()), b""
         for chunk in chunks:
             *whole, rest = (rest + chunk).split(b"\n")
@@ -102,7 +102,7 @@ class LogPosition:
             self._rest = rest
 
     def last_line(self) -> Iterator[str]:
-        """While more may come, a line without its end was only cut off."""
+        """Yield a final line that has no newline. Call it only when no more can come."""
         return self._unseen([self._rest], Counter())
 
     def _unseen(self, lines: list[bytes], again: Counter[int]) -> Iterator[str]:
@@ -120,7 +120,7 @@ class LogPosition:
 
 
 def _second_of(line: bytes) -> int | None:
-    """None for the kubelet's own words, and for the tail of a long line that was read before."""
+    """Return a line's timestamp, or None for a kubelet message or the tail of a long line."""
     try:
         return int(datetime.fromisoformat(line[: line.index(b" ")].decode()).timestamp())
     except ValueError:
@@ -130,7 +130,7 @@ def _second_of(line: bytes) -> int | None:
 def _read(
     cluster: Cluster, pod: Object, query: dict[str, str], tick: Callable[[], None], *, waiting: bool
 ) -> Iterator[bytes]:
-    """One connection. A thread does the reading, so that `tick` is called while it is quiet."""
+    """Stream the log over one connection, in a thread, so that `tick` runs while it is idle."""
     path = f"{path_of(pod)}/log"
     query = query | {"container": CONTAINER, "timestamps": "true", "follow": str(waiting).lower()}
     arrived: queue.SimpleQueue[bytes | Exception | None] = queue.SimpleQueue()

@@ -1,4 +1,4 @@
-"""The Pod for an order. It meets the Pod Security Standard `restricted`."""
+"""The manifest of dunnage's pods. It meets the Pod Security Standard `restricted`."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _NOT_REWRITTEN = {"zarf.dev/agent": "ignore"}  # the image's name is final
 
 
 def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
-    """`settings.image` must be filled in, as `prepare` and `PodTuning.placed` do."""
+    """Build the Pod. `settings.image` must be set, as `prepare` and `PodTuning.placed` do."""
     volumes = _volumes(order, settings)
     container = {
         "name": CONTAINER,
@@ -90,7 +90,7 @@ def _metadata(order: PodOrder, settings: PodSettings) -> Object:
 
 
 def _literal(text: str) -> str:
-    """Kubernetes expands `$(NAME)`, and turns `$$` into `$`."""
+    """Escape text for Kubernetes, which expands `$(NAME)` and turns `$$` into `$`."""
     return text.replace("$", "$$")
 
 
@@ -113,12 +113,12 @@ def _environment(order: PodOrder, settings: PodSettings) -> list[Object]:
 
 
 def _resources(given: Resources | None) -> Object:
-    """No limit by default, since a provider's needs are unknown and a kill can lose resources."""
+    """Default to no limit: a provider's needs are unknown, and a kill can lose resources."""
     return given.model_dump(exclude_defaults=True) if given else dict(_REQUESTS)
 
 
 def _volumes(order: PodOrder, settings: PodSettings) -> dict[str, Object]:
-    """By the folder that each is mounted on."""
+    """Return the volumes by mount path."""
     return {
         HOME: {"name": "home", "emptyDir": {}},
         "/tmp": {"name": "tmp", "emptyDir": {}},
@@ -130,7 +130,7 @@ def _volumes(order: PodOrder, settings: PodSettings) -> dict[str, Object]:
 
 
 def token_secret(settings: PodSettings) -> str:
-    """Empty where the token is projected."""
+    """Return the name of the token's Secret, or nothing if the token is projected."""
     usual = f"{settings.service_account}-token"
     return "" if settings.projected_token else settings.token_secret or usual
 

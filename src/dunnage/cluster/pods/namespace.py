@@ -17,7 +17,7 @@ _STORE_VERBS = "get list create update delete"
 
 
 def runner_rbac(namespace: str) -> list[Object]:
-    """The usual service account, with the use of the store `kubernetes://NAMESPACE`."""
+    """Build the default service account, and its access to `kubernetes://NAMESPACE`."""
     rules = [
         rule("", "secrets", _STORE_VERBS),
         rule("coordination.k8s.io", "leases", _STORE_VERBS),
@@ -47,7 +47,7 @@ def runner_rbac(namespace: str) -> list[Object]:
 
 
 def registry_secret(state: ZarfState, namespace: str) -> Object:
-    """The node pulls the pod's image with it, and the pod reads it in place of `zarf-state`."""
+    """Build the pull Secret of dunnage's pods, which they also read for `zarf-state`."""
     copy = state.for_pods()
     data = {".dockerconfigjson": copy.docker_config(), "state": copy.model_dump_json()}
     made = secret(REGISTRY_SECRET, namespace, data)
@@ -58,7 +58,7 @@ def registry_secret(state: ZarfState, namespace: str) -> Object:
 
 
 def kit_image(cluster: Cluster) -> str:
-    """By digest, in the cluster's registry."""
+    """Return the reference, by digest, of the kit image in the cluster's registry."""
     if not (image := dig(cluster.get("v1", "ConfigMap", *INIT_RECORD), "data", "kitImage")):
         raise DunnageError(
             "the cluster has no kit image for dunnage's pods",

@@ -1,4 +1,4 @@
-"""Making a pod, waiting for it, and taking it away. All of it outlasts an outage of the API."""
+"""Creating a pod, waiting for it and deleting it, through outages of the API server."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import Ending, called, has_ended, has_started, how_it_ended
 from dunnage.cluster.pods.manifest import pod_manifest
 from dunnage.cluster.pods.spec import PodOrder, selector
-from dunnage.cluster.pods.start_failures import Obstacles, check_secrets, refusal
+from dunnage.cluster.pods.start_failures import StartWatcher, check_secrets, refusal
 from dunnage.cluster.unstructured import dig
 from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError, Problem
@@ -23,19 +23,17 @@ from dunnage.process.stop import Stop
 T = TypeVar("T")
 _OUTAGE_SECONDS = 120
 _STOPPING_SECONDS = 60
-"""What a node may take beyond a pod's own limits."""
+"""The extra time that the kubelet may take, beyond a pod's own limits."""
 
 
 def start(cluster: Cluster, order: PodOrder, settings: PodSettings, stop: Stop) -> Object:
-    """The pod, once it runs or has ended. One that cannot start is removed again."""
-    outlasting(partial(check_secrets, cluster, order, settings), stop)
-    return wait_for_start(
-        cluster, outlasting(partial(create, cluster, order, settings), stop), stop
-    )
+    """Create the pod and return it once it runs or has ended. Delete it if it cannot start."""
+    retry_api(partial(check_secrets, cluster, order, settings), stop)
+    return wait_for_start(cluster, retry_api(partial(create, cluster, order, settings), stop), stop)
 
 
 def create(cluster: Cluster, order: PodOrder, settings: PodSettings) -> Object:
-    """It does not wait. If the order's pod is there already, that is the result."""
+    """Create the pod without waiting, or return it if it exists already."""
     path = f"/api/v1/namespaces/{settings.namespace}/pods"
     try:
         return cluster.api.json("POST", path, body=pod_manifest(order, settings))
@@ -49,18 +47,18 @@ def create(cluster: Cluster, order: PodOrder, settings: PodSettings) -> Object:
 
 
 def wait_for_start(cluster: Cluster, pod: Object, stop: Stop, *, patience: float = 15) -> Object:
-    """`patience` is for what may cure itself. The pod is removed on any failure or interrupt."""
-    obstacles, limit = Obstacles(cluster, patience), pod["spec"]["activeDeadlineSeconds"]
+    """Wait until it starts, or else delete it. An obstacle has `patience` seconds to pass."""
+    watcher, limit = StartWatcher(cluster, patience), pod["spec"]["activeDeadlineSeconds"]
     try:
         for _ in poll(limit, stop):
-            if (found := outlasting(partial(look, cluster, pod), stop)) is None:
+            if (found := retry_api(partial(get_pod, cluster, pod), stop)) is None:
                 raise DunnageError(f"{called(pod)} was deleted before it started")
             if has_started(found):
                 return found
-            if problem := obstacles.lasting(found):
+            if problem := watcher.fatal_problem(found):
                 raise DunnageError.of([problem])
         summary = f"{called(pod)} did not start within {limit} s"
-        late = Problem(summary, obstacles.story(pod), "Check its node, and retry.")
+        late = Problem(summary, watcher.event_log(pod), "Check its node, and retry.")
         raise DunnageError.of([late])
     except DunnageError:
         with suppress(ApiError):
@@ -69,8 +67,8 @@ def wait_for_start(cluster: Cluster, pod: Object, stop: Stop, *, patience: float
 
 
 def wait_for_end(cluster: Cluster, pod: Object, stop: Stop) -> Ending:
-    for _ in poll(longest_life(pod), stop):
-        found = outlasting(partial(look, cluster, pod), stop, longest_life(pod))
+    for _ in poll(max_lifetime(pod), stop):
+        found = retry_api(partial(get_pod, cluster, pod), stop, max_lifetime(pod))
         if ending := how_it_ended(pod := found or pod, gone=found is None):
             return ending
     raise overdue(pod)
@@ -83,14 +81,14 @@ def wait_for_earlier(
     stop: Stop,
     emit: Emit = lambda _: None,
 ) -> None:
-    """Until no other pod of the order's component runs. Those that have ended are removed."""
+    """Wait until no other pod of the component runs, and delete those that have ended."""
     namespace, alike = settings.namespace, selector(order.package, order.component)
     living: list[Object] = []
     for _ in poll(settings.cleanup_wait_seconds, stop):
-        listed = outlasting(partial(cluster.list, "v1", "Pod", namespace, alike), stop)
+        listed = retry_api(partial(cluster.list, "v1", "Pod", namespace, alike), stop)
         earlier = [each for each in listed if each["metadata"]["name"] != order.name]
         for each in filter(has_ended, earlier):
-            outlasting(partial(remove, cluster, each), stop)
+            retry_api(partial(remove, cluster, each), stop)
         told, living = bool(living), [each for each in earlier if not has_ended(each)]
         if not living:
             return
@@ -106,19 +104,19 @@ def wait_for_earlier(
 
 
 def remove(cluster: Cluster, pod: Object) -> None:
-    """It does not wait. A running pod is interrupted, and has its whole grace period."""
+    """Delete a pod without waiting. A running one is interrupted, and has its grace period."""
     body = {"preconditions": {"uid": pod["metadata"]["uid"]}}
     with ignoring("NotFound", "Conflict"):
         cluster.api.request("DELETE", path_of(pod), body=body)
 
 
-def look(cluster: Cluster, pod: Object) -> Object | None:
-    """As it is now. None if it is gone, even if another has its name."""
+def get_pod(cluster: Cluster, pod: Object) -> Object | None:
+    """Get the pod's current state, or None if it is gone, even if another has its name."""
     found = cluster.api.unless_deleted("GET", path_of(pod), patient=False)
     return found if dig(found, "metadata", "uid") == pod["metadata"]["uid"] else None
 
 
-def outlasting(request: Callable[[], T], stop: Stop, seconds: float = _OUTAGE_SECONDS) -> T:
+def retry_api(request: Callable[[], T], stop: Stop, seconds: float = _OUTAGE_SECONDS) -> T:
     return retry(request, within(seconds, every=1), stop)
 
 
@@ -126,7 +124,7 @@ def path_of(pod: Object) -> str:
     return f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{pod['metadata']['name']}"
 
 
-def longest_life(pod: Object) -> int:
+def max_lifetime(pod: Object) -> int:
     limits = ("activeDeadlineSeconds", "terminationGracePeriodSeconds")
     return _STOPPING_SECONDS + sum(dig(pod, "spec", each) or 0 for each in limits)
 

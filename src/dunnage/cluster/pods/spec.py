@@ -21,6 +21,8 @@ _SHORTENED = re.compile(rf"(.*-)?[0-9a-f]{{{_DIGITS}}}")
 
 @dataclass(frozen=True, kw_only=True)
 class PodOrder:
+    """What one pod is to run, and for which package and component."""
+
     package: str
     component: str = ""
     """Empty for a pod that works on the whole package."""
@@ -28,12 +30,12 @@ class PodOrder:
     suffix: str = ""
     """Any text that tells this run from others. Equal orders have one name, and so one pod."""
     arguments: Sequence[str] = ()
-    """Of the `dunnage` command."""
+    """The arguments of the `dunnage` command."""
     env: Mapping[str, str] = field(default_factory=dict)
     """It is readable in the pod's spec, so it holds no secret."""
     secret_env: Mapping[str, SecretKeyRef] = field(default_factory=dict)
     secret_files: Mapping[str, str] = field(default_factory=dict)
-    """Folders in the pod, each with the name of the Secret whose keys are its files."""
+    """Directories in the pod, each with the name of the Secret whose keys are its files."""
     owner: Mapping[str, Any] | None = None
     """An object of the pod's namespace, as the cluster has it."""
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -53,14 +55,14 @@ class PodOrder:
 
 
 def label_value(text: str) -> str:
-    """The text itself where a label can hold it. Different texts give different values."""
+    """Turn text into a valid label value. Different texts give different values."""
     if _LABEL_VALUE.fullmatch(text) and not _SHORTENED.fullmatch(text):
         return text
     return _slug(f"{_slug(text)[: _LONGEST - _DIGITS - 1]}-{_digest(text)}")
 
 
 def selector(package: str | None = None, component: str | None = None) -> str:
-    """For all of dunnage's pods, those of one package, or those of one of its components."""
+    """Select all of dunnage's pods, those of one package, or those of one of its components."""
     given = {PACKAGE: package, COMPONENT: component}
     terms = MANAGED_BY_DUNNAGE | {
         key: label_value(text) for key, text in given.items() if text is not None

@@ -1,4 +1,4 @@
-"""What keeps a pod from starting, where it takes more than the pod itself to tell."""
+"""Finding why a pod cannot start, from Secrets, Events and the API server's refusals."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _NODE_TROUBLES = ("FailedMount", "FailedCreatePodSandBox")
 
 
 def lack_in(found: Object | None, namespace: str, reference: SecretKeyRef) -> Problem | None:
-    """`found` is the Secret that the reference names."""
+    """Report a missing Secret or key. `found` is the Secret that the reference names."""
     if found is None:
         return missing_secret(namespace, reference.name, reference.key)
     if reference.key in (keys := found.get("data") or {}):
@@ -45,7 +45,7 @@ def lack_in(found: Object | None, namespace: str, reference: SecretKeyRef) -> Pr
 
 
 def lack_of(cluster: Cluster, namespace: str, reference: SecretKeyRef) -> Problem | None:
-    """None too if the caller may not know. The pod's node will then tell."""
+    """Report a missing Secret or key. If reading it is forbidden, the kubelet will report it."""
     with ignoring(403):
         # The record of who wrote which field proves that a key is there, and holds no value.
         fields = list_at(_metadata(cluster, namespace, reference.name), "managedFields")
@@ -62,7 +62,7 @@ def _metadata(cluster: Cluster, namespace: str, name: str) -> Any:
 
 
 def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> None:
-    """All that are missing, at once. If the caller may not read them, the node will tell."""
+    """Raise one error for all the Secrets that are missing, if they may be read."""
     namespace, token = settings.namespace, token_secret(settings)
     names = filter(None, {*order.secret_files.values(), token})
     try:
@@ -78,7 +78,7 @@ def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> N
             Problem(
                 missing_secret(namespace, token).summary,
                 "With `projectedToken: false`, the pod reaches the cluster with the token in it.",
-                "Make it, with the type kubernetes.io/service-account-token and the annotation "
+                "Create it, with the type kubernetes.io/service-account-token and the annotation "
                 f"kubernetes.io/service-account.name={settings.service_account}.",
             )
         )
@@ -86,16 +86,16 @@ def check_secrets(cluster: Cluster, order: PodOrder, settings: PodSettings) -> N
 
 
 def refusal(error: ApiError, settings: PodSettings) -> Problem:
-    """Of a request to create a pod."""
+    """Explain why the API server refused to create a pod."""
     said, namespace, account = error.problems[0], settings.namespace, settings.service_account
     if Cause.NO_SERVICE_ACCOUNT in error.causes:
         return Problem(
             f"there is no service account {account} in the namespace {namespace}",
-            remedy=f"Make it and bind it to the Role {SERVICE_ACCOUNT}, or correct the runner's "
+            remedy=f"Create it and bind it to the Role {SERVICE_ACCOUNT}, or correct the runner's "
             "`serviceAccount`.",
         )
     if error.status == 404:
-        return Problem(f"there is no namespace {namespace}", remedy="Make it, and retry.")
+        return Problem(f"there is no namespace {namespace}", remedy="Create it, and retry.")
     remedy = said.remedy or "Change the runner's settings, or have the cluster's policy allow it."
     if Cause.QUOTA in error.causes:
         remedy = "Set the runner's `resources` to fit the namespace's quota, or have that raised."
@@ -110,15 +110,15 @@ def _node_problem(pod: Object, errors: list[str]) -> Problem | None:
     return Problem(f"its node cannot set up {called(pod)}", errors[-1], "Check the node.")
 
 
-class Obstacles:
-    """It watches one pod."""
+class StartWatcher:
+    """Decides when to give up on one pod that has not started."""
 
     def __init__(self, cluster: Cluster, patience: float) -> None:
         self._cluster, self._patience = cluster, patience
         self._first_seen: dict[str, float] = {}
 
-    def lasting(self, pod: Object) -> Problem | None:
-        """What will not pass by itself, or has had its time to."""
+    def fatal_problem(self, pod: Object) -> Problem | None:
+        """Return a problem that will not pass by itself, or has had its time to."""
         errors = [] if (problem := why_stuck(pod)) else self._node_errors(pod)
         if not (problem := problem or _node_problem(pod, errors)):
             return None
@@ -131,7 +131,7 @@ class Obstacles:
         since = self._first_seen.setdefault(problem.summary, time.monotonic())
         return problem if time.monotonic() - since >= self._patience else None
 
-    def story(self, pod: Object) -> str:
+    def event_log(self, pod: Object) -> str:
         return "\n".join(
             f"{e.get('reason')}: {e.get('message')}" for e in events_of(self._cluster, pod)
         )

@@ -23,7 +23,7 @@ def read_package(cluster: Cluster, key: str) -> PackageRecord | None:
 
 
 def read_packages(cluster: Cluster) -> dict[str, PackageRecord | DunnageError]:
-    """By key. One that is damaged does not hide the others."""
+    """Read all records, by key. A damaged one is returned as its error."""
     records: dict[str, PackageRecord | DunnageError] = {}
     for found in cluster.list("v1", "Secret", NAMESPACE, _LABEL):
         if (name := found["metadata"]["name"]).startswith(_PREFIX):
@@ -47,7 +47,7 @@ def delete_package(cluster: Cluster, key: str) -> None:
 
 
 def _decoded(found: Object) -> PackageRecord:
-    """With an empty list wherever Go has written null for one."""
+    """Decode a record, with an empty list wherever Go has written null for one."""
     try:
         record = limits.load_json(base64.b64decode(found["data"]["data"]), "a package's record")
         components = [

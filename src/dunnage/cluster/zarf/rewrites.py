@@ -1,4 +1,4 @@
-"""The names that images and repositories have across the gap. Zarf's agent expects the same."""
+"""The names of images and repositories in the cluster's servers. Zarf's agent expects the same."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _REF = re.compile(r"\+?[\w./+-]+", re.ASCII)
 
 
 def rewrite_image(registry_address: str, image: str) -> str:
-    """The name that a pod pulls."""
+    """Return the name under which a pod pulls the image."""
     name = parse_image(image)
     if registry_address.startswith(name.host):
         return image
@@ -23,7 +23,7 @@ def rewrite_image(registry_address: str, image: str) -> str:
 
 
 def pushed_names(registry_address: str, name: ImageName) -> list[ImageName]:
-    """The first is the image's alone. The plain tag after it is shared by every origin's."""
+    """Return the names to push: one unique to the image's origin, then the plain tag."""
     host, _, prefix = registry_address.rstrip("/").partition("/")
     if name.host == host:
         return [replace(name, tag="") if name.digest else name]
@@ -42,7 +42,7 @@ def rewrite_git_url(server: str, push_user: str, url: str) -> str:
 @dataclass(frozen=True)
 class GitUrl:
     scheme: str
-    """With its `://`."""
+    """The scheme, with its `://`."""
     parent: str
     """The user if there is one, the host, and the path up to the repository's own name."""
     name: str
@@ -60,7 +60,7 @@ class GitUrl:
 
     @property
     def folder(self) -> str:
-        """In a component's tar, where each ref of a repository has a clone of its own."""
+        """The clone's directory in a component's tar, where each ref has a clone of its own."""
         return f"{self.name}-{_crc(str(self))}"
 
     @property
@@ -72,7 +72,7 @@ class GitUrl:
 
 
 def parse_git_url(url: str) -> GitUrl:
-    """`SCHEME://HOST/PATH[.git][@REF]`."""
+    """Parse `SCHEME://HOST/PATH[.git][@REF]`."""
     if scheme := _SCHEME.match(url):
         rest = url[scheme.end() :]
         place, _, ref = rest.rpartition("@")

@@ -30,7 +30,7 @@ class _StateModel(Frozen):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
-        """Go writes null for what is empty."""
+        """Drop the nulls that Go writes for empty fields."""
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
 
@@ -77,7 +77,7 @@ class RegistryInfo(ServerInfo):
 
     @property
     def mode(self) -> str:
-        """Older states have none."""
+        """The registry's mode, inferred from its address in older states, which record none."""
         on_node = self.address in (f"127.0.0.1:{self.port}", f"[::1]:{self.port}")
         return self.registry_mode or ("nodeport" if on_node else "external")
 
@@ -98,7 +98,7 @@ class InjectorInfo(_StateModel):
 
 
 class AgentCertificates(_StateModel):
-    """Each is PEM, in base64."""
+    """The certificates of Zarf's agent. Each is PEM, in base64."""
 
     ca: str = ""
     cert: str = ""
@@ -119,7 +119,7 @@ class ZarfState(_StateModel):
     pull_only: bool = False
     """It is a pod's copy, which has no push login, no key, and no right to look Services up."""
     registry_aliases: tuple[str, ...] = ()
-    """Only in such a copy."""
+    """The registry's other addresses. Only a pod's copy has them."""
     _cluster: Cluster | None = PrivateAttr(None)
 
     @field_validator("registry", "git")
@@ -132,7 +132,7 @@ class ZarfState(_StateModel):
         return bool(self.agent.cert) and not self.agent.unused
 
     def on(self, cluster: Cluster) -> ZarfState:
-        """Let it look up the other addresses of its registry."""
+        """Attach the cluster, in which the registry's other addresses are looked up."""
         self._cluster = cluster
         return self
 
@@ -151,7 +151,7 @@ class ZarfState(_StateModel):
         return self.model_copy(update=update)
 
     def require_whole(self, purpose: str) -> None:
-        """`purpose` follows "may not"."""
+        """Refuse a pod that has only the pull logins. `purpose` completes "may not …"."""
         if self.pull_only:
             raise DunnageError(
                 f"this pod may not {purpose}",
@@ -213,7 +213,7 @@ class ZarfState(_StateModel):
         return {f"ZARF_{k}": v if isinstance(v, str) else json.dumps(v) for k, v in values.items()}
 
     def for_templates(self, state_access: Collection[str]) -> dict[str, Any]:
-        """`.State`. It holds a group of secrets only if the component's `stateAccess` names it."""
+        """Build Go templates' `.State`, with only the secrets that `stateAccess` names."""
         registry, git, injector, agent = self.registry, self.git, self.injector, self.agent
         if state_access:
             self.require_whole("read what `stateAccess` names")
@@ -240,7 +240,7 @@ class ZarfState(_StateModel):
         return state
 
     def pull_secrets(self, namespace: str) -> list[Object]:
-        """One for each of the two servers that the state has."""
+        """Build a pull Secret for the registry and one for the git server, if each exists."""
         found = []
         if self.registry.address:
             data = {".dockerconfigjson": self.docker_config()}
@@ -304,7 +304,7 @@ def secret(name: str, namespace: str, data: dict[str, str]) -> Object:
 
 
 def registry_service(cluster: Cluster, registry: RegistryInfo) -> tuple[Object, int] | None:
-    """The Service and port behind an address on the nodes' loopback."""
+    """Find the Service and port behind a registry address on the nodes' loopback."""
     if registry.internal and (own := cluster.get("v1", "Service", REGISTRY_SERVICE, NAMESPACE)):
         return own, own["spec"]["ports"][0]["port"]
     address = urlsplit(f"//{registry.address}")
@@ -318,7 +318,7 @@ def registry_service(cluster: Cluster, registry: RegistryInfo) -> tuple[Object, 
 
 
 def push_address(cluster: Cluster, state: ZarfState) -> str:
-    """Where a pod with the push login pushes, if the registry's own Service is read-only."""
+    """Return where pods push, if the registry's own Service is read-only."""
     found = None if state.pull_only else registry_service(cluster, state.registry)
     return str(found[0]["metadata"].get("annotations", {}).get(PUSH_ADDRESS, "")) if found else ""
 

@@ -1,4 +1,4 @@
-"""The registry's program, taken out of its image with all that it needs to run in another."""
+"""Extracting the registry's executable and libraries from its image, to run in another image."""
 
 from __future__ import annotations
 
@@ -32,13 +32,13 @@ _REMEDY = "Use an image of CNCF Distribution, such as docker.io/library/registry
 
 
 @dataclass(frozen=True)
-class Portable:
+class PortableBinary:
     files: dict[str, bytes]
-    """By name, for one folder."""
+    """The files' contents by name. They go into one directory."""
     dynamic: bool
 
     def command(self, folder: str) -> list[str]:
-        """The loaders of glibc and of musl both take this flag."""
+        """Return the command that starts it. glibc's and musl's loaders both take this flag."""
         loader = [f"{folder}/loader", "--library-path", folder] if self.dynamic else []
         return [*loader, f"{folder}/registry"]
 
@@ -51,7 +51,7 @@ class RegistryProgram:
         config = document.get("config") or {}
         self._environment = dict(each.partition("=")[::2] for each in config.get("Env") or ())
         folders = self._environment.get("PATH", _USUAL_PATH).split(":")
-        # The makers' entry point is a script, which ends by running `registry serve`.
+        # The official image's entry point is a script, which ends by running `registry serve`.
         started = [*(config.get("Entrypoint") or ()), *(config.get("Cmd") or ())]
         places = [each for each in started if posixpath.basename(each) in _NAMES and each[0] == "/"]
         places += [f"{folder}/{name}" for name in _NAMES for folder in (*folders, "")]
@@ -59,7 +59,7 @@ class RegistryProgram:
             raise DunnageError(f"the image {image.name} has no program `registry`", remedy=_REMEDY)
         self.path = path
 
-    def portable(self) -> Portable:
+    def portable(self) -> PortableBinary:
         files = {"registry": self._files.read(self.path)}
         wanted = self._needs(self.path, files["registry"])
         if loader := next((each for each in wanted if each.startswith("/")), None):
@@ -69,7 +69,7 @@ class RegistryProgram:
             if "/" not in name and name not in files:
                 files[name] = self._library(name)
                 wanted += self._needs(name, files[name])
-        return Portable(files, dynamic=bool(loader))
+        return PortableBinary(files, dynamic=bool(loader))
 
     def _needs(self, name: str, data: bytes) -> list[str]:
         try:
@@ -93,7 +93,7 @@ class RegistryProgram:
 
 
 class _ImageFiles:
-    """What a container would see, with the layers stacked. Nothing is written to disk."""
+    """An image's files as a container would see them. Nothing is written to disk."""
 
     def __init__(self, image: StoredImage, content: ContentStore) -> None:
         self._entries: dict[str, tuple[Path, tarfile.TarInfo]] = {}
@@ -132,7 +132,7 @@ class _ImageFiles:
             self._entries[path] = same or (file, entry)
 
     def _find(self, path: str) -> tuple[Path, tarfile.TarInfo] | None:
-        """A regular file, through links in any part of its path."""
+        """Find a regular file, following symbolic links in any part of its path."""
         here, ahead, links = "/", path.split("/"), 0
         while ahead and links < _MOST_LINKS:
             step = _absolute(f"{here}/{ahead.pop(0)}")

@@ -14,8 +14,8 @@ from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.cluster_init.images import StoredImage, push
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
-from dunnage.cluster_init.registry.manifests import NAME, ROLE, Design
-from dunnage.cluster_init.registry.seed import clear_seed, require_right, seed_registry
+from dunnage.cluster_init.registry.manifests import NAME, ROLE, RegistryManifests
+from dunnage.cluster_init.registry.seed import clear_seed, require_permission, seed_registry
 from dunnage.cluster_init.registry.wait import NoImage, Pods, version_of
 from dunnage.cluster_init.storage import storage_for, usable_nodes
 from dunnage.errors import DunnageError, Interrupted
@@ -29,7 +29,7 @@ _SEED_EXIT_SECONDS = 20
 
 @dataclass(frozen=True)
 class RegistryOptions:
-    """The port and the logins are the state's."""
+    """How the registry is installed. Its port and logins come from `zarf-state`."""
 
     storage_class: str = ""
     """By default the state's, and then the cluster's default."""
@@ -37,8 +37,8 @@ class RegistryOptions:
     timeout: float = 300
 
 
-def is_foreign(cluster: Cluster) -> bool:
-    """Something else, such as Zarf, has installed a registry under the same name."""
+def installed_by_others(cluster: Cluster) -> bool:
+    """Whether something else, such as Zarf, has installed a registry under the same name."""
     found = (
         cluster.get("v1", "Service", NAME, NAMESPACE),
         cluster.get("apps/v1", "Deployment", NAME, NAMESPACE),
@@ -54,8 +54,8 @@ def registry_objects(
     options: RegistryOptions,
     content: ContentStore,
 ) -> list[Object]:
-    """What `install_registry` would apply, which is nothing where Zarf installed the registry."""
-    if is_foreign(cluster):
+    """Build what `install_registry` would apply: nothing, if Zarf installed it."""
+    if installed_by_others(cluster):
         return []
     return _design(cluster, state, image, RegistryProgram(image, content), options).objects()
 
@@ -69,8 +69,8 @@ def install_registry(
     emit: Emit,
     stop: Stop,
 ) -> None:
-    """Install, upgrade or repair it, and return once it serves. The namespace must exist."""
-    if is_foreign(cluster):
+    """Install, upgrade or repair the registry, and wait for it. Its namespace exists."""
+    if installed_by_others(cluster):
         emit(Note(text=f"dunnage did not install {NAMESPACE}/{NAME}, and leaves it as it is"))
         return
     program = RegistryProgram(image, content)
@@ -79,21 +79,25 @@ def install_registry(
     _Installation(cluster, state, image, content, program, design, pods, emit).run()
 
 
-def running_design(cluster: Cluster, state: ZarfState, options: RegistryOptions) -> Design | None:
-    """With the image that it runs now, and the state's logins. None if it is not dunnage's."""
+def running_manifests(
+    cluster: Cluster, state: ZarfState, options: RegistryOptions
+) -> RegistryManifests | None:
+    """Build manifests with the image that runs now, or None if it is not dunnage's."""
     found = cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)
-    if not found or is_foreign(cluster):
+    if not found or installed_by_others(cluster):
         return None
     pod = found["spec"]["template"]["spec"]
     container = next(each for each in pod["containers"] if each["name"] == "registry")
     architecture = pod["nodeSelector"]["kubernetes.io/arch"]
     storage = storage_for(cluster, NAME, size=options.size, architecture=architecture)
     image, program = container["image"], container["command"][0]
-    return Design(state.registry, storage, architecture, image, program)
+    return RegistryManifests(state.registry, storage, architecture, image, program)
 
 
-def restore_registry(cluster: Cluster, design: Design, timeout: float, stop: Stop) -> None:
-    """Put right all but the image of a registry that runs, so that none has to be at hand."""
+def restore_registry(
+    cluster: Cluster, design: RegistryManifests, timeout: float, stop: Stop
+) -> None:
+    """Repair all but the image of a running registry, so that no image is needed."""
     for obj in design.objects():
         cluster.apply(obj, force=True, manager="dunnage")
     Pods(cluster, timeout, stop).wait("the registry's pod", design.server())
@@ -105,7 +109,7 @@ def _design(
     image: StoredImage,
     program: RegistryProgram,
     options: RegistryOptions,
-) -> Design:
+) -> RegistryManifests:
     usable_nodes(cluster, program.architecture)
     storage = storage_for(
         cluster,
@@ -115,7 +119,7 @@ def _design(
         architecture=program.architecture,
     )
     reference = image.reference(state.registry.address)
-    return Design(state.registry, storage, program.architecture, reference, program.path)
+    return RegistryManifests(state.registry, storage, program.architecture, reference, program.path)
 
 
 @dataclass(frozen=True)
@@ -125,13 +129,13 @@ class _Installation:
     image: StoredImage
     content: ContentStore
     program: RegistryProgram
-    design: Design
+    design: RegistryManifests
     pods: Pods
     emit: Emit
 
     def run(self) -> None:
         settings = self.design.settings()
-        require_right(self.cluster, "portforward", "to push images to the registry")
+        require_permission(self.cluster, "portforward", "to push images to the registry")
         clear_seed(self.cluster)
         self._claim_port()
         self._apply(self.design.push_service(), *settings)
@@ -169,7 +173,7 @@ class _Installation:
             ) from error
 
     def _upgrade(self, serving: Object) -> None:
-        """The node gets the new image while the old registry can still serve it."""
+        """Upgrade, having the node pull the new image while the old registry can still serve it."""
         self.emit(Note(text=f"upgrading the registry to {self.image.name}"))
         container = next(c for c in serving["spec"]["containers"] if c["name"] == "registry")
         before = replace(self.design, image=container["image"], program=container["command"][0])
@@ -213,14 +217,14 @@ class _Installation:
                     "kube-proxy allows that in iptables mode. Otherwise, use an external registry.",
                 ) from error
 
-    def _start(self, design: Design) -> None:
+    def _start(self, design: RegistryManifests) -> None:
         server = design.server()
         self._apply(server)
         self.pods.replace_stuck("server")
         self.pods.wait("the registry's pod", server)
 
     def _await_seed_gone(self) -> None:
-        """Until then, a node's pull might still be sent to it."""
+        """Wait for the seed to end, since a node's pull could still be sent to it."""
         for _ in poll(_SEED_EXIT_SECONDS, self.pods.stop):
             if not self.cluster.list("v1", "Pod", NAMESPACE, f"{ROLE}=seed"):
                 return

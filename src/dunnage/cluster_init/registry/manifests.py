@@ -70,7 +70,7 @@ def named(api_version: str, kind: str, name: str, role: str = "") -> Object:
 
 
 def pod_labels(role: str) -> dict[str, str]:
-    """No webhook may rewrite these pods, or hold them up."""
+    """Return a pod's labels, which exempt it from every image-rewriting webhook."""
     serving = {} if role == "keeper" else BEHIND_SERVICE
     return MANAGED_BY_DUNNAGE | serving | {ROLE: role, "zarf.dev/agent": "ignore"}
 
@@ -88,12 +88,14 @@ def _listening(name: str, port: int) -> Object:
 
 
 @dataclass(frozen=True)
-class Design:
+class RegistryManifests:
+    """Builds the registry's objects for one image, storage and set of logins."""
+
     registry: RegistryInfo
     storage: Storage
     architecture: str
     image: str
-    """Its reference in the registry itself."""
+    """The registry's image, as a reference into the registry itself."""
     program: str
 
     def objects(self) -> list[Object]:
@@ -135,7 +137,7 @@ class Design:
 
     @property
     def fingerprint(self) -> str:
-        """Of what the registry reads only when it starts."""
+        """A digest of the settings that the registry reads only when it starts."""
         read = json.dumps([_CONFIGS, self._htpasswd_files, self.registry.secret])
         return hashlib.sha256(read.encode()).hexdigest()[:16]
 
@@ -162,7 +164,7 @@ class Design:
         }
 
     def keeper(self) -> Object:
-        """Has the image pulled wherever the registry may run, and keeps it from being collected."""
+        """Build the DaemonSet that keeps the image on each node where the registry may run."""
         pod = self._pod([], [])
         pod["terminationGracePeriodSeconds"] = 1
         pod["containers"][0] |= {

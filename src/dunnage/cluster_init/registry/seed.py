@@ -1,4 +1,4 @@
-"""A registry for a minute, run inside an image that a node already has."""
+"""The seed (Zarf's injector): a temporary registry, run in an image that a node already has."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from contextlib import contextmanager, suppress
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import NAMESPACE
-from dunnage.cluster_init.registry.extract_binary import Portable
+from dunnage.cluster_init.registry.extract_binary import PortableBinary
 from dunnage.cluster_init.registry.manifests import (
     DATA,
     ROLE,
-    Design,
+    RegistryManifests,
     encoded,
     named,
     pod_labels,
@@ -34,10 +34,12 @@ _WHAT = "the seed registry's pod"
 
 
 @contextmanager
-def seed_registry(design: Design, program: Portable, pods: Pods, emit: Emit) -> Iterator[None]:
-    """Meanwhile an empty registry answers behind the real one's Service, with the same logins."""
+def seed_registry(
+    design: RegistryManifests, program: PortableBinary, pods: Pods, emit: Emit
+) -> Iterator[None]:
+    """Run an empty registry behind the real one's Service, with the same logins."""
     cluster = pods.cluster
-    require_right(cluster, "exec", "to copy the registry's program into a pod")
+    require_permission(cluster, "exec", "to copy the registry's program into a pod")
     offers = borrowable(cluster, design.architecture)
     tools = {n: encoded(tiny_program(n, design.architecture)) for n in ("receive", "launch")}
     try:
@@ -59,7 +61,7 @@ def seed_registry(design: Design, program: Portable, pods: Pods, emit: Emit) -> 
 
 
 def seed_objects(cluster: Cluster) -> list[Object]:
-    """Outside `seed_registry`, these are what a killed run has left."""
+    """List the seed's objects. Outside `seed_registry`, a killed run has left them."""
     kinds = ("Pod", "ConfigMap")
     found = (obj for kind in kinds for obj in cluster.list("v1", kind, NAMESPACE, f"{ROLE}=seed"))
     return [obj for obj in found if "deletionTimestamp" not in obj["metadata"]]
@@ -70,8 +72,8 @@ def clear_seed(cluster: Cluster) -> None:
         cluster.delete("v1", obj["kind"], obj["metadata"]["name"], NAMESPACE)
 
 
-def require_right(cluster: Cluster, subresource: str, purpose: str) -> None:
-    """A websocket begins with a GET."""
+def require_permission(cluster: Cluster, subresource: str, purpose: str) -> None:
+    """Raise unless the user may `get` the pod subresource, as a websocket needs."""
     asked = {"namespace": NAMESPACE, "verb": "get", "resource": "pods", "subresource": subresource}
     path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
     answer = cluster.api.json("POST", path, body={"spec": {"resourceAttributes": asked}})
@@ -84,7 +86,7 @@ def require_right(cluster: Cluster, subresource: str, purpose: str) -> None:
 
 
 def borrowable(cluster: Cluster, architecture: str) -> list[tuple[str, str]]:
-    """Nodes and images, the surest first. What an image holds does not matter."""
+    """List nodes with an image that they have, the surest first. Any image will do."""
     nodes = {node["metadata"]["name"]: node for node in usable_nodes(cluster, architecture)}
     running = []
     with suppress(ApiError):  # the nodes' own lists may do
@@ -112,7 +114,11 @@ def borrowable(cluster: Cluster, architecture: str) -> list[tuple[str, str]]:
 
 
 def _start(
-    design: Design, program: Portable, offers: list[tuple[str, str]], pods: Pods, emit: Emit
+    design: RegistryManifests,
+    program: PortableBinary,
+    offers: list[tuple[str, str]],
+    pods: Pods,
+    emit: Emit,
 ) -> Object:
     failures = []
     for node, image in offers:
@@ -129,11 +135,13 @@ def _start(
     raise DunnageError(
         "the seed registry starts in none of the images that it borrowed",
         detail="\n".join(failures),
-        remedy="Remove the cause and repeat, or use an external registry.",
+        remedy="Fix the cause and retry, or use an external registry.",
     )
 
 
-def _pod(design: Design, program: Portable, node: str, image: str, timeout: float) -> Object:
+def _pod(
+    design: RegistryManifests, program: PortableBinary, node: str, image: str, timeout: float
+) -> Object:
     folders = {"tools": _TOOLS, "program": _FOLDER, "data": DATA}
     volumes: list[Object] = [{"name": name, "emptyDir": {}} for name in ("program", "data")]
     volumes.append({"name": "tools", "configMap": {"name": _NAME, "defaultMode": 0o555}})

@@ -160,7 +160,7 @@ _BASE, _ELF_HEADER, _SEGMENT = 0x400000, 64, 56
 
 
 def tiny_program(name: str, architecture: str) -> bytes:
-    """A static executable for Linux: one read-only segment, and a stack that cannot be run."""
+    """Build a static Linux executable: one read-only segment, and a non-executable stack."""
     if architecture not in LISTINGS:
         raise DunnageError(
             f"dunnage cannot install a registry on {architecture} nodes, only on amd64 and arm64",

@@ -21,11 +21,11 @@ UNSCHEDULED_SECONDS = 60
 """A provisioner may need this long to make a volume."""
 _NO_IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull")
 _BROKEN = ("CrashLoopBackOff", "CreateContainerError", "RunContainerError", "InvalidImageName")
-_LOOK = f"See `kubectl describe pods --namespace {NAMESPACE} --selector {ROLE}`, and repeat."
+_LOOK = f"See `kubectl describe pods --namespace {NAMESPACE} --selector {ROLE}`, and retry."
 
 
 class CannotStart(DunnageError):
-    """The fault may lie with this image or node, and not with another."""
+    """A pod cannot start, though it might with another image or node."""
 
 
 class NoImage(CannotStart):
@@ -38,7 +38,7 @@ def is_running(pod: Object) -> bool:
 
 
 def version_of(pod: Object) -> tuple[str, str]:
-    """Its image, and the fingerprint of its settings."""
+    """Return a registry pod's image, and the fingerprint of its settings."""
     image = next(each["image"] for each in pod["spec"]["containers"] if each["name"] == "registry")
     return image, pod["metadata"].get("annotations", {}).get(SETTINGS, "")
 
@@ -73,7 +73,7 @@ class Pods:
         )
 
     def replace_stuck(self, role: str) -> None:
-        """The kubelet would wait up to five minutes before it tried them again."""
+        """Delete the failing pods, which the kubelet would take up to five minutes to retry."""
         for pod in self.of(role):
             if _failure(pod):
                 self.cluster.delete("v1", "Pod", pod["metadata"]["name"], NAMESPACE)
@@ -86,7 +86,7 @@ class Pods:
         node: str = "",
         until: Callable[[Object], bool] = is_pod_ready,
     ) -> None:
-        """For a pod, or for one that a workload has made from its present template."""
+        """Wait for a pod, or for one that a workload has made from its current template."""
         began = time.monotonic()
         for _ in poll(self.timeout, self.stop):
             pods = [

@@ -135,7 +135,7 @@ class Cache:
 
 
 def read_package(whole: Object) -> tuple[PackageResource, str]:
-    """And what is wrong with its spec. Such a Package can still be told so, and be deleted."""
+    """Parse a Package, and say what is wrong with its spec. An invalid one stays deletable."""
     metadata, spec, invalid = whole["metadata"], whole.get("spec") or {}, ""
     lean = {key: metadata[key] for key in (*_METADATA, "deletionTimestamp") if key in metadata}
     if request := metadata.get("annotations", {}).get(names.REQUESTED_AT):

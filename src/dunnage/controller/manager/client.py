@@ -11,7 +11,7 @@ from dunnage.cluster.pods.namespace import registry_secret, runner_rbac
 from dunnage.cluster.zarf.state import load_state
 from dunnage.controller.manager import pods
 from dunnage.controller.manager.pods import JobPod
-from dunnage.controller.manager.status import Notice
+from dunnage.controller.manager.status import PackageEvent
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PackageStatus, PodRun
 from dunnage.definition.pods import SERVICE_ACCOUNT
@@ -21,11 +21,13 @@ _MANAGER = {"fieldManager": names.CONTROLLER}
 
 
 class Actor:
+    """Sends the requests that carry out a `ReconcileDecision`."""
+
     def __init__(self, cluster: Cluster, image: str) -> None:
         self._cluster, self._api, self._image = cluster, cluster.api, image
 
     def write_status(self, package: PackageResource, status: PackageStatus) -> str:
-        """Returns the new version. A 409 if the Package has changed since it was read."""
+        """Write the status and return the new version. A stale Package gets a 409."""
         return self._change(package, "/status", "/status", status.written())
 
     def set_finalizer(self, package: PackageResource, wanted: bool) -> str:
@@ -43,10 +45,10 @@ class Actor:
         return pods.read_pod(found) if found else None
 
     def make_pod(self, package: PackageResource, run: PodRun) -> PodRun:
-        """Gated. If another controller has just made the same, that one is taken."""
+        """Create the run's pod, gated. If another controller has just made it, use that one."""
         namespace = package.metadata.namespace
         manifest = pods.manifest_of(package, run, self._image)
-        self._furnish(namespace, package.spec.runner.service_account)
+        self._prepare_namespace(namespace, package.spec.runner.service_account)
         try:
             made = self._api.json("POST", _pod_path(namespace), query=_MANAGER, body=manifest)
         except ApiError as error:
@@ -73,8 +75,8 @@ class Actor:
             only = {"preconditions": {"uid": pod.uid}}
             self._api.unless_missing("DELETE", _pod_path(namespace, pod.name), body=only)
 
-    def tell(self, package: PackageResource, notice: Notice) -> None:
-        """An Event that cannot be made is no reason to stop: the status says the same."""
+    def tell(self, package: PackageResource, notice: PackageEvent) -> None:
+        """Record an Event. A failure is ignored, since the status says the same."""
         metadata, now = package.metadata, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         about = {"apiVersion": names.API_VERSION, "kind": names.KIND, "uid": metadata.uid}
         event = {
@@ -93,8 +95,8 @@ class Actor:
             path = f"/api/v1/namespaces/{metadata.namespace}/events"
             self._api.request("POST", path, body=event, patient=False)
 
-    def _furnish(self, namespace: str, account: str) -> None:
-        """An account that exists is left with whatever rights its administrator gave it."""
+    def _prepare_namespace(self, namespace: str, account: str) -> None:
+        """Create the runner's account and pull Secret. An existing account keeps its roles."""
         objects: list[Object] = []
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}"
         if account == SERVICE_ACCOUNT and not self._api.unless_missing("GET", path):
@@ -121,7 +123,7 @@ class Actor:
         self._change_pod(namespace, pod, dropped | metadata)
 
     def _change_pod(self, namespace: str, pod: JobPod, metadata: Object, **rest: object) -> None:
-        """A UID cannot change, so naming it spares any other pod of the same name."""
+        """Patch a pod. Naming its UID protects any other pod of the same name."""
         self._api.unless_missing(
             "PATCH",
             _pod_path(namespace, pod.name),

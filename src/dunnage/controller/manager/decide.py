@@ -14,13 +14,13 @@ from dunnage.controller.manager import dependencies
 from dunnage.controller.manager.dependencies import Peers
 from dunnage.controller.manager.pods import JobPod
 from dunnage.controller.manager.run_results import CANNOT_START, REMOVED, record_end, record_failure
-from dunnage.controller.manager.status import Notice, StatusDraft
+from dunnage.controller.manager.status import PackageEvent, StatusDraft
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PackageStatus, PodRun, Purpose
 from dunnage.errors import Problem
 
 _CURABLE = timedelta(seconds=60)
-"""For a node to be added, or a pull to succeed. The cause is shown at once."""
+"""The time allowed for a node to be added, or a pull to succeed. The cause is shown at once."""
 _UNEXPLAINED = timedelta(seconds=300)
 _UNCLAIMED = timedelta(seconds=60)
 _DOING = {"deploy": "Deploying", "check": "Checking", "remove": "Destroying"}
@@ -28,6 +28,8 @@ _DOING = {"deploy": "Deploying", "check": "Checking", "remove": "Destroying"}
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
+    """All that `decide` knows of one Package."""
+
     package: PackageResource | None
     now: datetime
     pods: tuple[JobPod, ...] = ()
@@ -36,27 +38,27 @@ class Situation:
     invalid: str = ""
     """Why the spec cannot be used."""
     admitted: bool = False
-    """It may take up one of the places for running pods."""
+    """The Package has a slot, and so may start a pod."""
 
 
 @dataclass(kw_only=True)
 class ReconcileDecision:
     status: PackageStatus | None = None
-    """None if it stays as it is."""
-    notices: list[Notice] = field(default_factory=list)
+    """The new status, or None if it stays as it is."""
+    notices: list[PackageEvent] = field(default_factory=list)
     finalizer: bool | None = None
-    """Add it or take it away."""
+    """True adds the finalizer, and False removes it."""
     start: PodRun | None = None
     """Make its pod, and then write the status with that pod as the run's."""
     queue: Purpose | None = None
-    """That run is due, and lacks only a place."""
+    """The run that is due, and waits only for a slot."""
     ungate: JobPod | None = None
     keep: list[JobPod] = field(default_factory=list)
-    """For their logs, until the Package goes."""
+    """Failed pods to keep for their logs, until the Package is deleted."""
     discard: list[JobPod] = field(default_factory=list)
     wake: datetime | None = None
     ended: tuple[PodRun, str] | None = None
-    """With its outcome."""
+    """The run that has just ended, and its outcome."""
 
     def wake_by(self, moment: datetime) -> None:
         self.wake = min(moment, self.wake or moment)
@@ -88,9 +90,9 @@ def decide(situation: Situation) -> ReconcileDecision:
 
 
 def refused(
-    package: PackageResource, decision: ReconcileDecision, now: datetime, why: Notice
+    package: PackageResource, decision: ReconcileDecision, now: datetime, why: PackageEvent
 ) -> ReconcileDecision:
-    """In the place of a `decision` whose pod the cluster would not take."""
+    """Replace a `decision` whose pod the cluster refused with one that records the failure."""
     assert decision.status
     assert decision.start
     draft = StatusDraft(package, now)
@@ -106,7 +108,7 @@ def _is_ahead(pod: JobPod, package: PackageResource) -> bool:
 
 
 def _tidy(situation: Situation, decision: ReconcileDecision) -> None:
-    """Goes by the status as it is stored, so a pod is let go only once its Report is safe."""
+    """Choose the pods to keep or delete, by the stored status, so that no report is lost."""
     package = situation.package
     status = package.status if package else PackageStatus()
     latest_past = status.runs - (status.run is not None)
@@ -115,7 +117,9 @@ def _tidy(situation: Situation, decision: ReconcileDecision) -> None:
         if (status.run and pod.uid == status.run.pod_uid) or (pod.deleted and not pod.held):
             continue
         if pod.gated and not pod.deleted and situation.now < pod.created + _UNCLAIMED:
-            decision.wake_by(pod.created + _UNCLAIMED)  # its maker may be about to claim it
+            decision.wake_by(
+                pod.created + _UNCLAIMED
+            )  # the replica that made it may be about to claim it
         elif pod.gated:
             decision.discard.append(pod)
         elif (package and _is_ahead(pod, package)) or (pod.started and not pod.ended):
@@ -204,7 +208,7 @@ def _advance(situation: Situation, draft: StatusDraft, decision: ReconcileDecisi
         decision.wake_by(status.next_attempt)
     elif deleted or status.owed or status.next_attempt:
         purpose: Purpose = "remove" if deleted else status.owed or "check"
-        if _is_obstructed(purpose, situation, draft):
+        if _is_blocked(purpose, situation, draft):
             draft.set(owed=purpose)
         elif situation.admitted:
             decision.start = _begin(purpose, draft)
@@ -217,7 +221,7 @@ def _advance(situation: Situation, draft: StatusDraft, decision: ReconcileDecisi
 
 
 def _suspend(draft: StatusDraft, deleted: bool) -> None:
-    """Ready stays what it was, for the generation that it was about."""
+    """Mark the Package suspended. Ready keeps its value and its generation."""
     ready, said = draft.status.condition(names.READY), "No run starts while `suspend` is true."
     if deleted:
         draft.stalled("Suspended", f"{said} Resume it, or set `deletionPolicy` to orphan.")
@@ -229,7 +233,7 @@ def _suspend(draft: StatusDraft, deleted: bool) -> None:
         draft.tell("Suspended", said)
 
 
-def _is_obstructed(purpose: Purpose, situation: Situation, draft: StatusDraft) -> bool:
+def _is_blocked(purpose: Purpose, situation: Situation, draft: StatusDraft) -> bool:
     name, peers = draft.package.metadata.name, situation.peers
     needs = tuple(each.name for each in draft.package.spec.depends_on)
     earlier = [pod.name for pod in situation.pods if not (pod.gated or pod.ended)]

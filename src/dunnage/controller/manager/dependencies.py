@@ -1,4 +1,4 @@
-"""What the Packages of one namespace mean to each other."""
+"""The `dependsOn` relations between the Packages of one namespace."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Peer:
 
     needs: tuple[str, ...] = ()
     ready: bool = False
-    """At its current generation."""
+    """It is Ready at its current generation."""
     deleted: bool = False
     outputs: str | None = None
     given: str | None = None
@@ -48,7 +48,7 @@ def outputs_digest(needs: tuple[str, ...], peers: Peers) -> str | None:
 
 
 def not_ready(needs: tuple[str, ...], peers: Peers) -> list[str]:
-    """A phrase for each dependency that has to be waited for."""
+    """Describe each dependency that has to be waited for."""
     found = []
     for name in needs:
         if (peer := peers.get(name)) is None:
@@ -66,7 +66,7 @@ def _about_to_run(peer: Peer, peers: Peers) -> bool:
 
 
 def chain(start: str, end: str, peers: Peers) -> list[str]:
-    """The shortest way by which `start` depends on `end`, with both. From itself, a cycle."""
+    """Return the shortest dependency path from `start` to `end`. If they are equal, a cycle."""
     ways, seen = deque([[start]]), set()
     while ways:
         way = ways.popleft()
@@ -80,7 +80,7 @@ def chain(start: str, end: str, peers: Peers) -> list[str]:
 
 
 def dependants(name: str, peers: Peers) -> list[str]:
-    """Those that have to go first. The members of a cycle would wait for each other for ever."""
+    """List the Packages to destroy first, except those in a cycle, which would deadlock."""
     return sorted(
         other
         for other, peer in peers.items()

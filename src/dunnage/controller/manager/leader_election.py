@@ -22,7 +22,7 @@ class Election:
     def __init__(
         self, api: Api, namespace: str, elected: Callable[[], None], log: Callable[[str], None]
     ) -> None:
-        """`elected` is called before each time that it starts to lead."""
+        """`elected` is called each time that this replica is about to lead."""
         self.identity = f"{platform.node()}_{secrets.token_hex(4)}"
         self._api, self._elected, self._log = api, elected, log
         self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
@@ -47,7 +47,7 @@ class Election:
             ending.wait(_PERIOD)
 
     def release(self) -> None:
-        """So that another need not wait for it to expire."""
+        """Give the Lease up, so that another replica need not wait for it to expire."""
         self._until = 0
         with suppress(DunnageError):
             if (lease := self._read()) and lease["spec"].get("holderIdentity") == self.identity:

@@ -43,10 +43,12 @@ class Controller:
     ) -> None:
         """`namespace` has the Lease. With `only`, it sees the Packages of that namespace alone."""
         api, self._log = cluster.api, log
-        self._queue, self._tally, self._errors = WorkQueue(), RunCounters(), Counter[Key]()
+        self._queue, self._counters, self._errors = WorkQueue(), RunCounters(), Counter[Key]()
         self._cache = cache = Cache(self._queue.add)
-        self._places = PodSlots(concurrency, self._queue.add)
-        self._reconciler = Reconciler(cache, self._places, Actor(cluster, image), self._tally, log)
+        self._slots = PodSlots(concurrency, self._queue.add)
+        self._reconciler = Reconciler(
+            cache, self._slots, Actor(cluster, image), self._counters, log
+        )
         self._election = Election(api, namespace, self._take_over, log)
         of_packages = names.packages_path(only)
         of_pods = f"/api/v1/namespaces/{only}/pods" if only else "/api/v1/pods"
@@ -58,7 +60,7 @@ class Controller:
 
     @property
     def pages(self) -> dict[str, Page]:
-        """An outage of the API server fails no probe, since a restart would not help."""
+        """The probes and metrics. An API outage fails no probe, since a restart would not help."""
         return {
             "/healthz": lambda: (not self._broken, "broken\n" if self._broken else "ok\n"),
             "/readyz": lambda: (self._synced, "ok\n" if self._synced else "not listed yet\n"),
@@ -66,7 +68,7 @@ class Controller:
         }
 
     def run(self, ending: threading.Event) -> None:
-        """Until `ending` is set. One that stands by watches too, and so can take over at once."""
+        """Run until `ending` is set. A standby replica watches too, to take over at once."""
         sys.setrecursionlimit(_DEEPEST_JSON + 1000)
         for watch in self._watches.values():
             self._spawn(watch.run, ending)
@@ -102,7 +104,7 @@ class Controller:
         return thread
 
     def _take_over(self) -> None:
-        self._places.reset(key for key, entry in self._cache.packages().items() if entry.running)
+        self._slots.reset(key for key, entry in self._cache.packages().items() if entry.running)
         for key in sorted(self._cache.everything()):
             self._queue.add(key)
 
@@ -114,20 +116,20 @@ class Controller:
                 self._queue.done(key, self._reconcile(key) if self._election.leading else 0)
 
     def _reconcile(self, key: Key) -> float | None:
-        """Returns the seconds until the next look."""
+        """Reconcile one Package, and return the seconds until it is due again."""
         try:
             wake = self._reconciler.reconcile(key)
         except Exception as error:  # one Package must not stop the others
             said = str(error) if isinstance(error, DunnageError) else traceback.format_exc()
             self._log(f"{'/'.join(key)}: will try again: {said}")
-            self._tally.failed()
+            self._counters.failed()
             self._errors[key] += 1
             return min(2.0 ** min(self._errors[key], 16), _LONGEST_RETRY) * random.uniform(0.5, 1)
         self._errors.pop(key, None)
         return max((wake - datetime.now(UTC)).total_seconds(), 0.05) if wake else None
 
     def _metrics(self) -> str:
-        leading, (running, waiting) = self._election.leading, self._places.counts()
+        leading, (running, waiting) = self._election.leading, self._slots.counts()
         # Only the leader tells of Packages, so that a sum over the replicas is right.
         entries = {
             labels(namespace=namespace, name=name): entry
@@ -140,15 +142,18 @@ class Controller:
             "package_ready": ("Whether it is Ready.", {k: e.ready for k, e in entries.items()}),
             "package_drifted": ("Whether it drifted.", {k: e.drifted for k, e in entries.items()}),
             "runs_active": ("Runs in progress.", running * leading),
-            "runs_queued": ("Runs that wait for a place.", waiting * leading),
-            "runs_limit": ("The most runs at once.", self._places.limit),
-            "queue_depth": ("Packages that wait to be looked at.", len(self._queue) * leading),
-            "watch_connected": ("Whether it is.", {k: w.connected for k, w in watches.items()}),
+            "runs_queued": ("Runs that wait for a free slot.", waiting * leading),
+            "runs_limit": ("The most runs at once.", self._slots.limit),
+            "queue_depth": ("Packages that wait to be reconciled.", len(self._queue) * leading),
+            "watch_connected": (
+                "1 if it is connected.",
+                {k: w.connected for k, w in watches.items()},
+            ),
         }
         lists = {name: watch.lists for name, watch in watches.items()}
         return (
             "".join(family(f"dunnage_{name}", "gauge", *rest) for name, rest in gauges.items())
             + family("dunnage_lists_total", "counter", "Lists that a watch began with.", lists)
-            + self._tally.text()
+            + self._counters.text()
             + metrics.memory()
         )

@@ -19,12 +19,12 @@ Page = Callable[[], tuple[bool, str]]
 
 
 def labels(**values: object) -> str:
-    """They are Kubernetes names and words of our own, so none needs escaping."""
+    """Format labels. The values are Kubernetes names or fixed words, so none needs escaping."""
     return "{" + ",".join(f'{name}="{value}"' for name, value in values.items()) + "}"
 
 
 def family(name: str, kind: str, meaning: str, samples: Mapping[str, float] | float) -> str:
-    """`samples` are by what follows the name."""
+    """Format a metric family. The keys of `samples` are the text that follows its name."""
     found = samples if isinstance(samples, Mapping) else {"": samples}
     lines = (f"{name}{rest} {value + 0}\n" for rest, value in found.items())
     return f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{''.join(lines)}"
@@ -87,13 +87,13 @@ class _MetricsHandler(Handler):
 
 @contextmanager
 def serving(host: str, port: int, pages: Mapping[str, Page]) -> Iterator[int]:
-    """Yields the port. An empty `host` is every address."""
+    """Serve the pages and yield the port. An empty `host` is every address."""
     try:
         server = _MetricsServer(host, port, pages)
     except OSError as error:
         raise DunnageError(
             f"cannot serve on port {port}: {error.strerror or error}",
-            remedy="Choose another place with --address and --port.",
+            remedy="Choose another --address or --port.",
         ) from None
     threading.Thread(target=server.serve_forever, daemon=True).start()
     try:

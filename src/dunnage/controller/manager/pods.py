@@ -1,4 +1,4 @@
-"""A Package's pod: how it is ordered, and the little that the controller remembers of it.
+"""A Package's pod: its manifest, and the few fields of it that the controller caches.
 
 A pod is made with a scheduling gate, which is lifted only once the Package's status names its UID.
 So a controller that acts on an old view can make a pod, but never one that runs.
@@ -42,12 +42,12 @@ class JobPod:
 
     @property
     def ended(self) -> bool:
-        """No kubelet will say so of one that was deleted before it had a node."""
+        """Whether it has ended, or was deleted before it had a node, which no kubelet reports."""
         return has_ended(self.seen) or (self.deleted and not self.seen["spec"].get("nodeName"))
 
 
 def read_pod(whole: Object) -> JobPod | None:
-    """None if no controller made it."""
+    """Reduce a Pod to what is cached, or return None if no controller made it."""
     metadata, spec, status = whole["metadata"], whole["spec"], whole.get("status") or {}
     try:
         run = PodRun.model_validate_json(metadata["annotations"][_RUN])
@@ -81,7 +81,7 @@ def read_pod(whole: Object) -> JobPod | None:
 
 
 def manifest_of(package: PackageResource, run: PodRun, image: str) -> Object:
-    """It has no owner until it has ended, or a cascading delete of the Package would stop it."""
+    """Build a run's Pod. It has no owner yet, or deleting the Package would stop it."""
     metadata, spec = package.metadata, package.spec
     request = JobRequest(
         name=metadata.name,

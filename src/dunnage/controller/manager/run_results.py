@@ -1,4 +1,4 @@
-"""What the end of a run makes of a Package's status."""
+"""Updating a Package's status when a run ends."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def can_change(spec: PackageSpec) -> bool:
 
 
 def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
-    """Returns the outcome."""
+    """Record how a run ended, and return its outcome."""
     report = JobReport.decoded(ending.message)
     draft.set(run=None, last_checked=draft.now)
     if report is None:
@@ -56,7 +56,7 @@ def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
 def record_failure(
     draft: StatusDraft, purpose: Purpose, reason: str, message: str, *, stalled: bool = False
 ) -> None:
-    """Even a stalled Package is tried again, since no watch may show its cure."""
+    """Record a failure and back off. A stalled Package retries too: no watch shows a fix."""
     failures = draft.status.failures + 1
     pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 16), _LONGEST_PAUSE)
     draft.set(run=None, owed=purpose, failures=failures)
@@ -134,7 +134,7 @@ def _note_drift(draft: StatusDraft, report: JobReport) -> None:
 
 
 def _note_untracked(draft: StatusDraft, report: JobReport) -> None:
-    """They stay until the user next acts on the Package, or the next check would hide them."""
+    """Add untracked resources to the status, where they stay until the user next acts."""
     if new := [each for each in report.untracked if each not in draft.status.untracked]:
         draft.set(untracked=(*draft.status.untracked, *new)[-_MOST_UNTRACKED:])
         said = f"A killed run may have created what the state does not have: {', '.join(new)}"

@@ -16,7 +16,7 @@ _LONGEST_MESSAGE = 4096
 
 
 @dataclass(frozen=True)
-class Notice:
+class PackageEvent:
     reason: str
     message: str
     warning: bool = False
@@ -25,19 +25,19 @@ class Notice:
 class StatusDraft:
     def __init__(self, package: PackageResource, now: datetime) -> None:
         self.package, self.status, self.now = package, package.status, now.replace(microsecond=0)
-        self.notices: list[Notice] = []
+        self.notices: list[PackageEvent] = []
 
     def set(self, **fields: object) -> None:
         self.status = self.status.model_copy(update=fields)
 
     def later(self, seconds: float, spread: float) -> datetime:
-        """The jitter follows from the Package and its run, so every controller finds the same."""
+        """Return a time with jitter. The jitter is seeded, so every replica computes the same."""
         seed = f"{self.package.metadata.uid} {self.status.runs} {self.status.failures}"
         chance = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:4]) / 2**32
         return self.now + timedelta(seconds=round(seconds * (1 + spread * (2 * chance - 1))))
 
     def condition(self, kind: str, truth: Truth, reason: str, message: str) -> bool:
-        """Whether that is news."""
+        """Set a condition, and return whether it changed."""
         old, stored = self.status.condition(kind), self.package.status.condition(kind)
         new = Condition(
             type=kind,
@@ -55,7 +55,7 @@ class StatusDraft:
         return old is None or (old.status, old.reason, old.message) != (truth, reason, new.message)
 
     def drop(self, *kinds: str) -> None:
-        """Conditions that are true only when something is amiss are absent otherwise."""
+        """Remove conditions. Those that report trouble are absent when all is well."""
         self.set(conditions=tuple(c for c in self.status.conditions if c.type not in kinds))
 
     def settled(self, truth: Truth, reason: str, message: str) -> bool:
@@ -73,4 +73,4 @@ class StatusDraft:
         return self.condition(names.READY, "False", reason, message)
 
     def tell(self, reason: str, message: str, *, warning: bool = False) -> None:
-        self.notices.append(Notice(reason, message, warning))
+        self.notices.append(PackageEvent(reason, message, warning))

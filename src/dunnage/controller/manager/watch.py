@@ -1,4 +1,4 @@
-"""One list and then one watch, kept up through expiry and outages."""
+"""Listing and then watching one resource, through expired versions and outages."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Watch:
     selector: str
     listed: Callable[[Iterable[Object]], None]
     seen: Callable[[Object, bool], None]
-    """With whether the object is gone."""
+    """Called with each changed object, and whether it was deleted."""
     log: Callable[[str], None]
     synced: threading.Event = field(default_factory=threading.Event)
     connected: bool = False
@@ -57,7 +57,7 @@ class Watch:
             ending.wait(pause * random.uniform(0.5, 1))
 
     def _list(self) -> Iterator[Object]:
-        """Page by page, so that only the lean form of the whole is ever in memory."""
+        """List page by page, so that whole objects are never all in memory."""
         for page in self.api.pages(self.path, {"labelSelector": self.selector, "limit": _PAGE}):
             yield from page["items"] or ()
         self._version = page["metadata"]["resourceVersion"]
@@ -94,5 +94,5 @@ class Watch:
 
 
 def _is_expired(error: ApiError) -> bool:
-    """A version can also be from the future, after etcd has been restored from a backup."""
+    """Whether the version is too old, or too new because etcd was restored from a backup."""
     return error.status == 410 or error.has_reason("ResourceVersionTooLarge")

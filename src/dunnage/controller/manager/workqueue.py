@@ -1,4 +1,4 @@
-"""Whose turn it is: to be looked at, and to run a pod."""
+"""The queue of Packages to reconcile, and the limit on running pods."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ class WorkQueue:
         self._changed = threading.Condition()
         self._ready: dict[Key, None] = {}
         self._taken: dict[Key, bool] = {}
-        """With whether it was added again meanwhile."""
+        """The keys being worked on, and whether each was added again meanwhile."""
         self._heap: list[tuple[float, Key]] = []
         self._timers: dict[Key, float] = {}
 
@@ -54,7 +54,7 @@ class WorkQueue:
                 self._changed.wait(min(limit, self._heap[0][0] if self._heap else limit) - now)
 
     def done(self, key: Key, again_in: float | None) -> None:
-        """A key has one timer, which this replaces."""
+        """Release a key. `again_in` replaces its timer."""
         with self._changed:
             self._timers.pop(key, None)
             if again_in is not None:
@@ -68,7 +68,7 @@ class WorkQueue:
 
 
 class PodSlots:
-    """The bound on running pods. A free place goes to the namespace that has the fewest."""
+    """The limit on running pods. A free slot goes to the namespace that has the fewest."""
 
     def __init__(self, limit: int, wake: Callable[[Key], None]) -> None:
         self.limit, self._wake, self._lock = limit, wake, threading.Lock()
@@ -78,7 +78,7 @@ class PodSlots:
         self._turns, self._last_turn = count(1), dict[str, int]()
 
     def counts(self) -> tuple[int, int]:
-        """Of those that hold a place, and those that wait."""
+        """Return how many hold a slot, and how many wait."""
         with self._lock:
             return len(self._holders), sum(map(len, self._waiting.values()))
 
@@ -87,7 +87,7 @@ class PodSlots:
             self._holders, self._waiting = set(running), {}
 
     def ask(self, key: Key, *, urgent: bool) -> bool:
-        """If not now, it is woken when it has one. In a namespace, the urgent go first."""
+        """Ask for a slot. If none is free, the key is woken later. Urgent keys go first."""
         with self._lock:
             if key not in self._holders:
                 self._waiting.setdefault(key[0], {})[key[1]] = urgent
@@ -95,7 +95,7 @@ class PodSlots:
             return key in self._holders
 
     def hold(self, key: Key) -> None:
-        """For a pod that runs already, whatever the limit."""
+        """Give a slot to a pod that already runs, whatever the limit."""
         with self._lock:
             self._withdraw(key)
             self._holders.add(key)

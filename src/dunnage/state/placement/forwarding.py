@@ -1,4 +1,4 @@
-"""What `state move` leaves behind, so that a deploy to the old store does not start afresh."""
+"""The forwarding note of `state move`, which stops a deploy to the old store from starting anew."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def moved_to(store: Store, name: str) -> Store | None:
 
 
 def follow_moves(store: Store, name: str) -> Store | None:
-    """The store that has it now. None if it never moved, or has been removed since."""
+    """Return the store that has the deployment now, or None if it never moved or is gone."""
     seen = {store.identity}
     try:
         while (later := moved_to(store, name)) and later.identity not in seen:

@@ -24,7 +24,7 @@ class ClusterAccess(TypedDict, total=False):
 
 
 class LayerStoreUnavailable(DunnageError):
-    """A layer's store is forbidden, or away."""
+    """A layer's store is forbidden or unreachable."""
 
 
 class LayerStores:
@@ -54,7 +54,7 @@ class LayerStores:
         return open_store(address)
 
     def claim(self, address: str, placement: Placement, *, write: bool = True) -> Store:
-        """Open it for writing. Two deployments of one name must not share a layer's store."""
+        """Open a store for writing. Two deployments of one name must not share a layer's store."""
         store = self.open(address)
         with self._guard:
             if address in self._claimed or store.identity == self._main.identity:
@@ -72,7 +72,7 @@ class LayerStores:
         return store
 
     def release(self, address: str) -> None:
-        """Once it holds nothing else of the deployment."""
+        """Give up the claim on a store, if it holds nothing else of the deployment."""
         store = self.open(address)
         if store.children(f"deployments/{self._name}") == ["belongs-to"]:
             overwrite(store, self._key, None)
@@ -81,7 +81,7 @@ class LayerStores:
 
 @contextmanager
 def naming_store(address: str, what: str) -> Iterator[None]:
-    """`what` is kept there, such as `the layer infra`."""
+    """Reword errors to say that `what`, such as `the layer infra`, is kept in that store."""
     try:
         yield
     except (LayerStoreUnavailable, NewerFormat):

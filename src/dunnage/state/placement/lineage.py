@@ -1,4 +1,4 @@
-"""Telling a copy of a node that is only behind from one that has gone its own way."""
+"""Comparing two copies of a node's state: whether one is only behind, or they have diverged."""
 
 from __future__ import annotations
 
@@ -47,11 +47,11 @@ class Copy:
 
     @property
     def has_changed(self) -> bool:
-        """Since dunnage last vouched for it."""
+        """Whether the copy has changed since dunnage last recorded its digest."""
         return self._lineage.versions[-1:] != (self.digest,)
 
     def is_behind(self, other: Copy) -> bool:
-        """The other was once this, and only dunnage has changed it since."""
+        """Whether `other` was once equal to this, and only dunnage has changed it since."""
         record, versions = other.record, other._lineage.versions
         cut_short = record is not None and record.status != "deployed"
         vouched = not other.has_changed or cut_short

@@ -22,16 +22,16 @@ class Placement(Frozen):
     chosen: dict[str, str] = {}
     """The stores that the user gave to layers."""
     automatic: dict[str, str] = {}
-    """Those that layers were given on moving in."""
+    """The stores that layers were given when the state moved into the cluster."""
     chosen_inside: dict[str, str] = {}
     """The user's stores in its cluster, while it has moved out."""
     untidy: tuple[str, ...] = ()
     """Stores that may still hold what has moved to another."""
     move_in: bool = True
     workspace: str = ""
-    """The name of its workspaces' folder, which a move must not change."""
+    """The name of its workspaces' directory, which a move must not change."""
     cluster: ClusterTarget | None = None
-    """The one that it moves into or out of."""
+    """The cluster that the state moves into or out of."""
     phase: Phase = "home"
     """In the cluster's store `arriving`, `inside`, then `left`. Outside it `forwarded`, which is
     the forwarding note, and `returned` until the cluster's store is emptied."""
@@ -39,7 +39,7 @@ class Placement(Frozen):
     """Pairs a store that was `left` with the one that took everything."""
 
     def address_of(self, layer: str) -> str:
-        """Empty for the main store."""
+        """Return the address of a layer's store, or nothing for the main store."""
         address = self.chosen.get(layer) or self.automatic.get(layer, "")
         return "" if address == CLUSTER_STORE and self.is_inside else address
 
@@ -52,13 +52,13 @@ class Placement(Frozen):
 
 
 def automatic_store(layer: str) -> str:
-    """No layer's name starts with a hyphen, so the second one leads to no other's store."""
+    """Return a layer's store in the cluster. `--` avoids the system namespace's name."""
     usual = f"{CLUSTER_STORE}-{layer}"
     return f"{CLUSTER_STORE}--{layer}" if usual == f"kubernetes://{SYSTEM_NAMESPACE}" else usual
 
 
 def in_own_cluster(address: str) -> bool:
-    """An address that names no cluster means the one that the main store is in."""
+    """Whether an address names no cluster, and so means that of the main store."""
     return not address or (address.startswith("kubernetes://") and "?" not in address)
 
 

@@ -1,4 +1,4 @@
-"""The copy that stays outside a cluster: whatever outlives it, and a summary of all else."""
+"""The copy outside a cluster: the state of what outlives the cluster, and summaries of the rest."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Side = Literal["outside", "cluster"]
 
 
 def compare_copies(ledger: Ledger) -> Iterator[Problem]:
-    """For a reader, who changes nothing."""
+    """Report the copies that disagree, changing nothing."""
     for slot, outside, inside in _pairs(ledger):
         if not _winner(ledger, outside, inside):
             yield _disagreement(ledger, slot, outside, inside)
@@ -84,7 +84,7 @@ def refresh(ledger: Ledger) -> None:
 
 
 def _pairs(ledger: Ledger) -> Iterator[tuple[str, Copy, Copy]]:
-    """Those that this identity may read. It cannot work on the others either."""
+    """Yield the outside and inside copies of each node that this identity may read."""
     if not (outside := ledger.outside):
         return
     outliving, forbidden = ledger.outliving(), set[str]()

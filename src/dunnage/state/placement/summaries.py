@@ -1,4 +1,4 @@
-"""What the main store may know of a node that is kept in another."""
+"""What the main store may know of a node that is kept in another store."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ SET_VARIABLE, SET_VALUES = "vars.", "values."
 
 
 def summarise(node: NodeRecord, kept_in: str, digest: str) -> NodeRecord:
-    """No settings or inputs, and of its secrets only those that another layer uses."""
+    """Reduce a record: no settings or inputs, and only the secrets that another layer uses."""
     if node.kept_in:
         return node.model_copy(update={"kept_in": kept_in})
     full = node.desired
@@ -64,7 +64,7 @@ def summarise(node: NodeRecord, kept_in: str, digest: str) -> NodeRecord:
 
 
 def _without_fast_digest(taken: ConsumedOutput, desired: Desired) -> ConsumedOutput:
-    """Whoever reads the main store could test guesses at a secret against it."""
+    """Replace a secret's fast digest, against which a reader could test guesses."""
     for secret in (each for each in desired.secrets if digest_of(each) == taken.digest):
         return taken.model_copy(
             update={"digest": input_digest(secret, taken.reference, secret=True)}
@@ -79,7 +79,7 @@ def amended(node: NodeRecord, summary: NodeRecord) -> NodeRecord:
 
 
 def without_values(drift: NodeDrift) -> NodeDrift:
-    """Which resources drifted, without what their state or an engine's errors hold."""
+    """Keep which resources drifted, and drop their values and the engine's errors."""
     findings = tuple(each.model_copy(update={"differences": ()}) for each in drift.findings)
     problems = tuple(
         Problem("it could not be checked", remedy="`dunnage drift` says why.", node=drift.node)

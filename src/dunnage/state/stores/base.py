@@ -1,4 +1,4 @@
-"""What keeps records, locks and engine state."""
+"""The interface of a store, which keeps records, locks and engine state, and its errors."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Locked(DunnageError):
 
 
 class LockLost(DunnageError):
-    """The lock of this run was freed by someone else, so it may write no more."""
+    """Someone else freed this run's lock, so it may write no more."""
 
 
 class Forbidden(DunnageError):
@@ -53,14 +53,14 @@ class StoreUnreachable(DunnageError):
 
 
 class Store(Protocol):
-    """Keys are paths with `/`. Every change is a compare-and-swap on the version last seen.
+    """A key-value store. Keys are paths, and every change is a compare-and-swap on a version.
 
     A version is the SHA-256 of the data, so it holds for a copy in another store too.
     """
 
     @property
     def address(self) -> str:
-        """Opens this same store again, in any process of this machine."""
+        """The address that opens this same store again, in any process of this machine."""
 
     @property
     def label(self) -> str:
@@ -68,7 +68,7 @@ class Store(Protocol):
 
     @property
     def identity(self) -> str:
-        """Equal for one store, however it is reached."""
+        """A name that is equal for one store, however it is reached."""
 
     def get(self, key: str) -> Stored | None: ...
 
@@ -76,7 +76,7 @@ class Store(Protocol):
         """Like `get` for each, without a round trip after every one if the store can help it."""
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
-        """Return the new version. An `expected` of None means that the key must not exist."""
+        """Write a key and return its new version. If `expected` is None, it must not exist."""
 
     def delete(self, key: str, *, expected: str) -> None: ...
 
@@ -90,12 +90,12 @@ class Store(Protocol):
         """Take the lock at once, or raise `Locked`, naming the holder."""
 
     def holder(self, deployment: str) -> str | None:
-        """Who has the lock, in words."""
+        """Describe who has the lock, or return None."""
 
     def unlock(self, deployment: str, *, force: bool = False) -> str | None:
         """Free the lock, and return whose it was, or None if there was none.
 
-        Raise `Locked` if its holder shows signs of life, unless `force` is given. A folder's lock
+        Raise `Locked` if its holder shows signs of life, unless `force` is given. A local lock
         is the kernel's: its holder is certainly alive, and not even `force` frees it.
         """
 
@@ -112,7 +112,7 @@ def changed_meanwhile(key: str, label: str) -> Conflict:
 
 
 def read_stored(store: Store, key: str, model: type[formats.Model]) -> formats.Model | None:
-    """Damage is a ValueError, for the caller to judge. A later format is always refused."""
+    """Parse a key. Damage raises ValueError, and a newer format is always refused."""
     stored = store.get(key)
     return formats.parse(model, stored.data, called(store, key)) if stored else None
 

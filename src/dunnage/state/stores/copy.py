@@ -24,15 +24,15 @@ def write_checked(store: Store, key: str, data: bytes | None) -> None:
     stored = store.get(key)
     if (stored.data if stored else None) != data:
         raise DunnageError(
-            f"the store {store.label} does not give back the {key} that it was given",
-            remedy="The original is untouched. Mend that store, and run the command again.",
+            f"the store {store.label} does not return the {key} that was written to it",
+            remedy="The original is untouched. Fix that store, and run the command again.",
         )
 
 
 def write_folder(
     store: Store, folder: str, items: Mapping[str, bytes], *, sparing: Collection[str] = ()
 ) -> None:
-    """Make it hold just these. The record goes last, so that it vouches for the others."""
+    """Make a directory hold exactly `items`. The record is written last, as the commit."""
     every = {*store.children(folder), *items}.difference(sparing)
     for item in sorted(every, key=lambda item: (item == RECORD, item)):
         write_checked(store, f"{folder}/{item}", items.get(item))

@@ -20,8 +20,8 @@ from dunnage.state.stores.base import Stored, version_of
 from dunnage.state.stores.kubernetes_api import (
     PREFIX,
     Objects,
+    annotations_of,
     fingerprint,
-    notes_of,
     object_name,
     tag_of,
 )
@@ -35,7 +35,7 @@ _MOST_CHUNKS = 1400  # the largest value, if it does not compress
 _TYPE = "dunnage.dev/store"
 _MARKER = "dunnage-store"
 _cluster_identities: dict[tuple[str, str], str] = {}
-"""By what a target knows and the namespace, so that one process never changes its mind."""
+"""Cached by the target's identity and the namespace, so that it is stable within a process."""
 
 
 def check_namespace(namespace: str) -> None:
@@ -81,7 +81,7 @@ class ClusterStore(RemoteStore):
         return _cluster_identities[key]
 
     def _agreed_identity(self) -> str:
-        """Not everyone may read the cluster's UID, so the first writer leaves what it knew."""
+        """Return the cluster's identity as its first writer knew it: not all may read UIDs."""
         own, marked, marker = self.target.identity, "", None
         with suppress(DunnageError):  # whoever cannot read this can use nothing else there
             marker = self._secrets.get(_MARKER, data=False)
@@ -167,7 +167,9 @@ class ClusterStore(RemoteStore):
     def _list(self, prefix: str) -> list[str]:
         selector = ",".join(filter(None, (f"{PREFIX}part=head", prefix and _below(prefix))))
         return [
-            key for each in self._secrets.metadata(selector) if (key := notes_of(each).get("key"))
+            key
+            for each in self._secrets.metadata(selector)
+            if (key := annotations_of(each).get("key"))
         ]
 
     def _tidy(self, prefix: str) -> None:
@@ -194,7 +196,7 @@ class ClusterStore(RemoteStore):
         with suppress(DunnageError):  # the next run collects them
             # Heads are read after the list: one that has moved on never has its old tag again.
             for chunk in self._secrets.metadata(f"{selector},{PREFIX}part=chunk"):
-                notes = notes_of(chunk)
+                notes = annotations_of(chunk)
                 if notes.get("format") != str(formats.STORE):
                     continue
                 if (key := notes["key"]) not in heads:
@@ -202,7 +204,7 @@ class ClusterStore(RemoteStore):
                 head = heads[key]
                 if head and tag_of(head) == notes["replaces"]:
                     unfinished.add(key)
-                elif not head or notes_of(head).get("set") != notes["set"]:
+                elif not head or annotations_of(head).get("set") != notes["set"]:
                     self._secrets.delete(chunk["metadata"]["name"])
         return unfinished
 
@@ -218,7 +220,7 @@ class ClusterStore(RemoteStore):
         return self._secrets.write(name, tag, labels, notes, type=_TYPE, data=content)
 
     def _notes(self, key: str, head: Object) -> dict[str, str]:
-        notes = notes_of(head)
+        notes = annotations_of(head)
         check_format(notes.get("format", "none"), f"{key} in the store {self.label}")
         return notes
 
@@ -233,7 +235,11 @@ class _KubernetesLeases:
 
     def read(self, deployment: str) -> tuple[bytes | None, str | None]:
         found = self._objects.get(object_name(deployment))
-        return (notes_of(found).get("lock", "").encode(), tag_of(found)) if found else (None, None)
+        return (
+            (annotations_of(found).get("lock", "").encode(), tag_of(found))
+            if found
+            else (None, None)
+        )
 
     def write(self, deployment: str, lock: StoredLock, tag: str | None) -> None:
         self._store._mark()

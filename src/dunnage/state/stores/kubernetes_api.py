@@ -18,7 +18,7 @@ from dunnage.state.stores.base import Forbidden, StoreUnreachable
 from dunnage.state.stores.retry import Raced
 
 PREFIX = "store.dunnage.dev/"
-"""Of labels and annotations."""
+"""The prefix of the store's labels and annotations."""
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 _PLACES = {
     "Secret": ("v1", "/api/v1/namespaces/{}/secrets"),
@@ -30,7 +30,7 @@ _reached: set[str] = set()
 
 
 def fingerprint(text: str) -> str:
-    """Fits a name or a label, whatever the text."""
+    """Return a digest that is valid in a name or a label."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -39,7 +39,7 @@ def object_name(text: str) -> str:
     return "-".join(filter(None, ("dunnage", hint, fingerprint(text))))
 
 
-def notes_of(found: Object) -> dict[str, str]:
+def annotations_of(found: Object) -> dict[str, str]:
     notes = found["metadata"].get("annotations") or {}
     return {key.removeprefix(PREFIX): notes[key] for key in notes if key.startswith(PREFIX)}
 
@@ -49,11 +49,13 @@ def tag_of(found: Object) -> str:
 
 
 def _conditions(tag: str) -> dict[str, str]:
-    """With the UID, a Lease that was deleted is not made again by an update."""
+    """Build preconditions. With the UID, an update cannot recreate a deleted Lease."""
     return dict(zip(("uid", "resourceVersion"), tag.split(), strict=True))
 
 
 class Objects:
+    """The Secrets or the Leases of a store's namespace. API errors become a store's errors."""
+
     def __init__(self, target: ClusterTarget, namespace: str, kind: str) -> None:
         self._target, self._namespace, self._kind = target, namespace, kind
         self._api_version, path = _PLACES[kind]
@@ -124,7 +126,7 @@ class Objects:
             raise Forbidden(
                 f"the namespace of {self._store} does not exist, and you may not create it",
                 detail=error.problems[0].detail,
-                remedy=f"Have it made with `kubectl create namespace {self._namespace}`.",
+                remedy=f"Have it created with `kubectl create namespace {self._namespace}`.",
             ) from error
 
     @contextmanager
@@ -139,7 +141,7 @@ class Objects:
                 raise Forbidden(
                     f"you may not use {self._store}",
                     detail=said,
-                    remedy=f"It takes a Role on secrets and leases in the namespace "
+                    remedy=f"You need a Role on secrets and leases in the namespace "
                     f"{self._namespace}: get and list to read; create, update and delete to write.",
                 ) from error
             failure = StoreUnreachable if isinstance(error, ApiUnavailable) else DunnageError

@@ -1,4 +1,4 @@
-"""A lock as a server keeps it, and what it tells of its holders."""
+"""A lock as a server stores it, and what it tells of its holders."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pydantic import AwareDatetime
 
 from dunnage import formats
 from dunnage.frozen import Frozen
-from dunnage.state.stores.lock_holders import Fate, Holder
+from dunnage.state.stores.lock_holders import Holder, Liveness
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
@@ -39,30 +39,30 @@ class Leases(Protocol):
     """Where locks are kept. A change raises `Raced` unless `tag` is still that of the object."""
 
     def read(self, deployment: str) -> tuple[bytes | None, str | None]:
-        """A lock's JSON, and its object's tag."""
+        """Return a lock's JSON and its object's tag."""
 
     def write(self, deployment: str, lock: StoredLock, tag: str | None) -> None: ...
 
     def remove(self, deployment: str, tag: str) -> None: ...
 
     def cluster(self) -> tuple[str, Cluster] | None:
-        """Where to ask after a pod, with a name that no other cluster has."""
+        """Return the cluster in which to look for a holder's pod, with its unique name."""
 
 
 def fresh(*held_by: Holder) -> StoredLock:
     return StoredLock(holders=held_by, heartbeat=datetime.now(UTC))
 
 
-def abandoned(lock: StoredLock, living: list[tuple[Holder, Fate]]) -> bool:
-    return lock.silent and all(fate == "unknown" for _, fate in living)
+def abandoned(lock: StoredLock, living: list[tuple[Holder, Liveness]]) -> bool:
+    return lock.silent and all(liveness == "unknown" for _, liveness in living)
 
 
-def describe(lock: StoredLock, found: list[tuple[Holder, Fate]]) -> str:
+def describe(lock: StoredLock, found: list[tuple[Holder, Liveness]]) -> str:
     words = " and ".join(
-        "an engine that is still finishing the " * (fate == "engine") + each.describe()
-        for each, fate in found
+        "an engine that is still finishing the " * (liveness == "engine") + each.describe()
+        for each, liveness in found
     )
-    if all(fate != "unknown" for _, fate in found):
+    if all(liveness != "unknown" for _, liveness in found):
         return words
     seconds = lock.quiet_seconds
     sizes = ((86400, "days"), (3600, "hours"), (60, "minutes"))

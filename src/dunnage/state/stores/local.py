@@ -1,4 +1,4 @@
-"""The store in a local folder."""
+"""The store in a local directory."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class FolderStore:
     def __init__(self, root: Path) -> None:
         with suppress(PermissionError):  # the first use says so
             if root.exists() and not root.is_dir():
-                raise DunnageError(f"the store {root} is not a folder", remedy="Check --store.")
+                raise DunnageError(f"the store {root} is not a directory", remedy="Check --store.")
         self._root = root
         self.address = self.label = self.identity = str(root)
 
@@ -54,13 +54,13 @@ class FolderStore:
             for partial in self._path(key).parent.glob(".partial-*"):
                 partial.unlink()
             self._path(key).unlink()
-            with suppress(OSError):  # stops at the first folder that holds something else
+            with suppress(OSError):  # stops at the first directory that holds something else
                 for parent in Path(key).parents[:-1]:
                     (self._root / parent).rmdir()
 
     def children(self, prefix: str) -> list[str]:
         try:
-            with self._permitted():  # `glob` would take a closed folder for an empty one
+            with self._permitted():  # `glob` would take an unreadable directory for an empty one
                 names = [path.name for path in (self._root / prefix).iterdir()]
         except (FileNotFoundError, NotADirectoryError):
             return []
@@ -87,7 +87,7 @@ class FolderStore:
             raise Forbidden(
                 f"you may not use the store {self._root}",
                 detail=f"{error.strerror}: {error.filename}",
-                remedy="Check the folder's owner and permissions, or name another with --store.",
+                remedy="Check the directory's owner and permissions, or use another --store.",
             ) from error
 
     @contextmanager
@@ -129,7 +129,7 @@ class FolderStore:
         if holder := self.holder(deployment):
             raise Locked(
                 f"the deployment {deployment} is locked by {holder}, which is still running",
-                remedy="Wait for it, or end that process. A folder's lock then frees itself.",
+                remedy="Wait for it, or end that process. The lock then frees itself.",
             )
         return None
 
@@ -140,7 +140,7 @@ class FolderStore:
 
 
 def _take(descriptor: int, path: Path) -> bool:
-    """One refusal proves nothing: `_is_taken` holds the lock while it looks, maybe for long."""
+    """Take the lock, in several tries: `_is_taken` holds it briefly while it checks."""
     for attempt in range(_MOST_ATTEMPTS):
         if native.lock(descriptor, wait=False):
             return True

@@ -18,12 +18,12 @@ from dunnage.system import native
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster, Object
 
-Fate = Literal["running", "engine", "dead", "unknown"]
+Liveness = Literal["running", "engine", "dead", "unknown"]
 """`engine`: dunnage has ended, and an engine that it started has not."""
 
 
 class Machine(Frozen):
-    """Only Linux tells more than the name."""
+    """A machine's identity. Outside Linux, only the name is known."""
 
     name: str
     id: str = ""
@@ -92,11 +92,11 @@ def this_pod() -> HolderPod | None:
     )
 
 
-def fate_on_this_machine(holder: Holder, *, silent: bool) -> Fate:
+def liveness_on_this_machine(holder: Holder, *, silent: bool) -> Liveness:
     here, there = this_machine(), holder.machine
     if there is None or (there.name, there.id) != (here.name, here.id):
         return "unknown"
-    # Another boot is this machine before a restart, or else its clone, whose heart would beat.
+    # Another boot ID means a restart, or else a clone, which would still send heartbeats.
     restarted = bool(here.id) and there.boot != here.boot and silent
     if there != here and not restarted:
         return "unknown"
@@ -110,7 +110,7 @@ def fate_on_this_machine(holder: Holder, *, silent: bool) -> Fate:
         return "unknown"
 
 
-def fate_in_cluster(holder: Holder, cluster: Cluster) -> Fate:
+def liveness_in_cluster(holder: Holder, cluster: Cluster) -> Liveness:
     assert holder.pod is not None
     try:
         found = find_pod(holder.pod, cluster)
@@ -128,7 +128,7 @@ def find_pod(pod: HolderPod, cluster: Cluster) -> Object | None:
 
 
 def _container_ended(pod: Object, since: datetime) -> bool:
-    """A pod outlives the restart of its container. Both times are by the node's clock."""
+    """Whether the container ended after `since`, by the node's clock. Its pod may live."""
     spec = pod["spec"]
     sidecars = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy")]
     if len(spec["containers"]) > 1 or sidecars:

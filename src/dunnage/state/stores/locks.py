@@ -23,7 +23,7 @@ from dunnage.state.stores.leases import (
     describe,
     fresh,
 )
-from dunnage.state.stores.lock_holders import Fate, Holder, HolderPod
+from dunnage.state.stores.lock_holders import Holder, HolderPod, Liveness
 from dunnage.state.stores.retry import patiently
 from dunnage.system import native
 
@@ -32,7 +32,7 @@ _RELEASE_SECONDS = 5
 
 # Each step opens the store anew, so what this process holds is kept apart from any one of them.
 _held: dict[tuple[str, str], Holder] = {}
-"""By the store's identity and the deployment."""
+"""The locks that this process holds, by the store's identity and the deployment."""
 
 
 class Locks:
@@ -73,7 +73,9 @@ class Locks:
                     me.remove_files()
                 raise
             _held[key] = me
-            threading.Thread(target=self._beat, args=(deployment, me, left), daemon=True).start()
+            threading.Thread(
+                target=self._send_heartbeats, args=(deployment, me, left), daemon=True
+            ).start()
             try:
                 yield HeldLock(engine_lock)
             finally:
@@ -81,7 +83,7 @@ class Locks:
                 left.set()
                 if _engine_runs(me):
                     threading.Thread(
-                        target=self._outwait, args=(deployment, me), daemon=True
+                        target=self._hold_for_engine, args=(deployment, me), daemon=True
                     ).start()
                 else:
                     self._release(deployment, me)
@@ -107,7 +109,7 @@ class Locks:
         return not lock or all(each.pod and not each.process for each, _ in self._living(lock))
 
     def placed(self, pod: HolderPod) -> HolderPod:
-        """With its cluster, if it can be seen there. Only then can its death be proven."""
+        """Add the pod's cluster, if it can be seen there. Only then can its end be proven."""
         with suppress(DunnageError):
             if found := self._leases.cluster():
                 name, cluster = found
@@ -120,10 +122,10 @@ class Locks:
         found = self._leases.cluster()
         if not (found and holder.pod and found[0] == holder.pod.cluster):
             return False
-        return lock_holders.fate_in_cluster(holder, found[1]) == "dead"
+        return lock_holders.liveness_in_cluster(holder, found[1]) == "dead"
 
     def confirm(self, deployment: str) -> None:
-        """Before a write: if this process took the lock, it must still have it."""
+        """Check, before a write, that this process still has the lock that it took."""
         if _held and (me := _held.get((self._identity(), deployment))):
             lock, _ = self._read(deployment)
             if lock is None or not lock.has(me):
@@ -162,29 +164,29 @@ class Locks:
         if not (living := self._living(lock)):
             return fresh(me)
         remedy = "Wait for it to end, and try again."
-        if any(fate == "unknown" for _, fate in living):
+        if any(liveness == "unknown" for _, liveness in living):
             if lock.silent:
-                remedy = "Its engine may still be running, which cannot be told from here."
+                remedy = "Its engine may still be running, which cannot be checked from here."
             remedy += f" If you know that it has ended, run `dunnage state unlock {deployment}`."
         summary = f"the deployment {deployment} is locked by {describe(lock, living)}"
         raise Locked(summary, purpose=living[0][0].purpose, remedy=remedy)
 
-    def _living(self, lock: StoredLock) -> list[tuple[Holder, Fate]]:
-        fates = ((each, self._fate(each, lock)) for each in lock.holders)
-        return [(each, fate) for each, fate in fates if fate != "dead"]
+    def _living(self, lock: StoredLock) -> list[tuple[Holder, Liveness]]:
+        states = ((each, self._liveness(each, lock)) for each in lock.holders)
+        return [(each, liveness) for each, liveness in states if liveness != "dead"]
 
-    def _fate(self, holder: Holder, lock: StoredLock) -> Fate:
-        fate = lock_holders.fate_on_this_machine(holder, silent=lock.silent)
-        if fate == "unknown" and holder.pod and holder.pod.cluster:
+    def _liveness(self, holder: Holder, lock: StoredLock) -> Liveness:
+        liveness = lock_holders.liveness_on_this_machine(holder, silent=lock.silent)
+        if liveness == "unknown" and holder.pod and holder.pod.cluster:
             return "dead" if self.pod_has_ended(holder) else "unknown"
-        return fate
+        return liveness
 
-    def _beat(self, deployment: str, me: Holder, left: threading.Event) -> None:
+    def _send_heartbeats(self, deployment: str, me: Holder, left: threading.Event) -> None:
         while not left.wait(HEARTBEAT_SECONDS):
             self._renew(deployment, me)
 
-    def _outwait(self, deployment: str, me: Holder) -> None:
-        """An orphaned engine keeps the lock. If this process ends first, the lock stays."""
+    def _hold_for_engine(self, deployment: str, me: Holder) -> None:
+        """Keep the lock while an orphaned engine runs. If this process ends first, it stays."""
         while _engine_runs(me):
             self._renew(deployment, me)
             time.sleep(HEARTBEAT_SECONDS)
@@ -225,7 +227,7 @@ class Locks:
                 self._leases.remove(deployment, tag)
             for each in old.holders if old else ():
                 gone = new is None or not new.has(each)
-                if gone and lock_holders.fate_on_this_machine(each, silent=True) == "dead":
+                if gone and lock_holders.liveness_on_this_machine(each, silent=True) == "dead":
                     each.remove_files()
 
         patiently(attempt, self._patience if patience is None else lambda: patience)

@@ -25,7 +25,7 @@ def open_store(
     kubeconfig: Kubeconfig = None,
     context: str | None = None,
 ) -> Store:
-    """`kubeconfig` and `context` are for a cluster store whose address names none."""
+    """Open a store. `kubeconfig` and `context` apply if its address names no cluster."""
     address = str(address or os.environ.get("DUNNAGE_STORE") or host.home_folder() / "store")
     scheme, separator, rest = address.partition("://")
     if not separator:
@@ -33,7 +33,7 @@ def open_store(
     if scheme not in _SETTINGS:
         raise DunnageError(
             f"dunnage has no {scheme}:// store",
-            remedy="Name a folder, s3://BUCKET/PREFIX or kubernetes://NAMESPACE.",
+            remedy="Name a directory, s3://BUCKET/PREFIX or kubernetes://NAMESPACE.",
         )
     place, _, query = rest.partition("?")
     settings = dict(parse_qsl(query, keep_blank_values=True))

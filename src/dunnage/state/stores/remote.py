@@ -1,4 +1,4 @@
-"""What the stores on a server share: a compare-and-swap that survives a lost answer, and locks."""
+"""The base of the S3 and Kubernetes stores: locks, and a compare-and-swap that is safe to retry."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class ObjectHead:
 
 
 class RemoteStore(ABC):
-    """A subclass tries each thing once, and raises `Raced` or `Unreachable` for another try."""
+    """A store on a server. A subclass raises `Raced` or `StoreUnreachable` to get a retry."""
 
     label: str
 
@@ -70,7 +70,7 @@ class RemoteStore(ABC):
         """Whether this process has heard from the server."""
 
     def _patience(self) -> float:
-        """A server that has never answered is more likely misnamed or gone than restarting."""
+        """Return how long to retry: 0 if the server never answered, and is likely misnamed."""
         # What a pod has not stored dies with it, so it tries until its grace period must be over.
         return max(PATIENCE_SECONDS, pod_grace_seconds()) if self._answered() else 0
 
@@ -113,7 +113,7 @@ class RemoteStore(ABC):
 
     def keys(self, prefix: str = "") -> list[str]:
         listed = patiently(lambda: self._list(prefix.strip("/")), self._patience)
-        # Steps of a key become folders on this machine, and others may write to the server.
+        # Segments of a key become directories on this machine, and others may write to the server.
         return sorted(key for key in listed if not {".", ".."} & set(key.split("/")))
 
     def children(self, prefix: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Trying again, when another writer came first or the server is away."""
+"""Retrying a store's request when another writer came first, or the server is down."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dunnage.state.stores.base import Conflict, Forbidden, StoreUnreachable
 Result = TypeVar("Result")
 
 PATIENCE_SECONDS = 45.0
-"""Enough for an API server to restart."""
+"""How long a server that is down is retried: enough for an API server to restart."""
 _MOST_RACES = 30
 _WAKING_SECONDS = 10
 """An API server that has just started refuses everyone until it has read its roles."""
@@ -38,7 +38,7 @@ grace_seconds = pod_grace_seconds
 
 @contextmanager
 def without_waiting() -> Iterator[None]:
-    """For a caller that has a program to watch, and that tries again by itself."""
+    """Fail at once if the server is down, for a caller that retries by itself."""
     token = _hurried.set(True)
     try:
         yield

@@ -52,7 +52,7 @@ class S3Store(RemoteStore):
 
     @property
     def identity(self) -> str:
-        """AWS has one bucket of a name. Any other server may have its own."""
+        """The bucket's name, with the server unless it is AWS, where names are unique."""
         server = urlsplit(self._bucket.endpoint)
         name = server.hostname or ""
         port = f":{server.port}" if server.port not in (None, 80, 443) else ""
@@ -63,7 +63,7 @@ class S3Store(RemoteStore):
         return open_bucket(self._name, **self._settings)
 
     def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
-        """Side by side until one fails. `get` then waits for the server, or says what is wrong."""
+        """Read in parallel until one fails. `get` then retries, or reports the error."""
         found: dict[str, Stored | None] = {}
         given_up = threading.Event()
 
@@ -88,7 +88,7 @@ class S3Store(RemoteStore):
         return _S3Leases(self)
 
     def _tidy(self, prefix: str) -> None:
-        """An object is written whole or not at all."""
+        """Do nothing: an object is written whole or not at all."""
 
     def _head(self, key: str) -> ObjectHead:
         self._try_conditions()  # also tells why, where the answer to a HEAD has no body
@@ -168,7 +168,7 @@ class S3Store(RemoteStore):
             more["ContinuationToken"] = page["NextContinuationToken"]
 
     def _try_conditions(self) -> None:
-        """Before the first write. Some servers accept a condition, and then ignore it."""
+        """Test conditional writes before the first write, since some servers ignore them."""
         if self._bucket.deletes_conditionally is not None:
             return
         key, safe, deletes = f"{_LOCKS}.probe-{secrets.token_hex(8)}", False, False
@@ -188,7 +188,7 @@ class S3Store(RemoteStore):
                 f"the server of the store {self.label} does not honour conditional writes",
                 detail=f"{self._bucket.endpoint} has to refuse a PutObject whose If-Match or "
                 "If-None-Match does not hold. Otherwise two runs could overwrite each other.",
-                remedy="Upgrade the server, or use a kubernetes:// store or a folder.",
+                remedy="Upgrade the server, or use a kubernetes:// store or a directory.",
             )
         self._bucket.deletes_conditionally = deletes
 
@@ -216,7 +216,7 @@ class _S3Leases:
         self._store._remove(_LOCKS + deployment, ObjectHead(tag=tag))
 
     def cluster(self) -> tuple[str, Cluster] | None:
-        """A bucket has none. A pod can be looked for in the current one, if its UID is known."""
+        """Return the current cluster if its UID is known, since a bucket has none of its own."""
         from dunnage.cluster.connect import connect, locate
 
         with suppress(DunnageError):

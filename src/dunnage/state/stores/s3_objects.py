@@ -1,4 +1,4 @@
-"""Requests to one bucket, with botocore's failures put in dunnage's words."""
+"""Requests to one bucket, with botocore's errors translated to dunnage's."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Unsupported(DunnageError):
 
 
 def open_bucket(name: str, region: str, profile: str, endpoint: str) -> Bucket:
-    """Each step opens the store, and a client is slow to make."""
+    """Return a cached client: each step opens the store, and a client is slow to create."""
     settings = sorted(each for each in os.environ.items() if each[0].startswith(("AWS_", "HOME")))
     key = (name, region, profile, endpoint, *settings)
     with _opening:
@@ -57,7 +57,7 @@ class Bucket:
             connect_timeout=5,
             max_pool_connections=CONNECTIONS,
             retries={"mode": "standard", "total_max_attempts": 2},
-            # Many other makers' servers refuse the newer checksums.
+            # Many S3-compatible servers refuse the newer checksums.
             request_checksum_calculation="when_required",
             response_checksum_validation="when_required",
         )
@@ -123,7 +123,7 @@ class Bucket:
             return NoBucket(
                 f"{bucket} does not exist",
                 detail=f"The server is {self.endpoint}.",
-                remedy="Check --store, or create the bucket. dunnage does not make a store's.",
+                remedy="Check --store, or create the bucket. dunnage does not create it.",
             )
         if code == "NoSuchKey" or (status, error.operation_name) == (404, "HeadObject"):
             return NoSuchKey(f"{bucket} has no such object")
@@ -136,8 +136,8 @@ class Bucket:
             return Forbidden(
                 f"access to {bucket} is denied",
                 detail=said,
-                remedy="Reading takes s3:ListBucket and s3:GetObject on the store's prefix. "
-                "Writing takes s3:PutObject and s3:DeleteObject too.",
+                remedy="Reading needs s3:ListBucket and s3:GetObject on the store's prefix. "
+                "Writing needs s3:PutObject and s3:DeleteObject too.",
             )
         if status == 501:
             return Unsupported(f"{bucket} cannot be used", detail=said)
