@@ -28,7 +28,7 @@ def store(tmp_path, monkeypatch):
 
 
 OFFERS = {
-    "st": "state status",
+    "st": "status state",
     "ste": "",
     "p de": "deploy",
     "--no-color tools archiver c": "compress",

@@ -116,7 +116,7 @@ def test_packages_that_cannot_be_read(cluster, namespace, tmp_path):  # noqa: F8
         assert {method for method, _ in relay.seen} == {"GET"}
 
 
-def test_a_layer_is_not_warned_of_what_only_another_was_given(tmp_path, monkeypatch):
+def test_a_layer_is_not_asked_for_what_only_another_was_given(tmp_path, monkeypatch):
     def component(layer, **keys):
         files = [{"source": f"{layer}.txt", "target": f"out/{layer}.txt"}]
         return {"name": layer, "layer": layer, "required": True, "files": files, **keys}
@@ -133,10 +133,9 @@ def test_a_layer_is_not_warned_of_what_only_another_was_given(tmp_path, monkeypa
     dunnage.deploy(".", variables=dict.fromkeys(names, "given"), confirm=True)
 
     def forgotten(**options):
-        events = []
-        dunnage.plan(".", on_event=events.append, **options)
-        texts = [each.problem.summary for each in events if each.type == "warned"]
-        return [name for name in names if any(name in text for text in texts)]
+        with pytest.raises(dunnage.DunnageError, match="omits inputs") as raised:
+            dunnage.plan(".", **options)
+        return [name for name in names if f"--set {name}" in raised.value.problems[0].detail]
 
     assert forgotten(layers=["app"]) == ["SHARED", "COLOUR"]
     assert forgotten(layers=["infra"])[:2] == ["SIZE", "SHARED"]
