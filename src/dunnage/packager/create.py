@@ -36,18 +36,11 @@ from dunnage.packager.lint import (
 )
 from dunnage.packager.locate import open_base
 from dunnage.packager.nested import outputs_of
-from dunnage.packager.options import (
-    BuildOptions,
-    Password,
-    StrPath,
-    explaining_os_errors,
-)
+from dunnage.packager.options import BuildOptions, Password, StrPath, explaining_os_errors
 from dunnage.packager.pack import Packer
 from dunnage.packager.sbom_create import with_sbom
 from dunnage.packager.sbom_read import write_sbom
-from dunnage.packager.settings import (
-    BuildSettings,
-)
+from dunnage.packager.settings import BuildSettings
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.registry import block_models, referring_keys
 from dunnage.sources.lock import LOCK_FILE, LockFile

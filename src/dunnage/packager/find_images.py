@@ -17,10 +17,7 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.lint import load
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
-from dunnage.packager.settings import (
-    BuildSettings,
-    FetchSettings,
-)
+from dunnage.packager.settings import BuildSettings, FetchSettings
 from dunnage.packager.typed_values import packaged_values
 from dunnage.process.stop import Stop
 from dunnage.protocol.capabilities import FindsImages, tools_of

@@ -7,11 +7,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.archive import keys
 from dunnage.errors import DunnageError
-from dunnage.packager.options import (
-    Password,
-    StrPath,
-    explaining_os_errors,
-)
+from dunnage.packager.options import Password, StrPath, explaining_os_errors
 from dunnage.packager.signing_key import password_from
 
 

@@ -20,9 +20,7 @@ from dunnage.frozen import Frozen
 from dunnage.packager.nested import outputs_of
 from dunnage.packager.open import identify, open_package
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
-from dunnage.packager.settings import (
-    OpenSettings,
-)
+from dunnage.packager.settings import OpenSettings
 from dunnage.process.redaction import MASK
 
 

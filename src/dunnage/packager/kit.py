@@ -15,9 +15,7 @@ from dunnage.kit.image import image_layout
 from dunnage.kit.plugins import find_plugin
 from dunnage.kit.tarballs import KitTree, below, gzipped, tar_of
 from dunnage.packager.options import StrPath, explaining_os_errors
-from dunnage.packager.settings import (
-    FetchSettings,
-)
+from dunnage.packager.settings import FetchSettings
 from dunnage.protocol.plugins import installed_plugins
 from dunnage.sources.downloads import reporting
 from dunnage.version import __version__

@@ -17,10 +17,7 @@ from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.packager.input_mistakes import with_mistakes
 from dunnage.packager.options import BuildOptions, StrPath, explaining_os_errors
-from dunnage.packager.settings import (
-    BuildSettings,
-    FetchSettings,
-)
+from dunnage.packager.settings import BuildSettings, FetchSettings
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.capabilities import prepares, zarf_can_deploy
 from dunnage.protocol.pack import LintContext, Linted

@@ -14,12 +14,8 @@ from dunnage.archive.parts import is_part, part_of
 from dunnage.archive.reader import Archive
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError, suggest
-from dunnage.packager.options import PackageOptions, StrPath
-from dunnage.packager.settings import (
-    FetchSettings,
-    OpenSettings,
-    parsed,
-)
+from dunnage.packager.options import StrPath
+from dunnage.packager.settings import FetchSettings, OpenSettings
 from dunnage.sources.http import shown
 from dunnage.sources.packages import open_stored
 
@@ -94,16 +90,6 @@ def refuse_overwriting_inputs(target: StrPath, source: StrPath, settings: OpenSe
             raise DunnageError(
                 f"writing {target} would overwrite an input, {each}", remedy="Choose another file."
             )
-
-
-def stored(
-    source: StrPath, options: PackageOptions
-) -> AbstractContextManager[Archive | RemotePackage]:
-    return open_built(source, parsed(options))
-
-
-def spare_inputs(target: StrPath, source: StrPath, options: PackageOptions) -> None:
-    refuse_overwriting_inputs(target, source, parsed(options))
 
 
 @contextmanager

@@ -17,10 +17,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Warned
 from dunnage.packager.locate import definition_path, label_of, with_bases
 from dunnage.packager.options import PackageOptions, StrPath
-from dunnage.packager.settings import (
-    OpenSettings,
-    parsed,
-)
+from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import check_unsigned_directory, open_verified
 from dunnage.protocol.registry import block_models
 
@@ -29,10 +26,9 @@ _FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 
 @contextmanager
 def open_package(
-    source: StrPath, settings: OpenSettings | PackageOptions, *, to_read: bool = False
+    source: StrPath, settings: OpenSettings, *, to_read: bool = False
 ) -> Iterator[BuiltPackage]:
     """Open a built package, or build a definition's directory on the fly."""
-    settings = parsed(settings)
     if path := definition_path(source, settings.shasum):
         verification = check_unsigned_directory(path, settings.signature)
         package = _build_on_the_fly(path, settings)
@@ -51,12 +47,11 @@ def open_package(
 def package_in(
     source: StrPath,
     contents: Contents,
-    settings: OpenSettings | PackageOptions,
+    settings: OpenSettings,
     *,
     to_read: bool = False,
 ) -> BuiltPackage:
     """Parse the `contents` of the built package `source`, and check the settings against it."""
-    settings = parsed(settings)
     label = label_of(source)
     if settings.templates or settings.provider_mirrors or settings.registry.registry_overrides:
         raise DunnageError(
@@ -84,8 +79,7 @@ def _definition_of(source: StrPath, settings: OpenSettings) -> Definition:
         return package.definition
 
 
-def package_name(source: StrPath, settings: OpenSettings | PackageOptions) -> str:
-    settings = parsed(settings)
+def package_name(source: StrPath, settings: OpenSettings) -> str:
     if path := definition_path(source):
         check_unsigned_directory(path, settings.signature)
     return _definition_of(source, settings).package.metadata.name

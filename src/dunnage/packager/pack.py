@@ -23,9 +23,7 @@ from dunnage.definition.models import Component, Tool
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
 from dunnage.packager.lint import after_preparation
-from dunnage.packager.settings import (
-    BuildSettings,
-)
+from dunnage.packager.settings import BuildSettings
 from dunnage.protocol.capabilities import RunsActions, SharesEntries, prepares, tools_of
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named, plugin_behind

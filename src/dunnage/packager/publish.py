@@ -19,15 +19,8 @@ from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.oci.publish import push_package
 from dunnage.packager.locate import definition_path
-from dunnage.packager.options import (
-    PackageOptions,
-    Password,
-    StrPath,
-    explaining_os_errors,
-)
-from dunnage.packager.settings import (
-    OpenSettings,
-)
+from dunnage.packager.options import PackageOptions, Password, StrPath, explaining_os_errors
+from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import (
     check_before_signing,
     check_unsigned_directory,

@@ -12,18 +12,10 @@ from dunnage.archive.parts import part_size_of
 from dunnage.archive.rewrite import copy_package
 from dunnage.definition.built_definition import built_data
 from dunnage.errors import DunnageError
-from dunnage.packager.options import (
-    PackageOptions,
-    StrPath,
-    explaining_os_errors,
-)
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.publish import unlisted_entries
-from dunnage.packager.settings import (
-    OpenSettings,
-)
-from dunnage.packager.verify_signature import (
-    open_verified,
-)
+from dunnage.packager.settings import OpenSettings
+from dunnage.packager.verify_signature import open_verified
 
 
 @explaining_os_errors()

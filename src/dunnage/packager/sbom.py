@@ -7,15 +7,9 @@ from typing import Any, Unpack
 
 from dunnage.errors import DunnageError
 from dunnage.packager.open import open_package
-from dunnage.packager.options import (
-    PackageOptions,
-    StrPath,
-    explaining_os_errors,
-)
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.sbom_read import DOCUMENT, document_in, opened_sbom, write_sbom
-from dunnage.packager.settings import (
-    OpenSettings,
-)
+from dunnage.packager.settings import OpenSettings
 
 
 @explaining_os_errors()

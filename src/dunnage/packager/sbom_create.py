@@ -17,9 +17,7 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY
-from dunnage.packager.settings import (
-    FetchSettings,
-)
+from dunnage.packager.settings import FetchSettings
 from dunnage.protocol.registry import block_models, kind_named
 from dunnage.protocol.sbom import Inventory
 from dunnage.sources.fetcher import Fetcher

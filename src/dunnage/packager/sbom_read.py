@@ -17,12 +17,8 @@ from dunnage.archive.content_store import ContentStore, chunks_of
 from dunnage.archive.package import BuiltPackage
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
-from dunnage.packager.options import (
-    StrPath,
-)
-from dunnage.packager.settings import (
-    FetchSettings,
-)
+from dunnage.packager.options import StrPath
+from dunnage.packager.settings import FetchSettings
 
 SBOM_ENTRY = "sboms.tar"
 DOCUMENT = "sbom.cdx.json"

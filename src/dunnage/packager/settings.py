@@ -132,7 +132,3 @@ class OpenSettings(BuildSettings):
             signature=SignaturePolicy(given.get("key"), given.get("verification") or "if-possible"),
             values_files=tuple(given.get("values", ())),
         )
-
-
-def parsed(given: OpenSettings | PackageOptions) -> OpenSettings:
-    return given if isinstance(given, OpenSettings) else OpenSettings.of(given)

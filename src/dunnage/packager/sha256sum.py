@@ -8,9 +8,7 @@ from pathlib import Path
 
 from dunnage.errors import DunnageError, suggest
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.packager.settings import (
-    FetchSettings,
-)
+from dunnage.packager.settings import FetchSettings
 from dunnage.sources.downloads import as_url, download
 from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher

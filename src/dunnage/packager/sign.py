@@ -11,15 +11,8 @@ from dunnage.archive.names import BUNDLE, CHECKSUMS, DEFINITION
 from dunnage.archive.rewrite import copy_package, splice
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError
-from dunnage.packager.options import (
-    PackageOptions,
-    Password,
-    StrPath,
-    explaining_os_errors,
-)
-from dunnage.packager.settings import (
-    OpenSettings,
-)
+from dunnage.packager.options import PackageOptions, Password, StrPath, explaining_os_errors
+from dunnage.packager.settings import OpenSettings
 from dunnage.packager.signing_key import open_key
 from dunnage.packager.verify_signature import check_before_signing, is_signed, open_verified
 

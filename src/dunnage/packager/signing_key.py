@@ -9,10 +9,7 @@ from dataclasses import replace
 from dunnage.archive import keys, signatures
 from dunnage.archive.assemble import Assembly
 from dunnage.archive.names import BUNDLE, DEFINITION, SIGNATURES
-from dunnage.packager.options import (
-    Password,
-    StrPath,
-)
+from dunnage.packager.options import Password, StrPath
 
 
 def open_key(place: StrPath, password: Password) -> keys.PrivateKey:

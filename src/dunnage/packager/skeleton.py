@@ -33,9 +33,7 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.create import build_time
 from dunnage.packager.input_mistakes import packed_default
 from dunnage.packager.lint import load, problems_in, skeleton_fetcher, uses_extensions
-from dunnage.packager.settings import (
-    BuildSettings,
-)
+from dunnage.packager.settings import BuildSettings
 from dunnage.packager.skeleton_files import LocalFiles
 from dunnage.protocol.capabilities import PublishesModules
 from dunnage.protocol.registry import kinds

@@ -7,14 +7,8 @@ from typing import Unpack
 from dunnage.archive import keys, signatures
 from dunnage.frozen import Frozen
 from dunnage.packager.open import identify, open_package
-from dunnage.packager.options import (
-    PackageOptions,
-    StrPath,
-    explaining_os_errors,
-)
-from dunnage.packager.settings import (
-    OpenSettings,
-)
+from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.packager.settings import OpenSettings
 from dunnage.state.records import PackageId
 
 

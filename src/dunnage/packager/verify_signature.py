@@ -6,7 +6,7 @@ Whether it may replace what a deployment has is decided later, in `deployment_ke
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dunnage.archive.names import SIGNATURES
@@ -15,21 +15,11 @@ from dunnage.archive.reader import Archive
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned
 from dunnage.packager.locate import label_of, open_built
-from dunnage.packager.options import PackageOptions, StrPath
-from dunnage.packager.settings import (
-    OpenSettings,
-    SignaturePolicy,
-    parsed,
-)
+from dunnage.packager.options import StrPath
+from dunnage.packager.settings import OpenSettings, SignaturePolicy
 
 if TYPE_CHECKING:
     from dunnage.oci.packages import RemotePackage
-
-
-def verified(
-    source: StrPath, options: PackageOptions
-) -> AbstractContextManager[tuple[Archive | RemotePackage, Verification]]:
-    return open_verified(source, parsed(options))  # type: ignore[no-any-return,unused-ignore]
 
 
 @contextmanager

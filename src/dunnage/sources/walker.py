@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 
     from dunnage.definition.definition import Definition
 
-located = real_parent
 IGNORE_FILE = ".dunnageignore"
 GIT_DATA = "it is git's own data"
 _WILDCARD = re.compile(r"(?<!\\)[*?\[]")
