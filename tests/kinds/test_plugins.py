@@ -157,7 +157,7 @@ def test_lint_of_ssh_and_upload(tmp_path):
         "'port' is not valid for ssh",
         "'key' is not valid for ssh",
         "'hostKeys' does not hold public keys",
-        "there is no file or folder gone to upload",
+        "there is no file or directory gone to upload",
         "'outputs.a.address' refers to nothing: a has no output 'address'",
     ]
 

@@ -40,7 +40,7 @@ _WORTH_CHECKING = 1 << 20
 
 
 def decompress(archive: Path, destination: Path, *, only: str = "", shown_as: str = "") -> None:
-    """Nothing is written outside `destination`. `only` names one file or folder to take."""
+    """Unpack an archive, never outside `destination`. `only` names one entry to take."""
     label, wanted = shown_as or str(archive), PurePosixPath(only.lstrip("/"))
     names: list[str] = []
     try:
@@ -107,7 +107,7 @@ def _write(member: extract.ArchiveMember, root: Path, label: str) -> None:
 def _unsafe(label: str, cause: str) -> DunnageError:
     return DunnageError(
         f"cannot unpack {label}: its entry {cause}",
-        remedy="Do not use this archive. Get a fresh copy from its maker.",
+        remedy="Do not use this archive. Get a fresh copy from its author.",
     )
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk, host
-from dunnage.actions.environment import calling_dunnage
+from dunnage.actions.environment import with_zarf_path
 from dunnage.actions.group import run_group
 from dunnage.actions.output import Transcript
 from dunnage.actions.results import Results, results_of
@@ -33,7 +33,7 @@ Attempt = Callable[..., int | None]
 @dataclass(frozen=True)
 class ActionContext:
     folder: Path
-    """Where `dir` starts from."""
+    """The directory that `dir` is relative to."""
     scratch: Path
     env: Mapping[str, str]
     """From `environment.with_programs`."""
@@ -48,26 +48,30 @@ class ActionContext:
 def run_command(
     action: Action, defaults: Defaults, variables: Mapping[str, str], around: ActionContext
 ) -> Results:
-    """`variables` are exported, and win over `env`. Any template is rendered already."""
+    """Run a command whose template is rendered. `variables` are exported, and win over `env`."""
     settings = action.over(defaults)
     env = dict(entry.split("=", 1) for entry in settings.env)
     around.redactor.add(*credentials_in({**around.env, **env}))
     env |= _exportable(variables, action.cmd, around.warn)
-    attempt = (_there if around.connection else _here)(action, settings, env, around)
+    attempt = (_remote_attempt if around.connection else _local_attempt)(
+        action, settings, env, around
+    )
     limit = settings.max_total_seconds
     started, attempts = time.monotonic(), 0
     while True:
         around.stop.check()
         attempts += 1
-        heard = Transcript(action, mute=settings.mute, show=around.show, redactor=around.redactor)
+        transcript = Transcript(
+            action, mute=settings.mute, show=around.show, redactor=around.redactor
+        )
         code = attempt(
             # As in Zarf, an attempt that starts in time gets the whole limit.
             deadline=time.monotonic() + limit if limit > 0 else None,
             stop=around.stop,
-            stdout=heard.take_stdout,
-            stderr=heard.take_stderr,
+            stdout=transcript.take_stdout,
+            stderr=transcript.take_stderr,
         )
-        output, cause = heard.close(), _cause(code, limit)
+        output, cause = transcript.close(), _cause(code, limit)
         if code == 0:
             try:
                 return results_of(action, output, around.folder, around.warn)
@@ -78,21 +82,21 @@ def run_command(
             times = f" {attempts} times" if attempts > 1 else ""
             raise DunnageError(
                 f"the action '{action.label}' failed{times}: {cause}",
-                detail=heard.ending,
+                detail=transcript.ending,
                 remedy="Raise maxTotalSeconds if it needs longer."
                 if code is None
-                else "Mend the cause, and run the command again.",
+                else "Fix the cause, and run the command again.",
             )
 
 
-def _here(
+def _local_attempt(
     action: Action, settings: Defaults, env: dict[str, str], around: ActionContext
 ) -> Attempt:
     arguments, cwd = _arguments(action, settings, around), _folder(around.folder, settings.dir)
     return partial(run_group, arguments, env={**around.env, **env}, cwd=cwd)
 
 
-def _there(
+def _remote_attempt(
     action: Action, settings: Defaults, env: dict[str, str], around: ActionContext
 ) -> Attempt:
     from dunnage.actions.remote import feeding, script_for
@@ -128,7 +132,7 @@ def _arguments(action: Action, settings: Defaults, around: ActionContext) -> lis
             f"the action '{action.label}' needs the shell {name}, which is not on PATH",
             remedy="Install it, or choose another with `shell`.",
         )
-    command = calling_dunnage(action.cmd, around.env)
+    command = with_zarf_path(action.cmd, around.env)
     powershell = name in ("pwsh", "powershell")
     # A template may have put a secret in the command, and anyone can read a process's arguments.
     if action.template or not _fits(command):
@@ -145,7 +149,7 @@ def _folder(base: Path, written: str) -> Path:
         if folder.is_dir():
             return folder
     raise DunnageError(
-        f"the action's folder {base / written} does not exist",
+        f"the action's directory {base / written} does not exist",
         remedy="Make it in an earlier action, or correct `dir`.",
     )
 
@@ -153,7 +157,7 @@ def _folder(base: Path, written: str) -> Path:
 def _exportable(
     variables: Mapping[str, str], command: str, warn: Callable[[str], None]
 ) -> dict[str, str]:
-    """One huge output must not keep every action of its component from starting."""
+    """The variables that fit in an environment. One huge output must not stop every action."""
     fitting = {name: text for name, text in variables.items() if _fits(f"{name}={text}")}
     for name in sorted(variables.keys() - fitting.keys()):
         summary = f"{name} cannot be exported: it is over 128 KiB, or holds a NUL"

@@ -1,4 +1,4 @@
-"""What an action finds around it: variables, programs and the cluster."""
+"""An action's environment: its variables, programs and kubeconfig."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError
 
 TOOLS = "DUNNAGE_TOOLS"
-"""Names the folder of the package's tools, for `dunnage tools` inside an action."""
+"""Names the directory of the package's tools, for `dunnage tools` inside an action."""
 
 _ITSELF = re.compile(r"(?<![\w./])\./zarf ")
 
@@ -28,7 +28,7 @@ def exported(
     constants: Mapping[str, VariableValue],
     built_ins: Mapping[str, str],
 ) -> dict[str, str]:
-    """By the names of Zarf's tokens. A variable of type `file` gives its path."""
+    """The variables to export, named as Zarf's tokens are. One of type `file` gives its path."""
     return {
         **built_ins,
         **{f"ZARF_VAR_{name}": each.path or each.value for name, each in variables.items()},
@@ -36,7 +36,7 @@ def exported(
     }
 
 
-def with_twins(names: Mapping[str, str]) -> dict[str, str]:
+def with_lower_case(names: Mapping[str, str]) -> dict[str, str]:
     """Zarf exports each name in lower case too, which for a variable is `TF_VAR_name`."""
     twins = {re.sub("^zarf_var_", "TF_VAR_", name.lower()): text for name, text in names.items()}
     return {**names, **twins}
@@ -58,21 +58,23 @@ def with_programs(
         (folder / name).symlink_to(program)
     if "zarf" not in tools:
         with disk.replacing(folder / "zarf", mode=0o700, durable=False) as script:
-            # -P keeps the action's working folder off Python's import path.
+            # -P keeps the action's working directory off Python's import path.
             start = f'exec {shlex.quote(sys.executable)} -P -m dunnage "$@"'
             script.write(os.fsencode(f"#!/bin/sh\n{start}\n"))
     path = os.pathsep.join((str(folder), ambient.get("PATH", os.defpath)))
     return {**ambient, "PATH": path, TOOLS: str(folder)}
 
 
-def calling_dunnage(command: str, env: Mapping[str, str]) -> str:
+def with_zarf_path(command: str, env: Mapping[str, str]) -> str:
     program = str(Path(env[TOOLS], "zarf"))
     # The command may be inside quotes already, so a path that needs them is left to PATH.
     program = program if shlex.quote(program) == program else "zarf"
     return _ITSELF.sub(lambda _: f"{program} ", command)
 
 
-def pointing_at(cluster: ClusterTarget, env: Mapping[str, str], scratch: Path) -> dict[str, str]:
+def with_kubeconfig(
+    cluster: ClusterTarget, env: Mapping[str, str], scratch: Path
+) -> dict[str, str]:
     """`env`, in which kubectl and helm reach that cluster with no flags."""
     files = list(cluster.kubeconfig)
     # Some programs take KUBECONFIG for one file, so it grows only when it has to.

@@ -1,4 +1,4 @@
-"""The `ssh` block: as it is written, and as the hops that it comes to."""
+"""The `ssh` block, and its validation before and after references are resolved."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Host(Settings):
         return tuple(f"{each[1]} {each[2]}" for each in found if each)
 
     def faults(self, *, resolved: bool) -> Iterator[tuple[KeyPath, Problem]]:
-        """They repeat no value, since any may be secret."""
+        """Yield the problems of these settings. They show no value, since any may be secret."""
         written = self.model_dump()
         for key, (form, remedy) in _FORMS.items():
             text = written[key]
@@ -68,8 +68,8 @@ class Host(Settings):
         path = Path.home() / self.key_file[2:] if self.key_file[:2] == "~/" else Path(self.key_file)
         if base is None and not path.is_absolute():
             raise DunnageError(
-                f"the keyFile {path} has no folder to start from",
-                remedy="Give its whole path, or one that starts with ~/.",
+                f"the keyFile {path} is relative, and there is no directory to resolve it against",
+                remedy="Give an absolute path, or one that starts with ~/.",
             )
         path = base / path if base else path
         if not path.is_file():
@@ -96,7 +96,7 @@ class Ssh(Host):
 
 
 def settled(data: Any) -> Ssh:
-    """The block once its references have values, which may be of any type."""
+    """Validate the block once its references have values, which may be of any type."""
     for hop in filter(None, (data, data.get("jump"))):
         # Dropping null host keys would accept any, where the author meant to check.
         for key in (key for key in ("host", "hostKeys") if hop.get(key, "") is None):

@@ -40,7 +40,7 @@ exit $dunnage_code
 # Each is one line with no single quote, so that any login shell hands it to sh unchanged.
 _RECEIVE_FILE = (
     'IFS= read -r to; read -r mode size; part="$to.dunnage-$$"; '
-    'if [ -d "$to" ]; then echo "it is a folder: end the target with /" >&2; exit 1; fi; '
+    'if [ -d "$to" ]; then echo "it is a directory: end the target with /" >&2; exit 1; fi; '
     'mkdir -p "$(dirname "$to")"; umask 077; tidy() { rm -f "$part"; }; trap tidy EXIT; '
     'cat >"$part"; [ $(wc -c <"$part") -eq "$size" ]; chmod "$mode" "$part"; mv -f "$part" "$to"'
 )
@@ -50,7 +50,7 @@ _RECEIVE_FOLDER = (
 
 
 def script_for(command: str, env: Mapping[str, str], folder: str) -> bytes:
-    """For a shell that reads its input. Every value is quoted, so it stays text."""
+    """The script for a remote shell to read as input. Every value is quoted, so it stays text."""
     lines = [f"cd {shlex.quote(_from_home(folder))}"] if folder else []
     lines += (
         f"export {name}={shlex.quote(text)}"
@@ -86,7 +86,7 @@ def feeding(write: Callable[[IO[bytes]], object], *, held_open: bool = False) ->
 def send(
     upload: Upload, packed: Path, connection: Connection, *, deadline: float | None, stop: Stop
 ) -> None:
-    """A file appears whole or not at all. A folder's content is laid over the target's."""
+    """Upload a file atomically, or copy a directory's content over the target's."""
     target = _from_home(upload.target)
     if packed.is_file() and target.endswith("/"):
         target += PurePosixPath(upload.source).name
@@ -110,7 +110,7 @@ def send(
             for each in sorted(packed.iterdir()):
                 tar.add(each, each.name, filter=private)
 
-    heard = bytearray()
+    transcript = bytearray()
     with feeding(write) as stdin:
         code = run_group(
             connection.arguments(
@@ -121,14 +121,14 @@ def send(
             deadline=deadline,
             stop=stop,
             stdin=stdin,
-            stdout=heard.extend,
-            stderr=heard.extend,
+            stdout=transcript.extend,
+            stderr=transcript.extend,
         )
     stop.check()
     if code != 0:
         raise DunnageError(
             f"cannot upload {upload.source} to {upload.target} on {connection.hops[0]}",
-            detail=heard.decode(errors="replace").strip() if code else "It timed out.",
+            detail=transcript.decode(errors="replace").strip() if code else "It timed out.",
             remedy="Choose a target that the user may write. `cmd` can move it on with sudo."
             if code
             else "Raise maxTotalSeconds if it needs longer.",
@@ -136,5 +136,5 @@ def send(
 
 
 def _from_home(path: str) -> str:
-    """A session starts in the home folder. The dot also keeps a name from passing for an option."""
+    """A path relative to the remote home. The dot keeps a name from being read as an option."""
     return path if path.startswith("/") else "./" + re.sub(r"^~(/|$)", "", path)

@@ -32,7 +32,7 @@ class Defaults(Settings):
     max_retries: int = 0
     """Further attempts after a failure. There is no pause between them."""
     dir: Text = ""
-    """The working folder. It is relative to the definition at `create`, and otherwise to the
+    """The working directory. It is relative to the definition at `create`, and otherwise to the
     directory in which you deploy."""
     env: tuple[EnvEntry, ...] = ()
     """Entries of `NAME=value`."""
@@ -116,10 +116,10 @@ class Wait(Settings):
 
 class Upload(Settings):
     source: Annotated[Text, matching(r".+", "write a path")]
-    """A file or folder, from the definition's folder. It travels in the package. Tokens in it are
-    not replaced."""
+    """A file or directory, relative to the definition. It is bundled in the package. Tokens in it
+    are not replaced."""
     target: Annotated[Text, matching(r".+", "write a path")]
-    """Where it goes, from the remote home folder. A file keeps its name if this ends in `/`. A
+    """Where it goes, from the remote home directory. A file keeps its name if this ends in `/`. A
     directory's content is copied over what is there, and missing directories are created."""
     executable: bool = False
     """Give it mode 0700 in place of 0600."""
@@ -147,7 +147,7 @@ class Action(Settings):
     max_retries: int | None = None
     """Further attempts after a failure. There is no pause between them."""
     dir: Text | None = None
-    """The working folder. It is relative to the definition at `create`, and otherwise to the
+    """The working directory. It is relative to the definition at `create`, and otherwise to the
     directory in which you deploy."""
     env: tuple[EnvEntry, ...] = ()
     """Entries of `NAME=value`, which are added to those of `defaults`. They override the shell's

@@ -60,7 +60,7 @@ def _require(holds: object, rule: str) -> None:
 
 
 def check_declaration(key: str) -> None:
-    """What can be told of an installed kind with no example."""
+    """Check the rules that need no example: the settings, the references and the state."""
     kind = kind_named(key)
     schema = adapter(kind.settings).json_schema()
     for name, part in {key: schema, **schema.get("$defs", {})}.items():
@@ -171,7 +171,7 @@ class _Trial:
         _require(look() == deployed, "deploying again must change nothing")
 
     def _lasting(self, planned: Plan) -> bool:
-        """Commands run on every deploy."""
+        """Whether the plan changes anything, besides the commands that every deploy runs."""
         changes = (change for node in planned.nodes for change in node.changes)
         return any(change.action not in ("run", "read") for change in changes)
 

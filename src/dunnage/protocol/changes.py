@@ -35,9 +35,9 @@ class Change(Frozen):
     disposable: bool = False
     """It stands for nothing real, so destroying it needs no permission."""
     holds_data: bool = False
-    """Destroying it loses data, so it needs its own yes even when the plan lists it."""
+    """Destroying it loses data, so it needs extra approval even when the plan lists it."""
     stateless: bool = False
-    """It can be made again from a package, so the yes to the deploy covers destroying it."""
+    """It can be made again from a package, so approving the deploy covers destroying it."""
     contains: tuple[str, ...] = ()
     """Addresses of what is deleted with it, such as the objects in a namespace."""
 
@@ -51,9 +51,9 @@ class NodePlan(Frozen):
     kind: str
     layer: str = ""
     needs: tuple[str, ...] = ()
-    """The nodes that it comes after."""
+    """The parts that it comes after."""
     destroy: bool = False
-    """The node is being removed."""
+    """The part is being removed."""
     deferred: str | None = None
     """Why it cannot be planned until its turn comes."""
     changes: tuple[Change, ...] = ()
@@ -61,10 +61,10 @@ class NodePlan(Frozen):
     moved_from: str | None = None
     targets: tuple[Target, ...] = ()
     withheld: tuple[str, ...] = ()
-    """Cloud variables that are set in the shell, and that this node does not get."""
+    """Cloud variables that are set in the shell, and that this part does not get."""
     notes: tuple[str, ...] = ()
     untracked: tuple[Untracked, ...] = ()
-    """What a killed engine may have made. Going on needs a yes, or `ignore_untracked`."""
+    """Resources that may exist outside the state. They need approval, or `ignore_untracked`."""
 
     @property
     def by_address(self) -> dict[str, Change]:

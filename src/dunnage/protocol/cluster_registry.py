@@ -91,7 +91,7 @@ def require_pull_access(
 
 
 def client_certificate(cluster: Cluster) -> dict[str, str]:
-    """The data of its Secret."""
+    """The data of the Secret that holds the registry's client certificate."""
     found = cluster.get("v1", "Secret", _CLIENT_CERTIFICATE, NAMESPACE) or {}
     return dict(found.get("data") or {})
 

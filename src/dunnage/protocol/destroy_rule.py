@@ -1,4 +1,4 @@
-"""The one rule for which deletions and replacements need their own yes, or `--allow-destroy`.
+"""The one rule for which deletions and replacements need extra approval, or `--allow-destroy`.
 
 A kind only says what each change is. A deploy, a rollback, a fix, a retry and the controller all
 ask here.
@@ -9,7 +9,7 @@ ask here.
 | What is `stateless` or `disposable`              | Never                                 |
 | Anything else, such as a Terraform resource      | Unless a reviewed plan listed it      |
 
-`remove` is itself the request to destroy, so it needs no more than its plan's yes.
+`remove` is itself the request to destroy, so it needs no more than approval of its plan.
 """
 
 from __future__ import annotations

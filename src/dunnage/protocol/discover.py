@@ -34,7 +34,7 @@ class EngineSign:
 
 @dataclass
 class ComponentDraft:
-    """One component."""
+    """One component that `new` will write."""
 
     folder: Path
     may_be_module: bool = False
@@ -48,7 +48,7 @@ class ComponentDraft:
     pass_env: dict[str, str] = field(default_factory=dict)
     """Each name or pattern, with what needs it."""
     needs: dict[Path, Location] = field(default_factory=dict)
-    """Folders within other components."""
+    """Directories within other components."""
     states: dict[Path, str] = field(default_factory=dict)
     """Local state files, each with the name of its part of the component."""
     hints: list[str] = field(default_factory=list)
@@ -58,9 +58,9 @@ class ComponentDraft:
 class Discovered:
     drafts: list[ComponentDraft] = field(default_factory=list)
     claimed: set[Path] = field(default_factory=set)
-    """Folders that its drafts use, and that no other kind may make a component of."""
+    """Directories that its drafts use, and that no other kind may make a component of."""
     passed_over: dict[Path, str] = field(default_factory=dict)
-    """Folders with code that nothing uses, each with why it is no component."""
+    """Directories with code that nothing uses, each with why it is no component."""
     problems: list[Problem] = field(default_factory=list)
 
 

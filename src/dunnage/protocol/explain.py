@@ -1,4 +1,4 @@
-"""Where a node's settings come from. A kind marks what is secret, and `explain` masks it."""
+"""Where a part's settings come from. A kind marks what is secret, and `explain` masks it."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Stopping a fix that redeploys a node, if that would reset what `ignoreDrift` covers.
+"""Stopping a fix that redeploys a part, if that would reset what `ignoreDrift` covers.
 
-A fix redeploys the nodes whose inputs it has changed, and a deploy sets ignored fields too.
+A fix redeploys the parts whose inputs it has changed, and a deploy sets ignored fields too.
 """
 
 from __future__ import annotations

@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 
 class Stage(IntEnum):
-    """A component's nodes are applied in this order, and removed in reverse."""
+    """A component's parts are applied in this order, and removed in reverse."""
 
     PREFLIGHT = 0
     """Applied before the first change anywhere, unless deferred."""
@@ -64,7 +64,7 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Part:
-    """One node that a component's block expands to."""
+    """One part that a component's block expands to."""
 
     settings: Any
     """Plain data. References at the kind's `referring` paths are resolved for each step."""
@@ -81,7 +81,7 @@ class Part:
     overridden: frozenset[str] = frozenset()
     """Those of `variables` to which its own files give a value that `--set` cannot change."""
     secret_variables: frozenset[str] = frozenset()
-    """Inputs and variables that it takes for secrets, in capitals. Other nodes then do too."""
+    """Inputs and variables that it takes for secrets, in capitals. Other parts then do too."""
     ephemeral: frozenset[str] = frozenset()
     """The inputs, or else variables, whose values must never be stored."""
     ephemeral_settings: tuple[KeyPath, ...] = ()
@@ -94,7 +94,7 @@ class Part:
     needs_init: bool = False
     """It pushes to the registry or git server of the cluster's `zarf-state`."""
     provides_cluster: bool = False
-    """The nodes after it use its cluster. Parts of its block that need it prepare that cluster.
+    """The parts after it use its cluster. Parts of its block that need it prepare that cluster.
 
     Its settings hold `credentials`, and as `written` the same with their references.
     """
@@ -103,7 +103,7 @@ class Part:
     fleeting: bool = False
     """Removing it leaves nothing to destroy, so a version without it need not be pruned."""
     handles_failure: bool = False
-    """It gets a `failed-…` step when any node of its component fails."""
+    """It gets a `failed-…` step when any part of its component fails."""
     anchored: bool = False
     """It is recorded as soon as its component begins, so that removal always reaches it."""
     input_types: Mapping[str, str] = field(default_factory=dict)
@@ -169,7 +169,7 @@ class Kind(ABC):
         return False
 
     def survey(self, folder: Path) -> Discovered:
-        """For `new`: the components that this folder has the makings of. Run nothing."""
+        """For `new`: the components that this directory has the makings of. Run nothing."""
         from dunnage.protocol.discover import Discovered
 
         return self.discover(folder) if isinstance(self, Discovers) else Discovered()
@@ -196,11 +196,11 @@ class Kind(ABC):
             self.add_shared_entries(packed, entries, content)
 
     def ingredients(self, settings: Any, inventory: Inventory) -> Sequence[Ingredient]:
-        """What the packed block adds to the SBOM. Carried programs are listed already."""
+        """What the packed block adds to the SBOM. Bundled programs are listed already."""
         return ()
 
     def nested(self, settings: Any, context: ExpandContext) -> Nested | None:
-        """A whole package, whose components become nodes below this one."""
+        """A whole package, whose components become parts below this one."""
         return self.inner_package(settings, context) if isinstance(self, NestsPackage) else None
 
     @abstractmethod
@@ -214,7 +214,7 @@ class Kind(ABC):
     def plan(self, run: Run) -> Planned:
         """Plan to apply, or under the verb `plan-destroy` to remove. Change no target.
 
-        `apply` is skipped when the plan has no changes and the node is as recorded.
+        `apply` is skipped when the plan has no changes and the part is as recorded.
         """
 
     @abstractmethod
@@ -242,7 +242,7 @@ class Kind(ABC):
         return PodInputs()
 
     def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-        """Run the node's engine on the user's terminal. Return its exit code."""
+        """Run the part's engine on the user's terminal. Return its exit code."""
         raise DunnageError(f"{run.step.node} has no engine to run")
 
     def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:
@@ -250,9 +250,9 @@ class Kind(ABC):
         return ()
 
     def state_replaced(self, workspace: Path) -> None:
-        """The store now has another state of the node, which its next run must take."""
+        """The store now has another state of the part, which its next run must take."""
         return
 
     def adopt_state(self, adoption: StateImport) -> Applied | None:
-        """Take the file as the node's state. None if it is not this kind's."""
+        """Take the file as the part's state. None if it is not this kind's."""
         return None

@@ -27,11 +27,11 @@ class LintContext:
     component: Component
 
     def locate(self, *path: str | int) -> Location:
-        """Where a key of this component stands, such as `locate("terraform", "source")`."""
+        """Where a key of this component is written, such as `locate("terraform", "source")`."""
         return self.definition.locate_in(self.component, *path)
 
     def walker(self, source: str | Path) -> Walker:
-        """What is packed of a file or folder that the block names.
+        """What is packed of a file or directory that the block names.
 
         Report its `problems()` from `lint`, and have `pack` call its `copy(target)`.
         """
@@ -56,24 +56,24 @@ Fetching = RegistryOptions
 @dataclass(frozen=True)
 class PackContext(LintContext):
     folder: Path
-    """Becomes the component's tar."""
+    """The directory that becomes the component's tar."""
     scratch: Path
-    """Empty, and deleted afterwards."""
+    """An empty directory, which is deleted afterwards."""
     fetcher: Fetcher
     platforms: tuple[str, ...]
     provider_mirrors: tuple[str, ...]
-    """From the command line and then the definition. Folders are absolute."""
+    """The mirrors of the command line, then those of the definition. Directories are absolute."""
     architecture: str = "amd64"
-    """The cluster's, which chooses images."""
+    """The cluster's architecture, which chooses images."""
     fetching: RegistryOptions = field(default_factory=RegistryOptions)
     tools: tuple[Carried, ...] = ()
-    """The package's own, fetched already."""
+    """The package's own tools, fetched already."""
     nest: Callable[[Path], Contents] | None = None
     """Builds another definition with this build's settings."""
     downloaded: list[Ingredient] = field(default_factory=list)
     """Add to it, for the SBOM, what `Kind.ingredients` could not tell from the packed files."""
     local_states: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    """By node name. `note_local_states` adds to it."""
+    """State files by part name. `note_local_states` adds to it."""
 
     def note_local_states(self, files: Iterable[Path], part: str = "") -> None:
         """Have a first deploy refuse to go on without these state files, which are not packed."""

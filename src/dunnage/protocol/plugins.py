@@ -11,7 +11,7 @@ from dunnage.archive.manifest import PluginId
 from dunnage.errors import DunnageError, Problem
 
 PROTOCOL = 1
-"""Raised when a plugin that was written for the last one could no longer work."""
+"""This is increased when a plugin that was written for the last one could no longer work."""
 
 # The protocol is in the group's name, so that code written for another one is never imported.
 _GROUP = re.compile(r"dunnage\.kinds\.v([0-9]+)")
@@ -38,7 +38,7 @@ class Plugin:
 
 @cache
 def installed_plugins() -> Mapping[str, Plugin]:
-    """By the key of the kind that each adds."""
+    """The installed plugins, by the key of the kind that each adds."""
     offers: dict[str, dict[str, Plugin]] = {}
     # One distribution may serve several protocols, or stand on the import path twice.
     for each in sorted(_declared(), key=lambda each: each.protocol != PROTOCOL):
@@ -81,7 +81,7 @@ def check_usable(plugin: Plugin) -> None:
         )
 
 
-def shortfall(key: str, needed: PluginId) -> Problem | None:
+def version_problem(key: str, needed: PluginId) -> Problem | None:
     """Why what is installed cannot stand in for the plugin that made a package or a record."""
     plugin = installed_plugins().get(key)
     if plugin is None:

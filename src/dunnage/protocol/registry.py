@@ -12,7 +12,7 @@ from dunnage.definition.models import Component
 from dunnage.definition.references import Referring
 from dunnage.errors import DunnageError, Problem
 from dunnage.protocol.kind import Kind
-from dunnage.protocol.plugins import Plugin, check_usable, installed_plugins, shortfall
+from dunnage.protocol.plugins import Plugin, check_usable, installed_plugins, version_problem
 
 T = TypeVar("T")
 
@@ -38,7 +38,7 @@ _TAKEN = {*_BUILT_IN, "import", *(field.alias for field in Component.model_field
 
 
 def plugin_behind(key: str) -> Plugin | None:
-    """A plugin cannot take over a key that components have already."""
+    """The plugin that adds this key. A plugin cannot take over a built-in key."""
     return None if key in _TAKEN else installed_plugins().get(key)
 
 
@@ -65,13 +65,13 @@ def _load(plugin: Plugin) -> Kind:
         raise DunnageError(
             f"the plugin {plugin}, which adds '{plugin.key}', cannot be loaded",
             detail=f"{type(error).__name__}: {error}",
-            remedy="Install it again with its dependencies, or tell its maker.",
+            remedy="Install it again with its dependencies, or tell its author.",
         ) from error
     return kind
 
 
 def kinds() -> Mapping[str, Kind]:
-    """The built-in ones. A plugin is only ever asked for by name."""
+    """All built-in kinds, by key. A plugin is only ever loaded by name."""
     return {key: kind_named(key) for key in _BUILT_IN}
 
 
@@ -84,7 +84,7 @@ def lacking_plugins(needed: Mapping[str, PluginId | None]) -> dict[str, Problem]
     """Why each plugin that a package or a record names cannot be used here, by kind."""
     found = {}
     for key, plugin in needed.items():
-        if plugin and (problem := shortfall(key, plugin)):
+        if plugin and (problem := version_problem(key, plugin)):
             found[key] = problem
         elif plugin:
             try:
@@ -95,7 +95,7 @@ def lacking_plugins(needed: Mapping[str, PluginId | None]) -> dict[str, Problem]
 
 
 class _PerKind(Mapping[str, T]):
-    """Something of each kind. Listing the keys imports nothing."""
+    """One attribute of each kind, by the kind's key. Listing the keys imports nothing."""
 
     built_in = tuple(_BUILT_IN)
     lacking = staticmethod(lacking_plugins)

@@ -25,7 +25,7 @@ class Inventory:
     packed: Packed
     """Empty in a package that uses no extension."""
     contents: Contents
-    """Its entries are all in the fetcher's store."""
+    """The package, whose entries are all in the fetcher's store."""
     fetcher: Fetcher
 
     @contextmanager
@@ -38,7 +38,7 @@ class Inventory:
             yield tar.extractfile(member)
 
     def sha256_of(self, name: str) -> str:
-        """Of such a file, or empty."""
+        """The SHA-256 of a file in the component's tar, or empty if there is none."""
         with self.packed_file(name) as file:
             digest = hashlib.sha256()
             while file and (chunk := file.read(1 << 20)):
@@ -61,7 +61,7 @@ class Inventory:
 
 
 def public_address(address: str) -> str:
-    """Without its login, and without the query, which may be a token. A local path is nothing."""
+    """The URL without its login and its query, which may be a token. Empty for a local path."""
     if "://" not in address or address.startswith("file://"):
         return ""
     return re.sub(r"(?<=://)[^/]*@", "", address).partition("?")[0]

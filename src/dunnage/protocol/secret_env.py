@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from dunnage.state.records import Desired, SecretPlace
 
 KEY = "secretEnv"
-"""In a part's settings. No reference is resolved there, so no value can pass for one of these."""
+"""The key in a part's settings. No reference is resolved there, so no value can forge one."""
 _STEERS_DUNNAGE = re.compile(r"DUNNAGE_|ZARF_|KUBE|PYTHON|LD_|TMPDIR$")
 
 
@@ -39,7 +39,7 @@ def set_apart(data: dict[str, Any]) -> dict[str, Any]:
 
 
 def references_in(settings: Any) -> dict[str, SecretKeyRef]:
-    """Of a part of any kind, by the variable's name."""
+    """The Secret references in the settings of a part of any kind, by the variable's name."""
     found = settings.get(KEY, {}) if isinstance(settings, dict) else {}
     return {name: SecretKeyRef.model_validate(each) for name, each in found.items()}
 
@@ -54,7 +54,7 @@ def references_of(desired: Desired) -> dict[str, SecretKeyRef]:
 
 
 def in_pod() -> bool:
-    """A pod reads the Secrets of its own namespace, whatever the step says."""
+    """Whether this is a pod, which reads the Secrets of its own namespace."""
     return "DUNNAGE_POD_NAMESPACE" in os.environ
 
 
@@ -91,7 +91,7 @@ def _given_to_pod(name: str, reference: SecretKeyRef, ambient: Mapping[str, str]
 
 
 def _read(run: Run, reference: SecretKeyRef, secrets: dict[str, Any]) -> str:
-    """Each Secret is fetched once, so that a rotation cannot part a login from its password."""
+    """Each Secret is fetched once, so that a rotation cannot separate a login from its password."""
     from dunnage.cluster.connect import connect
     from dunnage.cluster.pods.start_failures import lack_in
 

@@ -1,4 +1,4 @@
-"""Connecting a node to another host. Host keys seen on first use are kept in its record."""
+"""Connecting a part to another host. Host keys seen on first use are kept in its record."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dunnage.state.records import HOST_KEYS
 def connect(
     run: Run, ssh: Any, facts: dict[str, Any], *, wait: bool = True
 ) -> Iterator[Connection]:
-    """`ssh` is a resolved `Ssh` block. Return `facts` with the result, to keep its host keys."""
+    """Connect to the host of a resolved `Ssh` block. Record `facts`, which gets its host keys."""
     block = settled(ssh)
     hosts = [block, block.jump] if block.jump else [block]
     # One private address may be a different machine behind each jump host.
@@ -63,11 +63,11 @@ def connect(
 
 
 def remembered_keys(run: Run) -> dict[str, Any]:
-    """What any node of the deployment has seen, as facts. The latest record wins."""
+    """The host keys that any part of the deployment has seen, as facts. The latest record wins."""
     step = run.step
     nodes = Ledger(run.store, step.deployment).nodes if run.records is None else run.records
     records = sorted((r for r in nodes.copy().values() if r.facts), key=lambda r: r.updated)
-    # A removal's plan holds them too, since the node that saw them may be gone by this one's turn.
+    # A removal's plan holds them too, since the part that saw them may be gone by this one's turn.
     sources = [*(each.facts for each in records), step.planned.facts if step.planned else {}]
     return {
         name: keys for each in sources for name, keys in each.items() if name.startswith(HOST_KEYS)

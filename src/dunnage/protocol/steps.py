@@ -1,4 +1,4 @@
-"""A step is one verb on one node. It and its result are data, so any process can run it."""
+"""Steps and their results. A step is one verb on one part, as data that any process can run."""
 
 from __future__ import annotations
 
@@ -34,13 +34,13 @@ Verb = Literal[
 
 
 class Planned(Frozen):
-    """A node's plan, with what applying it needs. Only `plan` may be shown."""
+    """A part's plan, with what applying it needs. Only `plan` may be shown."""
 
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     plan: NodePlan
     outputs: dict[str, Output] = {}
-    """As they will be once it is applied."""
+    """The outputs as they will be once it is applied."""
     unknown_outputs: dict[str, Any] = {}
     """For each output, a mask of the parts that only applying will tell."""
     artifact: bytes = b""
@@ -52,17 +52,17 @@ class Planned(Frozen):
     effect: str = ""
     """A digest that two plans share if they would do the same."""
     reads_world: bool = False
-    """It rests on things outside its own state, which earlier nodes may change."""
+    """The plan depends on things outside its own state, which earlier parts may change."""
     facts: dict[str, Any] = {}
-    """To be recorded before applying."""
+    """Facts to record before applying."""
     shared: tuple[str, ...] = ()
-    """Addresses of changes that other nodes may plan too, and that the first of them makes."""
+    """Addresses of changes that other parts may plan too, and that the first of them makes."""
     holds: tuple[str, ...] = ()
-    """Addresses of what it will own once applied, or for a removal of what it lets go whole."""
+    """Addresses of what it will own once applied, or for a removal, of what it uninstalls."""
     secrets: tuple[Any, ...] = ()
-    """Those that planning came upon, to be masked while applying."""
+    """The secrets that planning found, to be masked while applying."""
     obstacles: tuple[Problem, ...] = ()
-    """Why planning failed, when its code is sound and an earlier node may yet clear the way."""
+    """Why planning failed, when its code is sound and an earlier part may yet remove the cause."""
     provides: ClusterTarget | None = None
     """For a part that `provides_cluster`, if that can be reached already."""
     encrypted: bool = False
@@ -74,14 +74,14 @@ class Planned(Frozen):
 
 
 class Applied(Frozen):
-    """How a node stands after an apply or a destroy, even one that failed."""
+    """The state of a part after an apply or a destroy, even one that failed."""
 
     outputs: dict[str, Output] | None = None
     """None when they could not be read, like `resources`."""
     resources: tuple[Resource, ...] | None = None
     facts: dict[str, Any] = {}
     variables: dict[str, VariableValue] = {}
-    """Set for the nodes after it, like `values`, which are merged into the package's."""
+    """Variables set for the parts after it, like `values`, which are merged into the package's."""
     values: dict[str, Any] = {}
     provides: ClusterTarget | None = None
     encrypted: bool = False
@@ -91,7 +91,7 @@ class Applied(Frozen):
 
 
 class Observed(Frozen):
-    """Masked by the kind, like a plan."""
+    """The result of a check for drift. The kind masks its secrets, as in a plan."""
 
     findings: tuple[Finding, ...] = ()
     health: dict[str, Health] = {}
@@ -121,9 +121,9 @@ class Step(Frozen):
     planned: Planned | None = None
     """What `apply` or `destroy` carries out, or the saved plan that `state-version` checks."""
     follows_others: bool = False
-    """Other nodes are applied before it, so a plan that fails now may succeed at its turn."""
+    """Other parts are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False
-    """The deploy is approved and has reached this node, so planning may prepare the ground."""
+    """The deploy is approved and has reached this part, so planning may wait or prepare."""
     fixing: bool = False
     """It is planned for `drift --fix`, which must leave alone what `ignoreDrift` covers."""
     reset_inputs: bool = False
@@ -132,14 +132,14 @@ class Step(Frozen):
     retarget: bool = False
     """It may go to other targets than those of `previous`."""
     unknown: dict[str, str] = {}
-    """Variables that have no value until an earlier node is applied, each with that reason."""
+    """Variables that have no value until an earlier part is applied, each with that reason."""
     unknown_values: str | None = None
-    """Likewise, when an earlier node is yet to set values."""
+    """Likewise, when an earlier part is yet to set values."""
     unknown_keys: dict[str, str] = {}
     """For `explain`, likewise: keys of the component, such as `inputs.region`, and `needs.PART`."""
 
     def key(self, item: str) -> str:
-        """Where the store keeps `item` for this node."""
+        """Where the store keeps `item` for this part."""
         return node_key(self.deployment, self.slot, item)
 
 
@@ -166,13 +166,13 @@ class Run:
     redactor: Redactor
     """The runner passes events and problems through it. A kind adds the secrets it learns."""
     records: dict[str, NodeRecord] | None = None
-    """The deployment's, by slot, if this process has read them. Other steps may change them."""
+    """The deployment's records by slot, if this process has read them. They may change."""
     named_secrets: Redactor = field(default_factory=Redactor)
     """Values that stand under secret-like keys. The runner masks them in what is shown."""
 
     @property
     def context(self) -> Context:
-        """For a templated kind."""
+        """The deployment's settings. Only a `templated` kind has them."""
         assert self.step.desired.context is not None
         return self.step.desired.context
 
@@ -199,7 +199,7 @@ class Run:
         return self.content.path(self.context.definition.digest).read_text("utf-8", "replace")
 
     def files(self) -> Path:
-        """The component's tar, unpacked. Its nodes share the folder, so nothing may write in it."""
+        """The component's tar, unpacked. Its parts share the directory, so never write in it."""
         tar = self.step.desired.content
         if tar is None:
             return self.content.folder({})
@@ -220,17 +220,17 @@ class Run:
 
 @dataclass(frozen=True)
 class PodInputs:
-    """What a step needs in a pod, beyond its content and what the store keeps for its node."""
+    """What a step needs in a pod, beyond its content and what the store keeps for its part."""
 
     pass_env: tuple[str, ...] = ()
-    """The patterns of its settings. What they match on this machine stays here."""
+    """The `passEnv` patterns of its settings. What they match on this machine stays here."""
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """By their paths below DUNNAGE_HOME."""
+    """Files to write in the pod, by their paths below DUNNAGE_HOME."""
 
 
 @dataclass(frozen=True)
 class StateImport:
-    """A request to make a file the state of a node, which may have no record yet."""
+    """A request to make a file the state of a part, which may have no record yet."""
 
     file: Path
     force: bool

@@ -1,1 +1,1 @@
-"""Carrying out one step."""
+"""Running one step, on this machine or in a pod."""

@@ -1,4 +1,4 @@
-"""What carries out a step."""
+"""The interface of whatever runs a step: this process, or a pod."""
 
 from __future__ import annotations
 
@@ -11,4 +11,4 @@ from dunnage.protocol.steps import Step, StepResult
 
 class Runner(Protocol):
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
-        """A failure is a result with problems, not an exception."""
+        """Run the step. A failure is a result with problems, not an exception."""

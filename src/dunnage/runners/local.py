@@ -1,4 +1,4 @@
-"""Carrying out a step in this process."""
+"""Running a step in this process."""
 
 from __future__ import annotations
 
@@ -38,9 +38,9 @@ from dunnage.state.stores.open import open_store
 @dataclass(frozen=True)
 class LocalRunner:
     store: Store | None = None
-    """In place of the one that the step names."""
+    """A store to use in place of the one that the step names."""
     environment: Mapping[str, str] = field(default_factory=dict)
-    """Beside this process's own."""
+    """Variables to add to this process's own."""
     records: dict[str, NodeRecord] | None = None
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
@@ -129,7 +129,7 @@ def _guarded(run: Run) -> StepResult:
         raise DunnageError(
             f"the plugin {plugin} failed to {run.step.verb}",
             detail=f"{type(error).__name__}: {error}",
-            remedy="Tell its maker.",
+            remedy="Tell its author.",
         ) from error
 
 

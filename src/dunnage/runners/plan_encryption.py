@@ -1,4 +1,4 @@
-"""An engine's plan holds the values of its variables. It leaves a pod sealed, and the key stays."""
+"""Encrypting an engine's plan before it leaves a pod, since it holds the values of secrets."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _PLAN_AGAIN = "Nothing was changed. Plan again, with the runner that is to apply
 
 
 def seal(planned: Planned, store: Store) -> Planned:
-    """`store` is that of the pod's namespace."""
+    """Encrypt the plan. The key stays in `store`, which is that of the pod's namespace."""
     from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
     if not planned.artifact:

@@ -1,4 +1,4 @@
-"""Carrying tokens through `kubectl kustomize`.
+"""Keeping Zarf tokens intact through `kubectl kustomize`.
 
 It reads an unquoted token as a comment, and hides one in a generated Secret in base64.
 """
@@ -25,7 +25,7 @@ _STAND_IN = re.compile(r"Token_(ZARF_[A-Z0-9_]+?)_end")
 
 
 def build_with_tokens(folder: Path, scratch: Path, build: Callable[[Path], bytes]) -> bytes:
-    """`build` runs on the folder itself, or on a copy where a word stands in for each token."""
+    """`build` runs on the directory itself, or on a copy where a word stands in for each token."""
     files = dict(_files_read(folder.resolve(), set()))
     marked = {path: text for path, is_yaml in files.items() if is_yaml and (text := _marked(path))}
     if marked:

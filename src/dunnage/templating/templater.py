@@ -33,7 +33,7 @@ def with_unix_lines(text: str) -> str:
 
 
 class Templater:
-    """What one step fills texts in with. A value is never expanded again by the same pass."""
+    """Fills in one step's tokens and templates. The same pass never expands a value again."""
 
     def __init__(self, run: Run, extra_built_ins: Mapping[str, str] | None = None) -> None:
         """Built-ins have names such as `ZARF_REGISTRY`."""
@@ -103,7 +103,7 @@ class Templater:
         return named.sensitive or name.removeprefix(VARIABLE) in strings
 
     def render(self, texts: Mapping[str, str]) -> dict[str, str]:
-        """Go templates. The keys name the files in errors."""
+        """Render Go templates. The keys name the files in errors."""
         templates = "\n".join(text for text in texts.values() if "{{" in text)
         if not templates:
             return dict(texts)
@@ -170,7 +170,9 @@ class Templater:
 
 
 def injection_marker(run: Run) -> str:
-    """Zarf puts the time here, which replaces the pods at every deploy.
+    """The name of the file that tells a pod that its data has arrived.
+
+    Zarf puts the time in it, which replaces the pods at every deploy.
 
     This changes only with what the component's charts are made from, so the pods that name it
     are still exactly those of this version.

@@ -46,7 +46,7 @@ def paste(text: str, tokens: Sequence[Token]) -> str:
 
 
 def is_only_a_token(text: str, tokens: Sequence[Token]) -> bool:
-    """Then the value is the file, such as a kubeconfig, and not a part of it."""
+    """Whether one token is the whole text, so that its value is the file, as a kubeconfig is."""
     return len(tokens) == 1 and not edited(text, [(tokens[0].start, tokens[0].end, "")]).strip(
         "\ufeff \t\r\n"
     )

@@ -1,4 +1,4 @@
-"""With the plugin installed. The playbooks run on this machine, in a temporary folder."""
+"""With the plugin installed. The playbooks run on this machine, in a temporary directory."""
 
 import json
 

@@ -31,14 +31,14 @@ from dunnage.templating.templater import Templater
 
 
 def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
-    """Stop at the first that fails. What those before it set is kept, for onFailure to see."""
+    """Run actions until one fails. What the earlier ones set is kept, for onFailure to see."""
     if not listed:
         return Applied(outputs={}, resources=())
     results, templater = Results(), Templater(run)
     done: list[Change] = []
     problems: tuple[Problem, ...] = ()
     facts: dict[str, Any] = {}
-    with _surroundings(run) as around:
+    with _action_context(run) as around:
         for each in listed:
             if run.step.verb == "destroy" and each.ssh and each.ssh["host"] is None:
                 around.warn(f"skipped {each.address}: the deploy never learned its host")
@@ -47,7 +47,7 @@ def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
                 update={"address": f"{each.address}: {each.action.label}"}
             )
             try:
-                with reporting(run, [shown]), _at_its_host(run, each, around, facts) as there:
+                with reporting(run, [shown]), _on_its_host(run, each, around, facts) as there:
                     results.add(_run_one(run, each, templater, there))
             except DunnageError as error:
                 problems = error.about(location=run.locate(*each.path)).problems
@@ -67,12 +67,12 @@ def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
 
 
 def run_after_failure(run: Run, listed: Sequence[LocatedAction]) -> None:
-    """These run after an interrupt too, and their own failure must not hide the first one."""
-    for problem in run_actions(replace(run, stop=_FromNowOn(run.stop)), listed).problems:
+    """Run onFailure actions, even after an interrupt. Their own failure is only a warning."""
+    for problem in run_actions(replace(run, stop=_LaterStops(run.stop)), listed).problems:
         run.emit(Warned(problem=replace(problem, severity="warning")))
 
 
-class _FromNowOn(Stop):
+class _LaterStops(Stop):
     def __init__(self, outer: Stop) -> None:
         super().__init__(outer)
         self._earlier = outer.requests
@@ -83,10 +83,10 @@ class _FromNowOn(Stop):
 
 
 @contextmanager
-def _at_its_host(
+def _on_its_host(
     run: Run, listed: LocatedAction, around: ActionContext, facts: dict[str, Any]
 ) -> Iterator[ActionContext]:
-    """Once any other host is up, and has the action's files."""
+    """Connect to the action's `ssh` host, if it has one, and upload its files."""
     if listed.ssh is None:
         yield around
         return
@@ -130,7 +130,7 @@ def _run_one(
     # The label stays as written, since the rendered command may hold a secret.
     kept = {"description": action.label, "set_variables": sets}
     rendered = action.model_copy(update=_texts(action, templater) | kept)
-    return run_command(rendered, listed.defaults, environment.with_twins(names), around)
+    return run_command(rendered, listed.defaults, environment.with_lower_case(names), around)
 
 
 def _texts(action: Action, templater: Templater) -> dict[str, str]:
@@ -144,7 +144,7 @@ def _texts(action: Action, templater: Templater) -> dict[str, str]:
 
 
 @contextmanager
-def _surroundings(run: Run) -> Iterator[ActionContext]:
+def _action_context(run: Run) -> Iterator[ActionContext]:
     node, context = run.step.node, run.context
     run.redactor.add(*(v.value for v in run.step.desired.variables.values() if v.sensitive))
     # Not in tmpdir, which hardened machines mount noexec.
@@ -153,7 +153,7 @@ def _surroundings(run: Run) -> Iterator[ActionContext]:
         env = environment.with_programs(run.ambient, run.tools(), scratch / "bin")
         env["ZARF_TEMP"] = str(disk.private_folder(temp_folder(run)))
         if context.cluster:
-            env = environment.pointing_at(context.cluster, env, scratch)
+            env = environment.with_kubeconfig(context.cluster, env, scratch)
         elif context.has_own_cluster:
             env["KUBECONFIG"] = os.devnull
         yield ActionContext(

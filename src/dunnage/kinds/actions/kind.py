@@ -103,7 +103,7 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
     def expand(self, settings: Actions, context: ExpandContext) -> Sequence[Part]:
         if not _after_create(settings):
             return []
-        # Nodes are removed in reverse, so the first to deploy runs the last of onRemove.
+        # Parts are removed in reverse, so the first to deploy runs the last of onRemove.
         first = ActionLists(
             apply=tuple(settings.listed("onDeploy", "before")),
             destroy=tuple(settings.listed("onRemove", "after", "onSuccess")),
@@ -134,7 +134,7 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
 
 
 class PreflightKind(_ActionKind, NeedsTools):
-    """Actions that check the ground, before the first change anywhere."""
+    """Actions that check prerequisites, before the first change anywhere."""
 
     key = "preflight"
     settings = tuple[Action, ...]

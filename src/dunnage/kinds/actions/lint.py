@@ -1,4 +1,4 @@
-"""What can be told of actions without running them."""
+"""Checking actions without running them."""
 
 from __future__ import annotations
 
@@ -94,7 +94,7 @@ def _of_ssh(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Prob
 def _unfilled(
     action: Action, definition: Definition
 ) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
-    """References and tokens, neither of which an action fills in."""
+    """Find references and tokens, neither of which is filled in within an action."""
     texts = [*action.texts().values(), *action.env, action.dir or ""]
     for text in (*texts, *(each.target for each in action.upload)):
         meant = _ABOUT_TOKENS.sub("", _QUOTED_HEREDOC.sub("", text))

@@ -14,7 +14,7 @@ from dunnage.templating.templater import Templater
 
 
 def change_of(listed: LocatedAction) -> Change:
-    """It holds only what the definition says, so no value of a variable."""
+    """An action as a plan shows it: as written, so with no variable's value."""
     action, command = listed.action, listed.action.cmd.strip()
     shown = {"cmd": command} if command and command != action.label else {}
     if action.ssh:

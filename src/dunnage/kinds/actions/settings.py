@@ -1,4 +1,4 @@
-"""A component's `actions` block, and the lists that each of its nodes runs."""
+"""A component's `actions` block, and the lists that each of its parts runs."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class LocatedAction(Frozen):
     action: Action
     defaults: Defaults = Defaults()
     ssh: dict[str, Any] | None = None
-    """In a node's settings, the action's `ssh` with its references resolved."""
+    """In a part's settings, the action's `ssh` with its references resolved."""
 
     @property
     def address(self) -> str:
@@ -63,7 +63,7 @@ class Actions(Settings):
 
 
 class ActionLists(Frozen):
-    """A node's settings: what it runs under each verb."""
+    """A part's settings: what it runs under each verb."""
 
     apply: tuple[LocatedAction, ...] = ()
     destroy: tuple[LocatedAction, ...] = ()

@@ -1,4 +1,4 @@
-"""The files that actions upload. They travel in the component's tar."""
+"""The files that actions upload. They are bundled in the component's tar."""
 
 from __future__ import annotations
 
@@ -24,14 +24,14 @@ def missing_uploads(listed: Iterable[LocatedAction], context: LintContext) -> It
                 yield from context.walker(upload.source).problems(location, follow_links=True)
             else:
                 yield Problem(
-                    f"there is no file or folder {upload.source} to upload",
-                    remedy="The path starts from the definition's folder.",
+                    f"there is no file or directory {upload.source} to upload",
+                    remedy="The path is relative to the definition.",
                     location=location,
                 )
 
 
 def pack_uploads(listed: list[LocatedAction], context: PackContext) -> None:
-    """Links are followed, since what they lead to may not be on the other host."""
+    """Copy the uploads, following links, since a link's target may not be on the other host."""
     raise_errors(missing_uploads(listed, context))
     for each in listed:
         for index, upload in enumerate(each.action.upload):

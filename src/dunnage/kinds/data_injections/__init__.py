@@ -1,1 +1,1 @@
-"""`dataInjections`: folders that are copied into pods while their charts are installed."""
+"""`dataInjections`: directories that are copied into pods while their charts are installed."""

@@ -39,17 +39,17 @@ class DataInjector:
         self.address = f"{self._namespace}/{target.selector}:{target.path}"
         self.marker = injection_marker(run)
         facts = run.facts
-        self._served: set[str] = set(facts["pods"] if facts.get("marker") == self.marker else ())
+        self._injected: set[str] = set(facts["pods"] if facts.get("marker") == self.marker else ())
         """The UIDs of the pods that have this version's data."""
-        self._copied = set(self._served)
+        self._copied = set(self._injected)
         """Those too that lack only the marker."""
         self._failures: Counter[str] = Counter()
         self._last_failure, self._mtime = "", int(time.time())
         self._deadline = time.monotonic() + run.context.timeout_seconds
 
     def reason(self) -> str | None:
-        """Why there is something to do."""
-        if not self._served:
+        """Why the data has to be copied, or None if every pod has it."""
+        if not self._injected:
             return f"copy into the container {self._target.container}"
         if not (pods := self._pods()):
             return "its pods are gone"
@@ -61,17 +61,17 @@ class DataInjector:
     def inject(self) -> Applied:
         place = self._run.locate("dataInjections", self._index)
         with blaming(place), reporting(self._run, [self.change()]):
-            pods = self._serve_all()
+            pods = self._inject_all()
         facts = {"marker": self.marker, "pods": sorted(map(_uid, pods))}
         return Applied(outputs={}, resources=(), facts=facts)
 
-    def _serve_all(self) -> list[Object]:
+    def _inject_all(self) -> list[Object]:
         timeout = self._run.context.timeout_seconds
         for _ in attempts(timeout, self._run.stop):
             pods = self._pods()
             for pod in filter(self._lacks_data, pods):
                 if "running" in self._container_state(pod):
-                    self._serve(pod)
+                    self._inject_pod(pod)
             if pods and not any(map(self._lacks_data, pods)) and not self._more_to_come(pods):
                 return pods
         target, trouble = self._target, explain_pods(self._cluster, self._namespace, pods)
@@ -84,7 +84,7 @@ class DataInjector:
             "###ZARF_DATA_INJECTION_MARKER### is there, and this component must deploy its pod.",
         )
 
-    def _serve(self, pod: Object) -> None:
+    def _inject_pod(self, pod: Object) -> None:
         uid = _uid(pod)
         try:
             if uid not in self._copied:
@@ -92,7 +92,7 @@ class DataInjector:
                 self._copied.add(uid)
             marker = streams.tar_of_marker(self.marker, self._mtime)
             self._unpack(pod, marker, sum(map(len, marker)))
-            self._served.add(uid)
+            self._injected.add(uid)
         except Interrupted:
             raise
         except DunnageError as error:
@@ -150,10 +150,10 @@ class DataInjector:
     def _lacks_data(self, pod: Object) -> bool:
         """A container that ended well has found the marker, perhaps on a volume that it shares."""
         ended_well = self._container_state(pod).get("terminated", {}).get("exitCode") == 0
-        return _uid(pod) not in self._served and not (ended_well and self._copied)
+        return _uid(pod) not in self._injected and not (ended_well and self._copied)
 
     def _more_to_come(self, pods: list[Object]) -> bool:
-        """A resolver makes its next pod only when the one before is ready."""
+        """Whether more pods will come: a rollout creates the next only when the last is ready."""
         for workload in filter(None, map(self._workload_of, pods)):
             scheduled = workload.get("status", {}).get("desiredNumberScheduled", 1)
             wanted = workload["spec"].get("replicas", scheduled)

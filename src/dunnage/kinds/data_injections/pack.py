@@ -22,13 +22,13 @@ def lint_injections(injections: Sequence[DataInjection], context: LintContext) -
             remedy = "Write such a URL, or a path."
             yield Problem("the data's URL must be https or http", remedy=remedy, location=source)
         elif not each.is_url and not (context.definition.folder / each.source).exists():
-            remedy = "The path starts from the definition's folder."
+            remedy = "The path is relative to the definition."
             yield Problem(f"{each.source} does not exist", remedy=remedy, location=source)
         elif not each.is_url:
             yield from context.walker(each.source).problems(source)
         if each.packed_at(index) == "data":
             location = context.locate("dataInjections", index, "target", "path")
-            yield Problem("the path ends in '..'", remedy="Name the folder.", location=location)
+            yield Problem("the path ends in '..'", remedy="Name the directory.", location=location)
 
 
 def pack_injections(injections: Sequence[DataInjection], context: PackContext) -> None:

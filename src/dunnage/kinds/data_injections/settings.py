@@ -18,12 +18,12 @@ class InjectionTarget(Settings):
     container: _Given
     """The container to copy into."""
     path: _Given
-    """The folder in that container."""
+    """The directory in that container."""
 
 
 class DataInjection(Settings):
     source: _Given
-    """A folder, a file or a URL. A URL may end in `@SHA256`."""
+    """A directory, a file or a URL. A URL may end in `@SHA256`."""
     target: InjectionTarget
     """Where it goes."""
     compress: bool = False

@@ -1,1 +1,1 @@
-"""The `files` kind: files and folders placed on the deploying machine."""
+"""The `files` kind: files and directories placed on the deploying machine."""

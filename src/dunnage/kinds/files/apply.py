@@ -1,4 +1,4 @@
-"""Writing a node's files, each whole or not at all."""
+"""Writing a part's files, each whole or not at all."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def write_files(run: Run) -> Applied:
 
 
 def _facts_of(run: Run, placement: FileTarget) -> dict[str, Any]:
-    """What drift is measured against."""
+    """The facts about a written file that drift is measured against."""
     if placement.type == "symlink":
         return {"address": placement.address, "link": placement.link}
     return {
@@ -106,7 +106,7 @@ def _write(placement: FileTarget) -> None:
     except OSError as error:
         if not before or error.errno not in (errno.EBUSY, errno.EACCES, errno.EROFS):
             raise
-        # A mounted file, or one in a folder that is not ours, can only be written in place.
+        # A mounted file, or one in a directory that is not ours, can only be written in place.
         path.chmod(placement.mode)
         with path.open("wb") as stream:
             stream.writelines(placement.chunks())

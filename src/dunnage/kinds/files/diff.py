@@ -36,10 +36,10 @@ def change_of(run: Run, placement: FileTarget) -> Change:
     change = Change(
         address=placement.address, type=placement.type, action=action, attributes=attributes
     )
-    return with_data_at_stake(change, placement)
+    return with_data_loss(change, placement)
 
 
-def with_data_at_stake(change: Change, placement: FileTarget) -> Change:
+def with_data_loss(change: Change, placement: FileTarget) -> Change:
     """Say on a change whether it deletes a directory that has something in it."""
     if not deletes_directory(placement):
         return change
@@ -62,12 +62,12 @@ def _shown(run: Run, placement: FileTarget) -> dict[str, str]:
     if len(content) > _LARGEST_SHOWN:
         return {}
     return {
-        "content": MASK if _defies_masking(run, placement) else content.decode(errors="replace")
+        "content": MASK if _cannot_be_masked(run, placement) else content.decode(errors="replace")
     }
 
 
-def _defies_masking(run: Run, placement: FileTarget) -> bool:
-    """Masking goes by value. It misses a secret that is reshaped, indented or part of a word."""
+def _cannot_be_masked(run: Run, placement: FileTarget) -> bool:
+    """Whether masking by value would miss a secret: one escaped, indented or inside a word."""
     source, variables = placement.source.read_text("utf-8", "replace"), run.step.desired.variables
     secrets = {
         name: each.value for name, each in variables.items() if each.sensitive and each.value

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.kinds.files.apply import RENDERED, place
-from dunnage.kinds.files.diff import change_of, with_data_at_stake
+from dunnage.kinds.files.diff import change_of, with_data_loss
 from dunnage.kinds.files.machine import check_same_machine, temp_folder
 from dunnage.kinds.files.targets import FileTarget, placements
-from dunnage.kinds.shared.drift_fix import correction, heeded, undoing
+from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan, unignored
 from dunnage.process.redaction import MASK
 from dunnage.protocol.changes import Action, Change
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
@@ -42,7 +42,7 @@ class PlacedFiles:
             if path.is_relative_to(temp_folder(self._run)):
                 continue
             if finding := self._finding(path, self.facts[str(path)]):
-                if heeded(self._run, finding):  # machines may share the disk, and then agree
+                if unignored(self._run, finding):  # machines may share the disk, and then agree
                     check_same_machine(self._run)
                 yield path, finding
 
@@ -124,7 +124,7 @@ def _excerpt(number: int, line: str | None, pair: tuple[str | None, ...]) -> str
 
 
 def plan_fix(run: Run) -> Planned:
-    return correction(run, (change for _, change in _changes(run, PlacedFiles(run))))
+    return fix_plan(run, (change for _, change in _changes(run, PlacedFiles(run))))
 
 
 def fix_files(run: Run) -> Applied:
@@ -151,12 +151,12 @@ def fix_files(run: Run) -> Applied:
 
 def _changes(run: Run, files: PlacedFiles) -> Iterator[tuple[Path, Change]]:
     for path, found in files.findings():
-        if (finding := heeded(run, found)) is None:
+        if (finding := unignored(run, found)) is None:
             continue
         placement = files.placement(path)
         if obstacle := placement.obstacle():
             raise obstacle.about(location=run.locate("files", placement.index, "target"))
         action: Action = "create" if finding.state == "missing" else "update"
         displaces = any(each.path == "type" for each in finding.differences)
-        change = undoing(finding, "replace" if displaces else action)
-        yield path, with_data_at_stake(change, placement)
+        change = change_undoing(finding, "replace" if displaces else action)
+        yield path, with_data_loss(change, placement)

@@ -79,9 +79,9 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.files.apply import write_files
         from dunnage.kinds.files.drift import fix_files
-        from dunnage.kinds.shared.drift_fix import is_correction
+        from dunnage.kinds.shared.drift_fix import is_fix
 
-        return fix_files(run) if is_correction(run) else write_files(run)
+        return fix_files(run) if is_fix(run) else write_files(run)
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.files.drift import observe_files

@@ -13,12 +13,12 @@ MACHINE = "machine"
 
 
 def temp_folder(run: Run) -> Path:
-    """`###ZARF_TEMP###` to files and `$ZARF_TEMP` to actions. A deployment's nodes share it."""
+    """`###ZARF_TEMP###` to files and `$ZARF_TEMP` to actions. A deployment's parts share it."""
     return run.step.places.workspace.parent / ".temp"
 
 
 def expanded(run: Run, written: str) -> Path:
-    """It is still relative if it was written so."""
+    """Expand `~` and the temporary directory in a path. A relative path stays relative."""
     text = written.replace(TEMP, str(temp_folder(run)), 1)
     if text == "~" or text.startswith("~/"):
         return Path(run.ambient.get("HOME") or Path.home(), text[2:])

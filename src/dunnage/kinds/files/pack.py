@@ -52,20 +52,24 @@ def _faults(file: File, source: Path) -> Iterator[tuple[str, str, str]]:
         if not file.source.lower().startswith(("https://", "http://")):
             yield "source", "a file's URL must be https or http", "Write such a URL, or a path."
     elif not source.exists():
-        remedy = "The path starts from the definition's folder."
+        remedy = "The path is relative to the definition."
         yield "source", f"the file {file.source} does not exist", remedy
     elif source.is_dir() and (file.shasum or file.extract_path):
         key = "shasum" if file.shasum else "extractPath"
-        yield key, f"'{key}' needs a file, and {file.source} is a folder", "Remove it."
+        yield key, f"'{key}' needs a file, and {file.source} is a directory", "Remove it."
     names_folder = file.target.rpartition("/")[2] in ("", ".", "..", "~", "###ZARF_TEMP###")
     if names_folder and not file.extract_path and (file.is_url or source.is_file()):
-        yield "target", f"the target {file.target} is a folder", "End it with the file's own name."
+        yield (
+            "target",
+            f"the target {file.target} is a directory",
+            "End it with the file's own name.",
+        )
 
 
 def pack_files(files: Sequence[File], context: PackContext) -> None:
     for index, file in enumerate(files):
         with blaming(context.locate("files", index)):
-            source = _obtain(file, context, context.scratch / str(index))
+            source = _fetch_source(file, context, context.scratch / str(index))
             _check(file, source)
             packed = context.folder / file.packed_at(index)
             if file.is_url or file.extract_path:
@@ -75,7 +79,7 @@ def pack_files(files: Sequence[File], context: PackContext) -> None:
             packed.chmod(0o700 if file.executable or packed.is_dir() else 0o600)
 
 
-def _obtain(file: File, context: PackContext, scratch: Path) -> Path:
+def _fetch_source(file: File, context: PackContext, scratch: Path) -> Path:
     source, shown = context.definition.folder / file.source, file.source
     if file.is_url:
         pinned = _PINNED_URL.fullmatch(file.source)
@@ -101,7 +105,7 @@ def _check(file: File, source: Path) -> None:
         return
     name = file.extract_path or (http.shown(file.source) if file.is_url else file.source)
     if source.is_dir():
-        raise DunnageError(f"'shasum' needs a file, and {name} is a folder", remedy="Remove it.")
+        raise DunnageError(f"'shasum' needs a file, and {name} is a directory", remedy="Remove it.")
     with source.open("rb") as stream:
         found = hashlib.file_digest(stream, "sha256").hexdigest()
     if found != file.shasum:

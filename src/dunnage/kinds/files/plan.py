@@ -11,7 +11,7 @@ from dunnage.errors import Problem
 from dunnage.kinds.files.diff import change_of, deletes_directory
 from dunnage.kinds.files.machine import MACHINE, machine_name, placed_elsewhere
 from dunnage.kinds.files.targets import FileTarget, is_text, placements
-from dunnage.kinds.shared.drift_fix import is_correction
+from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Planned, Run
@@ -51,7 +51,7 @@ def plan_files(run: Run) -> Planned:
 def unplanned_losses(run: Run) -> list[Change]:
     """Return the directories that a saved plan would delete without saying so."""
     planned = run.step.planned
-    if planned is None or planned.plan.destroy or is_correction(run):
+    if planned is None or planned.plan.destroy or is_fix(run):
         return []
     links = (each for each in placements(run, Templater(run)) if deletes_directory(each))
     return data_losses((change_of(run, each) for each in links), planned.plan.changes)
@@ -71,7 +71,7 @@ def _render(known: Sequence[FileTarget], templater: Templater) -> dict[str, str]
 
 
 def _is_listed(placement: FileTarget) -> bool:
-    """A folder with files in it goes without saying."""
+    """Whether the plan lists it. A directory is implied by the files in it."""
     implied = placement.type == "folder" and any(placement.source.iterdir())
     return not (implied or placement.obstacle() or placement.is_in_place())
 

@@ -12,9 +12,9 @@ FilePath = Annotated[Text, matching(r"[^\x00]+", "write a path")]
 
 class File(Settings):
     source: FilePath
-    """A file, a folder, or an HTTP or HTTPS URL, which may end in `@SHA256`."""
+    """A file, a directory, or an HTTP or HTTPS URL, which may end in `@SHA256`."""
     target: FilePath
-    """Where it goes, from where the deploy was started. `~` is the home folder. Each file is
+    """Where it goes, from where the deploy was started. `~` is the home directory. Each file is
     written atomically, unless it is a mount or its directory is not writable. A new directory gets
     mode 0700."""
     shasum: Sha256 | Literal[""] = ""
@@ -24,7 +24,7 @@ class File(Settings):
     symlinks: tuple[FilePath, ...] = ()
     """Links to make to the target."""
     extract_path: Text = ""
-    """Take this file or folder out of the source, which is an archive."""
+    """Take this file or directory out of the source, which is an archive."""
     template: bool = False
     """Render its text files as Go templates."""
 

@@ -1,4 +1,4 @@
-"""Each file, folder and link that a node places, and what it has to hold."""
+"""Each file, directory and link that a part places, and what it has to hold."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class FileTarget:
     """The target as the definition writes it."""
     path: Path
     index: int
-    """Of its entry in `files`."""
+    """The index of its entry in `files`."""
     templater: Templater
     source: Path = Path()
     mode: int = 0
@@ -74,11 +74,11 @@ class FileTarget:
 
     def chunks(self) -> Iterator[bytes]:
         exact = self._exact_chunks()
-        return map(_with_unix_lines, exact) if self._settle()[1] else exact
+        return map(_with_unix_lines, exact) if self._digest_and_line_ends()[1] else exact
 
     @property
     def digest(self) -> str:
-        return self._settle()[0]
+        return self._digest_and_line_ends()[0]
 
     def template_text(self) -> str:
         """With its tokens filled in, and not yet rendered."""
@@ -93,7 +93,7 @@ class FileTarget:
     def _fill(self) -> Fill:
         return fill_for(self.path.name, self.source_name)
 
-    def _settle(self) -> tuple[str, bool]:
+    def _digest_and_line_ends(self) -> tuple[str, bool]:
         """Its digest, and whether it keeps the line ends of a file that was placed as Zarf does.
 
         Such a file is not written again until its component changes.
@@ -129,7 +129,7 @@ class FileTarget:
         return text.encode(errors="surrogateescape")
 
     def found(self) -> os.stat_result | None:
-        """What is at the target now. A file or folder is reached through links, as in Zarf."""
+        """What is at the target now. A file or directory is reached through links, as in Zarf."""
         try:
             return self.path.lstat() if self.type == "symlink" else self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
@@ -152,7 +152,7 @@ class FileTarget:
         return found.st_mode == stat.S_IFREG | self.mode and self.has_its_content()
 
     def obstacle(self) -> DunnageError | None:
-        """Why it cannot be placed, with things as they are."""
+        """Why it cannot be written now, if something else is at its path."""
         found, fits = self.found(), stat.S_ISDIR if self.type == "folder" else stat.S_ISREG
         if found is None or self.type == "symlink" or fits(found.st_mode):
             return None
@@ -163,7 +163,7 @@ class FileTarget:
 
 
 def placements(run: Run, templater: Templater) -> list[FileTarget]:
-    """Where two entries write one file, the later one counts."""
+    """All that a part writes. Where two entries write one file, the later one counts."""
     found: dict[Path, FileTarget] = {}
     for index, data in enumerate(run.step.desired.settings):
         with blaming(run.locate("files", index)):
@@ -177,7 +177,7 @@ def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterato
     if not packed.exists():
         raise DunnageError(
             f"the package lacks the content of {file.target}",
-            remedy="Do not use this package. Get a fresh copy from its maker.",
+            remedy="Do not use this package. Get a fresh copy from its author.",
         )
     written = expanded(run, file.target)
     target = base / written

@@ -24,7 +24,7 @@ from dunnage.events import Note
 from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
 from dunnage.kinds.helm.deletions import deletions
-from dunnage.kinds.helm.field_manager import lent_to_helm, sign_back
+from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.plan import Planner
 from dunnage.kinds.helm.planned_release import PlannedRelease, release_deletions
@@ -40,9 +40,9 @@ from dunnage.kinds.helm.releases import OWNER, HelmRevision, History, ReleaseId,
 from dunnage.kinds.helm.render import MEMORY, hide_secrets
 from dunnage.kinds.helm.uninstall import (
     check_data_losses,
+    detach_from_release,
     kept_by,
-    leaving,
-    spare,
+    planned_uninstalls,
     timeout_flag,
     uninstall,
 )
@@ -62,27 +62,27 @@ _TRY_AGAIN = "Correct the cause and deploy again, or allow more time with --time
 class Deployer:
     def __init__(self, run: Run) -> None:
         self._run, self._changes = run, run.planned.plan.changes
-        self._intent = PlannedRelease.model_validate_json(run.planned.artifact)
+        self._planned = PlannedRelease.model_validate_json(run.planned.artifact)
         self._cluster, self._release = cluster_of(run), release_of(run)
         self._recipe = read_recipe(entry_of(run), run, Templater(run))
         self._old = {k: v for k, v in recorded(run).items() if k != self._release}
-        self._approved = self._intent.data_losses
+        self._approved = self._planned.data_losses
         self._done: list[Change] = []
         self._hook_trouble, self._last_look = "", 0.0
-        hide_secrets(run, [*self._intent.objects, *self._intent.hooks, *self._intent.groundwork])
+        hide_secrets(run, [*self._planned.objects, *self._planned.hooks, *self._planned.groundwork])
 
     def deploy(self) -> Applied:
-        planned = self._intent
-        ground = len(planned.groundwork_changes)
+        planned = self._planned
+        count = len(planned.groundwork_changes)
         try:
-            with reporting(self._run, self._changes[:ground]):
-                self._lay_groundwork()
-            self._done += self._changes[:ground]
-            with reporting(self._run, self._changes[ground:]):
+            with reporting(self._run, self._changes[:count]):
+                self._apply_prerequisites()
+            self._done += self._changes[:count]
+            with reporting(self._run, self._changes[count:]):
                 self._uninstall(planned.uninstall_first)
-                self._give_up_pending()
+                self._fail_pending()
                 if planned.renders_again:
-                    self._intent = Planner(self._run).decide()[0]
+                    self._planned = Planner(self._run).decide()[0]
                 self._converge()
                 self._uninstall(planned.uninstall_last)
         except DunnageError as error:
@@ -91,49 +91,49 @@ class Deployer:
             )
         return self._outcome(())
 
-    def _lay_groundwork(self) -> None:
-        for each in self._intent.groundwork:
+    def _apply_prerequisites(self) -> None:
+        for each in self._planned.groundwork:
             self._run.stop.check()
             self._cluster.apply(each, force=True)
-        if definitions := list(filter(is_definition, self._intent.groundwork)):
+        if definitions := list(filter(is_definition, self._planned.groundwork)):
             timeout = self._run.context.timeout_seconds
             wait_ready(self._cluster, definitions, timeout=timeout, stop=self._run.stop)
 
     def _uninstall(self, releases: Sequence[ReleaseId]) -> None:
         for release in releases:
-            for found in leaving(self._run, self._cluster, [release]):
+            for found in planned_uninstalls(self._run, self._cluster, [release]):
                 uninstall(self._run, self._cluster, found, self._approved)
             self._old.pop(release, None)
 
-    def _give_up_pending(self) -> None:
+    def _fail_pending(self) -> None:
         last = self._history().last
-        if last and last.number == self._intent.given_up:
+        if last and last.number == self._planned.given_up:
             self._patch(last, last.as_failed())
 
     def _converge(self) -> None:
         live, before = self._live(), self._history()
-        if self._intent.operation is None:
-            sign_back(live, self._intent.objects)
+        if self._planned.operation is None:
+            hand_back_to_zarf(live, self._planned.objects)
             self._claim(before)
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
         self._guard_data(live, before)
-        touched = [*self._intent.objects, *(before.current.objects if before.current else ())]
-        with open_helm(self._run, self._cluster) as helm, lent_to_helm(live, touched):
+        touched = [*self._planned.objects, *(before.current.objects if before.current else ())]
+        with open_helm(self._run, self._cluster) as helm, managed_by_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
             failure = helm.change(self._command(helm), self._watch_hooks)
             if not (failure := failure or self._wait(max(deadline - monotonic(), 5))):
                 return
             self._run.stop.check()
             # First, because the rollback takes the failing pods away.
-            summary = f"cannot {self._intent.operation} the release {self._release}"
+            summary = f"cannot {self._planned.operation} the release {self._release}"
             problem = self._problem(summary, failure)
             raise DunnageError.of([replace(problem, remedy=self._roll_back(helm, before))])
 
     def _guard_data(self, live: LiveObjects, before: History) -> None:
         """See that Helm deletes no more data than was approved, and nothing that is to be kept."""
-        going = release_deletions(live, before, self._intent)
+        going = release_deletions(live, before, self._planned)
         check_data_losses(self._run, going, self._approved)
         kept = kept_by(going)
         # An upgrade heeds the resource policy only where the live object has it.
@@ -142,10 +142,10 @@ class Deployer:
             for each in (before.current.objects if before.current else ())
             if live.address(each) in kept and not is_kept(live.get(each))
         }
-        spare(live, before.current, unprotected, self._intent.objects)
+        detach_from_release(live, before.current, unprotected, self._planned.objects)
 
     def _command(self, helm: Helm) -> list[str]:
-        intent = self._intent
+        intent = self._planned
         objects = unshared([*intent.objects, *intent.hooks])
         for each in objects:  # Helm keeps the order of objects only within a file
             mapping_at(each, "metadata", "annotations").setdefault(SOURCE, "stored.yaml")
@@ -169,13 +169,13 @@ class Deployer:
         return [f"--namespace={self._release.namespace}", f"--wait={wait}", timeout_flag(self._run)]
 
     def _wait(self, seconds: float) -> str | None:
-        """Helm's wait knows workloads. This one knows Jobs and custom resources too."""
+        """Wait for Jobs and custom resources too, which Helm's wait skips. Return any failure."""
         if self._recipe.entry.no_wait:
             return None
         live = self._live()
         lasting = [
             live.placed(each)
-            for each in self._intent.objects
+            for each in self._planned.objects
             if name_of(each)
             if dig(each, "spec", "ttlSecondsAfterFinished") is None or live.get(each)
         ]
@@ -187,15 +187,17 @@ class Deployer:
         return None
 
     def _watch_hooks(self) -> None:
-        """Helm deletes some hooks the moment they fail, and their logs go with them."""
+        """Save the logs of the hooks that Helm deletes as soon as they fail."""
         policy = "helm.sh/hook-delete-policy"
-        fleeting = [h for h in self._intent.hooks if "hook-failed" in str(annotation(h, policy))]
-        if fleeting and monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
-            self._hook_trouble = self._explain(fleeting) or self._hook_trouble
+        short_lived = [
+            h for h in self._planned.hooks if "hook-failed" in str(annotation(h, policy))
+        ]
+        if short_lived and monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
+            self._hook_trouble = self._explain(short_lived) or self._hook_trouble
             self._last_look = monotonic()
 
     def _problem(self, summary: str, failure: str) -> Problem:
-        pods = self._explain([*self._intent.objects, *self._intent.hooks]) or self._hook_trouble
+        pods = self._explain([*self._planned.objects, *self._planned.hooks]) or self._hook_trouble
         return Problem(summary, "\n".join(filter(None, (failure, pods))), _TRY_AGAIN)
 
     def _explain(self, objects: Sequence[Object]) -> str:
@@ -206,13 +208,13 @@ class Deployer:
         return ""
 
     def _roll_back(self, helm: Helm, before: History) -> str:
-        """Return what the user should know of it."""
+        """Roll back to the last good revision. Return what to tell the user."""
         good, last = before.deployed, self._history().last
         if last is None or (before.last and last.number == before.last.number):
             return f"The release is as it was. {_TRY_AGAIN}"
         if good is None:
             return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
-        self._spare_data(last, good)
+        self._keep_data(last, good)
         text = f"Rolling {self._release} back to revision {good.number}"
         self._run.emit(Note(text=text, node=self._run.step.node))
         command = ["rollback", self._release.name, str(good.number), "--cleanup-on-fail", _HISTORY]
@@ -222,7 +224,7 @@ class Deployer:
             return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
         return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"
 
-    def _spare_data(self, failed: HelmRevision, good: HelmRevision) -> None:
+    def _keep_data(self, failed: HelmRevision, good: HelmRevision) -> None:
         """Keep the data that a rollback would delete with the objects that the upgrade added."""
         live, mask = self._live(), self._run.redactor.text
         earlier = set(map(live.address, good.objects))
@@ -236,7 +238,9 @@ class Deployer:
         added = [o for o in failed.objects if live.address(o) not in earlier]
         changes = deletions(live, [each for each in added if not is_new_and_unused(each)])
         losses = data_losses(changes)
-        spare(live, failed, kept_by(changes) | {each.address for each in losses}, good.objects)
+        detach_from_release(
+            live, failed, kept_by(changes) | {each.address for each in losses}, good.objects
+        )
         for each in losses:
             text = f"The rollback keeps {each.address}, which may hold data"
             self._run.emit(Note(text=text, node=self._run.step.node))
@@ -263,7 +267,7 @@ class Deployer:
         if current and not problems:
             keep_released(self._run, current)
             manifest = digest_of([current.objects, current.hooks])
-            memory = self._intent.memory.model_copy(update={"manifest": manifest})
+            memory = self._planned.memory.model_copy(update={"manifest": manifest})
             facts[MEMORY] = memory.model_dump(mode="json")
         done = tuple(self._done) if problems else self._changes
         return Applied(outputs={}, resources=resources, facts=facts, done=done, problems=problems)

@@ -1,4 +1,4 @@
-"""What a node asks of Helm, with its variables and values filled in. It needs no cluster."""
+"""A part's chart or manifest with its variables and values filled in. This needs no cluster."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ class ChartRecipe:
         return dict(with_subcharts(read_chart(self.archive.read_bytes(), self.entry.name)))
 
     def digests(self) -> dict[str, str]:
-        """Of its files, since each `helm package` gives an archive new times."""
+        """The digests of the chart's files, since `helm package` gives an archive new times."""
         kept = (path for path in self.files if not path.endswith(".lock"))
         return {path: hashlib.sha256(self.files[path]).hexdigest() for path in kept}
 

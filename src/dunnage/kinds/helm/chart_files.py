@@ -29,13 +29,13 @@ def read_chart(
             files = {each.name: each.stream.read() for each in members if each.stream}
     if not any(path.partition("/")[2] == "Chart.yaml" for path in files):
         raise DunnageError(
-            f"{name} is not a Helm chart", remedy="Name a chart's folder, or its .tgz archive."
+            f"{name} is not a Helm chart", remedy="Name a chart's directory, or its .tgz archive."
         )
     return files
 
 
 def with_subcharts(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
-    """Subcharts that are archives are opened in place."""
+    """Yield a chart's files, with subchart archives replaced by their files."""
     budget = extract.SizeBudget(_LARGEST_WITH_SUBCHARTS)
 
     def opened(files: Mapping[str, bytes], depth: int) -> Iterator[tuple[str, bytes]]:
@@ -53,7 +53,7 @@ def with_subcharts(files: Mapping[str, bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 def write_chart(files: Mapping[str, bytes]) -> bytes:
-    """The same files always give the same bytes, which `helm package` does not promise."""
+    """Archive a chart reproducibly, which `helm package` does not promise."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for path, data in sorted(files.items()):

@@ -1,4 +1,4 @@
-"""Finding private keys and credentials in a chart's folder, without running Helm."""
+"""Finding private keys and credentials in a chart's directory, without running Helm."""
 
 from __future__ import annotations
 

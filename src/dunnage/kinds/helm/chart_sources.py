@@ -1,4 +1,4 @@
-"""Getting a chart's archive at `create`: from a folder, a repository, a registry or git."""
+"""Getting a chart's archive at `create`: from a directory, a repository, a registry or git."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def run_or_explain(
 
 
 class ChartSource:
-    """Helm fetches with the user's own logins, and writes nothing in their folders."""
+    """Fetches one chart with the user's own Helm logins, and writes nothing in their home."""
 
     def __init__(self, chart: Chart, context: PackContext) -> None:
         self._chart, self._context = chart, context
@@ -198,7 +198,7 @@ class ChartSource:
         if not (path.is_relative_to(folder.resolve()) and path.exists()):
             raise DunnageError(
                 f"{shown(url)} has no {self._chart.git_path} at '{ref}'",
-                remedy="'gitPath' is the chart's folder, from the top of the repository.",
+                remedy="'gitPath' is the chart's directory, relative to the top of the repository.",
             )
         return path
 
@@ -209,7 +209,7 @@ def _read(file: Path) -> Any:
 
 
 def _dependencies(folder: Path) -> list[str]:
-    """The repository of each."""
+    """The repository of each of the chart's dependencies."""
     return [str(dig(each, "repository") or "") for each in _declared(folder)]
 
 

@@ -1,4 +1,4 @@
-"""Running Helm for one step: in private folders, with a closed environment."""
+"""Running Helm for one step: in private directories, with a closed environment."""
 
 from __future__ import annotations
 

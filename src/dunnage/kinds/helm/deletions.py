@@ -32,7 +32,7 @@ _STORAGE = {
 _RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
 
 
-def with_data_at_stake(change: Change, found: Object, contents: Dependents) -> Change:
+def with_data_loss(change: Change, found: Object, contents: Dependents) -> Change:
     """Say on a change that deletes this live object whether data goes with it, and which."""
     held: list[str] = []
     lost = _STORAGE.get(group_kind(found), "")
@@ -54,7 +54,7 @@ def with_data_at_stake(change: Change, found: Object, contents: Dependents) -> C
 
 
 def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
-    """Plan the end of objects that leave their release."""
+    """Plan the deletion of objects that leave their release."""
     changes, contents = [], Dependents(live)
     for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
         if found is None or owner_of(found) not in (None, live.release):
@@ -62,7 +62,7 @@ def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
         if is_kept(found) or is_kept(obj):
             changes.append(_change(live, obj, "forget", "its resource policy is `keep`"))
         else:
-            changes.append(with_data_at_stake(_change(live, obj, "delete"), found, contents))
+            changes.append(with_data_loss(_change(live, obj, "delete"), found, contents))
     return changes
 
 
@@ -144,7 +144,7 @@ def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Dependen
         return run
     action: Action = "delete" if policy == "hook-succeeded" else "replace"
     change = _change(live, hook, action, f"a {event} hook with the delete policy {policy}")
-    change = with_data_at_stake(change, found, contents)
+    change = with_data_loss(change, found, contents)
     return change if change.holds_data else run
 
 

@@ -31,7 +31,7 @@ _IN_EVERY_NAMESPACE = {
 
 
 class Dependents:
-    """Each dependent is named by its topmost owner, since deleting that owner deletes it too."""
+    """Finds dependents. Each is named by its topmost owner, whose deletion deletes it too."""
 
     def __init__(self, live: LiveObjects) -> None:
         self._live, self._cluster = live, live.cluster
@@ -125,7 +125,7 @@ class Dependents:
             chain.append(owner)
 
     def _owner(self, reference: Object, dependent: Object) -> Object | None:
-        """None if it is gone. One that cannot be read is known by its name alone."""
+        """Fetch an owner, or None if it is gone. An unreadable one is known by name alone."""
         uid, namespace = reference["uid"], namespace_of(dependent)
         if uid not in self._owners:
             kind = {key: reference[key] for key in ("apiVersion", "kind")}

@@ -72,8 +72,8 @@ class Comparer:
 
     def _one(self, obj: Object, recorded: Object | None, *, again: bool = False) -> Comparison:
         address, live = self._live.address(obj), self._live.get(obj)
-        wanted = self.yielding(obj, live)
-        stored = recorded and self.yielding(recorded, live)
+        wanted = self.with_controller_fields(obj, live)
+        stored = recorded and self.with_controller_fields(recorded, live)
         restated = stored is None or without_source(stored) != without_source(wanted)
         if live is None and not restated and may_vanish(obj):
             return Comparison(address, wanted, None)
@@ -121,7 +121,7 @@ class Comparer:
         except ApiError as error:
             return None, conflicts, error
 
-    def yielding(self, obj: Object, live: Object | None) -> Object:
+    def with_controller_fields(self, obj: Object, live: Object | None) -> Object:
         if live is None:
             return obj
         if obj.get("aggregationRule") and "rules" in obj:
@@ -175,7 +175,7 @@ def _each_key(*values: Any) -> Any:
 
 
 def comparable(obj: Object) -> Object:
-    """Without what the address tells, and what the server keeps for itself."""
+    """The object without its identity, its status and the metadata that the server sets."""
     copy = without_source(obj)
     kept = ("labels", "annotations", "finalizers", "ownerReferences")
     copy["metadata"] = {key: value for key, value in copy["metadata"].items() if key in kept}

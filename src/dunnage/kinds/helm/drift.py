@@ -1,4 +1,4 @@
-"""A release as it is now, beside the revision that was deployed. It only reads and dry-runs."""
+"""Comparing a live release with the revision that was deployed. It only reads and dry-runs."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from dunnage.kinds.helm.releases import read_history
 from dunnage.kinds.helm.render import hide_secrets
 from dunnage.kinds.helm.uninstall import RELEASE
 from dunnage.kinds.shared.cluster import cluster_of
-from dunnage.kinds.shared.drift_fix import heeded
+from dunnage.kinds.shared.drift_fix import unignored
 from dunnage.protocol.steps import Observed, Run
 from dunnage.state.drift import Difference, Finding
 
 
 def observe_release(run: Run) -> Observed:
-    survey = ReleaseDrift(run)
-    objects, inspections = survey.released.objects, survey.inspections()
-    findings = [survey.record, *(each.finding for each in (*inspections, *survey.extras()))]
+    drift = ReleaseDrift(run)
+    objects, inspections = drift.released.objects, drift.inspections()
+    findings = [drift.record, *(each.finding for each in (*inspections, *drift.extras()))]
     health = {
-        survey.live.address(obj): found
+        drift.live.address(obj): found
         for obj, each in zip(objects, inspections, strict=True)
         if (found := shown_health(run, obj, each.live))
     }
@@ -36,7 +36,7 @@ class ReleaseDrift:
         self.history = read_history(self.cluster, self.release)
         self.live = LiveObjects(self.cluster, self.release, self.released.objects)
         self._inspector = Inspector(run, self.live)
-        self.record = heeded(run, self._of_record())
+        self.record = unignored(run, self._of_record())
         """What is wrong with Helm's own record of the release."""
         later = (self.history.current, self.history.last) if self.record else ()
         self._theirs = {self.live.address(o): o for each in later if each for o in each.objects}
@@ -50,14 +50,14 @@ class ReleaseDrift:
         return self.live.for_each(self.inspect, self.released.objects)
 
     def extras(self) -> list[ObjectDrift]:
-        """What someone else's revision has added."""
+        """The objects that someone else's revision has added."""
         ours, extras = set(map(self.live.address, self.released.objects)), []
         for address, obj in self._theirs.items():
             live = None if address in ours else self.live.get(obj)
             if live and owner_of(live) == self.release:
                 shown, reason = self._run.redactor.text(address), "a later revision added it"
                 finding = Finding(address=shown, type=obj["kind"], state="extra", reason=reason)
-                if heeded(self._run, finding):
+                if unignored(self._run, finding):
                     extras.append(ObjectDrift(shown, self.live.placed(obj), live, finding))
         return extras
 

@@ -1,8 +1,8 @@
 """Keeping a release's fields under Zarf's field manager.
 
-Zarf applies as `zarf`, and the `helm` program always as `helm`. To the API server these are rivals:
-each would be refused the other's fields, and could not remove them. So the fields are signed over
-to `helm` while it runs, and signed back afterwards.
+Zarf applies as `zarf`, and the `helm` program always as `helm`. The API server sees two managers:
+each would be refused the other's fields, and could not remove them. So the fields are handed
+to `helm` while it runs, and handed back afterwards.
 """
 
 from __future__ import annotations
@@ -20,24 +20,24 @@ ZARF, HELM = "zarf", "helm"
 
 
 def manager_of(live: Object | None) -> str:
-    """`helm` for what plain Helm installed, or what an interrupted deploy left."""
+    """The object's field manager. It is `helm` after plain Helm, or an interrupted deploy."""
     entries = dig(live, "metadata", "managedFields") or ()
     appliers = {each.get("manager") for each in entries if each.get("operation") == "Apply"}
     return HELM if HELM in appliers and ZARF not in appliers else ZARF
 
 
 @contextmanager
-def lent_to_helm(live: LiveObjects, objects: Sequence[Object]) -> Iterator[None]:
+def managed_by_helm(live: LiveObjects, objects: Sequence[Object]) -> Iterator[None]:
     distinct = list({live.address(each): each for each in objects}.values())
     try:
-        live.for_each(partial(_sign_over, live, ZARF, HELM), distinct)
+        live.for_each(partial(_transfer_fields, live, ZARF, HELM), distinct)
         yield
     finally:
-        sign_back(live, distinct)
+        hand_back_to_zarf(live, distinct)
 
 
-def sign_back(live: LiveObjects, objects: Sequence[Object]) -> None:
-    live.for_each(partial(_sign_over, live, HELM, ZARF), objects)
+def hand_back_to_zarf(live: LiveObjects, objects: Sequence[Object]) -> None:
+    live.for_each(partial(_transfer_fields, live, HELM, ZARF), objects)
 
 
 def renamed(entries: Sequence[Object], old: str, new: str) -> list[Object]:
@@ -52,7 +52,7 @@ def renamed(entries: Sequence[Object], old: str, new: str) -> list[Object]:
 
 
 def disown_edits(live: LiveObjects, obj: Object) -> None:
-    """A manager's own edits are rivals to what it applies, and would fail the next upgrade."""
+    """Drop Zarf's `Update` entries. They conflict with what it applies, and fail an upgrade."""
 
     def is_edit(entry: Object) -> bool:
         return (entry.get("manager"), entry.get("operation")) == (ZARF, "Update")
@@ -60,7 +60,7 @@ def disown_edits(live: LiveObjects, obj: Object) -> None:
     _rewrite(live, obj, ZARF, lambda entries: [each for each in entries if not is_edit(each)])
 
 
-def _sign_over(live: LiveObjects, old: str, new: str, obj: Object) -> None:
+def _transfer_fields(live: LiveObjects, old: str, new: str, obj: Object) -> None:
     _rewrite(live, obj, old, lambda entries: renamed(entries, old, new))
 
 

@@ -51,9 +51,9 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.helm.apply import Deployer
         from dunnage.kinds.helm.drift_fix import ReleaseFixer
-        from dunnage.kinds.shared.drift_fix import is_correction
+        from dunnage.kinds.shared.drift_fix import is_fix
 
-        return ReleaseFixer(run).fix() if is_correction(run) else Deployer(run).deploy()
+        return ReleaseFixer(run).fix() if is_fix(run) else Deployer(run).deploy()
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.helm.drift import observe_release

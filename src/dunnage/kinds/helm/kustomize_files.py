@@ -22,7 +22,7 @@ _ENTRIES = ("patches", "patchesJson6902", "replacements", "configMapGenerator", 
 
 
 def kustomization_problems(walker: Walker, location: Location) -> Iterator[Problem]:
-    """Of the kustomization in the walker's root. A file that it does not read is no problem."""
+    """Check the files that the kustomization in the walker's root reads, and no others."""
     if problem := walker.root_problem(location):
         yield problem
         return
@@ -37,7 +37,7 @@ def kustomization_problems(walker: Walker, location: Location) -> Iterator[Probl
 
 
 def _read_by(folder: Path) -> dict[Path, str]:
-    """Each file and folder, with the key that names it."""
+    """Each file and directory, with the key that names it."""
     found: dict[Path, str] = {}
     pending = [(folder, "")]
     while pending:

@@ -51,7 +51,7 @@ class LiveObjects:
         return self._served_scope(obj) is not None
 
     def forget_kinds(self) -> None:
-        """For when the cluster has been given a new one."""
+        """Clear the cached kinds, after the cluster has been given a new CRD."""
         self._scopes.clear()
 
     def definition_of(self, obj: Object) -> Object | None:
@@ -81,7 +81,7 @@ class LiveObjects:
         return known and self.namespace(obj) not in self.absent_namespaces
 
     def for_each(self, work: Callable[[Object], T], objects: Sequence[Object]) -> list[T]:
-        """In parallel. Its first `get` of an object may come from a list, and a second is fresh."""
+        """Run `work` in parallel. Only its first `get` of an object may be cached."""
         places = ((place_of(o, self.namespace(o)), o) for o in objects if self.could_exist(o))
         self._listed = list_alike(self.cluster, places)
         try:

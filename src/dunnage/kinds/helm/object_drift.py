@@ -1,4 +1,4 @@
-"""One released object beside the cluster's copy, and the gentlest way to put it back.
+"""Comparing one released object with the live one, and finding the least invasive fix.
 
 The API server says what applying the object again would give. So its defaults and spellings, and
 fields that the release never set, are no difference.
@@ -37,7 +37,7 @@ class ObjectDrift:
     edited: Object | None = None
     """The live object with the fields put back, where applying could not merge them."""
     immutable: bool = False
-    """Only making it anew will put it back."""
+    """Only deleting and recreating it will restore it."""
     resets: tuple[str, ...] = ()
     """The fields under `ignoreDrift` that putting it back would change all the same."""
 
@@ -53,36 +53,38 @@ class Inspector:
 
     def _inspect(self, obj: Object, theirs: Object | None) -> ObjectDrift:
         address, live = self._redactor.text(self._live.address(obj)), self._live.get(obj)
-        wanted = _without_nulls(self._live.as_helm_sends(self._comparer.yielding(obj, live)))
+        wanted = _without_nulls(
+            self._live.as_helm_sends(self._comparer.with_controller_fields(obj, live))
+        )
         if ignores(self._rules, address) or (live is None and may_vanish(obj)):
             return ObjectDrift(address, wanted, live)
         if live is None:
             missing = Finding(address=address, type=obj["kind"], state="missing")
             return ObjectDrift(address, wanted, None, missing)
         theirs = theirs and self._live.as_helm_sends(theirs)
-        fields, rivals = self._compare(wanted, live, theirs)
+        fields, conflicting = self._compare(wanted, live, theirs)
         if spared := [each for each in fields if self._is_spared(address, each)]:
             for each in spared:
                 wanted = _leaving(wanted, each)
-            fields, rivals = self._compare(wanted, live, theirs)
+            fields, conflicting = self._compare(wanted, live, theirs)
         if not (fields := [each for each in fields if not self._is_spared(address, each)]):
             return ObjectDrift(address, wanted, live)
         differences = tuple(self._difference(live, each) for each in fields)
         finding = Finding(
             address=address, type=obj["kind"], state="changed", differences=differences
         )
-        if rivals is None:
+        if conflicting is None:
             # Applying cannot take away what another revision added with a client-side patch.
             added = [each for each in fields if each.wanted is None]
             edited = self._edited(live, added) if theirs and added else None
             resets = self._resets(address, fields)
             return ObjectDrift(address, wanted, live, finding, edited, resets=resets)
-        rivals = [each for each in rivals if not self._is_spared(address, each)]
-        for written in (fields, fields + rivals):
+        conflicting = [each for each in conflicting if not self._is_spared(address, each)]
+        for written in (fields, fields + conflicting):
             if edited := self._edited(live, written):
                 resets = self._resets(address, written)
                 return ObjectDrift(address, wanted, live, finding, edited, resets=resets)
-        whole = Field((), comparable(self._made_anew(_as_stored(wanted))), comparable(live))
+        whole = Field((), comparable(self._as_recreated(_as_stored(wanted))), comparable(live))
         resets = self._resets(address, [whole])
         return ObjectDrift(address, wanted, live, finding, immutable=True, resets=resets)
 
@@ -114,19 +116,19 @@ class Inspector:
                 after = less_removed(after, _as_stored(theirs), _as_stored(wanted))
             return list(differing(comparable(after), comparable(live))), None
         stated = _as_stored(wanted)
-        found = list(differing(comparable(self._made_anew(stated)), comparable(live)))
+        found = list(differing(comparable(self._as_recreated(stated)), comparable(live)))
         fields = [f for f in found if f.wanted is not None and value_at(stated, f.path) is not None]
         # Such as `valueFrom` where the release has `value`.
         parents = {each.path[:-1] for each in fields if each.path[2:]}
-        rivals = [
+        conflicting = [
             each
             for each in found
             if each.wanted is None and any(each.path[: len(p)] == p for p in parents)
         ]
-        return fields, rivals
+        return fields, conflicting
 
-    def _made_anew(self, obj: Object) -> Object:
-        """In the server's spelling, if it would take such an object under another name."""
+    def _as_recreated(self, obj: Object) -> Object:
+        """The object as the server would store it, found by a dry run under another name."""
         name = f"dry-{name_of(obj)}"[:48].rstrip("-.")
         with suppress(ApiError):
             twin = with_value(obj, ("metadata", "name"), name)
@@ -168,7 +170,7 @@ class Inspector:
 
 
 def is_invalid(error: ApiError) -> bool:
-    """The second is an object that only a client-side apply takes, as with a repeated key."""
+    """Whether the server refuses the object, or takes it only by client-side apply."""
     return error.status == 422 or "typed patch object" in str(error)
 
 

@@ -20,7 +20,7 @@ from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
 from dunnage.templating.kustomize import build_with_tokens
 
-_FROM_THE_FOLDER = "The path starts from the definition's folder."
+_FROM_THE_FOLDER = "The path is relative to the definition."
 _PINNED = re.compile(r"(.+)@([0-9a-fA-F]{64})")
 
 
@@ -53,7 +53,7 @@ def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Itera
             if (context.definition.folder / name).is_dir():
                 yield from kustomization_problems(context.walker(name), place)
             elif not _is_remote_kustomization(name, context):
-                yield Problem(f"there is no folder {name}", "", _FROM_THE_FOLDER, place)
+                yield Problem(f"there is no directory {name}", "", _FROM_THE_FOLDER, place)
 
 
 def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
@@ -97,7 +97,7 @@ def _kustomize(source: str, manifest: Manifest, context: PackContext) -> bytes:
             [building_helper("kubectl", context), "kustomize", *flags, target],
             env,
             f"cannot build the kustomization {shown(source) if remote else source}",
-            "Correct it. Files outside its folder need 'kustomizeAllowAnyDirectory: true'.",
+            "Correct it. Files outside its directory need 'kustomizeAllowAnyDirectory: true'.",
         )
 
     folder = (context.definition.folder / source).absolute()

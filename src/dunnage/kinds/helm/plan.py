@@ -31,7 +31,7 @@ from dunnage.kinds.helm.recorded_releases import (
 )
 from dunnage.kinds.helm.releases import History, read_history
 from dunnage.kinds.helm.render import Rendered, Renderer
-from dunnage.kinds.helm.uninstall import RELEASE, leaving
+from dunnage.kinds.helm.uninstall import RELEASE, planned_uninstalls
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
@@ -59,7 +59,9 @@ def _foreseen_losses(run: Run) -> list[Change]:
     old = [each for each in recorded(run) if each != release_of(run)]
     changes: list[Change] = []
     try:
-        changes += (c for each in leaving(run, cluster_of(run), old) for c in each.changes)
+        changes += (
+            c for each in planned_uninstalls(run, cluster_of(run), old) for c in each.changes
+        )
         changes += Planner(_with_stand_ins(run)).foreseen_deletions()
     except Interrupted:
         raise
@@ -93,7 +95,7 @@ def _plan_now(run: Run) -> Planned:
     except DunnageError as error:
         if isinstance(error, Interrupted) or step.its_turn or not step.follows_others:
             raise
-        # An earlier node may yet make what it looks up, or delete what stands in its way.
+        # An earlier part may yet make what it looks up, or delete what stands in its way.
         located = error.about(location=run.locate(step.kind))
         obstacles = tuple(map(run.redactor.problem, located.problems))
         return Planned(plan=run.node_plan(), obstacles=obstacles)
@@ -102,14 +104,14 @@ def _plan_now(run: Run) -> Planned:
     old = (*intent.uninstall_first, *intent.uninstall_last)
     charts = [known[each] for each in old if each != release]
     charts.append(installed(release, intent.objects, ok=intent.operation is None))
-    # An earlier node may lay the same groundwork, and that must not spoil a saved plan.
-    ground = len(intent.groundwork_changes)
+    # An earlier part may apply the same prerequisites, and that must not spoil a saved plan.
+    count = len(intent.groundwork_changes)
     # Values may be random, so the inputs stand for them. So may a hook's name.
     shape = [
         (c.type, c.reason)
         if c.action == "run"
         else (c.address, c.action, [a.path for a in c.attributes])
-        for c in changes[ground:]
+        for c in changes[count:]
     ]
     shown = tuple(masked(run, each) for each in changes)
     return Planned(
@@ -117,7 +119,7 @@ def _plan_now(run: Run) -> Planned:
         artifact=intent.model_dump_json().encode(),
         effect=digest_of([intent.memory.inputs, shape]),
         reads_world=True,
-        shared=tuple(each.address for each in shown[:ground]),
+        shared=tuple(each.address for each in shown[:count]),
         holds=(f"{RELEASE}/{release}", *planner.addresses),
         facts={INSTALLED: charts, OWNER_FACT: owner_name(run)},
     )
@@ -144,15 +146,15 @@ class Planner:
         gone = [each for each in recorded(run) if each != release]
         if history.last and history.last.status == "uninstalling":
             gone, history = [*gone, release], History(())
-        old = list(leaving(run, self._cluster, gone))
+        old = list(planned_uninstalls(run, self._cluster, gone))
         self.notes += (f"The release {each.release} will be uninstalled." for each in old)
 
         rendered, live = self._with_known_kinds(self._renderer.wanted(history))
-        ground = Prerequisites(live, run.redactor)
+        prerequisites = Prerequisites(live, run.redactor)
         namespaces = self._renderer.namespaces(rendered.memory.namespaces)
-        ground.add_namespaces(namespaces, rendered, self._state, self._edits)
-        ground.add_definitions(rendered)
-        live.absent_namespaces = ground.absent_namespaces
+        prerequisites.add_namespaces(namespaces, rendered, self._state, self._edits)
+        prerequisites.add_definitions(rendered)
+        live.absent_namespaces = prerequisites.absent_namespaces
 
         current, server_side = history.current, self._is_server_side(history)
         stored = current.objects if current else []
@@ -166,7 +168,7 @@ class Planner:
             problem
             for each in compared
             if each.address not in displaced
-            for problem in self._objections(each, live, server_side=server_side)
+            for problem in self._problems_with(each, live, server_side=server_side)
         )
         changes = [
             _change(each, displaced.get(each.address))
@@ -178,7 +180,7 @@ class Planner:
         changes += guard_deletions(self._recipe.entry, run, deleted)
         dropped = any(live.address(each) not in addresses for each in stored)
         restated = dropped or any(each.restated for each in compared)
-        why = self._why_revise(history, rendered, restated=restated, server_side=server_side)
+        why = self._upgrade_reason(history, rendered, restated=restated, server_side=server_side)
         operation: Literal["install", "upgrade"] | None = None
         if changes or why:
             operation = "upgrade" if current else "install"
@@ -194,9 +196,10 @@ class Planner:
             objects=wanted,
             hooks=rendered.hooks,
             memory=rendered.memory,
-            groundwork=ground.objects,
-            groundwork_changes=ground.changes,
-            renders_again=isinstance(self._recipe, ChartRecipe) and (pending or ground.defines),
+            groundwork=prerequisites.objects,
+            groundwork_changes=prerequisites.changes,
+            renders_again=isinstance(self._recipe, ChartRecipe)
+            and (pending or prerequisites.defines),
             given_up=history.last.number if pending and history.last else None,
             server_side=server_side,
             force_conflicts=server_side and conflicts,
@@ -206,7 +209,7 @@ class Planner:
             uninstall_last=[each.release for each in old if each.release not in first],
             data_losses=data_losses(changes),
         )
-        return intent, ground.changes + changes
+        return intent, prerequisites.changes + changes
 
     def foreseen_deletions(self) -> list[Change]:
         """Return what an upgrade would delete, even if the cluster refuses it for now."""
@@ -219,7 +222,9 @@ class Planner:
             return hook_runs(live, rendered.hooks, "install")
         comparer = Comparer(live, self._run.redactor, server_side=True)
         wanted = [
-            comparer.yielding(each, live.get(each)) if each["kind"] == "StatefulSet" else each
+            comparer.with_controller_fields(each, live.get(each))
+            if each["kind"] == "StatefulSet"
+            else each
             for each in rendered.objects
         ]
         # An object whose name is not known yet may turn out to be one that the release has.
@@ -229,7 +234,7 @@ class Planner:
         changes = guard_deletions(self._recipe.entry, self._run, changes)
         differs = _by_address(live, history.current.objects) != _by_address(live, wanted)
         server_side = self._is_server_side(history)
-        if self._why_revise(history, rendered, restated=differs, server_side=server_side):
+        if self._upgrade_reason(history, rendered, restated=differs, server_side=server_side):
             changes += hook_runs(live, rendered.hooks, "upgrade")
         return changes
 
@@ -243,7 +248,9 @@ class Planner:
                 f"the release {self._release} is {last.status}, so someone may be deploying it",
                 remedy="Wait for them. Once it is older than --timeout, a deploy takes it over.",
             )
-        self.notes.append(f"Revision {last.number} was left {last.status}, and will be given up.")
+        self.notes.append(
+            f"Revision {last.number} was left {last.status}, and will be marked as failed."
+        )
         return True
 
     def _with_known_kinds(self, rendered: Rendered) -> tuple[Rendered, LiveObjects]:
@@ -273,7 +280,7 @@ class Planner:
             return method == "true"
         return history.last.server_side if history.last else True
 
-    def _why_revise(
+    def _upgrade_reason(
         self, history: History, rendered: Rendered, *, restated: bool, server_side: bool
     ) -> str:
         last, recipe = history.last, self._recipe
@@ -292,7 +299,7 @@ class Planner:
             return "serverSideApply has changed"
         return "its manifest has changed" if restated else ""
 
-    def _objections(
+    def _problems_with(
         self, each: Comparison, live: LiveObjects, *, server_side: bool
     ) -> Iterator[Problem]:
         owner = each.live and owner_of(each.live)

@@ -12,9 +12,9 @@ from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.recorded_releases import recorded
 from dunnage.kinds.helm.releases import History, ReleaseId
 from dunnage.kinds.helm.render import RenderedFrom
-from dunnage.kinds.helm.uninstall import leaving
+from dunnage.kinds.helm.uninstall import planned_uninstalls
 from dunnage.kinds.shared.cluster import cluster_of
-from dunnage.kinds.shared.drift_fix import is_correction
+from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Run
@@ -29,10 +29,10 @@ class PlannedRelease(Frozen):
     hooks: list[Object]
     memory: RenderedFrom
     groundwork: list[Object]
-    """Namespaces, pull secrets and definitions, which are applied before Helm runs."""
+    """The prerequisites: namespaces, pull secrets and CRDs, which are applied before Helm runs."""
     groundwork_changes: list[Change]
     renders_again: bool
-    """What the chart renders may depend on the groundwork, or on mending a pending release."""
+    """What the chart renders may depend on the prerequisites, or on fixing a pending release."""
     given_up: int | None
     """The revision that was left pending."""
     server_side: bool
@@ -59,14 +59,14 @@ def unplanned_losses(run: Run, history: History) -> list[Change]:
     A CRD that was empty when the plan was made may have objects by now.
     """
     planned, cluster = run.step.planned, cluster_of(run)
-    if planned is None or is_correction(run):
+    if planned is None or is_fix(run):
         return []
     if planned.plan.destroy:
         listed = {each.address for each in planned.plan.changes if each.destroys}
-        old = (c for each in leaving(run, cluster, recorded(run)) for c in each.changes)
+        old = (c for each in planned_uninstalls(run, cluster, recorded(run)) for c in each.changes)
         return data_losses((c for c in old if c.address in listed), planned.plan.changes)
     intent = PlannedRelease.model_validate_json(planned.artifact)
     releases = [*intent.uninstall_first, *intent.uninstall_last]
-    changes = [c for each in leaving(run, cluster, releases) for c in each.changes]
+    changes = [c for each in planned_uninstalls(run, cluster, releases) for c in each.changes]
     changes += release_deletions(LiveObjects(cluster, release_of(run)), history, intent)
     return data_losses(changes, intent.data_losses)

@@ -47,8 +47,8 @@ class Edits:
         if self.hide_from_agent and (pod or _is_rewritten_source(obj)):
             mapping_at(pod or obj, "metadata", "labels")[AGENT] = "ignore"
         if self.registry and pod and not is_patched(pod):
-            wish = label(pod, AGENT) or agent_label_of(obj)
-            if wish == "mutate" or not (self.only_labelled or wish in names.OPT_OUTS):
+            asked = label(pod, AGENT) or agent_label_of(obj)
+            if asked == "mutate" or not (self.only_labelled or asked in names.OPT_OUTS):
                 rewrite_pod(pod, self.registry)
 
 

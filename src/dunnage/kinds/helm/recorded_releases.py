@@ -39,7 +39,7 @@ def recorded(run: Run) -> dict[ReleaseId, dict[str, Any]]:
 
 
 def owner_name(run: Run) -> str:
-    """The same on every machine, and short enough for a label."""
+    """The part's identity for a label: short, and the same on every machine."""
     return digest_of([run.step.deployment, run.step.node])[:32]
 
 

@@ -19,7 +19,7 @@ from dunnage.cluster.objects import dig, label, name_of, namespace_of
 from dunnage.errors import DunnageError
 
 OWNER = "dunnage.dev/node"
-"""On a release's Secret: the node that deployed it last. No other node may uninstall it."""
+"""On a release's Secret: the part that deployed it last. No other part may uninstall it."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The objects that a node wants: rendered anew, or as stored when nothing has changed.
+"""The objects that a part wants: rendered anew, or as stored when nothing has changed.
 
 A chart that draws a random password renders differently each time. So the record keeps a digest
 of all that went into the stored manifest, and while that holds, the stored manifest is the truth.
@@ -48,7 +48,7 @@ class Rendered:
     hooks: list[Object]
     memory: RenderedFrom
     crds: Sequence[Object] = ()
-    """From the chart's `crds` folders."""
+    """From the chart's `crds` directories."""
 
 
 class Renderer:
@@ -80,7 +80,7 @@ class Renderer:
         return kept if _agrees(_by_name(kept), _by_name(fresh), _by_name(again)) else fresh
 
     def crds(self) -> Sequence[Object]:
-        """Helm lists them only for an install."""
+        """The chart's CRDs, which Helm lists only for an install."""
         recipe = self._recipe
         return self._render(recipe, History(())).crds if isinstance(recipe, ChartRecipe) else ()
 
@@ -130,7 +130,7 @@ class Renderer:
 
 
 def hide_secrets(run: Run, objects: Sequence[Object]) -> None:
-    """The API server's refusals, and a pod's log, may repeat what a Secret holds."""
+    """Mask the values of Secrets, which the API server's errors and pods' logs may repeat."""
     found = []
     for each in objects:
         if group_kind(each) == ("", "Secret"):

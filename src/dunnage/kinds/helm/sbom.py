@@ -15,7 +15,7 @@ from dunnage.protocol.sbom import Inventory, public_address
 
 
 def chart_ingredient(chart: Chart, inventory: Inventory) -> Ingredient:
-    """By the name and version in its Chart.yaml, which the definition's need not be."""
+    """List a chart by the name and version in its Chart.yaml, not those in the definition."""
     with inventory.packed_file(chart.archive_entry) as file:
         facts = _chart_yaml(file) if file else {}
     name = str(facts.get("name") or chart.repo_name or chart.name)

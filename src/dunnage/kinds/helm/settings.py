@@ -52,9 +52,9 @@ class Chart(Settings):
     repo_name: Text = ""
     """The chart's name in the repository, if it is not `name`."""
     git_path: Text = ""
-    """The chart's folder in the git repository."""
+    """The chart's directory in the git repository."""
     local_path: Text = ""
-    """In place of `url`: a chart's folder or `.tgz`. Its dependencies are fetched into a copy of
+    """In place of `url`: a chart's directory or `.tgz`. Its dependencies are fetched into a copy of
     the directory."""
     namespace: Annotated[Text, matching(r".+", "a chart needs a namespace")]
     """The release's namespace. It is created if it is missing."""
@@ -120,9 +120,9 @@ class Manifest(Settings):
     files: tuple[Text, ...] = ()
     """Paths or URLs. Tokens in them are replaced."""
     kustomize_allow_any_directory: bool = False
-    """Let a kustomization read files outside its folder."""
+    """Let a kustomization read files outside its directory."""
     kustomizations: tuple[Text, ...] = ()
-    """Folders or URLs, which are built at `create`."""
+    """Directories or URLs, which are built at `create`."""
     enable_kustomize_plugins: bool = False
     """Let a kustomization run plugins."""
     no_wait: bool = False

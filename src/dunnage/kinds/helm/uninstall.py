@@ -26,14 +26,16 @@ RELEASE = "HelmRelease"
 
 
 @dataclass(frozen=True)
-class Leaving:
+class PlannedUninstall:
     release: ReleaseId
     revision: HelmRevision
     changes: list[Change]
 
 
-def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterator[Leaving]:
-    """Those that are installed, and that no other node has deployed since."""
+def planned_uninstalls(
+    run: Run, cluster: Cluster, releases: Iterable[ReleaseId]
+) -> Iterator[PlannedUninstall]:
+    """Plan to uninstall the releases that exist, and that no other part has deployed since."""
     ours = run.facts.get(OWNER_FACT)
     for release in releases:
         last = read_history(cluster, release).last
@@ -43,14 +45,16 @@ def leaving(run: Run, cluster: Cluster, releases: Iterable[ReleaseId]) -> Iterat
         changes = hook_runs(live, last.hooks, "delete") + deletions(live, last.objects)
         address = f"{RELEASE}/{release}"
         whole = Change(address=address, type=RELEASE, action="delete", stateless=True)
-        yield Leaving(release, last, changes or [whole])
+        yield PlannedUninstall(release, last, changes or [whole])
 
 
 def plan_removal(run: Run) -> Planned:
-    found = list(leaving(run, cluster_of(run), recorded(run)))
+    found = list(planned_uninstalls(run, cluster_of(run), recorded(run)))
     changes = tuple(change for each in found for change in each.changes)
     spared = recorded(run).keys() - {each.release for each in found}
-    notes = [f"The release {each} is gone already, or now another node's." for each in spared]
+    notes = [
+        f"The release {each} is gone already, or now belongs to another part." for each in spared
+    ]
     plan = run.node_plan(changes, notes=tuple(sorted(notes)))
     holds = tuple(f"{RELEASE}/{each.release}" for each in found)
     return Planned(plan=plan, effect=digest_of([each.address for each in changes]), holds=holds)
@@ -58,7 +62,7 @@ def plan_removal(run: Run) -> Planned:
 
 def remove(run: Run) -> Applied:
     cluster, planned = cluster_of(run), run.planned.plan.changes
-    for each in leaving(run, cluster, recorded(run)):
+    for each in planned_uninstalls(run, cluster, recorded(run)):
         with reporting(run, as_planned(each.changes, planned)):
             uninstall(run, cluster, each, planned)
     return Applied(outputs={}, resources=(), facts={INSTALLED: []})
@@ -74,13 +78,13 @@ def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Ch
     """Stop if the cluster has changed since the plan, so that more data would be lost."""
     if not run.step.allow_destroy and (losses := data_losses(changes, approved)):
         raise DunnageError(
-            "going on would destroy data that the plan did not list",
+            "continuing would destroy data that the plan did not list",
             detail=describe(losses),
             remedy="None of it was deleted. Run the command again, to see it in the plan.",
         )
 
 
-def spare(
+def detach_from_release(
     live: LiveObjects,
     revision: HelmRevision | None,
     kept: Collection[str],
@@ -109,10 +113,12 @@ def kept_by(changes: Iterable[Change]) -> set[str]:
     return {each.address for each in changes if each.action == "forget"}
 
 
-def uninstall(run: Run, cluster: Cluster, found: Leaving, approved: Sequence[Change]) -> None:
+def uninstall(
+    run: Run, cluster: Cluster, found: PlannedUninstall, approved: Sequence[Change]
+) -> None:
     release, changes = found.release, as_planned(found.changes, approved)
     check_data_losses(run, changes, approved)
-    spare(LiveObjects(cluster, release), found.revision, kept_by(changes))
+    detach_from_release(LiveObjects(cluster, release), found.revision, kept_by(changes))
     flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
     with open_helm(run, cluster) as helm:
         # In the foreground, an object lasts until its pods are gone, so the wait covers them.
@@ -120,7 +126,7 @@ def uninstall(run: Run, cluster: Cluster, found: Leaving, approved: Sequence[Cha
         failure = helm.change(command)
     if failure:
         run.stop.check()
-        remedy = "Clear what holds it back, such as a finalizer or a hook, and try again."
+        remedy = "Remove what blocks it, such as a finalizer or a hook, and try again."
         raise DunnageError(f"cannot uninstall the release {release}", detail=failure, remedy=remedy)
 
 

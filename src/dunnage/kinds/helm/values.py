@@ -28,7 +28,7 @@ def filled_in(file: Path, source: str, templater: Templater, *, template: bool) 
 
 
 def values_texts(chart: Chart, files: Path, templater: Templater) -> list[str]:
-    """Later ones win. Helm reads the user's own text, so it alone decides each value's type."""
+    """The values files for Helm, weakest first. They stay text, so Helm decides each type."""
     texts = []
     for index, source in enumerate(chart.all_values_files):
         template = index >= len(chart.values_files)
@@ -52,7 +52,7 @@ def merged_values(texts: Sequence[str]) -> dict[str, Any]:
 
 
 def large_integers(data: Any, path: str = "") -> Iterator[tuple[str, int]]:
-    """Each with its path for `helm --set`. From a values file, a million prints as `1e+06`."""
+    """Yield large integers with their paths for `--set`. From a file, Helm prints `1e+06`."""
     if isinstance(data, dict):
         for key in (each for each in data if each and not is_secret_name(each)):
             escaped = re.sub(r"[\\.,=\[]", r"\\\g<0>", key)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dunnage.kinds.images.plan import plan_images
-from dunnage.kinds.shared.drift_fix import correction, heeded
+from dunnage.kinds.shared.drift_fix import fix_plan, unignored
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Observed, Planned, Run
 from dunnage.state.drift import Difference, Finding
@@ -15,7 +15,7 @@ def observe_images(run: Run) -> Observed:
 
 def plan_fix(run: Run) -> Planned:
     pushes = plan_images(run).plan.changes
-    return correction(run, (each for each in pushes if heeded(run, _finding(each))))
+    return fix_plan(run, (each for each in pushes if unignored(run, _finding(each))))
 
 
 def _finding(push: Change) -> Finding:

@@ -81,12 +81,12 @@ class _ImageKind(Kind, PlansFix, SharesEntries):
         return plan_fix(run)
 
     def destroy(self, run: Run) -> Applied:
-        """They stay in the registry, where other packages may use them."""
+        """Leave the images in the registry, where other packages may use them."""
         return Applied(outputs={}, resources=())
 
 
 class ImagesKind(_ImageKind):
-    """Images to carry, and to push to the cluster's registry."""
+    """Images to bundle, and to push to the cluster's registry."""
 
     key = "images"
     settings = tuple[Text, ...]

@@ -63,7 +63,7 @@ def _open(path: Path, context: PackContext) -> SavedImages:
     if not path.is_file():
         raise DunnageError(
             f"there is no file {path}",
-            remedy="Make it with `docker save -o`. The path starts from the definition's folder.",
+            remedy="Make it with `docker save -o`. The path is relative to the definition.",
         )
     key = ("saved images", path.resolve())
     return context.fetcher.once(key, partial(SavedImages, path, context.fetcher))
@@ -104,7 +104,7 @@ def _pack(jobs: Sequence[_Job], context: PackContext, verb: str) -> Packed:
 
 
 def claim(name: ImageName, top: Descriptor, context: PackContext) -> None:
-    """A package's layout has room for one image of each name."""
+    """Refuse a second image of this name, since a package's layout has room for only one."""
     definition = context.definition
     key = ("image", definition.folder, definition.package.metadata.name, name)
     digest, component = context.fetcher.once(key, lambda: (top.digest, context.component.name))

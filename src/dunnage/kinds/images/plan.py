@@ -76,7 +76,7 @@ def images_of(run: Run, state: ZarfState) -> list[_Image]:
 
 
 def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> None:
-    """Builds for another would take the tags of those that are running. An index may hold any."""
+    """Refuse images for another architecture, which would take the tags of running ones."""
     if any(image.top.media_type in INDEXES for image in images):
         return
     try:

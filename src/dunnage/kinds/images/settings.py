@@ -1,4 +1,4 @@
-"""What users write, and what a node is applied with."""
+"""One entry of a component's `imageArchives`."""
 
 from __future__ import annotations
 

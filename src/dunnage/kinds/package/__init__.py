@@ -1,1 +1,1 @@
-"""A whole package, carried inside another."""
+"""A whole package, bundled inside another."""

@@ -1,4 +1,4 @@
-"""The `package` kind. It has no nodes of its own: the inner package's components become them."""
+"""The `package` kind. It has no parts of its own: the inner package's components become them."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
             remedy = "Add the archive's SHA-256."
             return Linted((Problem("a package from a URL needs a 'shasum'", "", remedy, place),))
         if "://" not in source and not (context.definition.folder / source).exists():
-            remedy = "Name an archive or a definition's folder, from this definition's folder."
+            remedy = "Name an archive or a definition's directory, relative to this definition."
             return Linted((Problem(f"the package {source} does not exist", "", remedy, place),))
         if settings.key is not None and not (context.definition.folder / settings.key).is_file():
             remedy, place = (
-                "The path starts from the definition's folder.",
+                "The path is relative to the definition.",
                 context.locate("package", "key"),
             )
             return Linted((Problem(f"the key {settings.key} does not exist", "", remedy, place),))
@@ -65,6 +65,6 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
         return ()
 
     def plan(self, run: Run) -> NoReturn:
-        raise AssertionError("a package expands to no node, so it gets no step")
+        raise AssertionError("a package expands to no part, so it gets no step")
 
     apply = destroy = plan

@@ -73,7 +73,7 @@ def _opened(settings: PackageSettings, context: PackContext) -> Iterator[Content
 
 
 def _check_key(contents: Contents, settings: PackageSettings, context: PackContext) -> None:
-    """The outer package's signature vouches for this one, so it must not go in unchecked."""
+    """Check the inner package's signature, since the outer one's will vouch for it."""
     shown = without_url_credentials(settings.source).partition("?")[0]
     if settings.key is None:
         if not settings.verify and any(contents.provenance(n) is not None for n in SIGNATURES):
@@ -126,7 +126,7 @@ def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackCont
 
 
 def _helpers(inner: BuiltPackage, context: PackContext) -> Iterator[Carried]:
-    """A plain Zarf package has no Helm, and the package that holds it has to be whole."""
+    """Fetch the programs that the inner package lacks. A plain Zarf package has no Helm."""
     needed = {
         name
         for blocks in inner.definition.blocks.values()

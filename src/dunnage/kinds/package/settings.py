@@ -9,7 +9,7 @@ from dunnage.definition.models import Settings, Sha256, Text
 
 class PackageSettings(Settings):
     source: Text
-    """An archive, a definition's folder, an `oci://` reference, or the URL of an archive. The
+    """An archive, a definition's directory, an `oci://` reference, or the URL of an archive. The
     package must have programs for all of this one's `platforms`."""
     shasum: Sha256 | None = None
     """The archive's SHA-256, or an OCI manifest's. A URL needs it."""

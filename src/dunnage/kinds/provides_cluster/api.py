@@ -1,4 +1,4 @@
-"""The node that waits for a new cluster's API, and learns which cluster it is."""
+"""The part that waits for a new cluster's API, and learns which cluster it is."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.records import Resource
 
-# A new cluster may take a little while to honour its maker's credentials.
+# A new cluster may take a little while to honour its author's credentials.
 _SECONDS_TO_ACCEPT = 60
 _WAIT = Change(
     address="the wait for its API",

@@ -1,4 +1,4 @@
-"""init's tasks as the steps of a node."""
+"""init's tasks as the steps of a part."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def plan(run: Run) -> Planned:
 
 
 def apply(run: Run) -> Applied:
-    """It surveys again, since a plan holds no credentials."""
+    """Run the tasks. They are worked out again, since a plan holds no credentials."""
     done: list[Change] = []
     try:
         for task in survey(_setup(run)):
@@ -72,7 +72,7 @@ def _setup(run: Run) -> Setup:
     def image(role: str) -> StoredImage:
         if role not in images:
             raise DunnageError(
-                f"the cluster needs a {role} server of its own, and the package carries none",
+                f"the cluster needs a {role} server of its own, and the package bundles none",
                 remedy=f"See that init's {role}.url has a value, or leave it out and create the "
                 "package again.",
                 location=locate(role, "url"),

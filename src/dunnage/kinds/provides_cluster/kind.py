@@ -90,7 +90,7 @@ class ClusterKind(Kind, SharesEntries):
         return api.apply(run) if _is_api(run) else init.apply(run)
 
     def observe(self, run: Run) -> Observed:
-        """Each node in the cluster says for itself when that is away."""
+        """Each part in the cluster says for itself when that is away."""
         from dunnage.kinds.provides_cluster import init
 
         return Observed() if _is_api(run) else init.observe(run)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from dunnage.errors import DunnageError, Interrupted, Problem
-from dunnage.kinds.repos.mirror import Lacking
+from dunnage.kinds.repos.mirror import MissingRef
 from dunnage.kinds.repos.plan import Repo, open_server, repos_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.transfers import together
@@ -28,10 +28,10 @@ def push_repos(run: Run) -> Applied:
         def push(repo: Repo) -> None:
             mirror = server.mirror(repo)
             if repo.url in fixes:
-                mirror.push([Lacking(*each) for each in fixes[repo.url]])
+                mirror.push([MissingRef(*each) for each in fixes[repo.url]])
             elif repo.url in changes:
                 mirror.push(mirror.compare())
-            server.let_read(repo)  # even with nothing pushed: an earlier run may have ended here
+            server.grant_read(repo)  # even with nothing pushed: an earlier run may have ended here
             pushed = server.url_of(repo, server.details.address)
             there[repo.url] = {"pushed": pushed, "refs": mirror.refs}
             end(repo.url, "finished")
@@ -39,7 +39,9 @@ def push_repos(run: Run) -> Applied:
         def push_all(name: str) -> list[Problem]:
             """Several refs of one repository take turns, since the first push creates it."""
             alike = [repo for repo in repos if repo.name == name]
-            return [problem for repo in alike for problem in _trying(run, partial(push, repo))]
+            return [
+                problem for repo in alike for problem in _with_retries(run, partial(push, repo))
+            ]
 
         problems = together(push_all, dict.fromkeys(repo.name for repo in repos))
         for url in (each for each in changes if each not in there):
@@ -54,7 +56,7 @@ def push_repos(run: Run) -> Applied:
     )
 
 
-def _trying(run: Run, work: Callable[[], None]) -> tuple[Problem, ...]:
+def _with_retries(run: Run, work: Callable[[], None]) -> tuple[Problem, ...]:
     """What was still wrong at the last of `--retries` attempts."""
     pauses = [attempt / 2 for attempt in range(1, run.context.retries)]
     try:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from dataclasses import astuple
 
-from dunnage.kinds.repos.mirror import Lacking
+from dunnage.kinds.repos.mirror import MissingRef
 from dunnage.kinds.repos.plan import open_server, repos_of
-from dunnage.kinds.shared.drift_fix import heeded, undoing
+from dunnage.kinds.shared.drift_fix import change_undoing, unignored
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Observed, Planned, Run
@@ -15,27 +15,29 @@ from dunnage.state.drift import Difference, Finding
 
 
 def observe_repos(run: Run) -> Observed:
-    return Observed(findings=tuple(finding for finding, _ in _look(run)))
+    return Observed(findings=tuple(finding for finding, _ in _find_drift(run)))
 
 
 def plan_fix(run: Run) -> Planned:
     """The artifact names the refs to push, each with what it may overwrite."""
     changes: list[Change] = []
     pushes = {}
-    for found, lacking in _look(run):
-        if (finding := heeded(run, found)) is None:
+    for found, lacking in _find_drift(run):
+        if (finding := unignored(run, found)) is None:
             continue
         refs = {each.path for each in finding.differences}
         due = [each for each in lacking if each.ref in refs]
         pushes[finding.address] = list(map(astuple, due))
         if any(each.clashes for each in due):
-            changes.append(undoing(finding, "replace", "it overwrites history on the git server"))
+            changes.append(
+                change_undoing(finding, "replace", "it overwrites history on the git server")
+            )
         else:
-            changes.append(undoing(finding, "push"))
+            changes.append(change_undoing(finding, "push"))
     return Planned(plan=run.node_plan(changes), artifact=json.dumps(pushes).encode())
 
 
-def _look(run: Run) -> list[tuple[Finding, list[Lacking]]]:
+def _find_drift(run: Run) -> list[tuple[Finding, list[MissingRef]]]:
     repos = repos_of(run)
     with open_server(run) as server:
         mirrors = [server.mirror(repo) for repo in repos]
@@ -47,7 +49,7 @@ def _look(run: Run) -> list[tuple[Finding, list[Lacking]]]:
     ]
 
 
-def _finding(url: str, lacking: list[Lacking], refs: int) -> Finding:
+def _finding(url: str, lacking: list[MissingRef], refs: int) -> Finding:
     gone = sum(each.held is None for each in lacking) == refs
     differences = tuple(
         Difference(path=each.ref, wanted=each.wanted[:12], found=each.held and each.held[:12])

@@ -1,4 +1,4 @@
-"""Git repositories, carried to the git server of the cluster."""
+"""The `repos` kind: git repositories for the cluster's git server."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from dunnage.state.records import Desired
 
 
 class ReposKind(Kind, ChecksPrerequisites, PlansFix):
-    """Git repositories to carry, and to push to the cluster's git server."""
+    """Git repositories to bundle, and to push to the cluster's git server."""
 
     key = "repos"
     settings = tuple[Text, ...]
@@ -101,5 +101,5 @@ class ReposKind(Kind, ChecksPrerequisites, PlansFix):
         return plan_fix(run)
 
     def destroy(self, run: Run) -> Applied:
-        """They stay on the server, where other packages may use them."""
+        """Leave the repositories on the server, where other packages may use them."""
         return Applied(outputs={}, resources=())

@@ -1,4 +1,4 @@
-"""One packed repository, beside its copy on the git server."""
+"""Comparing one packed repository with its copy on the git server, and pushing to it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _REFS_PER_COMMAND = 500
 
 
 @dataclass(frozen=True)
-class Lacking:
+class MissingRef:
     ref: str
     held: str | None
     wanted: str
@@ -39,11 +39,11 @@ class Mirror:
         # The first branch that a new repository gets becomes its default.
         self.refs: Refs = dict(sorted(git.refs().items(), key=lambda item: item[0] != head))
 
-    def differences(self) -> list[Lacking]:
-        """A branch that has moved on from ours lacks nothing."""
+    def differences(self) -> list[MissingRef]:
+        """The refs that the server lacks. A branch that is ahead of the package's lacks nothing."""
         held = self._held()
         differing = [
-            Lacking(ref, held.get(ref), wanted)
+            MissingRef(ref, held.get(ref), wanted)
             for ref, wanted in self.refs.items()
             if held.get(ref) != wanted
         ]
@@ -56,8 +56,8 @@ class Mirror:
                 lacking.append(replace(each, clashes=True))
         return lacking
 
-    def compare(self) -> list[Lacking]:
-        """For a deploy, which never overwrites history."""
+    def compare(self) -> list[MissingRef]:
+        """The refs for a deploy to push. It refuses any that would overwrite history."""
         lacking = self.differences()
         clashes = [
             f"{each.ref}: {each.held[:12]} there, {each.wanted[:12]} here"
@@ -72,7 +72,7 @@ class Mirror:
             )
         return lacking
 
-    def push(self, lacking: list[Lacking]) -> None:
+    def push(self, lacking: list[MissingRef]) -> None:
         flags = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         for start in range(0, len(lacking), _REFS_PER_COMMAND):
             some = lacking[start : start + _REFS_PER_COMMAND]

@@ -1,4 +1,4 @@
-"""Cloning a component's repositories into the folders that Zarf expects."""
+"""Cloning a component's repositories into the directories that Zarf expects."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def pack_repos(urls: Sequence[str], context: PackContext) -> None:
 
 class _Clone:
     def __init__(self, written: str, context: PackContext) -> None:
-        # The built definition has no password in it, and the folder is named after that.
+        # The built definition has no password in it, and the directory is named after that.
         self._url: GitUrl = parse_git_url(without_url_credentials(written))
         self._context = context
         self._failed = f"cannot clone {self._url}"

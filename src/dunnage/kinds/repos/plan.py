@@ -53,12 +53,12 @@ class _GitServer:
 
     def mirror(self, repo: Repo) -> Mirror:
         run, details = self.run, self.details
-        # Old packages name the folder as the server names the repository.
+        # Old packages name the directory as the server names the repository.
         folders = (run.files() / "repos" / each / ".git" for each in (repo.folder, repo.name))
         if not (packed := next((each for each in folders if (each / "HEAD").is_file()), None)):
             raise DunnageError(
                 f"the package lists {repo.url}, and does not hold it",
-                remedy="Get a whole copy of the package, or deploy with --connected.",
+                remedy="Get a complete copy of the package, or deploy with --connected.",
             )
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
         git = Git.at(folder, run.ambient, insecure=run.context.insecure_skip_tls_verify)
@@ -70,8 +70,8 @@ class _GitServer:
         git = replace(git, settings=git.settings + direct, stop=run.stop)
         return Mirror(git, packed, self.url_of(repo, self.reachable), repo.url)
 
-    def let_read(self, repo: Repo) -> None:
-        """Zarf's own Gitea makes each repository private to the user who pushed it."""
+    def grant_read(self, repo: Repo) -> None:
+        """Give the pull user access, since Zarf's Gitea makes each pushed repository private."""
         owner, reader = self.details.push_username, self.details.pull_username
         if not self.details.internal or reader in ("", owner) or self.state.pull_only:
             return

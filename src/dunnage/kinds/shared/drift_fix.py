@@ -1,4 +1,4 @@
-"""What the kinds that correct their own drift have in common."""
+"""Helpers for the kinds that plan their own drift fixes."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from dunnage.protocol.steps import Planned, Run
 from dunnage.state.drift import Finding
 from dunnage.state.ignore_drift import unless_ignored
 
-_CORRECTION = b"correction"
+_FIX_ARTIFACT = b"correction"
 
 
-def heeded(run: Run, finding: Finding | None) -> Finding | None:
+def unignored(run: Run, finding: Finding | None) -> Finding | None:
     return finding and unless_ignored(finding, run.step.desired.ignore_drift)
 
 
-def undoing(finding: Finding, action: Action, reason: str = "") -> Change:
+def change_undoing(finding: Finding, action: Action, reason: str = "") -> Change:
     attributes = tuple(
         AttributeChange(path=d.path, before=d.found, after=d.wanted, sensitive=d.sensitive)
         for d in finding.differences
@@ -32,9 +32,9 @@ def undoing(finding: Finding, action: Action, reason: str = "") -> Change:
     )
 
 
-def correction(run: Run, changes: Iterable[Change]) -> Planned:
-    return Planned(plan=run.node_plan(changes), artifact=_CORRECTION)
+def fix_plan(run: Run, changes: Iterable[Change]) -> Planned:
+    return Planned(plan=run.node_plan(changes), artifact=_FIX_ARTIFACT)
 
 
-def is_correction(run: Run) -> bool:
-    return run.step.planned is not None and run.step.planned.artifact == _CORRECTION
+def is_fix(run: Run) -> bool:
+    return run.step.planned is not None and run.step.planned.artifact == _FIX_ARTIFACT

@@ -46,15 +46,15 @@ class BlobSource(Frozen):
 
 
 class BlobPusher:
-    """For one command and one cluster."""
+    """Pushes steps' blobs to one cluster's registry, each once in a command."""
 
-    def __init__(self, cluster: Cluster, state: ZarfState, reach: RegistryOptions) -> None:
-        self._cluster, self._state, self._reach = cluster, state, reach
+    def __init__(self, cluster: Cluster, state: ZarfState, options: RegistryOptions) -> None:
+        self._cluster, self._state, self._options = cluster, state, options
         self._there: set[Blob] = set()
         self._pushing = threading.Lock()
-        self._depot = self._find_depot()
+        self._source = self._find_source()
 
-    def ship(self, step: Step, emit: Emit, stop: Stop) -> BlobSource:
+    def push_for(self, step: Step, emit: Emit, stop: Stop) -> BlobSource:
         content = ContentStore(step.places.content)
         digests = step.desired.digests()
         digests.update(blob.digest for each in step.inherited for blob in each.files.values())
@@ -65,12 +65,14 @@ class BlobPusher:
             if unseen := set(blobs) - self._there:
                 self._push(unseen, content, emit, stop)
                 self._there |= unseen
-        return self._depot.model_copy(update={"blobs": tuple(blobs)})
+        return self._source.model_copy(update={"blobs": tuple(blobs)})
 
     def _push(self, blobs: set[Blob], content: ContentStore, emit: Emit, stop: Stop) -> None:
-        require_pull_access(self._cluster, self._state, self._depot.repository, stop, self._reach)
-        with open_registry(self._cluster, self._state, stop, self._reach) as connection:
-            repository = Repository(connection, self._depot.repository)
+        require_pull_access(
+            self._cluster, self._state, self._source.repository, stop, self._options
+        )
+        with open_registry(self._cluster, self._state, stop, self._options) as connection:
+            repository = Repository(connection, self._source.repository)
             lacking = [each for each in blobs if not repository.has_blob(_described(each))]
             done, total = 0, sum(each.size for each in lacking)
 
@@ -85,7 +87,7 @@ class BlobPusher:
                 if lacking:
                     emit(Transfer(label=_PUSHING, done=done, total=total, finished=True))
 
-    def _find_depot(self) -> BlobSource:
+    def _find_source(self) -> BlobSource:
         registry = self._state.registry
         address = urlsplit(f"//{registry.address}")
         behind_service = self._state.addresses_for_pods()
@@ -94,27 +96,27 @@ class BlobPusher:
             host=by_name if registry.mtls else by_number,
             repository=f"{address.path}/{_REPOSITORY}".lstrip("/"),
             scheme="https" if registry.mtls else "http" if registry.internal else "",
-            plain_http=self._reach.plain_http or bool(behind_service),
-            insecure=self._reach.insecure_skip_tls_verify,
+            plain_http=self._options.plain_http or bool(behind_service),
+            insecure=self._options.insecure_skip_tls_verify,
             username=registry.pull_username,
             password=registry.pull_password,
             certificate=client_certificate(self._cluster) if registry.mtls else None,
         )
 
 
-def fetch(depot: BlobSource, content: ContentStore, stop: Stop) -> None:
+def fetch(source: BlobSource, content: ContentStore, stop: Stop) -> None:
     remedy = "Correct the pull login in the cluster's zarf-state."
     connection = RegistryConnection(
-        depot.host,
-        RegistryOptions(depot.plain_http, depot.insecure, login_remedy=remedy),
+        source.host,
+        RegistryOptions(source.plain_http, source.insecure, login_remedy=remedy),
         stop,
-        scheme=depot.scheme,
-        tls=trust_of(depot.certificate, None) if depot.certificate is not None else None,
-        login=Login(depot.username, depot.password) if depot.password else None,
+        scheme=source.scheme,
+        tls=trust_of(source.certificate, None) if source.certificate is not None else None,
+        login=Login(source.username, source.password) if source.password else None,
     )
     with closing(connection):
-        repository = Repository(connection, depot.repository)
-        for blob in (each for each in depot.blobs if not content.has(each.digest)):
+        repository = Repository(connection, source.repository)
+        for blob in (each for each in source.blobs if not content.has(each.digest)):
             repository.fetch_into(_described(blob), content, lambda _: None)
 
 

@@ -1,4 +1,4 @@
-"""What the command line and a step pod pass each other. All but events go through a store."""
+"""The request and response that the command line and a step pod exchange through a store."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from dunnage.state.stores.base import Stored, overwrite
 from dunnage.state.stores.kubernetes import ClusterStore
 
 GREETING = "dunnage step "
-"""With its version, the first line of a pod's log."""
+"""The first line of a pod's log is this, followed by its version."""
 
 
 class StepRequest(Frozen):
@@ -19,20 +19,21 @@ class StepRequest(Frozen):
 
     step: Step
     depot: BlobSource
+    """Where the pod downloads code and programs. Like `lent`, kit images read it by this name."""
     lent: bool
-    """The node's own store is out of the pod's reach, so it works on a copy."""
+    """Whether the pod works on a copy of the part's state, because it cannot reach the store."""
     environment: dict[str, str] = {}
     """What `--pass-env` names."""
     files: dict[str, bytes] = {}
-    """By their paths below DUNNAGE_HOME."""
+    """Files to write in the pod, by their paths below DUNNAGE_HOME."""
     kubeconfig: str = ""
-    """Of the cluster that the package provides."""
+    """The kubeconfig of the cluster that the package provides."""
 
 
 class StepResponse(Frozen):
     result: StepResult
     logs: dict[str, str] = {}
-    """Those that its problems name, by their paths in the pod."""
+    """The log files that its problems name, by their paths in the pod."""
 
 
 class PodExchange:
@@ -40,34 +41,35 @@ class PodExchange:
 
     def __init__(self, store: ClusterStore, run: str) -> None:
         self._store, self._folder = store, f"runs/{run}"
-        self._errand, self._answer = f"{self._folder}/errand.json", f"{self._folder}/answer.json"
-        self.copy = _Below(store, f"{self._folder}/copy")
+        self._request = f"{self._folder}/errand.json"
+        self._response = f"{self._folder}/answer.json"
+        self.copy = _PrefixedStore(store, f"{self._folder}/copy")
 
-    def send(self, errand: StepRequest) -> None:
-        self._store.put(self._errand, errand.model_dump_json().encode(), expected=None)
+    def send(self, request: StepRequest) -> None:
+        self._store.put(self._request, request.model_dump_json().encode(), expected=None)
 
     def was_sent(self) -> bool:
-        return self._errand in self._store.keys(self._folder)
+        return self._request in self._store.keys(self._folder)
 
-    def errand(self) -> StepRequest | None:
-        stored = self._store.get(self._errand)
+    def request(self) -> StepRequest | None:
+        stored = self._store.get(self._request)
         return StepRequest.model_validate_json(stored.data) if stored else None
 
-    def reply(self, answer: StepResponse) -> None:
-        overwrite(self._store, self._answer, answer.model_dump_json().encode())
+    def reply(self, response: StepResponse) -> None:
+        overwrite(self._store, self._response, response.model_dump_json().encode())
 
-    def answer(self) -> StepResponse | None:
-        stored = self._store.get(self._answer)
+    def response(self) -> StepResponse | None:
+        stored = self._store.get(self._response)
         return StepResponse.model_validate_json(stored.data) if stored else None
 
     def clear(self) -> None:
-        """The errand goes first, so that what is left of the copy is never taken for whole."""
-        for key in sorted(self._store.keys(self._folder), key=lambda key: key != self._errand):
+        """Delete the request first, so that a partly deleted copy is never taken for complete."""
+        for key in sorted(self._store.keys(self._folder), key=lambda key: key != self._request):
             overwrite(self._store, key, None)
 
 
-class _Below(ClusterStore):
-    """A folder of a store, as a store."""
+class _PrefixedStore(ClusterStore):
+    """A directory of a store, as a store."""
 
     def __init__(self, store: ClusterStore, folder: str) -> None:
         super().__init__(store.target, store.namespace)

@@ -1,4 +1,4 @@
-"""Carrying out a step in a pod of its own."""
+"""Running a step in a pod of its own."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from dunnage.protocol.steps import PodInputs, Run, Step, StepResult
 from dunnage.runners.local import run_step
 from dunnage.runners.pod.blobs import BlobPusher
 from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
-from dunnage.runners.pod.state_copy import bring_home, items_of
+from dunnage.runners.pod.state_copy import copy_back, items_of
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.stores.base import Store
 from dunnage.state.stores.kubernetes import ClusterStore
@@ -40,11 +40,11 @@ _LAST_LINES = 15
 class PodRunner:
     cluster: Cluster
     settings: PodSettings
-    shipper: BlobPusher
+    blobs: BlobPusher
     locked: Store
     """The store in which this process holds the deployment's lock."""
     purpose: str
-    told: set[Event]
+    reported: set[Event]
     """What the command has said already, and need not say for each step."""
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
@@ -54,7 +54,7 @@ class PodRunner:
 
         return run_step(step, emit, stop, work)
 
-    def _send(self, run: Run, luggage: PodInputs) -> StepResult:
+    def _send(self, run: Run, inputs: PodInputs) -> StepResult:
         step, settings, name = run.step, self.settings, secrets.token_hex(8)
         store = ClusterStore(self.cluster.target, settings.namespace)
         order = pods.PodOrder(
@@ -66,10 +66,10 @@ class PodRunner:
             secret_env=references_of(step.desired),
         )
         pods.wait_for_earlier(self.cluster, order, settings, run.stop, run.emit)
-        errand = self._errand(run, luggage, lent=run.store.identity != store.identity)
-        items = items_of(run.store, step.deployment, step.slot) if errand.lent else {}
-        mailbox = PodExchange(store, name)
-        dispatch = StepPodRun(
+        request = self._request(run, inputs, lent=run.store.identity != store.identity)
+        items = items_of(run.store, step.deployment, step.slot) if request.lent else {}
+        exchange = PodExchange(store, name)
+        pod_run = StepPodRun(
             id=name,
             deployment=step.deployment,
             node=step.node,
@@ -79,48 +79,48 @@ class PodRunner:
             namespace=settings.namespace,
             pod=order.name,
             wait_seconds=settings.cleanup_wait_seconds,
-            lent={key: each.version for key, each in items.items()} if errand.lent else None,
+            lent={key: each.version for key, each in items.items()} if request.lent else None,
         )
-        dispatch.save(self.locked)
-        with ExitStack() as unsent:  # until it has its errand, the pod can have done nothing
-            unsent.callback(self._tidy, dispatch, mailbox)
+        pod_run.save(self.locked)
+        with ExitStack() as unsent:  # until it has its request, the pod can have done nothing
+            unsent.callback(self._clean_up, pod_run, exchange)
             for key, each in items.items():
-                mailbox.copy.put(key, each.data, expected=None)
+                exchange.copy.put(key, each.data, expected=None)
             pod = pods.start(self.cluster, order, settings, run.stop)
             unsent.callback(_quietly_remove, self.cluster, pod)
             run.stop.check()
             holder = self._share_lock(step, pod)
             unsent.pop_all()
-        with _left_to_the_next_run(dispatch):
+        with _noting_recovery(pod_run):
             try:
-                mailbox.send(errand)
+                exchange.send(request)
             except DunnageError:  # it may have arrived all the same
                 _quietly_remove(self.cluster, pod)
                 raise
-            if errand.lent and step.planned and step.verb == "apply":
+            if request.lent and step.planned and step.verb == "apply":
                 new = (c for c in step.planned.plan.changes if c.action == "create")
-                dispatch = dispatch.model_copy(update={"creates": {c.address: c.type for c in new}})
-                dispatch.save(self.locked)
+                pod_run = pod_run.model_copy(update={"creates": {c.address: c.type for c in new}})
+                pod_run.save(self.locked)
             version, last_lines = self._relay(run, pod)
             ending = pods.wait_for_end(self.cluster, pod, run.stop.afresh())
-            answer = bring_home(dispatch, mailbox, run.store)
+            response = copy_back(pod_run, exchange, run.store)
         if holder:
             assert isinstance(self.locked, ClusterStore)
             self.locked.locks.dismiss(step.deployment, holder)
         _quietly_remove(self.cluster, pod)
-        self._tidy(dispatch, mailbox)
-        if answer:
-            return _explained(with_logs(answer, step.places.workspace), ending, run.stop)
+        self._clean_up(pod_run, exchange)
+        if response:
+            return _with_pod_failure(with_logs(response, step.places.workspace), ending, run.stop)
         run.stop.check()
-        raise DunnageError.of([self._silence(dispatch, ending, version, last_lines)])
+        raise DunnageError.of([self._missing_result(pod_run, ending, version, last_lines)])
 
-    def _errand(self, run: Run, luggage: PodInputs, *, lent: bool) -> StepRequest:
+    def _request(self, run: Run, inputs: PodInputs, *, lent: bool) -> StepRequest:
         step, cluster = run.step, run.step.desired.cluster
         sent = passed_on(os.environ, step.desired.pass_env)
         if sent:
             text = f"--pass-env sends {', '.join(sorted(sent))} to the pod"
-            self._say_once(run, Note(text=text, node=step.node))
-        if kept := passed_on(os.environ, luggage.pass_env).keys() - sent.keys():
+            self._report_once(run, Note(text=text, node=step.node))
+        if kept := passed_on(os.environ, inputs.pass_env).keys() - sent.keys():
             if variables := sorted(name for name in kept if name.startswith("TF_VAR_")):
                 raise DunnageError(
                     f"passEnv names {', '.join(variables)}, which would not reach the pod",
@@ -133,23 +133,23 @@ class PodRunner:
                 "Put them in a Secret and name it with secretKeyRef, or send them with --pass-env.",
                 severity="warning",
             )
-            self._say_once(run, Warned(problem=replace(warning, node=step.node)))
+            self._report_once(run, Warned(problem=replace(warning, node=step.node)))
         return StepRequest(
             step=step,
-            depot=self.shipper.ship(step, run.emit, run.stop),
+            depot=self.blobs.push_for(step, run.emit, run.stop),
             lent=lent,
             environment=sent,
-            files=dict(luggage.files),
+            files=dict(inputs.files),
             kubeconfig=Path(cluster.kubeconfig[0]).read_text() if cluster else "",
         )
 
-    def _say_once(self, run: Run, event: Event) -> None:
-        if event not in self.told:
-            self.told.add(event)
+    def _report_once(self, run: Run, event: Event) -> None:
+        if event not in self.reported:
+            self.reported.add(event)
             run.emit(event)
 
     def _share_lock(self, step: Step, pod: Object) -> Holder | None:
-        """Only this cluster's store can tell that a pod has died. Others go by the dispatch."""
+        """Let the pod hold the lock too. Only this cluster's store can tell that a pod has died."""
         store, metadata = self.locked, pod["metadata"]
         if not isinstance(store, ClusterStore):
             return None
@@ -189,57 +189,57 @@ class PodRunner:
             return __version__, []
         return version, list(others)
 
-    def _tidy(self, dispatch: StepPodRun, mailbox: PodExchange) -> None:
-        with suppress(DunnageError):  # the dispatch stays, and has the next run do it
-            mailbox.clear()
-            dispatch.drop(self.locked)
+    def _clean_up(self, pod_run: StepPodRun, exchange: PodExchange) -> None:
+        with suppress(DunnageError):  # the run's record stays, so the next command cleans up
+            exchange.clear()
+            pod_run.drop(self.locked)
 
-    def _silence(
-        self, dispatch: StepPodRun, ending: pods.Ending, version: str | None, lines: list[str]
+    def _missing_result(
+        self, pod_run: StepPodRun, ending: pods.Ending, version: str | None, lines: list[str]
     ) -> Problem:
-        """Why a pod has left no answer."""
+        """Explain why a pod has left no response."""
         unknown_command = version is None and any("No such command" in line for line in lines)
         if unknown_command or version not in (None, __version__):
             return Problem(
                 f"the kit image has {f'dunnage {version}' if version else 'an older dunnage'}, "
                 f"and this is {__version__}",
-                f"The image is {self.settings.image}. The step was not begun.",
+                f"The image is {self.settings.image}. The step did not start.",
                 "Run `dunnage init` with this version, or name its kit as the runner's `image`.",
             )
-        problem = ending.problem or Problem(f"{dispatch.called} ended with no result")
+        problem = ending.problem or Problem(f"{pod_run.called} ended with no result")
         detail = "\n".join(filter(None, (problem.detail, *lines)))
-        if dispatch.changes and not ending.orderly:
-            remedy = "The next plan names what the engine may have made that the state lacks."
+        if pod_run.changes and not ending.orderly:
+            remedy = "The next plan lists the resources that may exist but are not in the state."
             return replace(problem, detail=detail, remedy=f"{problem.remedy} {remedy}".strip())
         return replace(problem, detail=detail)
 
 
-def with_logs(answer: StepResponse, workspace: Path) -> StepResult:
+def with_logs(response: StepResponse, workspace: Path) -> StepResult:
     """Its result, with the logs that it names put where a step on this machine puts them."""
-    places = {path: workspace / "logs" / PurePosixPath(path).name for path in answer.logs}
-    for path, text in answer.logs.items():
+    places = {path: workspace / "logs" / PurePosixPath(path).name for path in response.logs}
+    for path, text in response.logs.items():
         disk.write_private(places[path], text.encode(), durable=False)
     problems = (
         replace(each, log=str(places[each.log]) if each.log in places else None)
-        for each in answer.result.problems
+        for each in response.result.problems
     )
-    return answer.result.model_copy(update={"problems": tuple(problems)})
+    return response.result.model_copy(update={"problems": tuple(problems)})
 
 
-def _explained(result: StepResult, ending: pods.Ending, stop: Stop) -> StepResult:
-    """The pod knows that it was interrupted, and only the cluster knows why."""
+def _with_pod_failure(result: StepResult, ending: pods.Ending, stop: Stop) -> StepResult:
+    """Add the cluster's reason. The pod knows only that it was interrupted."""
     if result.problems and ending.problem and ending.cause != "failed" and not stop.requested:
         return result.model_copy(update={"problems": (ending.problem, *result.problems)})
     return result
 
 
 @contextmanager
-def _left_to_the_next_run(dispatch: StepPodRun) -> Iterator[None]:
+def _noting_recovery(pod_run: StepPodRun) -> Iterator[None]:
     try:
         yield
     except DunnageError as error:
         *others, last = error.problems
-        remedy = f"The next run waits for {dispatch.called}, and takes up what it has done."
+        remedy = f"The next run waits for {pod_run.called}, and records what it has done."
         last = replace(last, remedy=f"{last.remedy} {remedy}".strip())
         kind = Interrupted if isinstance(error, Interrupted) else DunnageError
         raise kind.of([*others, last]) from error
@@ -251,5 +251,5 @@ def _has_ended(cluster: Cluster, pod: Object) -> bool:
 
 
 def _quietly_remove(cluster: Cluster, pod: Object) -> None:
-    with suppress(DunnageError):  # the node's next pod clears it away
+    with suppress(DunnageError):  # the part's next pod clears it away
         pods.remove(cluster, pod)

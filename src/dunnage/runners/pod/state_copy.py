@@ -1,4 +1,4 @@
-"""Lending a node's state to a pod that cannot reach its store, and taking it back."""
+"""Copying a part's state into the cluster for a pod that cannot reach its store, and back."""
 
 from __future__ import annotations
 
@@ -12,39 +12,42 @@ from dunnage.state.stores.copy import RECORD, node_folder, write_checked
 
 
 def items_of(store: Store, deployment: str, slot: str) -> dict[str, Stored]:
-    """All that a kind keeps for a node, by key."""
+    """All that a kind keeps for a part, by key."""
     folder = node_folder(deployment, slot)
     found = {key: store.get(key) for key in store.keys(folder) if key != f"{folder}/{RECORD}"}
     return {key: stored for key, stored in found.items() if stored}
 
 
-def bring_home(dispatch: StepPodRun, mailbox: PodExchange, home: Store) -> StepResponse | None:
-    """Once the pod has ended. It deletes nothing in the cluster, so it can be repeated."""
-    answer = mailbox.answer()
-    if (lent := dispatch.lent) is None:
-        return answer
-    if not mailbox.was_sent():
-        if dispatch.creates:  # it was, so its namespace has been deleted
-            key = f"{node_folder(dispatch.deployment, dispatch.slot)}/{LOST_APPLY}"
-            write_checked(home, key, json.dumps(dispatch.creates).encode())
-        return answer
-    theirs = items_of(mailbox.copy, dispatch.deployment, dispatch.slot)
+def copy_back(pod_run: StepPodRun, exchange: PodExchange, store: Store) -> StepResponse | None:
+    """Copy the state back once the pod has ended. This deletes nothing, so it can be repeated."""
+    response = exchange.response()
+    if (copied := pod_run.lent) is None:
+        return response
+    if not exchange.was_sent():
+        if pod_run.creates:  # the request was sent, so its namespace has been deleted
+            key = f"{node_folder(pod_run.deployment, pod_run.slot)}/{LOST_APPLY}"
+            write_checked(store, key, json.dumps(pod_run.creates).encode())
+        return response
+    theirs = items_of(exchange.copy, pod_run.deployment, pod_run.slot)
     # Only a pod that finished can have meant a key to go.
-    for key in (*theirs, *(lent.keys() - theirs.keys() if answer else ())):
-        new, ours = theirs.get(key), home.get(key)
-        if _version(new) in (lent.get(key), _version(ours)):
+    for key in (*theirs, *(copied.keys() - theirs.keys() if response else ())):
+        new, ours = theirs.get(key), store.get(key)
+        if _version(new) in (copied.get(key), _version(ours)):
             continue
-        if _version(ours) != lent.get(key):
+        if _version(ours) != copied.get(key):
             raise DunnageError(
-                f"{key} was changed both in the store {home.label} and by {dispatch.called}",
-                detail=f"The pod's copy is in kubernetes://{dispatch.namespace}, "
-                f"below runs/{dispatch.id}.",
+                f"{key} was changed both in the store {store.label} and by {pod_run.called}",
+                detail=f"The pod's copy is in kubernetes://{pod_run.namespace}, "
+                f"below runs/{pod_run.id}.",
                 remedy="Nothing was overwritten. To keep the store's, run "
-                f"`dunnage state unlock {dispatch.deployment} --force`.",
+                f"`dunnage state unlock {pod_run.deployment} --force`.",
             )
-        write_checked(home, key, new.data if new else None)
-    return answer
+        write_checked(store, key, new.data if new else None)
+    return response
 
 
 def _version(stored: Stored | None) -> str | None:
     return stored.version if stored else None
+
+
+bring_home = copy_back

@@ -1,4 +1,4 @@
-"""What a step pod does: take its errand from the store, carry it out, and leave the answer."""
+"""A step pod's program: read the request from the store, run the step, and write the response."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ from dunnage.state.stores.lock_holders import this_pod
 from dunnage.state.stores.retry import patiently
 from dunnage.version import __version__
 
-_ERRAND_SECONDS = 120
+_REQUEST_SECONDS = 120
 
 
 def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> bool:
@@ -41,37 +41,39 @@ def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> b
     if not (pod := this_pod()):
         raise DunnageError("this command is for the pods that `--runner pod` starts")
     store = ClusterStore(locate((), None), pod.namespace)
-    mailbox = PodExchange(store, run)
-    errand = _wait_for_errand(mailbox, stop)
-    states = mailbox.copy if errand.lent else store
-    result = _carry_out(errand, states, store, lambda event: write(event.model_dump_json()), stop)
+    exchange = PodExchange(store, run)
+    request = _wait_for_request(exchange, stop)
+    states = exchange.copy if request.lent else store
+    result = _run_verb(request, states, store, lambda event: write(event.model_dump_json()), stop)
     logs = (Path(each.log) for each in result.problems if each.log)
-    answer = StepResponse(result=result, logs={str(p): p.read_text() for p in logs if p.is_file()})
+    response = StepResponse(
+        result=result, logs={str(p): p.read_text() for p in logs if p.is_file()}
+    )
     # The end of the grace period is the only limit: there is nothing better to do until then.
-    patiently(lambda: mailbox.reply(answer), lambda: float("inf"))
+    patiently(lambda: exchange.reply(response), lambda: float("inf"))
     return not result.problems
 
 
-def _wait_for_errand(mailbox: PodExchange, stop: Stop) -> StepRequest:
-    """It is sent once this pod holds the deployment's lock."""
-    for _ in poll(_ERRAND_SECONDS, stop, every=0.2):
-        if errand := mailbox.errand():
-            return errand
+def _wait_for_request(exchange: PodExchange, stop: Stop) -> StepRequest:
+    """The request is sent once this pod holds the deployment's lock."""
+    for _ in poll(_REQUEST_SECONDS, stop, every=0.2):
+        if request := exchange.request():
+            return request
     raise DunnageError("the command that started this pod never sent it its step")
 
 
-def _carry_out(
-    errand: StepRequest, store: Store, keys: Store, emit: Emit, stop: Stop
+def _run_verb(
+    request: StepRequest, store: Store, keys: Store, emit: Emit, stop: Stop
 ) -> StepResult:
     try:
-        step = _moved_here(errand, store)
+        step = _with_pod_paths(request, store)
         if step.planned:
             step = step.model_copy(update={"planned": unseal(step.planned, keys)})
-        fetch(errand.depot, ContentStore(step.places.content), stop)
-        for name, data in errand.files.items():
+        fetch(request.depot, ContentStore(step.places.content), stop)
+        for name, data in request.files.items():
             disk.write_private(host.home_folder() / name, data, durable=False)
         stop.check()
-        result = LocalRunner(store, errand.environment).run(step, emit, stop)
+        result = LocalRunner(store, request.environment).run(step, emit, stop)
         if result.planned and references_in(step.desired.settings):
             return result.model_copy(update={"planned": seal(result.planned, keys)})
     except (DunnageError, OSError) as error:
@@ -79,9 +81,9 @@ def _carry_out(
     return result
 
 
-def _moved_here(errand: StepRequest, store: Store) -> Step:
-    """Every pod has the same paths, which an engine's plan and state may hold."""
-    step, home = errand.step, host.home_folder()
+def _with_pod_paths(request: StepRequest, store: Store) -> Step:
+    """Rewrite the step's paths. They are the same in every pod, since a plan may hold them."""
+    step, home = request.step, host.home_folder()
     places = StepPaths(
         store=store.label,
         content=home / "content",
@@ -90,7 +92,7 @@ def _moved_here(errand: StepRequest, store: Store) -> Step:
     )
     desired, previous = step.desired, step.previous
     if desired.cluster:
-        disk.write_private(file := home / "kubeconfig", _kubeconfig(errand, places), durable=False)
+        disk.write_private(file := home / "kubeconfig", _kubeconfig(request, places), durable=False)
         cluster = {"cluster": desired.cluster.model_copy(update={"kubeconfig": (str(file),)})}
         desired = desired.model_copy(update=cluster)
         if previous and previous.desired.cluster:
@@ -100,8 +102,8 @@ def _moved_here(errand: StepRequest, store: Store) -> Step:
     return step.model_copy(update={"places": places, "desired": desired, "previous": previous})
 
 
-def _kubeconfig(errand: StepRequest, places: StepPaths) -> bytes:
-    config = json.loads(errand.kubeconfig)
+def _kubeconfig(request: StepRequest, places: StepPaths) -> bytes:
+    config = json.loads(request.kubeconfig)
     for entry in (each["cluster"] for each in config["clusters"]):
         name = urlsplit(entry["server"]).hostname or ""
         if is_loopback(name):  # of the other machine
@@ -109,7 +111,7 @@ def _kubeconfig(errand: StepRequest, places: StepPaths) -> bytes:
             entry["server"] = f"https://{f'[{address}]' if ':' in address else address}:{port}"
             entry.setdefault("tls-server-name", name)
     for login in (each["user"].get("exec") for each in config.get("users", ())):
-        with suppress(TypeError, ValueError):  # it has no program, or not a carried one
-            carried = Path(login["command"]).relative_to(errand.step.places.content)
+        with suppress(TypeError, ValueError):  # it has no program, or not a bundled one
+            carried = Path(login["command"]).relative_to(request.step.places.content)
             login["command"] = str(places.content / carried)
     return json.dumps(config).encode()

@@ -33,7 +33,7 @@ from dunnage_ansible.playbook import FOLDER, play
 
 class Ansible(Settings):
     source: Text
-    """The folder with the playbooks, relative to the definition."""
+    """The directory with the playbooks, relative to the definition."""
     playbook: Text = "site.yml"
     """The one that a deploy runs."""
     remove_playbook: Text = ""
@@ -129,7 +129,7 @@ def _problems(settings: Ansible, context: LintContext) -> Iterator[Problem]:
         if name and not (playbook.is_file() and playbook.is_relative_to(source)):
             yield Problem(
                 f"there is no playbook {name} in {settings.source}",
-                remedy="`source` starts from the definition's folder, and playbooks from `source`.",
+                remedy="`source` is relative to the definition, and playbooks to `source`.",
                 location=context.locate("ansible", key),
             )
     for name, ssh in settings.hosts.items():

@@ -110,7 +110,7 @@ def _run(run: Run, playbook: str, scratch: Path, outcome: Outcome, *, check: boo
             outcome.changes.append(Change(address=address, type=result["module"], action="update"))
         elif result["state"] == "failed":
             summary = f"the task '{result['task']}' failed on {result['host']}"
-            remedy = "Mend the cause, and run the command again."
+            remedy = "Fix the cause, and run the command again."
             failures.append(Problem(summary, result["message"], remedy, run.locate("ansible")))
 
     env = _environment(run, source, scratch)
