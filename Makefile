@@ -4,8 +4,8 @@ INSTALLED := .venv/.installed
 
 .PHONY: test test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos fuzz
 
-# Much of a cluster test is waiting, so there is one worker more than there are cores.
-WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 1)
+# Much of a cluster test is waiting, so there are two workers more than there are cores.
+WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 2)
 unexport PYTHONDONTWRITEBYTECODE
 
 test: $(INSTALLED)

@@ -106,9 +106,15 @@ def root(name, terraform=None, **keys):
 
 
 def wait_until(condition, what):
-    """The limit only keeps a broken test from hanging."""
+    """Poll until `condition` gives a true value, and return that.
+
+    A costly condition, such as one that runs kubectl, is polled less often, so that it leaves the
+    processor to what it waits for. The limit only keeps a broken test from hanging.
+    """
     deadline = time.monotonic() + 300
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting until {what}"
-        time.sleep(0.05)
-    return found
+    while True:
+        began = time.monotonic()
+        if found := condition():
+            return found
+        assert began < deadline, f"gave up waiting until {what}"
+        time.sleep(min(0.05 + 4 * (time.monotonic() - began), 1))
