@@ -16,7 +16,7 @@ from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned, StepResult
 from dunnage.runners.plan_encryption import check_unsealed, seal, unseal
 from dunnage.runners.pod.exchange import PodExchange, StepResponse
-from dunnage.runners.pod.state_copy import bring_home, items_of
+from dunnage.runners.pod.state_copy import copy_back, items_of
 from dunnage.state.pod_runs import StepPodRun, dispatches
 from dunnage.state.records import RunsOn
 from dunnage.state.stores.base import overwrite
@@ -168,20 +168,20 @@ def test_only_what_a_pod_changed_comes_home_and_never_over_another_change(cluste
         mailbox, before = PodExchange(store, away.id), at_home()
         overwrite(mailbox.copy, f"{NODE}/state", b"2")
         overwrite(mailbox.copy, f"{NODE}/same", b"1")
-        bring_home(away, mailbox, home)
+        copy_back(away, mailbox, home)
         assert at_home() == before, "a copy that was never handed over means nothing"
 
         overwrite(store, "runs/1/errand.json", b"{}")
-        assert bring_home(away, mailbox, home) is None
+        assert copy_back(away, mailbox, home) is None
         assert at_home() == before | {"state": b"2"}, "a pod that was killed deletes nothing"
 
         mailbox.reply(StepResponse(result=StepResult(state_version="v")))
-        assert bring_home(away, mailbox, home).result.state_version == "v"
+        assert copy_back(away, mailbox, home).result.state_version == "v"
         assert at_home() == {"record.json": b"1", "state": b"2", "same": b"1"}
 
         overwrite(home, f"{NODE}/state", b"3")
         with pytest.raises(DunnageError, match="changed both"):
-            bring_home(away, mailbox, home)
+            copy_back(away, mailbox, home)
         assert at_home()["state"] == b"3"
         mailbox.clear()
         assert store.keys() == []

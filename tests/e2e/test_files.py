@@ -131,7 +131,7 @@ def test_bad_entries_are_explained(tmp_path, cli):
         "lint", project({"source": "b", "target": "x"}, {"source": "a", "target": "x/"}), code=1
     )
     assert "the file b does not exist" in linted.text
-    assert "the target x/ is a folder" in linted.text
+    assert "the target x/ is a directory" in linted.text
     wrong = project({"source": "a", "target": "x", "shasum": "0" * 64})
     assert "the checksum of a is wrong" in cli("create", wrong, code=1).err
     blocked = cli("deploy", project({"source": "a", "target": "src"}), "--confirm", code=1)

@@ -188,7 +188,7 @@ def test_failures_and_interrupts(tmp_path, far, sshd):
         assert "why" in failed
         assert not (sshd.home / "on").exists()
         upload = [{"source": "file", "target": str(sshd.home)}]
-        assert "it is a folder" in far(*deploying(upload=upload), code=1).err
+        assert "it is a directory" in far(*deploying(upload=upload), code=1).err
 
         cmd = "sleep 600 & echo $! > pid; echo begun; wait"
         process = far.start(*deploying(cmd=cmd, env=["WORD=in-no-argument"]))

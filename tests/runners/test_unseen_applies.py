@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from dunnage.runners.pod.state_copy import bring_home
+from dunnage.runners.pod.state_copy import copy_back
 from dunnage.state.stores.copy import node_folder
 from tests.kinds.terraform.test_creations import engine_says, made, opened, report, run
 
@@ -21,7 +21,7 @@ def test_all_of_a_plan_may_exist_until_someone_has_read_the_engines_last_words(r
 def test_a_pod_whose_namespace_was_deleted_may_have_made_all_of_its_plan(run, tmp_path):
     run.step.key = f"{node_folder('demo', 'a')}/{{}}".format
     away = SimpleNamespace(deployment="demo", slot="a", lent={}, creates={"box.one": "box"})
-    bring_home(away, SimpleNamespace(answer=lambda: None, was_sent=lambda: False), run.store)
+    copy_back(away, SimpleNamespace(response=lambda: None, was_sent=lambda: False), run.store)
     assert [each.address for each in report(run, tmp_path)] == ["box.one"]
     opened(run, tmp_path).begin({})
     assert report(run, tmp_path) == ()
