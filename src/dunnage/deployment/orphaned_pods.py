@@ -50,7 +50,7 @@ def _is_lost(session: Session, dispatch: StepPodRun) -> bool:
 def _recover(session: Session, dispatch: StepPodRun) -> None:
     from dunnage.runners.pod.exchange import PodExchange
     from dunnage.runners.pod.runner import with_logs
-    from dunnage.runners.pod.state_copy import bring_home
+    from dunnage.runners.pod.state_copy import copy_back
     from dunnage.state.stores.kubernetes import ClusterStore
 
     ledger = session.ledger
@@ -66,10 +66,10 @@ def _recover(session: Session, dispatch: StepPodRun) -> None:
     exchange = PodExchange(ClusterStore(target, dispatch.namespace), dispatch.id)
     sent = exchange.was_sent()
     _wait_for_pod(session, connect(target), dispatch, wait=sent)
-    answer = bring_home(dispatch, exchange, ledger.store_of(dispatch.slot))
+    response = copy_back(dispatch, exchange, ledger.store_of(dispatch.slot))
     if sent and dispatch.changes:
         workspace = session.workspaces / dispatch.slot
-        _record(session, dispatch, with_logs(answer, workspace) if answer else None)
+        _record(session, dispatch, with_logs(response, workspace) if response else None)
     exchange.clear()
     dispatch.drop(ledger.store)
 
