@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from dunnage.limits import MAX_DEPTH, MAX_GENERATED_DEPTH
 
 MAX_LEXEMES = 2_000_000
+_Computed = Literal["binary", "operation", "for", "directive"]
 
 
 class HclError(ValueError):
@@ -28,7 +29,8 @@ def too_deep(start: int, deepest: int = MAX_DEPTH) -> HclOverLimit:
 
 
 class Expression(NamedTuple):
-    """
+    """One node of an expression's syntax tree.
+
     | `kind` | `value` | `parts` |
     |---|---|---|
     | literal | the data | |
@@ -37,12 +39,14 @@ class Expression(NamedTuple):
     | name | the name | |
     | attribute | the name after the dot | what stands before it |
     | call | the function | the arguments |
-    | operation | the first operator or keyword | the operands |
+    | binary | the operators, which all have one precedence | the operands |
+    | operation | `-`, `!`, `[`, `...`, `?`, or `if` for the directive | the operands |
+    | for | what it builds; the key's name; the value's | the collection, condition and results |
+
+    The body of a directive is a tuple of what stands in it. Only the parser sees a `directive`.
     """
 
-    kind: Literal[
-        "literal", "template", "tuple", "object", "name", "attribute", "call", "operation"
-    ]
+    kind: Literal["literal", "template", "tuple", "object", "name", "attribute", "call"] | _Computed
     value: Any
     parts: tuple[Expression, ...]
     start: int

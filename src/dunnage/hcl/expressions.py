@@ -1,15 +1,18 @@
-"""The grammar of HCL's expressions. Nothing is computed, so operators have no precedence."""
+"""The grammar of HCL's expressions and templates."""
 
 from __future__ import annotations
 
 import re
+from itertools import pairwise
 
 from dunnage.hcl.ast import Expression, HclError
 from dunnage.hcl.cursor import LexemeCursor
 from dunnage.hcl.lexer import Lexeme
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
-_OPERATORS = frozenset(("+", "-", "*", "/", "%", "==", "!=", "<", "<=", ">", ">=", "&&", "||"))
+_TRUE = Expression("literal", True, (), 0, 0)
+_LOOSEST_FIRST = ("||", "&&", "== !=", "< <= > >=", "+ -", "* / %")
+_PRECEDENCE = {each: level for level, row in enumerate(_LOOSEST_FIRST) for each in row.split()}
 _ESCAPE = re.compile(r"\$\$\{|%%\{|\\(?:u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.?)")
 _ESCAPED = {
     "$${": "${",
@@ -23,20 +26,30 @@ _ESCAPED = {
 
 
 def read_expression(cursor: LexemeCursor) -> Expression:
-    parts, operator = [_operand(cursor)], ""
-    while cursor.peek().text in _OPERATORS:
-        taken = cursor.take().text
-        operator = operator or taken
-        parts.append(_operand(cursor))
-    result = parts[0]
-    if operator:
-        result = Expression("operation", operator, tuple(parts), result.start, cursor.end)
+    operands, operators = [_operand(cursor)], []
+    while cursor.peek().text in _PRECEDENCE:
+        operators.append(cursor.take().text)
+        operands.append(_operand(cursor))
+    result = _by_precedence(operands, operators)
     if cursor.accept("?"):
         chosen = read_expression(cursor)
         cursor.expect(":")
         branches = (result, chosen, read_expression(cursor))
         return Expression("operation", "?", branches, result.start, cursor.end)
     return result
+
+
+def _by_precedence(operands: list[Expression], operators: list[str]) -> Expression:
+    if not operators:
+        return operands[0]
+    loosest = min(_PRECEDENCE[each] for each in operators)
+    cuts = [at for at, each in enumerate(operators) if _PRECEDENCE[each] == loosest]
+    parts = tuple(
+        _by_precedence(operands[left + 1 : right + 1], operators[left + 1 : right])
+        for left, right in pairwise([-1, *cuts, len(operators)])
+    )
+    chain = tuple(operators[at] for at in cuts)
+    return Expression("binary", chain, parts, parts[0].start, parts[-1].end)
 
 
 def _operand(cursor: LexemeCursor) -> Expression:
@@ -135,70 +148,94 @@ def _items(cursor: LexemeCursor) -> tuple[Expression, ...]:
     return tuple(parts)
 
 
-def _collection(cursor: LexemeCursor) -> Expression:
-    """What follows `for`: one or two names, `in`, and the collection."""
-    cursor.name()
-    if cursor.accept(","):
-        cursor.name()
+def _loop_head(cursor: LexemeCursor) -> tuple[tuple[str, str], Expression]:
+    """What follows `for`: the names of the key and the value, and the collection."""
+    first = cursor.name()
+    names = (first, cursor.name()) if cursor.accept(",") else ("", first)
     cursor.expect("in")
-    return read_expression(cursor)
+    return names, read_expression(cursor)
 
 
 def _comprehension(cursor: LexemeCursor, opener: Lexeme) -> Expression:
     with cursor.inside(opener, lines_count=False):
-        parts = [_collection(cursor)]
+        names, collection = _loop_head(cursor)
         cursor.expect(":")
-        parts.append(read_expression(cursor))
+        form, results = "tuple", [read_expression(cursor)]
         if opener.text == "{":
             cursor.expect("=>")
-            parts.append(read_expression(cursor))
-            cursor.accept("...")
-        if cursor.accept("if"):
-            parts.append(read_expression(cursor))
+            results.append(read_expression(cursor))
+            form = "groups" if cursor.accept("...") else "object"
+        condition = read_expression(cursor) if cursor.accept("if") else _TRUE
         cursor.expect("}" if opener.text == "{" else "]")
-    return Expression("operation", "for", tuple(parts), opener.start, cursor.end)
+    parts = (collection, condition, *results)
+    return Expression("for", (form, *names), parts, opener.start, cursor.end)
 
 
 def read_template(cursor: LexemeCursor, opener: Lexeme) -> Expression:
     """The rest of a string or heredoc. With an empty `opener`, the rest of the text."""
     parts: list[Expression] = []
-    unended: list[Expression] = []
+    after_text = strips_next = False
     while (lexeme := cursor.take()).kind != ("close" if opener.text else "end"):
         if lexeme.kind == "text":
-            parts.append(Expression("literal", _unescaped(lexeme), (), lexeme.start, cursor.end))
+            text = _unescaped(lexeme).lstrip() if strips_next else _unescaped(lexeme)
+            part, strips_next = Expression("literal", text, (), lexeme.start, cursor.end), False
         elif lexeme.kind == "symbol":
-            parts.append(_sequence(cursor, lexeme, unended))
+            if after_text and "~" in lexeme.text:
+                parts[-1] = parts[-1]._replace(value=parts[-1].value.rstrip())
+            part, strips_next = _sequence(cursor, lexeme)
         else:
             raise HclError("this string is not closed on its line", lexeme.start)
-    if unended:
-        keyword = unended[-1].value
-        raise HclError(f"this '{keyword}' has no 'end{keyword}'", unended[-1].start)
+        parts.append(part)
+        after_text = lexeme.kind == "text"
     if opener.text.startswith("<<-"):
         parts = _flush_left(parts)
-    return Expression("template", None, tuple(parts), opener.start, cursor.end)
+    return Expression("template", None, _nest_directives(parts), opener.start, cursor.end)
 
 
-def _sequence(cursor: LexemeCursor, opener: Lexeme, unended: list[Expression]) -> Expression:
-    """`${…}`, or a `%{…}` directive."""
+def _sequence(cursor: LexemeCursor, opener: Lexeme) -> tuple[Expression, bool]:
+    """`${…}` or a `%{…}` directive, and whether it strips the space that follows it."""
     with cursor.inside(opener, lines_count=False):
-        keyword = cursor.name() if opener.text.startswith("%") else ""
-        parts: tuple[Expression, ...] = ()
-        if keyword in ("", "if", "for"):
-            parts = (_collection(cursor) if keyword == "for" else read_expression(cursor),)
-        strips = "~" in opener.text + cursor.peek().text
+        if opener.text.startswith("$"):
+            result = read_expression(cursor)
+        elif (keyword := cursor.name()) == "for":
+            names, collection = _loop_head(cursor)
+            result = Expression("directive", (keyword, *names), (collection, _TRUE), 0, 0)
+        else:
+            condition = (read_expression(cursor),) if keyword == "if" else ()
+            result = Expression("directive", (keyword,), condition, 0, 0)
+        strips = cursor.peek().text == "~}"
         cursor.expect("}", "~}")
-    if not keyword and not strips:
-        return parts[0]._replace(start=opener.start, end=cursor.end)
-    result = Expression("operation", keyword or "~", parts, opener.start, cursor.end)
-    if keyword in ("if", "for"):
-        unended.append(result)
-    elif keyword:
-        innermost = unended[-1].value if unended else None
-        if (keyword, innermost) not in (("else", "if"), ("endif", "if"), ("endfor", "for")):
-            raise HclError(f"the directive '{keyword}' cannot stand here", opener.start)
-        if keyword != "else":
-            unended.pop()
-    return result
+    return result._replace(start=opener.start, end=cursor.end), strips
+
+
+def _nest_directives(parts: list[Expression]) -> tuple[Expression, ...]:
+    """Turn each `if` and `for` directive, with all up to its end, into one expression."""
+    top: list[Expression] = []
+    unended: list[tuple[Expression, list[list[Expression]]]] = []
+    for part in parts:
+        keyword = part.value[0] if part.kind == "directive" else ""
+        innermost = unended[-1][0].value[0] if unended else ""
+        if keyword in ("if", "for"):
+            unended.append((part, [[]]))
+            continue
+        if (keyword, innermost) == ("else", "if") and len(unended[-1][1]) == 1:
+            unended[-1][1].append([])
+            continue
+        if keyword and (not innermost or keyword != f"end{innermost}"):
+            raise HclError(f"the directive '{keyword}' cannot stand here", part.start)
+        finished = _directive(*unended.pop(), part.end) if keyword else part
+        (unended[-1][1][-1] if unended else top).append(finished)
+    if unended:
+        keyword = unended[-1][0].value[0]
+        raise HclError(f"this '{keyword}' has no 'end{keyword}'", unended[-1][0].start)
+    return tuple(top)
+
+
+def _directive(head: Expression, bodies: list[list[Expression]], end: int) -> Expression:
+    first, second, *_ = (Expression("tuple", None, (*b,), head.start, end) for b in (*bodies, []))
+    if head.value[0] == "if":
+        return Expression("operation", "if", (*head.parts, first, second), head.start, end)
+    return Expression("for", ("template", *head.value[1:]), (*head.parts, first), head.start, end)
 
 
 def _unescaped(lexeme: Lexeme) -> str:

@@ -1,41 +1,52 @@
-"""The type that a variable's type constraint gives to one part of its value."""
+"""A variable's type constraint: converting a value to it, and the type of one part of it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from dunnage.hcl.lexer import lex
+from dunnage.hcl import values
+from dunnage.hcl.ast import Expression, HclError
+from dunnage.hcl.parser import parse_expression
 
-_PRIMITIVES = {"string": "string", "number": "number", "bool": "boolean"}
+_PRIMITIVES = {"string": values.to_string, "number": values.to_number, "bool": values.to_bool}
 
 
 def type_at(constraint: str, path: Sequence[str | int]) -> str | None:
-    """In JSON Schema's words. None unless it is a primitive type."""
-    words = [each.text for each in lex(constraint) if each.kind != "end"]
+    """The primitive type at `path`, in JSON Schema's words, or None."""
+    try:
+        declared = parse_expression(constraint)
+    except HclError:
+        return None
     for key in path:
-        name, inner = words[0] if words else "", _items(words[2:-1])
-        if name in ("list", "set", "map") and inner:
-            words = inner[0]
-        elif name == "tuple" and isinstance(key, int):
-            words = next(iter(_items(words[3:-2])[key:]), [])
-        elif name == "object":
-            attributes = _items(words[3:-2])
-            words = next((each[2:] for each in attributes if each[0] == key), [])
-            if words[:1] == ["optional"]:
-                words = next(iter(_items(words[2:-1])), [])
-        else:
-            return None
-    return _PRIMITIVES.get("".join(words))
+        declared = _member(declared, key)
+        declared = (
+            declared.parts[0] if declared.value == "optional" and declared.parts else declared
+        )
+    is_primitive = declared.kind == "name" and declared.value in _PRIMITIVES
+    return declared.value.replace("bool", "boolean") if is_primitive else None
 
 
-def _items(words: Sequence[str]) -> list[list[str]]:
-    """Split at the commas and line breaks that no bracket encloses."""
-    items: list[list[str]] = [[]]
-    depth = 0
-    for word in words:
-        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
-        if depth == 0 and word in (",", "\n"):
-            items.append([])
-        else:
-            items[-1].append(word)
-    return [each for each in items if each]
+def convert(value: Any, declared: Expression) -> Any:
+    """`value` as a variable of this type holds it. It raises as the conversions in `values` do."""
+    if declared.value == "optional":
+        absent = value is None and declared.parts[1:]
+        return convert(declared.parts[1].data() if absent else value, declared.parts[0])
+    if value is None or isinstance(value, values.Unknown) or declared.value == "any":
+        return value
+    if declared.value in _PRIMITIVES:
+        return values.attempt(_PRIMITIVES[declared.value], value)
+    if declared.value == "object" and values.is_known(list(value)):
+        return {k.value: convert(value.get(k.value), v) for k, v in declared.parts[0].items()}
+    if isinstance(value, dict):
+        return values.Map({k: convert(v, _member(declared, k)) for k, v in value.items()})
+    items = [convert(each, _member(declared, at)) for at, each in enumerate(values.to_list(value))]
+    return values.attempt(values.to_set, items) if declared.value == "set" else items
+
+
+def _member(declared: Expression, key: Any) -> Expression:
+    anything = Expression("name", "any", (), 0, 0)
+    inner = declared.parts[0] if declared.kind == "call" and declared.parts else anything
+    if declared.value == "object":
+        return next((each for name, each in inner.items() if name.value == key), anything)
+    return dict(enumerate(inner.parts)).get(key, anything) if declared.value == "tuple" else inner

@@ -13,9 +13,9 @@ from typing import Any
 from dunnage.errors import Location
 from dunnage.hcl.module import Module, load_module
 from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.values import UNKNOWN
 from dunnage.kinds.terraform.generate import line_in_definition
-from dunnage.kinds.terraform.guard.configuration import Configuration
-from dunnage.kinds.terraform.guard.evaluating import UNKNOWN, Evaluator
+from dunnage.kinds.terraform.guard.configuration import Configuration, staged_scope
 from dunnage.kinds.terraform.guard.providers import Targets, read_targets
 from dunnage.process.redaction import MASK
 from dunnage.protocol.explain import Configured, Explained, Setting, SettingSource
@@ -70,7 +70,7 @@ class Staged:
     def declared_backend(self, inputs: Sequence[Setting], run: Run) -> Configured | None:
         """The last one wins, so an override file replaces it whole."""
         scope, public = (
-            Evaluator(self.module, given, self.folder, self.environment)
+            staged_scope(self.module, given, self.environment)
             for given in (_values(inputs), _values(inputs, run))
         )
         found = None

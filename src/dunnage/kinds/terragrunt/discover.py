@@ -7,17 +7,22 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from dunnage.disk import is_file, real
 from dunnage.hcl.module import Module, load_module
 from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.values import (
+    UNKNOWN,
+    is_known,
+    known_string,
+)
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
 from dunnage.kinds.terraform.discover.engines import engine_sign
 from dunnage.kinds.terraform.discover.roots import holds_state, providers_of, wanted_by
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
-from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
 from dunnage.kinds.terragrunt.config.references import Disk
 from dunnage.kinds.terragrunt.config.units import (
@@ -103,17 +108,17 @@ class _Drafting:
         self._programs.add_modules(graph.nodes[0].module.folder, graph.nodes)
         for command, place in unit.notes.commands:
             self._programs.add_command(command, place, [folder, graph.nodes[0].module.folder])
-        supplied: set[str] = set()
+        supplied: set[Any] = set()
         for config in configs:
             inputs = config.data.get("inputs", {})
-            supplied |= set(inputs) if isinstance(inputs, dict) else {values.as_text(inputs)}
+            supplied |= set(inputs) if isinstance(inputs, dict) else {UNKNOWN}
             if re.search(r"_var_files|\"-var|TF_VAR_", config.file.text):
-                supplied.add(values.made_of())
-            if binary := values.known_text(config.data.get("terraform_binary")):
+                supplied.add(UNKNOWN)
+            if binary := known_string(config.data.get("terraform_binary")):
                 name = "opentofu" if "tofu" in binary else "terraform"
                 draft.engine = EngineSign(name, f"the terraform_binary of {config.file.shown}")
         # Where only a run can tell what is supplied, a variable might override it.
-        if values.is_known(list(supplied)):
+        if is_known(list(supplied)):
             own = load_module(unit.config.parent, self._origin, "opentofu")
             draft.wanted += wanted_by(graph.nodes[0].module, supplied, beside=own)
         draft.engine = draft.engine or engine_sign(folder, self._origin.base, self._origin.show)
@@ -134,9 +139,9 @@ class _Drafting:
         for path in (each for each in unit.files if each.suffix == ".hcl"):
             with suppress(OSError):
                 text = re.sub(r"(?m)^\s*(#|//).*", "", path.read_text("utf-8", "replace"))
-                for call, pattern in _FUNCTIONS.items():
+                for call, variables in _FUNCTIONS.items():
                     if found := re.search(call, text):
-                        passed.setdefault(pattern, f"{found[0]}) in {self._origin.show(path)}")
+                        passed.setdefault(variables, f"{found[0]}) in {self._origin.show(path)}")
 
     def _module(self, unit: UnitConfig) -> Module:
         """Its local source, its own files, and what it generates."""

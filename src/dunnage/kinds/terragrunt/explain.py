@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -16,6 +15,16 @@ from typing import Any
 
 from dunnage.errors import Location
 from dunnage.hcl.ast import Expression
+from dunnage.hcl.values import (
+    GAP,
+    UNKNOWN,
+    Unknown,
+    concatenate,
+    derived,
+    is_known,
+    leaves,
+    pattern,
+)
 from dunnage.kinds.terraform.explain import (
     Offers,
     explain_environment,
@@ -25,11 +34,10 @@ from dunnage.kinds.terraform.explain import (
 from dunnage.kinds.terraform.explain_providers import NOT_KNOWN, Staged, kept_by_dunnage
 from dunnage.kinds.terraform.guard.variables import variable_flags
 from dunnage.kinds.terraform.pack.installed_modules import MODULES
-from dunnage.kinds.terraform.pack.scope import UNKNOWN
 from dunnage.kinds.terraform.run.diagnostics import as_written
 from dunnage.kinds.terraform.run.engine import OURS_ALONE, SET_FOR_EVERY_RUN
-from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.file import TerragruntFile
+from dunnage.kinds.terragrunt.config.functions import LATER
 from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.config.references import Disk
 from dunnage.kinds.terragrunt.config.units import configs_of, unit_of
@@ -40,11 +48,6 @@ from dunnage.process.environment import withheld
 from dunnage.process.redaction import MASK
 from dunnage.protocol.explain import Configured, Explained, ExplainedFile, Setting, SettingSource
 from dunnage.protocol.steps import Run
-
-# Why a value is unknown travels with it, as the origin of a secret does.
-_WAITS = "waits: "
-_GAP = re.compile("\0\2?((?:\1[^\1]*\1)*)")
-_LATER = "it is worked out when Terragrunt runs"
 
 
 def explain_unit(run: Run) -> Explained:
@@ -57,13 +60,15 @@ def explain_unit(run: Run) -> Explained:
     arguments = list(unit.extra_arguments())
     for block, place in arguments:
         for name, value in _mapping(block.get("env_vars")).items():
-            offers[name] = [_source("extra_arguments", value, place), *offers.get(name, ())]
+            offers.setdefault(_shown(name), []).insert(0, _source("extra_arguments", value, place))
     environment = [Setting.of(name, offers[name]) for name in sorted(offers)]
     flags = [each for block, place in arguments for each in _flags(block, place, staged, unit)]
     inputs = list(explain_inputs(root, run, staged, environment, flags, unit.layered("inputs")))
     missed = {name for name in read if name in run.ambient and name not in staged.environment}
     files = (
-        ExplainedFile(path=_shown(each.path), text=_shown(each.text), location=each.location)
+        ExplainedFile(
+            path=each.path.replace(GAP, NOT_KNOWN), text=_shown(each.text), location=each.location
+        )
         for each in unit.generated
     )
     update = {
@@ -122,11 +127,11 @@ class _UnitExplainer:
         }
         for each in self.generated:
             # A gap may stand outside a string, where only the reader's own mark parses.
-            text = _shown(each.text).replace(NOT_KNOWN, UNKNOWN)
+            text = _shown(each.text).replace(NOT_KNOWN, GAP)
             if code := replace(each, text=text).code:
                 (folder / code.name).write_text(code.text, encoding="utf-8")
                 places[folder / code.name] = code.shown
-            elif values.is_known([each.path, each.text]) and "/" not in each.path:
+            elif isinstance(each.text, str) and not {GAP, "/"} & set(each.path):
                 (folder / each.path).write_text(each.text, encoding="utf-8")
                 places[folder / each.path] = each.location.file
 
@@ -147,7 +152,7 @@ class _UnitExplainer:
             own = dict[str, list[SettingSource]]()
             for name, source in _entries(config, holder.attributes[key], block or key):
                 any_key = [NOT_KNOWN] if block else self.root.packed.variables
-                for each in any_key if name == UNKNOWN else [name]:
+                for each in any_key if name is None else [name]:
                     own[each] = [source, *own.get(each, ())]
             if block and not self._is_deep():
                 offers = {}
@@ -181,7 +186,7 @@ class _UnitExplainer:
         ):
             return kept_by_dunnage(self._run)
         settings = tuple(Setting.of(key, sources) for key, sources in given.items())
-        return Configured(name=_shown(name), settings=settings)
+        return Configured(name=name.replace(GAP, NOT_KNOWN), settings=settings)
 
     def _at(self, relative: str) -> Path:
         return Path(os.path.normpath(self._folder / relative))
@@ -191,11 +196,11 @@ class _UnitExplainer:
         blocks = own.file.body.nested("include")
         return any(own.block(each).get("merge_strategy") == "deep" for each in blocks)
 
-    def _as_seen(self, name: str, text: str) -> str:
+    def _as_seen(self, name: str, text: str) -> str | Unknown:
         if f"{self.root.key}.env.{name}" in self._run.step.unknown_keys:
             return UNKNOWN
         hidden = name in self.root.references or self._run.redactor.reveals(text)
-        return values.secret(name) if hidden else text
+        return Unknown(secrets=(name,)) if hidden else text
 
     def _dependencies(self, configs: Sequence[TerragruntFile]) -> Iterator[tuple[str, Any]]:
         step = self._run.step
@@ -204,38 +209,38 @@ class _UnitExplainer:
         }
         for config in configs:
             for block in config.file.body.nested("dependency"):
-                path = self._at(values.as_text(config.block(block).get("config_path", "")))
+                path = self._at(pattern(config.block(block).get("config_path", "")))
                 if (name := names.get(path) or names.get(path.parent)) is None:
                     continue
                 outputs: Any = {
-                    key: values.secret(key) if each.sensitive else each.value
+                    key: Unknown(secrets=(key,)) if each.sensitive else each.value
                     for key, each in step.desired.upstream.get(name, {}).items()
                 }
                 if reason := step.unknown_keys.get(f"needs.{name}"):
-                    outputs = values.secret(_WAITS + reason)
+                    outputs = Unknown(reason=reason)
                 yield "".join(block.labels), {"outputs": outputs}
 
 
 def _entries(
     config: TerragruntFile, expression: Expression, origin: str
-) -> Iterator[tuple[str, SettingSource]]:
-    """Each argument of a `merge` is a layer of its own."""
+) -> Iterator[tuple[str | None, SettingSource]]:
+    """Each argument of a `merge` is a layer of its own. A key that is unknown is None."""
     if (expression.kind, expression.value) == ("call", "merge"):
         for part in expression.parts:
             yield from _entries(config, part, origin)
         return
-    written = {values.as_text(config.value(key)): each for key, each in expression.items()}
-    found = config.value(expression)
-    for name, value in _mapping({UNKNOWN: found} if isinstance(found, str) else found).items():
+    written = {concatenate([config.evaluate(key)]): each for key, each in expression.items()}
+    found = config.evaluate(expression)
+    for name, value in _mapping({UNKNOWN: found} if isinstance(found, Unknown) else found).items():
         at = written.get(name, expression)
         source = _source(f"Terragrunt {origin}", value, config.locate(at))
         text = config.file.text[at.start : at.end] if at.kind in ("attribute", "call") else None
-        if values.is_known(name):
+        if is_known(name):
             yield name, source.model_copy(update={"written": text})
         else:
             waiting = "only Terragrunt can tell whether this sets it"
             yield (
-                UNKNOWN,
+                None,
                 SettingSource(origin=source.origin, location=source.location, waiting=waiting),
             )
 
@@ -244,19 +249,21 @@ def _flags(
     block: dict[str, Any], place: Location, staged: Staged, unit: _UnitExplainer
 ) -> Iterator[Offers]:
     """In the order in which Terragrunt passes them."""
-    given = list(variable_flags(list(values.texts_in(block.get("arguments", [])))))
+    words = {_shown(each): each for each in leaves(block.get("arguments", []))}
+    given = list(variable_flags([_shown(each) for each in leaves(block.get("arguments", []))]))
     for key in ("required_var_files", "optional_var_files"):
-        given += (("var-file", each) for each in values.texts_in(block.get(key, [])))
+        given += (("var-file", _shown(each)) for each in leaves(block.get(key, [])))
     for flag, argument in given:
         if flag == "var":
             name, _, text = argument.partition("=")
-            yield {name: [_source("extra_arguments", text, place)]}
-        elif values.is_known(argument) and (path := staged.folder / argument).is_file():
+            word = next((words[each] for each in words if each.endswith(argument)), None)
+            yield {name: [_source("extra_arguments", text, place, word)]}
+        elif (path := staged.folder / argument).is_file():
             show = unit.show if argument.startswith("/") else staged.show
             yield file_offers(path, show(path), "extra_arguments")
 
 
-def _mapping(value: Any) -> dict[str, Any]:
+def _mapping(value: Any) -> dict[Any, Any]:
     return value if isinstance(value, dict) else {}
 
 
@@ -266,23 +273,17 @@ def _deep(below: Any, above: Any) -> Any:
     return below + above if isinstance(below, list) and isinstance(above, list) else above
 
 
-def _source(origin: str, value: Any, location: Location) -> SettingSource:
-    notes = values.secrets_in(value)
+def _source(origin: str, value: Any, location: Location, within: Any = None) -> SettingSource:
+    """`within` is the value that `value` was cut from, if any."""
     shown = _shown_data(value)
-    waiting = next((note.removeprefix(_WAITS) for note in notes if note.startswith(_WAITS)), _LATER)
     if NOT_KNOWN not in json.dumps(shown):
         return SettingSource(origin=origin, value=shown, location=location)
-    shown = None if shown == NOT_KNOWN else shown
+    shown, waiting = None if shown == NOT_KNOWN else shown, derived(value, within).reason or LATER
     return SettingSource(origin=origin, value=shown, location=location, waiting=waiting)
 
 
-def _word(gap: re.Match[str]) -> str:
-    is_secret = gap[1] and _WAITS not in gap[1] and "run_cmd" not in gap[1]
-    return MASK if is_secret else NOT_KNOWN
-
-
-def _shown(text: str) -> str:
-    return _GAP.sub(_word, text)
+def _shown(text: Any) -> str:
+    return pattern(text, lambda gap: MASK if gap.secrets and not gap.reason else NOT_KNOWN)
 
 
 def _shown_data(value: Any) -> Any:
@@ -290,4 +291,4 @@ def _shown_data(value: Any) -> Any:
         return {_shown(key): _shown_data(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_shown_data(each) for each in value]
-    return _shown(value) if isinstance(value, str) else value
+    return _shown(value) if isinstance(value, Unknown) else value

@@ -9,9 +9,10 @@ from pathlib import Path
 from dunnage.disk import is_file, real
 from dunnage.errors import Location
 from dunnage.hcl.ast import Block
+from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
-from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
+from dunnage.kinds.terraform.pack.patterns import PatternScope
 
 _EVERYWHERE = """
     alias awk base64 basename bash break cat cd chmod chown cmp continue cp cut date declare df diff
@@ -66,7 +67,7 @@ class StartedPrograms:
         for word in command:
             self._add_script(word, bases)
 
-    def _add_block(self, block: Block, scope: ModuleScope, place: Location, root: Path) -> None:
+    def _add_block(self, block: Block, scope: PatternScope, place: Location, root: Path) -> None:
         if (block.type, *block.labels[:1]) not in (
             ("provisioner", "local-exec"),
             ("data", "external"),
@@ -77,7 +78,7 @@ class StartedPrograms:
         command = [scope.text(part) for part in listed.parts] if listed else ["sh", "-c"]
         command += [scope.text(given["command"])] if "command" in given else []
         folder = scope.text(given["working_dir"]) if "working_dir" in given else "."
-        self.add_command(command, place, [root, root / folder.replace(UNKNOWN, "")])
+        self.add_command(command, place, [root, root / folder.replace(GAP, "")])
 
     def _add_shell(
         self, text: str, locate: Callable[[int], Location], bases: Sequence[Path]
@@ -87,7 +88,7 @@ class StartedPrograms:
             self._found.setdefault(name, locate(number))
         for _, line in command_paths.code_lines(text):
             for word in command_paths.path_words(line):
-                self._add_script(word.removeprefix(f"{UNKNOWN}/"), bases)
+                self._add_script(word.removeprefix(f"{GAP}/"), bases)
 
     def _add_script(self, word: str, bases: Sequence[Path]) -> None:
         path = next((real(base / word) for base in bases if is_file(base / word)), None)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from dunnage.errors import Location
 from dunnage.hcl.ast import Expression
+from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
-from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
+from dunnage.kinds.terraform.pack.patterns import PatternScope
 
 _NAMING = ("key", "prefix", "path", "address", "secret_suffix", "schema_name", "name")
 _HOLDING = ("bucket", "container_name", "storage_account_name", "organization", "namespace")
@@ -27,7 +28,7 @@ class StatePlace:
         shared = self.settings.keys() & other.settings.keys()
         return (
             self.backend == other.backend
-            and any(self.settings[key].strip(UNKNOWN) for key in shared.intersection(_NAMING))
+            and any(self.settings[key].strip(GAP) for key in shared.intersection(_NAMING))
             and all(
                 _fits(self.settings[key], other.settings[key])
                 for key in shared.intersection((*_NAMING, *_HOLDING))
@@ -61,7 +62,7 @@ def states_read(graph: ModuleGraph) -> Iterator[tuple[StatePlace, Location]]:
 
 
 def _place(
-    backend: str, settings: Mapping[str, Expression], scope: ModuleScope, root: Path
+    backend: str, settings: Mapping[str, Expression], scope: PatternScope, root: Path
 ) -> StatePlace:
     texts = {key: scope.text(value) for key, value in settings.items()}
     if backend == "local":
@@ -71,6 +72,6 @@ def _place(
 
 def _fits(one: str, other: str) -> bool:
     return any(
-        re.fullmatch(".*".join(map(re.escape, re.split(f"{UNKNOWN}+", pattern))), text, re.DOTALL)
+        re.fullmatch(".*".join(map(re.escape, re.split(f"{GAP}+", pattern))), text, re.DOTALL)
         for pattern, text in ((one, other), (other, one))
     )

@@ -16,7 +16,6 @@ from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, ModuleInstance
 from dunnage.kinds.terraform.pack.requirements import Needs
 from dunnage.kinds.terraform.pack.root import automatic_names
-from dunnage.kinds.terraform.pack.scope import as_text
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.protocol.discover import (
     ComponentDraft,
@@ -42,8 +41,8 @@ def survey_roots(top: Path) -> Discovered:
         if module.files and is_sample(folder, top):
             survey.passed_over[folder] = "an example or a test"
         elif module.files:
-            texts = {name: as_text(each.data()) for name, each in _assigned(module).items()}
-            graphs[folder] = ModuleGraph(module, texts, "opentofu")
+            values = {name: each.data() for name, each in _assigned(module).items()}
+            graphs[folder] = ModuleGraph(module, values, "opentofu")
     called = {node.module.folder for graph in graphs.values() for node in graph.nodes[1:]}
     roots = {}
     for folder, graph in graphs.items():

@@ -121,10 +121,18 @@ def _differ(was: Target, now: Target) -> bool:
         if projects & before.keys() and projects & after.keys():
             return True
     can_tell = was.cloud in _USUAL_ENDPOINT and "endpoint" not in (*was.computed, *now.computed)
+    if was.computed and "profile" not in before and _from_aws_profile(now):
+        can_tell = False  # the earlier run could not tell which profile to read
     if can_tell and ("endpoint" in was.place) != ("endpoint" in after):
         return True
     compared = [*shared[:1], *({"domain", "region", "endpoint"} & before.keys() & after.keys())]
     return any(not _same(name, before[name], after[name]) for name in compared)
+
+
+def _from_aws_profile(target: Target) -> bool:
+    """Whether the endpoint comes from a profile, and not from a variable or a line of code."""
+    source = target.sources.get("endpoint")
+    return target.cloud == "aws" and bool(source and not re.fullmatch(r"AWS_\w+|.*:\d+", source))
 
 
 def _told(target: Target) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import configparser
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,7 +13,9 @@ from typing import Any
 from dunnage import disk
 from dunnage.definition.resolve import as_text
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.terraform.guard.evaluating import UNKNOWN, expand_path
+from dunnage.hcl.module import Module
+from dunnage.hcl.module_scope import ModuleScope
+from dunnage.hcl.values import UNKNOWN, Unknown
 from dunnage.process.redaction import without_url_credentials
 
 
@@ -29,7 +32,7 @@ class Told:
 
     @property
     def known(self) -> bool:
-        return self.value is not UNKNOWN
+        return not isinstance(self.value, Unknown)
 
     @property
     def text(self) -> str:
@@ -67,9 +70,8 @@ class Configuration:
             outer = self.settings.get(name.partition(".")[0])
             found = outer if outer and not outer.known else self.settings.get(name)
             if found and found.value not in (None, "", []):
-                return (
-                    Told(UNKNOWN, found.source, found.location) if UNKNOWN in found.items else found
-                )
+                has_gaps = any(isinstance(each, Unknown) for each in found.items)
+                return Told(UNKNOWN, found.source, found.location) if has_gaps else found
         return None
 
     def passed(self, *names: str) -> Told | None:
@@ -81,7 +83,7 @@ class Configuration:
         return self.written(name) or self.passed(*variables)
 
     def path(self, text: str) -> Path:
-        return expand_path(text, self.root, self.environment)
+        return self.root / _expand_home(text, self.environment)
 
     def shown(self, path: Path) -> str:
         for folder, prefix in ((self.root, ""), (self.path("~"), "~/")):
@@ -99,6 +101,24 @@ class Configuration:
                 overridden.location,
             )
         )
+
+
+def staged_scope(
+    root: Module, given: Mapping[str, Any], environment: Mapping[str, str]
+) -> ModuleScope:
+    """The scope of a staged root module, with the files and environment that the engine sees."""
+    workspace = {"workspace": environment.get("TF_WORKSPACE") or "default", UNKNOWN: UNKNOWN}
+    names = {"terraform": workspace, "tofu": workspace, "path": {"cwd": str(root.folder)}}
+    functions = {
+        "abspath": lambda path: os.path.normpath(root.folder / path),
+        "file": lambda path: (root.folder / _expand_home(path, environment)).read_bytes().decode(),
+        "pathexpand": lambda path: _expand_home(path, environment),
+    }
+    return ModuleScope(root, given, names, functions)
+
+
+def _expand_home(path: str, environment: Mapping[str, str]) -> str:
+    return environment.get("HOME", "~") + path[1:] if path.partition("/")[0] == "~" else path
 
 
 # A file that is absent or broken selects nothing. The provider says so if it needs that file.

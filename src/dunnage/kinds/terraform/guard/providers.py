@@ -14,10 +14,17 @@ from typing import Any
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.hcl.module import RESOURCE_BLOCKS, Module, SourceFile, load_module
+from dunnage.hcl.module_scope import ModuleScope
 from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.values import UNKNOWN, Unknown, entries, is_known
 from dunnage.kinds.terraform.guard import aws, azure, google, kubernetes, openstack
-from dunnage.kinds.terraform.guard.configuration import Configuration, Place, Told, read_text
-from dunnage.kinds.terraform.guard.evaluating import UNKNOWN, Evaluator
+from dunnage.kinds.terraform.guard.configuration import (
+    Configuration,
+    Place,
+    Told,
+    read_text,
+    staged_scope,
+)
 from dunnage.kinds.terraform.guard.variables import root_values
 from dunnage.kinds.terraform.pack.installed_modules import MODULE_LIST
 from dunnage.process.redaction import without_url_credentials
@@ -65,19 +72,19 @@ def read_targets(
     reader = _ProviderReader(folder, environment, locate, engine)
     root = reader.load(folder)
     given = root_values(root, environment, flags) | dict(variables)
-    scope = Evaluator(root, given, folder, environment)
+    scope = staged_scope(root, given, environment)
     reader.visit(root, scope, (), {}, {})
     targets = tuple(filter(None, map(_target, reader.found.values())))
     problems = [*reader.warnings, *(p for each in reader.found.values() for p in each.problems)]
     secrets = (
-        scope.variable(name)
+        value if is_known(value := scope.variable(name)) else given.get(name, value)
         for name, variable in root.variables.items()
         if "sensitive" in variable.settings and variable.settings["sensitive"].data() is True
     )
     return Targets(
         targets,
         tuple(dict.fromkeys(problems)),
-        tuple(each for each in secrets if each is not UNKNOWN),
+        tuple(each for each in secrets if not isinstance(each, Unknown)),
         lambda provider: _target(reader.configuration(provider, provider)),
         tuple(reader.found.values()),
     )
@@ -128,7 +135,7 @@ class _ProviderReader:
     def visit(
         self,
         module: Module,
-        scope: Evaluator,
+        scope: ModuleScope,
         path: tuple[str, ...],
         inherited: Mapping[str, str],
         passed: Mapping[str, str],
@@ -156,7 +163,6 @@ class _ProviderReader:
             else:
                 continue
             child = self.load(Path(os.path.normpath(folder)))
-            given = {key: scope.value(each.expression) for key, each in call.settings.items()}
             mapping = call.settings.get("providers")
             handed = {}
             for inner, outer in mapping.expression.items() if mapping else ():
@@ -166,15 +172,14 @@ class _ProviderReader:
                     self.found.setdefault(outside, config)
                 handed[_provider_name(inner)] = addresses.get(outside, outside)
             defaults = {key: each for key, each in addresses.items() if "." not in key}
-            inner_scope = Evaluator(child, given, self.root, self.environment)
             if len(path) < 32:  # the engine refuses a module that calls itself
-                self.visit(child, inner_scope, (*path, name), defaults, handed)
+                self.visit(child, scope.child(child, call), (*path, name), defaults, handed)
 
-    def _configure(self, address: str, kind: str, blocks: _Blocks, scope: Evaluator) -> None:
+    def _configure(self, address: str, kind: str, blocks: _Blocks, scope: ModuleScope) -> None:
         instances: dict[str, dict[str, Any]] = {address: {}}
         repeated = blocks[0][1].attributes.get("for_each")
         if repeated and isinstance(members := scope.value(repeated), dict | list):
-            pairs = members.items() if isinstance(members, dict) else ((m, m) for m in members)
+            pairs = entries(members)
             instances = {f'{address}["{k}"]': {"each": {"key": k, "value": v}} for k, v in pairs}
         for instance, names in instances.items():
             config = self.found[instance] = self.configuration(instance, kind)
@@ -187,7 +192,7 @@ class _ProviderReader:
                 config.settings |= settings
 
     def _settings(
-        self, file: SourceFile, block: Block, scope: Evaluator, names: Mapping[str, Any]
+        self, file: SourceFile, block: Block, scope: ModuleScope, names: Mapping[str, Any]
     ) -> Iterator[tuple[str, Told]]:
         for name, expression in block.attributes.items():
             location = self._locate(file, expression.start)
@@ -205,10 +210,9 @@ class _ProviderReader:
                     location = self._locate(file, nested.start)
                     yield name, Told(UNKNOWN, str(location), location)
                     continue
-                pairs = members.items() if isinstance(members, dict) else enumerate(members)
                 bodies = [
                     (content, {**names, name: {"key": key, "value": value}})
-                    for key, value in pairs
+                    for key, value in entries(members)
                     for content in nested.nested("content")
                 ]
             for body, known in bodies:

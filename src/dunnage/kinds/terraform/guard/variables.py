@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage.hcl.literals import parse_literal
 from dunnage.hcl.module import Argument, Module, read_file
-from dunnage.kinds.terraform.guard.evaluating import UNKNOWN
+from dunnage.hcl.values import UNKNOWN
 
 
 def root_values(

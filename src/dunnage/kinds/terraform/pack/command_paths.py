@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dunnage import limits
 from dunnage.disk import exists
-from dunnage.kinds.terraform.pack.scope import UNKNOWN
+from dunnage.hcl.values import GAP
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _WRITTEN = re.compile(r"(?:>>?|\btee\s(?:-a\s)?|\brm\s(?:-\w+\s)*)\s*[^\s;|&]+")
@@ -30,10 +30,10 @@ def code_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def path_words(line: str) -> Iterator[str]:
-    """A word that starts with a shell variable or a `$(…)` starts with UNKNOWN and a slash."""
-    line = _VARIABLE.sub(UNKNOWN, _ELSEWHERE.sub("/", _WRITTEN.sub(" ", line)))
+    """A word that starts with a shell variable or a `$(…)` starts with GAP and a slash."""
+    line = _VARIABLE.sub(GAP, _ELSEWHERE.sub("/", _WRITTEN.sub(" ", line)))
     spaced = [double or single for double, single in _QUOTED_WITH_SPACES.findall(line)]
-    bare = re.sub(r"[\"']", "", line).replace(")/", f") {UNKNOWN}/")
+    bare = re.sub(r"[\"']", "", line).replace(")/", f") {GAP}/")
     yield from (word for word in (*_WORD.findall(bare), *spaced) if could_be_path(word))
 
 
@@ -44,10 +44,10 @@ def could_be_path(word: str) -> bool:
 
 
 def matches(base: Path, pattern: str) -> list[str]:
-    """What exists at `pattern`, which may hold UNKNOWN or `*`, spelled from `base`."""
-    if UNKNOWN not in pattern and "*" not in pattern:
+    """What exists at `pattern`, which may hold GAP or `*`, spelled from `base`."""
+    if GAP not in pattern and "*" not in pattern:
         return [pattern] if exists(base / pattern) else []
-    wild = re.sub(f"[*{UNKNOWN}]+", "*", re.sub(r"[?[]", r"[\g<0>]", pattern))
+    wild = re.sub(f"[*{GAP}]+", "*", re.sub(r"[?[]", r"[\g<0>]", pattern))
     return sorted(islice(glob.iglob(wild, root_dir=base), _MOST_MATCHES))  # noqa: PTH207
 
 
@@ -67,6 +67,6 @@ def fileset_matches(base: Path, pattern: str) -> list[str]:
 
 
 def _globbed(base: Path, pattern: str) -> list[str]:
-    wild = re.sub(f"{UNKNOWN}+", "*", pattern)
+    wild = re.sub(f"{GAP}+", "*", pattern)
     found = glob.iglob(wild, root_dir=base, recursive=True, include_hidden=True)  # noqa: PTH207
     return sorted(islice(found, _MOST_MATCHES))

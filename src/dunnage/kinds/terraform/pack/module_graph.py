@@ -7,13 +7,15 @@ import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dunnage.disk import is_dir, real
 from dunnage.errors import Location, Problem, suggest
 from dunnage.hcl.module import Declaration, Module, load_module
 from dunnage.hcl.module_address import clean_relative, is_relative
 from dunnage.hcl.origin import ModuleOrigin
-from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
+from dunnage.hcl.values import GAP, UNKNOWN, is_known
+from dunnage.kinds.terraform.pack.patterns import PatternScope, before_deploy
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +46,8 @@ class ModuleInstance:
     """A module as one call sees it."""
 
     module: Module
-    scope: ModuleScope
-    open_scope: ModuleScope
+    scope: PatternScope
+    open_scope: PatternScope
     """The same, but without the root's defaults, which a deploy may replace."""
     folder: str = "."
     """Where the engine will find it, from the root."""
@@ -60,19 +62,17 @@ class ModuleInstance:
 
 
 class ModuleGraph:
-    def __init__(self, root: Module, values: Mapping[str, str], engine: str) -> None:
+    def __init__(self, root: Module, values: Mapping[str, Any], engine: str) -> None:
         self.nodes: list[ModuleInstance] = []
         self.pending: list[ModuleCall] = []
         """Calls of modules that have yet to be downloaded."""
         self.problems: list[Problem] = list(root.problems)
         self._engine = engine
         self._modules = {(root.folder, root.origin): root}
-        scope = ModuleScope(root, root.folder, values.get)
-        self._visit(
-            ModuleInstance(
-                root, scope, ModuleScope(root, root.folder, lambda n: values.get(n, UNKNOWN))
-            )
-        )
+        given = {name: before_deploy(each) for name, each in values.items() if each is not None}
+        without_defaults = dict.fromkeys(root.variables, UNKNOWN) | given
+        scope = PatternScope(root, dict.fromkeys(values, UNKNOWN) | given)
+        self._visit(ModuleInstance(root, scope, PatternScope(root, without_defaults)))
 
     def attach(
         self,
@@ -97,8 +97,9 @@ class ModuleGraph:
                 self._refuse(f"module '{call.name}' ends up calling itself", remedy, call.location)
                 return
             above = above.call.caller if above.call else None
-        arguments = {name: each.expression for name, each in call.declaration.settings.items()}
-        scopes = [s.child(module, arguments) for s in (call.caller.scope, call.caller.open_scope)]
+        scopes = [
+            s.child(module, call.declaration) for s in (call.caller.scope, call.caller.open_scope)
+        ]
         self._visit(ModuleInstance(module, scopes[0], scopes[1], folder, call, source, version))
 
     def _visit(self, node: ModuleInstance) -> None:
@@ -126,7 +127,7 @@ class ModuleGraph:
             setting = declaration.settings.get(key)
             if setting and setting.expression[:2] != ("literal", None):
                 texts[key] = node.scope.text(setting.expression)
-                if UNKNOWN in texts[key]:
+                if not is_known(node.scope.value(setting.expression)) or GAP in texts[key]:
                     summary = f"the {key} of module '{name}' is not known until the deploy"
                     remedy = "Modules are fetched by `create`: write it out, or use plain values."
                     self._refuse(summary, remedy, setting.location)

@@ -6,7 +6,7 @@ import re
 
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block
-from dunnage.kinds.terraform.pack.scope import ModuleScope
+from dunnage.kinds.terraform.pack.patterns import PatternScope
 
 _OPTIONS = r"(?:\s+-\S+)*\s+"
 _DOWNLOADERS = {
@@ -49,7 +49,7 @@ def command_warning(command: str, location: Location) -> Problem:
     return Problem(f"`{command}` will want a network at deploy", "", remedy, place, "warning")
 
 
-def block_warning(block: Block, scope: ModuleScope) -> tuple[str, str] | None:
+def block_warning(block: Block, scope: PatternScope) -> tuple[str, str] | None:
     """A summary and a remedy, for a resource that fetches something itself."""
     name = ".".join(block.labels)
 

@@ -10,9 +10,10 @@ from dunnage.disk import is_file, real, real_parent
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.hcl.module import SourceFile
+from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.pack import command_paths, network_use
 from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
-from dunnage.kinds.terraform.pack.scope import UNKNOWN, ModuleScope
+from dunnage.kinds.terraform.pack.patterns import PatternScope
 from dunnage.sources.credential_files import STATE, state_by_name
 from dunnage.sources.ignore_file import GIT_IGNORED
 
@@ -96,11 +97,11 @@ class FileReferences:
             if runs and name in ("command", "program", "interpreter"):
                 self._command(file, expression, node.scope, parts)
 
-    def _expression(self, expression: Expression, scope: ModuleScope, here: _Place) -> None:
+    def _expression(self, expression: Expression, scope: PatternScope, here: _Place) -> None:
         function = expression.value if expression.kind == "call" else None
         if function == "fileset" and len(expression.parts) == 2:
             pattern = "/".join(map(scope.text, expression.parts))
-            if not pattern.startswith((UNKNOWN, "/")):
+            if not pattern.startswith((GAP, "/")):
                 for path in command_paths.fileset_matches(self._root, pattern):
                     if (self._root / path).is_file():
                         self._found(self._root, path, here)
@@ -117,12 +118,12 @@ class FileReferences:
                 for w in command_paths.path_words(line)
             ),
         ):
-            if command_paths.could_be_path(word) and not word.startswith(UNKNOWN):
+            if command_paths.could_be_path(word) and not word.startswith(GAP):
                 self._word(word, here)
 
     def _check_read(self, path: str, here: _Place) -> None:
         if (
-            UNKNOWN in path
+            GAP in path
             or not command_paths.could_be_path(f"{path}/")
             or here.node.module.origin.package
         ):
@@ -139,44 +140,42 @@ class FileReferences:
                 self._warn(summary, remedy, here.location)
 
     def _output(self, path: str, here: _Place) -> None:
-        if command_paths.could_be_path(f"{path}/") and UNKNOWN not in path:
-            self.written[real_parent(self._root / path)] = FileReference(self._root, path, here.location)
+        if command_paths.could_be_path(f"{path}/") and GAP not in path:
+            self.written[real_parent(self._root / path)] = FileReference(
+                self._root, path, here.location
+            )
 
     def _command(
-        self, file: SourceFile, expression: Expression, scope: ModuleScope, parts: list[Expression]
+        self, file: SourceFile, expression: Expression, scope: PatternScope, parts: list[Expression]
     ) -> None:
         if expression.kind == "tuple":
             texts = [" ".join(map(scope.text, expression.parts))]
-        elif (whole := scope.text(expression)) != UNKNOWN:
+        elif (whole := scope.text(expression)) != GAP:
             texts = [whole]
         else:
             texts = [scope.text(part) for part in parts]
         for _, line in (each for text in texts for each in command_paths.code_lines(text)):
             if command := network_use.downloader_in(line):
                 # The line's start is as it was written, up to its first interpolation.
-                candidates = (line.partition(UNKNOWN)[0], command.split()[0])
+                candidates = (line.partition(GAP)[0], command.split()[0])
                 offsets = (file.text.find(c, expression.start, expression.end) for c in candidates)
                 offset = next((each for each in offsets if each >= 0), expression.start)
                 self.warnings.append(network_use.command_warning(command, file.locate(offset)))
 
     def _existing(self, base: Path, word: str) -> list[str]:
-        return (
-            command_paths.matches(base, word)
-            if word and not word.startswith((UNKNOWN, "/"))
-            else []
-        )
+        return command_paths.matches(base, word) if word and not word.startswith((GAP, "/")) else []
 
     def _word(self, word: str, here: _Place, *, whole: bool = False) -> list[Path]:
         """Take what `word` names from any of its bases, and return the folders among that."""
         if word.startswith("../") and state_by_name(word.rpartition("/")[2]) == STATE:
             remedy = "Pass the other root's outputs as `inputs`, or give both a remote backend."
-            summary = f"{word.replace(UNKNOWN, '*')} is state, which is never packed"
+            summary = f"{word.replace(GAP, '*')} is state, which is never packed"
             self._warn(summary, remedy, here.location)
         folders = []
         stem, _, name = word.rstrip("/").rpartition("/")
         for base in here.bases:
             # `../${var.x}` could be anything at all.
-            if not name.strip(UNKNOWN + "*") and self._is_above(base / stem, here):
+            if not name.strip(GAP + "*") and self._is_above(base / stem, here):
                 continue
             for path in self._existing(base, word):
                 if (base / path).is_dir():
@@ -187,7 +186,7 @@ class FileReferences:
 
     def _is_above(self, path: Path, here: _Place) -> bool:
         """Code names the folders above itself to start paths from, not to have all in them."""
-        if UNKNOWN in str(path):
+        if GAP in str(path):
             return True
         target = real(path)
         return any(each.is_relative_to(target) for each in (here.node.module.folder, *here.bases))
@@ -216,7 +215,7 @@ class FileReferences:
             if caller.runs and (command := network_use.downloader_in(line)):
                 self.warnings.append(network_use.command_warning(command, here.location))
             for word in command_paths.path_words(line):
-                folders = self._word(word.removeprefix(f"{UNKNOWN}/"), here)
+                folders = self._word(word.removeprefix(f"{GAP}/"), here)
                 if folders and ("=" in line or "cd " in line):
                     bases[folders[0]] = None
 

@@ -15,7 +15,6 @@ from dunnage.hcl.module import Argument, SourceFile, load_module, read_file
 from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
-from dunnage.kinds.terraform.pack.scope import as_text
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext
 from dunnage.sources.ignore_file import PROVIDER_LOCK as PROVIDER_LOCK
@@ -91,7 +90,9 @@ class Extras:
         self.origin = ModuleOrigin(self.folder, walker)
         for name in settings.var_files:
             in_root = root and real_parent(root / name)
-            walker.listed.add(in_root if in_root and exists(in_root) else real_parent(self.folder / name))
+            walker.listed.add(
+                in_root if in_root and exists(in_root) else real_parent(self.folder / name)
+            )
         self.problems: list[Problem] = []
         self.includes: list[ListedPath] = []
         self.placed: list[tuple[int, ListedPath]] = []
@@ -171,8 +172,7 @@ class SourceRoot:
         }
         values = {name: setting.data() for name, setting in self.assigned.items()}
         values |= context.component.inputs
-        texts = {name: as_text(value) for name, value in values.items()}
-        self.graph = ModuleGraph(self.module, texts, self.engine)
+        self.graph = ModuleGraph(self.module, values, self.engine)
         self.lock_problems: list[Problem] = []
         self.locked = read_lock(self.origin, folder, self.lock_problems)
 

@@ -12,9 +12,16 @@ from typing import TYPE_CHECKING, Any
 from dunnage.disk import exists, is_file
 from dunnage.hcl.ast import Expression, HclError
 from dunnage.hcl.parser import parse_template
+from dunnage.hcl.values import (
+    FAILURE,
+    GAP,
+    UNKNOWN,
+    Unknown,
+    derived,
+    known_string,
+    pattern,
+)
 from dunnage.kinds.terraform.pack import command_paths
-from dunnage.kinds.terraform.pack.scope import UNKNOWN
-from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.references import EnvironmentRead
 from dunnage.secret_names import is_secret_setting
 
@@ -23,35 +30,36 @@ if TYPE_CHECKING:
 
 UNIT_FILES = ("terragrunt.hcl.json", "terragrunt.hcl")
 """In the order in which Terragrunt looks for them."""
+LATER = "it is worked out when Terragrunt runs"
 _READERS = re.compile(r"file(?!set)\w*|templatefile|sops_decrypt_file|read_t\w+|mark_as_read")
 _TAKE_APART = ("basename", "split", "regex", "regexall")
 
 
-def call(config: TerragruntFile, expression: Expression, arguments: list[Any]) -> Any:
+def call(config: TerragruntFile, expression: Expression, arguments: list[Any], usual: Any) -> Any:
+    """`usual` is the result from the engine's functions, which stands if this is none of these."""
     name, notes = expression.value, config.notes
-    first = arguments[0] if arguments and isinstance(arguments[0], str) else None
+    first = pattern(arguments[0]) if arguments and isinstance(arguments[0], str | Unknown) else None
     notes.reads_names |= name in _TAKE_APART
-    if first == values.MISSING:
-        return first
     if name == "get_env" and first:
         return _get_env(config, expression, first, arguments[1:])
     if name == "run_cmd":
         command = [each for each in arguments if not str(each).startswith("--terragrunt-")]
         note_program(config, command, expression)
         quiet = "--terragrunt-quiet" in arguments
-        return values.secret("what a quiet run_cmd prints") if quiet else UNKNOWN
+        return Unknown(secrets=("what a quiet run_cmd prints",) if quiet else (), reason=LATER)
     if name == "fileset" and first and len(arguments) == 2 and _is_ours(config, first):
-        pattern = values.without_notes(f"{first}/{values.as_text(arguments[1])}")
-        for found in command_paths.fileset_matches(config.folder, pattern):
+        for found in command_paths.fileset_matches(
+            config.folder, f"{first}/{pattern(arguments[1])}"
+        ):
             notes.take(config.folder / found, config.locate(expression))
     if _READERS.fullmatch(name) and first:
         return _read(config, expression, first, arguments[1:])
     if name == "find_in_parent_folders":
         result = _find_above(config, arguments)
     else:
-        result = _place(config, name, first) or values.call(name, arguments)
+        result = _place(config, name, first) or usual
     gives_path = name.startswith(("get_", "find_")) or name in ("dirname", "abspath")
-    if gives_path and values.known_text(result) and result.startswith("/"):  # noqa: SIM102
+    if gives_path and known_string(result) and result.startswith("/"):  # noqa: SIM102
         if name != "dirname" or _is_ours(config, first or ""):
             notes.anchors.add(result)
     return result
@@ -59,12 +67,12 @@ def call(config: TerragruntFile, expression: Expression, arguments: list[Any]) -
 
 def note_program(config: TerragruntFile, command: Any, place: Expression) -> None:
     """The first word of a hook or a `run_cmd`."""
-    if isinstance(command, list) and command and (program := values.known_text(command[0])):
+    if isinstance(command, list) and command and (program := known_string(command[0])):
         ours = program.startswith("/") and _is_ours(config, program)
         shown = config.notes.disk.show(Path(os.path.normpath(program))) if ours else program
         shown = f"./{shown}" if ours and "/" not in shown else shown
         config.notes.programs.setdefault(shown, config.locate(place))
-        config.notes.commands.append(([*map(values.as_text, command)], config.locate(place)))
+        config.notes.commands.append(([*map(pattern, command)], config.locate(place)))
 
 
 def note_paths(
@@ -72,39 +80,38 @@ def note_paths(
 ) -> None:
     """Take the files that a text names, such as a hook's script or a `-var-file`."""
     notes = config.notes
-    text = values.without_notes(text)
     for word in {text, *re.split(r"[\s\"'=;|&(),]+", text)}:
         if not word.startswith(("/", "../")) or "\n" in word or not _is_ours(config, word):
             continue
         for found in command_paths.matches(config.folder, word):
             path = Path(os.path.normpath(config.folder / found))
             # Mostly a folder is named to start a path from, and what is wanted in it is named too.
-            whole = folders and values.is_known(word) and not notes.folder.is_relative_to(path)
+            whole = folders and GAP not in word and not notes.folder.is_relative_to(path)
             if whole or is_file(notes.disk.actual(path)):
                 notes.take(path, config.locate(place))
 
 
 def _is_ours(config: TerragruntFile, path: str) -> bool:
-    if path.startswith((UNKNOWN, "~")):
+    if path.startswith((GAP, "~")):
         return False
     return not path.startswith("/") or path.startswith(tuple(config.notes.anchors))
 
 
 def _get_env(config: TerragruntFile, place: Expression, name: str, default: list[Any]) -> Any:
-    if not values.is_known(name):
+    if GAP in name:
         return UNKNOWN
     notes, required = config.notes, not default and not config.is_conditional
     if required or name not in notes.environment:
         notes.environment[name] = EnvironmentRead(required, config.locate(place))
-    given = [v for pattern, v in notes.disk.environment.items() if fnmatchcase(name, pattern)]
+    given = [v for wanted, v in notes.disk.environment.items() if fnmatchcase(name, wanted)]
     value = given[0] if given else default[0] if default else UNKNOWN
-    if is_secret_setting(name) or values.secrets_in(value):
-        return values.secret(f"the environment variable {name}")
+    if is_secret_setting(name) or derived(value).secrets:
+        return Unknown(secrets=(f"the environment variable {name}",))
     return value
 
 
 def _find_above(config: TerragruntFile, arguments: list[Any]) -> Any:
-    if not all(isinstance(each, str) for each in arguments) or not values.is_known(arguments[:1]):
+    if not all(isinstance(each, str) for each in arguments[:1]):
         return UNKNOWN
     for folder in config.folder.parents:
         for name in arguments[:1] or UNIT_FILES:
@@ -112,7 +119,7 @@ def _find_above(config: TerragruntFile, arguments: list[Any]) -> Any:
                 config.notes.anchors.add(str(folder))
                 config.notes.landmarks.add(config.notes.disk.actual(folder / name))
                 return str(folder / name)
-    return arguments[1] if arguments[1:] else values.MISSING
+    return arguments[1] if arguments[1:] else FAILURE
 
 
 def _place(config: TerragruntFile, name: str, argument: str | None) -> str | None:
@@ -124,7 +131,7 @@ def _place(config: TerragruntFile, name: str, argument: str | None) -> str | Non
         top = notes.repository = next(tops, Path(os.path.commonpath([here, notes.disk.base])))
         paths = {"get_repo_root": str(top), "get_path_from_repo_root": os.path.relpath(here, top)}
         return paths.get(name, os.path.relpath(top, here))
-    if name == "abspath" and argument and values.is_known(argument) and _is_ours(config, argument):
+    if name == "abspath" and argument and GAP not in argument and _is_ours(config, argument):
         return os.path.normpath(here / argument)
     return {
         "get_terragrunt_dir": str(here),
@@ -137,15 +144,15 @@ def _place(config: TerragruntFile, name: str, argument: str | None) -> str | Non
 
 def _read(config: TerragruntFile, place: Expression, written: str, rest: list[Any]) -> Any:
     name, notes = place.value, config.notes
-    result: Any = values.made_of(rest)
+    result: Any = derived(rest)
     if name == "sops_decrypt_file":
-        result = values.secret("what sops decrypts")
+        result = Unknown(secrets=("what sops decrypts",))
     if not _is_ours(config, written):
         return result
-    bases, pattern = (config.folder, config.path.parent), values.without_notes(written)
-    if not values.is_known(written):
+    bases = (config.folder, config.path.parent)
+    if GAP in written:
         for base in bases:
-            for found in command_paths.matches(base, pattern):
+            for found in command_paths.matches(base, written):
                 notes.take(base / found, config.locate(place))
         return result
     paths = [Path(os.path.normpath(base / written)) for base in bases]

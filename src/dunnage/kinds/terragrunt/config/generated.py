@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,8 +13,14 @@ from dunnage.hcl.ast import Block, HclError
 from dunnage.hcl.json_syntax import parse_json
 from dunnage.hcl.module import MODULE_SCHEMA, SourceFile
 from dunnage.hcl.parser import parse_file
-from dunnage.kinds.terraform.pack.scope import UNKNOWN
-from dunnage.kinds.terragrunt.config import values
+from dunnage.hcl.values import (
+    GAP,
+    UNKNOWN,
+    Unknown,
+    concatenate,
+    derived,
+    pattern,
+)
 from dunnage.kinds.terragrunt.config.file import TerragruntFile
 from dunnage.secret_names import is_secret_setting
 
@@ -28,9 +34,10 @@ _SETTING = re.compile(r'(?m)^\s*"?(\w+)"?\s*[=:]\s*"[^"$]')
 @dataclass(frozen=True)
 class GenerateBlock:
     path: str
+    """A pattern, with a GAP for each unknown part."""
     location: Location
     """Of its `contents`, or else of its block."""
-    text: str = UNKNOWN
+    text: str | Unknown = UNKNOWN
     is_heredoc: bool = False
     """Its lines are those that follow `location`."""
     has_signature: bool = True
@@ -46,7 +53,7 @@ class GenerateBlock:
         """As a file of the module, with each line where it stands in the user's own file."""
         if not self.path.endswith(_CODE) or "/" in self.path:
             return None
-        text = values.without_notes(self.text)
+        text = pattern(self.text)
         above = "\n" * ((self.location.line or 1) - (not self.is_heredoc))
         openings = "".join(f"{kind}{labels} {{}}\n" for kind, labels in _OPENING.findall(text))
         # A directive that could not be decided leaves a gap at the start of a line.
@@ -79,28 +86,32 @@ def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | 
         if not isinstance(data, dict):
             continue
         contents = by_name[name].attributes.get("contents") if name in by_name else None
-        text = values.as_text(data.get("contents"))
+        text = concatenate([data.get("contents")])
         written = [
-            f"the value of '{key}'" for key in _SETTING.findall(text) if is_secret_setting(key)
+            f"the value of '{key}'"
+            for key in _SETTING.findall(pattern(text))
+            if is_secret_setting(key)
         ]
         file = GenerateBlock(
-            values.as_text(data.get("path")).removeprefix("./"),
+            pattern(data.get("path")).removeprefix("./"),
             config.locate(contents or by_name.get(name) or body.attributes.get("generate") or body),
             text,
             is_heredoc=bool(contents and config.file.text.startswith("<<", contents.start)),
             has_signature=data.get("disable_signature") is not True,
             yields=data.get("if_exists") == "skip",
             overwrites=data.get("if_exists") == "overwrite" and not data.get("disable"),
-            secrets=tuple(values.secrets_in(text) or written),
+            secrets=tuple(derived(text).secrets or written),
         )
         yield name, None if data.get("disable") is True else file
     state = config.data.get("remote_state")
     if isinstance(state, dict) and isinstance(how := state.get("generate"), dict):
         place = next(iter(body.nested("remote_state")), None) or body.attributes["remote_state"]
-        path, secrets = values.as_text(how.get("path")), tuple(_secrets_of(state.get("config")))
-        yield UNKNOWN, GenerateBlock(path, config.locate(place), "", secrets=secrets)
+        path, secrets = pattern(how.get("path")), tuple(_secrets_of(state.get("config")))
+        yield GAP, GenerateBlock(path, config.locate(place), "", secrets=secrets)
 
 
-def _secrets_of(settings: Any) -> list[str]:
-    keys = [key for key in settings if is_secret_setting(key)] if isinstance(settings, dict) else []
-    return values.secrets_in(settings) or [f"the value of '{key}'" for key in keys]
+def _secrets_of(settings: Any) -> Sequence[str]:
+    keys = (
+        [k for k in settings if is_secret_setting(pattern(k))] if isinstance(settings, dict) else []
+    )
+    return derived(settings).secrets or [f"the value of '{key}'" for key in keys]

@@ -10,6 +10,7 @@ from pathlib import Path
 from dunnage.errors import Location, Problem
 from dunnage.hcl.json_syntax import Schema
 from dunnage.hcl.module import SourceFile, read_file
+from dunnage.hcl.values import Unknown
 
 _SCHEMA: Schema = {
     "": {
@@ -40,7 +41,7 @@ class Disk:
 
     base: Path
     show: Callable[[Path], str]
-    environment: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str | Unknown] = field(default_factory=dict)
     """What `get_env` will find, by name or pattern. A value may be unknown."""
     generated: dict[Path, Path] = field(default_factory=dict)
     """The folder that each generated one is a copy of."""

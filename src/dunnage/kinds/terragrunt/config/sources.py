@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import parse_qs
 
 from dunnage.errors import Location
-from dunnage.kinds.terragrunt.config.values import is_known
+from dunnage.hcl.values import GAP
 
 _REMOTE = re.compile(r"\w+::|\w+://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+(:\d+)?/")
 _REGISTRY = re.compile(r"tfr://(?P<host>[^/]*)/(?P<path>[^?]*)\??(?P<query>.*)")
@@ -29,7 +29,7 @@ class UnitSource:
 
     @property
     def is_known(self) -> bool:
-        return is_known(self.written)
+        return GAP not in self.written
 
     @property
     def folder(self) -> Path | None:
@@ -37,7 +37,7 @@ class UnitSource:
 
 
 def parse_source(written: str, unit: Path, location: Location) -> UnitSource:
-    if not is_known(written):
+    if GAP in written:
         return UnitSource(written, location)
     if found := _REGISTRY.fullmatch(written):
         address = f"{found['host']}/{found['path']}".lstrip("/")

@@ -11,7 +11,12 @@ from typing import Any
 from dunnage.disk import is_dir, is_file, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Expression
-from dunnage.kinds.terragrunt.config import values
+from dunnage.hcl.values import (
+    is_known,
+    known_string,
+    leaves,
+    pattern,
+)
 from dunnage.kinds.terragrunt.config.file import TerragruntFile
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES, note_paths, note_program
 from dunnage.kinds.terragrunt.config.generated import GenerateBlock, generated_by
@@ -199,7 +204,7 @@ def _members(
     tree.stacks.append(config.notes)
     for block in (each for each in config.file.body.blocks if each.type in ("unit", "stack")):
         data, place = config.block(block), config.locate(block)
-        written, path = (values.known_text(data.get(key)) for key in ("source", "path"))
+        written, path = (known_string(data.get(key)) for key in ("source", "path"))
         if not written or not path or depth > _DEEPEST_STACK:
             summary = f"the source or path of this {block.type} cannot be worked out"
             remedy = "Stacks are read by `create`: use plain values, locals and files there."
@@ -235,11 +240,11 @@ def _is_excluded(config: TerragruntFile) -> bool | None:
         merged |= each.data
     rule = merged.get("exclude")
     if isinstance(rule, dict) and rule.get("if") not in (None, False, "false"):
-        actions = set(values.texts_in(rule.get("actions")))
+        actions = set(leaves(rule.get("actions")))
         applies = not actions.isdisjoint({"all", "apply", "all_except_output"})
         if applies and rule["if"] in (True, "true"):
             return True
-        if applies or not values.is_known(list(actions)):
+        if applies or not is_known(list(actions)):
             return None
     return merged.get("skip") is True
 
@@ -251,20 +256,20 @@ def unit_of(name: str, config: TerragruntFile, stack: Path | None) -> UnitConfig
     for each in (*_merged(config), config):
         generated |= generated_by(each)
         if inputs := each.file.body.attributes.get("inputs"):
-            for text in values.texts_in(each.data["inputs"]):
+            for text in map(pattern, leaves(each.data["inputs"])):
                 note_paths(each, text, inputs, folders=True)
         if state := each.data.get("remote_state"):
-            backend = values.as_text(state.get("backend") if isinstance(state, dict) else state)
+            backend = pattern(state.get("backend") if isinstance(state, dict) else state)
             state_file = _state_file(state, config.folder) if backend == "local" else None
         for block in each.file.body.nested("terraform"):
             if written := block.attributes.get("source"):
-                value = each.value(written)
-                text = "" if value is None else values.as_text(value)
+                value = each.evaluate(written)
+                text = "" if value is None else pattern(value)
                 source = parse_source(text, config.folder, each.locate(written)) if text else None
             for hook in block.blocks:
                 if command := hook.attributes.get("execute"):
                     hooks["".join(hook.labels)] = each.locate(hook)
-                    note_program(each, each.value(command), command)
+                    note_program(each, each.evaluate(command), command)
     files = tuple(filter(None, generated.values()))
     actual = config.notes.disk.actual(config.path)
     unit = UnitConfig(
@@ -275,7 +280,7 @@ def unit_of(name: str, config: TerragruntFile, stack: Path | None) -> UnitConfig
 
 def _state_file(state: Any, folder: Path) -> Path | None:
     settings = state.get("config") if isinstance(state, dict) else None
-    path = values.known_text(settings.get("path")) if isinstance(settings, dict) else None
+    path = known_string(settings.get("path")) if isinstance(settings, dict) else None
     return Path(os.path.normpath(folder / path)) if path else None
 
 

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.errors import Location
+from dunnage.hcl.values import (
+    GAP,
+)
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.interface import variables_of
-from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
 from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
@@ -53,9 +55,7 @@ def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> Pa
         },
         own_files=tuple(file.name for file in module.own.files),
         generated={
-            each.path: _generated_from(each)
-            for each in module.generated
-            if values.is_known(each.path)
+            each.path: _generated_from(each) for each in module.generated if GAP not in each.path
         },
         listed_source=relative(package),
         required_environment={n: e.location for n, e in unit.environment.items() if e.required},

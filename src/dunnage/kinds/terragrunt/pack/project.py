@@ -12,10 +12,13 @@ from pathlib import Path
 from dunnage.disk import is_file, real
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.values import (
+    UNKNOWN,
+    Unknown,
+)
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
+from dunnage.kinds.terraform.pack.patterns import before_deploy
 from dunnage.kinds.terraform.pack.root import Extras
-from dunnage.kinds.terraform.pack.scope import UNKNOWN, as_text
-from dunnage.kinds.terragrunt.config import values
 from dunnage.kinds.terragrunt.config.references import Disk, UnitDependency
 from dunnage.kinds.terragrunt.config.sources import parse_source
 from dunnage.kinds.terragrunt.config.units import (
@@ -108,14 +111,14 @@ class Project:
     def listed(self, unit: UnitConfig) -> UnitSettings:
         return self.settings.units.get(unit.name or ".", UnitSettings())
 
-    def _environment(self) -> dict[str, str]:
+    def _environment(self) -> dict[str, str | Unknown]:
         """Never this machine's, so that nothing of it can reach the package."""
         variables = self.context.definition.package.variables
         sensitive = "|".join(rf"vars\.{each.name}\b" for each in variables if each.sensitive)
         environment = {
-            name: as_text(text)
+            name: before_deploy(text)
             if isinstance(text, str) and not (sensitive and re.search(sensitive, text))
-            else values.secret(name)
+            else Unknown(secrets=(name,))
             for name, text in self.settings.env.items()
         }
         passed = (*self.settings.pass_env, "HOME", "PATH")
