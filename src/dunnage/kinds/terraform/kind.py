@@ -69,6 +69,7 @@ class TerraformKind(RootModuleKind):
             data["backend"] = set_aside(data["backend"], context.component)
         ephemeral = root.ephemeral or _scanned(root, context)
         recorded = with_ephemeral(context.packed.data, root, ephemeral)
+        in_env = [name for name in root.variables if f"TF_VAR_{name}" in settings.env]
         part = Part(
             data,
             context.packed.model_copy(update={"data": recorded}),
@@ -76,7 +77,7 @@ class TerraformKind(RootModuleKind):
             variables=variables_read(root),
             overridden=frozenset(
                 name.upper()
-                for name in root.assigned
+                for name in {*root.assigned, *in_env}
                 if f"ZARF_VAR_{name.upper()}" not in root.tokens
             ),
             secret_variables=secret_variables(root),

@@ -15,6 +15,7 @@ from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.local_state import local_states
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
+from dunnage.kinds.terraform.pack.misspelled_inputs import is_misspelled
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import Needs
@@ -186,7 +187,9 @@ def _undeclared_inputs(root: SourceRoot, context: LintContext) -> Iterator[Probl
                 "Only this component's actions will see it." if has_actions else "",
                 suggest(name, declared, noun="variables"),
                 context.locate("inputs", name),
-                "warning" if has_actions else "error",
+                "warning"
+                if has_actions and not is_misspelled(name, declared, context)
+                else "error",
             )
 
 

@@ -12,6 +12,7 @@ from dunnage.hcl.ast import HclError
 from dunnage.hcl.module import load_module
 from dunnage.kinds.terraform.local_state import cached_states, holding_state, local_states
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
+from dunnage.kinds.terraform.pack.misspelled_inputs import is_misspelled
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
@@ -65,7 +66,7 @@ def undeclared_inputs(modules: Sequence[UnitModule], context: LintContext) -> It
                 "Terragrunt's own files take values through `env` and `get_env`.",
                 suggest(name, declared, noun="variables"),
                 context.locate("inputs", name),
-                "error" if alone else "warning",
+                "error" if alone or is_misspelled(name, declared, context) else "warning",
             )
 
 
