@@ -55,10 +55,6 @@ class ApiError(DunnageError):
         """Whether one of the causes in the server's Status object has this reason."""
         return any(each.get("reason") == reason for each in self.details.get("causes", ()))
 
-    @property
-    def passing(self) -> bool:
-        return isinstance(self, ApiUnavailable)
-
 
 class ApiUnavailable(ApiError, Transient):
     """The API server did not answer, is busy, or failed. It may work later."""

@@ -17,14 +17,15 @@ from dunnage.events import Emit, Note
 from dunnage.oci.artifacts import explained
 from dunnage.oci.docker_archive import SavedImages
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, stored_manifest
+from dunnage.oci.options import RegistryOptions
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
 from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
-from dunnage.protocol.cluster_registry import Reach, open_registry
+from dunnage.protocol.cluster_registry import open_registry
 from dunnage.sources.fetcher import Fetcher
 
-_USUAL = Reach()
+_DEFAULTS = RegistryOptions()
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,16 @@ def read_archive(
 
 
 def is_pushed(
-    image: StoredImage, cluster: Cluster, state: ZarfState, stop: Stop, reach: Reach = _USUAL
+    image: StoredImage,
+    cluster: Cluster,
+    state: ZarfState,
+    stop: Stop,
+    options: RegistryOptions = _DEFAULTS,
 ) -> bool:
     name = image.pushed(state.registry.address)
     with (
         explained(f"cannot read the registry {state.registry.address}"),
-        open_registry(cluster, state, stop, reach) as connection,
+        open_registry(cluster, state, stop, options) as connection,
     ):
         return Repository(connection, name.path).digest_of(name.tag) == image.top.digest
 
@@ -97,7 +102,7 @@ def push(
     content: ContentStore,
     emit: Emit,
     stop: Stop,
-    reach: Reach = _USUAL,
+    options: RegistryOptions = _DEFAULTS,
 ) -> str:
     """Push what the cluster's registry lacks of the image, and return its reference there."""
     address = state.registry.address
@@ -105,12 +110,12 @@ def push(
     upload = ManifestUpload(image.name, name.path, (name.tag,), image.top)
 
     def attempt() -> None:
-        with open_registry(cluster, state, stop, reach) as connection:
+        with open_registry(cluster, state, stop, options) as connection:
             pusher = Pusher(connection, content, emit, address)
             pusher.push([upload], f"pushing {image.name}", lambda _: None)
 
     def note(error: DunnageError) -> None:
         emit(Note(text=f"{error.problems[0].summary}; trying again"))
 
-    retry(attempt, [0] * (reach.attempts - 1), stop, on_retry=note)
+    retry(attempt, [0] * (options.attempts - 1), stop, on_retry=note)
     return image.reference(address)

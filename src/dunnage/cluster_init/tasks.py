@@ -26,10 +26,11 @@ from dunnage.cluster_init.zarf_state import NAME, draft_state, write_state
 from dunnage.definition.names import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Emit, Note
+from dunnage.oci.options import RegistryOptions
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.cluster_registry import Reach, require_pull_access
+from dunnage.protocol.cluster_registry import require_pull_access
 
 _LOGIN_REMEDY = "Check --registry-push-username and --registry-push-password, or init's `registry`."
 
@@ -45,7 +46,7 @@ class Setup:
     emit: Emit
     stop: Stop
     redactor: Redactor
-    reach: Reach
+    reach: RegistryOptions
     timeout: float
     keeps: frozenset[str] = frozenset()
     """The roles of the servers that keep the image they have, if they are running."""
@@ -119,7 +120,7 @@ class _Planner:
         if left := seed.seed_objects(self.cluster):
             deletions = [change_to(obj, "delete", stateless=True) for obj in left]
             yield Task(deletions, partial(seed.clear_seed, self.cluster))
-        options = registry.RegistryOptions(timeout=setup.timeout)
+        options = registry.InstallOptions(timeout=setup.timeout)
         options = replace(options, size=self.settings.registry.size or options.size)
         if self._keeps("registry", zarf_state.REGISTRY_SERVICE):
             if design := registry.running_manifests(self.cluster, self.state, options):

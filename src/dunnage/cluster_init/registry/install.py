@@ -28,7 +28,7 @@ _SEED_EXIT_SECONDS = 20
 
 
 @dataclass(frozen=True)
-class RegistryOptions:
+class InstallOptions:
     """How the registry is installed. Its port and logins come from `zarf-state`."""
 
     storage_class: str = ""
@@ -51,7 +51,7 @@ def registry_objects(
     cluster: Cluster,
     state: ZarfState,
     image: StoredImage,
-    options: RegistryOptions,
+    options: InstallOptions,
     content: ContentStore,
 ) -> list[Object]:
     """Build what `install_registry` would apply: nothing, if Zarf installed it."""
@@ -64,7 +64,7 @@ def install_registry(
     cluster: Cluster,
     state: ZarfState,
     image: StoredImage,
-    options: RegistryOptions,
+    options: InstallOptions,
     content: ContentStore,
     emit: Emit,
     stop: Stop,
@@ -80,7 +80,7 @@ def install_registry(
 
 
 def running_manifests(
-    cluster: Cluster, state: ZarfState, options: RegistryOptions
+    cluster: Cluster, state: ZarfState, options: InstallOptions
 ) -> RegistryManifests | None:
     """Build manifests with the image that runs now, or None if it is not dunnage's."""
     found = cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)
@@ -108,7 +108,7 @@ def _design(
     state: ZarfState,
     image: StoredImage,
     program: RegistryProgram,
-    options: RegistryOptions,
+    options: InstallOptions,
 ) -> RegistryManifests:
     usable_nodes(cluster, program.architecture)
     storage = storage_for(

@@ -11,7 +11,6 @@ from itertools import repeat
 from typing import TypeVar
 
 from dunnage.errors import DunnageError
-from dunnage.process.environment import pod_grace_seconds
 from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
 from dunnage.state.stores.base import Conflict, Forbidden, StoreUnreachable
@@ -31,9 +30,6 @@ class Raced(Conflict):
 
     def __init__(self, what: str) -> None:
         super().__init__(f"{what} keeps changing", remedy="Run the command again.")
-
-
-grace_seconds = pod_grace_seconds
 
 
 @contextmanager
