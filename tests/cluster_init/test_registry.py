@@ -15,7 +15,7 @@ from dunnage.cluster.zarf.state import ZarfState
 from dunnage.cluster_init.images import push, read_archive
 from dunnage.cluster_init.registry import wait
 from dunnage.cluster_init.registry.install import (
-    RegistryOptions,
+    InstallOptions,
     install_registry,
     registry_objects,
 )
@@ -57,7 +57,7 @@ class Site:
 
     def install(self, image=None, client=None, **options):
         """Returns what it told the user."""
-        events, options = [], RegistryOptions(**options)
+        events, options = [], InstallOptions(**options)
         given = (client or self.client, self.state, image or self.image, options, self.content)
         install_registry(*given, events.append, Stop())
         return "\n".join(each.text for each in events if each.type == "note")
@@ -163,7 +163,7 @@ def test_it_is_installed_kept_upgraded_and_repaired(site):
 
     wait_until(lambda: site.ready("keeper"), "the keeper runs")
     before = site.objects()
-    planned = registry_objects(client, site.state, site.image, RegistryOptions(), site.content)
+    planned = registry_objects(client, site.state, site.image, InstallOptions(), site.content)
     assert {(o["kind"], o["metadata"]["name"]) for o in planned} == {
         key for key in before if key[0] != "Pod" and key[1] != "kube-root-ca.crt"
     }
