@@ -1,1 +1,1 @@
-"""Reading HCL: the lexer, the parser and the module loader."""
+"""HCL: the lexer, the parser, the module loader and the evaluator."""

@@ -1,4 +1,4 @@
-"""What an HCL file is read into. Native syntax and the JSON form share these shapes."""
+"""HCL's syntax tree, which native syntax and the JSON form share."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Expression(NamedTuple):
             pending.extend(reversed(expression.parts))
 
     def checked(self) -> Expression:
-        """Itself, if readers may recurse into it. `a.b.c` is deep, and has no brackets."""
+        """Return this, or raise if it is too deep to recurse into. `a.b.c` counts as deep."""
         level: Sequence[Expression] = self.parts
         for _ in range(MAX_GENERATED_DEPTH):
             if not level:
@@ -78,7 +78,7 @@ class Expression(NamedTuple):
         return (self.value,) if self.kind == "name" else ()
 
     def data(self) -> Any:
-        """What this spells. It raises HclError if that takes evaluating."""
+        """The value of a constant expression. It raises HclError for any other."""
         if self.kind == "literal" or (self.kind == "template" and self.value is not None):
             return self.value
         if self.kind == "tuple":

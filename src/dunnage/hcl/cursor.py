@@ -1,4 +1,4 @@
-"""The parser's place among the lexemes."""
+"""The parser's position in a list of lexemes."""
 
 from __future__ import annotations
 

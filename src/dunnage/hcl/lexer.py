@@ -1,4 +1,4 @@
-"""HCL text cut into lexemes. Nothing is refused here, so broken text can be cut up too."""
+"""The HCL lexer. It refuses nothing, so it works on broken text too."""
 
 from __future__ import annotations
 

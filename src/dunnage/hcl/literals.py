@@ -1,4 +1,4 @@
-"""Data as HCL, and HCL that is only data."""
+"""Writing data as HCL literals, and parsing them."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ _LONGEST_SHOWN_LINE = 200
 @dataclass(frozen=True, eq=False)
 class SourceFile:
     name: str
-    """Its name in its folder."""
+    """Its name in its directory."""
     shown: str
     text: str
     body: Block = field(default_factory=Block)

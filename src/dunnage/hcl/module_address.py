@@ -1,4 +1,4 @@
-"""Module addresses: which are folders, and how to show the others without their credentials."""
+"""Module addresses: which are directories, and how to show the others without their credentials."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def clean_relative(source: str) -> str:
 
 
 def root_address(source: str, version: str | None, folder: Path) -> str | None:
-    """What to download for a component's `source`, or None when it names a folder."""
+    """What to download for a component's `source`, or None when it names a directory."""
     if (folder / source).is_dir():
         return None
     if _ARCHIVE.fullmatch(source) and (folder / source.partition("//")[0]).is_file():
@@ -37,7 +37,7 @@ def root_address(source: str, version: str | None, folder: Path) -> str | None:
         return None
     if _REMOTE.match(source):
         return source
-    # `live/prod/vpc` has a registry address's shape, and may be a mistyped folder.
+    # `live/prod/vpc` has a registry address's shape, and may be a mistyped directory.
     mistyped = version is None and (folder / source.partition("/")[0]).is_dir()
     return source if _REGISTRY.fullmatch(source) and not mistyped else None
 

@@ -22,7 +22,7 @@ class ModuleOrigin:
     exclusions: Exclusions
     prefix: str = ""
     package: Path | None = None
-    """The folder of a download. Nothing in it may reach the builder's other files."""
+    """The directory of a download. Nothing in it may reach the builder's other files."""
     stand_ins: Mapping[Path, Path] = field(default_factory=dict)
     """The files that `workspaceFiles` places, by their target."""
     generated: Mapping[Path, SourceFile] = field(default_factory=dict)

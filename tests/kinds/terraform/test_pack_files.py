@@ -65,8 +65,8 @@ def test_what_the_code_names_comes_along_and_nothing_else(bench):
     assert built.data.var_files == ("../../prod.tfvars",)
     assert os.access(built.tree / "modules/common/x.sh", os.X_OK)
     assert not os.access(built.tree / "lib/one.sh", os.X_OK)
-    assert "Packing modules/a/ from outside the root, for live/prod/main.tf:4" in built.notes
-    assert "Packing lib/two.sh from outside the root, for lib/one.sh:1" in built.notes
+    assert "Packing modules/a/ from outside the root module, for live/prod/main.tf:4" in built.notes
+    assert "Packing lib/two.sh from outside the root module, for lib/one.sh:1" in built.notes
     assert not any("Packing live/prod" in note for note in built.notes)
 
 

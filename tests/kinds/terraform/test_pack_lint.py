@@ -63,8 +63,8 @@ def test_every_problem_comes_at_once_with_its_place(bench):
         backend={"config": {"bucket": "b"}},
         retry={"errors": ["fine", "(open"]},
     )
-    assert str(about(linted, "no such folder").location) == "root/main.tf:3"
-    assert about(linted, "no such folder").remedy == "Did you mean 'network'?"
+    assert str(about(linted, "no such directory").location) == "root/main.tf:3"
+    assert about(linted, "no such directory").remedy == "Did you mean 'network'?"
     assert str(about(linted, "not valid HCL").location) == "modules/dns/main.tf:2"
     assert str(about(linted, "version constraint").location) == "root/main.tf:10"
     assert about(linted, "no variable 'regoin'").remedy == "Did you mean 'region'?"

@@ -17,7 +17,7 @@ def read_outputs(run: Run, opener: type[WorkingDir] = WorkingDir) -> Applied:
 
 
 def marked_plan(run: Run, root: Root, planned: Planned, *, keeps_inputs: bool = False) -> Planned:
-    """Say what of the plan may be stored. With `keeps_inputs`, its artifact holds them all."""
+    """Mark what of the plan may be stored. With `keeps_inputs`, its artifact holds every input."""
     found = root.packed.ephemeral or EphemeralInputs()
     update = {
         "encrypted": _encrypts(run, root),

@@ -12,7 +12,7 @@ from typing import Any
 
 from dunnage.errors import DunnageError
 from dunnage.hcl import module
-from dunnage.kinds.terraform.bootstrap.location import whereabouts_of
+from dunnage.kinds.terraform.bootstrap.location import location_of
 from dunnage.kinds.terraform.bootstrap.own_outputs import (
     filled_backend,
     uses_own_outputs,
@@ -72,10 +72,10 @@ def explain_environment(
     ours: Mapping[str, str] = SET_FOR_EVERY_RUN,
     dropped: Collection[str] = OURS_ALONE,
 ) -> list[Setting]:
-    """dunnage sets `ours` and unsets `dropped`, whatever the component says."""
+    """Explain the engine's environment, in which dunnage sets `ours` and unsets `dropped`."""
     named = root.environment(run.ambient)
     ours = {**ours, "TMPDIR": str(run.step.places.tmpdir), "TF_CLI_CONFIG_FILE": "(its own)"}
-    ours["PATH"] = f"(the carried programs){os.pathsep}{named.get('PATH', os.defpath)}"
+    ours["PATH"] = f"(the bundled programs){os.pathsep}{named.get('PATH', os.defpath)}"
     if root.workspace_name != "default":
         ours["TF_WORKSPACE"] = root.workspace_name
     settings = []
@@ -113,7 +113,7 @@ def explain_inputs(
     flags: Sequence[Offers],
     weakest: Offers | None = None,
 ) -> Iterator[Setting]:
-    """`flags` are in the engine's order. `weakest` ranks only above the defaults."""
+    """Explain each variable. `flags` are in the engine's order; `weakest` beats only defaults."""
     desired, folder = root.desired, staged.folder
     by_name = {each.name: each.sources for each in environment}
     given: dict[str, Any] = {}
@@ -217,7 +217,7 @@ def _backend(root: Root, run: Run, declared: Configured | None) -> Configured:
         offers[name] = Setting.of(name, [given, *below.sources], sensitive=below.sensitive)
     notes = []
     if uses_own_outputs(written_backend(run.step.desired)):
-        place = whereabouts_of(run).current
+        place = location_of(run).current
         now = f"is in {place.name}" if place else "starts in dunnage's store, and then moves there"
         notes.append(f"The component makes this backend itself. Its state {now}.")
     if declared and not own:

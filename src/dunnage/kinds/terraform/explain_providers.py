@@ -49,7 +49,7 @@ class Staged:
         return replace(staged, file=self.show(path))
 
     def providers(self, inputs: Sequence[Setting], run: Run) -> Explained:
-        """What cannot be worked out without the secret inputs is a secret itself."""
+        """Explain the provider blocks. A setting that depends on a secret input is secret too."""
         found, public = self._read(_values(inputs)), self._read(_values(inputs, run))
         blocks = {each.address: each for each in public.configurations}
         known = {each.provider: each for each in public.targets}
@@ -68,7 +68,7 @@ class Staged:
         )
 
     def declared_backend(self, inputs: Sequence[Setting], run: Run) -> Configured | None:
-        """The last one wins, so an override file replaces it whole."""
+        """The last backend block, since an override file replaces the whole block."""
         scope, public = (
             staged_scope(self.module, given, self.environment)
             for given in (_values(inputs), _values(inputs, run))

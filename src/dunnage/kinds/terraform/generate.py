@@ -1,4 +1,4 @@
-"""The `generate` files of a root: text from the definition, with its references filled in.
+"""The `generate` files of a root module: text from the definition, with its references filled in.
 
 Each reference is first replaced with a mark, in the form of a Zarf token. Text with marks can be
 parsed at `create`, and the lexer tells whether a mark stands in a string or by itself.

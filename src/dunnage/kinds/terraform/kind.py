@@ -42,9 +42,9 @@ class TerraformKind(RootModuleKind):
     own_outputs = ("backend.config",)
 
     def discover(self, folder: Path) -> Discovered:
-        from dunnage.kinds.terraform.discover.roots import survey_roots
+        from dunnage.kinds.terraform.discover.roots import discover_roots
 
-        return survey_roots(folder)
+        return discover_roots(folder)
 
     def lint(self, settings: TerraformSettings, context: LintContext) -> Linted:
         from dunnage.kinds.terraform.pack.lint import lint_root
@@ -141,7 +141,7 @@ class TerraformKind(RootModuleKind):
 
 
 def _scanned(root: PackedRoot, context: ExpandContext) -> EphemeralInputs:
-    """From the root's code, for a package that does not list them."""
+    """Find the ephemeral inputs in the code, for a package that does not list them."""
     from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral, packed_code
 
     folder = posixpath.normpath(f"{context.component}/{TREE}/{root.root}")

@@ -17,7 +17,7 @@ _DEFAULT = "terraform.tfstate"
 def local_states(
     folder: Path, declared: DeclaredBackend | None, settings: Mapping[str, Any]
 ) -> list[Path]:
-    """Those that hold something. `settings` are the component's `terraform` block.
+    """The state files that are not empty. `settings` are the component's `terraform` block.
 
     A file at a backend's absolute path is not among them, since a deploy uses it where it is.
     """
@@ -46,7 +46,7 @@ def local_states(
 def states_near(
     data: Mapping[str, Any], settings: Mapping[str, Any], folder: Path, *, alone: bool
 ) -> list[Path]:
-    """Those of a packed root, if `folder` is a checkout of its definition or of the root itself."""
+    """A packed root module's state files, if `folder` is a checkout of it or its definition."""
     root = PackedRoot.model_validate(data)
     folders = dict.fromkeys([folder / root.origin, *[folder] * alone])
     found = [file for each in folders for file in local_states(each, root.backend, settings)]
@@ -54,7 +54,7 @@ def states_near(
 
 
 def cached_states(folder: Path) -> list[Path]:
-    """With no backend, Terragrunt has the engine write the state in its cache."""
+    """The state files in Terragrunt's cache, where a unit with no backend has them."""
     return sorted(folder.glob(".terragrunt-cache/**/*.tfstate"))
 
 

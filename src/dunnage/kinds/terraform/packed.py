@@ -38,16 +38,16 @@ class PackedRoot(Frozen):
     variables: dict[str, RootVariable] = {}
     outputs: tuple[str, ...] = ()
     assigned: tuple[str, ...] = ()
-    """Variables that the root's automatic tfvars files, or `varFiles`, give a value."""
+    """Variables that the root module's automatic tfvars files, or `varFiles`, give a value."""
     var_files: tuple[str, ...] = ()
-    """`varFiles`, relative to the root."""
+    """`varFiles`, relative to the root module."""
     backend: DeclaredBackend | None = None
     templated: tuple[Inside, ...] = ()
     """Files below `TREE` that hold `###ZARF_VAR_X###` or `###ZARF_CONST_X###`."""
     tokens: dict[str, Location] = {}
     """Each such token without its hashes, such as `ZARF_VAR_X`, and where it first stands."""
     modules: dict[str, str] = {}
-    """The address of each downloaded module, by its folder relative to the root."""
+    """The address of each downloaded module, by its directory relative to the root module."""
     ephemeral: EphemeralInputs | None = None
     """What must never be stored. A package made by 0.1.0 does not say."""
 
@@ -58,7 +58,7 @@ def secret_variables(packed: PackedRoot) -> frozenset[str]:
 
 
 def variables_read(packed: PackedRoot) -> frozenset[str]:
-    """The Zarf variables that may feed this root."""
+    """The Zarf variables that may feed this root module."""
     tokens = [name for name in packed.tokens if name.startswith(VARIABLE_TOKEN)]
     names = [*packed.variables, *(name.removeprefix(VARIABLE_TOKEN) for name in tokens)]
     return frozenset(name.upper() for name in names)

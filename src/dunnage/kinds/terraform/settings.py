@@ -22,13 +22,13 @@ class Backend(Settings):
 
 
 class WorkspaceFile(Settings):
-    """A file to place in the staged copy: from beside the definition, or a carried tool."""
+    """A file to place in the staged copy: from beside the definition, or a bundled tool."""
 
     target: Text
     """Where it goes, relative to the root module. It replaces what is there, also under
     `.terraform/modules/NAME/`, and `lint` reads it in place of the original."""
     source: Text | None = None
-    """A file or folder, relative to the definition."""
+    """A file or directory, relative to the definition."""
     tool: Text | None = None
     """In place of `source`: one of the package's `tools`."""
     executable: bool = False
@@ -80,13 +80,13 @@ class Retry(Settings):
 
 class TerraformSettings(Settings):
     source: Text
-    """The root module: a folder, or any module address that the engine accepts."""
+    """The root module: a directory, or any module address that the engine accepts."""
     version: Text | None = None
     """The version constraint, when `source` is a registry address."""
     engine: EngineSettings | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
-    """Files, folders or globs to pack as well, relative to the definition. `**` crosses
+    """Files, directories or globs to pack as well, relative to the definition. `**` crosses
     directories, and an entry that matches nothing is an error. With a downloaded root module, each
     file lands at the same relative path in it."""
     var_files: tuple[Text, ...] = ()

@@ -1,4 +1,4 @@
-"""What is done to a root. One that makes its own backend takes another way through each verb."""
+"""The `terraform` kind's verbs, loaded on demand. Each picks the ordinary or bootstrap path."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def for_pod(run: Run) -> PodInputs | StepResult:
 
     if not is_bootstrap(run):
         return pod.for_pod(run)
-    pod.store_what_was_left(run)
+    pod.store_workspace_state(run)
     return PodInputs(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
 
 

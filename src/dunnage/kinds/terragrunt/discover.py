@@ -1,4 +1,4 @@
-"""The Terragrunt trees in a folder, and what each of them needs. Nothing is run."""
+"""The Terragrunt trees in a directory, and what each of them needs. Nothing is run."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ from dunnage.sources.ignore_file import Exclusions
 _FUNCTIONS = {r"\bget_aws_\w+\(": "AWS_*", r"\bsops_decrypt_file\(": "SOPS_*"}
 
 
-def survey_trees(top: Path) -> Discovered:
+def discover_trees(top: Path) -> Discovered:
     origin, survey = ModuleOrigin(top, Exclusions(top, top)), Discovered()
     markers = (*UNIT_FILES, STACK_FILE)
     marked = [f for f in folders_below(top) if any(is_file(f / name) for name in markers)]
@@ -63,7 +63,7 @@ def survey_trees(top: Path) -> Discovered:
     folders |= {member.file.parent for member in whole.remote_members}
     survey.claimed = {*marked}
     for source in _sources(folders, samples):
-        survey.drafts.append(_Drafting(read(source), origin, survey.claimed).draft)
+        survey.drafts.append(_DraftBuilder(read(source), origin, survey.claimed).draft)
     return survey
 
 
@@ -79,7 +79,7 @@ def _sources(folders: Collection[Path], samples: Sequence[Path]) -> Iterator[Pat
         yield from _sources([f for f in folders if f.is_relative_to(common / name)], samples)
 
 
-class _Drafting:
+class _DraftBuilder:
     def __init__(self, tree: UnitTree, origin: ModuleOrigin, claimed: set[Path]) -> None:
         self._tree, self._origin, self._claimed = tree, origin, claimed
         self._programs, self._graphs = StartedPrograms(origin.show), list[ModuleGraph]()

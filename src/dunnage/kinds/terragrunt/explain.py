@@ -53,7 +53,7 @@ from dunnage.protocol.steps import Run
 def explain_unit(run: Run) -> Explained:
     unit = _UnitExplainer(run)
     root, staged, read = unit.root, unit.lay_out(), unit.read.environment
-    ours = {**SET_FOR_EVERY_RUN, **SET_FOR_TERRAGRUNT, "TG_TF_PATH": "(the carried engine)"}
+    ours = {**SET_FOR_EVERY_RUN, **SET_FOR_TERRAGRUNT, "TG_TF_PATH": "(the bundled engine)"}
     named = explain_environment(root, run, ours, (*OURS_ALONE, *WITHHELD_FROM_TERRAGRUNT))
     offers: Offers = {name: [] for name in read if read[name].required}
     offers |= {each.name: [*each.sources] for each in named}
@@ -106,7 +106,7 @@ class _UnitExplainer:
         return as_written(packed, packed.origin, os.path.relpath(path, self._folder))
 
     def lay_out(self) -> Staged:
-        """Its module as Terragrunt would put it together."""
+        """Assemble the unit's module as Terragrunt would."""
         packed, files, source = self.root.packed, self._run.files(), self.read.source
         top, folder = self._scratch, self._scratch / packed.subfolder
         origin = source and source.package and self._disk.actual(source.package)
@@ -164,7 +164,7 @@ class _UnitExplainer:
         return offers
 
     def extra_arguments(self) -> Iterator[tuple[dict[str, Any], Location]]:
-        """Those for `plan`, which settles the values that are applied."""
+        """The `extra_arguments` blocks for `plan`, which fixes the values that are applied."""
         named = {
             block.labels: (config.block(block), config.locate(block))
             for config in self._configs
@@ -248,7 +248,7 @@ def _entries(
 def _flags(
     block: dict[str, Any], place: Location, staged: Staged, unit: _UnitExplainer
 ) -> Iterator[Offers]:
-    """In the order in which Terragrunt passes them."""
+    """The values from `-var` and `-var-file`, in the order in which Terragrunt passes them."""
     words = {_shown(each): each for each in leaves(block.get("arguments", []))}
     given = list(variable_flags([_shown(each) for each in leaves(block.get("arguments", []))]))
     for key in ("required_var_files", "optional_var_files"):

@@ -55,9 +55,9 @@ class TerragruntKind(RootModuleKind):
     referring = ("env",)
 
     def discover(self, folder: Path) -> Discovered:
-        from dunnage.kinds.terragrunt.discover import survey_trees
+        from dunnage.kinds.terragrunt.discover import discover_trees
 
-        return survey_trees(folder)
+        return discover_trees(folder)
 
     def lint(self, settings: TerragruntSettings, context: LintContext) -> Linted:
         from dunnage.kinds.terragrunt.pack.lint import lint_tree
@@ -76,7 +76,7 @@ class TerragruntKind(RootModuleKind):
         return [
             Part(
                 data,
-                _own_share(unit, context.packed, ephemeral),
+                _packed_for_unit(unit, context.packed, ephemeral),
                 Stage.INFRASTRUCTURE,
                 name=unit.name,
                 needs=unit.needs,
@@ -139,7 +139,7 @@ def _code_if_unlisted(units: Sequence[PackedUnit], context: ExpandContext) -> di
 
 
 def _scanned(unit: PackedUnit, code: Mapping[str, Block]) -> EphemeralInputs:
-    """Only Terragrunt can tell which of the files are this unit's, so all of them count."""
+    """Find the ephemeral inputs in all files, since only Terragrunt knows which are the unit's."""
     if not code:
         return EphemeralInputs()
     from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
@@ -154,7 +154,7 @@ def _scanned(unit: PackedUnit, code: Mapping[str, Block]) -> EphemeralInputs:
     return found.model_copy(update=own)
 
 
-def _own_share(unit: PackedUnit, packed: Packed, ephemeral: EphemeralInputs) -> Packed:
+def _packed_for_unit(unit: PackedUnit, packed: Packed, ephemeral: EphemeralInputs) -> Packed:
     carried = (
         each
         for each in packed.carried

@@ -24,7 +24,7 @@ class GeneratedFrom(Frozen):
 
 
 class PackedUnit(PackedRoot):
-    """`root` and `origin` are the unit's folder. Other paths start there, unless they say so."""
+    """`root` and `origin` are the unit's directory. Other paths start there, unless they say so."""
 
     name: str
     config: Location
@@ -34,7 +34,7 @@ class PackedUnit(PackedRoot):
     module_origin: str
     """Like `origin`, for the files of its source."""
     own_files: tuple[str, ...] = ()
-    """Those in its folder, which Terragrunt copies over the source."""
+    """Those in its directory, which Terragrunt copies over the source."""
     generated: dict[str, GeneratedFrom] = {}
     download: Inside | None = None
     """Its source, below `DOWNLOADS`."""

@@ -1,4 +1,4 @@
-"""Paths that Terragrunt cannot work in, since it reads its folder as a URL and as a glob."""
+"""Paths that Terragrunt cannot work in, since it reads its directory as a URL and as a glob."""
 
 from __future__ import annotations
 
@@ -13,18 +13,18 @@ _FATAL_IN_FOLDER = rf"{_FATAL_IN_URL}|\["
 
 
 def check_names(unit: str, source: str, config: Location) -> None:
-    """`unit` is its folder in the packed tree, and `source` leads from there to a local one."""
+    """`unit` is its directory in the packed tree, and `source` leads from there to a local one."""
     for path, fatal in ((unit, _FATAL_IN_FOLDER), (source, _FATAL_IN_URL)):
         if found := re.search(fatal, path):
             raise DunnageError(
                 f"Terragrunt cannot work with the '{found[0]}' in {path}",
-                remedy="Rename that folder.",
+                remedy="Rename that directory.",
                 location=config,
             )
 
 
-class Detours:
-    """Links that lead Terragrunt round such a folder, where DUNNAGE_HOME is in one."""
+class PathAliases:
+    """Symlinks that give Terragrunt a usable path when DUNNAGE_HOME has an unusable one."""
 
     def __init__(self) -> None:
         self._folders: dict[Path, Path] = {}

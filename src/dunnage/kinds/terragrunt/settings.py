@@ -25,14 +25,14 @@ class ListedProvider(Settings):
 
 class TerragruntSettings(Settings):
     source: Text
-    """The folder of a unit, of a stack, or of a tree of them."""
+    """The directory of a unit, of a stack, or of a tree of them."""
     binary: Program | None = None
     """Where Terragrunt itself comes from. The default is a `tools` entry named terragrunt, then
     PATH, then conda-forge."""
     engine: EngineSettings | None = None
     """Replaces the package's `engine`."""
     include: tuple[Text, ...] = ()
-    """Files, folders or globs to pack as well, relative to the definition."""
+    """Files, directories or globs to pack as well, relative to the definition."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
     """Variables to set for Terragrunt and the engine, as text or from a Secret."""
     pass_env: tuple[Text, ...] = ()
@@ -42,11 +42,11 @@ class TerragruntSettings(Settings):
     providers: tuple[ListedProvider, ...] = ()
     """Providers to carry that only computed text names."""
     keep: tuple[Text, ...] = ()
-    """Globs, from a unit's folder, of files that a run writes and that are to be kept."""
+    """Globs, from a unit's directory, of files that a run writes and that are to be kept."""
     retry: Retry | None = None
     """Try again after a transient error."""
 
     def as_root(self) -> TerraformSettings:
-        """The keys that mean the same for a unit as for a root."""
+        """The keys that mean the same for a unit as for a root module."""
         shared = ("source", "include", "env", "pass_env", "keep", "retry")
         return TerraformSettings.model_construct(**{key: getattr(self, key) for key in shared})

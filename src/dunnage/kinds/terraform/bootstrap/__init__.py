@@ -1,1 +1,1 @@
-"""A root that makes its own backend: applied from the store, and then moved there."""
+"""Bootstrapping a backend: the root module is applied with local state, which then moves there."""

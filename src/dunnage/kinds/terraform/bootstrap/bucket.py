@@ -1,4 +1,4 @@
-"""What this deployment's states leave in a bucket, and would block its deletion with."""
+"""Deleting this deployment's state objects from a bucket, so that the bucket can be destroyed."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from dunnage.events import Note, Warned
 from dunnage.kinds.terraform.bootstrap.location import (
     THE_STORE,
     BackendLocation,
+    location_of,
     run_at,
-    whereabouts_of,
 )
 from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import Leftover, holder_fact
@@ -23,13 +23,13 @@ from dunnage.protocol.steps import Run
 
 
 def is_gone(opened: WorkingDir, place: BackendLocation) -> bool:
-    """Only a plain "no such bucket" counts. A refusal or a timeout proves nothing."""
+    """Whether S3 answers "no such bucket". A refusal or a timeout proves nothing."""
     return place.backend["type"] == "s3" and bool(_ask(opened, place, ()).get("gone"))
 
 
 def clear_copies(run: Run, *, removing: bool) -> None:
-    """Delete the copies that are not in charge. What stays is reported."""
-    where = whereabouts_of(run)
+    """Delete the copies of the state that are not the active one, and report any that stay."""
+    where = location_of(run)
     if not where.copies:
         return
     copies = [each for each in where.copies if not _same_object(each, where.current)]
@@ -69,7 +69,7 @@ def _clear(opened: WorkingDir, place: BackendLocation, *, removing: bool) -> boo
     reply = _ask(opened, place, [own, *others])
     if "error" in reply:
         keys = ", ".join(each.key for each in (own, *others))
-        remedy = f"Delete {keys} by hand, with their versions and lock files, or mend that and "
+        remedy = f"Delete {keys} by hand, with their versions and lock files, or fix that and "
         summary = f"old copies of state could not be deleted from {place.name}"
         _warn(run, summary, reply["error"], f"{remedy}run the same command again.")
         return False
@@ -88,7 +88,7 @@ def _clear(opened: WorkingDir, place: BackendLocation, *, removing: bool) -> boo
 
 
 def _check_not_forced(opened: WorkingDir, place: BackendLocation, staying: Sequence[str]) -> None:
-    """With `force_destroy`, the engine would delete other deployments' states with the bucket."""
+    """Refuse a `force_destroy` that would delete other deployments' states with the bucket."""
     state, bucket = opened.kept.stored, place.backend["config"]["bucket"]
     if state and state.encrypted:
         opened.initialise()
@@ -113,7 +113,7 @@ def _emptied(run: Run, bucket: str) -> list[Leftover]:
 def _ask(
     opened: WorkingDir, place: BackendLocation, leftovers: Sequence[Leftover]
 ) -> dict[str, Any]:
-    """In a process of its own, since botocore reads the environment, and must see the engine's."""
+    """Call S3 from a child process, since botocore must see the engine's environment."""
     request = {
         "config": place.backend["config"],
         "delete": [e.model_dump() for e in leftovers],

@@ -1,4 +1,4 @@
-"""Which place is in charge of such a root's state.
+"""Where a bootstrapped root module's active state is: in the store, or in its backend.
 
 The node's record cannot say, since it is written only before and after a step. One item in the
 store does: a move copies the state, checks the copy, changes that item, and only then tidies up.
@@ -51,22 +51,22 @@ class BackendLocation(Frozen):
 
 class StateLocation(Frozen):
     current: BackendLocation | None = None
-    """None while the store is in charge."""
+    """None while the store is active."""
     copies: tuple[BackendLocation, ...] = ()
-    """Places that may hold a copy, and are not in charge."""
+    """Places that may hold a copy, and are not active."""
 
     def save(self, run: Run) -> None:
         overwrite(run.store, run.step.key(ITEM), self.model_dump_json().encode())
 
     def with_copy(self, place: BackendLocation) -> StateLocation:
-        """With the store in charge."""
+        """The location once the store is active, and `place` holds a stale copy."""
         return StateLocation(copies=(*self.copies_besides(place), place))
 
     def copies_besides(self, place: BackendLocation) -> tuple[BackendLocation, ...]:
         return tuple(each for each in self.copies if each.address != place.address)
 
 
-def read_whereabouts(store: Store, key: str) -> StateLocation | None:
+def read_location(store: Store, key: str) -> StateLocation | None:
     stored = store.get(key)
     try:
         return StateLocation.model_validate_json(stored.data) if stored else None
@@ -77,12 +77,12 @@ def read_whereabouts(store: Store, key: str) -> StateLocation | None:
         ) from error
 
 
-def whereabouts_of(run: Run) -> StateLocation:
-    return read_whereabouts(run.store, run.step.key(ITEM)) or StateLocation()
+def location_of(run: Run) -> StateLocation:
+    return read_location(run.store, run.step.key(ITEM)) or StateLocation()
 
 
 def is_bootstrap(run: Run) -> bool:
-    """It stays one after an upgrade drops the references, until its state is back in the store."""
+    """Whether the root module creates its backend, or did and still has its state there."""
     step = run.step
     versions = (step.desired, *([step.previous.desired] if step.previous else []))
     return any(uses_own_outputs(written_backend(each)) for each in versions) or bool(
@@ -91,13 +91,13 @@ def is_bootstrap(run: Run) -> bool:
 
 
 def address_of(desired: Desired, backend: Backend) -> str | None:
-    """None stands for the store."""
+    """None means the store."""
     root = Root(with_backend(desired, backend))
     named = {key: root.backend_config.get(key) for key in ADDRESS_KEYS}
     return None if root.kept_path else digest_of([root.backend_type, named, root.workspace_name])
 
 
-def backend_in_charge(run: Run, place: BackendLocation | None) -> Backend:
+def active_backend(run: Run, place: BackendLocation | None) -> Backend:
     """This version's settings if they name the same place, since they may hold new credentials."""
     step = run.step
     if place is None:
@@ -110,7 +110,7 @@ def backend_in_charge(run: Run, place: BackendLocation | None) -> Backend:
 
 
 def run_at(run: Run, backend: Backend) -> Run:
-    """The step as that of an ordinary root, which has always had this backend."""
+    """The same step for an ordinary root module that has always had this backend."""
     step, previous = run.step, run.step.previous
     if previous:
         previous = previous.model_copy(update={"desired": with_backend(previous.desired, backend)})

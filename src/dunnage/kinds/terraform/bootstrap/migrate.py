@@ -1,4 +1,4 @@
-"""Moving the state between the store and the backend. Each move can be cut short and repeated."""
+"""Moving the state between the store and the backend. An interrupted move can be repeated."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from dunnage.kinds.terraform.bootstrap.location import (
     BackendLocation,
     StateLocation,
     address_of,
+    location_of,
     run_at,
-    whereabouts_of,
 )
 from dunnage.kinds.terraform.bootstrap.own_outputs import Backend
 from dunnage.kinds.terraform.bootstrap.safety_copy import read_safety_copy, save_safety_copy
@@ -36,8 +36,8 @@ def opened_at(run: Run, backend: Backend) -> Iterator[WorkingDir]:
         yield opened
 
 
-def look_in(run: Run, place: BackendLocation, backend: Backend) -> TerraformState | None:
-    """The state in the place that is in charge. None if it has vanished, with or without it."""
+def read_active_state(run: Run, place: BackendLocation, backend: Backend) -> TerraformState | None:
+    """Read the state from the active backend. None if the state or its bucket is gone."""
     with open_root(run_at(run, backend)) as opened:
         opened.guard_targets()
         try:
@@ -55,7 +55,7 @@ def look_in(run: Run, place: BackendLocation, backend: Backend) -> TerraformStat
 
 
 def restore(run: Run, place: BackendLocation) -> TerraformState:
-    """Put the safety copy in the store, which is not thereby in charge."""
+    """Put the safety copy in the store, without making the store the active location."""
     state = read_safety_copy(run, f"{place.name} no longer holds its state")
     _put_in_store(run, state)
     return state
@@ -63,7 +63,7 @@ def restore(run: Run, place: BackendLocation) -> TerraformState:
 
 def recover(run: Run, place: BackendLocation) -> None:
     state = restore(run, place)
-    whereabouts_of(run).with_copy(place).save(run)
+    location_of(run).with_copy(place).save(run)
     _say(run, f"recovered its state from the safety copy ({state.describe()})")
 
 
@@ -77,16 +77,16 @@ def move_back(run: Run, backend: Backend) -> None:
             )
         place = _place(opened, backend, state.marks)
     _put_in_store(run, state)
-    whereabouts_of(run).with_copy(place).save(run)
+    location_of(run).with_copy(place).save(run)
     _say(run, f"moved its state from {place.name} back to dunnage's store")
 
 
 def move_out(run: Run, backend: Backend) -> dict[str, Any]:
-    """Return the node's facts."""
+    """Move the state from the store to the backend, and return the node's facts."""
     with opened_at(run, THE_STORE) as opened:
         state = opened.read_state()
     assert state is not None
-    where = whereabouts_of(run)
+    where = location_of(run)
     with opened_at(run, backend) as opened:
         found, place = opened.read_state(), _place(opened, backend, state.marks)
         ours = [m for each in where.copies if each.address == place.address for m in each.marks]
@@ -106,22 +106,22 @@ def move_out(run: Run, backend: Backend) -> dict[str, Any]:
         if arrived is None or arrived.digest != state.digest:
             raise DunnageError(
                 f"{place.name} did not give back the state that it was given",
-                remedy="The store keeps the state. Mend the backend, and run the command again.",
+                remedy="The store keeps the state. Fix the backend, and run the command again.",
             )
-        facts = _take_charge(opened, backend, arrived, where)
+        facts = _make_active(opened, backend, arrived, where)
     _say(run, f"moved its state to {place.name}")
     return facts
 
 
 def confirm(run: Run, backend: Backend) -> None:
-    """After a run in the backend, which stays in charge."""
+    """Confirm that the backend stays the active location, after a run in it."""
     with opened_at(run, backend) as opened:
         if state := opened.read_state():
-            _take_charge(opened, backend, state, whereabouts_of(run))
+            _make_active(opened, backend, state, location_of(run))
 
 
 def delete_plaintext(run: Run) -> None:
-    """Only while a backend is in charge."""
+    """Delete the unencrypted copies of the state. Call it only while a backend is active."""
     workspace = Workspace(run.step.places.workspace, run.content)
     kept = KeptState(run, workspace)
     kept.lay_out(None)
@@ -134,7 +134,7 @@ def delete_plaintext(run: Run) -> None:
         file.unlink(missing_ok=True)
 
 
-def _take_charge(
+def _make_active(
     opened: WorkingDir, backend: Backend, state: TerraformState, where: StateLocation
 ) -> dict[str, Any]:
     run, place = opened.run, _place(opened, backend, state.marks)
@@ -151,14 +151,14 @@ def _is_earlier(found: TerraformState, state: TerraformState, marks: list[str]) 
 
 
 def _put_in_store(run: Run, state: TerraformState) -> None:
-    """Through the engine, which may have to encrypt it."""
+    """Store the state through the engine, which may have to encrypt it."""
     with opened_at(run, THE_STORE) as opened:
         push_state(opened, state)
         opened.kept.save()
         stored = opened.read_state()
     if stored is None or (stored.digest != state.digest and not state.encrypted):
         raise DunnageError(
-            "its state did not arrive whole in dunnage's store",
+            "its state did not arrive intact in dunnage's store",
             remedy="Nothing was deleted. Run the same command again.",
         )
 
@@ -176,7 +176,7 @@ def _place(opened: WorkingDir, backend: Backend, marks: tuple[str, ...]) -> Back
 
 
 def _known_address(run: Run, backend: Backend) -> str | None:
-    current = whereabouts_of(run).current
+    current = location_of(run).current
     return current.address if current and current.backend == backend else None
 
 

@@ -19,7 +19,7 @@ _ITEM = "safety-copy.enc"
 
 
 def key_for_pod(run: Run) -> dict[str, bytes]:
-    """A key that a pod made would go with the pod, so it is lent this machine's."""
+    """This machine's encryption key for a pod, since a key made in the pod would be lost."""
     if run.step.verb in ("apply", "destroy") or run.step.its_turn:
         _make_key()
     file = _key_file()

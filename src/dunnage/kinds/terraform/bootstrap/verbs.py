@@ -1,4 +1,4 @@
-"""The verbs of such a root: each runs the ordinary one wherever the state is, and moves it."""
+"""Plan, apply and the other verbs for a root module that creates its own backend."""
 
 from __future__ import annotations
 
@@ -17,11 +17,11 @@ from dunnage.kinds.terraform.bootstrap.location import (
     ITEM,
     THE_STORE,
     BackendLocation,
+    active_backend,
     address_of,
-    backend_in_charge,
-    read_whereabouts,
+    location_of,
+    read_location,
     run_at,
-    whereabouts_of,
 )
 from dunnage.kinds.terraform.bootstrap.own_outputs import (
     Backend,
@@ -54,7 +54,7 @@ _RECOVERY = Change(
 
 
 class _Unlocked(WorkingDir):
-    """For a plan that is only shown. Even a lock leaves versions in a bucket."""
+    """A working directory that takes no state lock, since a lock leaves versions in a bucket."""
 
     plan_flags = ("-lock=false",)
 
@@ -104,7 +104,7 @@ def apply_root(run: Run) -> Applied:
         clear_copies(run, removing=True)
         backend, moved = THE_STORE, moved or bool(found.state)
     elif not found.place:
-        whereabouts_of(run).save(run)  # it is a bootstrap now, whatever version comes next
+        location_of(run).save(run)  # it is a bootstrap now, whatever version comes next
     # The engine's saved plan is bound to the backend that it was made with.
     applied = apply.apply_root(run_at(run, backend), replan=moved)
     if destroy:
@@ -155,9 +155,9 @@ def execute_in_root(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
 
 
 def adopt_state(adoption: StateImport) -> Applied | None:
-    """None for any other root. Only `--force` puts the store back in charge."""
+    """Import a state, or return None if not bootstrapped. Only `--force` reactivates the store."""
     record, key = adoption.record, adoption.key(ITEM)
-    where = read_whereabouts(adoption.store, key)
+    where = read_location(adoption.store, key)
     if not record or not (where or uses_own_outputs(written_backend(record.desired))):
         return None
     if where and where.current and not adoption.force:
@@ -174,17 +174,17 @@ def adopt_state(adoption: StateImport) -> Applied | None:
 
 
 def _find(run: Run) -> _Found:
-    place = whereabouts_of(run).current
+    place = location_of(run).current
     if place is None:
         return _Found(THE_STORE)
-    backend = backend_in_charge(run, place)
-    state = migrate.look_in(run, place, backend)
+    backend = active_backend(run, place)
+    state = migrate.read_active_state(run, place, backend)
     return _Found(backend if state else THE_STORE, place, state)
 
 
 @contextmanager
 def _reading(run: Run) -> Iterator[_Found]:
-    """For a step that changes nothing. If it needs the safety copy, it only borrows it."""
+    """Find the state for a read-only step. The safety copy is restored only for its duration."""
     found = _find(run)
     try:
         if found.vanished:
@@ -239,7 +239,7 @@ def _settle(run: Run, backend: Backend, outputs: dict[str, Output]) -> dict[str,
     """Put the state where this version wants it, always by way of the store. Return new facts."""
     wanted, facts = filled_backend(run.step.desired, outputs), {}
     for_the_store = address_of(run.step.desired, wanted) is None
-    in_backend = whereabouts_of(run).current is not None
+    in_backend = location_of(run).current is not None
     if in_backend:
         migrate.confirm(run, backend)
     if not in_backend or wanted != backend:
@@ -251,7 +251,7 @@ def _settle(run: Run, backend: Backend, outputs: dict[str, Output]) -> dict[str,
         else:
             facts = migrate.move_out(run, wanted)
     clear_copies(run, removing=False)
-    if (place := whereabouts_of(run).current) and place.backend["type"] == "s3":
+    if (place := location_of(run).current) and place.backend["type"] == "s3":
         facts[holder_fact(place.backend["config"]["bucket"])] = True
     if for_the_store:
         delete_safety_copy(run)

@@ -46,7 +46,7 @@ class StartedPrograms:
 
     @property
     def found(self) -> dict[str, Location]:
-        """Without what every machine has."""
+        """The programs found, except those that every machine has."""
         known = {*_EVERYWHERE.split(), *self._functions}
         return {name: place for name, place in self._found.items() if name not in known}
 

@@ -31,7 +31,7 @@ def engine_sign(folder: Path, top: Path, show: Callable[[Path], str]) -> EngineS
 
 
 def _pins(folder: Path, top: Path, show: Callable[[Path], str]) -> Iterator[EngineSign]:
-    """The nearest first, up to the top of the repository."""
+    """The version managers' pins, the nearest first, up to the top of the repository."""
     upward = [folder, *folder.parents]
     last = next((each for each in (top, *top.parents) if (each / ".git").exists()), top)
     for each in upward[: upward.index(last) + 1] if last in upward else [folder]:

@@ -1,4 +1,4 @@
-"""Which roots read the state of which, through `terraform_remote_state`."""
+"""Which root modules read the state of which, through `terraform_remote_state`."""
 
 from __future__ import annotations
 

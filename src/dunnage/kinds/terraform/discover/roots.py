@@ -31,7 +31,7 @@ _SIGNS_OF_A_ROOT = ("*.tfvars", "*.tfvars.json", "*.tfstate", ".terraform*")
 _LIBRARIES = ("modules", "_modules", "vendor")
 
 
-def survey_roots(top: Path) -> Discovered:
+def discover_roots(top: Path) -> Discovered:
     origin, survey = ModuleOrigin(top, Exclusions(top, top)), Discovered()
     graphs: dict[Path, ModuleGraph] = {}
     for folder in folders_below(top):
@@ -145,7 +145,8 @@ def _order(drafts: list[ComponentDraft], roots: dict[Path, ModuleGraph]) -> None
             if place.backend == "local":
                 draft.hints.append(
                     f"{location} reads a local state file, and dunnage keeps each component's "
-                    "state apart. Give both roots a remote backend, or pass the values as `inputs`."
+                    "state apart. Give both root modules a remote backend, or pass the values "
+                    "as `inputs`."
                 )
 
 
@@ -158,7 +159,7 @@ def _assigned(module: Module) -> dict[str, Argument]:
 
 
 def _other_var_files(folder: Path) -> list[str]:
-    """Those beside the code, or in a folder below it that has no code of its own."""
+    """The variable files beside the code, or in a subdirectory that has no code."""
     found = [path for depth in ("", "*/") for path in folder.glob(f"{depth}*.tfvars*")]
     automatic = automatic_names(path.name for path in found)
     return sorted(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import re
 
-from dunnage.kinds.terraform.guard.configuration import Configuration, Place, Told, read_ini
+from dunnage.kinds.terraform.guard.configuration import Configuration, Place, SettingValue, read_ini
 
 _ROLE = re.compile(r"arn:[\w-]+:iam::(\d{12}):")
 _KEY_WITH_ACCOUNT = re.compile(r"A[KS]IA([Q-Z2-7][A-Z2-7]{15})")
@@ -15,7 +15,7 @@ def place_of(config: Configuration) -> Place:
     named = config.setting("profile", "AWS_PROFILE", "AWS_DEFAULT_PROFILE")
     profile = _profile(config, named.text if named else "default")
     if profile and not named:
-        named = Told("default", next(iter(profile.values())).source)
+        named = SettingValue("default", next(iter(profile.values())).source)
     unknown = named if named and not named.known else None
     place = _identity(config, named, profile)
     if role := config.written("assume_role.role_arn"):
@@ -33,7 +33,9 @@ def place_of(config: Configuration) -> Place:
     return place | {"region": region or profile.get("region") or unknown, "endpoint": endpoint}
 
 
-def _identity(config: Configuration, named: Told | None, profile: dict[str, Told]) -> Place:
+def _identity(
+    config: Configuration, named: SettingValue | None, profile: dict[str, SettingValue]
+) -> Place:
     """Whose credentials the provider starts from."""
     if key := config.written("access_key"):
         return {"account": _account_of_key(key)}
@@ -56,26 +58,28 @@ def _identity(config: Configuration, named: Told | None, profile: dict[str, Told
     return {"account": account, "profile": named}
 
 
-def _profile(config: Configuration, name: str) -> dict[str, Told]:
-    """Its settings. Later files win, and credentials files come last."""
-    found: dict[str, Told] = {}
+def _profile(config: Configuration, name: str) -> dict[str, SettingValue]:
+    """The profile's settings. Later files win, and credentials files come last."""
+    found: dict[str, SettingValue] = {}
     for kind, variable in (
         ("config", "AWS_CONFIG_FILE"),
         ("credentials", "AWS_SHARED_CREDENTIALS_FILE"),
     ):
         given = config.written(f"shared_{kind}_files", f"shared_{kind}_file")
-        given = given or config.passed(variable) or Told(f"~/.aws/{kind}", "")
+        given = given or config.passed(variable) or SettingValue(f"~/.aws/{kind}", "")
         titles = [name] if kind == "credentials" or name == "default" else []
         titles += [f"profile {name}"] if kind == "config" else []
         for path in (config.path(str(each)) for each in given.items or [given.text]):
             sections = read_ini(path)
             for title in titles:
                 settings = sections.get(title, {}).items()
-                found |= {key: Told(value, config.shown(path)) for key, value in settings if value}
+                found |= {
+                    key: SettingValue(value, config.shown(path)) for key, value in settings if value
+                }
     return found
 
 
-def _endpoint(config: Configuration) -> Told | None:
+def _endpoint(config: Configuration) -> SettingValue | None:
     """One address stands for all: that of STS, which knows the account, or else the first."""
     services = sorted(name for name in config.settings if name.partition(".")[0] == "endpoints")
     if written := config.written("endpoints.sts", *(each for each in services if "." in each)):
@@ -86,12 +90,12 @@ def _endpoint(config: Configuration) -> Told | None:
     return config.passed("AWS_ENDPOINT_URL_STS", *variables)
 
 
-def _account_of_role(role: Told) -> Told | None:
+def _account_of_role(role: SettingValue) -> SettingValue | None:
     found = _ROLE.match(role.text)
     return role.giving(found and found[1])
 
 
-def _account_of_key(key: Told | None) -> Told | None:
+def _account_of_key(key: SettingValue | None) -> SettingValue | None:
     """Key ids issued since 2019 spell their account: a set bit, and then 40 bits of its number."""
     if key is None:
         return None

@@ -8,7 +8,7 @@ from typing import Any
 from dunnage.kinds.terraform.guard.configuration import (
     Configuration,
     Place,
-    Told,
+    SettingValue,
     dig,
     named_entry,
     read_text,
@@ -32,9 +32,9 @@ def place_of(config: Configuration) -> Place:
         if subscription:
             entry = named_entry(listed, "id", subscription.text.lower())
         elif found := dig(entry := named_entry(listed, "isDefault", True), "id"):
-            subscription = Told(found, source)
+            subscription = SettingValue(found, source)
         if not tenant and (found := dig(entry, "tenantId")):
-            tenant = Told(found, source)
+            tenant = SettingValue(found, source)
     cloud = config.setting("environment", "ARM_ENVIRONMENT")
     host = config.setting("metadata_host", "ARM_METADATA_HOSTNAME")
     if host and host.passed and cloud and cloud.location and _is_built_in(cloud):
@@ -49,7 +49,7 @@ def place_of(config: Configuration) -> Place:
     }
 
 
-def _is_built_in(cloud: Told) -> bool:
+def _is_built_in(cloud: SettingValue) -> bool:
     """Any other name is one that the metadata host is meant to explain."""
     return cloud.text.lower() in ("public", "global", "usgovernment", "china")
 

@@ -1,4 +1,4 @@
-"""Stopping a step that would act somewhere else than its record, or its plan, says."""
+"""The wrong-account guard: it stops a step whose target differs from its record or plan."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _CONCEALED = "(sensitive "
 
 
 def guard(run: Run, found: Targets) -> tuple[Target, ...]:
-    """Call it before the engine reaches a cloud. The result is fit to be shown and recorded."""
+    """Check the targets before the engine reaches a cloud, and return them without secrets."""
     step = run.step
     run.redactor.add(*found.secrets)
     raise_errors(found.problems)
@@ -59,13 +59,15 @@ def guard(run: Run, found: Targets) -> tuple[Target, ...]:
             detail = _both([(was, now)], "Deployed to", "Now")
             run.emit(Warned(problem=Problem(summary, detail, severity="warning")))
         # One run that cannot tell must not leave the next ones unguarded.
-        earlier = {name: value for name, value in _told(was).items() if name not in now.place}
+        earlier = {
+            name: value for name, value in _known_parts(was).items() if name not in now.place
+        }
         targets[targets.index(now)] = now.model_copy(update={"earlier": earlier})
     return tuple(targets)
 
 
 def _check_as_planned(planned: Sequence[Target], targets: Sequence[Target]) -> None:
-    """--retarget does not lift this: a plan holds only where it was made."""
+    """Refuse a plan that was made for another target, even with --retarget."""
     shown = {each.provider: each for each in planned}
     pairs = [(shown[now.provider], now) for now in targets if now.provider in shown]
     if moved := [(was, now) for was, now in pairs if _differ(was, now)]:
@@ -113,7 +115,7 @@ def _has_resources(record: NodeRecord, module: str, provider: str) -> bool:
 
 
 def _differ(was: Target, now: Target) -> bool:
-    before, after = _told(was), now.place
+    before, after = _known_parts(was), now.place
     shared = [name for name in _names(was) if name in after]
     if was.cloud == "openstack" and shared in ([], ["cloud"]):
         # An id on one side and a name on the other: nothing shows that they are one project.
@@ -135,12 +137,12 @@ def _from_aws_profile(target: Target) -> bool:
     return target.cloud == "aws" and bool(source and not re.fullmatch(r"AWS_\w+|.*:\d+", source))
 
 
-def _told(target: Target) -> dict[str, str]:
+def _known_parts(target: Target) -> dict[str, str]:
     return target.earlier | target.place
 
 
 def _names(target: Target) -> list[str]:
-    return [name for name in _TENANT.get(target.cloud, ()) if name in _told(target)]
+    return [name for name in _TENANT.get(target.cloud, ()) if name in _known_parts(target)]
 
 
 def _same(name: str, one: str, other: str) -> bool:
@@ -156,7 +158,7 @@ def _normal(name: str, value: str) -> str:
 
 
 def _concealed(name: str, value: str) -> str:
-    """Enough to tell two secrets apart. It is short and slow, to hinder guessing."""
+    """A hash that tells two secrets apart. It is short and slow, to hinder guessing."""
     if value.startswith(_CONCEALED):
         return value
     text = _normal(name, value).encode(errors="replace")
@@ -176,7 +178,7 @@ def _without_secrets(target: Target, run: Run) -> Target:
 def _both(pairs: Sequence[tuple[Target, Target]], first: str, second: str) -> str:
     lines = []
     for was, now in pairs:
-        whole = was.model_copy(update={"place": _told(was)})
+        whole = was.model_copy(update={"place": _known_parts(was)})
         lines.append(f"{first}: {was.provider}: {whole.describe(sources=True)}")
         lines.append(
             f"{second + ':':{len(first) + 1}} {now.provider}: {now.describe(sources=True)}"

@@ -20,8 +20,8 @@ from dunnage.process.redaction import without_url_credentials
 
 
 @dataclass(frozen=True)
-class Told:
-    """A setting, and what gave it."""
+class SettingValue:
+    """A provider setting's value, and where it comes from."""
 
     value: Any
     source: str
@@ -42,14 +42,14 @@ class Told:
     def items(self) -> list[Any]:
         return self.value if isinstance(self.value, list) else []
 
-    def giving(self, value: Any) -> Told | None:
+    def giving(self, value: Any) -> SettingValue | None:
         """Something that follows from this setting."""
         if not self.known:
             return self
-        return Told(value, self.source, self.location, self.passed) if value else None
+        return SettingValue(value, self.source, self.location, self.passed) if value else None
 
 
-Place = dict[str, Told | None]
+Place = dict[str, SettingValue | None]
 
 
 @dataclass
@@ -59,26 +59,26 @@ class Configuration:
     type: str
     root: Path
     environment: Mapping[str, str]
-    settings: dict[str, Told] = field(default_factory=dict)
+    settings: dict[str, SettingValue] = field(default_factory=dict)
     """Those of nested blocks too, as in `assume_role.role_arn`."""
     major_version: int | None = None
     problems: list[Problem] = field(default_factory=list)
 
-    def written(self, *names: str) -> Told | None:
+    def written(self, *names: str) -> SettingValue | None:
         """The first of these that the block sets."""
         for name in names:
             outer = self.settings.get(name.partition(".")[0])
             found = outer if outer and not outer.known else self.settings.get(name)
             if found and found.value not in (None, "", []):
                 has_gaps = any(isinstance(each, Unknown) for each in found.items)
-                return Told(UNKNOWN, found.source, found.location) if has_gaps else found
+                return SettingValue(UNKNOWN, found.source, found.location) if has_gaps else found
         return None
 
-    def passed(self, *names: str) -> Told | None:
+    def passed(self, *names: str) -> SettingValue | None:
         found = next(filter(self.environment.get, names), None)
-        return Told(self.environment[found], found, passed=True) if found else None
+        return SettingValue(self.environment[found], found, passed=True) if found else None
 
-    def setting(self, name: str, *variables: str) -> Told | None:
+    def setting(self, name: str, *variables: str) -> SettingValue | None:
         """The usual rule: the block, or else the first of the variables."""
         return self.written(name) or self.passed(*variables)
 
@@ -91,7 +91,7 @@ class Configuration:
                 return f"{prefix}{path.relative_to(folder)}"
         return str(path)
 
-    def refuse(self, variable: Told, overridden: Told, why: str) -> None:
+    def refuse(self, variable: SettingValue, overridden: SettingValue, why: str) -> None:
         self.problems.append(
             Problem(
                 f"{variable.source} would override the provider block of {self.address}",
@@ -132,7 +132,7 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path) -> Any:
-    """Or JSON. Every scalar is text."""
+    """Read a YAML or JSON file, with every scalar as text."""
     from dunnage.cluster.go_yaml import load_documents
 
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dunnage.kinds.terraform.guard.configuration import (
     Configuration,
     Place,
-    Told,
+    SettingValue,
     dig,
     read_ini,
     read_text,
@@ -32,11 +32,11 @@ def place_of(config: Configuration) -> Place:
     }
 
 
-def _active_project(config: Configuration) -> Told | None:
+def _active_project(config: Configuration) -> SettingValue | None:
     """The provider does not read it, but every `gcloud` that the code runs does."""
     folder = config.path(config.environment.get("CLOUDSDK_CONFIG") or "~/.config/gcloud")
     name = config.environment.get("CLOUDSDK_ACTIVE_CONFIG_NAME")
     name = name or read_text(folder / "active_config").strip() or "default"
     path = folder / "configurations" / f"config_{name}"
     project = dig(read_ini(path), "core", "project")
-    return Told(project, config.shown(path)) if project else None
+    return SettingValue(project, config.shown(path)) if project else None

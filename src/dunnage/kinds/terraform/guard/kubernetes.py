@@ -8,7 +8,7 @@ from typing import Any
 from dunnage.kinds.terraform.guard.configuration import (
     Configuration,
     Place,
-    Told,
+    SettingValue,
     dig,
     named_entry,
     read_yaml,
@@ -35,7 +35,7 @@ def place_of(config: Configuration) -> Place:
     return {"endpoint": host} if host else place
 
 
-def _files(config: Configuration, within: str) -> Told | None:
+def _files(config: Configuration, within: str) -> SettingValue | None:
     one, many = (config.written(f"{within}config_{name}") for name in ("path", "paths"))
     passed_one, passed_many = config.passed("KUBE_CONFIG_PATH"), config.passed("KUBE_CONFIG_PATHS")
     if passed_many:
@@ -52,12 +52,15 @@ def _files(config: Configuration, within: str) -> Told | None:
     return found
 
 
-def _paths(config: Configuration, files: Told) -> list[Any]:
+def _paths(config: Configuration, files: SettingValue) -> list[Any]:
     return [config.path(str(each)) for each in files.items or [files.text]]
 
 
 def _look_up(
-    config: Configuration, files: Told | None, context: Told | None, cluster: Told | None
+    config: Configuration,
+    files: SettingValue | None,
+    context: SettingValue | None,
+    cluster: SettingValue | None,
 ) -> Place:
     if unknown := next(
         (each for each in (files, context, cluster) if each and not each.known), None
@@ -68,12 +71,12 @@ def _look_up(
     # Of several files, the first that has a thing decides it.
     documents = [(config.shown(path), read_yaml(path)) for path in _paths(config, files)]
 
-    def first(section: str, name: Told | None, *keys: str) -> Told | None:
+    def first(section: str, name: SettingValue | None, *keys: str) -> SettingValue | None:
         for source, document in documents:
             found = dig(document, section)
             found = dig(named_entry(found, "name", name.text), *keys) if name else found
             if found and isinstance(found, str):
-                return Told(found, source)
+                return SettingValue(found, source)
         return None
 
     context = context or first("current-context", None)
@@ -82,5 +85,5 @@ def _look_up(
     return {"context": context, "endpoint": server}
 
 
-def _address(told: Told | None) -> str:
+def _address(told: SettingValue | None) -> str:
     return told.text.rpartition("://")[2].rstrip("/") if told else ""

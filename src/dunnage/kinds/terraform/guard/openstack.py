@@ -12,7 +12,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from dunnage.errors import Problem
-from dunnage.kinds.terraform.guard.configuration import Configuration, Place, Told, dig, read_yaml
+from dunnage.kinds.terraform.guard.configuration import (
+    Configuration,
+    Place,
+    SettingValue,
+    dig,
+    read_yaml,
+)
 from dunnage.system import native
 
 # By the name in clouds.yaml: the block's name for it, and the variables that the block falls to.
@@ -27,7 +33,7 @@ _LOGIN = {
         )
     },
 }
-_Login = dict[str, Told | None]
+_Login = dict[str, SettingValue | None]
 
 
 def place_of(config: Configuration) -> Place:
@@ -54,13 +60,13 @@ def place_of(config: Configuration) -> Place:
         domains = ("project_domain_id", "project_domain_name", "domain_id", "domain_name")
         place["domain"] = next(filter(None, map(login.get, domains)), None)
     elif not place["project"] and login["auth_url"]:
-        place["project name"] = Told("(the user's default)", "no setting")
+        place["project name"] = SettingValue("(the user's default)", "no setting")
     url = login["auth_url"]
     endpoint = url and url.giving(re.sub(r"(/v3|/v2\.0)?/*$", "", url.text))
     return place | {"cloud": cloud, "region": region, "endpoint": endpoint}
 
 
-def _check_cloud(config: Configuration, cloud: Told) -> None:
+def _check_cloud(config: Configuration, cloud: SettingValue) -> None:
     ignored = config.written("tenant_id", "tenant_name", "auth_url")
     variable = config.passed("OS_CLOUD")
     if cloud.passed and ignored:
@@ -107,7 +113,7 @@ def _check_login(config: Configuration, login: _Login) -> None:
             config.refuse(variable, name, why)
 
 
-def _entry(config: Configuration, cloud: Told) -> dict[str, Told]:
+def _entry(config: Configuration, cloud: SettingValue) -> dict[str, SettingValue]:
     """secure.yaml lies over clouds.yaml, and that over the public profile that it names."""
     own, secure = _find(config, "clouds"), _find(config, "secure")
     layers = [(path, dig(read_yaml(path), "clouds", cloud.text)) for path in (own, secure) if path]
@@ -119,7 +125,7 @@ def _entry(config: Configuration, cloud: Told) -> dict[str, Told]:
         values = {name: dig(entry, "auth", name) for name in _LOGIN}
         for name, value in (values | {"region_name": dig(entry, "region_name")}).items():
             if value and isinstance(value, str):
-                found[name] = Told(value, config.shown(path), cloud.location)
+                found[name] = SettingValue(value, config.shown(path), cloud.location)
     return found
 
 

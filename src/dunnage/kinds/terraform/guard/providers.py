@@ -1,4 +1,4 @@
-"""Finding every provider configuration of a staged root, and where each will act."""
+"""Finding every provider configuration of a staged root module, and where each will act."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dunnage.kinds.terraform.guard import aws, azure, google, kubernetes, openst
 from dunnage.kinds.terraform.guard.configuration import (
     Configuration,
     Place,
-    Told,
+    SettingValue,
     read_text,
     staged_scope,
 )
@@ -48,7 +48,7 @@ class Targets:
     targets: tuple[Target, ...] = ()
     problems: tuple[Problem, ...] = ()
     secrets: tuple[Any, ...] = ()
-    """The values of the root's sensitive variables."""
+    """The values of the root module's sensitive variables."""
     unconfigured: Callable[[str], Target | None] = lambda provider: None
     """Where a provider that the code no longer names would go to destroy what it made."""
     configurations: tuple[Configuration, ...] = ()
@@ -64,7 +64,7 @@ def read_targets(
     engine: str = "opentofu",
     flags: Sequence[str] = (),
 ) -> Targets:
-    """It calls no cloud and runs nothing.
+    """Work out each provider's target, without calling a cloud or running anything.
 
     `variables` rank above the engine's `flags`, the folder's tfvars files and `TF_VAR_`, which are
     read here. `locate` finds a line of a file, named from `folder`, in the user's own files.
@@ -193,22 +193,22 @@ class _ProviderReader:
 
     def _settings(
         self, file: SourceFile, block: Block, scope: ModuleScope, names: Mapping[str, Any]
-    ) -> Iterator[tuple[str, Told]]:
+    ) -> Iterator[tuple[str, SettingValue]]:
         for name, expression in block.attributes.items():
             location = self._locate(file, expression.start)
             value = scope.value(expression, names)
-            yield name, Told(value, str(location), location)
+            yield name, SettingValue(value, str(location), location)
             # JSON writes a nested block as an object, or as a list of them.
             for each in value if isinstance(value, list) else [value]:
                 for key, inner in each.items() if isinstance(each, dict) else ():
-                    yield f"{name}.{key}", Told(inner, str(location), location)
+                    yield f"{name}.{key}", SettingValue(inner, str(location), location)
         for nested in block.blocks:
             name, bodies = nested.type, [(nested, names)]
             if name == "dynamic" and nested.labels and "for_each" in nested.attributes:
                 name, members = nested.labels[0], scope.value(nested.attributes["for_each"], names)
                 if not isinstance(members, dict | list):
                     location = self._locate(file, nested.start)
-                    yield name, Told(UNKNOWN, str(location), location)
+                    yield name, SettingValue(UNKNOWN, str(location), location)
                     continue
                 bodies = [
                     (content, {**names, name: {"key": key, "value": value}})
@@ -230,8 +230,8 @@ class _ProviderReader:
         self.warnings.append(
             Problem(
                 f"{address.removesuffix(f'.{name}')} has its own provider block for {name}",
-                "It takes nothing from the root's block, so it may act in another account.",
-                "Remove the block, and pass the root's provider to the module.",
+                "It takes nothing from the root module's block, so it may act in another account.",
+                "Remove the block, and pass the root module's provider to the module.",
                 self._locate(first[0], first[1].start),
                 "warning",
             )

@@ -1,4 +1,4 @@
-"""The values that a root's variables get, in the engine's order of precedence."""
+"""The values that a root module's variables get, in the engine's order of precedence."""
 
 from __future__ import annotations
 

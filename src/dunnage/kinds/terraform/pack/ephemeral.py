@@ -52,7 +52,7 @@ def find_ephemeral(files: Sequence[Block], terragrunt: Sequence[Block] = ()) -> 
 def packed_code(context: ExpandContext, wanted: Callable[[str], bool]) -> dict[str, Block]:
     """Parse the code in a component's tar, for a package that does not list its ephemeral inputs.
 
-    `wanted` chooses folders. It is empty if no file could declare any.
+    `wanted` chooses directories. It is empty if no file could declare any.
     """
     try:
         data = context.contents.read(component_entry(context.component))

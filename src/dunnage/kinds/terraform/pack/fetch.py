@@ -1,4 +1,4 @@
-"""Fetching a component's engine, and with it the modules that a root calls."""
+"""Fetching a component's engine, and with it the modules that a root module calls."""
 
 from __future__ import annotations
 

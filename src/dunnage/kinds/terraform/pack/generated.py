@@ -42,7 +42,7 @@ class GeneratedFiles:
         self._settings, self._context = settings, context
         self.problems: list[Problem] = []
         self.sources: dict[str, SourceFile] = {}
-        """By their paths from the root."""
+        """By their paths from the root module."""
         for index, file in enumerate(settings.generate):
             if file.path in self.sources:
                 summary, location = f"{file.path} is generated twice", self._locate(index, "path")
@@ -67,7 +67,7 @@ class GeneratedFiles:
             name = re.sub(r"\.(tf|tofu)(?=(\.json)?$)", _other_dialect, target.name)
             twin = target.with_name(name)
             if target.is_dir() or any(each.is_file() for each in target.parents):
-                summary = f"{file.path} is a folder, or leads through a file"
+                summary = f"{file.path} is a directory, or leads through a file"
                 yield Problem(summary, "", "Choose another path.", location)
             elif twin != target and engine == "opentofu" and origin.content_of(twin):
                 summary = f"OpenTofu would read only one of {target.name} and the module's {name}"

@@ -1,4 +1,4 @@
-"""Learning what a run of `get` installed."""
+"""Reading which modules the engine's `get` installed."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def read_installed(folder: Path, printed: str, sources: Mapping[str, str]) -> di
 
 
 def _from_progress(printed: str, sources: Mapping[str, str]) -> Iterator[dict[str, str]]:
-    """After any error the engine writes no list, not even of what arrived whole.
+    """Read the modules from the engine's output, since it writes no list after an error.
 
     A bare Zarf token is such an error, and so is an `import` block in a root called as a module.
     """

@@ -1,4 +1,4 @@
-"""What a root takes and where it keeps its state, as its code declares them."""
+"""What a root module takes and where it keeps its state, as its code declares them."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def _type_text(setting: Argument) -> str:
 
 
 def backend_of(module: Module) -> DeclaredBackend | None:
-    """The last one wins, so an override file replaces it whole."""
+    """The last backend block, since an override file replaces the whole block."""
     found = None
     for file, terraform in module.blocks("terraform"):
         for block in terraform.blocks:

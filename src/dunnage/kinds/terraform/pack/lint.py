@@ -83,12 +83,12 @@ def read_local_root(
     extras = Extras(settings, context, folder, own)
     source = redact(settings.source)
     if folder.is_file():
-        summary, remedy = f"the source {source} is a file", "Name the folder that holds it."
+        summary, remedy = f"the source {source} is a file", "Name the directory that holds it."
     elif not folder.is_dir():
-        summary = f"the source folder {source} does not exist"
-        remedy = suggest_path(folder, "folders there")
+        summary = f"the source directory {source} does not exist"
+        remedy = suggest_path(folder, "directories there")
     elif reason := extras.origin.exclusions.reason(folder):
-        summary = f"the source folder {source} is not packed: {reason}"
+        summary = f"the source directory {source} is not packed: {reason}"
         remedy = "Move the module, or stop excluding it."
     else:
         return SourceRoot(folder, extras.origin, extras, settings, context)
@@ -103,7 +103,7 @@ def settings_problems(
     for index, file in enumerate(settings.workspace_files):
         if file.tool is not None and file.tool not in tools:
             yield Problem(
-                f"the package carries no tool '{file.tool}'",
+                f"the package bundles no tool '{file.tool}'",
                 remedy=f"{suggest(file.tool, tools, noun='tools')} Add one under `tools`.",
                 location=context.locate("terraform", "workspaceFiles", index, "tool"),
             )
@@ -121,14 +121,14 @@ def settings_problems(
 def root_problems(
     root: SourceRoot, settings: TerraformSettings, context: LintContext
 ) -> list[Problem]:
-    """For a root that has been read, whether from the user's folder or from a download."""
+    """For a root that has been read, whether from the user's directory or from a download."""
     problems = [*root.graph.problems, *root.extras.problems, *root.value_problems]
     problems += [*root.lock_problems, *root.collisions, *_target_problems(root, settings, context)]
     if settings.version and not root.origin.package:
-        summary = "'version' is for a registry address, and this source is a folder"
+        summary = "'version' is for a registry address, and this source is a directory"
         problems.append(Problem(summary, "", "Remove it.", context.locate("terraform", "version")))
     if root.module.problems:
-        return problems  # what the root declares is not known in full
+        return problems  # what the root module declares is not known in full
     if not root.module.files:
         return [_no_code(root, settings, context), *problems]
     if settings.backend and not settings.backend.type and not backend_of(root.module):
@@ -147,9 +147,9 @@ def _no_code(root: SourceRoot, settings: TerraformSettings, context: LintContext
     if any(root.folder.glob("*.tofu")) and root.engine == "terraform":
         remedy = "It has .tofu files, which only OpenTofu reads: set `engine.name` to opentofu."
     elif below:
-        remedy = f"These folders in it have some: {', '.join(below[:10])}."
+        remedy = f"These directories in it have some: {', '.join(below[:10])}."
     else:
-        remedy = "Name the folder of a root module, and check .dunnageignore."
+        remedy = "Name the directory of a root module, and check .dunnageignore."
     summary = f"there are no .tf files in {redact(settings.source)}"
     return Problem(summary, "", remedy, context.locate("terraform", "source"))
 
@@ -169,10 +169,10 @@ def _target_problems(
             summary = f"{file.target} is outside the downloaded module"
             yield Problem(summary, "", "Choose a place within it.", location)
         elif target.is_dir() and not (index in sources and sources[index].is_dir()):
-            yield Problem(f"{file.target} is a folder", "", "Add the file's name.", location)
+            yield Problem(f"{file.target} is a directory", "", "Add the file's name.", location)
         elif any(folder.is_file() for folder in target.parents):
             summary = f"{file.target} leads through a file"
-            yield Problem(summary, "", "Choose a place in a folder.", location)
+            yield Problem(summary, "", "Choose a place in a directory.", location)
 
 
 def _undeclared_inputs(root: SourceRoot, context: LintContext) -> Iterator[Problem]:

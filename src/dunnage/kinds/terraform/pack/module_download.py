@@ -40,7 +40,7 @@ _CHECKSUM = re.compile(r"[?&]checksum=(?!file:)")
 @dataclass(frozen=True)
 class ModuleRequest:
     key: str
-    """The names of the calls that lead to it, joined with dots. The root's is empty."""
+    """The names of the calls that lead to it, joined with dots. The root module's is empty."""
     source: str
     constraint: str
     location: Location
@@ -65,7 +65,7 @@ class Downloads:
     def fetch(self, wanted: Sequence[ModuleRequest]) -> list[Download]:
         """One run gets them all, and with them what they call, for when that is asked for."""
         self._addresses |= {each.key: each.source for each in wanted}
-        missing = [each for each in wanted if not (self._has(each) or self._recall(each))]
+        missing = [each for each in wanted if not (self._has(each) or self._read_cached(each))]
         for each in missing:
             text = f"Downloading the module {redact(each.source)}"
             self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
@@ -121,7 +121,7 @@ class Downloads:
         self.forget(wanted.key)
         return False
 
-    def _recall(self, wanted: ModuleRequest) -> bool:
+    def _read_cached(self, wanted: ModuleRequest) -> bool:
         """Take from the cache what the lock pins, if a download could give nothing else."""
         scratch, fetcher = self._context.scratch, self._context.fetcher
         pinned = self._pinned(wanted)
@@ -200,7 +200,7 @@ def _commit_of(package: Path) -> str:
 
 
 def _explanation(said: str) -> str:
-    """The engine's words, without its references to the stand-in."""
+    """The engine's error, without its references to the temporary root module."""
     said = re.sub(
         r"(?m)^ +(on main\.tf line \d+.*|\d+: .*)\n", "", said[max(said.find("Error"), 0) :]
     )

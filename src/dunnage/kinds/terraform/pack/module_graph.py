@@ -48,9 +48,9 @@ class ModuleInstance:
     module: Module
     scope: PatternScope
     open_scope: PatternScope
-    """The same, but without the root's defaults, which a deploy may replace."""
+    """The same, but without the root module's defaults, which a deploy may replace."""
     folder: str = "."
-    """Where the engine will find it, from the root."""
+    """Where the engine will find it, from the root module."""
     call: ModuleCall | None = None
     source: str = ""
     """The address as the engine spells it."""
@@ -141,15 +141,15 @@ class ModuleGraph:
         path = real(written)
         summary = f"module '{call.name}' names {call.source}"
         if not origin.holds(path):
-            remedy = "Give the address of the whole repository, with //FOLDER after it."
+            remedy = "Give the address of the whole repository, with //DIRECTORY after it."
             self._refuse(f"{summary}, which is outside its package", remedy, call.location)
         elif not is_dir(path):
-            remedy = suggest_path(written, "folders there")
-            self._refuse(f"{summary}, and there is no such folder", remedy, call.location)
+            remedy = suggest_path(written, "directories there")
+            self._refuse(f"{summary}, and there is no such directory", remedy, call.location)
         elif reason := origin.exclusions.reason(path):
             remedy = "Move the module, or stop excluding it."
             if origin.exclusions.git_ignored(path):
-                remedy = "To pack it, list its folder under `include`."
+                remedy = "To pack it, list its directory under `include`."
             self._refuse(f"{summary}, which is not packed: {reason}", remedy, call.location)
         else:
             step = source if path == written else os.path.relpath(path, caller.module.folder)

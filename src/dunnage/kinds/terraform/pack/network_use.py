@@ -42,7 +42,7 @@ def downloader_in(line: str) -> str | None:
 
 
 def command_warning(command: str, location: Location) -> Problem:
-    remedy = "Carry what it fetches with `tools`, or put it or a stand-in script in place with "
+    remedy = "Bundle what it fetches with `tools`, or put it or a stand-in script in place with "
     remedy += f"`workspaceFiles`. {_IF_REACHABLE}"
     # Such lines often hold a token, so the location goes without its text.
     place = Location(location.file, location.line)

@@ -28,7 +28,7 @@ class Omissions:
         self._needed: dict[Path, tuple[str, Location | None]] = {}
 
     def check_engine(self, modules: Iterable[Path], roots: Iterable[Path], place: Location) -> None:
-        """The engine reads the code of every module, and the automatic values of a root."""
+        """The engine reads the code of every module, and the automatic values of a root module."""
         modules, roots = set(modules), set(roots)
         for path in self.left_out:
             is_code = path.parent in modules and CODE.fullmatch(path.name)
@@ -40,13 +40,13 @@ class Omissions:
         self.check_paths(read, written=mentions.written)
 
     def check_paths(self, read: Mapping[Path, Location], written: Iterable[Path] = ()) -> None:
-        """`read` are the files and folders that the code names."""
+        """`read` are the files and directories that the code names."""
         for path, location in read.items():
             if (top := self._exclusions.git_ignored(path)) and not _LITTER.fullmatch(top.name):
                 self._needed.setdefault(top, ("the code reads it", location))
         for path in set(self.left_out).difference(written):
             if folder := next((each for each in path.parents if each in read), None):
-                self._needed.setdefault(path, ("the code reads its folder", read[folder]))
+                self._needed.setdefault(path, ("the code reads its directory", read[folder]))
 
     def check_texts(self, texts: Mapping[Location, str], written: Iterable[Path] = ()) -> None:
         """For values and settings whose paths are not followed, a file's name has to tell."""
@@ -58,7 +58,7 @@ class Omissions:
                 self._needed.setdefault(path, ("the code names it", location))
 
     def problems(self) -> Iterator[Problem]:
-        detail = "Without it, a deploy would not do what the engine does in this folder."
+        detail = "Without it, a deploy would not do what the engine does in this directory."
         for path, (why, location) in sorted(self._needed.items()):
             fault = f"is not packed because git ignores it, but {why}"
             yield self._exclusions.undecided(path, fault, detail, location)

@@ -30,7 +30,7 @@ from dunnage.kinds.terraform.pack.lint import (
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.providers import bundle_providers
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import Needs, engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, SourceRoot
@@ -72,7 +72,7 @@ class _RootPacker:
         raise_errors(needs.problems)
         engines = self._engines.carried()
         problems += engine_warnings(modules, engines[0])
-        providers = carry_providers(needs, root.locked, root.engine, context)
+        providers = bundle_providers(needs, root.locked, root.engine, context)
 
         mentions = FileReferences(root.folder, root.graph.nodes)
         tree = stage.choose_files(root, mentions, settings)
@@ -141,7 +141,7 @@ class _RootPacker:
         for path, location in sorted(taken.items()):
             if not path.is_relative_to(root.folder) and taken.keys().isdisjoint(path.parents):
                 name = root.extras.origin.show(path) + ("/" if path.is_dir() else "")
-                text = f"Packing {name} from outside the root, for {location}"
+                text = f"Packing {name} from outside the root module, for {location}"
                 self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
 
     def _describe(self, root: SourceRoot, inner: str) -> PackedRoot:

@@ -1,4 +1,4 @@
-"""Carrying a root's providers, and the lock file that lets the engine accept them."""
+"""Bundling a root module's providers, and the lock file that lets the engine accept them."""
 
 from __future__ import annotations
 
@@ -15,15 +15,15 @@ from dunnage.sources.providers import FetchedProvider, Requirement, fetch_provid
 
 
 @dataclass(frozen=True)
-class CarriedProviders:
+class BundledProviders:
     carried: tuple[Carried, ...]
     lock_file: str
-    """Empty when the root needs no provider."""
+    """Empty when the root module needs no provider."""
 
 
-def carry_providers(
+def bundle_providers(
     needs: Needs, locks: Mapping[str, LockedProvider], engine: str, context: PackContext
-) -> CarriedProviders:
+) -> BundledProviders:
     carried: list[Carried] = []
     blocks, problems = [], []
     for address, need in sorted(needs.by_address.items()):
@@ -43,7 +43,7 @@ def carry_providers(
         )
     raise_errors(problems)
     header = "# Written by `dunnage create`, for the providers that this package carries.\n"
-    return CarriedProviders(tuple(carried), "\n".join([header, *blocks]) if blocks else "")
+    return BundledProviders(tuple(carried), "\n".join([header, *blocks]) if blocks else "")
 
 
 def _requirement(

@@ -37,7 +37,7 @@ _LARGEST_SCRIPT = 1 << 20
 class FileReference:
     base: Path
     path: str
-    """As written, from `base`, since each folder on the way has to be in the package too."""
+    """As written, from `base`, since each directory on the way has to be in the package too."""
     location: Location
 
 
@@ -166,9 +166,11 @@ class FileReferences:
         return command_paths.matches(base, word) if word and not word.startswith((GAP, "/")) else []
 
     def _word(self, word: str, here: _Place, *, whole: bool = False) -> list[Path]:
-        """Take what `word` names from any of its bases, and return the folders among that."""
+        """Take what `word` names from any of its bases, and return the directories among that."""
         if word.startswith("../") and state_by_name(word.rpartition("/")[2]) == STATE:
-            remedy = "Pass the other root's outputs as `inputs`, or give both a remote backend."
+            remedy = (
+                "Pass the other root module's outputs as `inputs`, or give both a remote backend."
+            )
             summary = f"{word.replace(GAP, '*')} is state, which is never packed"
             self._warn(summary, remedy, here.location)
         folders = []
@@ -185,7 +187,7 @@ class FileReferences:
         return folders
 
     def _is_above(self, path: Path, here: _Place) -> bool:
-        """Code names the folders above itself to start paths from, not to have all in them."""
+        """Code names the directories above itself to start paths from, not to have all in them."""
         if GAP in str(path):
             return True
         target = real(path)
@@ -208,7 +210,7 @@ class FileReferences:
         if b"\0" in data or not (data.startswith(b"#!") or target.suffix in _SCRIPT_SUFFIXES):
             return
         shown = caller.node.module.origin.show(content)
-        # A variable may hold any folder that the script has named, and so may `cd` lead to one.
+        # A variable may hold any directory that the script has named, and so may `cd` lead to one.
         bases = dict.fromkeys((target.parent, *caller.bases))
         for number, line in command_paths.code_lines(data.decode(errors="replace")):
             here = replace(caller, location=Location(shown, number), bases=tuple(bases))

@@ -120,7 +120,7 @@ def engine_warnings(modules: Iterable[Module], engine: Carried) -> Iterator[Prob
         with suppress(DunnageError):  # the engine says what is wrong with the constraint
             if not Constraints(wanted).allows(engine.version):
                 yield Problem(
-                    f"this asks for version {wanted}, and the package carries "
+                    f"this asks for version {wanted}, and the package bundles "
                     f"{engine.name} {engine.version}",
                     remedy="Set `engine.version`, or the deploy is likely to stop here.",
                     location=setting.location,

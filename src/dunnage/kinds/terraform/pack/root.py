@@ -32,7 +32,7 @@ def automatic_names(present: Iterable[str]) -> list[str]:
 
 @dataclass(frozen=True)
 class ListedPath:
-    """A file or folder that the definition lists."""
+    """A file or directory that the definition lists."""
 
     base: Path
     written: str
@@ -116,7 +116,7 @@ class Extras:
         self.includes += kept
         if not kept:
             detail = "All that it matches is excluded from packages." if found else ""
-            remedy = "Patterns start at the definition's folder, and ** crosses folders."
+            remedy = "Patterns start at the definition's directory, and ** crosses directories."
             self.problems.append(Problem(f"'{pattern}' matches nothing", detail, remedy, location))
 
     def check(self, listed: ListedPath, origin: ModuleOrigin | None = None) -> bool:
@@ -177,7 +177,7 @@ class SourceRoot:
         self.locked = read_lock(self.origin, folder, self.lock_problems)
 
     def include_target(self, listed: ListedPath) -> Path:
-        """A downloaded root stands in for the definition's folder, so that paths hold there."""
+        """A downloaded root stands in for the definition's directory, so that paths hold there."""
         return real_parent(self.folder / os.path.relpath(listed.base / listed.written, listed.base))
 
     def _automatic_files(self) -> list[tuple[Path, str]]:

@@ -19,7 +19,7 @@ def module_ingredient(download: Download, digest: str, commit: str) -> Ingredien
     source = redact(download.source)
     address = _GETTER.sub("", package_of(source)).partition("?")[0]
     name = _SCHEME_AND_USER.sub("", address).removesuffix(".git").rstrip("/")
-    if address.startswith(("/", "file://")):  # the builder's folders are nobody's business
+    if address.startswith(("/", "file://")):  # the builder's directories are nobody's business
         name, address = posixpath.basename(name), ""
     ref = found[1] if (found := _REF.search(source)) else ""
     version = download.version or ref or commit

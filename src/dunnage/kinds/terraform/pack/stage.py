@@ -1,4 +1,4 @@
-"""Laying a root out as the engine would have left it after `get`."""
+"""Arranging a root module's files as the engine would have left them after `get`."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _VAR_FILES = "dunnage-var-files"
 def choose_files(
     root: SourceRoot, mentions: FileReferences, settings: TerraformSettings
 ) -> FileTree:
-    """All that comes from the root's own origin, and what the definition adds to it."""
+    """All that comes from the root module's own origin, and what the definition adds to it."""
     tree, extras = FileTree(root.origin), root.extras
     tree.take(root.origin.package or root.folder, ".", Location(root.origin.show(root.folder)))
     for node in root.graph.nodes:
@@ -79,12 +79,12 @@ def place_in_downloads(root: SourceRoot, settings: TerraformSettings, staged_roo
 
 
 def _is_foreign(var_file: ListedPath, root: SourceRoot) -> bool:
-    """Whether it lies beside the definition while the root is a download."""
+    """Whether it lies beside the definition while the root module is a download."""
     return root.origin.package is not None and var_file.base != root.folder
 
 
 def var_file_name(root: SourceRoot, index: int) -> str:
-    """Where one of `varFiles` is packed, from the root."""
+    """Where one of `varFiles` is packed, from the root module."""
     listed, _ = root.var_files[index]
     if _is_foreign(listed, root):
         return f"{_VAR_FILES}/{index}/{listed.path.name}"
@@ -108,7 +108,7 @@ def unpacked_warnings(root: SourceRoot, mentions: FileReferences, tree: FileTree
 def file_problems(
     root: SourceRoot, mentions: FileReferences, tree: FileTree, context: LintContext
 ) -> list[Problem]:
-    """The files that have to be named or ignored before the root can be packed."""
+    """The files that have to be named or ignored before the root module can be packed."""
     source = context.locate("terraform", "source")
     omissions = Omissions(root.origin.exclusions, tree.git_ignored)
     omissions.check_engine((node.module.folder for node in root.graph.nodes), [root.folder], source)

@@ -16,15 +16,15 @@ from dunnage.sources.ignore_file import GIT_IGNORED
 
 
 class FileTree:
-    """A link to a file becomes a copy. A link to a folder stays, and its target comes along."""
+    """A link to a file becomes a copy. A link to a directory stays, and its target comes along."""
 
     def __init__(self, origin: ModuleOrigin) -> None:
         self.origin = origin
         self.taken: dict[Path, Location] = {}
-        """What was asked for, as against what only lies in such a folder, and who asked."""
+        """What was asked for, as against what only lies in such a directory, and who asked."""
         self.problems: list[Problem] = []
         self.git_ignored: list[Path] = []
-        """What lies in a packed folder, and is left out only because git ignores it."""
+        """What lies in a packed directory, and is left out only because git ignores it."""
         self._grafted: dict[Path, ModuleOrigin] = {}
         self._files: dict[Path, Path] = {}
         self._links: dict[Path, Path] = {}
@@ -40,7 +40,7 @@ class FileTree:
         return Path(os.path.commonpath(self._folders))
 
     def take(self, base: Path, written: str, location: Location) -> None:
-        """A file or a whole folder, unless it is excluded."""
+        """A file or a whole directory, unless it is excluded."""
         path = real_parent(base / written)
         if self.origin.holds(path) and not self.origin.exclusions.reason(path):
             self.make_way(base, written)
@@ -72,7 +72,7 @@ class FileTree:
     def graft(
         self, source: Path, target: Path, origin: ModuleOrigin, *, runnable: bool = False
     ) -> None:
-        """Put a file or folder from `origin` at another place, over what is there."""
+        """Put a file or directory from `origin` at another place, over what is there."""
         pending: list[tuple[Path, Path, tuple[Path, ...]]] = [(source, target, ())]
         while pending:
             source, target, above = pending.pop()
@@ -81,7 +81,9 @@ class FileTree:
             if source.is_dir():
                 self._folders.add(target)
                 above = (*above, real(source))
-                pending += [(real_parent(p), real(target) / p.name, above) for p in source.iterdir()]
+                pending += [
+                    (real_parent(p), real(target) / p.name, above) for p in source.iterdir()
+                ]
             elif source.is_file():
                 self._folders.add(target.parent)
                 self._files[target], self._grafted[target] = source, origin

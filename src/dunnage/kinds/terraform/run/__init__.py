@@ -1,1 +1,1 @@
-"""Planning and applying a packed root with its carried engine."""
+"""Planning and applying a packed root module with its bundled engine."""

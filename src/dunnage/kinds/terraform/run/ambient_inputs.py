@@ -1,4 +1,4 @@
-"""Noticing that the environment or a Secret now gives a root's variables other values.
+"""Noticing that the environment or a Secret now gives a root module's variables other values.
 
 No record holds those values. So a plan that changes something records one digest of them, as the
 engine worked them out.
@@ -39,7 +39,7 @@ def ambient_change(opened: WorkingDir, shown: PlanFile) -> str | None:
 
 
 def check_still_passed(opened: WorkingDir) -> None:
-    """Or else a default would pass for the wanted value, and a fix would apply it."""
+    """Refuse if a variable is no longer passed, since a drift fix would apply its default."""
     if absent := sorted({*_recorded(opened)["names"]} - {*_names(opened)}):
         raise DunnageError(
             f"it was deployed with {', '.join(absent)} in the environment, which this run lacks",
@@ -49,7 +49,7 @@ def check_still_passed(opened: WorkingDir) -> None:
 
 
 def check_none_omitted(opened: WorkingDir) -> None:
-    """For a plan with changes. A `TF_VAR_` that this shell lacks would fall back to a default."""
+    """Refuse a plan with changes if a `TF_VAR_` of the last deploy is missing from this shell."""
     root, step = opened.root, opened.run.step
     if step.verb != "plan" or step.reset_inputs:
         return

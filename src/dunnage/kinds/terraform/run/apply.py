@@ -1,4 +1,4 @@
-"""Applying a root's plan, and running the engine there by hand."""
+"""Applying a root module's plan, and running the engine for `dunnage exec`."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
 
 
 def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool = False) -> Applied:
-    """`replan` is for a state that has moved since the plan was made."""
+    """Apply the plan. `replan` is for a state that has changed since the plan was made."""
     planned, destroy = run.step.planned, run.step.verb == "destroy"
     assert planned is not None
     if not planned.artifact:
@@ -56,7 +56,7 @@ def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool 
                 report, attempt = _apply(opened, again, finished), attempt + 1
         except DunnageError as error:
             problems = error.problems
-        applied = _as_it_stands(opened, problems)
+        applied = _current_result(opened, problems)
         if not problems and report.code != 0:
             applied = applied.model_copy(
                 update={"problems": (*_why_it_failed(opened, report), *applied.problems)}
@@ -83,7 +83,7 @@ def execute_in_root(
             code = opened.engine.attach([command, *flags, *rest], _saving(opened.kept.follow))
         finally:
             _save_state(opened)
-        return code, _as_it_stands(opened, ())
+        return code, _current_result(opened, ())
 
 
 def _apply(opened: WorkingDir, planned: Planned, finished: set[tuple[str, str]]) -> EngineReport:
@@ -109,7 +109,7 @@ def _apply(opened: WorkingDir, planned: Planned, finished: set[tuple[str, str]])
 
 
 def _saving(*saves: Callable[[], None]) -> Callable[[], None]:
-    """While the engine runs. A failure now is no reason to stop it, or to hold up an interrupt."""
+    """Save the state while the engine runs. A failed save neither stops it nor delays Ctrl-C."""
     not_before = 0.0
 
     def tick() -> None:
@@ -134,7 +134,7 @@ def _save_state(opened: WorkingDir) -> None:
     keep_errored_state(opened.run, errored)
 
 
-def _as_it_stands(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
+def _current_result(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
     run = opened.run
     if run.stop.abandoned:
         return Applied(problems=tuple(problems))
@@ -161,12 +161,12 @@ def _why_it_failed(opened: WorkingDir, report: EngineReport) -> list[Problem]:
     problems = opened.problems(report)
     if (errored := opened.engine.folder / ERRORED).exists():
         place = f"in the store {opened.run.store.label}" if in_pod() else f"at {errored}"
-        remedy = f"The state is whole {place}. Running the command again saves it first."
+        remedy = f"The complete state is {place}. Running the command again saves it first."
         return [*problems[:-1], replace(problems[-1], remedy=remedy)]
     if report.cut_short:
         remedy = (
             "The engine had no time to save its state. Run the same command again, which first "
-            "names what it may have made that the state lacks."
+            "lists the resources that may exist and are not in the state."
         )
         return [*problems[:-1], replace(problems[-1], remedy=remedy)]
     if opened.run.stop.requested:
@@ -177,7 +177,7 @@ def _why_it_failed(opened: WorkingDir, report: EngineReport) -> list[Problem]:
 
 
 def _check_within(again: Planned, shown: Planned, run: Run, outcome: str) -> None:
-    """A failed apply makes its plan stale, so a retry has a new one. It may do nothing new."""
+    """Refuse a retry's new plan if it does anything that the approved plan did not."""
     listed = {change.address for change in shown.plan.changes}
     changes = [change for change in again.plan.changes if change.action != "read"]
     new = [change for change in changes if change.address not in listed]

@@ -36,7 +36,7 @@ _REMEDIES = {
     "Resource instance cannot be destroyed": "Deploy a version without prevent_destroy first.",
     "Invalid value for": "Correct the value, and run the command again.",
 }
-_USUAL_REMEDY = "Mend the cause, then run the same command again. It resumes where this one ended."
+_USUAL_REMEDY = "Fix the cause, then run the same command again. It resumes where this one ended."
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Diagnoser:
         return self.root.locate(f"inputs.{name}") or self.root.packed.variables[name].location
 
     def _input_declared_at(self, location: Location | None) -> Location | None:
-        """OpenTofu points at a variable's declaration, when it is the value that needs mending."""
+        """OpenTofu points at a variable's declaration, when it is the value that is wrong."""
         names = [
             n for n, v in self.root.packed.variables.items() if str(v.location) == str(location)
         ]
@@ -130,7 +130,7 @@ class Diagnoser:
 
 
 def as_written(packed: PackedRoot, origin: str, file: str) -> str:
-    """A staged file, from the root, as its author knows it."""
+    """A staged file, from the root module, as its author knows it."""
     for folder in sorted(packed.modules, key=len, reverse=True):
         if file.startswith(f"{folder}/"):
             return f"{file.removeprefix(f'{folder}/')} in {packed.modules[folder]}"
@@ -140,7 +140,7 @@ def as_written(packed: PackedRoot, origin: str, file: str) -> str:
 
 
 def is_transient(problems: Sequence[Problem], also: Sequence[str]) -> bool:
-    """Only if every error is: one that is not would just come again."""
+    """Whether every error is transient. Any other would only come again."""
     patterns = [*(f"(?i){pattern}" for pattern in _TRANSIENT), *also]
     return all(
         any(re.search(pattern, f"{each.summary}\n{each.detail}") for pattern in patterns)
@@ -153,7 +153,7 @@ def concerns_a_variable(report: EngineReport) -> bool:
 
 
 def _shorten(text: str) -> str:
-    """The start names the command, and the end has the cause."""
+    """Cut out the middle of a long text: its start names the command, and its end the cause."""
     lines = text.strip().splitlines()
     if len(lines) > _MOST_LINES:
         lines[6 : 6 - _MOST_LINES] = [f"… {len(lines) - _MOST_LINES} more lines in the log …"]

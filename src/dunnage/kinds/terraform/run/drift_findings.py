@@ -1,4 +1,4 @@
-"""Telling drift from the changes that a root would plan anyway.
+"""Telling drift from the changes that a root module would plan anyway.
 
 Code and inputs are those that were applied, so a planned change has one of these causes:
 

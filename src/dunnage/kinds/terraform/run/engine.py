@@ -1,4 +1,4 @@
-"""The carried engine, set up to run in one workspace with nothing but what was carried."""
+"""The bundled engine, set up to run in one workspace with only the bundled providers."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in, short_path_to, withheld
 from dunnage.protocol.steps import Run
 
-# These would move the data folder, or let providers come from somewhere else.
+# These would move the data directory, or let providers come from somewhere else.
 OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
 SET_FOR_EVERY_RUN = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
 _FIRST_WITH_JSON_INIT = {"opentofu": (1, 7), "terraform": (1, 9)}
@@ -97,7 +97,7 @@ class Engine:
             raise DunnageError(
                 f"`{self.program.name} {' '.join(arguments[:2])}` failed",
                 detail=done.stderr.strip(),
-                remedy="Mend that, and run the same command again.",
+                remedy="Fix that, and run the same command again.",
             )
         return done.stdout
 
@@ -109,7 +109,7 @@ class Engine:
         return self._run.content.folder(program.files, program.links) / program.executable
 
     def link_providers(self) -> bool:
-        """Install them as `init` does. Each command still checks them against the lock file."""
+        """Install the providers as `init` does. Each command checks them against the lock file."""
         try:
             for folder in self._providers:
                 link = self.folder / ".terraform" / "providers" / folder

@@ -1,4 +1,4 @@
-"""Which value each of a root's variables gets."""
+"""Which value each of a root module's variables gets."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from dunnage.process.redaction import MASK
 
 
 def input_values(root: Root, environment: Mapping[str, str]) -> dict[str, Any]:
-    """For the variable file that the engine reads last.
+    """The values for the variable file that the engine reads last.
 
     A Zarf variable ranks below tfvars and `TF_VAR_`, so it goes in only where those are silent.
     That keeps it out of the environment, which has a size limit and which children inherit.

@@ -19,7 +19,7 @@ _STAGES: dict[str, Any] = {
 
 @dataclass
 class EngineReport:
-    """What one command said."""
+    """The output and exit code of one engine command."""
 
     command: str
     code: int = 0
@@ -49,7 +49,7 @@ class EngineReport:
         return [each for each in found if each.get("severity") == severity]
 
     def plain_text(self) -> str:
-        """What was no event: a crash, or a command that has no JSON form."""
+        """The output that is not JSON events: a crash, or a command that has no JSON form."""
         lines = (event["@message"] for event in self.events if event.get("type") == "text")
         return "\n".join(lines).strip()
 

@@ -1,4 +1,4 @@
-"""Planning a root."""
+"""Planning a root module."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def version_of_state(state: TerraformState | None) -> str:
 
 
 def clear_killed_lock(opened: WorkingDir, *, destroy: bool) -> None:
-    """Where no plan is needed. Only a plan finds a backend's lock without disturbing it."""
+    """Release a killed engine's lock. Only a plan finds a backend's lock without changing it."""
     if opened.may_have_left_a_lock() and opened.root.backend_type != "local":
         with suppress(EngineFailed):
             run_plan(opened, destroy=destroy)
@@ -99,7 +99,9 @@ def run_plan(opened: WorkingDir, *, destroy: bool) -> tuple[EngineReport, PlanFi
     # After a kill even a plan that is only shown takes the lock, to find one that was left.
     flags += () if opened.may_have_left_a_lock() else opened.plan_flags
     flags += opened.variable_flags()
-    report = opened.persist(lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES)
+    report = opened.run_with_retry(
+        lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES
+    )
     if not report.diagnostics("error"):  # one that it could not release does not fail the plan
         opened.engine.suspects.clear()
     if not file.stat().st_size:  # the engine overlooks that, and no plan stands for nothing to do
@@ -116,7 +118,7 @@ def run_plan(opened: WorkingDir, *, destroy: bool) -> tuple[EngineReport, PlanFi
 
 
 def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
-    """Without those from a Secret, which each step reads and masks for itself."""
+    """The plan's secrets, except those from a Secret, which each step masks for itself."""
     root = opened.root
     names = (name for name, each in root.packed.variables.items() if each.sensitive)
     read = Redactor(root.from_secrets.values())
@@ -188,7 +190,7 @@ def _bare(
 
 def _is_valid(opened: WorkingDir) -> bool:
     try:
-        opened.persist(lambda: opened.init("-backend=false"))
+        opened.run_with_retry(lambda: opened.init("-backend=false"))
         opened.engine.read("validate", "-no-color", *opened.early_flags())
     except DunnageError:
         opened.run.stop.check()

@@ -137,7 +137,7 @@ def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Cha
         forcing = [tuple(path) for path in change.get("replace_paths") or ()]
         attributes = attribute_changes(versions, redactor, forcing)
         # A provider may echo a secret in an attribute that is not marked. terraform_data does.
-        echoes = Redactor(each for each in versions.secrets() if _is_telling(each))
+        echoes = Redactor(each for each in versions.secrets() if _is_informative(each))
         attributes = tuple(_without(echoes, each) for each in attributes)
     reasons = [_REASONS.get(resource.get("action_reason", ""))]
     if moved := resource.get("previous_address"):
@@ -156,7 +156,7 @@ def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Cha
     )
 
 
-def _is_telling(secret: Any) -> bool:
+def _is_informative(secret: Any) -> bool:
     return isinstance(secret, dict | list) or (isinstance(secret, str) and len(secret) >= 4)
 
 

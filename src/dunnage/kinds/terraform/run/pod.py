@@ -1,4 +1,4 @@
-"""What a root's step takes along to a pod, and the steps that need none."""
+"""What a pod needs to run a root module's step, and which steps need no pod."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def for_pod(run: Run, opener: type[WorkingDir] = WorkingDir) -> PodInputs | Step
     step, root = run.step, opener.root_type(run.step.desired)
     if step.verb == "destroy" and step.planned and not step.planned.artifact:
         return StepResult(applied=apply_root(run, opener))
-    kept = store_what_was_left(run, opener)
+    kept = store_workspace_state(run, opener)
     if step.verb == "state-version" and root.kept_path:
         state = kept.stored
         if not (state and state.encrypted):
@@ -24,8 +24,8 @@ def for_pod(run: Run, opener: type[WorkingDir] = WorkingDir) -> PodInputs | Step
     return PodInputs(tuple(root.settings.pass_env))
 
 
-def store_what_was_left(run: Run, opener: type[WorkingDir] = WorkingDir) -> KeptState:
-    """A pod has only the store, and an engine on this machine may have got further than that."""
+def store_workspace_state(run: Run, opener: type[WorkingDir] = WorkingDir) -> KeptState:
+    """Store any newer state from this machine's workspace, since a pod sees only the store."""
     workspace = opener.workspace_type(run.step.places.workspace, run.content)
     kept = KeptState(run, workspace)
     kept.recover()

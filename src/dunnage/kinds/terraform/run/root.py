@@ -1,4 +1,4 @@
-"""A root as one step is to run it."""
+"""A packed root module with the settings and inputs of one step."""
 
 from __future__ import annotations
 
@@ -114,7 +114,7 @@ class Root:
         return secrets
 
     def outputs(self, found: Mapping[str, Output]) -> dict[str, Output]:
-        """All that are declared: state omits the null ones. One that holds a secret is secret."""
+        """Every declared output, null ones included. An output that holds a secret is sensitive."""
         given = Redactor(self.secrets)
         return {
             name: Output(value=each.value, sensitive=each.sensitive or given.reveals(each.value))
@@ -148,7 +148,7 @@ class Root:
 
     @cached_property
     def backend_config(self) -> dict[str, object]:
-        """As far as the files tell. The environment may add to it."""
+        """The backend's settings in the files. The environment may add to them."""
         config: dict[str, object] = {}
         if self.packed.backend and not self.overrides_backend:
             text = json.dumps(self.packed.backend.config)
@@ -170,7 +170,7 @@ class Root:
 
     @property
     def state_home(self) -> str | None:
-        """Equal for two versions that keep their state in one place. None stands for the store."""
+        """Equal for two versions that keep their state in one place. None means the store."""
         return None if self.kept_path else digest_of([self.backend_type, self.backend_config])
 
     @property

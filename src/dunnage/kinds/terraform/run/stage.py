@@ -1,8 +1,8 @@
-"""The lasting folder in which the engine runs a root.
+"""Staging a root module in its workspace, a directory that lasts between runs.
 
 The root keeps one absolute path for life, since `path.cwd` and `abspath()` end up in state. Spare
 levels named `_` stand above it, so that a later version can reach further up (`../../x`). Where a
-version's folder names differ from the path's, links supply them.
+version's directory names differ from the path's, links supply them.
 """
 
 from __future__ import annotations
@@ -69,7 +69,7 @@ class Workspace:
         """Make the packed files those of `root`. `recorded` is the path of its earlier runs."""
         if stray := next((each for each in recorded if each == ".." or "/" in each), None):
             raise DunnageError(
-                f"the record names a folder outside its workspace: {stray!r}",
+                f"the record names a directory outside its workspace: {stray!r}",
                 remedy="Restore the deployment from a backup that you trust.",
             )
         desired, before = root.desired, self._staged
@@ -118,7 +118,7 @@ class Workspace:
             unpack_folder(self._content.path(root.desired.content.digest), scratch)
         for name in (root.packed.root, *root.packed.templated):
             if not (tree / name).resolve().is_relative_to(tree.resolve()):
-                raise DunnageError(f"the package names a file outside its folder: {name!r}")
+                raise DunnageError(f"the package names a file outside its directory: {name!r}")
         for path in (tree / name for name in root.packed.templated):
             text = path.read_bytes().decode(errors="surrogateescape")
             text = substitute(text, root.token_values, json=path.suffix == ".json")
@@ -126,7 +126,7 @@ class Workspace:
         for generated in root.generated:
             path = tree / root.packed.root / generated.path
             if not path.parent.resolve().is_relative_to(tree.resolve()):
-                raise DunnageError(f"{generated.path} leads out of the package's folder")
+                raise DunnageError(f"{generated.path} leads out of the package's directory")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)  # `create` has seen that it may be replaced
             path.touch(0o600)
@@ -134,7 +134,7 @@ class Workspace:
         return tree
 
     def _tools(self, root: Root, scratch: Path) -> dict[str, Path]:
-        """Copies, not links: a script may well overwrite or `chmod` the tool that it finds."""
+        """Copy the tools in. They are not linked, since a script may overwrite or `chmod` one."""
         placed = {}
         for index, file in enumerate(root.settings.workspace_files):
             for tool in (each for each in root.desired.tools if each.name == file.tool):
@@ -152,13 +152,13 @@ class Workspace:
         if not path.is_relative_to(self.folder / self.levels[0]):
             raise DunnageError(
                 f"{name} lies too far above the root module",
-                remedy=f"Keep workspace files within {len(self.levels) - 1} folders of it.",
+                remedy=f"Keep workspace files within {len(self.levels) - 1} directories of it.",
             )
         return path
 
     def _unplace(self, name: str) -> None:
         path = self._path_of(name)
-        with suppress(OSError):  # a folder stays while it holds what a run wrote
+        with suppress(OSError):  # a directory stays while it holds what a run wrote
             if path.is_dir() and not path.is_symlink():
                 path.rmdir()
             else:
@@ -196,11 +196,11 @@ class Workspace:
 
 
 def _known_names(root: Root) -> Levels:
-    """The root's folder and those above it, as far as the package tells their names."""
+    """The root module's directory and those above it, as far as the package tells their names."""
     real = PurePosixPath(root.packed.root).parts
     origin = PurePosixPath(root.packed.origin).parts
     if not all(re.fullmatch(r"[^:?@/]+", name) for name in origin):
-        origin = ()  # an address, not a folder
+        origin = ()  # an address, not a directory
     return max(real, tuple(name for name in origin if name != ".."), key=len) or ("root",)
 
 

@@ -1,4 +1,4 @@
-"""A root made ready for its engine: staged, with its state, inputs and backend in place."""
+"""The engine's working directory: a staged root module with its state, inputs and backend."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ class WorkingDir:
         self.rescue_state()
         self.kept.recover()
         self.workspace.stage(self.root, tuple(step.previous.facts["path"]) if step.previous else ())
-        self._lay_out_state()
+        self._place_state()
         restore_kept_files(run, self.workspace)
         self.engine = self.engine_type(run, self.root, self.workspace)
         self._inputs = input_values(self.root, self.engine.env)
@@ -99,7 +99,7 @@ class WorkingDir:
         self.kept.take_over(printed)
 
     def guard_targets(self) -> None:
-        """Before `initialise`, since a backend is in a cloud too."""
+        """Run the wrong-account guard. Call it before `initialise`, which reaches the backend."""
         workspace = {"TF_WORKSPACE": self.root.workspace_name}
         flags = [f"-var-file={file}" for file in self.root.packed.var_files]
         self._guard(self.engine.env | workspace, flags)
@@ -148,10 +148,10 @@ class WorkingDir:
                 disk.remove_tree(data / name)
             flags = self._backend_flags()
             if self._needs_init() or not engine.link_providers():
-                self.persist(lambda: self.init(*flags))
+                self.run_with_retry(lambda: self.init(*flags))
             if root.workspace_name != "default" and root.backend_type not in ("local", "cloud"):
                 select = ("workspace", "select", "-no-color", "-or-create", root.workspace_name)
-                self.persist(lambda: engine.stream(*select))
+                self.run_with_retry(lambda: engine.stream(*select))
             disk.write_private(marker, key.encode(), durable=False)
         if root.workspace_name != "default":
             engine.env["TF_WORKSPACE"] = root.workspace_name
@@ -192,7 +192,7 @@ class WorkingDir:
             (self.engine.folder / ".terraform" / _INITIALISED).unlink(missing_ok=True)
 
     def export_encryption_variables(self) -> None:
-        """For commands that read the state, and to which dunnage adds no flags."""
+        """Export the encryption variables, for commands that read the state and get no flags."""
         for name in self._inputs.keys() & self.ephemeral.encryption:
             self.engine.env[f"TF_VAR_{name}"] = as_text(self._inputs[name])
 
@@ -218,7 +218,9 @@ class WorkingDir:
             CLAIM: home and state and digest_of([home, self.root.workspace_name, state.lineage]),
         }
 
-    def persist(self, command: Callable[[], EngineReport], *, also_fine: int = 0) -> EngineReport:
+    def run_with_retry(
+        self, command: Callable[[], EngineReport], *, also_fine: int = 0
+    ) -> EngineReport:
         """Run a command that is safe to repeat until it succeeds, or may not be retried."""
         attempt = 1
         while (report := command()).code not in (0, also_fine):
@@ -262,7 +264,7 @@ class WorkingDir:
         return [*([head.engine] if head else []), *self.engine.suspects.all()]
 
     def _free_lock(self, failed: EngineReport) -> bool:
-        """If the command failed on a lock that an earlier engine left behind."""
+        """Force-unlock the state, if the command failed on a lock that an earlier engine left."""
         locks = (lock_left_by(each, failed, self.run) for each in self.may_have_left_a_lock())
         lock = None if self._unlocked else next(filter(None, locks), None)
         if not lock:
@@ -276,7 +278,7 @@ class WorkingDir:
         self.run.emit(Note(text=text, node=self.run.step.node))
         return True
 
-    def _lay_out_state(self) -> None:
+    def _place_state(self) -> None:
         self.kept.lay_out(self.root.kept_path)
 
     def _backend_flags(self) -> list[str]:
@@ -293,7 +295,7 @@ class WorkingDir:
         return [f"-backend-config={path}"]
 
     def _push_errored_state(self) -> None:
-        """The engine leaves this file when its backend fails. It refuses to push a stale one."""
+        """Push the errored.tfstate that a backend failure left. The engine refuses a stale one."""
         errored = self.engine.folder / ERRORED
         mend_errored_state(errored, self.workspace.private)
         fetch_errored_state(self.run, errored, self.workspace.private)
@@ -308,10 +310,10 @@ class WorkingDir:
             self.run.stop.check()
             raise DunnageError(
                 "an earlier run could not save its state, and saving it now has failed too",
-                detail=f"{report.plain_text()}\nThat state is whole, at {errored}.",
-                remedy="Mend the backend and run the command again. If the backend's state is "
+                detail=f"{report.plain_text()}\nThat state is complete, at {errored}.",
+                remedy="Fix the backend and run the command again. If the backend's state is "
                 "the right one, move that file away"
-                + (", after a run outside a pod has laid it out." if in_pod() else "."),
+                + (", after a run outside a pod has fetched it." if in_pod() else "."),
             )
         self.kept.save()
         drop_errored_state(self.run, errored)

@@ -15,7 +15,7 @@ from dunnage.state.records import LEFT_IN, digest_of
 
 
 class Leftover(Frozen):
-    """It is ours for as long as it is empty, or bears one of the marks."""
+    """A state object in a bucket. It is ours while it is empty, or matches one of the marks."""
 
     key: str
     marks: tuple[str, ...] = ()
@@ -37,7 +37,7 @@ def holder_fact(bucket: str) -> str:
 
 
 def leftover_facts(opened: WorkingDir, state: TerraformState | None) -> dict[str, Any]:
-    """For a root that is being removed, once its state lists no resources."""
+    """The facts that name the state object of a removed root module, once that is empty."""
     run, root = opened.run, opened.root
     if root.backend_type != "s3" or run.step.verb not in ("plan-destroy", "destroy"):
         return {}

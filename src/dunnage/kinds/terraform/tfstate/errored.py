@@ -1,4 +1,4 @@
-"""The file that an engine leaves when its backend fails. A pod's has to outlive the pod."""
+"""errored.tfstate, which an engine writes when its backend fails. A pod's goes to the store."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from dunnage.state.stores.base import overwrite
 
 ERRORED = "errored.tfstate"
 PRINTED = "printed.tfstate"
-"""In the workspace's private folder: what the engine printed in place of that file."""
+"""In the workspace's private directory: what the engine printed in place of that file."""
 _FETCHED = "errored-fetched"
 
 
 def mend_errored_state(file: Path, private: Path) -> None:
-    """A full disk leaves only the start of it, which could never be pushed."""
+    """Repair an errored.tfstate that a full disk truncated, since it could never be pushed."""
     try:
         if file.exists():
             json.loads(file.read_bytes())  # not as a `State`: a backend's first has no lineage yet
@@ -37,8 +37,8 @@ def keep_errored_state(run: Run, file: Path) -> None:
 
 
 def hand_over_errored_state(run: Run, folder: Path, private: Path) -> None:
-    """Move one from this machine's workspace to the store, or a pod would make it all again."""
-    # Terragrunt runs its engine in a folder of its own choosing.
+    """Move the file from this machine to the store, or a pod would create its resources again."""
+    # Terragrunt runs its engine in a directory of its own choosing.
     for file in [each for each in folder.rglob(ERRORED) if (each.parent / ".terraform").is_dir()]:
         key, data = run.step.key(ERRORED), file.read_bytes()
         if not (stored := run.store.get(key)):
@@ -54,7 +54,7 @@ def hand_over_errored_state(run: Run, folder: Path, private: Path) -> None:
 
 
 def fetch_errored_state(run: Run, file: Path, private: Path) -> None:
-    """Lay out the one that a pod stored, unless the user has moved it away from here."""
+    """Fetch the file that a pod stored, unless the user has moved it away from here."""
     stored, marker = run.store.get(run.step.key(ERRORED)), private / _FETCHED
     if stored is None or file.exists():
         return
@@ -67,7 +67,7 @@ def fetch_errored_state(run: Run, file: Path, private: Path) -> None:
 
 
 def drop_errored_state(run: Run, file: Path) -> None:
-    """Once it is pushed. The store may hold another, from a run elsewhere."""
+    """Delete the file once it is pushed. The store may hold another, from a run elsewhere."""
     stored = run.store.get(run.step.key(ERRORED))
     if stored and stored.data == file.read_bytes():
         run.store.delete(run.step.key(ERRORED), expected=stored.version)

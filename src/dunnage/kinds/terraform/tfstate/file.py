@@ -19,7 +19,7 @@ class TerraformState:
 
     @classmethod
     def parse(cls, raw: bytes) -> TerraformState | None:
-        """None unless it is a whole state file. The engine rewrites its file in place."""
+        """Parse a state file. None if it is incomplete, as while the engine rewrites it."""
         try:
             data = json.loads(raw)
         except (ValueError, RecursionError):
@@ -45,12 +45,12 @@ class TerraformState:
 
     @cached_property
     def digest(self) -> str:
-        """Of what it holds, which a move to another backend does not change."""
+        """A digest of the contents, which a move to another backend does not change."""
         return digest_of([self.data.get(key) for key in ("resources", "outputs", "encrypted_data")])
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """Each tells this version from any other. Encryption hides the first."""
+        """Strings that each identify this version of the state. Encryption hides the first."""
         return self.digest, f"{self.lineage}/{self.serial}"
 
     @property
@@ -76,7 +76,7 @@ class TerraformState:
         )
 
     def attributes(self, redactor: Redactor) -> dict[str, dict[str, Any]]:
-        """By masked address, and themselves in the clear."""
+        """Each resource's unmasked attributes, by its masked address."""
         return {
             redactor.text(_address(resource, instance)): instance.get("attributes") or {}
             for resource in self.data.get("resources") or ()

@@ -1,4 +1,4 @@
-"""The lock that a killed engine leaves in a backend, and the proof that it is that engine's."""
+"""Releasing the state lock of a killed engine, once it is proven to be that engine's."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class Suspects:
         stamps = (e.get("@timestamp") for e in ended.events if e.get("type") in _ONLY_WITH_THE_LOCK)
         first = next(filter(None, stamps), None)
         engine = Engagement(
-            holder=engage(self._run).holder.model_copy(update={"since": ended.started}),
+            holder=current_engine_run(self._run).holder.model_copy(update={"since": ended.started}),
             working=datetime.fromisoformat(first) if first else datetime.now(UTC),
             ended=True,
             operation=None,
@@ -73,7 +73,7 @@ class Suspects:
         self._file.unlink(missing_ok=True)
 
 
-def engage(run: Run) -> Engagement:
+def current_engine_run(run: Run) -> Engagement:
     pod = lock_holders.this_pod()
     holder = Holder(
         id="",
@@ -125,5 +125,5 @@ def _has_ended(holder: Holder, run: Run) -> bool:
     if holder.machine != lock_holders.this_machine() or not holder.engine_lock:
         return False
     file = Path(holder.engine_lock)
-    # A folder's lock is one file for every run, and the kernel lets nobody force it.
+    # A directory's lock is one file for every run, and the kernel lets nobody force it.
     return file == run.step.places.engine_lock or not (file.exists() and native.is_held(file))

@@ -1,4 +1,4 @@
-"""Taking over a state file that was made elsewhere."""
+"""Importing a state file that was made elsewhere."""
 
 from __future__ import annotations
 

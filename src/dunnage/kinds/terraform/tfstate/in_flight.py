@@ -1,4 +1,4 @@
-"""What an engine is creating, stored while it runs, since a kill takes what is not yet in state.
+"""Recording the resources being created, since a kill loses those that are not yet in state.
 
 Only addresses and ids go to the store this early. Any other event may repeat a password that this
 very run made, which is not known, and so cannot be masked, until the state is.
@@ -19,7 +19,11 @@ from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.run.json_ui import STATE_DUMP, parse_event
-from dunnage.kinds.terraform.tfstate.force_unlock import NOT_RELEASED, Engagement, engage
+from dunnage.kinds.terraform.tfstate.force_unlock import (
+    NOT_RELEASED,
+    Engagement,
+    current_engine_run,
+)
 from dunnage.protocol.steps import Run
 from dunnage.state.pod_runs import LOST_APPLY
 from dunnage.state.stores.base import overwrite
@@ -41,7 +45,7 @@ class Creation(Frozen):
 
 
 class ApplyMarker(Frozen):
-    """It is in the store from before an apply until all that the apply made is accounted for."""
+    """A marker in the store, from before an apply until all that it created is accounted for."""
 
     run: str
     engine: Engagement
@@ -95,19 +99,19 @@ class Creations:
         return same and head.workspace == str(self._journal.parent)
 
     def stored(self) -> list[Creation]:
-        """The last word on each address."""
+        """The latest stored entry for each address."""
         found = {each.address: each for page in self._pages() for each in page.creations}
         return list(found.values())
 
     def begin(self, earlier: Mapping[str, str], planned: Mapping[str, str] | None = None) -> None:
-        """Before the engine starts. The user has gone on from any earlier run, so that goes."""
+        """Start recording, before the engine starts. This drops the record of any earlier run."""
         name = secrets.token_hex(8)
         self._rewind(self._journal.stat().st_size if self._journal.exists() else 0)
         bookmark = _Bookmark(run=name, offset=self._offset)
         disk.write_private(self._bookmark, bookmark.model_dump_json().encode(), durable=False)
         self.head = ApplyMarker(
             run=name,
-            engine=engage(self._run),
+            engine=current_engine_run(self._run),
             earlier=dict(earlier),
             planned=dict(planned or {}),
             workspace=str(self._journal.parent),
@@ -120,7 +124,7 @@ class Creations:
         self._store()
 
     def end(self, code: int | None) -> bool:
-        """Once the engine has ended and its state is safe. True if it was cut short."""
+        """Stop recording, once the engine has ended and its state is saved. True if cut short."""
         assert self.head is not None
         self._read()
         # With a journal that breaks off, a failure may have been one to write the state too.
@@ -141,7 +145,7 @@ class Creations:
         return not orderly
 
     def catch_up(self) -> None:
-        """With an engine that wrote to this workspace after its dunnage had gone."""
+        """Read the events that an engine wrote to this workspace after dunnage had exited."""
         bookmark = None
         with suppress(FileNotFoundError, ValueError):
             bookmark = _Bookmark.model_validate_json(self._bookmark.read_bytes())
@@ -151,7 +155,7 @@ class Creations:
         self._bookmark.unlink(missing_ok=True)
 
     def clear(self) -> None:
-        """The head goes first, since pages mean nothing without it."""
+        """Delete the record. The marker goes first, since pages mean nothing without it."""
         if self.head:
             store, key = self._run.store, self._run.step.key
             overwrite(store, key(_HEAD), None)

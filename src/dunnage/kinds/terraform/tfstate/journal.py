@@ -21,7 +21,7 @@ _LEAST_ROOM, _ROOM_PER_RESOURCE = 1 << 20, 16 << 10
 
 
 def reserve_journal(file: Path, resources: int) -> None:
-    """If the disk fills during an apply, the engine can still print its events and its state."""
+    """Reserve space, so that the engine can print its events and state if the disk fills."""
     descriptor = os.open(file, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         native.reserve(descriptor, _LEAST_ROOM + resources * _ROOM_PER_RESOURCE)
@@ -32,7 +32,7 @@ def reserve_journal(file: Path, resources: int) -> None:
 
 
 def rescue_printed_state(journal: Path, file: Path) -> None:
-    """An engine that can write its state to no file prints it. Only the last run's counts."""
+    """Save the state that the last run printed because it could write it to no file."""
     if not journal.exists():
         return
     printed = None
@@ -91,7 +91,7 @@ def _safe(run: Run, event: dict[str, Any]) -> dict[str, Any]:
 
 
 def _texts_masked(run: Run, value: Any) -> Any:
-    """Keys are the engine's own words, and stay."""
+    """Mask the secrets in an event's values. Its keys are the engine's own, and stay."""
     if isinstance(value, dict):
         return {key: _texts_masked(run, item) for key, item in value.items()}
     return run.redactor.data(value)

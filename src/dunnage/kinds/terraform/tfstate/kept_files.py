@@ -21,7 +21,7 @@ _ITEM = "kept-files.json"
 
 
 def restore_kept_files(run: Run, workspace: Workspace) -> None:
-    """Bring back those that are missing here, or that a run elsewhere has changed."""
+    """Restore the files that are missing here, or that a run elsewhere has changed."""
     stored = run.store.get(run.step.key(_ITEM))
     if stored is None:
         return

@@ -64,7 +64,7 @@ class KeptState:
         )
 
     def recover(self) -> None:
-        """Store what an engine wrote after its dunnage had gone."""
+        """Store what an engine wrote after dunnage had exited."""
         local = self._local()
         stored = self._stored.data if self._stored else None
         if local is None or _digest(local.raw) in (self._synced.digest, _digest(stored)):
@@ -100,12 +100,12 @@ class KeptState:
         self._mark(_Synced(path=path, digest=_digest(state.raw if state else None)))
 
     def take_over(self, file: Path) -> None:
-        """What the engine wrote elsewhere. Its serial may be too low for `state push`."""
+        """Adopt a state that the engine wrote elsewhere, whose serial may be too low to push."""
         if self.file and file.exists() and TerraformState.parse(file.read_bytes()):
             file.replace(self.file)
 
     def follow(self) -> None:
-        """While the engine runs."""
+        """Store each new version of the state while the engine runs."""
         if self.file:
             with suppress(FileNotFoundError):
                 status = self.file.stat()
@@ -126,13 +126,13 @@ class KeptState:
                 raise DunnageError(
                     "the state could not be saved to the store, and goes with this pod",
                     detail=str(error),
-                    remedy="Mend the store and run the same command again, which names what the "
+                    remedy="Fix the store and run the same command again, which names what the "
                     "state lacks, as far as the journal reached the store.",
                 ) from error
             raise DunnageError(
                 "the state could not be saved to the store",
-                detail=f"{error}\nThe engine's own copy is whole, at {self.file}.",
-                remedy="Mend the store and run the same command again, which saves that copy.",
+                detail=f"{error}\nThe engine's own copy is complete, at {self.file}.",
+                remedy="Fix the store and run the same command again, which saves that copy.",
             ) from error
 
     def store(self, state: TerraformState) -> None:
@@ -150,7 +150,7 @@ class KeptState:
         self._mark(self._synced.model_copy(update={"digest": _digest(state.raw), "sent": ()}))
 
     def discard(self) -> None:
-        """Once a backend holds the state, a copy in the store could only mislead."""
+        """Delete the stored state once a backend holds it, since the copy would only mislead."""
         if self._stored:
             self._run.store.delete(self._key, expected=self._stored.version)
             self._stored = None
@@ -158,7 +158,7 @@ class KeptState:
 
     @property
     def file(self) -> Path | None:
-        """The engine's. None while a backend has the state."""
+        """The engine's state file. None while a backend has the state."""
         return self._workspace.root / self._synced.path if self._synced.path else None
 
     def _local(self) -> TerraformState | None:

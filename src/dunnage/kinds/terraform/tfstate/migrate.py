@@ -50,7 +50,7 @@ def state_to_move(opened: WorkingDir, current: TerraformState | None) -> Terrafo
 
 
 def move_state(opened: WorkingDir, state: TerraformState) -> None:
-    """Copy it. The old place stays in charge until the new version is recorded."""
+    """Copy the state. The old location stays active until the new version is recorded."""
     if opened.root.kept_path:
         opened.kept.store(state)
         opened.kept.lay_out(opened.root.kept_path)
@@ -66,7 +66,7 @@ def push_state(opened: WorkingDir, state: TerraformState, *flags: str) -> None:
     # The place may have a lineage of its own, which only -force overrides.
     push = ("state", "push", "-no-color", "-force", *flags, *opened.early_flags(), str(file))
     try:
-        opened.persist(lambda: opened.engine.stream(*push))
+        opened.run_with_retry(lambda: opened.engine.stream(*push))
     finally:
         file.unlink()
 

@@ -1,4 +1,4 @@
-"""What a killed engine began to create, held against the state."""
+"""Finding the resources that a killed engine began to create, and that are not in the state."""
 
 from __future__ import annotations
 

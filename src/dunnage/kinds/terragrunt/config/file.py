@@ -1,4 +1,4 @@
-"""One of Terragrunt's files, evaluated as far as its text allows."""
+"""A Terragrunt configuration file, evaluated without running Terragrunt."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class TerragruntFile(Evaluator):
         self.cache.clear()  # what was evaluated so far could not see the includes
 
     def locate(self, place: Expression | Block) -> Location:
-        """Without the line's text, which would be shown where secrets are not known."""
+        """The file and line, without the line's text, which may hold a secret."""
         found = self.file.locate((self._call_site or place).start)
         return Location(found.file, found.line)
 
@@ -71,7 +71,7 @@ class TerragruntFile(Evaluator):
         return data
 
     def note_dependencies(self) -> None:
-        """Its own and its includes'. Of two with one name, the later one's settings win."""
+        """Record the dependencies of this file and its includes. A later block's settings win."""
         named: dict[tuple[str, ...], tuple[dict[str, Any], Location]] = {}
         for config in self._layers():
             for block in config.file.body.nested("dependency"):
@@ -105,7 +105,7 @@ class TerragruntFile(Evaluator):
         return data
 
     def fill(self, template: Expression, names: Mapping[str, Any], call: Expression) -> Any:
-        """For `templatefile`. What the template comes upon is put down to the call."""
+        """Evaluate a `templatefile` template. What it refers to is located at the call."""
         before, self._call_site = self._call_site, self._call_site or call
         try:
             return self.evaluate(template, names)
@@ -148,7 +148,7 @@ class TerragruntFile(Evaluator):
         return Path(os.path.normpath(self.folder / text)) if text else None
 
     def _feature(self, name: str) -> Any:
-        """Its default, unless TG_FEATURE or the file that includes this one may set it."""
+        """A feature flag's default, unless TG_FEATURE or the including file may set it."""
 
         def defaults(config: TerragruntFile) -> list[Expression | None]:
             blocks = config.file.body.nested("feature")

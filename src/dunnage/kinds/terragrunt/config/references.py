@@ -1,4 +1,4 @@
-"""What reading one unit's files comes upon, besides their values."""
+"""The files, variables, programs and dependencies that one unit's configuration refers to."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class EnvironmentRead:
 @dataclass(frozen=True)
 class UnitDependency:
     path: Path | None
-    """A unit's folder or file. None if only a run can tell."""
+    """A unit's directory or file. None if only a run can tell."""
     location: Location
     gives_outputs: bool = True
 
@@ -44,7 +44,7 @@ class Disk:
     environment: Mapping[str, str | Unknown] = field(default_factory=dict)
     """What `get_env` will find, by name or pattern. A value may be unknown."""
     generated: dict[Path, Path] = field(default_factory=dict)
-    """The folder that each generated one is a copy of."""
+    """The directory that each generated one is a copy of."""
     problems: list[Problem] = field(default_factory=list)
     _parsed: dict[Path, SourceFile] = field(default_factory=dict)
 
@@ -74,12 +74,12 @@ class UnitReferences:
     """The same, with their arguments."""
     dependencies: list[UnitDependency] = field(default_factory=list)
     anchors: set[str] = field(default_factory=set)
-    """The folders that functions gave. Any other absolute path is the deploying machine's."""
+    """The directories that functions gave. Any other absolute path is the deploying machine's."""
     landmarks: set[Path] = field(default_factory=set)
     """What `find_in_parent_folders` found, which has to be there to be found again."""
     repository: Path | None = None
     reads_names: bool = False
-    """It takes paths apart, so the names of the folders above it matter."""
+    """It takes paths apart, so the names of the directories above it matter."""
     reading: list[Path] = field(default_factory=list)
     """The files that `read_terragrunt_config` is in the middle of."""
 

@@ -33,7 +33,7 @@ STACK_FOLDER = ".terragrunt-stack"
 _DEEPEST_STACK = 20
 
 Fetch = Callable[[UnitSource], Path]
-"""Downloads a source, and gives the folder that it names."""
+"""Downloads a source, and gives the directory that it names."""
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class UnitConfig:
     config: Path
     """Its own file, where that lies now."""
     source: UnitSource | None
-    """None if its own folder is the module."""
+    """None if its own directory is the module."""
     generated: tuple[GenerateBlock, ...]
     backend: str | None
     """That of its `remote_state`."""
     hooks: dict[str, Location]
     notes: UnitReferences
     stack: Path | None = None
-    """The folder of the outermost stack that generates it."""
+    """The directory of the outermost stack that generates it."""
     state_file: Path | None = None
     """Where plain Terragrunt keeps its state, if a local `remote_state` says so."""
     may_be_excluded: bool = False
@@ -234,7 +234,7 @@ def _members(
 
 
 def _is_excluded(config: TerragruntFile) -> bool | None:
-    """As `run --all apply` would pass it over. None if only a run can tell."""
+    """Whether `run --all apply` would skip the unit. None if only a run can tell."""
     merged: dict[str, Any] = {}
     for each in (*_merged(config), config):
         merged |= each.data

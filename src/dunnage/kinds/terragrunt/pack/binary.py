@@ -1,4 +1,4 @@
-"""Carrying Terragrunt itself."""
+"""Bundling the Terragrunt binary."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _OLDEST = (0, 80)
 """Earlier ones have another command line."""
 
 
-def carry_terragrunt(settings: TerragruntSettings, context: PackContext) -> list[Carried]:
+def bundle_terragrunt(settings: TerragruntSettings, context: PackContext) -> list[Carried]:
     definition, fetcher, binary = context.definition, context.fetcher, settings.binary
     tool = next((each for each in definition.package.tools if each.name == NAME), None)
     if binary and (binary.conda or binary.source):

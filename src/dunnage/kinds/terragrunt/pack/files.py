@@ -1,4 +1,4 @@
-"""Choosing which of the user's own files a tree takes along."""
+"""Choosing which of the user's files are packed with a Terragrunt tree."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def choose_files(
                 tree.take(module.folder, node.folder, node.call.location)
         for mention in mentions.read.values():
             tree.take(mention.base, mention.path, mention.location)
-    # The top folder's own name is the builder's affair, unless the files work with it.
+    # The top directory's own name is the builder's affair, unless the files work with it.
     if any(notes.reads_names for notes in all_notes):
         tree.make_room(tree.top, "../name")
     return tree
@@ -95,7 +95,7 @@ def file_problems(
     return problems
 
 
-def lead_to_downloads(
+def redirect_to_downloads(
     members: Sequence[RemoteMember], places: Mapping[Path, str]
 ) -> dict[Path, str]:
     """The text of each stack file that has remote sources, with those naming the packed copies.

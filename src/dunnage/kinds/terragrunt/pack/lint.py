@@ -83,7 +83,7 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
     if unit.may_be_excluded:
         yield Problem(
             "only a run can decide this unit's `exclude`, so it is deployed whatever that says",
-            remedy="Base it on files, defaults or `env`, or list its folder in .dunnageignore.",
+            remedy="Base it on files, defaults or `env`, or list its directory in .dunnageignore.",
             location=Location(project.show(unit.config)),
             severity="warning",
         )

@@ -49,7 +49,7 @@ class UnitModule:
             return [*self.graph.problems, *self._lock_problems]
         source, show = self.unit.source, self._project.show
         place = source.location if source else Location(show(self.unit.config))
-        remedy = "Give it a `terraform.source`, or list its folder in .dunnageignore."
+        remedy = "Give it a `terraform.source`, or list its directory in .dunnageignore."
         return [Problem(f"there are no .tf files in {show(self.folder)}", "", remedy, place)]
 
     def needs(self) -> Needs:
@@ -94,10 +94,10 @@ def source_problem(project: Project, unit: UnitConfig) -> Problem | None:
     folder: Path = project.tree.disk.actual(source.folder)
     summary = f"the source {redact(project.show(folder))}"
     if not is_dir(folder):
-        remedy = suggest_path(folder, "folders there")
-        return Problem(f"{summary} is not a folder", "", remedy, source.location)
+        remedy = suggest_path(folder, "directories there")
+        return Problem(f"{summary} is not a directory", "", remedy, source.location)
     if source.written.startswith("/") and not source.written.startswith(tuple(unit.notes.anchors)):
-        remedy = "Start it from the unit's folder, or from get_repo_root()."
+        remedy = "Start it from the unit's directory, or from get_repo_root()."
         return Problem(f"{summary} is named by this machine's path", "", remedy, source.location)
     if reason := project.origin_of(folder).exclusions.reason(real(folder)):
         remedy = "Move the module, or stop excluding it."

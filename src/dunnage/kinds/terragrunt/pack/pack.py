@@ -25,7 +25,7 @@ from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.providers import carry_providers
+from dunnage.kinds.terraform.pack.providers import bundle_providers
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.requirements import engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
@@ -33,9 +33,9 @@ from dunnage.kinds.terraform.pack.stage import write_module_list
 from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terragrunt.config.sources import UnitSource
 from dunnage.kinds.terragrunt.config.units import UnitConfig
-from dunnage.kinds.terragrunt.pack.binary import carry_terragrunt
+from dunnage.kinds.terragrunt.pack.binary import bundle_terragrunt
 from dunnage.kinds.terragrunt.pack.describe_unit import describe
-from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, lead_to_downloads
+from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, redirect_to_downloads
 from dunnage.kinds.terragrunt.pack.lint import (
     lint_tree,
     states_of,
@@ -75,7 +75,7 @@ class _TreePacker:
         project = Project(settings, context, own, lambda s: self._fetch(s)[1].base, self._origins)
         self._report(project.problems)
         self._report(filter(None, (source_problem(project, unit) for unit in project.units)))
-        self._carried += [*self._engines.carried(), *carry_terragrunt(settings, context)]
+        self._carried += [*self._engines.carried(), *bundle_terragrunt(settings, context)]
         units = [self._pack_unit(project, unit, str(n)) for n, unit in enumerate(project.units)]
         modules = [module for module, _ in units]
         self._report(undeclared_inputs(modules, context))
@@ -153,7 +153,7 @@ class _TreePacker:
         self._report(
             [*needs.problems, *engine_warnings((n.module for n in nodes), self._carried[0])]
         )
-        providers = carry_providers(needs, module.locked, project.engine, self._context)
+        providers = bundle_providers(needs, module.locked, project.engine, self._context)
         self._carried += providers.carried
         more["providers"] = sorted({f"{each.name} {each.version}" for each in providers.carried})
         self._write_overlay(module, overlay, more["subfolder"], providers.lock_file)
@@ -175,7 +175,7 @@ class _TreePacker:
             origin.base: posixpath.normpath(f"{self._digests[each.package]}/{each.subfolder}")
             for each, origin, _ in self._sources.values()
         }
-        for file, text in lead_to_downloads(project.tree.remote_members, places).items():
+        for file, text in redirect_to_downloads(project.tree.remote_members, places).items():
             if package := project.origin_of(file).package:
                 target = packed / DOWNLOADS / self._digests[package] / file.relative_to(package)
             else:

@@ -81,10 +81,13 @@ class Project:
         self.origin = self.extras.origin
         place = context.locate(KEY, "source")
         if not folder.is_dir():
-            summary = f"the source folder {settings.source} does not exist"
-            remedy = suggest_path(folder, "folders there")
+            summary = f"the source directory {settings.source} does not exist"
+            remedy = suggest_path(folder, "directories there")
             if folder.exists():
-                summary, remedy = f"{settings.source} is a file", "Name the folder that holds it."
+                summary, remedy = (
+                    f"{settings.source} is a file",
+                    "Name the directory that holds it.",
+                )
             raise DunnageError(summary, remedy=remedy, location=place)
         disk = Disk(self.origin.base, self.show, self._environment())
         self.tree = read_tree(
@@ -100,7 +103,7 @@ class Project:
         self.needs: dict[str, dict[str, Path]] = {}
         """For each unit, the units that it needs, with the path by which it names each."""
         found = [problem for unit in self.units for problem in self._link(unit)]
-        self.problems = [*self.tree.problems, *self.extras.problems, *found, *self._of_the_whole()]
+        self.problems = [*self.tree.problems, *self.extras.problems, *found, *self._tree_problems()]
 
     def origin_of(self, path: Path) -> ModuleOrigin:
         return next((each for each in self.downloaded if each.holds(path)), self.origin)
@@ -112,7 +115,7 @@ class Project:
         return self.settings.units.get(unit.name or ".", UnitSettings())
 
     def _environment(self) -> dict[str, str | Unknown]:
-        """Never this machine's, so that nothing of it can reach the package."""
+        """What `get_env` will see. It is never this machine's environment, which could leak."""
         variables = self.context.definition.package.variables
         sensitive = "|".join(rf"vars\.{each.name}\b" for each in variables if each.sensitive)
         environment = {
@@ -156,12 +159,12 @@ class Project:
         unit = self.outsiders.get(path) or read_outsider(self.tree.disk, path)
         if unit is None:
             summary = f"this depends on {self.show(path)}, and there is no unit there"
-            yield Problem(summary, "", suggest_path(path, "folders there"), dependency.location)
+            yield Problem(summary, "", suggest_path(path, "directories there"), dependency.location)
         elif dependency.gives_outputs and unit.backend in (None, "local"):
             yield Problem(
                 f"this depends on {self.show(path)}, which this component does not deploy",
                 "It has no remote_state from which its outputs could be read.",
-                f"Make `{KEY}.source` a folder that holds both.",
+                f"Make `{KEY}.source` a directory that holds both.",
                 dependency.location,
             )
         elif not known:
@@ -171,10 +174,12 @@ class Project:
                 assert each.path is not None
                 yield from self._add_outsider(each.path, replace(each, gives_outputs=False))
 
-    def _of_the_whole(self) -> Iterator[Problem]:
+    def _tree_problems(self) -> Iterator[Problem]:
         place, names = self.context.locate(KEY, "source"), [u.name or "." for u in self.units]
         if not self.units and self.is_whole and not self.tree.problems:
-            remedy = "Name a folder with a terragrunt.hcl or terragrunt.stack.hcl in or below it."
+            remedy = (
+                "Name a directory with a terragrunt.hcl or terragrunt.stack.hcl in or below it."
+            )
             yield Problem(f"there are no units in {self.settings.source}", "", remedy, place)
         for name in {name for name in names if names.count(name) > 1}:
             yield Problem(f"two units would be named {name}", "", "Move one of them.", place)

@@ -36,7 +36,7 @@ def stand_in_for_dependencies(unit: Unit) -> None:
 
 
 def answer_for_dependency(call: EngineCall, unit: Unit, engine: Path) -> EngineReply:
-    """To any call but the unit's own. A hook's goes to the engine as it is."""
+    """Answer an engine call that is not the unit's own. A hook's call is passed through."""
     wants_outputs = call.arguments[:1] == ["output"] and "TG_CTX_HOOK_NAME" not in call.env
     for index, name in enumerate(unit.packed.dependencies.values()):
         if (call.folder / _marker(index)).exists():

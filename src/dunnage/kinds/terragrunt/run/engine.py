@@ -15,7 +15,7 @@ from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
-from dunnage.kinds.terragrunt.paths import Detours
+from dunnage.kinds.terragrunt.paths import PathAliases
 from dunnage.kinds.terragrunt.run.dependencies import answer_for_dependency
 from dunnage.kinds.terragrunt.run.diagnostics import as_events, log_entry
 from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply, Relay, write_script
@@ -48,7 +48,7 @@ class UnitEngine(Engine):
     def __init__(self, run: Run, root: Unit, workspace: Workspace) -> None:
         super().__init__(run, root, workspace)
         self._unit, private = root, workspace.private
-        self._detours = Detours()
+        self._detours = PathAliases()
         [self._terragrunt] = map(self.path_of, root.carried("tool"))
         version = f"{_TITLES[self.carried.name]} v{self.carried.version}"
         self._relay = Relay(
@@ -131,7 +131,7 @@ class UnitEngine(Engine):
             raise DunnageError(
                 f"Terragrunt did not run `{arguments[0]}` for this unit",
                 detail=report.plain_text(),
-                remedy="If it is to be left out, list its folder in .dunnageignore.",
+                remedy="If it is to be left out, list its directory in .dunnageignore.",
                 location=self._unit.packed.config,
             )
         return report
@@ -154,7 +154,7 @@ class UnitEngine(Engine):
                 run.emit(ChildOutput(node=run.step.node, text=text))
 
         command = [str(self._terragrunt), *arguments]
-        env = self._given | {"PWD": self._detours.to(folder)}  # Go takes its word for the folder
+        env = self._given | {"PWD": self._detours.to(folder)}  # Go takes its word for the directory
         child = Child(command, env, folder, run.stop, run.step.places.engine_lock)
         report.code = self._relay.run(child, on_line, answer)
         if report.code != 0:
@@ -191,7 +191,7 @@ class UnitEngine(Engine):
         return [*variable_flags, *flags] if self.carried.name == "opentofu" else flags
 
     def _source(self) -> Path | None:
-        """It has one path for life, since Terragrunt names its working folder after it."""
+        """It has one path for life, since Terragrunt names its working directory after it."""
         packed = self._unit.packed
         if packed.download:
             return self._workspace.private / "source"

@@ -1,4 +1,4 @@
-"""Running Terragrunt with a stand-in for its engine, whose every call comes to us.
+"""Running Terragrunt with a shim as its engine, which relays each call to dunnage.
 
 So the engine is dunnage's own child, as for any root: it holds the lock, writes to a file, gets one
 interrupt, and outlives both dunnage and Terragrunt.

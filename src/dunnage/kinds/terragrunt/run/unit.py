@@ -1,4 +1,4 @@
-"""A unit as one step is to run it, and the workspace that holds its copy of the tree."""
+"""A packed unit with the settings of one step, and the workspace with its copy of the tree."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ from dunnage.kinds.terragrunt.packed import TREE, PackedUnit
 from dunnage.state.records import Desired, NodeRecord
 
 KEPT_STATE = ".dunnage-state/terraform.tfstate"
-"""In the unit's folder, and so outside Terragrunt's cache. It does not copy hidden folders."""
+"""In the unit's folder, and so outside Terragrunt's cache. It does not copy hidden directories."""
 BACKEND = "backend"
 """The fact that says where its state was."""
 
 
 class Unit(Root):
-    """Only Terragrunt can tell its backend, so until `settle` it seems to have none."""
+    """A packed unit. Only Terragrunt knows its backend, so it has none until `settle`."""
 
     key = "terragrunt"
     packed: PackedUnit
@@ -32,7 +32,7 @@ class Unit(Root):
         super().__init__(desired)
         self.packed = PackedUnit.model_validate(desired.packed.data)
         self.staged = Path()
-        """Its folder in the workspace, once there is one."""
+        """Its directory in the workspace, once there is one."""
         self.settle("local", None)
 
     @classmethod
@@ -93,7 +93,7 @@ def _type_of(value: Any) -> Any:
 
 class UnitWorkspace(Workspace):
     def stage(self, root: Root, recorded: Levels) -> None:
-        """Folders keep their real names, from which Terragrunt makes state keys."""
+        """Directories keep their real names, from which Terragrunt makes state keys."""
         super().stage(root, ())
 
     def _unpack(self, root: Root, scratch: Path) -> Path:

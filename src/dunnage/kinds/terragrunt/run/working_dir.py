@@ -1,4 +1,4 @@
-"""A unit made ready for its engine: as a root is, once Terragrunt has laid its module out."""
+"""The engine's working directory for a unit, once Terragrunt has assembled its module."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class UnitWorkingDir(WorkingDir):
         self._init_flags: list[str] = []
 
     def guard_targets(self) -> None:
-        """That waits for what Terragrunt generates, and for all that it gives the engine.
+        """Do nothing yet: the guard needs the files and inputs that Terragrunt generates.
 
         `extra_arguments` give variables to some commands only, so `init` may not show them.
         """
@@ -71,7 +71,7 @@ class UnitWorkingDir(WorkingDir):
             return EngineReply()
 
         self._prepare_tree()
-        self._insist(self.engine.through(["init"], carry_out))
+        self._raise_if_failed(self.engine.through(["init"], carry_out))
 
     def wipe_ephemeral_files(self) -> None:
         """Terragrunt writes the files that it generates again at each run."""
@@ -93,17 +93,17 @@ class UnitWorkingDir(WorkingDir):
     def facts(self, state: TerraformState | None) -> dict[str, Any]:
         return super().facts(state) | {BACKEND: [self.root.backend_type, self.root.state_home]}
 
-    def _lay_out_state(self) -> None:
-        """That has to wait until the backend is known."""
+    def _place_state(self) -> None:
+        """Do nothing yet: the state cannot be placed until the backend is known."""
 
-    def _insist(self, report: EngineReport) -> None:
+    def _raise_if_failed(self, report: EngineReport) -> None:
         if report.code != 0:
             self.run.stop.check()
             raise DunnageError.of(self.problems(report))
 
     def _prepare_tree(self) -> None:
         packed, workspace = self.root.packed, self.workspace
-        key, folder = self._recall()
+        key, folder = self._read_last_run()
         if key != workspace.key:
             # Terragrunt leaves behind what it once generated. What the engine wrote may stay.
             for file in (f for each in _CONFIGURATION for f in folder.glob(each)) if folder else ():
@@ -119,13 +119,15 @@ class UnitWorkingDir(WorkingDir):
         if packed.stack:
             stack = Path(os.path.normpath(workspace.root / packed.stack))
             passed_on = EngineReply(program=str(self.engine.program))
-            self._insist(self.engine.terragrunt(["stack", "generate"], stack, lambda _: passed_on))
+            self._raise_if_failed(
+                self.engine.terragrunt(["stack", "generate"], stack, lambda _: passed_on)
+            )
         stand_in_for_dependencies(self.root)
 
     def _complete_module(self) -> None:
         packed, folder = self.root.packed, self.engine.folder
         top = folder.parents[len(Path(packed.subfolder).parts) - 1] if packed.subfolder else folder
-        key, earlier = self._recall()
+        key, earlier = self._read_last_run()
         if earlier and earlier != folder and (earlier / "errored.tfstate").exists():
             shutil.move(earlier / "errored.tfstate", folder)
         laid_out = folder / ".terraform" / "dunnage-laid-out"
@@ -142,7 +144,7 @@ class UnitWorkingDir(WorkingDir):
                 self._last_run, json.dumps([self.workspace.key, str(folder)]).encode()
             )
 
-    def _recall(self) -> tuple[str, Path | None]:
+    def _read_last_run(self) -> tuple[str, Path | None]:
         """What was staged when Terragrunt last ran here, and where it ran the engine."""
         if not self._last_run.exists():
             return "", None
@@ -191,7 +193,7 @@ class UnitWorkingDir(WorkingDir):
             self._guard(self.engine.env | environment, [*flags, *call.arguments])
 
     def _check_workspace(self, call: EngineCall) -> None:
-        """In any other, the engine would write its local state where nobody keeps it."""
+        """Refuse another workspace, whose local state dunnage would not keep."""
         if call.arguments[0] == "init" or not self.root.kept_path:
             return
         selected = call.folder / ".terraform" / "environment"
@@ -211,7 +213,7 @@ def _joined(flags: list[str]) -> Iterator[str]:
 
 
 def _copy_hidden(source: Path, target: Path) -> None:
-    """Terragrunt would have downloaded these, but leaves them out when it copies a folder."""
+    """Terragrunt would have downloaded these, but leaves them out when it copies a directory."""
     for path in source.rglob("*"):
         name = path.relative_to(source)
         if path.is_file() and any(part.startswith(".") for part in name.parts):
