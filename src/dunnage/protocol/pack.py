@@ -50,9 +50,6 @@ class Linted:
     """The outputs that others may refer to, or None when that takes a network to learn."""
 
 
-Fetching = RegistryOptions
-
-
 @dataclass(frozen=True)
 class PackContext(LintContext):
     folder: Path

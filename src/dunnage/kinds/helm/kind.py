@@ -31,7 +31,6 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     zarf_knows = True
     templated = True
     observes = True
-    uses_images = True
 
     def tools(self, settings: Sequence[Chart | Manifest]) -> Collection[str]:
         return ("helm",) if settings else ()

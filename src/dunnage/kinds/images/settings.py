@@ -5,7 +5,6 @@ from __future__ import annotations
 from pydantic import Field
 
 from dunnage.definition.models import Settings, Text
-from dunnage.oci.manifests import PackedImages as PackedImages
 
 
 class ImageArchive(Settings):
