@@ -185,8 +185,8 @@ def test_inputs_are_not_overwritten_and_urls_are_no_folders(run):
     run("deploy", first, *key, "-c")
     assert "Removed one" in run("remove", second, *key, "-c").text
     nowhere = "127.0.0.1:1/one:1"
-    assert "a folder" in run("pull", f"oci://{nowhere}", "-o", f"oci://{nowhere}", code=1).err
-    assert "a folder" in run("create", "one", "-o", f"https://{nowhere}", code=1).err
+    assert "a directory" in run("pull", f"oci://{nowhere}", "-o", f"oci://{nowhere}", code=1).err
+    assert "a directory" in run("create", "one", "-o", f"https://{nowhere}", code=1).err
     said = run("create", "one", "--differential", f"https://{nowhere}", code=1).err
     assert "dunnage pull" in said
 
