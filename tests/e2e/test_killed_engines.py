@@ -273,7 +273,7 @@ def test_a_pods_errored_state_is_pushed_by_the_next_run(project, aws, tmp_path):
     until_waiting(process, tmp_path)
     relay.rule = lambda *_: (403, [], b"")
     (tmp_path / "open").touch()
-    assert "The state is whole in the store" in cli.finish(process, code=1).err
+    assert "The complete state is in the store" in cli.finish(process, code=1).err
     relay.rule = None
     disk.remove_tree(home() / "workspaces")
 
