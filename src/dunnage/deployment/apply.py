@@ -1,8 +1,8 @@
-"""Carrying out an approved plan, node by node."""
+"""Executing the approved plan of a deploy or a rollback."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from dunnage.deployment.approval import Approval
@@ -19,7 +19,6 @@ from dunnage.deployment.results import NodeResult, Result
 from dunnage.deployment.revisions import describe_source, rewrite_sources, save_source
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out_if_at_risk, place_records
-from dunnage.deployment.unfinished import pending_at_start
 from dunnage.errors import DunnageError
 from dunnage.process.stop import Stop
 from dunnage.protocol.destroy_rule import needing_permission
@@ -52,7 +51,7 @@ def execute_plan(
         | dict.fromkeys(layers, tuple(sorted(resolver.request.variables))),
         verified_by=key_to_remember(resolver.package, before),
         history=before.history if before else (),
-        pending=pending_at_start(before, resolver.nodes.values(), resolver.request.layers),
+        pending=_pending_at_start(before, resolver.nodes.values(), resolver.request.layers),
     )
     begin_revision(session, record, verb, resolver.source)
     if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
@@ -213,7 +212,7 @@ class _Applier(Executor):
         )
 
     def _recorded_needs(self, name: str) -> list[str]:
-        """An anchored node is recorded before those it follows, some of which may never be."""
+        """The nodes that it follows. An anchored one lists all, as some may never be recorded."""
         node = self._resolver.nodes[name]
         needs = self._resolver.order[name]
         if node.part.anchored:
@@ -223,10 +222,19 @@ class _Applier(Executor):
 
 
 def _is_up_to_date(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:
-    """New code is applied even with no changes, since state also records how things depend."""
+    """Whether the apply can be skipped. New code is applied even with no changes, for its state."""
     return (
         previous.status == "deployed"
         and not (planned.plan.changes or planned.plan.outputs or planned.plan.untracked)
         and previous.desired.fingerprint() == desired.fingerprint()
         and previous.facts == previous.facts | planned.facts
     )
+
+
+def _pending_at_start(
+    before: DeploymentRecord | None, selected: Iterable[Node], layers: Sequence[str]
+) -> dict[str, str]:
+    """The nodes that this deploy has yet to apply, and those pending in unselected layers."""
+    earlier = before.pending if before and layers else {}
+    others = {name: layer for name, layer in earlier.items() if layer not in layers}
+    return others | {node.name: node.layer for node in selected}

@@ -1,4 +1,4 @@
-"""Who has to agree to a plan, and when."""
+"""Getting approval for a plan, by a flag or at a prompt."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from dunnage.protocol.destroy_rule import data_losses, describe, needing_permiss
 
 Show = Callable[[Plan], None]
 Approve = Callable[[str], bool]
-"""Puts a yes-or-no question to a person."""
+"""Asks the user a yes-or-no question."""
 
+_AGAIN = "Run the command again with {}, or on a terminal."
 _UNCHANGED = "Nothing was changed."
 
 
 class Postponed(DunnageError):
-    """A late plan has to wait for a yes. Its node is left as it is, and has not failed."""
+    """A late plan has to wait for approval. Its node is left as it is, and has not failed."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Approval:
         if plan.has_changes and not self.confirm:
             question = "Destroy all this?" if plan.destroy else "Apply this plan?"
             flags = "--confirm and --allow-destroy" if losses else "--confirm"
-            self._ask(question, "the plan", flags, outcome=_joined(describe(losses), _UNCHANGED))
+            detail = f"{describe(losses)}\n{_UNCHANGED}".lstrip("\n")
+            ask(self.approve, question, "the plan", _AGAIN.format(flags), detail)
         if losses:
             self._ask_to_destroy(losses, "Go on?", _UNCHANGED)
 
@@ -47,7 +49,7 @@ class Approval:
         if (destroys := needing_permission(changes_in(plan))) and not self.allow_destroy:
             self._ask_to_destroy(destroys, "Apply this fix?", _UNCHANGED)
         elif not self.confirm:
-            self._ask("Apply this fix?", "the fix", "--confirm", outcome=_UNCHANGED)
+            ask(self.approve, "Apply this fix?", "the fix", _AGAIN.format("--confirm"), _UNCHANGED)
 
     def of_late(self, plan: Plan, destroys: Sequence[Change]) -> None:
         """Approve one node's plan, made at its turn. `destroys` is what still needs permission."""
@@ -57,21 +59,22 @@ class Approval:
             question = f"The first plan did not list that. Apply it to {node}?"
             self._ask_to_destroy(destroys, question, "The first plan did not list that.")
         elif not self.confirm:
-            self._ask(f"Apply this to {node}?", "its plan", "--confirm", outcome="")
+            ask(self.approve, f"Apply this to {node}?", "its plan", _AGAIN.format("--confirm"))
 
     def _ask_to_destroy(self, changes: Sequence[Change], question: str, outcome: str) -> None:
         names = list(dict.fromkeys(each.address for each in changes))
         loses_data = any(each.holds_data for each in changes)
-        self._ask(
+        ask(
+            self.approve,
             f"This destroys or replaces {some_of(names)}"
             f"{', and data is lost' if loses_data else ''}. {question}",
             "destroying what holds data" if loses_data else "destroying or replacing a resource",
-            "--allow-destroy",
-            outcome=_joined(describe(changes), outcome),
+            _AGAIN.format("--allow-destroy"),
+            f"{describe(changes)}\n{outcome}",
         )
 
     def _present(self, plan: Plan) -> None:
-        """`confirm` agrees to a plan, and not to making things twice or leaving them behind."""
+        """Show the plan, and ask about untracked resources, which `confirm` does not cover."""
         if self.show:
             self.show(plan)
         real = {
@@ -86,33 +89,29 @@ class Approval:
                 + (f"\n  {each.import_command}" if each.import_command else "")
                 for (node, address), each in real.items()
             )
+            count = f"{len(real)} resource{'s' * (len(real) > 1)}"
             risk = "leave them behind" if plan.destroy else "create them twice"
-            self._ask(
-                f"A killed engine may have made {len(real)} that the state lacks. "
-                f"Going on may {risk}. Go on?",
-                "going on without what a killed engine may have made",
-                "--ignore-untracked",
-                outcome="\n".join(lines),
-                first="Import or delete those that exist. If any are still listed, run",
+            ask(
+                self.approve,
+                f"{count} may exist outside the state. Going on may {risk}. Go on?",
+                "going on without resources that may be missing from the state",
+                "Import or delete those that exist. If any are still listed, run the command again "
+                "with --ignore-untracked, or on a terminal.",
+                "\n".join(lines),
             )
         self._accepted.update(real)
 
-    def _ask(
-        self, question: str, subject: str, flag: str, *, outcome: str, first: str = "Run"
-    ) -> None:
-        if self.approve is None:
-            raise DunnageError(
-                f"{subject} needs a yes, and there is no terminal to ask on",
-                detail=outcome,
-                remedy=f"{first} the command again with {flag}, or on a terminal.",
-            )
-        if not self.approve(question):
-            raise DunnageError(f"{subject} was not approved", detail=outcome)
+
+def ask(
+    approve: Approve | None, question: str, subject: str, remedy: str, detail: str = ""
+) -> None:
+    """Raise unless the user answers yes. `remedy` is for when there is no terminal."""
+    if approve is None:
+        summary = f"approval is required for {subject}, and there is no terminal to ask on"
+        raise DunnageError(summary, detail=detail, remedy=remedy)
+    if not approve(question):
+        raise DunnageError(f"{subject} was not approved", detail=detail)
 
 
 def changes_in(plan: Plan) -> list[Change]:
     return [change for node in plan.nodes for change in node.changes]
-
-
-def _joined(*lines: str) -> str:
-    return "\n".join(filter(None, lines))

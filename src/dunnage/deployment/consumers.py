@@ -1,4 +1,4 @@
-"""Who else uses a deployment, and the refusal to remove what they use."""
+"""Which other deployments use this one's outputs, and the refusal to remove what they use."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from dunnage.state.records import NodeRecord
 
 
 def check_no_users(session: Session, going: Collection[NodeRecord]) -> None:
-    """Those in its own stores are read. Any others have left a note."""
+    """Refuse to remove what another deployment uses. One in another store has left a note."""
     if not going:
         return
     ledger, by_slot = session.ledger, {each.slot: each for each in going}

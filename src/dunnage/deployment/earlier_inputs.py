@@ -194,7 +194,7 @@ def _latest_first(ledger: Ledger, records: Collection[NodeRecord]) -> list[str]:
 
 
 def _request_of(ledger: Ledger, key: str) -> DeployRequest:
-    """What a deploy was given. If another layer's store keeps that, the records have to tell."""
+    """The inputs of a deploy. If another layer's store has them, infer them from the records."""
     if request := recorded_request(ledger, key):
         return request
     names = ledger.record.set_by_layer if ledger.record else {}
@@ -210,7 +210,7 @@ def _request_of(ledger: Ledger, key: str) -> DeployRequest:
 def _omitted_values(
     earlier: DeployRequest, request: DeployRequest
 ) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """A key that was deleted from a file which is given again was not omitted by mistake."""
+    """The values that `request` omits, except keys deleted from a file that it gives again."""
     files = set(request.value_files.values())
     for path, value in leaves_of(earlier.values):
         is_replaced = any(

@@ -54,7 +54,7 @@ class NodeGraph:
     def __init__(
         self, top: PackageTree, ledger: Ledger, renames: Sequence[tuple[str, str]] = ()
     ) -> None:
-        """`renames` are those of later versions, oldest first, as a path and its new last part."""
+        """`renames` are from later versions, oldest first: a path, and its new last segment."""
         self._renames = renames
         self.top, self._ledger, self._records = top, ledger, ledger.by_name()
         self.trees: list[PackageTree] = []
@@ -108,7 +108,7 @@ class NodeGraph:
         return [n for n in nodes if n.part.outputs and not n.part.name and n.part.stage < stage]
 
     def sources_of(self, node: Node) -> list[str]:
-        """Those whose outputs it may need."""
+        """The names of the nodes whose outputs it may need."""
         feeding = [
             each
             for depth, (tree, component) in enumerate(holders(node))
@@ -122,7 +122,7 @@ class NodeGraph:
         ] + provider
 
     def _follow_providers(self) -> None:
-        """A component that needs a cluster waits for the nearest above it, even with `needs`."""
+        """Make each component that needs a cluster wait for the nearest provider above it."""
         graph = self.edges(self.own)
         before = {each.name: _all_before(each.name, graph) for each in self.providers}
         for nodes in self.own.values():
@@ -141,7 +141,7 @@ class NodeGraph:
                 self.provider_of[name] = nearest
 
     def _add_package(self, tree: PackageTree, layer: str | None, prefixes: list[str]) -> None:
-        """`prefixes` are the member's own, and then those that it had before a rename."""
+        """Add a package's nodes. `prefixes` are its own, and then those from before a rename."""
         definition = tree.package.definition
         raise_errors([*check_definition(definition), *tree.links.problems])
         self.trees.append(tree)
@@ -243,7 +243,7 @@ def _all_before(name: str, graph: Graph) -> set[str]:
 
 
 def holders(node: Node) -> Iterator[tuple[PackageTree, Component]]:
-    """Its own component, then the one that carries that package, and so on outward."""
+    """A node's component, then the one that nests that package, and so on outward."""
     tree = node.tree
     yield tree, node.component
     while tree.outer and tree.holder:

@@ -123,7 +123,7 @@ class InputOrigins:
                     )
 
     def _reads(self, node: Node, name: str) -> bool:
-        """A template is given every variable, and depends only on those that it mentions."""
+        """Whether a node reads a variable. A template gets all, and reads those that it names."""
         if node.part.variables is not None:
             return name in node.part.variables
         spellings = (f"ZARF_VAR_{name}", f"TF_VAR_{name.lower()}", ".Variables")

@@ -44,7 +44,7 @@ class HeldLocks(ExitStack):
 def lock_after_pods(
     store: Store, name: str, purpose: str, settings: RunSettings
 ) -> Iterator[HeldLock]:
-    """The store's lock. If only step pods still hold it, they are waited for."""
+    """Take the store's lock. If only the step pods of a dead command hold it, wait for them."""
     with ExitStack() as stack:
         try:
             held = retry(  # `clean` holds each lock for a moment, and must not make a deploy fail

@@ -1,4 +1,4 @@
-"""Opening a session: finding a deployment, locking it, and following it into its cluster."""
+"""Opening a session: finding a deployment's store, and taking its locks."""
 
 from __future__ import annotations
 
@@ -10,10 +10,9 @@ from functools import partial
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.connect import ClusterUnreachable
 from dunnage.deployment.deployment_key import check_deployment_key
-from dunnage.deployment.fetch_content import fetch_for_cluster_access, fetch_recorded
 from dunnage.deployment.locks import lock_after_pods
 from dunnage.deployment.orphaned_pods import recover_pod_results
-from dunnage.deployment.revisions import load_revision, source_homes
+from dunnage.deployment.revisions import kept_digests, load_revision, source_homes
 from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import (
@@ -30,6 +29,9 @@ from dunnage.deployment.stores.migrate import check_movable
 from dunnage.deployment.stores.read import open_other
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
+from dunnage.packager.nested import PackageTree
+from dunnage.packager.open import open_package
+from dunnage.packager.options import StrPath
 from dunnage.state.consumers import read_noted
 from dunnage.state.deployments import check_deployed
 from dunnage.state.ledger import Ledger
@@ -54,7 +56,7 @@ def open_session(
     keep: replica.Side | None = None,
     or_outside: bool = False,
 ) -> Iterator[Session]:
-    """`package` is the one to deploy. `keep` chooses between copies that disagree.
+    """Lock a deployment. `package` is the one to deploy, and `keep` picks one of two copies.
 
     With `or_outside`, the outside copy will do if the cluster does not answer.
     """
@@ -77,7 +79,7 @@ def open_session(
             session.locks.in_cluster.push(lock.pop_all())
         with closing(session.clusters.provided), session.locks:
             if session.ledger.placement.phase == "forwarded":
-                fetch_for_cluster_access(session, package)
+                _fetch_for_cluster_access(session, package)
             _follow_into_cluster(session, keep, or_outside=or_outside)
             _refuse_newer_formats(session.ledger)
             if package:
@@ -86,7 +88,7 @@ def open_session(
             choose_stores(session.ledger, settings.stores)
             check_movable(session.ledger)
             if source := settings.package:
-                fetch_recorded(session, source)
+                _fetch_recorded(session, source)
             try:
                 yield session
             finally:
@@ -119,7 +121,7 @@ def _read_other(session: Session, name: str, slot: str) -> dict[str, Output]:
 
 
 def _refuse_newer_formats(ledger: Ledger) -> None:
-    """A run would come to these only after it had changed something."""
+    """Read these now, since a run would otherwise read them only after its first change."""
     ledger.last_drift()
     read_noted(ledger.store, ledger.name)
     source_homes(ledger)
@@ -152,6 +154,29 @@ def _refresh_outside(session: Session) -> None:
     try:
         replica.refresh(session.ledger)
     except (DunnageError, OSError) as error:
-        summary = f"the two copies of {session.name}'s records could not be brought level"
+        summary = f"the two copies of {session.name}'s records could not be synchronised"
         remedy = "The next command on this machine does so."
         session.settings.warn(Problem(summary, str(error), remedy))
+
+
+def _fetch_recorded(session: Session, source: StrPath) -> None:
+    """Take the blobs that the records name from --package. Their digests are the only check."""
+    content, records = session.content, session.ledger.in_order()
+    wanted = kept_digests(session.ledger).union(*(each.digests() for each in records))
+    session.pins.pin(wanted)
+    if all(map(content.has, wanted)):
+        return
+    with open_package(source, session.settings.opening) as package:
+        session.pins.unpack(PackageTree(package), wanted)
+    session.pins.add_recorded_helpers(records)
+
+
+def _fetch_for_cluster_access(session: Session, package: BuiltPackage | None) -> None:
+    """Unpack what reaching its cluster may need: a bundled program, or code to renew a token."""
+    ledger, layers = session.ledger, session.settings.layers
+    if source := session.settings.package:
+        _fetch_recorded(session, source)
+    elif package:
+        below = (ledger.nodes[slot] for slot in ledger.foundation())
+        used = (each for each in below if each.provides or not layers or each.layer in layers)
+        session.pins.unpack(PackageTree(package), {d for each in used for d in each.digests()})

@@ -1,4 +1,4 @@
-"""The pods of a command that died: waiting for them, and taking up what they have done."""
+"""The step pods of a command that died: waiting for them, and recovering their results."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def recover_pod_results(session: Session) -> None:
-    """Before anything reads a node's state."""
+    """Recover the state and result of each such pod. Call it before any node's state is read."""
     store = session.ledger.store
     for dispatch in dispatches(store, session.name):
         if session.settings.cluster.cluster_gone and _is_lost(session, dispatch):
@@ -75,7 +75,7 @@ def _recover(session: Session, dispatch: StepPodRun) -> None:
 
 
 def _wait_for_pod(session: Session, cluster: Cluster, dispatch: StepPodRun, *, wait: bool) -> None:
-    """One that never got its errand has done nothing, and never will."""
+    """Delete the pod once it has ended. Without `wait`, it got no request, and goes at once."""
     from dunnage.cluster import pods
 
     for number, _ in enumerate(poll(dispatch.wait_seconds, session.stop)):

@@ -11,7 +11,7 @@ from dunnage.state.stores.base import Store
 
 
 class OtherDeployments:
-    """Read once for all the nodes of a plan, and only if one of them asks."""
+    """Reads them once for all the nodes of a plan, and only on demand."""
 
     def __init__(self, own_name: str) -> None:
         self._own_name = own_name
@@ -21,7 +21,7 @@ class OtherDeployments:
         """A node is planned at its turn, which may be hours after the others."""
 
     def in_store(self, store: Store) -> dict[str, list[NodeRecord]]:
-        """The records of each, by its name."""
+        """The node records of each deployment in the store, by its name."""
         with self._guard:
             known = self._by_store.get(store.address)
             if known is None or self.may_have_changed:

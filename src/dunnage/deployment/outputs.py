@@ -1,4 +1,4 @@
-"""The outputs that references may use, as far as a plan or a deploy has come."""
+"""The outputs that references may use, given what has been planned or applied so far."""
 
 from __future__ import annotations
 
@@ -71,7 +71,7 @@ class Outputs:
         return upstream
 
     def find(self, prefix: str, reference: Reference) -> Found:
-        """`prefix` is that of the package in which the reference stands."""
+        """Look up a reference. `prefix` is that of the package in which it is written."""
         deployment = str(reference.path[0]) if reference.root == "packages" else ""
         if deployment:
             records = self._records_of(deployment)

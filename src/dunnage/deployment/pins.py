@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from dunnage.archive.content_store import Blob, ContentStore, blob_of
 from dunnage.archive.manifest import Carried
 from dunnage.deployment.revisions import REVISIONS_WITH_CONTENT, prune_sources
 from dunnage.deployment.settings import RunSettings
+from dunnage.errors import DunnageError
 from dunnage.packager.nested import PackageTree
+from dunnage.sources.builtin_tools import adopt_helper
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import Desired
+from dunnage.state.records import Desired, NodeRecord
 
 
 class Pins:
@@ -28,13 +31,18 @@ class Pins:
 
     def add_helper(self, name: str) -> Carried:
         """Add a program of this machine, such as Helm. Its digests are known only afterwards."""
-        from dunnage.sources.builtin_tools import adopt_helper
-
         while True:
             program = adopt_helper(name, self._content)
             self.pin(digests := [blob.digest for blob in program.files.values()])
             if all(map(self._content.has, digests)):
                 return program
+
+    def add_recorded_helpers(self, records: Iterable[NodeRecord]) -> None:
+        """Add this machine's Helm, for a plain Zarf package, which bundles none."""
+        for name, tool in {t.name: t for each in records for t in each.desired.tools}.items():
+            if not all(self._content.has(blob.digest) for blob in tool.files.values()):
+                with suppress(DunnageError):
+                    adopt_helper(name, self._content)
 
     def unpack(self, top: PackageTree, digests: Collection[str]) -> None:
         """Pin these blobs, and unpack those that the package has and the content store lacks."""

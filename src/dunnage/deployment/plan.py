@@ -12,14 +12,16 @@ from dunnage.deployment.clusters.select import describe
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.earlier_inputs import changed_inputs
 from dunnage.deployment.graph import Node
-from dunnage.deployment.node_checks import check_claim, check_plugins, check_unused
-from dunnage.deployment.node_records import with_what_was_set
-from dunnage.deployment.overlaps import (
+from dunnage.deployment.node_checks import (
+    check_claim,
     check_nested_releases,
+    check_plugins,
     check_releases,
+    check_unused,
     each_change_once,
     without_adopted,
 )
+from dunnage.deployment.node_records import with_what_was_set
 from dunnage.deployment.plan_checks import outdated_consumers
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import Plan
@@ -123,7 +125,7 @@ def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: bool
 
 
 def plan_destroys(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
-    """Each from its own record, and so with the code and inputs that made it."""
+    """Plan each node's destroy from its record, with the code and inputs that created it."""
     check_plugins(records)
     records = session.ledger.load_records(records)
     gone = gone_with_cluster(session, records)
@@ -154,7 +156,7 @@ def prepare_destroys(session: Session, records: Collection[NodeRecord]) -> None:
 def _defer_or_raise(
     nodes: dict[str, Planned], graph: Mapping[str, Collection[str]]
 ) -> dict[str, Planned]:
-    """A plan that failed is deferred if something before it is about to change, else an error."""
+    """Defer a plan that failed if an earlier node is about to change. Otherwise raise."""
     changing_before: dict[str, str | None] = {}
     for name in TopologicalSorter(graph).static_order():
         earlier = (n if nodes[n].plan.has_changes else changing_before[n] for n in graph[name])

@@ -1,4 +1,4 @@
-"""The mistakes in what a deploy was asked to do, which stop it before it plans."""
+"""The checks on a deploy's request, which run before it plans."""
 
 from __future__ import annotations
 
@@ -10,12 +10,12 @@ from pathlib import Path
 from dunnage.archive.package import BuiltPackage
 from dunnage.deployment.earlier_inputs import check_none_omitted, with_recorded_inputs
 from dunnage.deployment.graph import Node
-from dunnage.deployment.ignored_inputs import (
+from dunnage.deployment.input_readers import (
+    Readers,
     misspelled_values,
     unconnected_variables,
     unread_variables,
 )
-from dunnage.deployment.input_readers import Readers
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
@@ -29,7 +29,7 @@ from dunnage.state.ledger import Ledger
 
 
 def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
-    """For a new request. That of a rollback or a saved plan has passed these checks before."""
+    """Check a new request. That of a rollback or a saved plan has passed these checks before."""
     settings, inputs = resolver.session.settings, resolver.session.settings.inputs
     raise_errors(_ignored_imports(resolver))
     if not settings.skip.ignore_local_state:
@@ -118,7 +118,7 @@ def checked_resolver(session: Session, package: BuiltPackage, request: DeployReq
 
 
 def _ignored_states(resolver: Resolver) -> Iterator[Problem]:
-    """Those that `create` saw beside the code, and those in the working folder."""
+    """Report state files that `create` saw beside the code, or in the working directory."""
     ledger = resolver.session.ledger
     stateful = [
         n for n in resolver.graph.nodes.values() if isinstance(kind_named(n.kind), HasState)
@@ -134,7 +134,7 @@ def _ignored_states(resolver: Resolver) -> Iterator[Problem]:
         ]
         detail = "Without it, this first deploy would create everything again."
         if not all(map(os.path.exists, files)):
-            detail += " The path is from the definition's folder, where the package was created."
+            detail += " The path is from the definition's directory, where the package was created."
         yield Problem(
             f"the deploy would ignore the existing state in {', '.join(files)}",
             detail,

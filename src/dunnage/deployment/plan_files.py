@@ -1,4 +1,4 @@
-"""A plan in a file, bound to the package, inputs and state that it was made from."""
+"""Saved plans, which are bound to the package, inputs and state that they were made from."""
 
 from __future__ import annotations
 
@@ -81,7 +81,7 @@ def with_saved_flags(settings: RunSettings, saved: SavedPlan) -> RunSettings:
 
 
 def check_request(saved: SavedPlan, given: DeployRequest) -> None:
-    """The plan has its own flags. Any that are repeated must agree with it."""
+    """Refuse flags that disagree with those that the plan was saved with."""
     planned = saved.request
     for name, value in given.variables.items():
         is_ephemeral = holds_placeholder((planned.settled or {}).get(name))

@@ -1,4 +1,4 @@
-"""A package, a request and a deployment's records together: what each node is to become."""
+"""Resolving a package, a request and the records into the desired state of each node."""
 
 from __future__ import annotations
 
@@ -95,7 +95,7 @@ class Resolver:
         self.programs = NodeTools(package, session.content, session.pins)
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
-        """Find all that is missing, and only then unpack what the selected nodes need."""
+        """Report all missing inputs and clusters, and then unpack what the selected nodes need."""
         session = self.session
         if self.graph.providers:
             check_not_in_shell_cluster(session.ledger, session.settings)
@@ -258,7 +258,7 @@ class Resolver:
         )
 
     def _ambient(self, node: Node, desired: Desired) -> Mapping[str, str]:
-        """The variables that its engine may be passed. For a pod, it finds the cluster too."""
+        """The environment that its engine may be passed. For a pod, this finds the cluster too."""
         runners, runs_on = self.session.runners, desired.runner
         if runs_on and runs_on.in_pod:
             if node.name not in self.graph.provider_of:
@@ -284,6 +284,6 @@ class Resolver:
 
 
 def _runner_keys(node: Node) -> list[RunnerChoice | None]:
-    """From its component outward."""
+    """The `runner` keys that apply to a node, from its component outward."""
     places = ((component, tree.package.definition.package) for tree, component in holders(node))
     return [each.runner for place in places for each in place]

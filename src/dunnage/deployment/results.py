@@ -1,4 +1,4 @@
-"""The plan over all components, and the result of carrying it out. Neither holds a secret."""
+"""The plan over all components, and the result of executing it. Neither holds a secret."""
 
 from __future__ import annotations
 

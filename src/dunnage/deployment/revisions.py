@@ -1,4 +1,4 @@
-"""Keeping what a deploy was made from, so that it can be made again without the archive."""
+"""Storing each revision's package and request, so that a rollback needs no archive."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ REVISIONS_WITH_CONTENT = 5
 
 
 class RevisionSource(Frozen):
-    """A package and a request. It holds secrets."""
+    """The package and request of a revision. It holds secrets."""
 
     format: int = formats.RECORD
     request: DeployRequest
@@ -107,7 +107,7 @@ def save_source(
     contents: RecordingContents,
     secrets: Mapping[str, DeployRequest],
 ) -> None:
-    """`secrets` has, by layer, the part of the request that only that layer's store may hold."""
+    """Store a source. `secrets` has the part of the request that only each layer's store holds."""
     for data in (contents.definition, *contents.small.values()):
         content.add_bytes(data)
     for layer, request in secrets.items():
@@ -143,7 +143,7 @@ def rewrite_sources(ledger: Ledger, change: Callable[[DeployRequest], DeployRequ
 
 
 def copy_sources(old: Ledger, new: Ledger) -> None:
-    """Put each where `new` keeps its layers. The pointer, written last, is the switch."""
+    """Copy each source to where `new` keeps its layers. Its pointer is written last."""
     for key, pointer in _pointers(old).items():
         layers = pointer.layers or tuple(dict.fromkeys(each.layer for each in old.in_order()))
         home = _home(new, layers)
@@ -181,7 +181,7 @@ def recorded_request(ledger: Ledger, key: str) -> DeployRequest | None:
 
 
 def are_alike(ledger: Ledger, one: str, other: str) -> bool:
-    """The same package and choices, wherever each deploy was started and whatever it pruned."""
+    """Whether two sources have the same package and inputs, ignoring flags such as --prune."""
     first, second = _read(ledger, one), _read(ledger, other)
     if first is None or second is None:
         return one == other
@@ -250,7 +250,7 @@ def _pointer(ledger: Ledger, key: str) -> _Pointer:
 
 
 def _read(ledger: Ledger, key: str, *, only_open: bool = False) -> RevisionSource | None:
-    """With the secrets that its layers keep. With `only_open`, no further store is opened."""
+    """Read a source with its layers' secrets. With `only_open`, no further store is opened."""
     if (source := _read_one(ledger, key)) is None:
         return None
     request = source.request

@@ -48,7 +48,7 @@ class Runners:
         provided: bool,
         possible: bool,
     ) -> RunsOn | None:
-        """For a deploy. `written` are the definition's keys, from the component outward.
+        """Choose for a deploy. `written` are the definition's keys, from the component outward.
 
         With `provided`, the node has the package's own cluster. It is not `possible` before that.
         """
@@ -67,7 +67,7 @@ class Runners:
         return RunsOn(in_pod=in_pod, settings=settings, cluster=cluster, asked=asked)
 
     def for_record(self, record: NodeRecord) -> Desired:
-        """As it was deployed, unless the flag says otherwise. That is for this command alone."""
+        """The record's `desired`, with the runner that --runner gives for this command alone."""
         desired, in_pod = record.desired, self._flag == "pod"
         was = desired.runner or RunsOn()
         if not self._flag or in_pod == was.in_pod or not kind_named(record.kind).runs_in_pods:
@@ -99,7 +99,7 @@ class Runners:
             self._session.emit(note)
 
     def find_cluster(self) -> ClusterTarget:
-        """Where earlier pods ran, or else the one that the flags, the store or the shell names."""
+        """The cluster for pods: where earlier ones ran, or that of the flags, store or shell."""
         from dunnage.state.stores.kubernetes import ClusterStore
 
         session, flags = self._session, self._session.settings.cluster

@@ -38,7 +38,7 @@ class Scheduler:
         *,
         background: Collection[str] = (),
     ) -> None:
-        """When `work` returns False, all that needs that node is left out, and the rest goes on.
+        """Call `work` for each node. If it returns False, only that node's dependents are skipped.
 
         Nodes in `background` wait for others to get somewhere, so they never take up a place.
         """
@@ -79,7 +79,7 @@ class Scheduler:
             raise crashes[0]
 
     def in_turn(self, call: Callable[[], T]) -> T:
-        """From a worker, have the scheduling thread make a call that needs the user's attention."""
+        """Have the scheduling thread make a call for a worker, so that prompts never overlap."""
         if not getattr(self._this_thread, "is_worker", False):
             return call()
         answer: Future[Any] = Future()

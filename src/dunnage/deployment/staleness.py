@@ -19,7 +19,7 @@ _ABSENT, _NOT_HERE = object(), object()
 
 
 class Producers:
-    """Those of one deployment's nodes. Each is opened once, and only if a node took from it."""
+    """The deployments whose outputs this one uses. Each is opened once, on demand."""
 
     def __init__(self, ledger: Ledger, open_other: Callable[[str], Ledger]) -> None:
         self._ledger, self._open_other = ledger, open_other
@@ -92,7 +92,7 @@ def _value_in(producer: NodeRecord, taken: ConsumedOutput) -> Any:
 
 
 def _in_file(taken: ConsumedOutput) -> tuple[str, Any]:
-    """Where the file is absent, as on another machine, the recorded value is the only one."""
+    """Read a file variable again. If the file is absent here, the recorded value stands."""
     path = Path(str(taken.path[0]))
     try:
         if not stat.S_ISREG(path.stat().st_mode):  # a pipe gave its value once
@@ -107,7 +107,7 @@ def _in_file(taken: ConsumedOutput) -> tuple[str, Any]:
 def with_staleness(
     check: DriftCheck, records: Sequence[NodeRecord], producers: Producers
 ) -> DriftCheck:
-    """A node that matches its record is still not in sync if the record's inputs are stale."""
+    """Add stale inputs to a check. A node with one is not in sync, even without drift."""
     found = {each.node: each for each in check.nodes}
     for record in records:
         if stale := producers.stale_inputs(record):

@@ -17,13 +17,13 @@ from dunnage.protocol.tokens import TokenUse
 
 
 def check_tokens(resolver: Resolver) -> None:
-    """For a resolver that is prepared. Zarf leaves an unknown token as it is."""
+    """Refuse unknown tokens, after `prepare`. Under Zarf's spelling they stay, as in Zarf."""
     if not resolver.session.settings.acts_as_zarf(resolver.package):
         raise_errors(_unfilled_text(resolver))
 
 
 def check_module_tokens(resolver: Resolver) -> None:
-    """Before `prepare`, which would call a misspelled variable one that has no value."""
+    """Refuse unknown tokens in modules, before `prepare` reports them as missing values."""
     problems = []
     for node in (each for each in resolver.nodes.values() if each.part.tokens):
         scope, package = resolver.scopes.of(node), node.tree.package.definition.package

@@ -1,4 +1,4 @@
-"""Which of the carried programs a node runs with."""
+"""Which of the bundled programs a node runs with."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class NodeTools:
         self._helpers: dict[str, Carried] = {}
 
     def inherited(self, node: Node, desired: Desired) -> tuple[Carried, ...]:
-        """A provider that the new version drops is still needed to destroy what it made."""
+        """The providers that this version drops, which are still needed to destroy resources."""
         if node.previous is None:
             return ()
         now = {each.name for each in desired.packed.carried}
@@ -43,7 +43,7 @@ class NodeTools:
         return platform
 
     def tools(self, node: Node, platform: str) -> tuple[Carried, ...]:
-        """Its package's own, and the helpers that it lacks: from further out, or this machine."""
+        """Its package's tools, and missing helpers from an outer package or this machine."""
         tree = node.tree
         tools = {tool.name: tool for tool in for_platform(platform, tree.package.manifest.tools)}
         block = tree.package.definition.blocks[node.component.name][node.kind]

@@ -1,31 +1,18 @@
-"""What a deploy or a removal set out to do and has not done. It reads records and nothing else."""
+"""What a deploy or a removal began and did not finish, as far as the records tell."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from dunnage.definition.selection import match_components
 from dunnage.errors import Problem
 from dunnage.state.records import DeploymentRecord
 
-if TYPE_CHECKING:
-    from dunnage.deployment.graph import Node
-
-
-def pending_at_start(
-    before: DeploymentRecord | None, selected: Iterable[Node], layers: Sequence[str]
-) -> dict[str, str]:
-    """A deploy of some `layers` leaves the others as they are."""
-    earlier = before.pending if before and layers else {}
-    others = {name: layer for name, layer in earlier.items() if layer not in layers}
-    return others | {node.name: node.layer for node in selected}
-
 
 def unfinished_work(
     record: DeploymentRecord | None, components: Sequence[str] = (), layers: Sequence[str] = ()
 ) -> tuple[Problem, ...]:
-    """Why the records of these components and layers do not describe a whole deployment."""
+    """Report an unfinished deploy or removal of these components and layers."""
     if record is None:
         return ()
     pending = {

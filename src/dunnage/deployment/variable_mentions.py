@@ -55,7 +55,7 @@ def mentions_in_settings(settings: Any) -> Mentions:
 
 @lru_cache(maxsize=256)
 def mentions_in_tar(path: Path) -> Mentions:
-    """Of a component's tar in the content store, with the tokens in its charts."""
+    """What a component's tar in the content store names, including the tokens in its charts."""
     with mapped(path) as data:
         found = _mentions(data)
     with extract.open_archive(path, "a component's tar") as stream:

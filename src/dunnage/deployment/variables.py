@@ -1,4 +1,4 @@
-"""The variables and values that a node sees, as far as a plan or a deploy has come."""
+"""The variables and values that a node sees, given what has been planned or applied so far."""
 
 from __future__ import annotations
 
@@ -99,11 +99,11 @@ class Scopes:
         self._done[record.name] = record
 
     def setters(self, node: Node) -> list[Node]:
-        """Those of its own package that set variables or values before it, in order."""
+        """The nodes of its own package that set variables or values before it, in order."""
         return [each for each in self._setters[node.name] if each.tree is node.tree]
 
     def of(self, node: Node, tree: PackageTree | None = None) -> Scope:
-        """`tree` is the node's own, or one that holds it."""
+        """A node's scope. `tree` is its own package, or one that it is nested in."""
         tree = tree or node.tree
         scope = self._nested(node, tree) if tree.outer else self._top
         variables, unknown = dict(scope.variables), dict(scope.unknown)
@@ -161,7 +161,7 @@ class Scopes:
         return given
 
     def secret_to_others(self, node: Node, given: Given) -> set[str]:
-        """The names that a root declares sensitive: inputs of its own component, and variables."""
+        """The inputs of its component, and the variables, that a root module declares sensitive."""
         own = {name for each in self._graph.own[node.owner] for name in each.part.secret_variables}
         return own | (self._secret_variables[node.tree] - given.variables.keys())
 
@@ -175,7 +175,7 @@ class Scopes:
         return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)
 
     def _nested(self, node: Node, tree: PackageTree) -> Scope:
-        """A nested package gets its holder's inputs, and none of the outer package's variables."""
+        """The scope of a nested package: its component's inputs, and no outer variables."""
         assert tree.outer is not None
         assert tree.holder is not None
         assert tree.nesting is not None
@@ -211,7 +211,7 @@ class Scopes:
         values: Mapping[str, Any] | None,
         later: Collection[str],
     ) -> Scope:
-        """`values` is None, and `later` names variables, where they are not known yet."""
+        """A package's first scope. `values` is None, and `later` names variables, if not known."""
         definition = tree.package.definition
         kept = self._request.settled if tree.outer is None else None
         variables = settle_variables(definition, given) if kept is None else kept
@@ -254,7 +254,7 @@ def _of_other_layers(graph: NodeGraph, layers: Collection[str]) -> set[str]:
 def template_variables(
     tree: PackageTree, scope: Scope, given: Given
 ) -> tuple[dict[str, VariableValue], dict[str, str]]:
-    """The variables, and the names of those not known yet with their reasons."""
+    """The variables that a template sees, and the reason for each that is not known yet."""
     variables = {
         each.name: VariableValue(value="", sensitive=each.sensitive, auto_indent=each.auto_indent)
         for each in tree.package.definition.package.variables

@@ -50,7 +50,7 @@ class ZarfPackage:
 
 
 def zarf_packages(deployment: str, records: Iterable[NodeRecord]) -> list[ZarfPackage]:
-    """Those that have been near a cluster, each with the circumstances of its latest deploy."""
+    """The packages that have used a cluster, each with the context of its latest deploy."""
     found = {}
     for record in sorted(records, key=lambda each: each.updated):
         if (context := record.desired.context) and context.cluster:
@@ -157,7 +157,7 @@ def _described(
 def _merged_charts(
     listed: Iterable[Entry], before: Iterable[NodeRecord], now: Iterable[NodeRecord]
 ) -> list[Entry]:
-    """A release that was never ours stays listed, so that it can still be removed."""
+    """The releases to list. One that dunnage did not install stays, so it can be removed."""
     was_ours, ours = _charts(before), _charts(now)
     theirs = [each for each in listed if _release(each) not in was_ours | ours]
     return [_without_empty(each, "connectStrings") for each in (*theirs, *ours.values())]

@@ -1,4 +1,4 @@
-"""The keyword options that the verbs share."""
+"""The keyword options that the public verbs share. Each verb parses them once, into settings."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 Password = str | Callable[[], str] | None
-"""Of a signing key. A function is called only if COSIGN_PASSWORD is not set."""
+"""A signing key's password. A function is called only if COSIGN_PASSWORD is not set."""
 
 
 class Options(TypedDict, total=False):
     store: StrPath | None
-    """Keeps records and state. The default is `DUNNAGE_STORE`, or a folder in `DUNNAGE_HOME`."""
+    """For records and state. The default is `DUNNAGE_STORE`, or a directory in `DUNNAGE_HOME`."""
     layer_stores: Mapping[str, StrPath]
     """A store of its own for each of these layers. The deployment remembers them."""
     move_in: bool | None
@@ -47,7 +47,7 @@ class Options(TypedDict, total=False):
     ignore_users: bool
     """Remove what another deployment still uses."""
     ignore_untracked: bool
-    """Go on though a killed engine may have made resources that are not in the state."""
+    """Go on though resources may exist that are not in the state, after an engine was killed."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
     stop: Stop
@@ -71,7 +71,7 @@ class Options(TypedDict, total=False):
 
 
 class BuildOptions(Options, total=False):
-    """For `create`, and for the verbs that build a folder on the fly."""
+    """For `create`, and for the verbs that build a directory on the fly."""
 
     templates: Mapping[str, str]
     ask_template: AskTemplate | None
@@ -127,7 +127,7 @@ def tmpdir_of(options: Options) -> Path:
 
 @contextmanager
 def explaining_os_errors() -> Iterator[None]:
-    """Around each verb, so that its callers have one kind of error to catch."""
+    """Turn an `OSError` into a `DunnageError`, so that a verb's callers catch only one type."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""What the user asks of one deploy, beyond the package."""
+"""The inputs and flags of one deploy, in the form that is stored for a rollback."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ def _lies_outside(node: NodeRecord) -> bool:
 
 
 class Ledger:
-    """`store` is the main one. A node that is kept in another is a summary until it is loaded."""
+    """A deployment's records. A node outside the main `store` is a summary until it is loaded."""
 
     def __init__(self, store: Store, name: str, access: ClusterAccess | None = None) -> None:
         check_name(name)
@@ -50,7 +50,7 @@ class Ledger:
         self._read_all(store)
 
     def _read_all(self, store: Store) -> None:
-        """All or nothing: a node that is missing here would be taken for one that is gone."""
+        """Read all records or none, since a missing node would be taken for a removed one."""
         before = dict(vars(self))
         try:
             self._read_records(store)
@@ -83,14 +83,14 @@ class Ledger:
         self._read_all(self.store)
 
     def is_settled(self) -> bool:
-        """No revision was running when it was read, and none has begun since."""
+        """Whether no revision was running when it was read, and none has begun since."""
         if not self.record or any(each.result == "running" for each in self.record.history):
             return False
         stored = self.store.get(self._key)
         return bool(stored and stored.version == self._versions[self._key])
 
     def reopen(self, store: Store) -> None:
-        """After a move. What this run has made of the records in memory stays."""
+        """Read the records again after a move. Those that are loaded in memory stay as they are."""
         whole = {slot: node for slot, node in self.nodes.items() if not node.kept_in}
         self._read_all(store)
         self.load(whole.keys() & self.nodes.keys())
@@ -130,13 +130,13 @@ class Ledger:
         return bool(node and (_lies_outside(node) or slot in self.foundation()))
 
     def free_slot(self, name: str) -> str:
-        """For a node with no record. A renamed node may still hold the slot of that name."""
+        """Choose a slot for a new node. A renamed node may still hold the slot of that name."""
         base = re.sub(r"[^\w.-]", "+", name)
         slots = (base if number == 1 else f"{base}~{number}" for number in count(1))
         return next(slot for slot in slots if slot not in self.nodes)
 
     def version_of(self, slot: str) -> str:
-        """Of the whole record. It is the same in any store."""
+        """The digest of a node's full record, which is the same in any store."""
         return self._digests.get(self._record_key(slot), "")
 
     def home_of(self, slot: str) -> str:
@@ -161,7 +161,7 @@ class Ledger:
         return self.stores.claim(address, self.placement)
 
     def load(self, slots: Iterable[str]) -> bool:
-        """Get ready to work on these nodes. Return whether any was only a summary."""
+        """Read the full records of these nodes. Return whether any was only a summary."""
         loaded = False
         for slot in list(slots):
             node, home, key = self.nodes.get(slot), self.home_of(slot), self._record_key(slot)
@@ -184,7 +184,7 @@ class Ledger:
         return [self.nodes[slot] for slot in slots]
 
     def take_from(self, slot: str, node: NodeRecord) -> None:
-        """`node` is what the outside copy has, and has just passed to the cluster's."""
+        """Use `node`, the outside copy's record, which has just been copied into the cluster."""
         self._homes[slot] = self.home_of(slot)
         self.twinned.add(slot)
         self.nodes[slot] = node
@@ -214,7 +214,7 @@ class Ledger:
         self.publish(slot)
 
     def publish(self, slot: str) -> None:
-        """After a node's record or state has changed: bring its other copy and summary along."""
+        """Update a node's second copy and its summary, after its record or state has changed."""
         home, key = self.home_of(slot), self._record_key(slot)
         if slot in self.twinned:
             copy = Copy(self.store_of(slot), node_folder(self.name, slot))
@@ -245,7 +245,7 @@ class Ledger:
             return None  # the next check writes it afresh
 
     def save_drift(self, check: DriftCheck) -> None:
-        """What an earlier check found in nodes that this one left out still stands."""
+        """Save a drift check. Earlier findings stay for the nodes that it left out."""
         earlier = self.last_drift()
         nodes = {each.node: each for each in (*(earlier.nodes if earlier else ()), *check.nodes)}
         kept = tuple(
@@ -257,7 +257,7 @@ class Ledger:
         overwrite(self.store, self._drift_key, data)
 
     def forget_drift(self, names: Collection[str]) -> None:
-        """For nodes that have been applied since."""
+        """Drop the drift findings of nodes that have been applied since."""
         if check := self.last_drift():
             kept = tuple(each for each in check.nodes if each.node not in names)
             data = check.model_copy(update={"nodes": kept}).model_dump_json().encode()

@@ -1,4 +1,4 @@
-"""What is remembered of a deployment. Each node has its own record, written by itself."""
+"""The stored records of a deployment. Each node has its own, which is written separately."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ class Desired(Frozen):
     """Where the component's keys stand in the definition, by paths such as `inputs.region`."""
 
     def fingerprint(self) -> str:
-        """Of what decides the outcome, so not of how the cluster is reached or a wait's length."""
+        """A digest of what decides the outcome, so without kubeconfig paths or timeouts."""
         aside = {"locations", "pass_env", "context", "cluster", "ignore_drift", "taken", "runner"}
         data = self.model_dump(mode="json", exclude=aside | {"secret_place", "named_secrets"})
         if place := self.secret_place:
@@ -153,7 +153,7 @@ def masked(outputs: dict[str, Output]) -> dict[str, Any]:
 
 
 def secret_texts(outputs: Mapping[str, Output]) -> list[str]:
-    """Structures are left out: beside a password they hold hosts and ports that are no secret."""
+    """The sensitive string outputs. Structures are left out, as they hold public parts too."""
     return [o.value for o in outputs.values() if o.sensitive and isinstance(o.value, str)]
 
 

@@ -69,7 +69,7 @@ def drift(
 
 
 def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str]:
-    """A mistyped layer must not pass for one that is in sync."""
+    """The deployments that have these layers. A mistyped layer is an error, not "in sync"."""
     present: dict[str, set[str]] = {}
     for name, store in stores.items():
         try:
@@ -88,7 +88,7 @@ def check(
     components: Sequence[str] = (),
     layers: Sequence[str] = (),
 ) -> DriftCheck:
-    """`components` and `layers` are those that `records` were chosen by."""
+    """Check `records` for drift. `components` and `layers` are the filters that chose them."""
     result = _observe_all(session, records)
     return _with_records(session, result, records, components, layers)
 

@@ -1,4 +1,4 @@
-"""`drift --fix`: putting back what drifted, and redeploying what uses the outputs that change."""
+"""`drift --fix`: correcting what drifted, and redeploying what uses the outputs that change."""
 
 from __future__ import annotations
 
@@ -219,7 +219,7 @@ def _idle(record: NodeRecord, deferred: str | None = None) -> Planned:
 
 
 def _producers(ledger: Ledger, record: NodeRecord) -> list[NodeRecord]:
-    """Those whose outputs, or the variables that they set, it may have been given."""
+    """The nodes whose outputs or set variables this one may have been given."""
     nodes = ledger.nodes
     taken = (each.slot for each in record.desired.taken if not each.deployment)
     feeders = [nodes[slot] for slot in (*record.uses, *taken) if slot in nodes]

@@ -42,7 +42,7 @@ def init(
     origins: Mapping[str, str] | None = None,
     **options: Unpack[BuildOptions],
 ) -> Result:
-    """`settings` has the keys of an `init` block. `origins` says where each dotted key was set."""
+    """Initialise a cluster. `settings` is an `init` block, and `origins` locates its keys."""
 
     def locate(*path: str) -> Location | None:
         origin = (origins or {}).get(".".join(path))
@@ -116,7 +116,7 @@ def _read(settings: Mapping[str, Any], locate: Locate) -> InitSettings:
 
 
 def _architecture(cluster: Cluster) -> str:
-    """That of most of its Linux nodes."""
+    """The architecture of most of the cluster's Linux nodes."""
     nodes = (node["status"].get("nodeInfo", {}) for node in cluster.list("v1", "Node"))
     found = [each["architecture"] for each in nodes if each.get("operatingSystem") == "linux"]
     return max(sorted(found), key=found.count, default=host.architecture())

@@ -1,4 +1,4 @@
-"""`kubeconfig`: the way to a cluster that a deployment provides."""
+"""`kubeconfig`: the credentials of a cluster that a deployment provides."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from dunnage.state.records import NodeRecord
 def kubeconfig(
     name: str, component: str | None = None, **options: Unpack[Options]
 ) -> dict[str, Any]:
-    """With credentials that the cluster has just accepted, and a token renewed if it is old."""
+    """Return a kubeconfig that the cluster has just accepted. An old token is renewed."""
     with open_session(
         name, "dunnage kubeconfig", RunSettings.of(options), existing=True
     ) as session:

@@ -26,7 +26,7 @@ from dunnage.verbs.status import (
 
 @explaining_os_errors()
 def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[DeploymentStatus]:
-    """With `ambient`, also those whose records or Packages are in the cluster of KUBECONFIG."""
+    """List deployments. `ambient` adds those whose records or Packages are in KUBECONFIG's."""
     settings = RunSettings.of(options)
     places = {(name, s.label): s for name, s in stores_by_name(settings, ambient=ambient).items()}
     recorded: dict[str, set[str]] = {}
@@ -53,7 +53,7 @@ def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[De
 
 
 def _listed_status(store: Store, name: str, settings: RunSettings) -> DeploymentStatus | None:
-    """One that cannot be read hides no other."""
+    """A deployment's status for a list. One that cannot be read does not hide the others."""
     try:
         with explaining_os_errors():
             return status_of(ledger_in(store, name, settings), settings)

@@ -37,7 +37,7 @@ class ListedPackage(Frozen):
 
 @explaining_os_errors()
 def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
-    """A cluster that cannot be read is a warning, unless the options name it."""
+    """List the packages. An unreadable cluster is only a warning, unless the options name it."""
     settings = RunSettings.of(options)
     stores, listed = stores_by_name(settings, ambient=True), []
     for each in deployments(ambient=True, **options):
@@ -60,7 +60,7 @@ def list_packages(**options: Unpack[Options]) -> list[ListedPackage]:
 
 
 def deployed_by_zarf(settings: RunSettings) -> list[DeploymentStatus]:
-    """As far as Zarf's record tells, which has releases but no objects or times."""
+    """The status of what only Zarf deployed. Its record has releases, but no objects or times."""
     statuses = []
     for key, record in _only_in_cluster(settings).items():
         listed = _from_cluster(key, record)
@@ -89,7 +89,7 @@ def deployed_by_zarf(settings: RunSettings) -> list[DeploymentStatus]:
 
 
 def _records(store: Store | None, name: str) -> list[NodeRecord]:
-    """A Package may have none yet. `deployments` says why any cannot be read."""
+    """A deployment's records, or none if it has none yet or they cannot be read."""
     with suppress(DunnageError, OSError):
         return Ledger(store, name).in_order() if store else []
     return []

@@ -1,4 +1,4 @@
-"""`remove`: destroying what the records list, with no package and none of the first flags."""
+"""`remove`: destroying what the records list, without the package or the deploy's flags."""
 
 from __future__ import annotations
 

@@ -146,7 +146,7 @@ def _adopt(session: Session, target: ClusterTarget, record: PackageRecord) -> De
 
 
 def _for_removal(name: str, data: dict[str, Any]) -> Definition:
-    """Only what removal reads, so that nothing else in the definition can stand in its way."""
+    """A definition with only what a removal reads, so that no other key can make it fail."""
     components = [
         {
             "name": each["name"],

@@ -103,7 +103,7 @@ def rollback_target(ledger: Ledger, content: ContentStore, number: int | None) -
 def default_target(
     deploys: Sequence[Revision], alike: Relation, overlap: Relation
 ) -> Revision | None:
-    """`deploys` has the rollbacks too, oldest first. `overlap` tells if two share a layer."""
+    """Choose among deploys and rollbacks, oldest first. `overlap` tells if two share a layer."""
     standing: list[Revision] = []
     for each in deploys:
         if each.verb == "rollback":

@@ -99,7 +99,7 @@ class DeploymentStatus(Frozen):
     def only(
         self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
     ) -> DeploymentStatus:
-        """With just the nodes that match. A `troubled` one has failed, drifted or is unhealthy."""
+        """A copy with only the matching nodes. `troubled` means failed, drifted or unhealthy."""
         names = {node.component for node in self.nodes}
         wanted, excluded = match_components(components, names)
         check_layers(layers, {node.layer for node in self.nodes})
@@ -201,7 +201,7 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
 
 
 def without_records(store: Store, package: PackageResource) -> DeploymentStatus:
-    """It has none yet, or they may not be read."""
+    """The status of a Package whose records do not exist yet, or may not be read."""
     applied = package.status.applied
     name = package.spec.source.url.partition("@")[0].rpartition("/")[2].partition(":")[0]
     return DeploymentStatus(

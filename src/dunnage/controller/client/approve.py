@@ -1,4 +1,4 @@
-"""`approve`: showing the plan that a Package waits with, and naming it in its spec."""
+"""`approve`: showing a Package's pending plan, and writing its digest to the Package's spec."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from dunnage.crd import names, protocol
 from dunnage.crd.client import get_package, list_packages, only_package, read_package
 from dunnage.crd.package import PackageResource
 from dunnage.crd.summary import Managed, standing_of
-from dunnage.deployment.approval import Approve, Show
+from dunnage.deployment.approval import Approve, Show, ask
 from dunnage.deployment.clusters.select import named_cluster
 from dunnage.deployment.results import Plan
 from dunnage.deployment.settings import RunSettings
@@ -32,7 +32,7 @@ class Waiting(Frozen):
 
 @explaining_os_errors()
 def waiting_plan(name: str, *, namespace: str | None = None, **options: Unpack[Options]) -> Waiting:
-    """The plan that awaits approval, as it is saved. It changes nothing."""
+    """Return the saved plan that awaits approval, and change nothing."""
     cluster = connect(named_cluster(RunSettings.of(options).cluster))
     return _waiting(cluster, _find(cluster, name, namespace))
 
@@ -49,7 +49,7 @@ def approve_plan(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Waiting:
-    """`confirm` needs `digest`, so that nobody approves a plan that they have not seen."""
+    """Approve the pending plan. `confirm` needs `digest`, so that no unseen plan is approved."""
     if confirm and not digest:
         raise DunnageError(
             "--confirm needs --digest, to say which plan is approved",
@@ -63,13 +63,10 @@ def approve_plan(
         raise _changed(name, f"Given:   {digest}\nWaiting: {waiting.digest}")
     if show:
         show(waiting.plan)
-    if not confirm and approve is None:
-        raise DunnageError(
-            "the plan needs a yes, and there is no terminal to ask on",
-            remedy=f"Run the command again with --confirm --digest {waiting.digest}",
-        )
-    if not confirm and approve and not approve(f"Approve the plan {waiting.digest[:19]}?"):
-        raise DunnageError("the plan was not approved", detail="It goes on waiting.")
+    if not confirm:
+        remedy = f"Run the command again with --confirm --digest {waiting.digest}"
+        question = f"Approve the plan {waiting.digest[:19]}?"
+        ask(approve, question, "the plan", remedy, "It goes on waiting.")
     package = _set_approved_plan(cluster, package, waiting.digest)
     if wait:
         package = follow(cluster, package, settings.steps.timeout, settings.emit)
@@ -118,7 +115,7 @@ def _waiting(cluster: Cluster, package: PackageResource) -> Waiting:
 
 
 def _set_approved_plan(cluster: Cluster, package: PackageResource, digest: str) -> PackageResource:
-    """Only if that plan still waits, however long the person took."""
+    """Set `spec.approvedPlan`, but only if that plan is still the pending one."""
     name, namespace = package.metadata.name, package.metadata.namespace
     steps = [
         {"op": "test", "path": "/status/pendingPlan/digest", "value": digest},

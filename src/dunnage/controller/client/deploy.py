@@ -64,7 +64,7 @@ def hand_over(
     approve: Approve | None = None,
     **options: Unpack[PackageOptions],
 ) -> Managed:
-    """Make or update its Package. It is safe to repeat, and to interrupt.
+    """Create or update the deployment's Package. It is safe to repeat, and to interrupt.
 
     `env_from` maps a variable's name to `SECRET/KEY`. `timeout` limits the wait.
     """
@@ -104,7 +104,7 @@ def hand_over(
 
 
 def _target(cluster: Cluster, origin: Store, name: str, namespace: str | None) -> ClusterStore:
-    """Without a namespace: that of its Package or its state, or else the context's."""
+    """Choose the store. The default namespace is that of its Package, its state or the context."""
     home = origin if is_recorded(origin, name) else moved_to(origin, name) or origin
     packages = packages_of(home, name)
     if not namespace and isinstance(home, ClusterStore):
@@ -178,7 +178,7 @@ class _Handover:
         )
 
     def carry_out(self, origin: Store) -> PackageResource:
-        """The Package comes last, so that no pod can find the store still empty."""
+        """Push, move the state, and write the Package last, so that no pod finds an empty store."""
         place, settings = self._place, self._settings
         if not place.digest:
             state = initialised_state(self._cluster)

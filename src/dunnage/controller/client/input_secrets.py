@@ -33,7 +33,7 @@ _SECRET_LIMIT = 1 << 20
 
 @dataclass(frozen=True)
 class Inputs:
-    """What one hand-over gives."""
+    """The inputs that one `deploy --managed` gives, split into plain and secret ones."""
 
     request: DeployRequest
     plain: Mapping[str, str]
@@ -68,7 +68,7 @@ class InputSecrets:
         }
 
     def previous_request(self, package: BuiltPackage, scratch: Path) -> DeployRequest | None:
-        """The flags that the Package stands for, if it exists. Other Secrets of its stay anyway."""
+        """The inputs that the existing Package has. Those from other Secrets stay untouched."""
         if not (spec := self._spec):
             return None
         settled = {}
@@ -102,7 +102,7 @@ class InputSecrets:
         return keys
 
     def changes(self, inputs: Inputs) -> list[Change]:
-        """Every value is masked. It also refuses what `write` could not write."""
+        """List the changes, with every value masked. Refuse what `write` could not write."""
         for name, data in self._wanted(inputs, keep_current=True).items():
             self._check_writable(name, data)
         values = (_by_path(self._document(self._key) or {}), _by_path(inputs.request.values))
@@ -112,7 +112,7 @@ class InputSecrets:
         ]
 
     def write(self, inputs: Inputs) -> None:
-        """Call it before the Package is written, and `drop_unused` after."""
+        """Write the Secrets. Call it before the Package is written, and `drop_unused` after."""
         for name, data in self._wanted(inputs, keep_current=True).items():
             if data:
                 self._put(name, data, inputs)

@@ -1,4 +1,4 @@
-"""The variables and values of a hand-over: checking them, and finding the secret ones."""
+"""Checking the variables and values of `deploy --managed`, and finding the secret ones."""
 
 from __future__ import annotations
 
@@ -65,7 +65,7 @@ def checked_inputs(
 def _with_ephemeral_values(
     resolver: Resolver, request: DeployRequest, *, required: bool
 ) -> DeployRequest:
-    """Add those that the environment gives, and with `required` all that the records need.
+    """Add the ephemeral values from the environment. With `required`, add all that records need.
 
     A pod can ask nobody, so the Secret must hold them, and never a placeholder.
     """
@@ -106,7 +106,7 @@ def _check_none_omitted(earlier: DeployRequest, request: DeployRequest, resolver
 
 
 def _split(resolver: Resolver, request: DeployRequest) -> Inputs:
-    """A variable goes in the spec only if it is declared, and nothing marks it as secret."""
+    """Separate the variables. Only a declared one that nothing marks as secret goes in the spec."""
     secrets, ephemeral = _secret_values(resolver), resolver.ephemeral.variables
     public = {
         each.name
@@ -127,7 +127,7 @@ def _split(resolver: Resolver, request: DeployRequest) -> Inputs:
 
 
 def _secret_values(resolver: Resolver) -> list[object]:
-    """Those that reach a sensitive Terraform variable, or that a node masks for another reason."""
+    """The values that reach a sensitive Terraform variable, or that a node masks anyway."""
     found: list[object] = []
     for node in resolver.nodes.values():
         desired = resolver.resolve(node, with_tools=False, strict=False).desired

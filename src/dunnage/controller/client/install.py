@@ -39,7 +39,7 @@ def install_controller(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """`image` is a kit image as the nodes pull it. The default is the one that `init` recorded."""
+    """Install the controller. `image` is a kit image, by default the one that `init` recorded."""
     settings = RunSettings.of(options)
     cluster = connect.connect(named_cluster(settings.cluster))
     state = initialised_state(cluster)
@@ -62,7 +62,7 @@ def uninstall_controller(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Every Package is orphaned, whatever its policy: what it deployed stays, with its state."""
+    """Uninstall the controller. Every Package is orphaned: its resources and state stay."""
     settings = RunSettings.of(options)
     cluster = connect.connect(named_cluster(settings.cluster))
     orphaned = "what it deployed stays, with its state"
@@ -87,7 +87,7 @@ def prepare_namespace(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Make it, and the account that its Packages run as.
+    """Create a namespace, and the service account that its Packages run as.
 
     With `charts`, that account may deploy there, and it may in each namespace of `charts_in`.
     """

@@ -1,4 +1,4 @@
-"""What works on this machine and would not in a pod. It is all found before anything changes."""
+"""Checks for what works on this machine and would fail in a pod. They run before any change."""
 
 from __future__ import annotations
 
@@ -85,7 +85,7 @@ def check_movable(ledger: Ledger, target: Store) -> None:
 
 
 def check_fit(resolver: Resolver, target: Store, env: Collection[str]) -> None:
-    """`env` has the names that the pod is given."""
+    """Refuse a package that a pod cannot deploy. `env` names the pod's environment variables."""
     problems = list(_of_package(resolver))
     for node in resolver.nodes.values():
         try:

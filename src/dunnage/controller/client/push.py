@@ -1,4 +1,4 @@
-"""What a hand-over sends with the user's rights: the package, its images and its repositories."""
+"""Pushing a managed package, its images and its repositories, with the user's credentials."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class PackageToPush:
     """With its digest, if it is in a registry that pods can reach."""
 
     def place(self, state: ZarfState, namespace: str) -> ImageName:
-        """Each build has a tag of its own, since records may need it after an upgrade."""
+        """Its name in the registry. Each build has its own tag, since old records may need it."""
         host, _, prefix = state.registry.address.rstrip("/").partition("/")
         metadata = self.package.definition.package.metadata
         path = "/".join(filter(None, (prefix, "packages", namespace, metadata.name.rstrip("-"))))
@@ -95,7 +95,7 @@ def publish(
 
 
 def plan_pushes(resolver: Resolver) -> dict[str, Planned]:
-    """Of the nodes that need a push login, which a Package's pod does not have."""
+    """Plan the nodes that need a push login, which a Package's pod does not have."""
     session = resolver.session
     resolved = {
         name: resolver.resolve(n) for name, n in resolver.nodes.items() if n.part.needs_init
@@ -111,7 +111,7 @@ def plan_pushes(resolver: Resolver) -> dict[str, Planned]:
 
 
 def push(resolver: Resolver, plans: dict[str, Planned]) -> None:
-    """No record is written. The pod finds them there, and writes its own."""
+    """Apply those plans, and write no record. The pod finds the content pushed, and records it."""
 
     def apply(name: str) -> None:
         node = resolver.nodes[name]

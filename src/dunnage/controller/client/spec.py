@@ -1,4 +1,4 @@
-"""From the flags of a deploy to a Package's spec."""
+"""Building a Package's spec from the flags of `deploy --managed`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
 
 @dataclass(frozen=True)
 class ManagedSettings:
-    """How the package is to be kept. What is None or empty stays as the Package has it."""
+    """The flags for the controller. One that is None or empty stays as the Package has it."""
 
     interval: str | None = None
     drift: str | None = None
@@ -61,7 +61,7 @@ def source_of(
     before: PackageSpec | None,
     checked: Verification,
 ) -> Object:
-    """A key or a login that the Package has is never dropped by leaving out its flag."""
+    """Build `spec.source`. Leaving out a flag never drops a key or login that the Package has."""
     source = before.source.written() if before else {}
     source |= {"url": url, "digest": digest, "plainHttp": opening.registry.plain_http}
     source.pop("skipVerify", None)
@@ -81,7 +81,7 @@ def spec_of(
     managed: ManagedSettings,
     before: PackageSpec | None,
 ) -> Object:
-    """The keys that a hand-over writes, with those of `inputs`. Any other stays as it is."""
+    """Build the keys of the spec that `deploy --managed` writes. Other keys stay as they are."""
     runner = before.runner.model_dump(mode="json", exclude_unset=True) if before else {}
     chosen = {
         "interval": managed.interval,

@@ -20,7 +20,7 @@ _SECONDS = 3600
 def follow(
     cluster: Cluster, written: PackageResource, timeout: float | None, emit: Emit
 ) -> PackageResource:
-    """`written` is the Package as the caller's own change left it. Stopping changes nothing."""
+    """Wait for the Package, which the caller left as `written`. An interrupt changes nothing."""
     name, namespace = written.metadata.name, written.metadata.namespace
     about = f"the Package {namespace}/{name}"
     described = f"`kubectl describe {names.DEFINITION} {name} -n {namespace}`"
@@ -52,7 +52,7 @@ def follow(
             raise DunnageError(
                 f"{about} has failed",
                 detail=ready.message,
-                remedy=f"Put that right, and the controller goes on. See {described}.",
+                remedy=f"Fix that, and the controller goes on. See {described}.",
             )
         tell(ready.message)
     ready = package.status.condition(names.READY)

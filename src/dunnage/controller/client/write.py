@@ -1,4 +1,4 @@
-"""Writing a Package and its Secret, with a rehearsal that lets the server find any mistake."""
+"""Writing a Package and its Secrets, after a server-side dry run."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Writer:
         )
 
     def changes(self, spec: Object, inputs: Inputs, *, unknown: bool) -> list[Change]:
-        """With `unknown`, the digest in `spec` is only a stand-in."""
+        """List the changes, from a dry run. With `unknown`, the digest in `spec` is a dummy."""
         try:
             after = _flat(self._send(spec, "", dry_run=True).spec.written())
         except ApiError as error:
@@ -122,7 +122,7 @@ class Writer:
 
 
 def _attribute(path: str, before: object, after: object, inputs: Inputs) -> AttributeChange:
-    """What leaves the spec for a Secret is masked, since it should never have been there."""
+    """Describe one changed field. A value that moves from the spec to a Secret is masked."""
     key, _, name = path.partition(".")
     if key == "values" or (key == "inputs" and name.upper() not in inputs.public):
         return AttributeChange(path=path, before=MASK, after=None, sensitive=True)

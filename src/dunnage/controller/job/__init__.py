@@ -1,1 +1,1 @@
-"""What a Package's pod does: one whole deploy, drift check or removal, with nobody to ask."""
+"""What a Package's pod does: one unattended deploy, drift check or removal."""

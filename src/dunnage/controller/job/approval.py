@@ -1,4 +1,4 @@
-"""Approval with nobody to ask: a plan that needs a yes waits in the store, under its digest."""
+"""Unattended approval: a plan that needs approval waits in the store, under its digest."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from dunnage.state.stores.base import overwrite
 
 
 class Pending(Frozen):
-    """It holds secrets."""
+    """A stored plan that awaits approval. It holds secrets."""
 
     format: int = formats.PLAN
     nonce: str
@@ -55,7 +55,7 @@ class Gate:
         """The digest of the approved plan, once it is let through."""
 
     def admit(self, fresh: ExecutablePlan, made_from: Callable[[], object]) -> ExecutablePlan:
-        """The plan to apply now. If there is none, one is left waiting."""
+        """Return the plan to apply now, or else save it and raise `AwaitingApproval`."""
         executable = fresh.model_copy(update={"plan": self._with_late(fresh.plan)})
         stored, basis = self._store.get(self._key), ""
         if stored or self._needs_approval(executable.plan):
@@ -102,18 +102,18 @@ class Gate:
             new = [c for c in node.changes if c.action != "read" and c not in shown.changes]
             outputs = [each for each in node.outputs if each not in shown.outputs]
             untracked = [each for each in node.untracked if each not in shown.untracked]
-            if not self._manual:  # a destroy that was approved needs no second yes
+            if not self._manual:  # a destroy that was approved needs no second approval
                 new = needing_permission(new, shown.changes)
             unshown = {"changes": new, "outputs": outputs, "untracked": untracked}
             late = late.model_copy(update={"nodes": (node.model_copy(update=unshown),)})
         if self._needs_approval(late):
             self.postponed[node.node] = node
-            raise Postponed(f"the plan of {node.node} needs approving")
+            raise Postponed(f"the plan of {node.node} needs approval")
 
     def _needs_approval(self, plan: Plan) -> bool:
         if any(not each.disposable for node in plan.nodes for each in node.untracked):
             return True
-        if plan.destroy:  # the deletion policy is the yes
+        if plan.destroy:  # the deletion policy is the approval
             return False
         if self._manual:
             return plan.has_changes
@@ -121,7 +121,7 @@ class Gate:
         return bool(needing_permission(changes_in(plan))) and not self._job.spec.allow_destroy
 
     def _with_late(self, plan: Plan) -> Plan:
-        """A node that follows an action is deferred in every plan, so its late plan stands in."""
+        """Replace deferred nodes by their late plans. A node after an action is always deferred."""
 
         def shown(node: NodePlan) -> NodePlan:
             if not (node.deferred and (late := self._late.get(node.node))):
@@ -134,7 +134,7 @@ class Gate:
 
 @dataclass(frozen=True, kw_only=True)
 class _Admitted(Approval):
-    """The whole plan has passed the gate, and each late one has yet to."""
+    """The approval of a plan that has passed the gate. Each late plan is still checked."""
 
     approve_late: Callable[[Plan], None]
 
@@ -153,7 +153,7 @@ def _decoded(data: bytes) -> Pending | None:
 
 
 def _shape(plan: Plan) -> object:
-    """What it finds and would do. New values are left out, since some differ at each plan."""
+    """What a plan finds and would do, without the new values, since some differ at each plan."""
 
     def changes(listed: Iterable[Change]) -> list[object]:
         return [

@@ -1,4 +1,4 @@
-"""What one pod of a Package leaves for the next, beside the deployment's own records."""
+"""What one pod of a Package stores for the next, beside the deployment's own records."""
 
 from __future__ import annotations
 

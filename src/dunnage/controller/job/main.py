@@ -1,4 +1,4 @@
-"""One Request, from its Secrets to its Report."""
+"""Running one `JobRequest` in a pod, and making its `JobReport`."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ _POLL_SECONDS = 1
 
 
 def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show) -> JobReport:
-    """It takes this process's environment and working folder for its own."""
+    """Run the job. This changes the process's environment and working directory."""
     pod = _Job(job, stop, redactor, emit, show)
     problems: Sequence[Problem] = ()
     try:
@@ -197,7 +197,7 @@ class _Job:
         return "removed"
 
     def _check_alone(self) -> None:
-        """A pod that has yet to take the lock would deploy into the store that was found empty."""
+        """Refuse to remove while another pod runs, which could take the lock later and deploy."""
         job, me = self._job, this_pod()
         for pod in self._cluster.list("v1", "Pod", job.namespace, pods.selector(job.name)):
             metadata = pod["metadata"]
@@ -212,7 +212,7 @@ class _Job:
     def _locked(
         self, variables: dict[str, str], values: dict[str, Any]
     ) -> Iterator[tuple[Session, Gate, PackageSync]]:
-        """The inputs are for the ephemeral values, which no record holds."""
+        """Open the session. The inputs supply the ephemeral values, which no record holds."""
         job = self._job
         options: PackageOptions = {
             "store": store_address(job.namespace),
@@ -244,7 +244,7 @@ class _Job:
                     self.note_untracked(sync.admitted)
 
     def _unless_removing(self, read: Callable[[], None]) -> None:
-        """A namespace that is being cleared out loses its Secrets in no order."""
+        """Call `read`. A removal only warns of a missing Secret, as its namespace may be going."""
         try:
             read()
         except secrets.Absent as error:
@@ -255,7 +255,7 @@ class _Job:
 
 
 class _Replan(Exception):
-    """A late plan needs a yes, so the rest becomes a further plan."""
+    """A late plan needs approval, so the remaining nodes are planned again."""
 
 
 def _check_same_package(session: Session, package: BuiltPackage) -> None:

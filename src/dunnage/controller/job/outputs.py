@@ -14,7 +14,7 @@ from dunnage.errors import DunnageError
 
 
 def as_texts(session: Session) -> dict[str, str]:
-    """By `COMPONENT.OUTPUT`, which has a part more for a unit or a nested component."""
+    """The outputs by `COMPONENT.OUTPUT`. A unit or a nested component adds a segment."""
     return {
         re.sub(r"[^-.\w]", "_", f"{record.name}/{name}".replace("/", "."), flags=re.ASCII): (
             each.value if isinstance(each.value, str) else json.dumps(each.value)
@@ -25,7 +25,7 @@ def as_texts(session: Session) -> dict[str, str]:
 
 
 def own_secret(cluster: Cluster, job: JobRequest) -> Object | None:
-    """None if there is none yet. Someone else's is refused."""
+    """The outputs Secret, if it exists. Refuse one that the Package does not own."""
     name = job.spec.outputs.secret_name if job.spec.outputs else ""
     found = cluster.get("v1", "Secret", name, job.namespace)
     if found and not _is_own(found, job):

@@ -1,4 +1,4 @@
-"""Pulling from inside a pod: the package that the spec names, and those that the records do."""
+"""Pulling packages in a pod: the one that the spec names, and those that the records name."""
 
 from __future__ import annotations
 
@@ -63,7 +63,7 @@ class Puller:
         self._remember(logins)
 
     def resolve(self) -> PullSource:
-        """What the spec names at this moment."""
+        """Resolve the spec's reference to the digest that it has now."""
         source = self._source
         name = package_reference(source.url, (source.digest or "").removeprefix("sha256:"))
         origin = PullSource(repository=name.repository, digest="", plain_http=source.plain_http)
@@ -74,7 +74,7 @@ class Puller:
 
     @contextmanager
     def open(self, origin: PullSource, *, recorded: bool = False) -> Iterator[BuiltPackage]:
-        """Of a `recorded` one only what the records name by digest is used, so it needs no key."""
+        """Open a package. A `recorded` one needs no key, since its blobs are taken by digest."""
         url, opening = self._address_of(f"{origin.repository}@{origin.digest}", origin)
         if not recorded and (key := self._key()) is not None:
             path = host.home_folder() / "spec.source.verify"
@@ -105,7 +105,7 @@ class Puller:
         return self._secrets.text(name, keys[0], field)
 
     def _remember(self, logins: dict[str, object]) -> None:
-        """Only logins are taken over, since a whole configuration can name programs to run."""
+        """Save registry logins. A whole Docker config is not used, as it can name programs."""
         self._logins |= logins
         path = host.home_folder() / "logins.json"
         disk.write_private(path, json.dumps({"auths": self._logins}).encode(), durable=False)

@@ -29,14 +29,14 @@ class Absent(DunnageError):
 
 
 class Secrets:
-    """It reads one namespace, whatever else its account may read."""
+    """Reads the Secrets of the Package's namespace, and of no other."""
 
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self._cluster, self.namespace = cluster, namespace
         self._read: dict[str, dict[str, str]] = {}
 
     def keys(self, name: str, field: str) -> list[str]:
-        """`field` is the part of the spec that names it."""
+        """List a Secret's keys. `field` is the part of the spec that names it."""
         if name not in self._read:
             found = self._cluster.get("v1", "Secret", name, self.namespace)
             if found is None:
@@ -97,7 +97,7 @@ class Environment:
 
 
 def secret_inputs(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> dict[str, str]:
-    """Without those that `spec.inputs` overrides."""
+    """The variables from `spec.inputsFrom`, without those that `spec.inputs` overrides."""
     found, field = {}, "spec.inputsFrom"
     for each in spec.inputs_from:
         if each.secret_ref:
@@ -122,7 +122,7 @@ def values_of(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> dict[s
 
 
 def _parse_values(text: str, reference: EnvSecretKeyRef) -> dict[str, Any]:
-    """No error quotes the text."""
+    """Parse values from a Secret. No error quotes the text."""
     if not reference.key.endswith(".json"):
         path = host.home_folder() / "values" / reference.name / reference.key
         disk.write_private(path, text.encode(), durable=False)

@@ -11,7 +11,6 @@ from dunnage.controller.job.last_run import LastRun, PullSource, read_last_run, 
 from dunnage.controller.job.pull import Puller
 from dunnage.deployment.apply import execute_plan
 from dunnage.deployment.destroy import execute_removal, plan_removal
-from dunnage.deployment.fetch_content import adopt_helpers
 from dunnage.deployment.plan import make_plan, run_for_each
 from dunnage.deployment.plan_files import state_versions
 from dunnage.deployment.resolve import Resolver
@@ -38,7 +37,7 @@ class PackageSync:
         self.admitted: Plan | None = None
 
     def note_origin(self, package: BuiltPackage, origin: PullSource) -> None:
-        """Before anything is deployed from it, since only that package can remove it again."""
+        """Save where the package came from before deploying it, since a removal needs it."""
         records = self._ledger.in_order()
         used = {each.package.digest for each in records}
         if any(each.inherited for each in records):  # no record says which package had those
@@ -49,7 +48,7 @@ class PackageSync:
         )
 
     def is_deployed(self, source: str, wanted_digest: str) -> bool:
-        """Just this, and to its end. Someone may have run the command line on it since."""
+        """Whether the last deploy, also from the command line, was this one and succeeded."""
         ledger = self._ledger
         history = ledger.record.history if ledger.record else ()
         last = next((each for each in reversed(history) if each.verb != "fix"), None)
@@ -105,7 +104,7 @@ class PackageSync:
         return Fixer(session, found, executable, self._gate.approval(executable.plan)).fix_all()
 
     def remove(self, pass_env: Iterable[str]) -> Result | None:
-        """None if nothing was there."""
+        """Remove the deployment. Return None if nothing was deployed."""
         result, records = None, self._ledger.in_order()
         if self._ledger.record:
             self._fetch(records, _digests(records))
@@ -137,7 +136,7 @@ class PackageSync:
     def _fetch(
         self, records: Collection[NodeRecord], wanted: set[str], also: Collection[str] = ()
     ) -> None:
-        """From the packages that made `records`. `also` is taken from those that have it."""
+        """Pull the `wanted` blobs from the packages of `records`, and `also` where present."""
         session, content = self._session, self._session.content
         unneeded = session.pins.unneeded(each.desired for each in records)
         wanted, also = wanted - unneeded, set(also) - unneeded
@@ -152,7 +151,7 @@ class PackageSync:
                 origin = self.last_run.origins.get(digest) or self._puller.resolve()
                 with self._puller.open(origin, recorded=True) as package:
                     session.pins.unpack(PackageTree(package), {*wanted, *also})
-            adopt_helpers(content, records)
+            session.pins.add_recorded_helpers(records)
         for each in (self._with_own_helpers(each.slot, wanted) for each in records):
             if not all(map(content.has, wanted & each.digests())):
                 raise DunnageError(
@@ -162,7 +161,7 @@ class PackageSync:
                 )
 
     def _with_own_helpers(self, slot: str, wanted: set[str]) -> NodeRecord:
-        """A plain Zarf package was deployed with the Helm of an earlier image, or of a machine."""
+        """Substitute this pod's Helm, if a plain Zarf package was deployed with another one."""
         record, content = self._ledger.nodes[slot], self._session.content
         tools = tuple(
             adopt_helper(tool.name, content)

@@ -19,7 +19,7 @@ _CLUSTER_RESOURCES = ("kubernetes_", "helm_", "kubectl_")
 
 
 def gone_with_cluster(session: Session, records: Collection[NodeRecord]) -> set[str]:
-    """The slots of those that leave nothing to destroy."""
+    """The slots of the nodes that leave nothing to destroy. Refuse if a cluster still answers."""
     if not session.settings.cluster.cluster_gone:
         return set()
     clusters = (each.provides or cluster_of(each) for each in records)

@@ -1,4 +1,4 @@
-"""Which cluster each node of a deploy goes to, as far as the plan or the deploy has come."""
+"""Which cluster each node of a deploy goes to, given what has been planned or applied so far."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ class Destinations:
             self.check(node)
 
     def of(self, node: Node) -> tuple[ClusterTarget | None, str | None]:
-        """Its cluster, or else why that is not known yet."""
+        """A node's cluster, or else why that is not known yet."""
         if node.part.provides_cluster:
             return self._by_flag.get(node.name), None
         if not (provider := self._graph.provider_of.get(node.name)):
@@ -70,7 +70,7 @@ class Destinations:
             self._learn(node, planned.provides)
 
     def saved(self, node: Node, planned: Planned) -> None:
-        """Since the plan was saved its token may have expired, or its kubeconfig gone."""
+        """Take a node's cluster from a saved plan, whose token may have expired since."""
         recorded = node.previous and node.previous.provides
         if recorded and planned.provides and planned.provides.identity == recorded.identity:
             with suppress(DunnageError):  # the plan may hold the only credentials that work
@@ -78,7 +78,7 @@ class Destinations:
         self.planned(node, planned)
 
     def keep(self, node: Node, record: NodeRecord) -> None:
-        """For a fix, in which a node goes where it is."""
+        """Use the node's recorded cluster, as a fix does."""
         if provider := self._graph.provider_of.get(node.name):
             self._provided[provider.name] = cluster_of(record)
             self._prepared.add(self._graph.last_of_cluster(provider).name)
@@ -106,7 +106,7 @@ class Destinations:
             )
 
     def _check_stays(self, node: Node, target: ClusterTarget | None) -> None:
-        """A version that adds, drops or moves a `providesCluster` changes who uses which."""
+        """Refuse to move a node to another cluster, as a changed `providesCluster` would."""
         was = cluster_of(node.previous) if node.previous and node.previous.in_cluster else None
         if not (was and target) or self._session.settings.cluster.retarget:
             return

@@ -1,4 +1,4 @@
-"""Coming back to a cluster that the deployment provides, whose token may have expired since."""
+"""Reaching a cluster that the deployment provides, and renewing its expired credentials."""
 
 from __future__ import annotations
 
@@ -47,13 +47,13 @@ class ProvidedClusters:
         self._this_thread = threading.local()
 
     def close(self) -> None:
-        """Renewing runs an engine in the workspace, which only the holder of the lock may do."""
+        """Stop renewing. A renewal runs an engine, which only the lock's holder may do."""
         with self._guard:
             self._closed = True
 
     @contextmanager
     def running(self, step: Step) -> Iterator[None]:
-        """Around each step. Renewing plans a node, and so waits for any step that it is in."""
+        """Wrap a step. A renewal plans a node, so it waits while a step of that node runs."""
         self._prepare(step)
         here, before = self._this_thread, getattr(self._this_thread, "slot", "")
         with self._busy.setdefault(step.slot, threading.RLock()):
@@ -65,7 +65,7 @@ class ProvidedClusters:
                 here.slot = before
 
     def reach(self, recorded: ClusterTarget) -> ClusterTarget:
-        """By the flags, or else by the recorded credentials. Found once, like any cluster."""
+        """Reach the cluster by the flags, or else by its recorded credentials, only once."""
         self._find_credentials(recorded)
         with self._guard:
             if recorded.provider not in self._reached:
@@ -83,13 +83,13 @@ class ProvidedClusters:
             self._reached[found.provider] = found
 
     def locate_again(self, target: ClusterTarget) -> ClusterTarget:
-        """After it has been initialised."""
+        """Look at the cluster again, after it has been initialised."""
         path = Path(target.kubeconfig[0])
         self.learn(found := KubeconfigFile(path.parent, path.name).locate(target.provider))
         return found
 
     def named(self, recorded: ClusterTarget) -> ClusterTarget | None:
-        """As --kubeconfig or --context reaches it, unless they are for another of its clusters."""
+        """The cluster as the flags reach it. None if they name another of the deployment's."""
         flags = self._session.settings.cluster
         if not flags.is_named:
             return None
@@ -101,7 +101,7 @@ class ProvidedClusters:
         return self._through(files, flags.context, recorded, others)
 
     def probe(self, recorded: ClusterTarget) -> ClusterTarget:
-        """With its own credentials, since flags that lead elsewhere say nothing of it."""
+        """Reach the cluster with its own credentials, ignoring --kubeconfig and --context."""
         with self._guard:
             return self._find(recorded, by_flags=False)
 
@@ -121,7 +121,7 @@ class ProvidedClusters:
                 ledger.load([record.slot])
 
     def _prepare(self, step: Step) -> None:
-        """So that a token which expires during the step can be renewed."""
+        """Arrange for a token that expires during the step to be renewed."""
         desired = step.desired
         cluster = desired.cluster or (desired.context and desired.context.cluster)
         slot = cluster.provider if cluster else step.slot
@@ -170,7 +170,7 @@ class ProvidedClusters:
         return True
 
     def _renew_quietly(self, slot: str, *, early: bool = False) -> None:
-        """If it fails, the request that needed it says so."""
+        """Try to renew. If that fails, the request that needed the token reports the error."""
         if getattr(self._this_thread, "slot", "") in self._session.ledger.foundation():
             return  # a renewal may be waiting for this very step
         with self._guard, suppress(DunnageError):
@@ -222,7 +222,7 @@ class ProvidedClusters:
         return found
 
     def _from_shell_kubeconfig(self, recorded: ClusterTarget) -> ClusterTarget | None:
-        """Only if it has the same address, so that no other cluster gets a single request."""
+        """Try the shell's kubeconfig, but only if its server is the recorded one."""
         files = list(kubeconfig_files())
         with suppress(DunnageError, OSError):
             config = provided.from_files(files, None, self._session.name)
@@ -237,7 +237,7 @@ class ProvidedClusters:
         recorded: ClusterTarget,
         others: Container[str] = (),
     ) -> ClusterTarget | None:
-        """None if they lead to one of the `others`."""
+        """Reach the cluster by these kubeconfig files. None if they lead to one of `others`."""
         if not any(Path(each).exists() for each in files):
             raise DunnageError(f"the kubeconfig {files[0]} does not exist")
         file = KubeconfigFile(self._session.workspaces / recorded.provider, "named")

@@ -12,7 +12,7 @@ from dunnage.state.records import Desired, RunsOn, SecretPlace
 
 
 def reads_secrets(node: Node) -> bool:
-    """From a cluster that has to be found. A pod has its own."""
+    """Whether the node reads Secrets from a cluster that must be found. A pod uses its own."""
     return bool(references_in(node.part.settings)) and not in_pod()
 
 
@@ -28,7 +28,7 @@ def secret_place(
 
 
 def check_secrets(node: Node, desired: Desired) -> None:
-    """Before any change, since a node that waits for others is planned only at its turn."""
+    """Check that the Secrets exist before any change, since a deferred node is planned late."""
     if not (place := desired.secret_place):
         return
     from dunnage.cluster.pods.start_failures import lack_of

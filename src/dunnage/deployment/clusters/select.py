@@ -18,20 +18,20 @@ def cluster_of(record: NodeRecord) -> ClusterTarget | None:
 
 
 def cluster_of_secrets(record: NodeRecord) -> ClusterTarget | None:
-    """None too if a pod recorded it, which may not know its cluster's identity."""
+    """The cluster of its Secrets. None if a pod, which may not know its identity, recorded it."""
     place = record.desired.secret_place
     return place.cluster if place and place.cluster.kubeconfig else None
 
 
 def named_cluster(flags: ClusterFlags) -> ClusterTarget:
-    """The one that the flags name, or else the shell's."""
+    """The cluster that the flags name, or else the shell's."""
     from dunnage.cluster.connect import locate
 
     return locate([str(flags.kubeconfig or "")], flags.context)
 
 
 def find_again(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
-    """A recorded cluster: as the flags say, or else as it was reached, or else as the shell is."""
+    """Reach a recorded cluster by the flags, else by its recorded kubeconfig, else the shell's."""
     from dunnage.cluster.connect import locate
 
     if flags.retarget:
@@ -48,7 +48,7 @@ def find_again(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
 
 
 def _retargeted(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
-    """The flag may be meant for a cloud, so it never prefers the shell's cluster to this one."""
+    """Reach it under --retarget, which may be meant for a cloud, so the shell never chooses."""
     try:
         return find_again(recorded, replace(flags, retarget=False))
     except DunnageError:

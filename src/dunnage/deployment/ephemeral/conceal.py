@@ -81,7 +81,7 @@ class Concealer:
         return request.model_copy(update=update)
 
     def request(self, request: DeployRequest, *, learn: bool = True) -> DeployRequest:
-        """The request as it may be stored. With `learn`, its values serve this session."""
+        """The request with placeholders. With `learn`, the session keeps the real values."""
         variables, settled = dict(request.variables), dict(request.settled or {})
         for name in self.variables.keys() & settled.keys():
             if holds_placeholder(settled[name].value):
@@ -141,7 +141,7 @@ class Concealer:
         return component.model_copy(update={"inputs": inputs})
 
     def settings(self, node: Node, resolver: ReferenceResolver) -> Any:
-        """Likewise for a node's settings."""
+        """A node's settings, with a placeholder for each ephemeral one."""
         settings, side = node.part.settings, ReferenceResolver(resolver.scope, resolver.locate)
         for path in node.part.ephemeral_settings:
             if part_at(settings, path, None) is not None:
@@ -152,7 +152,7 @@ class Concealer:
         return settings
 
     def locations(self, node: Node) -> dict[str, Location]:
-        """Without the text of the definition's lines, where one may spell out such a value."""
+        """A node's locations, without their source text if that may hold an ephemeral value."""
         found, traced = node.tree.locations.get(node.index, {}), self._traced[node.tree]
         written = (part_at(node.part.settings, each, None) for each in node.part.ephemeral_settings)
         if (

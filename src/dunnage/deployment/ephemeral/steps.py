@@ -46,7 +46,7 @@ def made_by(planned: Planned) -> Verb | None:
 
 
 class Revealer:
-    """Stands between the session and its runners. Only what lies beyond it sees real values."""
+    """Fills in placeholders on the way to a runner, and restores them in its result."""
 
     def __init__(self, session: Session) -> None:
         self._session, self._values = session, session.ephemeral
@@ -64,13 +64,13 @@ class Revealer:
         raise_errors(dict.fromkeys(problems))
 
     def desired(self, desired: Desired, record: NodeRecord | None) -> Desired:
-        """With the values that it is seen to read."""
+        """`desired`, with the real values of the placeholders that it reads."""
         if not holds_placeholder(desired):
             return desired
         return self._with_values(self._without_unread(desired, lambda _: False), record)
 
     def _with_values(self, desired: Desired, record: NodeRecord | None) -> Desired:
-        """It raises for all the values that are missing together."""
+        """Fill in every placeholder, or raise one error for all that have no value."""
         missing: list[Problem] = []
 
         def value_of(placeholder: Placeholder) -> Any:
@@ -106,7 +106,7 @@ class Revealer:
         return result
 
     def step(self, step: Step) -> Step:
-        """For a caller that runs it by itself."""
+        """The step with real values, for a caller that runs it without a runner."""
         return self._revealed(step, everything=False)[0]
 
     def concealed(
@@ -196,7 +196,7 @@ class Revealer:
     def _secret_outputs(
         self, outputs: dict[str, Output], desired: Desired, encrypted: bool
     ) -> set[str]:
-        """Those of encrypted state, and those that repeat a value which is not stored."""
+        """The outputs that may not be stored: of encrypted state, or repeating such a value."""
         sensitive = {n: each for n, each in outputs.items() if each.sensitive}
         if encrypted or not sensitive:
             return {name for name, each in sensitive.items() if each.value is not None}
@@ -224,7 +224,7 @@ class Revealer:
         return concealed
 
     def _without_unread(self, desired: Desired, wanted: Callable[[Placeholder], bool]) -> Desired:
-        """A template is offered every variable and value, and needs only those that it names."""
+        """Drop the ephemeral variables and values that a template does not name."""
         if desired.context is None:
             return desired
         named, content = mentions_in_settings(desired.settings), self._session.content

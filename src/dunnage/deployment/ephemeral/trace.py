@@ -44,7 +44,7 @@ class Traced:
 def trace(
     top: PackageTree, parts: list[tuple[PackageTree, str, Part]]
 ) -> dict[PackageTree, Traced]:
-    """For each package in the tree, given every part with its package and component."""
+    """Trace each package in the tree. `parts` has every part, with its package and component."""
     trees = list(top.with_inner())
     found = {tree: Traced() for tree in trees}
     for tree, component, part in parts:

@@ -54,7 +54,7 @@ class EphemeralValues:
         """Reads the outputs of a slot of another deployment from its state."""
 
     def learn(self, placeholder: Placeholder, value: Any) -> None:
-        """What --set gives beats what an earlier deploy stored."""
+        """Remember a value from the package, unless --set gives one."""
         if placeholder.key[0] == WRITTEN or placeholder.name not in self._variables:
             self.replace(placeholder, value)
 
@@ -78,7 +78,7 @@ class EphemeralValues:
         self.masks += [each for each in secrets if each not in self.masks]
 
     def reveal(self, data: Any, record: NodeRecord | None = None) -> Any:
-        """Plain data with its real values. It asks for those that it lacks, or raises."""
+        """Fill in the placeholders of plain data. Prompt for a missing value, or raise."""
         return fill(data, lambda each: self.value_of(each, record))
 
     def outputs_of(self, record: NodeRecord) -> dict[str, Output]:
@@ -89,7 +89,7 @@ class EphemeralValues:
         }
 
     def is_available(self, placeholder: Placeholder) -> bool:
-        """Whether its value takes no question and no engine."""
+        """Whether its value can be had without a prompt or an engine."""
         if placeholder.origin == "output":
             return placeholder.key[2] in self._outputs.get(_producer(placeholder), ())
         known = self._known.get((placeholder.origin, placeholder.key), _ABSENT)
@@ -204,7 +204,7 @@ class EphemeralValues:
 
     @cached_property
     def _values(self) -> dict[str, Any]:
-        """For a command with no package. A deploy has read its files already."""
+        """The values from this command's --values and --set-values."""
         inputs = self._session.settings.inputs
         given = DeployRequest.of({"values": inputs.values, "set_values": inputs.set_values})
         # They go to Terraform, which makes a number of text, but cannot bring back a spelling.

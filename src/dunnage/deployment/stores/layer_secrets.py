@@ -1,4 +1,4 @@
-"""What passes between layers that are kept apart: a secret goes only to a layer that names it."""
+"""Keeping secrets apart between layers with their own stores: only one that names it gets it."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class LayerReads:
 
 
 def open_layers(session: Session, graph: NodeGraph, owners: Collection[str]) -> bool:
-    """Load what these components need. Return whether the layout now has outdated records."""
+    """Load the records that these components need. Return whether `graph` is now outdated."""
     ledger, reads = session.ledger, LayerReads(session, graph)
     height = graph.top.package.definition.package.layers.index
     lowest_first = sorted(graph.nodes.values(), key=lambda node: height(node.layer))
@@ -116,7 +116,7 @@ def _crossings(graph: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list[
 
 
 class LayerSecrets:
-    """A template is offered every variable and value, so its record would hold every layer's."""
+    """Keeps other layers' secrets out of a template's record, which is offered every input."""
 
     def __init__(self, session: Session, graph: NodeGraph, request: DeployRequest) -> None:
         self._graph, self._top, self._ledger = graph, graph.top, session.ledger
@@ -167,7 +167,7 @@ class LayerSecrets:
         }
 
     def values_for(self, node: Node, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Without the secrets, and what other layers' actions set, that its layer does not read."""
+        """The values without the secrets, and other layers' results, that its layer never reads."""
         if node.tree is not self._top or not self._reads.are_apart:
             return dict(values)
         secret = set(self._secrets_in(values))
@@ -206,7 +206,7 @@ class LayerSecrets:
         return request.model_copy(update=update), shares
 
     def for_digest(self, request: DeployRequest) -> DeployRequest:
-        """The main store gets a digest of the request, from which no secret may be guessed fast."""
+        """The request to hash for the main store. Its secrets enter only by a slow digest."""
         names, paths = self._given_secrets(request)
         if not (names or paths):
             return request
@@ -234,7 +234,7 @@ class LayerSecrets:
 
 
 def _secret_references(node: Node) -> Iterator[Reference]:
-    """Those in the inputs that the node takes for secrets."""
+    """The references in the inputs that the node treats as secrets."""
     for name, written in node.component.inputs.items():
         if as_variable(name) in node.part.secret_variables:
             yield from references_in(written)

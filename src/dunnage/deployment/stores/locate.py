@@ -116,7 +116,7 @@ def find_store(
 
 
 def check_not_in_shell_cluster(ledger: Ledger, settings: RunSettings) -> None:
-    """Before the first deploy of a package that provides a cluster, which KUBECONFIG may name.
+    """Refuse a first deploy if the cluster in KUBECONFIG already has this deployment's records.
 
     The shell never chooses such a deployment's store. It only shows that this is no first deploy.
     """
@@ -149,7 +149,7 @@ def stores_by_name(settings: RunSettings, *, ambient: bool = False) -> dict[str,
 def visible_packages(
     settings: RunSettings, *, ambient: bool = False
 ) -> list[tuple[Store, ListedResource]]:
-    """The controller's, each with its store, from where `stores_by_name` looks."""
+    """The controller's Packages, each with its store, from where `stores_by_name` looks."""
     store = named_store(settings)
     if _also_in_cluster(store, settings, ambient=ambient):
         return packages_of_cluster(settings.cluster)
@@ -166,7 +166,7 @@ def _shell_cluster(settings: RunSettings) -> str | None:
 
 
 def _is_default(store: Store, settings: RunSettings) -> bool:
-    """Whoever names one namespace's store must never be given a deployment of another's."""
+    """Whether no store was chosen. A user who names one must never get another's deployment."""
     return not settings.stores.store and not store.address.startswith("kubernetes://")
 
 
@@ -184,7 +184,7 @@ def _recorded_or_moved(store: Store, settings: RunSettings) -> dict[str, Store]:
 
 
 def _outside_if_known(store: Store, name: str, settings: RunSettings) -> Store:
-    """Whoever has the outside copy keeps it up to date, even if they name the cluster's store."""
+    """Prefer this machine's outside copy to the cluster's store, so that it stays current."""
     placement = read_placement(store, name)
     if placement.is_inside:
         own = own_store(settings)
@@ -219,7 +219,7 @@ def follow(outside: Ledger, inside: Store, *, locked: bool) -> Ledger:
 
 
 def check_not_moving(ledger: Ledger) -> None:
-    """For a store in a cluster that was not reached by a forwarding note."""
+    """Refuse a store whose records are halfway through a move."""
     if ledger.placement.phase in ("arriving", "left"):
         way = "into" if ledger.placement.phase == "arriving" else "out of"
         raise Moving(
@@ -244,7 +244,7 @@ def without_cluster(outside: Ledger) -> Problem | None:
 
 
 def choose_stores(ledger: Ledger, flags: StoreFlags) -> None:
-    """In memory. Nothing moves, and nothing is remembered, before a change is approved."""
+    """Apply the store flags in memory. Nothing moves or is saved before a change is approved."""
     placement = ledger.placement
     chosen = dict(placement.chosen)
     for layer, given in flags.layer_stores.items():
@@ -265,19 +265,19 @@ def choose_stores(ledger: Ledger, flags: StoreFlags) -> None:
         ledger.placement = placement.with_(id=identity, chosen=chosen, move_in=move_in)
 
 
-def _absolute(folder: str | os.PathLike[str]) -> str:
-    return str(host.typed_path(folder).resolve())
+def _absolute(directory: str | os.PathLike[str]) -> str:
+    return str(host.typed_path(directory).resolve())
 
 
 def owner_name(deployment: str, store: Store) -> str:
-    """Names a deployment's pins and workspaces, which this machine keeps for several stores."""
+    """The name of a deployment's pins and workspaces, which is unique among the stores."""
     if store.address == str(host.home_folder() / "store"):
         return deployment
     return f"{deployment}.{hashlib.sha256(store.identity.encode()).hexdigest()[:10]}"
 
 
 def owner_of(ledger: Ledger) -> str:
-    """That which it had before it moved, unless another deployment on this machine has it."""
+    """Its `owner_name` from before any move, unless another deployment here has that name."""
     placement = ledger.placement
     if not placement.workspace or not re.fullmatch(r"\w[\w.-]*", placement.workspace):
         return owner_name(ledger.name, ledger.store)

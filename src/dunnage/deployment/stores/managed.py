@@ -1,4 +1,4 @@
-"""Where the commands that know nothing else of the controller come across its Packages."""
+"""Finding the controller's Packages, for the commands that otherwise ignore the controller."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def listed_in(store: Store, name: str = "") -> list[ListedResource]:
 
 
 def store_of_package(name: str, flags: ClusterFlags) -> Store | None:
-    """That of the Package of this name in the cluster of the flags or the shell."""
+    """The store of the Package of this name, in the cluster of the flags or the shell."""
     from dunnage.cluster.connect import connect
     from dunnage.crd.client import only_package
     from dunnage.state.stores.kubernetes import ClusterStore
@@ -59,7 +59,7 @@ def packages_of_cluster(flags: ClusterFlags) -> list[tuple[Store, ListedResource
 
 
 def promised_store(store: Store, name: str) -> Store | None:
-    """Where a hand-over sent this name, if a Package has it there, even with no records yet."""
+    """The store that `deploy --managed` chose, if a Package is there, even with no records."""
     later = moved_to(store, name)
     return later if later and listed_in(later, name) else None
 

@@ -70,7 +70,7 @@ def copy_all(old: Ledger, new: Ledger) -> None:
     name = old.name
     if away := dispatches(old.store, name):  # its note would be left behind, and its state with it
         raise DunnageError(
-            f"{away[0].called} has work on {away[0].node} that has not been taken up",
+            f"{away[0].called} has work on {away[0].node} that has not been recovered",
             remedy="Nothing was moved. Run the command again, as someone who may use that "
             "component's store.",
         )

@@ -1,4 +1,4 @@
-"""Where a deployment lives: moving into the cluster that it made, and out again."""
+"""Moving a deployment's records into the cluster that it provides, and out again."""
 
 from __future__ import annotations
 
@@ -30,12 +30,12 @@ from dunnage.state.stores.copy import clear_folder, node_folder
 
 
 def place_records(session: Session) -> None:
-    """After a deploy, put everything where it belongs. A failure here loses nothing."""
+    """After a deploy, move each record to the store where it belongs. A failure loses nothing."""
     ledger = session.ledger
     if ledger.record is None:
         return
     with _errors_as_warnings(session):
-        if dispatches(ledger.store, ledger.name):  # a pod's state has to come home first
+        if dispatches(ledger.store, ledger.name):  # a pod's state has to be copied back first
             return
         _share_outputs(ledger)
         target = next(
@@ -54,7 +54,7 @@ def place_records(session: Session) -> None:
 
 
 def move_out_if_at_risk(session: Session, plans: Mapping[str, Planned]) -> None:
-    """Before a deploy that may replace the cluster. `place_records` moves the records in again."""
+    """Move the records out before a deploy that may replace their cluster."""
     ledger = session.ledger
     below = (ledger.nodes[slot] for slot in ledger.foundation())
     planned = [
@@ -67,7 +67,7 @@ def move_out_if_at_risk(session: Session, plans: Mapping[str, Planned]) -> None:
 
 
 def move_out(session: Session) -> None:
-    """Bring everything out of the cluster, before that is destroyed. It can be repeated."""
+    """Move all records out of the cluster before it is destroyed. It is safe to repeat."""
     ledger = session.ledger
     if ledger.placement.phase == "forwarded":
         _forget_cluster(session)
@@ -82,7 +82,7 @@ def move_out(session: Session) -> None:
 
 
 def _share_outputs(ledger: Ledger) -> None:
-    """A higher layer may have begun to use an output of a node that was not deployed with it."""
+    """Publish the outputs that a higher layer has begun to use since their node was deployed."""
     for slot, node in list(ledger.nodes.items()):
         if not node.kept_in and (more := set(ledger.shares.get(slot, ())) - set(node.shared)):
             shared = tuple(sorted({*node.shared, *more}))
@@ -90,7 +90,7 @@ def _share_outputs(ledger: Ledger) -> None:
 
 
 def _layers_apart(ledger: Ledger) -> dict[str, str]:
-    """The foundation's and those below, where there is a higher one that need not read them."""
+    """A store for each layer up to the cluster's provider, if a higher layer exists."""
     recorded = [node.layer for node in ledger.in_order()]
     every = [*ledger.layers.values()] if ledger.will_provide else recorded
     own = {ledger.nodes[slot].layer for slot in ledger.foundation()}

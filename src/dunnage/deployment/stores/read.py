@@ -18,7 +18,7 @@ from dunnage.state.stores.base import Store
 def open_ledger(
     name: str, settings: RunSettings, *, existing: bool = True, ambient: bool = True
 ) -> Ledger:
-    """If its cluster is away, this is the outside copy, and the ledger's `notes` say so."""
+    """Read the records. If their cluster is down, this is the outside copy, and `notes` say so."""
     return ledger_in(find_store(name, settings, existing=existing, ambient=ambient), name, settings)
 
 
@@ -30,7 +30,7 @@ def open_and_warn(name: str, settings: RunSettings) -> Ledger:
 
 
 def open_other(ledger: Ledger, settings: RunSettings, name: str) -> Ledger:
-    """A deployment that this one refers to: in one of this one's stores, or wherever it lives."""
+    """Read a deployment that this one refers to. This one's own stores are searched first."""
     check_name(name)
     for store in filter(None, (ledger.outside, ledger.store)):
         if is_recorded(store, name):
@@ -57,7 +57,7 @@ def ledger_in(store: Store, name: str, settings: RunSettings) -> Ledger:
 
 
 def _reach(outside: Ledger, target: ClusterTarget, settings: RunSettings) -> ClusterTarget:
-    """Credentials that have expired are renewed, and only that takes the lock."""
+    """Reach the cluster that has the records. Only renewing expired credentials takes the lock."""
     with suppress(DunnageError):
         from dunnage.cluster.connect import locate
 

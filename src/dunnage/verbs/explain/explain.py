@@ -78,7 +78,7 @@ def explain(source: StrPath, **options: Unpack[PackageOptions]) -> Explanation:
 
 @contextmanager
 def _scratch_session(name: str, settings: RunSettings) -> Iterator[Session]:
-    """It reads the records without the lock, and unpacks nothing where it would last."""
+    """A session that reads the records without the lock, and unpacks only into scratch."""
     check_name(name)
     with settings.opening.scratch() as scratch:
         ledger = open_ledger(name, settings, existing=False, ambient=False)

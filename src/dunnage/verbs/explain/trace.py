@@ -28,7 +28,7 @@ Layer = tuple[str, Document]
 
 
 def values_given(inputs: InputFlags) -> list[Layer]:
-    """The strongest first."""
+    """The values from the command line, with the highest precedence first."""
     files = [("--values", read_values_file(Path(file))) for file in inputs.values]
     layers = [("--set-values", Document("", dict(inputs.set_values), {})), *reversed(files)]
     return [(flag, replace(each, data=without_loss(each.data))) for flag, each in layers]

@@ -40,7 +40,7 @@ def backup_state(name: str, output: StrPath, **options: Unpack[Options]) -> Back
     """Write a private file, which holds secrets. It replaces only an earlier backup."""
     path = host.typed_path(output).absolute()
     if path.is_dir() or not path.parent.is_dir() or (path.exists() and not is_backup(path)):
-        why = "it is not an earlier backup" if path.exists() else "its folder does not exist"
+        why = "it is not an earlier backup" if path.exists() else "its directory does not exist"
         raise DunnageError(f"cannot write {output}: {why}", remedy="Name another file with -o.")
     with open_session(
         name, "dunnage state backup", RunSettings.of(options), existing=True
@@ -50,12 +50,12 @@ def backup_state(name: str, output: StrPath, **options: Unpack[Options]) -> Back
 
 
 def replaced_folder() -> Path:
-    """For the backups that dunnage makes unasked, before it replaces or forgets anything."""
+    """The directory for the backups that dunnage makes before it replaces or forgets state."""
     return disk.private_folder(host.home_folder() / "replaced")
 
 
 def entries_of(ledger: Ledger) -> dict[str, bytes]:
-    """As if one store held it all, and named from the deployment's folder down."""
+    """All stored data of a deployment, from every store, by key below the deployment's own."""
     top, entries = f"deployments/{ledger.name}", dict[str, bytes]()
     for item in ledger.store.children(top):
         if (item == RECORD or is_about_uses(item)) and (found := ledger.store.get(f"{top}/{item}")):
@@ -74,7 +74,7 @@ def entries_of(ledger: Ledger) -> dict[str, bytes]:
 def save_backup(
     session: Session, path: Path, entries: Mapping[str, bytes], package: PackageId | None = None
 ) -> Backup:
-    """`package` stands in where the deployment's own record is lost."""
+    """Write a backup file. `package` is used if the deployment's own record is lost."""
     ledger, records = session.ledger, session.ledger.in_order()
     package = ledger.record.package if ledger.record else package
     assert package is not None

@@ -6,13 +6,11 @@ import time
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.deployment.approval import Approve
+from dunnage.deployment.approval import Approve, ask
 from dunnage.deployment.clusters.gone import gone_with_cluster
 from dunnage.deployment.open import open_session
-from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.pivot import move_out
-from dunnage.errors import DunnageError
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.verbs.state.backup import entries_of, replaced_folder, save_backup
 
@@ -21,7 +19,7 @@ from dunnage.verbs.state.backup import entries_of, replaced_folder, save_backup
 def forget_state(
     name: str, *, confirm: bool = False, approve: Approve | None = None, **options: Unpack[Options]
 ) -> Path:
-    """Destroy nothing. Return the backup that `restore_state` can bring it back from."""
+    """Delete the records, and destroy nothing. Return a backup that `restore_state` can use."""
     with open_session(
         name, "dunnage state forget", RunSettings.of(options), existing=True
     ) as session:
@@ -30,7 +28,10 @@ def forget_state(
             session, session.ledger.load_records(ledger.in_order())
         )  # refuses one that answers
         if not confirm:
-            _ask(session, approve)
+            total = sum(len(each.resources) for each in ledger.nodes.values())
+            effect = f"Any of its resources ({total} recorded) that still exist are left behind."
+            remedy = "Add --confirm. To destroy them, use `dunnage remove` instead."
+            ask(approve, f"{effect} Forget {name}?", f"forgetting {name}", remedy, effect)
         backup = replaced_folder() / f"{name}-{time.time_ns()}.zip"
         save_backup(session, backup, entries_of(ledger))
         move_out(session)
@@ -41,16 +42,3 @@ def forget_state(
         ledger.delete()
         session.pins.free_unused(session.ledger)
         return backup
-
-
-def _ask(session: Session, approve: Approve | None) -> None:
-    total = sum(len(each.resources) for each in session.ledger.nodes.values())
-    effect = f"Any of its resources ({total} recorded) that still exist are left behind."
-    if approve is None:
-        raise DunnageError(
-            f"forgetting {session.name} needs a yes, and there is no terminal to ask on",
-            detail=effect,
-            remedy="Add --confirm. To destroy them, use `dunnage remove` instead.",
-        )
-    if not approve(f"{effect} Forget {session.name}?"):
-        raise DunnageError("nothing was forgotten")

@@ -71,7 +71,7 @@ def move_to_store(name: str, to: StrPath, settings: RunSettings) -> Moved:
 
 
 def check_outlives(ledger: Ledger, store: Store) -> None:
-    """The state of what made a store must not be lost with that store."""
+    """Refuse a store that the deployment itself created, since its state would go with it."""
     if _provides(ledger, store):
         raise DunnageError(
             f"{ledger.name} made the cluster that holds {store.label}, so that cannot be its "
@@ -99,7 +99,7 @@ def _provides(ledger: Ledger, store: Store) -> bool:
 
 
 def _target(session: Session, address: str) -> Store:
-    """For a deployment that provides a cluster, an address that names none means that one."""
+    """Open the target store. An address that names no cluster means the one that it provides."""
     provided = next((n.provides for n in session.ledger.in_order() if n.provides), None)
     if provided and in_own_cluster(address):
         from dunnage.state.stores.kubernetes import ClusterStore, check_namespace
@@ -116,13 +116,13 @@ def _into_own_cluster(session: Session, origin: str) -> Moved:
     if not ledger.placement.is_inside:
         raise DunnageError(
             f"{ledger.name} could not move into its cluster",
-            remedy="Nothing is lost. Finish its deploy, or mend what the warning names.",
+            remedy="Nothing is lost. Finish its deploy, or fix what the warning names.",
         )
     return _moved(ledger, origin)
 
 
 def check_vacant(target: Store, ledger: Ledger) -> None:
-    """Of all but what this same move has begun, or what it keeps there for a layer."""
+    """Refuse a target that holds the name, except from this same move or for one of its layers."""
     name, identity = ledger.name, ledger.placement.id
     found = read_placement(target, name)
     owner = target.get(f"deployments/{name}/belongs-to")
@@ -143,7 +143,7 @@ def _transfer(session: Session, target: Store) -> None:
     identity = ledger.placement.id or uuid.uuid4().hex
     ledger.placement = placement = ledger.placement.with_(id=identity, workspace=session.owner)
     ledger.save_placement()
-    # A root keeps one absolute path for life.
+    # A root module's workspace must keep its absolute path.
     disk.write_private(host.home_folder() / "owners" / session.owner, identity.encode())
     # An address that names no cluster must go on meaning the one that it does now.
     chosen = {
@@ -160,7 +160,7 @@ def _transfer(session: Session, target: Store) -> None:
 
 
 def finish_move(name: str, settings: RunSettings) -> str | None:
-    """After the switch, neither store opens until the move is finished. Return its origin."""
+    """Finish a move that was interrupted after the switch. Return the store that it came from."""
     origin = named_store(settings)
     left = read_placement(origin, name)
     if left.phase != "left" or left.cluster or not (target := moved_to(origin, name)):

@@ -57,7 +57,7 @@ class Restored(Frozen):
 
 @explaining_os_errors()
 def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Options]) -> Restored:
-    """`force` replaces another deployment of the same name, or state that is newer or damaged."""
+    """Restore a backup. `force` replaces a namesake deployment, or newer or damaged state."""
     path = host.typed_path(file)
     manifest, entries = read_backup(path)
     name = manifest.deployment
@@ -111,7 +111,7 @@ def _ledger_of(path: Path, name: str, entries: Mapping[str, bytes]) -> Ledger:
 
 
 def _set_damage_aside(name: str, settings: RunSettings, *, force: bool) -> None:
-    """Nothing can open a deployment while one of its records cannot be read."""
+    """Move unreadable records away, since no session can be opened while one is there."""
     store = named_store(settings)
     if not store.children(f"deployments/{name}"):
         return
@@ -167,7 +167,7 @@ def _choose_placement(ledger: Ledger, manifest: BackupManifest, *, force: bool) 
 
 
 def _is_the_original(ledger: Ledger, manifest: BackupManifest) -> bool:
-    """Or else that may live on, and the two must share no workspace and no store in a cluster."""
+    """Whether this restores the deployment in place. A copy must not share its identity."""
     if manifest.moved_in:
         return False
     key = f"deployments/{ledger.name}/belongs-to"
@@ -177,7 +177,7 @@ def _is_the_original(ledger: Ledger, manifest: BackupManifest) -> bool:
 
 
 def _present(ledger: Ledger, saved: Ledger) -> dict[str, bytes]:
-    """With what a layer's store still holds of a node that the main store has lost."""
+    """What the stores hold now, including a layer's nodes that the main store has lost."""
     present = entries_of(ledger)
     for slot in saved.nodes.keys() - ledger.nodes.keys():
         if home := ledger.placement.address_of(saved.nodes[slot].layer):

@@ -1,4 +1,4 @@
-"""`state unlock`."""
+"""`state unlock`: freeing the locks of a command that died."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def unlock_state(
     def free(store: Store) -> str | None:
         # A holder that is proven dead is none, and the next run would take its lock unasked.
         holder = store.holder(name)
-        if holder and not confirm and "://" in store.address:  # a folder's cannot be freed
+        if holder and not confirm and "://" in store.address:  # a directory's cannot be freed
             _ask(name, holder, approve)
         if force and not holder:
             unheld.append(store)
@@ -48,7 +48,7 @@ def unlock_state(
         for note in ledger.notes:
             settings.warn(note)
         freed.append(free(ledger.store) if ledger.outside else None)
-    # A pod whose result nobody has taken up holds the deployment too.
+    # A pod whose result nobody has recovered holds the deployment too.
     if any(dispatches(each, name) for each in unheld):
         _recover_pods(name, settings)
     for each in unheld:
@@ -64,7 +64,7 @@ def unlock_state(
 
 
 def _recover_pods(name: str, settings: RunSettings) -> None:
-    """Opening a session takes it up. Only what cannot be had that way is given up."""
+    """Open a session, which recovers the pods' results. Only what that cannot get is dropped."""
     try:
         with open_session(name, "dunnage state unlock", settings):
             pass
@@ -78,7 +78,7 @@ def _ask(name: str, holder: str, approve: Approve | None) -> None:
     if approve is None:
         raise DunnageError(
             f"{name} is locked by {holder}",
-            detail="Freeing the lock needs a yes, and there is no terminal to ask on.",
+            detail="Approval is required to free the lock, and there is no terminal to ask on.",
             remedy="If that run has ended, and its engine too, add --confirm.",
         )
     if not approve(f"{name} is locked by {holder}. Has that run ended, and its engine too?"):
