@@ -110,7 +110,7 @@ def test_it_adopts_what_zarf_initialised(bare, guarded, small_kit, tmp_path):
             settings["image"] = str(small_kit)
             return dunnage.init(settings, confirm=confirm, kubeconfig=bare.kubeconfig)
 
-    with pytest.raises(DunnageError, match="needs a yes"):
+    with pytest.raises(DunnageError, match="approval is required"):
         init(confirm=False)
     assert "PUT" not in {method for method, _, _ in guarded.requests()}
     assert init().total["push"] == 1
