@@ -40,7 +40,7 @@ def unsafe(detail: str) -> Malformed:
 
 
 def over_limit(detail: str) -> Malformed:
-    return Malformed("is over a limit", detail, "Ask its author to split it into smaller packages.")
+    return Malformed("is over a limit", detail, "Ask its author to split it, or make it smaller.")
 
 
 def not_a_package(detail: str) -> Malformed:

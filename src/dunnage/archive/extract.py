@@ -62,21 +62,19 @@ class SizeBudget:
         if size < 0 or "\0" in name + link:
             raise errors.unsafe(f"The entry {errors.quoted(name)} has an impossible size or name.")
         if self._size > self._most:
-            raise _over(f"It expands to more than {in_units(self._most)}.")
+            raise errors.over_limit(f"It expands to more than {in_units(self._most)}.")
         if self._entries > MAX_FILES:
-            raise _over(f"It has more than {MAX_FILES:,} entries.")
+            raise errors.over_limit(f"It has more than {MAX_FILES:,} entries.")
         if max(len(name), len(link)) > _MAX_PATH:
-            raise _over(f"A name or a link in it has more than {_MAX_PATH:,} characters.")
+            raise errors.over_limit(
+                f"A name or a link in it has more than {_MAX_PATH:,} characters."
+            )
         if name.rstrip("/").count("/") > MAX_DEPTH:
-            raise _over(
+            raise errors.over_limit(
                 f"The entry {errors.quoted(name)} is more than {MAX_DEPTH} directories deep."
             )
         if self._names > _MAX_NAMES:
-            raise _over(f"Its names add up to more than {in_units(_MAX_NAMES)}.")
-
-
-def _over(detail: str) -> errors.Malformed:
-    return errors.Malformed("is over a limit", detail, "Ask its author for a smaller archive.")
+            raise errors.over_limit(f"Its names add up to more than {in_units(_MAX_NAMES)}.")
 
 
 class _LimitedStream:
@@ -103,9 +101,11 @@ class _LimitedStream:
             each, left, what = self._ration
             size = _ZIP_END if size is None else size
             if not 0 <= size <= each:
-                raise _over(f"{what} is over {in_units(each)}.")
+                raise errors.over_limit(f"{what} is over {in_units(each)}.")
             if left < 0:
-                raise _over(f"An entry's headers add up to more than {in_units(_MAX_HEADERS)}.")
+                raise errors.over_limit(
+                    f"An entry's headers add up to more than {in_units(_MAX_HEADERS)}."
+                )
             data = self._stream.read(size)
             self._ration = (each, left - len(data), what)
             return data
@@ -216,11 +216,13 @@ def open_tar(
             # clearing this list is the only way to bound that memory.
             archive.members.clear()  # type: ignore[attr-defined]
             if sum(len(key + text) for key, text in archive.pax_headers.items()) > _MAX_EXTENSION:
-                raise _over(f"Its global tar headers add up to over {in_units(_MAX_EXTENSION)}.")
+                raise errors.over_limit(
+                    f"Its global tar headers add up to over {in_units(_MAX_EXTENSION)}."
+                )
             entry.pax_headers = {}
             budget.spend(entry.name, entry.size, entry.linkname)
             if archive.offset > MAX_EXPANDED:  # a sparse file's size says nothing of what follows
-                raise _over(f"It expands to more than {in_units(MAX_EXPANDED)}.")
+                raise errors.over_limit(f"It expands to more than {in_units(MAX_EXPANDED)}.")
             yield entry
 
     # tarfile's stream mode copies its whole buffer at each read, and this mode does not.

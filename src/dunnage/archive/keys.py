@@ -75,7 +75,15 @@ def parse_public(text: str, place: str) -> PublicKey:
     return key
 
 
-def read_private(place: str, password: Callable[[], str]) -> PrivateKey:
+def password_from(given: str | Callable[[], str] | None) -> str | None:
+    """Return the password: the given text, or else COSIGN_PASSWORD, or else by asking."""
+    if isinstance(given, str):
+        return given
+    ambient = os.environ.get("COSIGN_PASSWORD")
+    return given() if given and ambient is None else ambient
+
+
+def read_private(place: str, password: str | Callable[[], str] | None) -> PrivateKey:
     if not (found := _SEALED.search(_read(place))):
         raise DunnageError(
             f"{place} is not a private key in cosign's format",
@@ -87,7 +95,7 @@ def read_private(place: str, password: Callable[[], str]) -> PrivateKey:
         nonce, sealed = b64decode(envelope["cipher"]["nonce"]), b64decode(envelope["ciphertext"])
         if cost not in _COSTS or len(nonce) != SecretBox.NONCE_SIZE:
             raise ValueError("not cosign's parameters")
-        plain = _box(password(), salt, cost["N"]).decrypt(sealed, nonce)
+        plain = _box(password_from(password) or "", salt, cost["N"]).decrypt(sealed, nonce)
         key = serialization.load_der_private_key(plain, None)
     except CryptoError:
         raise DunnageError(

@@ -26,8 +26,8 @@ _NEEDS_BUNDLES = {"version": "v0.71.0", "reason": "The package uses a Sigstore b
 _DISTRUST = "Do not use this package. Check that the key is its author's, or get a fresh copy."
 
 
-def signed(definition: bytes, key: PrivateKey) -> tuple[bytes, bytes]:
-    """Return the definition, marked as signed as Zarf does it, and its Sigstore bundle."""
+def signed(definition: bytes, key: PrivateKey) -> dict[str, bytes]:
+    """Return two entries: the definition, marked as signed as Zarf does, and its bundle."""
     with amended(definition) as amendment:
         for document in amendment.documents:
             build = document["build"] = document.get("build") or {}
@@ -37,7 +37,7 @@ def signed(definition: bytes, key: PrivateKey) -> tuple[bytes, bytes]:
             needs = build["versionRequirements"] = build.get("versionRequirements") or []
             if all(each.get("version") != _NEEDS_BUNDLES["version"] for each in needs):
                 needs.append(dict(_NEEDS_BUNDLES))
-    return amendment.text, _bundle(amendment.text, key)
+    return {DEFINITION: amendment.text, BUNDLE: _bundle(amendment.text, key)}
 
 
 def check_signature(contents: Contents, key_place: str, shown_as: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from dunnage.archive.progress import Meter
 from dunnage.events import Emit
@@ -33,24 +33,17 @@ def together(work: Callable[[A], T], items: Iterable[A], *, stop: Stop | None = 
     return [future.result() for future in futures if not future.cancelled()]
 
 
-class TransferTotal:
+class TransferTotal(Meter):
     """Adds up the progress of several threads."""
 
     def __init__(self, emit: Emit, label: str, blobs: Iterable[Descriptor]) -> None:
         sizes = {blob.digest: blob.size for blob in blobs}
-        self._meter = Meter(emit, label, sum(sizes.values()))
+        super().__init__(emit, label, sum(sizes.values()))
         self._reached = dict.fromkeys(sizes, 0)
         self._guard = threading.Lock()
-
-    def __enter__(self) -> Self:
-        self._meter.__enter__()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._meter.__exit__()
 
     def reach(self, blob: Descriptor, done: int) -> None:
         with self._guard:
             if done > self._reached[blob.digest]:
-                self._meter.advance(done - self._reached[blob.digest])
+                self.advance(done - self._reached[blob.digest])
                 self._reached[blob.digest] = done

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -18,6 +17,7 @@ from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.differential import leave_out
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
 from dunnage.archive.frame_cache import FrameCache
+from dunnage.archive.names import BUNDLE, DEFINITION
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
 from dunnage.archive.parts import part_of, part_size_of
 from dunnage.definition.definition import Definition
@@ -70,7 +70,10 @@ def create(
         )
     if skip_sbom and sbom_output:
         raise DunnageError("--skip-sbom and --sbom-out contradict each other", remedy="Choose one.")
-    sign = _signer(signing_key, password)  # a wrong password must not cost a whole build
+    if signing_key is not None:  # first, so that a wrong password does not cost a whole build
+        from dunnage.archive import keys, signatures
+
+        key = keys.read_private(str(signing_key), password)
     part_size = part_size_of(max_package_size)
     settings = BuildSettings.of(options)
     emit, when = settings.emit, build_time()
@@ -92,8 +95,12 @@ def create(
         raise_errors(differences := lock.differences(lock_file))
         for warning in differences:
             emit(Warned(problem=warning))
+    if signing_key is not None:
+        signed = signatures.signed(assembly.definition, key)
+        entries = {**assembly.entries, BUNDLE: assembly.content.add_bytes(signed[BUNDLE])}
+        assembly = replace(assembly, definition=signed[DEFINITION], entries=entries)
     Path(output).mkdir(parents=True, exist_ok=True)
-    archive = sign(assembly).write(Path(output), frame_cache=frames, emit=emit, part_size=part_size)
+    archive = assembly.write(Path(output), frame_cache=frames, emit=emit, part_size=part_size)
     try:
         if not locked:
             lock.write(lock_file)
@@ -192,15 +199,6 @@ def _read_on_opening(assembly: Assembly) -> set[str]:
     package = BuiltPackage(assembly, blocks=block_models())
     outputs_of(package)
     return set(package.contents.small)
-
-
-def _signer(signing_key: StrPath | None, password: Password) -> Callable[[Assembly], Assembly]:
-    if signing_key is None:
-        return lambda assembly: assembly
-    from dunnage.packager.signing_key import open_key, signed_assembly
-
-    key = open_key(signing_key, password)
-    return lambda assembly: signed_assembly(assembly, key)
 
 
 def _own_entries(definition: Definition, content: ContentStore) -> dict[str, Blob]:

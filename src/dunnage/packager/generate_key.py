@@ -8,7 +8,6 @@ from dunnage import disk
 from dunnage.archive import keys
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Password, StrPath, explaining_os_errors
-from dunnage.packager.signing_key import password_from
 
 
 @explaining_os_errors()
@@ -23,7 +22,7 @@ def generate_key(
                 "Move it away, or replace it with --overwrite. A lost key cannot be made again."
             )
             raise DunnageError(f"{path} exists already", remedy=remedy)
-    if (text := password_from(password)) is None:
+    if (text := keys.password_from(password)) is None:
         raise DunnageError(
             "the new key needs a password, and there is no terminal to ask on",
             remedy="Set COSIGN_PASSWORD. It may be empty.",

@@ -48,10 +48,12 @@ def publish(
     ):
         contents, unlisted = opened
         if signing_key is not None:
-            from dunnage.packager.signing_key import signed_entries
+            from dunnage.archive import keys, signatures
 
             check_before_signing(contents, source, settings.signature)
-            unlisted = signed_entries(unlisted, signing_key, password)
+            key = keys.read_private(str(signing_key), password)
+            unsigned = {name: data for name, data in unlisted.items() if name not in SIGNATURES}
+            unlisted = unsigned | signatures.signed(unlisted[DEFINITION], key)
         data = built_data(contents.definition)
         tag = tag or _tag_of(data, is_our_differential=BASE_ENTRY in contents.checksums)
         name = _named(repository, f"{data['metadata']['name']}:{tag}")

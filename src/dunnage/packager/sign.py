@@ -5,15 +5,14 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.archive import signatures
+from dunnage.archive import keys, signatures
 from dunnage.archive.content_store import ContentStore
-from dunnage.archive.names import BUNDLE, CHECKSUMS, DEFINITION
+from dunnage.archive.names import CHECKSUMS
 from dunnage.archive.rewrite import copy_package, splice
 from dunnage.definition.locate import is_definition
 from dunnage.errors import DunnageError
 from dunnage.packager.options import PackageOptions, Password, StrPath, explaining_os_errors
 from dunnage.packager.settings import OpenSettings
-from dunnage.packager.signing_key import open_key
 from dunnage.packager.verify_signature import check_before_signing, is_signed, open_verified
 
 
@@ -41,12 +40,11 @@ def sign(
         if is_signed(contents) and not overwrite:
             raise DunnageError(f"{path} is signed already", remedy="--overwrite signs it again.")
         check_before_signing(contents, path, settings.signature)
-        key = open_key(signing_key, password)
+        key = keys.read_private(str(signing_key), password)
         contents.verify(emit)  # a signature must not vouch for a damaged copy
         target = Path(output, path.name) if output else path.resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
-        definition, bundle = signatures.signed(contents.definition, key)
-        signed = {DEFINITION: definition, BUNDLE: bundle}
+        signed = signatures.signed(contents.definition, key)
         if not splice(path, target, signed, emit):
             with settings.scratch() as scratch:
                 unlisted = signed | {CHECKSUMS: contents.checksums_text}

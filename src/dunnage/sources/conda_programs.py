@@ -31,13 +31,12 @@ _WINDOWS_RUNTIME = re.compile(r"__|ucrt|vc\d*|vs\d+")
 
 def fetch_from_conda(
     spec: str,
-    *,
     role: str,
     name: str,
     command: str,
-    versions: Constraints | None = None,
     platform: str,
     fetcher: Fetcher,
+    versions: Constraints | None = None,
 ) -> Bundle:
     request = ("conda program", conda.channel(), spec, role, name, str(versions))
     pins = fetcher.lock.pinned(role, name)

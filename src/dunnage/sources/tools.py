@@ -30,59 +30,37 @@ def fetch_engine(engine: EngineSettings, *, platform: str, base: Path, fetcher: 
     series = re.fullmatch(r"v?\d+(\.\d+)?", written)
     versions = Constraints(f"~> {written}.0" if series else written)
 
-    def fetch() -> Carried:
+    def fetch() -> Bundle:
         if engine.conda:
-            bundle = fetch_from_conda(
-                engine.conda,
-                role="engine",
-                name=engine.name,
-                command=PUBLISHERS[engine.name].command,
-                versions=versions if written else None,
-                platform=platform,
-                fetcher=fetcher,
+            command, wanted = PUBLISHERS[engine.name].command, versions if written else None
+            return fetch_from_conda(
+                engine.conda, "engine", engine.name, command, platform, fetcher, wanted
             )
-        elif engine.source:
-            bundle = _engine_from_source(engine, versions, platform, base, fetcher)
-        else:
-            bundle = find_engine(engine.name, versions, platform=platform, fetcher=fetcher)
-        return carry(
-            bundle,
-            role="engine",
-            name=engine.name,
-            platform=platform,
-            fetcher=fetcher,
-            fixed=bool(engine.source),
-        )
+        if engine.source:
+            return _engine_from_source(engine, versions, platform, base, fetcher)
+        return find_engine(engine.name, versions, platform=platform, fetcher=fetcher)
 
-    return fetcher.once(("engine", engine.model_dump_json(), platform, base), fetch)
+    bundle = fetcher.once(("engine", engine.model_dump_json(), platform, base), fetch)
+    fixed = bool(engine.source)
+    return carry(
+        bundle, role="engine", name=engine.name, platform=platform, fetcher=fetcher, fixed=fixed
+    )
 
 
 def fetch_tool(tool: Tool, *, platform: str, base: Path, fetcher: Fetcher) -> Carried:
     """Fetch a tool for one platform. It keeps its name in the directory of its executable."""
 
-    def fetch() -> Carried:
+    def fetch() -> Bundle:
         if tool.conda:
-            bundle = fetch_from_conda(
-                tool.conda,
-                role="tool",
-                name=tool.name,
-                command=tool.name,
-                platform=platform,
-                fetcher=fetcher,
-            )
-        else:
-            bundle = _from_source(tool, tool.name, platform, base, fetcher)
-            bundle = _with_pin(bundle, "tool", tool.name, "", platform, _shasum(tool, platform))
-        return carry(
-            bundle,
-            role="tool",
-            name=tool.name,
-            platform=platform,
-            fetcher=fetcher,
-            fixed=not tool.conda,
-        )
+            return fetch_from_conda(tool.conda, "tool", tool.name, tool.name, platform, fetcher)
+        bundle = _from_source(tool, tool.name, platform, base, fetcher)
+        return _with_pin(bundle, "tool", tool.name, "", platform, _shasum(tool, platform))
 
-    return fetcher.once(("tool", tool.model_dump_json(), platform, base), fetch)
+    bundle = fetcher.once(("tool", tool.model_dump_json(), platform, base), fetch)
+    fixed = not tool.conda
+    return carry(
+        bundle, role="tool", name=tool.name, platform=platform, fetcher=fetcher, fixed=fixed
+    )
 
 
 def _engine_from_source(
