@@ -28,10 +28,10 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.hcl import cursor, json_syntax
 from dunnage.hcl.literals import escape
 from dunnage.hcl.module import Argument, read_file
+from dunnage.hcl.module_scope import ModuleScope
 from dunnage.hcl.parser import parse_expression, parse_file
 from dunnage.hcl.zarf_tokens import find_tokens, substitute
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
-from dunnage.kinds.terraform.guard.evaluating import Evaluator
 from dunnage.kinds.terraform.pack.command_paths import fileset_matches
 from dunnage.kinds.terraform.run.root import parse_structure
 from dunnage.kit.plugins import find_plugin
@@ -176,8 +176,9 @@ def test_locals_that_each_repeat_the_one_before():
 
     def target(text):
         written_as = parse_file(text).blocks[0].attributes.items()
-        module = SimpleNamespace(locals={name: Argument(None, each) for name, each in written_as})
-        return Evaluator(module, {}, Path(), {}).value(parse_expression("local.a60"))
+        locals_ = {name: Argument(None, each) for name, each in written_as}
+        module = SimpleNamespace(folder=Path(), locals=locals_)
+        return ModuleScope(module, {}, {}, {}).value(parse_expression("local.a60"))
 
     for text in (doubling('"a"', '"${@}${@}"', 60), doubling("[]", "[@, @, @, @, @, @]", 60)):
         refuses(terragrunt, text, "expands to over 500,000 values or 32 MiB")
