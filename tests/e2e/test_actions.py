@@ -30,7 +30,7 @@ def defined(tmp_path, *components, **keys):
 def test_create_deploy_and_remove_in_zarf_s_order(tmp_path, programs, cli):
     programs.require(HELM)
     create, deploy = noting("create"), noting("deploy", "$ZARF_VAR_WHO")
-    create["before"].append({"cmd": "echo '###ZARF_VAR_TOKEN###' > made"})
+    create["before"].append({"cmd": "cat > made <<'END'\n###ZARF_VAR_TOKEN###\nEND"})
     deploy["defaults"] = {"env": ["A=default", "B=default"]}
     deploy["before"] += [
         {"cmd": "echo s3cret-$((6*7))", "setVariables": [{"name": "TOKEN", "sensitive": True}]},
