@@ -47,16 +47,15 @@ def run_publish(terminal: Terminal, source: str, repository: str, **options: Any
 
 
 def create_in_registry(terminal: Terminal, folder: str, *, output: str, **options: Any) -> None:
-    import tempfile
 
-    from dunnage.packager.options import tmpdir_of
     from dunnage.packager.publish import check_repository
+    from dunnage.packager.settings import FetchSettings
 
     check_repository(output)
     shared: Any = {
         key: options[key] for key in ("plain_http", "insecure_skip_tls_verify", "tmpdir")
     }
-    with tempfile.TemporaryDirectory(dir=tmpdir_of(shared), prefix="dunnage-") as scratch:
+    with FetchSettings.of(shared).scratch() as scratch:
         archive = dunnage.create(folder, output=scratch, on_event=terminal.on_event, **options)
         run_publish(terminal, str(archive), output, **shared)
 
