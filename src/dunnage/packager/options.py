@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from dunnage import disk, host
 from dunnage.definition.templates import AskTemplate
 from dunnage.definition.variables import Ask
-from dunnage.errors import DunnageError, from_os_error
+from dunnage.errors import from_os_error
 from dunnage.events import Emit
 from dunnage.process.stop import Stop
 
@@ -112,17 +109,6 @@ class PackageOptions(BuildOptions, total=False):
     """Let a first deploy start with no state, though a state file lies beside the code."""
     optional_variables: Sequence[str]
     """Those of `variables` that the package need not read, as in a config file for several."""
-
-
-def tmpdir_of(options: Options) -> Path:
-    if not (given := options.get("tmpdir")):
-        return Path(tempfile.gettempdir())
-    try:
-        return disk.private_folder(host.typed_path(given).absolute())
-    except OSError as error:
-        raise DunnageError(
-            f"cannot use {given} for temporary files: {error.strerror}", remedy="Check --tmpdir."
-        ) from error
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from dunnage import host
 from dunnage.cluster import connect
 from dunnage.cluster.client import Cluster
 from dunnage.cluster_init.checks import Locate, image_key, problems_of
+from dunnage.cluster_init.fetch_images import fetch_image
 from dunnage.cluster_init.images import StoredImage
 from dunnage.cluster_init.settings import InitSettings
 from dunnage.cluster_init.tasks import Setup, survey
@@ -22,7 +23,6 @@ from dunnage.deployment.clusters.select import describe, named_cluster
 from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
-from dunnage.kinds.provides_cluster.init_images import obtain as fetch_image
 from dunnage.oci.options import RegistryOptions
 from dunnage.packager.options import BuildOptions, explaining_os_errors
 from dunnage.process.redaction import Redactor
