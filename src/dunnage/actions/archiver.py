@@ -5,8 +5,6 @@ from __future__ import annotations
 import bz2
 import gzip
 import lzma
-import os
-import posixpath
 import shutil
 import stat
 import sys
@@ -20,6 +18,8 @@ from typing import IO, Any
 
 from dunnage import disk
 from dunnage.archive import errors, extract
+from dunnage.archive.content_store import chunks_of
+from dunnage.archive.destination import Destination
 from dunnage.errors import DunnageError, suggest
 
 if sys.version_info >= (3, 14):
@@ -34,33 +34,22 @@ _COMPRESSORS: dict[tuple[str, ...], Callable[[IO[bytes]], Any]] = {
     (".tar.xz", ".txz"): partial(lzma.LZMAFile, mode="wb"),
     (".tar.zst", ".tzst"): partial(zstd.ZstdFile, mode="wb"),
 }
-_FORMATS = "The formats are .zip, .tar, .tar.gz, .tar.bz2, .tar.xz and .tar.zst."
 _UNPACKED_APART = ("sboms.tar", "documentation.tar")
-_WORTH_CHECKING = 1 << 20
 
 
-def decompress(archive: Path, destination: Path, *, only: str = "", shown_as: str = "") -> None:
-    """Unpack an archive, never outside `destination`. `only` names one entry to take."""
+def decompress(archive: Path, target: Path, *, only: str = "", shown_as: str = "") -> None:
+    """Extract a tar or zip file into `target`. `only` names one file or directory to extract."""
     label, wanted = shown_as or str(archive), PurePosixPath(only.lstrip("/"))
-    names: list[str] = []
-    try:
-        with (
-            errors.disk_errors(f"unpack {label}"),
-            errors.naming(label),
-            archive.open("rb") as stream,
-        ):
-            destination.mkdir(parents=True, exist_ok=True)
-            for member in extract.members(stream):
-                names.append(str(PurePosixPath(member.name)))
-                if not only or PurePosixPath(member.name).is_relative_to(wanted):
-                    _write(member, destination.resolve(), label)
-    except extract.DAMAGE as error:
-        cause = "it is no whole zip or tar file" if isinstance(error, tarfile.ReadError) else error
-        raise DunnageError(f"cannot unpack {label}: {cause}", remedy=_FORMATS) from error
-    if only and not any(PurePosixPath(name).is_relative_to(wanted) for name in names):
-        raise DunnageError(
-            f"{label} holds no '{only}'", remedy=suggest(only, names, noun="entries")
-        )
+    names: list[PurePosixPath] = []
+    with errors.disk_errors(f"unpack {label}"), extract.open_archive(archive, label) as stream:
+        destination = Destination(target, follow_links=True)
+        for member in extract.members(stream):
+            names.append(PurePosixPath(member.name))
+            if not only or names[-1].is_relative_to(wanted):
+                destination.write(member, chunks_of(member.stream) if member.stream else ())
+    if only and not any(name.is_relative_to(wanted) for name in names):
+        remedy = suggest(only, [str(name) for name in names], noun="entries")
+        raise DunnageError(f"{label} holds no '{only}'", remedy=remedy)
 
 
 def decompress_inner_tars(folder: Path) -> None:
@@ -70,52 +59,13 @@ def decompress_inner_tars(folder: Path) -> None:
             tar.unlink()
 
 
-def _write(member: extract.ArchiveMember, root: Path, label: str) -> None:
-    def inside(base: Path, name: str | PurePosixPath) -> Path:
-        real = Path(os.path.realpath(base / name))
-        if PurePosixPath(name).is_absolute() or not real.is_relative_to(root):
-            raise _unsafe(label, f"{member.name!r} leads outside the destination")
-        return real
-
-    name = PurePosixPath(member.name)
-    if member.kind == "special":
-        raise _unsafe(label, f"{member.name!r} is a device or a pipe")
-    if member.kind == "folder":
-        inside(root, name).mkdir(member.mode & 0o755 | 0o700, parents=True, exist_ok=True)
-        return
-    if name.name in ("", ".."):
-        raise _unsafe(label, f"{member.name!r} is not the name of a file")
-    path = inside(root, name.parent) / name.name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if member.stream:
-        if member.size >= _WORTH_CHECKING:
-            errors.check_space(root, member.size, f"unpack {label}")
-        # Replacing never writes through a link, or into a program that is running.
-        with disk.replacing(path, mode=member.mode & 0o755 | 0o400, durable=False) as out:
-            shutil.copyfileobj(member.stream, out)
-        return
-    # A `..` after a name could be turned outward by a later link of that name, so none is kept.
-    link = posixpath.normpath(member.link) if ".." in member.link.split("/") else member.link
-    linked = inside(path.parent if member.kind == "link" else root, link)
-    path.unlink(missing_ok=True)
-    if member.kind == "link":
-        path.symlink_to(link)
-    else:
-        path.hardlink_to(linked)
-
-
-def _unsafe(label: str, cause: str) -> DunnageError:
-    return DunnageError(
-        f"cannot unpack {label}: its entry {cause}",
-        remedy="Do not use this archive. Get a fresh copy from its author.",
-    )
-
-
 def compress(sources: Sequence[Path], archive: Path) -> None:
     """Each source goes in under its own name, with no times or owners. The suffix is the format."""
     compressor = next((c for ends, c in _COMPRESSORS.items() if archive.name.endswith(ends)), None)
     if compressor is None and archive.suffix != ".zip":
-        raise DunnageError(f"dunnage cannot write an archive named {archive.name}", remedy=_FORMATS)
+        raise DunnageError(
+            f"dunnage cannot write an archive named {archive.name}", remedy=extract.FORMATS
+        )
     paths = {
         str(
             PurePosixPath("" if source.name == ".." else source.name, path.relative_to(source))

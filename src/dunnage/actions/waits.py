@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from dunnage.actions.settings import Action, ClusterWait, NetworkWait
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
+from dunnage.process.retry import poll, retry, within
 from dunnage.process.stop import Stop
 
 if TYPE_CHECKING:
@@ -41,15 +42,14 @@ def run_wait(
 def wait_for_network(wait: NetworkWait, *, timeout: float, stop: Stop) -> None:
     """With no `code`, any status from 200 to 299 will do."""
     probe, deadline = _probe_for(wait), time.monotonic() + timeout
-    while trouble := probe(max(min(_PROBE_SECONDS, deadline - time.monotonic()), 1)):
-        stop.sleep(_PAUSE_SECONDS)
-        stop.check()
-        if time.monotonic() >= deadline:
-            raise DunnageError(
-                f"gave up waiting for {wait.protocol}://{wait.address} after {timeout:g} s",
-                detail=f"The last try: {trouble}",
-                remedy="Check that it is running and can be reached from here, or wait longer.",
-            )
+    for _ in poll(timeout, stop, _PAUSE_SECONDS):
+        if not (trouble := probe(max(min(_PROBE_SECONDS, deadline - time.monotonic()), 1))):
+            return
+    raise DunnageError(
+        f"gave up waiting for {wait.protocol}://{wait.address} after {timeout:g} s",
+        detail=f"The last try: {trouble}",
+        remedy="Check that it is running and can be reached from here, or wait longer.",
+    )
 
 
 def wait_for_cluster(
@@ -64,7 +64,7 @@ def wait_for_cluster(
     from dunnage.cluster.wait import wait_for
 
     deadline = time.monotonic() + timeout
-    cluster = _reach(target, deadline, stop)
+    cluster = _reach(target, timeout, stop)
     left = max(round(deadline - time.monotonic()), 1)
     wait_for(
         cluster,
@@ -78,19 +78,12 @@ def wait_for_cluster(
     )
 
 
-def _reach(target: ClusterTarget | None, deadline: float, stop: Stop) -> Cluster:
+def _reach(target: ClusterTarget | None, timeout: float, stop: Stop) -> Cluster:
     """With no target, an earlier action may have started a cluster that is still coming up."""
     from dunnage.cluster.connect import connect, locate
 
-    while target is None:
-        try:
-            target = locate((), None)
-        except DunnageError:
-            if time.monotonic() >= deadline:
-                raise
-            stop.sleep(_PAUSE_SECONDS)
-            stop.check()
-    return connect(target)
+    pauses = within(timeout, _PAUSE_SECONDS)
+    return connect(target or retry(lambda: locate((), None), pauses, stop, when=lambda _: True))
 
 
 def _probe_for(wait: NetworkWait) -> Callable[[float], str | None]:

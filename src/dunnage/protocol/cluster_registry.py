@@ -28,7 +28,6 @@ _CLIENT_CERTIFICATE = "zarf-registry-client-tls"
 _LOGIN_REMEDY = (
     "Correct the push login in the cluster's zarf-state, with `zarf tools update-creds registry`."
 )
-Reach = RegistryOptions
 
 
 def registry_options(run: Run) -> RegistryOptions:

@@ -95,6 +95,7 @@ def start_run(step: Step, emit: Emit, stop: Stop, store: Store | None = None) ->
     for desired in (step.desired, *([step.previous.desired] if step.previous else ())):
         variables = {name: each.value for name, each in desired.variables.items()}
         by_name.add_named([desired.inputs, desired.values, variables])
+        by_name.add_named({"secrets": desired.named_secrets})
 
     def emit_safely(event: Event) -> None:
         if isinstance(event, Note | ChildOutput):

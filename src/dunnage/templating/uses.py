@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from dunnage import disk
 from dunnage.errors import Location
 from dunnage.process.redaction import without_url_secrets
+from dunnage.protocol.capabilities import UsesTokens
+from dunnage.protocol.registry import kind_named
 from dunnage.protocol.tokens import TokenUse
 from dunnage.templating.misspelled_tokens import misspelled_in
 from dunnage.templating.token import Token
 
 # Lower case too: such a token is never replaced, so it is a mistake.
 _USE = re.compile(r"###ZARF_(VAR|CONST)_([\w-]+?)###")
+
+
+def uses_in_sources(blocks: Mapping[str, Any], folder: Path) -> Iterator[TokenUse]:
+    """The tokens in the single local files that a component's blocks name."""
+    for key, block in blocks.items():
+        if isinstance(kind := kind_named(key), UsesTokens):
+            yield from kind.tokens_in_sources(block, folder)
 
 
 def uses_in_file(

@@ -14,13 +14,13 @@ from urllib.parse import urlsplit
 from dunnage.cluster.client import Object
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster.websocket import execute
 from dunnage.errors import DunnageError, Interrupted, blaming
 from dunnage.kinds.data_injections import streams
 from dunnage.kinds.data_injections.settings import DataInjection
 from dunnage.kinds.shared.cluster import cluster_of, overridden_namespace
 from dunnage.kinds.shared.progress import reporting
+from dunnage.process.retry import poll
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Run
 from dunnage.templating.templater import injection_marker
@@ -67,7 +67,7 @@ class DataInjector:
 
     def _inject_all(self) -> list[Object]:
         timeout = self._run.context.timeout_seconds
-        for _ in attempts(timeout, self._run.stop):
+        for _ in poll(timeout, self._run.stop):
             pods = self._pods()
             for pod in filter(self._lacks_data, pods):
                 if "running" in self._container_state(pod):

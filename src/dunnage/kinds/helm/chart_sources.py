@@ -167,11 +167,11 @@ class ChartSource:
             self._helm(arguments, summary, remedy)
         except DunnageError as error:
             # --plain-http allows it, for a registry that speaks nothing else.
-            if "HTTP response to HTTPS client" not in str(error):
+            if "HTTP response to HTTPS client" not in (helm_output := error.problems[0].detail):
                 raise
             if not fetching.plain_http:
-                detail, remedy = error.problems[0].detail, "Add --plain-http to allow that."
-                raise DunnageError(summary, detail=detail, remedy=remedy) from None
+                remedy = "Add --plain-http to allow that."
+                raise DunnageError(summary, detail=helm_output, remedy=remedy) from None
             self._helm([*arguments, "--plain-http"], summary, remedy)
 
     def _helm(self, arguments: Sequence[str | Path], summary: str, remedy: str) -> bytes:

@@ -9,7 +9,7 @@ from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, is_definition, is_kept, name_of, namespace_of
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, attempts, wait_ready
+from dunnage.cluster.readiness import NotReady, wait_ready
 from dunnage.cluster.zarf.state import load_state
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.helm.chart import entry_of
@@ -29,6 +29,7 @@ from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
 from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan
 from dunnage.kinds.shared.progress import reporting
+from dunnage.process.retry import poll
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Planned, Run
 
@@ -151,7 +152,7 @@ class ReleaseFixer:
     def _delete(self, obj: Object) -> None:
         old = dig(self._live.get(obj), "metadata", "uid")
         self._cluster.delete(obj["apiVersion"], obj["kind"], name_of(obj), namespace_of(obj))
-        for _ in attempts(self._timeout, self._run.stop):
+        for _ in poll(self._timeout, self._run.stop):
             if old is None or dig(self._live.get(obj), "metadata", "uid") != old:
                 return
         raise DunnageError(

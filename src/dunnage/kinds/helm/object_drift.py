@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, describe
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind, name_of, version_of
@@ -171,7 +172,7 @@ class Inspector:
 
 def is_invalid(error: ApiError) -> bool:
     """Whether the server refuses the object, or takes it only by client-side apply."""
-    return error.status == 422 or "typed patch object" in str(error)
+    return error.status == 422 or Cause.CLIENT_SIDE_ONLY in error.causes
 
 
 def _leaving(wanted: Object, field: Field) -> Object:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Literal
 
 from dunnage import disk
+from dunnage.cluster.api import Cause
 from dunnage.cluster.documents import Object, load_documents
 from dunnage.cluster.objects import dig, hook_events, without_source
 from dunnage.cluster.zarf.state import load_state
@@ -323,7 +324,7 @@ class Planner:
         if (refusal := each.refusal) is None:
             return
         detail = self._run.redactor.text(str(refusal))
-        invalid = refusal.status in (400, 422) or "typed patch object" in detail
+        invalid = refusal.status in (400, 422) or Cause.CLIENT_SIDE_ONLY in refusal.causes
         # The release may itself bring the newer schema, the account or the webhook that it needs.
         if invalid and server_side and not live.definition_of(each.wanted):
             remedy = "Correct it. To change a field that is immutable, delete the object first."

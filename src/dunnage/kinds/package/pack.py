@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -119,7 +120,8 @@ def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackCont
                 remedy = suggest(key.upper(), declared, noun="variables")
                 problem = Problem(summary, "", remedy, context.locate("inputs", key), "warning")
                 # Zarf lets a package read a variable that it does not declare.
-                is_named = variable.encode() in inner.contents.definition
+                as_word = rf"(\b|_VAR_){re.escape(variable)}\b"
+                is_named = re.search(as_word.encode(), inner.contents.definition)
                 if not is_named and get_close_matches(variable, unset, cutoff=0.8):
                     raise DunnageError(summary, remedy=remedy, location=problem.location)
                 context.fetcher.emit(Warned(problem=problem))

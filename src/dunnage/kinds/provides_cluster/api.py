@@ -84,6 +84,7 @@ def _wait(run: Run) -> ClusterTarget:
                     location=run.locate("providesCluster"),
                 ) from error
         run.stop.sleep(1)
+        run.stop.check()
 
 
 def _kubeconfig(run: Run) -> Kubeconfig:

@@ -8,15 +8,15 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from dunnage.cluster.readiness import attempts
 from dunnage.cluster_init.images import StoredImage
 from dunnage.cluster_init.settings import InitSettings
 from dunnage.cluster_init.storage import usable_nodes
 from dunnage.cluster_init.tasks import Setup, Task, survey
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Event, Note
-from dunnage.kinds.provides_cluster.init_images import carried
+from dunnage.kinds.provides_cluster.pack import bundled_images
 from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.process.retry import poll
 from dunnage.protocol.changes import Change
 from dunnage.protocol.cluster_registry import registry_options
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
@@ -57,7 +57,7 @@ def observe(run: Run) -> Observed:
 def _setup(run: Run) -> Setup:
     locate, images = (
         partial(run.locate, "providesCluster", "init"),
-        carried(run.step.desired.packed),
+        bundled_images(run.step.desired.packed),
     )
     try:
         settings = InitSettings.model_validate(run.step.desired.settings)
@@ -101,7 +101,7 @@ def _await_a_node(setup: Setup) -> None:
     """A new cluster's API answers before its nodes have joined."""
     if not (setup.settings.webhook or setup.settings.images().keys() - {"kit"}):
         return
-    for number, _ in enumerate(attempts(setup.timeout, setup.stop)):
+    for number, _ in enumerate(poll(setup.timeout, setup.stop)):
         with suppress(DunnageError):
             usable_nodes(setup.cluster)
             return

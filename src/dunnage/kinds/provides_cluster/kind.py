@@ -44,19 +44,19 @@ class ClusterKind(Kind, SharesEntries):
         return Linted(tuple(problems_of(settings.init, locate)) if settings.init else ())
 
     def pack(self, settings: ProvidedCluster, context: PackContext) -> Packed:
-        from dunnage.kinds.provides_cluster.init_images import pack_images
+        from dunnage.kinds.provides_cluster.pack import pack_images
 
         return pack_images(settings.init, context) if settings.init else Packed()
 
     def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
     ) -> None:
-        from dunnage.kinds.provides_cluster.init_images import add_images
+        from dunnage.kinds.provides_cluster.pack import add_images
 
         add_images(packed, entries, content)
 
     def ingredients(self, settings: ProvidedCluster, inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.provides_cluster.init_images import listed_images
+        from dunnage.kinds.provides_cluster.pack import listed_images
 
         return listed_images(inventory) if settings.init else ()
 
@@ -72,7 +72,7 @@ class ClusterKind(Kind, SharesEntries):
         )
         if not settings.init:
             return [api]
-        from dunnage.kinds.provides_cluster.init_images import part_with_images
+        from dunnage.kinds.provides_cluster.pack import part_with_images
 
         preparing = part_with_images(settings.init, context)
         variables = _variables_in(preparing.settings)

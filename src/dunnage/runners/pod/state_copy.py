@@ -48,6 +48,3 @@ def copy_back(pod_run: StepPodRun, exchange: PodExchange, store: Store) -> StepR
 
 def _version(stored: Stored | None) -> str | None:
     return stored.version if stored else None
-
-
-bring_home = copy_back
