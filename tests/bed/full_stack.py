@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from dunnage.kinds.provides_cluster.init_images import MAKERS_IMAGES
+from dunnage.cluster_init.fetch_images import DEFAULT_IMAGES
 from tests.bed.cli import CHECKOUT, Cli
 from tests.bed.images import OciRegistry, installed, push_busybox
 from tests.bed.init_images import registry_image
@@ -29,7 +29,7 @@ def create_full_stack(output, **streams):
         shutil.copy(CHECKOUT / _SCRIPT, Path(folder, _SCRIPT))
 
         push_busybox(hub, "library/busybox", "1.36")
-        name = MAKERS_IMAGES["registry"].replace("docker.io", hub.host)
+        name = DEFAULT_IMAGES["registry"].replace("docker.io", hub.host)
         copy = (installed("skopeo", "skopeo"), "copy", "--quiet", "--dest-tls-verify=false")
         subprocess.run([*copy, f"oci-archive:{registry_image()}", f"docker://{name}"], check=True)
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 import dunnage
+from dunnage.cluster_init.fetch_images import DEFAULT_IMAGES
 from dunnage.errors import DunnageError
-from dunnage.kinds.provides_cluster.init_images import MAKERS_IMAGES
 from tests.bed.cli import package, write
 from tests.bed.images import layer_of
 from tests.bed.init_images import image_archive
@@ -56,7 +56,7 @@ def test_a_package_carries_what_its_mode_needs(tmp_path, oci_registry, monkeypat
     kit_image()
     monkeypatch.setenv("DUNNAGE_CACHE", str(CACHE))
     digests = []
-    for role, name in MAKERS_IMAGES.items():
+    for role, name in DEFAULT_IMAGES.items():
         path, tag = name.removeprefix("docker.io/").split(":")
         digests.append(oci_registry.put_image(path, tag, layer_of({role: b"x"}))["digest"])
     options = {"output": tmp_path, "registry_overrides": {"docker.io": oci_registry.host}}
