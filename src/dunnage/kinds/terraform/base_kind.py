@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,8 @@ from dunnage.protocol.kind import Kind, Part
 
 if TYPE_CHECKING:
     from dunnage.definition.located_tree import LocatedTree
-    from dunnage.protocol.steps import Applied, Run
+    from dunnage.kinds.terraform.run.working_dir import WorkingDir
+    from dunnage.protocol import steps
     from dunnage.sources.ignore_file import Exclusions
 
 
@@ -31,7 +33,51 @@ class RootModuleKind(
     runs_in_pods = True
     keeps_journal = True
 
-    def destroy(self, run: Run) -> Applied:
+    @abstractmethod
+    def working_dir(self) -> type[WorkingDir]:
+        """The class that prepares the engine's working directory, imported on demand."""
+
+    def plan(self, run: steps.Run) -> steps.Planned:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.plan(run, self.working_dir())
+
+    def apply(self, run: steps.Run) -> steps.Applied:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.apply(run, self.working_dir())
+
+    def observe(self, run: steps.Run) -> steps.Observed:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.observe(run, self.working_dir())
+
+    def for_pod(self, run: steps.Run) -> steps.PodInputs | steps.StepResult:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.for_pod(run, self.working_dir())
+
+    def state_version(self, run: steps.Run) -> str:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.version_of_state(run, self.working_dir())
+
+    def read_outputs(self, run: steps.Run) -> steps.Applied:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.read_outputs(run, self.working_dir())
+
+    def execute(self, run: steps.Run, arguments: Sequence[str]) -> tuple[int, steps.Applied]:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.execute(run, arguments, self.working_dir())
+
+    def adopt_state(self, adoption: steps.StateImport) -> steps.Applied | None:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.adopt(adoption, self.working_dir())
+
+    def destroy(self, run: steps.Run) -> steps.Applied:
         return self.apply(run)
 
     def local_states(self, part: Part, folder: Path, *, alone: bool) -> Sequence[Path]:

@@ -18,18 +18,11 @@ from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
 
 if TYPE_CHECKING:
+    from dunnage.kinds.terraform.run.working_dir import WorkingDir
     from dunnage.protocol.discover import Discovered
     from dunnage.protocol.explain import Explained
     from dunnage.protocol.pack import LintContext, Linted, PackContext
-    from dunnage.protocol.steps import (
-        Applied,
-        Observed,
-        Planned,
-        PodInputs,
-        Run,
-        StateImport,
-        StepResult,
-    )
+    from dunnage.protocol.steps import Run
     from dunnage.state.records import Desired
 
 
@@ -94,50 +87,15 @@ class TerraformKind(RootModuleKind):
 
         return verbs.check(desired, ambient)
 
-    def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.plan(run)
-
-    def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.apply(run)
-
-    def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.observe(run)
-
     def explain(self, run: Run) -> Explained:
         from dunnage.kinds.terraform.explain import explain_root
 
         return explain_root(run)
 
-    def for_pod(self, run: Run) -> PodInputs | StepResult:
-        from dunnage.kinds.terraform import verbs
+    def working_dir(self) -> type[WorkingDir]:
+        from dunnage.kinds.terraform.run.working_dir import WorkingDir
 
-        return verbs.for_pod(run)
-
-    def state_version(self, run: Run) -> str:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.version_of_state(run)
-
-    def read_outputs(self, run: Run) -> Applied:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.read_outputs(run)
-
-    def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.execute(run, arguments)
-
-    def adopt_state(self, adoption: StateImport) -> Applied | None:
-        from dunnage.kinds.terraform import verbs
-
-        return verbs.adopt(adoption)
+        return WorkingDir
 
 
 def _scanned(root: PackedRoot, context: ExpandContext) -> EphemeralInputs:

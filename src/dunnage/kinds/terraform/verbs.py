@@ -1,4 +1,4 @@
-"""The `terraform` kind's verbs, loaded on demand. Each picks the ordinary or bootstrap path."""
+"""The verbs of both kinds, loaded on demand. Each picks the ordinary or the bootstrap path."""
 
 from __future__ import annotations
 
@@ -8,11 +8,13 @@ from dunnage.errors import Problem
 from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
 from dunnage.kinds.terraform.bootstrap.location import is_bootstrap
+from dunnage.kinds.terraform.run import pod
 from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.drift import observe_root
 from dunnage.kinds.terraform.run.inputs import check_inputs
 from dunnage.kinds.terraform.run.plan import plan_root, state_version
 from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.import_state import adopt_state
 from dunnage.protocol.steps import (
     Applied,
@@ -25,48 +27,60 @@ from dunnage.protocol.steps import (
 )
 from dunnage.state.records import Desired
 
+Opener = type[WorkingDir]
+
 
 def check(desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
     return check_inputs(Root(desired), ambient)
 
 
-def plan(run: Run) -> Planned:
-    planned = bootstrap.plan_root(run) if is_bootstrap(run) else plan_root(run)
-    return encryption.marked_plan(run, Root(run.step.desired), planned)
+def plan(run: Run, opener: Opener) -> Planned:
+    planned = bootstrap.plan_root(run) if _bootstraps(run, opener) else plan_root(run, opener)
+    root = opener.root_type(run.step.desired)
+    return encryption.marked_plan(run, root, planned, keeps_inputs=opener.plan_holds_inputs)
 
 
-def apply(run: Run) -> Applied:
-    applied = bootstrap.apply_root(run) if is_bootstrap(run) else apply_root(run)
-    return encryption.marked_result(run, Root(run.step.desired), applied)
+def apply(run: Run, opener: Opener) -> Applied:
+    applied = bootstrap.apply_root(run) if _bootstraps(run, opener) else apply_root(run, opener)
+    return encryption.marked_result(run, opener.root_type(run.step.desired), applied)
 
 
-def observe(run: Run) -> Observed:
-    return bootstrap.observe_root(run) if is_bootstrap(run) else observe_root(run)
+def observe(run: Run, opener: Opener) -> Observed:
+    return bootstrap.observe_root(run) if _bootstraps(run, opener) else observe_root(run, opener)
 
 
-def for_pod(run: Run) -> PodInputs | StepResult:
+def for_pod(run: Run, opener: Opener) -> PodInputs | StepResult:
     from dunnage.kinds.terraform.bootstrap.safety_copy import key_for_pod
-    from dunnage.kinds.terraform.run import pod
 
-    if not is_bootstrap(run):
-        return pod.for_pod(run)
+    if not _bootstraps(run, opener):
+        return pod.for_pod(run, opener)
     pod.store_workspace_state(run)
     return PodInputs(tuple(Root(run.step.desired).settings.pass_env), key_for_pod(run))
 
 
-def version_of_state(run: Run) -> str:
-    return bootstrap.state_version(run) if is_bootstrap(run) else state_version(run)
+def version_of_state(run: Run, opener: Opener) -> str:
+    return bootstrap.state_version(run) if _bootstraps(run, opener) else state_version(run, opener)
 
 
-def execute(run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-    execute = bootstrap.execute_in_root if is_bootstrap(run) else execute_in_root
-    code, applied = execute(run, arguments)
-    return code, encryption.marked_result(run, Root(run.step.desired), applied)
+def execute(run: Run, arguments: Sequence[str], opener: Opener) -> tuple[int, Applied]:
+    if _bootstraps(run, opener):
+        code, applied = bootstrap.execute_in_root(run, arguments)
+    else:
+        code, applied = execute_in_root(run, arguments, opener)
+    return code, encryption.marked_result(run, opener.root_type(run.step.desired), applied)
 
 
-def read_outputs(run: Run) -> Applied:
-    return bootstrap.read_outputs(run) if is_bootstrap(run) else encryption.read_outputs(run)
+def read_outputs(run: Run, opener: Opener) -> Applied:
+    if _bootstraps(run, opener):
+        return bootstrap.read_outputs(run)
+    return encryption.read_outputs(run, opener)
 
 
-def adopt(adoption: StateImport) -> Applied | None:
-    return bootstrap.adopt_state(adoption) or adopt_state(adoption)
+def adopt(adoption: StateImport, opener: Opener) -> Applied | None:
+    bootstrapped = bootstrap.adopt_state(adoption) if opener is WorkingDir else None
+    return bootstrapped or adopt_state(adoption, opener.root_type)
+
+
+def _bootstraps(run: Run, opener: Opener) -> bool:
+    """A Terragrunt unit never does, since Terragrunt configures its backend."""
+    return opener is WorkingDir and is_bootstrap(run)

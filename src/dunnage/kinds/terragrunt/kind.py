@@ -9,14 +9,9 @@ from typing import TYPE_CHECKING
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.base_kind import RootModuleKind
-from dunnage.kinds.terraform.encryption import marked_plan, marked_result, read_outputs
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
 from dunnage.kinds.terraform.recorded import with_ephemeral
-from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
-from dunnage.kinds.terraform.run.drift import observe_root
-from dunnage.kinds.terraform.run.plan import plan_root, state_version
-from dunnage.kinds.terraform.tfstate.import_state import adopt_state
 from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
 from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
@@ -25,26 +20,12 @@ from dunnage.protocol.explain import Explained
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.secret_env import set_apart
-from dunnage.protocol.steps import (
-    Applied,
-    Observed,
-    Planned,
-    PodInputs,
-    Run,
-    StateImport,
-    StepResult,
-)
+from dunnage.protocol.steps import Run
 from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
     from dunnage.hcl.ast import Block
     from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
-
-
-def _opener() -> type[UnitWorkingDir]:
-    from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
-
-    return UnitWorkingDir
 
 
 class TerragruntKind(RootModuleKind):
@@ -95,38 +76,15 @@ class TerragruntKind(RootModuleKind):
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         return check_unit(Unit(desired), ambient)
 
-    def plan(self, run: Run) -> Planned:
-        planned = plan_root(run, _opener())
-        return marked_plan(run, Unit(run.step.desired), planned, keeps_inputs=True)
-
-    def apply(self, run: Run) -> Applied:
-        return marked_result(run, Unit(run.step.desired), apply_root(run, _opener()))
-
-    def read_outputs(self, run: Run) -> Applied:
-        return read_outputs(run, _opener())
-
-    def observe(self, run: Run) -> Observed:
-        return observe_root(run, _opener())
-
     def explain(self, run: Run) -> Explained:
         from dunnage.kinds.terragrunt.explain import explain_unit
 
         return explain_unit(run)
 
-    def for_pod(self, run: Run) -> PodInputs | StepResult:
-        from dunnage.kinds.terraform.run import pod
+    def working_dir(self) -> type[UnitWorkingDir]:
+        from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
-        return pod.for_pod(run, _opener())
-
-    def state_version(self, run: Run) -> str:
-        return state_version(run, _opener())
-
-    def execute(self, run: Run, arguments: Sequence[str]) -> tuple[int, Applied]:
-        code, applied = execute_in_root(run, arguments, _opener())
-        return code, marked_result(run, Unit(run.step.desired), applied)
-
-    def adopt_state(self, adoption: StateImport) -> Applied | None:
-        return adopt_state(adoption, Unit)
+        return UnitWorkingDir
 
 
 def _code_if_unlisted(units: Sequence[PackedUnit], context: ExpandContext) -> dict[str, Block]:

@@ -64,6 +64,7 @@ class WorkingDir:
     engine_type: ClassVar[type[Engine]] = Engine
     diagnoser_type: ClassVar[type[Diagnoser]] = Diagnoser
     plan_flags: ClassVar[tuple[str, ...]] = ()
+    plan_holds_inputs: ClassVar[bool] = False
 
     def __init__(self, run: Run) -> None:
         step = run.step

@@ -39,6 +39,7 @@ _BACKEND_FLAG = "-backend-config"
 class UnitWorkingDir(WorkingDir):
     root_type, workspace_type = Unit, UnitWorkspace
     engine_type, diagnoser_type = UnitEngine, UnitDiagnoser
+    plan_holds_inputs = True
     root: Unit
     engine: UnitEngine
 
