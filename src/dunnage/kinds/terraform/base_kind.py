@@ -31,7 +31,6 @@ class RootModuleKind(
 
     observes = True
     runs_in_pods = True
-    keeps_journal = True
 
     @abstractmethod
     def working_dir(self) -> type[WorkingDir]:
