@@ -6,11 +6,14 @@ import pytest
 from pydantic import ValidationError
 
 from dunnage.cluster import pods
+from dunnage.cluster.pods.diagnose import how_it_ended
 from dunnage.cluster.pods.logs import LogPosition
+from dunnage.cluster.pods.manifest import pod_manifest
 from dunnage.cluster.pods.spec import label_value
 from dunnage.cluster.zarf.state import ZarfState
+from dunnage.definition.pods import PodSettings, PodTuning
 
-SETTINGS = pods.PodSettings(image="kit@sha256:0")
+SETTINGS = PodSettings(image="kit@sha256:0")
 ODD = ["", "a", "A", "a-", "a.", "a/b", "a-b", "a b", "ü", "ö", "x" * 300, "x" * 301, "a\n"]
 
 
@@ -19,7 +22,7 @@ def order(**keys):
 
 
 def pod(state=None, **status):
-    made = pods.pod_manifest(order(), SETTINGS)
+    made = pod_manifest(order(), SETTINGS)
     statuses = [{"name": "dunnage", "state": state}] if state else []
     return made | {"status": {"phase": "Pending", "containerStatuses": statuses} | status}
 
@@ -43,16 +46,13 @@ def test_any_names_give_valid_and_distinct_ones():
 
 def test_the_defaults_and_what_users_cannot_replace():
     given = {"labels": {"dunnage.dev/package": "other", "team": "a"}, "resources": {}}
-    owner = {"apiVersion": "g/v1", "kind": "Package", "metadata": {"name": "shop", "uid": "1"}}
-    made = pods.pod_manifest(
-        order(env={"DUNNAGE_POD_UID": "other"}, owner=owner),
-        pods.PodTuning.model_validate(given).placed("team", "kit"),
+    made = pod_manifest(
+        order(env={"DUNNAGE_POD_UID": "other"}),
+        PodTuning.model_validate(given).placed("team", "kit"),
     )
     metadata, spec = made["metadata"], made["spec"]
     assert (metadata["labels"]["dunnage.dev/package"], metadata["labels"]["team"]) == ("shop", "a")
-    assert metadata["ownerReferences"] == [
-        {"apiVersion": "g/v1", "kind": "Package", "name": "shop", "uid": "1", "controller": True}
-    ]
+    assert "ownerReferences" not in metadata
     assert (spec["terminationGracePeriodSeconds"], spec["activeDeadlineSeconds"]) == (630, 900)
     assert "other" not in str(spec["containers"][0]["env"])
 
@@ -63,12 +63,12 @@ def test_the_defaults_and_what_users_cannot_replace():
 )
 def test_bad_settings(given):
     with pytest.raises(ValidationError):
-        pods.PodSettings.model_validate(given)
+        PodSettings.model_validate(given)
 
 
 def test_how_a_pod_ended():
     def told(found, **keys):
-        ending = pods.how_it_ended(found, **keys)
+        ending = how_it_ended(found, **keys)
         return ending and (ending.cause, ending.orderly)
 
     preempted = [{"type": "DisruptionTarget", "status": "True", "message": "preempted"}]
@@ -81,8 +81,8 @@ def test_how_a_pod_ended():
     assert told(ended(1, conditions=preempted)) == ("evicted", True)
     assert told(ended(128, "StartError")) == ("failed", False)
     assert told(pod(phase="Failed", reason="Evicted")) == ("evicted", False)
-    assert pods.how_it_ended(ended(1)).message == "said"
-    assert pods.how_it_ended(ended(137, "ContainerStatusUnknown")).exit_code is None
+    assert how_it_ended(ended(1)).message == "said"
+    assert how_it_ended(ended(137, "ContainerStatusUnknown")).exit_code is None
 
 
 def test_a_log_is_resumed_wherever_it_was_cut():

@@ -13,7 +13,10 @@ import pytest
 import dunnage
 from dunnage.cluster import pods
 from dunnage.cluster.connect import connect, locate
+from dunnage.cluster.pods.manifest import pod_manifest
+from dunnage.cluster.pods.run import create, wait_for_start
 from dunnage.cluster.zarf.rewrites import rewrite_image
+from dunnage.definition.pods import PodSettings, SecretKeyRef
 from dunnage.errors import DunnageError
 from dunnage.process.stop import Stop
 from dunnage.system.first_process import LISTENING
@@ -30,11 +33,11 @@ RBAC = "rbac.authorization.k8s.io"
 class Bench:
     def __init__(self, prepared):
         self.client, self.namespace = prepared.client(), prepared.new_namespace()
-        settings = pods.PodSettings(namespace=self.namespace, image=prepared.kit)
+        settings = PodSettings(namespace=self.namespace, image=prepared.kit)
         self.settings = pods.prepare(self.client, settings)
 
     def tuned(self, **keys):
-        return pods.PodSettings.model_validate(self.settings.model_dump() | keys)
+        return PodSettings.model_validate(self.settings.model_dump() | keys)
 
     def secret(self, name, **data):
         encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
@@ -42,7 +45,7 @@ class Bench:
 
     def shell(self, component, setup, script, **settings):
         """dunnage's pod, with a shell in its place, which starts sooner."""
-        made = pods.pod_manifest(order(component), self.tuned(**settings))
+        made = pod_manifest(order(component), self.tuned(**settings))
         made["spec"]["containers"][0]["command"] = [
             "/bin/sh",
             "-c",
@@ -68,7 +71,7 @@ def order(component="net", **keys):
 
 
 def reference(name, key):
-    return {"TF_VAR_CLIENT_ID": pods.SecretKeyRef(name=name, key=key)}
+    return {"TF_VAR_CLIENT_ID": SecretKeyRef(name=name, key=key)}
 
 
 class Relay:
@@ -117,9 +120,9 @@ def test_a_pod_that_cannot_start_says_why_and_is_removed(bench):
     assert "no Secret dunnage-runner-token" in refused(order(), projectedToken=False)
 
     def told_by_the_cluster(case):
-        pod = pods.create(bench.client, case[0], bench.tuned(**case[1]))
+        pod = create(bench.client, case[0], bench.tuned(**case[1]))
         with pytest.raises(DunnageError) as error:
-            pods.wait_for_start(bench.client, pod, Stop(), patience=0)
+            wait_for_start(bench.client, pod, Stop(), patience=0)
         return str(error.value)
 
     cases = {
@@ -136,9 +139,9 @@ def test_a_pod_that_cannot_start_says_why_and_is_removed(bench):
 
     # Removed while dunnage is still starting, it does not go on to work for ten minutes.
     waits = order(arguments=["tools", "wait-for", "tcp", "127.0.0.1:9", "--timeout=10m"])
-    made = pods.pod_manifest(waits, bench.settings)
+    made = pod_manifest(waits, bench.settings)
     made["spec"]["containers"][0]["command"] = ["/bin/sh", "-c", 'sleep 4; exec dunnage "$@"', "-"]
-    early = pods.wait_for_start(bench.client, bench.client.write(made, new=True), Stop())
+    early = wait_for_start(bench.client, bench.client.write(made, new=True), Stop())
     pods.remove(bench.client, early)
     wait_until(lambda: not bench.client.get("v1", "Pod", waits.name, bench.namespace), "it is gone")
 
@@ -154,7 +157,7 @@ def test_following_across_outages_and_how_pods_end(bench, prepared, tmp_path):
     late = bench.shell("late", "trap 'exit 1' TERM", "sleep 999 & wait", deadlineSeconds=5)
     limit = {"limits": {"memory": "24Mi"}}
     greedy = bench.shell("greedy", "a=a", "while :; do a=$a$a; done", resources=limit)
-    pods.wait_for_start(bench.client, counter, Stop())
+    wait_for_start(bench.client, counter, Stop())
     impatient = bench.tuned(cleanupWaitSeconds=0)
     with pytest.raises(DunnageError, match="of an earlier run, has not ended"):
         pods.wait_for_earlier(bench.client, order(suffix="2"), impatient, Stop())

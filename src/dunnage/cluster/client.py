@@ -22,6 +22,15 @@ def describe(obj: Object) -> str:
     return f"{obj['kind']} {'/'.join(filter(None, map(metadata.get, ('namespace', 'name'))))}"
 
 
+def new_object(
+    api_version: str, kind: str, name: str, namespace: str = "", labels: Any = (), **fields: Any
+) -> Object:
+    """Build an object. With no namespace, it is cluster-wide or is placed later."""
+    metadata = {"name": name, "namespace": namespace, "labels": dict(labels)}
+    given = {key: value for key, value in metadata.items() if value}
+    return {"apiVersion": api_version, "kind": kind, "metadata": given, **fields}
+
+
 def address_of(obj: Object) -> tuple[str, str, str, str]:
     """Return the arguments with which `get`, `patch` and `delete` name this object."""
     metadata = obj["metadata"]
@@ -84,9 +93,7 @@ class Cluster:
     def ensure_namespace(self, name: str, labels: dict[str, str], manager: str = "zarf") -> None:
         """Create a namespace. One that exists keeps the labels that it has."""
         if not self.get("v1", "Namespace", name):
-            metadata = {"name": name, "labels": labels}
-            made = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-            self.apply(made, manager=manager)
+            self.apply(new_object("v1", "Namespace", name, labels=labels), manager=manager)
 
     def write(self, obj: Object, *, new: bool = False, dry_run: bool = False) -> Object:
         """Create or replace a whole object of a kind that the cluster has, merging nothing."""

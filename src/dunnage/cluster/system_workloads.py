@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.names import SYSTEM_NAMESPACE
 
 RBAC = "rbac.authorization.k8s.io"
@@ -15,8 +16,11 @@ NAMESPACE_LABELS = MANAGED_BY_DUNNAGE | _NOT_REWRITTEN
 _USER = 65532
 
 
-def make_namespace(cluster: Cluster) -> None:
+def prepare_namespace(cluster: Cluster, state: ZarfState) -> None:
     cluster.ensure_namespace(SYSTEM_NAMESPACE, NAMESPACE_LABELS)
+    for secret in state.pull_secrets(SYSTEM_NAMESPACE):
+        if secret["metadata"]["name"] == PULL_SECRET:
+            cluster.apply(secret, force=True)
 
 
 def container_security() -> Object:
@@ -50,9 +54,7 @@ class SystemWorkload:
     def own(
         self, api_version: str, kind: str, namespace: str = SYSTEM_NAMESPACE, **keys: object
     ) -> Object:
-        metadata = {"name": self.name, "labels": self.labels}
-        place = {"namespace": namespace} if namespace else {}
-        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | place, **keys}
+        return new_object(api_version, kind, self.name, namespace, self.labels, **keys)
 
     def granted(self, rules: list[Object], namespace: str = "") -> list[Object]:
         """Build a role and its binding. Without a namespace, they are cluster-wide."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dunnage.cluster import system_workloads
-from dunnage.cluster.client import Cluster, Object, address_of
+from dunnage.cluster.client import Cluster, Object, address_of, new_object
 from dunnage.cluster.pods import has_ended
 from dunnage.cluster.readiness import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
@@ -44,21 +44,17 @@ def install_controller(
     definition, *others = objects
     cluster.apply(definition, force=True, manager="dunnage")
     wait_ready(cluster, [definition], timeout=timeout, stop=stop)
-    system_workloads.make_namespace(cluster)
-    for secret in state.pull_secrets(NAMESPACE):
-        if secret["metadata"]["name"] == system_workloads.PULL_SECRET:
-            cluster.apply(secret, force=True)
+    system_workloads.prepare_namespace(cluster, state)
     apply_all(cluster, others, timeout, stop)
 
 
 def installed_objects(cluster: Cluster) -> list[Object]:
     """Return the controller's objects that exist, in the order of their removal."""
-    lease = {"name": rbac.LEASE, "namespace": NAMESPACE}
     objects = [
         install.deployment(""),
         *cluster.list(names.API_VERSION, names.KIND),
         schema.definition(),
-        {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": lease},
+        new_object("coordination.k8s.io/v1", "Lease", rbac.LEASE, NAMESPACE),
         *reversed(install.surroundings()),
     ]
     return [o for o in objects if o["kind"] == names.KIND or cluster.get(*address_of(o))]

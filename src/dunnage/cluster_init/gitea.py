@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.port_forward import git_address
 from dunnage.cluster.system_workloads import container_security
@@ -88,7 +88,7 @@ def running_image(cluster: Cluster) -> str:
 
 def gitea_objects(image: str, storage: Storage) -> list[Object]:
     selector = dict([_LABEL])
-    metadata = {"namespace": NAMESPACE, "labels": selector | MANAGED_BY_DUNNAGE}
+    labels = selector | MANAGED_BY_DUNNAGE
     scratch = {"settings": "/etc/gitea", "tmp": "/tmp"}
     environment = {"SETTINGS": _SETTINGS, "HOME": f"{_DATA}/git", "TMPDIR": scratch["tmp"]}
     container = {
@@ -118,25 +118,17 @@ def gitea_objects(image: str, storage: Storage) -> list[Object]:
         "containers": [container],
         "volumes": [*storage.volumes, *({"name": name, "emptyDir": {}} for name in scratch)],
     }
-    service = {
-        "apiVersion": "v1",
-        "kind": "Service",
-        "metadata": metadata | {"name": GIT_SERVICE},
-        "spec": {"selector": selector, "ports": [{"name": "http", "port": GIT_PORT}]},
-    }
-    labels = selector | {"zarf.dev/agent": "ignore"}
+    service = {"selector": selector, "ports": [{"name": "http", "port": GIT_PORT}]}
     deployment = {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": metadata | {"name": NAME},
-        "spec": {
-            "replicas": 1,
-            "strategy": {"type": "Recreate"},
-            "selector": {"matchLabels": selector},
-            "template": {"metadata": {"labels": labels}, "spec": pod},
-        },
+        "replicas": 1,
+        "strategy": {"type": "Recreate"},
+        "selector": {"matchLabels": selector},
+        "template": {"metadata": {"labels": selector | {"zarf.dev/agent": "ignore"}}, "spec": pod},
     }
-    return [service, deployment]
+    return [
+        new_object("v1", "Service", GIT_SERVICE, NAMESPACE, labels, spec=service),
+        new_object("apps/v1", "Deployment", NAME, NAMESPACE, labels, spec=deployment),
+    ]
 
 
 def users_work(cluster: Cluster, state: ZarfState) -> bool:

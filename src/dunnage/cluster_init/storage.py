@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.readiness import live
@@ -19,6 +19,7 @@ NODE_FOLDER = "/var/lib/dunnage"
 HOSTNAME = "kubernetes.io/hostname"
 _NODE = "dunnage.dev/node"
 _BINDING_SECONDS = 5
+_USER = 1000
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ def _hasten_binding(cluster: Cluster, claim: Object, stop: Stop) -> None:
             cluster.patch("v1", claim["kind"], claim["metadata"]["name"], NAMESPACE, touch)
 
 
-def pod_security(user: int = 1000) -> Object:
+def pod_security() -> Object:
     """Return a pod's part of the Pod Security level `restricted`."""
     return {
         "runAsNonRoot": True,
-        "runAsUser": user,
-        "runAsGroup": user,
-        "fsGroup": user,
+        "runAsUser": _USER,
+        "runAsGroup": _USER,
+        "fsGroup": _USER,
         "fsGroupChangePolicy": "OnRootMismatch",
         "seccompProfile": {"type": "RuntimeDefault"},
     }
@@ -145,7 +146,6 @@ def _on_node(name: str, size: str, node: str) -> Storage:
     here = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}
     objects = []
     for claim, source in sources.items():
-        metadata = {"name": f"dunnage-{claim}", "labels": dict(MANAGED_BY_DUNNAGE)}
         spec = {
             "capacity": {"storage": size},
             "accessModes": ["ReadWriteOnce"],
@@ -153,23 +153,14 @@ def _on_node(name: str, size: str, node: str) -> Storage:
             "claimRef": {"namespace": NAMESPACE, "name": claim},
             "nodeAffinity": {"required": {"nodeSelectorTerms": [here]}},
         }
-        objects += [
-            {
-                "apiVersion": "v1",
-                "kind": "PersistentVolume",
-                "metadata": metadata | {"annotations": {_NODE: node}},
-                "spec": spec | source,
-            },
-            _claim(claim, size, storageClassName="", volumeName=f"dunnage-{claim}"),
-        ]
+        volume = new_object("v1", "PersistentVolume", f"dunnage-{claim}", "", MANAGED_BY_DUNNAGE)
+        volume["metadata"]["annotations"] = {_NODE: node}
+        objects.append(volume | {"spec": spec | source})
+        objects.append(_claim(claim, size, storageClassName="", volumeName=f"dunnage-{claim}"))
     return Storage(name, objects, node)
 
 
 def _claim(name: str, size: str, **source: str) -> Object:
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
-    return {
-        "apiVersion": "v1",
-        "kind": "PersistentVolumeClaim",
-        "metadata": {"name": name, "namespace": NAMESPACE, "labels": dict(MANAGED_BY_DUNNAGE)},
-        "spec": spec | source,
-    }
+    claim = new_object("v1", "PersistentVolumeClaim", name, NAMESPACE, MANAGED_BY_DUNNAGE)
+    return claim | {"spec": spec | source}

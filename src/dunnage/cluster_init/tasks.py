@@ -9,7 +9,7 @@ from functools import partial
 
 from dunnage.archive.content_store import ContentStore
 from dunnage.cluster import system_workloads
-from dunnage.cluster.client import Cluster, Object, address_of
+from dunnage.cluster.client import Cluster, Object, address_of, new_object
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.pods.namespace import INIT_RECORD, registry_secret
@@ -101,7 +101,7 @@ class _Planner:
         }
         for name, labels in spaces.items():
             if not cluster.get("v1", "Namespace", name):
-                yield self._writing(_object("Namespace", name, labels=labels))
+                yield self._writing(new_object("v1", "Namespace", name, labels=labels))
         if "cluster" not in draft.written:
             yield Task(note="Zarf initialised this cluster. Its credentials and servers stay.")
         if draft.after == draft.before:
@@ -109,7 +109,7 @@ class _Planner:
         # These go first: once the state is written, a repeat would see nothing left to do.
         yield from map(self._writing, self._stale_pull_secrets() if draft.found else ())
         shown = attribute_changes(draft.after, draft.before, ("password", "secret", "agenttls"))
-        secret = _object("Secret", NAME, zarf_state.NAMESPACE)
+        secret = new_object("v1", "Secret", NAME, zarf_state.NAMESPACE)
         change = change_to(secret, "update" if draft.found else "create", attributes=shown)
         yield Task([change], partial(write_state, cluster, draft))
 
@@ -219,7 +219,7 @@ class _Planner:
     def record(self) -> Iterator[Task]:
         """Write init's ConfigMap. It comes last, so it also shows that init has once finished."""
         image = self.setup.image("kit").reference(self.state.registry.address)
-        record = _object("ConfigMap", *INIT_RECORD, labels=MANAGED_BY_DUNNAGE)
+        record = new_object("v1", "ConfigMap", *INIT_RECORD, labels=MANAGED_BY_DUNNAGE)
         yield self._writing(record | {"data": {"kitImage": image}}, manager="dunnage")
 
     def _writing(self, obj: Object, manager: str = "zarf") -> Task:
@@ -264,8 +264,3 @@ class _Planner:
 def _masked(attribute: AttributeChange, redactor: Redactor) -> AttributeChange:
     values = {"before": redactor.data(attribute.before), "after": redactor.data(attribute.after)}
     return attribute.model_copy(update=values)
-
-
-def _object(kind: str, name: str, namespace: str = "", **metadata: object) -> Object:
-    place = {"name": name} | ({"namespace": namespace} if namespace else {})
-    return {"apiVersion": "v1", "kind": kind, "metadata": place | metadata}

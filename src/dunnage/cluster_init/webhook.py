@@ -27,7 +27,6 @@ from dunnage.webhook.names import (
     NAME,
     NAMESPACE,
     PORT,
-    REGISTRY_SECRET,
     ZARF_CONFIGURATION,
 )
 from dunnage.webhook.pods import is_patched
@@ -69,9 +68,8 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     # A state with the agent's certificate is that of a cluster in which Zarf has done this.
     if not (before or state.has_agent or cluster.get("apps/v1", "Deployment", NAME, NAMESPACE)):
         _exempt_namespaces(cluster)
-    system_workloads.make_namespace(cluster)
-    pulls = [s for s in state.pull_secrets(NAMESPACE) if s["metadata"]["name"] == REGISTRY_SECRET]
-    for each in (*pulls, *workload.surroundings(state)):
+    system_workloads.prepare_namespace(cluster, state)
+    for each in workload.surroundings(state):
         cluster.apply(each, force=True)
 
     files, hooks = _certificate(cluster), registration.hooks(state)

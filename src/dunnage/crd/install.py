@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dunnage.cluster.client import Object
+from dunnage.cluster.client import Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.system_workloads import RBAC, SystemWorkload
+from dunnage.cluster.system_workloads import RBAC, SystemWorkload, rule
 from dunnage.cluster.zarf import state
 from dunnage.crd import names, rbac
 from dunnage.crd.names import CONTROLLER, NAMESPACE
 
 SERVER = SystemWorkload(CONTROLLER)
-_READING = ["get", "list", "watch"]
+_READING = "get list watch"
 
 
 def surroundings() -> list[Object]:
@@ -21,7 +21,7 @@ def surroundings() -> list[Object]:
         *SERVER.granted(rbac.AT_HOME, NAMESPACE),
         *SERVER.granted(rbac.IN_ZARF, state.NAMESPACE),
         _aggregated("view", ["view"], _READING),
-        _aggregated("edit", ["edit", "admin"], [*_READING, "create", "update", "patch", "delete"]),
+        _aggregated("edit", ["edit", "admin"], f"{_READING} create update patch delete"),
         SERVER.own("v1", "Service", spec={"selector": SERVER.selector, "ports": ports}),
     ]
 
@@ -51,21 +51,14 @@ def concurrency_of(running: Object) -> int | None:
 def chart_rights(account: str, namespace: str, target: str) -> Object:
     """Make an account of `namespace` admin of `target`, since a chart may hold Roles."""
     name = f"{account}-charts" + (f"-from-{namespace}" if target != namespace else "")
-    return {
-        "apiVersion": f"{RBAC}/v1",
-        "kind": "RoleBinding",
-        "metadata": {"name": name, "namespace": target, "labels": dict(MANAGED_BY_DUNNAGE)},
+    return new_object(f"{RBAC}/v1", "RoleBinding", name, target, MANAGED_BY_DUNNAGE) | {
         "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": "admin"},
         "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": namespace}],
     }
 
 
-def _aggregated(name: str, into: list[str], verbs: list[str]) -> Object:
+def _aggregated(name: str, into: list[str], verbs: str) -> Object:
     """Build an aggregated role. It omits the status, which says what an approval is for."""
     labels = SERVER.labels | {f"{RBAC}/aggregate-to-{each}": "true" for each in into}
-    return {
-        "apiVersion": f"{RBAC}/v1",
-        "kind": "ClusterRole",
-        "metadata": {"name": f"dunnage-packages-{name}", "labels": labels},
-        "rules": [{"apiGroups": [names.GROUP], "resources": [names.PLURAL], "verbs": verbs}],
-    }
+    role = new_object(f"{RBAC}/v1", "ClusterRole", f"dunnage-packages-{name}", labels=labels)
+    return role | {"rules": [rule(names.GROUP, names.PLURAL, verbs)]}

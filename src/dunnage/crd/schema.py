@@ -7,6 +7,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core.core_schema import ModelSchema
 
+from dunnage.cluster.client import new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.crd import names
 from dunnage.crd.package import LONGEST_NAME, NAME_PATTERN, PackageSpec, PackageStatus
@@ -104,13 +105,8 @@ def definition() -> Schema:
         "schema": {"openAPIV3Schema": schema()},
     }
     spelled = {"kind": names.KIND, "plural": names.PLURAL, "singular": names.KIND.lower()}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {
-            "name": names.DEFINITION,
-            "labels": dict(MANAGED_BY_DUNNAGE),
-        },
+    kind = "apiextensions.k8s.io/v1", "CustomResourceDefinition"
+    return new_object(*kind, names.DEFINITION, labels=MANAGED_BY_DUNNAGE) | {
         "spec": {
             "group": names.GROUP,
             "scope": "Namespaced",

@@ -7,7 +7,8 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 
-from dunnage.cluster.client import Object
+from dunnage.cluster.client import Object, new_object
+from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.pods import NAMESPACE as RUNNER_NAMESPACE
@@ -38,22 +39,16 @@ def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
         [_is(names.PROBE, _mark(registered))],
     )
     probing = _hook("probe", _rule("", ["configmaps"], ["CREATE"]), *own) | {"timeoutSeconds": 5}
-    api_version, kind = names.CONFIGURATION_KIND
-    return {
-        "apiVersion": api_version,
-        "kind": kind,
-        "metadata": {"name": names.CONFIGURATION, "labels": {MANAGED_BY: "dunnage"}},
-        "webhooks": [
-            each | {"clientConfig": each["clientConfig"] | trust} for each in (*registered, probing)
-        ],
+    all_hooks = (*registered, probing)
+    return new_object(*names.CONFIGURATION_KIND, names.CONFIGURATION, "", MANAGED_BY_DUNNAGE) | {
+        "webhooks": [each | {"clientConfig": each["clientConfig"] | trust} for each in all_hooks]
     }
 
 
 def probe(registered: Sequence[Object]) -> Object:
     """Build a ConfigMap whose dry run comes back patched once that configuration works."""
-    metadata = {"name": f"{names.NAME}-probe", "namespace": names.NAMESPACE}
     labels = {names.PROBE: _mark(registered)}
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata | {"labels": labels}}
+    return new_object("v1", "ConfigMap", f"{names.NAME}-probe", names.NAMESPACE, labels)
 
 
 def _mark(registered: Sequence[Object]) -> str:

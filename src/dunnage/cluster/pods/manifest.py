@@ -71,7 +71,7 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
 
 def _metadata(order: PodOrder, settings: PodSettings) -> Object:
     own = {key: label_value(text) for key, text in order.identity.items()} | MANAGED_BY_DUNNAGE
-    metadata: Object = {
+    return {
         "name": order.name,
         "namespace": settings.namespace,
         "labels": {**_USUAL_LABELS, **settings.labels, **order.labels, **_NOT_REWRITTEN, **own},
@@ -82,11 +82,6 @@ def _metadata(order: PodOrder, settings: PodSettings) -> Object:
             **order.identity,
         },
     }
-    if owner := order.owner:
-        reference = {key: owner[key] for key in ("apiVersion", "kind")}
-        reference |= {key: owner["metadata"][key] for key in ("name", "uid")}
-        metadata["ownerReferences"] = [reference | {"controller": True}]
-    return metadata
 
 
 def _literal(text: str) -> str:

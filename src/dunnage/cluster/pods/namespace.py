@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dunnage.cluster.api import ignoring
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
 from dunnage.cluster.system_workloads import RBAC, rule
 from dunnage.cluster.unstructured import dig
@@ -25,24 +25,13 @@ def runner_rbac(namespace: str) -> list[Object]:
         # waits for the pods before it.
         rule("", "pods", "get list"),
     ]
-
-    def named(api_version: str, kind: str, **keys: object) -> Object:
-        metadata = {
-            "name": SERVICE_ACCOUNT,
-            "namespace": namespace,
-            "labels": dict(MANAGED_BY_DUNNAGE),
-        }
-        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **keys}
-
+    about = SERVICE_ACCOUNT, namespace, MANAGED_BY_DUNNAGE
+    role = {"apiGroup": RBAC, "kind": "Role", "name": SERVICE_ACCOUNT}
+    account = {"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": namespace}
     return [
-        named("v1", "ServiceAccount", automountServiceAccountToken=False),
-        named(f"{RBAC}/v1", "Role", rules=rules),
-        named(
-            f"{RBAC}/v1",
-            "RoleBinding",
-            roleRef={"apiGroup": RBAC, "kind": "Role", "name": SERVICE_ACCOUNT},
-            subjects=[{"kind": "ServiceAccount", "name": SERVICE_ACCOUNT, "namespace": namespace}],
-        ),
+        new_object("v1", "ServiceAccount", *about, automountServiceAccountToken=False),
+        new_object(f"{RBAC}/v1", "Role", *about, rules=rules),
+        new_object(f"{RBAC}/v1", "RoleBinding", *about, roleRef=role, subjects=[account]),
     ]
 
 

@@ -7,7 +7,6 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.definition.pods import SecretKeyRef
@@ -36,8 +35,6 @@ class PodOrder:
     secret_env: Mapping[str, SecretKeyRef] = field(default_factory=dict)
     secret_files: Mapping[str, str] = field(default_factory=dict)
     """Directories in the pod, each with the name of the Secret whose keys are its files."""
-    owner: Mapping[str, Any] | None = None
-    """An object of the pod's namespace, as the cluster has it."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
-from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.client import ApiError, Cluster, Object, describe, new_object
 from dunnage.cluster.names import REGISTRY_SECRET
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
@@ -294,13 +294,8 @@ def _encode(text: str) -> str:
 
 
 def secret(name: str, namespace: str, data: dict[str, str]) -> Object:
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "namespace": namespace, "labels": dict(MANAGED_BY_ZARF)},
-        "type": "Opaque",
-        "data": {key: _encode(text) for key, text in data.items()},
-    }
+    encoded = {key: _encode(text) for key, text in data.items()}
+    return new_object("v1", "Secret", name, namespace, MANAGED_BY_ZARF, type="Opaque", data=encoded)
 
 
 def registry_service(cluster: Cluster, registry: RegistryInfo) -> tuple[Object, int] | None:

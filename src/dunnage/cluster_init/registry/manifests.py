@@ -20,7 +20,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 
-from dunnage.cluster.client import Object
+from dunnage.cluster.client import Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.system_workloads import container_security
 from dunnage.cluster.zarf.state import (
@@ -65,8 +65,7 @@ _BCRYPT_COST = 5
 
 def named(api_version: str, kind: str, name: str, role: str = "") -> Object:
     labels = MANAGED_BY_DUNNAGE | ({ROLE: role} if role else {})
-    metadata = {"name": name, "namespace": NAMESPACE, "labels": labels}
-    return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
+    return new_object(api_version, kind, name, NAMESPACE, labels)
 
 
 def pod_labels(role: str) -> dict[str, str]:

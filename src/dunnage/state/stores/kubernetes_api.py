@@ -10,7 +10,7 @@ from typing import Any
 
 from dunnage.cluster import connect
 from dunnage.cluster.api import ApiError, ApiUnavailable, ignoring, is_transient
-from dunnage.cluster.client import Cluster, Object
+from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.target import ClusterTarget
 from dunnage.errors import DunnageError
@@ -117,8 +117,7 @@ class Objects:
             self.cluster.api.request("DELETE", f"{self._path}/{name}", body=body)
 
     def _make_namespace(self) -> None:
-        metadata = {"name": self._namespace, "labels": MANAGED_BY_DUNNAGE}
-        body = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        body = new_object("v1", "Namespace", self._namespace, labels=MANAGED_BY_DUNNAGE)
         try:
             with suppress(Raced), self._explained():
                 self.cluster.api.request("POST", "/api/v1/namespaces", body=body)
