@@ -18,9 +18,6 @@ class NotReady(DunnageError):
     """The objects that were not ready."""
 
 
-attempts = poll
-
-
 def live(cluster: Cluster, obj: Object) -> Object | None:
     """Get the live object that has the same kind, namespace and name."""
     resource = cluster.discovery.in_any_version(obj["apiVersion"], obj["kind"])
