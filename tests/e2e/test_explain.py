@@ -135,7 +135,8 @@ def test_it_tells_what_the_engine_gets(project, ship, offline, engine_name):
     # A flag that can have no effect is a mistake. A config file may serve other packages too.
     assert "--set TFVARS would have no effect" in far("deploy", *flags, "--confirm", code=1).err
     write(offline.cwd, {"zarf-config.yaml": {"package": {"deploy": {"set": given}}}})
-    far("deploy", *(each for each in flags if not each.startswith("--set=")), "--confirm")
+    others = [each for each in flags if not each.startswith("--set=")]
+    far.finish(far.start("deploy", *others, "--confirm"))  # a fork would add to the environment
     after = nodes(far.json("explain", *flags))
     told = values(after["app"]["inputs"])
     assert told.pop("key") == MASK
