@@ -107,20 +107,11 @@ def assemble(
     metadata = definition.package.metadata
     architecture = metadata.architecture or host.architecture()
     entries = dict(entries)
-    flavor = definition.package.build.flavor
-    build = {
-        "architecture": architecture,
-        "timestamp": format_datetime(when),
-        "version": f"dunnage-{__version__}",
-        "migrations": list(MIGRATIONS),
-        "registryOverrides": dict(registry_overrides),
-        "flavor": flavor,
-        "versionRequirements": [NEEDS_DUNNAGE]
-        if extended
-        else requirements_of(data, entries, content),
-        "provenanceFiles": [CHECKSUMS],
-    }
-    data["build"] = {key: value for key, value in build.items() if value} | {"signed": False}
+    needs = [NEEDS_DUNNAGE] if extended else requirements_of(data, entries, content)
+    build = build_block(
+        architecture, when, definition.package.build.flavor, needs, registry_overrides
+    )
+    data["build"] = build | {"provenanceFiles": [CHECKSUMS], "signed": False}
     locations = _locations(definition, data)
     if extended:
         manifest = manifest.model_copy(update={"locations": locations})
@@ -131,6 +122,26 @@ def assemble(
     data["metadata"]["aggregateChecksum"] = aggregate_checksum(entries)
     file_name = file_name_of(data)
     return Assembly(file_name, dump_yaml(data).encode(), entries, content, locations)
+
+
+def build_block(
+    architecture: str,
+    when: datetime,
+    flavor: str,
+    needs: list[dict[str, str]],
+    overrides: Mapping[str, str],
+) -> dict[str, object]:
+    """Return the `build` key of zarf.yaml, without its empty values."""
+    block = {
+        "architecture": architecture,
+        "timestamp": format_datetime(when),
+        "version": f"dunnage-{__version__}",
+        "migrations": list(MIGRATIONS),
+        "registryOverrides": dict(overrides),
+        "flavor": flavor,
+        "versionRequirements": needs,
+    }
+    return {key: value for key, value in block.items() if value}
 
 
 def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, Any]:

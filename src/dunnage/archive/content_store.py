@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import io
 import json
 import os
 import shutil
@@ -147,7 +146,7 @@ class ContentStore:
             return self.add(chunks_of(stream))
 
     def add_bytes(self, data: bytes) -> Blob:
-        return self.add(chunks_of(io.BytesIO(data)))
+        return self.add([data])
 
     def adopt(self, other: ContentStore, digest: str) -> None:
         """Take a blob from another store, sharing its disk space where that is possible."""

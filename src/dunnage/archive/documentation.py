@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-import shutil
 import tarfile
 import tempfile
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
-from dunnage import disk
-from dunnage.archive import errors
 from dunnage.archive.content_store import Blob, ContentStore, chunks_of
 from dunnage.definition.definition import Definition
-from dunnage.errors import DunnageError, Problem
+from dunnage.errors import Problem
 
 DOCUMENTATION_ENTRY = "documentation.tar"
 
@@ -50,30 +46,3 @@ def pack_documentation(definition: Definition, content: ContentStore) -> Blob:
                     tar.addfile(header, file)
         stream.seek(0)
         return content.add(chunks_of(stream))
-
-
-def unpack_documentation(tar: Path, names: Collection[str], folder: Path) -> list[Path]:
-    from dunnage.archive import extract
-
-    written = []
-    try:
-        with (
-            errors.naming(DOCUMENTATION_ENTRY),
-            tar.open("rb") as stream,
-            extract.open_tar(stream, extract.SizeBudget(tar.stat().st_size)) as (opened, entries),
-        ):
-            members = {posixpath.normpath(each.name): each for each in entries if each.isfile()}
-            for name in names:
-                source = opened.extractfile(members[name])
-                if source is None or "/" in name or name in (".", ".."):
-                    raise KeyError(name)
-                folder.mkdir(parents=True, exist_ok=True)
-                with source, disk.replacing(folder / name, mode=0o644, durable=False) as target:
-                    shutil.copyfileobj(source, target)
-                written.append(folder / name)
-    except (*extract.DAMAGE, KeyError) as error:
-        raise DunnageError(
-            f"the package's {DOCUMENTATION_ENTRY} does not hold the files that it should",
-            remedy="Get a fresh copy of the package from its author.",
-        ) from error
-    return written

@@ -28,7 +28,7 @@ from dunnage.definition.document import Document, parse_document
 from dunnage.definition.load import parse_definition
 from dunnage.definition.schema import WithPlugins
 from dunnage.definition.values import values_in
-from dunnage.definition.values_schema import misfits, parse_schema
+from dunnage.definition.values_schema import Schema, misfits, parse_schema
 from dunnage.errors import DunnageError, Location, raise_errors
 from dunnage.events import Emit
 
@@ -145,11 +145,16 @@ class BuiltPackage:
         text = self.contents.read(VALUES_ENTRY).decode(errors="replace")
         return values_in(parse_document(text, VALUES_ENTRY))
 
+    def schema(self) -> Schema | None:
+        if SCHEMA_ENTRY not in self.contents.checksums:
+            return None
+        text = self.contents.read(SCHEMA_ENTRY).decode("utf-8-sig", errors="replace")
+        return parse_schema(text, SCHEMA_ENTRY)
+
     def check_values(self, values: Mapping[str, Any]) -> None:
         """Check all the merged values against the package's schema, if it has one."""
-        if SCHEMA_ENTRY in self.contents.checksums:
-            text = self.contents.read(SCHEMA_ENTRY).decode("utf-8-sig", errors="replace")
-            raise_errors(misfits(parse_schema(text, SCHEMA_ENTRY), values))
+        if (schema := self.schema()) is not None:
+            raise_errors(misfits(schema, values))
 
     def component_tar(self, name: str) -> Blob | None:
         entry = component_entry(name)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import copy
+import posixpath
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from dunnage.archive.content_store import ContentStore
-from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names, unpack_documentation
+from dunnage import disk
+from dunnage.archive.content_store import chunks_of
+from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names
 from dunnage.archive.manifest import PackageId
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.graph import layers_of
 from dunnage.definition.image_names import images_listed
 from dunnage.errors import DunnageError, suggest
-from dunnage.events import ignore
 from dunnage.frozen import Frozen
 from dunnage.packager.nested import outputs_of
 from dunnage.packager.open import identify, open_package
@@ -99,11 +100,13 @@ def extract_documentation(
     source: StrPath, output: StrPath, keys: Sequence[str], options: PackageOptions
 ) -> list[Path]:
     """Write the files with these keys, or all, to `NAME-documentation` in `output`."""
+    from dunnage.packager.sbom_read import open_tar_entry
+
     settings = OpenSettings.of(options)
     with open_package(source, settings, to_read=True) as package:
-        model, contents = package.definition.package, package.contents
+        model = package.definition.package
         names = file_names(model.documentation)
-        if not (names and (digest := contents.checksums.get(DOCUMENTATION_ENTRY))):
+        if not (names and DOCUMENTATION_ENTRY in package.contents.checksums):
             raise DunnageError(
                 f"{model.metadata.name} has no documentation",
                 remedy="Its author can add files under the key 'documentation'.",
@@ -112,11 +115,17 @@ def extract_documentation(
             remedy = suggest(unknown[0], names, noun="keys")
             raise DunnageError(f"the documentation has no key '{unknown[0]}'", remedy=remedy)
         folder = Path(output) / f"{model.metadata.name}-documentation"
-        with settings.scratch() as scratch:
-            content = ContentStore(scratch)
-            package.unpack([digest], content, ignore)
-            wanted = [names[key] for key in keys or names]
-            return unpack_documentation(content.path(digest), wanted, folder)
+        wanted, written = [names[key] for key in keys or names], {}
+        fault = "does not hold the files that it should"
+        with open_tar_entry(package, DOCUMENTATION_ENTRY, fault, settings) as members:
+            for member in members:
+                name = posixpath.normpath(member.name)
+                if member.stream and name in wanted and "/" not in name and name not in (".", ".."):
+                    folder.mkdir(parents=True, exist_ok=True)
+                    with disk.replacing(folder / name, mode=0o644, durable=False) as target:
+                        target.writelines(chunks_of(member.stream))
+                    written[name] = folder / name
+            return [written[name] for name in wanted]
 
 
 def masked(definition: Definition) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,25 +41,33 @@ def write_sbom(package: BuiltPackage, output: StrPath, settings: FetchSettings) 
     return written
 
 
-@contextmanager
 def opened_sbom(
     package: BuiltPackage, settings: FetchSettings
-) -> Iterator[Iterator[extract.ArchiveMember]]:
-    if not (digest := package.contents.checksums.get(SBOM_ENTRY)):
+) -> AbstractContextManager[Iterator[extract.ArchiveMember]]:
+    if SBOM_ENTRY not in package.contents.checksums:
         raise DunnageError(
             f"{package.definition.package.metadata.name} has no SBOM",
             remedy="`create` puts one in the archive, unless --skip-sbom is given.",
         )
+    return open_tar_entry(package, SBOM_ENTRY, "cannot be read", settings)
+
+
+@contextmanager
+def open_tar_entry(
+    package: BuiltPackage, entry: str, fault: str, settings: FetchSettings
+) -> Iterator[Iterator[extract.ArchiveMember]]:
+    """Yield the members of a tar in the package. `fault` ends the message if it is invalid."""
+    digest = package.contents.checksums[entry]
     with settings.scratch() as scratch:
         content = ContentStore(scratch)
         package.unpack([digest], content, ignore)
         try:
-            with errors.naming(SBOM_ENTRY), (path := content.path(digest)).open("rb") as stream:
+            with errors.naming(entry), (path := content.path(digest)).open("rb") as stream:
                 # It is not compressed, so only a sparse file could be larger than the whole.
                 yield extract.tar_members(stream, extract.SizeBudget(path.stat().st_size))
         except (*extract.DAMAGE, ValueError, KeyError, TypeError, AttributeError) as error:
             raise DunnageError(
-                f"the package's {SBOM_ENTRY} cannot be read",
+                f"the package's {entry} {fault}",
                 remedy="Get a fresh copy of the package from its author.",
             ) from error
 

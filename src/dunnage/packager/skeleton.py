@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
-from datetime import datetime
-from email.utils import format_datetime
 from pathlib import Path
 
 from dunnage import disk, host
-from dunnage.archive.assemble import Assembly, without_credentials
-from dunnage.archive.checksums import checksums_text
+from dunnage.archive.assemble import Assembly, build_block, without_credentials
+from dunnage.archive.checksums import aggregate_checksum
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import component_entry
 from dunnage.archive.names import SKELETON, file_name_of
@@ -26,7 +23,6 @@ from dunnage.definition.import_paths import (
 )
 from dunnage.definition.load import compose_definition
 from dunnage.definition.located_tree import LocatedTree
-from dunnage.definition.migrations import MIGRATIONS
 from dunnage.definition.names import NAME_PATTERN
 from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, raise_errors
@@ -38,7 +34,6 @@ from dunnage.packager.skeleton_files import LocalFiles
 from dunnage.protocol.capabilities import PublishesModules
 from dunnage.protocol.registry import kinds
 from dunnage.sources.walker import named_by
-from dunnage.version import __version__
 
 _NOT_IMPORTED = ("documentation", "build")
 
@@ -47,7 +42,7 @@ def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -
     """Build a skeleton. Each tar keeps the source's layout, so relative paths still work."""
     flavor, architecture = settings.flavor, settings.architecture
     tree = compose_definition(path, flavor, architecture, skeleton_fetcher(settings))
-    needs_dunnage = _checked(path, tree, settings)
+    needs = [NEEDS_DUNNAGE] if _checked(path, tree, settings) else []
     folder = Path(tree.location.file).parent.resolve()
     components = {each.text("name"): each for each in tree.items("components")}
     for name, component in components.items():
@@ -75,11 +70,10 @@ def build_skeleton(path: Path, content: ContentStore, settings: BuildSettings) -
 
     data = without_credentials(tree.document().data)
     data = {key: value for key, value in data.items() if key not in _NOT_IMPORTED}
-    checksum = hashlib.sha256(checksums_text(entries)).hexdigest()
-    data["metadata"] |= {"architecture": SKELETON, "aggregateChecksum": checksum}
+    data["metadata"] |= {"architecture": SKELETON, "aggregateChecksum": aggregate_checksum(entries)}
     if version := tree.text("metadata", "version"):
         data["metadata"]["version"] = version
-    data["build"] = _build_block(build_time(), flavor, needs_dunnage=needs_dunnage)
+    data["build"] = build_block(SKELETON, build_time(), flavor, needs, {})
     return Assembly(file_name_of(data), dump_yaml(data).encode(), entries, content)
 
 
@@ -132,15 +126,3 @@ def _files_of(package: LocatedTree, component: LocatedTree, folder: Path) -> Loc
                 location=source.location,
             )
     return files
-
-
-def _build_block(when: datetime, flavor: str, *, needs_dunnage: bool) -> dict[str, object]:
-    block = {
-        "architecture": SKELETON,
-        "timestamp": format_datetime(when),
-        "version": f"dunnage-{__version__}",
-        "migrations": list(MIGRATIONS),
-        "flavor": flavor,
-        "versionRequirements": [NEEDS_DUNNAGE] if needs_dunnage else [],
-    }
-    return {key: value for key, value in block.items() if value}

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from dunnage.archive.package import SCHEMA_ENTRY, BuiltPackage
+from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.document import KeyPath
 from dunnage.definition.models import Component
 from dunnage.definition.references import Reference, places_at, split_text, texts_with_references
 from dunnage.definition.value_types import NOT_KNOWN, schema_types, typed
 from dunnage.definition.values import merge_values, read_values_file
-from dunnage.definition.values_schema import Schema, packaged_schema, parse_schema
+from dunnage.definition.values_schema import Schema, packaged_schema
 from dunnage.errors import DunnageError
 from dunnage.packager.nested import PackageTree
 from dunnage.protocol.registry import kind_named
@@ -56,10 +56,7 @@ class _ValueTypes:
 
     @cached_property
     def schema(self) -> Schema | None:
-        if not self._tree or SCHEMA_ENTRY not in self._tree.package.contents.checksums:
-            return None
-        data = self._tree.package.contents.read(SCHEMA_ENTRY)
-        return parse_schema(data.decode("utf-8-sig", errors="replace"), SCHEMA_ENTRY)
+        return self._tree.package.schema() if self._tree else None
 
     def of_value(self, path: KeyPath) -> set[str]:
         # A chart's template takes any text for true, so it needs a boolean as one.
