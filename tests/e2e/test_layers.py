@@ -307,7 +307,7 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
             place_records(session)
     maker("deploy", archive, "--plan=saved", "--confirm")
     # This may lead to another cluster, so the records wait outside.
-    said = maker("deploy", archive, *SECRET, "--retarget", "--confirm").err
+    said = maker("deploy", archive, *SECRET, "--retarget", "--reset-inputs", "--confirm").err
     assert said.index("moved out of its cluster") < said.index("now in its cluster")
 
     # Seen from a network of its own, the cluster is gone.
