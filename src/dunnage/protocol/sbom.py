@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import IO, TYPE_CHECKING
+from io import BufferedReader
+from typing import IO, TYPE_CHECKING, cast
 
 from dunnage.archive import errors, extract
 from dunnage.archive.manifest import Packed, component_entry
@@ -40,10 +41,11 @@ class Inventory:
     def sha256_of(self, name: str) -> str:
         """The SHA-256 of a file in the component's tar, or empty if there is none."""
         with self.packed_file(name) as file:
-            digest = hashlib.sha256()
-            while file and (chunk := file.read(1 << 20)):
-                digest.update(chunk)
-            return digest.hexdigest() if file else ""
+            return (
+                hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()
+                if file
+                else ""
+            )
 
     @cached_property
     def _members(self) -> dict[str, tarfile.TarInfo]:

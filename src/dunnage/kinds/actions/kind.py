@@ -10,9 +10,13 @@ from dunnage.archive.manifest import Packed
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
 from dunnage.errors import Problem
+from dunnage.kinds.actions.apply import run_actions, run_after_failure
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
+from dunnage.kinds.actions.pack import run_at_create
+from dunnage.kinds.actions.plan import plan_actions, plan_preflight
 from dunnage.kinds.actions.settings import ActionLists, Actions, LocatedAction, in_preflight
 from dunnage.kinds.actions.uploads import pack_uploads
+from dunnage.process.ssh import find_ssh
 from dunnage.protocol.capabilities import (
     AdoptedPart,
     AdoptsFromZarf,
@@ -38,8 +42,6 @@ class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         if any(self.references(desired.settings)):
-            from dunnage.process.ssh import find_ssh
-
             find_ssh(ambient)
         return ()
 
@@ -47,20 +49,14 @@ class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
         return bool(_listed(step))
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.actions.plan import plan_actions
-
         return plan_actions(run, _listed(run.step))
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.actions.apply import run_actions
-
         return run_actions(run, _listed(run.step))
 
     destroy = apply
 
     def on_failure(self, run: Run) -> None:
-        from dunnage.kinds.actions.apply import run_after_failure
-
         run_after_failure(run, _listed(run.step))
 
 
@@ -91,13 +87,9 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
         return Packed()
 
     def before_pack(self, settings: Actions, context: PackContext) -> None:
-        from dunnage.kinds.actions.pack import run_at_create
-
         run_at_create(settings, context, "before")
 
     def after_pack(self, settings: Actions, context: PackContext) -> None:
-        from dunnage.kinds.actions.pack import run_at_create
-
         run_at_create(settings, context, "after", "onSuccess")
 
     def expand(self, settings: Actions, context: ExpandContext) -> Sequence[Part]:
@@ -157,8 +149,6 @@ class PreflightKind(_ActionKind, NeedsTools):
         return [_part("preflight", Stage.PREFLIGHT, lists, needs_cluster=waits)] if settings else []
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.actions.plan import plan_preflight
-
         return plan_preflight(run, _listed(run.step))
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from dunnage.actions.settings import Action
 from dunnage.definition.definition import Definition
+from dunnage.definition.document import KeyPath
 from dunnage.definition.lookalikes import LOOKALIKE, meant_reference
 from dunnage.definition.tolerated import ToleratedByZarf
 from dunnage.definition.variables import compile_pattern
@@ -48,7 +49,7 @@ def lint_actions(
     return Linted(tuple(problems), outputs=())
 
 
-def _errors(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _errors(listed: LocatedAction) -> Iterator[tuple[KeyPath, Problem]]:
     action, phase = listed.action, listed.path[1]
     if action.set_variables and phase in ("onCreate", "onRemove"):
         remedy = "Move it to onDeploy. What is set there reaches onRemove too."
@@ -71,7 +72,7 @@ def _errors(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Prob
             yield ("setVariables", index, "pattern"), Problem(summary, remedy="Correct it.")
 
 
-def _of_ssh(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _of_ssh(listed: LocatedAction) -> Iterator[tuple[KeyPath, Problem]]:
     action = listed.action
     if not action.ssh:
         return
@@ -91,9 +92,7 @@ def _of_ssh(listed: LocatedAction) -> Iterator[tuple[tuple[str | int, ...], Prob
         yield ("ssh",), Problem(summary, remedy=remedy)
 
 
-def _unfilled(
-    action: Action, definition: Definition
-) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _unfilled(action: Action, definition: Definition) -> Iterator[tuple[KeyPath, Problem]]:
     """Find references and tokens, neither of which is filled in within an action."""
     texts = [*action.texts().values(), *action.env, action.dir or ""]
     for text in (*texts, *(each.target for each in action.upload)):
@@ -114,7 +113,7 @@ def _unfilled(
             yield (), kind(summary, remedy=f"Read ${token[1]}.", severity="warning")
 
 
-def _warnings(action: Action) -> Iterator[tuple[tuple[str | int, ...], Problem]]:
+def _warnings(action: Action) -> Iterator[tuple[KeyPath, Problem]]:
     def warning(summary: str, remedy: str) -> Problem:
         return Problem(summary, remedy=remedy, severity="warning")
 

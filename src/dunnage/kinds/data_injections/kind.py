@@ -6,20 +6,19 @@ from collections.abc import Sequence
 
 from dunnage.archive.manifest import Packed
 from dunnage.kinds.data_injections.settings import DataInjection
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.shared.base import KeptOnRemoval
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Planned, Run
 
 Injections = tuple[DataInjection, ...]
 
 
-class DataInjectionsKind(Kind):
+class DataInjectionsKind(KeptOnRemoval):
     """Files to copy into running pods."""
 
     key = "dataInjections"
     settings = Injections
-    zarf_knows = True
-    templated = True
 
     def lint(self, settings: Injections, context: LintContext) -> Linted:
         from dunnage.kinds.data_injections.pack import lint_injections
@@ -55,7 +54,3 @@ class DataInjectionsKind(Kind):
         from dunnage.kinds.data_injections.apply import DataInjector
 
         return DataInjector(run).inject()
-
-    def destroy(self, run: Run) -> Applied:
-        """The data goes with its pod or volume."""
-        return Applied(outputs={}, resources=())

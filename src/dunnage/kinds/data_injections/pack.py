@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.data_injections.settings import DataInjection
@@ -38,7 +37,9 @@ def pack_injections(injections: Sequence[DataInjection], context: PackContext) -
         packed.parent.mkdir(parents=True, exist_ok=True)
         try:
             if each.is_url and (url := _PINNED_URL.fullmatch(each.source)):
-                shutil.copy(_download(url, index, context), packed)
+                shutil.copy(
+                    download_pinned(url[1], url[2], "file", f"data:{index}", context), packed
+                )
             else:
                 context.walker(each.source).copy(packed)
         except DunnageError as error:
@@ -49,7 +50,3 @@ def pack_injections(injections: Sequence[DataInjection], context: PackContext) -
                 remedy="Check the path and its permissions.",
                 location=location,
             ) from error
-
-
-def _download(url: re.Match[str], index: int, context: PackContext) -> Path:
-    return download_pinned(url[1], url[2], "file", f"data:{index}", context)

@@ -8,35 +8,37 @@ from typing import Any
 
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
+from dunnage.kinds.files.apply import write_files
+from dunnage.kinds.files.drift import fix_files, observe_files, plan_fix
+from dunnage.kinds.files.pack import lint_files, pack_files
+from dunnage.kinds.files.plan import plan_files, unplanned_losses
 from dunnage.kinds.files.settings import File
+from dunnage.kinds.files.tokens import in_packed, in_sources
+from dunnage.kinds.shared.base import KeptOnRemoval
+from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import NeedsTools, PlansFix, UsesTokens, VersionsState
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.ignored_drift import check_ignored_drift
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory, public_address
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 
 
-class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
+class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, VersionsState):
     """Files to place on the deploying machine."""
 
     key = "files"
     settings = tuple[File, ...]
-    zarf_knows = True
-    templated = True
     observes = True
 
     def tools(self, settings: tuple[File, ...]) -> Collection[str]:
         return ("helm",) if any(file.template for file in settings) else ()
 
     def lint(self, settings: tuple[File, ...], context: LintContext) -> Linted:
-        from dunnage.kinds.files.pack import lint_files
-
         return Linted(tuple(lint_files(settings, context)), outputs=())
 
     def pack(self, settings: tuple[File, ...], context: PackContext) -> Packed:
-        from dunnage.kinds.files.pack import pack_files
-
         pack_files(settings, context)
         return Packed()
 
@@ -52,13 +54,9 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
         ]
 
     def tokens_in_sources(self, settings: tuple[File, ...], folder: Path) -> Iterable[TokenUse]:
-        from dunnage.kinds.files.tokens import in_sources
-
         return in_sources(settings, folder)
 
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
-        from dunnage.kinds.files.tokens import in_packed
-
         return in_packed([File.model_validate(each) for each in part_settings], folder)
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
@@ -66,9 +64,6 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
         return [Part(data, Packed(), Stage.FILES, name="files", fleeting=True)] if data else []
 
     def plan(self, run: Run) -> Planned:
-        from dunnage.kinds.files.plan import plan_files
-        from dunnage.protocol.ignored_drift import check_ignored_drift
-
         if run.step.verb == "plan":
             planned = plan_files(run)
             check_ignored_drift(run, planned, self.observe)
@@ -77,26 +72,13 @@ class FilesKind(Kind, NeedsTools, PlansFix, UsesTokens, VersionsState):
         return Planned(plan=run.node_plan(notes=notes))
 
     def apply(self, run: Run) -> Applied:
-        from dunnage.kinds.files.apply import write_files
-        from dunnage.kinds.files.drift import fix_files
-        from dunnage.kinds.shared.drift_fix import is_fix
-
         return fix_files(run) if is_fix(run) else write_files(run)
 
     def observe(self, run: Run) -> Observed:
-        from dunnage.kinds.files.drift import observe_files
-
         return observe_files(run)
 
     def plan_fix(self, run: Run) -> Planned:
-        from dunnage.kinds.files.drift import plan_fix
-
         return plan_fix(run)
 
     def state_version(self, run: Run) -> str:
-        from dunnage.kinds.files.plan import unplanned_losses
-
         return " ".join(each.address for each in unplanned_losses(run))
-
-    def destroy(self, run: Run) -> Applied:
-        return Applied(outputs={}, resources=())

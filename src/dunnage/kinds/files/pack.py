@@ -126,11 +126,8 @@ def _copy_local(file: File, walker: Walker, packed: Path) -> None:
 
 def _copy(file: File, source: Path, packed: Path) -> None:
     packed.parent.mkdir(parents=True, exist_ok=True)
-    check_space(
-        packed.parent,
-        size_of(source),
-        f"pack {http.shown(file.source) if file.is_url else file.source}",
-    )
+    shown = http.shown(file.source) if file.is_url else file.source
+    check_space(packed.parent, size_of(source), f"pack {shown}")
     try:
         if source.is_dir():
             shutil.copytree(source, packed, symlinks=True, dirs_exist_ok=True)

@@ -6,18 +6,17 @@ from collections.abc import Sequence
 
 from dunnage.archive.manifest import Packed
 from dunnage.kinds.health_checks.settings import HealthCheck
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.kinds.shared.base import KeptOnRemoval
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Planned, Run
 
 
-class HealthKind(Kind):
+class HealthKind(KeptOnRemoval):
     """Objects that have to be ready before the component counts as deployed."""
 
     key = "healthChecks"
     settings = tuple[HealthCheck, ...]
-    zarf_knows = True
-    templated = True
 
     def lint(self, settings: tuple[HealthCheck, ...], context: LintContext) -> Linted:
         return Linted()
@@ -46,6 +45,3 @@ class HealthKind(Kind):
         from dunnage.kinds.health_checks.apply import run_checks
 
         return run_checks(run)
-
-    def destroy(self, run: Run) -> Applied:
-        return Applied(outputs={}, resources=())

@@ -86,9 +86,8 @@ class Deployer:
                 self._converge()
                 self._uninstall(planned.uninstall_last)
         except DunnageError as error:
-            return self._outcome(
-                error.about(location=self._run.locate(self._run.step.kind)).problems
-            )
+            place = self._run.locate(self._run.step.kind)
+            return self._outcome(error.about(location=place).problems)
         return self._outcome(())
 
     def _apply_prerequisites(self) -> None:
@@ -108,13 +107,15 @@ class Deployer:
     def _fail_pending(self) -> None:
         last = self._history().last
         if last and last.number == self._planned.given_up:
-            self._patch(last, last.as_failed())
+            last.patch(self._cluster, last.as_failed())
 
     def _converge(self) -> None:
         live, before = self._live(), self._history()
         if self._planned.operation is None:
             hand_back_to_zarf(live, self._planned.objects)
-            self._claim(before)
+            if before.last:
+                labels = {OWNER: owner_name(self._run)}
+                before.last.patch(self._cluster, {"metadata": {"labels": labels}})
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
@@ -244,14 +245,6 @@ class Deployer:
         for each in losses:
             text = f"The rollback keeps {each.address}, which may hold data"
             self._run.emit(Note(text=text, node=self._run.step.node))
-
-    def _claim(self, history: History) -> None:
-        if history.last:
-            self._patch(history.last, {"metadata": {"labels": {OWNER: owner_name(self._run)}}})
-
-    def _patch(self, revision: HelmRevision, patch: Object) -> None:
-        name = name_of(revision.secret)
-        self._cluster.patch("v1", "Secret", name, self._release.namespace, patch)
 
     def _outcome(self, problems: tuple[Problem, ...]) -> Applied:
         try:

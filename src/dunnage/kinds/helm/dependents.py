@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind, label, name_of, namespace_of
-from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 
 CLAIM = "PersistentVolumeClaim"
 UNREADABLE = "objects that cannot be listed"
@@ -80,12 +81,8 @@ class Dependents:
     def claims_in(self, namespace: str) -> list[Object]:
         """List a namespace's claims. Someone who may not list them sees none."""
         if namespace not in self._claims:
-            try:
-                self._claims[namespace] = self._cluster.list("v1", CLAIM, namespace)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                self._claims[namespace] = []
+            read = partial(self._cluster.list, "v1", CLAIM, namespace)
+            self._claims[namespace] = unless_forbidden(read, [])
         return self._claims[namespace]
 
     def _roots(self, kinds: Iterable[tuple[str, str]], namespace: str) -> list[str]:

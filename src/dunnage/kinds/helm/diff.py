@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from dunnage.cluster.client import ApiError
@@ -22,7 +23,7 @@ from dunnage.cluster.objects import (
     without_source,
 )
 from dunnage.kinds.helm.field_manager import HELM, ZARF, manager_of
-from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import AttributeChange
 from dunnage.protocol.diff import Versions, attribute_changes
@@ -135,14 +136,9 @@ class Comparer:
     def _is_autoscaled(self, obj: Object) -> bool:
         namespace = self._live.namespace(obj)
         if namespace not in self._autoscalers:
-            try:
-                kind = "HorizontalPodAutoscaler"
-                found = self._live.cluster.list("autoscaling/v1", kind, namespace)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-                found = []
-            self._autoscalers[namespace] = found
+            kind = ("autoscaling/v1", "HorizontalPodAutoscaler")
+            read = partial(self._live.cluster.list, *kind, namespace)
+            self._autoscalers[namespace] = unless_forbidden(read, [])
         targets = (each["spec"]["scaleTargetRef"] for each in self._autoscalers[namespace])
         return any((each["kind"], each["name"]) == (obj["kind"], name_of(obj)) for each in targets)
 

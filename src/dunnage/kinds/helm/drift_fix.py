@@ -168,9 +168,9 @@ class ReleaseFixer:
         keep_released(self._run, HelmRevision(self._cluster.write(secret, new=True)))
         for each in revisions:
             if each.status == "deployed" or each.pending:
-                patch = each.as_failed() if each.pending else each.as_superseded()
-                name = name_of(each.secret)
-                self._cluster.patch("v1", "Secret", name, drift.release.namespace, patch)
+                each.patch(
+                    self._cluster, each.as_failed() if each.pending else each.as_superseded()
+                )
 
     def _wait(self, objects: Sequence[Object]) -> None:
         try:

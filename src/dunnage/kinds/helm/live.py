@@ -25,6 +25,7 @@ from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
 
 T = TypeVar("T")
+D = TypeVar("D")
 _NAME, _NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 
@@ -116,3 +117,13 @@ class LiveObjects:
 def retry_on_conflict(work: Callable[[], T]) -> T:
     """Start again, up to seven times, when someone else writes to the object in between."""
     return retry(work, [0] * 7, Stop(), when=lambda e: isinstance(e, ApiError) and e.status == 409)
+
+
+def unless_forbidden(read: Callable[[], T], default: D) -> T | D:
+    """The result of `read`, or `default` for a user who lacks the right to make that request."""
+    try:
+        return read()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return default

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
-from dunnage.cluster.client import ApiError, Cluster
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import label, mapping_at, name_of, namespace_of, without_source
+from dunnage.kinds.helm.live import unless_forbidden
 from dunnage.kinds.helm.post_render import AGENT
 
 _MANAGED_BY = "app.kubernetes.io/managed-by"
@@ -27,13 +29,8 @@ class Namespaces:
     def live(self, name: str) -> Object | None:
         if name not in self._live:
             # Someone who may deploy into a namespace need not be allowed to read it.
-            found: Object | None = _bare(name)
-            try:
-                found = self._cluster.get("v1", "Namespace", name)
-            except ApiError as error:
-                if error.status != 403:
-                    raise
-            self._live[name] = found
+            read = partial(self._cluster.get, "v1", "Namespace", name)
+            self._live[name] = unless_forbidden(read, _bare(name))
         return self._live[name]
 
     def to_write(self, name: str) -> Object | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
-from dunnage.cluster.client import ApiError, Cluster
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import (
     HOOK,
@@ -18,6 +19,7 @@ from dunnage.cluster.objects import (
     pod_of,
 )
 from dunnage.cluster.zarf.state import ZarfState
+from dunnage.kinds.helm.live import unless_forbidden
 from dunnage.state.records import Context
 from dunnage.webhook import names
 from dunnage.webhook.pods import is_patched, rewrite_pod
@@ -83,12 +85,8 @@ def connect_strings(objects: Iterable[Object]) -> dict[str, dict[str, str]]:
 
 def _has_webhook(cluster: Cluster, name: str, *, unseen: bool) -> bool:
     """`unseen` is the answer for someone who may not look."""
-    try:
-        return cluster.get(*names.CONFIGURATION_KIND, name) is not None
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return unseen
+    read = partial(cluster.get, *names.CONFIGURATION_KIND, name)
+    return unless_forbidden(lambda: read() is not None, unseen)
 
 
 def _is_rewritten_source(obj: Object) -> bool:

@@ -83,6 +83,9 @@ class HelmRevision:
                 remedy="Restore that Secret, or delete it to go on from the revision before.",
             ) from None
 
+    def patch(self, cluster: Cluster, patch: Object) -> None:
+        cluster.patch("v1", "Secret", name_of(self.secret), namespace_of(self.secret), patch)
+
     def as_failed(self) -> Object:
         """The patch that lets Helm go on from a revision that was left pending."""
         data = unshared(self.data)

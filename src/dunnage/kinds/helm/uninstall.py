@@ -8,7 +8,7 @@ from itertools import compress
 
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import label, name_of
+from dunnage.cluster.objects import label
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.cli import open_helm
 from dunnage.kinds.helm.deletions import deletions, hook_runs
@@ -105,8 +105,7 @@ def detach_from_release(
 
     adopted = map(live.address, compress(going, live.for_each(is_adopted, going)))
     if spared := {*kept, *adopted}:
-        patch = revision.without(lambda obj: live.address(obj) in spared)
-        live.cluster.patch("v1", "Secret", name_of(revision.secret), live.release.namespace, patch)
+        revision.patch(live.cluster, revision.without(lambda obj: live.address(obj) in spared))
 
 
 def kept_by(changes: Iterable[Change]) -> set[str]:

@@ -3,34 +3,48 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
+from dunnage.definition.document import KeyPath
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.models import Text
-from dunnage.errors import DunnageError, Location, Problem
+from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.images.settings import ImageArchive
+from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.oci.layout import add_to_layout, find_in_layout
 from dunnage.oci.manifests import PackedImages
 from dunnage.protocol.capabilities import PlansFix, SharesEntries
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
-class _ImageKind(Kind, PlansFix, SharesEntries):
-    zarf_knows = True
-    templated = True
+class _ImageKind(KeptOnRemoval, PlansFix, SharesEntries):
     observes = True
     packs_last = True
     part: ClassVar[str]
 
     @abstractmethod
-    def names(self, settings: Any) -> Sequence[str]: ...
+    def located(self, settings: Any) -> Iterable[tuple[KeyPath, str]]:
+        """Each image's path in the block, and its name."""
+
+    def names(self, settings: Any) -> list[str]:
+        return [name for _, name in self.located(settings)]
+
+    def lint(self, settings: Any, context: LintContext) -> Linted:
+        """Check the names. An action may yet create an archive, so packing checks for that."""
+        problems: list[Problem] = []
+        for path, name in self.located(settings):
+            try:
+                parse_image(name)
+            except DunnageError as error:
+                problems += error.about(location=context.locate(self.key, *path)).problems
+        return Linted(tuple(problems))
 
     def add_shared_entries(
         self, packed: Sequence[Packed], entries: dict[str, Blob], content: ContentStore
@@ -80,10 +94,6 @@ class _ImageKind(Kind, PlansFix, SharesEntries):
 
         return plan_fix(run)
 
-    def destroy(self, run: Run) -> Applied:
-        """Leave the images in the registry, where other packages may use them."""
-        return Applied(outputs={}, resources=())
-
 
 class ImagesKind(_ImageKind):
     """Images to bundle, and to push to the cluster's registry."""
@@ -92,16 +102,8 @@ class ImagesKind(_ImageKind):
     settings = tuple[Text, ...]
     part = "images"
 
-    def names(self, settings: tuple[str, ...]) -> Sequence[str]:
-        return settings
-
-    def lint(self, settings: tuple[str, ...], context: LintContext) -> Linted:
-        problems = (
-            problem
-            for index, name in enumerate(settings)
-            for problem in _check_name(name, context.locate(self.key, index))
-        )
-        return Linted(tuple(problems))
+    def located(self, settings: tuple[str, ...]) -> Iterable[tuple[KeyPath, str]]:
+        return (((index,), name) for index, name in enumerate(settings))
 
     def pack(self, settings: tuple[str, ...], context: PackContext) -> Packed:
         from dunnage.kinds.images.pack import pack_pulled
@@ -116,27 +118,11 @@ class ImageArchivesKind(_ImageKind):
     settings = tuple[ImageArchive, ...]
     part = "image-archives"
 
-    def names(self, settings: tuple[ImageArchive, ...]) -> Sequence[str]:
-        return [name for archive in settings for name in archive.images]
-
-    def lint(self, settings: tuple[ImageArchive, ...], context: LintContext) -> Linted:
-        """Any component's action may yet make the file, so its absence is found when packing."""
-        problems = (
-            problem
-            for index, archive in enumerate(settings)
-            for number, name in enumerate(archive.images)
-            for problem in _check_name(name, context.locate(self.key, index, "images", number))
-        )
-        return Linted(tuple(problems))
+    def located(self, settings: tuple[ImageArchive, ...]) -> Iterable[tuple[KeyPath, str]]:
+        for index, archive in enumerate(settings):
+            yield from (((index, "images", n), name) for n, name in enumerate(archive.images))
 
     def pack(self, settings: tuple[ImageArchive, ...], context: PackContext) -> Packed:
         from dunnage.kinds.images.pack import pack_archived
 
         return pack_archived(settings, context)
-
-
-def _check_name(name: str, place: Location) -> Iterator[Problem]:
-    try:
-        parse_image(name)
-    except DunnageError as error:
-        yield from error.about(location=place).problems

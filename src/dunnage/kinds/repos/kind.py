@@ -9,22 +9,21 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import ChecksPrerequisites, PlansFix
-from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
 
-class ReposKind(Kind, ChecksPrerequisites, PlansFix):
+class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
     """Git repositories to bundle, and to push to the cluster's git server."""
 
     key = "repos"
     settings = tuple[Text, ...]
-    zarf_knows = True
-    templated = True
     observes = True
 
     def lint(self, settings: tuple[str, ...], context: LintContext) -> Linted:
@@ -99,7 +98,3 @@ class ReposKind(Kind, ChecksPrerequisites, PlansFix):
         from dunnage.kinds.repos.drift import plan_fix
 
         return plan_fix(run)
-
-    def destroy(self, run: Run) -> Applied:
-        """Leave the repositories on the server, where other packages may use them."""
-        return Applied(outputs={}, resources=())
