@@ -187,8 +187,7 @@ def _sources_of_selected(resolver: Resolver) -> dict[str, set[str]]:
 
 
 def _latest_first(ledger: Ledger, records: Collection[NodeRecord]) -> list[str]:
-    history = ledger.record.history if ledger.record else ()
-    numbers = {each.source: each.number for each in history}
+    numbers = {each.source: each.number for each in ledger.history}
     keys = {record.source for record in records if record.source}
     return sorted(keys, key=lambda key: (-numbers.get(key, 0), key))
 

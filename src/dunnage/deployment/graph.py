@@ -65,6 +65,7 @@ class NodeGraph:
         taken = {node.slot for node in self.nodes.values()}
         self.dropped = [record for record in ledger.in_order() if record.slot not in taken]
         self.providers = [node for node in self.nodes.values() if node.part.provides_cluster]
+        self.setters = [n for n in self.nodes.values() if n.part.sets or n.part.sets_values]
         self.provider_of: dict[str, Node] = {}
         """For each node that comes after a provided cluster, the node that provides it."""
         self._after_cluster: Graph = {}

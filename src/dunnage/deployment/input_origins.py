@@ -36,7 +36,6 @@ class InputOrigins:
         self, session: Session, graph: NodeGraph, scopes: Scopes, outputs: Outputs
     ) -> None:
         self._session, self._graph, self._scopes, self._outputs = session, graph, scopes, outputs
-        self._setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
 
     def of(self, node: Node) -> Iterator[ConsumedOutput]:
         for need in node.part.needs:
@@ -79,7 +78,7 @@ class InputOrigins:
     def _setters_before(self, node: Node, tree: PackageTree) -> list[Node]:
         if tree is node.tree:
             return self._scopes.setters(node)
-        return [n for n in self._setters if n.tree is tree and n.position < node.position]
+        return [n for n in self._graph.setters if n.tree is tree and n.position < node.position]
 
     def _origin_of(
         self, name: str, variable: VariableValue, setters: list[Node]

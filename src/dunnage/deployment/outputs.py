@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from dunnage.definition.consumed_outputs import ConsumedOutput, part_at
@@ -32,9 +33,8 @@ class Outputs:
         selected: Collection[str],
         open_other: Callable[[str], Ledger],
     ) -> None:
-        self._nodes, self._open_other = nodes, open_other
-        self._deployments: dict[str, Ledger] = {}
-        self._their_records: dict[str, dict[str, NodeRecord]] = {}
+        self._nodes, self._ledger_of = nodes, cache(open_other)
+        self._records_of = cache(lambda name: self._ledger_of(name).by_name())
         self._by_node: dict[str, _NodeOutputs] = {}
         for name, node in nodes.items():
             if name in selected:
@@ -76,7 +76,7 @@ class Outputs:
         if deployment:
             records = self._records_of(deployment)
             name, rest = split_reference(reference, reference.path[1:], records)
-            ledger, slot = self._deployments[deployment], records[name].slot
+            ledger, slot = self._ledger_of(deployment), records[name].slot
             ledger.load([slot] if rest[0] in records[name].withheld else [])
             offer = _recorded(ledger.nodes[slot])
         else:
@@ -111,12 +111,6 @@ class Outputs:
         )
         unknown = offer.unknown.get(key, False)
         return Found(output.value, rest[1:], output.sensitive, unknown, name, taken)
-
-    def _records_of(self, deployment: str) -> dict[str, NodeRecord]:
-        if deployment not in self._their_records:
-            ledger = self._deployments[deployment] = self._open_other(deployment)
-            self._their_records[deployment] = ledger.by_name()
-        return self._their_records[deployment]
 
 
 def _recorded(record: NodeRecord) -> _NodeOutputs:

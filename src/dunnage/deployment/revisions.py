@@ -191,13 +191,14 @@ def are_alike(ledger: Ledger, one: str, other: str) -> bool:
 
 
 def kept_sources(ledger: Ledger) -> list[str]:
-    return [name.removesuffix(".json") for name in ledger.store.children(_folder(ledger))]
+    names = ledger.store.children(f"deployments/{ledger.name}/sources")
+    return [name.removesuffix(".json") for name in names]
 
 
 def prune_sources(ledger: Ledger, keep: int) -> set[str]:
     """Forget all but the latest `keep` and those in use. Return the blobs that the rest need."""
-    history = ledger.record.history if ledger.record else ()
-    latest = list(dict.fromkeys(each.source for each in reversed(history) if each.source))[:keep]
+    sources = (each.source for each in reversed(ledger.history) if each.source)
+    latest = list(dict.fromkeys(sources))[:keep]
     wanted, digests = {*latest, *(node.source for node in ledger.nodes.values())}, set[str]()
     for key, pointer in _pointers(ledger).items():
         if key.partition(".")[0] in wanted:
@@ -277,12 +278,8 @@ def _read_one(ledger: Ledger, key: str) -> RevisionSource | None:
         return None  # it serves only rollback, and a damaged one must not block a deploy
 
 
-def _folder(ledger: Ledger) -> str:
-    return f"deployments/{ledger.name}/sources"
-
-
 def _key(ledger: Ledger, key: str) -> str:
-    return f"{_folder(ledger)}/{key}.json"
+    return f"deployments/{ledger.name}/sources/{key}.json"
 
 
 def _gone() -> DunnageError:
@@ -296,8 +293,7 @@ def _gone() -> DunnageError:
 def renames_since(ledger: Ledger, content: ContentStore, since: str) -> list[tuple[str, str]]:
     """The `movedFrom` renames after a revision, without which its package would create anew."""
     renames = list[tuple[str, str]]()
-    assert ledger.record is not None
-    later = dropwhile(lambda key: key != since, (each.source for each in ledger.record.history))
+    later = dropwhile(lambda key: key != since, (each.source for each in ledger.history))
     for source in dict.fromkeys(key for key in later if key and key != since):
         with suppress(DunnageError):  # its content has been freed
             for tree in PackageTree(load_revision(ledger, content, source)[0]).with_inner():

@@ -17,7 +17,7 @@ from dunnage.state.placement.layer_stores import ClusterAccess, LayerStores, nam
 from dunnage.state.placement.lineage import Copy
 from dunnage.state.placement.model import in_own_cluster, read_placement, write_placement
 from dunnage.state.placement.summaries import amended, summarise, without_values
-from dunnage.state.records import DeploymentRecord, NodeRecord
+from dunnage.state.records import DeploymentRecord, NodeRecord, Revision
 from dunnage.state.stores.base import Store, Stored, called, damaged_record, overwrite, read_stored
 from dunnage.state.stores.copy import RECORD, clear_folder, node_folder
 
@@ -47,9 +47,9 @@ class Ledger:
         """The slots that are worked on there, and then copied into the cluster."""
         self.notes: list[Problem] = []
         """What a reader should know about how far these records can be trusted."""
-        self._read_all(store)
+        self.reread(store)
 
-    def _read_all(self, store: Store) -> None:
+    def reread(self, store: Store) -> None:
         """Read all records or none, since a missing node would be taken for a removed one."""
         before = dict(vars(self))
         try:
@@ -79,8 +79,9 @@ class Ledger:
             else:
                 self.unclaimed.append(slot)
 
-    def reread(self) -> None:
-        self._read_all(self.store)
+    @property
+    def history(self) -> tuple[Revision, ...]:
+        return self.record.history if self.record else ()
 
     def is_settled(self) -> bool:
         """Whether no revision was running when it was read, and none has begun since."""
@@ -92,7 +93,7 @@ class Ledger:
     def reopen(self, store: Store) -> None:
         """Read the records again after a move. Those that are loaded in memory stay as they are."""
         whole = {slot: node for slot, node in self.nodes.items() if not node.kept_in}
-        self._read_all(store)
+        self.reread(store)
         self.load(whole.keys() & self.nodes.keys())
         self.nodes |= {slot: node for slot, node in whole.items() if slot in self.nodes}
 

@@ -15,8 +15,8 @@ from dunnage.verbs.status import HistoryEntry, with_real_result
 def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
     """List the revisions, oldest first."""
     ledger = open_and_warn(name, RunSettings.of(options))
-    record, holder, kept = ledger.record, ledger.store.holder(name), kept_sources(ledger)
+    holder, kept = ledger.store.holder(name), kept_sources(ledger)
     return [
         HistoryEntry(**dict(with_real_result(each, holder)), restorable=each.source in kept)
-        for each in (record.history if record else ())
+        for each in ledger.history
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Unpack
 
 from dunnage.deployment.settings import RunSettings
@@ -15,13 +16,7 @@ from dunnage.state.deployments import deployment_names
 from dunnage.state.records import DeploymentRecord, PackageId
 from dunnage.state.stores.base import Forbidden, Store, StoreUnreachable, read_stored
 from dunnage.state.stores.copy import RECORD
-from dunnage.verbs.status import (
-    DeploymentStatus,
-    status_of,
-    warnings_of,
-    with_real_result,
-    without_records,
-)
+from dunnage.verbs.status import DeploymentStatus, status_of, with_real_result, without_records
 
 
 @explaining_os_errors()
@@ -74,6 +69,6 @@ def _unreadable(store: Store, name: str, error: DunnageError) -> DeploymentStatu
         status="moving" if isinstance(error, Moving) else "unreadable",
         locked_by=holder,
         store=store.label,
-        problems=warnings_of(error),
+        problems=tuple(replace(each, severity="warning") for each in error.problems),
         last=with_real_result(record.history[-1], holder) if record and record.history else None,
     )

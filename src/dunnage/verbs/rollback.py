@@ -62,8 +62,7 @@ def rollback(
 
 
 def rollback_target(ledger: Ledger, content: ContentStore, number: int | None) -> Revision:
-    assert ledger.record is not None
-    name, deploys = ledger.name, [each for each in ledger.record.history if each.source]
+    name, deploys = ledger.name, [each for each in ledger.history if each.source]
 
     @cache
     def layers(source: str) -> set[str]:

@@ -15,7 +15,7 @@ from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.stores.locate import find_store
-from dunnage.deployment.stores.managed import packages_in
+from dunnage.deployment.stores.managed import listed_in
 from dunnage.deployment.stores.read import open_ledger, open_other
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
@@ -133,15 +133,11 @@ def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> De
         except DunnageError:
             with suppress(DunnageError):
                 store = find_store(name, settings, existing=False, ambient=ambient)
-                if packages := packages_in(store, name):
-                    return without_records(store, packages[0])
+                if packages := listed_in(store, name):
+                    return without_records(store, packages[0].read())
             raise
         if found := status_of(ledger, settings):
             return found
-
-
-def warnings_of(error: DunnageError) -> tuple[Problem, ...]:
-    return tuple(replace(each, severity="warning") for each in error.problems)
 
 
 def with_real_result(revision: Revision, holder: str | None) -> Revision:
@@ -151,9 +147,8 @@ def with_real_result(revision: Revision, holder: str | None) -> Revision:
 
 def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
     name, holder = ledger.name, ledger.store.holder(ledger.name)
-    history = ledger.record.history if ledger.record else ()
-    if not holder and history and history[-1].result == "running":
-        ledger.reread()  # it may have ended since its records were read
+    if not holder and ledger.history and ledger.history[-1].result == "running":
+        ledger.reread(ledger.store)  # it may have ended since its records were read
     if (record := ledger.record) is None:
         return None
     last = with_real_result(record.history[-1], holder) if record.history else None
@@ -179,9 +174,9 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
         stopped = (with_real_result(each, None).result for each in reversed(record.history))
         state = next((each for each in stopped if each != "succeeded"), "failed")
     try:
-        managed = next(map(standing_of, packages_in(ledger.store, name)), None)
+        managed = next((standing_of(each.read()) for each in listed_in(ledger.store, name)), None)
     except DunnageError as error:  # its records still say what is deployed
-        problems += warnings_of(error)
+        problems += (replace(each, severity="warning") for each in error.problems)
     return DeploymentStatus(
         name=name,
         package=record.package,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cache
 
 from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import Cluster
@@ -24,7 +24,8 @@ def follow(
     name, namespace = written.metadata.name, written.metadata.namespace
     about = f"the Package {namespace}/{name}"
     described = f"`kubectl describe {names.DEFINITION} {name} -n {namespace}`"
-    tell, package = _once(emit), written
+    tell, package = cache(lambda text: emit(Note(text=text)) if text else None), written
+    # `cache` makes each text appear once.
     tell(f"following {about}, which goes on if you stop")
     for _ in poll(timeout or _SECONDS, Stop()):
         try:
@@ -68,14 +69,3 @@ def _has_seen(package: PackageResource, written: PackageResource) -> bool:
     status, asked = package.status, package.metadata.annotations.get(names.REQUESTED_AT)
     is_current = status.observed_generation >= written.metadata.generation
     return is_current and asked in (None, status.handled_request)
-
-
-def _once(emit: Emit) -> Callable[[str], None]:
-    told: set[str] = set()
-
-    def tell(text: str) -> None:
-        if text and text not in told:
-            told.add(text)
-            emit(Note(text=text))
-
-    return tell

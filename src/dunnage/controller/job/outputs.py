@@ -28,7 +28,8 @@ def own_secret(cluster: Cluster, job: JobRequest) -> Object | None:
     """The outputs Secret, if it exists. Refuse one that the Package does not own."""
     name = job.spec.outputs.secret_name if job.spec.outputs else ""
     found = cluster.get("v1", "Secret", name, job.namespace)
-    if found and not _is_own(found, job):
+    owners = found["metadata"].get("ownerReferences", ()) if found else ()
+    if found and not any(each["uid"] == job.uid for each in owners):
         raise DunnageError(
             f"the Secret {name} exists, and does not belong to the Package {job.name}",
             remedy="It is left as it is. Name another in spec.outputs.secretName, or delete it.",
@@ -53,7 +54,3 @@ def write_outputs(cluster: Cluster, job: JobRequest, texts: dict[str, str]) -> N
         cluster.write(secret, new=True)
     elif (found.get("data") or {}) != data:
         cluster.write(found | {"data": data})  # with its version, so that it is still our own
-
-
-def _is_own(secret: Object, job: JobRequest) -> bool:
-    return any(each["uid"] == job.uid for each in secret["metadata"].get("ownerReferences", ()))

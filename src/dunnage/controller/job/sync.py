@@ -50,8 +50,7 @@ class PackageSync:
     def is_deployed(self, source: str, wanted_digest: str) -> bool:
         """Whether the last deploy, also from the command line, was this one and succeeded."""
         ledger = self._ledger
-        history = ledger.record.history if ledger.record else ()
-        last = next((each for each in reversed(history) if each.verb != "fix"), None)
+        last = next((each for each in reversed(ledger.history) if each.verb != "fix"), None)
         if self.last_run.done != wanted_digest or not last or last.result != "succeeded":
             return False
         producers = Producers(ledger, self._session.other_deployment)

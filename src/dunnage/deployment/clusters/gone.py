@@ -60,19 +60,15 @@ def _only_in_cluster(record: NodeRecord) -> bool:
     return bool(record.desired.cluster and made and all(made))
 
 
-def _ask(session: Session, cluster: ClusterTarget) -> None:
-    try:
-        session.clusters.reach(cluster)
-    except DunnageError:
-        if not (session.settings.cluster.is_named and cluster.provider):
-            raise
-        session.clusters.provided.probe(cluster)
-
-
 def _check_gone(session: Session, cluster: ClusterTarget) -> None:
 
     try:
-        _ask(session, cluster)
+        try:
+            session.clusters.reach(cluster)
+        except DunnageError:
+            if not (session.settings.cluster.is_named and cluster.provider):
+                raise
+            session.clusters.provided.probe(cluster)
     except ClusterUnreachable as error:
         if error.status in (401, 403):
             summary = "a cluster still answers at its address, so it may not be gone"

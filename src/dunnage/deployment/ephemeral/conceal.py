@@ -48,9 +48,7 @@ class Concealer:
             top.variables.setdefault(name, "")
         self.variables, self.covers_value = top.variables, top.covers_value
         self.has_any = bool(top.variables or top.values)
-        for node in graph.nodes.values():
-            if node.part.sets or node.part.sets_values:
-                self._known.set_by[node.slot] = self._traced[node.tree]
+        self._known.set_by |= {node.slot: self._traced[node.tree] for node in graph.setters}
 
     def completed(self, request: DeployRequest, selected: Iterable[Node]) -> DeployRequest:
         """Add what the environment gives, and what the last deploy gave and this one must too."""

@@ -105,8 +105,7 @@ def _crossings(graph: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list[
                 name, rest = split_reference(reference, reference.path, graph.nodes)
                 if graph.nodes[name].layer != (layer := reads.layer_of[component]):
                     yield layer, [component], graph.nodes[name], str(rest[0])
-    setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
-    for node in (each for each in setters if each.tree is graph.top and reads.are_apart):
+    for node in (each for each in graph.setters if each.tree is graph.top and reads.are_apart):
         for layer in (each for each in reads.layers if each != node.layer):
             components = [name for name, its in reads.layer_of.items() if its == layer]
             keys = [SET_VARIABLE + n for n in node.part.sets if reads.of(layer).has_variable(n)]
@@ -125,7 +124,6 @@ class LayerSecrets:
         self._readers: dict[str, list[str]] = {}
         """For each secret variable, the layers that are seen to read it."""
         self._secret_values: list[KeyPath] = []
-        self._setters = [n for n in graph.nodes.values() if n.part.sets or n.part.sets_values]
         self.unread: set[str] = set()
         """Those that were given and that nothing is seen to read. A script still may."""
         if not reads.are_apart:
@@ -154,7 +152,7 @@ class LayerSecrets:
         if node.tree is not self._top or not self._reads.are_apart:
             return {}
         readers = dict(self._readers)
-        for setter in (each for each in self._setters if each.tree is self._top):
+        for setter in (each for each in self._graph.setters if each.tree is self._top):
             for name in (each for each in setter.part.sets if each in variables):
                 if name in readers or variables[name].sensitive or is_secret_name(name):
                     layers = [*readers.get(name, ()), *self._reads.reading_variable(name)]
@@ -171,7 +169,7 @@ class LayerSecrets:
         if node.tree is not self._top or not self._reads.are_apart:
             return dict(values)
         secret = set(self._secrets_in(values))
-        for setter in (each for each in self._setters if each.layer != node.layer):
+        for setter in (each for each in self._graph.setters if each.layer != node.layer):
             if setter.tree is self._top and (record := self._ledger.nodes.get(setter.slot)):
                 secret.update(path for path, _ in leaves_of(record.values))
         return only_leaves(

@@ -22,12 +22,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.state.deployments import check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.forwarding import MOVED_TO, follow_moves
-from dunnage.state.placement.model import (
-    CLUSTER_STORE,
-    in_own_cluster,
-    read_placement,
-    write_placement,
-)
+from dunnage.state.placement.model import CLUSTER_STORE, in_own_cluster, read_placement
 from dunnage.state.stores.base import Forbidden, Store
 from dunnage.state.stores.copy import RECORD
 from dunnage.state.stores.open import open_store
@@ -248,8 +243,9 @@ def choose_stores(ledger: Ledger, flags: StoreFlags) -> None:
     placement = ledger.placement
     chosen = dict(placement.chosen)
     for layer, given in flags.layer_stores.items():
-        address = str(given).rstrip("/") if "://" in str(given) else _absolute(given)
-        if not str(given) or re.search(r"://[^/]*@", address):
+        text = str(given)
+        address = text.rstrip("/") if "://" in text else str(host.typed_path(given).resolve())
+        if not text or re.search(r"://[^/]*@", address):
             raise DunnageError(
                 f"the store of the layer {layer} is empty, or holds credentials",
                 remedy="Write it like --store infra=s3://BUCKET/PREFIX.",
@@ -263,10 +259,6 @@ def choose_stores(ledger: Ledger, flags: StoreFlags) -> None:
     if (chosen, move_in) != (placement.chosen, placement.move_in):
         identity = placement.id or uuid.uuid4().hex
         ledger.placement = placement.with_(id=identity, chosen=chosen, move_in=move_in)
-
-
-def _absolute(directory: str | os.PathLike[str]) -> str:
-    return str(host.typed_path(directory).resolve())
 
 
 def owner_name(deployment: str, store: Store) -> str:
@@ -291,8 +283,3 @@ def owner_of(ledger: Ledger) -> str:
     if not (marked or is_own):
         disk.write_private(mark, placement.id.encode())
     return placement.workspace
-
-
-def drop_forwarding_note(ledger: Ledger) -> None:
-    ledger.placement = ledger.placement.with_(phase="home", cluster=None, move="", automatic={})
-    write_placement(ledger.store, ledger.name, ledger.placement)

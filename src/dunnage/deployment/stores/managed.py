@@ -13,11 +13,6 @@ from dunnage.state.stores.base import Store
 
 if TYPE_CHECKING:
     from dunnage.crd.client import ListedResource
-    from dunnage.crd.package import PackageResource
-
-
-def packages_in(store: Store, name: str) -> list[PackageResource]:
-    return [each.read() for each in listed_in(store, name)]
 
 
 def listed_in(store: Store, name: str = "") -> list[ListedResource]:

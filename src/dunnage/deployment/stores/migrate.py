@@ -54,7 +54,8 @@ def arrange(ledger: Ledger) -> list[str]:
     for slot in slots:
         _copy_node(ledger, ledger, slot)
     if slots:
-        ledger.twinned -= {s for s in slots if not in_own_cluster(_wanted(ledger, ledger, s))}
+        homes = {slot: placement.address_of(ledger.nodes[slot].layer) for slot in slots}
+        ledger.twinned -= {slot for slot in slots if not in_own_cluster(homes[slot])}
         ledger.reopen(ledger.store)
     if ledger.placement.untidy:
         copy_sources(ledger, ledger)
@@ -89,12 +90,9 @@ def copy_all(old: Ledger, new: Ledger) -> None:
         new.save_drift(check)
 
 
-def _wanted(old: Ledger, new: Ledger, slot: str) -> str:
-    return new.placement.address_of(old.nodes[slot].layer)
-
-
 def _copy_node(old: Ledger, new: Ledger, slot: str) -> None:
-    node, folder, address = old.nodes[slot], node_folder(old.name, slot), _wanted(old, new, slot)
+    node, folder = old.nodes[slot], node_folder(old.name, slot)
+    address = new.placement.address_of(node.layer)
     summary = summarise(node, address, old.version_of(slot))
     if address != old.home_of(slot) or in_own_cluster(address):
         with naming_store(old.home_of(slot), f"the layer {node.layer}"):

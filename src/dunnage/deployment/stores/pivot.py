@@ -5,11 +5,12 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 from dunnage import disk
 from dunnage.cluster.target import ClusterTarget
 from dunnage.deployment.session import Session
-from dunnage.deployment.stores.locate import cluster_store, drop_forwarding_note, own_store
+from dunnage.deployment.stores.locate import cluster_store, own_store
 from dunnage.deployment.stores.migrate import arrange, copy_all
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note
@@ -70,7 +71,7 @@ def move_out(session: Session) -> None:
     """Move all records out of the cluster before it is destroyed. It is safe to repeat."""
     ledger = session.ledger
     if ledger.placement.phase == "forwarded":
-        _forget_cluster(session)
+        drop_forwarding_note(ledger, session.workspaces)
     elif ledger.placement.is_inside:
         _leave(session)
     if (target := ledger.placement.cluster) and ledger.placement.phase == "returned":
@@ -180,14 +181,16 @@ def _empty(left: Ledger, successor: Ledger) -> None:
             overwrite(store, key, None)
 
 
-def _forget_cluster(session: Session) -> None:
-    ledger = session.ledger
-    for slot in Ledger(ledger.store, ledger.name).nodes.keys() - ledger.nodes.keys():
+def drop_forwarding_note(ledger: Ledger, workspaces: Path | None = None) -> None:
+    """Make this the only store again, without the nodes that only a lost cluster had."""
+    is_lost = ledger.placement.phase == "forwarded"
+    for slot in Ledger(ledger.store, ledger.name).nodes.keys() - ledger.nodes if is_lost else ():
         clear_folder(ledger.store, node_folder(ledger.name, slot))
         # An engine's copy of its state may be the last trace of what it made elsewhere.
-        if not any((session.workspaces / slot).rglob("*.tfstate")):
-            disk.remove_tree(session.workspaces / slot)
-    drop_forwarding_note(ledger)
+        if workspaces and not any((workspaces / slot).rglob("*.tfstate")):
+            disk.remove_tree(workspaces / slot)
+    ledger.placement = ledger.placement.with_(phase="home", cluster=None, move="", automatic={})
+    write_placement(ledger.store, ledger.name, ledger.placement)
 
 
 def _occupied(store: Store, name: str) -> DunnageError:

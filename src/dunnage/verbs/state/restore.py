@@ -14,8 +14,9 @@ from dunnage.deployment.clusters.gone import gone_with_cluster
 from dunnage.deployment.open import open_session
 from dunnage.deployment.revisions import source_homes
 from dunnage.deployment.settings import RunSettings
-from dunnage.deployment.stores.locate import drop_forwarding_note, named_store, owner_name, owner_of
+from dunnage.deployment.stores.locate import named_store, owner_name, owner_of
 from dunnage.deployment.stores.migrate import arrange, copy_all
+from dunnage.deployment.stores.pivot import drop_forwarding_note
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
@@ -28,7 +29,7 @@ from dunnage.state.placement.lineage import LINEAGE, Copy
 from dunnage.state.placement.model import Placement
 from dunnage.state.records import DeploymentRecord, NodeRecord
 from dunnage.state.stores.base import Store, called, overwrite
-from dunnage.state.stores.copy import RECORD, clear_folder, node_folder, read_folder
+from dunnage.state.stores.copy import RECORD, node_folder, read_folder
 from dunnage.state.stores.memory import ReadOnlyStore
 from dunnage.verbs.state.backup import STATE, entries_of, replaced_folder, save_backup
 from dunnage.verbs.state.move import check_outlives
@@ -239,8 +240,6 @@ def _against_node(here: Copy, there: Copy, name: str) -> str:
 
 def _write(ledger: Ledger, saved: Ledger) -> None:
     if ledger.placement.phase == "forwarded":  # with --cluster-gone
-        for slot in Ledger(ledger.store, ledger.name).nodes.keys() - ledger.nodes.keys():
-            clear_folder(ledger.store, node_folder(ledger.name, slot))
         drop_forwarding_note(ledger)
     arrange(ledger)
     workspaces = host.home_folder() / "workspaces" / owner_of(ledger)
