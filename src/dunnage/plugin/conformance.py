@@ -15,7 +15,6 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.definition.schema import adapter
 from dunnage.deployment.results import Plan
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.events import Event
 from dunnage.packager.create import create
 from dunnage.packager.lint import lint
 from dunnage.packager.nested import PackageTree
@@ -118,10 +117,7 @@ class _Trial:
     def __init__(self, key: str, example: Example, scratch: Path) -> None:
         self._key, self._example, self._scratch = key, example, scratch
         self.shown: list[Any] = []
-        self._options: dict[str, Any] = {"store": scratch / "store", "on_event": self._hear}
-
-    def _hear(self, event: Event) -> None:
-        self.shown.append(event)
+        self._options: dict[str, Any] = {"store": scratch / "store", "on_event": self.shown.append}
 
     def build(self) -> Path:
         example = self._example

@@ -24,7 +24,7 @@ from dunnage.events import (
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.protocol.capabilities import Explains, HasState, PlansFix, RunsActions, VersionsState
-from dunnage.protocol.changes import NodePlan, count_actions
+from dunnage.protocol.changes import count_actions
 from dunnage.protocol.explain import Explained, Setting, SettingSource
 from dunnage.protocol.registry import built_in_has, kind_named, plugin_behind
 from dunnage.protocol.steps import Planned, Run, Step, StepResult
@@ -121,8 +121,7 @@ def _guarded(run: Run) -> StepResult:
     try:
         return _carry_out(run)
     except NotKnownYet as reason:
-        plan = NodePlan(node=run.step.node, kind=run.step.kind, deferred=str(reason))
-        return StepResult(planned=Planned(plan=plan))
+        return StepResult(planned=Planned(plan=run.node_plan(deferred=str(reason))))
     except Exception as error:
         plugin = plugin_behind(run.step.kind)
         if not plugin or isinstance(error, DunnageError | OSError):

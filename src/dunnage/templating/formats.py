@@ -6,15 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from dunnage.templating.in_json import fill_json, fill_toml
+from dunnage.templating.in_yaml import fill_yaml
 from dunnage.templating.token import Token, edited, is_only_a_token, paste
 
 Fill = Callable[[str, Sequence[Token]], str]
-
-
-def fill_yaml(text: str, tokens: Sequence[Token]) -> str:
-    from dunnage.templating import in_yaml
-
-    return in_yaml.fill_yaml(text, tokens)
 
 
 def _fill_hcl(text: str, tokens: Sequence[Token], *, json: bool = False) -> str:

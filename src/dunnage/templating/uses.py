@@ -15,6 +15,7 @@ from dunnage.protocol.registry import kind_named
 from dunnage.protocol.tokens import TokenUse
 from dunnage.templating.misspelled_tokens import misspelled_in
 from dunnage.templating.token import Token
+from dunnage.templating.yaml_scalars import find_scalars
 
 # Lower case too: such a token is never replaced, so it is a mistake.
 _USE = re.compile(r"###ZARF_(VAR|CONST)_([\w-]+?)###")
@@ -45,8 +46,6 @@ def uses_in_text(text: str, name: str, *, is_yaml: bool = True) -> Iterator[Toke
     """The tokens in a text. In YAML, those in comments do not count."""
     found = {Token(*each.span(), ""): each for each in _USE.finditer(text)}
     if found and is_yaml:
-        from dunnage.templating.yaml_scalars import find_scalars
-
         for token in find_scalars(text, list(found)).comments:
             del found[token]
     line, counted = 1, 0

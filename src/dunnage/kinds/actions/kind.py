@@ -31,9 +31,16 @@ from dunnage.protocol.steps import Applied, Planned, Run, Step
 from dunnage.state.records import Desired
 
 
-class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
+class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions):
     templated = True
     text_elsewhere = True
+
+    def tools(self, settings: Actions | tuple[Action, ...]) -> Collection[str]:
+        return helpers_used(_after_create(settings))
+
+    def pack(self, settings: Actions | tuple[Action, ...], context: PackContext) -> Packed:
+        pack_uploads(_after_create(settings), context)
+        return Packed()
 
     def references(self, part_settings: Any) -> Iterator[tuple[KeyPath, KeyPath]]:
         for path, listed in places_at(part_settings, "*.*"):
@@ -60,7 +67,7 @@ class _ActionKind(Kind, ChecksPrerequisites, RunsActions):
         run_after_failure(run, _listed(run.step))
 
 
-class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
+class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf):
     """Commands and waits, around the packing, deploying and removing of the component."""
 
     key = "actions"
@@ -72,19 +79,12 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
     def uses_extensions(self, settings: Actions) -> bool:
         return any(each.action.ssh for each in _after_create(settings))
 
-    def tools(self, settings: Actions) -> Collection[str]:
-        return helpers_used(_after_create(settings))
-
     def prepares(self, settings: Actions) -> bool:
         return bool(settings.listed("onCreate"))
 
     def lint(self, settings: Actions, context: LintContext) -> Linted:
         listed = [*settings.listed("onCreate"), *_after_create(settings)]
         return lint_actions(listed, context, prepared=self.prepares(settings))
-
-    def pack(self, settings: Actions, context: PackContext) -> Packed:
-        pack_uploads(_after_create(settings), context)
-        return Packed()
 
     def before_pack(self, settings: Actions, context: PackContext) -> None:
         run_at_create(settings, context, "before")
@@ -125,22 +125,15 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf, NeedsTools):
             yield from (AdoptedPart(part, tools) for part in self.expand(settings, context))
 
 
-class PreflightKind(_ActionKind, NeedsTools):
+class PreflightKind(_ActionKind):
     """Actions that check prerequisites, before the first change anywhere."""
 
     key = "preflight"
     settings = tuple[Action, ...]
     referring = ("*.ssh",)
 
-    def tools(self, settings: tuple[Action, ...]) -> Collection[str]:
-        return helpers_used(in_preflight(settings))
-
     def lint(self, settings: tuple[Action, ...], context: LintContext) -> Linted:
-        return lint_actions(list(in_preflight(settings)), context)
-
-    def pack(self, settings: tuple[Action, ...], context: PackContext) -> Packed:
-        pack_uploads(list(in_preflight(settings)), context)
-        return Packed()
+        return lint_actions(_after_create(settings), context)
 
     def expand(self, settings: tuple[Action, ...], context: ExpandContext) -> Sequence[Part]:
         lists = ActionLists(apply=tuple(in_preflight(settings)))
@@ -152,7 +145,9 @@ class PreflightKind(_ActionKind, NeedsTools):
         return plan_preflight(run, _listed(run.step))
 
 
-def _after_create(settings: Actions) -> list[LocatedAction]:
+def _after_create(settings: Actions | tuple[Action, ...]) -> list[LocatedAction]:
+    if isinstance(settings, tuple):
+        return list(in_preflight(settings))
     return [*settings.listed("onDeploy"), *settings.listed("onRemove")]
 
 

@@ -18,7 +18,7 @@ from dunnage.kinds.helm.releases import ReleaseId
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.helm.values import filled_in, large_integers, merged_values, values_texts
 from dunnage.protocol.steps import Run
-from dunnage.templating.formats import fill_yaml
+from dunnage.templating.in_yaml import fill_yaml
 from dunnage.templating.templater import Templater
 
 TOKEN = re.compile(r"###ZARF_[A-Z0-9_]+###")

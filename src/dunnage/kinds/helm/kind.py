@@ -8,9 +8,12 @@ from typing import Any
 
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
+from dunnage.cluster.documents import load_documents
 from dunnage.errors import blaming
 from dunnage.kinds.helm import tokens
+from dunnage.kinds.helm.sbom import chart_ingredient
 from dunnage.kinds.helm.settings import Chart, Manifest
+from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import (
     AdoptedPart,
     AdoptsFromZarf,
@@ -20,6 +23,7 @@ from dunnage.protocol.capabilities import (
     UsesTokens,
     VersionsState,
 )
+from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.sbom import Inventory
@@ -38,7 +42,6 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.helm.plan import plan_release
         from dunnage.kinds.helm.uninstall import plan_removal
-        from dunnage.protocol.ignored_drift import check_ignored_drift
 
         with blaming(run.locate(self.key)):
             if run.step.verb == "plan-destroy":
@@ -50,7 +53,6 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
     def apply(self, run: Run) -> Applied:
         from dunnage.kinds.helm.apply import Deployer
         from dunnage.kinds.helm.drift_fix import ReleaseFixer
-        from dunnage.kinds.shared.drift_fix import is_fix
 
         return ReleaseFixer(run).fix() if is_fix(run) else Deployer(run).deploy()
 
@@ -107,7 +109,6 @@ class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
         return Packed()
 
     def ingredients(self, settings: Sequence[Chart], inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.helm.sbom import chart_ingredient
 
         return [chart_ingredient(chart, inventory) for chart in settings]
 
@@ -170,7 +171,6 @@ def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> l
 
 
 def _injects_data(context: ExpandContext) -> bool:
-    from dunnage.cluster.documents import load_documents
 
     text = context.contents.definition.decode(errors="replace")
     documents = load_documents(text, "zarf.yaml") if "dataInjections" in text else ()

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.tokens import TokenUse
 from dunnage.templating.uses import uses_in_file, uses_in_text
@@ -27,8 +28,6 @@ def in_manifest(manifest: Manifest, folder: Path) -> Iterator[TokenUse]:
 
 
 def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
-    from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
-
     for index, name in enumerate(chart.all_values_files):
         yield from uses_in_file(folder / chart.values_entry(index), name)
     archive = (folder / chart.archive_entry).read_bytes()

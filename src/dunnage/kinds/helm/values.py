@@ -15,7 +15,7 @@ from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.helm.settings import Chart, ChartValue
 from dunnage.secret_names import is_secret_name
-from dunnage.templating.formats import fill_yaml
+from dunnage.templating.in_yaml import fill_yaml
 from dunnage.templating.templater import Templater, with_unix_lines
 
 

@@ -33,10 +33,8 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
             remedy = "Name an archive or a definition's directory, relative to this definition."
             return Linted((Problem(f"the package {source} does not exist", "", remedy, place),))
         if settings.key is not None and not (context.definition.folder / settings.key).is_file():
-            remedy, place = (
-                "The path is relative to the definition.",
-                context.locate("package", "key"),
-            )
+            remedy = "The path is relative to the definition."
+            place = context.locate("package", "key")
             return Linted((Problem(f"the key {settings.key} does not exist", "", remedy, place),))
         return Linted()
 

@@ -55,10 +55,8 @@ def observe(run: Run) -> Observed:
 
 
 def _setup(run: Run) -> Setup:
-    locate, images = (
-        partial(run.locate, "providesCluster", "init"),
-        bundled_images(run.step.desired.packed),
-    )
+    locate = partial(run.locate, "providesCluster", "init")
+    images = bundled_images(run.step.desired.packed)
     try:
         settings = InitSettings.model_validate(run.step.desired.settings)
     except ValidationError as error:

@@ -9,6 +9,8 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.repos.git import find_git
+from dunnage.kinds.repos.sbom import repo_ingredient
 from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import ChecksPrerequisites, PlansFix
@@ -42,7 +44,6 @@ class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
         return Packed()
 
     def ingredients(self, settings: tuple[str, ...], inventory: Inventory) -> Sequence[Ingredient]:
-        from dunnage.kinds.repos.sbom import repo_ingredient
 
         return [repo_ingredient(parse_git_url(url), inventory) for url in settings]
 
@@ -71,7 +72,6 @@ class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
         return [part]
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
-        from dunnage.kinds.repos.git import find_git
 
         try:
             find_git(ambient)
