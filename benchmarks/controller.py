@@ -18,8 +18,7 @@ from pathlib import Path
 
 from dunnage.cluster.pods.diagnose import Ending
 from dunnage.controller.manager.cache import read_package
-from dunnage.controller.manager.run_results import record_end
-from dunnage.controller.manager.status import StatusDraft
+from dunnage.controller.manager.status import StatusDraft, record_end
 from dunnage.crd import names
 from dunnage.crd.package import PodRun
 from dunnage.crd.protocol import JobReport

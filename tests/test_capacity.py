@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from dunnage import capacity
-from dunnage.capacity import Capacity, within_cgroups
+from dunnage import host
 from dunnage.deployment.settings import RunSettings
+from dunnage.host import Capacity, within_cgroups
 from tests.bed.cli import write
 
 GIB = 1 << 30
@@ -45,7 +45,7 @@ def test_affinity_lowers_the_default_and_the_option_overrides_it():
     allowed = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(allowed)])
     try:
-        assert capacity.measure().cores == 1
+        assert host.measure_capacity().cores == 1
         assert RunSettings.of({}).parallel <= 2
         assert RunSettings.of({"parallel": 30}).parallel == 30
     finally:

@@ -37,7 +37,7 @@ LAYERS = [
     {"cluster", "hcl"},
     {"archive", "oci", "sources", "display"},
     {"process", "definition"},
-    {"capacity", "disk", "events", "host", "formats"},
+    {"disk", "events", "host", "formats"},
     {"errors", "frozen", "keywords", "limits", "secret_names", "system", "version"},
 ]
 

@@ -1,13 +1,17 @@
-"""Facts about this machine: its platform, its user, and dunnage's directories on it."""
+"""Facts about this machine: its platform, user, cores and memory, and dunnage's directories."""
 
 from __future__ import annotations
 
 import getpass
 import ipaddress
+import math
 import os
 import platform
 import sys
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import platformdirs
 
@@ -16,6 +20,9 @@ from dunnage.system import native
 
 _ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 KIT_FILE = "kit.json"
+_MOST_ENGINES = 10
+_ENGINE_BYTES = 1 << 30
+"""OpenTofu 1.11 with the AWS provider 6.46 takes 520 MB, and 400 MB more that all of them share."""
 
 
 def architecture() -> str:
@@ -74,3 +81,50 @@ def who() -> str:
     except (KeyError, OSError):  # a container's user often has no name
         user = str(native.user_id())
     return f"{user}@{platform.node()}"
+
+
+class Capacity(NamedTuple):
+    cores: int
+    memory: int
+
+    @property
+    def engines(self) -> int:
+        """They mostly wait for a network, so they may outnumber the cores, but not the memory."""
+        return max(1, min(2 * self.cores, self.memory // _ENGINE_BYTES, _MOST_ENGINES))
+
+
+def measure_capacity() -> Capacity:
+    cores = os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    return within_cgroups(Capacity(cores, native.memory_size()), Path("/"))
+
+
+def within_cgroups(machine: Capacity, root: Path) -> Capacity:
+    """Version 2's files, and then version 1's. No limit is `max`, or -1, or a huge number."""
+    cores, memory = machine
+    for folder in _cgroups(root):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            memory = min([memory, *_numbers(folder / name)])
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            match [number for name in names for number in _numbers(folder / name)]:
+                case [quota, period]:
+                    cores = min(cores, math.ceil(quota / period))
+    return Capacity(cores, memory)
+
+
+def _cgroups(root: Path) -> Iterator[Path]:
+    """This process's, and all above them. A container may see its own as the topmost."""
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own = PurePosixPath(path.lstrip("/"))
+            for mount in {"", "cpu", "memory"}.intersection(controllers.split(",")):
+                yield from (root / "sys/fs/cgroup" / mount / each for each in (own, *own.parents))
+
+
+def _numbers(file: Path) -> list[int]:
+    try:
+        return [int(word) for word in file.read_text().split() if word.isdecimal()]
+    except OSError:
+        return []

@@ -11,8 +11,7 @@ import pytest
 from dunnage.cluster.client import ApiError
 from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.port_forward import forward, git_address, registry_address
-from dunnage.cluster.readiness import unready, wait_ready
-from dunnage.cluster.wait import wait_for
+from dunnage.cluster.wait import unready, wait_for, wait_ready
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.document import read_document

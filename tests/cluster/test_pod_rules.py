@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from dunnage.cluster import pods
 from dunnage.cluster.pods.diagnose import how_it_ended
 from dunnage.cluster.pods.logs import LogPosition
-from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.spec import label_value
+from dunnage.cluster.pods.spec import label_value, pod_manifest
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.pods import PodSettings, PodTuning
 

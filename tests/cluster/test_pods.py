@@ -13,8 +13,8 @@ import pytest
 import dunnage
 from dunnage.cluster import pods
 from dunnage.cluster.connect import connect, locate
-from dunnage.cluster.pods.manifest import pod_manifest
 from dunnage.cluster.pods.run import create, wait_for_start
+from dunnage.cluster.pods.spec import pod_manifest
 from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.definition.pods import PodSettings, SecretKeyRef
 from dunnage.errors import DunnageError

@@ -8,8 +8,7 @@ import pytest
 
 from dunnage.cluster.pods.namespace import registry_secret
 from dunnage.cluster.zarf.state import GIT_URL, ZarfState, secret
-from dunnage.cluster_init.checks import problems_of
-from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.settings import InitSettings, problems_of
 from dunnage.cluster_init.zarf_state import draft_state
 from dunnage.errors import DunnageError
 from dunnage.webhook import argo

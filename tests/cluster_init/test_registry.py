@@ -14,11 +14,7 @@ from dunnage.cluster.port_forward import forward, registry_address
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.cluster_init.images import push, read_archive
 from dunnage.cluster_init.registry import wait
-from dunnage.cluster_init.registry.install import (
-    InstallOptions,
-    install_registry,
-    registry_objects,
-)
+from dunnage.cluster_init.registry.install import InstallOptions, install_registry, registry_objects
 from dunnage.cluster_init.registry.manifests import NAME, ROLE
 from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.errors import DunnageError

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from dunnage.cluster.connect import connect, locate
-from dunnage.controller.manager.watch import Watch
+from dunnage.controller.manager.cache import Watch
 from tests.bed.cli import wait_until
 from tests.bed.controlled import Controllers, condition, namespace_object, package_object
 

@@ -8,7 +8,7 @@ import pytest
 
 from dunnage.cluster.client import ApiError
 from dunnage.cluster.connect import connect, locate
-from dunnage.cluster.readiness import wait_ready
+from dunnage.cluster.wait import wait_ready
 from dunnage.crd import names
 from dunnage.crd import schema as crd
 from dunnage.crd.package import PackageResource, PackageSpec, PackageStatus

@@ -15,8 +15,7 @@ from dunnage.kinds.terraform.tfstate import errored
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned, StepResult
 from dunnage.runners.plan_encryption import check_unsealed, seal, unseal
-from dunnage.runners.pod.exchange import PodExchange, StepResponse
-from dunnage.runners.pod.state_copy import copy_back, items_of
+from dunnage.runners.pod.exchange import PodExchange, StepResponse, copy_back, items_of
 from dunnage.state.pod_runs import StepPodRun, dispatches
 from dunnage.state.records import RunsOn
 from dunnage.state.stores.base import overwrite

@@ -18,8 +18,7 @@ from dunnage.cli.terminal import Terminal
 from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.pods.diagnose import Ending
 from dunnage.controller.manager.client import Actor
-from dunnage.controller.manager.run_results import record_end
-from dunnage.controller.manager.status import StatusDraft
+from dunnage.controller.manager.status import StatusDraft, record_end
 from dunnage.crd.client import read_package
 from dunnage.crd.package import PodRun
 from dunnage.crd.protocol import JobReport

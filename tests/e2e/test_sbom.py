@@ -18,8 +18,8 @@ import dunnage
 from dunnage.archive.assemble import Assembly
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.cyclonedx import property_of
-from dunnage.archive.edit_definition import vouching_for
 from dunnage.archive.reader import Archive
+from dunnage.archive.rewrite import vouching_for
 from dunnage.cli import main
 from dunnage.errors import DunnageError
 from dunnage.events import ignore

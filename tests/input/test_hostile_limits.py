@@ -25,7 +25,7 @@ from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import parse_schema
 from dunnage.deployment.plan_files import read_plan
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.hcl import cursor, json_syntax
+from dunnage.hcl import json_syntax, lexer
 from dunnage.hcl.literals import escape
 from dunnage.hcl.module import Argument, read_file
 from dunnage.hcl.module_scope import ModuleScope
@@ -158,7 +158,7 @@ def test_hcl_files(monkeypatch):
     refuses(hcl, HUGE, "larger than 32 MiB")
     refuses(hcl, "a {\n" * 2000, "nested more than 100 levels")
     refuses(lambda text: hcl(text, "main.tf.json"), DEEP, "nested more than 100 levels")
-    for module in (cursor, json_syntax):
+    for module in (lexer, json_syntax):
         monkeypatch.setattr(module, "MAX_LEXEMES", 1000)
     for name in ("main.tf", "main.tf.json"):
         refuses(lambda text, name=name: hcl(text, name), "1," * 10**6, "more than 1,000 words")

@@ -16,8 +16,8 @@ from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import packaged_schema
 from dunnage.definition.variables import settle_variables
 from dunnage.errors import DunnageError, raise_errors
+from dunnage.hcl.functions import yamldecode
 from dunnage.hcl.module import Argument, read_file
-from dunnage.hcl.yamldecode import yamldecode
 from dunnage.kinds.terraform.guard.configuration import read_yaml
 from dunnage.kinds.terragrunt.config.units import read_tree
 from dunnage.packager.lint import load, packaged_values

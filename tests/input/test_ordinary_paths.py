@@ -9,7 +9,7 @@ import pytest
 from dunnage import disk
 from dunnage.errors import DunnageError, Location
 from dunnage.kinds.terragrunt.paths import check_names
-from dunnage.packager.skeleton_files import LocalFiles
+from dunnage.packager.skeleton import LocalFiles
 from tests.bed.cli import Cli, package, root, write
 from tests.bed.programs import HELM, TERRAGRUNT
 from tests.kinds.helm.charts import chart

@@ -10,8 +10,7 @@ import pytest
 from dunnage.actions.commands import ActionContext, run_command
 from dunnage.actions.environment import expand, with_programs
 from dunnage.actions.settings import Action, Defaults
-from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.spec import PodOrder
+from dunnage.cluster.pods.spec import PodOrder, pod_manifest
 from dunnage.definition.document import Document, dump_yaml, parse_document
 from dunnage.definition.pods import PodSettings
 from dunnage.definition.resolve import Found, ReferenceResolver, Scope
@@ -21,10 +20,9 @@ from dunnage.errors import DunnageError, Location
 from dunnage.events import ignore
 from dunnage.hcl.literals import parse_literal, render
 from dunnage.hcl.zarf_tokens import substitute
-from dunnage.kinds.helm.chart import ChartRecipe
+from dunnage.kinds.helm.chart import ChartRecipe, values_texts
 from dunnage.kinds.helm.chart_files import write_chart
 from dunnage.kinds.helm.settings import Chart
-from dunnage.kinds.helm.values import values_texts
 from dunnage.kinds.terraform.generate import for_resolving, generate
 from dunnage.kinds.terraform.run.inputs import input_lines
 from dunnage.kinds.terraform.run.root import Root

@@ -11,7 +11,7 @@ from dunnage.definition.value_types import typed
 from dunnage.definition.values import read_values_file
 from dunnage.errors import DunnageError
 from dunnage.hcl.types import type_at
-from dunnage.kinds.helm.values import large_integers
+from dunnage.kinds.helm.chart import large_integers
 from tests.bed.cli import package, write
 from tests.bed.programs import HELM
 

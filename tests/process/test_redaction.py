@@ -5,7 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
-from dunnage.protocol.diff import Versions, attribute_changes
+from dunnage.protocol.changes import Versions, attribute_changes
 
 SECRET = 'p@ss "wörd"/\nsecond line of the same secret'
 

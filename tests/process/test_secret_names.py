@@ -3,8 +3,7 @@
 import pytest
 
 from dunnage.process.redaction import MASK, Redactor, without_assigned_secrets
-from dunnage.protocol.changes import AttributeChange, Change, NodePlan
-from dunnage.protocol.diff import Versions, attribute_changes
+from dunnage.protocol.changes import AttributeChange, Change, NodePlan, Versions, attribute_changes
 from dunnage.protocol.steps import Planned, StepResult
 from dunnage.runners.masking import NameMasker
 from dunnage.secret_names import is_secret_name, named_secrets

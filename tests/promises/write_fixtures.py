@@ -9,6 +9,7 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+from dunnage.state.stores.leases import StoredLock
 
 from dunnage.cluster.target import ClusterTarget
 from dunnage.controller.job.approval import Pending
@@ -21,7 +22,6 @@ from dunnage.kinds.terraform.tfstate.force_unlock import Engagement
 from dunnage.state.placement import lineage
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.stores import kubernetes
-from dunnage.state.stores.leases import StoredLock
 from dunnage.state.stores.lock_holders import Holder, HolderPod, Machine
 from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, write

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from dunnage.runners.pod.state_copy import copy_back
+from dunnage.runners.pod.exchange import copy_back
 from dunnage.state.stores.copy import node_folder
 from tests.kinds.terraform.test_creations import engine_says, made, opened, report, run
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from dunnage.cluster.kubeconfig import Credentials
-from dunnage.state.stores.leases import StoredLock
+from dunnage.state.stores.locks import StoredLock
 
 
 class Relay:

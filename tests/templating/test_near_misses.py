@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import dunnage
-from dunnage.templating.misspelled_tokens import misspelled_in
+from dunnage.templating.uses import misspelled_in
 from tests.bed.cli import package, write
 from tests.templating.test_token_values import read
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from dunnage.cluster.unstructured import dig
+from dunnage.cluster.objects import dig
 from dunnage.cluster.zarf.state import GitServer, RegistryInfo
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.post_render import Edits

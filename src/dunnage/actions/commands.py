@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -15,12 +16,11 @@ from typing import Any
 from dunnage import disk, host
 from dunnage.actions.environment import with_zarf_path
 from dunnage.actions.group import run_group
-from dunnage.actions.output import Transcript
 from dunnage.actions.results import Results, results_of
 from dunnage.actions.settings import Action, Defaults
 from dunnage.errors import DunnageError
 from dunnage.process.environment import credentials_in
-from dunnage.process.redaction import Redactor
+from dunnage.process.redaction import MASK, Redactor
 from dunnage.process.ssh import Connection
 from dunnage.process.stop import Stop
 
@@ -28,6 +28,7 @@ from dunnage.process.stop import Stop
 _LONGEST_STRING = 128 * 1024 - 1
 
 Attempt = Callable[..., int | None]
+_LINES_IN_ERRORS = 10
 
 
 @dataclass(frozen=True)
@@ -170,3 +171,54 @@ def _exportable(
 
 def _fits(text: str) -> bool:
     return "\0" not in text and len(text.encode(errors="replace")) <= _LONGEST_STRING
+
+
+class Transcript:
+    def __init__(
+        self, action: Action, *, mute: bool, show: Callable[[str], None], redactor: Redactor
+    ) -> None:
+        self._mute, self._show, self._redactor = mute, show, redactor
+        self._keeps = bool(action.set_variables or action.set_values)
+        self._secret = any(each.sensitive for each in action.set_variables)
+        self._kept, self._out, self._err = bytearray(), bytearray(), bytearray()
+        self._last: deque[str] = deque(maxlen=_LINES_IN_ERRORS)
+
+    def take_stdout(self, chunk: bytes) -> None:
+        if self._keeps:
+            self._kept += chunk
+        if not self._secret:
+            self._take(self._out, chunk)
+
+    def take_stderr(self, chunk: bytes) -> None:
+        self._take(self._err, chunk)
+
+    def close(self) -> str:
+        """Show the rest, and return standard output without the white space around it."""
+        output = self._kept.decode(errors="replace").strip()
+        if self._secret and output:
+            self._redactor.add(output)
+            self._say(MASK.encode())
+        for pending in filter(None, (self._out, self._err)):
+            self._say(pending.removesuffix(b"\n"))
+        return output
+
+    @property
+    def ending(self) -> str:
+        return "Its output is hidden by `mute`." if self._mute else "\n".join(self._last)
+
+    def _take(self, pending: bytearray, chunk: bytes) -> None:
+        if self._mute:
+            return
+        pending += chunk
+        # Standard error may repeat a secret that cannot be masked until the command has ended.
+        if b"\n" in chunk and not self._secret:
+            end = pending.rindex(b"\n")
+            self._say(pending[:end])
+            del pending[: end + 1]
+
+    def _say(self, lines: bytes | bytearray) -> None:
+        if self._mute:
+            return
+        for line in self._redactor.text(lines.decode(errors="replace")).split("\n"):
+            self._last.append(line)
+            self._show(line)

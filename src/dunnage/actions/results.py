@@ -10,8 +10,7 @@ from typing import Any
 from dunnage import disk, limits
 from dunnage.actions.settings import Action, SetValue, SetVariable
 from dunnage.definition.value_types import without_loss
-from dunnage.definition.values import merge_values
-from dunnage.definition.values_file import parse_values
+from dunnage.definition.values import merge_values, parse_values
 from dunnage.definition.variables import VariableValue, compile_pattern
 from dunnage.errors import DunnageError
 

@@ -10,10 +10,10 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
-from dunnage.archive.edit_definition import amended
 from dunnage.archive.keys import PrivateKey, PublicKey, as_pem, encoded, read_public
 from dunnage.archive.names import BUNDLE, DEFINITION, LEGACY_SIGNATURE, SIGNATURES
 from dunnage.archive.package import Contents
+from dunnage.archive.rewrite import amended
 from dunnage.errors import DunnageError
 
 _MEDIA_TYPE = "application/vnd.dev.sigstore.bundle.v0.3+json"

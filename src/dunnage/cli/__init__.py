@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from io import StringIO
 
 import click
 
@@ -14,6 +15,7 @@ from dunnage.cli.groups import CommandsOf, Group
 from dunnage.cli.startup import delay_garbage_collection, use_utf8
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.errors import DunnageError
+from dunnage.process.redaction import without_url_secrets
 from dunnage.system import native
 from dunnage.version import __version__
 
@@ -101,10 +103,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _show_usage_error(error: click.ClickException) -> None:
     """Print a usage error, with secrets and control characters taken out of its arguments."""
-    from io import StringIO
-
     from dunnage.display import visible
-    from dunnage.process.redaction import without_url_secrets
 
     error.show(text := StringIO())
     click.echo(visible(without_url_secrets(text.getvalue())), err=True, nl=False)

@@ -17,6 +17,7 @@ from click.shell_completion import CompletionItem, ShellComplete, get_completion
 
 from dunnage.cli.commands.package import INSPECTED_PARTS
 from dunnage.cli.flag_parsers import VERIFY_MODES
+from dunnage.definition.document import read_document
 
 if TYPE_CHECKING:
     from dunnage.state.stores.base import Store
@@ -170,8 +171,6 @@ def _written(context: click.Context) -> list[str]:
     source = _argument(context, "source")
     if not (source and is_definition(source)):
         return []
-    from dunnage.definition.document import read_document
-
     return [
         each["name"] for each in read_document(find_definition(Path(source))).data["components"]
     ]

@@ -12,8 +12,8 @@ from typing import Any
 
 from dunnage import disk, limits
 from dunnage.definition.document import KeyPath, parse_document
-from dunnage.definition.syntax_hints import slip_near
 from dunnage.definition.values import kept_as_text
+from dunnage.definition.yaml_reader import slip_near
 from dunnage.errors import DunnageError, Location, Problem
 
 _FORMATS = (".toml", ".yaml", ".yml")

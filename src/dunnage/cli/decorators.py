@@ -10,6 +10,7 @@ import click
 
 from dunnage.cli.flag_types import Decorator
 from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
+from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -23,7 +24,6 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
     @functools.wraps(command)
     def run(*, as_json: bool = False, **arguments: Any) -> int:
         from dunnage.cli.terminal import Terminal
-        from dunnage.errors import DunnageError
 
         terminal = Terminal(as_json=as_json)
         terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))

@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage import limits
 from dunnage.definition.scalars import read_unquoted
-from dunnage.definition.values_file import Unquoted
+from dunnage.definition.values import Unquoted
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _TERM = r"(\d++(?:\.\d*+)?|\.\d++)(ns|us|µs|μs|ms|s|m|h)"

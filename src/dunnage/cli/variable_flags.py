@@ -11,6 +11,7 @@ import click
 
 from dunnage.cli import flag_parsers
 from dunnage.cli.flag_types import parsed
+from dunnage.errors import DunnageError
 
 
 def secret_variables(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,7 +48,6 @@ def _from_files(given: tuple[str, ...]) -> dict[str, str]:
 
 def _text_of(name: str, file: str) -> str:
     from dunnage import disk, host
-    from dunnage.errors import DunnageError
 
     try:
         # What stands in place of the path may be the secret itself, so it is not repeated.

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.unstructured import dig
+from dunnage.cluster.objects import dig
 
 Place = tuple[str, str, str, str]
 """An object's apiVersion, kind, namespace and name."""

@@ -13,7 +13,7 @@ from yaml.composer import Composer, ComposerError
 from dunnage import limits
 from dunnage.definition.scalars import WORDS as WORDS
 from dunnage.definition.scalars import read_unquoted
-from dunnage.definition.syntax_hints import slip_near
+from dunnage.definition.yaml_reader import slip_near
 from dunnage.errors import DunnageError, Location
 
 TAG = "tag:yaml.org,2002:"

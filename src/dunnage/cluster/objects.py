@@ -5,8 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from dunnage.cluster.documents import Object, unshared
-from dunnage.cluster.unstructured import dig as dig
-from dunnage.cluster.unstructured import mapping_at as mapping_at
 
 HOOK = "helm.sh/hook"
 SOURCE = "postrenderer.helm.sh/postrender-filename"
@@ -77,3 +75,23 @@ def pod_of(obj: Object) -> Object | None:
     path = _POD_PATHS.get(group_kind(obj))
     pod = None if path is None else dig(obj, *path)
     return pod if isinstance(dig(pod, "spec"), dict) else None
+
+
+def dig(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def mapping_at(value: dict[str, Any], *path: str) -> dict[str, Any]:
+    """Return the mapping at `path`, creating it if it is missing."""
+    for key in path:
+        if not isinstance(value.get(key), dict):
+            value[key] = {}
+        value = value[key]
+    return value
+
+
+def list_at(value: Any, *path: str) -> list[Any]:
+    found = dig(value, *path)
+    return found if isinstance(found, list) else []

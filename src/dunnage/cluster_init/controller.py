@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dunnage.cluster import system_workloads
 from dunnage.cluster.client import Cluster, Object, address_of, new_object
 from dunnage.cluster.pods import has_ended
-from dunnage.cluster.readiness import wait_ready
+from dunnage.cluster.wait import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.cluster_init.objects import apply_all
 from dunnage.crd import install, names, rbac, schema

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from dunnage import host
-from dunnage.cluster_init.checks import is_archive
 from dunnage.cluster_init.images import StoredImage, read_archive
+from dunnage.cluster_init.settings import is_archive
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.oci.artifacts import explained

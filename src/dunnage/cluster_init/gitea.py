@@ -12,9 +12,9 @@ import httpx
 
 from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.objects import dig
 from dunnage.cluster.port_forward import git_address
 from dunnage.cluster.system_workloads import container_security
-from dunnage.cluster.unstructured import dig
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
 from dunnage.cluster_init.storage import Storage, pod_security

@@ -8,7 +8,7 @@ from typing import Any
 from dunnage.cluster.client import ApiError, Cluster, Object, describe
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, live, wait_ready
+from dunnage.cluster.wait import NotReady, live, wait_ready
 from dunnage.errors import DunnageError
 from dunnage.process.redaction import MASK
 from dunnage.process.stop import Stop

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
-from dunnage.cluster.readiness import live
-from dunnage.cluster.unstructured import dig
+from dunnage.cluster.objects import dig
+from dunnage.cluster.wait import live
 from dunnage.cluster.zarf.state import NAMESPACE
 from dunnage.cluster_init.detect_cluster import default_storage_class
 from dunnage.errors import DunnageError, suggest

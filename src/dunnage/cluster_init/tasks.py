@@ -15,12 +15,11 @@ from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.pods.namespace import INIT_RECORD, registry_secret
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster_init import controller, gitea, images, webhook
-from dunnage.cluster_init.checks import Locate, problems_of
 from dunnage.cluster_init.images import StoredImage
 from dunnage.cluster_init.objects import apply_all, attribute_changes, change_to, changes_of
 from dunnage.cluster_init.registry import install as registry
 from dunnage.cluster_init.registry import seed
-from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.settings import InitSettings, Locate, problems_of
 from dunnage.cluster_init.storage import storage_for
 from dunnage.cluster_init.zarf_state import NAME, draft_state, write_state
 from dunnage.definition.names import SYSTEM_NAMESPACE

@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 from dunnage.cluster import system_workloads
 from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import Cluster, Object, address_of
+from dunnage.cluster.objects import dig, list_at
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, wait_ready
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.wait import NotReady, wait_ready
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import DunnageError

@@ -16,8 +16,13 @@ from dunnage.cluster.pods.namespace import INIT_RECORD
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import GIT_URL, NAMESPACE, GitServer, RegistryInfo, ZarfState
 from dunnage.cluster_init import detect_cluster
-from dunnage.cluster_init.checks import Locate, shared_login
-from dunnage.cluster_init.settings import InitSettings, RegistrySettings, ServerSettings
+from dunnage.cluster_init.settings import (
+    InitSettings,
+    Locate,
+    RegistrySettings,
+    ServerSettings,
+    shared_login,
+)
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.webhook import certificates
 

@@ -12,7 +12,7 @@ from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.crd import names
 from dunnage.crd.package import LONGEST_NAME, NAME_PATTERN, PackageSpec, PackageStatus
 from dunnage.crd.status import CrdModel
-from dunnage.definition.docstrings import descriptions
+from dunnage.definition.json_schema import descriptions
 
 Schema = dict[str, Any]
 

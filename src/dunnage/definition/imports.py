@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import limits
-from dunnage.definition.import_merge import merge_into
-from dunnage.definition.import_paths import joined, rebase
+from dunnage.definition.import_merge import joined, merge_into, rebase
 from dunnage.definition.located_tree import LocatedTree
 from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Only, Settings, Text

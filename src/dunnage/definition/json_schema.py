@@ -6,17 +6,21 @@ So it takes more than the models do, and `lint` has the last word.
 
 from __future__ import annotations
 
+import ast
+import inspect
 import re
+import textwrap
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
-from pydantic import Field, create_model
+from pydantic import BaseModel, Field, create_model
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from dunnage.definition import models
 from dunnage.definition.blocks import Matching, Settings, as_text
-from dunnage.definition.docstrings import descriptions
 from dunnage.definition.imports import Import
 from dunnage.definition.migrations import Scripts
 
@@ -147,3 +151,28 @@ class _AsWritten(GenerateJsonSchema):
 
     def literal_schema(self, schema: core_schema.LiteralSchema) -> Schema:
         return {"anyOf": [{"enum": schema["expected"]}, {"type": "string", "pattern": _TEMPLATE}]}
+
+
+# pydantic's `use_attribute_docstrings` would read the source at every import.
+def descriptions(model: type[BaseModel]) -> dict[str, str]:
+    """By the key as it is written. A field that is declared again keeps the text that it had."""
+    found: dict[str, str] = {}
+    for owner in reversed(model.__mro__):
+        if issubclass(owner, BaseModel) and owner.model_fields:
+            found |= _docstrings(owner)
+    fields = model.model_fields
+    return {fields[name].alias or name: text for name, text in found.items() if name in fields}
+
+
+@cache
+def _docstrings(model: type) -> dict[str, str]:
+    try:
+        [written] = ast.parse(textwrap.dedent(inspect.getsource(model))).body
+    except (OSError, TypeError):  # it was made by code, or installed without its source
+        return {}
+    found = {}
+    for pair in pairwise(ast.iter_child_nodes(written)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(ast.Constant(str(text))):
+                found[name] = inspect.cleandoc(text)
+    return found

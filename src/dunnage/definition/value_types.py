@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from dunnage.definition.consumed_outputs import part_at
 from dunnage.definition.document import KeyPath
 from dunnage.definition.scalars import is_respelled, read_unquoted
-from dunnage.definition.values_file import Unquoted
+from dunnage.definition.values import Unquoted
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem, raise_errors
 

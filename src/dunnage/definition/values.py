@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dunnage import disk, limits
 from dunnage.definition.document import Document, KeyPath
-from dunnage.definition.values_file import parse_values
+from dunnage.definition.scalars import read_unquoted
+from dunnage.definition.yaml_reader import YamlReader
 from dunnage.errors import DunnageError, Location, Problem
 
 
@@ -51,3 +53,27 @@ def kept_as_text(path: KeyPath, otherwise: str, place: Location) -> Problem:
         location=Location(place.file, place.line),
         severity="warning",
     )
+
+
+# An unquoted number or boolean keeps its text, until `value_types` knows which type is wanted.
+@dataclass(frozen=True)
+class Unquoted:
+    text: str = field(repr=False)
+    """As it was typed. It may be a secret."""
+    location: Location | None = field(default=None, compare=False)
+    otherwise: Any = field(default=None, repr=False)
+    """For a flag, the value that it has where nothing declares a type."""
+
+
+def parse_values(text: str, name: str) -> list[Document]:
+    """The documents that are not empty. No error shows a line, since it may hold a password."""
+    reader = _ValuesReader(text, name)
+    return [Document(name, data, reader.locations) for data in reader.documents()]
+
+
+class _ValuesReader(YamlReader):
+    own_keys_win = False
+
+    def unquoted(self, text: str, path: KeyPath, line: int) -> Any:
+        value = read_unquoted(text)
+        return value if isinstance(value, str | None) else Unquoted(text, self.locate(line))

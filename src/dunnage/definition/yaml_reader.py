@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dunnage import limits
-from dunnage.definition.syntax_hints import syntax_hint
 from dunnage.errors import DunnageError, Location
 
 KeyPath = tuple[str | int, ...]
@@ -20,6 +19,11 @@ KeyPath = tuple[str | int, ...]
 TAG = "tag:yaml.org,2002:"
 _ESCAPES = re.compile(r"(\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\.", re.IGNORECASE)
 _TABS_ON_AN_EMPTY_LINE = re.compile(r"(?m)^\t[ \t]*(?=#|\r?$)")
+_SLIPS = (
+    (r"(?m)^```", "Remove the lines of ```, which came with text from a Markdown page."),
+    (r"[:=-]\xa0|\xa0=", "There is a no-break space here, as in text from a web page. Retype it."),
+    (r"(?m)^(<{7}|={7}|>{7})( |$)", "Finish the merge that left its conflict markers here."),
+)
 
 
 @dataclass
@@ -139,3 +143,21 @@ class YamlReader:
 
 def _line_of(node: _YamlNode) -> int:
     return int(node.event.start_mark.line) + 1
+
+
+def slip_near(text: str, line: int) -> str | None:
+    """The remedy, if there is one on this line or just above, where a parser may not yet notice."""
+    near = "\n".join(text.splitlines()[max(line - 2, 0) : line])
+    return next((remedy for slip, remedy in _SLIPS if re.search(slip, near)), None)
+
+
+def syntax_hint(text: str, line: int) -> str:
+    """What to do about a YAML syntax error on that line."""
+    written = "".join(text.split("\n")[line - 1 : line])
+    if hint := slip_near(text, line):
+        return hint
+    if re.match(r"[ -]*\t", written):
+        return "YAML does not allow a tab here: use spaces."
+    if "${{" in written:
+        return 'Inside [...] or {...}, put a reference in quotes: "${{ vars.NAME }}".'
+    return "Check the indentation and quotes on this line and the one before."

@@ -25,7 +25,7 @@ from dunnage.protocol.kind import Stage
 from dunnage.protocol.registry import kind_named
 from dunnage.sources.elf import mapped
 from dunnage.state.digests import input_digest
-from dunnage.state.placement.summaries import summarise
+from dunnage.state.placement.layer_stores import summarise
 from dunnage.state.records import digest_of
 
 _VALUES_REFERENCE = re.compile(r"\$\{\{\s*values\b")

@@ -36,7 +36,7 @@ from dunnage.state.consumers import read_noted
 from dunnage.state.deployments import check_deployed
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import replica
-from dunnage.state.placement.forwarding import follow_moves
+from dunnage.state.placement.model import follow_moves
 from dunnage.state.records import NodeRecord, Output
 
 _NOT_IF_MANAGED = {

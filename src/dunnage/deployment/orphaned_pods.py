@@ -48,9 +48,8 @@ def _is_lost(session: Session, dispatch: StepPodRun) -> bool:
 
 
 def _recover(session: Session, dispatch: StepPodRun) -> None:
-    from dunnage.runners.pod.exchange import PodExchange
+    from dunnage.runners.pod.exchange import PodExchange, copy_back
     from dunnage.runners.pod.runner import with_logs
-    from dunnage.runners.pod.state_copy import copy_back
     from dunnage.state.stores.kubernetes import ClusterStore
 
     ledger = session.ledger

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from dunnage import capacity
+from dunnage import host
 from dunnage.archive.manifest import MANIFEST_ENTRY
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Warned
@@ -141,7 +141,7 @@ class RunSettings:
 
     @property
     def parallel(self) -> int:
-        return self.opening.parallel or capacity.measure().engines
+        return self.opening.parallel or host.measure_capacity().engines
 
     def registry(self) -> RegistryOptions:
         """How to reach the cluster's registry."""

@@ -6,8 +6,7 @@ import re
 from itertools import pairwise
 
 from dunnage.hcl.ast import Expression, HclError
-from dunnage.hcl.cursor import LexemeCursor
-from dunnage.hcl.lexer import Lexeme
+from dunnage.hcl.lexer import Lexeme, LexemeCursor
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _TRUE = Expression("literal", True, (), 0, 0)

@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from dunnage.errors import DunnageError
 from dunnage.hcl import values
 from dunnage.hcl.values import EvaluationError, Unknown, to_bool, to_list, to_number, to_string
-from dunnage.hcl.yamldecode import yamldecode
 from dunnage.limits import OverLimit, load_json
 from dunnage.secret_names import is_secret_setting
 
@@ -156,6 +156,22 @@ OPERATORS: dict[str, Function] = {
     "/": _arithmetic(lambda one, other: None if one % other else one // other),
     "%": _arithmetic(lambda one, other: abs(one) % abs(other) * (-1 if one < 0 else 1)),
 }
+
+
+def yamldecode(text: str) -> Any:
+    """ValueError where the engines fail."""
+    from dunnage.cluster.go_yaml import WORDS, load_documents
+
+    def unquoted(scalar: str) -> Any:
+        return WORDS[scalar] if scalar in WORDS else _number_or_text(scalar)
+
+    try:
+        [document] = load_documents(text, "the text", unquoted=unquoted) or [None]
+    except DunnageError as error:
+        raise ValueError(error.problems[0].summary) from None
+    return document
+
+
 _ON_STRINGS: dict[str, Function] = {
     "basename": lambda path: posixpath.basename(path.rstrip("/")) or path[:1] or ".",
     "chomp": lambda text: text.rstrip("\r\n"),
@@ -202,3 +218,14 @@ FUNCTIONS: dict[str, Function] = {
     "tostring": _unless_null(to_string),
     "values": lambda mapping: [mapping[key] for key in sorted(map(to_string, mapping.keys()))],
 }
+
+
+def _number_or_text(scalar: str) -> Any:
+    """A leading zero is dropped and means nothing: 0755 is 755."""
+    if re.fullmatch(r"[-+]?[0-9]+", scalar):
+        return int(scalar)
+    if re.fullmatch(r"0o[0-7]+|0x[0-9a-fA-F]+", scalar):
+        return int(scalar, 0)
+    if re.fullmatch(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?", scalar):
+        return int(number) if (number := float(scalar)).is_integer() else number
+    return f"{scalar}T00:00:00Z" if re.fullmatch(r"\d{4}-\d\d-\d\d", scalar) else scalar

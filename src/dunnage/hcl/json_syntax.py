@@ -6,14 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 
-from dunnage.hcl.ast import (
-    MAX_LEXEMES,
-    Block,
-    Expression,
-    HclError,
-    HclOverLimit,
-    too_deep,
-)
+from dunnage.hcl.ast import MAX_LEXEMES, Block, Expression, HclError, HclOverLimit, too_deep
 from dunnage.hcl.lexer import ZARF_TOKEN
 from dunnage.hcl.parser import parse_template
 from dunnage.limits import MAX_DEPTH

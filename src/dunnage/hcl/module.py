@@ -1,24 +1,26 @@
-"""One module's files, chosen and merged as the engine does it."""
+"""One module's files, chosen and merged as the engine does it, and where they come from."""
 
 from __future__ import annotations
 
 import codecs
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dunnage import limits
-from dunnage.definition.syntax_hints import slip_near
+from dunnage.definition.yaml_reader import slip_near
+from dunnage.disk import is_file, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression, HclError, HclOverLimit
 from dunnage.hcl.json_syntax import Schema, parse_json
 from dunnage.hcl.lexer import lex
 from dunnage.hcl.module_address import redact
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.hcl.parser import parse_file
+from dunnage.sources.ignore_file import Exclusions
 
 RESOURCE_BLOCKS = ("resource", "data", "ephemeral", "action")
 MODULE_SCHEMA: Schema = {
@@ -230,3 +232,33 @@ def _duplicates(files: list[SourceFile]) -> Iterator[Problem]:
                     "Rename or remove one of them.",
                     file.locate(block.start),
                 )
+
+
+@dataclass(frozen=True, eq=False)
+class ModuleOrigin:
+    base: Path
+    """What shown paths start from."""
+    exclusions: Exclusions
+    prefix: str = ""
+    package: Path | None = None
+    """The directory of a download. Nothing in it may reach the builder's other files."""
+    stand_ins: Mapping[Path, Path] = field(default_factory=dict)
+    """The files that `workspaceFiles` places, by their target."""
+    generated: Mapping[Path, SourceFile] = field(default_factory=dict)
+    """Those that `generate` will write. They are read as code, and are not packed."""
+
+    def show(self, path: Path) -> str:
+        """The path as its author knows it, which is the same on any machine."""
+        return self.prefix + os.path.relpath(path, self.base) if self.holds(path) else path.name
+
+    def holds(self, path: Path) -> bool:
+        return self.package is None or real(path).is_relative_to(self.package)
+
+    def content_of(self, path: Path) -> Path | None:
+        """The file whose bytes will stand at `path` in the package, if any."""
+        if path in self.stand_ins:
+            return self.stand_ins[path]
+        if path in self.generated:
+            return None
+        packed = is_file(path) and self.holds(path) and not self.exclusions.reason(path)
+        return path if packed else None

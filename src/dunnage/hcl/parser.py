@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from dunnage.hcl.ast import Block, Expression, HclError, too_deep
-from dunnage.hcl.cursor import LexemeCursor
 from dunnage.hcl.expressions import read_expression, read_template
-from dunnage.hcl.lexer import Lexeme
+from dunnage.hcl.lexer import Lexeme, LexemeCursor
 
 
 def parse_file(source: str) -> Block:

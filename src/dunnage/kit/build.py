@@ -6,7 +6,9 @@ import json
 import posixpath
 import re
 import shlex
+import sys
 import sysconfig
+import tempfile
 from collections.abc import Mapping
 from functools import partial
 from importlib.metadata import EntryPoint
@@ -17,11 +19,11 @@ from dunnage.archive import frames
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.errors import DunnageError
 from dunnage.events import Note
-from dunnage.kit.bytecode import byte_code, run_python
 from dunnage.kit.distributions import Distributions, files_of, required_by
 from dunnage.kit.image import image_layout
 from dunnage.kit.runtime import PYTHON, SITE_PACKAGES, Prefix, libraries_of, python_runtime
 from dunnage.kit.tarballs import below
+from dunnage.process.capture import capture
 from dunnage.sources import conda, elf
 from dunnage.sources.builtin_tools import HELPERS, helper_tool
 from dunnage.sources.bundles import Bundle, cached
@@ -58,6 +60,15 @@ import kubernetes.client.rest, kubernetes.config, kubernetes.stream
 from dunnage.protocol.plugins import PROTOCOL
 for entry in importlib.metadata.entry_points(group=f"dunnage.kinds.v{PROTOCOL}"):
     entry.load()
+"""
+# Generated classes that load on demand, and that dunnage never asks for.
+_NEVER_IMPORTED = re.compile(r".*/kubernetes/client/(api|models)/(?!__init__).*")
+# A hash takes the place of the source's time, which no archive or copy has to keep.
+_COMPILE = """
+import json, py_compile, sys
+for source, name, output in json.load(sys.stdin):
+    mode = py_compile.PycInvalidationMode.CHECKED_HASH
+    py_compile.compile(source, output, name, invalidation_mode=mode, quiet=2)
 """
 
 
@@ -181,3 +192,38 @@ def _launcher(entry: EntryPoint) -> bytes:
         f"sys.exit(pkgutil.resolve_name('{entry.module}:{entry.attr}')())"
     )
     return _LAUNCHER.replace("@PYTHON@", PYTHON).replace("@CODE@", shlex.quote(code)).encode()
+
+
+def byte_code(files: Mapping[str, Blob], python: Path, fetcher: Fetcher) -> dict[str, Blob]:
+    """Compile the Python files. Those that do not compile, such as templates, are skipped."""
+    sources = {
+        name: files[name].digest
+        for name in sorted(files)
+        if name.endswith(".py") and not _NEVER_IMPORTED.fullmatch(name)
+    }
+
+    def compile_all() -> Bundle:
+        folder = Path(tempfile.mkdtemp(dir=fetcher.scratch))
+        outputs = {name: folder / str(number) for number, name in enumerate(sources)}
+        jobs = [(str(fetcher.content.path(sources[n])), n, str(outputs[n])) for n in sources]
+        run_python(python, _COMPILE, json.dumps(jobs), failure="cannot compile the kit's code")
+        made = {_cached_name(name): path for name, path in outputs.items() if path.exists()}
+        return Bundle(files={name: fetcher.content.add_file(path) for name, path in made.items()})
+
+    # The directory of `python` is named for its content.
+    return cached(("byte code", python.parents[1].name, sources), compile_all, fetcher).files
+
+
+def _cached_name(source: str) -> str:
+    folder, name = posixpath.split(source.removesuffix(".py"))
+    return f"{folder}/__pycache__/{name}.{sys.implementation.cache_tag}.pyc"
+
+
+def run_python(python: Path, code: str, stdin: str, *, failure: str) -> None:
+    done = capture([python, "-B", "-W", "ignore", "-c", code], env={}, stdin=stdin.encode())
+    if done.code:
+        raise DunnageError(
+            failure,
+            detail=done.stderr.strip().rpartition("\n")[2] or f"Python ended with {done.code}.",
+            remedy="Check that dunnage and each plugin work here, and declare their dependencies.",
+        )

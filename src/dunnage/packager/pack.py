@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from dunnage import capacity, disk, host
+from dunnage import disk, host
 from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried, PackageManifest, Packed, component_entry
 from dunnage.archive.package import Contents
@@ -169,7 +169,7 @@ class Packer:
     def _together(self, jobs: Sequence[Callable[[], T]]) -> list[T]:
         results: list[T] = []
         problems: dict[Problem, Problem] = {}
-        pool = ThreadPoolExecutor(self._settings.parallel or capacity.measure().engines)
+        pool = ThreadPoolExecutor(self._settings.parallel or host.measure_capacity().engines)
         try:
             for future in [pool.submit(job) for job in jobs]:
                 try:

@@ -15,7 +15,7 @@ from dunnage.definition.variables import Ask, VariableValue, ask_for_variables, 
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.packager.options import PackageOptions
-from dunnage.protocol.diff import spell
+from dunnage.protocol.changes import spell
 
 
 class DeployRequest(Frozen):

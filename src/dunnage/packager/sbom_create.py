@@ -11,15 +11,15 @@ from datetime import datetime
 
 from dunnage.archive import cyclonedx
 from dunnage.archive.assemble import Assembly
-from dunnage.archive.edit_definition import vouching_for
 from dunnage.archive.manifest import MANIFEST_ENTRY, Carried
 from dunnage.archive.package import BuiltPackage
+from dunnage.archive.rewrite import vouching_for
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY
 from dunnage.packager.settings import FetchSettings
+from dunnage.protocol.pack import Inventory
 from dunnage.protocol.registry import block_models, kind_named
-from dunnage.protocol.sbom import Inventory
 from dunnage.sources.fetcher import Fetcher
 
 

@@ -12,8 +12,7 @@ from dunnage.definition.blocks import IgnoredDrift
 from dunnage.errors import DunnageError
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Observed, Planned, Run
-from dunnage.state.drift import Finding
-from dunnage.state.ignore_drift import ignores
+from dunnage.state.drift import Finding, ignores
 
 
 def check_ignored_drift(run: Run, planned: Planned, observe: Callable[[Run], Observed]) -> None:

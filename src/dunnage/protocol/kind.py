@@ -16,16 +16,8 @@ from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Location
 
 if TYPE_CHECKING:
-    from dunnage.protocol.pack import LintContext, Linted, PackContext
-    from dunnage.protocol.sbom import Inventory
-    from dunnage.protocol.steps import (
-        Applied,
-        Observed,
-        Planned,
-        PodInputs,
-        Run,
-        StepResult,
-    )
+    from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
+    from dunnage.protocol.steps import Applied, Observed, Planned, PodInputs, Run, StepResult
 
 
 class Stage(IntEnum):

@@ -9,7 +9,7 @@ from typing import Any
 
 from dunnage.cluster.documents import Object, unshared
 from dunnage.cluster.objects import dig
-from dunnage.protocol.diff import spell
+from dunnage.protocol.changes import spell
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def read_secrets(run: Run, block: str) -> dict[str, str]:
 
 
 def _given_to_pod(name: str, reference: SecretKeyRef, ambient: Mapping[str, str]) -> str | None:
-    from dunnage.cluster.pods.manifest import REFERENCES
+    from dunnage.cluster.pods.spec import REFERENCES
 
     given = json.loads(ambient.get(REFERENCES, "{}"))
     return ambient.get(name) if given.get(name) == reference.model_dump() else None

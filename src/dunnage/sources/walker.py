@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dunnage import disk, host
-from dunnage.definition.import_paths import local_sources
+from dunnage.definition.import_merge import local_sources
 from dunnage.definition.located_tree import LocatedTree
 from dunnage.disk import real_parent
 from dunnage.errors import DunnageError, Location, Problem, raise_errors

@@ -1,13 +1,16 @@
-"""What a drift check found. It holds no secret, and the latest is kept for `status`."""
+"""What a drift check found, with no secret in it, and what `ignoreDrift` leaves out."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import computed_field
 
 from dunnage import formats
+from dunnage.definition.blocks import IgnoredDrift
 from dunnage.errors import Problem
 from dunnage.frozen import Frozen
 
@@ -123,3 +126,27 @@ class DriftCheck(Frozen):
         if self.problems or any(node.problems for node in self.nodes):
             return "unknown"
         return next((each for each in WORST_FIRST if each in found), "in-sync")
+
+
+def ignores(rules: Sequence[IgnoredDrift], address: str, path: str | None = None) -> bool:
+    """Whether a rule covers this field, or with no path, the whole resource."""
+    return any(
+        not rule.fields or (path is not None and any(_matches(f, path) for f in rule.fields))
+        for rule in rules
+        if _matches(rule.resource, address)
+    )
+
+
+def unless_ignored(finding: Finding, rules: Sequence[IgnoredDrift]) -> Finding | None:
+    if ignores(rules, finding.address):
+        return None
+    kept = tuple(d for d in finding.differences if not ignores(rules, finding.address, d.path))
+    if finding.differences and not kept and finding.state == "changed":
+        return None
+    return finding.model_copy(update={"differences": kept})
+
+
+def _matches(pattern: str, path: str) -> bool:
+    """Match a path or one above it. `*` stands for any text, and brackets are literal."""
+    expression = ".*".join(map(re.escape, pattern.split("*")))
+    return re.fullmatch(rf"{expression}([.\[].*)?", path, re.DOTALL) is not None

@@ -13,10 +13,16 @@ from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.state.consumers import copy_uses
 from dunnage.state.deployments import check_name, node_key
 from dunnage.state.drift import DriftCheck
-from dunnage.state.placement.layer_stores import ClusterAccess, LayerStores, naming_store
+from dunnage.state.placement.layer_stores import (
+    ClusterAccess,
+    LayerStores,
+    amended,
+    naming_store,
+    summarise,
+    without_values,
+)
 from dunnage.state.placement.lineage import Copy
 from dunnage.state.placement.model import in_own_cluster, read_placement, write_placement
-from dunnage.state.placement.summaries import amended, summarise, without_values
 from dunnage.state.records import DeploymentRecord, NodeRecord, Revision
 from dunnage.state.stores.base import Store, Stored, called, damaged_record, overwrite, read_stored
 from dunnage.state.stores.copy import RECORD, clear_folder, node_folder

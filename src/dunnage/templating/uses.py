@@ -1,4 +1,4 @@
-"""Finding the variable and constant tokens that a text uses."""
+"""Finding the tokens that a text uses, and those that are misspelled."""
 
 from __future__ import annotations
 
@@ -13,12 +13,21 @@ from dunnage.process.redaction import without_url_secrets
 from dunnage.protocol.capabilities import UsesTokens
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.tokens import TokenUse
-from dunnage.templating.misspelled_tokens import misspelled_in
-from dunnage.templating.token import Token
+from dunnage.templating.token import TOKEN, Token
 from dunnage.templating.yaml_scalars import find_scalars
 
 # Lower case too: such a token is never replaced, so it is a mistake.
 _USE = re.compile(r"###ZARF_(VAR|CONST)_([\w-]+?)###")
+_TOKEN_LIKE = re.compile(
+    r"##+ZARF_(?:(?:VARS?|VARIABLES?|CONSTS?|CONSTANTS?|PKG_TMPL|PKG_VAR)_)?(\w+)##+"
+)
+_REFERENCE_LIKE = re.compile(r"(?:\$\{\{?|\{\{) *(?:vars|constants)\.(\w+) *\}\}?")
+# A package may have a variable with the name of a built-in token, such as REGISTRY.
+_FILLED_IN = re.compile(
+    r"ZARF_((VAR|CONST|REGISTRY|GIT|INJECTOR)_\w+"
+    r"|REGISTRY|STORAGE_CLASS|IPV6_ONLY|NODEPORT|DATA_INJECTION_MARKER|TEMP)"
+)
+_IN_COMMENT = re.compile(r"(^|\s)#(\s|$)")
 
 
 def uses_in_sources(blocks: Mapping[str, Any], folder: Path) -> Iterator[TokenUse]:
@@ -52,3 +61,14 @@ def uses_in_text(text: str, name: str, *, is_yaml: bool = True) -> Iterator[Toke
     for each in found.values():
         line += text.count("\n", counted, counted := each.start())
         yield TokenUse(each[1] == "CONST", each[2], Location(name, line))
+
+
+def misspelled_in(text: str, *, references: bool) -> Iterator[tuple[str, str, int]]:
+    """Yield each such text, the variable or constant that it names, and its line."""
+    # Taking out the real tokens first lets two of them stand side by side.
+    rest = TOKEN.sub(lambda token: "_" if _FILLED_IN.fullmatch(token[1]) else token[0], text)
+    for pattern in (_TOKEN_LIKE, *[_REFERENCE_LIKE] * references):
+        for found in pattern.finditer(rest):
+            before = rest[rest.rfind("\n", 0, found.start()) + 1 : found.start()]
+            if not _IN_COMMENT.search(before):
+                yield found[0], found[1], rest.count("\n", 0, found.start()) + 1

@@ -21,8 +21,7 @@ from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Observed
-from dunnage.state.drift import DriftCheck, Finding, NodeDrift
-from dunnage.state.ignore_drift import unless_ignored
+from dunnage.state.drift import DriftCheck, Finding, NodeDrift, unless_ignored
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, now
 from dunnage.state.stores.base import Store

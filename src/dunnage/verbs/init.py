@@ -13,10 +13,9 @@ from pydantic import ValidationError
 from dunnage import host
 from dunnage.cluster import connect
 from dunnage.cluster.client import Cluster
-from dunnage.cluster_init.checks import Locate, image_key, problems_of
 from dunnage.cluster_init.fetch_images import fetch_image
 from dunnage.cluster_init.images import StoredImage
-from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.settings import InitSettings, Locate, image_key, problems_of
 from dunnage.cluster_init.tasks import Setup, survey
 from dunnage.deployment.approval import Approval, Approve, Show
 from dunnage.deployment.clusters.select import describe, named_cluster

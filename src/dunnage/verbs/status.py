@@ -21,6 +21,7 @@ from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.protocol.registry import kind_named
 from dunnage.state.drift import WORST_FIRST, DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
@@ -240,8 +241,6 @@ def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
 
 
 def _can_be_checked(record: NodeRecord) -> bool:
-    from dunnage.protocol.registry import kind_named
-
     return bool(record.plugin) or kind_named(record.kind).observes
 
 

@@ -11,13 +11,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.packager.options import Options
 from dunnage.state.drift import DriftCheck, Health
 from dunnage.verbs.history import history
-from dunnage.verbs.status import (
-    DeploymentStatus,
-    DriftSummary,
-    HistoryEntry,
-    NodeStatus,
-    status,
-)
+from dunnage.verbs.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus, status
 
 
 @dataclass(frozen=True)

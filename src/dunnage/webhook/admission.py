@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.objects import dig, list_at
 from dunnage.errors import DunnageError
 from dunnage.webhook import argo, flux
 from dunnage.webhook.cluster_settings import Site

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.objects import dig, list_at
 from dunnage.errors import DunnageError, Problem
 from dunnage.webhook.cluster_settings import OCI, Site
 from dunnage.webhook.pods import mark_patched

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.unstructured import dig
+from dunnage.cluster.objects import dig
 from dunnage.cluster.zarf.rewrites import pushed_names
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.unstructured import dig, list_at, mapping_at
+from dunnage.cluster.objects import dig, list_at, mapping_at
 from dunnage.cluster.zarf.rewrites import rewrite_image
 from dunnage.webhook.names import MARK, PATCHED, REGISTRY_SECRET
 

@@ -11,17 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from dunnage.cluster.client import ApiError, Cluster, Object
-from dunnage.cluster.unstructured import dig
-from dunnage.cluster.zarf.state import (
-    MANAGED_BY_ZARF,
-    NAMESPACE,
-    RegistryInfo,
-    load_state,
-    secret,
-)
+from dunnage.cluster.objects import dig
+from dunnage.cluster.zarf.state import MANAGED_BY_ZARF, NAMESPACE, RegistryInfo, load_state, secret
 from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
+from dunnage.oci.options import RegistryOptions
 from dunnage.process.stop import Stop
 from dunnage.webhook.admission import decide, json_patch
 from dunnage.webhook.cluster_settings import Site
@@ -125,7 +120,6 @@ def is_chart(registry: RegistryInfo, name: ImageName) -> bool | None:
     def ask() -> None:
         from dunnage.oci.connection import RegistryConnection
         from dunnage.oci.credentials import Login
-        from dunnage.oci.options import RegistryOptions
         from dunnage.oci.registry import Repository
 
         login = Login(registry.pull_username, registry.pull_password)

@@ -8,9 +8,8 @@ import pytest
 from dunnage.definition.resolve import NotKnownYet, ReferenceResolver, Scope
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError, Location
-from dunnage.kinds.terraform.bootstrap.guard import check_bucket_stays
-from dunnage.kinds.terraform.bootstrap.location import BackendLocation
-from dunnage.kinds.terraform.bootstrap.own_outputs import filled_backend, set_aside
+from dunnage.kinds.terraform.bootstrap.bucket import check_bucket_stays
+from dunnage.kinds.terraform.bootstrap.location import BackendLocation, filled_backend, set_aside
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import Change, NodePlan

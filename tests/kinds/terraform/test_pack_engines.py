@@ -8,7 +8,7 @@ import pytest
 
 from dunnage import host
 from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.pack.requirements import DEFAULT_HOSTS
+from dunnage.kinds.terraform.pack.providers import DEFAULT_HOSTS
 from tests.bed.programs import ENGINE_VERSIONS
 from tests.bed.registry import sha256, tar_of, zip_of
 from tests.kinds.terraform.packing_bench import git, packing_bench

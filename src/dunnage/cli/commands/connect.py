@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage import host
+from dunnage import disk, host
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    listing,
-    switch,
-)
+from dunnage.cli.flag_types import listing, switch
+from dunnage.definition.document import dump_yaml
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -109,8 +109,6 @@ def _hold_open(
     options: dict[str, Any],
 ) -> None:
     import webbrowser
-    from contextlib import ExitStack, suppress
-    from dataclasses import replace
 
     from dunnage.cli.views.text import line
     from dunnage.cluster.port_forward import forward
@@ -154,7 +152,6 @@ def _hold_open(
 def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
     """List the deployments, and what only the cluster knows."""
     from dunnage.cli.views.text import columns, headed, line
-    from dunnage.definition.document import dump_yaml
     from dunnage.verbs import package_list
 
     found = package_list.list_packages(on_event=terminal.on_event, **options)
@@ -185,9 +182,7 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     """Print the kubeconfig of a cluster that a deployment provides. It holds credentials."""
 
-    from dunnage import disk
     from dunnage.cli.views.text import line
-    from dunnage.definition.document import dump_yaml
     from dunnage.packager.options import explaining_os_errors
     from dunnage.verbs import kubeconfig as kubeconfigs
 

@@ -12,10 +12,7 @@ from dunnage.cli import flags
 from dunnage.cli.commands import managed as managed_commands
 from dunnage.cli.commands import ui as ui_commands
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    switch,
-    together,
-)
+from dunnage.cli.flag_types import switch, together
 from dunnage.cli.help_sections import CommandWithSections
 
 if TYPE_CHECKING:

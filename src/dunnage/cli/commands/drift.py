@@ -11,9 +11,7 @@ import dunnage
 from dunnage.cli import flags
 from dunnage.cli.commands import ui as ui_commands
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    switch,
-)
+from dunnage.cli.flag_types import switch
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal

@@ -9,13 +9,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    Decorator,
-    accepted,
-    switch,
-    together,
-    zarf_listing,
-)
+from dunnage.cli.flag_types import Decorator, accepted, switch, together, zarf_listing
 from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, suggest
 

@@ -10,9 +10,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    switch,
-)
+from dunnage.cli.flag_types import switch
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal

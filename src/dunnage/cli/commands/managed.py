@@ -9,13 +9,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    Decorator,
-    listing,
-    pairs,
-    switch,
-    together,
-)
+from dunnage.cli.flag_types import Decorator, listing, pairs, switch, together
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -77,7 +71,7 @@ def without_managed_flags(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
-    from dunnage.cli.views.managed import outcome_lines
+    from dunnage.cli.views.status import outcome_lines
 
     if options.pop("plan_file"):
         raise click.UsageError("A Package makes its own plan. For --plan, use --approval manual.")
@@ -103,8 +97,8 @@ def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
 @on_terminal
 def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> None:
     """Show the plan that a Package waits with, ask, and approve it."""
-    from dunnage.cli.views.managed import outcome_lines
     from dunnage.cli.views.plan import plan_lines
+    from dunnage.cli.views.status import outcome_lines
     from dunnage.cli.views.text import line
 
     if only_show:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -50,8 +51,6 @@ def schema(terminal: Terminal) -> None:
 
     It has the keys that the installed plugins add.
     """
-    import json
-
     from dunnage.definition.json_schema import definition_schema
     from dunnage.protocol.registry import block_models, described_blocks
 

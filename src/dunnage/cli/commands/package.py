@@ -12,12 +12,7 @@ from dunnage.cli import flags
 from dunnage.cli.commands import publish as publish_commands
 from dunnage.cli.commands import sign as sign_commands
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    output_folder,
-    pairs,
-    switch,
-    together,
-)
+from dunnage.cli.flag_types import output_folder, pairs, switch, together
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal

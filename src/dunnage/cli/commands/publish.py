@@ -9,11 +9,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    accepted,
-    output_folder,
-    together,
-)
+from dunnage.cli.flag_types import accepted, output_folder, together
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal

@@ -9,10 +9,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal, on_terminal_for
-from dunnage.cli.flag_types import (
-    accepted,
-    switch,
-)
+from dunnage.cli.flag_types import accepted, switch
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -105,7 +102,7 @@ def export_sbom(**options: Any) -> int:
 def run_sbom(
     terminal: Terminal, source: str, output: str | None, verify: bool = False, **options: Any
 ) -> None:
-    from dunnage.cli.views.sbom import sbom_lines
+    from dunnage.cli.views.inspection import sbom_lines
     from dunnage.cli.views.text import line
 
     options["on_event"] = terminal.on_event

@@ -10,10 +10,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    switch,
-    together,
-)
+from dunnage.cli.flag_types import switch, together
 from dunnage.cli.groups import Group
 
 if TYPE_CHECKING:

@@ -11,9 +11,8 @@ import click
 from dunnage.cli import flag_parsers
 from dunnage.cli.commands import sign as sign_commands
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    switch,
-)
+from dunnage.cli.flag_types import switch
+from dunnage.errors import DunnageError
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -177,7 +176,6 @@ def fetch(terminal: Terminal, name: str) -> None:
 def clear_cache(terminal: Terminal) -> None:
     """Delete all downloads. No deployment depends on them."""
     from dunnage import disk, host
-    from dunnage.errors import DunnageError
     from dunnage.packager.options import explaining_os_errors
 
     cache, store = host.cache_folder(), os.environ.get("DUNNAGE_STORE") or "/"

@@ -11,9 +11,7 @@ import click
 
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal
-from dunnage.cli.flag_types import (
-    switch,
-)
+from dunnage.cli.flag_types import switch
 from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:

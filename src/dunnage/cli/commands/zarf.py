@@ -13,10 +13,7 @@ from dunnage.cli.commands import package as package_commands
 from dunnage.cli.commands import publish as publish_commands
 from dunnage.cli.commands import sign as sign_commands
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import (
-    listing,
-    zarf_pairs,
-)
+from dunnage.cli.flag_types import listing, zarf_pairs
 from dunnage.cli.groups import Group
 from dunnage.cli.help_sections import CommandWithSections
 from dunnage.cli.variable_flags import secret_variables

@@ -1,4 +1,4 @@
-"""Deployments and their outputs."""
+"""Deployments, their outputs, and the Packages that the controller manages."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.drift import finding_lines, stale_lines
-from dunnage.cli.views.managed import managed_facts
 from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
 from dunnage.display import literal
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
 
 if TYPE_CHECKING:
-    from dunnage.verbs.status import (
-        DeploymentStatus,
-        DriftSummary,
-        HistoryEntry,
-        NodeStatus,
-    )
+    from dunnage.crd.summary import Managed
+    from dunnage.verbs.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus
 
 _LONGEST_OUTPUT = 100
 _BAD = ("failed", "unknown", "unreadable")
+_OUTCOMES = {
+    "ready": ("is Ready.", "bold green"),
+    "awaiting-approval": ("waits for approval.", "bold yellow"),
+    "drifted": ("has drifted.", "bold yellow"),
+    "suspended": ("is suspended, and takes this up once it is resumed.", "bold yellow"),
+}
 
 
 def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
@@ -191,3 +192,28 @@ def _styled(status: str) -> tuple[str, str]:
 def _cut(text: str) -> str:
     first = text.partition("\n")[0][:_LONGEST_OUTPUT]
     return text if first == text else f"{first}…"
+
+
+def outcome_lines(package: Managed) -> Iterator[Text]:
+    words, style = _OUTCOMES.get(package.state, ("is with the controller.", "bold"))
+    yield line((f"The Package {package.namespace}/{package.name} {words}", style))
+    if plan := package.pending_plan:
+        yield line(f"Its plan: {plan.summary}. See it with `{package.approve_command}`.")
+
+
+def managed_facts(package: Managed) -> Iterator[tuple[str, Part]]:
+    yield "managed as", f"{package.namespace}/{package.name}; {package.policy}"
+    yield "source", package.source
+    for each in package.conditions:
+        if each.status == "True" or each.type == "Ready":
+            first, *rest = f"{each.status}, {each.reason}: {each.message}".strip(": ").splitlines()
+            yield each.type, first
+            yield from (("", text) for text in rest)
+    if plan := package.pending_plan:
+        yield "waiting plan", (f"{plan.summary}; see `{package.approve_command}`", "yellow")
+        yield "its digest", plan.digest
+    yield from (("may exist", (each, "yellow")) for each in package.untracked)
+    if package.pod:
+        yield "running in", package.pod
+    elif package.next_attempt:
+        yield "next run", moment(package.next_attempt)

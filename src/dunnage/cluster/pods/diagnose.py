@@ -8,8 +8,8 @@ from typing import Literal
 
 from dunnage.cluster.client import Object
 from dunnage.cluster.kstatus import condition
-from dunnage.cluster.pods.manifest import CONTAINER
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.objects import dig, list_at
+from dunnage.cluster.pods.spec import CONTAINER
 from dunnage.errors import Problem
 
 Cause = Literal["succeeded", "failed", "deadline", "out-of-memory", "evicted", "deleted", "killed"]

@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 from dunnage.cluster.api import ApiUnavailable
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.diagnose import called, has_ended, has_started
-from dunnage.cluster.pods.manifest import CONTAINER
 from dunnage.cluster.pods.run import get_pod, max_lifetime, overdue, path_of, remove
+from dunnage.cluster.pods.spec import CONTAINER
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.process.stop import Stop
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dunnage.cluster.api import ignoring
 from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
+from dunnage.cluster.objects import dig
 from dunnage.cluster.system_workloads import RBAC, rule
-from dunnage.cluster.unstructured import dig
 from dunnage.cluster.zarf.state import ZarfState, load_state, secret
 from dunnage.definition.pods import NAMESPACE, SERVICE_ACCOUNT, PodSettings
 from dunnage.errors import DunnageError

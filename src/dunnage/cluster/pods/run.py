@@ -9,11 +9,10 @@ from typing import TypeVar
 
 from dunnage.cluster.api import ApiUnavailable, ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster.objects import dig
 from dunnage.cluster.pods.diagnose import Ending, called, has_ended, has_started, how_it_ended
-from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.spec import PodOrder, selector
+from dunnage.cluster.pods.spec import PodOrder, pod_manifest, selector
 from dunnage.cluster.pods.start_failures import StartWatcher, check_secrets, refusal
-from dunnage.cluster.unstructured import dig
 from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Note

@@ -11,6 +11,7 @@ from typing import Any
 from dunnage.cluster.api import Cause, ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.kstatus import condition
+from dunnage.cluster.objects import dig, list_at
 from dunnage.cluster.pod_failures import events_of
 from dunnage.cluster.pods.diagnose import (
     called,
@@ -20,9 +21,7 @@ from dunnage.cluster.pods.diagnose import (
     missing_secret,
     why_stuck,
 )
-from dunnage.cluster.pods.manifest import token_secret
-from dunnage.cluster.pods.spec import PodOrder, selector
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.pods.spec import PodOrder, selector, token_secret
 from dunnage.definition.pods import SERVICE_ACCOUNT, PodSettings, SecretKeyRef
 from dunnage.errors import Problem, raise_errors, suggest
 

@@ -10,7 +10,7 @@ from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.kstatus import condition, is_pod_ready
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import live
+from dunnage.cluster.wait import live
 from dunnage.cluster.zarf.state import NAMESPACE
 from dunnage.cluster_init.registry.manifests import NAME, ROLE, SETTINGS
 from dunnage.errors import DunnageError

@@ -13,9 +13,8 @@ from dunnage.controller.client import preflight, push
 from dunnage.controller.client.input_secrets import Inputs
 from dunnage.controller.client.inputs import checked_inputs
 from dunnage.controller.client.install import initialised_state
-from dunnage.controller.client.spec import ManagedSettings, source_of, spec_of
+from dunnage.controller.client.spec import ManagedSettings, Writer, source_of, spec_of
 from dunnage.controller.client.wait import follow
-from dunnage.controller.client.write import Writer
 from dunnage.crd import names
 from dunnage.crd.client import packages_of
 from dunnage.crd.package import PackageResource
@@ -36,8 +35,7 @@ from dunnage.packager.options import PackageOptions, StrPath, explaining_os_erro
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.state.deployments import is_recorded
-from dunnage.state.placement.forwarding import moved_to, note_move
-from dunnage.state.placement.model import CLUSTER_STORE
+from dunnage.state.placement.model import CLUSTER_STORE, moved_to, note_move
 from dunnage.state.stores.base import HeldLock, Store
 from dunnage.state.stores.kubernetes import ClusterStore
 from dunnage.verbs.state.move import check_vacant, finish_move, move_to_store

@@ -21,8 +21,7 @@ from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest, leaves_of
 from dunnage.process.redaction import MASK
-from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.diff import spell
+from dunnage.protocol.changes import AttributeChange, Change, spell
 
 _DEFAULTS = f"{names.GROUP}/defaults"
 """An annotation on the inputs Secret: its keys that come from a default, and not from --set."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.cluster.client import ApiError, Cluster
-from dunnage.cluster.unstructured import dig
+from dunnage.cluster.objects import dig
 from dunnage.crd import names
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver

@@ -1,19 +1,30 @@
-"""Building a Package's spec from the flags of `deploy --managed`."""
+"""Building a Package and its Secrets from the flags of `deploy --managed`, and writing them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from dunnage.archive.package import Verification
-from dunnage.cluster.client import Object
-from dunnage.crd.package import INTERVAL_PATTERN, PackageSpec, seconds_of
-from dunnage.errors import DunnageError
+from dunnage.cluster.api import Cause
+from dunnage.cluster.client import ApiError, Cluster, Object
+from dunnage.cluster_init.objects import change_to
+from dunnage.controller.client.input_secrets import Inputs, InputSecrets
+from dunnage.controller.client.preflight import outdated_controller
+from dunnage.crd import names
+from dunnage.crd.client import get_package, read_package
+from dunnage.crd.package import INTERVAL_PATTERN, PackageResource, PackageSpec, seconds_of
+from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.settings import OpenSettings
+from dunnage.process.redaction import MASK
+from dunnage.protocol.changes import Action, AttributeChange, Change
 
 _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
+_ALWAYS_SHOWN = ("interval", "drift", "approval", "deletionPolicy")
+_ONLY_IF_GIVEN = {"targetNamespace", "replacePackage"}
 
 
 @dataclass(frozen=True)
@@ -101,3 +112,122 @@ def spec_of(
         "prune": request.prune,
         "allowDestroy": managed.allow_destroy,
     } | {key: each for key, each in chosen.items() if each}
+
+
+class Writer:
+    def __init__(self, cluster: Cluster, namespace: str, name: str) -> None:
+        self._cluster, self._namespace, self._name = cluster, namespace, name
+        with suppress(ApiError):  # not everyone who may work in a namespace may read it
+            if not cluster.get("v1", "Namespace", namespace):
+                raise DunnageError(
+                    f"there is no namespace {namespace}",
+                    remedy=f"Make it with `dunnage controller prepare {namespace}`. Add --charts "
+                    "if the package deploys into it.",
+                )
+        self._before = get_package(cluster, namespace, name)
+        self.spec_before = self._before.spec if self._before else None
+        if self._before and self._before.metadata.deletion_timestamp:
+            raise DunnageError(
+                f"the Package {namespace}/{name} is being deleted",
+                remedy="Wait until it is gone, and run the command again.",
+            )
+        self.secrets = InputSecrets(cluster, namespace, name, self._before)
+
+    def check_secrets(self, env: Sequence[Object]) -> None:
+        raise_errors(
+            Problem(
+                f"{each['name']} needs the key {wanted['key']} of the Secret "
+                f"{self._namespace}/{wanted['name']}, which is not there",
+                remedy="Create it, for example with `kubectl create secret generic`.",
+            )
+            for each in env
+            if (wanted := each.get("secretKeyRef"))
+            if wanted["key"] not in (self._secret(wanted["name"]).get("data") or {})
+        )
+
+    def changes(self, spec: Object, inputs: Inputs, *, unknown: bool) -> list[Change]:
+        """List the changes, from a dry run. With `unknown`, the digest in `spec` is a dummy."""
+        try:
+            after = _flat(self._send(spec, "", dry_run=True).spec.written())
+        except ApiError as error:
+            if Cause.UNKNOWN_SPEC_FIELD in error.causes:
+                raise outdated_controller() from error
+            raise
+        if self.spec_before:
+            before = _flat(self.spec_before.written())
+        else:
+            usual = _flat(read_package(self._object({"source": spec["source"]})).spec.written())
+            before = {
+                k: v for k, v in usual.items() if after.get(k) == v and not _is_always_shown(k)
+            }
+        attributes = tuple(
+            _attribute(path, before.get(path), after.get(path), inputs)
+            for path in (before | after)
+            if before.get(path) != after.get(path) and not (unknown and path == "source.digest")
+        )
+        action: Action = "update" if self._before else "create"
+        reason = "" if attributes else "it is asked to deploy now"
+        package = change_to(self._object(spec), action, attributes=attributes, reason=reason)
+        return [*self.secrets.changes(inputs), package]
+
+    def write(self, spec: Object, inputs: Inputs, requested_at: str) -> PackageResource:
+        self.secrets.write(inputs)
+        package = self._send(spec, requested_at)
+        self.secrets.drop_unused(inputs)
+        return package
+
+    def _secret(self, name: str) -> Object:
+        return self._cluster.get("v1", "Secret", name, self._namespace) or {}
+
+    def _object(self, spec: Object, **metadata: object) -> Object:
+        place = {"name": self._name, "namespace": self._namespace, **metadata}
+        return {
+            "apiVersion": names.API_VERSION,
+            "kind": names.KIND,
+            "metadata": place,
+            "spec": spec,
+        }
+
+    def _send(self, spec: Object, requested_at: str, *, dry_run: bool = False) -> PackageResource:
+        query = {
+            "fieldManager": "dunnage",
+            "fieldValidation": "Strict",
+            "dryRun": dry_run and "All",
+        }
+        asking = {names.REQUESTED_AT: requested_at}
+        if not (before := self._before):
+            body, path = (
+                self._object(spec, annotations=asking),
+                names.packages_path(self._namespace),
+            )
+            return read_package(self._cluster.api.json("POST", path, query=query, body=body))
+        # Each key is replaced whole, where merging would keep an input that is no longer given.
+        steps = [{"op": "add", "path": f"/spec/{key}", "value": v} for key, v in spec.items()]
+        dropped = (before.spec.written().keys() - spec.keys()) & _ONLY_IF_GIVEN
+        steps += [{"op": "remove", "path": f"/spec/{key}"} for key in sorted(dropped)]
+        annotations = before.metadata.annotations | asking
+        steps.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+        path = names.packages_path(self._namespace, self._name)
+        kind = "application/json-patch+json"
+        return read_package(
+            self._cluster.api.json("PATCH", path, query=query, body=steps, content_type=kind)
+        )
+
+
+def _attribute(path: str, before: object, after: object, inputs: Inputs) -> AttributeChange:
+    """Describe one changed field. A value that moves from the spec to a Secret is masked."""
+    key, _, name = path.partition(".")
+    if key == "values" or (key == "inputs" and name.upper() not in inputs.public):
+        return AttributeChange(path=path, before=MASK, after=None, sensitive=True)
+    return AttributeChange(path=path, before=before, after=after)
+
+
+def _is_always_shown(path: str) -> bool:
+    return path in _ALWAYS_SHOWN or (path.startswith("source.") and path != "source.plainHttp")
+
+
+def _flat(data: Object, prefix: str = "") -> Object:
+    found: Object = {}
+    for key, each in data.items():
+        found |= _flat(each, f"{prefix}{key}.") if isinstance(each, dict) else {prefix + key: each}
+    return found

@@ -14,7 +14,7 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.cluster import pods
 from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.pods.spec import PURPOSE
-from dunnage.controller.job import outputs, secrets
+from dunnage.controller.job import secrets
 from dunnage.controller.job.approval import AwaitingApproval, Gate
 from dunnage.controller.job.pull import Puller
 from dunnage.controller.job.sync import PackageSync
@@ -114,7 +114,7 @@ class _Job:
         job, spec = self._job, self._spec
         hidden = secrets.secret_inputs(spec, self._secrets, self._redactor)
         values = secrets.values_of(spec, self._secrets, self._redactor)
-        outputs.own_secret(self._cluster, job)
+        secrets.own_secret(self._cluster, job)
         with ExitStack() as stack:
             with self._stop.raising():
                 self._stop.check()
@@ -160,8 +160,8 @@ class _Job:
                 self.found["counts"] = result.total
             elif not unchecked:
                 gate.withdraw()
-            texts = outputs.as_texts(session)
-            outputs.write_outputs(self._cluster, job, texts)
+            texts = secrets.as_texts(session)
+            secrets.write_outputs(self._cluster, job, texts)
             self.found["outputs_digest"] = f"sha256:{digest_of([salt, texts])}"
             if unchecked:
                 raise DunnageError.of(unchecked)

@@ -13,8 +13,14 @@ from dunnage.cluster.pods.diagnose import Ending, container_state, how_it_ended,
 from dunnage.controller.manager import dependencies
 from dunnage.controller.manager.dependencies import Peers
 from dunnage.controller.manager.pods import JobPod
-from dunnage.controller.manager.run_results import CANNOT_START, REMOVED, record_end, record_failure
-from dunnage.controller.manager.status import PackageEvent, StatusDraft
+from dunnage.controller.manager.status import (
+    CANNOT_START,
+    REMOVED,
+    PackageEvent,
+    StatusDraft,
+    record_end,
+    record_failure,
+)
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PackageStatus, PodRun, Purpose
 from dunnage.errors import Problem

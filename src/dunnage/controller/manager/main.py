@@ -13,12 +13,11 @@ from datetime import UTC, datetime
 
 from dunnage.cluster.client import Cluster
 from dunnage.controller.manager import metrics, pods
-from dunnage.controller.manager.cache import Cache, Key
+from dunnage.controller.manager.cache import Cache, Key, Watch
 from dunnage.controller.manager.client import Actor
 from dunnage.controller.manager.leader_election import Election
 from dunnage.controller.manager.metrics import Page, RunCounters, family, labels
 from dunnage.controller.manager.reconcile import Reconciler
-from dunnage.controller.manager.watch import Watch
 from dunnage.controller.manager.workqueue import PodSlots, WorkQueue
 from dunnage.crd import names
 from dunnage.errors import DunnageError

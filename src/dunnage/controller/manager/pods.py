@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from dunnage.cluster.client import Object
+from dunnage.cluster.objects import dig, list_at
 from dunnage.cluster.pods.diagnose import has_ended, has_started
-from dunnage.cluster.pods.manifest import pod_manifest
-from dunnage.cluster.pods.spec import PodOrder
-from dunnage.cluster.unstructured import dig, list_at
+from dunnage.cluster.pods.spec import PodOrder, pod_manifest
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PodRun
 from dunnage.crd.protocol import JobRequest

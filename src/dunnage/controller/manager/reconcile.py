@@ -11,8 +11,7 @@ from dunnage.controller.manager.cache import Cache, Key
 from dunnage.controller.manager.client import Actor
 from dunnage.controller.manager.decide import ReconcileDecision, Situation, decide, refused
 from dunnage.controller.manager.metrics import RunCounters
-from dunnage.controller.manager.run_results import CANNOT_START
-from dunnage.controller.manager.status import PackageEvent
+from dunnage.controller.manager.status import CANNOT_START, PackageEvent
 from dunnage.controller.manager.workqueue import PodSlots
 from dunnage.crd.package import PackageResource
 from dunnage.errors import DunnageError

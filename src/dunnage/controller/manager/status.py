@@ -1,4 +1,4 @@
-"""A Package's status while it is being worked out, and the Events that go with it."""
+"""Working out a Package's status and Events, also from the result of a run."""
 
 from __future__ import annotations
 
@@ -7,12 +7,25 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
+from dunnage.cluster.pods.diagnose import Ending
 from dunnage.crd import names
-from dunnage.crd.package import PackageResource
-from dunnage.crd.status import Condition
+from dunnage.crd.package import PackageResource, PackageRevision, PackageSpec, PodRun, Purpose
+from dunnage.crd.protocol import JobReport, summary_of
+from dunnage.crd.status import Condition, PendingPlan
 
 Truth = Literal["True", "False", "Unknown"]
 _LONGEST_MESSAGE = 4096
+REMOVED, CANNOT_START = "Removed", "PodCannotStart"
+_FIRST_PAUSE, _LONGEST_PAUSE = 5, 900
+_FAILURES_TO_STALL = 3
+_MOST_UNTRACKED = 100
+_REASONS = {
+    "deadline": "DeadlineExceeded",
+    "out-of-memory": "OutOfMemory",
+    "evicted": "PodEvicted",
+    "deleted": "PodDeleted",
+    "killed": "PodKilled",
+}
 
 
 @dataclass(frozen=True)
@@ -74,3 +87,117 @@ class StatusDraft:
 
     def tell(self, reason: str, message: str, *, warning: bool = False) -> None:
         self.notices.append(PackageEvent(reason, message, warning))
+
+
+def can_change(spec: PackageSpec) -> bool:
+    """Whether a check could find anything that a watch does not show."""
+    secrets = bool(spec.inputs_from or spec.values_from) or any(e.secret_key_ref for e in spec.env)
+    return spec.drift != "off" or spec.source.digest is None or secrets
+
+
+def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
+    """Record how a run ended, and return its outcome."""
+    report = JobReport.decoded(ending.message)
+    draft.set(run=None, last_checked=draft.now)
+    if report is None:
+        said = str(ending.problem or f"the pod {run.pod} ended without a report")
+        record_failure(draft, run.purpose, _REASONS.get(ending.cause, "PodFailed"), said)
+        return "lost"
+    _note_untracked(draft, report)
+    # A run that failed before it reached the plan leaves the approval for the next one.
+    spent = (report.plan_digest == run.approved) != (report.outcome == "awaiting-approval")
+    if run.approved and (spent or report.outcome in ("applied", "unchanged", "removed")):
+        draft.set(used_approval=run.approved, pending_plan=None)
+    if report.outcome in ("failed", "interrupted", "locked"):
+        _record_reported_failure(draft, run, report, ending)
+    else:
+        _record_success(draft, run, report)
+    return report.outcome
+
+
+def record_failure(
+    draft: StatusDraft, purpose: Purpose, reason: str, message: str, *, stalled: bool = False
+) -> None:
+    """Record a failure and back off. A stalled Package retries too: no watch shows a fix."""
+    failures = draft.status.failures + 1
+    pause = min(_FIRST_PAUSE * 2 ** min(failures - 1, 16), _LONGEST_PAUSE)
+    draft.set(run=None, owed=purpose, failures=failures)
+    draft.set(next_attempt=draft.later(pause, spread=0.25))
+    if stalled or failures >= _FAILURES_TO_STALL:
+        draft.stalled(reason, message)
+    else:
+        draft.progressing("False", reason, message)
+    draft.tell(reason, message, warning=True)
+
+
+def _record_reported_failure(
+    draft: StatusDraft, run: PodRun, report: JobReport, ending: Ending
+) -> None:
+    reason, problems = report.outcome.capitalize(), list(report.problems)
+    if ending.problem and ending.cause in _REASONS:  # the pod cannot know why it was interrupted
+        reason, problems = _REASONS[ending.cause], [ending.problem, *problems]
+    lines = [*map(str, problems)] or [f"the {run.purpose} ended as {report.outcome}"]
+    if report.cut:
+        lines.append(f"There is more in the log of the pod {run.pod}.")
+    record_failure(draft, run.purpose, reason, "\n".join(lines))
+    earlier = draft.status.condition(names.DRIFTED)
+    if report.drift:
+        draft.condition(names.DRIFTED, "True", "DriftDetected", report.drift)
+    elif earlier and earlier.status == "False" and report.outcome != "locked":
+        draft.condition(names.DRIFTED, "Unknown", "NotChecked", "The last run did not finish.")
+
+
+def _record_success(draft: StatusDraft, run: PodRun, report: JobReport) -> None:
+    spec, recovered = draft.package.spec, draft.status.failures > 0
+    due = draft.later(spec.interval_seconds, spread=0.1)
+    draft.set(failures=0, owed=None, pending_plan=None)
+    draft.set(next_attempt=due if can_change(spec) else None)
+    changes = summary_of(report.counts)
+    if report.outcome == "removed":
+        draft.set(applied=None, outputs_digest=None, next_attempt=None)
+        draft.drop(names.DRIFTED)
+        draft.settled("False", REMOVED, "All that it deployed has been destroyed.")
+        return draft.tell(REMOVED, f"Destroyed: {changes}.")
+    _note_drift(draft, report)
+    if report.outcome == "awaiting-approval" and report.plan_digest:
+        # A check would call the Package settled, so it is the same run that comes round again.
+        draft.set(owed=run.purpose, next_attempt=due)
+        draft.set(pending_plan=PendingPlan(digest=report.plan_digest, summary=changes))
+        metadata = draft.package.metadata
+        said = f"A plan waits: {changes}. See it with `dunnage approve {metadata.name} "
+        said += f"--namespace {metadata.namespace}`."
+        if draft.settled("False", names.AWAITING_APPROVAL, said):
+            draft.tell(names.AWAITING_APPROVAL, said)
+        return None
+    if report.version or report.digest:
+        draft.set(applied=PackageRevision(version=report.version, digest=report.digest))
+    draft.set(outputs_digest=report.outputs_digest or draft.status.outputs_digest)
+    version = draft.status.applied and draft.status.applied.version
+    said = f"Version {version} is deployed." if version else "It is deployed."
+    draft.settled("True", "Deployed", said)
+    if report.outcome == "applied":
+        draft.tell("Applied", f"{said} Applied: {changes}.")
+    elif run.purpose == "deploy" or recovered:
+        draft.tell("Unchanged", f"{said} Nothing had to change.")
+    return None
+
+
+def _note_drift(draft: StatusDraft, report: JobReport) -> None:
+    if draft.package.spec.drift == "off":
+        draft.drop(names.DRIFTED)
+    elif report.outcome == "applied" and report.drift:
+        draft.condition(names.DRIFTED, "False", "DriftCorrected", report.drift)
+        draft.tell("DriftCorrected", report.drift)
+    elif report.outcome == "drifted" or report.drift:
+        if draft.condition(names.DRIFTED, "True", "DriftDetected", report.drift):
+            draft.tell("DriftDetected", report.drift, warning=True)
+    elif report.outcome != "awaiting-approval":
+        draft.condition(names.DRIFTED, "False", "NoDrift", "Nothing has drifted.")
+
+
+def _note_untracked(draft: StatusDraft, report: JobReport) -> None:
+    """Add untracked resources to the status, where they stay until the user next acts."""
+    if new := [each for each in report.untracked if each not in draft.status.untracked]:
+        draft.set(untracked=(*draft.status.untracked, *new)[-_MOST_UNTRACKED:])
+        said = f"A killed run may have created what the state does not have: {', '.join(new)}"
+        draft.tell("UntrackedResources", said, warning=True)

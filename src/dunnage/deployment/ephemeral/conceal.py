@@ -29,7 +29,7 @@ from dunnage.deployment.session import Session
 from dunnage.errors import DunnageError, Location
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest, leaves_of
-from dunnage.protocol.diff import spell
+from dunnage.protocol.changes import spell
 from dunnage.state.leaves import from_leaves
 
 

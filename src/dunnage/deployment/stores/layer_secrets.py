@@ -23,7 +23,7 @@ from dunnage.packager.request import DeployRequest, leaves_of
 from dunnage.secret_names import is_secret_name, named_secrets
 from dunnage.state.digests import input_digest
 from dunnage.state.leaves import from_leaves, only_leaves
-from dunnage.state.placement.summaries import SET_VALUES, SET_VARIABLE
+from dunnage.state.placement.layer_stores import SET_VALUES, SET_VARIABLE
 
 
 class LayerReads:

@@ -19,10 +19,16 @@ from dunnage.deployment.stores.managed import (
     store_of_package,
 )
 from dunnage.errors import DunnageError, Problem
+from dunnage.packager.nested import PackageTree
 from dunnage.state.deployments import check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement.forwarding import MOVED_TO, follow_moves
-from dunnage.state.placement.model import CLUSTER_STORE, in_own_cluster, read_placement
+from dunnage.state.placement.model import (
+    CLUSTER_STORE,
+    MOVED_TO,
+    follow_moves,
+    in_own_cluster,
+    read_placement,
+)
 from dunnage.state.stores.base import Forbidden, Store
 from dunnage.state.stores.copy import RECORD
 from dunnage.state.stores.open import open_store
@@ -58,8 +64,6 @@ def cluster_store(target: ClusterTarget) -> Store:
 
 
 def uses_ambient_cluster(package: BuiltPackage) -> bool:
-    from dunnage.packager.nested import PackageTree
-
     parts = [
         part
         for tree in PackageTree(package).with_inner()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from dunnage.cluster.connect import connect
 from dunnage.deployment.clusters.select import named_cluster
 from dunnage.deployment.settings import ClusterFlags
 from dunnage.errors import DunnageError
 from dunnage.formats import NewerFormat
-from dunnage.state.placement.forwarding import moved_to
+from dunnage.state.placement.model import moved_to
 from dunnage.state.stores.base import Store
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ def listed_in(store: Store, name: str = "") -> list[ListedResource]:
 
 def store_of_package(name: str, flags: ClusterFlags) -> Store | None:
     """The store of the Package of this name, in the cluster of the flags or the shell."""
-    from dunnage.cluster.connect import connect
     from dunnage.crd.client import only_package
     from dunnage.state.stores.kubernetes import ClusterStore
 
@@ -39,7 +39,6 @@ def store_of_package(name: str, flags: ClusterFlags) -> Store | None:
 
 
 def packages_of_cluster(flags: ClusterFlags) -> list[tuple[Store, ListedResource]]:
-    from dunnage.cluster.connect import connect
     from dunnage.crd.client import list_packages
     from dunnage.state.stores.kubernetes import ClusterStore
 

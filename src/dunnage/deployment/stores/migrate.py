@@ -8,9 +8,8 @@ from dunnage.deployment.revisions import copy_sources, source_homes
 from dunnage.errors import DunnageError
 from dunnage.state.consumers import copy_uses
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement.layer_stores import naming_store
+from dunnage.state.placement.layer_stores import naming_store, summarise
 from dunnage.state.placement.model import in_own_cluster
-from dunnage.state.placement.summaries import summarise
 from dunnage.state.pod_runs import dispatches
 from dunnage.state.records import NodeRecord
 from dunnage.state.stores.copy import (

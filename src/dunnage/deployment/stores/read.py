@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from dunnage.cluster.connect import locate
 from dunnage.cluster.target import ClusterTarget
 from dunnage.deployment.clusters.select import find_again
 from dunnage.deployment.settings import RunSettings
@@ -59,8 +60,6 @@ def ledger_in(store: Store, name: str, settings: RunSettings) -> Ledger:
 def _reach(outside: Ledger, target: ClusterTarget, settings: RunSettings) -> ClusterTarget:
     """Reach the cluster that has the records. Only renewing expired credentials takes the lock."""
     with suppress(DunnageError):
-        from dunnage.cluster.connect import locate
-
         if settings.cluster.is_named:
             return find_again(target, settings.cluster)
         if (found := locate(target.kubeconfig, target.context or None)).identity == target.identity:

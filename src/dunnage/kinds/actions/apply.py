@@ -14,6 +14,7 @@ from typing import Any
 from dunnage import disk
 from dunnage.actions import environment
 from dunnage.actions.commands import ActionContext, run_command
+from dunnage.actions.remote import send
 from dunnage.actions.results import Results
 from dunnage.actions.settings import Action
 from dunnage.actions.waits import run_wait
@@ -90,7 +91,6 @@ def _on_its_host(
     if listed.ssh is None:
         yield around
         return
-    from dunnage.actions.remote import send
     from dunnage.protocol.ssh import connect
 
     limit = listed.action.over(listed.defaults).max_total_seconds

@@ -13,8 +13,8 @@ from typing import Any
 from dunnage import disk
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import ResourceProgress
-from dunnage.kinds.files.diff import change_of, secrets_in
 from dunnage.kinds.files.machine import MACHINE, machine_name
+from dunnage.kinds.files.plan import change_of, secrets_in
 from dunnage.kinds.files.targets import FileTarget, placements
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import needing_permission

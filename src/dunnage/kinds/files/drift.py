@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.kinds.files.apply import RENDERED, place
-from dunnage.kinds.files.diff import change_of, with_data_loss
 from dunnage.kinds.files.machine import check_same_machine, temp_folder
+from dunnage.kinds.files.plan import change_of, with_data_loss
 from dunnage.kinds.files.targets import FileTarget, placements
 from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan, unignored
 from dunnage.process.redaction import MASK

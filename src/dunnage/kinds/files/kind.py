@@ -19,8 +19,7 @@ from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import NeedsTools, PlansFix, UsesTokens, VersionsState
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.sbom import Inventory, public_address
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext, public_address
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 

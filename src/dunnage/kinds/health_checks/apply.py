@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from dunnage.cluster.client import describe
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, wait_ready
+from dunnage.cluster.wait import NotReady, wait_ready
 from dunnage.kinds.health_checks.plan import checked_objects
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting

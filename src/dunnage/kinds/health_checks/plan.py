@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dunnage.cluster.client import Object, describe
-from dunnage.cluster.readiness import unready
+from dunnage.cluster.wait import unready
 from dunnage.kinds.shared.cluster import cluster_of, overridden_namespace
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Planned, Run

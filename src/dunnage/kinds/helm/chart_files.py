@@ -1,4 +1,4 @@
-"""The files in a chart's archive."""
+"""The files of a chart, in its archive or its directory, and the secrets among them."""
 
 from __future__ import annotations
 
@@ -7,14 +7,18 @@ import io
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
 
-from dunnage import limits
+from dunnage import disk, limits
 from dunnage.archive import errors, extract
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Location, Problem
+from dunnage.sources.walker import Walker
 
 _LARGEST = 100 << 20  # as in Helm
 _LARGEST_WITH_SUBCHARTS = 256 << 20
 _DEEPEST = 20
+_HELM_DEFAULT = "templates/.?*"
 
 
 def read_chart(
@@ -61,3 +65,34 @@ def write_chart(files: Mapping[str, bytes]) -> bytes:
             member.size = len(data)
             tar.addfile(member, io.BytesIO(data))
     return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def chart_problems(walker: Walker, location: Location) -> Iterator[Problem]:
+    """What surely stops `create`. If `.helmignore` may list a file, Helm decides there."""
+    if problem := walker.root_problem(location):
+        yield problem
+        return
+    try:
+        rules = _helmignore(walker.root)
+        entries = list(walker.entries(follow_links=True))
+    except (DunnageError, OSError):
+        return  # `create` says what is wrong
+    for name, path in entries:
+        if name.parts and not any(_may_match(rule, name) for rule in rules):
+            yield from filter(None, [walker.secret_problem(path, location)])
+
+
+def _helmignore(chart: Path) -> list[str]:
+    file = chart / ".helmignore"
+    lines = disk.read_text(file).splitlines() if file.is_file() else []
+    return [_HELM_DEFAULT, *(each.strip() for each in lines)]
+
+
+def _may_match(rule: str, name: Path) -> bool:
+    """Helm reads negations, escapes and sets in its own way, so those may match anything."""
+    if not rule or rule.startswith("#"):
+        return False
+    if set(rule) & set("!\\["):
+        return True
+    texts = (text for each in (name, *name.parents[:-1]) for text in (each.as_posix(), each.name))
+    return any(fnmatchcase(text, rule.strip("/")) for text in texts)

@@ -25,8 +25,7 @@ from dunnage.cluster.objects import (
 from dunnage.kinds.helm.field_manager import HELM, ZARF, manager_of
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 from dunnage.process.redaction import Redactor
-from dunnage.protocol.changes import AttributeChange
-from dunnage.protocol.diff import Versions, attribute_changes
+from dunnage.protocol.changes import AttributeChange, Versions, attribute_changes
 
 _CONFLICT = re.compile(r'conflicts? with "([^"]*)"[^:\n]*:((?: \S[^\n]*)|(?:\n- [^\n]+)+)')
 # It repeats the whole object, a Secret's values included.

@@ -9,22 +9,20 @@ from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, is_definition, is_kept, name_of, namespace_of
 from dunnage.cluster.pod_failures import explain_pods
-from dunnage.cluster.readiness import NotReady, wait_ready
+from dunnage.cluster.wait import NotReady, wait_ready
 from dunnage.cluster.zarf.state import load_state
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.helm.chart import entry_of
 from dunnage.kinds.helm.deletions import masked, scaled_away_claims, with_data_loss
 from dunnage.kinds.helm.dependents import Dependents
 from dunnage.kinds.helm.diff import may_vanish
-from dunnage.kinds.helm.drift import ReleaseDrift
+from dunnage.kinds.helm.drift import ObjectDrift, ReleaseDrift, is_invalid
 from dunnage.kinds.helm.field_manager import disown_edits, hand_back_to_zarf
 from dunnage.kinds.helm.live import retry_on_conflict
 from dunnage.kinds.helm.namespaces import Namespaces
-from dunnage.kinds.helm.object_drift import ObjectDrift, is_invalid
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import Prerequisites
-from dunnage.kinds.helm.recorded_releases import keep_released, resources_of
-from dunnage.kinds.helm.releases import HelmRevision
+from dunnage.kinds.helm.releases import HelmRevision, keep_released, resources_of
 from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
 from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan

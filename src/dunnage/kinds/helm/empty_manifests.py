@@ -9,9 +9,8 @@ from contextlib import suppress
 from dunnage import disk
 from dunnage.cluster.documents import load_objects
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.kinds.helm.chart import entry_of
+from dunnage.kinds.helm.chart import entry_of, filled_in
 from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.kinds.helm.values import filled_in
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Run
 from dunnage.templating.templater import Templater

@@ -11,7 +11,6 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.documents import load_documents
 from dunnage.errors import blaming
 from dunnage.kinds.helm import tokens
-from dunnage.kinds.helm.sbom import chart_ingredient
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import (
@@ -25,8 +24,7 @@ from dunnage.protocol.capabilities import (
 )
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 
@@ -109,6 +107,7 @@ class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
         return Packed()
 
     def ingredients(self, settings: Sequence[Chart], inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.helm.pack import chart_ingredient
 
         return [chart_ingredient(chart, inventory) for chart in settings]
 

@@ -5,16 +5,20 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import IO, Any
 
 from dunnage import disk
-from dunnage.errors import Problem, blaming, raise_errors
-from dunnage.kinds.helm.chart_secrets import chart_problems
+from dunnage.archive.sbom_items import Ingredient, package_url
+from dunnage.cluster.go_yaml import load_documents
+from dunnage.errors import DunnageError, Problem, blaming, raise_errors
+from dunnage.kinds.helm.chart_files import chart_problems, read_chart
 from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
 from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.protocol.pack import LintContext, PackContext
+from dunnage.protocol.pack import Inventory, LintContext, PackContext, public_address
 from dunnage.protocol.pinning import download_pinned, pin_fetched
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
@@ -140,3 +144,27 @@ def _repeated_names(
         if name in names[:index]:
             summary = f"two of this component's {key} are named '{name}'"
             yield Problem(summary, "", "Rename one.", context.locate(key, index, "name"))
+
+
+def chart_ingredient(chart: Chart, inventory: Inventory) -> Ingredient:
+    """List a chart by the name and version in its Chart.yaml, not those in the definition."""
+    with inventory.packed_file(chart.archive_entry) as file:
+        facts = _chart_yaml(file) if file else {}
+    name = str(facts.get("name") or chart.repo_name or chart.name)
+    version = str(facts.get("version") or chart.version)
+    digest, source = inventory.sha256_of(chart.archive_entry), public_address(chart.url)
+    checksum = digest and f"sha256:{digest}"
+    purl = package_url("generic", [name], version, checksum=checksum, repository_url=source)
+    return Ingredient(
+        role="chart", name=name, version=version, sha256=digest, purl=purl, source=source
+    )
+
+
+def _chart_yaml(archive: IO[bytes]) -> dict[str, Any]:
+    with suppress(DunnageError):
+        for path, data in read_chart(archive.read(), "the chart").items():
+            if path.partition("/")[2] == "Chart.yaml":
+                # Read so, a version such as 1.10 stays text.
+                facts, *_ = load_documents(disk.decode(data), path, unquoted=str) or [{}]
+                return facts if isinstance(facts, dict) else {}
+    return {}

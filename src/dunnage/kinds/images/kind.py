@@ -19,8 +19,7 @@ from dunnage.oci.layout import add_to_layout, find_in_layout
 from dunnage.oci.manifests import PackedImages
 from dunnage.protocol.capabilities import PlansFix, SharesEntries
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 

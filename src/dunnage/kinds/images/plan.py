@@ -20,11 +20,7 @@ from dunnage.oci.push import ManifestUpload
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
-from dunnage.protocol.cluster_registry import (
-    open_registry,
-    registry_options,
-    require_pull_access,
-)
+from dunnage.protocol.cluster_registry import open_registry, registry_options, require_pull_access
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.records import digest_of
 

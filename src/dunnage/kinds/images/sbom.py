@@ -18,7 +18,7 @@ from dunnage.events import Note, Warned
 from dunnage.oci.layout import find_in_layout
 from dunnage.oci.manifests import OCI_INDEX, Descriptor, compact_json, stored_manifest, walk
 from dunnage.process.capture import capture
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory
 from dunnage.sources.fetcher import Fetcher
 
 # Syft's own references and layer paths would only make the SBOM larger.

@@ -10,13 +10,13 @@ from typing import Any
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
+from dunnage.cluster_init.settings import problems_of
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import Reference, split_text, texts_with_references
 from dunnage.kinds.provides_cluster.settings import ProvidedCluster
 from dunnage.protocol.capabilities import SharesEntries
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 _API = "api"
@@ -38,8 +38,6 @@ class ClusterKind(Kind, SharesEntries):
             yield (), (self.key, "init")
 
     def lint(self, settings: ProvidedCluster, context: LintContext) -> Linted:
-        from dunnage.cluster_init.checks import problems_of
-
         locate = partial(context.locate, self.key, "init")
         return Linted(tuple(problems_of(settings.init, locate)) if settings.init else ())
 

@@ -8,10 +8,9 @@ from typing import Any
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
-from dunnage.cluster_init.checks import image_key
 from dunnage.cluster_init.fetch_images import fetch_image
 from dunnage.cluster_init.images import StoredImage
-from dunnage.cluster_init.settings import InitSettings
+from dunnage.cluster_init.settings import InitSettings, image_key
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
 from dunnage.kinds.images.pack import claim
@@ -19,8 +18,7 @@ from dunnage.kinds.images.sbom import image_ingredients
 from dunnage.oci.layout import add_to_layout, find_in_layout
 from dunnage.oci.manifests import Descriptor, PackedImages
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import PackContext
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory, PackContext
 
 
 def pack_images(settings: InitSettings, context: PackContext) -> Packed:

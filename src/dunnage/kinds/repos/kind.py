@@ -10,13 +10,11 @@ from dunnage.cluster.zarf.rewrites import parse_git_url
 from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.repos.git import find_git
-from dunnage.kinds.repos.sbom import repo_ingredient
 from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import ChecksPrerequisites, PlansFix
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
-from dunnage.protocol.sbom import Inventory
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
@@ -44,6 +42,7 @@ class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
         return Packed()
 
     def ingredients(self, settings: tuple[str, ...], inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.repos.pack import repo_ingredient
 
         return [repo_ingredient(parse_git_url(url), inventory) for url in settings]
 

@@ -9,13 +9,14 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.cluster.zarf.rewrites import GitUrl, parse_git_url
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Note
 from dunnage.kinds.repos.git import Git, Refs, failure
 from dunnage.oci.transfers import together
 from dunnage.process.redaction import without_url_credentials
-from dunnage.protocol.pack import PackContext
+from dunnage.protocol.pack import Inventory, PackContext, public_address
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin
 from dunnage.state.records import digest_of
@@ -140,3 +141,19 @@ class _Clone:
         }
         for name, text in texts.items():
             (target / name).write_bytes(os.fsencode(text))
+
+
+def repo_ingredient(url: GitUrl, inventory: Inventory) -> Ingredient:
+    def text_of(name: str) -> str:
+        with inventory.packed_file(f"repos/{url.folder}/.git/{name}") as file:
+            return file.read().decode(errors="replace").strip() if file else ""
+
+    head = text_of("HEAD").removeprefix("ref: ")
+    packed = dict(line.partition(" ")[::-2] for line in text_of("packed-refs").splitlines())
+    commit = (head and text_of(head)) or packed.get(head, "")
+    source, version = public_address(url.remote), url.ref or commit
+    vcs_url = f"git+{source}@{commit}" if source and commit else ""
+    purl = package_url("generic", [url.name], version, vcs_url=vcs_url)
+    return Ingredient(
+        role="repo", name=url.name, version=version, purl=purl, source=source, commit=commit
+    )

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 from dunnage.protocol.changes import Action, AttributeChange, Change
 from dunnage.protocol.steps import Planned, Run
-from dunnage.state.drift import Finding
-from dunnage.state.ignore_drift import unless_ignored
+from dunnage.state.drift import Finding, unless_ignored
 
 _FIX_ARTIFACT = b"correction"
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from dunnage.errors import DunnageError
 from dunnage.hcl import module
-from dunnage.kinds.terraform.bootstrap.location import location_of
-from dunnage.kinds.terraform.bootstrap.own_outputs import (
+from dunnage.kinds.terraform.bootstrap.location import (
     filled_backend,
+    location_of,
     uses_own_outputs,
     written_backend,
 )

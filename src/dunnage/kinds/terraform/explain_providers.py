@@ -11,8 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.errors import Location
-from dunnage.hcl.module import Module, load_module
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.module import Module, ModuleOrigin, load_module
 from dunnage.hcl.values import UNKNOWN
 from dunnage.kinds.terraform.generate import line_in_definition
 from dunnage.kinds.terraform.guard.configuration import Configuration, staged_scope

@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.base_kind import RootModuleKind
-from dunnage.kinds.terraform.ephemeral import EphemeralInputs
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs, with_ephemeral
 from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
-from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
@@ -57,7 +56,7 @@ class TerraformKind(RootModuleKind):
 
             data["generate"] = for_resolving(settings.generate)
         if settings.backend:
-            from dunnage.kinds.terraform.bootstrap.own_outputs import set_aside
+            from dunnage.kinds.terraform.bootstrap.location import set_aside
 
             data["backend"] = set_aside(data["backend"], context.component)
         ephemeral = root.ephemeral or _scanned(root, context)

@@ -8,6 +8,7 @@ from dunnage.errors import Problem
 from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import verbs as bootstrap
 from dunnage.kinds.terraform.bootstrap.location import is_bootstrap
+from dunnage.kinds.terraform.bootstrap.migrate import key_for_pod
 from dunnage.kinds.terraform.run import pod
 from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.drift import observe_root
@@ -50,8 +51,6 @@ def observe(run: Run, opener: Opener) -> Observed:
 
 
 def for_pod(run: Run, opener: Opener) -> PodInputs | StepResult:
-    from dunnage.kinds.terraform.bootstrap.safety_copy import key_for_pod
-
     if not _bootstraps(run, opener):
         return pod.for_pod(run, opener)
     pod.store_workspace_state(run)

@@ -10,17 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from dunnage.disk import is_file, real
-from dunnage.hcl.module import Module, load_module
-from dunnage.hcl.origin import ModuleOrigin
-from dunnage.hcl.values import (
-    UNKNOWN,
-    is_known,
-    known_string,
-)
+from dunnage.hcl.module import Module, ModuleOrigin, load_module
+from dunnage.hcl.values import UNKNOWN, is_known, known_string
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
-from dunnage.kinds.terraform.discover.engines import engine_sign
-from dunnage.kinds.terraform.discover.roots import holds_state, providers_of, wanted_by
+from dunnage.kinds.terraform.discover.roots import engine_sign, holds_state, providers_of, wanted_by
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES

@@ -25,12 +25,7 @@ from dunnage.hcl.values import (
     leaves,
     pattern,
 )
-from dunnage.kinds.terraform.explain import (
-    Offers,
-    explain_environment,
-    explain_inputs,
-    file_offers,
-)
+from dunnage.kinds.terraform.explain import Offers, explain_environment, explain_inputs, file_offers
 from dunnage.kinds.terraform.explain_providers import NOT_KNOWN, Staged, kept_by_dunnage
 from dunnage.kinds.terraform.guard.variables import variable_flags
 from dunnage.kinds.terraform.pack.installed_modules import MODULES

@@ -25,8 +25,14 @@ from dunnage.protocol.secret_env import references_of
 from dunnage.protocol.steps import PodInputs, Run, Step, StepResult
 from dunnage.runners.local import run_step
 from dunnage.runners.pod.blobs import BlobPusher
-from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
-from dunnage.runners.pod.state_copy import copy_back, items_of
+from dunnage.runners.pod.exchange import (
+    GREETING,
+    PodExchange,
+    StepRequest,
+    StepResponse,
+    copy_back,
+    items_of,
+)
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.stores.base import Store
 from dunnage.state.stores.kubernetes import ClusterStore

@@ -7,10 +7,9 @@ from typing import Literal
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store
+from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store, summarise
 from dunnage.state.placement.lineage import LINEAGE, Copy
 from dunnage.state.placement.model import CLUSTER_STORE, in_own_cluster
-from dunnage.state.placement.summaries import summarise
 from dunnage.state.stores.base import overwrite
 from dunnage.state.stores.copy import RECORD, clear_folder, node_folder, write_folder
 

@@ -25,7 +25,7 @@ from dunnage.state.stores.kubernetes_api import (
     object_name,
     tag_of,
 )
-from dunnage.state.stores.leases import SILENCE_SECONDS, Leases, StoredLock
+from dunnage.state.stores.locks import SILENCE_SECONDS, Leases, StoredLock
 from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
 from dunnage.state.stores.retry import Raced
 

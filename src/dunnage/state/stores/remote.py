@@ -12,8 +12,7 @@ from functools import cached_property
 from dunnage import formats
 from dunnage.process.environment import pod_grace_seconds
 from dunnage.state.stores.base import HeldLock, Stored, changed_meanwhile, version_of
-from dunnage.state.stores.leases import Leases
-from dunnage.state.stores.locks import Locks
+from dunnage.state.stores.locks import Leases, Locks
 from dunnage.state.stores.retry import PATIENCE_SECONDS, patiently
 
 

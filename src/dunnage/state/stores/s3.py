@@ -17,7 +17,7 @@ from urllib.parse import urlencode, urlsplit
 from dunnage import formats
 from dunnage.errors import DunnageError
 from dunnage.state.stores.base import Stored, version_of
-from dunnage.state.stores.leases import Leases, StoredLock
+from dunnage.state.stores.locks import Leases, StoredLock
 from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
 from dunnage.state.stores.retry import Raced
 from dunnage.state.stores.s3_objects import CONNECTIONS, Bucket, NoSuchKey, Unsupported, open_bucket

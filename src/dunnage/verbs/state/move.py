@@ -18,10 +18,12 @@ from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
 from dunnage.state.deployments import check_name, is_recorded
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement.forwarding import MOVED_TO, moved_to, note_move
 from dunnage.state.placement.model import (
     CLUSTER_STORE,
+    MOVED_TO,
     in_own_cluster,
+    moved_to,
+    note_move,
     read_placement,
     write_placement,
 )

@@ -1,16 +1,19 @@
-"""Deleting this deployment's state objects from a bucket, so that the bucket can be destroyed."""
+"""The bucket that holds a root module's own state: guarding it, and emptying it for removal."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note, Warned
 from dunnage.kinds.terraform.bootstrap.location import (
+    HOLDER_KEYS,
     THE_STORE,
     BackendLocation,
     location_of,
@@ -18,8 +21,15 @@ from dunnage.kinds.terraform.bootstrap.location import (
 )
 from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import Leftover, holder_fact
+from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.process.capture import capture
+from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.steps import Run
+
+# A bucket's policy or versioning has the bucket's name for its id too, and may come and go.
+_HOLDER = re.compile(r"_(bucket|container|storage_account|namespace)(_v\d+)?$")
+_CODE = re.compile(r"\.(tf|tofu)(\.json)?$")
+_DESTROY_PROVISIONER = re.compile(rb'\bwhen"?\s*[=:]\s*"?destroy\b')
 
 
 def is_gone(opened: WorkingDir, place: BackendLocation) -> bool:
@@ -132,3 +142,44 @@ def _ask(
 
 def _warn(run: Run, summary: str, detail: str, remedy: str) -> None:
     run.emit(Warned(problem=Problem(summary, detail, remedy, severity="warning")))
+
+
+def check_bucket_stays(
+    run: Run, plan: NodePlan, place: BackendLocation, state: TerraformState
+) -> None:
+    names = {place.backend["config"].get(key) for key in HOLDER_KEYS} - {None}
+    attributes = state.attributes(run.redactor)
+    threats = [
+        change
+        for change in plan.changes
+        if change.action in ("delete", "replace")
+        and not names.isdisjoint(_names_held(run, change, attributes.get(change.address, {})))
+    ]
+    if threats:
+        raise DunnageError(
+            f"this would destroy or replace {place.name}, which holds its state",
+            detail="\n".join(f"{each.action} {each.address}" for each in threats),
+            remedy="To change buckets, take two versions: one that adds the new bucket and points "
+            "the backend to it, and one that drops the old. To destroy it, use `dunnage remove`.",
+            location=run.locate("terraform", "backend"),
+        )
+
+
+def _names_held(run: Run, change: Change, attributes: dict[str, Any]) -> Iterator[str]:
+    if _HOLDER.search(change.type):
+        yield from _texts([attributes.get(key) for key in ("id", "bucket", "name")])
+    elif change.disposable and _has_destroy_provisioner(run.step.places.workspace):
+        yield from _texts(attributes)  # a script may have made the bucket, and may delete it
+
+
+def _has_destroy_provisioner(workspace: Path) -> bool:
+    files = (each for each in workspace.rglob("*") if _CODE.search(each.name) and each.is_file())
+    return any(_DESTROY_PROVISIONER.search(each.read_bytes()) for each in files)
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _texts(each)

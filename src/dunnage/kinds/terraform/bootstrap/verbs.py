@@ -11,26 +11,23 @@ from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform import encryption
 from dunnage.kinds.terraform.bootstrap import migrate
-from dunnage.kinds.terraform.bootstrap.bucket import clear_copies
-from dunnage.kinds.terraform.bootstrap.guard import check_bucket_stays
+from dunnage.kinds.terraform.bootstrap.bucket import check_bucket_stays, clear_copies
 from dunnage.kinds.terraform.bootstrap.location import (
     ITEM,
     THE_STORE,
+    Backend,
     BackendLocation,
     active_backend,
     address_of,
+    filled_backend,
     location_of,
     read_location,
     run_at,
-)
-from dunnage.kinds.terraform.bootstrap.own_outputs import (
-    Backend,
-    filled_backend,
     uses_own_outputs,
     with_backend,
     written_backend,
 )
-from dunnage.kinds.terraform.bootstrap.safety_copy import delete_safety_copy
+from dunnage.kinds.terraform.bootstrap.migrate import delete_safety_copy
 from dunnage.kinds.terraform.run import apply, drift
 from dunnage.kinds.terraform.run import plan as planning
 from dunnage.kinds.terraform.run.root import Root

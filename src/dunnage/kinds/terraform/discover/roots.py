@@ -1,21 +1,26 @@
-"""The root modules of a tree, and what each of them needs."""
+"""The root modules of a tree: what each needs, their order, and their engine."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
+from dunnage import disk
 from dunnage.disk import is_file
-from dunnage.hcl.module import Argument, Module, load_module, read_file
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.errors import Location
+from dunnage.hcl.ast import Expression
+from dunnage.hcl.module import Argument, Module, ModuleOrigin, load_module, read_file
+from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
-from dunnage.kinds.terraform.discover.engines import engine_sign
-from dunnage.kinds.terraform.discover.order import own_state, states_read
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, ModuleInstance
-from dunnage.kinds.terraform.pack.requirements import Needs
-from dunnage.kinds.terraform.pack.root import automatic_names
+from dunnage.kinds.terraform.pack.patterns import PatternScope
+from dunnage.kinds.terraform.pack.providers import DEFAULT_HOSTS, Needs
+from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, automatic_names
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.protocol.discover import (
     ComponentDraft,
@@ -29,6 +34,10 @@ from dunnage.sources.ignore_file import Exclusions
 
 _SIGNS_OF_A_ROOT = ("*.tfvars", "*.tfvars.json", "*.tfstate", ".terraform*")
 _LIBRARIES = ("modules", "_modules", "vendor")
+_NAMING = ("key", "prefix", "path", "address", "secret_suffix", "schema_name", "name")
+_HOLDING = ("bucket", "container_name", "storage_account_name", "organization", "namespace")
+_MANAGERS = (".tool-versions", "mise.toml", ".mise.toml")
+_VERSION = r"v?(\d+\.\d+(?:\.\d+)?(?:-\w+)?)?"
 
 
 def discover_roots(top: Path) -> Discovered:
@@ -172,3 +181,97 @@ def _other_var_files(folder: Path) -> list[str]:
             else not any(path.parent.glob("*.tf"))
         )
     )
+
+
+@dataclass(frozen=True)
+class StatePlace:
+    backend: str
+    settings: Mapping[str, str]
+    """A local one's `path` is absolute."""
+
+    def may_be(self, other: StatePlace) -> bool:
+        shared = self.settings.keys() & other.settings.keys()
+        return (
+            self.backend == other.backend
+            and any(self.settings[key].strip(GAP) for key in shared.intersection(_NAMING))
+            and all(
+                _fits(self.settings[key], other.settings[key])
+                for key in shared.intersection((*_NAMING, *_HOLDING))
+            )
+        )
+
+
+def own_state(graph: ModuleGraph) -> StatePlace:
+    root = graph.nodes[0]
+    backend, settings = "local", dict[str, Expression]()
+    for _, terraform in root.module.blocks("terraform"):
+        for block in (each for each in terraform.blocks if each.type in ("backend", "cloud")):
+            backend = "".join(block.labels[:1]) or "cloud"
+            settings = {k: v for inner in block.walk() for k, v in inner.attributes.items()}
+    return _place(backend, settings, root.scope, root.module.folder)
+
+
+def states_read(graph: ModuleGraph) -> Iterator[tuple[StatePlace, Location]]:
+    for node in graph.nodes:
+        for name, data in node.module.declared("data").items():
+            if name.startswith("terraform_remote_state.") and "backend" in data.settings:
+                backend = node.scope.text(data.settings["backend"].expression)
+                config = data.settings.get("config")
+                settings = {
+                    node.scope.text(key): value
+                    for each in (config.expression.walk() if config else ())
+                    for key, value in each.items()
+                }
+                place = _place(backend, settings, node.scope, graph.nodes[0].module.folder)
+                yield place, Location(data.location.file, data.location.line)
+
+
+def _place(
+    backend: str, settings: Mapping[str, Expression], scope: PatternScope, root: Path
+) -> StatePlace:
+    texts = {key: scope.text(value) for key, value in settings.items()}
+    if backend == "local":
+        texts = {"path": os.path.normpath(root / texts.get("path", "terraform.tfstate"))}
+    return StatePlace("remote" if backend == "cloud" else backend, texts)
+
+
+def _fits(one: str, other: str) -> bool:
+    return any(
+        re.fullmatch(".*".join(map(re.escape, re.split(f"{GAP}+", pattern))), text, re.DOTALL)
+        for pattern, text in ((one, other), (other, one))
+    )
+
+
+def engine_sign(folder: Path, top: Path, show: Callable[[Path], str]) -> EngineSign | None:
+    """Code that only OpenTofu reads decides, then a version manager's pin, then the lock file."""
+    pins = list(_pins(folder, top, show))
+    if only_tofu := min((*folder.glob("*.tofu"), *folder.glob("*.tofu.json")), default=None):
+        by_code = EngineSign("opentofu", show(only_tofu))
+        return next((pin for pin in pins if pin.name == "opentofu"), by_code)
+    # OpenTofu's lock names Terraform's registry too, where a source spells that out.
+    lock = _text_of(folder / PROVIDER_LOCK)
+    locked = "opentofu" if "tofu init" in lock else None
+    locked = locked or next((name for name, host in DEFAULT_HOSTS.items() if host in lock), None)
+    if pins:
+        return next((pin for pin in pins if pin.name == locked), pins[0])
+    return EngineSign(locked, show(folder / PROVIDER_LOCK)) if locked else None
+
+
+def _pins(folder: Path, top: Path, show: Callable[[Path], str]) -> Iterator[EngineSign]:
+    """The version managers' pins, the nearest first, up to the top of the repository."""
+    upward = [folder, *folder.parents]
+    last = next((each for each in (top, *top.parents) if (each / ".git").exists()), top)
+    for each in upward[: upward.index(last) + 1] if last in upward else [folder]:
+        for engine in DEFAULT_HOSTS:
+            patterns = {f".{engine}-version": rf"\A\s*(?=\S){_VERSION}"}
+            patterns |= dict.fromkeys(_MANAGERS, rf"(?m)^{engine}[ \t=\"']+{_VERSION}")
+            for name, pattern in patterns.items():
+                if found := re.search(pattern, _text_of(each / name)):
+                    yield EngineSign(engine, show(each / name), found[1])
+
+
+def _text_of(path: Path) -> str:
+    try:
+        return disk.decode(path.read_bytes()).replace("\r\n", "\n")
+    except OSError:
+        return ""

@@ -13,9 +13,8 @@ from typing import Any
 
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
-from dunnage.hcl.module import RESOURCE_BLOCKS, Module, SourceFile, load_module
+from dunnage.hcl.module import RESOURCE_BLOCKS, Module, ModuleOrigin, SourceFile, load_module
 from dunnage.hcl.module_scope import ModuleScope
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.hcl.values import UNKNOWN, Unknown, entries, is_known
 from dunnage.kinds.terraform.guard import aws, azure, google, kubernetes, openstack
 from dunnage.kinds.terraform.guard.configuration import (

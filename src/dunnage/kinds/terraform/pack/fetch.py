@@ -11,8 +11,8 @@ from dunnage.archive.manifest import Carried
 from dunnage.definition.models import EngineSettings
 from dunnage.disk import real
 from dunnage.errors import DunnageError, raise_errors
+from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.installed_modules import MODULES, Download
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph

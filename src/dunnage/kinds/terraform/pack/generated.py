@@ -14,8 +14,7 @@ from dunnage.errors import DunnageError, Location, Problem
 from dunnage.hcl.ast import HclError
 from dunnage.hcl.json_syntax import parse_json
 from dunnage.hcl.lexer import ZARF_TOKEN
-from dunnage.hcl.module import MODULE_SCHEMA, SourceFile, load_module
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.module import MODULE_SCHEMA, ModuleOrigin, SourceFile, load_module
 from dunnage.hcl.parser import parse_file
 from dunnage.kinds.terraform.generate import Template, line_in_definition
 from dunnage.kinds.terraform.settings import TerraformSettings

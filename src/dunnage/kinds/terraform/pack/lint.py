@@ -17,8 +17,8 @@ from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.misspelled_inputs import is_misspelled
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
+from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
-from dunnage.kinds.terraform.pack.requirements import Needs
 from dunnage.kinds.terraform.pack.root import Extras, SourceRoot
 from dunnage.kinds.terraform.pack.stage import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings

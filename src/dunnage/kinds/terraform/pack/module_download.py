@@ -1,4 +1,4 @@
-"""Downloading modules with the engine's own `get`.
+"""Downloading modules with the engine's own `get`, and caching those that are pinned.
 
 The engine never sees the user's root here. It gets a stand-in that only calls the wanted
 modules, so that Zarf tokens, backends and unset variables cannot get in its way.
@@ -6,25 +6,30 @@ modules, so that Zarf tokens, backends and unset variables cannot get in its way
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from dunnage.archive.content_store import Blob, blob_of, chunks_of
+from dunnage.archive.tarball import pack_folder, unpack_folder
 from dunnage.disk import exists, real
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Note
 from dunnage.hcl.literals import quote
 from dunnage.hcl.module_address import package_of, redact
 from dunnage.kinds.terraform.pack.installed_modules import Download, read_installed
-from dunnage.kinds.terraform.pack.module_cache import commit_in, keep_module, kept_module
 from dunnage.kinds.terraform.pack.sbom import module_ingredient
 from dunnage.process.capture import capture
 from dunnage.protocol.pack import PackContext
+from dunnage.sources.bundles import Bundle, Key, recall, remember
+from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.versions import Constraints
@@ -35,6 +40,7 @@ _WITHHELD = re.compile(
     r"|GIT_(DIR|WORK_TREE|INDEX_FILE|OBJECT_DIRECTORY|COMMON_DIR)"
 )
 _CHECKSUM = re.compile(r"[?&]checksum=(?!file:)")
+_COMMIT = re.compile(r"[?&]ref=([0-9a-f]{40}|[0-9a-f]{64})(?:&|$)")
 
 
 @dataclass(frozen=True)
@@ -206,3 +212,52 @@ def _explanation(said: str) -> str:
     )
     said = re.sub(r'\s+"m\d+"|\s+\((from\s+)?main\.tf:\d+\)', "", said)
     return redact("\n".join(line.rstrip() for line in said.splitlines() if line.strip()))
+
+
+def commit_in(address: str) -> str:
+    """The commit that an address names in full, if any. A tag or a branch may move."""
+    return found[1] if (found := _COMMIT.search(address)) else ""
+
+
+def keep_module(address: str, engine: str, download: Download, pin: Pin, fetcher: Fetcher) -> None:
+    """`address` is as the code writes it. A module that cannot be kept is downloaded again."""
+    fixed = download.version or (download.commit and download.commit == commit_in(address))
+    if not fixed or redact(download.source) != download.source:
+        return
+    if recall(_key(address, engine, pin), fetcher):
+        return
+    with suppress(OSError, DunnageError), tempfile.TemporaryDirectory(dir=fetcher.scratch) as name:
+        copy, ignore = Path(name, "module"), shutil.ignore_patterns(".git")
+        shutil.copytree(download.package, copy, symlinks=True, ignore=ignore)
+        if tar := pack_folder(copy, "module", fetcher.content):
+            about = [download.source, download.version, download.subfolder, download.commit]
+            files = {"tar": tar, "about": fetcher.content.add_bytes(json.dumps(about).encode())}
+            remember(_key(address, engine, pin), Bundle(files=files), fetcher)
+
+
+def kept_module(
+    address: str, engine: str, pin: Pin, scratch: Path, fetcher: Fetcher
+) -> Download | None:
+    bundle = recall(_key(address, engine, pin), fetcher)
+    if not bundle or not all(_is_whole(blob, fetcher) for blob in bundle.files.values()):
+        return None
+    tar, about = (fetcher.content.path(bundle.files[name].digest) for name in ("tar", "about"))
+    source, version, subfolder, commit = json.loads(about.read_bytes())
+    package = real(Path(tempfile.mkdtemp(dir=scratch, prefix="kept-")))
+    unpack_folder(tar, package)
+    return Download(source, version, package, subfolder, commit)
+
+
+def _key(address: str, engine: str, pin: Pin) -> Key:
+    """Each engine reads an address with no host as one in its own registry."""
+    return ("module", address, engine, pin.version, pin.digest)
+
+
+def _is_whole(blob: Blob, fetcher: Fetcher) -> bool:
+    """A damaged one is deleted, so that the next download replaces it."""
+    path = fetcher.content.path(blob.digest)
+    with path.open("rb") as stream:
+        whole = blob_of(chunks_of(stream)) == blob
+    if not whole:
+        path.unlink(missing_ok=True)
+    return whole

@@ -11,9 +11,8 @@ from typing import Any
 
 from dunnage.disk import is_dir, real
 from dunnage.errors import Location, Problem, suggest
-from dunnage.hcl.module import Declaration, Module, load_module
+from dunnage.hcl.module import Declaration, Module, ModuleOrigin, load_module
 from dunnage.hcl.module_address import clean_relative, is_relative
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.hcl.values import GAP, UNKNOWN, is_known
 from dunnage.kinds.terraform.pack.patterns import PatternScope, before_deploy
 

@@ -11,8 +11,8 @@ from dunnage.archive.manifest import Packed
 from dunnage.disk import real
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.events import Note, Warned
+from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact, root_address
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.hcl.zarf_tokens import find_tokens
 from dunnage.kinds.terraform.pack import stage
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
@@ -30,9 +30,8 @@ from dunnage.kinds.terraform.pack.lint import (
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.providers import bundle_providers
+from dunnage.kinds.terraform.pack.providers import Needs, bundle_providers, engine_warnings
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
-from dunnage.kinds.terraform.pack.requirements import Needs, engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, SourceRoot
 from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terraform.packed import TREE, PackedRoot

@@ -11,8 +11,7 @@ from pathlib import Path
 from dunnage import host
 from dunnage.disk import exists, real, real_parent
 from dunnage.errors import Location, Problem
-from dunnage.hcl.module import Argument, SourceFile, load_module, read_file
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.module import Argument, ModuleOrigin, SourceFile, load_module, read_file
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.settings import TerraformSettings

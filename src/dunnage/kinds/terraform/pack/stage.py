@@ -11,8 +11,8 @@ from pathlib import Path
 from dunnage.disk import is_file, real_parent
 from dunnage.errors import Location, Problem, raise_errors
 from dunnage.hcl.literals import quote
+from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import is_relative, redact
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.kinds.terraform.pack.installed_modules import MODULE_LIST, MODULES
 from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
 from dunnage.kinds.terraform.pack.omissions import Omissions

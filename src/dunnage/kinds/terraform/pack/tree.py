@@ -10,8 +10,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.disk import exists, real, real_parent
 from dunnage.errors import DunnageError, Location, Problem
-from dunnage.hcl.module import unreadable
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.module import ModuleOrigin, unreadable
 from dunnage.sources.ignore_file import GIT_IGNORED
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
-from dunnage.kinds.terraform.run.ignored_drift import check_ignored_stays
+from dunnage.kinds.terraform.run.drift import OUTPUT, findings_in
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.plan_json import PlanFile
 from dunnage.kinds.terraform.run.plan_time_files import (
@@ -23,16 +24,17 @@ from dunnage.kinds.terraform.run.plan_time_files import (
 from dunnage.kinds.terraform.run.working_dir import EngineFailed, WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
 from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.kinds.terraform.tfstate.in_flight import untracked_in
 from dunnage.kinds.terraform.tfstate.migrate import (
     check_not_lost,
     check_same_workspace,
     move_state,
     state_to_move,
 )
-from dunnage.kinds.terraform.tfstate.untracked import untracked_in
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned, Run
+from dunnage.state.drift import ignores
 
 _HAS_CHANGES = 2
 
@@ -196,3 +198,27 @@ def _is_valid(opened: WorkingDir) -> bool:
         opened.run.stop.check()
         return False
     return True
+
+
+def check_ignored_stays(opened: WorkingDir, shown: PlanFile) -> None:
+    if opened.root.desired.ignore_drift and (reset := list(_reset_by(opened, shown))):
+        raise DunnageError(
+            "the fix would also reset what ignoreDrift covers, so it was not applied",
+            detail="\n".join(reset),
+            remedy="To keep these as they are, put them in the resource's `lifecycle { "
+            "ignore_changes }`. To reset them with the rest, deploy the package again.",
+        )
+
+
+def _reset_by(opened: WorkingDir, shown: PlanFile) -> Iterator[str]:
+    rules = opened.root.desired.ignore_drift
+    refreshed = {change.address for change in shown.refreshed(opened.run.redactor)}
+    for finding in findings_in(opened, shown):
+        # A redeploy has new inputs, which may rightly change an ignored resource.
+        has_drifted = opened.run.step.verb == "plan-fix" or finding.address in refreshed
+        if finding.type == OUTPUT or not has_drifted:
+            continue
+        paths = [e.path for e in finding.differences if ignores(rules, finding.address, e.path)]
+        yield from (f"{finding.address}: {path}" for path in paths)
+        if not paths and ignores(rules, finding.address):
+            yield f"{finding.address} ({finding.state})"

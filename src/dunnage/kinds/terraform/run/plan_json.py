@@ -8,8 +8,7 @@ from typing import Any
 
 from dunnage.definition.resolve import has_unknown
 from dunnage.process.redaction import Redactor
-from dunnage.protocol.changes import Action, AttributeChange, Change
-from dunnage.protocol.diff import Versions, attribute_changes
+from dunnage.protocol.changes import Action, AttributeChange, Change, Versions, attribute_changes
 from dunnage.state.records import Output, digest_of
 
 DISPOSABLE = ("null_resource", "terraform_data")

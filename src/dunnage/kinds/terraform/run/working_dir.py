@@ -15,6 +15,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.hcl.literals import render
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
+from dunnage.kinds.terraform.guard.check import guard
 from dunnage.kinds.terraform.run.diagnostics import (
     BACKEND_FILE,
     INPUTS_FILE,
@@ -43,8 +44,7 @@ from dunnage.kinds.terraform.tfstate.journal import (
     store_journal,
     write_log,
 )
-from dunnage.kinds.terraform.tfstate.kept_files import restore_kept_files
-from dunnage.kinds.terraform.tfstate.managed import KeptState
+from dunnage.kinds.terraform.tfstate.managed import KeptState, restore_kept_files
 from dunnage.process.environment import in_pod
 from dunnage.protocol.secret_env import read_secrets
 from dunnage.protocol.steps import Run
@@ -106,7 +106,6 @@ class WorkingDir:
         self._guard(self.engine.env | workspace, flags)
 
     def _guard(self, environment: Mapping[str, str], flags: Sequence[str]) -> None:
-        from dunnage.kinds.terraform.guard.check import guard
         from dunnage.kinds.terraform.guard.providers import read_targets
 
         if (planned := self.run.step.planned) and not planned.plan.targets:

@@ -14,12 +14,7 @@ from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.hcl.evaluator import Evaluator, Names
 from dunnage.hcl.functions import FUNCTIONS, index
-from dunnage.hcl.values import (
-    UNKNOWN,
-    attempt,
-    known_string,
-    pattern,
-)
+from dunnage.hcl.values import UNKNOWN, attempt, known_string, pattern
 from dunnage.kinds.terragrunt.config import functions
 from dunnage.kinds.terragrunt.config.references import UnitDependency, UnitReferences
 

@@ -12,15 +12,7 @@ from typing import TYPE_CHECKING, Any
 from dunnage.disk import exists, is_file
 from dunnage.hcl.ast import Expression, HclError
 from dunnage.hcl.parser import parse_template
-from dunnage.hcl.values import (
-    FAILURE,
-    GAP,
-    UNKNOWN,
-    Unknown,
-    derived,
-    known_string,
-    pattern,
-)
+from dunnage.hcl.values import FAILURE, GAP, UNKNOWN, Unknown, derived, known_string, pattern
 from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terragrunt.config.references import EnvironmentRead
 from dunnage.secret_names import is_secret_setting

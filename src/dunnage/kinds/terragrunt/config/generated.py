@@ -13,14 +13,7 @@ from dunnage.hcl.ast import Block, HclError
 from dunnage.hcl.json_syntax import parse_json
 from dunnage.hcl.module import MODULE_SCHEMA, SourceFile
 from dunnage.hcl.parser import parse_file
-from dunnage.hcl.values import (
-    GAP,
-    UNKNOWN,
-    Unknown,
-    concatenate,
-    derived,
-    pattern,
-)
+from dunnage.hcl.values import GAP, UNKNOWN, Unknown, concatenate, derived, pattern
 from dunnage.kinds.terragrunt.config.file import TerragruntFile
 from dunnage.secret_names import is_secret_setting
 

@@ -11,12 +11,7 @@ from typing import Any
 from dunnage.disk import is_dir, is_file, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Expression
-from dunnage.hcl.values import (
-    is_known,
-    known_string,
-    leaves,
-    pattern,
-)
+from dunnage.hcl.values import is_known, known_string, leaves, pattern
 from dunnage.kinds.terragrunt.config.file import TerragruntFile
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES, note_paths, note_program
 from dunnage.kinds.terragrunt.config.generated import GenerateBlock, generated_by

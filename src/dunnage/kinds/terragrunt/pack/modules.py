@@ -8,12 +8,11 @@ from pathlib import Path
 from dunnage.disk import is_dir, real
 from dunnage.errors import Location, Problem
 from dunnage.hcl.literals import quote
-from dunnage.hcl.module import Module, SourceFile, load_module
+from dunnage.hcl.module import Module, ModuleOrigin, SourceFile, load_module
 from dunnage.hcl.module_address import redact
-from dunnage.hcl.origin import ModuleOrigin
 from dunnage.hcl.parser import parse_file
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
-from dunnage.kinds.terraform.pack.requirements import Needs
+from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
 from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project

@@ -6,35 +6,40 @@ write this machine's environment into what it generates.
 
 from __future__ import annotations
 
+import hashlib
 import os
 import posixpath
+import re
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from dunnage import disk
+from dunnage import disk, host
 from dunnage.archive.manifest import Carried, Packed
-from dunnage.errors import Location, Problem, raise_errors
+from dunnage.definition.models import Tool
+from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.events import Note, Warned
+from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.values import GAP
+from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.installed_modules import Download
+from dunnage.kinds.terraform.pack.interface import variables_of
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.omissions import Omissions
-from dunnage.kinds.terraform.pack.providers import bundle_providers
+from dunnage.kinds.terraform.pack.providers import bundle_providers, engine_warnings
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
-from dunnage.kinds.terraform.pack.requirements import engine_warnings
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.pack.stage import write_module_list
 from dunnage.kinds.terraform.pack.tree import FileTree
+from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
+from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.config.sources import UnitSource
 from dunnage.kinds.terragrunt.config.units import UnitConfig
-from dunnage.kinds.terragrunt.pack.binary import bundle_terragrunt
-from dunnage.kinds.terragrunt.pack.describe_unit import describe
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, redirect_to_downloads
 from dunnage.kinds.terragrunt.pack.lint import (
     lint_tree,
@@ -44,9 +49,26 @@ from dunnage.kinds.terragrunt.pack.lint import (
 )
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
-from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, PackedTree
+from dunnage.kinds.terragrunt.packed import (
+    DOWNLOADS,
+    OVERLAYS,
+    TREE,
+    GeneratedFrom,
+    PackedTree,
+    PackedUnit,
+)
+from dunnage.kinds.terragrunt.paths import check_names
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
+from dunnage.process.capture import capture
 from dunnage.protocol.pack import PackContext
+from dunnage.sources.engines import why_not_portable
+from dunnage.sources.tools import fetch_tool
+
+NAME = "terragrunt"
+_USUAL = Tool(name=NAME, conda="terragrunt=1.*")
+_GO_PACKAGE = b"github.com/gruntwork-io/terragrunt/"
+_OLDEST = (0, 80)
+"""Earlier ones have another command line."""
 
 
 def pack_tree(settings: TerragruntSettings, context: PackContext) -> Packed:
@@ -195,3 +217,96 @@ class _TreePacker:
                 name = project.show(path) + (os.sep if path.is_dir() else "")
                 text = f"Packing {name} from outside the tree, for {location}"
                 self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
+
+
+def bundle_terragrunt(settings: TerragruntSettings, context: PackContext) -> list[Carried]:
+    definition, fetcher, binary = context.definition, context.fetcher, settings.binary
+    tool = next((each for each in definition.package.tools if each.name == NAME), None)
+    if binary and (binary.conda or binary.source):
+        tool = Tool.model_validate(binary.model_dump(by_alias=True) | {"name": NAME})
+    # A version in the lock means that it came from conda-forge, and it goes on doing so.
+    from_conda = any(pin.version for pin in fetcher.lock.pinned("tool", NAME))
+    if not tool and not from_conda and context.platforms == (host.this_platform(),):
+        tool = fetcher.once(("on PATH", NAME), lambda: _installed(context))
+    try:
+        return [
+            fetch_tool(tool or _USUAL, platform=platform, base=definition.folder, fetcher=fetcher)
+            for platform in context.platforms
+        ]
+    except DunnageError as error:
+        raise error.about(location=context.locate(NAME, "binary")) from error
+
+
+def _installed(context: PackContext) -> Tool | None:
+    for path in (Path(folder, NAME) for folder in os.get_exec_path()):
+        if not (path.is_absolute() and path.is_file() and os.access(path, os.R_OK | os.X_OK)):
+            continue
+        if why_not_portable(path, "Terragrunt", _GO_PACKAGE):
+            continue
+        said = capture([path, "--version"], env={}, cwd=Path("/")).stdout
+        version = re.search(rb"(\d+)\.(\d+)", said)  # conda-forge's build names none
+        if said and not (version and tuple(map(int, version.groups())) < _OLDEST):
+            context.fetcher.emit(Note(text=f"Using Terragrunt from {path}"))
+            with path.open("rb") as stream:
+                digest = hashlib.file_digest(stream, "sha256").hexdigest()
+            return Tool(name=NAME, source=str(path), shasum=digest)
+    return None
+
+
+def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> PackedUnit:
+    unit, needs = module.unit, project.needs[module.unit.name]
+
+    def relative(path: Path | None) -> str | None:
+        return os.path.relpath(path, unit.folder) if path else None
+
+    variables = {
+        # The line of a generated one is evaluated text.
+        name: each.model_copy(update={"location": Location(each.location.file, each.location.line)})
+        for name, each in variables_of(module.module).items()
+    }
+    package = unit.source.package if unit.source and project.listed(unit).source else None
+    root, config = unit.folder.relative_to(top).as_posix(), Location(project.show(unit.config))
+    check_names(root, relative(unit.source.package if unit.source else None) or "", config)
+    return PackedUnit(
+        name=unit.name,
+        root=root,
+        origin=_prefix(project.origin.show(unit.folder)),
+        config=config,
+        module_origin=_prefix(module.origin.show(module.folder)),
+        variables=variables,
+        ephemeral=find_ephemeral(
+            [file.body for file in module.module.files],
+            [unit.notes.disk.parse(path).body for path in unit.files if _is_config(path)],
+        ),
+        outputs=tuple(sorted(module.module.declared("output"))),
+        needs=tuple(sorted(needs)),
+        dependencies={
+            os.path.relpath(
+                path if path.name in UNIT_FILES else path / UNIT_FILES[0], unit.folder
+            ): name
+            for name, path in sorted(needs.items())
+        },
+        own_files=tuple(file.name for file in module.own.files),
+        generated={
+            each.path: _generated_from(each) for each in module.generated if GAP not in each.path
+        },
+        listed_source=relative(package),
+        required_environment={n: e.location for n, e in unit.environment.items() if e.required},
+        hooks=unit.hooks,
+        repository=relative(unit.notes.repository),
+        stack=relative(unit.stack),
+        **more,
+    )
+
+
+def _is_config(path: Path) -> bool:
+    return path.name.endswith((".hcl", ".hcl.json")) and path.is_file()
+
+
+def _prefix(shown: str) -> str:
+    return "" if shown == "." else f"{shown.removesuffix('/.')}/"
+
+
+def _generated_from(file: GenerateBlock) -> GeneratedFrom:
+    offset = (file.location.line or 0) - file.has_signature if file.is_heredoc else None
+    return GeneratedFrom(location=file.location, offset=offset)

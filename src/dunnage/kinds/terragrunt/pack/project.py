@@ -11,11 +11,8 @@ from pathlib import Path
 
 from dunnage.disk import is_file, real
 from dunnage.errors import DunnageError, Problem, suggest
-from dunnage.hcl.origin import ModuleOrigin
-from dunnage.hcl.values import (
-    UNKNOWN,
-    Unknown,
-)
+from dunnage.hcl.module import ModuleOrigin
+from dunnage.hcl.values import UNKNOWN, Unknown
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
 from dunnage.kinds.terraform.pack.patterns import before_deploy
 from dunnage.kinds.terraform.pack.root import Extras

@@ -16,10 +16,9 @@ from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
 from dunnage.kinds.terragrunt.paths import PathAliases
-from dunnage.kinds.terragrunt.run.dependencies import answer_for_dependency
 from dunnage.kinds.terragrunt.run.diagnostics import as_events, log_entry
 from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply, Relay, write_script
-from dunnage.kinds.terragrunt.run.unit import Unit
+from dunnage.kinds.terragrunt.run.unit import Unit, answer_for_dependency
 from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in
 from dunnage.protocol.steps import Run

@@ -12,8 +12,7 @@ from typing import Any, Literal
 
 from dunnage import disk
 from dunnage.errors import DunnageError
-from dunnage.hcl.module import load_module
-from dunnage.hcl.origin import ModuleOrigin
+from dunnage.hcl.module import ModuleOrigin, load_module
 from dunnage.kinds.terraform.pack.installed_modules import MODULES
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
@@ -21,11 +20,16 @@ from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE
-from dunnage.kinds.terragrunt.run.dependencies import stand_in_for_dependencies
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.engine import UnitEngine
 from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply
-from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
+from dunnage.kinds.terragrunt.run.unit import (
+    BACKEND,
+    KEPT_STATE,
+    Unit,
+    UnitWorkspace,
+    stand_in_for_dependencies,
+)
 from dunnage.process.environment import backend_credentials
 from dunnage.protocol.steps import Run
 from dunnage.sources.ignore_file import Exclusions
