@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 PACKAGE = 1
 """Its manifest, and a differential package's list of what it leaves out."""
 RECORD = 1
-"""Records and all that lies beside them. A node's record speaks for the rest of its folder."""
+"""Records and all that lies beside them. A node's record speaks for the rest of its directory."""
 STORE = 1
 """How keys and locks are laid out in a bucket or a cluster."""
 PLAN = 1

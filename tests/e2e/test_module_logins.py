@@ -10,7 +10,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.archive.reader import Archive
 from dunnage.packager.settings import BuildSettings
 from dunnage.packager.skeleton import build_skeleton
-from dunnage.sources.git_login import moving_login
+from dunnage.sources.logins import moving_login
 from tests.bed.cli import package, root, write
 from tests.bed.git import commit_all
 from tests.bed.guarded_site import Site

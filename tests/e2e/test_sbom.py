@@ -23,7 +23,7 @@ from dunnage.archive.rewrite import vouching_for
 from dunnage.cli import main
 from dunnage.errors import DunnageError
 from dunnage.events import ignore
-from dunnage.kinds.terraform.pack.installed_modules import Download
+from dunnage.kinds.terraform.pack.module_graph import Download
 from dunnage.kinds.terraform.pack.sbom import module_ingredient
 from tests.bed.cli import CHECKOUT, package, root, write
 from tests.bed.git import commit_all

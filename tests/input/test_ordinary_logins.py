@@ -4,7 +4,7 @@ import os
 import subprocess
 
 from dunnage.process.environment import backend_credentials
-from dunnage.sources.git_login import moving_login
+from dunnage.sources.logins import moving_login
 
 
 def test_repositories_on_one_server_keep_their_own_logins(tmp_path):

@@ -12,7 +12,7 @@ from dunnage import disk
 from dunnage.archive.manifest import MANIFEST_ENTRY, PackageManifest
 from dunnage.archive.reader import Archive
 from dunnage.controller.job.approval import Pending
-from dunnage.controller.job.last_run import LastRun
+from dunnage.controller.job.pull import LastRun
 from dunnage.crd.client import read_package
 from dunnage.crd.summary import standing_of
 from dunnage.deployment.plan_files import SavedPlan

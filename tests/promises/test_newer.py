@@ -16,7 +16,7 @@ from dunnage.archive.content_store import ContentStore, blob_of
 from dunnage.archive.manifest import BASE_ENTRY, MANIFEST_ENTRY
 from dunnage.archive.reader import Archive
 from dunnage.controller.job.approval import _decoded
-from dunnage.controller.job.last_run import read_last_run
+from dunnage.controller.job.pull import read_last_run
 from dunnage.events import ignore
 from dunnage.state.stores.base import Locked
 from dunnage.state.stores.open import open_store

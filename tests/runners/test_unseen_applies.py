@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from dunnage.runners.pod.exchange import copy_back
-from dunnage.state.stores.copy import node_folder
+from dunnage.state.stores.base import node_folder
 from tests.kinds.terraform.test_creations import engine_says, made, opened, report, run
 
 __all__ = ["run"]

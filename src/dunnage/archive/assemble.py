@@ -24,7 +24,7 @@ from dunnage.definition.schema import adapter
 from dunnage.errors import Location
 from dunnage.events import Emit
 from dunnage.process.redaction import without_url_credentials
-from dunnage.sources.url_logins import without_secrets, without_secrets_in
+from dunnage.sources.logins import without_secrets, without_secrets_in
 from dunnage.version import __version__
 
 _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner"}

@@ -59,7 +59,7 @@ from dunnage.version import __version__
 def cli(context: click.Context) -> None:
     """Ship infrastructure code as one file, and deploy it with or without a network.
 
-    PKG is an archive, its .part000, an oci:// reference, a URL, or a folder with a dunnage.yaml,
+    PKG is an archive, its .part000, an oci:// reference, a URL, or a directory with a dunnage.yaml,
     which is built on the fly. NAME is a deployment: the package's name, unless --name gave another.
     """
     if context.invoked_subcommand is None:

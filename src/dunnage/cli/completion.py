@@ -156,7 +156,7 @@ def _deployments(context: click.Context) -> list[str]:
 def _recorded(context: click.Context, key: str) -> Iterator[str]:
     """From the bare JSON, since importing the records' models takes longer than all the rest."""
     from dunnage.state.deployments import node_key
-    from dunnage.state.stores.copy import RECORD
+    from dunnage.state.stores.base import RECORD
 
     store, name = _local_store(context), _argument(context, "name")
     for slot in store.children(f"deployments/{name}/nodes"):

@@ -253,7 +253,7 @@ def _unknown(config: ZarfConfig) -> Iterator[str]:
 
 
 def _covers_folders(config: ZarfConfig) -> bool:
-    """Whether `verify = 'always'` is the machine's. A project's own leaves its folder alone."""
+    """Whether `verify = 'always'` is the machine's. A project's own leaves its directory alone."""
     setting = config.get(VERIFY)
     in_project = config.file and not config.file.parent.parts and not os.environ.get("ZARF_CONFIG")
     is_projects = in_project and setting and setting.origin.file == str(config.file)

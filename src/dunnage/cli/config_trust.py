@@ -1,7 +1,7 @@
 """Which config gives `package.public_key` and `package.verify`.
 
 Zarf reads only the first config file that it finds. A machine's demand for signatures holds
-whichever that is, because the working folder may come on the same media as the package.
+whichever that is, because the working directory may come on the same media as the package.
 """
 
 from __future__ import annotations
@@ -64,7 +64,7 @@ def refuse_misspelt(key: str, setting: ConfigSetting) -> None:
 
 
 def _beside(file: Path, key: ConfigSetting) -> ConfigSetting:
-    """A relative path starts at the config file, or the working folder would supply the key."""
+    """A relative path starts at the config file, or the working directory would supply the key."""
     if not isinstance(key.value, str) or "://" in key.value or "-----BEGIN" in key.value:
         return key
     return replace(key, value=str(file.parent / host.typed_path(key.value)))

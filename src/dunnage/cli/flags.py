@@ -50,8 +50,8 @@ store = click.option(
     metavar="[LAYER=]ADDRESS",
     multiple=True,
     callback=_stores,
-    help="Where records and state are kept: a folder, s3://BUCKET/PREFIX or "
-    "kubernetes://NAMESPACE. The default is DUNNAGE_STORE, or a folder in DUNNAGE_HOME. To give a "
+    help="Where records and state are kept: a directory, s3://BUCKET/PREFIX or "
+    "kubernetes://NAMESPACE. The default is DUNNAGE_STORE, or one in DUNNAGE_HOME. To give a "
     "layer its own store in a plan, deploy or restore, add one more with LAYER=.",
 )
 package = click.option(
@@ -61,7 +61,7 @@ package = click.option(
     help="Take the code and programs from this package, if another machine deployed it.",
 )
 tmpdir = click.option(
-    "--tmpdir", metavar="DIR", help="Keep temporary files in this folder, the engine's too."
+    "--tmpdir", metavar="DIR", help="Keep temporary files in this directory, the engine's too."
 )
 parallel = click.option(
     "--parallel",
@@ -93,7 +93,7 @@ provider_mirrors = click.option(
     "provider_mirrors",
     multiple=True,
     metavar="MIRROR",
-    help="Take providers from here first: a folder, a URL or conda-forge.",
+    help="Take providers from here first: a directory, a URL or conda-forge.",
 )
 _COMPONENTS_HELP = "Select components by name or pattern. A leading '-' excludes."
 _layers = listing("--layer", "layers", metavar="LAYER", help="Work only on this layer.")
@@ -246,7 +246,7 @@ signing = together(
 )
 building = together(provider_mirrors, variant, registry_overrides, transport)
 for_a_folder = together(
-    pairs("--set-template", "templates", help="Fill a package template, if PKG is a folder."),
+    pairs("--set-template", "templates", help="Fill a package template, if PKG is a directory."),
     building,
     shasum,
     base,

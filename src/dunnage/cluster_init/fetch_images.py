@@ -12,7 +12,7 @@ from dunnage.errors import DunnageError, Interrupted
 from dunnage.oci.artifacts import explained
 from dunnage.oci.manifests import OciManifest, for_platform
 from dunnage.oci.options import RegistryOptions
-from dunnage.protocol.pinned_images import find_pinned
+from dunnage.protocol.pinning import find_pinned
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin
 

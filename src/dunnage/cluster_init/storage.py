@@ -10,7 +10,7 @@ from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.objects import dig
 from dunnage.cluster.wait import live
 from dunnage.cluster.zarf.state import NAMESPACE
-from dunnage.cluster_init.detect_cluster import default_storage_class
+from dunnage.cluster_init.zarf_state import default_storage_class
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
@@ -135,7 +135,7 @@ def _choose_class(cluster: Cluster, wanted: str, *, or_default: bool) -> str:
 def _on_node(name: str, size: str, node: str) -> Storage:
     """Build two volumes of one directory, so that nothing has to run as root.
 
-    The kubelet makes a missing folder only for `hostPath`, and gives one to the pod's group only
+    The kubelet makes a missing directory only for `hostPath`, and gives one to the pod's group only
     for `local`.
     """
     path = f"{NODE_FOLDER}/{name}"

@@ -28,7 +28,7 @@ def built_document(text: str, name: str) -> Document:
     if len(ours) > 1:
         raise DunnageError(
             f"the package's {name} holds {len(ours)} definitions",
-            remedy="Do not use this package. Get a fresh copy from its maker.",
+            remedy="Do not use this package. Get a fresh copy from its author.",
         )
     return (ours or documents)[0]
 
@@ -41,7 +41,7 @@ def built_data(definition: bytes) -> dict[str, Any]:
             return dict(data)
     raise DunnageError(
         "the package's zarf.yaml has no metadata.name or no build",
-        remedy="Do not use this package. Get a fresh copy from its maker.",
+        remedy="Do not use this package. Get a fresh copy from its author.",
     )
 
 

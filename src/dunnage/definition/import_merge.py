@@ -43,7 +43,7 @@ _MODULE_ADDRESS = re.compile(r"[^./][^/]*(:|\.\w+/).*|[\w-]+/[\w-]+/\w+(//.*)?")
 
 
 def rebase(package: LocatedTree, component: LocatedTree, way: str, folder: Path) -> None:
-    """`way` leads from the importer's folder to `folder`, which is the imported file's."""
+    """`way` leads from the importer's directory to `folder`, which is the imported file's."""
     paths, roots = _plain_paths(package, component, folder), _local_roots(component, folder)
     default = component.text("actions", "onCreate", "defaults", "dir")
     for action in actions_of(component, ("onCreate",)):
@@ -84,7 +84,7 @@ def _plain_paths(package: LocatedTree, component: LocatedTree, folder: Path) -> 
         *filter(is_here, component.find("providesCluster.init.image")),
         *filter(is_here, component.find("providesCluster.init.*.image")),
         *filter(is_here, package.find("providerMirrors.*")),
-        # The root module is searched before the definition's folder.
+        # The root module is searched before the definition's directory.
         *(p for p in component.find("terraform.varFiles.*") if is_here(p) and not is_here(p, root)),
     ]
 

@@ -21,7 +21,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 _LONGEST_CHAIN = 50
 
 FetchSkeleton = Callable[[str, str, Path], Path]
-"""Given a URL, a component and the importer's folder, returns the skeleton's definition."""
+"""Given a URL, a component and the importer's directory, returns the skeleton's definition."""
 
 
 class Import(Settings):
@@ -29,7 +29,7 @@ class Import(Settings):
     """The component to take. The default is this one's own name. Exactly one component there must
     have that name and fit the flavor and architecture. It may import in turn."""
     path: Text = ""
-    """A relative folder or file. It cannot hold a package template."""
+    """A relative directory or file. It cannot hold a package template."""
     url: Text = ""
     """In place of `path`: a skeleton, as `oci://HOST/PATH:TAG`."""
 
@@ -39,7 +39,7 @@ class Composer:
     architecture: str
     flavor: str
     read: Callable[[Path], LocatedTree]
-    """Reads the definition in a file or a folder."""
+    """Reads the definition in a file or a directory."""
     fetch: FetchSkeleton | None = None
     warnings: list[Problem] = field(default_factory=list)
 
@@ -164,7 +164,7 @@ def _check_source(settings: Import) -> None:
         )
     if settings.path.startswith("/"):
         raise DunnageError(
-            "an import's path cannot be absolute", remedy="Start it from this file's folder."
+            "an import's path cannot be absolute", remedy="Make it relative to this file."
         )
 
 

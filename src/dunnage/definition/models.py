@@ -33,19 +33,19 @@ Sha256 = Annotated[
 
 
 class Program(Settings):
-    """Where a carried program comes from: `conda`, or `source` with `shasum`."""
+    """Where a bundled program comes from: `conda`, or `source` with `shasum`."""
 
     conda: Text | None = None
     """A conda-forge package to take it from, with or without a version. The command is the one with
     this name, or the package's only one. Other commands that it starts need their own entries in
     `tools`."""
     source: Text | None = None
-    """A URL, or a path from the definition's folder. It needs `shasum`. `{os}` and `{arch}`, here
+    """A URL, or a path relative to the definition. It needs `shasum`. `{os}` and `{arch}`, here
     and in `extractPath`, become words such as `linux` and `amd64`."""
     shasum: Sha256 | dict[Platform, Sha256] | None = None
     """The SHA-256 of `source`, or one for each platform."""
     extract_path: Text | None = None
-    """The file or folder to take, if `source` is an archive. The default is the file with the
+    """The file or directory to take, if `source` is an archive. The default is the file with the
     command's name, or the archive's only file. A directory must hold `NAME` or `bin/NAME`."""
 
     @model_validator(mode="after")
@@ -69,7 +69,7 @@ class EngineSettings(Program):
 
 class Tool(Program):
     name: Annotated[
-        Text, matching(r"\w[\w.+-]*", "a tool's name is the name of its command, with no folder")
+        Text, matching(r"\w[\w.+-]*", "a tool's name is the name of its command, with no path")
     ]
     """The name of its command."""
 
@@ -257,11 +257,11 @@ class Package(Settings):
     platforms: tuple[Platform, ...] = ()
     """The machines that may deploy it, such as `linux/amd64`. By default, the builder's."""
     engine: EngineSettings = Field(default_factory=EngineSettings)
-    """The OpenTofu or Terraform that the package carries."""
+    """The OpenTofu or Terraform that the package bundles."""
     tools: tuple[Tool, ...] = ()
-    """Programs to carry, and to put on the PATH of engines and actions."""
+    """Programs to bundle, and to put on the PATH of engines and actions."""
     provider_mirrors: tuple[Text, ...] = ()
-    """Where `create` gets providers: folders, URLs, `conda-forge` or `registry`."""
+    """Where `create` gets providers: directories, URLs, `conda-forge` or `registry`."""
     runner: RunnerChoice | None = None
     """The default of its components' `runner`."""
     layers: Annotated[tuple[Name, ...], Field(min_length=1)] = DEFAULT_LAYERS

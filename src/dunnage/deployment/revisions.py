@@ -21,8 +21,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store
 from dunnage.state.placement.model import in_own_cluster
 from dunnage.state.records import digest_of
-from dunnage.state.stores.base import overwrite, read_stored
-from dunnage.state.stores.copy import write_checked
+from dunnage.state.stores.base import overwrite, read_stored, write_checked
 
 REVISIONS_WITH_CONTENT = 5
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dunnage.definition.image_names import ImageName, parse_image
+from dunnage.oci.artifacts import CachedRepository
+from dunnage.oci.manifests import OciManifest
+from dunnage.oci.options import RegistryOptions
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.downloads import download
+from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import Pin, request_of
 
 
@@ -60,3 +65,28 @@ def pin_chart_dependencies(
 def _pin(role: str, name: str, digest: str, request: str, context: PackContext) -> Pin:
     name = f"{context.component.name}:{name}"
     return Pin(role=role, name=name, digest=f"sha256:{digest}", request=request)
+
+
+def find_pinned(
+    fetcher: Fetcher, fetching: RegistryOptions, name: ImageName
+) -> tuple[CachedRepository, OciManifest]:
+    """Look a name up in its registry, and refuse a tag that has moved since it was locked."""
+    lock = fetcher.lock
+    origin = CachedRepository(overridden(name, fetching.registry_overrides), fetcher, fetching)
+    top = origin.top()
+    # The digest of the index, so that one lock file serves every architecture.
+    pin = Pin(role="image", name=name.repository, version=name.tag, digest=top.descriptor.digest)
+    if name.digest or not (locked := lock.digests_for(pin)):
+        lock.add(pin)
+    else:
+        lock.enforce(pin, keep_with=f"To keep the earlier image, write {name}@{locked[0]}.")
+    return origin, top
+
+
+def overridden(name: ImageName, overrides: Mapping[str, str]) -> ImageName:
+    """Apply `--registry-override` to a name. The longest prefix wins."""
+    prefixes = [prefix for prefix in overrides if str(name).startswith(prefix)]
+    if not prefixes:
+        return name
+    longest = max(prefixes, key=len)
+    return parse_image(overrides[longest] + str(name).removeprefix(longest))

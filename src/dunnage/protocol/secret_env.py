@@ -93,7 +93,7 @@ def _given_to_pod(name: str, reference: SecretKeyRef, ambient: Mapping[str, str]
 def _read(run: Run, reference: SecretKeyRef, secrets: dict[str, Any]) -> str:
     """Each Secret is fetched once, so that a rotation cannot separate a login from its password."""
     from dunnage.cluster.connect import connect
-    from dunnage.cluster.pods.start_failures import lack_in
+    from dunnage.cluster.pods.diagnose import lack_in
 
     if not (place := own_place() if in_pod() else run.step.desired.secret_place):
         raise DunnageError(

@@ -155,7 +155,7 @@ class StepResult(Frozen):
 
 @dataclass(frozen=True)
 class Run:
-    """A step, and the live things that a runner gives a kind to carry it out."""
+    """A step, and the live things that a runner gives a kind to bundle it out."""
 
     step: Step
     store: Store

@@ -16,7 +16,7 @@ from dunnage.definition.models import Text
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Emit, Warned
 from dunnage.frozen import Frozen
-from dunnage.sources.url_logins import without_secrets
+from dunnage.sources.logins import without_secrets
 
 LOCK_FILE = "dunnage.lock"
 _HEADER = "# Written by `dunnage create`. Commit it; other content needs `create --upgrade`.\n"

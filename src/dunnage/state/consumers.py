@@ -8,8 +8,7 @@ from contextlib import suppress
 
 from dunnage import formats
 from dunnage.frozen import Frozen
-from dunnage.state.stores.base import Store, overwrite, read_stored
-from dunnage.state.stores.copy import write_checked
+from dunnage.state.stores.base import Store, overwrite, read_stored, write_checked
 
 NOTED_WITH = "uses.json"
 _USED_BY = "used-by."

@@ -6,8 +6,7 @@ import re
 
 from dunnage.definition.names import NAME_PATTERN
 from dunnage.errors import DunnageError, suggest
-from dunnage.state.stores.base import Store
-from dunnage.state.stores.copy import RECORD
+from dunnage.state.stores.base import RECORD, Store
 
 
 def node_key(deployment: str, slot: str, item: str) -> str:

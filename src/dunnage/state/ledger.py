@@ -24,8 +24,17 @@ from dunnage.state.placement.layer_stores import (
 from dunnage.state.placement.lineage import Copy
 from dunnage.state.placement.model import in_own_cluster, read_placement, write_placement
 from dunnage.state.records import DeploymentRecord, NodeRecord, Revision
-from dunnage.state.stores.base import Store, Stored, called, damaged_record, overwrite, read_stored
-from dunnage.state.stores.copy import RECORD, clear_folder, node_folder
+from dunnage.state.stores.base import (
+    RECORD,
+    Store,
+    Stored,
+    called,
+    clear_folder,
+    damaged_record,
+    node_folder,
+    overwrite,
+    read_stored,
+)
 
 Record = TypeVar("Record", DeploymentRecord, NodeRecord)
 

@@ -14,8 +14,7 @@ from dunnage.formats import NewerFormat
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.deployments import deployment_names
 from dunnage.state.records import DeploymentRecord, PackageId
-from dunnage.state.stores.base import Forbidden, Store, StoreUnreachable, read_stored
-from dunnage.state.stores.copy import RECORD
+from dunnage.state.stores.base import RECORD, Forbidden, Store, StoreUnreachable, read_stored
 from dunnage.verbs.status import DeploymentStatus, status_of, with_real_result, without_records
 
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Unpack
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.deployment.clusters.select import cluster_of, describe
+from dunnage.deployment.history import unfinished_work
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.stores.managed import listed_in
 from dunnage.deployment.stores.read import open_ledger, open_other
-from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors

@@ -10,7 +10,7 @@ from dunnage.cluster.zarf.rewrites import (
 )
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
-from dunnage.protocol.pinned_images import overridden
+from dunnage.protocol.pinning import overridden
 
 DIGEST = f"sha256:{'ab' * 32}"
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "--output",
     metavar="FILE",
     default=".",
-    help="Write the kit to this file, or into this folder.",
+    help="Write the kit to this file, or into this directory.",
 )
 @switch("--image", help="Write an OCI image archive, for pods.")
 @click.option(

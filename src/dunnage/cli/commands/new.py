@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", default=".")
-@click.option("--name", metavar="NAME", help="Name the package. The default is the folder's name.")
+@click.option("--name", metavar="NAME", help="Name the package. The default is the directory's.")
 @flags.provider_mirrors
 @flags.as_json
 @on_terminal

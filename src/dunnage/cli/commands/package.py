@@ -36,7 +36,7 @@ creating = together(
     flags.signing,
     switch("--skip-sbom", help="Leave the SBOM out."),
     click.option(
-        "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this folder too."
+        "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this directory too."
     ),
     flags.parallel,
     flags.tmpdir,

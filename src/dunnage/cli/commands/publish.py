@@ -30,7 +30,7 @@ _common = together(flags.shasum, flags.trusting, flags.transport, flags.tmpdir, 
 @_common
 @on_terminal_for("publish")
 def publish(terminal: Terminal, source: str, repository: str, **options: Any) -> None:
-    """Push a package to a registry. A folder goes as a skeleton, for others to import."""
+    """Push a package to a registry. A directory goes as a skeleton, for others to import."""
     options["password"] = terminal.password(options["password"])
     run_publish(terminal, source, repository, **options)
 

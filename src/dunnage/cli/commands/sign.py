@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     "-o",
     "--output",
     metavar="OUTDIR",
-    help="Write a signed copy to this folder, and leave the archive as it is.",
+    help="Write a signed copy to this directory, and leave the archive as it is.",
 )
 @switch("--overwrite", help="Replace the signature that it has.")
 @accepted("--confirm")
@@ -85,7 +85,7 @@ def gen_key(terminal: Terminal, overwrite: bool) -> None:
     "--output",
     metavar="DIR",
     default=".",
-    help="Write the files to DIR/NAME. The default is the working folder.",
+    help="Write the files to DIR/NAME. The default is the working directory.",
 )
 @flags.base
 @flags.of_an_index

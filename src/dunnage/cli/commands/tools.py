@@ -77,7 +77,7 @@ def compress(terminal: Terminal, sources: tuple[Path, ...], archive: Path) -> No
 @switch("--decompress-all", "--unarchive-all", "inner", help="Unpack inner .tar files too.")
 @on_terminal
 def decompress(terminal: Terminal, archive: Path, destination: Path, inner: bool) -> None:
-    """Unpack ARCHIVE into the folder DESTINATION."""
+    """Unpack ARCHIVE into the directory DESTINATION."""
     from dunnage.actions import archiver
     from dunnage.packager.options import explaining_os_errors
 
@@ -183,7 +183,7 @@ def clear_cache(terminal: Terminal) -> None:
         if precious.resolve().is_relative_to(cache):
             raise DunnageError(
                 f"the cache {cache} holds {precious}, so it was not cleared",
-                remedy="Point DUNNAGE_CACHE at a folder of its own.",
+                remedy="Point DUNNAGE_CACHE at a directory of its own.",
             )
     with explaining_os_errors():
         for entry in cache.glob("*"):

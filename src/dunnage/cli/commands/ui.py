@@ -31,7 +31,7 @@ def write_page(path: Path, page: str) -> None:
     except OSError as error:
         raise DunnageError(
             f"cannot write {path}: {error.strerror}",
-            remedy="Give --html a file in a folder that exists and that you may write to.",
+            remedy="Give --html a file in a directory that exists and that you may write to.",
         ) from error
 
 

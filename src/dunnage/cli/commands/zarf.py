@@ -190,7 +190,7 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @flags.as_json
 @on_terminal_for("deploy", "dev", on_by_default=("connected",))
 def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any) -> None:
-    """Build and deploy a folder.
+    """Build and deploy a directory.
 
     It is --connected, unless --connected=false is given. Like Zarf's, it does not ask first, unless
     the package uses more than Zarf knows.

@@ -10,9 +10,17 @@ from typing import TypeVar
 from dunnage.cluster.api import ApiUnavailable, ignoring
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.objects import dig
-from dunnage.cluster.pods.diagnose import Ending, called, has_ended, has_started, how_it_ended
+from dunnage.cluster.pods.diagnose import (
+    Ending,
+    StartWatcher,
+    called,
+    check_secrets,
+    has_ended,
+    has_started,
+    how_it_ended,
+    refusal,
+)
 from dunnage.cluster.pods.spec import PodOrder, pod_manifest, selector
-from dunnage.cluster.pods.start_failures import StartWatcher, check_secrets, refusal
 from dunnage.definition.pods import PodSettings
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Emit, Note

@@ -1,29 +1,33 @@
-"""Pulling packages in a pod: the one that the spec names, and those that the records name."""
+"""Pulling packages in a pod, and remembering for the next pod where they came from."""
 
 from __future__ import annotations
 
 import json
 import os
+import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from dunnage import disk, host
+from pydantic import Field
+
+from dunnage import disk, formats, host
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf.state import load_state
-from dunnage.controller.job.last_run import PullSource
 from dunnage.controller.job.secrets import Secrets
 from dunnage.crd.package import PackageSource
 from dunnage.definition.image_names import parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
+from dunnage.frozen import Frozen
 from dunnage.oci.options import RegistryOptions
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.packager.locate import open_built
 from dunnage.packager.open import open_package
 from dunnage.packager.settings import OpenSettings, SignaturePolicy
 from dunnage.process.redaction import Redactor
+from dunnage.state.stores.base import Store, overwrite, read_stored
 
 _DOCKER_KEY = ".dockerconfigjson"
 
@@ -110,3 +114,35 @@ class Puller:
         path = host.home_folder() / "logins.json"
         disk.write_private(path, json.dumps({"auths": self._logins}).encode(), durable=False)
         os.environ["REGISTRY_AUTH_FILE"] = str(path)
+
+
+class PullSource(Frozen):
+    """Where a package can be pulled again, whatever has become of its tag."""
+
+    repository: str
+    digest: str
+    plain_http: bool = False
+
+
+class LastRun(Frozen):
+    format: int = formats.RECORD
+    salt: str = Field(default_factory=lambda: secrets.token_hex(16))
+    """So that no digest that is shown lets anyone test a guess at a secret."""
+    origins: dict[str, PullSource] = {}
+    """By the package's digest, as records have it."""
+    done: str = ""
+    """A digest of all that the last whole deploy was asked for."""
+
+
+def read_last_run(store: Store, name: str) -> LastRun:
+    with suppress(ValueError):  # if it is damaged, a deploy writes it afresh
+        return read_stored(store, _key(name), LastRun) or LastRun()
+    return LastRun()
+
+
+def write_last_run(store: Store, name: str, last_run: LastRun | None) -> None:
+    overwrite(store, _key(name), last_run.model_dump_json().encode() if last_run else None)
+
+
+def _key(name: str) -> str:
+    return f"plans/{name}/memory.json"

@@ -7,8 +7,7 @@ from functools import partial
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.controller.job.approval import Gate
-from dunnage.controller.job.last_run import LastRun, PullSource, read_last_run, write_last_run
-from dunnage.controller.job.pull import Puller
+from dunnage.controller.job.pull import LastRun, Puller, PullSource, read_last_run, write_last_run
 from dunnage.deployment.apply import execute_plan
 from dunnage.deployment.destroy import execute_removal, plan_removal
 from dunnage.deployment.plan import make_plan, run_for_each

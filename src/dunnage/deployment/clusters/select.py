@@ -109,7 +109,7 @@ def check_secrets(node: Node, desired: Desired) -> None:
     """Check that the Secrets exist before any change, since a deferred node is planned late."""
     if not (place := desired.secret_place):
         return
-    from dunnage.cluster.pods.start_failures import lack_of
+    from dunnage.cluster.pods.diagnose import lack_of
 
     cluster = connect(place.cluster)
     problems: list[Problem] = []

@@ -29,8 +29,7 @@ from dunnage.state.placement.model import (
     in_own_cluster,
     read_placement,
 )
-from dunnage.state.stores.base import Forbidden, Store
-from dunnage.state.stores.copy import RECORD
+from dunnage.state.stores.base import RECORD, Forbidden, Store
 from dunnage.state.stores.open import open_store
 
 if TYPE_CHECKING:

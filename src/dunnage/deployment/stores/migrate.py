@@ -12,7 +12,7 @@ from dunnage.state.placement.layer_stores import naming_store, summarise
 from dunnage.state.placement.model import in_own_cluster
 from dunnage.state.pod_runs import dispatches
 from dunnage.state.records import NodeRecord
-from dunnage.state.stores.copy import (
+from dunnage.state.stores.base import (
     RECORD,
     clear_folder,
     node_folder,

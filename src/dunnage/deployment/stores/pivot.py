@@ -26,8 +26,7 @@ from dunnage.state.placement.model import (
     write_placement,
 )
 from dunnage.state.pod_runs import dispatches
-from dunnage.state.stores.base import Store, overwrite
-from dunnage.state.stores.copy import clear_folder, node_folder
+from dunnage.state.stores.base import Store, clear_folder, node_folder, overwrite
 
 
 def place_records(session: Session) -> None:

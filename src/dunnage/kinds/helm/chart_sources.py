@@ -22,8 +22,8 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.pinning import pin_chart_dependencies, pin_fetched
 from dunnage.sources.builtin_tools import helper_for_building
-from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown, without_credentials
+from dunnage.sources.logins import moving_login
 from dunnage.sources.walker import IGNORE_FILE, Walker
 
 _GIT_URL = re.compile(r"(?P<url>.+?\.git)/?(@\+?(?P<ref>[\w./+-]+))?")

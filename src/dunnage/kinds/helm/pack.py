@@ -20,8 +20,8 @@ from dunnage.kinds.helm.kustomize_files import kustomization_problems
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.pack import Inventory, LintContext, PackContext, public_address
 from dunnage.protocol.pinning import download_pinned, pin_fetched
-from dunnage.sources.git_login import moving_login
 from dunnage.sources.http import shown
+from dunnage.sources.logins import moving_login
 from dunnage.templating.kustomize import build_with_tokens
 
 _FROM_THE_FOLDER = "The path is relative to the definition."

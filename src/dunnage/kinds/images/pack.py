@@ -18,7 +18,7 @@ from dunnage.oci.docker_archive import SavedImages
 from dunnage.oci.manifests import Descriptor, OciManifest, PackedImages, for_platform, walk
 from dunnage.oci.transfers import together
 from dunnage.protocol.pack import PackContext
-from dunnage.protocol.pinned_images import find_pinned
+from dunnage.protocol.pinning import find_pinned
 from dunnage.sources.bundles import warn
 
 _IMAGE_CONFIGS = (

@@ -11,8 +11,8 @@ from pathlib import Path
 from dunnage.errors import DunnageError
 from dunnage.process.capture import Captured, capture
 from dunnage.process.stop import Stop
-from dunnage.sources.git_login import with_login
 from dunnage.sources.http import without_credentials
+from dunnage.sources.logins import with_login
 
 Refs = dict[str, str]
 """Object ids, by the ref's full name."""

@@ -17,8 +17,8 @@ from dunnage.kinds.repos.git import Git, Refs, failure
 from dunnage.oci.transfers import together
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.pack import Inventory, PackContext, public_address
-from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin
+from dunnage.sources.logins import moving_login
 from dunnage.state.records import digest_of
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{40}")

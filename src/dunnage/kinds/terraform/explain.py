@@ -20,7 +20,7 @@ from dunnage.kinds.terraform.bootstrap.location import (
 )
 from dunnage.kinds.terraform.explain_providers import NOT_KNOWN, Staged, kept_by_dunnage
 from dunnage.kinds.terraform.generate import generate
-from dunnage.kinds.terraform.guard.variables import ambient_flags
+from dunnage.kinds.terraform.guard.configuration import ambient_flags
 from dunnage.kinds.terraform.pack.root import automatic_names
 from dunnage.kinds.terraform.run.diagnostics import as_written
 from dunnage.kinds.terraform.run.engine import OURS_ALONE, SET_FOR_EVERY_RUN

@@ -12,7 +12,7 @@ from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 VARIABLE_TOKEN = "ZARF_VAR_"
 
 TREE = "terraform"
-"""The folder, in the component's tar, that stands for the common ancestor of all packed files."""
+"""The directory in the component's tar for the common ancestor of all packed files."""
 
 
 class RootVariable(Frozen):

@@ -27,8 +27,8 @@ from dunnage.hcl.values import (
 )
 from dunnage.kinds.terraform.explain import Offers, explain_environment, explain_inputs, file_offers
 from dunnage.kinds.terraform.explain_providers import NOT_KNOWN, Staged, kept_by_dunnage
-from dunnage.kinds.terraform.guard.variables import variable_flags
-from dunnage.kinds.terraform.pack.installed_modules import MODULES
+from dunnage.kinds.terraform.guard.configuration import variable_flags
+from dunnage.kinds.terraform.pack.module_graph import MODULES
 from dunnage.kinds.terraform.run.diagnostics import as_written
 from dunnage.kinds.terraform.run.engine import OURS_ALONE, SET_FOR_EVERY_RUN
 from dunnage.kinds.terragrunt.config.file import TerragruntFile

@@ -40,7 +40,7 @@ class TerragruntSettings(Settings):
     units: dict[Text, UnitSettings] = {}
     """What `create` cannot work out about a unit, by its name. A lone unit is `.`."""
     providers: tuple[ListedProvider, ...] = ()
-    """Providers to carry that only computed text names."""
+    """Providers to bundle that only computed text names."""
     keep: tuple[Text, ...] = ()
     """Globs, from a unit's directory, of files that a run writes and that are to be kept."""
     retry: Retry | None = None

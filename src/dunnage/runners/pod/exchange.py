@@ -11,8 +11,7 @@ from dunnage.frozen import Frozen
 from dunnage.protocol.steps import Step, StepResult
 from dunnage.runners.pod.blobs import BlobSource
 from dunnage.state.pod_runs import LOST_APPLY, StepPodRun
-from dunnage.state.stores.base import Store, Stored, overwrite
-from dunnage.state.stores.copy import RECORD, node_folder, write_checked
+from dunnage.state.stores.base import RECORD, Store, Stored, node_folder, overwrite, write_checked
 from dunnage.state.stores.kubernetes import ClusterStore
 
 GREETING = "dunnage step "

@@ -10,8 +10,15 @@ from contextlib import suppress
 from dunnage import formats
 from dunnage.frozen import Frozen
 from dunnage.state.records import NodeRecord, digest_of
-from dunnage.state.stores.base import Store, called, overwrite
-from dunnage.state.stores.copy import RECORD, read_folder, write_checked, write_folder
+from dunnage.state.stores.base import (
+    RECORD,
+    Store,
+    called,
+    overwrite,
+    read_folder,
+    write_checked,
+    write_folder,
+)
 
 LINEAGE = "lineage.json"
 _STATE = "state.tfstate"

@@ -9,8 +9,7 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.names import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored
-from dunnage.state.stores.copy import write_checked
+from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored, write_checked
 from dunnage.state.stores.open import open_store
 
 CLUSTER_STORE = "kubernetes://dunnage"

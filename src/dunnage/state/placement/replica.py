@@ -10,8 +10,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store, summarise
 from dunnage.state.placement.lineage import LINEAGE, Copy
 from dunnage.state.placement.model import CLUSTER_STORE, in_own_cluster
-from dunnage.state.stores.base import overwrite
-from dunnage.state.stores.copy import RECORD, clear_folder, node_folder, write_folder
+from dunnage.state.stores.base import RECORD, clear_folder, node_folder, overwrite, write_folder
 
 Side = Literal["outside", "cluster"]
 

@@ -159,7 +159,7 @@ class S3Store(RemoteStore):
             page = self._bucket.call("list_objects_v2", **more)
             for each in page.get("Contents", ()):
                 key = each["Key"].removeprefix(self._prefix)
-                if not key or key.startswith(_LOCKS) or key.endswith("/"):  # a console's folder
+                if not key or key.startswith(_LOCKS) or key.endswith("/"):  # a console's directory
                     continue
                 if each["Size"] or self._fetch(key)[0] is not None:
                     keys.append(key)

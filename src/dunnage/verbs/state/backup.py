@@ -20,7 +20,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import naming_store
 from dunnage.state.placement.lineage import LINEAGE
 from dunnage.state.records import CLAIM, PackageId, now
-from dunnage.state.stores.copy import RECORD, node_folder, read_folder
+from dunnage.state.stores.base import RECORD, node_folder, read_folder
 
 STATE = "state.tfstate"
 

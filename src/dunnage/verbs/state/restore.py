@@ -28,8 +28,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.lineage import LINEAGE, Copy
 from dunnage.state.placement.model import Placement
 from dunnage.state.records import DeploymentRecord, NodeRecord
-from dunnage.state.stores.base import Store, called, overwrite
-from dunnage.state.stores.copy import RECORD, node_folder, read_folder
+from dunnage.state.stores.base import RECORD, Store, called, node_folder, overwrite, read_folder
 from dunnage.state.stores.memory import ReadOnlyStore
 from dunnage.verbs.state.backup import STATE, entries_of, replaced_folder, save_backup
 from dunnage.verbs.state.move import check_outlives

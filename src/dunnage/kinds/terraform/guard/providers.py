@@ -22,10 +22,10 @@ from dunnage.kinds.terraform.guard.configuration import (
     Place,
     SettingValue,
     read_text,
+    root_values,
     staged_scope,
 )
-from dunnage.kinds.terraform.guard.variables import root_values
-from dunnage.kinds.terraform.pack.installed_modules import MODULE_LIST
+from dunnage.kinds.terraform.pack.module_graph import MODULE_LIST
 from dunnage.process.redaction import without_url_credentials
 from dunnage.secret_names import is_secret_name
 from dunnage.sources.ignore_file import Exclusions
@@ -65,7 +65,7 @@ def read_targets(
 ) -> Targets:
     """Work out each provider's target, without calling a cloud or running anything.
 
-    `variables` rank above the engine's `flags`, the folder's tfvars files and `TF_VAR_`, which are
+    `variables` rank above the engine's `flags`, its tfvars files and `TF_VAR_`, which are
     read here. `locate` finds a line of a file, named from `folder`, in the user's own files.
     """
     reader = _ProviderReader(folder, environment, locate, engine)

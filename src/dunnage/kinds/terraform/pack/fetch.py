@@ -13,9 +13,8 @@ from dunnage.disk import real
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
-from dunnage.kinds.terraform.pack.installed_modules import MODULES, Download
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
-from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
+from dunnage.kinds.terraform.pack.module_graph import MODULES, Download, ModuleGraph
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.ignore_file import Exclusions
 from dunnage.sources.tools import fetch_engine

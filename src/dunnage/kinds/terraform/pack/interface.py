@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
+from difflib import get_close_matches
 from typing import Any
 
 from dunnage.errors import Location
@@ -9,6 +12,7 @@ from dunnage.hcl.ast import Block
 from dunnage.hcl.lexer import lex
 from dunnage.hcl.module import Argument, Module, SourceFile
 from dunnage.kinds.terraform.packed import DeclaredBackend, RootVariable
+from dunnage.protocol.pack import LintContext
 
 
 def variables_of(module: Module) -> dict[str, RootVariable]:
@@ -66,3 +70,16 @@ def _config(file: SourceFile, block: Block) -> dict[str, Any]:
     settings = {name: Argument(file, each) for name, each in block.attributes.items()}
     config = {name: setting.data(setting.source_text) for name, setting in settings.items()}
     return config | {inner.type: _config(file, inner) for inner in block.blocks}
+
+
+def is_misspelled(name: str, declared: Collection[str], context: LintContext) -> bool:
+    """Whether an undeclared input is close to a variable that would then keep its default."""
+    from dunnage.templating.uses import uses_in_sources
+
+    component, definition = context.component, context.definition
+    if not get_close_matches(name, set(declared) - set(component.inputs), cutoff=0.8):
+        return False
+    variable, blocks = name.upper().replace("-", "_"), definition.blocks[component.name]
+    is_named = re.search(rf"(?i)(_VAR_|Variables\.|name='){re.escape(variable)}\b", repr(blocks))
+    uses = uses_in_sources(blocks, definition.folder)
+    return not (is_named or any(each.name == variable for each in uses))

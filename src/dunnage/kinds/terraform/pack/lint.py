@@ -14,8 +14,7 @@ from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.local_state import local_states
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
-from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
-from dunnage.kinds.terraform.pack.misspelled_inputs import is_misspelled
+from dunnage.kinds.terraform.pack.interface import backend_of, is_misspelled, variables_of
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
 from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences

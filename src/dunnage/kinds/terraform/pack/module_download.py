@@ -24,14 +24,14 @@ from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Note
 from dunnage.hcl.literals import quote
 from dunnage.hcl.module_address import package_of, redact
-from dunnage.kinds.terraform.pack.installed_modules import Download, read_installed
+from dunnage.kinds.terraform.pack.module_graph import Download, read_installed
 from dunnage.kinds.terraform.pack.sbom import module_ingredient
 from dunnage.process.capture import capture
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.bundles import Bundle, Key, recall, remember
 from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.git_login import moving_login
 from dunnage.sources.lock import Pin, request_of
+from dunnage.sources.logins import moving_login
 from dunnage.sources.versions import Constraints
 
 # Credentials and proxies reach the engine. What would redirect it, or git, does not.

@@ -18,7 +18,6 @@ from dunnage.kinds.terraform.pack import stage
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
-from dunnage.kinds.terraform.pack.installed_modules import MODULES, Download
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
     disk_error,
@@ -29,6 +28,7 @@ from dunnage.kinds.terraform.pack.lint import (
 )
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
+from dunnage.kinds.terraform.pack.module_graph import MODULES, Download
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.providers import Needs, bundle_providers, engine_warnings
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences

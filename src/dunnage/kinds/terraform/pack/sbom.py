@@ -7,7 +7,7 @@ import re
 
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.hcl.module_address import package_of, redact
-from dunnage.kinds.terraform.pack.installed_modules import Download
+from dunnage.kinds.terraform.pack.module_graph import Download
 
 _GETTER = re.compile(r"^\w+::")
 _SCHEME_AND_USER = re.compile(r"^(\w+://)?([\w.-]+@)?")

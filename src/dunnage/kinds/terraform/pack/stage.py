@@ -13,8 +13,7 @@ from dunnage.errors import Location, Problem, raise_errors
 from dunnage.hcl.literals import quote
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import is_relative, redact
-from dunnage.kinds.terraform.pack.installed_modules import MODULE_LIST, MODULES
-from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
+from dunnage.kinds.terraform.pack.module_graph import MODULE_LIST, MODULES, ModuleInstance
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.root import ListedPath, SourceRoot

@@ -47,7 +47,7 @@ class FileTree:
             self._add(path)
 
     def make_way(self, base: Path, written: str) -> None:
-        """Keep each folder and link that `written` passes through, so that it still leads there."""
+        """Keep each directory and link on the way to `written`, so that the path still works."""
         *steps, last = Path(written).parts or (".",)
         here = base
         if not written.startswith("/"):

@@ -77,7 +77,7 @@ def note_paths(
             continue
         for found in command_paths.matches(config.folder, word):
             path = Path(os.path.normpath(config.folder / found))
-            # Mostly a folder is named to start a path from, and what is wanted in it is named too.
+            # A directory is mostly named as the start of a path, and that path is noted too.
             whole = folders and GAP not in word and not notes.folder.is_relative_to(path)
             if whole or is_file(notes.disk.actual(path)):
                 notes.take(path, config.locate(place))

@@ -11,8 +11,8 @@ from dunnage.errors import DunnageError, Location, Problem, suggest
 from dunnage.hcl.ast import HclError
 from dunnage.hcl.module import load_module
 from dunnage.kinds.terraform.local_state import cached_states, holding_state, local_states
+from dunnage.kinds.terraform.pack.interface import is_misspelled
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
-from dunnage.kinds.terraform.pack.misspelled_inputs import is_misspelled
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terragrunt.config.units import UnitConfig
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems

@@ -25,11 +25,11 @@ from dunnage.hcl.module_address import redact
 from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
-from dunnage.kinds.terraform.pack.installed_modules import Download
 from dunnage.kinds.terraform.pack.interface import variables_of
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
+from dunnage.kinds.terraform.pack.module_graph import Download
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.providers import bundle_providers, engine_warnings
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences

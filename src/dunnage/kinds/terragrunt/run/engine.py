@@ -1,4 +1,4 @@
-"""The engine, run as Terragrunt would run it: in its folder, between its hooks, with its inputs."""
+"""Running the engine as Terragrunt would: in its directory, between its hooks, with its inputs."""
 
 from __future__ import annotations
 

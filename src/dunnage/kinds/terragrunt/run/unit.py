@@ -21,7 +21,7 @@ from dunnage.process.capture import capture
 from dunnage.state.records import Desired, NodeRecord
 
 KEPT_STATE = ".dunnage-state/terraform.tfstate"
-"""In the unit's folder, and so outside Terragrunt's cache. It does not copy hidden directories."""
+"""In the unit's directory, outside Terragrunt's cache, which copies no hidden directories."""
 BACKEND = "backend"
 """The fact that says where its state was."""
 _NO_OUTPUTS = {"dunnage_no_outputs": True}

@@ -13,8 +13,8 @@ from typing import Any, Literal
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.hcl.module import ModuleOrigin, load_module
-from dunnage.kinds.terraform.pack.installed_modules import MODULES
 from dunnage.kinds.terraform.pack.interface import backend_of
+from dunnage.kinds.terraform.pack.module_graph import MODULES
 from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir

@@ -1,4 +1,4 @@
-"""Giving git a login through its environment.
+"""Logins for downloads: giving git one through its environment, and taking one out of a URL.
 
 Git hands a remote's whole URL to `git-remote-https` as an argument, which anyone can read.
 """
@@ -9,7 +9,8 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import unquote, urlsplit
 
-from dunnage.process.redaction import without_url_credentials
+from dunnage.process.redaction import without_url_credentials, without_url_secrets
+from dunnage.secret_names import is_secret_name
 
 # This is how git itself passes `-c` to its children: each setting in single quotes.
 _SETTINGS = "GIT_CONFIG_PARAMETERS"
@@ -23,6 +24,10 @@ _FOR_A_REPOSITORY = (
 _WITH_LOGIN = re.compile(r"(?:git::)?(https?://([^/]*)@.*)", re.DOTALL)
 # After `//`, `.git` or Azure's `_git/NAME` comes a directory. Otherwise it comes after OWNER/NAME.
 _KUSTOMIZE_REPOSITORY = re.compile(r".*?/_git/[^/]+|.+?(?=//)|.+?\.git(?=/|$)|(/[^/]+){1,2}")
+# Over HTTP a lone user name is a token, however short it is.
+_HTTP_LOGIN = re.compile(r"^((?:\w+::)?https?://)(?:[^/]*|[^/:]*:(?!\d+/)[^?]*)@")
+_WORD = re.compile(r"[^\s\"',\[\]{}]+")
+_MARKS = frozenset("@?")
 
 
 def with_login(env: Mapping[str, str], url: str, username: str, password: str) -> dict[str, str]:
@@ -70,3 +75,19 @@ def _with_helper(
     quoted = ("'" + each.replace("'", r"'\''") + "'" for each in settings)
     joined = " ".join([env.get(_SETTINGS, ""), *quoted]).strip()
     return {**env, _SETTINGS: joined, **{f"{name}_{key}": text for key, text in values.items()}}
+
+
+def without_secrets(address: str) -> str:
+    """The address without its login and its secret parameters. It need not have a scheme."""
+    address = without_url_secrets(_HTTP_LOGIN.sub(r"\1", address))
+    place, _, query = address.partition("?")
+    given = query.split("&")
+    kept = [each for each in given if "=" not in each or not is_secret_name(each.split("=")[0])]
+    if kept == given:
+        return address
+    return f"{place}?{'&'.join(kept)}" if kept else place
+
+
+def without_secrets_in(line: str) -> str:
+    """A line of a definition, with `without_secrets` applied to each word."""
+    return _WORD.sub(lambda word: without_secrets(word[0]), line) if _MARKS & set(line) else line
