@@ -114,6 +114,7 @@ def test_outputs_and_environment_that_change_around_a_deploy(project, cli, tmp_p
     component = root("a", {"passEnv": ["TF_VAR_size"]}, actions=after)
     source = project(component, files={"a/main.tf": code})
     large, huge = (cli.with_env(TF_VAR_size=each) for each in ("large", "huge"))
+    assert "--set SIZE would have no effect" in large("plan", source, "--set=SIZE=x", code=1).err
     large("deploy", source, "-c")
     large("drift")
     assert "TF_VAR_size in the environment" in cli("drift", "demo", "--fix", "-c", code=1).text

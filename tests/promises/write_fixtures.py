@@ -9,11 +9,11 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+from dunnage.controller.job.last_run import LastRun, PullSource
 from dunnage.state.stores.leases import StoredLock
 
 from dunnage.cluster.target import ClusterTarget
 from dunnage.controller.job.approval import Pending
-from dunnage.controller.job.last_run import LastRun, PullSource
 from dunnage.crd.package import PackageResource
 from dunnage.deployment.plan_files import read_plan
 from dunnage.kinds.terraform.bootstrap.location import BackendLocation, StateLocation

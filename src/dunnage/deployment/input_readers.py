@@ -113,7 +113,7 @@ def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> I
             continue
         if overriding:
             yield Problem(
-                f"--set {name} would have no effect: a variable file or the `env` of "
+                f"--set {name} would have no effect: a variable file or the environment of "
                 f"{overriding[0]} sets it",
                 remedy=f"Take it out there, or give {overriding[0]} the input "
                 f"'{name.lower()}: ${{{{ vars.{name} }}}}', which ranks above both.",

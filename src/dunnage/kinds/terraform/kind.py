@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs, with_ephemeral
 from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.process.environment import closed_environment
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
 
@@ -61,7 +63,8 @@ class TerraformKind(RootModuleKind):
             data["backend"] = set_aside(data["backend"], context.component)
         ephemeral = root.ephemeral or _scanned(root, context)
         recorded = with_ephemeral(context.packed.data, root, ephemeral)
-        in_env = [name for name in root.variables if f"TF_VAR_{name}" in settings.env]
+        env = {*settings.env, *closed_environment(os.environ, settings.pass_env)}
+        in_env = [name for name in root.variables if f"TF_VAR_{name}" in env]
         part = Part(
             data,
             context.packed.model_copy(update={"data": recorded}),
