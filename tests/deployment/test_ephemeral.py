@@ -8,8 +8,9 @@ from dunnage.definition.placeholders import Placeholder, fill, holds_placeholder
 from dunnage.hcl.json_syntax import parse_json
 from dunnage.hcl.module import MODULE_SCHEMA
 from dunnage.hcl.parser import parse_file
-from dunnage.kinds.terraform.ephemeral import EphemeralInputs, with_ephemeral
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
+from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terragrunt.packed import PackedUnit
 
 TOKEN = str(Placeholder("variable", ("TOKEN",), "TOKEN"))

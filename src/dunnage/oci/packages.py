@@ -1,41 +1,29 @@
-"""A package or skeleton in a registry, in Zarf's layout: each entry of the archive is a layer."""
+"""A package in a registry, in Zarf's layout: each entry of the archive is a layer."""
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dunnage import disk
 from dunnage.archive import checksums, errors
 from dunnage.archive.catalog import check_readable, some
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.differential import copy_from_local_stores
-from dunnage.archive.manifest import component_entry
-from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, SKELETON, UNCHECKSUMMED
-from dunnage.archive.tarball import unpack_folder
-from dunnage.definition.built_definition import built_data
-from dunnage.definition.document import dump_yaml
+from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES, UNCHECKSUMMED
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, ignore
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.manifests import Descriptor, for_platform
-from dunnage.oci.options import RegistryOptions
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import TransferTotal, together
-from dunnage.sources.fetcher import Fetcher
-from dunnage.sources.lock import Pin, request_of
-from dunnage.sources.packages import open_stored
 
 ANY_SYSTEM = "multi"
 TITLE = "org.opencontainers.image.title"
-_FOLDER = ".dunnage-imports"
-_DEFINITION = ".skeleton.yaml"
 
 
 def package_reference(source: str, shasum: str | None = None) -> ImageName:
@@ -143,41 +131,3 @@ class RemotePackage:
             ):
                 stop = self._repository.connection.stop
                 together(download, sorted(lacking, key=lambda each: -each.size), stop=stop)
-
-
-def fetch_skeleton(
-    url: str, component: str, beside: Path, fetcher: Fetcher, registry: RegistryOptions
-) -> Path:
-    """Returns its definition, which lies among the component's files.
-
-    They go beside the importer, and not in the cache: their paths enter the built definition,
-    which has to be the same on every machine.
-    """
-    with open_stored(url, fetcher=fetcher, architecture=SKELETON, registry=registry) as skeleton:
-        data = built_data(skeleton.definition)
-        if data["build"].get("architecture") != SKELETON:
-            raise DunnageError(
-                f"{url} is a built package, and not a skeleton",
-                remedy="Publish its directory, or nest it with 'package.source'.",
-            )
-        pin = Pin(
-            role="import",
-            name=data["metadata"]["name"],
-            version=str(data["metadata"].get("version") or ""),
-            digest=f"sha256:{hashlib.sha256(skeleton.definition).hexdigest()}",
-            request=request_of(url),
-        )
-        fetcher.lock.enforce(pin)
-        entry = component_entry(component)
-        key = hashlib.sha256(skeleton.definition + entry.encode()).hexdigest()[:16]
-        target = beside / _FOLDER / key
-        if target.is_dir():
-            return target / _DEFINITION
-        target.parent.mkdir(exist_ok=True)
-        (target.parent / ".gitignore").write_text("*\n")
-        with disk.building_folder(target) as building:
-            if digest := skeleton.checksums.get(entry):
-                skeleton.unpack([entry], fetcher.content, fetcher.emit)
-                unpack_folder(fetcher.content.path(digest), building)
-            disk.write_private(building / _DEFINITION, dump_yaml(data).encode())
-    return target / _DEFINITION

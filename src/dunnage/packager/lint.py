@@ -55,7 +55,7 @@ def skeleton_fetcher(settings: FetchSettings, lock: LockFile | None = None) -> F
     """Return what fetches `oci://` imports. `lock` defaults to the importer's lock file."""
 
     def fetch(url: str, component: str, beside: Path) -> Path:
-        from dunnage.oci.packages import fetch_skeleton
+        from dunnage.oci.skeletons import fetch_skeleton
 
         fetcher = settings.fetcher(settings.temp_root(), lock or LockFile.read(beside / LOCK_FILE))
         return fetch_skeleton(url, component, beside, fetcher, settings.registry)

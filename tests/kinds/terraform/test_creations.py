@@ -6,7 +6,8 @@ import pytest
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.results import Plan
 from dunnage.errors import DunnageError
-from dunnage.kinds.terraform.tfstate.in_flight import Creations, find_untracked
+from dunnage.kinds.terraform.tfstate.in_flight import Creations
+from dunnage.kinds.terraform.tfstate.untracked import find_untracked
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import NodePlan
 from dunnage.state.drift import Untracked

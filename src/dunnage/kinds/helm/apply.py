@@ -28,19 +28,15 @@ from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.plan import Planner
 from dunnage.kinds.helm.planned_release import PlannedRelease, release_deletions
-from dunnage.kinds.helm.releases import (
+from dunnage.kinds.helm.recorded_releases import (
     INSTALLED,
-    OWNER,
-    HelmRevision,
-    History,
-    ReleaseId,
     installed,
     keep_released,
     owner_name,
-    read_history,
     recorded,
     resources_of,
 )
+from dunnage.kinds.helm.releases import OWNER, HelmRevision, History, ReleaseId, read_history
 from dunnage.kinds.helm.render import MEMORY, hide_secrets
 from dunnage.kinds.helm.uninstall import (
     check_data_losses,

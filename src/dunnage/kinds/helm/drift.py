@@ -16,7 +16,8 @@ from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.diff import Comparer, comparable, less_removed, may_vanish
 from dunnage.kinds.helm.field_manager import ZARF, manager_of
 from dunnage.kinds.helm.live import LiveObjects, owner_of, retry_on_conflict
-from dunnage.kinds.helm.releases import read_history, read_released, shown_health
+from dunnage.kinds.helm.recorded_releases import read_released, shown_health
+from dunnage.kinds.helm.releases import read_history
 from dunnage.kinds.helm.render import hide_secrets
 from dunnage.kinds.helm.uninstall import RELEASE
 from dunnage.kinds.shared.cluster import cluster_of

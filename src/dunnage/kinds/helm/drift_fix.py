@@ -22,7 +22,8 @@ from dunnage.kinds.helm.live import retry_on_conflict
 from dunnage.kinds.helm.namespaces import Namespaces
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import Prerequisites
-from dunnage.kinds.helm.releases import HelmRevision, keep_released, resources_of
+from dunnage.kinds.helm.recorded_releases import keep_released, resources_of
+from dunnage.kinds.helm.releases import HelmRevision
 from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
 from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan

@@ -23,15 +23,14 @@ from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.planned_release import PlannedRelease
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import Prerequisites
-from dunnage.kinds.helm.releases import (
+from dunnage.kinds.helm.recorded_releases import (
     INSTALLED,
     OWNER_FACT,
-    History,
     installed,
     owner_name,
-    read_history,
     recorded,
 )
+from dunnage.kinds.helm.releases import History, read_history
 from dunnage.kinds.helm.render import Rendered, Renderer
 from dunnage.kinds.helm.uninstall import RELEASE, planned_uninstalls
 from dunnage.kinds.shared.cluster import cluster_of

@@ -9,7 +9,8 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.deletions import hook_runs, upgrade_deletions
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.releases import History, ReleaseId, recorded
+from dunnage.kinds.helm.recorded_releases import recorded
+from dunnage.kinds.helm.releases import History, ReleaseId
 from dunnage.kinds.helm.render import RenderedFrom
 from dunnage.kinds.helm.uninstall import planned_uninstalls
 from dunnage.kinds.shared.cluster import cluster_of

@@ -1,4 +1,4 @@
-"""The records of a release: Helm's own, in its Secrets, and what dunnage records of it."""
+"""Helm's own records of a release, read from the Secrets that it keeps them in."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import base64
 import gzip
 import json
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,23 +15,11 @@ from typing import Any
 from dunnage import limits
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object, dump_documents, load_objects, unshared
-from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.objects import dig, label, name_of, namespace_of
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.diff import may_vanish
-from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.post_render import connect_strings
-from dunnage.kinds.helm.render import hide_secrets
-from dunnage.protocol.steps import Run
-from dunnage.state.drift import Health
-from dunnage.state.records import Resource, digest_of
-from dunnage.state.stores.base import overwrite
 
 OWNER = "dunnage.dev/node"
 """On a release's Secret: the part that deployed it last. No other part may uninstall it."""
-INSTALLED = "installedCharts"
-OWNER_FACT = "owner"
-_ITEM = "release"
 
 
 @dataclass(frozen=True)
@@ -168,63 +156,3 @@ class History:
 def read_history(cluster: Cluster, release: ReleaseId) -> History:
     secrets = cluster.list("v1", "Secret", release.namespace, f"owner=helm,name={release.name}")
     return History(tuple(sorted(map(HelmRevision, secrets), key=lambda each: each.number)))
-
-
-def installed(release: ReleaseId, objects: Sequence[Object], *, ok: bool) -> dict[str, Any]:
-    return {
-        "namespace": release.namespace,
-        "chartName": release.name,
-        "status": "Succeeded" if ok else "Failed",
-        "connectStrings": connect_strings(objects),
-    }
-
-
-def recorded(run: Run) -> dict[ReleaseId, dict[str, Any]]:
-    entries = run.facts.get(INSTALLED) or ()
-    return {ReleaseId(each["namespace"], each["chartName"]): each for each in entries}
-
-
-def owner_name(run: Run) -> str:
-    """The part's identity for a label: short, and the same on every machine."""
-    return digest_of([run.step.deployment, run.step.node])[:32]
-
-
-def keep_released(run: Run, revision: HelmRevision) -> None:
-    """Store a copy of the revision, which outlasts Helm's own if someone deletes that."""
-    secret = revision.secret
-    metadata = {key: secret["metadata"][key] for key in ("name", "namespace", "labels")}
-    kept = {"metadata": metadata, "data": secret["data"]}
-    overwrite(run.store, run.step.key(_ITEM), json.dumps(kept).encode())
-
-
-def read_released(run: Run) -> HelmRevision:
-    stored = run.store.get(run.step.key(_ITEM))
-    try:
-        revision = HelmRevision(json.loads(stored.data if stored else ""))
-    except ValueError:
-        raise DunnageError(
-            "the store's copy of its release is missing or damaged",
-            remedy="Restore the store from a backup, or deploy a new version of the package.",
-        ) from None
-    hide_secrets(run, revision.objects)
-    return revision
-
-
-def shown_health(run: Run, obj: Object, live: Object | None) -> Health | None:
-    if live is None and may_vanish(obj):
-        return None
-    found = health_of(live)
-    if found.ready:
-        return Health(state="ready")
-    failed = found.state in ("failed", "missing")
-    return Health(
-        state="failed" if failed else "progressing", reason=run.redactor.text(found.reason)
-    )
-
-
-def resources_of(run: Run, live: LiveObjects, objects: Sequence[Object]) -> tuple[Resource, ...]:
-    def resource(obj: Object) -> Resource:
-        health = shown_health(run, obj, live.get(obj))
-        return Resource(address=live.address(obj), type=obj["kind"], health=health)
-
-    return tuple(live.for_each(resource, objects))

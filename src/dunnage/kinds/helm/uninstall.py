@@ -13,15 +13,8 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.helm.cli import open_helm
 from dunnage.kinds.helm.deletions import deletions, hook_runs
 from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.releases import (
-    INSTALLED,
-    OWNER,
-    OWNER_FACT,
-    HelmRevision,
-    ReleaseId,
-    read_history,
-    recorded,
-)
+from dunnage.kinds.helm.recorded_releases import INSTALLED, OWNER_FACT, recorded
+from dunnage.kinds.helm.releases import OWNER, HelmRevision, ReleaseId, read_history
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change

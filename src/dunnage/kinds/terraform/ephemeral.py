@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from dunnage.definition.document import KeyPath
-from dunnage.errors import Location
 from dunnage.frozen import Frozen
-from dunnage.kinds.terraform.packed import PackedRoot
 
 ENCRYPTION_VARIABLE = "TF_ENCRYPTION"
 _GENERATED = re.compile(r"GENERATED_(\d+)_(\d+)")
@@ -37,15 +34,3 @@ class EphemeralInputs(Frozen):
         yield from (("env", name) for name in (*engine, *self.environment, ENCRYPTION_VARIABLE))
         for found in filter(None, map(_GENERATED.fullmatch, self.tokens)):
             yield "generate", int(found[1]), "values", int(found[2])
-
-
-def with_ephemeral(data: Mapping[str, Any], root: PackedRoot, found: EphemeralInputs) -> Any:
-    """The packed data for a record. A variable that is declared on one line shows its default."""
-    if found == EphemeralInputs():
-        return {key: value for key, value in data.items() if key != "ephemeral"}
-    variables = dict(data["variables"])
-    for name in found.input_names() & root.variables.keys():
-        variable = root.variables[name]
-        place = Location(variable.location.file, variable.location.line)
-        variables[name] = variable.model_copy(update={"location": place}).model_dump(mode="json")
-    return {**data, "variables": variables, "ephemeral": found.model_dump(mode="json")}

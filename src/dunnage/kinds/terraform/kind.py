@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.base_kind import RootModuleKind
-from dunnage.kinds.terraform.ephemeral import EphemeralInputs, with_ephemeral
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
+from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import closed_environment
 from dunnage.protocol.kind import ExpandContext, Part, Stage

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.base_kind import RootModuleKind
-from dunnage.kinds.terraform.ephemeral import EphemeralInputs, with_ephemeral
+from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
+from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
 from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings

@@ -20,7 +20,7 @@ from dunnage.state.stores.base import Stored, version_of
 from dunnage.state.stores.locks import Leases, StoredLock
 from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
 from dunnage.state.stores.retry import Raced
-from dunnage.state.stores.s3_objects import CONNECTIONS, Bucket, NoSuchKey, Unsupported, open_bucket
+from dunnage.state.stores.s3_client import CONNECTIONS, Bucket, NoSuchKey, Unsupported, open_bucket
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster

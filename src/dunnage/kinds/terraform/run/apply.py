@@ -13,9 +13,9 @@ from dunnage.kinds.terraform.run.plan_time_files import check_large_products, re
 from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
 from dunnage.kinds.terraform.tfstate.errored import ERRORED, keep_errored_state, mend_errored_state
-from dunnage.kinds.terraform.tfstate.in_flight import identities, to_be_created
 from dunnage.kinds.terraform.tfstate.journal import reserve_journal, store_journal, write_log
 from dunnage.kinds.terraform.tfstate.managed import save_kept_files
+from dunnage.kinds.terraform.tfstate.untracked import identities, to_be_created
 from dunnage.process.environment import in_pod
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import needing_permission

@@ -12,7 +12,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
-from dunnage.kinds.terraform.run.drift import OUTPUT, findings_in
+from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.plan_json import PlanFile
 from dunnage.kinds.terraform.run.plan_time_files import (
@@ -24,13 +24,13 @@ from dunnage.kinds.terraform.run.plan_time_files import (
 from dunnage.kinds.terraform.run.working_dir import EngineFailed, WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
 from dunnage.kinds.terraform.tfstate.file import TerraformState
-from dunnage.kinds.terraform.tfstate.in_flight import untracked_in
 from dunnage.kinds.terraform.tfstate.migrate import (
     check_not_lost,
     check_same_workspace,
     move_state,
     state_to_move,
 )
+from dunnage.kinds.terraform.tfstate.untracked import untracked_in
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned, Run
