@@ -97,6 +97,14 @@ def test_from_nothing_to_a_platform_and_back(shell, moto, ambient, made, tmp_pat
     folder = f"--set=CLUSTER_FOLDER={made.folder}"
     deployed = operator("deploy", archive, folder, "--confirm")
 
+    # A first deploy only looks whether the shell's cluster has this deployment's records.
+    looked = requests_to(ambient)[len(requests) :]
+    assert [(verb, uri.partition("?")[0]) for verb, uri in looked] == [
+        ("get", "/api/v1/namespaces/kube-system"),
+        ("get", "/api/v1/namespaces/zarf/secrets/zarf-state"),
+        ("list", "/api/v1/namespaces/dunnage/secrets"),
+    ]
+    requests += looked
     assert "deferred: its cluster is not there until cluster is applied" in deployed.out
     (bucket,) = (each["Name"] for each in moto.call("s3", "list_buckets")["Buckets"])
     states = {key: json.loads(text) for key, text in moto.objects(bucket).items()}
@@ -152,7 +160,7 @@ def test_from_nothing_to_a_platform_and_back(shell, moto, ambient, made, tmp_pat
     assert processes_in(network) == processes
     assert shell.with_env(HOME=elsewhere / "home").json("status") == {"deployments": []}
 
-    # The other cluster has heard nothing, though the same shell does reach it.
+    # The other cluster has heard nothing more, though the same shell does reach it.
     assert requests_to(ambient) == requests
     run(operator, Programs.bin / "kubectl", "get", "--raw=/version")
     assert requests_to(ambient) == [*requests, ("get", "/version")]
