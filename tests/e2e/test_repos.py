@@ -89,7 +89,8 @@ def test_repositories_reach_zarfs_git_server(cluster, programs, tmp_path, monkey
     def create(*repos):
         definition = package({"name": "code", "required": True, "repos": list(repos)}, name=name)
         definition["metadata"]["uncompressed"] = True
-        return dunnage.create(write(tmp_path / "src", {"zarf.yaml": definition}), output=tmp_path)
+        source = write(tmp_path / "src", {"zarf.yaml": definition})
+        return dunnage.create(source, output=tmp_path, upgrade=True)  # the origin moves on
 
     def lacking(plan):
         changes = (change for node in plan.nodes for change in node.changes)
