@@ -1,4 +1,4 @@
-"""A deployment's revisions: beginning and ending one, and what an unfinished one left."""
+"""Beginning and ending a revision in a deployment's history."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dunnage import host
-from dunnage.definition.selection import match_components
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.consumers import update_consumer_notes
 from dunnage.deployment.results import Incomplete, NodeResult, Plan, Result
@@ -99,26 +98,3 @@ def update_zarf_record(session: Session) -> None:
         summary = "Zarf's record of the package in the cluster could not be updated"
         remedy = "dunnage's own records are complete. Deploy again before Zarf works on it."
         settings.warn(Problem(summary, str(error), remedy))
-
-
-def unfinished_work(
-    record: DeploymentRecord | None, components: Sequence[str] = (), layers: Sequence[str] = ()
-) -> tuple[Problem, ...]:
-    """Report an unfinished deploy or removal of these components and layers."""
-    if record is None:
-        return ()
-    pending = {
-        n: n.partition("/")[0] for n, at in record.pending.items() if not layers or at in layers
-    }
-    if pending and components:
-        names = {*record.components, *pending.values()}
-        wanted, excluded = match_components(components, names)
-        pending = {n: each for n, each in pending.items() if each in (wanted or names - excluded)}
-    if pending:
-        summary = f"a deploy did not finish: it has yet to apply {', '.join(pending)}"
-        return (Problem(summary, remedy="Run that deploy again, or roll back."),)
-    last = next((each for each in reversed(record.history) if each.verb != "fix"), None)
-    if last and last.result != "succeeded" and not (components or layers):
-        summary = f"the last {last.verb}, revision {last.number}, did not finish"
-        return (Problem(summary, remedy="Run it again, or deploy."),)
-    return ()

@@ -18,7 +18,7 @@ from dunnage.definition.references import with_part
 from dunnage.definition.selection import left_out
 from dunnage.definition.variables import VariableValue
 from dunnage.deployment.clusters.per_node import Destinations
-from dunnage.deployment.clusters.select import check_secrets, secret_place
+from dunnage.deployment.clusters.secret_location import check_secrets, secret_place
 from dunnage.deployment.ephemeral.conceal import Concealer
 from dunnage.deployment.ephemeral.values import MissingValue
 from dunnage.deployment.graph import Node, NodeGraph, holders

@@ -7,7 +7,6 @@ from graphlib import TopologicalSorter
 from typing import Unpack
 
 from dunnage.definition.selection import check_layers
-from dunnage.deployment.history import unfinished_work
 from dunnage.deployment.node_checks import check_plugins
 from dunnage.deployment.node_records import choose_records, recorded_graph
 from dunnage.deployment.open import open_session
@@ -16,6 +15,7 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
+from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.protocol.capabilities import HasState

@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, Any, Unpack
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.deployment.clusters.select import cluster_of, describe
-from dunnage.deployment.history import unfinished_work
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.stores.managed import listed_in
 from dunnage.deployment.stores.read import open_ledger, open_other
+from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.protocol.registry import kind_named
 from dunnage.state.drift import WORST_FIRST, DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
@@ -241,6 +240,8 @@ def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
 
 
 def _can_be_checked(record: NodeRecord) -> bool:
+    from dunnage.protocol.registry import kind_named
+
     return bool(record.plugin) or kind_named(record.kind).observes
 
 

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from dunnage.cluster.target import ClusterTarget
+from dunnage.deployment.clusters.secret_location import reads_secrets
 from dunnage.deployment.clusters.select import (
     check_same_cluster,
     cluster_of,
     describe,
     named_cluster,
-    reads_secrets,
 )
 from dunnage.deployment.graph import Node, NodeGraph
 from dunnage.deployment.session import Session

@@ -1,19 +1,15 @@
-"""Choosing the cluster for a deploy or a removal, and where `secretKeyRef`s are read."""
+"""Choosing the cluster for a deploy or a removal, before anything is changed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
 
-from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.target import ClusterTarget
-from dunnage.definition.pods import NAMESPACE
-from dunnage.deployment.graph import Node
 from dunnage.deployment.settings import ClusterFlags
-from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.protocol.secret_env import in_pod, own_place, references_in
+from dunnage.errors import DunnageError
 from dunnage.state.placement.model import CLUSTER_STORE
-from dunnage.state.records import Desired, NodeRecord, RunsOn, SecretPlace
+from dunnage.state.records import NodeRecord
 
 
 def cluster_of(record: NodeRecord) -> ClusterTarget | None:
@@ -29,11 +25,15 @@ def cluster_of_secrets(record: NodeRecord) -> ClusterTarget | None:
 
 def named_cluster(flags: ClusterFlags) -> ClusterTarget:
     """The cluster that the flags name, or else the shell's."""
+    from dunnage.cluster.connect import locate
+
     return locate([str(flags.kubeconfig or "")], flags.context)
 
 
 def find_again(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
     """Reach a recorded cluster by the flags, else by its recorded kubeconfig, else the shell's."""
+    from dunnage.cluster.connect import locate
+
     if flags.retarget:
         return _retargeted(recorded, flags)
     if flags.is_named:
@@ -54,6 +54,8 @@ def _retargeted(recorded: ClusterTarget, flags: ClusterFlags) -> ClusterTarget:
     except DunnageError:
         if flags.is_named:
             return named_cluster(flags)
+    from dunnage.cluster.connect import locate
+
     return locate(recorded.kubeconfig, recorded.context or None)
 
 
@@ -87,34 +89,3 @@ def same_cluster(recorded: ClusterTarget, found: ClusterTarget) -> ClusterTarget
             * (not recorded.provider),
         )
     return found
-
-
-def reads_secrets(node: Node) -> bool:
-    """Whether the node reads Secrets from a cluster that must be found. A pod uses its own."""
-    return bool(references_in(node.part.settings)) and not in_pod()
-
-
-def secret_place(
-    node: Node, cluster: ClusterTarget | None, runner: RunsOn | None
-) -> SecretPlace | None:
-    if not references_in(node.part.settings):
-        return None
-    if in_pod():
-        return own_place()
-    namespace = runner.settings.get("namespace", NAMESPACE) if runner else NAMESPACE
-    return SecretPlace(cluster=cluster, namespace=namespace) if cluster else None
-
-
-def check_secrets(node: Node, desired: Desired) -> None:
-    """Check that the Secrets exist before any change, since a deferred node is planned late."""
-    if not (place := desired.secret_place):
-        return
-    from dunnage.cluster.pods.diagnose import lack_of
-
-    cluster = connect(place.cluster)
-    problems: list[Problem] = []
-    for name, reference in references_in(desired.settings).items():
-        if problem := lack_of(cluster, place.namespace, reference):
-            location = desired.locations.get(f"{node.kind}.env.{name}")
-            problems += DunnageError.of([problem]).about(location=location).problems
-    raise_errors(problems)
