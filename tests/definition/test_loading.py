@@ -1,8 +1,9 @@
 import pytest
 
 from dunnage.definition.checks import check_definition
-from dunnage.definition.dependencies import find_links, waits_for
+from dunnage.definition.dependencies import find_links
 from dunnage.definition.document import dump_yaml, parse_document
+from dunnage.definition.graph import waits_for
 from dunnage.definition.load import load_definition, parse_definition
 from dunnage.definition.selection import left_out
 from dunnage.definition.variables import settle_variables

@@ -93,11 +93,8 @@ def midway(engine_name, project, cli, tmp_path):
     process.communicate()
 
 
-# The engine gets a SIGINT for either signal, so each engine is tried with one.
-@pytest.mark.parametrize(
-    ("engine_name", "number"), [("opentofu", signal.SIGTERM), ("terraform", signal.SIGINT)]
-)
-def test_an_interrupt_saves_state(engine_name, number, midway, cli, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_saves_state(number, midway, cli, tmp_path):
     process, source = midway
     os.killpg(process.pid, number)  # as a terminal does
     assert "its state is saved" in cli.finish(process, code=1).err

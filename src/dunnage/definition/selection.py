@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from dunnage import host
-from dunnage.definition.dependencies import layers_of
+from dunnage.definition.graph import layers_of
 from dunnage.errors import DunnageError, suggest
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from dunnage.definition.dependencies import reversed_graph
+from dunnage.definition.graph import reversed_graph
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.clusters.gone import is_plan_to_forget
 from dunnage.deployment.clusters.select import cluster_of, describe

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from dunnage.definition.checks import check_definition
-from dunnage.definition.dependencies import layers_of, waits_for
+from dunnage.definition.graph import layers_of, waits_for
 from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.nested import PackageTree

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dunnage import disk
-from dunnage.definition.dependencies import find_cycle
+from dunnage.definition.graph import find_cycle
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError

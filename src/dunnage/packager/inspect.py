@@ -14,7 +14,7 @@ from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names
 from dunnage.archive.manifest import PackageId
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
-from dunnage.definition.dependencies import layers_of
+from dunnage.definition.graph import layers_of
 from dunnage.definition.image_names import images_listed
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen

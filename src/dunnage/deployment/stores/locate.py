@@ -19,7 +19,6 @@ from dunnage.deployment.stores.managed import (
     store_of_package,
 )
 from dunnage.errors import DunnageError, Problem
-from dunnage.packager.nested import PackageTree
 from dunnage.state.deployments import check_deployed, check_name, deployment_names, is_recorded
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.model import (
@@ -63,6 +62,8 @@ def cluster_store(target: ClusterTarget) -> Store:
 
 
 def uses_ambient_cluster(package: BuiltPackage) -> bool:
+    from dunnage.packager.nested import PackageTree
+
     parts = [
         part
         for tree in PackageTree(package).with_inner()
