@@ -8,6 +8,7 @@ import pytest
 import dunnage
 from dunnage.cli.views.markdown import plan_markdown
 from dunnage.cli.views.plan import plan_lines
+from dunnage.deployment.variable_mentions import mentions_in_settings
 from dunnage.web.pages import plan_page
 from tests.bed.cli import Cli, package, write
 
@@ -114,6 +115,12 @@ def test_a_name_that_nothing_reads_is_refused_unless_zarf_or_a_config_file_gave_
     write(tmp_path, {"zarf-config.toml": "[package.deploy.set]\nother = 'x'\n"})
     assert "reads the variable OTHER" in cli("deploy", source, "-c").err
     cli("deploy", source, "--set=OTHER=x", "-c", code=1)
+
+
+def test_a_chart_reads_the_variables_that_it_maps_into_its_values():
+    chart = {"name": "shop", "variables": [{"name": "TAG", "path": "image.tag"}]}
+    assert mentions_in_settings(chart).variables == {"TAG"}
+    assert mentions_in_settings({"name": "app", "charts": [chart]}).variables == {"TAG"}
 
 
 def test_a_secret_comes_from_a_file_or_the_environment_and_is_never_listed(site, tmp_path):

@@ -61,7 +61,12 @@ class Readers:
     def _mentions(self, component: str) -> Mentions:
         """What its actions, templates, scripts and charts name."""
         if component not in self._mentioned:
-            found = mentions_in_settings(self._written[component])
+            # A root module's `env` and `passEnv` name TF_VAR_ variables that they do not read.
+            nodes = self._resolver.graph.own[component]
+            untemplated = {node.kind for node in nodes if node.part.variables is not None}
+            untemplated -= {node.kind for node in nodes if node.part.variables is None}
+            written = self._written[component]
+            found = mentions_in_settings({k: v for k, v in written.items() if k not in untemplated})
             found |= mentions_in_files(self._top, component, self._resolver.session)
             self._mentioned[component] = found
         return self._mentioned[component]

@@ -50,7 +50,19 @@ class Mentions:
 
 def mentions_in_settings(settings: Any) -> Mentions:
     text = json.dumps(settings, default=str)
-    return _mentions(text.encode()) | Mentions(values=_paths(_MAPPED_VALUES.findall(text)))
+    mapped_values = _paths(_MAPPED_VALUES.findall(text))
+    return _mentions(text.encode()) | Mentions(_mapped_variables(settings), values=mapped_values)
+
+
+def _mapped_variables(data: Any) -> frozenset[str]:
+    """The names in each `variables` list, by which a chart takes variables into its values."""
+    if isinstance(data, list | tuple):
+        return frozenset().union(*map(_mapped_variables, data))
+    if not isinstance(data, dict):
+        return frozenset()
+    entries = found if isinstance(found := data.get("variables"), list | tuple) else ()
+    names = frozenset(str(each.get("name")) for each in entries if isinstance(each, dict))
+    return names | _mapped_variables(list(data.values()))
 
 
 @lru_cache(maxsize=256)
