@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks.measuring import DUNNAGE, Bench, Row, Run, faster, in_turn, run, within
-from dunnage.packager.options import parallelism_of
+from dunnage.host import measure_capacity
 from tests.bed.programs import ENGINE_VERSIONS, TERRAGRUNT, USUAL, Programs
 
-PARALLEL = parallelism_of({})
+PARALLEL = measure_capacity().engines
 """dunnage's default, which the others are given too."""
 _ROOT = """\
 variable "given" { type = string }

@@ -18,16 +18,7 @@ from pydantic import BaseModel
 from dunnage import events
 from dunnage.cli import main
 from dunnage.cli.terminal import Terminal
-from dunnage.cli.views import (
-    drift,
-    explanation,
-    inspection,
-    managed,
-    plan,
-    problems,
-    result,
-    status,
-)
+from dunnage.cli.views import drift, explanation, inspection, plan, problems, result, status
 from dunnage.cli.views.markdown import plan_markdown
 from dunnage.crd.summary import Managed
 from dunnage.deployment.results import Plan, Result
@@ -94,7 +85,7 @@ VIEWS = [
     (explanation.started_lines, Started),
     (inspection.summary, Inspection),
     *((lambda found, part=part: part(found)[1], Inspection) for part in inspection.PARTS.values()),
-    (managed.outcome_lines, Managed),
+    (status.outcome_lines, Managed),
     (problems.lint_report, tuple[Problem, ...]),
 ]
 

@@ -9,11 +9,10 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
-from dunnage.controller.job.last_run import LastRun, PullSource
-from dunnage.state.stores.leases import StoredLock
 
 from dunnage.cluster.target import ClusterTarget
 from dunnage.controller.job.approval import Pending
+from dunnage.controller.job.pull import LastRun, PullSource
 from dunnage.crd.package import PackageResource
 from dunnage.deployment.plan_files import read_plan
 from dunnage.kinds.terraform.bootstrap.location import BackendLocation, StateLocation
@@ -23,6 +22,7 @@ from dunnage.state.placement import lineage
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.stores import kubernetes
 from dunnage.state.stores.lock_holders import Holder, HolderPod, Machine
+from dunnage.state.stores.locks import StoredLock
 from dunnage.state.stores.open import open_store
 from tests.bed.cli import package, root, write
 from tests.crd.test_crd import DIGEST, EVERYTHING
