@@ -15,11 +15,11 @@ from dunnage.deployment.input_readers import Readers
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.revisions import load_revision, recorded_request
 from dunnage.errors import DunnageError
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
 from dunnage.protocol.changes import AttributeChange, NodePlan, spell
 from dunnage.secret_names import is_secret_name
-from dunnage.state.leaves import from_leaves
+from dunnage.state.leaves import from_leaves, leaves_of
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 

@@ -20,11 +20,11 @@ from dunnage.deployment.outputs import Outputs
 from dunnage.deployment.session import Session
 from dunnage.deployment.variables import Scopes
 from dunnage.packager.nested import PackageTree
-from dunnage.packager.request import leaves_of
 from dunnage.protocol.kind import Stage
 from dunnage.protocol.registry import kind_named
 from dunnage.sources.elf import mapped
 from dunnage.state.digests import input_digest
+from dunnage.state.leaves import leaves_of
 from dunnage.state.placement.layer_stores import summarise
 from dunnage.state.records import digest_of
 

@@ -11,7 +11,7 @@ from typing import Any
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 from dunnage.errors import Problem, suggest
-from dunnage.packager.request import leaves_of
+from dunnage.state.leaves import leaves_of
 
 _USES_VALUES = re.compile(r"\$\{\{\s*values\b|sourcePath|\.Values\b")
 

@@ -15,9 +15,9 @@ from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.protocol.steps import Planned
-from dunnage.state.leaves import only_leaves
+from dunnage.state.leaves import leaves_of, only_leaves
 
 _KIND = "DunnagePlan"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.packager.options import PackageOptions
 from dunnage.protocol.changes import spell
+from dunnage.state.leaves import leaves_of
 
 
 class DeployRequest(Frozen):
@@ -83,17 +84,6 @@ class DeployRequest(Frozen):
         from dunnage.packager.typed_values import typed_values
 
         return self.model_copy(update={"values": typed_values(self.values, package)})
-
-
-def leaves_of(
-    values: Mapping[str, Any], path: tuple[str, ...] = ()
-) -> Iterator[tuple[tuple[str, ...], Any]]:
-    """Each value that is not a mapping, with its keys. A list counts as one value."""
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from leaves_of(value, (*path, key))
-        else:
-            yield (*path, key), value
 
 
 def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:

@@ -2,8 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
+
+
+def leaves_of(
+    values: Mapping[str, Any], path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Each value that is not a mapping, with its keys. A list counts as one value."""
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from leaves_of(value, (*path, key))
+        else:
+            yield (*path, key), value
 
 
 def from_leaves(leaves: Iterable[tuple[Sequence[str | int], Any]]) -> dict[str, Any]:

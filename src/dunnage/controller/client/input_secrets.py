@@ -19,9 +19,10 @@ from dunnage.crd.package import PackageResource
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.process.redaction import MASK
 from dunnage.protocol.changes import AttributeChange, Change, spell
+from dunnage.state.leaves import leaves_of
 
 _DEFAULTS = f"{names.GROUP}/defaults"
 """An annotation on the inputs Secret: its keys that come from a default, and not from --set."""

@@ -21,10 +21,10 @@ from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens
 from dunnage.errors import DunnageError
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.process.redaction import Redactor, without_url_secrets
 from dunnage.secret_names import is_secret_name
-from dunnage.state.leaves import from_leaves
+from dunnage.state.leaves import from_leaves, leaves_of
 
 
 def checked_inputs(

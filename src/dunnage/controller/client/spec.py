@@ -21,6 +21,7 @@ from dunnage.packager.request import DeployRequest
 from dunnage.packager.settings import OpenSettings
 from dunnage.process.redaction import MASK
 from dunnage.protocol.changes import Action, AttributeChange, Change
+from dunnage.state.leaves import leaves_of
 
 _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
 _ALWAYS_SHOWN = ("interval", "drift", "approval", "deletionPolicy")
@@ -226,8 +227,5 @@ def _is_always_shown(path: str) -> bool:
     return path in _ALWAYS_SHOWN or (path.startswith("source.") and path != "source.plainHttp")
 
 
-def _flat(data: Object, prefix: str = "") -> Object:
-    found: Object = {}
-    for key, each in data.items():
-        found |= _flat(each, f"{prefix}{key}.") if isinstance(each, dict) else {prefix + key: each}
-    return found
+def _flat(data: Object) -> Object:
+    return {".".join(path): value for path, value in leaves_of(data)}

@@ -28,9 +28,9 @@ from dunnage.deployment.graph import Node, NodeGraph
 from dunnage.deployment.session import Session
 from dunnage.errors import DunnageError, Location
 from dunnage.packager.nested import PackageTree
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.protocol.changes import spell
-from dunnage.state.leaves import from_leaves
+from dunnage.state.leaves import from_leaves, leaves_of
 
 
 class Concealer:

@@ -22,10 +22,9 @@ from dunnage.deployment.ephemeral.trace import Traced, as_variable, overlap
 from dunnage.deployment.ephemeral.values import EphemeralValues, MissingValue
 from dunnage.deployment.variable_mentions import mentions_in_settings, mentions_in_tar
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.packager.request import leaves_of
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.steps import Applied, Planned, Step, StepResult, Verb
-from dunnage.state.leaves import from_leaves, only_leaves
+from dunnage.state.leaves import from_leaves, leaves_of, only_leaves
 from dunnage.state.records import Desired, NodeRecord, Output
 
 if TYPE_CHECKING:

@@ -19,10 +19,10 @@ from dunnage.deployment.outputs import split_reference
 from dunnage.deployment.session import Session
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 from dunnage.errors import DunnageError
-from dunnage.packager.request import DeployRequest, leaves_of
+from dunnage.packager.request import DeployRequest
 from dunnage.secret_names import is_secret_name, named_secrets
 from dunnage.state.digests import input_digest
-from dunnage.state.leaves import from_leaves, only_leaves
+from dunnage.state.leaves import from_leaves, leaves_of, only_leaves
 from dunnage.state.placement.layer_stores import SET_VALUES, SET_VARIABLE
 
 
