@@ -36,7 +36,7 @@ LAYERS = [
     {"state"},
     {"cluster", "hcl"},
     {"archive", "oci", "sources", "display"},
-    {"process", "definition"},
+    {"process", "definition", "network"},
     {"disk", "events", "host", "formats"},
     {"errors", "frozen", "keywords", "limits", "secret_names", "system", "version"},
 ]

@@ -97,14 +97,14 @@ def test_a_private_authority_must_be_named(build, registry, monkeypatch):
     assert download(url, sha256=None, fetcher=build.fetcher).size == len(DATA)
 
 
-def test_the_proxy_is_used(build, registry, monkeypatch):
+def test_the_proxy_is_used(build, monkeypatch):
     class Echo(BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.end_headers()
             self.wfile.write(self.path.encode())
 
-    url = f"http://{registry.host}/through"
+    url = "http://files.test/through"
     with HTTPServer(("127.0.0.1", 0), Echo) as proxy:
         threading.Thread(target=proxy.handle_request, daemon=True).start()
         monkeypatch.setenv("HTTP_PROXY", f"http://127.0.0.1:{proxy.server_port}")

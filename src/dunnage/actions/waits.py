@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import socket
-import ssl
 import time
 from collections.abc import Callable
 from functools import partial
@@ -119,12 +118,11 @@ def _probe_tcp(name: str, port: int, seconds: float) -> str | None:
 def _probe_http(url: str, code: int, seconds: float) -> str | None:
     import httpx
 
-    # As in Go, no proxy stands between a program and its own machine.
-    direct: dict[str, None] = dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]"))
-    trust = ssl.create_default_context()
+    from dunnage.network.transport import Transport
+
     try:
         with (
-            httpx.Client(verify=trust, mounts=direct, timeout=seconds) as client,
+            httpx.Client(transport=Transport(), trust_env=False, timeout=seconds) as client,
             client.stream("GET", url, follow_redirects=not 300 <= code < 400) as response,
         ):
             good = response.status_code == code if code else response.is_success

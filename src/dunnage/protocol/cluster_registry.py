@@ -16,6 +16,7 @@ from dunnage.cluster.client import Cluster
 from dunnage.cluster.port_forward import registry_address
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState, pull_login_remedy
 from dunnage.errors import DunnageError
+from dunnage.network import tls
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login
 from dunnage.oci.errors import Denied
@@ -98,7 +99,7 @@ def client_certificate(cluster: Cluster) -> dict[str, str]:
 def trust_of(certificate: dict[str, str], tmpdir: Path | None) -> ssl.SSLContext:
     try:
         pem = {key: base64.b64decode(value) for key, value in certificate.items()}
-        context = ssl.create_default_context(cadata=pem["ca.crt"].decode())
+        context = tls.new_context(pem["ca.crt"].decode())
         # OpenSSL reads a key only from a file. This one is for its owner alone, and brief.
         with tempfile.NamedTemporaryFile(dir=tmpdir and disk.private_folder(tmpdir)) as file:
             file.write(pem["tls.crt"] + b"\n" + pem["tls.key"])

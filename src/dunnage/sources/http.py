@@ -1,14 +1,14 @@
-"""The HTTP client: proxies, certificates, retries, and errors that show no credentials."""
+"""The HTTP client: redirects, retries, and errors that show no credentials."""
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Callable, Mapping
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dunnage.errors import DunnageError
+from dunnage.network import tls
+from dunnage.network.proxies import route_advice
 from dunnage.process.retry import Transient, retry
 from dunnage.process.stop import Stop
 from dunnage.version import __version__
@@ -23,7 +23,6 @@ T = TypeVar("T")
 RETRY_PAUSES = (0.25, 1.0, 3.0)
 _LONGEST_PAUSE = 30
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
-_BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 
 class NotFound(DunnageError):
@@ -50,58 +49,30 @@ def shown(url: str) -> str:
 
 
 def client(*, verify: ssl.SSLContext | None = None, direct: str = "") -> httpx.Client:
-    """A client that follows redirects and the usual proxy variables. The caller closes it.
+    """Return a client that follows redirects and keeps no cookies. The caller closes it."""
+    from http.cookiejar import CookieJar, DefaultCookiePolicy
 
-    The host `direct` is reached without a proxy.
-    """
     import httpx
 
-    try:
-        return httpx.Client(
-            verify=verify or _trust(_bundles(), os.environ.get("SSL_CERT_DIR", "")),
-            mounts={f"all://{direct}": None} if direct else None,
-            follow_redirects=True,
-            timeout=httpx.Timeout(60, connect=15),
-            headers={"User-Agent": f"dunnage/{__version__}"},
-            event_hooks={"response": [_refuse_downgrade]},
-        )
-    except (ValueError, ImportError, httpx.InvalidURL):
-        raise DunnageError(
-            "cannot use the proxy settings",
-            remedy="Set HTTPS_PROXY, HTTP_PROXY and ALL_PROXY to an http:// or https:// address, "
-            "and NO_PROXY to a list of hosts, or unset them.",
-        ) from None
+    from dunnage.network.transport import Transport
+
+    return httpx.Client(
+        transport=Transport(verify),
+        trust_env=False,
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
+        follow_redirects=True,
+        timeout=httpx.Timeout(60, connect=15),
+        headers={"User-Agent": f"dunnage/{__version__}"},
+        event_hooks={"response": [_refuse_downgrade]},
+    )
 
 
 def own_trust() -> ssl.SSLContext:
-    """Return the default CA certificates, in a context that the caller may add to."""
-    return _trust.__wrapped__(_bundles(), "")
+    return tls.new_context()
 
 
-def _bundles() -> tuple[str, ...]:
-    return tuple(os.environ.get(name, "") for name in _BUNDLE_VARIABLES)
-
-
-@lru_cache(maxsize=4)
-def _trust(bundles: tuple[str, ...], folder: str) -> ssl.SSLContext:
-    """Build the TLS context. OpenSSL reads SSL_CERT_DIR itself, so `folder` is only a cache key."""
-    import ssl
-
-    import httpx
-
-    # Some builds of Python know no system certificates, so start from the client's own.
-    context = ssl.create_default_context() if bundles[0] else httpx.create_ssl_context()
-    context.load_default_certs()
-    for variable, bundle in zip(_BUNDLE_VARIABLES, bundles, strict=True):
-        try:
-            if bundle and bundles.index(bundle) == _BUNDLE_VARIABLES.index(variable):
-                context.load_verify_locations(bundle)
-        except OSError as error:
-            raise DunnageError(
-                f"cannot read certificates from {bundle}: {error.strerror}",
-                remedy=f"Set {variable} to a PEM file, or unset it.",
-            ) from error
-    return context
+def is_untrusted(error: BaseException | None) -> bool:
+    return tls.is_untrusted(error)
 
 
 def _refuse_downgrade(response: httpx.Response) -> None:
@@ -143,23 +114,14 @@ def get(
             ) from None
         except httpx.HTTPError as error:
             summary = f"{failed}: {without_credentials(str(error)) or type(error).__name__}"
-            if is_untrusted(error):
+            if tls.is_untrusted(error):
                 remedy = "For a private authority, set SSL_CERT_FILE to its PEM file."
                 raise DunnageError(summary, remedy=remedy) from None
-            remedy = "Check the network and HTTPS_PROXY, then run the command again."
+            remedy = f"{route_advice(str(error.request.url))}, then run the command again."
             raise Transient(summary, remedy=remedy) from None
 
     with client() as session:
         return retry(attempt, RETRY_PAUSES, stop or Stop())
-
-
-def is_untrusted(error: BaseException | None) -> bool:
-    """Whether a certificate that could not be verified is among the causes of `error`."""
-    from ssl import SSLCertVerificationError
-
-    while error and not isinstance(error, SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None
 
 
 def status_error(response: httpx.Response, summary: str, **texts: Any) -> DunnageError:

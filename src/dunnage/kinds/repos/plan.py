@@ -77,7 +77,7 @@ class _GitServer:
             return
         path = quote(f"/api/v1/repos/{owner}/{repo.name}/collaborators/{reader}")
         try:
-            with http.client(direct="127.0.0.1") as client:
+            with http.client() as client:
                 login = (owner, self.details.push_password)
                 client.put(
                     self.reachable + path, json={"permission": "read"}, auth=login
