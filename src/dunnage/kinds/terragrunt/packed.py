@@ -2,6 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
+from pathlib import Path, PurePosixPath
+
+from pydantic import Field
+
 from dunnage.archive.manifest import Inside
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
@@ -51,7 +57,23 @@ class PackedUnit(PackedRoot):
     stack: str | None = None
     providers: tuple[str, ...] = ()
     """Each as `ADDRESS VERSION`."""
+    varying_source: str | None = Field(None, exclude_if=lambda key: key is None)
+    """The `source_key` of what was packed, if a deploy may work out another source."""
+    remote_state: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """Terragrunt can read its outputs even if dunnage has never deployed it."""
 
 
 class PackedTree(Frozen):
     units: tuple[PackedUnit, ...]
+
+
+def source_key(source: str, folder: Path, root: str) -> str:
+    """A digest of a unit's source that is the same wherever its tree lies, and shows no login.
+
+    `folder` is the unit's directory, and `root` is the same directory's path in the packed tree.
+    """
+    top = folder.parents[len(steps) - 1] if (steps := PurePosixPath(root).parts) else folder
+    package, _, subfolder = source.partition("//")
+    if os.path.isabs(package) and Path(os.path.normpath(package)).is_relative_to(top):  # noqa: PTH117
+        source = f"{os.path.relpath(package, folder)}//{subfolder}"
+    return hashlib.sha256(source.encode()).hexdigest()
