@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: test test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos fuzz
+.PHONY: test test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos chaos-terraform chaos-kubernetes fuzz
 
 # Much of a cluster test is waiting, so there are two workers more than there are cores.
 WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 2)
@@ -36,7 +36,14 @@ demo: $(INSTALLED)
 demo-full-stack: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/full-stack/demo.sh
 
-chaos: $(INSTALLED)
+chaos: chaos-terraform chaos-kubernetes
+
+chaos-kubernetes: $(INSTALLED)
+	$(BIN)/python -m tests.bed.cluster packages
+	$(BIN)/python -m tests.bed.programs --all
+	$(BIN)/python -m tests.chaos.kubernetes $(FLAGS)
+
+chaos-terraform: $(INSTALLED)
 	$(BIN)/python -m tests.bed.cluster packages
 	$(BIN)/python -m tests.bed.programs
 	$(BIN)/python -m tests.chaos $(FLAGS)

@@ -69,7 +69,7 @@ def main():
         suite.run(trials, given.workers, report)
     print(f"\n{summary(outcomes, time.monotonic() - started)}")
     if failed := [each.trial.name for each in outcomes if each.failure]:
-        sys.exit(f'{len(failed)} failed. Replay: make chaos FLAGS="--replay {" ".join(failed)}"')
+        sys.exit(f'Replay: make chaos-terraform FLAGS="--replay {" ".join(failed)}"')
 
 
 main()

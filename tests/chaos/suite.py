@@ -32,7 +32,7 @@ class Outcome:
     cpu: float
 
     def explain(self):
-        replay = f'make chaos FLAGS="--replay {self.trial.name}"'
+        replay = f'make chaos-terraform FLAGS="--replay {self.trial.name}"'
         verdict = f"FAILED: {self.failure}\nReplay: {replay}" if self.failure else "Passed."
         return f"{self.trial}, landed: {self.phase}\n{self.story}\n{verdict}"
 

@@ -1,4 +1,4 @@
-"""A few trials of `make chaos`. What they check holds wherever a busy machine lands the fault."""
+"""A few trials of `make chaos-terraform`. Their checks hold wherever the fault lands."""
 
 import shutil
 import subprocess
