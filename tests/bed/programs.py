@@ -44,13 +44,16 @@ KUBERNETES = "terraform-provider-kubernetes==3.1.0"
 GITEA = "gitea==1.25.5"
 COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
+OLDER_ENGINES = ("opentofu==1.9.1", "terraform==1.5.7")
+OFF_PATH = (*OLDER_ENGINES,)
+"""Second versions of a program. `Programs.beside` finds them."""
 CRANE = "crane==0.21.6"  # only for the benchmark
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
     *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
     *("sysroot_linux-64==2.34", "bash==5.2.37", "coreutils==9.11", "grep==3.12", "sed==4.10"),
 )
-LARGE = (*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES, GITEA, *CLUSTER)
+LARGE = (*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES, GITEA, *CLUSTER, *OFF_PATH)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.
@@ -69,6 +72,11 @@ class Programs:
 
     def engine(self, name):
         return (self.bin / ENGINE_COMMANDS[name]).resolve()
+
+    def beside(self, pin):
+        """The `bin` directory of one pin, for a version that is not on PATH."""
+        self.require(pin)
+        return _prefix(pin) / "bin"
 
     def provider(self, name, version):
         """The unpacked package of one provider, for this machine."""
@@ -91,6 +99,10 @@ class Programs:
 
     def require_aws(self):
         self.require(AWS)
+
+
+def _prefix(pin):
+    return ROOT / "prefixes" / pin.replace("==", "-")
 
 
 def _marker(pin):
@@ -138,13 +150,13 @@ async def _install(pin, gateway, locks):
     local = [Programs.channel.as_uri()]
     records = await solve(local, [pin], Gateway(cache), virtual_packages=virtual)
     name = pin.partition("=")[0]
-    prefix = ROOT / "prefixes" / pin.replace("==", "-")
+    prefix = _prefix(pin)
     disk.remove_tree(prefix)
     async with locks[cache]:  # two that share packages could each wait for the other's
         await install(records, prefix, cache_dir=cache, show_progress=False)
     if name.startswith("terraform-provider-"):
         _add_to_mirror(prefix)
-    elif pin not in KIT:
+    elif pin not in (*KIT, *OFF_PATH):
         _link_commands(prefix, name)
 
 

@@ -12,6 +12,15 @@ from dunnage.protocol.changes import AttributeChange, Change, NodePlan, count_ac
 from dunnage.state.records import PackageId
 
 
+class ProgramChange(Frozen):
+    """An engine or a provider whose version differs from that of the last deploy."""
+
+    name: str
+    before: str
+    after: str
+    nodes: tuple[str, ...]
+
+
 class Plan(Frozen):
     deployment: str
     package: PackageId
@@ -23,6 +32,7 @@ class Plan(Frozen):
     cluster: str | None = None
     inputs: tuple[AttributeChange, ...] = ()
     """The variables and values that differ from those of the last deploy."""
+    programs: tuple[ProgramChange, ...] = ()
     nodes: tuple[NodePlan, ...] = ()
     left_out: dict[str, str] = {}
     """Components that are not selected, each with the reason."""
@@ -40,7 +50,7 @@ class Plan(Frozen):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def has_changes(self) -> bool:
-        return any(node.has_changes for node in self.nodes)
+        return bool(self.programs) or any(node.has_changes for node in self.nodes)
 
 
 class NodeResult(Frozen):

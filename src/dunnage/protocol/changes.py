@@ -14,12 +14,14 @@ from dunnage.definition.resolve import has_unknown
 from dunnage.frozen import Frozen
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.secret_names import is_secret_setting
-from dunnage.state.drift import Untracked
+from dunnage.state.drift import FailedCheck, Untracked
 from dunnage.state.records import Target
 
 Action = Literal[
-    "create", "update", "replace", "delete", "import", "move", "forget", "read", "push", "run"
-]
+    "create", "update", "replace", "delete", "import", "move", "forget", "read", "push", "run",
+    "unknown",
+]  # fmt: skip
+"""`unknown` is one that a tool plans and dunnage does not know. Its `reason` names it."""
 
 
 class AttributeChange(Frozen):
@@ -50,7 +52,8 @@ class Change(Frozen):
 
     @property
     def destroys(self) -> bool:
-        return self.action in ("delete", "replace") and not self.disposable
+        removes = self.action in ("delete", "replace") and not self.disposable
+        return removes or self.action == "unknown"
 
 
 class NodePlan(Frozen):
@@ -72,6 +75,7 @@ class NodePlan(Frozen):
     notes: tuple[str, ...] = ()
     untracked: tuple[Untracked, ...] = ()
     """Resources that may exist outside the state. They need approval, or `ignore_untracked`."""
+    failed_checks: tuple[FailedCheck, ...] = ()
 
     @property
     def by_address(self) -> dict[str, Change]:

@@ -9,7 +9,8 @@ ask here.
 | What is `stateless` or `disposable`              | Never                                 |
 | Anything else, such as a Terraform resource      | Unless a reviewed plan listed it      |
 
-`remove` is itself the request to destroy, so it needs no more than approval of its plan.
+An `unknown` action counts as destroying. `remove` is itself the request to destroy, so it
+needs no more than approval of its plan.
 """
 
 from __future__ import annotations

@@ -16,6 +16,8 @@ from dunnage.frozen import Frozen
 
 DriftStatus = Literal["in-sync", "stale", "drifted", "unknown"]
 WORST_FIRST: tuple[DriftStatus, ...] = ("unknown", "drifted", "stale")
+FAILED_CHECKS = "failed checks"
+"""The fact that lists each `FailedCheck` of a node's last deploy."""
 
 
 class Difference(Frozen):
@@ -71,6 +73,16 @@ class Health(Frozen):
     reason: str = ""
 
 
+class FailedCheck(Frozen):
+    """An assertion in the user's code that does not hold, such as a `check` block.
+
+    It is no drift, since no deploy or fix is known to mend it.
+    """
+
+    address: str
+    message: str = ""
+
+
 class StaleInput(Frozen):
     """An output, variable or file that has changed since a node used it."""
 
@@ -107,6 +119,7 @@ class NodeDrift(Frozen):
     untracked: tuple[Untracked, ...] = ()
     health: dict[str, Health] = {}
     """By address, for the resources that have any."""
+    failed_checks: tuple[FailedCheck, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Why it could not be checked."""
 

@@ -21,7 +21,16 @@ from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.state.drift import WORST_FIRST, DriftCheck, DriftStatus, Health, NodeDrift, StaleInput
+from dunnage.state.drift import (
+    FAILED_CHECKS,
+    WORST_FIRST,
+    DriftCheck,
+    DriftStatus,
+    FailedCheck,
+    Health,
+    NodeDrift,
+    StaleInput,
+)
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
@@ -54,6 +63,8 @@ class NodeStatus(Frozen):
     """From the last check, unless the node has been applied since."""
     stale: tuple[StaleInput, ...] = ()
     """The outputs that it took, and that have changed since."""
+    failed_checks: tuple[FailedCheck, ...] = ()
+    """From the last drift check, or else from the last deploy."""
     resources: tuple[Resource, ...] = ()
     outputs: dict[str, Any] = {}
 
@@ -119,7 +130,7 @@ class HistoryEntry(Revision):
 
 
 def is_troubled(node: NodeStatus) -> bool:
-    unhealthy = node.health and node.health.state != "ready"
+    unhealthy = node.failed_checks or (node.health and node.health.state != "ready")
     drifted = node.drift and node.drift.status != "in-sync"
     return bool(node.status != "deployed" or unhealthy or drifted or node.stale)
 
@@ -259,6 +270,7 @@ def _node_status(
     releases = [
         f"{c['namespace']}/{c['chartName']}" for c in record.facts.get("installedCharts", ())
     ]
+    checks = tuple(map(FailedCheck.model_validate, record.facts.get(FAILED_CHECKS, ())))
     return NodeStatus(
         node=record.name,
         component=record.component,
@@ -272,6 +284,7 @@ def _node_status(
         release=releases[0] if releases else None,
         health=min(healths, key=lambda each: _WORST_FIRST.index(each.state), default=None),
         drift=drift and drift.model_copy(update={"health": {}}),
+        failed_checks=drift.failed_checks if drift and not drift.problems else checks,
         resources=resources,
         outputs=masked(record.outputs),
     )

@@ -77,6 +77,10 @@ def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | N
         raise
     found = {each.node: each for each in check.nodes}
     nodes = tuple(n.model_copy(update={"drift": found.get(n.node)}) for n in recorded.nodes)
+    nodes = tuple(
+        n.model_copy(update={"failed_checks": n.drift.failed_checks if n.drift else ()})
+        for n in nodes
+    )
     findings = sum(len(each.findings) for each in check.nodes)
     summary = DriftSummary(checked=check.checked, status=check.status, findings=findings)
     return report_of(recorded.model_copy(update={"nodes": nodes, "drift": summary}), options)

@@ -49,7 +49,9 @@ _STATES = {
     "run": Badge("run", "info", "$"),
     "read": Badge("read", "none", "?"),
 }
-ACTIONS = ("delete", "replace", "update", "create", "import", "move", "forget", "push", "run")
+ACTIONS = (
+    "unknown", "delete", "replace", "update", "create", "import", "move", "forget", "push", "run"
+)  # fmt: skip
 """Gravest first."""
 
 
@@ -63,7 +65,7 @@ def node_state(node: NodeStatus) -> Badge:
     health = node.health.state if node.health else "ready"
     if node.status != "deployed":
         return state(node.status)
-    if health == "failed":
+    if health == "failed" or node.failed_checks:
         return state("unhealthy")
     if node.drift and node.drift.status != "in-sync":
         return state(node.drift.status)
@@ -83,6 +85,10 @@ def planned_state(node: NodePlan) -> Badge:
     actions = {change.action for change in node.changes}
     otherwise = "move" if node.moved_from else "update" if node.has_changes else "unchanged"
     return state(next((each for each in ACTIONS if each in actions), otherwise))
+
+
+def planned_as(action: str) -> str:
+    return "Unknown action" if action == "unknown" else f"To {state(action).word}"
 
 
 def plan_title(plan: Plan) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from dunnage.cli.views.problems import problem_lines
+from dunnage.cli.views.problems import failed_check_lines, problem_lines
 from dunnage.cli.views.text import count, line, tally
 from dunnage.display import literal
 from dunnage.state.drift import DriftCheck, Finding, StaleInput
@@ -39,6 +39,8 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
     made = tally(fix.result.total, done=True) or "no resource changes"
     if fix.remaining.status == "in-sync":
         yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
+        for node in fix.remaining.nodes:
+            yield from failed_check_lines(node.failed_checks, "  ")
         return
     yield line((f"Corrected part of {fix.found.deployment}", "bold yellow"), f": {made}.")
     yield line("This remains:")
@@ -64,11 +66,15 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
     from dunnage.cli.views.plan import untracked_lines  # which `status` can do without
 
     state = (check.status.replace("-", " "), DRIFT_STYLES[check.status])
-    yield line((check.deployment, "bold"), "  ", state)
+    failed = sum(len(node.failed_checks) for node in check.nodes)
+    failing = f", with {count(failed, 'failed check')}" if failed else ""
+    yield line((check.deployment, "bold"), "  ", state, (failing, "red"))
     yield from (Text("  ") + each for each in problem_lines(check.problems))
-    for node in (each for each in check.nodes if each.status != "in-sync"):
+    for node in (each for each in check.nodes if each.status != "in-sync" or each.failed_checks):
+        state = (node.status.replace("-", " "), DRIFT_STYLES[node.status])
         yield line()
-        yield line("  ", (node.node, "bold"), "  ", (node.status, DRIFT_STYLES[node.status]))
+        yield line("  ", (node.node, "bold"), "  ", state)
+        yield from failed_check_lines(node.failed_checks, "    ")
         yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
         yield from stale_lines(node.stale, "    ")
         yield from untracked_lines(node.untracked, "    ")

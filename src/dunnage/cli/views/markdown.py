@@ -14,7 +14,7 @@ from dunnage.web import words
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a pipeline may add some of its own
 _LONGEST_LINE, _LONGEST_NAME, _LONGEST_COMMAND = 400, 200, 4000
-_MARKS = {"create": "+", "push": "+", "delete": "-", "replace": "-", "update": "!"}
+_MARKS = {"create": "+", "push": "+", "delete": "-", "replace": "-", "update": "!", "unknown": "-"}
 _MEANINGFUL = re.compile(r"[\\`*_~\[\]<>&|$@#!]|:(?=//)|(?<=www)\.")  # a bare address is a link
 _CUT = "*Some of the plan is left out, to fit in a comment. `plan --html FILE` has all of it.*"
 
@@ -69,6 +69,21 @@ def plan_markdown(plan: Plan) -> str:
         lines = comment.fitting(destroyed, _MOST_BYTES // 6, "> - and {} more")
         title = f"> This destroys or replaces {count(len(destroyed), 'resource')}:"
         comment.add("\n".join(["> [!WARNING]", title, *lines]))
+    if failed := [
+        f"> - {_code(each.address)} in {_code(node.node)}: {_text(each.message)}"
+        for node in plan.nodes
+        for each in node.failed_checks
+    ]:
+        lines = comment.fitting(failed, _MOST_BYTES // 8, "> - and {} more")
+        comment.add("\n".join(["> [!WARNING]", "> These checks fail:", *lines]))
+    if plan.programs:
+        rows = [
+            f"| {_text(each.name)} | {_code(each.before)} | {_code(each.after)} "
+            f"| {listed([_code(name) for name in each.nodes], most=5)} |"
+            for each in plan.programs
+        ]
+        rows = comment.fitting(rows, _MOST_BYTES // 8, "| and {} more | | | |")
+        comment.add("\n".join(["| Version of | Before | After | In |", "|---|---|---|---|", *rows]))
     if plan.inputs:
         rows = [
             f"| {_code(each.path)} | {_code(display.literal(each.before))} "

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
+from dunnage.cli.views.problems import failed_check_lines
 from dunnage.cli.views.text import count, line, listed, tally
 from dunnage.display import UNKNOWN, line_difference, literal
 from dunnage.protocol.capabilities import RunsActions
@@ -29,7 +30,9 @@ _MARKS = {
     "push": ("↑", "green"),
     "run": ("$", "cyan"),
     "read": ("?", "dim"),
+    "unknown": ("!", "red"),
 }
+_WORDS = {"delete": "destroy", "read": "read during apply", "unknown": "unknown action"}
 _NEW = ("create", "push", "run")
 _LONGEST_VALUE = 400
 _MOST_NEW_LINES = 30
@@ -48,11 +51,17 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
         yield line()
         yield line(("Inputs that change", "bold"))
         yield from _attribute_lines(plan.inputs, new=False)
+    if plan.programs:
+        yield line()
+        yield line(("Versions that change", "bold"))
+    for each in plan.programs:
+        users = (f"  in {listed(each.nodes, most=5)}", "dim")
+        yield line(f"{_INDENT}{each.name}: {each.before}", (" → ", "yellow"), each.after, users)
     forgotten = [
         n.node for n in plan.nodes if n.destroy and not (n.changes or n.notes or n.untracked)
     ]
     for node in plan.nodes:
-        if node.has_changes and node.node not in forgotten:
+        if (node.has_changes or node.failed_checks) and node.node not in forgotten:
             yield line()
             yield from _node_lines(node)
     yield line()
@@ -79,7 +88,7 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
 
 def change_line(change: Change, indent: str = "  ") -> Text:
     mark, style = _MARKS[change.action]
-    action = {"delete": "destroy", "read": "read during apply"}.get(change.action, change.action)
+    action = _WORDS.get(change.action, change.action)
     reason = f": {change.reason}" if change.reason else ""
     return line(indent, (f"{mark} {change.address}", style), (f"  {action}{reason}", "dim"))
 
@@ -103,6 +112,7 @@ def _node_lines(node: NodePlan) -> Iterator[Text]:
         yield line(("  deferred: ", "magenta"), node.deferred)
     yield from (line(f"  {note}") for note in node.notes)
     yield from untracked_lines(node.untracked, "  ")
+    yield from failed_check_lines(node.failed_checks, "  ")
     for change in node.changes:
         yield change_line(change)
         yield from _attribute_lines(change.attributes, new=change.action in _NEW)
@@ -180,5 +190,6 @@ def _total_line(plan: Plan) -> Text:
 
 def unchanged_parts(plan: Plan) -> list[str]:
     """Actions always run, so a part of them with no changes only holds onFailure or onRemove."""
-    quiet = (each for each in plan.nodes if not each.has_changes)
+    upgraded = {name for each in plan.programs for name in each.nodes}
+    quiet = (each for each in plan.nodes if not (each.has_changes or each.node in upgraded))
     return [each.node for each in quiet if not built_in_has(each.kind, RunsActions)]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rich.text import Text
 
 from dunnage.cli.views.drift import finding_lines, stale_lines
+from dunnage.cli.views.problems import failed_check_lines
 from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
 from dunnage.display import literal
 from dunnage.errors import DunnageError, suggest
@@ -133,6 +134,7 @@ def _node(title: str, node: NodeStatus, deployment: DeploymentStatus) -> list[Te
     return [
         line((title, "bold"), "  ", _styled(node.status), *remarks, (f"  {about}", "dim")),
         *stale_lines(node.stale, "  "),
+        *failed_check_lines(node.failed_checks, "  "),
         *columns(rows, indent="  "),
         *(each for finding in findings for each in finding_lines(finding, "  ")),
         *output_lines(node.outputs, indent="  output ", brief=True),
@@ -173,9 +175,13 @@ def _overall(deployment: DeploymentStatus) -> tuple[str, str]:
         state, tone = _styled(managed.state)
         text = f"{text}, managed in {managed.namespace}: {state}"
         style = tone if style == "green" or tone == "red" else style
-    if not any(node.stale for node in deployment.nodes):
-        return text, style
-    return f"{text}, with stale inputs", "red" if style == "red" else "yellow"
+    troubles = {
+        "stale inputs": any(node.stale for node in deployment.nodes),
+        "failed checks": any(node.failed_checks for node in deployment.nodes),
+    }
+    if found := " and ".join(name for name, present in troubles.items() if present):
+        return f"{text}, with {found}", "red" if style == "red" else "yellow"
+    return text, style
 
 
 def _drift(drift: DriftSummary) -> tuple[str, str]:

@@ -23,6 +23,7 @@ _ACTIONS = {
     "push": ("to push", "pushed"),
     "run": ("to run", "run"),
     "forget": ("to forget", "forgotten"),
+    "unknown": ("with an unknown action", "changed by an unknown action"),
 }
 
 

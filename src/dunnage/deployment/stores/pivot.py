@@ -61,7 +61,7 @@ def move_out_if_at_risk(session: Session, plans: Mapping[str, Planned]) -> None:
         plans[n.name].plan for n in below if n.name in plans and not n.fleeting and not n.provides
     ]
     actions = {change.action for each in planned for change in each.changes}
-    at_risk = actions & {"delete", "replace"} or any(each.deferred for each in planned)
+    at_risk = actions & {"delete", "replace", "unknown"} or any(each.deferred for each in planned)
     if ledger.placement.is_inside and (at_risk or (planned and session.settings.cluster.retarget)):
         move_out(session)
 

@@ -183,4 +183,5 @@ def without_values(drift: NodeDrift) -> NodeDrift:
     bare = {"id": None, "import_command": None}
     untracked = tuple(each.model_copy(update=bare) for each in drift.untracked)
     update = {"findings": findings, "problems": problems, "untracked": untracked}
-    return drift.model_copy(update=update)
+    checks = tuple(each.model_copy(update={"message": ""}) for each in drift.failed_checks)
+    return drift.model_copy(update=update | {"failed_checks": checks})

@@ -152,7 +152,7 @@ def check_bucket_stays(
     threats = [
         change
         for change in plan.changes
-        if change.action in ("delete", "replace")
+        if change.action in ("delete", "replace", "unknown")
         and not names.isdisjoint(_names_held(run, change, attributes.get(change.address, {})))
     ]
     if threats:

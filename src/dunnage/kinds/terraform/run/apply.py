@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 
 from dunnage.errors import DunnageError, Problem
+from dunnage.kinds.terraform.run.checks import checks_fact, warn_of_failed_checks
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.plan import make_plan
 from dunnage.kinds.terraform.run.plan_time_files import check_large_products, restore_products
@@ -22,7 +24,7 @@ from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.steps import Applied, Planned, Run
 from dunnage.state.stores.retry import without_waiting
 
-_TAKE_VARIABLES = ("plan", "apply", "destroy", "refresh", "import", "console")
+_HAVE_SUBCOMMANDS = ("state", "workspace", "providers")
 
 
 def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool = False) -> Applied:
@@ -70,24 +72,36 @@ def execute_in_root(
     with open_root(run, opener) as opened:
         opened.guard_targets()
         opened.initialise()
-        command, *rest = arguments
-        opened.export_encryption_variables()
-        # A saved plan has its variables inside, and refuses others.
-        saved_plan = command == "apply" and any((opened.engine.folder / a).is_file() for a in rest)
-        flags = opened.variable_flags() if command in _TAKE_VARIABLES and not saved_plan else []
+        command, rest = _split_command(arguments)
+        is_saved = command == ["apply"] and any((opened.engine.folder / a).is_file() for a in rest)
         try:
-            code = opened.engine.attach([command, *flags, *rest], _saving(opened.kept.follow))
+            with (
+                opened.variables_for_saved_plan()
+                if is_saved
+                else nullcontext(opened.variable_flags(" ".join(command)))
+            ) as flags:
+                code = opened.engine.attach([*command, *flags, *rest], _saving(opened.kept.follow))
         finally:
             _save_state(opened)
         return code, _current_result(opened, ())
+
+
+def _split_command(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The command's words, such as `state list`, and what follows them."""
+    words = 1
+    if arguments[0] in _HAVE_SUBCOMMANDS and arguments[1:] and not arguments[1].startswith("-"):
+        words = 2
+    return list(arguments[:words]), list(arguments[words:])
 
 
 def _apply(opened: WorkingDir, planned: Planned, finished: set[tuple[str, str]]) -> EngineReport:
     opened.restore_plan(planned.artifact)
     check_large_products(planned.large_products, opened.workspace)
     restore_products(planned.products, opened.workspace)
-    flags = ["-input=false", "-json", *opened.apply_flags(), str(opened.plan_file)]
     run, creations = opened.run, opened.creations
+    flags = ["-input=false", "-json"]
+    if run.step.verb == "destroy" and opened.engine.takes("apply", "-suppress-forget-errors"):
+        flags.append("-suppress-forget-errors")  # the approved plan listed what is forgotten
     new = to_be_created(planned.plan.changes)
     there = identities(run, opened.read_state()) if new else {}
     recorded = run.step.previous.resources if run.step.previous else ()
@@ -96,7 +110,9 @@ def _apply(opened: WorkingDir, planned: Planned, finished: set[tuple[str, str]])
     creations.begin({address: there[address] for address in new.keys() & there.keys()}, new)
     on_tick = _saving(creations.follow, opened.kept.follow)
     try:
-        report = opened.engine.stream("apply", *flags, journal=opened.journal, on_tick=on_tick)
+        with opened.variables_for_saved_plan() as variables:
+            flags += [*variables, str(opened.plan_file)]
+            report = opened.engine.stream("apply", *flags, journal=opened.journal, on_tick=on_tick)
         finished |= {(run.redactor.text(address), action) for address, action in report.finished()}
     finally:
         _save_state(opened)
@@ -138,14 +154,17 @@ def _current_result(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
     try:
         save_kept_files(run, opened.workspace, opened.root.settings.keep)
         if not (opened.engine.folder / ERRORED).exists() and (state := opened.read_state()):
-            applied = Applied(
-                outputs=opened.outputs(state.outputs()),
-                resources=state.resources(run.redactor),
-                facts=opened.facts(state) | leftover_facts(opened, state),
-                problems=applied.problems,
-            )
+            outputs, resources = opened.outputs(state.outputs()), state.resources(run.redactor)
+            facts = opened.facts(state) | leftover_facts(opened, state)
             # A provider's error may repeat a password that this very run made.
             run.redactor.add(*state.sensitive_texts())
+            failed = state.failed_checks(run.redactor)
+            facts |= checks_fact(run, failed)
+            applied = Applied(
+                outputs=outputs, resources=resources, facts=facts, problems=applied.problems
+            )
+            if run.step.verb == "apply" and run.step.planned:
+                warn_of_failed_checks(run, failed)
         if not opened.creations.is_behind:
             store_journal(run, opened.journal)
     except DunnageError as error:

@@ -32,6 +32,7 @@ _REMEDIES = {
     "Error acquiring the state lock": "If no other run is alive, free the lock with "
     "`dunnage exec {deployment} {node} -- force-unlock {lock}`.",
     "Saved plan is stale": "The state changed after the plan was made. Plan again.",
+    "Saving a generated plan": "Its workspace runs remotely. Set its execution mode to local.",
     "Instance cannot be destroyed": "Deploy a version without prevent_destroy first.",
     "Resource instance cannot be destroyed": "Deploy a version without prevent_destroy first.",
     "Invalid value for": "Correct the value, and run the command again.",

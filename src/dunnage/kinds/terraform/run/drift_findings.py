@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dunnage.kinds.terraform.run.plan_json import PlanFile
@@ -29,7 +29,8 @@ def findings_in(opened: WorkingDir, shown: PlanFile) -> list[Finding]:
     redactor = opened.run.redactor
     outputs = opened.outputs(shown.outputs())
     refreshed = {change.address: change for change in shown.refreshed(redactor)}
-    found = [_finding(each, refreshed.get(each.address), shown) for each in shown.changes(redactor)]
+    changes = _as_replacements(shown.changes(redactor))
+    found = [_finding(each, refreshed.get(each.address), shown) for each in changes]
     found += (
         Finding(
             address=f"{OUTPUT}.{each.path}",
@@ -48,12 +49,22 @@ def causes(findings: list[Finding]) -> list[Finding]:
     return [each for each in findings if each.type != OUTPUT] or findings
 
 
+def _as_replacements(changes: Sequence[Change]) -> Iterator[Change]:
+    """What is forgotten and then created has changed, and is not missing."""
+    forgotten = {each.address for each in changes if each.action == "forget"}
+    for each in changes:
+        replaces = each.action == "create" and each.address in forgotten
+        yield each.model_copy(update={"action": "replace"}) if replaces else each
+
+
 def _finding(change: Change, refreshed: Change | None, shown: PlanFile) -> Finding | None:
     about: dict[str, Any] = {"address": change.address, "type": change.type}
     if change.action == "create":
         return Finding(**about, state="missing")
     if change.action == "delete":
         return Finding(**about, state="extra", reason=change.reason)
+    if change.action == "unknown":
+        return Finding(**about, state="changed", reason=change.reason)
     if change.action not in ("update", "replace"):
         return None
     differences = tuple(_differences(change, refreshed, shown.configured(change.address)))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError
 from dunnage.hcl.literals import quote
+from dunnage.kinds.terraform.engine_versions import takes
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.stage import Workspace
@@ -24,7 +24,6 @@ from dunnage.protocol.steps import Run
 # These would move the data directory, or let providers come from somewhere else.
 OURS_ALONE = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", "TF_WORKSPACE", "TERRAFORM_CONFIG")
 SET_FOR_EVERY_RUN = {"TF_IN_AUTOMATION": "1", "CHECKPOINT_DISABLE": "1"}
-_FIRST_WITH_JSON_INIT = {"opentofu": (1, 7), "terraform": (1, 9)}
 
 
 class Engine:
@@ -57,10 +56,8 @@ class Engine:
             **SET_FOR_EVERY_RUN,
         }
 
-    @property
-    def has_json_init(self) -> bool:
-        version = tuple(map(int, re.findall(r"\d+", self.carried.version)[:2]))
-        return version >= _FIRST_WITH_JSON_INIT.get(self.carried.name, (99,))
+    def takes(self, command: str, flag: str = "-var-file") -> bool:
+        return takes(self.carried.name, self.carried.version, command, flag)
 
     def stream(
         self,

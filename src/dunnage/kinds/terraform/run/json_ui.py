@@ -14,6 +14,9 @@ _STAGES: dict[str, Any] = {
     "apply_start": "started",
     "apply_complete": "finished",
     "apply_errored": "failed",
+    "action_start": "started",
+    "action_complete": "finished",
+    "action_errored": "failed",
 }
 
 
@@ -34,11 +37,14 @@ class EngineReport:
         kind, hook = event.get("type"), event.get("hook") or {}
         if kind == "provision_progress":
             return ChildOutput(node=node, text=hook.get("output", ""))
+        if kind == "action_progress":
+            return ChildOutput(node=node, text=hook.get("message", "").strip())
         if kind in _STAGES and hook.get("action") != "read":
+            address, action = _subject(hook)
             return ResourceProgress(
                 node=node,
-                address=hook["resource"]["addr"],
-                action=hook["action"],
+                address=address,
+                action=action,
                 stage=_STAGES[kind],
                 seconds=hook.get("elapsed_seconds", 0),
             )
@@ -55,11 +61,26 @@ class EngineReport:
 
     def finished(self) -> set[tuple[str, str]]:
         """Each address and action that the engine completed."""
-        hooks = (event["hook"] for event in self.events if event.get("type") == "apply_complete")
-        return {(hook["resource"]["addr"], hook["action"]) for hook in hooks}
+        ended = (each for each in self.events if _STAGES.get(each.get("type", "")) == "finished")
+        return {_subject(each["hook"]) for each in ended}
+
+    def warns_of_a_check(self) -> bool:
+        """Whether a `check` block may have failed. An error in its data source is a warning too."""
+        return any(
+            each["summary"].startswith("Check block")
+            or ((each.get("snippet") or {}).get("context") or "").startswith("check")
+            for each in self.diagnostics("warning")
+        )
 
     def read_data(self) -> bool:
         return any((event.get("hook") or {}).get("action") == "read" for event in self.events)
+
+
+def _subject(hook: dict[str, Any]) -> tuple[str, str]:
+    """An event's address and action. For an `action` block, the key `action` holds the address."""
+    if "resource" in hook:
+        return hook["resource"]["addr"], hook["action"]
+    return hook["action"]["addr"], "run"
 
 
 def parse_event(line: str) -> dict[str, Any]:

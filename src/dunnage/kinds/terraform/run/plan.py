@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
+from dunnage.kinds.terraform.run.checks import checks_fact
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
 from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
 from dunnage.kinds.terraform.run.json_ui import EngineReport
@@ -34,7 +35,7 @@ from dunnage.kinds.terraform.tfstate.untracked import untracked_in
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned, Run
-from dunnage.state.drift import ignores
+from dunnage.state.drift import FailedCheck, ignores
 
 _HAS_CHANGES = 2
 
@@ -93,14 +94,21 @@ def clear_killed_lock(opened: WorkingDir, *, destroy: bool) -> None:
             run_plan(opened, destroy=destroy)
 
 
-def run_plan(opened: WorkingDir, *, destroy: bool) -> tuple[EngineReport, PlanFile | None]:
-    """Have the engine write its plan file. None stands for a plan with no changes."""
+class EnginePlan(NamedTuple):
+    report: EngineReport
+    shown: PlanFile | None
+    """None stands for a plan with no changes."""
+    failed_checks: tuple[FailedCheck, ...] = ()
+
+
+def run_plan(opened: WorkingDir, *, destroy: bool) -> EnginePlan:
+    """Have the engine write its plan file."""
     file = opened.plan_file
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
     # After a kill even a plan that is only shown takes the lock, to find one that was left.
     flags += () if opened.may_have_left_a_lock() else opened.plan_flags
-    flags += opened.variable_flags()
+    flags += opened.variable_flags("plan")
     report = opened.run_with_retry(
         lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES
     )
@@ -111,12 +119,14 @@ def run_plan(opened: WorkingDir, *, destroy: bool) -> tuple[EngineReport, PlanFi
             f"the engine could not write its plan to {file}",
             remedy="Free some space on that disk, and run the same command again.",
         )
-    if report.code != _HAS_CHANGES:
-        return report, None  # `show` would load every provider again, only to say the same
-    text = opened.engine.read("show", "-json", *opened.early_flags(), str(file))
+    has_changes = report.code == _HAS_CHANGES
+    if not (has_changes or report.warns_of_a_check()):
+        return EnginePlan(report, None)  # `show` would load every provider again, for nothing
+    text = opened.engine.read(*opened.command("show"), "-json", str(file))
     shown = PlanFile(json.loads(text))
     opened.run.redactor.add(*_secrets_in(shown, opened))
-    return report, shown
+    failed = () if destroy else shown.failed_checks(opened.run.redactor)
+    return EnginePlan(report, shown if has_changes else None, failed)
 
 
 def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
@@ -130,7 +140,7 @@ def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
 
 def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool) -> Planned:
     run, before = opened.run, stamps_in(opened.workspace)
-    report, shown = run_plan(opened, destroy=destroy)
+    report, shown, failed_checks = run_plan(opened, destroy=destroy)
     if not opened.untracked and run.step.verb not in ("apply", "destroy"):
         opened.creations.clear()  # all is in the state, and the lock was free
     for warning in opened.diagnoser.warnings(report):
@@ -141,8 +151,11 @@ def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool
     products, large = collect_products(
         dict.fromkeys([*written_since(before, opened.workspace), *archives]), opened.workspace
     )
-    planned = _bare(opened, state).model_copy(
+    planned = _bare(opened, state)
+    planned = planned.model_copy(
         update={
+            "plan": planned.plan.model_copy(update={"failed_checks": failed_checks}),
+            "facts": planned.facts | checks_fact(run, failed_checks),
             "artifact": opened.saved_plan(),
             "products": products,
             "large_products": large,
@@ -193,7 +206,7 @@ def _bare(
 def _is_valid(opened: WorkingDir) -> bool:
     try:
         opened.run_with_retry(lambda: opened.init("-backend=false"))
-        opened.engine.read("validate", "-no-color", *opened.early_flags())
+        opened.engine.read(*opened.command("validate"))
     except DunnageError:
         opened.run.stop.check()
         return False

@@ -3,15 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from dunnage.definition.document import KeyPath
 from dunnage.definition.resolve import has_unknown
+from dunnage.kinds.terraform.tfstate.file import FAILING, failed_check
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import Action, AttributeChange, Change, Versions, attribute_changes
+from dunnage.state.drift import FailedCheck
 from dunnage.state.records import Output, digest_of
 
 DISPOSABLE = ("null_resource", "terraform_data")
+_ACTIONS: dict[tuple[str, ...], tuple[Action, ...]] = {
+    ("create",): ("create",),
+    ("read",): ("read",),
+    ("update",): ("update",),
+    ("delete",): ("delete",),
+    ("forget",): ("forget",),
+    ("delete", "create"): ("replace",),
+    ("create", "delete"): ("replace",),
+    # With `lifecycle { destroy = false }`, a replacement leaves the old object behind.
+    ("forget", "create"): ("forget", "create"),
+    ("create", "forget"): ("create", "forget"),
+}
 _REASONS = {
     "replace_because_tainted": "an earlier attempt to create it failed",
     "replace_by_triggers": "replace_triggered_by asks for it",
@@ -19,6 +34,9 @@ _REASONS = {
     "delete_because_no_module": "its module is no longer in the code",
     "delete_because_count_index": "its index is beyond count",
     "delete_because_each_key": "its key is no longer in for_each",
+    "delete_because_wrong_repetition": "it has gained or lost count or for_each",
+    "delete_because_enabled_false": "it is no longer enabled",
+    "delete_because_no_move_target": "it was moved to an address that is not in the code",
 }
 
 
@@ -29,20 +47,36 @@ class PlanFile:
         }
         self._data = data
         self._outputs: dict[str, Any] = data.get("output_changes") or {}
-        found = ((each, _action_of(each)) for each in data.get("resource_changes") or ())
-        self._resources = [(each, action) for each, action in found if action]
+        self._resources = _with_actions(data.get("resource_changes"))
+        self._invocations: list[dict[str, Any]] = data.get("action_invocations") or []
 
     def effect(self) -> str:
         resources = [(each["address"], each["change"]) for each, _ in self._resources]
-        return digest_of([resources, self._outputs])
+        return digest_of([resources, self._outputs, *self._invocations])
 
     def changes(self, redactor: Redactor) -> tuple[Change, ...]:
-        return tuple(_change(each, action, redactor) for each, action in self._resources)
+        return (
+            *(_change(each, action, redactor) for each, action in self._resources),
+            *(_invocation(each, redactor) for each in self._invocations),
+        )
+
+    def failed_checks(self, redactor: Redactor) -> tuple[FailedCheck, ...]:
+        return tuple(
+            failed_check(
+                each["address"]["to_display"],
+                [problem["message"] for problem in each.get("problems") or ()],
+                redactor,
+            )
+            for check in self._data.get("checks") or ()
+            if check["address"]["kind"] == "check"
+            for each in check.get("instances") or ()
+            if each["status"] in FAILING
+        )
 
     def refreshed(self, redactor: Redactor) -> list[Change]:
         """How the objects differ from the state, whether or not the code cares."""
-        drifted = self._data.get("resource_drift") or ()
-        return [_change(each, action, redactor) for each in drifted if (action := _action_of(each))]
+        drifted = _with_actions(self._data.get("resource_drift"))
+        return [_change(each, action, redactor) for each, action in drifted]
 
     def in_the_clear(self, address: str) -> tuple[AttributeChange, ...]:
         """What changes in a resource or in `output.NAME`, unmasked. Never to be shown or kept."""
@@ -111,18 +145,20 @@ class PlanFile:
         return attribute_changes(Versions(before, after, unknown, hidden, hidden), redactor)
 
 
-def _action_of(resource: dict[str, Any]) -> Action | None:
-    actions = resource["change"]["actions"]
-    if len(actions) > 1:
-        return "replace" if "delete" in actions else "create"
-    if actions == ["delete"] and resource["mode"] == "data":
-        return None
-    if actions != ["no-op"]:
-        action: Action = actions[0]
-        return action
+def _with_actions(resources: list[dict[str, Any]] | None) -> list[tuple[dict[str, Any], Action]]:
+    return [(each, action) for each in resources or () for action in _actions_of(each)]
+
+
+def _actions_of(resource: dict[str, Any]) -> tuple[Action, ...]:
+    actions = tuple(resource["change"]["actions"])
+    # OpenTofu 1.11 lists each ephemeral resource that it opens, though nothing of one lasts.
+    if resource["mode"] == "ephemeral" or (resource["mode"], actions) == ("data", ("delete",)):
+        return ()
+    if actions != ("no-op",):
+        return _ACTIONS.get(actions, ("unknown",))
     if resource["change"].get("importing"):
-        return "import"
-    return "move" if resource.get("previous_address") else None
+        return ("import",)
+    return ("move",) if resource.get("previous_address") else ()
 
 
 def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Change:
@@ -132,17 +168,20 @@ def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Cha
         *(change.get(key) for key in ("before_sensitive", "after_sensitive")),
     )
     attributes: tuple[AttributeChange, ...] = ()
-    if action in ("create", "update", "replace"):
+    if action in ("create", "update", "replace", "unknown"):
         forcing = [tuple(path) for path in change.get("replace_paths") or ()]
-        attributes = attribute_changes(versions, redactor, forcing)
-        # A provider may echo a secret in an attribute that is not marked. terraform_data does.
-        echoes = Redactor(each for each in versions.secrets() if _is_informative(each))
-        attributes = tuple(_without(echoes, each) for each in attributes)
+        attributes = _attributes(versions, redactor, forcing)
     reasons = [_REASONS.get(resource.get("action_reason", ""))]
+    if action == "unknown":
+        planned = ", ".join(change["actions"])
+        reasons.insert(0, f"the engine plans '{planned}', which may destroy it")
+    if action == "forget" and "create" in change["actions"]:
+        reasons.append("the old object stays, outside the state")
     if moved := resource.get("previous_address"):
         reasons.append(f"moved from {moved}")
-    if change.get("importing") and action != "import":
-        reasons.append("imported first")
+    if importing := change.get("importing"):
+        source = f"from the id {importing['id']}" if importing.get("id") else ""
+        reasons.append(source if action == "import" else f"imported first {source}".strip())
     if resource.get("deposed"):
         reasons.append("left over from a replacement")
     return Change(
@@ -153,6 +192,32 @@ def _change(resource: dict[str, Any], action: Action, redactor: Redactor) -> Cha
         reason=redactor.text("; ".join(filter(None, reasons))),
         disposable=resource["type"] in DISPOSABLE,
     )
+
+
+def _invocation(invocation: dict[str, Any], redactor: Redactor) -> Change:
+    """A call of one of Terraform's `action` blocks."""
+    config, unknown, sensitive = (
+        invocation.get(f"config_{key}") for key in ("values", "unknown", "sensitive")
+    )
+    reason = ""
+    if trigger := invocation.get("lifecycle_action_trigger"):
+        event = re.sub(r"\B(?=[A-Z])", "_", trigger["action_trigger_event"]).lower()
+        reason = f"{event} of {trigger['triggering_resource_address']}"
+    return Change(
+        address=redactor.text(invocation["address"]),
+        type=invocation["type"],
+        action="run",
+        attributes=_attributes(Versions(None, config, unknown, False, sensitive), redactor),
+        reason=redactor.text(reason),
+    )
+
+
+def _attributes(
+    versions: Versions, redactor: Redactor, forcing: Collection[KeyPath] = ()
+) -> tuple[AttributeChange, ...]:
+    # A provider may echo a secret in an attribute that is not marked. terraform_data does.
+    echoes = Redactor(each for each in versions.secrets() if _is_informative(each))
+    return tuple(_without(echoes, each) for each in attribute_changes(versions, redactor, forcing))
 
 
 def _is_informative(secret: Any) -> bool:

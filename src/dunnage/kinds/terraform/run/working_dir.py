@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from dunnage import disk
-from dunnage.definition.resolve import as_text
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.hcl.literals import render
-from dunnage.kinds.terraform.ephemeral import EphemeralInputs
+from dunnage.kinds.terraform.engine_versions import SAVED_PLAN
+from dunnage.kinds.terraform.ephemeral import ENCRYPTION_VARIABLE, EphemeralInputs
 from dunnage.kinds.terraform.guard.check import guard
 from dunnage.kinds.terraform.run.diagnostics import (
     BACKEND_FILE,
@@ -28,6 +28,7 @@ from dunnage.kinds.terraform.run.inputs import input_lines, input_values
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.stage import Workspace
+from dunnage.kinds.terraform.run.variable_files import loaded_automatically, remove_automatic_files
 from dunnage.kinds.terraform.tfstate.errored import (
     ERRORED,
     PRINTED,
@@ -126,10 +127,34 @@ class WorkingDir:
     def restore_plan(self, saved: bytes) -> None:
         disk.write_private(self.plan_file, saved, durable=False)
 
-    def variable_flags(self) -> list[str]:
+    def variable_flags(self, command: str) -> list[str]:
+        """The flags that give the variables to `command`, if this version of it takes any."""
+        files = self._variable_files(self._inputs) if self.engine.takes(command) else ()
+        return [f"-var-file={file}" for file in files]
+
+    @contextmanager
+    def variables_for_saved_plan(self) -> Iterator[list[str]]:
+        """Yield the flags for applying a plan file, which lacks ephemeral variables and its key."""
+        engine, ephemeral, inputs = self.engine, self.ephemeral, self._inputs
+        if engine.carried.name == "terraform":
+            # To Terraform a null one was not set for the plan, and so may not be set now.
+            unset = {name for name in ephemeral.variables if inputs.get(name) is None}
+            inputs = {name: value for name, value in inputs.items() if name not in unset}
+            needed = bool(ephemeral.variables)
+        else:
+            encrypts = ephemeral.encryption or "var." in engine.env.get(ENCRYPTION_VARIABLE, "")
+            needed = engine.takes(SAVED_PLAN) or bool(encrypts)
+        files = self._variable_files(inputs) if needed else []
+        if engine.takes(SAVED_PLAN):
+            yield [f"-var-file={file}" for file in files]
+        else:
+            with loaded_automatically([engine.folder / file for file in files], engine.folder):
+                yield []
+
+    def _variable_files(self, inputs: Mapping[str, Any]) -> list[str]:
         path = self.workspace.private / INPUTS_FILE
-        disk.write_private(path, input_lines(self._inputs), durable=False)
-        return [f"-var-file={file}" for file in (*self.root.packed.var_files, path)]
+        disk.write_private(path, input_lines(inputs), durable=False)
+        return [*self.root.packed.var_files, str(path)]
 
     def initialise(self) -> None:
         root, engine, data = self.root, self.engine, self.engine.folder / ".terraform"
@@ -139,6 +164,7 @@ class WorkingDir:
                 remedy="Give the local backend a relative path, so that dunnage keeps the state, "
                 "or run it with --runner local.",
             )
+        remove_automatic_files(engine.folder)  # a killed run may have left them
         marker = data / _INITIALISED
         key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
         key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])
@@ -150,7 +176,7 @@ class WorkingDir:
             if self._needs_init() or not engine.link_providers():
                 self.run_with_retry(lambda: self.init(*flags))
             if root.workspace_name != "default" and root.backend_type not in ("local", "cloud"):
-                select = ("workspace", "select", "-no-color", "-or-create", root.workspace_name)
+                select = [*self.command("workspace select"), "-or-create", root.workspace_name]
                 self.run_with_retry(lambda: engine.stream(*select))
             disk.write_private(marker, key.encode(), durable=False)
         if root.workspace_name != "default":
@@ -170,18 +196,14 @@ class WorkingDir:
     def init(self, *flags: str) -> EngineReport:
         if self.root.backend_type == "cloud" and self.root.workspace_name != "default":
             self.engine.env["TF_WORKSPACE"] = self.root.workspace_name
-        form = "-json" if self.engine.has_json_init else "-no-color"
+        form = "-json" if self.engine.takes("init", "-json") else "-no-color"
         return self.engine.stream(
-            "init", "-input=false", "-get=false", form, *flags, *self.early_flags()
+            "init", "-input=false", "-get=false", form, *flags, *self.variable_flags("init")
         )
 
-    def early_flags(self) -> list[str]:
-        """OpenTofu lets variables configure backends and encryption, so most commands need them."""
-        return self.variable_flags() if self.engine.carried.name == "opentofu" else []
-
-    def apply_flags(self) -> list[str]:
-        """A plan file lacks the ephemeral variables, so either engine needs them again."""
-        return self.variable_flags() if self.ephemeral.variables else self.early_flags()
+    def command(self, name: str) -> list[str]:
+        """The first arguments of a command such as `state pull`, with the variables it takes."""
+        return [*name.split(), "-no-color", *self.variable_flags(name)]
 
     def wipe_ephemeral_files(self) -> None:
         """Delete the staged code into which ephemeral values were filled. Each step stages it."""
@@ -191,17 +213,10 @@ class WorkingDir:
             self.workspace.wipe([*names, *(each.path for each in self.root.generated)])
             (self.engine.folder / ".terraform" / _INITIALISED).unlink(missing_ok=True)
 
-    def export_encryption_variables(self) -> None:
-        """Export the encryption variables, for commands that read the state and get no flags."""
-        for name in self._inputs.keys() & self.ephemeral.encryption:
-            self.engine.env[f"TF_VAR_{name}"] = as_text(self._inputs[name])
-
     def read_state(self) -> TerraformState | None:
         state = self.kept.stored if self.root.kept_path else None
         if self.root.kept_path is None or (state and state.encrypted):
-            state = TerraformState.parse(
-                self.engine.read("state", "pull", "-no-color", *self.early_flags())
-            )
+            state = TerraformState.parse(self.engine.read(*self.command("state pull")))
             # Some backends make up an empty state where they hold none.
             return None if state and state.empty and state.serial == 0 else state
         return state
@@ -270,9 +285,7 @@ class WorkingDir:
         if not lock:
             return False
         self._unlocked = True
-        if self.engine.stream(
-            "force-unlock", "-no-color", "-force", *self.early_flags(), lock
-        ).code:
+        if self.engine.stream(*self.command("force-unlock"), "-force", lock).code:
             return False
         text = f"freed the lock {lock}, which a dead engine left in {self.root.state_home_name}"
         self.run.emit(Note(text=text, node=self.run.step.node))
@@ -302,7 +315,7 @@ class WorkingDir:
         if not errored.exists():
             return
         errored.chmod(0o600)
-        push = ("state", "push", "-no-color", *self.early_flags(), errored.name)
+        push = (*self.command("state push"), errored.name)
         report = self.engine.stream(*push)
         if report.code != 0 and self._free_lock(report):
             report = self.engine.stream(*push)

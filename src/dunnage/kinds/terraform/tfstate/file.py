@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from dunnage.process.redaction import Redactor
+from dunnage.state.drift import FailedCheck
 from dunnage.state.records import Output, Resource, digest_of
+
+FAILING = ("fail", "error")
+"""The statuses of a check that does not hold, in a state and in a plan."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +88,16 @@ class TerraformState:
             for instance in resource.get("instances") or ()
         }
 
+    def failed_checks(self, redactor: Redactor) -> tuple[FailedCheck, ...]:
+        """The `check` blocks that failed in the last apply."""
+        return tuple(
+            failed_check(each["object_addr"], each.get("failure_messages") or (), redactor)
+            for result in self.data.get("check_results") or ()
+            if result["object_kind"] == "check"
+            for each in result.get("objects") or ()
+            if each["status"] in FAILING
+        )
+
     def sensitive_texts(self) -> Iterator[str]:
         for resource in self.data.get("resources") or ():
             for instance in resource.get("instances") or ():
@@ -95,6 +109,12 @@ class TerraformState:
     def describe(self) -> str:
         holds = "encrypted" if self.encrypted else f"{len(self.resources(Redactor()))} resources"
         return f"serial {self.serial}, {holds}, lineage {self.lineage}"
+
+
+def failed_check(address: str, messages: Iterable[str], redactor: Redactor) -> FailedCheck:
+    """One that has no message could not read its data source, or evaluate its condition."""
+    message = "\n".join(messages) or "It could not be evaluated."
+    return FailedCheck(address=redactor.text(address), message=redactor.text(message))
 
 
 def _has_its_shape(data: Any) -> bool:

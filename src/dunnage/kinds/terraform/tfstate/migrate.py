@@ -64,7 +64,7 @@ def push_state(opened: WorkingDir, state: TerraformState, *flags: str) -> None:
     file = opened.workspace.private / MOVING_FILE
     disk.write_private(file, state.raw)
     # The place may have a lineage of its own, which only -force overrides.
-    push = ("state", "push", "-no-color", "-force", *flags, *opened.early_flags(), str(file))
+    push = (*opened.command("state push"), "-force", *flags, str(file))
     try:
         opened.run_with_retry(lambda: opened.engine.stream(*push))
     finally:

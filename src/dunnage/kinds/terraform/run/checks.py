@@ -1,0 +1,26 @@
+"""The `check` blocks that fail. To the engine they are warnings, which stop nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dunnage.errors import Problem
+from dunnage.events import Warned
+from dunnage.protocol.steps import Run
+from dunnage.state.drift import FAILED_CHECKS, FailedCheck
+
+
+def checks_fact(run: Run, failed: Sequence[FailedCheck]) -> dict[str, Any]:
+    """The fact that `status` reads. A root module whose checks never failed has none."""
+    if not failed and FAILED_CHECKS not in run.facts:
+        return {}
+    return {FAILED_CHECKS: [each.model_dump(mode="json") for each in failed]}
+
+
+def warn_of_failed_checks(run: Run, failed: Sequence[FailedCheck]) -> None:
+    """Report those that only the apply could evaluate, or that it broke."""
+    for each in failed:
+        if each not in run.planned.plan.failed_checks:
+            problem = Problem(f"{each.address} failed", each.message, severity="warning")
+            run.emit(Warned(problem=problem))
