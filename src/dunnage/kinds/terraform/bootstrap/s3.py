@@ -17,17 +17,18 @@ from typing import Any
 
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
-from botocore.session import Session
 
 from dunnage import host
+from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.network import aws
 
 _MOST_LISTED = 10
 _AS_ENVIRONMENT = {
     "custom_ca_bundle": "AWS_CA_BUNDLE",
-    "http_proxy": "http_proxy",
-    "https_proxy": "https_proxy",
-    "no_proxy": "no_proxy",
+    "http_proxy": "HTTP_PROXY",
+    "https_proxy": "HTTPS_PROXY",
+    "no_proxy": "NO_PROXY",
     "skip_metadata_api_check": "AWS_EC2_METADATA_DISABLED",
     "use_fips_endpoint": "AWS_USE_FIPS_ENDPOINT",
     "use_dualstack_endpoint": "AWS_USE_DUALSTACK_ENDPOINT",
@@ -46,7 +47,9 @@ def _clients(config: dict[str, Any]) -> Callable[[str], Any]:
     for setting, variable in _AS_ENVIRONMENT.items():
         if value := config.get(setting):
             os.environ[variable] = str(value[0] if isinstance(value, list) else value)
-    session = Session(profile=config.get("profile"))
+    session = aws.session(
+        config.get("profile"), connect_timeout=15, verify=not _is_on(config.get("insecure"))
+    )
     if config.get("access_key"):
         session.set_credentials(config["access_key"], config["secret_key"], config.get("token"))
 
@@ -60,11 +63,9 @@ def _clients(config: dict[str, Any]) -> Callable[[str], Any]:
             service,
             region_name=config.get("region") or os.environ.get("AWS_REGION"),
             endpoint_url=endpoint and (endpoint if "://" in endpoint else f"https://{endpoint}"),
-            verify=False if _is_on(config.get("insecure")) else None,
             config=Config(
                 s3={"addressing_style": "path" if by_path else "auto"},
                 retries={"mode": "standard"},
-                connect_timeout=15,
             ),
         )
 
@@ -152,7 +153,7 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         with suppress(ClientError):  # it may be allowed to list only its own keys
             keys = {each["Key"] for each in islice(_versions(client("s3"), bucket), 1000)}
             staying = sorted(keys)[:_MOST_LISTED] + ["and more"] * (len(keys) > _MOST_LISTED)
-    except (ClientError, BotoCoreError, OSError, ValueError) as error:
+    except (ClientError, BotoCoreError, DunnageError, OSError, ValueError) as error:
         if isinstance(error, ClientError) and _code(error) == "NoSuchBucket":
             return {"gone": True, "deleted": [], "staying": []}
         return {"error": str(error)}
