@@ -23,6 +23,7 @@ from dunnage.deployment.node_checks import (
 )
 from dunnage.deployment.node_records import with_what_was_set
 from dunnage.deployment.plan_checks import outdated_consumers
+from dunnage.deployment.program_changes import changed_programs
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import Plan
 from dunnage.deployment.session import Session
@@ -107,6 +108,7 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         deployment=session.name,
         package=resolver.id,
         inputs=changed_inputs(resolver, [each.plan for each in nodes.values()]),
+        programs=changed_programs(resolver.nodes.values()),
         nodes=(*ordered, *(each.plan for each in removals.values())),
         cluster=describe(cluster) if (cluster := resolver.destinations.main) else None,
         left_out=resolver.left_out,
