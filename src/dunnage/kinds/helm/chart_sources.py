@@ -11,10 +11,20 @@ from pathlib import Path
 from typing import Any
 
 from dunnage import disk
-from dunnage.cluster.documents import dump_documents, load_documents
+from dunnage.cluster.documents import dump_documents
 from dunnage.cluster.objects import dig
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.events import Note
+from dunnage.events import Note, Warned
+from dunnage.kinds.helm.chart_dependencies import (
+    LocalChart,
+    absolute_dependencies,
+    declared,
+    lacks_dependencies,
+    local_charts,
+    missing_subcharts,
+    read_yaml,
+    repositories,
+)
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
 from dunnage.kinds.helm.settings import Chart
 from dunnage.process.capture import capture
@@ -55,6 +65,12 @@ class ChartSource:
         self._env = dict(os.environ)
 
     def archive(self) -> bytes:
+        data = self._archive()
+        for each in missing_subcharts(read_chart(data, self._chart.name)):
+            self._context.fetcher.emit(Warned(problem=each))
+        return data
+
+    def _archive(self) -> bytes:
         chart = self._chart
         if chart.local_path:
             return self._from_path((self._context.definition.folder / chart.local_path).resolve())
@@ -79,22 +95,27 @@ class ChartSource:
         if path.is_file():
             read_chart(path.read_bytes(), self._chart.local_path or self._chart.git_path)
             return path.read_bytes()
-        repositories = _dependencies(path)
-        local = (each.removeprefix("file://") for each in repositories if each.startswith("file:"))
-        folders = dict.fromkeys((path, *((path / each).resolve() for each in local)))
-        suspects = [each for folder in folders if folder.is_dir() for each in self._copy(folder)]
-        copy = self._copy_of(path)
-        if repositories:
-            self._build_dependencies(copy, repositories)
-        summary = f"cannot package the chart {self._chart.name}"
-        self._helm(["package", copy, "-d", self._out], summary, "`helm lint` shows more.")
+        charts = local_charts(path)
+        suspects = [
+            each for chart in charts if not chart.vendored for each in self._copy(chart.folder)
+        ]
+        for each in charts:
+            # A subchart that holds its own dependencies is taken as it is, as Helm takes it.
+            if declared(each.folder) if each.folder == path else lacks_dependencies(each.folder):
+                self._build_dependencies(each)
+        self._package(self._copy_of(path), self._out)
         files = read_chart(next(self._out.iterdir()).read_bytes(), self._chart.name)
         if suspects:  # Helm has the last word, since .helmignore may list them
             packed = {(name.rpartition("/")[2], data) for name, data in with_subcharts(files)}
             raise_errors(p for f, p in suspects if (f.name, f.read_bytes()) in packed)
-        for each in (each for each in repositories if each.startswith("file:///")):
-            self._check_uncopied(Path(each.removeprefix("file://")), files)
+        for each in charts:
+            for dependency in absolute_dependencies(each.folder):
+                self._check_uncopied(dependency, files)
         return write_chart(files)
+
+    def _package(self, copy: Path, destination: Path) -> None:
+        summary = f"cannot package the chart {self._chart.name}"
+        self._helm(["package", copy, "-d", destination], summary, "`helm lint` shows more.")
 
     def _check_uncopied(self, dependency: Path, files: Mapping[str, bytes]) -> None:
         """Helm reads a dependency with an absolute path where it is, and not from its copy."""
@@ -107,17 +128,20 @@ class ChartSource:
                     remedy="Give the dependency a relative path, or list the file in .helmignore.",
                 )
 
-    def _build_dependencies(self, copy: Path, repositories: Sequence[str]) -> None:
-        self._use_repositories(each for each in repositories if each.startswith("http"))
+    def _build_dependencies(self, chart: LocalChart) -> None:
+        copy, name = self._copy_of(chart.folder), "/".join((self._chart.name, *chart.parents))
+        self._use_repositories(each for each in repositories(copy) if each.startswith("http"))
         unlocked = [n for n in ("Chart.lock", "requirements.lock") if not (copy / n).exists()]
-        summary = f"cannot fetch the dependencies of the chart {self._chart.name}"
+        summary = f"cannot fetch the dependencies of the chart {name}"
         self._fetch(["dependency", "build", copy], summary, "Check them in its Chart.yaml.")
-        declared, has_lock = _declared(copy), len(unlocked) < 2
         pin_chart_dependencies(
-            copy / "charts", declared, self._chart.name, self._context, has_lock=has_lock
+            copy / "charts", declared(copy), name, self._context, has_lock=len(unlocked) < 2
         )
-        for name in unlocked:  # a new lock holds the time
-            (copy / name).unlink(missing_ok=True)
+        for lock in unlocked:  # a new lock holds the time
+            (copy / lock).unlink(missing_ok=True)
+        # Helm has read these where they are, and only their copies have their own dependencies.
+        for each in filter(lacks_dependencies, absolute_dependencies(copy)):
+            self._package(self._copy_of(each), copy / "charts")
 
     def _copy(self, folder: Path) -> list[tuple[Path, Problem]]:
         """Copy what may be packed. Return the copies that must not be, each with its refusal."""
@@ -144,7 +168,7 @@ class ChartSource:
         """Make Helm know these, beside the user's own. Return their names."""
         answer = self._helm(["env", "HELM_REPOSITORY_CONFIG"], "cannot run Helm", "")
         own = Path(answer.decode().strip())
-        listed: list[Any] = dig(_read(own), "repositories") or []
+        listed: list[Any] = dig(read_yaml(own), "repositories") or []
         names = []
         for url in urls:
             matches = [each for each in listed if str(each["url"]).rstrip("/") == url.rstrip("/")]
@@ -201,18 +225,3 @@ class ChartSource:
                 remedy="'gitPath' is the chart's directory, relative to the top of the repository.",
             )
         return path
-
-
-def _read(file: Path) -> Any:
-    documents = load_documents(disk.read_text(file), str(file)) if file.is_file() else []
-    return documents[0] if documents else None
-
-
-def _dependencies(folder: Path) -> list[str]:
-    """The repository of each of the chart's dependencies."""
-    return [str(dig(each, "repository") or "") for each in _declared(folder)]
-
-
-def _declared(folder: Path) -> list[Any]:
-    files = (_read(folder / name) for name in ("Chart.yaml", "requirements.yaml"))
-    return [each for data in files for each in dig(data, "dependencies") or ()]
