@@ -157,6 +157,8 @@ def _as_built(definition: Definition, blocks: Mapping[str, Any]) -> dict[str, An
 
 def without_credentials(data: Any, key: str = "") -> Any:
     """Remove the logins from source addresses, so that they do not enter the package."""
+    if key == "patches" and isinstance(data, dict) and isinstance(data.get("path"), str):
+        return data | {"path": without_secrets(data["path"])}
     if isinstance(data, dict):
         return {
             name: value if name in _USERS_DATA else without_credentials(value, name)

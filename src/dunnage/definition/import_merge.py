@@ -18,7 +18,9 @@ _IN_COMPONENT = (
     "charts.*.localPath",
     "charts.*.valuesFiles.*",
     "charts.*.templatedValuesFiles.*",
+    "charts.*.patches.*.path",
     "manifests.*.files.*",
+    "manifests.*.patches.*.path",
     "dataInjections.*.source",
     "preflight.*.upload.*.source",
     *(
@@ -111,9 +113,9 @@ _IMPORTERS_ALONE = (
 _OVERRIDABLE = {
     "charts": {
         *("namespace", "releaseName", "version", "url"),
-        *("valuesFiles", "templatedValuesFiles", "variables", "values"),
+        *("valuesFiles", "templatedValuesFiles", "variables", "values", "patches"),
     },
-    "manifests": {"namespace", "files", "kustomizations"},
+    "manifests": {"namespace", "files", "kustomizations", "patches"},
 }
 # A mixture of two of these would be neither.
 _REPLACED_WHOLE = {("needs",), ("terraform", "engine"), ("package", "components")}

@@ -115,7 +115,8 @@ def _checked(path: Path, tree: LocatedTree, settings: BuildSettings) -> bool:
         return uses_extensions(definition)
     # Templates are the importer's to fill, so only then can the rest be checked.
     ours = [key for key, kind in kinds().items() if not kind.zarf_knows]
-    return any(tree.find(f"components.*.{key}") for key in (*ours, "inputs", "needs", "layer"))
+    ours += ("inputs", "needs", "layer", "charts.*.patches", "manifests.*.patches")
+    return any(tree.find(f"components.*.{key}") for key in ours)
 
 
 def _has_templates(tree: LocatedTree) -> bool:

@@ -18,6 +18,7 @@ from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.cli import Helm
+from dunnage.kinds.helm.patches import LoadedPatch, load_patch, patch_name
 from dunnage.kinds.helm.releases import ReleaseId
 from dunnage.kinds.helm.settings import Chart, ChartValue, Manifest
 from dunnage.protocol.steps import Run
@@ -26,6 +27,7 @@ from dunnage.templating.in_yaml import fill_yaml
 from dunnage.templating.templater import Templater, with_unix_lines
 
 TOKEN = re.compile(r"###ZARF_[A-Z0-9_]+###")
+_IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 
 def entry_of(run: Run) -> Chart | Manifest:
@@ -48,6 +50,7 @@ class ChartRecipe:
     values: list[str]
     integers: tuple[tuple[str, int], ...] = ()
     """Those of `values` that Helm is given again with `--set`, so that they print in full."""
+    patches: tuple[LoadedPatch, ...] = ()
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -57,6 +60,11 @@ class ChartRecipe:
         """The digests of the chart's files, since `helm package` gives an archive new times."""
         kept = (path for path in self.files if not path.endswith(".lock"))
         return {path: hashlib.sha256(self.files[path]).hexdigest() for path in kept}
+
+    @property
+    def has_crds(self) -> bool:
+        """Whether it or a subchart has a `crds` directory."""
+        return any(_IN_CRDS.match(path) for path in self.files)
 
     def mentions(self, *words: str) -> bool:
         templates = [data for path, data in self.files.items() if "/templates/" in path]
@@ -90,6 +98,7 @@ class ManifestRecipe:
     entry: Manifest
     chart_name: str
     objects: list[Object]
+    patches: tuple[LoadedPatch, ...] = ()
 
     def arguments(self, helm: Helm) -> list[str | Path]:
         """An empty chart. The objects reach Helm by post-rendering, so it reads no braces."""
@@ -102,6 +111,11 @@ Recipe = ChartRecipe | ManifestRecipe
 
 def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Recipe:
     files = run.files()
+    patches = tuple(
+        each
+        for index in range(len(entry.patches))
+        for each in load_patch(entry, index, _patch_text(entry, index, files, templater))
+    )
     if isinstance(entry, Chart):
         values = values_texts(entry, files, templater)
         merged = merged_values(values)
@@ -115,7 +129,7 @@ def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Reci
             for path, number in large_integers(merged)
             if str(number) in given and not run.redactor.reveals(number)
         )
-        return ChartRecipe(entry, files / entry.archive_entry, values, integers)
+        return ChartRecipe(entry, files / entry.archive_entry, values, integers, patches)
     name = entry.chart_name(run.context.package, run.context.component)
     objects: list[Object] = []
     for path, source, template in entry.packed_files():
@@ -123,7 +137,12 @@ def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Reci
         for each in load_objects(text, source):
             mapping_at(each, "metadata", "annotations")[SOURCE] = f"{name}/{path}"
             objects.append(each)
-    return ManifestRecipe(entry, name, objects)
+    return ManifestRecipe(entry, name, objects, patches)
+
+
+def _patch_text(entry: Chart | Manifest, index: int, files: Path, templater: Templater) -> str:
+    file = files / entry.patch_entry(index)
+    return filled_in(file, patch_name(entry, index), templater, template=False)
 
 
 def filled_in(file: Path, source: str, templater: Templater, *, template: bool) -> str:

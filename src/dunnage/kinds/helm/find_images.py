@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from dunnage import disk
-from dunnage.cluster.documents import Object, load_documents
+from dunnage.cluster.documents import Object, load_documents, load_objects
 from dunnage.cluster.objects import dig, group_kind, hook_events
 from dunnage.definition.values import merge_values
 from dunnage.errors import Problem
 from dunnage.events import Warned
 from dunnage.kinds.helm.chart import ChartRecipe, read_recipe
 from dunnage.kinds.helm.cli import open_helm
+from dunnage.kinds.helm.patches import patched
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.steps import Run
 from dunnage.templating.templater import Templater
@@ -27,16 +28,18 @@ def images_of(entry: Chart | Manifest, run: Run, kube_version: str | None) -> se
     recipe = read_recipe(entry, run, templater)
     found: list[Any] = []
     if isinstance(recipe, ChartRecipe):
-        flags = [f"--namespace={entry.namespace}"]
+        flags = [f"--namespace={entry.namespace}", "--include-crds"]
         flags += [f"--kube-version={kube_version}"] if kube_version else []
         with open_helm(run, None) as helm:
             command = ["template", recipe.entry.release, *recipe.arguments(helm), *flags]
-            text, _ = helm.render(command, f"cannot render the chart {recipe.entry.name}")
-        objects = recipe.objects_in(text, templater)
+            text, crds = helm.render(command, f"cannot render the chart {recipe.entry.name}")
+        objects = [*load_objects(crds, "the chart's crds"), *recipe.objects_in(text, templater)]
         found += _annotated(recipe)
     else:
         objects = recipe.objects
-    for each in objects:
+    # With no cluster, a chart may leave out an object that a patch is for.
+    after = patched(run, objects, recipe.patches, entry.namespace or "default", must_match=False)
+    for each in filter(None, after):
         if hook_events(each) != ["test"] and each["kind"] != "CustomResourceDefinition":
             found += _in_object(each)
     texts = {each for each in found if isinstance(each, str)}

@@ -12,11 +12,13 @@ from typing import IO, Any
 from dunnage import disk
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.cluster.go_yaml import load_documents
-from dunnage.errors import DunnageError, Problem, blaming, raise_errors
+from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
+from dunnage.kinds.helm.chart import TOKEN
 from dunnage.kinds.helm.chart_files import chart_problems, read_chart
 from dunnage.kinds.helm.chart_sources import ChartSource, building_helper, run_or_explain
 from dunnage.kinds.helm.empty_manifests import empty_problem
 from dunnage.kinds.helm.kustomize_files import kustomization_problems
+from dunnage.kinds.helm.patches import load_patch
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.pack import Inventory, LintContext, PackContext, public_address
 from dunnage.protocol.pinning import download_pinned, pin_fetched
@@ -25,6 +27,7 @@ from dunnage.sources.logins import moving_login
 from dunnage.templating.kustomize import build_with_tokens
 
 _FROM_THE_FOLDER = "The path is relative to the definition."
+_TOKEN_LINE = re.compile(rf"(?m)^[ \t]*{TOKEN.pattern}")
 _PINNED = re.compile(r"(.+)@([0-9a-fA-F]{64})")
 
 
@@ -42,12 +45,14 @@ def lint_charts(charts: Sequence[Chart], context: LintContext) -> Iterator[Probl
         yield from _missing(chart.values_files, context, "charts", index, "valuesFiles")
         templated = chart.templated_values_files
         yield from _missing(templated, context, "charts", index, "templatedValuesFiles")
+        yield from _patch_problems(chart, context, "charts", index)
 
 
 def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Iterator[Problem]:
     yield from _repeated_names("manifests", manifests, context)
     for index, manifest in enumerate(manifests):
         yield from _missing(manifest.files, context, "manifests", index, "files")
+        yield from _patch_problems(manifest, context, "manifests", index)
         for number, name in enumerate(manifest.files):
             if "://" not in name and (file := context.definition.folder / name).is_file():
                 place = context.locate("manifests", index, "files", number)
@@ -60,6 +65,37 @@ def lint_manifests(manifests: Sequence[Manifest], context: LintContext) -> Itera
                 yield Problem(f"there is no directory {name}", "", _FROM_THE_FOLDER, place)
 
 
+def _patch_problems(
+    entry: Chart | Manifest, context: LintContext, *path: str | int
+) -> Iterator[Problem]:
+    for index, patch in enumerate(entry.patches):
+        place = context.locate(*path, "patches", index, "path" if patch.path else "patch")
+        if faults := list(_file_problems(patch.path, context, place) if patch.path else ()):
+            yield from faults
+        elif "://" not in patch.path:
+            try:
+                file = context.definition.folder / patch.path
+                _check_patch(entry, index, patch.patch or disk.read_text(file, shown_as=patch.path))
+            except DunnageError as error:
+                yield from error.about(location=place).problems
+
+
+def _check_patch(entry: Chart | Manifest, index: int, text: str) -> None:
+    """Check a patch's form. One with a token that may bring whole lines is left to the plan."""
+    if not _TOKEN_LINE.search(text):
+        load_patch(entry, index, TOKEN.sub("token", text))
+
+
+def _pack_patches(entry: Chart | Manifest, context: PackContext, key: str, position: int) -> None:
+    for index, patch in enumerate(entry.patches):
+        with blaming(context.locate(key, position, "patches", index)):
+            data = patch.patch.encode()
+            if patch.path:
+                data = _read(patch.path, "manifest", f"{entry.name}:{key}:patch:{index}", context)
+            _check_patch(entry, index, disk.decode(data))
+            _write(context, entry.patch_entry(index), data)
+
+
 def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
     for index, chart in enumerate(charts):
         with blaming(context.locate("charts", index)):
@@ -67,6 +103,7 @@ def pack_charts(charts: Sequence[Chart], context: PackContext) -> None:
             for number, source in enumerate(chart.all_values_files):
                 data = _read(source, "values", f"{chart.name}:{number}", context)
                 _write(context, chart.values_entry(number), data)
+        _pack_patches(chart, context, "charts", index)
 
 
 def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
@@ -82,6 +119,7 @@ def pack_manifests(manifests: Sequence[Manifest], context: PackContext) -> None:
                     name = f"{manifest.name}:kustomization:{number}"
                     pin_fetched(built, "manifest", name, context, source)
                 _write_manifest(context, manifest.kustomization_entry(number), source, built)
+        _pack_patches(manifest, context, "manifests", index)
 
 
 def _write_manifest(context: PackContext, entry: str, source: str, data: bytes) -> None:
@@ -127,13 +165,16 @@ def _write(context: PackContext, entry: str, data: bytes) -> None:
 
 def _missing(names: Sequence[str], context: LintContext, *path: str | int) -> Iterator[Problem]:
     for index, name in enumerate(names):
-        if "://" in name:
-            continue
-        place = context.locate(*path, index)
-        if (context.definition.folder / name).is_file():
-            yield from context.walker(name).problems(place)
-        else:
-            yield Problem(f"there is no file {name}", "", _FROM_THE_FOLDER, place)
+        yield from _file_problems(name, context, context.locate(*path, index))
+
+
+def _file_problems(name: str, context: LintContext, place: Location) -> Iterator[Problem]:
+    if "://" in name:
+        return
+    if (context.definition.folder / name).is_file():
+        yield from context.walker(name).problems(place)
+    else:
+        yield Problem(f"there is no file {name}", "", _FROM_THE_FOLDER, place)
 
 
 def _repeated_names(

@@ -10,17 +10,20 @@ import base64
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.documents import Object, load_objects, unshared
+from dunnage.cluster.documents import Object, unshared
 from dunnage.cluster.objects import HOOK, annotation, dig, group_kind, name_of, namespace_of
 from dunnage.cluster.objects import without_source as plain
 from dunnage.frozen import Frozen
 from dunnage.kinds.helm.chart import TOKEN, ChartRecipe, Recipe, release_of
+from dunnage.kinds.helm.chart_crds import chart_crds
 from dunnage.kinds.helm.cli import open_helm
 from dunnage.kinds.helm.namespaces import Namespaces
+from dunnage.kinds.helm.patches import patched
 from dunnage.kinds.helm.post_render import Edits
 from dunnage.kinds.helm.releases import History
 from dunnage.protocol.steps import Run
@@ -61,13 +64,13 @@ class Renderer:
     def wanted(self, history: History) -> Rendered:
         recipe, stored = self._recipe, history.deployed
         if not isinstance(recipe, ChartRecipe):
-            return self._edited(unshared(recipe.objects), ())
+            return self.render(())
         memory = RenderedFrom.model_validate(self._run.facts.get(MEMORY, {}))
         if not (stored and memory.manifest == digest_of([stored.objects, stored.hooks])):
             return self._render(recipe, history)
-        if memory.inputs != self._inputs(memory.tokens):
+        if memory.inputs != self.inputs(memory.tokens):
             return self._render(recipe, history)
-        kept = Rendered(stored.objects, stored.hooks, memory)
+        kept = Rendered(stored.objects, stored.hooks, memory, self.crds())
         hide_secrets(self._run, [*kept.objects, *kept.hooks])
         if recipe.mentions("Release.Revision") or not recipe.mentions("lookup", "Capabilities"):
             return kept
@@ -79,35 +82,46 @@ class Renderer:
         again = self._render(recipe, history)
         return kept if _agrees(_by_name(kept), _by_name(fresh), _by_name(again)) else fresh
 
-    def crds(self) -> Sequence[Object]:
-        """The chart's CRDs, which Helm lists only for an install."""
-        recipe = self._recipe
-        return self._render(recipe, History(())).crds if isinstance(recipe, ChartRecipe) else ()
+    def crds(self) -> list[Object]:
+        """The objects of the chart's `crds` directories, patched."""
+        return list(filter(None, self._patched(self._crds, must_match=False)))
 
     def namespaces(self, declared: Sequence[Object]) -> Namespaces:
         adopting = self._run.context.take_ownership
         return Namespaces(self._cluster, self._release.namespace, declared, take_ownership=adopting)
 
     def _render(self, recipe: ChartRecipe, history: History) -> Rendered:
-        release, last = self._release, history.last
+        last = history.last
         if last is None or last.status == "uninstalling":
-            # Or it objects to definitions that exist already. It is a dry run, and takes nothing.
-            verb = ["template", "--include-crds", "--take-ownership"]
-        elif last.pending:  # Helm will not upgrade it, even in a dry run
-            verb = ["template", "--is-upgrade"]
-        else:
-            verb = ["upgrade", "--reset-values", "--output=json"]
+            return self.render(["template"])
+        if last.pending:  # Helm will not upgrade it, even in a dry run
+            return self.render(["template", "--is-upgrade"])
+        return self.render(["upgrade", "--reset-values", "--output=json"])
+
+    def render(self, verb: Sequence[str]) -> Rendered:
+        """Render a chart by a dry run of this Helm command. A manifest needs none."""
+        recipe, release = self._recipe, self._release
+        if not isinstance(recipe, ChartRecipe):
+            return self._edited(unshared(recipe.objects), ())
         with open_helm(self._run, self._cluster) as helm:
             arguments = [*verb, release.name, *recipe.arguments(helm), "--dry-run=server"]
             summary = f"cannot render the chart {recipe.entry.name}"
-            text, printed = helm.render([*arguments, f"--namespace={release.namespace}"], summary)
-        source = f"what the chart {recipe.entry.name} renders"
+            text, _ = helm.render([*arguments, f"--namespace={release.namespace}"], summary)
         objects = recipe.objects_in(text, self._templater)
-        rendered = self._edited(objects, tuple(sorted(set(TOKEN.findall(text)))))
-        crds = load_objects(printed, source) if "--include-crds" in verb else ()
-        return replace(rendered, crds=crds)
+        return self._edited(objects, tuple(sorted(set(TOKEN.findall(text)))))
 
-    def _edited(self, objects: list[Object], tokens: tuple[str, ...]) -> Rendered:
+    @cached_property
+    def _crds(self) -> list[Object]:
+        return chart_crds(self._run, self._cluster, self._recipe)
+
+    def _patched(self, objects: Sequence[Object], *, must_match: bool) -> list[Object | None]:
+        hide_secrets(self._run, objects)
+        patches, namespace = self._recipe.patches, self._release.namespace
+        return patched(self._run, objects, patches, namespace, must_match=must_match)
+
+    def _edited(self, rendered: list[Object], tokens: tuple[str, ...]) -> Rendered:
+        both = self._patched([*rendered, *self._crds], must_match=True)
+        objects = list(filter(None, both[: len(rendered)]))
         hide_secrets(self._run, objects)
         hooks = [each for each in objects if annotation(each, HOOK)]
         others = [each for each in objects if not annotation(each, HOOK)]
@@ -115,18 +129,19 @@ class Renderer:
         namespaces = self.namespaces(declared)
         for each in objects:
             self._edits.apply(each, namespaces.agent_label_of)
-        memory = RenderedFrom(
-            inputs=self._inputs(tokens), tokens=tokens, namespaces=tuple(declared)
-        )
-        return Rendered([each for each in others if each not in declared], hooks, memory)
+        memory = RenderedFrom(inputs=self.inputs(tokens), tokens=tokens, namespaces=tuple(declared))
+        crds = list(filter(None, both[len(rendered) :]))
+        return Rendered([each for each in others if each not in declared], hooks, memory, crds)
 
-    def _inputs(self, tokens: Sequence[str]) -> str:
+    def inputs(self, tokens: Sequence[str]) -> str:
+        """A digest of all that goes into a render, given the tokens in the chart's output."""
         recipe = self._recipe
         own = (
             [recipe.digests(), recipe.values] if isinstance(recipe, ChartRecipe) else recipe.objects
         )
         values = [self._templater.replace(token) for token in tokens]
-        return digest_of([own, values, asdict(self._edits), str(self._release)])
+        patches = [[each.body, each.target, each.options] for each in recipe.patches]
+        return digest_of([own, values, asdict(self._edits), str(self._release), *patches])
 
 
 def hide_secrets(run: Run, objects: Sequence[Object]) -> None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from dunnage.definition.models import Settings, Text, VariableName, matching
 
@@ -39,6 +39,48 @@ class ChartValue(Settings):
         for path in self.exclude_paths:
             if not path.startswith(self.source_path.rstrip(".") + "."):
                 raise ValueError(f"'{path}' is not below the sourcePath '{self.source_path}'")
+        return self
+
+
+class PatchTarget(Settings):
+    group: Text = ""
+    """The API group. This and the next four keys are regular expressions for the whole value."""
+    version: Text = ""
+    """The API version, without its group."""
+    kind: Text = ""
+    """Such as `Deployment`."""
+    name: Text = ""
+    """The object's name."""
+    namespace: Text = ""
+    """An object that names none is in the release's."""
+    label_selector: Text = ""
+    """Such as `app=web,tier!=cache`."""
+    annotation_selector: Text = ""
+    """Like `labelSelector`, for annotations."""
+
+
+class PatchOptions(Settings):
+    allow_name_change: bool = False
+    """Let a strategic merge patch change the name."""
+    allow_kind_change: bool = False
+    """Let a strategic merge patch change the kind."""
+
+
+class Patch(Settings):
+    patch: Text = ""
+    """The text of a strategic merge patch, or of a list of JSON 6902 operations. Tokens in it are
+    replaced. `$patch: delete` leaves an object out."""
+    path: Text = ""
+    """In place of `patch`: a file or a URL that holds it."""
+    target: PatchTarget | None = None
+    """The objects to patch. Without it, a strategic merge patch applies to the one it names."""
+    options: PatchOptions = PatchOptions()
+    """What else the patch may change."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if bool(self.patch) == bool(self.path):
+            raise ValueError("a patch needs either 'patch' or 'path', and not both")
         return self
 
 
@@ -78,6 +120,9 @@ class Chart(Settings):
     """`false` skips the chart's `values.schema.json`."""
     server_side_apply: _ApplyMethod = "auto"
     """`true`, `false` or `auto`: server-side for a new release, and otherwise as before."""
+    patches: tuple[Patch, ...] = Field(default=(), exclude_if=lambda patches: not patches)
+    """Changes to what the chart renders, its hooks and `crds` included, in kustomize's forms. They
+    apply in order, and one that matches nothing fails the plan. Zarf does not have this key."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -107,6 +152,9 @@ class Chart(Settings):
     def values_entry(self, index: int) -> str:
         return f"values/{self._stem}-{index}"
 
+    def patch_entry(self, index: int) -> str:
+        return f"patches/chart-{self.name}-{index}.yaml"
+
     @property
     def _stem(self) -> str:
         return f"{self.name}-{self.version}" if self.version else self.name
@@ -132,6 +180,8 @@ class Manifest(Settings):
     """`true`, `false` or `auto`: server-side for a new release, and otherwise as before."""
     template: bool = False
     """Render `files` as Go templates."""
+    patches: tuple[Patch, ...] = Field(default=(), exclude_if=lambda patches: not patches)
+    """Changes to its objects, as for a chart."""
 
     @model_validator(mode="after")
     def _has_content(self) -> Self:
@@ -144,6 +194,9 @@ class Manifest(Settings):
 
     def kustomization_entry(self, index: int) -> str:
         return f"manifests/kustomization-{self.name}-{index}.yaml"
+
+    def patch_entry(self, index: int) -> str:
+        return f"patches/manifest-{self.name}-{index}.yaml"
 
     def packed_files(self) -> Iterator[tuple[str, str, bool]]:
         """Each file's path in the tar, its name as written, and whether it is a Go template."""

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
+from dunnage.kinds.helm.patches import patch_name
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.tokens import TokenUse
 from dunnage.templating.uses import uses_in_file, uses_in_text
@@ -16,18 +17,36 @@ _READ_BY_HELM = re.compile(r"/templates/|/values\.yaml\Z")
 _GO_COMMENT = re.compile(r"(?s)\{\{-? ?/\*.*?\*/ ?-?\}\}")
 
 
+def in_entries(entries: Iterable[Chart | Manifest], folder: Path) -> Iterator[TokenUse]:
+    for entry in entries:
+        names = [*(entry.all_values_files if isinstance(entry, Chart) else entry.files)]
+        for index, patch in enumerate(entry.patches):
+            names += filter(None, [patch.path])
+            yield from uses_in_text(patch.patch, patch_name(entry, index))
+        yield from in_sources(names, folder)
+
+
 def in_sources(names: Iterable[str], folder: Path) -> Iterator[TokenUse]:
     for name in (each for each in names if "://" not in each):
         yield from uses_in_file(folder / name, name)
 
 
+def _in_patches(entry: Chart | Manifest, folder: Path) -> Iterator[TokenUse]:
+    for index, patch in enumerate(entry.patches):
+        yield from uses_in_file(
+            folder / entry.patch_entry(index), patch.path or patch_name(entry, index)
+        )
+
+
 def in_manifest(manifest: Manifest, folder: Path) -> Iterator[TokenUse]:
+    yield from _in_patches(manifest, folder)
     for path, name, _ in manifest.packed_files():
         shown = f"{name} (as built)" if name in manifest.kustomizations else name
         yield from uses_in_file(folder / path, shown)
 
 
 def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
+    yield from _in_patches(chart, folder)
     for index, name in enumerate(chart.all_values_files):
         yield from uses_in_file(folder / chart.values_entry(index), name)
     archive = (folder / chart.archive_entry).read_bytes()
