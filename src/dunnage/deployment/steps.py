@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from dunnage.deployment.clusters.select import cluster_of
+from dunnage.deployment.zarf_secret import INSTALLED
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.packager.request import check_passed, passed_to
 from dunnage.process.stop import Stop
 from dunnage.protocol.steps import Planned, Step, StepPaths, StepResult, Verb
-from dunnage.state.records import NodeRecord
+from dunnage.state.records import INVENTORY, Desired, NodeRecord
 
 if TYPE_CHECKING:
     from dunnage.deployment.session import Session
@@ -36,6 +38,8 @@ class Steps:
             engine_lock=session.locks.held.engine_lock,
         )
         fields["retarget"] = self._settings.cluster.retarget
+        if verb in ("plan", "apply"):
+            fields["siblings"] = self._siblings(slot, fields["desired"])
         return Step(verb=verb, deployment=session.name, slot=slot, places=places, **fields)
 
     def recorded(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:
@@ -79,6 +83,17 @@ class Steps:
         if context := record.desired.context:
             context = context.model_copy(update=self._settings.steps.timeouts)
         return record.with_desired(context=context, pass_env=tuple(dict.fromkeys(passed)))
+
+    def _siblings(self, slot: str, desired: Desired) -> dict[str, dict[str, Any]]:
+        """What the other nodes have recorded of their objects in the same cluster."""
+        if not (cluster := desired.context and desired.context.cluster):
+            return {}
+        return {
+            each.name: {key: each.facts[key] for key in (INSTALLED, INVENTORY) if key in each.facts}
+            for each in list(self._session.ledger.nodes.values())
+            if each.slot != slot and INSTALLED in each.facts
+            if (there := cluster_of(each)) and there.identity == cluster.identity
+        }
 
     def _run(self, step: Step, stop: Stop | None) -> StepResult:
         session = self._session

@@ -59,6 +59,10 @@ class Planned(Frozen):
     """Addresses of changes that other parts may plan too, and that the first of them makes."""
     holds: tuple[str, ...] = ()
     """Addresses of what it will own once applied, or for a removal, of what it uninstalls."""
+    takes: dict[str, str] = {}
+    """Addresses of what it will own or needs, and another part owns now, each with that part."""
+    passes: dict[str, str] = {}
+    """The step's `passes`, with which it was planned."""
     secrets: tuple[Any, ...] = ()
     """The secrets that planning found, to be masked while applying."""
     obstacles: tuple[Problem, ...] = ()
@@ -96,6 +100,8 @@ class Observed(Frozen):
     findings: tuple[Finding, ...] = ()
     health: dict[str, Health] = {}
     untracked: tuple[Untracked, ...] = ()
+    notes: tuple[str, ...] = ()
+    """How the verdict was reached, where that is not the usual way."""
 
 
 class StepPaths(Frozen):
@@ -120,6 +126,10 @@ class Step(Frozen):
     inherited: tuple[Carried, ...] = ()
     planned: Planned | None = None
     """What `apply` or `destroy` carries out, or the saved plan that `state-version` checks."""
+    siblings: dict[str, dict[str, Any]] = {}
+    """By name, the facts that say what each other part of the deployment has in the cluster."""
+    passes: dict[str, str] = {}
+    """Addresses of what it owns and must not delete, each with the part that takes it, if any."""
     follows_others: bool = False
     """Other parts are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False

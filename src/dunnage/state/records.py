@@ -31,6 +31,8 @@ HOST_KEYS = "host keys of "
 LEFT_IN = "left in "
 """Starts a fact that names a holder, such as a bucket, on the node that made it. When another node
 is forgotten, that one inherits its facts named `THAT FACT/…`: what is left there to clear away."""
+INVENTORY = "inventory"
+"""The fact that lists what a node may have made or adopted in a cluster. Its siblings read it."""
 
 
 def digest_of(data: Any) -> str:
@@ -231,7 +233,7 @@ class NodeRecord(Frozen):
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
     facts: dict[str, Any] = {}
-    """For the kind alone to read, except `CLAIM` and `HOST_KEYS`."""
+    """For the kind alone to read, except those that this module names."""
     shared: tuple[str, ...] = ()
     """The outputs that higher layers use, and likewise `vars.NAME` and `values.PATH`."""
     kept_in: str = ""
