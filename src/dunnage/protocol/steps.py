@@ -23,7 +23,7 @@ from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.explain import Explained
 from dunnage.state.deployments import node_key
-from dunnage.state.drift import Finding, Health, Untracked
+from dunnage.state.drift import FailedCheck, Finding, Health, Untracked
 from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
 from dunnage.state.stores.base import Store
 
@@ -99,6 +99,7 @@ class Observed(Frozen):
 
     findings: tuple[Finding, ...] = ()
     health: dict[str, Health] = {}
+    failed_checks: tuple[FailedCheck, ...] = ()
     untracked: tuple[Untracked, ...] = ()
     notes: tuple[str, ...] = ()
     """How the verdict was reached, where that is not the usual way."""
