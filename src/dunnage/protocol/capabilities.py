@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dunnage.protocol.kind import ExpandContext, Kind, Part
     from dunnage.protocol.pack import PackContext
     from dunnage.protocol.steps import Applied, Planned, Run, StateImport, Step
+    from dunnage.protocol.survey import Survey, SurveyRequest
     from dunnage.protocol.tokens import TokenUse
     from dunnage.sources.ignore_file import Exclusions
     from dunnage.state.records import Desired
@@ -160,6 +161,15 @@ def missing_prerequisites(
 ) -> Sequence[Problem]:
     """What a part of any kind lacks. `ambient` is the environment that it would run in."""
     return kind.check(desired, ambient) if isinstance(kind, ChecksPrerequisites) else ()
+
+
+@runtime_checkable
+class Surveys(Protocol):
+    def survey(self, run: Run, request: SurveyRequest) -> Survey:
+        """Ask the block's own tool which parts run, and in what order. Change no target.
+
+        The step is that of any one part, without its inputs.
+        """
 
 
 @runtime_checkable

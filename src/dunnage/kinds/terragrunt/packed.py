@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from pathlib import Path, PurePosixPath
 
 from pydantic import Field
@@ -55,6 +56,8 @@ class PackedUnit(PackedRoot):
     hooks: dict[str, Location] = {}
     repository: str | None = None
     stack: str | None = None
+    other_stacks: tuple[str, ...] = Field((), exclude_if=lambda stacks: not stacks)
+    """Those that generate its dependencies."""
     providers: tuple[str, ...] = ()
     """Each as `ADDRESS VERSION`."""
     varying_source: str | None = Field(None, exclude_if=lambda key: key is None)
@@ -68,11 +71,12 @@ class PackedTree(Frozen):
 
 
 def source_key(source: str, folder: Path, root: str) -> str:
-    """A digest of a unit's source that is the same wherever its tree lies, and shows no login.
+    """A digest of a unit's source that is the same wherever its tree lies, with any login.
 
     `folder` is the unit's directory, and `root` is the same directory's path in the packed tree.
     """
     top = folder.parents[len(steps) - 1] if (steps := PurePosixPath(root).parts) else folder
+    source = re.sub("://[^/@]*@", "://", source)
     package, _, subfolder = source.partition("//")
     if os.path.isabs(package) and Path(os.path.normpath(package)).is_relative_to(top):  # noqa: PTH117
         source = f"{os.path.relpath(package, folder)}//{subfolder}"

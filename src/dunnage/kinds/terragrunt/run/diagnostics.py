@@ -12,11 +12,13 @@ from typing import Any
 
 from dunnage.errors import Location, Problem
 from dunnage.kinds.terraform.run.diagnostics import INPUTS_FILE, Diagnoser
+from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terragrunt.run.unit import Unit
 
 _PLACE = re.compile(r"\s*on (.+) line (\d+)")
 _CODE = re.compile(r"\s*(\d+): ?(.*)")
 _IN_SUMMARY = re.compile(r"(/(?:[^\s:]| (?!/))+):(\d+),[\d,-]+: ([^;]+); (.*)", re.DOTALL)
+_MISSING_FILE = re.compile(r"no such file|no file exists|does not exist|missing \w+:|to undeclared")
 _HOOK = re.compile(r'Hook "([^"]+)"')
 
 
@@ -54,10 +56,28 @@ def as_events(entries: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
         if inner := _IN_SUMMARY.search(detail):
             place_of = {"filename": inner[1], "start": {"line": int(inner[2])}}
             found = [{"summary": inner[3], "detail": inner[4], "range": place_of}]
-    return [
-        {"@message": each["summary"], "diagnostic": each | {"severity": "error", "unit": True}}
-        for each in found
-    ]
+    return [error_event(**each) for each in found]
+
+
+def error_event(**diagnostic: Any) -> dict[str, Any]:
+    whole = diagnostic | {"severity": "error", "unit": True}
+    return {"@message": diagnostic["summary"], "diagnostic": whole}
+
+
+def errors_as_text(report: EngineReport) -> str:
+    """What the engine would have printed without `-json`."""
+    errors = report.diagnostics("error")
+    text = "".join(f"Error: {each['summary']}\n{each.get('detail', '')}\n" for each in errors)
+    return text or report.plain_text()
+
+
+def lacks_a_variable(report: EngineReport) -> bool:
+    return "No value for required variable" in errors_as_text(report)
+
+
+def lacks_a_file(report: EngineReport) -> bool:
+    """Whether a plan failed for want of a file, or of what a file of code would declare."""
+    return bool(_MISSING_FILE.search(errors_as_text(report)))
 
 
 @dataclass(frozen=True)

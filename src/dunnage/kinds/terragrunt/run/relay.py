@@ -37,6 +37,9 @@ class EngineReply:
     """What the stand-in is to become instead, with the same arguments."""
 
 
+Answer = Callable[[EngineCall], EngineReply]
+
+
 def write_script(path: Path, text: str) -> None:
     disk.write_private(path, f"#!/bin/sh\n{text}\n".encode(), durable=False)
     path.chmod(0o700)
@@ -49,12 +52,7 @@ class Relay:
     """The first line of the engine's `-version`, which Terragrunt asks for at every start."""
     tmpdir: Path
 
-    def run(
-        self,
-        child: Child,
-        on_line: Callable[[str], None],
-        answer: Callable[[EngineCall], EngineReply],
-    ) -> int:
+    def run(self, child: Child, on_line: Callable[[str], None], answer: Answer) -> int:
         """If `answer` raises, the call fails, and the error is raised once Terragrunt has ended."""
         output = self.stand_in.with_name("terragrunt.log")
         output.unlink(missing_ok=True)

@@ -1,0 +1,29 @@
+"""Asking a block's own tool which of its parts are to run, before any of them is planned."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from dunnage.frozen import Frozen
+
+SurveyVerb = Literal["apply", "observe", "destroy"]
+
+
+class SurveyRequest(Frozen):
+    verb: SurveyVerb
+    """What is about to be done to the parts."""
+    parts: dict[str, dict[str, Any]]
+    """Each part's packed data, by its name below the component's."""
+
+
+class SurveyedPart(Frozen):
+    left_out: str = ""
+    """Why it does not run. Whatever it has deployed stays."""
+    needs: tuple[str, ...] = ()
+    """In place of the part's own."""
+    data: dict[str, Any] = {}
+    """Fields of its packed data to replace."""
+
+
+class Survey(Frozen):
+    parts: dict[str, SurveyedPart]
