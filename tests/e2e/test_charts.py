@@ -214,7 +214,7 @@ def test_a_release_left_pending_is_recovered_and_a_renamed_one_is_uninstalled(si
 
     site.define(files, {"charts": [site.chart(releaseName="store")]})
     assert actions(site.changes()) == {
-        "ConfigMap/fixed": "replace",
+        "ConfigMap/fixed": "update",
         "ConfigMap/store": "create",
         "ConfigMap/shop": "delete",
     }

@@ -104,9 +104,7 @@ def test_claims_need_permission_by_every_route(site, tmp_path):
     templates |= {"old.yaml": None, "word.yaml": None}
 
     define(releaseName="store")
-    assert losses(site) == dict.fromkeys(
-        ("PersistentVolumeClaim/data", "PersistentVolumeClaim/seeded", "StatefulSet/db"), "replace"
-    )
+    assert losses(site) == {"PersistentVolumeClaim/seeded": "replace"}
     define(namespace=f"{site.name}-extra")
     assert losses(site) == {"PersistentVolumeClaim/data": "delete", "StatefulSet/db": "delete"}
     site.define({}, {"name": "other"})

@@ -63,7 +63,7 @@ def is_definition(obj: Object) -> bool:
 
 def is_kept(obj: Object | None) -> bool:
     """Whether Helm leaves the object in the cluster when it is removed from the release."""
-    return bool(annotation(obj, "helm.sh/resource-policy") == "keep")
+    return str(annotation(obj, "helm.sh/resource-policy")).strip().lower() == "keep"
 
 
 def hook_events(obj: Object) -> list[str]:

@@ -6,52 +6,48 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
+from typing import Any
 
 from dunnage.cluster.documents import Object, dump_documents, unshared
-from dunnage.cluster.objects import (
-    SOURCE,
-    annotation,
-    dig,
-    is_definition,
-    is_kept,
-    mapping_at,
-    name_of,
-)
+from dunnage.cluster.objects import SOURCE, dig, hook_events, is_definition, mapping_at, name_of
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import wait_ready
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Note
+from dunnage.kinds.helm import rerender
+from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
-from dunnage.kinds.helm.deletions import deletions
+from dunnage.kinds.helm.deletions import delete_policies
 from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
+from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.plan import Planner
-from dunnage.kinds.helm.planned_release import PlannedRelease, release_deletions
+from dunnage.kinds.helm.planned_release import PlannedRelease, departures_now, side_effects
+from dunnage.kinds.helm.planner import Planner
 from dunnage.kinds.helm.recorded_releases import (
     INSTALLED,
     installed,
     keep_released,
     owner_name,
-    recorded,
+    releases_in,
     resources_of,
 )
-from dunnage.kinds.helm.releases import OWNER, HelmRevision, History, ReleaseId, read_history
+from dunnage.kinds.helm.releases import OWNER, History, ReleaseId, read_history
 from dunnage.kinds.helm.render import MEMORY, hide_secrets
+from dunnage.kinds.helm.roll_back import Rollback
+from dunnage.kinds.helm.sweep import delete_objects, restore_manifest, showing_helm
 from dunnage.kinds.helm.uninstall import (
     check_data_losses,
-    detach_from_release,
+    delete_hooks,
+    deleted_by,
     kept_by,
-    planned_uninstalls,
     timeout_flag,
     uninstall,
 )
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
-from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Applied, Run
-from dunnage.state.records import digest_of
+from dunnage.state.records import INVENTORY
 from dunnage.templating.templater import Templater
 
 _HISTORY = "--history-max=10"
@@ -65,8 +61,9 @@ class Deployer:
         self._planned = PlannedRelease.model_validate_json(run.planned.artifact)
         self._cluster, self._release = cluster_of(run), release_of(run)
         self._recipe = read_recipe(entry_of(run), run, Templater(run))
-        self._old = {k: v for k, v in recorded(run).items() if k != self._release}
+        self._old = {k: v for k, v in releases_in(run.facts).items() if k != self._release}
         self._approved = self._planned.data_losses
+        self._kept = kept_by(self._planned.departures)
         self._done: list[Change] = []
         self._hook_trouble, self._last_look = "", 0.0
         hide_secrets(run, [*self._planned.objects, *self._planned.hooks, *self._planned.groundwork])
@@ -82,9 +79,10 @@ class Deployer:
                 self._uninstall(planned.uninstall_first)
                 self._fail_pending()
                 if planned.renders_again:
-                    self._planned = Planner(self._run).decide()[0]
+                    self._render_again()
                 self._converge()
                 self._uninstall(planned.uninstall_last)
+                self._delete_strays()
         except DunnageError as error:
             place = self._run.locate(self._run.step.kind)
             return self._outcome(error.about(location=place).problems)
@@ -98,11 +96,34 @@ class Deployer:
             timeout = self._run.context.timeout_seconds
             wait_ready(self._cluster, definitions, timeout=timeout, stop=self._run.stop)
 
+    def _render_again(self) -> None:
+        """Plan the release again, now that its prerequisites exist. It deletes nothing more."""
+        fresh = Planner(self._run).decide()[0]
+        self._planned = fresh.model_copy(update={"departures": self._planned.departures})
+
+    def _departures(self, inventory: Inventory) -> list[Change]:
+        """The plan's deletions as they stand now. It stops if they would lose more data."""
+        changes = departures_now(inventory, self._planned.departures or self._changes)
+        check_data_losses(self._run, changes, self._approved)
+        self._kept |= kept_by(changes)
+        return changes
+
     def _uninstall(self, releases: Sequence[ReleaseId]) -> None:
         for release in releases:
-            for found in planned_uninstalls(self._run, self._cluster, [release]):
-                uninstall(self._run, self._cluster, found, self._approved)
+            inventory = self._inventory()
+            if release in inventory.histories:  # or another part has deployed it since
+                check_data_losses(self._run, delete_hooks(inventory, [release]), self._approved)
+                uninstall(self._run, inventory, release, self._departures(inventory))
             self._old.pop(release, None)
+
+    def _delete_strays(self) -> None:
+        """Delete what the plan lists and Helm did not know of, such as a failed upgrade's."""
+        if deleted_by(self._planned.departures):
+            inventory = self._inventory()
+            going = inventory.held(deleted_by(self._departures(inventory)))
+            wanted = set(map(inventory.live.address, self._planned.objects))
+            strays = [e.live for e in going if not e.terminating and e.address not in wanted]
+            delete_objects(self._run, inventory.live, strays, wait=False)
 
     def _fail_pending(self) -> None:
         last = self._history().last
@@ -110,40 +131,48 @@ class Deployer:
             last.patch(self._cluster, last.as_failed())
 
     def _converge(self) -> None:
-        live, before = self._live(), self._history()
-        if self._planned.operation is None:
-            hand_back_to_zarf(live, self._planned.objects)
+        live, before, intent = self._live(), self._history(), self._planned
+        if intent.operation is None:
+            hand_back_to_zarf(live, intent.objects)
             if before.last:
+                restore_manifest(live, before.last)
                 labels = {OWNER: owner_name(self._run)}
                 before.last.patch(self._cluster, {"metadata": {"labels": labels}})
             if failure := self._wait(self._run.context.timeout_seconds):
                 raise DunnageError.of([self._problem(f"{self._release} is not ready", failure)])
             return
-        self._guard_data(live, before)
-        touched = [*self._planned.objects, *(before.current.objects if before.current else ())]
+        inventory = Inventory.read(self._run, live, before)
+        check_data_losses(self._run, side_effects(inventory, intent), self._approved)
+        shown = {*map(live.address, intent.objects), *deleted_by(self._departures(inventory))}
+        base = before.current if intent.operation == "upgrade" else None
+        stored = served(self._cluster, base.objects if base else ())
+        touched = [*intent.objects, *(each for each in stored if live.address(each) in shown)]
+        self._clear_stale_hooks(inventory)
         with open_helm(self._run, self._cluster) as helm, managed_by_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
-            failure = helm.change(self._command(helm), self._watch_hooks)
+            with showing_helm(live, base, shown):
+                failure = helm.change(self._command(helm), self._watch_hooks)
             if not (failure := failure or self._wait(max(deadline - monotonic(), 5))):
                 return
             self._run.stop.check()
             # First, because the rollback takes the failing pods away.
-            summary = f"cannot {self._planned.operation} the release {self._release}"
-            problem = self._problem(summary, failure)
+            problem = self._problem(
+                f"cannot {intent.operation} the release {self._release}", failure
+            )
             raise DunnageError.of([replace(problem, remedy=self._roll_back(helm, before))])
 
-    def _guard_data(self, live: LiveObjects, before: History) -> None:
-        """See that Helm deletes no more data than was approved, and nothing that is to be kept."""
-        going = release_deletions(live, before, self._planned)
-        check_data_losses(self._run, going, self._approved)
-        kept = kept_by(going)
-        # An upgrade heeds the resource policy only where the live object has it.
-        unprotected = {
+    def _clear_stale_hooks(self, inventory: Inventory) -> None:
+        """Delete the Jobs and Pods of hooks that did not finish, or Helm would not run them."""
+        live, operation = inventory.live, self._planned.operation
+        stale = (
             live.address(each)
-            for each in (before.current.objects if before.current else ())
-            if live.address(each) in kept and not is_kept(live.get(each))
-        }
-        detach_from_release(live, before.current, unprotected, self._planned.objects)
+            for each in self._planned.hooks
+            if {f"pre-{operation}", f"post-{operation}"}.intersection(hook_events(each))
+            if "before-hook-creation" not in (policies := delete_policies(each))
+            if operation == "install" or "hook-succeeded" in policies
+        )
+        held = (each for each in inventory.held(stale) if each.entry.role == "hook")
+        delete_objects(self._run, live, [e.live for e in held if not e.why_spared], wait=True)
 
     def _command(self, helm: Helm) -> list[str]:
         intent = self._planned
@@ -189,10 +218,7 @@ class Deployer:
 
     def _watch_hooks(self) -> None:
         """Save the logs of the hooks that Helm deletes as soon as they fail."""
-        policy = "helm.sh/hook-delete-policy"
-        short_lived = [
-            h for h in self._planned.hooks if "hook-failed" in str(annotation(h, policy))
-        ]
+        short_lived = [h for h in self._planned.hooks if "hook-failed" in delete_policies(h)]
         if short_lived and monotonic() - self._last_look > _SECONDS_BETWEEN_LOOKS:
             self._hook_trouble = self._explain(short_lived) or self._hook_trouble
             self._last_look = monotonic()
@@ -210,60 +236,42 @@ class Deployer:
 
     def _roll_back(self, helm: Helm, before: History) -> str:
         """Roll back to the last good revision. Return what to tell the user."""
-        good, last = before.deployed, self._history().last
+        history = self._history()
+        good, last = before.deployed, history.last
         if last is None or (before.last and last.number == before.last.number):
             return f"The release is as it was. {_TRY_AGAIN}"
         if good is None:
             return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
-        self._keep_data(last, good)
-        text = f"Rolling {self._release} back to revision {good.number}"
-        self._run.emit(Note(text=text, node=self._run.step.node))
-        command = ["rollback", self._release.name, str(good.number), "--cleanup-on-fail", _HISTORY]
-        command += [f"--server-side={str(good.server_side).lower()}", *self._flags()]
-        if failure := helm.change(command + ["--force-conflicts"] * good.server_side):
+        rollback = Rollback(self._run, self._live(), self._planned, history)
+        if failure := rollback.to(good.number, helm, [_HISTORY, *self._flags()]):
             failure = self._run.redactor.text(failure)
             return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
         return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"
 
-    def _keep_data(self, failed: HelmRevision, good: HelmRevision) -> None:
-        """Keep the data that a rollback would delete with the objects that the upgrade added."""
-        live, mask = self._live(), self._run.redactor.text
-        earlier = set(map(live.address, good.objects))
-        created = {each.address for each in self._changes if each.action == "create"}
-
-        def is_new_and_unused(obj: Object) -> bool:
-            """Such a claim has to go, since a wrong storage class cannot be changed in place."""
-            is_new = mask(live.address(obj)) in created
-            return is_new and dig(live.get(obj), "status", "phase") in ("Pending", "Available")
-
-        added = [o for o in failed.objects if live.address(o) not in earlier]
-        changes = deletions(live, [each for each in added if not is_new_and_unused(each)])
-        losses = data_losses(changes)
-        detach_from_release(
-            live, failed, kept_by(changes) | {each.address for each in losses}, good.objects
-        )
-        for each in losses:
-            text = f"The rollback keeps {each.address}, which may hold data"
-            self._run.emit(Note(text=text, node=self._run.step.node))
-
     def _outcome(self, problems: tuple[Problem, ...]) -> Applied:
+        intent, facts = self._planned, dict[str, Any]()
         try:
-            current, live = self._history().current, self._live()
-            objects = current.objects if current else []
+            history, live = self._history(), self._live()
+            current = history.current
+            objects = served(self._cluster, current.objects if current else ())
             resources = resources_of(self._run, live, objects)
+            if not problems:  # or the inventory stays as it was written before the change
+                inventory = Inventory.read(self._run, live, history)
+                facts[INVENTORY] = inventory.after_change(objects, intent.outside, self._kept)
         except DunnageError:
             if not problems:
                 raise
             return Applied(problems=problems, done=tuple(self._done))
         old = self._old.values() if problems else ()
-        facts: Object = {INSTALLED: [*old, installed(self._release, objects, ok=not problems)]}
+        facts[INSTALLED] = [*old, installed(self._release, objects, ok=not problems)]
         if current and not problems:
             keep_released(self._run, current)
-            manifest = digest_of([current.objects, current.hooks])
-            memory = self._planned.memory.model_copy(update={"manifest": manifest})
-            facts[MEMORY] = memory.model_dump(mode="json")
+            facts[MEMORY] = rerender.deployed(intent.memory, current)
         done = tuple(self._done) if problems else self._changes
         return Applied(outputs={}, resources=resources, facts=facts, done=done, problems=problems)
+
+    def _inventory(self) -> Inventory:
+        return Inventory.read(self._run, self._live(), self._history())
 
     def _history(self) -> History:
         return read_history(self._cluster, self._release)

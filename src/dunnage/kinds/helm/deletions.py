@@ -6,20 +6,13 @@ These functions only describe. `protocol/destroy_rule.py` decides what needs per
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import (
-    annotation,
-    dig,
-    group_kind,
-    hook_events,
-    is_definition,
-    is_kept,
-    name_of,
-)
+from dunnage.cluster.objects import annotation, dig, group_kind, hook_events, is_definition, name_of
 from dunnage.kinds.helm.dependents import CLAIM, Dependents
-from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.inventory import Held, Inventory
+from dunnage.kinds.helm.live import LiveObjects
 from dunnage.protocol.changes import Action, Change
 from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Run
@@ -53,38 +46,55 @@ def with_data_loss(change: Change, found: Object, contents: Dependents) -> Chang
     return change.model_copy(update=update)
 
 
-def deletions(live: LiveObjects, objects: Sequence[Object]) -> list[Change]:
-    """Plan the deletion of objects that leave their release."""
-    changes, contents = [], Dependents(live)
-    for obj, found in zip(objects, live.for_each(live.get, objects), strict=True):
-        if found is None or owner_of(found) not in (None, live.release):
-            continue
-        if is_kept(found) or is_kept(obj):
-            changes.append(_change(live, obj, "forget", "its resource policy is `keep`"))
-        else:
-            changes.append(with_data_loss(_change(live, obj, "delete"), found, contents))
-    return changes
+def deletions(live: LiveObjects, leaving: Sequence[Held]) -> list[Change]:
+    """Plan what becomes of objects that leave the deployment: each is deleted or forgotten."""
+    contents = Dependents(live)
+    spared = {each.address for each in leaving if each.why_spared}
+
+    def planned(each: Held) -> Change:
+        if each.why_spared:
+            return _change(live, each.live, "forget", each.why_spared)
+        change = with_data_loss(_change(live, each.live, "delete"), each.live, contents)
+        if inside := sorted(spared.intersection(change.contains)):
+            return _change(live, each.live, "forget", f"it holds {some_of(inside)}, which is kept")
+        return change
+
+    return list(map(planned, leaving))
 
 
 def upgrade_deletions(
-    live: LiveObjects,
-    stored: Sequence[Object],
+    inventory: Inventory,
     wanted: Sequence[Object],
-    declared_namespaces: Sequence[Object],
+    standing: Sequence[Object],
+    passes: Mapping[str, str],
 ) -> list[Change]:
-    """Plan what an upgrade from `stored` to `wanted` deletes, apart from its hooks."""
-    staying = set(map(live.address, wanted))
-    dropped = [each for each in stored if live.address(each) not in staying]
+    """Plan what becomes of the part's other objects when it deploys `wanted`.
+
+    `standing` is what it declares outside the release, and `passes` what other parts take over.
+    """
+    live = inventory.live
     # Plain Helm keeps a Namespace in the release and dunnage does not. That is no reason to
     # delete it.
-    used = {live.release.namespace, *map(name_of, declared_namespaces)}
-    used.update(map(live.namespace, wanted))
-    in_use = [each for each in dropped if group_kind(each) == _NAMESPACE and name_of(each) in used]
-    return [
-        *(_change(live, each, "forget", "the package still uses it") for each in in_use),
-        *deletions(live, [each for each in dropped if each not in in_use]),
-        *scaled_away_claims(live, wanted),
+    namespaces = {live.release.namespace, *map(live.namespace, wanted)}
+    used = {*map(live.address, standing), *(f"Namespace/{each}" for each in namespaces)}
+    used.update(address for address, taker in passes.items() if not taker)
+    changes = [
+        Change(address=a, type=entry.kind, action="move", reason=f"it passes to {taker}")
+        for a, taker in passes.items()
+        if taker and (entry := inventory.entries.get(a))
     ]
+    leaving = [each for each in inventory.unwanted(wanted) if not passes.get(each.address)]
+    changes += deletions(live, [each for each in leaving if each.address not in used])
+    reason = "the package still uses it"
+    changes += (_change(live, e.live, "forget", reason) for e in leaving if e.address in used)
+    # What Helm no longer lists was dealt with earlier, unless it is still to be deleted.
+    settled = {
+        each.address
+        for each in leaving
+        if each.address not in inventory.listed
+        if each.why_spared or each.terminating or each.address in used
+    }
+    return [each for each in changes if each.address not in settled]
 
 
 def scaled_away_claims(live: LiveObjects, wanted: Iterable[Object]) -> list[Change]:
@@ -122,6 +132,11 @@ def hook_runs(live: LiveObjects, hooks: Sequence[Object], operation: str) -> lis
     ]
 
 
+def delete_policies(hook: Object) -> set[str]:
+    written = annotation(hook, "helm.sh/hook-delete-policy") or "before-hook-creation"
+    return {each.strip().lower() for each in str(written).split(",")}
+
+
 def masked(run: Run, change: Change) -> Change:
     """Hide the secrets that the names of objects may hold."""
     text = run.redactor.text
@@ -133,8 +148,7 @@ def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Dependen
     run = Change(
         address=live.address(hook), type=hook["kind"], action="run", reason=f"{event} hook"
     )
-    written = annotation(hook, "helm.sh/hook-delete-policy") or "before-hook-creation"
-    policies = {each.strip().lower() for each in str(written).split(",")}
+    policies = delete_policies(hook)
     # `hook-failed` takes only Jobs and Pods, since nothing else fails. Helm never deletes a CRD
     # that is a hook.
     policy = next((p for p in ("hook-succeeded", "before-hook-creation") if p in policies), None)

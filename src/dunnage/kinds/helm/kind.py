@@ -39,11 +39,11 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.helm.plan import plan_release
-        from dunnage.kinds.helm.uninstall import plan_removal
+        from dunnage.kinds.helm.uninstall import Removal
 
         with blaming(run.locate(self.key)):
             if run.step.verb == "plan-destroy":
-                return plan_removal(run)
+                return Removal(run).plan()
             planned = plan_release(run)
             check_ignored_drift(run, planned, self.observe)
             return planned
@@ -66,9 +66,9 @@ class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
             return ReleaseFixer(run).plan()
 
     def destroy(self, run: Run) -> Applied:
-        from dunnage.kinds.helm.uninstall import remove
+        from dunnage.kinds.helm.uninstall import Removal
 
-        return remove(run)
+        return Removal(run).remove()
 
     def state_version(self, run: Run) -> str:
         from dunnage.kinds.helm.chart import release_of

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Literal
 
 from dunnage.cluster.documents import Object
 from dunnage.frozen import Frozen
 from dunnage.kinds.helm.chart import release_of
-from dunnage.kinds.helm.deletions import hook_runs, upgrade_deletions
+from dunnage.kinds.helm.deletions import deletions, hook_runs, scaled_away_claims
+from dunnage.kinds.helm.inventory import Entry, Inventory
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.recorded_releases import recorded
+from dunnage.kinds.helm.ownership import Handover
 from dunnage.kinds.helm.releases import History, ReleaseId
 from dunnage.kinds.helm.render import RenderedFrom
-from dunnage.kinds.helm.uninstall import planned_uninstalls
+from dunnage.kinds.helm.uninstall import Removal, delete_hooks, deleted_by
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.changes import Change
@@ -42,15 +44,26 @@ class PlannedRelease(Frozen):
     uninstall_last: list[ReleaseId]
     data_losses: list[Change] = []
     """The deletions of data that the plan shows, with no address masked."""
+    departures: list[Change] = []
+    """What becomes of the inventory's objects that are not wanted, likewise unmasked."""
+    handovers: dict[str, Handover] = {}
+    outside: dict[str, Entry] = {}
+    """The inventory's entries for its hooks, and for the CRDs that are no part of the release."""
 
 
-def release_deletions(live: LiveObjects, history: History, intent: PlannedRelease) -> list[Change]:
-    """Return what installing or upgrading the release would delete now, hooks included."""
-    if intent.operation is None:
-        return []
-    stored = history.current.objects if history.current else []
-    changes = upgrade_deletions(live, stored, intent.objects, intent.memory.namespaces)
-    return changes + hook_runs(live, intent.hooks, intent.operation)
+def departures_now(inventory: Inventory, planned: Sequence[Change]) -> list[Change]:
+    """Look again at what a plan deletes. An object may have gained `keep`, or data, since."""
+    going = [each for each in inventory.held(deleted_by(planned)) if each.entry.role == "object"]
+    return [*(c for c in planned if c.action == "forget"), *deletions(inventory.live, going)]
+
+
+def side_effects(inventory: Inventory, intent: PlannedRelease) -> list[Change]:
+    """Return what the hooks, and scaling down, would delete now."""
+    changes = delete_hooks(inventory, [*intent.uninstall_first, *intent.uninstall_last])
+    if intent.operation:
+        changes += scaled_away_claims(inventory.live, intent.objects)
+        changes += hook_runs(inventory.live, intent.hooks, intent.operation)
+    return changes
 
 
 def unplanned_losses(run: Run, history: History) -> list[Change]:
@@ -58,15 +71,14 @@ def unplanned_losses(run: Run, history: History) -> list[Change]:
 
     A CRD that was empty when the plan was made may have objects by now.
     """
-    planned, cluster = run.step.planned, cluster_of(run)
+    planned = run.step.planned
     if planned is None or is_fix(run):
         return []
     if planned.plan.destroy:
         listed = {each.address for each in planned.plan.changes if each.destroys}
-        old = (c for each in planned_uninstalls(run, cluster, recorded(run)) for c in each.changes)
-        return data_losses((c for c in old if c.address in listed), planned.plan.changes)
+        changes = [each for each in Removal(run).changes if each.address in listed]
+        return data_losses(changes, planned.plan.changes)
     intent = PlannedRelease.model_validate_json(planned.artifact)
-    releases = [*intent.uninstall_first, *intent.uninstall_last]
-    changes = [c for each in planned_uninstalls(run, cluster, releases) for c in each.changes]
-    changes += release_deletions(LiveObjects(cluster, release_of(run)), history, intent)
-    return data_losses(changes, intent.data_losses)
+    inventory = Inventory.read(run, LiveObjects(cluster_of(run), release_of(run)), history)
+    changes = departures_now(inventory, intent.departures or planned.plan.changes)
+    return data_losses(changes + side_effects(inventory, intent), intent.data_losses)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dunnage.cluster.documents import Object
@@ -33,8 +33,8 @@ def installed(release: ReleaseId, objects: Sequence[Object], *, ok: bool) -> dic
     }
 
 
-def recorded(run: Run) -> dict[ReleaseId, dict[str, Any]]:
-    entries = run.facts.get(INSTALLED) or ()
+def releases_in(facts: Mapping[str, Any]) -> dict[ReleaseId, dict[str, Any]]:
+    entries = facts.get(INSTALLED) or ()
     return {ReleaseId(each["namespace"], each["chartName"]): each for each in entries}
 
 

@@ -6,20 +6,29 @@ import base64
 import gzip
 import json
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from dunnage import limits
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.documents import Object, dump_documents, load_objects, unshared
+from dunnage.cluster.documents import Object, load_objects, unshared
 from dunnage.cluster.objects import dig, label, name_of, namespace_of
 from dunnage.errors import DunnageError
+from dunnage.kinds.helm.stand_ins import without_stand_ins
 
 OWNER = "dunnage.dev/node"
 """On a release's Secret: the part that deployed it last. No other part may uninstall it."""
+RELEASE = "HelmRelease"
+_CORRECTED = "Drift corrected"
+_REPLACED = "superseded by new release"
+"""How Helm describes an uninstalled revision, once the release is installed again."""
+
+
+def created(live: Object) -> datetime:
+    return datetime.fromisoformat(live["metadata"]["creationTimestamp"])
 
 
 @dataclass(frozen=True)
@@ -48,9 +57,20 @@ class HelmRevision:
         return self.status.startswith("pending-") or self.status == "uninstalling"
 
     @property
+    def succeeded(self) -> bool:
+        """Whether Helm finished it, and it has not been uninstalled."""
+        if self.status != "superseded":
+            return self.status == "deployed"
+        return bool(dig(self.data, "info", "description") != _REPLACED)
+
+    @property
+    def is_correction(self) -> bool:
+        """Whether a fix wrote it, which it does after restoring the objects."""
+        return bool(dig(self.data, "info", "description") == _CORRECTED)
+
+    @property
     def age_seconds(self) -> float:
-        made = datetime.fromisoformat(self.secret["metadata"]["creationTimestamp"])
-        return (datetime.now(UTC) - made).total_seconds()
+        return (datetime.now(UTC) - created(self.secret)).total_seconds()
 
     @property
     def server_side(self) -> bool:
@@ -61,8 +81,12 @@ class HelmRevision:
         return str(dig(self.data, "chart", "metadata", "version"))
 
     @cached_property
+    def manifest(self) -> str:
+        return without_stand_ins(self.data.get("manifest") or "")
+
+    @cached_property
     def objects(self) -> list[Object]:
-        return load_objects(self.data.get("manifest") or "", name_of(self.secret))
+        return load_objects(self.manifest, name_of(self.secret))
 
     @cached_property
     def hooks(self) -> list[Object]:
@@ -99,7 +123,7 @@ class HelmRevision:
     def renumbered(self, number: int) -> Object:
         """A new Secret, which holds the same release as that revision."""
         now = datetime.now(UTC).isoformat()
-        info = {"status": "deployed", "description": "Drift corrected", "last_deployed": now}
+        info = {"status": "deployed", "description": _CORRECTED, "last_deployed": now}
         data = self.data | {"version": number, "info": self.data["info"] | info}
         labels = self.secret["metadata"]["labels"] | {"version": str(number), "status": "deployed"}
         name = f"sh.helm.release.v1.{labels['name']}.v{number}"
@@ -111,16 +135,9 @@ class HelmRevision:
             "data": _packed(data),
         }
 
-    def without(self, is_spared: Callable[[Object], bool]) -> Object:
-        """The patch that makes Helm forget these objects and hooks, so that it deletes none."""
-        objects = [each for each in self.objects if not is_spared(each)]
-        hooks = [
-            hook
-            for hook in self.data.get("hooks") or ()
-            if not any(map(is_spared, load_objects(hook["manifest"], name_of(self.secret))))
-        ]
-        manifest = dump_documents(objects) if objects else ""
-        return self._storing(self.data | {"manifest": manifest, "hooks": hooks}, self.status)
+    def holding(self, **fields: Any) -> Object:
+        """The patch that replaces these fields of Helm's record, such as `manifest`."""
+        return self._storing(self.data | fields, self.status)
 
     def _storing(self, data: dict[str, Any], status: str) -> Object:
         version = self.secret["metadata"]["resourceVersion"]
@@ -151,6 +168,17 @@ class History:
     def current(self) -> HelmRevision | None:
         """The one that Helm would upgrade from."""
         return self.last and (self.deployed or self.last)
+
+    @property
+    def unfinished(self) -> tuple[HelmRevision, ...]:
+        """The failed and pending revisions since the last that succeeded, oldest first."""
+        later = takewhile(lambda r: r.status == "failed" or r.pending, reversed(self.revisions))
+        return tuple(later)[::-1]
+
+    @property
+    def installed(self) -> bool:
+        """Whether the first install has finished, so that the next operation is an upgrade."""
+        return self.last is not None and any(each.succeeded for each in self.revisions)
 
 
 def read_history(cluster: Cluster, release: ReleaseId) -> History:

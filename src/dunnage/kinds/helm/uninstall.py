@@ -1,77 +1,103 @@
-"""Uninstalling releases. The record's facts say which, so it needs no package."""
+"""Uninstalling releases, and removing a part. The inventory says what, so it needs no package."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Iterable, Sequence
 
-from dunnage.cluster.client import Cluster
-from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import label
+from dunnage.cluster.documents import Object, dump_documents, load_objects
+from dunnage.cluster.objects import name_of
 from dunnage.errors import DunnageError
+from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.cli import open_helm
 from dunnage.kinds.helm.deletions import deletions, hook_runs
-from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.recorded_releases import INSTALLED, OWNER_FACT, recorded
-from dunnage.kinds.helm.releases import OWNER, HelmRevision, ReleaseId, read_history
+from dunnage.kinds.helm.inventory import Inventory, releases_of
+from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.recorded_releases import INSTALLED, releases_in
+from dunnage.kinds.helm.releases import RELEASE as RELEASE
+from dunnage.kinds.helm.releases import HelmRevision, ReleaseId, read_history
+from dunnage.kinds.helm.sweep import delete_objects, showing_helm
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses, describe
 from dunnage.protocol.steps import Applied, Planned, Run
-from dunnage.state.records import digest_of
-
-RELEASE = "HelmRelease"
+from dunnage.state.records import INVENTORY, digest_of
 
 
-@dataclass(frozen=True)
-class PlannedUninstall:
-    release: ReleaseId
-    revision: HelmRevision
-    changes: list[Change]
+class Removal:
+    """The removal of a part, as the cluster is now."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        home = next(iter(releases_of(run.facts)), ReleaseId("default", ""))
+        self._inventory = inventory = Inventory.read(run, LiveObjects(cluster_of(run), home))
+        self._releases = [each for each, history in inventory.histories.items() if history.last]
+        hooks = delete_hooks(inventory, self._releases)
+        running = {each.address for each in hooks}
+        held = inventory.held(inventory.entries)
+        leaving = [e for e in held if e.entry.role == "object" or e.address not in running]
+        self.changes = hooks + deletions(inventory.live, leaving) or [
+            release_deletion(each) for each in self._releases
+        ]
+
+    def plan(self) -> Planned:
+        run = self._run
+        notes = sorted(
+            f"The release {each} is gone already, or now belongs to another part."
+            for each in releases_in(run.facts).keys() - self._releases
+        )
+        return Planned(
+            plan=run.node_plan(self.changes, notes=tuple(notes)),
+            effect=digest_of([each.address for each in self.changes]),
+            holds=tuple(f"{RELEASE}/{each}" for each in self._releases),
+        )
+
+    def remove(self) -> Applied:
+        run, inventory = self._run, self._inventory
+        planned = run.planned.plan
+        # A hook's object does not say whose it is, so only the plan knows who else has that hook.
+        hooks = {a for a, entry in inventory.entries.items() if entry.role == "hook"}
+        unplanned = hooks - planned.by_address.keys()
+        changes = [c for c in self.changes if c.action == "run" or c.address not in unplanned]
+        changes = as_planned(changes, planned.changes)
+        check_data_losses(run, changes, planned.changes)
+        with reporting(run, changes):
+            for release in self._releases:
+                uninstall(run, inventory, release, changes)
+            going = inventory.held(deleted_by(changes))
+            delete_objects(run, inventory.live, [each.live for each in going], wait=True)
+        return Applied(outputs={}, resources=(), facts={INSTALLED: [], INVENTORY: {}})
 
 
-def planned_uninstalls(
-    run: Run, cluster: Cluster, releases: Iterable[ReleaseId]
-) -> Iterator[PlannedUninstall]:
-    """Plan to uninstall the releases that exist, and that no other part has deployed since."""
-    ours = run.facts.get(OWNER_FACT)
+def release_deletion(release: ReleaseId) -> Change:
+    return Change(address=f"{RELEASE}/{release}", type=RELEASE, action="delete", stateless=True)
+
+
+def delete_hooks(inventory: Inventory, releases: Iterable[ReleaseId]) -> list[Change]:
+    """Plan the hooks that uninstalling these releases runs."""
+    changes = []
     for release in releases:
-        last = read_history(cluster, release).last
-        if last is None or (ours and label(last.secret, OWNER) not in (None, ours)):
-            continue
-        live = LiveObjects(cluster, release)
-        changes = hook_runs(live, last.hooks, "delete") + deletions(live, last.objects)
-        address = f"{RELEASE}/{release}"
-        whole = Change(address=address, type=RELEASE, action="delete", stateless=True)
-        yield PlannedUninstall(release, last, changes or [whole])
-
-
-def plan_removal(run: Run) -> Planned:
-    found = list(planned_uninstalls(run, cluster_of(run), recorded(run)))
-    changes = tuple(change for each in found for change in each.changes)
-    spared = recorded(run).keys() - {each.release for each in found}
-    notes = [
-        f"The release {each} is gone already, or now belongs to another part." for each in spared
-    ]
-    plan = run.node_plan(changes, notes=tuple(sorted(notes)))
-    holds = tuple(f"{RELEASE}/{each.release}" for each in found)
-    return Planned(plan=plan, effect=digest_of([each.address for each in changes]), holds=holds)
-
-
-def remove(run: Run) -> Applied:
-    cluster, planned = cluster_of(run), run.planned.plan.changes
-    for each in planned_uninstalls(run, cluster, recorded(run)):
-        with reporting(run, as_planned(each.changes, planned)):
-            uninstall(run, cluster, each, planned)
-    return Applied(outputs={}, resources=(), facts={INSTALLED: []})
+        history, live = (
+            inventory.histories.get(release),
+            LiveObjects(inventory.live.cluster, release),
+        )
+        if history and history.last:
+            changes += hook_runs(live, _runnable(live, history.last.hooks), "delete")
+    return changes
 
 
 def as_planned(changes: Iterable[Change], planned: Iterable[Change]) -> list[Change]:
     """Return today's changes, but keep whatever the plan promised to keep."""
     kept = {each.address: each for each in planned if each.action == "forget"}
     return [kept.get(each.address, each) for each in changes]
+
+
+def deleted_by(changes: Iterable[Change]) -> list[str]:
+    return [each.address for each in changes if each.action == "delete"]
+
+
+def kept_by(changes: Iterable[Change]) -> set[str]:
+    return {each.address for each in changes if each.action == "forget"}
 
 
 def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Change]) -> None:
@@ -84,42 +110,25 @@ def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Ch
         )
 
 
-def detach_from_release(
-    live: LiveObjects,
-    revision: HelmRevision | None,
-    kept: Collection[str],
-    staying: Sequence[Object] = (),
-) -> None:
-    """Take objects out of Helm's record, since Helm deletes all that it lists.
-
-    Those are the addresses in `kept`, and what another release has adopted since.
-    """
-    if revision is None:
-        return
-    wanted = set(map(live.address, staying))
-    going = [each for each in revision.objects if live.address(each) not in wanted]
-
-    def is_adopted(obj: Object) -> bool:
-        found = live.get(obj)
-        return found is not None and owner_of(found) not in (None, live.release)
-
-    adopted = map(live.address, compress(going, live.for_each(is_adopted, going)))
-    if spared := {*kept, *adopted}:
-        revision.patch(live.cluster, revision.without(lambda obj: live.address(obj) in spared))
-
-
-def kept_by(changes: Iterable[Change]) -> set[str]:
-    return {each.address for each in changes if each.action == "forget"}
-
-
 def uninstall(
-    run: Run, cluster: Cluster, found: PlannedUninstall, approved: Sequence[Change]
+    run: Run, inventory: Inventory, release: ReleaseId, changes: Sequence[Change]
 ) -> None:
-    release, changes = found.release, as_planned(found.changes, approved)
-    check_data_losses(run, changes, approved)
-    detach_from_release(LiveObjects(cluster, release), found.revision, kept_by(changes))
+    """Uninstall a release, with those of its objects that `changes` deletes and no others."""
+    live = LiveObjects(inventory.live.cluster, release)
+    if (last := read_history(live.cluster, release).last) is None:
+        return
+    if (hooks := _hooks_to_run(live, last, kept_by(changes))) != (last.data.get("hooks") or []):
+        last.patch(live.cluster, last.holding(hooks=hooks))
+        last = read_history(live.cluster, release).revisions[-1]
+    going = [each for each in inventory.held(deleted_by(changes)) if each.release == release]
+    listed = set(map(live.address, served(live.cluster, last.objects)))
+    # Helm deletes these too, so that they go in its order and between its hooks.
+    unlisted = served(live.cluster, (e.entry.stub() for e in going if e.address not in listed))
     flags = [f"--namespace={release.namespace}", "--ignore-not-found", "--wait=legacy"]
-    with open_helm(run, cluster) as helm:
+    with (
+        open_helm(run, live.cluster) as helm,
+        showing_helm(live, last, {each.address for each in going}, unlisted),
+    ):
         # In the foreground, an object lasts until its pods are gone, so the wait covers them.
         command = ["uninstall", release.name, *flags, "--cascade=foreground", timeout_flag(run)]
         failure = helm.change(command)
@@ -131,3 +140,21 @@ def uninstall(
 
 def timeout_flag(run: Run) -> str:
     return f"--timeout={run.context.timeout_seconds:f}s"
+
+
+def _runnable(live: LiveObjects, hooks: Iterable[Object]) -> list[Object]:
+    return list(filter(live.is_served, served(live.cluster, hooks)))
+
+
+def _hooks_to_run(live: LiveObjects, revision: HelmRevision, kept: set[str]) -> list[Object]:
+    """Helm's records of its hooks, in served versions, and without those that are to be kept."""
+    records = []
+    for record in revision.data.get("hooks") or ():
+        stored = load_objects(record["manifest"], name_of(revision.secret))
+        is_due = {"pre-delete", "post-delete"}.intersection(record.get("events") or ())
+        hooks = [each for each in _runnable(live, stored) if live.address(each) not in kept]
+        if hooks == stored or not is_due:
+            records.append(record)
+        elif hooks:
+            records.append(record | {"manifest": dump_documents(hooks)})
+    return records

@@ -1,0 +1,87 @@
+"""Handing an object over from one node to another, in whichever order they are applied.
+
+A plan says which objects it `takes` from other nodes. Each of those nodes is planned again with
+the objects that it `passes` on, so that it leaves them in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.steps import with_plan
+from dunnage.errors import Problem
+from dunnage.protocol.changes import Change
+from dunnage.protocol.steps import Planned
+
+
+def passed_on(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, dict[str, str]]:
+    """For each selected node that gives objects up, their addresses and the nodes taking them."""
+    passes: dict[str, dict[str, str]] = {}
+    for taker, planned in plans.items():
+        for address, recorded_as in planned.takes.items():
+            giver = _name_today(resolver, recorded_as)
+            if giver and giver in plans and address not in plans[giver].holds:
+                passes.setdefault(giver, {})[address] = taker if address in planned.holds else ""
+    return passes
+
+
+def without_handed_over(removal: Planned, plans: Mapping[str, Planned]) -> Planned:
+    """Leave out of a dropped node's removal what another node takes over, or still needs."""
+    if not removal.holds and not any(each.takes for each in plans.values()):
+        return removal
+    new_owners = {address: name for name, planned in plans.items() for address in planned.holds}
+    needed = {address for planned in plans.values() for address in planned.takes}
+    plan = removal.plan
+    whole = bool(removal.holds) and new_owners.keys() >= set(removal.holds)
+    addresses = removal.holds if whole else [each.address for each in plan.changes]
+    notes = [f"{each} passes to {new_owners[each]}." for each in addresses if each in new_owners]
+    changes = tuple(
+        Change(address=each.address, type=each.type, action="forget", reason="the package uses it")
+        if each.address in needed
+        else each
+        for each in (() if whole else plan.changes)
+        if each.address not in new_owners or each.action == "run"
+    )
+    return with_plan(removal, changes=changes, notes=(*plan.notes, *notes))
+
+
+def contested(
+    resolver: Resolver, name: str, planned: Planned, plans: Mapping[str, Planned]
+) -> tuple[Problem, ...]:
+    """Refuse to take objects from nodes that still want them, or that may."""
+    if resolver.request.take_ownership:
+        return ()
+    previous, problems = resolver.nodes[name].previous, []
+    had = {each.address for each in previous.resources} if previous else ()
+    for address, recorded_as in planned.takes.items():
+        giver = _name_today(resolver, recorded_as)
+        if giver is None or address in had or address not in planned.holds:
+            continue
+        if giver not in plans:
+            summary = f"{address} belongs to {giver}, which is not selected"
+            remedy = "Select both, so that it is handed over. Or add --take-ownership."
+        elif address in plans[giver].holds:
+            summary = f"{address} belongs to {giver}, which still has it too"
+            remedy = "Take it out of one of them, or add --take-ownership."
+        else:
+            continue
+        problems.append(Problem(summary, remedy=remedy, node=name))
+    return tuple(problems)
+
+
+def with_contests(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, Planned]:
+    """Turn each contested object into an obstacle, which an earlier node may yet remove."""
+    result = dict(plans)
+    for name, planned in plans.items():
+        if not planned.plan.deferred and (problems := contested(resolver, name, planned, plans)):
+            result[name] = planned.model_copy(update={"obstacles": planned.obstacles + problems})
+    return result
+
+
+def _name_today(resolver: Resolver, recorded_as: str) -> str | None:
+    """The name of a recorded node in this package, or None if the package has dropped it."""
+    nodes = resolver.graph.nodes
+    if recorded_as in nodes:
+        return recorded_as
+    return next((n.name for n in nodes.values() if n.moved_from == recorded_as), None)
