@@ -16,6 +16,7 @@ from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import (
     AdoptedPart,
     AdoptsFromZarf,
+    ExtendsZarf,
     FindsImages,
     NeedsTools,
     PlansFix,
@@ -29,13 +30,16 @@ from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 
 
-class _ReleaseKind(Kind, FindsImages, NeedsTools, PlansFix, VersionsState):
+class _ReleaseKind(Kind, ExtendsZarf, FindsImages, NeedsTools, PlansFix, VersionsState):
     zarf_knows = True
     templated = True
     observes = True
 
     def tools(self, settings: Sequence[Chart | Manifest]) -> Collection[str]:
-        return ("helm",) if settings else ()
+        return ["helm"] * bool(settings) + ["kubectl"] * self.uses_extensions(settings)
+
+    def uses_extensions(self, settings: Sequence[Chart | Manifest]) -> bool:
+        return any(each.patches for each in settings)
 
     def plan(self, run: Run) -> Planned:
         from dunnage.kinds.helm.plan import plan_release
@@ -117,7 +121,7 @@ class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
         return _in_order("chart", settings, Stage.CHARTS)
 
     def tokens_in_sources(self, settings: Sequence[Chart], folder: Path) -> Iterable[TokenUse]:
-        return tokens.in_sources((n for each in settings for n in each.all_values_files), folder)
+        return tokens.in_entries(settings, folder)
 
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         return tokens.in_chart(Chart.model_validate(part_settings), folder)
@@ -154,7 +158,7 @@ class ManifestsKind(_ReleaseKind, UsesTokens):
         return _in_order("manifest", settings, Stage.MANIFESTS)
 
     def tokens_in_sources(self, settings: Sequence[Manifest], folder: Path) -> Iterable[TokenUse]:
-        return tokens.in_sources((name for each in settings for name in each.files), folder)
+        return tokens.in_entries(settings, folder)
 
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         return tokens.in_manifest(Manifest.model_validate(part_settings), folder)
