@@ -123,7 +123,7 @@ def test_what_unfinished_upgrades_made_stays_in_the_inventory(site, cluster):
         "PersistentVolumeClaim/theirs": "forget",
     }
     assert site.get("cm/one") is site.get("job/stuck") is None
-    assert is_there(site, "pvc/kept") and is_there(site, "pvc/theirs")
+    assert all(is_there(site, f"pvc/{name}") for name in ("kept", "theirs"))
 
 
 def test_an_install_resumes_with_the_hooks_that_are_due_and_then_stands(site, cluster):

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import Carried, location_key
@@ -22,6 +22,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.explain import Explained
+from dunnage.protocol.survey import Survey, SurveyRequest
 from dunnage.state.deployments import node_key
 from dunnage.state.drift import FailedCheck, Finding, Health, Untracked
 from dunnage.state.records import Context, Desired, NodeRecord, Output, Resource
@@ -30,6 +31,7 @@ from dunnage.state.stores.base import Store
 Verb = Literal[
     "plan", "plan-destroy", "plan-fix", "apply", "destroy",
     "observe", "failed-apply", "failed-destroy", "state-version", "explain", "read-outputs",
+    "survey",
 ]  # fmt: skip
 
 
@@ -59,9 +61,9 @@ class Planned(Frozen):
     """Addresses of changes that other parts may plan too, and that the first of them makes."""
     holds: tuple[str, ...] = ()
     """Addresses of what it will own once applied, or for a removal, of what it uninstalls."""
-    takes: dict[str, str] = {}
+    takes: dict[str, str] = Field({}, exclude_if=lambda takes: not takes)
     """Addresses of what it will own or needs, and another part owns now, each with that part."""
-    passes: dict[str, str] = {}
+    passes: dict[str, str] = Field({}, exclude_if=lambda passes: not passes)
     """The step's `passes`, with which it was planned."""
     secrets: tuple[Any, ...] = ()
     """The secrets that planning found, to be masked while applying."""
@@ -75,6 +77,10 @@ class Planned(Frozen):
     """The inputs whose values `artifact` does not hold."""
     holds_ephemeral: bool = False
     """`artifact` may hold an ephemeral value that the kind found by itself."""
+    left_out: str = Field("", exclude_if=lambda reason: not reason)
+    """Why the part's own tool does not run it. It is neither applied nor destroyed."""
+    provisional: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """Only its turn can show all that it does. If it is to be applied, it is planned again then."""
 
 
 class Applied(Frozen):
@@ -131,6 +137,7 @@ class Step(Frozen):
     """By name, the facts that say what each other part of the deployment has in the cluster."""
     passes: dict[str, str] = {}
     """Addresses of what it owns and must not delete, each with the part that takes it, if any."""
+    survey: SurveyRequest | None = None
     follows_others: bool = False
     """Other parts are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False
@@ -159,6 +166,7 @@ class StepResult(Frozen):
     applied: Applied | None = None
     observed: Observed | None = None
     explained: Explained | None = None
+    survey: Survey | None = None
     state_version: str | None = None
     problems: tuple[Problem, ...] = ()
     interrupted: bool = False
