@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import hashlib
 import re
 import secrets
 import threading
@@ -20,14 +18,15 @@ from dunnage.state.stores.base import Stored, version_of
 from dunnage.state.stores.locks import Leases, StoredLock
 from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
 from dunnage.state.stores.retry import Raced
-from dunnage.state.stores.s3_client import CONNECTIONS, Bucket, NoSuchKey, Unsupported, open_bucket
+from dunnage.state.stores.s3_client import CONNECTIONS, Bucket, NoSuchKey, open_bucket
+from dunnage.state.stores.s3_conditions import Conditions, probe
 
 if TYPE_CHECKING:
     from dunnage.cluster.client import Cluster
 
 _LOCKS = "locks/"
 _AWS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
-_NO_SUCH_TAG = f'"{"0" * 32}"'
+_probed: dict[Bucket, Conditions] = {}
 
 
 class S3Store(RemoteStore):
@@ -91,7 +90,7 @@ class S3Store(RemoteStore):
         """Do nothing: an object is written whole or not at all."""
 
     def _head(self, key: str) -> ObjectHead:
-        self._try_conditions()  # also tells why, where the answer to a HEAD has no body
+        self._conditions()  # also tells why, where the answer to a HEAD has no body
         found = self._find("head_object", key)
         if found is None or "deleted" in found["notes"]:
             return ObjectHead(tag=found["ETag"] if found else None)
@@ -127,29 +126,24 @@ class S3Store(RemoteStore):
         return found | {"notes": notes}
 
     def _write(self, key: str, data: bytes, write: str, over: ObjectHead) -> None:
-        self._try_conditions()
         self._put(key, data, over.tag, sha256=version_of(data), write=write)
 
-    def _put(self, key: str, data: bytes, tag: str | None, **notes: str) -> str:
-        checksum = hashlib.md5(data, usedforsecurity=False).digest()
+    def _put(self, key: str, data: bytes, tag: str | None, **notes: str) -> None:
+        spelt = self._conditions().put
         try:
-            answer = self._bucket.call(
-                "put_object",
-                Key=self._prefix + key,
-                Body=data,
-                ContentMD5=base64.b64encode(checksum).decode(),
+            self._bucket.put(
+                self._prefix + key,
+                data,
                 Metadata={"format": str(formats.STORE), **notes},
-                **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}),
+                **({"IfMatch": spelt(tag)} if tag else {"IfNoneMatch": "*"}),
             )
         except NoSuchKey as error:
             raise Raced(f"{key} in the store {self.label}") from error
-        return str(answer["ETag"])
 
     def _remove(self, key: str, head: ObjectHead) -> None:
-        self._try_conditions()
-        if self._bucket.deletes_conditionally:
+        if (spelt := self._conditions().delete) and head.tag:
             with suppress(NoSuchKey):
-                self._bucket.call("delete_object", Key=self._prefix + key, IfMatch=head.tag)
+                self._bucket.call("delete_object", Key=self._prefix + key, IfMatch=spelt(head.tag))
         else:  # a plain delete could take another's write with it, so a marker stays instead
             self._put(key, b"", head.tag, deleted="true")
 
@@ -167,37 +161,19 @@ class S3Store(RemoteStore):
                 return keys
             more["ContinuationToken"] = page["NextContinuationToken"]
 
-    def _try_conditions(self) -> None:
-        """Test conditional writes before the first write, since some servers ignore them."""
-        if self._bucket.deletes_conditionally is not None:
-            return
-        key, safe, deletes = f"{_LOCKS}.probe-{secrets.token_hex(8)}", False, False
-        with suppress(Unsupported):
-            with suppress(Raced):  # it was sent twice
-                self._put(key, b"probe", None)
-            try:
-                safe = self._refuses(key, None) and self._refuses(key, _NO_SUCH_TAG)
-                try:
-                    self._bucket.call("delete_object", Key=self._prefix + key, IfMatch=_NO_SUCH_TAG)
-                except Raced:
-                    deletes = True
-            finally:
-                self._bucket.call("delete_object", Key=self._prefix + key)
-        if not safe:
-            raise DunnageError(
-                f"the server of the store {self.label} does not honour conditional writes",
-                detail=f"{self._bucket.endpoint} has to refuse a PutObject whose If-Match or "
-                "If-None-Match does not hold. Otherwise two runs could overwrite each other.",
-                remedy="Upgrade the server, or use a kubernetes:// store or a directory.",
-            )
-        self._bucket.deletes_conditionally = deletes
-
-    def _refuses(self, key: str, tag: str | None) -> bool:
-        try:
-            self._put(key, b"probe", tag)
-        except Raced:
-            return True
-        return False
+    def _conditions(self) -> Conditions:
+        """Probe the server before the first write, since some ignore or misread conditions."""
+        if self._bucket not in _probed:
+            found = probe(self._bucket, f"{self._prefix}{_LOCKS}.probe-{secrets.token_hex(8)}")
+            if isinstance(found, str):
+                raise DunnageError(
+                    f"the server of the store {self.label} does not honour conditional writes",
+                    detail=f"The server is {self._bucket.endpoint}. {found} dunnage relies on "
+                    "these conditions of PutObject, so that two runs cannot overwrite each other.",
+                    remedy="Upgrade the server, or use a kubernetes:// store or a directory.",
+                )
+            _probed[self._bucket] = found
+        return _probed[self._bucket]
 
 
 class _S3Leases:

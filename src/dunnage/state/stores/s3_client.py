@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import base64
+import hashlib
 import os
 import threading
 from collections.abc import Iterator
@@ -51,8 +53,6 @@ class Bucket:
 
         self.name = name
         self.answered = False
-        self.deletes_conditionally: bool | None = None
-        """None until the server's conditions have been tried."""
         config = Config(
             connect_timeout=5,
             max_pool_connections=CONNECTIONS,
@@ -84,6 +84,10 @@ class Bucket:
                 answer["Body"] = answer["Body"].read()
         self.answered = True
         return answer
+
+    def put(self, key: str, data: bytes, **arguments: Any) -> None:
+        checksum = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        self.call("put_object", Key=key, Body=data, ContentMD5=checksum, **arguments)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
