@@ -178,7 +178,7 @@ def _token(cluster: Cluster, user: str, name: str, stop: Stop) -> str:
 @contextmanager
 def _api(cluster: Cluster, state: ZarfState) -> Iterator[httpx.Client]:
     try:
-        with git_address(cluster, state) as address, http.client(direct="127.0.0.1") as client:
+        with git_address(cluster, state) as address, http.client() as client:
             client.base_url = httpx.URL(f"{address}/api/v1/")
             yield client
     except httpx.HTTPError as error:

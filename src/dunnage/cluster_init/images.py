@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
 from dunnage.oci.artifacts import explained
+from dunnage.oci.destination import Destination
 from dunnage.oci.docker_archive import SavedImages
 from dunnage.oci.manifests import Descriptor, OciManifest, for_platform, stored_manifest
 from dunnage.oci.options import RegistryOptions
 from dunnage.oci.push import ManifestUpload, Pusher
-from dunnage.oci.registry import Repository
 from dunnage.process.retry import retry
 from dunnage.process.stop import Stop
 from dunnage.protocol.cluster_registry import open_registry
@@ -87,12 +88,15 @@ def is_pushed(
     stop: Stop,
     options: RegistryOptions = _DEFAULTS,
 ) -> bool:
+    """Whether the registry has the image. Raises if it lacks it, and would refuse the push."""
     name = image.pushed(state.registry.address)
-    with (
-        explained(f"cannot read the registry {state.registry.address}"),
-        open_registry(cluster, state, stop, options) as connection,
-    ):
-        return Repository(connection, name.path).digest_of(name.tag) == image.top.digest
+    with ExitStack() as stack:
+        with explained(f"cannot read the registry {state.registry.address}"):
+            connection = stack.enter_context(open_registry(cluster, state, stop, options))
+            registry = Destination(connection)
+            held = registry.digest_of(name.path, name.tag)
+        registry.check(repositories=not state.registry.internal)
+    return held == image.top.digest
 
 
 def push(

@@ -7,6 +7,9 @@ import json
 import os
 import shutil
 import ssl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,11 +17,12 @@ from typing import Any
 from dunnage import limits
 from dunnage.definition.image_names import DOCKER_HUB
 from dunnage.errors import DunnageError, Location
+from dunnage.network.tls import new_context
 from dunnage.process.capture import capture
-from dunnage.sources import http
 
 _HUB_KEY = "https://index.docker.io/v1/"
 _HUB_HOSTS = ("index.docker.io", "registry-1.docker.io")
+_FRESH_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,50 @@ class Login:
         return "Basic " + base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
 
 
+class Keychain:
+    """The stored logins for one registry. A cloud's helper gives ones that expire within hours."""
+
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._login: Login | DunnageError | None = None
+        self._fresh_until = float("-inf")
+
+    def login_for(self, repository: str) -> Login | None:
+        """Return the login for the repository or a namespace above it, or else the registry's."""
+        if login := _repository_login(self._host, repository):
+            return login
+        if self._fresh_until < time.monotonic():
+            try:
+                self._login = stored_login(self._host)
+            except DunnageError as error:
+                self._login = error
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        if isinstance(self._login, DunnageError):
+            raise self._login
+        return self._login
+
+
 def stored_login(host: str) -> Login | None:
     """Return the login from Docker's configuration, or else from Podman's or Helm's."""
-    for path in _configurations():
-        if path.is_file() and (login := _login_in(path, host)):
-            return login
+    for source, config in _configurations():
+        with _reading(source):
+            helper = _entry_for(host, config.get("credHelpers")) or config.get("credsStore")
+            login = _ask_helper(helper, host, source) if helper else None
+            if login := login or _login_of(_entry_for(host, config.get("auths"))):
+                return login
+    return None
+
+
+def _repository_login(host: str, repository: str) -> Login | None:
+    for source, config in _configurations():
+        with _reading(source):
+            entries, path = config.get("auths") or {}, repository
+            while path:
+                if login := _login_of(entries.get(f"{host}/{path}")):
+                    return login
+                path = path.rpartition("/")[0]
+            if _entry_for(host, entries):  # it comes before any login of a later file
+                break
     return None
 
 
@@ -49,7 +92,7 @@ def private_trust(host: str) -> ssl.SSLContext | None:
     files = [file for each in folders for file in sorted(each.glob("*.c*rt"))]
     if not files:
         return None
-    context = http.own_trust()
+    context = new_context()
     for file in files:
         try:
             if file.suffix == ".crt":
@@ -68,41 +111,48 @@ def _docker_folder() -> Path:
     return Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
 
 
-def _configurations() -> list[Path]:
+def _configurations() -> Iterator[tuple[str, Any]]:
+    """Yield the name and content of each configuration, in order of precedence."""
     env = os.environ
+    if text := env.get("DOCKER_AUTH_CONFIG"):
+        with _reading("DOCKER_AUTH_CONFIG"):
+            config = limits.load_json(text.encode(), "DOCKER_AUTH_CONFIG")
+        yield "DOCKER_AUTH_CONFIG", config
     settings = Path(env.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-    return [
+    podman = (Path(env.get("XDG_RUNTIME_DIR") or settings), settings)
+    paths = (
         _docker_folder() / "config.json",
-        Path(
-            env.get("REGISTRY_AUTH_FILE")
-            or Path(env.get("XDG_RUNTIME_DIR") or settings) / "containers/auth.json"
-        ),
+        *(Path(env.get("REGISTRY_AUTH_FILE") or each / "containers/auth.json") for each in podman),
         Path(env.get("HELM_REGISTRY_CONFIG") or settings / "helm/registry/config.json"),
-    ]
+    )
+    for path in filter(Path.is_file, dict.fromkeys(paths)):
+        with _reading(str(path)):
+            data = limits.read_file(path, limits.MAX_SOURCE).strip() or b"{}"
+            config = limits.load_json(data, str(path))
+        yield str(path), config
 
 
-def _login_in(path: Path, host: str) -> Login | None:
+@contextmanager
+def _reading(source: str) -> Iterator[None]:
     try:
-        config = limits.load_json(
-            limits.read_file(path, limits.MAX_SOURCE).strip() or b"{}", str(path)
-        )
-        helper = _entry_for(host, config.get("credHelpers")) or config.get("credsStore")
-        if helper and (login := _ask_helper(helper, host, path)):
-            return login
-        entry = _entry_for(host, config.get("auths")) or {}
-        username, _, password = base64.b64decode(entry.get("auth", "")).decode().partition(":")
-        login = Login(
-            username or entry.get("username", ""),
-            password or entry.get("password", ""),
-            entry.get("identitytoken", ""),
-            entry.get("registrytoken", ""),
-        )
+        yield
     except (OSError, ValueError, AttributeError, TypeError):  # their text could quote a password
         raise DunnageError(
-            f"cannot read the credentials in {path}",
-            remedy="Repair or delete the file, and log in again.",
-            location=Location(str(path)),
+            f"cannot read the credentials in {source}",
+            remedy="Repair or delete it, and log in again.",
+            location=Location(source),
         ) from None
+
+
+def _login_of(entry: dict[str, str] | None) -> Login | None:
+    entry = entry or {}
+    username, _, password = base64.b64decode(entry.get("auth", "")).decode().partition(":")
+    login = Login(
+        username or entry.get("username", ""),
+        password or entry.get("password", ""),
+        entry.get("identitytoken", ""),
+        entry.get("registrytoken", ""),
+    )
     return login if login != Login() else None
 
 
@@ -118,10 +168,10 @@ def _host_of(key: str) -> str:
     return DOCKER_HUB if host in _HUB_HOSTS else host
 
 
-def _ask_helper(helper: str, host: str, path: Path) -> Login | None:
+def _ask_helper(helper: str, host: str, source: str) -> Login | None:
     name = f"docker-credential-{helper}"
     if not (program := shutil.which(name)):
-        raise DunnageError(f"{path} names the helper {name}, which is not on PATH")
+        raise DunnageError(f"{source} names the helper {name}, which is not on PATH")
     server = _HUB_KEY if _host_of(host) == DOCKER_HUB else host
     done = capture([program, "get"], env=os.environ, stdin=server.encode())
     if done.code == 0:

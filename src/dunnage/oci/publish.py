@@ -17,6 +17,7 @@ from dunnage.definition.image_names import ImageName
 from dunnage.events import Emit
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.errors import Denied
 from dunnage.oci.manifests import OCI_INDEX, OCI_MANIFEST, Descriptor, OciManifest, compact_json
 from dunnage.oci.packages import ANY_SYSTEM, TITLE
 from dunnage.oci.push import ManifestUpload, Pusher
@@ -39,7 +40,8 @@ def push_package(
     emit: Emit,
 ) -> ImageName:
     """Push a package, and return its name with digest. `unlisted` has no line in checksums.txt."""
-    data, repository = built_data(unlisted[DEFINITION]), Repository(connection, name.path)
+    data = built_data(unlisted[DEFINITION])
+    repository = Repository(connection, name.path, for_push=True)
     layers = {entry: Descriptor.of(_LAYER, scratch.add_bytes(v)) for entry, v in unlisted.items()}
     for entry, digest in contents.checksums.items():
         layers[entry] = Descriptor.of(_LAYER, Blob(digest=digest, size=contents.size(entry)))
@@ -72,6 +74,11 @@ def _add_to_index(repository: Repository, tag: str, top: Descriptor, architectur
     try:
         entries = repository.manifest(tag).document.get("manifests") or []
     except http.NotFound:
+        entries = []
+    except Denied:
+        # Some registries say so of a new tag. A login that cannot read even what it has just
+        # pushed must stop here, or it would drop the other architectures from the index.
+        repository.manifest(top.digest)
         entries = []
     if own not in entries:  # a registry with immutable tags refuses even the same index twice
         others = [each for each in entries if each.get("platform") != platform]

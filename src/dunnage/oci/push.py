@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,6 +12,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.events import Emit
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.errors import Denied
 from dunnage.oci.manifests import Descriptor, OciManifest, stored_manifest, walk
 from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import TransferTotal, together
@@ -94,7 +96,7 @@ class Pusher:
         tally.reach(blob, blob.size)
 
     def _name(self, upload: ManifestUpload) -> None:
-        repository = Repository(self.connection, upload.path)
+        repository = Repository(self.connection, upload.path, for_push=True)
         *children, top = self._manifests(upload)
         wanted = [(child, child.descriptor.digest) for child in children]
         # The first version tells that an image is there, so it is written last.
@@ -102,5 +104,7 @@ class Pusher:
         with explained(f"cannot push {upload.label}"):
             for manifest, version in wanted:
                 # A registry with immutable tags refuses even the same manifest twice.
-                if repository.digest_of(version) != manifest.descriptor.digest:
-                    repository.put_manifest(manifest, version)
+                with suppress(Denied):  # which is how some say that it is absent
+                    if repository.digest_of(version) == manifest.descriptor.digest:
+                        continue
+                repository.put_manifest(manifest, version)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import httpx
 
 from dunnage.archive.content_store import ChecksumMismatch, ContentStore, chunks_of
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Interrupted
 from dunnage.oci.auth import Scopes
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.errors import Denied
@@ -22,12 +23,15 @@ Progress = Callable[[int], None]
 """Told how many bytes of one blob have been moved. An upload that starts again counts from 0."""
 
 _ACCEPT = {"Accept": ", ".join(MANIFEST_TYPES)}
+_CREATE_IT = "Create the repository or its project first: this registry does not do that on a push."
 
 
 @dataclass(frozen=True)
 class Repository:
     connection: RegistryConnection
     path: str
+    for_push: bool = False
+    """Read manifests with the push scope, without which some registries hide a new repository."""
 
     def manifest(self, version: str) -> OciManifest:
         """Fetch a manifest by tag or by digest."""
@@ -35,7 +39,7 @@ class Repository:
         def fetch() -> OciManifest:
             data = b""
             place = f"{self.path}/manifests/{version}"
-            with self.connection.request("GET", place, self._pull, headers=_ACCEPT) as response:
+            with self.connection.request("GET", place, self._read, headers=_ACCEPT) as response:
                 for chunk in response.iter_bytes():
                     if len(data := data + chunk) > LARGEST_MANIFEST:
                         raise DunnageError(f"{self.connection.host} sends too large a manifest")
@@ -49,7 +53,7 @@ class Repository:
     def digest_of(self, version: str) -> str | None:
         """Return the digest that a tag or a digest refers to, or None if it is absent."""
         try:
-            found = self._head(f"manifests/{version}", self._pull).get("Docker-Content-Digest")
+            found = self._head(f"manifests/{version}", self._read).get("Docker-Content-Digest")
             return str(found or self.manifest(version).descriptor.digest)
         except http.NotFound:
             return None
@@ -83,9 +87,10 @@ class Repository:
                 self.connection.stop.sleep(max(pause, error.retry_after))
 
     def has_blob(self, blob: Descriptor) -> bool:
+        """Whether an upload can be skipped. If the login is wrong, the upload will say so."""
         try:
             self._head(f"blobs/{blob.digest}", self._push)
-        except http.NotFound:
+        except (http.NotFound, Denied):
             return False
         return True
 
@@ -102,6 +107,13 @@ class Repository:
             self._exchange("PUT", place.copy_with(query=query), self._push, headers, body)
 
         self.connection.retrying(send)
+
+    def check_push(self) -> None:
+        """Raise if the registry would refuse an upload, by opening one and cancelling it."""
+        place = self.connection.retrying(lambda: self._open_upload("", self._push))
+        if place:
+            with suppress(DunnageError):  # an upload that is left open expires
+                self._exchange("DELETE", place, self._push)
 
     def put_manifest(self, manifest: OciManifest, version: str) -> None:
         place = f"{self.path}/manifests/{version}"
@@ -125,6 +137,10 @@ class Repository:
     def _push(self) -> Scopes:
         return (f"repository:{self.path}:pull,push",)
 
+    @property
+    def _read(self) -> Scopes:
+        return self._push if self.for_push else self._pull
+
     def _read_from(self, offset: int, blob: Descriptor) -> Iterator[bytes]:
         headers = {"Accept-Encoding": "identity"} | (
             {"Range": f"bytes={offset}-"} if offset else {}
@@ -138,17 +154,26 @@ class Repository:
 
     def _begin_upload(self, blob: Descriptor, mount: str) -> httpx.URL | None:
         """Return the URL to send the blob to, or None if it has been mounted."""
-        place, scopes = f"{self.path}/blobs/uploads/", self._push
         if mount:
-            place += f"?mount={blob.digest}&from={mount}"
-            scopes += (f"repository:{mount}:pull",)
-        try:
-            response = self._exchange("POST", place, scopes)
-        except (Denied, http.NotFound):
-            if not mount:
+            scopes = (*self._push, f"repository:{mount}:pull")
+            try:
+                return self._open_upload(f"?mount={blob.digest}&from={mount}", scopes)
+            except Interrupted:
                 raise
-            return self._begin_upload(blob, "")
-        if mount and response.status_code == 201:
+            except DunnageError:
+                pass  # registries refuse a mount in every way, even by hanging up
+        return self._open_upload("", self._push)
+
+    def _open_upload(self, mount_query: str, scopes: Scopes) -> httpx.URL | None:
+        try:
+            response = self._exchange("POST", f"{self.path}/blobs/uploads/{mount_query}", scopes)
+        except http.NotFound as error:
+            raise DunnageError(
+                f"{self.connection.host} has no repository {self.path}",
+                detail=error.problems[0].detail,
+                remedy=_CREATE_IT,
+            ) from None
+        if mount_query and response.status_code == 201:
             return None
         if "Location" not in response.headers:
             raise DunnageError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 
 from dunnage.cluster.api import ApiError
@@ -15,9 +15,10 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.shared.cluster import initialised_cluster
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.destination import Destination
+from dunnage.oci.errors import CannotPush
 from dunnage.oci.manifests import INDEXES, Descriptor, PackedImages
 from dunnage.oci.push import ManifestUpload
-from dunnage.oci.registry import Repository
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.cluster_registry import open_registry, registry_options, require_pull_access
@@ -43,12 +44,13 @@ def plan_images(run: Run) -> Planned:
     cluster, state = initialised_cluster(run)
     images, address = images_of(run, state), state.registry.address
     _check_architecture(run, cluster, images)
-    with (
-        explained(f"cannot read the registry {address}"),
-        open_cluster_registry(run, cluster, state) as connection,
-    ):
-        changes = together(lambda image: _compare(image, connection), images)
-    plan = run.node_plan(filter(None, changes))
+    try:
+        changes = _needed_pushes(run, cluster, state, images)
+    except CannotPush as error:
+        if run.step.verb != "plan" or run.step.its_turn or not run.step.follows_others:
+            raise
+        return Planned(plan=run.node_plan(), obstacles=error.problems)  # they may yet be created
+    plan = run.node_plan(changes)
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
         require_pull_access(
@@ -90,15 +92,26 @@ def _check_architecture(run: Run, cluster: Cluster, images: list[_Image]) -> Non
         )
 
 
-def _compare(image: _Image, connection: RegistryConnection) -> Change | None:
+def _needed_pushes(
+    run: Run, cluster: Cluster, state: ZarfState, images: list[_Image]
+) -> list[Change]:
+    with ExitStack() as stack:
+        with explained(f"cannot read the registry {state.registry.address}"):
+            registry = Destination(stack.enter_context(open_cluster_registry(run, cluster, state)))
+            changes = together(lambda image: _compare(image, registry), images)
+        pushing = run.step.verb != "observe" and not state.pull_only
+        registry.check(repositories=pushing and not state.registry.internal)
+    return list(filter(None, changes))
+
+
+def _compare(image: _Image, registry: Destination) -> Change | None:
     own, *shared = image.pushed
-    repository = Repository(connection, own.path)
-    held = repository.digest_of(own.version)
+    held = registry.digest_of(own.path, own.version)
     if held != image.top.digest:
         digest = AttributeChange(path="digest", before=held, after=image.top.digest)
         return Change(address=image.name, type="image", action="push", attributes=(digest,))
     # Another origin's image may hold the plain tag, and the two must not take it in turns.
-    if any(repository.digest_of(each.version) is None for each in shared):
+    if any(registry.digest_of(own.path, each.version) is None for each in shared):
         return Change(address=image.name, type="image", action="push", reason="its tag is missing")
     return None
 
