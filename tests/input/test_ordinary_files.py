@@ -10,7 +10,8 @@ import dunnage
 from dunnage.archive import keys
 from dunnage.cli import config
 from dunnage.cluster.go_yaml import load_documents
-from dunnage.cluster.kubeconfig import Credentials
+from dunnage.cluster.kubeconfig import read_kubeconfig
+from dunnage.cluster.kubeconfig_entries import select
 from dunnage.definition.document import parse_document
 from dunnage.definition.values import read_values_file
 from dunnage.definition.values_schema import packaged_schema
@@ -68,8 +69,9 @@ def variable_file(file):
 
 
 def kubeconfig(file):
-    found = Credentials([str(file)], None)
-    return found.context, found.namespace, found.configuration.verify_ssl, found.headers()
+    found = select({str(file): read_kubeconfig(str(file))}, "")
+    verifies = not found.cluster.insecure_skip_tls_verify
+    return found.context, found.namespace, verifies, found.user.token
 
 
 def hcl(file):
@@ -127,7 +129,7 @@ FILES = {
         "1.10",
     ),
     "kubeconfig.yaml": (
-        KUBECONFIG, kubeconfig, ("café", "shop", True, {"authorization": "Bearer hunter2"}),
+        KUBECONFIG, kubeconfig, ("café", "shop", True, "hunter2"),
     ),
     "clouds.yaml": ("id: 0012\nname: café\n", read_yaml, {"id": "0012", "name": "café"}),
     ".dunnageignore": ("*.log\n# kept\ncafé\n", ignored, ["a.log", "café"]),

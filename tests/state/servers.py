@@ -1,5 +1,6 @@
 """A relay that mistreats requests, and processes that hold a store and can be killed."""
 
+import base64
 import http.client
 import json
 import ssl
@@ -9,7 +10,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from dunnage.cluster.kubeconfig import Credentials
+from dunnage.cluster.kubeconfig import read_kubeconfig
 from dunnage.state.stores.locks import StoredLock
 
 
@@ -77,18 +78,24 @@ def kubeconfig(path, cluster, user=None):
     return path
 
 
+def entries_of(cluster):
+    """The cluster and the user in a test cluster's kubeconfig."""
+    config = read_kubeconfig(str(cluster.kubeconfig))
+    return config["clusters"][0]["cluster"], config["users"][0]["user"]
+
+
 def relay_to_cluster(cluster):
     """It acts as the administrator."""
-    known = Credentials([str(cluster.kubeconfig)], None)
-    context = ssl.create_default_context(cafile=known.configuration.ssl_ca_cert)
-    if known.configuration.cert_file:
-        context.load_cert_chain(known.configuration.cert_file, known.configuration.key_file)
+    server, user = entries_of(cluster)
+    authority = base64.b64decode(server["certificate-authority-data"]).decode()
+    context = ssl.create_default_context(cadata=authority)
 
     class Connection(http.client.HTTPSConnection):
         def request(self, method, path, body, headers):
-            super().request(method, path, body, headers | known.headers())
+            login = {"Authorization": f"Bearer {user['token']}"}
+            super().request(method, path, body, headers | login)
 
-    return Relay(lambda: Connection(known.server.removeprefix("https://"), context=context))
+    return Relay(lambda: Connection(server["server"].removeprefix("https://"), context=context))
 
 
 _HOLD = """

@@ -5,14 +5,13 @@ import sys
 
 import pytest
 
-from dunnage.cluster.kubeconfig import Credentials
 from dunnage.errors import DunnageError
 from dunnage.state.deployments import deployment_names
 from dunnage.state.stores.base import Forbidden, Locked
 from dunnage.state.stores.lock_holders import HolderPod
 from dunnage.state.stores.open import open_store
 from tests.bed.cli import CHECKOUT, wait_until
-from tests.state.servers import kubeconfig, rewrite_lock
+from tests.state.servers import entries_of, kubeconfig, rewrite_lock
 
 pytestmark = pytest.mark.slow
 KEY = "deployments/dev/nodes/db-390/state.tfstate"
@@ -129,9 +128,7 @@ def account(cluster, namespace, folder):
     binding = ("ci", "--role=dunnage-store", f"--serviceaccount={namespace}:ci")
     cluster.kubectl("create", "-n", namespace, "rolebinding", *binding)
     token = cluster.kubectl("create", "-n", namespace, "token", "ci").strip()
-    known = Credentials([str(cluster.kubeconfig)], None)
-    server = {"server": known.server, "certificate-authority": known.configuration.ssl_ca_cert}
-    return kubeconfig(folder / "ci", server, {"token": token})
+    return kubeconfig(folder / "ci", entries_of(cluster)[0], {"token": token})
 
 
 def test_a_namespaced_role_is_enough_and_forbidden_is_not_missing(cluster, store, tmp_path):

@@ -166,21 +166,15 @@ class Api:
         *,
         whole: bool = False,
     ) -> Iterator[Any]:
-        import warnings
-
         import urllib3
 
-        server = self.credentials.server
-        if not self.credentials.configuration.verify_ssl:  # the kubeconfig asks for that
-            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
         try:
-            response = self.credentials.pool.request(
+            response = self.credentials.transport.request(
                 method,
-                server + path,
+                path,
+                headers,
                 body=data,
-                headers=headers | {"user-agent": "dunnage"} | self.credentials.headers(),
                 timeout=urllib3.Timeout(connect=_CONNECT_SECONDS, read=seconds),
-                retries=False,
                 preload_content=whole,
             )
             with nullcontext() if whole else response:
@@ -189,7 +183,7 @@ class Api:
                 yield response
         except (urllib3.exceptions.HTTPError, OSError) as error:
             cause = error.__cause__ or error.__context__ or error
-            raise ApiUnavailable(f"cannot reach {server}: {cause}") from error
+            raise ApiUnavailable(f"cannot reach {self.credentials.transport}: {cause}") from error
 
 
 def _with(path: str, query: Mapping[str, Any] | None) -> str:

@@ -14,6 +14,7 @@ from dunnage.cluster.client import ApiError, Cluster
 from dunnage.errors import DunnageError
 
 _STALL_SECONDS = 120
+_PROTOCOL = "v4.channel.k8s.io"
 _STDIN, _STDOUT, _STDERR, _RESULT = 0, 1, 2, 3
 
 
@@ -23,24 +24,18 @@ class Channels:
     def __init__(
         self, cluster: Cluster, namespace: str, pod: str, verb: str, query: dict[str, Any]
     ) -> None:
-        from kubernetes.stream import ws_client
         from websocket import WebSocketException
 
         self._errors = (WebSocketException, OSError)
         self._what = f"the pod {namespace}/{pod}"
-        credentials = cluster.api.credentials
-        url = f"ws{credentials.server.removeprefix('http')}/api/v1/namespaces/{namespace}"
-        url += f"/pods/{pod}/{verb}?{urlencode(query, doseq=True)}"
-        headers = credentials.headers()
-        create: Any = ws_client.create_websocket
-        if verb == "portforward":
-            headers["sec-websocket-protocol"] = "v4.channel.k8s.io"
+        path = f"/api/v1/namespaces/{namespace}/pods/{pod}/{verb}?{urlencode(query, doseq=True)}"
         try:
-            self._socket = create(credentials.configuration, url, headers)
-        except self._errors as error:
-            status = getattr(error, "status_code", 0)
-            reason = (getattr(error, "resp_body", None) or b"").decode(errors="replace") or error
-            raise api_error(f"cannot connect to {self._what}: {reason}", status) from error
+            self._socket = self._open(cluster, path)
+        except ApiError as error:
+            if error.status != 401:
+                raise
+            cluster.api.credentials.refused()
+            self._socket = self._open(cluster, path)
         self._socket.settimeout(_STALL_SECONDS)
         self._selector = selectors.DefaultSelector()
         self._selector.register(self._socket.sock, selectors.EVENT_READ)
@@ -80,6 +75,14 @@ class Channels:
     def close(self) -> None:
         self._selector.close()
         self._socket.shutdown()
+
+    def _open(self, cluster: Cluster, path: str) -> Any:
+        try:
+            return cluster.api.credentials.transport.websocket(path, _PROTOCOL)
+        except self._errors as error:
+            status = getattr(error, "status_code", 0)
+            reason = (getattr(error, "resp_body", None) or b"").decode(errors="replace") or error
+            raise api_error(f"cannot connect to {self._what}: {reason}", status) from error
 
     @property
     def _held(self) -> bool:
