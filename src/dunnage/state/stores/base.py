@@ -27,6 +27,8 @@ class HeldLock:
 
     engine_lock: Path
     """A child that locks this file keeps the deployment locked for as long as it lives."""
+    read_only: bool = False
+    """The user may only read the store, so this stands in for a lock that nobody else has."""
 
 
 class Conflict(DunnageError):
