@@ -32,7 +32,7 @@ class Checks:
     def ended_decently(self, run):
         fault, text = self._trial.fault, run.output
         # Until dunnage's own code runs, Ctrl-C is Python's to report.
-        too_early = "KeyboardInterrupt" in text and not re.search(r", in _?main\b", text)
+        too_early = "KeyboardInterrupt" in text and not re.search(r"/dunnage/.*, in _?main\b", text)
         assert too_early or "Traceback (most" not in text, "it ended in a traceback"
         if fault == "closed-pipe":
             assert run.code == 0, f"a closed pipe ended it with the code {run.code}"
