@@ -191,6 +191,7 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
         status="drifted" if findings else "in-sync",
         findings=findings,
         health=observed.health,
+        failed_checks=observed.failed_checks,
     )
 
 

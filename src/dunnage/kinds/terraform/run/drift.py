@@ -35,24 +35,23 @@ def observe_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Observed:
             return Observed(untracked=untracked_in(opened, state))
         check_not_lost(opened, state)
         before = stamps_in(opened.workspace)
-        findings = _planned_drift(opened)
+        _, shown, failed_checks = run_plan(opened, destroy=False)
+        findings = _planned_drift(opened, shown) if shown else []
         written_since(before, opened.workspace)
         known = {each.address for each in findings}
         unrecorded = (e for e in _unrecorded_outputs(opened, state) if e.address not in known)
-        return Observed(findings=(*findings, *unrecorded))
+        return Observed(findings=(*findings, *unrecorded), failed_checks=failed_checks)
 
 
-def _planned_drift(opened: WorkingDir) -> list[Finding]:
-    shown, run = run_plan(opened, destroy=False)[1], opened.run
-    if shown is None:
-        return []
+def _planned_drift(opened: WorkingDir, shown: PlanFile) -> list[Finding]:
+    run = opened.run
     findings, ambient = findings_in(opened, shown), ambient_change(opened, shown)
     refreshed = {change.address for change in shown.refreshed(run.redactor)}
     # What changes with no help from the refresh may be `plantimestamp()`, or a data source
     # that never answers the same twice. A second plan, a second later, tells.
     if ambient or any(e.differences and e.address not in refreshed for e in causes(findings)):
         run.stop.sleep(1)
-        later = run_plan(opened, destroy=False)[1] or PlanFile({})
+        later = run_plan(opened, destroy=False).shown or PlanFile({})
         again = {each.address: each for each in findings_in(opened, later)}
         steady = (_steady(each, again.get(each.address), shown, later) for each in findings)
         findings = list(filter(None, steady))
