@@ -40,18 +40,23 @@ def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool 
             opened.kept.discard()
         finished: set[tuple[str, str]] = set()
         problems: Sequence[Problem] = ()
-        try:
+
+        def apply_once(again: bool) -> EngineReport:
             first = planned
-            if replan:
+            if again:
                 first = make_plan(opened, opened.read_state(), destroy=destroy)
                 _check_within(first, planned, run, "it was planned again and not applied")
             report, attempt = _apply(opened, first, finished), 1
             while (
                 report.code != 0 and not report.cut_short and opened.wait_to_retry(report, attempt)
             ):
-                again = make_plan(opened, opened.read_state(), destroy=destroy)
-                _check_within(again, planned, run, "it was not retried")
-                report, attempt = _apply(opened, again, finished), attempt + 1
+                later = make_plan(opened, opened.read_state(), destroy=destroy)
+                _check_within(later, planned, run, "it was not retried")
+                report, attempt = _apply(opened, later, finished), attempt + 1
+            return report
+
+        try:
+            report = opened.run_apply(apply_once, replan)
         except DunnageError as error:
             problems = error.problems
         applied = _current_result(opened, problems)

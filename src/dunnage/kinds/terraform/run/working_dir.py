@@ -121,6 +121,10 @@ class WorkingDir:
         )
         self.targets = guard(self.run, found)
 
+    def run_apply(self, attempt: Callable[[bool], EngineReport], replan: bool) -> EngineReport:
+        """Call `attempt`, which applies the plan, after making it again if it is told to."""
+        return attempt(replan)
+
     def saved_plan(self) -> bytes:
         return self.plan_file.read_bytes()
 
