@@ -41,6 +41,7 @@ CLUSTER = (
 )
 OPENSTACK = "terraform-provider-openstack==1.31.0"
 KUBERNETES = "terraform-provider-kubernetes==3.1.0"
+MINIO, SEAWEEDFS = "minio-server==2025.01.20.14.49.07", "seaweedfs==4.18"
 GITEA = "gitea==1.25.5"
 COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
@@ -53,7 +54,10 @@ KIT = (
     *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
     *("sysroot_linux-64==2.34", "bash==5.2.37", "coreutils==9.11", "grep==3.12", "sed==4.10"),
 )
-LARGE = (*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES, GITEA, *CLUSTER, *OFF_PATH)
+LARGE = (
+    *(*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES),
+    *(GITEA, MINIO, SEAWEEDFS, *CLUSTER, *OFF_PATH),
+)
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
 # Both are read on import, before the tests hide HOME and the proxy settings.
