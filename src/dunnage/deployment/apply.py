@@ -11,6 +11,7 @@ from dunnage.deployment.deployment_key import key_to_remember
 from dunnage.deployment.destroy import Destroyer
 from dunnage.deployment.execute import Executor, not_run, succeeded
 from dunnage.deployment.graph import Node, is_within
+from dunnage.deployment.handover import contested
 from dunnage.deployment.history import begin_revision, end_revision
 from dunnage.deployment.node_records import forget_node
 from dunnage.deployment.plan import ExecutablePlan, make_plan, plan_node
@@ -19,7 +20,7 @@ from dunnage.deployment.results import NodeResult, Result
 from dunnage.deployment.revisions import describe_source, rewrite_sources, save_source
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out_if_at_risk, place_records
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.process.stop import Stop
 from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.kind import Stage
@@ -163,7 +164,8 @@ class _Applier(Executor):
         world_changed = shown.reads_world and node.name in self.disturbed
         if not shown.plan.deferred and same_inputs and not world_changed:
             return shown
-        fresh = plan_node(self._resolver, node, resolved, its_turn=True)
+        fresh = plan_node(self._resolver, node, resolved, its_turn=True, passes=shown.passes)
+        raise_errors(contested(self._resolver, node.name, fresh, self._executable.nodes))
         if fresh.plan.deferred:
             raise DunnageError(f"it still cannot be planned: {fresh.plan.deferred}")
         destroys = needing_permission(fresh.plan.changes, shown.plan.changes)

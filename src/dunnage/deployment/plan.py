@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from graphlib import TopologicalSorter
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dunnage.deployment.clusters.gone import gone_with_cluster, plan_to_forget
 from dunnage.deployment.clusters.select import describe
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.earlier_inputs import changed_inputs
 from dunnage.deployment.graph import Node
+from dunnage.deployment.handover import passed_on, with_contests, without_handed_over
 from dunnage.deployment.node_checks import (
     check_claim,
     check_nested_releases,
@@ -19,7 +20,6 @@ from dunnage.deployment.node_checks import (
     check_releases,
     check_unused,
     each_change_once,
-    without_adopted,
 )
 from dunnage.deployment.node_records import with_what_was_set
 from dunnage.deployment.plan_checks import outdated_consumers
@@ -70,6 +70,7 @@ def run_for_each(
 
 def make_plan(resolver: Resolver) -> ExecutablePlan:
     session, fingerprints = resolver.session, {}
+    passes: dict[str, dict[str, str]] = {}
 
     def plan_one(name: str) -> Planned:
         node = resolver.nodes[name]
@@ -77,16 +78,21 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         if resolved.waiting:
             more = f", and {len(resolved.waiting) - 1} more" if resolved.waiting[1:] else ""
             plan = NodePlan(node=name, kind=node.kind, deferred=resolved.waiting[0] + more)
-            return with_plan(Planned(plan=plan), layer=node.layer, moved_from=node.moved_from)
+            waiting = Planned(plan=plan, passes=passes.get(name, {}))
+            return with_plan(waiting, layer=node.layer, moved_from=node.moved_from)
         fingerprints[name] = resolved.desired.fingerprint()
-        planned = plan_node(resolver, node, resolved, follows_others=bool(resolver.needs[name]))
+        fields = {"follows_others": bool(resolver.needs[name]), "passes": passes.get(name, {})}
+        planned = plan_node(resolver, node, resolved, **fields)
         resolver.outputs.planned(name, planned)
         resolver.destinations.planned(node, planned)
         return planned
 
     # Planning changes nothing, so a node waits only for those whose outputs it may need.
     needs_outputs = {name: resolver.graph.sources_of(n) for name, n in resolver.nodes.items()}
-    nodes = _defer_or_raise(run_for_each(session, needs_outputs, plan_one), resolver.needs)
+    nodes = run_for_each(session, needs_outputs, plan_one)
+    passes |= passed_on(resolver, nodes)
+    nodes |= run_for_each(session, dict.fromkeys(passes, ()), plan_one)
+    nodes = _defer_or_raise(with_contests(resolver, nodes), resolver.needs)
     check_nested_releases(resolver, nodes)
     for warning in outdated_consumers(resolver, nodes):
         session.settings.warn(warning)
@@ -96,7 +102,7 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         check_unused(resolver.dropped, filter(None, staying))
         check_no_users(session, resolver.dropped)
     removals = plan_destroys(session, resolver.dropped if prune else ())
-    removals = {slot: without_adopted(each, nodes) for slot, each in removals.items()}
+    removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
     ordered = (
         plan.model_copy(update={"needs": tuple(resolver.needs[plan.node])})
         for plan in each_change_once(nodes.values())
@@ -117,7 +123,7 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
     return ExecutablePlan(plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals)
 
 
-def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: bool) -> Planned:
+def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any) -> Planned:
     resolver.destinations.check(node)
     step = resolver.step("plan", node, resolved, **fields)
     planned = resolver.session.steps.plan(step, layer=node.layer, moved_from=node.moved_from)
