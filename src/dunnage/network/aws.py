@@ -37,7 +37,7 @@ def session(
     def send(request: Any, **_: Any) -> Any:
         return _send(pools(), request, urllib3.Timeout(connect=connect_timeout, read=_READ_SECONDS))
 
-    opened.register_last("before-send", send)
+    opened.register("before-send", send)
     return opened
 
 

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from dunnage.errors import DunnageError
 
@@ -28,6 +28,14 @@ class Proxy:
 
     def __str__(self) -> str:
         return f"{self.scheme}://{authority(self.host, self.port)}"
+
+    @property
+    def with_login(self) -> str:
+        """The whole URL, which is a secret."""
+        if self.user is None:
+            return str(self)
+        login = (quote(each, "", errors="surrogateescape") for each in (self.user, self.password))
+        return f"{self.scheme}://{':'.join(login)}@{authority(self.host, self.port)}"
 
     @property
     def is_socks(self) -> bool:

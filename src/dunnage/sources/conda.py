@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import weakref
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,8 @@ from dunnage.sources.http import shown, without_credentials
 
 if TYPE_CHECKING:
     from rattler import Gateway, MatchSpec, RepoDataRecord, Subdir
+
+    from dunnage.sources.conda_relay import Relay
 
 T = TypeVar("T")
 
@@ -157,21 +160,36 @@ def _subdirs(platform: str) -> list[Subdir]:
 def _ask(question: Callable[[Gateway], Awaitable[T]], fetcher: Fetcher) -> T:
     import asyncio
 
-    from rattler import Gateway
-
     async def ask() -> T:
-        return await question(fetcher.once("conda", lambda: Gateway(fetcher.cache / "conda")))
+        return await question(gateway)
 
+    relay = None
     try:
+        gateway, relay = fetcher.once("conda", lambda: _open_gateway(fetcher))
         # On a thread of its own, because the caller's may be running an event loop already.
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(asyncio.run, ask()).result()
     except DunnageError:
         raise
     except Exception as error:  # rattler's errors share no root
+        fetcher.stop.check()
+        detail = relay.explain(error) if relay else str(error)
         raise DunnageError(
             f"cannot read the conda channel {channel_name()}",
-            detail=without_credentials(str(error)).strip(),
+            detail=without_credentials(detail).strip(),
             remedy=f"Check the network and HTTPS_PROXY, or set {_CHANNEL_VARIABLE} to the URL or "
             "directory of a mirror.",
         ) from None
+
+
+def _open_gateway(fetcher: Fetcher) -> tuple[Gateway, Relay | None]:
+    from rattler import Channel, Gateway
+
+    url = Channel(channel()).base_url
+    if not url.startswith(("http://", "https://")):
+        return Gateway(fetcher.cache / "conda"), None
+    from dunnage.sources.conda_relay import Relay
+
+    relay = Relay(url, fetcher.stop)
+    weakref.finalize(fetcher, relay.close).atexit = False
+    return Gateway(fetcher.cache / "conda", client=relay.client()), relay

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dunnage.errors import DunnageError
@@ -23,6 +24,7 @@ T = TypeVar("T")
 RETRY_PAUSES = (0.25, 1.0, 3.0)
 _LONGEST_PAUSE = 30
 TRANSIENT_STATUSES = {408, 429, 500, 502, 503, 504}
+LOGIN_REMEDY = "Check the credentials for this server."
 
 
 class NotFound(DunnageError):
@@ -89,39 +91,45 @@ def get(
     read: Callable[[httpx.Response], T],
     *,
     headers: Mapping[str, str] | None = None,
-    login_remedy: str = "Check the credentials for this server.",
+    login_remedy: str = LOGIN_REMEDY,
     stop: Stop | None = None,
 ) -> T:
     """Request `url`, and pass the streaming response to `read`. Transient failures are retried."""
-    import httpx
-
-    failed = f"cannot download {shown(url)}"
 
     def attempt() -> T:
-        try:
-            with session.stream("GET", url, headers=headers) as response:
-                if response.is_success:
-                    return read(response)
-                raise _refusal(failed, response, login_remedy)
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
-            raise DunnageError(
-                f"{failed}: it is not an HTTP or HTTPS address",
-                remedy="Check it, and percent-encode any special characters in a password.",
-            ) from None
-        except httpx.LocalProtocolError:  # its text would quote the header
-            raise DunnageError(
-                f"{failed}: the token has characters that HTTP forbids", remedy=login_remedy
-            ) from None
-        except httpx.HTTPError as error:
-            summary = f"{failed}: {without_credentials(str(error)) or type(error).__name__}"
-            if tls.is_untrusted(error):
-                remedy = "For a private authority, set SSL_CERT_FILE to its PEM file."
-                raise DunnageError(summary, remedy=remedy) from None
-            remedy = f"{route_advice(str(error.request.url))}, then run the command again."
-            raise Transient(summary, remedy=remedy) from None
+        with explained(url, login_remedy), session.stream("GET", url, headers=headers) as response:
+            if response.is_success:
+                return read(response)
+            raise refusal(url, response, login_remedy)
 
     with client() as session:
         return retry(attempt, RETRY_PAUSES, stop or Stop())
+
+
+@contextmanager
+def explained(url: str, login_remedy: str = LOGIN_REMEDY) -> Iterator[None]:
+    """Turn the failure of a request into an error. It is `Transient` if a retry may succeed."""
+    import httpx
+
+    failed = f"cannot download {shown(url)}"
+    try:
+        yield
+    except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError):
+        raise DunnageError(
+            f"{failed}: it is not an HTTP or HTTPS address",
+            remedy="Check it, and percent-encode any special characters in a password.",
+        ) from None
+    except httpx.LocalProtocolError:
+        raise DunnageError(
+            f"{failed}: the token has characters that HTTP forbids", remedy=login_remedy
+        ) from None
+    except httpx.HTTPError as error:
+        summary = f"{failed}: {without_credentials(str(error)) or type(error).__name__}"
+        if tls.is_untrusted(error):
+            remedy = "For a private authority, set SSL_CERT_FILE to its PEM file."
+            raise DunnageError(summary, remedy=remedy) from None
+        remedy = f"{route_advice(str(error.request.url))}, then run the command again."
+        raise Transient(summary, remedy=remedy) from None
 
 
 def status_error(response: httpx.Response, summary: str, **texts: Any) -> DunnageError:
@@ -134,8 +142,11 @@ def status_error(response: httpx.Response, summary: str, **texts: Any) -> Dunnag
     return error
 
 
-def _refusal(failed: str, response: httpx.Response, login_remedy: str) -> DunnageError:
-    summary = f"{failed}: the server answered {response.status_code} {response.reason_phrase}"
+def refusal(url: str, response: httpx.Response, login_remedy: str = LOGIN_REMEDY) -> DunnageError:
+    status = f"{response.status_code} {response.reason_phrase}"
+    summary = f"cannot download {shown(url)}: the server answered {status}"
+    if response.status_code == 407:
+        return DunnageError(summary, remedy=f"{route_advice(str(response.url))}.")
     if response.status_code in (404, 410):
         return NotFound(summary, remedy="Check the address and the version.")
     if response.status_code in (401, 403):
