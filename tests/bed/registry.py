@@ -10,10 +10,12 @@ import threading
 import zipfile
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import pysequoia
 import trustme
 
 from dunnage import host
@@ -69,6 +71,18 @@ def sha256(data):
     return hashlib.sha256(data).hexdigest()
 
 
+class Signer:
+    """An OpenPGP key, as a provider's author or an engine's maker has one."""
+
+    def __init__(self):
+        self._key = pysequoia.Tsk.generate("Author <author@example.com>")
+        self.public = str(self._key.extract_certificate())
+
+    def sign(self, text):
+        mode = pysequoia.SignatureMode.DETACHED
+        return pysequoia.sign(self._key.signer(), text.encode(), mode=mode, armor=False)
+
+
 class Registry:
     def __init__(self, folder):
         authority = trustme.CA()
@@ -85,6 +99,7 @@ class Registry:
         self.url = f"https://{self.host}"
         self.mirror_url = f"{self.url}/mirror/"
         self.env = {"SSL_CERT_FILE": str(certificate), "GIT_SSL_CAINFO": str(certificate)}
+        self._folder = folder
         self.token = None
         """When set, the registry's API and the network mirror ask for it."""
         self.requests = []
@@ -98,6 +113,16 @@ class Registry:
         self.add_json("/.well-known/terraform.json", services)
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
+    @cached_property
+    def signer(self):
+        return Signer()
+
+    @cached_property
+    def public_key(self):
+        """The file with the key that signs all that is published here."""
+        (path := self._folder / "registry-key.asc").write_text(self.signer.public)
+        return path
+
     def stop(self):
         self._server.shutdown()
         self._server.server_close()
@@ -108,6 +133,11 @@ class Registry:
         data = data.read_bytes() if isinstance(data, Path) else data
         self.replies[path] = Reply(data.encode() if isinstance(data, str) else data)
         return self.url + path
+
+    def add_checksums(self, path, sums, suffix=".sig"):
+        """Serve a listing of checksums with its signature beside it, and return its URL."""
+        self.add_file(path + suffix, self.signer.sign(sums))
+        return self.add_file(path, sums)
 
     def add_json(self, path, document):
         headers = (("Content-Type", "application/json"),)
@@ -128,7 +158,6 @@ class Registry:
         """Publish NAMESPACE/TYPE from a folder, such as `programs.provider("null", "3.2.4")`.
 
         The network mirror lists it under the host `origin`, which is this one by default.
-        Nothing is signed, so an engine installs it from the mirror but not from the registry.
         """
         system, architecture = (platform or host.this_platform()).split("/")
         files = files_of(content)
@@ -144,6 +173,7 @@ class Registry:
             f"{each.zh[3:]}  {Path(each.path).name}\n"
             for each in self._providers[name][version].values()
         )
+        sums_url = self.add_checksums(f"/files/{name}/{stem}_SHA256SUMS", sums)
         self.add_json(
             f"/v1/providers/{name}/{version}/download/{system}/{architecture}",
             {
@@ -152,9 +182,10 @@ class Registry:
                 "arch": architecture,
                 "filename": filename,
                 "download_url": self.add_file(published.path, data),
-                "shasums_url": self.add_file(f"/files/{name}/{stem}_SHA256SUMS", sums),
+                "shasums_url": sums_url,
+                "shasums_signature_url": f"{sums_url}.sig",
                 "shasum": sha256(data),
-                "signing_keys": {"gpg_public_keys": []},
+                "signing_keys": {"gpg_public_keys": [{"ascii_armor": self.signer.public}]},
             },
         )
         self._list_provider(name, address)

@@ -61,7 +61,7 @@ class Releases:
                 platform=platform,
                 origin="registry.opentofu.org",
             ).h1
-        registry.add_file(f"/tofu/v{VERSION}/tofu_{VERSION}_SHA256SUMS", sums)
+        registry.add_checksums(f"/tofu/v{VERSION}/tofu_{VERSION}_SHA256SUMS", sums, ".gpgsig")
         self._registry, self._platforms = registry, platforms
 
     def project(self, folder, said):
@@ -82,7 +82,10 @@ class Releases:
 def builder(cli, registry, path_without_engines):
     releases = f"{registry.url}/tofu"
     return cli.with_env(
-        PATH=path_without_engines, DUNNAGE_OPENTOFU_RELEASES=releases, DUNNAGE_CACHE=None
+        PATH=path_without_engines,
+        DUNNAGE_OPENTOFU_RELEASES=releases,
+        DUNNAGE_OPENTOFU_RELEASES_KEY=str(registry.public_key),
+        DUNNAGE_CACHE=None,
     )
 
 

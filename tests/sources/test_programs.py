@@ -51,12 +51,15 @@ def publish(registry, monkeypatch, path):
 
     def publish(name, version, platform=HERE):
         monkeypatch.setenv(f"DUNNAGE_{name.upper()}_RELEASES", registry.url)
+        monkeypatch.setenv(f"DUNNAGE_{name.upper()}_RELEASES_KEY", str(registry.public_key))
         command, folder = ENGINE_COMMANDS[name], "v" * (name == "opentofu") + version
         filename = f"{command}_{version}_{platform.replace('/', '_')}.zip"
         data = zip_of({command: f"#!/bin/sh\necho {version}\n", "LICENSE": ""})
         registry.add_file(f"{folder}/{filename}", data)
-        registry.add_file(
-            f"{folder}/{command}_{version}_SHA256SUMS", f"{sha256(data)}  {filename}\n"
+        registry.add_checksums(
+            f"{folder}/{command}_{version}_SHA256SUMS",
+            f"{sha256(data)}  {filename}\n",
+            ".gpgsig" if name == "opentofu" else ".sig",
         )
         versions.append(version)
         registry.add_json("/api.json", {"versions": [{"id": each} for each in versions]})

@@ -6,7 +6,6 @@ import pytest
 
 from dunnage import disk, host
 from dunnage.errors import DunnageError
-from dunnage.sources.provider_servers import token_for
 from dunnage.sources.providers import Requirement, fetch_provider
 from tests.bed.registry import Reply, sha256, zip_of
 
@@ -97,7 +96,7 @@ def test_a_server_must_keep_to_its_own_hashes(build, registry, toy, server):
 
 def test_the_registry_must_agree_with_the_checksum_file(build, registry, toy):
     address = toy("1.0.0").address
-    registry.add_file("/files/acme/toy/terraform-provider-toy_1.0.0_SHA256SUMS", "")
+    registry.add_checksums("/files/acme/toy/terraform-provider-toy_1.0.0_SHA256SUMS", "")
     with pytest.raises(DunnageError, match="disagree"):
         fetch(build, address)
 
@@ -112,16 +111,6 @@ def test_a_token_opens_a_private_server(build, registry, toy, server, monkeypatc
     assert fetch(build, published.address, server).h1 == published.h1
     if server == "registry":
         assert (published.path, None) in registry.requests
-
-
-def test_where_tokens_come_from(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("TF_TOKEN_my__registry_example", "from-variable")
-    logins = b'{"credentials": {"other.example": {"token": "from-login"}}}'
-    disk.write_private(tmp_path / ".terraform.d" / "credentials.tfrc.json", logins)
-
-    hosts = ("my-registry.example", "other.example", "third.example")
-    assert [token_for(each) for each in hosts] == ["from-variable", "from-login", None]
 
 
 def test_what_is_missing_is_explained(build, toy, server):

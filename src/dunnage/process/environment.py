@@ -23,7 +23,7 @@ _ALWAYS = (
 _OF_THIS_MACHINE = ("PATH", "HOME", "SSH_AUTH_SOCK", "TMPDIR")
 _CLOUD = (
     *("AWS_*", "ARM_*", "AZURE_*", "GOOGLE_*", "GCLOUD_*", "CLOUDSDK_*", "OS_*", "OCI_*"),
-    *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*", "TF_TOKEN_*"),
+    *("KUBECONFIG", "KUBE_*", "VAULT_*", "VSPHERE_*", "TF_VAR_*"),
 )
 # A Unix socket's path may have 104 bytes on macOS, and providers add about 20 to this path.
 _LONGEST_TMPDIR = 70

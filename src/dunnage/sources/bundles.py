@@ -38,6 +38,8 @@ class Bundle(Frozen):
     """The SHA-256 of the zip file that a provider came in, if it came in one."""
     rebuilt: bool = False
     """Built by conda-forge, so that the author's hashes do not apply."""
+    mirror_of: str = ""
+    """The registry under whose name a mirror had the provider."""
     pins: tuple[Pin, ...] = ()
     warnings: tuple[Problem, ...] = ()
 

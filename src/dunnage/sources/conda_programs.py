@@ -37,7 +37,9 @@ def fetch_from_conda(
     platform: str,
     fetcher: Fetcher,
     versions: Constraints | None = None,
+    choices: Constraints | None = None,
 ) -> Bundle:
+    """Where no pin decides, a version among `choices` is preferred to any other."""
     request = ("conda program", conda.channel(), spec, role, name, str(versions))
     pins = fetcher.lock.pinned(role, name)
     for pin in reversed(pins):
@@ -73,7 +75,8 @@ def fetch_from_conda(
         )
         return sorted(records, key=lambda r: (r.name.normalized != package, r.name.normalized))
 
-    candidates = [str(build.version) for build in pinned or builds]
+    chosen = [build for build in builds if choices and choices.allows(str(build.version))]
+    candidates = [str(build.version) for build in pinned or chosen or builds]
     version = fetcher.once(request, lambda: str(solve(candidates)[0].version))
     own, *dependencies = solve([version])
     program = _Program(own, dependencies, command, fetcher)

@@ -22,7 +22,12 @@ _BYTES_PER_EVENT = 1 << 20
 
 
 def download(
-    url: str, *, sha256: str | None, fetcher: Fetcher, headers: Mapping[str, str] | None = None
+    url: str,
+    *,
+    sha256: str | None,
+    fetcher: Fetcher,
+    headers: Mapping[str, str] | None = None,
+    login_remedy: str = http.LOGIN_REMEDY,
 ) -> Blob:
     """Fetch an `https:`, `http:` or `file:` URL. With `sha256`, a cached copy will do."""
     label = unquote(PurePosixPath(http.shown(url)).name)
@@ -43,7 +48,7 @@ def download(
             if path:
                 return copy_in(path, sha256=sha256, fetcher=fetcher)
             sent = {"Accept-Encoding": "identity", **(headers or {})}
-            return http.get(url, store, headers=sent, stop=fetcher.stop)
+            return http.get(url, store, headers=sent, login_remedy=login_remedy, stop=fetcher.stop)
         except ChecksumMismatch as error:
             raise DunnageError(
                 f"the checksum of {path or http.shown(url)} is wrong",

@@ -5,20 +5,26 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from dunnage import host, limits
+from dunnage import disk, host, limits
 from dunnage.archive.content_store import Blob
 from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.process.capture import capture
-from dunnage.sources import downloads, elf, local
+from dunnage.sources import downloads, local
 from dunnage.sources.bundles import Bundle, cached, recall, remember
 from dunnage.sources.extract import unpack
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.gpg import signature_fault
 from dunnage.sources.http import shown
+from dunnage.sources.installed import Installed, search_path
+from dunnage.sources.installed import why_not_portable as why_not_portable
 from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints, summarise
+
+_KEYS = Path(__file__).with_name("keys")
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,13 @@ class EnginePublisher:
     title: str
     command: str
     go_package: bytes
-    """Named inside the real program, and not inside a version manager's stand-in for it."""
     releases: str
     folder_prefix: str
     index: str
     variable: str
+    key: str
+    """The file in `keys/` with the public key that signs its releases."""
+    signature_suffix: str
 
 
 PUBLISHERS = {
@@ -42,6 +50,8 @@ PUBLISHERS = {
         folder_prefix="v",
         index="https://get.opentofu.org/tofu/api.json",
         variable="DUNNAGE_OPENTOFU_RELEASES",
+        key="opentofu.asc",  # E3E6 E43D 84CB 852E ADB0 051D 0C0A F313 E5FD 9F80
+        signature_suffix=".gpgsig",  # its .sig is cosign's
     ),
     "terraform": EnginePublisher(
         title="Terraform",
@@ -51,6 +61,8 @@ PUBLISHERS = {
         folder_prefix="",
         index="https://releases.hashicorp.com/terraform/index.json",
         variable="DUNNAGE_TERRAFORM_RELEASES",
+        key="hashicorp.asc",  # C874 011F 0AB4 0511 0D02 1055 3436 5D94 72D7 468F
+        signature_suffix=".sig",
     ),
 }
 
@@ -64,7 +76,10 @@ def reported_version(program: Path, publisher: EnginePublisher) -> str | None:
     return match[1] if match else None
 
 
-def find_engine(name: str, versions: Constraints, *, platform: str, fetcher: Fetcher) -> Bundle:
+def find_engine(
+    name: str, versions: Constraints, choices: Constraints, *, platform: str, fetcher: Fetcher
+) -> Bundle:
+    """`choices` narrows `versions`, where no pin decides."""
     publisher = PUBLISHERS[name]
     pins = fetcher.lock.pinned("engine", name)
     pinned = versions.newest(pin.version for pin in pins)
@@ -73,25 +88,28 @@ def find_engine(name: str, versions: Constraints, *, platform: str, fetcher: Fet
             known := recall(("engine", str(pin), pin.digest), fetcher)
         ):
             return known
-    installed, passed_over = fetcher.once(("on PATH", name), lambda: _search_path(publisher))
-    version = pinned or next(filter(versions.allows, installed), None) or versions.exact
+    on_path = fetcher.once(("on PATH", name), lambda: _search_path(publisher))
+    installed = on_path.by_version
+    version = pinned or next(filter(choices.allows, installed), None) or versions.exact
     try:
         version = version or fetcher.once(
-            ("newest release", name, versions.text), lambda: _newest_release(publisher, versions)
+            ("newest release", name, choices.text), lambda: _newest_release(publisher, choices)
         )
         if version in installed and platform == host.this_platform():
             blob = local.keep(installed[version], fetcher)
             fetcher.emit(Note(text=f"Using {publisher.title} {version} from {installed[version]}"))
         else:
-            blob = _download_release(publisher, version, platform, fetcher)
+            locked = {
+                pin.digest for pin in pins if (pin.version, pin.platform) == (version, platform)
+            }
+            blob = _download_release(publisher, version, platform, locked, fetcher)
     except DunnageError as error:
-        seen = [f"{path} is version {each}." for each, path in installed.items()]
         upgrade = " dunnage.lock chose this version, and `create --upgrade` chooses again."
         raise DunnageError(
-            f"cannot get {publisher.title} {version or f'({versions})'} for {platform}",
+            f"cannot get {publisher.title} {version or f'({choices})'} for {platform}",
             detail="\n".join(
                 [
-                    *([*seen, *passed_over] or [f"There is no {publisher.command} on PATH."]),
+                    *on_path.describe(publisher.command),
                     *filter(None, (error.problems[0].summary, error.problems[0].detail)),
                 ]
             ),
@@ -111,44 +129,16 @@ def executable_name(command: str, platform: str) -> str:
     return f"{command}.exe" if platform.startswith("windows/") else command
 
 
-def _search_path(publisher: EnginePublisher) -> tuple[dict[str, Path], list[str]]:
-    """Return the engines on PATH by version, and why any others were skipped."""
-    installed: dict[str, Path] = {}
-    passed_over = []
-    folders = (Path(folder) for folder in os.get_exec_path() if Path(folder).is_absolute())
-    for path in dict.fromkeys(folder / publisher.command for folder in folders):
-        if not (os.access(path, os.R_OK | os.X_OK) and path.is_file()):
-            continue
-        if objection := why_not_portable(path, publisher.title, publisher.go_package):
-            passed_over.append(f"{path} {objection}.")
-        elif version := reported_version(path, publisher):
-            installed.setdefault(version, path)
-        else:
-            passed_over.append(f"{path} does not report a version of {publisher.title}.")
-    return installed, passed_over
-
-
-def why_not_portable(path: Path, title: str, go_package: bytes) -> str | None:
-    # Decided without running it: a version manager's shim may start a download.
-    if not (binary := elf.inspect(path)):
-        return "is a script, which would not work on another machine"
-    with elf.mapped(path) as data:
-        if data.find(go_package) < 0:
-            return f"is a shim or another program, not {title} itself"
-    if not host.this_platform().startswith(binary.platform):
-        return f"is built for {binary.platform}"
-    if binary.libraries:
-        return f"needs {', '.join(binary.libraries)}, which another machine may lack"
-    return None
+def _search_path(publisher: EnginePublisher) -> Installed:
+    version_of = partial(reported_version, publisher=publisher)
+    return search_path(publisher.command, publisher.title, publisher.go_package, version_of)
 
 
 def _mirror(publisher: EnginePublisher) -> str | None:
     if not (place := os.environ.get(publisher.variable)):
         return None
     if place.lower().startswith("http:"):
-        raise DunnageError(
-            f"{publisher.variable} must use HTTPS, because it supplies the checksums too"
-        )
+        raise DunnageError(f"{publisher.variable} must use HTTPS")
     return downloads.as_url(place, Path.cwd()).rstrip("/")
 
 
@@ -168,19 +158,49 @@ def _newest_release(publisher: EnginePublisher, versions: Constraints) -> str:
 
 
 def _download_release(
-    publisher: EnginePublisher, version: str, platform: str, fetcher: Fetcher
+    publisher: EnginePublisher, version: str, platform: str, locked: set[str], fetcher: Fetcher
 ) -> Blob:
+    """Download a release. Its maker's signature must vouch for it, unless `locked` does."""
     folder = f"{_mirror(publisher) or publisher.releases}/{publisher.folder_prefix}{version}"
     filename = f"{publisher.command}_{version}_{platform.replace('/', '_')}.zip"
-    member = executable_name(publisher.command, platform)
+    checksums = f"{folder}/{publisher.command}_{version}_SHA256SUMS"
+    member, key = executable_name(publisher.command, platform), _signing_key(publisher)
 
     def fetch() -> Bundle:
-        listing = downloads.read_document(f"{folder}/{publisher.command}_{version}_SHA256SUMS")
+        listing = downloads.read_document(checksums)
+        if not locked:
+            _check_signature(publisher, checksums, listing, key, fetcher)
         if not (digest := downloads.listed_checksum(listing, filename)):
             raise DunnageError(f"The release's checksums do not list {filename}.")
         blob = downloads.download(f"{folder}/{filename}", sha256=digest, fetcher=fetcher)
         if member not in (files := unpack(blob, label=filename, fetcher=fetcher).files):
             raise DunnageError(f"{filename} does not hold {member}.")
+        if locked and f"sha256:{files[member].digest}" not in locked:
+            _check_signature(publisher, checksums, listing, key, fetcher)
         return Bundle(files={member: files[member]})
 
-    return cached(("release", folder, filename), fetch, fetcher).files[member]
+    return cached(("release", folder, filename, key, sorted(locked)), fetch, fetcher).files[member]
+
+
+def _signing_key(publisher: EnginePublisher) -> str:
+    """Return the maker's public key, or the one that the user names for builds of their own."""
+    named = os.environ.get(f"{publisher.variable}_KEY")
+    return disk.read_text(host.typed_path(named) if named else _KEYS / publisher.key)
+
+
+def _check_signature(
+    publisher: EnginePublisher, url: str, listing: bytes, key: str, fetcher: Fetcher
+) -> None:
+    try:
+        signature = downloads.read_document(url + publisher.signature_suffix)
+    except DunnageError as error:
+        raise DunnageError(
+            "The release's signature is missing. A mirror must hold it beside the checksums.",
+            detail=error.problems[0].summary,
+        ) from error
+    if fault := signature_fault(listing, signature, [key], fetcher):
+        raise DunnageError(
+            f"The signature of {shown(url)} is not valid. Do not use this release.",
+            detail=f"{fault}\nFor builds of your own, name their public key's file in "
+            f"{publisher.variable}_KEY.",
+        )

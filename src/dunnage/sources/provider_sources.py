@@ -69,7 +69,8 @@ class FilesystemMirror:
     def __init__(self, folder: Path, address: Address, platform: str, fetcher: Fetcher) -> None:
         self.name = str(folder)
         self._fetcher = fetcher
-        self._packages: dict[str, Path] = {}
+        self._packages: dict[str, tuple[Path, str]] = {}
+        """By version, the package and the registry under whose name it lies."""
         target = platform.replace("/", "_")
         for each in address.in_mirrors():
             # The engines ignore case in addresses, and a mirror may say DataDog.
@@ -78,15 +79,19 @@ class FilesystemMirror:
                     continue
                 for path in sorted(home.glob(f"{each.program}_*_{target}.zip")):
                     version = path.name[len(each.program) + 1 :].removesuffix(f"_{target}.zip")
-                    self._packages.setdefault(version, path)
+                    self._packages.setdefault(version, (path, each.host))
                 for path in sorted(home.glob(f"*/{target}")):
-                    self._packages.setdefault(path.parent.name, path)
+                    self._packages.setdefault(path.parent.name, (path, each.host))
 
     def versions(self) -> Collection[str]:
         return self._packages
 
     def fetch(self, version: str) -> Bundle:
-        package, fetcher = self._packages[version], self._fetcher
+        package, registry = self._packages[version]
+        return self._read(package).model_copy(update={"mirror_of": registry})
+
+    def _read(self, package: Path) -> Bundle:
+        fetcher = self._fetcher
         if package.is_file():
             return cached(
                 ("packed provider", fingerprint(package)),

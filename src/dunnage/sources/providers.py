@@ -14,7 +14,7 @@ from dunnage.sources.downloads import as_url, local_path
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.http import shown
 from dunnage.sources.lock import Pin
-from dunnage.sources.provider_servers import NetworkMirror, ProviderRegistry
+from dunnage.sources.provider_servers import Logins, NetworkMirror, ProviderRegistry
 from dunnage.sources.provider_sources import Address, CondaForge, FilesystemMirror, ProviderSource
 from dunnage.sources.versions import Constraints, newest_first, summarise
 
@@ -28,6 +28,10 @@ class Requirement:
     constraints: str = ""
     locked_version: str | None = None
     locked_hashes: tuple[str, ...] = ()
+    locked_under: str = ""
+    """The other engine's registry, if that engine wrote the lock file."""
+    engine: str = "opentofu"
+    """The engine whose logins apply."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +84,13 @@ class _Search:
 
     def _open(self, mirror: str) -> ProviderSource:
         wanted = (self._address, self._platform, self._fetcher)
+        logins = Logins(self._requirement.engine, self._fetcher)
         if mirror == REGISTRY:
-            return ProviderRegistry(*wanted)
+            return ProviderRegistry(*wanted, logins)
         if mirror == conda.CONDA_FORGE:
             return CondaForge(*wanted)
         if mirror.startswith("https://"):
-            return NetworkMirror(mirror, *wanted)
+            return NetworkMirror(mirror, *wanted, logins)
         if (folder := local_path(as_url(mirror, Path.cwd()))) and folder.is_dir():
             return FilesystemMirror(folder, *wanted)
         raise DunnageError(
@@ -151,7 +156,10 @@ class _Search:
         )
 
     def _matches_lock_file(self, bundle: Bundle) -> bool:
-        hashes = self._requirement.locked_hashes
+        hashes, other = self._requirement.locked_hashes, self._requirement.locked_under
+        # OpenTofu builds HashiCorp's providers itself. All others are the same in both registries.
+        if other and self._address.namespace == "hashicorp" and bundle.mirror_of != other:
+            return True
         return not hashes or bundle.h1 in hashes or f"zh:{bundle.zip_digest}" in hashes
 
     def _mismatch(self, bundle: Bundle, package: str) -> DunnageError:

@@ -23,22 +23,32 @@ from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints
 
 
-def fetch_engine(engine: EngineSettings, *, platform: str, base: Path, fetcher: Fetcher) -> Carried:
-    """Fetch an engine for one platform. A relative `source` starts from `base`."""
+def requested_versions(engine: EngineSettings) -> Constraints:
     written = engine.version or ""
     # To the engines 1.11 means 1.11.0, but whoever writes it here means the series.
     series = re.fullmatch(r"v?\d+(\.\d+)?", written)
-    versions = Constraints(f"~> {written}.0" if series else written)
+    return Constraints(f"~> {written}.0" if series else written)
+
+
+def fetch_engine(
+    engine: EngineSettings, *, platform: str, base: Path, fetcher: Fetcher, within: str = ""
+) -> Carried:
+    """Fetch an engine for one platform. A relative `source` starts from `base`.
+
+    `within` is a further constraint on a version that neither the definition nor the lock names.
+    """
+    versions = requested_versions(engine)
+    choices = Constraints(", ".join(filter(None, (versions.text, within))))
 
     def fetch() -> Bundle:
         if engine.conda:
-            command, wanted = PUBLISHERS[engine.name].command, versions if written else None
+            command, wanted = PUBLISHERS[engine.name].command, versions if versions.text else None
             return fetch_from_conda(
-                engine.conda, "engine", engine.name, command, platform, fetcher, wanted
+                engine.conda, "engine", engine.name, command, platform, fetcher, wanted, choices
             )
         if engine.source:
             return _engine_from_source(engine, versions, platform, base, fetcher)
-        return find_engine(engine.name, versions, platform=platform, fetcher=fetcher)
+        return find_engine(engine.name, versions, choices, platform=platform, fetcher=fetcher)
 
     bundle = fetcher.once(("engine", engine.model_dump_json(), platform, base), fetch)
     fixed = bool(engine.source)

@@ -77,6 +77,20 @@ class Constraints:
         named = (version.text for sign, version in self._clauses if sign == "=")
         return next(filter(self.allows, named), None)
 
+    @property
+    def lowest(self) -> tuple[int, ...]:
+        """The numbers of the lower bound, or none."""
+        bounds = (bound.numbers for sign, bound in self._clauses if sign in ("=", ">", ">="))
+        return max(bounds, default=())
+
+    def ends_before(self, numbers: tuple[int, ...]) -> bool:
+        """Whether a clause rules out this version and all later ones."""
+        return any(
+            bound.numbers < numbers or (sign, bound.numbers) == ("<", numbers)
+            for sign, bound in self._clauses
+            if sign in ("=", "<", "<=")
+        )
+
     def allows(self, text: str) -> bool:
         """Whether a version matches. A prerelease does only if a clause names it exactly."""
         version = Version.parse(text)

@@ -59,13 +59,13 @@ def _requirement(
 ) -> Requirement:
     constraints = ", ".join(need.constraints)
     if locked := locks.get(address):
-        return Requirement(address, constraints, locked.version, locked.hashes)
-    # A lock file from the other engine still says which version was tested, but of other builds.
+        return Requirement(address, constraints, locked.version, locked.hashes, engine=engine)
+    # A lock file from the other engine holds too.
     host, _, name = address.partition("/")
     for other in DEFAULT_HOSTS.values() if host == DEFAULT_HOSTS[engine] else ():
         if locked := locks.get(f"{other}/{name}"):
-            return Requirement(address, constraints, locked.version)
-    return Requirement(address, constraints)
+            return Requirement(address, constraints, locked.version, locked.hashes, other, engine)
+    return Requirement(address, constraints, engine=engine)
 
 
 def _fetch(requirement: Requirement, context: PackContext) -> list[FetchedProvider]:

@@ -1,0 +1,85 @@
+"""A reader of HCL 1, the older and looser syntax in which the engines' CLI configuration is."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import deque
+from typing import Any
+
+from dunnage.limits import MAX_DEPTH
+
+_TOKEN = re.compile(
+    r"""\s+ | (?:\#|//)[^\n]* | /\*.*?\*/
+    | ( "(?:[^"\\\n]|\\.)*" | <<-?(\w+)\r?\n.*?^[ \t]*\2\r?$ | [\w.+-]+ | . )""",
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
+)
+
+
+def parse(text: str) -> dict[str, Any]:
+    """Read native syntax or JSON. A block's labels become nested keys, and repeated blocks merge.
+
+    It raises `ValueError`, whose text quotes nothing of the file.
+    """
+    if text.lstrip().startswith("{"):
+        try:
+            return dict(json.loads(text))
+        except RecursionError:
+            raise ValueError("it is nested too deeply") from None
+    tokens = deque(found[1] for found in _TOKEN.finditer(text) if found[1])
+    tokens.append("}")
+    try:
+        body = _object(tokens, 0)
+    except IndexError:
+        raise ValueError("a block or a list is not closed") from None
+    if tokens:
+        raise ValueError("it has a '}' too many")
+    return body
+
+
+def _object(tokens: deque[str], depth: int) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    while (token := tokens.popleft()) != "}":
+        if token == ",":
+            continue
+        keys = [_scalar(token)]
+        while tokens[0] not in ("=", "{"):
+            keys.append(_scalar(tokens.popleft()))
+        if tokens[0] == "=":
+            tokens.popleft()
+        value, parent = _value(tokens, depth + 1), found
+        for key in keys[:-1]:
+            if not isinstance(parent.get(key), dict):
+                parent[key] = {}
+            parent = parent[key]
+        earlier = parent.get(keys[-1])
+        both = isinstance(earlier, dict) and isinstance(value, dict)
+        parent[keys[-1]] = earlier | value if both else value
+    return found
+
+
+def _value(tokens: deque[str], depth: int) -> Any:
+    if depth > MAX_DEPTH:
+        raise ValueError("it is nested too deeply")
+    token = tokens.popleft()
+    if token == "{":
+        return _object(tokens, depth)
+    if token != "[":
+        return _scalar(token)
+    items = []
+    while tokens[0] != "]":
+        items.append(_value(tokens, depth + 1))
+        if tokens[0] == ",":
+            tokens.popleft()
+    tokens.popleft()
+    return items
+
+
+def _scalar(token: str) -> str:
+    if token.startswith("<<"):
+        return token.partition("\n")[2].rpartition("\n")[0] + "\n"
+    if re.fullmatch(r"[\w.+-]+", token):
+        return token
+    if len(token) < 2:
+        raise ValueError("a name or a value is missing")
+    return str(json.loads(token, strict=False))
