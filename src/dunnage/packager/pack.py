@@ -19,7 +19,7 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.archive.tarball import pack_folder
 from dunnage.definition.definition import Definition
 from dunnage.definition.load import kinds_among
-from dunnage.definition.models import Component, Tool
+from dunnage.definition.models import Component
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
 from dunnage.packager.lint import after_preparation
@@ -27,8 +27,8 @@ from dunnage.packager.settings import BuildSettings
 from dunnage.protocol.capabilities import RunsActions, SharesEntries, prepares, tools_of
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named, plugin_behind
-from dunnage.sources.builtin_tools import helper_tool
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.packed_helpers import pack_helper
 from dunnage.sources.tools import fetch_tool
 
 T = TypeVar("T")
@@ -94,22 +94,24 @@ class Packer:
     def _tool_jobs(self, extended: bool) -> Iterator[Callable[[], Carried]]:
         definition = self._definition
         tools = {
-            tool.name: (tool, definition.locate("tools", index))
+            tool.name: (
+                partial(fetch_tool, tool, base=definition.folder),
+                definition.locate("tools", index),
+            )
             for index, tool in enumerate(definition.package.tools)
         }
         # A plain Zarf package has no place for helpers. They come from the deploying machine.
         for component, blocks in definition.blocks.items() if extended else ():
             for key, block in blocks.items():
                 for name in sorted(set(tools_of(kind_named(key), block)) - tools.keys()):
-                    tools[name] = (helper_tool(name), definition.locate_in(component, key))
-        for tool, place in tools.values():
+                    tools[name] = (partial(pack_helper, name), definition.locate_in(component, key))
+        for fetch, place in tools.values():
             for platform in self._platforms:
-                yield partial(self._fetch_tool, tool, platform, place)
+                yield partial(self._fetch_tool, fetch, platform, place)
 
-    def _fetch_tool(self, tool: Tool, platform: str, place: Location) -> Carried:
-        base = self._definition.folder
+    def _fetch_tool(self, fetch: Callable[..., Carried], platform: str, place: Location) -> Carried:
         with blaming(place):
-            return fetch_tool(tool, platform=platform, base=base, fetcher=self._fetcher)
+            return fetch(platform=platform, fetcher=self._fetcher)
 
     def _pack(self, component: Component) -> Blob | None:
         name = component.name

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 from dunnage import disk, host
@@ -15,18 +17,41 @@ from dunnage.errors import DunnageError, suggest
 from dunnage.events import Emit, ignore
 from dunnage.process.capture import capture
 from dunnage.sources.fetcher import Fetcher
+from dunnage.sources.versions import Constraints
+
+
+@dataclass(frozen=True)
+class Helper:
+    conda: str
+    versions: str
+    """Those that may be taken from PATH."""
+    go_package: bytes
+    version_arguments: tuple[str, ...]
+
+    def version_of(self, program: Path) -> str | None:
+        """Ask the program, and leave out what a vendor has added to the number."""
+        said = capture([program, *self.version_arguments], env=os.environ).stdout
+        found = re.search(rb"\d+\.\d+\.\d+", said)
+        return found[0].decode() if found else None
+
 
 HELPERS = {
-    "helm": "kubernetes-helm=4.2.*",
-    "kubectl": "kubernetes-client=1.34.*",
-    "yq": "go-yq=4.*",
+    # Helm 3 has no server-side apply.
+    "helm": Helper(
+        "kubernetes-helm=4.2.*", "~> 4.0", b"helm.sh/helm/", ("version", "--template={{.Version}}")
+    ),
+    # Kustomize 5 came with kubectl 1.27.
+    "kubectl": Helper(
+        "kubernetes-client=1.34.*", "~> 1.27", b"k8s.io/kubectl/pkg/cmd", ("version", "--client")
+    ),
+    "yq": Helper("go-yq=4.*", "~> 4.18", b"github.com/mikefarah/yq/", ("--version",)),
 }
 
 
 def helper_tool(name: str) -> Tool:
     if name not in HELPERS:
         raise DunnageError(f"dunnage does not fetch '{name}'", remedy=suggest(name, HELPERS))
-    return Tool(name=name, conda=HELPERS[name])
+    return Tool(name=name, conda=HELPERS[name].conda)
 
 
 def fetch_helper(name: str, emit: Emit = ignore) -> Path:
@@ -80,11 +105,11 @@ def missing_helper(name: str) -> DunnageError:
 
 
 def _is_suitable(name: str, path: Path) -> bool:
-    """Reject Helm 3, which has no server-side apply."""
-    if name != "helm":
+    """Only Helm is asked. A package with no kubectl or yq of its own takes any, as under Zarf."""
+    helper = HELPERS.get(name)
+    if name != "helm" or not helper:
         return True
-    version = capture([path, "version", "--template={{.Version}}"], env=os.environ).stdout
-    return version.lstrip(b"v").startswith(b"4.")
+    return Constraints(helper.versions).allows(helper.version_of(path) or "")
 
 
 def _cache() -> ContentStore:

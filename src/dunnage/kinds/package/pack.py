@@ -22,10 +22,9 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import tools_of
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named
-from dunnage.sources.builtin_tools import helper_tool
 from dunnage.sources.lock import Pin, request_of
 from dunnage.sources.packages import open_stored
-from dunnage.sources.tools import fetch_tool
+from dunnage.sources.packed_helpers import pack_helper
 
 
 def pack_package(settings: PackageSettings, context: PackContext) -> Packed:
@@ -138,7 +137,4 @@ def _helpers(inner: BuiltPackage, context: PackContext) -> Iterator[Carried]:
     carried = {tool.name for tool in (*inner.manifest.tools, *context.tools)}
     for name in sorted(needed - carried):
         for platform in context.platforms:
-            base = context.definition.folder
-            yield fetch_tool(
-                helper_tool(name), platform=platform, base=base, fetcher=context.fetcher
-            )
+            yield pack_helper(name, platform=platform, fetcher=context.fetcher)
