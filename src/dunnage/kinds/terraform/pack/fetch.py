@@ -13,11 +13,11 @@ from dunnage.disk import real
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
+from dunnage.kinds.terraform.pack.engine_support import fetch_supported
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
 from dunnage.kinds.terraform.pack.module_graph import MODULES, Download, ModuleGraph
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.ignore_file import Exclusions
-from dunnage.sources.tools import fetch_engine
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Engines:
         definition, fetcher = self.context.definition, self.context.fetcher
         engine = self.own or definition.package.engine
         try:
-            return fetch_engine(engine, platform=platform, base=definition.folder, fetcher=fetcher)
+            return fetch_supported(engine, platform, definition.folder, fetcher)
         except DunnageError as error:
             own = self.context.locate(self.key, "engine")
             raise error.about(location=own if self.own else definition.locate("engine")) from error
