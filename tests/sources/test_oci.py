@@ -301,7 +301,8 @@ def test_the_login_stays_with_the_registry(build, registry, tmp_path):
         elsewhere = (("WWW-Authenticate", f'Bearer realm="{storage.url}/token"'),)
         registry.next_replies["/v2/app/manifests/1"] = [basic]
         registry.replies[path] = Reply(status=307, headers=(("Location", f"{moved}?sig=hidden"),))
-        storage.next_replies["/layer"] = [Reply(status=401, headers=elsewhere)]
+        storage.add_json("/token", {"token": "anyone"})
+        storage.next_replies["/layer"] = [Reply(status=401, headers=elsewhere)] * 2
         with pytest.raises(DunnageError, match="401") as refused:
             pull(build, name, insecure_skip_tls_verify=True)
         assert "hidden" not in str(refused.value)
@@ -309,7 +310,8 @@ def test_the_login_stays_with_the_registry(build, registry, tmp_path):
         registry.next_replies["/v2/app/manifests/1"] = [basic]
         pull(build, name, insecure_skip_tls_verify=True)
         assert registry.requests[-1] == (path, f"Basic {encoded(f'ali:{PASSWORD}')}")
-        assert storage.requests == [("/layer", None)] * 2
+        anonymous = [("/layer", None), ("/token", None), ("/layer", "Bearer anyone")]
+        assert storage.requests == [*anonymous, ("/layer", None)]
     finally:
         storage.stop()
     plain = (("WWW-Authenticate", 'Bearer realm="http://127.0.0.1:1/token"'),)
