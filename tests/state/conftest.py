@@ -5,6 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from dunnage.state.stores.open import open_store
+from tests.bed import s3_servers
 from tests.bed.cli import Cli
 from tests.bed.moto import moto_beside
 from tests.state.servers import Relay, kubeconfig, relay_to_cluster
@@ -16,12 +17,28 @@ def s3_server(tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="module")
+def minio(programs, tmp_path_factory):
+    with s3_servers.minio(programs, tmp_path_factory.mktemp("minio")) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def seaweedfs(programs, tmp_path_factory):
+    with s3_servers.seaweedfs(programs, tmp_path_factory.mktemp("seaweedfs")) as server:
+        yield server
+
+
+def new_bucket(server, monkeypatch):
+    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, server.env[name])
+    server.add_bucket(name := f"test-{secrets.token_hex(4)}")
+    return name
+
+
 @pytest.fixture
 def bucket(s3_server, monkeypatch):
-    for name in ("AWS_ENDPOINT_URL", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, s3_server.env[name])
-    s3_server.add_bucket(name := f"test-{secrets.token_hex(4)}")
-    return name
+    return new_bucket(s3_server, monkeypatch)
 
 
 @pytest.fixture
@@ -40,7 +57,9 @@ def kind():
 
 
 @pytest.fixture
-def store(request, kind, tmp_path):
+def store(request, kind, tmp_path, monkeypatch):
+    if kind in ("minio", "seaweedfs"):
+        return open_store(f"s3://{new_bucket(request.getfixturevalue(kind), monkeypatch)}/team/a")
     if kind == "s3":
         return open_store(f"s3://{request.getfixturevalue('bucket')}/team/a")
     if kind == "cluster":

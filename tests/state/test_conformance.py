@@ -11,8 +11,9 @@ from dunnage.state.stores.open import open_store
 from tests.bed.cli import wait_until
 from tests.state.servers import holding
 
+SERVERS = ("s3", "minio", "seaweedfs", "cluster")
 pytestmark = pytest.mark.parametrize(
-    "kind", ["folder", *(pytest.param(each, marks=pytest.mark.slow) for each in ("s3", "cluster"))]
+    "kind", ["folder", *(pytest.param(each, marks=pytest.mark.slow) for each in SERVERS)]
 )
 
 

@@ -39,6 +39,54 @@ def test_a_server_that_ignores_conditions_is_refused(relayed, s3_server, bucket)
     assert s3_server.objects(bucket) == {}
 
 
+def comparing_if_match(spelt):
+    """A server on which a write's If-Match holds only if it is `spelt(the ETag)`."""
+
+    def rule(request, forward):
+        if request.command == "PUT" and (given := request.headers["if-match"]):
+            quoted = '"{}"'.format(given.strip('"'))
+            if given != spelt(quoted):
+                return refusing(412, "PreconditionFailed")(request, forward)
+            request.headers.replace_header("if-match", quoted)
+        return forward()
+
+    return rule
+
+
+def test_a_server_that_wants_a_bare_etag_works_and_one_that_takes_none_is_refused(
+    relayed, s3_server, bucket
+):
+    relay, store = relayed
+    relay.rule = comparing_if_match(lambda tag: None)
+    with pytest.raises(DunnageError, match="refused a write whose If-Match was right"):
+        store.put("key", b"1", expected=None)
+    assert s3_server.objects(bucket) == {}
+    relay.rule = comparing_if_match(lambda tag: tag.strip('"'))
+    for _ in range(2):
+        with store.lock("dev", "deploy"):
+            second = store.put("key", b"2", expected=store.put("key", b"1", expected=None))
+            store.delete("key", expected=second)
+    assert s3_server.objects(bucket) == {}
+
+
+def test_where_a_delete_cannot_be_relied_on_a_marker_stays(relayed, s3_server, bucket):
+    def never_deletes(request, forward):
+        conditional = request.command == "DELETE" and request.headers["if-match"]
+        return refusing(412, "PreconditionFailed")(request, forward) if conditional else forward()
+
+    def writes_what_is_missing(request, forward):
+        reply = forward()
+        return dropping("if-match", "PUT")(request, forward) if reply[0] == 404 else reply
+
+    relay, store = relayed
+    for rule in (never_deletes, writes_what_is_missing):
+        relay.rule, name = rule, rule.__name__
+        own = open_store(f"{store.label}?endpoint={relay.url}&region={name.replace('_', '-')}")
+        own.delete(name, expected=own.put(name, b"1", expected=None))
+        assert own.get(name) is None
+        assert s3_server.objects(bucket)[f"team/a/{name}"] == ""
+
+
 def test_where_a_delete_has_no_condition_a_marker_stays(relayed, s3_server, bucket):
     relay, store = relayed
     relay.rule = dropping("if-match", "DELETE")

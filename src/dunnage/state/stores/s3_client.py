@@ -49,13 +49,12 @@ def open_bucket(name: str, region: str, profile: str, endpoint: str) -> Bucket:
 class Bucket:
     def __init__(self, name: str, region: str, profile: str, endpoint: str) -> None:
         from botocore.config import Config
-        from botocore.session import Session
+
+        from dunnage.network import aws
 
         self.name = name
         self.answered = False
         config = Config(
-            connect_timeout=5,
-            max_pool_connections=CONNECTIONS,
             retries={"mode": "standard", "total_max_attempts": 2},
             # Many S3-compatible servers refuse the newer checksums.
             request_checksum_calculation="when_required",
@@ -63,7 +62,8 @@ class Bucket:
         )
         with self._explained():
             try:
-                self._client = Session(profile=profile or None).create_client(
+                session = aws.session(profile, connect_timeout=5, connections=CONNECTIONS)
+                self._client = session.create_client(
                     "s3",
                     region_name=region or os.environ.get("AWS_REGION") or None,
                     endpoint_url=endpoint or None,
