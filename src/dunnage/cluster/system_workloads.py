@@ -13,7 +13,6 @@ RBAC = "rbac.authorization.k8s.io"
 PULL_SECRET = "private-registry"
 _NOT_REWRITTEN = {"zarf.dev/agent": "ignore"}
 NAMESPACE_LABELS = MANAGED_BY_DUNNAGE | _NOT_REWRITTEN
-_USER = 65532
 
 
 def prepare_namespace(cluster: Cluster, state: ZarfState) -> None:
@@ -21,6 +20,14 @@ def prepare_namespace(cluster: Cluster, state: ZarfState) -> None:
     for secret in state.pull_secrets(SYSTEM_NAMESPACE):
         if secret["metadata"]["name"] == PULL_SECRET:
             cluster.apply(secret, force=True)
+
+
+def pod_security() -> Object:
+    """Return a pod's part of the Pod Security level `restricted`.
+
+    The kit image names its user by number, which leaves a cluster free to choose another.
+    """
+    return {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
 
 
 def container_security() -> Object:
@@ -95,12 +102,7 @@ class SystemWorkload:
             "imagePullSecrets": [{"name": PULL_SECRET}],
             "nodeSelector": {"kubernetes.io/os": "linux"},
             "topologySpreadConstraints": [apart],
-            "securityContext": {
-                "runAsNonRoot": True,
-                "runAsUser": _USER,
-                "runAsGroup": _USER,
-                "seccompProfile": {"type": "RuntimeDefault"},
-            },
+            "securityContext": pod_security(),
             "containers": [container | usual],
         }
         spec = {

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dunnage.cluster import system_workloads
 from dunnage.cluster.client import Cluster, Object, address_of, new_object
 from dunnage.cluster.pods import has_ended
+from dunnage.cluster.pods.namespace import KIT_ARCHITECTURE, kit_architecture
 from dunnage.cluster.wait import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
-from dunnage.cluster_init.objects import apply_all
+from dunnage.cluster_init.objects import apply_all, select_architecture
 from dunnage.crd import install, names, rbac, schema
 from dunnage.crd.client import check_served
 from dunnage.crd.names import CONTROLLER, NAMESPACE
@@ -20,14 +21,25 @@ from dunnage.process.stop import Stop
 
 
 def controller_objects(
-    cluster: Cluster, image: str, replicas: int | None = None, concurrency: int | None = None
+    cluster: Cluster,
+    image: str,
+    replicas: int | None = None,
+    concurrency: int | None = None,
+    architecture: str = "",
 ) -> list[Object]:
-    """Build the objects in apply order. A number not given keeps its live value."""
+    """Build the objects in apply order. A number not given keeps its live value.
+
+    `architecture` is the image's, by default the one that `init` recorded.
+    """
     check_served(cluster)
     if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
         replicas = running["spec"]["replicas"] if replicas is None else replicas
         concurrency = concurrency or install.concurrency_of(running)
     deployment = install.deployment(image, 1 if replicas is None else replicas, concurrency)
+    architecture = architecture or kit_architecture(cluster, image)
+    if selected := select_architecture(cluster, deployment, architecture):
+        [container] = deployment["spec"]["template"]["spec"]["containers"]
+        container["env"].append({"name": KIT_ARCHITECTURE, "value": selected})
     return [schema.definition(), *install.surroundings(), deployment]
 
 

@@ -17,7 +17,7 @@ from dunnage.cluster.port_forward import git_address
 from dunnage.cluster.system_workloads import container_security
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
-from dunnage.cluster_init.storage import Storage, pod_security
+from dunnage.cluster_init.storage import Storage
 from dunnage.errors import DunnageError
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
@@ -30,7 +30,6 @@ _GITEA = ("gitea", "--config", "/etc/gitea/app.ini")
 # Every namespace has the pull login, and one of them could otherwise lock the others out.
 _ACCOUNT_CHANGES = "deletion,change_username,manage_credentials,manage_mfa"
 _SETTINGS = f"""\
-RUN_USER = git
 RUN_MODE = prod
 WORK_PATH = {_DATA}
 [server]
@@ -90,7 +89,9 @@ def gitea_objects(image: str, storage: Storage) -> list[Object]:
     selector = dict([_LABEL])
     labels = selector | MANAGED_BY_DUNNAGE
     scratch = {"settings": "/etc/gitea", "tmp": "/tmp"}
-    environment = {"SETTINGS": _SETTINGS, "HOME": f"{_DATA}/git", "TMPDIR": scratch["tmp"]}
+    # Gitea refuses to start as any other user than the one that its settings name.
+    settings = _SETTINGS if storage.any_user else f"RUN_USER = git\n{_SETTINGS}"
+    environment = {"SETTINGS": settings, "HOME": f"{_DATA}/git", "TMPDIR": scratch["tmp"]}
     container = {
         "name": "gitea",
         "image": image,
@@ -114,7 +115,7 @@ def gitea_objects(image: str, storage: Storage) -> list[Object]:
         "enableServiceLinks": False,
         "shareProcessNamespace": True,  # so that the pause process reaps what git leaves behind
         "imagePullSecrets": [{"name": "private-registry"}],
-        "securityContext": pod_security(),
+        "securityContext": storage.pod_security,
         "containers": [container],
         "volumes": [*storage.volumes, *({"name": name, "emptyDir": {}} for name in scratch)],
     }

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from dunnage.cluster.client import ApiError, Cluster, Object, describe
+from dunnage.cluster.client import ApiError, Cluster, Object, address_of, describe
 from dunnage.cluster.kstatus import health_of
+from dunnage.cluster.names import ARCHITECTURE
+from dunnage.cluster.objects import dig
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import NotReady, live, wait_ready
 from dunnage.errors import DunnageError
@@ -14,6 +16,20 @@ from dunnage.process.redaction import MASK
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Action, AttributeChange, Change
 from dunnage.protocol.object_diff import differing
+
+
+def select_architecture(cluster: Cluster, deployment: Object, architecture: str) -> str:
+    """Keep a Deployment to the nodes that can run its image, and return their processor.
+
+    One that runs this image already keeps what it selects, so that its pods are not replaced.
+    """
+    pod = deployment["spec"]["template"]["spec"]
+    running = dig(cluster.get(*address_of(deployment)), "spec", "template", "spec")
+    if running and running["containers"][0]["image"] == pod["containers"][0]["image"]:
+        architecture = dig(running, "nodeSelector", ARCHITECTURE) or ""
+    if architecture:
+        pod["nodeSelector"] = {"kubernetes.io/os": "linux", ARCHITECTURE: architecture}
+    return architecture
 
 
 def change_to(obj: Object, action: Action, **more: Any) -> Change:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
 from dunnage.cluster.objects import dig
+from dunnage.cluster.system_workloads import pod_security
 from dunnage.cluster.wait import live
 from dunnage.cluster.zarf.state import NAMESPACE
 from dunnage.cluster_init.zarf_state import default_storage_class
@@ -24,13 +25,22 @@ _USER = 1000
 
 @dataclass(frozen=True)
 class Storage:
-    """A volume for one pod at a time, which uses `pod_security()` and the `Recreate` strategy."""
+    """A volume for one pod at a time, which uses its `pod_security` and the `Recreate` strategy."""
 
     name: str
     objects: list[Object]
     """What `apply` makes, before the pod."""
     node: str = ""
     """The host name of the node that holds the data, when no StorageClass does."""
+    any_user: bool = False
+    """The cluster gives each pod a user and a group of its own choice, as OpenShift does."""
+
+    @property
+    def pod_security(self) -> Object:
+        """The `securityContext` with which a pod can write to the volume."""
+        ids = () if self.any_user else ("runAsUser", "runAsGroup", "fsGroup")
+        own = dict.fromkeys(ids, _USER)
+        return pod_security() | own | {"fsGroupChangePolicy": "OnRootMismatch"}
 
     @property
     def volumes(self) -> list[Object]:
@@ -61,18 +71,6 @@ def _hasten_binding(cluster: Cluster, claim: Object, stop: Stop) -> None:
         if number:
             touch = {"metadata": {"annotations": {"dunnage.dev/binding-try": str(number)}}}
             cluster.patch("v1", claim["kind"], claim["metadata"]["name"], NAMESPACE, touch)
-
-
-def pod_security() -> Object:
-    """Return a pod's part of the Pod Security level `restricted`."""
-    return {
-        "runAsNonRoot": True,
-        "runAsUser": _USER,
-        "runAsGroup": _USER,
-        "fsGroup": _USER,
-        "fsGroupChangePolicy": "OnRootMismatch",
-        "seccompProfile": {"type": "RuntimeDefault"},
-    }
 
 
 def usable_nodes(cluster: Cluster, architecture: str = "") -> list[Object]:
@@ -108,6 +106,14 @@ def storage_for(
     cluster: Cluster, name: str, *, size: str, storage_class: str = "", architecture: str = ""
 ) -> Storage:
     """Choose a server's storage, changing nothing. An existing claim keeps class and size."""
+    openshift = cluster.resource("security.openshift.io/v1", "SecurityContextConstraints")
+    volume = _choose_volume(cluster, name, size, storage_class, architecture)
+    return replace(volume, any_user=openshift is not None)
+
+
+def _choose_volume(
+    cluster: Cluster, name: str, size: str, storage_class: str, architecture: str
+) -> Storage:
     if claim := cluster.get("v1", "PersistentVolumeClaim", name, NAMESPACE):
         size = claim["spec"]["resources"]["requests"]["storage"]
         if kept_class := claim["spec"].get("storageClassName", ""):

@@ -12,13 +12,20 @@ from dunnage.cluster import system_workloads
 from dunnage.cluster.client import Cluster, Object, address_of, new_object
 from dunnage.cluster.kstatus import health_of
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.objects import dig
 from dunnage.cluster.pods.namespace import INIT_RECORD, registry_secret
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster_init import controller, gitea, images, webhook
 from dunnage.cluster_init.images import StoredImage
-from dunnage.cluster_init.objects import apply_all, attribute_changes, change_to, changes_of
+from dunnage.cluster_init.objects import (
+    apply_all,
+    attribute_changes,
+    change_to,
+    changes_of,
+    select_architecture,
+)
 from dunnage.cluster_init.registry import install as registry
-from dunnage.cluster_init.registry import seed
+from dunnage.cluster_init.registry import node_ports, seed
 from dunnage.cluster_init.settings import InitSettings, Locate, problems_of
 from dunnage.cluster_init.storage import storage_for
 from dunnage.cluster_init.zarf_state import NAME, draft_state, write_state
@@ -127,6 +134,10 @@ class _Planner:
                 changes = changes_of(self.cluster, design.objects())
                 yield Task(changes, partial(restore, setup.timeout, setup.stop))
             return
+        installed = self.cluster.get("v1", "ConfigMap", *INIT_RECORD)
+        chosen_port = self.settings.registry.port
+        if not (installed or chosen_port or self._is_running(zarf_state.REGISTRY_SERVICE)):
+            node_ports.require_loopback(self.cluster, self.state.registry.address)
         image = setup.image("registry")
         given = (self.cluster, self.state, image, options, setup.content)
         if objects := registry.registry_objects(*given):
@@ -173,6 +184,7 @@ class _Planner:
             architecture=architecture,
         )
         objects = gitea.gitea_objects(reference, storage)
+        select_architecture(cluster, objects[-1], architecture)
 
         def install() -> None:
             setup.emit(Note(text="starting Gitea"))
@@ -192,6 +204,8 @@ class _Planner:
         setup, cluster = self.setup, self.cluster
         image = setup.image("kit").reference(self.state.registry.address)
         objects = webhook.webhook_objects(self.state, image)
+        for each in (obj for obj in objects if obj["kind"] == "Deployment"):
+            select_architecture(cluster, each, self._kit_architecture)
         if agent := webhook.has_zarf_agent(cluster):
             yield Task(note="Zarf's agent is present, so no webhook is added.")
         if agent or not self.settings.webhook:
@@ -205,13 +219,15 @@ class _Planner:
         if not changes and self.draft.after != self.draft.before:
             changes = [change_to(objects[-1], "update", reason="the state has changed")]
         given = (cluster, self.state, image, setup.emit, setup.stop)
-        yield Task(changes, partial(webhook.install_webhook, *given))
+        yield Task(changes, partial(webhook.install_webhook, *given, self._kit_architecture))
 
     def controller(self) -> Iterator[Task]:
         setup, cluster = self.setup, self.cluster
         if self.settings.controller:
             image = setup.image("kit").reference(self.state.registry.address)
-            objects = controller.controller_objects(cluster, image)
+            objects = controller.controller_objects(
+                cluster, image, architecture=self._kit_architecture
+            )
             given = (cluster, self.state, objects, setup.timeout, setup.emit, setup.stop)
             yield Task(changes_of(cluster, objects), partial(controller.install_controller, *given))
 
@@ -219,7 +235,14 @@ class _Planner:
         """Write init's ConfigMap. It comes last, so it also shows that init has once finished."""
         image = self.setup.image("kit").reference(self.state.registry.address)
         record = new_object("v1", "ConfigMap", *INIT_RECORD, labels=MANAGED_BY_DUNNAGE)
-        yield self._writing(record | {"data": {"kitImage": image}}, manager="dunnage")
+        data = dig(self.cluster.get(*address_of(record)), "data") or {}
+        if data.get("kitImage") != image:
+            data = {"kitImage": image, "kitArchitecture": self._kit_architecture}
+        yield self._writing(record | {"data": data}, manager="dunnage")
+
+    @property
+    def _kit_architecture(self) -> str:
+        return str(self.setup.image("kit").config(self.setup.content)["architecture"])
 
     def _writing(self, obj: Object, manager: str = "zarf") -> Task:
         write = partial(self.cluster.apply, obj, force=True, manager=manager)

@@ -15,6 +15,7 @@ from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import NotReady, wait_ready
 from dunnage.cluster.zarf import state as zarf_state
 from dunnage.cluster.zarf.state import ZarfState
+from dunnage.cluster_init.objects import select_architecture
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
 from dunnage.process.retry import poll
@@ -55,7 +56,9 @@ def certificate_is_due(cluster: Cluster) -> bool:
     return served != _digest(files) or set(trusted) != {files["ca.crt"]}
 
 
-def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop) -> None:
+def install_webhook(
+    cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop, architecture: str = ""
+) -> None:
     """Install the webhook and wait until it answers. `zarf-state` must exist.
 
     Where Zarf's agent has arrived, it takes the webhook away instead.
@@ -80,7 +83,9 @@ def install_webhook(cluster: Cluster, state: ZarfState, image: str, emit: Emit, 
     data = {name: base64.b64encode(content).decode() for name, content in files.items()}
     secret = workload.SERVER.own("v1", "Secret", type="kubernetes.io/tls", data=data)
     cluster.apply(secret, force=True)
-    _start(cluster, workload.deployment(image, _digest(files)), stop)
+    deployment = workload.deployment(image, _digest(files))
+    select_architecture(cluster, deployment, architecture)
+    _start(cluster, deployment, stop)
 
     if len(list_at(before, "webhooks")) < 2:
         # With only its probe registered, a webhook that cannot be reached blocks nothing.

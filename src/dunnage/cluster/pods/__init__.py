@@ -3,6 +3,7 @@
 from dunnage.cluster.pods.diagnose import Ending as Ending
 from dunnage.cluster.pods.diagnose import has_ended as has_ended
 from dunnage.cluster.pods.logs import follow as follow
+from dunnage.cluster.pods.namespace import kit_architecture as kit_architecture
 from dunnage.cluster.pods.namespace import kit_image as kit_image
 from dunnage.cluster.pods.namespace import prepare as prepare
 from dunnage.cluster.pods.namespace import runner_rbac as runner_rbac

@@ -6,6 +6,7 @@ from dunnage.cluster.api import ignoring
 from dunnage.cluster.client import Cluster, Object, new_object
 from dunnage.cluster.names import CLUSTER_IDENTITY, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
 from dunnage.cluster.objects import dig
+from dunnage.cluster.pods.spec import on_architecture
 from dunnage.cluster.system_workloads import RBAC, rule
 from dunnage.cluster.zarf.state import ZarfState, load_state, secret
 from dunnage.definition.pods import NAMESPACE, SERVICE_ACCOUNT, PodSettings
@@ -13,6 +14,8 @@ from dunnage.errors import DunnageError
 
 INIT_RECORD = ("dunnage-init", NAMESPACE)
 """The name and namespace of the ConfigMap that `dunnage init` writes last."""
+KIT_ARCHITECTURE = "DUNNAGE_KIT_ARCHITECTURE"
+"""The variable that gives the controller its image's processor, as it cannot read that record."""
 _STORE_VERBS = "get list create update delete"
 
 
@@ -57,8 +60,17 @@ def kit_image(cluster: Cluster) -> str:
     return str(image)
 
 
+def kit_architecture(cluster: Cluster, image: str) -> str:
+    """Return the processor that `init` recorded for this image, or nothing for any other."""
+    with ignoring(403):
+        record = dig(cluster.get("v1", "ConfigMap", *INIT_RECORD), "data") or {}
+        if record.get("kitImage") == image:
+            return str(record.get("kitArchitecture", ""))
+    return ""
+
+
 def prepare(cluster: Cluster, settings: PodSettings) -> PodSettings:
-    """Make what is missing, and fill in the image.
+    """Make what is missing, and fill in the image and its processor.
 
     What is forbidden is skipped. An administrator may have done it, or else the pod's start fails.
     """
@@ -72,4 +84,5 @@ def prepare(cluster: Cluster, settings: PodSettings) -> PodSettings:
     for each in objects:
         with ignoring(403):
             cluster.apply(each, force=True, manager="dunnage")
+    settings = on_architecture(settings, kit_architecture(cluster, image))
     return settings.model_copy(update={"image": image})

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from dunnage.cluster.client import Object
-from dunnage.cluster.names import MANAGED_BY_DUNNAGE, REGISTRY_SECRET
-from dunnage.cluster.system_workloads import container_security
+from dunnage.cluster.names import ARCHITECTURE, MANAGED_BY_DUNNAGE, REGISTRY_SECRET
+from dunnage.cluster.system_workloads import container_security, pod_security
 from dunnage.definition.pods import PodSettings, Resources, SecretKeyRef
 from dunnage.system.first_process import LISTENING
 
@@ -124,14 +124,19 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
         "imagePullSecrets": [{"name": REGISTRY_SECRET}],
         "nodeSelector": {"kubernetes.io/os": "linux"} | settings.node_selector,
         "tolerations": [each.model_dump(exclude_none=True) for each in settings.tolerations],
-        # The image names its user by number, which leaves a cluster free to choose another.
-        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": pod_security(),
         "containers": [container],
         "volumes": list(volumes.values()),
     }
     if settings.priority_class_name:
         spec["priorityClassName"] = settings.priority_class_name
     return {"apiVersion": "v1", "kind": "Pod", "metadata": _metadata(order, settings), "spec": spec}
+
+
+def on_architecture(settings: PodSettings, architecture: str) -> PodSettings:
+    """Keep the pod to nodes that can run its image, unless its settings choose a processor."""
+    selector = ({ARCHITECTURE: architecture} if architecture else {}) | settings.node_selector
+    return settings.model_copy(update={"node_selector": selector})
 
 
 def _metadata(order: PodOrder, settings: PodSettings) -> Object:

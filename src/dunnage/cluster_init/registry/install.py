@@ -15,6 +15,7 @@ from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.cluster_init.images import StoredImage, push
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
 from dunnage.cluster_init.registry.manifests import NAME, ROLE, RegistryManifests
+from dunnage.cluster_init.registry.node_ports import USE_EXTERNAL
 from dunnage.cluster_init.registry.seed import clear_seed, require_permission, seed_registry
 from dunnage.cluster_init.registry.wait import NoImage, Pods, version_of
 from dunnage.cluster_init.storage import storage_for, usable_nodes
@@ -213,8 +214,8 @@ class _Installation:
                 raise DunnageError(
                     f"the node cannot pull from {self.state.registry.address}",
                     detail=error.problems[0].detail,
-                    remedy="It must reach node ports on its loopback address, by plain HTTP. "
-                    "kube-proxy allows that in iptables mode. Otherwise, use an external registry.",
+                    remedy="It must reach node ports on its loopback address, by plain HTTP, "
+                    f"which CRI-O allows only for an address listed as insecure. {USE_EXTERNAL}",
                 ) from error
 
     def _start(self, design: RegistryManifests) -> None:

@@ -31,7 +31,7 @@ from dunnage.cluster.zarf.state import (
     RegistryInfo,
 )
 from dunnage.cluster_init.registry.seed_binaries import tiny_program
-from dunnage.cluster_init.storage import HOSTNAME, Storage, pod_security
+from dunnage.cluster_init.storage import HOSTNAME, Storage
 from dunnage.errors import DunnageError
 
 NAME = REGISTRY_SERVICE
@@ -238,7 +238,7 @@ class RegistryManifests:
             "enableServiceLinks": False,  # the registry takes any REGISTRY_ variable for a setting
             "imagePullSecrets": [{"name": f"{NAME}-pull"}],
             "nodeSelector": {"kubernetes.io/os": "linux", "kubernetes.io/arch": self.architecture},
-            "securityContext": pod_security(),
+            "securityContext": self.storage.pod_security,
             "containers": [container],
             "volumes": [*volumes, config],
         }

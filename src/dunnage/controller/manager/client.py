@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import suppress
 from datetime import UTC, datetime
 
 from dunnage.cluster.api import ApiError
 from dunnage.cluster.client import Cluster, Object
-from dunnage.cluster.pods.namespace import registry_secret, runner_rbac
+from dunnage.cluster.pods.namespace import KIT_ARCHITECTURE, registry_secret, runner_rbac
 from dunnage.cluster.zarf.state import load_state
 from dunnage.controller.manager import pods
 from dunnage.controller.manager.pods import JobPod
@@ -25,6 +26,7 @@ class Actor:
 
     def __init__(self, cluster: Cluster, image: str) -> None:
         self._cluster, self._api, self._image = cluster, cluster.api, image
+        self._architecture = os.environ.get(KIT_ARCHITECTURE, "")
 
     def write_status(self, package: PackageResource, status: PackageStatus) -> str:
         """Write the status and return the new version. A stale Package gets a 409."""
@@ -47,7 +49,7 @@ class Actor:
     def make_pod(self, package: PackageResource, run: PodRun) -> PodRun:
         """Create the run's pod, gated. If another controller has just made it, use that one."""
         namespace = package.metadata.namespace
-        manifest = pods.manifest_of(package, run, self._image)
+        manifest = pods.manifest_of(package, run, self._image, self._architecture)
         self._prepare_namespace(namespace, package.spec.runner.service_account)
         try:
             made = self._api.json("POST", _pod_path(namespace), query=_MANAGER, body=manifest)

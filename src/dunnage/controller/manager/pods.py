@@ -12,7 +12,7 @@ from datetime import datetime
 from dunnage.cluster.client import Object
 from dunnage.cluster.objects import dig, list_at
 from dunnage.cluster.pods.diagnose import has_ended, has_started
-from dunnage.cluster.pods.spec import PodOrder, pod_manifest
+from dunnage.cluster.pods.spec import PodOrder, on_architecture, pod_manifest
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource, PodRun
 from dunnage.crd.protocol import JobRequest
@@ -80,7 +80,9 @@ def read_pod(whole: Object) -> JobPod | None:
     )
 
 
-def manifest_of(package: PackageResource, run: PodRun, image: str) -> Object:
+def manifest_of(
+    package: PackageResource, run: PodRun, image: str, architecture: str = ""
+) -> Object:
     """Build a run's Pod. It has no owner yet, or deleting the Package would stop it."""
     metadata, spec = package.metadata, package.spec
     request = JobRequest(
@@ -102,7 +104,8 @@ def manifest_of(package: PackageResource, run: PodRun, image: str) -> Object:
         labels={names.PACKAGE_LABEL: metadata.name},
         annotations={_RUN: run.model_dump_json(exclude_none=True), _PACKAGE_UID: metadata.uid},
     )
-    manifest = pod_manifest(order, spec.runner.placed(metadata.namespace, image))
+    settings = on_architecture(spec.runner.placed(metadata.namespace, image), architecture)
+    manifest = pod_manifest(order, settings)
     manifest["metadata"]["finalizers"] = [names.POD_FINALIZER]
     manifest["spec"]["schedulingGates"] = [{"name": GATE}]
     return manifest

@@ -49,7 +49,9 @@ def plan_images(run: Run) -> Planned:
     except CannotPush as error:
         if run.step.verb != "plan" or run.step.its_turn or not run.step.follows_others:
             raise
-        return Planned(plan=run.node_plan(), obstacles=error.problems)  # they may yet be created
+        # An earlier part may yet create the repositories.
+        obstacles = tuple(map(run.redactor.problem, error.problems))
+        return Planned(plan=run.node_plan(), obstacles=obstacles)
     plan = run.node_plan(changes)
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")

@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Event, Note
 from dunnage.kinds.provides_cluster.pack import bundled_images
 from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.oci.errors import CannotPush
 from dunnage.process.retry import poll
 from dunnage.protocol.changes import Change
 from dunnage.protocol.cluster_registry import registry_options
@@ -28,7 +29,15 @@ def plan(run: Run) -> Planned:
     setup = _setup(run)
     if run.step.its_turn:
         _await_a_node(setup)
-    tasks = survey(setup)
+    try:
+        tasks = survey(setup)
+    except CannotPush as error:
+        if run.step.its_turn:
+            raise
+        # An earlier part may yet create the registry's repositories.
+        return Planned(
+            plan=run.node_plan(), obstacles=tuple(map(run.redactor.problem, error.problems))
+        )
     made = run.node_plan(
         _shown(run, tasks), notes=[run.redactor.text(t.note) for t in tasks if t.note]
     )
