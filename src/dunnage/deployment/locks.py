@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from dunnage.deployment.settings import RunSettings
+from dunnage.errors import Problem
 from dunnage.events import Note
 from dunnage.process.retry import poll, retry, within
 from dunnage.state.pod_runs import StepPodRun, dispatches
-from dunnage.state.stores.base import HeldLock, Locked, Store
+from dunnage.state.stores.base import Forbidden, HeldLock, Locked, Store
 from dunnage.state.stores.remote import RemoteStore
 
 CLEANING = "dunnage clean"
+CHECKING = "dunnage drift"
 _CLEANING_SECONDS = 60
 
 
@@ -53,6 +57,10 @@ def lock_after_pods(
                 settings.stop,
                 when=lambda error: isinstance(error, Locked) and error.purpose == CLEANING,
             )
+        except Forbidden:
+            if purpose != CHECKING:
+                raise
+            held = stack.enter_context(_reading(store, name, settings))
         except Locked:
             if not (isinstance(store, RemoteStore) and store.locks.left_to_pods(name)):
                 raise
@@ -64,6 +72,22 @@ def lock_after_pods(
                     break
             held = stack.enter_context(store.lock(name, purpose))
         yield held
+
+
+@contextmanager
+def _reading(store: Store, name: str, settings: RunSettings) -> Iterator[HeldLock]:
+    """Do without the lock, for a check by someone who may only read the store."""
+
+    def check_free() -> None:
+        if holder := store.holder(name):
+            summary = f"the deployment {name} is locked by {holder}"
+            raise Locked(summary, remedy="Wait for it to end, and try again.")
+
+    check_free()
+    settings.warn(Problem(f"you may only read {store.label}, so the check is not saved there"))
+    with tempfile.NamedTemporaryFile(prefix="dunnage-engines-") as file:
+        yield HeldLock(Path(file.name), read_only=True)
+    check_free()  # what a deploy has half done would pass for drift
 
 
 def waiting_note(dispatch: StepPodRun) -> Note:

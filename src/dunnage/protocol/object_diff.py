@@ -1,28 +1,42 @@
-"""The fields in which two versions of an object differ, and who set them."""
+"""The fields in which two versions of an object differ, and reading and writing them by path."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from dunnage.cluster.documents import Object, unshared
+from dunnage.cluster.documents import unshared
 from dunnage.cluster.objects import dig
 from dunnage.protocol.changes import spell
 
 
 @dataclass(frozen=True)
 class Item:
-    """A list's item. One with a name is found by it, wherever others have pushed it."""
+    """A list's item. One with a key is found by it, wherever others have pushed it."""
 
     index: int
-    name: str | None = None
+    key: Any = field(default=None, hash=False)
+    """The fields that tell it from the others, such as its name. In a set, it is the value."""
 
     def place_in(self, items: list[Any]) -> int | None:
-        if self.name is None:
+        if self.key is None:
             return self.index if self.index < len(items) else None
-        return next((i for i, each in enumerate(items) if dig(each, "name") == self.name), None)
+        return next((i for i, each in enumerate(items) if has_key(each, self.key)), None)
+
+
+def key_of(item: Any, names: Iterable[str]) -> dict[str, Any]:
+    """These fields of a list's item. A port that names no protocol has TCP in its key."""
+    values = {name: dig(item, name) for name in names}
+    if "protocol" in values:
+        values["protocol"] = values["protocol"] or "TCP"
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def has_key(item: Any, key: Any) -> bool:
+    if isinstance(key, dict):
+        return key_of(item, key) == key
+    return bool(item == key)
 
 
 FieldPath = tuple[str | Item, ...]
@@ -35,7 +49,12 @@ class Field:
     found: Any
 
     def __str__(self) -> str:
-        return spell(tuple(each.index if isinstance(each, Item) else each for each in self.path))
+        return spelled(self.path)
+
+
+def spelled(path: FieldPath) -> str:
+    """The path as users and the API server write it, such as `spec.ports[0].name`."""
+    return spell(tuple(each.index if isinstance(each, Item) else each for each in path))
 
 
 def differing(wanted: Any, found: Any, path: FieldPath = ()) -> Iterator[Field]:
@@ -57,8 +76,8 @@ def _items(wanted: list[Any], found: list[Any]) -> list[Item]:
     ours, theirs = ([dig(item, "name") for item in each] for each in (wanted, found))
     named = all(isinstance(name, str) for name in ours + theirs)
     if named and all(len(set(names)) == len(names) for names in (ours, theirs)):
-        extra = [Item(i, name) for i, name in enumerate(theirs) if name not in ours]
-        return [Item(i, name) for i, name in enumerate(ours)] + extra
+        extra = [Item(i, {"name": name}) for i, name in enumerate(theirs) if name not in ours]
+        return [Item(i, {"name": name}) for i, name in enumerate(ours)] + extra
     alike = len(wanted) == len(found) and all(isinstance(each, dict) for each in wanted + found)
     return [Item(i) for i in range(len(wanted))] if alike else []
 
@@ -79,7 +98,8 @@ def leaves(value: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
         names = [dig(item, "name") for item in value]
         named = all(isinstance(each, str) for each in names) and len(set(names)) == len(names)
         for index, inner in enumerate(value):
-            yield from leaves(inner, (*path, Item(index, names[index] if named else None)))
+            key = {"name": names[index]} if named else None
+            yield from leaves(inner, (*path, Item(index, key)))
     elif value is not None:
         yield path
 
@@ -99,42 +119,10 @@ def with_value(holder: Any, path: FieldPath, value: Any) -> Any:
         return holder
     new = with_value(old, path[1:], value)
     if isinstance(step, str):
-        return {k: v for k, v in ((holder or {}) | {step: new}).items() if v is not None}
+        changed = (holder or {}) | {step: new}
+        return {k: v for k, v in changed.items() if k != step or v is not None}
     items = list(holder or ())
     place = step.place_in(items)
     span = slice(step.index, step.index) if place is None else slice(place, place + 1)
     items[span] = [] if new is None else [new]
     return items
-
-
-def changed_by(live: Object, field: Field, ours: str) -> str | None:
-    """The last field manager but `ours` to set the field. Nothing records who removed one."""
-    entries = dig(live, "metadata", "managedFields") or ()
-    owners = [
-        each
-        for each in entries
-        if field.found is not None and _owns(each.get("fieldsV1") or {}, live, field.path)
-    ]
-    # Writing a Secret's `stringData` gives a claim on that, and none on the `data` it becomes.
-    if field.found is not None and live["kind"] == "Secret" and field.path[0] == "data":
-        key = f"f:{field.path[-1]}"
-        owners += (e for e in entries if dig(e, "fieldsV1", "f:stringData", key) is not None)
-    others = [each for each in owners if each.get("manager") != ours]
-    latest = max(others, key=lambda each: each.get("time") or "", default=None)
-    return latest.get("manager") if latest else None
-
-
-def _owns(owned: Object, value: Any, path: FieldPath) -> bool:
-    """`owned` is in Kubernetes' FieldsV1 form, where an empty set stands for a whole value."""
-    if not path:
-        return True
-    step, inner = path[0], _at(value, path[0])
-    for key, below in owned.items():
-        if isinstance(step, str):
-            hit = key == f"f:{step}"
-        else:
-            keys = json.loads(key[2:]) if key.startswith("k:") else {}
-            hit = bool(keys) and all(dig(inner, k) == v for k, v in keys.items())
-        if hit:
-            return not below or _owns(below, inner, path[1:])
-    return False

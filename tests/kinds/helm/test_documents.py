@@ -5,7 +5,7 @@ import pytest
 
 from dunnage.cluster.documents import dump_documents, load_documents, load_objects
 from dunnage.errors import DunnageError
-from dunnage.kinds.helm.diff import conflicts_in
+from dunnage.kinds.helm.dry_runs import conflicts_in
 from dunnage.kinds.helm.field_manager import renamed
 from dunnage.kinds.helm.post_render import Edits
 from tests.bed.cli import write

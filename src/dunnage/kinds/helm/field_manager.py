@@ -11,12 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from dunnage.cluster.client import Cluster, address_of
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, name_of, namespace_of
+from dunnage.cluster.objects import dig, version_of
 from dunnage.definition.values import merge_values
+from dunnage.kinds.helm.field_owners import HELM, ZARF
 from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
-
-ZARF, HELM = "zarf", "helm"
 
 
 def manager_of(live: Object | None) -> str:
@@ -28,7 +28,7 @@ def manager_of(live: Object | None) -> str:
 
 @contextmanager
 def managed_by_helm(live: LiveObjects, objects: Sequence[Object]) -> Iterator[None]:
-    distinct = list({live.address(each): each for each in objects}.values())
+    distinct = live.distinct(objects)
     try:
         live.for_each(partial(_transfer_fields, live, ZARF, HELM), distinct)
         yield
@@ -72,9 +72,13 @@ def _rewrite(
         entries = dig(found, "metadata", "managedFields") or ()
         if found is None or not any(each.get("manager") == manager for each in entries):
             return
-        version = found["metadata"]["resourceVersion"]
-        metadata = {"resourceVersion": version, "managedFields": change(entries)}
-        place = (obj["apiVersion"], obj["kind"], name_of(found), namespace_of(found))
-        live.cluster.patch(*place, {"metadata": metadata})
+        if (changed := change(entries)) != entries:
+            set_managed_fields(live.cluster, found, changed)
 
     retry_on_conflict(patch)
+
+
+def set_managed_fields(cluster: Cluster, found: Object, entries: Sequence[Object]) -> None:
+    """It is a 409 if the object has changed since it was read."""
+    metadata = {"resourceVersion": version_of(found), "managedFields": entries}
+    cluster.patch(*address_of(found), {"metadata": metadata})

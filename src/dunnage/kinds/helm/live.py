@@ -34,15 +34,16 @@ def owner_of(live: Object) -> ReleaseId | None:
     return ReleaseId(annotation(live, _NAMESPACE) or "", name) if name else None
 
 
+def defined_by(crd: Object) -> tuple[str, str]:
+    """The group and kind that a CustomResourceDefinition defines."""
+    return dig(crd, "spec", "group"), dig(crd, "spec", "names", "kind")
+
+
 class LiveObjects:
     def __init__(self, cluster: Cluster, release: ReleaseId, brought: Iterable[Object] = ()):
         """Definitions among `brought` tell the scope of kinds that the cluster lacks."""
         self.cluster, self.release = cluster, release
-        self._definitions = {
-            (dig(each, "spec", "group"), dig(each, "spec", "names", "kind")): each
-            for each in brought
-            if is_definition(each)
-        }
+        self._definitions = {defined_by(each): each for each in brought if is_definition(each)}
         self._scopes: dict[tuple[str, str], bool | None] = {}
         self._listed: dict[Place, Object] = {}
         self.absent_namespaces: set[str] = set()
@@ -76,6 +77,11 @@ class LiveObjects:
             return None
         api_version, kind, namespace, name = place = place_of(obj, self.namespace(obj))
         return self._listed.pop(place, None) or self.cluster.get(api_version, kind, name, namespace)
+
+    def distinct(self, objects: Sequence[Object]) -> list[Object]:
+        """Keep the last of the objects that share a name, which is the one that applying leaves."""
+        named = {self.address(o) if name_of(o) else i: o for i, o in enumerate(objects)}
+        return list(named.values())
 
     def could_exist(self, obj: Object) -> bool:
         known = bool(name_of(obj)) and self.is_served(obj)
