@@ -96,7 +96,7 @@ class Convergence:
         if live and found.refusal:
             raise_errors([self._run.redactor.problem(refusal_problem(found))])
         if live and found.immutable:
-            delete_for_replacement(self._run, self._cluster, live, found.wanted)
+            delete_for_replacement(self._run, self._live, live, found.wanted)
         if self._server_side:
             if live and not found.immutable:
                 self._claim(found)
@@ -135,7 +135,7 @@ class Convergence:
         for each in changing:  # last, since it cannot be undone
             if each.immutable and each.live:
                 self._run.stop.check()
-                delete_for_replacement(self._run, self._cluster, each.live, each.wanted)
+                delete_for_replacement(self._run, self._live, each.live, each.wanted)
         if not self._server_side:
             self._unsettled = [each.wanted for each in changing if not each.immutable]
 

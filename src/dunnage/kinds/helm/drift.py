@@ -8,13 +8,14 @@ from functools import partial
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import without_source
 from dunnage.errors import DunnageError
+from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.drift_objects import Inspector, ObjectDrift
-from dunnage.kinds.helm.live import LiveObjects, owner_of, unless_forbidden
+from dunnage.kinds.helm.inventory import Inventory
+from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 from dunnage.kinds.helm.recorded_releases import read_released, shown_health
-from dunnage.kinds.helm.releases import History, read_history
+from dunnage.kinds.helm.releases import RELEASE, History, read_history
 from dunnage.kinds.helm.render import hide_secrets
-from dunnage.kinds.helm.uninstall import RELEASE
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.drift_fix import unignored
 from dunnage.protocol.destroy_rule import some_of
@@ -76,15 +77,16 @@ class ReleaseDrift:
         read = partial(read_history, self.cluster, self.release)
         history = unless_forbidden(read, None) if partly else read()
         self.has_history, self.history = history is not None, history or History(())
-        self.live = LiveObjects(self.cluster, self.release, self.released.objects)
-        self.objects = self.live.distinct(self.released.objects)
+        objects = served(self.cluster, self.released.objects)
+        self.live = LiveObjects(self.cluster, self.release, objects)
+        self.objects = self.live.distinct(objects)
         self._inspector = Inspector(run, self.live, server_side=self.released.server_side)
         self.record = unignored(run, self._of_record()) if self.has_history else None
         """What is wrong with Helm's own record of the release."""
         self._theirs: dict[str, list[Object]] = {}
         for revision in (self.history.current, self.history.last) if self.record else ():
-            hide_secrets(run, revision.objects if revision else ())
-            for obj in revision.objects if revision else ():
+            for obj in served(self.cluster, revision.objects if revision else ()):
+                hide_secrets(run, [obj])
                 self._theirs.setdefault(self.live.address(obj), []).append(obj)
 
     def inspect(self, obj: Object) -> ObjectDrift:
@@ -92,15 +94,17 @@ class ReleaseDrift:
         return self._inspector.inspect(obj, self._theirs.get(self.live.address(obj), ()))
 
     def extras(self) -> list[tuple[Finding, Object]]:
-        """The live objects that someone else's revision has added."""
-        ours, extras = set(map(self.live.address, self.objects)), []
-        for address, (obj, *_) in self._theirs.items():
-            live = None if address in ours else self.live.get(obj)
-            if live and owner_of(live) == self.release:
-                shown, reason = self._run.redactor.text(address), "a later revision added it"
-                finding = Finding(address=shown, type=obj["kind"], state="extra", reason=reason)
-                if unignored(self._run, finding):
-                    extras.append((finding, live))
+        """The live objects that a deploy would delete, such as those of another's revision."""
+        if not self.has_history:
+            return []
+        extras = []
+        for live in Inventory.read(self._run, self.live, self.history).strays(self.objects):
+            address = self.live.address(live)
+            reason = "a later revision added it" if address in self._theirs else "it was left over"
+            shown = self._run.redactor.text(address)
+            finding = Finding(address=shown, type=live["kind"], state="extra", reason=reason)
+            if unignored(self._run, finding):
+                extras.append((finding, live))
         return extras
 
     def _of_record(self) -> Finding | None:

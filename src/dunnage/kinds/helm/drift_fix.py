@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import is_definition, is_kept
+from dunnage.cluster.objects import is_definition
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import NotReady, wait_ready
 from dunnage.cluster.zarf.state import load_state
@@ -27,7 +27,7 @@ from dunnage.kinds.helm.prerequisites import Prerequisites
 from dunnage.kinds.helm.recorded_releases import keep_released, resources_of
 from dunnage.kinds.helm.releases import HelmRevision
 from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
-from dunnage.kinds.helm.replacement import delete_and_wait
+from dunnage.kinds.helm.sweep import delete_objects
 from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.helm.verdicts import as_replacement, check_applicable
 from dunnage.kinds.shared.drift_fix import change_undoing, fix_plan
@@ -89,11 +89,8 @@ class ReleaseFixer:
         return change
 
     def _deletion(self, extra: Finding, found: Object) -> Change:
-        change = change_undoing(extra, "forget" if is_kept(found) else "delete")
-        change = change.model_copy(update={"stateless": True})
-        if change.destroys:
-            change = with_data_loss(change, found, Dependents(self._live))
-        return masked(self._run, change)
+        change = change_undoing(extra, "delete").model_copy(update={"stateless": True})
+        return masked(self._run, with_data_loss(change, found, Dependents(self._live)))
 
     def fix(self) -> Applied:
         drift, changes = self._drift, self._run.planned.plan.changes
@@ -110,15 +107,15 @@ class ReleaseFixer:
             for obj, _ in sorted(due, key=lambda each: not is_definition(each[0])):
                 retry_on_conflict(partial(self._restore, obj))
             for extra, found in drift.extras():
-                if extra.address in planned and planned[extra.address].destroys:
+                if extra.address in planned:
                     check_data_losses(self._run, [self._deletion(extra, found)], changes)
-                    delete_and_wait(self._run, self._cluster, found)
+                    delete_objects(self._run, self._live, [found], wait=True)
             if drift.record and drift.record.address in planned:
-                hand_back_to_zarf(self._live, drift.released.objects)
+                hand_back_to_zarf(self._live, drift.objects)
                 self._restore_record()
             if not entry_of(self._run).no_wait:
                 self._wait([self._live.placed(obj) for obj, _ in due if not may_vanish(obj)])
-        resources = resources_of(self._run, self._live, drift.released.objects)
+        resources = resources_of(self._run, self._live, drift.objects)
         return Applied(outputs={}, resources=resources, done=changes)
 
     def _prerequisites(self, missing: Sequence[Object]) -> Prerequisites:

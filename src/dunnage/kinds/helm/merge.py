@@ -11,7 +11,13 @@ from typing import Any
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig
 from dunnage.kinds.helm.field_owners import Owners
-from dunnage.kinds.helm.spellings import as_stored, comparable, is_default, says_the_same
+from dunnage.kinds.helm.spellings import (
+    as_stored,
+    comparable,
+    is_default,
+    says_the_same,
+    with_defaults,
+)
 from dunnage.protocol.object_diff import FieldPath, Item, key_of
 
 # People are meant to set these: for a restart, a note, a protection, or to bind a volume claim.
@@ -63,6 +69,8 @@ class Merge:
             recorded = path[0] != "data" and not (found is None and owners.is_inherited)
             if recorded and owners.untouched and before and all(e == stated for e in before):
                 return found
+            if isinstance(stated, list) and isinstance(found, list) and len(stated) == len(found):
+                return [with_defaults(path, *each) for each in zip(stated, found, strict=True)]
         return stated
 
     def _mapping(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dunnage.cluster.client import Cluster, address_of, describe
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind, list_at, name_of, namespace_of
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.dry_runs import path_of
+from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.sweep import delete_objects
 from dunnage.process.retry import poll
 from dunnage.protocol.steps import Run
 
@@ -38,17 +40,25 @@ def _selects(selector: Object, labels: Object) -> bool:
     return matching and all(map(holds, list_at(selector, "matchExpressions")))
 
 
-def delete_for_replacement(run: Run, cluster: Cluster, old: Object, new: Object) -> None:
-    if group_kind(old) != STATEFUL_SET:
-        delete_and_wait(run, cluster, old)
-        return
+def delete_for_replacement(run: Run, live: LiveObjects, old: Object, new: Object) -> None:
+    cluster, going = live.cluster, []
+    if group_kind(old) == STATEFUL_SET:
+        going = [] if keeps_pods(old, new) else _pods_and_revisions(cluster, old)
     # Orphaning spares the claims even under `whenDeleted: Delete`.
-    going = [] if keeps_pods(old, new) else _pods_and_revisions(cluster, old)
-    delete_and_wait(run, cluster, old, propagation="Orphan")
-    for each in going:
-        cluster.delete(*address_of(each))
-    for each in going:  # the new pods need their names
-        _wait_until_gone(run, cluster, each)
+    policy = "Orphan" if group_kind(old) == STATEFUL_SET else "Background"
+    options = {"propagationPolicy": policy, "preconditions": {"uid": _uid(old)}}
+    cluster.api.unless_missing("DELETE", path_of(cluster, old), body=options)
+    for _ in poll(run.context.timeout_seconds, run.stop):
+        if _uid(found := live.get(old)) != _uid(old):
+            break
+    else:
+        finalizers = ", ".join(list_at(found, "metadata", "finalizers"))
+        raise DunnageError(
+            f"{live.address(old)} was deleted to be replaced, and is still there",
+            detail=finalizers and f"It has the finalizers {finalizers}.",
+            remedy="Remove what holds it, and run the command again.",
+        )
+    delete_objects(run, live, going, wait=True)  # the new pods need their names
 
 
 def _pods_and_revisions(cluster: Cluster, owner: Object) -> list[Object]:
@@ -60,28 +70,6 @@ def _pods_and_revisions(cluster: Cluster, owner: Object) -> list[Object]:
         for each in cluster.list(*kind, namespace_of(owner), selector)
         if any(r["uid"] == _uid(owner) for r in list_at(each, "metadata", "ownerReferences"))
     ]
-
-
-def delete_and_wait(
-    run: Run, cluster: Cluster, found: Object, propagation: str = "Background"
-) -> None:
-    """Delete this very object, and not one that has taken its name since it was read."""
-    options = {"propagationPolicy": propagation, "preconditions": {"uid": _uid(found)}}
-    cluster.api.unless_missing("DELETE", path_of(cluster, found), body=options)
-    _wait_until_gone(run, cluster, found)
-
-
-def _wait_until_gone(run: Run, cluster: Cluster, found: Object) -> None:
-    timeout, now = run.context.timeout_seconds, None
-    for _ in poll(timeout, run.stop):
-        if _uid(now := cluster.get(*address_of(found))) != _uid(found):
-            return
-    finalizers = ", ".join(list_at(now, "metadata", "finalizers"))
-    raise DunnageError(
-        f"{describe(found)} is still there {timeout:g} s after it was deleted",
-        detail=f"It has the finalizers {finalizers}." if finalizers else "",
-        remedy="Remove what holds it, and run the command again.",
-    )
 
 
 def _uid(obj: Object | None) -> object:

@@ -23,6 +23,7 @@ _FACTORS = {
 # Whoever creates an object without a server-side apply is recorded as the manager of its defaults.
 _DEFAULTS: dict[str, tuple[Any, ...]] = {
     "apiVersion": ("v1",),
+    "apiGroup": ("rbac.authorization.k8s.io",),
     "backoffLimit": (6,),
     "completionMode": ("NonIndexed",),
     "completions": (1,),
@@ -35,6 +36,7 @@ _DEFAULTS: dict[str, tuple[Any, ...]] = {
     "failureThreshold": (3,),
     "imagePullPolicy": ("IfNotPresent", "Always"),
     "internalTrafficPolicy": ("Cluster",),
+    "kind": ("PersistentVolumeClaim",),
     "manualSelector": (False,),
     "maxSurge": ("25%", 0),
     "maxUnavailable": ("25%", 1),
@@ -50,7 +52,9 @@ _DEFAULTS: dict[str, tuple[Any, ...]] = {
     "revisionHistoryLimit": (10,),
     "schedulerName": ("default-scheduler",),
     "scheme": ("HTTP",),
+    "scope": ("*",),
     "sessionAffinity": ("None",),
+    "status": ({"phase": "Pending"},),
     "successThreshold": (1,),
     "successfulJobsHistoryLimit": (3,),
     "suspend": (False,),
@@ -158,6 +162,16 @@ def says_the_same(path: FieldPath, stated: Any, found: Any) -> bool:
     if path[1:] and path[-2] in _QUANTITY_MAPS and (amount := _quantity(stated)) is not None:
         return amount == _quantity(found)
     return bool(stated == found)
+
+
+def with_defaults(path: FieldPath, stated: Any, found: Any) -> Any:
+    """The stated value, with the spellings and defaults that the server gave to `found`."""
+    if says_the_same(path, stated, found):
+        return found
+    if not (isinstance(stated, dict) and isinstance(found, dict)):
+        return stated
+    filled = {key: each for key, each in found.items() if is_default((*path, key), each, found)}
+    return filled | {k: with_defaults((*path, k), v, found.get(k)) for k, v in stated.items()}
 
 
 def _quantity(value: Any) -> Decimal | None:
