@@ -22,6 +22,8 @@ OVERLAYS = "terragrunt/overlays"
 """For each unit, what goes over its copy of the source: the list of modules, and the lock."""
 DOWNLOADS_VARIABLE = "DUNNAGE_DOWNLOADS"
 """Leads a stack's remote sources to `DOWNLOADS`."""
+NEVER_APPLIED = "/"
+"""In place of a unit's name, for a dependency outside the tree that has no state anywhere."""
 
 
 class GeneratedFrom(Frozen):
