@@ -186,12 +186,15 @@ def test_what_is_no_drift_stays_quiet_and_hides_nothing(site, cluster, project, 
     wait_until(lambda: site.get("job/brief") is None, "the Job has expired")
     wait_until(lambda: site.get("deploy/web")["spec"]["replicas"] == 2, "it is scaled up")
 
-    def change_container(**keys):
-        containers = [{"name": "main", **keys}]
-        patch(site, "deploy/web", {"spec": {"template": {"spec": {"containers": containers}}}})
+    def change_container(*flags, **keys):
+        pod = {"spec": {"containers": [{"name": "main", **keys}]}}
+        patch(site, "deploy/web", {"spec": {"template": pod}}, *flags)
 
-    change_container(env=[{"name": "THEIRS", "value": "x"}, {"name": "TUNED", "value": "2"}])
-    patch(site, "cm/settings", {"metadata": {"labels": {"a": "b"}}, "data": {"theirs": "x"}})
+    operator = "--field-manager=operator"
+    change_container(operator, env=[{"name": "THEIRS", "value": "x"}])
+    change_container(env=[{"name": "TUNED", "value": "2"}])
+    theirs = {"metadata": {"labels": {"a": "b"}}, "data": {"theirs": "x"}}
+    patch(site, "cm/settings", theirs, operator)
     patch(site, "secret/login", {"stringData": {"user": "ignored"}})
     for _ in range(3):
         site.cli("drift")
