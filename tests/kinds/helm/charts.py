@@ -31,3 +31,20 @@ def job(name, image, script, **annotations):
     metadata = {"name": name, "annotations": notes}
     spec = {"backoffLimit": 0, "template": template}
     return {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec}
+
+
+def crd(group, kind, *fields, versions=("v1",)):
+    """A definition whose `spec` has these integer fields. Its last version is the stored one."""
+    spec = {"type": "object", "properties": {name: {"type": "integer"} for name in fields}}
+    schema = {"openAPIV3Schema": {"type": "object", "properties": {"spec": spec}}}
+    listed = [
+        {"name": name, "served": True, "storage": name == versions[-1], "schema": schema}
+        for name in versions
+    ]
+    names = {"kind": kind, "plural": f"{kind.lower()}s"}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{names['plural']}.{group}"},
+        "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": listed},
+    }

@@ -1,14 +1,10 @@
-"""The objects that a part wants: rendered anew, or as stored when nothing has changed.
-
-A chart that draws a random password renders differently each time. So the record keeps a digest
-of all that went into the stored manifest, and while that holds, the stored manifest is the truth.
-"""
+"""Rendering a chart or a manifest, with its patches and Zarf's edits applied."""
 
 from __future__ import annotations
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -16,22 +12,31 @@ from typing import Any
 
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object, unshared
-from dunnage.cluster.objects import HOOK, annotation, dig, group_kind, name_of, namespace_of
-from dunnage.cluster.objects import without_source as plain
+from dunnage.cluster.objects import (
+    HOOK,
+    annotation,
+    group_kind,
+    hook_events,
+    name_of,
+    namespace_of,
+    without_source,
+)
 from dunnage.frozen import Frozen
 from dunnage.kinds.helm.chart import TOKEN, ChartRecipe, Recipe, release_of
 from dunnage.kinds.helm.chart_crds import chart_crds
 from dunnage.kinds.helm.cli import open_helm
-from dunnage.kinds.helm.namespaces import Namespaces
+from dunnage.kinds.helm.namespaces import Namespaces, is_namespace
 from dunnage.kinds.helm.patches import patched
 from dunnage.kinds.helm.post_render import Edits
-from dunnage.kinds.helm.releases import History
+from dunnage.kinds.helm.standing import read_standing
 from dunnage.protocol.steps import Run
 from dunnage.state.records import digest_of
 from dunnage.templating.templater import Templater
 
 MEMORY = "rendering"
 _SHORTEST_SECRET = 8
+_STAGES = ("install", "upgrade", "delete", "rollback")
+_HOOK_EVENTS = {"test", "test-success", *(f"{w}-{s}" for w in ("pre", "post") for s in _STAGES)}
 
 
 class RenderedFrom(Frozen):
@@ -52,6 +57,8 @@ class Rendered:
     memory: RenderedFrom
     crds: Sequence[Object] = ()
     """From the chart's `crds` directories."""
+    notes: Sequence[str] = ()
+    """On what is left out."""
 
 
 class Renderer:
@@ -61,42 +68,14 @@ class Renderer:
         self._run, self._cluster, self._recipe = run, cluster, recipe
         self._templater, self._edits, self._release = templater, edits, release_of(run)
 
-    def wanted(self, history: History) -> Rendered:
-        recipe, stored = self._recipe, history.deployed
-        if not isinstance(recipe, ChartRecipe):
-            return self.render(())
-        memory = RenderedFrom.model_validate(self._run.facts.get(MEMORY, {}))
-        if not (stored and memory.manifest == digest_of([stored.objects, stored.hooks])):
-            return self._render(recipe, history)
-        if memory.inputs != self.inputs(memory.tokens):
-            return self._render(recipe, history)
-        kept = Rendered(stored.objects, stored.hooks, memory, self.crds())
-        hide_secrets(self._run, [*kept.objects, *kept.hooks])
-        if recipe.mentions("Release.Revision") or not recipe.mentions("lookup", "Capabilities"):
-            return kept
-        # It reads the cluster, which may have changed. A second render tells that from chance.
-        fresh = self._render(recipe, history)
-        if _by_name(fresh) == _by_name(kept):
-            return kept
-        self._run.stop.sleep(1)  # for a template that reads the clock
-        again = self._render(recipe, history)
-        return kept if _agrees(_by_name(kept), _by_name(fresh), _by_name(again)) else fresh
-
     def crds(self) -> list[Object]:
         """The objects of the chart's `crds` directories, patched."""
         return list(filter(None, self._patched(self._crds, must_match=False)))
 
     def namespaces(self, declared: Sequence[Object]) -> Namespaces:
-        adopting = self._run.context.take_ownership
-        return Namespaces(self._cluster, self._release.namespace, declared, take_ownership=adopting)
-
-    def _render(self, recipe: ChartRecipe, history: History) -> Rendered:
-        last = history.last
-        if last is None or last.status == "uninstalling":
-            return self.render(["template"])
-        if last.pending:  # Helm will not upgrade it, even in a dry run
-            return self.render(["template", "--is-upgrade"])
-        return self.render(["upgrade", "--reset-values", "--output=json"])
+        home, adopting = self._release.namespace, self._run.context.take_ownership
+        earlier = read_standing(self._run) if declared else ()
+        return Namespaces(self._cluster, home, declared, earlier, take_ownership=adopting)
 
     def render(self, verb: Sequence[str]) -> Rendered:
         """Render a chart by a dry run of this Helm command. A manifest needs none."""
@@ -123,15 +102,20 @@ class Renderer:
         both = self._patched([*rendered, *self._crds], must_match=True)
         objects = list(filter(None, both[: len(rendered)]))
         hide_secrets(self._run, objects)
-        hooks = [each for each in objects if annotation(each, HOOK)]
+        hooks = [each for each in objects if annotation(each, HOOK) and not _is_skipped(each)]
         others = [each for each in objects if not annotation(each, HOOK)]
-        declared = [each for each in others if group_kind(each) == ("", "Namespace")]
+        declared = [each for each in others if is_namespace(each)]
         namespaces = self.namespaces(declared)
         for each in objects:
             self._edits.apply(each, namespaces.agent_label_of)
         memory = RenderedFrom(inputs=self.inputs(tokens), tokens=tokens, namespaces=tuple(declared))
         crds = list(filter(None, both[len(rendered) :]))
-        return Rendered([each for each in others if each not in declared], hooks, memory, crds)
+        notes = [
+            self._run.redactor.text(each) for each in _omissions(objects, self._release.namespace)
+        ]
+        return Rendered(
+            [each for each in others if not is_namespace(each)], hooks, memory, crds, notes
+        )
 
     def inputs(self, tokens: Sequence[str]) -> str:
         """A digest of all that goes into a render, given the tokens in the chart's output."""
@@ -168,18 +152,20 @@ def _texts(mapping: Any) -> list[str]:
     return [each for each in _values(mapping) if isinstance(each, str)]
 
 
-def _by_name(rendered: Rendered) -> dict[str, Object]:
-    return {f"{o['kind']}/{namespace_of(o)}/{name_of(o)}": plain(o) for o in rendered.objects}
+def _is_skipped(hook: Object) -> bool:
+    return not set(hook_events(hook)) <= _HOOK_EVENTS
 
 
-def _agrees(stored: Any, one: Any, other: Any) -> bool:
-    """Whether `stored` is like two renders wherever they are like each other."""
-    if one == other:
-        return bool(stored == one)
-    if all(isinstance(each, dict) for each in (stored, one, other)):
-        keys = one.keys() & other.keys()
-        same_size = len(stored) == len(one)
-        return same_size and all(_agrees(dig(stored, k), one[k], other[k]) for k in keys)
-    if all(isinstance(each, list) for each in (stored, one, other)):
-        return len(stored) == len(one) and all(map(_agrees, stored, one, other))
-    return stored is not None
+def _omissions(objects: Sequence[Object], home: str) -> Iterator[str]:
+    """Describe each object that is rendered and will not reach the cluster."""
+    seen: dict[tuple[object, ...], Object] = {}
+    for each in objects:
+        name = f"{each['kind']}/{name_of(each)}"
+        if events := annotation(each, HOOK):
+            if _is_skipped(each):
+                yield f"{name} is left out, since Helm has no hook '{events}'."
+        elif name_of(each):
+            identity = (group_kind(each), namespace_of(each) or home, name_of(each))
+            if identity in seen and without_source(seen[identity]) != without_source(each):
+                yield f"{name} is defined twice, and only the later definition is applied."
+            seen[identity] = each
