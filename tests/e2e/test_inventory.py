@@ -47,6 +47,8 @@ def test_objects_move_between_parts_and_adopted_ones_outlive_them(site, cluster)
     cluster.apply(named("v1", "Namespace", site.name), named("v1", "ConfigMap", "old", site.name))
     data, old = {"data.yaml": claim("data")}, {"old.yaml": config_map("old")}
     word = {"word.yaml": config_map("word", word="one", dropped="x")}
+    define(data | word, word)
+    assert "would both create" in site.deploy(code=1).err
     define(data | old, word)
     site.deploy("--take-ownership")
     objects = ("pvc/data", "cm/old", "cm/word")

@@ -6,11 +6,11 @@ the objects that it `passes` on, so that it leaves them in place.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.steps import with_plan
-from dunnage.errors import Problem
+from dunnage.errors import Problem, raise_errors
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Planned
 
@@ -72,11 +72,24 @@ def contested(
 
 def with_contests(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, Planned]:
     """Turn each contested object into an obstacle, which an earlier node may yet remove."""
+    raise_errors(_created_twice(resolver, plans))
     result = dict(plans)
     for name, planned in plans.items():
         if not planned.plan.deferred and (problems := contested(resolver, name, planned, plans)):
             result[name] = planned.model_copy(update={"obstacles": planned.obstacles + problems})
     return result
+
+
+def _created_twice(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Problem]:
+    first: dict[tuple[object, str], str] = {}
+    for name, planned in plans.items():
+        cluster = resolver.destinations.of(resolver.nodes[name])[0] if planned.creates else None
+        for address in planned.creates:
+            other = first.setdefault((cluster and cluster.identity, address), name)
+            # As in Zarf, two nodes may deploy one release, which is the first thing that it holds.
+            if plans[other].holds[0] != planned.holds[0]:
+                remedy = "Take it out of one of them, or add --take-ownership."
+                yield Problem(f"{other} and {name} would both create {address}", remedy=remedy)
 
 
 def _name_today(resolver: Resolver, recorded_as: str) -> str | None:

@@ -8,7 +8,6 @@ from typing import Any
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
-from dunnage.deployment.steps import with_plan
 from dunnage.deployment.zarf_secret import INSTALLED
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.protocol.changes import NodePlan
@@ -68,20 +67,6 @@ def each_change_once(nodes: Iterable[Planned]) -> Iterator[NodePlan]:
         listed.update(planned.shared)
         changes = tuple(each for each in planned.plan.changes if each.address not in repeated)
         yield planned.plan.model_copy(update={"changes": changes})
-
-
-def without_adopted(removal: Planned, nodes: Mapping[str, Planned]) -> Planned:
-    """Leave out of a dropped node's removal whatever another node takes over before it."""
-    if not removal.holds:
-        return removal
-    new_owners = {address: name for name, planned in nodes.items() for address in planned.holds}
-    plan, whole = removal.plan, new_owners.keys() >= set(removal.holds)
-    addresses = removal.holds if whole else [each.address for each in plan.changes]
-    notes = [f"{each} passes to {new_owners[each]}." for each in addresses if each in new_owners]
-    changes = (
-        () if whole else tuple(each for each in plan.changes if each.address not in new_owners)
-    )
-    return with_plan(removal, changes=changes, notes=(*plan.notes, *notes))
 
 
 def check_releases(resolver: Resolver, node: Node, planned: Planned) -> None:

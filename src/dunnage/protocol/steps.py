@@ -61,6 +61,8 @@ class Planned(Frozen):
     """Addresses of changes that other parts may plan too, and that the first of them makes."""
     holds: tuple[str, ...] = ()
     """Addresses of what it will own once applied, or for a removal, of what it uninstalls."""
+    creates: tuple[str, ...] = Field((), exclude_if=lambda creates: not creates)
+    """Those of them that it is sure to create, and would refuse to find made by another part."""
     takes: dict[str, str] = Field({}, exclude_if=lambda takes: not takes)
     """Addresses of what it will own or needs, and another part owns now, each with that part."""
     passes: dict[str, str] = Field({}, exclude_if=lambda passes: not passes)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from dunnage.cluster.client import Cluster, new_object
@@ -25,7 +26,7 @@ from dunnage.cluster.objects import (
 )
 from dunnage.frozen import Frozen
 from dunnage.kinds.helm.api_versions import served
-from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.live import LiveObjects, owner_of, unless_forbidden
 from dunnage.kinds.helm.recorded_releases import OWNER_FACT, releases_in
 from dunnage.kinds.helm.releases import (
     OWNER,
@@ -191,7 +192,14 @@ class Inventory:
 
     def _find(self, addresses: Sequence[str]) -> list[Object | None]:
         unread = [each for each in addresses if each not in self._found]
-        found = self.live.for_each(self.live.get, [self._objects[each] for each in unread])
+
+        def get(obj: Object) -> Object | None:
+            if self.entries[self.live.address(obj)].role == "object":
+                return self.live.get(obj)
+            # Deploying needs no right to read a test's hook, so neither does removing.
+            return unless_forbidden(partial(self.live.get, obj), None)
+
+        found = self.live.for_each(get, [self._objects[each] for each in unread])
         self._found.update(zip(unread, found, strict=True))
         return [self._found[each] for each in addresses]
 

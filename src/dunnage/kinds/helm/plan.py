@@ -114,5 +114,6 @@ def _plan_now(run: Run) -> Planned:
         shared=tuple(each.address for each in shown[:count]),
         holds=planner.holds,
         takes=planner.takes,
+        creates=planner.creates,
         facts=facts,
     )

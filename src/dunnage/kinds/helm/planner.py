@@ -56,6 +56,7 @@ class Planner:
         self._passes = run.step.planned.passes if run.step.planned else run.step.passes
         self.holds: tuple[str, ...] = ()
         self.takes: dict[str, str] = {}
+        self.creates: tuple[str, ...] = ()
         self.inventory_fact: dict[str, Any] = {}
         """The inventory to record before the change."""
 
@@ -96,7 +97,8 @@ class Planner:
             if each.differs or each.address in displaced
         ]
         restated = any(live.address(each) not in addresses for each in stored)
-        restated = restated or any(each.restated for each in compared)
+        restated |= any(each.restated for each in compared)
+        restated |= bool(history.current and stored != history.current.objects)  # a removed API
         why = self._upgrade_reason(history, rendered, restated=restated, server_side=server_side)
         operation: Literal["install", "upgrade"] | None = None
         if changes or why:
@@ -115,6 +117,10 @@ class Planner:
         outside = _outside(inventory, rendered)
         self.inventory_fact = inventory.before_change(outside | ownership.entries)
         self._note_holdings(live, ownership, rendered)
+        recipe = self._recipe
+        adapts = isinstance(recipe, ChartRecipe) and recipe.mentions("lookup", "Capabilities")
+        if not (adapts or self._context.take_ownership):
+            self.creates = tuple(e.address for e in compared if not e.live and name_of(e.wanted))
         givers = {release, *(each.release for each in ownership.handovers.values())}
         conflicts = self._context.force_conflicts or any(each.conflicts for each in compared)
         intent = PlannedRelease(

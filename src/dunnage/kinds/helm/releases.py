@@ -178,7 +178,8 @@ class History:
     @property
     def installed(self) -> bool:
         """Whether the first install has finished, so that the next operation is an upgrade."""
-        return self.last is not None and any(each.succeeded for each in self.revisions)
+        finished = self.revisions[: len(self.revisions) - len(self.unfinished)]
+        return bool(finished) and finished[-1].succeeded
 
 
 def read_history(cluster: Cluster, release: ReleaseId) -> History:
