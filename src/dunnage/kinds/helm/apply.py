@@ -17,10 +17,12 @@ from dunnage.kinds.helm import rerender
 from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
+from dunnage.kinds.helm.converge import Convergence
 from dunnage.kinds.helm.deletions import delete_policies
 from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
 from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.ownership import last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease, departures_now, side_effects
 from dunnage.kinds.helm.planner import Planner
 from dunnage.kinds.helm.recorded_releases import (
@@ -145,13 +147,17 @@ class Deployer:
         check_data_losses(self._run, side_effects(inventory, intent), self._approved)
         shown = {*map(live.address, intent.objects), *deleted_by(self._departures(inventory))}
         base = before.current if intent.operation == "upgrade" else None
-        stored = served(self._cluster, base.objects if base else ())
-        touched = [*intent.objects, *(each for each in stored if live.address(each) in shown)]
+        stored, unfinished = last_applied(self._cluster, before, intent.handovers)
+        touched = [*(each for each in stored if live.address(each) in shown), *intent.objects]
+        convergence = Convergence(self._run, live, server_side=intent.server_side)
         self._clear_stale_hooks(inventory)
         with open_helm(self._run, self._cluster) as helm, managed_by_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
+            convergence.prepare(intent.objects, stored, self._changes, unfinished)
             with showing_helm(live, base, shown):
                 failure = helm.change(self._command(helm), self._watch_hooks)
+            if not failure:
+                convergence.finish()
             if not (failure := failure or self._wait(max(deadline - monotonic(), 5))):
                 return
             self._run.stop.check()
@@ -243,7 +249,12 @@ class Deployer:
         if good is None:
             return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
         rollback = Rollback(self._run, self._live(), self._planned, history)
-        if failure := rollback.to(good.number, helm, [_HISTORY, *self._flags()]):
+        try:
+            failure = rollback.to(good.number, helm, [_HISTORY, *self._flags()])
+        except DunnageError as error:  # it must not hide why the upgrade failed
+            self._run.stop.check()
+            failure = error.problems[0].summary
+        if failure:
             failure = self._run.redactor.text(failure)
             return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
         return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"

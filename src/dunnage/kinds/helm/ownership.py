@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import name_of
 from dunnage.errors import Problem
@@ -11,7 +13,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.inventory import Entry, Inventory, InventoryFact, releases_of
 from dunnage.kinds.helm.live import LiveObjects, owner_of
-from dunnage.kinds.helm.releases import ReleaseId, read_history
+from dunnage.kinds.helm.releases import History, ReleaseId, read_history
 from dunnage.protocol.steps import Run
 
 
@@ -21,6 +23,23 @@ class Handover(Frozen):
     release: ReleaseId
     last_applied: Object | None
     """As that release has it, if Helm still has a revision that says."""
+
+
+class LastApplied(NamedTuple):
+    stored: list[Object]
+    """From the revision that Helm goes on from, or from the release that hands the object over."""
+    unfinished: list[Object]
+    """From the release's other revisions that may have been applied in part."""
+
+
+def last_applied(
+    cluster: Cluster, history: History, handovers: Mapping[str, Handover]
+) -> LastApplied:
+    current = history.current
+    stored = served(cluster, current.objects if current else ())
+    stored += (each.last_applied for each in handovers.values() if each.last_applied)
+    others = (obj for each in history.unfinished if each is not current for obj in each.objects)
+    return LastApplied(stored, served(cluster, others))
 
 
 class Ownership:
@@ -56,9 +75,6 @@ class Ownership:
             if entry and entry.role == "object":
                 self.takes[address] = self._parts[owner]
 
-    def last_applied(self) -> list[Object]:
-        return [each.last_applied for each in self.handovers.values() if each.last_applied]
-
     def _is_adopted(self, address: str, found: Object) -> bool:
         inventory, owner = self._inventory, owner_of(found)
         holder = inventory.holder_of(address, found)
@@ -72,8 +88,8 @@ class Ownership:
                 self.problems.append(Problem(f"{address} exists, and {whose}", remedy=remedy))
             return True
         if owner and owner != self._live.release:
-            last_applied = self._last_applied(inventory, owner).get(address)
-            self.handovers[address] = Handover(release=owner, last_applied=last_applied)
+            applied = self._applied_by(inventory, owner).get(address)
+            self.handovers[address] = Handover(release=owner, last_applied=applied)
         entry = inventory.entries.get(address)
         return entry is None or entry.adopted or entry.role != "object"
 
@@ -93,7 +109,7 @@ class Ownership:
             self._others[release] = Inventory(LiveObjects(cluster, release), facts, histories)
         return self._others[release]
 
-    def _last_applied(self, inventory: Inventory, release: ReleaseId) -> dict[str, Object]:
+    def _applied_by(self, inventory: Inventory, release: ReleaseId) -> dict[str, Object]:
         """The objects of a release's latest revisions. It may have dropped them just now."""
         if release not in self._applied:
             live = LiveObjects(self._live.cluster, release)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from dunnage import disk
-from dunnage.cluster.api import Cause
 from dunnage.cluster.documents import Object, load_documents
-from dunnage.cluster.objects import dig, name_of, without_source
+from dunnage.cluster.objects import dig, is_definition, name_of, without_source
 from dunnage.cluster.zarf.state import load_state
 from dunnage.definition.resolve import NotKnownYet
-from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.kinds.helm import rerender
 from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.chart import ChartRecipe, entry_of, read_recipe, release_of
@@ -19,8 +18,8 @@ from dunnage.kinds.helm.deletions import hook_runs, scaled_away_claims, upgrade_
 from dunnage.kinds.helm.diff import Comparer, Comparison
 from dunnage.kinds.helm.empty_manifests import guard_deletions
 from dunnage.kinds.helm.inventory import Entry, Inventory
-from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.ownership import Ownership
+from dunnage.kinds.helm.live import LiveObjects, defined_by
+from dunnage.kinds.helm.ownership import Ownership, last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import Prerequisites
@@ -28,7 +27,9 @@ from dunnage.kinds.helm.recorded_releases import releases_in
 from dunnage.kinds.helm.releases import RELEASE, History, read_history
 from dunnage.kinds.helm.render import Rendered, Renderer
 from dunnage.kinds.helm.resume import later_hooks, still_due
+from dunnage.kinds.helm.spellings import without_overridden_env
 from dunnage.kinds.helm.uninstall import delete_hooks
+from dunnage.kinds.helm.verdicts import change_of, check_applicable
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
@@ -68,7 +69,8 @@ class Planner:
         reinstalls = bool(found.last and found.last.status == "uninstalling")
         history = History(()) if reinstalls else found
 
-        rendered, live = self._with_known_kinds(self._wanted(history))
+        rendered = self._wanted(history)
+        live = self._with_known_kinds(rendered)
         prerequisites = Prerequisites(live, run.redactor)
         namespaces = self._renderer.namespaces(rendered.memory.namespaces)
         prerequisites.add_namespaces(namespaces, rendered, self._state, self._edits)
@@ -80,19 +82,13 @@ class Planner:
         self.notes += (f"The release {each} will be uninstalled." for each in old)
         stored = served(self._cluster, history.current.objects if history.current else ())
         ownership = Ownership(run, inventory)
-        compared = self._compare(live, ownership, rendered, stored, server_side=server_side)
+        compared = self._compare(live, ownership, rendered, history)
         wanted, addresses = [e.wanted for e in compared], {e.address for e in compared}
         departures = self._departures(inventory, rendered, [] if reinstalls else wanted)
         displaced = {c.address: c for c in departures if c.address in addresses and c.destroys}
         raise_errors(ownership.problems)
-        raise_errors(
-            problem
-            for each in compared
-            if each.address not in displaced
-            for problem in self._problems_with(each, live, server_side=server_side)
-        )
         changes = [
-            _change(each, displaced.get(each.address), ownership)
+            _change(each, live, displaced.get(each.address), ownership)
             for each in compared
             if each.differs or each.address in displaced
         ]
@@ -104,8 +100,16 @@ class Planner:
         if changes or why:
             operation = "upgrade" if history.installed else "install"
         changes += (each for each in departures if each.address not in addresses)
-        hooks = rendered.hooks
+        hooks = _as_sent(rendered.hooks, server_side=server_side)
         if operation:
+            self.notes += check_applicable(
+                run,
+                [each for each in compared if each.address not in displaced],
+                server_side=server_side,
+                redefined=set(
+                    map(defined_by, filter(is_definition, [*rendered.crds, *rendered.objects]))
+                ),
+            )
             if operation == "install":
                 hooks = still_due(inventory, history, hooks)
             changes += scaled_away_claims(live, wanted)
@@ -156,14 +160,10 @@ class Planner:
         rendered = self._wanted(history)
         live = LiveObjects(self._cluster, self._release, [*rendered.crds, *rendered.objects])
         inventory = Inventory.read(run, live, history)
-        ownership, comparer = (
-            Ownership(run, inventory),
-            Comparer(live, run.redactor, server_side=True),
-        )
-        wanted = []
-        for each, found in zip(
-            rendered.objects, live.for_each(live.get, rendered.objects), strict=True
-        ):
+        ownership, wanted = Ownership(run, inventory), []
+        comparer = Comparer(live, run.redactor, server_side=True)
+        existing = live.for_each(live.get, rendered.objects)
+        for each, found in zip(rendered.objects, existing, strict=True):
             ownership.claim(each, found)
             is_scaled = each["kind"] == "StatefulSet"
             wanted.append(comparer.with_controller_fields(each, found) if is_scaled else each)
@@ -186,23 +186,18 @@ class Planner:
         return rerender.wanted(self._run, self._cluster, self._recipe, self._renderer, history)
 
     def _compare(
-        self,
-        live: LiveObjects,
-        ownership: Ownership,
-        rendered: Rendered,
-        stored: Sequence[Object],
-        *,
-        server_side: bool,
+        self, live: LiveObjects, ownership: Ownership, rendered: Rendered, history: History
     ) -> list[Comparison]:
         """Compare each object with the cluster, and settle whose it is."""
-        comparer = Comparer(live, self._run.redactor, server_side=server_side)
-        compared = comparer.compare(rendered.objects, stored)
+        comparer = Comparer(live, self._run.redactor, server_side=self._is_server_side(history))
+        compared = comparer.compare(rendered.objects, *last_applied(self._cluster, history, {}))
         for each in compared:
             ownership.claim(each.wanted, each.live)
-        # What was last applied to an object that is handed over is in the other release.
-        moving = [each.wanted for each in compared if each.address in ownership.handovers]
-        again = {each.address: each for each in comparer.compare(moving, ownership.last_applied())}
-        return [again.get(each.address, each) for each in compared]
+        if handovers := ownership.handovers:  # what was last applied to them is known only now
+            return comparer.compare(
+                rendered.objects, *last_applied(self._cluster, history, handovers)
+            )
+        return compared
 
     def _departures(
         self, inventory: Inventory, rendered: Rendered, wanted: Sequence[Object]
@@ -234,15 +229,10 @@ class Planner:
         )
         return True
 
-    def _with_known_kinds(self, rendered: Rendered) -> tuple[Rendered, LiveObjects]:
-        def unknown(rendered: Rendered) -> tuple[str, LiveObjects]:
-            live = LiveObjects(self._cluster, self._release, [*rendered.crds, *rendered.objects])
-            lacking = (
-                o for o in rendered.objects if not (live.is_served(o) or live.definition_of(o))
-            )
-            return ", ".join(sorted({f"{o['kind']} ({o['apiVersion']})" for o in lacking})), live
-
-        kinds, live = unknown(rendered)
+    def _with_known_kinds(self, rendered: Rendered) -> LiveObjects:
+        live = LiveObjects(self._cluster, self._release, [*rendered.crds, *rendered.objects])
+        lacking = (o for o in rendered.objects if not (live.is_served(o) or live.definition_of(o)))
+        kinds = ", ".join(sorted({f"{o['kind']} ({o['apiVersion']})" for o in lacking}))
         if kinds and self._run.step.follows_others and not self._run.step.its_turn:
             raise NotKnownYet(f"the cluster does not have the kind {kinds} yet")
         if kinds:
@@ -250,7 +240,7 @@ class Planner:
                 f"the cluster does not have the kind {kinds}",
                 remedy="Install its CustomResourceDefinition first, or correct the apiVersion.",
             )
-        return rendered, live
+        return live
 
     def _is_server_side(self, history: History) -> bool:
         method = self._recipe.entry.server_side_apply
@@ -277,34 +267,17 @@ class Planner:
             return "serverSideApply has changed"
         return "its manifest has changed" if restated else ""
 
-    def _problems_with(
-        self, each: Comparison, live: LiveObjects, *, server_side: bool
-    ) -> Iterator[Problem]:
-        foreign = {k: v for k, v in each.conflicts.items() if k not in each.taken_back}
-        if foreign and server_side and not self._context.force_conflicts:
-            yield Problem(
-                f"someone else manages fields of {each.address}",
-                "\n".join(f"{path} is set by {manager}" for path, manager in foreign.items()),
-                "Add --force-conflicts to overwrite them.",
-            )
-        if (refusal := each.refusal) is None:
-            return
-        detail = self._run.redactor.text(str(refusal))
-        invalid = refusal.status in (400, 422) or Cause.CLIENT_SIDE_ONLY in refusal.causes
-        # The release may itself bring the newer schema, the account or the webhook that it needs.
-        if invalid and server_side and not live.definition_of(each.wanted):
-            remedy = "Correct it. To change a field that is immutable, delete the object first."
-            yield Problem(f"the cluster refuses {each.address}", detail, remedy)
-        else:
-            self.notes.append(f"The dry run of {each.address} failed: {detail}")
-
 
 def _by_address(live: LiveObjects, objects: Sequence[Object]) -> dict[str, Object]:
     return {live.address(each): without_source(each) for each in objects}
 
 
 def _running(hooks: Sequence[Object]) -> list[str]:
-    return sorted(map(digest_of, later_hooks(hooks)))
+    return sorted(digest_of(without_overridden_env(each)) for each in later_hooks(hooks))
+
+
+def _as_sent(hooks: list[Object], *, server_side: bool) -> list[Object]:
+    return list(map(without_overridden_env, hooks)) if server_side else hooks
 
 
 def _outside(inventory: Inventory, rendered: Rendered) -> dict[str, Entry]:
@@ -314,20 +287,16 @@ def _outside(inventory: Inventory, rendered: Rendered) -> dict[str, Entry]:
     return hooks | {address(e): inventory.entry_for(e, "standing") for e in rendered.crds}
 
 
-def _change(each: Comparison, displaced: Change | None, ownership: Ownership) -> Change:
-    change = Change(
-        address=each.address, type=each.wanted["kind"], action="update", attributes=each.attributes
-    )
+def _change(
+    each: Comparison, live: LiveObjects, displaced: Change | None, ownership: Ownership
+) -> Change:
     if displaced:
         reason = "; ".join(filter(None, ("its release is half uninstalled", displaced.reason)))
         update = {"action": "replace", "reason": reason, "attributes": each.attributes}
         return displaced.model_copy(update=update)
-    if each.live is None:
-        reason = "" if each.is_new else "it was deleted from the cluster"
-        return change.model_copy(update={"action": "create", "reason": reason})
+    change = change_of(each, live)
     if handover := ownership.handovers.get(each.address):
         giver = ownership.takes.get(each.address) or f"the release {handover.release}"
-        return change.model_copy(update={"reason": f"it is handed over by {giver}"})
-    if managers := sorted(set(each.conflicts.values())):
-        return change.model_copy(update={"reason": f"it was changed by {', '.join(managers)}"})
+        reason = "; ".join(filter(None, (f"it is handed over by {giver}", change.reason)))
+        return change.model_copy(update={"reason": reason})
     return change

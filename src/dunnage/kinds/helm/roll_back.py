@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 
-from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig
+from dunnage.errors import DunnageError
 from dunnage.events import Note
 from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.cli import Helm
+from dunnage.kinds.helm.converge import Convergence
 from dunnage.kinds.helm.deletions import deletions
-from dunnage.kinds.helm.field_manager import hand_back_to_zarf
 from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects, owner_of
 from dunnage.kinds.helm.planned_release import PlannedRelease
@@ -34,19 +33,24 @@ class Rollback:
         self._note(f"Rolling {live.release} back to revision {number}")
         restored = self._still_ours(good)
         staying = set(map(live.address, restored))
-        listed = set(map(live.address, served(live.cluster, failed.objects)))
+        attempted = served(live.cluster, failed.objects)
+        listed = set(map(live.address, attempted))
         # Helm works out what to change in an object from the failed revision's version of it.
         dropped = [o for o in restored if live.address(o) not in listed and live.is_served(o)]
         command = ["rollback", live.release.name, str(number), "--cleanup-on-fail", *flags]
         command += [f"--server-side={str(good.server_side).lower()}"]
         command += ["--force-conflicts"] * good.server_side
         going = self._going(restored)
+        convergence = Convergence(self._run, live, server_side=good.server_side)
+        convergence.prepare_rollback(restored, attempted, self._run.planned.plan.changes)
         with (
             showing_helm(live, good, staying),
             showing_helm(live, failed, staying | going, dropped),
         ):
             failure = helm.change(command)
-        self._give_back()
+        if not failure:
+            convergence.finish()
+        self._give_back(attempted)
         return failure
 
     def _still_ours(self, good: HelmRevision) -> list[Object]:
@@ -75,16 +79,20 @@ class Rollback:
                 self._note(f"The rollback keeps {each.address}: {why}")
         return going
 
-    def _give_back(self) -> None:
+    def _give_back(self, attempted: Sequence[Object]) -> None:
         """Return to other releases what the upgrade took over, as they last applied it."""
-        live = self._live
-        for each in self._intent.handovers.values():
+        run, live = self._run, self._live
+        ours = {live.address(each): live.placed(each) for each in attempted}
+        for address, each in self._intent.handovers.items():
             found = each.last_applied and live.get(each.last_applied)
-            if each.last_applied and found and owner_of(found) == live.release:
-                with suppress(ApiError):  # then it stays in this part's inventory
-                    hand_back_to_zarf(live, [each.last_applied])
-                    theirs = LiveObjects(live.cluster, each.release)
-                    live.cluster.apply(theirs.as_helm_sends(each.last_applied), force=True)
+            if not (each.last_applied and found and owner_of(found) == live.release):
+                continue
+            theirs = Convergence(run, LiveObjects(live.cluster, each.release), server_side=True)
+            try:
+                theirs.apply(each.last_applied, ours.get(address), run.planned.plan.changes)
+            except DunnageError as error:
+                run.stop.check()
+                self._note(f"{address} stays in {live.release}: {error.problems[0].summary}")
 
     def _note(self, text: str) -> None:
         self._run.emit(Note(text=text, node=self._run.step.node))

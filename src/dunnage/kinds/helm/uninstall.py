@@ -13,8 +13,7 @@ from dunnage.kinds.helm.deletions import deletions, hook_runs
 from dunnage.kinds.helm.inventory import Inventory, releases_of
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.recorded_releases import INSTALLED, releases_in
-from dunnage.kinds.helm.releases import RELEASE as RELEASE
-from dunnage.kinds.helm.releases import HelmRevision, ReleaseId, read_history
+from dunnage.kinds.helm.releases import RELEASE, HelmRevision, ReleaseId, read_history
 from dunnage.kinds.helm.sweep import delete_objects, showing_helm
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting
