@@ -244,6 +244,9 @@ signing = together(
         "prompt.",
     ),
 )
+skip_validate = switch(
+    "--skip-validate", help="Do not run the engine's `validate` on root modules while building."
+)
 building = together(provider_mirrors, variant, registry_overrides, transport)
 for_a_folder = together(
     pairs("--set-template", "templates", help="Fill a package template, if PKG is a directory."),
@@ -302,6 +305,7 @@ deploy_inputs = together(
     selection,
     _in_any_deploy,
     for_a_folder,
+    skip_validate,
     trusting,
 )
 zarf_deploy_inputs = together(
@@ -310,4 +314,5 @@ zarf_deploy_inputs = together(
     zarf_listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP),
     _layers,
     _in_any_deploy,
+    skip_validate,
 )

@@ -22,7 +22,7 @@ _FLAGS = {
     "--pass-env",
     "The package": "--key --verify --shasum --base --plain-http --insecure-skip-tls-verify",
     "Building a directory": "--set-template --provider-mirror --flavor --architecture "
-    "--registry-override",
+    "--registry-override --skip-validate",
     "Kubernetes": "--kubeconfig --context --namespace --connected --take-ownership "
     "--force-conflicts --timeout --retries",
     "State and running": "--store --move-in --runner --parallel --tmpdir",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Unpack
@@ -26,12 +27,16 @@ _FILE_ENDINGS = (".tar", ".zst", ".yaml", ".yml")
 
 @contextmanager
 def open_package(
-    source: StrPath, settings: OpenSettings, *, to_read: bool = False
+    source: StrPath, settings: OpenSettings, *, to_read: bool = False, to_deploy: bool = False
 ) -> Iterator[BuiltPackage]:
-    """Open a built package, or build a definition's directory on the fly."""
+    """Open a built package, or build a definition's directory on the fly.
+
+    A directory's code is validated, as by `create`, only if it is opened `to_deploy`.
+    """
     if path := definition_path(source, settings.shasum):
         verification = check_unsigned_directory(path, settings.signature)
-        package = _build_on_the_fly(path, settings)
+        building = settings if to_deploy else replace(settings, skip_validate=True)
+        package = _build_on_the_fly(path, building)
         package.verification = verification
         yield package
         return

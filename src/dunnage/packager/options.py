@@ -76,6 +76,8 @@ class BuildOptions(Options, total=False):
     flavor: str | None
     architecture: str | None
     registry_overrides: Mapping[str, str]
+    skip_validate: bool
+    """Do not run the engine's `validate` on each root module."""
 
 
 class PackageOptions(BuildOptions, total=False):

@@ -84,6 +84,7 @@ class BuildSettings(FetchSettings):
     flavor: str = ""
     parallel: int | None = None
     zarf_spelling: bool = False
+    skip_validate: bool = False
 
     @classmethod
     def of(cls, options: Options) -> Self:
@@ -96,6 +97,7 @@ class BuildSettings(FetchSettings):
             flavor=given.get("flavor") or "",
             parallel=given.get("parallel"),
             zarf_spelling=given.get("zarf_spelling", False),
+            skip_validate=given.get("skip_validate", False),
         )
 
 

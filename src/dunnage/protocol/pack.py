@@ -78,6 +78,8 @@ class PackContext(LintContext):
     """Add to it, for the SBOM, what `Kind.ingredients` could not tell from the packed files."""
     local_states: dict[str, tuple[str, ...]] = field(default_factory=dict)
     """State files by part name. `note_local_states` adds to it."""
+    validate: bool = False
+    """Have the kind's own tool check what is packed, if it can."""
 
     def note_local_states(self, files: Iterable[Path], part: str = "") -> None:
         """Have a first deploy refuse to go on without these state files, which are not packed."""

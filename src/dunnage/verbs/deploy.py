@@ -33,7 +33,7 @@ def deploy(
     settings, request = RunSettings.of(options), DeployRequest.of(options)
     approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
     saved = plan_files.read_plan(Path(plan_file)) if plan_file else None
-    with open_package(source, settings.opening) as package:
+    with open_package(source, settings.opening, to_deploy=True) as package:
         if saved:
             plan_files.check_package(saved, package.digest)
             plan_files.check_request(saved, request.typed(package))

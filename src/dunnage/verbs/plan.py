@@ -37,7 +37,7 @@ def plan(
         return _plan_removal(source, request, settings)
     if out:
         refuse_overwriting_inputs(out, source, settings.opening)
-    with open_package(source, settings.opening) as package:
+    with open_package(source, settings.opening, to_deploy=True) as package:
         name = request.name_for(package)
         with open_session(name, "dunnage plan", settings, package=package) as session:
             resolver = checked_resolver(session, package, request)

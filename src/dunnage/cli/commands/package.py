@@ -34,6 +34,7 @@ creating = together(
     ),
     switch("-c", "--confirm", help="Do not ask for package templates."),
     flags.signing,
+    flags.skip_validate,
     switch("--skip-sbom", help="Leave the SBOM out."),
     click.option(
         "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this directory too."

@@ -54,7 +54,7 @@ class PackageToPush:
 def opened(source: StrPath, opening: OpenSettings) -> Iterator[PackageToPush]:
     with ExitStack() as stack:
         if definition_path(source, opening.shasum):
-            package = stack.enter_context(open_package(source, opening))
+            package = stack.enter_context(open_package(source, opening, to_deploy=True))
             raise_errors(sensitive_defaults(package.definition))  # it goes to a registry
             built = package.contents
             blobs = {k: Blob(digest=v, size=built.size(k)) for k, v in built.checksums.items()}

@@ -13,11 +13,13 @@ from dunnage.disk import real, real_parent
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.local_state import local_states
+from dunnage.kinds.terraform.pack.engine_support import check_requested_version
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.interface import backend_of, is_misspelled, variables_of
 from dunnage.kinds.terraform.pack.module_graph import suggest_path
 from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
+from dunnage.kinds.terraform.pack.remote_execution import remote_execution_problems
 from dunnage.kinds.terraform.pack.root import Extras, SourceRoot
 from dunnage.kinds.terraform.pack.stage import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings
@@ -98,6 +100,12 @@ def read_local_root(
 def settings_problems(
     settings: TerraformSettings, context: LintContext, key: str = "terraform"
 ) -> Iterator[Problem]:
+    try:
+        check_requested_version(settings.engine or context.definition.package.engine)
+    except DunnageError as error:
+        own = context.locate(key, "engine")
+        place = own if settings.engine else context.definition.locate("engine")
+        yield from error.about(location=place).problems
     tools = [tool.name for tool in context.definition.package.tools]
     for index, file in enumerate(settings.workspace_files):
         if file.tool is not None and file.tool not in tools:
@@ -138,7 +146,22 @@ def root_problems(
                 location=context.locate("terraform", "backend"),
             )
         )
+    problems += _backend_problems(root, settings, context)
     return [*problems, *_undeclared_inputs(root, context), *_unsupplied(root, settings, context)]
+
+
+def _backend_problems(
+    root: SourceRoot, settings: TerraformSettings, context: LintContext
+) -> Iterator[Problem]:
+    declared = backend_of(root.module)
+    backend_type = declared.type if declared else None
+    location = context.locate("terraform", "source")
+    for file, terraform in root.module.blocks("terraform"):
+        for block in (*terraform.nested("backend"), *terraform.nested("cloud")):
+            location = file.locate(block.start)
+    if settings.backend and settings.backend.type:
+        backend_type, location = settings.backend.type, context.locate("terraform", "backend")
+    return remote_execution_problems(backend_type, settings.env, settings.pass_env, location)
 
 
 def _no_code(root: SourceRoot, settings: TerraformSettings, context: LintContext) -> Problem:

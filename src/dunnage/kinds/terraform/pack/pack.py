@@ -33,7 +33,9 @@ from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.providers import Needs, bundle_providers, engine_warnings
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, Extras, SourceRoot
+from dunnage.kinds.terraform.pack.stand_ins import staged_module
 from dunnage.kinds.terraform.pack.tree import FileTree
+from dunnage.kinds.terraform.pack.validate import validate_module
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import PackContext
@@ -92,8 +94,10 @@ class _RootPacker:
         (staged_root / PROVIDER_LOCK).unlink(missing_ok=True)
         if providers.lock_file:
             (staged_root / PROVIDER_LOCK).write_text(providers.lock_file, encoding="utf-8")
-        data = self._describe(root, inner).model_dump(mode="json")
-        return Packed(data=data, carried=(*engines, *providers.carried))
+        described, carried = self._describe(root, inner), (*engines, *providers.carried)
+        module = staged_module(context.folder / TREE, described, settings, context)
+        validate_module(module, carried, self._engines, context)
+        return Packed(data=described.model_dump(mode="json"), carried=carried)
 
     def _read_root(self) -> SourceRoot:
         settings, context = self._settings, self._context

@@ -95,16 +95,13 @@ class Diagnoser:
         )
 
     def _location(self, place: dict[str, Any] | None, snippet: dict[str, Any]) -> Location | None:
-        if not place:
+        if not (found := place_of({"range": place, "snippet": snippet})):
             return None
-        file, line = place["filename"], place["start"]["line"]
+        file, line, text = found
         if file.endswith(f"/{INPUTS_FILE}"):
             return self._input_location(line)
         if posixpath.basename(file) in (BACKEND_FILE, OVERRIDE_FILE):
             return self.root.locate("terraform.backend")
-        code = dict(enumerate(snippet.get("code", "").splitlines(), snippet.get("start_line", 0)))
-        # A variable file's line is a value, and may be a secret that dunnage never saw.
-        text = None if ".tfvars" in file else code.get(line, "").strip() or None
         for generated in self.root.generated:
             if generated.path == posixpath.normpath(file) and generated.written_at:
                 return line_in_definition(generated.written_at, Location(file, line, text))
@@ -128,6 +125,16 @@ class Diagnoser:
 
     def _below(self, origin: str, file: str) -> str:
         return as_written(self.root.packed, origin, file)
+
+
+def place_of(diagnostic: dict[str, Any]) -> tuple[str, int, str | None] | None:
+    """The file that a diagnostic points at, its line, and that line's text if it may be shown."""
+    if not (place := diagnostic.get("range")):
+        return None
+    file, line, snippet = place["filename"], place["start"]["line"], diagnostic.get("snippet") or {}
+    code = dict(enumerate(snippet.get("code", "").splitlines(), snippet.get("start_line", 0)))
+    # A variable file's line is a value, and may be a secret that dunnage never saw.
+    return file, line, None if ".tfvars" in file else code.get(line, "").strip() or None
 
 
 def as_written(packed: PackedRoot, origin: str, file: str) -> str:

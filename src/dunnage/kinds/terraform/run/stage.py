@@ -63,7 +63,7 @@ class Workspace:
     def is_as_packed(self, name: str) -> bool:
         """Whether this file, relative to the root, came from the package and is unchanged."""
         placed = self._staged.files.get(name)
-        return placed is not None and placed == _digest(self.root / name)
+        return placed is not None and placed == entry_digest(self.root / name)
 
     def stage(self, root: Root, recorded: Levels) -> None:
         """Make the packed files those of `root`. `recorded` is the path of its earlier runs."""
@@ -90,7 +90,7 @@ class Workspace:
         source = tree.joinpath(*real)
         sources = {os.path.relpath(path, source): path for path in _entries(tree)}
         sources |= _aliases(levels, real, scratch) | self._tools(root, scratch)
-        files = {name: _digest(path) for name, path in sources.items()}
+        files = {name: entry_digest(path) for name, path in sources.items()}
 
         # If this is cut short, the next staging takes every file that differs for unplaced.
         doubtful = {name: "" for name, digest in files.items() if before.files.get(name) != digest}
@@ -229,7 +229,8 @@ def _entries(tree: Path) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted([*folders, *files]))
 
 
-def _digest(path: Path) -> str:
+def entry_digest(path: Path) -> str:
+    """What tells a file, link or directory from another."""
     if path.is_symlink():
         return f"link {path.readlink()}"
     if path.is_dir():
