@@ -46,7 +46,8 @@ GITEA = "gitea==1.25.5"
 COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
 OLDER_ENGINES = ("opentofu==1.9.1", "terraform==1.5.7")
-OFF_PATH = (*OLDER_ENGINES,)
+OLDER_TERRAGRUNTS = ("terragrunt==0.67.16", "terragrunt==0.85.1")
+OFF_PATH = (*OLDER_ENGINES, *OLDER_TERRAGRUNTS)
 """Second versions of a program. `Programs.beside` finds them."""
 CRANE = "crane==0.21.6"  # only for the benchmark
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
