@@ -122,6 +122,8 @@ class NodeDrift(Frozen):
     failed_checks: tuple[FailedCheck, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Why it could not be checked."""
+    notes: tuple[str, ...] = ()
+    """How the verdict was reached, where that is not the usual way."""
 
 
 class DriftCheck(Frozen):

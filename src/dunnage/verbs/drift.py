@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 from typing import Unpack
 
 from dunnage.definition.selection import check_layers
+from dunnage.deployment.locks import CHECKING
 from dunnage.deployment.node_checks import check_plugins
 from dunnage.deployment.node_records import choose_records, recorded_graph
 from dunnage.deployment.open import open_session
@@ -53,7 +54,7 @@ def drift(
     checks = []
     for each in names:
         try:
-            with open_session(each, "dunnage drift", settings, existing=True) as session:
+            with open_session(each, CHECKING, settings, existing=True) as session:
                 session.steps.also_pass(pass_env)
                 records = session.ledger.in_order()
                 if name or not layers:
@@ -154,7 +155,8 @@ def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     session.stop.check()
     nodes = tuple(found[slot] for slot in slots)
     result = DriftCheck(deployment=session.name, checked=now(), nodes=nodes)
-    session.ledger.save_drift(result)
+    if not session.locks.held.read_only:
+        session.ledger.save_drift(result)
     return result
 
 
@@ -192,6 +194,7 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
         findings=findings,
         health=observed.health,
         failed_checks=observed.failed_checks,
+        notes=observed.notes,
     )
 
 

@@ -79,6 +79,8 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
         yield from stale_lines(node.stale, "    ")
         yield from untracked_lines(node.untracked, "    ")
         yield from (Text("    ") + each for each in problem_lines(node.problems))
+    for note in dict.fromkeys(note for node in check.nodes for note in node.notes):
+        yield line("  ", (note, "dim"))
     if check.nodes:
         states = [node.status for node in check.nodes]
         findings = count(sum(len(node.findings) for node in check.nodes), "finding")
