@@ -11,7 +11,7 @@ from dunnage.errors import DunnageError
 from dunnage.events import Warned
 from dunnage.kinds.terraform.engine_versions import SAVED_PLAN, takes
 from dunnage.kinds.terraform.pack.engine_support import fetch_supported
-from dunnage.sources import engines
+from dunnage.sources import installed
 from dunnage.sources.fetcher import Fetcher
 from tests.bed.cli import package, root, write
 
@@ -37,7 +37,7 @@ def test_an_unsupported_engine_on_path_is_passed_over_unless_it_is_named(
     fetch, tmp_path, monkeypatch
 ):
     folders = [str(stand_in(tmp_path, each).parent) for each in ("1.99.0", "1.5.0", "1.9.1")]
-    monkeypatch.setattr(engines, "why_not_portable", lambda *_: None)
+    monkeypatch.setattr(installed, "why_not_portable", lambda *_: None)
     monkeypatch.setenv("PATH", ":".join(folders))
     assert fetch() == fetch(version=">= 1.0") == ("1.9.1", [])
     warning = "OpenTofu 1.99.0 is newer than any supported version"
