@@ -31,6 +31,7 @@ from dunnage.process.environment import closed_environment, withheld
 from dunnage.process.redaction import MASK
 from dunnage.protocol.explain import Configured, Explained, ExplainedFile, Setting, SettingSource
 from dunnage.protocol.steps import Run
+from dunnage.sources.cli_config import read_cli_config, token_variable
 from dunnage.state.records import Desired
 
 Offers = dict[str, list[SettingSource]]
@@ -75,6 +76,9 @@ def explain_environment(
     """Explain the engine's environment, in which dunnage sets `ours` and unsets `dropped`."""
     named = root.environment(run.ambient)
     ours = {**ours, "TMPDIR": str(run.step.places.tmpdir), "TF_CLI_CONFIG_FILE": "(its own)"}
+    [engine] = root.carried("engine")
+    logins = map(token_variable, read_cli_config(engine.name, {**run.ambient, **named}).tokens)
+    ours |= {name: "(your login)" for name in logins if name not in named}
     ours["PATH"] = f"(the bundled programs){os.pathsep}{named.get('PATH', os.defpath)}"
     if root.workspace_name != "default":
         ours["TF_WORKSPACE"] = root.workspace_name

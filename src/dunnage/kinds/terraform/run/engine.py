@@ -6,12 +6,11 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dunnage import disk
 from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError
-from dunnage.hcl.literals import quote
 from dunnage.kinds.terraform.engine_versions import takes
+from dunnage.kinds.terraform.run.cli_config import configure_engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.stage import Workspace
@@ -49,10 +48,11 @@ class Engine:
         run.redactor.add(*root.secrets)
         programs = [*map(self.path_of, root.desired.tools), self.program]
         path = [*(str(each.parent) for each in programs), named.get("PATH", os.defpath)]
+        tfrc = workspace.private / "engine.tfrc"
         self.env = {name: value for name, value in named.items() if name not in OURS_ALONE} | {
             "PATH": os.pathsep.join(path),
             "TMPDIR": str(short_path_to(run.step.places.tmpdir)),
-            "TF_CLI_CONFIG_FILE": str(self._write_configuration()),
+            **configure_engine(run, self.carried.name, named, mirror=self.mirror, file=tfrc),
             **SET_FOR_EVERY_RUN,
         }
 
@@ -124,11 +124,3 @@ class Engine:
             files |= {f"{folder}/{name}": blob for name, blob in provider.files.items()}
             links |= {f"{folder}/{name}": target for name, target in provider.links.items()}
         return self._run.content.folder(files, links)
-
-    def _write_configuration(self) -> Path:
-        path = self._workspace.private / "engine.tfrc"
-        mirror = f"filesystem_mirror {{\n    path = {quote(str(self.mirror))}\n  }}"
-        data = f"provider_installation {{\n  {mirror}\n}}\n".encode()
-        if not path.exists() or path.read_bytes() != data:
-            disk.write_private(path, data, durable=False)
-        return path
