@@ -26,13 +26,14 @@ FORMS = {
     "N": [
         *(f"<N> {operator} <N>" for operator in "+-*/%+-*"),
         *("(<N>)", "-(<N>)", "length(<L>)", "length(<S>)", "length(<M>)", "tonumber(<N>)"),
-        "(<B> ? <N> : <N>)",
+        *("(<B> ? <N> : <N>)", "min(<N>, <N>)", "max(<N>, <N>)", "index(<L>, <S>)"),
     ],
     "B": [
         *(f"<N> {operator} <N>" for operator in ("<", "<=", ">", ">=", "==", "!=")),
         *(f"<B> {operator} <B>" for operator in ("&&", "||", "&&", "||", "==")),
         *("<S> == <S>", "(<A>) == (<A>)", "(<A>) != null", "!(<B>)", "(<B>)", "can(<A>)"),
         *("contains(<L>, <S>)", "startswith(<S>, <S>)", "endswith(<S>, <S>)", "tobool(<B>)"),
+        *("strcontains(<S>, <S>)", "alltrue([<B>, <B>])", "anytrue([<B>, <B>])"),
     ],
     "S": [
         *(f"{name}(<S>)" for name in ("lower", "upper", "trimspace", "chomp")),
@@ -47,10 +48,12 @@ FORMS = {
         *("join(<S>, <L>)", "jsonencode(<A>)", "(<B> ? <S> : <S>)", "(<B> ? <N> : <S>)"),
         *("element(<L>, <N>)", "(<L>)[<N>]", "(<M>).a", "(<M>)[<S>]", "lookup(<M>, <S>, <S>)"),
         *("try((<M>).b, <S>)", 'regex("[a-z]+", <S>)', "nonsensitive(sensitive(<S>))"),
-        "md5(<S>)",
+        *("md5(<S>)", "trim(<S>, <S>)", "substr(<S>, <N>, <N>)", 'replace(<S>, "/a*/", <S>)'),
+        'replace(<S>, "/(a)(?P<n>.)?/", "$1-$${n}$1x$$")',
     ],
     "L": [
         *(f"{name}(<L>)" for name in ("tolist", "toset", "compact", "reverse")),
+        *("distinct(<L>)", "sort(<L>)", "flatten([<L>, [<A>]])", 'regexall("[ab]*", <S>)'),
         *("[<A>, <A>]", "[<S>, <S>]", "concat(<L>, <L>)", "split(<S>, <S>)", "keys(<M>)"),
         *("values(<M>)", "slice(<L>, 0, <N>)", "(<B> ? <L> : <L>)", "concat([<L>, <L>]...)"),
         *("[for v in <L> : v if v != <S>]", '[for k, v in <M> : "${k}${<S>}"]'),
@@ -60,7 +63,7 @@ FORMS = {
         *("{a = <A>, (<S>) = <A>}", "merge(<M>, <M>)", "tomap(<M>)", "(<B> ? <M> : <M>)"),
         *("{for k, v in <M> : upper(k) => v}", "{for k, v in <L> : v => k}"),
         *("{for k, v in <L> : v => k...}", "jsondecode(jsonencode(<M>))"),
-        "yamldecode(jsonencode(<M>))",
+        *("yamldecode(jsonencode(<M>))", "zipmap([<S>, <S>], <L>)"),
     ],
 }
 FORMS["A"] = ["<N>", "<B>", "<S>", "<L>", "<M>"] * 3 + [

@@ -148,7 +148,7 @@ class Evaluator:
                 return FAILURE if fails(chosen) else self._undecided(texts)
             results = [self.evaluate(each, names) for each in branches]
         if not isinstance(chosen, bool):
-            return FAILURE if fails(chosen) else derived(results)
+            return FAILURE if fails(chosen) else values.decided_by(chosen, *results)
         result, other = results[not chosen], results[chosen]
         # A reference that fails has no type to convert the result to.
         is_reference = branches[chosen].kind == "attribute" or branches[chosen].value == "["
@@ -156,6 +156,9 @@ class Evaluator:
             return result
         if other is None and branches[chosen].kind != "literal" and not is_reference:
             other = UNKNOWN  # a computed null has a type
+        may_clash = isinstance(result, dict | list) or branches[chosen].value == "?"
+        if self.is_conditional and isinstance(other, Unknown) and may_clash:
+            return derived(results)  # the other's type may not fit, and `try` would see that
         return attempt(lambda pair: values.unify(pair)[0], [result, other])
 
     def _loop(self, expression: Expression, names: Names) -> Any:

@@ -6,7 +6,7 @@ import json
 import operator
 import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dunnage.errors import DunnageError
@@ -17,6 +17,8 @@ from dunnage.secret_names import is_secret_setting
 
 Function = Callable[..., Any]
 
+_GROUP = re.compile(r"\$(\$|\w+|\{\w+\})")
+
 
 def index(collection: Any, key: Any) -> Any:
     """`collection[key]`, or `collection.key`."""
@@ -24,7 +26,7 @@ def index(collection: Any, key: Any) -> Any:
         unknown = values.derived(collection)
         is_secret = isinstance(key, str) and is_secret_setting(key) and not unknown.secrets
         secrets = (f"the value of '{key}'",) if is_secret else unknown.secrets
-        return Unknown(secrets=secrets, reason=unknown.reason)
+        return Unknown(secrets=secrets, reason=unknown.reason, awaits=unknown.awaits)
     if isinstance(collection, dict):
         if (name := to_string(key)) in collection:
             return collection[name]
@@ -40,7 +42,10 @@ def _lookup(mapping: Any, key: Any, *default: Any) -> Any:
         return values.derived(mapping, default)
     absent = to_string(key) not in mapping and values.is_known(list(mapping))
     if default and isinstance(mapping, values.Map):
-        default = (values.unify([*default, *mapping.values()])[0],)
+        converted, *others = values.unify([*default, *mapping.values()])
+        if others != [*mapping.values()]:
+            raise ValueError("the engine converts the default, which may fail")
+        default = (converted,)
     return default[0] if absent and default else index(mapping, key)
 
 
@@ -79,14 +84,79 @@ def _format(template: Any, *arguments: Any) -> Any:
     return values.concatenate(p[0] if type(p) is list else p.replace("%%", "%") for p in pieces)
 
 
-def _regex(expression: str, text: str) -> Any:
+def _compiled(expression: str, text: str) -> re.Pattern[str]:
     if "[:" in expression or ("\n" in text and "$" in expression):
         raise ValueError("Go reads this pattern otherwise than Python")
     try:
-        found = re.search(expression, text, re.ASCII)
+        return re.compile(expression, re.ASCII)
     except re.error as error:
         raise ValueError(error) from None
-    return (found.groupdict() or [*found.groups()] or found[0]) if found else values.FAILURE
+
+
+def _captured(found: re.Match[str]) -> Any:
+    return found.groupdict() or [*found.groups()] or found[0]
+
+
+def _regex(expression: str, text: str) -> Any:
+    found = _compiled(expression, text).search(text)
+    return _captured(found) if found else values.FAILURE
+
+
+def _all_matches(expression: str, text: str) -> Iterator[re.Match[str]]:
+    """Unlike Python, Go skips an empty match that touches the one before it."""
+    end = -1
+    for found in _compiled(expression, text).finditer(text):
+        if found[0] or found.start() != end:
+            yield found
+        end = found.end()
+
+
+def _replace(text: str, old: str, new: str) -> str:
+    if not re.fullmatch("(?s)/.*/", old):
+        return text.replace(old, new)
+
+    def expanded(found: re.Match[str]) -> str:
+        groups = dict(enumerate((found[0], *found.groups()))) | found.groupdict()
+        named = {"$": "$"} | {str(key): each or "" for key, each in groups.items()}
+        return _GROUP.sub(lambda name: named.get(name[1].strip("{}"), ""), new)
+
+    result, end = "", 0
+    for found in _all_matches(old[1:-1], text):
+        result, end = result + text[end : found.start()] + expanded(found), found.end()
+    return result + text[end:]
+
+
+def _substr(text: Any, offset: Any, length: Any) -> str:
+    text, offset, length = to_string(text), to_number(offset), to_number(length)
+    if length == 0 or offset < -_length(text):
+        raise ValueError("versions of the engines differ here")
+    return str(text[offset:] if length < 0 else text[offset:][:length])
+
+
+def _flatten(items: Any) -> list[Any]:
+    if any(each is None or isinstance(each, Unknown) for each in to_list(items)):
+        raise ValueError("it may stand for a list")
+    return [v for each in items for v in (_flatten(each) if isinstance(each, list) else [each])]
+
+
+def _strings(items: Any) -> list[str]:
+    """A list that surely holds only strings, so that the engine converts nothing."""
+    if type(items) is not list or not all(isinstance(each, str) for each in items):
+        raise ValueError("it is not a list of strings")
+    return items
+
+
+def _position(items: Any, item: Any) -> int:
+    for position, each in enumerate(_slice(items, 0, len(items))):
+        if values.equal(each, item):
+            return position
+    raise EvaluationError
+
+
+def _bools(items: Any) -> list[bool]:
+    if not all(isinstance(each, bool) for each in to_list(items)):
+        raise ValueError("it is not a list of booleans")
+    return list(items)
 
 
 def _length(value: Any) -> int:
@@ -180,11 +250,12 @@ _ON_STRINGS: dict[str, Function] = {
     "jsondecode": _jsondecode,
     "lower": _by_character(str.lower),
     "regex": _regex,
-    "replace": lambda text, old, new: (
-        values.UNKNOWN if re.fullmatch("(?s)/.*/", old) else text.replace(old, new)
-    ),
+    "regexall": lambda expression, text: [*map(_captured, _all_matches(expression, text))],
+    "replace": _replace,
     "split": lambda separator, text: text.split(separator),
     "startswith": str.startswith,
+    "strcontains": operator.contains,
+    "trim": str.strip,
     "trimprefix": str.removeprefix,
     "trimspace": str.strip,
     "trimsuffix": str.removesuffix,
@@ -194,12 +265,17 @@ _ON_STRINGS: dict[str, Function] = {
 FUNCTIONS: dict[str, Function] = {
     **{name: _taking(to_string, function) for name, function in _ON_STRINGS.items()},
     **dict.fromkeys(("sensitive", "nonsensitive"), lambda value: value),
+    "alltrue": _if_known(lambda items: all(_bools(items))),
+    "anytrue": _if_known(lambda items: any(_bools(items))),
     "coalesce": _if_known(_coalesce),
     "compact": lambda items: [to_string(v) for v in to_list(items) if v not in (None, "")],
     "concat": _concat,
     "contains": lambda items, item: any(values.equal(each, item) for each in to_list(items)),
+    "distinct": lambda items: [*dict.fromkeys(_strings(items))],
     "element": lambda items, at: _slice(items, 0, len(items))[to_number(at) % len(items)],
+    "flatten": _flatten,
     "format": _format,
+    "index": _position,
     "join": lambda glue, items: values.concatenate(
         [piece for each in to_list(items) for piece in (to_string(glue), each)][1:]
     ),
@@ -207,9 +283,13 @@ FUNCTIONS: dict[str, Function] = {
     "keys": lambda mapping: sorted(map(to_string, mapping.keys())),
     "length": _if_known(_length),
     "lookup": _lookup,
+    "max": _taking(to_number, lambda *numbers: max(numbers)),
     "merge": _merge,
+    "min": _taking(to_number, lambda *numbers: min(numbers)),
     "reverse": lambda items: to_list(items)[::-1],
     "slice": _slice,
+    "sort": lambda items: sorted(_strings(items)),
+    "substr": _substr,
     "tobool": _unless_null(lambda value: values.UNKNOWN if value in ("0", "1") else to_bool(value)),
     "tolist": _unless_null(lambda items: values.unify(to_list(items))),
     "tomap": _unless_null(lambda m: values.Map(zip(m, values.unify([*m.values()]), strict=True))),
@@ -217,6 +297,7 @@ FUNCTIONS: dict[str, Function] = {
     "toset": _unless_null(values.to_set),
     "tostring": _unless_null(to_string),
     "values": lambda mapping: [mapping[key] for key in sorted(map(to_string, mapping.keys()))],
+    "zipmap": lambda keys, items: dict(zip(_strings(keys), _strings(items), strict=True)),
 }
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -32,6 +32,8 @@ class Unknown:
     """Why it is not known yet, in words for the user."""
     fails: bool = False
     """The engine surely fails here, so `try` goes on to its next argument."""
+    awaits: tuple[str, ...] = ()
+    """The environment variables without which it cannot be worked out."""
 
 
 UNKNOWN, FAILURE = Unknown(), Unknown(fails=True)
@@ -74,7 +76,14 @@ def derived(*sources: Any) -> Unknown:
     """An unknown value computed from `sources`, which inherits their secrets."""
     found = [each for each in leaves(sources) if isinstance(each, Unknown)]
     secrets = tuple(dict.fromkeys(origin for each in found for origin in each.secrets))
-    return Unknown(secrets=secrets, reason=next((each.reason for each in found if each.reason), ""))
+    awaits = tuple(dict.fromkeys(name for each in found for name in each.awaits))
+    reason = next((each.reason for each in found if each.reason), "")
+    return Unknown(secrets=secrets, reason=reason, awaits=awaits)
+
+
+def decided_by(condition: Any, *results: Any) -> Unknown:
+    """One of `results`, as an unknown condition will choose. It holds no secret of that."""
+    return derived(Unknown(awaits=derived(condition).awaits), results)
 
 
 def concatenate(values: Iterable[Any]) -> str | Unknown:
@@ -91,7 +100,7 @@ def concatenate(values: Iterable[Any]) -> str | Unknown:
     whole, size = derived(texts), sum(len(each) for each in pieces if isinstance(each, str))
     if len(pieces) > _MOST_PIECES or size > MAX_SOURCE:
         return whole
-    return Unknown(tuple(pieces), whole.secrets, whole.reason)
+    return replace(whole, pieces=tuple(pieces))
 
 
 def pattern(value: Any, gap: Callable[[Unknown], str] = lambda _: GAP) -> str:
@@ -195,7 +204,7 @@ def unify(values: list[Any]) -> list[Any]:
 
     def rebuilt(value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: next(done[alike and key]) for key in value}
+            return (dict if alike else Map)({key: next(done[alike and key]) for key in value})
         items = [next(done[alike and key]) for key in range(len(value))]
         return to_set(items) if isinstance(value, Set) else items
 
