@@ -185,9 +185,9 @@ def test_a_terragrunt_tree(tmp_path):
     assert components["live"]["inputs"] == {"owner": "${{ vars.OWNER }}"}
     assert data["engine"] == {"name": "terraform"}
     assert (started.tools, started.not_carried) == (("jq", "yq"), ("whois-team",))
-    assert (
-        "state import it live/db live/db/.terragrunt-cache/a/b/" in started.components[1].hints[0]
-    )
+    to_set, to_import = started.components[1].hints
+    assert to_set.endswith("where you deploy: TENANT.")
+    assert "state import it live/db live/db/.terragrunt-cache/a/b/" in to_import
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_what_only_a_run_can_tell_is_listed_in_the_definition(tmp_path):
     }
     found = lint(tmp_path, files)
     assert "terragrunt.units.a.source" in found["live/a/terragrunt.hcl:2", "error"].remedy
-    assert "terragrunt.units.b.needs" in found["live/b/terragrunt.hcl:1", "error"].remedy
+    assert len(found) == 1  # Terragrunt itself tells what b depends on
     units = {"a": {"source": "../../modules/a"}, "b": {"needs": ["a"]}}
     assert lint(tmp_path, files, units=units) == {}
 
@@ -78,7 +78,7 @@ def test_an_imported_tree_is_found_and_its_inputs_and_units_are_checked(tmp_path
     assert remedies == {"Did you mean 'size'?", "Did you mean 'prod'?"}
 
 
-def test_an_undecided_exclude_and_state_outside_the_unit_are_warned_of(tmp_path):
+def test_an_excluded_unit_is_checked_and_its_state_outside_is_warned_of(tmp_path):
     unit = """
         feature "off" { default = true }
         exclude {
@@ -96,6 +96,5 @@ def test_an_undecided_exclude_and_state_outside_the_unit_are_warned_of(tmp_path)
         "live/main.tf": MODULE,
         "states/a.tfstate": json.dumps(state),
     }
-    undecided, left = lint(tmp_path, files, passEnv=["TG_*"]).values()
-    assert "`exclude`" in undecided.summary + left.summary
-    assert "dunnage state import" in undecided.remedy + left.remedy
+    [left] = lint(tmp_path, files, passEnv=["TG_*"]).values()
+    assert "dunnage state import" in left.remedy

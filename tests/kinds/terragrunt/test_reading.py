@@ -1,6 +1,6 @@
 import pytest
 
-from dunnage.kinds.terragrunt.config.units import read_tree
+from dunnage.kinds.terragrunt.config.tree import read_tree
 from tests.bed.cli import EXAMPLES, write
 
 INCLUDE = 'include "root" {\n  path = find_in_parent_folders("root.hcl")\n  expose = true\n}\n'
@@ -16,7 +16,7 @@ def test_the_example_is_read_without_running_anything():
     assert units["data/database"].source.folder == live.parent / "modules/database"
     app = units["app"]
     assert app.source is None
-    assert [tree.unit_at(each.path).name for each in app.dependencies] == ["data/database"]
+    assert [u.name for d in app.dependencies for u in tree.units_at(d.path)] == ["data/database"]
     assert app.providers == ["local"]
     assert app.environment["INVENTORY_DIR"].required
     assert {live / "common.hcl", live / "scripts/site-code.sh"} <= app.files.keys()
@@ -62,7 +62,7 @@ def test_sources_are_worked_out_or_left_unknown(tmp_path, monkeypatch, written, 
     assert found.source.is_known == bool(address)
 
 
-def test_roots_patterns_and_excluded_folders_are_not_units(tmp_path):
+def test_roots_patterns_and_excluded_units_are_told_apart(tmp_path):
     child = "include {\n  path = find_in_parent_folders()\n}\n"
     files = {
         "terragrunt.hcl": "",
@@ -95,4 +95,11 @@ def test_roots_patterns_and_excluded_folders_are_not_units(tmp_path):
     }
     tree = read_tree(write(tmp_path, files))
     assert tree.problems == []
-    assert [unit.name for unit in tree.units] == ["a", "prod/pair/orders"]
+    assert {unit.name: unit.role for unit in tree.units} == {
+        "top": "root",
+        "a": "unit",
+        "catalog/db": "pattern",
+        "flagged": "excluded",
+        "off": "excluded",
+        "prod/pair/orders": "unit",
+    }

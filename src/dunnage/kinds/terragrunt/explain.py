@@ -35,9 +35,10 @@ from dunnage.kinds.terragrunt.config.file import TerragruntFile
 from dunnage.kinds.terragrunt.config.functions import LATER
 from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.config.references import Disk
-from dunnage.kinds.terragrunt.config.units import configs_of, unit_of
+from dunnage.kinds.terragrunt.config.tree import open_unit
+from dunnage.kinds.terragrunt.config.unit import unit_of
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
-from dunnage.kinds.terragrunt.run.engine import SET_FOR_TERRAGRUNT, WITHHELD_FROM_TERRAGRUNT
+from dunnage.kinds.terragrunt.run.cli import SET_FOR_TERRAGRUNT, WITHHELD_FROM_TERRAGRUNT
 from dunnage.kinds.terragrunt.run.unit import Unit, UnitWorkspace
 from dunnage.process.environment import withheld
 from dunnage.process.redaction import MASK
@@ -89,11 +90,10 @@ class _UnitExplainer:
         seen[DOWNLOADS_VARIABLE] = str(run.files() / DOWNLOADS)
         self._disk = Disk(top, self.show, seen)
         stack = self._at(packed.stack) if packed.stack else None
-        names = {
-            "dependency": dict(self._dependencies(configs_of(self._disk, self._folder, stack)))
-        }
-        self._configs = configs_of(self._disk, self._folder, stack, names)
-        self.read = unit_of(packed.name, self._configs[-1], stack)
+        outputs = dict(self._dependencies(open_unit(self._disk, self._folder, stack).merged()))
+        self._own = open_unit(self._disk, self._folder, stack, {"dependency": outputs})
+        self.read = unit_of(self._own, stack)
+        self._configs = self.read.layers
         self.generated: list[GenerateBlock] = []
 
     def show(self, path: Path) -> str:
@@ -187,9 +187,8 @@ class _UnitExplainer:
         return Path(os.path.normpath(self._folder / relative))
 
     def _is_deep(self) -> bool:
-        own = self._configs[-1]
-        blocks = own.file.body.nested("include")
-        return any(own.block(each).get("merge_strategy") == "deep" for each in blocks)
+        blocks = self._own.file.body.nested("include")
+        return any(self._own.block(each).get("merge_strategy") == "deep" for each in blocks)
 
     def _as_seen(self, name: str, text: str) -> str | Unknown:
         if f"{self.root.key}.env.{name}" in self._run.step.unknown_keys:

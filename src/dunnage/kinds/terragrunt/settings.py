@@ -8,12 +8,12 @@ from dunnage.protocol.secret_env import FromSecret
 
 
 class UnitSettings(Settings):
-    """What the unit's files leave open until they are run."""
+    """A last resort, for what only a command or a cloud can tell about a unit."""
 
     source: Text | None = None
     """In place of its `terraform.source`, and written the same way."""
     needs: tuple[Text, ...] | None = None
-    """The units that its computed `config_path`s lead to."""
+    """Units that it depends on. Terragrunt finds them itself, so this is not needed."""
 
 
 class ListedProvider(Settings):
@@ -28,13 +28,17 @@ class TerragruntSettings(Settings):
     """The directory of a unit, of a stack, or of a tree of them."""
     binary: Program | None = None
     """Where Terragrunt itself comes from. The default is a `tools` entry named terragrunt, then
-    PATH, then conda-forge."""
+    one on PATH that fits the tree, then the newest such one on conda-forge. It must meet the tree's
+    `terragrunt_version_constraint`, and be older than 1.0 if the tree uses `skip`."""
     engine: EngineSettings | None = None
-    """Replaces the package's `engine`."""
+    """Replaces the package's `engine`. If neither is given, `terraform_binary` chooses. Without a
+    `version`, `terraform_version_constraint` does. One that contradicts the tree is refused."""
     include: tuple[Text, ...] = ()
     """Files, directories or globs to pack as well, relative to the definition."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
-    """Variables to set for Terragrunt and the engine, as text or from a Secret."""
+    """Variables to set for Terragrunt and the engine, as text or from a Secret. They decide which
+    sources are packed, with package variables at their defaults and `get_env` at its default for
+    any other name. A deploy that works out another source stops before any change."""
     pass_env: tuple[Text, ...] = ()
     """Names or patterns of the shell's variables that they may see."""
     units: dict[Text, UnitSettings] = {}

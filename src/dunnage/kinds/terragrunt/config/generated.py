@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from dunnage.errors import Location
@@ -53,8 +53,7 @@ class GenerateBlock:
         for each in (text, re.sub(r"(?m)^\s*?\0+", "", text), openings):
             each = above + re.sub("\0+", _GAP, each)
             try:
-                is_json = self.path.endswith(".json")
-                body = parse_json(each, MODULE_SCHEMA) if is_json else parse_file(each)
+                body = _parse(each, is_json=self.path.endswith(".json"))
             except HclError:
                 continue
             return SourceFile(self.path, self.location.file, each, body)
@@ -69,6 +68,12 @@ class GenerateBlock:
         )
         configured = [name for block in body.nested("provider") for name in block.labels[:1]]
         return [*configured, *(name for block in required for name in block.attributes)]
+
+
+@lru_cache(maxsize=64)
+def _parse(text: str, *, is_json: bool) -> Block:
+    """Most units of a tree generate the same text."""
+    return parse_json(text, MODULE_SCHEMA) if is_json else parse_file(text)
 
 
 def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | None]]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from dunnage.errors import Location, Problem
+from dunnage.hcl.ast import Block
 from dunnage.hcl.json_syntax import Schema
 from dunnage.hcl.module import SourceFile, read_file
 from dunnage.hcl.values import Unknown
@@ -15,7 +17,7 @@ from dunnage.hcl.values import Unknown
 _SCHEMA: Schema = {
     "": {
         **dict.fromkeys(("terraform", "locals", "include", "dependencies", "remote_state"), 0),
-        **dict.fromkeys(("dependency", "generate"), 1),
+        **dict.fromkeys(("dependency", "generate", "feature"), 1),
     },
     "terraform": dict.fromkeys(("before_hook", "after_hook", "error_hook", "extra_arguments"), 1),
 }
@@ -24,7 +26,9 @@ _SCHEMA: Schema = {
 @dataclass(frozen=True)
 class EnvironmentRead:
     required: bool
+    """Terragrunt surely fails without it."""
     location: Location
+    has_default: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class UnitDependency:
     """A unit's directory or file. None if only a run can tell."""
     location: Location
     gives_outputs: bool = True
+    is_certain: bool = True
+    """False if only a run can tell whether it is enabled."""
+    mocks_apply: bool = False
+    """An apply takes its `mock_outputs` if it has no outputs."""
 
 
 @dataclass
@@ -45,21 +53,44 @@ class Disk:
     """What `get_env` will find, by name or pattern. A value may be unknown."""
     generated: dict[Path, Path] = field(default_factory=dict)
     """The directory that each generated one is a copy of."""
-    problems: list[Problem] = field(default_factory=list)
-    _parsed: dict[Path, SourceFile] = field(default_factory=dict)
+    _parsed: dict[Path, tuple[SourceFile, list[Problem]]] = field(default_factory=dict)
+
+    def seeing(self, environment: Mapping[str, str | Unknown]) -> Disk:
+        """The same files, to be read again with another environment."""
+        return replace(self, environment=environment, generated={})
+
+    def variable(self, name: str) -> str | Unknown | None:
+        return next((v for each, v in self.environment.items() if fnmatchcase(name, each)), None)
 
     def actual(self, path: Path) -> Path:
         path = Path(os.path.normpath(path))
-        for folder in (path, *path.parents):
+        for folder in (path, *path.parents) if self.generated else ():
             if folder in self.generated:
                 return self.generated[folder] / path.relative_to(folder)
         return path
 
-    def parse(self, path: Path) -> SourceFile:
+    def parse(self, path: Path, problems: list[Problem] | None = None) -> SourceFile:
+        """What is wrong with the file is added to `problems`."""
         path = self.actual(path)
         if path not in self._parsed:
-            self._parsed[path] = read_file(path, path.name, self.show(path), self.problems, _SCHEMA)
-        return self._parsed[path]
+            found: list[Problem] = []
+            file = read_file(path, path.name, self.show(path), found, _SCHEMA)
+            if file.is_json:
+                file.body.blocks[:] = [b for each in file.body.blocks for b in _labelled(each)]
+            self._parsed[path] = file, found
+        file, found = self._parsed[path]
+        if problems is not None:
+            problems += found
+        return file
+
+
+def _labelled(block: Block) -> Iterator[Block]:
+    """In JSON, `include` is either one block or an object of them by label."""
+    if block.type != "include" or "path" in block.attributes:
+        yield block
+        return
+    for label, body in block.attributes.items():
+        yield Block("include", (label,), body.start, {k.value: v for k, v in body.items()})
 
 
 @dataclass
@@ -69,9 +100,8 @@ class UnitReferences:
     """The unit's."""
     files: dict[Path, Location] = field(default_factory=dict)
     environment: dict[str, EnvironmentRead] = field(default_factory=dict)
-    programs: dict[str, Location] = field(default_factory=dict)
     commands: list[tuple[list[str], Location]] = field(default_factory=list)
-    """The same, with their arguments."""
+    """What hooks and `run_cmd` start."""
     dependencies: list[UnitDependency] = field(default_factory=list)
     anchors: set[str] = field(default_factory=set)
     """The directories that functions gave. Any other absolute path is the deploying machine's."""
@@ -82,6 +112,36 @@ class UnitReferences:
     """It takes paths apart, so the names of the directories above it matter."""
     reading: list[Path] = field(default_factory=list)
     """The files that `read_terragrunt_config` is in the middle of."""
+    evaluated: set[Path] = field(default_factory=set)
+    """The configuration files and templates, whose functions Terragrunt calls."""
+    reads_features: bool = False
+    problems: list[Problem] = field(default_factory=list)
+    awaited: dict[str, Location] = field(default_factory=dict)
+    """The environment variables that decide what is packed, and have no value."""
+    needs_site: bool = False
+    """Terragrunt can evaluate it only with files or state that the package does not hold."""
+
+    @property
+    def variables_read(self) -> list[str]:
+        return [*self.environment, *["TG_FEATURE"] * self.reads_features]
+
+    def inherit(self, stack: UnitReferences) -> None:
+        """A stack is generated again for each step of its units, so they need what it needs."""
+        self.anchors |= stack.anchors
+        for name, read in stack.environment.items():
+            self.note_variable(name, read)
+
+    def note_variable(self, name: str, read: EnvironmentRead) -> None:
+        known = self.environment.get(name)
+        if not known or (read.required, known.has_default) > (known.required, read.has_default):
+            self.environment[name] = read
+
+    def cannot_work_out(self, what: str, value: Unknown, location: Location) -> None:
+        """Record that something which decides what is packed is unknown."""
+        self.awaited |= dict.fromkeys(value.awaits, location)
+        if not value.awaits:
+            remedy = "Check it. It may use values, locals, files and `get_env`, but no command."
+            self.problems.append(Problem(f"{what} cannot be worked out", "", remedy, location))
 
     def take(self, path: Path, location: Location) -> bool:
         actual = self.disk.actual(path)

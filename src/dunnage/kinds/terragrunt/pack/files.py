@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from dunnage.disk import is_file
-from dunnage.errors import DunnageError, Location, Problem
+from dunnage.errors import Location, Problem
+from dunnage.hcl.literals import quote
 from dunnage.kinds.terraform.pack.omissions import Omissions
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.stage import leftover_problems
 from dunnage.kinds.terraform.pack.tree import FileTree
-from dunnage.kinds.terragrunt.config.units import RemoteMember
+from dunnage.kinds.terragrunt.config.stacks import Member
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
-from dunnage.kinds.terragrunt.pack.project import KEY, Project
+from dunnage.kinds.terragrunt.pack.project import FILTER_FILES, KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS_VARIABLE
+
+_LOGIN = "://[^/@]*@"
 
 
 def choose_files(
@@ -30,9 +34,7 @@ def choose_files(
     take(folder, Location(project.show(folder)))
     for listed in project.extras.includes:
         tree.take(listed.base, listed.written, listed.location)
-    units = (*project.units, *project.outsiders.values())
-    all_notes = [*(unit.notes for unit in units), *project.tree.stacks]
-    for notes in all_notes:
+    for notes in project.notes:
         for path, location in notes.files.items():
             take(path, location)
         for path in notes.landmarks:
@@ -54,7 +56,7 @@ def choose_files(
         for mention in mentions.read.values():
             tree.take(mention.base, mention.path, mention.location)
     # The top directory's own name is the builder's affair, unless the files work with it.
-    if any(notes.reads_names for notes in all_notes):
+    if any(notes.reads_names for notes in project.notes):
         tree.make_room(tree.top, "../name")
     return tree
 
@@ -73,8 +75,10 @@ def file_problems(
     omissions.check_engine([*roots, *called], roots, source)
     for _, mentions in local:
         omissions.check_mentions(mentions)
+    filters = filter(is_file, (project.tree.folder / name for name in FILTER_FILES))
+    omissions.check_paths(dict.fromkeys(filters, source))
     configs: set[Path] = set()
-    for notes in (*(unit.notes for unit in units), *project.tree.stacks):
+    for notes in project.notes:
         read = dict.fromkeys(filter(is_file, notes.landmarks), source) | notes.files
         read = {p: place for p, place in read.items() if project.origin_of(p) is project.origin}
         omissions.check_paths(read)
@@ -95,29 +99,26 @@ def file_problems(
     return problems
 
 
-def redirect_to_downloads(
-    members: Sequence[RemoteMember], places: Mapping[Path, str]
-) -> dict[Path, str]:
+def redirect_to_downloads(members: Sequence[Member], places: Mapping[Path, str]) -> dict[Path, str]:
     """The text of each stack file that has remote sources, with those naming the packed copies.
 
-    Terragrunt has no setting that redirects them. `places` has each one's path among the downloads.
+    Terragrunt has no setting that redirects them. Each source becomes a key into a map of what was
+    packed, so that Terragrunt fails if a deploy works out another. `places` has each one's path
+    among the downloads.
     """
-    spans: dict[Path, dict[tuple[int, int], str]] = {}
+    spans: dict[Path, dict[tuple[int, int], dict[str, str]]] = {}
     for member in members:
-        assert member.folder is not None
-        span, place = (member.expression.start, member.expression.end), places[member.folder]
-        if spans.setdefault(member.file, {}).setdefault(span, place) != place:
-            raise DunnageError(
-                "this stack is used twice, and this source differs between the two",
-                remedy="Give each use a stack file of its own.",
-                location=member.source.location,
-            )
+        assert member.origin is not None
+        span, key = (member.expression.start, member.expression.end), member.source.written
+        packed = spans.setdefault(member.file, {}).setdefault(span, {})
+        packed[re.sub(_LOGIN, "://", key)] = places[member.origin]
     texts = {}
     for file, changes in spans.items():
         text = file.read_bytes().decode("utf-8-sig", errors="replace")
-        for (start, end), place in sorted(changes.items(), reverse=True):
-            lines = "\n" * text.count("\n", start, end)
-            source = f'("${{get_env("{DOWNLOADS_VARIABLE}")}}/{place}"{lines})'
+        for (start, end), packed in sorted(changes.items(), reverse=True):
+            entries = ", ".join(f"{quote(key)} = {quote(place)}" for key, place in packed.items())
+            key = f'replace({text[start:end]}, "/{_LOGIN}/", "://")'
+            source = f'join("/", [get_env("{DOWNLOADS_VARIABLE}"), lookup({{{entries}}}, {key})])'
             text = text[:start] + source + text[end:]
         texts[file] = text
     return texts

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -14,13 +16,21 @@ from dunnage.kinds.terraform.local_state import cached_states, holding_state, lo
 from dunnage.kinds.terraform.pack.interface import is_misspelled
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
-from dunnage.kinds.terragrunt.config.units import UnitConfig
+from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
-from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
+from dunnage.kinds.terragrunt.pack.modules import UnitModule, config_problems
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
 from dunnage.process.environment import closed_environment
 from dunnage.protocol.pack import LintContext, Linted
+
+_INSTEAD = {
+    "SOURCE": f"Give the unit's source under `{KEY}.units`.",
+    "SOURCE_MAP": "Redirect git with `url.NEW.insteadOf` where you run `create`.",
+    "CONFIG": "Name each unit's file terragrunt.hcl.",
+    "WORKING_DIR": f"Name that directory in `{KEY}.source`.",
+}
+_OTHER_CODE = re.compile(f"(?:TG|TERRAGRUNT)_({'|'.join(_INSTEAD)})")
 
 
 def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
@@ -28,32 +38,61 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
     outputs = None
     try:
         project = Project(settings, context)
-        problems += project.problems
-        modules, mentioned = [], []
+        problems += [*project.problems, *_setting_problems(settings, context)]
+        modules, mentioned, units = [], [], []
         for unit in project.units:
-            problems += unit_warnings(project, unit)
-            if problem := source_problem(project, unit):
-                problems.append(problem)
-            elif not (unit.source and unit.source.address):
-                modules.append(module := UnitModule(project, unit))
-                problems += [*module.problems, *module.needs().problems]
-                mentioned.append(
-                    (module, mentions := FileReferences(module.folder, module.graph.nodes))
-                )
+            found, module = config_problems(project, unit), None
+            if not found and not (unit.source and unit.source.address):
+                module = UnitModule(project, unit)
+                found = [*module.problems, *module.needs().problems]
+            if has_errors(found) and may_be_left_out(project, unit):
+                problems += _if_it_runs(found) if unit.role in ("unit", "hidden") else ()
+                continue
+            units.append(unit)
+            problems += [*found, *unit_warnings(project, unit)]
+            if module:
+                mentions = FileReferences(module.folder, module.graph.nodes)
+                modules.append(module)
+                mentioned.append((module, mentions))
                 problems += mentions.warnings
         problems += file_problems(project, mentioned, choose_files(project, mentioned))
-        if project.is_whole and not any(each.severity == "error" for each in problems):
-            if all(unit.name for unit in project.units):
-                outputs = tuple({unit.name.partition("/")[0] for unit in project.units})
+        if project.is_whole and not has_errors(problems):
+            if all(unit.name for unit in units):
+                outputs = tuple({unit.name.partition("/")[0] for unit in units})
             elif modules:
                 outputs = tuple(modules[0].module.declared("output"))
-            if len(modules) == len(project.units):
+            if len(modules) == len(units):
                 problems += undeclared_inputs(modules, context)
     except DunnageError as error:
         problems += error.problems
     except OSError as error:
         problems += disk_error(error, context, KEY).problems
     return Linted(tuple(dict.fromkeys(problems)), outputs)
+
+
+def _setting_problems(settings: TerragruntSettings, context: LintContext) -> Iterator[Problem]:
+    for name in settings.env:
+        if found := _OTHER_CODE.fullmatch(name):
+            yield Problem(
+                f"{name} cannot be honoured: a deploy runs only the code that was packed",
+                remedy=_INSTEAD[found[1]],
+                location=context.locate(KEY, "env", name),
+            )
+
+
+def has_errors(problems: Sequence[Problem]) -> bool:
+    return any(each.severity == "error" for each in problems)
+
+
+def may_be_left_out(project: Project, unit: UnitConfig) -> bool:
+    """Whether Terragrunt might never run a unit, so that it does no harm if it cannot be packed."""
+    return unit.role != "unit" or project.is_filtered
+
+
+def _if_it_runs(problems: Sequence[Problem]) -> Iterator[Problem]:
+    for each in (each for each in problems if each.severity == "error"):
+        detail = f"{each.detail} `create` stops if Terragrunt would run this unit.".strip()
+        yield replace(each, detail=detail, severity="warning")
 
 
 def undeclared_inputs(modules: Sequence[UnitModule], context: LintContext) -> Iterator[Problem]:
@@ -80,10 +119,10 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
                 file.location,
                 "warning",
             )
-    if unit.may_be_excluded:
+    if unit.role == "pattern":
         yield Problem(
-            "only a run can decide this unit's `exclude`, so it is deployed whatever that says",
-            remedy="Base it on files, defaults or `env`, or list its directory in .dunnageignore.",
+            "a stack copies this unit, and Terragrunt also runs it where it lies",
+            remedy=f"If it is only a pattern, make `{KEY}.source` a directory without it.",
             location=Location(project.show(unit.config)),
             severity="warning",
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from dunnage.hcl.literals import quote
 from dunnage.hcl.module import Module, ModuleOrigin, SourceFile, load_module
 from dunnage.hcl.module_address import redact
 from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.discover.roots import wanted_by
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.pack.providers import Needs
 from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
-from dunnage.kinds.terragrunt.config.units import UnitConfig
+from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
 
 
@@ -45,11 +47,23 @@ class UnitModule:
     @property
     def problems(self) -> list[Problem]:
         if self.module.files or self.module.problems:
-            return [*self.graph.problems, *self._lock_problems]
+            return [*self.graph.problems, *self._lock_problems, *self._unfit_as_unit()]
         source, show = self.unit.source, self._project.show
         place = source.location if source else Location(show(self.unit.config))
         remedy = "Give it a `terraform.source`, or list its directory in .dunnageignore."
         return [Problem(f"there are no .tf files in {show(self.folder)}", "", remedy, place)]
+
+    def _unfit_as_unit(self) -> Iterator[Problem]:
+        """A root or a pattern is a unit too only if Terragrunt could apply it where it lies."""
+        unit = self.unit
+        if unit.role not in ("root", "pattern"):
+            return
+        place, supplied = Location(self._project.show(unit.config)), unit.supplied_inputs
+        given = {*(supplied or ()), *self._project.context.component.inputs}
+        if not (unit.source or self.own.files):
+            yield Problem("it has no module", location=place)
+        for each in wanted_by(self.module, given, self.own) if supplied is not None else ():
+            yield Problem(f"nothing gives its variable '{each.name}' a value", location=place)
 
     def needs(self) -> Needs:
         modules = [node.module for node in self.graph.nodes]
@@ -78,13 +92,23 @@ class UnitModule:
         return modules
 
 
-def source_problem(project: Project, unit: UnitConfig) -> Problem | None:
+def config_problems(project: Project, unit: UnitConfig) -> list[Problem]:
+    """What keeps a unit from being packed, before its module is even read."""
+    return [*project.faults(unit), *filter(None, [_source_problem(project, unit)])]
+
+
+def _source_problem(project: Project, unit: UnitConfig) -> Problem | None:
     if (source := unit.source) is None:
         return None
+    if source.unknown and source.unknown.fails:
+        remedy = "Check the files, locals and keys that it refers to."
+        return Problem("Terragrunt cannot evaluate this source", "", remedy, source.location)
+    if source.unknown and source.unknown.awaits:
+        return None  # the project reports each variable once
     if not source.is_known:
         return Problem(
             "this source is not known until Terragrunt runs",
-            "`create` downloads it, and runs no command and reads no environment to find it.",
+            "`create` downloads it, and runs no command and calls no cloud to find it.",
             f"Give it under `{KEY}.units.{unit.name or '.'}.source` in the definition.",
             source.location,
         )

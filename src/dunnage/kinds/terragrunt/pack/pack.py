@@ -1,31 +1,21 @@
-"""Packing a tree with its sources, modules, providers, engine and Terragrunt.
-
-Terragrunt is not run here. Rendering a tree would start its commands, ask for credentials, and
-write this machine's environment into what it generates.
-"""
+"""Packing a tree with its sources, modules, providers, engine and Terragrunt."""
 
 from __future__ import annotations
 
-import hashlib
 import os
 import posixpath
-import re
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
-from dunnage import disk, host
+from dunnage import disk
 from dunnage.archive.manifest import Carried, Packed
-from dunnage.definition.models import Tool
-from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.errors import DunnageError, Interrupted, Location, Problem, raise_errors
 from dunnage.events import Note, Warned
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
-from dunnage.hcl.values import GAP
-from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
-from dunnage.kinds.terraform.pack.interface import variables_of
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
 from dunnage.kinds.terraform.pack.module_download import Downloads, ModuleRequest
@@ -36,39 +26,28 @@ from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.pack.stage import write_module_list
 from dunnage.kinds.terraform.pack.tree import FileTree
-from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
-from dunnage.kinds.terragrunt.config.generated import GenerateBlock
 from dunnage.kinds.terragrunt.config.sources import UnitSource
-from dunnage.kinds.terragrunt.config.units import UnitConfig
+from dunnage.kinds.terragrunt.config.unit import UnitConfig
+from dunnage.kinds.terragrunt.pack.check import discover_packed
+from dunnage.kinds.terragrunt.pack.describe import describe
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, redirect_to_downloads
 from dunnage.kinds.terragrunt.pack.lint import (
     lint_tree,
+    may_be_left_out,
     states_of,
     undeclared_inputs,
     unit_warnings,
 )
-from dunnage.kinds.terragrunt.pack.modules import UnitModule, source_problem
+from dunnage.kinds.terragrunt.pack.modules import UnitModule, config_problems
+from dunnage.kinds.terragrunt.pack.program import BundledTerragrunt
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
-from dunnage.kinds.terragrunt.packed import (
-    DOWNLOADS,
-    OVERLAYS,
-    TREE,
-    GeneratedFrom,
-    PackedTree,
-    PackedUnit,
-)
-from dunnage.kinds.terragrunt.paths import check_names
+from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, PackedTree
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
-from dunnage.process.capture import capture
 from dunnage.protocol.pack import PackContext
-from dunnage.sources.engines import why_not_portable
-from dunnage.sources.tools import fetch_tool
 
-NAME = "terragrunt"
-_USUAL = Tool(name=NAME, conda="terragrunt=1.*")
-_GO_PACKAGE = b"github.com/gruntwork-io/terragrunt/"
-_OLDEST = (0, 80)
-"""Earlier ones have another command line."""
+_Packed = tuple[UnitModule, dict[str, Any]]
+"""A unit's module, with the fields of its `PackedUnit` that packing decided."""
+_Unpacked = tuple[UnitConfig, DunnageError]
 
 
 def pack_tree(settings: TerragruntSettings, context: PackContext) -> Packed:
@@ -96,9 +75,13 @@ class _TreePacker:
         own = (context.folder, context.scratch, fetcher.cache, fetcher.scratch)
         project = Project(settings, context, own, lambda s: self._fetch(s)[1].base, self._origins)
         self._report(project.problems)
-        self._report(filter(None, (source_problem(project, unit) for unit in project.units)))
-        self._carried += [*self._engines.carried(), *bundle_terragrunt(settings, context)]
-        units = [self._pack_unit(project, unit, str(n)) for n, unit in enumerate(project.units)]
+        self._engines = Engines(project.requirements.engine, KEY, context)
+        terragrunt, engines = BundledTerragrunt(project, context), self._engines.carried()
+        self._report(
+            [*terragrunt.problems, *project.requirements.engine_problems(engines[0].version)]
+        )
+        self._carried += [*engines, *terragrunt.carried]
+        units, unpacked = self._pack_units(project)
         modules = [module for module, _ in units]
         self._report(undeclared_inputs(modules, context))
         mentioned = [(each, FileReferences(each.folder, each.graph.nodes)) for each in modules]
@@ -113,11 +96,56 @@ class _TreePacker:
         nodes = [node for each in modules for node in each.graph.nodes]
         sources = [address for address, _ in self._sources]
         remove_logins((context.folder / TREE).parent, nodes, sources, context)
-        described = {m.unit.name: describe(project, m, tree.top, **more) for m, more in units}
-        packed = tuple(described[name] for name in TopologicalSorter(project.needs).static_order())
+        self._check(project, terragrunt, tree.top, unpacked)
+        names = {each.unit.name for each in modules}
+        described = {
+            m.unit.name: describe(project, m, tree.top, names, **more) for m, more in units
+        }
+        order = TopologicalSorter(project.needs).static_order()
+        packed = tuple(described[name] for name in order if name in names)
         carried = {each.model_dump_json(): each for each in self._carried}
         data = PackedTree(units=packed).model_dump(mode="json")
         return Packed(data=data, carried=tuple(carried.values()))
+
+    def _pack_units(self, project: Project) -> tuple[list[_Packed], list[_Unpacked]]:
+        """A unit that cannot be packed is an error, unless Terragrunt may never run it."""
+        problems = {unit.folder: config_problems(project, unit) for unit in project.units}
+        needed = (unit for unit in project.units if not may_be_left_out(project, unit))
+        self._report(problem for unit in needed for problem in problems[unit.folder])
+        packed, unpacked = list[_Packed](), list[_Unpacked]()
+        # The others come last, so that they do not renumber the pins of those that run.
+        for unit in sorted(project.units, key=lambda each: each.role != "unit"):
+            try:
+                raise_errors(problems[unit.folder])
+                packed.append(self._pack_unit(project, unit, str(len(packed))))
+            except DunnageError as error:
+                if isinstance(error, Interrupted) or not may_be_left_out(project, unit):
+                    raise
+                unpacked.append((unit, error))
+        if not packed:
+            raise unpacked[0][1] if unpacked else DunnageError.of([project.no_units])
+        return packed, unpacked
+
+    def _check(
+        self, project: Project, terragrunt: BundledTerragrunt, top: Path, unpacked: list[_Unpacked]
+    ) -> None:
+        """Refuse a package that lacks a unit which Terragrunt would run."""
+        context, known = self._context, {unit.folder for unit in project.units}
+        not_units = {unit.folder for unit, _ in unpacked if unit.role in ("root", "pattern")}
+        found = discover_packed(project, context, terragrunt, self._carried[0], top, not_units)
+        for unit, error in (each for each in unpacked if each[0].folder not in not_units):
+            if unit.folder in found if found is not None else unit.role != "excluded":
+                raise error
+            text = (
+                f"Leaving out {project.show(unit.config)}, which is excluded and cannot be packed"
+            )
+            context.fetcher.emit(Note(text=f"{text}: {error}", node=context.component.name))
+        for folder in sorted((found or set()) - known):
+            raise DunnageError(
+                f"Terragrunt would run {project.show(folder)}, which was not packed as a unit",
+                remedy=f"Make `{KEY}.source` a directory that holds it, or exclude it.",
+                location=context.locate(KEY, "source"),
+            )
 
     def _fetch(self, source: UnitSource) -> tuple[Download, ModuleOrigin, Downloads]:
         key = (source.address, source.version)
@@ -147,9 +175,7 @@ class _TreePacker:
             disk.remove_tree(scratch)
         return self._digests[download.package]
 
-    def _pack_unit(
-        self, project: Project, unit: UnitConfig, overlay: str
-    ) -> tuple[UnitModule, dict[str, Any]]:
+    def _pack_unit(self, project: Project, unit: UnitConfig, overlay: str) -> _Packed:
         source, downloads = unit.source, self._downloads(unit.name)
         more: dict[str, Any] = {"overlay": overlay, "subfolder": source.subfolder if source else ""}
         if source and source.address:
@@ -217,96 +243,3 @@ class _TreePacker:
                 name = project.show(path) + (os.sep if path.is_dir() else "")
                 text = f"Packing {name} from outside the tree, for {location}"
                 self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
-
-
-def bundle_terragrunt(settings: TerragruntSettings, context: PackContext) -> list[Carried]:
-    definition, fetcher, binary = context.definition, context.fetcher, settings.binary
-    tool = next((each for each in definition.package.tools if each.name == NAME), None)
-    if binary and (binary.conda or binary.source):
-        tool = Tool.model_validate(binary.model_dump(by_alias=True) | {"name": NAME})
-    # A version in the lock means that it came from conda-forge, and it goes on doing so.
-    from_conda = any(pin.version for pin in fetcher.lock.pinned("tool", NAME))
-    if not tool and not from_conda and context.platforms == (host.this_platform(),):
-        tool = fetcher.once(("on PATH", NAME), lambda: _installed(context))
-    try:
-        return [
-            fetch_tool(tool or _USUAL, platform=platform, base=definition.folder, fetcher=fetcher)
-            for platform in context.platforms
-        ]
-    except DunnageError as error:
-        raise error.about(location=context.locate(NAME, "binary")) from error
-
-
-def _installed(context: PackContext) -> Tool | None:
-    for path in (Path(folder, NAME) for folder in os.get_exec_path()):
-        if not (path.is_absolute() and path.is_file() and os.access(path, os.R_OK | os.X_OK)):
-            continue
-        if why_not_portable(path, "Terragrunt", _GO_PACKAGE):
-            continue
-        said = capture([path, "--version"], env={}, cwd=Path("/")).stdout
-        version = re.search(rb"(\d+)\.(\d+)", said)  # conda-forge's build names none
-        if said and not (version and tuple(map(int, version.groups())) < _OLDEST):
-            context.fetcher.emit(Note(text=f"Using Terragrunt from {path}"))
-            with path.open("rb") as stream:
-                digest = hashlib.file_digest(stream, "sha256").hexdigest()
-            return Tool(name=NAME, source=str(path), shasum=digest)
-    return None
-
-
-def describe(project: Project, module: UnitModule, top: Path, **more: Any) -> PackedUnit:
-    unit, needs = module.unit, project.needs[module.unit.name]
-
-    def relative(path: Path | None) -> str | None:
-        return os.path.relpath(path, unit.folder) if path else None
-
-    variables = {
-        # The line of a generated one is evaluated text.
-        name: each.model_copy(update={"location": Location(each.location.file, each.location.line)})
-        for name, each in variables_of(module.module).items()
-    }
-    package = unit.source.package if unit.source and project.listed(unit).source else None
-    root, config = unit.folder.relative_to(top).as_posix(), Location(project.show(unit.config))
-    check_names(root, relative(unit.source.package if unit.source else None) or "", config)
-    return PackedUnit(
-        name=unit.name,
-        root=root,
-        origin=_prefix(project.origin.show(unit.folder)),
-        config=config,
-        module_origin=_prefix(module.origin.show(module.folder)),
-        variables=variables,
-        ephemeral=find_ephemeral(
-            [file.body for file in module.module.files],
-            [unit.notes.disk.parse(path).body for path in unit.files if _is_config(path)],
-        ),
-        outputs=tuple(sorted(module.module.declared("output"))),
-        needs=tuple(sorted(needs)),
-        dependencies={
-            os.path.relpath(
-                path if path.name in UNIT_FILES else path / UNIT_FILES[0], unit.folder
-            ): name
-            for name, path in sorted(needs.items())
-        },
-        own_files=tuple(file.name for file in module.own.files),
-        generated={
-            each.path: _generated_from(each) for each in module.generated if GAP not in each.path
-        },
-        listed_source=relative(package),
-        required_environment={n: e.location for n, e in unit.environment.items() if e.required},
-        hooks=unit.hooks,
-        repository=relative(unit.notes.repository),
-        stack=relative(unit.stack),
-        **more,
-    )
-
-
-def _is_config(path: Path) -> bool:
-    return path.name.endswith((".hcl", ".hcl.json")) and path.is_file()
-
-
-def _prefix(shown: str) -> str:
-    return "" if shown == "." else f"{shown.removesuffix('/.')}/"
-
-
-def _generated_from(file: GenerateBlock) -> GeneratedFrom:
-    offset = (file.location.line or 0) - file.has_signature if file.is_heredoc else None
-    return GeneratedFrom(location=file.location, offset=offset)
