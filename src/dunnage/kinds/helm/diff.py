@@ -181,7 +181,7 @@ class Comparer:
             raise ApiError(f"{describe(live)} keeps changing", status=409)
         elif removals := [each for each in removals if value_at(after, each) is not None]:
             target = dry_runs.without(comparable(after), removals)
-            after = dry_runs.try_edit(self._cluster, live, target)
+            after, in_the_way = dry_runs.clear_the_way(self._cluster, live, target, merge.unstated)
         obstacles = (*merge.awkward, *(each[:-1] or each for each in in_the_way))
         found = replace(found, removals=(*removals, *in_the_way), obstacles=obstacles)
         if isinstance(after, ApiError):

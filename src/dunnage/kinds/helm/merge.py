@@ -21,11 +21,13 @@ from dunnage.kinds.helm.spellings import (
 from dunnage.protocol.object_diff import FieldPath, Item, key_of
 
 # People are meant to set these: for a restart, a note, a protection, or to bind a volume claim.
+# The server sets a namespace's label, in the name of whoever creates it.
 _NO_ADDITIONS = {
     "kubectl.kubernetes.io/restartedAt",
     "kubernetes.io/change-cause",
     "deployment.kubernetes.io/revision",
     "helm.sh/resource-policy",
+    "kubernetes.io/metadata.name",
     "storageClassName",
     "volumeName",
 }
@@ -48,7 +50,7 @@ class Merge:
         self.removed: list[FieldPath] = []
         """What left the manifest, took the place of one of its items, or was added by hand."""
         self.unstated: list[FieldPath] = []
-        """What stays though no manifest or controller asks for it: defaults, and additions."""
+        """What stays though the manifest does not ask for it: defaults, and additions."""
         self.awkward: list[FieldPath] = []
         """The lists that a client-side apply cannot merge: a key was edited, or is repeated."""
         stated, *before = (comparable(as_stored(each)) for each in (wanted, *earlier))
@@ -104,7 +106,7 @@ class Merge:
             else:
                 others = bool(rest := self._list(path, found, [], before, owners, names or ()))
             if others:
-                self.unstated += [] if owners.controllers else [path]
+                self.unstated.append(path)
                 return rest
             del self.removed[start:], self.unstated[kept:]
             self.removed.append(path)
@@ -113,10 +115,10 @@ class Merge:
 
     def _unless_removed(self, path: FieldPath, found: Any, owners: Owners, *, dropped: bool) -> Any:
         is_item = isinstance(path[-1], Item)
-        if owners.controllers and not (is_item and (dropped or owners.made_by_hand)):
-            return found
-        is_addition = owners.made_by_hand and not _NO_ADDITIONS.intersection(map(str, path[-1:]))
-        if dropped or (is_addition and self._removes_addition and self._removes_addition(path)):
+        is_theirs = owners.controllers and not (is_item and (dropped or owners.made_by_hand))
+        is_addition = owners.made_by_hand and path[-1] not in _NO_ADDITIONS
+        is_unwanted = is_addition and self._removes_addition and self._removes_addition(path)
+        if (dropped or is_unwanted) and not is_theirs:
             self.removed.append(path)
             return None
         self.unstated.append(path)

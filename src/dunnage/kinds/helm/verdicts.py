@@ -20,7 +20,6 @@ from dunnage.protocol.steps import Run
 # What admission looks at. A release that changes one of these may cure its own refusal.
 _ADMISSION_GROUPS = ("admissionregistration.k8s.io", "kyverno.io", "constraints.gatekeeper.sh")
 _ADMISSION_KINDS = {"LimitRange", "PriorityClass", "ResourceQuota", "RuntimeClass", "StorageClass"}
-_PASSING = {Cause.NO_SERVICE_ACCOUNT, Cause.QUOTA}
 _FIXED_IN_A_STATEFUL_SET = tuple(
     f"spec.{each}"
     for each in ("podManagementPolicy", "selector", "serviceName", "volumeClaimTemplates")
@@ -74,8 +73,6 @@ def check_applicable(
 
     `redefined` has the group and kind of each CRD that the deploy creates or changes.
     """
-    changing = [group_kind(each.wanted) for each in compared if each.differs]
-    changes_admission = any(g in _ADMISSION_GROUPS or k in _ADMISSION_KINDS for g, k in changing)
     problems: list[Problem] = []
     notes = []
     for each in compared:
@@ -85,8 +82,7 @@ def check_applicable(
         # A client-side apply sends nothing for an object that is as it should be.
         if (refusal := each.refusal) is None or not (server_side or each.differs):
             continue
-        is_curable = changes_admission and not _is_invalid(refusal)
-        if _is_final(refusal) and not is_curable and group_kind(each.wanted) not in redefined:
+        if _is_final(each, refusal, compared) and group_kind(each.wanted) not in redefined:
             problems.append(refusal_problem(each))
         else:
             notes.append(run.redactor.text(f"The dry run of {each.address} failed: {refusal}"))
@@ -128,12 +124,19 @@ def _is_invalid(refusal: ApiError) -> bool:
     return malformed or unfit or bool(refused_fields(refusal))
 
 
-def _is_final(refusal: ApiError) -> bool:
-    """Whether the apply would get the same answer.
-
-    Not so for a plan made with fewer rights than the deploy has, for a webhook that is down, or
-    for an account, a role or a share of a quota that the deploy itself may provide.
-    """
-    if refusal.status == 403:
-        return not (refusal.lacks_permission or refusal.causes & _PASSING)
-    return refusal.status in (400, 422) or _is_invalid(refusal)
+def _is_final(each: Comparison, refusal: ApiError, compared: Sequence[Comparison]) -> bool:
+    """Whether the apply would get the same answer, after it has applied the other objects."""
+    if _is_invalid(refusal):
+        return True
+    # A plan may have fewer rights than its deploy, and a webhook that is down may come back.
+    if refusal.lacks_permission or refusal.status not in (400, 403, 422):
+        return False
+    others = [other for other in compared if other.differs and other is not each]
+    kinds = (group_kind(other.wanted) for other in others)
+    if any(group in _ADMISSION_GROUPS or kind in _ADMISSION_KINDS for group, kind in kinds):
+        return False
+    if Cause.QUOTA in refusal.causes:  # Helm deletes last, but these may free a share first
+        return not any(o.live and o.wanted["kind"] == each.wanted["kind"] for o in others)
+    # It may lack its account, or an object that a webhook looks up.
+    looks_up = Cause.NO_SERVICE_ACCOUNT in refusal.causes or "admission webhook" in str(refusal)
+    return not (looks_up and refusal.status == 403 and any(other.missing for other in others))
