@@ -16,6 +16,7 @@ from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 from dunnage.kinds.helm.recorded_releases import read_released, shown_health
 from dunnage.kinds.helm.releases import RELEASE, History, read_history
 from dunnage.kinds.helm.render import hide_secrets
+from dunnage.kinds.helm.standing_drift import StandingDrift
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.drift_fix import unignored
 from dunnage.protocol.destroy_rule import some_of
@@ -33,9 +34,10 @@ def observe_release(run: Run) -> Observed:
 
     pairs = list(zip(drift.objects, drift.live.for_each(inspect, drift.objects), strict=True))
     inspections = [each for _, each in pairs if each]
-    unread = [run.redactor.text(drift.live.address(obj)) for obj, each in pairs if not each]
+    standing, unread = drift.standing.findings()
+    unread += [run.redactor.text(drift.live.address(obj)) for obj, each in pairs if not each]
     found = (drift.record, *(e.finding for e in inspections), *(e for e, _ in drift.extras()))
-    findings = tuple(filter(None, found))
+    findings = (*standing, *filter(None, found))
     if unread and not findings:
         raise DunnageError(
             f"these credentials may not read {some_of(unread)}",
@@ -78,7 +80,8 @@ class ReleaseDrift:
         history = unless_forbidden(read, None) if partly else read()
         self.has_history, self.history = history is not None, history or History(())
         objects = served(self.cluster, self.released.objects)
-        self.live = LiveObjects(self.cluster, self.release, objects)
+        self.standing = StandingDrift(run, self.cluster)
+        self.live = LiveObjects(self.cluster, self.release, [*self.standing.crds, *objects])
         self.objects = self.live.distinct(objects)
         self._inspector = Inspector(run, self.live, server_side=self.released.server_side)
         self.record = unignored(run, self._of_record()) if self.has_history else None

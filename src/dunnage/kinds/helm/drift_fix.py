@@ -10,7 +10,6 @@ from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import is_definition
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import NotReady, wait_ready
-from dunnage.cluster.zarf.state import load_state
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.kinds.helm.chart import entry_of
 from dunnage.kinds.helm.converge import Convergence
@@ -21,12 +20,9 @@ from dunnage.kinds.helm.drift import ReleaseDrift
 from dunnage.kinds.helm.drift_objects import ObjectDrift
 from dunnage.kinds.helm.field_manager import hand_back_to_zarf
 from dunnage.kinds.helm.live import defined_by, retry_on_conflict
-from dunnage.kinds.helm.namespaces import Namespaces
-from dunnage.kinds.helm.post_render import choose_edits
-from dunnage.kinds.helm.prerequisites import Prerequisites
+from dunnage.kinds.helm.prerequisites import apply_prerequisites
 from dunnage.kinds.helm.recorded_releases import keep_released, resources_of
 from dunnage.kinds.helm.releases import HelmRevision
-from dunnage.kinds.helm.render import MEMORY, Rendered, RenderedFrom
 from dunnage.kinds.helm.sweep import delete_objects
 from dunnage.kinds.helm.uninstall import check_data_losses
 from dunnage.kinds.helm.verdicts import as_replacement, check_applicable
@@ -61,11 +57,13 @@ class ReleaseFixer:
                     remedy="Put its CustomResourceDefinition back, or deploy the package again.",
                 )
         raise_errors(problem for each in drifted for problem in _resets(each))
+        prerequisites = drift.standing.restoring(missing)
         redefined = {defined_by(each.wanted) for each in compared if is_definition(each.wanted)}
+        redefined |= prerequisites.redefined
         server_side = drift.released.server_side
         taken = [replace(each, conflicts={}) for each in compared]  # a fix takes every field back
         check_applicable(self._run, taken, server_side=server_side, redefined=redefined)
-        changes = [*self._prerequisites(missing).changes, *self._changes(drifted)]
+        changes = [*prerequisites.changes, *self._changes(drifted)]
         changes += (self._deletion(*each) for each in drift.extras())
         if record := drift.record:
             changes.append(
@@ -102,8 +100,8 @@ class ReleaseFixer:
         ]
         with reporting(self._run, changes):
             missing = [obj for obj, change in due if change.action == "create"]
-            for each in self._prerequisites(missing).objects:
-                self._cluster.apply(each, force=True)
+            prerequisites = drift.standing.restoring(missing).listed_in(planned)
+            apply_prerequisites(self._run, self._live, prerequisites)
             for obj, _ in sorted(due, key=lambda each: not is_definition(each[0])):
                 retry_on_conflict(partial(self._restore, obj))
             for extra, found in drift.extras():
@@ -117,19 +115,6 @@ class ReleaseFixer:
                 self._wait([self._live.placed(obj) for obj, _ in due if not may_vanish(obj)])
         resources = resources_of(self._run, self._live, drift.objects)
         return Applied(outputs={}, resources=resources, done=changes)
-
-    def _prerequisites(self, missing: Sequence[Object]) -> Prerequisites:
-        """The namespaces that went with the objects, and their pull secrets."""
-        run, prerequisites = self._run, Prerequisites(self._live, self._run.redactor)
-        memory = RenderedFrom.model_validate(run.facts.get(MEMORY, {}))
-        home = self._drift.release.namespace
-        namespaces = Namespaces(self._cluster, home, memory.namespaces, take_ownership=False)
-        if not all(map(namespaces.live, namespaces.used_by(missing))):
-            state = load_state(self._cluster) if self._cluster.target.initialised else None
-            run.redactor.add(state.secrets() if state else [])
-            edits = choose_edits(run.context, self._cluster, state)
-            prerequisites.add_namespaces(namespaces, Rendered([*missing], [], memory), state, edits)
-        return prerequisites
 
     def _restore(self, obj: Object) -> None:
         # It is looked at again, since an autoscaler may have moved on while the plan was read.
