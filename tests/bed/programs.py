@@ -47,7 +47,8 @@ COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
 OLDER_ENGINES = ("opentofu==1.9.1", "terraform==1.5.7")
 OLDER_TERRAGRUNTS = ("terragrunt==0.67.16", "terragrunt==0.85.1")
-OFF_PATH = (*OLDER_ENGINES, *OLDER_TERRAGRUNTS)
+NEWEST_PYTHON, GNUPG = "python==3.15.1", "gnupg==2.5.18"
+OFF_PATH = (*OLDER_ENGINES, *OLDER_TERRAGRUNTS, NEWEST_PYTHON, GNUPG)
 """Second versions of a program. `Programs.beside` finds them."""
 CRANE = "crane==0.21.6"  # only for the benchmark
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
