@@ -21,6 +21,7 @@ from dunnage.deployment.revisions import describe_source, rewrite_sources, save_
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out_if_at_risk, place_records
 from dunnage.errors import DunnageError, raise_errors
+from dunnage.events import Note
 from dunnage.process.stop import Stop
 from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.kind import Stage
@@ -44,6 +45,8 @@ def execute_plan(
     approval.of_plan(executable.plan)
     layers = dict.fromkeys(node.layer for node in resolver.nodes.values())
     _save_source(resolver, layers)
+    left_out = {name for name, planned in executable.nodes.items() if planned.left_out}
+    running = (node for node in resolver.nodes.values() if node.name not in left_out)
     record = DeploymentRecord(
         name=session.name,
         package=resolver.id,
@@ -52,18 +55,24 @@ def execute_plan(
         | dict.fromkeys(layers, tuple(sorted(resolver.request.variables))),
         verified_by=key_to_remember(resolver.package, before),
         history=before.history if before else (),
-        pending=_pending_at_start(before, resolver.nodes.values(), resolver.request.layers),
+        pending=_pending_at_start(before, running, resolver.request.layers),
     )
     begin_revision(session, record, verb, resolver.source)
     if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
         rewrite_sources(session.ledger, lambda each: resolver.ephemeral.request(each, learn=False))
     move_out_if_at_risk(session, executable.nodes)
     results = _Applier(resolver, executable, approval, saved=bool(saved)).apply_all()
+    results = [each for each in results if each.node not in left_out or not each.ok]
     # What is dropped goes last, once nothing uses it any more.
     if all(each.ok for each in results):
         for outlived in resolver.outlived:
             forget_node(session.ledger, session.workspaces, outlived.slot)
-        results += Destroyer(session, executable).destroy_all()
+        # A deferred node may have turned out to be a dropped one renamed.
+        taken = {node.slot for node in resolver.nodes.values()}
+        removals = {slot: each for slot, each in executable.removals.items() if slot not in taken}
+        results += Destroyer(
+            session, executable.model_copy(update={"removals": removals})
+        ).destroy_all()
     else:
         results += map(not_run, executable.removals.values())
     try:
@@ -92,6 +101,7 @@ class _Applier(Executor):
         super().__init__(resolver.session, executable.plan, approval)
         self._resolver, self._executable, self._saved = resolver, executable, saved
         self._early: dict[str, NodeResult] = {}
+        self._unrecorded: set[str] = set()
         self._background = {
             name: Stop(self.session.stop)
             for name, node in resolver.nodes.items()
@@ -119,13 +129,17 @@ class _Applier(Executor):
         super().on_failure(name)
 
     def execute_node(self, name: str, /) -> NodeResult:
-        resolver, node = self._resolver, self._resolver.nodes[name]
+        resolver = self._resolver
         if name in self._early:
             return self._early[name]
+        node = resolver.surveys.ask(name, order_is_fixed=True)
         resolved = resolver.resolve(node)
         if resolved.waiting:
             raise DunnageError(resolved.waiting[0])
         planned = self._plan_to_apply(node, resolved)
+        node = resolver.nodes[name]  # planning may have found that it was renamed
+        if planned.left_out:
+            return self._leave_out(node, resolved.desired, planned)
         record = self._record(node, resolved.desired, planned.facts)
         update = {"targets": planned.plan.targets, "provides": planned.provides or record.provides}
         record = record.model_copy(update=update)
@@ -148,6 +162,21 @@ class _Applier(Executor):
             resolver.destinations.applied(node, record)
         return result
 
+    def _leave_out(self, node: Node, desired: Desired, planned: Planned) -> NodeResult:
+        """Record the new code of a node that does not run, since that decides about its removal."""
+        if not self._executable.nodes[node.name].left_out:
+            self.session.emit(Note(text=f"left out: {planned.left_out}", node=node.name))
+        if not (previous := node.previous):
+            self._unrecorded.add(node.name)
+        else:
+            kept = {"status": previous.status, "targets": previous.targets}
+            record = self._record(node, desired, {}).model_copy(update=kept)
+            if previous != record.model_copy(update={"updated": previous.updated}):
+                with self.writing:
+                    self.ledger.save_node(record)
+        self._resolver.outputs.applied(node.name, planned.outputs)
+        return NodeResult(node=node.name, status="unchanged")
+
     def _record_anchored(self, begun: Node) -> None:
         if begun.part.stage == Stage.PREFLIGHT:
             return
@@ -162,10 +191,14 @@ class _Applier(Executor):
         shown = self._executable.nodes[node.name]
         same_inputs = self._executable.fingerprints.get(node.name) == resolved.desired.fingerprint()
         world_changed = shown.reads_world and node.name in self.disturbed
-        if not shown.plan.deferred and same_inputs and not world_changed:
+        is_idle = node.previous and _is_up_to_date(node.previous, resolved.desired, shown)
+        holds = same_inputs and not world_changed and (is_idle or not shown.provisional)
+        if shown.left_out or (holds and not shown.plan.deferred):
             return shown
         fresh = plan_node(self._resolver, node, resolved, its_turn=True, passes=shown.passes)
         raise_errors(contested(self._resolver, node.name, fresh, self._executable.nodes))
+        if fresh.left_out:
+            return fresh
         if fresh.plan.deferred:
             raise DunnageError(f"it still cannot be planned: {fresh.plan.deferred}")
         destroys = needing_permission(fresh.plan.changes, shown.plan.changes)
@@ -216,11 +249,20 @@ class _Applier(Executor):
     def _recorded_needs(self, name: str) -> list[str]:
         """The nodes that it follows. An anchored one lists all, as some may never be recorded."""
         node = self._resolver.nodes[name]
-        needs = self._resolver.order[name]
+        needs = self._past_unrecorded(self._resolver.order[name])
         if node.part.anchored:
             earlier = self._resolver.graph.below(node.tree, node.component)
             needs = [*needs, *(each.name for each in earlier if each.position < node.position)]
         return list(dict.fromkeys(needs))
+
+    def _past_unrecorded(self, names: Iterable[str]) -> list[str]:
+        """A node that was left out has no record, so what it follows stands for it."""
+        order, found = self._resolver.order, dict.fromkeys(names)
+        for name in (pending := list(found)):
+            if name in self._unrecorded:
+                pending += (each for each in order[name] if each not in found)
+                found |= dict.fromkeys(order[name])
+        return [name for name in found if name not in self._unrecorded]
 
 
 def _is_up_to_date(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:

@@ -80,6 +80,13 @@ class NodeGraph:
             graph[name] += (each for each in self._after_cluster[name] if each in graph)
         return {name: list(dict.fromkeys(graph[name])) for name in self.nodes if name in graph}
 
+    def replace(self, node: Node) -> None:
+        """Put a node in the place of the one of that name. It may have taken a dropped record."""
+        self.nodes[node.name] = node
+        own = self.own[node.owner]
+        own[[each.name for each in own].index(node.name)] = node
+        self.dropped = [record for record in self.dropped if record.slot != node.slot]
+
     def last_of_cluster(self, provider: Node) -> Node:
         """The node after which its cluster is ready for use."""
         return [each for each in self.own[provider.owner] if each.kind == provider.kind][-1]
@@ -125,7 +132,7 @@ class NodeGraph:
     def _follow_providers(self) -> None:
         """Make each component that needs a cluster wait for the nearest provider above it."""
         graph = self.edges(self.own)
-        before = {each.name: _all_before(each.name, graph) for each in self.providers}
+        before = {each.name: all_before(each.name, graph) for each in self.providers}
         for nodes in self.own.values():
             above = [each for each in self.providers if nodes and each.position < nodes[0].position]
             if above and any(n.part.needs_cluster or references_in(n.part.settings) for n in nodes):
@@ -234,7 +241,7 @@ class NodeGraph:
         return reached
 
 
-def _all_before(name: str, graph: Graph) -> set[str]:
+def all_before(name: str, graph: Graph) -> set[str]:
     found, frontier = set[str](), list(graph[name])
     while frontier:
         if (need := frontier.pop()) not in found:

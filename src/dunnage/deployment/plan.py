@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from graphlib import TopologicalSorter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from dunnage import disk
 from dunnage.deployment.clusters.gone import gone_with_cluster, plan_to_forget
 from dunnage.deployment.clusters.select import describe
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.earlier_inputs import changed_inputs
-from dunnage.deployment.graph import Node
+from dunnage.deployment.graph import Node, all_before
 from dunnage.deployment.handover import passed_on, with_contests, without_handed_over
 from dunnage.deployment.node_checks import (
     check_claim,
@@ -21,18 +22,19 @@ from dunnage.deployment.node_checks import (
     check_unused,
     each_change_once,
 )
-from dunnage.deployment.node_records import with_what_was_set
+from dunnage.deployment.node_records import recorded_graph, with_what_was_set
 from dunnage.deployment.plan_checks import outdated_consumers
 from dunnage.deployment.program_changes import changed_programs
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import Plan
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
+from dunnage.deployment.surveys import survey_records
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.frozen import Frozen
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned
-from dunnage.state.records import NodeRecord
+from dunnage.state.records import CLAIM, NodeRecord
 
 T = TypeVar("T")
 
@@ -69,30 +71,37 @@ def run_for_each(
 
 
 def make_plan(resolver: Resolver) -> ExecutablePlan:
-    session, fingerprints = resolver.session, {}
+    session, fingerprints = resolver.session, dict[str, str]()
     passes: dict[str, dict[str, str]] = {}
 
     def plan_one(name: str) -> Planned:
-        node = resolver.nodes[name]
-        resolved = resolver.resolve(node)
-        if resolved.waiting:
+        node = resolver.surveys.ask(name)
+        resolved, plan = resolver.resolve(node), NodePlan(node=name, kind=node.kind)
+        if resolver.surveys.new_edges != edges:
+            return Planned(plan=plan)  # all are planned again, in the new order
+        if resolved.waiting and name not in resolver.surveys.left_out:
             more = f", and {len(resolved.waiting) - 1} more" if resolved.waiting[1:] else ""
-            plan = NodePlan(node=name, kind=node.kind, deferred=resolved.waiting[0] + more)
+            labels = {"layer": node.layer, "moved_from": node.moved_from}
             waiting = Planned(plan=plan, passes=passes.get(name, {}))
-            return with_plan(waiting, layer=node.layer, moved_from=node.moved_from)
-        fingerprints[name] = resolved.desired.fingerprint()
+            return with_plan(waiting, deferred=resolved.waiting[0] + more, **labels)
+        if name not in resolver.surveys.left_out:
+            fingerprints[name] = resolved.desired.fingerprint()
         fields = {"follows_others": bool(resolver.needs[name]), "passes": passes.get(name, {})}
         planned = plan_node(resolver, node, resolved, **fields)
         resolver.outputs.planned(name, planned)
         resolver.destinations.planned(node, planned)
         return planned
 
-    # Planning changes nothing, so a node waits only for those whose outputs it may need.
-    needs_outputs = {name: resolver.graph.sources_of(n) for name, n in resolver.nodes.items()}
-    nodes = run_for_each(session, needs_outputs, plan_one)
+    edges = -1
+    while edges != resolver.surveys.new_edges:
+        edges = resolver.surveys.new_edges
+        # Planning changes nothing, so a node waits only for those whose outputs it may need.
+        needs_outputs = {name: resolver.graph.sources_of(n) for name, n in resolver.nodes.items()}
+        nodes = run_for_each(session, needs_outputs, plan_one)
     passes |= passed_on(resolver, nodes)
     nodes |= run_for_each(session, dict.fromkeys(passes, ()), plan_one)
     nodes = _defer_or_raise(with_contests(resolver, nodes), resolver.needs)
+    running = {name: each for name, each in nodes.items() if not each.left_out}
     check_nested_releases(resolver, nodes)
     for warning in outdated_consumers(resolver, nodes):
         session.settings.warn(warning)
@@ -101,11 +110,11 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         staying = (n.previous for n in resolver.graph.nodes.values() if n.name not in nodes)
         check_unused(resolver.dropped, filter(None, staying))
         check_no_users(session, resolver.dropped)
-    removals = plan_destroys(session, resolver.dropped if prune else ())
+    removals, kept = plan_removals(session, resolver.dropped if prune else ())
     removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
     ordered = (
         plan.model_copy(update={"needs": tuple(resolver.needs[plan.node])})
-        for plan in each_change_once(nodes.values())
+        for plan in each_change_once(running.values())
     )
     dropped = (
         r.name if r.owner in resolver.graph.own else r.owner or r.name for r in resolver.dropped
@@ -114,31 +123,67 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         deployment=session.name,
         package=resolver.id,
         inputs=changed_inputs(resolver, [each.plan for each in nodes.values()]),
-        programs=changed_programs(resolver.nodes.values()),
+        programs=changed_programs(resolver.nodes[name] for name in running),
         nodes=(*ordered, *(each.plan for each in removals.values())),
         cluster=describe(cluster) if (cluster := resolver.destinations.main) else None,
-        left_out=resolver.left_out,
+        left_out=resolver.left_out | {n: e.left_out for n, e in nodes.items() if e.left_out} | kept,
         dropped=() if prune else tuple(dict.fromkeys(dropped)),
     )
     return ExecutablePlan(plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals)
 
 
 def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any) -> Planned:
+    """If the plan shows it to be a dropped node renamed, the resolver has a new node afterwards."""
+    outputs = node.previous.outputs if node.previous else {}
+    if reason := resolver.surveys.left_out.get(node.name):
+        plan = NodePlan(node=node.name, kind=node.kind, layer=node.layer)
+        return Planned(plan=plan, outputs=outputs, left_out=reason)
     resolver.destinations.check(node)
     step = resolver.step("plan", node, resolved, **fields)
     planned = resolver.session.steps.plan(step, layer=node.layer, moved_from=node.moved_from)
+    if planned.left_out:
+        return planned.model_copy(update={"outputs": outputs})
+    if record := _renamed_from(resolver, node, planned):
+        disk.remove_tree(step.places.workspace)
+        renamed = resolver.follow_rename(node, record)
+        return plan_node(resolver, renamed, resolver.resolve(renamed), **fields)
     check_claim(resolver, node, planned)
     check_releases(resolver, node, planned)
     return planned
 
 
-def plan_destroys(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
+def _renamed_from(resolver: Resolver, node: Node, planned: Planned) -> NodeRecord | None:
+    """The part of the same component, now dropped, whose state a new node finds in its backend."""
+    claim = None if node.previous else planned.facts.get(CLAIM)
+    same = (r for r in resolver.dropped if (r.owner, r.kind) == (node.owner, node.kind))
+    return next((each for each in same if claim and each.facts.get(CLAIM) == claim), None)
+
+
+def restore_graph(resolver: Resolver, executable: ExecutablePlan) -> None:
+    """Give the resolver the renames and surveys that a saved plan was made with."""
+    dropped = {record.name: record for record in resolver.dropped}
+    for name, planned in executable.nodes.items():
+        if record := dropped.get(planned.plan.moved_from or ""):
+            resolver.follow_rename(resolver.nodes[name], record)
+        resolver.surveys.ask(name)
+
+
+class Removals(NamedTuple):
+    plans: dict[str, Planned]
+    """By slot."""
+    kept: dict[str, str]
+    """The names of the nodes that stay after all, each with the reason."""
+
+
+def plan_removals(session: Session, records: Collection[NodeRecord]) -> Removals:
     """Plan each node's destroy from its record, with the code and inputs that created it."""
     check_plugins(records)
     records = session.ledger.load_records(records)
     gone = gone_with_cluster(session, records)
     prepare_destroys(session, records)
     by_slot = {each.slot: session.ledger.nodes[each.slot] for each in reversed(list(records))}
+    kept = survey_records(session, [by_slot[s] for s in by_slot if s not in gone], "destroy")
+    kept = _with_foundations(session, by_slot, kept)
 
     def plan_one(slot: str) -> Planned:
         record = by_slot[slot]
@@ -147,7 +192,29 @@ def plan_destroys(session: Session, records: Collection[NodeRecord]) -> dict[str
         step = session.steps.recorded("plan-destroy", record)
         return session.steps.plan(step, layer=record.layer, destroy=True)
 
-    return run_for_each(session, dict.fromkeys(by_slot, ()), plan_one)
+    plans = run_for_each(session, {slot: () for slot in by_slot if slot not in kept}, plan_one)
+    kept |= {slot: each.left_out for slot, each in plans.items() if each.left_out}
+    kept = _with_foundations(session, by_slot, kept)
+    return Removals(
+        {slot: each for slot, each in plans.items() if slot not in kept},
+        {record.name: kept[slot] for slot, record in by_slot.items() if slot in kept},
+    )
+
+
+def plan_destroys(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
+    return plan_removals(session, records).plans
+
+
+def _with_foundations(
+    session: Session, going: Mapping[str, NodeRecord], kept: dict[str, str]
+) -> dict[str, str]:
+    """Add the other components that a kept node came after. They may hold it, or its state."""
+    graph, reasons = recorded_graph(session.ledger) if kept else {}, dict[str, str]()
+    for slot in kept:
+        for owner in {session.ledger.nodes[each].owner for each in all_before(slot, graph)}:
+            if owner != going[slot].owner:
+                reasons.setdefault(owner, f"{going[slot].name} stays, and comes after it")
+    return {slot: reasons[r.owner] for slot, r in going.items() if r.owner in reasons} | kept
 
 
 def prepare_destroys(session: Session, records: Collection[NodeRecord]) -> None:

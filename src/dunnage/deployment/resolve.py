@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from dunnage.deployment.revisions import source_key
 from dunnage.deployment.session import Session
 from dunnage.deployment.stores.layer_secrets import LayerSecrets, open_layers
 from dunnage.deployment.stores.locate import check_not_in_shell_cluster
+from dunnage.deployment.surveys import DeploySurveys, is_surveyed
 from dunnage.deployment.tools import NodeTools, check_platform, for_platform
 from dunnage.deployment.variable_mentions import mentions_in_settings
 from dunnage.deployment.variables import Scopes, template_variables
@@ -51,6 +53,8 @@ class Resolved:
     unknown_values: str | None = None
     problems: tuple[Problem, ...] = ()
     """The references that lead nowhere, unless they were raised."""
+    knows_settings: bool = True
+    """Whatever it waits for, it is not its settings or its cluster."""
 
 
 class Resolver:
@@ -78,7 +82,8 @@ class Resolver:
         self.nodes = {name: graph.nodes[name] for name in self.needs}
         deployed = [node.owner for node in graph.nodes.values() if node.previous]
         present = {str(path) for owner in deployed for path in (owner, *Path(owner).parents)}
-        self.order = graph.edges(self.owners | present)
+        self._present = self.owners | present
+        self.order = graph.edges(self._present)
         """Like `needs`, with what is deployed and not selected too."""
         dropped = [r for r in graph.dropped if not request.layers or r.layer in request.layers]
         self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
@@ -93,6 +98,7 @@ class Resolver:
         self._origins = InputOrigins(session, graph, self.scopes, self.outputs)
         self.destinations = Destinations(session, graph, self.nodes)
         self.programs = NodeTools(package, session.content, session.pins)
+        self.surveys = DeploySurveys(self)
 
     def prepare(self, cluster: ClusterTarget | None = None) -> None:
         """Report all missing inputs and clusters, and then unpack what the selected nodes need."""
@@ -101,19 +107,48 @@ class Resolver:
             check_not_in_shell_cluster(session.ledger, session.settings)
         self.destinations.choose(cluster)
         problems, digests = list(self._absent_needs()), self.digests
+        lacking: dict[str, list[Problem]] = {}
         for node in self.nodes.values():
             try:
                 desired = session.revealer.desired(self.resolve(node).desired, node.previous)
                 ambient = self._ambient(node, desired)
-                raise_errors(missing_prerequisites(kind_named(node.kind), desired, ambient))
+                missing = missing_prerequisites(kind_named(node.kind), desired, ambient)
+                if is_surveyed(node.kind):  # it lacks nothing if it turns out not to run
+                    lacking[node.name] = [replace(each, node=node.owner) for each in missing]
+                else:
+                    raise_errors(missing)
                 check_secrets(node, desired)
                 digests |= desired.digests() - session.pins.unneeded([desired])
             except DunnageError as error:
                 is_shared = isinstance(error, MissingValue)  # once for all the nodes that need it
                 problems += (error if is_shared else error.about(node=node.owner)).problems
-        raise_errors(dict.fromkeys(problems))
+        if problems:
+            raise_errors(dict.fromkeys(chain(problems, *lacking.values())))
         session.ephemeral.reveal([self.request.variables[name] for name in self.secrets.unread])
         session.pins.unpack(self.graph.top, digests)
+        try:
+            for name in lacking:
+                self.surveys.ask(name)
+        except DunnageError:
+            session.stop.check()
+            raise_errors(dict.fromkeys(chain(*lacking.values())))  # the likely cause
+            raise
+        running = (lacking[name] for name in lacking if name not in self.surveys.left_out)
+        raise_errors(dict.fromkeys(chain(*running)))
+
+    def replace_nodes(self, nodes: Iterable[Node]) -> None:
+        """Take these in place of the selected nodes of their names, and order them all again."""
+        for node in nodes:
+            self.graph.replace(node)
+            self.nodes[node.name] = node
+            self.dropped = [record for record in self.dropped if record.slot != node.slot]
+        self.needs, self.order = self.graph.edges(self.owners), self.graph.edges(self._present)
+
+    def follow_rename(self, node: Node, record: NodeRecord) -> Node:
+        """Make a new node the successor of a dropped one, and return it."""
+        renamed = replace(node, slot=record.slot, previous=record)
+        self.replace_nodes([renamed])
+        return renamed
 
     def resolve(self, node: Node, *, with_tools: bool = True, strict: bool = True) -> Resolved:
         kind, part, tree = kind_named(node.kind), node.part, node.tree
@@ -124,6 +159,7 @@ class Resolver:
         for_inputs = len(resolver.waiting)
         for path, written_at in kind.references(part.settings):
             settings = with_part(settings, path, partial(resolver.resolve, path=written_at))
+        for_settings = resolver.waiting[for_inputs:]
         upstream = self.outputs.upstream_of(node, resolver)
         problems = tuple(resolver.problems)
         raise_errors(problems if strict else ())
@@ -187,7 +223,8 @@ class Resolver:
         placeholders = {name: VariableValue(value="null") for name in unknown}
         desired = desired.model_copy(update={"variables": variables | placeholders})
         waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values(), *for_cluster]))
-        return Resolved(desired, tuple(waiting), problems=problems)
+        known = not (for_settings or for_cluster)
+        return Resolved(desired, tuple(waiting), problems=problems, knows_settings=known)
 
     def applied(self, record: NodeRecord, name: str = "") -> None:
         """Let later nodes use a deployed node's outputs and variables. `name` is its name here."""

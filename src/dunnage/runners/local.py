@@ -23,7 +23,14 @@ from dunnage.events import (
 )
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
-from dunnage.protocol.capabilities import Explains, HasState, PlansFix, RunsActions, VersionsState
+from dunnage.protocol.capabilities import (
+    Explains,
+    HasState,
+    PlansFix,
+    RunsActions,
+    Surveys,
+    VersionsState,
+)
 from dunnage.protocol.changes import count_actions
 from dunnage.protocol.explain import Explained, Setting, SettingSource
 from dunnage.protocol.registry import built_in_has, kind_named, plugin_behind
@@ -149,6 +156,8 @@ def _carry_out(run: Run) -> StepResult:
     if verb == "explain":
         found = kind.explain(run) if isinstance(kind, Explains) else _variables_as_inputs(run.step)
         return StepResult(explained=found)
+    if run.step.survey and isinstance(kind, Surveys):
+        return StepResult(survey=kind.survey(run, run.step.survey))
     if verb == "observe":
         return StepResult(observed=kind.observe(run))
     if verb == "plan-fix" and isinstance(kind, PlansFix):

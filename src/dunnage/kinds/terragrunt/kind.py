@@ -8,27 +8,32 @@ from typing import TYPE_CHECKING
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
+from dunnage.events import Note
 from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 from dunnage.kinds.terraform.packed import secret_variables
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
-from dunnage.kinds.terragrunt.run.unit import Unit, check_unit
+from dunnage.kinds.terragrunt.run.unit import NotRun, Unit, check_unit
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
+from dunnage.protocol.capabilities import Surveys
 from dunnage.protocol.discover import Discovered
 from dunnage.protocol.explain import Explained
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.secret_env import set_apart
-from dunnage.protocol.steps import Run
+from dunnage.protocol.steps import Observed, Planned, Run
+from dunnage.protocol.survey import Survey, SurveyRequest
 from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
     from dunnage.hcl.ast import Block
     from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
+_SKIPPED = "Terragrunt skips it"
 
-class TerragruntKind(RootModuleKind):
+
+class TerragruntKind(RootModuleKind, Surveys):
     """A Terragrunt unit, or a stack or tree of them."""
 
     key = "terragrunt"
@@ -75,6 +80,28 @@ class TerragruntKind(RootModuleKind):
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         return check_unit(Unit(desired), ambient)
+
+    def survey(self, run: Run, request: SurveyRequest) -> Survey:
+        from dunnage.kinds.terragrunt.run.survey import survey_tree
+
+        return survey_tree(run, request)
+
+    def plan(self, run: Run) -> Planned:
+        from dunnage.kinds.terragrunt.run.engine import PlannedWith
+
+        try:
+            planned = super().plan(run)
+        except NotRun:
+            return Planned(plan=run.node_plan(), left_out=_SKIPPED)
+        awaits_hooks = bool(planned.artifact) and PlannedWith.read(planned.artifact).awaits_hooks
+        return planned.model_copy(update={"provisional": awaits_hooks})
+
+    def observe(self, run: Run) -> Observed:
+        try:
+            return super().observe(run)
+        except NotRun:
+            run.emit(Note(text=f"not checked: {_SKIPPED}", node=run.step.node))
+            return Observed()
 
     def explain(self, run: Run) -> Explained:
         from dunnage.kinds.terragrunt.explain import explain_unit

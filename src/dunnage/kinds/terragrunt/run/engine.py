@@ -1,69 +1,111 @@
-"""Running the engine as Terragrunt would: in its directory, between its hooks, with its inputs."""
+"""Running the engine as Terragrunt would: in its directory, between its hooks, with its inputs.
+
+Terragrunt is told `apply` or `destroy` even for a plan, so that the plan has the inputs, mocks,
+arguments and generated files of the command that will carry it out.
+"""
 
 from __future__ import annotations
 
-import os
-import shlex
+import json
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from dunnage.errors import DunnageError
-from dunnage.events import ChildOutput
+from dunnage import disk
+from dunnage.definition.resolve import NotKnownYet
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Warned
+from dunnage.kinds.terraform.engine_versions import SAVED_PLAN
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.stage import Workspace
-from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, OVERLAYS
-from dunnage.kinds.terragrunt.paths import PathAliases
-from dunnage.kinds.terragrunt.run.diagnostics import as_events, log_entry
-from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply, Relay, write_script
-from dunnage.kinds.terragrunt.run.unit import Unit, answer_for_dependency
-from dunnage.process.child import Child
-from dunnage.process.environment import credentials_in
+from dunnage.kinds.terragrunt.packed import OVERLAYS
+from dunnage.kinds.terragrunt.run.arguments import SUPERSEDED, Arguments
+from dunnage.kinds.terragrunt.run.diagnostics import errors_as_text, lacks_a_file, lacks_a_variable
+from dunnage.kinds.terragrunt.run.relay import Answer, EngineCall, EngineReply
+from dunnage.kinds.terragrunt.run.runner import UnitRunner
+from dunnage.kinds.terragrunt.run.staged_config import AFTER, ALL_HOOKS, BEFORE, ON_ERROR, Hook
+from dunnage.kinds.terragrunt.run.unit import NotRun, Unit
+from dunnage.process.environment import credentials_in, in_pod
 from dunnage.protocol.steps import Run
 
-_OURS = "-dunnage-call"
-"""Among the arguments, it tells our own command from those of hooks and for dependencies."""
-SET_FOR_TERRAGRUNT = {
-    **dict.fromkeys(("TG_NON_INTERACTIVE", "TG_NO_COLOR", "TG_LOG_SHOW_ABS_PATHS"), "true"),
-    **dict.fromkeys(("TG_NO_AUTO_INIT", "TG_NO_AUTO_PROVIDER_CACHE_DIR"), "true"),
-    **dict.fromkeys(("TG_TF_FORWARD_STDOUT", "TG_NO_TIPS"), "true"),
-    "TG_LOG_FORMAT": "json",
-    "TG_LOG_LEVEL": "info",
-}
-# These would run other units, other code or another engine, or change what we read.
-_WITHHELD = (
-    *("ALL", "GRAPH", "FILTER", "SOURCE", "SOURCE_MAP", "SOURCE_UPDATE", "CONFIG", "WORKING_DIR"),
-    *("DOWNLOAD_DIR", "DOWNLOAD", "PROVIDER_CACHE", "TFPATH", "LOG_DISABLE", "LOG_CUSTOM_FORMAT"),
-    "DEPENDENCY_FETCH_OUTPUT_FROM_STATE",
-)
-WITHHELD_FROM_TERRAGRUNT = {f"{old}_{name}" for old in ("TG", "TERRAGRUNT") for name in _WITHHELD}
-_TITLES = {"opentofu": "OpenTofu", "terraform": "Terraform"}
+NULL_INPUTS = ".terragrunt-null-vars.auto.tfvars.json"
+"""Terragrunt writes it for the length of one command."""
+_AS_RUN_ALL = ("-auto-approve", "-input=false")
 _HAS_CHANGES = 2
+
+
+@dataclass
+class PlannedWith:
+    """What a saved plan holds beside the engine's file."""
+
+    environment: dict[str, str] = field(default_factory=dict)
+    """The variables that Terragrunt gave the plan, like `flags`."""
+    flags: list[str] = field(default_factory=list)
+    hooks_ran: bool = False
+    """The `before_hook`s of `apply` ran before the plan, and are not to run again."""
+    awaits_hooks: bool = False
+    """Some of them run for `apply` alone, and the plan was made without them."""
+
+    @classmethod
+    def read(cls, saved: bytes) -> PlannedWith:
+        return cls(*json.loads(saved.partition(b"\n")[0]))
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    """What Terragrunt had set up when it called the engine."""
+
+    env: dict[str, str]
+    arguments: Arguments
+    generated: dict[Path, bytes]
 
 
 class UnitEngine(Engine):
     def __init__(self, run: Run, root: Unit, workspace: Workspace) -> None:
         super().__init__(run, root, workspace)
-        self._unit, private = root, workspace.private
-        self._detours = PathAliases()
-        [self._terragrunt] = map(self.path_of, root.carried("tool"))
-        version = f"{_TITLES[self.carried.name]} v{self.carried.version}"
-        self._relay = Relay(
-            private / "relay" / self.program.name, version, Path(self.env["TMPDIR"])
-        )
-        self._given = {n: v for n, v in self.env.items() if n not in WITHHELD_FROM_TERRAGRUNT}
-        self._given |= SET_FOR_TERRAGRUNT | {"TG_TF_PATH": str(self._relay.stand_in)}
-        self._given["PATH"] = os.pathsep.join([*self._stand_in_for_git(), self.env["PATH"]])
-        if root.packed.stack:
-            self._given[DOWNLOADS_VARIABLE] = self._detours.to(run.files() / DOWNLOADS)
-        if source := self._source():
-            whole = f"{self._detours.to(source)}//{root.packed.subfolder}"
-            self._given["TG_SOURCE"] = whole.removesuffix("//")
-        self.planned_with: tuple[dict[str, str], list[str]] = ({}, [])
-        """The variables that Terragrunt gave the last plan, in the environment and as flags."""
+        self._unit, self.runner = root, UnitRunner(run, root, self, workspace)
+        self.command = _command_for(run)
+        self.hooks: Sequence[Hook] = ()
+        self.planned_with = PlannedWith()
         self.before_each: Callable[[EngineCall], None] = lambda _: None
+        self._plan_copies: list[Path] = []
+        self._prepared: _Prepared | None = None
+        self._is_applying = False
+
+    def prepare(self, initialise: Callable[[list[str]], None]) -> EngineReport:
+        """Have Terragrunt assemble the module and run `init`, and note what it gives the command.
+
+        `initialise` gets the arguments of `init`, if Terragrunt finds that it is needed.
+        """
+        step, calls = self._run.step, list[str]()
+        with_hooks = step.verb == "plan" and step.its_turn and self._has_hooks_for_apply_alone()
+
+        def note(call: EngineCall) -> EngineReply:
+            calls.append(call.arguments[0])
+            if call.arguments[0] == "init":
+                initialise(call.arguments[1:])
+            else:
+                self._note(call)
+            return EngineReply()
+
+        report = self._through(
+            self._told,
+            note,
+            muted=() if self.command == "init" else (AFTER,) if with_hooks else ALL_HOOKS,
+            settings={"TG_NO_AUTO_INIT": None},
+        )
+        if report.code == 0 and self.command not in calls:
+            raise NotRun(self._unit, self.command, report)
+        if report.code != 0 and with_hooks and "init" in calls:
+            # The `after_hook`s that have `run_on_error` are still due.
+            settings: dict[str, str | None] = {"TG_NO_AUTO_RETRY": "true"}
+            muted = (BEFORE, ON_ERROR)
+            self._through(self._told, lambda _: EngineReply(1), muted=muted, settings=settings)
+        self.planned_with.hooks_ran = with_hooks
+        return report
 
     def stream(
         self,
@@ -71,98 +113,187 @@ class UnitEngine(Engine):
         journal: Path | None = None,
         on_tick: Callable[[], None] = lambda: None,
     ) -> EngineReport:
-        directly = super().stream
-        command = arguments[0]
-        if command not in ("plan", "apply"):
-            return directly(*arguments, journal=journal, on_tick=on_tick)
+        command, *ours = arguments
+        if command == "plan":
+            return self._plan_again(ours) if self._is_applying else self._plan(ours)
+        if command == "apply":
+            # OpenTofu refuses a saved plan if a variable differs now, as `timestamp()` would.
+            again = self.carried.name == "opentofu" and self.takes(SAVED_PLAN)
+            self.env |= self.planned_with.environment
+            variables = self.planned_with.flags if again else ()
+            ours = [*self._given.arguments.for_saved_plan, *variables, *ours]
+        return super().stream(command, *ours, journal=journal, on_tick=on_tick)
+
+    def apply(self, attempt: Callable[[bool], EngineReport]) -> EngineReport:
+        """Make each `attempt` between the hooks, as often as an `errors` block asks for.
+
+        It is told whether to plan again first: hooks, or an earlier attempt, may have changed what
+        the plan rests on.
+        """
+        ran = self.planned_with.hooks_ran and not in_pod()  # the plan's pod is gone
+        has_hooks = not ran and any(self._hooks_for(self.command, BEFORE))
         reports: list[EngineReport] = []
 
-        def carry_out(given: list[str]) -> EngineReply:
-            if command == "plan":
-                self.planned_with = self._variables(), list(_variable_flags(given[1:], arguments))
-            if command == "plan" or not reports:  # a saved plan cannot be applied twice
-                flags = given[1:] if command == "plan" else self._as_planned(given[1:])
-                reports.append(directly(command, *flags, journal=journal, on_tick=on_tick))
-            return _answer_from(reports[-1], command)
+        def carry_out(call: EngineCall) -> EngineReply:
+            if not (reports and (reports[-1].cut_short or self._run.stop.requested)):
+                self._note(call)
+                reports.append(attempt(has_hooks or bool(reports)))
+            return _reply(reports[-1])
 
-        # Hooks and extra arguments for `destroy` are meant for this, though it applies a plan.
-        told = "destroy" if (command, self._run.step.verb) == ("apply", "destroy") else command
-        outer = self.through([told, *arguments[1:]], carry_out)
+        self._is_applying = True
+        outer = self._through(self._told, carry_out, muted=(BEFORE,) if ran else ())
         if not reports:
+            if outer.code == 0:
+                raise NotRun(self._unit, self.command, outer)
             return outer
-        if outer.code and _answer_from(reports[-1], command).code == 0:
-            reports[-1].code = 1
-            reports[-1].events += (event for event in outer.events if "diagnostic" in event)
-        return reports[-1]
+        last = reports[-1]
+        if last.code and not outer.code and not (last.cut_short or self._run.stop.requested):
+            summary = f"`{self.command}` failed, and the unit's `errors` block ignores that"
+            problem = Problem(summary, errors_as_text(last), severity="warning")
+            self._run.emit(Warned(problem=problem))
+            last.code = 0
+        return _with_failure_of(outer, last)
 
     def attach(self, arguments: Sequence[str], on_tick: Callable[[], None]) -> int:
         directly, codes = super().attach, list[int]()
 
-        def carry_out(given: list[str]) -> EngineReply:
+        def carry_out(call: EngineCall) -> EngineReply:
             if not codes:
-                codes.append(directly(given, on_tick))
+                codes.append(directly(call.arguments, on_tick))
             return EngineReply(min(abs(codes[0]), 255))
 
-        outer = self.through(arguments, carry_out)
+        outer = self._through(arguments, carry_out)
         if outer.code and not any(codes):
             errors = outer.diagnostics("error")
             raise DunnageError(errors[0]["summary"], detail=errors[0]["detail"])
+        if not codes:
+            raise NotRun(self._unit, arguments[0], outer)
         return codes[0]
 
-    def through(
-        self, arguments: Sequence[str], carry_out: Callable[[list[str]], EngineReply]
-    ) -> EngineReport:
-        """Have Terragrunt run a command. `carry_out` gets the engine's, once all is set for it."""
-        reached = []
+    def _plan(self, ours: list[str]) -> EngineReport:
+        """Plan between the hooks for `plan`, and let an `errors` block judge a failure."""
+        reports: list[EngineReport] = []
 
-        def answer(call: EngineCall) -> EngineReply:
-            if _OURS not in call.arguments:
-                return answer_for_dependency(call, self._unit, self.program)
-            reached.append(call)
-            self._adopt(call)
-            return carry_out([each for each in call.arguments if each != _OURS])
+        def attempt(call: EngineCall | None = None) -> EngineReply:
+            reports.append(self._plan_as_prepared(ours))
+            if call and call.arguments[0] == "plan":
+                self._copy_plan_for_hooks(call, ours)
+            return _reply(reports[-1])
 
-        # Terragrunt knows a saved plan by its being the last argument, and a subcommand as second.
-        at = 1 if arguments[0] in ("apply", "destroy") else len(arguments)
-        command = ["run", "--", *arguments[:at], _OURS, *arguments[at:]]
-        report = self.terragrunt(command, self._workspace.root, answer)
-        if not reached and report.code == 0:
-            raise DunnageError(
-                f"Terragrunt did not run `{arguments[0]}` for this unit",
-                detail=report.plain_text(),
-                remedy="If it is to be left out, list its directory in .dunnageignore.",
-                location=self._unit.packed.config,
+        outer = None
+        if any(self._hooks_for("plan", *ALL_HOOKS)):
+            outer = self._through(["plan", *ours], attempt)
+            while self._plan_copies:
+                self._plan_copies.pop().unlink(missing_ok=True)
+            if outer.code and not reports:
+                return outer
+        if not reports and (failure := attempt()).code:
+            if self.command == "destroy" and lacks_a_variable(reports[-1]):
+                # `extra_arguments` may give it to `apply` only. Its value cannot matter now.
+                self._through(["apply", *_AS_RUN_ALL], self._note, muted=ALL_HOOKS)
+                return self._plan_as_prepared(ours)
+            self._defer_if_hooks_may_help(reports[-1])
+            first = [failure]
+            outer = self._through(
+                self._told, lambda _: first.pop() if first else attempt(), muted=ALL_HOOKS
             )
-        return report
+        if outer and _reply(reports[-1]).code:
+            self._defer_if_hooks_may_help(reports[-1])
+            if outer.code == 0 and self._run.step.verb == "plan":
+                self._ignore(reports[-1])
+        return _with_failure_of(outer, reports[-1]) if outer else reports[-1]
 
-    def terragrunt(
-        self, arguments: Sequence[str], folder: Path, answer: Callable[[EngineCall], EngineReply]
+    def _plan_as_prepared(self, ours: list[str]) -> EngineReport:
+        prepared, given = self._given, self.runner.terragrunt.given
+        for file in self._generated().keys() - prepared.generated.keys():
+            file.unlink()
+        for file, data in prepared.generated.items():
+            if not (file.exists() and file.read_bytes() == data):
+                disk.write_private(file, data, durable=False)
+        self.env = dict(prepared.env)
+        planned_with = self.planned_with
+        planned_with.flags = prepared.arguments.variables
+        planned_with.environment = {
+            name: value
+            for name, value in self.env.items()
+            if name.startswith("TF_VAR_") and value != given.get(name)
+        }
+        planned_with.awaits_hooks = self._has_hooks_for_apply_alone() and not planned_with.hooks_ran
+        return self._plan_again(ours)
+
+    def _plan_again(self, ours: list[str]) -> EngineReport:
+        """Plan with the variables of the last plan, which a function such as `uuid()` changes."""
+        self.env |= self.planned_with.environment
+        flags = [*self._given.arguments.for_plan, *self.planned_with.flags]
+        return super().stream("plan", *flags, *ours)
+
+    def _copy_plan_for_hooks(self, call: EngineCall, ours: list[str]) -> None:
+        """An `after_hook` may read the plan from where `extra_arguments` have it written."""
+        *others, own = Arguments.of_call([*call.arguments, *ours], call.env).values_of("out")
+        for name in set(others) - {own}:
+            disk.write_private(self.folder / name, Path(own).read_bytes(), durable=False)
+            self._plan_copies.append(self.folder / name)
+
+    def _defer_if_hooks_may_help(self, failed: EngineReport) -> None:
+        may_help = lacks_a_file(failed) or lacks_a_variable(failed)
+        if may_help and self.planned_with.awaits_hooks and self._run.step.verb == "plan":
+            raise NotKnownYet("it cannot be planned until its before_hook for apply has run")
+
+    def _ignore(self, failed: EngineReport) -> None:
+        if not self._run.step.its_turn:
+            raise NotKnownYet("it cannot be planned now, and its `errors` block ignores that")
+        summary = "the plan failed, and the unit's `errors` block ignores that"
+        self._run.emit(Warned(problem=Problem(summary, errors_as_text(failed), severity="warning")))
+        raise NotRun(self._unit, self.command, failed)
+
+    @property
+    def _told(self) -> list[str]:
+        return [self.command, *(() if self.command == "init" else _AS_RUN_ALL)]
+
+    @property
+    def _given(self) -> _Prepared:
+        assert self._prepared is not None
+        return self._prepared
+
+    def _hooks_for(self, command: str, *types: str) -> list[Hook]:
+        return [each for each in self.hooks if each.type in types and each.may_run_for(command)]
+
+    def _has_hooks_for_apply_alone(self) -> bool:
+        hooks = self._hooks_for("apply", BEFORE) if self.command == "apply" else ()
+        return any(not each.runs_for("plan") for each in hooks)
+
+    def _note(self, call: EngineCall) -> EngineReply:
+        arguments = Arguments.of_call(call.arguments, self.env)
+        self.env = {name: value for name, value in self.env.items() if name not in SUPERSEDED}
+        self._prepared = _Prepared(dict(self.env), arguments, self._generated())
+        return EngineReply()
+
+    def _generated(self) -> dict[Path, bytes]:
+        files = (self.folder / name for name in (*self._unit.packed.generated, NULL_INPUTS))
+        return {file: file.read_bytes() for file in files if file.is_file()}
+
+    def _through(
+        self,
+        arguments: Sequence[str],
+        carry_out: Answer,
+        *,
+        muted: Sequence[str] = (),
+        settings: dict[str, str | None] | None = None,
     ) -> EngineReport:
-        run, entries = self._run, list[tuple[str, str]]()
-        report = EngineReport(
-            " ".join(["terragrunt", *(each for each in arguments if each != _OURS)])
-        )
-        self.reports.append(report)
+        def adopting(call: EngineCall) -> EngineReply:
+            self._adopt(call)
+            return carry_out(call)
 
-        def on_line(line: str) -> None:
-            level, text = log_entry(line)
-            text = self._detours.undone(text)
-            entries.append((level, text))
-            report.events.append({"type": "text", "@message": text})
-            if not level and run.step.verb in ("apply", "destroy"):
-                run.emit(ChildOutput(node=run.step.node, text=text))
-
-        command = [str(self._terragrunt), *arguments]
-        env = self._given | {"PWD": self._detours.to(folder)}  # Go takes its word for the directory
-        child = Child(command, env, folder, run.stop, run.step.places.engine_lock)
-        report.code = self._relay.run(child, on_line, answer)
-        if report.code != 0:
-            report.events += as_events(entries)
-        return report
+        return self.runner.run(arguments, adopting, muted=muted, settings=settings or {})
 
     def _adopt(self, call: EngineCall) -> None:
-        packed, redactor = self._unit.packed, self._run.redactor
-        ours = {name: self._given[name] for name in ("TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE")}
+        """Take the directory and the environment in which Terragrunt called the engine."""
+        packed, redactor, given = (
+            self._unit.packed,
+            self._run.redactor,
+            self.runner.terragrunt.given,
+        )
+        ours = {name: given[name] for name in ("TF_CLI_CONFIG_FILE", "CHECKPOINT_DISABLE")}
         # Terraform parses a variable's text even where the component's input replaces it.
         replaced = (
             f"TF_VAR_{name}" for name in self._unit.desired.inputs if name in packed.variables
@@ -179,55 +310,26 @@ class UnitEngine(Engine):
         shutil.copyfile(lock, call.folder / PROVIDER_LOCK)
         self.before_each(call)
 
-    def _variables(self) -> dict[str, str]:
-        added = (name for name in self.env if self.env[name] != self._given.get(name))
-        return {name: self.env[name] for name in added if name.startswith("TF_VAR_")}
 
-    def _as_planned(self, flags: list[str]) -> list[str]:
-        """OpenTofu refuses a saved plan if a variable differs now, as `timestamp()` would."""
-        environment, variable_flags = self.planned_with
-        self.env |= environment
-        return [*variable_flags, *flags] if self.carried.name == "opentofu" else flags
-
-    def _source(self) -> Path | None:
-        """It has one path for life, since Terragrunt names its working directory after it."""
-        packed = self._unit.packed
-        if packed.download:
-            return self._workspace.private / "source"
-        if packed.listed_source:
-            return Path(os.path.normpath(self._workspace.root / packed.listed_source))
-        return None
-
-    def _stand_in_for_git(self) -> Iterator[str]:
-        """`get_repo_root` asks git. The staged tree is no repository, and there may be no git."""
-        if (repository := self._unit.packed.repository) is None:
-            return
-        top = shlex.quote(
-            os.path.normpath(f"{self._detours.to(self._workspace.root)}/{repository}")
-        )
-        script = self._workspace.private / "bin" / "git"
-        write_script(
-            script,
-            f'[ "$*" = "rev-parse --show-toplevel" ] && printf "%s\\n" {top} && exit\n'
-            f'PATH={shlex.quote(self.env["PATH"])} exec git "$@"',
-        )
-        yield str(script.parent)
+def _command_for(run: Run) -> str:
+    """What Terragrunt is told. `exec` and the reading of outputs need the backend alone."""
+    step = run.step
+    if step.verb in ("plan-destroy", "destroy") or (step.planned and step.planned.plan.destroy):
+        return "destroy"
+    return "apply" if step.planned or step.verb in ("plan", "plan-fix", "observe") else "init"
 
 
-def _variable_flags(given: Sequence[str], ours: Sequence[str]) -> Iterator[str]:
-    flags = iter(given)
-    for flag in flags:
-        if flag in ("-var", "-var-file"):
-            yield f"{flag}={next(flags, '')}"
-        elif flag.startswith(("-var=", "-var-file=")) and flag not in ours:
-            yield flag
-
-
-def _answer_from(report: EngineReport, command: str) -> EngineReply:
+def _reply(report: EngineReport) -> EngineReply:
     """Error hooks and `errors` blocks match on the text."""
-    if report.code == 0 or (command, report.code) == ("plan", _HAS_CHANGES):
-        return EngineReply()
-    errors = report.diagnostics("error")
-    return EngineReply(
-        1, "".join(f"Error: {e['summary']}\n{e.get('detail', '')}\n" for e in errors)
+    has_changes = report.code == _HAS_CHANGES and report.command.split()[1] == "plan"
+    return (
+        EngineReply() if report.code == 0 or has_changes else EngineReply(1, errors_as_text(report))
     )
+
+
+def _with_failure_of(outer: EngineReport, report: EngineReport) -> EngineReport:
+    """The engine's report, as a failure if Terragrunt failed after it, as in an `after_hook`."""
+    if outer.code and not _reply(report).code:
+        report.code = 1
+        report.events += (event for event in outer.events if "diagnostic" in event)
+    return report

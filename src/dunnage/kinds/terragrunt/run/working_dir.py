@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
-import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,16 +19,13 @@ from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE
+from dunnage.kinds.terragrunt.run.arguments import SUPERSEDED, Arguments, joined
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
-from dunnage.kinds.terragrunt.run.engine import UnitEngine
-from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply
-from dunnage.kinds.terragrunt.run.unit import (
-    BACKEND,
-    KEPT_STATE,
-    Unit,
-    UnitWorkspace,
-    stand_in_for_dependencies,
-)
+from dunnage.kinds.terragrunt.run.engine import NULL_INPUTS, PlannedWith, UnitEngine
+from dunnage.kinds.terragrunt.run.queue import generate_stacks
+from dunnage.kinds.terragrunt.run.relay import EngineCall
+from dunnage.kinds.terragrunt.run.staged_config import adapt_tree
+from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
 from dunnage.process.environment import backend_credentials
 from dunnage.protocol.steps import Run
 from dunnage.sources.ignore_file import Exclusions
@@ -38,6 +34,8 @@ from dunnage.state.records import digest_of
 _CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.tfvars.json")
 _REACH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "console", "test")
 _BACKEND_FLAG = "-backend-config"
+_INIT_REQUIRED = ".terragrunt-init-required"
+_WRITTEN_BY_STACKS = ("terragrunt.autoinclude.hcl", "terragrunt.values.hcl")
 
 
 class UnitWorkingDir(WorkingDir):
@@ -62,21 +60,36 @@ class UnitWorkingDir(WorkingDir):
         """
         files = (each for each in (self.run.files() / TREE).rglob("*.hcl") if each.is_file())
         varies = any(b"extra_arguments" in each.read_bytes() for each in files)
+        varies = varies or any(name in self.engine.env for name in SUPERSEDED)
         self._guard_at = "command" if varies else "init"
 
     def initialise(self) -> None:
-        """Terragrunt's own `init`, so that it generates the files and runs the hooks."""
+        """Let Terragrunt generate the files, and run `init` between its hooks."""
+        initialised = False
 
-        def carry_out(arguments: list[str]) -> EngineReply:
+        def carry_out(arguments: list[str]) -> None:
+            nonlocal initialised
             self._complete_module()
             if self._guard_at == "init":
                 self._guard(self.engine.env, ())
-            self._settle_backend(arguments[1:])
+            self._settle_backend(arguments)
             super(UnitWorkingDir, self).initialise()
-            return EngineReply()
+            initialised = True
 
         self._prepare_tree()
-        self._raise_if_failed(self.engine.through(["init"], carry_out))
+        # Only its `init` shows the backend. The directory of the last run is usually the one.
+        for folder in (self._read_last_run()[1], None):
+            if (folder := folder or self.engine.folder).is_dir():
+                (folder / NULL_INPUTS).unlink(missing_ok=True)
+                (folder / _INIT_REQUIRED).touch()
+            self._raise_if_failed(self.engine.prepare(carry_out))
+            if initialised:
+                return
+        raise DunnageError("Terragrunt did not run `init`", location=self.root.packed.config)
+
+    def run_apply(self, attempt: Callable[[bool], EngineReport], replan: bool) -> EngineReport:
+        self.restore_plan(self.run.planned.artifact)
+        return self.engine.apply(attempt)
 
     def wipe_ephemeral_files(self) -> None:
         """Terragrunt writes the files that it generates again at each run."""
@@ -88,12 +101,12 @@ class UnitWorkingDir(WorkingDir):
         return True  # only Terragrunt knows what it has generated
 
     def saved_plan(self) -> bytes:
-        return json.dumps(self.engine.planned_with).encode() + b"\n" + super().saved_plan()
+        header = json.dumps(astuple(self.engine.planned_with)).encode()
+        return header + b"\n" + super().saved_plan()
 
     def restore_plan(self, saved: bytes) -> None:
-        variables, _, plan = saved.partition(b"\n")
-        self.engine.planned_with = tuple(json.loads(variables))
-        super().restore_plan(plan)
+        self.engine.planned_with = PlannedWith.read(saved)
+        super().restore_plan(saved.partition(b"\n")[2])
 
     def facts(self, state: TerraformState | None) -> dict[str, Any]:
         return super().facts(state) | {BACKEND: [self.root.backend_type, self.root.state_home]}
@@ -104,7 +117,10 @@ class UnitWorkingDir(WorkingDir):
     def _raise_if_failed(self, report: EngineReport) -> None:
         if report.code != 0:
             self.run.stop.check()
-            raise DunnageError.of(self.problems(report))
+            raise self._failure(report)
+
+    def _failure(self, report: EngineReport) -> DunnageError:
+        return DunnageError.of(self.problems(report))
 
     def _prepare_tree(self) -> None:
         packed, workspace = self.root.packed, self.workspace
@@ -121,13 +137,16 @@ class UnitWorkingDir(WorkingDir):
         if packed.download and (key != workspace.key or not source.exists()):
             disk.remove_tree(source)
             shutil.copytree(self._download(packed.download), source, symlinks=True)
-        if packed.stack:
-            stack = Path(os.path.normpath(workspace.root / packed.stack))
-            passed_on = EngineReply(program=str(self.engine.program))
-            self._raise_if_failed(
-                self.engine.terragrunt(["stack", "generate"], stack, lambda _: passed_on)
-            )
-        stand_in_for_dependencies(self.root)
+        if packed.stack and key != workspace.key:
+            for name in _WRITTEN_BY_STACKS:  # the stack may no longer write them
+                (workspace.root / name).unlink(missing_ok=True)
+        terragrunt, own = self.engine.runner.terragrunt, self.root.staged
+        stacks = filter(None, (packed.stack, *packed.other_stacks))
+        generate_stacks(terragrunt, map(self.root.at, stacks), self._failure)
+        hooks = adapt_tree(
+            self.root.top, relax_constraints=not terragrunt.release.knows_its_version
+        )
+        self.engine.hooks = [e for e in hooks if e.name in packed.hooks or e.file.parent == own]
 
     def _complete_module(self) -> None:
         packed, folder = self.root.packed, self.engine.folder
@@ -166,7 +185,7 @@ class UnitWorkingDir(WorkingDir):
         )
         users = tuple(file for file in module.files if file.name != OVERRIDE_FILE)
         declared = backend_of(replace(module, files=users))
-        flags = [flag for flag in _joined(given) if not flag.startswith("-get")]
+        flags = [flag for flag in joined(given) if not flag.startswith("-get")]
         of_backend = [flag for flag in flags if flag.startswith(_BACKEND_FLAG)]
         config = dict(declared.config if declared else {})
         config |= (flag.partition("=")[2].partition("=")[::2] for flag in of_backend)
@@ -193,9 +212,12 @@ class UnitWorkingDir(WorkingDir):
     def _before_each(self, call: EngineCall) -> None:
         self._check_workspace(call)
         command = call.arguments[0]
-        if self._guard_at == "command" and command in _REACH_PROVIDERS:
-            environment, flags = self.engine.planned_with if command != "plan" else ({}, [])
-            self._guard(self.engine.env | environment, [*flags, *call.arguments])
+        # What `plan` is given only serves its hooks, unless it is the user's own command.
+        is_for_hooks = command == "plan" and self.engine.command != "init"
+        if self._guard_at == "command" and command in _REACH_PROVIDERS and not is_for_hooks:
+            planned = self.engine.planned_with
+            flags = Arguments.of_call(call.arguments, call.env).variables
+            self._guard(self.engine.env | planned.environment, planned.flags or flags)
 
     def _check_workspace(self, call: EngineCall) -> None:
         """Refuse another workspace, whose local state dunnage would not keep."""
@@ -209,12 +231,6 @@ class UnitWorkingDir(WorkingDir):
                 remedy="Give it a `remote_state`, or tell deployments apart with --name.",
                 location=self.root.packed.config,
             )
-
-
-def _joined(flags: list[str]) -> Iterator[str]:
-    remaining = iter(flags)
-    for flag in remaining:
-        yield f"{flag}={next(remaining, '')}" if flag == _BACKEND_FLAG else flag
 
 
 def _copy_hidden(source: Path, target: Path) -> None:

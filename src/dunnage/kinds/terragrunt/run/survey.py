@@ -1,0 +1,185 @@
+"""Asking Terragrunt about the whole tree, before any of its units is planned."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from dunnage.disk import real
+from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.hcl.module_address import redact
+from dunnage.kinds.terraform.run.engine import Engine
+from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terragrunt.packed import NEVER_APPLIED, PackedUnit, source_key
+from dunnage.kinds.terragrunt.run.dependencies import standing_in
+from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
+from dunnage.kinds.terragrunt.run.queue import Queue, config_folders, generate_stacks, no_outputs
+from dunnage.kinds.terragrunt.run.runner import bundled_terragrunt
+from dunnage.kinds.terragrunt.run.staged_config import adapt_tree
+from dunnage.kinds.terragrunt.run.unit import Unit, UnitWorkspace
+from dunnage.protocol.secret_env import read_secrets
+from dunnage.protocol.steps import Run
+from dunnage.protocol.survey import Survey, SurveyedPart, SurveyRequest
+
+_STACK_FOLDER, _STACK_FILE = ".terragrunt-stack", "terragrunt.stack.hcl"
+_HCL, _JSON = "terragrunt.hcl", "terragrunt.hcl.json"
+_PACK_AGAIN = "Create the package with the same values in `terragrunt.env`, or deploy without them."
+
+
+def survey_tree(run: Run, request: SurveyRequest) -> Survey:
+    """It works in a copy of its own, since generated stacks may hold the environment's secrets."""
+    private = UnitWorkspace(run.step.places.workspace, run.content).private
+    with tempfile.TemporaryDirectory(prefix="survey-", dir=private) as scratch:
+        return _Surveyor(run, request, UnitWorkspace(real(Path(scratch)), run.content)).survey()
+
+
+class _Surveyor:
+    def __init__(self, run: Run, request: SurveyRequest, workspace: UnitWorkspace) -> None:
+        self._run, self._verb = run, request.verb
+        self._any = unit = Unit(run.step.desired)
+        unit.learn(read_secrets(run, unit.key))
+        workspace.stage(unit, ())
+        unit.staged = workspace.root
+        units = {name: PackedUnit.model_validate(data) for name, data in request.parts.items()}
+        # A record of another version of the package may be of a unit that this one lacks.
+        self._units = {name: each for name, each in units.items() if _is_in(unit.top, each)}
+        self._folders = {name: unit.top / each.root for name, each in self._units.items()}
+        self._names = {real(folder): name for name, folder in self._folders.items()}
+        terragrunt = bundled_terragrunt(run, unit, Engine(run, unit, workspace), workspace)
+        repositories = (self._at(n, u.repository) for n, u in self._units.items() if u.repository)
+        self._terragrunt = replace(terragrunt, repository=next(repositories, None))
+
+    def survey(self) -> Survey:
+        terragrunt, folder = self._terragrunt, self._any.top / _source_of(self._units.values())
+        # What `create` saw and did not take for a unit is a root to include, or a stack's pattern.
+        not_units = [each for each in config_folders(folder) if real(each) not in self._names]
+        stacks = {self._at(name, unit.stack) for name, unit in self._units.items() if unit.stack}
+        generate_stacks(terragrunt, sorted(stacks), self._failure)
+        if not terragrunt.release.knows_its_version:
+            adapt_tree(self._any.top, relax_constraints=True)
+        queue = Queue(terragrunt, folder, not_units, self._failure)
+        command = "destroy" if self._verb == "destroy" else "apply"
+        queued = set(map(real, queue.units(command)))
+        running = {self._names[each] for each in queued & self._names.keys()}
+        needs = self._needs(queue.dependencies() if len(self._units) > 1 else {})
+        files = {name: self._stand_ins(name, needs[name], running) for name in self._units}
+        if self._verb == "apply":
+            raise_errors(self._not_packed(queued - self._names.keys(), folder))
+            raise_errors(each for n in sorted(running) for each in self._other_source(n, files[n]))
+        return Survey(
+            parts={
+                name: SurveyedPart(
+                    left_out="" if name in running else f"Terragrunt excludes it from {command}",
+                    needs=tuple(sorted(needs[name])),
+                    data=self._data(name, needs[name], files[name]),
+                )
+                for name in self._units
+            }
+        )
+
+    def _needs(self, graph: dict[Path, set[Path]]) -> dict[str, set[str]]:
+        """Terragrunt's dependencies. For a unit that it does not list, those that `create` saw."""
+        found: dict[str, set[str]] = {
+            self._names[real(folder)]: {name for each in paths for name in self._units_at(each)}
+            for folder, paths in graph.items()
+            if real(folder) in self._names
+        }
+        packed = {name: set(unit.needs) & self._units.keys() for name, unit in self._units.items()}
+        try:
+            TopologicalSorter(packed | found).prepare()
+        except CycleError:  # `create` lists every dependency that there may be
+            packed = {name: set() for name in packed}
+        return packed | found
+
+    def _units_at(self, path: Path) -> list[str]:
+        """The unit there, or the units of the stack there."""
+        if (path := real(path)) in self._names:
+            return [self._names[path]]
+        is_stack = (path / _STACK_FILE).exists()
+        return [name for at, name in self._names.items() if is_stack and at.is_relative_to(path)]
+
+    def _stand_ins(self, name: str, needs: set[str], running: set[str]) -> dict[str, str]:
+        """The files by which Terragrunt will look for the outputs that dunnage is to supply.
+
+        A unit that does not run, and has a remote state, may be someone else's to apply.
+        """
+        supplied = {each for each in needs if each in running or not self._units[each].remote_state}
+        packed = self._units[name].dependencies
+        files = {file: each for file, each in packed.items() if each in (*supplied, NEVER_APPLIED)}
+        for each in sorted(supplied):
+            path = os.path.relpath(self._folders[each], self._folders[name])
+            files.setdefault(f"{path}/{_JSON}", each)
+            if self._units[each].stack:  # a dependency on its whole stack reads this very file
+                files.setdefault(f"{path}/{_HCL}", each)
+        return files
+
+    def _data(self, name: str, needs: set[str], files: dict[str, str]) -> dict[str, Any]:
+        own = self._units[name].stack
+        stacks = {self._at(each, stack) for each in needs if (stack := self._units[each].stack)}
+        others = sorted({os.path.relpath(each, self._folders[name]) for each in stacks} - {own})
+        data = {"needs": sorted(needs), "dependencies": files}
+        return data | ({"other_stacks": others} if others else {})
+
+    def _not_packed(self, folders: Collection[Path], top: Path) -> Iterator[Problem]:
+        for folder in sorted(folders):
+            yield Problem(
+                f"Terragrunt would run {os.path.relpath(folder, top)}, which is not in the package",
+                "`create` did not find that unit with the environment that the definition gives.",
+                _PACK_AGAIN,
+                self._any.locate("terragrunt.source"),
+            )
+
+    def _other_source(self, name: str, files: Collection[str]) -> Iterator[Problem]:
+        unit, folder = self._units[name], self._folders[name]
+        if unit.varying_source is None:
+            return
+        with standing_in(self._at(name, each) for each in files):
+            report, config = self._terragrunt.render(folder, no_outputs)
+        if not config:
+            raise self._failure(report)
+        source = self._terragrunt.aliases.undone(
+            (config.get("terraform") or {}).get("source") or ""
+        )
+        if source_key(source, folder, unit.root) != unit.varying_source:
+            shown = redact(source.replace(f"{self._any.top}/", "")) or "its own directory"
+            yield Problem(
+                f"the source of {name or 'the unit'} is {shown} here, which was not packed",
+                "It depends on the environment, and `create` packed what the definition gives.",
+                _PACK_AGAIN,
+                unit.config,
+            )
+
+    def _at(self, name: str, relative: str) -> Path:
+        return Path(os.path.normpath(self._folders[name] / relative))
+
+    def _failure(self, report: EngineReport) -> DunnageError:
+        step, whole = self._run.step, self._any.locate("terragrunt.source")
+        problems = UnitDiagnoser(self._any, step.deployment, step.node, ()).errors(report)
+        return DunnageError.of(
+            replace(each, location=whole) if each.location == self._any.packed.config else each
+            for each in problems
+        )
+
+
+def _is_in(top: Path, unit: PackedUnit) -> bool:
+    folder = Path(os.path.normpath(top / unit.root / (unit.stack or "")))
+    return any(
+        (folder / name).exists() for name in ((_STACK_FILE,) if unit.stack else (_HCL, _JSON))
+    )
+
+
+def _source_of(units: Collection[PackedUnit]) -> PurePosixPath:
+    """The component's `source` in the packed tree: a unit's name is its path from there."""
+    unit = next((each for each in units if each.name != "top"), next(iter(units)))
+    steps, name = list(PurePosixPath(unit.root).parts), PurePosixPath(unit.name).parts
+    for step in reversed(name):
+        if steps[-1:] == [step]:
+            steps.pop()
+        while steps[-1:] == [_STACK_FOLDER]:
+            steps.pop()
+    return PurePosixPath(*steps)
