@@ -25,6 +25,9 @@ from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol import secret_env
 from dunnage.state.records import Desired, NodeRecord, Output, digest_of
 
+COMPUTED_BACKEND = "computed backend"
+"""The fact that holds `Root.computed_backend`."""
+
 
 def parse_structure(text: str) -> Any:
     """A list or map in JSON or HCL. Anything else is a ValueError."""
@@ -50,6 +53,8 @@ class Root:
         written.pop(secret_env.KEY, None)
         self.from_secrets: dict[str, str] = {}
         """The values of `references`, once an engine is to run."""
+        self.computed_backend: dict[str, Any] = {}
+        """The backend's settings that come from variables, once the module is staged."""
         self._env = written["env"] = {
             name: "" if value is None else as_text(value)
             for name, value in written.get("env", {}).items()
@@ -72,7 +77,9 @@ class Root:
 
     @classmethod
     def recorded(cls, record: NodeRecord) -> Self:
-        return cls(record.desired)
+        root = cls(record.desired)
+        root.computed_backend = record.facts.get(COMPUTED_BACKEND, {})
+        return root
 
     def locate(self, key: str) -> Location | None:
         return self.desired.locations.get(key)
@@ -154,6 +161,7 @@ class Root:
             text = json.dumps(self.packed.backend.config)
             marks = {mark: value for each in self.generated for mark, value in each.marks.items()}
             config = json.loads(substitute(text, self.token_values | marks, json=True))
+            config |= self.computed_backend
         return config | (self.settings.backend.config if self.settings.backend else {})
 
     @cached_property

@@ -16,6 +16,7 @@ from dunnage.hcl.literals import render
 from dunnage.kinds.terraform.engine_versions import SAVED_PLAN
 from dunnage.kinds.terraform.ephemeral import ENCRYPTION_VARIABLE, EphemeralInputs
 from dunnage.kinds.terraform.guard.check import guard
+from dunnage.kinds.terraform.run.computed_backend import computed_settings
 from dunnage.kinds.terraform.run.diagnostics import (
     BACKEND_FILE,
     INPUTS_FILE,
@@ -26,7 +27,7 @@ from dunnage.kinds.terraform.run.diagnostics import (
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.inputs import input_lines, input_values
 from dunnage.kinds.terraform.run.json_ui import EngineReport
-from dunnage.kinds.terraform.run.root import Root
+from dunnage.kinds.terraform.run.root import COMPUTED_BACKEND, Root
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terraform.run.variable_files import loaded_automatically, remove_automatic_files
 from dunnage.kinds.terraform.tfstate.errored import (
@@ -230,8 +231,9 @@ class WorkingDir:
         return self.root.outputs(found)
 
     def facts(self, state: TerraformState | None) -> dict[str, Any]:
-        home = self.root.state_home
-        return {
+        home, computed = self.root.state_home, self.root.computed_backend
+        was_computed = COMPUTED_BACKEND in self.run.facts
+        return ({COMPUTED_BACKEND: computed} if computed or was_computed else {}) | {
             "path": list(self.workspace.levels),
             "state": state.digest if state else None,
             CLAIM: home and state and digest_of([home, self.root.workspace_name, state.lineage]),
@@ -296,7 +298,11 @@ class WorkingDir:
         return True
 
     def _place_state(self) -> None:
-        self.kept.lay_out(self.root.kept_path)
+        root, run = self.root, self.run
+        root.computed_backend = computed_settings(root, self.workspace.root, run.ambient)
+        if root.computed_backend and root.kept_path and run.step.previous:
+            self.kept.adopt_unstored(root.kept_path)
+        self.kept.lay_out(root.kept_path)
 
     def _backend_flags(self) -> list[str]:
         root, override = self.root, self.engine.folder / OVERRIDE_FILE

@@ -89,6 +89,14 @@ class KeptState:
         text = f"recovered the state that an unfinished run left ({local.describe()})"
         self._run.emit(Note(text=text, node=self._run.step.node))
 
+    def adopt_unstored(self, path: str) -> None:
+        """Store the state at `path`, if the last run looked for it elsewhere and stored none."""
+        file = self._workspace.root / path
+        looked_elsewhere = self._synced.path not in (None, path) and not self._stored
+        found = file.read_bytes() if looked_elsewhere and file.is_file() else b""
+        if state := TerraformState.parse(found):
+            self.store(state)
+
     def lay_out(self, path: str | None) -> None:
         """Give the engine the stored state at `path`, or none if it has a backend."""
         state = self.stored
