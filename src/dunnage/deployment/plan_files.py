@@ -10,7 +10,13 @@ from typing import Literal
 from dunnage import disk, formats, limits
 from dunnage.definition.placeholders import holds_placeholder
 from dunnage.deployment.ephemeral.steps import made_by
-from dunnage.deployment.plan import ExecutablePlan, plan_node, prepare_destroys, run_for_each
+from dunnage.deployment.plan import (
+    ExecutablePlan,
+    plan_node,
+    prepare_destroys,
+    restore_graph,
+    run_for_each,
+)
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.errors import DunnageError
@@ -123,6 +129,11 @@ def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
     for name, planned in executable.nodes.items():
         resolver.outputs.planned(name, planned)
         resolver.destinations.saved(resolver.nodes[name], planned)
+    restore_graph(resolver, executable)
+    for name, planned in executable.nodes.items():
+        reason = resolver.surveys.left_out.get(name, "")
+        if reason != planned.left_out and (reason or name not in executable.fingerprints):
+            raise _stale(f"{name} would {'no longer' if reason else 'now'} run")
     again = {name for name, planned in executable.nodes.items() if made_by(planned)}
     for name, fingerprint in executable.fingerprints.items():
         node = resolver.nodes[name]
@@ -173,7 +184,7 @@ def state_versions(resolver: Resolver, executable: ExecutablePlan) -> dict[str, 
     steps = [
         resolver.step("state-version", node, resolver.resolve(node), planned=executable.nodes[name])
         for name, node in resolver.nodes.items()
-        if not executable.nodes[name].plan.deferred
+        if not (executable.nodes[name].plan.deferred or executable.nodes[name].left_out)
     ]
     for slot, planned in executable.removals.items():
         record = session.ledger.nodes[slot]
