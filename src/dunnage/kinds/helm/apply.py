@@ -9,7 +9,7 @@ from time import monotonic
 from typing import Any
 
 from dunnage.cluster.documents import Object, dump_documents, unshared
-from dunnage.cluster.objects import SOURCE, dig, hook_events, is_definition, mapping_at, name_of
+from dunnage.cluster.objects import SOURCE, dig, hook_events, mapping_at, name_of
 from dunnage.cluster.pod_failures import explain_pods
 from dunnage.cluster.wait import wait_ready
 from dunnage.errors import DunnageError, Problem
@@ -25,6 +25,7 @@ from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.ownership import last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease, departures_now, side_effects
 from dunnage.kinds.helm.planner import Planner
+from dunnage.kinds.helm.prerequisites import apply_prerequisites
 from dunnage.kinds.helm.recorded_releases import (
     INSTALLED,
     installed,
@@ -75,7 +76,7 @@ class Deployer:
         count = len(planned.groundwork_changes)
         try:
             with reporting(self._run, self._changes[:count]):
-                self._apply_prerequisites()
+                apply_prerequisites(self._run, self._live(), planned.groundwork, planned.standing)
             self._done += self._changes[:count]
             with reporting(self._run, self._changes[count:]):
                 self._uninstall(planned.uninstall_first)
@@ -89,14 +90,6 @@ class Deployer:
             place = self._run.locate(self._run.step.kind)
             return self._outcome(error.about(location=place).problems)
         return self._outcome(())
-
-    def _apply_prerequisites(self) -> None:
-        for each in self._planned.groundwork:
-            self._run.stop.check()
-            self._cluster.apply(each, force=True)
-        if definitions := list(filter(is_definition, self._planned.groundwork)):
-            timeout = self._run.context.timeout_seconds
-            wait_ready(self._cluster, definitions, timeout=timeout, stop=self._run.stop)
 
     def _render_again(self) -> None:
         """Plan the release again, now that its prerequisites exist. It deletes nothing more."""

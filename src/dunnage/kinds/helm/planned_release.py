@@ -44,6 +44,8 @@ class PlannedRelease(Frozen):
     uninstall_last: list[ReleaseId]
     data_losses: list[Change] = []
     """The deletions of data that the plan shows, with no address masked."""
+    standing: list[Object] = []
+    """The declared Namespaces and the chart's `crds`, to record for drift checks."""
     departures: list[Change] = []
     """What becomes of the inventory's objects that are not wanted, likewise unmasked."""
     handovers: dict[str, Handover] = {}

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from dunnage import disk
 from dunnage.cluster.documents import Object, load_documents
-from dunnage.cluster.objects import dig, is_definition, name_of, without_source
+from dunnage.cluster.objects import dig, name_of, without_source
 from dunnage.cluster.zarf.state import load_state
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError, raise_errors
@@ -18,12 +18,13 @@ from dunnage.kinds.helm.deletions import hook_runs, scaled_away_claims, upgrade_
 from dunnage.kinds.helm.diff import Comparer, Comparison
 from dunnage.kinds.helm.empty_manifests import guard_deletions
 from dunnage.kinds.helm.inventory import Entry, Inventory
-from dunnage.kinds.helm.live import LiveObjects, defined_by
+from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.ownership import Ownership, last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease
 from dunnage.kinds.helm.post_render import choose_edits
-from dunnage.kinds.helm.prerequisites import Prerequisites
+from dunnage.kinds.helm.prerequisites import PlannedPrerequisites
 from dunnage.kinds.helm.recorded_releases import releases_in
+from dunnage.kinds.helm.refusals import check_release
 from dunnage.kinds.helm.releases import RELEASE, History, read_history
 from dunnage.kinds.helm.render import Rendered, Renderer
 from dunnage.kinds.helm.resume import later_hooks, still_due
@@ -71,11 +72,11 @@ class Planner:
 
         rendered = self._wanted(history)
         live = self._with_known_kinds(rendered)
-        prerequisites = Prerequisites(live, run.redactor)
+        prerequisites = PlannedPrerequisites(run, live)
         namespaces = self._renderer.namespaces(rendered.memory.namespaces)
         prerequisites.add_namespaces(namespaces, rendered, self._state, self._edits)
         prerequisites.add_definitions(rendered)
-        live.absent_namespaces = prerequisites.absent_namespaces
+        self.notes += (*rendered.notes, *prerequisites.notes)
 
         inventory, server_side = Inventory.read(run, live, found), self._is_server_side(history)
         old = [r for r, h in inventory.histories.items() if h.last and (r != release or reinstalls)]
@@ -102,16 +103,23 @@ class Planner:
         changes += (each for each in departures if each.address not in addresses)
         hooks = _as_sent(rendered.hooks, server_side=server_side)
         if operation:
+            in_place = [each for each in compared if each.address not in displaced]
+            redefined = prerequisites.redefined
             self.notes += check_applicable(
-                run,
-                [each for each in compared if each.address not in displaced],
-                server_side=server_side,
-                redefined=set(
-                    map(defined_by, filter(is_definition, [*rendered.crds, *rendered.objects]))
-                ),
+                run, in_place, server_side=server_side, redefined=redefined
             )
             if operation == "install":
                 hooks = still_due(inventory, history, hooks)
+            check_release(
+                run,
+                live,
+                self._recipe,
+                wanted,
+                hooks,
+                operation=operation,
+                server_side=server_side,
+                redefined=redefined,
+            )
             changes += scaled_away_claims(live, wanted)
             action: Literal["update", "create"] = "update" if history.last else "create"
             whole = Change(address=f"{RELEASE}/{release}", type=RELEASE, action=action, reason=why)
@@ -133,6 +141,7 @@ class Planner:
             hooks=hooks,
             memory=rendered.memory,
             groundwork=prerequisites.objects,
+            standing=prerequisites.standing,
             groundwork_changes=prerequisites.changes,
             renders_again=isinstance(self._recipe, ChartRecipe)
             and ((pending and history.installed) or prerequisites.defines),
