@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 
 from dunnage.errors import DunnageError, Problem
-from dunnage.kinds.terraform.run.checks import checks_fact, warn_of_failed_checks
+from dunnage.kinds.terraform.check_results import checks_fact, warn_of_failed_checks
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.plan import make_plan
 from dunnage.kinds.terraform.run.plan_time_files import check_large_products, restore_products

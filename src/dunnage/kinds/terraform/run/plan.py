@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from dunnage import disk
 from dunnage.errors import DunnageError
 from dunnage.events import Warned
+from dunnage.kinds.terraform.check_results import checks_fact
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
-from dunnage.kinds.terraform.run.checks import checks_fact
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
 from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
 from dunnage.kinds.terraform.run.json_ui import EngineReport

@@ -8,7 +8,7 @@ from typing import Any
 
 from dunnage.definition.document import KeyPath
 from dunnage.definition.resolve import has_unknown
-from dunnage.kinds.terraform.tfstate.file import FAILING, failed_check
+from dunnage.kinds.terraform.check_results import failed_among
 from dunnage.process.redaction import Redactor
 from dunnage.protocol.changes import Action, AttributeChange, Change, Versions, attribute_changes
 from dunnage.state.drift import FailedCheck
@@ -61,17 +61,17 @@ class PlanFile:
         )
 
     def failed_checks(self, redactor: Redactor) -> tuple[FailedCheck, ...]:
-        return tuple(
-            failed_check(
+        results = (
+            (
                 each["address"]["to_display"],
+                each["status"],
                 [problem["message"] for problem in each.get("problems") or ()],
-                redactor,
             )
             for check in self._data.get("checks") or ()
             if check["address"]["kind"] == "check"
             for each in check.get("instances") or ()
-            if each["status"] in FAILING
         )
+        return failed_among(results, redactor)
 
     def refreshed(self, redactor: Redactor) -> list[Change]:
         """How the objects differ from the state, whether or not the code cares."""

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from dunnage.kinds.terraform.check_results import failed_among
 from dunnage.process.redaction import Redactor
 from dunnage.state.drift import FailedCheck
 from dunnage.state.records import Output, Resource, digest_of
-
-FAILING = ("fail", "error")
-"""The statuses of a check that does not hold, in a state and in a plan."""
 
 
 @dataclass(frozen=True)
@@ -90,13 +88,13 @@ class TerraformState:
 
     def failed_checks(self, redactor: Redactor) -> tuple[FailedCheck, ...]:
         """The `check` blocks that failed in the last apply."""
-        return tuple(
-            failed_check(each["object_addr"], each.get("failure_messages") or (), redactor)
+        results = (
+            (each["object_addr"], each["status"], each.get("failure_messages") or ())
             for result in self.data.get("check_results") or ()
             if result["object_kind"] == "check"
             for each in result.get("objects") or ()
-            if each["status"] in FAILING
         )
+        return failed_among(results, redactor)
 
     def sensitive_texts(self) -> Iterator[str]:
         for resource in self.data.get("resources") or ():
@@ -109,12 +107,6 @@ class TerraformState:
     def describe(self) -> str:
         holds = "encrypted" if self.encrypted else f"{len(self.resources(Redactor()))} resources"
         return f"serial {self.serial}, {holds}, lineage {self.lineage}"
-
-
-def failed_check(address: str, messages: Iterable[str], redactor: Redactor) -> FailedCheck:
-    """One that has no message could not read its data source, or evaluate its condition."""
-    message = "\n".join(messages) or "It could not be evaluated."
-    return FailedCheck(address=redactor.text(address), message=redactor.text(message))
 
 
 def _has_its_shape(data: Any) -> bool:

@@ -2,13 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from dunnage.errors import Problem
 from dunnage.events import Warned
-from dunnage.protocol.steps import Run
+from dunnage.process.redaction import Redactor
 from dunnage.state.drift import FAILED_CHECKS, FailedCheck
+
+if TYPE_CHECKING:
+    from dunnage.protocol.steps import Run
+
+
+def failed_among(
+    results: Iterable[tuple[str, str, Sequence[str]]], redactor: Redactor
+) -> tuple[FailedCheck, ...]:
+    """`results` has each check's address, status and messages, from a plan or a state."""
+    return tuple(
+        FailedCheck(
+            address=redactor.text(address),
+            message=redactor.text("\n".join(messages) or "It could not be evaluated."),
+        )
+        for address, status, messages in sorted(results)
+        if status in ("fail", "error")
+    )
 
 
 def checks_fact(run: Run, failed: Sequence[FailedCheck]) -> dict[str, Any]:
