@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from typing import Unpack
 
@@ -16,8 +17,10 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
+from dunnage.deployment.surveys import survey_records
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
+from dunnage.events import Note
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
@@ -133,6 +136,13 @@ def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
     records = session.ledger.load_records(records)
     found: dict[str, NodeDrift] = {}
 
+    # A deploy would not run these. If that cannot be told, each check says what is wrong.
+    left_out: dict[str, str] = {}
+    with suppress(DunnageError):
+        left_out = survey_records(session, records, "observe")
+    for slot, reason in left_out.items():
+        session.emit(Note(text=f"not checked: {reason}", node=session.ledger.nodes[slot].name))
+
     def look(slot: str) -> bool:
         record = session.ledger.nodes[slot]
         try:
@@ -150,6 +160,7 @@ def _observe_all(session: Session, records: Sequence[NodeRecord]) -> DriftCheck:
         each.slot
         for each in records
         if kind_named(each.kind).observes or each.fix_owes or each.status != "deployed"
+        if each.slot not in left_out
     ]
     session.scheduler.run(dict.fromkeys(slots, ()), look)
     session.stop.check()

@@ -22,6 +22,7 @@ def result_lines(result: Result) -> Iterator[Text]:
     if plan.destroy:
         names = ", ".join(dict.fromkeys(node.node.partition("/")[0] for node in result.nodes))
         what = f"{names} from {plan.deployment}" if plan.left_out else plan.deployment
+        what = what if names else f"nothing from {plan.deployment}"
         yield line((f"Removed {what}", "bold green"), f": {made}.")
         return
     yield line((f"Deployed {plan.deployment}", "bold green"), f": {made}.")
