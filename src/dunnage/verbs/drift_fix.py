@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Unpack
 
@@ -19,6 +20,7 @@ from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.deployment.revisions import load_revision, renames_since
 from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.surveys import survey_records
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, explaining_os_errors
@@ -126,6 +128,9 @@ class Fixer(Executor):
         session.clusters.locate(self.ledger, [before])
         if session.settings.cluster.retarget:  # the cluster may be another, and then it stays so
             before = session.clusters.as_reached(before)
+        if is_outdated and survey_records(session, [before], "observe"):
+            self._mark(before, None)  # a deploy would leave it out
+            return untouched
         planned, record = self._plans.get(slot), before
         if is_outdated or planned is None or planned.plan.deferred:
             record = self._resolved_again(before) if is_outdated else before
@@ -135,6 +140,9 @@ class Fixer(Executor):
                 self._mark(record, None)
                 return untouched
             planned = _plan(session, "plan" if redeploy else "plan-fix", record, before)
+            if planned.left_out:
+                self._mark(before, None)
+                return untouched
             self.approve_late(planned)
         elif planned.reads_world and slot in self.disturbed:
             # Its plan may hold the very drift that has been corrected since.
@@ -185,6 +193,8 @@ class Fixer(Executor):
                 if current := ledger.nodes.get(node.slot):
                     resolver.applied(current, node.name)
             node = resolver.graph.nodes[record.name]
+            # The deploy's survey may have found other needs than the package lists.
+            node = replace(node, part=replace(node.part, needs=tuple(record.desired.upstream)))
             resolver.destinations.keep(node, session.clusters.as_reached(record))
             resolved = resolver.resolve(node, with_tools=False)
         if resolved.waiting:
