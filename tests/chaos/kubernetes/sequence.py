@@ -13,7 +13,7 @@ from tests.chaos.kubernetes.hand_edits import edits_of, has_addition
 from tests.chaos.kubernetes.namespace import Namespace, is_kept, uid
 from tests.chaos.kubernetes.running import VerbRunner
 
-STEPS = {"upgrade": 4, "deploy": 2, "hand edit": 4, "rollback": 2, "fix": 2}
+STEPS = {"upgrade": 6, "deploy": 2, "hand edit": 5, "rollback": 8, "fix": 1}
 FAULTS = {None: 7, "failing hook": 3, "sigterm": 1, "kill dunnage": 1, "kill both": 1}
 """Both with their weights. `deploy` is of the same package again."""
 
@@ -61,21 +61,22 @@ class Sequence:
         with self._namespace:
             self._deploy(self._introduce(self._versions[0]))
             for _ in range(self._random.randint(2, 4)):
-                self._step(self._draw(STEPS))
+                self._step()
             self._remove()
 
     def _draw(self, weights):
         return self._random.choices(list(weights), list(weights.values()))[0]
 
-    def _step(self, step):
+    def _step(self):
         earlier = [n for n, each in self._revisions.items() if each is not self._current]
+        step = self._draw(STEPS if earlier else STEPS | {"rollback": 0})
         if step == "hand edit":
             self._edit()
             if self._random.random() < 0.4:
                 self._fix()
-        elif step == "fix" and not self._finished:
+        elif step == "fix":
             self._fix()
-        elif step == "rollback" and earlier:
+        elif step == "rollback":
             number = self._random.choice(earlier)
             self._deploy(self._revisions[number], revision=number)
         elif step == "deploy":
