@@ -20,7 +20,7 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.hcl.functions import yamldecode
 from dunnage.hcl.module import Argument, read_file
 from dunnage.kinds.terraform.guard.configuration import read_yaml
-from dunnage.kinds.terragrunt.config.units import read_tree
+from dunnage.kinds.terragrunt.config.tree import read_tree
 from dunnage.packager.lint import load, packaged_values
 from dunnage.packager.settings import BuildSettings
 from dunnage.sources.ignore_file import Exclusions
