@@ -155,7 +155,7 @@ def test_new_finds_the_variables_of_stacks_and_of_what_remote_units_will_include
     assert {"ACCOUNT", "BUCKET", "PREFIX", "ZONE_*", "AWS_*"} <= {*block["passEnv"]}
     to_set, to_give, *_ = result.components[0].hints
     assert to_set.endswith("where you deploy: ACCOUNT.")
-    assert "REF: VALUE  # for prod/app/terragrunt.stack.hcl:6" in to_give
+    assert "depends on REF (prod/app/terragrunt.stack.hcl:6)" in to_give
 
 
 def test_new_takes_or_names_every_unit(tmp_path):

@@ -17,6 +17,7 @@ from dunnage.hcl.values import GAP, pattern
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
 from dunnage.kinds.terraform.discover.roots import engine_sign, holds_state, providers_of, wanted_by
+from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
@@ -131,6 +132,7 @@ class _DraftBuilder:
         graph = ModuleGraph(self._module(unit), {}, "opentofu")
         self._graphs.append(graph)
         self._claimed.update(node.module.folder for node in graph.nodes)
+        self._claimed.update(_possible_sources(unit))
         self._programs.add_modules(graph.nodes[0].module.folder, graph.nodes)
         for command, place in unit.notes.commands:
             self._programs.add_command(command, place, [folder, graph.nodes[0].module.folder])
@@ -184,9 +186,8 @@ class _DraftBuilder:
         if needed:
             draft.hints.append(f"Set these in the shell where you deploy: {', '.join(needed)}.")
         if awaited:
-            lines = (f"    {name}: VALUE  # for {place}" for name, place in awaited.items())
-            text = f"What is packed depends on {', '.join(awaited)}. Give each a value here:"
-            draft.hints.append("\n".join([text, "  env:", *lines]))
+            names = ", ".join(f"{name} ({place})" for name, place in awaited.items())
+            draft.hints.append(f"What is packed depends on {names}. Give each a value under `env`.")
 
     def _add_call(self, call: Expression, file: SourceFile, every: UnitReferences) -> None:
         """Add what a call reads, even if it lies in a branch or a loop that was not evaluated."""
@@ -229,6 +230,19 @@ class _DraftBuilder:
         }
         files |= {each.path: each.code for each in unit.generated if each.code}
         return Module(folders[0], self._origin, tuple(files.values()), ())
+
+
+def _possible_sources(unit: UnitConfig) -> Iterator[Path]:
+    """The directories between which an undecided source chooses. They are no root modules."""
+    for config in unit.layers if unit.source and unit.source.unknown else ():
+        blocks = config.file.body.nested("terraform")
+        for written in filter(None, (block.attributes.get("source") for block in blocks)):
+            for text in (
+                config.evaluate(each) for each in written.walk() if each.kind == "template"
+            ):
+                if not pattern(text).startswith(GAP):
+                    found = command_paths.matches(unit.folder, pattern(text).partition("?")[0])
+                    yield from (real(unit.folder / each) for each in found)
 
 
 def _is_config(path: Path) -> bool:

@@ -13,8 +13,10 @@ from dunnage.hcl.module import Module, ModuleOrigin, SourceFile, load_module
 from dunnage.hcl.module_address import redact
 from dunnage.hcl.parser import parse_file
 from dunnage.kinds.terraform.discover.roots import wanted_by
+from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.pack.providers import Needs
+from dunnage.kinds.terraform.pack.remote_execution import remote_execution_problems
 from dunnage.kinds.terraform.pack.root import LockedProvider, read_lock
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
@@ -47,11 +49,22 @@ class UnitModule:
     @property
     def problems(self) -> list[Problem]:
         if self.module.files or self.module.problems:
-            return [*self.graph.problems, *self._lock_problems, *self._unfit_as_unit()]
+            return [
+                *self.graph.problems,
+                *self._lock_problems,
+                *self._unfit_as_unit(),
+                *self._remote_execution(),
+            ]
         source, show = self.unit.source, self._project.show
         place = source.location if source else Location(show(self.unit.config))
         remedy = "Give it a `terraform.source`, or list its directory in .dunnageignore."
         return [Problem(f"there are no .tf files in {show(self.folder)}", "", remedy, place)]
+
+    def _remote_execution(self) -> Iterator[Problem]:
+        settings, declared = self._project.settings, backend_of(self.module)
+        backend = self.unit.backend or (declared.type if declared else None)
+        place = Location(self._project.show(self.unit.config))
+        return remote_execution_problems(backend, settings.env, settings.pass_env, place, KEY)
 
     def _unfit_as_unit(self) -> Iterator[Problem]:
         """A root or a pattern is a unit too only if Terragrunt could apply it where it lies."""

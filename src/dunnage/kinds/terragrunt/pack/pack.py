@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import tempfile
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -26,6 +27,7 @@ from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.pack.stage import write_module_list
 from dunnage.kinds.terraform.pack.tree import FileTree
+from dunnage.kinds.terraform.pack.validate import validate_module
 from dunnage.kinds.terragrunt.config.sources import UnitSource
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.check import discover_packed
@@ -41,6 +43,7 @@ from dunnage.kinds.terragrunt.pack.lint import (
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, config_problems
 from dunnage.kinds.terragrunt.pack.program import BundledTerragrunt
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
+from dunnage.kinds.terragrunt.pack.validate import staged_unit
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, PackedTree
 from dunnage.kinds.terragrunt.settings import TerragruntSettings
 from dunnage.protocol.pack import PackContext
@@ -202,6 +205,11 @@ class _TreePacker:
             [*needs.problems, *engine_warnings((n.module for n in nodes), self._carried[0])]
         )
         providers = bundle_providers(needs, module.locked, project.engine, self._context)
+        with tempfile.TemporaryDirectory(dir=self._context.scratch) as scratch:
+            programs = [*self._engines.carried(), *providers.carried]
+            validate_module(
+                staged_unit(module, Path(scratch)), programs, self._engines, self._context
+            )
         self._carried += providers.carried
         more["providers"] = sorted({f"{each.name} {each.version}" for each in providers.carried})
         self._write_overlay(module, overlay, more["subfolder"], providers.lock_file)
