@@ -34,8 +34,8 @@ def test_terragrunt_checks_the_packed_tree_and_no_command_of_it_runs(create, tmp
     assert "Terragrunt cannot read the tree as it is packed" in said
     assert "live/a/terragrunt.hcl" in said
 
-    files = {"live/a/terragrunt.hcl": "", "live/a/more.tf": '\noutput "x" { value = var.no }'}
-    assert "live/a/more.tf:2" in create(files, code=1)
+    files = {"live/a/terragrunt.hcl": "", "live/a/more.tf": 'output "x" { value = var.no }'}
+    assert "live/a/more.tf:1" in create(files, code=1)
 
     files = {
         "live/a/more.tf": "",

@@ -29,7 +29,10 @@ from dunnage.kinds.terragrunt.config import functions
 from dunnage.kinds.terragrunt.config.references import UnitDependency, UnitReferences
 
 _AUTOINCLUDE_FILE = "terragrunt.autoinclude.hcl"
-_LABELLED = ("generate", "dependency", "before_hook", "after_hook", "error_hook", "extra_arguments")
+_LABELLED = (
+    *("generate", "dependency", "feature", "unit", "stack"),
+    *("before_hook", "after_hook", "error_hook", "extra_arguments"),
+)
 
 
 def _mocks_apply(dependency: Mapping[str, Any]) -> bool:
@@ -143,19 +146,23 @@ class TerragruntFile(Evaluator):
 
     def read_other(self, path: Path, *, is_certain: bool = True) -> Any:
         """What `read_terragrunt_config` gives. Faults count only in a file that it surely reads."""
-        if path in self.notes.reading:
+        notes = self.notes
+        if path in notes.reading:
             return UNKNOWN
-        self.notes.reading.append(path)
-        notes = self.notes if is_certain else replace(self.notes, problems=[], dependencies=[])
-        before, other = len(notes.dependencies), TerragruntFile(notes, path)
+        notes.reading.append(path)
+        faults, needs = len(notes.problems), len(notes.dependencies)
+        other = TerragruntFile(notes, path)
         other.note_dependencies()
-        self.notes.needs_site |= len(notes.dependencies) > before  # it reads their outputs
         data: dict[str, Any] = {}
         for config in (*other.includes.values(), other):
             inputs = attempt(FUNCTIONS["merge"], data.get("inputs"), config.data.get("inputs"))
             data |= config.data | {"inputs": inputs}
-        self.notes.reading.pop()
-        self.notes.repository = notes.repository
+        notes.reading.pop()
+        added = notes.dependencies[needs:]
+        notes.needs_site |= bool(added)  # it reads their outputs
+        if not is_certain:
+            del notes.problems[faults:]
+            notes.dependencies[needs:] = (replace(each, is_certain=False) for each in added)
         return data
 
     def fill(self, template: Expression, names: Mapping[str, Any], call: Expression) -> Any:

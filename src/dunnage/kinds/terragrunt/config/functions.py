@@ -193,7 +193,9 @@ def _read(config: TerragruntFile, place: Expression, written: str, rest: list[An
     if name == "read_terragrunt_config":
         files = (each for path in paths for each in (path, *(path / n for n in UNIT_FILES)))
         file = next((each for each in files if is_file(notes.disk.actual(each))), None)
-        return config.read_other(file) if file else rest[0] if rest else result
+        if file:
+            return config.read_other(file, is_certain=not config.is_conditional)
+        return rest[0] if rest else result
     with suppress(OSError, UnicodeError, HclError):
         if paths and name in ("file", "templatefile"):
             text = notes.disk.actual(paths[-1]).read_bytes().decode()

@@ -11,17 +11,20 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
+from functools import partial
 from pathlib import Path
 
 from dunnage import disk
 from dunnage.archive.manifest import Carried
-from dunnage.errors import DunnageError, Interrupted
+from dunnage.errors import DunnageError, Interrupted, Location
 from dunnage.hcl.ast import Expression, HclError
 from dunnage.hcl.lexer import ZARF_TOKEN
 from dunnage.hcl.parser import parse_file
+from dunnage.kinds.terraform.run.diagnostics import place_of
+from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terragrunt.config.functions import REPO_ROOT_COMMAND
 from dunnage.kinds.terragrunt.pack.program import BundledTerragrunt
-from dunnage.kinds.terragrunt.pack.project import Project
+from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE, TREE
 from dunnage.kinds.terragrunt.run.cli import Terragrunt
 from dunnage.kinds.terragrunt.run.queue import Queue, generate_stacks
@@ -75,20 +78,21 @@ def discover_packed(
         stacks = {
             unit.stack for unit in project.units if unit.stack and unit.folder not in not_units
         }
+        explain = partial(_failure, project=project, copy=copy, top=top)
         try:
             if not release.knows_its_version:
                 adapt_tree(copy.parent, relax_constraints=True)
-            generate_stacks(program, map(copied, sorted(stacks)))
-            queue = Queue(program, copied(project.tree.folder), [*map(copied, not_units)])
+            generate_stacks(program, map(copied, sorted(stacks)), explain)
+            queue = Queue(program, copied(project.tree.folder), [*map(copied, not_units)], explain)
             queued = {
                 Path(os.path.normpath(top / os.path.relpath(each, copy)))
                 for each in queue.units("apply")
             }
         except Interrupted:
             raise
-        except DunnageError as error:
+        except DunnageError:
             if is_exact:
-                raise _as_users(error, project, f"{copy}/", top) from error
+                raise
             return None
     return queued
 
@@ -148,13 +152,17 @@ def _outside_calls(text: str) -> Iterator[Expression]:
             yield each
 
 
-def _as_users(error: DunnageError, project: Project, copy: str, top: Path) -> DunnageError:
+def _failure(report: EngineReport, project: Project, copy: Path, top: Path) -> DunnageError:
     """Terragrunt's complaint, with the user's own paths."""
-    shown = f"{project.origin.show(top)}/".removeprefix("./")
-    said = "\n".join(f"{each.summary}\n{each.detail}".strip() for each in error.problems)
+    [first, *_] = report.diagnostics("error")
+    location, shown = project.context.locate(KEY, "source"), project.origin.show(top)
+    if (place := place_of(first)) and (file := Path(place[0])).is_relative_to(copy):
+        actual = project.tree.disk.actual(top / file.relative_to(copy))
+        location = Location(project.show(actual), place[1])
+    said = f"{first['summary']}\n{first['detail']}".strip()
     return DunnageError(
         "Terragrunt cannot read the tree as it is packed",
-        detail=said.replace(copy, shown),
-        remedy="Correct what it names. If a file is missing, list it under `terragrunt.include`.",
-        location=project.context.locate("terragrunt", "source"),
+        detail=said.replace(f"{copy}/", f"{shown}/".removeprefix("./")),
+        remedy=f"Correct what it names. If a file is missing, list it under `{KEY}.include`.",
+        location=location,
     )
