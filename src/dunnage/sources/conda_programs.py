@@ -38,8 +38,13 @@ def fetch_from_conda(
     fetcher: Fetcher,
     versions: Constraints | None = None,
     choices: Constraints | None = None,
+    *,
+    needs_data: bool = True,
 ) -> Bundle:
-    """Where no pin decides, a version among `choices` is preferred to any other."""
+    """Where no pin decides, a version among `choices` is preferred to any other.
+
+    Without `needs_data`, it is no fault that the program will not find its data files.
+    """
     request = ("conda program", conda.channel(), spec, role, name, str(versions))
     pins = fetcher.lock.pinned(role, name)
     for pin in reversed(pins):
@@ -80,7 +85,7 @@ def fetch_from_conda(
     version = fetcher.once(request, lambda: str(solve(candidates)[0].version))
     own, *dependencies = solve([version])
     program = _Program(own, dependencies, command, fetcher)
-    bundle = program.gather(platform).model_copy(
+    bundle = program.gather(platform, needs_data).model_copy(
         update={
             "version": version,
             "pins": (
@@ -115,9 +120,10 @@ class _Program:
         self.used: list[RepoDataRecord] = []
         """The dependencies that supplied a library."""
 
-    def gather(self, platform: str) -> Bundle:
+    def gather(self, platform: str, needs_data: bool) -> Bundle:
         real = self._find_command()
-        self._refuse_if_immovable(real, platform)
+        if needs_data:
+            self._refuse_if_immovable(real, platform)
         self._add(real, self._package)
         for name in filter(_DATA.fullmatch, self._package.flattened()):
             self._add(name, self._package)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -24,8 +25,6 @@ from dunnage.sources.installed import why_not_portable as why_not_portable
 from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints, summarise
 
-_KEYS = Path(__file__).with_name("keys")
-
 
 @dataclass(frozen=True)
 class EnginePublisher:
@@ -36,8 +35,9 @@ class EnginePublisher:
     folder_prefix: str
     index: str
     variable: str
-    key: str
-    """The file in `keys/` with the public key that signs its releases."""
+    key_url: str
+    fingerprint: str
+    """Of the key that signs its releases. A key is trusted by this, wherever it came from."""
     signature_suffix: str
 
 
@@ -50,7 +50,8 @@ PUBLISHERS = {
         folder_prefix="v",
         index="https://get.opentofu.org/tofu/api.json",
         variable="DUNNAGE_OPENTOFU_RELEASES",
-        key="opentofu.asc",  # E3E6 E43D 84CB 852E ADB0 051D 0C0A F313 E5FD 9F80
+        key_url="https://get.opentofu.org/opentofu.asc",
+        fingerprint="E3E6E43D84CB852EADB0051D0C0AF313E5FD9F80",
         signature_suffix=".gpgsig",  # its .sig is cosign's
     ),
     "terraform": EnginePublisher(
@@ -61,7 +62,8 @@ PUBLISHERS = {
         folder_prefix="",
         index="https://releases.hashicorp.com/terraform/index.json",
         variable="DUNNAGE_TERRAFORM_RELEASES",
-        key="hashicorp.asc",  # C874 011F 0AB4 0511 0D02 1055 3436 5D94 72D7 468F
+        key_url="https://www.hashicorp.com/.well-known/pgp-key.txt",
+        fingerprint="C874011F0AB405110D02105534365D9472D7468F",
         signature_suffix=".sig",
     ),
 }
@@ -164,7 +166,7 @@ def _download_release(
     folder = f"{_mirror(publisher) or publisher.releases}/{publisher.folder_prefix}{version}"
     filename = f"{publisher.command}_{version}_{platform.replace('/', '_')}.zip"
     checksums = f"{folder}/{publisher.command}_{version}_SHA256SUMS"
-    member, key = executable_name(publisher.command, platform), _signing_key(publisher)
+    member, key = executable_name(publisher.command, platform), _own_key(publisher)
 
     def fetch() -> Bundle:
         listing = downloads.read_document(checksums)
@@ -182,14 +184,29 @@ def _download_release(
     return cached(("release", folder, filename, key, sorted(locked)), fetch, fetcher).files[member]
 
 
-def _signing_key(publisher: EnginePublisher) -> str:
-    """Return the maker's public key, or the one that the user names for builds of their own."""
+def _own_key(publisher: EnginePublisher) -> str:
+    """Return the public key that the user trusts in place of the maker's, if any."""
     named = os.environ.get(f"{publisher.variable}_KEY")
-    return disk.read_text(host.typed_path(named) if named else _KEYS / publisher.key)
+    return disk.read_text(host.typed_path(named)) if named else ""
+
+
+def _makers_key(publisher: EnginePublisher) -> str:
+    """Download the maker's public key, from the top of the mirror if it is there."""
+    name = publisher.key_url.rpartition("/")[2]
+    if mirror := _mirror(publisher):
+        with suppress(DunnageError):
+            return disk.decode(downloads.read_document(f"{mirror}/{name}"))
+    try:
+        return disk.decode(downloads.read_document(publisher.key_url))
+    except DunnageError as error:
+        raise DunnageError(
+            f"The key that signs the releases is missing. A mirror may hold it as {name}.",
+            detail=error.problems[0].summary,
+        ) from error
 
 
 def _check_signature(
-    publisher: EnginePublisher, url: str, listing: bytes, key: str, fetcher: Fetcher
+    publisher: EnginePublisher, url: str, listing: bytes, own_key: str, fetcher: Fetcher
 ) -> None:
     try:
         signature = downloads.read_document(url + publisher.signature_suffix)
@@ -198,7 +215,9 @@ def _check_signature(
             "The release's signature is missing. A mirror must hold it beside the checksums.",
             detail=error.problems[0].summary,
         ) from error
-    if fault := signature_fault(listing, signature, [key], fetcher):
+    key = own_key or fetcher.once(publisher.key_url, lambda: _makers_key(publisher))
+    signer = "" if own_key else publisher.fingerprint
+    if fault := signature_fault(listing, signature, [key], fetcher, fingerprint=signer):
         raise DunnageError(
             f"The signature of {shown(url)} is not valid. Do not use this release.",
             detail=f"{fault}\nFor builds of your own, name their public key's file in "

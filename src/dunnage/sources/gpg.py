@@ -30,9 +30,17 @@ _FAULTS = {
 
 
 def signature_fault(
-    document: bytes, signature: bytes, keys: Iterable[str], fetcher: Fetcher
+    document: bytes,
+    signature: bytes,
+    keys: Iterable[str],
+    fetcher: Fetcher,
+    *,
+    fingerprint: str = "",
 ) -> str | None:
-    """Say why none of the ASCII-armored `keys` signed `document`. Return None if one did."""
+    """Say why none of the ASCII-armored `keys` signed `document`. Return None if one did.
+
+    With `fingerprint`, only that key or one of its subkeys counts.
+    """
     program = fetcher.once("gpgv", lambda: _find_gpgv(fetcher))
     files = {"keys.gpg": b"".join(map(_packets, keys)), "signature": signature, "signed": document}
     with tempfile.TemporaryDirectory(dir=fetcher.scratch) as folder:
@@ -41,11 +49,14 @@ def signature_fault(
         # With a home of its own, it knows none of the user's keys.
         command = [program, "--homedir=.", "--status-fd=1", "--keyring=./keys.gpg"]
         done = capture([*command, "signature", "signed"], env=os.environ, cwd=Path(folder))
-    lines = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(\S*)", done.stdout.decode(errors="replace"))
+    lines = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", done.stdout.decode(errors="replace"))
     statuses = dict(lines)
     # Not the exit code, which is a failure if the file has another signer's signature too.
     if "VALIDSIG" in statuses and not statuses.keys() & {"BADSIG", "REVKEYSIG"}:
-        return None
+        signers = [text.split()[-1] for name, text in lines if name == "VALIDSIG"]
+        if not fingerprint or fingerprint in signers:
+            return None
+        return f"It is signed by another key, with the fingerprint {signers[0]}."
     faults = (text.format(statuses[name]) for name, text in _FAULTS.items() if name in statuses)
     return next(faults, f"It has no signature that can be checked.\n{done.stderr}".strip())
 
@@ -70,7 +81,9 @@ def _find_gpgv(fetcher: Fetcher) -> Path:
         return Path(found).absolute()
     unlocked = Fetcher(cache=fetcher.cache, scratch=fetcher.scratch, emit=fetcher.emit)
     try:
-        bundle = fetch_from_conda("gnupg", "tool", "gpgv", "gpgv", host.this_platform(), unlocked)
+        bundle = fetch_from_conda(
+            "gnupg", "tool", "gpgv", "gpgv", host.this_platform(), unlocked, needs_data=False
+        )
     except Interrupted:
         raise
     except DunnageError as error:

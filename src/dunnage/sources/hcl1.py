@@ -47,15 +47,17 @@ def _object(tokens: deque[str], depth: int) -> dict[str, Any]:
             keys.append(_scalar(tokens.popleft()))
         if tokens[0] == "=":
             tokens.popleft()
-        value, parent = _value(tokens, depth + 1), found
-        for key in keys[:-1]:
-            if not isinstance(parent.get(key), dict):
-                parent[key] = {}
-            parent = parent[key]
-        earlier = parent.get(keys[-1])
-        both = isinstance(earlier, dict) and isinstance(value, dict)
-        parent[keys[-1]] = earlier | value if both else value
+        value = _value(tokens, depth + len(keys))
+        for key in reversed(keys):
+            value = {key: value}
+        found = _merged(found, value)
     return found
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    return earlier | {key: _merged(earlier.get(key), value) for key, value in later.items()}
 
 
 def _value(tokens: deque[str], depth: int) -> Any:

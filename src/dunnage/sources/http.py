@@ -50,7 +50,7 @@ def shown(url: str) -> str:
     return without_credentials(url.replace(" ", "%20"))
 
 
-def client(*, verify: ssl.SSLContext | None = None, direct: str = "") -> httpx.Client:
+def client(*, verify: ssl.SSLContext | None = None) -> httpx.Client:
     """Return a client that follows redirects and keeps no cookies. The caller closes it."""
     from http.cookiejar import CookieJar, DefaultCookiePolicy
 
@@ -67,14 +67,6 @@ def client(*, verify: ssl.SSLContext | None = None, direct: str = "") -> httpx.C
         headers={"User-Agent": f"dunnage/{__version__}"},
         event_hooks={"response": [_refuse_downgrade]},
     )
-
-
-def own_trust() -> ssl.SSLContext:
-    return tls.new_context()
-
-
-def is_untrusted(error: BaseException | None) -> bool:
-    return tls.is_untrusted(error)
 
 
 def _refuse_downgrade(response: httpx.Response) -> None:
