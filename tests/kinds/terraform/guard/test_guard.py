@@ -49,8 +49,9 @@ def test_credentials_may_change_but_not_their_account(deploy):
     deploy(AWS, files=files, AWS_PROFILE="sso")
     assert deploy.warnings == []
 
-    deploy(AWS)  # as with an instance's role
-    assert "nothing here tells" in deploy.warnings[0].problem.summary
+    with pytest.raises(DunnageError, match=f"(?s)nothing here tells.*{ACCOUNT_A}.*--retarget"):
+        deploy(AWS)  # as with an instance's role
+    deploy(block("aws", 'region = "r"', f'allowed_account_ids = ["{ACCOUNT_A}"]'))
     with pytest.raises(DunnageError, match=f"(?s){ACCOUNT_A}.*{ACCOUNT_B} .AWS_ACCESS_KEY_ID"):
         deploy(AWS, AWS_ACCESS_KEY_ID=KEY_B)
     deploy(AWS, AWS_ACCESS_KEY_ID=KEY_B, retarget=True)

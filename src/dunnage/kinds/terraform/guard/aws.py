@@ -5,15 +5,27 @@ from __future__ import annotations
 import base64
 import re
 
-from dunnage.kinds.terraform.guard.configuration import Configuration, Place, SettingValue, read_ini
+from dunnage.kinds.terraform.guard.aws_config import Profile, Section, read_profile
+from dunnage.kinds.terraform.guard.configuration import Configuration, Place, SettingValue
 
 _ROLE = re.compile(r"arn:[\w-]+:iam::(\d{12}):")
 _KEY_WITH_ACCOUNT = re.compile(r"A[KS]IA([Q-Z2-7][A-Z2-7]{15})")
+_SERVICES = "[services]"
+_OLDER_ENDPOINT_VARIABLES = tuple(
+    f"{prefix}AWS_{service}_ENDPOINT"
+    for service in ("STS", "DYNAMODB", "IAM", "S3")
+    for prefix in ("TF_", "")
+)
+_GIVE_CREDENTIALS = {
+    *("aws_secret_access_key", "credential_process", "credential_source", "source_profile"),
+    *("sso_session", "sso_start_url", "web_identity_token_file", "login_session"),
+}
 
 
 def place_of(config: Configuration) -> Place:
     named = config.setting("profile", "AWS_PROFILE", "AWS_DEFAULT_PROFILE")
-    profile = _profile(config, named.text if named else "default")
+    found = read_profile(config, named.text if named else "default")
+    profile = found.settings
     if profile and not named:
         named = SettingValue("default", next(iter(profile.values())).source)
     unknown = named if named and not named.known else None
@@ -29,19 +41,21 @@ def place_of(config: Configuration) -> Place:
         if len(ids) == 1 and not (account and account.known):
             place["account"] = allowed.giving(ids[0])  # the provider refuses any other
     region = config.setting("region", "AWS_REGION", "AWS_DEFAULT_REGION")
-    endpoint = _endpoint(config) or profile.get("endpoint_url")
+    endpoint = _endpoint(config, found)
     return place | {"region": region or profile.get("region") or unknown, "endpoint": endpoint}
 
 
-def _identity(
-    config: Configuration, named: SettingValue | None, profile: dict[str, SettingValue]
-) -> Place:
+def _identity(config: Configuration, named: SettingValue | None, profile: Section) -> Place:
     """Whose credentials the provider starts from."""
-    if key := config.written("access_key"):
-        return {"account": _account_of_key(key)}
     if role := config.written("assume_role_with_web_identity.role_arn"):
         return {"account": _account_of_role(role)}
+    if key := config.written("access_key"):
+        return {"account": _account_of_key(key)}
     key, written = config.passed("AWS_ACCESS_KEY_ID", "AWS_ACCESS_KEY"), config.written("profile")
+    if not config.passed("AWS_SECRET_ACCESS_KEY", "AWS_SECRET_KEY") and (
+        _GIVE_CREDENTIALS & profile.keys()
+    ):
+        key = None  # the SDK passes over half a key
     if key and written and config.type == "aws" and (config.major_version or 4) < 4:
         why = "Before version 4, the provider prefers keys in the environment to its `profile`."
         config.refuse(key, written, why)
@@ -52,42 +66,40 @@ def _identity(
         return {"account": _account_of_role(role)}
     if role := profile.get("role_arn"):
         account = _account_of_role(role)
+    elif key := profile.get("aws_access_key_id"):
+        account = _account_of_key(key) or profile.get("aws_account_id")
     else:
-        account = _account_of_key(profile.get("aws_access_key_id"))
-        account = account or profile.get("sso_account_id") or profile.get("aws_account_id")
+        account = profile.get("sso_account_id") or profile.get("aws_account_id")
     return {"account": account, "profile": named}
 
 
-def _profile(config: Configuration, name: str) -> dict[str, SettingValue]:
-    """The profile's settings. Later files win, and credentials files come last."""
-    found: dict[str, SettingValue] = {}
-    for kind, variable in (
-        ("config", "AWS_CONFIG_FILE"),
-        ("credentials", "AWS_SHARED_CREDENTIALS_FILE"),
-    ):
-        given = config.written(f"shared_{kind}_files", f"shared_{kind}_file")
-        given = given or config.passed(variable) or SettingValue(f"~/.aws/{kind}", "")
-        titles = [name] if kind == "credentials" or name == "default" else []
-        titles += [f"profile {name}"] if kind == "config" else []
-        for path in (config.path(str(each)) for each in given.items or [given.text]):
-            sections = read_ini(path)
-            for title in titles:
-                settings = sections.get(title, {}).items()
-                found |= {
-                    key: SettingValue(value, config.shown(path)) for key, value in settings if value
-                }
-    return found
-
-
-def _endpoint(config: Configuration) -> SettingValue | None:
+def _endpoint(config: Configuration, profile: Profile) -> SettingValue | None:
     """One address stands for all: that of STS, which knows the account, or else the first."""
     services = sorted(name for name in config.settings if name.partition(".")[0] == "endpoints")
     if written := config.written("endpoints.sts", *(each for each in services if "." in each)):
         return written
-    if config.environment.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "").lower() == "true":
-        return None
+    older = config.passed(*_OLDER_ENDPOINT_VARIABLES)  # the provider's own, and never ignored
+    ignore = config.passed("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
+    ignore = ignore or profile.settings.get("ignore_configured_endpoint_urls")
+    if ignore and ignore.text.lower() == "true":
+        return older
     variables = sorted(name for name in config.environment if name.startswith("AWS_ENDPOINT_URL"))
-    return config.passed("AWS_ENDPOINT_URL_STS", *variables)
+    of_services = {
+        name: SettingValue(each.value, f"{each.source} {_SERVICES}")
+        for name, each in sorted(profile.services.items())
+        if name.endswith(".endpoint_url") and each.text
+    }
+    return (
+        config.passed("AWS_ENDPOINT_URL_STS", *variables)
+        or of_services.get("sts.endpoint_url")
+        or profile.settings.get("endpoint_url")
+        or next(iter(of_services.values()), older)
+    )
+
+
+def is_newly_read(source: str) -> bool:
+    """Whether an endpoint comes from a place that the first release did not read."""
+    return source.endswith(_SERVICES) or source in _OLDER_ENDPOINT_VARIABLES
 
 
 def _account_of_role(role: SettingValue) -> SettingValue | None:

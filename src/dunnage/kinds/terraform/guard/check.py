@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Warned
+from dunnage.kinds.terraform.guard.aws import is_newly_read
+from dunnage.kinds.terraform.guard.aws_config import unquoted
 from dunnage.protocol.steps import Run
 from dunnage.state.records import NodeRecord, Target
 
@@ -23,9 +25,15 @@ _TENANT = {
     "openstack": ("project", "project name", "cloud"),
     "kubernetes": ("endpoint", "context"),
 }
+_ACCOUNTS = ("account", "subscription", "tenant", "project", "project name")
+"""Those that name the tenant itself, and not settings that may lead anywhere."""
 _USUAL_ENDPOINT = ("aws", "azure", "google")
 """For these, no endpoint means the public one."""
 _CONCEALED = "(sensitive "
+_NAME_IT = (
+    "Use credentials that tell their account, or name it in the provider block, as "
+    "`allowed_account_ids` does for AWS."
+)
 
 
 def guard(run: Run, found: Targets) -> tuple[Target, ...]:
@@ -51,6 +59,12 @@ def guard(run: Run, found: Targets) -> tuple[Target, ...]:
             )
         remedy = "What exists at the old target stays there."
         run.emit(Warned(problem=Problem("its target changes", detail, remedy, severity="warning")))
+    if not step.retarget and (untold := [pair for pair in pairs if _cannot_tell(*pair)]):
+        raise DunnageError(
+            "nothing here tells whether this is the target that it was deployed to",
+            detail=_both(untold, "Deployed to", "Now"),
+            remedy=f"{_NAME_IT} If you have checked it, add --retarget, which forgets the old one.",
+        )
     for was, now in (pair for pair in pairs if pair not in moved):
         if step.retarget or was.provider != now.provider:
             continue
@@ -76,6 +90,14 @@ def _check_as_planned(planned: Sequence[Target], targets: Sequence[Target]) -> N
             detail=_both(moved, "Planned for", "Now"),
             remedy="Restore the first one's settings and credentials, or plan again.",
         )
+    # What the plan itself could not tell was accepted when it was made.
+    told = [(was.model_copy(update={"earlier": {}}), now) for was, now in pairs]
+    if untold := [pair for pair in told if _cannot_tell(*pair)]:
+        raise DunnageError(
+            "nothing here tells whether this is the target that the plan was made for",
+            detail=_both(untold, "Planned for", "Now"),
+            remedy="Use credentials like those that made the plan, or plan again.",
+        )
 
 
 def _left_over(run: Run, found: Targets) -> Iterator[Target]:
@@ -95,7 +117,9 @@ def _pairs(record: NodeRecord, targets: Sequence[Target]) -> Iterator[tuple[Targ
         was
         for was in record.targets
         if was.provider not in current
-        and all(now.cloud != was.cloud or _differ(was, now) for now in targets)
+        and all(
+            now.cloud != was.cloud or _differ(was, now) or _cannot_tell(was, now) for now in targets
+        )
     ]
     for now in targets:
         name = re.sub(r"^(module\.[^.]+\.)+", "", now.provider)
@@ -125,15 +149,22 @@ def _differ(was: Target, now: Target) -> bool:
     can_tell = was.cloud in _USUAL_ENDPOINT and "endpoint" not in (*was.computed, *now.computed)
     if was.computed and "profile" not in before and _from_aws_profile(now):
         can_tell = False  # the earlier run could not tell which profile to read
+    if "endpoint" not in was.sources and is_newly_read(now.sources.get("endpoint", "")):
+        can_tell = False
     if can_tell and ("endpoint" in was.place) != ("endpoint" in after):
         return True
     compared = [*shared[:1], *({"domain", "region", "endpoint"} & before.keys() & after.keys())]
     return any(not _same(name, before[name], after[name]) for name in compared)
 
 
+def _cannot_tell(was: Target, now: Target) -> bool:
+    """Whether the account was known, and is not now. The same profile does not vouch for it."""
+    return any(name in _ACCOUNTS and name not in now.place for name in _names(was)[:1])
+
+
 def _from_aws_profile(target: Target) -> bool:
     """Whether the endpoint comes from a profile, and not from a variable or a line of code."""
-    source = target.sources.get("endpoint")
+    source = "endpoint" in target.place and target.sources.get("endpoint")
     return target.cloud == "aws" and bool(source and not re.fullmatch(r"AWS_\w+|.*:\d+", source))
 
 
@@ -152,6 +183,8 @@ def _same(name: str, one: str, other: str) -> bool:
 
 
 def _normal(name: str, value: str) -> str:
+    # The first release recorded a profile's value with its quotes and any indented lines below it.
+    value = unquoted(value.partition("\n")[0])
     if name == "endpoint":
         return re.sub(r"^https?://|:443(?=/|$)|/+$", "", value.lower())
     return value if name in ("profile", "context", "cloud") else value.lower()

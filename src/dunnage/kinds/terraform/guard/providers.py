@@ -94,12 +94,14 @@ def _target(config: Configuration) -> Target | None:
         return None
     cloud, place_of = _CLOUDS[config.type]
     place = {name: told for name, told in place_of(config).items() if told}
+    # This tells a record that has no endpoint from one whose release did not look everywhere.
+    usual = {"endpoint": "the default"} if cloud == "aws" else {}
     return Target(
         provider=config.address,
         cloud=cloud,
         place={name: without_url_credentials(t.text) for name, t in place.items() if t.known},
         computed=tuple(name for name, told in place.items() if not told.known),
-        sources={name: told.source for name, told in place.items()},
+        sources=usual | {name: told.source for name, told in place.items()},
     )
 
 
