@@ -56,7 +56,7 @@ exec "$kit/python/@PYTHON@" -c @CODE@ "$@"
 _SMOKE_TEST = """
 import importlib.metadata, ssl
 import dunnage.cli, dunnage.verbs.deploy, httpx, jsonschema, rattler
-import kubernetes.client.rest, kubernetes.config, kubernetes.stream
+import dunnage.network.transport, socks, websocket
 from dunnage.protocol.plugins import PROTOCOL
 for entry in importlib.metadata.entry_points(group=f"dunnage.kinds.v{PROTOCOL}"):
     entry.load()

@@ -19,9 +19,7 @@ from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.errors import DunnageError
 from dunnage.sources.downloads import local_path
 
-# kubernetes/aio is a second copy of the client, for asyncio, and the only user of aiohttp.
-_UNUSED = re.compile(r"kubernetes/aio/.*|(.*/)?__pycache__/.*|.*\.(pyc|pyi|pyx|pxd|pth)")
-_UNUSED_REQUIREMENTS = {("kubernetes", "aiohttp"), ("kubernetes", "aiohttp-retry")}
+_UNUSED = re.compile(r"(.*/)?__pycache__/.*|.*\.(pyc|pyi|pyx|pxd|pth)")
 _OF_THIS_MACHINE = {"RECORD", "INSTALLER", "REQUESTED", "direct_url.json", "uv_cache.json"}
 _REINSTALL = "Install dunnage with pip in a virtual environment, and build the kit from there."
 
@@ -49,8 +47,7 @@ def required_by(roots: Sequence[str], given: Mapping[str, metadata.Distribution]
                 pending += [
                     (need, each.name)
                     for need in map(Requirement, _requirements(each))
-                    if (not need.marker or need.marker.evaluate({"extra": extra}))
-                    and (name, canonicalize_name(need.name)) not in _UNUSED_REQUIREMENTS
+                    if not need.marker or need.marker.evaluate({"extra": extra})
                 ]
     return dict(sorted(found.items()))
 

@@ -45,7 +45,11 @@ class Pools:
             manager = self._managers[route]
         if self._tls and self._tls.verify_mode == ssl.CERT_NONE:  # the user asked for that
             warnings.simplefilter("ignore", InsecureRequestWarning)
-        return manager.urlopen(method, url, **{**options, "retries": False, "redirect": False})
+        # Not the manager's own `urlopen`, which would join a header's repeated values for a proxy.
+        forwarded = isinstance(manager, urllib3.ProxyManager) and not route[1]
+        target = url if forwarded else urllib3.util.parse_url(url).request_uri
+        options |= {"retries": False, "redirect": False, "assert_same_host": False}
+        return manager.connection_from_url(url).urlopen(method, target, **options)
 
     def close(self) -> None:
         with self._lock:
