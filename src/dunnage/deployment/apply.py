@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from dunnage import disk
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.deployment_key import key_to_remember
@@ -168,6 +169,7 @@ class _Applier(Executor):
             self.session.emit(Note(text=f"left out: {planned.left_out}", node=node.name))
         if not (previous := node.previous):
             self._unrecorded.add(node.name)
+            disk.remove_tree(self.session.workspaces / node.slot)  # no removal would
         else:
             kept = {"status": previous.status, "targets": previous.targets}
             record = self._record(node, desired, {}).model_copy(update=kept)

@@ -20,7 +20,7 @@ class SurveyedPart(Frozen):
     left_out: str = ""
     """Why it does not run. Whatever it has deployed stays."""
     needs: tuple[str, ...] = ()
-    """In place of the part's own."""
+    """In place of those that the package lists."""
     data: dict[str, Any] = {}
     """Fields of its packed data to replace."""
 

@@ -60,6 +60,8 @@ class PackedUnit(PackedRoot):
     stack: str | None = None
     other_stacks: tuple[str, ...] = Field((), exclude_if=lambda stacks: not stacks)
     """Those that generate its dependencies."""
+    reads_inputs: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """The tree reads `dependency.NAME.inputs`, as old versions of Terragrunt allow."""
     providers: tuple[str, ...] = ()
     """Each as `ADDRESS VERSION`."""
     varying_source: str | None = Field(None, exclude_if=lambda key: key is None)

@@ -28,6 +28,7 @@ class Release:
     has_stacks: bool = True
     asks_about_other_units: bool = False
     """It asks whether to run dependencies outside the tree, and looks for dependents to warn of."""
+    graph_takes_flags: bool = True
     version: str = ""
     """The program's exact version, if that is known."""
     knows_its_version: bool = False
@@ -50,8 +51,15 @@ RELEASES = (
         GO_PACKAGE + b"cli/commands/dag",
         has_skip=True,
         asks_about_other_units=True,
+        graph_takes_flags=False,
     ),
-    Release("0.99", (0, 93), GO_PACKAGE + b"internal/component", asks_about_other_units=True),
+    Release(
+        "0.99",
+        (0, 93),
+        GO_PACKAGE + b"internal/component",
+        asks_about_other_units=True,
+        graph_takes_flags=False,
+    ),
     Release("1.0", (1, 0), GO_PACKAGE + b"internal/tips"),
     Release("1.1", (1, 1), GO_PACKAGE + b"internal/venv"),
 )

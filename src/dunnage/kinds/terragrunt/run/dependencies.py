@@ -26,14 +26,19 @@ def _marker(index: int) -> str:
 
 
 @contextmanager
-def standing_in(files: Iterable[Path]) -> Iterator[None]:
+def standing_in(files: Iterable[Path], *, with_inputs: bool) -> Iterator[None]:
     """Put the stand-ins in place of these configuration files, and then take them away."""
     originals: dict[Path, bytes | None] = {}
     try:
         for index, file in enumerate(files):
             generate = {"path": _marker(index), "if_exists": "overwrite"}
             state = {"backend": "local", "generate": generate, "config": {"path": "-"}}
-            text = json.dumps({"remote_state": state})
+            config: dict[str, Any] = {"remote_state": state}
+            if with_inputs and (own := file.with_suffix("")).is_file():
+                config["inputs"] = (
+                    f"${{try(read_terragrunt_config({quote(str(own))}).inputs, {{}})}}"
+                )
+            text = json.dumps(config)
             if file.suffix != ".json":  # `config_path` names the very file
                 text = f"remote_state = jsondecode({quote(json.dumps(state))})\n"
             original = file.read_bytes() if file.exists() else None

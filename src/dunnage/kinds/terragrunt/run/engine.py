@@ -117,10 +117,9 @@ class UnitEngine(Engine):
         if command == "plan":
             return self._plan_again(ours) if self._is_applying else self._plan(ours)
         if command == "apply":
-            # OpenTofu refuses a saved plan if a variable differs now, as `timestamp()` would.
-            again = self.carried.name == "opentofu" and self.takes(SAVED_PLAN)
+            # The engine refuses a saved plan if a variable differs now, as `timestamp()` would.
             self.env |= self.planned_with.environment
-            variables = self.planned_with.flags if again else ()
+            variables = self.planned_with.flags if self.takes(SAVED_PLAN) else ()
             ours = [*self._given.arguments.for_saved_plan, *variables, *ours]
         return super().stream(command, *ours, journal=journal, on_tick=on_tick)
 

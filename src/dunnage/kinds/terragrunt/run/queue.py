@@ -57,7 +57,7 @@ def config_folders(top: Path) -> Iterator[Path]:
 
 
 class Queue:
-    """The questions about one tree, whose stacks are generated already."""
+    """The questions about a throwaway copy of a tree, whose stacks are generated already."""
 
     def __init__(
         self,
@@ -68,9 +68,9 @@ class Queue:
     ) -> None:
         """`not_units` hold a `terragrunt.hcl` that is only included, or copied by a stack."""
         self._terragrunt, self._folder, self._explain = terragrunt, folder, explain
-        self._flags = terragrunt.excluding(
-            f"./{os.path.relpath(each, folder)}".removesuffix("/.") for each in not_units
-        )
+        paths = (f"./{os.path.relpath(each, folder)}" for each in not_units)
+        self._not_units = [path.removesuffix("/.") for path in paths]
+        self._flags = terragrunt.excluding(self._not_units)
 
     def units(self, command: str) -> set[Path]:
         """The directories in which `run --all` would run `apply` or `destroy`."""
@@ -92,9 +92,12 @@ class Queue:
 
     def dependencies(self) -> dict[Path, set[Path]]:
         """What each unit depends on. A unit that a filter leaves out may be missing."""
-        report = self._terragrunt.run(
-            self._terragrunt.for_graph(self._flags), self._folder, no_outputs
-        )
+        flags = self._flags
+        if not self._terragrunt.release.graph_takes_flags:
+            flags = []
+            with (self._folder / ".terragrunt-excludes").open("a", encoding="utf-8") as file:
+                file.writelines(f"\n{each}" for each in self._not_units)
+        report = self._terragrunt.run(self._terragrunt.for_graph(flags), self._folder, no_outputs)
         if report.code != 0:
             self._terragrunt.stop.check()
             raise self._explain(report)

@@ -70,7 +70,9 @@ class UnitRunner:
         def answer(call: EngineCall) -> EngineReply:
             return carry_out(call) if self._is_own(call) else self._answer_other(call)
 
-        with standing_in(map(unit.at, unit.packed.dependencies)):
+        with standing_in(
+            map(unit.at, unit.packed.dependencies), with_inputs=unit.packed.reads_inputs
+        ):
             report = terragrunt.run(
                 terragrunt.for_unit(arguments),
                 self._workspace.root,

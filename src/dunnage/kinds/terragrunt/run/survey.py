@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import tempfile
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from dunnage.disk import real
+from dunnage.definition.graph import find_cycle
+from dunnage.disk import real, remove_tree
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.run.engine import Engine
@@ -28,14 +29,21 @@ from dunnage.protocol.survey import Survey, SurveyedPart, SurveyRequest
 
 _STACK_FOLDER, _STACK_FILE = ".terragrunt-stack", "terragrunt.stack.hcl"
 _HCL, _JSON = "terragrunt.hcl", "terragrunt.hcl.json"
+_INPUTS = re.compile(rb"dependency\.[\w-]+\.inputs")
+_VARIES = "It depends on the environment, and `create` packed what the definition gives."
 _PACK_AGAIN = "Create the package with the same values in `terragrunt.env`, or deploy without them."
 
 
 def survey_tree(run: Run, request: SurveyRequest) -> Survey:
     """It works in a copy of its own, since generated stacks may hold the environment's secrets."""
-    private = UnitWorkspace(run.step.places.workspace, run.content).private
-    with tempfile.TemporaryDirectory(prefix="survey-", dir=private) as scratch:
-        return _Surveyor(run, request, UnitWorkspace(real(Path(scratch)), run.content)).survey()
+    scratch = real(run.step.places.workspace) / "survey"
+    remove_tree(scratch)  # a killed run may have left it
+    try:
+        return _Surveyor(run, request, UnitWorkspace(scratch, run.content)).survey()
+    finally:
+        remove_tree(scratch)
+        with suppress(OSError):  # the unit that lent its workspace may never run
+            scratch.parent.rmdir()
 
 
 class _Surveyor:
@@ -53,6 +61,8 @@ class _Surveyor:
         terragrunt = bundled_terragrunt(run, unit, Engine(run, unit, workspace), workspace)
         repositories = (self._at(n, u.repository) for n, u in self._units.items() if u.repository)
         self._terragrunt = replace(terragrunt, repository=next(repositories, None))
+        configs = (each for each in unit.top.rglob("*.hcl") if each.is_file())
+        self._reads_inputs = any(_INPUTS.search(each.read_bytes()) for each in configs)
 
     def survey(self) -> Survey:
         terragrunt, folder = self._terragrunt, self._any.top / _source_of(self._units.values())
@@ -83,18 +93,19 @@ class _Surveyor:
         )
 
     def _needs(self, graph: dict[Path, set[Path]]) -> dict[str, set[str]]:
-        """Terragrunt's dependencies. For a unit that it does not list, those that `create` saw."""
-        found: dict[str, set[str]] = {
-            self._names[real(folder)]: {name for each in paths for name in self._units_at(each)}
-            for folder, paths in graph.items()
-            if real(folder) in self._names
-        }
-        packed = {name: set(unit.needs) & self._units.keys() for name, unit in self._units.items()}
-        try:
-            TopologicalSorter(packed | found).prepare()
-        except CycleError:  # `create` lists every dependency that there may be
-            packed = {name: set() for name in packed}
-        return packed | found
+        """Terragrunt's dependencies, and unless that makes a cycle, those that `create` saw.
+
+        Its graph lacks the `dependency` blocks that a unit gets by `read_terragrunt_config`.
+        """
+        found = {name: set[str]() for name in self._units}
+        for folder, paths in graph.items():
+            if (name := self._names.get(real(folder))) is not None:
+                found[name].update(each for path in paths for each in self._units_at(path))
+        both = {n: found[n] | (found.keys() & unit.needs) for n, unit in self._units.items()}
+        needs = found if find_cycle(both) else both
+        if self._reads_inputs:  # those may come from the outputs of further units
+            return {name: _reached(name, needs) for name in needs}
+        return needs
 
     def _units_at(self, path: Path) -> list[str]:
         """The unit there, or the units of the stack there."""
@@ -123,7 +134,8 @@ class _Surveyor:
         stacks = {self._at(each, stack) for each in needs if (stack := self._units[each].stack)}
         others = sorted({os.path.relpath(each, self._folders[name]) for each in stacks} - {own})
         data = {"needs": sorted(needs), "dependencies": files}
-        return data | ({"other_stacks": others} if others else {})
+        rare = {"other_stacks": others, "reads_inputs": self._reads_inputs}
+        return data | {key: value for key, value in rare.items() if value}
 
     def _not_packed(self, folders: Collection[Path], top: Path) -> Iterator[Problem]:
         for folder in sorted(folders):
@@ -138,7 +150,7 @@ class _Surveyor:
         unit, folder = self._units[name], self._folders[name]
         if unit.varying_source is None:
             return
-        with standing_in(self._at(name, each) for each in files):
+        with standing_in((self._at(name, each) for each in files), with_inputs=self._reads_inputs):
             report, config = self._terragrunt.render(folder, no_outputs)
         if not config:
             raise self._failure(report)
@@ -149,7 +161,7 @@ class _Surveyor:
             shown = redact(source.replace(f"{self._any.top}/", "")) or "its own directory"
             yield Problem(
                 f"the source of {name or 'the unit'} is {shown} here, which was not packed",
-                "It depends on the environment, and `create` packed what the definition gives.",
+                _VARIES,
                 _PACK_AGAIN,
                 unit.config,
             )
@@ -159,11 +171,25 @@ class _Surveyor:
 
     def _failure(self, report: EngineReport) -> DunnageError:
         step, whole = self._run.step, self._any.locate("terragrunt.source")
+        if "lookup failed to find key" in report.plain_text() and "generate" in report.command:
+            return DunnageError(
+                "a stack takes a unit from another source here than the one that was packed",
+                detail=_VARIES,
+                remedy=_PACK_AGAIN,
+                location=whole,
+            )
         problems = UnitDiagnoser(self._any, step.deployment, step.node, ()).errors(report)
         return DunnageError.of(
             replace(each, location=whole) if each.location == self._any.packed.config else each
             for each in problems
         )
+
+
+def _reached(name: str, needs: Mapping[str, set[str]]) -> set[str]:
+    found: set[str] = set()
+    while more := needs[name].union(*(needs[each] for each in found)) - found:
+        found |= more
+    return found
 
 
 def _is_in(top: Path, unit: PackedUnit) -> bool:

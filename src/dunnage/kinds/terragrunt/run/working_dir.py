@@ -78,13 +78,15 @@ class UnitWorkingDir(WorkingDir):
 
         self._prepare_tree()
         # Only its `init` shows the backend. The directory of the last run is usually the one.
-        for folder in (self._read_last_run()[1], None):
-            if (folder := folder or self.engine.folder).is_dir():
+        folder = self._read_last_run()[1]
+        for _ in range(2):
+            if folder and folder.is_dir():
                 (folder / NULL_INPUTS).unlink(missing_ok=True)
                 (folder / _INIT_REQUIRED).touch()
             self._raise_if_failed(self.engine.prepare(carry_out))
             if initialised:
                 return
+            folder = self.engine.folder
         raise DunnageError("Terragrunt did not run `init`", location=self.root.packed.config)
 
     def run_apply(self, attempt: Callable[[bool], EngineReport], replan: bool) -> EngineReport:

@@ -1,0 +1,211 @@
+"""Trees that must do under dunnage what they do under `terragrunt run --all`."""
+
+import hashlib
+
+import pytest
+
+from tests.bed.programs import OLDER_TERRAGRUNTS, TERRAGRUNT
+from tests.bed.terragrunt import MODULE, Oracle, hook
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def oracle(project, ship, offline, programs):
+    def start(files, *, pin=TERRAGRUNT, passed=None, **keys):
+        """`passed` is the environment of both, of which `create` knows nothing."""
+        program = (programs.beside(pin) / "terragrunt").resolve()
+        block = {"source": "live", "passEnv": ["EVENTS", *(passed or ())], **keys}
+        if pin != TERRAGRUNT:
+            digest = hashlib.sha256(program.read_bytes()).hexdigest()
+            block["binary"] = {"source": str(program), "shasum": digest}
+        component = {"name": "tree", "required": True, "terragrunt": block}
+        source = project(component, files={"module/main.tf": MODULE, **files})
+        env = keys.get("env", {}) | (passed or {})
+        return Oracle(offline, program, programs.engine("opentofu"), source, ship, env)
+
+    return start
+
+
+def unit(name, text="", *, value='"default"', terraform="", module="../../module"):
+    config = f'terraform {{\nsource = "{module}"\n{terraform}}}\n{text}\n'
+    inputs = f'inputs = {{ name = "{name}", value = {value} }}\n'
+    return {f"live/{name}/terragrunt.hcl": config + inputs}
+
+
+def block(header, **attributes):
+    return "\n".join([f"{header} {{", *(f"{k} = {v}" for k, v in attributes.items()), "}\n"])
+
+
+def exclude(condition, action, **more):
+    return block("exclude", **{"if": condition}, actions=f'["{action}"]', **more)
+
+
+def dependency(name, **more):
+    return block(f'dependency "{name}"', config_path=f'"../{name}"', **more)
+
+
+def test_terragrunt_chooses_the_units_and_their_order(oracle):
+    chosen = block('dependency "chosen"', config_path='"../${get_env("AFTER", "retired")}"')
+    flagged = block('feature "off"', default="false") + dependency("helper", skip_outputs="true")
+    files = {
+        "live/.terragrunt-excludes": "retired\n",
+        "live/.terragrunt-filters": "!./parked\n",
+        **unit("retired"),
+        **unit("parked"),
+        **unit("helper"),
+        **unit(
+            "flagged", flagged + exclude("feature.off.value", "all", exclude_dependencies="true")
+        ),
+        **unit("kept", exclude("true", "destroy"), value='"of kept"'),
+        **unit("zone", exclude("false", "all")),
+        **unit("vault", "prevent_destroy = true\n" + dependency("zone")),
+        **unit("app", chosen, value="dependency.chosen.outputs.value"),
+    }
+    both = oracle(files, passed={"TG_FEATURE": "off=true", "AFTER": "kept"})
+    applied = both.apply(ordered=[("kept", "app"), ("zone", "vault")], outputs_of=["app"])
+    assert sorted(applied.events) == ["app", "kept", "vault", "zone"]
+    assert applied.outputs == {"app": {"value": "of kept"}}
+    assert "tree/retired (Terragrunt excludes it from apply)" in " ".join(applied.text.split())
+
+    assert both.destroy().events == {"app": ["destroy"]}
+    assert sorted(both.dunnage.json("output", "demo", "tree")) == ["kept", "vault", "zone"]
+
+
+def test_inputs_are_those_that_apply_sees(oracle):
+    only_plan = {
+        "mock_outputs": '{ value = "mock", gap = "mock" }',
+        "mock_outputs_merge_strategy_with_state": '"shallow"',
+        "mock_outputs_allowed_terraform_commands": '["init", "plan"]',
+    }
+    generate = block(
+        'generate "seen"',
+        path='"seen.tf"',
+        if_exists='"overwrite"',
+        contents=r'"output \"seen\" { value = \"${try(dependency.gaps.outputs.gap, "-")}\" }"',
+    )
+    arguments = "".join(
+        block(
+            f'extra_arguments "{each}"',
+            commands=f'["{each}"]',
+            arguments=f'["-var", "name={each}"]',
+        )
+        for each in ("plan", "apply")
+    )
+    seen = """[
+        try(dependency.gaps.outputs.gap, null), dependency.gaps.outputs.set,
+        dependency.bare.outputs, dependency.unread.outputs.value, get_terraform_command(),
+    ]"""
+    needs = dependency("gaps", **only_plan) + dependency("bare", mock_outputs='{ zone = "shared" }')
+    needs += block(
+        'dependency "unread"',
+        config_path='"../gaps"',
+        skip_outputs="true",
+        mock_outputs='{ value = "skipped" }',
+    )
+    files = {
+        "live/bare/terragrunt.hcl": "",
+        "live/bare/main.tf": 'resource "terraform_data" "it" {}\n',
+        **unit("gaps", value="null"),
+        "live/gaps/gap.tf": 'output "gap" { value = null }\noutput "set" { value = 1 }\n',
+        **unit(
+            "user",
+            needs + generate,
+            value=seen,
+            terraform=arguments + hook("after_hook", "user", ["plan"]),
+        ),
+    }
+    both = oracle(files)
+    assert both.apply().events == {
+        "gaps": ["create null"],
+        "apply": ['create [null,1,{"zone":"shared"},"skipped","apply"]'],
+    }
+    assert both.dunnage.json("output", "demo", "tree/user")["seen"] == "-"
+    assert not both.dunnage.json("plan", both.archive)["hasChanges"]
+
+
+def test_hooks_build_files_and_errors_blocks_act_on_apply(oracle):
+    def failing(name, script):
+        provisioner = block('provisioner "local-exec"', command=f'"{script}"')
+        body = f"depends_on = [terraform_data.it]\n{provisioner}"
+        return {f"live/{name}/fail.tf": f'resource "terraform_data" "fails" {{\n{body}}}\n'}
+
+    bundle = 'resource "terraform_data" "bundle" { input = filesha256("bundle.bin") }\n'
+    build = "date +%s%N >bundle.bin"
+    retry = block(
+        'retry "busy"', retryable_errors='[".*is busy.*"]', max_attempts=2, sleep_interval_sec=0
+    )
+    ignore = block('ignore "known"', ignorable_errors='[".*is known.*"]')
+    both_commands = ["apply", "destroy"]
+    files = {
+        **unit("both", terraform=hook("before_hook", "both", ["plan", *both_commands], build)),
+        "live/both/bundle.tf": bundle,
+        **unit(
+            "late",
+            terraform=hook("before_hook", "late", both_commands, build)
+            + hook("after_hook", "late", both_commands),
+        ),
+        "live/late/bundle.tf": bundle,
+        **unit(
+            "flaky",
+            f"errors {{\n{retry}}}",
+            terraform=hook("error_hook", "flaky", ["apply"], on_errors=[".*"]),
+        ),
+        **failing("flaky", "test -e tried || { touch tried; echo it is busy; exit 1; }"),
+        **unit("known", f"errors {{\n{ignore}}}"),
+        **failing("known", "echo it is known; exit 1"),
+    }
+    both = oracle(files)
+    both.dunnage("plan", both.archive)
+    assert not both.dunnage.env["EVENTS"].exists()
+    applied = both.apply()
+    assert applied.events["late"] == ["before_hook apply", "create default", "after_hook apply"]
+    assert applied.events["flaky"] == ["create default", "error_hook apply"]
+    assert "the unit's `errors` block ignores that" in applied.text
+    assert sorted(both.destroy().events) == ["both", "flaky", "known", "late"]
+
+
+def test_a_stack_wires_its_units_with_autoinclude(oracle):
+    stack = """
+        unit "net" {
+          source = "../module"
+          path   = "net"
+          autoinclude {
+            inputs = { name = "net", value = "of net" }
+          }
+        }
+        unit "app" {
+          source = "../module"
+          path   = "app"
+          autoinclude {
+            dependency "net" {
+              config_path  = unit.net.path
+              mock_outputs = { value = "mock" }
+            }
+            inputs = { name = "app", value = dependency.net.outputs.value }
+          }
+        }
+    """
+    files = {"live/terragrunt.stack.hcl": stack, "module/terragrunt.hcl": ""}
+    # The second experiment lists the queue as 1.1 does.
+    both = oracle(files, env={"TG_EXPERIMENT": "stack-dependencies,dag-queue-display"})
+    assert both.apply(ordered=[("net", "app")]).events["app"] == ["create of net"]
+    assert sorted(both.destroy(ordered=[("app", "net")]).events) == ["app", "net"]
+
+
+@pytest.mark.parametrize("pin", OLDER_TERRAGRUNTS)
+def test_an_older_terragrunt_runs_with_its_own_commands(oracle, pin):
+    hooks = hook("after_hook", "app", ["apply", "destroy"])
+    value = "dependency.net.inputs.value" if "0.67" in pin else "dependency.net.outputs.value"
+    files = {
+        **unit("net", value='"of net"'),
+        **unit("app", dependency("net"), value=value, terraform=hooks),
+        **unit("idle", 'skip = get_env("IDLE", "no") == "yes"'),
+    }
+    both = oracle(files, pin=pin, passed={"IDLE": "yes"})
+    applied = both.apply(ordered=[("net", "app")], outputs_of=["app"])
+    assert applied.events == {
+        "net": ["create of net"],
+        "app": ["create of net", "after_hook apply"],
+    }
+    assert sorted(both.destroy(ordered=[("app", "net")]).events) == ["app", "net"]

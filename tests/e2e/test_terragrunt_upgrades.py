@@ -1,0 +1,90 @@
+"""What a later version of a tree, or another environment, does to deployed units."""
+
+import pytest
+
+from tests.bed.programs import TERRAGRUNT
+from tests.bed.terragrunt import MODULE
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def version(project, ship, programs):
+    programs.require(TERRAGRUNT)
+
+    def create(units, **files):
+        block = {"source": "live", "passEnv": ["EVENTS", "SIZE"]}
+        configs = {f"live/{name}/terragrunt.hcl": text for name, text in units.items()}
+        files |= {"module/main.tf": MODULE, **configs}
+        return ship(project({"name": "tree", "required": True, "terragrunt": block}, files=files))
+
+    return create
+
+
+def unit(name, states, more="", value='"default"', source="../../module"):
+    return f"""
+        terraform {{
+          source = "{source}"
+        }}
+        remote_state {{
+          backend  = "local"
+          generate = {{ path = "backend.tf", if_exists = "overwrite" }}
+          config   = {{ path = "{states}/{name}.tfstate" }}
+        }}
+        inputs = {{ name = "{name}", value = {value} }}
+        {more}
+    """
+
+
+def test_renamed_units_are_followed_and_a_newly_excluded_one_survives(version, offline, tmp_path):
+    log, saved = tmp_path / "events", tmp_path / "saved.plan"
+    far = offline.with_env(EVENTS=log)
+    db, app = unit("db", tmp_path), unit("app", tmp_path)
+    far("deploy", version({"db": db, "app": app, "old": unit("old", tmp_path)}), "--confirm")
+    log.unlink()
+
+    # `web` waits for an output of the new unit, so only its turn shows that it was `app`.
+    needs = 'dependency "new" { config_path = "../new" }'
+    units = {
+        "database": db,
+        "new": "",
+        "web": unit("app", tmp_path, needs, 'dependency.new.outputs.id == "" ? "" : "default"'),
+        "old": unit("old", tmp_path, 'exclude {\nif = true\nactions = ["all"]\n}', value=2),
+    }
+    new = 'resource "terraform_data" "it" {}\noutput "id" { value = terraform_data.it.id }\n'
+    archive = version(units, **{"live/new/main.tf": new})
+    plan = far.json("plan", archive, "--prune", "--out", saved)
+    moved = {node["node"]: node["movedFrom"] for node in plan["nodes"] if node["movedFrom"]}
+    assert (moved, list(plan["leftOut"])) == ({"tree/database": "tree/db"}, ["tree/old"])
+    far("deploy", archive, "--plan", saved, "--confirm")
+    assert not log.exists()
+    assert sorted(far.json("output", "demo", "tree")) == ["database", "new", "old", "web"]
+    assert "not checked: Terragrunt excludes it" in far("drift", "demo").text
+
+    far("remove", "demo", "--confirm")
+    assert sorted(log.read_text().splitlines()) == ["app destroy", "db destroy"]
+
+
+def test_what_cannot_be_deployed_here_stops_before_any_change(version, offline, tmp_path):
+    log = tmp_path / "events"
+    far = offline.with_env(EVENTS=log)
+    source = '../../${get_env("SIZE", "module")}'
+    units = {
+        "first": unit("first", tmp_path),
+        "sized": unit(
+            "sized",
+            tmp_path,
+            'dependency "it" { config_path = "../first" }',
+            "dependency.it.outputs.value",
+            source,
+        ),
+        "large": unit("large", tmp_path, value='file("large.txt")'),
+    }
+    archive = version(units, **{"live/large/large.txt": "x" * 200_000})
+    for size, summary in {
+        "other": "the source of sized is ../../other here, which was not packed",
+        None: "the input 'value' is too large for Terragrunt to pass on",
+    }.items():
+        refused = far.with_env(SIZE=size).json("deploy", archive, "--confirm", code=1)
+        assert [each["summary"] for each in refused["problems"]] == [summary]
+    assert not log.exists()
