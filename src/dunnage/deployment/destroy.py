@@ -13,7 +13,7 @@ from dunnage.deployment.execute import Executor, succeeded
 from dunnage.deployment.history import begin_revision, end_revision, update_zarf_record
 from dunnage.deployment.node_checks import check_unused
 from dunnage.deployment.node_records import choose_records, forget_node, recorded_graph
-from dunnage.deployment.plan import ExecutablePlan, plan_destroys
+from dunnage.deployment.plan import ExecutablePlan, plan_removals
 from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
@@ -34,7 +34,8 @@ def plan_removal(
     check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
     check_no_users(session, chosen.values())
     session.steps.also_pass(pass_env)
-    removals = keep_shared(plan_destroys(session, [ledger.nodes[slot] for slot in chosen]))
+    plans, kept = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
+    removals = keep_shared(plans)
     reached = (session.clusters.as_reached(ledger.nodes[slot]) for slot in chosen)
     cluster = next(filter(None, map(cluster_of, reached)), None)
     plan = Plan(
@@ -43,7 +44,7 @@ def plan_removal(
         destroy=True,
         cluster=cluster and describe(cluster),
         nodes=tuple(each.plan for each in removals.values()),
-        left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen},
+        left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen} | kept,
     )
     return ExecutablePlan(plan=plan, removals=removals)
 
