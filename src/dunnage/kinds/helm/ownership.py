@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dunnage.cluster.client import Cluster
@@ -13,6 +13,7 @@ from dunnage.frozen import Frozen
 from dunnage.kinds.helm.api_versions import served
 from dunnage.kinds.helm.inventory import Entry, Inventory, InventoryFact, releases_of
 from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.recorded_releases import releases_in
 from dunnage.kinds.helm.releases import History, ReleaseId, read_history
 from dunnage.protocol.steps import Run
 
@@ -40,6 +41,25 @@ def last_applied(
     stored += (each.last_applied for each in handovers.values() if each.last_applied)
     others = (obj for each in history.unfinished if each is not current for obj in each.objects)
     return LastApplied(stored, served(cluster, others))
+
+
+def not_handed_over(run: Run, live: LiveObjects, objects: Sequence[Object]) -> list[Object]:
+    """The objects that no other part has taken over, as one may from a part that is dropped."""
+    named = {(each["kind"], name_of(each)) for each in objects}
+    theirs = {
+        (live.address(entry.stub()), release)
+        for facts in run.step.siblings.values()
+        for release in releases_in(facts).keys() - {live.release}
+        for entry in InventoryFact.of(facts).entries
+        if entry.role == "object" and (entry.kind, entry.name) in named
+    }
+    contested = {address for address, _ in theirs}
+
+    def is_theirs(obj: Object) -> bool:
+        found = live.get(obj) if live.address(obj) in contested else None
+        return found is not None and (live.address(obj), owner_of(found)) in theirs
+
+    return [each for each in objects if not is_theirs(each)]
 
 
 class Ownership:
