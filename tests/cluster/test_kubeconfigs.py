@@ -66,6 +66,7 @@ def configure(api, tmp_path):
     files = {"ca.pem": AUTHORITY.cert_pem.bytes().decode(), "token": "from-file\n"}
     files |= {"ali.crt": CERTIFICATE.decode(), "ali.key": KEY.decode(), "plugin": PLUGIN}
     files |= {"token.json": credential(token="TOKEN"), "pair.json": credential(**pair)}
+    files |= {"token.yaml": yaml.safe_dump(json.loads(files["token.json"])), "empty": ""}
     write(tmp_path, files)
 
     def configure(user, cluster=()):
@@ -131,6 +132,7 @@ ACCEPTED = {
     ),
     "nulls and unknown keys": ({"token": "t", "exec": None, "new": 1}, {"extensions": None}),
     "plugin": (plugin() | IMPERSONATION, {}),
+    "plugin that prints YAML": (plugin("token.yaml"), {}),
     "plugin with a certificate": (plugin("pair.json"), {}),
     "plugin with the cluster": (plugin(provideClusterInfo=True), {"extensions": EXTENSION}),
     "token before plugin": (plugin() | {"token": "t"}, {}),
@@ -190,6 +192,7 @@ REFUSED = {
     "no PEM pair": (FILES | {"client-key": "token"}, {}),
     "no PEM certificate": ({"token": "hunter2"}, {"certificate-authority": "token"}),
     "gone: No such file": ({"tokenFile": "gone"}, {}),
+    "empty is empty": ({"tokenFile": "empty"}, {}),
     "line break": ({"token": "hunter2\nmore"}, {}),
     "user.token: .*string": ({"token": ["hunter2"]}, {}),
     "not the address of a proxy": ({"token": "t"}, {"proxy-url": "ftp://me:hunter2@127.0.0.1:1"}),

@@ -13,6 +13,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from dunnage.cluster.go_yaml import load_documents
 from dunnage.cluster.kubeconfig_entries import ClusterEntry, ExecEntry
 from dunnage.errors import DunnageError
 
@@ -75,11 +76,13 @@ class Plugin:
     def _read(self, output: bytes) -> Issued:
         keys = ("token", "clientCertificateData", "clientKeyData", "expirationTimestamp")
         try:
-            answer = json.loads(output)
+            text = output.decode().strip()
+            [answer] = [json.loads(text)] if text.startswith("{") else load_documents(text, "it")
             version = answer.get("apiVersion") or self._entry.api_version
             token, certificate, key, until = (str(answer["status"].get(k) or "") for k in keys)
             expires = datetime.fromisoformat(until).timestamp() if until else float("inf")
-        except (ValueError, KeyError, TypeError, AttributeError):  # their text may quote a token
+        except (DunnageError, ValueError, KeyError, TypeError, AttributeError):
+            # Their text may quote the token.
             raise self._failed("It did not print an ExecCredential with a status.") from None
         if version != self._entry.api_version:
             raise self._failed(f"It answered in {version}, and not in {self._entry.api_version}.")

@@ -44,8 +44,8 @@ class _Entry(BaseModel):
     def _without_nulls(cls, data: Any) -> Any:
         return {k: v for k, v in data.items() if v is not None} if isinstance(data, dict) else data
 
-    def __repr__(self) -> str:
-        return type(self).__name__  # its fields are secret
+    def __repr_args__(self) -> tuple[()]:
+        return ()  # its fields are secret
 
 
 class _Named(_Entry):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import time
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
@@ -48,12 +47,20 @@ class Login:
         if self._oidc:
             return Issued(self._oidc.token(), self._issued.certificate)
         if self._user.token_file and self._issued.expires < time.time():
-            token = self._issued.token
-            with suppress(*[DunnageError] if token else []):  # the last token may still do
-                token = read_named_file(self._user.token_file).strip() or token
             until = time.time() + _TOKEN_FILE_SECONDS
-            self._issued = Issued(token, self._issued.certificate, until)
+            self._issued = Issued(self._token_in_file(), self._issued.certificate, until)
         return self._issued
+
+    def _token_in_file(self) -> str:
+        """Read the token file. While it is missing or empty, the last token stays in use."""
+        try:
+            if token := read_named_file(self._user.token_file).strip():
+                return token
+            raise unusable(f"The token file {self._user.token_file} is empty.")
+        except DunnageError:
+            if self._issued.token:
+                return self._issued.token
+            raise
 
     def forget(self, refused: Issued) -> None:
         if self._plugin:
