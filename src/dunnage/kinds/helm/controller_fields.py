@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, group_kind, name_of
+from dunnage.cluster.objects import dig, group_kind, label, list_at, name_of
 from dunnage.kinds.helm.field_owners import Owners
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 from dunnage.kinds.helm.spellings import is_text_map
 from dunnage.protocol.object_diff import FieldPath, Item, value_at, with_value
 
-_AUTOSCALER = ("autoscaling", "HorizontalPodAutoscaler")
+_SCALED_OBJECT, _KEDA_LABEL = "ScaledObject", "scaledobject.keda.sh/name"
+_AUTOSCALERS = (("autoscaling/v1", "HorizontalPodAutoscaler"), ("keda.sh/v1alpha1", _SCALED_OBJECT))
 _REPLICAS = ("spec", "replicas")
 _CA_PLACEHOLDERS = ("", "Cg==", "XG4=")  # nothing, and a newline in two spellings
 # A claim that no longer asks for these keeps them. Applying would remove them, which is refused.
@@ -29,7 +30,7 @@ class ControllerFields:
 
     def disregard(self, leaving: Sequence[Object]) -> None:
         """Take note of the objects that the deploy deletes, since an autoscaler may be one."""
-        self._leaving = {self._live.address(o) for o in leaving if group_kind(o) == _AUTOSCALER}
+        self._leaving = set(map(self._live.address, leaving))
 
     def left_to_them(self, obj: Object, live: Object, recorded: Object | None = None) -> Object:
         """The manifest, changed so that applying it leaves those fields as they are."""
@@ -58,26 +59,43 @@ class ControllerFields:
             for each in owners.controllers
             if each.get("subresource") == "scale" or "scaler" in each["manager"]
         }
-        if (targeted := self.has_autoscaler(obj)) is None:
+        if (autoscalers := self.autoscalers_of(obj)) is None:
             return bool(scalers)
-        if targeted:
-            # An autoscaler leaves alone what stands at 0, so it matters who put it there.
-            return bool(replicas or owners.controllers)
-        # Others need no HorizontalPodAutoscaler. They may be gone, so a new number is applied.
+        if autoscalers and replicas:
+            return True
+        if autoscalers:
+            # The scale subresource records no manager for 0, so it matters who could have done it.
+            could = any(map(_scales_to_zero, autoscalers))
+            return bool(owners.controllers) or (could and not owners.by_hand)
+        # Some have no object that says so. They may be gone by now, so a new number is applied.
         is_new = recorded is not None and dig(recorded, *_REPLICAS) not in (stated, replicas)
         return bool(scalers - {"kube-controller-manager"}) and not is_new
 
-    def has_autoscaler(self, obj: Object) -> bool | None:
-        """None for a user who may not list autoscalers."""
+    def autoscalers_of(self, obj: Object) -> list[Object] | None:
+        """The autoscalers that target a workload. None for a user who may not list them."""
         namespace = self._live.namespace(obj)
         if namespace not in self._autoscalers:
-            read = partial(self._live.cluster.list, "autoscaling/v1", _AUTOSCALER[1], namespace)
-            self._autoscalers[namespace] = unless_forbidden(read, None)
+            plain, keda = (partial(self._live.cluster.list, *k, namespace) for k in _AUTOSCALERS)
+            found = unless_forbidden(plain, None)
+            self._autoscalers[namespace] = (
+                None if found is None else found + unless_forbidden(keda, [])
+            )
         if (autoscalers := self._autoscalers[namespace]) is None:
             return None
         staying = (each for each in autoscalers if self._live.address(each) not in self._leaving)
-        targets = (each["spec"]["scaleTargetRef"] for each in staying)
-        return any((each["kind"], each["name"]) == (obj["kind"], name_of(obj)) for each in targets)
+        return [each for each in staying if _target(each) == (obj["kind"], name_of(obj))]
+
+
+def _target(autoscaler: Object) -> tuple[str, str]:
+    target = dig(autoscaler, "spec", "scaleTargetRef")
+    return dig(target, "kind") or "Deployment", dig(target, "name")
+
+
+def _scales_to_zero(autoscaler: Object) -> bool:
+    """KEDA does that itself, and gives its HorizontalPodAutoscalers a minimum of 1."""
+    makers = (each["kind"] for each in list_at(autoscaler, "metadata", "ownerReferences"))
+    is_kedas = _SCALED_OBJECT in (autoscaler["kind"], *makers) or label(autoscaler, _KEDA_LABEL)
+    return bool(is_kedas) or dig(autoscaler, "spec", "minReplicas") == 0
 
 
 class Blank(NamedTuple):

@@ -50,7 +50,7 @@ class Inspector:
             return ObjectDrift(address, Comparison(address, obj, live))
 
         def is_drift(path: FieldPath) -> bool:
-            if path == _REPLICAS and self._comparer.controllers.has_autoscaler(obj):
+            if path == _REPLICAS and self._comparer.controllers.autoscalers_of(obj):
                 return False
             return not self._is_ignored(address, path)
 

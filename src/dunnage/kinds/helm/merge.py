@@ -67,6 +67,8 @@ class Merge:
         if self._estimating:
             if says_the_same(path, stated, found):
                 return found
+            if stated in ("", 0) and not owners.claims and path[0] != "data":
+                return found  # the server has filled it in, as it does `clusterIP`
             # The server or a webhook has rewritten it. A Secret's `data` has no exact record.
             recorded = path[0] != "data" and not (found is None and owners.is_inherited)
             if recorded and owners.untouched and before and all(e == stated for e in before):
