@@ -13,6 +13,7 @@ from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.drift_objects import Inspector, ObjectDrift
 from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
+from dunnage.kinds.helm.ownership import not_handed_over
 from dunnage.kinds.helm.recorded_releases import read_released, shown_health
 from dunnage.kinds.helm.releases import RELEASE, History, read_history
 from dunnage.kinds.helm.render import hide_secrets
@@ -82,7 +83,7 @@ class ReleaseDrift:
         objects = served(self.cluster, self.released.objects)
         self.standing = StandingDrift(run, self.cluster)
         self.live = LiveObjects(self.cluster, self.release, [*self.standing.crds, *objects])
-        self.objects = self.live.distinct(objects)
+        self.objects = not_handed_over(run, self.live, self.live.distinct(objects))
         self._inspector = Inspector(run, self.live, server_side=self.released.server_side)
         self.record = unignored(run, self._of_record()) if self.has_history else None
         """What is wrong with Helm's own record of the release."""
