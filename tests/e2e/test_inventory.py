@@ -82,6 +82,8 @@ def test_objects_move_between_parts_and_adopted_ones_outlive_them(site, cluster)
     # Both components are dropped, and a manifest takes some of their objects.
     manifests = [{"name": "all", "namespace": site.name, "files": [*data, *old], "noWait": True}]
     site.define(data | old, {"name": "plain", "manifests": manifests})
+    site.deploy()
+    assert site.cli.json("drift", site.name)["status"] == "in-sync"
     site.deploy("--prune")
     assert [uid(site, each) for each in objects[:2]] == before[:2]
     assert site.get("cm/word") is None
@@ -194,5 +196,6 @@ def test_a_release_that_names_removed_api_versions_upgrades_and_goes(site, clust
         None,
     )
     serve()
+    assert site.cli.json("drift", site.name)["status"] == "in-sync"
     assert removed(site) == {f"Widget.{group}/stays": "delete"}
     assert site.get(f"widgets.v1.{group}/stays") is None

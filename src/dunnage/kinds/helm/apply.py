@@ -19,6 +19,7 @@ from dunnage.kinds.helm.chart import entry_of, read_recipe, release_of
 from dunnage.kinds.helm.cli import Helm, open_helm
 from dunnage.kinds.helm.converge import Convergence
 from dunnage.kinds.helm.deletions import delete_policies
+from dunnage.kinds.helm.early_hooks import EarlyHooks
 from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
 from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects
@@ -146,10 +147,14 @@ class Deployer:
         self._clear_stale_hooks(inventory)
         with open_helm(self._run, self._cluster) as helm, managed_by_helm(live, touched):
             deadline = monotonic() + self._run.context.timeout_seconds
-            convergence.prepare(intent.objects, stored, self._changes, unfinished)
-            with showing_helm(live, base, shown):
-                failure = helm.change(self._command(helm), self._watch_hooks)
+            early = EarlyHooks(live, intent.hooks, intent.operation, self._changes)
+            flags = [*self._flags(), f"--server-side={str(intent.server_side).lower()}"]
+            if not (failure := early.run(helm, flags, self._watch_hooks)):
+                convergence.prepare(intent.objects, stored, self._changes, unfinished)
+                with showing_helm(live, base, shown):
+                    failure = helm.change(self._command(helm, early.remaining), self._watch_hooks)
             if not failure:
+                early.record()
                 convergence.finish()
             if not (failure := failure or self._wait(max(deadline - monotonic(), 5))):
                 return
@@ -173,9 +178,9 @@ class Deployer:
         held = (each for each in inventory.held(stale) if each.entry.role == "hook")
         delete_objects(self._run, live, [e.live for e in held if not e.why_spared], wait=True)
 
-    def _command(self, helm: Helm) -> list[str]:
+    def _command(self, helm: Helm, hooks: Sequence[Object]) -> list[str]:
         intent = self._planned
-        objects = unshared([*intent.objects, *intent.hooks])
+        objects = unshared([*intent.objects, *hooks])
         for each in objects:  # Helm keeps the order of objects only within a file
             mapping_at(each, "metadata", "annotations").setdefault(SOURCE, "stored.yaml")
         return [
