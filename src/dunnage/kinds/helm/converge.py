@@ -22,9 +22,10 @@ from dunnage.kinds.helm.field_manager import (
     hand_back_to_zarf,
     manager_of,
     set_managed_fields,
+    take_as_baseline,
 )
 from dunnage.kinds.helm.field_owners import Owners, claiming
-from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
+from dunnage.kinds.helm.live import LiveObjects, owner_of, retry_on_conflict
 from dunnage.kinds.helm.replacement import delete_for_replacement
 from dunnage.kinds.helm.spellings import comparable
 from dunnage.kinds.helm.verdicts import change_of, kept_from_replacement, refusal_problem
@@ -66,6 +67,9 @@ class Convergence:
         ]
         compared = self._comparer.compare(due, stored, unfinished)
         self._check_approved(compared, approved)
+        for each in compared:
+            if each.live and each.is_new and owner_of(each.live) != self._live.release:
+                take_as_baseline(self._live, each.wanted)
         self._make_way(compared, stored, unfinished)
 
     def prepare_rollback(

@@ -15,7 +15,7 @@ from dunnage.cluster.client import Cluster, address_of
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, version_of
 from dunnage.definition.values import merge_values
-from dunnage.kinds.helm.field_owners import HELM, ZARF
+from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION, HELM, ZARF, is_by_hand
 from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
 
 
@@ -57,22 +57,31 @@ def disown_edits(live: LiveObjects, obj: Object) -> None:
     def is_edit(entry: Object) -> bool:
         return (entry.get("manager"), entry.get("operation")) == (ZARF, "Update")
 
-    _rewrite(live, obj, ZARF, lambda entries: [each for each in entries if not is_edit(each)])
+    _rewrite(live, obj, lambda entries: [each for each in entries if not is_edit(each)])
+
+
+def take_as_baseline(live: LiveObjects, obj: Object) -> None:
+    """Note that what people have set in an object so far is no addition, as it is adopted."""
+
+    def change(entries: Sequence[Object]) -> list[Object]:
+        for manager in filter(is_by_hand, {each.get("manager") or "" for each in entries}):
+            entries = renamed(entries, manager, BEFORE_ADOPTION)
+        return list(entries)
+
+    _rewrite(live, obj, change)
 
 
 def _transfer_fields(live: LiveObjects, old: str, new: str, obj: Object) -> None:
-    _rewrite(live, obj, old, lambda entries: renamed(entries, old, new))
+    _rewrite(live, obj, lambda entries: renamed(entries, old, new))
 
 
 def _rewrite(
-    live: LiveObjects, obj: Object, manager: str, change: Callable[[Sequence[Object]], list[Object]]
+    live: LiveObjects, obj: Object, change: Callable[[Sequence[Object]], list[Object]]
 ) -> None:
     def patch() -> None:
         found = live.get(obj)
-        entries = dig(found, "metadata", "managedFields") or ()
-        if found is None or not any(each.get("manager") == manager for each in entries):
-            return
-        if (changed := change(entries)) != entries:
+        entries = dig(found, "metadata", "managedFields") or []
+        if found and (changed := change(entries)) != entries:
             set_managed_fields(live.cluster, found, changed)
 
     retry_on_conflict(patch)

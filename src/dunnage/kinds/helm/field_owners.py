@@ -17,6 +17,8 @@ from dunnage.cluster.objects import dig, group_kind, list_at
 from dunnage.protocol.object_diff import FieldPath, Item, has_key, value_at
 
 ZARF, HELM = "zarf", "helm"
+BEFORE_ADOPTION = "before-adoption"
+"""The manager of what people had set when a release adopted the object. It counts as a default."""
 
 # A manager is named after its program, or after the first word of its User-Agent. Controllers have
 # any name at all, so this lists the rest: command lines, consoles, and scripts' HTTP libraries.
@@ -26,6 +28,10 @@ _BY_HAND = re.compile(
     r"|terraform|opentofu|hashicorp|pulumi)([-_. ].*)?",
     re.IGNORECASE,
 )
+
+
+def is_by_hand(manager: str) -> bool:
+    return bool(_BY_HAND.fullmatch(manager))
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class _Claim:
 
     @property
     def is_by_hand(self) -> bool:
-        return bool(_BY_HAND.fullmatch(self.manager))
+        return is_by_hand(self.manager)
 
     @property
     def is_whole(self) -> bool:
@@ -120,12 +126,13 @@ class Owners:
     @property
     def controllers(self) -> list[Object]:
         """The entries of the managers that are neither dunnage nor a person."""
-        return [c.entry for c in self.claims if not (c.is_ours or c.is_by_hand)]
+        others = (c for c in self.claims if not (c.is_ours or c.is_by_hand))
+        return [each.entry for each in others if each.manager != BEFORE_ADOPTION]
 
     @property
     def last_other(self) -> str | None:
         """The last manager but dunnage to set it. Nothing records who removed a field."""
-        others = (each for each in self.claims if each.manager != ZARF)
+        others = (each for each in self.claims if each.manager not in (ZARF, BEFORE_ADOPTION))
         latest = max(others, key=lambda each: each.entry.get("time") or "", default=None)
         return latest.manager if latest else None
 

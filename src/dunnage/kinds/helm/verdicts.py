@@ -11,6 +11,7 @@ from dunnage.kinds.helm.deletions import with_data_loss
 from dunnage.kinds.helm.dependents import Dependents
 from dunnage.kinds.helm.diff import Comparison
 from dunnage.kinds.helm.dry_runs import refused_fields
+from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.replacement import STATEFUL_SET, keeps_pods
 from dunnage.protocol.changes import Change
@@ -35,7 +36,7 @@ def change_of(each: Comparison, live: LiveObjects) -> Change:
         return change.model_copy(update={"action": "create", "reason": reason})
     if each.immutable:
         return as_replacement(change, each, live)
-    if managers := sorted(set(each.conflicts.values())):
+    if managers := sorted(set(each.conflicts.values()) - {BEFORE_ADOPTION}):
         return change.model_copy(update={"reason": f"it was changed by {', '.join(managers)}"})
     return change
 
@@ -77,7 +78,8 @@ def check_applicable(
     notes = []
     for each in compared:
         problems += kept_from_replacement(each)
-        if server_side and not (run.context.force_conflicts or each.immutable):
+        # To adopt an object is to take the fields that the release sets.
+        if server_side and not (run.context.force_conflicts or each.immutable or each.is_new):
             problems += _conflicts(each)
         # A client-side apply sends nothing for an object that is as it should be.
         if (refusal := each.refusal) is None or not (server_side or each.differs):
@@ -109,7 +111,8 @@ def kept_from_replacement(each: Comparison) -> Iterator[Problem]:
 
 
 def _conflicts(each: Comparison) -> Iterator[Problem]:
-    if foreign := {k: v for k, v in each.conflicts.items() if k not in each.taken_back}:
+    theirs = ((k, v) for k, v in each.conflicts.items() if v != BEFORE_ADOPTION)
+    if foreign := {path: manager for path, manager in theirs if path not in each.taken_back}:
         yield Problem(
             f"someone else manages fields of {each.address}",
             "\n".join(f"{path} is set by {manager}" for path, manager in foreign.items()),
