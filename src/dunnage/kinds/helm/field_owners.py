@@ -115,6 +115,10 @@ class Owners:
         return any(each.inherited for each in self.claims)
 
     @property
+    def has_others(self) -> bool:
+        return not all(each.is_ours for each in self.claims)
+
+    @property
     def by_hand(self) -> bool:
         return any(each.is_by_hand for each in self.claims)
 

@@ -98,19 +98,18 @@ class Merge:
         """What stays of a field that the wanted manifest lacks."""
         dropped = bool(before) or owners.applied_by_us
         names = _key_names(found, owners) if isinstance(found, list) else None
-        is_shared = owners.by_hand or bool(owners.controllers)
-        if is_shared and found and (isinstance(found, dict) or names is not None):
-            start, kept = len(self.removed), len(self.unstated)
+        if owners.has_others and found and (isinstance(found, dict) or names is not None):
+            removed, unstated = len(self.removed), len(self.unstated)
             if isinstance(found, dict):
                 rest: Any = self._mapping(path, found, {}, before, owners)
-                others = any(owners.field(k).by_hand or owners.field(k).controllers for k in rest)
-                others = others or bool(rest and not dropped)
+                # The defaults inside a dropped mapping do not keep it.
+                stays = any(not dropped or owners.field(key).has_others for key in rest)
             else:
-                others = bool(rest := self._list(path, found, [], before, owners, names or ()))
-            if others:
+                stays = bool(rest := self._list(path, found, [], before, owners, names or ()))
+            if stays:
                 self.unstated.append(path)
                 return rest
-            del self.removed[start:], self.unstated[kept:]
+            del self.removed[removed:], self.unstated[unstated:]  # it goes as a whole instead
             self.removed.append(path)
             return None
         return self._unless_removed(path, found, owners, dropped=dropped)
