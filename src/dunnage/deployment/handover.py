@@ -50,9 +50,29 @@ def contested(
     resolver: Resolver, name: str, planned: Planned, plans: Mapping[str, Planned]
 ) -> tuple[Problem, ...]:
     """Refuse to take objects from nodes that still want them, or that may."""
+    return tuple(problem for _, problem in _contests(resolver, name, planned, plans))
+
+
+def with_contests(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, Planned]:
+    """Raise for an object that two nodes want. One of an unselected node is only an obstacle."""
+    result, problems = dict(plans), list(_created_twice(resolver, plans))
+    for name, planned in plans.items():
+        found = [] if planned.plan.deferred else list(_contests(resolver, name, planned, plans))
+        problems += (problem for giver, problem in found if giver in plans)
+        if found:  # an earlier action may yet give it to this node's release
+            obstacles = (*planned.obstacles, *(problem for _, problem in found))
+            result[name] = planned.model_copy(update={"obstacles": obstacles})
+    raise_errors(problems)
+    return result
+
+
+def _contests(
+    resolver: Resolver, name: str, planned: Planned, plans: Mapping[str, Planned]
+) -> Iterator[tuple[str, Problem]]:
+    """Yield each node that an object cannot be taken from, with the reason."""
     if resolver.request.take_ownership:
-        return ()
-    previous, problems = resolver.nodes[name].previous, []
+        return
+    previous = resolver.nodes[name].previous
     had = {each.address for each in previous.resources} if previous else ()
     for address, recorded_as in planned.takes.items():
         giver = _name_today(resolver, recorded_as)
@@ -61,23 +81,11 @@ def contested(
         if giver not in plans:
             summary = f"{address} belongs to {giver}, which is not selected"
             remedy = "Select both, so that it is handed over. Or add --take-ownership."
+            yield giver, Problem(summary, remedy=remedy, node=name)
         elif address in plans[giver].holds:
             summary = f"{address} belongs to {giver}, which still has it too"
             remedy = "Take it out of one of them, or add --take-ownership."
-        else:
-            continue
-        problems.append(Problem(summary, remedy=remedy, node=name))
-    return tuple(problems)
-
-
-def with_contests(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, Planned]:
-    """Turn each contested object into an obstacle, which an earlier node may yet remove."""
-    raise_errors(_created_twice(resolver, plans))
-    result = dict(plans)
-    for name, planned in plans.items():
-        if not planned.plan.deferred and (problems := contested(resolver, name, planned, plans)):
-            result[name] = planned.model_copy(update={"obstacles": planned.obstacles + problems})
-    return result
+            yield giver, Problem(summary, remedy=remedy, node=name)
 
 
 def _created_twice(resolver: Resolver, plans: Mapping[str, Planned]) -> Iterator[Problem]:

@@ -92,7 +92,7 @@ def upgrade_deletions(
         each.address
         for each in leaving
         if each.address not in inventory.listed
-        if each.why_spared or each.terminating or each.address in used
+        if each.why_spared or each.terminating
     }
     return [each for each in changes if each.address not in settled]
 
