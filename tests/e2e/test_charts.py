@@ -342,17 +342,26 @@ def test_a_missing_kind_waits_for_the_chart_that_brings_it(site, cluster):
 
 def test_what_belongs_to_others_is_taken_only_when_asked(site, cluster):
     theirs = {"name": "settings", "namespace": site.name}
+    data = {"a": "theirs", "b": "theirs"}
     cluster.apply(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": site.name}},
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": theirs, "data": {"a": "theirs"}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": theirs, "data": data},
     )
     manifests = [{"name": "settings", "namespace": site.name, "files": ["cm.yaml"]}]
     site.define({"cm.yaml": config_map("settings", a="ours")}, {"manifests": manifests})
 
     assert "--take-ownership" in site.deploy(code=1).err
-    assert ".data.a is set by kubectl" in site.deploy("--take-ownership", code=1).err
-    site.deploy("--take-ownership", "--force-conflicts")
-    assert site.get("cm/settings")["data"] == {"a": "ours"}
+    site.deploy("--take-ownership")
+    assert site.get("cm/settings")["data"] == {"a": "ours", "b": "theirs"}
+    site.cli("drift", site.name)
+
+    site.kubectl("patch", "cm/settings", "-p", '{"data": {"c": "theirs"}}')
+    files = {"cm.yaml": config_map("settings", a="ours", b="ours", c="ours")}
+    site.define(files, {"manifests": manifests})
+    refusal = site.deploy(code=1).err
+    assert (".data.c is set by kubectl" in refusal, ".data.b" in refusal) == (True, False)
+    site.deploy("--force-conflicts")
+    assert set(site.get("cm/settings")["data"].values()) == {"ours"}
     assert site.get("namespace", site.name)["metadata"]["labels"]["zarf.dev/agent"] == "mutate"
 
 
