@@ -128,7 +128,7 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
         )
     settings = project.settings
     for name, read in unit.environment.items():
-        given = name in (*settings.env, *unit.notes.awaited) or closed_environment({name: ""}, ())
+        given = name in (*settings.env, *project.awaited) or closed_environment({name: ""}, ())
         if read.required and not given and not any(fnmatchcase(name, p) for p in settings.pass_env):
             yield Problem(
                 f"nothing gives the required environment variable {name} a value",

@@ -177,12 +177,12 @@ class Project:
                 f"what to pack depends on the environment variable {name}, which has no value",
                 "`create` does not read this shell, and a deploy cannot change what was packed.",
                 f"Give it under `{KEY}.env`, as text or as a package variable with a default.",
-                self._first_awaited[name],
+                self.awaited[name],
             )
 
     @cached_property
-    def _first_awaited(self) -> Mapping[str, Location]:
-        """One place for each variable, so that it is reported once and not for each unit."""
+    def awaited(self) -> Mapping[str, Location]:
+        """The variables that decide what is packed and have no value, each with one place."""
         return {n: place for notes in reversed(self.notes) for n, place in notes.awaited.items()}
 
     def _as_listed(self, unit: UnitConfig) -> UnitConfig:
@@ -253,7 +253,7 @@ class Project:
         definition, source = self.context.definition, outsider.source
         blocks = (block for each in definition.blocks.values() for block in each.values())
         trees = [definition.folder / b.source for b in blocks if isinstance(b, TerragruntSettings)]
-        folders = filter(None, (outsider.config.parent, source and source.folder))
+        folders = filter(None, (outsider.config.parent, source.folder if source else None))
         code = [f for at in folders for f in load_module(at, self.origin, "opentofu").files]
         code += filter(None, (each.code for each in outsider.generated))
         return not (
