@@ -201,10 +201,6 @@ def plan_removals(session: Session, records: Collection[NodeRecord]) -> Removals
     )
 
 
-def plan_destroys(session: Session, records: Collection[NodeRecord]) -> dict[str, Planned]:
-    return plan_removals(session, records).plans
-
-
 def _with_foundations(
     session: Session, going: Mapping[str, NodeRecord], kept: dict[str, str]
 ) -> dict[str, str]:

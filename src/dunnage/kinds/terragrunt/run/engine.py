@@ -21,12 +21,20 @@ from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.stage import Workspace
+from dunnage.kinds.terraform.run.working_dir import EngineFailed
 from dunnage.kinds.terragrunt.packed import OVERLAYS
 from dunnage.kinds.terragrunt.run.arguments import SUPERSEDED, Arguments
 from dunnage.kinds.terragrunt.run.diagnostics import errors_as_text, lacks_a_file, lacks_a_variable
 from dunnage.kinds.terragrunt.run.relay import Answer, EngineCall, EngineReply
 from dunnage.kinds.terragrunt.run.runner import UnitRunner
-from dunnage.kinds.terragrunt.run.staged_config import AFTER, ALL_HOOKS, BEFORE, ON_ERROR, Hook
+from dunnage.kinds.terragrunt.run.staged_config import (
+    AFTER,
+    ALL_HOOKS,
+    BEFORE,
+    MUTED,
+    ON_ERROR,
+    Hook,
+)
 from dunnage.kinds.terragrunt.run.unit import NotRun, Unit
 from dunnage.process.environment import credentials_in, in_pod
 from dunnage.protocol.steps import Run
@@ -80,15 +88,19 @@ class UnitEngine(Engine):
 
         `initialise` gets the arguments of `init`, if Terragrunt finds that it is needed.
         """
-        step, calls = self._run.step, list[str]()
+        step, calls, failures = self._run.step, list[str](), list[EngineFailed]()
         with_hooks = step.verb == "plan" and step.its_turn and self._has_hooks_for_apply_alone()
 
         def note(call: EngineCall) -> EngineReply:
             calls.append(call.arguments[0])
-            if call.arguments[0] == "init":
+            if call.arguments[0] != "init":
+                return self._note(call)
+            failures.clear()
+            try:
                 initialise(call.arguments[1:])
-            else:
-                self._note(call)
+            except EngineFailed as failure:  # an `errors` block may have it tried again
+                failures.append(failure)
+                return _reply(failure.report)
             return EngineReply()
 
         report = self._through(
@@ -97,6 +109,8 @@ class UnitEngine(Engine):
             muted=() if self.command == "init" else (AFTER,) if with_hooks else ALL_HOOKS,
             settings={"TG_NO_AUTO_INIT": None},
         )
+        if failures:
+            raise failures[0]
         if report.code == 0 and self.command not in calls:
             raise NotRun(self._unit, self.command, report)
         if report.code != 0 and with_hooks and "init" in calls:
@@ -297,7 +311,7 @@ class UnitEngine(Engine):
         replaced = (
             f"TF_VAR_{name}" for name in self._unit.desired.inputs if name in packed.variables
         )
-        dropped = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", *replaced)
+        dropped = ("TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR", MUTED, *replaced)
         self.folder = call.folder
         self.env = {name: value for name, value in call.env.items() if name not in dropped} | ours
         redactor.add(*credentials_in({n: v for n, v in call.env.items() if "TF_VAR_" not in n}))

@@ -21,7 +21,7 @@ from dunnage.hcl.ast import Block, Expression, HclError
 from dunnage.hcl.parser import parse_expression, parse_file
 
 BEFORE, AFTER, ON_ERROR = ALL_HOOKS = ("before_hook", "after_hook", "error_hook")
-_MUTED = "DUNNAGE_MUTED_HOOKS"
+MUTED = "DUNNAGE_MUTED_HOOKS"
 _CONSTRAINT, _ANY_VERSION = "terragrunt_version_constraint", ">= 0"
 _NOT_CONFIGURATION = (".terragrunt-cache", ".terraform", ".git", ".dunnage-state")
 _LARGEST = 4 << 20
@@ -44,7 +44,7 @@ class Hook:
 
 def muting(command: str, types: Collection[str]) -> dict[str, str]:
     """The environment in which hooks of these types do not run for `command`."""
-    return {_MUTED: ",".join(f"{each}:{command}" for each in types)} if types else {}
+    return {MUTED: ",".join(f"{each}:{command}" for each in types)} if types else {}
 
 
 def adapt_tree(top: Path, *, relax_constraints: bool) -> list[Hook]:
@@ -76,7 +76,7 @@ def _files(top: Path) -> Iterator[Path]:
 
 
 def _unless_muted(hook_type: str, commands: str) -> str:
-    muted = f'split(",", get_env("{_MUTED}", ""))'
+    muted = f'split(",", get_env("{MUTED}", ""))'
     return f'[for c in ({commands}) : c if !contains({muted}, "{hook_type}:${{c}}")]'
 
 
@@ -87,9 +87,9 @@ def _adapt_hcl(text: str, file: Path, hooks: list[Hook], relax: bool) -> str:
     for block in _hook_blocks(body):
         if commands := block.attributes.get("commands"):
             written = text[commands.start : commands.end]
-            if _MUTED not in written:
+            if MUTED not in written:
                 edits.append((commands, _unless_muted(block.type, written)))
-            listed = _listed(commands.parts[0] if _MUTED in written else commands)
+            listed = _listed(commands.parts[0] if MUTED in written else commands)
             hooks.append(Hook(block.type, "".join(block.labels), file, listed))
     if relax and (constraint := body.attributes.get(_CONSTRAINT)):
         lines = "\n" * text.count("\n", constraint.start, constraint.end)
@@ -120,7 +120,7 @@ def _adapt_json(text: str, file: Path, hooks: list[Hook], relax: bool) -> str:
             body[_CONSTRAINT] = _ANY_VERSION
         for hook_type, name, block in _json_hooks(body):
             commands = block["commands"]
-            if _MUTED not in str(commands):
+            if MUTED not in str(commands):
                 # A JSON string or list of strings reads the same in HCL.
                 block["commands"] = f"${{{_unless_muted(hook_type, json.dumps(commands))}}}"
             listed = _listed(parse_expression(block["commands"][2:-1]).parts[0])
