@@ -166,31 +166,18 @@ def test_hooks_build_files_and_errors_blocks_act_on_apply(oracle):
 
 
 def test_a_stack_wires_its_units_with_autoinclude(oracle):
-    stack = """
-        unit "net" {
-          source = "../module"
-          path   = "net"
-          autoinclude {
-            inputs = { name = "net", value = "of net" }
-          }
-        }
-        unit "app" {
-          source = "../module"
-          path   = "app"
-          autoinclude {
-            dependency "net" {
-              config_path  = unit.net.path
-              mock_outputs = { value = "mock" }
-            }
-            inputs = { name = "app", value = dependency.net.outputs.value }
-          }
-        }
-    """
+    def member(name, after=None):
+        wired = block('dependency "it"', config_path=f"unit.{after}.path") if after else ""
+        value = "dependency.it.outputs.value" if after else '"of net"'
+        added = f'autoinclude {{\n{wired}inputs = {{ name = "{name}", value = {value} }}\n}}\n'
+        return f'unit "{name}" {{\nsource = "../module"\npath = "{name}"\n{added}}}\n'
+
+    stack = member("net") + member("db", after="net") + member("app", after="db")
     files = {"live/terragrunt.stack.hcl": stack, "module/terragrunt.hcl": ""}
     # The second experiment lists the queue as 1.1 does.
     both = oracle(files, env={"TG_EXPERIMENT": "stack-dependencies,dag-queue-display"})
-    assert both.apply(ordered=[("net", "app")]).events["app"] == ["create of net"]
-    assert sorted(both.destroy(ordered=[("app", "net")]).events) == ["app", "net"]
+    assert both.apply(ordered=[("net", "db"), ("db", "app")]).events["app"] == ["create of net"]
+    assert len(both.destroy(ordered=[("app", "db"), ("db", "net")]).events) == 3
 
 
 @pytest.mark.parametrize("pin", OLDER_TERRAGRUNTS)

@@ -39,7 +39,8 @@ def unit(name, states, more="", value='"default"', source="../../module"):
 def test_renamed_units_are_followed_and_a_newly_excluded_one_survives(version, offline, tmp_path):
     log, saved = tmp_path / "events", tmp_path / "saved.plan"
     far = offline.with_env(EVENTS=log)
-    db, app = unit("db", tmp_path), unit("app", tmp_path)
+    # dunnage keeps a state that lies in the tree, so only its path shows whose it is.
+    db, app = unit("db", "${get_terragrunt_dir()}/../states"), unit("app", tmp_path)
     far("deploy", version({"db": db, "app": app, "old": unit("old", tmp_path)}), "--confirm")
     log.unlink()
 

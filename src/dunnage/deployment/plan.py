@@ -34,6 +34,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.frozen import Frozen
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned
+from dunnage.protocol.survey import STATE_KEY
 from dunnage.state.records import CLAIM, NodeRecord
 
 T = TypeVar("T")
@@ -154,9 +155,9 @@ def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any)
 
 def _renamed_from(resolver: Resolver, node: Node, planned: Planned) -> NodeRecord | None:
     """The part of the same component, now dropped, whose state a new node finds in its backend."""
-    claim = None if node.previous else planned.facts.get(CLAIM)
+    keys = [] if node.previous else [key for key in (CLAIM, STATE_KEY) if planned.facts.get(key)]
     same = (r for r in resolver.dropped if (r.owner, r.kind) == (node.owner, node.kind))
-    return next((each for each in same if claim and each.facts.get(CLAIM) == claim), None)
+    return next((r for r in same for key in keys if r.facts.get(key) == planned.facts[key]), None)
 
 
 def restore_graph(resolver: Resolver, executable: ExecutablePlan) -> None:

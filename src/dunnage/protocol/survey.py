@@ -6,6 +6,10 @@ from typing import Any, Literal
 
 from dunnage.frozen import Frozen
 
+STATE_KEY = "state key"
+"""The fact by which a part's own code names the state that dunnage keeps for it. Like `CLAIM`, it
+shows a new part to be a dropped one of the same component, renamed."""
+
 SurveyVerb = Literal["apply", "observe", "destroy"]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 from pydantic import Field
@@ -85,3 +86,15 @@ def source_key(source: str, folder: Path, root: str) -> str:
     if os.path.isabs(package) and Path(os.path.normpath(package)).is_relative_to(top):  # noqa: PTH117
         source = f"{os.path.relpath(package, folder)}//{subfolder}"
     return hashlib.sha256(source.encode()).hexdigest()
+
+
+def source_directory(units: Collection[PackedUnit]) -> PurePosixPath:
+    """The component's `source` in the packed tree: a unit's name is its path from there."""
+    unit = next((each for each in units if each.name != "top"), next(iter(units)))
+    steps, name = list(PurePosixPath(unit.root).parts), PurePosixPath(unit.name).parts
+    for step in reversed(name):
+        if steps[-1:] == [step]:
+            steps.pop()
+        while steps[-1:] == [".terragrunt-stack"]:
+            steps.pop()
+    return PurePosixPath(*steps)

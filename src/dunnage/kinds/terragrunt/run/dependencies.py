@@ -18,6 +18,8 @@ from dunnage.hcl.literals import quote
 from dunnage.kinds.terragrunt.run.relay import EngineCall, EngineReply
 from dunnage.kinds.terragrunt.run.unit import Unit
 
+AUTOINCLUDE = "terragrunt.autoinclude.hcl"
+"""Terragrunt merges it into whichever configuration lies beside it."""
 _MARKER = "dunnage-dependency-"
 
 
@@ -45,6 +47,9 @@ def standing_in(files: Iterable[Path], *, with_inputs: bool) -> Iterator[None]:
             # One that a killed run has left is no original.
             originals[file] = None if original and _MARKER.encode() in original else original
             disk.write_private(file, text.encode(), durable=False)
+            if (merged := file.with_name(AUTOINCLUDE)).exists():  # each step generates it anew
+                originals[merged] = merged.read_bytes()
+                merged.unlink()
         yield
     finally:
         for file, original in originals.items():

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from dunnage.definition.graph import find_cycle
@@ -16,7 +16,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
-from dunnage.kinds.terragrunt.packed import NEVER_APPLIED, PackedUnit, source_key
+from dunnage.kinds.terragrunt.packed import NEVER_APPLIED, PackedUnit, source_directory, source_key
 from dunnage.kinds.terragrunt.run.dependencies import standing_in
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.queue import Queue, config_folders, generate_stacks, no_outputs
@@ -27,7 +27,7 @@ from dunnage.protocol.secret_env import read_secrets
 from dunnage.protocol.steps import Run
 from dunnage.protocol.survey import Survey, SurveyedPart, SurveyRequest
 
-_STACK_FOLDER, _STACK_FILE = ".terragrunt-stack", "terragrunt.stack.hcl"
+_STACK_FILE = "terragrunt.stack.hcl"
 _HCL, _JSON = "terragrunt.hcl", "terragrunt.hcl.json"
 _INPUTS = re.compile(rb"dependency\.[\w-]+\.inputs")
 _VARIES = "It depends on the environment, and `create` packed what the definition gives."
@@ -65,7 +65,10 @@ class _Surveyor:
         self._reads_inputs = any(_INPUTS.search(each.read_bytes()) for each in configs)
 
     def survey(self) -> Survey:
-        terragrunt, folder = self._terragrunt, self._any.top / _source_of(self._units.values())
+        terragrunt, folder = (
+            self._terragrunt,
+            self._any.top / source_directory(self._units.values()),
+        )
         # What `create` saw and did not take for a unit is a root to include, or a stack's pattern.
         not_units = [each for each in config_folders(folder) if real(each) not in self._names]
         stacks = {self._at(name, unit.stack) for name, unit in self._units.items() if unit.stack}
@@ -197,15 +200,3 @@ def _is_in(top: Path, unit: PackedUnit) -> bool:
     return any(
         (folder / name).exists() for name in ((_STACK_FILE,) if unit.stack else (_HCL, _JSON))
     )
-
-
-def _source_of(units: Collection[PackedUnit]) -> PurePosixPath:
-    """The component's `source` in the packed tree: a unit's name is its path from there."""
-    unit = next((each for each in units if each.name != "top"), next(iter(units)))
-    steps, name = list(PurePosixPath(unit.root).parts), PurePosixPath(unit.name).parts
-    for step in reversed(name):
-        if steps[-1:] == [step]:
-            steps.pop()
-        while steps[-1:] == [_STACK_FOLDER]:
-            steps.pop()
-    return PurePosixPath(*steps)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from collections.abc import Callable
 from dataclasses import astuple, replace
@@ -18,8 +19,9 @@ from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.file import TerraformState
-from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE
+from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, source_directory
 from dunnage.kinds.terragrunt.run.arguments import SUPERSEDED, Arguments, joined
+from dunnage.kinds.terragrunt.run.dependencies import AUTOINCLUDE
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.engine import NULL_INPUTS, PlannedWith, UnitEngine
 from dunnage.kinds.terragrunt.run.queue import generate_stacks
@@ -28,6 +30,7 @@ from dunnage.kinds.terragrunt.run.staged_config import adapt_tree
 from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
 from dunnage.process.environment import backend_credentials
 from dunnage.protocol.steps import Run
+from dunnage.protocol.survey import STATE_KEY
 from dunnage.sources.ignore_file import Exclusions
 from dunnage.state.records import digest_of
 
@@ -35,7 +38,7 @@ _CONFIGURATION = ("*.tf", "*.tofu", "*.tf.json", "*.tofu.json", "*.tfvars", "*.t
 _REACH_PROVIDERS = ("plan", "apply", "destroy", "refresh", "import", "console", "test")
 _BACKEND_FLAG = "-backend-config"
 _INIT_REQUIRED = ".terragrunt-init-required"
-_WRITTEN_BY_STACKS = ("terragrunt.autoinclude.hcl", "terragrunt.values.hcl")
+_WRITTEN_BY_STACKS = (AUTOINCLUDE, "terragrunt.values.hcl")
 
 
 class UnitWorkingDir(WorkingDir):
@@ -52,6 +55,7 @@ class UnitWorkingDir(WorkingDir):
         self._guard_at: Literal["init", "command"] | None = None
         self._last_run = self.workspace.private / "last-run.json"
         self._init_flags: list[str] = []
+        self._state_key: str | None = None
 
     def guard_targets(self) -> None:
         """Do nothing yet: the guard needs the files and inputs that Terragrunt generates.
@@ -111,7 +115,8 @@ class UnitWorkingDir(WorkingDir):
         super().restore_plan(saved.partition(b"\n")[2])
 
     def facts(self, state: TerraformState | None) -> dict[str, Any]:
-        return super().facts(state) | {BACKEND: [self.root.backend_type, self.root.state_home]}
+        facts = super().facts(state) | {BACKEND: [self.root.backend_type, self.root.state_home]}
+        return facts | ({STATE_KEY: self._state_key} if self._state_key else {})
 
     def _place_state(self) -> None:
         """Do nothing yet: the state cannot be placed until the backend is known."""
@@ -197,6 +202,9 @@ class UnitWorkingDir(WorkingDir):
         is_inside = any(map(path.is_relative_to, (folder, self.workspace.folder.resolve())))
         if backend == "local" and is_inside:
             self.root.settle(backend, None)
+            if not any(map(path.is_relative_to, (folder, self.root.staged))):
+                source = self.root.top / source_directory([self.root.packed])
+                self._state_key = os.path.relpath(path, source)  # a rename would not move it
             flags = [flag for flag in flags if flag not in of_backend]
         else:
             self.root.settle(backend, digest_of([backend, config]))
