@@ -69,6 +69,8 @@ class PackedUnit(PackedRoot):
     """The `source_key` of what was packed, if a deploy may work out another source."""
     remote_state: bool = Field(False, exclude_if=lambda is_set: not is_set)
     """Terragrunt can read its outputs even if dunnage has never deployed it."""
+    unpacked: tuple[Inside, ...] = Field((), exclude_if=lambda folders: not folders)
+    """The tree's excluded units that could not be packed, by their directories in it."""
 
 
 class PackedTree(Frozen):

@@ -70,7 +70,8 @@ class _Surveyor:
             self._any.top / source_directory(self._units.values()),
         )
         # What `create` saw and did not take for a unit is a root to include, or a stack's pattern.
-        not_units = [each for each in config_folders(folder) if real(each) not in self._names]
+        units = {*self._names, *(real(self._any.top / each) for each in self._any.packed.unpacked)}
+        not_units = [each for each in config_folders(folder) if real(each) not in units]
         stacks = {self._at(name, unit.stack) for name, unit in self._units.items() if unit.stack}
         generate_stacks(terragrunt, sorted(stacks), self._failure)
         if not terragrunt.release.knows_its_version:
