@@ -7,7 +7,7 @@ import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from urllib.parse import quote, unquote, urlsplit
 
 from dunnage.errors import DunnageError
@@ -130,14 +130,17 @@ def _matches(entry: str, server: Destination, address: IPv4Address | IPv6Address
         return True
     if re.fullmatch(r".+/\d+", entry):
         with suppress(ValueError):
-            return address is not None and address in ip_network(entry, strict=False)
+            network = ip_network(entry, strict=False)
+            if isinstance(network, IPv6Network) and (start := network[0].ipv4_mapped):
+                network = IPv4Network((start, network.prefixlen - 96))
+            return address is not None and address in network
     name, port = entry, ""
     if split := _HOST_AND_PORT.fullmatch(entry):
         name, port = (part for part in split.groups() if part is not None)
     if not name or port not in ("", str(server.port)):
         return False
     if address:
-        return address == _address(name)
+        return "%" not in name and address == _address(name)
     if name.startswith((".", "*.")):  # subdomains only
         return server.host.endswith(f".{_ascii(name.partition('.')[2])}")
     return f".{server.host}".endswith(f".{_ascii(name)}")

@@ -47,7 +47,7 @@ def signature_fault(
         for name, data in files.items():
             Path(folder, name).write_bytes(data)
         # With a home of its own, it knows none of the user's keys.
-        command = [program, "--homedir=.", "--status-fd=1", "--keyring=./keys.gpg"]
+        command = [str(program), "--homedir=.", "--status-fd=1", "--keyring=./keys.gpg"]
         done = capture([*command, "signature", "signed"], env=os.environ, cwd=Path(folder))
     lines = re.findall(r"(?m)^\[GNUPG:\] (\w+) ?(.*)", done.stdout.decode(errors="replace"))
     statuses = dict(lines)

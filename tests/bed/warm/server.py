@@ -18,10 +18,10 @@ from importlib import import_module
 from pathlib import Path
 
 _CLONE_NEWNET = 0x40000000
+_SYS_PIDFD_OPEN = 434  # on every processor
 _IMPORTED_LATE = (
-    *("botocore.config", "botocore.session", "cryptography.x509", "httpcore", "httpx", "jinja2"),
-    *("jsonschema", "kubernetes.client.rest", "kubernetes.config", "kubernetes.stream", "rattler"),
-    *("rich.console", "rich.live", "ruamel.yaml"),
+    *("botocore.config", "botocore.session", "cryptography.x509", "httpx", "jinja2", "jsonschema"),
+    *("rattler", "rich.console", "rich.live", "ruamel.yaml", "websocket"),
 )
 _AWS_SERVICES = ("ec2", "iam", "s3", "s3control", "sts")
 
@@ -52,6 +52,13 @@ _NOT_OF_A_COMMAND = ("dunnage.__main__", "dunnage.plugin.", "dunnage.system.wind
 _IMPORTS = {"dunnage": _import_dunnage, "moto": _import_moto}
 
 
+def _pidfd_open(pid):
+    """conda-forge builds Python for kernels too old to have `os.pidfd_open`."""
+    if (descriptor := ctypes.CDLL(None, use_errno=True).syscall(_SYS_PIDFD_OPEN, pid, 0)) < 0:
+        raise OSError(ctypes.get_errno(), "cannot watch the fork")
+    return descriptor
+
+
 def _serve(address):
     """Returns only in a fork, with its request."""
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
@@ -77,7 +84,7 @@ def _serve(address):
             if not request:
                 client.close()
             elif pid := os.fork():
-                running[client] = pid, os.pidfd_open(pid)
+                running[client] = pid, _pidfd_open(pid)
                 for each in handed:
                     os.close(each)
             else:
