@@ -1,16 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+NEWEST := .venv/newest
 
-.PHONY: test test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos chaos-terraform chaos-kubernetes fuzz
+.PHONY: test test-slow test-newest test-quick debian-packages programs lint reference demo demo-full-stack bench bench-controller chaos chaos-terraform chaos-kubernetes fuzz
 
 # Much of a cluster test is waiting, so there are two workers more than there are cores.
 WORKERS ?= $(shell expr $$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN) + 2)
 unexport PYTHONDONTWRITEBYTECODE
 
 test: $(INSTALLED)
-	$(MAKE) --jobs=3 lint debian-packages programs
-	$(BIN)/pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder  # see tests/bed/schedule.py
+	$(MAKE) --jobs=4 lint debian-packages programs $(NEWEST)/.installed
+	$(MAKE) --jobs=2 --keep-going --output-sync=target test-slow test-newest
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow -n $(WORKERS) --dist loadgroup --no-loadscope-reorder  # see tests/bed/schedule.py
+
+# The quick tests run on the newest Python, beside the slow ones on $(PYTHON).
+test-newest: $(NEWEST)/.installed
+	$(NEWEST)/bin/pytest -m "not slow"
 
 debian-packages: $(INSTALLED)
 	$(BIN)/python -m tests.bed.cluster packages
@@ -66,4 +74,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("dunnage needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+$(NEWEST)/.installed: $(INSTALLED) tests/bed/programs.py
+	$(BIN)/python -m tests.bed.newest_python $(NEWEST)
+	$(NEWEST)/bin/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -1,8 +1,7 @@
 """The order of `make test`, whose workers each take the next group of tests when they are free.
 
 A group is a file, or all the tests that take turns on one cluster. Those clusters come first, and
-end with their last test. The shared one starts late, since it lasts to the end. The quick tests
-come last, and fill the gaps.
+end with their last test. The shared one starts late, since it lasts to the end.
 """
 
 from collections import defaultdict
@@ -41,7 +40,7 @@ def _place(named):
     # The stores' tests ask for the cluster only once they run.
     if any("cluster" in item.fixturenames or item.path.parent.name == "state" for item in group):
         return (2, length)
-    return (1 if any(item.get_closest_marker("slow") for item in group) else 3, length)
+    return (1, length)
 
 
 def is_last_with(fixture, item):
