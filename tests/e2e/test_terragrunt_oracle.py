@@ -104,8 +104,8 @@ def test_inputs_are_those_that_apply_sees(oracle):
         mock_outputs='{ value = "skipped" }',
     )
     files = {
-        "live/bare/terragrunt.hcl": "",
-        "live/bare/main.tf": 'resource "terraform_data" "it" {}\n',
+        "live/bare/terragrunt.hcl": "inputs = { odd-name = 1 }",
+        "live/bare/main.tf": 'variable "odd-name" {}\nresource "terraform_data" "it" {}\n',
         **unit("gaps", value="null"),
         "live/gaps/gap.tf": 'output "gap" { value = null }\noutput "set" { value = 1 }\n',
         **unit(

@@ -7,8 +7,9 @@ interrupt, and outlives both dunnage and Terragrunt.
 from __future__ import annotations
 
 import json
+import os
+import re
 import select
-import shlex
 import socket
 import sys
 import tempfile
@@ -20,6 +21,9 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.process.child import Child
+from dunnage.process.environment import plain_link_to
+
+_LONGEST_INTERPRETER = 120  # a `#!` line may have 127 bytes
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,8 @@ class EngineReply:
 Answer = Callable[[EngineCall], EngineReply]
 
 
-def write_script(path: Path, text: str) -> None:
-    disk.write_private(path, f"#!/bin/sh\n{text}\n".encode(), durable=False)
+def write_script(path: Path, text: str, interpreter: str = "/bin/sh") -> None:
+    disk.write_private(path, os.fsencode(f"#!{interpreter}\n{text}\n"), durable=False)
     path.chmod(0o700)
 
 
@@ -85,6 +89,15 @@ class Relay:
         return running.result()
 
     def _write_stand_in(self, address: str) -> None:
-        shim = [sys.executable, "-I", "-S", str(Path(__file__).with_name("shim.py")), address]
-        version = f'case "$*" in -version|--version) echo {shlex.quote(self.version)}; exit;; esac'
-        write_script(self.stand_in, f'{version}\nexec {shlex.join(shim)} "$@"')
+        """It is no shell script, since dash drops variables such as `TF_VAR_instance-type`."""
+        python = Path(sys.executable)
+        if len(os.fsencode(python)) > _LONGEST_INTERPRETER or re.search(r"\s", str(python)):
+            python = plain_link_to(python.parent) / python.name
+        lines = (
+            "import sys",
+            'if sys.argv[1:] in (["-version"], ["--version"]):',
+            f"    sys.exit(print({self.version!r}))",
+            f"sys.argv.insert(1, {address!a})",
+            Path(__file__).with_name("shim.py").read_text(encoding="utf-8"),
+        )
+        write_script(self.stand_in, "\n".join(lines), interpreter=f"{python} -IS")
