@@ -53,7 +53,8 @@ def _http(client):
             return None
         head += byte
     if base64.b64encode(f"{USER}:{PASSWORD}".encode()) not in head:
-        return client.sendall(b"HTTP/1.1 407 Log In\r\nContent-Length: 0\r\n\r\n")
+        headers = b'Proxy-Authenticate: Basic realm="a"\r\nConnection: close\r\nContent-Length: 0'
+        return client.sendall(b"HTTP/1.1 407 Log In\r\n" + headers + b"\r\n\r\n")
     method, target, _ = head.decode().split(" ", 2)
     if method == "CONNECT":
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")

@@ -1,6 +1,7 @@
 """Every client, through every kind of proxy and with every way to trust a private CA."""
 
 import json
+import os
 import ssl
 import tempfile
 import threading
@@ -19,6 +20,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from dunnage.actions import waits
 from dunnage.errors import DunnageError
+from dunnage.kinds.repos.git import Git
 from dunnage.network import aws, sockets, tls
 from dunnage.sources import conda, http
 from dunnage.sources.fetcher import Fetcher
@@ -196,3 +198,19 @@ def test_no_cookie_is_kept(site):
     with http.client() as client:
         assert all(client.get(site.url("127.0.0.1")).is_success for _ in range(2))
     assert site.cookies[-2:] == [None, None]
+
+
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_git_takes_the_same_route(site, scheme, tmp_path, monkeypatch):
+    def ask(url):
+        Git.at(tmp_path, os.environ, url, insecure=False).attempt("ls-remote", url)
+
+    with Proxy(scheme) as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        monkeypatch.setenv("https_proxy", "http://127.0.0.1:1")
+        monkeypatch.setenv("NO_PROXY", ".site.test")
+        before = len(site.cookies)
+        ask(site.url("127.0.0.1"))
+        assert (proxy.hosts, len(site.cookies) > before) == ([], True)
+        ask(site.url("site.test"))
+        assert set(proxy.hosts) == {"site.test"}

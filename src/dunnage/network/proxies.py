@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -13,6 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 from dunnage.errors import DunnageError
 
 _PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+_NO_PROXY = ("NO_PROXY", "no_proxy")
 _HOST_AND_PORT = re.compile(r"\[(.*)\]:([^:]*)|([^:]*):([^:]*)")
 
 
@@ -31,11 +33,14 @@ class Proxy:
 
     @property
     def with_login(self) -> str:
-        """The whole URL, which is a secret."""
-        if self.user is None:
-            return str(self)
-        login = (quote(each, "", errors="surrogateescape") for each in (self.user, self.password))
-        return f"{self.scheme}://{':'.join(login)}@{authority(self.host, self.port)}"
+        """The whole URL, which is a secret, for another library or program.
+
+        Those take `socks5h` to mean what Go does for both schemes: the proxy resolves names.
+        """
+        parts = () if self.user is None else (self.user, self.password)
+        login = ":".join(quote(each, "", errors="surrogateescape") for each in parts)
+        scheme = "socks5h" if self.is_socks else self.scheme
+        return f"{scheme}://{login}{'@' if login else ''}{authority(self.host, self.port)}"
 
     @property
     def is_socks(self) -> bool:
@@ -98,6 +103,27 @@ def parse_proxy(text: str, setting: str) -> Proxy:
         remedy="Write SCHEME://HOST:PORT with the scheme http, https or socks5. Put a login "
         "before the host as USER:PASSWORD@, with special characters percent-encoded.",
     )
+
+
+def for_git(environment: Mapping[str, str], url: str) -> dict[str, str]:
+    """Return an environment in which git takes the same route to `url` as the other clients.
+
+    git leaves that to curl, which reads no HTTP_PROXY and proxies loopback.
+    """
+    scheme = url.partition("://")[0]
+    try:
+        server = Destination.of(url) if scheme in ("http", "https") else None
+    except ValueError:  # git says what is wrong with it
+        server = None
+    if server is None:
+        return dict(environment)
+    exempt = _variable("NO_PROXY")[1]
+    if _is_exempt(server, exempt):
+        return {**environment, **dict.fromkeys(_NO_PROXY, f"{server.host},{exempt}")}
+    if proxy := proxy_for(url):
+        kept = {name: value for name, value in environment.items() if name not in _NO_PROXY}
+        return kept | {f"{scheme}_proxy": proxy.with_login}
+    return dict(environment)
 
 
 def route_advice(url: str) -> str:

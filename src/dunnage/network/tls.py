@@ -62,7 +62,7 @@ def read_bundle(path: str, setting: str) -> str:
     """Read the file of CA certificates that `setting` names."""
     try:
         text = Path(path).read_text("latin-1")
-        if _CERTIFICATE.search(text):
+        if not text or _CERTIFICATE.search(text):  # an empty file is how to ask for none
             return text
         reason: str | None = "there is no PEM certificate in it"
     except OSError as error:

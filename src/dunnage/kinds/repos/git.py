@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from dunnage.errors import DunnageError
+from dunnage.network.proxies import for_git
 from dunnage.process.capture import Captured, capture
 from dunnage.process.stop import Stop
 from dunnage.sources.http import without_credentials
@@ -43,7 +44,9 @@ class Git:
     stop: Stop = field(default_factory=Stop)
 
     @classmethod
-    def at(cls, folder: Path, ambient: Mapping[str, str], *, insecure: bool) -> Git:
+    def at(cls, folder: Path, ambient: Mapping[str, str], url: str, *, insecure: bool) -> Git:
+        """`url` is the remote that it will talk to."""
+        ambient = for_git(ambient, url)
         env = {name: text for name, text in ambient.items() if not _REDIRECTING.fullmatch(name)}
         env |= {"GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C", "GIT_DIR": str(folder)}
         if bundle := env.get("SSL_CERT_FILE"):  # some builds of git do not look at it

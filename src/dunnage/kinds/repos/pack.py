@@ -48,7 +48,9 @@ class _Clone:
         self._failed = f"cannot clone {self._url}"
         folder = Path(tempfile.mkdtemp(dir=context.scratch))
         _, env = moving_login(parse_git_url(written).remote, os.environ)
-        self._git = Git.at(folder, env, insecure=context.fetching.insecure_skip_tls_verify)
+        self._git = Git.at(
+            folder, env, self._url.remote, insecure=context.fetching.insecure_skip_tls_verify
+        )
 
     def pack(self) -> None:
         fetcher, url = self._context.fetcher, self._url

@@ -61,7 +61,9 @@ class _GitServer:
                 remedy="Get a complete copy of the package, or deploy with --connected.",
             )
         folder = Path(tempfile.mkdtemp(dir=self.scratch))
-        git = Git.at(folder, run.ambient, insecure=run.context.insecure_skip_tls_verify)
+        git = Git.at(
+            folder, run.ambient, self.reachable, insecure=run.context.insecure_skip_tls_verify
+        )
         login = (details.push_username, details.push_password)
         if self.state.pull_only:
             login = (details.pull_username, details.pull_password)
