@@ -12,8 +12,8 @@ from dunnage.cluster.wait import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import Problem, raise_errors
 from dunnage.kinds.helm.converge import Convergence
-from dunnage.kinds.helm.crd_schemas import misfits, stranded_versions
-from dunnage.kinds.helm.diff import differences
+from dunnage.kinds.helm.crd_schemas import features, misfits, stranded_versions
+from dunnage.kinds.helm.diff import Comparison, differences
 from dunnage.kinds.helm.dry_runs import try_create
 from dunnage.kinds.helm.live import LiveObjects, defined_by, unless_forbidden
 from dunnage.kinds.helm.namespaces import Namespaces, is_namespace
@@ -80,7 +80,8 @@ class PlannedPrerequisites:
                 self._leave_unread(address)
         if not (written := namespaces.to_write(name)):
             return
-        if (taken := sorted(namespaces.conflicts(name))) and not self._run.context.force_conflicts:
+        context, taken = self._run.context, sorted(namespaces.conflicts(name))
+        if taken and not (context.force_conflicts or context.take_ownership):
             remedy = "Add --force-conflicts to overwrite them."
             summary = f"someone else has set fields of {address}"
             self._refuse(Problem(summary, "\n".join(taken), remedy))
@@ -93,15 +94,14 @@ class PlannedPrerequisites:
         self._add(written, live, after)
 
     def add_definitions(self, rendered: Rendered) -> None:
+        """Plan the chart's `crds`, and check the release's own CRDs. Namespaces come first."""
         self._live.absent_namespaces = self.absent_namespaces
         templated = set(map(self._live.address, rendered.objects))
         crds = self._live.distinct(
             [o for o in rendered.crds if self._live.address(o) not in templated]
         )
         self.standing += crds
-        earlier = {
-            self._live.address(each): each for each in (read_standing(self._run) if crds else ())
-        }
+        earlier = _recorded(self._run, self._live) if crds else {}
         shared = SharedCrds(self._run, self._live)
 
         def decide(obj: Object) -> Decision | None:
@@ -118,12 +118,21 @@ class PlannedPrerequisites:
         for each in decisions:
             self.notes += filter(None, [each.note])
             if each.write:
-                self.objects.append(self._live.placed(each.write.wanted))
-                self.changes.append(change_of(each.write, self._live))
-                if is_definition(each.write.wanted):
-                    self.redefined.add(defined_by(each.write.wanted))
-                    self.defines |= _versions(each.write.wanted) != _versions(each.write.live)
+                self._add_compared(each.write)
         self._add_templated(rendered)
+
+    def _add_compared(self, found: Comparison) -> None:
+        change = change_of(found, self._live)
+        if is_definition(found.wanted):
+            self.redefined.add(defined_by(found.wanted))
+            self.defines |= _versions(found.wanted) != _versions(found.live)
+            if lost := sorted(features(found.live or {}) - features(found.wanted)):
+                reason = "; ".join(
+                    filter(None, (change.reason, f"the chart's own lacks {some_of(lost)}"))
+                )
+                change = change.model_copy(update={"reason": reason})
+        self.objects.append(self._live.placed(found.wanted))
+        self.changes.append(change)
 
     def _add_templated(self, rendered: Rendered) -> None:
         """Apply a CRD of the release ahead of Helm, if an object of the release needs that.
@@ -135,8 +144,9 @@ class PlannedPrerequisites:
         self._refuse(*(stranded_versions(crd, live) for crd, live in pairs))
         for crd, live in pairs:
             kind = defined_by(crd)
-            if dig(crd, "spec", "versions") != dig(live, "spec", "versions"):
-                self.redefined.add(kind)
+            if dig(crd, "spec", "versions") == dig(live, "spec", "versions"):
+                continue
+            self.redefined.add(kind)
             users = (o for o in (*rendered.objects, *rendered.hooks) if group_kind(o) == kind)
             if any(not live or misfits(o, live, strict=True, defaulted=True) for o in users):
                 self.objects.append(self._live.as_helm_sends(crd))
@@ -163,6 +173,10 @@ class PlannedPrerequisites:
             raise_errors(map(self._run.redactor.problem, filter(None, problems)))
 
 
+def _recorded(run: Run, live: LiveObjects) -> dict[str, Object]:
+    return {live.address(each): each for each in read_standing(run)}
+
+
 def _versions(crd: Object | None) -> list[tuple[str, bool]]:
     return [(dig(v, "name"), dig(v, "served")) for v in list_at(crd, "spec", "versions")]
 
@@ -187,12 +201,16 @@ def apply_prerequisites(
 ) -> None:
     """Write the planned objects, and wait for the new kinds. Record `standing`, if given."""
     cluster, writer = live.cluster, Convergence(run, live, server_side=True, in_release=False)
-    earlier = {live.address(each): each for each in (read_standing(run) if objects else ())}
+    earlier = _recorded(run, live) if objects else {}
+    wanted = earlier.values() if standing is None else standing
+    declared = {name_of(each) for each in wanted if is_namespace(each)}
     for each in objects:
         run.stop.check()
         found = live.get(each)
         if is_namespace(each) and found:
-            cluster.patch("v1", "Namespace", name_of(each), "", {"metadata": each["metadata"]})
+            # Another part may have created it since the plan, with labels that it declares.
+            if run.context.take_ownership or name_of(each) in declared:
+                cluster.patch("v1", "Namespace", name_of(each), "", {"metadata": each["metadata"]})
         elif found is None or group_kind(each) == ("", "Secret"):
             cluster.apply(each, force=True)
         elif not is_outgrown(each, found):  # by an earlier part, since the plan was made

@@ -15,12 +15,14 @@ from dunnage.errors import Problem
 from dunnage.kinds.helm.chart import ChartRecipe, Recipe, merged_values
 
 _LIMIT = 1 << 20
-_MARGIN = 1.01  # Helm's gzip packs a little differently, and a release that fits must pass
 _NOT_FILES = ("Chart.yaml", "values.yaml")
 
 
 def oversize(recipe: Recipe, objects: Sequence[Object], hooks: Sequence[Object]) -> Problem | None:
-    """Refuse a release that cannot fit in one Secret, and name its largest parts."""
+    """Refuse a release that cannot fit in one Secret, and name its largest parts.
+
+    The estimate is a little low, so that a release that fits always passes.
+    """
     parts: dict[str, Any] = {}
     if isinstance(recipe, ChartRecipe):
         parts = _chart_files(recipe.files) | {"the values": merged_values(recipe.values)}
@@ -28,7 +30,7 @@ def oversize(recipe: Recipe, objects: Sequence[Object], hooks: Sequence[Object])
         source = annotation(each, SOURCE)
         text = f"---\n# Source: {source}\n{dump_documents([without_source(each)])}"
         parts.setdefault(f"the objects of {source}", []).append(text)
-    if (size := _stored_size(parts.values())) <= _LIMIT * _MARGIN:
+    if (size := _stored_size(parts.values())) <= _LIMIT:
         return None
     largest = sorted(((_stored_size([v]), name) for name, v in parts.items()), reverse=True)[:3]
     return Problem(

@@ -35,9 +35,8 @@ class StandingDrift:
         )
         self._run = run = replace(run, step=run.step.model_copy(update={"desired": desired}))
         self._rules, standing = desired.ignore_drift, read_standing(run)
-        self.crds = [each for each in standing if not is_namespace(each)] or _unrecorded(
-            run, cluster
-        )
+        recorded = [each for each in standing if not is_namespace(each)]
+        self.crds = recorded or _unrecorded(run, cluster)
         self._live = LiveObjects(cluster, release_of(run), self.crds)
         declared = list(filter(is_namespace, standing))
         home = self._live.release.namespace
@@ -47,9 +46,8 @@ class StandingDrift:
         """Return what a deploy would change, and the objects that may not be read."""
         planned = self._planned((), refusing=False)
         findings = (unignored(self._run, self._finding(each)) for each in planned.changes)
-        return list(filter(None, findings)), [
-            a for a in map(self._run.redactor.text, planned.unread) if not ignores(self._rules, a)
-        ]
+        unread = map(self._run.redactor.text, planned.unread)
+        return list(filter(None, findings)), [a for a in unread if not ignores(self._rules, a)]
 
     def restoring(self, missing: Sequence[Object]) -> PlannedPrerequisites:
         """Plan the fix, with the namespaces and pull secrets that went with `missing` objects."""
@@ -94,12 +92,8 @@ class StandingDrift:
     def _unless_ignored(self, obj: Object, change: Change) -> tuple[Object, Change] | None:
         address = self._run.redactor.text(change.address)
         change = change.model_copy(update={"address": address})
-        if (
-            change.action == "create"
-            and is_namespace(obj)
-            and name_of(obj) not in self._namespaces.declared
-        ):
-            return obj, change
+        if is_namespace(obj) and name_of(obj) not in self._namespaces.declared:
+            return obj, change  # the missing objects need it
         if unignored(self._run, self._finding(change)) is None:
             return None
         spared = [a.path for a in change.attributes if ignores(self._rules, address, a.path)]

@@ -23,12 +23,8 @@ def in_entries(entries: Iterable[Chart | Manifest], folder: Path) -> Iterator[To
         for index, patch in enumerate(entry.patches):
             names += filter(None, [patch.path])
             yield from uses_in_text(patch.patch, patch_name(entry, index))
-        yield from in_sources(names, folder)
-
-
-def in_sources(names: Iterable[str], folder: Path) -> Iterator[TokenUse]:
-    for name in (each for each in names if "://" not in each):
-        yield from uses_in_file(folder / name, name)
+        for name in (each for each in names if "://" not in each):
+            yield from uses_in_file(folder / name, name)
 
 
 def _in_patches(entry: Chart | Manifest, folder: Path) -> Iterator[TokenUse]:
