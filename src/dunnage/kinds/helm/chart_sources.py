@@ -27,6 +27,7 @@ from dunnage.kinds.helm.chart_dependencies import (
 )
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts, write_chart
 from dunnage.kinds.helm.settings import Chart
+from dunnage.network.proxies import for_git
 from dunnage.process.capture import capture
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.pack import PackContext
@@ -210,7 +211,7 @@ class ChartSource:
         # A hook's GIT_DIR would point these commands at the user's own repository.
         placing = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
         env = {key: value for key, value in self._env.items() if key not in placing}
-        remote, env = moving_login(url, env | {"GIT_TERMINAL_PROMPT": "0"})
+        remote, env = moving_login(url, for_git(env, url) | {"GIT_TERMINAL_PROMPT": "0"})
         fetch = ["fetch", "--depth=1", "--", remote, ref]
         for command in (["init"], fetch, ["checkout", "FETCH_HEAD"]):
             run_or_explain(["git", "-C", folder, *command], env, summary, remedy)
