@@ -55,6 +55,7 @@ class Resolved:
     """The references that lead nowhere, unless they were raised."""
     knows_settings: bool = True
     """Whatever it waits for, it is not its settings or its cluster."""
+    knows_inputs: bool = True
 
 
 class Resolver:
@@ -223,8 +224,13 @@ class Resolver:
         placeholders = {name: VariableValue(value="null") for name in unknown}
         desired = desired.model_copy(update={"variables": variables | placeholders})
         waiting = list(dict.fromkeys([*resolver.waiting, *unknown.values(), *for_cluster]))
-        known = not (for_settings or for_cluster)
-        return Resolved(desired, tuple(waiting), problems=problems, knows_settings=known)
+        return Resolved(
+            desired,
+            tuple(waiting),
+            problems=problems,
+            knows_settings=not (for_settings or for_cluster),
+            knows_inputs=not for_inputs,
+        )
 
     def applied(self, record: NodeRecord, name: str = "") -> None:
         """Let later nodes use a deployed node's outputs and variables. `name` is its name here."""

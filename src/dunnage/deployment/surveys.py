@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.protocol.capabilities import Surveys
 from dunnage.protocol.registry import built_in_has
 from dunnage.protocol.steps import Step
@@ -30,6 +30,8 @@ class DeploySurveys:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._guard = resolver, threading.Lock()
         self._outcomes: dict[tuple[str, str], DunnageError | None] = {}
+        self._early: set[str] = set()
+        """The components whose survey failed while they were waiting for their inputs."""
         self.left_out: dict[str, str] = {}
         """The nodes that do not run, each with the reason."""
         self.new_edges = 0
@@ -54,12 +56,22 @@ class DeploySurveys:
     def _survey(self, node: Node, order_is_fixed: bool) -> bool:
         resolver = self._resolver
         resolved = resolver.resolve(node)
-        if not resolved.knows_settings:
+        if not resolved.knows_settings or (node.owner in self._early and not resolved.knows_inputs):
             return False
         nodes = [each for each in resolver.graph.own[node.owner] if each.kind == node.kind]
         parts = {each.part.name: each.part.packed.data for each in nodes}
         step = resolver.step("survey", node, resolved).model_copy(update={"node": node.owner})
-        found = _run(resolver.session, step, SurveyRequest(verb="apply", parts=parts)).parts
+        try:
+            survey = _run(resolver.session, step, SurveyRequest(verb="apply", parts=parts))
+        except DunnageError:
+            resolver.session.stop.check()
+            if resolved.knows_inputs:
+                raise
+            # All of its parts are deferred, and its code may read what is yet to be made.
+            self._early.add(node.owner)
+            return False
+        raise_errors(replace(each, node=node.owner) for each in survey.refusals)
+        found = survey.parts
         new = [(n, each) for n in nodes for each in {*found[n.part.name].needs} - {*n.part.needs}]
         if new and order_is_fixed:
             raise DunnageError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal
 
+from dunnage.errors import Problem
 from dunnage.frozen import Frozen
 
 STATE_KEY = "state key"
@@ -31,3 +32,5 @@ class SurveyedPart(Frozen):
 
 class Survey(Frozen):
     parts: dict[str, SurveyedPart]
+    refusals: tuple[Problem, ...] = ()
+    """Why the package cannot do here what its tool would."""

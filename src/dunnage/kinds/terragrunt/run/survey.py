@@ -12,7 +12,7 @@ from typing import Any
 
 from dunnage.definition.graph import find_cycle
 from dunnage.disk import real, remove_tree
-from dunnage.errors import DunnageError, Problem, raise_errors
+from dunnage.errors import DunnageError, Problem
 from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
@@ -82,10 +82,12 @@ class _Surveyor:
         running = {self._names[each] for each in queued & self._names.keys()}
         needs = self._needs(queue.dependencies() if len(self._units) > 1 else {})
         files = {name: self._stand_ins(name, needs[name], running) for name in self._units}
+        refusals: list[Problem] = []
         if self._verb == "apply":
-            raise_errors(self._not_packed(queued - self._names.keys(), folder))
-            raise_errors(each for n in sorted(running) for each in self._other_source(n, files[n]))
+            refusals += self._not_packed(queued - self._names.keys(), folder)
+            refusals += (each for n in sorted(running) for each in self._other_source(n, files[n]))
         return Survey(
+            refusals=tuple(map(self._run.redactor.problem, refusals)),
             parts={
                 name: SurveyedPart(
                     left_out="" if name in running else f"Terragrunt excludes it from {command}",
@@ -93,7 +95,7 @@ class _Surveyor:
                     data=self._data(name, needs[name], files[name]),
                 )
                 for name in self._units
-            }
+            },
         )
 
     def _needs(self, graph: dict[Path, set[Path]]) -> dict[str, set[str]]:
