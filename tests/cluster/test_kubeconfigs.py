@@ -2,10 +2,12 @@
 
 import base64
 import json
+import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 import trustme
@@ -13,12 +15,13 @@ import yaml
 
 from dunnage.cluster.api import Api
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.connect import locate
+from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.kubeconfig import Credentials
 from dunnage.cluster.websocket import execute
 from dunnage.errors import DunnageError
+from dunnage.process.environment import closed_environment
 from tests.bed.cli import write
-from tests.bed.programs import KUBECTL
+from tests.bed.programs import HELM, KUBECTL
 from tests.cluster.recording_server import RecordingApi, RecordingProxy
 from tests.state.servers import kubeconfig
 
@@ -235,6 +238,22 @@ def test_a_plugin_runs_once_for_each_token(api, configure, tmp_path, monkeypatch
     later = time.time() + 300
     monkeypatch.setattr(time, "time", lambda: later)
     assert tokens_of_many_connections() == {"Bearer sso-ali-3"}
+
+
+@pytest.mark.slow
+def test_helm_runs_a_plugin_as_the_same_user(api, configure, programs, tmp_path, monkeypatch):
+    programs.require(HELM)
+    for name, value in {"WHO": "bo", "HELM_KUBETOKEN": "other", "HELM_KUBEASUSER": "other"}.items():
+        monkeypatch.setenv(name, value)
+    assert "WHO" not in connect(locate([configure({"token": "t"})], None)).environment()
+    api.seen.clear()
+    (file := tmp_path / "with-plugin").write_text(Path(configure(plugin(env=[]))).read_text())
+    cluster = connect(locate([str(file)], None))
+    wanted, _ = identities(api)[-1], runs(tmp_path)
+    assert wanted["headers"] == [("authorization", "Bearer sso-bo-1")]
+    environment = closed_environment(os.environ, ()) | cluster.environment()
+    subprocess.run([programs.bin / "helm", "list"], env=environment, capture_output=True)
+    assert identities(api)[-1] == wanted
 
 
 def test_a_rotated_token_file_is_read_again_for_a_websocket(api, configure, tmp_path):

@@ -225,12 +225,18 @@ class Cluster:
         return self.api.request("GET", path, query=query, patient=False).decode(errors="replace")
 
     def environment(self) -> dict[str, str]:
-        """Return variables that point helm and kubectl here. kubectl has none for the context."""
+        """Return the variables with which Helm reaches this cluster as the same user.
+
+        Helm runs a credential plugin itself, and any variable may choose that plugin's identity.
+        So it then gets them all, except its own, which could replace the server or the user.
+        """
         if not self.target.kubeconfig:
             names = ("KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT")
             return {name: os.environ[name] for name in names if name in os.environ}
         files = os.pathsep.join(self.target.kubeconfig)
-        return {"KUBECONFIG": files, "HELM_KUBECONTEXT": self.target.context}
+        for_plugin = os.environ.items() if self.api.credentials.has_plugin else ()
+        passed = {name: value for name, value in for_plugin if not name.startswith("HELM_")}
+        return passed | {"KUBECONFIG": files, "HELM_KUBECONTEXT": self.target.context}
 
     def helm_flags(self) -> builtins.list[str]:
         return [f"--kube-context={self.target.context}"] if self.target.kubeconfig else []

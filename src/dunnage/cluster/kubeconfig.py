@@ -49,6 +49,8 @@ class Credentials:
             self.context, self.server = chosen.context, self.transport.server
             self.namespace = chosen.namespace
             """The context's default namespace."""
+            self.has_plugin = chosen.user.exec is not None
+            """Whether its user names a credential plugin."""
 
 
 def read_kubeconfig(path: str) -> dict[str, Any]:
