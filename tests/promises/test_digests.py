@@ -5,6 +5,8 @@ import json
 import pytest
 
 from dunnage.deployment.revisions import RevisionSource, source_key
+from dunnage.kinds.shared.effect import effect_of
+from dunnage.protocol.changes import AttributeChange, Change, NodePlan
 from dunnage.state.records import NodeRecord
 from tests.promises.stage import FIXTURES
 
@@ -32,3 +34,10 @@ def test_a_revisions_source_keeps_its_key(store, name):
     record = json.loads((STORES / "store" / "deployments" / name / "record.json").read_text())
     request = RevisionSource.model_validate_json(file.read_bytes()).request
     assert source_key(record["package"]["digest"], request) == file.stem
+
+
+def test_a_plan_keeps_the_digest_that_a_saved_plan_holds_as_its_effect():
+    digest = AttributeChange(path="digest", after="1")
+    push = Change(address="x", type="image", action="push", attributes=(digest,))
+    plan = NodePlan(node="a", kind="images", layer="app", changes=(push,))
+    assert effect_of(plan)[:16] == "14df6460bec7ad52"

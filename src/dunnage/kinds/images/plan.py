@@ -13,6 +13,7 @@ from dunnage.definition.built_definition import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
 from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.artifacts import explained
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.destination import Destination
@@ -23,7 +24,6 @@ from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.cluster_registry import open_registry, registry_options, require_pull_access
 from dunnage.protocol.steps import Planned, Run
-from dunnage.state.records import digest_of
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def plan_images(run: Run) -> Planned:
         require_pull_access(
             cluster, state, images[0].pushed[0].path, run.stop, registry_options(run)
         )
-    effect = digest_of(plan.model_dump(mode="json"))
+    effect = effect_of(plan)
     return Planned(plan=plan, effect=effect, facts={"registry": address})
 
 
