@@ -19,11 +19,11 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.repos.git import Git
 from dunnage.kinds.repos.mirror import Mirror
 from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.steps import Planned, Run
 from dunnage.sources import http
-from dunnage.state.records import digest_of
 
 _MOST_REFS_SHOWN = 10
 
@@ -99,7 +99,7 @@ def plan_repos(run: Run) -> Planned:
         plan = run.node_plan(filter(None, together(partial(_compare, server), repos_of(run))))
     if plan.changes and run.step.verb == "plan":  # a check for drift only looks
         server.state.require_whole(f"push {plan.changes[0].address}")
-    effect = digest_of(plan.model_dump(mode="json"))
+    effect = effect_of(plan)
     return Planned(plan=plan, effect=effect, facts={"server": server.details.address})
 
 
