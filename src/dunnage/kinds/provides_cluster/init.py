@@ -16,13 +16,13 @@ from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Event, Note
 from dunnage.kinds.provides_cluster.pack import bundled_images
 from dunnage.kinds.shared.cluster import cluster_of
+from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.errors import CannotPush
 from dunnage.process.retry import poll
 from dunnage.protocol.changes import Change
 from dunnage.protocol.cluster_registry import registry_options
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.drift import Difference, Finding
-from dunnage.state.records import digest_of
 
 
 def plan(run: Run) -> Planned:
@@ -41,7 +41,7 @@ def plan(run: Run) -> Planned:
     made = run.node_plan(
         _shown(run, tasks), notes=[run.redactor.text(t.note) for t in tasks if t.note]
     )
-    return Planned(plan=made, effect=digest_of(made.model_dump(mode="json")))
+    return Planned(plan=made, effect=effect_of(made))
 
 
 def apply(run: Run) -> Applied:
