@@ -146,6 +146,9 @@ def test_an_install_resumes_with_the_hooks_that_are_due_and_then_stands(site, cl
     last = refused_hook("post-install")
     last["spec"] |= pod_spec(cluster.image, "true") | {"restartPolicy": "Never"}
     templates = {"a.yaml": facts, "b.yaml": account, "c.yaml": seed, "d.yaml": last}
+    own = 'lookup "v1" "ConfigMap" .Release.Namespace "once"'
+    guard = "{{ if and .Release.IsInstall (not (" + own + ")) }}\n"
+    templates["e.yaml"] = guard + config_map("once") + "{{ end }}"
     site.define(chart(templates), {"charts": [site.chart()]})
     site.deploy(code=1)
     first = (uid(site, "job/seed"), site.get("cm/facts")["data"])

@@ -44,11 +44,19 @@ def wanted(
     def differing(verb: Sequence[str]) -> Rendered | None:
         """Render it, unless the cluster's answers leave it as it is, apart from chance."""
         fresh = renderer.render(verb)
-        if _by_name(fresh) == _by_name(kept):
+        stored, first = _by_name(kept), _by_name(fresh)
+        if verb == _INSTALL and recipe.mentions("IsInstall", "IsUpgrade"):
+            # An install may create an object only if it finds none, and now finds its own.
+            stored = {
+                name: each
+                for name, each in stored.items()
+                if name in first or not cluster.resource(each["apiVersion"], each["kind"])
+            }
+        if first == stored:
             return None
         run.stop.sleep(1)  # for a template that reads the clock
         again = renderer.render(verb)
-        return None if _agrees(_by_name(kept), _by_name(fresh), _by_name(again)) else fresh
+        return None if _agrees(stored, first, _by_name(again)) else fresh
 
     fresh = differing(verb)
     if fresh and verb != _INSTALL:  # the stored manifest may be the one of the install
