@@ -28,11 +28,6 @@ _PLUGIN = {
     "runtimeConfig": {"platformCommand": [{"command": "/bin/sh", "args": ["swap.sh"]}]},
 }
 _SWAP = "umask 077; cat > rendered.yaml && echo '# post-rendered' && cat final.yaml\n"
-# What a kubeconfig's credential plugin needs to find the user's login.
-_FOR_LOGINS = (
-    *("AWS_*", "AZURE_*", "AAD_*", "ARM_*", "GOOGLE_*", "CLOUDSDK_*", "OCI_*", "OS_*", "XDG_*"),
-    *("DIGITALOCEAN_*", "TELEPORT_*", "VAULT_*", "KUBERNETES_SERVICE_*", "KUBECACHEDIR", "USER"),
-)
 
 
 class Helm:
@@ -41,7 +36,7 @@ class Helm:
             raise missing_helper("helm")
         self._run, self._folder = run, folder
         self._command = [program, *(cluster.helm_flags() if cluster else ())]
-        self._env = closed_environment(run.ambient, (*_FOR_LOGINS, *run.step.desired.pass_env))
+        self._env = closed_environment(run.ambient, run.step.desired.pass_env)
         self._env |= cluster.environment() if cluster else {}
         for name in ("CACHE_HOME", "CONFIG_HOME", "DATA_HOME", "PLUGINS"):
             self._env[f"HELM_{name}"] = str(folder / name.lower())
