@@ -152,6 +152,8 @@ def test_a_root_that_reads_what_an_earlier_one_makes(project, cli, tmp_path):
 
 def test_broken_code_is_an_error_and_not_a_deferral(project, cli):
     files = {"a/main.tf": ECHO, "b/main.tf": 'output "x" { value = local.nothing }'}
-    done = cli("deploy", project(root("a"), root("b"), files=files), "-c", code=1)
-    assert 'b/main.tf:1  output "x" { value = local.nothing }' in done.err
+    source = project(root("a"), root("b"), files=files)
+    for flags in ((), ("--skip-validate",)):
+        done = cli("deploy", source, "-c", *flags, code=1)
+        assert 'b/main.tf:1  output "x" { value = local.nothing }' in done.err
     assert cli.json("status") == {"deployments": []}
