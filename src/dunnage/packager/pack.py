@@ -160,6 +160,7 @@ class Packer:
                 nest=self._nest,
                 downloaded=self._downloaded[component.name],
                 local_states=self._local_states,
+                validate=not self._settings.skip_validate,
             )
 
         try:
