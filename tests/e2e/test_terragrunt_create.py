@@ -44,7 +44,7 @@ def test_terragrunt_checks_the_packed_tree_and_no_command_of_it_runs(create, tmp
         "live/.terragrunt-excludes": "c\n",
     }
     assert "the source nowhere is not a directory" in create(files, code=1)
-    assert "Leaving out live/b" in create({"live/.terragrunt-excludes": "b\n"}, code=0)
+    assert "Leaving out the excluded live/b" in create({"live/.terragrunt-excludes": "b\n"}, code=0)
     assert not ran.exists()
 
 
@@ -64,3 +64,28 @@ def test_a_terragrunt_that_does_not_fit_is_refused(create, tmp_path):
     fitting = {"live/terragrunt.hcl": 'terragrunt_version_constraint = "= 1.0.6"'}
     create(fitting, code=0)
     assert "1.0.6" in (tmp_path / "it/dunnage.lock").read_text()
+
+
+def test_a_deploy_stops_if_it_needs_what_was_not_packed(project, ship, offline, programs):
+    programs.require(TERRAGRUNT)
+    files = {
+        "live/a/terragrunt.hcl": 'include { path = "../../${get_env("SIZE", "small")}.hcl" }',
+        "small.hcl": 'terraform { source = "${get_repo_root()}/modules/small" }',
+        "large.hcl": 'terraform { source = "${get_repo_root()}/modules/large" }',
+        "modules/small/main.tf": MODULE,
+        "modules/large/main.tf": MODULE,
+        "live/b/terragrunt.hcl": """
+            terraform { source = "../../nowhere" }
+            exclude {
+              if      = get_env("WITH_B", "no") == "no"
+              actions = ["all"]
+            }
+        """,
+    }
+    block = {"source": "live", "passEnv": ["SIZE", "WITH_B"]}
+    archive = ship(project({"name": "tree", "required": True, "terragrunt": block}, files=files))
+    assert [each["node"] for each in offline.json("plan", archive)["nodes"]] == ["tree/a"]
+    said = offline.with_env(SIZE="large")("plan", archive, code=1).text
+    assert "the source of a is modules/large here, which was not packed" in said
+    said = offline.with_env(WITH_B="yes")("plan", archive, code=1).text
+    assert "Terragrunt would run b, which is not in the package" in said

@@ -67,8 +67,8 @@ def describe(
         required_environment={n: e.location for n, e in unit.environment.items() if e.required},
         hooks=unit.hooks,
         repository=relative(unit.notes.repository or project.repository),
-        varying_source=source_key(source.written, unit.folder, root)
-        if source and unit.folder in project.varying
+        varying_source=source_key(source.written if source else "", unit.folder, root)
+        if unit.folder in project.varying
         else None,
         remote_state=unit.has_remote_state or bool(backend and backend.type != "local"),
         stack=relative(unit.stack),

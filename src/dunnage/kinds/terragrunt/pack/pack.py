@@ -99,10 +99,12 @@ class _TreePacker:
         nodes = [node for each in modules for node in each.graph.nodes]
         sources = [address for address, _ in self._sources]
         remove_logins((context.folder / TREE).parent, nodes, sources, context)
-        self._check(project, terragrunt, tree.top, unpacked)
+        lacking = self._check(project, terragrunt, tree.top, unpacked)
+        common = {"unpacked": [each.relative_to(tree.top).as_posix() for each in lacking]}
         names = {each.unit.name for each in modules}
         described = {
-            m.unit.name: describe(project, m, tree.top, names, **more) for m, more in units
+            m.unit.name: describe(project, m, tree.top, names, **common, **more)
+            for m, more in units
         }
         order = TopologicalSorter(project.needs).static_order()
         packed = tuple(described[name] for name in order if name in names)
@@ -131,24 +133,27 @@ class _TreePacker:
 
     def _check(
         self, project: Project, terragrunt: BundledTerragrunt, top: Path, unpacked: list[_Unpacked]
-    ) -> None:
-        """Refuse a package that lacks a unit which Terragrunt would run."""
+    ) -> list[Path]:
+        """Refuse a package that lacks a unit which Terragrunt would run. Returns the directories
+        of those that it lacks, and that Terragrunt excludes for now."""
         context, known = self._context, {unit.folder for unit in project.units}
         not_units = {unit.folder for unit, _ in unpacked if unit.role in ("root", "pattern")}
-        found = discover_packed(project, context, terragrunt, self._carried[0], top, not_units)
-        for unit, error in (each for each in unpacked if each[0].folder not in not_units):
-            if unit.folder in found if found is not None else unit.role != "excluded":
+        queued = discover_packed(project, context, terragrunt, self._carried[0], top, not_units)
+        excluded = [each for each in unpacked if each[0].folder not in not_units]
+        for unit, error in excluded:
+            if unit.role != "excluded" if queued is None else unit.folder in queued:
                 raise error
-            text = (
-                f"Leaving out {project.show(unit.config)}, which is excluded and cannot be packed"
-            )
-            context.fetcher.emit(Note(text=f"{text}: {error}", node=context.component.name))
-        for folder in sorted((found or set()) - known):
-            raise DunnageError(
+            text = f"Leaving out the excluded {project.show(unit.config)}: {error}"
+            context.fetcher.emit(Note(text=text, node=context.component.name))
+        raise_errors(
+            Problem(
                 f"Terragrunt would run {project.show(folder)}, which was not packed as a unit",
                 remedy=f"Make `{KEY}.source` a directory that holds it, or exclude it.",
                 location=context.locate(KEY, "source"),
             )
+            for folder in sorted((queued or set()) - known)
+        )
+        return [unit.folder for unit, _ in excluded]
 
     def _fetch(self, source: UnitSource) -> tuple[Download, ModuleOrigin, Downloads]:
         key = (source.address, source.version)

@@ -24,7 +24,7 @@ from dunnage.kinds.terragrunt.versions import (
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.bundles import carry
 from dunnage.sources.conda_programs import fetch_from_conda
-from dunnage.sources.engines import why_not_portable
+from dunnage.sources.installed import why_not_portable
 from dunnage.sources.tools import fetch_tool
 from dunnage.sources.versions import Constraints
 

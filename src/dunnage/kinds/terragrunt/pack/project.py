@@ -131,8 +131,13 @@ class Project:
     def varying(self) -> set[Path]:
         """The directories of the units whose source another environment might change."""
         other = self._read_with(self.environment.with_unknown("*"))
-        fixed = {unit.folder for unit in other.units if not unit.source or unit.source.is_known}
-        return {u.folder for u in self.units if u.folder not in fixed and not self.listed(u).source}
+        sources = {unit.folder: unit.source for unit in other.units if not unit.notes.problems}
+        return {
+            unit.folder
+            for unit in self.units
+            if not self.listed(unit).source
+            if unit.folder not in sources or sources[unit.folder] != unit.source
+        }
 
     def faults(self, unit: UnitConfig) -> list[Problem]:
         """What keeps this unit's configuration from being packed."""
