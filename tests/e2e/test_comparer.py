@@ -322,3 +322,31 @@ def test_what_webhooks_and_autoscalers_do_is_no_drift(site, tmp_path):
         assert "not saved" in reader(code=0).text
         patch(site, "cm/settings", {"data": {"word": "edited"}})
         assert "changed by kubectl-patch" in reader(code=2).text
+
+
+def test_a_claim_in_use_is_replaced_only_with_permission(site, cluster, tmp_path):
+    def version(mode, **metadata):
+        spec = {"accessModes": [mode], "resources": {"requests": {"storage": "1Mi"}}}
+        claim = named("v1", "PersistentVolumeClaim", "data", spec=spec)
+        claim["metadata"] |= metadata
+        web = deployment("web", cluster.image)
+        volume = {"name": "data", "persistentVolumeClaim": {"claimName": "data"}}
+        # A pod that has a node holds the claim, even if it never starts.
+        web["spec"]["template"]["spec"] |= {"volumes": [volume], "nodeName": "testbed"}
+        define(site, [claim, web, named("v1", "Secret", "login", stringData={"a": "b"})])
+
+    version("ReadWriteOnce")
+    site.deploy()
+    wait_until(lambda: site.get("pods")["items"], "a pod uses the claim")
+    version("ReadWriteMany", annotations={"helm.sh/resource-policy": "keep"})
+    assert "resource policy" in site.deploy("--allow-destroy", code=1).err
+    version("ReadWriteMany")
+    assert "--allow-destroy" in site.deploy(code=1).err
+    assert site.get("pvc/data")["spec"]["accessModes"] == ["ReadWriteOnce"]
+    site.deploy("--allow-destroy", "--timeout=60s")
+    assert site.get("pvc/data")["spec"]["accessModes"] == ["ReadWriteMany"]
+
+    viewer = as_reader(site, tmp_path, ["namespaces", "deployments", "persistentvolumeclaims"])
+    assert f"may not read Secret/{site.name}/login" in viewer(code=1).text
+    edit(site, "deploy/web", spec_template_spec_hostPID=True)
+    assert "hostPID" in viewer(code=2).text

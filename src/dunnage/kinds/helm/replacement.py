@@ -12,7 +12,7 @@ from dunnage.kinds.helm.sweep import delete_objects
 from dunnage.process.retry import poll
 from dunnage.protocol.steps import Run
 
-STATEFUL_SET = ("apps", "StatefulSet")
+STATEFUL_SET, CLAIM = ("apps", "StatefulSet"), ("", "PersistentVolumeClaim")
 
 
 def keeps_pods(old: Object, new: Object) -> bool:
@@ -48,6 +48,8 @@ def delete_for_replacement(run: Run, live: LiveObjects, old: Object, new: Object
     policy = "Orphan" if group_kind(old) == STATEFUL_SET else "Background"
     options = {"propagationPolicy": policy, "preconditions": {"uid": _uid(old)}}
     cluster.api.unless_missing("DELETE", path_of(cluster, old), body=options)
+    if group_kind(old) == CLAIM:  # it stays while pods use it, and new ones wait for its successor
+        delete_objects(run, live, _replaceable_users(cluster, old), wait=False)
     for _ in poll(run.context.timeout_seconds, run.stop):
         if _uid(found := live.get(old)) != _uid(old):
             break
@@ -70,6 +72,17 @@ def _pods_and_revisions(cluster: Cluster, owner: Object) -> list[Object]:
         for each in cluster.list(*kind, namespace_of(owner), selector)
         if any(r["uid"] == _uid(owner) for r in list_at(each, "metadata", "ownerReferences"))
     ]
+
+
+def _replaceable_users(cluster: Cluster, claim: Object) -> list[Object]:
+    """The pods that mount a claim, and that belong to a controller."""
+
+    def mounts(pod: Object) -> bool:
+        volumes = list_at(pod, "spec", "volumes")
+        return any(dig(v, "persistentVolumeClaim", "claimName") == name_of(claim) for v in volumes)
+
+    pods = cluster.list("v1", "Pod", namespace_of(claim))
+    return [each for each in pods if mounts(each) and dig(each, "metadata", "ownerReferences")]
 
 
 def _uid(obj: Object | None) -> object:
