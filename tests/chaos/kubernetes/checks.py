@@ -92,7 +92,6 @@ def _holds(live, wanted):
     return live == wanted
 
 
-def only_these_are_left(objects, expected, foreign):
-    """`foreign` has the ids of what a plan has let go of, and of what was never adopted."""
-    left = [key for key, obj in objects.items() if key not in expected and uid(obj) not in foreign]
+def only_these_are_left(objects, keys, ids):
+    left = [key for key, obj in objects.items() if key not in keys and uid(obj) not in ids]
     assert not left, f"no plan said that these would stay: {left}"

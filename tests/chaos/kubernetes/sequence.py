@@ -124,7 +124,7 @@ class Sequence:
             self._revisions[last["number"]] = version
             checks.declared_are_there(version, after)
             own = [key for key in after if key[0] == "Pod" or key[1].endswith("-release")]
-            checks.only_these_are_left(after, {*version.objects, *own}, self._foreign)
+            checks.only_these_are_left(after, {*version.objects, *own}, self._protected(after))
             self._check_install_hooks()
         self._check_drift(after, must_be_steady=self._finished)
 
@@ -174,11 +174,14 @@ class Sequence:
         if ran.hit:
             self.counts[fault] += 1
         checks.changed_as_planned(before, after, ran.plans, finished=bool(ran.results))
-        kept = {uid(each) for each in before.values() if is_kept(each)}
-        checks.protected_survive(before, after, ran.plans, kept | self._adopted | self._foreign)
+        checks.protected_survive(before, after, ran.plans, self._protected(before))
         let_go = (key for key, actions in planned.items() if actions == {"forget"})
         self._foreign |= {uid(after[key]) for key in let_go if key in after}
         return ran, after
+
+    def _protected(self, objects):
+        kept = {uid(each) for each in objects.values() if is_kept(each)}
+        return kept | self._adopted | self._foreign
 
     def _check_install_hooks(self):
         for chart, events in self._current.hooks.items():
@@ -201,7 +204,9 @@ class Sequence:
         would_do = checks.planned_actions([next_deploy])
         self.story.append(f"  drift: {check['status']}")
         assert not (must_be_steady and next_deploy["hasChanges"]), f"it would still do {would_do}"
-        assert (check["status"] == "in-sync") == (not next_deploy["hasChanges"] and not added), (
+        # Helm may have finished without a killed dunnage, and a deploy then has only to record it.
+        has_work = next_deploy["hasChanges"] or not self._finished
+        assert (check["status"] == "in-sync") == (not has_work and not added), (
             f"a deploy would do {would_do or 'nothing'}, {added or 'nothing'} has additions, and "
             f"drift says {json.dumps(check)}"
         )
