@@ -29,6 +29,9 @@ locals {
   sizes = { small = 1 }
   size  = local.sizes["###ZARF_VAR_NAME###"]
   key   = file("/run/site/key.pem")
+  both  = { for name in ["###ZARF_VAR_NAME###", "###ZARF_VAR_COUNT###"] :
+    name => yamldecode(file("site.yaml")).name
+  }
 }
 resource "terraform_data" "a" {
   count = ###ZARF_VAR_COUNT###
@@ -93,7 +96,8 @@ def test_a_mistake_is_refused_by_every_route_and_a_pass_is_cached(create, tmp_pa
 @slow
 def test_what_only_a_deploy_knows_neither_fails_nor_hides_a_mistake(create, engine_name):
     site = {"path": "site.tf", "contents": "locals {\n  site = ${{ vars.NAME }}\n}\n"}
-    files, block = {"app/main.tf": ONLY_AT_DEPLOY}, {"generate": [site]}
+    data = {"path": "site.yaml", "contents": '# 19" racks\nname: ${{ vars.NAME }}\n'}
+    files, block = {"app/main.tf": ONLY_AT_DEPLOY}, {"generate": [site, data]}
     assert create(files, block, engine=engine_name).exists()
     files["app/more.tf"] = MISSPELT % "###ZARF_VAR_NAME###" + 'output "o" { value = var.nope }\n'
     assert sorted(refusal(create, files, block, engine=engine_name)) == [
@@ -162,10 +166,11 @@ def test_an_error_counts_only_if_no_deploy_could_take_it_away(summary, context, 
     ("code", "block", "place"),
     [
         ('backend "remote" {}', {}, "app/main.tf:2"),
-        ('cloud { organization = "acme" }', {}, "app/main.tf:2"),
+        ("cloud {}", {"engine": {"name": "terraform", "version": "1.5"}}, "app/main.tf:2"),
+        ("cloud {}", {"engine": {"name": "terraform", "version": "1.6"}}, None),
         ("", {"backend": {"type": "remote"}}, "dunnage.yaml"),
-        ("cloud {}", {"env": {"TF_FORCE_LOCAL_BACKEND": "1"}}, None),
-        ("cloud {}", {"backend": {"type": "s3"}}, None),
+        ('backend "remote" {}', {"env": {"TF_FORCE_LOCAL_BACKEND": "1"}}, None),
+        ('backend "remote" {}', {"backend": {"type": "s3"}}, None),
     ],
 )
 def test_lint_refuses_remote_execution(tmp_path, code, block, place):

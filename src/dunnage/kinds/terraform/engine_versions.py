@@ -11,6 +11,9 @@ Series = tuple[int, ...]
 SAVED_PLAN = "apply PLAN"
 """`apply` with a plan file, which takes other flags than a plain `apply`."""
 
+CLOUD_PLAN = "plan in the cloud"
+"""`plan` in a workspace of the `cloud` block that runs remotely."""
+
 _ALWAYS = (0, 0)
 
 
@@ -51,6 +54,7 @@ SUPPORTED = {
         newest=(1, 12),
         flags={
             **_var_file(_ALWAYS, _PLANNING),
+            f"{CLOUD_PLAN} -out": _ALWAYS,
             "init -json": (1, 7),
             # Variables may configure the backend, state encryption and modules' sources.
             **_var_file((1, 8), f"init, {_LOADING_MODULES}, {_OPENING_STATE}"),
@@ -64,6 +68,7 @@ SUPPORTED = {
         newest=(1, 15),
         flags={
             **_var_file(_ALWAYS, _PLANNING),
+            f"{CLOUD_PLAN} -out": (1, 6),
             "init -json": (1, 9),
             **_var_file((1, 10), SAVED_PLAN),
             **_var_file((1, 14), "query"),

@@ -12,6 +12,7 @@ from pathlib import Path
 from dunnage.disk import real, real_parent
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.module_address import redact, root_address
+from dunnage.kinds.terraform.engine_versions import CLOUD_PLAN, SUPPORTED
 from dunnage.kinds.terraform.local_state import local_states
 from dunnage.kinds.terraform.pack.engine_support import check_requested_version
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
@@ -24,6 +25,8 @@ from dunnage.kinds.terraform.pack.root import Extras, SourceRoot
 from dunnage.kinds.terraform.pack.stage import choose_files, file_problems
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.protocol.pack import LintContext, Linted
+from dunnage.sources.tools import requested_versions
+from dunnage.sources.versions import Constraints
 
 
 def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
@@ -146,13 +149,14 @@ def root_problems(
                 location=context.locate("terraform", "backend"),
             )
         )
-    problems += _backend_problems(root, settings, context)
+    problems += backend_problems(root, settings, context)
     return [*problems, *_undeclared_inputs(root, context), *_unsupplied(root, settings, context)]
 
 
-def _backend_problems(
-    root: SourceRoot, settings: TerraformSettings, context: LintContext
+def backend_problems(
+    root: SourceRoot, settings: TerraformSettings, context: LintContext, version: str = ""
 ) -> Iterator[Problem]:
+    """`version` is the engine's, once that is fetched."""
     declared = backend_of(root.module)
     backend_type = declared.type if declared else None
     location = context.locate("terraform", "source")
@@ -161,7 +165,14 @@ def _backend_problems(
             location = file.locate(block.start)
     if settings.backend and settings.backend.type:
         backend_type, location = settings.backend.type, context.locate("terraform", "backend")
-    return remote_execution_problems(backend_type, settings.env, settings.pass_env, location)
+    saves = True
+    if backend_type == "cloud":
+        engine = settings.engine or context.definition.package.engine
+        versions = Constraints(version) if version else requested_versions(engine)
+        saves = not versions.ends_before((*SUPPORTED[engine.name].flags[f"{CLOUD_PLAN} -out"], 0))
+    return remote_execution_problems(
+        backend_type, settings.env, settings.pass_env, location, saves_cloud_plans=saves
+    )
 
 
 def _no_code(root: SourceRoot, settings: TerraformSettings, context: LintContext) -> Problem:

@@ -20,6 +20,7 @@ from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_o
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.lint import (
+    backend_problems,
     disk_error,
     read_local_root,
     root_problems,
@@ -72,6 +73,7 @@ class _RootPacker:
         needs = Needs(modules, root.engine)
         raise_errors(needs.problems)
         engines = self._engines.carried()
+        raise_errors(backend_problems(root, settings, context, engines[0].version))
         problems += engine_warnings(modules, engines[0])
         providers = bundle_providers(needs, root.locked, root.engine, context)
 

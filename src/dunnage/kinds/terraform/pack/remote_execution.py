@@ -1,4 +1,4 @@
-"""Refusing a backend that would run the plan on a server, such as HCP Terraform."""
+"""Refusing a backend whose remote execution cannot save a plan."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from fnmatch import fnmatchcase
 from dunnage.errors import Location, Problem
 
 _FORCE_LOCAL = "TF_FORCE_LOCAL_BACKEND"
-_NAMES = {"remote": '`backend "remote"`', "cloud": "the `cloud` block"}
 
 
 def remote_execution_problems(
@@ -17,14 +16,19 @@ def remote_execution_problems(
     pass_env: Collection[str],
     location: Location | None,
     key: str = "terraform",
+    *,
+    saves_cloud_plans: bool = True,
 ) -> Iterator[Problem]:
     """The execution mode is set on the server, so only the engine's own switch rules it out."""
     is_forced = env.get(_FORCE_LOCAL) or any(fnmatchcase(_FORCE_LOCAL, each) for each in pass_env)
-    if backend_type in _NAMES and not is_forced:
+    names = {"remote": '`backend "remote"`'}
+    if not saves_cloud_plans:
+        names["cloud"] = "this engine's `cloud` block"
+    if backend_type in names and not is_forced:
         yield Problem(
-            f"{_NAMES[backend_type]} uses remote execution, which cannot save a plan here",
-            "dunnage applies the saved plan that it showed, with the bundled engine and providers.",
+            f"{names[backend_type]} cannot save a plan under remote execution",
+            "dunnage applies only the saved plan that it showed.",
             f'To keep only the state there, add `{_FORCE_LOCAL}: "1"` to `{key}.env`. The '
-            "workspace's own variables are not used then. Or use another backend.",
+            "workspace's own variables are not used then. Or use `cloud` with an engine from 1.6.",
             location,
         )

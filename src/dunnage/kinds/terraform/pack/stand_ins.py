@@ -29,23 +29,22 @@ _VALUES_FILE = "dunnage-stand-ins.tfvars.json"
 def staged_module(
     tree: Path, packed: PackedRoot, settings: TerraformSettings, context: LintContext
 ) -> StagedModule:
-    texts = {
-        os.path.relpath(name, packed.root): (tree / name).read_text("utf-8", "surrogateescape")
-        for name in packed.templated
-    }
-    written_at = {}
-    for index, file in enumerate(settings.generate):
-        texts[file.path] = Template(file, index).marked
-        written_at[file.path] = context.locate("terraform", "generate", index, "contents")
     constants = {f"ZARF_CONST_{e.name}": e.value for e in context.definition.package.constants}
-    files, guessed = {}, set()
-    for name, text in texts.items():
-        is_json = name.endswith(".json")
+    files, guessed, written_at = {}, set(), {}
+    for path in packed.templated:
+        name, is_json = os.path.relpath(path, packed.root), path.endswith(".json")
+        text = (tree / path).read_text("utf-8", "surrogateescape")
         tokens = [each for each in find_tokens(text, json=is_json) if each[0] not in constants]
         guessed |= {(name, line) for _, line in tokens}
         unknown = dict.fromkeys((token for token, _ in tokens), _ANYTHING)
         text = _DEFAULT.sub(r"\1null", text)
         files[name] = substitute(text, unknown | constants, json=is_json, strings=unknown)
+    for index, file in enumerate(settings.generate):
+        template = Template(file, index)
+        guessed |= {(file.path, template.line_of(mark)) for mark in template.references}
+        template.marked = _DEFAULT.sub(r"\1null", template.marked)
+        files[file.path] = template.fill(dict.fromkeys(template.references, _ANYTHING), None)
+        written_at[file.path] = context.locate("terraform", "generate", index, "contents")
     files |= {each.target: "" for each in settings.workspace_files if each.tool}
     files[_VALUES_FILE] = json.dumps(_variable_values(packed, context))
     workspace = settings.workspace or "default"

@@ -16,8 +16,9 @@ but some values are stand-ins. With `values`, only its variables are unknown, as
 
 _UNKNOWN_ARGUMENT = re.compile(r"Unsupported (argument|block type)|Extraneous JSON object property")
 _WRONG_NAME = re.compile(
-    r"Reference to undeclared|Invalid (resource type|data source|ephemeral resource)|Duplicate"
-    r"|Call to unknown function|Missing required argument|Unsupported \w+ Core version|Cycle"
+    r"Reference to undeclared|Invalid (resource type|data source|ephemeral resource)"
+    r"|Duplicate (?!object key)|Call to unknown function"
+    r"|Missing required argument|Unsupported \w+ Core version|Cycle"
     r"|Unsupported attribute\n.*(has no argument, nested block|object does not have an attribute)"
 )
 _LACKS_A_VARIABLE = re.compile(
