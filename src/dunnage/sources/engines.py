@@ -21,7 +21,6 @@ from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.gpg import signature_fault
 from dunnage.sources.http import shown
 from dunnage.sources.installed import Installed, search_path
-from dunnage.sources.installed import why_not_portable as why_not_portable
 from dunnage.sources.lock import Pin
 from dunnage.sources.versions import Constraints, summarise
 
