@@ -86,7 +86,10 @@ def check_applicable(
         # A client-side apply sends nothing for an object that is as it should be.
         if (refusal := each.refusal) is None or not (server_side or each.differs):
             continue
-        if _is_final(each, refusal, compared) and group_kind(each.wanted) not in redefined:
+        is_redefined = group_kind(each.wanted) in redefined
+        if is_redefined and Cause.CLIENT_SIDE_ONLY in refusal.causes:
+            continue  # only the old schema lacks its fields: `refusals.py` checks the new one
+        if _is_final(each, refusal, compared) and not is_redefined:
             problems.append(refusal_problem(each))
         else:
             notes.append(run.redactor.text(f"The dry run of {each.address} failed: {refusal}"))
