@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from tests.e2e.test_charts import Site, actions
+from tests.e2e.test_charts import Site, actions, by_address
 from tests.kinds.helm.charts import chart, config_map, crd, deployment, job
 
 pytestmark = pytest.mark.slow
@@ -60,7 +60,10 @@ def test_crds_are_upgraded_before_their_users_checked_and_shared(site):
     define("size", "colour", used=["weight"])
     assert "spec.weight is not in the schema" in site.cli("plan", "src", "--connected", code=1).err
     define("size", "colour", gadgets=True)
-    assert actions(site.changes()) == {widgets: "update", gadgets: "create", instance: "update"}
+    (node,) = site.deploy("--json").json["plan"]["nodes"]
+    changes = actions(by_address(site.name, [node]))
+    assert changes == {widgets: "update", gadgets: "create", instance: "update"}
+    assert node["notes"] == []
     assert site.get(f"widgets.{site.group}/one")["spec"] == {"size": 1, "colour": 1}
     assert site.get(f"crd/unuseds.{site.group}") is None
 
