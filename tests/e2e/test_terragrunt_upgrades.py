@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.bed.cli import root
 from tests.bed.programs import TERRAGRUNT
 from tests.bed.terragrunt import MODULE
 
@@ -89,3 +90,29 @@ def test_what_cannot_be_deployed_here_stops_before_any_change(version, offline, 
         refused = far.with_env(SIZE=size).json("deploy", archive, "--confirm", code=1)
         assert [each["summary"] for each in refused["problems"]] == [summary]
     assert not log.exists()
+
+
+def test_an_environment_that_an_earlier_component_gives_chooses_the_units(
+    project, ship, offline, programs, tmp_path
+):
+    programs.require(TERRAGRUNT)
+    log = tmp_path / "events"
+    env = {"STAGE": "${{ outputs.base.stage }}", "EVENTS": str(log)}
+    tree = {"name": "tree", "required": True, "terragrunt": {"source": "live", "env": env}}
+    only_in_test = 'exclude {\nif = get_env("STAGE", "") == "prod"\nactions = ["all"]\n}'
+    files = {
+        "base/main.tf": 'resource "terraform_data" "it" { input = "prod" }\n'
+        'output "stage" { value = terraform_data.it.output }\n',
+        "module/main.tf": MODULE,
+        "live/db/terragrunt.hcl": unit("db", tmp_path, "prevent_destroy = true"),
+        "live/seed/terragrunt.hcl": unit("seed", tmp_path, only_in_test),
+    }
+    deployed = offline("deploy", ship(project(root("base"), tree, files=files)), "--confirm")
+    assert "tree/seed: left out: Terragrunt excludes it from apply" in deployed.text
+
+    kept = offline.json("remove", "demo", "--confirm")["plan"]["leftOut"]
+    assert kept == {
+        "tree/db": "Terragrunt excludes it from destroy",
+        "base": "tree/db stays, and comes after it",
+    }
+    assert log.read_text() == "db create default\n"

@@ -34,6 +34,7 @@ from dunnage.kinds.terragrunt.run.staged_config import (
     MUTED,
     ON_ERROR,
     Hook,
+    muting,
 )
 from dunnage.kinds.terragrunt.run.unit import NotRun, Unit
 from dunnage.process.environment import credentials_in, in_pod
@@ -83,13 +84,14 @@ class UnitEngine(Engine):
         self._prepared: _Prepared | None = None
         self._is_applying = False
 
-    def prepare(self, initialise: Callable[[list[str]], None]) -> EngineReport:
+    def prepare(
+        self, initialise: Callable[[list[str]], None], *, with_init_hooks: bool
+    ) -> EngineReport:
         """Have Terragrunt assemble the module and run `init`, and note what it gives the command.
 
         `initialise` gets the arguments of `init`, if Terragrunt finds that it is needed.
         """
-        step, calls, failures = self._run.step, list[str](), list[EngineFailed]()
-        with_hooks = step.verb == "plan" and step.its_turn and self._has_hooks_for_apply_alone()
+        calls, failures = list[str](), list[EngineFailed]()
 
         def note(call: EngineCall) -> EngineReply:
             calls.append(call.arguments[0])
@@ -103,22 +105,28 @@ class UnitEngine(Engine):
                 return _reply(failure.report)
             return EngineReply()
 
-        report = self._through(
-            self._told,
-            note,
-            muted=() if self.command == "init" else (AFTER,) if with_hooks else ALL_HOOKS,
-            settings={"TG_NO_AUTO_INIT": None},
-        )
+        muted = {self.command, "init"} - ({"init"} if with_init_hooks else set())
+        settings = {"TG_NO_AUTO_INIT": None, **muting(sorted(muted), ALL_HOOKS)}
+        report = self._through(self._told, note, settings=settings)
         if failures:
             raise failures[0]
         if report.code == 0 and self.command not in calls:
             raise NotRun(self._unit, self.command, report)
-        if report.code != 0 and with_hooks and "init" in calls:
-            # The `after_hook`s that have `run_on_error` are still due.
+        return report
+
+    def run_hooks_before_plan(self) -> EngineReport | None:
+        """At its turn, run the `before_hook`s of `apply`, if the first plan was without some."""
+        step = self._run.step
+        if not (step.verb == "plan" and step.its_turn and self._has_hooks_for_apply_alone()):
+            return None
+        self._prepared, self.planned_with.hooks_ran = None, True
+        report = self._through(self._told, self._note, muted=(AFTER,))
+        if report.code != 0:  # the `after_hook`s that have `run_on_error` are still due
             settings: dict[str, str | None] = {"TG_NO_AUTO_RETRY": "true"}
             muted = (BEFORE, ON_ERROR)
             self._through(self._told, lambda _: EngineReply(1), muted=muted, settings=settings)
-        self.planned_with.hooks_ran = with_hooks
+        elif self._prepared is None:  # a hook failed, and an `errors` block ignores that
+            raise NotRun(self._unit, self.command, report)
         return report
 
     def stream(

@@ -77,7 +77,7 @@ class UnitRunner:
                 terragrunt.for_unit(arguments),
                 self._workspace.root,
                 answer,
-                settings={**self._settings, **muting(arguments[0], muted), **settings},
+                settings={**self._settings, **muting(arguments[:1], muted), **settings},
                 on_output=self._show(),
             )
             if report.code != 0 and "argument list too long" in report.plain_text():

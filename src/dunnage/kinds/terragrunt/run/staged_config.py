@@ -42,9 +42,10 @@ class Hook:
         return command in (self.commands or ())
 
 
-def muting(command: str, types: Collection[str]) -> dict[str, str]:
-    """The environment in which hooks of these types do not run for `command`."""
-    return {MUTED: ",".join(f"{each}:{command}" for each in types)} if types else {}
+def muting(commands: Collection[str], types: Collection[str]) -> dict[str, str]:
+    """The environment in which hooks of these types do not run for these commands."""
+    muted = [f"{each}:{command}" for each in types for command in commands]
+    return {MUTED: ",".join(muted)} if muted else {}
 
 
 def adapt_tree(top: Path, *, relax_constraints: bool) -> list[Hook]:

@@ -55,6 +55,7 @@ class UnitWorkingDir(WorkingDir):
         self._guard_at: Literal["init", "command"] | None = None
         self._last_run = self.workspace.private / "last-run.json"
         self._init_flags: list[str] = []
+        self._is_initialised = False
         self._state_key: str | None = None
 
     def guard_targets(self) -> None:
@@ -69,29 +70,35 @@ class UnitWorkingDir(WorkingDir):
 
     def initialise(self) -> None:
         """Let Terragrunt generate the files, and run `init` between its hooks."""
-        initialised = False
 
         def carry_out(arguments: list[str]) -> None:
-            nonlocal initialised
             self._complete_module()
             if self._guard_at == "init":
                 self._guard(self.engine.env, ())
             self._settle_backend(arguments)
             super(UnitWorkingDir, self).initialise()
-            initialised = True
+            self._is_initialised = True
 
         self._prepare_tree()
-        # Only its `init` shows the backend. The directory of the last run is usually the one.
-        folder = self._read_last_run()[1]
-        for _ in range(2):
+        # Only `init` shows the backend, so it is asked for, where the engine last ran. Its hooks
+        # are due only if Terragrunt would have run it unasked, or the code is new.
+        key, folder = self._read_last_run()
+        has_hooks = any(each.may_run_for("init") for each in self.engine.hooks)
+        unasked_first = has_hooks and key == self.workspace.key
+        for asks in (not unasked_first, True):
             if folder and folder.is_dir():
                 (folder / NULL_INPUTS).unlink(missing_ok=True)
-                (folder / _INIT_REQUIRED).touch()
-            self._raise_if_failed(self.engine.prepare(carry_out))
-            if initialised:
-                return
+                if asks:
+                    (folder / _INIT_REQUIRED).touch()
+            with_hooks = not (asks and unasked_first)
+            self._raise_if_failed(self.engine.prepare(carry_out, with_init_hooks=with_hooks))
+            if self._is_initialised:
+                break
             folder = self.engine.folder
-        raise DunnageError("Terragrunt did not run `init`", location=self.root.packed.config)
+        else:
+            raise DunnageError("Terragrunt did not run `init`", location=self.root.packed.config)
+        if report := self.engine.run_hooks_before_plan():
+            self._raise_if_failed(report)
 
     def run_apply(self, attempt: Callable[[bool], EngineReport], replan: bool) -> EngineReport:
         self.restore_plan(self.run.planned.artifact)
@@ -220,6 +227,8 @@ class UnitWorkingDir(WorkingDir):
         return self._init_flags
 
     def _before_each(self, call: EngineCall) -> None:
+        if not self._is_initialised:  # until then, no command but `init` is carried out
+            return
         self._check_workspace(call)
         command = call.arguments[0]
         # What `plan` is given only serves its hooks, unless it is the user's own command.
