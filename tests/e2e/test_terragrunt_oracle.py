@@ -152,6 +152,8 @@ def test_hooks_build_files_and_errors_blocks_act_on_apply(oracle):
             terraform=hook("error_hook", "flaky", ["apply"], on_errors=[".*"]),
         ),
         **failing("flaky", "test -e tried || { touch tried; echo it is busy; exit 1; }"),
+        "live/empty/main.tf": "",
+        "live/empty/terragrunt.hcl": f"terraform {{\n{hook('before_hook', 'empty', ['destroy'])}}}",
         **unit("known", f"errors {{\n{ignore}}}"),
         **failing("known", "echo it is known; exit 1"),
     }
@@ -162,7 +164,7 @@ def test_hooks_build_files_and_errors_blocks_act_on_apply(oracle):
     assert applied.events["late"] == ["before_hook apply", "create default", "after_hook apply"]
     assert applied.events["flaky"] == ["create default", "error_hook apply"]
     assert "the unit's `errors` block ignores that" in applied.text
-    assert sorted(both.destroy().events) == ["both", "flaky", "known", "late"]
+    assert sorted(both.destroy().events) == ["both", "empty", "flaky", "known", "late"]
 
 
 def test_a_stack_wires_its_units_with_autoinclude(oracle):

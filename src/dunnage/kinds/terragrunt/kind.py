@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
@@ -22,7 +22,7 @@ from dunnage.protocol.explain import Explained
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.secret_env import set_apart
-from dunnage.protocol.steps import Observed, Planned, Run
+from dunnage.protocol.steps import Applied, Observed, Planned, PodInputs, Run, StepResult
 from dunnage.protocol.survey import Survey, SurveyRequest
 from dunnage.state.records import Desired
 
@@ -96,6 +96,19 @@ class TerragruntKind(RootModuleKind, Surveys):
         awaits_hooks = bool(planned.artifact) and PlannedWith.read(planned.artifact).awaits_hooks
         return planned.model_copy(update={"provisional": awaits_hooks})
 
+    def destroy(self, run: Run) -> Applied:
+        from dunnage.kinds.terraform.run.working_dir import open_root
+
+        if _runs_only_hooks(run):
+            with open_root(run, self.working_dir()) as opened:
+                cast("UnitWorkingDir", opened).run_destroy_hooks()
+        return super().destroy(run)
+
+    def for_pod(self, run: Run) -> PodInputs | StepResult:
+        if _runs_only_hooks(run):
+            return PodInputs(tuple(Unit(run.step.desired).settings.pass_env))
+        return super().for_pod(run)
+
     def observe(self, run: Run) -> Observed:
         try:
             return super().observe(run)
@@ -112,6 +125,12 @@ class TerragruntKind(RootModuleKind, Surveys):
         from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
         return UnitWorkingDir
+
+
+def _runs_only_hooks(run: Run) -> bool:
+    """Whether this destroys a unit that has hooks, and no resources."""
+    is_empty = run.step.verb == "destroy" and not run.planned.artifact
+    return is_empty and bool(Unit(run.step.desired).packed.hooks)
 
 
 def _code_if_unlisted(units: Sequence[PackedUnit], context: ExpandContext) -> dict[str, Block]:

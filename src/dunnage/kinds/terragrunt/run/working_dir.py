@@ -104,6 +104,12 @@ class UnitWorkingDir(WorkingDir):
         self.restore_plan(self.run.planned.artifact)
         return self.engine.apply(attempt)
 
+    def run_destroy_hooks(self) -> None:
+        """For a unit with nothing to destroy, whose hooks Terragrunt would run all the same."""
+        self.guard_targets()
+        self.initialise()
+        self._raise_if_failed(self.engine.apply(lambda _: EngineReport("terragrunt destroy")))
+
     def wipe_ephemeral_files(self) -> None:
         """Terragrunt writes the files that it generates again at each run."""
         if self.ephemeral.environment:
