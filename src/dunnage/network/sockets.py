@@ -85,23 +85,33 @@ def _through_tunnel(
     return near
 
 
-def _relay(one: socket.socket, other: socket.socket) -> None:
+def _relay(local: socket.socket, remote: socket.socket) -> None:
+    with local, suppress(OSError):
+        with remote, suppress(OSError):
+            _copy(local, remote)
+        # TLS answers an end of file with an alert, which must not meet a closed socket.
+        local.shutdown(socket.SHUT_WR)
+        local.setblocking(True)
+        while local.recv(_CHUNK_BYTES):
+            pass
+
+
+def _copy(one: socket.socket, other: socket.socket) -> None:
     """Copy both ways until either end closes. One thread does it, as a TLS socket requires."""
     peer, unsent = {one: other, other: one}, {one: b"", other: b""}
     not_ready = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
-    with one, other, suppress(OSError):
-        for end in peer:
-            end.setblocking(False)
-        while True:
-            with selectors.DefaultSelector() as selector:
-                for end in peer:
-                    reading = 0 if unsent[peer[end]] else selectors.EVENT_READ
-                    if events := reading | (selectors.EVENT_WRITE if unsent[end] else 0):
-                        selector.register(end, events)
-                selector.select()
-            for source, sink in peer.items():
-                with suppress(*not_ready):
-                    unsent[sink] = unsent[sink] or source.recv(_CHUNK_BYTES)
-                    if not unsent[sink]:
-                        return
-                    unsent[sink] = unsent[sink][sink.send(unsent[sink]) :]
+    for end in peer:
+        end.setblocking(False)
+    while True:
+        with selectors.DefaultSelector() as selector:
+            for end in peer:
+                reading = 0 if unsent[peer[end]] else selectors.EVENT_READ
+                if events := reading | (selectors.EVENT_WRITE if unsent[end] else 0):
+                    selector.register(end, events)
+            selector.select()
+        for source, sink in peer.items():
+            with suppress(*not_ready):
+                unsent[sink] = unsent[sink] or source.recv(_CHUNK_BYTES)
+                if not unsent[sink]:
+                    return
+                unsent[sink] = unsent[sink][sink.send(unsent[sink]) :]
