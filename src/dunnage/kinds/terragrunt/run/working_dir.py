@@ -224,6 +224,9 @@ class UnitWorkingDir(WorkingDir):
         self._init_flags = flags
         self.kept.lay_out(self.root.kept_path)
 
+    def _variables_of_init(self) -> list[str]:
+        return Arguments(tuple(self._init_flags)).variables
+
     def _backend_flags(self) -> list[str]:
         override = self.engine.folder / OVERRIDE_FILE
         override.unlink(missing_ok=True)
