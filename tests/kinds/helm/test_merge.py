@@ -3,6 +3,7 @@
 import pytest
 
 from dunnage.kinds.helm.controller_fields import filled_in
+from dunnage.kinds.helm.dry_runs import without_allocations
 from dunnage.kinds.helm.field_owners import Owners, claiming, managed_paths
 from dunnage.kinds.helm.merge import Merge, merge_patch
 from dunnage.kinds.helm.replacement import keeps_pods
@@ -42,6 +43,7 @@ def test_only_a_persons_additions_go_and_only_when_asked():
     [
         *((name, True) for name in ("kubectl", "kubectl-client-side-apply", "k9s", "Mozilla")),
         *((name, False) for name in ("kube-controller-manager", "ocean", "Reloader", "helm")),
+        *((name, False) for name in ("k3s", "ansible-operator", "terraform-controller")),
     ],
 )
 def test_people_are_told_from_controllers(manager, by_hand):
@@ -125,3 +127,10 @@ def test_a_stateful_set_keeps_only_pods_that_it_can_adopt():
 def test_a_merge_patch_names_only_what_differs():
     before, after = thing(data={"a": "1", "b": "2"}), thing(data={"a": "1", "c": "3"})
     assert merge_patch(comparable(before), comparable(after)) == {"data": {"b": None, "c": "3"}}
+
+
+def test_a_new_service_is_tried_without_only_what_the_old_one_holds():
+    live = thing("Service", spec={"clusterIPs": ["10.0.0.1"], "ports": [{"nodePort": 30001}]})
+    ports = [{"port": 1, "nodePort": 30001}, {"port": 2, "nodePort": 30002}]
+    new = without_allocations(thing(spec={"clusterIP": "10.0.0.1", "ports": ports}), live)
+    assert new["spec"] == {"ports": [{"port": 1}, ports[1]]}

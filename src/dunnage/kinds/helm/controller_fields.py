@@ -15,7 +15,7 @@ from dunnage.protocol.object_diff import FieldPath, Item, value_at, with_value
 
 _SCALED_OBJECT, _KEDA_LABEL = "ScaledObject", "scaledobject.keda.sh/name"
 _AUTOSCALERS = (("autoscaling/v1", "HorizontalPodAutoscaler"), ("keda.sh/v1alpha1", _SCALED_OBJECT))
-_REPLICAS = ("spec", "replicas")
+REPLICAS = ("spec", "replicas")
 _CA_PLACEHOLDERS = ("", "Cg==", "XG4=")  # nothing, and a newline in two spellings
 # A claim that no longer asks for these keeps them. Applying would remove them, which is refused.
 _BINDING = (("spec", "storageClassName"), ("spec", "volumeName"))
@@ -37,7 +37,7 @@ class ControllerFields:
         if obj.get("aggregationRule") and "rules" in obj:
             obj = obj | {"rules": live.get("rules")}
         if self._is_autoscaled(obj, live, recorded):
-            obj = with_value(obj, _REPLICAS, dig(live, *_REPLICAS))
+            obj = with_value(obj, REPLICAS, dig(live, *REPLICAS))
         for path in _BINDING if group_kind(obj) == ("", "PersistentVolumeClaim") else ():
             was_stated = dig(recorded, *path) is not None or Owners.of(live, path).applied_by_us
             if dig(obj, *path) is None and (was_stated or path[-1] in (obj.get("spec") or ())):
@@ -50,10 +50,12 @@ class ControllerFields:
         return obj
 
     def _is_autoscaled(self, obj: Object, live: Object, recorded: Object | None) -> bool:
-        stated, replicas = dig(obj, *_REPLICAS), dig(live, *_REPLICAS)
-        if stated in (None, replicas) or replicas is None:
+        stated, replicas = dig(obj, *REPLICAS), dig(live, *REPLICAS)
+        if stated == replicas or replicas is None:
             return False
-        owners = Owners.of(live, _REPLICAS)
+        if stated is None:  # dropping it from the manifest would reset it to 1
+            return dig(recorded, *REPLICAS) is not None and bool(self.autoscalers_of(obj))
+        owners = Owners.of(live, REPLICAS)
         scalers = {
             str(each["manager"])
             for each in owners.controllers
@@ -68,7 +70,7 @@ class ControllerFields:
             could = any(map(_scales_to_zero, autoscalers))
             return bool(owners.controllers) or (could and not owners.by_hand)
         # Some have no object that says so. They may be gone by now, so a new number is applied.
-        is_new = recorded is not None and dig(recorded, *_REPLICAS) not in (stated, replicas)
+        is_new = recorded is not None and dig(recorded, *REPLICAS) not in (stated, replicas)
         return bool(scalers - {"kube-controller-manager"}) and not is_new
 
     def autoscalers_of(self, obj: Object) -> list[Object] | None:

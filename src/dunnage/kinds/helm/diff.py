@@ -24,7 +24,7 @@ from dunnage.cluster.objects import (
     without_source,
 )
 from dunnage.kinds.helm import dry_runs
-from dunnage.kinds.helm.controller_fields import ControllerFields
+from dunnage.kinds.helm.controller_fields import REPLICAS, ControllerFields
 from dunnage.kinds.helm.field_manager import manager_of
 from dunnage.kinds.helm.field_owners import Owners, managed_paths
 from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict
@@ -202,6 +202,10 @@ class Comparer:
         refusal = dry_runs.try_create(self._cluster, self.as_sent(found.wanted), live)
         if refusal and not refusal.lacks_permission:
             return replace(found, refusal=refusal)
+        if group_kind(live) == ("apps", "StatefulSet") and dig(found.wanted, *REPLICAS) is None:
+            # A new one would have one replica, and give up the other pods.
+            scaled = with_value(found.wanted, REPLICAS, dig(estimate, *REPLICAS))
+            found = replace(found, wanted=found.wanted if dig(estimate, *REPLICAS) == 1 else scaled)
         return replace(found, immutable=tuple(dict.fromkeys(fields)), refusal=None)
 
     def _without_stamps(self, found: Comparison, live: Object, stored: Object | None) -> Comparison:

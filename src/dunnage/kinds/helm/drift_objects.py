@@ -9,6 +9,7 @@ from typing import Any
 
 from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import dig, group_kind
+from dunnage.kinds.helm.controller_fields import REPLICAS
 from dunnage.kinds.helm.diff import Comparer, Comparison, may_vanish
 from dunnage.kinds.helm.field_owners import Owners
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
@@ -18,8 +19,6 @@ from dunnage.protocol.object_diff import Field, FieldPath, leaves, spelled, valu
 from dunnage.protocol.steps import Run
 from dunnage.secret_names import is_secret_setting
 from dunnage.state.drift import Difference, Finding, ignores
-
-_REPLICAS = ("spec", "replicas")
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Inspector:
             return ObjectDrift(address, Comparison(address, obj, live))
 
         def is_drift(path: FieldPath) -> bool:
-            if path == _REPLICAS and self._comparer.controllers.autoscalers_of(obj):
+            if path == REPLICAS and self._comparer.controllers.autoscalers_of(obj):
                 return False
             return not self._is_ignored(address, path)
 

@@ -5,15 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import takewhile
+from typing import Any
 
 from dunnage.cluster.api import ApiError, Cause
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, name_of, namespace_of, version_of
+from dunnage.cluster.objects import dig, group_kind, list_at, name_of, namespace_of, version_of
 from dunnage.kinds.helm.field_owners import HELM, ZARF
 from dunnage.kinds.helm.merge import merge_patch
 from dunnage.kinds.helm.spellings import comparable
-from dunnage.protocol.object_diff import FieldPath, spelled, with_value
+from dunnage.protocol.object_diff import FieldPath, Item, spelled, value_at, with_value
 
 _CONFLICT = re.compile(r'conflicts? with "([^"]*)"[^:\n]*:((?: \S[^\n]*)|(?:\n- [^\n]+)+)')
 _MOST_ROUNDS = 6
@@ -81,13 +82,32 @@ def try_edit(cluster: Cluster, live: Object, target: Object) -> Object | ApiErro
 
 def try_create(cluster: Cluster, sent: Object, live: Object | None = None) -> ApiError | None:
     """Why the object could not be created, once `live` is deleted. Validation comes first."""
+    if live and group_kind(live) == ("", "Service"):
+        sent = without_allocations(sent, live)
     try:
         cluster.write(sent, new=True, dry_run=True)
     except ApiError as error:
-        # The old object still has its name, its share of the quota, its address and its ports.
-        held = error.status == 409 or Cause.QUOTA in error.causes or "allocated" in str(error)
+        # The old object still has its name, and its share of the quota.
+        held = error.status == 409 or Cause.QUOTA in error.causes
         return None if live and held else _as_refusal(error)
     return None
+
+
+def without_allocations(service: Object, live: Object) -> Object:
+    """The Service without the addresses and node ports that the live one would give up."""
+    held = [dig(each, "nodePort") for each in list_at(live, "spec", "ports")]
+    held += [dig(live, "spec", "healthCheckNodePort"), *list_at(live, "spec", "clusterIPs")]
+
+    def is_held(value: Any) -> bool:
+        values = value if isinstance(value, list) else [value]
+        return all(each in held and each != "None" for each in values)
+
+    paths: list[FieldPath] = [
+        ("spec", k) for k in ("clusterIP", "clusterIPs", "healthCheckNodePort")
+    ]
+    ports = range(len(list_at(service, "spec", "ports")))
+    paths += (("spec", "ports", Item(index), "nodePort") for index in ports)
+    return without(service, [each for each in paths if is_held(value_at(service, each))])
 
 
 def _as_refusal(error: ApiError) -> ApiError:

@@ -23,7 +23,7 @@ BEFORE_ADOPTION = "before-adoption"
 # A manager is named after its program, or after the first word of its User-Agent. Controllers have
 # any name at all, so this lists the rest: command lines, consoles, and scripts' HTTP libraries.
 _BY_HAND = re.compile(
-    r"(kubectl|oc|k3s|k0s|microk8s|kubecolor|k9s|dashboard|headlamp|(free|open)?lens|node-fetch"
+    r"(kubectl|oc|googlecloudconsole|kubecolor|k9s|dashboard|headlamp|(free|open)?lens|node-fetch"
     r"|mozilla|curl|wget|httpie|postmanruntime|python|openapi-generator|swagger-codegen|ansible"
     r"|terraform|opentofu|hashicorp|pulumi)([-_. ].*)?",
     re.IGNORECASE,
@@ -31,7 +31,7 @@ _BY_HAND = re.compile(
 
 
 def is_by_hand(manager: str) -> bool:
-    return bool(_BY_HAND.fullmatch(manager))
+    return bool(_BY_HAND.fullmatch(manager)) and not re.search("operator|controller", manager)
 
 
 @dataclass(frozen=True)
@@ -117,6 +117,10 @@ class Owners:
     @property
     def has_others(self) -> bool:
         return not all(each.is_ours for each in self.claims)
+
+    @property
+    def predate_adoption(self) -> bool:
+        return any(each.manager == BEFORE_ADOPTION for each in self.claims)
 
     @property
     def by_hand(self) -> bool:

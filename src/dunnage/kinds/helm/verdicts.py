@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from dunnage.cluster.api import ApiError, Cause
-from dunnage.cluster.objects import group_kind, is_kept
+from dunnage.cluster.documents import Object
+from dunnage.cluster.objects import dig, group_kind, is_kept
 from dunnage.errors import Problem, raise_errors
 from dunnage.kinds.helm.deletions import with_data_loss
 from dunnage.kinds.helm.dependents import Dependents
 from dunnage.kinds.helm.diff import Comparison
 from dunnage.kinds.helm.dry_runs import refused_fields
-from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION
+from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION, Owners
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.replacement import CLAIM, STATEFUL_SET, keeps_pods
 from dunnage.protocol.changes import Change
@@ -27,7 +28,7 @@ _FIXED_IN_A_STATEFUL_SET = tuple(
 )
 
 
-def change_of(each: Comparison, live: LiveObjects) -> Change:
+def change_of(each: Comparison, live: LiveObjects, *, adopted: bool = False) -> Change:
     change = Change(
         address=each.address, type=each.wanted["kind"], action="update", attributes=each.attributes
     )
@@ -35,13 +36,15 @@ def change_of(each: Comparison, live: LiveObjects) -> Change:
         reason = "" if each.is_new else "it was deleted from the cluster"
         return change.model_copy(update={"action": "create", "reason": reason})
     if each.immutable:
-        return as_replacement(change, each, live)
+        return as_replacement(change, each, live, adopted=adopted)
     if managers := sorted(set(each.conflicts.values()) - {BEFORE_ADOPTION}):
         return change.model_copy(update={"reason": f"it was changed by {', '.join(managers)}"})
     return change
 
 
-def as_replacement(change: Change, each: Comparison, live: LiveObjects) -> Change:
+def as_replacement(
+    change: Change, each: Comparison, live: LiveObjects, *, adopted: bool = False
+) -> Change:
     """Helm would never do this, so it is not `stateless`."""
     assert each.live is not None
     is_stateful_set = group_kind(each.live) == STATEFUL_SET
@@ -62,7 +65,21 @@ def as_replacement(change: Change, each: Comparison, live: LiveObjects) -> Chang
         reason += "; the pods that use it are made anew"
     update = {"action": "replace", "reason": reason, "attributes": tuple(attributes)}
     change = change.model_copy(update=update)
-    return change if is_stateful_set else with_data_loss(change, each.live, Dependents(live))
+    if not is_stateful_set:
+        change = with_data_loss(change, each.live, Dependents(live))
+    if not change.holds_data and (risk := _risk(each.live, adopted=adopted)):
+        return change.model_copy(update={"holds_data": True, "reason": f"{reason}; {risk}"})
+    return change
+
+
+def _risk(found: Object, *, adopted: bool) -> str:
+    """Why the package may not be enough to make this object again."""
+    if adopted or Owners.of(found).predate_adoption:
+        return "it was adopted, and what the package does not state is lost"
+    group = group_kind(found)[0]
+    if "." in group and not group.endswith(".k8s.io") and dig(found, "metadata", "finalizers"):
+        return "its controller may delete what it stands for, such as a database"
+    return ""
 
 
 def check_applicable(
