@@ -115,7 +115,7 @@ def _checked(path: Path, tree: LocatedTree, settings: BuildSettings) -> bool:
         return uses_extensions(definition)
     # Templates are the importer's to fill, so only then can the rest be checked.
     ours = [key for key, kind in kinds().items() if not kind.zarf_knows]
-    ours += ("inputs", "needs", "layer", "charts.*.patches", "manifests.*.patches")
+    ours += ("inputs", "needs", "layer", *(f"{key}.*.patches" for key in kinds()))
     return any(tree.find(f"components.*.{key}") for key in ours)
 
 
