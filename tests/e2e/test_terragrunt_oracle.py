@@ -62,7 +62,7 @@ def test_terragrunt_chooses_the_units_and_their_order(oracle):
         **unit("vault", "prevent_destroy = true\n" + dependency("zone")),
         **unit("app", chosen, value="dependency.chosen.outputs.value"),
     }
-    both = oracle(files, passed={"TG_FEATURE": "off=true", "AFTER": "kept"})
+    both = oracle(files, passed={"TG_FEATURE": "off=true", "AFTER": "kept", "TF_INPUT": "0"})
     applied = both.apply(ordered=[("kept", "app"), ("zone", "vault")], outputs_of=["app"])
     assert sorted(applied.events) == ["app", "kept", "vault", "zone"]
     assert applied.outputs == {"app": {"value": "of kept"}}

@@ -14,7 +14,7 @@ def version(project, ship, programs):
     programs.require(TERRAGRUNT)
 
     def create(units, **files):
-        block = {"source": "live", "passEnv": ["EVENTS", "SIZE"]}
+        block = {"source": "live", "passEnv": ["EVENTS", "SIZE", "TG_FILTER"]}
         configs = {f"live/{name}/terragrunt.hcl": text for name, text in units.items()}
         files |= {"module/main.tf": MODULE, **configs}
         return ship(project({"name": "tree", "required": True, "terragrunt": block}, files=files))
@@ -55,6 +55,8 @@ def test_renamed_units_are_followed_and_a_newly_excluded_one_survives(version, o
     }
     new = 'resource "terraform_data" "it" {}\noutput "id" { value = terraform_data.it.id }\n'
     archive = version(units, **{"live/new/main.tf": new})
+    filtered = far.with_env(TG_FILTER="!web").json("plan", archive, "--prune")
+    assert filtered["leftOut"]["tree/app"] == "tree/web is new and left out, and may be it renamed"
     plan = far.json("plan", archive, "--prune", "--out", saved)
     moved = {node["node"]: node["movedFrom"] for node in plan["nodes"] if node["movedFrom"]}
     assert (moved, list(plan["leftOut"])) == ({"tree/database": "tree/db"}, ["tree/old"])

@@ -62,7 +62,8 @@ def execute_plan(
     if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
         rewrite_sources(session.ledger, lambda each: resolver.ephemeral.request(each, learn=False))
     move_out_if_at_risk(session, executable.nodes)
-    results = _Applier(resolver, executable, approval, saved=bool(saved)).apply_all()
+    applier = _Applier(resolver, executable, approval, saved=bool(saved))
+    results = applier.apply_all()
     results = [each for each in results if each.node not in left_out or not each.ok]
     # What is dropped goes last, once nothing uses it any more.
     if all(each.ok for each in results):
@@ -70,7 +71,12 @@ def execute_plan(
             forget_node(session.ledger, session.workspaces, outlived.slot)
         # A deferred node may have turned out to be a dropped one renamed.
         taken = {node.slot for node in resolver.nodes.values()}
-        removals = {slot: each for slot, each in executable.removals.items() if slot not in taken}
+        spared = resolver.surveys.not_to_prune(applier.unrecorded) if executable.removals else {}
+        removals = {
+            slot: each
+            for slot, each in executable.removals.items()
+            if slot not in taken and each.plan.node not in spared
+        }
         results += Destroyer(
             session, executable.model_copy(update={"removals": removals})
         ).destroy_all()
@@ -102,7 +108,8 @@ class _Applier(Executor):
         super().__init__(resolver.session, executable.plan, approval)
         self._resolver, self._executable, self._saved = resolver, executable, saved
         self._early: dict[str, NodeResult] = {}
-        self._unrecorded: set[str] = set()
+        self.unrecorded: set[str] = set()
+        """The nodes that were left out, and have never been deployed."""
         self._background = {
             name: Stop(self.session.stop)
             for name, node in resolver.nodes.items()
@@ -168,7 +175,7 @@ class _Applier(Executor):
         if not self._executable.nodes[node.name].left_out:
             self.session.emit(Note(text=f"left out: {planned.left_out}", node=node.name))
         if not (previous := node.previous):
-            self._unrecorded.add(node.name)
+            self.unrecorded.add(node.name)
             disk.remove_tree(self.session.workspaces / node.slot)  # no removal would
         else:
             kept = {"status": previous.status, "targets": previous.targets}
@@ -261,10 +268,10 @@ class _Applier(Executor):
         """A node that was left out has no record, so what it follows stands for it."""
         order, found = self._resolver.order, dict.fromkeys(names)
         for name in (pending := list(found)):
-            if name in self._unrecorded:
+            if name in self.unrecorded:
                 pending += (each for each in order[name] if each not in found)
                 found |= dict.fromkeys(order[name])
-        return [name for name in found if name not in self._unrecorded]
+        return [name for name in found if name not in self.unrecorded]
 
 
 def _is_up_to_date(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:

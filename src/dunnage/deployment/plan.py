@@ -34,7 +34,7 @@ from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.frozen import Frozen
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.steps import Planned
-from dunnage.protocol.survey import STATE_KEY
+from dunnage.protocol.survey import STATE_DIGEST, STATE_KEY
 from dunnage.state.records import CLAIM, NodeRecord
 
 T = TypeVar("T")
@@ -107,11 +107,14 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
     for warning in outdated_consumers(resolver, nodes):
         session.settings.warn(warning)
     prune = resolver.request.prune
+    spared = resolver.surveys.not_to_prune(nodes.keys() - running.keys()) if prune else {}
+    pruned = [each for each in resolver.dropped if prune and each.name not in spared]
     if prune:
         staying = (n.previous for n in resolver.graph.nodes.values() if n.name not in nodes)
-        check_unused(resolver.dropped, filter(None, staying))
-        check_no_users(session, resolver.dropped)
-    removals, kept = plan_removals(session, resolver.dropped if prune else ())
+        check_unused(pruned, filter(None, staying))
+        check_no_users(session, pruned)
+    removals, kept = plan_removals(session, pruned)
+    kept |= spared
     removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
     ordered = (
         plan.model_copy(update={"needs": tuple(resolver.needs[plan.node])})
@@ -155,9 +158,12 @@ def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any)
 
 def _renamed_from(resolver: Resolver, node: Node, planned: Planned) -> NodeRecord | None:
     """The part of the same component, now dropped, whose state a new node finds in its backend."""
-    keys = [] if node.previous else [key for key in (CLAIM, STATE_KEY) if planned.facts.get(key)]
-    same = (r for r in resolver.dropped if (r.owner, r.kind) == (node.owner, node.kind))
-    return next((r for r in same for key in keys if r.facts.get(key) == planned.facts[key]), None)
+    for record in () if node.previous else resolver.dropped:
+        keys = (CLAIM, STATE_KEY, *([STATE_DIGEST] if record.resources else ()))
+        shared = (planned.facts.get(key) == fact for key in keys if (fact := record.facts.get(key)))
+        if (record.owner, record.kind) == (node.owner, node.kind) and any(shared):
+            return record
+    return None
 
 
 def restore_graph(resolver: Resolver, executable: ExecutablePlan) -> None:

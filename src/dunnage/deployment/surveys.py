@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from dunnage.deployment.graph import Node, NodeGraph
+from dunnage.deployment.revisions import load_revision
 from dunnage.errors import DunnageError, raise_errors
+from dunnage.packager.nested import PackageTree
 from dunnage.protocol.capabilities import Surveys
 from dunnage.protocol.registry import built_in_has
 from dunnage.protocol.steps import Step
 from dunnage.protocol.survey import Survey, SurveyRequest, SurveyVerb
-from dunnage.state.records import NodeRecord
+from dunnage.state.records import CLAIM, NodeRecord
 
 if TYPE_CHECKING:
-    from dunnage.deployment.graph import Node
     from dunnage.deployment.resolve import Resolver
     from dunnage.deployment.session import Session
 
@@ -30,6 +32,7 @@ class DeploySurveys:
     def __init__(self, resolver: Resolver) -> None:
         self._resolver, self._guard = resolver, threading.Lock()
         self._outcomes: dict[tuple[str, str], DunnageError | None] = {}
+        self._absent: set[str] = set()
         self._early: set[str] = set()
         """The components whose survey failed while they were waiting for their inputs."""
         self.left_out: dict[str, str] = {}
@@ -53,6 +56,31 @@ class DeploySurveys:
                 raise failure
         return self._resolver.nodes[name]
 
+    def not_to_prune(self, left_out: Iterable[str]) -> dict[str, str]:
+        """The names of the dropped records that may still be in use, each with the reason.
+
+        A new node that is left out was never planned, so nothing tells whose state it has.
+        """
+        resolver, kept = self._resolver, dict[str, str]()
+        new = [node for name in left_out if not (node := resolver.nodes[name]).previous]
+        for record in resolver.dropped:
+            if record.name in self._absent:
+                kept[record.name] = "it is excluded, not dropped"
+            elif record.facts.get(CLAIM):
+                beside = {node.name for node in new if node.owner == record.owner}
+                if beside and (unseen := beside - self._nodes_of(record.source)):
+                    kept[record.name] = f"{min(unseen)} is new and left out, and may be it renamed"
+        return kept
+
+    def _nodes_of(self, source: str) -> set[str]:
+        """The nodes of an earlier deploy's package, as far as the store still has that."""
+        session = self._resolver.session
+        try:
+            package, request = load_revision(session.ledger, session.content, source)
+            return set(NodeGraph(PackageTree(package, request.connected), session.ledger).nodes)
+        except DunnageError:
+            return set()
+
     def _survey(self, node: Node, order_is_fixed: bool) -> bool:
         resolver = self._resolver
         resolved = resolver.resolve(node)
@@ -72,6 +100,7 @@ class DeploySurveys:
             return False
         raise_errors(replace(each, node=node.owner) for each in survey.refusals)
         found = survey.parts
+        self._absent.update(f"{node.owner}/{name}" for name in survey.absent)
         new = [(n, each) for n in nodes for each in {*found[n.part.name].needs} - {*n.part.needs}]
         if new and order_is_fixed:
             raise DunnageError(

@@ -11,6 +11,9 @@ STATE_KEY = "state key"
 """The fact by which a part's own code names the state that dunnage keeps for it. Like `CLAIM`, it
 shows a new part to be a dropped one of the same component, renamed."""
 
+STATE_DIGEST = "state"
+"""The fact that shows the same, when the settings of the backend have changed too."""
+
 SurveyVerb = Literal["apply", "observe", "destroy"]
 
 
@@ -32,5 +35,7 @@ class SurveyedPart(Frozen):
 
 class Survey(Frozen):
     parts: dict[str, SurveyedPart]
+    absent: tuple[str, ...] = ()
+    """Parts that the code still has and excludes, though the package lacks them. None is pruned."""
     refusals: tuple[Problem, ...] = ()
     """Why the package cannot do here what its tool would."""

@@ -61,6 +61,8 @@ class PackedUnit(PackedRoot):
     stack: str | None = None
     other_stacks: tuple[str, ...] = Field((), exclude_if=lambda stacks: not stacks)
     """Those that generate its dependencies."""
+    readable: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """The units that it needs whose outputs Terragrunt can read, if dunnage has none of them."""
     reads_inputs: bool = Field(False, exclude_if=lambda is_set: not is_set)
     """The tree reads `dependency.NAME.inputs`, as old versions of Terragrunt allow."""
     providers: tuple[str, ...] = ()

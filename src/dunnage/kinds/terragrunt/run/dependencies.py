@@ -27,12 +27,21 @@ def _marker(index: int) -> str:
     return f"{_MARKER}{index}.tf"
 
 
+def files_to_replace(unit: Unit) -> Iterator[Path | None]:
+    """Each dependency's file, or None if it was left out and may be someone else's to apply."""
+    for file, name in unit.packed.dependencies.items():
+        is_read = name in unit.packed.readable and name not in unit.desired.upstream
+        yield None if is_read else unit.at(file)
+
+
 @contextmanager
-def standing_in(files: Iterable[Path], *, with_inputs: bool) -> Iterator[None]:
+def standing_in(files: Iterable[Path | None], *, with_inputs: bool) -> Iterator[None]:
     """Put the stand-ins in place of these configuration files, and then take them away."""
     originals: dict[Path, bytes | None] = {}
     try:
         for index, file in enumerate(files):
+            if file is None:
+                continue
             generate = {"path": _marker(index), "if_exists": "overwrite"}
             state = {"backend": "local", "generate": generate, "config": {"path": "-"}}
             config: dict[str, Any] = {"remote_state": state}

@@ -75,7 +75,8 @@ class Queue:
     def units(self, command: str) -> set[Path]:
         """The directories in which `run --all` would run `apply` or `destroy`."""
         terragrunt = self._terragrunt
-        settings: dict[str, str | None] = {"TG_NON_INTERACTIVE": None}
+        # Either would answer the question with yes.
+        settings: dict[str, str | None] = {"TG_NON_INTERACTIVE": None, "TF_INPUT": None}
         if terragrunt.release.asks_about_other_units:
             settings["TG_QUEUE_EXCLUDE_EXTERNAL"] = "true"
         arguments = terragrunt.for_all(command, self._flags)

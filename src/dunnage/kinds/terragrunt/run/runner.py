@@ -19,7 +19,11 @@ from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, DOWNLOADS_VARIABLE
 from dunnage.kinds.terragrunt.paths import PathAliases
 from dunnage.kinds.terragrunt.run.cli import ONE_UNIT, Terragrunt
-from dunnage.kinds.terragrunt.run.dependencies import answer_for_dependency, standing_in
+from dunnage.kinds.terragrunt.run.dependencies import (
+    answer_for_dependency,
+    files_to_replace,
+    standing_in,
+)
 from dunnage.kinds.terragrunt.run.diagnostics import error_event
 from dunnage.kinds.terragrunt.run.relay import Answer, EngineCall, EngineReply
 from dunnage.kinds.terragrunt.run.staged_config import muting
@@ -73,9 +77,7 @@ class UnitRunner:
         def answer(call: EngineCall) -> EngineReply:
             return carry_out(call) if self._is_own(call) else self._answer_other(call)
 
-        with standing_in(
-            map(unit.at, unit.packed.dependencies), with_inputs=unit.packed.reads_inputs
-        ):
+        with standing_in(files_to_replace(unit), with_inputs=unit.packed.reads_inputs):
             start = partial(
                 terragrunt.run,
                 terragrunt.for_unit(arguments),

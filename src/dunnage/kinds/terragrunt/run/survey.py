@@ -81,12 +81,15 @@ class _Surveyor:
         queued = set(map(real, queue.units(command)))
         running = {self._names[each] for each in queued & self._names.keys()}
         needs = self._needs(queue.dependencies() if len(self._units) > 1 else {})
-        files = {name: self._stand_ins(name, needs[name], running) for name in self._units}
+        files = {name: self._stand_ins(name, needs[name]) for name in self._units}
         refusals: list[Problem] = []
         if self._verb == "apply":
             refusals += self._not_packed(queued - self._names.keys(), folder)
             refusals += (each for n in sorted(running) for each in self._other_source(n, files[n]))
         return Survey(
+            absent=tuple(
+                _name_of(self._any.top / each, folder) for each in self._any.packed.unpacked
+            ),
             refusals=tuple(map(self._run.redactor.problem, refusals)),
             parts={
                 name: SurveyedPart(
@@ -120,15 +123,11 @@ class _Surveyor:
         is_stack = (path / _STACK_FILE).exists()
         return [name for at, name in self._names.items() if is_stack and at.is_relative_to(path)]
 
-    def _stand_ins(self, name: str, needs: set[str], running: set[str]) -> dict[str, str]:
-        """The files by which Terragrunt will look for the outputs that dunnage is to supply.
-
-        A unit that does not run, and has a remote state, may be someone else's to apply.
-        """
-        supplied = {each for each in needs if each in running or not self._units[each].remote_state}
+    def _stand_ins(self, name: str, needs: set[str]) -> dict[str, str]:
+        """The files by which Terragrunt will look for the outputs of these units."""
         packed = self._units[name].dependencies
-        files = {file: each for file, each in packed.items() if each in (*supplied, NEVER_APPLIED)}
-        for each in sorted(supplied):
+        files = {file: each for file, each in packed.items() if each in (*needs, NEVER_APPLIED)}
+        for each in sorted(needs):
             path = os.path.relpath(self._folders[each], self._folders[name])
             files.setdefault(f"{path}/{_JSON}", each)
             if self._units[each].stack:  # a dependency on its whole stack reads this very file
@@ -140,7 +139,10 @@ class _Surveyor:
         stacks = {self._at(each, stack) for each in needs if (stack := self._units[each].stack)}
         others = sorted({os.path.relpath(each, self._folders[name]) for each in stacks} - {own})
         data = {"needs": sorted(needs), "dependencies": files}
-        rare = {"other_stacks": others, "reads_inputs": self._reads_inputs}
+        readable = sorted(
+            n for n in needs if self._units[n].remote_state and self._units[n].outputs
+        )
+        rare = {"other_stacks": others, "readable": readable, "reads_inputs": self._reads_inputs}
         return data | {key: value for key, value in rare.items() if value}
 
     def _not_packed(self, folders: Collection[Path], top: Path) -> Iterator[Problem]:
@@ -196,6 +198,11 @@ def _reached(name: str, needs: Mapping[str, set[str]]) -> set[str]:
     while more := needs[name].union(*(needs[each] for each in found)) - found:
         found |= more
     return found
+
+
+def _name_of(unit: Path, source: Path) -> str:
+    steps = Path(os.path.relpath(unit, source)).parts
+    return "/".join(step for step in steps if step != ".terragrunt-stack") or "top"
 
 
 def _is_in(top: Path, unit: PackedUnit) -> bool:
