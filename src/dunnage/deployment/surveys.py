@@ -14,7 +14,7 @@ from dunnage.packager.nested import PackageTree
 from dunnage.protocol.capabilities import Surveys
 from dunnage.protocol.registry import built_in_has
 from dunnage.protocol.steps import Step
-from dunnage.protocol.survey import Survey, SurveyRequest, SurveyVerb
+from dunnage.protocol.survey import STATE_KEY, Survey, SurveyRequest, SurveyVerb
 from dunnage.state.records import CLAIM, NodeRecord
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class DeploySurveys:
         for record in resolver.dropped:
             if record.name in self._absent:
                 kept[record.name] = "it is excluded, not dropped"
-            elif record.facts.get(CLAIM):
+            elif record.facts.get(CLAIM) or record.facts.get(STATE_KEY):
                 beside = {node.name for node in new if node.owner == record.owner}
                 if beside and (unseen := beside - self._nodes_of(record.source)):
                     kept[record.name] = f"{min(unseen)} is new and left out, and may be it renamed"

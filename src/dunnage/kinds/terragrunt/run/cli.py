@@ -25,6 +25,7 @@ SET_FOR_TERRAGRUNT = {
     **dict.fromkeys(("TG_NON_INTERACTIVE", "TG_NO_COLOR", "TG_LOG_SHOW_ABS_PATHS"), "true"),
     **dict.fromkeys(("TG_NO_AUTO_INIT", "TG_NO_AUTO_PROVIDER_CACHE_DIR"), "true"),
     **dict.fromkeys(("TG_TF_FORWARD_STDOUT", "TG_NO_TIPS"), "true"),
+    "TG_NO_ENGINE": "true",  # an `engine` plugin would really run what Terragrunt is only told
     "TG_LOG_FORMAT": "json",
     "TG_LOG_LEVEL": "info",
 }
@@ -39,6 +40,7 @@ _WITHHELD = (
     *("DOWNLOAD_DIR", "DOWNLOAD", "PROVIDER_CACHE", "TFPATH", "LOG_DISABLE", "LOG_CUSTOM_FORMAT"),
     *("DEPENDENCY_FETCH_OUTPUT_FROM_STATE", "FETCH_DEPENDENCY_OUTPUT_FROM_STATE"),
     *("NON_INTERACTIVE", "NO_AUTO_INIT", "DISABLE_LOG_FORMATTING", "TF_JSON_LOG"),
+    *("EXPERIMENTAL_ENGINE", "NO_ENGINE"),
 )
 WITHHELD_FROM_TERRAGRUNT = {f"{old}_{name}" for old in ("TG", "TERRAGRUNT") for name in _WITHHELD}
 ONE_UNIT: dict[str, str | None] = {"TG_FILTER": None, "TG_NO_FILTERS_FILE": "true"}
