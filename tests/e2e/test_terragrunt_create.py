@@ -44,7 +44,9 @@ def test_terragrunt_checks_the_packed_tree_and_no_command_of_it_runs(create, tmp
         "live/.terragrunt-excludes": "c\n",
     }
     assert "the source nowhere is not a directory" in create(files, code=1)
-    assert "Leaving out the excluded live/b" in create({"live/.terragrunt-excludes": "b\n"}, code=0)
+    assert "the excluded live/b/terragrunt.hcl cannot be packed" in create(
+        {"live/.terragrunt-excludes": "b\n"}, code=0
+    )
     assert not ran.exists()
 
 
@@ -82,10 +84,10 @@ def test_a_deploy_stops_if_it_needs_what_was_not_packed(project, ship, offline, 
             }
         """,
     }
-    block = {"source": "live", "passEnv": ["SIZE", "WITH_B"]}
+    block = {"source": "live", "passEnv": ["SIZE"]}
     archive = ship(project({"name": "tree", "required": True, "terragrunt": block}, files=files))
     assert [each["node"] for each in offline.json("plan", archive)["nodes"]] == ["tree/a"]
     said = offline.with_env(SIZE="large")("plan", archive, code=1).text
     assert "the source of a is modules/large here, which was not packed" in said
-    said = offline.with_env(WITH_B="yes")("plan", archive, code=1).text
+    said = offline.with_env(WITH_B="yes")("plan", archive, "--pass-env=WITH_B", code=1).text
     assert "Terragrunt would run b, which is not in the package" in said

@@ -50,6 +50,8 @@ def test_a_unit_that_cannot_be_packed_is_an_error_only_if_it_is_meant_to_run(tmp
     files = {"live/a/terragrunt.hcl": "", "live/a/main.tf": MODULE}
     missing = "the source nowhere is not a directory"
     assert problems(tmp_path, files | {"live/b/terragrunt.hcl": broken + off}) == []
+    switched = {"live/b/terragrunt.hcl": broken + off.replace("true", 'get_env("B", "") == ""')}
+    assert problems(tmp_path, switched, passEnv=["B"]) == [f"error: {missing}"]
     assert problems(tmp_path, {"live/b/terragrunt.hcl": broken}) == [f"error: {missing}"]
     assert problems(tmp_path, {"live/.terragrunt-excludes": "b\n"}) == [f"warning: {missing}"]
 
@@ -75,6 +77,11 @@ def test_a_dependency_outside_gets_its_mocks_only_if_nothing_can_have_applied_it
         ('terraform_binary = "${get_terragrunt_dir()}/tofu"', {}, "run tofu as its engine"),
         ('terraform_version_constraint = "< 1.7"', {"engine": {"version": "1.9.1"}}, "< 1.7"),
         ('terragrunt_version_constraint = "new"', {}, "'new' is not a version constraint"),
+        (
+            'engine { source = "x" }',
+            {"env": {"TG_EXPERIMENT": "iac-engine"}},
+            "error: this `engine`",
+        ),
         ("", {"env": {"TG_SOURCE_MAP": "a=b"}}, "TG_SOURCE_MAP cannot be honoured"),
     ],
 )
@@ -178,3 +185,19 @@ def test_new_takes_or_names_every_unit(tmp_path):
         "catalog/a": "a pattern that a stack copies",
         "examples/one": "an example or a test",
     }
+
+
+@pytest.mark.parametrize(
+    ("place", "sources"), [(".", ["."]), ("live/prod", ["./live/dev/a", "./live/prod"])]
+)
+def test_new_starts_a_component_where_a_filter_file_lies(tmp_path, place, sources):
+    units = ("live/prod/a", "live/prod/old", "live/dev/a")
+    files = {
+        f"{at}/{name}": MODULE * (name == "main.tf")
+        for at in units
+        for name in ("main.tf", "terragrunt.hcl")
+    }
+    result, blocks = started(tmp_path, files | {f"{place}/.terragrunt-excludes": "old"})
+    assert ([each["source"] for each in blocks], result.problems) == (sources, ())
+    warned = ["warning: the filter file in . has no effect on this component"]
+    assert problems(tmp_path, {}) == warned * (place == ".")

@@ -23,7 +23,7 @@ from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
 from dunnage.kinds.terragrunt.config.references import Disk, EnvironmentRead, UnitReferences
 from dunnage.kinds.terragrunt.config.stacks import STACK_FILE
-from dunnage.kinds.terragrunt.config.tree import UnitTree, read_tree
+from dunnage.kinds.terragrunt.config.tree import UnitTree, has_filter_file, read_tree
 from dunnage.kinds.terragrunt.config.unit import UnitConfig, open_config, unit_of
 from dunnage.kinds.terragrunt.pack.requirements import engine_named
 from dunnage.process.environment import closed_environment
@@ -54,7 +54,11 @@ def discover_trees(top: Path) -> Discovered:
     folders = {unit.stack or unit.folder for unit in whole.units if unit.role != "root"}
     folders |= {each.folder for each in whole.stacks if each.folder in marked}
     hidden = folders.difference(marked)
-    sources = list(_sources(folders - hidden - apart.keys() or hidden, list(apart)))
+    folders = folders - hidden - apart.keys() or hidden
+    # A filter file shows where Terragrunt is started, and counts only there.
+    filtered = {folder: at for folder in folders if (at := _filtered_from(folder, top))}
+    sources = sorted({*filtered.values()})
+    sources += _sources(folders - filtered.keys(), [*apart, *sources])
     survey.claimed = {*marked}
     for source in sources:
         tree = whole if source == top else read(source)
@@ -65,6 +69,11 @@ def discover_trees(top: Path) -> Discovered:
             why = "in a hidden directory" if folder in hidden else "excluded from packages"
             survey.passed_over[folder] = apart.get(folder, why)
     return survey
+
+
+def _filtered_from(folder: Path, top: Path) -> Path | None:
+    way = (each for each in reversed((folder, *folder.parents)) if each.is_relative_to(top))
+    return next(filter(has_filter_file, way), None)
 
 
 def _samples(marked: Sequence[Path], tree: UnitTree, top: Path) -> list[Path]:

@@ -22,6 +22,8 @@ from dunnage.kinds.terragrunt.config.stacks import (
 )
 from dunnage.kinds.terragrunt.config.unit import Role, UnitConfig, config_in, open_config, unit_of
 
+FILTER_FILES = (".terragrunt-excludes", ".terragrunt-filters")
+"""Terragrunt reads them only in the directory where it is started."""
 _NEVER_SEARCHED = (".git", ".terraform", ".terragrunt-cache", STACK_FOLDER)
 _DEEPEST_STACK = 20
 
@@ -90,6 +92,10 @@ def read_tree(
     if any(unit.name and unit.role == "unit" for unit in tree.units):
         tree.units = [replace(unit, name=unit.name or "top") for unit in tree.units]
     return tree
+
+
+def has_filter_file(folder: Path) -> bool:
+    return any(is_file(folder / name) for name in FILTER_FILES)
 
 
 def open_unit(

@@ -128,7 +128,8 @@ class UnitConfig:
         notes.repository = notes.repository or other.notes.repository
         notes.dependencies += (replace(each, is_certain=False) for each in other.dependencies)
         more = (file for file in other.generated if file.path not in paths and GAP not in file.path)
-        return replace(self, generated=(*self.generated, *more))
+        role = other.role if self.role == "excluded" else self.role
+        return replace(self, generated=(*self.generated, *more), role=role)
 
 
 def config_in(disk: Disk, folder: Path) -> Path | None:

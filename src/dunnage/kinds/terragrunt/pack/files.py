@@ -15,8 +15,9 @@ from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terraform.pack.stage import leftover_problems
 from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terragrunt.config.stacks import Member
+from dunnage.kinds.terragrunt.config.tree import FILTER_FILES
 from dunnage.kinds.terragrunt.pack.modules import UnitModule
-from dunnage.kinds.terragrunt.pack.project import FILTER_FILES, KEY, Project
+from dunnage.kinds.terragrunt.pack.project import KEY, Project
 from dunnage.kinds.terragrunt.packed import DOWNLOADS_VARIABLE
 
 _LOGIN = "://[^/@]*@"

@@ -16,6 +16,7 @@ from dunnage.kinds.terraform.local_state import cached_states, holding_state, lo
 from dunnage.kinds.terraform.pack.interface import is_misspelled
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
+from dunnage.kinds.terragrunt.config.tree import has_filter_file
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, config_problems
@@ -31,6 +32,7 @@ _INSTEAD = {
     "WORKING_DIR": f"Name that directory in `{KEY}.source`.",
 }
 _OTHER_CODE = re.compile(f"(?:TG|TERRAGRUNT)_({'|'.join(_INSTEAD)})")
+_IAC_ENGINE = re.compile(r"_EXPERIMENT(AL_ENGINE|_MODE)=(1|true)$|_EXPERIMENT=.*iac-engine")
 
 
 def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
@@ -39,6 +41,7 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
     try:
         project = Project(settings, context)
         problems += [*project.problems, *_setting_problems(settings, context)]
+        problems += _unread_filter_files(project)
         modules, mentioned, units = [], [], []
         for unit in project.units:
             found, module = config_problems(project, unit), None
@@ -80,6 +83,18 @@ def _setting_problems(settings: TerragruntSettings, context: LintContext) -> Ite
             )
 
 
+def _unread_filter_files(project: Project) -> Iterator[Problem]:
+    for folder in project.tree.folder.parents:
+        if folder.is_relative_to(project.origin.base) and has_filter_file(folder):
+            yield Problem(
+                f"the filter file in {project.show(folder)} has no effect on this component",
+                "Terragrunt reads it only in the directory where it is started.",
+                f"Make that directory `{KEY}.source`, or move the file into the source.",
+                project.context.locate(KEY, "source"),
+                "warning",
+            )
+
+
 def has_errors(problems: Sequence[Problem]) -> bool:
     return any(each.severity == "error" for each in problems)
 
@@ -118,6 +133,15 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
                 "Let the provider or backend read it from the environment, with `passEnv`.",
                 file.location,
                 "warning",
+            )
+    is_asked_for = any(_IAC_ENGINE.search(f"{n}={v}") for n, v in project.settings.env.items())
+    for layer in unit.layers:
+        for block in layer.file.body.nested("engine"):
+            yield Problem(
+                "this `engine` block cannot be honoured: dunnage runs the bundled engine itself",
+                remedy=f"Remove it, and choose the engine with `{KEY}.engine`.",
+                location=layer.locate(block),
+                severity="error" if is_asked_for else "warning",
             )
     if unit.role == "pattern":
         yield Problem(

@@ -143,8 +143,9 @@ class _TreePacker:
         for unit, error in excluded:
             if unit.role != "excluded" if queued is None else unit.folder in queued:
                 raise error
-            text = f"Leaving out the excluded {project.show(unit.config)}: {error}"
-            context.fetcher.emit(Note(text=text, node=context.component.name))
+            summary = f"the excluded {project.show(unit.config)} cannot be packed, and is left out"
+            remedy = "Correct that if a deploy may turn it on, or if it is deployed already."
+            self._report([Problem(summary, str(error), remedy, severity="warning")])
         raise_errors(
             Problem(
                 f"Terragrunt would run {project.show(folder)}, which was not packed as a unit",

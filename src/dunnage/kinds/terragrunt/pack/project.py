@@ -19,7 +19,7 @@ from dunnage.kinds.terraform.pack.root import Extras
 from dunnage.kinds.terragrunt.config.references import Disk, UnitDependency, UnitReferences
 from dunnage.kinds.terragrunt.config.sources import parse_source
 from dunnage.kinds.terragrunt.config.stacks import STACK_FOLDER, Fetch
-from dunnage.kinds.terragrunt.config.tree import UnitTree, read_tree
+from dunnage.kinds.terragrunt.config.tree import UnitTree, has_filter_file, read_tree
 from dunnage.kinds.terragrunt.config.unit import UnitConfig, read_outsider
 from dunnage.kinds.terragrunt.pack.environment import Environment, PackEnvironment
 from dunnage.kinds.terragrunt.pack.requirements import Requirements
@@ -28,7 +28,6 @@ from dunnage.protocol.pack import LintContext
 from dunnage.sources.ignore_file import Exclusions
 
 KEY = "terragrunt"
-FILTER_FILES = (".terragrunt-excludes", ".terragrunt-filters")
 _FILTER_VARIABLE = re.compile(r"(TG|TERRAGRUNT)_\w*(FILTER|EXCLUDE|INCLUDE)\w*")
 _GENERATED = "Terragrunt generated it"
 _RENDERED = re.compile(r"terragrunt-debug\.tfvars\.json|terragrunt[._]rendered\.(json|hcl)")
@@ -124,7 +123,7 @@ class Project:
     @cached_property
     def is_filtered(self) -> bool:
         """Whether a file or a variable tells Terragrunt to run only some of the units."""
-        has_file = any(is_file(self.tree.folder / name) for name in FILTER_FILES)
+        has_file = has_filter_file(self.tree.folder)
         return has_file or any(map(_FILTER_VARIABLE.fullmatch, self.settings.env))
 
     @cached_property
