@@ -7,6 +7,7 @@ for that one command, under names that the engine loads by itself, and last.
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +18,18 @@ _PREFIX = "~dunnage-"
 
 
 @contextmanager
-def loaded_automatically(files: Sequence[Path], folder: Path) -> Iterator[None]:
+def loaded_automatically(flags: Sequence[str], folder: Path) -> Iterator[None]:
+    """Each flag is `-var-file=FILE` or `-var=NAME=TEXT`."""
     try:
-        for index, file in enumerate(files):
-            name = f"{_PREFIX}{index:03}.auto.tfvars" + ".json" * (file.suffix == ".json")
-            disk.write_private(folder / name, file.read_bytes(), durable=False)
+        for index, flag in enumerate(flags):
+            option, _, given = flag.partition("=")
+            if option == "-var":
+                variable, _, text = given.partition("=")
+                data, is_json = json.dumps({variable: text}).encode(), True
+            else:
+                data, is_json = (folder / given).read_bytes(), given.endswith(".json")
+            name = f"{_PREFIX}{index:03}.auto.tfvars" + ".json" * is_json
+            disk.write_private(folder / name, data, durable=False)
         yield
     finally:
         remove_automatic_files(folder)

@@ -149,12 +149,16 @@ class WorkingDir:
         else:
             encrypts = ephemeral.encryption or "var." in engine.env.get(ENCRYPTION_VARIABLE, "")
             needed = engine.takes(SAVED_PLAN) or bool(encrypts)
-        files = self._variable_files(inputs) if needed else []
-        if engine.takes(SAVED_PLAN):
-            yield [f"-var-file={file}" for file in files]
+        flags = [f"-var-file={file}" for file in self._variable_files(inputs)] if needed else []
+        if engine.takes(SAVED_PLAN) or not needed:
+            yield flags
         else:
-            with loaded_automatically([engine.folder / file for file in files], engine.folder):
+            with loaded_automatically([*self._variables_of_init(), *flags], engine.folder):
                 yield []
+
+    def _variables_of_init(self) -> list[str]:
+        """The `-var` and `-var-file` flags that a wrapper gave `init`. They may open the state."""
+        return []
 
     def _variable_files(self, inputs: Mapping[str, Any]) -> list[str]:
         path = self.workspace.private / INPUTS_FILE
@@ -208,7 +212,8 @@ class WorkingDir:
 
     def command(self, name: str) -> list[str]:
         """The first arguments of a command such as `state pull`, with the variables it takes."""
-        return [*name.split(), "-no-color", *self.variable_flags(name)]
+        early = self._variables_of_init() if self.engine.takes(name) else ()
+        return [*name.split(), "-no-color", *early, *self.variable_flags(name)]
 
     def wipe_ephemeral_files(self) -> None:
         """Delete the staged code into which ephemeral values were filled. Each step stages it."""
