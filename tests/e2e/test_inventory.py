@@ -8,7 +8,17 @@ import pytest
 from tests.bed.cli import wait_until
 from tests.bed.cluster_objects import named
 from tests.e2e.test_charts import actions, by_address
-from tests.e2e.test_destroying import STORAGE, claim, definition, instance, is_there, planned, site
+from tests.e2e.test_destroying import (
+    STORAGE,
+    claim,
+    definition,
+    instance,
+    is_there,
+    losses,
+    planned,
+    site,
+    stateful_set,
+)
 from tests.kinds.helm.charts import chart, config_map, job, pod_spec
 
 pytestmark = pytest.mark.slow
@@ -202,3 +212,35 @@ def test_a_release_that_names_removed_api_versions_upgrades_and_goes(site, clust
     assert site.cli.json("drift", site.name)["status"] == "in-sync"
     assert removed(site) == {f"Widget.{group}/stays": "delete"}
     assert site.get(f"widgets.v1.{group}/stays") is None
+
+
+def test_nothing_that_has_to_stay_goes_with_something_else(site, cluster):
+    group, database = f"{site.name}.example.com", stateful_set(2)
+    database["spec"]["podManagementPolicy"] = "Parallel"
+    wipes = refused_hook("pre-delete")
+
+    def define(templates, **keys):
+        site.define(chart(templates), {"charts": [site.chart(noWait=True, **keys)]})
+
+    define({"crd.yaml": definition(site, "Widget"), "db.yaml": database, "hook.yaml": wipes})
+    site.deploy()
+    cluster.apply(instance(site, "Widget", "precious"))
+    wait_until(lambda: site.get("pvc/rows-db-1"), "the StatefulSet has its claims")
+    for each in (f"widgets.{group}/precious", "pvc/rows-db-0"):
+        site.kubectl("annotate", each, "helm.sh/resource-policy=keep")
+
+    del database["spec"]["replicas"]
+    define({"db.yaml": database})
+    assert losses(site) == {"PersistentVolumeClaim/rows-db-1": "delete"}
+
+    # The old release's delete hook would fail, if it ran.
+    database["spec"]["replicas"] = 2
+    define({"db.yaml": database}, releaseName="store")
+    assert actions(site.changes()) == {
+        "StatefulSet/db": "update",
+        f"CustomResourceDefinition/widgets.{group}": "forget",
+    }
+    wait_until(lambda: site.get("pvc/rows-db-0")["metadata"].get("ownerReferences"), "it is owned")
+    assert removed(site)["StatefulSet/db"] == "forget"
+    assert is_there(site, "pvc/rows-db-0")
+    assert is_there(site, f"widgets.{group}/precious")

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.steps import with_plan
 from dunnage.errors import Problem, raise_errors
@@ -26,6 +27,19 @@ def passed_on(resolver: Resolver, plans: Mapping[str, Planned]) -> dict[str, dic
     return passes
 
 
+def in_same_cluster(
+    resolver: Resolver, slot: str, plans: Mapping[str, Planned]
+) -> dict[str, Planned]:
+    """The plans of the nodes that go to a recorded node's cluster, or whose cluster is unknown."""
+    own = cluster_of(resolver.session.ledger.nodes[slot])
+
+    def is_beside(name: str) -> bool:
+        other = resolver.destinations.of(resolver.nodes[name])[0]
+        return own is None or other is None or own.identity == other.identity
+
+    return {name: each for name, each in plans.items() if each.holds and is_beside(name)}
+
+
 def without_handed_over(removal: Planned, plans: Mapping[str, Planned]) -> Planned:
     """Leave out of a dropped node's removal what another node takes over, or still needs."""
     if not removal.holds and not any(each.takes for each in plans.values()):
@@ -36,12 +50,14 @@ def without_handed_over(removal: Planned, plans: Mapping[str, Planned]) -> Plann
     whole = bool(removal.holds) and new_owners.keys() >= set(removal.holds)
     addresses = removal.holds if whole else [each.address for each in plan.changes]
     notes = [f"{each} passes to {new_owners[each]}." for each in addresses if each in new_owners]
+    # Its delete hooks might wipe what lives on in another node.
+    hands_over = any(each.address in needed for each in plan.changes)
     changes = tuple(
         Change(address=each.address, type=each.type, action="forget", reason="the package uses it")
         if each.address in needed
         else each
         for each in (() if whole else plan.changes)
-        if each.address not in new_owners or each.action == "run"
+        if (not hands_over if each.action == "run" else each.address not in new_owners)
     )
     return with_plan(removal, changes=changes, notes=(*plan.notes, *notes))
 

@@ -38,7 +38,7 @@ class Steps:
             engine_lock=session.locks.held.engine_lock,
         )
         fields["retarget"] = self._settings.cluster.retarget
-        if verb in ("plan", "plan-fix", "apply", "observe"):
+        if verb in ("plan", "plan-destroy", "plan-fix", "apply", "observe"):
             fields["siblings"] = self._siblings(slot, fields["desired"])
         return Step(verb=verb, deployment=session.name, slot=slot, places=places, **fields)
 

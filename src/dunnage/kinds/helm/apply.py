@@ -23,7 +23,7 @@ from dunnage.kinds.helm.early_hooks import EarlyHooks
 from dunnage.kinds.helm.field_manager import hand_back_to_zarf, managed_by_helm
 from dunnage.kinds.helm.inventory import Inventory
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.ownership import last_applied
+from dunnage.kinds.helm.ownership import ending, last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease, departures_now, side_effects
 from dunnage.kinds.helm.planner import Planner
 from dunnage.kinds.helm.prerequisites import apply_prerequisites
@@ -50,6 +50,7 @@ from dunnage.kinds.helm.uninstall import (
 from dunnage.kinds.shared.cluster import cluster_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.protocol.changes import Change
+from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Applied, Run
 from dunnage.state.records import INVENTORY
 from dunnage.templating.templater import Templater
@@ -108,8 +109,10 @@ class Deployer:
         for release in releases:
             inventory = self._inventory()
             if release in inventory.histories:  # or another part has deployed it since
-                check_data_losses(self._run, delete_hooks(inventory, [release]), self._approved)
-                uninstall(self._run, inventory, release, self._departures(inventory))
+                ends = ending([release], self._planned.handovers)
+                check_data_losses(self._run, delete_hooks(inventory, ends), self._approved)
+                changes = self._departures(inventory)
+                uninstall(self._run, inventory, release, changes, with_hooks=bool(ends))
             self._old.pop(release, None)
 
     def _delete_strays(self) -> None:
@@ -243,6 +246,8 @@ class Deployer:
         history = self._history()
         good, last = before.deployed, history.last
         if last is None or (before.last and last.number == before.last.number):
+            if gone := self._deleted_for_replacement():
+                return f"{some_of(gone)} was deleted to be replaced, and is missing. {_TRY_AGAIN}"
             return f"The release is as it was. {_TRY_AGAIN}"
         if good is None:
             return f"There is no earlier revision, so it is left for you to look at. {_TRY_AGAIN}"
@@ -256,6 +261,12 @@ class Deployer:
             failure = self._run.redactor.text(failure)
             return f"Rolling back to revision {good.number} failed too: {failure}\n{_TRY_AGAIN}"
         return f"It was rolled back to revision {good.number}. {_TRY_AGAIN}"
+
+    def _deleted_for_replacement(self) -> list[str]:
+        live = self._live()
+        replaced = {each.address for each in self._changes if each.action == "replace"}
+        shown = ((self._run.redactor.text(live.address(o)), o) for o in self._planned.objects)
+        return [address for address, obj in shown if address in replaced and not live.get(obj)]
 
     def _outcome(self, problems: tuple[Problem, ...]) -> Applied:
         intent, facts = self._planned, dict[str, Any]()

@@ -9,8 +9,18 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import annotation, dig, group_kind, hook_events, is_definition, name_of
+from dunnage.cluster.objects import (
+    HOOK,
+    annotation,
+    dig,
+    group_kind,
+    hook_events,
+    is_definition,
+    is_kept,
+    name_of,
+)
 from dunnage.kinds.helm.dependents import CLAIM, Dependents
+from dunnage.kinds.helm.field_owners import Owners
 from dunnage.kinds.helm.inventory import Held, Inventory
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.protocol.changes import Action, Change
@@ -22,6 +32,7 @@ _STORAGE = {
     ("", CLAIM): "the data on its volume is lost",
     ("", "PersistentVolume"): "the data on it may be lost",
 }
+_REPLICAS = ("spec", "replicas")
 _RETENTION = ("spec", "persistentVolumeClaimRetentionPolicy")
 
 
@@ -46,17 +57,24 @@ def with_data_loss(change: Change, found: Object, contents: Dependents) -> Chang
     return change.model_copy(update=update)
 
 
-def deletions(live: LiveObjects, leaving: Sequence[Held]) -> list[Change]:
-    """Plan what becomes of objects that leave the deployment: each is deleted or forgotten."""
-    contents = Dependents(live)
-    spared = {each.address for each in leaving if each.why_spared}
+def deletions(inventory: Inventory, leaving: Sequence[Held]) -> list[Change]:
+    """Plan what becomes of objects that leave the deployment: each is deleted or forgotten.
+
+    One is forgotten too if Kubernetes would delete with it something that has to stay.
+    """
+    if not leaving:
+        return []
+    live, contents = inventory.live, Dependents(inventory.live)
+    spared = inventory.protected() | {each.address for each in leaving if each.why_spared}
 
     def planned(each: Held) -> Change:
         if each.why_spared:
             return _change(live, each.live, "forget", each.why_spared)
         change = with_data_loss(_change(live, each.live, "delete"), each.live, contents)
-        if inside := sorted(spared.intersection(change.contains)):
-            return _change(live, each.live, "forget", f"it holds {some_of(inside)}, which is kept")
+        within = (*change.contains, *contents.owned_claims(each.live)) if change.holds_data else ()
+        if inside := sorted((spared | contents.kept).intersection(within)):
+            reason = f"it is kept, because it holds {some_of(inside)}, which has to stay"
+            return _change(live, each.live, "forget", reason)
         return change
 
     return list(map(planned, leaving))
@@ -84,7 +102,7 @@ def upgrade_deletions(
         if taker and (entry := inventory.entries.get(a))
     ]
     leaving = [each for each in inventory.unwanted(wanted) if not passes.get(each.address)]
-    changes += deletions(live, [each for each in leaving if each.address not in used])
+    changes += deletions(inventory, [each for each in leaving if each.address not in used])
     reason = "the package still uses it"
     changes += (_change(live, e.live, "forget", reason) for e in leaving if e.address in used)
     # What Helm no longer lists was dealt with earlier, unless it is still to be deleted.
@@ -159,13 +177,16 @@ def _hook_change(live: LiveObjects, hook: Object, event: str, contents: Dependen
     action: Action = "delete" if policy == "hook-succeeded" else "replace"
     change = _change(live, hook, action, f"a {event} hook with the delete policy {policy}")
     change = with_data_loss(change, found, contents)
+    if is_kept(found) or not annotation(found, HOOK):  # Helm heeds neither for a hook
+        return change.model_copy(update={"stateless": False})
     return change if change.holds_data else run
 
 
 def _ordinals(stateful_set: Object, found: Object) -> range:
     replicas, start = dig(stateful_set, "spec", "replicas"), dig(stateful_set, "spec", "ordinals")
     if not isinstance(replicas, int):
-        replicas = found["spec"]["replicas"]
+        # A count that nobody else has set goes back to its default when the manifest drops it.
+        replicas = found["spec"]["replicas"] if Owners.of(found, _REPLICAS).has_others else 1
     first = dig(start, "start")
     first = first if isinstance(first, int) else 0
     return range(first, first + replicas)

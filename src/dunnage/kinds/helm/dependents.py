@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import compress
 
 from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, group_kind, label, name_of, namespace_of
+from dunnage.cluster.objects import dig, group_kind, is_kept, label, name_of, namespace_of
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 
 CLAIM = "PersistentVolumeClaim"
@@ -38,6 +39,8 @@ class Dependents:
         self._live, self._cluster = live, live.cluster
         self._claims: dict[str, list[Object]] = {}
         self._owners: dict[str, Object | None] = {}
+        self.kept: set[str] = set()
+        """The addresses returned so far whose object, or one that it owns, is marked `keep`."""
 
     def of_definition(self, crd: Object) -> list[str]:
         """Return the addresses of a CRD's objects, in all namespaces."""
@@ -69,13 +72,14 @@ class Dependents:
         group = group_kind(obj)[0]
         if not namespace_of(obj) and ("." not in group or group.endswith(".k8s.io")):
             return []  # a ClusterRole or the like is not worth listing every claim
-        owned = (
+        owned = [
             claim
             for claim in self.claims_in(namespace_of(obj))
             # A claim that a pod owns is an ephemeral volume.
             if not any(each["kind"] == "Pod" for each in _references(claim))
             if any(_uid(owner) == _uid(obj) for owner in self._ancestors(claim))
-        )
+        ]
+        self.kept.update(map(self._live.address, filter(is_kept, owned)))
         return sorted(map(self._live.address, owned))
 
     def claims_in(self, namespace: str) -> list[Object]:
@@ -93,8 +97,10 @@ class Dependents:
                 if error.status == 0:
                     raise
                 return [UNREADABLE]
-            roots = ([each, *self._ancestors(each)][-1] for each in found if self._counts(each))
-            return list(map(self._live.address, roots))
+            counted = list(filter(self._counts, found))
+            roots = [self._live.address([each, *self._ancestors(each)][-1]) for each in counted]
+            self.kept.update(compress(roots, map(is_kept, counted)))
+            return roots
 
         with ThreadPoolExecutor(8) as pool:
             return sorted({each for found in pool.map(addresses, kinds) for each in found})

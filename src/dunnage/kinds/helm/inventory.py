@@ -97,7 +97,11 @@ class Inventory:
     """One part's inventory, as the cluster is now. Make another after changing the cluster."""
 
     def __init__(
-        self, live: LiveObjects, facts: Mapping[str, Any], histories: Mapping[ReleaseId, History]
+        self,
+        live: LiveObjects,
+        facts: Mapping[str, Any],
+        histories: Mapping[ReleaseId, History],
+        siblings: Sequence[Mapping[str, Any]] = (),
     ) -> None:
         """`histories` has each release whose objects count as the part's."""
         self.live, self.histories = live, histories
@@ -107,6 +111,7 @@ class Inventory:
         self._objects: dict[str, Object] = {}
         self._deployed: dict[str, ReleaseId] = {}
         self._found: dict[str, Object | None] = {}
+        self._siblings = siblings
         entries = InventoryFact.of(facts).entries
         stubs = served(live.cluster, map(Entry.stub, entries))
         for entry, stub in zip(entries, stubs, strict=True):
@@ -128,7 +133,7 @@ class Inventory:
         if history is not None and INVENTORY not in facts:  # the release may be a renamed part's
             same = (f for f in run.step.siblings.values() if live.release in releases_in(f))
             facts = next(same, facts)
-        return cls(live, facts, histories)
+        return cls(live, facts, histories, list(run.step.siblings.values()))
 
     def holder_of(self, address: str, found: Object) -> ReleaseId | None:
         """The release of this part that a live object belongs to, if any."""
@@ -159,6 +164,12 @@ class Inventory:
     def strays(self, wanted: Iterable[Object]) -> list[Object]:
         """The live objects that a deploy of `wanted` would delete."""
         return [e.live for e in self.unwanted(wanted) if not (e.why_spared or e.terminating)]
+
+    def protected(self) -> set[str]:
+        """The addresses that any part of the deployment has adopted, or has to keep."""
+        theirs = (entry for facts in self._siblings for entry in InventoryFact.of(facts).entries)
+        stubs = (e.stub() for e in (*self.entries.values(), *theirs) if e.keep or e.adopted)
+        return set(map(self.live.address, served(self.live.cluster, stubs)))
 
     def entry_for(self, obj: Object, role: Role = "object", *, adopted: bool = False) -> Entry:
         return _entry(self.live, obj, role, adopted=adopted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dunnage.cluster.client import Cluster
@@ -24,6 +24,12 @@ class Handover(Frozen):
     release: ReleaseId
     last_applied: Object | None
     """As that release has it, if Helm still has a revision that says."""
+
+
+def ending(releases: Iterable[ReleaseId], handovers: Mapping[str, Handover]) -> list[ReleaseId]:
+    """The old releases whose delete hooks run. Those of one that lives on might wipe its data."""
+    givers = {each.release for each in handovers.values()}
+    return [each for each in releases if each not in givers]
 
 
 class LastApplied(NamedTuple):

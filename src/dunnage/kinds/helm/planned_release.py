@@ -11,7 +11,7 @@ from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.deletions import deletions, hook_runs, scaled_away_claims
 from dunnage.kinds.helm.inventory import Entry, Inventory
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.ownership import Handover
+from dunnage.kinds.helm.ownership import Handover, ending
 from dunnage.kinds.helm.releases import History, ReleaseId
 from dunnage.kinds.helm.render import RenderedFrom
 from dunnage.kinds.helm.uninstall import Removal, delete_hooks, deleted_by
@@ -56,12 +56,13 @@ class PlannedRelease(Frozen):
 def departures_now(inventory: Inventory, planned: Sequence[Change]) -> list[Change]:
     """Look again at what a plan deletes. An object may have gained `keep`, or data, since."""
     going = [each for each in inventory.held(deleted_by(planned)) if each.entry.role == "object"]
-    return [*(c for c in planned if c.action == "forget"), *deletions(inventory.live, going)]
+    return [*(c for c in planned if c.action == "forget"), *deletions(inventory, going)]
 
 
 def side_effects(inventory: Inventory, intent: PlannedRelease) -> list[Change]:
     """Return what the hooks, and scaling down, would delete now."""
-    changes = delete_hooks(inventory, [*intent.uninstall_first, *intent.uninstall_last])
+    old = [*intent.uninstall_first, *intent.uninstall_last]
+    changes = delete_hooks(inventory, ending(old, intent.handovers))
     if intent.operation:
         changes += scaled_away_claims(inventory.live, intent.objects)
         changes += hook_runs(inventory.live, intent.hooks, intent.operation)

@@ -19,7 +19,7 @@ from dunnage.kinds.helm.diff import Comparer, Comparison
 from dunnage.kinds.helm.empty_manifests import guard_deletions
 from dunnage.kinds.helm.inventory import Entry, Inventory
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.ownership import Ownership, last_applied
+from dunnage.kinds.helm.ownership import Ownership, ending, last_applied
 from dunnage.kinds.helm.planned_release import PlannedRelease
 from dunnage.kinds.helm.post_render import choose_edits
 from dunnage.kinds.helm.prerequisites import PlannedPrerequisites
@@ -120,11 +120,11 @@ class Planner:
                 server_side=server_side,
                 redefined=redefined,
             )
-            changes += scaled_away_claims(live, wanted)
+            changes += scaled_away_claims(live, map(_as_scaled, compared))
             action: Literal["update", "create"] = "update" if history.last else "create"
             whole = Change(address=f"{RELEASE}/{release}", type=RELEASE, action=action, reason=why)
             changes = (changes or [whole]) + hook_runs(live, hooks, operation)
-        changes += delete_hooks(inventory, old)
+        changes += delete_hooks(inventory, ending(old, ownership.handovers))
 
         outside = _outside(inventory, rendered)
         self.inventory_fact = inventory.before_change(outside | ownership.entries)
@@ -151,7 +151,6 @@ class Planner:
             # Without it, a client-side install leaves existing custom resources as they are.
             take_ownership=self._context.take_ownership
             or bool(ownership.foreign or (operation == "install" and history.last)),
-            # An old release's hooks must not run against the objects of the new one.
             uninstall_first=[each for each in old if each in givers],
             uninstall_last=[each for each in old if each not in givers],
             data_losses=data_losses(changes),
@@ -181,7 +180,8 @@ class Planner:
         unsure = {each["kind"] for each in wanted if PLACEHOLDER in live.address(each)}
         changes = [c for c in self._departures(inventory, rendered, wanted) if c.type not in unsure]
         changes += scaled_away_claims(live, wanted)
-        changes += delete_hooks(inventory, inventory.histories.keys() - {self._release})
+        old = inventory.histories.keys() - {self._release}
+        changes += delete_hooks(inventory, ending(old, ownership.handovers))
         if not (history.installed and history.current):
             due = still_due(inventory, history, rendered.hooks)
             return changes + hook_runs(live, due, "install")
@@ -283,6 +283,14 @@ def _by_address(live: LiveObjects, objects: Sequence[Object]) -> dict[str, Objec
 
 def _running(hooks: Sequence[Object]) -> list[str]:
     return sorted(digest_of(without_overridden_env(each)) for each in later_hooks(hooks))
+
+
+def _as_scaled(each: Comparison) -> Object:
+    """The wanted object. One that is made anew does not inherit the live one's replicas."""
+    spec = each.wanted.get("spec")
+    if each.immutable and isinstance(spec, dict) and spec.get("replicas") is None:
+        return each.wanted | {"spec": spec | {"replicas": 1}}
+    return each.wanted
 
 
 def _as_sent(hooks: list[Object], *, server_side: bool) -> list[Object]:

@@ -35,7 +35,9 @@ def still_due(inventory: Inventory, history: History, hooks: Sequence[Object]) -
         if (earlier := done.get((event, live.address(hook)))) is None:
             return False
         if hook["kind"] in _WORKLOADS:
-            return True
+            # One that also runs on upgrades, like a migration, is due for each new version of it.
+            is_repeated = event.replace("install", "upgrade") in hook_events(hook)
+            return not is_repeated or _body(earlier) == _body(hook)
         # Other hooks are what the Jobs need, such as an account or a script.
         is_there = _is_transient(hook) or live.get(hook) is not None
         return is_there and _body(earlier) == _body(hook)

@@ -66,10 +66,11 @@ class Rollback:
         """The addresses to delete. What stays is in the inventory, for a later plan to list."""
         run, live = self._run, self._live
         created = {each.address for each in run.planned.plan.changes if each.action == "create"}
-        added = Inventory.read(run, live, self._history).unwanted(restored)
+        inventory = Inventory.read(run, live, self._history)
+        added = inventory.unwanted(restored)
         added = [each for each in added if run.redactor.text(each.address) in created]
         going = set()
-        for each, change in zip(added, deletions(live, added), strict=True):
+        for each, change in zip(added, deletions(inventory, added), strict=True):
             # An unused claim has to go, since a wrong storage class cannot be changed in place.
             is_unused = dig(each.live, "status", "phase") in ("Pending", "Available")
             if change.destroys and (is_unused or not change.holds_data):

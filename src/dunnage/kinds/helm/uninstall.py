@@ -35,7 +35,7 @@ class Removal:
         running = {each.address for each in hooks}
         held = inventory.held(inventory.entries)
         leaving = [e for e in held if e.entry.role == "object" or e.address not in running]
-        self.changes = hooks + deletions(inventory.live, leaving) or [
+        self.changes = hooks + deletions(inventory, leaving) or [
             release_deletion(each) for each in self._releases
         ]
 
@@ -59,10 +59,14 @@ class Removal:
         unplanned = hooks - planned.by_address.keys()
         changes = [c for c in self.changes if c.action == "run" or c.address not in unplanned]
         changes = as_planned(changes, planned.changes)
+        # The plan of a part that hands objects over has left its hooks out.
+        runs = any(each.action == "run" for each in changes)
+        with_hooks = not runs or any(each.action == "run" for each in planned.changes)
+        changes = [each for each in changes if with_hooks or each.action != "run"]
         check_data_losses(run, changes, planned.changes)
         with reporting(run, changes):
             for release in self._releases:
-                uninstall(run, inventory, release, changes)
+                uninstall(run, inventory, release, changes, with_hooks=with_hooks)
             going = inventory.held(deleted_by(changes))
             delete_objects(run, inventory.live, [each.live for each in going], wait=True)
         return Applied(outputs={}, resources=(), facts={INSTALLED: [], INVENTORY: {}})
@@ -110,7 +114,12 @@ def check_data_losses(run: Run, changes: Iterable[Change], approved: Iterable[Ch
 
 
 def uninstall(
-    run: Run, inventory: Inventory, release: ReleaseId, changes: Sequence[Change]
+    run: Run,
+    inventory: Inventory,
+    release: ReleaseId,
+    changes: Sequence[Change],
+    *,
+    with_hooks: bool,
 ) -> None:
     """Uninstall a release, with those of its objects that `changes` deletes and no others."""
     live = LiveObjects(inventory.live.cluster, release)
@@ -130,7 +139,7 @@ def uninstall(
     ):
         # In the foreground, an object lasts until its pods are gone, so the wait covers them.
         command = ["uninstall", release.name, *flags, "--cascade=foreground", timeout_flag(run)]
-        failure = helm.change(command)
+        failure = helm.change(command + ["--no-hooks"] * (not with_hooks))
     if failure:
         run.stop.check()
         remedy = "Remove what blocks it, such as a finalizer or a hook, and try again."
