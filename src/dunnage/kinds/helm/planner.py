@@ -311,7 +311,8 @@ def _change(
         reason = "; ".join(filter(None, ("its release is half uninstalled", displaced.reason)))
         update = {"action": "replace", "reason": reason, "attributes": each.attributes}
         return displaced.model_copy(update=update)
-    change = change_of(each, live)
+    entry = ownership.entries.get(each.address)
+    change = change_of(each, live, adopted=bool(entry and entry.adopted))
     if handover := ownership.handovers.get(each.address):
         giver = ownership.takes.get(each.address) or f"the release {handover.release}"
         reason = "; ".join(filter(None, (f"it is handed over by {giver}", change.reason)))
