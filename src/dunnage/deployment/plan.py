@@ -13,7 +13,12 @@ from dunnage.deployment.clusters.select import describe
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.earlier_inputs import changed_inputs
 from dunnage.deployment.graph import Node, all_before
-from dunnage.deployment.handover import passed_on, with_contests, without_handed_over
+from dunnage.deployment.handover import (
+    in_same_cluster,
+    passed_on,
+    with_contests,
+    without_handed_over,
+)
 from dunnage.deployment.node_checks import (
     check_claim,
     check_nested_releases,
@@ -115,7 +120,10 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         check_no_users(session, pruned)
     removals, kept = plan_removals(session, pruned)
     kept |= spared
-    removals = {slot: without_handed_over(each, nodes) for slot, each in removals.items()}
+    removals = {
+        slot: without_handed_over(each, in_same_cluster(resolver, slot, nodes))
+        for slot, each in removals.items()
+    }
     ordered = (
         plan.model_copy(update={"needs": tuple(resolver.needs[plan.node])})
         for plan in each_change_once(running.values())
