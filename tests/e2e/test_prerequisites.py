@@ -91,6 +91,28 @@ def test_crds_are_upgraded_before_their_users_checked_and_shared(site):
     assert fields_of(site, "widget") == {"size", "colour"}
 
 
+def test_a_crd_that_would_lose_fields_needs_permission(site):
+    def define(*fields):
+        files = chart({"c.yaml": config_map("settings", a="b")})
+        files["chart/crds/w.yaml"] = crd(site.group, "Widget", *fields)
+        site.define(files, {"charts": [site.chart()]})
+
+    theirs = site.folder / "theirs.json"
+    theirs.write_text(json.dumps(crd(site.group, "Widget", "size", "colour")))
+    site.kubectl("apply", "--server-side", "--field-manager=helm", "-f", theirs)
+    define("size", "weight")
+    assert "comes from an earlier installation" in " ".join(site.deploy(code=1).err.split())
+    site.deploy("--force-conflicts")
+
+    theirs.write_text(json.dumps(widget(site, size=1, weight=2)))
+    site.kubectl("apply", "-f", theirs)
+    define("size")
+    assert "spec.weight of" in " ".join(site.deploy(code=1).text.split())
+    assert site.get(f"widgets.{site.group}/one")["spec"] == {"size": 1, "weight": 2}
+    site.deploy("--allow-destroy")
+    assert fields_of(site, "widget") == {"size"}
+
+
 def test_a_manifests_namespace_and_crd_follow_the_package(site):
     def define(labels, *fields, versions=("v1",)):
         metadata = {"name": site.name, "labels": labels}

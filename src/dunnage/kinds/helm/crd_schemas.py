@@ -20,6 +20,7 @@ _TYPES: dict[str, type | tuple[type, ...]] = {
     "integer": (int, float),
     "number": (int, float),
 }
+_PRESERVING, _EMBEDDED = "x-kubernetes-preserve-unknown-fields", "x-kubernetes-embedded-resource"
 _ENVELOPE = ("apiVersion", "kind", "metadata")
 
 
@@ -79,8 +80,8 @@ def misfits(obj: Object, crd: Object, *, strict: bool, defaulted: bool) -> list[
 
     def field_faults(value: Object, schema: Object, path: KeyPath) -> Iterator[str]:
         known = _properties(schema)
-        is_closed = strict and known and not schema.get("x-kubernetes-preserve-unknown-fields")
-        is_resource = not path or schema.get("x-kubernetes-embedded-resource")
+        is_closed = strict and known and not schema.get(_PRESERVING)
+        is_resource = not path or schema.get(_EMBEDDED)
         skipped = (*_ENVELOPE, "status") if is_resource else ()
         for key, item in value.items():
             if key in skipped:
@@ -98,6 +99,32 @@ def misfits(obj: Object, crd: Object, *, strict: bool, defaulted: bool) -> list[
     if version not in served:
         return [f"its CRD does not serve {version}, but only {', '.join(served) or 'none'}"]
     return list(faults(obj, served[version], ()))
+
+
+def pruned_fields(obj: Object, live: Object, wanted: Object) -> list[str]:
+    """Name the values that a stored object loses when its definition becomes `wanted`.
+
+    Its status and the values that are only defaults do not count.
+    """
+
+    def lost(value: Any, old: Any, new: Any, path: KeyPath) -> Iterator[str]:
+        if isinstance(value, list):
+            for index, item in enumerate(value if dig(new, "items") else ()):
+                yield from lost(item, dig(old, "items"), new["items"], (*path, index))
+        for key, item in value.items() if isinstance(value, dict) else ():
+            before, after = (
+                _properties(s).get(key, dig(s, "additionalProperties")) for s in (old, new)
+            )
+            if key in (*_ENVELOPE, "status") and (not path or dig(new, _EMBEDDED)):
+                continue
+            if isinstance(after, dict):
+                yield from lost(item, before, after, (*path, key))
+            elif not (after or dig(new, _PRESERVING) or item == dig(before, "default")):
+                yield spell((*path, key))
+
+    version = str(obj["apiVersion"]).rpartition("/")[2]
+    schema = _served(wanted).get(version)
+    return list(lost(obj, _served(live).get(version), schema, ())) if schema else []
 
 
 def _broken_rule(value: Any, schema: Object) -> str:

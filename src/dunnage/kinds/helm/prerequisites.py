@@ -12,14 +12,15 @@ from dunnage.cluster.wait import wait_ready
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import Problem, raise_errors
 from dunnage.kinds.helm.converge import Convergence
-from dunnage.kinds.helm.crd_schemas import features, misfits, stranded_versions
+from dunnage.kinds.helm.crd_schemas import misfits, stranded_versions
+from dunnage.kinds.helm.deletions import masked
 from dunnage.kinds.helm.diff import Comparison, differences
 from dunnage.kinds.helm.dry_runs import try_create
 from dunnage.kinds.helm.live import LiveObjects, defined_by, unless_forbidden
 from dunnage.kinds.helm.namespaces import Namespaces, is_namespace
 from dunnage.kinds.helm.post_render import Edits
 from dunnage.kinds.helm.render import Rendered
-from dunnage.kinds.helm.shared_crds import Decision, SharedCrds, is_outgrown
+from dunnage.kinds.helm.shared_crds import Decision, SharedCrds, is_outgrown, value_losses
 from dunnage.kinds.helm.spellings import comparable
 from dunnage.kinds.helm.standing import keep_standing, read_standing
 from dunnage.kinds.helm.verdicts import change_of, refusal_problem
@@ -122,17 +123,12 @@ class PlannedPrerequisites:
         self._add_templated(rendered)
 
     def _add_compared(self, found: Comparison) -> None:
-        change = change_of(found, self._live)
+        self.objects.append(self._live.placed(found.wanted))
+        self.changes.append(change_of(found, self._live))
         if is_definition(found.wanted):
             self.redefined.add(defined_by(found.wanted))
             self.defines |= _versions(found.wanted) != _versions(found.live)
-            if lost := sorted(features(found.live or {}) - features(found.wanted)):
-                reason = "; ".join(
-                    filter(None, (change.reason, f"the chart's own lacks {some_of(lost)}"))
-                )
-                change = change.model_copy(update={"reason": reason})
-        self.objects.append(self._live.placed(found.wanted))
-        self.changes.append(change)
+            self.changes += (masked(self._run, c) for c in value_losses(self._live, found))
 
     def _add_templated(self, rendered: Rendered) -> None:
         """Apply a CRD of the release ahead of Helm, if an object of the release needs that.

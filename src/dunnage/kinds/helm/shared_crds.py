@@ -7,13 +7,16 @@ older chart never takes versions or fields away from a newer one.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from dunnage.cluster.documents import Object, unshared
-from dunnage.cluster.objects import annotation, mapping_at
+from dunnage.cluster.objects import annotation, list_at, mapping_at
 from dunnage.errors import Problem
-from dunnage.kinds.helm.crd_schemas import features
+from dunnage.kinds.helm.crd_schemas import features, pruned_fields
 from dunnage.kinds.helm.diff import Comparer, Comparison
-from dunnage.kinds.helm.live import LiveObjects, owner_of
+from dunnage.kinds.helm.live import LiveObjects, defined_by, owner_of, unless_forbidden
+from dunnage.kinds.helm.releases import read_history
+from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Run
 
@@ -54,11 +57,13 @@ class SharedCrds:
         whose = f"the release {owner or applier}" if owner or applier else managers
         is_redeploy = self._is_redeploy()
         if surplus:
-            is_contested = bool(whose)
+            # Helm, Zarf and 0.1.0 leave no mark, so only a part that was there before may own it.
+            is_contested = bool(whose) or not self._was_deployed()
         else:
             is_contested = bool(owner or (managers and not (is_redeploy and lacking)))
         if not is_contested or context.take_ownership or context.force_conflicts:
             return self._writing(obj, None)
+        whose = whose or "an earlier installation"
         if is_redeploy or not lacking:
             return Decision(note=_left(address, f"it differs, and comes from {whose}"))
         detail = f"It lacks {some_of(lacking)}."
@@ -76,10 +81,38 @@ class SharedCrds:
         compared = self._comparer.one(_marked(obj, self._release), earlier)
         return Decision(write=compared if compared.differs else None)
 
+    def _was_deployed(self) -> bool:
+        read = partial(read_history, self._live.cluster, self._live.release)
+        return bool(unless_forbidden(lambda: read().deployed, self._run.step.previous))
+
     def _is_redeploy(self) -> bool:
         """Whether the part is deployed from these files already, with the CRD that it found."""
         step = self._run.step
         return bool(step.previous and step.previous.desired.content == step.desired.content)
+
+
+def value_losses(live: LiveObjects, found: Comparison) -> list[Change]:
+    """Plan the loss of the values that others' objects hold in fields that a CRD drops."""
+    if found.live is None or not features(found.live) - features(found.wanted):
+        return []
+    group, kind = defined_by(found.live)
+    stored = (v["name"] for v in list_at(found.live, "spec", "versions") if v["storage"])
+    read = partial(live.cluster.list, f"{group}/{next(stored)}", kind)
+    lost = [
+        f"{path} of {live.address(each)}"
+        for each in unless_forbidden(read, [])
+        if owner_of(each) != live.release
+        for path in pruned_fields(each, found.live, found.wanted)
+    ]
+    reason = f"the CRD drops fields that hold values: {some_of(lost)}"
+    loss = Change(
+        address=f"{found.address}/fields",
+        type=found.wanted["kind"],
+        action="delete",
+        reason=reason,
+        holds_data=True,
+    )
+    return [loss] if lost else []
 
 
 def is_outgrown(obj: Object, found: Object | None) -> bool:

@@ -45,16 +45,21 @@ class StandingDrift:
     def findings(self) -> tuple[list[Finding], list[str]]:
         """Return what a deploy would change, and the objects that may not be read."""
         planned = self._planned((), refusing=False)
-        findings = (unignored(self._run, self._finding(each)) for each in planned.changes)
+        writes = (each for each in planned.changes if not each.destroys)
+        findings = (unignored(self._run, self._finding(each)) for each in writes)
         unread = map(self._run.redactor.text, planned.unread)
         return list(filter(None, findings)), [a for a in unread if not ignores(self._rules, a)]
 
     def restoring(self, missing: Sequence[Object]) -> PlannedPrerequisites:
         """Plan the fix, with the namespaces and pull secrets that went with `missing` objects."""
         planned = self._planned(missing, refusing=True)
-        pairs = zip(planned.objects, planned.changes, strict=True)
+        pairs = zip(planned.objects, (c for c in planned.changes if not c.destroys), strict=True)
         kept = list(filter(None, (self._unless_ignored(*each) for each in pairs)))
-        planned.objects, planned.changes = [o for o, _ in kept], [c for _, c in kept]
+        written = {change.address for _, change in kept}
+        losses = [
+            c for c in planned.changes if c.destroys and c.address.rpartition("/")[0] in written
+        ]
+        planned.objects, planned.changes = [o for o, _ in kept], [*(c for _, c in kept), *losses]
         return planned
 
     def _planned(self, missing: Sequence[Object], *, refusing: bool) -> PlannedPrerequisites:
