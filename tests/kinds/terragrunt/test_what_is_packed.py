@@ -201,3 +201,15 @@ def test_new_starts_a_component_where_a_filter_file_lies(tmp_path, place, source
     assert ([each["source"] for each in blocks], result.problems) == (sources, ())
     warned = ["warning: the filter file in . has no effect on this component"]
     assert problems(tmp_path, {}) == warned * (place == ".")
+
+
+def test_a_backend_file_that_yields_leaves_the_modules_own_to_be_read(tmp_path):
+    unit = """
+        remote_state {
+          backend  = "local"
+          generate = { path = "main.tf", if_exists = "skip" }
+          config   = {}
+        }
+    """
+    files = {"live/terragrunt.hcl": unit, "live/main.tf": 'module "a" { source = "./gone" }'}
+    assert ["gone" in each for each in problems(tmp_path, files)] == [True]

@@ -105,7 +105,8 @@ def generated_by(config: TerragruntFile) -> Iterator[tuple[str, GenerateBlock | 
     if isinstance(state, dict) and isinstance(how := state.get("generate"), dict):
         place = next(iter(body.nested("remote_state")), None) or body.attributes["remote_state"]
         path, secrets = pattern(how.get("path")), tuple(_secrets_of(state.get("config")))
-        yield GAP, GenerateBlock(path, config.locate(place), "", secrets=secrets)
+        yields = how.get("if_exists") == "skip"
+        yield GAP, GenerateBlock(path, config.locate(place), "", yields=yields, secrets=secrets)
 
 
 def _secrets_of(settings: Any) -> Sequence[str]:
