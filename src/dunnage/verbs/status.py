@@ -231,7 +231,8 @@ def _summary(
     if any(each.fix_owes for each in records):
         found.add("drifted")
     seen = {each.node for each in check.nodes}
-    left_out = (each for each in records if each.name not in seen and each.updated < check.checked)
+    # Times are in whole seconds, so a node applied in the check's own second may precede it.
+    left_out = (each for each in records if each.name not in seen and each.updated <= check.checked)
     unchecked = sum(map(_can_be_checked, left_out))
     otherwise: DriftStatus = "unknown" if unchecked else "in-sync"
     return DriftSummary(
