@@ -144,6 +144,14 @@ def test_a_manifests_namespace_and_crd_follow_the_package(site):
     site.cli("drift", site.name, "--fix", "--confirm")
     assert labels() == {ENFORCE: "restricted", "cost": "b", "team": "theirs"}
 
+    theirs = widget(site, colour=2)
+    theirs["metadata"] = {"name": "theirs", "namespace": site.name}
+    site.cluster.apply(theirs)
+    define({}, "size")
+    assert "spec.colour of" in " ".join(site.deploy(code=1).text.split())
+    site.deploy("--allow-destroy")
+    assert fields_of(site, "widget") == {"size"}
+
     define({}, "size", versions=["v2"])
     assert "would drop v1" in site.cli("plan", "src", "--connected", code=1).err
 

@@ -128,7 +128,10 @@ class PlannedPrerequisites:
         if is_definition(found.wanted):
             self.redefined.add(defined_by(found.wanted))
             self.defines |= _versions(found.wanted) != _versions(found.live)
-            self.changes += (masked(self._run, c) for c in value_losses(self._live, found))
+            self._add_losses(found.wanted, found.live)
+
+    def _add_losses(self, crd: Object, live: Object | None) -> None:
+        self.changes += (masked(self._run, c) for c in value_losses(self._live, crd, live))
 
     def _add_templated(self, rendered: Rendered) -> None:
         """Apply a CRD of the release ahead of Helm, if an object of the release needs that.
@@ -143,6 +146,7 @@ class PlannedPrerequisites:
             if dig(crd, "spec", "versions") == dig(live, "spec", "versions"):
                 continue
             self.redefined.add(kind)
+            self._add_losses(crd, live)
             users = (o for o in (*rendered.objects, *rendered.hooks) if group_kind(o) == kind)
             if any(not live or misfits(o, live, strict=True, defaulted=True) for o in users):
                 self.objects.append(self._live.as_helm_sends(crd))

@@ -91,23 +91,23 @@ class SharedCrds:
         return bool(step.previous and step.previous.desired.content == step.desired.content)
 
 
-def value_losses(live: LiveObjects, found: Comparison) -> list[Change]:
+def value_losses(live: LiveObjects, wanted: Object, current: Object | None) -> list[Change]:
     """Plan the loss of the values that others' objects hold in fields that a CRD drops."""
-    if found.live is None or not features(found.live) - features(found.wanted):
+    if current is None or not features(current) - features(wanted):
         return []
-    group, kind = defined_by(found.live)
-    stored = (v["name"] for v in list_at(found.live, "spec", "versions") if v["storage"])
+    group, kind = defined_by(current)
+    stored = (v["name"] for v in list_at(current, "spec", "versions") if v["storage"])
     read = partial(live.cluster.list, f"{group}/{next(stored)}", kind)
     lost = [
         f"{path} of {live.address(each)}"
         for each in unless_forbidden(read, [])
         if owner_of(each) != live.release
-        for path in pruned_fields(each, found.live, found.wanted)
+        for path in pruned_fields(each, current, wanted)
     ]
     reason = f"the CRD drops fields that hold values: {some_of(lost)}"
     loss = Change(
-        address=f"{found.address}/fields",
-        type=found.wanted["kind"],
+        address=f"{live.address(wanted)}/fields",
+        type=wanted["kind"],
         action="delete",
         reason=reason,
         holds_data=True,
