@@ -69,6 +69,8 @@ def test_every_hook_gets_its_condition_once_and_no_line_moves(tmp_path):
         tmp_path,
         {".shared/root.cfg": root, "a/terragrunt.hcl.json": json.dumps(in_json), "README": readme},
     )
+    include = 'include { path = "${get_repo_root()}/.shared/root.cfg" }'
+    write(tmp_path, {"b/terragrunt.hcl": include})
     lines = (tmp_path / ".shared/root.cfg").read_text().count("\n")
     for _ in range(2):
         hooks = adapt_tree(tmp_path, relax_constraints=True)
@@ -81,6 +83,23 @@ def test_every_hook_gets_its_condition_once_and_no_line_moves(tmp_path):
         assert (edited.count("get_env"), edited.count("\n"), "0.50" in edited) == (2, lines, False)
         assert (tmp_path / "a/terragrunt.hcl.json").read_text().count("get_env") == 1
     assert (tmp_path / "README").read_text() == readme
+
+
+@pytest.mark.parametrize(
+    ("path", "is_edited"),
+    [
+        ('find_in_parent_folders("root.hcl")', False),
+        ('"${get_repo_root()}/root.hcl"', False),
+        ('find_in_parent_folders("data.hcl")', True),
+        ('"../${local.name}.hcl"', True),
+        ('local.own ? local.file : "root.hcl"', True),
+    ],
+)
+def test_a_file_that_nothing_can_include_stays_as_written(tmp_path, path, is_edited):
+    data = 'terraform {\n  before_hook "it" { commands = ["apply"] }\n}\n'
+    write(tmp_path, {"data.hcl": data, "a/terragrunt.hcl": f"include {{ path = {path} }}"})
+    adapt_tree(tmp_path, relax_constraints=False)
+    assert ((tmp_path / "data.hcl").read_text() != data) == is_edited
 
 
 def test_a_source_has_one_key_wherever_its_tree_lies(tmp_path):

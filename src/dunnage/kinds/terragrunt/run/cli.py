@@ -22,7 +22,7 @@ from dunnage.process.stop import Stop
 T = TypeVar("T")
 
 SET_FOR_TERRAGRUNT = {
-    **dict.fromkeys(("TG_NON_INTERACTIVE", "TG_NO_COLOR", "TG_LOG_SHOW_ABS_PATHS"), "true"),
+    **dict.fromkeys(("TG_NON_INTERACTIVE", "TG_LOG_SHOW_ABS_PATHS"), "true"),
     **dict.fromkeys(("TG_NO_AUTO_INIT", "TG_NO_AUTO_PROVIDER_CACHE_DIR"), "true"),
     **dict.fromkeys(("TG_TF_FORWARD_STDOUT", "TG_NO_TIPS"), "true"),
     "TG_NO_ENGINE": "true",  # an `engine` plugin would really run what Terragrunt is only told

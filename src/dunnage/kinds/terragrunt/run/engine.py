@@ -211,6 +211,8 @@ class UnitEngine(Engine):
         if not reports and (failure := attempt()).code:
             if self.command == "destroy" and lacks_a_variable(reports[-1]):
                 # `extra_arguments` may give it to `apply` only. Its value cannot matter now.
+                summary = "`destroy` lacks a variable, so it is planned with those of `apply`"
+                self._run.emit(Warned(problem=Problem(summary, severity="warning")))
                 self._through(["apply", *_AS_RUN_ALL], self._note, muted=ALL_HOOKS)
                 return self._plan_as_prepared(ours)
             self._defer_if_hooks_may_help(reports[-1])

@@ -51,10 +51,13 @@ def muting(commands: Collection[str], types: Collection[str]) -> dict[str, str]:
 def adapt_tree(top: Path, *, relax_constraints: bool) -> list[Hook]:
     """Edit the files below `top`, unless that is done already, and return all their hooks."""
     hooks: list[Hook] = []
+    includes = _Includes(top)
     for file in _files(top):
         data = file.read_bytes()
         if b"_hook" not in data and not (relax_constraints and _CONSTRAINT.encode() in data):
             continue
+        if not (file.name.startswith("terragrunt.") or includes.may_name(file.name)):
+            continue  # `read_terragrunt_config` would pass the edits on as data
         text = data.decode(errors="surrogateescape")
         adapt = _adapt_json if file.suffix == ".json" else _adapt_hcl
         try:
@@ -66,6 +69,46 @@ def adapt_tree(top: Path, *, relax_constraints: bool) -> list[Hook]:
             with disk.replacing(file, mode=mode, durable=False) as stream:  # it may be a hard link
                 stream.write(edited.encode(errors="surrogateescape"))
     return hooks
+
+
+class _Includes:
+    """The file names in a tree's `include` blocks, read only as far as a question needs."""
+
+    def __init__(self, top: Path) -> None:
+        self._unread = (name for file in _files(top) for name in _included_by(file))
+        self._names: set[str | None] = set()
+
+    def may_name(self, name: str) -> bool:
+        while self._names.isdisjoint((name, None)):
+            if (found := next(self._unread, "")) == "":
+                return False
+            self._names.add(found)
+        return True
+
+
+def _included_by(file: Path) -> Iterator[str | None]:
+    """None stands for a name that is not written out."""
+    if not file.name.endswith((".hcl", ".hcl.json")) or b"include" not in (
+        data := file.read_bytes()
+    ):
+        return
+    try:
+        body = parse_file(data.decode("utf-8-sig", errors="replace"))
+    except ValueError:  # JSON too
+        yield None
+        return
+    for block in (each for each in body.walk() if each.type == "include"):
+        path = block.attributes.get("path")
+        yield _file_name(path) if path else None
+
+
+def _file_name(path: Expression) -> str | None:
+    if (path.kind, path.value) == ("call", "find_in_parent_folders") and len(path.parts) < 2:
+        return _file_name(path.parts[0]) if path.parts else "terragrunt.hcl"
+    if path.kind != "template" or not path.parts or path.parts[-1].kind != "literal":
+        return None
+    _, slash, name = str(path.parts[-1].value).rpartition("/")
+    return (name or None) if slash or len(path.parts) == 1 else None
 
 
 def _files(top: Path) -> Iterator[Path]:
