@@ -7,15 +7,18 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dunnage import disk, host
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.run.json_ui import EngineReport
-from dunnage.protocol.steps import Run
 from dunnage.state.stores import lock_holders
 from dunnage.state.stores.lock_holders import Holder
 from dunnage.state.stores.remote import RemoteStore
 from dunnage.system import native
+
+if TYPE_CHECKING:
+    from dunnage.protocol.steps import Run
 
 _FIELD = re.compile(r"^\W*(ID|Operation|Who|Created): +(.+?)\s*$", re.MULTILINE)
 _GO_TIME = re.compile(r"(\S+ \S+) ([+-]\d{4})")
