@@ -238,14 +238,14 @@ def test_imported_state_lasts_through_upgrades_and_moves_to_a_backend(
     subprocess.run(apply, cwd=by_hand, capture_output=True, check=True)
     offline("state", "import", "demo", "tree/db", by_hand / "terraform.tfstate")
 
-    def version(root, module=ECHO):
+    def version(root, module=ECHO, flags=()):
         unit = INCLUDE + 'terraform {\n  source = "../../modules//db"\n}\ninputs = { value = 1 }\n'
         files = {
             "live/root.hcl": root,
             "live/db/terragrunt.hcl": unit,
             "modules/db/main.tf": module,
         }
-        return ship(project(tree(), files=files))
+        return ship(project(tree(), files=files), *flags)
 
     def generating(value):
         lines = ['generate "extra" {', 'path = "extra.tf"', 'if_exists = "overwrite"']
@@ -253,7 +253,8 @@ def test_imported_state_lasts_through_upgrades_and_moves_to_a_backend(
 
     plan = offline.json("deploy", version(generating("value = 1")), "--confirm")["plan"]
     assert plan["nodes"][0]["changes"] == []
-    [problem] = offline.json("plan", version(generating("value = var.no")), code=1)["problems"]
+    unchecked = version(generating("value = var.no"), flags=["--skip-validate"])
+    [problem] = offline.json("plan", unchecked, code=1)["problems"]
     assert (problem["location"]["file"], problem["location"]["line"]) == ("live/root.hcl", 6)
 
     # The generated file goes with its block, and this backend is given by flags.

@@ -30,6 +30,21 @@ def test_secrets_in_generated_files_are_warned_of(tmp_path):
     }
 
 
+def test_hooks_that_may_run_more_than_once_are_warned_of(tmp_path):
+    root = """
+        locals { early = ["init", "terragrunt-read-config"] }
+        terraform {
+          before_hook "once" { commands = ["plan", "apply"] }
+          after_hook "fetch" { commands = local.early }
+        }
+    """
+    unit = 'include {\n  path = find_in_parent_folders("root.hcl")\n}\n'
+    files = {"live/root.hcl": root, "live/a/terragrunt.hcl": unit, "live/a/main.tf": MODULE}
+    assert {key: each.summary for key, each in lint(tmp_path, files).items()} == {
+        ("live/root.hcl:4", "warning"): "the hook 'fetch' may run more than once in a deploy"
+    }
+
+
 def test_what_only_a_run_can_tell_is_listed_in_the_definition(tmp_path):
     files = {
         "live/a/terragrunt.hcl": 'terraform {\n  source = run_cmd("where")\n}\n',

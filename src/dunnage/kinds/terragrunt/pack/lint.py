@@ -12,6 +12,7 @@ from pathlib import Path
 from dunnage.errors import DunnageError, Location, Problem, suggest
 from dunnage.hcl.ast import HclError
 from dunnage.hcl.module import load_module
+from dunnage.hcl.values import leaves
 from dunnage.kinds.terraform.local_state import cached_states, holding_state, local_states
 from dunnage.kinds.terraform.pack.interface import is_misspelled
 from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, state_warning
@@ -32,6 +33,7 @@ _INSTEAD = {
     "WORKING_DIR": f"Name that directory in `{KEY}.source`.",
 }
 _OTHER_CODE = re.compile(f"(?:TG|TERRAGRUNT)_({'|'.join(_INSTEAD)})")
+_AT_ANY_START = ("terragrunt-read-config", "init-from-module", "init")
 _IAC_ENGINE = re.compile(r"_EXPERIMENT(AL_ENGINE|_MODE)=(1|true)$|_EXPERIMENT=.*iac-engine")
 
 
@@ -143,6 +145,7 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
                 location=layer.locate(block),
                 severity="error" if is_asked_for else "warning",
             )
+    yield from _repeated_hooks(unit)
     if unit.role == "pattern":
         yield Problem(
             "a stack copies this unit, and Terragrunt also runs it where it lies",
@@ -172,6 +175,23 @@ def unit_warnings(project: Project, unit: UnitConfig) -> Iterator[Problem]:
     node = f"{project.context.component.name}/{unit.name}".rstrip("/")
     for state in states_of(project, unit):
         yield state_warning(project.show(state), node, project.context, KEY)
+
+
+def _repeated_hooks(unit: UnitConfig) -> Iterator[Problem]:
+    for layer in unit.layers:
+        blocks = (each for outer in layer.file.body.nested("terraform") for each in outer.blocks)
+        for hook in (each for each in blocks if each.type in ("before_hook", "after_hook")):
+            written = hook.attributes.get("commands")
+            commands = list(leaves(layer.evaluate(written))) if written else []
+            if repeated := [each for each in _AT_ANY_START if each in commands]:
+                yield Problem(
+                    f"the hook '{''.join(hook.labels)}' may run more than once in a deploy",
+                    f"It runs for {' and '.join(repeated)}, and dunnage starts Terragrunt several "
+                    "times for each unit.",
+                    "Make it safe to repeat, or run it for `apply` instead.",
+                    layer.locate(hook),
+                    "warning",
+                )
 
 
 def states_of(project: Project, unit: UnitConfig) -> list[Path]:
