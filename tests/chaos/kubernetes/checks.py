@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from tests.chaos.kubernetes.charts import manifest
 from tests.chaos.kubernetes.hand_edits import MARK
-from tests.chaos.kubernetes.namespace import PATHS, content, uid
+from tests.chaos.kubernetes.namespace import content, is_of_a_chart, uid
 
 # These change which release an object belongs to, if they change it at all.
 _OF_OWNERSHIP = {"import", "move", "forget"}
@@ -42,7 +42,7 @@ def changed_as_planned(before, after, plans, *, finished):
     planned = planned_actions(plans)
     for key in sorted({*before, *after, *planned}):
         old, new, listed = before.get(key), after.get(key), planned.get(key, set())
-        if key[0] == "Pod" or key[0] not in PATHS:
+        if key[0] == "Pod" or not is_of_a_chart(*key):
             continue  # hooks have a check of their own
         happened, expected = _happened(old, new), listed - _OF_OWNERSHIP
         changes_owner = happened == "update" and listed and not expected

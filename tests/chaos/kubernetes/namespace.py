@@ -8,7 +8,7 @@ from copy import deepcopy
 import httpx
 import yaml
 
-PATHS = {
+_PATHS = {
     "ConfigMap": "api/v1/{}/configmaps",
     "Secret": "api/v1/{}/secrets",
     "PersistentVolumeClaim": "api/v1/{}/persistentvolumeclaims",
@@ -20,7 +20,7 @@ PATHS = {
     "HorizontalPodAutoscaler": "apis/autoscaling/v2/{}/horizontalpodautoscalers",
     "Role": "apis/rbac.authorization.k8s.io/v1/{}/roles",
 }
-_NOT_OF_A_CHART = ("kube-root-ca.crt", "sh.helm.release.")
+_NOT_OF_A_CHART = ("kube-root-ca.crt", "sh.helm.release.", "private-registry", "private-git-server")
 _BY_CONTROLLERS = ("deployment.kubernetes.io/",)
 _MERGE = {"Content-Type": "application/merge-patch+json"}
 
@@ -55,9 +55,9 @@ class Namespace:
         """All that a chart may have made, by kind and name."""
         return {
             (kind, each["metadata"]["name"]): each
-            for kind in PATHS
+            for kind in _PATHS
             for each in self.list(kind)
-            if not each["metadata"]["name"].startswith(_NOT_OF_A_CHART)
+            if is_of_a_chart(kind, each["metadata"]["name"])
         }
 
     def create(self, manifest):
@@ -71,12 +71,17 @@ class Namespace:
         self._call("DELETE", f"{self._path(kind)}/{name}", params={"propagationPolicy": "Orphan"})
 
     def _path(self, kind):
-        return PATHS[kind].format(f"namespaces/{self.name}")
+        return _PATHS[kind].format(f"namespaces/{self.name}")
 
     def _call(self, method, path, **options):
         response = self._client.request(method, path, **options)
         assert response.is_success, f"{method} {path}: {response.text}"
         return response.json()
+
+
+def is_of_a_chart(kind, name):
+    """The namespace itself, Helm's records and the pull Secrets are not compared."""
+    return kind in _PATHS and not name.startswith(_NOT_OF_A_CHART)
 
 
 def content(obj):
