@@ -10,7 +10,7 @@ import dunnage
 from dunnage import host
 from dunnage.errors import DunnageError
 from dunnage.events import Warned
-from dunnage.kinds.terraform.pack.validate_verdict import certain_errors
+from dunnage.kinds.terraform.pack.validate_verdict import certain_errors, reads_the_machine
 from tests.bed.cli import package, root, write
 from tests.bed.programs import ENGINE_VERSIONS
 
@@ -118,6 +118,34 @@ def test_files_and_the_workspace_are_those_of_the_deploy(create):
     assert refusal(create, {"app/main.tf": code % "modt"}, block) == [
         ("Invalid function argument", "app/main.tf:3")
     ]
+
+
+@slow
+def test_a_value_of_the_building_machine_refuses_nothing_and_hides_no_mistake(create):
+    files = {
+        "app/main.tf": 'module "m" {\n  source = "../m"\n  here = path.cwd\n}\n',
+        "m/main.tf": 'variable "here" {}\noutput "o" { value = regex("deployed", var.here) }\n',
+        "app/own.tf": 'locals { here = abspath(".") }\n'
+        'output "o" { value = regex("deployed", local.here) }\n',
+    }
+    assert create(files).exists()
+    files["app/more.tf"] = MISSPELT % "x"
+    assert refusal(create, files) == [("Unsupported argument", "app/more.tf:2")]
+
+
+@pytest.mark.parametrize(
+    ("code", "differs"),
+    [
+        ("basename(path.cwd)", True),
+        ("abspath(path.root)", True),
+        ('pathexpand("~")', True),
+        ('fileexists("/etc/site")', True),
+        (r'"${fileset(\"~/keys\", \"*\")}"', True),
+        ('fileexists("${path.module}/site")', False),
+    ],
+)
+def test_what_reads_the_machine(code, differs):
+    assert reads_the_machine(code) == differs
 
 
 @slow

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,12 @@ from dunnage.kinds.terraform.engine_versions import takes
 from dunnage.kinds.terraform.pack.engine_support import fetch_supported
 from dunnage.kinds.terraform.pack.fetch import Engines
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
-from dunnage.kinds.terraform.pack.validate_verdict import Known, cannot_run, certain_errors
+from dunnage.kinds.terraform.pack.validate_verdict import (
+    Known,
+    cannot_run,
+    certain_errors,
+    reads_the_machine,
+)
 from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE, place_of
 from dunnage.kinds.terraform.run.stage import entry_digest
 from dunnage.process.capture import capture_group
@@ -83,12 +88,22 @@ def validate_module(
         )
         fetcher.emit(Warned(problem=replace(problem, node=node)))
         return
-    certain = certain_errors(errors, module.known, module.guessed)
+    known = module.known
+    if errors and known == "values" and any(map(reads_the_machine, _code_of(module))):
+        known = "names"
+    certain = certain_errors(errors, known, module.guessed)
     raise_errors(dict.fromkeys(_problem(each, module) for each in certain))
     if errors:
         text = f"Validated in part, since it needs what only a deploy has ({errors[0]['summary']})"
         fetcher.emit(Note(text=text, node=node))
     disk.write_private(passed, b"", durable=False)
+
+
+def _code_of(module: StagedModule) -> Iterator[str]:
+    yield from module.files.values()
+    for path in module.tree.rglob("*"):
+        if path.name.removesuffix(".json").endswith((".tf", ".tofu")) and path.is_file():
+            yield disk.decode(path.read_bytes())
 
 
 def _key(module: StagedModule, programs: Sequence[Carried]) -> str:

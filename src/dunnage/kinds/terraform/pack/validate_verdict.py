@@ -26,6 +26,17 @@ _LACKS_A_VARIABLE = re.compile(
 )
 _ABSOLUTE_FILE = re.compile(r'(no file exists at|failed to \w+ [\w ]+|open|stat) "?([/~]|\w:\\)')
 _NO_PROVIDER = re.compile(r"[Ff]ailed to (load plugin schemas|instantiate provider)")
+_READS_THE_MACHINE = re.compile(
+    r'\bpath\.cwd\b|\b(abspath|pathexpand)\s*\(|\b(fileexists|fileset)\s*\(\s*\\?"[/~]'
+)
+
+
+def reads_the_machine(code: str) -> bool:
+    """Whether the code has a value that differs between the building and the deploying machine.
+
+    An error does not say where its values came from, so any of them may then stem from that one.
+    """
+    return bool(_READS_THE_MACHINE.search(code))
 
 
 def cannot_run(error: dict[str, Any]) -> bool:
