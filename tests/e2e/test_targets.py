@@ -118,7 +118,7 @@ def test_a_unit_with_a_generated_provider(project, ship, mirror, shell, openstac
         "inputs": "inputs = { project = local.project }",
         "extra_arguments": """terraform {
   extra_arguments "project" {
-    commands  = ["plan"]
+    commands  = ["apply", "destroy"]
     arguments = ["-var", "project=${local.project}"]
   }
 }""",

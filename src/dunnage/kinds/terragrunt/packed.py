@@ -61,6 +61,8 @@ class PackedUnit(PackedRoot):
     stack: str | None = None
     other_stacks: tuple[str, ...] = Field((), exclude_if=lambda stacks: not stacks)
     """Those that generate its dependencies."""
+    plans_as_applied: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """A package of 0.1.0 does not: it was deployed with the variables that `plan` is given."""
     readable: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
     """The units that it needs whose outputs Terragrunt can read, if dunnage has none of them."""
     reads_inputs: bool = Field(False, exclude_if=lambda is_set: not is_set)

@@ -77,6 +77,9 @@ class UnitEngine(Engine):
         super().__init__(run, root, workspace)
         self._unit, self.runner = root, UnitRunner(run, root, self, workspace)
         self.command = _command_for(run)
+        is_of_plan = self.command != "init" and not root.packed.plans_as_applied
+        self.prepared_as = "plan" if is_of_plan else self.command
+        """The command whose inputs and arguments a plan gets."""
         self.hooks: Sequence[Hook] = ()
         self.planned_with = PlannedWith()
         self.before_each: Callable[[EngineCall], None] = lambda _: None
@@ -105,12 +108,15 @@ class UnitEngine(Engine):
                 return _reply(failure.report)
             return EngineReply()
 
-        muted = {self.command, "init"} - ({"init"} if with_init_hooks else set())
+        muted = {self.prepared_as, "init"} - ({"init"} if with_init_hooks else set())
         settings = {"TG_NO_AUTO_INIT": None, **muting(sorted(muted), ALL_HOOKS)}
-        report = self._through(self._told, note, settings=settings)
+        told = self._told
+        if self.prepared_as == "plan":
+            told = ["plan", *["-destroy"] * (self.command == "destroy")]
+        report = self._through(told, note, settings=settings)
         if failures:
             raise failures[0]
-        if report.code == 0 and self.command not in calls:
+        if report.code == 0 and self.prepared_as not in calls:
             raise NotRun(self._unit, self.command, report)
         return report
 
@@ -282,7 +288,7 @@ class UnitEngine(Engine):
         return [each for each in self.hooks if each.type in types and each.may_run_for(command)]
 
     def _has_hooks_for_apply_alone(self) -> bool:
-        hooks = self._hooks_for("apply", BEFORE) if self.command == "apply" else ()
+        hooks = self._hooks_for("apply", BEFORE) if self.prepared_as == "apply" else ()
         return any(not each.runs_for("plan") for each in hooks)
 
     def _note(self, call: EngineCall) -> EngineReply:

@@ -240,8 +240,8 @@ class UnitWorkingDir(WorkingDir):
             return
         self._check_workspace(call)
         command = call.arguments[0]
-        # What `plan` is given only serves its hooks, unless it is the user's own command.
-        is_for_hooks = command == "plan" and self.engine.command != "init"
+        # What `plan` is given only serves its hooks, except for `exec` and a package of 0.1.0.
+        is_for_hooks = command == "plan" and self.engine.prepared_as not in ("init", "plan")
         if self._guard_at == "command" and command in _REACH_PROVIDERS and not is_for_hooks:
             planned = self.engine.planned_with
             flags = Arguments.of_call(call.arguments, call.env).variables
