@@ -342,7 +342,13 @@ def test_a_claim_in_use_is_replaced_only_with_permission(site, cluster, tmp_path
     assert "resource policy" in site.deploy("--allow-destroy", code=1).err
     version("ReadWriteMany")
     assert "--allow-destroy" in site.deploy(code=1).err
-    assert site.get("pvc/data")["spec"]["accessModes"] == ["ReadWriteOnce"]
+    [pod] = site.get("pods")["items"]
+    bare = named("v1", "Pod", "bare", spec=pod["spec"])
+    bare["metadata"]["namespace"] = site.name
+    cluster.apply(bare)
+    assert f"in use by Pod/{site.name}/bare" in site.deploy("--allow-destroy", code=1).err
+    site.kubectl("delete", "pod/bare")
+    assert "deletionTimestamp" not in site.get("pvc/data")["metadata"]
     site.deploy("--allow-destroy", "--timeout=60s")
     assert site.get("pvc/data")["spec"]["accessModes"] == ["ReadWriteMany"]
 

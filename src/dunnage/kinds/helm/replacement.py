@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dunnage.cluster.client import Cluster
+from functools import partial
+
+from dunnage.cluster.client import Cluster, address_of
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, group_kind, list_at, name_of, namespace_of
+from dunnage.cluster.objects import dig, group_kind, list_at, name_of, namespace_of, version_of
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.dry_runs import path_of
-from dunnage.kinds.helm.live import LiveObjects
+from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict, unless_forbidden
 from dunnage.kinds.helm.sweep import delete_objects
 from dunnage.process.retry import poll
+from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Run
 
 STATEFUL_SET, CLAIM = ("apps", "StatefulSet"), ("", "PersistentVolumeClaim")
+_PROTECTION = "kubernetes.io/pvc-protection"
 
 
 def keeps_pods(old: Object, new: Object) -> bool:
@@ -48,8 +52,8 @@ def delete_for_replacement(run: Run, live: LiveObjects, old: Object, new: Object
     policy = "Orphan" if group_kind(old) == STATEFUL_SET else "Background"
     options = {"propagationPolicy": policy, "preconditions": {"uid": _uid(old)}}
     cluster.api.unless_missing("DELETE", path_of(cluster, old), body=options)
-    if group_kind(old) == CLAIM:  # it stays while pods use it, and new ones wait for its successor
-        delete_objects(run, live, _replaceable_users(cluster, old), wait=False)
+    if group_kind(old) == CLAIM:
+        _release_claim(run, live, old)
     for _ in poll(run.context.timeout_seconds, run.stop):
         if _uid(found := live.get(old)) != _uid(old):
             break
@@ -74,15 +78,36 @@ def _pods_and_revisions(cluster: Cluster, owner: Object) -> list[Object]:
     ]
 
 
-def _replaceable_users(cluster: Cluster, claim: Object) -> list[Object]:
-    """The pods that mount a claim, and that belong to a controller."""
+def check_releasable(live: LiveObjects, claim: Object) -> None:
+    """Refuse to replace a claim that a pod holds, if nothing would make that pod again."""
+    users = unless_forbidden(partial(_users, live.cluster, claim), [])
+    if bare := [live.address(e) for e in users if not dig(e, "metadata", "ownerReferences")]:
+        raise DunnageError(
+            f"{live.address(claim)} has to be replaced, and is in use by {some_of(bare)}",
+            remedy="Delete those pods first. No controller would make them again.",
+        )
 
+
+def _release_claim(run: Run, live: LiveObjects, claim: Object) -> None:
+    """Let a deleted claim go, which Kubernetes protects while a pod on a node names it."""
+    delete_objects(run, live, _users(live.cluster, claim), wait=True)
+
+    # Their successors cannot mount a deleted claim, but hold it if they are born with a node.
+    def unprotect() -> None:
+        if (found := live.get(claim)) and _uid(found) == _uid(claim):
+            rest = [e for e in list_at(found, "metadata", "finalizers") if e != _PROTECTION]
+            metadata = {"resourceVersion": version_of(found), "finalizers": rest}
+            live.cluster.patch(*address_of(found), {"metadata": metadata})
+
+    retry_on_conflict(unprotect)
+
+
+def _users(cluster: Cluster, claim: Object) -> list[Object]:
     def mounts(pod: Object) -> bool:
         volumes = list_at(pod, "spec", "volumes")
         return any(dig(v, "persistentVolumeClaim", "claimName") == name_of(claim) for v in volumes)
 
-    pods = cluster.list("v1", "Pod", namespace_of(claim))
-    return [each for each in pods if mounts(each) and dig(each, "metadata", "ownerReferences")]
+    return list(filter(mounts, cluster.list("v1", "Pod", namespace_of(claim))))
 
 
 def _uid(obj: Object | None) -> object:

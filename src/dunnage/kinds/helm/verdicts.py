@@ -14,7 +14,7 @@ from dunnage.kinds.helm.diff import Comparison
 from dunnage.kinds.helm.dry_runs import refused_fields
 from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION, Owners
 from dunnage.kinds.helm.live import LiveObjects
-from dunnage.kinds.helm.replacement import CLAIM, STATEFUL_SET, keeps_pods
+from dunnage.kinds.helm.replacement import CLAIM, STATEFUL_SET, check_releasable, keeps_pods
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Run
@@ -62,6 +62,7 @@ def as_replacement(
         pods = "its pods stay" if keeps_pods(each.live, each.wanted) else "its pods are made anew"
         reason += f"; {pods}, and its claims stay as they are"
     elif group_kind(each.live) == CLAIM:
+        check_releasable(live, each.live)
         reason += "; the pods that use it are made anew"
     update = {"action": "replace", "reason": reason, "attributes": tuple(attributes)}
     change = change.model_copy(update=update)
