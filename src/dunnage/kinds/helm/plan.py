@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+from dunnage.cluster.documents import Object
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
@@ -12,6 +13,7 @@ from dunnage.errors import DunnageError, Interrupted
 from dunnage.kinds.helm import rerender
 from dunnage.kinds.helm.chart import release_of
 from dunnage.kinds.helm.deletions import masked
+from dunnage.kinds.helm.diff import differences
 from dunnage.kinds.helm.empty_manifests import check_has_objects
 from dunnage.kinds.helm.planner import PLACEHOLDER, Planner
 from dunnage.kinds.helm.recorded_releases import (
@@ -21,6 +23,7 @@ from dunnage.kinds.helm.recorded_releases import (
     owner_name,
     releases_in,
 )
+from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.records import INVENTORY, digest_of
@@ -91,13 +94,7 @@ def _plan_now(run: Run) -> Planned:
     charts.append(installed(release, intent.objects, ok=intent.operation is None))
     # An earlier part may apply the same prerequisites, and that must not spoil a saved plan.
     count = len(intent.groundwork_changes)
-    # Values may be random, so the inputs stand for them. So may a hook's name.
-    shape = [
-        (c.type, c.reason)
-        if c.action == "run"
-        else (c.address, c.action, [a.path for a in c.attributes])
-        for c in changes[count:]
-    ]
+    shape = [_shape(run, each, planner.missing.get(each.address)) for each in changes[count:]]
     facts: dict[str, Any] = {
         INSTALLED: charts,
         OWNER_FACT: owner_name(run),
@@ -117,3 +114,13 @@ def _plan_now(run: Run) -> Planned:
         creates=planner.creates,
         facts=facts,
     )
+
+
+def _shape(run: Run, change: Change, missing: Object | None) -> tuple[object, ...]:
+    """What two plans of the same change share. Values and hooks' names may be random."""
+    if change.action == "run":
+        return change.type, change.reason
+    attributes = change.attributes
+    if missing:  # the server's defaults show only once an earlier part has made its namespace
+        attributes = differences(None, missing, run.redactor)
+    return change.address, change.action, [each.path for each in attributes]

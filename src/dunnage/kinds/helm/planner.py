@@ -59,6 +59,8 @@ class Planner:
         self.holds: tuple[str, ...] = ()
         self.takes: dict[str, str] = {}
         self.creates: tuple[str, ...] = ()
+        self.missing: dict[str, Object] = {}
+        """The wanted objects that the cluster lacks, by address."""
         self.inventory_fact: dict[str, Any] = {}
         """The inventory to record before the change."""
 
@@ -129,10 +131,11 @@ class Planner:
         outside = _outside(inventory, rendered)
         self.inventory_fact = inventory.before_change(outside | ownership.entries)
         self._note_holdings(live, ownership, rendered)
+        self.missing = {each.address: each.wanted for each in compared if each.live is None}
         recipe = self._recipe
         adapts = isinstance(recipe, ChartRecipe) and recipe.mentions("lookup", "Capabilities")
         if not (adapts or self._context.take_ownership):
-            self.creates = tuple(e.address for e in compared if not e.live and name_of(e.wanted))
+            self.creates = tuple(address for address, obj in self.missing.items() if name_of(obj))
         givers = {release, *(each.release for each in ownership.handovers.values())}
         conflicts = self._context.force_conflicts or any(each.conflicts for each in compared)
         intent = PlannedRelease(
