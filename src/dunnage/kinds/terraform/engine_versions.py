@@ -30,9 +30,6 @@ class Support:
         oldest, newest = (".".join(map(str, each)) for each in (self.oldest, self.newest))
         return f"{self.title} {oldest} to {newest}"
 
-    def covers(self, version: str) -> bool:
-        return self.oldest <= series_of(version) <= self.newest
-
 
 def _var_file(since: Series, commands: str) -> dict[str, Series]:
     return {f"{command.strip()} -var-file": since for command in commands.split(",")}
