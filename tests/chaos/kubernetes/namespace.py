@@ -68,7 +68,8 @@ class Namespace:
         self._call("PATCH", f"{self._path(kind)}/{name}", json=patch, headers=_MERGE)
 
     def delete(self, kind, name):
-        self._call("DELETE", f"{self._path(kind)}/{name}", params={"propagationPolicy": "Orphan"})
+        at_once = {"propagationPolicy": "Background"}
+        self._call("DELETE", f"{self._path(kind)}/{name}", params=at_once)
 
     def _path(self, kind):
         return _PATHS[kind].format(f"namespaces/{self.name}")

@@ -114,6 +114,11 @@ class Sequence:
             f"{verb} {version.number}", before, verb, arguments, options, fault
         )
         self.counts["upgrade" if verb == "deploy" and version is not self._current else verb] += 1
+        if blocking := self._kept_from_replacement(version, after, ran.error):
+            self.story.append(f"delete {' '.join(blocking)}, as the error advises")
+            self._namespace.delete(*blocking)
+            self._deploy(version, revision)
+            return
         assert ran.results or ran.hit, f"it failed: {ran.error}"
         self._current, self._finished = version, bool(ran.results)
         claimed = {uid(each) for each in after.values() if _release_of(each)} & outside
@@ -127,6 +132,15 @@ class Sequence:
             checks.only_these_are_left(after, {*version.objects, *own}, self._protected(after))
             self._check_install_hooks()
         self._check_drift(after, must_be_steady=self._finished)
+
+    def _kept_from_replacement(self, version, objects, error):
+        """The kept object, if any, that the deploy rightly refused to replace."""
+        for key, declared in version.objects.items():
+            address = f"{key[0]}/{self._namespace.name}/{key[1]}"
+            if f"{address} would have to be replaced, and its resource policy" in error:
+                assert declared.keep or is_kept(objects[key]), f"it is not kept: {error}"
+                return key
+        return None
 
     def _edit(self):
         objects = self._namespace.objects()
