@@ -356,3 +356,32 @@ def test_a_claim_in_use_is_replaced_only_with_permission(site, cluster, tmp_path
     assert f"may not read Secret/{site.name}/login" in viewer(code=1).text
     edit(site, "deploy/web", spec_template_spec_hostPID=True)
     assert "hostPID" in viewer(code=2).text
+
+
+def test_a_replacement_spares_what_the_package_did_not_set(site, cluster):
+    def release(word, size):
+        database = stateful_set("db", cluster.image, size)
+        del database["spec"]["replicas"]
+        key = named("v1", "Secret", "key")
+        key["metadata"]["annotations"] = {"helm.sh/hook": "pre-upgrade"}
+        define(
+            site, [named("v1", "ConfigMap", "old", data={"a": word}, immutable=True), database, key]
+        )
+
+    cluster.apply(named("v1", "Namespace", site.name))
+    site.kubectl("create", "cm", "old", "--from-literal=a=one")
+    site.kubectl("create", "secret", "generic", "key")
+    release("one", "1Mi")
+    site.deploy("--take-ownership")
+    site.kubectl("scale", "sts/db", "--replicas=0")
+
+    release("two", "2Mi")
+    refusal = site.deploy(code=1).err
+    assert f"replace ConfigMap/{site.name}/old" in refusal
+    assert "--allow-destroy" in refusal
+    assert site.get("cm/old")["data"] == {"a": "one"}
+
+    replaced = ("ConfigMap/old", "StatefulSet/db", "Secret/key")
+    assert actions(site.changes("--allow-destroy")) == dict.fromkeys(replaced, "replace")
+    assert site.get("cm/old")["data"] == {"a": "two"}
+    assert site.get("sts/db")["spec"]["replicas"] == 0
