@@ -98,7 +98,9 @@ def oci_registry(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def cluster():
-    return SHARED.running()
+    found = SHARED.running()
+    found.initialise()  # at once, or another test could do it between two deploys of this one
+    return found
 
 
 @pytest.fixture
