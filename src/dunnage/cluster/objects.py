@@ -31,6 +31,10 @@ def namespace_of(obj: Object) -> str:
     return str(dig(obj, "metadata", "namespace") or "")
 
 
+def uid_of(obj: Object | None) -> Any:
+    return dig(obj, "metadata", "uid")
+
+
 def version_of(obj: Object) -> Any:
     return dig(obj, "metadata", "resourceVersion")
 

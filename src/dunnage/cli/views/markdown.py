@@ -42,6 +42,10 @@ class _Comment:
                 return [*lines[:index], rest.format(len(lines) - index)]
         return list(lines)
 
+    def add_table(self, columns: Sequence[str], rows: Sequence[str], room: int) -> None:
+        rows = self.fitting(rows, room, "| and {} more" + " |" * len(columns))
+        self.add("\n".join([f"| {' | '.join(columns)} |", "|" + "---|" * len(columns), *rows]))
+
 
 def plan_markdown(plan: Plan) -> str:
     comment, changing = _Comment(), [node for node in plan.nodes if node.has_changes]
@@ -82,20 +86,17 @@ def plan_markdown(plan: Plan) -> str:
             f"| {listed([_code(name) for name in each.nodes], most=5)} |"
             for each in plan.programs
         ]
-        rows = comment.fitting(rows, _MOST_BYTES // 8, "| and {} more | | | |")
-        comment.add("\n".join(["| Version of | Before | After | In |", "|---|---|---|---|", *rows]))
+        comment.add_table(("Version of", "Before", "After", "In"), rows, _MOST_BYTES // 8)
     if plan.inputs:
         rows = [
             f"| {_code(each.path)} | {_code(display.literal(each.before))} "
             f"| {_code(display.literal(each.after))} |"
             for each in plan.inputs
         ]
-        rows = comment.fitting(rows, _MOST_BYTES // 8, "| and {} more | | |")
-        comment.add("\n".join(["| Input | Before | After |", "|---|---|---|", *rows]))
+        comment.add_table(("Input", "Before", "After"), rows, _MOST_BYTES // 8)
     if changing:
         rows = [f"| {_code(n.node)} | {_code(n.layer)} | {_summary(n)} |" for n in changing]
-        rows = comment.fitting(rows, _MOST_BYTES // 4, "| and {} more | | |")
-        comment.add("\n".join(["| Component | Layer | Changes |", "|---|---|---|", *rows]))
+        comment.add_table(("Component", "Layer", "Changes"), rows, _MOST_BYTES // 4)
     for label, names in {
         "Unchanged": unchanged_parts(plan),
         "Left out": list(plan.left_out),

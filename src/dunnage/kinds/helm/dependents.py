@@ -9,7 +9,7 @@ from itertools import compress
 
 from dunnage.cluster.client import ApiError
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, group_kind, is_kept, label, name_of, namespace_of
+from dunnage.cluster.objects import dig, group_kind, is_kept, label, name_of, namespace_of, uid_of
 from dunnage.kinds.helm.live import LiveObjects, unless_forbidden
 
 CLAIM = "PersistentVolumeClaim"
@@ -77,7 +77,7 @@ class Dependents:
             for claim in self.claims_in(namespace_of(obj))
             # A claim that a pod owns is an ephemeral volume.
             if not any(each["kind"] == "Pod" for each in _references(claim))
-            if any(_uid(owner) == _uid(obj) for owner in self._ancestors(claim))
+            if any(uid_of(owner) == uid_of(obj) for owner in self._ancestors(claim))
         ]
         self.kept.update(map(self._live.address, filter(is_kept, owned)))
         return sorted(map(self._live.address, owned))
@@ -123,7 +123,7 @@ class Dependents:
         while True:
             owners = (self._owner(each, chain[-1]) for each in _references(chain[-1]))
             owner = next(filter(None, owners), None)
-            if owner is None or _uid(owner) in map(_uid, chain):
+            if owner is None or uid_of(owner) in map(uid_of, chain):
                 return chain[1:]
             chain.append(owner)
 
@@ -141,13 +141,9 @@ class Dependents:
             except ApiError as error:
                 if error.status == 0:
                     raise
-            self._owners[uid] = found if _uid(found) == uid else None
+            self._owners[uid] = found if uid_of(found) == uid else None
         return self._owners[uid]
 
 
 def _references(obj: Object) -> list[Object]:
     return list(dig(obj, "metadata", "ownerReferences") or ())
-
-
-def _uid(obj: Object | None) -> object:
-    return dig(obj, "metadata", "uid")

@@ -6,7 +6,15 @@ from functools import partial
 
 from dunnage.cluster.client import Cluster, address_of
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import dig, group_kind, list_at, name_of, namespace_of, version_of
+from dunnage.cluster.objects import (
+    dig,
+    group_kind,
+    list_at,
+    name_of,
+    namespace_of,
+    uid_of,
+    version_of,
+)
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.dry_runs import path_of
 from dunnage.kinds.helm.live import LiveObjects, retry_on_conflict, unless_forbidden
@@ -50,12 +58,12 @@ def delete_for_replacement(run: Run, live: LiveObjects, old: Object, new: Object
         going = [] if keeps_pods(old, new) else _pods_and_revisions(cluster, old)
     # Orphaning spares the claims even under `whenDeleted: Delete`.
     policy = "Orphan" if group_kind(old) == STATEFUL_SET else "Background"
-    options = {"propagationPolicy": policy, "preconditions": {"uid": _uid(old)}}
+    options = {"propagationPolicy": policy, "preconditions": {"uid": uid_of(old)}}
     cluster.api.unless_missing("DELETE", path_of(cluster, old), body=options)
     if group_kind(old) == CLAIM:
         _release_claim(run, live, old)
     for _ in poll(run.context.timeout_seconds, run.stop):
-        if _uid(found := live.get(old)) != _uid(old):
+        if uid_of(found := live.get(old)) != uid_of(old):
             break
     else:
         finalizers = ", ".join(list_at(found, "metadata", "finalizers"))
@@ -74,7 +82,7 @@ def _pods_and_revisions(cluster: Cluster, owner: Object) -> list[Object]:
         each
         for kind in (("v1", "Pod"), ("apps/v1", "ControllerRevision"))
         for each in cluster.list(*kind, namespace_of(owner), selector)
-        if any(r["uid"] == _uid(owner) for r in list_at(each, "metadata", "ownerReferences"))
+        if any(r["uid"] == uid_of(owner) for r in list_at(each, "metadata", "ownerReferences"))
     ]
 
 
@@ -94,7 +102,7 @@ def _release_claim(run: Run, live: LiveObjects, claim: Object) -> None:
 
     # Their successors cannot mount a deleted claim, but hold it if they are born with a node.
     def unprotect() -> None:
-        if (found := live.get(claim)) and _uid(found) == _uid(claim):
+        if (found := live.get(claim)) and uid_of(found) == uid_of(claim):
             rest = [e for e in list_at(found, "metadata", "finalizers") if e != _PROTECTION]
             metadata = {"resourceVersion": version_of(found), "finalizers": rest}
             live.cluster.patch(*address_of(found), {"metadata": metadata})
@@ -108,7 +116,3 @@ def _users(cluster: Cluster, claim: Object) -> list[Object]:
         return any(dig(v, "persistentVolumeClaim", "claimName") == name_of(claim) for v in volumes)
 
     return list(filter(mounts, cluster.list("v1", "Pod", namespace_of(claim))))
-
-
-def _uid(obj: Object | None) -> object:
-    return dig(obj, "metadata", "uid")
