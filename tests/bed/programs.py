@@ -41,8 +41,10 @@ CLUSTER = (
 )
 OPENSTACK = "terraform-provider-openstack==1.31.0"
 KUBERNETES = "terraform-provider-kubernetes==3.1.0"
+HELM_PROVIDER, HTTP = "terraform-provider-helm==3.1.2", "terraform-provider-http==3.6.0"
 MINIO, SEAWEEDFS = "minio-server==2025.01.20.14.49.07", "seaweedfs==4.18"
-GITEA = "gitea==1.25.5"
+GITEA, GIT_LFS = "gitea==1.25.5", "git-lfs==3.7.1"
+CONFTEST = "conftest==0.68.0"
 COSIGN, SYFT = "cosign==3.0.4", "syft==1.44.0"
 TERRAGRUNT = "terragrunt==1.0.6"
 OLDER_ENGINES = ("opentofu==1.9.1", "terraform==1.5.7")
@@ -50,15 +52,15 @@ OLDER_TERRAGRUNTS = ("terragrunt==0.67.16", "terragrunt==0.85.1")
 NEWEST_PYTHON, GNUPG = "python==3.15.1", "gnupg==2.5.18"
 OFF_PATH = (*OLDER_ENGINES, *OLDER_TERRAGRUNTS, NEWEST_PYTHON, GNUPG)
 """Second versions of a program. `Programs.beside` finds them."""
-CRANE = "crane==0.21.6"  # only for the benchmark
+CRANE = "crane==0.21.6"
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
     *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
     *("sysroot_linux-64==2.34", "bash==5.2.37", "coreutils==9.11", "grep==3.12", "sed==4.10"),
 )
 LARGE = (
-    *(*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES),
-    *(GITEA, MINIO, SEAWEEDFS, *CLUSTER, *OFF_PATH),
+    *(*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES, HELM_PROVIDER, HTTP),
+    *(CONFTEST, CRANE, GIT_LFS, GITEA, MINIO, SEAWEEDFS, *CLUSTER, *OFF_PATH),
 )
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
