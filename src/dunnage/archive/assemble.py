@@ -116,8 +116,7 @@ def assemble(
     if extended:
         manifest = manifest.model_copy(update={"locations": locations})
         entries[MANIFEST_ENTRY] = content.add_bytes(manifest.model_dump_json().encode())
-        for program in manifest.carried():
-            entries |= {blob_entry(blob.digest): blob for blob in program.files.values()}
+        entries |= {blob_entry(blob.digest): blob for blob in manifest.blobs()}
     data["metadata"]["architecture"] = architecture
     data["metadata"]["aggregateChecksum"] = aggregate_checksum(entries)
     file_name = file_name_of(data)

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
+    Field,
     SerializerFunctionWrapHandler,
     field_validator,
     model_serializer,
@@ -79,6 +80,8 @@ class Packed(Frozen):
     data: dict[str, Any] = {}
     """For the kind alone to read."""
     carried: tuple[Carried, ...] = ()
+    blobs: tuple[Blob, ...] = Field((), exclude_if=lambda blobs: not blobs)
+    """Other content that its steps read from the content store. The archive holds each once."""
 
 
 class PackageId(Frozen):
@@ -121,6 +124,12 @@ class PackageManifest(Frozen):
         packed = (each for kinds in self.components.values() for each in kinds.values())
         programs = [*self.tools, *(program for each in packed for program in each.carried)]
         return list({program.model_dump_json(): program for program in programs}.values())
+
+    def blobs(self) -> list[Blob]:
+        """Return the files of the bundled programs, and the kinds' other content."""
+        packed = (each for kinds in self.components.values() for each in kinds.values())
+        files = (blob for program in self.carried() for blob in program.files.values())
+        return [*files, *(blob for each in packed for blob in each.blobs)]
 
     def packed(self, component: str, kind: str) -> Packed:
         return self.components.get(component, {}).get(kind) or Packed()

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from pydantic import Field
+
 from dunnage.archive.manifest import Inside
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
+from dunnage.kinds.terraform.downloads import PackedDownloads
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
 
 VARIABLE_TOKEN = "ZARF_VAR_"
@@ -50,6 +53,8 @@ class PackedRoot(Frozen):
     """The address of each downloaded module, by its directory relative to the root module."""
     ephemeral: EphemeralInputs | None = None
     """What must never be stored. A package made by 0.1.0 does not say."""
+    served: PackedDownloads | None = Field(None, exclude_if=lambda served: served is None)
+    """What it downloads while it runs. None if that is nothing."""
 
 
 def secret_variables(packed: PackedRoot) -> frozenset[str]:

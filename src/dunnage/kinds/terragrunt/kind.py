@@ -165,4 +165,6 @@ def _packed_for_unit(unit: PackedUnit, packed: Packed, ephemeral: EphemeralInput
         if each.role != "provider" or f"{each.name} {each.version}" in unit.providers
     )
     data = with_ephemeral(unit.model_dump(mode="json"), unit, ephemeral)
-    return Packed(data=data, carried=tuple(carried))
+    return Packed(
+        data=data, carried=tuple(carried), blobs=unit.served.blobs() if unit.served else ()
+    )
