@@ -147,7 +147,7 @@ class Desired(Frozen):
         programs = (*self.packed.carried, *self.tools)
         blobs = [self.content, *(blob for each in programs for blob in each.files.values())]
         blobs += [*self.entries.values(), self.context.definition if self.context else None]
-        return {blob.digest for blob in blobs if blob}
+        return {blob.digest for blob in (*blobs, *self.packed.blobs) if blob}
 
 
 def masked(outputs: dict[str, Output]) -> dict[str, Any]:
