@@ -115,6 +115,8 @@ class BuiltPackage:
         """Open a package. With `to_read`, one that cannot be deployed opens too."""
         self.built_from = built_from
         """The definition's directory, if this command has just built it."""
+        self.origin = ""
+        """The absolute path, or the URL without credentials, that opens it again."""
         self.contents = contents = RecordingContents(contents)
         self.digest = f"sha256:{hashlib.sha256(contents.definition).hexdigest()}"
         self.verification = Verification()

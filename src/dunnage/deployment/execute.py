@@ -120,7 +120,7 @@ class Executor(ABC):
             )
             result = StepResult(problems=(problem,), applied=result.applied)
         with self.writing:
-            record_result(session, slot, step.verb, result)
+            record_result(session, slot, step.verb, result, planned.plan.changes)
         if not result.problems:
             return succeeded(planned, self.ledger.nodes[slot])
         if stop and stop.requested and not session.stop.requested:

@@ -1,26 +1,44 @@
-"""Beginning and ending a revision in a deployment's history."""
+"""Writing a deployment's history: its revisions, `exec` commands and refused runs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
+from typing import Literal
 
 from dunnage import host
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.consumers import update_consumer_notes
 from dunnage.deployment.results import Incomplete, NodeResult, Plan, Result
+from dunnage.deployment.revision_details import (
+    details_of_nodes,
+    details_of_refusal,
+    details_of_revision,
+    selection_flags,
+    within_budget,
+    without_secret_inputs,
+)
+from dunnage.deployment.revisions import recorded_request
 from dunnage.deployment.session import Session
 from dunnage.deployment.stores.migrate import arrange
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note
+from dunnage.protocol.changes import Change
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import DeploymentRecord, Revision, RevisionVerb, now
 
-_REVISIONS_KEPT = 200
+_REVISIONS_KEPT, _OTHER_RUNS_KEPT = 200, 50
 
 
 def begin_revision(
-    session: Session, record: DeploymentRecord, verb: RevisionVerb, source: str = ""
+    session: Session,
+    record: DeploymentRecord,
+    verb: RevisionVerb,
+    source: str = "",
+    *,
+    origin: str = "",
+    arguments: Sequence[str] = (),
 ) -> None:
     """Save `record` with a running revision. Call it before the first change."""
     ledger = session.ledger
@@ -34,18 +52,96 @@ def begin_revision(
         each.model_copy(update={"result": "interrupted"}) if each.result == "running" else each
         for each in record.history[1 - _REVISIONS_KEPT :]
     ]
-    number = history[-1].number + 1 if history else 1
+    if ledger.record:
+        record = record.model_copy(update={"other_runs": ledger.record.other_runs})
+    request = recorded_request(ledger, source) if source else None
     history.append(
         Revision(
-            number=number,
+            number=_next_number(record),
             verb=verb,
             source=source,
             package=record.package,
             who=host.who(),
             started=now(),
+            origin=origin,
+            arguments=(*selection_flags(request), *arguments),
         )
     )
-    ledger.save(record.model_copy(update={"history": tuple(history)}))
+    record = record.model_copy(update={"history": tuple(history)})
+    ledger.save(without_secret_inputs(record, request) if request else record)
+
+
+def record_exec(
+    session: Session,
+    node: str,
+    arguments: Sequence[str],
+    changes: Sequence[Change],
+    *,
+    started: datetime,
+    code: int,
+) -> None:
+    """Add an engine command that was run by hand, and what it changed, to the history.
+
+    Only the subcommand is kept of `arguments`, since a `-var` or an import's id may be a secret.
+    """
+    assert session.ledger.record is not None
+    words = [each for each in arguments if not each.startswith("-")]
+    subcommand = words[: 2 if words[:1] in (["state"], ["workspace"]) else 1]
+    problems = (Problem(f"the engine ended with exit code {code}", node=node),) if code else ()
+    status: Literal["failed", "applied"] = "failed" if code else "applied"
+    result = NodeResult(node=node, status=status, done=tuple(changes), problems=problems)
+    run = Revision(
+        number=0,
+        verb="exec",
+        package=session.ledger.record.package,
+        who=host.who(),
+        started=started,
+        result="failed" if code else "succeeded",
+        changes=result.total,
+        arguments=(node, "--", *subcommand),
+        details=details_of_nodes(session, [result]),
+    )
+    _save_other_run(session.ledger, run)
+    session.ledger.forget_drift({node})
+
+
+def record_refusal(
+    session: Session, verb: RevisionVerb, plan: Plan, problems: Sequence[Problem]
+) -> None:
+    """Add a run that was stopped before its first change, as by a policy, to the history.
+
+    A first deploy has no history to add to. A repeated refusal replaces the one before it.
+    """
+    if session.ledger.record is None:
+        return
+    planned = [change for node in plan.nodes for change in node.changes]
+    run = Revision(
+        number=0,
+        verb=verb,
+        package=plan.package,
+        who=host.who(),
+        started=now(),
+        result="refused",
+        details=details_of_refusal(session, problems, planned),
+    )
+    _save_other_run(session.ledger, run)
+
+
+def _save_other_run(ledger: Ledger, run: Revision) -> None:
+    record = ledger.record
+    assert record is not None
+    runs, number = record.other_runs, _next_number(record)
+    if run.result == "refused" and runs and runs[-1].number == number - 1:
+        last = runs[-1]
+        if (last.who, last.package, last.details) == (run.who, run.package, run.details):
+            runs, number = runs[:-1], last.number
+    run = run.model_copy(update={"number": number, "finished": now()})
+    runs = (*runs, run)[-_OTHER_RUNS_KEPT:]
+    ledger.save(within_budget(record.model_copy(update={"other_runs": runs})))
+
+
+def _next_number(record: DeploymentRecord) -> int:
+    return max((each.number for each in record.all_runs), default=0) + 1
 
 
 def end_revision(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Result:
@@ -56,12 +152,12 @@ def end_revision(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> R
         update_consumer_notes(session)
     ledger.forget_drift({node.node for node in nodes if node.status != "not-run"})
     if result.ok:
-        _save_ending(ledger, "succeeded", result)
+        _save_ending(session, "succeeded", result)
         return result
     problems = [problem for node in nodes for problem in node.problems]
     ending = "failed" if problems else "waiting"
     try:
-        _save_ending(ledger, "interrupted" if session.stop.requested else ending, result)
+        _save_ending(session, "interrupted" if session.stop.requested else ending, result)
     except OSError as error:  # what went wrong with the nodes matters more
         problems += from_os_error(error).problems
     interrupted = Problem("interrupted", remedy="Run the same command again to resume.")
@@ -70,14 +166,16 @@ def end_revision(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> R
     raise incomplete
 
 
-def _save_ending(ledger: Ledger, ending: str, result: Result) -> None:
-    record = ledger.record
+def _save_ending(session: Session, ending: str, result: Result) -> None:
+    record = session.ledger.record
     assert record is not None
     done = {node.node for node in result.nodes if node.ok and not result.plan.correction}
     pending = {name: layer for name, layer in record.pending.items() if name not in done}
-    update = {"result": ending, "changes": result.total, "finished": now()}
+    details = details_of_revision(session, result)
+    update = {"result": ending, "changes": result.total, "finished": now(), "details": details}
     history = (*record.history[:-1], record.history[-1].model_copy(update=update))
-    ledger.save(record.model_copy(update={"history": history, "pending": pending}))
+    record = record.model_copy(update={"history": history, "pending": pending})
+    session.ledger.save(within_budget(record))
 
 
 def update_zarf_record(session: Session) -> None:

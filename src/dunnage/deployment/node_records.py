@@ -11,10 +11,13 @@ from dunnage import disk
 from dunnage.definition.graph import find_cycle
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.definition.values import merge_values
+from dunnage.deployment.revision_details import causes_of
 from dunnage.errors import DunnageError
+from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, StepResult
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import HOST_KEYS, LEFT_IN, NodeRecord, now
+from dunnage.state.revision_details import CAUSES
 
 if TYPE_CHECKING:
     from dunnage.deployment.session import Session
@@ -81,12 +84,18 @@ def record_outcome(
     session.ledger.save_node(record.model_copy(update=update | {"updated": now()}))
 
 
-def record_result(session: Session, slot: str, verb: str, result: StepResult) -> None:
+def record_result(
+    session: Session, slot: str, verb: str, result: StepResult, planned: Sequence[Change] = ()
+) -> None:
     """Save how an apply or a destroy ended. A destroyed node stays `removing` until forgotten."""
     update: dict[str, Any] = {"status": "deployed", "inherited": ()} if verb == "apply" else {}
+    record = session.ledger.nodes[slot]
+    facts = {name: fact for name, fact in record.facts.items() if name != CAUSES}
     if result.problems:
         update = {"status": "interrupted" if result.interrupted else "failed"}
-    record_outcome(session, session.ledger.nodes[slot], result.applied, **update)
+        causes = causes_of(session, result.problems, planned)
+        facts[CAUSES] = [each.model_dump(mode="json") for each in causes]
+    record_outcome(session, record.model_copy(update={"facts": facts}), result.applied, **update)
 
 
 def forget_node(ledger: Ledger, workspaces: Path, slot: str) -> None:

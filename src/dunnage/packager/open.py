@@ -33,11 +33,12 @@ def open_package(
 
     A directory's code is validated, as by `create`, only if it is opened `to_deploy`.
     """
+    origin = label_of(source) if "://" in str(source) else str(Path(source).absolute())
     if path := definition_path(source, settings.shasum):
         verification = check_unsigned_directory(path, settings.signature)
         building = settings if to_deploy else replace(settings, skip_validate=True)
         package = _build_on_the_fly(path, building)
-        package.verification = verification
+        package.verification, package.origin = verification, origin
         yield package
         return
     with (
@@ -45,7 +46,7 @@ def open_package(
         with_bases(archive, settings) as contents,
     ):
         package = package_in(source, contents, settings, to_read=to_read)
-        package.verification = verification
+        package.verification, package.origin = verification, origin
         yield package
 
 

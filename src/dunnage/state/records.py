@@ -22,8 +22,9 @@ from dunnage.errors import Location
 from dunnage.frozen import Frozen
 from dunnage.process.redaction import MASK
 from dunnage.state.drift import Health
+from dunnage.state.revision_details import RevisionDetails
 
-RevisionVerb = Literal["deploy", "rollback", "fix", "remove"]
+RevisionVerb = Literal["deploy", "rollback", "fix", "remove", "exec"]
 CLAIM = "claim"
 """The fact that names a node's state where it lies outside the store. No two nodes may share it."""
 HOST_KEYS = "host keys of "
@@ -232,6 +233,8 @@ class NodeRecord(Frozen):
     """The cluster that it gives to the nodes after it."""
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
+    partial: tuple[str, ...] = Field((), exclude_if=lambda targets: not targets)
+    """The `--target` addresses, if its last apply covered only those."""
     facts: dict[str, Any] = {}
     """For the kind alone to read, except those that this module names."""
     shared: tuple[str, ...] = ()
@@ -260,9 +263,17 @@ class Revision(Frozen):
     who: str
     started: datetime
     finished: datetime | None = None
-    result: Literal["running", "succeeded", "failed", "interrupted", "waiting"] = "running"
+    result: Literal["running", "succeeded", "failed", "interrupted", "waiting", "refused"] = (
+        "running"
+    )
     changes: dict[str, int] = {}
     """How many were made, by action."""
+    origin: str = ""
+    """The path or URL that the package was opened from."""
+    arguments: tuple[str, ...] = ()
+    """What it was aimed at, as typed, such as `--layer app`. Inputs are never among them."""
+    details: RevisionDetails | None = None
+    """None while it runs, if it is too old, or if the dunnage that wrote it kept only counts."""
 
 
 class DeploymentRecord(Frozen):
@@ -278,8 +289,18 @@ class DeploymentRecord(Frozen):
     """The public key, as PEM, that must have signed later packages. Empty if none has verified
     one, and None if the record does not say."""
     history: tuple[Revision, ...] = ()
+    other_runs: tuple[Revision, ...] = ()
+    """Each `exec` that changed something, and each run that was refused before its first change.
+
+    They are numbered with `history`, and kept apart since they do not decide what is deployed.
+    """
     pending: dict[str, str] = {}
     """The nodes that a deploy set out to apply and has not finished, each with its layer."""
+
+    @property
+    def all_runs(self) -> list[Revision]:
+        """`history` and `other_runs` together, oldest first."""
+        return sorted((*self.history, *self.other_runs), key=lambda each: each.number)
 
 
 def now() -> datetime:

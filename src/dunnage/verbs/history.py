@@ -18,5 +18,5 @@ def history(name: str, **options: Unpack[Options]) -> list[HistoryEntry]:
     holder, kept = ledger.store.holder(name), kept_sources(ledger)
     return [
         HistoryEntry(**dict(with_real_result(each, holder)), restorable=each.source in kept)
-        for each in ledger.history
+        for each in (ledger.record.all_runs if ledger.record else ())
     ]

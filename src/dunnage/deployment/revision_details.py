@@ -1,0 +1,230 @@
+"""Choosing what the history keeps of a run: no secret, and no more than a bounded size.
+
+The history is in the main store. So of a layer that has a store of its own, it keeps addresses
+and names, but neither the values of inputs nor the text of errors.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from dunnage.definition.placeholders import holds_placeholder
+from dunnage.deployment.results import NodeResult, Plan, Result
+from dunnage.display import literal
+from dunnage.errors import Problem
+from dunnage.process.redaction import Redactor, without_assigned_secrets, without_url_secrets
+from dunnage.protocol.changes import Change, spell
+from dunnage.state.leaves import leaves_of
+from dunnage.state.records import DeploymentRecord, Revision, secret_texts
+from dunnage.state.revision_details import (
+    GRAVEST_FIRST,
+    Cause,
+    ResourceChange,
+    RevisionDetails,
+    ValueChange,
+)
+
+if TYPE_CHECKING:
+    from dunnage.deployment.session import Session
+    from dunnage.packager.request import DeployRequest
+
+HISTORY_BYTES = 300_000
+"""For the details of all revisions. Every command reads them, and a Secret holds at most 1 MiB."""
+_MOST_CAUSES = 10
+_LIST_BYTES = {"causes": 24_000, "resources": 32_000, "inputs": 8_000}
+_OTHER_LIST_BYTES = 4_000
+_LONGEST_DETAIL, _LONGEST_TEXT, _MOST_ATTRIBUTES = 3000, 400, 6
+
+
+def details_of_revision(session: Session, result: Result) -> RevisionDetails:
+    """The details of the running revision, which has ended with this result."""
+    plan, ledger = result.plan, session.ledger
+    applied = {each.node for each in result.nodes if each.status in ("applied", "unchanged")}
+    is_layered = bool(_in_layer_stores(session) & {each.node for each in plan.nodes})
+    secrets = _secrets_of(session)
+    inputs = (
+        ValueChange(name=secrets.text(each.path), hidden=True)
+        if is_layered or each.sensitive or secrets.reveals([each.before, each.after])
+        else ValueChange(name=each.path, before=_brief(each.before), after=_brief(each.after))
+        for each in plan.inputs
+    )
+    return _bounded(
+        causes=_causes_in(session, result.nodes),
+        resources=_resources_in(result.nodes, secrets),
+        inputs=list(inputs),
+        versions=list(_versions(plan, ledger.history[:-1])),
+        partial=[each.name for each in ledger.in_order() if each.partial and each.name in applied],
+    )
+
+
+def details_of_nodes(session: Session, nodes: Sequence[NodeResult]) -> RevisionDetails:
+    resources = _resources_in(nodes, _secrets_of(session))
+    return _bounded(causes=_causes_in(session, nodes), resources=resources)
+
+
+def details_of_refusal(
+    session: Session, problems: Sequence[Problem], planned: Sequence[Change]
+) -> RevisionDetails:
+    return _bounded(causes=_for_main_store(session, causes_of(session, problems, planned)))
+
+
+def causes_of(
+    session: Session, problems: Sequence[Problem], planned: Sequence[Change]
+) -> list[Cause]:
+    """The first errors, masked and shortened, each with the planned resource that it names."""
+    secrets = _secrets_of(session) if problems else Redactor()
+
+    def kept(text: str, most: int = _LONGEST_TEXT) -> str:
+        masked = without_assigned_secrets(without_url_secrets(secrets.text(text)), quoted_only=True)
+        return _shortened(masked, most)
+
+    # A location's source text is left out, since the line may spell out a secret.
+    return [
+        Cause(
+            summary=kept(each.summary),
+            detail=kept(each.detail, _LONGEST_DETAIL),
+            remedy=kept(each.remedy),
+            node=each.node,
+            resource=kept(_resource_named(each, planned)) or None,
+            file=kept(each.location.file) if each.location else None,
+            line=each.location.line if each.location else None,
+            log=each.log,
+        )
+        for each in problems[:_MOST_CAUSES]
+    ]
+
+
+def selection_flags(request: DeployRequest | None) -> Iterator[str]:
+    """The flags that chose what a deploy works on."""
+    if request:
+        for flag, names in (("--layer", request.layers), ("--components", request.components)):
+            yield from (flag, ",".join(names)) if names else ()
+        yield from ["--prune"] * request.prune
+
+
+def without_secret_inputs(record: DeploymentRecord, request: DeployRequest) -> DeploymentRecord:
+    """Forget the earlier values of the inputs that are sensitive or ephemeral in `request`."""
+    variables = (request.settled or {}).items()
+    names = {f"vars.{name}" for name, v in variables if v.sensitive or holds_placeholder(v)}
+    names |= {spell(("values", *p)) for p, v in leaves_of(request.values) if holds_placeholder(v)}
+
+    def cleaned(revision: Revision) -> Revision:
+        if not (details := revision.details):
+            return revision
+        inputs = tuple(
+            ValueChange(name=each.name, hidden=True) if each.name in names else each
+            for each in details.inputs
+        )
+        details = details.model_copy(update={"inputs": inputs})
+        return revision.model_copy(update={"details": details})
+
+    return record.model_copy(update={"history": tuple(map(cleaned, record.history))})
+
+
+def within_budget(record: DeploymentRecord) -> DeploymentRecord:
+    """Drop the details of the oldest runs, until the rest fit in `HISTORY_BYTES`."""
+    room, too_old = HISTORY_BYTES, set()
+    for each in reversed(record.all_runs):
+        room -= len(each.details.model_dump_json().encode()) if each.details else 0
+        if room < 0:
+            too_old.add(each.number)
+
+    def kept(runs: Iterable[Revision]) -> tuple[Revision, ...]:
+        bare = {"details": None}
+        return tuple(e.model_copy(update=bare) if e.number in too_old else e for e in runs)
+
+    update = {"history": kept(record.history), "other_runs": kept(record.other_runs)}
+    return record.model_copy(update=update)
+
+
+def _causes_in(session: Session, nodes: Sequence[NodeResult]) -> list[Cause]:
+    causes = (c for each in nodes for c in causes_of(session, each.problems, each.not_done))
+    return _for_main_store(session, causes)
+
+
+def _for_main_store(session: Session, causes: Iterable[Cause]) -> list[Cause]:
+    elsewhere = _in_layer_stores(session)
+    summary = "the error's text is not in the history, since its layer has a store of its own"
+    bare = {"summary": summary, "detail": "", "remedy": ""}
+    return [each.model_copy(update=bare) if each.node in elsewhere else each for each in causes]
+
+
+def _in_layer_stores(session: Session) -> set[str]:
+    """The names of the nodes that are kept outside the main store, or were when the run began."""
+    ledger = session.ledger
+    records = (*session.records_at_start, *ledger.in_order())
+    return {each.name for each in records if ledger.placement.address_of(each.layer)}
+
+
+def _resources_in(nodes: Sequence[NodeResult], secrets: Redactor) -> list[ResourceChange]:
+    def paths(change: Change) -> tuple[str, ...]:
+        told = (a for a in change.attributes if a.forces_replacement or change.action == "update")
+        known_first = sorted(told, key=lambda each: each.unknown)[:_MOST_ATTRIBUTES]
+        return tuple(_shortened(secrets.text(each.path), _LONGEST_TEXT) for each in known_first)
+
+    found = (
+        ResourceChange(
+            node=node.node,
+            address=_shortened(secrets.text(change.address), _LONGEST_TEXT),
+            action=change.action,
+            attributes=paths(change),
+        )
+        for node in nodes
+        for change in node.done
+        if change.action != "read"
+    )
+    return sorted(found, key=lambda each: GRAVEST_FIRST.index(each.action))
+
+
+def _versions(plan: Plan, earlier: Sequence[Revision]) -> Iterator[ValueChange]:
+    before, after = earlier[-1].package if earlier else plan.package, plan.package
+    if str(before) != str(after):
+        yield ValueChange(name="package", before=str(before), after=str(after))
+    elif before != after:
+        yield ValueChange(name="package digest", before=before.digest[:19], after=after.digest[:19])
+    yield from (ValueChange(name=e.name, before=e.before, after=e.after) for e in plan.programs)
+
+
+def _resource_named(problem: Problem, planned: Collection[Change]) -> str:
+    """The address that comes first in the error's text, as a whole word."""
+    text = f"{problem.summary}\n{problem.detail}"
+    found = (
+        (place.start(), -len(each.address), each.address)
+        for each in planned
+        if each.address in text
+        if (place := re.search(rf"(?<![\w./-]){re.escape(each.address)}(?![\w\[/-])", text))
+    )
+    return min(found, default=(0, 0, ""))[2]
+
+
+def _secrets_of(session: Session) -> Redactor:
+    """A step masks its own errors. This covers those raised between steps, and any node's."""
+    pod, secrets = session.settings.pod, list(session.ephemeral.masks)
+    for each in (*session.records_at_start, *list(session.ledger.nodes.values())):
+        secrets += (*each.desired.secrets, *secret_texts(each.outputs))
+    return Redactor([*secrets, *(pod.secrets if pod else ())])
+
+
+def _bounded(**lists: Sequence[Any]) -> RevisionDetails:
+    """Keep the start of each list, as far as its share of bytes goes."""
+    kept: dict[str, Any] = {name: [] for name in lists}
+    for name, entries in lists.items():
+        room = _LIST_BYTES.get(name, _OTHER_LIST_BYTES)
+        for each in entries:
+            room -= len((each if isinstance(each, str) else each.model_dump_json()).encode())
+            if room < 0:
+                break
+            kept[name].append(each)
+    return RevisionDetails(**kept, omitted=sum(len(lists[n]) - len(kept[n]) for n in lists))
+
+
+def _brief(value: Any) -> Any:
+    text = value if isinstance(value, str) else literal(value)
+    return value if len(text) <= _LONGEST_TEXT else _shortened(text, _LONGEST_TEXT)
+
+
+def _shortened(text: str, most: int) -> str:
+    """Cut out the middle, since an error's start names the command and its end the cause."""
+    return text if len(text) <= most else f"{text[: most // 3]} … {text[-2 * most // 3 :]}"
