@@ -245,6 +245,8 @@ def test_what_is_immutable_is_replaced_and_rolled_back(site, cluster, server_sid
             named(RBAC, "RoleBinding", "bound", roleRef=role),
             webhooks(site),
         ]
+        objects.append(stateful_set("cache", "example.test/cache:1", **spec))
+        del objects[-1]["spec"]["replicas"], objects[-1]["spec"]["volumeClaimTemplates"]
         define(site, [*objects, *more], serverSideApply=server_side)
 
     def uid(what):
@@ -272,10 +274,14 @@ def test_what_is_immutable_is_replaced_and_rolled_back(site, cluster, server_sid
     assert site.changes() == {}
     assert site.revisions() == [("shop", 1, "superseded"), ("shop", 2, "deployed")]
 
+    site.kubectl("scale", "sts/cache", "--replicas=3")
     version(3, job("check", cluster.image, "false", hook="post-upgrade"), serviceName="other")
     assert "rolled back to revision 2" in site.deploy(code=1).text
     assert (site.get("cm/frozen")["data"], authority()) == ({"n": "2"}, AUTHORITY)
     assert (uid("pod/db-0") != pod, uid("pvc/data-db-0")) == (True, claim)
+    version(2, backup)
+    assert "StatefulSet/cache" not in site.changes()
+    assert site.get("sts/cache")["spec"]["replicas"] == 3
 
     # A new object would be refused too, so that is the cause to name.
     version(2, minReadySeconds=-1, serviceName="other")

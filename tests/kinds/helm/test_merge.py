@@ -50,6 +50,21 @@ def test_people_are_told_from_controllers(manager, by_hand):
     assert Owners.of(thing(managers={manager: keys("a")}), ("data", "a")).by_hand == by_hand
 
 
+@pytest.mark.parametrize(
+    ("manager", "expected"),
+    [
+        *((name, {"spec.template.spec.hostPID"}) for name in ("rancher", "Go-http-client", "me")),
+        *((name, set()) for name in ("Reloader", "mesh-operator", "manager", "before-adoption")),
+    ],
+)
+def test_an_unknown_program_that_edits_a_pod_counts_as_a_person(manager, expected):
+    def workload(managers=(), **pod):
+        return thing("Deployment", managers, apiVersion="apps/v1", spec={"template": {"spec": pod}})
+
+    live = workload({manager: {"f:spec": {"f:template": {"f:spec": {"f:hostPID": {}}}}}}, hostPID=1)
+    assert removed(live, workload(), workload(), removes_addition=lambda _: True) == expected
+
+
 def test_a_dropped_key_goes_even_if_edited_but_not_once_a_controller_has_it():
     managers = {"kubectl-edit": keys("edited"), "rotator": keys("taken")}
     names = ("edited", "taken", "plain")

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from dunnage.cluster.documents import Object
-from dunnage.cluster.objects import without_source
+from dunnage.cluster.objects import dig, without_source
 from dunnage.errors import DunnageError, raise_errors
-from dunnage.kinds.helm.controller_fields import filled_in
+from dunnage.kinds.helm.controller_fields import REPLICAS, filled_in
 from dunnage.kinds.helm.deletions import masked
 from dunnage.kinds.helm.diff import Comparer, Comparison
 from dunnage.kinds.helm.dry_runs import edit, try_edit
@@ -24,7 +24,7 @@ from dunnage.kinds.helm.field_manager import (
     set_managed_fields,
     take_as_baseline,
 )
-from dunnage.kinds.helm.field_owners import Owners, claiming
+from dunnage.kinds.helm.field_owners import BEFORE_ADOPTION, Owners, claiming
 from dunnage.kinds.helm.live import LiveObjects, owner_of, retry_on_conflict
 from dunnage.kinds.helm.replacement import delete_for_replacement
 from dunnage.kinds.helm.spellings import comparable
@@ -47,6 +47,8 @@ class Convergence:
         self._unsettled: list[Object] = []
         self._earlier: tuple[Sequence[Object], Sequence[Object]] = ((), ())
         self._filled: list[tuple[Object, Object]] = []
+        self.scaled: list[Object] = []
+        """What a rollback makes anew with its live replica count, which its manifest lacks."""
 
     def prepare(
         self,
@@ -77,7 +79,15 @@ class Convergence:
     ) -> None:
         """Clear the way for Helm's rollback. It replaces only what the upgrade was to replace."""
         compared = self._comparer.compare(good, failed)
-        self._make_way([c for c in compared if not self._unapproved([c], approved)], failed, ())
+        allowed = [each for each in compared if not self._unapproved([each], approved)]
+        self._make_way(allowed, failed, ())
+        unscaled = {self._live.address(each) for each in good if dig(each, *REPLICAS) is None}
+        self.scaled = [
+            with_value(each.wanted, REPLICAS, replicas)
+            for each in allowed
+            if each.immutable and each.address in unscaled
+            if (replicas := dig(each.live, *REPLICAS)) is not None
+        ]
         # Helm applies the revision as it was stored, with the blanks that others have filled since.
         pairs = zip(self._live.distinct(good), compared, strict=True)
         self._filled = [(obj, c.live) for obj, c in pairs if c.live and not c.immutable]
@@ -86,6 +96,8 @@ class Convergence:
         """Do what Helm has left undone."""
         for obj, before in self._filled:
             retry_on_conflict(partial(self._refill, obj, before))
+        for obj in self.scaled:
+            retry_on_conflict(partial(self._disown_replicas, obj))
         for obj in self._unsettled:
             retry_on_conflict(partial(self._settle, obj))
 
@@ -168,6 +180,11 @@ class Convergence:
         if found.live and found.removals:
             entries = claiming(found.live, found.removals, manager_of(found.live))
             set_managed_fields(self._cluster, found.live, entries)
+
+    def _disown_replicas(self, obj: Object) -> None:
+        """Or else the next apply, which does not state them, would remove them."""
+        if live := self._live.get(obj):
+            set_managed_fields(self._cluster, live, claiming(live, [REPLICAS], BEFORE_ADOPTION))
 
     def _settle(self, obj: Object) -> None:
         found = self._again(obj)

@@ -64,7 +64,7 @@ def take_as_baseline(live: LiveObjects, obj: Object) -> None:
     """Note that what people have set in an object so far is no addition, as it is adopted."""
 
     def change(entries: Sequence[Object]) -> list[Object]:
-        for manager in filter(is_by_hand, {each.get("manager") or "" for each in entries}):
+        for manager in {each.get("manager") or "" for each in entries if is_by_hand(obj, each)}:
             entries = renamed(entries, manager, BEFORE_ADOPTION)
         return list(entries)
 

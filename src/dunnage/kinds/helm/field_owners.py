@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dunnage.cluster.documents import Object, unshared
@@ -28,10 +28,22 @@ _BY_HAND = re.compile(
     r"|terraform|opentofu|hashicorp|pulumi)([-_. ].*)?",
     re.IGNORECASE,
 )
+# Few controllers edit the pods of someone else's workload, so there it is they who are listed.
+_EDITS_PODS = re.compile(
+    r"^manager$|-manager|agent|autoscal|inject|mesh|reloader|sidecar|vpa|webhook", re.IGNORECASE
+)
+_POD_SPEC = ("f:spec", "f:template", "f:spec")
 
 
-def is_by_hand(manager: str) -> bool:
-    return bool(_BY_HAND.fullmatch(manager)) and not re.search("operator|controller", manager)
+def is_by_hand(live: Object, entry: Object) -> bool:
+    """Whether an entry of the object's managed fields is that of a person's tool."""
+    manager, fields = str(entry.get("manager") or ""), entry.get("fieldsV1")
+    if manager in (ZARF, HELM, BEFORE_ADOPTION) or re.search("(?i)operator|controller", manager):
+        return False
+    is_workload = group_kind(live)[0] in ("apps", "batch")
+    pods = dig(fields, *_POD_SPEC) or dig(fields, "f:spec", "f:jobTemplate", *_POD_SPEC)
+    is_unexpected = is_workload and pods and not _EDITS_PODS.search(manager)
+    return bool(_BY_HAND.fullmatch(manager) or is_unexpected)
 
 
 @dataclass(frozen=True)
@@ -39,8 +51,12 @@ class _Claim:
     entry: Object
     fields: Object
     """In Kubernetes' FieldsV1 form, from the field in question downwards."""
+    is_by_hand: bool
     inherited: bool = False
     """It is a claim on a value that holds the field, and that the server does not look into."""
+
+    def below(self, member: str) -> _Claim:
+        return _Claim(self.entry, self.fields[member], self.is_by_hand)
 
     @property
     def manager(self) -> str:
@@ -49,10 +65,6 @@ class _Claim:
     @property
     def is_ours(self) -> bool:
         return self.manager in (ZARF, HELM)
-
-    @property
-    def is_by_hand(self) -> bool:
-        return is_by_hand(self.manager)
 
     @property
     def is_whole(self) -> bool:
@@ -68,7 +80,7 @@ class Owners:
     @classmethod
     def of(cls, live: Object, path: FieldPath = ()) -> Owners:
         entries = list_at(live, "metadata", "managedFields")
-        owners = cls(tuple(_Claim(each, _claimed(live, each)) for each in entries))
+        owners = cls(tuple(_Claim(e, _claimed(live, e), is_by_hand(live, e)) for e in entries))
         for depth, step in enumerate(path, 1):
             is_key = isinstance(step, str)
             owners = (
@@ -78,12 +90,12 @@ class Owners:
 
     def field(self, name: str) -> Owners:
         key = f"f:{name}"
-        below = (_Claim(c.entry, c.fields[key]) for c in self.claims if key in c.fields)
+        below = (c.below(key) for c in self.claims if key in c.fields)
         return self._inherited() or Owners(tuple(below))
 
     def item(self, value: Any) -> Owners:
         below = (
-            _Claim(claim.entry, claim.fields[member])
+            claim.below(member)
             for claim in self.claims
             for member, key in _items(claim.fields)
             if has_key(value, key)
@@ -93,7 +105,7 @@ class Owners:
     def _inherited(self) -> Owners | None:
         if not self.claims or any(each.fields for each in self.claims):
             return None
-        return Owners(tuple(_Claim(each.entry, {}, inherited=True) for each in self.claims))
+        return Owners(tuple(replace(each, inherited=True) for each in self.claims))
 
     def item_keys(self) -> list[Any]:
         """The keys of a list's items. A list that the server treats as one value has none."""

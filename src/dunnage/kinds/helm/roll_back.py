@@ -43,8 +43,9 @@ class Rollback:
         going = self._going(restored)
         convergence = Convergence(self._run, live, server_side=good.server_side)
         convergence.prepare_rollback(restored, attempted, self._run.planned.plan.changes)
+        as_stored = staying - set(map(live.address, convergence.scaled))
         with (
-            showing_helm(live, good, staying),
+            showing_helm(live, good, as_stored, convergence.scaled),
             showing_helm(live, failed, staying | going, dropped),
         ):
             failure = helm.change(command)
