@@ -70,9 +70,14 @@ class Oracle:
             **{"TERRAGRUNT_TFPATH" if self._is_old else "TG_TF_PATH": engine},
         )
 
-    def apply(self, *, ordered=(), outputs_of=()):
-        """`ordered` are pairs of units of which the first must end before the second begins."""
-        expected = self._outcome(self._plain, self._run_all("apply"))
+    def apply(self, *, ordered=(), outputs_of=(), after_plan=False):
+        """`ordered` are pairs of units of which the first must end before the second begins.
+
+        With `after_plan`, plain Terragrunt plans first, as a deploy does.
+        """
+        if after_plan:
+            self.run_all("plan")
+        expected = self._outcome(self._plain, self.run_all("apply"))
         deployed = self.dunnage("deploy", self.archive, "--confirm")
         actual = self._outcome(self.dunnage, deployed)
         for unit in outputs_of:
@@ -81,17 +86,17 @@ class Oracle:
             actual.outputs[unit] = self.dunnage.json("output", "demo", name)
         return self._compare(expected, actual, ordered)
 
-    def destroy(self, *, ordered=()):
+    def destroy(self, *, ordered=(), code=0):
         """A unit that survives is one that has no `destroy` among its events."""
-        expected = self._outcome(self._plain, self._run_all("destroy"))
-        removed = self.dunnage("remove", "demo", "--confirm")
+        expected = self._outcome(self._plain, self.run_all("destroy", code))
+        removed = self.dunnage("remove", "demo", "--confirm", code=code)
         return self._compare(expected, self._outcome(self.dunnage, removed), ordered)
 
-    def _run_all(self, command):
+    def run_all(self, command, code=0):
         arguments = ("run", "--all", "--non-interactive", "--", command)
         if self._is_old:
             arguments = ("run-all", command, "--terragrunt-non-interactive")
-        return self._plain.finish(self._plain.spawn(self._program, *arguments))
+        return self._plain.finish(self._plain.spawn(self._program, *arguments), code=code)
 
     def _plain_outputs(self, unit):
         there = Cli(self._live / unit, self._plain.env, self._plain.prefix)

@@ -167,6 +167,33 @@ def test_hooks_build_files_and_errors_blocks_act_on_apply(oracle):
     assert sorted(both.destroy().events) == ["both", "empty", "flaky", "known", "late"]
 
 
+def test_early_hooks_and_a_variable_that_destroy_lacks(oracle):
+    def early(command):
+        execute = f'["sh", "-c", "echo lone {command} >>$EVENTS"]'
+        return block(f'after_hook "{command}"', commands=f'["{command}"]', execute=execute)
+
+    hooks = "".join(map(early, ("terragrunt-read-config", "init-from-module", "init")))
+    given = {"commands": '["plan", "apply"]', "env_vars": '{ TF_VAR_name = "lone" }'}
+    settings = hooks + block('extra_arguments "name"', **given)
+    files = {"live/lone/main.tf": MODULE, "live/lone/terragrunt.hcl": f"terraform {{\n{settings}}}"}
+    both = oracle(files)
+    assert both.apply(after_plan=True).events["lone"].count("init-from-module") == 1
+    refused = both.destroy(code=1)
+    assert "destroy" not in refused.events["lone"]
+    assert "--pass-env" in refused.text
+    given = both.dunnage.with_env(TF_VAR_name="lone")
+    given("remove", "demo", "--confirm", "--pass-env", "TF_VAR_name")
+    assert "lone destroy" in given.env["EVENTS"].read_text()
+
+
+def test_a_local_backend_is_where_its_variable_puts_it(oracle, tmp_path):
+    backend = 'variable "state" {}\nterraform {\nbackend "local" { path = var.state }\n}\n'
+    config = f'inputs = {{ name = "lone", state = "{tmp_path}/state/lone.tfstate" }}'
+    both = oracle({"live/lone/main.tf": MODULE + backend, "live/lone/terragrunt.hcl": config})
+    both.run_all("apply")
+    assert not both.dunnage.json("plan", both.archive)["hasChanges"]
+
+
 def test_a_stack_wires_its_units_with_autoinclude(oracle):
     def member(name, after=None):
         wired = block('dependency "it"', config_path=f"unit.{after}.path") if after else ""

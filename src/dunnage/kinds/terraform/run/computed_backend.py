@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +31,13 @@ def computed_settings(root: Root, folder: Path, ambient: Mapping[str, str]) -> d
     names = [
         name
         for name, written in declared.config.items()
-        if name not in supplied and _EXPRESSION.search(json.dumps(written))
+        if name not in supplied and is_computed(written)
     ]
     if not names:
         return {}
-    values = _evaluate(root, folder, root.environment(ambient))
+    environment = root.environment(ambient) | {"TF_WORKSPACE": root.workspace_name}
+    flags = [f"-var-file={file}" for file in root.packed.var_files]
+    values = evaluate_backend(root, folder, environment, flags)
     secrets = Redactor([*root.secrets, *backend_credentials(values)])
     known = {n: values[n] for n in names if n in values and not secrets.reveals(values[n])}
     for name in names if declared.type == "local" else ():
@@ -49,7 +51,13 @@ def computed_settings(root: Root, folder: Path, ambient: Mapping[str, str]) -> d
     return known
 
 
-def _evaluate(root: Root, folder: Path, environment: dict[str, str]) -> dict[str, Any]:
+def is_computed(written: Any) -> bool:
+    return bool(_EXPRESSION.search(json.dumps(written)))
+
+
+def evaluate_backend(
+    root: Root, folder: Path, environment: dict[str, str], flags: Sequence[str]
+) -> dict[str, Any]:
     """The arguments of the backend block whose values can be told."""
     from dunnage.hcl.module import ModuleOrigin, load_module
     from dunnage.hcl.values import is_known
@@ -57,8 +65,6 @@ def _evaluate(root: Root, folder: Path, environment: dict[str, str]) -> dict[str
     from dunnage.sources.ignore_file import Exclusions
 
     module = load_module(folder, ModuleOrigin(folder, Exclusions(folder)), "opentofu")
-    environment |= {"TF_WORKSPACE": root.workspace_name}
-    flags = [f"-var-file={file}" for file in root.packed.var_files]
     given = root_values(module, environment, flags) | input_values(root, environment)
     scope = staged_scope(module, given, environment)
     blocks = [

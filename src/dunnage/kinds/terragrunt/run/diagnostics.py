@@ -20,6 +20,11 @@ _CODE = re.compile(r"\s*(\d+): ?(.*)")
 _IN_SUMMARY = re.compile(r"(/(?:[^\s:]| (?!/))+):(\d+),[\d,-]+: ([^;]+); (.*)", re.DOTALL)
 _MISSING_FILE = re.compile(r"no such file|no file exists|does not exist|missing \w+:|to undeclared")
 _HOOK = re.compile(r'Hook "([^"]+)"')
+_NO_VALUE = "No value for required variable"
+_GIVE_A_VALUE = (
+    "Give it in `inputs`, or set TF_VAR_NAME and pass that with --pass-env. If `extra_arguments` "
+    "give it, list both `apply` and `destroy` in their `commands`."
+)
 
 
 def log_entry(line: str) -> tuple[str, str]:
@@ -72,7 +77,7 @@ def errors_as_text(report: EngineReport) -> str:
 
 
 def lacks_a_variable(report: EngineReport) -> bool:
-    return "No value for required variable" in errors_as_text(report)
+    return _NO_VALUE in errors_as_text(report)
 
 
 def lacks_a_file(report: EngineReport) -> bool:
@@ -92,7 +97,10 @@ class UnitDiagnoser(Diagnoser):
         top = self.root.staged.parents[max(len(packed.root.split("/")) - 1, 0)]
         staged = re.compile(rf"{re.escape(str(top))}/[^\s\"':,]*")
         detail = staged.sub(lambda path: self._as_written(path[0]), problem.detail)
-        return replace(problem, location=location, detail=detail)
+        problem = replace(problem, location=location, detail=detail)
+        if diagnostic["summary"] == _NO_VALUE:
+            return replace(problem, remedy=_GIVE_A_VALUE)
+        return problem
 
     def _location(self, place: dict[str, Any] | None, snippet: dict[str, Any]) -> Location | None:
         generated: Mapping[str, Any] = self.root.packed.generated

@@ -34,7 +34,7 @@ from dunnage.kinds.terragrunt.run.staged_config import (
     MUTED,
     ON_ERROR,
     Hook,
-    muting,
+    hooks_of,
 )
 from dunnage.kinds.terragrunt.run.unit import NotRun, Unit
 from dunnage.process.environment import credentials_in, in_pod
@@ -109,11 +109,15 @@ class UnitEngine(Engine):
             return EngineReply()
 
         muted = {self.prepared_as, "init"} - ({"init"} if with_init_hooks else set())
-        settings = {"TG_NO_AUTO_INIT": None, **muting(sorted(muted), ALL_HOOKS)}
         told = self._told
         if self.prepared_as == "plan":
             told = ["plan", *["-destroy"] * (self.command == "destroy")]
-        report = self._through(told, note, settings=settings)
+        report = self.runner.run(
+            told,
+            self._adopting(note),
+            muted=hooks_of(sorted(muted), ALL_HOOKS),
+            settings={"TG_NO_AUTO_INIT": None},
+        )
         if failures:
             raise failures[0]
         if report.code == 0 and self.prepared_as not in calls:
@@ -215,12 +219,6 @@ class UnitEngine(Engine):
             if outer.code and not reports:
                 return outer
         if not reports and (failure := attempt()).code:
-            if self.command == "destroy" and lacks_a_variable(reports[-1]):
-                # `extra_arguments` may give it to `apply` only. Its value cannot matter now.
-                summary = "`destroy` lacks a variable, so it is planned with those of `apply`"
-                self._run.emit(Warned(problem=Problem(summary, severity="warning")))
-                self._through(["apply", *_AS_RUN_ALL], self._note, muted=ALL_HOOKS)
-                return self._plan_as_prepared(ours)
             self._defer_if_hooks_may_help(reports[-1])
             first = [failure]
             outer = self._through(
@@ -309,11 +307,16 @@ class UnitEngine(Engine):
         muted: Sequence[str] = (),
         settings: dict[str, str | None] | None = None,
     ) -> EngineReport:
+        """Run a command through Terragrunt, without its hooks of the `muted` types."""
+        hooks, answer = hooks_of(arguments[:1], muted), self._adopting(carry_out)
+        return self.runner.run(arguments, answer, muted=hooks, settings=settings or {})
+
+    def _adopting(self, carry_out: Answer) -> Answer:
         def adopting(call: EngineCall) -> EngineReply:
             self._adopt(call)
             return carry_out(call)
 
-        return self.runner.run(arguments, adopting, muted=muted, settings=settings or {})
+        return adopting
 
     def _adopt(self, call: EngineCall) -> None:
         """Take the directory and the environment in which Terragrunt called the engine."""

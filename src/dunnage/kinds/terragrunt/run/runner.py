@@ -26,7 +26,7 @@ from dunnage.kinds.terragrunt.run.dependencies import (
 )
 from dunnage.kinds.terragrunt.run.diagnostics import error_event
 from dunnage.kinds.terragrunt.run.relay import Answer, EngineCall, EngineReply
-from dunnage.kinds.terragrunt.run.staged_config import muting
+from dunnage.kinds.terragrunt.run.staged_config import ALL_HOOKS, MUTED, READ_CONFIG, hooks_of
 from dunnage.kinds.terragrunt.run.unit import Unit
 from dunnage.kinds.terragrunt.versions import bundled_release
 from dunnage.protocol.steps import Run
@@ -56,6 +56,7 @@ class UnitRunner:
         self._run, self._unit, self._engine, self._workspace = run, unit, engine, workspace
         self.terragrunt = bundled_terragrunt(run, unit, engine, workspace)
         self._settings = dict(ONE_UNIT)
+        self._has_started = False
         if source := self._source():
             whole = f"{self.terragrunt.aliases.to(source)}//{unit.packed.subfolder}"
             self._settings["TG_SOURCE"] = whole.removesuffix("//")
@@ -68,11 +69,14 @@ class UnitRunner:
         muted: Collection[str] = (),
         settings: Mapping[str, str | None] = {},
     ) -> EngineReport:
-        """Have Terragrunt run an engine command, without its hooks of the `muted` types.
+        """Have Terragrunt run an engine command, without the `muted` hooks.
 
-        `carry_out` gets the unit's own calls, once Terragrunt has set everything for them.
+        `carry_out` gets the unit's own calls, once Terragrunt has set everything for them. A step
+        stands for one Terragrunt command, so only its first start runs the read-config hooks.
         """
         terragrunt, unit = self.terragrunt, self._unit
+        silent = [*muted, *hooks_of([READ_CONFIG] * self._has_started, ALL_HOOKS)]
+        self._has_started = True
 
         def answer(call: EngineCall) -> EngineReply:
             return carry_out(call) if self._is_own(call) else self._answer_other(call)
@@ -83,7 +87,7 @@ class UnitRunner:
                 terragrunt.for_unit(arguments),
                 self._workspace.root,
                 answer,
-                settings={**self._settings, **muting(arguments[:1], muted), **settings},
+                settings={**self._settings, MUTED: ",".join(silent), **settings},
                 on_output=self._show(),
             )
             cleared: set[Path] = set()

@@ -22,6 +22,7 @@ from dunnage.hcl.parser import parse_expression, parse_file
 
 BEFORE, AFTER, ON_ERROR = ALL_HOOKS = ("before_hook", "after_hook", "error_hook")
 MUTED = "DUNNAGE_MUTED_HOOKS"
+READ_CONFIG = "terragrunt-read-config"
 _CONSTRAINT, _ANY_VERSION = "terragrunt_version_constraint", ">= 0"
 _NOT_CONFIGURATION = (".terragrunt-cache", ".terraform", ".git", ".dunnage-state")
 _LARGEST = 4 << 20
@@ -42,10 +43,9 @@ class Hook:
         return command in (self.commands or ())
 
 
-def muting(commands: Collection[str], types: Collection[str]) -> dict[str, str]:
-    """The environment in which hooks of these types do not run for these commands."""
-    muted = [f"{each}:{command}" for each in types for command in commands]
-    return {MUTED: ",".join(muted)} if muted else {}
+def hooks_of(commands: Collection[str], types: Collection[str]) -> list[str]:
+    """The hooks of these types for these commands, as the variable `MUTED` lists them."""
+    return [f"{each}:{command}" for each in types for command in commands]
 
 
 def adapt_tree(top: Path, *, relax_constraints: bool) -> list[Hook]:

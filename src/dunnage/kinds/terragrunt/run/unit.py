@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from dunnage import disk
 from dunnage.archive.tarball import unpack_folder
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.terraform.run.inputs import input_values
@@ -19,7 +20,7 @@ from dunnage.kinds.terragrunt.packed import TREE, PackedUnit
 from dunnage.state.records import Desired, NodeRecord
 
 KEPT_STATE = ".dunnage-state/terraform.tfstate"
-"""In the unit's directory, outside Terragrunt's cache, which copies no hidden directories."""
+"""Its directory is a link out of the tree. Terragrunt would take a new state for new code."""
 BACKEND = "backend"
 """The fact that says where its state was."""
 
@@ -99,6 +100,9 @@ class UnitWorkspace(Workspace):
     def stage(self, root: Root, recorded: Levels) -> None:
         """Directories keep their real names, from which Terragrunt makes state keys."""
         super().stage(root, ())
+        if not (link := (self.root / KEPT_STATE).parent).is_dir():
+            link.unlink(missing_ok=True)
+            link.symlink_to(os.path.relpath(disk.private_folder(self.private / "state"), self.root))
 
     def _unpack(self, root: Root, scratch: Path) -> Path:
         tar = root.desired.content

@@ -15,6 +15,7 @@ from dunnage.errors import DunnageError
 from dunnage.hcl.module import ModuleOrigin, load_module
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import MODULES
+from dunnage.kinds.terraform.run.computed_backend import evaluate_backend, is_computed
 from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
@@ -207,10 +208,14 @@ class UnitWorkingDir(WorkingDir):
         declared = backend_of(replace(module, files=users))
         flags = [flag for flag in joined(given) if not flag.startswith("-get")]
         of_backend = [flag for flag in flags if flag.startswith(_BACKEND_FLAG)]
-        config = dict(declared.config if declared else {})
-        config |= (flag.partition("=")[2].partition("=")[::2] for flag in of_backend)
+        supplied = dict(flag.partition("=")[2].partition("=")[::2] for flag in of_backend)
+        config = dict(declared.config if declared else {}) | supplied
         self.run.redactor.add(*backend_credentials(config))
         backend = declared.type if declared else "local"
+        # A state that dunnage keeps already stays with it, wherever the variables would put it.
+        is_worked_out = "path" not in supplied and is_computed(config.get("path"))
+        if backend == "local" and is_worked_out and not self.kept.stored:
+            config["path"] = self._computed_state_path(flags)
         path = (folder / str(config.get("path") or "")).resolve()
         is_inside = any(map(path.is_relative_to, (folder, self.workspace.folder.resolve())))
         if backend == "local" and is_inside:
@@ -223,6 +228,17 @@ class UnitWorkingDir(WorkingDir):
             self.root.settle(backend, digest_of([backend, config]))
         self._init_flags = flags
         self.kept.lay_out(self.root.kept_path)
+
+    def _computed_state_path(self, flags: list[str]) -> Any:
+        values = evaluate_backend(self.root, self.engine.folder, self.engine.env, flags)
+        if "path" not in values:
+            raise DunnageError(
+                "cannot tell where the local backend's `path` puts the state",
+                detail="It uses a function that only the engine can work out, or has no value.",
+                remedy="Give `path` in the `config` of a `remote_state` block.",
+                location=self.root.packed.config,
+            )
+        return values["path"]
 
     def _variables_of_init(self) -> list[str]:
         return Arguments(tuple(self._init_flags)).variables
