@@ -142,7 +142,7 @@ def summarise(node: NodeRecord, kept_in: str, digest: str) -> NodeRecord:
         # These keep its programs from being freed by a run that sees only the summary.
         content=full.content,
         entries=full.entries,
-        packed=Packed(carried=full.packed.carried),
+        packed=Packed(carried=full.packed.carried, blobs=full.packed.blobs),
         tools=full.tools,
     )
     update = {
