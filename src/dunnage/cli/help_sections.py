@@ -17,9 +17,10 @@ _COMMANDS = {
 _FLAGS = {
     "Approval": "--confirm --plan --out --destroy --allow-destroy --retarget --replace-package "
     "--ignore-untracked --ignore-local-state",
-    "Selection": "--name --components --layer --prune",
-    "Inputs": "--set --set-file --set-env --values --set-values --reuse-inputs --reset-inputs "
-    "--pass-env",
+    "Selection": "--config --name --components --with-dependencies --with-dependents --layer "
+    "--changed --target --replace --refresh-only --prune",
+    "Inputs": "--set --set-file --set-env --values --set-values --var-file --reuse-inputs "
+    "--reset-inputs --pass-env",
     "The package": "--key --verify --shasum --base --plain-http --insecure-skip-tls-verify",
     "Building a directory": "--set-template --provider-mirror --flavor --architecture "
     "--registry-override --skip-validate",

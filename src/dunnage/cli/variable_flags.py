@@ -43,10 +43,11 @@ def secret_variables(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _from_files(given: tuple[str, ...]) -> dict[str, str]:
-    return {name: _text_of(name, file) for name, file in map(flag_parsers.pair, given)}
+    return {name: text_in_file(name, file) for name, file in map(flag_parsers.pair, given)}
 
 
-def _text_of(name: str, file: str) -> str:
+def text_in_file(name: str, file: str) -> str:
+    """Read the value of `name`. Raises ValueError."""
     from dunnage import disk, host
 
     try:
@@ -61,10 +62,12 @@ def _text_of(name: str, file: str) -> str:
 
 
 def _from_environment(given: tuple[str, ...]) -> dict[str, str]:
-    found = {}
-    for entry in given:
-        name, _, source = entry.partition("=")
-        if not (value := os.environ.get(source or name)):
-            raise ValueError(f"the environment variable for {name} is not set, or is empty")
-        found[name] = value
-    return found
+    entries = (entry.partition("=") for entry in given)
+    return {name: text_in_environment(name, source or name) for name, _, source in entries}
+
+
+def text_in_environment(name: str, variable: str) -> str:
+    """Read the value of `name`. Raises ValueError."""
+    if not (value := os.environ.get(variable)):
+        raise ValueError(f"the environment variable for {name} is not set, or is empty")
+    return value

@@ -44,11 +44,16 @@ def adapter(model: Any) -> TypeAdapter[Any]:
 
 
 def validate(
-    model: Any, data: Any, document: Document, at: KeyPath, blocks: Mapping[str, Any]
+    model: Any,
+    data: Any,
+    document: Document,
+    at: KeyPath,
+    blocks: Mapping[str, Any],
+    context: Any = None,
 ) -> tuple[Any, list[Problem]]:
     """`data` as `model`, or None and the problems. `blocks` are the kinds' models, by key."""
     try:
-        return adapter(model).validate_python(data), []
+        return adapter(model).validate_python(data, context=context), []
     except ValidationError as error:
         by_path: dict[KeyPath, list[ErrorDetails]] = {}
         for details in error.errors():

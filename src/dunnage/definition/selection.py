@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -14,16 +15,61 @@ if TYPE_CHECKING:
     from dunnage.definition.models import Component, Package
 
 
+class _MayMatchNothing(str):
+    """A deployment file's exclusion. What it names has usually never been deployed."""
+
+    __slots__ = ()
+
+
+def names_parts(patterns: Iterable[str]) -> bool:
+    """Whether `--components` has a path, and so selects only what it matches."""
+    return any("/" in each and not each.startswith("-") for each in patterns)
+
+
+def for_records(patterns: Sequence[str]) -> list[str]:
+    """Turn the patterns of a deploy into those that select the records of all that it deploys."""
+    wanted = [each for each in patterns if names_parts(patterns) and not each.startswith("-")]
+    return [*wanted, *(_MayMatchNothing(each) for each in patterns if each.startswith("-"))]
+
+
+def split_scope(text: str) -> tuple[str, str]:
+    """Split `[COMPONENT:]REST`, where COMPONENT may be a part's path or a pattern."""
+    found = re.fullmatch(r'([a-z0-9*][^:"]*):(.*)', text, re.DOTALL)
+    return (found[1], found[2]) if found else ("", text)
+
+
+def parts_at(glob: str, names: Iterable[str]) -> set[str]:
+    """The nodes whose path matches, and those below such a path."""
+    wanted = glob.rstrip("/")
+    return {
+        name
+        for name in names
+        if fnmatchcase(name, wanted) or fnmatchcase(name, f"{wanted}/*")
+        if "/" in glob or fnmatchcase(name.partition("/")[0], glob)
+    }
+
+
+def nothing_matches(glob: str, names: Collection[str]) -> DunnageError:
+    noun = "part" if "/" in glob.rstrip("/") else "component"
+    known = names if noun == "part" else {name.partition("/")[0] for name in names}
+    remedy = suggest(glob.rstrip("/"), known, noun=f"{noun}s")
+    return DunnageError(f"no {noun} matches '{glob}'", remedy=remedy)
+
+
+def matching_parts(patterns: Sequence[str], names: Collection[str]) -> set[str]:
+    """The nodes that `--components` selects among these. With only exclusions, it is the rest."""
+    wanted, excluded = match_components(patterns, names)
+    return set(names) - excluded if all(each.startswith("-") for each in patterns) else wanted
+
+
 def match_components(patterns: Sequence[str], names: Collection[str]) -> tuple[set[str], set[str]]:
     """Those that `--components` asks for, and those that it excludes with a leading `-`."""
     wanted: set[str] = set()
     excluded: set[str] = set()
     for pattern in patterns:
         glob = pattern.removeprefix("-")
-        if not (matches := {name for name in names if fnmatchcase(name, glob)}):
-            raise DunnageError(
-                f"no component matches '{glob}'", remedy=suggest(glob, names, noun="components")
-            )
+        if not (matches := parts_at(glob, names)) and not isinstance(pattern, _MayMatchNothing):
+            raise nothing_matches(glob, names)
         (wanted if glob == pattern else excluded).update(matches)
     return wanted - excluded, excluded
 

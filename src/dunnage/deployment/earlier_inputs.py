@@ -82,7 +82,18 @@ def check_none_omitted(resolver: Resolver, readers: Readers) -> None:
 def omitted_flags(
     earlier: DeployRequest, request: DeployRequest, package: BuiltPackage
 ) -> Iterator[tuple[str, str]]:
-    """Each flag of `earlier` that `request` lacks and that changes a value, with its subject."""
+    """Each flag of `earlier` that `request` lacks and that changes a value, with its subject.
+
+    What a deployment file gave, and this one does not, was deleted from it on purpose.
+    """
+    deleted = earlier.from_config if request.from_config else ()
+    found = _omitted_flags(earlier, request, package)
+    return ((flag, subject) for flag, subject in found if f"{flag} {subject}" not in deleted)
+
+
+def _omitted_flags(
+    earlier: DeployRequest, request: DeployRequest, package: BuiltPackage
+) -> Iterator[tuple[str, str]]:
     before, after = _variables_of(earlier), _variables_of(request)
     for name in sorted(earlier.variables.keys() - request.variables.keys()):
         if before.get(name) != after.get(name, ""):

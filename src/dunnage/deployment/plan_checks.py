@@ -16,6 +16,7 @@ from dunnage.deployment.input_readers import (
     unconnected_variables,
     unread_variables,
 )
+from dunnage.deployment.literal_secrets import literal_secrets
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
@@ -31,6 +32,7 @@ from dunnage.state.ledger import Ledger
 def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     """Check a new request. That of a rollback or a saved plan has passed these checks before."""
     settings, inputs = resolver.session.settings, resolver.session.settings.inputs
+    raise_errors(literal_secrets(resolver))
     raise_errors(_ignored_imports(resolver))
     if not settings.skip.ignore_local_state:
         raise_errors(_ignored_states(resolver))

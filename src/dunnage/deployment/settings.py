@@ -13,6 +13,7 @@ from dunnage.events import Emit, Warned
 from dunnage.oci.options import RegistryOptions
 from dunnage.packager.options import Options, StrPath
 from dunnage.packager.settings import OpenSettings
+from dunnage.packager.written_inputs import WrittenInputs
 from dunnage.process.stop import Stop
 from dunnage.state.placement.layer_stores import ClusterAccess
 
@@ -54,6 +55,7 @@ class InputFlags:
     ask_variable: Ask | None = None
     values: Sequence[StrPath] = ()
     set_values: Mapping[str, Any] = field(default_factory=dict)
+    written_inputs: WrittenInputs = field(default_factory=WrittenInputs)
     reuse_inputs: bool = False
     reset_inputs: bool = False
 

@@ -15,6 +15,7 @@ from dunnage.process.stop import Stop
 
 if TYPE_CHECKING:
     from dunnage.definition.pods import RunnerChoice
+    from dunnage.packager.written_inputs import WrittenInputs
 
 StrPath = str | os.PathLike[str]
 Password = str | Callable[[], str] | None
@@ -54,6 +55,8 @@ class Options(TypedDict, total=False):
     retries: int | None
     variables: Mapping[str, str]
     """Only a plan or deploy takes them all. Other verbs take the ephemeral ones, like `values`."""
+    optional_variables: Sequence[str]
+    """Those of `variables` that need not be read, as in a config file for several packages."""
     values: Sequence[StrPath]
     set_values: Mapping[str, Any]
     """Merged over `values`."""
@@ -109,8 +112,10 @@ class PackageOptions(BuildOptions, total=False):
     """Go on though the deployment holds a package of another name."""
     ignore_local_state: bool
     """Let a first deploy start with no state, though a state file lies beside the code."""
-    optional_variables: Sequence[str]
-    """Those of `variables` that the package need not read, as in a config file for several."""
+    var_files: Sequence[StrPath]
+    """Terraform variable files, each as `FILE` or `COMPONENT:FILE`. Later ones win."""
+    written_inputs: WrittenInputs
+    """Which of the inputs a deployment file gave. The command line sets it for `--config`."""
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from dunnage.definition.variables import Ask, VariableValue, ask_for_variables, 
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.packager.options import PackageOptions
+from dunnage.packager.var_files import VarFile, read_var_file
+from dunnage.packager.written_inputs import WrittenInputs
 from dunnage.protocol.changes import spell
 from dunnage.state.leaves import leaves_of
 
@@ -39,6 +41,13 @@ class DeployRequest(Frozen):
     # Left out while empty, because a request is hashed and stored ones do not have it.
     value_files: dict[str, str] = Field(default={}, exclude_if=lambda files: not files)
     """For each path in `values` that a file gave, that file as it was named."""
+    var_files: tuple[VarFile, ...] = Field(default=(), exclude_if=lambda files: not files)
+    from_config: tuple[str, ...] = Field(default=(), exclude_if=lambda flags: not flags)
+    """The flags that a deployment file stood for. A later file may leave them out."""
+    parts: tuple[str, ...] = Field(default=(), exclude_if=lambda parts: not parts)
+    """The nodes that it came down to, if it selects by path and not by Zarf's rules."""
+    paths: dict[str, str] = Field(default={}, exclude=True)
+    """What a deployment file's variables are if they have `type: file`, until `typed` has seen."""
 
     @classmethod
     def of(cls, options: PackageOptions) -> DeployRequest:
@@ -49,11 +58,15 @@ class DeployRequest(Frozen):
             value_files |= {spell(path): str(file) for path, _ in leaves_of(found)}
         for path, _ in leaves_of(options.get("set_values", {})):
             value_files.pop(spell(path), None)
+        written = options.get("written_inputs") or WrittenInputs()
         return cls(
             name=options.get("name") or "",
             variables={name.upper(): text for name, text in options.get("variables", {}).items()},
             values=merge_values(values, options.get("set_values", {})),
             value_files=value_files,
+            var_files=tuple(map(read_var_file, options.get("var_files", ()))),
+            from_config=written.flags,
+            paths=dict(written.paths),
             components=tuple(options.get("components", ())),
             layers=tuple(options.get("layers", ())),
             pass_env=tuple(options.get("pass_env", ())),
@@ -70,20 +83,31 @@ class DeployRequest(Frozen):
 
     def completed(self, package: BuiltPackage, ask: Ask | None = None) -> DeployRequest:
         """Add the name, the working directory, and the variables' prompts and defaults."""
-        variables = self.variables
+        typed = self.typed(package)
+        variables = typed.variables
         if ask:
             variables = variables | ask_for_variables(package.definition, variables, ask)
         settled = settle_variables(package.definition, variables)
         update = {"name": self.name_for(package), "variables": variables, "settled": settled}
-        return self.typed(package).model_copy(update=update | {"folder": str(Path.cwd())})
+        return typed.model_copy(update=update | {"folder": str(Path.cwd())})
 
     def typed(self, package: BuiltPackage) -> DeployRequest:
-        """Give each unquoted value the type that the package expects."""
+        """Give each unquoted value the type that the package expects, and each file its path."""
+        files = {each.name for each in package.definition.package.variables if each.type == "file"}
+        paths = {name: path for name, path in self.paths.items() if name in files}
+        request = self.model_copy(update={"variables": self.variables | paths, "paths": {}})
         if not self.values:
-            return self
+            return request
         from dunnage.packager.typed_values import typed_values
 
-        return self.model_copy(update={"values": typed_values(self.values, package)})
+        return request.model_copy(update={"values": typed_values(self.values, package)})
+
+    def choices(self) -> dict[str, Any]:
+        """What tells one deploy of a package from another, so without flags such as --prune."""
+        aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}
+        data = self.model_dump(exclude=aside | {"from_config", "parts"})
+        data["varFiles"] = [(each.scope, each.values) for each in self.var_files]
+        return data | {"components": ()} if self.parts else data
 
 
 def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:

@@ -107,6 +107,7 @@ class Concealer:
     def check_given(self, request: DeployRequest) -> None:
         """Refuse a --set that would be ignored, where the request is that of an earlier deploy."""
         asked = {each.name for each in placeholders_in(request)} | self.variables.keys()
+        asked.update(self._session.settings.inputs.optional_variables)
         for name, text in self._session.settings.inputs.variables.items():
             if name.upper() not in asked and request.variables.get(name.upper()) != text:
                 raise DunnageError(

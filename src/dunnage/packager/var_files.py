@@ -1,0 +1,64 @@
+"""Reading the files that `--var-file` names."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from dunnage import host
+from dunnage.definition.selection import split_scope
+from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.frozen import Frozen
+
+
+class VarFile(Frozen):
+    """A variable file as data, so that later commands and pods do not need the file."""
+
+    scope: str = ""
+    """The component, part or pattern that it is for. Empty means every root module."""
+    file: str
+    """As it was named."""
+    values: dict[str, Any] = {}
+    lines: dict[str, int | None] = {}
+
+    @property
+    def flag(self) -> str:
+        """The flag's value that gave it."""
+        return f"{self.scope}:{self.file}" if self.scope else self.file
+
+    def locate(self, name: str) -> Location:
+        return Location(os.path.normpath(self.file), self.lines.get(name))
+
+
+def read_var_file(given: str | os.PathLike[str]) -> VarFile:
+    from dunnage.hcl.ast import HclError
+    from dunnage.hcl.evaluator import Evaluator
+    from dunnage.hcl.module import read_file
+    from dunnage.hcl.values import UNKNOWN, is_known
+
+    scope, name = split_scope(given) if isinstance(given, str) else ("", os.fspath(given))
+    if not name:
+        raise DunnageError("--var-file names no file", remedy="Write FILE or COMPONENT:FILE.")
+    path, shown, problems = host.typed_path(name), os.path.normpath(name), list[Problem]()
+    file = read_file(path, path.name, shown, problems)
+    for block in file.body.blocks:
+        place = Location(shown, file.locate(block.start).line)
+        remedy = f"For a map, write `{block.type} = {{ … }}`."
+        problems.append(Problem("a variable file cannot hold a block", "", remedy, place))
+    values, lines, evaluator = {}, {}, Evaluator(shown, {}, {})
+    for key, expression in file.body.attributes.items():
+        lines[key] = file.locate(expression.start).line
+        value = UNKNOWN
+        with suppress(HclError):
+            if file.is_json:  # its strings are no templates
+                value = expression.data()
+            elif not any(each.kind == "call" for each in expression.walk()):
+                value = evaluator.evaluate(expression)
+        if not is_known(value):
+            summary = f"the value of '{key}' is not a constant"
+            remedy = "The engines allow no references or functions here. Text needs double quotes."
+            problems.append(Problem(summary, "", remedy, Location(shown, lines[key])))
+        values[key] = int(value) if isinstance(value, float) and value.is_integer() else value
+    raise_errors(problems)
+    return VarFile(scope=scope, file=name, values=values, lines=lines)
