@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
@@ -124,6 +124,33 @@ def for_git(environment: Mapping[str, str], url: str) -> dict[str, str]:
         kept = {name: value for name, value in environment.items() if name not in _NO_PROXY}
         return kept | {f"{scheme}_proxy": proxy.with_login}
     return dict(environment)
+
+
+def for_intercepting(
+    environment: Mapping[str, str], servers: Collection[Destination], url: str
+) -> dict[str, str]:
+    """Return the variables that send requests for `servers` through the proxy at `url`.
+
+    Other requests keep clear of it where they can. It must route the rest as `environment` does.
+    """
+    variables = {}
+    for name, encrypted in (("HTTP_PROXY", False), ("HTTPS_PROXY", True)):
+        has_own = environment.get(name) or environment.get(name.lower())
+        if has_own or any(server.encrypted == encrypted for server in servers):
+            variables |= dict.fromkeys((name, name.lower()), url)
+
+    def may_exempt(entry: str) -> bool:
+        """By Go's rules, or by those of wget and Python, which compare the ends of names."""
+        return any(
+            _matches(entry, each, _address(each.host)) or each.host.endswith(entry.lstrip("*."))
+            for each in servers
+        )
+
+    for name, other in (_NO_PROXY, _NO_PROXY[::-1]):
+        own = (environment.get(name) or environment.get(other, "")).lower().split(",")
+        entries = dict.fromkeys([*map(str.strip, own), "localhost", "127.0.0.1"])
+        variables[name] = ",".join(each for each in entries if each and not may_exempt(each))
+    return variables
 
 
 def route_advice(url: str) -> str:

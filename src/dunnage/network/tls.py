@@ -7,7 +7,7 @@ import os
 import re
 import ssl
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -27,6 +27,9 @@ _SYSTEM_DIRECTORIES = ("/etc/ssl/certs", "/etc/pki/tls/certs")
 _ADDED_BUNDLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *_ADDED_BUNDLES)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----END ", re.ASCII)
+_WHOLE_CERTIFICATE = re.compile(
+    r"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[A-Za-z0-9+/=\s]+-----END \1-----", re.ASCII
+)
 
 
 def trusted() -> ssl.SSLContext:
@@ -80,12 +83,27 @@ def is_untrusted(error: BaseException | None) -> bool:
     return error is not None
 
 
-def _trust_this_machine(context: ssl.SSLContext) -> None:
-    """SSL_CERT_FILE replaces the system's bundle, and SSL_CERT_DIR its directories."""
-    bundle, directories = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
-    texts = [read_bundle(bundle, "SSL_CERT_FILE") if bundle else _system_bundle()]
+def machine_bundle(environment: Mapping[str, str]) -> str:
+    """Read the system's bundle, or the one that SSL_CERT_FILE puts in its place."""
+    bundle = environment.get("SSL_CERT_FILE")
+    return read_bundle(bundle, "SSL_CERT_FILE") if bundle else _system_bundle()
+
+
+def machine_certificates(environment: Mapping[str, str]) -> str:
+    """Read that bundle and the system's directories, or those of SSL_CERT_DIR."""
+    texts, directories = [machine_bundle(environment)], environment.get("SSL_CERT_DIR")
     for directory in directories.split(os.pathsep) if directories else _SYSTEM_DIRECTORIES:
         texts += _files_in(directory)
+    return "\n".join(texts)
+
+
+def certificates_in(text: str) -> str:
+    """Return each PEM certificate of the text once, and nothing else, such as a private key."""
+    return "".join(dict.fromkeys(f"{found[0]}\n" for found in _WHOLE_CERTIFICATE.finditer(text)))
+
+
+def _trust_this_machine(context: ssl.SSLContext) -> None:
+    texts = [machine_certificates(os.environ)]
     texts += [read_bundle(path, name) for name in _ADDED_BUNDLES if (path := os.environ.get(name))]
     _trust(context, "\n".join(texts))
     if sys.platform == "win32":

@@ -27,6 +27,8 @@ class Child:
     stop: Stop
     lock_file: Path | None = None
     """Stays locked for as long as the program lives."""
+    gives_up: Callable[[], bool] = lambda: False
+    """Once this is true, the program gets its interrupt as if the user had asked."""
 
     def run(
         self, journal: Path, on_line: Callable[[str], None], on_tick: Callable[[], None]
@@ -65,7 +67,7 @@ class Child:
         interrupted = False
         failure: Exception | None = None
         while not ended.wait(_TICK_SECONDS):
-            if self.stop.requested and not interrupted:
+            if not interrupted and (self.stop.requested or self.gives_up()):
                 # A second one makes an engine exit at once, which can truncate its state.
                 interrupted = True
                 native.interrupt(process)

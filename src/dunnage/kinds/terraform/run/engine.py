@@ -10,6 +10,7 @@ from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.engine_versions import takes
+from dunnage.kinds.terraform.proxy.serving import ServedDownloads
 from dunnage.kinds.terraform.run.cli_config import configure_engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.root import Root
@@ -31,6 +32,7 @@ class Engine:
         [self.carried] = root.carried("engine")
         self.reports: list[EngineReport] = []
         self.suspects = Suspects(run, workspace.private)
+        self.downloads = ServedDownloads(run, root, workspace.private)
         self.folder = workspace.root
         """Where it runs."""
         self.program = self.path_of(self.carried)
@@ -80,6 +82,7 @@ class Engine:
             if journal is None:
                 output.unlink(missing_ok=True)
         self.suspects.consider(report)
+        self.downloads.read_errors(report)
         return report
 
     def attach(self, arguments: Sequence[str], on_tick: Callable[[], None]) -> int:
@@ -87,8 +90,8 @@ class Engine:
 
     def read(self, *arguments: str) -> bytes:
         """What a command that changes nothing prints. It may hold secrets, so no log gets it."""
-        command = [str(self.program), *arguments]
-        done = capture_group(command, env=self.env, cwd=self.folder, stop=self._run.stop)
+        command, env = [str(self.program), *arguments], self.downloads.environment(self.env)
+        done = capture_group(command, env=env, cwd=self.folder, stop=self._run.stop)
         if done.code != 0:
             self._run.stop.check()
             raise DunnageError(
@@ -100,7 +103,8 @@ class Engine:
 
     def _child(self, arguments: Sequence[str]) -> Child:
         run, command = self._run, [str(self.program), *arguments]
-        return Child(command, self.env, self.folder, run.stop, run.step.places.engine_lock)
+        child = Child(command, self.env, self.folder, run.stop, run.step.places.engine_lock)
+        return self.downloads.for_child(child)
 
     def path_of(self, program: Carried) -> Path:
         return self._run.content.folder(program.files, program.links) / program.executable

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from dunnage import disk
-from dunnage.errors import DunnageError, Problem
+from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.events import Note
 from dunnage.hcl.literals import render
 from dunnage.kinds.terraform.engine_versions import SAVED_PLAN
@@ -258,12 +258,15 @@ class WorkingDir:
                 error.report = report
                 raise error
             attempt += 1
+        raise_errors(self.engine.downloads.problems())  # a script may have ignored one
         return report
 
     def wait_to_retry(self, report: EngineReport, attempt: int) -> bool:
         retry, run = self.root.settings.retry, self.run
         problems = self.diagnoser.errors(report)
         if not retry or attempt >= retry.attempts or not is_transient(problems, retry.errors):
+            return False
+        if self.engine.downloads.problems():
             return False
         if not run.stop.requested:
             text = f"{problems[0].summary}; attempt {attempt + 1} of {retry.attempts} follows"
@@ -353,7 +356,8 @@ class WorkingDir:
 def open_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Iterator[WorkingDir]:
     opened = opener(run)
     try:
-        yield opened
+        with opened.engine.downloads:
+            yield opened
     finally:
         if not run.stop.abandoned:  # or else an engine may still be reading them
             for name in (INPUTS_FILE, BACKEND_FILE, opened.plan_file.name):

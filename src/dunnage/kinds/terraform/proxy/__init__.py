@@ -1,0 +1,1 @@
+"""The proxy that serves bundled downloads to the engine, under their original addresses."""
