@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from dunnage.cli import config_deployment
 from dunnage.cli.flag_types import Decorator
 from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
 from dunnage.errors import DunnageError
@@ -31,6 +32,8 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
             arguments["ask_variable"] = terminal.ask_variable  # for ephemeral variables
         try:
             with terminal:
+                if path := arguments.pop("deployment_file", None):
+                    config_deployment.fill(click.get_current_context(), path, arguments)
                 return command(terminal, **arguments) or 0
         except DunnageError as error:
             terminal.fail(error)

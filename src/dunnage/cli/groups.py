@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from dunnage.cli import flag_parsers, help_sections
+from dunnage.cli import config_deployment, flag_parsers, help_sections
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 
 GLOBAL_FLAGS = "dunnage.global_flags"
@@ -39,7 +39,7 @@ _OTHER_TOOLS_COMMANDS = {
 _OTHER_TOOLS_FLAGS = {
     "auto-approve": "Use --confirm.",
     "var": "Use --set KEY=VALUE.",
-    "var-file": "List the file under `varFiles` in the definition, or use --values.",
+    "var-file": "Use --var-file, with `plan` or `deploy`.",
     "reuse-values": "Use --reuse-inputs.",
     "reset-values": "Use --reset-inputs.",
 }
@@ -104,6 +104,7 @@ class Group(click.Group):
         found, command, rest = super().resolve_command(ctx, [name, *args[1:]])
         if command and not isinstance(command, click.Group):
             rest = _for_command(ctx, command, [*ctx.meta.pop(_LEADING, ()), *rest])
+            rest = config_deployment.with_first_argument(ctx, command, rest)
         return found, command, rest
 
 
