@@ -64,6 +64,8 @@ class Terragrunt:
     repository: Path | None = None
     """What `get_repo_root()` is to give."""
     aliases: PathAliases = field(default_factory=PathAliases)
+    with_downloads: Callable[[Child], Child] = lambda child: child
+    """Gives its hooks the bundled downloads."""
 
     def __post_init__(self) -> None:
         self._relay = Relay(
@@ -140,7 +142,7 @@ class Terragrunt:
         wanted = self.given | self._spelled(settings) | {"PWD": self.aliases.to(folder)}
         env = {name: value for name, value in wanted.items() if value is not None}
         child = Child([str(self.program), *arguments], env, folder, self.stop, self.lock_file)
-        report.code = self._relay.run(child, on_line, answer)
+        report.code = self._relay.run(self.with_downloads(child), on_line, answer)
         if report.code != 0:
             report.events += as_events(entries)
         return report

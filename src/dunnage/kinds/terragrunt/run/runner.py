@@ -48,6 +48,7 @@ def bundled_terragrunt(run: Run, unit: Unit, engine: Engine, workspace: Workspac
         run.step.places.engine_lock,
         None if repository is None else Path(os.path.normpath(workspace.root / repository)),
         aliases,
+        engine.downloads.for_child,
     )
 
 

@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terragrunt.get_env import redirect_get_env
 from dunnage.kinds.terragrunt.packed import NEVER_APPLIED, PackedUnit, source_directory, source_key
 from dunnage.kinds.terragrunt.run.dependencies import standing_in
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
@@ -39,7 +40,9 @@ def survey_tree(run: Run, request: SurveyRequest) -> Survey:
     scratch = real(run.step.places.workspace) / "survey"
     remove_tree(scratch)  # a killed run may have left it
     try:
-        return _Surveyor(run, request, UnitWorkspace(scratch, run.content)).survey()
+        surveyor = _Surveyor(run, request, UnitWorkspace(scratch, run.content))
+        with surveyor.engine.downloads:
+            return surveyor.survey()
     finally:
         remove_tree(scratch)
         with suppress(OSError):  # the unit that lent its workspace may never run
@@ -58,7 +61,10 @@ class _Surveyor:
         self._units = {name: each for name, each in units.items() if _is_in(unit.top, each)}
         self._folders = {name: unit.top / each.root for name, each in self._units.items()}
         self._names = {real(folder): name for name, folder in self._folders.items()}
-        terragrunt = bundled_terragrunt(run, unit, Engine(run, unit, workspace), workspace)
+        self.engine = Engine(run, unit, workspace)
+        if self.engine.downloads:
+            redirect_get_env(unit.top)
+        terragrunt = bundled_terragrunt(run, unit, self.engine, workspace)
         repositories = (self._at(n, u.repository) for n, u in self._units.items() if u.repository)
         self._terragrunt = replace(terragrunt, repository=next(repositories, None))
         configs = (each for each in unit.top.rglob("*.hcl") if each.is_file())

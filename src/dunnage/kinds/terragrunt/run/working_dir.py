@@ -20,6 +20,7 @@ from dunnage.kinds.terraform.run.diagnostics import OVERRIDE_FILE
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.file import TerraformState
+from dunnage.kinds.terragrunt.get_env import redirect_get_env
 from dunnage.kinds.terragrunt.packed import DOWNLOADS, OVERLAYS, TREE, source_directory
 from dunnage.kinds.terragrunt.run.arguments import SUPERSEDED, Arguments, joined
 from dunnage.kinds.terragrunt.run.dependencies import AUTOINCLUDE
@@ -164,6 +165,8 @@ class UnitWorkingDir(WorkingDir):
         terragrunt, own = self.engine.runner.terragrunt, self.root.staged
         stacks = filter(None, (packed.stack, *packed.other_stacks))
         generate_stacks(terragrunt, map(self.root.at, stacks), self._failure)
+        if self.engine.downloads:
+            redirect_get_env(self.root.top)
         hooks = adapt_tree(
             self.root.top, relax_constraints=not terragrunt.release.knows_its_version
         )
