@@ -58,7 +58,7 @@ def execute_plan(
         history=before.history if before else (),
         pending=_pending_at_start(before, running, resolver.request.layers),
     )
-    begin_revision(session, record, verb, resolver.source)
+    begin_revision(session, record, verb, resolver.source, origin=resolver.package.origin)
     if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
         rewrite_sources(session.ledger, lambda each: resolver.ephemeral.request(each, learn=False))
     move_out_if_at_risk(session, executable.nodes)
