@@ -6,7 +6,7 @@ import re
 
 import click
 
-from dunnage.cli import flag_parsers
+from dunnage.cli import config_deployment, flag_parsers
 from dunnage.cli.flag_types import (
     joined_pairs,
     listing,
@@ -45,7 +45,7 @@ def _runner(context: click.Context, flag: click.Parameter, given: str | None) ->
 
 as_json = switch("--json", "as_json", help="Print the result as JSON.")
 confirm = switch("-c", "--confirm", help="Do not ask before making changes.")
-store = click.option(
+_store = click.option(
     "--store",
     metavar="[LAYER=]ADDRESS",
     multiple=True,
@@ -54,6 +54,7 @@ store = click.option(
     "kubernetes://NAMESPACE. The default is DUNNAGE_STORE, or one in DUNNAGE_HOME. To give a "
     "layer its own store in a plan, deploy or restore, add one more with LAYER=.",
 )
+store = together(config_deployment.option, _store)
 package = click.option(
     "--package",
     metavar="PKG",
@@ -267,8 +268,17 @@ ephemeral = together(
     set_values,
 )
 _VALUES_HELP = "Add a values file. Later ones win."
+var_files = click.option(
+    "--var-file",
+    "var_files",
+    multiple=True,
+    metavar="[COMPONENT:]FILE",
+    help="Give a .tfvars or .tfvars.json file to the root modules that declare its variables, or "
+    "to those of one component or part. It wins over the package, and --set wins over it.",
+)
 _in_any_deploy = together(
     set_values,
+    var_files,
     click.option(
         "--name",
         metavar="NAME",
