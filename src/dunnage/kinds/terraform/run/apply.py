@@ -153,6 +153,7 @@ def _save_state(opened: WorkingDir) -> None:
 
 def _current_result(opened: WorkingDir, problems: Sequence[Problem]) -> Applied:
     run = opened.run
+    problems = list(dict.fromkeys([*opened.engine.downloads.take_problems(), *problems]))
     if run.stop.abandoned:
         return Applied(problems=tuple(problems))
     applied = Applied(problems=tuple(problems))
