@@ -29,7 +29,7 @@ LAYERS = [
     {"packager"},
     {"runners"},
     {"kinds"},
-    {"cluster_init", "templating"},
+    {"cluster_init", "policy", "templating"},
     {"protocol"},
     {"crd", "webhook"},
     {"actions", "kit"},

@@ -10,7 +10,7 @@ from dunnage import disk
 from dunnage.kit import build
 from dunnage.kit.tarballs import KitTree, tar_of
 from dunnage.sources.fetcher import Fetcher
-from tests.bed.programs import HELM, KIT, KUBECTL, ROOT, Programs
+from tests.bed.programs import CONFTEST, HELM, KIT, KUBECTL, ROOT, Programs
 
 CACHE = ROOT / "kit-image"
 """As `DUNNAGE_CACHE`, it spares a command the building of the image."""
@@ -20,7 +20,7 @@ _KEPT = 8
 @functools.cache
 def kit_image():
     """An OCI archive. When only dunnage's source has changed, one small layer is built again."""
-    Programs().require(*KIT, HELM, KUBECTL)
+    Programs().require(*KIT, CONFTEST, HELM, KUBECTL)
     with (
         disk.locked(disk.private_folder(CACHE) / "lock"),
         tempfile.TemporaryDirectory() as scratch,

@@ -14,7 +14,7 @@ import dunnage
 from dunnage import disk
 from tests.bed.cli import CHECKOUT, EXAMPLES, Cli, package, write
 from tests.bed.kit_image import CACHE
-from tests.bed.programs import HELM, KIT, KUBECTL
+from tests.bed.programs import CONFTEST, HELM, KIT, KUBECTL
 
 pytestmark = pytest.mark.slow
 
@@ -44,7 +44,7 @@ mount --rbind /dev "$root/dev" && mount -t proc proc "$root/proc" && exec "$@"
 
 @pytest.fixture(scope="session")
 def builder(tmp_path_factory, programs):
-    programs.require(*KIT, HELM, KUBECTL)
+    programs.require(*KIT, CONFTEST, HELM, KUBECTL)
     folder = write(tmp_path_factory.mktemp("kit"), {f"plugin/{n}": t for n, t in PLUGIN.items()})
     yield Cli(folder, {"DUNNAGE_CACHE": CACHE})
     disk.remove_tree(folder)

@@ -47,10 +47,15 @@ def capture(
 
 
 def capture_group(
-    arguments: Sequence[str | Path], *, env: Mapping[str, str], cwd: Path, stop: Stop
+    arguments: Sequence[str | Path],
+    *,
+    env: Mapping[str, str],
+    cwd: Path,
+    stop: Stop,
+    pass_fds: Sequence[int] = (),
 ) -> Captured:
     """Run a program whose children must not outlive it. A new stop request kills them all."""
-    options = {"env": env, "cwd": cwd, **native.DETACHED, **native.PRIVATE}
+    options = {"env": env, "cwd": cwd, "pass_fds": pass_fds, **native.DETACHED, **native.PRIVATE}
     requests, pipe = stop.requests, subprocess.PIPE
     try:
         process = subprocess.Popen(

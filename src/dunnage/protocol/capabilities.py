@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from dunnage.protocol.discover import Discovered
     from dunnage.protocol.explain import Explained
     from dunnage.protocol.kind import ExpandContext, Kind, Part
+    from dunnage.protocol.native import NativeForm
     from dunnage.protocol.pack import PackContext
     from dunnage.protocol.steps import Applied, Planned, Run, StateImport, Step
     from dunnage.protocol.survey import Survey, SurveyRequest
@@ -176,6 +177,12 @@ class Surveys(Protocol):
 class VersionsState(Protocol):
     def state_version(self, run: Run) -> str:
         """Text that changes whenever the state that a plan is based on does."""
+
+
+@runtime_checkable
+class HasNativeForm(Protocol):
+    def native_form(self, run: Run) -> NativeForm:
+        """What `run.planned` will apply, as Terraform's plan JSON or as Kubernetes objects."""
 
 
 @runtime_checkable

@@ -9,19 +9,23 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from pydantic import Field
+
 from dunnage.definition.document import KeyPath
 from dunnage.definition.resolve import has_unknown
 from dunnage.frozen import Frozen
 from dunnage.process.redaction import MASK, Redactor
+from dunnage.protocol.native import Native
 from dunnage.secret_names import is_secret_setting
 from dunnage.state.drift import FailedCheck, Untracked
 from dunnage.state.records import Target
 
 Action = Literal[
     "create", "update", "replace", "delete", "import", "move", "forget", "read", "push", "run",
-    "unknown",
+    "refresh", "unknown",
 ]  # fmt: skip
-"""`unknown` is one that a tool plans and dunnage does not know. Its `reason` names it."""
+"""`unknown` is one that a tool plans and dunnage does not know. Its `reason` names it. `refresh`
+changes only the state."""
 
 
 class AttributeChange(Frozen):
@@ -76,6 +80,8 @@ class NodePlan(Frozen):
     untracked: tuple[Untracked, ...] = ()
     """Resources that may exist outside the state. They need approval, or `ignore_untracked`."""
     failed_checks: tuple[FailedCheck, ...] = ()
+    native: Native | None = Field(None, exclude_if=lambda native: native is None)
+    """The plan as its own tool would give it, if that was asked for."""
 
     @property
     def by_address(self) -> dict[str, Change]:

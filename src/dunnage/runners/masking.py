@@ -10,16 +10,10 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from dunnage.process.redaction import (
-    MASK,
-    Redactor,
-    is_telling,
-    without_assigned_secrets,
-    without_url_credentials,
-)
+from dunnage.process.redaction import MASK, Redactor
+from dunnage.process.secret_settings import without_secret_settings
 from dunnage.protocol.changes import AttributeChange
 from dunnage.protocol.steps import StepResult
-from dunnage.secret_names import is_secret_setting
 from dunnage.state.drift import Difference
 
 _LAST_KEY = re.compile(r"""([^.\[\]"]+|(?<=\[")[^"]+)(?:"\])?(?:\[\d+\])*$""")
@@ -59,20 +53,10 @@ class NameMasker:
 
     def _masked(self, path: str, **sides: Any) -> dict[str, Any]:
         key = found[1] if (found := _LAST_KEY.search(path)) else ""
-        masked = {side: self._value(value, key) for side, value in sides.items()}
+        masked = {
+            side: without_secret_settings(v, key, self._redactor) for side, v in sides.items()
+        }
         if any(masked[side] == MASK != value for side, value in sides.items()):
             # The other side held the same secret earlier, though no record may say so.
             masked = {side: MASK if isinstance(v, str) else v for side, v in masked.items()}
         return {} if masked == sides else masked | {"sensitive": True}
-
-    def _value(self, value: Any, key: str) -> Any:
-        if isinstance(value, dict):
-            keys = {"value": str(value.get("name", ""))}  # as in a container's `env`
-            return {k: self._value(item, keys.get(k, str(k))) for k, item in value.items()}
-        if isinstance(value, list):
-            return [self._value(item, key) for item in value]
-        if not isinstance(value, str):
-            return self._redactor.data(value)
-        if is_secret_setting(key) and is_telling(value):
-            return MASK
-        return without_assigned_secrets(without_url_credentials(self._redactor.text(value)))

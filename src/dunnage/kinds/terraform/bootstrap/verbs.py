@@ -28,7 +28,7 @@ from dunnage.kinds.terraform.bootstrap.location import (
     written_backend,
 )
 from dunnage.kinds.terraform.bootstrap.migrate import delete_safety_copy
-from dunnage.kinds.terraform.run import apply, drift
+from dunnage.kinds.terraform.run import apply, drift, native
 from dunnage.kinds.terraform.run import plan as planning
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
@@ -36,6 +36,7 @@ from dunnage.kinds.terraform.tfstate import import_state
 from dunnage.kinds.terraform.tfstate.bucket_objects import holder_fact
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.protocol.changes import Change
+from dunnage.protocol.native import NativeForm
 from dunnage.protocol.steps import Applied, Observed, Planned, Run, StateImport
 from dunnage.state.drift import Finding
 from dunnage.state.records import Output
@@ -134,6 +135,11 @@ def observe_root(run: Run) -> Observed:
 def read_outputs(run: Run) -> Applied:
     with _reading(run) as found:
         return encryption.read_outputs(run_at(run, found.backend))
+
+
+def native_form(run: Run) -> NativeForm:
+    with _reading(run) as found:
+        return native.show_plan(run_at(run, found.backend))
 
 
 def state_version(run: Run) -> str:

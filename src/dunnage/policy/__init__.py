@@ -1,0 +1,1 @@
+"""Rego policies: reading them, and running conftest on a plan."""
