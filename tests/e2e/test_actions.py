@@ -162,7 +162,7 @@ def test_lint_and_tools_explain_mistakes(tmp_path, cli):
         ("error", "onCreate actions cannot set variables"),
         ("warning", "${{ outputs.net.id }} is not resolved in an action"),
     ]
-    assert "lacks Zarf's `tools registry`" in cli("tools", "crane", "ls", code=1).err
+    assert "does not support tools monitor" in cli("tools", "k9s", code=1).err
     assert (
         "was not cleared"
         in cli.with_env(DUNNAGE_CACHE=tmp_path)("tools", "clear-cache", code=1).err

@@ -24,6 +24,7 @@ from dunnage.version import __version__
     cls=Group,
     aliases={
         "c": "connect",
+        "d": "destroy",
         "i": "init",
         "p": "package",
         "prep": "dev",
@@ -50,6 +51,7 @@ from dunnage.version import __version__
         "webhook",
         "zarf",
         "completion",
+        "internal",
     ),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     invoke_without_command=True,

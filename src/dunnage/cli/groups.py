@@ -32,7 +32,7 @@ _LEADING = "dunnage.leading_flags"
 # What a user of Terraform or Helm types from habit.
 _OTHER_TOOLS_COMMANDS = {
     **dict.fromkeys(("apply", "install", "upgrade"), "Use `dunnage deploy PKG`."),
-    **dict.fromkeys(("destroy", "uninstall", "delete"), "Use `dunnage remove NAME`."),
+    **dict.fromkeys(("uninstall", "delete"), "Use `dunnage remove NAME`."),
     "validate": "Use `dunnage lint`.",
     "force-unlock": "Use `dunnage state unlock NAME`.",
 }
@@ -87,10 +87,14 @@ class Group(click.Group):
         return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, self.without_global_flags(ctx, args))
+
+    def without_global_flags(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Set aside the global flags before a command's name, for that command."""
         while args and (length := _global_length(args)):
             ctx.meta.setdefault(_LEADING, []).extend(args[:length])
             args = args[length:]
-        return super().parse_args(ctx, args)
+        return args
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -99,13 +103,25 @@ class Group(click.Group):
         spelled = " ".join([*ctx.command_path.split()[1:], name])
         if name not in self.commands and spelled in UNSUPPORTED:
             raise refusal(spelled)
-        if name not in self.commands and name in _OTHER_TOOLS_COMMANDS:
+        if not ctx.parent and name in _OTHER_TOOLS_COMMANDS:
             raise click.UsageError(f"No such command {name!r}. {_OTHER_TOOLS_COMMANDS[name]}", ctx)
         found, command, rest = super().resolve_command(ctx, [name, *args[1:]])
-        if command and not isinstance(command, click.Group):
+        if isinstance(command, PassThrough):
+            _for_command(ctx, command, ctx.meta.pop(_LEADING, []))
+        elif command and not isinstance(command, click.Group):
             rest = _for_command(ctx, command, [*ctx.meta.pop(_LEADING, ()), *rest])
             rest = config_deployment.with_first_argument(ctx, command, rest)
         return found, command, rest
+
+
+class PassThrough(click.Command):
+    """A command whose arguments are all another program's, `--` and `--help` among them."""
+
+    ignore_unknown_options = True
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.params["arguments"] = args
+        return []
 
 
 def _global_length(args: list[str]) -> int:
@@ -118,8 +134,6 @@ def _global_length(args: list[str]) -> int:
 
 def _for_command(ctx: click.Context, command: click.Command, args: list[str]) -> list[str]:
     """Rewrite Zarf-style arguments for click: take out global flags, and unfold `--flag=true`."""
-    if command.context_settings.get("ignore_unknown_options"):
-        return args  # they are another program's
     options = {
         name: each
         for each in command.params

@@ -5,6 +5,7 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +19,7 @@ from dunnage.cluster.system_workloads import container_security
 from dunnage.cluster.websocket import execute
 from dunnage.cluster.zarf.state import GIT_PORT, GIT_SERVICE, GIT_URL, NAMESPACE, ZarfState
 from dunnage.cluster_init.storage import Storage
+from dunnage.cluster_init.zarf_state import Logins
 from dunnage.errors import DunnageError
 from dunnage.process.retry import poll
 from dunnage.process.stop import Stop
@@ -29,6 +31,8 @@ _DATA = "/var/lib/gitea"
 _GITEA = ("gitea", "--config", "/etc/gitea/app.ini")
 # Every namespace has the pull login, and one of them could otherwise lock the others out.
 _ACCOUNT_CHANGES = "deletion,change_username,manage_credentials,manage_mfa"
+_ROTATION_TOKEN = "dunnage-rotation"
+_ROTATION_SCOPES = {"push": ["all"], "pull": ["read:repository", "read:user"]}
 _SETTINGS = f"""\
 RUN_MODE = prod
 WORK_PATH = {_DATA}
@@ -146,15 +150,10 @@ def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
     login = (git.push_username, git.push_password)
     owner, reader = (quote(name, safe="") for name in (git.push_username, git.pull_username))
     with _api(cluster, state) as client:
-
-        def edit(user: str, fields: dict[str, Any], **how: Any) -> None:
-            body = {"login_name": user, "source_id": 0, "must_change_password": False} | fields
-            _check(client.patch(f"admin/users/{user}", json=body, **how))
-
         if not client.get("user", auth=login).is_success:
             name = f"dunnage-init-{secrets.token_hex(4)}"
             token = {"Authorization": f"token {_token(cluster, git.push_username, name, stop)}"}
-            edit(owner, {"password": git.push_password}, headers=token)
+            _edit(client, owner, {"password": git.push_password}, headers=token)
         for each in _check(client.get(f"users/{owner}/tokens", auth=login)).json():
             if each["name"].startswith("dunnage-init-"):
                 _check(client.delete(f"users/{owner}/tokens/{each['id']}", auth=login))
@@ -163,7 +162,56 @@ def make_users(cluster: Cluster, state: ZarfState, stop: Stop) -> None:
             new["password"] = secrets.token_hex(16)
             _check(client.post("admin/users", json=new, auth=login))
         limits = {"max_repo_creation": 0, "allow_create_organization": False}
-        edit(reader, limits | {"password": git.pull_password}, auth=login)
+        _edit(client, reader, limits | {"password": git.pull_password}, auth=login)
+
+
+@dataclass(frozen=True)
+class GiteaLogins:
+    """Gitea, as a `rotation.Server`. Its temporary logins are tokens, which serve as passwords."""
+
+    cluster: Cluster
+
+    def check(self, state: ZarfState, logins: Logins) -> None:
+        """Raise unless Gitea answers to the recorded logins."""
+        if not users_work(self.cluster, state):
+            raise DunnageError(
+                "Gitea does not accept the logins in zarf-state", remedy="Run `dunnage init`."
+            )
+
+    def add_temporary(self, state: ZarfState) -> Logins:
+        self.keep_only(state)  # an interrupted run may have made them
+        users = {"push": state.git.push_username, "pull": state.git.pull_username}
+        logins = {}
+        with self._as_administrator(state) as client:
+            for use, user in users.items():
+                token = {"name": _ROTATION_TOKEN, "scopes": _ROTATION_SCOPES[use]}
+                made = _check(client.post(f"users/{quote(user, safe='')}/tokens", json=token))
+                logins[f"{use}Password"] = made.json()["sha1"]
+        return logins
+
+    def add(self, state: ZarfState, logins: Logins) -> None:
+        with self._as_administrator(state) as client:
+            for use in ("pull", "push"):
+                user = quote(logins[f"{use}Username"], safe="")
+                _edit(client, user, {"password": logins[f"{use}Password"]})
+
+    def keep_only(self, state: ZarfState) -> None:
+        with self._as_administrator(state) as client:
+            for user in (state.git.pull_username, state.git.push_username):
+                done = client.delete(f"users/{quote(user, safe='')}/tokens/{_ROTATION_TOKEN}")
+                if done.status_code != 404:
+                    _check(done)
+
+    @contextmanager
+    def _as_administrator(self, state: ZarfState) -> Iterator[httpx.Client]:
+        with _api(self.cluster, state) as client:
+            client.auth = httpx.BasicAuth(state.git.push_username, state.git.push_password)
+            yield client
+
+
+def _edit(client: httpx.Client, user: str, fields: dict[str, Any], **how: Any) -> None:
+    body = {"login_name": user, "source_id": 0, "must_change_password": False} | fields
+    _check(client.patch(f"admin/users/{user}", json=body, **how))
 
 
 def _token(cluster: Cluster, user: str, name: str, stop: Stop) -> str:

@@ -24,6 +24,7 @@ from dunnage.cluster_init.objects import (
     changes_of,
     select_architecture,
 )
+from dunnage.cluster_init.pull_secrets import copies_of
 from dunnage.cluster_init.registry import install as registry
 from dunnage.cluster_init.registry import node_ports, seed
 from dunnage.cluster_init.settings import InitSettings, Locate, problems_of
@@ -253,13 +254,9 @@ class _Planner:
         before = zarf_state.ZarfState.model_validate(self.draft.before).on(self.cluster)
         same = [each for each in before.pull_secrets("") if not before.is_withheld(each)]
         changed = [each for each in self.state.pull_secrets("") if each not in same]
-        for new in (*changed, registry_secret(self.state, "")) if changed else ():
-            ours = ",".join(map("=".join, new["metadata"]["labels"].items()))
-            named = f"metadata.name={new['metadata']['name']}"
-            for old in self.cluster.list("v1", "Secret", selector=ours, fields=named):
-                yield new | {
-                    "metadata": new["metadata"] | {"namespace": old["metadata"]["namespace"]}
-                }
+        return copies_of(
+            self.cluster, [*changed, registry_secret(self.state, "")] if changed else []
+        )
 
     def _pushing(self, image: StoredImage) -> Task:
         setup, there = self.setup, False

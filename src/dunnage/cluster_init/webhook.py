@@ -57,7 +57,14 @@ def certificate_is_due(cluster: Cluster) -> bool:
 
 
 def install_webhook(
-    cluster: Cluster, state: ZarfState, image: str, emit: Emit, stop: Stop, architecture: str = ""
+    cluster: Cluster,
+    state: ZarfState,
+    image: str,
+    emit: Emit,
+    stop: Stop,
+    architecture: str = "",
+    *,
+    renew: bool = False,
 ) -> None:
     """Install the webhook and wait until it answers. `zarf-state` must exist.
 
@@ -76,7 +83,7 @@ def install_webhook(
         cluster.apply(each, force=True)
 
     files, hooks = _certificate(cluster), registration.hooks(state)
-    if certificates.is_due(files, now := datetime.now(UTC)):
+    if certificates.is_due(files, now := datetime.now(UTC)) or renew:
         files = certificates.issue(now)
     if before:  # pods of both certificates serve until the old ones are gone
         _trust_too(cluster, before, files["ca.crt"])

@@ -28,6 +28,8 @@ from dunnage.webhook import certificates
 NAME = "zarf-state"
 _WRITTEN = "dunnage.dev/written"
 """On the Secret: which parts of the state dunnage wrote. The rest is adopted."""
+_ROTATIONS = "rotations"
+"""A key of the Secret, while logins are being replaced. `rotation.py` describes it."""
 _SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
 _USERS = {"registry": ("zarf-push", "zarf-pull"), "git": ("zarf-git-user", "zarf-git-read-user")}
 _NODE_PORT = 31999
@@ -50,6 +52,9 @@ _BY_IMAGE = {
     "projects.registry.vmware.com/tkg/tanzu_core/": "tkg",
 }
 
+Logins = dict[str, str]
+"""Fields of a server's section in the state, such as `pushPassword`."""
+
 
 @dataclass
 class StateDraft:
@@ -61,17 +66,37 @@ class StateDraft:
     written: set[str] = field(default_factory=set)
     """The sections that dunnage wrote, among `cluster`, `registry` and `git`."""
 
+    rotations: dict[str, Any] = field(default_factory=dict)
+    """The changes of logins that are not finished, by role."""
+
     def state(self, cluster: Cluster) -> ZarfState:
         return ZarfState.model_validate(self.after).on(cluster)
+
+    def section(self, role: str) -> dict[str, Any]:
+        section: dict[str, Any] = self.after[_SECTIONS[role]]
+        return section
+
+
+def read_draft(cluster: Cluster) -> StateDraft:
+    """Read the state of an initialised cluster, to change it."""
+    zarf_state.require_state(cluster)  # which explains a missing or damaged one
+    found = cluster.get("v1", "Secret", NAME, NAMESPACE) or {}
+    before, rotations = (
+        json.loads(base64.b64decode(found["data"].get(key, "")) or "{}")
+        for key in ("state", _ROTATIONS)
+    )
+    written = found["metadata"].get("annotations", {}).get(_WRITTEN, "").split()
+    return StateDraft(found, before, copy.deepcopy(before), set(written), rotations)
 
 
 def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> StateDraft:
     """Plan the new state, changing nothing. Refuse a change to an immutable setting."""
-    if found := cluster.get("v1", "Secret", NAME, NAMESPACE):
-        zarf_state.load_state(cluster)  # which explains a damaged one
-        before = json.loads(base64.b64decode(found["data"]["state"]))
-        written = found["metadata"].get("annotations", {}).get(_WRITTEN, "").split()
-        draft = StateDraft(found, before, copy.deepcopy(before), set(written))
+    if cluster.get("v1", "Secret", NAME, NAMESPACE):
+        for role in (draft := read_draft(cluster)).rotations:
+            raise DunnageError(
+                f"a change of the {role} logins is not finished",
+                remedy=f"Finish it with `dunnage tools update-creds {role}`.",
+            )
     elif settings.adopt:
         raise DunnageError(
             "the cluster has no zarf-state to adopt",
@@ -101,9 +126,12 @@ def draft_state(cluster: Cluster, settings: InitSettings, locate: Locate) -> Sta
 
 def write_state(cluster: Cluster, draft: StateDraft) -> None:
     """Write the state, unless someone else has since the draft was read."""
-    obj = zarf_state.secret(NAME, NAMESPACE, {"state": json.dumps(draft.after)})
+    data = {"state": json.dumps(draft.after), _ROTATIONS: json.dumps(draft.rotations)}
+    obj = zarf_state.secret(NAME, NAMESPACE, data)
     if draft.found:
         obj = copy.deepcopy(draft.found) | {"data": draft.found["data"] | obj["data"]}
+    if not draft.rotations:
+        del obj["data"][_ROTATIONS]
     obj["metadata"].setdefault("annotations", {})[_WRITTEN] = " ".join(sorted(draft.written))
     try:
         cluster.write(obj, new=not draft.found)
@@ -111,7 +139,7 @@ def write_state(cluster: Cluster, draft: StateDraft) -> None:
         if error.status != 409:
             raise
         raise DunnageError(
-            "the cluster's zarf-state was changed by someone else while init ran",
+            "the cluster's zarf-state was changed by someone else meanwhile",
             remedy="Run the command again, which keeps the credentials that it has now.",
         ) from error
 
@@ -192,9 +220,9 @@ def _separate_logins(role: str, section: dict[str, Any]) -> None:
             section |= {"pullUsername": "", "pullPassword": ""}
     elif _has_one_user(section):
         name = f"{section['pushUsername']}-pull"
-        section |= {"pullUsername": name, "pullPassword": _random(24)}
+        section |= {"pullUsername": name, "pullPassword": random_text(24)}
     elif _has_one_password(section):
-        section["pullPassword"] = _random(24)
+        section["pullPassword"] = random_text(24)
 
 
 def _shared_login(role: str, section: dict[str, Any], locate: Locate) -> list[Problem]:
@@ -225,7 +253,7 @@ def _new_server(role: str, server: ServerSettings, ip_family: str | None) -> dic
         new |= {"pullUsername": "", "pullPassword": ""}
     else:
         new = dict(zip(("pushUsername", "pullUsername"), _USERS[role], strict=True))
-        new |= {"pushPassword": _random(24), "pullPassword": _random(24)}
+        new |= {"pushPassword": random_text(24), "pullPassword": random_text(24)}
     if role == "git":
         return {"address": GIT_URL} | new | given
     port = 0 if server.url else given.get("port", _NODE_PORT)
@@ -233,7 +261,7 @@ def _new_server(role: str, server: ServerSettings, ip_family: str | None) -> dic
         "address": f"{'[::1]' if ip_family == 'ipv6' else '127.0.0.1'}:{port}",
         "nodePort": port,
         "port": port,
-        "secret": _random(48),
+        "secret": random_text(48),
         "registryMode": "external" if server.url else "nodeport",
         "mtlsStrategy": "none",
     }
@@ -253,10 +281,12 @@ def _compare(
     if update and changeable:
         section |= _given(role, server)
         return []
-    if role not in draft.written:
-        remedy = f"{_KEEP} To change it, run `zarf tools update-creds {role}`."
-    elif changeable:
+    if changeable:
         remedy = f"{_KEEP} To replace it, add --update-credentials, or `updateCredentials: true`."
+    elif role not in draft.written:
+        remedy = f"{_KEEP} To change it, run `zarf tools update-creds {role}`."
+    elif all(key.endswith("Password") for key in differing):
+        remedy = f"{_KEEP} To change it, run `dunnage tools update-creds {role}`."
     else:
         remedy = f"{_KEEP} It cannot be changed once the cluster is initialised."
     keys = ["url" if key == "address" else key for key in differing]
@@ -264,7 +294,7 @@ def _compare(
     return [Problem(summary.format(role, k), remedy=remedy, location=locate(role, k)) for k in keys]
 
 
-def _random(length: int) -> str:
+def random_text(length: int) -> str:
     return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(length))
 
 

@@ -24,7 +24,9 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     "`dunnage inspect sbom` shows the SBOM of the built package.": (
         "--sbom", "-s", "package.create.sbom",
     ),
-    "`dunnage init` takes no package. To run this one, use `zarf init`.": ("Zarf's init packages",),
+    "`dunnage init` takes no package. To run this one, use `zarf init`.": (
+        "Zarf's init packages", "tools download-init",
+    ),
     "Make the cluster first, or let a component with `providesCluster` make it.": (
         "the component k3s",
     ),
@@ -52,7 +54,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
             "--skip-signature-validation",
         )
     ),
-    "Use `dunnage remove NAME`, or `zarf destroy` for what init made.": ("destroy",),
+    "Run k9s itself.": ("tools monitor",),
     "Write it as zarf.dev/v1alpha1.": ("definitions in zarf.dev/v1beta1",),
     _PLAN: (
         "package inspect manifests", "package inspect values-files", "dev inspect manifests",
@@ -63,7 +65,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     ),
     "Use Zarf for it.": (
         "package mirror-resources", "dev generate", "dev generate-config", "dev generate-schema",
-        "dev patch-git", "dev template", "dev upgrade", "internal", "say",
+        "dev patch-git", "dev template", "dev upgrade", "say", "tools trusted-root",
     ),
     "Removal uses the values that the deploy recorded. Deploy again to change them.": (
         "values for a removal", "package.remove.set_values",

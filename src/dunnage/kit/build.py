@@ -118,7 +118,8 @@ def gather(distributions: Distributions, fetcher: Fetcher) -> tuple[dict[str, Bl
     runtime = python_runtime(fetcher)
     tools = [
         fetch_tool(helper_tool(name), platform=platform, base=Path(), fetcher=fetcher)
-        for name in HELPERS
+        for name, helper in HELPERS.items()
+        if helper.in_kit
     ]
     fetcher.emit(Note(text=f"Compiling dunnage and {len(distributions) - 1} other distributions"))
     groups = [dict(runtime.files)]

@@ -26,9 +26,7 @@ from dunnage.process.stop import Stop
 from dunnage.protocol.steps import Run
 
 _CLIENT_CERTIFICATE = "zarf-registry-client-tls"
-_LOGIN_REMEDY = (
-    "Correct the push login in the cluster's zarf-state, with `zarf tools update-creds registry`."
-)
+_LOGIN_REMEDY = "Correct the cluster's push login, with `dunnage tools update-creds registry`."
 
 
 def registry_options(run: Run) -> RegistryOptions:
@@ -48,9 +46,7 @@ def open_registry(
     anonymous: bool = False,
 ) -> Iterator[RegistryConnection]:
     registry = state.registry
-    login = (registry.push_username, registry.push_password)
-    if state.pull_only:
-        login = (registry.pull_username, registry.pull_password)
+    login = state.registry_login()
     # What is on the nodes' loopback, where plain HTTP will do, has another address for a pod.
     behind_service = bool(cluster.target.pod_namespace and state.addresses_for_pods())
     options = replace(

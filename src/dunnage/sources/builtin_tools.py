@@ -1,4 +1,4 @@
-"""Finds or fetches Helm, kubectl and yq, for a package that does not bundle them."""
+"""Finds or fetches Helm, kubectl, yq, crane and syft, for a package that does not bundle them."""
 
 from __future__ import annotations
 
@@ -27,6 +27,9 @@ class Helper:
     """Those that may be taken from PATH."""
     go_package: bytes
     version_arguments: tuple[str, ...]
+    spellings: tuple[str, ...]
+    """Its command under `zarf tools`, and that command's aliases."""
+    in_kit: bool = True
 
     def version_of(self, program: Path) -> str | None:
         """Ask the program, and leave out what a vendor has added to the number."""
@@ -38,14 +41,41 @@ class Helper:
 HELPERS = {
     # Helm 3 has no server-side apply.
     "helm": Helper(
-        "kubernetes-helm=4.2.*", "~> 4.0", b"helm.sh/helm/", ("version", "--template={{.Version}}")
+        "kubernetes-helm=4.2.*",
+        "~> 4.0",
+        b"helm.sh/helm/",
+        ("version", "--template={{.Version}}"),
+        ("helm",),
     ),
     # Kustomize 5 came with kubectl 1.27.
     "kubectl": Helper(
-        "kubernetes-client=1.34.*", "~> 1.27", b"k8s.io/kubectl/pkg/cmd", ("version", "--client")
+        "kubernetes-client=1.34.*",
+        "~> 1.27",
+        b"k8s.io/kubectl/pkg/cmd",
+        ("version", "--client"),
+        ("kubectl", "k"),
     ),
-    "yq": Helper("go-yq=4.*", "~> 4.18", b"github.com/mikefarah/yq/", ("--version",)),
+    "yq": Helper("go-yq=4.*", "~> 4.18", b"github.com/mikefarah/yq/", ("--version",), ("yq",)),
+    # Earlier versions take no login from the environment.
+    "crane": Helper(
+        "crane=0.21.*",
+        ">= 0.21.0",
+        b"github.com/google/go-containerregistry/cmd/crane",
+        ("version",),
+        ("registry", "r", "crane"),
+    ),
+    # It is large, and the far side of the gap seldom needs it.
+    "syft": Helper(
+        "syft=1.*",
+        "~> 1.0",
+        b"github.com/anchore/syft/cmd/syft",
+        ("--version",),
+        ("sbom", "s", "syft"),
+        in_kit=False,
+    ),
 }
+_STRICT = {"helm": "Helm 4", "crane": "crane 0.21 or later"}
+"""Those whose version on PATH is checked. Of the others, any will do."""
 
 
 def helper_tool(name: str) -> Tool:
@@ -97,7 +127,7 @@ def adopt_helper(name: str, content: ContentStore) -> Carried:
 
 
 def missing_helper(name: str) -> DunnageError:
-    wanted = "Helm 4" if name == "helm" else name
+    wanted = _STRICT.get(name, name)
     return DunnageError(
         f"this needs {wanted}, which is not in the package, in dunnage's cache or on PATH",
         remedy=f"Fetch it with `dunnage tools fetch {name}`, or put it on PATH.",
@@ -105,10 +135,9 @@ def missing_helper(name: str) -> DunnageError:
 
 
 def _is_suitable(name: str, path: Path) -> bool:
-    """Only Helm is asked. A package with no kubectl or yq of its own takes any, as under Zarf."""
-    helper = HELPERS.get(name)
-    if name != "helm" or not helper:
+    if name not in _STRICT:
         return True
+    helper = HELPERS[name]
     return Constraints(helper.versions).allows(helper.version_of(path) or "")
 
 

@@ -1,15 +1,16 @@
-"""The webhook's certificate, under an authority whose key is thrown away at once."""
+"""A server's certificate, under an authority whose key is thrown away at once."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from ipaddress import ip_address
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from dunnage.webhook.names import NAME, NAMESPACE
@@ -22,6 +23,7 @@ _USES = (
     *("key_agreement", "key_cert_sign", "crl_sign", "encipher_only", "decipher_only"),
 )
 _PEM = serialization.Encoding.PEM
+_Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
@@ -36,14 +38,16 @@ def is_due(files: Mapping[str, bytes], now: datetime) -> bool:
     return key.public_key() != certificate.public_key() or not start <= now < end - _RENEWED_WITHIN
 
 
-def issue(now: datetime, host: str = HOST) -> dict[str, bytes]:
-    """Issue a certificate, as the files of a Secret of type kubernetes.io/tls."""
-    authority_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
-    issuer = _name(f"{NAME} authority {now:%Y-%m-%d}")
+def issue(
+    now: datetime, host: str = HOST, *others: str, life: timedelta = _LIFE, use_rsa: bool = False
+) -> dict[str, bytes]:
+    """Issue a certificate for these hosts, as the files of a Secret of type kubernetes.io/tls."""
+    authority_key, key = _new_key(use_rsa), _new_key(use_rsa)
+    issuer = _name(f"dunnage authority {now:%Y-%m-%d}")
 
-    def draft(subject: x509.Name, own: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
+    def draft(subject: x509.Name, own: _Key) -> x509.CertificateBuilder:
         public, signer = own.public_key(), authority_key.public_key()
-        period = now - _CLOCK_SKEW, now + _LIFE
+        period = now - _CLOCK_SKEW, now + life
         return (
             x509.CertificateBuilder(issuer, subject, public, x509.random_serial_number(), *period)
             .add_extension(x509.BasicConstraints(own is authority_key, None), critical=True)
@@ -55,7 +59,9 @@ def issue(now: datetime, host: str = HOST) -> dict[str, bytes]:
     authority = draft(issuer, authority_key).add_extension(signs_certificates, critical=True)
     server = (
         draft(_name(host), key)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), critical=False)
+        .add_extension(
+            x509.SubjectAlternativeName(map(_alternative, (host, *others))), critical=False
+        )
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
     )
     private = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
@@ -73,6 +79,18 @@ def joined(*bundles: bytes) -> bytes:
         with suppress(ValueError):
             found += (each.public_bytes(_PEM) for each in x509.load_pem_x509_certificates(bundle))
     return b"".join(dict.fromkeys(found))
+
+
+def _new_key(use_rsa: bool) -> _Key:
+    if use_rsa:
+        return rsa.generate_private_key(65537, 2048)
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def _alternative(host: str) -> x509.GeneralName:
+    with suppress(ValueError):
+        return x509.IPAddress(ip_address(host))
+    return x509.DNSName(host)
 
 
 def _name(text: str) -> x509.Name:

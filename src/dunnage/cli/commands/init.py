@@ -46,7 +46,7 @@ _SETTINGS = {
 _ALWAYS = ("zarf-injector", "zarf-seed-registry", "zarf-registry", "zarf-agent")
 
 
-def _setting(flag: str) -> Decorator:
+def setting_flag(flag: str) -> Decorator:
     _, metavar, text = _SETTINGS[flag]
     older = ["--nodeport"] if flag == "--registry-port" else []
     return click.option(flag, *older, metavar=metavar, help=text)
@@ -56,7 +56,7 @@ def _setting(flag: str) -> Decorator:
 @click.argument("source", metavar="", required=False)
 @flags.confirm
 @zarf_listing("--components", metavar="git-server", help="Install a Gitea too.")
-@together(*map(_setting, _SETTINGS))
+@together(*map(setting_flag, _SETTINGS))
 @click.option(
     "--registry-mode",
     metavar="MODE",
@@ -124,4 +124,27 @@ def _take_settings(options: dict[str, Any]) -> dict[str, Any]:
     return settings
 
 
-COMMANDS = (init,)
+@click.command()
+@click.argument("name", metavar="", required=False)
+@flags.confirm
+@switch("--remove-components", help="Uninstall every release whose name starts with zarf- too.")
+@flags.waiting_time
+@flags.cluster
+@flags.as_json
+@on_terminal_for()
+def destroy(terminal: Terminal, name: str | None, **options: Any) -> None:
+    """Undo `init`. For a deployment, use `remove`.
+
+    It deletes the namespace zarf with the registry's and Gitea's data, the webhook, the controller
+    and all pull Secrets. Deployments and the cluster's stores stay.
+    """
+    from dunnage.cli.views.text import line
+    from dunnage.verbs import destroy as destroying
+
+    if name:
+        raise click.UsageError("`destroy` undoes `init`. Use `dunnage remove NAME`.")
+    result = destroying.destroy(**terminal.listeners(), **options)
+    terminal.result(result, lambda: [line(("The cluster is no longer initialised.", "bold green"))])
+
+
+COMMANDS = (init, destroy)

@@ -4,56 +4,36 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from dunnage.cli import flag_parsers
+from dunnage.cli.commands import credentials
 from dunnage.cli.commands import sign as sign_commands
+from dunnage.cli.commands.registry import registry
 from dunnage.cli.decorators import on_terminal
 from dunnage.cli.flag_types import switch
+from dunnage.cli.groups import Group, PassThrough
 from dunnage.errors import DunnageError
 from dunnage.system import native
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
-_ZARF_ONLY = {
-    "registry": "Carry crane under `tools` in the definition, and call it by name.",
-    "sbom": "Carry syft under `tools` in the definition, and call it by name.",
-    "monitor": "Run k9s itself.",
-    "get-creds": "Read the Secret zarf-state in the namespace zarf.",
-    **dict.fromkeys(
-        ("update-creds", "download-init", "gen-pki", "trusted-root"),
-        "Use Zarf itself for that.",
-    ),
-}
-_TOOL_ALIASES = {
+_ALIASES = {
     "a": "archiver", "k": "kubectl", "w": "wait-for", "wait": "wait-for", "c": "clear-cache",
     "r": "registry", "crane": "registry", "s": "sbom", "syft": "sbom", "m": "monitor",
     "k9s": "monitor", "gc": "get-creds", "uc": "update-creds", "key": "gen-key", "pki": "gen-pki",
 }  # fmt: skip
 
 
-class _WithAliases(click.Group):
-    def __init__(self, *arguments: Any, aliases: dict[str, str], **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.aliases = aliases
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        name = self.aliases.get(cmd_name, cmd_name)
-        command = super().get_command(ctx, name)
-        if command is None and name in _ZARF_ONLY:
-            raise click.ClickException(f"dunnage lacks Zarf's `tools {name}`. {_ZARF_ONLY[name]}")
-        return command
-
-
-@click.group(cls=_WithAliases, aliases=_TOOL_ALIASES)
+@click.group(cls=Group, aliases=_ALIASES)
 def tools() -> None:
     """Programs for actions, which call them as `./zarf tools`."""
 
 
-@tools.group(cls=_WithAliases, aliases={"c": "compress", "d": "decompress"})
+@tools.group(aliases={"c": "compress", "d": "decompress"})
 def archiver() -> None:
     """Make and unpack zip and tar files."""
 
@@ -87,34 +67,25 @@ def decompress(terminal: Terminal, archive: Path, destination: Path, inner: bool
             archiver.decompress_inner_tars(destination)
 
 
-class _Untouched(click.Command):
-    """All its arguments are another program's, `--` and `--help` among them."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.params["arguments"] = args
-        return []
-
-
-def _add_program(name: str) -> None:
-    @tools.command(name, cls=_Untouched, help=f"Run {name}: the package's, the cache's or PATH's.")
+def _add_program(command: str, name: str) -> None:
+    @tools.command(
+        command, cls=PassThrough, help=f"Run {name}: the package's, the cache's or PATH's."
+    )
     @on_terminal
     def run(terminal: Terminal, arguments: list[str]) -> None:
-        from dunnage.actions.environment import TOOLS
         from dunnage.process.capture import cannot_start
-        from dunnage.sources.builtin_tools import find_helper, missing_helper
+        from dunnage.verbs.tool_programs import tool_program
 
-        carried = Path(os.environ.get(TOOLS, ""), name)
-        program = carried if carried.is_absolute() and carried.exists() else find_helper(name)
-        if program is None:
-            raise missing_helper(name)
+        program = tool_program(name)
+        os.environ.setdefault("SYFT_CHECK_FOR_APP_UPDATE", "false")  # it would call its makers
         try:
             native.become(program, arguments)
         except OSError as error:
             raise cannot_start(program, error) from error
 
 
-for _name in ("kubectl", "helm", "yq"):
-    _add_program(_name)
+for _command, _name in {"kubectl": "kubectl", "helm": "helm", "yq": "yq", "sbom": "syft"}.items():
+    _add_program(_command, _name)
 
 
 @tools.command("wait-for")
@@ -129,7 +100,6 @@ for _name in ("kubectl", "helm", "yq"):
     metavar="TIME",
     help="Wait no longer than this. The default is 5m.",
 )
-@click.option("--no-progress", is_flag=True, hidden=True, expose_value=False)
 @on_terminal
 def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout: float) -> None:
     """Wait for an object or an address.
@@ -160,9 +130,9 @@ def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout
 @click.argument("name")
 @on_terminal
 def fetch(terminal: Terminal, name: str) -> None:
-    """Put helm, kubectl or yq in the cache, from conda-forge.
+    """Put helm, kubectl, yq, crane or syft in the cache.
 
-    It prints the program's path.
+    It takes it from conda-forge, and prints the program's path.
     """
     from dunnage.packager.options import explaining_os_errors
     from dunnage.sources.builtin_tools import fetch_helper
@@ -191,5 +161,7 @@ def clear_cache(terminal: Terminal) -> None:
     terminal.bare(f"Cleared {cache}")
 
 
+for _each in (registry, credentials.get_creds, credentials.update_creds, credentials.gen_pki):
+    tools.add_command(_each)
 tools.add_command(sign_commands.gen_key)
 COMMANDS = [tools]

@@ -21,6 +21,8 @@ MANAGED_BY_ZARF = {"app.kubernetes.io/managed-by": "zarf"}
 REGISTRY_SERVICE, REGISTRY_PORT = "zarf-docker-registry", 5000
 PUSH_ADDRESS = "dunnage.dev/push-address"
 """An annotation on a read-only registry Service: the `host:port` to which pods push."""
+CONTENT_REPOSITORY = "dunnage/content"
+"""The registry's repository from which runner pods take their code and programs."""
 GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
 GIT_URL = f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
 _NODE_PORTS = range(30000, 32768)
@@ -139,6 +141,13 @@ class ZarfState(_StateModel):
     @property
     def cluster_identity(self) -> str:
         return self._cluster.target.identity if self._cluster else ""
+
+    def registry_login(self) -> tuple[str, str]:
+        """The registry's push login, or in a pod's copy its pull login."""
+        registry = self.registry
+        if self.pull_only:
+            return registry.pull_username, registry.pull_password
+        return registry.push_username, registry.push_password
 
     def for_pods(self) -> ZarfState:
         update = {
@@ -274,9 +283,8 @@ class ZarfState(_StateModel):
 def pull_login_remedy(role: str) -> str:
     """How to record a read-only login. `role` is `registry` or `git`."""
     return (
-        f"Make a read-only user on the server. Repeat `dunnage init` with --{role}-pull-username, "
-        f"--{role}-pull-password and --update-credentials, or give those two to "
-        f"`zarf tools update-creds {role}` if Zarf initialised the cluster."
+        f"Make a read-only user on the server, and give --{role}-pull-username and "
+        f"--{role}-pull-password to `dunnage tools update-creds {role}`, or to the first `init`."
     )
 
 
@@ -338,3 +346,11 @@ def load_state(cluster: Cluster) -> ZarfState | None:
             remedy="Restore it from a backup, or delete it and run `dunnage init` again.",
         ) from None
     return state.on(cluster)
+
+
+def require_state(cluster: Cluster) -> ZarfState:
+    if not (state := load_state(cluster)):
+        raise DunnageError(
+            "the cluster has no zarf-state, or you may not read it", remedy="Run `dunnage init`."
+        )
+    return state

@@ -11,10 +11,11 @@ from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.kstatus import is_pod_ready
 from dunnage.cluster.names import MANAGED_BY_DUNNAGE
+from dunnage.cluster.objects import annotation
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.cluster_init.images import StoredImage, push
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
-from dunnage.cluster_init.registry.manifests import NAME, ROLE, RegistryManifests
+from dunnage.cluster_init.registry.manifests import NAME, RELOADED, ROLE, RegistryManifests
 from dunnage.cluster_init.registry.node_ports import USE_EXTERNAL
 from dunnage.cluster_init.registry.seed import clear_seed, require_permission, seed_registry
 from dunnage.cluster_init.registry.wait import NoImage, Pods, version_of
@@ -92,7 +93,9 @@ def running_manifests(
     architecture = pod["nodeSelector"]["kubernetes.io/arch"]
     storage = storage_for(cluster, NAME, size=options.size, architecture=architecture)
     image, program = container["image"], container["command"][0]
-    return RegistryManifests(state.registry, storage, architecture, image, program)
+    return RegistryManifests(
+        state.registry, storage, architecture, image, program, _reloaded(cluster)
+    )
 
 
 def restore_registry(
@@ -120,7 +123,13 @@ def _design(
         architecture=program.architecture,
     )
     reference = image.reference(state.registry.address)
-    return RegistryManifests(state.registry, storage, program.architecture, reference, program.path)
+    return RegistryManifests(
+        state.registry, storage, program.architecture, reference, program.path, _reloaded(cluster)
+    )
+
+
+def _reloaded(cluster: Cluster) -> str:
+    return str(annotation(cluster.get("apps/v1", "Deployment", NAME, NAMESPACE), RELOADED) or "")
 
 
 @dataclass(frozen=True)
@@ -178,7 +187,7 @@ class _Installation:
         self.emit(Note(text=f"upgrading the registry to {self.image.name}"))
         container = next(c for c in serving["spec"]["containers"] if c["name"] == "registry")
         before = replace(self.design, image=container["image"], program=container["command"][0])
-        if version_of(serving)[1] != self.design.fingerprint:
+        if version_of(serving)[1] != self.design.pod_version:
             self._start(before)  # it has yet to learn the logins with which dunnage pushes
         self._push()
         try:

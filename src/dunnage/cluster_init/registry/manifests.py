@@ -39,6 +39,8 @@ ROLE = "dunnage.dev/registry"
 """A label: `server`, `keeper` or `seed`."""
 BEHIND_SERVICE = {"app": "docker-registry"}
 SETTINGS = "dunnage.dev/settings"
+RELOADED = "dunnage.dev/reloaded"
+"""On the Deployment, as `NEW=OLD`: the pod of the fingerprint OLD has since read NEW's logins."""
 DATA = "/var/lib/registry"
 _PUSH_SERVICE, _PUSH_PORT = f"{NAME}-push", 5001
 _CONFIG_FOLDER, _LOGINS_FOLDER = "/etc/dunnage", "/etc/dunnage-logins"
@@ -96,6 +98,10 @@ class RegistryManifests:
     image: str
     """The registry's image, as a reference into the registry itself."""
     program: str
+    reloaded: str = ""
+    """The Deployment's `RELOADED` annotation."""
+    also: RegistryInfo | None = None
+    """More logins to accept, while they are being replaced."""
 
     def objects(self) -> list[Object]:
         rest = [*self.settings(), *self.storage.objects, self.server(), self.keeper()]
@@ -136,9 +142,15 @@ class RegistryManifests:
 
     @property
     def fingerprint(self) -> str:
-        """A digest of the settings that the registry reads only when it starts."""
+        """A digest of the registry's settings and logins."""
         read = json.dumps([_CONFIGS, self._htpasswd_files, self.registry.secret])
         return hashlib.sha256(read.encode()).hexdigest()[:16]
+
+    @property
+    def pod_version(self) -> str:
+        """The pod's fingerprint. Logins that it has reloaded are no reason to replace it."""
+        new, _, old = self.reloaded.partition("=")
+        return old if new == self.fingerprint else self.fingerprint
 
     def server(self) -> Object:
         pod = self.serving_pod([self.program], self.storage.volumes, self.storage.mounts(DATA))
@@ -152,7 +164,7 @@ class RegistryManifests:
         pod["affinity"] = {
             "podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preference}
         }
-        metadata = {"labels": pod_labels("server"), "annotations": {SETTINGS: self.fingerprint}}
+        metadata = {"labels": pod_labels("server"), "annotations": {SETTINGS: self.pod_version}}
         return named("apps/v1", "Deployment", NAME, "server") | {
             "spec": {
                 "replicas": 1,
@@ -248,10 +260,9 @@ class RegistryManifests:
         import bcrypt
 
         registry, lines = self.registry, {}
-        logins = {
-            (registry.push_username, registry.push_password),
-            (registry.pull_username, registry.pull_password),
-        }
+        accepted = (registry, self.also or registry)
+        pushers = {(each.push_username, each.push_password) for each in accepted}
+        logins = pushers | {(each.pull_username, each.pull_password) for each in accepted}
         if len(dict(logins)) < len(logins):
             raise DunnageError(
                 f"the registry's user '{registry.push_username}' has two passwords",
@@ -268,4 +279,5 @@ class RegistryManifests:
             setting = f"$2a${_BCRYPT_COST:02}${salt}.".encode()
             hashed = bcrypt.hashpw(password.encode()[:72], setting)  # it reads no further
             lines[user] = f"{user}:{hashed.decode()}\n"
-        return {"htpasswd": "".join(lines.values()), "htpasswd-push": lines[registry.push_username]}
+        pushing = "".join(lines[user] for user, _ in sorted(pushers))
+        return {"htpasswd": "".join(lines.values()), "htpasswd-push": pushing}

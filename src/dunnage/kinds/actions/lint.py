@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from dunnage.actions.settings import Action
 from dunnage.definition.definition import Definition
@@ -15,26 +16,38 @@ from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem
 from dunnage.kinds.actions.settings import LocatedAction
 from dunnage.kinds.actions.uploads import missing_uploads
+from dunnage.kinds.actions.zarf_calls import ZarfCall, calls_in, refusals
 from dunnage.protocol.pack import LintContext, Linted
+from dunnage.sources.builtin_tools import HELPERS
 
 # A comment, and a line that looks for a token in order to replace it or to write a template.
 _ABOUT_TOKENS = re.compile(r"(?m)^\s*#(?!##ZARF_).*|^.*\b(sed|awk|grep|perl|replace)\b.*")
 _QUOTED_HEREDOC = re.compile(r"""(?ms)<<-?\s*['"\\](\w+)['"]?.*?^\s*\1$""")
 _TOKEN = re.compile(r"###(ZARF_(?:VAR|CONST)_\w+?)###")
-_HELPER = re.compile(r"\bzarf\s+(?:tools|t)\s+(kubectl|k|helm|yq)\b")
+_TOOL = re.compile(
+    r"\bzarf(?:\s+-\S+(?:\s+\w\S*)?)*?"
+    r"[\s\\]+(?:tools|t)[\s\\]+([\w-]+)(?![\w-]|\s+p(?:rune)?\s)"
+)
+"""A `tools` command, after any global flags. `registry prune` runs no program."""
+_HELPER_OF = {spelling: name for name, helper in HELPERS.items() for spelling in helper.spellings}
 
 
 def helpers_used(listed: Iterable[LocatedAction]) -> set[str]:
     actions = [each.action for each in listed]
-    named = {name for a in actions if not a.ssh for name in _HELPER.findall(a.cmd)}
+    called = {name for a in actions if not a.ssh for name in _TOOL.findall(f"{a.cmd}\n")}
     renders = any(a.template and "{{" in text for a in actions for text in a.texts().values())
-    return {"kubectl" if name == "k" else name for name in named} | ({"helm"} if renders else set())
+    return {_HELPER_OF[name] for name in called & _HELPER_OF.keys()} | (
+        {"helm"} if renders else set()
+    )
 
 
 def lint_actions(
     listed: Sequence[LocatedAction], context: LintContext, *, prepared: bool = False
 ) -> Linted:
     """When `prepared`, an onCreate action may yet make what is uploaded."""
+    has_own_zarf = any(tool.name == "zarf" for tool in context.definition.package.tools)
+    calls = frozenset(call.words for each in listed for call in _calls(each.action))
+    refused = refusals(calls) if calls and not has_own_zarf else {}
     problems = [
         replace(problem, location=context.locate(*each.path, *keys))
         for each in listed
@@ -43,6 +56,7 @@ def lint_actions(
             *_of_ssh(each),
             *_warnings(each.action),
             *_unfilled(each.action, context.definition),
+            *_refused_calls(each.action, refused),
         )
     ]
     problems += () if prepared else missing_uploads(listed, context)
@@ -111,6 +125,27 @@ def _unfilled(action: Action, definition: Definition) -> Iterator[tuple[KeyPath,
             kind = ToleratedByZarf if token[0] in meant else Problem
             summary = f"{token[0]} is not replaced in an action"
             yield (), kind(summary, remedy=f"Read ${token[1]}.", severity="warning")
+
+
+def _calls(action: Action) -> list[ZarfCall]:
+    return [] if action.ssh else list(calls_in(action.cmd))
+
+
+def _refused_calls(
+    action: Action, refused: Mapping[tuple[str, ...], tuple[str, str]]
+) -> Iterator[tuple[KeyPath, Problem]]:
+    """Name the calls of `./zarf` that dunnage, which answers them, would refuse."""
+    for call in (each for each in _calls(action) if each.words in refused):
+        cause, remedy = refused[call.words]
+        # Its flags may hold a password.
+        name = " ".join(takewhile(_is_name, call.words[:3]))
+        kind = Problem if call.may_fail else ToleratedByZarf
+        summary = f"`./zarf {name or '…'}` would fail in this action"
+        yield ("cmd",), kind(summary, cause, remedy, severity="warning")
+
+
+def _is_name(word: str) -> bool:
+    return bool(re.fullmatch(r"[a-z][a-z0-9-]*", word))
 
 
 def _warnings(action: Action) -> Iterator[tuple[KeyPath, Problem]]:
