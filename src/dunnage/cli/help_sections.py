@@ -12,7 +12,7 @@ _COMMANDS = {
     "Deploy it": "plan deploy rollback remove",
     "Operate a deployment": "status output drift history ui exec state clean",
     "Clusters and the controller": "init connect kubeconfig controller approve",
-    "Zarf's spellings": "package dev tools",
+    "Zarf's spellings": "package dev tools destroy",
 }
 _FLAGS = {
     "Approval": "--confirm --plan --out --destroy --allow-destroy --retarget --replace-package "
