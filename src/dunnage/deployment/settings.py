@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from dunnage.definition.pods import RunnerChoice
     from dunnage.definition.variables import Ask
 
-Flags = TypeVar("Flags", "ClusterFlags", "StoreFlags", "InputFlags", "StepFlags", "SkippedChecks")
+Flags = TypeVar(
+    "Flags", "ClusterFlags", "StoreFlags", "InputFlags", "StepFlags", "SkippedChecks", "PolicyFlags"
+)
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,13 @@ class SkippedChecks:
 
 
 @dataclass(frozen=True)
+class PolicyFlags:
+    policies: Sequence[StrPath] = ()
+    policy_data: Sequence[StrPath] = ()
+    forget_policies: bool = False
+
+
+@dataclass(frozen=True)
 class ControllerPod:
     """What is different in a Package's pod, whose account is limited to its own namespaces."""
 
@@ -114,6 +123,7 @@ class RunSettings:
     stop: Stop = field(default_factory=Stop)
     keep_key: bool = False
     pod: ControllerPod | None = None
+    policy: PolicyFlags = PolicyFlags()
 
     @classmethod
     def of(cls, options: Options, layers: Sequence[str] = ()) -> RunSettings:
@@ -135,6 +145,7 @@ class RunSettings:
             package=options.get("package"),
             stop=options.get("stop") or Stop(),
             keep_key=options.get("keep_key", False),
+            policy=parse(PolicyFlags),
         )
 
     @property

@@ -48,6 +48,11 @@ class Options(TypedDict, total=False):
     """Go on though resources may exist that are not in the state, after an engine was killed."""
     cluster_gone: bool
     """The cluster no longer exists, so a removal forgets what was in it."""
+    policies: Sequence[StrPath]
+    """The operator's Rego policies. The deployment remembers them, in place of earlier ones."""
+    policy_data: Sequence[StrPath]
+    forget_policies: bool
+    """Go on without the policies that the deployment remembers."""
     stop: Stop
     """A request to it stops the verb, and the verb's signals become requests to it."""
     timeout: float | None

@@ -22,6 +22,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.explain import Explained
+from dunnage.protocol.native import NativeForm
 from dunnage.protocol.survey import Survey, SurveyRequest
 from dunnage.state.deployments import node_key
 from dunnage.state.drift import FailedCheck, Finding, Health, Untracked
@@ -31,7 +32,7 @@ from dunnage.state.stores.base import Store
 Verb = Literal[
     "plan", "plan-destroy", "plan-fix", "apply", "destroy",
     "observe", "failed-apply", "failed-destroy", "state-version", "explain", "read-outputs",
-    "survey",
+    "survey", "native",
 ]  # fmt: skip
 
 
@@ -83,6 +84,8 @@ class Planned(Frozen):
     """Why the part's own tool does not run it. It is neither applied nor destroyed."""
     provisional: bool = Field(False, exclude_if=lambda is_set: not is_set)
     """Only its turn can show all that it does. If it is to be applied, it is planned again then."""
+    native: NativeForm | None = Field(None, exclude_if=lambda form: form is None)
+    """Only if the step asks for it."""
 
 
 class Applied(Frozen):
@@ -148,6 +151,8 @@ class Step(Frozen):
     """It is planned for `drift --fix`, which must leave alone what `ignoreDrift` covers."""
     reset_inputs: bool = False
     """It may do without an input from the environment that the last deploy had."""
+    native: bool = False
+    """A policy or the user needs the native form of each plan that it makes."""
     allow_destroy: bool = False
     retarget: bool = False
     """It may go to other targets than those of `previous`."""
@@ -170,6 +175,7 @@ class StepResult(Frozen):
     explained: Explained | None = None
     survey: Survey | None = None
     state_version: str | None = None
+    native: NativeForm | None = None
     problems: tuple[Problem, ...] = ()
     interrupted: bool = False
 
@@ -190,6 +196,8 @@ class Run:
     """The deployment's records by slot, if this process has read them. They may change."""
     named_secrets: Redactor = field(default_factory=Redactor)
     """Values that stand under secret-like keys. The runner masks them in what is shown."""
+    check_replan: Callable[[Planned], None] = lambda _: None
+    """Call it with a plan that an apply has made anew. It raises if a policy refuses that."""
 
     @property
     def context(self) -> Context:

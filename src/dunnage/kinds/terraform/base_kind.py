@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dunnage.definition.located_tree import LocatedTree
     from dunnage.kinds.terraform.run.working_dir import WorkingDir
     from dunnage.protocol import steps
+    from dunnage.protocol.native import NativeForm
     from dunnage.sources.ignore_file import Exclusions
 
 
@@ -23,6 +24,7 @@ class RootModuleKind(
     capabilities.ChecksPrerequisites,
     capabilities.Discovers,
     capabilities.Explains,
+    capabilities.HasNativeForm,
     capabilities.HasState,
     capabilities.PublishesModules,
     capabilities.VersionsState,
@@ -60,6 +62,11 @@ class RootModuleKind(
         from dunnage.kinds.terraform import verbs
 
         return verbs.version_of_state(run, self.working_dir())
+
+    def native_form(self, run: steps.Run) -> NativeForm:
+        from dunnage.kinds.terraform import verbs
+
+        return verbs.native_form(run, self.working_dir())
 
     def read_outputs(self, run: steps.Run) -> steps.Applied:
         from dunnage.kinds.terraform import verbs

@@ -13,10 +13,12 @@ from dunnage.kinds.terraform.run import pod
 from dunnage.kinds.terraform.run.apply import apply_root, execute_in_root
 from dunnage.kinds.terraform.run.drift import observe_root
 from dunnage.kinds.terraform.run.inputs import check_inputs
+from dunnage.kinds.terraform.run.native import show_plan
 from dunnage.kinds.terraform.run.plan import plan_root, state_version
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
 from dunnage.kinds.terraform.tfstate.import_state import adopt_state
+from dunnage.protocol.native import NativeForm
 from dunnage.protocol.steps import (
     Applied,
     Observed,
@@ -59,6 +61,10 @@ def for_pod(run: Run, opener: Opener) -> PodInputs | StepResult:
 
 def version_of_state(run: Run, opener: Opener) -> str:
     return bootstrap.state_version(run) if _bootstraps(run, opener) else state_version(run, opener)
+
+
+def native_form(run: Run, opener: Opener) -> NativeForm:
+    return bootstrap.native_form(run) if _bootstraps(run, opener) else show_plan(run, opener)
 
 
 def execute(run: Run, arguments: Sequence[str], opener: Opener) -> tuple[int, Applied]:

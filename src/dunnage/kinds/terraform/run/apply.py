@@ -210,6 +210,7 @@ def _check_within(again: Planned, shown: Planned, run: Run, outcome: str) -> Non
             detail="\n".join(dict.fromkeys(f"{each.action} {each.address}" for each in new)),
             remedy="Run the same command again to see and approve the new plan.",
         )
+    run.check_replan(again)
 
 
 def _is_done(change: Change, finished: set[tuple[str, str]]) -> bool:

@@ -35,7 +35,7 @@ def observe_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Observed:
             return Observed(untracked=untracked_in(opened, state))
         check_not_lost(opened, state)
         before = stamps_in(opened.workspace)
-        _, shown, failed_checks = run_plan(opened, destroy=False)
+        _, shown, failed_checks, _ = run_plan(opened, destroy=False)
         findings = _planned_drift(opened, shown) if shown else []
         written_since(before, opened.workspace)
         known = {each.address for each in findings}

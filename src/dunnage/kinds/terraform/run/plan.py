@@ -15,6 +15,7 @@ from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
 from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
 from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.native import native_form
 from dunnage.kinds.terraform.run.plan_json import PlanFile
 from dunnage.kinds.terraform.run.plan_time_files import (
     check_large_products,
@@ -34,6 +35,7 @@ from dunnage.kinds.terraform.tfstate.migrate import (
 from dunnage.kinds.terraform.tfstate.untracked import untracked_in
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol.changes import NodePlan
+from dunnage.protocol.native import NativeForm
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.drift import FailedCheck, ignores
 
@@ -99,6 +101,7 @@ class EnginePlan(NamedTuple):
     shown: PlanFile | None
     """None stands for a plan with no changes."""
     failed_checks: tuple[FailedCheck, ...] = ()
+    native: NativeForm | None = None
 
 
 def run_plan(opened: WorkingDir, *, destroy: bool) -> EnginePlan:
@@ -120,13 +123,14 @@ def run_plan(opened: WorkingDir, *, destroy: bool) -> EnginePlan:
             remedy="Free some space on that disk, and run the same command again.",
         )
     has_changes = report.code == _HAS_CHANGES
-    if not (has_changes or report.warns_of_a_check()):
+    if not (has_changes or report.warns_of_a_check() or opened.run.step.native):
         return EnginePlan(report, None)  # `show` would load every provider again, for nothing
     text = opened.engine.read(*opened.command("show"), "-json", str(file))
-    shown = PlanFile(json.loads(text))
+    shown = PlanFile(data := json.loads(text))
     opened.run.redactor.add(*_secrets_in(shown, opened))
     failed = () if destroy else shown.failed_checks(opened.run.redactor)
-    return EnginePlan(report, shown if has_changes else None, failed)
+    native = native_form(opened.run, data) if opened.run.step.native else None
+    return EnginePlan(report, shown if has_changes else None, failed, native)
 
 
 def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
@@ -140,7 +144,7 @@ def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
 
 def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool) -> Planned:
     run, before = opened.run, stamps_in(opened.workspace)
-    report, shown, failed_checks = run_plan(opened, destroy=destroy)
+    report, shown, failed_checks, native = run_plan(opened, destroy=destroy)
     if not opened.untracked and run.step.verb not in ("apply", "destroy"):
         opened.creations.clear()  # all is in the state, and the lock was free
     for warning in opened.diagnoser.warnings(report):
@@ -157,6 +161,7 @@ def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool
             "plan": planned.plan.model_copy(update={"failed_checks": failed_checks}),
             "facts": planned.facts | checks_fact(run, failed_checks),
             "artifact": opened.saved_plan(),
+            "native": native,
             "products": products,
             "large_products": large,
             "reads_world": report.read_data() or bool(state and state.reads_data),
