@@ -162,6 +162,8 @@ def unit_of(config: TerragruntFile, stack: Path | None = None) -> UnitConfig:
         if inputs := each.file.body.attributes.get("inputs"):
             for text in map(pattern, leaves(each.data["inputs"])):
                 note_paths(each, text, inputs, folders=True)
+                # The module may take the repository's name from its path.
+                each.notes.reads_names |= text == str(each.notes.repository)
         if state := each.data.get("remote_state"):
             backend = pattern(state.get("backend") if isinstance(state, dict) else state)
             state_file = _state_file(state, config.folder) if backend == "local" else None

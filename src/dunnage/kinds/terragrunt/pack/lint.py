@@ -186,8 +186,8 @@ def _repeated_hooks(unit: UnitConfig) -> Iterator[Problem]:
             if repeated := [each for each in _AT_ANY_START if each in commands]:
                 yield Problem(
                     f"the hook '{''.join(hook.labels)}' may run more than once in a deploy",
-                    f"It runs for {' and '.join(repeated)}, and dunnage starts Terragrunt several "
-                    "times for each unit.",
+                    f"It runs for {' and '.join(repeated)}, and a deploy does what "
+                    "`terragrunt plan` and then `terragrunt apply` do.",
                     "Make it safe to repeat, or run it for `apply` instead.",
                     layer.locate(hook),
                     "warning",
