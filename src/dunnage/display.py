@@ -5,7 +5,9 @@ from __future__ import annotations
 import difflib
 import json
 import re
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from dunnage import limits
@@ -13,6 +15,18 @@ from dunnage.process.redaction import MASK
 
 UNKNOWN = "(known after apply)"
 
+_ACTIONS = {
+    "create": ("to create", "created"),
+    "update": ("to update", "updated"),
+    "replace": ("to replace", "replaced"),
+    "delete": ("to destroy", "destroyed"),
+    "import": ("to import", "imported"),
+    "move": ("to move", "moved"),
+    "push": ("to push", "pushed"),
+    "run": ("to run", "run"),
+    "forget": ("to forget", "forgotten"),
+    "unknown": ("with an unknown action", "changed by an unknown action"),
+}
 _INVISIBLE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
@@ -32,8 +46,24 @@ def literal(data: Any) -> str:
     return MASK if data == MASK else json.dumps(data, ensure_ascii=False)
 
 
-def sides(before: Any, after: Any, sensitive: bool) -> list[Any]:
-    return [MASK if sensitive and each is not None else each for each in (before, after)]
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], *, most: int) -> str:
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
+
+
+def tally(total: Mapping[str, int], *, done: bool = False) -> str:
+    return ", ".join(
+        f"{total[key]} {words[done]}" for key, words in _ACTIONS.items() if key in total
+    )
+
+
+def moment(when: datetime) -> str:
+    return when.astimezone().strftime("%Y-%m-%d %H:%M %Z")
 
 
 def line_difference(before: Any, after: Any) -> list[str]:

@@ -48,7 +48,7 @@ def test_consumers_go_stale_and_hold_their_producer(define, run, tmp_path):
     shown = run("status", "prod", "--html", "page.html").out
     for text in (shown, (tmp_path / "page.html").read_text()):
         assert "packages.base.net.value.id, from net in base, has changed" in text
-        assert "dunnage deploy PKG --name prod --layer infra" in text
+        assert f"dunnage deploy {user} --name prod --layer infra --reuse-inputs" in text
         assert "-secret" not in text
     assert "prod  stale" in run("drift", "prod", code=2).out
     assert dunnage.fix("prod", confirm=True).result is None

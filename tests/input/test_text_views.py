@@ -18,7 +18,16 @@ from pydantic import BaseModel
 from dunnage import events
 from dunnage.cli import main
 from dunnage.cli.terminal import Terminal
-from dunnage.cli.views import drift, explanation, inspection, plan, problems, result, status
+from dunnage.cli.views import (
+    drift,
+    explanation,
+    history,
+    inspection,
+    plan,
+    problems,
+    result,
+    status,
+)
 from dunnage.cli.views.markdown import plan_markdown
 from dunnage.crd.summary import Managed
 from dunnage.deployment.results import Plan, Result
@@ -30,8 +39,7 @@ from dunnage.state.drift import DriftCheck
 from dunnage.verbs.drift_fix import Fix
 from dunnage.verbs.explain.explain import Explanation
 from dunnage.verbs.status import DeploymentStatus, HistoryEntry
-from dunnage.web.pages import plan_page, served_page
-from dunnage.web.reports import DeploymentReport
+from dunnage.web.pages import plan_page, status_page
 from tests.bed.awkward import AWKWARD
 from tests.bed.cli import wait_until
 
@@ -77,7 +85,7 @@ VIEWS = [
     (result.shortfall_lines, Result),
     (status.overview_lines, tuple[DeploymentStatus, ...]),
     (status.deployment_lines, DeploymentStatus),
-    (status.history_lines, tuple[HistoryEntry, ...]),
+    (history.history_lines, tuple[HistoryEntry, ...]),
     (status.output_lines, dict[str, str]),
     (drift.drift_lines, tuple[DriftCheck, ...]),
     (drift.fix_lines, Fix),
@@ -174,10 +182,8 @@ class Page(HTMLParser):
 
 
 def status_html(text):
-    report = filled(DeploymentReport, text)
-    report = DeploymentReport(report.deployment, [filled(HistoryEntry, text)])
-    trouble = [filled(Problem, text)]
-    return "".join(served_page([report], trouble, listing=each) for each in (False, True))
+    found, trouble = [filled(DeploymentStatus, text)], [filled(Problem, text)]
+    return "".join(status_page(found, trouble, served=True, listing=e) for e in (False, True))
 
 
 def plan_html(text):

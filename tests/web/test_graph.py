@@ -1,5 +1,5 @@
+from dunnage.verbs.report.verdicts import state
 from dunnage.web.graph import Vertex, draw
-from dunnage.web.words import state
 
 
 def vertex(name, *needs, status="in-sync"):

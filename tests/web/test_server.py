@@ -75,6 +75,6 @@ def test_an_earlier_check_does_not_pass_for_one_that_failed():
     record("shop", [{"name": "a"}], [{"node": "a", "kind": "terraform", "status": "in-sync"}])
     failed = DriftCheck(deployment="shop", checked=WHEN, problems=(Problem("it is locked"),))
     page = drift_page([failed], None)
-    assert "shop: it is locked" in page
+    assert "it is locked" in page
     assert "<title>a: deployed<" in page
     assert "</i>in sync" not in page

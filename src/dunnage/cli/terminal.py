@@ -16,8 +16,9 @@ from rich.text import Text
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
 from dunnage.cli.views.text import line, prose
+from dunnage.deployment.suggested_commands import Access, problem_with_access
 from dunnage.display import one_line, visible
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.system import native
 
@@ -70,6 +71,10 @@ class Terminal:
         self._progress = Progress(self._err)
         self._quiet = False
         self._templates: dict[str, str | None] = {}
+        self.warnings: list[Problem] = []
+        """All that it has printed, for a page to repeat."""
+        self.access: Access = {}
+        """The flags that it adds to the commands which its messages suggest."""
         self.interactive = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
     def __enter__(self) -> None:
@@ -87,6 +92,10 @@ class Terminal:
         self._quiet = flags.get("--log-level", "").lower() in ("warn", "error")
 
     def on_event(self, event: Event) -> None:
+        if isinstance(event, Warned):
+            event = Warned(problem=problem_with_access(event.problem, self.access))
+            if event.problem not in self.warnings:
+                self.warnings.append(event.problem)
         if not self._quiet or isinstance(event, Warned):
             self._progress.on_event(event)
 
@@ -122,7 +131,8 @@ class Terminal:
             self._out.file.write(text if text.endswith("\n") else f"{text}\n")
 
     def fail(self, error: DunnageError) -> None:
-        lines = problems.problem_lines(error.problems)
+        found = [problem_with_access(each, self.access) for each in error.problems]
+        lines = problems.problem_lines(found)
         data: dict[str, Any] = {"ok": False}
         if result := getattr(error, "result", None):
             from dunnage.cli.views.result import shortfall_lines
@@ -131,7 +141,7 @@ class Terminal:
             data = result.model_dump(mode="json")
         self._print(self._err, lines)
         if self._as_json:
-            self._print_json(data | {"problems": problems.as_data(error.problems)})
+            self._print_json(data | {"problems": problems.as_data(found)})
 
     def ask_variable(self, variable: Variable) -> str | None:
         import getpass
@@ -172,7 +182,8 @@ class Terminal:
     def _show(self, plan: Plan) -> None:
         from dunnage.cli.views.plan import plan_lines
 
-        self._print(self._err if self._as_json else self._out, [line(), *plan_lines(plan), line()])
+        lines = [line(), *plan_lines(plan, self.access), line()]
+        self._print(self._err if self._as_json else self._out, lines)
 
     def _approve(self, question: str) -> bool:
         with self._progress.paused():

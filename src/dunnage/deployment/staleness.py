@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from dunnage import disk
 from dunnage.definition.consumed_outputs import ConsumedOutput, part_at
+from dunnage.deployment.suggested_commands import access_to, completed, redeploy_command
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.state.digests import matches
 from dunnage.state.drift import DriftCheck, NodeDrift, StaleInput
@@ -32,12 +33,13 @@ class Producers:
     def _stale_input(self, record: NodeRecord, taken: ConsumedOutput) -> StaleInput | None:
         deployment = taken.deployment or self._ledger.name
         state: Literal["changed", "gone", "unknown"]
-        name, cure, reason = taken.node, self._redeploy(record), ""
+        name, cure, reason = taken.node, "", ""
         try:
             name, value = _in_file(taken) if taken.origin == "file" else self._produced(taken)
         except DunnageError as error:
             state, reason = "unknown", error.problems[0].summary
-            cure = cure if taken.origin == "file" else f"dunnage status {deployment}"
+            if taken.origin != "file":
+                cure = completed(f"dunnage status {deployment}", access_to(self._ledger))
         else:
             if value is _NOT_HERE:
                 return None
@@ -52,7 +54,7 @@ class Producers:
             file=str(taken.path[0]) if taken.origin == "file" else None,
             state=state,
             reason=reason,
-            cure=cure,
+            cure=cure or redeploy_command(self._ledger, record),
         )
 
     def _produced(self, taken: ConsumedOutput) -> tuple[str, Any]:
@@ -77,11 +79,6 @@ class Producers:
             except DunnageError as error:
                 self._opened[deployment] = error
         return self._opened[deployment]
-
-    def _redeploy(self, record: NodeRecord) -> str:
-        name = self._ledger.name
-        named = f" --name {name}" if name != record.package.name else ""
-        return f"dunnage deploy PKG{named} --layer {record.layer}"
 
 
 def _value_in(producer: NodeRecord, taken: ConsumedOutput) -> Any:
@@ -112,7 +109,7 @@ def with_staleness(
     for record in records:
         if stale := producers.stale_inputs(record):
             node = found.get(record.name) or NodeDrift(
-                node=record.name, kind=record.kind, status="in-sync"
+                node=record.name, kind=record.kind, status="in-sync", checked=check.checked
             )
             status = "stale" if node.status == "in-sync" else node.status
             unread = [

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import computed_field
+from pydantic import Field, ValidationInfo, computed_field, field_validator
 
 from dunnage import formats
 from dunnage.definition.blocks import IgnoredDrift
@@ -97,7 +97,7 @@ class StaleInput(Frozen):
     reason: str = ""
     """Why the producer's records cannot be read."""
     cure: str
-    """A command, in which `PKG` stands for the consumer's package."""
+    """A command. If the path of the consumer's package is not recorded, `PKG` stands for it."""
 
     def describe(self) -> str:
         """What follows the name of the input."""
@@ -114,6 +114,8 @@ class NodeDrift(Frozen):
     node: str
     kind: str
     status: DriftStatus
+    checked: datetime | None = None
+    """When this verdict was reached. A saved check keeps older ones for the nodes it left out."""
     findings: tuple[Finding, ...] = ()
     stale: tuple[StaleInput, ...] = ()
     untracked: tuple[Untracked, ...] = ()
@@ -133,6 +135,16 @@ class DriftCheck(Frozen):
     nodes: tuple[NodeDrift, ...] = ()
     problems: tuple[Problem, ...] = ()
     """Why none of it could be checked, or what an unfinished run has left undone."""
+    access: dict[str, str] = Field({}, exclude=True)
+    """The flags that suggested commands need to reach the deployment."""
+    fix_command: str = Field("", exclude=True)
+
+    @field_validator("nodes")
+    @classmethod
+    def _timed(cls, nodes: tuple[NodeDrift, ...], info: ValidationInfo) -> tuple[NodeDrift, ...]:
+        """A verdict with no time of its own has that of this check."""
+        time = {"checked": info.data.get("checked")}
+        return tuple(each if each.checked else each.model_copy(update=time) for each in nodes)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

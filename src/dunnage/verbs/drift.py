@@ -17,6 +17,7 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
+from dunnage.deployment.suggested_commands import access_to, fix_command
 from dunnage.deployment.surveys import survey_records
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
@@ -29,6 +30,7 @@ from dunnage.state.drift import DriftCheck, Finding, NodeDrift, unless_ignored
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, now
 from dunnage.state.stores.base import Store
+from dunnage.verbs.status import managed_as
 
 UNFINISHED_FIX = "unfinished-fix"
 _UNFINISHED = {
@@ -63,12 +65,23 @@ def drift(
                 if name or not layers:
                     records = choose_records(records, components, layers)
                 records = [r for r in records if r.layer in layers or not layers]
-                checks.append(check(session, records, components, layers))
+                found = check(session, records, components, layers)
+                checks.append(_with_fix_command(session.ledger, found))
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
                 raise
             checks.append(DriftCheck(deployment=each, checked=now(), problems=error.problems))
     return checks
+
+
+def _with_fix_command(ledger: Ledger, found: DriftCheck) -> DriftCheck:
+    if not any(node.findings for node in found.nodes):
+        return found
+    managed = None
+    with suppress(DunnageError):  # then `--fix` says why it cannot tell
+        managed = managed_as(ledger.store, ledger.name)
+    command = fix_command(ledger.name, managed, found.access)
+    return found.model_copy(update={"fix_command": command})
 
 
 def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str]:
@@ -127,7 +140,8 @@ def _with_records(
 ) -> DriftCheck:
     """Add what the records tell. It is not saved, since `status` works it out afresh."""
     problems = unfinished_work(session.ledger.record, components, layers)
-    observed = observed.model_copy(update={"problems": problems})
+    access = access_to(session.ledger)
+    observed = observed.model_copy(update={"problems": problems, "access": access})
     return with_staleness(observed, records, Producers(session.ledger, session.other_deployment))
 
 

@@ -9,6 +9,7 @@ from typing import Unpack
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import Moving, stores_by_name, visible_packages
 from dunnage.deployment.stores.read import ledger_in
+from dunnage.deployment.suggested_commands import access_to_store
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.formats import NewerFormat
 from dunnage.packager.options import Options, explaining_os_errors
@@ -68,6 +69,7 @@ def _unreadable(store: Store, name: str, error: DunnageError) -> DeploymentStatu
         status="moving" if isinstance(error, Moving) else "unreadable",
         locked_by=holder,
         store=store.label,
+        access=access_to_store(store, {}),
         problems=tuple(replace(each, severity="warning") for each in error.problems),
         last=with_real_result(record.history[-1], holder) if record and record.history else None,
     )

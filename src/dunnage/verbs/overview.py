@@ -43,6 +43,7 @@ def overview(
         present = [layer for layer in layers if any(node.layer == layer for node in each.nodes)]
         each = each.only(layers=present, troubled=troubled)
         is_calm = each.status == "deployed" and not (each.managed and each.managed.is_troubled)
+        is_calm = is_calm and not (each.refusal or each.problems)
         may_match = present or not layers or not each.is_readable
         if may_match and (not troubled or each.nodes or not is_calm):
             shown.append(each)

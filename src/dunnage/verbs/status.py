@@ -9,14 +9,18 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
+from pydantic import Field
+
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.selection import check_layers, match_components
 from dunnage.deployment.clusters.select import cluster_of, describe
+from dunnage.deployment.revisions import kept_sources
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.stores.locate import find_store
 from dunnage.deployment.stores.managed import listed_in
 from dunnage.deployment.stores.read import open_ledger, open_other
+from dunnage.deployment.suggested_commands import access_to, access_to_store
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
@@ -34,6 +38,7 @@ from dunnage.state.drift import (
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
+from dunnage.state.revision_details import CAUSES, Cause
 from dunnage.state.stores.base import Store
 
 if TYPE_CHECKING:
@@ -55,6 +60,12 @@ class NodeStatus(Frozen):
     dropped: bool = False
     """The deployment's latest package no longer has it."""
     needs: tuple[str, ...] = ()
+    uses: tuple[str, ...] = ()
+    """Those of them whose outputs it takes, or that it names."""
+    partial: tuple[str, ...] = ()
+    """The `--target` addresses, if its last apply covered only those."""
+    causes: tuple[Cause, ...] = ()
+    """Why its last apply or destroy failed."""
     release: str | None = None
     """`NAMESPACE/NAME`, for a Helm release."""
     health: Health | None = None
@@ -75,6 +86,17 @@ class DriftSummary(Frozen):
     findings: int
     unchecked: int = 0
     """Nodes that were there to be checked, and that the check left out."""
+    checked_earlier: int = 0
+    """Nodes that the last check left out, and that have the verdict of an earlier one."""
+    oldest: datetime | None = None
+    """The time of the oldest such verdict."""
+    applied_since: int = 0
+    """Nodes that have no verdict, because they were applied after the check."""
+
+
+class HistoryEntry(Revision):
+    restorable: bool = False
+    """`rollback` can go back to it."""
 
 
 class DeploymentStatus(Frozen):
@@ -102,6 +124,11 @@ class DeploymentStatus(Frozen):
     not_deployed: tuple[str, ...] = ()
     managed: Managed | None = None
     """Its Package, if the controller keeps it."""
+    refusal: Revision | None = None
+    """The latest run, if it was refused before its first change."""
+    revisions: tuple[HistoryEntry, ...] = Field((), exclude=True)
+    access: dict[str, str] = Field({}, exclude=True)
+    """The flags that suggested commands need to reach it."""
 
     @property
     def is_readable(self) -> bool:
@@ -124,15 +151,10 @@ class DeploymentStatus(Frozen):
         return self.model_copy(update={"nodes": nodes})
 
 
-class HistoryEntry(Revision):
-    restorable: bool = False
-    """`rollback` can go back to it."""
-
-
 def is_troubled(node: NodeStatus) -> bool:
     unhealthy = node.failed_checks or (node.health and node.health.state != "ready")
     drifted = node.drift and node.drift.status != "in-sync"
-    return bool(node.status != "deployed" or unhealthy or drifted or node.stale)
+    return bool(node.status != "deployed" or unhealthy or drifted or node.stale or node.partial)
 
 
 @explaining_os_errors()
@@ -154,6 +176,18 @@ def status(name: str, *, ambient: bool = True, **options: Unpack[Options]) -> De
 def with_real_result(revision: Revision, holder: str | None) -> Revision:
     abandoned = revision.result == "running" and not holder
     return revision.model_copy(update={"result": "interrupted"}) if abandoned else revision
+
+
+def history_of(ledger: Ledger, holder: str | None) -> list[HistoryEntry]:
+    kept = kept_sources(ledger)
+    return [
+        HistoryEntry(**dict(with_real_result(each, holder)), restorable=each.source in kept)
+        for each in (ledger.record.all_runs if ledger.record else ())
+    ]
+
+
+def managed_as(store: Store, name: str) -> Managed | None:
+    return next((standing_of(each.read()) for each in listed_in(store, name)), None)
 
 
 def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
@@ -185,9 +219,10 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
         stopped = (with_real_result(each, None).result for each in reversed(record.history))
         state = next((each for each in stopped if each != "succeeded"), "failed")
     try:
-        managed = next((standing_of(each.read()) for each in listed_in(ledger.store, name)), None)
+        managed = managed_as(ledger.store, name)
     except DunnageError as error:  # its records still say what is deployed
         problems += (replace(each, severity="warning") for each in error.problems)
+    owes_fix, runs = any(each.fix_owes for each in records), record.all_runs
     return DeploymentStatus(
         name=name,
         package=record.package,
@@ -199,10 +234,13 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
         outside_copy=ledger.outside and ledger.outside.label,
         problems=tuple(problems),
         last=last,
-        drift=check and _summary(check, records, nodes, whole=not unfinished),
+        drift=check and drift_summary(check, nodes, whole=not unfinished, owes_fix=owes_fix),
         nodes=nodes,
         not_deployed=tuple(each for each in record.components if each not in present),
         managed=managed,
+        refusal=runs[-1] if runs and runs[-1].result == "refused" else None,
+        revisions=tuple(history_of(ledger, holder)),
+        access=access_to(ledger),
     )
 
 
@@ -217,29 +255,34 @@ def without_records(store: Store, package: PackageResource) -> DeploymentStatus:
         deployed_by="the controller",
         store=store.label,
         managed=standing_of(package),
+        access=access_to_store(store, {}),
     )
 
 
-def _summary(
-    check: DriftCheck, records: Sequence[NodeRecord], nodes: Sequence[NodeStatus], *, whole: bool
+def drift_summary(
+    check: DriftCheck, nodes: Sequence[NodeStatus], *, whole: bool = True, owes_fix: bool = False
 ) -> DriftSummary:
     """The last check, and what the records have shown since."""
     found: set[DriftStatus] = {check.status}
     found.update("unknown" if e.state == "unknown" else "stale" for n in nodes for e in n.stale)
     if not whole:
         found.add("unknown")
-    if any(each.fix_owes for each in records):
+    if owes_fix:
         found.add("drifted")
-    seen = {each.node for each in check.nodes}
+    left_out = [each for each in nodes if not each.drift and _can_be_checked(each.kind)]
     # Times are in whole seconds, so a node applied in the check's own second may precede it.
-    left_out = (each for each in records if each.name not in seen and each.updated <= check.checked)
-    unchecked = sum(map(_can_be_checked, left_out))
+    applied_since = sum(bool(each.updated and each.updated > check.checked) for each in left_out)
+    unchecked = len(left_out) - applied_since
+    earlier = [e.checked for e in check.nodes if e.checked and e.checked < check.checked]
     otherwise: DriftStatus = "unknown" if unchecked else "in-sync"
     return DriftSummary(
         checked=check.checked,
         status=next((each for each in WORST_FIRST if each in found), otherwise),
         findings=sum(len(each.findings) for each in check.nodes),
         unchecked=unchecked,
+        checked_earlier=len(earlier),
+        oldest=min(earlier, default=None),
+        applied_since=applied_since,
     )
 
 
@@ -251,10 +294,19 @@ def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
     return node.model_copy(update={"stale": stale, "drift": drift})
 
 
-def _can_be_checked(record: NodeRecord) -> bool:
-    from dunnage.protocol.registry import kind_named
+def _can_be_checked(kind: str) -> bool:
+    """A plugin's kind is taken to be, since the plugin need not be installed here."""
+    from dunnage.protocol.registry import built_in_has, kind_named
 
-    return bool(record.plugin) or kind_named(record.kind).observes
+    return not built_in_has(kind, object) or kind_named(kind).observes
+
+
+def _causes(record: NodeRecord, ledger: Ledger) -> tuple[Cause, ...]:
+    if record.status not in ("failed", "interrupted"):
+        return ()
+    with suppress(DunnageError):  # a summary has none, and its layer's store may be forbidden
+        [record] = ledger.load_records([record])
+    return tuple(map(Cause.model_validate, record.facts.get(CAUSES, ())))
 
 
 def _node_status(
@@ -282,6 +334,9 @@ def _node_status(
         package=record.package,
         dropped=record.component not in ledger.record.components,
         needs=tuple(ledger.nodes[slot].name for slot in record.needs if slot in ledger.nodes),
+        uses=tuple(ledger.nodes[slot].name for slot in record.uses if slot in ledger.nodes),
+        partial=record.partial,
+        causes=_causes(record, ledger),
         release=releases[0] if releases else None,
         health=min(healths, key=lambda each: _WORST_FIRST.index(each.state), default=None),
         drift=drift and drift.model_copy(update={"health": {}}),

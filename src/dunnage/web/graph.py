@@ -1,5 +1,7 @@
 """Laying out the dependency graph: a band for each layer, and a box for each component.
 
+A component whose own tool orders its parts, as Terragrunt does its units, has a box for each part.
+
 The drawing has a fixed width and grows downward, so that it reads and prints at any size. Boxes
 stand on a grid and arrows run between its cells, so no arrow passes behind a box.
 """
@@ -8,10 +10,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from math import dist
 
-from dunnage.web.words import TONES, Badge
+from dunnage.protocol.capabilities import Surveys
+from dunnage.protocol.registry import built_in_has
+from dunnage.verbs.report.verdicts import TONES, Verdict
 
 _COLUMNS, _TALLEST_STACK, _MOST_LINES = 5, 3, 6
 _LEFT, _WIDTH, _GAP, _ROW_GAP = 104, 188, 32, 26
@@ -26,7 +31,7 @@ class Vertex:
     kind: str
     layer: str
     needs: tuple[str, ...]
-    state: Badge
+    state: Verdict
 
     @property
     def component(self) -> str:
@@ -43,6 +48,8 @@ class Box:
     vertices: list[Vertex] = field(default_factory=list)
     needs: list[str] = field(default_factory=list)
     """Components, without those that another of them already comes after."""
+    downstream: list[str] = field(default_factory=list)
+    """All that comes after it, however indirectly."""
     column: int = 0
     y: int = 0
     floor: int = 0
@@ -69,6 +76,9 @@ class Box:
         kept = sorted(self.vertices, key=_gravity)[: _MOST_LINES - 1]
         return [each for each in self.vertices if each in kept]
 
+    def label(self, vertex: Vertex) -> str:
+        return vertex.kind if vertex.node == self.name else vertex.part
+
     def baseline(self, line: int) -> int:
         return self.y + _HEAD + _LINE * line + 10
 
@@ -94,6 +104,12 @@ class Drawing:
     arrows: list[Arrow]
     height: int
     width = _LEFT + _COLUMNS * (_WIDTH + _GAP) - _GAP // 2
+
+    @cached_property
+    def box_of(self) -> dict[str, Box]:
+        """By the name of a node, or of the box itself."""
+        by_node = {each.node: box for box in self.boxes for each in box.vertices}
+        return by_node | {box.name: box for box in self.boxes}
 
 
 def draw(vertices: Sequence[Vertex]) -> Drawing:
@@ -125,9 +141,10 @@ def _gravity(vertex: Vertex) -> int:
 
 def _boxes_in_order(vertices: Sequence[Vertex]) -> dict[str, Box]:
     boxes: dict[str, Box] = {}
+    split = {each.component for each in vertices if built_in_has(each.kind, Surveys)}
+    owners = {e.node: e.node if e.component in split else e.component for e in vertices}
     for vertex in vertices:
-        boxes.setdefault(vertex.component, Box(vertex.component)).vertices.append(vertex)
-    owners = {vertex.node: vertex.component for vertex in vertices}
+        boxes.setdefault(owners[vertex.node], Box(owners[vertex.node])).vertices.append(vertex)
     needs = {
         name: {owners[n] for each in box.vertices for n in each.needs if n in owners} - {name}
         for name, box in boxes.items()
@@ -144,6 +161,9 @@ def _boxes_in_order(vertices: Sequence[Vertex]) -> dict[str, Box]:
         implied = set[str]().union(*(earlier[need] for need in needs[name]))
         boxes[name].needs = sorted(needs[name] - implied)
         earlier[name] = implied | needs[name]
+    for name in boxes:
+        for above in earlier[name]:
+            boxes[above].downstream.append(name)
     depth: dict[str, int] = {}
     for name in order:
         depth[name] = max((depth[need] + 1 for need in needs[name]), default=0)

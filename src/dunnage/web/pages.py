@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
@@ -14,49 +15,65 @@ import jinja2
 
 from dunnage import display
 from dunnage.deployment.results import Plan
-from dunnage.errors import Problem
+from dunnage.deployment.suggested_commands import Access
+from dunnage.errors import DunnageError, Problem
 from dunnage.packager.options import Options
+from dunnage.protocol.changes import Change
 from dunnage.state.drift import DriftCheck
+from dunnage.state.revision_details import GRAVEST_FIRST
+from dunnage.verbs.report import facts, notices, verdicts
 from dunnage.verbs.status import DeploymentStatus
 from dunnage.version import __version__
-from dunnage.web import words
-from dunnage.web.graph import Drawing, Vertex, draw
-from dunnage.web.reports import DeploymentReport, problems_of_check, report_of, report_of_check
+from dunnage.web.graph import Vertex, draw
+from dunnage.web.reports import DeploymentReport, report_of_check
+
+_COMMAND = re.compile(r"`((?:dunnage|kubectl) [^`\n]+)`")
 
 
 def status_page(
-    deployments: Sequence[DeploymentStatus], options: Options | None, *, filters: str = ""
+    deployments: Sequence[DeploymentStatus],
+    problems: Sequence[Problem] = (),
+    *,
+    title: str = "Status",
+    filters: str = "",
+    served: bool = False,
+    listing: bool = False,
 ) -> str:
-    reports = [report_of(each, options or {}) for each in deployments]
-    return _render("status.html", title="Status", reports=reports, filters=filters)
+    """`problems` are those of the command as a whole. A `listing` links to each deployment."""
+    reports = [DeploymentReport(each) for each in deployments]
+    shown = {"title": title, "filters": filters, "served": served, "listing": listing}
+    return _render("status.html", problems, reports=reports, **shown)
 
 
-def drift_page(checks: Sequence[DriftCheck], options: Options | None, *, filters: str = "") -> str:
-    reports = list(filter(None, (report_of_check(each, options or {}) for each in checks)))
-    problems = [problem for each in checks for problem in problems_of_check(each)]
-    return _render(
-        "status.html", title="Drift", reports=reports, problems=problems, filters=filters
-    )
-
-
-def plan_page(plan: Plan) -> str:
-    vertices = [
-        Vertex(n.node, n.kind, n.layer, n.needs, words.planned_state(n)) for n in plan.nodes
-    ]
-    return _render("plan.html", plan=plan, drawing=draw(vertices))
-
-
-def served_page(
-    reports: Sequence[DeploymentReport], problems: Sequence[Problem], *, listing: bool
+def drift_page(
+    checks: Sequence[DriftCheck],
+    options: Options | None,
+    warnings: Sequence[Problem] = (),
+    *,
+    filters: str = "",
 ) -> str:
-    """The list of deployments, or one of them."""
+    reports, problems = [], list(warnings)
+    for check in checks:
+        if report := report_of_check(check, options or {}):
+            reports.append(report)
+        else:
+            problems += DunnageError.of(check.problems).about(node=check.deployment).problems
+        remarks = dict.fromkeys(note for node in check.nodes for note in node.notes)
+        problems += (Problem(each, node=check.deployment, severity="warning") for each in remarks)
+    return _render("status.html", problems, title="Drift", reports=reports, filters=filters)
+
+
+def plan_page(plan: Plan, warnings: Sequence[Problem] = (), access: Access | None = None) -> str:
+    nodes = plan.nodes
+    vertices = [Vertex(n.node, n.kind, n.layer, n.needs, verdicts.planned_state(n)) for n in nodes]
+    of_nodes = (each for node in nodes for each in notices.planned_notices(node, access or {}))
     return _render(
-        "status.html",
-        title="Status",
-        reports=reports,
-        problems=problems,
-        served=True,
-        listing=listing,
+        "plan.html",
+        warnings,
+        plan=plan,
+        drawing=draw(vertices),
+        urgent=[*notices.plan_notices(plan), *of_nodes],
+        destroyed=[(n.node, each) for n in nodes for each in n.changes if each.destroys],
     )
 
 
@@ -72,9 +89,10 @@ def content_policy() -> str:
     )
 
 
-def _render(template: str, **values: Any) -> str:
-    usual = {"problems": (), "filters": "", "served": False, "listing": False}
-    return _environment().get_template(template).render(usual | values, now=datetime.now(UTC))
+def _render(template: str, problems: Sequence[Problem], **values: Any) -> str:
+    usual = {"filters": "", "served": False, "listing": False, "now": datetime.now(UTC)}
+    usual["problems"] = notices.problem_notices(problems, {})
+    return _environment().get_template(template).render(usual | values)
 
 
 @cache
@@ -82,9 +100,8 @@ def _static(name: str) -> str:
     return (files("dunnage.web") / "static" / name).read_text(encoding="utf-8")
 
 
-def _drawing_of(deployment: DeploymentStatus) -> Drawing:
-    nodes = deployment.nodes
-    return draw([Vertex(n.node, n.kind, n.layer, n.needs, words.node_state(n)) for n in nodes])
+def _gravest_first(changes: Sequence[Change]) -> list[Change]:
+    return sorted(changes, key=lambda each: (*GRAVEST_FIRST, "read").index(each.action))
 
 
 def _shown(data: Any) -> Any:
@@ -118,13 +135,17 @@ def _environment() -> jinja2.Environment:
         "literal": display.literal,
         "shortened": _shortened,
         "number": "{:,}".format,
-        "moment": lambda when: when.astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        "moment": display.moment,
+        "split_at_commands": _COMMAND.split,
+        "gravest_first": _gravest_first,
     }
     environment.globals |= {
-        "words": words,
+        "verdicts": verdicts,
+        "notices": notices,
+        "facts": facts,
+        "ACTIONS": GRAVEST_FIRST,
         "showing": display,
         "anchor": _anchor,
-        "drawing_of": _drawing_of,
         "static": _static,
         "policy": content_policy(),
         "version": __version__,

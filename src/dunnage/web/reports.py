@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
-from dunnage.errors import DunnageError, Problem
+from dunnage.deployment.suggested_commands import completed, fix_command
+from dunnage.errors import DunnageError
 from dunnage.packager.options import Options
 from dunnage.state.drift import DriftCheck, Health
-from dunnage.verbs.history import history
-from dunnage.verbs.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus, status
+from dunnage.verbs.report.notices import Notice, deployment_notices, node_notices, problem_notices
+from dunnage.verbs.report.verdicts import TONES, node_state
+from dunnage.verbs.status import DeploymentStatus, NodeStatus, drift_summary, status
+from dunnage.web.graph import Drawing, Vertex, draw
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,43 @@ class Row:
 @dataclass(frozen=True)
 class DeploymentReport:
     deployment: DeploymentStatus
-    history: list[HistoryEntry]
+
+    @cached_property
+    def notices(self) -> dict[str, list[Notice]]:
+        """By node."""
+        return {node.node: node_notices(node, self.deployment) for node in self.deployment.nodes}
+
+    @property
+    def urgent(self) -> list[Notice]:
+        """Its own notices, and then those of its nodes that call for action, the worst first."""
+        it = self.deployment
+        own = [*problem_notices(it.problems, it.access), *deployment_notices(it)]
+        own = own if it.is_readable else [replace(each, tone="bad") for each in own]
+        found = (each for notices in self.notices.values() for each in notices)
+        acute = (each for each in found if each.tone != "info")
+        return [*own, *sorted(acute, key=lambda each: TONES.index(each.tone))]
+
+    @cached_property
+    def drawing(self) -> Drawing:
+        nodes = self.deployment.nodes
+        return draw([Vertex(n.node, n.kind, n.layer, n.needs, node_state(n)) for n in nodes])
+
+    @cached_property
+    def users(self) -> dict[str, list[str]]:
+        """By node, those that take its outputs or name it."""
+        users: dict[str, list[str]] = {}
+        for node in self.deployment.nodes:
+            for used in node.uses:
+                users.setdefault(used, []).append(node.node)
+        return users
+
+    @property
+    def fix_command(self) -> str:
+        return fix_command(self.deployment.name, self.deployment.managed, self.deployment.access)
+
+    def rollback_command(self, revision: int) -> str:
+        it = self.deployment
+        return completed(f"dunnage rollback {it.name} {revision}", it.access)
 
     @cached_property
     def rows(self) -> dict[str, list[Row]]:
@@ -58,19 +97,11 @@ class DeploymentReport:
         }
 
 
-def report_of(deployment: DeploymentStatus, options: Options) -> DeploymentReport:
-    ours = deployment.deployed_by == "dunnage" and deployment.is_readable
-    if ours and deployment.managed:
-        with suppress(DunnageError):  # another namespace may have one of the same name
-            where = _where({**options, "store": deployment.store})
-            return DeploymentReport(deployment, history(deployment.name, **where))
-    return DeploymentReport(deployment, history(deployment.name, **_where(options)) if ours else [])
-
-
 def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | None:
     """With this check's verdicts alone, so that an earlier one cannot pass for it."""
+    unfiltered = {k: v for k, v in options.items() if k not in ("components", "layers", "pass_env")}
     try:
-        recorded = status(check.deployment, **_where(options))
+        recorded = status(check.deployment, **cast("Options", unfiltered))
     except DunnageError:
         if check.problems:
             return None
@@ -81,29 +112,16 @@ def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | N
         n.model_copy(update={"failed_checks": n.drift.failed_checks if n.drift else ()})
         for n in nodes
     )
-    findings = sum(len(each.findings) for each in check.nodes)
-    summary = DriftSummary(checked=check.checked, status=check.status, findings=findings)
-    return report_of(recorded.model_copy(update={"nodes": nodes, "drift": summary}), options)
-
-
-def _where(options: Options) -> Options:
-    return Options(
-        store=options.get("store"),
-        kubeconfig=options.get("kubeconfig"),
-        context=options.get("context"),
-    )
-
-
-def problems_of_check(check: DriftCheck) -> tuple[Problem, ...]:
-    if not check.problems:
-        return ()
-    return DunnageError.of(check.problems).about(node=check.deployment).problems
+    told = {each.summary for each in check.problems}
+    problems = (*check.problems, *(e for e in recorded.problems if e.summary not in told))
+    update = {"nodes": nodes, "drift": drift_summary(check, nodes), "problems": problems}
+    return DeploymentReport(recorded.model_copy(update=update))
 
 
 def _rows(node: NodeStatus) -> Iterator[Row]:
     findings = {each.address: each for each in (node.drift.findings if node.drift else ())}
     verdict = node.drift.status if node.drift else None
-    otherwise = "in-sync" if verdict in ("drifted", "stale") else verdict
+    otherwise = "in-sync" if verdict == "drifted" else verdict
     for each in node.resources:
         finding = findings.pop(each.address, None)
         drift = finding.state if finding else otherwise

@@ -15,8 +15,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.packager.options import Options
 from dunnage.verbs.overview import overview
-from dunnage.web.pages import content_policy, served_page
-from dunnage.web.reports import DeploymentReport, report_of
+from dunnage.web.pages import content_policy, status_page
 
 _ADDRESS, _COOKIE = "127.0.0.1", "dunnage"
 _HEADERS = {
@@ -61,11 +60,10 @@ class PageServer(socketserver.ThreadingTCPServer):
         options["on_event"] = note
         try:
             found = overview(name, with_zarf=self._with_zarf, **options)
-            reports = [report_of(d, options) if name else DeploymentReport(d, []) for d in found]
         except DunnageError as error:
             code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
-            return code, served_page([], error.problems, listing=False)
-        return HTTPStatus.OK, served_page(reports, problems, listing=name is None)
+            return code, status_page([], error.problems, served=True)
+        return HTTPStatus.OK, status_page(found, problems, served=True, listing=name is None)
 
 
 class _PageHandler(BaseHTTPRequestHandler):

@@ -67,11 +67,13 @@ def drift(
         fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
         terminal.result(fixed, lambda: fix_lines(fixed))
         return _EXIT_CODES[fixed.remaining.status]
-    checks = dunnage.drift(name, on_event=terminal.on_event, **options)
+    with ui_commands.page_of_error(html, "Drift"):
+        checks = dunnage.drift(name, on_event=terminal.on_event, **options)
     if html:
         from dunnage.web.pages import drift_page
 
-        page = drift_page(checks, cast("Options", options), filters=ui_commands.filters_in(options))
+        filters = ui_commands.filters_in(options)
+        page = drift_page(checks, cast("Options", options), terminal.warnings, filters=filters)
         ui_commands.write_page(html, page)
     found = {each.status for each in checks}
     worst = next((each for each in ("unknown", "drifted", "stale") if each in found), "in-sync")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -16,7 +16,6 @@ from dunnage.cli.flag_types import switch
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
-    from dunnage.packager.options import Options
 
 
 @click.command()
@@ -34,17 +33,21 @@ def status(
 ) -> None:
     """List the deployments, or show one as a tree."""
     from dunnage.cli.views.status import deployment_lines, overview_lines
+    from dunnage.deployment.suggested_commands import problem_with_access
     from dunnage.events import Warned
     from dunnage.verbs.overview import overview
 
-    found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
-    for problem in (problem for each in found for problem in each.problems):
-        terminal.on_event(Warned(problem=replace(problem, severity="warning")))
+    with ui_commands.page_of_error(html, "Status"):
+        found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
     if html:
         from dunnage.web.pages import status_page
 
-        page = status_page(found, cast("Options", options), filters=ui_commands.filters_in(options))
+        page = status_page(found, terminal.warnings, filters=ui_commands.filters_in(options))
         ui_commands.write_page(html, page)
+    for each in found:
+        for problem in each.problems:
+            warning = problem_with_access(replace(problem, severity="warning"), each.access)
+            terminal.on_event(Warned(problem=warning))
     if name is None:
         data = {"deployments": [each.model_dump(mode="json") for each in found]}
         terminal.result(data, lambda: overview_lines(found))
@@ -54,17 +57,21 @@ def status(
 
 @click.command()
 @click.argument("name")
+@click.argument("revision", type=int, required=False)
 @flags.cluster
 @flags.store
 @flags.as_json
 @on_terminal
-def history(terminal: Terminal, name: str, **options: Any) -> None:
-    """Show who deployed what and when, with the result."""
-    from dunnage.cli.views.status import history_lines
+def history(terminal: Terminal, name: str, revision: int | None, **options: Any) -> None:
+    """Show who deployed what and when, what it changed, and why it failed.
 
-    revisions = dunnage.history(name, on_event=terminal.on_event, **options)
+    With REVISION, it lists every resource that the revision changed.
+    """
+    from dunnage.cli.views.history import history_lines
+
+    revisions = dunnage.history(name, revision, on_event=terminal.on_event, **options)
     data = {"revisions": [each.model_dump(mode="json") for each in revisions]}
-    terminal.result(data, lambda: history_lines(revisions))
+    terminal.result(data, lambda: history_lines(revisions, whole=revision is not None))
 
 
 @click.command()

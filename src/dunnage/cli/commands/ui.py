@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,20 @@ def write_page(path: Path, page: str) -> None:
             f"cannot write {path}: {error.strerror}",
             remedy="Give --html a file in a directory that exists and that you may write to.",
         ) from error
+
+
+@contextmanager
+def page_of_error(path: Path | None, title: str) -> Iterator[None]:
+    """Write an error as the page too, so that an earlier page cannot pass for today's."""
+    try:
+        yield
+    except DunnageError as error:
+        if path:
+            from dunnage.web.pages import status_page
+
+            with suppress(DunnageError):  # the first error matters more
+                write_page(path, status_page([], error.problems, title=title))
+        raise
 
 
 def filters_in(options: Mapping[str, Any]) -> str:

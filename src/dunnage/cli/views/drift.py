@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from dunnage.cli.views.problems import failed_check_lines, problem_lines
-from dunnage.cli.views.text import count, line, tally
-from dunnage.display import literal
-from dunnage.state.drift import DriftCheck, Finding, StaleInput
+from dunnage.cli.views.notices import notice_lines, styled
+from dunnage.cli.views.text import line
+from dunnage.display import count, literal, tally
+from dunnage.state.drift import DriftCheck, Finding
+from dunnage.verbs.report.notices import drift_notices, problem_notices
+from dunnage.verbs.report.verdicts import state
 
 if TYPE_CHECKING:
     from dunnage.verbs.drift_fix import Fix
 
-DRIFT_STYLES = {"in-sync": "green", "stale": "yellow", "drifted": "yellow", "unknown": "red"}
 _MARKS = {"changed": "~", "missing": "-", "extra": "+"}
 _LONGEST_VALUE = 200
 
@@ -27,8 +28,8 @@ def drift_lines(checks: Sequence[DriftCheck]) -> Iterator[Text]:
         if index:
             yield line()
         yield from _check_lines(check)
-        if any(node.findings for node in check.nodes):
-            yield line((f"Correct it with `dunnage drift {check.deployment} --fix`.", "dim"))
+        if check.fix_command:
+            yield line((f"Correct it with `{check.fix_command}`.", "dim"))
 
 
 def fix_lines(fix: Fix) -> Iterator[Text]:
@@ -40,7 +41,7 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
     if fix.remaining.status == "in-sync":
         yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
         for node in fix.remaining.nodes:
-            yield from failed_check_lines(node.failed_checks, "  ")
+            yield from notice_lines(drift_notices(node, fix.remaining.access), "  ")
         return
     yield line((f"Corrected part of {fix.found.deployment}", "bold yellow"), f": {made}.")
     yield line("This remains:")
@@ -57,28 +58,16 @@ def finding_lines(finding: Finding, indent: str) -> Iterator[Text]:
         yield line(f"{indent}    {each.path}: ", *wanted, found, _cut(each.found), (by, "dim"))
 
 
-def stale_lines(inputs: Iterable[StaleInput], indent: str) -> Iterator[Text]:
-    for each in inputs:
-        yield line(indent, (f"! {each.input}", "yellow"), f"  {each.describe()}")
-
-
 def _check_lines(check: DriftCheck) -> Iterator[Text]:
-    from dunnage.cli.views.plan import untracked_lines  # which `status` can do without
-
-    state = (check.status.replace("-", " "), DRIFT_STYLES[check.status])
     failed = sum(len(node.failed_checks) for node in check.nodes)
     failing = f", with {count(failed, 'failed check')}" if failed else ""
-    yield line((check.deployment, "bold"), "  ", state, (failing, "red"))
-    yield from (Text("  ") + each for each in problem_lines(check.problems))
+    yield line((check.deployment, "bold"), "  ", styled(state(check.status)), (failing, "red"))
+    yield from notice_lines(problem_notices(check.problems, check.access), "  ", named=True)
     for node in (each for each in check.nodes if each.status != "in-sync" or each.failed_checks):
-        state = (node.status.replace("-", " "), DRIFT_STYLES[node.status])
         yield line()
-        yield line("  ", (node.node, "bold"), "  ", state)
-        yield from failed_check_lines(node.failed_checks, "    ")
+        yield line("  ", (node.node, "bold"), "  ", styled(state(node.status)))
         yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
-        yield from stale_lines(node.stale, "    ")
-        yield from untracked_lines(node.untracked, "    ")
-        yield from (Text("    ") + each for each in problem_lines(node.problems))
+        yield from notice_lines(drift_notices(node, check.access), "    ")
     for note in dict.fromkeys(note for node in check.nodes for note in node.notes):
         yield line("  ", (note, "dim"))
     if check.nodes:

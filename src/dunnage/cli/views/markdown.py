@@ -9,8 +9,10 @@ from dunnage import display
 from dunnage.cli.views.plan import unchanged_parts
 from dunnage.cli.views.text import count, listed, tally
 from dunnage.deployment.results import Plan
+from dunnage.deployment.suggested_commands import Access, completed
+from dunnage.errors import Problem
 from dunnage.protocol.changes import AttributeChange, NodePlan, count_actions
-from dunnage.web import words
+from dunnage.verbs.report import verdicts
 
 _MOST_BYTES = 60_000  # GitHub takes 65,536 characters, and a pipeline may add some of its own
 _LONGEST_LINE, _LONGEST_NAME, _LONGEST_COMMAND = 400, 200, 4000
@@ -47,16 +49,18 @@ class _Comment:
         self.add("\n".join([f"| {' | '.join(columns)} |", "|" + "---|" * len(columns), *rows]))
 
 
-def plan_markdown(plan: Plan) -> str:
+def plan_markdown(
+    plan: Plan, warnings: Sequence[Problem] = (), access: Access | None = None
+) -> str:
     comment, changing = _Comment(), [node for node in plan.nodes if node.has_changes]
-    comment.add(f"### {words.plan_title(plan)} {_code(plan.deployment)}")
+    comment.add(f"### {verdicts.plan_title(plan)} {_code(plan.deployment)}")
     comment.add(f"**{_total(plan)}**")
     cluster = f", on {_code(plan.cluster)}" if plan.cluster else ""
     package = f"{_code(str(plan.package))} ({_code(plan.package.digest[:19])})"
     comment.add(f"Package {package}{cluster}.")
     if untracked := [
         f"> - {_code(each.address)} in {_code(node.node)} {_text(each.describe())}"
-        + (f": {_code(each.import_command, _LONGEST_COMMAND)}" if each.import_command else "")
+        + (f": {_command(each.import_command, access)}" if each.import_command else "")
         for node in changing
         for each in node.untracked
     ]:
@@ -64,7 +68,7 @@ def plan_markdown(plan: Plan) -> str:
         title = "> An engine was killed. These are not in the state:"
         comment.add("\n".join(["> [!CAUTION]", title, *lines]))
     if destroyed := [
-        f"> - {words.state(change.action).word} {_code(change.address)} in {_code(node.node)}"
+        f"> - {verdicts.state(change.action).word} {_code(change.address)} in {_code(node.node)}"
         + (", which **holds data**" if change.holds_data else "")
         for node in changing
         for change in node.changes
@@ -80,6 +84,9 @@ def plan_markdown(plan: Plan) -> str:
     ]:
         lines = comment.fitting(failed, _MOST_BYTES // 8, "> - and {} more")
         comment.add("\n".join(["> [!WARNING]", "> These checks fail:", *lines]))
+    if warned := [f"> - {_text(' '.join(str(each).split()))}" for each in warnings]:
+        lines = comment.fitting(warned, _MOST_BYTES // 8, "> - and {} more")
+        comment.add("\n".join(["> [!WARNING]", *lines]))
     if plan.programs:
         rows = [
             f"| {_text(each.name)} | {_code(each.before)} | {_code(each.after)} "
@@ -149,7 +156,7 @@ def _diff(node: NodePlan) -> Iterator[str]:
     yield from (f"# target of {each.provider}: {each.describe()}" for each in node.targets)
     yield from (f"# {note}" for note in node.notes)
     for change in node.changes:
-        action = ": ".join(filter(None, (words.state(change.action).word, change.reason)))
+        action = ": ".join(filter(None, (verdicts.state(change.action).word, change.reason)))
         yield f"{_MARKS.get(change.action, '#')} {change.address}  ({action})"
         yield from _attributes(change.attributes)
     if node.outputs:
@@ -160,7 +167,7 @@ def _diff(node: NodePlan) -> Iterator[str]:
 def _attributes(attributes: Sequence[AttributeChange]) -> Iterator[str]:
     later = []
     for each in attributes:
-        before, after = display.sides(each.before, each.after, each.sensitive)
+        before, after = each.before, each.after
         forces = "  # forces replacement" * each.forces_replacement
         if each.unknown and before is None and not forces:
             later.append(each.path)
@@ -184,6 +191,10 @@ def _one_line(text: str, most: int) -> str:
 
 def _code(text: str, most: int = _LONGEST_NAME) -> str:
     return f"<code>{_text(text, most)}</code>"
+
+
+def _command(command: str, access: Access | None) -> str:
+    return _code(completed(command, access or {}), _LONGEST_COMMAND)
 
 
 def _text(text: str, most: int = _LONGEST_LINE) -> str:

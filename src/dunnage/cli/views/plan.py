@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from dunnage.cli.views.problems import failed_check_lines
+from dunnage.cli.views.notices import notice_lines
 from dunnage.cli.views.text import count, line, listed, tally
+from dunnage.deployment.suggested_commands import Access
 from dunnage.display import UNKNOWN, line_difference, literal
 from dunnage.protocol.capabilities import RunsActions
-from dunnage.protocol.destroy_rule import data_losses
 from dunnage.protocol.registry import built_in_has
-from dunnage.state.drift import Untracked
+from dunnage.verbs.report.notices import plan_notices, planned_notices
+from dunnage.verbs.report.verdicts import plan_title
 
 if TYPE_CHECKING:
     from dunnage.deployment.results import Plan
@@ -36,11 +37,12 @@ _WORDS = {"delete": "destroy", "read": "read during apply", "unknown": "unknown 
 _NEW = ("create", "push", "run")
 _LONGEST_VALUE = 400
 _MOST_NEW_LINES = 30
+_LONG_PLAN = 10
 _INDENT = " " * 6
 
 
-def plan_lines(plan: Plan) -> Iterator[Text]:
-    title = "Plan to remove" if plan.destroy else "Plan to fix" if plan.correction else "Plan for"
+def plan_lines(plan: Plan, access: Access | None = None) -> Iterator[Text]:
+    title = plan_title(plan)
     if plan.late:
         yield line((f"Plan for {plan.nodes[0].node}, whose turn has come", "bold"))
     else:
@@ -63,7 +65,7 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
     for node in plan.nodes:
         if (node.has_changes or node.failed_checks) and node.node not in forgotten:
             yield line()
-            yield from _node_lines(node)
+            yield from _node_lines(node, access or {})
     yield line()
     if unchanged := unchanged_parts(plan):
         yield line(("Unchanged: ", "dim"), ", ".join(unchanged))
@@ -72,17 +74,9 @@ def plan_lines(plan: Plan) -> Iterator[Text]:
     if plan.left_out:
         left_out = ", ".join(f"{name} ({reason})" for name, reason in plan.left_out.items())
         yield line(("Left out: ", "dim"), left_out)
-    if plan.dropped:
-        yield line(
-            ("No longer in the package: ", "yellow"),
-            f"{', '.join(plan.dropped)}. Left as deployed. Add --prune to destroy, "
-            "or use movedFrom for a rename.",
-        )
     yield from _target_lines(plan)
-    yield from _withheld_lines(plan)
-    if losses := data_losses(change for node in plan.nodes for change in node.changes):
-        names = listed(list(dict.fromkeys(each.address for each in losses)), most=12)
-        yield line(("Data is lost with: ", "bold red"), names)
+    yield from _destroyed_lines(plan)
+    yield from notice_lines(plan_notices(plan), "")
     yield _total_line(plan)
 
 
@@ -93,17 +87,7 @@ def change_line(change: Change, indent: str = "  ") -> Text:
     return line(indent, (f"{mark} {change.address}", style), (f"  {action}{reason}", "dim"))
 
 
-def untracked_lines(found: Sequence[Untracked], indent: str) -> Iterator[Text]:
-    if found:
-        yield line(indent, ("An engine was killed. These are not in the state:", "bold red"))
-    for each in found:
-        style = "dim" if each.disposable else "red"
-        yield line(f"{indent}  ", (f"! {each.address}", style), f"  {each.describe()}")
-        if each.import_command and not each.disposable:
-            yield line(f"{indent}      {each.import_command}")
-
-
-def _node_lines(node: NodePlan) -> Iterator[Text]:
+def _node_lines(node: NodePlan, access: Access) -> Iterator[Text]:
     removed = "  will be removed" if node.destroy else ""
     yield line((node.node, "bold"), (f"  {node.layer} · {node.kind}", "dim"), (removed, "red"))
     if node.moved_from:
@@ -111,8 +95,7 @@ def _node_lines(node: NodePlan) -> Iterator[Text]:
     if node.deferred:
         yield line(("  deferred: ", "magenta"), node.deferred)
     yield from (line(f"  {note}") for note in node.notes)
-    yield from untracked_lines(node.untracked, "  ")
-    yield from failed_check_lines(node.failed_checks, "  ")
+    yield from notice_lines(planned_notices(node, access), "  ")
     for change in node.changes:
         yield change_line(change)
         yield from _attribute_lines(change.attributes, new=change.action in _NEW)
@@ -166,16 +149,12 @@ def _target_lines(plan: Plan) -> Iterator[Text]:
         yield line((f"Target of {', '.join(nodes)}: ", "dim"), (provider, "bold"), f" {place}")
 
 
-def _withheld_lines(plan: Plan) -> Iterator[Text]:
-    by_names: dict[tuple[str, ...], list[str]] = {}
-    for node in plan.nodes:
-        if node.withheld:
-            by_names.setdefault(node.withheld, []).append(node.node)
-    for names, nodes in by_names.items():
-        yield line(
-            (f"Set in this shell but withheld from {listed(nodes, most=5)}: ", "yellow"),
-            f"{', '.join(names)}. Name them in passEnv or with --pass-env if they are needed.",
-        )
+def _destroyed_lines(plan: Plan) -> Iterator[Text]:
+    """Repeat beside the total what a long plan destroys, since it has scrolled out of sight."""
+    changes = [change for node in plan.nodes for change in node.changes]
+    destroyed = [each.address for each in changes if each.destroys]
+    if destroyed and len(changes) > _LONG_PLAN and not plan.destroy:
+        yield line(("Destroyed or replaced: ", "bold red"), listed(destroyed, most=12))
 
 
 def _total_line(plan: Plan) -> Text:

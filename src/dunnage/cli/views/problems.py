@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.text import Text
 
 from dunnage.cli.views.text import count, line
 from dunnage.errors import Problem
-
-if TYPE_CHECKING:
-    from dunnage.state.drift import FailedCheck
 
 
 def problem_lines(problems: Sequence[Problem]) -> list[Text]:
@@ -43,10 +40,3 @@ def lint_report(problems: Sequence[Problem]) -> list[Text]:
 
 def as_data(problems: Sequence[Problem]) -> list[dict[str, Any]]:
     return [asdict(problem) for problem in problems]
-
-
-def failed_check_lines(checks: Iterable[FailedCheck], indent: str) -> Iterator[Text]:
-    for each in checks:
-        first, *rest = each.message.splitlines() or [""]
-        yield line(indent, (f"✕ {each.address}", "red"), f"  failed: {first}".removesuffix(": "))
-        yield from (line(f"{indent}    {text}") for text in rest)

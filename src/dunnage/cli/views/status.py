@@ -7,19 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 from rich.text import Text
 
-from dunnage.cli.views.drift import finding_lines, stale_lines
-from dunnage.cli.views.problems import failed_check_lines
-from dunnage.cli.views.text import Part, columns, count, headed, line, moment, tally
-from dunnage.display import literal
+from dunnage.cli.views.drift import finding_lines
+from dunnage.cli.views.notices import STYLES, notice_lines, styled
+from dunnage.cli.views.text import Part, columns, headed, line
+from dunnage.deployment.suggested_commands import Access, completed
+from dunnage.display import literal, moment
 from dunnage.errors import DunnageError, suggest
 from dunnage.process.redaction import MASK
+from dunnage.verbs.report.facts import deployment_facts
+from dunnage.verbs.report.notices import deployment_notices, node_notices
+from dunnage.verbs.report.verdicts import deployment_verdicts, drift_verdict, node_verdicts, state
 
 if TYPE_CHECKING:
     from dunnage.crd.summary import Managed
-    from dunnage.verbs.status import DeploymentStatus, DriftSummary, HistoryEntry, NodeStatus
+    from dunnage.verbs.status import DeploymentStatus, NodeStatus
 
 _LONGEST_OUTPUT = 100
-_BAD = ("failed", "unknown", "unreadable")
 _OUTCOMES = {
     "ready": ("is Ready.", "bold green"),
     "awaiting-approval": ("waits for approval.", "bold yellow"),
@@ -38,8 +41,8 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
         (
             (each.name, "bold"),
             str(each.package),
-            _overall(each),
-            _drift(each.drift) if each.drift else ("unchecked", "dim"),
+            styled(*deployment_verdicts(each)),
+            styled(drift_verdict(each)),
             str(len({node.component for node in each.nodes})) if each.is_readable else "?",
             str(sum(len(node.resources) for node in each.nodes)) if each.is_readable else "?",
             moment(each.last.started) if each.last else f"by {each.deployed_by}",
@@ -52,8 +55,16 @@ def overview_lines(deployments: Sequence[DeploymentStatus]) -> list[Text]:
 def deployment_lines(deployment: DeploymentStatus) -> Iterator[Text]:
     digest = deployment.package.digest[:19]
     package = f"  package {deployment.package}" + f" ({digest})" * bool(digest)
-    yield line((deployment.name, "bold"), "  ", _overall(deployment), (package, "dim"))
-    yield from columns([((label, "dim"), text) for label, text in _facts(deployment)])
+    overall = styled(*deployment_verdicts(deployment))
+    yield line((deployment.name, "bold"), "  ", overall, (package, "dim"))
+    yield from columns(
+        [
+            (("" if index else fact.label, "dim"), (text, STYLES[fact.tone]))
+            for fact in deployment_facts(deployment)
+            for index, text in enumerate(fact.text.splitlines())
+        ]
+    )
+    yield from notice_lines(deployment_notices(deployment), "", named=True)
     layers: dict[str, dict[str, list[NodeStatus]]] = {}
     for node in deployment.nodes:
         layers.setdefault(node.layer, {}).setdefault(node.component, []).append(node)
@@ -61,49 +72,6 @@ def deployment_lines(deployment: DeploymentStatus) -> Iterator[Text]:
         yield line()
         yield line((layer, "bold cyan"))
         yield from _branches([_component(*each, deployment) for each in components.items()])
-    if deployment.not_deployed:
-        yield line()
-        yield line(("Not deployed: ", "dim"), ", ".join(deployment.not_deployed))
-
-
-def history_lines(revisions: Sequence[HistoryEntry]) -> list[Text]:
-    rows = [
-        (
-            (f"{each.number}{'*' * each.restorable}", "bold"),
-            moment(each.started),
-            each.who,
-            each.verb,
-            str(each.package),
-            each.package.digest[:19],
-            _styled(each.result),
-            tally(each.changes, done=True),
-        )
-        for each in revisions
-    ]
-    head = headed("REVISION", "WHEN", "WHO", "WHAT", "PACKAGE", "DIGEST", "RESULT", "CHANGES")
-    return [*columns([head, *rows]), line(("* `dunnage rollback` can go back to it.", "dim"))]
-
-
-def _facts(deployment: DeploymentStatus) -> Iterator[tuple[str, Part]]:
-    if deployment.managed:
-        yield from managed_facts(deployment.managed)
-    elif deployment.deployed_by != "dunnage":
-        yield "deployed by", deployment.deployed_by
-    if deployment.cluster:
-        yield "cluster", deployment.cluster
-    if deployment.layer_stores or deployment.outside_copy:
-        yield "store", deployment.store or ""
-        yield from ((f"store of {layer}", each) for layer, each in deployment.layer_stores.items())
-    if deployment.outside_copy:
-        yield "outside copy", deployment.outside_copy
-    if last := deployment.last:
-        outcome = ": ".join(filter(None, (last.result, tally(last.changes, done=True))))
-        yield f"last {last.verb}", f"{moment(last.started)}, by {last.who}; {outcome}"
-    if drift := deployment.drift:
-        found = f": {count(drift.findings, 'finding')}" if drift.findings else ""
-        yield "last drift check", f"{moment(drift.checked)}; {_drift(drift)[0]}{found}"
-    if deployment.locked_by:
-        yield "locked by", (deployment.locked_by, "yellow")
 
 
 def _component(name: str, nodes: Sequence[NodeStatus], deployment: DeploymentStatus) -> list[Text]:
@@ -115,26 +83,23 @@ def _component(name: str, nodes: Sequence[NodeStatus], deployment: DeploymentSta
 
 def _node(title: str, node: NodeStatus, deployment: DeploymentStatus) -> list[Text]:
     about = " · ".join(filter(None, (node.kind, node.release and f"release {node.release}")))
-    remarks: list[Part] = ["  ", _styled(node.drift.status)] if node.drift else []
-    if node.stale and not (node.drift and node.drift.status == "stale"):
-        remarks.append(("  stale", "yellow"))
-    if node.package != deployment.package:
-        remarks.append((f"  from {node.package}", "yellow"))
-    if node.dropped:
-        remarks.append(("  no longer in the package", "yellow"))
+    verdicts: list[Part] = []
+    for each in node_verdicts(node):
+        verdicts += ("  ", styled(each))
+    if node.drift and deployment.drift and node.drift.checked != deployment.drift.checked:
+        about += f" · checked {moment(node.drift.checked)}" if node.drift.checked else ""
     findings = node.drift.findings if node.drift else ()
     rows = [
         (
             each.address,
-            _styled(each.health.state) if each.health else (_cut(each.id or ""), "dim"),
+            styled(state(each.health.state)) if each.health else (_cut(each.id or ""), "dim"),
             (_cut(each.health.reason) if each.health else "", "dim"),
         )
         for each in node.resources
     ]
     return [
-        line((title, "bold"), "  ", _styled(node.status), *remarks, (f"  {about}", "dim")),
-        *stale_lines(node.stale, "  "),
-        *failed_check_lines(node.failed_checks, "  "),
+        line((title, "bold"), *verdicts, (f"  {about}", "dim")),
+        *notice_lines(node_notices(node, deployment), "  "),
         *columns(rows, indent="  "),
         *(each for finding in findings for each in finding_lines(finding, "  ")),
         *output_lines(node.outputs, indent="  output ", brief=True),
@@ -169,57 +134,14 @@ def one_output(outputs: Mapping[str, Any], name: str, *, shown: bool) -> Any:
     return outputs[name]
 
 
-def _overall(deployment: DeploymentStatus) -> tuple[str, str]:
-    text, style = _styled(deployment.status)
-    if managed := deployment.managed:
-        state, tone = _styled(managed.state)
-        text = f"{text}, managed in {managed.namespace}: {state}"
-        style = tone if style == "green" or tone == "red" else style
-    troubles = {
-        "stale inputs": any(node.stale for node in deployment.nodes),
-        "failed checks": any(node.failed_checks for node in deployment.nodes),
-    }
-    if found := " and ".join(name for name, present in troubles.items() if present):
-        return f"{text}, with {found}", "red" if style == "red" else "yellow"
-    return text, style
-
-
-def _drift(drift: DriftSummary) -> tuple[str, str]:
-    text, style = _styled(drift.status)
-    return (f"{text} ({drift.unchecked} not checked)" if drift.unchecked else text), style
-
-
-def _styled(status: str) -> tuple[str, str]:
-    good = status in ("deployed", "succeeded", "in-sync", "ready")
-    style = "green" if good else "red" if status in _BAD else "yellow"
-    return status.replace("-", " "), style
-
-
 def _cut(text: str) -> str:
     first = text.partition("\n")[0][:_LONGEST_OUTPUT]
     return text if first == text else f"{first}…"
 
 
-def outcome_lines(package: Managed) -> Iterator[Text]:
+def outcome_lines(package: Managed, access: Access | None = None) -> Iterator[Text]:
     words, style = _OUTCOMES.get(package.state, ("is with the controller.", "bold"))
     yield line((f"The Package {package.namespace}/{package.name} {words}", style))
     if plan := package.pending_plan:
-        yield line(f"Its plan: {plan.summary}. See it with `{package.approve_command}`.")
-
-
-def managed_facts(package: Managed) -> Iterator[tuple[str, Part]]:
-    yield "managed as", f"{package.namespace}/{package.name}; {package.policy}"
-    yield "source", package.source
-    for each in package.conditions:
-        if each.status == "True" or each.type == "Ready":
-            first, *rest = f"{each.status}, {each.reason}: {each.message}".strip(": ").splitlines()
-            yield each.type, first
-            yield from (("", text) for text in rest)
-    if plan := package.pending_plan:
-        yield "waiting plan", (f"{plan.summary}; see `{package.approve_command}`", "yellow")
-        yield "its digest", plan.digest
-    yield from (("may exist", (each, "yellow")) for each in package.untracked)
-    if package.pod:
-        yield "running in", package.pod
-    elif package.next_attempt:
-        yield "next run", moment(package.next_attempt)
+        command = completed(package.approve_command, access or {})
+        yield line(f"Its plan: {plan.summary}. See it with `{command}`.")

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from datetime import datetime
+from collections.abc import Sequence
 from itertools import chain
 
 from rich.cells import cell_len
 from rich.text import Span, Text
 
+from dunnage.display import count as count
+from dunnage.display import listed as listed
+from dunnage.display import moment as moment
 from dunnage.display import one_line
+from dunnage.display import tally as tally
 
 Part = str | tuple[str, str]
-
-_ACTIONS = {
-    "create": ("to create", "created"),
-    "update": ("to update", "updated"),
-    "replace": ("to replace", "replaced"),
-    "delete": ("to destroy", "destroyed"),
-    "import": ("to import", "imported"),
-    "move": ("to move", "moved"),
-    "push": ("to push", "pushed"),
-    "run": ("to run", "run"),
-    "forget": ("to forget", "forgotten"),
-    "unknown": ("with an unknown action", "changed by an unknown action"),
-}
 
 
 def line(*parts: Part) -> Text:
@@ -62,22 +52,6 @@ def headed(*titles: str) -> list[Part]:
     return [(title, "dim") for title in titles]
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
-
-
-def listed(names: Sequence[str], *, most: int) -> str:
-    if len(names) <= most + 1:
-        return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most} more"
-
-
-def tally(total: Mapping[str, int], *, done: bool = False) -> str:
-    return ", ".join(
-        f"{total[key]} {words[done]}" for key, words in _ACTIONS.items() if key in total
-    )
-
-
 def size(length: float) -> str:
     for unit in ("B", "kB", "MB"):
         if length < 999.5:
@@ -90,7 +64,3 @@ def duration(seconds: float) -> str:
     if seconds >= 60:
         return f"{int(seconds // 60)} min {int(seconds % 60)} s"
     return f"{round(seconds, 1):g} s"
-
-
-def moment(when: datetime) -> str:
-    return when.astimezone().strftime("%Y-%m-%d %H:%M %Z")

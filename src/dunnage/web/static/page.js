@@ -1,8 +1,17 @@
 "use strict";
-// All content is in the markup. This only narrows it, unfolds it and traces arrows.
+// All content is in the markup. This only narrows it, unfolds it, traces arrows and compares
+// revisions.
 
 const MOST_SHOWN = 300;
 const all = (parent, selector) => [...parent.querySelectorAll(selector)];
+const create = (tag, textContent, className = "") =>
+  Object.assign(document.createElement(tag), { textContent, className });
+
+function groupBy(items, keyOf) {
+  const groups = new Map();
+  for (const item of items) groups.get(keyOf(item))?.push(item) ?? groups.set(keyOf(item), [item]);
+  return groups;
+}
 
 function makeSearchable(section) {
   const [input, layer, flag, output, more, empty] = [
@@ -54,7 +63,9 @@ function makeSearchable(section) {
     narrow(MOST_SHOWN);
   });
   input.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") section.dispatchEvent(new Event("reset"));
+    if (event.key !== "Escape") return;
+    section.dispatchEvent(new Event("reset"));
+    saveControls();
   });
   more.addEventListener("click", () => {
     narrow(Infinity);
@@ -64,19 +75,93 @@ function makeSearchable(section) {
 }
 
 function makeTraceable(graph) {
-  const [arrows, boxes] = [all(graph, ".arrow"), all(graph, ".box")];
+  const [arrows, boxes, caption] = [all(graph, ".arrow"), all(graph, ".box"), graph.querySelector(".trace")];
+  const [hint, leaving] = [caption.textContent, groupBy(arrows, (each) => each.dataset.source)];
+  caption.hidden = false;
   function trace(name) {
-    const near = new Set([name]);
+    const reached = new Set([name]); // a loop over a set also visits what is added to it
+    for (const each of reached) for (const arrow of leaving.get(each) ?? []) reached.add(arrow.dataset.target);
+    const near = new Set(reached);
     for (const { classList, dataset: { source, target } } of arrows) {
-      if (classList.toggle("near", source === name || target === name)) near.add(source).add(target);
+      if (classList.toggle("near", reached.has(source) || target === name)) near.add(source);
+      classList.toggle("upstream", target === name);
     }
     for (const box of boxes) box.classList.toggle("near", near.has(box.dataset.name));
     graph.classList.toggle("tracing", name !== undefined);
+    const downstream = [...reached].slice(1);
+    if (name === undefined) caption.textContent = hint;
+    else if (!downstream.length) caption.textContent = `Nothing is downstream of ${name}.`;
+    else caption.textContent = `Downstream of ${name} (${downstream.length}): ${downstream.join(", ")}`;
   }
   for (const type of ["mouseover", "focusin"]) {
     graph.addEventListener(type, (event) => trace(event.target.closest(".box")?.dataset.name));
   }
   for (const type of ["mouseleave", "focusout"]) graph.addEventListener(type, () => trace());
+}
+
+// The difference between two revisions is the sum of what the revisions after the first one changed.
+function makeComparable(section) {
+  const [tools, result] = [section.querySelector(".tools"), section.querySelector(".comparison")];
+  if (!tools) return;
+  const revisionOf = (node) => Number(node.closest("details").dataset.revision);
+
+  function merged(revisions, selector, mergeRows) {
+    const tables = revisions.flatMap((each) => all(each, selector));
+    const byKey = groupBy(tables.flatMap((each) => all(each, "[data-key]")), (row) => row.dataset.key);
+    const rows = [...byKey.values()].map(mergeRows).filter(Boolean);
+    if (!rows.length) return [];
+    const table = tables[0].cloneNode();
+    table.append(tables[0].tHead.cloneNode(true));
+    table.createTBody().append(...rows.sort((a, b) => (a.dataset.rank ?? 0) - (b.dataset.rank ?? 0)));
+    return [table];
+  }
+
+  function firstAndLast(rows) {
+    const row = rows[0].cloneNode(true);
+    row.cells[2].replaceWith(rows.at(-1).cells[2].cloneNode(true));
+    const isBack = row.cells[1].textContent === row.cells[2].textContent;
+    return isBack && !("hidden" in row.dataset) ? null : row;
+  }
+
+  function everyChange(rows) {
+    const row = rows[0].cloneNode(true);
+    row.dataset.rank = Math.min(...rows.map((each) => each.dataset.rank));
+    row.cells[2].replaceChildren(...rows.map((each) => {
+      const change = each.cells[2].firstElementChild.cloneNode(true);
+      change.append(create("span", ` in revision ${revisionOf(each)}`, "quiet"));
+      return change;
+    }));
+    return row;
+  }
+
+  function compare() {
+    const [from, to] = all(tools, "select").map((each) => Number(each.value)).sort((a, b) => a - b);
+    result.hidden = !from || from === to;
+    if (result.hidden) return;
+    const between = all(section, "details").reverse().filter((each) => revisionOf(each) > from && revisionOf(each) <= to);
+    const remark = (text, chosen) => chosen.length ? [create("p", `${text}: ${chosen.map(revisionOf).join(", ")}.`, "remark warn")] : [];
+    const tables = [...merged(between, ".values", firstAndLast), ...merged(between, ".made", everyChange)];
+    result.replaceChildren(
+      create("h3", `From revision ${from} to revision ${to}`),
+      ...remark("Not all changes are recorded for revision", between.filter((each) => !("whole" in each.dataset))),
+      ...remark("Only part of the plan was applied in revision", between.filter((each) => !["succeeded", "refused"].includes(each.dataset.result))),
+      ...(tables.length ? tables : [create("p", "No change is recorded between them.", "remark")]),
+    );
+  }
+
+  tools.hidden = false;
+  section.addEventListener("input", compare);
+}
+
+// Each entry of the browser's history keeps the filters as they were, so that Back restores them.
+const controls = all(document, ".tools :is(input, select)");
+const saveControls = () => history.replaceState(controls.map((each) => each.value), "");
+
+function restoreControls() {
+  if (history.state?.length !== controls.length) return saveControls();
+  const changed = controls.filter((each, index) => each.value !== history.state[index]);
+  controls.forEach((each, index) => (each.value = history.state[index]));
+  for (const each of changed) each.closest("section").dispatchEvent(new Event("input"));
 }
 
 function unfold(hash) {
@@ -88,7 +173,12 @@ function unfold(hash) {
 
 all(document, ".searchable").forEach(makeSearchable);
 all(document, ".graph").forEach(makeTraceable);
+all(document, ".history").forEach(makeComparable);
 unfold(location.hash);
+
+addEventListener("input", saveControls);
+addEventListener("pageshow", restoreControls);
+addEventListener("popstate", restoreControls);
 
 addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");

@@ -1,0 +1,124 @@
+"""Completing the commands that messages suggest, so that they work when pasted anywhere."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+from dunnage import host
+from dunnage.errors import Problem
+
+if TYPE_CHECKING:
+    from dunnage.cluster.target import ClusterTarget
+    from dunnage.crd.summary import Managed
+    from dunnage.state.ledger import Ledger
+    from dunnage.state.records import NodeRecord
+    from dunnage.state.stores.base import Store
+
+Access = Mapping[str, str]
+"""The flags that lead to a deployment from any directory, such as `--store`, with their values."""
+
+_CLUSTER = ("--kubeconfig", "--context")
+ON_A_DEPLOYMENT = (
+    "deploy", "drift", "exec", "history", "kubeconfig", "output", "plan", "remove", "rollback",
+    "state", "status",
+)  # fmt: skip
+FLAGS_OF = dict.fromkeys(ON_A_DEPLOYMENT, ("--store", *_CLUSTER)) | {"approve": _CLUSTER}
+_COMMAND = rf"dunnage (?:{'|'.join(FLAGS_OF)}) "
+_IN_A_MESSAGE = re.compile(rf"(?<=`){_COMMAND}[^`\n]+(?=`)|(?:^|(?<=  )){_COMMAND}.+", re.MULTILINE)
+
+
+def access_from(options: Mapping[str, Any]) -> dict[str, str]:
+    """What a command was given, with absolute paths."""
+    store = str(options.get("store") or os.environ.get("DUNNAGE_STORE") or "")
+    if "@" in store and "://" in store:  # credentials, which opening the store refuses
+        store = ""
+    given = {
+        "--store": store if "://" in store else _absolute(store),
+        "--kubeconfig": _absolute(options.get("kubeconfig")),
+        "--context": options.get("context"),
+    }
+    return {flag: value for flag, value in given.items() if value}
+
+
+def access_to(ledger: Ledger) -> dict[str, str]:
+    """What leads to these records, however they were found."""
+    from dunnage.deployment.clusters.select import cluster_of
+
+    cluster = next(filter(None, map(cluster_of, ledger.in_order())), None)
+    return access_to_store(ledger.outside or ledger.store, ledger.access, cluster)
+
+
+def access_to_store(
+    store: Store, given: Mapping[str, Any], cluster: ClusterTarget | None = None
+) -> dict[str, str]:
+    """`given` has the command's own cluster flags, and `cluster` is the one deployed to."""
+    flags = access_from({**given, "store": store.address})
+    if store.address == str((host.home_folder() / "store").resolve()):
+        if not os.environ.get("DUNNAGE_STORE"):
+            del flags["--store"]
+    elif store.address.startswith("kubernetes://"):
+        from dunnage.state.stores.kubernetes import ClusterStore
+
+        assert isinstance(store, ClusterStore)
+        flags["--store"], target = store.label, store.target
+        if len(target.kubeconfig) == 1 and (not cluster or cluster.identity == target.identity):
+            flags |= {"--kubeconfig": target.kubeconfig[0], "--context": target.context}
+        elif target.kubeconfig:  # the flags take one file, and choose the deploy's cluster too
+            query = {"kubeconfig": os.pathsep.join(target.kubeconfig), "context": target.context}
+            flags["--store"] += f"?{urlencode(query, safe='/:')}"
+    return {flag: value for flag, value in flags.items() if value}
+
+
+def completed(command: str, access: Access) -> str:
+    """A dunnage command with the flags that it takes and lacks. They go before any ` -- `."""
+    own, dashes, rest = command.partition(" -- ")
+    words = [word.partition("=")[0] for word in own.split()]
+    lacking = (f for f in FLAGS_OF.get(words[1], ()) if f in access and f not in words)
+    return own + "".join(f" {flag} {shlex.quote(access[flag])}" for flag in lacking) + dashes + rest
+
+
+def with_access(text: str, access: Access) -> str:
+    """Complete each command in a message: those in backticks, and those on a line of their own."""
+    return _IN_A_MESSAGE.sub(lambda found: completed(found[0], access), text) if access else text
+
+
+def problem_with_access(problem: Problem, access: Access) -> Problem:
+    summary, detail, remedy = (
+        with_access(each, access) for each in (problem.summary, problem.detail, problem.remedy)
+    )
+    return replace(problem, summary=summary, detail=detail, remedy=remedy)
+
+
+def fix_command(name: str, managed: Managed | None, access: Access) -> str:
+    """The command that corrects drift. The controller's deployments refuse `drift --fix`."""
+    if not managed or managed.state == "suspended":
+        return completed(f"dunnage drift {name} --fix", access)
+    from dunnage.crd.names import DEFINITION
+
+    cluster = (word for flag in _CLUSTER if flag in access for word in (flag, access[flag]))
+    patch = ("--type", "merge", "-p", '{"spec":{"drift":"correct"}}')
+    return shlex.join(
+        ("kubectl", "patch", DEFINITION, name, "-n", managed.namespace, *patch, *cluster)
+    )
+
+
+def redeploy_command(ledger: Ledger, record: NodeRecord) -> str:
+    """The command that deploys a node's layer again. `PKG` stands for a package of unknown path."""
+    same = (each for each in reversed(ledger.history) if each.package == record.package)
+    words = ["dunnage", "deploy", next((each.origin for each in same if each.origin), "PKG")]
+    if ledger.name != record.package.name:
+        words += ("--name", ledger.name)
+    words += ("--layer", record.layer, "--reuse-inputs")
+    if record.desired.context and record.desired.context.connected:
+        words.append("--connected")
+    return completed(shlex.join(words), access_to(ledger))
+
+
+def _absolute(path: str | os.PathLike[str] | None) -> str:
+    return str(host.typed_path(path).absolute()) if path else ""
