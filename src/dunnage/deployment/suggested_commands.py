@@ -79,7 +79,8 @@ def completed(command: str, access: Access) -> str:
     """A dunnage command with the flags that it takes and lacks. They go before any ` -- `."""
     own, dashes, rest = command.partition(" -- ")
     words = [word.partition("=")[0] for word in own.split()]
-    lacking = (f for f in FLAGS_OF.get(words[1], ()) if f in access and f not in words)
+    taken = FLAGS_OF.get("".join(words[1:2]), ())
+    lacking = (flag for flag in taken if flag in access and flag not in words)
     return own + "".join(f" {flag} {shlex.quote(access[flag])}" for flag in lacking) + dashes + rest
 
 

@@ -63,7 +63,7 @@ def status(
 @flags.as_json
 @on_terminal
 def history(terminal: Terminal, name: str, revision: int | None, **options: Any) -> None:
-    """Show who deployed what and when, what it changed, and why it failed.
+    """Show who changed what and when, and why a run failed.
 
     With REVISION, it lists every resource that the revision changed.
     """
