@@ -17,6 +17,7 @@ from dunnage.archive.manifest import PackageId as PackageId
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.blocks import IgnoredDrift
 from dunnage.definition.consumed_outputs import ConsumedOutput
+from dunnage.definition.policies import Policy
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
@@ -294,6 +295,8 @@ class DeploymentRecord(Frozen):
 
     They are numbered with `history`, and kept apart since they do not decide what is deployed.
     """
+    policies: tuple[Policy, ...] = Field((), exclude_if=lambda policies: not policies)
+    """The operator's and the latest package's, which later commands have to pass too."""
     pending: dict[str, str] = {}
     """The nodes that a deploy set out to apply and has not finished, each with its layer."""
 
