@@ -27,7 +27,7 @@ from dunnage.process.redaction import without_url_credentials
 from dunnage.sources.logins import without_secrets, without_secrets_in
 from dunnage.version import __version__
 
-_OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner"}
+_OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runner", "policies"}
 _OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom", "ignoreDrift", "runner"}
 _FETCHED_FROM = {
     "source", "url", "providerMirrors", "files", "kustomizations", "valuesFiles",

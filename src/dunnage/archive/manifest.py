@@ -17,6 +17,7 @@ from dunnage import formats
 from dunnage.archive import errors
 from dunnage.archive.content_store import Blob
 from dunnage.archive.sbom_items import Ingredient
+from dunnage.definition.policies import Policy
 from dunnage.errors import Location
 from dunnage.frozen import Frozen
 
@@ -111,13 +112,15 @@ class PackageManifest(Frozen):
     """By component name: what its kinds noted for the SBOM while they packed."""
     local_states: dict[str, tuple[str, ...]] = {}
     """By node name: the state files that lay beside its code, from the definition's directory."""
+    policies: tuple[Policy, ...] = ()
     locations: dict[str, Location] = {}
     """Where each key stood in the source definition, so that errors can name the user's line."""
 
     @model_serializer(mode="wrap")
     def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Omit `localStates` when empty, so older digests and saved plans still match."""
-        return {key: value for key, value in dump(self).items() if value or key != "localStates"}
+        """Omit later keys when empty, so older digests and saved plans still match."""
+        later = ("localStates", "policies")
+        return {key: value for key, value in dump(self).items() if value or key not in later}
 
     def carried(self) -> list[Carried]:
         """Return every bundled program, once."""
