@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus
 
 from dunnage.errors import Problem
+from dunnage.process.long_strings import SHORTEST, LongStrings
 from dunnage.secret_names import is_secret_name, is_secret_setting, named_secrets
 
 MASK = "(sensitive)"
@@ -71,26 +72,32 @@ class Redactor:
     """Masks by value, so that a secret is caught wherever a program repeats it."""
 
     def __init__(self, secrets: Iterable[Any] = ()) -> None:
-        self._forms: set[str] = set()
+        self._secrets: set[str] = set()
+        self._long_forms, self._short_forms = LongStrings(), set[str]()
         self._pattern: re.Pattern[str] | None = None
         self.add(*secrets)
 
     def add(self, *secrets: Any) -> None:
         """Add secrets. In a list or mapping, every string and number is secret."""
-        forms = {form for leaf in _leaves(list(secrets)) for form in _forms_of(leaf)}
-        if not forms <= self._forms:
-            self._forms |= forms
-            self._pattern = re.compile(_any_of(self._forms))
+        unseen = set(_leaves(list(secrets))) - self._secrets
+        forms = {form for secret in unseen for form in _forms_of(secret)}
+        short = {form for form in forms if len(form) < SHORTEST}
+        self._long_forms.add(forms - short)
+        if not short <= self._short_forms:
+            self._short_forms |= short
+            self._pattern = re.compile(_any_of(self._short_forms))
+        self._secrets |= unseen
 
     def add_named(self, data: Any) -> None:
         """Add what stands under secret-like keys in `data`."""
         self.add(*filter(is_telling, named_secrets(data)))
 
     def text(self, text: str) -> str:
-        return self._pattern.sub(MASK, text) if self._pattern else text
+        pieces, pattern = self._long_forms.split(text), self._pattern
+        return MASK.join([pattern.sub(MASK, each) for each in pieces] if pattern else pieces)
 
     def data(self, value: Any) -> Any:
-        if self._pattern is None or value is None or isinstance(value, bool):
+        if not self._secrets or value is None or isinstance(value, bool):
             return value
         if isinstance(value, dict):
             return {self.text(key): self.data(item) for key, item in value.items()}
@@ -98,7 +105,7 @@ class Redactor:
             return [self.data(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return MASK if str(value) in self._forms else value
+        return MASK if str(value) in self._secrets or str(value) in self._short_forms else value
 
     def reveals(self, value: Any) -> bool:
         return bool(self.data(value) != value)
