@@ -96,9 +96,39 @@ provider_mirrors = click.option(
     metavar="MIRROR",
     help="Take providers from here first: a directory, a URL or conda-forge.",
 )
-_COMPONENTS_HELP = "Select components by name or pattern. A leading '-' excludes."
+_COMPONENTS_HELP = (
+    "Select components by name or pattern. A leading '-' excludes. A part's path, such as "
+    "tree/unit or network/, selects only what it matches, without the required components."
+)
 _layers = listing("--layer", "layers", metavar="LAYER", help="Work only on this layer.")
 selection = together(listing("--components", metavar="A,B,-C", help=_COMPONENTS_HELP), _layers)
+aiming = together(
+    switch("--with-dependencies", help="Select only what is named, and all that it comes after."),
+    switch("--with-dependents", help="Select only what is named, and all that comes after it."),
+    switch(
+        "--changed",
+        help="Work only on parts whose code, programs or inputs differ from their record, or "
+        "that did not finish, and on what their outputs reach. The rest is not checked for drift.",
+    ),
+    click.option(
+        "--target",
+        "targets",
+        multiple=True,
+        metavar="[COMPONENT:]ADDRESS",
+        help="Work only on this resource or module, and what the engine needs for it. Its part "
+        "counts as partly applied until it is deployed in full.",
+    ),
+    click.option(
+        "--replace",
+        multiple=True,
+        metavar="[COMPONENT:]ADDRESS",
+        help="Replace this resource, as part of the whole plan.",
+    ),
+    switch(
+        "--refresh-only",
+        help="Only update the root modules' states and outputs to what exists. Nothing else runs.",
+    ),
+)
 variant = together(
     click.option(
         "-f",

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
+from typing import Any, NamedTuple
 
 from dunnage.definition.checks import check_definition
 from dunnage.definition.graph import layers_of, waits_for
 from dunnage.definition.models import Component
-from dunnage.errors import DunnageError, raise_errors
+from dunnage.errors import DunnageError, Location, raise_errors
 from dunnage.packager.nested import PackageTree
 from dunnage.protocol.kind import Part, Stage
 from dunnage.protocol.secret_env import references_in
@@ -17,6 +18,13 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 
 Graph = dict[str, list[str]]
+
+
+class FileInput(NamedTuple):
+    """A value from `--var-file`."""
+
+    value: Any
+    location: Location
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,14 @@ class Node:
     part: Part
     slot: str
     previous: NodeRecord | None
+    file_inputs: Mapping[str, FileInput] = field(default_factory=dict)
+    """They take the place of the component's inputs of the same names."""
+
+    @property
+    def file_secrets(self) -> list[Any]:
+        """The values among `file_inputs` that its code declares sensitive."""
+        inputs, marked = self.file_inputs.items(), self.part.secret_variables
+        return [each.value for name, each in inputs if name.upper().replace("-", "_") in marked]
 
     @property
     def owner(self) -> str:

@@ -78,6 +78,11 @@ class Outputs:
             name, rest = split_reference(reference, reference.path[1:], records)
             ledger, slot = self._ledger_of(deployment), records[name].slot
             ledger.load([slot] if rest[0] in records[name].withheld else [])
+            if ledger.nodes[slot].partial:
+                raise DunnageError(
+                    f"{reference} may be out of date, since {name} is only partly applied",
+                    remedy=f"Deploy {name} of {deployment} in full first.",
+                )
             offer = _recorded(ledger.nodes[slot])
         else:
             name, rest = split_reference(

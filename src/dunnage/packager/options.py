@@ -101,6 +101,17 @@ class PackageOptions(BuildOptions, total=False):
     """`never`, `if-possible` (the default) or `always`."""
     name: str | None
     components: Sequence[str]
+    with_dependencies: bool
+    """Select only `components`, and all that they come after."""
+    with_dependents: bool
+    """Select only `components`, and all that comes after them."""
+    changed: bool
+    """Leave out the parts that are as their records say, and that no changed output reaches."""
+    targets: Sequence[str]
+    """Plan only these resources. Each is `[COMPONENT:]ADDRESS`, like those of `replace`."""
+    replace: Sequence[str]
+    refresh_only: bool
+    """Only bring the root modules' states and outputs up to date with what exists."""
     layers: Sequence[str]
     pass_env: Sequence[str]
     """Each is `NAME` or `COMPONENT:NAME`, and the name may be a pattern."""

@@ -18,6 +18,7 @@ from dunnage.errors import DunnageError, Location
 if TYPE_CHECKING:
     from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
     from dunnage.protocol.steps import Applied, Observed, Planned, PodInputs, Run, StepResult
+    from dunnage.state.records import NodeRecord
 
 
 class Stage(IntEnum):
@@ -128,6 +129,8 @@ class Kind(ABC):
     """What it applies can drift, and it implements `observe`."""
     runs_in_pods: ClassVar[bool] = False
     """Its steps may run in a pod: they keep nothing on this machine, only under `step.key`."""
+    takes_aim: ClassVar[bool] = False
+    """It keeps to `step.aim`, which `--target`, `--replace` and `--refresh-only` set."""
     packs_last: ClassVar[bool] = False
     """It packs once every component's tar is closed, and writes nothing in `context.folder`."""
 
@@ -170,6 +173,10 @@ class Kind(ABC):
     def observe(self, run: Run) -> Observed:
         """Compare what exists with the record, and change nothing. For a kind that `observes`."""
         raise DunnageError(f"{self.key} cannot be checked for drift")
+
+    def has_unrecorded_inputs(self, record: NodeRecord, ambient: Mapping[str, str]) -> bool:
+        """Whether it takes inputs that no record holds, so that `--changed` must plan it."""
+        return False
 
     def for_pod(self, run: Run) -> PodInputs | StepResult:
         """Gather on this machine what the step's pod needs, or return the result without a pod."""

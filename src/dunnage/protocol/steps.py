@@ -20,6 +20,7 @@ from dunnage.events import Emit
 from dunnage.frozen import Frozen
 from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
+from dunnage.protocol.aim import ResourceAim
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.explain import Explained
 from dunnage.protocol.native import NativeForm
@@ -143,6 +144,8 @@ class Step(Frozen):
     passes: dict[str, str] = {}
     """Addresses of what it owns and must not delete, each with the part that takes it, if any."""
     survey: SurveyRequest | None = None
+    aim: ResourceAim | None = None
+    """Limits its plan. Only a kind that `takes_aim` gets one."""
     follows_others: bool = False
     """Other parts are applied before it, so a plan that fails now may succeed at its turn."""
     its_turn: bool = False

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dunnage.protocol import steps
     from dunnage.protocol.native import NativeForm
     from dunnage.sources.ignore_file import Exclusions
+    from dunnage.state.records import NodeRecord
 
 
 class RootModuleKind(
@@ -33,6 +34,7 @@ class RootModuleKind(
 
     observes = True
     runs_in_pods = True
+    takes_aim = True
 
     @abstractmethod
     def working_dir(self) -> type[WorkingDir]:
@@ -82,6 +84,11 @@ class RootModuleKind(
         from dunnage.kinds.terraform import verbs
 
         return verbs.adopt(adoption, self.working_dir())
+
+    def has_unrecorded_inputs(self, record: NodeRecord, ambient: Mapping[str, str]) -> bool:
+        from dunnage.kinds.terraform.run.ambient_inputs import takes_ambient_inputs
+
+        return takes_ambient_inputs(self.working_dir().root_type.recorded(record), record, ambient)
 
     def destroy(self, run: steps.Run) -> steps.Applied:
         return self.apply(run)

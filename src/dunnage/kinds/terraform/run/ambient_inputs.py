@@ -6,15 +6,17 @@ engine worked them out.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.plan_json import PlanFile
+from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.working_dir import WorkingDir
-from dunnage.process.environment import passed_on
+from dunnage.process.environment import passed_on, withheld
 from dunnage.state.digests import input_digest
-from dunnage.state.records import masked
+from dunnage.state.records import NodeRecord, masked
 
 _FACT = "ambient inputs"
 
@@ -27,6 +29,14 @@ def ambient_facts(opened: WorkingDir, shown: PlanFile) -> dict[str, Any]:
         return {}
     fact = {"code": _code(opened), "names": _names(opened), "digest": _digest(opened, shown)}
     return {_FACT: fact}
+
+
+def takes_ambient_inputs(root: Root, record: NodeRecord, ambient: Mapping[str, str]) -> bool:
+    """Whether the shell or a Secret gives it more than a cloud's settings, now or at its deploy."""
+    passed = passed_on(ambient, (*root.settings.pass_env, *root.desired.pass_env))
+    recorded = record.facts.get(_FACT, {}).get("names", ())
+    names = dict.fromkeys((*passed, *root.references, *recorded), "set")
+    return bool(names.keys() - withheld(names, {}))
 
 
 def ambient_change(opened: WorkingDir, shown: PlanFile) -> str | None:

@@ -41,16 +41,20 @@ def apply_root(run: Run, opener: type[WorkingDir] = WorkingDir, *, replan: bool 
         finished: set[tuple[str, str]] = set()
         problems: Sequence[Problem] = ()
 
+        def plan_again() -> Planned:
+            replaced = [address for address, action in finished if action == "create"]
+            return make_plan(opened, opened.read_state(), destroy=destroy, replaced=replaced)
+
         def apply_once(again: bool) -> EngineReport:
             first = planned
             if again:
-                first = make_plan(opened, opened.read_state(), destroy=destroy)
+                first = plan_again()
                 _check_within(first, planned, run, "it was planned again and not applied")
             report, attempt = _apply(opened, first, finished), 1
             while (
                 report.code != 0 and not report.cut_short and opened.wait_to_retry(report, attempt)
             ):
-                later = make_plan(opened, opened.read_state(), destroy=destroy)
+                later = plan_again()
                 _check_within(later, planned, run, "it was not retried")
                 report, attempt = _apply(opened, later, finished), attempt + 1
             return report

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dunnage import disk
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.events import Warned
 from dunnage.kinds.terraform.check_results import checks_fact
+from dunnage.kinds.terraform.run.aim import aim_flags, as_refreshed, missed
 from dunnage.kinds.terraform.run.ambient_inputs import ambient_facts, check_none_omitted
 from dunnage.kinds.terraform.run.diagnostics import concerns_a_variable
 from dunnage.kinds.terraform.run.drift_findings import OUTPUT, findings_in
@@ -38,6 +39,7 @@ from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.native import NativeForm
 from dunnage.protocol.steps import Planned, Run
 from dunnage.state.drift import FailedCheck, ignores
+from dunnage.state.records import digest_of
 
 _HAS_CHANGES = 2
 
@@ -63,7 +65,11 @@ def plan_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Planned:
                 clear_killed_lock(opened, destroy=True)
                 facts = opened.facts(state) | leftover_facts(opened, state)
                 return _bare(opened, state).model_copy(update={"facts": facts})
-            return make_plan(opened, state, destroy=step.verb == "plan-destroy")
+            planned = make_plan(opened, state, destroy=step.verb == "plan-destroy")
+            if step.aim:
+                existing = [each.address for each in state.resources(run.redactor)] if state else []
+                raise_errors(missed(step.aim, existing, planned.plan.changes, run.redactor))
+            return planned
         except EngineFailed as failure:
             if not step.follows_others or concerns_a_variable(failure.report):
                 raise
@@ -104,13 +110,14 @@ class EnginePlan(NamedTuple):
     native: NativeForm | None = None
 
 
-def run_plan(opened: WorkingDir, *, destroy: bool) -> EnginePlan:
+def run_plan(opened: WorkingDir, *, destroy: bool, replaced: Collection[str] = ()) -> EnginePlan:
     """Have the engine write its plan file."""
     file = opened.plan_file
     disk.write_private(file, b"", durable=False)  # the engine keeps the mode that it finds
     flags = ["-input=false", "-json", "-detailed-exitcode", f"-out={file}", *["-destroy"] * destroy]
     # After a kill even a plan that is only shown takes the lock, to find one that was left.
     flags += () if opened.may_have_left_a_lock() else opened.plan_flags
+    flags += aim_flags(opened.run.step.aim, replaced)
     flags += opened.variable_flags("plan")
     report = opened.run_with_retry(
         lambda: opened.engine.stream("plan", *flags), also_fine=_HAS_CHANGES
@@ -142,9 +149,16 @@ def _secrets_in(shown: PlanFile, opened: WorkingDir) -> tuple[Any, ...]:
     return tuple(each for each in values if read.data(each) != MASK)
 
 
-def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool) -> Planned:
+def make_plan(
+    opened: WorkingDir,
+    state: TerraformState | None,
+    *,
+    destroy: bool,
+    replaced: Collection[str] = (),
+) -> Planned:
+    """`replaced` are the addresses that an earlier attempt of the same apply has made anew."""
     run, before = opened.run, stamps_in(opened.workspace)
-    report, shown, failed_checks, native = run_plan(opened, destroy=destroy)
+    report, shown, failed_checks, native = run_plan(opened, destroy=destroy, replaced=replaced)
     if not opened.untracked and run.step.verb not in ("apply", "destroy"):
         opened.creations.clear()  # all is in the state, and the lock was free
     for warning in opened.diagnoser.warnings(report):
@@ -172,10 +186,17 @@ def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool
     check_none_omitted(opened)
     if run.step.fixing:
         check_ignored_stays(opened, shown)
-    outputs = {} if destroy else opened.outputs(shown.outputs())
+    aim, found = run.step.aim, shown.outputs()
+    if aim and aim.targets:  # the plan leaves out the outputs that it does not update
+        found = planned.outputs | found
+    outputs = {} if destroy else opened.outputs(found)
+    changes, effect = shown.changes(run.redactor), shown.effect()
+    if aim and aim.refresh_only:
+        changes = (*changes, *map(as_refreshed, shown.refreshed(run.redactor)))
+        effect = digest_of([effect, [each.model_dump(mode="json") for each in changes]])
     plan = planned.plan.model_copy(
         update={
-            "changes": shown.changes(run.redactor),
+            "changes": changes,
             "outputs": () if destroy else shown.output_changes(outputs, run.redactor),
         }
     )
@@ -184,7 +205,7 @@ def make_plan(opened: WorkingDir, state: TerraformState | None, *, destroy: bool
             "plan": plan,
             "outputs": outputs,
             "unknown_outputs": shown.unknown_outputs(),
-            "effect": shown.effect(),
+            "effect": effect,
             "facts": planned.facts | ({} if destroy else ambient_facts(opened, shown)),
             "secrets": _secrets_in(shown, opened),
         }
