@@ -15,13 +15,13 @@ from dunnage.deployment.revision_details import (
     details_of_nodes,
     details_of_refusal,
     details_of_revision,
-    selection_flags,
     within_budget,
     without_secret_inputs,
 )
 from dunnage.deployment.revisions import recorded_request
 from dunnage.deployment.session import Session
 from dunnage.deployment.stores.migrate import arrange
+from dunnage.deployment.suggested_commands import selection_flags
 from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note
 from dunnage.protocol.changes import Change
@@ -55,6 +55,9 @@ def begin_revision(
     if ledger.record:
         record = record.model_copy(update={"other_runs": ledger.record.other_runs})
     request = recorded_request(ledger, source) if source else None
+    if request:
+        chosen = selection_flags(request.components, request.layers)
+        arguments = (*chosen, *["--prune"] * request.prune, *arguments)
     history.append(
         Revision(
             number=_next_number(record),
@@ -64,7 +67,7 @@ def begin_revision(
             who=host.who(),
             started=now(),
             origin=origin,
-            arguments=(*selection_flags(request), *arguments),
+            arguments=tuple(arguments),
         )
     )
     record = record.model_copy(update={"history": tuple(history)})

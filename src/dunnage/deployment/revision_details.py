@@ -96,14 +96,6 @@ def causes_of(
     ]
 
 
-def selection_flags(request: DeployRequest | None) -> Iterator[str]:
-    """The flags that chose what a deploy works on."""
-    if request:
-        for flag, names in (("--layer", request.layers), ("--components", request.components)):
-            yield from (flag, ",".join(names)) if names else ()
-        yield from ["--prune"] * request.prune
-
-
 def without_secret_inputs(record: DeploymentRecord, request: DeployRequest) -> DeploymentRecord:
     """Forget the earlier values of the inputs that are sensitive or ephemeral in `request`."""
     variables = (request.settled or {}).items()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -24,21 +24,26 @@ Access = Mapping[str, str]
 """The flags that lead to a deployment from any directory, such as `--store`, with their values."""
 
 _CLUSTER = ("--kubeconfig", "--context")
-ON_A_DEPLOYMENT = (
-    "deploy", "drift", "exec", "history", "kubeconfig", "output", "plan", "remove", "rollback",
-    "state", "status",
-)  # fmt: skip
-FLAGS_OF = dict.fromkeys(ON_A_DEPLOYMENT, ("--store", *_CLUSTER)) | {"approve": _CLUSTER}
+_STORE = ("--store", *_CLUSTER)
+FLAGS_OF = {
+    "approve": _CLUSTER,
+    **dict.fromkeys(("history", "kubeconfig", "output", "state", "status"), _STORE),
+    # These run an engine, and so may need the secrets that a deployment file refers to.
+    **dict.fromkeys(
+        ("deploy", "drift", "exec", "plan", "remove", "rollback"), ("--config", *_STORE)
+    ),
+}
 _COMMAND = rf"dunnage (?:{'|'.join(FLAGS_OF)}) "
 _IN_A_MESSAGE = re.compile(rf"(?<=`){_COMMAND}[^`\n]+(?=`)|(?:^|(?<=  )){_COMMAND}.+", re.MULTILINE)
 
 
-def access_from(options: Mapping[str, Any]) -> dict[str, str]:
+def access_from(options: Mapping[str, Any], deployment_file: str | None = None) -> dict[str, str]:
     """What a command was given, with absolute paths."""
     store = str(options.get("store") or os.environ.get("DUNNAGE_STORE") or "")
     if "@" in store and "://" in store:  # credentials, which opening the store refuses
         store = ""
     given = {
+        "--config": _lasting_file(deployment_file),
         "--store": store if "://" in store else _absolute(store),
         "--kubeconfig": _absolute(options.get("kubeconfig")),
         "--context": options.get("context"),
@@ -96,10 +101,17 @@ def problem_with_access(problem: Problem, access: Access) -> Problem:
     return replace(problem, summary=summary, detail=detail, remedy=remedy)
 
 
-def fix_command(name: str, managed: Managed | None, access: Access) -> str:
+def selection_flags(components: Sequence[str], layers: Sequence[str]) -> Iterator[str]:
+    for flag, names in (("--layer", layers), ("--components", components)):
+        yield from (flag, ",".join(names)) if names else ()
+
+
+def fix_command(
+    name: str, managed: Managed | None, access: Access, flags: Sequence[str] = ()
+) -> str:
     """The command that corrects drift. The controller's deployments refuse `drift --fix`."""
     if not managed or managed.state == "suspended":
-        return completed(f"dunnage drift {name} --fix", access)
+        return completed(shlex.join(("dunnage", "drift", name, "--fix", *flags)), access)
     from dunnage.crd.names import DEFINITION
 
     cluster = (word for flag in _CLUSTER if flag in access for word in (flag, access[flag]))
@@ -112,13 +124,24 @@ def fix_command(name: str, managed: Managed | None, access: Access) -> str:
 def redeploy_command(ledger: Ledger, record: NodeRecord) -> str:
     """The command that deploys a node's layer again. `PKG` stands for a package of unknown path."""
     same = (each for each in reversed(ledger.history) if each.package == record.package)
+    own = (each for each in reversed(ledger.history) if each.source == record.source)
+    file = next((each.deployment_file for each in own if each.deployment_file), None)
     words = ["dunnage", "deploy", next((each.origin for each in same if each.origin), "PKG")]
     if ledger.name != record.package.name:
         words += ("--name", ledger.name)
     words += ("--layer", record.layer, "--reuse-inputs")
     if record.desired.context and record.desired.context.connected:
         words.append("--connected")
+    if file := _lasting_file(file):
+        words += ("--config", file)
     return completed(shlex.join(words), access_to(ledger))
+
+
+def _lasting_file(path: str | None) -> str:
+    """The absolute path, unless it leads to a pipe or to nothing on this machine."""
+    found = _absolute(path)
+    exists = os.path.isfile(found)  # noqa: PTH113 - Path raises for what we may not look at
+    return found if exists and not found.startswith(("/dev/", "/proc/")) else ""
 
 
 def _absolute(path: str | os.PathLike[str] | None) -> str:

@@ -271,6 +271,8 @@ class Revision(Frozen):
     """How many were made, by action."""
     origin: str = ""
     """The path or URL that the package was opened from."""
+    deployment_file: str = ""
+    """The absolute path that `--config` named."""
     arguments: tuple[str, ...] = ()
     """What it was aimed at, as typed, such as `--layer app`. Inputs are never among them."""
     details: RevisionDetails | None = None

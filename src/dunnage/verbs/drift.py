@@ -17,7 +17,7 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
-from dunnage.deployment.suggested_commands import access_to, fix_command
+from dunnage.deployment.suggested_commands import access_to, fix_command, selection_flags
 from dunnage.deployment.surveys import survey_records
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
@@ -66,7 +66,10 @@ def drift(
                     records = choose_records(records, components, layers)
                 records = [r for r in records if r.layer in layers or not layers]
                 found = check(session, records, components, layers)
-                checks.append(_with_fix_command(session.ledger, found))
+                present = {record.layer for record in records}
+                flags = list(selection_flags(components, [one for one in layers if one in present]))
+                flags += (word for entry in pass_env for word in ("--pass-env", entry))
+                checks.append(_with_fix_command(session.ledger, found, flags))
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
                 raise
@@ -74,13 +77,13 @@ def drift(
     return checks
 
 
-def _with_fix_command(ledger: Ledger, found: DriftCheck) -> DriftCheck:
+def _with_fix_command(ledger: Ledger, found: DriftCheck, flags: Sequence[str]) -> DriftCheck:
     if not any(node.findings for node in found.nodes):
         return found
     managed = None
     with suppress(DunnageError):  # then `--fix` says why it cannot tell
         managed = managed_as(ledger.store, ledger.name)
-    command = fix_command(ledger.name, managed, found.access)
+    command = fix_command(ledger.name, managed, found.access, flags)
     return found.model_copy(update={"fix_command": command})
 
 

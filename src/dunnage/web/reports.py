@@ -11,7 +11,13 @@ from dunnage.deployment.suggested_commands import completed, fix_command
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Options
 from dunnage.state.drift import DriftCheck, Health
-from dunnage.verbs.report.notices import Notice, deployment_notices, node_notices, problem_notices
+from dunnage.verbs.report.notices import (
+    Notice,
+    deployment_notices,
+    node_notices,
+    problem_notices,
+    with_deployment_file,
+)
 from dunnage.verbs.report.verdicts import TONES, node_state
 from dunnage.verbs.status import DeploymentStatus, NodeStatus, drift_summary, status
 from dunnage.web.graph import Drawing, Vertex, draw
@@ -38,6 +44,8 @@ class Row:
 @dataclass(frozen=True)
 class DeploymentReport:
     deployment: DeploymentStatus
+    fix_of_check: str = ""
+    """The command that corrects what a drift check found, with that check's own selection."""
 
     @cached_property
     def notices(self) -> dict[str, list[Notice]]:
@@ -70,7 +78,9 @@ class DeploymentReport:
 
     @property
     def fix_command(self) -> str:
-        return fix_command(self.deployment.name, self.deployment.managed, self.deployment.access)
+        it = self.deployment
+        command = self.fix_of_check or fix_command(it.name, it.managed, it.access)
+        return completed(command, it.access)
 
     def rollback_command(self, revision: int) -> str:
         it = self.deployment
@@ -115,7 +125,8 @@ def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | N
     told = {each.summary for each in check.problems}
     problems = (*check.problems, *(e for e in recorded.problems if e.summary not in told))
     update = {"nodes": nodes, "drift": drift_summary(check, nodes), "problems": problems}
-    return DeploymentReport(recorded.model_copy(update=update))
+    shown = with_deployment_file(recorded.model_copy(update=update), check.access)
+    return DeploymentReport(shown, check.fix_command)
 
 
 def _rows(node: NodeStatus) -> Iterator[Row]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import secrets
 import socketserver
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
@@ -11,10 +12,12 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any, Unpack
 from urllib.parse import parse_qs, quote, unquote
 
+from dunnage.deployment.suggested_commands import Access
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.packager.options import Options
 from dunnage.verbs.overview import overview
+from dunnage.verbs.report.notices import with_deployment_file
 from dunnage.web.pages import content_policy, status_page
 
 _ADDRESS, _COOKIE = "127.0.0.1", "dunnage"
@@ -30,7 +33,15 @@ _HEADERS = {
 class PageServer(socketserver.ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, port: int = 0, *, with_zarf: bool = True, **options: Unpack[Options]):
+    def __init__(
+        self,
+        port: int = 0,
+        *,
+        with_zarf: bool = True,
+        access: Mapping[str, Access] | None = None,
+        **options: Unpack[Options],
+    ):
+        """`access` has, by deployment, the flags that the command line gave for it."""
         try:
             super().__init__((_ADDRESS, port), _PageHandler)
         except OSError as error:
@@ -44,7 +55,7 @@ class PageServer(socketserver.ThreadingTCPServer):
         self.root = f"/{secrets.token_hex(8)}/"
         self.hosts = {f"{name}:{self.port}" for name in (_ADDRESS, "localhost")}
         self.hosts |= {_ADDRESS, "localhost"} if self.port == 80 else set()
-        self._with_zarf, self._options = with_zarf, options
+        self._with_zarf, self._access, self._options = with_zarf, access or {}, options
 
     def url(self, name: str | None = None) -> str:
         return f"http://{_ADDRESS}:{self.port}/{quote(name or '', safe='')}?token={self.token}"
@@ -63,6 +74,7 @@ class PageServer(socketserver.ThreadingTCPServer):
         except DunnageError as error:
             code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
             return code, status_page([], error.problems, served=True)
+        found = [with_deployment_file(each, self._access.get(each.name, {})) for each in found]
         return HTTPStatus.OK, status_page(found, problems, served=True, listing=name is None)
 
 

@@ -79,7 +79,7 @@ def run_hand_over(terminal: Terminal, source: str, **options: Any) -> None:
     ask = terminal.ask_variable if terminal.interactive and not options["confirm"] else None
     options["wait"] = not options.pop("no_wait")
     package = dunnage.hand_over(source, ask_variable=ask, **terminal.listeners(), **options)
-    terminal.result(package, lambda: outcome_lines(package))
+    terminal.result(package, lambda: outcome_lines(package, terminal.access))
 
 
 @click.command()
@@ -108,7 +108,8 @@ def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> N
         terminal.result(found, lambda: [*plan_lines(found.plan), line(), digest])
         return
     done = dunnage.approve_plan(name, **terminal.listeners(), **options)
-    terminal.result(done, lambda: [line(f"Approved {done.digest}"), *outcome_lines(done.package)])
+    outcome = outcome_lines(done.package, terminal.access)
+    terminal.result(done, lambda: [line(f"Approved {done.digest}"), *outcome])
 
 
 @click.command()

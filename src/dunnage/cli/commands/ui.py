@@ -81,8 +81,9 @@ def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **opti
     overview(
         name, with_zarf=bool(name) and not no_cluster, **options
     )  # report a bad option before serving
+    access = {name: terminal.access} if name else {}
     with (
-        PageServer(port, with_zarf=not no_cluster, **options) as server,
+        PageServer(port, with_zarf=not no_cluster, access=access, **options) as server,
         suppress(KeyboardInterrupt),
     ):
         terminal.bare(server.url(name))

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from dunnage.cli.views.notices import notice_lines, styled
 from dunnage.cli.views.text import line
+from dunnage.deployment.suggested_commands import completed
 from dunnage.display import count, literal, tally
 from dunnage.state.drift import DriftCheck, Finding
 from dunnage.verbs.report.notices import drift_notices, problem_notices
@@ -29,7 +30,8 @@ def drift_lines(checks: Sequence[DriftCheck]) -> Iterator[Text]:
             yield line()
         yield from _check_lines(check)
         if check.fix_command:
-            yield line((f"Correct it with `{check.fix_command}`.", "dim"))
+            command = completed(check.fix_command, check.access)
+            yield line((f"Correct it with `{command}`.", "dim"))
 
 
 def fix_lines(fix: Fix) -> Iterator[Text]:

@@ -47,6 +47,8 @@ def history_lines(revisions: Sequence[HistoryEntry], *, whole: bool = False) -> 
 
 
 def _detail_lines(revision: HistoryEntry, most: int | None) -> Iterator[Text]:
+    if revision.deployment_file:
+        yield line(_INDENT, (f"with {revision.deployment_file}", "dim"))
     if details := revision.details:
         for each in details.versions:
             yield line(f"{_INDENT}{each.name}: {each.before} → {each.after}")

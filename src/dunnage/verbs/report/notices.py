@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from dunnage.deployment.suggested_commands import Access, with_access
 from dunnage.display import count, listed
@@ -16,10 +16,12 @@ from dunnage.errors import Location, Problem
 if TYPE_CHECKING:
     from dunnage.deployment.results import Plan
     from dunnage.protocol.changes import NodePlan
-    from dunnage.state.drift import FailedCheck, NodeDrift, StaleInput, Untracked
+    from dunnage.state.drift import DriftCheck, FailedCheck, NodeDrift, StaleInput, Untracked
     from dunnage.state.records import Revision
     from dunnage.state.revision_details import Cause
     from dunnage.verbs.status import DeploymentStatus, NodeStatus
+
+Reported = TypeVar("Reported", "DeploymentStatus", "DriftCheck")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,12 @@ class Notice:
             location=problem.location,
             log=problem.log,
         )
+
+
+def with_deployment_file(found: Reported, given: Access) -> Reported:
+    """A status or a check, whose commands repeat the `--config` among the `given` flags."""
+    file = {flag: path for flag, path in given.items() if flag == "--config"}
+    return found.model_copy(update={"access": found.access | file})
 
 
 def problem_notices(problems: Iterable[Problem], access: Access) -> list[Notice]:
