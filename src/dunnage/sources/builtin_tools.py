@@ -1,4 +1,4 @@
-"""Finds or fetches Helm, kubectl, yq, crane and syft, for a package that does not bundle them."""
+"""Finds or fetches Helm, kubectl and the other helpers, for a package that lacks them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Helper:
     """Those that may be taken from PATH."""
     go_package: bytes
     version_arguments: tuple[str, ...]
-    spellings: tuple[str, ...]
+    spellings: tuple[str, ...] = ()
     """Its command under `zarf tools`, and that command's aliases."""
     in_kit: bool = True
 
@@ -56,6 +56,10 @@ HELPERS = {
         ("kubectl", "k"),
     ),
     "yq": Helper("go-yq=4.*", "~> 4.18", b"github.com/mikefarah/yq/", ("--version",), ("yq",)),
+    # --rego-version came with 0.57. conda-forge's build tells only the version of its OPA.
+    "conftest": Helper(
+        "conftest=0.68.*", ">= 0.57", b"github.com/open-policy-agent/conftest/", ("--version",)
+    ),
     # Earlier versions take no login from the environment.
     "crane": Helper(
         "crane=0.21.*",

@@ -130,9 +130,9 @@ def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout
 @click.argument("name")
 @on_terminal
 def fetch(terminal: Terminal, name: str) -> None:
-    """Put helm, kubectl, yq, crane or syft in the cache.
+    """Put a helper program in the cache, from conda-forge.
 
-    It takes it from conda-forge, and prints the program's path.
+    NAME is helm, kubectl, yq, conftest, crane or syft. It prints the program's path.
     """
     from dunnage.packager.options import explaining_os_errors
     from dunnage.sources.builtin_tools import fetch_helper
