@@ -16,8 +16,8 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.pods import RunnerChoice
 from dunnage.definition.references import with_part
-from dunnage.definition.selection import left_out
 from dunnage.definition.variables import VariableValue
+from dunnage.deployment.aim import Aim
 from dunnage.deployment.clusters.per_node import Destinations
 from dunnage.deployment.clusters.secret_location import check_secrets, secret_place
 from dunnage.deployment.ephemeral.conceal import Concealer
@@ -26,11 +26,13 @@ from dunnage.deployment.graph import Node, NodeGraph, holders
 from dunnage.deployment.input_origins import InputOrigins
 from dunnage.deployment.outputs import Outputs
 from dunnage.deployment.revisions import source_key
+from dunnage.deployment.selection import Selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.stores.layer_secrets import LayerSecrets, open_layers
 from dunnage.deployment.stores.locate import check_not_in_shell_cluster
 from dunnage.deployment.surveys import DeploySurveys, is_surveyed
-from dunnage.deployment.tools import NodeTools, check_platform, for_platform
+from dunnage.deployment.tools import NodeTools, for_platform
+from dunnage.deployment.var_file_inputs import add_file_inputs
 from dunnage.deployment.variable_mentions import mentions_in_settings
 from dunnage.deployment.variables import Scopes, template_variables
 from dunnage.errors import DunnageError, Problem, raise_errors
@@ -65,20 +67,23 @@ class Resolver:
         package: BuiltPackage,
         request: DeployRequest,
         renames: Sequence[tuple[str, str]] = (),
+        aim: Aim | None = None,
     ) -> None:
-        self.session, self.package = session, package
+        self.session, self.package, self.aim = session, package, aim or Aim()
         self.request = request
         """Once it is set up, with a placeholder for each ephemeral value."""
         self.digests: set[str] = set()
         self.id = identify(package)
         check_passed(request.pass_env, package.definition.blocks)
         graph = NodeGraph(PackageTree(package, request.connected), session.ledger, renames)
-        self.left_out: dict[str, str] = {}
-        self.owners = set(self._select(graph.top, request.components, request.layers))
+        self.selection = selection = Selection(graph, request, self.aim)
+        self.left_out, self.owners = selection.left_out, selection.owners
+        request = request.model_copy(update={"parts": selection.parts})
         if open_layers(session, graph, self.owners):
             graph = NodeGraph(graph.top, session.ledger, renames)
+        add_file_inputs(graph, request)
         self.graph, self.secrets = graph, LayerSecrets(session, graph, request)
-        self.needs = graph.edges(self.owners)
+        self.needs = selection.edges(graph)
         """What each selected node waits for."""
         self.nodes = {name: graph.nodes[name] for name in self.needs}
         deployed = [node.owner for node in graph.nodes.values() if node.previous]
@@ -87,6 +92,7 @@ class Resolver:
         self.order = graph.edges(self._present)
         """Like `needs`, with what is deployed and not selected too."""
         dropped = [r for r in graph.dropped if not request.layers or r.layer in request.layers]
+        dropped = [r for r in dropped if r.name in selection.names]
         self.outlived = [r for r in dropped if r.fleeting and r.owner in self.owners]
         """Parts that their component no longer has, and that leave nothing to destroy."""
         self.dropped = [r for r in dropped if not (r.fleeting and r.owner in graph.own)]
@@ -141,9 +147,10 @@ class Resolver:
         """Take these in place of the selected nodes of their names, and order them all again."""
         for node in nodes:
             self.graph.replace(node)
-            self.nodes[node.name] = node
+            if node.name in self.nodes:
+                self.nodes[node.name] = node
             self.dropped = [record for record in self.dropped if record.slot != node.slot]
-        self.needs, self.order = self.graph.edges(self.owners), self.graph.edges(self._present)
+        self.needs, self.order = self.selection.edges(self.graph), self.graph.edges(self._present)
 
     def follow_rename(self, node: Node, record: NodeRecord) -> Node:
         """Make a new node the successor of a dropped one, and return it."""
@@ -182,7 +189,7 @@ class Resolver:
         if part.variables is not None:
             variables = {name: each for name, each in variables.items() if name in part.variables}
             unknown = {name: why for name, why in unknown.items() if name in part.variables}
-        secrets = [*scope.secrets, *resolver.secrets]
+        secrets = [*scope.secrets, *resolver.secrets, *node.file_secrets]
         secrets += (each.value for each in variables.values() if each.sensitive)
         contents = tree.package.contents
         cluster, no_cluster_yet = self.destinations.of(node)
@@ -194,7 +201,7 @@ class Resolver:
         carried = for_platform(platform, part.packed.carried)
         desired = Desired(
             settings=settings,
-            inputs=given.inputs,
+            inputs=given.inputs | {name: each.value for name, each in node.file_inputs.items()},
             upstream=upstream,
             variables=variables,
             constants=dict(scope.constants),
@@ -244,29 +251,12 @@ class Resolver:
             "previous": node.previous,
             "desired": resolved.desired,
             "inherited": self.programs.inherited(node, resolved.desired),
+            "aim": self.selection.resources.get(node.name),
             "unknown": resolved.unknown,
             "unknown_values": resolved.unknown_values,
             "reset_inputs": self.session.settings.inputs.reset_inputs,
         }
         return self.session.steps.new(verb, slot=node.slot, **(own | fields))
-
-    def _select(
-        self, tree: PackageTree, patterns: tuple[str, ...], layers: tuple[str, ...] = ()
-    ) -> Iterator[str]:
-        """The paths of the selected components."""
-        package = tree.package.definition.package
-        check_platform(tree.package)
-        if self.request.namespace and not package.metadata.allow_namespace_override:
-            raise DunnageError(
-                f"the package {package.metadata.name} does not allow --namespace",
-                location=tree.package.definition.locate("metadata", "allowNamespaceOverride"),
-            )
-        reasons = left_out(package, patterns, layers)
-        self.left_out |= {tree.prefix + name: reason for name, reason in reasons.items()}
-        for component in (each for each in package.components if each.name not in reasons):
-            yield tree.prefix + component.name
-            if (inner := tree.inner(component)) and inner.nesting:
-                yield from self._select(inner, inner.nesting.components)
 
     def _context(self, node: Node, cluster: ClusterTarget | None, strings: set[str]) -> Context:
         request, settings = self.request, self.session.settings
