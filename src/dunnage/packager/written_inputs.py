@@ -20,6 +20,8 @@ _ABSENT = object()
 
 @dataclass(frozen=True)
 class WrittenInputs:
+    file: str = ""
+    """Its absolute path."""
     flags: tuple[str, ...] = ()
     """The flags that the file stands for, each with its subject, such as `--set REGION`."""
     variables: Mapping[str, Location] = field(default_factory=dict)
@@ -51,6 +53,7 @@ class WrittenInputs:
             if each
         }
         return cls(
+            file=str(file.path.absolute()),
             flags=(
                 "--config",
                 *(f"--set {name.upper()}" for name in own),

@@ -92,13 +92,13 @@ def plan(
     if html:
         from dunnage.web.pages import plan_page
 
-        ui_commands.write_page(html, plan_page(made))
+        ui_commands.write_page(html, plan_page(made, terminal.warnings, terminal.access))
     if markdown:
         from dunnage.cli.views.markdown import plan_markdown
 
-        terminal.bare(plan_markdown(made))
+        terminal.bare(plan_markdown(made, terminal.warnings, terminal.access))
     else:
-        terminal.result(made, lambda: plan_lines(made))
+        terminal.result(made, lambda: plan_lines(made, terminal.access))
     if out := options["out"]:
         terminal.say(line(f"Saved to {out}, which holds secrets. Apply it with `deploy --plan`."))
     return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
