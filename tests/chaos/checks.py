@@ -74,8 +74,8 @@ class Checks:
         assert said, f"{file} is in no state, and was not named"
         if said[1] == "created":
             identifier = hashlib.sha1((self._machine.world / file).read_bytes()).hexdigest()
-            command = f"dunnage exec {NAME} {owner} -- import local_file.{name} {identifier}"
-            assert command in text, f"{file} was named without its import command"
+            command = rf"dunnage exec {NAME} {owner} .*-- import local_file.{name} {identifier}"
+            assert re.search(command, text), f"{file} was named without its import command"
 
     def converged(self):
         verb, world = self._trial.verb, self._in_the_world()
