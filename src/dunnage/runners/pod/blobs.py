@@ -10,7 +10,7 @@ from pydantic import Field
 
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.cluster.client import Cluster
-from dunnage.cluster.zarf.state import ZarfState
+from dunnage.cluster.zarf.state import CONTENT_REPOSITORY, ZarfState
 from dunnage.events import Emit, Transfer
 from dunnage.frozen import Frozen
 from dunnage.oci.connection import RegistryConnection
@@ -27,7 +27,6 @@ from dunnage.protocol.cluster_registry import (
 )
 from dunnage.protocol.steps import Step
 
-_REPOSITORY = "dunnage/content"
 _PUSHING = "pushing code and programs for the pods"
 
 
@@ -94,7 +93,7 @@ class BlobPusher:
         by_number, by_name = behind_service or [address.netloc] * 2
         return BlobSource(
             host=by_name if registry.mtls else by_number,
-            repository=f"{address.path}/{_REPOSITORY}".lstrip("/"),
+            repository=f"{address.path}/{CONTENT_REPOSITORY}".lstrip("/"),
             scheme="https" if registry.mtls else "http" if registry.internal else "",
             plain_http=self._options.plain_http or bool(behind_service),
             insecure=self._options.insecure_skip_tls_verify,
