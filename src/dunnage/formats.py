@@ -23,6 +23,8 @@ STORE = 1
 PLAN = 1
 BACKUP = 1
 LOCK_FILE = 1
+ENCRYPTED = 1
+"""The keyring, and the envelope around an encrypted value, plan or backup."""
 
 Model = TypeVar("Model", bound="BaseModel")
 

@@ -21,18 +21,19 @@ FEW, MANY = 3, 12
 def traffic(monkeypatch):
     counts = Counter()
 
-    def count(name):
-        real = getattr(FolderStore, name)
+    def count(name, method):
+        real = getattr(FolderStore, method)
 
         def counted(store, *arguments, **keywords):
             counts[name] += 1
             counts["bytes"] += len(arguments[1]) if name == "put" else 0
             return real(store, *arguments, **keywords)
 
-        monkeypatch.setattr(FolderStore, name, counted)
+        monkeypatch.setattr(FolderStore, method, counted)
 
-    for name in ("get", "put", "delete", "children"):
-        count(name)
+    for name in ("get", "put", "delete"):
+        count(name, f"{name}_raw")
+    count("children", "children")
     return counts
 
 

@@ -50,6 +50,8 @@ _BY_SHAPE = [
     (["clean"], {"freed": int}),
     (["state backup"], dunnage.Backup),
     (["state restore"], dunnage.Restored),
+    (["state encrypt", "state rekey"], dunnage.Encrypted),
+    (["state decrypt"], {"path": str}),
     (["state move"], dunnage.Moved),
     (["state unlock"], {"freed": list[str]}),
     (["state forget"], {"backup": str}),

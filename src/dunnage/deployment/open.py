@@ -27,6 +27,7 @@ from dunnage.deployment.stores.locate import (
 from dunnage.deployment.stores.managed import check_not_managed
 from dunnage.deployment.stores.migrate import check_movable
 from dunnage.deployment.stores.read import open_other
+from dunnage.deployment.stores.working_copies import wipe_working_copies
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.packager.nested import PackageTree
@@ -82,6 +83,7 @@ def open_session(
                 _fetch_for_cluster_access(session, package)
             _follow_into_cluster(session, keep, or_outside=or_outside)
             _refuse_newer_formats(session.ledger)
+            _warn_if_half_encrypted(session)
             if package:
                 check_deployment_key(package, session.ledger.record, settings)
             recover_pod_results(session)
@@ -93,6 +95,8 @@ def open_session(
                 yield session
             finally:
                 _refresh_outside(session)
+                if not session.stop.abandoned:  # or else an engine may still be using them
+                    wipe_working_copies(session.ledger, settings)
 
 
 def _resolve_again(session: Session, record: NodeRecord) -> None:
@@ -125,6 +129,14 @@ def _refuse_newer_formats(ledger: Ledger) -> None:
     ledger.last_drift()
     read_noted(ledger.store, ledger.name)
     source_homes(ledger)
+
+
+def _warn_if_half_encrypted(session: Session) -> None:
+    store = session.ledger.store
+    if (keyring := store.keyring()) and keyring.is_unfinished:
+        summary = f"the encryption of the store {store.label} was begun, and has not finished"
+        remedy = "Finish it with `dunnage state encrypt`."
+        session.settings.warn(Problem(summary, remedy=remedy))
 
 
 def _follow_into_cluster(session: Session, keep: replica.Side | None, *, or_outside: bool) -> None:

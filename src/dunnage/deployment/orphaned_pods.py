@@ -50,6 +50,7 @@ def _is_lost(session: Session, dispatch: StepPodRun) -> bool:
 def _recover(session: Session, dispatch: StepPodRun) -> None:
     from dunnage.runners.pod.exchange import PodExchange, copy_back
     from dunnage.runners.pod.runner import with_logs
+    from dunnage.state.encryption.run_key import recover_run_key
     from dunnage.state.stores.kubernetes import ClusterStore
 
     ledger = session.ledger
@@ -62,7 +63,8 @@ def _recover(session: Session, dispatch: StepPodRun) -> None:
             remedy="It may have newer state than this store. If that cluster is gone for good, "
             f"run `dunnage state unlock {session.name} --force`.",
         ) from error
-    exchange = PodExchange(ClusterStore(target, dispatch.namespace), dispatch.id)
+    key = recover_run_key(dispatch.run_key, dispatch.called)
+    exchange = PodExchange(ClusterStore(target, dispatch.namespace), dispatch.id, key)
     sent = exchange.was_sent()
     _wait_for_pod(session, connect(target), dispatch, wait=sent)
     response = copy_back(dispatch, exchange, ledger.store_of(dispatch.slot))

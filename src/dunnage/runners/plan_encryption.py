@@ -7,9 +7,8 @@ from contextlib import suppress
 
 from dunnage.errors import DunnageError
 from dunnage.protocol.steps import Planned
-from dunnage.state.stores.base import Conflict, Store
+from dunnage.state.stores.base import POD_PLAN_KEY, Conflict, Store
 
-_KEY = "keys/plans"
 _MARK, _NONCE_BYTES = b"sealed by dunnage\n", 12
 _SEALED = {"artifact", "products", "secrets"}
 _PLAN_AGAIN = "Nothing was changed. Plan again, with the runner that is to apply it."
@@ -21,9 +20,7 @@ def seal(planned: Planned, store: Store) -> Planned:
 
     if not planned.artifact:
         return planned
-    if not store.get(_KEY):
-        with suppress(Conflict):  # another pod came first
-            store.put(_KEY, secrets.token_hex(32).encode(), expected=None)
+    _make_key(store)
     nonce = secrets.token_bytes(_NONCE_BYTES)
     clear = planned.model_dump_json(include={"plan", *_SEALED}).encode()
     artifact = _MARK + nonce + AESGCM(_key_in(store)).encrypt(nonce, clear, None)
@@ -51,8 +48,20 @@ def check_unsealed(planned: Planned | None) -> None:
         raise DunnageError(summary, remedy=_PLAN_AGAIN)
 
 
+def lend_key(store: Store, copy: Store) -> None:
+    """Copy the key for a pod that cannot read the store of its namespace."""
+    _make_key(store)
+    copy.put(POD_PLAN_KEY, _key_in(store).hex().encode(), expected=None)
+
+
+def _make_key(store: Store) -> None:
+    if not store.get(POD_PLAN_KEY):
+        with suppress(Conflict):  # another pod came first
+            store.put(POD_PLAN_KEY, secrets.token_hex(32).encode(), expected=None)
+
+
 def _key_in(store: Store) -> bytes:
-    if not (stored := store.get(_KEY)):
+    if not (stored := store.get(POD_PLAN_KEY)):
         raise _no_key(store)
     return bytes.fromhex(stored.data.decode())
 

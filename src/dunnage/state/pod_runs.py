@@ -6,6 +6,8 @@ takes the deployment's lock deals with any such record first.
 
 from __future__ import annotations
 
+from pydantic import Field
+
 from dunnage import formats
 from dunnage.cluster.target import ClusterTarget
 from dunnage.frozen import Frozen
@@ -31,6 +33,8 @@ class StepPodRun(Frozen):
     """The versions of the keys that the pod has a copy of. None if it uses the store itself."""
     creates: dict[str, str] = {}
     """Once the pod has its step: the type at each address that it is to create."""
+    run_key: str = Field("", exclude_if=lambda key: not key)
+    """The key of its data in the cluster, encrypted as the stores are. Empty if they are not."""
 
     @property
     def called(self) -> str:

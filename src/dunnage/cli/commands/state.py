@@ -9,6 +9,7 @@ import click
 
 import dunnage
 from dunnage.cli import flags
+from dunnage.cli.commands import encryption
 from dunnage.cli.decorators import on_terminal
 from dunnage.cli.flag_types import switch, together
 from dunnage.cli.groups import Group
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
 _where = together(flags.cluster, flags.store, flags.as_json)
 _cluster_gone = switch("--cluster-gone", help="Use only the copy outside a lost cluster.")
+
+_decrypt = switch("--decrypt", help="Let encrypted data go into a store that is not encrypted.")
 
 
 @click.command()
@@ -36,13 +39,15 @@ def backup(terminal: Terminal, **options: Any) -> None:
 
     made = dunnage.backup_state(on_event=terminal.on_event, **options)
     held = f"{count(len(made.nodes), 'record')} and {count(len(made.states), 'state')}"
-    head = line(f"Saved {held} of {made.deployment} to {made.path}, which holds secrets.")
+    which = "is encrypted" if made.encrypted else "holds secrets"
+    head = line(f"Saved {held} of {made.deployment} to {made.path}, which {which}.")
     terminal.result(made, lambda: [head, *_not_held_lines(made.not_held)])
 
 
 @click.command()
 @click.argument("file")
 @switch("--force", help="Replace another deployment, or state that is newer or damaged.")
+@_decrypt
 @_cluster_gone
 @_where
 @on_terminal
@@ -67,6 +72,7 @@ def restore(terminal: Terminal, **options: Any) -> None:
 @click.option(
     "--to", metavar="STORE", required=True, help="The store to move it to, written as for --store."
 )
+@_decrypt
 @_where
 @on_terminal
 def move(terminal: Terminal, **options: Any) -> None:
@@ -154,7 +160,10 @@ def choose(terminal: Terminal, name: str, **options: Any) -> None:
     terminal.say(line(f"{name} goes on from that copy. Check it with a plan."))
 
 
-@click.group(cls=Group, commands=[backup, restore, move, unlock, forget, import_state, choose])
+@click.group(
+    cls=Group,
+    commands=[backup, restore, move, unlock, forget, import_state, choose, *encryption.COMMANDS],
+)
 def state() -> None:
     """Work with the state that dunnage keeps."""
 

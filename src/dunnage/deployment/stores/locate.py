@@ -137,6 +137,7 @@ def check_not_in_shell_cluster(ledger: Ledger, settings: RunSettings) -> None:
 def stores_by_name(settings: RunSettings, *, ambient: bool = False) -> dict[str, Store]:
     """Every deployment that `find_store` would find."""
     store = named_store(settings)
+    store.keyring()  # names are listed without a key, and a list of them would pass for a check
     found = _recorded_or_moved(store, settings)
     if _also_in_cluster(store, settings, ambient=ambient):
         with suppress(DunnageError):  # the cluster is only one more place to look

@@ -7,6 +7,7 @@ import hashlib
 from dunnage.deployment.revisions import copy_sources, source_homes
 from dunnage.errors import DunnageError
 from dunnage.state.consumers import copy_uses
+from dunnage.state.encryption.convert import keep_encrypted
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import naming_store, summarise
 from dunnage.state.placement.model import in_own_cluster
@@ -30,12 +31,14 @@ def misplaced(ledger: Ledger) -> list[str]:
     return [s for s, node in ledger.nodes.items() if ledger.home_of(s) != address_of(node.layer)]
 
 
-def check_movable(ledger: Ledger) -> None:
+def check_movable(ledger: Ledger, *, prepare: bool = False) -> None:
+    """Check the stores that nodes are to move to. `prepare` encrypts those that need it."""
     for slot in misplaced(ledger):
         layer = ledger.nodes[slot].layer
         ledger.load([slot])
         with naming_store(address := ledger.placement.address_of(layer), f"the layer {layer}"):
-            ledger.stores.claim(address, ledger.placement, write=False)
+            target = ledger.stores.claim(address, ledger.placement, write=False)
+            keep_encrypted(ledger.store_of(slot), target, write=prepare)
 
 
 def arrange(ledger: Ledger) -> list[str]:
@@ -43,7 +46,7 @@ def arrange(ledger: Ledger) -> list[str]:
 
     What the main store says of a node is the switch: its summary, or its whole record.
     """
-    check_movable(ledger)
+    check_movable(ledger, prepare=True)
     slots, placement = misplaced(ledger), ledger.placement
     layers = list(dict.fromkeys(ledger.nodes[slot].layer for slot in slots))
     if slots:

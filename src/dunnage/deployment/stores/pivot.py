@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, Problem, from_os_error
 from dunnage.events import Note
 from dunnage.protocol.steps import Planned
 from dunnage.state.deployments import is_recorded
+from dunnage.state.encryption.convert import keep_encrypted
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement import replica
 from dunnage.state.placement.model import (
@@ -120,6 +121,7 @@ def _move_in(session: Session, target: ClusterTarget) -> None:
             remedy=f"Compare them with `dunnage status {name}` and the same with --store "
             f"{CLUSTER_STORE}. To use the cluster's, move those in {origin.label} away.",
         )
+    keep_encrypted(origin, store)
     # An address that meant another cluster must not come to mean this one.
     chosen = {
         layer: ledger.open(address).address if in_own_cluster(address) else address
@@ -151,6 +153,8 @@ def _leave(session: Session) -> None:
             raise _occupied(store, name)
         session.locks.hold(store)
     ledger.load(slot for slot in ledger.nodes if in_own_cluster(ledger.home_of(slot)))
+    for home in filter(in_own_cluster, {"", *map(ledger.home_of, ledger.nodes)}):
+        keep_encrypted(ledger.open(home), store)
     chosen = {layer: each for layer, each in inside.chosen.items() if not in_own_cluster(each)}
     note = inside.with_(phase="forwarded", move=uuid.uuid4().hex, chosen=chosen, automatic={})
     new = Ledger(store, name, ledger.access)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 
 from pydantic import ConfigDict
 
@@ -10,8 +11,18 @@ from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.protocol.steps import Step, StepResult
 from dunnage.runners.pod.blobs import BlobSource
+from dunnage.state.encryption.envelope import DataKey
+from dunnage.state.encryption.keyring import Keyring
 from dunnage.state.pod_runs import LOST_APPLY, StepPodRun
-from dunnage.state.stores.base import RECORD, Store, Stored, node_folder, overwrite, write_checked
+from dunnage.state.stores.base import (
+    POD_RUNS,
+    RECORD,
+    Store,
+    Stored,
+    node_folder,
+    overwrite,
+    write_checked,
+)
 from dunnage.state.stores.kubernetes import ClusterStore
 
 GREETING = "dunnage step "
@@ -25,7 +36,7 @@ class StepRequest(Frozen):
     depot: BlobSource
     """Where the pod downloads code and programs. Like `lent`, kit images read it by this name."""
     lent: bool
-    """Whether the pod works on a copy of the part's state, because it cannot reach the store."""
+    """Whether the pod works on a copy of the part's state, because it cannot use the store."""
     environment: dict[str, str] = {}
     """What `--pass-env` names."""
     files: dict[str, bytes] = {}
@@ -41,13 +52,21 @@ class StepResponse(Frozen):
 
 
 class PodExchange:
-    """One run's keys in the store of the runner's namespace."""
+    """One run's keys in the store of the runner's namespace. `key` encrypts them all."""
 
-    def __init__(self, store: ClusterStore, run: str) -> None:
-        self._store, self._folder = store, f"runs/{run}"
+    def __init__(self, store: ClusterStore, run: str, key: DataKey | None = None) -> None:
+        self._store, self._folder = _RunStore(store, key), f"{POD_RUNS}/{run}"
         self._request = f"{self._folder}/errand.json"
         self._response = f"{self._folder}/answer.json"
-        self.copy = _PrefixedStore(store, f"{self._folder}/copy")
+        self._run_key = f"{self._folder}/key.json"
+        self.copy = _RunStore(store, key, f"{self._folder}/copy/")
+
+    def send_key(self, envelope: bytes) -> None:
+        self._store.put_raw(self._run_key, envelope, expected=None)
+
+    def sent_key(self) -> bytes | None:
+        stored = self._store.get_raw(self._run_key)
+        return stored.data if stored else None
 
     def send(self, request: StepRequest) -> None:
         self._store.put(self._request, request.model_dump_json().encode(), expected=None)
@@ -69,18 +88,25 @@ class PodExchange:
     def clear(self) -> None:
         """Delete the request first, so that a partly deleted copy is never taken for complete."""
         for key in sorted(self._store.keys(self._folder), key=lambda key: key != self._request):
-            overwrite(self._store, key, None)
+            if stored := self._store.get_raw(key):
+                self._store.delete_raw(key, expected=stored.version)
 
 
-class _PrefixedStore(ClusterStore):
-    """A directory of a store, as a store."""
+class _RunStore(ClusterStore):
+    """The keys of a store below `prefix`, as a store. A run's own key replaces the store's."""
 
-    def __init__(self, store: ClusterStore, folder: str) -> None:
+    def __init__(self, store: ClusterStore, key: DataKey | None, prefix: str = "") -> None:
         super().__init__(store.target, store.namespace)
-        self._prefix = f"{folder}/"
+        self._prefix, self._own = prefix, Keyring.of_one_key(key) if key else None
+
+    def keyring(self, *, fresh: bool = False) -> Keyring | None:
+        return self._own or super().keyring(fresh=fresh)
 
     def get(self, key: str) -> Stored | None:
         return super().get(self._prefix + key)
+
+    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
+        return [self.get(key) for key in keys]
 
     def put(self, key: str, data: bytes, *, expected: str | None) -> str:
         return super().put(self._prefix + key, data, expected=expected)

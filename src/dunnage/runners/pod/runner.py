@@ -24,6 +24,7 @@ from dunnage.protocol.registry import kind_named
 from dunnage.protocol.secret_env import references_of
 from dunnage.protocol.steps import PodInputs, Run, Step, StepResult
 from dunnage.runners.local import run_step
+from dunnage.runners.plan_encryption import lend_key
 from dunnage.runners.pod.blobs import BlobPusher
 from dunnage.runners.pod.exchange import (
     GREETING,
@@ -33,6 +34,8 @@ from dunnage.runners.pod.exchange import (
     copy_back,
     items_of,
 )
+from dunnage.state.encryption.envelope import DataKey
+from dunnage.state.encryption.run_key import ASKS_FOR_KEY, KEY_LINE, encrypt_for_pod, new_run_key
 from dunnage.state.pod_runs import StepPodRun
 from dunnage.state.stores.base import Store
 from dunnage.state.stores.kubernetes import ClusterStore
@@ -63,18 +66,21 @@ class PodRunner:
     def _send(self, run: Run, inputs: PodInputs) -> StepResult:
         step, settings, name = run.step, self.settings, secrets.token_hex(8)
         store = ClusterStore(self.cluster.target, settings.namespace)
+        run_key, kept_key = new_run_key([run.store, self.locked, store])
         order = pods.PodOrder(
             package=step.deployment,
             component=step.node,
             purpose=step.verb,
             suffix=name,
             arguments=("step", name, __version__),
+            env={ASKS_FOR_KEY: "1"} if run_key else {},
             secret_env=references_of(step.desired),
         )
         pods.wait_for_earlier(self.cluster, order, settings, run.stop, run.emit)
-        request = self._request(run, inputs, lent=run.store.identity != store.identity)
+        lent = bool(run_key) or run.store.identity != store.identity
+        request = self._request(run, inputs, lent=lent)
         items = items_of(run.store, step.deployment, step.slot) if request.lent else {}
-        exchange = PodExchange(store, name)
+        exchange = PodExchange(store, name, run_key)
         pod_run = StepPodRun(
             id=name,
             deployment=step.deployment,
@@ -86,15 +92,20 @@ class PodRunner:
             pod=order.name,
             wait_seconds=settings.cleanup_wait_seconds,
             lent={key: each.version for key, each in items.items()} if request.lent else None,
+            run_key=kept_key,
         )
         pod_run.save(self.locked)
         with ExitStack() as unsent:  # until it has its request, the pod can have done nothing
             unsent.callback(self._clean_up, pod_run, exchange)
             for key, each in items.items():
                 exchange.copy.put(key, each.data, expected=None)
+            if run_key:
+                lend_key(store, exchange.copy)
             pod = pods.start(self.cluster, order, settings, run.stop)
             unsent.callback(_quietly_remove, self.cluster, pod)
             run.stop.check()
+            if run_key:
+                self._send_key(run_key, exchange, pod, run.stop)
             holder = self._share_lock(step, pod)
             unsent.pop_all()
         with _noting_recovery(pod_run):
@@ -119,6 +130,14 @@ class PodRunner:
             return _with_pod_failure(with_logs(response, step.places.workspace), ending, run.stop)
         run.stop.check()
         raise DunnageError.of([self._missing_result(pod_run, ending, version, last_lines)])
+
+    def _send_key(self, key: DataKey, exchange: PodExchange, pod: Object, stop: Stop) -> None:
+        """Answer the pod's public key. If it ends without one, `_missing_result` says why."""
+        for line in pods.follow(self.cluster, pod, stop):
+            if line.startswith(KEY_LINE):
+                exchange.send_key(encrypt_for_pod(key, line.removeprefix(KEY_LINE).strip()))
+                break
+        stop.check()
 
     def _request(self, run: Run, inputs: PodInputs, *, lent: bool) -> StepRequest:
         step, cluster = run.step, run.step.desired.cluster
@@ -180,7 +199,8 @@ class PodRunner:
                 try:
                     event = adapter(Event).validate_json(line)
                 except ValueError:
-                    others.append(line)
+                    if not line.startswith(KEY_LINE):
+                        others.append(line)
                     continue
                 if not isinstance(event, StepStarted | StepFinished):
                     run.emit(event)

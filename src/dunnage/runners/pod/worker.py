@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from dunnage import disk, host
@@ -24,6 +25,7 @@ from dunnage.runners.local import LocalRunner, failed
 from dunnage.runners.plan_encryption import seal, unseal
 from dunnage.runners.pod.blobs import fetch
 from dunnage.runners.pod.exchange import GREETING, PodExchange, StepRequest, StepResponse
+from dunnage.state.encryption.run_key import PodKeyPair
 from dunnage.state.stores.base import Store
 from dunnage.state.stores.kubernetes import ClusterStore
 from dunnage.state.stores.lock_holders import this_pod
@@ -31,6 +33,7 @@ from dunnage.state.stores.retry import patiently
 from dunnage.version import __version__
 
 _REQUEST_SECONDS = 120
+Sent = TypeVar("Sent")
 
 
 def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> bool:
@@ -42,9 +45,13 @@ def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> b
         raise DunnageError("this command is for the pods that `--runner pod` starts")
     store = ClusterStore(locate((), None), pod.namespace)
     exchange = PodExchange(store, run)
-    request = _wait_for_request(exchange, stop)
+    if pair := PodKeyPair.if_asked():
+        write(pair.line)
+        exchange = PodExchange(store, run, pair.decrypt(_wait_for(exchange.sent_key, stop)))
+    request = _wait_for(exchange.request, stop)
     states = exchange.copy if request.lent else store
-    result = _run_verb(request, states, store, lambda event: write(event.model_dump_json()), stop)
+    keys = exchange.copy if pair else store
+    result = _run_verb(request, states, keys, lambda event: write(event.model_dump_json()), stop)
     logs = (Path(each.log) for each in result.problems if each.log)
     response = StepResponse(
         result=result, logs={str(p): p.read_text() for p in logs if p.is_file()}
@@ -54,11 +61,11 @@ def serve(run: str, version: str, write: Callable[[str], None], stop: Stop) -> b
     return not result.problems
 
 
-def _wait_for_request(exchange: PodExchange, stop: Stop) -> StepRequest:
-    """The request is sent once this pod holds the deployment's lock."""
+def _wait_for(read: Callable[[], Sent | None], stop: Stop) -> Sent:
+    """The request is sent only once this pod holds the deployment's lock."""
     for _ in poll(_REQUEST_SECONDS, stop, every=0.2):
-        if request := exchange.request():
-            return request
+        if sent := read():
+            return sent
     raise DunnageError("the command that started this pod never sent it its step")
 
 

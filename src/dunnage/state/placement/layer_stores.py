@@ -16,6 +16,7 @@ from dunnage.formats import NewerFormat
 from dunnage.secret_names import is_secret_name
 from dunnage.state.digests import input_digest
 from dunnage.state.drift import NodeDrift
+from dunnage.state.encryption.convert import keep_encrypted
 from dunnage.state.leaves import only_leaves
 from dunnage.state.placement.model import Placement, in_own_cluster
 from dunnage.state.records import CLAIM, HOST_KEYS, LEFT_IN, Desired, NodeRecord, Output, digest_of
@@ -66,6 +67,11 @@ class LayerStores:
             return open_store(address, **self._access)
         return open_store(address)
 
+    def in_use(self) -> list[Store]:
+        """The main store, and each layer's that this run has read."""
+        with self._guard:
+            return [self._main, *(each for each in self.opened.values() if each.was_read)]
+
     def claim(self, address: str, placement: Placement, *, write: bool = True) -> Store:
         """Open a store for writing. Two deployments of one name must not share a layer's store."""
         store = self.open(address)
@@ -79,6 +85,8 @@ class LayerStores:
                     f"the store {store.label} holds another deployment named {self._name}",
                     remedy="Give the main store that it was deployed with, or another address.",
                 )
+            if not found:
+                keep_encrypted(self._main, store, write=write)
             if write:
                 overwrite(store, self._key, placement.id.encode())
                 self._claimed.add(address)

@@ -9,7 +9,15 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.names import SYSTEM_NAMESPACE
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
-from dunnage.state.stores.base import Store, damaged_record, overwrite, read_stored, write_checked
+from dunnage.state.encryption.envelope import Unreadable
+from dunnage.state.stores.base import (
+    NoKey,
+    Store,
+    damaged_record,
+    overwrite,
+    read_stored,
+    write_checked,
+)
 from dunnage.state.stores.open import open_store
 
 CLUSTER_STORE = "kubernetes://dunnage"
@@ -97,6 +105,8 @@ def follow_moves(store: Store, name: str) -> Store | None:
             if later.get(f"deployments/{name}/record.json"):
                 return later
             seen.add((store := later).identity)
+    except (NoKey, Unreadable):
+        raise
     except DunnageError as error:
         raise DunnageError(
             f"{name} has moved out of the store {store.label}, to one that cannot be used",

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from dunnage.errors import DunnageError, Problem
+from dunnage.state.encryption.convert import keep_encrypted
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store, summarise
 from dunnage.state.placement.lineage import LINEAGE, Copy
@@ -28,6 +29,10 @@ def reconcile(ledger: Ledger, keep: Side | None = None) -> list[str]:
     if not keep and (open_ones := [_disagreement(ledger, *p[:3]) for p in pairs if not p[3]]):
         raise DunnageError.of(open_ones)
     notes = []
+    twins = {(o.store, i.store) for _, o, i, _ in pairs}
+    for one, other in {(ledger.outside, ledger.store), *twins} if ledger.outside else ():
+        keep_encrypted(one, other)
+        keep_encrypted(other, one)
     for slot, outside, inside, proven in pairs:
         side = proven or keep
         winner, loser = (outside, inside) if side == "outside" else (inside, outside)

@@ -7,12 +7,21 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from dunnage import formats
 from dunnage.errors import DunnageError
 
+if TYPE_CHECKING:
+    from dunnage.state.encryption.keyring import Keyring
+
 RECORD = "record.json"
+KEYRING = "dunnage-encryption.json"
+"""At the top of a store that is encrypted."""
+CLEAR = "clear"
+"""Stands for the ID of a data key, where a value has none."""
+POD_RUNS, POD_PLAN_KEY = "runs", "keys/plans"
+"""What step pods keep in their namespace's store, beside `deployments`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,10 @@ class Forbidden(DunnageError):
     """This identity may not do that in the store. It says nothing of what is there."""
 
 
+class NoKey(DunnageError):
+    """A store or file is encrypted, and no key of this process opens it."""
+
+
 class StoreUnreachable(DunnageError):
     """The store's server did not answer, or is not working."""
 
@@ -59,8 +72,13 @@ class StoreUnreachable(DunnageError):
 class Store(Protocol):
     """A key-value store. Keys are paths, and every change is a compare-and-swap on a version.
 
-    A version is the SHA-256 of the data, so it holds for a copy in another store too.
+    A version is the SHA-256 of the clear data, so it holds for a copy in another store too.
     """
+
+    aws_profile: str
+    """The profile with which KMS is asked for its key."""
+    was_read: bool
+    """Whether this process has read from it, and so knows whether it is encrypted."""
 
     @property
     def address(self) -> str:
@@ -89,6 +107,22 @@ class Store(Protocol):
 
     def keys(self, prefix: str = "") -> list[str]:
         """All the whole keys below `prefix`, sorted, in one listing. Locks are not among them."""
+
+    def keyring(self, *, fresh: bool = False) -> Keyring | None:
+        """Return its keys, or None if it is in clear. They are read once, unless `fresh`."""
+
+    def save_keyring(self, keyring: Keyring, *, replacing: Keyring | None) -> None:
+        """Write its keyring, unless someone else has since `replacing` was read."""
+
+    def prepare_encryption(self) -> None:
+        """Shut out a dunnage that cannot encrypt, as far as this kind of store can."""
+
+    def get_raw(self, key: str) -> Stored | None:
+        """Like `get`, without decrypting. The version is that of the raw bytes."""
+
+    def get_many_raw(self, keys: Sequence[str]) -> list[Stored | None]: ...
+
+    def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str: ...
 
     def lock(self, deployment: str, purpose: str) -> AbstractContextManager[HeldLock]:
         """Take the lock at once, or raise `Locked`, naming the holder."""

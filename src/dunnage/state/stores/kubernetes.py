@@ -26,8 +26,14 @@ from dunnage.state.stores.kubernetes_api import (
     tag_of,
 )
 from dunnage.state.stores.locks import SILENCE_SECONDS, Leases, StoredLock
-from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
-from dunnage.state.stores.retry import Raced
+from dunnage.state.stores.remote import (
+    ENCRYPTED_FORMAT,
+    ObjectHead,
+    RemoteStore,
+    check_format,
+    format_of,
+)
+from dunnage.state.stores.retry import Raced, patiently
 
 CHUNK_BYTES = 768 * 1024
 """A Secret holds 1 MiB."""
@@ -98,6 +104,17 @@ class ClusterStore(RemoteStore):
                 self._secrets.write(_MARKER, None, {"part": "marker"}, notes, type=_TYPE)
             self._marked = True
 
+    def prepare_encryption(self) -> None:
+        """Raise the marker's format, which every dunnage reads before it takes a lock."""
+        notes = {"format": ENCRYPTED_FORMAT, "cluster": self._cluster_identity}
+
+        def attempt() -> None:
+            marker = self._secrets.get(_MARKER, data=False)
+            tag = tag_of(marker) if marker else None
+            self._secrets.write(_MARKER, tag, {"part": "marker"}, notes, type=_TYPE)
+
+        patiently(attempt, self._patience)
+
     def _answered(self) -> bool:
         return self._secrets.reached
 
@@ -143,6 +160,7 @@ class ClusterStore(RemoteStore):
         packed = gzip.compress(data, compresslevel=6, mtime=0)
         first, *rest = (packed[at : at + CHUNK_BYTES] for at in range(0, len(packed), CHUNK_BYTES))
         notes = {"sha256": version_of(data), "write": write, "chunks": str(1 + len(rest))}
+        notes["format"] = format_of(data)
         if rest:
             # Chunks name the head that they are to replace, which tells when they are orphans.
             tag = tag or tag_of(self._put(key, name, None, "reserved", {}))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -19,20 +19,22 @@ from dunnage.state.stores.base import (
     changed_meanwhile,
     version_of,
 )
+from dunnage.state.stores.encrypting import EncryptingStore
 from dunnage.system import native
 
 _FEWEST_ATTEMPTS, _MOST_ATTEMPTS = 8, 500
 
 
-class FolderStore:
+class FolderStore(EncryptingStore):
     def __init__(self, root: Path) -> None:
+        super().__init__()
         with suppress(PermissionError):  # the first use says so
             if root.exists() and not root.is_dir():
                 raise DunnageError(f"the store {root} is not a directory", remedy="Check --store.")
         self._root = root
         self.address = self.label = self.identity = str(root)
 
-    def get(self, key: str) -> Stored | None:
+    def get_raw(self, key: str) -> Stored | None:
         try:
             with self._permitted():
                 data = self._path(key).read_bytes()
@@ -40,15 +42,12 @@ class FolderStore:
             return None
         return Stored(data, version_of(data))
 
-    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
-        return [self.get(key) for key in keys]
-
-    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+    def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
         with self._unchanged(key, expected):
             disk.write_private(self._path(key), data)
         return version_of(data)
 
-    def delete(self, key: str, *, expected: str) -> None:
+    def delete_raw(self, key: str, *, expected: str) -> None:
         with self._unchanged(key, expected):
             # Nobody else writes now, so these are a killed writer's. They may hold secrets.
             for partial in self._path(key).parent.glob(".partial-*"):
@@ -74,6 +73,15 @@ class FolderStore:
                 found += self.keys(key) if (self._root / key).is_dir() else [key]
         return sorted(found)
 
+    def prepare_encryption(self) -> None:
+        """Put a directory in place of the file that 0.1.0 locks, so that all its writes fail."""
+        with self._writing() as lock:
+            for partial in (self._root / "deployments").rglob(".partial-*"):
+                partial.unlink()  # a killed writer's, in clear
+            if lock.name == ".writing":
+                lock.unlink()
+                lock.mkdir(0o700)
+
     def _path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
             raise DunnageError(f"{key!r} is not a place in the store {self.label}")
@@ -91,9 +99,21 @@ class FolderStore:
             ) from error
 
     @contextmanager
+    def _writing(self) -> Iterator[Path]:
+        """Take the lock that every write takes, and yield its file."""
+        with self._permitted():
+            path = disk.private_folder(self._root / "locks") / ".writing"
+            with ExitStack() as stack:
+                if not path.is_dir():
+                    stack.enter_context(disk.locked(path))
+                if path.is_dir():  # it may have become one while this waited
+                    stack.enter_context(disk.locked(path := path / "encrypted"))
+                yield path
+
+    @contextmanager
     def _unchanged(self, key: str, expected: str | None) -> Iterator[None]:
-        with self._permitted(), disk.locked(disk.private_folder(self._root / "locks") / ".writing"):
-            stored = self.get(key)
+        with self._writing():
+            stored = self.get_raw(key)
             if (stored.version if stored else None) != expected:
                 raise changed_meanwhile(key, self.label)
             yield

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 from dunnage.errors import DunnageError
 from dunnage.state.stores.base import HeldLock, Stored, version_of
+from dunnage.state.stores.encrypting import EncryptingStore
 
 
-class ReadOnlyStore:
+class ReadOnlyStore(EncryptingStore):
     def __init__(self, label: str, data: Mapping[str, bytes]) -> None:
+        super().__init__()
         self.label = self.address = label
         self.identity, self._data = f"memory:{label}", data
 
-    def get(self, key: str) -> Stored | None:
+    def get_raw(self, key: str) -> Stored | None:
         data = self._data.get(key)
         return None if data is None else Stored(data, version_of(data))
 
@@ -25,13 +27,10 @@ class ReadOnlyStore:
         below = (key.removeprefix(_folder(prefix)) for key in self.keys(prefix))
         return sorted({key.partition("/")[0] for key in below})
 
-    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
-        return [self.get(key) for key in keys]
-
-    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+    def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
         raise self._refusal()
 
-    def delete(self, key: str, *, expected: str) -> None:
+    def delete_raw(self, key: str, *, expected: str) -> None:
         raise self._refusal()
 
     def lock(self, deployment: str, purpose: str) -> AbstractContextManager[HeldLock]:

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import secrets
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 from dunnage import formats
 from dunnage.process.environment import pod_grace_seconds
+from dunnage.state.encryption.envelope import is_envelope
 from dunnage.state.stores.base import HeldLock, Stored, changed_meanwhile, version_of
+from dunnage.state.stores.encrypting import EncryptingStore
 from dunnage.state.stores.locks import Leases, Locks
 from dunnage.state.stores.retry import PATIENCE_SECONDS, patiently
+
+ENCRYPTED_FORMAT = f"encrypted-{formats.ENCRYPTED}"
+"""The format of an encrypted object. A dunnage that cannot encrypt refuses it by this name."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,11 @@ class ObjectHead:
     chunked: bool = False
 
 
-class RemoteStore(ABC):
+class RemoteStore(EncryptingStore):
     """A store on a server. A subclass raises `Raced` or `StoreUnreachable` to get a retry."""
 
-    label: str
-
     def __init__(self) -> None:
+        super().__init__()
         # Writes that were given up on and may have landed, with the version that each replaces.
         self._unanswered: dict[str, str | None] = {}
 
@@ -77,13 +81,10 @@ class RemoteStore(ABC):
     def locks(self) -> Locks:
         return Locks(self._leases(), lambda: self.identity, self._patience)
 
-    def get(self, key: str) -> Stored | None:
+    def get_raw(self, key: str) -> Stored | None:
         return patiently(lambda: self._read(key), self._patience)
 
-    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
-        return [self.get(key) for key in keys]
-
-    def put(self, key: str, data: bytes, *, expected: str | None) -> str:
+    def put_raw(self, key: str, data: bytes, *, expected: str | None) -> str:
         write = secrets.token_hex(8)
 
         def attempt() -> None:
@@ -97,7 +98,7 @@ class RemoteStore(ABC):
         del self._unanswered[write]
         return version_of(data)
 
-    def delete(self, key: str, *, expected: str) -> None:
+    def delete_raw(self, key: str, *, expected: str) -> None:
         sent = False
 
         def attempt() -> None:
@@ -140,6 +141,12 @@ class RemoteStore(ABC):
             raise changed_meanwhile(key, self.label)
 
 
+def format_of(data: bytes) -> str:
+    return ENCRYPTED_FORMAT if is_envelope(data) else str(formats.STORE)
+
+
 def check_format(found: str, what: str) -> None:
-    if not (found.isdecimal() and int(found) <= formats.STORE):
-        raise formats.newer_format(what, found, formats.STORE)
+    number = found.removeprefix("encrypted-")
+    known = formats.STORE if number == found else formats.ENCRYPTED
+    if not (number.isdecimal() and int(number) <= known):
+        raise formats.newer_format(what, found, known)

@@ -16,7 +16,7 @@ from dunnage import formats
 from dunnage.errors import DunnageError
 from dunnage.state.stores.base import Stored, version_of
 from dunnage.state.stores.locks import Leases, StoredLock
-from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format
+from dunnage.state.stores.remote import ObjectHead, RemoteStore, check_format, format_of
 from dunnage.state.stores.retry import Raced
 from dunnage.state.stores.s3_client import CONNECTIONS, Bucket, NoSuchKey, open_bucket
 from dunnage.state.stores.s3_conditions import Conditions, probe
@@ -43,6 +43,7 @@ class S3Store(RemoteStore):
             )
         self._name, self._prefix = bucket, "".join(f"{each}/" for each in folders)
         self._settings = {"region": region, "profile": profile, "endpoint": endpoint}
+        self.aws_profile = profile
 
     @property
     def address(self) -> str:
@@ -61,8 +62,8 @@ class S3Store(RemoteStore):
     def _bucket(self) -> Bucket:
         return open_bucket(self._name, **self._settings)
 
-    def get_many(self, keys: Sequence[str]) -> list[Stored | None]:
-        """Read in parallel until one fails. `get` then retries, or reports the error."""
+    def get_many_raw(self, keys: Sequence[str]) -> list[Stored | None]:
+        """Read in parallel until one fails. `get_raw` then retries, or reports the error."""
         found: dict[str, Stored | None] = {}
         given_up = threading.Event()
 
@@ -78,7 +79,13 @@ class S3Store(RemoteStore):
                 list(pool.map(try_once, keys))
             finally:
                 given_up.set()  # an interrupt waits only for the requests that are under way
-        return [found[key] if key in found else self.get(key) for key in keys]
+        return [found[key] if key in found else self.get_raw(key) for key in keys]
+
+    def may_keep_versions(self) -> bool:
+        """Whether the bucket has ever had versioning, or will not say."""
+        with suppress(DunnageError):
+            return "Status" in self._bucket.call("get_bucket_versioning")
+        return True
 
     def _answered(self) -> bool:
         return self._bucket.answered
@@ -134,7 +141,7 @@ class S3Store(RemoteStore):
             self._bucket.put(
                 self._prefix + key,
                 data,
-                Metadata={"format": str(formats.STORE), **notes},
+                Metadata={"format": format_of(data), **notes},
                 **({"IfMatch": spelt(tag)} if tag else {"IfNoneMatch": "*"}),
             )
         except NoSuchKey as error:

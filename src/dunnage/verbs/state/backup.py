@@ -33,6 +33,7 @@ class Backup(Frozen):
     states: tuple[str, ...]
     """The nodes whose engine state it holds."""
     not_held: tuple[str, ...]
+    encrypted: bool = False
 
 
 @explaining_os_errors()
@@ -79,6 +80,8 @@ def save_backup(
     package = ledger.record.package if ledger.record else package
     assert package is not None
     placement = ledger.placement
+    stores = {"": ledger.store} | {each.layer: ledger.store_of(each.slot) for each in records}
+    keyrings = {layer: store.keyring() for layer, store in stores.items()}
     manifest = BackupManifest(
         deployment=ledger.name,
         package=package,
@@ -92,8 +95,9 @@ def save_backup(
         move_in=placement.move_in,
         states=tuple(each.name for each in records if f"nodes/{each.slot}/{STATE}" in entries),
         not_held=tuple(_not_held(ledger)),
+        recipients={layer: each.recipients for layer, each in keyrings.items() if each},
     )
-    write_backup(path, manifest, entries)
+    write_backup(path, manifest, entries, [*ledger.stores.in_use(), *stores.values()])
     return Backup(
         path=path,
         deployment=ledger.name,
@@ -101,6 +105,7 @@ def save_backup(
         nodes=tuple(each.name for each in records),
         states=manifest.states,
         not_held=manifest.not_held,
+        encrypted=bool(manifest.recipients),
     )
 
 

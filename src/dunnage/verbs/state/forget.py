@@ -11,6 +11,7 @@ from dunnage.deployment.clusters.gone import gone_with_cluster
 from dunnage.deployment.open import open_session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.pivot import move_out
+from dunnage.deployment.stores.working_copies import wipe_working_copies
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.verbs.state.backup import entries_of, replaced_folder, save_backup
 
@@ -35,6 +36,7 @@ def forget_state(
         backup = replaced_folder() / f"{name}-{time.time_ns()}.zip"
         save_backup(session, backup, entries_of(ledger))
         move_out(session)
+        wipe_working_copies(ledger, session.settings)
         if session.workspaces.exists():  # runs may have left keys there
             session.workspaces.rename(backup.with_suffix(""))
         for slot in list(ledger.nodes):

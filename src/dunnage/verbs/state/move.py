@@ -13,10 +13,12 @@ from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import named_store, own_store
 from dunnage.deployment.stores.migrate import arrange, copy_all
 from dunnage.deployment.stores.pivot import move_out, place_records
+from dunnage.deployment.stores.working_copies import wipe_working_copies
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
 from dunnage.state.deployments import check_name, is_recorded
+from dunnage.state.encryption.convert import keep_encrypted
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.model import (
     CLUSTER_STORE,
@@ -42,12 +44,17 @@ class Moved(Frozen):
 
 
 @explaining_os_errors()
-def move_state(name: str, to: StrPath, **options: Unpack[Options]) -> Moved:
-    """Copy, verify, switch, and then delete. After an interruption, call it again."""
-    return move_to_store(name, to, RunSettings.of(options))
+def move_state(
+    name: str, to: StrPath, *, decrypt: bool = False, **options: Unpack[Options]
+) -> Moved:
+    """Copy, verify, switch, and then delete. After an interruption, call it again.
+
+    With `decrypt`, it may go from an encrypted store to one that is not.
+    """
+    return move_to_store(name, to, RunSettings.of(options), decrypt=decrypt)
 
 
-def move_to_store(name: str, to: StrPath, settings: RunSettings) -> Moved:
+def move_to_store(name: str, to: StrPath, settings: RunSettings, *, decrypt: bool = False) -> Moved:
     check_name(name)
     if not str(to):
         raise DunnageError("there is no store to move to", remedy="Name one with --to.")
@@ -63,13 +70,16 @@ def move_to_store(name: str, to: StrPath, settings: RunSettings) -> Moved:
         came_from = ledger.outside or (own_store(settings) if ledger.placement.is_inside else None)
         if not came_from or came_from.identity != target.identity:
             check_vacant(target, ledger)
+        if not decrypt:
+            keep_encrypted(ledger.store, target)
         if ledger.placement.phase != "home":
             # Or the next deploy would move it in again.
             ledger.placement = ledger.placement.with_(move_in=False)
             move_out(session)
         if target.identity != ledger.store.identity:
             _transfer(session, target)
-        return _moved(Ledger(target, name), origin)
+        wipe_working_copies(moved := Ledger(target, name), settings)
+        return _moved(moved, origin)
 
 
 def check_outlives(ledger: Ledger, store: Store) -> None:

@@ -24,6 +24,8 @@ from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kinds
 from dunnage.state.backup_file import BackupManifest, damaged, read_backup
 from dunnage.state.consumers import is_about_uses
+from dunnage.state.encryption.convert import require_encryption
+from dunnage.state.encryption.files import encrypt_file
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.lineage import LINEAGE, Copy
 from dunnage.state.placement.model import Placement
@@ -56,8 +58,13 @@ class Restored(Frozen):
 
 
 @explaining_os_errors()
-def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Options]) -> Restored:
-    """Restore a backup. `force` replaces a namesake deployment, or newer or damaged state."""
+def restore_state(
+    file: StrPath, *, force: bool = False, decrypt: bool = False, **options: Unpack[Options]
+) -> Restored:
+    """Restore a backup. `force` replaces a namesake deployment, or newer or damaged state.
+
+    With `decrypt`, an encrypted backup may go into a store that is not encrypted.
+    """
     path = host.typed_path(file)
     manifest, entries = read_backup(path)
     name = manifest.deployment
@@ -81,6 +88,8 @@ def restore_state(file: StrPath, *, force: bool = False, **options: Unpack[Optio
                 detail="\n".join(map(str, differences)),
                 remedy="Add --force to replace it. What it holds now is backed up first.",
             )
+        if not decrypt:
+            _keep_encrypted(ledger, manifest, path)
         replaced = None
         if differences:
             replaced = replaced_folder() / f"{name}-{time.time_ns()}.zip"
@@ -110,6 +119,14 @@ def _ledger_of(path: Path, name: str, entries: Mapping[str, bytes]) -> Ledger:
     return saved
 
 
+def _keep_encrypted(ledger: Ledger, manifest: BackupManifest, path: Path) -> None:
+    """Give each unused store the recipients that its data had, once all have been checked."""
+    for write in (False, True):
+        for layer, recipients in sorted(manifest.recipients.items()):
+            store = ledger.open(ledger.placement.address_of(layer))
+            require_encryption(store, recipients, f"the backup {path}", write=write)
+
+
 def _set_damage_aside(name: str, settings: RunSettings, *, force: bool) -> None:
     """Move unreadable records away, since no session can be opened while one is there."""
     store = named_store(settings)
@@ -127,7 +144,7 @@ def _set_damage_aside(name: str, settings: RunSettings, *, force: bool) -> None:
             )
         folder = replaced_folder() / f"{name}-{time.time_ns()}"
         for key, data in bad.items():
-            disk.write_private(folder / key.replace("/", "+"), data)
+            disk.write_private(folder / key.replace("/", "+"), encrypt_file(data, [store]))
             overwrite(store, key, None)
 
 

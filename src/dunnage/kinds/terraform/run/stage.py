@@ -35,6 +35,8 @@ class _Staged(Frozen):
     levels: Levels = ()
     files: dict[str, str] = {}
     """What staging placed, relative to the root, with a digest. All else was written by a run."""
+    filled: tuple[str, ...] | None = None
+    """Those that have inputs filled into them. None if an earlier dunnage staged them."""
 
 
 class Workspace:
@@ -80,6 +82,7 @@ class Workspace:
         if root.generated:
             key = digest_of([key, [[each.path, each.text] for each in root.generated]])
         intact = all(os.path.lexists(self.root / name) for name in before.files)
+        intact &= before.filled is not None
         if key == before.key and intact and recorded in ((), before.levels):
             return
         scratch = self.private / "unpacked"
@@ -102,7 +105,9 @@ class Workspace:
         for name, path in sources.items():
             if name in doubtful or not os.path.lexists(self._path_of(name)):
                 self._place(path, self._path_of(name))
-        self._save(_Staged(key=key, levels=levels, files=files))
+        filled = [os.path.relpath(name, root.packed.root) for name in root.packed.templated]
+        filled += (each.path for each in root.generated)
+        self._save(_Staged(key=key, levels=levels, files=files, filled=tuple(filled)))
         disk.remove_tree(scratch)
 
     def wipe(self, names: Collection[str]) -> None:
@@ -111,6 +116,10 @@ class Workspace:
             self._unplace(name)
         files = self._staged.files | dict.fromkeys(names, "")
         self._save(self._staged.model_copy(update={"key": "", "files": files}))
+
+    def wipe_filled_files(self) -> None:
+        if self._staged.filled and self._staged.key:
+            self.wipe(self._staged.filled)
 
     def _unpack(self, root: Root, scratch: Path) -> Path:
         tree = scratch / TREE

@@ -48,6 +48,16 @@ def forget_workspace_copy(workspace: Path) -> None:
     (workspace / "private" / _MARKER).unlink(missing_ok=True)
 
 
+def saved_working_copy(workspace: Workspace) -> Path | None:
+    """The place of the engine's state file, unless that has changes which were never stored."""
+    marker = workspace.private / _MARKER
+    if not marker.exists() or not (synced := _Synced.model_validate_json(marker.read_bytes())).path:
+        return None
+    file = workspace.root / synced.path
+    data = file.read_bytes() if file.exists() else b""
+    return file if not data or _digest(data) == synced.digest else None
+
+
 class KeptState:
     def __init__(self, run: Run, workspace: Workspace) -> None:
         self._run, self._workspace = run, workspace

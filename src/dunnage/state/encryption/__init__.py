@@ -1,0 +1,1 @@
+"""Encryption of stores, saved plans and backups, with age and AWS KMS."""
