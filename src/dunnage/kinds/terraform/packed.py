@@ -53,6 +53,8 @@ class PackedRoot(Frozen):
     """The address of each downloaded module, by its directory relative to the root module."""
     ephemeral: EphemeralInputs | None = None
     """What must never be stored. A package made by 0.1.0 does not say."""
+    drops_hashes: bool = Field(False, exclude_if=lambda is_set: not is_set)
+    """The engine runs with no hashes in its lock file. A plan that 0.1.0 saved needs them."""
     served: PackedDownloads | None = Field(None, exclude_if=lambda served: served is None)
     """What it downloads while it runs. None if that is nothing."""
 

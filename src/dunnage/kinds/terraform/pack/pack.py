@@ -167,6 +167,7 @@ class _RootPacker:
         shown = os.path.relpath(root.folder, root.origin.base)
         return PackedRoot(
             root=inner,
+            drops_hashes=True,
             origin=root.origin.prefix + ("" if shown == "." else f"{shown}/"),
             variables=variables_of(root.module),
             ephemeral=find_ephemeral(

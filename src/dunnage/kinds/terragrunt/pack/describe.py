@@ -66,6 +66,7 @@ def describe(
         listed_source=relative(package),
         required_environment={n: e.location for n, e in unit.environment.items() if e.required},
         plans_as_applied=True,
+        drops_hashes=True,
         hooks=unit.hooks,
         repository=relative(unit.notes.repository or project.repository),
         varying_source=source_key(source.written if source else "", unit.folder, root)
