@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import flag_parsers, variable_flags
+from dunnage.cli import flag_parsers, identity_flag, variable_flags
 from dunnage.cli.flag_types import not_empty
 from dunnage.errors import DunnageError
 
@@ -77,6 +77,8 @@ def fill(ctx: click.Context, path: str, options: dict[str, Any]) -> None:
         found["components"] = for_records(settings.components)
         if settings.name:  # a namespace only names a deployment that has no other name
             found.pop("namespace", None)
+    if settings.identity:
+        identity_flag.use_identities(ctx, (settings.identity,))
     if "timeout" in found:
         found["timeout"] = _duration(file)
     if "var_files" in options:

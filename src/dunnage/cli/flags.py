@@ -17,6 +17,7 @@ from dunnage.cli.flag_types import (
     together,
     zarf_listing,
 )
+from dunnage.cli.identity_flag import identity
 from dunnage.cli.variable_flags import secret_variables
 
 
@@ -35,6 +36,8 @@ def _stores(context: click.Context, flag: click.Parameter, given: tuple[str, ...
     deploys = any(each.name == "move_in" for each in context.command.params)
     if deploys or context.command.name == "restore":
         context.params["layer_stores"] = layers
+    elif layers and context.command.name in ("encrypt", "rekey"):
+        raise click.BadParameter("this works on one store: give its address without LAYER=")
     return main
 
 
@@ -54,7 +57,7 @@ _store = click.option(
     "kubernetes://NAMESPACE. The default is DUNNAGE_STORE, or one in DUNNAGE_HOME. To give a "
     "layer its own store in a plan, deploy or restore, add one more with LAYER=.",
 )
-store = together(config_deployment.option, _store)
+store = together(config_deployment.option, _store, identity)
 package = click.option(
     "--package",
     metavar="PKG",

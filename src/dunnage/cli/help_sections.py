@@ -26,7 +26,7 @@ _FLAGS = {
     "--registry-override --skip-validate",
     "Kubernetes": "--kubeconfig --context --namespace --connected --take-ownership "
     "--force-conflicts --timeout --retries",
-    "State and running": "--store --move-in --runner --parallel --tmpdir",
+    "State and running": "--store --identity --move-in --runner --parallel --tmpdir",
     "The controller": "--managed --package-namespace --interval --drift --approval "
     "--deletion-policy --env-from --service-account --registry-secret --no-wait",
 }

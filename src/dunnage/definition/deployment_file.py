@@ -77,6 +77,8 @@ class DeploymentFile(Settings):
     """The deployment's name, in place of NAME."""
     store: FilePath | None = None
     """Where records and state are kept: a directory, or an `s3://` or `kubernetes://` address."""
+    identity: FilePath | None = None
+    """A file with the private key of an encrypted store, as for `--identity`."""
     layer_stores: dict[str, FilePath] = {}
     """A store of its own for each of these layers."""
     move_in: bool | None = None

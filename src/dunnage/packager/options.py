@@ -25,6 +25,8 @@ Password = str | Callable[[], str] | None
 class Options(TypedDict, total=False):
     store: StrPath | None
     """For records and state. The default is `DUNNAGE_STORE`, or a directory in `DUNNAGE_HOME`."""
+    identity: StrPath | Sequence[StrPath] | None
+    """Files with the private keys of encrypted stores, beside those of `DUNNAGE_IDENTITY`."""
     layer_stores: Mapping[str, StrPath]
     """A store of its own for each of these layers. The deployment remembers them."""
     move_in: bool | None

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dunnage.kinds.terraform.run.working_dir import WorkingDir
     from dunnage.protocol import steps
     from dunnage.protocol.native import NativeForm
+    from dunnage.protocol.working_copies import WorkingCopies
     from dunnage.sources.ignore_file import Exclusions
     from dunnage.state.records import NodeRecord
 
@@ -102,6 +103,11 @@ class RootModuleKind(
         from dunnage.kinds.terraform.tfstate.managed import forget_workspace_copy
 
         forget_workspace_copy(workspace)
+
+    def wipe_working_copies(self, copies: WorkingCopies) -> None:
+        from dunnage.kinds.terraform.tfstate.working_copies import wipe_working_copies
+
+        wipe_working_copies(copies)
 
     def listed_files(self, block: LocatedTree, folder: Path) -> Iterable[Path]:
         yield from (folder / each.text() for each in block.find("include.*"))
