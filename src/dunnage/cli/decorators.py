@@ -25,6 +25,7 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
     @functools.wraps(command)
     def run(*, as_json: bool = False, **arguments: Any) -> int:
         from dunnage.cli.terminal import Terminal
+        from dunnage.deployment.suggested_commands import access_from
 
         terminal = Terminal(as_json=as_json)
         terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
@@ -34,6 +35,7 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
             with terminal:
                 if path := arguments.pop("deployment_file", None):
                     config_deployment.fill(click.get_current_context(), path, arguments)
+                terminal.access = access_from(arguments, path)
                 return command(terminal, **arguments) or 0
         except DunnageError as error:
             terminal.fail(error)
@@ -49,6 +51,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
         @functools.wraps(command)
         def run(terminal: Terminal, **options: Any) -> int | None:
             from dunnage.cli import config
+            from dunnage.deployment.suggested_commands import access_from
             from dunnage.events import Note, Warned
 
             context = click.get_current_context()
@@ -63,6 +66,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
             options |= dict.fromkeys(set(on_by_default) - given, True)
             typed = {name.upper() for name in options.get("variables", ())}
             config.apply(found, jobs, options, given)
+            terminal.access = access_from(options, terminal.access.get("--config"))
             if "reuse_inputs" in options:  # one config file may serve several packages
                 options["optional_variables"] = sorted(
                     {name.upper() for name in options["variables"]} - typed
