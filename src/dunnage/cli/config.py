@@ -198,7 +198,8 @@ def apply(
     if {"deploy", "archive"} <= jobs:
         jobs.add("deployed-archive")
     removes_built = "remove" in jobs and not is_definition(options["name"])
-    if removes_built or ("archive" in jobs and "sign" not in jobs):
+    runs_package = "var_files" in options and options.get("package")  # `exec`, with new code
+    if removes_built or runs_package or ("archive" in jobs and "sign" not in jobs):
         jobs.add("trusted")
     if {"deploy", "build"} <= jobs and _covers_folders(config):
         jobs.add("trusted")

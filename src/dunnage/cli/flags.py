@@ -342,9 +342,24 @@ _in_any_deploy = together(
     parallel,
     tmpdir,
 )
+_values = click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP)
+package_with_inputs = together(
+    click.option(
+        "--package",
+        metavar="PKG",
+        callback=not_empty,
+        help="Run this package's code, which need not be deployed yet. Inputs are then laid over "
+        "the recorded ones. Without it, only ephemeral inputs count.",
+    ),
+    variables,
+    _values,
+    set_values,
+    var_files,
+    trusting,
+)
 deploy_inputs = together(
     variables,
-    click.option("-v", "--values", multiple=True, metavar="FILE", help=_VALUES_HELP),
+    _values,
     selection,
     _in_any_deploy,
     for_a_folder,

@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 
 
 class _MayMatchNothing(str):
-    """A deployment file's exclusion. What it names has usually never been deployed."""
+    """A pattern for which it is no mistake to match nothing."""
 
     __slots__ = ()
+
+
+def may_match_nothing(patterns: Iterable[str]) -> list[str]:
+    return list(map(_MayMatchNothing, patterns))
 
 
 def names_parts(patterns: Iterable[str]) -> bool:
@@ -29,7 +33,8 @@ def names_parts(patterns: Iterable[str]) -> bool:
 def for_records(patterns: Sequence[str]) -> list[str]:
     """Turn the patterns of a deploy into those that select the records of all that it deploys."""
     wanted = [each for each in patterns if names_parts(patterns) and not each.startswith("-")]
-    return [*wanted, *(_MayMatchNothing(each) for each in patterns if each.startswith("-"))]
+    # What a deploy excludes has usually never been deployed.
+    return [*wanted, *may_match_nothing(each for each in patterns if each.startswith("-"))]
 
 
 def split_scope(text: str) -> tuple[str, str]:

@@ -5,17 +5,24 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from dunnage.archive.package import BuiltPackage
 from dunnage.definition.consumed_outputs import part_at
-from dunnage.definition.selection import left_out
 from dunnage.definition.values import merge_values
+from dunnage.deployment.aim import Aim
+from dunnage.deployment.ephemeral.trace import as_variable
+from dunnage.deployment.graph import NodeGraph
 from dunnage.deployment.input_readers import Readers
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.revisions import load_revision, recorded_request
+from dunnage.deployment.selection import Selection
+from dunnage.deployment.var_file_inputs import file_inputs_by_name, lost_file_inputs
 from dunnage.errors import DunnageError
+from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.var_files import VarFile
 from dunnage.process.redaction import MASK, Redactor, without_url_secrets
 from dunnage.protocol.changes import AttributeChange, NodePlan, spell
 from dunnage.secret_names import is_secret_name
@@ -37,6 +44,7 @@ def reusing(earlier: DeployRequest, request: DeployRequest) -> DeployRequest:
         "variables": variables | request.variables,
         "values": merge_values(from_leaves(omitted.items()), request.values),
         "value_files": {path: file for path, file in kept.items() if file} | request.value_files,
+        "var_files": (*_omitted_var_files(earlier, request), *request.var_files),
         "namespace": request.namespace or earlier.namespace,
         "pass_env": tuple(dict.fromkeys([*_passed_variables(earlier), *request.pass_env])),
     }
@@ -44,10 +52,12 @@ def reusing(earlier: DeployRequest, request: DeployRequest) -> DeployRequest:
 
 
 def with_recorded_inputs(
-    ledger: Ledger, package: BuiltPackage, request: DeployRequest
+    ledger: Ledger, package: BuiltPackage, request: DeployRequest, aim: Aim | None = None
 ) -> DeployRequest:
     """For `--reuse-inputs`. Where components were deployed with different ones, the latest win."""
-    unselected = left_out(package.definition.package, request.components, request.layers)
+    graph = NodeGraph(PackageTree(package, request.connected), ledger)
+    owners = Selection(graph, request, aim or Aim()).owners
+    unselected = graph.top.components.keys() - owners
     in_layers = [
         r for r in ledger.nodes.values() if not request.layers or r.layer in request.layers
     ]
@@ -74,7 +84,11 @@ def check_none_omitted(resolver: Resolver, readers: Readers) -> None:
         flags = list(omitted_flags(earlier, resolver.request, resolver.package))
         reads_values = any(map(readers.reads_values, components))
         for flag, name in flags:
-            if matters(name) if flag == "--set" else reads_values or "values" not in flag:
+            if flag == "--var-file":
+                files = (each for each in earlier.var_files if each.flag == name)
+                if any(lost_file_inputs(resolver.nodes.values(), each) for each in files):
+                    omitted[f"{flag} {name}"] = None
+            elif matters(name) if flag == "--set" else reads_values or "values" not in flag:
                 omitted[f"{flag} {name}"] = None
     refuse_omitted(omitted)
 
@@ -103,6 +117,7 @@ def _omitted_flags(
         if part_at(merged, path, _ABSENT) != value:
             file = earlier.value_files.get(spell(path))
             yield ("--values", file) if file else ("--set-values", spell(path))
+    yield from (("--var-file", each.flag) for each in _omitted_var_files(earlier, request))
     if earlier.namespace and not request.namespace:
         yield "--namespace", earlier.namespace
     for entry in _passed_variables(earlier):
@@ -124,13 +139,14 @@ def changed_inputs(resolver: Resolver, plans: Collection[NodePlan]) -> tuple[Att
     """The variables and values that differ from the last deploy's, with secrets masked."""
     session, changes = resolver.session, dict[str, AttributeChange]()
     now = _inputs_of(resolver.request, resolver.package.values())
+    now |= file_inputs_by_name(resolver.graph, resolver.request)
     for key in _sources_of_selected(resolver):
         if (earlier := recorded_request(session.ledger, key)) is None:
             continue
         defaults = resolver.package.values()
         with suppress(DunnageError):  # only the machine that deployed it has the old package
             defaults = load_revision(session.ledger, session.content, key)[0].values()
-        before = _inputs_of(earlier, defaults)
+        before = _inputs_of(earlier, defaults) | file_inputs_by_name(resolver.graph, earlier)
         differing = [name for name in before | now if before.get(name) != now.get(name)]
         ephemeral = resolver.ephemeral.input_names(earlier, defaults)
         differing = [name for name in differing if name not in ephemeral]
@@ -155,6 +171,9 @@ def _secrets_of(
         for name, each in (request.settled or {}).items():
             if each.sensitive or each.path or name in marked or is_secret_name(name):
                 secrets.add(each.value)
+        for file in request.var_files:
+            secrets.add_named(file.values)
+            secrets.add(*(v for name, v in file.values.items() if as_variable(name) in marked))
         secrets.add_named([defaults, resolver.package.values(), request.values])
     for node in resolver.nodes.values():
         current = resolver.resolve(node, with_tools=False, strict=False).desired
@@ -230,6 +249,12 @@ def _omitted_values(
         is_given = is_replaced or part_at(request.values, path, _ABSENT) is not _ABSENT
         if not is_given and earlier.value_files.get(spell(path)) not in files:
             yield path, value
+
+
+def _omitted_var_files(earlier: DeployRequest, request: DeployRequest) -> list[VarFile]:
+    """The files that `request` does not give again, wherever it was started."""
+    given = {(each.scope, Path(each.file).name) for each in request.var_files}
+    return [each for each in earlier.var_files if (each.scope, Path(each.file).name) not in given]
 
 
 def _passed_variables(request: DeployRequest) -> list[str]:

@@ -20,9 +20,11 @@ def check_unused(going: Iterable[NodeRecord], staying: Iterable[NodeRecord]) -> 
     by_slot = {record.slot: record for record in going}
     for user in staying:
         for used in (by_slot[slot] for slot in user.uses if slot in by_slot):
+            is_sibling = used.component == user.component
+            goes, stays = (each.name if is_sibling else each.component for each in (used, user))
             raise DunnageError(
-                f"{used.component} cannot be removed while {user.component} uses it",
-                remedy=f"Select {user.component} too, or remove it first.",
+                f"{goes} cannot be removed while {stays} uses it",
+                remedy=f"Select {stays} too, or remove it first.",
             )
 
 

@@ -7,7 +7,10 @@ from dataclasses import replace
 from graphlib import TopologicalSorter
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic import Field
+
 from dunnage import disk
+from dunnage.deployment.aim import Aim
 from dunnage.deployment.clusters.gone import gone_with_cluster, plan_to_forget
 from dunnage.deployment.clusters.select import describe
 from dunnage.deployment.consumers import check_no_users
@@ -32,9 +35,12 @@ from dunnage.deployment.plan_checks import outdated_consumers
 from dunnage.deployment.program_changes import changed_programs
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import Plan
+from dunnage.deployment.selection import UNCHANGED
+from dunnage.deployment.selection_checks import replacements_in_advance
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.surveys import survey_records
+from dunnage.deployment.unchanged import turns_out_unchanged
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.frozen import Frozen
 from dunnage.protocol.changes import NodePlan
@@ -54,6 +60,7 @@ class ExecutablePlan(Frozen):
     """Of what each node was planned with."""
     removals: dict[str, Planned] = {}
     """By slot."""
+    aim: Aim = Field(default_factory=Aim, exclude_if=lambda aim: aim == Aim())
 
 
 def run_for_each(
@@ -107,6 +114,9 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
     passes |= passed_on(resolver, nodes)
     nodes |= run_for_each(session, dict.fromkeys(passes, ()), plan_one)
     nodes = _defer_or_raise(with_contests(resolver, nodes), resolver.needs)
+    for name in (name for name, each in nodes.items() if each.plan.deferred):
+        if replaced := replacements_in_advance(resolver, name):
+            nodes[name] = with_plan(nodes[name], changes=replaced)
     running = {name: each for name, each in nodes.items() if not each.left_out}
     check_nested_releases(resolver, nodes)
     for warning in outdated_consumers(resolver, nodes):
@@ -141,13 +151,16 @@ def make_plan(resolver: Resolver) -> ExecutablePlan:
         left_out=resolver.left_out | {n: e.left_out for n, e in nodes.items() if e.left_out} | kept,
         dropped=() if prune else tuple(dict.fromkeys(dropped)),
     )
-    return ExecutablePlan(plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals)
+    return ExecutablePlan(
+        plan=plan, nodes=nodes, fingerprints=fingerprints, removals=removals, aim=resolver.aim
+    )
 
 
 def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any) -> Planned:
     """If the plan shows it to be a dropped node renamed, the resolver has a new node afterwards."""
     outputs = node.previous.outputs if node.previous else {}
-    if reason := resolver.surveys.left_out.get(node.name):
+    reason = UNCHANGED if turns_out_unchanged(resolver, node, resolved) else ""
+    if reason := resolver.surveys.left_out.get(node.name, reason):
         plan = NodePlan(node=node.name, kind=node.kind, layer=node.layer)
         return Planned(plan=plan, outputs=outputs, left_out=reason)
     resolver.destinations.check(node)
@@ -166,7 +179,7 @@ def plan_node(resolver: Resolver, node: Node, resolved: Resolved, **fields: Any)
 
 def _renamed_from(resolver: Resolver, node: Node, planned: Planned) -> NodeRecord | None:
     """The part of the same component, now dropped, whose state a new node finds in its backend."""
-    for record in () if node.previous else resolver.dropped:
+    for record in () if node.previous else resolver.graph.dropped:
         keys = (CLAIM, STATE_KEY, *([STATE_DIGEST] if record.resources else ()))
         shared = (planned.facts.get(key) == fact for key in keys if (fact := record.facts.get(key)))
         if (record.owner, record.kind) == (node.owner, node.kind) and any(shared):
@@ -176,7 +189,7 @@ def _renamed_from(resolver: Resolver, node: Node, planned: Planned) -> NodeRecor
 
 def restore_graph(resolver: Resolver, executable: ExecutablePlan) -> None:
     """Give the resolver the renames and surveys that a saved plan was made with."""
-    dropped = {record.name: record for record in resolver.dropped}
+    dropped = {record.name: record for record in resolver.graph.dropped}
     for name, planned in executable.nodes.items():
         if record := dropped.get(planned.plan.moved_from or ""):
             resolver.follow_rename(resolver.nodes[name], record)

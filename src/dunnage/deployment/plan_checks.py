@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dunnage.archive.package import BuiltPackage
+from dunnage.deployment.aim import Aim
 from dunnage.deployment.earlier_inputs import check_none_omitted, with_recorded_inputs
 from dunnage.deployment.graph import Node
 from dunnage.deployment.input_readers import (
@@ -18,8 +19,12 @@ from dunnage.deployment.input_readers import (
 )
 from dunnage.deployment.literal_secrets import literal_secrets
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.selection import Selection
+from dunnage.deployment.selection_checks import check_selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
+from dunnage.deployment.unchanged import unchanged_nodes
+from dunnage.deployment.var_file_inputs import var_file_problems
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.capabilities import HasState
@@ -33,6 +38,11 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     """Check a new request. That of a rollback or a saved plan has passed these checks before."""
     settings, inputs = resolver.session.settings, resolver.session.settings.inputs
     raise_errors(literal_secrets(resolver))
+    apart = resolver.secrets.are_apart
+    of_files = list(var_file_problems(resolver.graph, resolver.request, layers_are_apart=apart))
+    raise_errors(of_files)
+    for warning in of_files:
+        settings.warn(warning)
     raise_errors(_ignored_imports(resolver))
     if not settings.skip.ignore_local_state:
         raise_errors(_ignored_states(resolver))
@@ -104,17 +114,32 @@ def _stored_in(ledger: Ledger, slot: str) -> list[bytes]:
     return [each.data for each in ledger.store.get_many(keys) if each]
 
 
-def checked_resolver(session: Session, package: BuiltPackage, request: DeployRequest) -> Resolver:
+def checked_resolver(
+    session: Session, package: BuiltPackage, request: DeployRequest, aim: Aim | None = None
+) -> Resolver:
     """Run every check on a new request, and return a resolver that is ready to plan."""
     inputs = session.settings.inputs
     if not session.settings.skip.replace_package:
         check_same_package(session.ledger, package)
     if inputs.reuse_inputs:
-        request = with_recorded_inputs(session.ledger, package, request)
-    resolver = Resolver(session, package, request.completed(package, inputs.ask_variable))
+        request = with_recorded_inputs(session.ledger, package, request, aim)
+    request, aim = request.completed(package, inputs.ask_variable), aim or Aim()
+    resolver, cluster = Resolver(session, package, request, aim=aim), None
     check_deploy(resolver)
+    if aim.changed:
+        aim = aim.model_copy(update={"unchanged": unchanged_nodes(resolver)})
+        cluster = resolver.destinations.named
+        resolver = Resolver(session, package, request, aim=aim)
     check_module_tokens(resolver)
-    resolver.prepare()
+    resolver.prepare(cluster)
+    if resolver.surveys.new_edges and (aim.with_dependencies or aim.with_dependents):
+        parts = Selection(resolver.graph, request, aim).parts
+        if parts != resolver.selection.parts:  # a survey has found more that goes with them
+            request = request.model_copy(update={"parts": parts})
+            resolver = Resolver(session, package, request, aim=aim)
+            check_deploy(resolver)
+            resolver.prepare(cluster)
+    raise_errors(check_selection(resolver))
     check_tokens(resolver)
     return resolver
 

@@ -7,12 +7,28 @@ from collections.abc import Iterator
 from dunnage.deployment.resolve import Resolver
 from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.protocol.changes import Change
+from dunnage.protocol.destroy_rule import some_of
 
 
 def check_selection(resolver: Resolver) -> Iterator[Problem]:
     """Call it once the resolver is prepared, since a survey may find more dependencies."""
     yield from _absent_siblings(resolver)
     yield from _partly_applied_producers(resolver)
+
+
+def left_by_rollback(resolver: Resolver) -> Iterator[Problem]:
+    """Refuse to go back to a deploy of some parts, if the latest one changed others too."""
+    ledger = resolver.session.ledger
+    latest = [each for each in ledger.history if each.source][-1]
+    touched = {each.name for each in ledger.in_order() if each.source == latest.source}
+    left = sorted(touched.intersection(resolver.graph.nodes) - resolver.nodes.keys())
+    if resolver.selection.is_narrowed and latest.verb == "deploy" and left:
+        yield Problem(
+            f"the revision to go back to did not deploy {some_of(left)}, so it would undo only "
+            f"part of revision {latest.number}",
+            remedy=f"`dunnage history {ledger.name}` lists the revisions. Name one with "
+            f"`dunnage rollback {ledger.name} REVISION`.",
+        )
 
 
 def replacements_in_advance(resolver: Resolver, name: str) -> tuple[Change, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from dunnage.definition.selection import match_components
+from dunnage.definition.selection import matching_parts, may_match_nothing
 from dunnage.errors import Problem
 from dunnage.state.records import DeploymentRecord
 
@@ -15,13 +15,9 @@ def unfinished_work(
     """Report an unfinished deploy or removal of these components and layers."""
     if record is None:
         return ()
-    pending = {
-        n: n.partition("/")[0] for n, at in record.pending.items() if not layers or at in layers
-    }
-    if pending and components:
-        names = {*record.components, *pending.values()}
-        wanted, excluded = match_components(components, names)
-        pending = {n: each for n, each in pending.items() if each in (wanted or names - excluded)}
+    pending = [name for name, layer in record.pending.items() if not layers or layer in layers]
+    wanted = matching_parts(may_match_nothing(components), pending)
+    pending = [name for name in pending if name in wanted]
     if pending:
         summary = f"a deploy did not finish: it has yet to apply {', '.join(pending)}"
         return (Problem(summary, remedy="Run that deploy again, or roll back."),)

@@ -102,12 +102,18 @@ class DeployRequest(Frozen):
 
         return request.model_copy(update={"values": typed_values(self.values, package)})
 
-    def choices(self) -> dict[str, Any]:
-        """What tells one deploy of a package from another, so without flags such as --prune."""
+    def is_alike(self, other: DeployRequest) -> bool:
+        """Whether both ask for the same, apart from the parts chosen and flags such as --prune."""
         aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}
-        data = self.model_dump(exclude=aside | {"from_config", "parts"})
-        data["varFiles"] = [(each.scope, each.values) for each in self.var_files]
-        return data | {"components": ()} if self.parts else data
+        aside |= {"from_config", "var_files", "parts"}
+        aside |= {"components"} if self.parts or other.parts else set()
+        is_same = self.model_dump(exclude=aside) == other.model_dump(exclude=aside)
+        return is_same and self.has_var_files_of(other)
+
+    def has_var_files_of(self, other: DeployRequest) -> bool:
+        """Whether they give the same values, wherever the files lie."""
+        own, others = ([(f.scope, f.values) for f in each.var_files] for each in (self, other))
+        return own == others
 
 
 def check_passed(pass_env: Sequence[str], components: Collection[str]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage.deployment import plan_files
+from dunnage.deployment.aim import Aim
 from dunnage.deployment.apply import execute_plan
 from dunnage.deployment.approval import Approval, Approve, Show
 from dunnage.deployment.open import open_session
@@ -31,21 +32,23 @@ def deploy(
 ) -> Result:
     """Plan, get approval, and apply. Raises `Incomplete` if it stops midway."""
     settings, request = RunSettings.of(options), DeployRequest.of(options)
+    aim = Aim.of(options)
     approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
     saved = plan_files.read_plan(Path(plan_file)) if plan_file else None
     with open_package(source, settings.opening, to_deploy=True) as package:
         if saved:
             plan_files.check_package(saved, package.digest)
             plan_files.check_request(saved, request.typed(package))
+            aim.check_same(saved.proposal.aim)
             settings = plan_files.with_saved_flags(settings, saved)
             pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
             request = saved.request.model_copy(update={"pass_env": pass_env})
         name = request.name_for(package)
         with open_session(name, "dunnage deploy", settings, package=package) as session:
             if saved:
-                resolver = Resolver(session, package, request)
+                resolver = Resolver(session, package, request, aim=saved.proposal.aim)
                 resolver.prepare()
                 plan_files.check_fresh(saved, resolver)
             else:
-                resolver = checked_resolver(session, package, request)
+                resolver = checked_resolver(session, package, request, aim)
             return execute_plan(resolver, approval, saved=saved.proposal if saved else None)

@@ -7,6 +7,7 @@ from typing import Any, Unpack
 from dunnage.definition.placeholders import holds_placeholder
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.read import open_and_warn
+from dunnage.errors import Problem
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.records import NodeRecord, masked
 
@@ -20,6 +21,9 @@ def output(
     ledger = open_and_warn(name, settings)
 
     def shown(record: NodeRecord) -> dict[str, Any]:
+        if record.partial:
+            summary = f"{record.name} is only partly applied, so its outputs may be out of date"
+            settings.warn(Problem(summary, remedy="Deploy it in full."))
         if not show_sensitive:
             return masked(record.outputs)
         ledger.load([record.slot] if record.withheld else [])

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
 from dunnage.deployment import plan_files
+from dunnage.deployment.aim import Aim
 from dunnage.deployment.destroy import plan_removal
 from dunnage.deployment.open import open_session
 from dunnage.deployment.plan import make_plan
@@ -29,28 +31,34 @@ def plan(
 ) -> Plan:
     """Plan every selected component, and change nothing. `out` saves the plan for `deploy`."""
     settings, request = RunSettings.of(options), DeployRequest.of(options)
+    aim = Aim.of(options)
     if destroy:
+        if flags := aim.flags():
+            remedy = "Select what to remove with --components."
+            raise DunnageError(f"{flags[0]} does not go with --destroy", remedy=remedy)
         if out:
             raise DunnageError(
                 "a plan to destroy cannot be saved", remedy="`dunnage remove` shows it, and asks."
             )
-        return _plan_removal(source, request, settings)
+        return _plan_removal(source, request, settings, options.get("components", ()))
     if out:
         refuse_overwriting_inputs(out, source, settings.opening)
     with open_package(source, settings.opening, to_deploy=True) as package:
         name = request.name_for(package)
         with open_session(name, "dunnage plan", settings, package=package) as session:
-            resolver = checked_resolver(session, package, request)
+            resolver = checked_resolver(session, package, request, aim)
             executable = make_plan(resolver)
             if out:
                 plan_files.save_plan(Path(out), resolver, executable)
             return executable.plan
 
 
-def _plan_removal(source: StrPath, request: DeployRequest, settings: RunSettings) -> Plan:
+def _plan_removal(
+    source: StrPath, request: DeployRequest, settings: RunSettings, components: Sequence[str]
+) -> Plan:
     name = request.name
     if not name:
         is_a_name = not Path(source).exists() and not {"/", "."} & set(str(source))
         name = str(source) if is_a_name else package_name(source, settings.opening)
     with open_session(name, "dunnage plan", settings, existing=True) as session:
-        return plan_removal(session, request.components, request.layers, request.pass_env).plan
+        return plan_removal(session, components, request.layers, request.pass_env).plan

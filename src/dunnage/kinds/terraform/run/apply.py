@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from dunnage.errors import DunnageError, Problem
@@ -14,9 +14,12 @@ from dunnage.kinds.terraform.run.plan import make_plan
 from dunnage.kinds.terraform.run.plan_time_files import check_large_products, restore_products
 from dunnage.kinds.terraform.run.working_dir import WorkingDir, open_root
 from dunnage.kinds.terraform.tfstate.bucket_objects import leftover_facts
+from dunnage.kinds.terraform.tfstate.differences import changes_between
 from dunnage.kinds.terraform.tfstate.errored import ERRORED, keep_errored_state, mend_errored_state
+from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.kinds.terraform.tfstate.journal import reserve_journal, store_journal, write_log
 from dunnage.kinds.terraform.tfstate.managed import save_kept_files
+from dunnage.kinds.terraform.tfstate.migrate import check_same_workspace, state_to_move
 from dunnage.kinds.terraform.tfstate.untracked import identities, to_be_created
 from dunnage.process.environment import in_pod
 from dunnage.protocol.changes import Change
@@ -82,6 +85,8 @@ def execute_in_root(
         opened.guard_targets()
         opened.initialise()
         command, rest = _split_command(arguments)
+        before = _state_if_readable(opened)
+        _check_state_stays(opened, before)
         is_saved = command == ["apply"] and any((opened.engine.folder / a).is_file() for a in rest)
         try:
             with (
@@ -92,7 +97,28 @@ def execute_in_root(
                 code = opened.engine.attach([*command, *flags, *rest], _saving(opened.kept.follow))
         finally:
             _save_state(opened)
-        return code, _current_result(opened, ())
+        applied, after = _current_result(opened, ()), _state_if_readable(opened)
+        done = changes_between(before, after, command, run.redactor) if after else ()
+        return code, applied.model_copy(update={"done": done})
+
+
+def _state_if_readable(opened: WorkingDir) -> TerraformState | None:
+    """The command may be the very one that repairs the state, or that was interrupted."""
+    with suppress(DunnageError):
+        return None if opened.run.stop.abandoned else opened.read_state()
+    return None
+
+
+def _check_state_stays(opened: WorkingDir, state: TerraformState | None) -> None:
+    """Refuse code that is not deployed yet, if it looks for the state in another place."""
+    step = opened.run.step
+    if step.previous and step.previous.desired.fingerprint() != step.desired.fingerprint():
+        check_same_workspace(opened)
+        if state_to_move(opened, state):
+            raise DunnageError(
+                f"this package moves its state to {opened.root.state_home_name}",
+                remedy="Deploy that change first, or leave out --package.",
+            )
 
 
 def _split_command(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
