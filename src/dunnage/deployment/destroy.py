@@ -38,13 +38,16 @@ def plan_removal(
     removals = keep_shared(plans)
     reached = (session.clusters.as_reached(ledger.nodes[slot]) for slot in chosen)
     cluster = next(filter(None, map(cluster_of, reached)), None)
+    divided = {each.component for each in chosen.values()}
+    others = (each for each in records if each.slot not in chosen)
+    staying = (each.name if each.component in divided else each.component for each in others)
     plan = Plan(
         deployment=session.name,
         package=ledger.record.package,
         destroy=True,
         cluster=cluster and describe(cluster),
         nodes=tuple(each.plan for each in removals.values()),
-        left_out={n.component: "stays" for n in ledger.in_order() if n.slot not in chosen} | kept,
+        left_out=dict.fromkeys(staying, "stays") | kept,
     )
     return ExecutablePlan(plan=plan, removals=removals)
 
