@@ -16,6 +16,7 @@ from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.pods.spec import PURPOSE
 from dunnage.controller.job import secrets
 from dunnage.controller.job.approval import AwaitingApproval, Gate
+from dunnage.controller.job.identity import using_identity
 from dunnage.controller.job.pull import Puller
 from dunnage.controller.job.sync import PackageSync
 from dunnage.crd.protocol import JobReport, JobRequest, Outcome, store_address
@@ -52,7 +53,7 @@ def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show:
     pod = _Job(job, stop, redactor, emit, show)
     problems: Sequence[Problem] = ()
     try:
-        with explaining_os_errors():
+        with explaining_os_errors(), pod.identity:
             outcome = pod.run()
     except AwaitingApproval as waiting:
         outcome = "awaiting-approval"
@@ -75,6 +76,7 @@ class _Job:
         self._job, self._spec, self._stop = job, job.spec, stop
         self._redactor, self._emit, self._show = redactor, emit, show
         self._pass_env = secrets.names_of(job.spec.env)
+        self.identity = ExitStack()
         self._late: dict[str, NodePlan] = {}
         self.found: dict[str, Any] = {}
         """The Report's fields, as far as the run has come."""
@@ -84,6 +86,7 @@ class _Job:
         os.chdir(disk.private_folder(host.home_folder() / "work"))
         self._cluster = connect(locate((), None))
         self._secrets = secrets.Secrets(self._cluster, self._job.namespace)
+        self.identity.enter_context(using_identity(self._secrets, self._redactor))
         self._env = secrets.Environment(self._secrets, self._redactor)
         self._puller = Puller(self._spec.source, self._cluster, self._secrets, self._emit)
         self._puller.log_in_to_cluster(self._redactor)
