@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from dunnage import disk
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.consumers import check_no_users
-from dunnage.deployment.deployment_key import key_to_remember
+from dunnage.deployment.deploy_records import deployment_record, node_record, store_source
 from dunnage.deployment.destroy import Destroyer
 from dunnage.deployment.execute import Executor, not_run, succeeded
 from dunnage.deployment.graph import Node, is_within
@@ -18,7 +17,7 @@ from dunnage.deployment.node_records import forget_node
 from dunnage.deployment.plan import ExecutablePlan, make_plan, plan_node
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import NodeResult, Result
-from dunnage.deployment.revisions import describe_source, rewrite_sources, save_source
+from dunnage.deployment.revisions import rewrite_sources
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out_if_at_risk, place_records
 from dunnage.errors import DunnageError, raise_errors
@@ -27,7 +26,7 @@ from dunnage.process.stop import Stop
 from dunnage.protocol.destroy_rule import needing_permission
 from dunnage.protocol.kind import Stage
 from dunnage.protocol.steps import Planned
-from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, RevisionVerb, now
+from dunnage.state.records import Desired, NodeRecord, RevisionVerb
 
 
 def execute_plan(
@@ -39,26 +38,20 @@ def execute_plan(
     made: ExecutablePlan | None = None,
 ) -> Result:
     """Plan, get approval and apply. `saved` is a plan from a file, and `made` one of this run."""
-    session, before = resolver.session, resolver.session.ledger.record
+    session = resolver.session
     executable = saved or made or make_plan(resolver)
     if saved:  # a user may have come since
         check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_plan(executable.plan)
-    layers = dict.fromkeys(node.layer for node in resolver.nodes.values())
-    _save_source(resolver, layers)
+    store_source(resolver)
     left_out = {name for name, planned in executable.nodes.items() if planned.left_out}
     running = (node for node in resolver.nodes.values() if node.name not in left_out)
-    record = DeploymentRecord(
-        name=session.name,
-        package=resolver.id,
-        components=tuple(resolver.graph.top.components),
-        set_by_layer=(before.set_by_layer if before else {})
-        | dict.fromkeys(layers, tuple(sorted(resolver.request.variables))),
-        verified_by=key_to_remember(resolver.package, before),
-        history=before.history if before else (),
-        pending=_pending_at_start(before, running, resolver.request.layers),
+    record, origin, flags = (
+        deployment_record(resolver, running),
+        resolver.package.origin,
+        resolver.aim.flags(),
     )
-    begin_revision(session, record, verb, resolver.source, origin=resolver.package.origin)
+    begin_revision(session, record, verb, resolver.source, origin=origin, arguments=flags)
     if resolver.ephemeral.has_any:  # an earlier deploy may have stored what is ephemeral now
         rewrite_sources(session.ledger, lambda each: resolver.ephemeral.request(each, learn=False))
     move_out_if_at_risk(session, executable.nodes)
@@ -88,15 +81,6 @@ def execute_plan(
         place_records(session)
     session.pins.free_unused(session.ledger)
     return result
-
-
-def _save_source(resolver: Resolver, layers: Collection[str]) -> None:
-    """Store what a rollback needs. Each secret goes to the stores of the layers that read it."""
-    session, contents = resolver.session, resolver.package.contents
-    request, secrets = resolver.secrets.split(resolver.request, layers)
-    source = describe_source(contents, request, resolver.digests, layers)
-    session.pins.pin(source.digests)
-    save_source(session.ledger, session.content, resolver.source, source, contents, secrets)
 
 
 class _Applier(Executor):
@@ -178,7 +162,11 @@ class _Applier(Executor):
             self.unrecorded.add(node.name)
             disk.remove_tree(self.session.workspaces / node.slot)  # no removal would
         else:
-            kept = {"status": previous.status, "targets": previous.targets}
+            kept = {
+                "status": previous.status,
+                "targets": previous.targets,
+                "partial": previous.partial,
+            }
             record = self._record(node, desired, {}).model_copy(update=kept)
             if previous != record.model_copy(update={"updated": previous.updated}):
                 with self.writing:
@@ -225,69 +213,15 @@ class _Applier(Executor):
         return fresh
 
     def _record(self, node: Node, desired: Desired, facts: dict[str, Any]) -> NodeRecord:
-        resolver, graph, previous = self._resolver, self._resolver.graph, node.previous
-        return NodeRecord(
-            name=node.name,
-            slot=node.slot,
-            component=node.name.partition("/")[0],
-            owner=node.owner,
-            kind=node.kind,
-            plugin=node.tree.package.manifest.plugins.get(node.kind),
-            layer=node.layer,
-            position=node.position,
-            needs=tuple(graph.nodes[name].slot for name in self._recorded_needs(node.name)),
-            uses=tuple(each.slot for each in graph.used_by(node)),
-            status="applying",
-            updated=now(),
-            package=resolver.id,
-            source=resolver.source,
-            desired=desired,
-            inherited=resolver.programs.inherited(node, desired),
-            outputs=previous.outputs if previous else {},
-            resources=previous.resources if previous else (),
-            variables=previous.variables if previous else {},
-            values=previous.values if previous else {},
-            shared=self.ledger.shares.get(node.slot, ()),
-            fleeting=node.part.fleeting,
-            handles_failure=node.part.handles_failure,
-            in_cluster=node.part.needs_cluster,
-            provides=previous.provides if previous else None,
-            facts=(previous.facts if previous else {}) | facts,
-        )
-
-    def _recorded_needs(self, name: str) -> list[str]:
-        """The nodes that it follows. An anchored one lists all, as some may never be recorded."""
-        node = self._resolver.nodes[name]
-        needs = self._past_unrecorded(self._resolver.order[name])
-        if node.part.anchored:
-            earlier = self._resolver.graph.below(node.tree, node.component)
-            needs = [*needs, *(each.name for each in earlier if each.position < node.position)]
-        return list(dict.fromkeys(needs))
-
-    def _past_unrecorded(self, names: Iterable[str]) -> list[str]:
-        """A node that was left out has no record, so what it follows stands for it."""
-        order, found = self._resolver.order, dict.fromkeys(names)
-        for name in (pending := list(found)):
-            if name in self.unrecorded:
-                pending += (each for each in order[name] if each not in found)
-                found |= dict.fromkeys(order[name])
-        return [name for name in found if name not in self.unrecorded]
+        return node_record(self._resolver, node, desired, facts, self.unrecorded)
 
 
 def _is_up_to_date(previous: NodeRecord, desired: Desired, planned: Planned) -> bool:
     """Whether the apply can be skipped. New code is applied even with no changes, for its state."""
     return (
         previous.status == "deployed"
+        and not previous.partial
         and not (planned.plan.changes or planned.plan.outputs or planned.plan.untracked)
         and previous.desired.fingerprint() == desired.fingerprint()
         and previous.facts == previous.facts | planned.facts
     )
-
-
-def _pending_at_start(
-    before: DeploymentRecord | None, selected: Iterable[Node], layers: Sequence[str]
-) -> dict[str, str]:
-    """The nodes that this deploy has yet to apply, and those pending in unselected layers."""
-    earlier = before.pending if before and layers else {}
-    others = {name: layer for name, layer in earlier.items() if layer not in layers}
-    return others | {node.name: node.layer for node in selected}

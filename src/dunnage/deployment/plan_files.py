@@ -101,8 +101,11 @@ def check_request(saved: SavedPlan, given: DeployRequest) -> None:
             )
             for each in (given, planned)
         )
+    if given.var_files and not given.has_var_files_of(planned):
+        raise _stale("it was made with another --var-file")
     for field in sorted(
-        DeployRequest.model_fields.keys() - {"variables", "pass_env", "value_files"}
+        DeployRequest.model_fields.keys()
+        - {"variables", "pass_env", "value_files", "from_config", "var_files"}
     ):
         flag = "--layer" if field == "layers" else f"--{field.replace('_', '-')}"
         if getattr(given, field) and getattr(given, field) != getattr(planned, field):

@@ -85,7 +85,7 @@ def plan_fix(session: Session, found: DriftCheck) -> ExecutablePlan:
     changing = {slot for slot, each in plans.items() if each.plan.outputs or nodes[slot].fix_owes}
     for slot in TopologicalSorter(graph).static_order() if changing else ():
         producer = next((f for f in _producers(ledger, nodes[slot]) if f.slot in changing), None)
-        if producer and nodes[slot].status == "deployed":
+        if producer and nodes[slot].status == "deployed" and not nodes[slot].partial:
             reason = f"it is redeployed if the fix changes what it takes from {producer.name}"
             plans[slot] = _idle(nodes[slot], reason)
             changing.add(slot)
@@ -172,7 +172,7 @@ class Fixer(Executor):
         """Note in their records that they need a redeploy, in case this fix stops before them."""
         with self.writing:
             for user in list(self.ledger.nodes.values()):
-                is_deployed = user.status == "deployed" or user.fix_owes
+                is_deployed = (user.status == "deployed" and not user.partial) or user.fix_owes
                 if is_deployed and any(each.slot == slot for each in _producers(self.ledger, user)):
                     self._outdated.add(user.slot)
                     self._mark(user, "redeploy")

@@ -15,8 +15,9 @@ from dunnage.deployment.open import open_session
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Result
 from dunnage.deployment.revisions import are_alike, load_revision, renames_since
+from dunnage.deployment.selection_checks import check_selection, left_by_rollback
 from dunnage.deployment.settings import RunSettings
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import Revision
@@ -56,7 +57,9 @@ def rollback(
         recorded = next(filter(None, map(cluster_of, ledger.in_order())), None)
         cluster = recorded and session.clusters.reach(recorded)
         resolver.ephemeral.check_given(resolver.request)
+        raise_errors(left_by_rollback(resolver) if revision is None else ())
         resolver.prepare(cluster)
+        raise_errors(check_selection(resolver))
         approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
         return execute_plan(resolver, approval, verb="rollback")
 
@@ -119,6 +122,7 @@ def default_target(
         # The deploy that it repeats, since components may have been renamed after that one.
         repeated = (r for r in reversed(deploys) if r.verb == "deploy")
         return next((r for r in repeated if alike(r.source, latest.source)), latest)
-    earlier = (each for each in reversed(standing) if each.result == "succeeded")
+    whole = (each for each in reversed(standing) if not (each.details and each.details.partial))
+    earlier = (each for each in whole if each.result == "succeeded")
     different = (each for each in earlier if not alike(each.source, latest.source))
     return next((each for each in different if overlap(each.source, latest.source)), None)

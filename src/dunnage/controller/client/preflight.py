@@ -31,6 +31,13 @@ _DEPLOY_FIRST = "Deploy once with that flag and without --managed, and then hand
 _UNSUPPORTED = {
     "pass_env": ("--pass-env", _ENV_FROM),
     "layers": ("--layer", "Choose with --components. A Package is one whole deployment."),
+    "var_files": ("--var-file", "Choose the file by a variable under `varFiles`, or use --values."),
+    "with_dependencies": ("--with-dependencies", "Name the parts with --components."),
+    "with_dependents": ("--with-dependents", "Name the parts with --components."),
+    "changed": ("--changed", "Leave it out. The controller checks everything."),
+    "targets": ("--target", "Use `dunnage exec` for a single resource."),
+    "replace": ("--replace", "Use `dunnage exec` for a single resource."),
+    "refresh_only": ("--refresh-only", "Use `dunnage exec NAME COMPONENT -- refresh`."),
     "layer_stores": ("--store LAYER=…", "A Package keeps all its state in its own namespace."),
     "base": ("--base", "Hand over the whole package. Only what the registry lacks is sent."),
     "take_ownership": ("--take-ownership", _DEPLOY_FIRST),
