@@ -20,6 +20,7 @@ from dunnage.kinds.terraform.engine_versions import SAVED_PLAN
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.provider_check import drop_hashes
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terraform.run.working_dir import EngineFailed
 from dunnage.kinds.terragrunt.packed import OVERLAYS
@@ -340,6 +341,8 @@ class UnitEngine(Engine):
         lock = self._run.files() / OVERLAYS / packed.overlay / packed.subfolder / PROVIDER_LOCK
         (call.folder / PROVIDER_LOCK).unlink(missing_ok=True)
         shutil.copyfile(lock, call.folder / PROVIDER_LOCK)
+        if packed.drops_hashes and call.arguments[0] != "init":
+            drop_hashes(call.folder / PROVIDER_LOCK)
         self.before_each(call)
 
 
