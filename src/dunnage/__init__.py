@@ -48,6 +48,12 @@ if TYPE_CHECKING:
     from dunnage.verbs.remove import remove
     from dunnage.verbs.rollback import rollback
     from dunnage.verbs.state.backup import Backup, backup_state
+    from dunnage.verbs.state.encrypt import (
+        Encrypted,
+        decrypt_state_file,
+        encrypt_state,
+        rekey_state,
+    )
     from dunnage.verbs.state.forget import forget_state
     from dunnage.verbs.state.import_state import import_state
     from dunnage.verbs.state.move import Moved, move_state
@@ -60,6 +66,7 @@ __all__ = [
     "DeploymentStatus",
     "DriftCheck",
     "DunnageError",
+    "Encrypted",
     "Event",
     "Explanation",
     "Fix",
@@ -82,9 +89,11 @@ __all__ = [
     "build_kit",
     "clean",
     "create",
+    "decrypt_state_file",
     "deploy",
     "deployments",
     "drift",
+    "encrypt_state",
     "execute",
     "explain",
     "export_sbom",
@@ -106,6 +115,7 @@ __all__ = [
     "prepare_namespace",
     "publish",
     "pull",
+    "rekey_state",
     "remove",
     "restore_state",
     "rollback",
@@ -158,6 +168,7 @@ _HOMES = {
     "verbs.remove": ("remove",),
     "verbs.rollback": ("rollback",),
     "verbs.state.backup": ("Backup", "backup_state"),
+    "verbs.state.encrypt": ("Encrypted", "decrypt_state_file", "encrypt_state", "rekey_state"),
     "verbs.state.forget": ("forget_state",),
     "verbs.state.import_state": ("import_state",),
     "verbs.state.move": ("Moved", "move_state"),
@@ -171,9 +182,10 @@ def __getattr__(name: str) -> object:
     for module, names in _HOMES.items():
         if name in names:
             from dunnage.keywords import refusing_unknown_keywords
+            from dunnage.state.encryption.identities import taking_identity
 
             found = getattr(import_module(f"dunnage.{module}"), name)
-            globals()[name] = refusing_unknown_keywords(found)
+            globals()[name] = refusing_unknown_keywords(taking_identity(found))
             return globals()[name]
     raise AttributeError(f"module 'dunnage' has no attribute {name!r}")
 
