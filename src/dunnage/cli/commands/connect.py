@@ -10,7 +10,7 @@ import click
 
 from dunnage import disk, host
 from dunnage.cli import flags
-from dunnage.cli.decorators import on_terminal
+from dunnage.cli.decorators import on_terminal, on_terminal_for
 from dunnage.cli.flag_types import listing, switch
 from dunnage.definition.document import dump_yaml
 from dunnage.system import native
@@ -176,9 +176,10 @@ def list_packages(terminal: Terminal, form: str, **options: Any) -> None:
 @flags.cluster
 @flags.store
 @flags.ephemeral
+@flags.package
 @flags.tmpdir
 @flags.as_json
-@on_terminal
+@on_terminal_for()
 def kubeconfig(terminal: Terminal, output: str | None, **options: Any) -> None:
     """Print the kubeconfig of a cluster that a deployment provides. It holds credentials."""
 
