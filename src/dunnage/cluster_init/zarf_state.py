@@ -14,7 +14,14 @@ from typing import Any
 from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.pods.namespace import INIT_RECORD
 from dunnage.cluster.zarf import state as zarf_state
-from dunnage.cluster.zarf.state import GIT_URL, NAMESPACE, GitServer, RegistryInfo, ZarfState
+from dunnage.cluster.zarf.state import (
+    DEFAULT_USERS,
+    GIT_URL,
+    NAMESPACE,
+    GitServer,
+    RegistryInfo,
+    ZarfState,
+)
 from dunnage.cluster_init.settings import (
     InitSettings,
     Locate,
@@ -31,7 +38,6 @@ _WRITTEN = "dunnage.dev/written"
 _ROTATIONS = "rotations"
 """A key of the Secret, while logins are being replaced. `rotation.py` describes it."""
 _SECTIONS = {"registry": "registryInfo", "git": "gitServer"}
-_USERS = {"registry": ("zarf-push", "zarf-pull"), "git": ("zarf-git-user", "zarf-git-read-user")}
 _NODE_PORT = 31999
 _AGENT_HOST = "agent-hook.zarf.svc"
 _AGENT_FILES = {"ca": "ca.crt", "cert": "tls.crt", "key": "tls.key"}
@@ -252,7 +258,7 @@ def _new_server(role: str, server: ServerSettings, ip_family: str | None) -> dic
         new = {"pushUsername": user, "pushPassword": password}
         new |= {"pullUsername": "", "pullPassword": ""}
     else:
-        new = dict(zip(("pushUsername", "pullUsername"), _USERS[role], strict=True))
+        new = dict(zip(("pushUsername", "pullUsername"), DEFAULT_USERS[role], strict=True))
         new |= {"pushPassword": random_text(24), "pullPassword": random_text(24)}
     if role == "git":
         return {"address": GIT_URL} | new | given

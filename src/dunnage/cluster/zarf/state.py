@@ -25,6 +25,12 @@ CONTENT_REPOSITORY = "dunnage/content"
 """The registry's repository from which runner pods take their code and programs."""
 GIT_SERVICE, GIT_PORT = "zarf-gitea-http", 3000
 GIT_URL = f"http://{GIT_SERVICE}.{NAMESPACE}.svc.cluster.local:{GIT_PORT}"
+DEFAULT_USERS = {
+    "registry": ("zarf-push", "zarf-pull"),
+    "git": ("zarf-git-user", "zarf-git-read-user"),
+}
+"""Each server's push user and pull user."""
+DEFAULT_REGISTRY = "127.0.0.1:31999"
 _NODE_PORTS = range(30000, 32768)
 
 
@@ -346,6 +352,21 @@ def load_state(cluster: Cluster) -> ZarfState | None:
             remedy="Restore it from a backup, or delete it and run `dunnage init` again.",
         ) from None
     return state.on(cluster)
+
+
+def with_registry(state: ZarfState | None, address: str) -> ZarfState:
+    """The state for `--registry-url`. With no cluster's to start from, it has Zarf's defaults."""
+
+    def server(push: str, pull: str) -> dict[str, str]:
+        passwords = {"pushPassword": "PUSH-PASSWORD", "pullPassword": "PULL-PASSWORD"}
+        return {"pushUsername": push, "pullUsername": pull} | passwords
+
+    on_node = {"port": int(DEFAULT_REGISTRY.partition(":")[2]), "registryMode": "nodeport"}
+    git = server(*DEFAULT_USERS["git"]) | {"address": GIT_URL}
+    defaults = {"registryInfo": server(*DEFAULT_USERS["registry"]) | on_node, "gitServer": git}
+    state = state or ZarfState.model_validate(defaults)
+    registry = state.registry.model_copy(update={"address": address})
+    return state.model_copy(update={"registry": registry})
 
 
 def require_state(cluster: Cluster) -> ZarfState:
