@@ -8,17 +8,20 @@ from pathlib import Path
 
 from dunnage.archive.content_store import Blob
 from dunnage.archive.manifest import Carried
+from dunnage.disk import real
 from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.engine_versions import takes
 from dunnage.kinds.terraform.proxy.serving import ServedDownloads
 from dunnage.kinds.terraform.run.cli_config import configure_engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.provider_check import check_mirror
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terraform.tfstate.force_unlock import Suspects
 from dunnage.process.capture import capture_group
 from dunnage.process.child import Child
 from dunnage.process.environment import credentials_in, short_path_to, withheld
+from dunnage.process.go_runtime import go_settings
 from dunnage.protocol.steps import Run
 
 # These would move the data directory, or let providers come from somewhere else.
@@ -55,6 +58,7 @@ class Engine:
             "PATH": os.pathsep.join(path),
             "TMPDIR": str(short_path_to(run.step.places.tmpdir)),
             **configure_engine(run, self.carried.name, named, mirror=self.mirror, file=tfrc),
+            **go_settings({**run.ambient, **named}),
             **SET_FOR_EVERY_RUN,
         }
 
@@ -110,7 +114,7 @@ class Engine:
         return self._run.content.folder(program.files, program.links) / program.executable
 
     def link_providers(self) -> bool:
-        """Install the providers as `init` does. Each command checks them against the lock file."""
+        """Install the providers as `init` does."""
         try:
             for folder in self._providers:
                 link = self.folder / ".terraform" / "providers" / folder
@@ -120,6 +124,11 @@ class Engine:
             return False
         return True
 
+    def has_unchecked_providers(self) -> bool:
+        """Whether something other than a link to the checked mirror is installed."""
+        installed = (self.folder / ".terraform" / "providers").glob("*/*/*/*/*/")
+        return not all(real(each).is_relative_to(real(self.mirror)) for each in installed)
+
     def _make_mirror(self) -> Path:
         """An unpacked mirror is linked to, not copied, so all roots share one file on disk."""
         files: dict[str, Blob] = {}
@@ -127,4 +136,6 @@ class Engine:
         for folder, provider in self._providers.items():
             files |= {f"{folder}/{name}": blob for name, blob in provider.files.items()}
             links |= {f"{folder}/{name}": target for name, target in provider.links.items()}
-        return self._run.content.folder(files, links)
+        mirror = self._run.content.folder(files, links)
+        check_mirror(self._run.content, mirror, files, links)
+        return mirror

@@ -27,6 +27,7 @@ from dunnage.kinds.terraform.run.diagnostics import (
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.inputs import input_lines, input_values
 from dunnage.kinds.terraform.run.json_ui import EngineReport
+from dunnage.kinds.terraform.run.provider_check import drop_hashes
 from dunnage.kinds.terraform.run.root import COMPUTED_BACKEND, Root
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.kinds.terraform.run.variable_files import loaded_automatically, remove_automatic_files
@@ -50,6 +51,7 @@ from dunnage.kinds.terraform.tfstate.managed import KeptState, restore_kept_file
 from dunnage.process.environment import in_pod
 from dunnage.protocol.secret_env import read_secrets
 from dunnage.protocol.steps import Run
+from dunnage.sources.ignore_file import PROVIDER_LOCK
 from dunnage.state.drift import Untracked
 from dunnage.state.records import CLAIM, Output, Target, digest_of, secret_texts
 
@@ -177,7 +179,7 @@ class WorkingDir:
         marker = data / _INITIALISED
         key = digest_of([self.workspace.key, str(engine.mirror), engine.carried.model_dump()])
         key = digest_of([key, root.backend_type, root.backend_config, root.workspace_name])
-        if not marker.exists() or marker.read_text() != key:
+        if not marker.exists() or marker.read_text() != key or engine.has_unchecked_providers():
             # With no memory of an earlier backend, the engine never offers to move state.
             for name in (marker.name, "terraform.tfstate", "environment", "providers"):
                 disk.remove_tree(data / name)
@@ -188,6 +190,8 @@ class WorkingDir:
                 select = [*self.command("workspace select"), "-or-create", root.workspace_name]
                 self.run_with_retry(lambda: engine.stream(*select))
             disk.write_private(marker, key.encode(), durable=False)
+        if root.packed.drops_hashes:
+            drop_hashes(engine.folder / PROVIDER_LOCK)
         if root.workspace_name != "default":
             engine.env["TF_WORKSPACE"] = root.workspace_name
         elif root.backend_type != "cloud":  # `exec … workspace select` must not outlast itself
