@@ -31,7 +31,7 @@ _OUR_KEYS = {"platforms", "engine", "tools", "providerMirrors", "layers", "runne
 _OUR_COMPONENT_KEYS = {"layer", "needs", "inputs", "movedFrom", "ignoreDrift", "runner"}
 _FETCHED_FROM = {
     "source", "url", "providerMirrors", "files", "kustomizations", "valuesFiles",
-    "templatedValuesFiles", "repos",
+    "templatedValuesFiles", "repos", "repository", "chart", "live",
 }  # fmt: skip
 _USERS_DATA = {"inputs", "env", "config", "values", "setValues"}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,3 +74,17 @@ def images_listed(definition: Mapping[str, Any]) -> tuple[str, ...]:
     components = definition["components"]
     holders = [each for c in components for each in (c, *(c.get("imageArchives") or ()))]
     return tuple(dict.fromkeys(image for each in holders for image in each.get("images") or ()))
+
+
+def images_lacking(needed: Iterable[str], listed: Iterable[str]) -> list[str]:
+    """Those of `needed` that are not among `listed`, however each is spelled."""
+
+    def full(text: str) -> str:
+        try:
+            name = parse_image(text)
+        except DunnageError:
+            return text
+        return f"{name.repository}@{name.digest}" if name.digest else str(name)
+
+    held = set(map(full, listed))
+    return sorted(each for each in set(needed) if full(each) not in held)

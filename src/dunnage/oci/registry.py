@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -57,6 +58,24 @@ class Repository:
             return str(found or self.manifest(version).descriptor.digest)
         except http.NotFound:
             return None
+
+    def tags(self) -> list[str]:
+        """List the tags, from all pages."""
+
+        def page(place: str) -> tuple[list[str], str]:
+            response = self._exchange("GET", place, self._pull)
+            try:
+                listed = [str(each) for each in response.json()["tags"] or ()]
+            except (ValueError, LookupError, TypeError):
+                raise DunnageError(f"{self.connection.host} sends no list of tags") from None
+            return listed, response.links.get("next", {}).get("url", "")
+
+        found, place, seen = list[str](), f"{self.path}/tags/list", {""}
+        while place not in seen:
+            seen.add(place)
+            listed, place = self.connection.retrying(partial(page, place))
+            found += listed
+        return found
 
     def fetch_into(self, blob: Descriptor, content: ContentStore, progress: Progress) -> None:
         """Download a blob into `content`, and check its digest."""

@@ -162,6 +162,11 @@ def _component(entry: ScaffoldComponent, outline: Outline) -> Iterator[str]:
         yield "      passEnv:  # the engine sees no other cloud setting of your shell"
     for pattern, user in draft.pass_env.items():
         yield f"        - {_scalar(pattern)}  # for {_one_line(user)}"
+    if downloads := list(dict.fromkeys(draft.downloads)):
+        yield f"      {'' if any(each.is_active for each in downloads) else '# '}downloads:"
+    for each in downloads:
+        yield from _comment(each.comment, "        ")
+        yield f"        {'' if each.is_active else '# '}- {_one_line(each.text)}"
     for hint in draft.hints:
         yield from _comment(hint, "      ")
 

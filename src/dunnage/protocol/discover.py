@@ -32,6 +32,17 @@ class EngineSign:
     version: str | None = None
 
 
+@dataclass(frozen=True)
+class DraftEntry:
+    """An item of a list in the definition."""
+
+    text: str
+    """As one line of YAML."""
+    comment: str
+    is_active: bool = False
+    """If not, it is written as a comment too."""
+
+
 @dataclass
 class ComponentDraft:
     """One component that `new` will write."""
@@ -51,6 +62,7 @@ class ComponentDraft:
     """Directories within other components."""
     states: dict[Path, str] = field(default_factory=dict)
     """Local state files, each with the name of its part of the component."""
+    downloads: list[DraftEntry] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -30,34 +32,42 @@ def download(
     login_remedy: str = http.LOGIN_REMEDY,
 ) -> Blob:
     """Fetch an `https:`, `http:` or `file:` URL. With `sha256`, a cached copy will do."""
-    label = unquote(PurePosixPath(http.shown(url)).name)
-
-    def store(response: httpx.Response) -> Blob:
-        length = response.headers.get("Content-Length", "")
-        total = int(length) if length.isdecimal() else None
-        errors.check_space(fetcher.content.root, total or 0, f"download {label}")
-        # Raw, because some servers call a .tar.gz "encoded", and the checksum is of the file.
-        chunks = reporting(response.iter_raw(), label, total, fetcher)
-        return fetcher.content.add(chunks, expected=sha256)
 
     def fetch() -> Blob:
         if sha256 and fetcher.content.has(sha256):
             return Blob(digest=sha256, size=fetcher.content.path(sha256).stat().st_size)
-        path = local_path(url)
-        try:
-            if path:
+        if path := local_path(url):
+            with _checked(str(path), sha256):
                 return copy_in(path, sha256=sha256, fetcher=fetcher)
-            sent = {"Accept-Encoding": "identity", **(headers or {})}
-            return http.get(url, store, headers=sent, login_remedy=login_remedy, stop=fetcher.stop)
-        except ChecksumMismatch as error:
-            raise DunnageError(
-                f"the checksum of {path or http.shown(url)} is wrong",
-                detail=f"expected: {sha256}\nfound:    {error.found}",
-                remedy="The file is damaged or has changed. Accept the new checksum only if you "
-                "know why.",
-            ) from error
+        sent = {"Accept-Encoding": "identity", **(headers or {})}
+        store = partial(store_body, url, sha256=sha256, fetcher=fetcher)
+        return http.get(url, store, headers=sent, login_remedy=login_remedy, stop=fetcher.stop)
 
     return fetcher.once(("download", url, sha256), fetch)
+
+
+def store_body(url: str, response: httpx.Response, sha256: str | None, fetcher: Fetcher) -> Blob:
+    label = unquote(PurePosixPath(http.shown(url)).name)
+    length = response.headers.get("Content-Length", "")
+    total = int(length) if length.isdecimal() else None
+    errors.check_space(fetcher.content.root, total or 0, f"download {label}")
+    # Raw, because some servers call a .tar.gz "encoded", and the checksum is of the file.
+    chunks = reporting(response.iter_raw(), label, total, fetcher)
+    with _checked(http.shown(url), sha256):
+        return fetcher.content.add(chunks, expected=sha256)
+
+
+@contextmanager
+def _checked(name: str, sha256: str | None) -> Iterator[None]:
+    try:
+        yield
+    except ChecksumMismatch as error:
+        raise DunnageError(
+            f"the checksum of {name} is wrong",
+            detail=f"expected: {sha256}\nfound:    {error.found}",
+            remedy="The file is damaged or has changed. Accept the new checksum only if you "
+            "know why.",
+        ) from error
 
 
 def local_path(url: str) -> Path | None:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from dunnage.errors import DunnageError
-from dunnage.network import tls
 from dunnage.network.proxies import route_advice
+from dunnage.network.tls import is_untrusted
 from dunnage.process.retry import Transient, retry
 from dunnage.process.stop import Stop
 from dunnage.version import __version__
@@ -29,6 +29,10 @@ LOGIN_REMEDY = "Check the credentials for this server."
 
 class NotFound(DunnageError):
     """The server answered, and has no such thing."""
+
+
+class Refused(DunnageError):
+    """The server wants a login, or another one."""
 
 
 def without_credentials(text: str) -> str:
@@ -85,6 +89,7 @@ def get(
     headers: Mapping[str, str] | None = None,
     login_remedy: str = LOGIN_REMEDY,
     stop: Stop | None = None,
+    tls: ssl.SSLContext | None = None,
 ) -> T:
     """Request `url`, and pass the streaming response to `read`. Transient failures are retried."""
 
@@ -94,7 +99,7 @@ def get(
                 return read(response)
             raise refusal(url, response, login_remedy)
 
-    with client() as session:
+    with client(verify=tls) as session:
         return retry(attempt, RETRY_PAUSES, stop or Stop())
 
 
@@ -117,7 +122,7 @@ def explained(url: str, login_remedy: str = LOGIN_REMEDY) -> Iterator[None]:
         ) from None
     except httpx.HTTPError as error:
         summary = f"{failed}: {without_credentials(str(error)) or type(error).__name__}"
-        if tls.is_untrusted(error):
+        if is_untrusted(error):
             remedy = "For a private authority, set SSL_CERT_FILE to its PEM file."
             raise DunnageError(summary, remedy=remedy) from None
         remedy = f"{route_advice(str(error.request.url))}, then run the command again."
@@ -142,5 +147,5 @@ def refusal(url: str, response: httpx.Response, login_remedy: str = LOGIN_REMEDY
     if response.status_code in (404, 410):
         return NotFound(summary, remedy="Check the address and the version.")
     if response.status_code in (401, 403):
-        return DunnageError(summary, remedy=login_remedy)
+        return Refused(summary, remedy=login_remedy)
     return status_error(response, summary, remedy="Try again later, or use a mirror.")

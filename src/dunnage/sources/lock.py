@@ -149,6 +149,10 @@ class LockFile:
         self.warn_instead(Warned(problem=replace(problem, severity="warning")))
         self._after.update(locked)
 
+    def pins_for(self, pin: Pin) -> list[Pin]:
+        """Return what is locked for the same request."""
+        return self._locked(pin)[1]
+
     def digests_for(self, pin: Pin) -> list[str]:
         """Return the digests that are locked for the same request."""
         return sorted(old.digest for old in self._locked(pin)[1])

@@ -217,7 +217,6 @@ def test_a_downloaded_module_is_warned_about_and_takes_none_of_the_builders_file
     )
     assert built.files == {"main.tf", ".terraform/modules/m/main.tf", ".terraform/modules/m/get.sh"}
     assert {str(each.location).removeprefix(address) for each in built.warnings} == {
-        "/get.sh:2",
         "/main.tf:2",
         "/link",
     }

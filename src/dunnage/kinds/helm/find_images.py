@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dunnage import disk
@@ -34,20 +34,29 @@ def images_of(entry: Chart | Manifest, run: Run, kube_version: str | None) -> se
             command = ["template", recipe.entry.release, *recipe.arguments(helm), *flags]
             text, crds = helm.render(command, f"cannot render the chart {recipe.entry.name}")
         objects = [*load_objects(crds, "the chart's crds"), *recipe.objects_in(text, templater)]
-        found += _annotated(recipe)
+        found += annotated_images(recipe.files, recipe.values)
     else:
         objects = recipe.objects
     # With no cluster, a chart may leave out an object that a patch is for.
     after = patched(run, objects, recipe.patches, entry.namespace or "default", must_match=False)
-    for each in filter(None, after):
-        if hook_events(each) != ["test"] and each["kind"] != "CustomResourceDefinition":
-            found += _in_object(each)
+    found += images_in(filter(None, after))
     texts = {each for each in found if isinstance(each, str)}
     for text in sorted(each for each in texts if "###" in each or each.endswith(":")):
         summary = f"{entry.name} uses the image {text}, which lacks a value"
         remedy = "Give its variable with --deploy-set-variables."
         run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
-    return set(filter(_REFERENCE.fullmatch, texts))
+    return set(filter(is_reference, texts))
+
+
+def is_reference(text: str) -> bool:
+    return bool(_REFERENCE.fullmatch(text))
+
+
+def images_in(objects: Iterable[Object]) -> Iterator[Any]:
+    """All that stands where an image's name does, but for Helm's tests."""
+    for each in objects:
+        if hook_events(each) != ["test"] and each["kind"] != "CustomResourceDefinition":
+            yield from _in_object(each)
 
 
 def _in_object(obj: Object) -> Iterator[Any]:
@@ -71,16 +80,16 @@ def _under_image_keys(value: Any) -> Iterator[Any]:
             yield from _under_image_keys(item)
 
 
-def _annotated(recipe: ChartRecipe) -> Iterator[Any]:
+def annotated_images(files: Mapping[str, bytes], values_files: Iterable[str]) -> Iterator[Any]:
     """What the chart and its subcharts list under `helm.sh/images`."""
 
     def read(path: str) -> Any:
-        documents = load_documents(disk.decode(recipe.files.get(path, b"")), path)
+        documents = load_documents(disk.decode(files.get(path, b"")), path)
         return documents[0] if documents else {}
 
-    folders = [p.removesuffix("/Chart.yaml") for p in recipe.files if p.endswith("/Chart.yaml")]
+    folders = [p.removesuffix("/Chart.yaml") for p in files if p.endswith("/Chart.yaml")]
     values = read(f"{min(folders, key=len)}/values.yaml")
-    for text in recipe.values:
+    for text in values_files:
         for document in load_documents(text, "a values file"):
             values = merge_values(values, document)
     for folder in folders:

@@ -24,6 +24,8 @@ class Response(Frozen):
     headers: dict[str, str] = {}
     """To send with the body, by names in lower case. `content-length` is never among them."""
     body: Blob
+    for_provider: bool = False
+    """A provider requests it, and not only a script. On macOS those ignore `SSL_CERT_FILE`."""
 
 
 class Release(Frozen):
@@ -65,6 +67,11 @@ class PackedDownloads(Frozen):
 
     def is_live(self, url: str) -> bool:
         return any(covers(pattern, plain_address(url)) for pattern in self.live)
+
+    def images(self) -> dict[str, Release]:
+        """Each image that the charts run, with one release that runs it."""
+        releases = (release for chart in self.charts for release in chart.releases)
+        return {image: release for release in releases for image in release.images}
 
     def blobs(self) -> tuple[Blob, ...]:
         bodies = {each.body.digest: each.body for each in self.responses}

@@ -64,6 +64,12 @@ def secret_variables(packed: PackedRoot) -> frozenset[str]:
     return frozenset(name.upper().replace("-", "_") for name in sensitive)
 
 
+def images_run(packed: PackedRoot) -> dict[str, str]:
+    """Each image of its bundled charts, with the address of a release that runs it."""
+    images = packed.served.images() if packed.served else {}
+    return {image: release.address for image, release in images.items()}
+
+
 def variables_read(packed: PackedRoot) -> frozenset[str]:
     """The Zarf variables that may feed this root module."""
     tokens = [name for name in packed.tokens if name.startswith(VARIABLE_TOKEN)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from dunnage.definition.models import EngineSettings, Settings, Text, matching
+from dunnage.definition.models import EngineSettings, Settings, Sha256, Text, matching
 from dunnage.protocol.secret_env import FromSecret
 
 EnvironmentName = Annotated[str, matching(r"[^=\s]+", "a name has no spaces and no '='")]
@@ -68,6 +68,41 @@ class GeneratedFile(Settings):
         return path
 
 
+class Download(Settings):
+    """What the code downloads and `create` cannot work out, or an address that is to stay live."""
+
+    url: (
+        Annotated[Text, matching(r"https?://[^\s/*][^\s*]*", "give a whole HTTP or HTTPS address")]
+        | None
+    ) = None
+    """An address to bundle. If it needs a login, that is taken from `~/.netrc`."""
+    shasum: Sha256 | None = None
+    """The SHA-256 of `url`. It is required where the code sends credentials with the request."""
+    chart: Text | None = None
+    """A Helm chart to bundle: its name in `repository`, or its own `oci://` or HTTPS address."""
+    repository: Text | None = None
+    """The chart's HTTPS or `oci://` repository."""
+    version: Text | None = None
+    """The chart's version, or a range. The default is the newest."""
+    live: Text | None = None
+    """What reaches the real server at deploy: an address with all below it, a resource or module
+    such as `module.dns.data.http.ready`, or a script's path. `*` stands for any text."""
+
+    @model_validator(mode="after")
+    def _one_choice(self) -> Self:
+        if sum(map(bool, (self.url, self.chart, self.live))) != 1:
+            raise ValueError("give one of 'url', 'chart' and 'live'")
+        if (self.shasum and not self.url) or ((self.repository or self.version) and not self.chart):
+            raise ValueError(
+                "'shasum' goes with 'url', and 'repository' and 'version' with 'chart'"
+            )
+        if self.chart and not re.match(r"(https?|oci)://[^/]", self.repository or self.chart):
+            raise ValueError("a chart needs a 'repository' that starts with https:// or oci://")
+        if any("${{" in str(each) for each in self.model_dump().values()):
+            raise ValueError("`create` fetches this, so it cannot hold a reference")
+        return self
+
+
 class Retry(Settings):
     attempts: Annotated[int, Field(ge=1, le=100)] = 3
     """How many in all."""
@@ -107,5 +142,8 @@ class TerraformSettings(Settings):
     keep: tuple[Text, ...] = ()
     """Globs, from the root, of files that a run writes and that are stored with the state. Code and
     state files are never kept this way."""
+    downloads: tuple[Download, ...] = ()
+    """`create` bundles the charts and files that the code downloads while it runs. This adds those
+    that it cannot work out, and marks addresses that are to stay live."""
     retry: Retry | None = None
     """Try again after a transient error."""

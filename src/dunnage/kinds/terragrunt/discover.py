@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from dunnage import host
 from dunnage.disk import is_file, real
 from dunnage.errors import Location
 from dunnage.hcl.ast import Block, Expression
@@ -18,13 +19,17 @@ from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
 from dunnage.kinds.terraform.discover.roots import engine_sign, holds_state, providers_of, wanted_by
 from dunnage.kinds.terraform.pack import command_paths
+from dunnage.kinds.terraform.pack.downloads.drafts import draft_downloads
+from dunnage.kinds.terraform.pack.downloads.find import Code
 from dunnage.kinds.terraform.pack.interface import backend_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
+from dunnage.kinds.terraform.pack.shell.files import CodeFiles
 from dunnage.kinds.terragrunt.config.functions import UNIT_FILES
 from dunnage.kinds.terragrunt.config.references import Disk, EnvironmentRead, UnitReferences
 from dunnage.kinds.terragrunt.config.stacks import STACK_FILE
 from dunnage.kinds.terragrunt.config.tree import UnitTree, has_filter_file, read_tree
 from dunnage.kinds.terragrunt.config.unit import UnitConfig, open_config, unit_of
+from dunnage.kinds.terragrunt.pack.downloads import inputs_of
 from dunnage.kinds.terragrunt.pack.requirements import engine_named
 from dunnage.process.environment import closed_environment
 from dunnage.protocol.discover import (
@@ -145,6 +150,17 @@ class _DraftBuilder:
         self._programs.add_modules(graph.nodes[0].module.folder, graph.nodes)
         for command, place in unit.notes.commands:
             self._programs.add_command(command, place, [folder, graph.nodes[0].module.folder])
+        files = CodeFiles(
+            graph.nodes[0].module.folder,
+            [self._origin],
+            {},
+            unit.config.parent,
+            tuple(unit.notes.anchors),
+        )
+        code = Code(
+            graph, files, inputs_of(unit), [host.this_platform()], commands=unit.notes.commands
+        )
+        draft.downloads += draft_downloads(code)
         # Where only a run can tell what is supplied, a variable might override it.
         if unit.role == "unit" and (supplied := unit.supplied_inputs) is not None:
             own = load_module(unit.config.parent, self._origin, "opentofu")

@@ -55,6 +55,13 @@ class TerragruntKind(RootModuleKind, Surveys):
 
         return pack_tree(settings, context)
 
+    def images_in_code(
+        self, settings: TerragruntSettings, context: PackContext, kube_version: str | None
+    ) -> set[str]:
+        from dunnage.kinds.terragrunt.pack.pack import find_tree_images
+
+        return find_tree_images(settings, context, kube_version)
+
     def expand(self, settings: TerragruntSettings, context: ExpandContext) -> Sequence[Part]:
         data = set_apart(settings.as_root().model_dump(mode="json", exclude_defaults=True))
         units = PackedTree.model_validate(context.packed.data).units

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dunnage.definition.models import EngineSettings, Program, Settings, Text
-from dunnage.kinds.terraform.settings import EnvironmentName, Retry, TerraformSettings
+from dunnage.kinds.terraform.settings import Download, EnvironmentName, Retry, TerraformSettings
 from dunnage.protocol.secret_env import FromSecret
 
 
@@ -47,6 +47,9 @@ class TerragruntSettings(Settings):
     """Providers to bundle that only computed text names."""
     keep: tuple[Text, ...] = ()
     """Globs, from a unit's directory, of files that a run writes and that are to be kept."""
+    downloads: tuple[Download, ...] = ()
+    """`create` bundles the charts and files that the code downloads while it runs. This adds those
+    that it cannot work out, and marks addresses that are to stay live."""
     retry: Retry | None = None
     """Try again after a transient error."""
 

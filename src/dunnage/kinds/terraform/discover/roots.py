@@ -8,19 +8,22 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dunnage import disk
+from dunnage import disk, host
 from dunnage.disk import is_file
 from dunnage.errors import Location
 from dunnage.hcl.ast import Expression
 from dunnage.hcl.module import Argument, Module, ModuleOrigin, load_module, read_file
-from dunnage.hcl.values import GAP
+from dunnage.hcl.values import GAP, UNKNOWN
 from dunnage.kinds.terraform.discover.commands import StartedPrograms
 from dunnage.kinds.terraform.discover.credentials import needed_environment
+from dunnage.kinds.terraform.pack.downloads.drafts import draft_downloads
+from dunnage.kinds.terraform.pack.downloads.find import Code
 from dunnage.kinds.terraform.pack.interface import backend_of, variables_of
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, ModuleInstance
 from dunnage.kinds.terraform.pack.patterns import PatternScope
 from dunnage.kinds.terraform.pack.providers import DEFAULT_HOSTS, Needs
 from dunnage.kinds.terraform.pack.root import PROVIDER_LOCK, automatic_names
+from dunnage.kinds.terraform.pack.shell.files import CodeFiles
 from dunnage.kinds.terraform.tfstate.file import TerraformState
 from dunnage.protocol.discover import (
     ComponentDraft,
@@ -108,6 +111,9 @@ def _draft(graph: ModuleGraph, origin: ModuleOrigin) -> ComponentDraft:
         programs=programs.found,
         pass_env=needed_environment(providers_of(graph.nodes), backends, programs.found, blocks),
     )
+    assigned = {name: each.data(UNKNOWN) for name, each in _assigned(module).items()}
+    code = Code(graph, CodeFiles(folder, graph.origins()), assigned, [host.this_platform()])
+    draft.downloads += draft_downloads(code)
     if home.backend == "local" and holds_state(Path(home.settings["path"])):
         draft.states[Path(home.settings["path"])] = ""
     for file in sorted(folder.glob("terraform.tfstate.d/*/terraform.tfstate")):

@@ -14,6 +14,7 @@ from dunnage.errors import DunnageError, Problem, suggest
 from dunnage.hcl.module_address import redact, root_address
 from dunnage.kinds.terraform.engine_versions import CLOUD_PLAN, SUPPORTED
 from dunnage.kinds.terraform.local_state import local_states
+from dunnage.kinds.terraform.pack.downloads.survey import survey_root
 from dunnage.kinds.terraform.pack.engine_support import check_requested_version
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.interface import backend_of, is_misspelled, variables_of
@@ -41,6 +42,8 @@ def lint_root(settings: TerraformSettings, context: LintContext) -> Linted:
             problems += Needs((node.module for node in root.graph.nodes), root.engine).problems
             mentions = FileReferences(root.folder, root.graph.nodes)
             problems += mentions.warnings
+            code, survey = survey_root(root, settings, context)
+            problems += survey.decide(code).problems
             tree = choose_files(root, mentions, settings)
             problems += file_problems(root, mentions, tree, context)
             problems += [

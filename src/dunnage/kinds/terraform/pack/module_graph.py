@@ -80,6 +80,10 @@ class ModuleGraph:
         scope = PatternScope(root, dict.fromkeys(values, UNKNOWN) | given)
         self._visit(ModuleInstance(root, scope, PatternScope(root, without_defaults)))
 
+    def origins(self) -> list[ModuleOrigin]:
+        """Where the modules come from. The root module's is first."""
+        return list(dict.fromkeys(node.module.origin for node in self.nodes))
+
     def attach(
         self,
         call: ModuleCall,

@@ -14,7 +14,10 @@ from dunnage.events import Note, Warned
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact, root_address
 from dunnage.hcl.zarf_tokens import find_tokens
+from dunnage.kinds.terraform.downloads import PackedDownloads
 from dunnage.kinds.terraform.pack import stage
+from dunnage.kinds.terraform.pack.downloads.bundle import DownloadBundler, offer_images
+from dunnage.kinds.terraform.pack.downloads.survey import survey_root
 from dunnage.kinds.terraform.pack.ephemeral import find_ephemeral
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
@@ -49,6 +52,12 @@ def pack_root(settings: TerraformSettings, context: PackContext) -> Packed:
         raise disk_error(error, context) from error
 
 
+def find_root_images(
+    settings: TerraformSettings, context: PackContext, kube_version: str | None
+) -> set[str]:
+    return _RootPacker(settings, context).images(kube_version)
+
+
 class _RootPacker:
     def __init__(self, settings: TerraformSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
@@ -65,9 +74,11 @@ class _RootPacker:
         raise_errors(problems)
         # `lint` has warned about all that it could see.
         local = not root.origin.package
-        linted = (
-            {*problems, *FileReferences(root.folder, root.graph.nodes).warnings} if local else set()
-        )
+        code, survey = survey_root(root, settings, context)
+        linted: set[Problem] = set()
+        if local:
+            linted = {*problems, *FileReferences(root.folder, root.graph.nodes).warnings}
+            linted.update(survey.decide(code).warnings)
         self._downloaded |= download_calls(root.graph, self._downloads)
         modules = [node.module for node in root.graph.nodes]
         needs = Needs(modules, root.engine)
@@ -81,7 +92,11 @@ class _RootPacker:
         tree = stage.choose_files(root, mentions, settings)
         problems += [*mentions.warnings, *stage.unpacked_warnings(root, mentions, tree)]
         problems += stage.file_problems(root, mentions, tree, context)
+        bundler = DownloadBundler(*survey_root(root, settings, context), context)
+        problems += bundler.decision.problems
         self._report(problem for problem in (*problems, *tree.problems) if problem not in linted)
+        served = bundler.bundle()
+        offer_images([served], context)
         self._note_outsiders(root, tree)
         if text := Omissions(root.origin.exclusions, tree.git_ignored).note():
             context.fetcher.emit(Note(text=text, node=context.component.name))
@@ -96,10 +111,18 @@ class _RootPacker:
         (staged_root / PROVIDER_LOCK).unlink(missing_ok=True)
         if providers.lock_file:
             (staged_root / PROVIDER_LOCK).write_text(providers.lock_file, encoding="utf-8")
-        described, carried = self._describe(root, inner), (*engines, *providers.carried)
+        described, carried = self._describe(root, inner, served), (*engines, *providers.carried)
         module = staged_module(context.folder / TREE, described, settings, context)
         validate_module(module, carried, self._engines, context)
-        return Packed(data=described.model_dump(mode="json"), carried=carried)
+        blobs = served.blobs() if served else ()
+        return Packed(data=described.model_dump(mode="json"), carried=carried, blobs=blobs)
+
+    def images(self, kube_version: str | None) -> set[str]:
+        root = self._read_root()
+        raise_errors(root.graph.problems)
+        download_calls(root.graph, self._downloads)
+        code, survey = survey_root(root, self._settings, self._context)
+        return DownloadBundler(code, survey, self._context).images(kube_version)
 
     def _read_root(self) -> SourceRoot:
         settings, context = self._settings, self._context
@@ -149,7 +172,7 @@ class _RootPacker:
                 text = f"Packing {name} from outside the root module, for {location}"
                 self._context.fetcher.emit(Note(text=text, node=self._context.component.name))
 
-    def _describe(self, root: SourceRoot, inner: str) -> PackedRoot:
+    def _describe(self, root: SourceRoot, inner: str, served: PackedDownloads | None) -> PackedRoot:
         var_files = [stage.var_file_name(root, index) for index in range(len(root.var_files))]
         files = {
             f"{n.folder}/{file.name}": file for n in root.graph.nodes for file in n.module.files
@@ -168,6 +191,7 @@ class _RootPacker:
         return PackedRoot(
             root=inner,
             drops_hashes=True,
+            served=served,
             origin=root.origin.prefix + ("" if shown == "." else f"{shown}/"),
             variables=variables_of(root.module),
             ephemeral=find_ephemeral(

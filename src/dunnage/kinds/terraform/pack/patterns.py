@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from dunnage.hcl.ast import Expression
@@ -25,7 +25,7 @@ class PatternScope(ModuleScope):
     directive_gap = Unknown((" ",))  # keeps the words of a command apart
 
     def __init__(self, root: Module, given: Mapping[str, Any]) -> None:
-        super().__init__(root, given, {"path": {"cwd": Unknown((".",))}}, _FUNCTIONS)
+        super().__init__(root, given, {"path": {"cwd": Unknown((".",))}}, PATTERN_FUNCTIONS)
 
     def text(self, expression: Expression) -> str:
         text = pattern(self.value(expression))
@@ -39,14 +39,15 @@ class PatternScope(ModuleScope):
         return before_deploy(super().variable(name))
 
 
-def before_deploy(value: Any) -> Any:
-    """`value`, with its Zarf tokens and `${{ }}` references unknown."""
+def before_deploy(value: Any, fill: Callable[[str], str] = str) -> Any:
+    """`value`, with those Zarf tokens and `${{ }}` references unknown that `fill` leaves."""
     if isinstance(value, dict):
-        return {before_deploy(key): before_deploy(each) for key, each in value.items()}
+        return {before_deploy(k, fill): before_deploy(v, fill) for k, v in value.items()}
     if isinstance(value, list):
-        return type(value)(map(before_deploy, value))
+        return type(value)(before_deploy(each, fill) for each in value)
     if isinstance(value, str) and _SET_AT_DEPLOY.search(value):
-        return concatenate([p for text in _SET_AT_DEPLOY.split(value) for p in (UNKNOWN, text)][1:])
+        texts = _SET_AT_DEPLOY.split(fill(value))
+        return concatenate([p for text in texts for p in (UNKNOWN, text)][1:])
     return value
 
 
@@ -66,7 +67,7 @@ def _keeping_pattern(function: Function) -> Function:
     return lambda text: text if isinstance(text, Unknown) else function(text)
 
 
-_FUNCTIONS: dict[str, Function] = {
+PATTERN_FUNCTIONS: dict[str, Function] = {
     "abspath": _absolute,
     "pathexpand": _absolute,
     **{name: _keeping_pattern(FUNCTIONS[name]) for name in ("trimspace", "chomp")},

@@ -11,7 +11,7 @@ from dunnage.errors import Location, Problem
 from dunnage.hcl.ast import Block, Expression
 from dunnage.hcl.module import SourceFile
 from dunnage.hcl.values import GAP
-from dunnage.kinds.terraform.pack import command_paths, network_use
+from dunnage.kinds.terraform.pack import command_paths
 from dunnage.kinds.terraform.pack.module_graph import ModuleInstance
 from dunnage.kinds.terraform.pack.patterns import PatternScope
 from dunnage.sources.credential_files import STATE, state_by_name
@@ -70,8 +70,6 @@ class FileReferences:
         self.warnings = list(dict.fromkeys(self.warnings))
 
     def _block(self, node: ModuleInstance, file: SourceFile, block: Block) -> None:
-        if found := network_use.block_warning(block, node.scope):
-            self._warn(*found, file.locate(block.start))
         kind = (block.type, block.labels[0] if block.labels else "")
         runs = kind in (("provisioner", "local-exec"), ("data", "external"))
         bases = [self._root]
@@ -94,8 +92,6 @@ class FileReferences:
                     self._expression(part, scope, here)
                 if name == "source_dir":
                     self._word(scope.text(expression), here, whole=True)
-            if runs and name in ("command", "program", "interpreter"):
-                self._command(file, expression, node.scope, parts)
 
     def _expression(self, expression: Expression, scope: PatternScope, here: _Place) -> None:
         function = expression.value if expression.kind == "call" else None
@@ -144,23 +140,6 @@ class FileReferences:
             self.written[real_parent(self._root / path)] = FileReference(
                 self._root, path, here.location
             )
-
-    def _command(
-        self, file: SourceFile, expression: Expression, scope: PatternScope, parts: list[Expression]
-    ) -> None:
-        if expression.kind == "tuple":
-            texts = [" ".join(map(scope.text, expression.parts))]
-        elif (whole := scope.text(expression)) != GAP:
-            texts = [whole]
-        else:
-            texts = [scope.text(part) for part in parts]
-        for _, line in (each for text in texts for each in command_paths.code_lines(text)):
-            if command := network_use.downloader_in(line):
-                # The line's start is as it was written, up to its first interpolation.
-                candidates = (line.partition(GAP)[0], command.split()[0])
-                offsets = (file.text.find(c, expression.start, expression.end) for c in candidates)
-                offset = next((each for each in offsets if each >= 0), expression.start)
-                self.warnings.append(network_use.command_warning(command, file.locate(offset)))
 
     def _existing(self, base: Path, word: str) -> list[str]:
         return command_paths.matches(base, word) if word and not word.startswith((GAP, "/")) else []
@@ -214,8 +193,6 @@ class FileReferences:
         bases = dict.fromkeys((target.parent, *caller.bases))
         for number, line in command_paths.code_lines(data.decode(errors="replace")):
             here = replace(caller, location=Location(shown, number), bases=tuple(bases))
-            if caller.runs and (command := network_use.downloader_in(line)):
-                self.warnings.append(network_use.command_warning(command, here.location))
             for word in command_paths.path_words(line):
                 folders = self._word(word.removeprefix(f"{GAP}/"), here)
                 if folders and ("=" in line or "cd " in line):

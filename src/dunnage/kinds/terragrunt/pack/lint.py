@@ -19,6 +19,7 @@ from dunnage.kinds.terraform.pack.lint import disk_error, settings_problems, sta
 from dunnage.kinds.terraform.pack.referenced_files import FileReferences
 from dunnage.kinds.terragrunt.config.tree import has_filter_file
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
+from dunnage.kinds.terragrunt.pack.downloads import survey_unit
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems
 from dunnage.kinds.terragrunt.pack.modules import UnitModule, config_problems
 from dunnage.kinds.terragrunt.pack.project import KEY, Project
@@ -60,6 +61,11 @@ def lint_tree(settings: TerragruntSettings, context: LintContext) -> Linted:
                 modules.append(module)
                 mentioned.append((module, mentions))
                 problems += mentions.warnings
+                code, survey = survey_unit(project, module)
+                found = survey.decide(code).problems
+                problems += (
+                    p for p in found if not (has_errors([p]) and may_be_left_out(project, unit))
+                )
         problems += file_problems(project, mentioned, choose_files(project, mentioned))
         if project.is_whole and not has_errors(problems):
             if all(unit.name for unit in units):

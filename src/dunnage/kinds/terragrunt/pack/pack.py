@@ -16,6 +16,7 @@ from dunnage.errors import DunnageError, Interrupted, Location, Problem, raise_e
 from dunnage.events import Note, Warned
 from dunnage.hcl.module import ModuleOrigin
 from dunnage.hcl.module_address import redact
+from dunnage.kinds.terraform.pack.downloads.bundle import DownloadBundler, offer_images
 from dunnage.kinds.terraform.pack.fetch import Engines, download_calls, origin_of
 from dunnage.kinds.terraform.pack.lint import disk_error
 from dunnage.kinds.terraform.pack.logins import remove_logins
@@ -32,6 +33,7 @@ from dunnage.kinds.terragrunt.config.sources import UnitSource
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.check import discover_packed
 from dunnage.kinds.terragrunt.pack.describe import describe
+from dunnage.kinds.terragrunt.pack.downloads import survey_unit
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, redirect_to_downloads
 from dunnage.kinds.terragrunt.pack.lint import (
     lint_tree,
@@ -60,6 +62,12 @@ def pack_tree(settings: TerragruntSettings, context: PackContext) -> Packed:
         raise disk_error(error, context, KEY) from error
 
 
+def find_tree_images(
+    settings: TerragruntSettings, context: PackContext, kube_version: str | None
+) -> set[str]:
+    return _TreePacker(settings, context).images(kube_version)
+
+
 class _TreePacker:
     def __init__(self, settings: TerragruntSettings, context: PackContext) -> None:
         self._settings, self._context = settings, context
@@ -73,12 +81,7 @@ class _TreePacker:
         raise_errors(self._reported)
 
     def run(self) -> Packed:
-        settings, context = self._settings, self._context
-        fetcher = context.fetcher
-        own = (context.folder, context.scratch, fetcher.cache, fetcher.scratch)
-        project = Project(settings, context, own, lambda s: self._fetch(s)[1].base, self._origins)
-        self._report(project.problems)
-        self._engines = Engines(project.requirements.engine, KEY, context)
+        context, project = self._context, self._read_project()
         terragrunt, engines = BundledTerragrunt(project, context), self._engines.carried()
         self._report(
             [*terragrunt.problems, *project.requirements.engine_problems(engines[0].version)]
@@ -93,7 +96,7 @@ class _TreePacker:
         self._report(file_problems(project, mentioned, tree))
         self._note_outsiders(project, tree)
         if text := Omissions(project.origin.exclusions, tree.git_ignored).note():
-            fetcher.emit(Note(text=text, node=context.component.name))
+            context.fetcher.emit(Note(text=text, node=context.component.name))
         tree.write(context.folder / TREE)
         self._redirect_stacks(project, tree.top)
         nodes = [node for each in modules for node in each.graph.nodes]
@@ -110,7 +113,31 @@ class _TreePacker:
         packed = tuple(described[name] for name in order if name in names)
         carried = {each.model_dump_json(): each for each in self._carried}
         data = PackedTree(units=packed).model_dump(mode="json")
-        return Packed(data=data, carried=tuple(carried.values()))
+        offer_images((each.served for each in packed), context)
+        blobs = dict.fromkeys(b for each in packed if each.served for b in each.served.blobs())
+        return Packed(data=data, carried=tuple(carried.values()), blobs=tuple(blobs))
+
+    def images(self, kube_version: str | None) -> set[str]:
+        project, found = self._read_project(), set[str]()
+        for unit in (each for each in project.units if each.role in ("unit", "hidden")):
+            raise_errors(config_problems(project, unit))
+            origin = self._fetch(unit.source)[1] if unit.source and unit.source.address else None
+            module = UnitModule(project, unit, origin)
+            download_calls(module.graph, self._downloads(unit.name))
+            found |= DownloadBundler(*survey_unit(project, module), self._context).images(
+                kube_version
+            )
+        return found
+
+    def _read_project(self) -> Project:
+        context = self._context
+        own = (context.folder, context.scratch, context.fetcher.cache, context.fetcher.scratch)
+        project = Project(
+            self._settings, context, own, lambda s: self._fetch(s)[1].base, self._origins
+        )
+        self._report(project.problems)
+        self._engines = Engines(project.requirements.engine, KEY, context)
+        return project
 
     def _pack_units(self, project: Project) -> tuple[list[_Packed], list[_Unpacked]]:
         """A unit that cannot be packed is an error, unless Terragrunt may never run it."""
@@ -216,6 +243,9 @@ class _TreePacker:
             validate_module(
                 staged_unit(module, Path(scratch)), programs, self._engines, self._context
             )
+        bundler = DownloadBundler(*survey_unit(project, module), self._context)
+        self._report(bundler.decision.problems)
+        more["served"] = bundler.bundle()
         self._carried += providers.carried
         more["providers"] = sorted({f"{each.name} {each.version}" for each in providers.carried})
         self._write_overlay(module, overlay, more["subfolder"], providers.lock_file)
