@@ -80,6 +80,14 @@ class Tool(Program):
         return self
 
 
+class PolicySource(Settings):
+    source: Text
+    """A directory of Rego files, or one file, relative to the definition."""
+    data: tuple[Text, ...] = ()
+    """Directories or files of JSON and YAML, as for `conftest test --data`. Without this key,
+    those in `source` are taken if a rule reads data."""
+
+
 class Metadata(Settings):
     name: Name
     """Lower-case letters, digits and hyphens. It is the deployment's default name too."""
@@ -260,6 +268,9 @@ class Package(Settings):
     """The OpenTofu or Terraform that the package bundles."""
     tools: tuple[Tool, ...] = ()
     """Programs to bundle, and to put on the PATH of engines and actions."""
+    policies: tuple[Text | PolicySource, ...] = ()
+    """Rego policies that each plan of the package must pass, each a path or a block. conftest is
+    bundled to run them, unless `tools` has one."""
     provider_mirrors: tuple[Text, ...] = ()
     """Where `create` gets providers: directories, URLs, `conda-forge` or `registry`."""
     runner: RunnerChoice | None = None

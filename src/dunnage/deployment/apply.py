@@ -6,6 +6,7 @@ from typing import Any
 
 from dunnage import disk
 from dunnage.deployment.approval import Approval
+from dunnage.deployment.checked_plans import checked_plan, recording_denial
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.deploy_records import deployment_record, node_record, store_source
 from dunnage.deployment.destroy import Destroyer
@@ -14,7 +15,7 @@ from dunnage.deployment.graph import Node, is_within
 from dunnage.deployment.handover import contested
 from dunnage.deployment.history import begin_revision, end_revision
 from dunnage.deployment.node_records import forget_node
-from dunnage.deployment.plan import ExecutablePlan, make_plan, plan_node
+from dunnage.deployment.plan import ExecutablePlan, plan_node
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import NodeResult, Result
 from dunnage.deployment.revisions import rewrite_sources
@@ -39,7 +40,8 @@ def execute_plan(
 ) -> Result:
     """Plan, get approval and apply. `saved` is a plan from a file, and `made` one of this run."""
     session = resolver.session
-    executable = saved or made or make_plan(resolver)
+    with recording_denial(session, verb):
+        executable = checked_plan(resolver, saved or made)
     if saved:  # a user may have come since
         check_no_users(session, [session.ledger.nodes[slot] for slot in saved.removals])
     approval.of_plan(executable.plan)
@@ -198,6 +200,7 @@ class _Applier(Executor):
             return fresh
         if fresh.plan.deferred:
             raise DunnageError(f"it still cannot be planned: {fresh.plan.deferred}")
+        self.session.gate.check_again(fresh)
         destroys = needing_permission(fresh.plan.changes, shown.plan.changes)
         if not shown.plan.deferred:
             if fresh.effect == shown.effect and not destroys:

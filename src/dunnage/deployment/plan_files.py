@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from dunnage import disk, formats, limits
 from dunnage.definition.placeholders import holds_placeholder
+from dunnage.definition.policies import Policy
+from dunnage.deployment.checked_plans import for_storing
 from dunnage.deployment.ephemeral.steps import made_by
 from dunnage.deployment.plan import (
     ExecutablePlan,
@@ -17,13 +20,17 @@ from dunnage.deployment.plan import (
     restore_graph,
     run_for_each,
 )
+from dunnage.deployment.plan_paths import holds_path, places_with_path
+from dunnage.deployment.policy_gate import with_forms
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.settings import RunSettings, StoreFlags
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.steps import Planned
+from dunnage.state.encryption.files import decrypt_file, encrypt_file
 from dunnage.state.leaves import leaves_of, only_leaves
+from dunnage.state.records import Desired
 
 _KIND = "DunnagePlan"
 
@@ -43,6 +50,14 @@ class SavedPlan(Frozen):
     runner: Literal["pod", "local"] | None = None
     has_placeholders: bool = False
     """Its fingerprints are of inputs that leave out ephemeral values and other layers' secrets."""
+    store: str = ""
+    """The store's identity. Without it, the plan fits only the same `workspaces`."""
+    policies: tuple[Policy, ...] = ()
+    """The operator's, which it has passed. They hold for its deferred parts too."""
+
+    @property
+    def home(self) -> Path:
+        return self.workspaces.parent.parent
 
 
 def save_plan(path: Path, resolver: Resolver, executable: ExecutablePlan) -> None:
@@ -51,27 +66,43 @@ def save_plan(path: Path, resolver: Resolver, executable: ExecutablePlan) -> Non
         workspaces=resolver.session.workspaces,
         records=_record_versions(resolver),
         states=state_versions(resolver, executable),
-        proposal=executable,
+        proposal=for_storing(executable),
         retarget=resolver.session.settings.cluster.retarget,
         layer_stores=resolver.session.ledger.placement.chosen,
         move_in=resolver.session.ledger.placement.move_in,
         runner=resolver.session.settings.steps.runner,
         has_placeholders=True,
+        store=resolver.session.ledger.store.identity,
+        policies=tuple(each for each in resolver.session.policies.in_force if each.scope is None),
     )
-    disk.write_private(path, saved.model_dump_json().encode())
+    stores = resolver.session.ledger.stores.in_use()
+    disk.write_private(path, encrypt_file(saved.model_dump_json().encode(), stores, kind=_KIND))
 
 
 def read_plan(path: Path) -> SavedPlan:
     remedy = "Make one with `dunnage plan PKG --out FILE`."
     if not path.is_file():
         raise DunnageError(f"the plan {path} does not exist", remedy=remedy)
-    raw = limits.read_file(path, limits.MAX_STATE)
+    raw = decrypt_file(limits.read_file(path, limits.MAX_STATE), f"the plan {path}")
     try:
         if limits.load_json(raw, str(path))["kind"] != _KIND:  # a record has a format too
             raise ValueError("it is of another kind")
-        return formats.parse(SavedPlan, raw, f"the plan {path}")
+        saved = formats.parse(SavedPlan, raw, f"the plan {path}")
     except (ValueError, KeyError, TypeError) as error:
         raise DunnageError(f"{path} is not a saved plan, or is damaged", remedy=remedy) from error
+    # Its native forms are for its readers. They may be unmasked, and a deploy would print them.
+    shown = {"plan": with_forms(saved.proposal.plan, {})}
+    return saved.model_copy(
+        update={"proposal": for_storing(saved.proposal).model_copy(update=shown)}
+    )
+
+
+def request_of(saved: SavedPlan, given: DeployRequest) -> DeployRequest:
+    """The saved request. Where its working directory is not at hand, this one stands for it."""
+    request = saved.request
+    pass_env = tuple(dict.fromkeys([*request.pass_env, *given.pass_env]))
+    folder = request.folder if os.access(request.folder, os.X_OK) else str(Path.cwd())
+    return request.model_copy(update={"pass_env": pass_env, "folder": folder})
 
 
 def with_saved_flags(settings: RunSettings, saved: SavedPlan) -> RunSettings:
@@ -121,9 +152,15 @@ def check_package(saved: SavedPlan, digest: str) -> None:
 
 
 def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
-    executable = saved.proposal
-    if saved.workspaces != resolver.session.workspaces:
-        raise _stale("it was made with another DUNNAGE_HOME or store")
+    """Refuse a plan that no longer fits, and bring the parts of one that does to this machine."""
+    executable, session = saved.proposal, resolver.session
+    if saved.workspaces != session.workspaces and saved.store != session.ledger.store.identity:
+        if not saved.store:
+            raise _stale("it was made with another DUNNAGE_HOME or store")
+        stores = f"Planned: {saved.store}\nGiven:   {session.ledger.store.identity}"
+        raise _stale("it was made for another store", stores)
+    session.policies.add_saved(saved.policies)
+    session.policies.use_package(resolver)
     if saved.records != _record_versions(resolver):
         raise _stale(f"{resolver.session.name} has been deployed or changed since")
     prepare_destroys(
@@ -143,38 +180,75 @@ def check_fresh(saved: SavedPlan, resolver: Resolver) -> None:
         desired = resolver.resolve(node).desired
         if desired.fingerprint() == fingerprint:
             continue
+        if _started_in(desired, saved.request.folder).fingerprint() == fingerprint:
+            executable.fingerprints[name] = desired.fingerprint()
+            if not (node.part.needs_cluster or executable.nodes[name].plan.deferred):
+                again.add(name)  # relative targets lead elsewhere now
+            continue
         is_concealed = (
             node.part.ephemeral or holds_placeholder(desired) or resolver.secrets.are_apart
         )
         if saved.has_placeholders or not is_concealed:
             raise _stale(f"the inputs of {name} have changed since")
         again.add(name)
-    _plan_again(resolver, executable, again)
+    _plan_again(resolver, executable, again, _paths_left_behind(saved, resolver))
     for name, version in state_versions(resolver, executable).items():
         if saved.states.get(name) != version:
             raise _stale(f"the state of {name} has changed since")
 
 
-def _plan_again(resolver: Resolver, executable: ExecutablePlan, names: Collection[str]) -> None:
-    """Make the engines' plans that could not be saved. Each must do what the saved plan lists."""
+def _started_in(desired: Desired, folder: str) -> Desired:
+    context = desired.context and desired.context.model_copy(update={"folder": folder})
+    return desired.model_copy(update={"context": context})
+
+
+def _paths_left_behind(saved: SavedPlan, resolver: Resolver) -> list[str]:
+    """The directories that the plan was made with, and that this run does not use."""
+    pairs = (
+        (saved.workspaces, resolver.session.workspaces),
+        (saved.home, resolver.session.workspaces.parent.parent),
+        (saved.request.folder, resolver.request.folder),
+    )
+    return [str(then) for then, now in pairs if then != now]
+
+
+def _plan_again(
+    resolver: Resolver, executable: ExecutablePlan, names: Collection[str], paths: Sequence[str]
+) -> None:
+    """Make the plans that could not be saved, or that hold `paths`. Each must do the same again."""
     session = resolver.session
 
-    def check(fresh: Planned, planned: Planned) -> None:
-        if fresh.effect != planned.effect:
-            raise _stale(f"{planned.plan.node} would now do something else")
+    def is_bound(planned: Planned) -> bool:
+        if not paths or planned.plan.deferred or planned.left_out:
+            return False
+        return bool(planned.large_products) or holds_path(planned, paths)
 
-    def plan_one(name: str) -> None:
-        node, follows = resolver.nodes[name], bool(resolver.needs[name])
-        fresh = plan_node(resolver, node, resolver.resolve(node), follows_others=follows)
-        check(fresh, executable.nodes[name])
+    def in_place_of(planned: Planned, fresh: Planned) -> Planned:
+        if fresh.effect == planned.effect and not fresh.obstacles:
+            return fresh.model_copy(update={"plan": planned.plan})
+        if places := places_with_path(planned, paths) or places_with_path(fresh, paths):
+            raise DunnageError(
+                f"the saved plan cannot be applied here: {planned.plan.node} has absolute paths of "
+                "the machine that made it",
+                detail="\n".join([*places, f"It was made with {' and '.join(paths[-2:])}."]),
+                remedy="Nothing was changed. Apply it with the same DUNNAGE_HOME and working "
+                "directory, or plan here. In Terraform, path.module fits any machine, and "
+                "abspath() and path.cwd do not.",
+            )
+        raise _stale(f"{planned.plan.node} would now do something else")
 
-    if names:
-        sources = {n: resolver.graph.sources_of(node) for n, node in resolver.nodes.items()}
-        run_for_each(session, {name: sources[name] for name in sources if name in names}, plan_one)
+    def plan_one(name: str) -> Planned:
+        node, planned = resolver.nodes[name], executable.nodes[name]
+        fields = {"follows_others": bool(resolver.needs[name]), "passes": planned.passes}
+        return in_place_of(planned, plan_node(resolver, node, resolver.resolve(node), **fields))
+
+    due = {*names, *(name for name, planned in executable.nodes.items() if is_bound(planned))}
+    sources = {n: resolver.graph.sources_of(node) for n, node in resolver.nodes.items() if n in due}
+    executable.nodes.update(run_for_each(session, sources, plan_one))
     for slot, planned in executable.removals.items():
-        if made_by(planned):
+        if made_by(planned) or is_bound(planned):
             step = session.steps.recorded("plan-destroy", session.ledger.nodes[slot])
-            check(session.steps.plan(step), planned)
+            executable.removals[slot] = in_place_of(planned, session.steps.plan(step))
 
 
 def _record_versions(resolver: Resolver) -> dict[str, str]:

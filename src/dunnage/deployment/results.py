@@ -38,6 +38,8 @@ class Plan(Frozen):
     """Components that are not selected, each with the reason."""
     dropped: tuple[str, ...] = ()
     """Deployed, no longer in the package, and left alone without `--prune`."""
+    policies: tuple[str, ...] = ()
+    """The names of the policies that it was checked against."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -92,3 +94,9 @@ class Incomplete(DunnageError):
     """A deploy or a removal began, and did not finish."""
 
     result: Result
+
+
+class Denied(DunnageError):
+    """A policy has refused a plan. Each problem names a rule, and what it denies."""
+
+    plan: Plan

@@ -119,7 +119,7 @@ class Runners:
     def for_step(self, step: Step) -> Runner:
         session, runs_on = self._session, step.desired.runner
         if step.verb in _ALWAYS_LOCAL or not (runs_on and runs_on.in_pod):
-            return LocalRunner(records=session.ledger.nodes)
+            return LocalRunner(records=session.ledger.nodes, gate=session.gate.check_again)
         from dunnage.cluster import pods
         from dunnage.runners.pod.runner import PodRunner
 

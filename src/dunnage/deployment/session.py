@@ -14,6 +14,8 @@ from dunnage.deployment.ephemeral.values import EphemeralValues
 from dunnage.deployment.locks import HeldLocks
 from dunnage.deployment.other_deployments import OtherDeployments
 from dunnage.deployment.pins import Pins
+from dunnage.deployment.policies import Policies
+from dunnage.deployment.policy_gate import PolicyGate
 from dunnage.deployment.runner_choice import Runners
 from dunnage.deployment.scheduler import Scheduler
 from dunnage.deployment.settings import RunSettings
@@ -55,6 +57,7 @@ class Session:
         self.clusters = Clusters(settings.cluster, ProvidedClusters(self))
         self.ephemeral = EphemeralValues(self)
         self.revealer = Revealer(self)
+        self.policies, self.gate = Policies(self), PolicyGate(self)
         self.runners = Runners(self)
         self.steps = Steps(self)
 

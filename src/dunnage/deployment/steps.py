@@ -38,8 +38,10 @@ class Steps:
             engine_lock=session.locks.held.engine_lock,
         )
         fields["retarget"] = self._settings.cluster.retarget
-        if verb in ("plan", "plan-destroy", "plan-fix", "apply", "observe"):
+        if verb in ("plan", "plan-destroy", "plan-fix", "apply", "observe", "native"):
             fields["siblings"] = self._siblings(slot, fields["desired"])
+        if verb in ("plan", "plan-destroy", "plan-fix", "apply", "destroy"):
+            fields["native"] = session.gate.needs_forms
         return Step(verb=verb, deployment=session.name, slot=slot, places=places, **fields)
 
     def recorded(self, verb: Verb, record: NodeRecord, **fields: Any) -> Step:

@@ -17,11 +17,13 @@ from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import DunnageError, Problem
 from dunnage.packager.input_mistakes import with_mistakes
 from dunnage.packager.options import BuildOptions, StrPath, explaining_os_errors
+from dunnage.packager.policies import compile_problems, policy_problems
 from dunnage.packager.settings import BuildSettings, FetchSettings
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.capabilities import prepares, zarf_can_deploy
 from dunnage.protocol.pack import LintContext, Linted
 from dunnage.protocol.registry import block_models, kind_named, referring_keys
+from dunnage.sources.builtin_tools import find_helper
 from dunnage.sources.lock import LOCK_FILE, LockFile
 from dunnage.sources.walker import Walker
 
@@ -35,7 +37,11 @@ def lint(path: StrPath = ".", **options: Unpack[BuildOptions]) -> list[Problem]:
     except DunnageError as error:
         return list(error.problems)
     as_zarf = settings.zarf_spelling and not uses_extensions(definition)
-    return with_mistakes(problems_in(definition), definition, as_zarf=as_zarf, shipped=True)
+    problems = problems_in(definition)
+    if definition.package.policies and not after_preparation(definition):
+        found = compile_problems(definition, find_helper("conftest"), settings.temp_root())
+        problems += [each for each in found if each not in problems]
+    return with_mistakes(problems, definition, as_zarf=as_zarf, shipped=True)
 
 
 def load(path: Path, settings: BuildSettings, imports: LockFile | None = None) -> Definition:
@@ -96,8 +102,8 @@ def problems_in(definition: Definition, *, building: bool = False) -> list[Probl
 
 
 def problems_beside_components(definition: Definition) -> list[Problem]:
-    """Return the problems of the values files, their schema and the documentation."""
-    problems = list(check_documentation(definition))
+    """Return the problems of the values files, their schema, the policies and the documentation."""
+    problems = [*check_documentation(definition), *policy_problems(definition)]
     for key, name in definition.package.documentation.items():
         if (definition.folder / name).is_file():
             problems += Walker.of(definition, name).problems(

@@ -20,13 +20,16 @@ from dunnage.archive.tarball import pack_folder
 from dunnage.definition.definition import Definition
 from dunnage.definition.load import kinds_among
 from dunnage.definition.models import Component
+from dunnage.definition.policies import Policy
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
 from dunnage.packager.lint import after_preparation
+from dunnage.packager.policies import compiled_policies
 from dunnage.packager.settings import BuildSettings
 from dunnage.protocol.capabilities import RunsActions, SharesEntries, prepares, tools_of
 from dunnage.protocol.pack import PackContext
 from dunnage.protocol.registry import block_models, kind_named, plugin_behind
+from dunnage.sources.builtin_tools import helper_for_building
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.packed_helpers import pack_helper
 from dunnage.sources.tools import fetch_tool
@@ -88,8 +91,20 @@ class Packer:
             tools=self._tools,
             components=self._packed,
             plugins=plugins,
+            policies=self._policies() if self._definition.package.policies else (),
         )
         return manifest, entries
+
+    def _policies(self) -> tuple[Policy, ...]:
+        """Compile them with the conftest that will run them, if that runs on this machine."""
+        here = (
+            e for e in self._tools if (e.name, e.platform) == ("conftest", host.this_platform())
+        )
+        if tool := next(here, None):
+            program = self._fetcher.content.folder(tool.files, tool.links) / tool.executable
+        else:
+            program = helper_for_building("conftest", self._settings.emit)
+        return compiled_policies(self._definition, program, self._settings.temp_root())
 
     def _tool_jobs(self, extended: bool) -> Iterator[Callable[[], Carried]]:
         definition = self._definition
@@ -100,6 +115,8 @@ class Packer:
             )
             for index, tool in enumerate(definition.package.tools)
         }
+        if definition.package.policies and "conftest" not in tools:
+            tools["conftest"] = (partial(pack_helper, "conftest"), definition.locate("policies"))
         # A plain Zarf package has no place for helpers. They come from the deploying machine.
         for component, blocks in definition.blocks.items() if extended else ():
             for key, block in blocks.items():

@@ -39,7 +39,7 @@ from dunnage.protocol.registry import kinds
 from dunnage.sources.ignore_file import GIT_IGNORED, Exclusions
 from dunnage.sources.walker import GIT_DATA, IGNORE_FILE, literal_pattern, named_by
 
-_NOT_IMPORTED = ("documentation", "build")
+_NOT_IMPORTED = ("documentation", "build", "policies")
 _UNKNOWN_YET = re.compile(r"\{os\}|\{arch\}|###ZARF_PKG_\w+###")
 # A space may be part of it. In YAML, one before `#` starts a comment unless there are quotes.
 _QUOTED = r"(\.\.?/[^\n\"'$]*)[\"']"

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import cast
 
 from dunnage.archive.content_store import ContentStore
@@ -25,6 +26,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.stop import Stop
 from dunnage.protocol.capabilities import (
     Explains,
+    HasNativeForm,
     HasState,
     PlansFix,
     RunsActions,
@@ -49,13 +51,27 @@ class LocalRunner:
     environment: Mapping[str, str] = field(default_factory=dict)
     """Variables to add to this process's own."""
     records: dict[str, NodeRecord] | None = None
+    gate: Callable[[Planned], None] | None = None
+    """Checks a plan that an apply makes anew against the policies. A step's pod has none."""
 
     def run(self, step: Step, emit: Emit, stop: Stop) -> StepResult:
         def work(run: Run) -> StepResult:
             run = replace(run, ambient={**self.environment, **run.ambient}, records=self.records)
+            if step.native:
+                run = replace(run, check_replan=partial(self._check_replan, run))
             return NameMasker(run.named_secrets).result(_guarded(run))
 
         return run_step(step, emit, stop, work, self.store)
+
+    def _check_replan(self, run: Run, planned: Planned) -> None:
+        if self.gate:
+            result = StepResult(planned=_with_native_form(run, planned))
+            self.gate(NameMasker(run.named_secrets).result(result).planned or planned)
+        elif planned.effect != run.planned.effect:
+            raise DunnageError(
+                "it was planned again and not applied, because a pod cannot check the policies",
+                remedy="Run the same command again to check and approve the new plan.",
+            )
 
 
 def run_step(
@@ -161,16 +177,28 @@ def _carry_out(run: Run) -> StepResult:
     if verb == "observe":
         return StepResult(observed=kind.observe(run))
     if verb == "plan-fix" and isinstance(kind, PlansFix):
-        return StepResult(planned=kind.plan_fix(run))
+        return StepResult(planned=_with_native_form(run, kind.plan_fix(run)))
     if verb in ("plan", "plan-destroy", "plan-fix"):
-        return StepResult(planned=kind.plan(run))
+        return StepResult(planned=_with_native_form(run, kind.plan(run)))
     check_unsealed(run.step.planned)
+    if verb == "native":
+        return StepResult(native=kind.native_form(run) if isinstance(kind, HasNativeForm) else None)
     applied = kind.apply(run) if verb == "apply" else kind.destroy(run)
     return StepResult(
         applied=applied.model_copy(update={"problems": ()}),
         problems=applied.problems,
         interrupted=bool(applied.problems) and run.stop.requested,
     )
+
+
+def _with_native_form(run: Run, planned: Planned) -> Planned:
+    """Add the form if the step asks for it, and the kind did not have it at hand."""
+    kind = kind_named(run.step.kind)
+    is_final = not (planned.plan.deferred or planned.obstacles or planned.left_out)
+    if planned.native or not (run.step.native and is_final and isinstance(kind, HasNativeForm)):
+        return planned
+    step = run.step.model_copy(update={"planned": planned})
+    return planned.model_copy(update={"native": kind.native_form(replace(run, step=step))})
 
 
 def _variables_as_inputs(step: Step) -> Explained:

@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 from typing import Unpack
 
 from dunnage.deployment.approval import Approval, Approve, Show
+from dunnage.deployment.checked_plans import checked, recording_denial
 from dunnage.deployment.execute import Executor
 from dunnage.deployment.graph import is_within
 from dunnage.deployment.history import begin_revision, end_revision
@@ -93,7 +94,8 @@ def plan_fix(session: Session, found: DriftCheck) -> ExecutablePlan:
     assert ledger.record is not None
     shown = tuple(plans[slot].plan for slot in graph if slot in plans)
     plan = Plan(deployment=ledger.name, package=ledger.record.package, correction=True, nodes=shown)
-    return ExecutablePlan(plan=plan, nodes=plans)
+    with recording_denial(session, "fix"):
+        return checked(session, ExecutablePlan(plan=plan, nodes=plans))
 
 
 class Fixer(Executor):
@@ -110,7 +112,8 @@ class Fixer(Executor):
 
     def fix_all(self) -> Result:
         assert self.ledger.record is not None
-        begin_revision(self.session, self.ledger.record, "fix")
+        policies = {"policies": self.session.policies.to_remember()}
+        begin_revision(self.session, self.ledger.record.model_copy(update=policies), "fix")
         # Every node is in the graph, so that the order holds across those that are left alone.
         idle = {slot: _idle(self.ledger.nodes[slot]) for slot in self._graph}
         results = self.run(self._graph, idle | self._plans)
@@ -143,10 +146,12 @@ class Fixer(Executor):
             if planned.left_out:
                 self._mark(before, None)
                 return untouched
+            session.gate.check_again(planned)
             self.approve_late(planned)
         elif planned.reads_world and slot in self.disturbed:
             # Its plan may hold the very drift that has been corrected since.
             shown, planned = planned, _plan(session, "plan-fix", before)
+            session.gate.check_again(planned)
             if planned.effect != shown.effect:
                 self.approve_late(planned, shown.plan.changes)
         facts, owed = before.facts | planned.facts, "redeploy" if redeploy else "correction"

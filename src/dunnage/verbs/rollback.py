@@ -60,6 +60,7 @@ def rollback(
         raise_errors(left_by_rollback(resolver) if revision is None else ())
         resolver.prepare(cluster)
         raise_errors(check_selection(resolver))
+        session.policies.keep_deployed()
         approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
         return execute_plan(resolver, approval, verb="rollback")
 

@@ -142,7 +142,7 @@ class Revealer:
             update["unknown"] = dict.fromkeys(left_out, _NOT_GIVEN) | step.unknown
         if step.previous and holds_placeholder(step.previous):
             update["previous"] = self._as_far_as_known(step.previous)
-        if step.planned and step.verb in _CHANGING and made_by(step.planned):
+        if step.planned and step.verb in (*_CHANGING, "native") and made_by(step.planned):
             if not (whole := self._plans.get((step.slot, step.planned.effect))):
                 raise DunnageError(
                     "its plan no longer fits: what it reads has changed since the plan was made",

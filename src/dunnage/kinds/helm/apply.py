@@ -95,7 +95,9 @@ class Deployer:
 
     def _render_again(self) -> None:
         """Plan the release again, now that its prerequisites exist. It deletes nothing more."""
-        fresh = Planner(self._run).decide()[0]
+        run, fresh = self._run, Planner(self._run).decide()[0]
+        artifact = fresh.model_dump_json().encode()
+        run.check_replan(run.planned.model_copy(update={"artifact": artifact, "native": None}))
         self._planned = fresh.model_copy(update={"departures": self._planned.departures})
 
     def _departures(self, inventory: Inventory) -> list[Change]:

@@ -18,6 +18,7 @@ from dunnage.protocol.capabilities import (
     AdoptsFromZarf,
     ExtendsZarf,
     FindsImages,
+    HasNativeForm,
     NeedsTools,
     PlansFix,
     UsesTokens,
@@ -25,12 +26,15 @@ from dunnage.protocol.capabilities import (
 )
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
+from dunnage.protocol.native import NativeForm
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 
 
-class _ReleaseKind(Kind, ExtendsZarf, FindsImages, NeedsTools, PlansFix, VersionsState):
+class _ReleaseKind(
+    Kind, ExtendsZarf, FindsImages, HasNativeForm, NeedsTools, PlansFix, VersionsState
+):
     zarf_knows = True
     templated = True
     observes = True
@@ -73,6 +77,11 @@ class _ReleaseKind(Kind, ExtendsZarf, FindsImages, NeedsTools, PlansFix, Version
         from dunnage.kinds.helm.uninstall import Removal
 
         return Removal(run).remove()
+
+    def native_form(self, run: Run) -> NativeForm:
+        from dunnage.kinds.helm.native import native_form
+
+        return native_form(run)
 
     def state_version(self, run: Run) -> str:
         from dunnage.kinds.helm.chart import release_of

@@ -21,6 +21,8 @@ from dunnage.process.environment import in_pod
 Stamps = dict[Path, tuple[int, int, int]]
 Products = dict[str, tuple[int, bytes]]
 _HAVE_THEIR_OWN_WAY = re.compile(r"^\.terra|\.tfstate|\.(tf|tofu|tfvars)(\.json)?$")
+_CACHE = ".terragrunt-cache"
+"""Its directories are named by a hash of the unit's absolute path, so they fit no other home."""
 _LISTING = "written-by-plans.json"
 _MOST_FROM_EARLIER_PLANS = 64 << 20
 _LARGEST_CARRIED = 256 << 20
@@ -67,6 +69,8 @@ def collect_products(
     checksums = {}
     for path in filter(Path.is_file, paths):
         name, status = _name(path, workspace), path.stat()
+        if _CACHE in path.parts:
+            name = str(path)
         if status.st_size > _LARGEST_CARRIED and not in_pod():
             checksums[name] = _checksum(path)
         else:
