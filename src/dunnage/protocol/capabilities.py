@@ -131,6 +131,14 @@ class FindsImages(Protocol):
 
 
 @runtime_checkable
+class FindsImagesInCode(Protocol):
+    def images_in_code(
+        self, settings: Any, context: PackContext, kube_version: str | None
+    ) -> Collection[str]:
+        """Like `images_used`, for a kind that can tell from its sources, with nothing packed."""
+
+
+@runtime_checkable
 class PublishesModules(Protocol):
     """A kind whose block names a directory of modules, which needs care in a skeleton package."""
 
