@@ -65,6 +65,7 @@ removing = together(
 )
 @ui_commands.html
 @flags.deploy_inputs
+@flags.aiming
 @flags.as_json
 @on_terminal_for("deploy")
 def plan(
@@ -108,6 +109,7 @@ def plan(
 @click.argument("source", metavar="PKG")
 @flags.confirm
 @flags.deploy_inputs
+@flags.aiming
 @deploying
 @managed_commands.handing_over
 @on_terminal_for("deploy")
@@ -170,6 +172,7 @@ def run_remove(
 @flags.retarget
 @flags.cluster
 @flags.store
+@flags.package
 @flags.runner
 @flags.parallel
 @flags.tmpdir
