@@ -74,6 +74,8 @@ class Context(Frozen):
     plain_http: bool = False
     insecure_skip_tls_verify: bool = False
     state_access: tuple[str, ...] = ()
+    registry_url: str = Field("", exclude_if=lambda address: not address)
+    """From `--registry-url`. Tokens and templates get it in place of the cluster's registry."""
     string_variables: tuple[str, ...] = ()
     """The variables that hold a Terraform string, which a token always writes as text."""
 
@@ -143,6 +145,7 @@ class Desired(Frozen):
         if context := self.context:
             cluster = context.cluster and context.cluster.identity
             data["context"] = [context.folder, cluster, context.connected, context.namespace]
+            data["context"] += filter(None, [context.registry_url])
         return digest_of(data)
 
     def digests(self) -> set[str]:
