@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dunnage import disk
 from dunnage.definition.graph import find_cycle
-from dunnage.definition.selection import check_layers, match_components
+from dunnage.definition.selection import check_layers, matching_parts
 from dunnage.definition.values import merge_values
 from dunnage.deployment.revision_details import causes_of
 from dunnage.errors import DunnageError
@@ -26,15 +26,12 @@ if TYPE_CHECKING:
 def choose_records(
     records: Sequence[NodeRecord], components: Sequence[str], layers: Sequence[str]
 ) -> list[NodeRecord]:
-    names = {record.component for record in records}
-    wanted, excluded = match_components(components, names)
+    wanted = matching_parts(components, {record.name for record in records})
     check_layers(layers, {record.layer for record in records})
-    if all(pattern.startswith("-") for pattern in components):
-        wanted = names - excluded
     chosen = {
         record.slot: record
         for record in records
-        if record.component in wanted and (not layers or record.layer in layers)
+        if record.name in wanted and (not layers or record.layer in layers)
     }
     if records and not chosen:
         raise DunnageError("no component is selected", remedy="Check --components and --layer.")
@@ -88,8 +85,11 @@ def record_result(
     session: Session, slot: str, verb: str, result: StepResult, planned: Sequence[Change] = ()
 ) -> None:
     """Save how an apply or a destroy ended. A destroyed node stays `removing` until forgotten."""
-    update: dict[str, Any] = {"status": "deployed", "inherited": ()} if verb == "apply" else {}
     record = session.ledger.nodes[slot]
+    inherited = record.inherited if record.partial else ()  # what they made may still exist
+    update: dict[str, Any] = (
+        {"status": "deployed", "inherited": inherited} if verb == "apply" else {}
+    )
     facts = {name: fact for name, fact in record.facts.items() if name != CAUSES}
     if result.problems:
         update = {"status": "interrupted" if result.interrupted else "failed"}

@@ -184,9 +184,7 @@ def are_alike(ledger: Ledger, one: str, other: str) -> bool:
     first, second = _read(ledger, one), _read(ledger, other)
     if first is None or second is None:
         return one == other
-    aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}
-    choices = [each.request.model_dump(exclude=aside) for each in (first, second)]
-    return first.definition == second.definition and choices[0] == choices[1]
+    return first.definition == second.definition and first.request.is_alike(second.request)
 
 
 def kept_sources(ledger: Ledger) -> list[str]:

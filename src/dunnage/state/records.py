@@ -238,7 +238,7 @@ class NodeRecord(Frozen):
     fix_owes: Literal["correction", "redeploy"] | None = None
     """What a fix began or made necessary here, and has not finished."""
     partial: tuple[str, ...] = Field((), exclude_if=lambda targets: not targets)
-    """The `--target` addresses, if its last apply covered only those."""
+    """Why its code is only partly applied: `--target ADDRESS`, `--refresh-only`, `exec`."""
     facts: dict[str, Any] = {}
     """For the kind alone to read, except those that this module names."""
     shared: tuple[str, ...] = ()

@@ -212,6 +212,11 @@ def _observe(session: Session, record: NodeRecord) -> NodeDrift:
             "its last deploy or removal did not finish, so nothing says what it should be",
             remedy="Finish that first.",
         )
+    if record.partial:
+        raise DunnageError(
+            "it is only partly applied, so drift cannot be told from what is yet to be applied",
+            remedy="Deploy it in full.",
+        )
     observed = _run_observe(session, record)
     kept = (unless_ignored(each, record.desired.ignore_drift) for each in observed.findings)
     findings = (*owed, *filter(None, kept))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from pydantic import Field
 
 from dunnage.crd.summary import Managed, standing_of
-from dunnage.definition.selection import check_layers, match_components
+from dunnage.definition.selection import check_layers, matching_parts
 from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.revisions import kept_sources
 from dunnage.deployment.settings import RunSettings
@@ -138,13 +138,12 @@ class DeploymentStatus(Frozen):
         self, *, components: Sequence[str] = (), layers: Sequence[str] = (), troubled: bool = False
     ) -> DeploymentStatus:
         """A copy with only the matching nodes. `troubled` means failed, drifted or unhealthy."""
-        names = {node.component for node in self.nodes}
-        wanted, excluded = match_components(components, names)
+        wanted = matching_parts(components, {node.node for node in self.nodes})
         check_layers(layers, {node.layer for node in self.nodes})
         nodes = tuple(
             node
             for node in self.nodes
-            if node.component in (wanted or names - excluded)
+            if node.node in wanted
             and (not layers or node.layer in layers)
             and (not troubled or is_troubled(node))
         )

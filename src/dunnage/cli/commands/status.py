@@ -11,7 +11,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.commands import ui as ui_commands
-from dunnage.cli.decorators import on_terminal
+from dunnage.cli.decorators import on_terminal, on_terminal_for
 from dunnage.cli.flag_types import switch
 
 if TYPE_CHECKING:
@@ -82,10 +82,11 @@ def history(terminal: Terminal, name: str, revision: int | None, **options: Any)
 @click.argument("key", metavar="[OUTPUT]", required=False)
 @switch("--show-sensitive", help="Show sensitive values in clear.")
 @flags.ephemeral
+@flags.package
 @flags.cluster
 @flags.store
 @flags.as_json
-@on_terminal
+@on_terminal_for()
 def output(terminal: Terminal, name: str, component: str, key: str | None, **options: Any) -> None:
     """Show a component's outputs. One OUTPUT is printed bare, for scripts."""
     from dunnage.cli.views.status import one_output, output_lines

@@ -52,7 +52,8 @@ class Tracer:
         places = (at for _, at in kind_named(kind).references(self._node.part.settings))
         for top in (("inputs",), *places):
             for path, text in texts_with_references(part_at(self._written, top, _ABSENT), top):
-                if reason := self._resolve(text)[1]:
+                is_replaced = path[0] == "inputs" and path[1] in self._node.file_inputs
+                if not is_replaced and (reason := self._resolve(text)[1]):
                     unknown |= {location_key(path[: n + 1]): reason for n in range(len(path))}
         for need in self._node.part.needs:
             name = f"{self._node.owner}/{need}"
@@ -63,10 +64,16 @@ class Tracer:
         return unknown
 
     def traced(self, explained: Explained, *, templated: bool) -> Explained:
+        from_files = self._node.file_inputs
+
         def trace(setting: Setting) -> Setting:
             sources: list[SettingSource] = []
             sensitive = setting.sensitive
             for source in setting.sources:
+                if source.key[:1] == ("inputs",) and (given := from_files.get(str(source.key[1]))):
+                    origin = {"origin": "--var-file", "location": given.location, "key": ()}
+                    sources.append(source.model_copy(update=origin))
+                    continue
                 if source.variable is None:
                     sources.append(self._of_key(source) if source.key else source)
                     continue

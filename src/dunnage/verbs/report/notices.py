@@ -77,7 +77,7 @@ def node_notices(node: NodeStatus, deployment: DeploymentStatus) -> list[Notice]
     if node.drift:
         notices += _unchecked(node.drift)
     if node.partial:
-        text = f"Its last deploy applied only {listed(node.partial, most=5)}."
+        text = f"It was last changed by {listed(node.partial, most=5)}, and needs a full deploy."
         notices.append(Notice("warn", text, remedy="Deploy it without --target to apply the rest."))
     if node.dropped:
         notices.append(Notice("warn", "It is no longer in the package."))
