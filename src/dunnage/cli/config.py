@@ -121,13 +121,13 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.sign.overwrite": ("overwrite", _switch, "sign"),
     "package.public_key": ("key", _text, "trusted"),
     "package.verify": ("verification", _verification, "trusted"),
-    "package.deploy.set": ("variables", _variables, "deploy"),
-    "package.deploy.values": ("values", _list, "deploy"),
-    "package.deploy.set_values": ("set_values", _values, "deploy"),
-    "package.deploy.components": ("components", _list, "deploy remove"),
+    "package.deploy.set": ("variables", _variables, "deploy render"),
+    "package.deploy.values": ("values", _list, "deploy render"),
+    "package.deploy.set_values": ("set_values", _values, "deploy render"),
+    "package.deploy.components": ("components", _list, "deploy remove mirror"),
     "package.deploy.namespace": ("namespace", _text, "deploy remove"),
     "package.deploy.timeout": ("timeout", _duration, "deploy init"),
-    "package.deploy.retries": ("retries", _count, "deploy init"),
+    "package.deploy.retries": ("retries", _count, "deploy init mirror"),
     "package.deploy.shasum": ("shasum", _text, "deployed-archive"),
     "package.deploy.connected": ("connected", _switch, "deploy"),
     "package.deploy.layer_stores": ("layer_stores", _mapping, "deploy"),
@@ -141,7 +141,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "init.registry.port": ("registry_port", _port, "init"),
     "init.registry.secret": ("registry_secret", _text, "init"),
     **{
-        f"init.{server}.{key}": (f"{server}_{key}", _text, "init")
+        f"init.{server}.{key}": (f"{server}_{key}", _text, "init mirror")
         for server in ("registry", "git")
         for key in ("url", "push_username", "push_password", "pull_username", "pull_password")
     },

@@ -119,6 +119,8 @@ class PackageOptions(BuildOptions, total=False):
     """Each is `NAME` or `COMPONENT:NAME`, and the name may be a pattern."""
     prune: bool
     connected: bool
+    registry_url: str | None
+    """With `connected`, the address that tokens and templates get for the registry."""
     namespace: str | None
     take_ownership: bool
     force_conflicts: bool

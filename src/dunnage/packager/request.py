@@ -31,6 +31,7 @@ class DeployRequest(Frozen):
     pass_env: tuple[str, ...] = ()
     prune: bool = False
     connected: bool = False
+    registry_url: str = Field(default="", exclude_if=lambda address: not address)
     namespace: str = ""
     take_ownership: bool = False
     force_conflicts: bool = False
@@ -72,6 +73,7 @@ class DeployRequest(Frozen):
             pass_env=tuple(options.get("pass_env", ())),
             prune=options.get("prune", False),
             connected=options.get("connected", False),
+            registry_url=options.get("registry_url") or "",
             namespace=options.get("namespace") or "",
             take_ownership=options.get("take_ownership", False),
             force_conflicts=options.get("force_conflicts", False),
