@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from dunnage.archive.manifest import Packed
+from dunnage.archive.manifest import PackageManifest, Packed
 from dunnage.archive.package import Contents
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.definition.document import KeyPath
@@ -99,6 +99,8 @@ class ExpandContext:
     """Empty in a package that uses no extension, so Zarf's own kinds go by `contents`."""
     contents: Contents
     connected: bool = False
+    manifest: PackageManifest = field(default_factory=PackageManifest)
+    """What every component of the package has packed."""
 
 
 class Kind(ABC):
