@@ -18,6 +18,7 @@ from dunnage.deployment.input_readers import (
     unread_variables,
 )
 from dunnage.deployment.literal_secrets import literal_secrets
+from dunnage.deployment.missing_images import missing_images
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.selection import Selection
 from dunnage.deployment.selection_checks import check_selection
@@ -57,6 +58,8 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     if not as_zarf:
         raise_errors(misspelled_values(resolver, readers, inputs.set_values))
     for problem in unread_variables(resolver, readers, given & optional):
+        settings.warn(problem)
+    for problem in missing_images(resolver.nodes.values()):
         settings.warn(problem)
     if compare_inputs and not (as_zarf or inputs.reset_inputs or inputs.reuse_inputs):
         check_none_omitted(resolver, readers)

@@ -90,6 +90,8 @@ class Part:
     """The type constraint that its own code declares for each input, such as `map(string)`."""
     tokens: Mapping[str, Location] = field(default_factory=dict)
     """The Zarf tokens that `create` found in its code, by names such as `ZARF_VAR_REGION`."""
+    images: Mapping[str, str] = field(default_factory=dict)
+    """The images that `create` found it to run, each with what in the part runs it."""
 
 
 @dataclass(frozen=True)

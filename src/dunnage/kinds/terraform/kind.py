@@ -12,7 +12,13 @@ from dunnage.archive.manifest import Packed
 from dunnage.errors import Problem
 from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
-from dunnage.kinds.terraform.packed import TREE, PackedRoot, secret_variables, variables_read
+from dunnage.kinds.terraform.packed import (
+    TREE,
+    PackedRoot,
+    images_run,
+    secret_variables,
+    variables_read,
+)
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.process.environment import closed_environment
@@ -51,6 +57,13 @@ class TerraformKind(RootModuleKind):
 
         return pack_root(settings, context)
 
+    def images_in_code(
+        self, settings: TerraformSettings, context: PackContext, kube_version: str | None
+    ) -> set[str]:
+        from dunnage.kinds.terraform.pack.pack import find_root_images
+
+        return find_root_images(settings, context, kube_version)
+
     def expand(self, settings: TerraformSettings, context: ExpandContext) -> Sequence[Part]:
         root = PackedRoot.model_validate(context.packed.data)
         data = set_apart(settings.model_dump(mode="json", exclude_defaults=True))
@@ -82,6 +95,7 @@ class TerraformKind(RootModuleKind):
             outputs=root.outputs,
             input_types={name: each.type for name, each in root.variables.items()},
             tokens=root.tokens,
+            images=images_run(root),
         )
         return [part]
 
