@@ -17,6 +17,7 @@ _COMMANDS = {
 _FLAGS = {
     "Approval": "--confirm --plan --out --destroy --allow-destroy --retarget --replace-package "
     "--ignore-untracked --ignore-local-state",
+    "Policies": "--policy --policy-data --forget-policies",
     "Selection": "--config --name --components --with-dependencies --with-dependents --layer "
     "--changed --target --replace --refresh-only --prune",
     "Inputs": "--set --set-file --set-env --values --set-values --var-file --reuse-inputs "

@@ -91,6 +91,10 @@ class DeploymentFile(Settings):
     """Values, over those of `valuesFiles`. A secret is given as in `variables`."""
     var_files: tuple[Annotated[Word, AfterValidator(_scoped_from_the_file)], ...] = ()
     """Terraform variable files, each as `FILE` or `COMPONENT:FILE`. Later ones win."""
+    policies: tuple[FilePath, ...] = ()
+    """The operator's Rego policies, as for `--policy`."""
+    policy_data: tuple[FilePath, ...] = ()
+    """Their data, as for `--policy-data`."""
     pass_env: tuple[Word, ...] = ()
     """Variables of the shell that the engines may see, as for `--pass-env`."""
     components: tuple[Word, ...] = ()

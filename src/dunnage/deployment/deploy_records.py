@@ -39,6 +39,7 @@ def deployment_record(resolver: Resolver, running: Iterable[Node]) -> Deployment
         set_by_layer=(before.set_by_layer if before else {})
         | dict.fromkeys(_layers(resolver), tuple(sorted(request.variables))),
         verified_by=key_to_remember(resolver.package, before),
+        policies=resolver.session.policies.to_remember(),
         history=before.history if before else (),
         pending=pending | {node.name: node.layer for node in running},
     )

@@ -41,8 +41,7 @@ def deploy(
             plan_files.check_request(saved, request.typed(package))
             aim.check_same(saved.proposal.aim)
             settings = plan_files.with_saved_flags(settings, saved)
-            pass_env = tuple(dict.fromkeys([*saved.request.pass_env, *request.pass_env]))
-            request = saved.request.model_copy(update={"pass_env": pass_env})
+            request = plan_files.request_of(saved, request)
         name = request.name_for(package)
         with open_session(name, "dunnage deploy", settings, package=package) as session:
             if saved:

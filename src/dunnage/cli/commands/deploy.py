@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, policy_flags
 from dunnage.cli.commands import managed as managed_commands
 from dunnage.cli.commands import ui as ui_commands
 from dunnage.cli.decorators import on_terminal_for
@@ -30,6 +31,7 @@ deploying = together(
         help="Delete what holds data, and let Terraform destroy what the plan did not list.",
     ),
     flags.ignore_untracked,
+    policy_flags.policies,
     flags.as_json,
 )
 removing = together(
@@ -44,6 +46,7 @@ removing = together(
     switch("--cluster-gone", help="Forget what was in a cluster that no longer exists."),
     flags.ignore_untracked,
     switch("--ignore-users", help="Remove it though another deployment uses it."),
+    policy_flags.policies,
     flags.store,
     flags.package,
     flags.runner,
@@ -63,6 +66,8 @@ removing = together(
     help="Print the plan as a comment for a pull request. It keeps within 60,000 bytes, "
     "and says what it leaves out.",
 )
+@switch("--show-sensitive", help="Unmask the native forms in --json and --out.")
+@policy_flags.policies
 @ui_commands.html
 @flags.deploy_inputs
 @flags.aiming
@@ -79,8 +84,10 @@ def plan(
     """Show one plan over all components, and change nothing."""
     from dunnage.cli.views.plan import plan_lines
     from dunnage.cli.views.text import line
+    from dunnage.deployment.results import Denied
 
-    if markdown and click.get_current_context().params["as_json"]:
+    as_json, denied = click.get_current_context().params["as_json"], None
+    if markdown and as_json:
         raise click.UsageError("Choose one of --markdown and --json.")
     if html:
         from dunnage.packager.locate import refuse_overwriting_inputs
@@ -89,17 +96,25 @@ def plan(
         refuse_overwriting_inputs(html, source, OpenSettings.of(cast("PackageOptions", options)))
     ask = terminal.ask_variable if terminal.interactive else None
     options["ask_template"] = terminal.asker(confirm=False)
-    made = dunnage.plan(source, on_event=terminal.on_event, ask_variable=ask, **options)
+    options |= {"on_event": terminal.on_event, "ask_variable": ask, "native": as_json}
+    try:
+        made = dunnage.plan(source, **options)
+    except Denied as error:
+        made, denied = error.plan, error
+    warnings = (replace(each, severity="warning") for each in terminal.warnings)
+    notices = [*(denied.problems if denied else ()), *warnings]
     if html:
         from dunnage.web.pages import plan_page
 
-        ui_commands.write_page(html, plan_page(made, terminal.warnings, terminal.access))
+        ui_commands.write_page(html, plan_page(made, notices, terminal.access))
     if markdown:
         from dunnage.cli.views.markdown import plan_markdown
 
-        terminal.bare(plan_markdown(made, terminal.warnings, terminal.access))
-    else:
+        terminal.bare(plan_markdown(made, notices, terminal.access))
+    elif not (denied and as_json):
         terminal.result(made, lambda: plan_lines(made, terminal.access))
+    if denied:
+        raise denied
     if out := options["out"]:
         terminal.say(line(f"Saved to {out}, which holds secrets. Apply it with `deploy --plan`."))
     return _CHANGES_FOUND if detailed_exitcode and made.has_changes else 0
@@ -166,6 +181,7 @@ def run_remove(
     help="Delete what holds data, and let Terraform destroy what the plan did not list.",
 )
 @flags.ignore_untracked
+@policy_flags.policies
 @switch("--prune", help="Destroy deployed components that the revision does not have.")
 @flags.ephemeral
 @flags.pass_env
