@@ -18,7 +18,7 @@ if TYPE_CHECKING:
         uninstall_controller,
     )
     from dunnage.crd.summary import Managed
-    from dunnage.deployment.results import Incomplete, Plan, Result
+    from dunnage.deployment.results import Denied, Incomplete, Plan, Result
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
     from dunnage.packager.create import create
@@ -63,6 +63,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Backup",
+    "Denied",
     "DeploymentStatus",
     "DriftCheck",
     "DunnageError",
@@ -138,7 +139,7 @@ _HOMES = {
         "uninstall_controller",
     ),
     "crd.summary": ("Managed",),
-    "deployment.results": ("Incomplete", "Plan", "Result"),
+    "deployment.results": ("Denied", "Incomplete", "Plan", "Result"),
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
     "packager.create": ("create",),
