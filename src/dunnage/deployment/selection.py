@@ -68,7 +68,8 @@ class Selection:
 
     def edges(self, graph: NodeGraph) -> Graph:
         """What each selected node waits for. One that is left out still passes the order on."""
-        edges = graph.edges(self.owners)
+        deployed = (each.owner for each in graph.nodes.values() if each.previous)
+        edges = graph.edges(self.owners | _with_holders(deployed if self.is_by_part else ()))
 
         def nearest(name: str) -> Iterator[str]:
             seen = set(frontier := list(edges[name]))

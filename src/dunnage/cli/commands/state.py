@@ -10,7 +10,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.commands import encryption
-from dunnage.cli.decorators import on_terminal
+from dunnage.cli.decorators import on_terminal, on_terminal_for
 from dunnage.cli.flag_types import switch, together
 from dunnage.cli.groups import Group
 
@@ -172,19 +172,19 @@ def state() -> None:
 @click.argument("name")
 @click.argument("component")
 @click.argument("arguments", metavar="-- ARGS", nargs=-1, type=click.UNPROCESSED)
-@flags.ephemeral
+@flags.package_with_inputs
 @flags.pass_env
 @flags.retarget
 @flags.cluster
 @flags.store
 @flags.tmpdir
-@on_terminal
+@on_terminal_for()
 def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> int:
     """Run a component's engine in its workspace.
 
     It is the bundled engine, with the recorded inputs, for commands such as `import` and `state
     mv`. Give it absolute paths. What it prints is the engine's own output, in which only the
-    engine masks secrets.
+    engine masks secrets. What it changes in the state is listed by `history`.
     """
     code = dunnage.execute(arguments=arguments, on_event=terminal.on_event, **options)
     changes_found = code == 2 and "-detailed-exitcode" in arguments
