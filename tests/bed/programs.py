@@ -52,7 +52,7 @@ OLDER_TERRAGRUNTS = ("terragrunt==0.67.16", "terragrunt==0.85.1")
 NEWEST_PYTHON, GNUPG = "python==3.15.1", "gnupg==2.5.18"
 OFF_PATH = (*OLDER_ENGINES, *OLDER_TERRAGRUNTS, NEWEST_PYTHON, GNUPG)
 """Second versions of a program. `Programs.beside` finds them."""
-CRANE = "crane==0.21.6"
+AGE, CRANE = "age==1.3.1", "crane==0.21.6"
 # A kit's Python has the minor version of the one that builds it. None of these may reach PATH.
 KIT = (
     *(f"python={sys.version_info.major}.{sys.version_info.minor}", "libstdcxx==16.2.0"),
@@ -60,7 +60,7 @@ KIT = (
 )
 LARGE = (
     *(*KIT, COSIGN, SYFT, TERRAGRUNT, AWS, OPENSTACK, KUBERNETES, HELM_PROVIDER, HTTP),
-    *(CONFTEST, CRANE, GIT_LFS, GITEA, MINIO, SEAWEEDFS, *CLUSTER, *OFF_PATH),
+    *(AGE, CONFTEST, CRANE, GIT_LFS, GITEA, MINIO, SEAWEEDFS, *CLUSTER, *OFF_PATH),
 )
 PROVIDER_HOSTS = ("registry.opentofu.org", "registry.terraform.io")
 
