@@ -139,6 +139,8 @@ class Terminal:
 
             lines = [line(), *shortfall_lines(result), line(), *lines]
             data = result.model_dump(mode="json")
+        elif denied := getattr(error, "plan", None):
+            data = denied.model_dump(mode="json") | data
         self._print(self._err, lines)
         if self._as_json:
             self._print_json(data | {"problems": problems.as_data(found)})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, policy_flags
 from dunnage.cli.commands import ui as ui_commands
 from dunnage.cli.decorators import on_terminal_for
 from dunnage.cli.flag_types import switch
@@ -29,6 +29,7 @@ _EXIT_CODES = {"in-sync": 0, "unknown": 1, "drifted": 2, "stale": 2}
     help="Let a fix delete what holds data, replace an object, or destroy a Terraform resource.",
 )
 @flags.ignore_untracked
+@policy_flags.policies
 @flags.selection
 @flags.ephemeral
 @flags.pass_env

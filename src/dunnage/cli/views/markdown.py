@@ -58,6 +58,9 @@ def plan_markdown(
     cluster = f", on {_code(plan.cluster)}" if plan.cluster else ""
     package = f"{_code(str(plan.package))} ({_code(plan.package.digest[:19])})"
     comment.add(f"Package {package}{cluster}.")
+    if denials := [f"> - {_one_line(each)}" for each in warnings if each.severity == "error"]:
+        lines = comment.fitting(denials, _MOST_BYTES // 4, "> - and {} more")
+        comment.add("\n".join(["> [!CAUTION]", "> **A policy refuses this plan:**", *lines]))
     if untracked := [
         f"> - {_code(each.address)} in {_code(node.node)} {_text(each.describe())}"
         + (f": {_command(each.import_command, access)}" if each.import_command else "")
@@ -84,7 +87,7 @@ def plan_markdown(
     ]:
         lines = comment.fitting(failed, _MOST_BYTES // 8, "> - and {} more")
         comment.add("\n".join(["> [!WARNING]", "> These checks fail:", *lines]))
-    if warned := [f"> - {_text(' '.join(str(each).split()))}" for each in warnings]:
+    if warned := [f"> - {_one_line(each)}" for each in warnings if each.severity != "error"]:
         lines = comment.fitting(warned, _MOST_BYTES // 8, "> - and {} more")
         comment.add("\n".join(["> [!WARNING]", *lines]))
     if plan.programs:
@@ -204,3 +207,7 @@ def _text(text: str, most: int = _LONGEST_LINE) -> str:
 
 def _size(line: str) -> int:
     return len(line.encode()) + 1
+
+
+def _one_line(problem: Problem) -> str:
+    return _text(" ".join(str(problem).split()))
