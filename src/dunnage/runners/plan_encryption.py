@@ -24,7 +24,9 @@ def seal(planned: Planned, store: Store) -> Planned:
     nonce = secrets.token_bytes(_NONCE_BYTES)
     clear = planned.model_dump_json(include={"plan", *_SEALED}).encode()
     artifact = _MARK + nonce + AESGCM(_key_in(store)).encrypt(nonce, clear, None)
-    return planned.model_copy(update={"artifact": artifact, "products": {}, "secrets": ()})
+    native = planned.native and planned.native.without_secrets()
+    update = {"artifact": artifact, "products": {}, "secrets": (), "native": native}
+    return planned.model_copy(update=update)
 
 
 def unseal(planned: Planned, store: Store) -> Planned:

@@ -83,6 +83,8 @@ def _run_verb(
         result = LocalRunner(store, request.environment).run(step, emit, stop)
         if result.planned and references_in(step.desired.settings):
             return result.model_copy(update={"planned": seal(result.planned, keys)})
+        if result.native and references_in(step.desired.settings):
+            return StepResult(native=result.native.without_secrets())
     except (DunnageError, OSError) as error:
         return failed(error)
     return result
