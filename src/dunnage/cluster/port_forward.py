@@ -19,7 +19,7 @@ from dunnage.errors import DunnageError
 _CHUNK = 256 * 1024
 _DATA = 0
 _LINGER_SECONDS = 5
-_SERVICE_HOST = re.compile(r"([^.]+)\.([^.]+)\.svc(?:\.cluster\.local)?")
+SERVICE_HOST = re.compile(r"([^.]+)\.([^.]+)\.svc(?:\.cluster\.local)?")
 
 
 @contextmanager
@@ -143,15 +143,18 @@ def _is_running(pod: Object) -> bool:
 
 
 @contextmanager
-def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
+def registry_address(cluster: Cluster | None, state: ZarfState) -> Iterator[str]:
     """Yield the registry's `host:port[/path]`, through a port-forward if it needs one."""
     address = urlsplit(f"//{state.registry.address}")
+    if cluster is None:
+        yield state.registry.address
+        return
     if cluster.target.pod_namespace:  # no tunnel is needed, and none would be allowed
         by_number, by_name = state.addresses_for_pods() or [address.netloc] * 2
         usual = by_name if state.registry.mtls else by_number
         yield (push_address(cluster, state) or usual) + address.path
         return
-    if named := _SERVICE_HOST.fullmatch(address.hostname or ""):
+    if named := SERVICE_HOST.fullmatch(address.hostname or ""):
         name, namespace, port = named[1], named[2], address.port or 443
     elif found := registry_service(cluster, state.registry):
         metadata, port = found[0]["metadata"], found[1]
@@ -164,11 +167,11 @@ def registry_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
 
 
 @contextmanager
-def git_address(cluster: Cluster, state: ZarfState) -> Iterator[str]:
+def git_address(cluster: Cluster | None, state: ZarfState) -> Iterator[str]:
     """Yield the git server's URL, through a port-forward if it needs one."""
     address = urlsplit(state.git.address)
-    named = _SERVICE_HOST.fullmatch(address.hostname or "")
-    if not named or cluster.target.pod_namespace:
+    named = SERVICE_HOST.fullmatch(address.hostname or "")
+    if not (named and cluster) or cluster.target.pod_namespace:
         yield state.git.address
         return
     port = address.port or (443 if address.scheme == "https" else 80)

@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from dunnage.errors import DunnageError, Location
 
-_PLAN = "`dunnage plan` shows the objects that a deploy would make."
-
 # What to do instead, for commands, flags, config keys and kinds of package.
 _INSTEAD: dict[str, tuple[str, ...]] = {
     "Keyless signatures need a network. Sign with --signing-key, and check with --key.": (
@@ -56,16 +54,12 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     ),
     "Run k9s itself.": ("tools monitor",),
     "Write it as zarf.dev/v1alpha1.": ("definitions in zarf.dev/v1beta1",),
-    _PLAN: (
-        "package inspect manifests", "package inspect values-files", "dev inspect manifests",
-        "dev inspect values-files",
-    ),
-    "Run `dev find-images` without it, and copy the list into the definition.": (
-        "--update", "-u", "--why", "--repo-chart-path", "-p",
+    "List the chart under `charts` while you look for its images.": (
+        "find-images --repo-chart-path", "find-images -p",
     ),
     "Use Zarf for it.": (
-        "package mirror-resources", "dev generate", "dev generate-config", "dev generate-schema",
-        "dev patch-git", "dev template", "dev upgrade", "say", "tools trusted-root",
+        "dev generate-config", "dev patch-git", "dev template", "dev upgrade", "say",
+        "tools trusted-root",
     ),
     "Removal uses the values that the deploy recorded. Deploy again to change them.": (
         "values for a removal", "package.remove.set_values",
@@ -76,7 +70,6 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     "Leave it out: a package never names the machine or the user that built it.": (
         "--with-build-machine-info", "package.create.with_build_machine_info",
     ),
-    "Leave it out: the registry is the one in the cluster's zarf-state.": ("--registry-url",),
     "Leave it out: values are always on, and the other features cannot be chosen.": ("--features",),
     "Use --json, which prints the result as JSON.": ("--log-format json",),
 }  # fmt: skip

@@ -2,119 +2,160 @@
 
 from __future__ import annotations
 
-import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
-from dunnage import disk, host
-from dunnage.archive.tarball import pack_folder
+from dunnage.cluster.documents import dump_documents
 from dunnage.definition.definition import Definition
-from dunnage.definition.document import dump_yaml
-from dunnage.definition.models import Component
-from dunnage.definition.resolve import as_text
-from dunnage.definition.variables import VariableValue, constants_of, settle_variables
-from dunnage.errors import DunnageError, raise_errors
-from dunnage.packager.lint import load
+from dunnage.definition.edit import DefinitionFile
+from dunnage.definition.image_names import ImageName, images_listed, parse_image
+from dunnage.definition.locate import find_definition
+from dunnage.errors import DunnageError, Problem, blaming
+from dunnage.events import Emit, Note, Warned
+from dunnage.frozen import Frozen
+from dunnage.oci.lookup import Lookup
+from dunnage.packager.offline import OfflinePackage, open_offline
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
-from dunnage.packager.request import DeployRequest
-from dunnage.packager.settings import BuildSettings, FetchSettings
-from dunnage.packager.typed_values import packaged_values
-from dunnage.process.stop import Stop
-from dunnage.protocol.capabilities import FindsImages, tools_of
-from dunnage.protocol.kind import Kind
-from dunnage.protocol.pack import PackContext
-from dunnage.protocol.registry import kind_named
-from dunnage.protocol.steps import Step, StepPaths
-from dunnage.runners.local import start_run
-from dunnage.sources.builtin_tools import adopt_helper, helper_for_building
-from dunnage.state.records import Context, Desired
+from dunnage.packager.settings import FetchSettings
+from dunnage.protocol.capabilities import FindsImages, FindsImagesInCode
+from dunnage.protocol.offline import Renders
+
+
+class ImageUser(Frozen):
+    """An object that names an image."""
+
+    component: str
+    type: str
+    """`chart` or `manifest`."""
+    name: str
+    resource: str
 
 
 @explaining_os_errors()
 def find_images(
-    path: StrPath = ".", *, kube_version: str | None = None, **options: Unpack[PackageOptions]
+    path: StrPath = ".",
+    *,
+    kube_version: str | None = None,
+    skip_cosign: bool = False,
+    update: bool = False,
+    **options: Unpack[PackageOptions],
 ) -> dict[str, list[str]]:
-    """Return the images by component, for those that use any. No action is run."""
-    settings = BuildSettings.of(options)
-    definition = load(Path(path), settings)
+    """Return the images by component, for those that use any. No action is run.
+
+    With `update`, they replace the components' `images` in the definition's own file.
+    """
     found: dict[str, set[str]] = {}
-    with settings.scratch() as scratch:
-        finder = _Finder(definition, scratch, kube_version, settings, DeployRequest.of(options))
-        for component in definition.package.components:
-            for key, block in definition.blocks[component.name].items():
-                if isinstance(kind := kind_named(key), FindsImages):
-                    images = finder.images_in(component, kind, block)
-                    found.setdefault(component.name, set()).update(images)
-    return {name: sorted(images) for name, images in found.items() if images}
+    with (
+        open_offline(path, options) as package,
+        Lookup(FetchSettings.of(options).registry) as lookup,
+    ):
+        listed = set(map(_parsed, images_listed(package.definition.document.data)))
+        for component, sure, possible in _candidates(package, kube_version):
+            images = found.setdefault(component, set())
+            images |= sure
+            images.update(e for e in possible - images if _parsed(e) in listed or lookup.has(e))
+        for images in () if skip_cosign else found.values():
+            images.update([artifact for each in images for artifact in lookup.cosign_tags(each)])
+        result = {name: sorted(images) for name, images in found.items() if images}
+        if update:
+            file = find_definition(Path(path))
+            _update(file, package.definition, result, lookup.answered, package.fetcher.emit)
+    return result
 
 
-class _Finder:
-    def __init__(
-        self,
-        definition: Definition,
-        scratch: Path,
-        kube: str | None,
-        settings: FetchSettings,
-        request: DeployRequest,
-    ) -> None:
-        self._definition, self._kube_version, self._request = definition, kube, request
-        self._fetcher, self._registry = settings.fetcher(scratch), settings.registry
-
-    def images_in(self, component: Component, kind: Kind, block: Any) -> set[str]:
-        scratch = Path(tempfile.mkdtemp(dir=self._fetcher.scratch))
-        context = PackContext(
-            definition=self._definition,
-            component=component,
-            folder=disk.private_folder(scratch / "component"),
-            scratch=disk.private_folder(scratch / "packing"),
-            fetcher=self._fetcher,
-            platforms=(host.this_platform(),),
-            provider_mirrors=(),
-            fetching=self._registry,
+@explaining_os_errors()
+def users_of(
+    image: str,
+    path: StrPath = ".",
+    *,
+    kube_version: str | None = None,
+    **options: Unpack[PackageOptions],
+) -> list[ImageUser]:
+    """Return the objects whose text holds `image`, or that name it by another of its spellings."""
+    users, wanted = [], _parsed(image)
+    with open_offline(path, options) as package:
+        for component, kind, block in package.blocks():
+            if not isinstance(kind, Renders):
+                continue
+            with package.run(component, kind, block) as run:
+                for each in kind.render(block, run, kube_version):
+                    spellings = {image, *(name for name in each.images if _parsed(name) == wanted)}
+                    about = {"component": component.name, "type": each.type, "name": each.name}
+                    users += (
+                        ImageUser(**about, resource=run.redactor.text(text))
+                        for text in (dump_documents([obj]) for obj in each.objects)
+                        if any(name in text for name in spellings)
+                    )
+    if not users:
+        raise DunnageError(
+            f"no chart or manifest names the image {image}",
+            remedy="Run `dev find-images` without --why, to list those that they name.",
         )
-        try:
-            raise_errors(kind.lint(block, context).problems)
-            kind.pack(block, context)
-            content = self._fetcher.cache / "content"
-            store = str(scratch / "store")
-            step = Step(
-                verb="plan",
-                deployment=self._definition.package.metadata.name,
-                node=component.name,
-                slot=component.name,
-                kind=kind.key,
-                desired=self._desired(kind, block, context),
-                places=StepPaths(store=store, content=content, workspace=scratch, tmpdir=scratch),
-            )
-            run = start_run(step, self._fetcher.emit, Stop())
-            try:
-                assert isinstance(kind, FindsImages)
-                return set(kind.images_used(block, run, self._kube_version))
-            except DunnageError as error:
-                raise DunnageError.of(map(run.redactor.problem, error.problems)) from None
-        except DunnageError as error:
-            raise error.about(node=component.name, location=context.locate(kind.key)) from error
+    return users
 
-    def _desired(self, kind: Kind, block: Any, context: PackContext) -> Desired:
-        definition, component, content = self._definition, context.component, self._fetcher.content
-        variables = {each.name: VariableValue(value="") for each in definition.package.variables}
-        for name, value in component.inputs.items():  # a reference stays as it is written
-            variables[name.upper().replace("-", "_")] = VariableValue(value=as_text(value))
-        variables |= settle_variables(definition, self._request.variables)
-        for name in tools_of(kind, block):
-            helper_for_building(name, self._fetcher.emit)
-        return Desired(
-            settings=None,
-            variables=variables,
-            constants=constants_of(definition),
-            values=packaged_values(definition, over=self._request.values),
-            secrets=tuple(each.value for each in variables.values() if each.sensitive),
-            content=pack_folder(context.folder, component.name, content),
-            tools=tuple(adopt_helper(name, content) for name in tools_of(kind, block)),
-            context=Context(
-                package=definition.package.metadata.name,
-                component=component.name,
-                definition=content.add_bytes(dump_yaml(definition.document.data).encode()),
-                folder=str(definition.folder),
-            ),
-        )
+
+def _candidates(
+    package: OfflinePackage, kube_version: str | None
+) -> Iterator[tuple[str, set[str], set[str]]]:
+    """For each block: its component, its images, and the texts that may be images too."""
+    for component, kind, block in package.blocks():
+        if isinstance(kind, FindsImagesInCode):
+            with blaming(package.definition.locate_in(component, kind.key)):
+                found = kind.images_in_code(block, package.pack_context(component), kube_version)
+            yield component.name, set(found), set()
+        if not isinstance(kind, Renders | FindsImages):
+            continue
+        with package.run(component, kind, block) as run:
+            if not isinstance(kind, Renders):
+                yield component.name, set(kind.images_used(block, run, kube_version)), set()
+                continue
+            for each in kind.render(block, run, kube_version):
+                lacking = {name for name in each.images if "###" in name or name.endswith(":")}
+                for name in sorted(lacking):
+                    summary = f"{each.name} uses the image {name}, which lacks a value"
+                    remedy = "Give its variable with --deploy-set-variables."
+                    run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+                possible = {name for name in each.possible_images if not run.redactor.reveals(name)}
+                yield component.name, set(each.images - lacking), possible
+
+
+def _update(
+    path: Path, definition: Definition, found: dict[str, list[str]], asked: set[str], emit: Emit
+) -> None:
+    """Write the images to the file. `asked` are the registries that listed their signatures."""
+    file, components = DefinitionFile(path), definition.document.data["components"]
+    outside = [{key: each[key] for key in each.keys() - {"images"}} for each in components]
+    in_archives = set(map(_parsed, images_listed({"components": outside})))
+    for component in (each for each in components if each["name"] in found):
+        name, resolved = component["name"], component.get("images") or []
+        place = (*file.component(definition, name), "images")
+        written = file.items(place)
+        # An imported component's images come first, and templates are filled in by now.
+        inherited, own = resolved[: len(resolved) - len(written)], resolved[-len(written) :]
+        wanted = {_parsed(each): each for each in found[name]}
+        repositories = {each.repository for each in wanted if each}
+        wanted = {
+            k: v for k, v in wanted.items() if k not in {*in_archives, *map(_parsed, inherited)}
+        }
+        items: list[str | None] = []
+        for text, image in zip(written, map(_parsed, own), strict=False):
+            is_signature = image and image.tag.startswith("sha256-")
+            is_unchecked = image and image.host not in asked and image.repository in repositories
+            if wanted.pop(image, None) or (is_signature and is_unchecked):
+                items.append(text)
+                continue
+            listed = set(map(_parsed, own))
+            newer = (k for k in wanted if k and image and k.repository == image.repository)
+            successor = next((k for k in newer if k not in listed), None)
+            items.append(wanted.pop(successor) if successor else None)
+            emit(Note(node=name, text=f"{text} is not used, and is taken out of {path.name}"))
+        file.set_items(place, [*items, *wanted.values()])
+    file.save()
+
+
+def _parsed(image: str) -> ImageName | None:
+    with suppress(DunnageError):
+        return parse_image(image)
+    return None

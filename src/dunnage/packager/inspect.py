@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,7 +12,6 @@ from dunnage import disk
 from dunnage.archive.content_store import chunks_of
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names
 from dunnage.archive.manifest import PackageId
-from dunnage.archive.package import BuiltPackage
 from dunnage.definition.definition import Definition
 from dunnage.definition.graph import layers_of
 from dunnage.definition.image_names import images_listed
@@ -71,28 +70,42 @@ def inspect(
     """Describe a package. With `verify`, every entry is first checked against its checksum."""
     settings = OpenSettings.of(options)
     with open_package(source, settings, to_read=True) as package:
-        contents, model = package.contents, package.definition.package
+        contents = package.contents
         if verify:
             contents.verify(settings.emit)
-        definition = masked(package.definition)
-        return Inspection(
-            package=identify(package),
-            description=model.metadata.description,
-            built=model.build.timestamp,
-            platforms=package.manifest.platforms,
-            variables=tuple(definition.get("variables") or ()),
-            components=_components(package),
-            programs=tuple(
+        carried = sorted(package.manifest.carried(), key=lambda each: (each.role, each.name))
+        held = {
+            "platforms": package.manifest.platforms,
+            "programs": tuple(
                 ProgramSummary(size=each.size, **each.model_dump(include=_PROGRAM_FIELDS))
-                for each in sorted(package.manifest.carried(), key=lambda p: (p.role, p.name))
+                for each in carried
             ),
-            images=images_listed(definition),
-            entries=tuple(
+            "entries": tuple(
                 EntrySummary(name=name, digest=f"sha256:{digest}", size=contents.size(name))
                 for name, digest in sorted(contents.checksums.items())
             ),
-            definition=definition,
-        )
+        }
+        found = outline(package.definition, identify(package), outputs_of(package))
+        return found.model_copy(update=held)
+
+
+def outline(
+    definition: Definition, package: PackageId, outputs: Mapping[str, Sequence[str]] | None = None
+) -> Inspection:
+    """Describe a package as far as its definition tells."""
+    data, model = masked(definition), definition.package
+    return Inspection(
+        package=package,
+        description=model.metadata.description,
+        built=model.build.timestamp,
+        platforms=(),
+        variables=tuple(data.get("variables") or ()),
+        components=_components(definition, outputs or {}),
+        programs=(),
+        images=images_listed(data),
+        entries=(),
+        definition=data,
+    )
 
 
 @explaining_os_errors()
@@ -141,9 +154,10 @@ def masked(definition: Definition) -> dict[str, Any]:
 _PROGRAM_FIELDS = {"role", "name", "version", "platform"}
 
 
-def _components(package: BuiltPackage) -> tuple[ComponentSummary, ...]:
-    definition, summaries = package.definition, []
-    layers, outputs = layers_of(definition.package), outputs_of(package)
+def _components(
+    definition: Definition, outputs: Mapping[str, Sequence[str]]
+) -> tuple[ComponentSummary, ...]:
+    layers, summaries = layers_of(definition.package), []
     for each in definition.package.components:
         summaries.append(
             ComponentSummary(
@@ -153,7 +167,7 @@ def _components(package: BuiltPackage) -> tuple[ComponentSummary, ...]:
                 selected="required" if each.required else "default" if each.default else "optional",
                 kinds=tuple(definition.blocks[each.name]),
                 inputs=each.inputs,
-                outputs=tuple(outputs[each.name]),
+                outputs=tuple(outputs.get(each.name, ())),
             )
         )
     return tuple(summaries)

@@ -38,7 +38,7 @@ def registry_options(run: Run) -> RegistryOptions:
 
 @contextmanager
 def open_registry(
-    cluster: Cluster,
+    cluster: Cluster | None,
     state: ZarfState,
     stop: Stop,
     options: RegistryOptions,
@@ -48,7 +48,7 @@ def open_registry(
     registry = state.registry
     login = state.registry_login()
     # What is on the nodes' loopback, where plain HTTP will do, has another address for a pod.
-    behind_service = bool(cluster.target.pod_namespace and state.addresses_for_pods())
+    behind_service = bool(cluster and cluster.target.pod_namespace and state.addresses_for_pods())
     options = replace(
         options,
         plain_http=options.plain_http or behind_service,
@@ -57,7 +57,9 @@ def open_registry(
     connect = partial(
         RegistryConnection,
         scheme="https" if registry.mtls else "http" if registry.internal else "",
-        tls=trust_of(client_certificate(cluster), options.tmpdir) if registry.mtls else None,
+        tls=trust_of(client_certificate(cluster), options.tmpdir)
+        if cluster and registry.mtls
+        else None,
         login=Login(*login) if any(login) else None,
         anonymous=anonymous,
     )

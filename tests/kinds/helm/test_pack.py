@@ -161,5 +161,7 @@ def test_images_are_found_without_a_cluster(tmp_path):
         charts=[{"name": "a", "namespace": "a", "localPath": "chart", "valuesFiles": ["v.yaml"]}],
         manifests=[{"name": "db", "files": ["db.yaml"]}],
     )
-    found = Cli(source).json("dev", "find-images", "--deploy-set-variables", "TAG=7")
+    found = Cli(source).json(
+        "dev", "find-images", "--skip-cosign", "--deploy-set-variables", "TAG=7"
+    )
     assert found == {"app": ["a.b:5000/db:3", "example.com/migrate:7", "listed:1", "web:2"]}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 import shlex
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +15,22 @@ from dunnage.cli.commands import publish as publish_commands
 from dunnage.cli.commands import sign as sign_commands
 from dunnage.cli.decorators import on_terminal_for
 from dunnage.cli.flag_types import output_folder, pairs, switch, together
+from dunnage.errors import DunnageError, Problem
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
+    from dunnage.packager.inspect import Inspection
 
 INSPECTED_PARTS = ("definition", "contents", "inputs", "images", "digest", "sbom")
 
 _templates = pairs("--set", "templates", help="Fill a package template.")
+deployed_name = together(
+    click.option(
+        "-n", "--namespace", metavar="NAME", help="The name was deployed with this --namespace."
+    ),
+    flags.cluster,
+    flags.store,
+)
 creating = together(
     output_folder("Where to write the archive, or oci://REPOSITORY to publish it."),
     flags.building,
@@ -103,12 +114,14 @@ def run_create(terminal: Terminal, folder: str, *, confirm: bool, **options: Any
 @click.option("-o", "--output", metavar="DIR", help="With sbom: write its files to DIR/NAME.")
 @flags.public_key
 @flags.for_a_folder
+@deployed_name
 @flags.tmpdir
 @flags.as_json
 def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> int:
     """Show what a package holds and asks for.
 
     PART is one of definition, contents, inputs, images, digest and sbom. The default is a summary.
+    PKG may also be the name of what is deployed.
     """
     *parts, source = arguments
     if parts == ["sbom"]:
@@ -126,12 +139,32 @@ def inspect(arguments: tuple[str, ...], output: str | None, **options: Any) -> i
 def run_inspect(terminal: Terminal, source: str, part: str | None, **options: Any) -> None:
     from dunnage.cli.views.inspection import PARTS, summary
 
-    found = dunnage.inspect(source, on_event=terminal.on_event, **options)
+    if _is_name(source):
+        found = _inspect_deployed(terminal, source, part, options)
+    else:
+        found = dunnage.inspect(source, on_event=terminal.on_event, **options)
     if part:
         data, lines = PARTS[part](found)
         terminal.result(data, lambda: lines)
     else:
         terminal.result(found, lambda: summary(found))
+
+
+def _is_name(source: str) -> bool:
+    return bool(re.fullmatch(r"[a-z0-9][a-z0-9-]*", source)) and not os.path.lexists(source)
+
+
+def _inspect_deployed(
+    terminal: Terminal, name: str, part: str | None, options: dict[str, Any]
+) -> Inspection:
+    from dunnage.verbs.inspect_deployed import inspect_deployed
+
+    if part == "contents" or options.pop("verify", False):
+        raise DunnageError(f"{name} is no file, and only an archive has contents to list or check")
+    try:
+        return inspect_deployed(name, on_event=terminal.on_event, **options)
+    except DunnageError as error:
+        raise DunnageError.of([Problem(f"{name} does not exist"), *error.problems]) from error
 
 
 COMMANDS = (lint, create, inspect)

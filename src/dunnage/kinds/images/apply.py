@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import DunnageError, Interrupted
@@ -11,6 +14,8 @@ from dunnage.kinds.shared.cluster import initialised_cluster
 from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.process.retry import retry
+from dunnage.protocol.changes import Change
+from dunnage.protocol.offline import Servers
 from dunnage.protocol.steps import Applied, Run
 from dunnage.state.records import Resource
 
@@ -21,7 +26,7 @@ def push_images(run: Run) -> Applied:
     pending = {image.name: image.upload for image in images if image.name in changes}
     failure = None
     try:
-        _push(run, cluster, state, pending)
+        _push(run, cluster, state, pending, run.planned.plan.changes)
     except Interrupted:
         raise
     except DunnageError as error:
@@ -40,12 +45,27 @@ def push_images(run: Run) -> Applied:
     )
 
 
-def _push(run: Run, cluster: Cluster, state: ZarfState, pending: dict[str, ManifestUpload]) -> None:
+def mirror_images(run: Run, servers: Servers) -> list[str]:
+    images = images_of(run, servers.state)
+    if not servers.checksum_tags:
+        images = [replace(each, pushed=each.pushed[-1:]) for each in images]
+    changes = [Change(address=each.name, type="image", action="push") for each in images]
+    _push(run, servers.cluster, servers.state, {each.name: each.upload for each in images}, changes)
+    return [str(name) for each in images for name in each.pushed]
+
+
+def _push(
+    run: Run,
+    cluster: Cluster | None,
+    state: ZarfState,
+    pending: dict[str, ManifestUpload],
+    changes: Sequence[Change],
+) -> None:
     """Takes each from `pending` once it is pushed."""
     if not pending:
         return
     state.require_whole(f"push {next(iter(pending))}, which the registry lacks")
-    with reporting(run, run.planned.plan.changes) as end:
+    with reporting(run, changes) as end:
 
         def done(upload: ManifestUpload) -> None:
             del pending[upload.label]

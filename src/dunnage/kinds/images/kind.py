@@ -19,11 +19,12 @@ from dunnage.oci.layout import add_to_layout, find_in_layout
 from dunnage.oci.manifests import PackedImages
 from dunnage.protocol.capabilities import PlansFix, SharesEntries
 from dunnage.protocol.kind import ExpandContext, Part, Stage
+from dunnage.protocol.offline import Mirrors, Servers
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 
 
-class _ImageKind(KeptOnRemoval, PlansFix, SharesEntries):
+class _ImageKind(KeptOnRemoval, Mirrors, PlansFix, SharesEntries):
     observes = True
     packs_last = True
     part: ClassVar[str]
@@ -82,6 +83,11 @@ class _ImageKind(KeptOnRemoval, PlansFix, SharesEntries):
         from dunnage.kinds.images.apply import push_images
 
         return push_images(run)
+
+    def mirror(self, run: Run, servers: Servers) -> Sequence[str]:
+        from dunnage.kinds.images.apply import mirror_images
+
+        return mirror_images(run, servers)
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.images.drift import observe_images

@@ -119,6 +119,6 @@ def _compare(image: _Image, registry: Destination) -> Change | None:
 
 
 def open_cluster_registry(
-    run: Run, cluster: Cluster, state: ZarfState
+    run: Run, cluster: Cluster | None, state: ZarfState
 ) -> AbstractContextManager[RegistryConnection]:
     return open_registry(cluster, state, run.stop, registry_options(run))

@@ -7,12 +7,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from dunnage.errors import DunnageError, Interrupted, Problem
+from dunnage.errors import DunnageError, Interrupted, Problem, raise_errors
 from dunnage.kinds.repos.mirror import MissingRef
 from dunnage.kinds.repos.plan import Repo, open_server, repos_of
 from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.transfers import together
 from dunnage.process.retry import retry
+from dunnage.protocol.offline import Servers
 from dunnage.protocol.steps import Applied, Run
 from dunnage.state.records import Resource
 
@@ -54,6 +55,19 @@ def push_repos(run: Run) -> Applied:
         done=tuple(change for url, change in changes.items() if url in there),
         problems=tuple(problem for found in problems for problem in found),
     )
+
+
+def mirror_repos(run: Run, servers: Servers) -> list[str]:
+    with open_server(run, servers) as server:
+
+        def push(repo: Repo) -> None:
+            mirror = server.mirror(repo)
+            mirror.push(mirror.compare())
+            server.grant_read(repo)
+
+        repos = repos_of(run)
+        raise_errors(each for repo in repos for each in _with_retries(run, partial(push, repo)))
+        return [server.url_of(repo, server.details.address) for repo in repos]
 
 
 def _with_retries(run: Run, work: Callable[[], None]) -> tuple[Problem, ...]:

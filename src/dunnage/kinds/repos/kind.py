@@ -14,12 +14,13 @@ from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import ChecksPrerequisites, PlansFix
 from dunnage.protocol.kind import ExpandContext, Part, Stage
+from dunnage.protocol.offline import Mirrors, Servers
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.state.records import Desired
 
 
-class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
+class ReposKind(KeptOnRemoval, ChecksPrerequisites, Mirrors, PlansFix):
     """Git repositories to bundle, and to push to the cluster's git server."""
 
     key = "repos"
@@ -87,6 +88,11 @@ class ReposKind(KeptOnRemoval, ChecksPrerequisites, PlansFix):
         from dunnage.kinds.repos.apply import push_repos
 
         return push_repos(run)
+
+    def mirror(self, run: Run, servers: Servers) -> Sequence[str]:
+        from dunnage.kinds.repos.apply import mirror_repos
+
+        return mirror_repos(run, servers)
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.repos.drift import observe_repos

@@ -22,6 +22,7 @@ from dunnage.kinds.shared.cluster import initialised_cluster
 from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.transfers import together
 from dunnage.protocol.changes import AttributeChange, Change
+from dunnage.protocol.offline import Servers
 from dunnage.protocol.steps import Planned, Run
 from dunnage.sources import http
 
@@ -108,8 +109,9 @@ def repos_of(run: Run) -> list[Repo]:
 
 
 @contextmanager
-def open_server(run: Run) -> Iterator[_GitServer]:
-    cluster, state = initialised_cluster(run)
+def open_server(run: Run, servers: Servers | None = None) -> Iterator[_GitServer]:
+    """Reach the git server of `servers`, or else that of the step's cluster."""
+    cluster, state = (servers.cluster, servers.state) if servers else initialised_cluster(run)
     if not state.git.address:
         raise DunnageError(
             "the cluster's zarf-state names no git server",
