@@ -24,8 +24,8 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
 
     @functools.wraps(command)
     def run(*, as_json: bool = False, **arguments: Any) -> int:
+        from dunnage.cli.access import access_of
         from dunnage.cli.terminal import Terminal
-        from dunnage.deployment.suggested_commands import access_from
 
         terminal = Terminal(as_json=as_json)
         terminal.restyle(click.get_current_context().meta.get(GLOBAL_FLAGS, {}))
@@ -35,7 +35,7 @@ def on_terminal(command: Callable[..., int | None]) -> Callable[..., int]:
             with terminal:
                 if path := arguments.pop("deployment_file", None):
                     config_deployment.fill(click.get_current_context(), path, arguments)
-                terminal.access = access_from(arguments, path)
+                terminal.access = access_of(arguments)
                 return command(terminal, **arguments) or 0
         except DunnageError as error:
             terminal.fail(error)
@@ -51,7 +51,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
         @functools.wraps(command)
         def run(terminal: Terminal, **options: Any) -> int | None:
             from dunnage.cli import config
-            from dunnage.deployment.suggested_commands import access_from
+            from dunnage.cli.access import access_of
             from dunnage.events import Note, Warned
 
             context = click.get_current_context()
@@ -66,7 +66,7 @@ def on_terminal_for(*jobs: str, on_by_default: tuple[str, ...] = ()) -> Decorato
             options |= dict.fromkeys(set(on_by_default) - given, True)
             typed = {name.upper() for name in options.get("variables", ())}
             config.apply(found, jobs, options, given)
-            terminal.access = access_from(options, terminal.access.get("--config"))
+            terminal.access = access_of(options)
             if "reuse_inputs" in options:  # one config file may serve several packages
                 options["optional_variables"] = sorted(
                     {name.upper() for name in options["variables"]} - typed
