@@ -17,7 +17,6 @@ from dunnage.protocol.capabilities import (
     AdoptedPart,
     AdoptsFromZarf,
     ExtendsZarf,
-    FindsImages,
     HasNativeForm,
     NeedsTools,
     PlansFix,
@@ -27,14 +26,13 @@ from dunnage.protocol.capabilities import (
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.native import NativeForm
+from dunnage.protocol.offline import MappedValue, Rendering, Renders
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
 
 
-class _ReleaseKind(
-    Kind, ExtendsZarf, FindsImages, HasNativeForm, NeedsTools, PlansFix, VersionsState
-):
+class _ReleaseKind(Kind, ExtendsZarf, HasNativeForm, NeedsTools, PlansFix, Renders, VersionsState):
     zarf_knows = True
     templated = True
     observes = True
@@ -94,12 +92,20 @@ class _ReleaseKind(
         version = f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
         return " ".join([version, *(each.address for each in unplanned_losses(run, history))])
 
-    def images_used(
+    def render(
         self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None
-    ) -> Collection[str]:
-        from dunnage.kinds.helm.find_images import images_of
+    ) -> Iterable[Rendering]:
+        from dunnage.kinds.helm.offline import render_entry
 
-        return {image for entry in settings for image in images_of(entry, run, kube_version)}
+        return [each for entry in settings for each in render_entry(entry, run, kube_version)]
+
+    def mapped_values(
+        self, settings: Sequence[Chart | Manifest], run: Run
+    ) -> Iterable[MappedValue]:
+        from dunnage.kinds.helm.offline import mapped_values
+
+        charts = (entry for entry in settings if isinstance(entry, Chart))
+        return [each for chart in charts for each in mapped_values(chart, run)]
 
 
 class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
