@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from dunnage.controller.job.approval import AwaitingApproval, Gate
+from dunnage.crd.package import PackageSpec
 from dunnage.definition.blocks import IgnoredDrift
 from dunnage.deployment.approval import Approval, Postponed
 from dunnage.deployment.destroy import keep_shared
@@ -78,7 +79,7 @@ def test_a_fix_deletes_only_stateless_objects_under_confirm(change):
 def test_the_controller_follows_the_same_rule(change, tmp_path):
     def gate(*, allow_destroy):
         ledger = SimpleNamespace(store=FolderStore(tmp_path), nodes={})
-        spec = SimpleNamespace(approval="automatic", allow_destroy=allow_destroy)
+        spec = PackageSpec(source={"url": "oci://r.invalid/shop"}, allow_destroy=allow_destroy)
         order = SimpleNamespace(name="shop", uid="1", spec=spec, approved=None)
         return Gate(SimpleNamespace(ledger=ledger, workspaces="w"), order, {}, lambda _: None)
 

@@ -26,13 +26,16 @@ def surroundings() -> list[Object]:
     ]
 
 
-def deployment(image: str, replicas: int = 1, concurrency: int | None = None) -> Object:
-    """Build the controller's Deployment. The pods that it starts use `image` too."""
-    limit = [f"--concurrency={concurrency}"] if concurrency else []
+def deployment(
+    image: str, replicas: int = 1, concurrency: int | None = None, policies: str = ""
+) -> Object:
+    """Build the controller's Deployment. The pods that it starts use `image` and `policies` too."""
+    given = {"concurrency": concurrency, "policies": policies}
+    flags = [f"--{name}={value}" for name, value in given.items() if value]
     container = {
         "name": "controller",
         "image": image,
-        "args": ["controller", "run", f"--image={image}", *limit],
+        "args": ["controller", "run", f"--image={image}", *flags],
         "ports": [{"name": "metrics", "containerPort": rbac.PORT}],
         "resources": {"requests": {"cpu": "20m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}},
     }
@@ -41,11 +44,14 @@ def deployment(image: str, replicas: int = 1, concurrency: int | None = None) ->
 
 
 def concurrency_of(running: Object) -> int | None:
-    for argument in running["spec"]["template"]["spec"]["containers"][0].get("args", ()):
-        flag, _, number = argument.partition("=")
-        if flag == "--concurrency" and number.isdecimal():
-            return int(number)
-    return None
+    number = flag_of(running, "--concurrency")
+    return int(number) if number.isdecimal() else None
+
+
+def flag_of(running: Object, flag: str) -> str:
+    """The value that the controller's Deployment gives a flag, or nothing."""
+    arguments = running["spec"]["template"]["spec"]["containers"][0].get("args", ())
+    return str(dict(each.partition("=")[::2] for each in arguments).get(flag, ""))
 
 
 def chart_rights(account: str, namespace: str, target: str) -> Object:

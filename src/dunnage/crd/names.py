@@ -18,6 +18,8 @@ REQUESTED_AT = f"{GROUP}/requested-at"
 """An annotation of a Package. Each new value asks for a deploy now."""
 READS_VALUES_FROM = "reads-values-from"
 """An annotation of the controller's Lease: the last holder that knew `spec.valuesFrom`."""
+CHECKS_POLICIES = "checks-policies"
+"""Likewise: the last holder that knew policies and `spec.maintenanceWindows`."""
 
 REQUEST_VARIABLE = "DUNNAGE_REQUEST"
 REPORT_PATH = "/dev/termination-log"
@@ -32,6 +34,8 @@ STALLED = "Stalled"
 DRIFTED = "Drifted"
 AWAITING_APPROVAL = "AwaitingApproval"
 """The reason of Ready while a plan waits."""
+AWAITING_WINDOW = "AwaitingWindow"
+"""The reason of Ready while a deploy or a removal waits for a maintenance window."""
 
 
 def packages_path(namespace: str = "", name: str = "") -> str:

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from dunnage.crd.names import API_VERSION, KIND
 from dunnage.crd.status import Condition, CrdModel, Digest, PendingPlan
+from dunnage.crd.windows import MaintenanceWindow
 from dunnage.definition.pods import PodTuning
 
 INTERVAL_PATTERN = r"^([0-9]{1,6}[hms]){1,3}$"
@@ -125,6 +126,11 @@ class PackageSpec(CrdModel):
     """The time between checks, such as 90s, 10m or 1h30m. Less than 10s counts as 10s."""
     drift: DriftMode = "detect"
     """What a check does about drift: off, detect or correct."""
+    maintenance_windows: Annotated[tuple[MaintenanceWindow, ...], Field(max_length=32)] | None = (
+        None
+    )
+    """When a deploy, a drift correction or a removal may begin. By default, at any time. Plans
+    and drift checks are made at any time, and a run that has begun finishes."""
     suspend: bool = False
     """Start no new run. One that has begun finishes."""
     approval: Literal["automatic", "manual"] = "automatic"
@@ -184,6 +190,8 @@ class PackageStatus(CrdModel):
     """How many runs in a row have failed."""
     next_attempt: datetime | None = None
     """When the next run is due."""
+    next_window: datetime | None = None
+    """When the maintenance window opens, while a change waits for one."""
     run: PodRun | None = None
     """The run in progress."""
     runs: int = 0

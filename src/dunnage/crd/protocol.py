@@ -18,7 +18,7 @@ _REQUEST_LIMIT = 128 * 1024 - 64  # Linux starts no program with a longer variab
 
 Outcome = Literal[
     "applied", "unchanged", "drifted", "awaiting-approval", "removed", "failed", "interrupted",
-    "locked",
+    "locked", "awaiting-window",
 ]  # fmt: skip
 
 

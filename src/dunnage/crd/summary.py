@@ -17,15 +17,16 @@ class Managed(Frozen):
     name: str
     namespace: str
     state: str
-    """`ready`, `awaiting-approval`, `reconciling`, `pending`, `drifted`, `failed`, `suspended` or
-    `deleting`."""
+    """`ready`, `awaiting-approval`, `awaiting-window`, `reconciling`, `pending`, `drifted`,
+    `failed`, `suspended` or `deleting`."""
     source: str
     policy: str
-    """Its interval, drift mode, approval and deletion policy, in words."""
+    """Its interval, drift mode, approval, deletion policy and maintenance windows, in words."""
     conditions: tuple[Condition, ...] = ()
     pending_plan: PendingPlan | None = None
     pod: str | None = None
     next_attempt: datetime | None = None
+    next_window: datetime | None = None
     untracked: tuple[str, ...] = ()
 
     @property
@@ -48,11 +49,13 @@ def standing_of(package: PackageResource) -> Managed:
         state="awaiting-approval" if waiting and not spec.suspend else _state(package),
         source=spec.source.url,
         policy=f"every {spec.interval}, drift {spec.drift}, approval {spec.approval}, "
-        f"on deletion {spec.deletion_policy}",
+        f"on deletion {spec.deletion_policy}"
+        + "".join(f", window {each}" for each in spec.maintenance_windows or ()),
         conditions=status.conditions,
         pending_plan=waiting,
         pod=status.run.pod if status.run else None,
         next_attempt=status.next_attempt,
+        next_window=status.next_window,
         untracked=status.untracked,
     )
 
@@ -61,9 +64,11 @@ def _state(package: PackageResource) -> str:
     status, metadata = package.status, package.metadata
     holding = {each.type for each in status.conditions if each.status == "True"}
     is_current = status.observed_generation >= metadata.generation
+    reason = ready.reason if (ready := status.condition(names.READY)) else ""
     states = {
         "suspended": package.spec.suspend,
         "failed": is_current and not status.run and (status.failures or names.STALLED in holding),
+        "awaiting-window": is_current and not status.run and reason == names.AWAITING_WINDOW,
         "deleting": metadata.deletion_timestamp,
         "drifted": is_current and names.DRIFTED in holding,
         "ready": is_current and names.READY in holding,

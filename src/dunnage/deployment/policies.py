@@ -28,25 +28,31 @@ class Policies:
 
     def __init__(self, session: Session) -> None:
         self._session, self._flags = session, session.settings.policy
-        self.given: Sequence[Policy] | None = None
-        """The operator's. They take the place of those that the deployment remembers."""
         self._added: list[Policy] = []
         self._imposed: list[Policy] = []
         self._packaged: list[Policy] | None = None
         self._carried: dict[str, Carried] = {}
         self._program: Path | None = None
 
+    @cached_property
+    def given(self) -> Sequence[Policy] | None:
+        """The operator's, if this command has any word on them. They replace remembered ones."""
+        policies = read_policies(self._session.settings)
+        for each in self._remembered(packaged=False) if policies else ():
+            if not any(each.name == new.name or each.files == new.files for new in policies or ()):
+                summary = f"the policy {each.name} no longer holds, since --policy names others"
+                self._session.settings.warn(Problem(summary, remedy="To keep it, name it too."))
+        return policies
+
     @property
     def in_force(self) -> list[Policy]:
-        packaged = self._remembered(packaged=True) if self._packaged is None else self._packaged
-        return _distinct([*self._imposed, *self._operators(), *self._added, *packaged])
+        return _distinct([*self._imposed, *self._operators(), *self._added, *self._packages()])
 
     def to_remember(self) -> tuple[Policy, ...]:
         """What the deployment's record is to hold once this command begins its changes."""
-        newer = [each for each in self._added if each.scope is None and not self._is_told]
+        newer = [each for each in self._added if each.scope is None and self.given is None]
         operators = [p for p in self._operators() if all(p.name != n.name for n in newer)]
-        packaged = self._remembered(packaged=True) if self._packaged is None else self._packaged
-        return (*operators, *newer, *packaged)
+        return (*operators, *newer, *self._packages())
 
     def use_package(self, resolver: Resolver) -> None:
         """Take the policies of the package to deploy, and of the packages nested in it."""
@@ -85,21 +91,11 @@ class Policies:
                 program = session.content.folder(tool.files, tool.links) / tool.executable
         return _conftest(session.settings, program)
 
-    @cached_property
-    def _from_flags(self) -> list[Policy]:
-        policies = read_policies(self._session.settings)
-        for each in self._remembered(packaged=False) if policies else ():
-            if not any(each.name == new.name or each.files == new.files for new in policies):
-                summary = f"the policy {each.name} no longer holds, since --policy names others"
-                self._session.settings.warn(Problem(summary, remedy="To keep it, name it too."))
-        return policies
-
-    @property
-    def _is_told(self) -> bool:
-        return bool(self.given or self._flags.policies or self._flags.forget_policies)
-
     def _operators(self) -> Sequence[Policy]:
-        return self.given or self._from_flags or self._remembered(packaged=False)
+        return self._remembered(packaged=False) if self.given is None else self.given
+
+    def _packages(self) -> Sequence[Policy]:
+        return self._remembered(packaged=True) if self._packaged is None else self._packaged
 
     def _remembered(self, *, packaged: bool) -> list[Policy]:
         record = self._session.ledger.record
@@ -107,8 +103,8 @@ class Policies:
         return [each for each in policies if (each.scope is not None) == packaged]
 
 
-def read_policies(settings: RunSettings) -> list[Policy]:
-    """Read and compile what --policy and --policy-data name."""
+def read_policies(settings: RunSettings) -> list[Policy] | None:
+    """Read and compile what --policy names. None means that earlier policies stay."""
     flags = settings.policy
     if flags.policy_data and not flags.policies:
         raise DunnageError("--policy-data goes with --policy", remedy="Name the policy too.")
@@ -124,7 +120,7 @@ def read_policies(settings: RunSettings) -> list[Policy]:
         policies.append(_conftest(settings, None).compile(policy))
         for warning in warnings:
             settings.warn(warning)
-    return policies
+    return policies if policies or flags.forget_policies else None
 
 
 def _conftest(settings: RunSettings, program: Path | None) -> Conftest:

@@ -24,6 +24,11 @@ if TYPE_CHECKING:
     from dunnage.process.stop import Stop
 
 
+_policies = click.option(
+    "--policies", default="", hidden=True
+)  # as `controller install` packs them
+
+
 @click.group(cls=Group, commands=OF_THE_CONTROLLER)
 def controller() -> None:
     """Keep packages reconciled from inside a cluster."""
@@ -31,14 +36,15 @@ def controller() -> None:
 
 @click.command(hidden=True)
 @click.option("--report", "path", type=click.Path(path_type=Path), default=REPORT_PATH, hidden=True)
+@_policies
 @on_terminal
-def job(terminal: Terminal, path: Path) -> int:
+def job(terminal: Terminal, path: Path, policies: str) -> int:
     """Do what the controller asks of one Package, and report in the termination message."""
     from dunnage.process.stop import Stop
 
     path, stop = path.absolute(), Stop()
     with stop.on_signals():
-        report = _report(terminal, stop)
+        report = _report(terminal, stop, policies)
         _tell(terminal, report)
         try:
             path.write_text(report.encoded(), encoding="utf-8")
@@ -47,17 +53,20 @@ def job(terminal: Terminal, path: Path) -> int:
     return int(report.outcome in ("failed", "interrupted", "locked"))
 
 
-def _report(terminal: Terminal, stop: Stop) -> JobReport:
+def _report(terminal: Terminal, stop: Stop, policies: str) -> JobReport:
     import traceback
 
     from dunnage.cli.views.text import line
     from dunnage.controller.job.main import reconcile
+    from dunnage.crd.policies import from_argument
     from dunnage.crd.protocol import JobReport
 
     redactor = Redactor()
     try:
         show = terminal.listeners()["show"]
-        return reconcile(_request(), stop, redactor, terminal.on_event, show)
+        return reconcile(
+            _request(), stop, redactor, terminal.on_event, show, from_argument(policies)
+        )
     except DunnageError as error:
         return JobReport(outcome="failed", problems=error.problems)
     except Exception as error:
@@ -92,7 +101,8 @@ def _tell(terminal: Terminal, report: JobReport) -> None:
     if report.problems:
         terminal.fail(DunnageError.of(report.problems))
     waits = report.outcome == "awaiting-approval"
-    about = report.plan_digest if waits else tally(report.counts, done=True)
+    done = report.outcome != "awaiting-window"
+    about = report.plan_digest if waits else tally(report.counts, done=done)
     terminal.say(line(": ".join(filter(None, (f"The outcome is {report.outcome}", about)))))
 
 
@@ -132,6 +142,7 @@ def _tell(terminal: Terminal, report: JobReport) -> None:
     show_default=True,
     help="The port of the probes and metrics.",
 )
+@_policies
 def run_controller(
     image: str | None,
     concurrency: int,
@@ -139,6 +150,7 @@ def run_controller(
     watch_namespace: str,
     address: str,
     port: int,
+    policies: str,
 ) -> None:
     """Run the controller here, until it is stopped.
 
@@ -162,6 +174,7 @@ def run_controller(
         concurrency=concurrency,
         only=watch_namespace,
         log=log,
+        policies=policies,
     )
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: ending.set())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import UTC, datetime
 from typing import Unpack
@@ -18,6 +18,7 @@ from dunnage.controller.client.wait import follow
 from dunnage.crd import names
 from dunnage.crd.client import packages_of
 from dunnage.crd.package import PackageResource
+from dunnage.crd.policies import PolicySet, handed_over_key
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.image_names import ImageName
 from dunnage.deployment.approval import Approval, Approve, Show
@@ -36,7 +37,7 @@ from dunnage.packager.request import DeployRequest
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.state.deployments import is_recorded
 from dunnage.state.placement.model import CLUSTER_STORE, moved_to, note_move
-from dunnage.state.stores.base import HeldLock, Store
+from dunnage.state.stores.base import HeldLock, Store, overwrite
 from dunnage.state.stores.kubernetes import ClusterStore
 from dunnage.verbs.state.move import check_vacant, finish_move, move_to_store
 
@@ -52,6 +53,7 @@ def hand_over(
     drift: str | None = None,
     approval: str | None = None,
     deletion_policy: str | None = None,
+    windows: Sequence[str] = (),
     service_account: str | None = None,
     registry_secret: str | None = None,
     env_from: Mapping[str, str] | None = None,
@@ -68,7 +70,8 @@ def hand_over(
     """
     policy = (interval, drift, approval, deletion_policy, service_account, registry_secret)
     settings = RunSettings.of(options)
-    wanted = ManagedSettings(*policy, env_from or {}, allow_destroy, settings.skip.replace_package)
+    replaces = settings.skip.replace_package
+    wanted = ManagedSettings(*policy, env_from or {}, allow_destroy, replaces, windows)
     wanted.check()
     preflight.check_flags(options)
     cluster = connect(named_cluster(settings.cluster))
@@ -138,13 +141,16 @@ class _Handover:
 
     def plan(self) -> Plan:
         resolver, writer, namespace = self._resolver, self._writer, self._target.namespace
-        env = self._wanted.env(writer.spec_before)
+        env, stop = self._wanted.env(writer.spec_before), resolver.session.stop
+        policies = [each.name for each in resolver.session.policies.in_force if each.scope is None]
         preflight.check_movable(self._ledger, self._target)
         resolver.destinations.choose(self._cluster.target)
         preflight.check_fit(resolver, self._target, [each["name"] for each in env])
         writer.check_secrets(env)
         if self._inputs.request.values:
-            preflight.check_reads_values(self._cluster, resolver.session.stop)
+            preflight.check_controller_knows(self._cluster, names.READS_VALUES_FROM, stop)
+        if policies or self._wanted.windows:
+            preflight.check_controller_knows(self._cluster, names.CHECKS_POLICIES, stop)
         changes = []
         self._place = self._upload.published or self._upload.place(
             initialised_state(self._cluster), namespace
@@ -165,7 +171,7 @@ class _Handover:
             kind="managed",
             layer="controller",
             changes=tuple(changes),
-            notes=tuple(self._notes(spec)),
+            notes=tuple(self._notes(spec, policies)),
         )
         return Plan(
             deployment=self._name,
@@ -187,6 +193,9 @@ class _Handover:
             self._resolver.session.emit(Note(text=f"its state is now in {self._target.label}"))
         elif origin.identity != self._target.identity:
             note_move(origin, self._name, self._target)  # or a deploy here would start afresh
+        if (given := self._resolver.session.policies.given) is not None:
+            data = PolicySet(policies=tuple(given)).model_dump_json().encode()
+            overwrite(self._target, handed_over_key(self._name), data)
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         return self._writer.write(self._spec(place.digest), self._inputs, now)
 
@@ -197,12 +206,14 @@ class _Handover:
         inputs = self._writer.secrets.spec_keys(self._inputs)
         return spec_of(self._inputs.request, inputs, source, wanted, before)
 
-    def _notes(self, spec: Object) -> Iterator[str]:
+    def _notes(self, spec: Object, policies: Sequence[str]) -> Iterator[str]:
         before = self._writer.spec_before
         if (spec.get("approval") or (before and before.approval)) == "manual":
             yield "The controller then plans the package, and waits for `dunnage approve`."
         else:
             yield "The controller then plans and applies the package, and asks nobody."
+        if policies:
+            yield f"Each of its plans has to pass {', '.join(policies)}."
         if self._moves:
             yield f"Whoever may read Secrets in {self._target.namespace} can then read its state."
 

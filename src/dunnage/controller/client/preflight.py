@@ -57,8 +57,8 @@ def check_flags(options: Mapping[str, Any]) -> None:
     )
 
 
-def check_reads_values(cluster: Cluster, stop: Stop) -> None:
-    """Refuse a controller that would ignore `spec.valuesFrom`, and deploy the default values.
+def check_controller_knows(cluster: Cluster, ability: str, stop: Stop) -> None:
+    """Refuse a controller that would deploy without something. `ability` annotates its Lease.
 
     The CRD does not tell, since it can be newer than the controller's image.
     """
@@ -69,7 +69,7 @@ def check_reads_values(cluster: Cluster, stop: Stop) -> None:
                 "coordination.k8s.io/v1", "Lease", names.CONTROLLER, names.NAMESPACE
             )
         holder = dig(lease, "spec", "holderIdentity")
-        if not holder or holder == dig(lease, "metadata", "annotations", names.READS_VALUES_FROM):
+        if not holder or holder == dig(lease, "metadata", "annotations", ability):
             return
     raise outdated_controller()
 

@@ -16,6 +16,7 @@ from dunnage.controller.client.preflight import outdated_controller
 from dunnage.crd import names
 from dunnage.crd.client import get_package, read_package
 from dunnage.crd.package import INTERVAL_PATTERN, PackageResource, PackageSpec, seconds_of
+from dunnage.crd.windows import parse_window
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.settings import OpenSettings
@@ -25,6 +26,7 @@ from dunnage.state.leaves import leaves_of
 
 _REFERENCE = re.compile(r"([a-z0-9](?:[a-z0-9.-]*[a-z0-9])?)/([-._a-zA-Z0-9]+)")
 _ALWAYS_SHOWN = ("interval", "drift", "approval", "deletionPolicy")
+_NO_WINDOW = "always"
 _ONLY_IF_GIVEN = {"targetNamespace", "replacePackage"}
 
 
@@ -41,8 +43,14 @@ class ManagedSettings:
     env_from: Mapping[str, str] = field(default_factory=dict)
     allow_destroy: bool = False
     replace_package: bool = False
+    windows: Sequence[str] = ()
+
+    def written_windows(self) -> list[Object]:
+        return [parse_window(each).written() for each in self.windows if each != _NO_WINDOW]
 
     def check(self) -> None:
+        if self.written_windows() and _NO_WINDOW in self.windows:
+            raise DunnageError(f"--window {_NO_WINDOW} goes with no other", remedy="Leave it out.")
         interval = self.interval
         if interval is not None and not (
             re.fullmatch(INTERVAL_PATTERN, interval) and seconds_of(interval)
@@ -112,6 +120,7 @@ def spec_of(
         "connected": request.connected,
         "prune": request.prune,
         "allowDestroy": managed.allow_destroy,
+        **({"maintenanceWindows": managed.written_windows()} if managed.windows else {}),
     } | {key: each for key, each in chosen.items() if each}
 
 

@@ -1,4 +1,4 @@
-"""Following a Package until it is Ready, waits for approval, or fails."""
+"""Following a Package until it is Ready, waits for approval or a window, or fails."""
 
 from __future__ import annotations
 
@@ -47,6 +47,9 @@ def follow(
         waiting = status.pending_plan
         unapproved = waiting and waiting.digest != package.spec.approved_plan
         if ready.status == "True" or (ready.reason == names.AWAITING_APPROVAL and unapproved):
+            return package
+        if ready.reason == names.AWAITING_WINDOW:
+            tell(ready.message)
             return package
         stalled = status.condition(names.STALLED)
         if status.failures or (stalled and stalled.status == "True"):

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from dunnage import formats
 from dunnage.crd import protocol
+from dunnage.crd.windows import next_opening
 from dunnage.deployment.approval import Approval, Postponed, Show, changes_in
+from dunnage.deployment.checked_plans import for_storing
 from dunnage.deployment.plan import ExecutablePlan
 from dunnage.deployment.results import Plan
 from dunnage.deployment.session import Session
@@ -16,7 +18,7 @@ from dunnage.events import Note
 from dunnage.frozen import Frozen
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.destroy_rule import data_losses, needing_permission
-from dunnage.state.records import digest_of
+from dunnage.state.records import digest_of, now
 from dunnage.state.stores.base import overwrite
 
 
@@ -38,6 +40,13 @@ class AwaitingApproval(Exception):
         self.digest, self.plan = digest, plan
 
 
+class AwaitingWindow(Exception):
+    """The plan may be applied, but no maintenance window is open."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+
+
 class Gate:
     def __init__(
         self,
@@ -55,7 +64,7 @@ class Gate:
         """The digest of the approved plan, once it is let through."""
 
     def admit(self, fresh: ExecutablePlan, made_from: Callable[[], object]) -> ExecutablePlan:
-        """Return the plan to apply now, or else save it and raise `AwaitingApproval`."""
+        """Return the plan to apply now, or else raise `AwaitingApproval` or `AwaitingWindow`."""
         executable = fresh.model_copy(update={"plan": self._with_late(fresh.plan)})
         stored, basis = self._store.get(self._key), ""
         if stored or self._needs_approval(executable.plan):
@@ -67,16 +76,20 @@ class Gate:
         if stored and pending and pending.basis == basis:
             data, executable = stored.data, pending.proposal
         else:
-            pending = Pending(nonce=secrets.token_hex(16), basis=basis, proposal=executable)
+            pending = Pending(
+                nonce=secrets.token_hex(16), basis=basis, proposal=for_storing(executable)
+            )
             data = pending.model_dump_json().encode()
         digest = protocol.plan_digest(data)
         self._show(executable.plan)
         if not self._needs_approval(executable.plan):
             self.withdraw()
+            self._check_window(executable.plan)
             return fresh
         if digest != self._job.approved:
             overwrite(self._store, self._key, data)
             raise AwaitingApproval(digest, executable.plan)
+        self._check_window(executable.plan)
         self._session.stop.check()
         self.withdraw()  # first, so that it serves once, however this run ends
         self.used = digest
@@ -93,6 +106,12 @@ class Gate:
             allow_destroy=allow_destroy,
             approve_late=lambda p: self._approve_late(p, admitted),
         )
+
+    def _check_window(self, plan: Plan) -> None:
+        """The pod's own clock decides, since planning and the queue may have taken long."""
+        moment = now()
+        if plan.has_changes and next_opening(self._job.spec.maintenance_windows, moment) > moment:
+            raise AwaitingWindow(plan)
 
     def _approve_late(self, late: Plan, admitted: Plan) -> None:
         self._show(late)

@@ -15,12 +15,13 @@ from dunnage.cluster import pods
 from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.pods.spec import PURPOSE
 from dunnage.controller.job import secrets
-from dunnage.controller.job.approval import AwaitingApproval, Gate
+from dunnage.controller.job.approval import AwaitingApproval, AwaitingWindow, Gate
 from dunnage.controller.job.identity import using_identity
 from dunnage.controller.job.pull import Puller
 from dunnage.controller.job.sync import PackageSync
 from dunnage.crd.protocol import JobReport, JobRequest, Outcome, store_address
 from dunnage.definition.placeholders import placeholders_in
+from dunnage.definition.policies import Policy
 from dunnage.definition.value_types import without_loss
 from dunnage.deployment.approval import Show
 from dunnage.deployment.deployment_key import check_deployment_key
@@ -38,6 +39,7 @@ from dunnage.process.redaction import Redactor
 from dunnage.process.retry import retry, within
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import NodePlan
+from dunnage.sources.builtin_tools import find_helper
 from dunnage.state.drift import DriftCheck
 from dunnage.state.records import digest_of
 from dunnage.state.stores.base import Locked
@@ -48,9 +50,16 @@ _PASSES = 3
 _POLL_SECONDS = 1
 
 
-def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show) -> JobReport:
+def reconcile(
+    job: JobRequest,
+    stop: Stop,
+    redactor: Redactor,
+    emit: Emit,
+    show: Show,
+    policies: Sequence[Policy] = (),
+) -> JobReport:
     """Run the job. This changes the process's environment and working directory."""
-    pod = _Job(job, stop, redactor, emit, show)
+    pod = _Job(job, stop, redactor, emit, show, policies)
     problems: Sequence[Problem] = ()
     try:
         with explaining_os_errors(), pod.identity:
@@ -59,6 +68,8 @@ def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show:
         outcome = "awaiting-approval"
         pod.found |= {"plan_digest": waiting.digest, "counts": waiting.plan.total}
         pod.note_untracked(waiting.plan)
+    except AwaitingWindow as held:
+        outcome, pod.found["counts"] = "awaiting-window", held.plan.total
     except DunnageError as error:
         outcome, problems = "locked" if isinstance(error, Locked) else "failed", error.problems
         if isinstance(error, Interrupted) or stop.requested:
@@ -71,8 +82,16 @@ def reconcile(job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show:
 
 class _Job:
     def __init__(
-        self, job: JobRequest, stop: Stop, redactor: Redactor, emit: Emit, show: Show
+        self,
+        job: JobRequest,
+        stop: Stop,
+        redactor: Redactor,
+        emit: Emit,
+        show: Show,
+        policies: Sequence[Policy],
     ) -> None:
+        # It is found before `spec.env` is set, so that no Package can choose the program.
+        self._policies, self._conftest = policies, find_helper("conftest")
         self._job, self._spec, self._stop = job, job.spec, stop
         self._redactor, self._emit, self._show = redactor, emit, show
         self._pass_env = secrets.names_of(job.spec.env)
@@ -230,6 +249,7 @@ class _Job:
         settings = replace(RunSettings.of(options), pod=pod)
         with open_session(job.name, f"dunnage controller job {job.purpose}", settings) as session:
             self._stop.check()
+            session.policies.impose(self._policies, self._conftest)
             gate = Gate(session, job, dict(self._late), self._show)
             sync = PackageSync(session, gate, self._puller)
             try:

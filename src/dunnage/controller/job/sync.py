@@ -8,9 +8,11 @@ from functools import partial
 from dunnage.archive.package import BuiltPackage
 from dunnage.controller.job.approval import Gate
 from dunnage.controller.job.pull import LastRun, Puller, PullSource, read_last_run, write_last_run
+from dunnage.crd.policies import PolicySet, handed_over_key
 from dunnage.deployment.apply import execute_plan
+from dunnage.deployment.checked_plans import checked, checked_plan, recording_denial
 from dunnage.deployment.destroy import execute_removal, plan_removal
-from dunnage.deployment.plan import make_plan, run_for_each
+from dunnage.deployment.plan import run_for_each
 from dunnage.deployment.plan_files import state_versions
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Plan, Result
@@ -24,6 +26,7 @@ from dunnage.protocol.registry import kind_named
 from dunnage.sources.builtin_tools import HELPERS, adopt_helper
 from dunnage.state.drift import DriftCheck
 from dunnage.state.records import NodeRecord
+from dunnage.state.stores.base import damaged_record, overwrite, read_stored
 from dunnage.verbs.drift import check
 from dunnage.verbs.drift_fix import Fixer, plan_fix
 
@@ -34,6 +37,13 @@ class PackageSync:
         self._gate, self._puller = gate, puller
         self.last_run = read_last_run(self._ledger.store, session.name)
         self.admitted: Plan | None = None
+        self._handed_over = handed_over_key(session.name)
+        try:
+            handed = read_stored(self._ledger.store, self._handed_over, PolicySet)
+        except ValueError:
+            raise damaged_record(self._ledger.store, self._handed_over) from None
+        if handed:
+            session.policies.given = handed.policies
 
     def note_origin(self, package: BuiltPackage, origin: PullSource) -> None:
         """Save where the package came from before deploying it, since a removal needs it."""
@@ -65,7 +75,8 @@ class PackageSync:
             resolver.prepare()
             check_tokens(resolver)
         self._fetch_for_replaced(resolver)
-        fresh = make_plan(resolver)
+        with recording_denial(session, "deploy"):
+            fresh = checked_plan(resolver)
 
         def made_from() -> object:
             taken = (t for n in resolver.nodes.values() for t in resolver.resolve(n).desired.taken)
@@ -76,6 +87,7 @@ class PackageSync:
         self.admitted = executable.plan
         result = execute_plan(resolver, self._gate.approval(executable.plan), made=executable)
         self._remember(self.last_run.model_copy(update={"done": wanted_digest}))
+        overwrite(self._ledger.store, self._handed_over, None)  # the record has them now
         return result
 
     def check(self, pass_env: Iterable[str]) -> DriftCheck:
@@ -98,6 +110,8 @@ class PackageSync:
         planned = [slot for slot, each in fresh.nodes.items() if not each.plan.deferred]
         versions = partial(run_for_each, session, dict.fromkeys(planned, ()), version)
         executable = self._gate.admit(fresh, lambda: [wanted_digest, versions()])
+        if executable is not fresh:  # it is the approved one, which an earlier pod made
+            executable = checked(session, executable)
         self.admitted = executable.plan
         return Fixer(session, found, executable, self._gate.approval(executable.plan)).fix_all()
 
@@ -110,6 +124,7 @@ class PackageSync:
             self.admitted = self._gate.admit(fresh, lambda: None).plan
             result = execute_removal(self._session, fresh)
         self._gate.withdraw()
+        overwrite(self._ledger.store, self._handed_over, None)
         write_last_run(self._ledger.store, self._session.name, None)
         return result
 

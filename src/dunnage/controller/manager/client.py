@@ -24,8 +24,9 @@ _MANAGER = {"fieldManager": names.CONTROLLER}
 class Actor:
     """Sends the requests that carry out a `ReconcileDecision`."""
 
-    def __init__(self, cluster: Cluster, image: str) -> None:
+    def __init__(self, cluster: Cluster, image: str, policies: str = "") -> None:
         self._cluster, self._api, self._image = cluster, cluster.api, image
+        self._policies = policies
         self._architecture = os.environ.get(KIT_ARCHITECTURE, "")
 
     def write_status(self, package: PackageResource, status: PackageStatus) -> str:
@@ -49,7 +50,7 @@ class Actor:
     def make_pod(self, package: PackageResource, run: PodRun) -> PodRun:
         """Create the run's pod, gated. If another controller has just made it, use that one."""
         namespace = package.metadata.namespace
-        manifest = pods.manifest_of(package, run, self._image, self._architecture)
+        manifest = pods.manifest_of(package, run, self._image, self._architecture, self._policies)
         self._prepare_namespace(namespace, package.spec.runner.service_account)
         try:
             made = self._api.json("POST", _pod_path(namespace), query=_MANAGER, body=manifest)

@@ -189,7 +189,7 @@ def _accept(situation: Situation, draft: StatusDraft) -> bool:
     if not asked and given == status.dependencies_digest:
         return False
     draft.set(observed_generation=metadata.generation, handled_request=request)
-    draft.set(dependencies_digest=given, failures=0, next_attempt=None)
+    draft.set(dependencies_digest=given, failures=0, next_attempt=None, next_window=None)
     draft.set(owed="remove" if metadata.deletion_timestamp else "deploy")
     if asked and not draft.notices:  # what a run has only just told of has not been seen yet
         draft.set(untracked=())

@@ -39,6 +39,7 @@ class Controller:
         concurrency: int,
         log: Callable[[str], None],
         only: str = "",
+        policies: str = "",
     ) -> None:
         """`namespace` has the Lease. With `only`, it sees the Packages of that namespace alone."""
         api, self._log = cluster.api, log
@@ -46,7 +47,7 @@ class Controller:
         self._cache = cache = Cache(self._queue.add)
         self._slots = PodSlots(concurrency, self._queue.add)
         self._reconciler = Reconciler(
-            cache, self._slots, Actor(cluster, image), self._counters, log
+            cache, self._slots, Actor(cluster, image, policies), self._counters, log
         )
         self._election = Election(api, namespace, self._take_over, log)
         of_packages = names.packages_path(only)

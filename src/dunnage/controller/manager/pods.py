@@ -81,7 +81,7 @@ def read_pod(whole: Object) -> JobPod | None:
 
 
 def manifest_of(
-    package: PackageResource, run: PodRun, image: str, architecture: str = ""
+    package: PackageResource, run: PodRun, image: str, architecture: str = "", policies: str = ""
 ) -> Object:
     """Build a run's Pod. It has no owner yet, or deleting the Package would stop it."""
     metadata, spec = package.metadata, package.spec
@@ -98,8 +98,8 @@ def manifest_of(
     order = PodOrder(
         package=metadata.name,
         purpose=run.purpose,
-        suffix=f"{run.number} {run.generation} {image} {asked}",
-        arguments=("controller", "job"),
+        suffix=f"{run.number} {run.generation} {image} {asked}{policies}",
+        arguments=("controller", "job", *[f"--policies={policies}"] * bool(policies)),
         env={names.REQUEST_VARIABLE: asked},
         labels={names.PACKAGE_LABEL: metadata.name},
         annotations={_RUN: run.model_dump_json(exclude_none=True), _PACKAGE_UID: metadata.uid},

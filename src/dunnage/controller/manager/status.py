@@ -9,9 +9,17 @@ from typing import Literal
 
 from dunnage.cluster.pods.diagnose import Ending
 from dunnage.crd import names
-from dunnage.crd.package import PackageResource, PackageRevision, PackageSpec, PodRun, Purpose
+from dunnage.crd.package import (
+    SHORTEST_INTERVAL,
+    PackageResource,
+    PackageRevision,
+    PackageSpec,
+    PodRun,
+    Purpose,
+)
 from dunnage.crd.protocol import JobReport, summary_of
 from dunnage.crd.status import Condition, PendingPlan
+from dunnage.crd.windows import next_opening
 
 Truth = Literal["True", "False", "Unknown"]
 _LONGEST_MESSAGE = 4096
@@ -98,7 +106,7 @@ def can_change(spec: PackageSpec) -> bool:
 def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
     """Record how a run ended, and return its outcome."""
     report = JobReport.decoded(ending.message)
-    draft.set(run=None, last_checked=draft.now)
+    draft.set(run=None, last_checked=draft.now, next_window=None)
     if report is None:
         said = str(ending.problem or f"the pod {run.pod} ended without a report")
         record_failure(draft, run.purpose, _REASONS.get(ending.cause, "PodFailed"), said)
@@ -110,6 +118,8 @@ def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
         draft.set(used_approval=run.approved, pending_plan=None)
     if report.outcome in ("failed", "interrupted", "locked"):
         _record_reported_failure(draft, run, report, ending)
+    elif report.outcome == "awaiting-window":
+        _record_waiting_for_window(draft, run, report)
     else:
         _record_success(draft, run, report)
     return report.outcome
@@ -147,6 +157,36 @@ def _record_reported_failure(
         draft.condition(names.DRIFTED, "Unknown", "NotChecked", "The last run did not finish.")
 
 
+def _record_waiting_for_window(draft: StatusDraft, run: PodRun, report: JobReport) -> None:
+    """Sleep until the window opens. An approval stays unspent, and drift checks go on meanwhile."""
+    spec = draft.package.spec
+    opens = next_opening(spec.maintenance_windows, draft.now)
+    # It may be open by this clock and not by the pod's.
+    due = max(opens, draft.now + timedelta(seconds=SHORTEST_INTERVAL))
+    if run.purpose == "check":
+        due = min(due, draft.later(spec.interval_seconds, spread=0.1))
+    pending = draft.status.pending_plan if run.approved else None
+    draft.set(failures=0, next_attempt=due, next_window=opens, pending_plan=pending)
+    until = f"waits for the maintenance window at {opens:%Y-%m-%d %H:%M} UTC"
+    if report.drift:  # what is deployed is what is wanted, so it stays Ready
+        draft.set(owed=None)
+        draft.settled("True", "Deployed", _deployed(draft))
+        said = f"{report.drift}. The correction {until}."
+        if draft.condition(names.DRIFTED, "True", "DriftDetected", said):
+            draft.tell("DriftDetected", said, warning=True)
+        return
+    draft.set(owed=run.purpose)
+    said = f"The {'removal' if run.purpose == 'remove' else 'plan'} {until}: "
+    said += f"{summary_of(report.counts)}."
+    if draft.progressing("False", names.AWAITING_WINDOW, said):
+        draft.tell(names.AWAITING_WINDOW, said)
+
+
+def _deployed(draft: StatusDraft) -> str:
+    version = draft.status.applied and draft.status.applied.version
+    return f"Version {version} is deployed." if version else "It is deployed."
+
+
 def _record_success(draft: StatusDraft, run: PodRun, report: JobReport) -> None:
     spec, recovered = draft.package.spec, draft.status.failures > 0
     due = draft.later(spec.interval_seconds, spread=0.1)
@@ -172,8 +212,7 @@ def _record_success(draft: StatusDraft, run: PodRun, report: JobReport) -> None:
     if report.version or report.digest:
         draft.set(applied=PackageRevision(version=report.version, digest=report.digest))
     draft.set(outputs_digest=report.outputs_digest or draft.status.outputs_digest)
-    version = draft.status.applied and draft.status.applied.version
-    said = f"Version {version} is deployed." if version else "It is deployed."
+    said = _deployed(draft)
     draft.settled("True", "Deployed", said)
     if report.outcome == "applied":
         draft.tell("Applied", f"{said} Applied: {changes}.")
