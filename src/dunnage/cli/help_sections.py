@@ -29,7 +29,7 @@ _FLAGS = {
     "--force-conflicts --timeout --retries",
     "State and running": "--store --identity --move-in --runner --parallel --tmpdir",
     "The controller": "--managed --package-namespace --interval --drift --approval "
-    "--deletion-policy --env-from --service-account --registry-secret --no-wait",
+    "--window --deletion-policy --env-from --service-account --registry-secret --no-wait",
 }
 
 
