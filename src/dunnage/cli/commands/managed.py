@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import dunnage
-from dunnage.cli import flags
+from dunnage.cli import flags, policy_flags
 from dunnage.cli.decorators import on_terminal
 from dunnage.cli.flag_types import Decorator, listing, pairs, switch, together
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _ONLY_MANAGED = (
     "package_namespace", "interval", "drift", "approval", "deletion_policy", "env_from",
-    "service_account", "registry_secret", "no_wait",
+    "service_account", "registry_secret", "no_wait", "windows",
 )  # fmt: skip
 
 
@@ -52,6 +52,14 @@ handing_over = together(
         "destroy",
         help="what deleting the Package does to its resources. At first, orphan.",
     ),
+    click.option(
+        "--window",
+        "windows",
+        multiple=True,
+        metavar="WHEN",
+        help="With --managed: change things only in this maintenance window, such as 'Sat,Sun "
+        "22:00-04:00 Europe/Berlin'. The default zone is UTC, and 'always' removes the windows.",
+    ),
     pairs(
         "--env-from",
         metavar="NAME=SECRET/KEY",
@@ -66,7 +74,8 @@ handing_over = together(
 def without_managed_flags(options: dict[str, Any]) -> dict[str, Any]:
     for key in _ONLY_MANAGED:
         if options[key]:
-            raise click.UsageError(f"--{key.replace('_', '-')} needs --managed.")
+            flag = key.replace("_", "-").removesuffix("s")
+            raise click.UsageError(f"--{flag} needs --managed.")
     return {key: each for key, each in options.items() if key not in _ONLY_MANAGED}
 
 
@@ -129,6 +138,15 @@ def approve(terminal: Terminal, name: str, only_show: bool, **options: Any) -> N
 @click.option(
     "--image", metavar="REFERENCE", help="Run this kit image, in place of the one from `init`."
 )
+@click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    metavar="DIR",
+    help="Refuse, for every Package, a plan that these Rego files deny. They replace earlier ones.",
+)
+@policy_flags.policy_data
+@switch("--forget-policies", help="Remove the controller's policies.")
 @flags.waiting_time
 @flags.cluster
 @flags.as_json

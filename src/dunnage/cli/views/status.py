@@ -26,6 +26,7 @@ _LONGEST_OUTPUT = 100
 _OUTCOMES = {
     "ready": ("is Ready.", "bold green"),
     "awaiting-approval": ("waits for approval.", "bold yellow"),
+    "awaiting-window": ("waits for its maintenance window.", "bold yellow"),
     "drifted": ("has drifted.", "bold yellow"),
     "suspended": ("is suspended, and takes this up once it is resumed.", "bold yellow"),
 }

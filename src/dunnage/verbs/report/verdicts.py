@@ -40,6 +40,7 @@ _STATES = {
     "in-sync": Verdict("in sync", "good", "✓"),
     "drifted": Verdict("drifted", "warn", "≠"),
     "awaiting-approval": Verdict("awaiting approval", "warn", "!"),
+    "awaiting-window": Verdict("awaiting its window", "warn", "!"),
     "not-deployed": Verdict("not deployed", "none", "○"),
     "suspended": Verdict("suspended", "none", "="),
     "stale": Verdict("stale", "warn", "!"),
