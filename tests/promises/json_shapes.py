@@ -5,6 +5,8 @@ from typing import Any
 import dunnage
 from dunnage.archive.manifest import PackageId
 from dunnage.cluster.zarf.connect_labels import ConnectTarget
+from dunnage.packager.find_images import ImageUser
+from dunnage.packager.render import RenderedFile
 from dunnage.state.drift import DriftStatus
 from dunnage.verbs.package_list import ListedPackage
 from dunnage.verbs.status import HistoryEntry
@@ -13,6 +15,7 @@ _FOREIGN = dict[str, Any]
 """A definition, an SBOM or a kubeconfig, whose shape is stated elsewhere."""
 _PROBLEMS = {"ok": bool, "problems": list[dunnage.Problem]}
 
+_RENDERED = ("manifests", "values-files")
 _BY_SHAPE = [
     (["any failure", "lint", "dev lint"], _PROBLEMS),
     (["new"], dunnage.Started),
@@ -30,6 +33,13 @@ _BY_SHAPE = [
         {"files": list[str]},
     ),
     (["dev find-images"], dict[str, list[str]]),
+    (["dev find-images --why"], {"users": list[ImageUser]}),
+    (
+        [f"{group} inspect {part}" for group in ("package", "dev") for part in _RENDERED],
+        {"files": list[RenderedFile]},
+    ),
+    (["package mirror-resources"], {"pushed": list[str]}),
+    (["destroy", "tools update-creds", "tools registry prune"], dunnage.Result),
     (["sign", "package sign", "pull", "package pull"], {"path": str}),
     (["verify", "package verify"], dunnage.Verified),
     (["tools gen-key"], {"privateKey": str, "publicKey": str}),
