@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from dunnage.definition.graph import reversed_graph
 from dunnage.deployment.approval import Approval
+from dunnage.deployment.checked_plans import checked
 from dunnage.deployment.clusters.gone import is_plan_to_forget
 from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.consumers import check_no_users
@@ -49,7 +50,7 @@ def plan_removal(
         nodes=tuple(each.plan for each in removals.values()),
         left_out=dict.fromkeys(staying, "stays") | kept,
     )
-    return ExecutablePlan(plan=plan, removals=removals)
+    return checked(session, ExecutablePlan(plan=plan, removals=removals))
 
 
 def execute_removal(session: Session, executable: ExecutablePlan) -> Result:

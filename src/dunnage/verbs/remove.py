@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from dunnage.deployment.approval import Approval, Approve, Show
+from dunnage.deployment.checked_plans import recording_denial
 from dunnage.deployment.destroy import execute_removal, plan_removal
 from dunnage.deployment.open import open_session
 from dunnage.deployment.results import Result
@@ -28,7 +29,8 @@ def remove(
     """Destroy a deployment, or some of its components. Raises `Incomplete` if it stops midway."""
     settings = RunSettings.of(options, layers)
     with open_session(name, "dunnage remove", settings, existing=True) as session:
-        executable = plan_removal(session, components, layers, pass_env)
+        with recording_denial(session, "remove"):
+            executable = plan_removal(session, components, layers, pass_env)
         approval = Approval(confirm, False, show, approve, settings.skip.ignore_untracked)
         approval.of_plan(executable.plan)
         return execute_removal(session, executable)
