@@ -272,6 +272,7 @@ class Resolver:
             awaits=provider.slot if provider else "",
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
             namespace=request.namespace,
+            registry_url=request.registry_url,
             take_ownership=request.take_ownership,
             force_conflicts=request.force_conflicts,
             plain_http=settings.opening.registry.plain_http,

@@ -158,6 +158,13 @@ class Templater:
 
     @cached_property
     def _state(self) -> ZarfState | None:
+        if not (address := self._run.context.registry_url):
+            return self._cluster_state()
+        from dunnage.cluster.zarf.state import with_registry
+
+        return with_registry(self._cluster_state(), address)
+
+    def _cluster_state(self) -> ZarfState | None:
         target = self._run.context.cluster
         if target is None or not target.initialised:
             return None

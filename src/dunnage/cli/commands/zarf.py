@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 from dunnage.cli import flags
+from dunnage.cli.commands import authoring
 from dunnage.cli.commands import connect as connect_commands
 from dunnage.cli.commands import deploy as deploy_commands
 from dunnage.cli.commands import package as package_commands
 from dunnage.cli.commands import publish as publish_commands
 from dunnage.cli.commands import sign as sign_commands
+from dunnage.cli.commands.mirror import mirror_resources
 from dunnage.cli.decorators import on_terminal_for
 from dunnage.cli.flag_types import listing, zarf_pairs
 from dunnage.cli.groups import Group
@@ -48,6 +50,7 @@ package.add_command(publish_commands.publish)
 package.add_command(publish_commands.pull)
 package.add_command(sign_commands.sign)
 package.add_command(sign_commands.verify)
+package.add_command(mirror_resources)
 
 
 @package.command()
@@ -112,14 +115,15 @@ def remove(terminal: Terminal, name: str, **options: Any) -> None:
     deploy_commands.run_remove(terminal, name, verb=remove_any, zarf_spelling=True, **options)
 
 
-@package.group()
+@package.group(commands=authoring.OF_A_PACKAGE)
 def inspect() -> None:
     """Show one part of a package."""
 
 
 def _inspecting(part: str, help: str) -> None:
     @inspect.command(part, help=help)
-    @_source
+    @click.argument("source", metavar="PKG|NAME")
+    @package_commands.deployed_name
     @flags.variant
     @flags.transport
     @flags.trusting
@@ -159,7 +163,7 @@ def documentation(
     terminal.result({"files": files}, lambda: map(line, files))
 
 
-@click.group(cls=Group, aliases=_DEV_ALIASES)
+@click.group(cls=Group, aliases=_DEV_ALIASES, commands=authoring.DEV_COMMANDS)
 def dev() -> None:
     """Zarf's commands for a package's author."""
 
@@ -186,6 +190,7 @@ def lint(terminal: Terminal, folder: str, **options: Any) -> int:
 @flags.zarf_deploy_inputs
 @flags.building
 @flags.trusting
+@authoring.registry_url
 @click.option("--no-yolo", is_flag=True, hidden=True)
 @flags.as_json
 @on_terminal_for("deploy", "dev", on_by_default=("connected",))
@@ -199,38 +204,14 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
     from dunnage.packager.open import definition_of
 
     options["connected"] &= not no_yolo
+    if not options["connected"]:
+        del options["registry_url"]  # images are pushed to the cluster's own registry
     ask = terminal.asker(options["confirm"])
     options["confirm"] |= not uses_extensions(definition_of(source, ask_template=ask, **options))
     deploy_commands.run_deploy(terminal, source, zarf_spelling=True, **options)
 
 
-@dev.command("find-images")
-@_folder
-@zarf_pairs("--create-set", "--set", "templates", help="Fill package templates.")
-@zarf_pairs(
-    "--deploy-set", "--deploy-set-variables", "variables", help="Set variables. A=1,B=2 sets two."
-)
-@click.option("-v", "--values", multiple=True, metavar="FILE", help="Add a values file.")
-@flags.set_values
-@click.option("--kube-version", metavar="VERSION", help="Render charts for this Kubernetes.")
-@click.option("--skip-cosign", is_flag=True, hidden=True, expose_value=False)
-@flags.variant
-@flags.transport
-@flags.tmpdir
-@flags.as_json
-@on_terminal_for("build", "deploy")
-def find_images(terminal: Terminal, folder: str, **options: Any) -> None:
-    """List the images of charts and manifests, with no cluster."""
-    from dunnage.cli.views.inspection import yaml_lines
-    from dunnage.packager import find_images as finding_images
-
-    options["zarf_spelling"] = True
-    found = finding_images.find_images(folder, on_event=terminal.on_event, **options)
-    components = [{"name": name, "images": images} for name, images in found.items()]
-    terminal.result(found, lambda: yaml_lines({"components": components}))
-
-
-@dev.group("inspect")
+@dev.group("inspect", commands=authoring.OF_A_FOLDER)
 def inspect_folder() -> None:
     """Show a definition without building it."""
 
