@@ -26,8 +26,9 @@ def controller_objects(
     replicas: int | None = None,
     concurrency: int | None = None,
     architecture: str = "",
+    policies: str | None = None,
 ) -> list[Object]:
-    """Build the objects in apply order. A number not given keeps its live value.
+    """Build the objects in apply order. Numbers and policies not given keep their live values.
 
     `architecture` is the image's, by default the one that `init` recorded.
     """
@@ -35,7 +36,9 @@ def controller_objects(
     if running := cluster.get("apps/v1", "Deployment", CONTROLLER, NAMESPACE):
         replicas = running["spec"]["replicas"] if replicas is None else replicas
         concurrency = concurrency or install.concurrency_of(running)
-    deployment = install.deployment(image, 1 if replicas is None else replicas, concurrency)
+        policies = install.flag_of(running, "--policies") if policies is None else policies
+    replicas = 1 if replicas is None else replicas
+    deployment = install.deployment(image, replicas, concurrency, policies or "")
     architecture = architecture or kit_architecture(cluster, image)
     if selected := select_architecture(cluster, deployment, architecture):
         [container] = deployment["spec"]["template"]["spec"]["containers"]
