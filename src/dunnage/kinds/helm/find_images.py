@@ -1,4 +1,4 @@
-"""The images that a chart or a manifest uses, found by rendering it with no cluster."""
+"""The images that rendered objects and a chart's annotations name."""
 
 from __future__ import annotations
 
@@ -7,45 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from dunnage import disk
-from dunnage.cluster.documents import Object, load_documents, load_objects
+from dunnage.cluster.documents import Object, load_documents
 from dunnage.cluster.objects import dig, group_kind, hook_events
 from dunnage.definition.values import merge_values
-from dunnage.errors import Problem
-from dunnage.events import Warned
-from dunnage.kinds.helm.chart import ChartRecipe, read_recipe
-from dunnage.kinds.helm.cli import open_helm
-from dunnage.kinds.helm.patches import patched
-from dunnage.kinds.helm.settings import Chart, Manifest
-from dunnage.protocol.steps import Run
-from dunnage.templating.templater import Templater
 
-_ZARF_REGISTRY = "127.0.0.1:31999"
 _REFERENCE = re.compile(r"[A-Za-z0-9][\w.:-]*(/[a-z0-9._-]+)*(:\w[\w.-]*)?(@\w+:[0-9a-f]{32,})?")
-
-
-def images_of(entry: Chart | Manifest, run: Run, kube_version: str | None) -> set[str]:
-    templater = Templater(run, {"ZARF_REGISTRY": _ZARF_REGISTRY})
-    recipe = read_recipe(entry, run, templater)
-    found: list[Any] = []
-    if isinstance(recipe, ChartRecipe):
-        flags = [f"--namespace={entry.namespace}", "--include-crds"]
-        flags += [f"--kube-version={kube_version}"] if kube_version else []
-        with open_helm(run, None) as helm:
-            command = ["template", recipe.entry.release, *recipe.arguments(helm), *flags]
-            text, crds = helm.render(command, f"cannot render the chart {recipe.entry.name}")
-        objects = [*load_objects(crds, "the chart's crds"), *recipe.objects_in(text, templater)]
-        found += annotated_images(recipe.files, recipe.values)
-    else:
-        objects = recipe.objects
-    # With no cluster, a chart may leave out an object that a patch is for.
-    after = patched(run, objects, recipe.patches, entry.namespace or "default", must_match=False)
-    found += images_in(filter(None, after))
-    texts = {each for each in found if isinstance(each, str)}
-    for text in sorted(each for each in texts if "###" in each or each.endswith(":")):
-        summary = f"{entry.name} uses the image {text}, which lacks a value"
-        remedy = "Give its variable with --deploy-set-variables."
-        run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
-    return set(filter(is_reference, texts))
 
 
 def is_reference(text: str) -> bool:
