@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from dunnage.cli import cli
-from dunnage.definition.json_schema import definition_schema
+from dunnage.definition.json_schema import definition_schema, deployment_file_schema
 from dunnage.protocol.registry import described_blocks, kinds
 
 FOLDER = Path(__file__).parents[1] / "docs" / "reference"
@@ -17,10 +17,13 @@ _GENERATED = "<!-- Written by `make reference`, from the source. Do not edit. --
 
 def files():
     schema = definition_schema(described_blocks(kinds()))  # whatever plugins are installed
+    of_file = deployment_file_schema()
     return {
         "commands.md": _page("Command reference", _commands()),
         "definition.md": _page("Definition reference", _definition(schema)),
         "dunnage.schema.json": json.dumps(schema, indent=2) + "\n",
+        "deployment-file.md": _page("Deployment file reference", _deployment_file(of_file)),
+        "deployment-file.schema.json": json.dumps(of_file, indent=2) + "\n",
     }
 
 
@@ -113,7 +116,19 @@ def _definition(schema):
         "component."
     )
     # What a block requires is stated for the components that import nothing.
-    unless_imported = schema["$defs"]["Component"]["else"]["properties"]
+    yield from _keys(schema, schema["$defs"]["Component"]["else"]["properties"])
+
+
+def _deployment_file(schema):
+    yield (
+        "Every key of the file that `--config` takes. [Inputs](../inputs.md#environments) shows "
+        "one. Paths start at the file's directory. An editor can use "
+        "[the JSON Schema](deployment-file.schema.json)."
+    )
+    yield from _keys(schema, {})
+
+
+def _keys(schema, unless_imported):
     headings = {}
 
     def section(heading, model, required):
@@ -151,7 +166,7 @@ def _definition(schema):
             stated = unless_imported.get(path.removesuffix("[]"), inner)
             yield from section(inner_heading, inner, stated.get("required", ()))
 
-    yield from section("Top level", schema, schema["required"])
+    yield from section("Top level", schema, schema.get("required", ()))
 
 
 _SORTS = {

@@ -56,6 +56,13 @@ def definition_schema(blocks: Mapping[str, tuple[Any, str]]) -> Schema:
     return {"$schema": _AsWritten.schema_dialect, "title": "dunnage.yaml", **schema}
 
 
+def deployment_file_schema() -> Schema:
+    from dunnage.definition.deployment_file import DeploymentFile
+
+    schema = DeploymentFile.model_json_schema(schema_generator=_AsWritten)
+    return {"$schema": _AsWritten.schema_dialect, "title": "dunnage deployment file", **schema}
+
+
 def _target(schema: Schema, named: Mapping[str, Schema]) -> Schema:
     """The model of a block, or of each entry of a list."""
     schema = schema.get("anyOf", [schema])[0]

@@ -36,7 +36,7 @@ from dunnage.deployment.program_changes import changed_programs
 from dunnage.deployment.resolve import Resolved, Resolver
 from dunnage.deployment.results import Plan
 from dunnage.deployment.selection import UNCHANGED
-from dunnage.deployment.selection_checks import replacements_in_advance
+from dunnage.deployment.selection_checks import check_selection, replacements_in_advance
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.surveys import survey_records
@@ -86,6 +86,7 @@ def run_for_each(
 def make_plan(resolver: Resolver) -> ExecutablePlan:
     session, fingerprints = resolver.session, dict[str, str]()
     passes: dict[str, dict[str, str]] = {}
+    raise_errors(check_selection(resolver))
 
     def plan_one(name: str) -> Planned:
         node = resolver.surveys.ask(name)

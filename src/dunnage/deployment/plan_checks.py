@@ -21,7 +21,6 @@ from dunnage.deployment.literal_secrets import literal_secrets
 from dunnage.deployment.missing_images import missing_images
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.selection import Selection
-from dunnage.deployment.selection_checks import check_selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
 from dunnage.deployment.unchanged import unchanged_nodes
@@ -39,8 +38,7 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     """Check a new request. That of a rollback or a saved plan has passed these checks before."""
     settings, inputs = resolver.session.settings, resolver.session.settings.inputs
     raise_errors(literal_secrets(resolver))
-    apart = resolver.secrets.are_apart
-    of_files = list(var_file_problems(resolver.graph, resolver.request, layers_are_apart=apart))
+    of_files = list(var_file_problems(resolver.graph, resolver.request))
     raise_errors(of_files)
     for warning in of_files:
         settings.warn(warning)
@@ -142,7 +140,6 @@ def checked_resolver(
             resolver = Resolver(session, package, request, aim=aim)
             check_deploy(resolver)
             resolver.prepare(cluster)
-    raise_errors(check_selection(resolver))
     check_tokens(resolver)
     return resolver
 

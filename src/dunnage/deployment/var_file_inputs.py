@@ -16,7 +16,7 @@ from dunnage.deployment.graph import FileInput, Node, NodeGraph
 from dunnage.errors import Problem
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.var_files import VarFile
-from dunnage.secret_names import is_secret_name
+from dunnage.secret_names import named_secrets
 from dunnage.state.leaves import leaves_of
 
 _ABSENT = object()
@@ -37,9 +37,18 @@ def add_file_inputs(graph: NodeGraph, request: DeployRequest) -> None:
         graph.replace(replace(node, component=component, file_inputs=inputs))
 
 
-def var_file_problems(
-    graph: NodeGraph, request: DeployRequest, *, layers_are_apart: bool
-) -> Iterator[Problem]:
+def secret_entries(graph: NodeGraph, file: VarFile) -> dict[str, set[str]]:
+    """The secret variables that a file sets, each with the layers that read it."""
+    takers = list(_takers(graph, file))
+    marked = {name for node, name in takers if as_variable(name) in node.part.secret_variables}
+    return {
+        name: {node.layer for node, taken in takers if taken == name}
+        for name, value in file.values.items()
+        if name in marked or any(named_secrets({name: value}))
+    }
+
+
+def var_file_problems(graph: NodeGraph, request: DeployRequest) -> Iterator[Problem]:
     """Report what a file sets in vain, and what it must not set."""
     for file in request.var_files:
         if file.scope and not parts_at(file.scope, graph.nodes):
@@ -47,7 +56,7 @@ def var_file_problems(
             continue
         takers = list(_takers(graph, file))
         for node, name in takers:
-            yield from _refusals(node, name, file, layers_are_apart)
+            yield from _refusals(node, name, file)
         declared = {name for node in _in_scope(graph, file) for name in node.part.input_types}
         given = {name for each in request.var_files for name in each.values}
         for name in (each for each in file.values if each not in declared):
@@ -77,7 +86,7 @@ def lost_file_inputs(nodes: Iterable[Node], file: VarFile) -> bool:
 def file_inputs_by_name(graph: NodeGraph, request: DeployRequest) -> dict[str, Any]:
     """The files' values that some root module declares, under the names that a plan shows."""
     return {
-        f"{file.scope}:" * bool(file.scope) + f"var.{name}": file.values[name]
+        file.shown(name): file.values[name]
         for file in request.var_files
         for _, name in _takers(graph, file)
     }
@@ -110,7 +119,7 @@ def _is_given_otherwise(node: Node, name: str, request: DeployRequest) -> bool:
     )
 
 
-def _refusals(node: Node, name: str, file: VarFile, layers_are_apart: bool) -> Iterator[Problem]:
+def _refusals(node: Node, name: str, file: VarFile) -> Iterator[Problem]:
     place, variable = file.locate(name), as_variable(name)
     written = node.tree.components[node.component.name].inputs.get(name)
     remedy = f"Take it out of the file, and give it with `--set-env {variable}` or --set-file."
@@ -123,7 +132,4 @@ def _refusals(node: Node, name: str, file: VarFile, layers_are_apart: bool) -> I
         )
     if name in node.part.ephemeral:
         summary = f"'{name}' must never be stored, and the records keep a variable file's values"
-        yield Problem(summary, remedy=remedy, location=place)
-    elif layers_are_apart and (variable in node.part.secret_variables or is_secret_name(name)):
-        summary = f"'{name}' is a secret, and other layers' stores could keep this file's values"
         yield Problem(summary, remedy=remedy, location=place)

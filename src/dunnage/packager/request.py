@@ -104,6 +104,20 @@ class DeployRequest(Frozen):
 
         return request.model_copy(update={"values": typed_values(self.values, package)})
 
+    def with_share(self, share: DeployRequest) -> DeployRequest:
+        """Put back the secrets that were kept apart for one layer."""
+        files = (
+            own.model_copy(update={"values": own.values | secret.values})
+            for own, secret in zip(self.var_files, share.var_files, strict=False)
+        )
+        update = {
+            "variables": self.variables | share.variables,
+            "settled": (self.settled or {}) | (share.settled or {}),
+            "values": merge_values(self.values, share.values),
+            "var_files": tuple(files),
+        }
+        return self.model_copy(update=update)
+
     def is_alike(self, other: DeployRequest) -> bool:
         """Whether both ask for the same, apart from the parts chosen and flags such as --prune."""
         aside = {"folder", "prune", "pass_env", "take_ownership", "force_conflicts", "value_files"}

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from typing import Any
 
-from dunnage import host
+from dunnage import host, limits
 from dunnage.definition.selection import split_scope
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
 from dunnage.frozen import Frozen
@@ -27,8 +29,31 @@ class VarFile(Frozen):
         """The flag's value that gave it."""
         return f"{self.scope}:{self.file}" if self.scope else self.file
 
+    def shown(self, name: str) -> str:
+        """What a plan calls one of its variables."""
+        return f"{self.scope}:" * bool(self.scope) + f"var.{name}"
+
+    def only(self, names: Collection[str]) -> VarFile:
+        values = {name: value for name, value in self.values.items() if name in names}
+        return self.model_copy(update={"values": values})
+
     def locate(self, name: str) -> Location:
         return Location(os.path.normpath(self.file), self.lines.get(name))
+
+
+def dump_var_files(files: Iterable[VarFile]) -> str:
+    """The form in which a Package's Secret holds them. It does not change with their layout."""
+    return json.dumps([each.model_dump(mode="json", exclude={"lines"}) for each in files])
+
+
+def load_var_files(text: str, shown_as: str) -> list[VarFile]:
+    try:
+        return [VarFile.model_validate(each) for each in limits.load_json(text, shown_as)]
+    except (ValueError, TypeError):  # the text may hold secrets, so none of it is shown
+        raise DunnageError(
+            f"{shown_as} is not a list of variable files",
+            remedy='Write JSON such as [{"file": "prod", "values": {"size": 3}}].',
+        ) from None
 
 
 def read_var_file(given: str | os.PathLike[str]) -> VarFile:

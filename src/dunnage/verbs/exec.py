@@ -15,6 +15,7 @@ from dunnage.deployment.node_records import record_outcome
 from dunnage.deployment.open import open_session
 from dunnage.deployment.plan_checks import checked_resolver
 from dunnage.deployment.resolve import Resolver
+from dunnage.deployment.selection_checks import check_selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.migrate import arrange
@@ -108,6 +109,7 @@ def _resolver(
 
 
 def _step_of(resolver: Resolver, component: str) -> Step:
+    raise_errors(check_selection(resolver))
     resolved = resolver.resolve(node := resolver.nodes[component])
     if resolved.waiting:
         raise DunnageError(resolved.waiting[0], remedy="Deploy what it comes after first.")

@@ -10,6 +10,7 @@ import click
 import dunnage
 from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal, on_terminal_for
+from dunnage.cli.flag_types import switch
 from dunnage.cli.help_sections import CommandWithSections
 
 if TYPE_CHECKING:
@@ -45,16 +46,22 @@ def explain(terminal: Terminal, source: str, **options: Any) -> None:
 
 
 @click.command()
+@switch("--deployment", help="Print that of the file which `--config` takes.")
 @on_terminal
-def schema(terminal: Terminal) -> None:
+def schema(terminal: Terminal, deployment: bool) -> None:
     """Print the definition's JSON Schema, for editors.
 
     It has the keys that the installed plugins add.
     """
-    from dunnage.definition.json_schema import definition_schema
+    from dunnage.definition.json_schema import definition_schema, deployment_file_schema
     from dunnage.protocol.registry import block_models, described_blocks
 
-    terminal.bare(json.dumps(definition_schema(described_blocks(block_models())), indent=2))
+    found = (
+        deployment_file_schema()
+        if deployment
+        else definition_schema(described_blocks(block_models()))
+    )
+    terminal.bare(json.dumps(found, indent=2))
 
 
 COMMANDS = (new, explain, schema)
