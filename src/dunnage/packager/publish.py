@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any, Unpack
 
-from dunnage.archive.checksums import checksums_text, provenance_files
+from dunnage.archive.checksums import checksums_text
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import BASE_ENTRY
 from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES
@@ -16,6 +16,7 @@ from dunnage.definition.built_definition import built_data
 from dunnage.definition.image_names import ImageName
 from dunnage.errors import DunnageError
 from dunnage.oci.connection import RegistryConnection
+from dunnage.oci.package_manifest import provenance_of
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.oci.publish import push_package
 from dunnage.packager.locate import definition_path
@@ -102,9 +103,8 @@ def _to_publish(
 
 def unlisted_entries(contents: Archive | RemotePackage) -> dict[str, bytes]:
     """Return the entries that checksums.txt does not cover, such as signatures."""
-    names = {*SIGNATURES, *provenance_files(contents.definition)} - {DEFINITION, CHECKSUMS}
-    found = {name: data for name in names if (data := contents.provenance(name)) is not None}
-    return found | {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
+    listing = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
+    return provenance_of(contents) | listing
 
 
 def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:
