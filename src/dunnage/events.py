@@ -67,6 +67,8 @@ class ChildOutput(Frozen):
     type: Literal["output"] = "output"
     node: str
     text: str
+    stream: Literal["stdout", "stderr"] | None = Field(None, exclude_if=lambda name: not name)
+    """For an action, the one that it printed to."""
 
 
 Event = Annotated[

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from dunnage import disk, host
 from dunnage.actions.environment import with_zarf_path
@@ -27,6 +27,8 @@ from dunnage.process.stop import Stop
 # Linux's limit on one argument, and on one entry of the environment.
 _LONGEST_STRING = 128 * 1024 - 1
 
+Stream = Literal["stdout", "stderr"]
+Show = Callable[[str, Stream], None]
 Attempt = Callable[..., int | None]
 _LINES_IN_ERRORS = 10
 
@@ -40,7 +42,7 @@ class ActionContext:
     """From `environment.with_programs`."""
     stop: Stop
     redactor: Redactor
-    show: Callable[[str], None]
+    show: Show
     warn: Callable[[str], None]
     connection: Connection | None = None
     """The host to run on, if not this one."""
@@ -174,9 +176,7 @@ def _fits(text: str) -> bool:
 
 
 class Transcript:
-    def __init__(
-        self, action: Action, *, mute: bool, show: Callable[[str], None], redactor: Redactor
-    ) -> None:
+    def __init__(self, action: Action, *, mute: bool, show: Show, redactor: Redactor) -> None:
         self._mute, self._show, self._redactor = mute, show, redactor
         self._keeps = bool(action.set_variables or action.set_values)
         self._secret = any(each.sensitive for each in action.set_variables)
@@ -187,38 +187,40 @@ class Transcript:
         if self._keeps:
             self._kept += chunk
         if not self._secret:
-            self._take(self._out, chunk)
+            self._take(self._out, chunk, "stdout")
 
     def take_stderr(self, chunk: bytes) -> None:
-        self._take(self._err, chunk)
+        self._take(self._err, chunk, "stderr")
 
     def close(self) -> str:
         """Show the rest, and return standard output without the white space around it."""
         output = self._kept.decode(errors="replace").strip()
         if self._secret and output:
             self._redactor.add(output)
-            self._say(MASK.encode())
-        for pending in filter(None, (self._out, self._err)):
-            self._say(pending.removesuffix(b"\n"))
+            self._say(MASK.encode(), "stdout")
+        if self._out:
+            self._say(self._out.removesuffix(b"\n"), "stdout")
+        if self._err:
+            self._say(self._err.removesuffix(b"\n"), "stderr")
         return output
 
     @property
     def ending(self) -> str:
         return "Its output is hidden by `mute`." if self._mute else "\n".join(self._last)
 
-    def _take(self, pending: bytearray, chunk: bytes) -> None:
+    def _take(self, pending: bytearray, chunk: bytes, stream: Stream) -> None:
         if self._mute:
             return
         pending += chunk
         # Standard error may repeat a secret that cannot be masked until the command has ended.
         if b"\n" in chunk and not self._secret:
             end = pending.rindex(b"\n")
-            self._say(pending[:end])
+            self._say(pending[:end], stream)
             del pending[: end + 1]
 
-    def _say(self, lines: bytes | bytearray) -> None:
+    def _say(self, lines: bytes | bytearray, stream: Stream) -> None:
         if self._mute:
             return
         for line in self._redactor.text(lines.decode(errors="replace")).split("\n"):
             self._last.append(line)
-            self._show(line)
+            self._show(line, stream)

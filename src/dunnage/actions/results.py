@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,7 +42,8 @@ def _variable(
     if wanted.type == "file" and output:
         value, path = "", str(folder / output)
         try:
-            value = disk.read_text(Path(path), shown_as="its file")
+            if os.path.lexists(path):  # or else a later part may write it
+                value = disk.read_text(Path(path), shown_as="its file")
         except DunnageError as error:  # a later command may still have a use for the path
             warn(f"{wanted.name} is empty in templates: {error.problems[0].summary}")
     return VariableValue(

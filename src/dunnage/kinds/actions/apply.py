@@ -24,6 +24,7 @@ from dunnage.kinds.actions.plan import change_of
 from dunnage.kinds.actions.settings import LocatedAction
 from dunnage.kinds.actions.uploads import packed_at
 from dunnage.kinds.files.machine import temp_folder
+from dunnage.kinds.shared.cluster import overridden_namespace
 from dunnage.kinds.shared.progress import reporting
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change
@@ -112,6 +113,8 @@ def _run_one(
         texts = {
             k: environment.expand(text, names) for k, text in _texts(action, templater).items()
         }
+        if texts.get("namespace"):
+            texts["namespace"] = overridden_namespace(run, texts["namespace"])
         if action.wait.cluster and run.context.awaits and not run.context.cluster:
             raise DunnageError(
                 "the cluster that it waits on was never provided",
@@ -162,6 +165,6 @@ def _action_context(run: Run) -> Iterator[ActionContext]:
             env=env,
             stop=run.stop,
             redactor=run.redactor,
-            show=lambda text: run.emit(ChildOutput(node=node, text=text)),
+            show=lambda text, stream: run.emit(ChildOutput(node=node, text=text, stream=stream)),
             warn=lambda text: run.emit(Warned(problem=Problem(text, severity="warning"))),
         )

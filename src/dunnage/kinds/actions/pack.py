@@ -45,7 +45,7 @@ def _run(listed: Sequence[LocatedAction], context: PackContext) -> None:
             env=with_programs(os.environ, _tools(listed, context), Path(programs)),
             stop=Stop(),
             redactor=Redactor(),
-            show=lambda text: emit(ChildOutput(node=node, text=text)),
+            show=lambda text, stream: emit(ChildOutput(node=node, text=text, stream=stream)),
             warn=lambda text: emit(Warned(problem=Problem(text, severity="warning", node=node))),
         )
         for each in listed:
