@@ -43,15 +43,17 @@ def requirements_of(
     ]
 
 
-def check_requirements(build: Build, *, is_ours: bool) -> None:
+def check_requirements(build: Build, *, is_ours: bool, any_zarf: bool = False) -> None:
     for each in build.version_requirements:
-        if is_ours and each.version == NEEDS_DUNNAGE["version"]:
+        # A package that needs dunnage and lacks its manifest is damaged, whatever the flags say.
+        if is_ours if each.version == NEEDS_DUNNAGE["version"] else any_zarf:
             continue
         if not (numbers := _numbers(each.version)) or numbers > _numbers(ZARF_VERSION):
             raise DunnageError(
                 f"the package needs Zarf {each.version}, and dunnage matches Zarf {ZARF_VERSION}",
                 detail=each.reason,
-                remedy="Upgrade dunnage, or deploy this package with that version of Zarf.",
+                remedy="Upgrade dunnage, or deploy this package with that version of Zarf. "
+                "--skip-version-check deploys it without what dunnage does not know.",
             )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -41,7 +42,7 @@ class VariableValue(Frozen):
     sensitive: bool = False
     auto_indent: bool = False
     path: str | None = None
-    """For `type: file`, the file that `value` was read from."""
+    """For `type: file`, the file that `value` was read from. An earlier part may yet write it."""
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -89,12 +90,15 @@ def settle_variables(definition: Definition, given: Mapping[str, str]) -> dict[s
         try:
             settled[variable.name] = _settle(variable, value)
         except DunnageError as error:
-            cause = error.problems[0]
-            summary = f"the variable {variable.name} is not valid: {cause.summary}"
-            location = definition.locate("variables", index)
-            problems.append(Problem(summary, cause.detail, cause.remedy, location))
+            problems.append(invalid_variable(definition, index, error))
     raise_errors(problems)
     return settled
+
+
+def invalid_variable(definition: Definition, index: int, error: DunnageError) -> Problem:
+    name, cause = definition.package.variables[index].name, error.problems[0]
+    summary = f"the variable {name} is not valid: {cause.summary}"
+    return Problem(summary, cause.detail, cause.remedy, definition.locate("variables", index))
 
 
 def _settle(variable: Variable, value: str) -> VariableValue:
@@ -115,7 +119,8 @@ def _settle(variable: Variable, value: str) -> VariableValue:
     if variable.type == "file" and value:
         path = str(host.typed_path(value).absolute())
         # A secret given by mistake in place of its path must not be echoed.
-        value = disk.read_text(Path(path), shown_as="its file" if variable.sensitive else value)
+        shown = "its file" if variable.sensitive else value
+        value = disk.read_text(Path(path), shown_as=shown) if os.path.lexists(path) else ""
     return VariableValue(
         value=value, sensitive=variable.sensitive, auto_indent=variable.auto_indent, path=path
     )

@@ -101,7 +101,10 @@ class Resolver:
         request = self.ephemeral.completed(request, self.nodes.values())
         self.request = self.ephemeral.request(request)
         self.source = source_key(package.digest, self.secrets.for_digest(self.request))
-        self.scopes = Scopes(graph, self.order, self.nodes, self.outputs, request, self.ephemeral)
+        as_zarf = session.settings.acts_as_zarf(package)
+        self.scopes = Scopes(
+            graph, self.order, self.nodes, self.outputs, request, self.ephemeral, as_zarf=as_zarf
+        )
         self._origins = InputOrigins(session, graph, self.scopes, self.outputs)
         self.destinations = Destinations(session, graph, self.nodes)
         self.programs = NodeTools(package, session.content, session.pins)

@@ -20,6 +20,7 @@ from dunnage.definition.variables import (
 )
 from dunnage.deployment.ephemeral.conceal import Concealer
 from dunnage.deployment.ephemeral.trace import as_variable
+from dunnage.deployment.file_variables import FileVariables
 from dunnage.deployment.graph import Graph, Node, NodeGraph
 from dunnage.deployment.outputs import Outputs
 from dunnage.errors import Location, raise_errors
@@ -65,6 +66,8 @@ class Scopes:
         outputs: Outputs,
         request: DeployRequest,
         concealer: Concealer,
+        *,
+        as_zarf: bool,
     ) -> None:
         self._graph, self._outputs, self._request = graph, outputs, request
         self._selected, self._concealer = selected, concealer
@@ -94,6 +97,8 @@ class Scopes:
         }
         """Required, but only by other layers. A file that turns out to use one is not given ""."""
         self._top = replace(top, unknown=self.withheld)
+        nodes = (graph.nodes[name] for name in selected)
+        self.files = FileVariables(nodes, top.variables, as_zarf=as_zarf)
 
     def applied(self, record: NodeRecord) -> None:
         self._done[record.name] = record
@@ -125,8 +130,9 @@ class Scopes:
                 unknown[name] = f"{name} is not known until {setter.name} has run"
             if setter.part.sets_values:
                 unknown_values = f"the values are not known until {setter.name} has run"
-        scope = replace(scope, unknown=unknown, unknown_values=unknown_values)
-        scope = replace(scope, variables=variables, values=values)
+        written, unwritten = self.files.for_node(node, variables, self._done)
+        scope = replace(scope, unknown=unknown | unwritten, unknown_values=unknown_values)
+        scope = replace(scope, variables=variables | written, values=values)
         return self._concealer.scope(tree, scope, self._request)
 
     def given(self, tree: PackageTree, component: Component, stage: int, scope: Scope) -> Given:
@@ -267,4 +273,5 @@ def template_variables(
     unknown = {
         n: why for n, why in scope.unknown.items() if n not in given.variables
     } | given.unknown
-    return {name: each for name, each in variables.items() if name not in unknown}, unknown
+    # An action gets a file's path, which is known before its text is.
+    return {n: each for n, each in variables.items() if n not in unknown or each.path}, unknown

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 from typing import Any
 
 from dunnage import limits
@@ -79,6 +80,27 @@ def _actions(template: str) -> tuple[list[range], list[range]]:
                 break
         actions.append(range(opening.start(), position))
     return actions, quoted
+
+
+def values_read(template: str) -> Iterator[tuple[tuple[str, ...], bool]]:
+    """The path of each value that it names, and whether rendering is sure to fail without it."""
+    depth = 0
+    for action in _actions(template)[0]:
+        text = _OPENING.sub("", template[action.start : action.stop], count=1)
+        words = [each[0] for each in _TOKEN.finditer(text) if not each["space"]]
+        is_sure = not depth and not {"and", "or"}.intersection(words)
+        for index, word in enumerate(words):
+            root, *path = word.removeprefix("$").removeprefix(".").split(".")
+            if root != "Values" or word[0] not in ".$" or words[index - 1] == ")":
+                continue
+            if is_sure or word[0] == ".":  # Zarf looks at no other
+                yield tuple(path), is_sure
+            if words[index - 1] == "index" and word[0] == ".":
+                keys = list(takewhile(lambda each: each[0] in '"`', words[index + 1 :]))
+                if _COMMAND_ENDS.match("".join(words[index + 1 + len(keys) :])):
+                    yield (*path, *(each[1:-1] for each in keys)), False
+        if keyword := _KEYWORD.match(template, action.start):
+            depth += -1 if keyword[1] == "end" else 1
 
 
 def as_text_in(template: str) -> Callable[[int, str], str]:

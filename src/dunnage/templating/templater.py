@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import secrets
 from collections.abc import Container, Iterator, Mapping
@@ -13,6 +14,8 @@ from dunnage.definition.go_fields import package_for_templates
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
+from dunnage.errors import Problem
+from dunnage.events import Warned
 from dunnage.protocol.steps import Run
 from dunnage.sources.builtin_tools import missing_helper
 from dunnage.state.records import digest_of
@@ -40,13 +43,14 @@ class Templater:
         self._run, self._step = run, run.step
         self._extra = {name.strip("#"): value for name, value in (extra_built_ins or {}).items()}
         self.variables = dict(run.step.desired.variables)
-        self._values = run.step.desired.values
+        self._unknown, self._values = dict(run.step.unknown), run.step.desired.values
         self._later = f"{secrets.token_hex(8).upper()}_"
         """Marks a template's own tokens, so that none that a value brings is filled in."""
 
     def learn(self, variables: Mapping[str, VariableValue], values: Mapping[str, Any]) -> None:
-        """Take in what an action of this step has set."""
+        """Take in what an action of this step has set, or what a file that it places holds."""
         self.variables.update(variables)
+        self._unknown = {name: why for name, why in self._unknown.items() if name not in variables}
         self._values = merge_values(self._values, values)
 
     def variable(self, name: str) -> str | None:
@@ -116,7 +120,9 @@ class Templater:
     def require_known(self, template: str) -> None:
         """Raise `NotKnownYet` if the Go template may read something that has no value yet."""
         reads_all = _ALL_VARIABLES.search(template)
-        for name, reason in self._step.unknown.items():
+        for name, reason in self._unknown.items():
+            if name in self.variables:  # a template gets a file's path
+                continue
             if reads_all or re.search(rf"\.Variables\.{re.escape(name)}\b", template):
                 raise NotKnownYet(reason)
         if ".Values" in template:
@@ -148,9 +154,13 @@ class Templater:
         return None if value is None else VariableValue(value=value, sensitive="_AUTH_" in name)
 
     def _variable(self, name: str) -> VariableValue | None:
-        if name in self._step.unknown:
-            raise NotKnownYet(self._step.unknown[name])
-        return self.variables.get(name)
+        if name in self._unknown:
+            raise NotKnownYet(self._unknown[name])
+        found = self.variables.get(name)
+        if found and found.path and not (found.value or os.path.lexists(found.path)):
+            summary = f"the file of {name} does not exist, so its token is left empty"
+            self._run.emit(Warned(problem=Problem(summary, severity="warning")))
+        return found
 
     @cached_property
     def _marker(self) -> str:

@@ -1,4 +1,4 @@
-"""Finding the tokens that a text uses, and those that are misspelled."""
+"""Finding the tokens that a text uses, those that are misspelled, and the values."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from dunnage.process.redaction import without_url_secrets
 from dunnage.protocol.capabilities import UsesTokens
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.tokens import TokenUse
+from dunnage.protocol.value_uses import ValueUse
+from dunnage.templating.go_syntax import values_read
 from dunnage.templating.token import TOKEN, Token
 from dunnage.templating.yaml_scalars import find_scalars
 
@@ -61,6 +63,16 @@ def uses_in_text(text: str, name: str, *, is_yaml: bool = True) -> Iterator[Toke
     for each in found.values():
         line += text.count("\n", counted, counted := each.start())
         yield TokenUse(each[1] == "CONST", each[2], Location(name, line))
+
+
+def values_in_template(template: str, where: str) -> Iterator[ValueUse]:
+    for path, is_sure in values_read(template):
+        yield ValueUse(path, "needs" if is_sure else "mentions", where)
+
+
+def values_in_file(path: Path, where: str) -> Iterator[ValueUse]:
+    if path.is_file():
+        yield from values_in_template(disk.decode(path.read_bytes()), without_url_secrets(where))
 
 
 def misspelled_in(text: str, *, references: bool) -> Iterator[tuple[str, str, int]]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.kinds.actions.settings import LocatedAction
 from dunnage.protocol.changes import AttributeChange, Change
 from dunnage.protocol.steps import Planned, Run
+from dunnage.protocol.value_uses import ValueUse
 from dunnage.state.records import digest_of
 from dunnage.templating.templater import Templater
+from dunnage.templating.uses import values_in_template
 
 
 def change_of(listed: LocatedAction) -> Change:
@@ -47,6 +50,17 @@ def plan_preflight(run: Run, listed: Sequence[LocatedAction]) -> Planned:
     except NotKnownYet as reason:
         return plan_actions(run, listed, deferred=str(reason))
     return plan_actions(run, listed)
+
+
+def values_used(
+    listed: Sequence[LocatedAction], *, after_failure: bool = False
+) -> Iterator[ValueUse]:
+    for each in listed:
+        for text in each.action.texts().values() if each.action.template else ():
+            for use in values_in_template(text, each.address):
+                yield replace(use, use="on-failure") if after_failure else use
+        for wanted in each.action.set_values:
+            yield ValueUse(tuple(filter(None, wanted.key.split("."))), "sets", each.address)
 
 
 def _require_known(run: Run, listed: LocatedAction) -> None:

@@ -7,12 +7,15 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from dunnage import disk
 from dunnage.archive.content_store import chunks_of
+from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError, blaming
 from dunnage.kinds.files.machine import expanded
 from dunnage.kinds.files.settings import File
@@ -169,7 +172,21 @@ def placements(run: Run, templater: Templater) -> list[FileTarget]:
         with blaming(run.locate("files", index)):
             for each in _of_entry(run, File.model_validate(data), index, templater):
                 found[each.path] = each
+    _learn_file_variables(run, templater, found)
     return list(found.values())
+
+
+def _learn_file_variables(run: Run, templater: Templater, placed: dict[Path, FileTarget]) -> None:
+    """Give a variable of `type: file` the text that this same part is to put in its file."""
+    for name, variable in dict(templater.variables).items():
+        target = placed.get(Path(variable.path)) if variable.path else None
+        if not (target and target.type == "file" and is_text(target.source)) or target.template:
+            continue
+        if f"ZARF_VAR_{name}#".encode() not in target.source.read_bytes():
+            with suppress(NotKnownYet):
+                text = disk.decode(b"".join(target.chunks()))
+                run.redactor.add(*[text] * variable.sensitive)
+                templater.learn({name: variable.model_copy(update={"value": text})}, {})
 
 
 def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterator[FileTarget]:

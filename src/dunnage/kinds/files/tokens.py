@@ -1,15 +1,16 @@
-"""Finding the Zarf tokens that `files` use."""
+"""Finding the Zarf tokens and the values that `files` use."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from dunnage.kinds.files.settings import File
 from dunnage.kinds.files.targets import is_text
 from dunnage.protocol.tokens import TokenUse
+from dunnage.protocol.value_uses import ValueUse
 from dunnage.sources.elf import mapped
-from dunnage.templating.uses import uses_in_file
+from dunnage.templating.uses import uses_in_file, values_in_file
 
 
 def in_sources(files: Sequence[File], folder: Path) -> Iterator[TokenUse]:
@@ -25,6 +26,17 @@ def in_packed(files: Sequence[File], folder: Path) -> Iterator[TokenUse]:
         for path in (each for each in (packed, *packed.rglob("*")) if not each.is_symlink()):
             below = path.relative_to(packed)
             yield from _in_file(path, str(name / below), str(file.target / below))
+
+
+def values_in_packed(
+    files: Sequence[File], folder: Callable[[], Path | None]
+) -> Iterator[ValueUse]:
+    for index, file in enumerate(files):
+        if file.template and (unpacked := folder()):
+            packed = unpacked / file.packed_at(index)
+            for path in (packed, *packed.rglob("*")):
+                if not path.is_symlink() and path.is_file() and is_text(path):
+                    yield from values_in_file(path, str(file.target / path.relative_to(packed)))
 
 
 def _in_file(path: Path, name: str, target: str) -> Iterator[TokenUse]:

@@ -1,9 +1,9 @@
-"""Finding the Zarf tokens that charts and manifests use."""
+"""Finding the Zarf tokens and the values that charts and manifests use."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from dunnage import disk
@@ -11,7 +11,8 @@ from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.patches import patch_name
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.tokens import TokenUse
-from dunnage.templating.uses import uses_in_file, uses_in_text
+from dunnage.protocol.value_uses import ValueUse
+from dunnage.templating.uses import uses_in_file, uses_in_text, values_in_file
 
 _READ_BY_HELM = re.compile(r"/templates/|/values\.yaml\Z")
 _GO_COMMENT = re.compile(r"(?s)\{\{-? ?/\*.*?\*/ ?-?\}\}")
@@ -50,3 +51,18 @@ def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
         if b"###ZARF_" in data and _READ_BY_HELM.search(path) and not path.endswith("NOTES.txt"):
             text = _GO_COMMENT.sub(lambda found: "\n" * found[0].count("\n"), disk.decode(data))
             yield from uses_in_text(text, path)
+
+
+def values_in_manifest(manifest: Manifest, folder: Callable[[], Path | None]) -> Iterator[ValueUse]:
+    for path, name, is_template in manifest.packed_files():
+        if is_template and (unpacked := folder()):
+            yield from values_in_file(unpacked / path, name)
+
+
+def values_in_chart(chart: Chart, folder: Callable[[], Path | None]) -> Iterator[ValueUse]:
+    for index, name in enumerate(chart.templated_values_files, len(chart.values_files)):
+        if unpacked := folder():
+            yield from values_in_file(unpacked / chart.values_entry(index), name)
+    for each in chart.values:
+        path = tuple(filter(None, each.source_path.split(".")))
+        yield ValueUse(path, "needs", f"the chart {chart.name}")
