@@ -3,10 +3,19 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from dunnage.definition.names import NAME_PATTERN
 from dunnage.errors import DunnageError, suggest
 from dunnage.state.stores.base import RECORD, Store
+
+
+class NotDeployed(DunnageError):
+    """There is no deployment of that name."""
+
+
+def source_path(deployment: str, source: str) -> str:
+    return f"deployments/{deployment}/sources/{source}.json"
 
 
 def node_key(deployment: str, slot: str, item: str) -> str:
@@ -36,8 +45,12 @@ def check_name(name: str) -> None:
 def check_deployed(store: Store, name: str) -> None:
     check_name(name)
     if not is_recorded(store, name):
-        raise DunnageError(
-            f"nothing named {name} is deployed",
-            detail=f"The store is {store.label}.",
-            remedy=suggest(name, deployment_names(store), noun="deployments"),
-        )
+        raise not_deployed(store, name, deployment_names(store))
+
+
+def not_deployed(store: Store, name: str, others: Collection[str], also: str = "") -> NotDeployed:
+    return NotDeployed(
+        f"nothing named {name} is deployed",
+        detail=f"The store is {store.label}. {also}".strip(),
+        remedy=suggest(name, others, noun="deployments"),
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from itertools import count
 from typing import TypeVar
 
@@ -79,6 +79,8 @@ class Ledger:
         self._versions: dict[str, str] = {}
         self._digests: dict[str, str] = {}
         self._homes: dict[str, str] = {}
+        self._unsaved: dict[str, NodeRecord | None] | None = None
+        """By slot, what `correct` has replaced or taken out."""
         self.record = self._read(store, self._key, DeploymentRecord)
         self.nodes: dict[str, NodeRecord] = {}
         """By slot."""
@@ -98,12 +100,34 @@ class Ledger:
     def history(self) -> tuple[Revision, ...]:
         return self.record.history if self.record else ()
 
+    def correct(self, record: DeploymentRecord, nodes: Mapping[str, NodeRecord | None]) -> None:
+        """Replace records in memory, by slot. None takes one out. The first write saves them."""
+        self._unsaved = (self._unsaved or {}) | dict(nodes)
+        merged = (self.nodes | dict(nodes)).items()
+        self.record, self.nodes = record, {slot: node for slot, node in merged if node}
+
+    def _save_corrections(self) -> None:
+        """The deployment's record is last if there is one, since it says that they are made."""
+        if (unsaved := self._unsaved) is None:
+            return
+        assert self.record is not None
+        self._unsaved = None
+        if self._key not in self._versions:
+            self.save(self.record)
+        self.forget_drift([node.name for node in unsaved.values() if node])
+        for slot, node in unsaved.items():
+            if node:
+                self.save_node(self.nodes[slot])
+            else:
+                self.delete_node(slot)
+        self.save(self.record)
+
     def is_settled(self) -> bool:
         """Whether no revision was running when it was read, and none has begun since."""
         if not self.record or any(each.result == "running" for each in self.record.history):
             return False
         stored = self.store.get(self._key)
-        return bool(stored and stored.version == self._versions[self._key])
+        return bool(stored and stored.version == self._versions.get(self._key))
 
     def reopen(self, store: Store) -> None:
         """Read the records again after a move. Those that are loaded in memory stay as they are."""
@@ -212,10 +236,12 @@ class Ledger:
             self._placed = self.placement
 
     def save(self, record: DeploymentRecord) -> None:
+        self._save_corrections()
         self._write(self.store, self._key, record)
         self.record = record
 
     def save_node(self, node: NodeRecord) -> None:
+        self._save_corrections()
         slot, key = node.slot, self._record_key(node.slot)
         if node.kept_in:
             overwrite(self.store, key, node.model_dump_json().encode())
@@ -243,6 +269,7 @@ class Ledger:
             overwrite(self.store, key, summary.model_dump_json().encode())
 
     def delete_node(self, slot: str) -> None:
+        self._save_corrections()
         folder, home = node_folder(self.name, slot), self.home_of(slot)
         if slot in self.twinned:
             clear_folder(self.store_of(slot), folder)
@@ -252,16 +279,23 @@ class Ledger:
             clear_folder(self.open(home), folder)
         self._versions.pop(self._record_key(slot), None)
         self._homes.pop(slot, None)
-        del self.nodes[slot]
+        self.nodes.pop(slot, None)
 
     def last_drift(self) -> DriftCheck | None:
         try:
-            return read_stored(self.store, self._drift_key, DriftCheck)
+            check = read_stored(self.store, self._drift_key, DriftCheck)
         except ValueError:
             return None  # the next check writes it afresh
+        if not (check and self._unsaved):
+            return check
+        seen = {each.name for each in self.nodes.values() if each.updated <= check.checked}
+        kept = tuple(each for each in check.nodes if each.node in seen)
+        return check.model_copy(update={"nodes": kept}) if kept else None
 
     def save_drift(self, check: DriftCheck) -> None:
         """Save a drift check. Earlier findings stay for the nodes that it left out."""
+        if self._key not in self._versions:  # only the cluster records this deployment
+            return
         earlier = self.last_drift()
         nodes = {each.node: each for each in (*(earlier.nodes if earlier else ()), *check.nodes)}
         kept = tuple(
@@ -280,6 +314,7 @@ class Ledger:
             overwrite(self.store, self._drift_key, data if kept else None)
 
     def delete(self) -> None:
+        self._save_corrections()
         overwrite(self.store, self._drift_key, None)
         copy_uses(None, self.store, self.name)
         self.store.delete(self._key, expected=self._versions.pop(self._key))

@@ -76,7 +76,7 @@ class ReleaseDrift:
     def __init__(self, run: Run, *, partly: bool = False) -> None:
         """With `partly`, it does without Helm's records if the user may not read them."""
         self._run, self.release, self.cluster = run, release_of(run), cluster_of(run)
-        self.released = read_released(run)
+        self.released = read_released(run, self.cluster, self.release)
         read = partial(read_history, self.cluster, self.release)
         history = unless_forbidden(read, None) if partly else read()
         self.has_history, self.history = history is not None, history or History(())

@@ -6,16 +6,18 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dunnage.cluster.client import Cluster
 from dunnage.cluster.documents import Object
 from dunnage.cluster.kstatus import health_of
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.diff import may_vanish
 from dunnage.kinds.helm.live import LiveObjects
 from dunnage.kinds.helm.post_render import connect_strings
-from dunnage.kinds.helm.releases import HelmRevision, ReleaseId
+from dunnage.kinds.helm.releases import HelmRevision, ReleaseId, read_history
 from dunnage.kinds.helm.render import hide_secrets
 from dunnage.protocol.steps import Run
 from dunnage.state.drift import Health
+from dunnage.state.foreign import is_foreign
 from dunnage.state.records import Resource, digest_of
 from dunnage.state.stores.base import overwrite
 
@@ -51,7 +53,16 @@ def keep_released(run: Run, revision: HelmRevision) -> None:
     overwrite(run.store, run.step.key(_ITEM), json.dumps(kept).encode())
 
 
-def read_released(run: Run) -> HelmRevision:
+def read_released(run: Run, cluster: Cluster, release: ReleaseId) -> HelmRevision:
+    """The revision that the part deployed. If Zarf deployed it, only Helm has a record of that."""
+    if run.step.previous and is_foreign(run.step.previous.source):
+        if not (deployed := read_history(cluster, release).deployed):
+            raise DunnageError(
+                f"Zarf's record lists the release {release}, which has no deployed revision",
+                remedy="Deploy the package again.",
+            )
+        hide_secrets(run, deployed.objects)
+        return deployed
     stored = run.store.get(run.step.key(_ITEM))
     try:
         revision = HelmRevision(json.loads(stored.data if stored else ""))

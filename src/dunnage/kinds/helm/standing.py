@@ -13,6 +13,7 @@ from dunnage.cluster.documents import Object
 from dunnage.cluster.objects import list_at
 from dunnage.errors import DunnageError
 from dunnage.protocol.steps import Run
+from dunnage.state.foreign import is_foreign
 from dunnage.state.stores.base import overwrite
 
 _ITEM = "standing"
@@ -24,7 +25,8 @@ def keep_standing(run: Run, objects: Sequence[Object]) -> None:
 
 def read_standing(run: Run) -> list[Object]:
     """Return them as they were last applied. A record of 0.1.0 has only the Namespaces."""
-    stored = run.store.get(run.step.key(_ITEM)) if run.step.previous else None
+    is_ours = run.step.previous and not is_foreign(run.step.previous.source)
+    stored = run.store.get(run.step.key(_ITEM)) if is_ours else None
     if stored is None:
         return list_at(dict(run.facts), "rendering", "namespaces")
     try:

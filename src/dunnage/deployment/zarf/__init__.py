@@ -1,0 +1,1 @@
+"""Following the cluster, which is the truth for a plain Zarf package."""
