@@ -17,9 +17,11 @@ from dunnage.deployment.ephemeral.trace import as_variable, overlap, references_
 from dunnage.deployment.graph import Node, NodeGraph
 from dunnage.deployment.outputs import split_reference
 from dunnage.deployment.session import Session
+from dunnage.deployment.var_file_inputs import secret_entries
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.var_files import VarFile
 from dunnage.secret_names import is_secret_name, named_secrets
 from dunnage.state.digests import input_digest
 from dunnage.state.leaves import from_leaves, leaves_of, only_leaves
@@ -182,14 +184,17 @@ class LayerSecrets:
         """The request without its secrets, and those that each of these layers reads."""
         names, paths = self._given_secrets(request)
         settled, shares = request.settled or {}, {}
+        files = self._secrets_in_files(request)
         for layer in layers:
             own = [name for name in names if layer in self._readers[name]]
             own_paths = {path for path in paths if layer in self._reads.reading_value(path)}
-            if own or own_paths:
+            own_files = tuple(f.only([n for n in of if layer in of[n]]) for f, of in files)
+            if own or own_paths or any(each.values for each in own_files):
                 shares[layer] = DeployRequest(
                     variables={n: request.variables[n] for n in own if n in request.variables},
                     settled={name: settled[name] for name in own if name in settled},
                     values=only_leaves(request.values, own_paths.__contains__),
+                    var_files=own_files,
                 )
         rest = {
             name: each.model_copy(update={"value": str(Placeholder("variable", (name,), name))})
@@ -200,20 +205,31 @@ class LayerSecrets:
             "variables": {n: text for n, text in request.variables.items() if n not in names},
             "settled": request.settled and settled | rest,
             "values": only_leaves(request.values, lambda path: path not in paths),
+            "var_files": tuple(file.only(file.values.keys() - secret) for file, secret in files),
         }
         return request.model_copy(update=update), shares
 
     def for_digest(self, request: DeployRequest) -> DeployRequest:
         """The request to hash for the main store. Its secrets enter only by a slow digest."""
         names, paths = self._given_secrets(request)
-        if not (names or paths):
+        in_files = [
+            f.only(secret).values for f, secret in self._secrets_in_files(request) if secret
+        ]
+        if not (names or paths or in_files):
             return request
         rest = self.split(request, ())[0]
         settled = {name: each.value for name, each in (request.settled or {}).items()}
         given = [(request.variables.get(name), settled.get(name)) for name in sorted(names)]
         values = only_leaves(request.values, paths.__contains__)
-        digest = input_digest([given, values], self._ledger.name, secret=True)
+        digest = input_digest([given, values, *in_files], self._ledger.name, secret=True)
         return rest.model_copy(update={"values": merge_values(rest.values, {"": digest})})
+
+    def _secrets_in_files(
+        self, request: DeployRequest
+    ) -> list[tuple[VarFile, dict[str, set[str]]]]:
+        return [
+            (f, secret_entries(self._graph, f) if self.are_apart else {}) for f in request.var_files
+        ]
 
     def _given_secrets(self, request: DeployRequest) -> tuple[set[str], set[KeyPath]]:
         if not self._reads.are_apart:
