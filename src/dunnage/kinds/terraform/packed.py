@@ -11,6 +11,7 @@ from dunnage.errors import Location
 from dunnage.frozen import Frozen
 from dunnage.kinds.terraform.downloads import PackedDownloads
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
+from dunnage.kinds.terraform.var_file_choices import Choices
 
 VARIABLE_TOKEN = "ZARF_VAR_"
 
@@ -44,6 +45,8 @@ class PackedRoot(Frozen):
     """Variables that the root module's automatic tfvars files, or `varFiles`, give a value."""
     var_files: tuple[str, ...] = ()
     """`varFiles`, relative to the root module."""
+    var_file_choices: tuple[Choices, ...] = Field((), exclude_if=lambda choices: not choices)
+    """One for each entry of `varFiles`, if any has a reference. The two above leave those out."""
     backend: DeclaredBackend | None = None
     templated: tuple[Inside, ...] = ()
     """Files below `TREE` that hold `###ZARF_VAR_X###` or `###ZARF_CONST_X###`."""

@@ -125,7 +125,8 @@ class TerraformSettings(Settings):
     directories, and an entry that matches nothing is an error. With a downloaded root module, each
     file lands at the same relative path in it."""
     var_files: tuple[Text, ...] = ()
-    """Variable files, relative to the root module, or else to the definition."""
+    """Variable files, relative to the root module, or else to the definition. With a reference,
+    as in `env/${{ vars.ENV }}.tfvars`, every file that fits is packed, and a deploy takes one."""
     env: dict[EnvironmentName, Text | FromSecret] = {}
     """Variables to set for the engine, as text or from a Secret."""
     pass_env: tuple[Text, ...] = ()

@@ -232,13 +232,14 @@ def _undeclared_inputs(root: SourceRoot, context: LintContext) -> Iterator[Probl
 def _unsupplied(
     root: SourceRoot, settings: TerraformSettings, context: LintContext
 ) -> Iterator[Problem]:
-    if root.value_problems or len(root.var_files) < len(settings.var_files):
+    if root.value_problems or not all(root.var_file_entries):
         return  # the file that could not be read may hold the value
     zarf_variables = {variable.name for variable in context.definition.package.variables}
     for name, variable in variables_of(root.module).items():
         supplied = (
             name in context.component.inputs
             or name in root.assigned
+            or any(name in file.body.attributes for _, file in root.var_files)
             or f"TF_VAR_{name}" in settings.env
             or any(fnmatchcase(f"TF_VAR_{name}", pattern) for pattern in settings.pass_env)
             or name.upper() in zarf_variables

@@ -42,6 +42,7 @@ from dunnage.kinds.terraform.pack.tree import FileTree
 from dunnage.kinds.terraform.pack.validate import validate_module
 from dunnage.kinds.terraform.packed import TREE, PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.kinds.terraform.var_file_choices import VarFileChoice, has_reference
 from dunnage.protocol.pack import PackContext
 
 
@@ -187,6 +188,17 @@ class _RootPacker:
             for token, line in find_tokens(file.text, json=file.is_json):
                 templated.add(posixpath.normpath(f"{inner}/{name}"))
                 tokens.setdefault(token, Location(file.shown, line))
+        entries = self._settings.var_files
+        choices = [
+            {
+                name: VarFileChoice(
+                    path=var_files[n], assigned=tuple(root.var_files[n][1].body.attributes)
+                )
+                for name, n in files_of_entry.items()
+            }
+            for files_of_entry in root.var_file_entries
+        ]
+        fixed = (each for e, each in zip(entries, choices, strict=True) if not has_reference(e))
         shown = os.path.relpath(root.folder, root.origin.base)
         return PackedRoot(
             root=inner,
@@ -199,7 +211,8 @@ class _RootPacker:
             ),
             outputs=tuple(sorted(root.module.declared("output"))),
             assigned=tuple(sorted(root.assigned)),
-            var_files=tuple(var_files),
+            var_files=tuple(file.path for each in fixed for file in each.values()),
+            var_file_choices=tuple(choices) if any(map(has_reference, entries)) else (),
             backend=backend_of(root.module),
             templated=tuple(sorted(templated)),
             tokens=dict(sorted(tokens.items())),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from dunnage.hcl.module import Argument, ModuleOrigin, SourceFile, load_module, 
 from dunnage.kinds.terraform.pack.generated import GeneratedFiles
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph, suggest_path
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.kinds.terraform.var_file_choices import has_reference, names_fitting
 from dunnage.protocol.pack import LintContext
 from dunnage.sources.ignore_file import PROVIDER_LOCK as PROVIDER_LOCK
 from dunnage.sources.ignore_file import Exclusions
@@ -162,11 +164,19 @@ class SourceRoot:
             automatic[name] for name in automatic_names(automatic) if name in automatic
         ]
         self.var_files: list[tuple[ListedPath, SourceFile]] = []
-        for index, name in enumerate(settings.var_files):
-            self._add_var_file(name, context.locate("terraform", "varFiles", index))
+        self.var_file_entries: list[dict[str, int]] = []
+        """For each entry of `varFiles`, its files' names, with their places in `var_files`."""
+        fixed: list[SourceFile] = []
+        for index, entry in enumerate(settings.var_files):
+            start = len(self.var_files)
+            self._add_entry(entry, context.locate("terraform", "varFiles", index))
+            added = self.var_files[start:]
+            names = (posixpath.normpath(listed.written) for listed, _ in added)
+            self.var_file_entries.append({name: n for n, name in enumerate(names, start)})
+            fixed += () if has_reference(entry) else (file for _, file in added)
         self.assigned: dict[str, Argument] = {
             name: Argument(file, expression)
-            for file in (*self.automatic, *(file for _, file in self.var_files))
+            for file in (*self.automatic, *fixed)
             for name, expression in file.body.attributes.items()
         }
         values = {name: setting.data() for name, setting in self.assigned.items()}
@@ -188,6 +198,25 @@ class SourceRoot:
             for name in automatic_names(path.name for path in paths)
             if (content := self.origin.content_of(self.folder / name))
         ]
+
+    def _add_entry(self, entry: str, location: Location) -> None:
+        names = [entry]
+        if has_reference(entry):
+            origins = {self.folder: self.origin, self.extras.folder: self.extras.origin}
+            names = sorted(
+                {
+                    name
+                    for folder, origin in origins.items()
+                    for name in names_fitting(entry, folder)
+                    if origin.holds(path := real_parent(folder / name))
+                    and not origin.exclusions.reason(path)
+                }
+            )
+        if not names:
+            remedy = "A reference stands for part of one name. List git-ignored files in `include`."
+            self.value_problems.append(Problem(f"no file fits {entry}", "", remedy, location))
+        for name in names:
+            self._add_var_file(name, location)
 
     def _add_var_file(self, name: str, location: Location) -> None:
         listed = ListedPath(self.folder, name, location)
