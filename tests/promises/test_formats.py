@@ -142,6 +142,17 @@ def test_all_that_a_store_holds_opens_whole(kept):
 
 
 @pytest.mark.slow
+@versions_of("encrypted")
+def test_an_encrypted_store_plan_and_backup_open_with_their_key(kept, srv, folder):
+    key = "--identity=example.key"
+    assert "no key was given" in srv("status", "keepsake", "--store=store", code=1).err
+    srv("deploy", "package.tar.zst", "--plan=plan.json", "-c", "--store=store", key)
+    assert (folder / "site" / "page.txt").read_text() == "It says hello.\n"
+    srv("state", "restore", "backup.zip", "--store=restored", key)
+    assert srv.json("output", "keepsake", "base", "--store=restored", key)["word"] == "hello"
+
+
+@pytest.mark.slow
 @versions_of("record")
 def test_records_show_their_status_and_are_enough_to_remove(kept, srv, folder):
     [moved] = srv.json("status", "--store=first")["deployments"]

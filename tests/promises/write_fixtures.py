@@ -28,6 +28,7 @@ from tests.bed.cli import package, root, write
 from tests.crd.test_crd import DIGEST, EVERYTHING
 from tests.promises.stage import ENGINE_VERSION, FIXTURES, TODAY, stage
 from tests.state.conftest import bucket, s3_server  # noqa: F401
+from tests.state.keys import new_key
 
 ENGINE = '#!/bin/sh\nexec /srv/engine "$@"\n'
 BASE = """
@@ -150,6 +151,19 @@ def test_backup(made, tmp_path):
     made("deploy", "package.tar.zst", *GIVEN, "-c")
     made("state", "backup", "keepsake", "-o", "backup.zip")
     keep("backup", tmp_path, "package.tar.zst", "backup.zip")
+
+
+@unless_kept("encrypted")
+def test_encrypted(made, tmp_path):
+    key = ("--store=store", "--identity=example.key")
+    made("state", "encrypt", "--recipient", new_key(tmp_path, "example").public, *key)
+    made("deploy", "package.tar.zst", *GIVEN, "-c", "--layer=infra", *key)
+    made("state", "backup", "keepsake", "-o", "backup.zip", *key)
+    made("state", "rekey", *key)
+    made("plan", "package.tar.zst", *GIVEN, "--out=plan.json", *key)
+    keep(
+        "encrypted", tmp_path, "package.tar.zst", "example.key", "store", "backup.zip", "plan.json"
+    )
 
 
 @unless_kept("record")

@@ -22,6 +22,7 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
     """Free what only older revisions and abandoned plans use. Return the bytes freed."""
     settings = RunSettings.of(options)
     store, content = named_store(settings), ContentStore(host.home_folder() / "content")
+    store.keyring()  # without its key nothing could be freed
     owners = {path.name for path in (content.root / "pins").glob("[!.]*")}
     names = {owner.partition(".")[0] for owner in owners}
     ours = {name for name in names if owner_name(name, store) in owners}

@@ -49,7 +49,7 @@ def place_records(session: Session) -> None:
         elif not ledger.placement.move_in:
             move_out(session)
         else:
-            automatic = ledger.placement.automatic | _layers_apart(ledger)
+            automatic = ledger.placement.automatic | layers_apart(ledger)
             ledger.placement = ledger.placement.with_(automatic=automatic)
             arrange(ledger)
 
@@ -90,7 +90,7 @@ def _share_outputs(ledger: Ledger) -> None:
             ledger.save_node(node.model_copy(update={"shared": shared}))
 
 
-def _layers_apart(ledger: Ledger) -> dict[str, str]:
+def layers_apart(ledger: Ledger) -> dict[str, str]:
     """A store for each layer up to the cluster's provider, if a higher layer exists."""
     recorded = [node.layer for node in ledger.in_order()]
     every = [*ledger.layers.values()] if ledger.will_provide else recorded
@@ -130,7 +130,7 @@ def _move_in(session: Session, target: ClusterTarget) -> None:
     moved = home.with_(
         cluster=target, chosen=home.chosen_inside | chosen, chosen_inside={}, move=""
     )
-    new.placement = moved.with_(phase="arriving", automatic=_layers_apart(ledger))
+    new.placement = moved.with_(phase="arriving", automatic=layers_apart(ledger))
     new.save_placement()
     copy_all(ledger, new)
     write_placement(origin, name, moved.with_(phase="forwarded", chosen=chosen))

@@ -62,7 +62,7 @@ def require_encryption(
     elif keyring is None:  # encrypting it unasked could lock its other users out
         raise DunnageError(
             f"{origin} is encrypted, and the store {target.label} would hold its data in clear",
-            remedy=f"Encrypt that store too: {encrypt_command(target.label, recipients)}",
+            remedy=f"Encrypt that store too: {encrypt_command(target.address, recipients)}",
         )
 
 

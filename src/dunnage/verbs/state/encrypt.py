@@ -11,6 +11,7 @@ from dunnage import disk, host, limits
 from dunnage.deployment.locks import lock_after_pods
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import named_store
+from dunnage.deployment.stores.pivot import layers_apart
 from dunnage.deployment.stores.working_copies import wipe_working_copies
 from dunnage.errors import DunnageError, Problem
 from dunnage.frozen import Frozen
@@ -22,7 +23,7 @@ from dunnage.state.encryption.files import decrypt_file
 from dunnage.state.encryption.keyring import Keyring
 from dunnage.state.encryption.recipients import read_recipients
 from dunnage.state.ledger import Ledger
-from dunnage.state.placement.model import CLUSTER_STORE
+from dunnage.state.placement.model import CLUSTER_STORE, in_own_cluster
 from dunnage.state.stores.base import Store
 
 
@@ -143,10 +144,10 @@ def _convert(
                 wipe_working_copies(ledger, settings)
     keyring = store.keyring()
     assert keyring is not None
-    others.pop(store.label, None)
-    for other in others:
-        remedy = f"If it is in clear, run: {encrypt_command(other, keyring.recipients)}"
-        summary = f"deployments of this store also use {other}, which has keys of its own"
+    labels = {address.partition("?")[0]: address for address in others}
+    for label, address in labels.items():
+        remedy = f"If it is in clear, run: {encrypt_command(address, keyring.recipients)}"
+        summary = f"deployments of this store also use {label}, which this did not change"
         settings.warn(Problem(summary, remedy="Rekey it separately." if rekey else remedy))
     if rewritten and (problem := _old_versions(store, rekey=rekey)):
         settings.warn(problem)
@@ -154,15 +155,24 @@ def _convert(
         store=store.label,
         recipients=keyring.recipients,
         rewritten=rewritten,
-        other_stores=tuple(others),
+        other_stores=tuple(labels),
     )
 
 
 def _other_stores(ledger: Ledger) -> Iterator[str]:
-    yield from (home.partition("?")[0] for home in map(ledger.home_of, ledger.nodes) if home)
-    if ledger.placement.phase == "forwarded":
-        yield CLUSTER_STORE
-        yield from ledger.placement.automatic.values()
+    """Yield addresses. One in the deployment's own cluster says how that cluster is reached."""
+    placement, homes = ledger.placement, [*filter(None, map(ledger.home_of, ledger.nodes))]
+    cluster = placement.cluster if placement.phase == "forwarded" else None
+    if cluster:
+        apart = layers_apart(ledger).items()
+        homes += [CLUSTER_STORE, *(each for layer, each in apart if layer not in placement.chosen)]
+    for home in homes:
+        if cluster and in_own_cluster(home):
+            from dunnage.state.stores.kubernetes import ClusterStore
+
+            yield ClusterStore(cluster, home.removeprefix("kubernetes://")).address
+        else:
+            yield ledger.open(home).address if in_own_cluster(home) else home
 
 
 def _old_versions(store: Store, *, rekey: bool) -> Problem | None:
