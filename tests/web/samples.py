@@ -59,3 +59,42 @@ def plan_of(nodes):
 def change(address, action="update", **values):
     attributes = [AttributeChange(path=k, before=b, after=a) for k, (b, a) in values.items()]
     return Change(address=address, type="thing", action=action, attributes=attributes)
+
+
+def thirty():
+    """30 components in three layers, with a Terragrunt tree among them."""
+    nodes = []
+
+    def add(name, layer, *needs, **keys):
+        resources = [{"address": f"aws_instance.{name.replace('/', '_')}", "type": "aws_instance"}]
+        nodes.append({"name": name, "layer": layer, "needs": needs, "resources": resources} | keys)
+
+    add("account", "infra")
+    for unit, needs in {"vpc": (), "dns": ("vpc",), "db": ("vpc",), "cache": ("vpc",)}.items():
+        above = [f"live/{each}" for each in needs] or ["account"]
+        add(f"live/{unit}", "infra", *above, kind="terragrunt")
+    add("keys", "infra", "account")
+    add("cluster", "infra", "live/vpc", "keys")
+    for name in ("cni", "storage", "cert-manager"):
+        add(f"{name}/chart:{name}", "platform", "cluster", kind="charts")
+    cni, storage, certs = (each["name"] for each in nodes[-3:])
+    for name, needs in {
+        "ingress": (cni, certs, "live/dns"),
+        "monitoring": (cni, storage),
+        "logging": (storage,),
+        "vault": (storage, certs, "keys"),
+        "mesh": (cni, certs),
+        "backup": (storage,),
+    }.items():
+        add(name, "platform", *needs)
+    for name in ("accounts", "billing", "catalog", "checkout", "search", "mailer", "reports"):
+        data = {"search": "live/cache", "mailer": "vault"}.get(name, "live/db")
+        add(name, "app", "mesh", data)
+    add("storefront", "app", "ingress", "catalog", "checkout", "search")
+    add("admin", "app", "ingress", "accounts", "billing")
+    add("dashboards", "app", "monitoring", "logging")
+    add("alerts", "app", "monitoring", "mailer")
+    add("exports", "app", "reports", "backup")
+    add("status-page", "app", "alerts")
+    add("smoke-tests", "app", "storefront", "admin")
+    return nodes
