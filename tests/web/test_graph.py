@@ -26,5 +26,5 @@ def test_records_that_disagree_on_the_order_are_still_drawn():
 def test_a_crowded_box_keeps_its_troubled_node():
     vertices = [*(vertex(f"big/{n}") for n in range(20)), vertex("big/last", status="failed")]
     [box] = draw(vertices).boxes
-    assert [each.part for each in box.lines] == ["0", "1", "2", "3", "last"]
+    assert [box.label(each) for each in box.parts] == ["last", "0", "1"]
     assert box.worst.state.word == "failed"

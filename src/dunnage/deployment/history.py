@@ -67,6 +67,7 @@ def begin_revision(
             who=host.who(),
             started=now(),
             origin=origin,
+            deployment_file=session.settings.inputs.written_inputs.file,
             arguments=tuple(arguments),
         )
     )

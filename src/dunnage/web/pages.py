@@ -73,7 +73,7 @@ def plan_page(plan: Plan, warnings: Sequence[Problem] = (), access: Access | Non
         plan=plan,
         drawing=draw(vertices),
         urgent=[*notices.plan_notices(plan), *of_nodes],
-        destroyed=[(n.node, each) for n in nodes for each in n.changes if each.destroys],
+        destroyed=notices.destroyed_in(plan),
     )
 
 
@@ -115,12 +115,6 @@ def _anchor(*names: str) -> str:
     return "n" + hashlib.sha256(ascii(names).encode()).hexdigest()[:12]
 
 
-def _shortened(text: str, most: int) -> str:
-    """Shorten a name in the middle, because related names differ at the end."""
-    head = (most - 1) // 2
-    return text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}"
-
-
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -133,7 +127,6 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters |= {
         "literal": display.literal,
-        "shortened": _shortened,
         "number": "{:,}".format,
         "moment": display.moment,
         "split_at_commands": _COMMAND.split,

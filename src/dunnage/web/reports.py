@@ -53,11 +53,14 @@ class DeploymentReport:
         return {node.node: node_notices(node, self.deployment) for node in self.deployment.nodes}
 
     @property
+    def problems(self) -> list[Notice]:
+        found = problem_notices(self.deployment.problems, self.deployment.access)
+        return found if self.deployment.is_readable else [replace(e, tone="bad") for e in found]
+
+    @property
     def urgent(self) -> list[Notice]:
         """Its own notices, and then those of its nodes that call for action, the worst first."""
-        it = self.deployment
-        own = [*problem_notices(it.problems, it.access), *deployment_notices(it)]
-        own = own if it.is_readable else [replace(each, tone="bad") for each in own]
+        own = [*self.problems, *deployment_notices(self.deployment)]
         found = (each for notices in self.notices.values() for each in notices)
         acute = (each for each in found if each.tone != "info")
         return [*own, *sorted(acute, key=lambda each: TONES.index(each.tone))]

@@ -13,7 +13,7 @@ from dunnage.deployment.suggested_commands import Access
 from dunnage.display import UNKNOWN, line_difference, literal
 from dunnage.protocol.capabilities import RunsActions
 from dunnage.protocol.registry import built_in_has
-from dunnage.verbs.report.notices import plan_notices, planned_notices
+from dunnage.verbs.report.notices import destroyed_in, plan_notices, planned_notices
 from dunnage.verbs.report.verdicts import plan_title
 
 if TYPE_CHECKING:
@@ -151,9 +151,8 @@ def _target_lines(plan: Plan) -> Iterator[Text]:
 
 def _destroyed_lines(plan: Plan) -> Iterator[Text]:
     """Repeat beside the total what a long plan destroys, since it has scrolled out of sight."""
-    changes = [change for node in plan.nodes for change in node.changes]
-    destroyed = [each.address for each in changes if each.destroys]
-    if destroyed and len(changes) > _LONG_PLAN and not plan.destroy:
+    destroyed = [change.address for _, change in destroyed_in(plan)]
+    if destroyed and sum(len(node.changes) for node in plan.nodes) > _LONG_PLAN and not plan.destroy:
         yield line(("Destroyed or replaced: ", "bold red"), listed(destroyed, most=12))
 
 

@@ -15,7 +15,7 @@ from dunnage.errors import Location, Problem
 
 if TYPE_CHECKING:
     from dunnage.deployment.results import Plan
-    from dunnage.protocol.changes import NodePlan
+    from dunnage.protocol.changes import Change, NodePlan
     from dunnage.state.drift import DriftCheck, FailedCheck, NodeDrift, StaleInput, Untracked
     from dunnage.state.records import Revision
     from dunnage.state.revision_details import Cause
@@ -132,6 +132,17 @@ def plan_notices(plan: Plan) -> Iterator[Notice]:
     if losses := data_losses(change for node in plan.nodes for change in node.changes):
         addresses = list(dict.fromkeys(each.address for each in losses))
         yield Notice("bad", f"Data is lost with: {listed(addresses, most=12)}")
+
+
+def destroyed_in(plan: Plan) -> list[tuple[str, Change]]:
+    """Each deletion and replacement with its node, from those that lose the most."""
+    found = (
+        (node.node, change)
+        for node in plan.nodes
+        for change in node.changes
+        if change.action in ("delete", "replace", "unknown")
+    )
+    return sorted(found, key=lambda each: (not each[1].holds_data, not each[1].destroys))
 
 
 def _causes_in(revision: Revision) -> list[Notice]:

@@ -75,7 +75,7 @@ function makeSearchable(section) {
 }
 
 function makeTraceable(graph) {
-  const [arrows, boxes, caption] = [all(graph, ".arrow"), all(graph, ".box"), graph.querySelector(".trace")];
+  const [arrows, boxes, caption] = [all(graph, ".arrow"), all(graph, ".box, .dot"), graph.querySelector(".trace")];
   const [hint, leaving] = [caption.textContent, groupBy(arrows, (each) => each.dataset.source)];
   caption.hidden = false;
   function trace(name) {
@@ -88,7 +88,7 @@ function makeTraceable(graph) {
     }
     for (const box of boxes) box.classList.toggle("near", near.has(box.dataset.name));
     graph.classList.toggle("tracing", name !== undefined);
-    const downstream = [...reached].slice(1);
+    const downstream = all(graph, ".box").map((box) => box.dataset.name).filter((each) => each !== name && reached.has(each));
     if (name === undefined) caption.textContent = hint;
     else if (!downstream.length) caption.textContent = `Nothing is downstream of ${name}.`;
     else caption.textContent = `Downstream of ${name} (${downstream.length}): ${downstream.join(", ")}`;
@@ -139,7 +139,7 @@ function makeComparable(section) {
     result.hidden = !from || from === to;
     if (result.hidden) return;
     const between = all(section, "details").reverse().filter((each) => revisionOf(each) > from && revisionOf(each) <= to);
-    const remark = (text, chosen) => chosen.length ? [create("p", `${text}: ${chosen.map(revisionOf).join(", ")}.`, "remark warn")] : [];
+    const remark = (text, chosen) => chosen.length ? [create("p", `${text} ${chosen.map(revisionOf).join(", ")}.`, "remark warn")] : [];
     const tables = [...merged(between, ".values", firstAndLast), ...merged(between, ".made", everyChange)];
     result.replaceChildren(
       create("h3", `From revision ${from} to revision ${to}`),
