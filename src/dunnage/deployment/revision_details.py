@@ -123,11 +123,14 @@ def within_budget(record: DeploymentRecord) -> DeploymentRecord:
         if room < 0:
             too_old.add(each.number)
 
-    def kept(runs: Iterable[Revision]) -> tuple[Revision, ...]:
-        bare = {"details": None}
-        return tuple(e.model_copy(update=bare) if e.number in too_old else e for e in runs)
+    def kept(run: Revision) -> Revision:
+        if run.number not in too_old or not run.details:
+            return run
+        partial = run.details.partial[:1]  # a rollback passes over such a revision
+        bare = RevisionDetails(partial=partial, omitted=sum(run.changes.values()))
+        return run.model_copy(update={"details": bare if partial else None})
 
-    update = {"history": kept(record.history), "other_runs": kept(record.other_runs)}
+    update = {key: tuple(map(kept, getattr(record, key))) for key in ("history", "other_runs")}
     return record.model_copy(update=update)
 
 

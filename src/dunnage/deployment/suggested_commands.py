@@ -21,10 +21,13 @@ if TYPE_CHECKING:
     from dunnage.state.stores.base import Store
 
 Access = Mapping[str, str]
-"""The flags that lead to a deployment from any directory, such as `--store`, with their values."""
+"""The flags that lead to a deployment from any directory, such as `--store`, with their values.
+
+The files of `--identity` are joined as in PATH.
+"""
 
 _CLUSTER = ("--kubeconfig", "--context")
-_STORE = ("--store", *_CLUSTER)
+_STORE = ("--store", "--identity", *_CLUSTER)
 FLAGS_OF = {
     "approve": _CLUSTER,
     **dict.fromkeys(("history", "kubeconfig", "output", "state", "status"), _STORE),
@@ -37,7 +40,9 @@ _COMMAND = rf"dunnage (?:{'|'.join(FLAGS_OF)}) "
 _IN_A_MESSAGE = re.compile(rf"(?<=`){_COMMAND}[^`\n]+(?=`)|(?:^|(?<=  )){_COMMAND}.+", re.MULTILINE)
 
 
-def access_from(options: Mapping[str, Any], deployment_file: str | None = None) -> dict[str, str]:
+def access_from(
+    options: Mapping[str, Any], deployment_file: str | None = None, identities: Sequence[str] = ()
+) -> dict[str, str]:
     """What a command was given, with absolute paths."""
     store = str(options.get("store") or os.environ.get("DUNNAGE_STORE") or "")
     if "@" in store and "://" in store:  # credentials, which opening the store refuses
@@ -45,6 +50,7 @@ def access_from(options: Mapping[str, Any], deployment_file: str | None = None) 
     given = {
         "--config": _lasting_file(deployment_file),
         "--store": store if "://" in store else _absolute(store),
+        "--identity": os.pathsep.join(filter(None, map(_lasting_file, identities))),
         "--kubeconfig": _absolute(options.get("kubeconfig")),
         "--context": options.get("context"),
     }
@@ -85,8 +91,10 @@ def completed(command: str, access: Access) -> str:
     own, dashes, rest = command.partition(" -- ")
     words = [word.partition("=")[0] for word in own.split()]
     taken = FLAGS_OF.get("".join(words[1:2]), ())
-    lacking = (flag for flag in taken if flag in access and flag not in words)
-    return own + "".join(f" {flag} {shlex.quote(access[flag])}" for flag in lacking) + dashes + rest
+    for flag in (each for each in taken if each in access and each not in words):
+        values = access[flag].split(os.pathsep) if flag == "--identity" else [access[flag]]
+        own += "".join(f" {flag} {shlex.quote(value)}" for value in values)
+    return own + dashes + rest
 
 
 def with_access(text: str, access: Access) -> str:

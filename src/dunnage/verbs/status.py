@@ -63,7 +63,7 @@ class NodeStatus(Frozen):
     uses: tuple[str, ...] = ()
     """Those of them whose outputs it takes, or that it names."""
     partial: tuple[str, ...] = ()
-    """The `--target` addresses, if its last apply covered only those."""
+    """Why its code is only partly applied: `--target ADDRESS`, `--refresh-only`, `exec`."""
     causes: tuple[Cause, ...] = ()
     """Why its last apply or destroy failed."""
     release: str | None = None
@@ -268,7 +268,7 @@ def drift_summary(
         found.add("unknown")
     if owes_fix:
         found.add("drifted")
-    left_out = [each for each in nodes if not each.drift and _can_be_checked(each.kind)]
+    left_out = [each for each in nodes if not each.drift and can_be_checked(each.kind)]
     # Times are in whole seconds, so a node applied in the check's own second may precede it.
     applied_since = sum(bool(each.updated and each.updated > check.checked) for each in left_out)
     unchecked = len(left_out) - applied_since
@@ -293,7 +293,7 @@ def _with_stale(node: NodeStatus, stale: tuple[StaleInput, ...]) -> NodeStatus:
     return node.model_copy(update={"stale": stale, "drift": drift})
 
 
-def _can_be_checked(kind: str) -> bool:
+def can_be_checked(kind: str) -> bool:
     """A plugin's kind is taken to be, since the plugin need not be installed here."""
     from dunnage.protocol.registry import built_in_has, kind_named
 

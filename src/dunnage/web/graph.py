@@ -31,6 +31,8 @@ class Vertex:
     layer: str
     needs: tuple[str, ...]
     state: Verdict
+    unchecked: bool = False
+    """It could have a drift verdict and has none, so its row must not be green."""
 
     @property
     def component(self) -> str:
@@ -113,8 +115,9 @@ def draw(vertices: Sequence[Vertex]) -> Drawing:
     return Drawing(list(boxes.values()), arrows, width, next(rows) * _ROW)
 
 
-def _gravity(vertex: Vertex) -> int:
-    return TONES.index(vertex.state.tone)
+def _gravity(vertex: Vertex) -> float:
+    gravity = TONES.index(vertex.state.tone)
+    return min(gravity, TONES.index("good") - 0.5) if vertex.unchecked else gravity
 
 
 def _boxes_in_order(vertices: Sequence[Vertex]) -> dict[str, Box]:

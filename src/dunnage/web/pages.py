@@ -64,6 +64,7 @@ def drift_page(
 
 
 def plan_page(plan: Plan, warnings: Sequence[Problem] = (), access: Access | None = None) -> str:
+    """An error among `warnings` is a policy's denial of the plan."""
     nodes = plan.nodes
     vertices = [Vertex(n.node, n.kind, n.layer, n.needs, verdicts.planned_state(n)) for n in nodes]
     of_nodes = (each for node in nodes for each in notices.planned_notices(node, access or {}))

@@ -16,10 +16,10 @@ from dunnage.verbs.report.notices import (
     deployment_notices,
     node_notices,
     problem_notices,
-    with_deployment_file,
+    with_given_files,
 )
 from dunnage.verbs.report.verdicts import TONES, node_state
-from dunnage.verbs.status import DeploymentStatus, NodeStatus, drift_summary, status
+from dunnage.verbs.status import DeploymentStatus, NodeStatus, can_be_checked, drift_summary, status
 from dunnage.web.graph import Drawing, Vertex, draw
 
 
@@ -67,8 +67,11 @@ class DeploymentReport:
 
     @cached_property
     def drawing(self) -> Drawing:
-        nodes = self.deployment.nodes
-        return draw([Vertex(n.node, n.kind, n.layer, n.needs, node_state(n)) for n in nodes])
+        def vertex(node: NodeStatus) -> Vertex:
+            unchecked = not node.drift and can_be_checked(node.kind)
+            return Vertex(node.node, node.kind, node.layer, node.needs, node_state(node), unchecked)
+
+        return draw([vertex(each) for each in self.deployment.nodes])
 
     @cached_property
     def users(self) -> dict[str, list[str]]:
@@ -128,7 +131,7 @@ def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | N
     told = {each.summary for each in check.problems}
     problems = (*check.problems, *(e for e in recorded.problems if e.summary not in told))
     update = {"nodes": nodes, "drift": drift_summary(check, nodes), "problems": problems}
-    shown = with_deployment_file(recorded.model_copy(update=update), check.access)
+    shown = with_given_files(recorded.model_copy(update=update), check.access)
     return DeploymentReport(shown, check.fix_command)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import secrets
 import socketserver
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
@@ -17,7 +16,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.packager.options import Options
 from dunnage.verbs.overview import overview
-from dunnage.verbs.report.notices import with_deployment_file
+from dunnage.verbs.report.notices import with_given_files
 from dunnage.web.pages import content_policy, status_page
 
 _ADDRESS, _COOKIE = "127.0.0.1", "dunnage"
@@ -38,10 +37,10 @@ class PageServer(socketserver.ThreadingTCPServer):
         port: int = 0,
         *,
         with_zarf: bool = True,
-        access: Mapping[str, Access] | None = None,
+        access: Access | None = None,
         **options: Unpack[Options],
     ):
-        """`access` has, by deployment, the flags that the command line gave for it."""
+        """`access` has the flags that the command line gave, for suggested commands to repeat."""
         try:
             super().__init__((_ADDRESS, port), _PageHandler)
         except OSError as error:
@@ -74,7 +73,7 @@ class PageServer(socketserver.ThreadingTCPServer):
         except DunnageError as error:
             code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
             return code, status_page([], error.problems, served=True)
-        found = [with_deployment_file(each, self._access.get(each.name, {})) for each in found]
+        found = [with_given_files(each, self._access) for each in found]
         return HTTPStatus.OK, status_page(found, problems, served=True, listing=name is None)
 
 

@@ -58,7 +58,7 @@ def drift(
     With --fix, the exit code is that of what remains afterwards.
     """
     from dunnage.cli.views.drift import drift_lines, fix_lines
-    from dunnage.verbs.report.notices import with_deployment_file
+    from dunnage.verbs.report.notices import with_given_files
 
     if fix:
         if name is None:
@@ -71,7 +71,7 @@ def drift(
         return _EXIT_CODES[fixed.remaining.status]
     with ui_commands.page_of_error(html, "Drift"):
         checks = dunnage.drift(name, on_event=terminal.on_event, **options)
-    checks = [with_deployment_file(each, terminal.access) for each in checks]
+    checks = [with_given_files(each, terminal.access) for each in checks]
     if html:
         from dunnage.web.pages import drift_page
 

@@ -36,11 +36,11 @@ def status(
     from dunnage.deployment.suggested_commands import problem_with_access
     from dunnage.events import Warned
     from dunnage.verbs.overview import overview
-    from dunnage.verbs.report.notices import with_deployment_file
+    from dunnage.verbs.report.notices import with_given_files
 
     with ui_commands.page_of_error(html, "Status"):
         found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
-    found = [with_deployment_file(each, terminal.access) for each in found]
+    found = [with_given_files(each, terminal.access) for each in found]
     if html:
         from dunnage.web.pages import status_page
 

@@ -81,7 +81,8 @@ def ui(terminal: Terminal, name: str | None, port: int, no_cluster: bool, **opti
     overview(
         name, with_zarf=bool(name) and not no_cluster, **options
     )  # report a bad option before serving
-    access = {name: terminal.access} if name else {}
+    # The page leads to other deployments too, which a deployment file is not for.
+    access = {flag: value for flag, value in terminal.access.items() if flag != "--config"}
     with (
         PageServer(port, with_zarf=not no_cluster, access=access, **options) as server,
         suppress(KeyboardInterrupt),

@@ -58,7 +58,7 @@ def plan_markdown(
     cluster = f", on {_code(plan.cluster)}" if plan.cluster else ""
     package = f"{_code(str(plan.package))} ({_code(plan.package.digest[:19])})"
     comment.add(f"Package {package}{cluster}.")
-    if denials := [f"> - {_one_line(each)}" for each in warnings if each.severity == "error"]:
+    if denials := [f"> - {_problem(each)}" for each in warnings if each.severity == "error"]:
         lines = comment.fitting(denials, _MOST_BYTES // 4, "> - and {} more")
         comment.add("\n".join(["> [!CAUTION]", "> **A policy refuses this plan:**", *lines]))
     if untracked := [
@@ -87,7 +87,7 @@ def plan_markdown(
     ]:
         lines = comment.fitting(failed, _MOST_BYTES // 8, "> - and {} more")
         comment.add("\n".join(["> [!WARNING]", "> These checks fail:", *lines]))
-    if warned := [f"> - {_one_line(each)}" for each in warnings if each.severity != "error"]:
+    if warned := [f"> - {_problem(each)}" for each in warnings if each.severity != "error"]:
         lines = comment.fitting(warned, _MOST_BYTES // 8, "> - and {} more")
         comment.add("\n".join(["> [!WARNING]", *lines]))
     if plan.programs:
@@ -209,5 +209,5 @@ def _size(line: str) -> int:
     return len(line.encode()) + 1
 
 
-def _one_line(problem: Problem) -> str:
+def _problem(problem: Problem) -> str:
     return _text(" ".join(str(problem).split()))

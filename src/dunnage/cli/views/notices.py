@@ -11,7 +11,6 @@ from dunnage.verbs.report.notices import Notice
 from dunnage.verbs.report.verdicts import TONES, Verdict
 
 STYLES = {"bad": "red", "warn": "yellow", "info": "cyan", "good": "green", "none": "", "": ""}
-_SIGNS = {"bad": "✕", "warn": "!", "info": "·"}
 
 
 def styled(*verdicts: Verdict) -> tuple[str, str]:
@@ -24,7 +23,7 @@ def notice_lines(notices: Iterable[Notice], indent: str, *, named: bool = False)
     """With `named`, each starts with its node."""
     for each in notices:
         node = f"{each.node}: " if named and each.node else ""
-        head = f"{_SIGNS[each.tone]} {node}{each.subject or each.text}"
+        head = f"{each.sign} {node}{each.subject or each.text}"
         yield line(indent, (head, STYLES[each.tone]), f"  {each.text}" if each.subject else "")
         inner = f"{indent}    "
         if place := each.location:

@@ -37,6 +37,10 @@ class Notice:
     location: Location | None = None
     log: str | None = None
 
+    @property
+    def sign(self) -> str:
+        return {"bad": "✕", "warn": "!"}.get(self.tone, "·")
+
     @classmethod
     def of(cls, problem: Problem) -> Notice:
         return cls(
@@ -50,10 +54,10 @@ class Notice:
         )
 
 
-def with_deployment_file(found: Reported, given: Access) -> Reported:
-    """A status or a check, whose commands repeat the `--config` among the `given` flags."""
-    file = {flag: path for flag, path in given.items() if flag == "--config"}
-    return found.model_copy(update={"access": found.access | file})
+def with_given_files(found: Reported, given: Access) -> Reported:
+    """A status or a check, whose commands repeat the files that only the command line knows of."""
+    files = {flag: path for flag, path in given.items() if flag in ("--config", "--identity")}
+    return found.model_copy(update={"access": found.access | files})
 
 
 def problem_notices(problems: Iterable[Problem], access: Access) -> list[Notice]:
@@ -77,8 +81,8 @@ def node_notices(node: NodeStatus, deployment: DeploymentStatus) -> list[Notice]
     if node.drift:
         notices += _unchecked(node.drift)
     if node.partial:
-        text = f"It was last changed by {listed(node.partial, most=5)}, and needs a full deploy."
-        notices.append(Notice("warn", text, remedy="Deploy it without --target to apply the rest."))
+        text = f"It was last changed by {listed(node.partial, most=5)}, and is only partly applied."
+        notices.append(Notice("warn", text, remedy="Deploy it in full."))
     if node.dropped:
         notices.append(Notice("warn", "It is no longer in the package."))
     if node.package != deployment.package:
