@@ -1,13 +1,18 @@
 """Records and plans of any size, made without an engine."""
 
-from datetime import UTC, datetime
+import json
+from datetime import UTC, datetime, timedelta
 
+from dunnage.crd.summary import Managed
 from dunnage.deployment.results import Plan
 from dunnage.protocol.changes import AttributeChange, Change, NodePlan
 from dunnage.state.drift import DriftCheck
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, PackageId, Revision
 from dunnage.state.stores.open import open_store
+from dunnage.verbs import package_list
+from dunnage.verbs.status import status
+from tests.bed.cli import CHECKOUT
 
 WHEN = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
 PACKAGE = PackageId(name="platform", version="2.4.0", digest="sha256:" + "7c1e90ab" * 8)
@@ -62,7 +67,7 @@ def change(address, action="update", **values):
 
 
 def thirty():
-    """30 components in three layers, with a Terragrunt tree among them."""
+    """30 rows of the graph in three layers, with the units of a Terragrunt tree among them."""
     nodes = []
 
     def add(name, layer, *needs, **keys):
@@ -98,3 +103,75 @@ def thirty():
     add("status-page", "app", "alerts")
     add("smoke-tests", "app", "storefront", "admin")
     return nodes
+
+
+def story(name):
+    """Four revisions, of which the first has only counts and the last failed. `net` has drifted."""
+    cause = {
+        "summary": "aws_ebs_volume.data: creating EBS Volume: VolumeLimitExceeded",
+        "detail": "You have exceeded your maximum gp3 storage limit of 50 TiB in this region.",
+    } | {"node": "db", "resource": "aws_ebs_volume.data", "file": "db/main.tf", "line": 14}
+    difference = {"path": "tags.Owner", "wanted": "platform-team@example.test", "found": "nobody"}
+    finding = {"address": "aws_vpc.main", "type": "vpc", "state": "changed"}
+    drift = {"node": "net", "kind": "terraform", "status": "drifted"}
+    record(
+        name,
+        [
+            {"name": "net"},
+            {"name": "db", "needs": ["net"], "status": "failed", "facts": {"causes": [cause]}},
+            {"name": "web", "needs": ["db"], "partial": ["--target aws_instance.web"]},
+        ],
+        [drift | {"findings": [finding | {"differences": [difference]}]}],
+    )
+    web = {"node": "web", "address": "aws_instance.web"}
+    details = [
+        None,
+        {
+            "versions": [{"name": "package", "before": "platform 2.3.0", "after": str(PACKAGE)}],
+            "inputs": [
+                {"name": "vars.SIZE", "before": "small", "after": "medium"},
+                {"name": "vars.PASSWORD", "hidden": True},
+            ],
+            "resources": [web | {"action": "update", "attributes": ["instance_type"]}],
+        },
+        {"resources": [web | {"action": "replace"}]},
+        {
+            "causes": [cause],
+            "inputs": [{"name": "vars.SIZE", "before": "medium", "after": "large"}],
+        },
+    ]
+    history = tuple(
+        Revision(
+            number=number,
+            verb="deploy",
+            package=PACKAGE,
+            who="ana@runner-7",
+            started=WHEN + timedelta(days=number),
+            result="failed" if number == 4 else "succeeded",
+            details=each,
+        )
+        for number, each in enumerate(details, start=1)
+    )
+    ledger = Ledger(open_store(), name)
+    ledger.save(ledger.record.model_copy(update={"history": history}))
+
+
+def managed(name):
+    """The status of that deployment, as it would be if a Package with a waiting plan kept it."""
+    package = Managed(
+        name=name,
+        namespace="team",
+        state="awaiting-approval",
+        source="oci://registry.example.test/platform/shop:2.4.0",
+        policy="every 10m, drift detect, approval manual, on deletion orphan",
+        pending_plan={"digest": PACKAGE.digest, "summary": "1 to update"},
+    )
+    access = {"--store": "kubernetes://team", "--kubeconfig": "/etc/k config", "--context": "prod"}
+    return status(name).model_copy(update={"managed": package, "access": access})
+
+
+def zarfs(monkeypatch):
+    """The status of a package that only Zarf has a record of."""
+    written = json.loads((CHECKOUT / "tests/fixtures/zarf/sampler-record.json").read_text())
+    monkeypatch.setattr(package_list, "_only_in_cluster", lambda _: {"sampler": written})
+    return package_list.deployed_by_zarf(None)[0]

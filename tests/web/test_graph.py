@@ -1,5 +1,6 @@
 from dunnage.verbs.report.verdicts import state
 from dunnage.web.graph import Vertex, draw
+from tests.web.samples import thirty
 
 
 def vertex(name, *needs, status="in-sync"):
@@ -28,3 +29,24 @@ def test_a_crowded_box_keeps_its_troubled_node():
     [box] = draw(vertices).boxes
     assert [box.label(each) for each in box.parts] == ["last", "0", "1"]
     assert box.worst.state.word == "failed"
+
+
+def test_a_row_with_an_unchecked_part_is_not_green():
+    unchecked = Vertex("shop/b", "terraform", "app", (), state("unchecked"), unchecked=True)
+    assert draw([vertex("shop/a"), unchecked]).boxes[0].worst.state.tone == "none"
+
+
+def test_each_unit_has_a_row_and_no_line_passes_through_another_dot():
+    drawing = draw(
+        [
+            Vertex(n["name"], n.get("kind", "terraform"), n["layer"], n["needs"], state("in-sync"))
+            for n in thirty()
+        ]
+    )
+    boxes = drawing.box_of
+    assert boxes["live/dns"].downstream == ["ingress", "storefront", "admin", "smoke-tests"]
+    for arrow in drawing.arrows:
+        source, target = boxes[arrow.source], boxes[arrow.target]
+        assert source.row < target.row
+        between = (each for each in drawing.boxes if source.row < each.row < target.row)
+        assert source.lane not in {each.lane for each in between}

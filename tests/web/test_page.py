@@ -6,10 +6,12 @@ from contextlib import contextmanager
 
 import pytest
 
+from dunnage.verbs.overview import overview
+from dunnage.web.pages import plan_page, status_page
 from tests.bed.browser import chromium
-from tests.bed.cli import Cli, package, root, write
+from tests.bed.cli import Cli, package, root, wait_until, write
 from tests.bed.offline import network_namespace
-from tests.web.samples import large, record
+from tests.web.samples import change, large, managed, plan_of, record, story, thirty, zarfs
 
 pytestmark = pytest.mark.slow
 
@@ -32,15 +34,15 @@ output "password" {
   sensitive = true
 }
 """
-OVERLAPS = """(() => {
-  const boxes = [...document.querySelectorAll('.box rect')].map(e => e.getBBox());
-  const inside = (p, b) => p.x > b.x && p.x < b.x + b.width && p.y > b.y && p.y < b.y + b.height;
-  const points = boxes.map(b => ({x: b.x, y: b.y + 1}));
-  for (const arrow of document.querySelectorAll('.arrow'))
-    for (let at = 2; at < arrow.getTotalLength(); at += 40) points.push(arrow.getPointAtLength(at));
-  return points.filter(p => boxes.some(b => inside(p, b))).length
-    + boxes.length - new Set(boxes.map(b => `${b.x},${b.y}`)).size;
-})()"""
+MISALIGNED = """[...document.querySelectorAll('.dot')].filter((dot, index) => {
+  const row = document.querySelectorAll('.box')[index].getBoundingClientRect();
+  const at = dot.getBoundingClientRect();
+  return at.top < row.top || at.bottom > row.bottom;
+}).length"""
+OUT_OF_VIEW = """
+[...document.querySelectorAll('main :is(.state, .notice, td, code, .name, select)')]
+  .filter(e => e.checkVisibility() && e.getBoundingClientRect().right > innerWidth)
+  .map(e => e.textContent)"""
 
 
 @pytest.fixture(scope="module")
@@ -98,8 +100,8 @@ def test_a_deployed_resource_named_script(browser, prefix, programs, tmp_path):
         assert field == 'input "<b>new" "<b>old"'
         assert ADDRESS in browser.texts(".resources td")
         assert browser.texts(".outputs td")[:2] == ["name", json.dumps(NAME)]
-        assert browser.texts(".box.warn .word") == ["drifted"]
-        assert "2 create" in browser.texts("[id$=history] td")
+        assert browser.texts(".box.warn > .state") == ["≠drifted"]
+        assert "2 create" in browser.texts(".history .tally")
         assert_inert(browser)
 
     with serving(cli, "demo") as url:
@@ -112,7 +114,8 @@ def test_a_deployed_resource_named_script(browser, prefix, programs, tmp_path):
         assert token not in address + browser.value("document.cookie")
         assert browser.requests == [url, address]
         browser.open(browser.value("document.querySelector('nav a').href"))
-        assert browser.texts("td")[:4] == ["demo", "demo 1.0.0", "✓deployed", "≠drifted"]
+        assert browser.texts("td")[:3] == ["demo", "demo 1.0.0", "✓deployed"]
+        assert browser.texts("td .state")[1] == "≠drifted"
 
     for scripts in (True, False):
         browser.open(url := (tmp_path / "drift.html").as_uri(), scripts=scripts)
@@ -136,9 +139,9 @@ def test_5000_resources_by_keyboard(browser, tmp_path):
     rows = ".resources tr[data-flags] td:first-child"
     assert "Resources 5,000" in browser.texts(".figures div")
     assert len(browser.texts(rows)) == 25  # those of the unhealthy node
-    assert browser.texts(".band text") == ["infra", "platform", "app"]
+    assert browser.texts(".band") == ["INFRA", "PLATFORM", "APP"]
     assert len(browser.texts(".box")) == 200
-    assert browser.value(OVERLAPS) == 0
+    assert browser.value(MISALIGNED) == 0
 
     browser.press("/")
     browser.type("B199X24Y")
@@ -151,7 +154,7 @@ def test_5000_resources_by_keyboard(browser, tmp_path):
     assert browser.texts(rows) == ["aws_s3_bucket.b150x0y"]
 
     browser.value("document.querySelector('.box[data-name=service-50] a').focus()")
-    assert browser.texts(".near .name") == ["service-49", "service-50", "service-51"]
+    assert browser.texts(".near .name") == [f"service-{n}" for n in range(49, 200)]
     browser.press("Enter")
     assert "aws_s3_bucket.b50x3y" in browser.texts(rows)
     assert browser.complaints == []
@@ -165,3 +168,95 @@ def test_5000_resources_by_keyboard(browser, tmp_path):
     browser.emulate(media="print")
     assert len(browser.texts(rows)) == 5000
     browser.emulate()
+
+
+def show(browser, folder, page):
+    (file := folder / f"{len(list(folder.iterdir()))}.html").write_text(page)
+    browser.open(file.as_uri())
+
+
+def choose(browser, selector, value):
+    browser.value(
+        f"{{const e = document.querySelector('{selector}'); e.value = '{value}';"
+        "e.dispatchEvent(new Event('input', {bubbles: true}))}"
+    )
+
+
+def test_at_390_pixels_nothing_is_out_of_view(browser, tmp_path, monkeypatch):
+    record("platform", thirty())
+    story("shop")
+    found = [*overview(with_zarf=False), managed("shop"), zarfs(monkeypatch)]
+    many = [change(f"aws_s3_object.page_with_a_long_name_{n}", etag=(1, 2)) for n in range(400)]
+    plan = plan_of({"site": many, "db": [change("aws_db_instance.main", "replace")]})
+    browser.resize(390, 844)
+    try:
+        for page, wanted in (
+            (status_page(found[:1]), "smoke-tests"),
+            (status_page(found[1:2]), "VolumeLimitExceeded"),
+            (status_page(found[2:3]), "kubectl patch packages."),
+            (status_page(found[3:]), "Zarf deployed it, and keeps no history."),
+            (status_page(found, served=True, listing=True), "managed in team: awaiting approval"),
+            (plan_page(plan), "aws_db_instance.main"),
+        ):
+            show(browser, tmp_path, page)
+            assert wanted in browser.texts("main")[0]
+            assert browser.value(OUT_OF_VIEW) == []
+            assert browser.value("document.documentElement.scrollWidth") == 390
+            assert browser.value(MISALIGNED) == 0
+            assert browser.complaints == []
+        assert browser.texts(".destroyed code") == ["aws_db_instance.main"]
+        top = browser.value("document.querySelector('.destroyed').getBoundingClientRect().bottom")
+        assert top < 844
+    finally:
+        browser.resize(1280, 900)
+
+
+def test_tracing_and_filters_after_going_back(browser, tmp_path):
+    record("platform", thirty())
+    show(browser, tmp_path, status_page(overview("platform", with_zarf=False)))
+    browser.value("document.querySelector('.box[data-name=\"live/cache\"] a').focus()")
+    listed = "search, storefront, smoke-tests"
+    assert browser.texts(".trace") == [f"Downstream of live/cache (3): {listed}"]
+    assert f"Downstream (3): {listed}" in browser.texts("[data-name='live/cache'] .remark")
+
+    def shown():
+        return browser.texts(".searchable summary strong")
+
+    @contextmanager
+    def and_back():
+        wanted = browser.value("location.href")
+        yield
+        browser.value("history.back()")
+        wait_until(lambda: browser.value("location.href") == wanted, "it has gone back")
+
+    browser.press("/")
+    browser.type("live")
+    choose(browser, "[name=layer]", "infra")
+    assert shown() == (units := ["live/vpc", "live/dns", "live/db", "live/cache"])
+    with and_back():  # a link to a part that the filter hides
+        browser.value("document.querySelector('.box[data-name=admin] a').click()")
+        assert len(shown()) == 30
+    wait_until(lambda: shown() == units, "the filter is back")
+    with and_back():
+        show(browser, tmp_path, plan_page(plan_of({})))
+    wait_until(lambda: shown() == units, "the filter is back")
+    assert browser.value("document.querySelector('input').value") == "live"
+
+
+def test_two_revisions_are_compared(browser, tmp_path):
+    story("shop")
+    show(browser, tmp_path, status_page(overview("shop", with_zarf=False)))
+    choose(browser, "[name=from]", 4)
+    assert browser.texts(".comparison") == []
+    choose(browser, "[name=to]", 1)
+    assert browser.texts(".comparison :is(h3, p, tbody tr)") == [
+        "From revision 1 to revision 4",
+        "Only part of the plan was applied in revision 4.",
+        "package platform 2.3.0 platform 2.4.0",
+        'vars.SIZE "small" "large"',
+        "vars.PASSWORD not recorded not recorded",
+        "aws_instance.web web ~update instance_type in revision 2 ±replace in revision 3",
+    ]
+    choose(browser, "[name=to]", 3)
+    assert browser.texts(".comparison tbody tr") == ['vars.SIZE "medium" "large"']
+    assert browser.complaints == []

@@ -76,5 +76,5 @@ def test_an_earlier_check_does_not_pass_for_one_that_failed():
     failed = DriftCheck(deployment="shop", checked=WHEN, problems=(Problem("it is locked"),))
     page = drift_page([failed], None)
     assert "it is locked" in page
-    assert "<title>a: deployed<" in page
+    assert '<li class="box none" data-name="a">' in page
     assert "</i>in sync" not in page

@@ -114,11 +114,16 @@ def selection_flags(components: Sequence[str], layers: Sequence[str]) -> Iterato
         yield from (flag, ",".join(names)) if names else ()
 
 
+def is_reconciled(managed: Managed | None) -> bool:
+    """Whether the controller is at work on it, so that commands which change it are refused."""
+    return bool(managed and managed.state != "suspended")
+
+
 def fix_command(
     name: str, managed: Managed | None, access: Access, flags: Sequence[str] = ()
 ) -> str:
-    """The command that corrects drift. The controller's deployments refuse `drift --fix`."""
-    if not managed or managed.state == "suspended":
+    """The command that corrects drift. For the controller, it sets the Package's drift mode."""
+    if not (managed and is_reconciled(managed)):
         return completed(shlex.join(("dunnage", "drift", name, "--fix", *flags)), access)
     from dunnage.crd.names import DEFINITION
 

@@ -99,12 +99,16 @@ class StaleInput(Frozen):
     cure: str
     """A command. If the path of the consumer's package is not recorded, `PKG` stands for it."""
 
-    def describe(self) -> str:
-        """What follows the name of the input."""
+    def describe(self, *, managed: bool = False) -> str:
+        """What follows the name of the input. The controller cures a `managed` deployment."""
         origin = self.file or f"{self.node} in {self.deployment}"
         source = f"{self.reference}, from {origin},"
         if self.state == "unknown":
             return f"may be stale: {source} cannot be read ({self.reason}). See `{self.cure}`."
+        if managed:
+            gone = "is gone. Give its Package a version that does without it."
+            changed = "has changed. The controller deploys it again at its next run."
+            return f"is stale: {source} {gone if self.state == 'gone' else changed}"
         if self.state == "gone":
             return f"is stale: {source} is gone. Do without it, and run `{self.cure}`."
         return f"is stale: {source} has changed. Run `{self.cure}`."
@@ -137,6 +141,7 @@ class DriftCheck(Frozen):
     """Why none of it could be checked, or what an unfinished run has left undone."""
     access: dict[str, str] = Field({}, exclude=True)
     """The flags that suggested commands need to reach the deployment."""
+    is_managed: bool = Field(False, exclude=True)
     fix_command: str = Field("", exclude=True)
 
     @field_validator("nodes")

@@ -17,7 +17,12 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers, with_staleness
 from dunnage.deployment.stores.locate import stores_by_name
-from dunnage.deployment.suggested_commands import access_to, fix_command, selection_flags
+from dunnage.deployment.suggested_commands import (
+    access_to,
+    fix_command,
+    is_reconciled,
+    selection_flags,
+)
 from dunnage.deployment.surveys import survey_records
 from dunnage.deployment.unfinished import unfinished_work
 from dunnage.errors import DunnageError, Interrupted
@@ -69,7 +74,7 @@ def drift(
                 present = {record.layer for record in records}
                 flags = list(selection_flags(components, [one for one in layers if one in present]))
                 flags += (word for entry in pass_env for word in ("--pass-env", entry))
-                checks.append(_with_fix_command(session.ledger, found, flags))
+                checks.append(_with_advice(session.ledger, found, flags))
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
                 raise
@@ -77,14 +82,15 @@ def drift(
     return checks
 
 
-def _with_fix_command(ledger: Ledger, found: DriftCheck, flags: Sequence[str]) -> DriftCheck:
-    if not any(node.findings for node in found.nodes):
+def _with_advice(ledger: Ledger, found: DriftCheck, flags: Sequence[str]) -> DriftCheck:
+    has_findings = any(node.findings for node in found.nodes)
+    if not (has_findings or any(node.stale for node in found.nodes)):
         return found
     managed = None
     with suppress(DunnageError):  # then `--fix` says why it cannot tell
         managed = managed_as(ledger.store, ledger.name)
-    command = fix_command(ledger.name, managed, found.access, flags)
-    return found.model_copy(update={"fix_command": command})
+    command = fix_command(ledger.name, managed, found.access, flags) if has_findings else ""
+    return found.model_copy(update={"fix_command": command, "is_managed": is_reconciled(managed)})
 
 
 def _with_layers(stores: Mapping[str, Store], layers: Sequence[str]) -> list[str]:

@@ -43,7 +43,7 @@ def fix_lines(fix: Fix) -> Iterator[Text]:
     if fix.remaining.status == "in-sync":
         yield line((f"Corrected {fix.found.deployment}", "bold green"), f": {made}.")
         for node in fix.remaining.nodes:
-            yield from notice_lines(drift_notices(node, fix.remaining.access), "  ")
+            yield from notice_lines(drift_notices(node, fix.remaining), "  ")
         return
     yield line((f"Corrected part of {fix.found.deployment}", "bold yellow"), f": {made}.")
     yield line("This remains:")
@@ -69,7 +69,7 @@ def _check_lines(check: DriftCheck) -> Iterator[Text]:
         yield line()
         yield line("  ", (node.node, "bold"), "  ", styled(state(node.status)))
         yield from (each for finding in node.findings for each in finding_lines(finding, "    "))
-        yield from notice_lines(drift_notices(node, check.access), "    ")
+        yield from notice_lines(drift_notices(node, check), "    ")
     for note in dict.fromkeys(note for node in check.nodes for note in node.notes):
         yield line("  ", (note, "dim"))
     if check.nodes:

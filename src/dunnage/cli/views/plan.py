@@ -152,7 +152,8 @@ def _target_lines(plan: Plan) -> Iterator[Text]:
 def _destroyed_lines(plan: Plan) -> Iterator[Text]:
     """Repeat beside the total what a long plan destroys, since it has scrolled out of sight."""
     destroyed = [change.address for _, change in destroyed_in(plan)]
-    if destroyed and sum(len(node.changes) for node in plan.nodes) > _LONG_PLAN and not plan.destroy:
+    is_long = sum(len(node.changes) for node in plan.nodes) > _LONG_PLAN
+    if destroyed and is_long and not plan.destroy:
         yield line(("Destroyed or replaced: ", "bold red"), listed(destroyed, most=12))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypeVar
 
-from dunnage.deployment.suggested_commands import Access, with_access
+from dunnage.deployment.suggested_commands import Access, is_reconciled, with_access
 from dunnage.display import count, listed
 from dunnage.errors import Location, Problem
 
@@ -77,7 +77,8 @@ def deployment_notices(deployment: DeploymentStatus) -> list[Notice]:
 
 
 def node_notices(node: NodeStatus, deployment: DeploymentStatus) -> list[Notice]:
-    notices = [*map(_cause, node.causes), *_failed(node.failed_checks), *map(_stale, node.stale)]
+    notices = [*map(_cause, node.causes), *_failed(node.failed_checks)]
+    notices += _stale(node.stale, managed=is_reconciled(deployment.managed))
     if node.drift:
         notices += _unchecked(node.drift)
     if node.partial:
@@ -90,9 +91,10 @@ def node_notices(node: NodeStatus, deployment: DeploymentStatus) -> list[Notice]
     return _completed(notices, deployment.access, node.node)
 
 
-def drift_notices(node: NodeDrift, access: Access) -> list[Notice]:
-    notices = [*_failed(node.failed_checks), *map(_stale, node.stale), *_unchecked(node)]
-    return _completed(notices, access, node.node)
+def drift_notices(node: NodeDrift, check: DriftCheck) -> list[Notice]:
+    stale = _stale(node.stale, managed=check.is_managed)
+    notices = [*_failed(node.failed_checks), *stale, *_unchecked(node)]
+    return _completed(notices, check.access, node.node)
 
 
 def revision_notices(revision: Revision) -> list[Notice]:
@@ -165,8 +167,8 @@ def _failed(checks: Iterable[FailedCheck]) -> Iterator[Notice]:
         yield Notice("bad", f"failed: {first}".removesuffix(": "), each.address, detail=rest)
 
 
-def _stale(stale: StaleInput) -> Notice:
-    return Notice("warn", stale.describe(), stale.input)
+def _stale(inputs: Iterable[StaleInput], *, managed: bool) -> list[Notice]:
+    return [Notice("warn", each.describe(managed=managed), each.input) for each in inputs]
 
 
 def _untracked(resource: Untracked) -> Notice:
