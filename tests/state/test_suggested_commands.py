@@ -24,7 +24,7 @@ def test_the_commands_on_a_page_work_elsewhere(kind, store, tmp_path, monkeypatc
     files = [{"source": "text", "target": str(placed)}]
     definition = package({"name": "a", "required": True, "files": files}, variables=variables)
     address = "../team store" if kind == "folder" else store.label
-    settings = {"kind": "DunnageDeployment", "name": "prod", "store": address}
+    settings = {"name": "prod", "store": address}
     settings["variables"] = {"MOTD": "motd", "SITE": "north"}
     here = {"src/dunnage.yaml": definition, "src/text": text, "motd": "hi", "prod.yaml": settings}
     monkeypatch.chdir(write(tmp_path / "my work", here))

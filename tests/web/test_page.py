@@ -232,7 +232,8 @@ def test_tracing_and_filters_after_going_back(browser, tmp_path):
     browser.press("/")
     browser.type("live")
     choose(browser, "[name=layer]", "infra")
-    assert shown() == (units := ["live/vpc", "live/dns", "live/db", "live/cache"])
+    units = ["live/vpc", "live/dns", "live/db", "live/cache"]
+    assert shown() == units
     with and_back():  # a link to a part that the filter hides
         browser.value("document.querySelector('.box[data-name=admin] a').click()")
         assert len(shown()) == 30

@@ -72,7 +72,7 @@ def test_the_page_has_every_word_of_every_red_or_yellow_line():
         ]
         assert warned
         shown = words(Page(re.sub(r"(?s).*<main|</main>.*", "", page).replace("<", " <")).text)
-        assert words(" ".join(warned)) - shown - {"will", "be", "with", "1", "check"} == set()
+        assert words(" ".join(warned)) - shown == set()
 
 
 def test_a_plain_change_beside_a_secret_is_shown():
@@ -122,7 +122,8 @@ def test_a_node_that_was_deployed_after_the_check_is_not_covered_by_it():
 def test_what_is_unreadable_says_why_and_is_not_empty(name, tmp_path):
     record("shop", [{"name": "a"}])
     Path(open_store().address, "deployments/shop/nodes/slot0/record.json").write_text("{")
-    assert main(["status", *name, "--html", str(file := tmp_path / "page.html")]) == len(name)
+    file = tmp_path / "page.html"
+    assert main(["status", *name, "--html", str(file)]) == len(name)
     page = re.sub(r"(?s).*<main|</main>.*", "", file.read_text())
     assert "is damaged" in page
     assert not re.search(r'class="[^"]*(good|empty|figures)', page)

@@ -123,11 +123,14 @@ def report_of_check(check: DriftCheck, options: Options) -> DeploymentReport | N
             return None
         raise
     found = {each.node: each for each in check.nodes}
-    nodes = tuple(n.model_copy(update={"drift": found.get(n.node)}) for n in recorded.nodes)
-    nodes = tuple(
-        n.model_copy(update={"failed_checks": n.drift.failed_checks if n.drift else ()})
-        for n in nodes
-    )
+
+    def as_checked(node: NodeStatus) -> NodeStatus:
+        if not (drift := found.get(node.node)):
+            return node.model_copy(update={"drift": None})
+        seen = {"drift": drift, "failed_checks": drift.failed_checks, "stale": drift.stale}
+        return node.model_copy(update=seen)
+
+    nodes = tuple(map(as_checked, recorded.nodes))
     told = {each.summary for each in check.problems}
     problems = (*check.problems, *(e for e in recorded.problems if e.summary not in told))
     update = {"nodes": nodes, "drift": drift_summary(check, nodes), "problems": problems}

@@ -63,6 +63,8 @@ def managed_facts(package: Managed, access: Access) -> Iterator[Fact]:
         yield Fact("waiting plan", f"{plan.summary}; see `{command}`", "warn")
         yield Fact("its digest", plan.digest)
     yield from (Fact("may exist", each, "warn") for each in package.untracked)
+    if package.next_window:
+        yield Fact("next window", moment(package.next_window))
     if package.pod:
         yield Fact("running in", package.pod)
     elif package.next_attempt:
