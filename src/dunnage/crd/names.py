@@ -18,6 +18,8 @@ REQUESTED_AT = f"{GROUP}/requested-at"
 """An annotation of a Package. Each new value asks for a deploy now."""
 READS_VALUES_FROM = "reads-values-from"
 """An annotation of the controller's Lease: the last holder that knew `spec.valuesFrom`."""
+READS_VAR_FILES = "reads-var-files"
+"""Likewise: the last holder that knew `spec.varFilesFrom`."""
 CHECKS_POLICIES = "checks-policies"
 """Likewise: the last holder that knew policies and `spec.maintenanceWindows`."""
 

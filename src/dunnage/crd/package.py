@@ -76,6 +76,11 @@ class ValuesFrom(CrdModel):
     """A values file: YAML, or JSON if the key ends in `.json`."""
 
 
+class VarFilesFrom(CrdModel):
+    secret_key_ref: EnvSecretKeyRef
+    """A JSON list. Each entry has a `file` name, `values`, and maybe a component as `scope`."""
+
+
 class Env(CrdModel):
     name: VariableName
     """The variable's name, in its exact case."""
@@ -106,6 +111,8 @@ class PackageSpec(CrdModel):
     """The package's values, as --values gives them. Whoever may read the Package sees them."""
     values_from: tuple[ValuesFrom, ...] = Field((), max_length=64)
     """Values from Secrets. A later entry wins over an earlier one, and values over all."""
+    var_files_from: tuple[VarFilesFrom, ...] = Field((), max_length=64, exclude_if=lambda v: not v)
+    """Terraform variable files from Secrets, as --var-file gives them."""
     components: tuple[str, ...] = ()
     """The optional components to deploy, as --components names them."""
     env: tuple[Env, ...] = Field((), max_length=128)

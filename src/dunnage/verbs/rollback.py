@@ -15,7 +15,7 @@ from dunnage.deployment.open import open_session
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Result
 from dunnage.deployment.revisions import are_alike, load_revision, renames_since
-from dunnage.deployment.selection_checks import check_selection, left_by_rollback
+from dunnage.deployment.selection_checks import left_by_rollback
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, raise_errors
 from dunnage.packager.options import Options, explaining_os_errors
@@ -59,7 +59,6 @@ def rollback(
         resolver.ephemeral.check_given(resolver.request)
         raise_errors(left_by_rollback(resolver) if revision is None else ())
         resolver.prepare(cluster)
-        raise_errors(check_selection(resolver))
         session.policies.keep_deployed()
         approval = Approval(confirm, allow_destroy, show, approve, settings.skip.ignore_untracked)
         return execute_plan(resolver, approval, verb="rollback")

@@ -149,6 +149,8 @@ class _Handover:
         writer.check_secrets(env)
         if self._inputs.request.values:
             preflight.check_controller_knows(self._cluster, names.READS_VALUES_FROM, stop)
+        if self._inputs.request.var_files:
+            preflight.check_controller_knows(self._cluster, names.READS_VAR_FILES, stop)
         if policies or self._wanted.windows:
             preflight.check_controller_knows(self._cluster, names.CHECKS_POLICIES, stop)
         changes = []

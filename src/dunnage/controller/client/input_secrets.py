@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.var_files import VarFile, dump_var_files, load_var_files
 from dunnage.process.redaction import MASK
 from dunnage.protocol.changes import AttributeChange, Change, spell
 from dunnage.state.leaves import leaves_of
@@ -56,12 +57,14 @@ class InputSecrets:
     ) -> None:
         self._cluster, self._namespace, self._name = cluster, namespace, name
         self._spec = before.spec if before else None
-        self._next_key = f"values-{before.metadata.generation + 1 if before else 1}.json"
+        self._generation = before.metadata.generation + 1 if before else 1
         self._inputs, self._values = f"{name}-inputs", f"{name}-values"
         self._inputs_entry = {"secretRef": {"name": self._inputs}}
         self._references = [e.secret_key_ref for e in (before.spec.values_from if before else ())]
         self._key = next((each.key for each in self._references if each.name == self._values), "")
         """The key of the values Secret that the spec names now."""
+        self._file_refs = [e.secret_key_ref for e in (before.spec.var_files_from if before else ())]
+        self._files_key = next((e.key for e in self._file_refs if e.name == self._values), "")
         self._found = {
             each: cluster.get("v1", "Secret", each, namespace) or {}
             for each in (self._inputs, self._values)
@@ -82,6 +85,7 @@ class InputSecrets:
             settled=settled,
             values=merge_values(values or {}, spec.values) if self._key else spec.values,
             value_files=self._document(_VALUE_FILES) or {},
+            var_files=self._var_files(),
             namespace=spec.target_namespace or "",
         )
 
@@ -99,13 +103,22 @@ class InputSecrets:
             references.append({"name": self._values, "key": self._key_for(inputs)})
         if references or self._references:  # the CRD of an earlier dunnage lacks the key
             keys["valuesFrom"] = [{"secretKeyRef": each} for each in references]
+        references = [each.written() for each in self._file_refs if each.name != self._values]
+        if inputs.request.var_files:
+            references.append({"name": self._values, "key": self._files_key_for(inputs)})
+        if references or self._file_refs:
+            keys["varFilesFrom"] = [{"secretKeyRef": each} for each in references]
         return keys
 
     def changes(self, inputs: Inputs) -> list[Change]:
         """List the changes, with every value masked. Refuse what `write` could not write."""
         for name, data in self._wanted(inputs, keep_current=True).items():
             self._check_writable(name, data)
-        values = (_by_path(self._document(self._key) or {}), _by_path(inputs.request.values))
+        held = self._var_files() if self._files_key in self._texts(self._values) else ()
+        values = (
+            _by_path(self._document(self._key) or {}, held),
+            _by_path(inputs.request.values, inputs.request.var_files),
+        )
         return [
             *self._change(self._inputs, self._texts(self._inputs), inputs.hidden),
             *self._change(self._values, *values),
@@ -140,17 +153,32 @@ class InputSecrets:
 
     def _wanted(self, inputs: Inputs, *, keep_current: bool) -> dict[str, Mapping[str, str]]:
         """The data of each Secret, which is empty for one that is not needed."""
-        request, values = inputs.request, {}
-        if request.values:
+        request, values = inputs.request, dict[str, str]()
+        if keep_current and (request.values or request.var_files):
             held = self._texts(self._values)
-            values = {k: v for k, v in held.items() if keep_current and k == self._key}
+            values = {k: v for k, v in held.items() if k in (self._key, self._files_key)}
+        if request.var_files:
+            values[self._files_key_for(inputs)] = dump_var_files(request.var_files)
+        if request.values:
             values[self._key_for(inputs)] = _as_json(request.values)
             values[_VALUE_FILES] = _as_json(request.value_files)
         return {self._inputs: inputs.hidden, self._values: values}
 
     def _key_for(self, inputs: Inputs) -> str:
         is_same = self._texts(self._values).get(self._key) == _as_json(inputs.request.values)
-        return self._key if is_same else self._next_key
+        return self._key if is_same else f"values-{self._generation}.json"
+
+    def _files_key_for(self, inputs: Inputs) -> str:
+        held = self._texts(self._values).get(self._files_key)
+        is_same = held == dump_var_files(inputs.request.var_files)
+        return self._files_key if is_same else f"var-files-{self._generation}.json"
+
+    def _var_files(self) -> tuple[VarFile, ...]:
+        text = self._texts(self._values).get(self._files_key, "") if self._files_key else "[]"
+        try:
+            return tuple(load_var_files(text, self._values))
+        except DunnageError:
+            raise self._lost(self._values) from None
 
     def _check_writable(self, name: str, data: Mapping[str, str]) -> None:
         if data and self._found[name] and not self._own(name):
@@ -224,5 +252,7 @@ def _as_json(data: Any) -> str:
     return json.dumps(data, separators=(",", ":"))
 
 
-def _by_path(values: Mapping[str, Any]) -> dict[str, str]:
-    return {spell(("values", *path)): _as_json(value) for path, value in leaves_of(values)}
+def _by_path(values: Mapping[str, Any], files: Sequence[VarFile]) -> dict[str, str]:
+    found = {spell(("values", *path)): value for path, value in leaves_of(values)}
+    found |= {file.shown(name): value for file in files for name, value in file.values.items()}
+    return {name: _as_json(value) for name, value in found.items()}

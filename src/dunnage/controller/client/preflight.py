@@ -31,7 +31,6 @@ _DEPLOY_FIRST = "Deploy once with that flag and without --managed, and then hand
 _UNSUPPORTED = {
     "pass_env": ("--pass-env", _ENV_FROM),
     "layers": ("--layer", "Choose with --components. A Package is one whole deployment."),
-    "var_files": ("--var-file", "Choose the file by a variable under `varFiles`, or use --values."),
     "with_dependencies": ("--with-dependencies", "Name the parts with --components."),
     "with_dependents": ("--with-dependents", "Name the parts with --components."),
     "changed": ("--changed", "Leave it out. The controller checks everything."),

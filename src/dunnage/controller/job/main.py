@@ -136,6 +136,7 @@ class _Job:
         job, spec = self._job, self._spec
         hidden = secrets.secret_inputs(spec, self._secrets, self._redactor)
         values = secrets.values_of(spec, self._secrets, self._redactor)
+        var_files = secrets.var_files_of(spec, self._secrets, self._redactor)
         secrets.own_secret(self._cluster, job)
         with ExitStack() as stack:
             with self._stop.raising():
@@ -144,7 +145,7 @@ class _Job:
                 package = stack.enter_context(self._puller.open(origin))
             version = package.definition.package.metadata.version
             self.found |= {"version": version, "digest": origin.digest}
-            request = secrets.request_for(job.name, spec, package, hidden, values)
+            request = secrets.request_for(job.name, spec, package, hidden, values, var_files)
             session, gate, sync = stack.enter_context(
                 self._locked(request.variables, request.values)
             )

@@ -20,6 +20,7 @@ from dunnage.definition.values import merge_values, read_values_file
 from dunnage.deployment.session import Session
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
+from dunnage.packager.var_files import VarFile, load_var_files
 from dunnage.process.redaction import Redactor
 from dunnage.secret_names import named_secrets
 from dunnage.state.records import digest_of
@@ -124,6 +125,15 @@ def values_of(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> dict[s
     return merge_values(values, spec.values)
 
 
+def var_files_of(spec: PackageSpec, secrets: Secrets, redactor: Redactor) -> tuple[VarFile, ...]:
+    files = list[VarFile]()
+    for reference in (each.secret_key_ref for each in spec.var_files_from):
+        text = secrets.referred(reference, "spec.varFilesFrom")
+        files += load_var_files(text, f"the key {reference.key} of the Secret {reference.name}")
+    redactor.add(*named_secrets([each.values for each in files]))
+    return tuple(files)
+
+
 def _parse_values(text: str, reference: EnvSecretKeyRef) -> dict[str, Any]:
     """Parse values from a Secret. No error quotes the text."""
     if not reference.key.endswith(".json"):
@@ -150,6 +160,7 @@ def request_for(
     package: BuiltPackage,
     hidden: dict[str, str],
     values: dict[str, Any],
+    var_files: tuple[VarFile, ...] = (),
 ) -> DeployRequest:
     """The flags that the spec stands for. `hidden` are sensitive, whatever the package says."""
     variables = hidden | {key.upper(): text for key, text in spec.inputs.items()}
@@ -160,6 +171,7 @@ def request_for(
         name=name,
         variables=variables,
         values=values,
+        var_files=var_files,
         components=spec.components,
         pass_env=names_of(spec.env),
         prune=spec.prune,

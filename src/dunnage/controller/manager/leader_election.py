@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 
 from dunnage.cluster.api import Api
 from dunnage.cluster.client import Object
-from dunnage.crd.names import CHECKS_POLICIES, CONTROLLER, READS_VALUES_FROM
+from dunnage.crd.names import CHECKS_POLICIES, CONTROLLER, READS_VALUES_FROM, READS_VAR_FILES
 from dunnage.errors import DunnageError
 
 _DURATION, _TRUSTED, _PERIOD = 15, 10, 3
@@ -68,7 +68,9 @@ class Election:
         if holder != self.identity:
             spec = {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         spec |= {"holderIdentity": self.identity, "leaseDurationSeconds": _DURATION}
-        abilities = dict.fromkeys((READS_VALUES_FROM, CHECKS_POLICIES), self.identity)
+        abilities = dict.fromkeys(
+            (READS_VALUES_FROM, READS_VAR_FILES, CHECKS_POLICIES), self.identity
+        )
         lease["metadata"].setdefault("annotations", {}).update(abilities)
         self._held = self._write(lease | {"spec": spec | {"renewTime": now}})
         if not self.leading:

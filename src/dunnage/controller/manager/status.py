@@ -99,7 +99,9 @@ class StatusDraft:
 
 def can_change(spec: PackageSpec) -> bool:
     """Whether a check could find anything that a watch does not show."""
-    secrets = bool(spec.inputs_from or spec.values_from) or any(e.secret_key_ref for e in spec.env)
+    secrets = bool(spec.inputs_from or spec.values_from or spec.var_files_from) or any(
+        e.secret_key_ref for e in spec.env
+    )
     return spec.drift != "off" or spec.source.digest is None or secrets
 
 
