@@ -21,6 +21,7 @@ from dunnage.deployment.scheduler import Scheduler
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.steps import Steps
 from dunnage.deployment.stores.locate import owner_of
+from dunnage.deployment.zarf_secret import ZarfSecrets
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord
 from dunnage.state.stores.base import HeldLock
@@ -60,6 +61,7 @@ class Session:
         self.policies, self.gate = Policies(self), PolicyGate(self)
         self.runners = Runners(self)
         self.steps = Steps(self)
+        self.zarf_secrets = ZarfSecrets(self)
 
     def other_deployment(self, name: str) -> Ledger:
         """The records of another deployment, from whichever store has them."""

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from dunnage.definition.placeholders import holds_placeholder
+from dunnage.definition.values import merge_values
 from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.zarf_secret import INSTALLED
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.packager.request import check_passed, passed_to
 from dunnage.process.stop import Stop
 from dunnage.protocol.steps import Planned, Step, StepPaths, StepResult, Verb
+from dunnage.state.leaves import from_leaves, leaves_of
 from dunnage.state.records import INVENTORY, Desired, NodeRecord
 
 if TYPE_CHECKING:
@@ -22,6 +25,10 @@ class Steps:
         self._session, self._settings = session, session.settings
         self._tmpdir = session.settings.opening.temp_root()
         self._pass_env: Sequence[str] = ()
+        self.values: dict[str, Any] = {}
+        """For a removal: laid over the recorded ones, which stay where they are ephemeral."""
+        self.folder: str | None = None
+        """For a removal: where actions start from, if not where the deploy was started."""
 
     def also_pass(self, pass_env: Sequence[str]) -> None:
         """Give steps on records these variables too, beyond the deploy's own --pass-env."""
@@ -83,7 +90,13 @@ class Steps:
         record = self._session.clusters.as_reached(record)
         passed = (*record.desired.pass_env, *passed_to(record.name, self._pass_env))
         if context := record.desired.context:
-            context = context.model_copy(update=self._settings.steps.timeouts)
+            folder = {"folder": self.folder or context.folder}
+            context = context.model_copy(update=self._settings.steps.timeouts | folder)
+        if context and self.values and "/" not in record.owner:
+            recorded = record.desired.values
+            ephemeral = from_leaves(e for e in leaves_of(recorded) if holds_placeholder(e[1]))
+            values = merge_values(merge_values(recorded, self.values), ephemeral)
+            record = record.with_desired(values=values)
         return record.with_desired(context=context, pass_env=tuple(dict.fromkeys(passed)))
 
     def _siblings(self, slot: str, desired: Desired) -> dict[str, dict[str, Any]]:

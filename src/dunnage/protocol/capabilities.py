@@ -6,7 +6,7 @@ those that they have, so that the type checker compares the signatures.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dunnage.protocol.steps import Applied, Planned, Run, StateImport, Step
     from dunnage.protocol.survey import Survey, SurveyRequest
     from dunnage.protocol.tokens import TokenUse
+    from dunnage.protocol.value_uses import ValueUse
     from dunnage.sources.ignore_file import Exclusions
     from dunnage.state.records import Desired
 
@@ -122,6 +123,19 @@ class UsesTokens(Protocol):
 
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         """Those in all that a part deploys. `folder` is the component's tar, unpacked."""
+
+
+@runtime_checkable
+class UsesValues(Protocol):
+    """A kind whose templates read the package's values."""
+
+    def values_in_part(
+        self, part_settings: Any, folder: Callable[[], Path | None]
+    ) -> Iterable[ValueUse]:
+        """What its deploy reads and sets, in order. `folder` unpacks the component's tar."""
+
+    def values_to_remove(self, part_settings: Any) -> Iterable[ValueUse]:
+        return ()
 
 
 @runtime_checkable
@@ -229,8 +243,19 @@ class HasState(Protocol):
 
 
 @dataclass(frozen=True)
+class ZarfComponent:
+    """A component as Zarf's Secret in the cluster has it."""
+
+    package: str
+    written: Mapping[str, Any]
+    """Its definition, which nothing has validated."""
+    releases: Sequence[Mapping[str, Any]]
+    """Its `installedCharts`."""
+
+
+@dataclass(frozen=True)
 class AdoptedPart:
-    """A part that Zarf deployed, with what its record needs for a removal."""
+    """A part that Zarf deployed, with what its record needs for a check or a removal."""
 
     part: Part
     tools: Sequence[str] = ()
@@ -239,13 +264,13 @@ class AdoptedPart:
 
 @runtime_checkable
 class AdoptsFromZarf(Protocol):
-    """A kind that helps remove a package which only Zarf's Secret in the cluster records."""
+    """A kind that makes records of what only Zarf's Secret in the cluster tells."""
 
     def removal_block(self, written: Any) -> Any:
         """The piece of the written block that a removal reads, if any. Only that is validated."""
         return None
 
     def adopted_parts(
-        self, settings: Any, deployed: Mapping[str, Any], context: ExpandContext
+        self, settings: Any, deployed: ZarfComponent, context: ExpandContext
     ) -> Iterable[AdoptedPart]:
-        """The parts to remove. `deployed` is the component's entry in the Secret."""
+        """The parts that it has, named as a deploy of the same definition would name them."""
