@@ -10,7 +10,6 @@ from itertools import dropwhile
 from dunnage import formats
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.package import BuiltPackage, RecordingContents
-from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError
 from dunnage.events import Emit
 from dunnage.frozen import Frozen
@@ -257,12 +256,7 @@ def _read(ledger: Ledger, key: str, *, only_open: bool = False) -> RevisionSourc
             continue
         if (share := _read_one(ledger, name)) is None:
             return None
-        update = {
-            "variables": request.variables | share.request.variables,
-            "settled": (request.settled or {}) | (share.request.settled or {}),
-            "values": merge_values(request.values, share.request.values),
-        }
-        request = request.model_copy(update=update)
+        request = request.with_share(share.request)
     return source.model_copy(update={"request": request})
 
 
