@@ -109,10 +109,14 @@ class BuiltPackage:
         *,
         blocks: Mapping[str, Any],
         to_read: bool = False,
+        any_zarf: bool = False,
         written: Mapping[str, Location] | None = None,
         built_from: Path | None = None,
     ) -> None:
-        """Open a package. With `to_read`, one that cannot be deployed opens too."""
+        """Open a package. With `to_read`, one that cannot be deployed opens too.
+
+        With `any_zarf`, so does one that asks for a newer Zarf.
+        """
         self.built_from = built_from
         """The definition's directory, if this command has just built it."""
         self.origin = ""
@@ -139,7 +143,7 @@ class BuiltPackage:
             _parse_without(lacking, document, blocks) if lacking else parse(document, blocks=blocks)
         )
         if not to_read:
-            self._check_deployable(is_ours=is_ours)
+            self._check_deployable(is_ours=is_ours, any_zarf=any_zarf)
 
     def values(self) -> dict[str, Any]:
         if VALUES_ENTRY not in self.contents.checksums:
@@ -172,14 +176,15 @@ class BuiltPackage:
             raise DunnageError(summary, remedy=DISTRUST)
         self.contents.unpack([entries[digest] for digest in wanted], content, emit)
 
-    def _check_deployable(self, *, is_ours: bool) -> None:
+    def _check_deployable(self, *, is_ours: bool, any_zarf: bool) -> None:
         build = self.definition.package.build
         if build.architecture == SKELETON:
             raise DunnageError(
                 "this is a skeleton, which holds sources and cannot be deployed",
                 remedy="Import its components with 'import.url', and create a package of them.",
             )
-        check_requirements(build, is_ours=is_ours or BASE_ENTRY in self.contents.checksums)
+        is_ours |= BASE_ENTRY in self.contents.checksums
+        check_requirements(build, is_ours=is_ours, any_zarf=any_zarf)
         for name, packed in self.manifest.components.items():
             if lost := sorted(packed.keys() - self.definition.blocks.get(name, {}).keys()):
                 raise DunnageError(

@@ -13,13 +13,14 @@ from pydantic import BaseModel
 from rich.console import Console
 from rich.text import Text
 
+from dunnage.cli.json_log import log_line, problem_line
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
 from dunnage.cli.views.text import line, prose
 from dunnage.deployment.suggested_commands import Access, problem_with_access
 from dunnage.display import one_line, visible
 from dunnage.errors import DunnageError, Problem
-from dunnage.events import Event, Warned
+from dunnage.events import ChildOutput, Event, Warned
 from dunnage.system import native
 
 if TYPE_CHECKING:
@@ -69,7 +70,9 @@ class Terminal:
         self._as_json = as_json
         self._out, self._err = _console(sys.stdout), _console(sys.stderr)
         self._progress = Progress(self._err)
-        self._quiet = False
+        self._quiet = self._logs_json = False
+        self.passes_output = False
+        """Actions' output goes as it is to the stream that they printed to, as in Zarf."""
         self._templates: dict[str, str | None] = {}
         self.warnings: list[Problem] = []
         """All that it has printed, for a page to repeat."""
@@ -87,8 +90,10 @@ class Terminal:
         """Follow Zarf's global flags. Only before any work has begun."""
         colour = not flags.get("--no-color")
         self._out, self._err = _console(sys.stdout, colour), _console(sys.stderr, colour)
-        still = flags.get("--no-progress")
-        self._progress = Progress(_console(sys.stderr, False, live=False) if still else self._err)
+        self._logs_json = flags.get("--log-format", "").lower() == "json"
+        still = flags.get("--no-progress") or self._logs_json
+        console = _console(sys.stderr, False, live=False) if still else self._err
+        self._progress = Progress(console, as_json=self._logs_json)
         self._quiet = flags.get("--log-level", "").lower() in ("warn", "error")
 
     def on_event(self, event: Event) -> None:
@@ -96,7 +101,11 @@ class Terminal:
             event = Warned(problem=problem_with_access(event.problem, self.access))
             if event.problem not in self.warnings:
                 self.warnings.append(event.problem)
-        if not self._quiet or isinstance(event, Warned):
+        if self.passes_output and isinstance(event, ChildOutput) and event.stream:
+            console = self._err if self._as_json or event.stream == "stderr" else self._out
+            text = visible(event.text) if console.is_terminal else event.text
+            self._progress.write(console, f"{text}\n")
+        elif not self._quiet or isinstance(event, Warned):
             self._progress.on_event(event)
 
     def asker(self, confirm: bool) -> Callable[[str], str | None] | None:
@@ -114,7 +123,7 @@ class Terminal:
 
     def say(self, text: Text) -> None:
         """Print to standard error, which a script does not capture."""
-        self._print(self._err, [text])
+        self._print(self._err, [log_line("INFO", text.plain) if self._logs_json else text])
 
     def result(self, data: Any, lines: Callable[[], Iterable[Text]]) -> None:
         if self._as_json:
@@ -141,7 +150,7 @@ class Terminal:
             data = result.model_dump(mode="json")
         elif denied := getattr(error, "plan", None):
             data = denied.model_dump(mode="json") | data
-        self._print(self._err, lines)
+        self._print(self._err, map(problem_line, found) if self._logs_json else lines)
         if self._as_json:
             self._print_json(data | {"problems": problems.as_data(found)})
 

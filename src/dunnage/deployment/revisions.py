@@ -16,6 +16,7 @@ from dunnage.frozen import Frozen
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.registry import block_models
+from dunnage.state.deployments import source_path
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store
 from dunnage.state.placement.model import in_own_cluster
@@ -168,7 +169,9 @@ def load_revision(
     source = _read(ledger, key)
     if source is None:
         raise _gone()
-    return BuiltPackage(_StoredContents(source, content), blocks=block_models()), source.request
+    return BuiltPackage(
+        _StoredContents(source, content), blocks=block_models(), any_zarf=True
+    ), source.request
 
 
 def recorded_request(ledger: Ledger, key: str) -> DeployRequest | None:
@@ -270,7 +273,7 @@ def _read_one(ledger: Ledger, key: str) -> RevisionSource | None:
 
 
 def _key(ledger: Ledger, key: str) -> str:
-    return f"deployments/{ledger.name}/sources/{key}.json"
+    return source_path(ledger.name, key)
 
 
 def _gone() -> DunnageError:
