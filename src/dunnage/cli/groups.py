@@ -18,7 +18,10 @@ GLOBAL_FLAGS = "dunnage.global_flags"
 SWITCHED_OFF = "dunnage.switched_off"
 """In `Context.meta`: the names of the boolean flags that were given as `--name=false`."""
 
-_SWITCHES = ("--no-color", "--no-progress", "--plain-http", "--insecure-skip-tls-verify")
+_SWITCHES = (
+    "--no-color", "--no-progress", "--plain-http", "--insecure-skip-tls-verify",
+    "--skip-version-check", "--with-build-machine-info",
+)  # fmt: skip
 _WITH_VALUES = (
     "--architecture", "--cache", "--features", "--log-format", "--log-level", "--oci-concurrency",
     "--tmpdir",
@@ -26,7 +29,7 @@ _WITH_VALUES = (
 _LONG_NAMES = {"-a": "--architecture", "-l": "--log-level", "--zarf-cache": "--cache"}
 _CHOICES = {
     "--log-level": ("trace", "debug", "info", "warn", "error"),
-    "--log-format": ("console", "dev", "legacy"),
+    "--log-format": ("console", "json", "dev", "legacy"),
 }
 _LEADING = "dunnage.leading_flags"
 # What a user of Terraform or Helm types from habit.
@@ -181,10 +184,6 @@ def _boolean(name: str, text: str) -> bool:
 
 
 def _note_global(ctx: click.Context, name: str, text: str) -> None:
-    if name == "--features" and text not in ("", "values=true"):
-        raise refusal(name)
-    if f"{name} {text}" in UNSUPPORTED:
-        raise refusal(f"{name} {text}")
     if name in _CHOICES and text.lower() not in _CHOICES[name]:
         raise click.BadParameter(f"write one of {', '.join(_CHOICES[name])}", param_hint=name)
     if name == "--cache" and text:

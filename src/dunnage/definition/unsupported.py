@@ -61,17 +61,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
         "dev generate-config", "dev patch-git", "dev template", "dev upgrade", "say",
         "tools trusted-root",
     ),
-    "Removal uses the values that the deploy recorded. Deploy again to change them.": (
-        "values for a removal", "package.remove.set_values",
-    ),
-    "Leave it out: this check is always made.": (
-        "--skip-version-check", "--skip-values-schema-validation",
-    ),
-    "Leave it out: a package never names the machine or the user that built it.": (
-        "--with-build-machine-info", "package.create.with_build_machine_info",
-    ),
-    "Leave it out: values are always on, and the other features cannot be chosen.": ("--features",),
-    "Use --json, which prints the result as JSON.": ("--log-format json",),
+    "Leave it out: this check is always made.": ("--skip-values-schema-validation",),
 }  # fmt: skip
 
 UNSUPPORTED = {name: instead for instead, names in _INSTEAD.items() for name in names}
