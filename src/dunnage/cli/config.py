@@ -124,6 +124,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
     "package.deploy.set": ("variables", _variables, "deploy render"),
     "package.deploy.values": ("values", _list, "deploy render"),
     "package.deploy.set_values": ("set_values", _values, "deploy render"),
+    "package.remove.set_values": ("set_values", _values, "remove"),
     "package.deploy.components": ("components", _list, "deploy remove mirror"),
     "package.deploy.namespace": ("namespace", _text, "deploy remove"),
     "package.deploy.timeout": ("timeout", _duration, "deploy init"),
@@ -148,6 +149,7 @@ _KEYS: dict[str, tuple[str, Callable[[Any], Any], str]] = {
 }  # fmt: skip
 _LOOKS = {
     "log_level": ("--log-level", _text),
+    "log_format": ("--log-format", _text),
     "no_color": ("--no-color", _switch),
     "no_progress": ("--no-progress", _switch),
 }
@@ -157,7 +159,8 @@ _MAPPINGS = (
 )  # fmt: skip
 # These change no result, or belong to commands that dunnage refuses.
 _IMMATERIAL = (
-    "cache", "zarf_cache", "log_format", "no_log_file", "features", "dev.template",
+    "cache", "zarf_cache", "no_log_file", "features", "dev.template",
+    "package.create.with_build_machine_info",
     "package.oci_concurrency",
     "package.certificate_oidc_issuer", "package.certificate_oidc_issuer_regexp",
     "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
@@ -224,7 +227,7 @@ def apply(
             continue  # a file must not switch off the check that a flag asks for
         if key == "package.verify" and _would_unset_key(config):
             continue
-        if key == "package.deploy.set_values":
+        if option == "set_values":
             options[option] = merge_values(value, options[option])
         elif option == "layer_stores":
             options[option] = value | options[option]

@@ -328,6 +328,7 @@ _in_any_deploy = together(
     switch(
         "--ignore-local-state", help="Start with no state, though a state file lies by the code."
     ),
+    switch("--skip-version-check", help="Go on though the package asks for a newer Zarf."),
     switch("--replace-package", help="Go on though the deployment holds another package."),
     switch("--prune", help="Destroy deployed components that the package no longer has."),
     for_kubernetes,

@@ -67,6 +67,10 @@ def matching_parts(patterns: Sequence[str], names: Collection[str]) -> set[str]:
     return set(names) - excluded if all(each.startswith("-") for each in patterns) else wanted
 
 
+class NothingSelected(DunnageError):
+    """Every component of the package is left out."""
+
+
 def match_components(patterns: Sequence[str], names: Collection[str]) -> tuple[set[str], set[str]]:
     """Those that `--components` asks for, and those that it excludes with a leading `-`."""
     wanted: set[str] = set()
@@ -114,7 +118,7 @@ def left_out(package: Package, patterns: Sequence[str], layers: Sequence[str]) -
         elif not (component.default or name in wanted):
             reasons[name] = "optional"
     if len(reasons) == len(package.components):
-        raise DunnageError(
+        raise NothingSelected(
             "no component is selected",
             detail="\n".join(f"{name}: {reason}" for name, reason in reasons.items()),
             remedy="Choose with --components or --layer, or mark components 'required: true'.",

@@ -13,6 +13,7 @@ from dunnage.errors import DunnageError, raise_errors
 from dunnage.protocol.changes import NodePlan
 from dunnage.protocol.registry import lacking_plugins
 from dunnage.protocol.steps import Planned
+from dunnage.state.foreign import is_foreign
 from dunnage.state.records import CLAIM, NodeRecord
 
 
@@ -73,7 +74,8 @@ def each_change_once(nodes: Iterable[Planned]) -> Iterator[NodePlan]:
 
 def check_releases(resolver: Resolver, node: Node, planned: Planned) -> None:
     """Refuse a Helm release that another copy of the same package already has."""
-    new = _releases(planned.facts) - _releases(node.previous.facts if node.previous else {})
+    had = node.previous.facts if node.previous and not is_foreign(node.previous.source) else {}
+    new = _releases(planned.facts) - _releases(had)
     if not new:
         return
     session, (cluster, _) = resolver.session, resolver.destinations.of(node)

@@ -97,6 +97,8 @@ class PackageOptions(BuildOptions, total=False):
     """The archive's SHA-256, or for `oci://` its manifest's."""
     base: Sequence[StrPath]
     """Packages that supply what a differential one leaves out."""
+    skip_version_check: bool
+    """Deploy a package that asks for a newer Zarf than the one that dunnage matches."""
     key: StrPath | None
     """The public key that must have signed the package."""
     verification: str | None

@@ -120,6 +120,7 @@ class OpenSettings(BuildSettings):
 
     shasum: str | None = None
     bases: tuple[StrPath, ...] = ()
+    skip_version_check: bool = False
     signature: SignaturePolicy = SignaturePolicy()
     values_files: tuple[StrPath, ...] = ()
     """Kept only so that no output is written over one."""
@@ -130,6 +131,7 @@ class OpenSettings(BuildSettings):
         return cls(
             **vars(BuildSettings.of(given)),
             shasum=given.get("shasum"),
+            skip_version_check=given.get("skip_version_check", False),
             bases=tuple(given.get("base", ())),
             signature=SignaturePolicy(given.get("key"), given.get("verification") or "if-possible"),
             values_files=tuple(given.get("values", ())),

@@ -71,6 +71,8 @@ class Part:
     """The variables that applying it sets."""
     sets_values: bool = False
     needs_cluster: bool = False
+    namespace: str = ""
+    """The one that it deploys to, if `--namespace` replaces that."""
     needs_init: bool = False
     """It pushes to the registry or git server of the cluster's `zarf-state`."""
     provides_cluster: bool = False
