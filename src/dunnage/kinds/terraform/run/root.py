@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
@@ -14,12 +14,13 @@ from pydantic import ValidationError
 from dunnage import limits
 from dunnage.archive.manifest import Carried
 from dunnage.definition.resolve import as_text
-from dunnage.errors import DunnageError, Location
+from dunnage.errors import DunnageError, Location, blaming
 from dunnage.hcl.literals import parse_literal
 from dunnage.hcl.zarf_tokens import substitute
 from dunnage.kinds.terraform.generate import RenderedFile, generate
 from dunnage.kinds.terraform.packed import PackedRoot
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.kinds.terraform.var_file_choices import chosen
 from dunnage.process.environment import backend_credentials, closed_environment
 from dunnage.process.redaction import MASK, Redactor
 from dunnage.protocol import secret_env
@@ -65,6 +66,8 @@ class Root:
                 remedy="Give it through `inputs`, or in base64.",
                 location=self.locate(f"{self.key}.env.{name}"),
             )
+        entries = written.get("varFiles", ())
+        written["varFiles"] = [each for each in entries if each is not None]
         try:
             self.settings = TerraformSettings.model_validate(written)
         except ValidationError as error:
@@ -74,6 +77,21 @@ class Root:
                 remedy="Refer to a text, or to one element of the list or map.",
                 location=self.locate(f"{self.key}.{key}"),
             ) from error
+        if self.packed.var_file_choices:
+            self._choose_var_files(entries)
+
+    def _choose_var_files(self, entries: Sequence[Any]) -> None:
+        """Take the files that the references name. One that is not known yet may be any."""
+        paths, assigned = [], set(self.packed.assigned)
+        for index, choices in enumerate(self.packed.var_file_choices):
+            files = list(choices.values())
+            if entries[index] is not None:
+                with blaming(self.locate(f"{self.key}.varFiles.{index}")):
+                    files = [chosen(as_text(entries[index]), choices)]
+                paths.append(files[0].path)
+            assigned.update(name for each in files for name in each.assigned)
+        update = {"var_files": tuple(paths), "assigned": tuple(sorted(assigned))}
+        self.packed = self.packed.model_copy(update=update)
 
     @classmethod
     def recorded(cls, record: NodeRecord) -> Self:
