@@ -115,6 +115,18 @@ def _definition(schema):
         "action's keys are under `preflight[]`. The headings after `components[]` start inside a "
         "component."
     )
+    yield (
+        "Numbers and words such as `1.10` and `no` stay as you typed them. A key that appears "
+        "twice is an error here and in the package's values, but the later one wins in manifests "
+        "and charts' values files. Anchors and merge keys work everywhere. A key with no value "
+        "counts as absent, here and in config and deployment files."
+    )
+    yield (
+        "Files may be UTF-8, or UTF-16 with a byte-order mark, and may have either line ending. "
+        "Terraform and Terragrunt files must be UTF-8, and their JSON forms cannot have a "
+        "byte-order mark. Paths may hold spaces and accents, in any locale, and output to a file "
+        "or a pipe is always UTF-8."
+    )
     # What a block requires is stated for the components that import nothing.
     yield from _keys(schema, schema["$defs"]["Component"]["else"]["properties"])
 

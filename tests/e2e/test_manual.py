@@ -14,7 +14,9 @@ from jsonschema import Draft202012Validator
 
 from dunnage import DunnageError
 from dunnage.cli import cli as command_line
+from dunnage.definition.deployment_file import read_deployment_file
 from dunnage.definition.document import parse_document
+from dunnage.definition.json_schema import deployment_file_schema
 from dunnage.definition.load import parse_definition
 from dunnage.protocol.registry import block_models
 from tests.bed.cli import CHECKOUT, EXAMPLES, package, write
@@ -124,8 +126,21 @@ def arguments_of(command):
     return [*takewhile(lambda word: word.strip("|&;()<>"), words)][1:]
 
 
+DEPLOYMENT_FILES = dict.fromkeys(("dev.yaml", "prod.yaml"), "package: a.tar.zst\nname: a")
+
+
+def test_every_deployment_file_passes_the_schema(tmp_path):
+    for_editors = Draft202012Validator(deployment_file_schema())
+    bodies = (body for page in PAGES for _, body in blocks(page.read_text()))
+    found = [each for each in bodies if each.startswith(("# dev.yaml\n", "# prod.yaml\n"))]
+    assert found
+    for body in found:
+        file = write(tmp_path, {"file.yaml": body}) / "file.yaml"
+        for_editors.validate(read_deployment_file(file).document.data)
+
+
 def test_every_command_parses(monkeypatch, tmp_path):
-    write(tmp_path, {"password.txt": "what --set-file reads"})
+    write(tmp_path, {"password.txt": "what --set-file reads", **DEPLOYMENT_FILES})
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STATE_PASSPHRASE", "what --set-env reads")
     monkeypatch.setattr(click.Command, "invoke", lambda *_: None)
@@ -148,6 +163,8 @@ def definitions_in(page):
     for language, body in blocks(page.read_text()):
         if language != "yaml" or re.search(r"^    (motd|ansible):", body, re.MULTILINE):
             continue  # a plugin's kind is checked where it is installed
+        if body.partition("\n")[0].removeprefix("# ") in DEPLOYMENT_FILES:
+            continue
         text = "components:\n" * body.startswith("- name:") + body.replace('"…"', f'"{"a" * 64}"')
         shown = parse_document(text, page.name).data or {}
         if "components" in shown or "engine" in shown:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dunnage.cli import flag_parsers, identity_flag, variable_flags
-from dunnage.cli.flag_types import not_empty
+from dunnage.cli.flag_types import SWITCHED_OFF, not_empty
 from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def with_first_argument(ctx: click.Context, command: click.Command, args: list[s
 def fill(ctx: click.Context, path: str, options: dict[str, Any]) -> None:
     """Give the options that no flag gave the file's values. They count as typed from then on."""
     file = _load(ctx, path)
-    settings, deploys = file.settings, "source" in options and not options.get("destroy")
+    settings, deploys = file.settings, "reuse_inputs" in options and not options.get("destroy")
     found = {key: value for key, value in settings if value not in (None, (), {})}
     for key in ("variables", "set_values", *(() if deploys else _ONLY_TO_DEPLOY)):
         found.pop(key, None)
@@ -87,13 +87,14 @@ def fill(ctx: click.Context, path: str, options: dict[str, Any]) -> None:
         options["written_inputs"] = WrittenInputs.of(file, options)
     if "variables" in options:
         _fill_inputs(file, options, required=deploys and not options.get("plan_file"))
+    switched_off = ctx.meta.get(SWITCHED_OFF, ())
     for key in found.keys() & options.keys():
         value, is_typed = found[key], ctx.get_parameter_source(key) is _TYPED
         if isinstance(value, dict):
             options[key] = value | (options[key] or {})
         elif isinstance(value, tuple) and key not in ("components", "layers"):
             options[key] = (*value, *options[key])
-        elif not (is_typed and options[key] not in (None, "")):
+        elif key not in switched_off and not (is_typed and options[key] is not None):
             options[key] = value
             if key == "key" and deploys:  # only a flag sets aside the key that is remembered
                 options["keep_key"] = True

@@ -11,6 +11,8 @@ import click
 from dunnage.cli import flag_parsers
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+SWITCHED_OFF = "dunnage.switched_off"
+"""In `Context.meta`: the names of the boolean flags that were given as `--name=false`."""
 
 
 def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:

@@ -356,6 +356,7 @@ package_with_inputs = together(
     _values,
     set_values,
     var_files,
+    shasum,
     trusting,
 )
 deploy_inputs = together(

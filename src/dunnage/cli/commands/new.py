@@ -37,7 +37,13 @@ def new(terminal: Terminal, folder: str, **options: Any) -> None:
 @flags.as_json
 @on_terminal_for("deploy")
 def explain(terminal: Terminal, source: str, **options: Any) -> None:
-    """Show where each input and environment variable comes from."""
+    """Show where each input and environment variable comes from.
+
+    It also shows generated files, provider settings and the backend. It runs no engine, takes no
+    lock and calls no cloud, so it cannot show what `run_cmd`, `sops_decrypt_file` or a resource
+    would give. An output shows its recorded value. A missing value is shown as an error, but the
+    exit code stays 0. Values are cut at 200 characters, except with --json.
+    """
     from dunnage.cli.views.explanation import explanation_lines
 
     options["ask_template"] = terminal.asker(confirm=False)
