@@ -58,7 +58,7 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
         "find-images --repo-chart-path", "find-images -p",
     ),
     "Use Zarf for it.": (
-        "dev generate-config", "dev patch-git", "dev template", "dev upgrade", "say",
+        "dev generate-config", "dev patch-git", "dev upgrade", "say",
         "tools trusted-root",
     ),
     "Leave it out: this check is always made.": ("--skip-values-schema-validation",),

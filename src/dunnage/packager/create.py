@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,6 +21,7 @@ from dunnage.archive.frame_cache import FrameCache
 from dunnage.archive.names import BUNDLE, DEFINITION
 from dunnage.archive.package import SCHEMA_ENTRY, VALUES_ENTRY, BuiltPackage
 from dunnage.archive.parts import part_of, part_size_of
+from dunnage.definition.built_definition import built_data
 from dunnage.definition.definition import Definition
 from dunnage.definition.dependencies import find_links
 from dunnage.definition.document import dump_yaml
@@ -59,6 +61,7 @@ def create(
     password: Password = None,
     skip_sbom: bool = False,
     sbom_output: StrPath | None = None,
+    with_build_machine_info: bool = False,
     **options: Unpack[BuildOptions],
 ) -> Path:
     """Build the archive in the directory `output`, and return its path."""
@@ -84,6 +87,8 @@ def create(
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
     with open_base(differential, settings) if differential else nullcontext() as old:
         assembly = build(definition, lock, when, settings, frames=ahead, shipped=True)
+        if with_build_machine_info:
+            assembly = _with_builder(assembly)
         if not skip_sbom:
             assembly = with_sbom(assembly, when, settings)
         if sbom_output:
@@ -185,6 +190,14 @@ def build(
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
     return assembly
+
+
+def _with_builder(assembly: Assembly) -> Assembly:
+    """Name this machine and its user in the definition's `build`."""
+    data = built_data(assembly.definition)
+    user = os.environ.get("USER") or os.environ.get("USERNAME") or ""
+    data["build"] |= {"terminal": platform.node(), "user": user}
+    return replace(assembly, definition=dump_yaml(data).encode())
 
 
 def _refuse_overwriting_base(target: Path, base: Path) -> None:

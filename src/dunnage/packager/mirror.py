@@ -55,7 +55,7 @@ def mirror(
         return Servers(_state_of(role, servers[role]), in_cluster, checksum_tags)
 
     pushed: list[str] = []
-    with open_package(source, settings) as package, settings.scratch() as scratch:
+    with open_package(source, settings, to_read=True) as package, settings.scratch() as scratch:
         top, fetcher = PackageTree(package), settings.fetcher(scratch)
         selected = chosen(package.definition, options.get("components", ()))
         work = [

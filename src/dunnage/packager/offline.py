@@ -167,7 +167,7 @@ def open_offline(source: StrPath, options: PackageOptions) -> Iterator[OfflinePa
             check_unsigned_directory(path, settings.signature)
             yield OfflinePackage(load(path, settings), None, options, fetcher)
         else:
-            built = stack.enter_context(open_package(source, settings))
+            built = stack.enter_context(open_package(source, settings, to_read=True))
             yield OfflinePackage(built.definition, built, options, fetcher)
 
 

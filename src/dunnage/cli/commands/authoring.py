@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from dunnage.cli import flags
+from dunnage.cli import flag_parsers, flags
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import Decorator, switch, together, zarf_listing, zarf_pairs
+from dunnage.cli.flag_types import Decorator, accepted, switch, together, zarf_listing, zarf_pairs
 from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:
@@ -165,4 +165,24 @@ def generate(terminal: Terminal, name: str, output: str, **options: Any) -> None
     terminal.bare(str(generating.generate(name, output, on_event=terminal.on_event, **options)))
 
 
-DEV_COMMANDS = [find_images, generate_schema, generate]
+@click.command()
+@click.argument("path", metavar="[DIR|FILE]", default=".")
+@zarf_pairs("--set", "given", help="Set the template's values.")
+@click.option("--set-file", metavar="FILE", help="Take its values from this YAML file.")
+@accepted("--skip-validation")
+@flags.tmpdir
+@on_terminal_for()
+def template(
+    terminal: Terminal, path: str, given: dict[str, str], set_file: str | None, **options: Any
+) -> None:
+    """Render zarf.tpl.yaml to zarf.gen.yaml.
+
+    It is a Go template with [[ and ]] as delimiters. Check the result with `lint`.
+    """
+    from dunnage.packager import template as templating
+
+    values = flag_parsers.typed_values(given)
+    terminal.bare(str(templating.template(path, values, set_file, on_event=terminal.on_event, **options)))
+
+
+DEV_COMMANDS = [find_images, generate_schema, generate, template]

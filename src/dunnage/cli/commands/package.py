@@ -46,6 +46,7 @@ creating = together(
     switch("-c", "--confirm", help="Do not ask for package templates."),
     flags.signing,
     flags.skip_validate,
+    switch("--with-build-machine-info", help="Name this machine and your user in the package."),
     switch("--skip-sbom", help="Leave the SBOM out."),
     click.option(
         "--sbom-out", "sbom_output", metavar="DIR", help="Write the SBOM to this directory too."
