@@ -14,7 +14,7 @@ GENERIC = (
     *("protocol", "runners", "templating", "verbs", "web"),
 )
 # These are also the names of commands and of JSON keys, so they count only where a kind is meant.
-ORDINARY_WORDS = {"actions", "files", "images", "package"}
+ORDINARY_WORDS = {"actions", "files", "images", "manifests", "package"}
 
 
 def is_a_kind(node):

@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterator
 
 from dunnage.definition.definition import Definition
+from dunnage.definition.unsupported import refusal
 from dunnage.definition.variables import compile_pattern
 from dunnage.errors import Problem, suggest
 
 
 def check_definition(definition: Definition) -> list[Problem]:
+    if definition.package.kind == "ZarfInitConfig":  # it can be read, and not built
+        return list(refusal("Zarf's init packages", definition.locate("kind")).problems)
     checks = (_unique_names, _patterns, _selection_rules, _named_components, _yolo)
     return [problem for check in checks for problem in check(definition)]
 

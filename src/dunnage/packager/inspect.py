@@ -21,6 +21,7 @@ from dunnage.packager.nested import outputs_of
 from dunnage.packager.open import identify, open_package
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.settings import OpenSettings
+from dunnage.packager.verify_signature import open_verified
 from dunnage.process.redaction import MASK
 
 
@@ -87,6 +88,16 @@ def inspect(
         }
         found = outline(package.definition, identify(package), outputs_of(package))
         return found.model_copy(update=held)
+
+
+@explaining_os_errors()
+def oci_digest(source: StrPath, **options: Unpack[PackageOptions]) -> str:
+    """The digest of the package's manifest in a registry, by which Zarf knows it."""
+    from dunnage.oci.package_manifest import package_digest
+    from dunnage.oci.packages import RemotePackage
+
+    with open_verified(source, OpenSettings.of(options), to_read=True) as (contents, _):
+        return contents.digest if isinstance(contents, RemotePackage) else package_digest(contents)
 
 
 def outline(

@@ -42,7 +42,9 @@ def template(
         disk.read_text(source),
     )
     helm = helper_for_building("helm", settings.emit)
-    rendered = go_templates.render({str(source): text}, data, helm=helm, tmpdir=settings.temp_root())
+    rendered = go_templates.render(
+        {str(source): text}, data, helm=helm, tmpdir=settings.temp_root()
+    )
     target = source.with_name(source.name.removesuffix(_SUFFIX) + ".gen.yaml")
     parse_documents(rendered[str(source)], str(target))  # which explains what is not YAML
     with disk.replacing(target, mode=0o644) as file:

@@ -182,7 +182,9 @@ def template(
     from dunnage.packager import template as templating
 
     values = flag_parsers.typed_values(given)
-    terminal.bare(str(templating.template(path, values, set_file, on_event=terminal.on_event, **options)))
+    terminal.bare(
+        str(templating.template(path, values, set_file, on_event=terminal.on_event, **options))
+    )
 
 
 DEV_COMMANDS = [find_images, generate_schema, generate, template]

@@ -151,6 +151,26 @@ def run_inspect(terminal: Terminal, source: str, part: str | None, **options: An
         terminal.result(found, lambda: summary(found))
 
 
+@click.command("digest")
+@click.argument("source", metavar="PKG|NAME")
+@deployed_name
+@flags.variant
+@flags.transport
+@flags.trusting
+@flags.as_json
+@on_terminal_for()
+def zarf_digest(terminal: Terminal, source: str, **options: Any) -> None:
+    """Print the digest of its manifest in a registry."""
+    from dunnage.cli.views.text import line
+    from dunnage.packager.inspect import oci_digest
+
+    if not _is_name(source):
+        digest = oci_digest(source, on_event=terminal.on_event, **options)
+    elif not (digest := _inspect_deployed(terminal, source, "digest", options).package.digest):
+        raise DunnageError(f"the record of {source} has no digest", remedy="Deploy it again.")
+    terminal.result({"digest": digest}, lambda: [line(digest)])
+
+
 def _is_name(source: str) -> bool:
     return bool(re.fullmatch(r"[a-z0-9][a-z0-9-]*", source)) and not os.path.lexists(source)
 
