@@ -93,7 +93,7 @@ class PackageTree:
         package = self.package
         packed = package.manifest.packed(component.name, key)
         connected = self.connected or package.definition.package.metadata.yolo
-        return ExpandContext(component.name, packed, package.contents, connected)
+        return ExpandContext(component.name, packed, package.contents, connected, package.manifest)
 
 
 def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:

@@ -19,6 +19,7 @@ MANAGED_BY = "app.kubernetes.io/managed-by"
 EXEMPT = ("kube-system", zarf_state.NAMESPACE, RUNNER_NAMESPACE, names.NAMESPACE)
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _WRITES = ("CREATE", "UPDATE")
+_LENIENT = {"failurePolicy": "Ignore", "timeoutSeconds": 5, "reinvocationPolicy": "IfNeeded"}
 
 
 def hooks(state: ZarfState) -> list[Object]:
@@ -45,6 +46,13 @@ def configuration(registered: Sequence[Object], authorities: bytes) -> Object:
     }
 
 
+def lenient_pod_hook(name: str, namespace: str) -> Object:
+    """Build a hook for new pods in one namespace, or in any if that is empty."""
+    namespaces = [_is(_NAMESPACE_NAME, namespace)] if namespace else []
+    pods = [_not(AGENT, *OPT_OUTS), _not(MARK, PATCHED)]
+    return _hook(name, _rule("", ["pods"], ["CREATE"]), namespaces, pods) | _LENIENT
+
+
 def probe(registered: Sequence[Object]) -> Object:
     """Build a ConfigMap whose dry run comes back patched once that configuration works."""
     labels = {names.PROBE: _mark(registered)}
@@ -61,8 +69,7 @@ def _subjects(state: ZarfState) -> Iterator[tuple[str, Object, list[Object], Obj
         pods = [_not(MANAGED_BY, "dunnage"), _lacks("svccontroller.k3s.cattle.io/svcname")]
         yield "pods", _rule("", ["pods"], ["CREATE"]), [*pods, _not(MARK, PATCHED)], {}
         # Sidecars, changed images and debug containers are not worth stopping a pod for.
-        lenient = {"failurePolicy": "Ignore", "timeoutSeconds": 5, "reinvocationPolicy": "IfNeeded"}
-        yield "containers", _rule("", ["pods", "pods/ephemeralcontainers"]), pods, lenient
+        yield "containers", _rule("", ["pods", "pods/ephemeralcontainers"]), pods, _LENIENT
     flux = ["helmrepositories", "ocirepositories"] + ["gitrepositories"] * bool(state.git.address)
     yield "flux", _rule(names.FLUX, flux), [], {"timeoutSeconds": 20}
     yield "argocd", _rule(names.ARGO, ["applications", "applicationsets", "appprojects"]), [], {}
