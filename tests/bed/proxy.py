@@ -22,6 +22,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.url = f"{scheme}://{USER}:{quote(PASSWORD, '')}@{self.address}"
         self.hosts = []
         """The host of each connection that it has made."""
+        self.ports = {}
+        """By host, a port to use in place of the one that is asked for."""
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
@@ -41,7 +43,7 @@ class _Handler(socketserver.BaseRequestHandler):
             if asked := (_socks if proxy.scheme.startswith("socks") else _http)(client):
                 host, port, first = asked
                 proxy.hosts.append(host)
-                with socket.create_connection(("127.0.0.1", port)) as server:
+                with socket.create_connection(("127.0.0.1", proxy.ports.get(host, port))) as server:
                     server.sendall(first)
                     _join(client, server)
 

@@ -84,12 +84,13 @@ class Signer:
 
 
 class Registry:
-    def __init__(self, folder):
-        authority = trustme.CA()
+    def __init__(self, folder, names=()):
+        """Its certificate is also for `names`."""
+        authority = self.authority = trustme.CA()
         certificate = folder / "registry-ca.pem"
         authority.cert_pem.write_to_path(certificate)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        authority.issue_cert("127.0.0.1", "localhost").configure_cert(context)
+        authority.issue_cert("127.0.0.1", "localhost", *names).configure_cert(context)
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.socket = context.wrap_socket(
             self._server.socket, server_side=True, do_handshake_on_connect=False

@@ -20,7 +20,7 @@ from cryptography import x509
 
 from dunnage import DunnageError
 from dunnage.archive.content_store import ContentStore
-from dunnage.kinds.terraform.downloads import Chart, PackedDownloads, Response, query_digest
+from dunnage.kinds.terraform.downloads import PackedDownloads, Response, query_digest
 from dunnage.kinds.terraform.proxy.serving import ServedDownloads
 from dunnage.network.proxies import Destination, for_intercepting
 from dunnage.process.child import Child
@@ -48,6 +48,7 @@ class Served:
                 address=url.partition("?")[0],
                 query=query_digest(url),
                 headers={"etag": '"1"'},
+                for_provider=True,
                 body=self.content.add_bytes(body),
             )
             for url, body in bodies.items()
@@ -247,10 +248,8 @@ def test_variables_that_a_unit_replaces_get_a_proxy_of_their_own(serve):
 
 
 @pytest.mark.parametrize(("platform", "said"), [("darwin", "keychain"), ("win32", "Windows")])
-def test_a_platform_that_cannot_be_served_is_named(serve, tmp_path, monkeypatch, platform, said):
-    archive = ContentStore(tmp_path / "content").add_bytes(b"")
-    chart = Chart(name="web", version="1.0.0", source="https://files.test", archive=archive)
-    served = serve({TOOL: b""}, charts=(chart,))
+def test_a_platform_that_cannot_be_served_is_named(serve, monkeypatch, platform, said):
+    served = serve({TOOL: b""})
     monkeypatch.setattr(sys, "platform", platform)
     with pytest.raises(DunnageError, match=said):
         served("true")

@@ -27,7 +27,7 @@ def _finding(push: Change) -> Finding:
     return Finding(
         address=push.address,
         type=push.type,
-        state="changed" if differences else "missing",
+        state="missing" if push.action in ("push", "create") and not differences else "changed",
         differences=differences,
         reason=push.reason,
     )

@@ -73,7 +73,7 @@ def missing_charts(report: EngineReport, downloads: PackedDownloads, key: str) -
 
 def platform_problem(downloads: PackedDownloads) -> Problem | None:
     """Say why the proxy cannot work here, if that is known before a client tries."""
-    encrypted = (each.source for each in downloads.charts if not each.source.startswith("http:"))
+    encrypted = (e.address.startswith("https:") for e in downloads.responses if e.for_provider)
     platform: str = sys.platform
     if platform == "win32":
         reason = "Its proxy does not run on Windows."
