@@ -21,6 +21,7 @@ from dunnage.kinds.terraform.packed import (
 )
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
+from dunnage.kinds.terraform.var_file_choices import always_assigned
 from dunnage.process.environment import closed_environment
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
@@ -39,7 +40,7 @@ class TerraformKind(RootModuleKind):
 
     key = "terraform"
     settings = TerraformSettings
-    referring = ("env", "backend", "workspace", "generate")
+    referring = ("env", "backend", "workspace", "generate", "varFiles")
     own_outputs = ("backend.config",)
 
     def discover(self, folder: Path) -> Discovered:
@@ -86,7 +87,7 @@ class TerraformKind(RootModuleKind):
             variables=variables_read(root),
             overridden=frozenset(
                 name.upper()
-                for name in {*root.assigned, *in_env}
+                for name in {*root.assigned, *in_env, *always_assigned(root.var_file_choices)}
                 if f"ZARF_VAR_{name.upper()}" not in root.tokens
             ),
             secret_variables=secret_variables(root),
