@@ -10,7 +10,7 @@ from dunnage.archive.zarf_versions import ZARF_VERSION
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.objects import annotation, dig, label, list_at, name_of, namespace_of, pod_of
 from dunnage.cluster.pods.namespace import INIT_RECORD
-from dunnage.cluster.zarf.package_secret import PackageRecord, read_packages
+from dunnage.cluster.zarf.package_secret import STORE, PackageRecord, read_packages
 from dunnage.cluster.zarf.rewrites import pushed_names
 from dunnage.cluster.zarf.state import NAMESPACE, ZarfState
 from dunnage.crd import names as crd_names
@@ -34,7 +34,6 @@ _WORKLOADS = (
     ("apps/v1", "StatefulSet"), ("apps/v1", "DaemonSet"), ("apps/v1", "ReplicaSet"),
     ("batch/v1", "Job"), ("batch/v1", "CronJob"),
 )  # fmt: skip
-STORE = "dunnage.dev/store"
 _CONTAINERS = ("containers", "initContainers", "ephemeralContainers")
 
 
@@ -45,6 +44,8 @@ class NeededImages:
     """As they are in the registry."""
     packages: set[str] = field(default_factory=set)
     """The repositories of the controller's packages, whose images are needed too."""
+    unread: list[str] = field(default_factory=list)
+    """The packages whose rollback revisions are in a store that was not read, each with it."""
 
 
 def needed_images(
@@ -53,7 +54,7 @@ def needed_images(
     """Read the cluster and the stores. Raise if anything that may need an image cannot be read."""
     needed, address = NeededImages(), state.registry.address
     recorded = _read_stores(_stores(cluster, stores, settings), settings, needed)
-    images = [*_of_packages(cluster, recorded), *_of_workloads(cluster, needed)]
+    images = [*_of_packages(cluster, recorded, needed), *_of_workloads(cluster, needed)]
     images.append(dig(cluster.get("v1", "ConfigMap", *INIT_RECORD), "data", "kitImage") or "")
     _read_controller(cluster, state, needed)
     own_hosts = state.addresses_for_pods()
@@ -94,10 +95,11 @@ def _read_stores(
     return recorded
 
 
-def _of_packages(cluster: Cluster, recorded: set[tuple[str, str]]) -> Iterator[str]:
-    """The images in Zarf's Secrets. One that dunnage wrote must have its records in reach."""
+def _of_packages(
+    cluster: Cluster, recorded: set[tuple[str, str]], needed: NeededImages
+) -> Iterator[str]:
+    """The images in Zarf's Secrets, which both tools write."""
     secrets = {name_of(each): each for each in cluster.list("v1", "Secret", NAMESPACE)}
-    unseen = []
     for key, record in read_packages(cluster).items():
         if isinstance(record, DunnageError):
             raise record
@@ -105,13 +107,7 @@ def _of_packages(cluster: Cluster, recorded: set[tuple[str, str]]) -> Iterator[s
         store = annotation(secrets.get(f"zarf-package-{key}"), STORE)
         is_read = any(key == known and store in (None, place) for place, known in recorded)
         if not is_read and (store or _is_from_first_release(record)):
-            unseen.append(f"{key}: {store or 'its store is not recorded'}")
-    if unseen:
-        raise DunnageError(
-            "cannot tell which images a rollback would need",
-            detail="dunnage deployed these from stores that were not read:\n" + "\n".join(unseen),
-            remedy="Name each store with --store, or run this where it is. Nothing was deleted.",
-        )
+            needed.unread.append(f"{key}: {store or 'its store is not recorded'}")
 
 
 def _is_from_first_release(record: PackageRecord) -> bool:

@@ -39,6 +39,7 @@ def prune_registry(
     *,
     stores: Sequence[StrPath] = (),
     unshared: bool = False,
+    ignore_other_stores: bool = False,
     confirm: bool = False,
     show: Show | None = None,
     approve: Approve | None = None,
@@ -57,7 +58,10 @@ def prune_registry(
             # A deploy records its images before it pushes them, so the registry is read first.
             with explained(f"cannot list the registry {state.registry.address}"):
                 held = _held(connection, state.registry.address.rstrip("/").partition("/")[2])
-            kept = _kept(connection, held, needed_images(cluster, state, stores, settings))
+            needed = needed_images(cluster, state, stores, settings)
+            if needed.unread and not ignore_other_stores:
+                raise _unread(needed.unread)
+            kept = _kept(connection, held, needed)
             changes = (_deletion(*key, tags) for key, tags in held.items() if key[1] not in kept)
             return {each.address: each for each in changes}
 
@@ -83,6 +87,15 @@ def _refuse_shared(state: ZarfState) -> None:
             detail="All below that address would be deleted, except what this cluster needs.",
             remedy="If this cluster alone uses it, add --unshared.",
         )
+
+
+def _unread(packages: Sequence[str]) -> DunnageError:
+    return DunnageError(
+        "cannot tell which images a rollback would need",
+        detail="\n".join(["dunnage deployed these from stores that were not read:", *packages]),
+        remedy="Name each store with --store. To keep only what those packages have deployed now, "
+        "add --ignore-other-stores. Nothing was deleted.",
+    )
 
 
 def _held(connection: RegistryConnection, prefix: str) -> _Tags:

@@ -104,6 +104,7 @@ def login(
     help="Keep what the deployments of this store need too. The default store and those in the "
     "cluster are always read.",
 )
+@switch("--ignore-other-stores", help="Go on though a rollback from another store may need more.")
 @switch("--unshared", help="Prune an external registry: no other cluster pulls from it.")
 @switch("--insecure", help="Allow HTTP, and certificates that are not trusted.")
 @accepted("--ignore-missing")
