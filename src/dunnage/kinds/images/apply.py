@@ -10,7 +10,8 @@ from dunnage.cluster.zarf.state import ZarfState
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.events import Note
 from dunnage.kinds.images.plan import images_of, open_cluster_registry
-from dunnage.kinds.shared.cluster import initialised_cluster
+from dunnage.kinds.images.release_images import FACT, Registration
+from dunnage.kinds.shared.cluster import cluster_of, initialised_cluster
 from dunnage.kinds.shared.progress import reporting
 from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.process.retry import retry
@@ -24,9 +25,11 @@ def push_images(run: Run) -> Applied:
     cluster, state = initialised_cluster(run)
     images, changes = images_of(run, state), run.planned.plan.by_address
     pending = {image.name: image.upload for image in images if image.name in changes}
-    failure = None
+    registration, failure = Registration(run), None
+    is_registered, undone = bool(run.facts.get(FACT)), {registration.address}
     try:
-        _push(run, cluster, state, pending, run.planned.plan.changes)
+        _push(run, cluster, state, pending, [changes[name] for name in pending])
+        is_registered, undone = registration.apply(cluster, state), set()
     except Interrupted:
         raise
     except DunnageError as error:
@@ -36,13 +39,22 @@ def push_images(run: Run) -> Applied:
         image.name: {"digest": image.top.digest, "pushed": list(map(str, image.pushed))}
         for image in there
     }
+    undone |= pending.keys()
+    own = {FACT: is_registered} if is_registered or FACT in run.facts else {}
     return Applied(
         outputs={},
         resources=tuple(Resource(address=i.name, type="image", id=i.top.digest) for i in there),
-        facts={"registry": state.registry.address, "images": facts},
-        done=tuple(change for name, change in changes.items() if name not in pending),
+        facts={"registry": state.registry.address, "images": facts, **own},
+        done=tuple(change for name, change in changes.items() if name not in undone),
         problems=failure.problems if failure else (),
     )
+
+
+def remove_registration(run: Run) -> Applied:
+    """Destroy the part. As in Zarf, its images stay."""
+    if done := (registration := Registration(run)).removal():
+        registration.delete(cluster_of(run))
+    return Applied(outputs={}, resources=(), done=tuple(done))
 
 
 def mirror_images(run: Run, servers: Servers) -> list[str]:

@@ -60,9 +60,12 @@ class _ImageKind(KeptOnRemoval, Mirrors, PlansFix, SharesEntries):
     def expand(self, settings: Any, context: ExpandContext) -> Sequence[Part]:
         if context.connected or not (names := self.names(settings)):
             return []
+        from dunnage.kinds.images.release_images import PartImages, used_by_releases
+
         images, entries = find_in_layout(map(parse_image, names), context.contents)
+        of_releases = used_by_releases(context.manifest, images.images)
         part = Part(
-            images.model_dump(mode="json"),
+            PartImages(images=images.images, of_releases=of_releases).model_dump(mode="json"),
             Packed(),
             Stage.IMAGES,
             name=self.part,
@@ -88,6 +91,11 @@ class _ImageKind(KeptOnRemoval, Mirrors, PlansFix, SharesEntries):
         from dunnage.kinds.images.apply import mirror_images
 
         return mirror_images(run, servers)
+
+    def destroy(self, run: Run) -> Applied:
+        from dunnage.kinds.images.apply import remove_registration
+
+        return remove_registration(run)
 
     def observe(self, run: Run) -> Observed:
         from dunnage.kinds.images.drift import observe_images

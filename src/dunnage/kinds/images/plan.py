@@ -12,6 +12,7 @@ from dunnage.cluster.zarf.state import ZarfState
 from dunnage.definition.built_definition import built_document
 from dunnage.definition.image_names import ImageName, parse_image
 from dunnage.errors import DunnageError
+from dunnage.kinds.images.release_images import Registration
 from dunnage.kinds.shared.cluster import initialised_cluster
 from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.artifacts import explained
@@ -40,7 +41,8 @@ class _Image:
 
 def plan_images(run: Run) -> Planned:
     if run.step.verb == "plan-destroy":
-        return Planned(plan=run.node_plan(notes=["Its images stay in the registry."]))
+        notes = ["Its images stay in the registry."]
+        return Planned(plan=run.node_plan(Registration(run).removal(), notes=notes))
     cluster, state = initialised_cluster(run)
     images, address = images_of(run, state), state.registry.address
     _check_architecture(run, cluster, images)
@@ -52,9 +54,9 @@ def plan_images(run: Run) -> Planned:
         # An earlier part may yet create the repositories.
         obstacles = tuple(map(run.redactor.problem, error.problems))
         return Planned(plan=run.node_plan(), obstacles=obstacles)
-    plan = run.node_plan(changes)
-    if plan.changes and run.step.verb == "plan":  # a check for drift only looks
-        state.require_whole(f"push {plan.changes[0].address}, which the registry lacks")
+    plan = run.node_plan([*changes, *Registration(run).changes(cluster, state)])
+    if changes and run.step.verb == "plan":  # a check for drift only looks
+        state.require_whole(f"push {changes[0].address}, which the registry lacks")
         require_pull_access(
             cluster, state, images[0].pushed[0].path, run.stop, registry_options(run)
         )
