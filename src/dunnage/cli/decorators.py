@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dunnage.cli import config_deployment
-from dunnage.cli.flag_types import Decorator
-from dunnage.cli.groups import GLOBAL_FLAGS, SWITCHED_OFF
+from dunnage.cli.flag_types import SWITCHED_OFF, Decorator
+from dunnage.cli.groups import GLOBAL_FLAGS
 from dunnage.errors import DunnageError
 
 if TYPE_CHECKING:

@@ -11,12 +11,11 @@ from typing import Any
 import click
 
 from dunnage.cli import config_deployment, flag_parsers, help_sections
+from dunnage.cli.flag_types import SWITCHED_OFF
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 
 GLOBAL_FLAGS = "dunnage.global_flags"
 """In `Context.meta`: those that were given, by long name."""
-SWITCHED_OFF = "dunnage.switched_off"
-"""In `Context.meta`: the names of the boolean flags that were given as `--name=false`."""
 
 _SWITCHES = (
     "--no-color", "--no-progress", "--plain-http", "--insecure-skip-tls-verify",
