@@ -27,6 +27,7 @@ from dunnage.definition.definition import Definition
 from dunnage.definition.document import Document, parse_document
 from dunnage.definition.load import parse_definition
 from dunnage.definition.schema import WithPlugins
+from dunnage.definition.unsupported import refusal
 from dunnage.definition.values import values_in
 from dunnage.definition.values_schema import Schema, misfits, parse_schema
 from dunnage.errors import DunnageError, Location, raise_errors
@@ -178,6 +179,8 @@ class BuiltPackage:
 
     def _check_deployable(self, *, is_ours: bool, any_zarf: bool) -> None:
         build = self.definition.package.build
+        if self.definition.package.kind == "ZarfInitConfig":
+            raise refusal("Zarf's init packages")
         if build.architecture == SKELETON:
             raise DunnageError(
                 "this is a skeleton, which holds sources and cannot be deployed",
