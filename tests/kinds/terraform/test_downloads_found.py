@@ -109,6 +109,13 @@ def test_releases_through_modules_loops_and_defaults(bench):
     }
 
 
+def test_each_variable_file_that_a_deploy_may_choose_counts(bench):
+    files = {f"root/env/{name}.tfvars": f'v = "{name}"' for name in ("dev", "prod")}
+    files["root/main.tf"] = 'variable "v" {}\ndata "http" "a" { url = "https://a.test/${var.v}" }'
+    found = decide(bench, files, varFiles=["env/${{ vars.ENV }}.tfvars"])
+    assert addresses(found) == {"https://a.test/dev", "https://a.test/prod"}
+
+
 def test_a_version_that_only_the_deploy_knows_needs_a_choice(bench):
     code = """
         variable "v" {}

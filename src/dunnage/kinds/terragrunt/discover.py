@@ -158,7 +158,7 @@ class _DraftBuilder:
             tuple(unit.notes.anchors),
         )
         code = Code(
-            graph, files, inputs_of(unit), [host.this_platform()], commands=unit.notes.commands
+            graph, files, [inputs_of(unit)], [host.this_platform()], commands=unit.notes.commands
         )
         draft.downloads += draft_downloads(code)
         # Where only a run can tell what is supplied, a variable might override it.

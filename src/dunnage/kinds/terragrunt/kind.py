@@ -11,7 +11,7 @@ from dunnage.errors import Problem
 from dunnage.events import Note
 from dunnage.kinds.terraform.base_kind import RootModuleKind
 from dunnage.kinds.terraform.ephemeral import EphemeralInputs
-from dunnage.kinds.terraform.packed import secret_variables
+from dunnage.kinds.terraform.packed import images_run, secret_variables
 from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terragrunt.packed import PackedTree, PackedUnit
 from dunnage.kinds.terragrunt.run.unit import NotRun, Unit, check_unit
@@ -80,6 +80,7 @@ class TerragruntKind(RootModuleKind, Surveys):
                 outputs=unit.outputs,
                 input_types={name: each.type for name, each in unit.variables.items()},
                 tokens=unit.tokens,
+                images=images_run(unit),
             )
             for unit in units
             for ephemeral in [unit.ephemeral or _scanned(unit, code)]

@@ -112,7 +112,7 @@ def _draft(graph: ModuleGraph, origin: ModuleOrigin) -> ComponentDraft:
         pass_env=needed_environment(providers_of(graph.nodes), backends, programs.found, blocks),
     )
     assigned = {name: each.data(UNKNOWN) for name, each in _assigned(module).items()}
-    code = Code(graph, CodeFiles(folder, graph.origins()), assigned, [host.this_platform()])
+    code = Code(graph, CodeFiles(folder, graph.origins()), [assigned], [host.this_platform()])
     draft.downloads += draft_downloads(code)
     if home.backend == "local" and holds_state(Path(home.settings["path"])):
         draft.states[Path(home.settings["path"])] = ""

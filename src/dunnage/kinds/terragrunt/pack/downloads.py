@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from dunnage.hcl.functions import FUNCTIONS
-from dunnage.hcl.module import Argument, read_file
+from dunnage.hcl.module import SourceFile, read_file
 from dunnage.hcl.values import UNKNOWN, attempt, leaves
 from dunnage.kinds.terraform.pack.downloads.find import Code
-from dunnage.kinds.terraform.pack.downloads.survey import Survey
+from dunnage.kinds.terraform.pack.downloads.survey import Survey, values_in
 from dunnage.kinds.terraform.pack.root import automatic_names
 from dunnage.kinds.terraform.pack.shell.files import CodeFiles
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
@@ -26,7 +26,7 @@ def survey_unit(project: Project, module: UnitModule) -> tuple[Code, Survey]:
         dict.fromkeys([project.origin_of(home), project.origin, *module.graph.origins()])
     )
     files = CodeFiles(module.folder, origins, copied=home, anchors=tuple(unit.notes.anchors))
-    assigned = dict(_from_variable_files(module, files))
+    assigned = [values_in(_variable_files(module, files))]
     code = survey.code(module.graph, files, assigned, inputs_of(unit))
     return replace(code, commands=unit.notes.commands), survey
 
@@ -50,8 +50,8 @@ def _deeply(under: Any, over: Any) -> Any:
     return under if over is None else over
 
 
-def _from_variable_files(module: UnitModule, files: CodeFiles) -> Iterator[tuple[str, Any]]:
-    """What the automatic tfvars files, and then those of `extra_arguments`, assign."""
+def _variable_files(module: UnitModule, files: CodeFiles) -> Iterator[SourceFile]:
+    """The automatic tfvars files, and then those of `extra_arguments`."""
     folders = (module.folder, module.unit.config.parent)
     paths = automatic_names(path.name for folder in folders for path in folder.glob("*"))
     for layer in module.unit.layers:
@@ -60,5 +60,4 @@ def _from_variable_files(module: UnitModule, files: CodeFiles) -> Iterator[tuple
             if isinstance(word, str) and word.endswith((".tfvars", ".tfvars.json")):
                 paths.append(word.removeprefix("-var-file="))
     for content in filter(None, (files.content(files.locate(path)) for path in paths)):
-        file = read_file(content, content.name, content.name, [])
-        yield from ((k, Argument(file, v).data(UNKNOWN)) for k, v in file.body.attributes.items())
+        yield read_file(content, content.name, content.name, [])

@@ -36,8 +36,9 @@ class Code:
 
     graph: ModuleGraph
     files: CodeFiles
-    values: Mapping[str, Any]
-    """Of the root module's variables. They may hold references and Zarf's tokens."""
+    values: Sequence[Mapping[str, Any]]
+    """Of the root module's variables, for each choice of variable files that a deploy has. They
+    may hold references and Zarf's tokens."""
     platforms: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     tools: Collection[str] = ()
@@ -58,7 +59,14 @@ class Finder:
 
     def find(self) -> list[Need | Problem]:
         code = self.code
-        given = {name: before_deploy(each, self.fill) for name, each in code.values.items()}
+        for given in code.values:
+            self._find_with({name: before_deploy(each, self.fill) for name, each in given.items()})
+        for command, place in code.commands:
+            self._follow(command, {}, ".", code.files, place.file, place)
+        return list(dict.fromkeys(self.found))
+
+    def _find_with(self, given: dict[str, Any]) -> None:
+        code = self.code
         top = code.graph.nodes[0]
         for name, declared in top.module.variables.items():
             if isinstance(given.get(name), str):
@@ -67,13 +75,10 @@ class Finder:
             Evaluation(code.graph, code.files, self.fill, self.secrets), top, given
         )
         self._visit(root, [node.key for node in code.graph.nodes if any(_requesting(node.module))])
-        for command, place in code.commands:
-            self._follow(command, {}, ".", code.files, place.file, place)
         logins = registry_logins(root)
         for at, need in enumerate(self.found):
             if isinstance(need, ChartNeed) and need.address.startswith("oci://"):
                 self.found[at] = replace(need, login=need.login or logins.get(need.host))
-        return list(dict.fromkeys(self.found))
 
     def _visit(self, scope: InstanceScope, wanted: Sequence[str]) -> None:
         """`wanted` has the keys of the modules that have such blocks at all."""

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from dunnage import host
 from dunnage.disk import real_parent
+from dunnage.hcl.module import Argument, SourceFile
 from dunnage.hcl.values import UNKNOWN, Unknown
 from dunnage.kinds.terraform.pack.downloads.decide import Decision, Listed
 from dunnage.kinds.terraform.pack.downloads.find import Code, Finder
@@ -23,6 +25,7 @@ from dunnage.kinds.terraform.pack.shell.text import LATER
 from dunnage.kinds.terraform.settings import Download, TerraformSettings
 from dunnage.protocol.pack import LintContext
 
+_MOST_CHOICES = 1000
 _REFERENCE = re.compile(r"\$\{\{\s*(var|const)(?:ant)?s\.(\w+)\s*\}\}|###ZARF_(VAR|CONST)_(\w+)###")
 
 
@@ -48,26 +51,19 @@ class Survey:
         self,
         graph: ModuleGraph,
         files: CodeFiles,
-        assigned: Mapping[str, Any],
-        weakest: Mapping[Any, Any] | None = None,
+        assigned: Iterable[Mapping[str, Any]],
+        inputs: Mapping[Any, Any] | None = None,
     ) -> Code:
-        """`assigned` has the values that the code's own files give to the root's variables.
-
-        `weakest` has Terragrunt's `inputs`, which `TF_VAR_` and all the others replace.
-        """
-        root, zarf = graph.nodes[0].module, {each.name: each for each in self._package.variables}
-        values: dict[str, Any] = {
-            name: f"###ZARF_VAR_{name.upper()}###"
-            for name in root.variables
-            if name.upper() in zarf
+        """`assigned` has the values in each choice of variable files. `inputs` are Terragrunt's."""
+        names, zarf = graph.nodes[0].module.variables, {e.name for e in self._package.variables}
+        weaker: dict[Any, Any] = {
+            n: f"###ZARF_VAR_{n.upper()}###" for n in names if n.upper() in zarf
         }
-        values |= weakest or {}
-        values |= {
-            n: self._env[f"TF_VAR_{n}"] for n in root.variables if f"TF_VAR_{n}" in self._env
-        }
-        values |= {**assigned, **self._context.component.inputs}
-        if any(isinstance(name, Unknown) for name in values):
-            values = dict.fromkeys(root.variables, UNKNOWN) | values
+        if any(isinstance(name, Unknown) for name in inputs or ()):
+            weaker = dict.fromkeys(names, UNKNOWN)
+        weaker |= inputs or {}
+        weaker |= {n: self._env[f"TF_VAR_{n}"] for n in names if f"TF_VAR_{n}" in self._env}
+        values = [{**weaker, **each, **self._context.component.inputs} for each in assigned]
         platforms = self._package.platforms or (host.this_platform(),)
         tools = [tool.name for tool in self._package.tools]
         return Code(graph, files, values, platforms, self._env, tools)
@@ -113,8 +109,16 @@ def survey_root(
                 inner = os.path.relpath(file.target, node.folder)
                 placed[node.module.folder / inner] = sources.get(index)
     files = CodeFiles(root.folder, root.graph.origins(), placed)
-    assigned = {name: each.data(UNKNOWN) for name, each in root.assigned.items()}
+    entries = ([root.var_files[at][1] for at in each.values()] for each in root.var_file_entries)
+    choices = islice(product(*filter(None, entries)), _MOST_CHOICES)
+    assigned = (values_in([*root.automatic, *chosen]) for chosen in choices)
     return survey.code(root.graph, files, assigned), survey
+
+
+def values_in(files: Iterable[SourceFile]) -> dict[str, Any]:
+    """What variable files assign. A later one wins."""
+    given = ((name, Argument(f, each)) for f in files for name, each in f.body.attributes.items())
+    return {name: each.data(UNKNOWN) for name, each in given}
 
 
 def _filled(known: Mapping[str, str], text: str) -> str:
