@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # A placeholder tells what a value is, to a person in the help and to the shell here.
 _FOLDERS = {"DIR", "OUTDIR", "DESTINATION", "MIRROR", "STORE", "[LAYER=]ADDRESS"}
-_FILES = {"FILE", "PKG", "OLD", "IMAGE", "PATH_OR_NAME", "SOURCES", "ARCHIVE", "ARGS"}
+_FILES = {"FILE", "PKG", "OLD", "NEW", "IMAGE", "PATH_OR_NAME", "SOURCES", "ARCHIVE", "ARGS"}
 # The scripts put a word on the command line unquoted, and others may write to a store.
 _HARMLESS = re.compile(r"[\w./,=-]+")
 

@@ -48,6 +48,11 @@ def add_to_layout(packed: PackedImages, entries: dict[str, Blob], content: Conte
     entries["images/oci-layout"] = content.add_bytes(compact_json({"imageLayoutVersion": "1.0.0"}))
 
 
+def images_held(contents: Contents) -> dict[str, Descriptor]:
+    """Return all of a package's images, by full name."""
+    return _listed(contents.read(_INDEX)) if _INDEX in contents.checksums else {}
+
+
 def find_in_layout(
     names: Iterable[ImageName], contents: Contents
 ) -> tuple[PackedImages, tuple[str, ...]]:
@@ -61,7 +66,7 @@ def find_in_layout(
     def read(descriptor: Descriptor) -> OciManifest:
         return OciManifest(contents.read(held(descriptor)))
 
-    listed = _listed(contents.read(_INDEX)) if _INDEX in contents.checksums else {}
+    listed = images_held(contents)
     images: dict[str, Descriptor] = {}
     entries: set[str] = set()
     for name in map(str, names):
