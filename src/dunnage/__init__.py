@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from dunnage.errors import DunnageError, Interrupted, Location, Problem
     from dunnage.events import Event
     from dunnage.packager.create import create
+    from dunnage.packager.diff import PackageDiff, diff
     from dunnage.packager.generate_key import generate_key
     from dunnage.packager.inspect import Inspection, inspect
     from dunnage.packager.kit import build_kit
@@ -77,6 +78,7 @@ __all__ = [
     "Location",
     "Managed",
     "Moved",
+    "PackageDiff",
     "Plan",
     "Problem",
     "Restored",
@@ -93,6 +95,7 @@ __all__ = [
     "decrypt_state_file",
     "deploy",
     "deployments",
+    "diff",
     "drift",
     "encrypt_state",
     "execute",
@@ -143,6 +146,7 @@ _HOMES = {
     "errors": ("DunnageError", "Interrupted", "Location", "Problem"),
     "events": ("Event",),
     "packager.create": ("create",),
+    "packager.diff": ("PackageDiff", "diff"),
     "packager.generate_key": ("generate_key",),
     "packager.inspect": ("Inspection", "inspect"),
     "packager.kit": ("build_kit",),

@@ -35,6 +35,7 @@ from dunnage.version import __version__
     commands=CommandsOf(
         "new",
         "package",
+        "diff",
         "sign",
         "publish",
         "deploy",

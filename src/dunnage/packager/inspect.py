@@ -17,7 +17,7 @@ from dunnage.definition.graph import layers_of
 from dunnage.definition.image_names import images_listed
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
-from dunnage.packager.nested import outputs_of
+from dunnage.packager.nested import PackageTree, outputs_of
 from dunnage.packager.open import identify, open_package
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.settings import OpenSettings
@@ -44,6 +44,17 @@ class ProgramSummary(Frozen):
     size: int
 
 
+class DownloadSummary(Frozen):
+    """A chart or a file that a component's code downloads, and that the package serves to it."""
+
+    component: str
+    role: str
+    name: str
+    version: str
+    source: str
+    sha256: str
+
+
 class EntrySummary(Frozen):
     name: str
     digest: str
@@ -58,6 +69,7 @@ class Inspection(Frozen):
     variables: tuple[dict[str, Any], ...]
     components: tuple[ComponentSummary, ...]
     programs: tuple[ProgramSummary, ...]
+    downloads: tuple[DownloadSummary, ...] = ()
     images: tuple[str, ...]
     entries: tuple[EntrySummary, ...]
     definition: dict[str, Any]
@@ -80,6 +92,15 @@ def inspect(
             "programs": tuple(
                 ProgramSummary(size=each.size, **each.model_dump(include=_PROGRAM_FIELDS))
                 for each in carried
+            ),
+            "downloads": tuple(
+                DownloadSummary(
+                    component=tree.prefix + name, **each.model_dump(include=_DOWNLOAD_FIELDS)
+                )
+                for tree in PackageTree(package).with_inner()
+                for name, found in tree.package.manifest.downloaded.items()
+                for each in found
+                if each.role in ("chart", "download")
             ),
             "entries": tuple(
                 EntrySummary(name=name, digest=f"sha256:{digest}", size=contents.size(name))
@@ -162,6 +183,7 @@ def masked(definition: Definition) -> dict[str, Any]:
     return data
 
 
+_DOWNLOAD_FIELDS = {"role", "name", "version", "source", "sha256"}
 _PROGRAM_FIELDS = {"role", "name", "version", "platform"}
 
 

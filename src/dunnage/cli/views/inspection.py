@@ -28,7 +28,7 @@ def summary(found: Inspection) -> Iterator[Text]:
         for c in found.components
     ]
     yield from columns([headed("COMPONENT", "LAYER", "KIND", "SELECTED", ""), *rows])
-    for section in (_variable_lines(found), _program_lines(found)):
+    for section in (_variable_lines(found), _program_lines(found), _download_lines(found)):
         if section:
             yield line()
             yield from section
@@ -51,6 +51,14 @@ def _program_lines(found: Inspection) -> list[Text]:
     return (
         columns([headed("CARRIES", "NAME", "VERSION", "PLATFORM", "SIZE"), *rows]) if rows else []
     )
+
+
+def _download_lines(found: Inspection) -> list[Text]:
+    rows = [
+        (d.source, f"{d.name} {d.version}" if d.role == "chart" else "", d.sha256[:12], d.component)
+        for d in found.downloads
+    ]
+    return columns([headed("DOWNLOADS", "CHART", "SHA-256", "FOR"), *rows]) if rows else []
 
 
 def _definition(found: Inspection) -> Shown:
