@@ -4,12 +4,15 @@ import gzip
 import json
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
 import dunnage
 from dunnage import host
+from dunnage.cluster.connect import connect
 from dunnage.deployment.stores import locate, pivot
+from dunnage.deployment.stores.pod_identity import check_pod_has_key
 from dunnage.state.placement import model, replica
 from dunnage.state.stores.base import KEYRING
 from dunnage.state.stores.open import open_store
@@ -122,10 +125,15 @@ def test_a_packages_pod_takes_the_key_from_a_secret(jobs, cli, project, alice, c
     refused = jobs("deploy", "failed", waiting.plan_digest)
     assert "is encrypted, and no key was given" in summary(refused)
     assert "the Secret dunnage-identity" in refused.problems[0].remedy
-    jobs.put_secret("dunnage-identity", identity=alice.file.read_text())
+    with cluster.inside():
+        store = open_store(there["store"], kubeconfig=cluster.kubeconfig)
+        before_handover = partial(check_pod_has_key, connect(store.target), store, None)
+        assert "kubectl create secret generic dunnage-identity" in refusal(before_handover)
+        jobs.put_secret("dunnage-identity", identity=alice.file.read_text())
+        before_handover()
     jobs("deploy", "applied", waiting.plan_digest)
     with cluster.inside():
-        assert is_encrypted(open_store(there["store"], kubeconfig=cluster.kubeconfig))
+        assert is_encrypted(store)
 
 
 def test_a_step_pod_gets_only_a_key_of_its_own(site, project, alice):
