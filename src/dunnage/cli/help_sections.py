@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import click
 
 _COMMANDS = {
-    "Write and build a package": "new lint explain create inspect schema",
+    "Write and build a package": "new lint explain create inspect diff schema",
     "Sign and ship it": "sign verify publish pull kit",
     "Deploy it": "plan deploy rollback remove",
     "Operate a deployment": "status output drift history ui exec state clean",
