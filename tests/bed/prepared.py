@@ -7,6 +7,7 @@ DUNNAGE_TEST_PREPARED_CLUSTER to a short path, and start or end it with
 
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from dunnage import disk
@@ -14,6 +15,7 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.cluster.connect import connect, locate
 from dunnage.cluster.zarf.state import load_state
 from dunnage.cluster_init import images
+from dunnage.cluster_init.registry.manifests import ROLE
 from dunnage.process.stop import Stop
 from tests.bed.bare import BareCluster
 from tests.bed.cluster import SessionCluster
@@ -35,6 +37,17 @@ class PreparedCluster(BareCluster):
         metadata = {"name": self.namespace(), "labels": labels}
         self.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
         return metadata["name"]
+
+    def registry_bytes_sent(self):
+        """All that the pod of its registry has sent, by the counter of its network interface."""
+        uids = self.kubectl(
+            "get", "pods", "-nzarf", f"-l{ROLE}=server", "-ojsonpath={..metadata.uid}"
+        )
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if uids.split()[0] in (process / "cgroup").read_text():
+                    return int((process / "net/dev").read_text().partition("eth0:")[2].split()[8])
+        raise AssertionError("the registry is not running")
 
     def prepare(self):
         archive = kit_image()

@@ -16,8 +16,8 @@ from dunnage.cluster_init.images import push, read_archive
 from dunnage.cluster_init.registry import wait
 from dunnage.cluster_init.registry.install import InstallOptions, install_registry, registry_objects
 from dunnage.cluster_init.registry.manifests import NAME, ROLE
-from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.errors import DunnageError
+from dunnage.oci.tiny_programs import tiny_program
 from dunnage.process.stop import Stop
 from tests.bed.cli import wait_until
 from tests.bed.cluster_objects import named

@@ -12,8 +12,8 @@ from dunnage.archive.content_store import ContentStore
 from dunnage.cluster_init.images import read_archive
 from dunnage.cluster_init.registry.extract_binary import RegistryProgram
 from dunnage.cluster_init.registry.seed import borrowable
-from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.errors import DunnageError
+from dunnage.oci.tiny_programs import tiny_program
 from dunnage.sources.elf import Binary, inspect
 from tests.bed.images import layer_of
 from tests.bed.init_images import image_archive

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from dunnage.archive import errors
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.destination import ArchiveMember
-from dunnage.archive.tar import FileCursor
+from dunnage.archive.tar import CHUNK, FileCursor
 from dunnage.archive.tarball import members_of, unpack_folder
 
 _MOST_LINKS = 40
@@ -40,14 +40,13 @@ class PackedFile:
 
     def lines(self) -> Iterator[bytes]:
         """Yield the content in chunks of whole lines."""
-        unfinished: list[bytes] = []
-        for chunk in self.chunks():
-            if end := chunk.rfind(b"\n") + 1:
-                yield b"".join([*unfinished, chunk[:end]])
-                unfinished.clear()
-            unfinished.append(chunk[end:])
-        if rest := b"".join(unfinished):
-            yield rest
+        with self.tar.open("rb") as stream:
+            stream.seek(self.offset)
+            left = self.member.size
+            while chunk := stream.read(min(left, CHUNK)):
+                chunk += stream.readline(left - len(chunk))
+                left -= len(chunk)
+                yield chunk
 
     def contains(self, text: bytes) -> bool:
         return any(text in each for each in self.lines())

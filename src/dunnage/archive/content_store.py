@@ -8,7 +8,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -148,6 +148,12 @@ class ContentStore:
     def add_bytes(self, data: bytes) -> Blob:
         return self.add([data])
 
+    def move_in(self, file: Path) -> None:
+        """Turn a file on the same disk, which nothing else writes to, into a blob."""
+        with file.open("rb") as stream:
+            blob = blob_of(chunks_of(stream))
+        file.replace(disk.private_folder(self.root / "sha256") / blob.digest)
+
     def adopt(self, other: ContentStore, digest: str) -> None:
         """Take a blob from another store, sharing its disk space where that is possible."""
         if self.has(digest):
@@ -210,20 +216,24 @@ class ContentStore:
             elif after != before:
                 disk.write_private(path, "\n".join(sorted(after)).encode())
 
-    def collect(self) -> int:
-        """Delete what nobody has pinned, and return the bytes freed."""
+    def collect(self, only: Collection[str] | None = None) -> int:
+        """Delete what nobody has pinned, or `only` these of it. Return the bytes freed."""
         freed = 0
         with disk.locked(disk.private_folder(self.root) / "lock"):
             pins = self.root.glob("pins/[!.]*")
             pinned = {digest for path in pins for digest in path.read_text().split()}
+
+            def goes(digest: str) -> bool:
+                return digest not in pinned and (only is None or digest in only)
+
             for listing in list(self.root.glob(f"folders/[!.]*/{_LISTING}")):
-                if not pinned.issuperset(listing.read_text().split()):
+                if any(map(goes, listing.read_text().split())):
                     # Renamed first, so that a half-deleted directory is never used.
                     doomed = listing.parent.with_name(f".partial-{listing.parent.name}")
                     disk.remove_tree(doomed)
                     disk.remove_tree(listing.parent.rename(doomed))
             for blob in list(self.root.glob("sha256/[!.]*")):
-                if blob.name not in pinned:
+                if goes(blob.name):
                     freed += blob.stat().st_size
                     blob.unlink()
             for left in list(self.root.glob("*/.partial*")):  # by a run that was killed

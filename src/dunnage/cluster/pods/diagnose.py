@@ -13,7 +13,7 @@ from dunnage.cluster.client import ApiError, Cluster, Object
 from dunnage.cluster.kstatus import condition
 from dunnage.cluster.objects import dig, list_at
 from dunnage.cluster.pod_failures import events_of
-from dunnage.cluster.pods.spec import CONTAINER, PodOrder, selector, token_secret
+from dunnage.cluster.pods.spec import CONTAINER, COPIER, PodOrder, selector, token_secret
 from dunnage.definition.pods import SERVICE_ACCOUNT, PodSettings, SecretKeyRef
 from dunnage.errors import Problem, raise_errors, suggest
 
@@ -67,6 +67,21 @@ def has_started(pod: Object) -> bool:
     return has_ended(pod) or "running" in container_state(pod)
 
 
+def programs_problem(pod: Object) -> Problem | None:
+    """Return why the node cannot pull or run the image of the pod's programs, if it cannot."""
+    statuses = list_at(pod, "status", "initContainerStatuses")
+    state = next((each.get("state") or {} for each in statuses if each["name"] == COPIER), {})
+    waiting, ended = state.get("waiting") or {}, state.get("terminated") or {}
+    reason = waiting.get("reason", "")
+    if not (ended.get("exitCode") or reason in _IMAGE_TROUBLES or reason.endswith("Error")):
+        return None
+    return Problem(
+        f"the node cannot use the image that holds the programs of {called(pod)}",
+        (ended or waiting).get("message", ""),
+        "Check that nodes can pull from the registry, and that their runtime reads zstd layers.",
+    )
+
+
 def why_stuck(pod: Object) -> Problem | None:
     """Return what blocks the pod's start, if anything. An autoscaler may still fix it."""
     if has_started(pod):
@@ -78,6 +93,8 @@ def why_stuck(pod: Object) -> Problem | None:
             scheduled.get("message", ""),
             "Change the runner's `resources`, `nodeSelector` or `tolerations`, or add a node.",
         )
+    if problem := programs_problem(pod):
+        return problem
     waiting = container_state(pod).get("waiting") or {}
     reason, said = waiting.get("reason", ""), waiting.get("message", "")
     if reason in _IMAGE_TROUBLES:

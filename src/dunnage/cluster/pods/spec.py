@@ -23,6 +23,10 @@ CONTAINER = "dunnage"
 HOME = "/home/dunnage"
 DUNNAGE_HOME = f"{HOME}/state"
 """The same in every pod, because a workspace's path can end up in state."""
+COPIER = "programs"
+"""The name of the init container, and of its directory."""
+COPIED_PROGRAMS = f"{HOME}/{COPIER}"
+"""Where the init container leaves what the node had cached."""
 REFERENCES = "DUNNAGE_POD_SECRETS"
 """The variable that says which others came from a Secret, and from which."""
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -59,6 +63,10 @@ class PodOrder:
     """Directories in the pod, each with the name of the Secret whose keys are its files."""
     labels: Mapping[str, str] = field(default_factory=dict)
     annotations: Mapping[str, str] = field(default_factory=dict)
+    programs: str = ""
+    """The image of its code and programs, which the node keeps for later pods."""
+    pull_secret: str = ""
+    """The login for that image, if it is not in the cluster's registry."""
 
     @property
     def name(self) -> str:
@@ -121,16 +129,32 @@ def pod_manifest(order: PodOrder, settings: PodSettings) -> Object:
         "serviceAccountName": settings.service_account,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "imagePullSecrets": [{"name": REGISTRY_SECRET}],
+        "imagePullSecrets": [{"name": n} for n in (REGISTRY_SECRET, order.pull_secret) if n],
         "nodeSelector": {"kubernetes.io/os": "linux"} | settings.node_selector,
         "tolerations": [each.model_dump(exclude_none=True) for each in settings.tolerations],
         "securityContext": pod_security(),
         "containers": [container],
         "volumes": list(volumes.values()),
     }
+    if order.programs:
+        spec["initContainers"] = [_copier(order.programs, settings)]
     if settings.priority_class_name:
         spec["priorityClassName"] = settings.priority_class_name
     return {"apiVersion": "v1", "kind": "Pod", "metadata": _metadata(order, settings), "spec": spec}
+
+
+def _copier(image: str, settings: PodSettings) -> Object:
+    """The init container. It has no token and no Secret, and can write to one directory."""
+    return {
+        "name": COPIER,
+        "image": image,
+        # So the registry is asked whether this tenant may read what the node has cached.
+        "imagePullPolicy": "Always",
+        "workingDir": f"/{COPIER}",
+        "resources": _resources(settings.resources),
+        "securityContext": container_security(),
+        "volumeMounts": [{"name": "home", "subPath": COPIER, "mountPath": f"/{COPIER}"}],
+    }
 
 
 def on_architecture(settings: PodSettings, architecture: str) -> PodSettings:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 from dunnage import disk
-from dunnage.archive.tarball import unpack_folder
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.json_ui import EngineReport
@@ -105,7 +104,5 @@ class UnitWorkspace(Workspace):
             link.symlink_to(os.path.relpath(disk.private_folder(self.private / "state"), self.root))
 
     def _unpack(self, root: Root, scratch: Path) -> Path:
-        tar = root.desired.content
-        assert tar is not None
-        files = self._content.derived(tar, partial(unpack_folder, self._content.path(tar.digest)))
+        files = ComponentTar(self._content, root.desired.content).folder()
         return Path(shutil.copytree(files / TREE, scratch / "tree", symlinks=True))

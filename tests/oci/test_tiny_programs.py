@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from dunnage.cluster_init.registry.seed_binaries import LISTINGS, tiny_program
+from dunnage.oci.tiny_programs import LISTINGS, tiny_program
 from tests.bed.images import installed
 
 TARGETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
