@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Unpack
 
 from dunnage import host
-from dunnage.archive.content_store import ContentStore
 from dunnage.archive.names import file_name_of
 from dunnage.archive.parts import part_size_of
 from dunnage.archive.rewrite import copy_package
@@ -16,6 +15,7 @@ from dunnage.packager.options import PackageOptions, StrPath, explaining_os_erro
 from dunnage.packager.publish import unlisted_entries
 from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import open_verified
+from dunnage.sources.download_cache import DownloadCache
 
 
 @explaining_os_errors()
@@ -37,9 +37,11 @@ def pull(
         )
     settings = OpenSettings.of(options)
     emit, part_size = settings.emit, part_size_of(max_package_size)
-    cache = ContentStore(host.cache_folder() / "content")
+    cache = DownloadCache(host.cache_folder())
     with open_verified(source, settings, to_read=True) as (contents, _):
         Path(output).mkdir(parents=True, exist_ok=True)
         target = Path(output) / file_name_of(built_data(contents.definition))
         unlisted, frames = unlisted_entries(contents), host.cache_folder() / "frames"
-        return copy_package(contents, unlisted, target, cache, emit, frames, part_size)
+        saved = copy_package(contents, unlisted, target, cache, emit, frames, part_size)
+    cache.trim()
+    return saved
