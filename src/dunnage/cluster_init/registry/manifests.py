@@ -30,9 +30,9 @@ from dunnage.cluster.zarf.state import (
     REGISTRY_SERVICE,
     RegistryInfo,
 )
-from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.cluster_init.storage import HOSTNAME, Storage
 from dunnage.errors import DunnageError
+from dunnage.oci.tiny_programs import tiny_program
 
 NAME = REGISTRY_SERVICE
 ROLE = "dunnage.dev/registry"

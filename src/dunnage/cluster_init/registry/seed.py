@@ -19,11 +19,11 @@ from dunnage.cluster_init.registry.manifests import (
     named,
     pod_labels,
 )
-from dunnage.cluster_init.registry.seed_binaries import tiny_program
 from dunnage.cluster_init.registry.wait import CannotStart, Pods, is_running
 from dunnage.cluster_init.storage import usable_nodes
 from dunnage.errors import DunnageError
 from dunnage.events import Emit, Note
+from dunnage.oci.tiny_programs import tiny_program
 
 _NAME = "dunnage-seed"
 _TOOLS, _FOLDER = "/dunnage-tools", "/dunnage-seed"
