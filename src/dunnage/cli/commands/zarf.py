@@ -133,7 +133,7 @@ def _inspecting(part: str, help: str) -> None:
 
 
 _inspecting("definition", "Print the definition, as it was built.")
-_inspecting("digest", "Print the digest that plans and records know it by.")
+inspect.add_command(package_commands.zarf_digest)
 _inspecting("images", "List the images.")
 inspect.add_command(sign_commands.export_sbom)
 
