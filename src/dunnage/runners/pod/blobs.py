@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import tempfile
 import threading
-from contextlib import closing
+from collections.abc import Collection
+from contextlib import AbstractContextManager, closing
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.cluster.client import Cluster
+from dunnage.cluster.pods.spec import COPIED_PROGRAMS
 from dunnage.cluster.zarf.state import CONTENT_REPOSITORY, ZarfState
 from dunnage.events import Emit, Transfer
 from dunnage.frozen import Frozen
+from dunnage.oci.compressed_layers import LayerMaker
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login
 from dunnage.oci.manifests import Descriptor
 from dunnage.oci.options import RegistryOptions
+from dunnage.oci.programs_image import ARCHITECTURES, OWN_LAYER, make_image, take_copies
+from dunnage.oci.push import ManifestUpload, Pusher
 from dunnage.oci.registry import Repository
 from dunnage.process.stop import Stop
 from dunnage.protocol.cluster_registry import (
@@ -42,6 +49,8 @@ class BlobSource(Frozen):
     password: str = Field("", repr=False)
     certificate: dict[str, str] | None = Field(None, repr=False)
     blobs: tuple[Blob, ...] = ()
+    programs: str = Field("", exclude=True)
+    """The image that holds the large ones, as the node pulls it."""
 
 
 class BlobPusher:
@@ -50,6 +59,7 @@ class BlobPusher:
     def __init__(self, cluster: Cluster, state: ZarfState, options: RegistryOptions) -> None:
         self._cluster, self._state, self._options = cluster, state, options
         self._there: set[Blob] = set()
+        self._images: dict[frozenset[Blob], str] = {}
         self._pushing = threading.Lock()
         self._source = self._find_source()
 
@@ -60,17 +70,42 @@ class BlobPusher:
         if step.previous:  # state that moves to another backend is read with the earlier code
             digests.update(filter(content.has, step.previous.digests()))
         blobs = [Blob(digest=each, size=content.path(each).stat().st_size) for each in digests]
+        carried = (*step.desired.packed.carried, *step.desired.tools)
+        architecture = next((each.platform.partition("/")[2] for each in carried), "")
+        is_cached = architecture in ARCHITECTURES
+        large = frozenset(each for each in blobs if is_cached and each.size >= OWN_LAYER)
         with self._pushing:
-            if unseen := set(blobs) - self._there:
+            if unseen := set(blobs) - large - self._there:
                 self._push(unseen, content, emit, stop)
                 self._there |= unseen
-        return self._source.model_copy(update={"blobs": tuple(blobs)})
+            if large and large not in self._images:
+                self._images[large] = self._push_image(large, architecture, step, emit, stop)
+        update = {"blobs": tuple(blobs), "programs": self._images.get(large, "")}
+        return self._source.model_copy(update=update)
 
-    def _push(self, blobs: set[Blob], content: ContentStore, emit: Emit, stop: Stop) -> None:
+    def _push_image(
+        self, blobs: Collection[Blob], architecture: str, step: Step, emit: Emit, stop: Stop
+    ) -> str:
+        path, registry = self._source.repository, self._state.registry.address.partition("/")[0]
+        with (
+            self._connection(stop) as connection,
+            tempfile.TemporaryDirectory(dir=step.places.tmpdir, prefix="dunnage-") as folder,
+        ):
+            scratch, content = ContentStore(Path(folder)), ContentStore(step.places.content)
+            maker = LayerMaker(Repository(connection, path), scratch, lambda _: content)
+            image = make_image(blobs, architecture, maker)
+            upload = ManifestUpload("the pods' programs", path, (image.digest,), image)
+            Pusher(connection, scratch, emit, registry).push([upload], _PUSHING, lambda _: None)
+        return f"{registry}/{path}@{image.digest}"
+
+    def _connection(self, stop: Stop) -> AbstractContextManager[RegistryConnection]:
         require_pull_access(
             self._cluster, self._state, self._source.repository, stop, self._options
         )
-        with open_registry(self._cluster, self._state, stop, self._options) as connection:
+        return open_registry(self._cluster, self._state, stop, self._options)
+
+    def _push(self, blobs: set[Blob], content: ContentStore, emit: Emit, stop: Stop) -> None:
+        with self._connection(stop) as connection:
             repository = Repository(connection, self._source.repository)
             lacking = [each for each in blobs if not repository.has_blob(_described(each))]
             done, total = 0, sum(each.size for each in lacking)
@@ -104,6 +139,7 @@ class BlobPusher:
 
 
 def fetch(source: BlobSource, content: ContentStore, stop: Stop) -> None:
+    take_copies(Path(COPIED_PROGRAMS), content)
     remedy = "Correct the pull login in the cluster's zarf-state."
     connection = RegistryConnection(
         source.host,
