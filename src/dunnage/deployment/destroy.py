@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from dunnage.definition.graph import reversed_graph
+from dunnage.definition.value_types import typed
+from dunnage.definition.values import merge_values
 from dunnage.deployment.approval import Approval
 from dunnage.deployment.checked_plans import checked
 from dunnage.deployment.clusters.gone import is_plan_to_forget
 from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.consumers import check_no_users
 from dunnage.deployment.execute import Executor, succeeded
-from dunnage.deployment.history import begin_revision, end_revision, update_zarf_record
+from dunnage.deployment.history import begin_revision, end_revision
 from dunnage.deployment.node_checks import check_unused
 from dunnage.deployment.node_records import choose_records, forget_node, recorded_graph
 from dunnage.deployment.plan import ExecutablePlan, plan_removals
@@ -19,6 +22,10 @@ from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.deployment.session import Session
 from dunnage.deployment.steps import with_plan
 from dunnage.deployment.stores.pivot import move_out
+from dunnage.deployment.value_checks import check_values_to_remove
+from dunnage.deployment.zarf.locate import following_cluster
+from dunnage.packager.options import PackageOptions
+from dunnage.packager.request import DeployRequest
 from dunnage.protocol.changes import Change
 from dunnage.protocol.destroy_rule import some_of
 from dunnage.protocol.steps import Planned
@@ -35,7 +42,10 @@ def plan_removal(
     check_unused(chosen.values(), (each for each in records if each.slot not in chosen))
     check_no_users(session, chosen.values())
     session.steps.also_pass(pass_env)
+    _take_removal_inputs(session)
     plans, kept = plan_removals(session, [ledger.nodes[slot] for slot in chosen])
+    running = [ledger.nodes[slot] for slot, each in plans.items() if not is_plan_to_forget(each)]
+    check_values_to_remove(session, running)
     removals = keep_shared(plans)
     reached = (session.clusters.as_reached(ledger.nodes[slot]) for slot in chosen)
     cluster = next(filter(None, map(cluster_of, reached)), None)
@@ -51,6 +61,20 @@ def plan_removal(
         left_out=dict.fromkeys(staying, "stays") | kept,
     )
     return checked(session, ExecutablePlan(plan=plan, removals=removals))
+
+
+def _take_removal_inputs(session: Session) -> None:
+    """Give the steps this command's values. Under Zarf's spelling, they also get its directory."""
+    settings = session.settings
+    options: PackageOptions = {
+        "values": settings.inputs.values,
+        "set_values": settings.inputs.set_values,
+    }
+    session.steps.values = typed(DeployRequest.of(options).values)
+    if settings.opening.zarf_spelling and following_cluster(
+        session.ledger.store, session.name, settings
+    ):
+        session.steps.folder = str(Path.cwd())
 
 
 def execute_removal(session: Session, executable: ExecutablePlan) -> Result:
@@ -86,8 +110,10 @@ class Destroyer(Executor):
         else:
             if record.provides:  # the last moment at which its cluster is sure to exist
                 with self.writing:
-                    update_zarf_record(session)
+                    session.zarf_secrets.write()
             result = self.change(session.steps.recorded("destroy", record), planned)
+            if (values := self.ledger.nodes[slot].values) != record.values:  # its actions set some
+                session.steps.values = merge_values(session.steps.values, values)
         if result.ok:
             with self.writing:
                 forget_node(self.ledger, session.workspaces, slot)

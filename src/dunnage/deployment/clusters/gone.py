@@ -9,6 +9,7 @@ from dunnage.cluster.connect import ClusterUnreachable
 from dunnage.cluster.target import ClusterTarget
 from dunnage.deployment.clusters.select import cluster_of, describe
 from dunnage.deployment.session import Session
+from dunnage.deployment.zarf.locate import following_cluster
 from dunnage.errors import DunnageError
 from dunnage.protocol.changes import Change, NodePlan
 from dunnage.protocol.steps import Planned
@@ -25,6 +26,9 @@ def gone_with_cluster(session: Session, records: Collection[NodeRecord]) -> set[
     clusters = (each.provides or cluster_of(each) for each in records)
     for cluster in {each.identity: each for each in clusters if each}.values():
         _check_gone(session, cluster)
+    if following_cluster(session.ledger.store, session.name, session.settings):
+        # A plain Zarf package's actions are meant for its cluster, and might reach its successor.
+        return {each.slot for each in records if cluster_of(each)}
     owners = {each.owner for each in records if each.in_cluster}
     return {
         each.slot

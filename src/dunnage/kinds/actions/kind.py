@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from dunnage.actions.settings import Action
@@ -13,7 +14,7 @@ from dunnage.errors import Problem
 from dunnage.kinds.actions.apply import run_actions, run_after_failure
 from dunnage.kinds.actions.lint import helpers_used, lint_actions
 from dunnage.kinds.actions.pack import run_at_create
-from dunnage.kinds.actions.plan import plan_actions, plan_preflight
+from dunnage.kinds.actions.plan import plan_actions, plan_preflight, values_used
 from dunnage.kinds.actions.settings import ActionLists, Actions, LocatedAction, in_preflight
 from dunnage.kinds.actions.uploads import pack_uploads
 from dunnage.process.ssh import find_ssh
@@ -24,14 +25,17 @@ from dunnage.protocol.capabilities import (
     ExtendsZarf,
     NeedsTools,
     RunsActions,
+    UsesValues,
+    ZarfComponent,
 )
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Planned, Run, Step
+from dunnage.protocol.value_uses import ValueUse
 from dunnage.state.records import Desired
 
 
-class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions):
+class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions, UsesValues):
     templated = True
     text_elsewhere = True
 
@@ -51,6 +55,16 @@ class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions):
         if any(self.references(desired.settings)):
             find_ssh(ambient)
         return ()
+
+    def values_in_part(
+        self, part_settings: Any, folder: Callable[[], Path | None]
+    ) -> Iterator[ValueUse]:
+        lists = ActionLists.model_validate(part_settings)
+        yield from values_used(lists.apply)
+        yield from values_used(lists.failed_apply, after_failure=True)
+
+    def values_to_remove(self, part_settings: Any) -> Iterator[ValueUse]:
+        return values_used(ActionLists.model_validate(part_settings).destroy)
 
     def has_actions(self, step: Step) -> bool:
         return bool(_listed(step))
@@ -118,11 +132,13 @@ class ActionsKind(_ActionKind, AdoptsFromZarf, ExtendsZarf):
         return {"onRemove": (written or {}).get("onRemove")}
 
     def adopted_parts(
-        self, settings: Actions | None, deployed: Mapping[str, Any], context: ExpandContext
+        self, settings: Actions | None, deployed: ZarfComponent, context: ExpandContext
     ) -> Iterator[AdoptedPart]:
-        if settings:
-            tools = sorted(self.tools(settings))
-            yield from (AdoptedPart(part, tools) for part in self.expand(settings, context))
+        settings = settings or Actions()
+        parts = self.expand(settings, context)
+        if not (parts or deployed.releases):  # the component still needs a record
+            parts = [_part("actions:before", Stage.BEFORE, ActionLists())]
+        yield from (AdoptedPart(part, sorted(self.tools(settings))) for part in parts)
 
 
 class PreflightKind(_ActionKind):

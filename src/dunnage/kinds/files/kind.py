@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +13,25 @@ from dunnage.kinds.files.drift import fix_files, observe_files, plan_fix
 from dunnage.kinds.files.pack import lint_files, pack_files
 from dunnage.kinds.files.plan import plan_files, unplanned_losses
 from dunnage.kinds.files.settings import File
-from dunnage.kinds.files.tokens import in_packed, in_sources
+from dunnage.kinds.files.tokens import in_packed, in_sources, values_in_packed
 from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.kinds.shared.drift_fix import is_fix
-from dunnage.protocol.capabilities import NeedsTools, PlansFix, UsesTokens, VersionsState
+from dunnage.protocol.capabilities import (
+    NeedsTools,
+    PlansFix,
+    UsesTokens,
+    UsesValues,
+    VersionsState,
+)
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext, public_address
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
+from dunnage.protocol.value_uses import ValueUse
 
 
-class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, VersionsState):
+class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, UsesValues, VersionsState):
     """Files to place on the deploying machine."""
 
     key = "files"
@@ -57,6 +64,11 @@ class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, VersionsState):
 
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         return in_packed([File.model_validate(each) for each in part_settings], folder)
+
+    def values_in_part(
+        self, part_settings: Any, folder: Callable[[], Path | None]
+    ) -> Iterable[ValueUse]:
+        return values_in_packed([File.model_validate(each) for each in part_settings], folder)
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
         data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]

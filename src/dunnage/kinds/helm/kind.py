@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from dunnage.protocol.capabilities import (
     NeedsTools,
     PlansFix,
     UsesTokens,
+    UsesValues,
     VersionsState,
+    ZarfComponent,
 )
 from dunnage.protocol.ignored_drift import check_ignored_drift
 from dunnage.protocol.kind import ExpandContext, Kind, Part, Stage
@@ -30,9 +33,12 @@ from dunnage.protocol.offline import MappedValue, Rendering, Renders
 from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
 from dunnage.protocol.steps import Applied, Observed, Planned, Run
 from dunnage.protocol.tokens import TokenUse
+from dunnage.protocol.value_uses import ValueUse
 
 
-class _ReleaseKind(Kind, ExtendsZarf, HasNativeForm, NeedsTools, PlansFix, Renders, VersionsState):
+class _ReleaseKind(
+    Kind, AdoptsFromZarf, ExtendsZarf, HasNativeForm, NeedsTools, PlansFix, Renders, VersionsState
+):
     zarf_knows = True
     templated = True
     observes = True
@@ -92,6 +98,13 @@ class _ReleaseKind(Kind, ExtendsZarf, HasNativeForm, NeedsTools, PlansFix, Rende
         version = f"{last.number}/{last.status}/{last.secret['metadata']['uid']}" if last else ""
         return " ".join([version, *(each.address for each in unplanned_losses(run, history))])
 
+    def adopted_parts(
+        self, settings: None, deployed: ZarfComponent, context: ExpandContext
+    ) -> Iterable[AdoptedPart]:
+        from dunnage.kinds.helm.zarf_releases import parts_of
+
+        return (each for kind, each in parts_of(deployed, context.component) if kind == self.key)
+
     def render(
         self, settings: Sequence[Chart | Manifest], run: Run, kube_version: str | None
     ) -> Iterable[Rendering]:
@@ -108,7 +121,7 @@ class _ReleaseKind(Kind, ExtendsZarf, HasNativeForm, NeedsTools, PlansFix, Rende
         return [each for chart in charts for each in mapped_values(chart, run)]
 
 
-class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
+class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
     """Helm charts to install."""
 
     key = "charts"
@@ -141,18 +154,13 @@ class ChartsKind(_ReleaseKind, AdoptsFromZarf, UsesTokens):
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         return tokens.in_chart(Chart.model_validate(part_settings), folder)
 
-    def adopted_parts(
-        self, settings: None, deployed: Mapping[str, Any], context: ExpandContext
-    ) -> Iterable[AdoptedPart]:
-        for chart in deployed["installedCharts"]:
-            name = f"release:{chart['chartName']}@{chart['namespace']}"
-            facts = {"installedCharts": [chart]}
-            yield AdoptedPart(Part(facts, Packed(), Stage.CHARTS, name), ["helm"], facts)
-        if not deployed["installedCharts"]:  # the component still has to be removed from the Secret
-            yield AdoptedPart(Part({}, Packed(), Stage.CHARTS, "record"))
+    def values_in_part(
+        self, part_settings: Any, folder: Callable[[], Path | None]
+    ) -> Iterable[ValueUse]:
+        return tokens.values_in_chart(Chart.model_validate(part_settings), folder)
 
 
-class ManifestsKind(_ReleaseKind, UsesTokens):
+class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
     """Kubernetes objects to install, each entry as one Helm release."""
 
     key = "manifests"
@@ -178,13 +186,19 @@ class ManifestsKind(_ReleaseKind, UsesTokens):
     def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
         return tokens.in_manifest(Manifest.model_validate(part_settings), folder)
 
+    def values_in_part(
+        self, part_settings: Any, folder: Callable[[], Path | None]
+    ) -> Iterable[ValueUse]:
+        return tokens.values_in_manifest(Manifest.model_validate(part_settings), folder)
+
 
 def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> list[Part]:
     parts: list[Part] = []
     for entry in entries:
         data = entry.model_dump(mode="json", exclude_defaults=True)
         needs = (parts[-1].name,) if parts else ()
-        parts.append(Part(data, Packed(), stage, f"{noun}:{entry.name}", needs, needs_cluster=True))
+        part = Part(data, Packed(), stage, f"{noun}:{entry.name}", needs, needs_cluster=True)
+        parts.append(replace(part, namespace=entry.namespace or "default"))
     return parts
 
 
