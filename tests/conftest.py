@@ -6,7 +6,7 @@ import tempfile
 import pytest
 
 from dunnage import disk
-from tests.bed import schedule
+from tests.bed import schedule, zarf
 from tests.bed.bare import BARE
 from tests.bed.cluster import SHARED
 from tests.bed.images import OciRegistry
@@ -123,12 +123,14 @@ def prepared(request):
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "zarf: needs the real Zarf, named by DUNNAGE_TEST_ZARF")
     for each in (SHARED, BARE, PREPARED):
         each.reserve(config)
 
 
 @pytest.hookimpl(trylast=True)  # after any have been deselected
 def pytest_collection_modifyitems(config, items):
+    zarf.deselect_without_it(config, items)
     schedule.arrange(config, items)
 
 

@@ -114,7 +114,7 @@ def test_a_package_that_only_the_cluster_knows_is_listed_and_removed(cluster, du
     for chart in by_zarf["deployedComponents"][-1]["installedCharts"]:
         chart["namespace"] = name
     ours = zarf_record(cluster, key)
-    assert ours == by_zarf | {"digest": "", "data": ours["data"]}
+    assert ours == by_zarf | {"data": ours["data"]}
     assert ours["data"]["metadata"] == by_zarf["data"]["metadata"]
 
     # From here on, the Secret is Zarf's own, and the machine has no record.

@@ -171,7 +171,9 @@ EOF
 def test_retarget_accepts_another_cluster(cluster, tmp_path, shared_cache):
     name = cluster.namespace()
     manifest = {"name": "settings", "namespace": name, "files": ["map.yaml"]}
-    definition = package({"name": "app", "required": True, "manifests": [manifest]}, name=name)
+    # `layer` is no key of Zarf's. A plain Zarf package may go to any cluster.
+    component = {"name": "app", "required": True, "layer": "platform", "manifests": [manifest]}
+    definition = package(component, name=name)
     config_map = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}
     write(tmp_path / "src", {"zarf.yaml": definition, "map.yaml": config_map})
     cli = cluster.cli(tmp_path, DUNNAGE_CACHE=shared_cache, DUNNAGE_STORE=tmp_path / "store")

@@ -32,8 +32,6 @@ _BUILT_IN = {
     "dataInjections": "dunnage.kinds.data_injections.kind:DataInjectionsKind",
     "healthChecks": "dunnage.kinds.health_checks.kind:HealthKind",
 }
-RELEASE_KIND = "charts"
-"""The kind under which the Helm releases in Zarf's own records are listed."""
 _TAKEN = {*_BUILT_IN, "import", *(field.alias for field in Component.model_fields.values())}
 
 

@@ -15,11 +15,10 @@ from dunnage.cli.commands import publish as publish_commands
 from dunnage.cli.commands import sign as sign_commands
 from dunnage.cli.commands.mirror import mirror_resources
 from dunnage.cli.decorators import on_terminal_for
-from dunnage.cli.flag_types import listing, zarf_pairs
+from dunnage.cli.flag_types import listing, zarf_listing, zarf_pairs
 from dunnage.cli.groups import Group
 from dunnage.cli.help_sections import CommandWithSections
 from dunnage.cli.variable_flags import secret_variables
-from dunnage.definition.unsupported import refusal
 from dunnage.version import __version__
 
 if TYPE_CHECKING:
@@ -60,6 +59,7 @@ package.add_command(mirror_resources)
 @on_terminal_for("build", "create")
 def create(terminal: Terminal, folder: str, **options: Any) -> None:
     """Build the archive."""
+    terminal.passes_output = True
     package_commands.run_create(terminal, folder, zarf_spelling=True, **options)
 
 
@@ -85,34 +85,22 @@ def deploy(terminal: Terminal, source: str, **options: Any) -> None:
     if terminal.interactive and not is_settled:
         definition = definition_of(source, ask_template=terminal.ask_template, **options)
         options["components"] = choose_components(terminal, definition.package)
+    terminal.passes_output = True
     deploy_commands.run_deploy(terminal, source, zarf_spelling=True, **options)
-
-
-def _no_values(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> None:
-    if given:
-        raise refusal("values for a removal")
 
 
 @package.command()
 @click.argument("name", metavar="NAME|PKG")
-@click.option(
-    "-v",
-    "--values",
-    "--set-values",
-    multiple=True,
-    hidden=True,
-    expose_value=False,
-    callback=_no_values,
-)
+@zarf_listing("-v", "--values", metavar="FILE", help="Add a values file, for onRemove actions.")
+@flags.set_values
 @zarf_pairs("--set", "variables", help="Give ephemeral variables, which are never stored.")
 @secret_variables
 @deploy_commands.removing
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
     """Destroy a deployment, even one that only Zarf has deployed."""
-    from dunnage.verbs.remove_zarf import remove_any
-
-    deploy_commands.run_remove(terminal, name, verb=remove_any, zarf_spelling=True, **options)
+    terminal.passes_output = True
+    deploy_commands.run_remove(terminal, name, zarf_spelling=True, **options)
 
 
 @package.group(commands=authoring.OF_A_PACKAGE)
@@ -208,6 +196,7 @@ def deploy_folder(terminal: Terminal, source: str, no_yolo: bool, **options: Any
         del options["registry_url"]  # images are pushed to the cluster's own registry
     ask = terminal.asker(options["confirm"])
     options["confirm"] |= not uses_extensions(definition_of(source, ask_template=ask, **options))
+    terminal.passes_output = True
     deploy_commands.run_deploy(terminal, source, zarf_spelling=True, **options)
 
 
