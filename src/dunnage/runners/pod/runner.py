@@ -101,6 +101,7 @@ class PodRunner:
                 exchange.copy.put(key, each.data, expected=None)
             if run_key:
                 lend_key(store, exchange.copy)
+            order = replace(order, programs=request.depot.programs)
             pod = pods.start(self.cluster, order, settings, run.stop)
             unsent.callback(_quietly_remove, self.cluster, pod)
             run.stop.check()
