@@ -19,15 +19,14 @@ from dunnage.deployment.stores.locate import (
     check_not_moving,
     choose_stores,
     cluster_store,
-    find_store,
     follow,
-    uses_ambient_cluster,
     without_cluster,
 )
 from dunnage.deployment.stores.managed import check_not_managed
 from dunnage.deployment.stores.migrate import check_movable
 from dunnage.deployment.stores.read import open_other
 from dunnage.deployment.stores.working_copies import wipe_working_copies
+from dunnage.deployment.zarf.follow import follow_in_session, locate_for_session
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.packager.nested import PackageTree
@@ -56,18 +55,21 @@ def open_session(
     package: BuiltPackage | None = None,
     keep: replica.Side | None = None,
     or_outside: bool = False,
+    exact: bool = False,
 ) -> Iterator[Session]:
     """Lock a deployment. `package` is the one to deploy, and `keep` picks one of two copies.
 
     With `or_outside`, the outside copy will do if the cluster does not answer.
     """
-    ambient = uses_ambient_cluster(package) if package else existing
-    store = find_store(name, settings, existing=existing, ambient=ambient)
+    located = locate_for_session(
+        name, purpose, settings, existing=existing, package=package, exact=exact
+    )
+    store, name = located.store, located.name
     if purpose in _NOT_IF_MANAGED:
         check_not_managed(store, name)
     with ExitStack() as lock:
         held = lock.enter_context(lock_after_pods(store, name, purpose, settings))
-        if existing:
+        if existing and not located.cluster:
             check_deployed(store, name)  # a remove may have ended since
         ledger = Ledger(store, name, settings.cluster.access)
         session = Session(ledger, settings, held, open_other, purpose=purpose)
@@ -87,6 +89,7 @@ def open_session(
             if package:
                 check_deployment_key(package, session.ledger.record, settings)
             recover_pod_results(session)
+            follow_in_session(session, located, package)
             choose_stores(session.ledger, settings.stores)
             check_movable(session.ledger)
             if source := settings.package:

@@ -10,6 +10,8 @@ from dunnage.cluster.target import ClusterTarget
 from dunnage.deployment.clusters.select import find_again
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import check_not_moving, cluster_store, find_store, follow
+from dunnage.deployment.zarf.follow import follow_to_read, not_in_cluster
+from dunnage.deployment.zarf.locate import locate_deployment
 from dunnage.errors import DunnageError, Problem
 from dunnage.state.deployments import check_name, is_recorded
 from dunnage.state.ledger import Ledger
@@ -20,7 +22,11 @@ def open_ledger(
     name: str, settings: RunSettings, *, existing: bool = True, ambient: bool = True
 ) -> Ledger:
     """Read the records. If their cluster is down, this is the outside copy, and `notes` say so."""
-    return ledger_in(find_store(name, settings, existing=existing, ambient=ambient), name, settings)
+    located = locate_deployment(name, settings, existing=existing, ambient=ambient)
+    ledger = follow_to_read(ledger_in(located.store, located.name, settings), located)
+    if existing and located.cluster and not ledger.record:
+        raise not_in_cluster(located)
+    return ledger
 
 
 def open_and_warn(name: str, settings: RunSettings) -> Ledger:
@@ -39,7 +45,9 @@ def open_other(ledger: Ledger, settings: RunSettings, name: str) -> Ledger:
             unnamed = replace(settings.cluster, kubeconfig=None, context=None)
             return ledger_in(store, name, replace(settings, cluster=unnamed))
     uses_ambient = not (ledger.foundation() or ledger.will_provide)
-    return open_ledger(name, settings, ambient=uses_ambient)
+    return ledger_in(
+        find_store(name, settings, existing=True, ambient=uses_ambient), name, settings
+    )
 
 
 def ledger_in(store: Store, name: str, settings: RunSettings) -> Ledger:
