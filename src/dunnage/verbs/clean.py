@@ -6,6 +6,7 @@ from typing import Unpack
 
 from dunnage import host
 from dunnage.archive.content_store import ContentStore
+from dunnage.archive.frame_cache import FrameCache
 from dunnage.deployment.locks import CLEANING
 from dunnage.deployment.open import open_session
 from dunnage.deployment.revisions import REVISIONS_WITH_CONTENT
@@ -13,13 +14,14 @@ from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import named_store, owner_name
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.packager.options import Options, explaining_os_errors
+from dunnage.sources.download_cache import DownloadCache
 from dunnage.state.deployments import deployment_names
 from dunnage.state.stores.base import Locked
 
 
 @explaining_os_errors()
 def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> int:
-    """Free what only older revisions and abandoned plans use. Return the bytes freed."""
+    """Free the caches, and what only older revisions and abandoned plans use. Return the bytes."""
     settings = RunSettings.of(options)
     store, content = named_store(settings), ContentStore(host.home_folder() / "content")
     store.keyring()  # without its key nothing could be freed
@@ -37,4 +39,5 @@ def clean(*, keep: int = REVISIONS_WITH_CONTENT, **options: Unpack[Options]) -> 
         except DunnageError as error:
             summary = f"all that {name} has used is kept"
             settings.warn(Problem(summary, error.problems[0].summary))
-    return content.collect()
+    cache = host.cache_folder()
+    return content.collect() + DownloadCache(cache).clear() + FrameCache(cache / "frames").trim(0)
