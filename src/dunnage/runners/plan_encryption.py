@@ -25,7 +25,12 @@ def seal(planned: Planned, store: Store) -> Planned:
     clear = planned.model_dump_json(include={"plan", *_SEALED}).encode()
     artifact = _MARK + nonce + AESGCM(_key_in(store)).encrypt(nonce, clear, None)
     native = planned.native and planned.native.without_secrets()
-    update = {"artifact": artifact, "products": {}, "secrets": (), "native": native}
+    update: dict[str, object] = {
+        "artifact": artifact,
+        "products": {},
+        "secrets": (),
+        "native": native,
+    }
     return planned.model_copy(update=update)
 
 
