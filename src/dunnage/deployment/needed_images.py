@@ -105,7 +105,7 @@ def _of_packages(
             raise record
         yield from images_listed(record["data"])
         store = annotation(secrets.get(f"zarf-package-{key}"), STORE)
-        is_read = any(key == known and store in (None, place) for place, known in recorded)
+        is_read = any(key == known and (not store or store == place) for place, known in recorded)
         if not is_read and (store or _is_from_first_release(record)):
             needed.unread.append(f"{key}: {store or 'its store is not recorded'}")
 

@@ -11,6 +11,7 @@ from dunnage.cli import flags
 from dunnage.cli.decorators import on_terminal, on_terminal_for
 from dunnage.cli.flag_types import accepted, switch
 from dunnage.cli.groups import Group, PassThrough
+from dunnage.cli.identity_flag import identity
 
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
@@ -108,6 +109,7 @@ def login(
 @switch("--unshared", help="Prune an external registry: no other cluster pulls from it.")
 @switch("--insecure", help="Allow HTTP, and certificates that are not trusted.")
 @accepted("--ignore-missing")
+@identity
 @flags.cluster
 @flags.transport
 @flags.as_json
