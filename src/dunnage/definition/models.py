@@ -256,8 +256,9 @@ class Component(Settings):
 class Package(Settings):
     api_version: Literal["zarf.dev/v1alpha1"] = "zarf.dev/v1alpha1"
     """The version of Zarf's schema."""
-    kind: Literal["ZarfPackageConfig"]
-    """Says that this file is a package's definition."""
+    kind: Literal["ZarfPackageConfig", "ZarfInitConfig"]
+    """Says that this file is a package's definition. Zarf's init packages can only be inspected
+    and mirrored."""
     metadata: Metadata
     """The package's name, version and description."""
     build: Build = Field(default_factory=Build)
