@@ -29,6 +29,7 @@ from dunnage.deployment.results import Plan
 from dunnage.deployment.session import Session
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import find_store
+from dunnage.deployment.stores.pod_identity import check_pod_has_key
 from dunnage.deployment.stores.read import ledger_in, open_other
 from dunnage.errors import DunnageError
 from dunnage.events import Note
@@ -147,6 +148,7 @@ class _Handover:
         resolver.destinations.choose(self._cluster.target)
         preflight.check_fit(resolver, self._target, [each["name"] for each in env])
         writer.check_secrets(env)
+        check_pod_has_key(self._cluster, self._target, self._ledger.store if self._moves else None)
         if self._inputs.request.values:
             preflight.check_controller_knows(self._cluster, names.READS_VALUES_FROM, stop)
         if self._inputs.request.var_files:
