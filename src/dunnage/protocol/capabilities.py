@@ -6,12 +6,13 @@ those that they have, so that the type checker compares the signatures.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
+    from dunnage.archive.component_tar import ComponentTar
     from dunnage.archive.content_store import Blob, ContentStore
     from dunnage.archive.manifest import Packed
     from dunnage.archive.package import Contents
@@ -121,18 +122,16 @@ class UsesTokens(Protocol):
     def tokens_in_sources(self, settings: Any, folder: Path) -> Iterable[TokenUse]:
         """Those in the single local files that the block names. `folder` is the definition's."""
 
-    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
-        """Those in all that a part deploys. `folder` is the component's tar, unpacked."""
+    def tokens_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[TokenUse]:
+        """Those in all that a part deploys."""
 
 
 @runtime_checkable
 class UsesValues(Protocol):
     """A kind whose templates read the package's values."""
 
-    def values_in_part(
-        self, part_settings: Any, folder: Callable[[], Path | None]
-    ) -> Iterable[ValueUse]:
-        """What its deploy reads and sets, in order. `folder` unpacks the component's tar."""
+    def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
+        """What its deploy reads and sets, in order."""
 
     def values_to_remove(self, part_settings: Any) -> Iterable[ValueUse]:
         return ()
