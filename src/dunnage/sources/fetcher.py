@@ -7,9 +7,9 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from dunnage.archive.content_store import ContentStore
 from dunnage.events import Emit, ignore
 from dunnage.process.stop import Stop
+from dunnage.sources.download_cache import DownloadCache
 from dunnage.sources.lock import LockFile
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class Fetcher:
     ) -> None:
         self.cache = cache
         self.scratch = scratch
-        self.content = ContentStore(cache / "content")
+        self.content = DownloadCache(cache)
         self.frames = frames
         """Given if a compressed archive follows, so that a file is compressed as it is hashed."""
         self.lock = lock or LockFile()
