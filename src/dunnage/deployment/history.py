@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Literal
 
 from dunnage import host
-from dunnage.deployment.clusters.select import cluster_of
 from dunnage.deployment.consumers import update_consumer_notes
 from dunnage.deployment.results import Incomplete, NodeResult, Plan, Result
 from dunnage.deployment.revision_details import (
@@ -151,7 +150,7 @@ def _next_number(record: DeploymentRecord) -> int:
 def end_revision(session: Session, plan: Plan, nodes: Sequence[NodeResult]) -> Result:
     """Save how the revision ended, and raise `Incomplete` unless every node succeeded."""
     ledger, result = session.ledger, Result(plan=plan, nodes=tuple(nodes))
-    update_zarf_record(session)
+    session.zarf_secrets.write(all_done=result.ok)
     with suppress(DunnageError, OSError):  # a store that fails here fails again below
         update_consumer_notes(session)
     ledger.forget_drift({node.node for node in nodes if node.status != "not-run"})
@@ -180,23 +179,3 @@ def _save_ending(session: Session, ending: str, result: Result) -> None:
     history = (*record.history[:-1], record.history[-1].model_copy(update=update))
     record = record.model_copy(update={"history": history, "pending": pending})
     session.ledger.save(within_budget(record))
-
-
-def update_zarf_record(session: Session) -> None:
-    """Update Zarf's own record in the cluster, so that either tool can go on from here."""
-    ledger, settings, reached = session.ledger, session.settings, session.clusters.as_reached
-    before, after = (
-        [*map(reached, each)] for each in (session.records_at_start, ledger.in_order())
-    )
-    clusters = filter(None, map(cluster_of, (*before, *after)))
-    exists = any(not each.provider or each.provider in ledger.nodes for each in clusters)
-    if settings.cluster.cluster_gone or not exists:
-        return
-    from dunnage.deployment.zarf_secret import write_zarf_records
-
-    try:
-        write_zarf_records(ledger, session.content, before, after, if_allowed=bool(settings.pod))
-    except DunnageError as error:
-        summary = "Zarf's record of the package in the cluster could not be updated"
-        remedy = "dunnage's own records are complete. Deploy again before Zarf works on it."
-        settings.warn(Problem(summary, str(error), remedy))

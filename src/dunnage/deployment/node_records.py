@@ -78,7 +78,9 @@ def record_outcome(
         update |= {"variables": applied.variables, "values": applied.values}
     if update.get("status") == "removing" or record.status == "removing":
         update["fix_owes"] = None  # a fix must not bring back what is half removed
-    session.ledger.save_node(record.model_copy(update=update | {"updated": now()}))
+    session.ledger.save_node(record := record.model_copy(update=update | {"updated": now()}))
+    if update.get("status") in ("applying", "removing"):
+        session.zarf_secrets.before_step(record)
 
 
 def record_result(

@@ -64,7 +64,9 @@ def package_in(
             f"{label} is built already, so it takes no templates, mirrors or registry overrides",
             remedy="Give those to `create`. Variables are given with --set.",
         )
-    package = BuiltPackage(contents, blocks=block_models(), to_read=to_read)
+    package = BuiltPackage(
+        contents, blocks=block_models(), to_read=to_read, any_zarf=settings.skip_version_check
+    )
     _check_variant(label, package, settings)
     for warning in () if to_read else _warnings(package):
         settings.emit(Warned(problem=warning))

@@ -31,6 +31,7 @@ from dunnage.packager.options import Options, explaining_os_errors
 from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
 from dunnage.protocol.steps import Observed
+from dunnage.state.deployments import NotDeployed
 from dunnage.state.drift import DriftCheck, Finding, NodeDrift, unless_ignored
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import NodeRecord, now
@@ -64,7 +65,7 @@ def drift(
     checks = []
     for each in names:
         try:
-            with open_session(each, CHECKING, settings, existing=True) as session:
+            with open_session(each, CHECKING, settings, existing=True, exact=not name) as session:
                 session.steps.also_pass(pass_env)
                 records = session.ledger.in_order()
                 if name or not layers:
@@ -78,7 +79,8 @@ def drift(
         except DunnageError as error:
             if name or isinstance(error, Interrupted):
                 raise
-            checks.append(DriftCheck(deployment=each, checked=now(), problems=error.problems))
+            if not isinstance(error, NotDeployed):  # it has been removed, perhaps by Zarf
+                checks.append(DriftCheck(deployment=each, checked=now(), problems=error.problems))
     return checks
 
 

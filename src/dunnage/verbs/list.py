@@ -10,6 +10,8 @@ from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.locate import Moving, stores_by_name, visible_packages
 from dunnage.deployment.stores.read import ledger_in
 from dunnage.deployment.suggested_commands import access_to_store
+from dunnage.deployment.zarf.follow import follow_to_read
+from dunnage.deployment.zarf.locate import ClusterLookups, located_as_recorded
 from dunnage.errors import DunnageError, Interrupted
 from dunnage.formats import NewerFormat
 from dunnage.packager.options import Options, explaining_os_errors
@@ -43,15 +45,19 @@ def deployments(*, ambient: bool = False, **options: Unpack[Options]) -> list[De
                 found.append(without_records(store, listed.read()))
             except DunnageError as error:
                 found.append(_unreadable(store, name, error))
-    found += (_listed_status(store, name, settings) for (name, _), store in places.items())
+    lookups = ClusterLookups(settings.cluster)
+    found += (_listed_status(store, name, settings, lookups) for (name, _), store in places.items())
     return sorted(filter(None, found), key=lambda each: each.name)
 
 
-def _listed_status(store: Store, name: str, settings: RunSettings) -> DeploymentStatus | None:
+def _listed_status(
+    store: Store, name: str, settings: RunSettings, lookups: ClusterLookups
+) -> DeploymentStatus | None:
     """A deployment's status for a list. One that cannot be read does not hide the others."""
     try:
         with explaining_os_errors():
-            return status_of(ledger_in(store, name, settings), settings)
+            located = located_as_recorded(store, name, settings, lookups)
+            return status_of(follow_to_read(ledger_in(store, name, settings), located), settings)
     except (Interrupted, StoreUnreachable):  # each of the others would wait for that store again
         raise
     except DunnageError as error:

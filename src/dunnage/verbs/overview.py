@@ -25,13 +25,7 @@ def overview(
 ) -> list[DeploymentStatus]:
     """One deployment, or all that have something to show under the filters."""
     if name is not None:
-        try:
-            found = status(name, ambient=with_zarf, **options)
-        except DunnageError:
-            others = _deployed_by_zarf(RunSettings.of(options)) if with_zarf else []
-            if not (named := [each for each in others if each.name == name]):
-                raise
-            found = named[0]
+        found = status(name, ambient=with_zarf, **options)
         return [found.only(components=components, layers=layers, troubled=troubled)]
     if components:
         raise DunnageError("--components needs a deployment", remedy="Name one.")

@@ -35,6 +35,7 @@ from dunnage.state.drift import (
     NodeDrift,
     StaleInput,
 )
+from dunnage.state.foreign import is_foreign
 from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
@@ -109,7 +110,7 @@ class DeploymentStatus(Frozen):
     stores or `unreadable`, and has no nodes then.
     """
     deployed_by: str = "dunnage"
-    """Or `zarf`, for one that only the cluster has a record of."""
+    """Or `zarf`, if the cluster has the only record of its last deploy."""
     cluster: str | None = None
     locked_by: str | None = None
     store: str | None = None
@@ -226,6 +227,7 @@ def status_of(ledger: Ledger, settings: RunSettings) -> DeploymentStatus | None:
         name=name,
         package=record.package,
         status=state,
+        deployed_by="zarf" if records and all(is_foreign(e.source) for e in records) else "dunnage",
         cluster=cluster and describe(cluster),
         locked_by=holder,
         store=ledger.store.label,
