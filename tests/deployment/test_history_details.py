@@ -35,12 +35,13 @@ def history_text(store=None):
     return Path(store or host.home_folder() / "store", "deployments/demo/record.json").read_text()
 
 
-def test_changes_and_causes_are_kept_and_shown(define, cloud, run):
+def test_changes_and_causes_are_kept_and_shown(define, cloud, run, monkeypatch):
+    monkeypatch.setenv("SITE", "passed-value")
     run("deploy", shop(define), "-c")
     source = shop(define, version="1.1.0")
     run("deploy", source, "-c", "--set=SIZE=medium", f"--set=PASSWORD={SECRET}")
-    cloud.before["db"] = refuse(f"login {SECRET} at https://admin:hunter2@db.test/ was refused")
-    run("deploy", source, "-c", "--reuse-inputs", "--set=SIZE=large", code=1)
+    cloud.before["db"] = refuse(f"login {SECRET} at https://admin:hunter2@db.test/passed-value")
+    run("deploy", source, "-c", "--reuse-inputs", "--set=SIZE=large", "--pass-env=SITE", code=1)
 
     _, second, third = (each["details"] for each in run.json("history", "demo")["revisions"])
     assert second["resources"] == [
@@ -57,7 +58,11 @@ def test_changes_and_causes_are_kept_and_shown(define, cloud, run):
     assert [cause[key] for key in ("node", "resource", "file", "line")] == [
         *("db", "thing", "db/main.tf", 14)
     ]
-    assert not [each for each in (SECRET, "first-secret", "hunter2") if each in history_text()]
+    assert not [
+        each
+        for each in (SECRET, "first-secret", "hunter2", "passed-value")
+        if each in history_text()
+    ]
     status = run("status", "demo", "--html=page.html").out
     for text in (status, run("history", "demo").out, Path("page.html").read_text()):
         assert "over quota" in text

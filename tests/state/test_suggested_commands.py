@@ -19,9 +19,9 @@ SLOW = [pytest.param(each, marks=pytest.mark.slow) for each in ("s3", "cluster")
 @pytest.mark.parametrize("kind", ["folder", *SLOW])
 def test_the_commands_on_a_page_work_elsewhere(kind, store, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("signal.signal", lambda *_: None)
-    placed, text = tmp_path / "placed", "###ZARF_VAR_MOTD### ###ZARF_VAR_SITE###"
+    placed, text = tmp_path / "my work/placed", "###ZARF_VAR_MOTD### ###ZARF_VAR_SITE###"
     variables = [{"name": "MOTD", "type": "file"}, {"name": "SITE"}]
-    files = [{"source": "text", "target": str(placed)}]
+    files = [{"source": "text", "target": "placed"}]
     definition = package({"name": "a", "required": True, "files": files}, variables=variables)
     address = "../team store" if kind == "folder" else store.label
     settings = {"name": "prod", "store": address}
@@ -32,11 +32,15 @@ def test_the_commands_on_a_page_work_elsewhere(kind, store, tmp_path, monkeypatc
     def paste(verb, *command):
         main([*command, "--html", str(tmp_path / "page.html")])
         page = (tmp_path / "page.html").read_text()
-        found = Page(re.findall(rf"<code>dunnage {verb} [^<]*", page)[0]).text
+        found = Page(re.findall(rf"<code>[^<]*dunnage {verb} [^<]*", page)[0]).text
         with monkeypatch.context() as elsewhere:
             elsewhere.chdir(tmp_path)
             elsewhere.delenv("KUBECONFIG", raising=False)
-            assert main([*shlex.split(found)[1:], "--confirm"]) == 0, capsys.readouterr()
+            words = shlex.split(found)
+            if words[0] == "cd":
+                elsewhere.chdir(words[1])
+                words = words[3:]
+            assert main([*words[1:], "--confirm"]) == 0, capsys.readouterr()
         return found
 
     assert main(["deploy", "src", "--config=prod.yaml", "-c"]) == 0

@@ -6,6 +6,7 @@ and names, but neither the values of inputs nor the text of errors.
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,13 @@ from dunnage.definition.placeholders import holds_placeholder
 from dunnage.deployment.results import NodeResult, Plan, Result
 from dunnage.display import literal
 from dunnage.errors import Problem
-from dunnage.process.redaction import Redactor, without_assigned_secrets, without_url_secrets
+from dunnage.process.environment import passed_on
+from dunnage.process.redaction import (
+    Redactor,
+    is_telling,
+    without_assigned_secrets,
+    without_url_secrets,
+)
 from dunnage.protocol.changes import Change, spell
 from dunnage.state.leaves import leaves_of
 from dunnage.state.records import DeploymentRecord, Revision, secret_texts
@@ -74,7 +81,10 @@ def causes_of(
     session: Session, problems: Sequence[Problem], planned: Sequence[Change]
 ) -> list[Cause]:
     """The first errors, masked and shortened, each with the planned resource that it names."""
-    secrets = _secrets_of(session) if problems else Redactor()
+    if not problems:
+        return []
+    secrets = _secrets_of(session)
+    secrets.add(*_passed_values(session, {each.node for each in problems}))
 
     def kept(text: str, most: int = _LONGEST_TEXT) -> str:
         masked = without_assigned_secrets(without_url_secrets(secrets.text(text)), quoted_only=True)
@@ -200,6 +210,15 @@ def _secrets_of(session: Session) -> Redactor:
     for each in (*session.records_at_start, *list(session.ledger.nodes.values())):
         secrets += (*each.desired.secrets, *secret_texts(each.outputs))
     return Redactor([*secrets, *(pod.secrets if pod else ())])
+
+
+def _passed_values(session: Session, nodes: Collection[str | None]) -> Iterator[str]:
+    """What these nodes got by `passEnv` or `--pass-env`, which no record may hold."""
+    for record in [each for each in list(session.ledger.nodes.values()) if each.name in nodes]:
+        desired = session.steps.with_overrides(record).desired
+        named = desired.settings.get("passEnv", ()) if isinstance(desired.settings, dict) else ()
+        passed = passed_on(os.environ, (*named, *desired.pass_env))
+        yield from filter(is_telling, passed.values())
 
 
 def _bounded(**lists: Sequence[Any]) -> RevisionDetails:

@@ -37,7 +37,9 @@ FLAGS_OF = {
     ),
 }
 _COMMAND = rf"dunnage (?:{'|'.join(FLAGS_OF)}) "
-_IN_A_MESSAGE = re.compile(rf"(?<=`){_COMMAND}[^`\n]+(?=`)|(?:^|(?<=  )){_COMMAND}.+", re.MULTILINE)
+_IN_A_MESSAGE = re.compile(
+    rf"(?:(?<=`)|(?<=&& )){_COMMAND}[^`\n]+(?=`)|(?:^|(?<=  )){_COMMAND}.+", re.MULTILINE
+)
 
 
 def access_from(
@@ -147,7 +149,13 @@ def redeploy_command(ledger: Ledger, record: NodeRecord) -> str:
         words.append("--connected")
     if file := _lasting_file(file):
         words += ("--config", file)
-    return completed(shlex.join(words), access_to(ledger))
+    command = completed(shlex.join(words), access_to(ledger))
+    # Actions and relative file targets start from the directory that a deploy is run in.
+    local = (
+        each for each in ledger.in_order() if each.layer == record.layer and not each.in_cluster
+    )
+    folder = next((each.desired.context.folder for each in local if each.desired.context), "")
+    return f"cd {shlex.quote(folder)} && {command}" if folder else command
 
 
 def _lasting_file(path: str | None) -> str:

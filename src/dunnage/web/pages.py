@@ -27,7 +27,7 @@ from dunnage.version import __version__
 from dunnage.web.graph import Vertex, draw
 from dunnage.web.reports import DeploymentReport, report_of_check
 
-_COMMAND = re.compile(r"`((?:dunnage|kubectl) [^`\n]+)`")
+_COMMAND = re.compile(r"`((?:dunnage|kubectl|cd) [^`\n]+)`")
 
 
 def status_page(
