@@ -1,12 +1,15 @@
 """A cluster module as platform teams write them, with every kind of source in one graph."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
+from dunnage import host
 from tests.bed.cli import package, root, write
 from tests.bed.git import commit_all
+from tests.bed.origins import FILES, Origins
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +69,7 @@ resource "null_resource" "join" {
 
 
 @pytest.fixture
-def versions(engine_name, registry, programs, ship, tmp_path):
+def versions(engine_name, registry, programs, ship, tmp_path, monkeypatch):
     """Two archives. All that they were made from is gone."""
     null = registry.add_provider("acme/null", "3.2.4", programs.provider("null", "3.2.4"))
     uses_null = f"""
@@ -99,8 +102,15 @@ def versions(engine_name, registry, programs, ship, tmp_path):
         "clusters/common/install-yq.sh": f"""
             #!/bin/sh
             set -eu
+            VERSION=v4.44.3
+            OS=$(uname -s | tr '[:upper:]' '[:lower:]')
+            case "$(uname -m)" in
+              x86_64) ARCH=amd64 ;;
+              aarch64 | arm64) ARCH=arm64 ;;
+              *) echo "no yq for this processor" >&2; exit 1 ;;
+            esac
             if [ ! -x ./yq ]; then
-              curl -fsSL -o ./yq {registry.url}/yq
+              curl -fsSL -o ./yq "https://{FILES}/yq/$VERSION/yq_${{OS}}_$ARCH"
               chmod +x ./yq
             fi
             ./yq --version >> yq-runs
@@ -125,16 +135,18 @@ def versions(engine_name, registry, programs, ship, tmp_path):
             output "nodes" {{ value = module.pool.nodes }}
         """,
     }
-    block = {"source": "clusters/prod", "workspaceFiles": [{"target": "yq", "tool": "yq"}]}
     archives = []
-    for workers in (1, 2):
-        definition = package(
-            root("cluster", block, inputs={"workers": workers}),
-            version=f"{workers}.0.0",
-            engine={"name": engine_name},
-            tools=[{"name": "yq", "conda": "go-yq=4.*"}],
-        )
-        archives.append(ship(write(tmp_path / "src", {"dunnage.yaml": definition, **files})))
+    with Origins(tmp_path) as origins, monkeypatch.context() as patch:
+        origins.add_file(f"yq/v4.44.3/yq_linux_{host.architecture()}", programs.bin / "yq")
+        patch.setenv("HTTPS_PROXY", origins.env["HTTPS_PROXY"])
+        patch.setenv("CURL_CA_BUNDLE", origins.env["SSL_CERT_FILE"])  # beside the registry's CA
+        for workers in (1, 2):
+            definition = package(
+                root("cluster", {"source": "clusters/prod"}, inputs={"workers": workers}),
+                version=f"{workers}.0.0",
+                engine={"name": engine_name},
+            )
+            archives.append(ship(write(tmp_path / "src", {"dunnage.yaml": definition, **files})))
     asked = {path for path, _ in registry.requests}
     assert {"/v1/modules/acme/subnets/null/versions", "/v1/providers/acme/null/versions"} <= asked
     registry.stop()
@@ -166,3 +178,15 @@ def test_it_deploys_and_keeps_its_kubeconfig_over_an_upgrade(versions, offline):
     assert [line.split()[0] for line in runs] == ["yq", "yq"]
 
     assert offline.json("remove", "demo", "--confirm")["total"] == {"delete": 4}
+
+
+def test_a_tool_of_the_package_can_be_placed_in_the_workspace(project, ship, offline):
+    code = """
+    resource "terraform_data" "this" {
+      provisioner "local-exec" { command = "./yq -n '6 * 7'" }
+    }
+    """
+    component = root("app", {"workspaceFiles": [{"target": "yq", "tool": "yq"}]})
+    tools = [{"name": "yq", "conda": "go-yq=4.*"}]
+    archive = ship(project(component, files={"app/main.tf": code}, tools=tools))
+    assert re.search(r" 42$", offline("deploy", archive, "--confirm").err, re.MULTILINE)

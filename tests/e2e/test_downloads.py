@@ -13,9 +13,11 @@ from tests.bed.git import commit_all
 from tests.bed.origins import CHARTS, FILES, HELM_PROVIDERS, REGISTRY, Origins, chart
 from tests.bed.programs import HELM_PROVIDER, HTTP, TERRAGRUNT
 from tests.chaos.linux import children, command_line
+from tests.e2e import test_jobs
 from tests.e2e.roots import addresses
 
 pytestmark = pytest.mark.slow
+jobs = test_jobs.jobs
 
 NODE = "10.244.0.1"
 ADDONS = f"""
@@ -91,7 +93,8 @@ def test_releases_run_bundled_images_and_drift_upgrade_and_go(
             components = [root("addons", {"passEnv": ["KUBE_*"]}, images=images)]
             components += [root("settings", runner=in_a_pod)] * len(archives)
             source = project(*components, files=files, version=version)
-            archives.append(cli.with_env(**origins.env).json("create", source)["path"])
+            update = [f"--differential={each}" for each in archives]
+            archives.append(cli.with_env(**origins.env).json("create", source, *update)["path"])
 
     def get(namespace, *what):
         return json.loads(prepared.kubectl("get", "-n", namespace, "-ojson", *what))
@@ -200,17 +203,36 @@ def test_a_terragrunt_unit_and_its_hook_get_their_downloads(
     }
     block = {"source": "live", "passEnv": ["KUBE_*"]}
     with Origins(tmp_path, cluster) as origins:
-        origins.add_chart(chart("web", "1.0.0"))
+        origins.add_chart(chart("web", "1.0.0", "example.org/web:1", replicas=0))
         origins.add_file("notes", "read me")
         source = project({"name": "live", "required": True, "terragrunt": block}, files=files)
         archive = cli.with_env(**origins.env).json("create", source)["path"]
 
     # The code gets the user's own proxy, which nothing here needs to reach.
     cli = cli.with_env(HTTPS_PROXY=users_proxy, NO_PROXY="*")
-    cli("deploy", archive, "--confirm")
+    said = cli("deploy", archive, "--confirm").err
+    assert "helm_release.web needs the image example.org/web:1, which the package lacks" in said
     assert cluster.kubectl("get", "configmap", name, "-ojsonpath={.data.db}") == users_proxy
     assert (tmp_path / "notes").read_text() == "read me"
+
+    newer = cli.with_env(TF_VAR_chart_version="2.0.0")
+    said = newer("plan", archive, "--pass-env=TF_VAR_chart_version", code=1).err
+    assert f'- {{chart: web, repository: "https://{CHARTS}", version: "2.0.0"}}' in said
     assert cli.json("remove", "demo", "--confirm")["total"] == {"delete": 1}
+
+
+def test_a_controllers_job_serves_downloads(jobs, cli, project, programs, tmp_path):
+    programs.require(HTTP)
+    jobs.spec = {"outputs": {"secretName": "out"}}
+    with Origins(tmp_path) as origins:
+        origins.add_file("settings.json", '{"zone": "north"}')
+        source = project(root("app"), files={"app/main.tf": SETTINGS})
+        jobs.publish(cli.with_env(**origins.env), source)
+        [listed] = cli.json("inspect", *tmp_path.glob("*.tar.zst"))["downloads"]
+        assert listed["source"] == f"https://{FILES}/settings.json"
+
+    jobs("deploy", "applied")
+    assert jobs.secret("out") == {"app.zone": "north"}
 
 
 def script(folder):

@@ -14,15 +14,16 @@ from dunnage.network.tls import certificates_in, machine_bundle, machine_certifi
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
 _BUNDLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
+_OTHERS = ("SSL_CERT_DIR", "SYSTEM_WGETRC", "GIT_CONFIG_COUNT", "NODE_USE_ENV_PROXY")
 _HELM_REPOSITORIES = ("HELM_REPOSITORY_CONFIG", "HELM_REPOSITORY_CONFIG_PATH", "HELM_CONFIG_HOME")
 
 
 def network_settings(environment: Mapping[str, str]) -> dict[str, str]:
-    """Select the variables that choose proxies and CAs."""
+    """Select the variables that choose proxies and CAs, on which the proxy's own depend."""
     return {
         name: value
         for name, value in environment.items()
-        if name in (*_PROXIES, "SSL_CERT_DIR") or _names_a_bundle(name)
+        if name in (*_PROXIES, *_OTHERS) or _names_a_bundle(name)
     }
 
 
