@@ -202,7 +202,11 @@ def execute(terminal: Terminal, arguments: tuple[str, ...], **options: Any) -> i
 @flags.as_json
 @on_terminal
 def clean(terminal: Terminal, keep: int | None, store: str | None) -> None:
-    """Free what only older revisions and abandoned plans use."""
+    """Free the caches, and content that deployments no longer need.
+
+    That is what only older revisions and abandoned plans use. Fetched helpers such as Helm
+    stay, and so do the downloads of a build that is running.
+    """
     from dunnage.cli.views.text import line, size
 
     given: dict[str, Any] = {} if keep is None else {"keep": keep}
