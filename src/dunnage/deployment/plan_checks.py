@@ -24,7 +24,9 @@ from dunnage.deployment.selection import Selection
 from dunnage.deployment.session import Session
 from dunnage.deployment.token_checks import check_module_tokens, check_tokens
 from dunnage.deployment.unchanged import unchanged_nodes
+from dunnage.deployment.value_checks import check_values
 from dunnage.deployment.var_file_inputs import var_file_problems
+from dunnage.deployment.zarf.checks import check_one_namespace
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.capabilities import HasState
@@ -43,6 +45,10 @@ def check_deploy(resolver: Resolver, *, compare_inputs: bool = True) -> None:
     for warning in of_files:
         settings.warn(warning)
     raise_errors(_ignored_imports(resolver))
+    raise_errors(
+        resolver.scopes.files.missing(resolver.package.definition, resolver.request.variables)
+    )
+    check_one_namespace(resolver)
     if not settings.skip.ignore_local_state:
         raise_errors(_ignored_states(resolver))
     readers = Readers(resolver)
@@ -141,6 +147,7 @@ def checked_resolver(
             check_deploy(resolver)
             resolver.prepare(cluster)
     check_tokens(resolver)
+    check_values(resolver)
     return resolver
 
 

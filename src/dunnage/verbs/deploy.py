@@ -14,6 +14,7 @@ from dunnage.deployment.plan_checks import checked_resolver
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.results import Result
 from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.zarf.checks import nothing_to_deploy
 from dunnage.packager.open import open_package
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
 from dunnage.packager.request import DeployRequest
@@ -42,6 +43,8 @@ def deploy(
             aim.check_same(saved.proposal.aim)
             settings = plan_files.with_saved_flags(settings, saved)
             request = plan_files.request_of(saved, request)
+        if idle := nothing_to_deploy(package, request, settings):
+            return idle
         name = request.name_for(package)
         with open_session(name, "dunnage deploy", settings, package=package) as session:
             if saved:

@@ -159,16 +159,14 @@ def remove(terminal: Terminal, name: str, **options: Any) -> None:
     run_remove(terminal, name, **options)
 
 
-def run_remove(
-    terminal: Terminal, name: str, *, namespace: str | None, verb: Any = None, **options: Any
-) -> None:
+def run_remove(terminal: Terminal, name: str, *, namespace: str | None, **options: Any) -> None:
     from dunnage.cli.views.result import result_lines
     from dunnage.packager.open import deployment_name
 
     opening: Any = options | {"namespace": namespace}
     name = deployment_name(name, opening)
     del options["key"], options["verification"]
-    result = (verb or dunnage.remove)(name, **terminal.listeners(), **options)
+    result = dunnage.remove(name, **terminal.listeners(), **options)
     terminal.result(result, lambda: result_lines(result))
 
 
