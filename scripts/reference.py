@@ -119,7 +119,7 @@ def _definition(schema):
         "Numbers and words such as `1.10` and `no` stay as you typed them. A key that appears "
         "twice is an error here and in the package's values, but the later one wins in manifests "
         "and charts' values files. Anchors and merge keys work everywhere. A key with no value "
-        "counts as absent, here and in config and deployment files."
+        "counts as absent, here and in the config file."
     )
     yield (
         "Files may be UTF-8, or UTF-16 with a byte-order mark, and may have either line ending. "

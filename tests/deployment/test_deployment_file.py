@@ -89,6 +89,7 @@ def test_an_input_that_is_deleted_from_the_file_is_not_forgotten_by_mistake(prod
         ("fromFile:", "fromfile:", 10, "Did you mean 'fromFile'?"),
         ("store:", "stor:", 3, "Did you mean 'store'?"),
         ("store: store", "store: ''", 3, "it is empty"),
+        ("name: prod", "name:", 2, "'name' has no value"),
         ("NOTES:", "SIZE:", 7, "SIZE is given twice"),
         ("store: store", "timeout: 5", 3, "with its units"),
     ],

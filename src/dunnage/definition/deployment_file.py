@@ -145,7 +145,7 @@ def read_deployment_file(path: Path) -> LoadedDeploymentFile:
     document = replace(document, locations=places)
     raise_errors(_not_a_deployment_file(document))
     settings, problems = validate(DeploymentFile, document.data, document, (), {}, path.parent)
-    raise_errors([*problems, *_repeated_variables(document)])
+    raise_errors([*problems, *_blank_keys(document), *_repeated_variables(document)])
     # Values are typed as in a values file, and not as in a definition.
     written = parse_values(text, str(path))[0].data.get("values") or {}
     values = _with_secrets(written, ("values",), document, path.parent)
@@ -167,6 +167,17 @@ def _not_a_deployment_file(document: Document) -> Iterator[Problem]:
     elif isinstance(data.get("package"), dict):
         remedy = "Name it in ZARF_CONFIG. --config takes a file with the name, store and inputs."
         yield Problem("this is a config file of Zarf's", "", remedy, document.locate("package"))
+
+
+def _blank_keys(document: Document) -> Iterator[Problem]:
+    """A template's unset variable must not send a deploy to the default name, store or cluster."""
+    for name, field in DeploymentFile.model_fields.items():
+        key = field.alias or name
+        is_selection = key in ("components", "layers")
+        if document.data.get(key, "") is None and (field.default is None or is_selection):
+            yield Problem(
+                f"'{key}' has no value", "", "Give one, or remove the line.", document.locate(key)
+            )
 
 
 def _repeated_variables(document: Document) -> Iterator[Problem]:

@@ -54,6 +54,8 @@ def var_file_problems(graph: NodeGraph, request: DeployRequest) -> Iterator[Prob
         if file.scope and not parts_at(file.scope, graph.nodes):
             yield from nothing_matches(file.scope, graph.nodes).problems
             continue
+        if not file.values:
+            yield Problem("the file sets no variable", location=file.locate(""), severity="warning")
         takers = list(_takers(graph, file))
         for node, name in takers:
             yield from _refusals(node, name, file)
