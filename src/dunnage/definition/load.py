@@ -155,8 +155,6 @@ def _check_outline(document: Document) -> None:
         )
     if data.get("apiVersion") == "zarf.dev/v1beta1":
         raise refusal("definitions in zarf.dev/v1beta1", document.locate("apiVersion"))
-    if data.get("kind") == "ZarfInitConfig":
-        raise refusal("Zarf's init packages", document.locate("kind"))
 
 
 def kinds_among(keys: Collection[str], blocks: Mapping[str, Any]) -> list[str]:
