@@ -20,7 +20,8 @@ from dunnage.definition.json_schema import deployment_file_schema
 from dunnage.definition.load import parse_definition
 from dunnage.protocol.registry import block_models
 from tests.bed.cli import CHECKOUT, EXAMPLES, package, write
-from tests.bed.programs import TERRAGRUNT
+from tests.bed.origins import HELM_PROVIDERS, Origins, chart
+from tests.bed.programs import HELM_PROVIDER, TERRAGRUNT
 from tests.e2e.pages import PAGES, blocks, files, follow, prose, read, steps
 
 SLOW = pytest.mark.slow
@@ -40,6 +41,29 @@ RUN_BY = {
 def user(cli):
     """With dunnage installed, and no engine."""
     return cli.with_env(PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.defpath}")
+
+
+@SLOW
+def test_the_first_example_installs_a_chart_whose_repository_is_gone(cluster, programs, tmp_path):
+    programs.require(HELM_PROVIDER)
+    rest_of_the_code = {
+        "database/main.tf": 'output "host" { value = "db.internal" }',
+        "shop/providers.tf": HELM_PROVIDERS,
+    }
+    user = cluster.cli(write(tmp_path, rest_of_the_code), KUBE_CONFIG_PATH=cluster.kubeconfig)
+    user = user.with_env(PATH=f"{Path(sys.executable).parent}{os.pathsep}{user.env['PATH']}")
+    connected, deploy, rest = (CHECKOUT / "README.md").read_text().partition("$ dunnage deploy")
+    with Origins(tmp_path, cluster) as origins:
+        origins.add_chart(chart("shop", "2.1.0", origins.add_image("shop", "2.1"), replicas=0))
+        mirrored = (
+            f'dunnage() {{ command dunnage "$@" --provider-mirror {programs.provider_mirror}; }}'
+        )
+        follow(user.with_env(**origins.env), f"{connected}```", first=mirrored)
+    deploying, remove, rest = f"```console\n{deploy}{rest}".partition("$ dunnage remove")
+    follow(user, f"{deploying}```")
+    assert cluster.kubectl("get", "configmap", "shop", "-ojsonpath={.data.db}") == "db.internal"
+    follow(user, f"```console\n{remove}{rest}")
+    assert "shop" not in cluster.kubectl("get", "configmaps")
 
 
 @SLOW
