@@ -153,10 +153,14 @@ def arguments_of(command):
 DEPLOYMENT_FILES = dict.fromkeys(("dev.yaml", "prod.yaml"), "package: a.tar.zst\nname: a")
 
 
+def is_deployment_file(body):
+    return body.startswith(tuple(f"# {name}" for name in DEPLOYMENT_FILES))
+
+
 def test_every_deployment_file_passes_the_schema(tmp_path):
     for_editors = Draft202012Validator(deployment_file_schema())
     bodies = (body for page in PAGES for _, body in blocks(page.read_text()))
-    found = [each for each in bodies if each.startswith(("# dev.yaml\n", "# prod.yaml\n"))]
+    found = [each for each in bodies if is_deployment_file(each)]
     assert found
     for body in found:
         file = write(tmp_path, {"file.yaml": body}) / "file.yaml"
@@ -187,7 +191,7 @@ def definitions_in(page):
     for language, body in blocks(page.read_text()):
         if language != "yaml" or re.search(r"^    (motd|ansible):", body, re.MULTILINE):
             continue  # a plugin's kind is checked where it is installed
-        if body.partition("\n")[0].removeprefix("# ") in DEPLOYMENT_FILES:
+        if is_deployment_file(body):
             continue
         text = "components:\n" * body.startswith("- name:") + body.replace('"…"', f'"{"a" * 64}"')
         shown = parse_document(text, page.name).data or {}

@@ -22,7 +22,8 @@ _FLAGS = {
     "--changed --target --replace --refresh-only --prune",
     "Inputs": "--set --set-file --set-env --values --set-values --var-file --reuse-inputs "
     "--reset-inputs --pass-env",
-    "The package": "--key --verify --shasum --base --plain-http --insecure-skip-tls-verify",
+    "The package": "--key --verify --shasum --base --skip-version-check --plain-http "
+    "--insecure-skip-tls-verify",
     "Building a directory": "--set-template --provider-mirror --flavor --architecture "
     "--registry-override --skip-validate",
     "Kubernetes": "--kubeconfig --context --namespace --connected --take-ownership "

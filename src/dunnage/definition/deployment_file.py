@@ -139,8 +139,8 @@ def read_deployment_file(path: Path) -> LoadedDeploymentFile:
     try:
         document = parse_document(text, str(path))
     except DunnageError as error:
-        problems = (replace(each, location=_bare(each.location)) for each in error.problems)
-        raise DunnageError.of(problems) from None
+        bare = (replace(each, location=_bare(each.location)) for each in error.problems)
+        raise DunnageError.of(bare) from None
     places = {key: Location(each.file, each.line) for key, each in document.locations.items()}
     document = replace(document, locations=places)
     raise_errors(_not_a_deployment_file(document))

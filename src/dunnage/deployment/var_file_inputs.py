@@ -86,11 +86,12 @@ def lost_file_inputs(nodes: Iterable[Node], file: VarFile) -> bool:
 
 
 def file_inputs_by_name(graph: NodeGraph, request: DeployRequest) -> dict[str, Any]:
-    """The files' values that some root module declares, under the names that a plan shows."""
+    """The files' values that reach some root module, under the names that a plan shows."""
     return {
         file.shown(name): file.values[name]
         for file in request.var_files
-        for _, name in _takers(graph, file)
+        for node, name in _takers(graph, file)
+        if not _is_given_otherwise(node, name, request)
     }
 
 
@@ -110,14 +111,14 @@ def _takers(graph: NodeGraph, file: VarFile) -> Iterator[tuple[Node, str]]:
 def _is_given_otherwise(node: Node, name: str, request: DeployRequest) -> bool:
     if node.tree.outer:
         return False
-    if name not in node.component.inputs:
+    if name not in (inputs := node.tree.components[node.component.name].inputs):
         reads = set(node.part.variables or ()) - node.part.overridden
         return name.upper() in reads & request.variables.keys()
     values = [path for path, _ in leaves_of(request.values)]
     return any(
         (each.root == "vars" and each.path[0] in request.variables)
         or (each.root == "values" and any(overlap(each.path, path) for path in values))
-        for each in references_in(node.component.inputs[name])
+        for each in references_in(inputs[name])
     )
 
 

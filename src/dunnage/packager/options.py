@@ -90,8 +90,8 @@ class BuildOptions(Options, total=False):
     """Do not run the engine's `validate` on each root module."""
 
 
-class PackageOptions(BuildOptions, total=False):
-    """For the verbs that turn a package into a deployment."""
+class DeployOptions(BuildOptions, total=False):
+    """For the verbs that run a package's code in a deployment."""
 
     shasum: str | None
     """The archive's SHA-256, or for `oci://` its manifest's."""
@@ -103,7 +103,6 @@ class PackageOptions(BuildOptions, total=False):
     """The public key that must have signed the package."""
     verification: str | None
     """`never`, `if-possible` (the default) or `always`."""
-    name: str | None
     components: Sequence[str]
     with_dependencies: bool
     """Select only `components`, and all that they come after."""
@@ -138,6 +137,12 @@ class PackageOptions(BuildOptions, total=False):
     """Terraform variable files, each as `FILE` or `COMPONENT:FILE`. Later ones win."""
     written_inputs: WrittenInputs
     """Which of the inputs a deployment file gave. The command line sets it for `--config`."""
+
+
+class PackageOptions(DeployOptions, total=False):
+    """For those of them whose first argument is the package, and not the deployment's name."""
+
+    name: str | None
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from dunnage.deployment.stores.migrate import arrange
 from dunnage.errors import DunnageError, raise_errors, suggest
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.open import open_package
-from dunnage.packager.options import PackageOptions, explaining_os_errors
+from dunnage.packager.options import DeployOptions, explaining_os_errors
 from dunnage.packager.request import DeployRequest
 from dunnage.protocol.capabilities import HasState
 from dunnage.protocol.registry import kind_named
@@ -33,7 +33,7 @@ from dunnage.state.records import Desired, NodeRecord, now
 
 @explaining_os_errors()
 def execute(
-    name: str, component: str, arguments: Sequence[str], **options: Unpack[PackageOptions]
+    name: str, component: str, arguments: Sequence[str], **options: Unpack[DeployOptions]
 ) -> int:
     """Run a node's engine in its workspace, on this process's terminal. Return its exit code.
 
@@ -45,7 +45,7 @@ def execute(
             "there is no command for the engine",
             remedy=f"Put it after `--`, as in `dunnage exec {name} {component} -- state list`.",
         )
-    settings, request = RunSettings.of(options), DeployRequest.of(options)
+    settings, request = RunSettings.of(options), DeployRequest.of({**options, "name": name})
     # Recorded inputs fill the gaps, since one command by hand should not have to repeat a deploy.
     settings = replace(settings, inputs=replace(settings.inputs, reuse_inputs=True))
     with ExitStack() as stack:
@@ -104,7 +104,7 @@ def _resolver(
         remedy = suggest(component, nodes, noun="parts")
         raise DunnageError(f"the package has no part '{component}'", remedy=remedy)
     _check_has_engine(component, nodes[component].kind)
-    request = request.model_copy(update={"name": session.name, "parts": (component,)})
+    request = request.model_copy(update={"parts": (component,)})
     return checked_resolver(session, package, request)
 
 
