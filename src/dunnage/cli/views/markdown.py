@@ -58,6 +58,8 @@ def plan_markdown(
     cluster = f", on {_code(plan.cluster)}" if plan.cluster else ""
     package = f"{_code(str(plan.package))} ({_code(plan.package.digest[:19])})"
     comment.add(f"Package {package}{cluster}.")
+    if plan.policies:
+        comment.add(f"Checked against {', '.join(map(_code, plan.policies))}.")
     if denials := [f"> - {_problem(each)}" for each in warnings if each.severity == "error"]:
         lines = comment.fitting(denials, _MOST_BYTES // 4, "> - and {} more")
         comment.add("\n".join(["> [!CAUTION]", "> **A policy refuses this plan:**", *lines]))

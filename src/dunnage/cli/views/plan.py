@@ -74,6 +74,8 @@ def plan_lines(plan: Plan, access: Access | None = None) -> Iterator[Text]:
     if plan.left_out:
         left_out = ", ".join(f"{name} ({reason})" for name, reason in plan.left_out.items())
         yield line(("Left out: ", "dim"), left_out)
+    if plan.policies:
+        yield line(("Checked against: ", "dim"), ", ".join(plan.policies))
     yield from _target_lines(plan)
     yield from _destroyed_lines(plan)
     yield from notice_lines(plan_notices(plan), "")
