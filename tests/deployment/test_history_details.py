@@ -8,9 +8,13 @@ import pytest
 from dunnage import host
 from dunnage.cli.terminal import Terminal
 from dunnage.deployment import revision_details
+from dunnage.deployment.history import record_refusal
+from dunnage.deployment.open import open_session
+from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Location, Problem
 from dunnage.events import Warned
 from tests.deployment.fake_kind import fake
+from tests.web.samples import change, plan_of
 
 SECRET = "correct-horse-battery"
 
@@ -115,3 +119,22 @@ def test_a_page_repeats_the_warnings_of_its_command(verb, define, run, monkeypat
     done = run(verb, source if verb == "plan" else "demo", "--html=page.html")
     assert "the moon is full" in done.err
     assert "the moon is full" in Path("page.html").read_text()
+
+
+def test_a_refused_run_is_told_and_leaves_the_deployment_as_it_was(define, run):
+    run("deploy", shop(define), "-c")
+    denial = Problem("deny_public: thing is public", node="db")
+    for _ in range(2):
+        with open_session("demo", "test", RunSettings.of({}), existing=True) as session:
+            record_refusal(session, "deploy", plan_of({"db": [change("thing")]}), [denial])
+    first, refused = run.json("history", "demo")["revisions"]
+    assert (first["result"], refused["result"]) == ("succeeded", "refused")
+    assert refused["details"]["causes"][0]["resource"] == "thing"
+    status = run("status", "demo", "--html=page.html").out
+    assert "deployed, last run refused" in status
+    assert "deny_public" in status
+    assert "deny_public" in Path("page.html").read_text()
+    run("drift", "demo")
+    run("deploy", shop(define), "-c")
+    assert [each["number"] for each in run.json("history", "demo")["revisions"]] == [1, 2, 3]
+    assert "deny_public" not in run("status", "demo").out

@@ -11,7 +11,7 @@ from dunnage import host
 from dunnage.deployment.consumers import update_consumer_notes
 from dunnage.deployment.results import Incomplete, NodeResult, Plan, Result
 from dunnage.deployment.revision_details import (
-    details_of_nodes,
+    details_of_exec,
     details_of_refusal,
     details_of_revision,
     within_budget,
@@ -102,7 +102,7 @@ def record_exec(
         result="failed" if code else "succeeded",
         changes=result.total,
         arguments=(node, "--", *subcommand),
-        details=details_of_nodes(session, [result]),
+        details=details_of_exec(session, result),
     )
     _save_other_run(session.ledger, run)
     session.ledger.forget_drift({node})
@@ -117,7 +117,6 @@ def record_refusal(
     """
     if session.ledger.record is None:
         return
-    planned = [change for node in plan.nodes for change in node.changes]
     run = Revision(
         number=0,
         verb=verb,
@@ -125,7 +124,7 @@ def record_refusal(
         who=host.who(),
         started=now(),
         result="refused",
-        details=details_of_refusal(session, problems, planned),
+        details=details_of_refusal(session, plan, problems),
     )
     _save_other_run(session.ledger, run)
 

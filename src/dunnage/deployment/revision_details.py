@@ -49,16 +49,16 @@ def details_of_revision(session: Session, result: Result) -> RevisionDetails:
     """The details of the running revision, which has ended with this result."""
     plan, ledger = result.plan, session.ledger
     applied = {each.node for each in result.nodes if each.status in ("applied", "unchanged")}
-    is_layered = bool(_in_layer_stores(session) & {each.node for each in plan.nodes})
+    elsewhere = _in_layer_stores(session, plan)
     secrets = _secrets_of(session)
     inputs = (
         ValueChange(name=secrets.text(each.path), hidden=True)
-        if is_layered or each.sensitive or secrets.reveals([each.before, each.after])
+        if elsewhere or each.sensitive or secrets.reveals([each.before, each.after])
         else ValueChange(name=each.path, before=_brief(each.before), after=_brief(each.after))
         for each in plan.inputs
     )
     return _bounded(
-        causes=_causes_in(session, result.nodes),
+        causes=_for_main_store(_causes_in(session, result.nodes), elsewhere),
         resources=_resources_in(result.nodes, secrets),
         inputs=list(inputs),
         versions=list(_versions(plan, ledger.history[:-1])),
@@ -66,15 +66,16 @@ def details_of_revision(session: Session, result: Result) -> RevisionDetails:
     )
 
 
-def details_of_nodes(session: Session, nodes: Sequence[NodeResult]) -> RevisionDetails:
-    resources = _resources_in(nodes, _secrets_of(session))
-    return _bounded(causes=_causes_in(session, nodes), resources=resources)
+def details_of_exec(session: Session, result: NodeResult) -> RevisionDetails:
+    resources = _resources_in([result], _secrets_of(session))
+    return _bounded(causes=_causes_in(session, [result]), resources=resources)
 
 
 def details_of_refusal(
-    session: Session, problems: Sequence[Problem], planned: Sequence[Change]
+    session: Session, plan: Plan, problems: Sequence[Problem]
 ) -> RevisionDetails:
-    return _bounded(causes=_for_main_store(session, causes_of(session, problems, planned)))
+    causes = causes_of(session, problems, [each for node in plan.nodes for each in node.changes])
+    return _bounded(causes=_for_main_store(causes, _in_layer_stores(session, plan)))
 
 
 def causes_of(
@@ -145,22 +146,22 @@ def within_budget(record: DeploymentRecord) -> DeploymentRecord:
 
 
 def _causes_in(session: Session, nodes: Sequence[NodeResult]) -> list[Cause]:
-    causes = (c for each in nodes for c in causes_of(session, each.problems, each.not_done))
-    return _for_main_store(session, causes)
+    return [cause for each in nodes for cause in causes_of(session, each.problems, each.not_done)]
 
 
-def _for_main_store(session: Session, causes: Iterable[Cause]) -> list[Cause]:
-    elsewhere = _in_layer_stores(session)
+def _for_main_store(causes: Iterable[Cause], elsewhere: Collection[str]) -> list[Cause]:
+    """Without the text of errors about the nodes `elsewhere`. One about no node may quote any."""
     summary = "the error's text is not in the history, since its layer has a store of its own"
     bare = {"summary": summary, "detail": "", "remedy": ""}
-    return [each.model_copy(update=bare) if each.node in elsewhere else each for each in causes]
+    withheld = {*elsewhere, None} if elsewhere else set()
+    return [each.model_copy(update=bare) if each.node in withheld else each for each in causes]
 
 
-def _in_layer_stores(session: Session) -> set[str]:
-    """The names of the nodes that are kept outside the main store, or were when the run began."""
-    ledger = session.ledger
-    records = (*session.records_at_start, *ledger.in_order())
-    return {each.name for each in records if ledger.placement.address_of(each.layer)}
+def _in_layer_stores(session: Session, plan: Plan) -> set[str]:
+    """The names of the plan's nodes that are kept outside the main store."""
+    layers = {each.name: each.layer for each in session.records_at_start}
+    address_of = session.ledger.placement.address_of
+    return {e.node for e in plan.nodes if address_of(e.layer or layers.get(e.node, ""))}
 
 
 def _resources_in(nodes: Sequence[NodeResult], secrets: Redactor) -> list[ResourceChange]:

@@ -69,7 +69,7 @@ def drift(
         fixed = dunnage.fix(name, **approval, **terminal.listeners(), **options)
         terminal.result(fixed, lambda: fix_lines(fixed))
         return _EXIT_CODES[fixed.remaining.status]
-    with ui_commands.page_of_error(html, "Drift"):
+    with ui_commands.page_of_error(terminal, html, "Drift"):
         checks = dunnage.drift(name, on_event=terminal.on_event, **options)
     checks = [with_given_files(each, terminal.access) for each in checks]
     if html:

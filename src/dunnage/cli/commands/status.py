@@ -38,7 +38,7 @@ def status(
     from dunnage.verbs.overview import overview
     from dunnage.verbs.report.notices import with_given_files
 
-    with ui_commands.page_of_error(html, "Status"):
+    with ui_commands.page_of_error(terminal, html, "Status"):
         found = overview(name, with_zarf=not no_cluster, on_event=terminal.on_event, **options)
     found = [with_given_files(each, terminal.access) for each in found]
     if html:

@@ -36,16 +36,18 @@ def write_page(path: Path, page: str) -> None:
 
 
 @contextmanager
-def page_of_error(path: Path | None, title: str) -> Iterator[None]:
+def page_of_error(terminal: Terminal, path: Path | None, title: str) -> Iterator[None]:
     """Write an error as the page too, so that an earlier page cannot pass for today's."""
     try:
         yield
     except DunnageError as error:
         if path:
+            from dunnage.deployment.suggested_commands import problem_with_access
             from dunnage.web.pages import status_page
 
+            errors = (problem_with_access(each, terminal.access) for each in error.problems)
             with suppress(DunnageError):  # the first error matters more
-                write_page(path, status_page([], error.problems, title=title))
+                write_page(path, status_page([], [*terminal.warnings, *errors], title=title))
         raise
 
 
