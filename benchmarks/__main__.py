@@ -12,7 +12,17 @@ import dunnage
 from benchmarks.measuring import Bench
 from dunnage import disk
 
-PARTS = ("archives", "roots", "growth", "starting", "images", "objects")
+PARTS = (
+    "archives",
+    "roots",
+    "cloud",
+    "charts",
+    "masking",
+    "growth",
+    "starting",
+    "images",
+    "objects",
+)
 _VERDICTS = {True: "met", False: "**short**", None: "not measured"}
 
 

@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from dunnage.cluster.pods.diagnose import Ending
@@ -182,6 +183,26 @@ def measure_convergence(cluster, controller, url, options):
     show("peak memory", peak_memory(controller))
 
 
+def measure_checks(cluster, url):
+    print("The checks of one Package with no change", flush=True)
+    namespace, sent = cluster.new_namespace(), [cluster.registry_bytes_sent()]
+    cluster.apply(package_object(namespace, "one", url, inputs={"who": "one"}, interval="10s"))
+
+    def has_ended(number):
+        found = json.loads(cluster.kubectl("get", "package/one", "-n", namespace, "-ojson"))
+        status = found.get("status", {})
+        assert not status.get("failures"), condition(found)["message"]
+        return status.get("runs", 0) - ("run" in status) >= number
+
+    for number, run in enumerate(("its deploy", "the first check", "the second", "the third"), 1):
+        wait_until(partial(has_ended, number), f"{run} has ended")
+        sent.append(cluster.registry_bytes_sent())
+        show(f"pulled for {run}", f"{(sent[-1] - sent[-2]) / 1e6:.2f} MB")
+    cluster.kubectl(
+        "patch", "package/one", "-n", namespace, "--type=merge", '-p={"spec":{"suspend":true}}'
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--idle", type=int, default=2000, help="idle Packages")
@@ -196,8 +217,9 @@ def main():
         Controllers(cluster, Path(scratch), cluster.kit) as controllers,
     ):
         controller = measure_idle(cluster, controllers, options)
+        measure_checks(cluster, url := build(cluster, Path(scratch)))
         if options.real:
-            measure_convergence(cluster, controller, build(cluster, Path(scratch)), options)
+            measure_convergence(cluster, controller, url, options)
         controller.stop()
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from tests.bed.programs import Programs
 
 DUNNAGE = Path(sys.executable).with_name("dunnage")
-MEMORY_MB, GROWTH = 300, 12
+MEMORY_MB, GROWTH = 180, 12
 GROWTH_TARGET = f"at most {GROWTH} x, under {MEMORY_MB} MB"
 _KEPT = ("LANG", "LC_ALL", "USER")
 

@@ -9,10 +9,10 @@ from tests.bed.cli import package, write
 from tests.bed.cluster import place_for_cluster
 from tests.bed.programs import CLUSTER, Programs
 
-_KINDS = "configmaps,secrets,services,serviceaccounts,cronjobs"
+KINDS = "configmaps,secrets,services,serviceaccounts,cronjobs"
 # Each is ready with no controller, so that the waits are measured too. Helm keeps a release in
 # one Secret of at most 1 MB, gzipped, which 5,000 of these fit in.
-_APPLICATION = """
+APPLICATION = """
     {{- range $i := until (int .Values.applications) }}
     {{- $name := printf "app-%d" $i }}
     ---
@@ -84,7 +84,7 @@ def create(bench, name, count):
         "zarf.yaml": package({"name": "apps", "required": True, "charts": [chart]}, name=name),
         "chart/Chart.yaml": {"apiVersion": "v2", "name": name, "version": "1.0.0"},
         "chart/values.yaml": {"applications": count // 5},
-        "chart/templates/applications.yaml": _APPLICATION,
+        "chart/templates/applications.yaml": APPLICATION,
     }
     folder = write(bench.folder / name, files)
     run(DUNNAGE, "create", "--skip-sbom", "--confirm", env=bench.env(), cwd=folder)
@@ -101,7 +101,7 @@ def _round(bench, cluster, name, count):
         "first deploy": run(*deploy, env=env),
         "deploy with no change": run(*deploy, env=env),
     }
-    made = cluster.kubectl("get", _KINDS, "-n", name, "--selector=app", "--output=name").split()
+    made = cluster.kubectl("get", KINDS, "-n", name, "--selector=app", "--output=name").split()
     assert len(made) == count, f"{len(made)} objects were deployed"
     revisions = json.loads(cluster.helm("history", name, "-n", name, "--output=json"))
     assert len(revisions) == 1, "the second deploy changed the release"

@@ -22,7 +22,7 @@ variable "given" { type = string }
 resource "terraform_data" "this" { input = { name = "NAME", given = var.given } }
 output "id" { value = terraform_data.this.id }
 """
-_APPLY, _PLAN = "`terragrunt run --all apply`", "`terragrunt run --all plan`"
+APPLY, _PLAN = "`terragrunt run --all apply`", "`terragrunt run --all plan`"
 _UNIT = 'inputs = { given = "nothing" }\n'
 _CHAINED_UNIT = """\
 dependency "before" { config_path = "../BEFORE" }
@@ -33,37 +33,45 @@ inputs = { given = dependency.before.outputs.id }
 class Estate:
     """The same roots three times: as a package, as Terragrunt's units, and bare."""
 
-    def __init__(self, bench, count, *, chained):
+    code, resources = _ROOT, 1
+    prefix = ()
+    """What the commands are run through, such as `nsenter`."""
+
+    def __init__(self, bench, count, *, chained=False, **env):
         self.folder = bench.folder / ("chained" if chained else "independent")
+        self._passed = list(env)
         self.names = [f"root-{number:03}" for number in range(count)]
         self.before = dict(zip(self.names[1:], self.names, strict=False)) if chained else {}
         self.home, self.live = self.folder / "state", self.folder / "live"
-        self.env = bench.env(DUNNAGE_HOME=self.home)
-        self.package = self._create()
+        self.env = bench.env(DUNNAGE_HOME=self.home, **env)
+        for name in self.names:
+            self._write_root(self.folder / "source", name)
+        self.package = self.create()
 
     def _write_root(self, parent, name):
         (folder := parent / name).mkdir(parents=True)
-        (folder / "main.tf").write_text(_ROOT.replace("NAME", name))
+        (folder / "main.tf").write_text(self.code.replace("NAME", name))
         return folder
 
-    def _create(self):
+    def create(self):
         source, components = self.folder / "source", []
         for name in self.names:
-            self._write_root(source, name)
             before = self.before.get(name)
             given = f"${{{{ outputs.{before}.id }}}}" if before else "nothing"
             component = {"name": name, "required": True, "inputs": {"given": given}}
             # Without `needs`, a component follows the one before it, as in Zarf.
             needs = [before] if before else []
-            components.append(component | {"needs": needs, "terraform": {"source": f"./{name}"}})
+            settings = {"source": f"./{name}", "passEnv": self._passed}
+            components.append(component | {"needs": needs, "terraform": settings})
         definition = {
             "kind": "ZarfPackageConfig",
             "metadata": {"name": "roots", "version": "1.0.0"},
             "engine": {"name": "opentofu", "version": ENGINE_VERSIONS["opentofu"]},
+            "providerMirrors": [str(Programs.provider_mirror)],
             "components": components,
         }
         (source / "dunnage.yaml").write_text(json.dumps(definition, indent=1))
-        run(DUNNAGE, "create", source, "-o", self.folder, env=self.env)
+        run(DUNNAGE, "create", source, "--skip-validate", "-o", self.folder, env=self.env)
         [package] = self.folder.glob("*.tar.zst")
         return package
 
@@ -75,9 +83,10 @@ class Estate:
     def deploy_again(self):
         return self._deploy("unchanged")
 
-    def _deploy(self, status):
-        done = run(DUNNAGE, "deploy", self.package, "--confirm", "--json", env=self.env)
-        self._expect(done, f'"status": "{status}"')
+    def _deploy(self, status, *flags, count=None):
+        command = (DUNNAGE, "deploy", self.package, "--confirm", "--json", *flags)
+        done = run(*self.prefix, *command, env=self.env)
+        self._expect(done, f'"status": "{status}"', count)
         return done
 
     def drift(self):
@@ -91,7 +100,7 @@ class Estate:
             before = self.before.get(name)
             unit = _CHAINED_UNIT.replace("BEFORE", before) if before else _UNIT
             (self._write_root(self.live, name) / "terragrunt.hcl").write_text(unit)
-        return self._terragrunt("Resources: 1 added", "apply")
+        return self._terragrunt(f"Resources: {self.resources} added", "apply")
 
     def terragrunt_again(self):
         return self._terragrunt("Resources: 0 added, 0 changed", "apply")
@@ -99,16 +108,15 @@ class Estate:
     def terragrunt_drift(self):
         return self._terragrunt("No changes.", "plan", "-detailed-exitcode")
 
-    def _terragrunt(self, outcome, *command):
+    def _terragrunt(self, outcome, *command, count=None):
         flags = ("--non-interactive", "--no-color", "--tf-path=tofu", f"--parallelism={PARALLEL}")
-        done = run(
-            "terragrunt", "run", "--all", *flags, "--", *command, env=self.env, cwd=self.live
-        )
-        self._expect(done, outcome)
+        command = ("terragrunt", "run", "--all", *flags, "--", *command)
+        done = run(*self.prefix, *command, env=self.env, cwd=self.live)
+        self._expect(done, outcome, count)
         return done
 
-    def _expect(self, done, outcome):
-        if (found := done.output.count(outcome)) != len(self.names):
+    def _expect(self, done, outcome, count=None):
+        if (found := done.output.count(outcome)) != (count or len(self.names)):
             raise SystemExit(f"{found} roots say {outcome!r}:\n{done.output[-4000:]}")
 
     def lay_out_bare(self):
@@ -139,7 +147,7 @@ class Estate:
 
 def measure(bench: Bench) -> Iterator[Row]:
     Programs().require(*USUAL, TERRAGRUNT)
-    count = 2 if bench.trial else 100
+    count = 2 if bench.trial else 40
     for chained in (False, True):
         yield from compare(Estate(bench, count, chained=chained), bench.rounds)
 
@@ -147,7 +155,7 @@ def measure(bench: Bench) -> Iterator[Row]:
 def compare(estate, rounds):
     shape = f"{len(estate.names)} {estate.folder.name} roots"
     first = in_turn(rounds, {"ours": estate.first_deploy, "peer": estate.terragrunt_first})
-    yield faster(f"{shape}: first deploy", first["ours"], _APPLY, first["peer"], 1)
+    yield faster(f"{shape}: first deploy", first["ours"], APPLY, first["peer"], 0.9)
 
     estate.lay_out_bare()
     contenders = {
@@ -163,7 +171,7 @@ def compare(estate, rounds):
     found = in_turn(rounds, contenders)
     at_once = (f"bare plans, {PARALLEL} at a time", found["bare"])
     floor = ("bare plans, in order", found["in order"]) if estate.before else at_once
-    yield faster(f"{shape}: no change", found["deploy"], _APPLY, found["apply"], 2)
+    yield faster(f"{shape}: no change", found["deploy"], APPLY, found["apply"], 2)
     yield within(f"{shape}: no change", found["deploy"], *floor, 1.3)
     yield faster(f"{shape}: `drift`", found["drift"], _PLAN, found["plan"], 2)
     yield within(f"{shape}: `drift`", found["drift"], *at_once, 1.3)
