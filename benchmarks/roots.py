@@ -91,7 +91,7 @@ class Estate:
 
     def drift(self):
         done = run(DUNNAGE, "drift", "roots", "--json", env=self.env)
-        self._expect(done, '"status": "in-sync",\n          "findings"')
+        self._expect(done, '"status": "in-sync",\n          "checked"')
         return done
 
     def terragrunt_first(self):
