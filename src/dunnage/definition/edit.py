@@ -102,7 +102,7 @@ class DefinitionFile:
                 file.write(self._text.encode())
 
     def _node(self, path: KeyPath) -> Any:
-        node = yaml.compose(self._text, Loader=yaml.SafeLoader)
+        node: Any = yaml.compose(self._text, Loader=yaml.SafeLoader)
         for key in path:
             node = node.value[key] if isinstance(key, int) else _child(node, key)
         return node

@@ -74,7 +74,7 @@ def users_of(
     **options: Unpack[PackageOptions],
 ) -> list[ImageUser]:
     """Return the objects whose text holds `image`, or that name it by another of its spellings."""
-    users, wanted = [], _parsed(image)
+    users, wanted = list[ImageUser](), _parsed(image)
     with open_offline(path, options) as package:
         for component, kind, block in package.blocks():
             if not isinstance(kind, Renders):

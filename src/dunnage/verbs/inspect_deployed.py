@@ -17,15 +17,17 @@ from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.stores.read import open_and_warn
 from dunnage.errors import DunnageError
 from dunnage.packager.inspect import Inspection, outline
-from dunnage.packager.options import PackageOptions, explaining_os_errors
+from dunnage.packager.options import BuildOptions, explaining_os_errors
 from dunnage.protocol.registry import block_models
 from dunnage.state.records import PackageId
 
 
 @explaining_os_errors()
-def inspect_deployed(name: str, **options: Unpack[PackageOptions]) -> Inspection:
+def inspect_deployed(
+    name: str, *, namespace: str | None = None, **options: Unpack[BuildOptions]
+) -> Inspection:
     """Describe what is deployed. The cluster's record wins, since Zarf may have upgraded it."""
-    settings, key = RunSettings.of(options), record_key(name, options.get("namespace") or "")
+    settings, key = RunSettings.of(options), record_key(name, namespace or "")
     try:
         record = read_package(connect(named_cluster(settings.cluster)), key)
     except DunnageError as error:

@@ -38,7 +38,7 @@ _CRANE_COMMANDS = {
 @switch("--allow-nondistributable-artifacts", help="Push foreign layers too.")
 @click.option("--platform", metavar="OS/ARCH", help="Take this platform from an index.")
 @click.pass_context
-def registry(context: click.Context, **given: Any) -> None:
+def registry(context: click.Context, /, **given: Any) -> None:
     """Work on images, with crane.
 
     An image whose name starts with the address of the cluster's registry is reached through a

@@ -102,7 +102,7 @@ def _with(state: ZarfState, logins: Logins) -> RegistryInfo:
 
 def _temporary(registry: RegistryInfo) -> Logins:
     """Derive them from the registry's own secret, so that every stage knows them."""
-    logins = {}
+    logins: Logins = {}
     for use in ("push", "pull"):
         derived = hmac.new(registry.secret.encode(), f"rotating {use}".encode(), hashlib.sha256)
         logins |= {f"{use}Username": f"rotating-{use}", f"{use}Password": derived.hexdigest()[:32]}
