@@ -85,7 +85,7 @@ class PolicySource(Settings):
     """A directory of Rego files, or one file, relative to the definition."""
     data: tuple[Text, ...] = ()
     """Directories or files of JSON and YAML, as for `conftest test --data`. Without this key,
-    those in `source` are taken if a rule reads data."""
+    those in `source` and `source/data` that the rules read are taken."""
 
 
 class Metadata(Settings):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from dunnage.definition.policies import Policy
@@ -28,9 +28,9 @@ def read_policy(source: Path, data: Sequence[Path], name: str) -> tuple[Policy, 
     if empty := [str(path) for path, found in zip(data, folders, strict=True) if not found]:
         summary = f"the policy data {empty[0]} has no JSON or YAML file"
         raise DunnageError(summary, remedy="Name what you would give `conftest test --data`.")
-    # Only where a rule reads data, since such files are more often the inputs of its tests.
     if modules.data and not data:
-        folders = list(filter(None, [_texts(source, _DATA_ENDINGS, f"the policy {name}")]))
+        beside = (each for each in (source, source / "data") if each.is_dir())
+        folders = list(filter(None, (_data_in(each, modules.data) for each in beside)))
     policy = Policy(name=name, files=files, data=tuple(folders))
     return policy, list(_warnings(policy, modules))
 
@@ -54,6 +54,17 @@ def path_of(policy: Policy, file: str) -> str:
 
 def location_of(policy: Policy, rule: Rule) -> Location:
     return Location(path_of(policy, rule.file), rule.line)
+
+
+def _data_in(top: Path, references: Collection[str]) -> dict[str, str]:
+    """The files that could hold the data that is read. Others may be the inputs of its tests."""
+    keys = {each.removeprefix("data").removeprefix(".") for each in references}
+
+    def could_hold(name: str, path: Path) -> bool:
+        folder, is_below, _ = name.partition("/")
+        return folder in keys if is_below else any(k.encode() in path.read_bytes() for k in keys)
+
+    return _texts(top, _DATA_ENDINGS, f"the policy data {top}", could_hold)
 
 
 def _warnings(policy: Policy, modules: Modules) -> Iterator[Problem]:
@@ -82,11 +93,18 @@ def _idle_rules(policy: Policy, modules: Modules) -> Iterator[Problem]:
         yield Problem(summary, "", remedy, location_of(policy, rule), "warning")
 
 
-def _texts(top: Path, endings: tuple[str, ...], label: str) -> dict[str, str]:
+def _texts(
+    top: Path,
+    endings: tuple[str, ...],
+    label: str,
+    wanted: Callable[[str, Path], bool] = lambda _name, _path: True,
+) -> dict[str, str]:
     if not top.exists():
         raise DunnageError(f"{label} does not exist", remedy="Correct its path.")
     paths = {top.name: top} if top.is_file() else dict(_files_below(top))
-    chosen = {name: path for name, path in sorted(paths.items()) if name.endswith(endings)}
+    chosen = {
+        n: path for n, path in sorted(paths.items()) if n.endswith(endings) and wanted(n, path)
+    }
     if sum(path.stat().st_size for path in chosen.values()) > _LARGEST:
         summary = f"{label} is larger than {_LARGEST >> 20} MiB"
         raise DunnageError(summary, remedy="Name only the directories that it needs.")

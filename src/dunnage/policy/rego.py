@@ -177,9 +177,9 @@ def _by_words(words: set[str], by_fields: set[Input]) -> set[Input]:
     if "contents" in words and not by_fields:
         return {"combined"}
     found = by_fields | _by_fields(words & (_ONLY_IN_TERRAFORM | _IN_EVERY_OBJECT))
-    if "walk" in words or not found:  # it may find those words at any depth
-        found |= {"terraform-plan", "kubernetes-objects"}
-    return found
+    if "walk" in words and found:  # a plan has objects too, deep inside its resources
+        found.add("terraform-plan")
+    return found or {"terraform-plan", "kubernetes-objects"}
 
 
 def _overlap(one: Reference, other: Reference) -> bool:

@@ -11,10 +11,12 @@ from dunnage.cluster.zarf.state import ZarfState, load_state
 from dunnage.cluster_init import controller
 from dunnage.cluster_init.objects import change_to, changes_of
 from dunnage.crd import install, names
+from dunnage.crd.policies import as_argument
 from dunnage.definition.image_names import parse_image
 from dunnage.definition.pods import SERVICE_ACCOUNT
 from dunnage.deployment.approval import Approval, Approve, Show
 from dunnage.deployment.clusters.select import describe, named_cluster
+from dunnage.deployment.policies import read_policies
 from dunnage.deployment.results import Result
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
@@ -39,13 +41,19 @@ def install_controller(
     approve: Approve | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Install the controller. `image` is a kit image, by default the one that `init` recorded."""
+    """Install the controller. `image` is a kit image, by default the one that `init` recorded.
+
+    Every Package has to pass `policies`. They stay until others are given, or `forget_policies`.
+    """
     settings = RunSettings.of(options)
+    policies = None if (given := read_policies(settings)) is None else as_argument(given)
     cluster = connect.connect(named_cluster(settings.cluster))
     state = initialised_state(cluster)
     image = image or pods.kit_image(cluster)
     require_pull_access(cluster, state, parse_image(image).path, Stop(), settings.registry())
-    objects = controller.controller_objects(cluster, image, replicas, concurrency)
+    objects = controller.controller_objects(
+        cluster, image, replicas, concurrency, policies=policies
+    )
     timeout, emit = settings.steps.timeout or _SECONDS, settings.emit
     changes = changes_of(cluster, objects)
     result = approve_setup(_NODE, cluster, changes, Approval(confirm, show=show, approve=approve))
