@@ -32,9 +32,17 @@ def _conftest_on_path(programs, monkeypatch):
 def test_an_operators_policy_holds_for_every_later_command(define, run, cloud, tmp_path):
     rules = {f"rules/{each}.rego": forbidding(each) for each in ("update", "delete")}
     write(tmp_path, rules | {"conftest.toml": 'no-fail = true\nnamespace = "none"\n'})
-    source = define(fake("net", inputs={"value": "${{ vars.V }}"}), fake("db", {"version": "1"}))
+    source = define(
+        fake("net", inputs={"value": "${{ vars.V }}"}),
+        fake("db", {"version": "1"}),
+        variables=[{"name": "V"}],
+    )
     run("deploy", source, "-c", "--set=V=1")
-    source = define(fake("net", inputs={"value": "${{ vars.V }}"}), fake("db", {"version": "2"}))
+    source = define(
+        fake("net", inputs={"value": "${{ vars.V }}"}),
+        fake("db", {"version": "2"}),
+        variables=[{"name": "V"}],
+    )
     run("plan", source, "--set=V=2", "--out=unchecked")
     cloud.changes()
 

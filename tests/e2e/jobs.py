@@ -87,6 +87,9 @@ class Tenant:
 
 
 class Jobs(Tenant):
+    flags = ()
+    """What the controller adds to the command."""
+
     def __init__(self, cluster, registry, folder):
         super().__init__(cluster, cluster.namespace())
         self.registry, self.folder, self.spec, self.log = registry, folder, {}, ""
@@ -134,7 +137,8 @@ class Jobs(Tenant):
         )
         (self.folder / "report").unlink(missing_ok=True)
         pod = self.cli.with_env(**{names.REQUEST_VARIABLE: request.encoded()})
-        return pod.start("controller", "job", "--report", self.folder / "report", forked=forked)
+        flags = ("--report", self.folder / "report", *self.flags)
+        return pod.start("controller", "job", *flags, forked=forked)
 
     def finish(self, process, outcome):
         done = self.cli.finish(process, code=None)
