@@ -84,9 +84,9 @@ def test_a_package_goes_through_dev_and_prod(
     namespace, key = cluster.namespace(), new_key(tmp_path, "team")
     manifest = {"name": "web", "namespace": namespace, "files": ["pod.yaml"], "noWait": True}
     source = project(
-        root("bucket"),
-        root("db", needs=[]),
-        {"name": "web", "required": True, "needs": [], "manifests": [manifest]},
+        root("bucket", layer="infra"),
+        root("db", layer="platform"),
+        {"name": "web", "required": True, "layer": "app", "manifests": [manifest]},
         files={
             "bucket/main.tf": BUCKET,
             "db/main.tf": DATABASE,
@@ -133,7 +133,7 @@ def test_a_package_goes_through_dev_and_prod(
             pods = cluster.kubectl("get", "pods", "-n", namespace, "-o=name").split()
             assert pods == ["pod/shop-dev", "pod/shop-prod"]
 
-            only_db = ("deploy", "--config=prod.yaml", "-c", "--components=db,-bucket,-web")
+            only_db = ("deploy", "--config=prod.yaml", "-c", "--layer=platform")
             before = bob.json("output", "--config=prod.yaml", "db")
             replaced = bob.json(*only_db, "--replace=db:terraform_data.server")
             after = bob.json("output", "--config=prod.yaml", "db")

@@ -105,10 +105,10 @@ def test_a_saved_plan_is_applied_on_another_runner_unless_it_has_absolute_paths(
     project, cli, programs, tmp_path
 ):
     programs.require(TERRAGRUNT)
-    passed = {"passEnv": ["UPLOADED"]}
+    passed, usual = {"passEnv": ["UPLOADED"]}, {"required": False, "default": True}
     source = project(
-        root("module", passed, inputs={"name": "module"}),
-        {"name": "tree", "required": True, "terragrunt": {"source": "live", **passed}},
+        root("module", passed, inputs={"name": "module"}) | usual,
+        {"name": "tree", "terragrunt": {"source": "live", **passed}} | usual,
         {"name": "act", "required": True, "actions": {"onDeploy": {"after": [{"cmd": "touch x"}]}}},
         root("bound") | {"required": False},
         files={
@@ -126,7 +126,7 @@ def test_a_saved_plan_is_applied_on_another_runner_unless_it_has_absolute_paths(
 
     first, second = runner("first"), runner("second")
     first("plan", archive, "--out=../saved")
-    first("plan", archive, "--out=../bound", "--components=bound,-module,-tree,-act", "--name=b")
+    first("plan", archive, "--out=../bound", "--components=bound,-module,-tree", "--name=b")
     disk.remove_tree(first.cwd)
 
     refusal = second("deploy", archive, "--plan=../bound", "-c", code=1).err

@@ -62,12 +62,18 @@ def recording_denial(session: Session, verb: RevisionVerb) -> Iterator[None]:
 
 
 def for_storing(executable: ExecutablePlan) -> ExecutablePlan:
-    """Leave out the real forms. Whoever applies the plan takes them from what it will apply."""
+    """Leave out the real forms. Whoever applies the plan takes them from what it will apply.
+
+    A form repeats the whole state, so a plan that may not be stored loses its masked one too.
+    """
+    unstorable = {part_of(each.plan) for each in _all_planned(executable) if made_by(each)}
+    shown = {part_of(each): each.native for each in executable.plan.nodes if each.native}
+    plan = with_forms(executable.plan, {k: v for k, v in shown.items() if k not in unstorable})
 
     def bare(plans: dict[str, Planned]) -> dict[str, Planned]:
         return {key: each.model_copy(update={"native": None}) for key, each in plans.items()}
 
-    update = {"nodes": bare(executable.nodes), "removals": bare(executable.removals)}
+    update = {"plan": plan, "nodes": bare(executable.nodes), "removals": bare(executable.removals)}
     return executable.model_copy(update=update)
 
 
