@@ -25,6 +25,9 @@ class Document(NamedTuple):
     content: Any
     node: str | None = None
     address: str = ""
+    """What to call it, with no secret."""
+    resources: Sequence[str] = ()
+    """Likewise, the address of each resource change in a Terraform plan."""
 
 
 class Checker:
@@ -49,8 +52,25 @@ class Checker:
         try:
             found = [p for kind, each in inputs.items() for p in self._findings(kind, each)]
         except DunnageError as error:
-            raise type(error).of(_masked(error.problems, forms)) from None
-        return [_problem(self._policy, self._modules, *e) for e in _masked_texts(found, forms)]
+            raise type(error).of(map(_redactor(forms).problem, error.problems)) from None
+        redactor = _redactor(forms if found else ())
+        return [self._problem(*each, redactor) for each in found]
+
+    def _problem(
+        self, kind: Input, document: Document, message: Message, redactor: Redactor
+    ) -> Problem:
+        policy, text = self._policy, without_url_credentials(redactor.text(message.text))
+        rules = [e for e in self._modules.checks if e.name == message.rule and kind in e.inputs]
+        whose = "the operator's" if policy.scope is None else "the package's"
+        verb = "denies" if message.denies else "warns of"
+        return Problem(
+            f"{message.rule} {verb} {document.address or 'the plan'}: {text}",
+            detail=f"The rule is in {whose} policy {policy.name}.",
+            # conftest does not say which of several definitions has fired.
+            location=location_of(policy, rules[0]) if len(rules) == 1 else None,
+            severity="error" if message.denies else "warning",
+            node=document.node,
+        )
 
     def _findings(
         self, kind: Input, documents: Sequence[Document]
@@ -61,15 +81,15 @@ class Checker:
         messages = self._conftest.evaluate(self._policy, files, [e.content for e in documents])
         for index, document in enumerate(documents):
             own = [each for each in messages if each.document == index]
-            causes = self._causes(files, document.content, own) if kind == "terraform-plan" else {}
+            causes = self._causes(files, document, own) if document.resources else {}
             for each in own:
                 yield kind, document._replace(address=causes.get(each, document.address)), each
 
     def _causes(
-        self, files: Mapping[str, str], plan: Any, messages: Sequence[Message]
+        self, files: Mapping[str, str], document: Document, messages: Sequence[Message]
     ) -> dict[Message, str]:
         """For a message that names no resource, find those that cause it when planned alone."""
-        changes = plan.get("resource_changes") or []
+        plan, changes = document.content, document.content["resource_changes"]
         vague = [m for m in messages if not any(each["address"] in m.text for each in changes)]
         if not vague or len(changes) > _MOST_TO_TRACE:
             return {}
@@ -89,7 +109,7 @@ class Checker:
         for message in vague:
             indexes = [each.document for each in again if each[1:] == message[1:]]
             if len(changes) not in indexes:  # or else it is about something that is missing
-                names = [changes[each]["address"] for each in indexes]
+                names = [document.resources[each] for each in indexes]
                 more = [f"{len(names) - _MOST_NAMED} more"] * (len(names) > _MOST_NAMED)
                 causes[message] = ", ".join(names[:_MOST_NAMED] + more)
         return causes
@@ -97,42 +117,15 @@ class Checker:
 
 def _documents(node: str, form: NativeForm) -> Iterator[Document]:
     if form.format == "terraform-plan":
-        yield from [Document(form.real, node)] if form.real else []
+        if form.real:
+            addresses = [each["address"] for each in form.masked.get("resource_changes") or ()]
+            yield Document(form.real, node, resources=addresses)
         return
-    for each in form.real:
+    for each, masked in zip(form.real, form.masked, strict=True):
         # What dunnage adds is not the author's to change, and `helm template` would not print it.
         if each["after"] is not None and each["role"] != "generated":
-            yield Document(each["after"], node, each["address"])
+            yield Document(each["after"], node, masked["address"])
 
 
 def _redactor(forms: Sequence[tuple[str, NativeForm]]) -> Redactor:
     return Redactor(secret for _, form in forms for secret in form.secrets())
-
-
-def _masked(problems: Sequence[Problem], forms: Sequence[tuple[str, NativeForm]]) -> list[Problem]:
-    return list(map(_redactor(forms).problem, problems))
-
-
-def _masked_texts(
-    found: Sequence[tuple[Input, Document, Message]], forms: Sequence[tuple[str, NativeForm]]
-) -> Iterator[tuple[Input, Document, Message]]:
-    mask = _redactor(forms if found else ()).text
-    for kind, document, message in found:
-        text = without_url_credentials(mask(message.text))
-        yield kind, document._replace(address=mask(document.address)), message._replace(text=text)
-
-
-def _problem(
-    policy: Policy, modules: Modules, kind: Input, document: Document, message: Message
-) -> Problem:
-    rules = [each for each in modules.checks if each.name == message.rule and kind in each.inputs]
-    whose = "the operator's" if policy.scope is None else "the package's"
-    verb = "denies" if message.denies else "warns of"
-    return Problem(
-        f"{message.rule} {verb} {document.address or 'the plan'}: {message.text}",
-        detail=f"The rule is in {whose} policy {policy.name}.",
-        # conftest does not say which of several definitions has fired.
-        location=location_of(policy, rules[0]) if len(rules) == 1 else None,
-        severity="error" if message.denies else "warning",
-        node=document.node,
-    )
