@@ -76,6 +76,10 @@ class Context(Frozen):
     state_access: tuple[str, ...] = ()
     registry_url: str = Field("", exclude_if=lambda address: not address)
     """From `--registry-url`. Tokens and templates get it in place of the cluster's registry."""
+    as_zarf: bool = Field(False, exclude_if=lambda on: not on)
+    """A plain Zarf package under Zarf's spelling. Its actions get the variables that Zarf gives."""
+    typed_paths: dict[str, str] = Field(default={}, exclude_if=lambda paths: not paths)
+    """With `as_zarf`, each variable of `type: file` with its path as it was written."""
     string_variables: tuple[str, ...] = ()
     """The variables that hold a Terraform string, which a token always writes as text."""
 
