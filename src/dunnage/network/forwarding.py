@@ -36,7 +36,7 @@ class Request:
         """Raises `ValueError` or `HTTPException` if the client sends something else."""
         with client.makefile("rb", buffering=0) as stream:  # a buffer would swallow the body
             method, target, version = stream.readline(_LONGEST_LINE).decode("latin-1").split()
-            return cls(method, target, version, http.client.parse_headers(stream))  # type: ignore[arg-type]
+            return cls(method, target, version, http.client.parse_headers(stream))
 
     @property
     def path(self) -> str:

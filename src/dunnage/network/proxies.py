@@ -133,7 +133,7 @@ def for_intercepting(
 
     Other requests keep clear of it where they can. It must route the rest as `environment` does.
     """
-    variables = {}
+    variables: dict[str, str] = {}
     for name, encrypted in (("HTTP_PROXY", False), ("HTTPS_PROXY", True)):
         has_own = environment.get(name) or environment.get(name.lower())
         if has_own or any(server.encrypted == encrypted for server in servers):

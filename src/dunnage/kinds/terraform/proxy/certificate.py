@@ -71,7 +71,7 @@ def _name(host: str) -> x509.GeneralName:
 def _constraints(names: list[x509.GeneralName]) -> x509.NameConstraints:
     """Permit these names. A type of name that a constraint leaves out would be unrestricted."""
     domains = [each for each in names if isinstance(each, x509.DNSName)]
-    addresses = [each.value for each in names if isinstance(each, x509.IPAddress)]
+    addresses = [str(each.value) for each in names if isinstance(each, x509.IPAddress)]
     networks = [x509.IPAddress(ip_network(each)) for each in addresses or ["0.0.0.0"]]
     return x509.NameConstraints([*(domains or [x509.DNSName("invalid")]), *networks], None)
 
