@@ -70,13 +70,8 @@ class Oracle:
             **{"TERRAGRUNT_TFPATH" if self._is_old else "TG_TF_PATH": engine},
         )
 
-    def apply(self, *, ordered=(), outputs_of=(), after_plan=False):
-        """`ordered` are pairs of units of which the first must end before the second begins.
-
-        With `after_plan`, plain Terragrunt plans first, as a deploy does.
-        """
-        if after_plan:
-            self.run_all("plan")
+    def apply(self, *, ordered=(), outputs_of=()):
+        """`ordered` are pairs of units of which the first must end before the second begins."""
         expected = self._outcome(self._plain, self.run_all("apply"))
         deployed = self.dunnage("deploy", self.archive, "--confirm")
         actual = self._outcome(self.dunnage, deployed)

@@ -172,12 +172,16 @@ def test_early_hooks_and_a_variable_that_destroy_lacks(oracle):
         execute = f'["sh", "-c", "echo lone {command} >>$EVENTS"]'
         return block(f'after_hook "{command}"', commands=f'["{command}"]', execute=execute)
 
-    hooks = "".join(map(early, ("terragrunt-read-config", "init-from-module", "init")))
+    hooks = "".join(map(early, ("terragrunt-read-config", "init-from-module")))
     given = {"commands": '["plan", "apply"]', "env_vars": '{ TF_VAR_name = "lone" }'}
     settings = hooks + block('extra_arguments "name"', **given)
     files = {"live/lone/main.tf": MODULE, "live/lone/terragrunt.hcl": f"terraform {{\n{settings}}}"}
     both = oracle(files)
-    assert both.apply(after_plan=True).events["lone"].count("init-from-module") == 1
+    assert both.apply().events["lone"] == [
+        "terragrunt-read-config",
+        "init-from-module",
+        "create default",
+    ]
     refused = both.destroy(code=1)
     assert "destroy" not in refused.events["lone"]
     assert "--pass-env" in refused.text
