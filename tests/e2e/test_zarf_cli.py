@@ -191,6 +191,8 @@ def test_archives_of_a_newer_zarf(run):
 
     needing = built(component, versionRequirements=[{"version": "v0.99.0", "reason": "novelty"}])
     assert "needs Zarf v0.99.0" in run("deploy", as_zarf_builds(needing), "-c", code=1).err
+    run("package", "deploy", "built.tar", "-c", "--skip-version-check")
+    assert take_log() == ["core"]
     assert "core" in run("inspect", "built.tar").out
     partial = as_zarf_builds(built(component, differential=True, differentialPackageVersion="0.9"))
     assert "images and repos of version 0.9" in run("deploy", partial, "-c").err

@@ -265,6 +265,9 @@ class Resolver:
         request, settings = self.request, self.session.settings
         metadata = node.tree.package.definition.package.metadata
         provider = None if cluster else self.graph.provider_of.get(node.name)
+        as_zarf = settings.acts_as_zarf(self.package)
+        files = (v for v in self.package.definition.package.variables if v.type == "file")
+        typed = {each.name: request.variables.get(each.name, each.default or "") for each in files}
         return Context(
             package=metadata.name,
             component=node.component.name,
@@ -281,6 +284,8 @@ class Resolver:
             plain_http=settings.opening.registry.plain_http,
             insecure_skip_tls_verify=settings.opening.registry.insecure_skip_tls_verify,
             state_access=node.component.state_access,
+            as_zarf=as_zarf,
+            typed_paths=typed if as_zarf else {},
             string_variables=tuple(sorted(strings)),
         ).model_copy(update=settings.steps.timeouts)
 

@@ -176,11 +176,13 @@ class Templater:
 
     def _cluster_state(self) -> ZarfState | None:
         target = self._run.context.cluster
-        if target is None or not target.initialised:
+        if target is None:
             return None
         from dunnage.cluster.connect import connect
-        from dunnage.cluster.zarf.state import load_state
+        from dunnage.cluster.zarf.state import ZarfState, load_state
 
+        if not target.initialised:
+            return ZarfState() if self._run.context.as_zarf else None  # its built-ins are empty
         if state := load_state(connect(target)):
             self._run.redactor.add(*state.secrets())
         return state

@@ -53,6 +53,7 @@ class Adoption:
             cluster=self._cluster,
             connected=self._record.get("packageConnectivity") == "connected",
             namespace=self._record.get("namespaceOverride", ""),
+            as_zarf=True,
             state_access=next(access, ()),
         )
         before = self._ledger.by_name()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -29,7 +30,7 @@ from dunnage.kinds.shared.progress import reporting
 from dunnage.process.stop import Stop
 from dunnage.protocol.changes import Change
 from dunnage.protocol.steps import Applied, Run
-from dunnage.templating.templater import Templater
+from dunnage.templating.templater import Templater, injection_marker
 
 
 def run_actions(run: Run, listed: Sequence[LocatedAction]) -> Applied:
@@ -106,8 +107,7 @@ def _on_its_host(
 def _run_one(
     run: Run, listed: LocatedAction, templater: Templater, around: ActionContext
 ) -> Results:
-    action, constants = listed.action, run.step.desired.constants
-    names = environment.exported(templater.variables, constants, templater.built_ins())
+    action, names = listed.action, _exported(run, templater)
     if action.wait:
         # Templates come first, so that no variable's value is taken for one.
         texts = {
@@ -133,7 +133,24 @@ def _run_one(
     # The label stays as written, since the rendered command may hold a secret.
     kept = {"description": action.label, "set_variables": sets}
     rendered = action.model_copy(update=_texts(action, templater) | kept)
+    if run.context.as_zarf and run.step.verb in ("destroy", "failed-destroy"):
+        for name in (each for each in names if re.search(rf"\b{re.escape(each)}\b", action.cmd)):
+            around.warn(
+                f"as in Zarf, {listed.address} does not get {name}; `dunnage remove` gives it"
+            )
+        names = {}
     return run_command(rendered, listed.defaults, environment.with_lower_case(names), around)
+
+
+def _exported(run: Run, templater: Templater) -> dict[str, str]:
+    built_ins, context = templater.built_ins(), run.context
+    if context.cluster and not (run.step.unknown or run.step.unknown_values):
+        built_ins["ZARF_DATA_INJECTION_MARKER"] = injection_marker(run)
+    variables = dict(templater.variables)
+    for name, typed in context.typed_paths.items():
+        if (each := variables.get(name)) and each.path == str(Path(context.folder, typed)):
+            variables[name] = each.model_copy(update={"path": typed})
+    return environment.exported(variables, run.step.desired.constants, built_ins)
 
 
 def _texts(action: Action, templater: Templater) -> dict[str, str]:
