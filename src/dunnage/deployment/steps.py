@@ -91,7 +91,8 @@ class Steps:
         passed = (*record.desired.pass_env, *passed_to(record.name, self._pass_env))
         if context := record.desired.context:
             folder = {"folder": self.folder or context.folder}
-            context = context.model_copy(update=self._settings.steps.timeouts | folder)
+            spelling = {"as_zarf": context.as_zarf and self._settings.opening.zarf_spelling}
+            context = context.model_copy(update=self._settings.steps.timeouts | folder | spelling)
         if context and self.values and "/" not in record.owner:
             recorded = record.desired.values
             ephemeral = from_leaves(e for e in leaves_of(recorded) if holds_placeholder(e[1]))
