@@ -20,7 +20,7 @@ from dunnage.definition.json_schema import deployment_file_schema
 from dunnage.definition.load import parse_definition
 from dunnage.protocol.registry import block_models
 from tests.bed.cli import CHECKOUT, EXAMPLES, package, write
-from tests.bed.origins import HELM_PROVIDERS, Origins, chart
+from tests.bed.origins import CONFTEST, HELM_PROVIDERS, Origins, chart
 from tests.bed.programs import HELM_PROVIDER, TERRAGRUNT
 from tests.e2e.pages import PAGES, blocks, files, follow, prose, read, steps
 
@@ -83,6 +83,13 @@ def test_crossing_an_air_gap(user):
     (update,) = user.cwd.glob("media/*differential*")
     assert update.stat().st_size < 10_000
     assert (user.cwd / "www/index.html").exists()
+
+
+@SLOW
+def test_a_pipeline(user, programs):
+    programs.require(CONFTEST)
+    follow(user, read("pipelines.md"))
+    assert "terraform_data.bucket" in (user.cwd / "comment.md").read_text()
 
 
 @SLOW
