@@ -20,8 +20,8 @@ from dunnage.definition.json_schema import deployment_file_schema
 from dunnage.definition.load import parse_definition
 from dunnage.protocol.registry import block_models
 from tests.bed.cli import CHECKOUT, EXAMPLES, package, write
-from tests.bed.origins import CONFTEST, HELM_PROVIDERS, Origins, chart
-from tests.bed.programs import HELM_PROVIDER, TERRAGRUNT
+from tests.bed.origins import HELM_PROVIDERS, Origins, chart
+from tests.bed.programs import CONFTEST, HELM_PROVIDER, TERRAGRUNT
 from tests.e2e.pages import PAGES, blocks, files, follow, prose, read, steps
 
 SLOW = pytest.mark.slow
