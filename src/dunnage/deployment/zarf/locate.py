@@ -117,7 +117,8 @@ def locate_deployment(
     if isinstance(shell, ClusterTarget):
         further = in_cluster(name, shell.identity)
         if is_recorded(store, further):
-            return located_as_recorded(store, further, settings, lookups)
+            follows = following_cluster(store, further, settings)
+            return Located(store, further, shell if follows else None)
         if not home or home.identity == shell.identity:
             return Located(store, name, shell)
         if follows_shell and (flags.retarget or not is_plain):
