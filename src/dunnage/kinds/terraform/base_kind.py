@@ -26,6 +26,7 @@ class RootModuleKind(
     capabilities.ChecksPrerequisites,
     capabilities.Discovers,
     capabilities.Explains,
+    capabilities.FindsImagesInCode,
     capabilities.HasNativeForm,
     capabilities.HasState,
     capabilities.PublishesModules,

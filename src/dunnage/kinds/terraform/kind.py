@@ -23,7 +23,6 @@ from dunnage.kinds.terraform.recorded import with_ephemeral
 from dunnage.kinds.terraform.settings import TerraformSettings
 from dunnage.kinds.terraform.var_file_choices import always_assigned
 from dunnage.process.environment import closed_environment
-from dunnage.protocol.capabilities import FindsImagesInCode
 from dunnage.protocol.kind import ExpandContext, Part, Stage
 from dunnage.protocol.secret_env import set_apart
 
@@ -36,7 +35,7 @@ if TYPE_CHECKING:
     from dunnage.state.records import Desired
 
 
-class TerraformKind(RootModuleKind, FindsImagesInCode):
+class TerraformKind(RootModuleKind):
     """A Terraform or OpenTofu root module."""
 
     key = "terraform"
