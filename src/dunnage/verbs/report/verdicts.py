@@ -75,7 +75,7 @@ def state(name: str, when: datetime | None = None) -> Verdict:
 def deployment_verdicts(deployment: DeploymentStatus) -> list[Verdict]:
     """Its status, its Package's, and then each caveat."""
     last, nodes = deployment.last, deployment.nodes
-    verdicts = [state(deployment.status, last and (last.finished or last.started))]
+    verdicts = [state(deployment.status, (last.finished or last.started) if last else None)]
     if managed := deployment.managed:
         found = state(managed.state)
         verdicts.append(replace(found, word=f"managed in {managed.namespace}: {found.word}"))
