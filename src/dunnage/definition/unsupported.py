@@ -59,7 +59,6 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
     ),
     "Use Zarf for it.": (
         "dev generate-config", "dev patch-git", "dev upgrade", "say",
-        "tools trusted-root",
     ),
     "Leave it out: this check is always made.": ("--skip-values-schema-validation",),
 }  # fmt: skip

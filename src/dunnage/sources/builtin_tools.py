@@ -68,7 +68,15 @@ HELPERS = {
         ("version",),
         ("registry", "r", "crane"),
     ),
-    # It is large, and the far side of the gap seldom needs it.
+    # These two are large, and the far side of the gap seldom needs them.
+    "cosign": Helper(
+        "cosign=3.*",
+        "~> 3.0",
+        b"github.com/sigstore/cosign/",
+        ("version",),
+        ("trusted-root",),
+        in_kit=False,
+    ),
     "syft": Helper(
         "syft=1.*",
         "~> 1.0",

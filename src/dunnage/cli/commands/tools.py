@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,9 @@ from dunnage.system import native
 if TYPE_CHECKING:
     from dunnage.cli.terminal import Terminal
 
+_NAMES_A_SERVICE = re.compile(
+    r"-h|--(help|with-default|fulcio|rekor|ctfe|tsa|timestamp|certificate)"
+)
 _ALIASES = {
     "a": "archiver", "k": "kubectl", "w": "wait-for", "wait": "wait-for", "c": "clear-cache",
     "r": "registry", "crane": "registry", "s": "sbom", "syft": "sbom", "m": "monitor",
@@ -67,25 +71,46 @@ def decompress(terminal: Terminal, archive: Path, destination: Path, inner: bool
             archiver.decompress_inner_tars(destination)
 
 
+def _become(name: str, arguments: list[str]) -> None:
+    from dunnage.process.capture import cannot_start
+    from dunnage.verbs.tool_programs import tool_program
+
+    program = tool_program(name)
+    os.environ.setdefault("SYFT_CHECK_FOR_APP_UPDATE", "false")  # it would call its makers
+    try:
+        native.become(program, arguments)
+    except OSError as error:
+        raise cannot_start(program, error) from error
+
+
 def _add_program(command: str, name: str) -> None:
     @tools.command(
         command, cls=PassThrough, help=f"Run {name}: the package's, the cache's or PATH's."
     )
     @on_terminal
     def run(terminal: Terminal, arguments: list[str]) -> None:
-        from dunnage.process.capture import cannot_start
-        from dunnage.verbs.tool_programs import tool_program
-
-        program = tool_program(name)
-        os.environ.setdefault("SYFT_CHECK_FOR_APP_UPDATE", "false")  # it would call its makers
-        try:
-            native.become(program, arguments)
-        except OSError as error:
-            raise cannot_start(program, error) from error
+        _become(name, arguments)
 
 
 for _command, _name in {"kubectl": "kubectl", "helm": "helm", "yq": "yq", "sbom": "syft"}.items():
     _add_program(_command, _name)
+
+
+@tools.group("trusted-root")
+def trusted_root() -> None:
+    """Make what keyless signatures are checked against."""
+
+
+@trusted_root.command(cls=PassThrough)
+@on_terminal
+def create(terminal: Terminal, arguments: list[str]) -> None:
+    """Run `cosign trusted-root create`."""
+    if not any(map(_NAMES_A_SERVICE.match, arguments)):
+        raise DunnageError(
+            "a trusted root with no services could verify nothing",
+            remedy="Give --with-default-services, or your own with --fulcio and --rekor.",
+        )
+    _become("cosign", ["trusted-root", "create", *arguments])
 
 
 @tools.command("wait-for")
@@ -132,7 +157,7 @@ def wait_for(terminal: Terminal, words: tuple[str, ...], namespace: str, timeout
 def fetch(terminal: Terminal, name: str) -> None:
     """Put a helper program in the cache, from conda-forge.
 
-    NAME is helm, kubectl, yq, conftest, crane or syft. It prints the program's path.
+    NAME is helm, kubectl, yq, conftest, crane, syft or cosign. It prints the program's path.
     """
     from dunnage.packager.options import explaining_os_errors
     from dunnage.sources.builtin_tools import fetch_helper
