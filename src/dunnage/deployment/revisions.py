@@ -21,6 +21,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.layer_stores import LayerStoreUnavailable, naming_store
 from dunnage.state.placement.model import in_own_cluster
 from dunnage.state.records import digest_of
+from dunnage.state.sources import kept_sources
 from dunnage.state.stores.base import overwrite, read_stored, write_checked
 
 REVISIONS_WITH_CONTENT = 5
@@ -187,11 +188,6 @@ def are_alike(ledger: Ledger, one: str, other: str) -> bool:
     if first is None or second is None:
         return one == other
     return first.definition == second.definition and first.request.is_alike(second.request)
-
-
-def kept_sources(ledger: Ledger) -> list[str]:
-    names = ledger.store.children(f"deployments/{ledger.name}/sources")
-    return [name.removesuffix(".json") for name in names]
 
 
 def prune_sources(ledger: Ledger, keep: int) -> set[str]:

@@ -14,7 +14,6 @@ from pydantic import Field
 from dunnage.crd.summary import Managed, standing_of
 from dunnage.definition.selection import check_layers, matching_parts
 from dunnage.deployment.clusters.select import cluster_of, describe
-from dunnage.deployment.revisions import kept_sources
 from dunnage.deployment.settings import RunSettings
 from dunnage.deployment.staleness import Producers
 from dunnage.deployment.stores.locate import find_store
@@ -40,6 +39,7 @@ from dunnage.state.ledger import Ledger
 from dunnage.state.placement.replica import compare_copies
 from dunnage.state.records import NodeRecord, PackageId, Resource, Revision, masked
 from dunnage.state.revision_details import CAUSES, Cause
+from dunnage.state.sources import kept_sources
 from dunnage.state.stores.base import Store
 
 if TYPE_CHECKING:
