@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Unpack
 
@@ -15,6 +16,7 @@ from dunnage.packager.options import PackageOptions, StrPath, explaining_os_erro
 from dunnage.packager.publish import unlisted_entries
 from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import open_verified
+from dunnage.sources import http
 from dunnage.sources.download_cache import DownloadCache
 
 
@@ -38,6 +40,9 @@ def pull(
     settings = OpenSettings.of(options)
     emit, part_size = settings.emit, part_size_of(max_package_size)
     cache = DownloadCache(host.cache_folder())
+    digest = (settings.shasum or "").lower().removeprefix("sha256:")
+    if source.startswith("http") and re.fullmatch(r"[0-9a-f]{64}", digest) and cache.has(digest):
+        http.get(source, lambda _: None)  # the cached copy is used, but a wrong URL still fails
     with open_verified(source, settings, to_read=True) as (contents, _):
         Path(output).mkdir(parents=True, exist_ok=True)
         target = Path(output) / file_name_of(built_data(contents.definition))
