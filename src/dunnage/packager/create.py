@@ -189,6 +189,8 @@ def build(
     # Again, now that the outputs of downloaded roots and nested packages are known too.
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
+    if not within:
+        content.trim(keep=assembly.checksums.values())
     return assembly
 
 
