@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
-from dunnage.archive.tarball import unpack_folder
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.definition.lookalikes import misspelled_references
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
@@ -52,8 +51,7 @@ def _unknown_tokens(resolver: Resolver, node: Node) -> Iterator[Problem]:
     content, tar = resolver.session.content, node.tree.package.component_tar(node.component.name)
     if not (isinstance(kind, UsesTokens) and tar and content.has(tar.digest)):
         return
-    folder = content.derived(tar, partial(unpack_folder, content.path(tar.digest)))
-    if not (uses := list(kind.tokens_in_part(node.part.settings, folder))):
+    if not (uses := list(kind.tokens_in_part(node.part.settings, ComponentTar(content, tar)))):
         return
     resolved = resolver.resolve(node, with_tools=False)
     variables, constants = (

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
-from dunnage.archive.tarball import unpack_folder
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.definition.placeholders import holds_placeholder
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
@@ -47,14 +45,9 @@ def check_values_to_remove(session: Session, records: Sequence[NodeRecord]) -> N
 
 def _uses_of(resolver: Resolver, node: Node) -> Iterable[ValueUse]:
     content, tar = resolver.session.content, node.tree.package.component_tar(node.component.name)
-
-    def folder() -> Path | None:
-        if not (tar and content.has(tar.digest)):
-            return None
-        return content.derived(tar, partial(unpack_folder, content.path(tar.digest)))
-
+    packed = ComponentTar(content, tar if tar and content.has(tar.digest) else None)
     kind = kind_named(node.kind)
-    return kind.values_in_part(node.part.settings, folder) if isinstance(kind, UsesValues) else ()
+    return kind.values_in_part(node.part.settings, packed) if isinstance(kind, UsesValues) else ()
 
 
 def _undefined(readers: Iterable[Reader], *, strict: bool) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from dunnage.archive.package import Contents
 from dunnage.definition.built_definition import built_data
 from dunnage.definition.go_json import as_zarf_holds, go_json
 from dunnage.oci.manifests import OCI_MANIFEST, Descriptor, OciManifest
-from dunnage.oci.packages import TITLE
+from dunnage.oci.packages import EXPANDED_SIZE, TITLE
 
 _CONFIG = "application/vnd.zarf.config.v1+json"
 _LAYER = "application/vnd.zarf.layer.v1.blob"
@@ -23,14 +23,12 @@ _ANNOTATED = ("url", "authors", "documentation", "source", "vendor")
 
 class Described(NamedTuple):
     config: bytes
-    layers: dict[str, Descriptor]
-    """By entry."""
     manifest: OciManifest
 
 
 def package_digest(contents: Contents) -> str:
     """The digest that Zarf knows a package by, in a registry and in the cluster."""
-    listing = checksums_text(_blobs(contents))
+    listing = checksums_text(listed_blobs(contents))
     unlisted = provenance_of(contents) | {DEFINITION: contents.definition, CHECKSUMS: listing}
     return describe_package(contents, unlisted).manifest.descriptor.digest
 
@@ -41,26 +39,34 @@ def provenance_of(contents: Contents) -> dict[str, bytes]:
     return {name: data for name in names if (data := contents.provenance(name)) is not None}
 
 
-def describe_package(contents: Contents, unlisted: Mapping[str, bytes]) -> Described:
-    """`unlisted` has the entries that have no line in checksums.txt."""
+def describe_package(
+    contents: Contents, unlisted: Mapping[str, bytes], compressed: Mapping[str, Descriptor] = {}
+) -> Described:
+    """`unlisted` has the entries that have no line in checksums.txt.
+
+    `compressed` has the layers of those that travel compressed, which Zarf could not read.
+    """
     data = as_zarf_holds(built_data(unlisted[DEFINITION]))
-    blobs = {entry: blob_of([each]) for entry, each in unlisted.items()} | _blobs(contents)
-    layers = {entry: Descriptor.of(_LAYER, blob) for entry, blob in blobs.items()}
+    blobs = {entry: blob_of([each]) for entry, each in unlisted.items()} | listed_blobs(contents)
+    layers = {entry: Descriptor.of(_LAYER, blob) for entry, blob in blobs.items()} | dict(
+        compressed
+    )
+    sizes = {entry: {EXPANDED_SIZE: str(blobs[entry].size)} for entry in compressed}
     config = go_json(data)
     document = {
         "schemaVersion": 2,
         "mediaType": OCI_MANIFEST,
         "config": Descriptor.of(_CONFIG, blob_of([config])).as_json(),
         "layers": [
-            layer.as_json() | {"annotations": {TITLE: entry}}
+            layer.as_json() | {"annotations": {TITLE: entry} | sizes.get(entry, {})}
             for entry, layer in sorted(layers.items(), key=lambda item: (item[1].digest, item[0]))
         ],
         "annotations": _annotations(data),
     }
-    return Described(config, layers, OciManifest(go_json(document)))
+    return Described(config, OciManifest(go_json(document)))
 
 
-def _blobs(contents: Contents) -> dict[str, Blob]:
+def listed_blobs(contents: Contents) -> dict[str, Blob]:
     listed = contents.checksums.items()
     return {entry: Blob(digest=digest, size=contents.size(entry)) for entry, digest in listed}
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Unpack
 
 from dunnage.archive.checksums import checksums_text
-from dunnage.archive.content_store import ContentStore
-from dunnage.archive.manifest import BASE_ENTRY
+from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.manifest import BASE_ENTRY, MANIFEST_ENTRY
 from dunnage.archive.names import CHECKSUMS, DEFINITION, SIGNATURES
-from dunnage.archive.package import Contents
+from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.archive.reader import Archive
 from dunnage.definition.built_definition import built_data
 from dunnage.definition.image_names import ImageName
@@ -20,6 +20,7 @@ from dunnage.oci.package_manifest import provenance_of
 from dunnage.oci.packages import RemotePackage, package_reference
 from dunnage.oci.publish import push_package
 from dunnage.packager.locate import definition_path
+from dunnage.packager.nested import PackageTree
 from dunnage.packager.options import PackageOptions, Password, StrPath, explaining_os_errors
 from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import (
@@ -27,6 +28,7 @@ from dunnage.packager.verify_signature import (
     check_unsigned_directory,
     open_verified,
 )
+from dunnage.protocol.registry import block_models
 from dunnage.sources.http import shown
 
 
@@ -60,7 +62,13 @@ def publish(
         name = _named(repository, f"{data['metadata']['name']}:{tag}")
         with closing(RegistryConnection(name.host, settings.registry)) as connection:
             pinned = push_package(
-                contents, unlisted, name, connection=connection, scratch=scratch, emit=settings.emit
+                contents,
+                unlisted,
+                name,
+                connection=connection,
+                scratch=scratch,
+                emit=settings.emit,
+                for_pods=blobs_for_pods(contents),
             )
     return f"oci://{pinned}"
 
@@ -105,6 +113,25 @@ def unlisted_entries(contents: Archive | RemotePackage) -> dict[str, bytes]:
     """Return the entries that checksums.txt does not cover, such as signatures."""
     listing = {DEFINITION: contents.definition, CHECKSUMS: contents.checksums_text}
     return provenance_of(contents) | listing
+
+
+def blobs_for_pods(contents: Contents) -> list[Blob]:
+    """The code, and the programs for Linux, of a package that uses dunnage's keys."""
+    if MANIFEST_ENTRY not in contents.checksums:
+        return []
+    wanted: set[Blob | None] = set()
+    with suppress(DunnageError):  # a pod pulls the rest, such as what needs a missing plugin
+        package = BuiltPackage(contents, blocks=block_models(), to_read=True)
+        platform = f"linux/{package.definition.package.build.architecture}"
+        for tree in PackageTree(package).with_inner():
+            manifest = tree.package.manifest
+            programs = (each for each in manifest.carried() if each.platform == platform)
+            wanted.update(blob for each in programs for blob in each.files.values())
+            packed = (each for kinds in manifest.components.values() for each in kinds.values())
+            wanted.update(blob for each in packed for blob in each.blobs)
+            wanted.update(map(tree.package.component_tar, tree.components))
+    held = set(contents.checksums.values())  # a differential package leaves some out
+    return [blob for blob in wanted if blob and blob.digest in held]
 
 
 def _tag_of(data: Mapping[str, Any], *, is_our_differential: bool) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -39,18 +39,20 @@ def uses_in_sources(blocks: Mapping[str, Any], folder: Path) -> Iterator[TokenUs
             yield from kind.tokens_in_sources(block, folder)
 
 
-def uses_in_file(
-    path: Path, name: str, *, is_yaml: bool = True, references: bool = True
-) -> Iterator[TokenUse]:
-    """The tokens in a file, if it exists. Messages call the file `name`.
-
-    With `references`, text such as `${{ vars.X }}` counts as a misspelled token.
-    """
+def uses_in_file(path: Path, name: str) -> Iterator[TokenUse]:
+    """The tokens in a YAML file, if it exists. Messages call the file `name`."""
     if path.is_file():
-        text, name = disk.decode(path.read_bytes()), without_url_secrets(name)
-        yield from uses_in_text(text, name, is_yaml=is_yaml)
-        for written, variable, line in misspelled_in(text, references=references):
-            yield TokenUse(False, variable, Location(name, line), written)
+        yield from uses_in_bytes(path.read_bytes(), name)
+
+
+def uses_in_bytes(
+    data: bytes, name: str, *, is_yaml: bool = True, references: bool = True
+) -> Iterator[TokenUse]:
+    """With `references`, text such as `${{ vars.X }}` counts as a misspelled token."""
+    text, name = disk.decode(data), without_url_secrets(name)
+    yield from uses_in_text(text, name, is_yaml=is_yaml)
+    for written, variable, line in misspelled_in(text, references=references):
+        yield TokenUse(False, variable, Location(name, line), written)
 
 
 def uses_in_text(text: str, name: str, *, is_yaml: bool = True) -> Iterator[TokenUse]:
@@ -72,7 +74,11 @@ def values_in_template(template: str, where: str) -> Iterator[ValueUse]:
 
 def values_in_file(path: Path, where: str) -> Iterator[ValueUse]:
     if path.is_file():
-        yield from values_in_template(disk.decode(path.read_bytes()), without_url_secrets(where))
+        yield from values_in_bytes(path.read_bytes(), where)
+
+
+def values_in_bytes(data: bytes, where: str) -> Iterable[ValueUse]:
+    return values_in_template(disk.decode(data), without_url_secrets(where))
 
 
 def misspelled_in(text: str, *, references: bool) -> Iterator[tuple[str, str, int]]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from dunnage.actions.settings import Action
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.archive.manifest import Packed
 from dunnage.definition.document import KeyPath
 from dunnage.definition.references import places_at
@@ -56,9 +56,7 @@ class _ActionKind(Kind, ChecksPrerequisites, NeedsTools, RunsActions, UsesValues
             find_ssh(ambient)
         return ()
 
-    def values_in_part(
-        self, part_settings: Any, folder: Callable[[], Path | None]
-    ) -> Iterator[ValueUse]:
+    def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterator[ValueUse]:
         lists = ActionLists.model_validate(part_settings)
         yield from values_used(lists.apply)
         yield from values_used(lists.failed_apply, after_failure=True)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.kinds.files.apply import write_files
@@ -62,13 +63,11 @@ class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, UsesValues, Ver
     def tokens_in_sources(self, settings: tuple[File, ...], folder: Path) -> Iterable[TokenUse]:
         return in_sources(settings, folder)
 
-    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
-        return in_packed([File.model_validate(each) for each in part_settings], folder)
+    def tokens_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[TokenUse]:
+        return in_packed([File.model_validate(each) for each in part_settings], tar)
 
-    def values_in_part(
-        self, part_settings: Any, folder: Callable[[], Path | None]
-    ) -> Iterable[ValueUse]:
-        return values_in_packed([File.model_validate(each) for each in part_settings], folder)
+    def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
+        return values_in_packed([File.model_validate(each) for each in part_settings], tar)
 
     def expand(self, settings: tuple[File, ...], context: ExpandContext) -> Sequence[Part]:
         data = [file.model_dump(mode="json", exclude_defaults=True) for file in settings]

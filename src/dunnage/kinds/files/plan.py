@@ -13,7 +13,7 @@ from typing import Any, Literal
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import Problem
 from dunnage.kinds.files.machine import MACHINE, machine_name, placed_elsewhere
-from dunnage.kinds.files.targets import FileTarget, is_text, placements
+from dunnage.kinds.files.targets import FileTarget, is_text, on_disk, placements
 from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.process.redaction import MASK
 from dunnage.protocol.changes import Action, Change, Versions, attribute_changes
@@ -79,9 +79,7 @@ def _render(known: Sequence[FileTarget], templater: Templater) -> dict[str, str]
 
 
 def _is_listed(placement: FileTarget) -> bool:
-    """Whether the plan lists it. A directory is implied by the files in it."""
-    implied = placement.type == "folder" and any(placement.source.iterdir())
-    return not (implied or placement.obstacle() or placement.is_in_place())
+    return not (placement.is_implied or placement.obstacle() or placement.is_in_place())
 
 
 def _obstacles(run: Run, known: Sequence[FileTarget]) -> list[Problem]:
@@ -129,7 +127,7 @@ def deletes_directory(placement: FileTarget) -> bool:
 
 
 def _shown(run: Run, placement: FileTarget) -> dict[str, str]:
-    if placement.source.stat().st_size > _LARGEST_SHOWN or not is_text(placement.source):
+    if placement.source.member.size > _LARGEST_SHOWN or not is_text(placement.source):
         return {}
     content = b"".join(placement.chunks())
     if len(content) > _LARGEST_SHOWN:
@@ -141,7 +139,7 @@ def _shown(run: Run, placement: FileTarget) -> dict[str, str]:
 
 def _cannot_be_masked(run: Run, placement: FileTarget) -> bool:
     """Whether masking by value would miss a secret: one escaped, indented or inside a word."""
-    source, variables = placement.source.read_text("utf-8", "replace"), run.step.desired.variables
+    source, variables = placement.source.read().decode(errors="replace"), run.step.desired.variables
     secrets = {
         name: each.value for name, each in variables.items() if each.sensitive and each.value
     }
@@ -174,7 +172,7 @@ def _showable(run: Run, placement: FileTarget, size: int) -> str | None:
     if not recorded or size > _LARGEST_SHOWN or not os.access(placement.path, os.R_OK):
         return None
     content = placement.path.read_bytes()
-    if recorded.get("secrets") == "hidden" or not is_text(placement.path):
+    if recorded.get("secrets") == "hidden" or not is_text(on_disk(placement.path)):
         return None
     edited = recorded.get("sha256") != hashlib.sha256(content).hexdigest()
     return None if edited and recorded.get("secrets") else content.decode(errors="replace")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import posixpath
 import re
 import stat
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,8 @@ from pathlib import Path
 from typing import Literal
 
 from dunnage import disk
-from dunnage.archive.content_store import chunks_of
+from dunnage.archive.component_tar import ComponentTar, PackedFile
+from dunnage.archive.destination import ArchiveMember
 from dunnage.definition.resolve import NotKnownYet
 from dunnage.errors import DunnageError, blaming
 from dunnage.kinds.files.machine import expanded
@@ -29,11 +31,14 @@ _BINARY = re.compile(rb"[\x00-\x08\x0b\x0e-\x1a\x1c-\x1f]|\A%PDF-|\A%!PS-Adobe-"
 _SNIFFED = 512
 
 
-def is_text(path: Path) -> bool:
-    with path.open("rb") as stream:
-        head = stream.read(_SNIFFED)
-        stream.seek(max(path.stat().st_size - _SNIFFED, 0))
-        return not (_BINARY.search(head) or _BINARY.search(stream.read()))
+def is_text(file: PackedFile) -> bool:
+    ends = (0, max(file.member.size - _SNIFFED, 0))
+    return not any(_BINARY.search(file.read(start, _SNIFFED)) for start in ends)
+
+
+def on_disk(path: Path) -> PackedFile:
+    """A whole file, to be read like one in a tar."""
+    return PackedFile(path, ArchiveMember(path.name, "file", 0, path.stat().st_size))
 
 
 def _digest_of(chunks: Iterable[bytes]) -> str:
@@ -56,13 +61,16 @@ class FileTarget:
     index: int
     """The index of its entry in `files`."""
     templater: Templater
-    source: Path = Path()
+    source: PackedFile
+    """Unused for one of the entry's `symlinks`."""
     mode: int = 0
     link: str = ""
     template: str = ""
     """For a Go template, its name in errors."""
     rendered: bytes | None = None
     source_name: str = ""
+    is_implied: bool = False
+    """It is a directory with something in it, which the plan lists in its place."""
     recorded: str = ""
     """The digest of what an earlier deploy of the same component placed here."""
     _settled: tuple[str, bool] | None = None
@@ -85,7 +93,7 @@ class FileTarget:
 
     def template_text(self) -> str:
         """With its tokens filled in, and not yet rendered."""
-        text = self.source.read_bytes().decode(errors="surrogateescape")
+        text = self.source.read().decode(errors="surrogateescape")
         return self.templater.replace(text, self._fill, template=True)
 
     def finished(self, rendered: str) -> str:
@@ -114,18 +122,11 @@ class FileTarget:
         if self.rendered is not None:
             yield self.rendered
         elif not is_text(self.source):
-            with self.source.open("rb") as stream:
-                yield from chunks_of(stream)
-        elif self._fill is not paste and any(b"###ZARF_" in each for each in self._lines()):
-            yield self._filled(self.source.read_bytes())
+            yield from self.source.chunks()
+        elif self._fill is not paste and self.source.contains(b"###ZARF_"):
+            yield self._filled(self.source.read())
         else:
-            yield from map(self._filled, self._lines())
-
-    def _lines(self) -> Iterator[bytes]:
-        """Chunks of whole lines, since no token spans two."""
-        with self.source.open("rb") as stream:
-            for chunk in chunks_of(stream):
-                yield chunk + stream.readline()
+            yield from map(self._filled, self.source.lines())  # no token spans two lines
 
     def _filled(self, lines: bytes) -> bytes:
         text = self.templater.replace(lines.decode(errors="surrogateescape"), self._fill)
@@ -182,7 +183,7 @@ def _learn_file_variables(run: Run, templater: Templater, placed: dict[Path, Fil
         target = placed.get(Path(variable.path)) if variable.path else None
         if not (target and target.type == "file" and is_text(target.source)) or target.template:
             continue
-        if f"ZARF_VAR_{name}#".encode() not in target.source.read_bytes():
+        if not target.source.contains(f"ZARF_VAR_{name}#".encode()):
             with suppress(NotKnownYet):
                 text = disk.decode(b"".join(target.chunks()))
                 run.redactor.add(*[text] * variable.sensitive)
@@ -190,8 +191,8 @@ def _learn_file_variables(run: Run, templater: Templater, placed: dict[Path, Fil
 
 
 def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterator[FileTarget]:
-    base, packed = Path(run.context.folder), run.files() / file.packed_at(index)
-    if not packed.exists():
+    base, tar = Path(run.context.folder), ComponentTar(run.content, run.step.desired.content)
+    if not (packed := tar.payload(file.packed_at(index))):
         raise DunnageError(
             f"the package lacks the content of {file.target}",
             remedy="Do not use this package. Get a fresh copy from its author.",
@@ -201,22 +202,22 @@ def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterato
     previous = run.step.previous
     is_same = previous and previous.desired.content == run.step.desired.content
     recorded = previous.facts.get("files", {}) if previous and is_same else {}
-    for source in (packed, *sorted(packed.rglob("*"))):
-        below = source.relative_to(packed)
+    filled = {below.parent for below in packed if below.name}
+    for below, source in packed.items():
         each = FileTarget(
             "file", str(file.target / below), target / below, index, templater, source
         )
         each.source_name = "" if below.name or file.extract_path else file.source
         each.recorded = recorded.get(str(each.path), {}).get("sha256", "")
-        if source.is_symlink() and source != packed:
-            each.type, each.link = "symlink", str(source.readlink())
-        elif source.is_dir():
-            each.type = "folder"
+        if source.member.kind == "link":
+            each.type, each.link = "symlink", posixpath.normpath(source.member.link)
+        elif source.member.kind == "folder":
+            each.type, each.is_implied = "folder", below in filled
         elif file.template:
             is_users_file = not (file.is_url or file.extract_path)
             each.template = str(file.source / below) if is_users_file else each.address
-        top_mode = 0o700 if file.executable or source.is_dir() else 0o600
-        each.mode = top_mode if source == packed else stat.S_IMODE(source.lstat().st_mode)
+        top_mode = 0o700 if file.executable or each.type == "folder" else 0o600
+        each.mode = source.member.mode if below.name else top_mode
         yield each
     for name in file.symlinks:
         path = base / expanded(run, name)
@@ -227,7 +228,7 @@ def _of_entry(run: Run, file: File, index: int, templater: Templater) -> Iterato
             )
         relative = os.path.relpath(_unfollowed(target), path.parent.resolve())
         link = str(written) if written.is_absolute() else relative
-        yield FileTarget("symlink", name, path, index, templater, link=link)
+        yield FileTarget("symlink", name, path, index, templater, source, link=link)
 
 
 def _unfollowed(path: Path) -> Path:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.archive.manifest import Packed
 from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.documents import load_documents
@@ -151,13 +152,11 @@ class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
     def tokens_in_sources(self, settings: Sequence[Chart], folder: Path) -> Iterable[TokenUse]:
         return tokens.in_entries(settings, folder)
 
-    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
-        return tokens.in_chart(Chart.model_validate(part_settings), folder)
+    def tokens_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[TokenUse]:
+        return tokens.in_chart(Chart.model_validate(part_settings), tar.folder())
 
-    def values_in_part(
-        self, part_settings: Any, folder: Callable[[], Path | None]
-    ) -> Iterable[ValueUse]:
-        return tokens.values_in_chart(Chart.model_validate(part_settings), folder)
+    def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
+        return tokens.values_in_chart(Chart.model_validate(part_settings), tar)
 
 
 class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
@@ -183,13 +182,11 @@ class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
     def tokens_in_sources(self, settings: Sequence[Manifest], folder: Path) -> Iterable[TokenUse]:
         return tokens.in_entries(settings, folder)
 
-    def tokens_in_part(self, part_settings: Any, folder: Path) -> Iterable[TokenUse]:
-        return tokens.in_manifest(Manifest.model_validate(part_settings), folder)
+    def tokens_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[TokenUse]:
+        return tokens.in_manifest(Manifest.model_validate(part_settings), tar.folder())
 
-    def values_in_part(
-        self, part_settings: Any, folder: Callable[[], Path | None]
-    ) -> Iterable[ValueUse]:
-        return tokens.values_in_manifest(Manifest.model_validate(part_settings), folder)
+    def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
+        return tokens.values_in_manifest(Manifest.model_validate(part_settings), tar)
 
 
 def _in_order(noun: str, entries: Sequence[Chart | Manifest], stage: Stage) -> list[Part]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dunnage import disk
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.patches import patch_name
 from dunnage.kinds.helm.settings import Chart, Manifest
@@ -53,16 +54,15 @@ def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
             yield from uses_in_text(text, path)
 
 
-def values_in_manifest(manifest: Manifest, folder: Callable[[], Path | None]) -> Iterator[ValueUse]:
+def values_in_manifest(manifest: Manifest, tar: ComponentTar) -> Iterator[ValueUse]:
     for path, name, is_template in manifest.packed_files():
-        if is_template and (unpacked := folder()):
-            yield from values_in_file(unpacked / path, name)
+        if is_template:
+            yield from values_in_file(tar.folder() / path, name)
 
 
-def values_in_chart(chart: Chart, folder: Callable[[], Path | None]) -> Iterator[ValueUse]:
+def values_in_chart(chart: Chart, tar: ComponentTar) -> Iterator[ValueUse]:
     for index, name in enumerate(chart.templated_values_files, len(chart.values_files)):
-        if unpacked := folder():
-            yield from values_in_file(unpacked / chart.values_entry(index), name)
+        yield from values_in_file(tar.folder() / chart.values_entry(index), name)
     for each in chart.values:
         path = tuple(filter(None, each.source_path.split(".")))
         yield ValueUse(path, "needs", f"the chart {chart.name}")
