@@ -80,7 +80,9 @@ class Scopes:
         """For each node, those before it that set variables or values."""
         for name in TopologicalSorter(order).static_order():
             earlier = {n.name: n for need in order[name] for n in self._through(graph.nodes[need])}
-            self._setters[name] = sorted(earlier.values(), key=lambda node: node.position)
+            # Zarf remembers nothing that the actions of an earlier deploy set.
+            setters = (each for each in earlier.values() if each.name in selected or not as_zarf)
+            self._setters[name] = sorted(setters, key=lambda node: node.position)
         self._secret_variables = {tree: set[str]() for tree in graph.trees}
         for node in graph.nodes.values():
             inputs = {name.upper() for name in node.component.inputs}
