@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.archive.content_store import ContentStore
 from dunnage.archive.manifest import Carried, location_key
-from dunnage.archive.tarball import unpack_folder
 from dunnage.cluster.target import ClusterTarget
 from dunnage.definition.variables import VariableValue
 from dunnage.errors import Location, Problem
@@ -232,10 +231,7 @@ class Run:
 
     def files(self) -> Path:
         """The component's tar, unpacked. Its parts share the directory, so never write in it."""
-        tar = self.step.desired.content
-        if tar is None:
-            return self.content.folder({})
-        return self.content.derived(tar, partial(unpack_folder, self.content.path(tar.digest)))
+        return ComponentTar(self.content, self.step.desired.content).folder()
 
     def tools(self) -> dict[str, Path]:
         """The package's tools, and those that the kind asked for, by name."""
