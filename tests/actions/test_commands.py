@@ -21,7 +21,8 @@ def shown():
 @pytest.fixture
 def run(tmp_path, shown):
     env = with_programs(os.environ, {}, tmp_path / "bin")
-    around = ActionContext(tmp_path, tmp_path, env, Stop(), Redactor(), shown.append, shown.append)
+    listeners = {"show": lambda text, _: shown.append(text), "warn": shown.append}
+    around = ActionContext(tmp_path, tmp_path, env, Stop(), Redactor(), **listeners)
 
     def run_action(cmd, variables=None, **keys):
         action = Action.model_validate({"cmd": cmd, **keys})

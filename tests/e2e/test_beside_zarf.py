@@ -192,3 +192,18 @@ def test_the_secret_shows_each_component_as_it_is_deployed(site):
     seen = json.loads(base64.b64decode((site.cli.cwd / "seen").read_text()))
     assert statuses(seen) == (1, ["Succeeded", "Deploying"])
     assert statuses(site.secret()) == (1, ["Succeeded", "Succeeded", "Failed"])
+
+
+def test_what_kubectl_applied_is_adopted_and_then_upgraded(site):
+    def web(image):
+        return deployment("web", site.name, f"example.test/{image}", "true", replicas=0)
+
+    site.cluster.apply(named("v1", "Namespace", site.name))
+    site.cluster.kubectl("apply", "--filename=-", stdin=json.dumps(web("web:1")))
+    manifest = {"name": "web", "namespace": site.name, "files": ["web"]}
+    component = {"name": "app", "required": True, "manifests": [manifest]}
+    for image, flags in (("web:1", ["--take-ownership"]), ("web:2", [])):
+        write(site.cli.cwd, {"web": web(image), "zarf.yaml": package(component, name=site.name)})
+        site.cli("package", "deploy", ".", "--confirm", *flags)
+        found = site.cluster.kubectl("get", "deployment/web", "-n", site.name, "--output=yaml")
+        assert f"image: {site.cluster.registry}/{image}-zarf-" in found
