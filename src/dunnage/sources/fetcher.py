@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from dunnage.archive.content_store import ContentStore
 from dunnage.events import Emit, ignore
 from dunnage.process.stop import Stop
 from dunnage.sources.download_cache import DownloadCache
@@ -30,7 +31,7 @@ class Fetcher:
     ) -> None:
         self.cache = cache
         self.scratch = scratch
-        self.content = DownloadCache(cache)
+        self.content: ContentStore = DownloadCache(cache)
         self.frames = frames
         """Given if a compressed archive follows, so that a file is compressed as it is hashed."""
         self.lock = lock or LockFile()
