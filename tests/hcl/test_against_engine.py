@@ -97,6 +97,12 @@ def test_the_generator_uses_every_function():
 def test_each_result_is_the_engines_or_unknown(programs, tmp_path):
     chance = random.Random(1)
     written = ["1 + 2 + 3", "true == 1", '"a" == "a" && 1 == 2', "5 - 1 * 2", '"a ${~ 1 ~} b"']
+    splats = ("[*].a", ".*.a", ".*.a.b", "[*].a[0]", ".*.a[0]", "[*]", "[*].a[*].b", "[*].c")
+    written += (
+        f"{each}{splat}"
+        for each in ("[{a = [1]}, {a = {b = 2}}]", "{a = {b = 1}}")
+        for splat in splats
+    )
     written += (generate(chance, depth=chance.randint(2, 4)) for _ in range(COUNT))
     # A failure is compared too, since `try` depends on it.
     expressions = [f'try([{each}], "fails")' for each in written]

@@ -48,8 +48,11 @@ class Evaluator:
             return value
         if kind == "name":
             return names[value] if value in names else self.names.get(value, UNKNOWN)
-        if kind == "attribute" and parts[0].kind == "name" and parts[0].value not in names:
+        is_reference = kind == "attribute" and value != "*" and parts[0].kind == "name"
+        if is_reference and parts[0].value not in names:
             return self.reference(parts[0].value, value)
+        if splat := _splat_in(expression):
+            return self._splat(*splat, names)
         if kind == "for":
             return self._loop(expression, names)
         if kind == "operation" and value in ("?", "if"):
@@ -72,8 +75,7 @@ class Evaluator:
         if kind == "call":
             return self._call(expression, found)
         if kind == "attribute":
-            is_key = value != "*" and "." not in value
-            return attempt(index, found[0], value) if is_key else derived(found)
+            return attempt(index, found[0], value) if "." not in value else derived(found)
         return attempt(_OPERATIONS[value], *found)
 
     def reference(self, root: str, name: str) -> Any:
@@ -112,6 +114,20 @@ class Evaluator:
                 return derived(arguments)
             arguments = [*arguments[:-1], *arguments[-1]]
         return self.call(expression, arguments)
+
+    def _splat(self, source: Expression, steps: list[Expression], names: Names) -> Any:
+        """`source[*].a.b`, or `source.*.a.b`. Other steps after a splat are not worked out."""
+        items = self.evaluate(source, names)
+        keys = [self.evaluate(part, names) for step in steps for part in step.parts[1:]]
+        if fails(items):
+            return FAILURE
+        is_plain = all(step.kind == "attribute" and "." not in step.value for step in steps)
+        if not is_plain or items is None or isinstance(items, Unknown) or _splat_in(source):
+            return derived(items, keys)
+        found = list(items) if isinstance(items, list) else [items]
+        for step in steps:
+            found = [attempt(index, each, step.value) for each in found]
+        return FAILURE if fails(*found) else found
 
     def _try(self, function: str, parts: Sequence[Expression], names: Names) -> Any:
         with self._conditional():
@@ -199,6 +215,17 @@ class Evaluator:
         gap = self.directive_gap
         pieces = [piece for text in texts if not fails(text) for piece in (text, gap)]
         return values.concatenate([gap, *pieces])
+
+
+def _splat_in(expression: Expression) -> tuple[Expression, list[Expression]] | None:
+    """What stands before the last splat of a traversal, and the steps that follow it."""
+    steps: list[Expression] = []
+    while expression.kind == "attribute" or expression[:2] == ("operation", "["):
+        if expression.value == "*" or (expression.kind == "operation" and not expression.parts[1:]):
+            return expression.parts[0], steps[::-1]
+        steps.append(expression)
+        expression = expression.parts[0]
+    return None
 
 
 def _object(rows: Sequence[Sequence[Any]], form: str) -> Any:

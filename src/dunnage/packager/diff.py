@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Unpack
@@ -130,7 +130,7 @@ class _Comparison:
         for (role, component, name), before, after in _unequal(self.old.items(), self.new.items()):
             category = role if role in CATEGORIES else "other"
             facts = (each and ", ".join(sorted(each.values())) for each in (before, after))
-            found = self._of(category, component, name, *facts)
+            found = self._of(category, component, name, facts)
             digests = [
                 next(iter(each)) if each and len(each) == 1 else "" for each in (before, after)
             ]
@@ -151,18 +151,18 @@ class _Comparison:
                 counts = counted["/".join(name.split("/")[:2])]
                 counts[:] = counts[0] + bool(before), counts[1] + bool(after)
             elif name in (SBOM_ENTRY, BASE_ENTRY):
-                yield self._of("build", "", name, *facts)
+                yield self._of("build", "", name, facts)
             elif name.endswith(".tar"):
                 yield from self._tar(name, before, after)
             elif name not in told:
                 category = "input" if name in (VALUES_ENTRY, SCHEMA_ENTRY) else "other"
                 category = "index" if name.startswith("images/") else category
                 lines = self._lines(name, before, after) if after and category != "index" else ()
-                yield self._of(category, "", name, *facts, lines)
+                yield self._of(category, "", name, facts, lines)
         for folder, (gone, come) in counted.items():
             category = "image" if folder.startswith("images") else "build"
             yield self._of(
-                category, "", folder, f"{gone} only in the old", f"{come} only in the new"
+                category, "", folder, (f"{gone} only in the old", f"{come} only in the new")
             )
 
     def _tar(self, entry: str, before: str | None, after: str | None) -> Iterator[Difference]:
@@ -175,7 +175,7 @@ class _Comparison:
             yield self._file(component, "" if is_component else f"{entry}: ", *pair, category)
         if not pairs:  # only the tar's own headers differ
             yield self._of(
-                "build", component, entry, *(e and f"sha256:{e}" for e in (before, after))
+                "build", component, entry, (e and f"sha256:{e}" for e in (before, after))
             )
 
     def _file(
@@ -190,7 +190,7 @@ class _Comparison:
         if new and new.text is not None and (not old or old.text is not None):
             lines = self.masker.lines(new.name, (old and old.text) or "", new.text)
         facts = (each.facts if each else None for each in (old, new))
-        return self._of(category, component, label + name, *facts, lines)
+        return self._of(category, component, label + name, facts, lines)
 
     def _value(
         self, category: str, component: str, path: DataPath, old: Any, new: Any
@@ -199,14 +199,14 @@ class _Comparison:
         is_secret = any(map(self.masker.is_secret, path[1:])) and path[-1] not in _ABOUT_A_VARIABLE
         if is_secret and (category == "input" or (category == "index" and "config" in path)):
             return self._of(
-                category, component, name, *(None if e is ABSENT else MASK for e in (old, new))
+                category, component, name, (None if e is ABSENT else MASK for e in (old, new))
             )
         if all(each is ABSENT or _fits_a_line(each) for each in (old, new)):
             shown = (
                 self.masker.text(each) if isinstance(each, str) else each for each in (old, new)
             )
             return self._of(
-                category, component, name, *(None if e is ABSENT else literal(e) for e in shown)
+                category, component, name, (None if e is ABSENT else literal(e) for e in shown)
             )
         texts = (
             None
@@ -229,17 +229,18 @@ class _Comparison:
         as_file: str = "",
     ) -> Difference:
         lines = self.masker.lines(as_file or name, old or "", new or "")
-        return self._of(category, component, name, *(each and "" for each in (old, new)), lines)
+        return self._of(category, component, name, (each and "" for each in (old, new)), lines)
 
     def _of(
         self,
         category: str,
         component: str,
         name: str,
-        before: str | None,
-        after: str | None,
+        sides: Iterable[str | None],
         lines: tuple[str, ...] = (),
     ) -> Difference:
+        """`sides` says what each package has, with None for one that lacks it."""
+        before, after = sides
         return Difference(
             category=category,
             component=f"{self.prefix}{component}".rstrip("/"),

@@ -115,7 +115,7 @@ class Side:
 
     def policies(self) -> dict[str, str]:
         """The text of each file, by a name that tells its policy."""
-        found = {}
+        found: dict[str, str] = {}
         for policy in self.manifest.policies:
             found |= {f"{policy.name}: {name}": text for name, text in policy.files.items()}
             for number, files in enumerate(policy.data, 1):

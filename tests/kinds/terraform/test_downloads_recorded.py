@@ -132,6 +132,28 @@ def test_a_script_goes_on_with_what_it_has_downloaded(site):
     assert sent == [None, Login("me", "hunter2").basic]
 
 
+def test_one_answer_may_name_the_next_download(site):
+    site.server.add_file("/web/Chart.yaml", "appVersion: v7\n")
+    site.server.add_file("/v7/crds.yaml", "crds")
+    code = f"""
+        locals {{
+          charts  = [{{ name = "db", path = "x" }}, {{ name = "web", path = "web" }}]
+          version = yamldecode(data.http.chart[0].response_body).appVersion
+        }}
+        data "http" "chart" {{
+          count = 1
+          url   = "{site.url}/${{local.charts[index(local.charts.*.name, "web")].path}}/Chart.yaml"
+        }}
+        data "http" "crds" {{
+          for_each = toset(["{site.url}/${{local.version}}/crds.yaml"])
+          url      = each.key
+        }}
+    """
+    site.bundle(code)
+    assert site.body(f"{site.url}/v7/crds.yaml") == b"crds"
+    assert site.bench.lint().problems == ()
+
+
 @pytest.mark.slow
 def test_a_repository_is_cut_down_to_the_version_that_a_range_first_gave(site):
     archives = {version: site.add_chart(version) for version in ("1.0.0", "1.1.0", "1.2.0")}

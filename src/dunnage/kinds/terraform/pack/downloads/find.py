@@ -21,7 +21,7 @@ from dunnage.kinds.terraform.pack.downloads.needs import ChartNeed, FileNeed, Ne
 from dunnage.kinds.terraform.pack.module_graph import ModuleGraph
 from dunnage.kinds.terraform.pack.patterns import before_deploy
 from dunnage.kinds.terraform.pack.shell.files import CodeFiles
-from dunnage.kinds.terraform.pack.shell.text import LATER, is_known
+from dunnage.kinds.terraform.pack.shell.text import COMPUTED, LATER, is_known
 from dunnage.kinds.terraform.pack.shell.walk import Shell
 from dunnage.kinds.terraform.run.root import parse_structure
 
@@ -40,7 +40,7 @@ class Code:
     """Of the root module's variables, for each choice of variable files that a deploy has. They
     may hold references and Zarf's tokens."""
     platforms: Sequence[str]
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, Any] = field(default_factory=dict)
     tools: Collection[str] = ()
     commands: Sequence[tuple[Sequence[str], Location]] = ()
     """What Terragrunt's hooks and `run_cmd` start."""
@@ -54,7 +54,7 @@ class Finder:
     fill: Callable[[str], str] = str
     """Gives references and tokens the values that they usually have."""
     read: Callable[[FileNeed], str] = lambda _: LATER
-    """Gives the text of a download that a script reads, such as the name of the newest version."""
+    """Gives the text of a download that the code reads, such as the name of the newest version."""
     found: list[Need | Problem] = field(default_factory=list)
 
     def find(self) -> list[Need | Problem]:
@@ -72,7 +72,7 @@ class Finder:
             if isinstance(given.get(name), str):
                 given[name] = _from_text(given[name], declared)
         root = InstanceScope(
-            Evaluation(code.graph, code.files, self.fill, self.secrets), top, given
+            Evaluation(code.graph, code.files, self.fill, self._response, self.secrets), top, given
         )
         self._visit(root, [node.key for node in code.graph.nodes if any(_requesting(node.module))])
         logins = registry_logins(root)
@@ -84,8 +84,7 @@ class Finder:
         """`wanted` has the keys of the modules that have such blocks at all."""
         node = scope.node
         for file, block, is_check in _requesting(node.module):
-            settings = {name: Argument(file, each) for name, each in block.attributes.items()}
-            for names in scope.instances(Declaration(file, block.start, settings)):
+            for names in scope.instances(_declared(file, block)):
                 self._block(scope, file, block, names, is_check=is_check)
         for name in node.module.declared("module"):
             key = f"{node.key}.{name}".lstrip(".")
@@ -155,6 +154,27 @@ class Finder:
             or text_of(given.get("method")) not in ("", "GET", "HEAD"),
         )
 
+    def _response(self, scope: InstanceScope, name: str) -> Any:
+        """The value of `data.http.NAME`, since its answer may say what else to download."""
+        for file, block, is_check in _requesting(scope.node.module):
+            if (block.type, *block.labels) == ("data", "http", name) and not is_check:
+                answers = {}
+                for number, names in enumerate(scope.instances(_declared(file, block))):
+                    owner = f"{scope.prefix}data.http.{name}"
+                    body = self.read(self._http(block, scope, names, owner, _line(file, block)))
+                    rest = values.Unknown(reason=LATER if body == LATER else COMPUTED)
+                    known: dict[Any, Any] = {}
+                    if is_known(body):
+                        known = dict.fromkeys(("body", "response_body"), body)
+                    answers[names["each"]["key"] if "each" in names else number] = {
+                        **known,
+                        rest: rest,
+                    }
+                if "for_each" in block.attributes:
+                    return answers
+                return list(answers.values()) if "count" in block.attributes else answers[0]
+        return values.UNKNOWN
+
     @cached_property
     def _header_names(self) -> frozenset[str]:
         texts = (file.text for node in self.code.graph.nodes for file in node.module.files)
@@ -185,6 +205,11 @@ def _requesting(module: Module) -> Iterator[tuple[SourceFile, Block, bool]]:
     yield from (
         (f, block, False) for f, block in module.blocks("removed") if _local_commands(block)
     )
+
+
+def _declared(file: SourceFile, block: Block) -> Declaration:
+    settings = {name: Argument(file, each) for name, each in block.attributes.items()}
+    return Declaration(file, block.start, settings)
 
 
 def _local_commands(block: Block) -> list[Block]:

@@ -125,7 +125,7 @@ class CommandReader:
             sends_body=bool(given(_BODIES, _WGET_BODIES)) or method not in ("", "GET", "HEAD"),
             is_probe=started.is_polled
             or bool(given("-I --head", "--spider"))
-            or "/dev/null" in (outputs or [started.output]),
+            or "/dev/null" in (outputs or [started.output or ""]),
         )
         addresses = map(_with_scheme, (*words, *given("--url", "")))
         needs = [replace(need, address=each) for each in addresses if each]

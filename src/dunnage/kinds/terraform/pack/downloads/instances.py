@@ -43,6 +43,8 @@ class Evaluation:
     files: CodeFiles
     fill: Callable[[str], str]
     """Gives the Zarf tokens and references in a text their values, where those are known."""
+    data_http: Callable[[InstanceScope, str], Any]
+    """Gives the value of a module's `data.http.NAME`."""
     secrets: set[str]
     """The values of the sensitive variables that were read."""
 
@@ -75,6 +77,8 @@ class InstanceScope(ModuleScope):
         match expression.traversal():
             case ("module", call, output):
                 return self._output(call, output)
+            case ("data", "http", name):
+                return self.once(f"data.http.{name}", partial(self.shared.data_http, self, name))
         value = super().evaluate(expression, names)
         return before_deploy(value, self.shared.fill) if expression.kind == "literal" else value
 
@@ -176,7 +180,7 @@ def _encoded(value: Any) -> Any:
     """As JSON, which is YAML too, with gaps for what is unknown."""
     if isinstance(value, Unknown):
         return values.derived(value)
-    text = json.dumps(value, default=lambda each: values.pattern(each), sort_keys=True)
+    text = json.dumps(value, default=values.pattern, sort_keys=True)
     gap = values.derived(value)
     return values.concatenate([p for each in re.split(r"\\u0000", text) for p in (gap, each)][1:])
 
@@ -187,10 +191,23 @@ def _coalesce(*candidates: Any) -> Any:
     return first if isinstance(first, str) else FUNCTIONS["coalesce"](*candidates)
 
 
+def _jsonencode(value: Any) -> Any:
+    return FUNCTIONS["jsonencode"](value) if values.is_known(value) else _encoded(value)
+
+
+def _indent(count: int, text: str) -> str:
+    return text.replace("\n", "\n" + " " * min(count, 1000))
+
+
+def _length(value: Any) -> Any:
+    """A list's length does not depend on its items."""
+    return len(value) if type(value) is list else FUNCTIONS["length"](value)
+
+
 _FUNCTIONS: dict[str, Function] = {
     "coalesce": _coalesce,
+    "indent": _indent,
+    "jsonencode": _jsonencode,
+    "length": _length,
     "yamlencode": _encoded,
-    "jsonencode": lambda v: FUNCTIONS["jsonencode"](v) if values.is_known(v) else _encoded(v),
-    "indent": lambda count, text: text.replace("\n", "\n" + " " * min(count, 1000)),
-    "length": lambda v: len(v) if type(v) is list else FUNCTIONS["length"](v),
 }

@@ -73,7 +73,7 @@ class ChartRecorder:
         entries = self._context.fetcher.once(
             ("index", index.digest), partial(self._index, index, url)
         )
-        listed = entries.get(need.chart) if isinstance(entries.get(need.chart), list) else []
+        listed = entries[need.chart] if isinstance(entries.get(need.chart), list) else []
         by_version = {
             str(each.get("version")): each
             for each in reversed(listed)

@@ -203,7 +203,7 @@ class _Parser:
 
     def _case(self) -> Case:
         self._raw(_BLANKS)
-        subject, arms = self._word(), []
+        subject, arms = self._word(), list[tuple[tuple[Word, ...], Commands]]()
         self.take(r"\s*in")
         while True:
             self._skip_lines()
