@@ -178,6 +178,8 @@ class PodRun(CrdModel):
     """No other pod of that name may run."""
     approved: str | None = None
     """The approval that it was given."""
+    programs: str | None = None
+    """The image that it takes its programs from."""
 
 
 class PackageStatus(CrdModel):
@@ -209,6 +211,10 @@ class PackageStatus(CrdModel):
     """Of the dependencies' outputs, when they were last acted on."""
     outputs_digest: str | None = None
     """Changes when the outputs do."""
+    programs: str | None = None
+    """The image of the package's code and programs, which nodes keep between runs."""
+    unusable_programs: str | None = None
+    """Such an image that a node could not use. Pods then pull the package each time."""
     handled_request: str | None = None
     """The last value of the annotation dunnage.dev/requested-at that was acted on."""
     untracked: tuple[str, ...] = ()

@@ -53,6 +53,8 @@ class JobReport(Frozen):
     version: str = ""
     digest: str = ""
     """The digest of the package's manifest in the registry."""
+    programs: str = ""
+    """The image of the package's programs, for the next pods."""
     plan_digest: Digest | None = None
     """The digest of the plan that waits, or of the approved one that was applied."""
     counts: dict[str, int] = {}

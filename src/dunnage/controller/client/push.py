@@ -25,7 +25,7 @@ from dunnage.packager.input_mistakes import sensitive_defaults
 from dunnage.packager.locate import definition_path
 from dunnage.packager.open import open_package, package_in
 from dunnage.packager.options import StrPath
-from dunnage.packager.publish import unlisted_entries
+from dunnage.packager.publish import blobs_for_pods, unlisted_entries
 from dunnage.packager.settings import OpenSettings
 from dunnage.packager.verify_signature import open_verified
 from dunnage.process.stop import Stop
@@ -91,6 +91,7 @@ def publish(
             connection=connection,
             scratch=ContentStore(scratch),
             emit=settings.emit,
+            for_pods=blobs_for_pods(upload.contents),
         )
 
 

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from dunnage import disk, host
+from dunnage.archive.content_store import ContentStore
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster import pods
 from dunnage.cluster.connect import connect, locate
-from dunnage.cluster.pods.spec import PURPOSE
+from dunnage.cluster.pods.spec import COPIED_PROGRAMS, PURPOSE
 from dunnage.controller.job import secrets
 from dunnage.controller.job.approval import AwaitingApproval, AwaitingWindow, Gate
 from dunnage.controller.job.identity import using_identity
@@ -34,6 +36,7 @@ from dunnage.deployment.session import Session
 from dunnage.deployment.settings import ControllerPod, RunSettings
 from dunnage.errors import DunnageError, Interrupted, Problem
 from dunnage.events import Emit, Note, Warned
+from dunnage.oci.programs_image import take_copies
 from dunnage.packager.options import PackageOptions, explaining_os_errors
 from dunnage.process.redaction import Redactor
 from dunnage.process.retry import retry, within
@@ -103,6 +106,7 @@ class _Job:
     def run(self) -> Outcome:
         # Relative paths of files and actions start here, and are the same for every pod.
         os.chdir(disk.private_folder(host.home_folder() / "work"))
+        take_copies(Path(COPIED_PROGRAMS), ContentStore(host.home_folder() / "content"))
         self._cluster = connect(locate((), None))
         self._secrets = secrets.Secrets(self._cluster, self._job.namespace)
         self.identity.enter_context(using_identity(self._secrets, self._redactor))
@@ -145,6 +149,7 @@ class _Job:
                 package = stack.enter_context(self._puller.open(origin))
             version = package.definition.package.metadata.version
             self.found |= {"version": version, "digest": origin.digest}
+            self.found["programs"] = self._puller.programs
             request = secrets.request_for(job.name, spec, package, hidden, values, var_files)
             session, gate, sync = stack.enter_context(
                 self._locked(request.variables, request.values)

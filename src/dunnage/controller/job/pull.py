@@ -41,6 +41,9 @@ class Puller:
         self.pull_only = False
         self._service: dict[str, str] = {}
         """The cluster's own registry as a pod reaches it, by each address that it has."""
+        self._for_nodes = ""
+        self.programs = ""
+        """The image of the resolved package's programs, as a node would pull it."""
 
     def log_in_to_cluster(self, redactor: Redactor) -> None:
         state = load_state(self._cluster)
@@ -50,6 +53,7 @@ class Puller:
         self.pull_only = state.pull_only
         if self._cluster.target.pod_namespace and (aliases := state.addresses_for_pods()):
             self._service = dict.fromkeys([registry.address, *aliases], aliases[0])
+            self._for_nodes = registry.address.partition("/")[0]
         self._remember(json.loads(state.docker_config())["auths"])
 
     def log_in_as_given(self, redactor: Redactor) -> None:
@@ -74,6 +78,9 @@ class Puller:
         url, opening = self._address_of(str(name), origin)
         with open_built(url, opening) as remote:
             assert isinstance(remote, RemotePackage)
+            if image := remote.programs_image(host.architecture()):
+                registry = self._for_nodes if name.host in self._service else name.host
+                self.programs = f"{registry}/{name.path}@{image}"
             return origin.model_copy(update={"digest": remote.digest})
 
     @contextmanager

@@ -9,7 +9,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from dunnage.cluster.pods.diagnose import Ending, container_state, how_it_ended, why_stuck
+from dunnage.cluster.pods.diagnose import (
+    Ending,
+    container_state,
+    how_it_ended,
+    programs_problem,
+    why_stuck,
+)
 from dunnage.controller.manager import dependencies
 from dunnage.controller.manager.dependencies import Peers
 from dunnage.controller.manager.pods import JobPod
@@ -103,7 +109,10 @@ def refused(
     assert decision.start
     draft = StatusDraft(package, now)
     draft.status = decision.status
-    record_failure(draft, decision.start.purpose, why.reason, why.message, stalled=True)
+    if decision.start.programs:  # a policy may forbid that image, or init containers
+        _go_without_programs(decision.start, why.message, draft)
+    else:
+        record_failure(draft, decision.start.purpose, why.reason, why.message, stalled=True)
     return ReconcileDecision(
         status=draft.status, notices=draft.notices, ended=(decision.start, "unstarted")
     )
@@ -143,6 +152,9 @@ def _follow(
     if pod is None:
         gone = Ending("deleted", problem=Problem(f"the pod {run.pod} vanished without a report"))
         decision.ended = run, record_end(draft, run, gone)
+    elif run.programs and not pod.deleted and (problem := programs_problem(pod.seen)):
+        _go_without_programs(run, str(problem), draft)
+        decision.ended = run, "unstarted"
     elif ending := how_it_ended(pod.seen, gone=pod.ended and pod.deleted):
         decision.ended = run, record_end(draft, run, ending)
     elif pod.gated:
@@ -155,6 +167,12 @@ def _follow(
             draft.tell("WaitingForPod", said)
     elif (ready := draft.status.condition(names.READY)) and ready.reason == CANNOT_START:
         draft.progressing("Unknown", _DOING[run.purpose], f"The pod {run.pod} has started.")
+
+
+def _go_without_programs(run: PodRun, why: str, draft: StatusDraft) -> None:
+    """Owe the run again, to a pod that pulls the package itself."""
+    draft.set(run=None, owed=run.purpose, programs=None, unusable_programs=run.programs)
+    draft.tell("ProgramsNotCached", why, warning=True)
 
 
 def _await_start(run: PodRun, pod: JobPod, draft: StatusDraft, decision: ReconcileDecision) -> None:
@@ -193,6 +211,8 @@ def _accept(situation: Situation, draft: StatusDraft) -> bool:
     draft.set(owed="remove" if metadata.deletion_timestamp else "deploy")
     if asked and not draft.notices:  # what a run has only just told of has not been seen yet
         draft.set(untracked=())
+    if asked:
+        draft.set(unusable_programs=None)
     if spec.approved_plan != status.used_approval:
         draft.set(used_approval=None)
     return True
@@ -276,6 +296,7 @@ def _begin(purpose: Purpose, draft: StatusDraft) -> PodRun:
         started=draft.now,
         number=status.runs + 1,
         approved=spec.approved_plan if approved else None,
+        programs=status.programs,
     )
     doing, said = _DOING[purpose], f"A pod runs `{purpose}`."
     routine = status.next_attempt and not status.failures  # a check, or a waiting plan's renewal

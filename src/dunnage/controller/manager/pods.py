@@ -54,7 +54,10 @@ def read_pod(whole: Object) -> JobPod | None:
         package_uid = metadata["annotations"][_PACKAGE_UID]
     except (KeyError, ValueError):
         return None
-    containers = [_only(each, "name", "state") for each in list_at(status, "containerStatuses")]
+    containers = {
+        key: [_only(each, "name", "state") for each in list_at(status, key)]
+        for key in ("containerStatuses", "initContainerStatuses")
+    }
     conditions = [
         each
         for each in list_at(status, "conditions")
@@ -65,7 +68,8 @@ def read_pod(whole: Object) -> JobPod | None:
         "spec": _only(spec, "nodeName", "activeDeadlineSeconds")
         | {"containers": [_only(spec["containers"][0], "image", "resources")]},
         "status": _only(status, "phase", "reason", "message")
-        | {"containerStatuses": containers, "conditions": conditions},
+        | containers
+        | {"conditions": conditions},
     }
     return JobPod(
         seen=seen,
@@ -103,6 +107,8 @@ def manifest_of(
         env={names.REQUEST_VARIABLE: asked},
         labels={names.PACKAGE_LABEL: metadata.name},
         annotations={_RUN: run.model_dump_json(exclude_none=True), _PACKAGE_UID: metadata.uid},
+        programs=run.programs or "",
+        pull_secret=spec.source.secret_ref.name if run.programs and spec.source.secret_ref else "",
     )
     settings = on_architecture(spec.runner.placed(metadata.namespace, image), architecture)
     manifest = pod_manifest(order, settings)

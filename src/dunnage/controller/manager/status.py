@@ -114,6 +114,9 @@ def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
         record_failure(draft, run.purpose, _REASONS.get(ending.cause, "PodFailed"), said)
         return "lost"
     _note_untracked(draft, report)
+    if report.digest:
+        is_usable = report.programs != draft.status.unusable_programs
+        draft.set(programs=report.programs or None if is_usable else None)
     # A run that failed before it reached the plan leaves the approval for the next one.
     spent = (report.plan_digest == run.approved) != (report.outcome == "awaiting-approval")
     if run.approved and (spent or report.outcome in ("applied", "unchanged", "removed")):
