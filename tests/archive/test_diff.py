@@ -136,6 +136,9 @@ def test_terraform_with_its_downloads_and_policies(tmp_path, registry, programs,
     assert "hunter" not in whole.model_dump_json()
     inspected = {(each.role, each.version) for each in dunnage.inspect(archives[1]).downloads}
     assert inspected == {("chart", "2.0.0"), ("download", "")}
+    in_sbom = json.dumps(dunnage.sbom(archives[1]))
+    assert sha256(b"tool 2\n") in in_sbom
+    assert "pkg:generic/web@2.0.0" in in_sbom
 
 
 @pytest.mark.parametrize(

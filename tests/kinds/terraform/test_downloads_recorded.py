@@ -14,6 +14,7 @@ from dunnage.kinds.terraform.pack.downloads.survey import survey_root
 from dunnage.kinds.terraform.pack.lint import read_local_root
 from dunnage.oci.credentials import Login
 from dunnage.oci.options import RegistryOptions
+from dunnage.packager.find_images import find_images
 from dunnage.protocol.pack import PackContext
 from dunnage.sources.fetcher import Fetcher
 from dunnage.sources.lock import LockFile
@@ -184,6 +185,10 @@ def test_a_repository_is_cut_down_to_the_version_that_a_range_first_gave(site):
     assert "hunter2" not in repr((index, served, site.context.downloaded))
     [release] = served.charts[0].releases
     assert (release.namespace, release.images) == ("shop", ("r.test/own:1.1.0",))
+    site.lock_file.unlink()
+    site.bench.write({"root/main.tf": code.replace("verify ", "atomic ").replace("^1", "1.0.0")})
+    found = find_images(site.bench.folder, insecure_skip_tls_verify=True)
+    assert "r.test/own:1.0.0" in repr(found)
 
 
 @pytest.mark.slow

@@ -20,10 +20,8 @@ from dunnage.kinds.helm.chart_files import read_chart
 from dunnage.kinds.terraform.downloads import Chart, PackedDownloads, Release, covers
 from dunnage.kinds.terraform.pack.downloads.decide import Decision, live_entry, undecided_error
 from dunnage.kinds.terraform.pack.downloads.find import Code
-from dunnage.kinds.terraform.pack.downloads.images import release_images
 from dunnage.kinds.terraform.pack.downloads.needs import ChartNeed, FileNeed, Need
 from dunnage.kinds.terraform.pack.downloads.record import Recording, Varies
-from dunnage.kinds.terraform.pack.downloads.repositories import ChartRecorder
 from dunnage.kinds.terraform.pack.downloads.survey import Survey
 from dunnage.kinds.terraform.pack.shell.text import is_known
 from dunnage.protocol.pack import PackContext
@@ -61,6 +59,10 @@ class DownloadBundler:
         self, problems: list[Problem], kube_version: str | None = None
     ) -> tuple[Chart, ...]:
         """Fetch the charts, and find their images. What fails is added to `problems`."""
+        if not self.decision.charts:
+            return ()
+        from dunnage.kinds.terraform.pack.downloads.repositories import ChartRecorder
+
         recorder, found = ChartRecorder(self._recording), dict[tuple[str, str], Chart]()
         for need in dict.fromkeys(self.decision.charts):
             with _collecting(need, problems):
@@ -73,6 +75,8 @@ class DownloadBundler:
         )
 
     def _describe(self, need: ChartNeed, version: str, archive: Blob, kube: str | None) -> Chart:
+        from dunnage.kinds.terraform.pack.downloads.images import release_images
+
         context, name = self._context, need.name
         path = context.fetcher.content.path(archive.digest)
         files = read_chart(path.read_bytes(), f"what {need.shown} has as {name}")
