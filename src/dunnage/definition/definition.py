@@ -24,6 +24,8 @@ class Definition:
     """The warnings from reading it."""
     imported_schemas: tuple[tuple[str, Location], ...] = ()
     """The path of each imported file's `values.schema`, and where it is named."""
+    as_v1beta1: dict[str, Any] | None = None
+    """A source file in zarf.dev/v1beta1, with its imports resolved. `document` is converted."""
 
     def locate(self, *path: str | int) -> Location:
         return self.document.locate(*path)

@@ -18,7 +18,7 @@ from dunnage.definition.models import Only, Settings, Text
 from dunnage.definition.schema import validate
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
 
-_LONGEST_CHAIN = 50
+LONGEST_CHAIN = 50
 
 FetchSkeleton = Callable[[str, str, Path], Path]
 """Given a URL, a component and the importer's directory, returns the skeleton's definition."""
@@ -72,9 +72,9 @@ class Composer:
         raise_errors(problems)
         listed.value = components
         if values:
-            files = _once(values + own_values, lambda each: joined("", each.text()))
+            files = distinct(values + own_values, lambda each: joined("", each.text()))
             package.put(("values", "files"), LocatedTree(files, values[0].location))
-        return _once(schemas, LocatedTree.text)
+        return distinct(schemas, LocatedTree.text)
 
     def _fits(self, component: LocatedTree) -> bool:
         architecture = component.text("only", "cluster", "architecture")
@@ -105,9 +105,9 @@ class Composer:
             target = Path(os.path.normpath(chain[-1].parent / path))
             package = self.read(target)
             file = Path(package.location.file)
-            _check_cycle(file, chain)
-            if len(chain) > _LONGEST_CHAIN:
-                raise limits.over_limit(str(chain[0]), f"imports over {_LONGEST_CHAIN} files deep")
+            check_cycle(file, chain)
+            if len(chain) > LONGEST_CHAIN:
+                raise limits.over_limit(str(chain[0]), f"imports over {LONGEST_CHAIN} files deep")
             self._keep_only(package, name)
         except DunnageError as error:
             raise error.about(location=place) from error
@@ -168,7 +168,7 @@ def _check_source(settings: Import) -> None:
         )
 
 
-def _check_cycle(file: Path, chain: tuple[Path, ...]) -> None:
+def check_cycle(file: Path, chain: tuple[Path, ...]) -> None:
     if file.resolve() in [each.resolve() for each in chain]:
         raise DunnageError(
             f"these files import each other in a cycle: {' -> '.join(map(str, (*chain, file)))}",
@@ -198,6 +198,6 @@ def _drop_repeated(package: LocatedTree) -> Iterator[Problem]:
                 yield Problem(summary, detail, "Remove one of them.", item.location, "warning")
 
 
-def _once(items: list[LocatedTree], key: Callable[[LocatedTree], str]) -> list[LocatedTree]:
+def distinct(items: list[LocatedTree], key: Callable[[LocatedTree], str]) -> list[LocatedTree]:
     first: dict[str, LocatedTree] = {}
     return [each for each in items if first.setdefault(key(each), each) is each]

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dunnage import host
+from dunnage import disk, host, limits
 from dunnage.definition.definition import Definition
-from dunnage.definition.document import Document, read_document
+from dunnage.definition.document import Document, parse_documents
 from dunnage.definition.imports import Composer, FetchSkeleton
 from dunnage.definition.locate import find_definition
 from dunnage.definition.located_tree import LocatedTree
@@ -18,8 +18,9 @@ from dunnage.definition.migrations import migrate
 from dunnage.definition.models import Package
 from dunnage.definition.schema import WithPlugins, validate
 from dunnage.definition.templates import AskTemplate, fill_templates
-from dunnage.definition.unsupported import refusal
 from dunnage.errors import DunnageError, Problem, raise_errors, suggest
+
+V1ALPHA1, V1BETA1 = "zarf.dev/v1alpha1", "zarf.dev/v1beta1"
 
 
 def load_definition(
@@ -35,18 +36,20 @@ def load_definition(
     """In Zarf's order: choose the components, import, and then fill in templates."""
     _check_variant(flavor, architecture)
     tree = _read(path)
-    top = tree.location
+    is_v1beta1, top = tree.text("apiVersion") == V1BETA1, tree.location
     if architecture and tree.get("metadata"):
         tree.put(("metadata", "architecture"), LocatedTree(architecture, top))
     tree.put(("build",), LocatedTree({"flavor": LocatedTree(flavor, top)}, top))
-    flavors = {each.text() for each in tree.find("components.*.only.flavor")}
+    selector = "selector" if is_v1beta1 else "only"
+    flavors = {each.text() for each in tree.find(f"components.*.{selector}.flavor")}
     was_empty = not tree.items("components")
     if named := tree.get("metadata", "architecture"):
         architecture = str(
             fill_templates(named.document(), templates, host.architecture(), ask).data
         )
-    composer = Composer(architecture or host.architecture(), flavor, _read, fetch)
-    schemas = tuple((each.text(), each.location) for each in composer.compose(tree))
+    composer = Composer(architecture or host.architecture(), flavor, _read_imported, fetch)
+    imported, as_v1beta1 = _compose(composer, tree)
+    schemas = tuple((each.text(), each.location) for each in imported)
     choices = suggest(flavor, flavors, noun="flavors")
     if not was_empty and not tree.items("components"):
         raise DunnageError(
@@ -60,13 +63,16 @@ def load_definition(
         warnings.append(
             Problem(f"no component has the flavor {flavor}", "", choices, top, "warning")
         )
-    document = fill_templates(tree.document(), templates, composer.architecture, ask)
+    document = tree.document()
+    if not is_v1beta1:  # which has no package templates
+        document = fill_templates(document, templates, composer.architecture, ask)
     definition = parse_definition(document, blocks=blocks, folder=Path(top.file).parent.resolve())
     return replace(
         definition,
         document=replace(definition.document, templated=document.templated),
         warnings=tuple(dict.fromkeys(warnings)),
         imported_schemas=schemas,
+        as_v1beta1=as_v1beta1,
     )
 
 
@@ -77,7 +83,7 @@ def compose_definition(
     _check_variant(flavor, architecture)
     tree = _read(path)
     architecture = architecture or tree.text("metadata", "architecture") or host.architecture()
-    Composer(architecture, flavor, _read, fetch).compose(tree)
+    _compose(Composer(architecture, flavor, _read_imported, fetch), tree)
     if not (tree.text("metadata", "name") and tree.items("components")):
         raise DunnageError(
             f"the definition needs a metadata.name, and a component for {architecture}",
@@ -87,10 +93,49 @@ def compose_definition(
     return tree
 
 
-def _read(path: Path) -> LocatedTree:
-    document = read_document(find_definition(path))
-    _check_outline(document)
-    return LocatedTree.of(document)
+def _compose(composer: Composer, tree: LocatedTree) -> tuple[list[LocatedTree], Any]:
+    """Resolve `tree` in place, as v1alpha1.
+
+    Returns the values schemas that it imported, and its data before conversion, if it needed that.
+    """
+    if tree.text("apiVersion") != V1BETA1:
+        return composer.compose(tree), None
+    from dunnage.definition.v1beta1.convert import to_v1alpha1
+    from dunnage.definition.v1beta1.imports import Resolver
+
+    resolver = Resolver(composer.architecture, composer.flavor)
+    resolver.resolve(tree)
+    written = {key: each for key, each in tree.document().data.items() if key != "build"}
+    to_v1alpha1(tree)
+    return resolver.schemas, written
+
+
+def _read(path: Path, versions: tuple[str, ...] = (V1BETA1, V1ALPHA1)) -> LocatedTree:
+    """A file may hold one document for each version. The first of `versions` is preferred."""
+    file = find_definition(path)
+    text = disk.read_text(file, shown_as=str(file), most=limits.MAX_SOURCE)
+    documents = parse_documents(text, str(file)) or [Document(str(file), None, {})]
+    by_version: dict[str, LocatedTree] = {}
+    for document in documents:
+        _check_outline(document)
+        tree = LocatedTree.of(document)
+        if by_version.setdefault(version := tree.text("apiVersion") or V1ALPHA1, tree) is not tree:
+            raise DunnageError(
+                f"the file holds several YAML documents in {version}, and one is expected",
+                remedy="Remove the '---' between them, or move the others to files of their own.",
+                location=next(iter(document.locations.values()), tree.location),
+            )
+    return next((by_version[each] for each in versions if each in by_version), tree)
+
+
+def _read_imported(path: Path) -> LocatedTree:
+    tree = _read(path, (V1ALPHA1,))
+    if tree.text("apiVersion") == V1BETA1:
+        raise DunnageError(
+            f"{tree.location.file} is in {V1BETA1}, which a file in {V1ALPHA1} cannot import",
+            remedy="Write both in one version, or take it as a nested 'package'.",
+        )
+    return tree
 
 
 def _check_variant(flavor: str, architecture: str) -> None:
@@ -153,8 +198,6 @@ def _check_outline(document: Document) -> None:
             "'components'.",
             location=document.locate(),
         )
-    if data.get("apiVersion") == "zarf.dev/v1beta1":
-        raise refusal("definitions in zarf.dev/v1beta1", document.locate("apiVersion"))
 
 
 def kinds_among(keys: Collection[str], blocks: Mapping[str, Any]) -> list[str]:

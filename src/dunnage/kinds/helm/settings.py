@@ -128,7 +128,7 @@ class Chart(Settings):
     def _is_complete(self) -> Self:
         if bool(self.url) == bool(self.local_path):
             raise ValueError("a chart needs either 'url' or 'localPath', and not both")
-        if self.url and not self.version:
+        if self.url and not (self.version or re.search(r"(\.git/?@|@sha256:).", self.url)):
             raise ValueError("a chart with a 'url' needs a 'version'")
         if not re.fullmatch(r"[a-z]([a-z0-9-]{0,51}[a-z0-9])?", self.release):
             raise ValueError(
