@@ -414,3 +414,23 @@ def test_a_report_that_the_status_cannot_hold_ends_the_run():
 
 def test_checks_are_never_back_to_back():
     assert deployed(interval="1s").wait() >= 9
+
+
+@pytest.mark.parametrize(
+    "state", [{"waiting": {"reason": "ErrImagePull"}}, {"terminated": {"exitCode": 128}}]
+)
+def test_pods_take_their_programs_from_the_node_unless_it_cannot(state):
+    world, report = World(), {"digest": PLAN, "programs": f"registry.invalid/app@{PLAN}"}
+    world.finish(**report)
+    world.wait()
+    [copier] = world.pod["spec"]["initContainers"]
+    assert (copier["image"], copier["imagePullPolicy"]) == (report["programs"], "Always")
+    assert [each["subPath"] for each in copier["volumeMounts"]] == ["programs"]
+
+    world.container({}, initContainerStatuses=[{"name": "programs", "state": state}])
+    assert "initContainers" not in world.pod["spec"]
+    world.finish("unchanged", **report)
+    assert (world.shown, world.status.failures) == ("Deployed Ready", 0)
+    assert world.events.count("ProgramsNotCached") == 1
+    world.wait()
+    assert "initContainers" not in world.pod["spec"]

@@ -67,6 +67,9 @@ def test_a_package_becomes_ready_is_kept_right_and_is_destroyed(
 
         tamper()
         wait_until(lambda: package() and settings() == WANTED, "both are corrected")
+        # From now on the node has the programs, and a run pulls only a few small documents.
+        wait_until(lambda: "run" not in package()["status"], "that run has ended")
+        pulled = prepared.registry_bytes_sent()
 
         tenant.kubectl("patch", "package/demo", "--type=merge", '-p={"spec":{"approval":"manual"}}')
         wait_until(lambda: is_ready(package()), "it is manual")
@@ -82,6 +85,8 @@ def test_a_package_becomes_ready_is_kept_right_and_is_destroyed(
         assert all(word in shown for word in ("huge", "elsewhere"))
         wait_until(lambda: is_ready(package()), "the approved plan is applied")
         assert settings() == WANTED
+
+        assert 0 < prepared.registry_bytes_sent() - pulled < 1_000_000
 
         status = admin.json("status", "demo", "--store", f"kubernetes://{namespace}")
         public = json.dumps([package(), status]) + tenant.kubectl("get", "events,pods", "-ojson")
