@@ -59,6 +59,11 @@ def find_images(
         for images in () if skip_cosign else found.values():
             images.update([artifact for each in images for artifact in lookup.cosign_tags(each)])
         result = {name: sorted(images) for name, images in found.items() if images}
+        if update and package.definition.as_v1beta1:
+            raise DunnageError(
+                "--update cannot rewrite a file in zarf.dev/v1beta1",
+                remedy="Leave it out, and add each image that is printed as `- name: IMAGE`.",
+            )
         if update:
             file = find_definition(Path(path))
             _update(file, package.definition, result, lookup.answered, package.fetcher.emit)

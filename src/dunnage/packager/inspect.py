@@ -174,7 +174,7 @@ def extract_documentation(
 
 
 def masked(definition: Definition) -> dict[str, Any]:
-    data: dict[str, Any] = copy.deepcopy(definition.document.data)
+    data: dict[str, Any] = copy.deepcopy(definition.as_v1beta1 or definition.document.data)
     for model, variable in zip(
         definition.package.variables, data.get("variables") or (), strict=True
     ):

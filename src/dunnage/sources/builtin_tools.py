@@ -68,6 +68,9 @@ HELPERS = {
         ("version",),
         ("registry", "r", "crane"),
     ),
+    "git-lfs": Helper(
+        "git-lfs=3.*", "~> 3.0", b"github.com/git-lfs/git-lfs/", ("version",), in_kit=False
+    ),
     # These two are large, and the far side of the gap seldom needs them.
     "cosign": Helper(
         "cosign=3.*",
@@ -108,13 +111,13 @@ def fetch_helper(name: str, emit: Emit = ignore) -> Path:
     return _program(carried, fetcher.content)
 
 
-def find_helper(name: str) -> Path | None:
-    """Look for a tool in the cache, in the kit, and then on PATH. It uses no network."""
+def find_helper(name: str, folders: list[str] | None = None) -> Path | None:
+    """Look for a tool in the cache, in the kit, and then in `folders` or on PATH, offline."""
     if cached := _cached(name):
         return _program(cached, _cache())
     if (kit := host.kit_folder()) and (kit / "bin" / name).is_file():
         return kit / "bin" / name
-    for folder in os.get_exec_path():
+    for folder in os.get_exec_path() if folders is None else folders:
         if (found := shutil.which(name, path=folder)) and _is_suitable(name, Path(found)):
             return Path(found)
     return None
