@@ -84,7 +84,7 @@ def test_a_package_goes_through_dev_and_prod(
     namespace, key = cluster.namespace(), new_key(tmp_path, "team")
     manifest = {"name": "web", "namespace": namespace, "files": ["pod.yaml"], "noWait": True}
     source = project(
-        root("bucket", layer="infra"),
+        root("bucket", {"passEnv": ["AWS_*"]}, layer="infra"),
         root("db", layer="platform"),
         {"name": "web", "required": True, "layer": "app", "manifests": [manifest]},
         files={
