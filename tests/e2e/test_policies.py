@@ -14,8 +14,7 @@ from dunnage.crd.policies import as_argument
 from dunnage.definition.policies import Policy
 from tests.bed.cli import root, write
 from tests.bed.programs import CONFTEST, TERRAGRUNT
-from tests.e2e.jobs import CHART
-from tests.e2e.test_jobs import jobs  # noqa: F401
+from tests.e2e.jobs import CHART, Jobs
 
 pytestmark = pytest.mark.slow
 
@@ -213,29 +212,41 @@ def test_a_policy_sees_all_that_a_chart_applies(cluster, project, tmp_path):
         cluster.kubectl("delete", *going, "--ignore-not-found", "--wait=false")
 
 
-def test_a_packages_pod_keeps_to_the_controllers_policy_and_to_its_window(
-    jobs,  # noqa: F811
-    cli,
-    project,
-    programs,
-    tmp_path,
+def test_a_packages_pod_keeps_to_the_operators_policies_and_to_its_window(
+    cli, cluster, oci_registry, project, programs, tmp_path
 ):
-    code = 'variable "acl" {}\nresource "terraform_data" "it" { input = { acl = var.acl } }'
-    jobs.publish(cli, project(root("a"), files={"a/main.tf": code}), "--skip-validate")
-    policy = Policy(name="org", files={"it.rego": BOTH_WORLDS}, rego_version="v0")
-    jobs.flags = [f"--policies={as_argument([policy])}"]
-    jobs.cli = jobs.cli.with_env(PATH=f"{programs.beside(CONFTEST)}{os.pathsep}{os.defpath}")
-    write(tmp_path, {"forged/conftest": "#!/bin/sh\n"})
-    forged = [{"name": "PATH", "value": f"{tmp_path / 'forged'}{os.pathsep}{os.defpath}"}]
-
-    report = jobs("deploy", "failed", inputs={"ACL": "public"}, env=forged)
-    assert report.problems[0].summary == "main.deny denies terraform_data.it: it is public"
-
     def window(hours_ago):
         start = datetime.now(UTC) - timedelta(hours=hours_ago)
-        return [{"start": f"{start:%H:%M}", "end": f"{start + timedelta(hours=2):%H:%M}"}]
+        return {"start": f"{start:%H:%M}", "end": f"{start + timedelta(hours=2):%H:%M}"}
 
-    jobs.spec |= {"inputs": {"ACL": "own"}, "approval": "manual", "maintenanceWindows": window(6)}
-    digest = jobs("deploy", "awaiting-approval").plan_digest
-    assert jobs("deploy", "awaiting-window", digest).counts == {"create": 1}
-    assert jobs("deploy", "applied", digest, maintenanceWindows=window(1)).plan_digest == digest
+    jobs = Jobs(cluster, oci_registry, tmp_path)
+    jobs.kubectl("delete", "package", "demo")
+    code = 'variable "acl" {}\nresource "terraform_data" "it" { input = { acl = var.acl } }'
+    source = project(root("a"), files={"a/main.tf": code})
+    archive = cli.json("create", source, "--skip-sbom", "--skip-validate")["path"]
+    write(tmp_path, {"rules/it.rego": BOTH_WORLDS, "forged/conftest": "#!/bin/sh\n"})
+    cluster.cli(tmp_path)(
+        *("deploy", archive, "-c", "--managed", "--no-wait", "--set=ACL=public", "--policy=rules"),
+        *(f"--package-namespace={jobs.namespace}", "--window={start}-{end}".format(**window(6))),
+    )
+    jobs.spec = jobs.get("package", "demo")["spec"]
+    of_the_controller = Policy(name="org", files={"it.rego": BOTH_WORLDS}, rego_version="v0")
+    jobs.flags = [f"--policies={as_argument([of_the_controller])}"]
+    jobs.cli = jobs.cli.with_env(PATH=f"{programs.beside(CONFTEST)}{os.pathsep}{os.defpath}")
+    forged = [{"name": "PATH", "value": f"{tmp_path / 'forged'}{os.pathsep}{os.defpath}"}]
+    try:
+        problems = jobs("deploy", "failed", env=forged).problems
+        assert [each.location.file for each in problems] == ["org/it.rego", "rules/it.rego"]
+
+        jobs.spec |= {"inputs": {"ACL": "own"}, "approval": "manual"}
+        digest = jobs("deploy", "awaiting-approval").plan_digest
+        assert jobs("deploy", "awaiting-window", digest).counts == {"create": 1}
+        applied = jobs("deploy", "applied", digest, maintenanceWindows=[window(1)])
+        assert applied.plan_digest == digest
+
+        jobs.flags = ()
+        [remembered] = jobs("deploy", "failed", inputs={"ACL": "public"}).problems
+        assert remembered.summary == "main.deny denies terraform_data.it: it is public"
+    finally:
+        disk.remove_tree(jobs.home)
+        cluster.kubectl("delete", "namespace", jobs.namespace, "--wait=false")
