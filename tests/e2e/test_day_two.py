@@ -42,7 +42,7 @@ output "schema" { value = terraform_data.schema.id }
 POD = """
 apiVersion: v1
 kind: Pod
-metadata: {name: "###ZARF_VAR_BUCKET###"}
+metadata: {name: web}
 spec:
   terminationGracePeriodSeconds: 0
   containers:
@@ -103,8 +103,14 @@ def test_a_package_goes_through_dev_and_prod(
     disk.remove_tree(source)
     for name in ("dev", "prod"):
         variables = {"BUCKET": f"shop-{name}", "PASSWORD": {"fromEnv": "DB_PASSWORD"}}
-        file = {"package": archive, "name": f"{namespace}-{name}", "store": "s3://records/shop"}
-        write(tmp_path, {f"{name}.yaml": file | {"connected": True, "variables": variables}})
+        file = {
+            "package": archive,
+            "name": f"{namespace}-{name}",
+            "store": "s3://records/shop",
+            "connected": True,
+        }
+        file |= {"namespace": f"{namespace}-{name}", "variables": variables}
+        write(tmp_path, {f"{name}.yaml": file})
 
     far = cluster.cli(tmp_path, PATH=path_without_engines, DUNNAGE_CACHE=tmp_path / "empty")
     try:
@@ -120,7 +126,7 @@ def test_a_package_goes_through_dev_and_prod(
             careless = ("--set=ACL=public-read", "--set=PRIVILEGED=true")
             denied = alice.json("deploy", "--config=dev.yaml", "-c", *careless, code=1)
             assert sorted(each["summary"] for each in denied["problems"]) == [
-                f"kubernetes.pods.deny denies Pod/{namespace}/shop-dev: web is privileged",
+                f"kubernetes.pods.deny denies Pod/{namespace}-dev/web: web is privileged",
                 "terraform.s3.deny denies aws_s3_bucket_acl.it: buckets are private",
             ]
             assert _buckets(moto) == ["records"]
@@ -130,8 +136,7 @@ def test_a_package_goes_through_dev_and_prod(
             disk.remove_tree(tmp_path / "alice")
             bob("deploy", "--config=prod.yaml", "--plan=prod.plan", "-c")
             assert _buckets(moto) == ["records", "shop-dev", "shop-prod"]
-            pods = cluster.kubectl("get", "pods", "-n", namespace, "-o=name").split()
-            assert pods == ["pod/shop-dev", "pod/shop-prod"]
+            assert cluster.kubectl("get", "pods", f"-n={namespace}-prod", "-o=name") == "pod/web\n"
 
             only_db = ("deploy", "--config=prod.yaml", "-c", "--layer=platform")
             before = bob.json("output", "--config=prod.yaml", "db")
@@ -152,9 +157,10 @@ def test_a_package_goes_through_dev_and_prod(
             assert "shop-prod" not in stored
     finally:
         disk.remove_tree(tmp_path / "bob")
-        records = (f"secret/zarf-package-{namespace}-{name}" for name in ("dev", "prod"))
-        cluster.kubectl("delete", *records, "--namespace=zarf", "--ignore-not-found")
-        cluster.kubectl("delete", "namespace", namespace, "--ignore-not-found", "--wait=false")
+        secrets = cluster.kubectl("get", "secrets", "-n=zarf", "-o=name").split()
+        going = [each for each in secrets if namespace in each]
+        going += (f"namespace/{namespace}-{name}" for name in ("dev", "prod"))
+        cluster.kubectl("delete", *going, "-n=zarf", "--ignore-not-found", "--wait=false")
 
 
 def _buckets(moto):

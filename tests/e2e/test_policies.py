@@ -229,14 +229,17 @@ def test_a_packages_pod_keeps_to_the_operators_policies_and_to_its_window(
         *("deploy", archive, "-c", "--managed", "--no-wait", "--set=ACL=public", "--policy=rules"),
         *(f"--package-namespace={jobs.namespace}", "--window={start}-{end}".format(**window(6))),
     )
-    jobs.spec = jobs.get("package", "demo")["spec"]
+    written = jobs.get("package", "demo")
+    jobs.spec, jobs.uid = written["spec"], written["metadata"]["uid"]
     of_the_controller = Policy(name="org", files={"it.rego": BOTH_WORLDS}, rego_version="v0")
     jobs.flags = [f"--policies={as_argument([of_the_controller])}"]
     jobs.cli = jobs.cli.with_env(PATH=f"{programs.beside(CONFTEST)}{os.pathsep}{os.defpath}")
     forged = [{"name": "PATH", "value": f"{tmp_path / 'forged'}{os.pathsep}{os.defpath}"}]
     try:
         problems = jobs("deploy", "failed", env=forged).problems
-        assert [each.location.file for each in problems] == ["org/it.rego", "rules/it.rego"]
+        assert [str(each.location) for each in problems] == ["org/it.rego:3", "rules/it.rego:3"], (
+            jobs.log
+        )
 
         jobs.spec |= {"inputs": {"ACL": "own"}, "approval": "manual"}
         digest = jobs("deploy", "awaiting-approval").plan_digest

@@ -6,6 +6,7 @@ import base64
 import zlib
 from collections.abc import Sequence
 
+from dunnage import formats
 from dunnage.definition.policies import Policy
 from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
@@ -14,6 +15,7 @@ _LONGEST_ARGUMENT = 120 * 1024  # Linux starts no program with one over 128 KiB
 
 
 class PolicySet(Frozen):
+    format: int = formats.PLAN
     policies: tuple[Policy, ...]
 
 
