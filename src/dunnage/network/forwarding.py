@@ -6,7 +6,7 @@ import http.client
 import re
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
@@ -14,12 +14,15 @@ from typing import Self
 
 from dunnage.errors import DunnageError
 from dunnage.network import sockets
-from dunnage.network.proxies import Destination, proxy_for
+from dunnage.network.proxies import Destination, Proxy
 
 _CONNECT_SECONDS = 30  # as in Go's default transport
 _CHUNK_BYTES = _LONGEST_LINE = 1 << 16
 _FOR_THIS_HOP = ("connection", "keep-alive", "proxy-authorization", "proxy-connection")
 _KEEP_ALIVE = re.compile(rb"(?i)\r\n(connection|keep-alive):[^\r]*")
+
+Route = Callable[[str], Proxy | None]
+"""Gives the proxy for a URL, or None to connect directly."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,10 @@ def send_failure(client: socket.socket, status: int, reason: str) -> None:
     send_head(client, status, {"Content-Length": "1"}, " ".join(reason.split()))
 
 
-def tunnel(client: socket.socket, origin: str) -> None:
+def tunnel(client: socket.socket, origin: str, route: Route) -> None:
     """Answer a CONNECT, and copy both ways without reading."""
     try:
-        server = sockets.open_tunnel(Destination.of(origin), proxy_for(origin), _CONNECT_SECONDS)
+        server = sockets.open_tunnel(Destination.of(origin), route(origin), _CONNECT_SECONDS)
     except (OSError, DunnageError) as error:
         return _send_unreachable(client, error)
     with server:
@@ -75,17 +78,17 @@ def tunnel(client: socket.socket, origin: str) -> None:
         return sending.join()
 
 
-def forward(client: socket.socket, request: Request, url: str) -> None:
+def forward(client: socket.socket, request: Request, url: str, route: Route) -> None:
     """Pass one request on to the server of `url`, and stream its body and the response."""
     headers = [(k, v) for k, v in request.headers.items() if k.lower() not in _FOR_THIS_HOP]
     headers.append(("Connection", "Upgrade" if "Upgrade" in request.headers else "close"))
     try:
-        proxy, target = proxy_for(url), request.path
+        proxy, target = route(url), request.path
         if proxy and not proxy.is_socks and not Destination.of(url).encrypted:
             server, target = sockets.connect_to_proxy(proxy, _CONNECT_SECONDS), url
             headers += proxy.headers.items()
         else:
-            server = sockets.connect(url, timeout=_CONNECT_SECONDS)
+            server = sockets.connect(url, proxy=proxy, timeout=_CONNECT_SECONDS)
     except (OSError, DunnageError) as error:
         return _send_unreachable(client, error)
     with server:

@@ -85,6 +85,17 @@ def proxy_for(url: str) -> Proxy | None:
     return parse_proxy(setting, variable)
 
 
+def curls_proxy_for(url: str) -> Proxy | None:
+    """Like `proxy_for`, as curl, git and requests choose: lower case wins, and ALL_PROXY counts."""
+    server = Destination.of(url)
+    own = "https_proxy" if server.encrypted else "http_proxy"
+    variable = next(filter(os.environ.get, (own, own.upper(), "all_proxy", "ALL_PROXY")), None)
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    if not variable or _is_exempt(server, exempt):
+        return None
+    return parse_proxy(os.environ[variable], variable)
+
+
 def parse_proxy(text: str, setting: str) -> Proxy:
     """Read a proxy's URL, or its HOST:PORT. Errors name `setting`, since `text` may be secret."""
     with suppress(ValueError):
@@ -127,17 +138,18 @@ def for_git(environment: Mapping[str, str], url: str) -> dict[str, str]:
 
 
 def for_intercepting(
-    environment: Mapping[str, str], servers: Collection[Destination], url: str
+    environment: Mapping[str, str], servers: Collection[Destination], url: str, curls_url: str
 ) -> dict[str, str]:
     """Return the variables that send requests for `servers` through the proxy at `url`.
 
     Other requests keep clear of it where they can. It must route the rest as `environment` does.
+    Go reads the upper-case names first and curl the lower-case ones, which get `curls_url`.
     """
     variables: dict[str, str] = {}
     for name, encrypted in (("HTTP_PROXY", False), ("HTTPS_PROXY", True)):
-        has_own = environment.get(name) or environment.get(name.lower())
+        has_own = any(map(environment.get, (name, name.lower(), "ALL_PROXY", "all_proxy")))
         if has_own or any(server.encrypted == encrypted for server in servers):
-            variables |= dict.fromkeys((name, name.lower()), url)
+            variables |= {name: url, name.lower(): curls_url}
 
     def may_exempt(entry: str) -> bool:
         """By Go's rules, or by those of wget and Python, which compare the ends of names."""

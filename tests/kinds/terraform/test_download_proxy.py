@@ -196,6 +196,21 @@ def test_other_traffic_follows_the_users_proxy_and_cas(serve, site, scheme, trus
     assert served.problems() == ""
 
 
+def test_curl_keeps_all_proxy_and_its_lower_case_variable(serve, site):
+    served = serve({TOOL: b"tool"})
+    with Proxy("socks5") as users:
+        served.own |= {"ALL_PROXY": users.url, "SSL_CERT_FILE": str(site.ca)}
+        for origin in (f"https://api.test:{site.https}", f"http://api.test:{site.http}"):
+            assert json.loads(served("curl", "-sS", f"{origin}/a"))["path"] == "/a"
+        assert served("curl", "-sS", TOOL) == b"tool"
+        assert users.hosts == ["api.test"] * 2
+        with Proxy("http") as upper:
+            served.own |= {"HTTPS_PROXY": upper.url, "https_proxy": users.url}
+            for options in ((), ("-x", served.env["HTTPS_PROXY"])):  # the second as Go does
+                served("curl", "-sSf", *options, f"https://api.test:{site.https}/")
+        assert (len(users.hosts), len(upper.hosts)) == (3, 1)
+
+
 def test_what_the_package_lacks_fails_every_client_and_the_step(tmp_path, site):
     served = Served(tmp_path, {TOOL: b"tool"})
 
@@ -264,5 +279,5 @@ def test_a_platform_that_cannot_be_served_is_named(serve, monkeypatch, platform,
     ],
 )
 def test_no_proxy_keeps_all_but_what_covers_a_listed_host(own, left):
-    variables = for_intercepting({"no_proxy": own}, [Destination.of(TOOL)], "http://proxy")
+    variables = for_intercepting({"no_proxy": own}, [Destination.of(TOOL)], "a", "b")
     assert variables["NO_PROXY"] == variables["no_proxy"] == f"{left}localhost,127.0.0.1"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,10 @@ import certifi
 from dunnage.network.proxies import Destination, for_intercepting
 from dunnage.network.tls import certificates_in, machine_bundle, machine_certificates
 
-_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy")
+_PROXIES = (
+    *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
+    *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
+)
 _BUNDLES = ("SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS")
 _OTHERS = ("SSL_CERT_DIR", "SYSTEM_WGETRC", "GIT_CONFIG_COUNT", "NODE_USE_ENV_PROXY")
 _HELM_REPOSITORIES = ("HELM_REPOSITORY_CONFIG", "HELM_REPOSITORY_CONFIG_PATH", "HELM_CONFIG_HOME")
@@ -28,14 +31,18 @@ def network_settings(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def client_variables(
-    own: Mapping[str, str], origins: Collection[str], url: str, authority: str, folder: Path
+    own: Mapping[str, str],
+    origins: Collection[str],
+    urls: Sequence[str],
+    authority: str,
+    folder: Path,
 ) -> dict[str, str]:
-    """Return what to set over the user's `own` variables, for the proxy at `url`.
+    """Return what to set over the user's `own` variables.
 
-    The CA bundles that they name are written to `folder`.
+    `urls` are the proxy's, with Go's login and with curl's. CA bundles are written to `folder`.
     """
     servers = set(map(Destination.of, origins))
-    variables = for_intercepting(own, servers, url)
+    variables = for_intercepting(own, servers, *urls)
     variables["NODE_USE_ENV_PROXY"] = own.get("NODE_USE_ENV_PROXY", "1")
     if not (encrypted := sorted(each for each in origins if each.startswith("https:"))):
         return variables

@@ -20,6 +20,8 @@ class ProxyConfig(Frozen):
     """Holds the clients' CA bundles. The proxy deletes it when it ends."""
     login: str
     """The `Proxy-Authorization` that a client must send."""
+    curls_login: str
+    """The same for a client that reads the lower-case variables, and so has curl's proxy rules."""
 
 
 class Listening(Frozen):

@@ -10,6 +10,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from dunnage import disk
@@ -21,7 +22,7 @@ from dunnage.network.proxies import Proxy
 from dunnage.protocol.steps import Run
 from dunnage.system import native
 
-_USER = "dunnage"
+_USERS = ("dunnage", "dunnage-curl")
 
 
 class ProxyProcess:
@@ -30,8 +31,9 @@ class ProxyProcess:
     def __init__(self, run: Run, downloads: PackedDownloads, own: Mapping[str, str]) -> None:
         """`own` is the clients' environment. Other traffic follows its proxies and CAs."""
         password, places = secrets.token_hex(16), run.step.places
-        login = Proxy("http", "", 0, _USER, password).headers["Proxy-Authorization"]
-        run.redactor.add(password, login.removeprefix("Basic "))
+        users = [Proxy("http", "127.0.0.1", 0, each, password) for each in _USERS]
+        login, curls_login = logins = [each.headers["Proxy-Authorization"] for each in users]
+        run.redactor.add(password, *(each.removeprefix("Basic ") for each in logins))
         self.own = dict(own)
         self._folder = Path(tempfile.mkdtemp(prefix="dunnage-proxy-", dir=places.tmpdir))
         config = ProxyConfig(
@@ -40,6 +42,7 @@ class ProxyProcess:
             engine_lock=places.engine_lock,
             folder=self._folder,
             login=login,
+            curls_login=curls_login,
         )
         ambient = network_settings(os.environ)
         environment = {name: value for name, value in os.environ.items() if name not in ambient}
@@ -55,9 +58,9 @@ class ProxyProcess:
             )
         try:
             listening = self._wait_until_listening(config, errors)
-            url = Proxy("http", "127.0.0.1", listening.port, _USER, password).with_login
+            urls = [replace(each, port=listening.port).with_login for each in users]
             self.variables = client_variables(
-                own, downloads.origins(), url, listening.authority, self._folder
+                own, downloads.origins(), urls, listening.authority, self._folder
             )
         except BaseException:
             self.end()

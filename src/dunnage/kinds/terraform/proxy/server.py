@@ -25,8 +25,8 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.terraform.downloads import Response
 from dunnage.kinds.terraform.proxy.certificate import issue
 from dunnage.kinds.terraform.proxy.messages import REFUSALS, Listening, ProxyConfig, Refusal
-from dunnage.network.forwarding import Request, forward, send_failure, send_head, tunnel
-from dunnage.network.proxies import Destination
+from dunnage.network.forwarding import Request, Route, forward, send_failure, send_head, tunnel
+from dunnage.network.proxies import Destination, curls_proxy_for, proxy_for
 from dunnage.process.redaction import without_url_secrets
 from dunnage.system import native
 
@@ -45,6 +45,12 @@ class Server(socketserver.ThreadingTCPServer):
         self.listed = set(map(Destination.of, config.downloads.origins()))
         self.authority, self.tls = issue({each.host for each in self.listed})
         self._checked: set[tuple[int, int]] = set()
+
+    def route_for(self, login: str) -> Route | None:
+        """The proxy rules of the client that sends this login. None if it is wrong."""
+        routes = {self.config.login: proxy_for, self.config.curls_login: curls_proxy_for}
+        own = (each for each in routes if hmac.compare_digest(login.encode(), each.encode()))
+        return routes.get(next(own, ""))
 
     def report(self, refusal: Refusal) -> None:
         with suppress(OSError), (self.config.folder / REFUSALS).open("ab", buffering=0) as file:
@@ -80,18 +86,18 @@ class _Connection(socketserver.BaseRequestHandler):
             client.settimeout(_LOGIN_SECONDS)
             request = Request.read(client)
             client.settimeout(None)
-            given = request.headers.get("Proxy-Authorization", "")
-            if not hmac.compare_digest(given.encode(), self.server.config.login.encode()):
+            route = self.server.route_for(request.headers.get("Proxy-Authorization", ""))
+            if route is None:
                 challenge = {"Proxy-Authenticate": 'Basic realm="dunnage"', "Content-Length": "0"}
                 send_head(client, HTTPStatus.PROXY_AUTHENTICATION_REQUIRED, challenge)
             elif request.method != "CONNECT":
-                self._answer(client, request, request.target)
+                self._answer(client, request, request.target, route)
             elif Destination.of(origin := f"https://{request.target}") in self.server.listed:
-                self._intercept(client, origin.removesuffix(":443"))
+                self._intercept(client, origin.removesuffix(":443"), route)
             else:
-                tunnel(client, origin)
+                tunnel(client, origin, route)
 
-    def _intercept(self, client: socket.socket, origin: str) -> None:
+    def _intercept(self, client: socket.socket, origin: str, route: Route) -> None:
         client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
         with self.server.tls.wrap_socket(client, True, do_handshake_on_connect=False) as inner:
             try:
@@ -101,17 +107,17 @@ class _Connection(socketserver.BaseRequestHandler):
                     self.server.report(Refusal(cause="distrusted", url=origin))
                 return
             request = Request.read(inner)
-            self._answer(inner, request, origin + request.path)
+            self._answer(inner, request, origin + request.path, route)
             inner.settimeout(_CLOSING_SECONDS)
             inner.unwrap()
 
-    def _answer(self, client: socket.socket, request: Request, url: str) -> None:
+    def _answer(self, client: socket.socket, request: Request, url: str, route: Route) -> None:
         server, downloads = self.server, self.server.config.downloads
         response = downloads.response_to(url) if request.method in ("GET", "HEAD") else None
         shown = without_url_secrets(url)
         if response is None:
             if Destination.of(url) not in server.listed or downloads.is_live(url):
-                return forward(client, request, url)
+                return forward(client, request, url, route)
             server.report(Refusal(cause="missing", url=shown, method=request.method))
             return send_failure(client, HTTPStatus.FORBIDDEN, "Not in the dunnage package")
         if (body := server.open_intact(response.body)) is None:
