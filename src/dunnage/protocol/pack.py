@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from dunnage.archive import errors, extract
 from dunnage.archive.manifest import Carried, Packed, component_entry
@@ -99,6 +99,10 @@ class Inventory:
     contents: Contents
     """The package, whose entries are all in the fetcher's store."""
     fetcher: Fetcher
+    fetch_scanner: bool = False
+    """Fetch syft if this machine lacks it."""
+    reports: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Add to it syft's JSON for each thing that was scanned, by Zarf's name for that."""
 
     @contextmanager
     def packed_file(self, name: str) -> Iterator[IO[bytes] | None]:
