@@ -76,6 +76,21 @@ class Discovered:
     problems: list[Problem] = field(default_factory=list)
 
 
+@dataclass
+class Converted:
+    """A definition that was translated from another tool's file."""
+
+    source: Path
+    name: str
+    files: dict[Path, str]
+    """The text of each file to write. The definition is the first."""
+    components: dict[str, str]
+    """The source of each."""
+    variables: list[str]
+    notes: list[str]
+    """All that was left out or works differently, each with what to do."""
+
+
 def folders_below(top: Path) -> Iterator[Path]:
     """`top` too, and nothing hidden."""
     for parent, names, _ in os.walk(top):
