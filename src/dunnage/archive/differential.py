@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dunnage import formats, host, limits
 from dunnage.archive import errors
@@ -57,14 +57,16 @@ def leave_out(assembly: Assembly, old: Contents, keep: Collection[str]) -> Assem
     entries[BASE_ENTRY] = assembly.content.add_bytes(left.model_dump_json().encode())
     data = built_data(assembly.definition)
     data["metadata"]["aggregateChecksum"] = aggregate_checksum(entries)
-    data["build"] |= {
-        "differential": True,
-        "differentialPackageVersion": str(before["metadata"].get("version") or ""),
-        "versionRequirements": [NEEDS_DUNNAGE],
-    }
-    return replace(
-        assembly, file_name=file_name_of(data), definition=dump_yaml(data).encode(), entries=entries
-    )
+    data["build"]["versionRequirements"] = [NEEDS_DUNNAGE]
+    smaller = replace(assembly, definition=dump_yaml(data).encode(), entries=entries)
+    return as_differential(smaller, before)
+
+
+def as_differential(assembly: Assembly, base: Mapping[str, Any]) -> Assembly:
+    """Name the built definition `base`'s version, in the definition and in the file's name."""
+    data, version = built_data(assembly.definition), str(base["metadata"].get("version") or "")
+    data["build"] |= {"differential": True, "differentialPackageVersion": version}
+    return replace(assembly, file_name=file_name_of(data), definition=dump_yaml(data).encode())
 
 
 def completed(contents: Contents, bases: Callable[[], Sequence[Contents]] = tuple) -> Contents:
