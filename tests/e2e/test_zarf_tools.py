@@ -68,7 +68,7 @@ def test_the_life_of_a_cluster(bare, cli, programs, oci_registry, tmp_path):
         far("tools", "registry", "push", each, f"{REGISTRY}/{each}:1")
     bare.apply(deployment("idle", name, f"{REGISTRY}/idle:1", "", replicas=0))
     prune = ["tools", "registry", "prune", "--confirm"]
-    assert f"not read:\n  {name}: " in far(*prune, code=1).err
+    assert f"rollbacks need\n  {name}: its store " in far(*prune, code=1).err
     [deleted] = far.json(*prune, store)["nodes"][0]["done"]
     assert deleted["address"].startswith("stray@")
     assert far("tools", "registry", "ls", f"{REGISTRY}/stray").out.split() == ["copy"]

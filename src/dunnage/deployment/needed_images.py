@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from dunnage.archive.zarf_versions import ZARF_VERSION
+from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, ZARF_VERSION
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.objects import annotation, dig, label, list_at, name_of, namespace_of, pod_of
 from dunnage.cluster.pods.namespace import INIT_RECORD
@@ -45,7 +45,7 @@ class NeededImages:
     packages: set[str] = field(default_factory=set)
     """The repositories of the controller's packages, whose images are needed too."""
     unread: list[str] = field(default_factory=list)
-    """The packages whose rollback revisions are in a store that was not read, each with it."""
+    """The packages that may need more images than were found, each with the reason."""
 
 
 def needed_images(
@@ -104,10 +104,19 @@ def _of_packages(
         if isinstance(record, DunnageError):
             raise record
         yield from images_listed(record["data"])
+        if _omits_images(record):
+            needed.unread.append(f"{key}: it is differential, and lists only what has changed")
         store = annotation(secrets.get(f"zarf-package-{key}"), STORE)
         is_read = any(key == known and (not store or store == place) for place, known in recorded)
         if not is_read and (store or _is_from_first_release(record)):
-            needed.unread.append(f"{key}: {store or 'its store is not recorded'}")
+            needed.unread.append(f"{key}: its store {store or 'is not recorded and'} was not read")
+
+
+def _omits_images(record: PackageRecord) -> bool:
+    """A differential package in Zarf's form. Ours lists every image, and needs dunnage."""
+    build = dig(record, "data", "build") or {}
+    needs = build.get("versionRequirements") or ()
+    return bool(build.get("differential")) and NEEDS_DUNNAGE not in needs
 
 
 def _is_from_first_release(record: PackageRecord) -> bool:

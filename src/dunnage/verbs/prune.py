@@ -91,10 +91,10 @@ def _refuse_shared(state: ZarfState) -> None:
 
 def _unread(packages: Sequence[str]) -> DunnageError:
     return DunnageError(
-        "cannot tell which images a rollback would need",
-        detail="\n".join(["dunnage deployed these from stores that were not read:", *packages]),
-        remedy="Name each store with --store. To keep only what those packages have deployed now, "
-        "add --ignore-other-stores. Nothing was deleted.",
+        "cannot tell which images these packages or their rollbacks need",
+        detail="\n".join(packages),
+        remedy="Name each store with --store, and deploy a whole package over a differential one. "
+        "To keep only what they list or run now, add --ignore-other-stores. Nothing was deleted.",
     )
 
 
