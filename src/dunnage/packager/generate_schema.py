@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from dunnage import disk
+from dunnage.definition.definition import Definition
 from dunnage.definition.edit import DefinitionFile
 from dunnage.definition.locate import find_definition
+from dunnage.definition.value_types import without_loss
 from dunnage.definition.values import merge_values
 from dunnage.definition.values_schema import Schema, packaged_schema
 from dunnage.errors import DunnageError
 from dunnage.packager.offline import open_offline
 from dunnage.packager.options import PackageOptions, StrPath, explaining_os_errors
+from dunnage.packager.request import DeployRequest
+from dunnage.packager.typed_values import untyped_values
 from dunnage.protocol.offline import MappedValue, Renders
 
 _FILE = "values.schema.json"
@@ -43,7 +47,7 @@ def generate_schema(
     """
     mapped: list[MappedValue] = []
     with open_offline(path, options) as package:
-        definition, values = package.definition, package.values()
+        definition, values = package.definition, _as_written(package.definition, options)
         for component, kind, block in package.blocks():
             if isinstance(kind, Renders):
                 with package.run(component, kind, block) as run:
@@ -59,6 +63,14 @@ def generate_schema(
     if update:
         _save(schema, find_definition(Path(path)), definition.package.values.json_schema)
     return schema
+
+
+def _as_written(definition: Definition, options: PackageOptions) -> dict[str, Any]:
+    """The values, without the types of the existing schema, which may be out of date."""
+    values: dict[str, Any] = without_loss(
+        untyped_values(definition, DeployRequest.of(options).values)
+    )
+    return values
 
 
 def _with_defaults(values: dict[str, Any], mapped: Sequence[MappedValue]) -> dict[str, Any]:

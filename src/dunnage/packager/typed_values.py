@@ -31,6 +31,13 @@ def packaged_values(
     definition: Definition, built: BuiltPackage | None = None, over: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """Merge the package's values files. Terraform's types are known only with `built`."""
+    values = untyped_values(definition, over)
+    if built:
+        return typed_values(values, built)
+    return typed(values, packaged_schema(definition), _ValueTypes(definition, None).of_value)
+
+
+def untyped_values(definition: Definition, over: Mapping[str, Any] | None) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for index, name in enumerate(definition.package.values.files):
         if not (definition.folder / name).is_file():
@@ -40,10 +47,7 @@ def packaged_values(
                 location=definition.locate("values", "files", index),
             )
         values = merge_values(values, read_values_file(definition.folder / name, name).data)
-    values = merge_values(values, over or {})
-    if built:
-        return typed_values(values, built)
-    return typed(values, packaged_schema(definition), _ValueTypes(definition, None).of_value)
+    return merge_values(values, over or {})
 
 
 class _ValueTypes:

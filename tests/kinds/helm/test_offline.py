@@ -102,6 +102,9 @@ def test_a_package_is_rendered_and_its_definition_updated(tmp_path, programs, oc
     }
     assert json.loads((tmp_path / "shop/values.schema.json").read_text()) == schema
     assert "# defaults\n  schema: values.schema.json\n" in (tmp_path / "shop/zarf.yaml").read_text()
+    stale = json.dumps(schema).replace('"boolean"', '"string"')
+    (tmp_path / "shop/values.schema.json").write_text(stale)
+    assert json.loads(cli("dev", "generate-schema", "--update").out) == schema
 
     definition = tmp_path / "shop/zarf.yaml"
     definition.write_text(definition.read_text().removesuffix("    images:\n      - db:3\n"))
