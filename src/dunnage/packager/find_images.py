@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Unpack
 
-from dunnage.cluster.documents import dump_documents
 from dunnage.definition.definition import Definition
+from dunnage.definition.document import dump_yaml
 from dunnage.definition.edit import DefinitionFile
 from dunnage.definition.image_names import ImageName, images_listed, parse_image
 from dunnage.definition.locate import find_definition
@@ -90,7 +90,7 @@ def users_of(
                     about = {"component": component.name, "type": each.type, "name": each.name}
                     users += (
                         ImageUser(**about, resource=run.redactor.text(text))
-                        for text in (dump_documents([obj]) for obj in each.objects)
+                        for text in map(dump_yaml, each.objects)
                         if any(name in text for name in spellings)
                     )
     if not users:

@@ -12,6 +12,7 @@ from dunnage import disk
 from dunnage.archive.content_store import chunks_of
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, file_names
 from dunnage.archive.manifest import PackageId
+from dunnage.archive.names import SKELETON
 from dunnage.definition.definition import Definition
 from dunnage.definition.graph import layers_of
 from dunnage.definition.image_names import images_listed
@@ -87,6 +88,7 @@ def inspect(
         if verify:
             contents.verify(settings.emit)
         carried = sorted(package.manifest.carried(), key=lambda each: (each.role, each.name))
+        is_packed = package.definition.package.build.architecture != SKELETON
         held = {
             "platforms": package.manifest.platforms,
             "programs": tuple(
@@ -97,7 +99,7 @@ def inspect(
                 DownloadSummary(
                     component=tree.prefix + name, **each.model_dump(include=_DOWNLOAD_FIELDS)
                 )
-                for tree in PackageTree(package).with_inner()
+                for tree in (PackageTree(package).with_inner() if is_packed else ())
                 for name, found in tree.package.manifest.downloaded.items()
                 for each in found
                 if each.role in ("chart", "download")
@@ -107,7 +109,8 @@ def inspect(
                 for name, digest in sorted(contents.checksums.items())
             ),
         }
-        found = outline(package.definition, identify(package), outputs_of(package))
+        outputs = outputs_of(package) if is_packed else {}
+        found = outline(package.definition, identify(package), outputs)
         return found.model_copy(update=held)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Unpack
 
-from dunnage.cluster.documents import dump_documents
+from dunnage.definition.document import dump_yaml
 from dunnage.definition.values_schema import misfits, packaged_schema
 from dunnage.errors import Problem, raise_errors
 from dunnage.events import Warned
@@ -49,7 +49,7 @@ def render(
                 for each in kind.render(block, run, kube_version):
                     if values_only and each.values is None:
                         continue
-                    text = dump_documents([each.values]) if values_only else each.text
+                    text = dump_yaml(each.values) if values_only else each.text
                     shown = text if show_sensitive else run.redactor.text(text)
                     if shown != text:
                         notes.append(("sensitive variables are masked", "Add --show-sensitive."))
