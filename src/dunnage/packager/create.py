@@ -15,7 +15,7 @@ from typing import Unpack
 from dunnage import host
 from dunnage.archive.assemble import Assembly, assemble
 from dunnage.archive.content_store import Blob, ContentStore
-from dunnage.archive.differential import leave_out
+from dunnage.archive.differential import as_differential, leave_out
 from dunnage.archive.documentation import DOCUMENTATION_ENTRY, pack_documentation
 from dunnage.archive.frame_cache import FrameCache
 from dunnage.archive.names import BUNDLE, DEFINITION
@@ -86,14 +86,22 @@ def create(
     # A differential package may leave out what would have been compressed ahead.
     ahead = None if differential or definition.package.metadata.uncompressed else FrameCache(frames)
     with open_base(differential, settings) if differential else nullcontext() as old:
+        base = built_data(old.definition) if old else None
+        in_zarfs_form = settings.zarf_spelling and not uses_extensions(definition)
+        if base and in_zarfs_form:
+            from dunnage.cluster.zarf.differential import without_unchanged
+
+            definition = without_unchanged(definition, base)
         assembly = build(definition, lock, when, settings, frames=ahead, shipped=True)
+        if base and in_zarfs_form:
+            assembly = as_differential(assembly, base)
         if with_build_machine_info:
             assembly = _with_builder(assembly)
         if not skip_sbom:
             assembly = with_sbom(assembly, when, settings)
         if sbom_output:
             write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, settings)
-        if old:
+        if old and not in_zarfs_form:
             assembly = leave_out(assembly, old, keep=_read_on_opening(assembly))
             _refuse_overwriting_base(Path(output, assembly.file_name), Path(differential or ""))
     if locked:
