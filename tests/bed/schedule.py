@@ -13,7 +13,8 @@ _TAKING_TURNS = ("prepared", "bare")
 _LONG = (
     *("test_aws_platform", "test_full_stack", "test_kit", "test_bootstrap"),
     *("test_drift", "test_jobs", "test_charts", "test_providing", "test_layers", "test_targets"),
-    *("test_comparer", "test_sequences", "test_terragrunt_oracle"),
+    *("test_comparer", "test_sequences", "test_terragrunt_oracle", "test_downloads"),
+    *("test_day_two", "test_policies", "test_beside_zarf", "test_aimed_changes"),
 )
 
 

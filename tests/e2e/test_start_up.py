@@ -40,7 +40,8 @@ def test_a_command_imports_only_what_it_needs(cli, project):
 
     source = project(root("net"), files={"net/main.tf": 'output "zone" { value = "north" }'})
     archive = run("create", source, "--json", without=FOR_RUNNING).json["path"]
-    inspecting = (*FOR_PACKING, *FOR_RUNNING, "dunnage.state.*")
+    # Of the state's code, only the small module that takes `identity=` is loaded.
+    inspecting = (*FOR_PACKING, *FOR_RUNNING, "dunnage.state.[!e]*", "*.encryption.[!i]*")
     assert "net" in run("inspect", archive, without=inspecting).out
     run("deploy", archive, "--confirm", without=())
 

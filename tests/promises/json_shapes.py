@@ -19,6 +19,7 @@ _RENDERED = ("manifests", "values-files")
 _BY_SHAPE = [
     (["any failure", "lint", "dev lint"], _PROBLEMS),
     (["new"], dunnage.Started),
+    (["diff"], dunnage.PackageDiff),
     (["explain"], dunnage.Explanation),
     (["create", "package create"], {"path": str, "size": int, "package": PackageId}),
     (["inspect"], dunnage.Inspection),

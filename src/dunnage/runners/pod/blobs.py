@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 import threading
 from collections.abc import Collection
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,11 +15,12 @@ from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.pods.spec import COPIED_PROGRAMS
 from dunnage.cluster.zarf.state import CONTENT_REPOSITORY, ZarfState
-from dunnage.events import Emit, Transfer
+from dunnage.events import Emit, Transfer, ignore
 from dunnage.frozen import Frozen
 from dunnage.oci.compressed_layers import LayerMaker
 from dunnage.oci.connection import RegistryConnection
 from dunnage.oci.credentials import Login
+from dunnage.oci.errors import Denied
 from dunnage.oci.manifests import Descriptor
 from dunnage.oci.options import RegistryOptions
 from dunnage.oci.programs_image import ARCHITECTURES, OWN_LAYER, make_image, take_copies
@@ -92,8 +93,12 @@ class BlobPusher:
             tempfile.TemporaryDirectory(dir=step.places.tmpdir, prefix="dunnage-") as folder,
         ):
             scratch, content = ContentStore(Path(folder)), ContentStore(step.places.content)
-            maker = LayerMaker(Repository(connection, path), scratch, lambda _: content)
-            image = make_image(blobs, architecture, maker)
+            repository = Repository(connection, path, for_push=True)
+            image = make_image(
+                blobs, architecture, LayerMaker(repository, scratch, lambda _: content)
+            )
+            with suppress(Denied):  # which is how some registries say that it is absent
+                emit = ignore if repository.digest_of(image.digest) else emit
             upload = ManifestUpload("the pods' programs", path, (image.digest,), image)
             Pusher(connection, scratch, emit, registry).push([upload], _PUSHING, lambda _: None)
         return f"{registry}/{path}@{image.digest}"

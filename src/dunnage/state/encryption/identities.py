@@ -6,6 +6,7 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 from dunnage.errors import DunnageError
@@ -42,7 +43,7 @@ def taking_identity(verb: Any) -> Any:
         with using(keywords.get("identity")):
             return verb(*arguments, **keywords)
 
-    return verb if isinstance(verb, type) or not callable(verb) else with_identity
+    return with_identity if isinstance(verb, FunctionType) else verb
 
 
 def is_private_key(text: str) -> bool:
