@@ -113,22 +113,31 @@ def test_it_lists_all_that_a_package_carries(cli, programs, project, oci_registr
     again = cli.json("create", source, "--plain-http", "--differential", archive, "-o", "again")
     assert again["size"] < 10_000
     assert cli.json("inspect", "sbom", again["path"]) == document
+    cli("inspect", "sbom", again["path"], "--output", "later")
+    name = f"{oci_registry.host}/team/app:2.0".replace(":", "_").replace("/", "_")
+    report = (tmp_path / f"later/demo/{name}.json").read_text()
+    assert report == (tmp_path / f"made/demo/{name}.json").read_text()
+    assert len(json.loads(report)["artifacts"]) == 300
+    assert "lib7" in (tmp_path / f"later/demo/sbom-viewer-{name}.html").read_text()
 
 
 def test_a_plain_package_keeps_it_where_zarf_expects_one(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
-    component = {"name": "a", "files": [{"source": "a file", "target": "a file"}]}
+    component = {"name": "a", "files": [{"source": "a file", "target": "a file.txt"}]}
     write(tmp_path, {"zarf.yaml": package(component), "a file": "text"})
     archive = dunnage.create()
     assert dunnage.create(output="again").read_bytes() == archive.read_bytes()
     with Archive(archive) as opened:
         assert set(opened.checksums) == {"components/a.tar", "sboms.tar"}
     document = dunnage.sbom(archive)
-    assert hash_of(valid(document)["file", "a file"]) == hashlib.sha256(b"text").hexdigest()
+    assert hash_of(valid(document)["file", "a file.txt"]) == hashlib.sha256(b"text").hexdigest()
     assert main(["package", "inspect", "sbom", str(archive), "--output", "out"]) == 0
-    assert json.loads(Path(capfd.readouterr().out.strip()).read_text()) == document
+    ours, *zarfs = map(Path, capfd.readouterr().out.split())
+    assert json.loads(ours.read_text()) == document
+    names = ["zarf-component-a.json", "sbom-viewer-zarf-component-a.html"]
+    assert [each.name for each in zarfs] == names
     with pytest.raises(DunnageError, match="has no SBOM"):
         dunnage.sbom(dunnage.create(skip_sbom=True))
 

@@ -8,6 +8,7 @@ import tarfile
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from dunnage.archive import cyclonedx
 from dunnage.archive.assemble import Assembly
@@ -16,39 +17,59 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.archive.rewrite import vouching_for
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.packager.nested import PackageTree
-from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY
+from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY, SET_ASIDE
+from dunnage.packager.sbom_zarf import zarf_files
 from dunnage.packager.settings import FetchSettings
 from dunnage.protocol.pack import Inventory
 from dunnage.protocol.registry import block_models, kind_named
 from dunnage.sources.fetcher import Fetcher
 
+_LARGEST_IN_TAR = 16 << 10
+"""Of Zarf's files, in a package that only dunnage deploys. Larger ones are set aside."""
 
-def with_sbom(assembly: Assembly, when: datetime, settings: FetchSettings) -> Assembly:
+
+def with_sbom(
+    assembly: Assembly, when: datetime, settings: FetchSettings, *, fetch_scanner: bool = False
+) -> Assembly:
     entries, content = dict(assembly.entries), assembly.content
 
-    def set_aside(found: Sequence[cyclonedx.Component]) -> str:
+    def set_aside(data: bytes) -> str:
         """Store a scan as its own entry, which a differential package can leave out."""
-        blob = content.add_bytes(cyclonedx.as_bytes(found))
+        blob = content.add_bytes(data)
         entries[name := f"dunnage/sbom/{blob.digest}.json"] = blob
         return name
 
+    def store_scan(found: Sequence[cyclonedx.Component]) -> str:
+        return set_aside(cyclonedx.as_bytes(found))
+
     with settings.scratch() as scratch:
         tree = PackageTree(BuiltPackage(assembly, blocks=block_models()))
-        package, used_by = _describe(tree, settings.fetcher(scratch))
+        package, used_by, reports = _describe(tree, settings.fetcher(scratch), fetch_scanner)
     # The digest of the definition covers the SBOM, so the SBOM cannot hold it.
     package = package.model_copy(update={"sha256": ""})
-    aside = set_aside if MANIFEST_ENTRY in entries else None
-    text = cyclonedx.as_bytes(cyclonedx.document_of(package, used_by, when, aside))
+    is_extended = MANIFEST_ENTRY in entries
+    document = cyclonedx.document_of(package, used_by, when, store_scan if is_extended else None)
+    files = {DOCUMENT: cyclonedx.as_bytes(document)}
+    for name, data in zarf_files(reports).items():
+        if is_extended and len(data) > _LARGEST_IN_TAR:
+            files[name + SET_ASIDE] = set_aside(data).encode()
+        else:
+            files[name] = data
     with tarfile.open(fileobj=(stream := io.BytesIO()), mode="w") as tar:
-        header = tarfile.TarInfo(DOCUMENT)
-        header.size = len(text)
-        tar.addfile(header, io.BytesIO(text))
+        for name, data in files.items():
+            header = tarfile.TarInfo(name)
+            header.size = len(data)
+            tar.addfile(header, io.BytesIO(data))
     entries[SBOM_ENTRY] = content.add_bytes(stream.getvalue())
     return replace(assembly, definition=vouching_for(assembly.definition, entries), entries=entries)
 
 
-def _describe(tree: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int, list[str]]]:
+def _describe(
+    tree: PackageTree, fetcher: Fetcher, fetch_scanner: bool
+) -> tuple[Ingredient, dict[int, list[str]], dict[str, Any]]:
+    """The package, the components that use each of its items, and syft's reports by name."""
     package = tree.package
+    reports: dict[str, Any] = {}
     manifest, metadata = package.manifest, package.definition.package.metadata
     found = [(_program(each), "") for each in manifest.tools]
     for name, component in tree.components.items():
@@ -56,10 +77,12 @@ def _describe(tree: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int
         for key, block in package.definition.blocks[name].items():
             packed = manifest.packed(name, key)
             own += map(_program, packed.carried)
-            inventory = Inventory(name, packed, package.contents, fetcher)
+            inventory = Inventory(name, packed, package.contents, fetcher, fetch_scanner, reports)
             own += kind_named(key).ingredients(block, inventory)
         if inner := tree.inner(component):
-            own.append(_describe(inner, fetcher)[0])
+            nested, _, inside = _describe(inner, fetcher, fetch_scanner)
+            own.append(nested)
+            reports |= {f"{name}_{subject}": report for subject, report in inside.items()}
         found += [(each, name) for each in own]
     merged: dict[tuple[str, ...], tuple[Ingredient, list[str]]] = {}
     for each, user in found:
@@ -74,7 +97,7 @@ def _describe(tree: PackageTree, fetcher: Fetcher) -> tuple[Ingredient, dict[int
         sha256=package.digest.removeprefix("sha256:"),
         parts=tuple(each for each, _ in listed),
     )
-    return described, {number: users for number, (_, users) in enumerate(listed)}
+    return described, {number: users for number, (_, users) in enumerate(listed)}, reports
 
 
 def _program(program: Carried) -> Ingredient:

@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from dunnage import disk, limits
 from dunnage.archive import cyclonedx, errors, extract
@@ -22,6 +22,8 @@ from dunnage.packager.settings import FetchSettings
 
 SBOM_ENTRY = "sboms.tar"
 DOCUMENT = "sbom.cdx.json"
+SET_ASIDE = ".entry"
+"""Ends the name of a file in the tar that only names the package's entry with its content."""
 
 
 def write_sbom(package: BuiltPackage, output: StrPath, settings: FetchSettings) -> list[Path]:
@@ -29,16 +31,29 @@ def write_sbom(package: BuiltPackage, output: StrPath, settings: FetchSettings) 
     with opened_sbom(package, settings) as tar:
         for member in tar:
             name = posixpath.basename(member.name)
-            if not member.stream or not name.strip(".") or "\\" in name:
+            if not member.stream or not name.removesuffix(SET_ASIDE).strip(".") or "\\" in name:
                 continue
             folder.mkdir(parents=True, exist_ok=True)
-            with disk.replacing(folder / name, mode=0o644, durable=False) as target:
+            path = folder / name.removesuffix(SET_ASIDE)
+            with disk.replacing(path, mode=0o644, durable=False) as target:
                 if member.name == DOCUMENT:
                     target.write(cyclonedx.as_bytes(document_in(member, package)))
+                elif name.endswith(SET_ASIDE):
+                    _copy_entry(member.stream.read(200).decode(), package, target, settings)
                 else:
                     target.writelines(chunks_of(member.stream))
-            written.append(folder / name)
+            written.append(path)
     return written
+
+
+def _copy_entry(
+    entry: str, package: BuiltPackage, target: IO[bytes], settings: FetchSettings
+) -> None:
+    digest = package.contents.checksums[entry]
+    with settings.scratch() as scratch:
+        package.unpack([digest], content := ContentStore(scratch), ignore)
+        with content.path(digest).open("rb") as stream:
+            target.writelines(chunks_of(stream))
 
 
 def opened_sbom(
