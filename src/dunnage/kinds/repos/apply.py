@@ -29,9 +29,9 @@ def push_repos(run: Run) -> Applied:
         def push(repo: Repo) -> None:
             mirror = server.mirror(repo)
             if repo.url in fixes:
-                mirror.push([MissingRef(*each) for each in fixes[repo.url]])
+                server.push(repo, mirror, [MissingRef(*each) for each in fixes[repo.url]])
             elif repo.url in changes:
-                mirror.push(mirror.compare())
+                server.push(repo, mirror, mirror.compare())
             server.grant_read(repo)  # even with nothing pushed: an earlier run may have ended here
             pushed = server.url_of(repo, server.details.address)
             there[repo.url] = {"pushed": pushed, "refs": mirror.refs}
@@ -62,7 +62,7 @@ def mirror_repos(run: Run, servers: Servers) -> list[str]:
 
         def push(repo: Repo) -> None:
             mirror = server.mirror(repo)
-            mirror.push(mirror.compare())
+            server.push(repo, mirror, mirror.compare())
             server.grant_read(repo)
 
         repos = repos_of(run)

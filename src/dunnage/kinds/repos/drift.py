@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import astuple
 
-from dunnage.kinds.repos.mirror import MissingRef
+from dunnage.kinds.repos.mirror import LFS, MissingRef
 from dunnage.kinds.repos.plan import open_server, repos_of
 from dunnage.kinds.shared.drift_fix import change_undoing, unignored
 from dunnage.oci.transfers import together
@@ -50,7 +50,7 @@ def _find_drift(run: Run) -> list[tuple[Finding, list[MissingRef]]]:
 
 
 def _finding(url: str, lacking: list[MissingRef], refs: int) -> Finding:
-    gone = sum(each.held is None for each in lacking) == refs
+    gone = sum(each.held is None and each.ref != LFS for each in lacking) == refs
     differences = tuple(
         Difference(path=each.ref, wanted=each.wanted[:12], found=each.held and each.held[:12])
         for each in lacking

@@ -10,10 +10,13 @@ from pathlib import Path
 
 from dunnage.errors import DunnageError
 from dunnage.kinds.repos.git import Git, Refs, failure, refs_in, text_of
+from dunnage.kinds.repos.lfs_push import LfsServer, lfs_files
 
 _NO_REPOSITORY = re.compile(r"repository '.*' not found|returned error: 404")
 _CHECK_SERVER = "Check the git server's address and push login in the cluster's zarf-state."
 _REFS_PER_COMMAND = 500
+LFS = "Git LFS"
+"""Stands as one more ref for all the LFS files that the server lacks."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +29,12 @@ class MissingRef:
 
 
 class Mirror:
-    def __init__(self, git: Git, packed: Path, url: str, label: str) -> None:
+    def __init__(self, git: Git, packed: Path, lfs: LfsServer, label: str) -> None:
         """`git` borrows the packed objects and refs. The package's hooks and settings stay out."""
-        self._git, self._url, self._label = git, url, label
+        self._git, self._url, self._label = git, lfs.repository, label
+        self._lfs, self._lfs_files = lfs, lfs_files(packed)
+        self.lfs_refused = False
+        """It has LFS files, and the server was found not to serve LFS."""
         git.initialise()
         (git.folder / "objects/info/alternates").write_bytes(os.fsencode(packed / "objects"))
         if (packed / "refs").is_dir():
@@ -54,6 +60,10 @@ class Mirror:
                 lacking.append(each)
             elif not (is_branch and self._is_ahead(each.ref, each.wanted)):
                 lacking.append(replace(each, clashes=True))
+        if self._lfs_files:
+            files = self._lfs.lacking(self._lfs_files) if held else self._lfs_files
+            self.lfs_refused = files is None
+            lacking += [MissingRef(LFS, None, f"{len(files)} files")] if files else []
         return lacking
 
     def compare(self) -> list[MissingRef]:
@@ -73,6 +83,18 @@ class Mirror:
         return lacking
 
     def push(self, lacking: list[MissingRef]) -> None:
+        """Some servers want LFS files before the refs, others once the repository exists."""
+        refs = [each for each in lacking if each.ref != LFS]
+        is_done = len(refs) == len(lacking) or self._upload()
+        self._push_refs(refs)
+        if not is_done:
+            self.lfs_refused = not self._upload()
+
+    def _upload(self) -> bool:
+        files = self._lfs.lacking(self._lfs_files)
+        return files is not None and self._lfs.upload(files)
+
+    def _push_refs(self, lacking: list[MissingRef]) -> None:
         flags = ("--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
         for start in range(0, len(lacking), _REFS_PER_COMMAND):
             some = lacking[start : start + _REFS_PER_COMMAND]

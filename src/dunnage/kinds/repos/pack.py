@@ -1,19 +1,21 @@
-"""Cloning a component's repositories into the directories that Zarf expects."""
+"""Cloning a component's repositories and their submodules, into the directories Zarf expects."""
 
 from __future__ import annotations
 
 import os
-import re
-import shutil
-import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from dunnage import disk
 from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.cluster.zarf.rewrites import GitUrl, parse_git_url
 from dunnage.errors import DunnageError, Problem, raise_errors
-from dunnage.events import Note
-from dunnage.kinds.repos.git import Git, Refs, failure
+from dunnage.events import Warned
+from dunnage.kinds.repos.clone import Clone
+from dunnage.kinds.repos.submodules import LISTING, Link, Listing, Submodule, as_url, links_in
 from dunnage.oci.transfers import together
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.pack import Inventory, PackContext, public_address
@@ -21,128 +23,108 @@ from dunnage.sources.lock import Pin
 from dunnage.sources.logins import moving_login
 from dunnage.state.records import digest_of
 
-_COMMIT = re.compile(r"[0-9a-fA-F]{40}")
-_HEADS = "refs/heads/"
-_CHECK_ACCESS = "Check the URL, and that `git ls-remote` can read it without asking for a login."
-# Compressing afresh makes the same bytes from any server, and takes too long above this size.
-_LARGEST_REPRODUCIBLE = 256 << 20
-
 
 def pack_repos(urls: Sequence[str], context: PackContext) -> None:
-    def pack(written: str) -> tuple[Problem, ...]:
+    def pack(written: str) -> list[Problem]:
         try:
-            _Clone(written, context).pack()
+            problems = _Packing(written, context).pack()
         except DunnageError as error:
-            return error.about(location=context.locate("repos", urls.index(written))).problems
-        return ()
+            problems = list(error.problems)
+        place = context.locate("repos", urls.index(written))
+        return [replace(each, location=each.location or place) for each in problems]
 
     distinct = {parse_git_url(without_url_credentials(each)): each for each in urls}
-    raise_errors(problem for found in together(pack, distinct.values()) for problem in found)
+    problems = [problem for found in together(pack, distinct.values()) for problem in found]
+    raise_errors(problems)
+    for warning in problems:
+        context.fetcher.emit(Warned(problem=warning))
 
 
-class _Clone:
+class _Packing:
+    """One entry of `repos`. What its HEAD needs must be there, and other refs only get warnings."""
+
     def __init__(self, written: str, context: PackContext) -> None:
         # The built definition has no password in it, and the directory is named after that.
         self._url: GitUrl = parse_git_url(without_url_credentials(written))
-        self._context = context
-        self._failed = f"cannot clone {self._url}"
-        folder = Path(tempfile.mkdtemp(dir=context.scratch))
-        _, env = moving_login(parse_git_url(written).remote, os.environ)
-        self._git = Git.at(
-            folder, env, self._url.remote, insecure=context.fetching.insecure_skip_tls_verify
+        self._with_login, self._context = parse_git_url(written).remote, context
+        self._target = context.folder / "repos" / self._url.folder / ".git"
+        self._submodules: list[Submodule] = []
+        self._problems: list[Problem] = []
+
+    def pack(self) -> list[Problem]:
+        url, lock = self._url, self._context.fetcher.lock
+        clone = Clone(
+            url.remote, str(url), moving_login(self._with_login, os.environ)[1], self._context
         )
-
-    def pack(self) -> None:
-        fetcher, url = self._context.fetcher, self._url
-        fetcher.emit(Note(text=f"cloning {url}", node=self._context.component.name))
-        self._git.initialise()
-        head = self._fetch()
-        if (self._git.folder / "shallow").exists():
-            raise DunnageError(
-                f"{self._failed}: it is a shallow clone, which no server would accept",
-                remedy="Run `git fetch --unshallow` in it, or name the original.",
-            )
-        refs = self._git.refs()
-        self._repack()
-        self._write(self._context.folder / "repos" / url.folder / ".git", head, refs)
+        head = clone.fetch(url.ref)
+        refs = clone.git.refs()
+        self._add(clone, url.remote, self._target, head, needed=True)
+        if self._submodules:
+            listing = Listing(submodules=tuple(self._submodules))
+            (self._target / LISTING).write_text(listing.model_dump_json())
         digest = f"git:{refs[head]}" if url.ref else f"sha256:{digest_of(refs)}"
-        pin = Pin(role="repo", name=url.name_on_server, version=url.ref, digest=digest)
-        fetcher.lock.enforce(pin)
+        lock.enforce(Pin(role="repo", name=url.name_on_server, version=url.ref, digest=digest))
+        return self._problems
 
-    def _fetch(self) -> str:
-        """Returns the branch that is to be HEAD."""
-        ref = self._url.ref
-        if not ref:
-            self._fetch_refs("refs/heads/*", "refs/tags/*")
-            branches = [name for name in self._git.refs() if name.startswith(_HEADS)]
-            default = self._default_branch()
-            if not branches:
-                raise DunnageError(f"{self._failed}: it has no branches", remedy="Push one to it.")
-            return default if default in branches else branches[0]
-        if ref.startswith(_HEADS):
-            self._fetch_refs(ref)
-            return ref
-        if _COMMIT.fullmatch(ref):
-            self._fetch_commit(revision := ref)
-        else:
-            self._fetch_refs(revision := ref if ref.startswith("refs/") else f"refs/tags/{ref}")
-        if not (commit := self._git.commit_of(revision)):
-            raise DunnageError(f"{self._failed}: it has no such commit", remedy="Check the ref.")
-        # A server needs a branch to show, and Zarf's users point their tools at this one.
-        branch = f"{_HEADS}zarf-ref-{ref.removeprefix('refs/tags/')}"
-        self._git.run("update-ref", branch, commit, failed=self._failed)
-        return branch
+    def _add(self, clone: Clone, remote: str, target: Path, head: str, *, needed: bool) -> None:
+        refs = clone.git.refs()
+        by_remote: dict[str, list[Link]] = defaultdict(list)
+        for link in links_in(clone.git, dict.fromkeys((refs[head], *refs.values()))):
+            by_remote[link.remote(remote)].append(link)
+        self._note(clone.write(target, head), needed=needed)
+        for address, links in by_remote.items():
+            is_needed = needed and links[0].parent_commit == refs[head]
+            try:
+                self._add_submodule(address, links, remote, needed=is_needed)
+            except DunnageError as error:
+                self._note(error.problems, needed=is_needed)
 
-    def _fetch_commit(self, commit: str) -> None:
-        """As from Zarf, the default branch and the tags come with it."""
-        self._fetch_refs("refs/heads/*", "refs/tags/*")
-        if not self._git.commit_of(commit):
-            self._git.attempt("fetch", "--quiet", "--no-tags", "--", self._url.remote, commit)
-        default = self._default_branch()
-        others = [name for name in self._git.refs() if name.startswith(_HEADS) and name != default]
-        commands = "".join(f"delete {name}\n" for name in others)
-        self._git.run("update-ref", "--stdin", stdin=os.fsencode(commands), failed=self._failed)
+    def _add_submodule(self, address: str, links: list[Link], parent: str, *, needed: bool) -> None:
+        remote, env = moving_login(self._with_own_login(address), os.environ)
+        url = parse_git_url(as_url(remote))
+        label = f"{url.remote} (a submodule of {without_url_credentials(parent)})"
+        # As in git, a repository on a server cannot pull in one of this machine's.
+        if not parent.startswith(("file://", "/")):
+            env["GIT_PROTOCOL_FROM_USER"] = "0"
+        clone = Clone(remote, label, env, self._context)
+        commits = list(dict.fromkeys(each.commit for each in links))
+        refs = clone.fetch_pinned(commits)
+        for commit in (each for each in commits if each not in refs.values()):
+            summary = f"{label} has no commit {commit}"
+            lost = Problem(summary, remedy="Push that commit, or pin another.")
+            self._note([lost], needed=needed and commit == commits[0])
+        if not refs:
+            return
+        others = {without_url_credentials(each.written) for each in links if not each.sibling}
+        submodule = Submodule(
+            url=url.remote,
+            folder=str(len(self._submodules)),
+            name=url.name_on_server,
+            siblings=tuple(sorted({each.sibling for each in links} - {""})),
+            redirected=tuple(sorted(others)),
+            commits=tuple(refs.values()),
+        )
+        target = self._target / "modules" / submodule.folder / ".git"
+        self._submodules.append(submodule)
+        try:
+            self._add(clone, remote, target, next(iter(refs)), needed=needed)
+        except DunnageError:
+            self._submodules.remove(submodule)
+            disk.remove_tree(target.parent)
+            raise
 
-    def _fetch_refs(self, *patterns: str) -> None:
-        flags = ("--quiet", "--no-tags", "--update-shallow", "--no-recurse-submodules")
-        wanted = [f"+{each}:{each}" for each in patterns]
-        done = self._git.attempt("fetch", *flags, "--", self._url.remote, *wanted)
-        if done.code and "couldn't find remote ref" in done.stderr:
-            raise DunnageError(
-                f"{self._failed}: it has no {patterns[0]}",
-                remedy="After the @, write a tag, refs/heads/BRANCH, or all 40 digits of a commit.",
-            )
-        if done.code:
-            raise failure(self._failed, done, _CHECK_ACCESS)
+    def _with_own_login(self, address: str) -> str:
+        """A submodule on the same server gets the login in the entry's URL. No other does."""
+        own = urlsplit(self._with_login)
+        server = f"{own.scheme}://{own.netloc.rpartition('@')[2]}/"
+        if own.scheme in ("http", "https") and address.startswith(server):
+            return f"{own.scheme}://{own.netloc}/{address.removeprefix(server)}"
+        return address
 
-    def _default_branch(self) -> str:
-        arguments = ("ls-remote", "--symref", "--", self._url.remote, "HEAD")
-        listing = self._git.run(*arguments, failed=self._failed, remedy=_CHECK_ACCESS)
-        found = re.search(r"(?m)^ref: (\S+)\tHEAD$", listing)
-        return found[1] if found else ""
-
-    def _repack(self) -> None:
-        size = sum(file.stat().st_size for file in self._git.folder.glob("objects/pack/*.pack"))
-        afresh = ("-F", "--threads=1") if size <= _LARGEST_REPRODUCIBLE else ()
-        self._git.run("repack", "-a", "-d", "-q", *afresh, failed=self._failed)
-
-    def _write(self, target: Path, head: str, refs: Refs) -> None:
-        """Only what a push needs: no working tree, hooks, logs or settings of this machine."""
-        for folder in ("objects/pack", "refs/heads", "refs/tags"):
-            (target / folder).mkdir(parents=True)
-        for file in self._git.folder.glob("objects/pack/*"):
-            if file.suffix in (".pack", ".idx"):
-                shutil.move(file, target / "objects/pack")
-        remote = self._url.remote.replace("\\", "\\\\").replace('"', '\\"')
-        texts = {
-            "HEAD": f"ref: {head}\n",
-            "packed-refs": "".join(f"{refs[name]} {name}\n" for name in sorted(refs)),
-            "config": "[core]\n\trepositoryformatversion = 0\n\tbare = false\n"
-            f'[remote "online-upstream"]\n\turl = "{remote}"\n'
-            "\tfetch = +refs/heads/*:refs/remotes/online-upstream/*\n",
-        }
-        for name, text in texts.items():
-            (target / name).write_bytes(os.fsencode(text))
+    def _note(self, problems: Sequence[Problem], *, needed: bool) -> None:
+        # Zarf bundles neither submodules nor LFS files, so its spelling goes on without them.
+        is_fatal = needed and not self._context.fetcher.lock.warn_instead
+        self._problems += (p if is_fatal else replace(p, severity="warning") for p in problems)
 
 
 def repo_ingredient(url: GitUrl, inventory: Inventory) -> Ingredient:
@@ -156,6 +138,24 @@ def repo_ingredient(url: GitUrl, inventory: Inventory) -> Ingredient:
     source, version = public_address(url.remote), url.ref or commit
     vcs_url = f"git+{source}@{commit}" if source and commit else ""
     purl = package_url("generic", [url.name], version, vcs_url=vcs_url)
+    listed = Listing.model_validate_json(text).submodules if (text := text_of(LISTING)) else ()
+    parts = tuple(
+        Ingredient(
+            role="repo",
+            name=parse_git_url(each.url).name,
+            version=pinned,
+            source=public_address(each.url),
+            commit=pinned,
+        )
+        for each in listed
+        for pinned in each.commits
+    )
     return Ingredient(
-        role="repo", name=url.name, version=version, purl=purl, source=source, commit=commit
+        role="repo",
+        name=url.name,
+        version=version,
+        purl=purl,
+        source=source,
+        commit=commit,
+        parts=parts,
     )

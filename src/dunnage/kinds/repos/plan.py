@@ -15,9 +15,12 @@ import httpx
 from dunnage import disk
 from dunnage.cluster.port_forward import git_address
 from dunnage.cluster.zarf.state import GitServer, ZarfState
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem
+from dunnage.events import Warned
 from dunnage.kinds.repos.git import Git
-from dunnage.kinds.repos.mirror import Mirror
+from dunnage.kinds.repos.lfs_push import LfsServer
+from dunnage.kinds.repos.mirror import Mirror, MissingRef
+from dunnage.kinds.repos.submodules import LISTING, Listing
 from dunnage.kinds.shared.cluster import initialised_cluster
 from dunnage.kinds.shared.effect import effect_of
 from dunnage.oci.transfers import together
@@ -32,10 +35,12 @@ _MOST_REFS_SHOWN = 10
 @dataclass(frozen=True)
 class Repo:
     url: str
-    """As in the definition."""
+    """As in the definition. For a submodule, it says whose that is."""
     folder: str
     name: str
     suffix: str
+    redirected: tuple[str, ...] = ()
+    """The URLs by which a `.gitmodules` names it, if those do not lead to the server."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,26 @@ class _GitServer:
         git = git.logged_in(self.reachable, *login)
         direct = ("http.proxy=",) if urlsplit(self.reachable).hostname == "127.0.0.1" else ()
         git = replace(git, settings=git.settings + direct, stop=run.stop)
-        return Mirror(git, packed, self.url_of(repo, self.reachable), repo.url)
+        url, insecure = self.url_of(repo, self.reachable), run.context.insecure_skip_tls_verify
+        lfs = LfsServer(url, details.address, login, insecure, run.stop)
+        return Mirror(git, packed, lfs, repo.url)
+
+    def push(self, repo: Repo, mirror: Mirror, lacking: list[MissingRef]) -> None:
+        """Push, and say what a clone of the server's copy still needs."""
+        mirror.push(lacking)
+        if mirror.lfs_refused:
+            summary = (
+                f"the git server does not serve Git LFS, so {repo.url} has only pointers there"
+            )
+            remedy = "Turn LFS on, in Gitea with LFS_START_SERVER, and deploy again."
+            self.run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
+        copy = self.url_of(repo, self.details.address)
+        for written in repo.redirected if lacking else ():
+            summary = f".gitmodules names {written}, which does not lead to its copy at {copy}"
+            remedy = f"Clone with `git -c url.{copy}.insteadOf={written} clone --recursive`."
+            if written.startswith("."):  # git resolves it before it looks at insteadOf
+                remedy = f"In a clone, run `git submodule set-url PATH {copy}`."
+            self.run.emit(Warned(problem=Problem(summary, remedy=remedy, severity="warning")))
 
     def grant_read(self, repo: Repo) -> None:
         """Give the pull user access, since Zarf's Gitea makes each pushed repository private."""
@@ -105,7 +129,28 @@ def plan_repos(run: Run) -> Planned:
 
 
 def repos_of(run: Run) -> list[Repo]:
-    return [Repo(url, **names) for url, names in run.step.desired.settings["repos"].items()]
+    """The listed repositories, and then their submodules, so that those set no default branch."""
+    listed = [Repo(url, **names) for url, names in run.step.desired.settings["repos"].items()]
+    return listed + [each for repo in listed for each in _submodules_of(repo, run)]
+
+
+def _submodules_of(repo: Repo, run: Run) -> Iterator[Repo]:
+    if not (file := run.files() / "repos" / repo.folder / ".git" / LISTING).is_file():
+        return
+    try:
+        listing = Listing.model_validate_json(file.read_bytes())
+    except ValueError:
+        raise DunnageError(
+            f"the package's list of the submodules of {repo.url} is damaged",
+            remedy="Get a fresh copy of the package from its author.",
+        ) from None
+    for each in listing.submodules:
+        folder = f"{repo.folder}/.git/modules/{each.folder}"
+        label = f"{repo.url} > {each.url}@{each.commits[0][:12]}"
+        if each.redirected:
+            yield Repo(label, folder, each.name, ".git", each.redirected)
+        for name in each.siblings:
+            yield Repo(f"{label} as {name}", folder, name, ".git")
 
 
 @contextmanager
