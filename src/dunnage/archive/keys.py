@@ -7,6 +7,7 @@ import os
 import re
 from base64 import b64decode, b64encode, encodebytes
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
@@ -16,6 +17,7 @@ from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
 from dunnage import disk, host, limits
+from dunnage.archive import cosign
 from dunnage.errors import DunnageError
 
 PublicKey = ec.EllipticCurvePublicKey | rsa.RSAPublicKey
@@ -27,6 +29,14 @@ _COST = {"N": 1 << 16, "r": 8, "p": 1}
 # The only ones that cosign accepts. A key file must not choose how much memory we take.
 _COSTS = [_COST | {"N": 1 << bits} for bits in (15, 16, 17)]
 _MAKE_ONE = "`dunnage tools gen-key` makes a pair."
+
+
+@dataclass(frozen=True)
+class KmsKey:
+    """A private key that stays in a KMS, which cosign asks to sign."""
+
+    address: str
+    public: PublicKey
 
 
 def generate(password: str) -> tuple[bytes, bytes]:
@@ -51,7 +61,8 @@ def encoded(key: PublicKey, encoding: serialization.Encoding = serialization.Enc
 
 
 def read_public(place: str) -> PublicKey:
-    return parse_public(_read(place), place)
+    text = cosign.public_key_of(place) if cosign.in_a_kms(place) else _read(place)
+    return parse_public(text, place)
 
 
 def as_pem(key: PublicKey) -> str:
@@ -83,7 +94,9 @@ def password_from(given: str | Callable[[], str] | None) -> str | None:
     return given() if given and ambient is None else ambient
 
 
-def read_private(place: str, password: str | Callable[[], str] | None) -> PrivateKey:
+def read_private(place: str, password: str | Callable[[], str] | None) -> PrivateKey | KmsKey:
+    if cosign.in_a_kms(place):
+        return KmsKey(place, read_public(place))
     if not (found := _SEALED.search(_read(place))):
         raise DunnageError(
             f"{place} is not a private key in cosign's format",
@@ -127,7 +140,7 @@ def _read(place: str) -> str:
     if scheme != "env":
         raise DunnageError(
             f"this version of dunnage does not support keys at {scheme}://",
-            remedy="Name a file, or env://VARIABLE. `cosign public-key` exports one from a KMS.",
+            remedy="Name a file, env://VARIABLE, or a key in a KMS, such as awskms:///alias/NAME.",
         )
     if not (text := os.environ.get(name)):
         raise DunnageError(f"{name} is not set", remedy="Set it to the key's PEM text.")

@@ -63,7 +63,7 @@ class Verification:
     source: str = "the package"
     """What to call the package in a message."""
     key: str = ""
-    """The public key that its signature matches, as PEM."""
+    """The public key that its signature matches, as PEM, or its `KeylessSigner` as JSON."""
     skipped: bool = False
     """The check was switched off with `--verify never`."""
 

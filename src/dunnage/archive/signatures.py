@@ -10,7 +10,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
-from dunnage.archive.keys import PrivateKey, PublicKey, as_pem, encoded, read_public
+from dunnage.archive import cosign
+from dunnage.archive.keyless import KeylessSigner, has_certificate
+from dunnage.archive.keys import KmsKey, PrivateKey, PublicKey, as_pem, encoded, read_public
 from dunnage.archive.names import BUNDLE, DEFINITION, LEGACY_SIGNATURE, SIGNATURES
 from dunnage.archive.package import Contents
 from dunnage.archive.rewrite import amended
@@ -26,7 +28,7 @@ _NEEDS_BUNDLES = {"version": "v0.71.0", "reason": "The package uses a Sigstore b
 _DISTRUST = "Do not use this package. Check that the key is its author's, or get a fresh copy."
 
 
-def signed(definition: bytes, key: PrivateKey) -> dict[str, bytes]:
+def signed(definition: bytes, key: PrivateKey | KmsKey) -> dict[str, bytes]:
     """Return two entries: the definition, marked as signed as Zarf does, and its bundle."""
     with amended(definition) as amendment:
         for document in amendment.documents:
@@ -37,20 +39,28 @@ def signed(definition: bytes, key: PrivateKey) -> dict[str, bytes]:
             needs = build["versionRequirements"] = build.get("versionRequirements") or []
             if all(each.get("version") != _NEEDS_BUNDLES["version"] for each in needs):
                 needs.append(dict(_NEEDS_BUNDLES))
-    return {DEFINITION: amendment.text, BUNDLE: _bundle(amendment.text, key)}
+    text = amendment.text
+    bundle = _kms_bundle(text, key) if isinstance(key, KmsKey) else _bundle(text, key)
+    return {DEFINITION: text, BUNDLE: bundle}
 
 
-def check_signature(contents: Contents, key_place: str, shown_as: str) -> str:
-    """Check the signature, and return the key as PEM. Entries are checked as they are read."""
-    key = read_public(key_place)
+def check_signature(contents: Contents, signer: str | KeylessSigner, shown_as: str) -> str:
+    """Check the signature. Entries are checked as they are read.
+
+    Returns what a deployment remembers: the key as PEM, or the keyless signer as JSON.
+    """
+    key = signer.complete() if isinstance(signer, KeylessSigner) else read_public(signer)
     if all(contents.provenance(name) is None for name in SIGNATURES):
         raise DunnageError(
             f"{shown_as} is not signed, and a key was given",
             remedy="Get a signed copy from its author, who makes one with `dunnage sign`.",
         )
+    if isinstance(key, KeylessSigner):
+        key.check(contents.provenance(BUNDLE), contents.definition, shown_as)
+        return key.model_dump_json()
     if not is_signed_by(contents, key, shown_as):
         raise DunnageError(
-            f"the signature of {shown_as} does not match the key {key_place}",
+            f"the signature of {shown_as} does not match the key {signer}",
             detail=f"Another key signed it, or its {DEFINITION} was altered afterwards.",
             remedy=_DISTRUST,
         )
@@ -92,6 +102,18 @@ def fingerprint(key: PublicKey) -> str:
     return f"sha256:{hashlib.sha256(encoded(key)).hexdigest()}"
 
 
+def _kms_bundle(definition: bytes, key: KmsKey) -> bytes:
+    bundle = cosign.bundle_from(key.address, definition)
+    try:
+        _verify_bundle(key.public, bundle, definition, "the package")
+    except (InvalidSignature, ValueError, KeyError, TypeError):
+        raise DunnageError(
+            f"the signature that {key.address} made does not match its public key",
+            remedy="Use a key for ECDSA, or for RSA with PKCS #1 v1.5.",
+        ) from None
+    return bundle
+
+
 def _bundle(definition: bytes, key: PrivateKey) -> bytes:
     if isinstance(key, rsa.RSAPrivateKey):
         signature = key.sign(definition, padding.PKCS1v15(), hashes.SHA256())
@@ -112,10 +134,10 @@ def _bundle(definition: bytes, key: PrivateKey) -> bytes:
 
 def _verify_bundle(key: PublicKey, bundle: bytes, definition: bytes, shown_as: str) -> None:
     data = json.loads(bundle)
-    if {"certificate", "x509CertificateChain"} & set(data["verificationMaterial"]):
+    if has_certificate(data["verificationMaterial"]):
         raise DunnageError(
-            f"{shown_as} has a keyless signature, which this version of dunnage does not support",
-            remedy="Check it with `zarf package verify`. `dunnage sign --overwrite` re-signs it.",
+            f"{shown_as} has a keyless signature, which no key can check",
+            remedy="Give --certificate-identity, --certificate-oidc-issuer and --trusted-root.",
         )
     message = data["messageSignature"]
     algorithm = _HASHES[message["messageDigest"]["algorithm"]]

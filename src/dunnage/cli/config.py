@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from dunnage import limits
-from dunnage.cli import flag_parsers
-from dunnage.cli.config_file import ZarfConfig, read_config, read_machine_config
-from dunnage.cli.config_trust import VERIFY, mode_of, refuse_misspelt, with_machine_trust
+from dunnage.cli import flag_parsers, keyless_flags
+from dunnage.cli.config_file import ConfigSetting, ZarfConfig, read_config, read_machine_config
+from dunnage.cli.config_trust import SIGNERS, VERIFY, mode_of, refuse_misspelt, with_machine_trust
 from dunnage.definition.locate import is_definition
 from dunnage.definition.unsupported import UNSUPPORTED, refusal
 from dunnage.definition.values import merge_values
@@ -162,11 +162,10 @@ _IMMATERIAL = (
     "cache", "zarf_cache", "no_log_file", "features", "dev.template",
     "package.create.with_build_machine_info",
     "package.oci_concurrency",
-    "package.certificate_oidc_issuer", "package.certificate_oidc_issuer_regexp",
-    "package.trusted_root", "package.insecure_ignore_tlog", "package.use_signed_timestamps",
     "package.publish", "package.pull", "package.sign",
 )  # fmt: skip
-_KNOWN = {*_KEYS, *_LOOKS, *_IMMATERIAL, *(key for key in UNSUPPORTED if "." in key)}
+_KNOWN = {*_KEYS, *_LOOKS, *_IMMATERIAL, *keyless_flags.CONFIG_KEYS}
+_KNOWN |= {key for key in UNSUPPORTED if "." in key}
 _OF_ZARFS_INIT = ("REGISTRY_PVC_", "REGISTRY_HPA_", "REGISTRY_EX", "GIT_SERVER_")
 _OFF = ("", "0", "false", "never", "if-possible", "{}", "[]")
 
@@ -235,6 +234,9 @@ def apply(
             options[option] = value | _variables(options[option])
         elif option not in given:
             options[option] = value
+    if "key" in options:
+        keyless = _keyless(config, options["key"], "key" in given) if "trusted" in jobs else {}
+        options["key"] = keyless_flags.with_config(options["key"], keyless)
     # Only a flag sets aside the key that a deployment remembers.
     decisive = "verification" if options.get("verification") == "never" else "key"
     if deploys and options.get(decisive) and decisive not in given:
@@ -256,18 +258,39 @@ def _unknown(config: ZarfConfig) -> Iterator[str]:
     return (k for k in config.settings if not any(f"{k}.".startswith(f"{e}.") for e in _KNOWN))
 
 
+def _keyless(config: ZarfConfig, key: Any, is_typed: bool) -> dict[str, Any]:
+    """The keyless settings. A project's file must not weaken the check that a flag asks for."""
+    if is_typed and isinstance(key, str):
+        return {}
+    is_asked = is_typed or _environment_names_signer()
+    found = {
+        name: _read(config, each, _switch if name in keyless_flags.SWITCHES else _text)
+        for each, name in keyless_flags.CONFIG_KEYS.items()
+        if not (is_asked and _is_projects(config, config.get(each)))
+    }
+    return {name: value for name, value in found.items() if value not in (None, "")}
+
+
+def _is_projects(config: ZarfConfig, setting: ConfigSetting | None) -> bool:
+    """Whether a setting comes from the config file in the working directory."""
+    in_project = config.file and not config.file.parent.parts and not os.environ.get("ZARF_CONFIG")
+    return bool(in_project and setting and setting.origin.file == str(config.file))
+
+
 def _covers_folders(config: ZarfConfig) -> bool:
     """Whether `verify = 'always'` is the machine's. A project's own leaves its directory alone."""
     setting = config.get(VERIFY)
-    in_project = config.file and not config.file.parent.parts and not os.environ.get("ZARF_CONFIG")
-    is_projects = in_project and setting and setting.origin.file == str(config.file)
-    return mode_of(setting) == "always" and not is_projects
+    return mode_of(setting) == "always" and not _is_projects(config, setting)
 
 
 def _would_unset_key(config: ZarfConfig) -> bool:
     """Whether a file's `verify = 'never'` stands against a key from the environment."""
     from_file = not os.environ.get("ZARF_PACKAGE_VERIFY") and mode_of(config.get(VERIFY)) == "never"
-    return from_file and bool(os.environ.get("ZARF_PACKAGE_PUBLIC_KEY"))
+    return from_file and _environment_names_signer()
+
+
+def _environment_names_signer() -> bool:
+    return any(map(ZarfConfig().get, SIGNERS))
 
 
 def _read(config: ZarfConfig, key: str, parse: Callable[[Any], Any]) -> Any:
@@ -283,10 +306,8 @@ def _read(config: ZarfConfig, key: str, parse: Callable[[Any], Any]) -> Any:
 
 def _refuse_unsupported(config: ZarfConfig, jobs: Collection[str]) -> None:
     for key in (each for each in UNSUPPORTED if each.startswith(("package.", "init."))):
-        job, *below = key.removeprefix("package.").split(".")
-        # Those of no one command say how an archive is to be verified.
-        concerns_us = job in jobs if below else "archive" in jobs
-        if concerns_us and (setting := config.get(key)) and str(setting.value).lower() not in _OFF:
+        job = key.removeprefix("package.").partition(".")[0]
+        if job in jobs and (setting := config.get(key)) and str(setting.value).lower() not in _OFF:
             raise refusal(key, setting.origin)
     if "init" in jobs and (variables := config.get("package.deploy.set")):
         names = _read(config, "package.deploy.set", _variables) or ()

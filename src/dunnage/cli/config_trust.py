@@ -1,4 +1,4 @@
-"""Which config gives `package.public_key` and `package.verify`.
+"""Which config says who must have signed a package, and gives `package.verify`.
 
 Zarf reads only the first config file that it finds. A machine's demand for signatures holds
 whichever that is, because the working directory may come on the same media as the package.
@@ -13,22 +13,25 @@ from pathlib import Path
 from dunnage import host
 from dunnage.cli import flag_parsers
 from dunnage.cli.config_file import ConfigSetting, ZarfConfig
+from dunnage.cli.keyless_flags import CONFIG_KEYS, IDENTITIES
 from dunnage.errors import DunnageError, Problem
 
 PUBLIC_KEY, VERIFY = "package.public_key", "package.verify"
+SIGNERS = (PUBLIC_KEY, *(key for key, name in CONFIG_KEYS.items() if name in IDENTITIES))
+_TRUST = (PUBLIC_KEY, VERIFY, *CONFIG_KEYS)
+_FILES = (PUBLIC_KEY, "package.trusted_root")
 
 
 def with_machine_trust(config: ZarfConfig, machine: ZarfConfig) -> ZarfConfig:
-    """`config`, with both keys taken from the machine's file if that demands signatures."""
-    key, mode = machine.settings.get(PUBLIC_KEY), mode_of(machine.settings.get(VERIFY))
-    has_key = bool(key and key.value)
+    """`config`, with all those keys taken from the machine's file if that demands signatures."""
+    mode = mode_of(machine.settings.get(VERIFY))
+    has_key = any(each.value for name, each in machine.settings.items() if name in SIGNERS)
     if not machine.file or mode == "never" or (mode in ("", "if-possible") and not has_key):
         return config
-    settings = {k: v for k, v in config.settings.items() if k not in (PUBLIC_KEY, VERIFY)}
-    if verify := machine.settings.get(VERIFY):
-        settings[VERIFY] = verify
-    if key and has_key:
-        settings[PUBLIC_KEY] = _beside(machine.file, key)
+    settings = {k: v for k, v in config.settings.items() if k not in _TRUST}
+    for name, each in machine.settings.items():
+        if name in _TRUST:
+            settings[name] = _beside(machine.file, each) if name in _FILES and each.value else each
     ignored = tuple(
         Problem(
             f"{name} is ignored, because {machine.file} demands signatures on this machine",
@@ -36,7 +39,7 @@ def with_machine_trust(config: ZarfConfig, machine: ZarfConfig) -> ZarfConfig:
             location=own.origin,
             severity="warning",
         )
-        for name in (PUBLIC_KEY, VERIFY)
+        for name in _TRUST
         if (own := config.settings.get(name)) and own.value
         if name not in machine.settings or own.value != machine.settings[name].value
         if not (name == VERIFY and mode_of(own) == "always")
@@ -53,8 +56,8 @@ def mode_of(setting: ConfigSetting | None) -> str:
 
 
 def refuse_misspelt(key: str, setting: ConfigSetting) -> None:
-    """Refuse an unknown key that looks like one of the two, as it would leave checking off."""
-    names = {each.rpartition(".")[2]: each for each in (PUBLIC_KEY, VERIFY)}
+    """Refuse an unknown key that looks like one of those, as it would leave checking off."""
+    names = {each.rpartition(".")[2]: each for each in (*SIGNERS, VERIFY)}
     for close in difflib.get_close_matches(key.rpartition(".")[2], names, n=1, cutoff=0.8):
         raise DunnageError(
             f"the config key {key} is unknown, so no signature would be checked by it",

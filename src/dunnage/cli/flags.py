@@ -6,7 +6,7 @@ import re
 
 import click
 
-from dunnage.cli import config_deployment, flag_parsers
+from dunnage.cli import config_deployment, flag_parsers, keyless_flags
 from dunnage.cli.flag_types import (
     joined_pairs,
     listing,
@@ -248,12 +248,15 @@ max_package_size = click.option(
     metavar="MB",
     help="Split the archive into parts of this size.",
 )
-public_key = click.option(
-    "-k",
-    "--key",
-    metavar="FILE",
-    callback=not_empty,
-    help="Refuse a package that this public key did not sign.",
+public_key = together(
+    click.option(
+        "-k",
+        "--key",
+        metavar="FILE",
+        callback=keyless_flags.key_or_signer,
+        help="Refuse a package that this public key did not sign. It may be a KMS key's URI.",
+    ),
+    keyless_flags.flags,
 )
 trusting = together(
     public_key,
@@ -268,7 +271,10 @@ trusting = together(
 )
 signing = together(
     click.option(
-        "--signing-key", metavar="FILE", callback=not_empty, help="Sign with this private key."
+        "--signing-key",
+        metavar="FILE",
+        callback=not_empty,
+        help="Sign with this private key, or with the KMS key at this URI.",
     ),
     click.option(
         "--signing-key-pass",

@@ -24,6 +24,9 @@ _FLAGS = {
     "--reset-inputs --pass-env",
     "The package": "--key --verify --shasum --base --skip-version-check --plain-http "
     "--insecure-skip-tls-verify",
+    "Keyless signatures": "--certificate-identity --certificate-identity-regexp "
+    "--certificate-oidc-issuer --certificate-oidc-issuer-regexp --trusted-root "
+    "--insecure-ignore-tlog --use-signed-timestamps",
     "Building a directory": "--set-template --provider-mirror --flavor --architecture "
     "--registry-override --skip-validate",
     "Kubernetes": "--kubeconfig --context --namespace --connected --take-ownership "

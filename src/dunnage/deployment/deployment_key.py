@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from dunnage.archive.names import BUNDLE
 from dunnage.archive.package import BuiltPackage
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError, Problem
@@ -47,8 +48,22 @@ def key_to_remember(package: BuiltPackage, before: DeploymentRecord | None) -> s
 
 def _check_remembered(package: BuiltPackage, name: str, key: str, settings: RunSettings) -> None:
     from dunnage.archive import keys, signatures
+    from dunnage.archive.keyless import KeylessSigner
 
-    public_key, source = keys.parse_public(key, f"the key of {name}"), package.verification.source
+    contents, source = package.contents, package.verification.source
+    if signer := KeylessSigner.remembered_in(key):
+        try:
+            signer.check(contents.provenance(BUNDLE), contents.definition, source)
+        except DunnageError as error:
+            raise DunnageError(
+                f"{name} was deployed from a package signed by {signer}, and {source} cannot be "
+                "verified as one",
+                detail=f"{error.problems[0].summary}\n{error.problems[0].detail}".strip(),
+                remedy="Get a package from that signer. If the signer or the trusted root has "
+                "changed, give the new flags. --verify never skips the check for one command.",
+            ) from error
+        return
+    public_key = keys.parse_public(key, f"the key of {name}")
     if not is_signed(package.contents):
         fault = f"{source} is not signed"
     elif not signatures.is_signed_by(package.contents, public_key, source):
@@ -77,6 +92,7 @@ def _check_without_key(
     as_zarf = settings.acts_as_zarf(package)
     is_running = record and record.verified_by is None and record.package.digest == package.digest
     remedy = "Give its author's public key with --key, or skip the check with --verify never."
+    remedy += " A keyless signature needs --certificate-identity in place of a key."
     if not (as_zarf or is_running):
         raise DunnageError(
             f"{source} is signed, and no key was given to check it",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
@@ -82,7 +83,7 @@ def refuse_overwriting_inputs(target: StrPath, source: StrPath, settings: OpenSe
     """Refuse to write over a file that the command was given to read."""
     written = Path(target).resolve()
     for each in (source, settings.signature.key, *settings.bases, *settings.values_files):
-        if each is None:
+        if not isinstance(each, str | os.PathLike):
             continue
         read = Path(each).resolve()
         are_parts = is_part(read) and is_part(written)

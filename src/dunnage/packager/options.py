@@ -14,6 +14,7 @@ from dunnage.events import Emit
 from dunnage.process.stop import Stop
 
 if TYPE_CHECKING:
+    from dunnage.archive.keyless import KeylessSigner
     from dunnage.definition.pods import RunnerChoice
     from dunnage.packager.written_inputs import WrittenInputs
 
@@ -99,8 +100,8 @@ class DeployOptions(BuildOptions, total=False):
     """Packages that supply what a differential one leaves out."""
     skip_version_check: bool
     """Deploy a package that asks for a newer Zarf than the one that dunnage matches."""
-    key: StrPath | None
-    """The public key that must have signed the package."""
+    key: StrPath | KeylessSigner | None
+    """The public key that must have signed the package, or else its keyless signer."""
     verification: str | None
     """`never`, `if-possible` (the default) or `always`."""
     components: Sequence[str]

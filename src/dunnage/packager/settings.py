@@ -16,6 +16,7 @@ from dunnage.oci.options import RegistryOptions
 
 if TYPE_CHECKING:
     from dunnage.archive.frame_cache import FrameCache
+    from dunnage.archive.keyless import KeylessSigner
     from dunnage.definition.templates import AskTemplate
     from dunnage.packager.options import Options, PackageOptions, StrPath
     from dunnage.sources.fetcher import Fetcher
@@ -105,7 +106,7 @@ class BuildSettings(FetchSettings):
 class SignaturePolicy:
     """Which public key must have signed a package, and whether a signature is required."""
 
-    key: StrPath | None = None
+    key: StrPath | KeylessSigner | None = None
     mode: str = "if-possible"
 
     def __post_init__(self) -> None:

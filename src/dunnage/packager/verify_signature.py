@@ -42,9 +42,11 @@ def _check(
             emit(Warned(problem=Problem(summary, severity="warning")))
         return Verification(shown, skipped=True)
     if key is not None:
+        from dunnage.archive.keyless import KeylessSigner
         from dunnage.archive.signatures import check_signature
 
-        public_key = check_signature(contents, str(key), shown)
+        signer = key if isinstance(key, KeylessSigner) else str(key)
+        public_key = check_signature(contents, signer, shown)
         if not to_read:
             emit(Note(text=f"The signature matches {key}"))
         return Verification(shown, key=public_key)

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal_for("sign")
 def sign(terminal: Terminal, source: str, password: str | None, **options: Any) -> None:
-    """Sign an archive in place, with a key in cosign's format."""
+    """Sign an archive in place, with a key in cosign's format or in a KMS."""
     from dunnage.cli.views.text import line
 
     if not options["signing_key"]:
@@ -55,7 +55,8 @@ def verify(terminal: Terminal, source: str, **options: Any) -> None:
     from dunnage.cli.views.text import line
 
     found = dunnage.verify(source, on_event=terminal.on_event, **options)
-    text = f"{found.package} is whole, and was signed with the key {found.key}"
+    how = "with the key" if isinstance(options["key"], str) else "by"
+    text = f"{found.package} is whole, and was signed {how} {found.key}"
     terminal.result(found, lambda: [line(("Verified: ", "green"), text)])
 
 
