@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from dunnage.archive.keyless import KeylessSigner
 from dunnage.archive.package import Verification
 from dunnage.cluster.api import Cause
 from dunnage.cluster.client import ApiError, Cluster, Object
@@ -82,6 +83,11 @@ def source_of(
     checked: Verification,
 ) -> Object:
     """Build `spec.source`. Leaving out a flag never drops a key or login that the Package has."""
+    if KeylessSigner.remembered_in(checked.key):
+        raise DunnageError(
+            "the controller cannot check a keyless signature",
+            remedy="Check the package and sign it with a key of yours: `dunnage sign --overwrite`.",
+        )
     source = before.source.written() if before else {}
     source |= {"url": url, "digest": digest, "plainHttp": opening.registry.plain_http}
     source.pop("skipVerify", None)
