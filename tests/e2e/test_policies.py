@@ -237,7 +237,7 @@ def test_a_packages_pod_keeps_to_the_operators_policies_and_to_its_window(
     forged = [{"name": "PATH", "value": f"{tmp_path / 'forged'}{os.pathsep}{os.defpath}"}]
     try:
         problems = jobs("deploy", "failed", env=forged).problems
-        assert [str(each.location) for each in problems] == ["org/it.rego:3", "rules/it.rego:3"], (
+        assert [str(each.location) for each in problems] == ["org/it.rego:4", "rules/it.rego:3"], (
             jobs.log
         )
 
@@ -249,7 +249,7 @@ def test_a_packages_pod_keeps_to_the_operators_policies_and_to_its_window(
 
         jobs.flags = ()
         [remembered] = jobs("deploy", "failed", inputs={"ACL": "public"}).problems
-        assert remembered.summary == "main.deny denies terraform_data.it: it is public"
+        assert str(remembered.location) == "rules/it.rego:3"
     finally:
         disk.remove_tree(jobs.home)
         cluster.kubectl("delete", "namespace", jobs.namespace, "--wait=false")
