@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from dunnage.version import __version__
 
 if TYPE_CHECKING:
+    from dunnage.archive.keyless import KeylessSigner
     from dunnage.controller.client.approve import Waiting, approve_plan, waiting_plan
     from dunnage.controller.client.deploy import hand_over
     from dunnage.controller.client.install import (
@@ -75,6 +76,7 @@ __all__ = [
     "Incomplete",
     "Inspection",
     "Interrupted",
+    "KeylessSigner",
     "Location",
     "Managed",
     "Moved",
@@ -134,6 +136,7 @@ __all__ = [
 
 # Each is imported on first use, so that a command pays only for what it calls.
 _HOMES = {
+    "archive.keyless": ("KeylessSigner",),
     "controller.client.approve": ("Waiting", "approve_plan", "waiting_plan"),
     "controller.client.deploy": ("hand_over",),
     "controller.client.install": (

@@ -9,14 +9,10 @@ from dunnage.errors import DunnageError, Location
 
 # What to do instead, for commands, flags, config keys and kinds of package.
 _INSTEAD: dict[str, tuple[str, ...]] = {
-    "Keyless signatures need a network. Sign with --signing-key, and check with --key.": (
+    "Keyless signing needs a network. Sign with --signing-key, or use Zarf for it.": (
         "--keyless", "--identity-token", "--fulcio-url", "--fulcio-auth-flow", "--oidc-issuer",
         "--oidc-client-id", "--rekor-url", "--tlog-upload", "--tsa-server-url",
-        "--certificate-identity", "--certificate-identity-regexp", "--certificate-oidc-issuer",
-        "--certificate-oidc-issuer-regexp", "--trusted-root", "--insecure-ignore-tlog",
-        "--use-signed-timestamps", "package.certificate_identity",
-        "package.certificate_identity_regexp", "package.sign.keyless", "package.sign.tlog_upload",
-        "package.sign.tsa_server_url",
+        "package.sign.keyless", "package.sign.tlog_upload", "package.sign.tsa_server_url",
     ),
     "Write --signing-key-pass, or set COSIGN_PASSWORD.": ("--key-pass",),
     "`dunnage inspect sbom` shows the SBOM of the built package.": (
@@ -53,7 +49,6 @@ _INSTEAD: dict[str, tuple[str, ...]] = {
         )
     ),
     "Run k9s itself.": ("tools monitor",),
-    "Write it as zarf.dev/v1alpha1.": ("definitions in zarf.dev/v1beta1",),
     "List the chart under `charts` while you look for its images.": (
         "find-images --repo-chart-path", "find-images -p",
     ),
