@@ -123,7 +123,7 @@ def _duration(file: LoadedDeploymentFile) -> float:
 def _fill_inputs(file: LoadedDeploymentFile, options: dict[str, Any], *, required: bool) -> None:
     """Add the variables and values. A command on records needs only the ephemeral secrets."""
     from dunnage.definition.consumed_outputs import part_at
-    from dunnage.definition.deployment_file import Secret
+    from dunnage.definition.deployment_file import Secret, is_set_by
     from dunnage.definition.values import merge_values
 
     read = functools.partial(_read, file, required=required)
@@ -131,7 +131,7 @@ def _fill_inputs(file: LoadedDeploymentFile, options: dict[str, Any], *, require
 
     def variables() -> Iterator[tuple[str, str]]:
         for name, given in file.settings.variables.items():
-            if name.upper() not in typed and (takes_all or isinstance(given, Secret)):
+            if not is_set_by(typed, name) and (takes_all or isinstance(given, Secret)):
                 yield name, read(("variables", name), given) if isinstance(given, Secret) else given
 
     def revealed(value: Any, path: KeyPath) -> Any:

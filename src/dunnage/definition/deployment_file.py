@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -25,6 +25,11 @@ _SOURCES = ("fromEnv", "fromFile")
 def beside(folder: Path, written: str) -> str:
     """Join a relative path to `folder`. An address such as `s3://…` stays as it is."""
     return written if "://" in written else os.fspath(folder / host.typed_path(written))
+
+
+def is_set_by(flags: Set[str], name: str) -> bool:
+    """Whether flags replace a variable of the file. One for NAME also replaces COMPONENT.NAME."""
+    return name.upper() in flags or name.upper().rpartition(".")[2] in flags
 
 
 def _not_empty(written: str) -> str:

@@ -30,6 +30,8 @@ _IN_COMPONENT = (
     ),
     "package.source",
     "package.key",
+    "package.keyless.trustedRoot",
+    "package.overrides.*.*.valuesFiles.*",
     "terraform.engine.source",
     "terraform.include.*",
     "terraform.workspaceFiles.*.source",

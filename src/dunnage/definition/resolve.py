@@ -34,6 +34,8 @@ class Found:
     """What has to be applied to make it known."""
     taken: ConsumedOutput | None = None
     """For an output."""
+    is_variable: bool = False
+    """A nested package exports it. Unlike a Terraform string, a token may give it another type."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Scope:
     """The outputs that went into what an outer package gave."""
     strings: frozenset[str] = frozenset()
     """The variables that an outer package gave from a Terraform string."""
+    passed: frozenset[str] = frozenset()
+    """All the variables that an outer package gave, known or not."""
 
 
 def as_text(value: Any) -> str:
@@ -130,7 +134,8 @@ class ReferenceResolver:
         elif reference.root not in ("outputs", "packages"):
             self.named_secrets += named_secrets_at(reference.path, value)
         is_passed_on = reference.root == "vars" and reference.path[0] in self.scope.strings
-        if isinstance(value, str) and (is_passed_on or reference.root in ("outputs", "packages")):
+        is_output = reference.root in ("outputs", "packages") and not found.is_variable
+        if isinstance(value, str) and (is_passed_on or is_output):
             self.strings.append(path)
         if found.taken:
             self.taken.append(found.taken.model_copy(update={"input": ".".join(map(str, path))}))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -79,16 +79,30 @@ def ask_for_variables(definition: Definition, given: Mapping[str, str], ask: Ask
     return {name: answer for name, answer in answers.items() if answer is not None}
 
 
+def declarations(
+    definition: Definition, given: Collection[str]
+) -> Iterator[tuple[str, int, Variable]]:
+    """Each declared variable with its index, and again for each `COMPONENT.NAME` that is given."""
+    for index, variable in enumerate(definition.package.variables):
+        scoped = (name for name in given if name.endswith(f".{variable.name}"))
+        yield from ((name, index, variable) for name in (variable.name, *scoped))
+
+
+def file_variables(definition: Definition, given: Collection[str]) -> set[str]:
+    """The names whose value is a path, by `type: file`."""
+    return {name for name, _, each in declarations(definition, given) if each.type == "file"}
+
+
 def settle_variables(definition: Definition, given: Mapping[str, str]) -> dict[str, VariableValue]:
     """Every variable that has a value. As in Zarf, `given` may hold undeclared ones."""
     settled = {name: VariableValue(value=value) for name, value in given.items()}
     problems: list[Problem] = []
-    for index, variable in enumerate(definition.package.variables):
-        value = given.get(variable.name, variable.default)
+    for name, index, variable in declarations(definition, given):
+        value = given.get(name, variable.default)
         if value is None:
             continue
         try:
-            settled[variable.name] = _settle(variable, value)
+            settled[name] = _settle(variable, value)
         except DunnageError as error:
             problems.append(invalid_variable(definition, index, error))
     raise_errors(problems)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dunnage import disk
 from dunnage.definition.definition import Definition
-from dunnage.definition.variables import VariableValue, invalid_variable
+from dunnage.definition.variables import VariableValue, declarations, invalid_variable
 from dunnage.deployment.graph import Node
 from dunnage.errors import DunnageError, Problem
 
@@ -24,9 +24,9 @@ class FileVariables:
 
     def missing(self, definition: Definition, given: Collection[str]) -> Iterator[Problem]:
         """The files that are not there, unless they are defaults which the package may write."""
-        for index, variable in enumerate(definition.package.variables):
-            found = self._first.get(variable.name)
-            may_come = self._writers and variable.name not in given
+        for name, index, _ in declarations(definition, given):
+            found = self._first.get(name)
+            may_come = self._writers and name not in given
             if found and found.path and not (found.value or may_come or self._as_zarf):
                 try:
                     _read(found)

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from dunnage.deployment.nested_variables import reads_inherited
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
 from dunnage.errors import Problem, suggest
@@ -30,6 +31,9 @@ class Readers:
 
     def reads_variable(self, component: str, name: str) -> bool:
         if name in self._top.links.variables.get(component, ()):
+            return True
+        inner = self._top.inner(self._top.components[component])
+        if inner and reads_inherited(inner, name, self._resolver.session):
             return True
         if name in map(str.upper, self._top.components[component].inputs):
             return False  # the input takes its place

@@ -23,10 +23,11 @@ def literal_secrets(resolver: Resolver) -> Iterator[Problem]:
     files = {name for name, each in (request.settled or {}).items() if each.path}
     files |= {v.name for v in resolver.package.definition.package.variables if v.type == "file"}
     for name, place in written.variables.items():
-        text = request.variables.get(name, "")
-        looks_secret = (is_secret_name(name) and is_telling(text)) or _has_login(text)
-        if name not in files and (name in {*names, *resolver.ephemeral.variables} or looks_secret):
-            yield _refusal(f"the variable {name}", name, place)
+        text, plain = request.variables.get(name, ""), name.rpartition(".")[2]
+        looks_secret = (is_secret_name(plain) and is_telling(text)) or _has_login(text)
+        is_declared = {name, plain} & {*names, *resolver.ephemeral.variables}
+        if name not in files and (is_declared or looks_secret):
+            yield _refusal(f"the variable {name}", as_variable(name).replace(".", "_"), place)
     named = set(filter(is_telling, named_secrets(request.values)))
     for path, place in written.values.items():
         value = part_at(request.values, path, None)
@@ -46,7 +47,9 @@ def _secret_inputs(resolver: Resolver, tree: PackageTree) -> tuple[set[str], lis
         read = {name for part in parts for name in part.variables or ()}
         names |= (marked & read) - set(map(as_variable, component.inputs))
         if inner := tree.inner(component):
-            marked |= _secret_inputs(resolver, inner)[0]
+            inside = _secret_inputs(resolver, inner)[0]
+            marked |= inside
+            names.update(source for name in inside for source in inner.inherited_from(name))
         secret = [each for name, each in component.inputs.items() if as_variable(name) in marked]
         names |= {str(each.path[0]) for each in references_in(secret) if each.root == "vars"}
         paths += (each.path for each in references_in(secret) if each.root == "values")

@@ -34,7 +34,7 @@ from dunnage.deployment.surveys import DeploySurveys, is_surveyed
 from dunnage.deployment.tools import NodeTools, for_platform
 from dunnage.deployment.var_file_inputs import add_file_inputs
 from dunnage.deployment.variable_mentions import mentions_in_settings
-from dunnage.deployment.variables import Scopes, template_variables
+from dunnage.deployment.variables import Given, Scopes, template_variables
 from dunnage.errors import DunnageError, Problem, raise_errors
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.open import identify
@@ -209,7 +209,7 @@ class Resolver:
             variables=variables,
             constants=dict(scope.constants),
             values=self.secrets.values_for(node, scope.values) if kind.templated else {},
-            context=self._context(node, cluster, given.strings) if kind.templated else None,
+            context=self._context(node, cluster, given) if kind.templated else None,
             cluster=cluster if cluster and cluster.provider and not kind.templated else None,
             secrets=tuple(secrets),
             named_secrets=(*scope.named_secrets, *resolver.named_secrets),
@@ -261,13 +261,16 @@ class Resolver:
         }
         return self.session.steps.new(verb, slot=node.slot, **(own | fields))
 
-    def _context(self, node: Node, cluster: ClusterTarget | None, strings: set[str]) -> Context:
+    def _context(self, node: Node, cluster: ClusterTarget | None, given: Given) -> Context:
         request, settings = self.request, self.session.settings
         metadata = node.tree.package.definition.package.metadata
         provider = None if cluster else self.graph.provider_of.get(node.name)
         as_zarf = settings.acts_as_zarf(self.package)
         files = (v for v in self.package.definition.package.variables if v.type == "file")
         typed = {each.name: request.variables.get(each.name, each.default or "") for each in files}
+        nesting, seconds = node.tree.nesting, node.tree.timeout_seconds
+        passed = given.resolver.scope.passed & nesting.override_variables if nesting else ()
+        timeouts = ({"timeout_seconds": seconds} if seconds else {}) | settings.steps.timeouts
         return Context(
             package=metadata.name,
             component=node.component.name,
@@ -277,7 +280,7 @@ class Resolver:
             has_own_cluster=bool(self.graph.providers),
             awaits=provider.slot if provider else "",
             connected=request.connected or metadata.yolo or not (cluster and cluster.initialised),
-            namespace=request.namespace,
+            namespace=node.tree.namespace or request.namespace,
             registry_url=request.registry_url,
             take_ownership=request.take_ownership,
             force_conflicts=request.force_conflicts,
@@ -286,8 +289,9 @@ class Resolver:
             state_access=node.component.state_access,
             as_zarf=as_zarf,
             typed_paths=typed if as_zarf else {},
-            string_variables=tuple(sorted(strings)),
-        ).model_copy(update=settings.steps.timeouts)
+            string_variables=tuple(sorted(given.strings)),
+            passed_variables=tuple(sorted(passed)),
+        ).model_copy(update=timeouts)
 
     def _runner(self, node: Node) -> RunsOn | None:
         if not kind_named(node.kind).runs_in_pods:

@@ -9,7 +9,8 @@ from graphlib import TopologicalSorter
 from typing import Any
 
 from dunnage.definition.models import Component
-from dunnage.definition.resolve import ReferenceResolver, Scope, as_text, has_unknown
+from dunnage.definition.references import Reference
+from dunnage.definition.resolve import Found, ReferenceResolver, Scope, as_text, has_unknown
 from dunnage.definition.values import merge_values
 from dunnage.definition.variables import (
     VariableValue,
@@ -22,6 +23,12 @@ from dunnage.deployment.ephemeral.conceal import Concealer
 from dunnage.deployment.ephemeral.trace import as_variable
 from dunnage.deployment.file_variables import FileVariables
 from dunnage.deployment.graph import Graph, Node, NodeGraph
+from dunnage.deployment.nested_variables import (
+    exported,
+    exporter_of,
+    inherited_text,
+    inherited_variables,
+)
 from dunnage.deployment.outputs import Outputs
 from dunnage.errors import Location, raise_errors
 from dunnage.packager.nested import PackageTree
@@ -111,8 +118,13 @@ class Scopes:
 
     def of(self, node: Node, tree: PackageTree | None = None) -> Scope:
         """A node's scope. `tree` is its own package, or one that it is nested in."""
-        tree = tree or node.tree
-        scope = self._nested(node, tree) if tree.outer else self._top
+        return self._scope_in(node, tree or node.tree, {})
+
+    def _scope_in(self, node: Node, tree: PackageTree, seen: dict[PackageTree, Scope]) -> Scope:
+        """A package's scope at a node's turn. `seen` keeps those that exports have asked for."""
+        if tree in seen:
+            return seen[tree]
+        scope = self._nested(node, tree, seen) if tree.outer else self._top
         variables, unknown = dict(scope.variables), dict(scope.unknown)
         values, unknown_values = scope.values, scope.unknown_values
         for setter in (each for each in self._setters[node.name] if each.tree is tree):
@@ -135,7 +147,19 @@ class Scopes:
         written, unwritten = self.files.for_node(node, variables, self._done)
         scope = replace(scope, unknown=unknown | unwritten, unknown_values=unknown_values)
         scope = replace(scope, variables=variables | written, values=values)
-        return self._concealer.scope(tree, scope, self._request)
+        scope = replace(scope, find_output=partial(self._output, node, tree, seen))
+        seen[tree] = self._concealer.scope(tree, scope, self._request)
+        return seen[tree]
+
+    def _output(
+        self, node: Node, tree: PackageTree, seen: dict[PackageTree, Scope], reference: Reference
+    ) -> Found:
+        """An output, or a variable that a nested package exports."""
+        if not (inner := exporter_of(tree, reference)):
+            return self._outputs.find(tree.prefix, reference)
+        nodes = (each for each in self._graph.nodes.values() if each.name.startswith(inner.prefix))
+        is_present = any(each.name in self._selected or each.previous for each in nodes)
+        return exported(inner, self._scope_in(node, inner, seen) if is_present else None, reference)
 
     def given(self, tree: PackageTree, component: Component, stage: int, scope: Scope) -> Given:
         definition = tree.package.definition
@@ -177,17 +201,25 @@ class Scopes:
         """The variables that `--set` gives, or for a nested package its holder's inputs."""
         if tree.holder is None:
             return self._request.variables
-        return {as_variable(name) for name in tree.holder.inputs}
+        assert tree.outer is not None
+        inherited = filter(None, map(tree.inherited_as, self._given_names(tree.outer)))
+        return {*map(as_variable, tree.holder.inputs), *inherited}
 
     def _through(self, node: Node) -> list[Node]:
         return self._setters[node.name] + [node] * bool(node.part.sets or node.part.sets_values)
 
-    def _nested(self, node: Node, tree: PackageTree) -> Scope:
-        """The scope of a nested package: its component's inputs, and no outer variables."""
+    def _nested(self, node: Node, tree: PackageTree, seen: dict[PackageTree, Scope]) -> Scope:
+        """The scope of a nested package: its component's inputs, and what it inherits."""
         assert tree.outer is not None
         assert tree.holder is not None
         assert tree.nesting is not None
-        given = self.given(tree.outer, tree.holder, Stage.PACKAGE, self.of(node, tree.outer))
+        outer = self._scope_in(node, tree.outer, seen)
+        given = self.given(tree.outer, tree.holder, Stage.PACKAGE, outer)
+        for name, source in inherited_variables(tree, outer).items():
+            each, waits = outer.variables.get(source), outer.unknown.get(source)
+            text = each and inherited_text(tree, name, each)
+            is_secret, is_string = bool(each and each.sensitive), source in outer.strings
+            given.offer(name, text, sensitive=is_secret, waiting=waits, is_output=is_string)
         resolver, waiting = given.resolver, len(given.resolver.waiting)
         values = resolver.resolve(tree.nesting.values or {}, tree.nesting.values_at)
         raise_errors(resolver.problems)
@@ -210,6 +242,7 @@ class Scopes:
             named_secrets=(*resolver.scope.named_secrets, *resolver.named_secrets),
             taken=(*resolver.scope.taken, *resolver.taken),
             strings=frozenset(given.strings & given.variables.keys()),
+            passed=frozenset({*given.variables, *given.unknown}),
         )
 
     def _settled(

@@ -40,6 +40,31 @@ class PackageTree:
         return f"{self.outer.prefix}{self.holder.name}/" if self.outer and self.holder else ""
 
     @cached_property
+    def namespace(self) -> str:
+        """The one that the nearest package around it gives it, if any does."""
+        if not (self.outer and self.nesting):
+            return ""
+        return self.nesting.namespace or self.outer.namespace
+
+    @cached_property
+    def timeout_seconds(self) -> float | None:
+        if not (self.outer and self.nesting):
+            return None
+        return self.nesting.timeout_seconds or self.outer.timeout_seconds
+
+    def inherited_as(self, name: str) -> str | None:
+        """The name under which it gets the outer package's variable `name`, if it does."""
+        if not (self.holder and self.nesting and self.nesting.inherits_variables):
+            return None
+        component, _, plain = name.rpartition(".")
+        return plain if component in ("", self.holder.name.upper()) else None
+
+    def inherited_from(self, name: str) -> list[str]:
+        """The outer package's variables that may give its variable `name`, weakest first."""
+        names = (name, f"{self.holder.name.upper()}.{name}") if self.holder else ()
+        return [each for each in names if self.inherited_as(each)]
+
+    @cached_property
     def links(self) -> Links:
         return find_links(self.package.definition, referring_keys())
 
@@ -93,7 +118,11 @@ class PackageTree:
         package = self.package
         packed = package.manifest.packed(component.name, key)
         connected = self.connected or package.definition.package.metadata.yolo
-        return ExpandContext(component.name, packed, package.contents, connected, package.manifest)
+        overrides = self.nesting.overrides.get(component.name, {}) if self.nesting else {}
+        contents, manifest = package.contents, package.manifest
+        return ExpandContext(
+            component.name, packed, contents, connected, manifest, overrides.get(key, {})
+        )
 
 
 def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:
@@ -104,5 +133,6 @@ def outputs_of(package: BuiltPackage) -> dict[str, list[str]]:
         names = [n for p in parts for n in ([p.name.split("/")[0]] if p.name else p.outputs)]
         if inner := tree.inner(component):
             names += inner.package.definition.blocks
+            names += inner.nesting.exports if inner.nesting else ()
         outputs[component.name] = list(dict.fromkeys(names))
     return outputs

@@ -11,7 +11,13 @@ from pydantic import Field
 from dunnage.archive.package import BuiltPackage
 from dunnage.cluster.names import record_key
 from dunnage.definition.values import merge_values, read_values_file
-from dunnage.definition.variables import Ask, VariableValue, ask_for_variables, settle_variables
+from dunnage.definition.variables import (
+    Ask,
+    VariableValue,
+    ask_for_variables,
+    file_variables,
+    settle_variables,
+)
 from dunnage.errors import DunnageError, suggest
 from dunnage.frozen import Frozen
 from dunnage.packager.options import PackageOptions
@@ -95,7 +101,7 @@ class DeployRequest(Frozen):
 
     def typed(self, package: BuiltPackage) -> DeployRequest:
         """Give each unquoted value the type that the package expects, and each file its path."""
-        files = {each.name for each in package.definition.package.variables if each.type == "file"}
+        files = file_variables(package.definition, self.paths)
         paths = {name: path for name, path in self.paths.items() if name in files}
         request = self.model_copy(update={"variables": self.variables | paths, "paths": {}})
         if not self.values:

@@ -33,7 +33,7 @@ class WrittenInputs:
     @classmethod
     def of(cls, file: LoadedDeploymentFile, typed: Mapping[str, Any]) -> WrittenInputs:
         """`typed` has the options that flags gave, which take the place of the file's."""
-        from dunnage.definition.deployment_file import Secret, beside
+        from dunnage.definition.deployment_file import Secret, beside, is_set_by
 
         def literals(value: Any, path: KeyPath) -> Iterator[KeyPath]:
             if isinstance(value, dict | list):
@@ -44,7 +44,7 @@ class WrittenInputs:
 
         settings, locate = file.settings, file.document.locate
         overridden = {name.upper() for name in typed["variables"]}
-        own = {n: each for n, each in settings.variables.items() if n.upper() not in overridden}
+        own = {n: each for n, each in settings.variables.items() if not is_set_by(overridden, n)}
         paths = {
             name.upper(): each.from_file
             if isinstance(each, Secret)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from dunnage.archive.package import Contents
     from dunnage.definition.located_tree import LocatedTree
     from dunnage.errors import Location, Problem
-    from dunnage.protocol.discover import Discovered
+    from dunnage.protocol.discover import Converted, Discovered
     from dunnage.protocol.explain import Explained
     from dunnage.protocol.kind import ExpandContext, Kind, Part
     from dunnage.protocol.native import NativeForm
@@ -107,6 +107,23 @@ class Nested:
     """Merged into its values. It may hold references."""
     values_at: tuple[str, ...] = ()
     """Where `values` is written in the component."""
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By its component and then by kind, what that kind gets as `ExpandContext.overrides`."""
+    override_variables: frozenset[str] = frozenset()
+    """The variables that `overrides` read."""
+    inherits_variables: bool = False
+    """It gets the outer package's variables, over the component's inputs."""
+    exports: tuple[str, ...] = ()
+    """Its variables that are outputs of the component."""
+    namespace: str = ""
+    """Replaces its own, as `--namespace` does."""
+    timeout_seconds: float | None = None
+
+
+@runtime_checkable
+class Converts(Protocol):
+    def convert(self, given: Path, name: str | None) -> Converted | None:
+        """Translate another tool's file for `new`, if `given` is one or is its directory."""
 
 
 @runtime_checkable

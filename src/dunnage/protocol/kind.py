@@ -105,6 +105,8 @@ class ExpandContext:
     connected: bool = False
     manifest: PackageManifest = field(default_factory=PackageManifest)
     """What every component of the package has packed."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """What the package that nests this one changes in the block, by the name of the entry."""
 
 
 class Kind(ABC):

@@ -82,6 +82,8 @@ class Context(Frozen):
     """With `as_zarf`, each variable of `type: file` with its path as it was written."""
     string_variables: tuple[str, ...] = ()
     """The variables that hold a Terraform string, which a token always writes as text."""
+    passed_variables: tuple[str, ...] = Field((), exclude_if=lambda names: not names)
+    """Those that a nested package's overrides read, and that the outer package gave."""
 
 
 class SecretPlace(Frozen):
@@ -149,7 +151,7 @@ class Desired(Frozen):
         if context := self.context:
             cluster = context.cluster and context.cluster.identity
             data["context"] = [context.folder, cluster, context.connected, context.namespace]
-            data["context"] += filter(None, [context.registry_url])
+            data["context"] += filter(None, [context.registry_url, context.passed_variables])
         return digest_of(data)
 
     def digests(self) -> set[str]:

@@ -17,7 +17,7 @@ from dunnage.cluster_init.objects import change_to
 from dunnage.crd import names
 from dunnage.crd.package import PackageResource
 from dunnage.definition.values import merge_values
-from dunnage.definition.variables import VariableValue
+from dunnage.definition.variables import VariableValue, file_variables
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
 from dunnage.packager.var_files import VarFile, dump_var_files, load_var_files
@@ -141,7 +141,7 @@ class InputSecrets:
         if not (secret := self._found[self._inputs]):
             raise self._lost(self._inputs)
         defaults = secret["metadata"].get("annotations", {}).get(_DEFAULTS, "").split()
-        files = {each.name for each in package.definition.package.variables if each.type == "file"}
+        files = file_variables(package.definition, self._texts(self._inputs))
         settled = {}
         for name, text in self._texts(self._inputs).items():
             if name in files:  # the Secret has the file's content, and --set takes a path

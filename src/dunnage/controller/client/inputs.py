@@ -9,6 +9,7 @@ from dunnage.archive.package import BuiltPackage
 from dunnage.controller.client.input_secrets import Inputs, InputSecrets
 from dunnage.definition.placeholders import as_placeholder, holds_placeholder
 from dunnage.definition.values import merge_values
+from dunnage.definition.variables import declarations
 from dunnage.deployment.earlier_inputs import (
     omitted_flags,
     refuse_omitted,
@@ -16,6 +17,7 @@ from dunnage.deployment.earlier_inputs import (
     with_recorded_inputs,
 )
 from dunnage.deployment.input_readers import Readers
+from dunnage.deployment.nested_variables import plainly_inherited
 from dunnage.deployment.plan_checks import check_deploy, check_same_package
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.session import Session
@@ -108,10 +110,13 @@ def _check_none_omitted(earlier: DeployRequest, request: DeployRequest, resolver
 def _split(resolver: Resolver, request: DeployRequest) -> Inputs:
     """Separate the variables. Only a declared one that nothing marks as secret goes in the spec."""
     secrets, ephemeral = _secret_values(resolver), resolver.ephemeral.variables
+    definition = resolver.package.definition
+    sensitive = dict.fromkeys(plainly_inherited(resolver.graph.top), False)
+    sensitive |= {name: v.sensitive for name, _, v in declarations(definition, request.variables)}
     public = {
-        each.name
-        for each in resolver.package.definition.package.variables
-        if not (each.sensitive or each.name in ephemeral or is_secret_name(each.name))
+        name
+        for name, is_sensitive in sensitive.items()
+        if not (is_sensitive or name in ephemeral or is_secret_name(name.rpartition(".")[2]))
     }
     redactor = Redactor(secrets)
     plain, hidden = dict[str, str](), dict[str, str]()

@@ -17,6 +17,7 @@ from dunnage.crd.package import Env, EnvSecretKeyRef, PackageSpec
 from dunnage.crd.protocol import JobRequest
 from dunnage.definition.value_types import without_loss
 from dunnage.definition.values import merge_values, read_values_file
+from dunnage.definition.variables import file_variables
 from dunnage.deployment.session import Session
 from dunnage.errors import DunnageError
 from dunnage.packager.request import DeployRequest
@@ -164,9 +165,8 @@ def request_for(
 ) -> DeployRequest:
     """The flags that the spec stands for. `hidden` are sensitive, whatever the package says."""
     variables = hidden | {key.upper(): text for key, text in spec.inputs.items()}
-    for each in package.definition.package.variables:
-        if each.type == "file" and each.name in hidden:  # a pod has no files of the user's
-            variables[each.name] = as_file(each.name, hidden[each.name])
+    for key in file_variables(package.definition, hidden) & hidden.keys():
+        variables[key] = as_file(key, hidden[key])  # a pod has no files of the user's
     request = DeployRequest(
         name=name,
         variables=variables,

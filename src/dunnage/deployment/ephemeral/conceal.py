@@ -21,7 +21,7 @@ from dunnage.definition.placeholders import (
 from dunnage.definition.references import with_part
 from dunnage.definition.resolve import ReferenceResolver, Scope
 from dunnage.definition.values import merge_values
-from dunnage.definition.variables import VariableValue
+from dunnage.definition.variables import VariableValue, file_variables
 from dunnage.deployment.ephemeral.trace import as_variable, overlap, trace
 from dunnage.deployment.ephemeral.values import DEFAULT, WRITTEN
 from dunnage.deployment.graph import Node, NodeGraph
@@ -176,8 +176,7 @@ class Concealer:
         return str(placeholder)
 
     def _variable(self, tree: PackageTree, name: str, *, given: bool) -> Placeholder:
-        declared = (each for each in tree.package.definition.package.variables)
-        is_file = any(each.name == name and each.type == "file" for each in declared)
+        is_file = name in file_variables(tree.package.definition, [name])
         feeds = self._traced[tree].variables[name]
         if given or is_file:
             return Placeholder("variable", (tree.prefix + name,), name, feeds, is_file)

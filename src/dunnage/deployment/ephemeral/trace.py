@@ -59,6 +59,7 @@ def trace(
             outer = found[tree.outer]
             for name, feeds in found[tree].variables.items():
                 _through_input(outer, tree.outer, tree.holder.name, name, feeds)
+                outer.variables |= dict.fromkeys(tree.inherited_from(name), feeds)
             for path, feeds in found[tree].values.items():
                 outer.add(_written_at(tree.nesting.values, path), feeds)
     return found

@@ -15,6 +15,7 @@ from dunnage.definition.values import merge_values
 from dunnage.definition.variables import VariableValue
 from dunnage.deployment.ephemeral.trace import as_variable, overlap, references_in
 from dunnage.deployment.graph import Node, NodeGraph
+from dunnage.deployment.nested_variables import exporter_of, inherited_names
 from dunnage.deployment.outputs import split_reference
 from dunnage.deployment.session import Session
 from dunnage.deployment.var_file_inputs import secret_entries
@@ -54,7 +55,9 @@ class LayerReads:
 
     def _named(self, component: str) -> set[str]:
         parts = (node.part.variables or () for node in self._graph.own[component])
-        return set(self._top.links.variables.get(component, ())).union(*parts)
+        inner = self._top.inner(self._top.components[component])
+        inherited = inherited_names(inner) if inner else ()
+        return set(self._top.links.variables.get(component, ())).union(inherited, *parts)
 
     def _of(self, layer: str) -> Mentions:
         found = Mentions()
@@ -103,9 +106,13 @@ def _crossings(graph: NodeGraph, reads: LayerReads) -> Iterator[tuple[str, list[
     """A layer and its components, with a node of another layer and what they take from it."""
     for component, written in reads.written.items():
         for reference in (each for each in references_in(written) if each.root == "outputs"):
+            inner, layer = exporter_of(graph.top, reference), reads.layer_of[component]
+            for node in (each for each in graph.setters if each.tree is inner):
+                if node.layer != layer and reference.path[1] in node.part.sets:
+                    yield layer, [component], node, f"{SET_VARIABLE}{reference.path[1]}"
             with suppress(DunnageError):  # it is reported elsewhere
                 name, rest = split_reference(reference, reference.path, graph.nodes)
-                if graph.nodes[name].layer != (layer := reads.layer_of[component]):
+                if graph.nodes[name].layer != layer:
                     yield layer, [component], graph.nodes[name], str(rest[0])
     for node in (each for each in graph.setters if each.tree is graph.top and reads.are_apart):
         for layer in (each for each in reads.layers if each != node.layer):
@@ -151,8 +158,10 @@ class LayerSecrets:
 
     def hidden_from(self, node: Node, variables: Mapping[str, VariableValue]) -> dict[str, str]:
         """The variables that only other layers read, each with the reason."""
-        if node.tree is not self._top or not self._reads.are_apart:
+        if not self._reads.are_apart:
             return {}
+        if node.tree is not self._top:
+            return self._inherited_from_others(node)
         readers = dict(self._readers)
         for setter in (each for each in self._graph.setters if each.tree is self._top):
             for name in (each for each in setter.part.sets if each in variables):
@@ -164,6 +173,14 @@ class LayerSecrets:
             f"input '{name}: ${{{{ vars.{name} }}}}'"
             for name, layers in readers.items()
             if node.layer not in layers
+        }
+
+    def _inherited_from_others(self, node: Node) -> dict[str, str]:
+        """The secrets that a nested package inherits, and that only other layers read."""
+        return {
+            name: f"{name} is a secret of the layer {layers[0]}, and is not declared here"
+            for name, layers in self._readers.items()
+            if node.tree.inherited_as(name) == name and node.layer not in layers
         }
 
     def values_for(self, node: Node, values: Mapping[str, Any]) -> dict[str, Any]:

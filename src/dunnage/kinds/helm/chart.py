@@ -18,6 +18,8 @@ from dunnage.definition.values import merge_values
 from dunnage.errors import DunnageError, suggest
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
 from dunnage.kinds.helm.cli import Helm
+from dunnage.kinds.helm.override_values import override_values
+from dunnage.kinds.helm.overrides import ChartPart
 from dunnage.kinds.helm.patches import LoadedPatch, load_patch, patch_name
 from dunnage.kinds.helm.releases import ReleaseId
 from dunnage.kinds.helm.settings import Chart, ChartValue, Manifest
@@ -31,13 +33,14 @@ _IN_CRDS = re.compile(r"[^/]+/(charts/[^/]+/)*crds/")
 
 
 def entry_of(run: Run) -> Chart | Manifest:
-    model = Chart if run.step.kind == "charts" else Manifest
+    model = ChartPart if run.step.kind == "charts" else Manifest
     return model.model_validate(run.step.desired.settings)
 
 
 def release_of(run: Run) -> ReleaseId:
     entry, context = entry_of(run), run.context
-    namespace = context.namespace or entry.namespace or "default"
+    overriding = entry.override.namespace if isinstance(entry, ChartPart) else ""
+    namespace = overriding or context.namespace or entry.namespace or "default"
     if isinstance(entry, Chart):
         return ReleaseId(namespace, entry.release)
     return ReleaseId(namespace, entry.release(context.package, context.component))
@@ -118,6 +121,8 @@ def read_recipe(entry: Chart | Manifest, run: Run, templater: Templater) -> Reci
     )
     if isinstance(entry, Chart):
         values = values_texts(entry, files, templater)
+        if isinstance(entry, ChartPart) and (outer := override_values(entry, run, templater)):
+            values[-1] = dump_documents([merge_values(merged_values(values[-1:]), outer)])
         merged = merged_values(values)
         run.named_secrets.add_named(merged)
         # A number that the author wrote in a values file stays as Helm reads it there.

@@ -13,6 +13,7 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.documents import load_documents
 from dunnage.errors import blaming
 from dunnage.kinds.helm import tokens
+from dunnage.kinds.helm.overrides import ChartPart, overridden
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.shared.drift_fix import is_fix
 from dunnage.protocol.capabilities import (
@@ -147,16 +148,17 @@ class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
     def expand(self, settings: Sequence[Chart], context: ExpandContext) -> Sequence[Part]:
         if _injects_data(context):  # its pods may wait for the data, which waits for the pods
             settings = [each.model_copy(update={"no_wait": True}) for each in settings]
-        return _in_order("chart", settings, Stage.CHARTS)
+        charts = [overridden(each, context.overrides.get(each.name)) for each in settings]
+        return _in_order("chart", charts, Stage.CHARTS)
 
     def tokens_in_sources(self, settings: Sequence[Chart], folder: Path) -> Iterable[TokenUse]:
         return tokens.in_entries(settings, folder)
 
     def tokens_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[TokenUse]:
-        return tokens.in_chart(Chart.model_validate(part_settings), tar.folder())
+        return tokens.in_chart(ChartPart.model_validate(part_settings), tar.folder())
 
     def values_in_part(self, part_settings: Any, tar: ComponentTar) -> Iterable[ValueUse]:
-        return tokens.values_in_chart(Chart.model_validate(part_settings), tar)
+        return tokens.values_in_chart(ChartPart.model_validate(part_settings), tar)
 
 
 class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):

@@ -9,6 +9,7 @@ from pathlib import Path
 from dunnage import disk
 from dunnage.archive.component_tar import ComponentTar
 from dunnage.kinds.helm.chart_files import read_chart, with_subcharts
+from dunnage.kinds.helm.overrides import ChartPart
 from dunnage.kinds.helm.patches import patch_name
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.protocol.tokens import TokenUse
@@ -43,7 +44,9 @@ def in_manifest(manifest: Manifest, folder: Path) -> Iterator[TokenUse]:
         yield from uses_in_file(folder / path, shown)
 
 
-def in_chart(chart: Chart, folder: Path) -> Iterator[TokenUse]:
+def in_chart(chart: ChartPart, folder: Path) -> Iterator[TokenUse]:
+    overrides = chart.override.model_dump_json()
+    yield from uses_in_text(overrides, f"the overrides of {chart.name}", is_yaml=False)
     yield from _in_patches(chart, folder)
     for index, name in enumerate(chart.all_values_files):
         yield from uses_in_file(folder / chart.values_entry(index), name)

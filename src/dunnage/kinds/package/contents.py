@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
+
+from pydantic import Field
 
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.manifest import Inside, blob_entry
@@ -14,6 +17,8 @@ from dunnage.frozen import Frozen
 class Listing(Frozen):
     definition: Blob
     entries: dict[Inside, Blob]
+    values_files: dict[str, dict[str, Any]] = Field(default={}, exclude_if=lambda files: not files)
+    """What each of the overrides' `valuesFiles` holds."""
 
     def blobs(self) -> list[Blob]:
         return [self.definition, *self.entries.values()]

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from dunnage.archive.content_store import Blob, ContentStore
 from dunnage.archive.errors import DISTRUST
 from dunnage.archive.manifest import Packed, blob_entry
+from dunnage.definition.durations import duration
 from dunnage.errors import DunnageError, Problem
 from dunnage.kinds.package.contents import Listing, NestedContents
+from dunnage.kinds.package.overrides import missing_values_files, packed_overrides, variables_of
 from dunnage.kinds.package.settings import PackageSettings
-from dunnage.protocol.capabilities import Nested, NestsPackage, SharesEntries
+from dunnage.protocol.capabilities import Converts, Discovers, Nested, NestsPackage, SharesEntries
+from dunnage.protocol.discover import Converted, Discovered, folders_below
 from dunnage.protocol.kind import ExpandContext, Kind, Part
 from dunnage.protocol.pack import LintContext, Linted, PackContext
 from dunnage.protocol.steps import Run
 
+BUNDLE_FILE = "uds-bundle.yaml"
 
-class PackageKind(Kind, NestsPackage, SharesEntries):
+
+class PackageKind(Kind, Converts, Discovers, NestsPackage, SharesEntries):
     """Another package, whose components are deployed as part of this one."""
 
     key = "package"
@@ -36,7 +42,21 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
             remedy = "The path is relative to the definition."
             place = context.locate("package", "key")
             return Linted((Problem(f"the key {settings.key} does not exist", "", remedy, place),))
-        return Linted()
+        return Linted(tuple(missing_values_files(settings, context)))
+
+    def discover(self, top: Path) -> Discovered:
+        """A bundle below the directory is only pointed out, since it is a package by itself."""
+        why = "a UDS bundle, which `dunnage new` converts if you name its directory"
+        folders = (each for each in folders_below(top) if (each / BUNDLE_FILE).is_file())
+        return Discovered(passed_over={each / BUNDLE_FILE: why for each in folders})
+
+    def convert(self, given: Path, name: str | None) -> Converted | None:
+        file = given / BUNDLE_FILE if given.is_dir() else given
+        if not (file.is_file() and file.match("*bundle*.y*ml")):
+            return None
+        from dunnage.kinds.package.uds.convert import convert_bundle
+
+        return convert_bundle(file, name)
 
     def pack(self, settings: PackageSettings, context: PackContext) -> Packed:
         from dunnage.kinds.package.pack import pack_package
@@ -56,8 +76,19 @@ class PackageKind(Kind, NestsPackage, SharesEntries):
         except ValueError as error:
             summary = f"the list of what {context.component} nests cannot be read"
             raise DunnageError(summary, remedy=DISTRUST) from error
-        contents = NestedContents(context.contents, listing)
-        return Nested(contents, settings.components, settings.values, (self.key, "values"))
+        overrides = packed_overrides(settings, listing.values_files)
+        return Nested(
+            NestedContents(context.contents, listing),
+            settings.components,
+            settings.values,
+            (self.key, "values"),
+            overrides={component: {"charts": each} for component, each in overrides.items()},
+            override_variables=variables_of(overrides),
+            inherits_variables=settings.inherit_variables,
+            exports=settings.exports,
+            namespace=settings.namespace,
+            timeout_seconds=duration(settings.timeout) if settings.timeout else None,
+        )
 
     def expand(self, settings: PackageSettings, context: ExpandContext) -> Sequence[Part]:
         return ()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -14,9 +14,15 @@ from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import BuiltPackage, Contents
 from dunnage.definition.locate import is_definition
 from dunnage.definition.selection import left_out
-from dunnage.errors import DunnageError, Problem, blaming, suggest
+from dunnage.errors import DunnageError, Problem, blaming, raise_errors, suggest
 from dunnage.events import Warned
 from dunnage.kinds.package.contents import Listing
+from dunnage.kinds.package.overrides import (
+    misfits,
+    packed_overrides,
+    read_values_files,
+    variables_of,
+)
 from dunnage.kinds.package.settings import PackageSettings
 from dunnage.process.redaction import without_url_credentials
 from dunnage.protocol.capabilities import tools_of
@@ -33,6 +39,9 @@ def pack_package(settings: PackageSettings, context: PackContext) -> Packed:
         _check_key(contents, settings, context)
         inner = BuiltPackage(contents, blocks=block_models())
         _check_fit(inner, settings, context)
+        raise_errors(misfits(inner.definition, settings, context))
+        files = read_values_files(settings, context)
+        _check_inputs(inner, settings, variables_of(packed_overrides(settings, files)), context)
         contents.unpack(contents.checksums, fetcher.content, fetcher.emit)
         listing = Listing(
             definition=fetcher.content.add_bytes(contents.definition),
@@ -40,6 +49,7 @@ def pack_package(settings: PackageSettings, context: PackContext) -> Packed:
                 name: Blob(digest=digest, size=contents.size(name))
                 for name, digest in sorted(contents.checksums.items())
             },
+            values_files=files,
         )
     if "://" in settings.source:
         metadata = inner.definition.package.metadata
@@ -110,10 +120,19 @@ def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackCont
             f"{name} has no programs for {', '.join(sorted(lacking))}",
             remedy="Build it with the same 'platforms' as this package.",
         )
-    declared = [each.name for each in package.variables]
+
+
+def _check_inputs(
+    inner: BuiltPackage, settings: PackageSettings, overriding: Set[str], context: PackContext
+) -> None:
+    """Report inputs that the inner package does not take. `overriding` are read by overrides."""
+    package = inner.definition.package
+    name, declared = package.metadata.name, [*(v.name for v in package.variables), *overriding]
     if context.definition.blocks[context.component.name].keys() == {"package"}:
         unset = set(declared) - {key.upper().replace("-", "_") for key in context.component.inputs}
-        for key in context.component.inputs:
+        for key, written in context.component.inputs.items():
+            if settings.inherit_variables and str(written).endswith(f".{key} }}}}"):
+                continue  # like what it inherits, this is offered whether or not it is read
             if (variable := key.upper().replace("-", "_")) not in declared:
                 summary = f"{name} declares no variable {key.upper()}"
                 remedy = suggest(key.upper(), declared, noun="variables")

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from dunnage.definition.models import Settings, Sha256, Text
+from pydantic import AfterValidator
+
+from dunnage.definition.durations import duration
+from dunnage.definition.models import Settings, Sha256, Text, VariableName
+from dunnage.kinds.helm.overrides import ChartOverride, Namespace
+
+
+def _is_duration(text: str) -> str:
+    duration(text)
+    return text
 
 
 class PackageSettings(Settings):
@@ -21,3 +30,17 @@ class PackageSettings(Settings):
     """Selects among its components, as `--components` does."""
     values: dict[str, Any] = {}
     """Merged into its values. They may hold references."""
+    inherit_variables: bool = False
+    """Give it this package's variables too. They win over `inputs`. `--set COMPONENT.NAME=…`
+    gives one to this component's package alone, and wins over `NAME`."""
+    exports: tuple[VariableName, ...] = ()
+    """Its variables that later components may use as `${{ outputs.COMPONENT.NAME }}`, with the
+    values that its actions leave them."""
+    overrides: dict[str, dict[str, ChartOverride]] = {}
+    """Changes to its charts, by its component's name and then the chart's. They win over all that
+    it gives the chart itself."""
+    namespace: Namespace = ""
+    """Replaces its only namespace, as `--namespace` does, and wins over that flag."""
+    timeout: Annotated[Text, AfterValidator(_is_duration)] | None = None
+    """The limit for each of its Helm operations and health checks, such as `20m`. `--timeout` wins
+    over it."""

@@ -145,6 +145,10 @@ class Tracer:
         if tree.outer and tree.holder:
             outer = resolver.scopes.of(self._node, tree.outer)
             given = resolver.scopes.given(tree.outer, tree.holder, self._node.part.stage, outer)
+            for source in reversed(tree.inherited_from(name)):
+                if inherited := outer.variables.get(source):
+                    origin = f"the outer package's {source}"
+                    sources.append(SettingSource(origin=origin, value=inherited.value))
             if name in given.variables or name in given.unknown:
                 keys = [key for key in tree.holder.inputs if as_variable(key) == name]
                 place = tree.outer.package.definition.locate_in(tree.holder, "inputs", *keys[:1])
