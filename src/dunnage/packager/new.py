@@ -1,4 +1,4 @@
-"""`dunnage new`: writes a definition for existing Terraform or Terragrunt code."""
+"""`dunnage new`: writes a definition for Terraform or Terragrunt code, or for a UDS bundle."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -17,8 +17,8 @@ from dunnage.frozen import Frozen
 from dunnage.packager.lint import lint
 from dunnage.packager.options import StrPath, explaining_os_errors
 from dunnage.packager.scaffold import Outline, ScaffoldComponent, definition_text
-from dunnage.protocol.capabilities import Discovers
-from dunnage.protocol.discover import ComponentDraft, MissingInput
+from dunnage.protocol.capabilities import Converts, Discovers
+from dunnage.protocol.discover import ComponentDraft, Converted, MissingInput
 from dunnage.protocol.registry import kinds
 
 
@@ -44,6 +44,10 @@ class Started(Frozen):
     """Programs that the tree calls, and that the deploying machine has to have."""
     passed_over: dict[str, str] = {}
     """Directories with code that became no component, each with the reason."""
+    other_files: tuple[Path, ...] = ()
+    """What it wrote besides the definition."""
+    notes: tuple[str, ...] = ()
+    """What a conversion left out, or what works differently."""
     problems: tuple[Problem, ...] = ()
     """What `lint` says of it."""
 
@@ -54,6 +58,9 @@ def new(
 ) -> Started:
     """Write `dunnage.yaml` for the code in `folder`. Nothing is run, and nothing overwritten."""
     given = Path(folder)
+    for key, kind in kinds().items():
+        if isinstance(kind, Converts) and (converted := kind.convert(given, name)):
+            return _write_converted(converted, key)
     _check_folder(given)
     top = given.resolve()
     found, passed_over = _survey(top)
@@ -89,12 +96,40 @@ def new(
     )
 
 
+def _write_converted(converted: Converted, kind: str) -> Started:
+    _check_absent(converted.files)
+    top = converted.source.parent.resolve()
+    surveys = (each.discover(top) for each in kinds().values() if isinstance(each, Discovers))
+    code = sorted(_printable(draft.folder, top) for each in surveys for draft in each.drafts)
+    for path, text in converted.files.items():
+        path.parent.mkdir(exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    definition, *others = converted.files
+    sources = converted.components.items()
+    return Started(
+        path=definition,
+        name=converted.name,
+        engine="",
+        components=tuple(StartedComponent(name=n, kind=kind, source=each) for n, each in sources),
+        variables=tuple(converted.variables),
+        passed_over=dict.fromkeys(code, f"not part of {converted.source.name}"),
+        other_files=tuple(others),
+        notes=tuple(converted.notes),
+        problems=tuple(lint(definition)),
+    )
+
+
 def _check_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise DunnageError(
             f"{folder} is not a directory", remedy="Name the directory that holds your code."
         )
-    for path in (folder / name for name in FILE_NAMES):
+    _check_absent(folder / name for name in FILE_NAMES)
+
+
+def _check_absent(paths: Iterable[Path]) -> None:
+    for path in paths:
         if os.path.lexists(path):
             raise DunnageError(
                 f"{path} exists already", remedy="Edit it, or move it away to start again."

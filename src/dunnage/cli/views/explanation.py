@@ -50,7 +50,9 @@ def explanation_lines(explanation: Explanation) -> Iterator[Text]:
 
 def started_lines(started: Started) -> Iterator[Text]:
     total = count(len(started.components), "component")
-    yield line("Wrote ", (str(started.path), "bold"), f", with {total} on {started.engine}.")
+    engine = f" on {started.engine}" if started.engine else ""
+    yield line("Wrote ", (str(started.path), "bold"), f", with {total}{engine}.")
+    yield from (line("Wrote ", (str(each), "bold"), ".") for each in started.other_files)
     yield line()
     rows = [headed("COMPONENT", "KIND", "SOURCE")]
     rows += ([each.name, each.kind, each.source] for each in started.components)
@@ -71,6 +73,8 @@ def started_lines(started: Started) -> Iterator[Text]:
             said, *command = hint.split("\n  ", 1)  # a command to run has a line of its own
             yield from (line(), line((f"{component.name}: ", "yellow"), said))
             yield from (line("  ", each) for each in command)
+    for note in started.notes:
+        yield from (line(), line(("Note: ", "yellow"), note))
     yield from [line(), *problem_lines(started.problems)] if started.problems else []
     folder = shlex.quote(str(started.path.parent))
     yield from (line(), line(f"Read it through, and then run `dunnage explain {folder}`."))

@@ -1,0 +1,1 @@
+"""Converting a UDS bundle into a definition of nested packages, for `new`."""
