@@ -5,7 +5,11 @@ import json
 
 import pytest
 
+from dunnage.archive.reader import Archive
 from tests.bed.cli import package, write
+from tests.bed.programs import COSIGN
+from tests.bed.sigstore import ISSUER, Sigstore
+from tests.e2e.test_signing import rewritten
 
 pytestmark = pytest.mark.slow
 
@@ -168,3 +172,23 @@ def test_inherited_and_exported_variables(cli):
     assert "hunter" not in json.dumps(plan)
     write(cli.cwd, {"prod.yaml": {"variables": {"b.PIN": "hunter-1"}}})
     assert "is a secret" in cli("plan", archive, "--config=prod.yaml", code=1).err
+
+
+def test_a_keyless_signature_is_checked_at_create(cli, programs):
+    programs.require(COSIGN)
+    write(cli.cwd, {"a/zarf.yaml": package({"name": "c", "required": True}, name="a")})
+    unsigned, sigstore = cli.cwd / cli.json("create", "a", "--skip-sbom")["path"], Sigstore()
+    with Archive(unsigned) as opened:
+        signature = sigstore.bundle(opened.definition, "me@example.org")
+    rewritten(unsigned, cli.cwd / "signed.tar", bundle=signature)
+    for name, identity, code in (("mine", "me", 0), ("theirs", "you", 1)):
+        keyless = {
+            "certificateIdentity": f"{identity}@example.org",
+            "certificateOIDCIssuer": ISSUER,
+            "trustedRoot": sigstore.trusted_root(),
+        }
+        only = {"name": "a", "path": "../signed.tar", "keylessVerification": keyless}
+        bundle = {"kind": "UDSBundle", "metadata": {"name": name}, "packages": [only]}
+        cli("new", write(cli.cwd / name, {"uds-bundle.yaml": bundle}))
+        said = cli("create", name, "--skip-sbom", code=code).err
+    assert "not a valid one" in said

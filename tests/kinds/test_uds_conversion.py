@@ -5,10 +5,15 @@ import os
 import pytest
 
 import dunnage
+from dunnage.archive.package import BuiltPackage
+from dunnage.archive.reader import Archive
+from dunnage.controller.job.secrets import request_for
+from dunnage.crd.package import PackageSpec
 from dunnage.definition.document import read_document
 from dunnage.errors import DunnageError
 from dunnage.kinds.helm.override_values import with_value
 from dunnage.kinds.helm.overrides import split_path
+from dunnage.protocol.registry import block_models
 from tests.bed.cli import package, write
 
 DIGEST = "sha256:" + "ab" * 32
@@ -154,3 +159,14 @@ def test_create_refuses_what_the_inner_package_lacks(tmp_path):
         dunnage.create(write(tmp_path, files), output=tmp_path / "out")
     for words in ("no component 'ap'", "no chart 'webb'", "variable HOTS", "would merge db, web"):
         assert words in str(caught.value)
+
+
+def test_the_controllers_pod_gets_a_file_that_was_given_to_one_package(tmp_path):
+    variables = [{"name": "CA", "type": "file"}]
+    write(tmp_path, {"zarf.yaml": package({"name": "a", "required": True}, variables=variables)})
+    spec = PackageSpec.model_construct(inputs={})
+    with Archive(dunnage.create(tmp_path, output=tmp_path / "out")) as archive:
+        built = BuiltPackage(archive, blocks=block_models())
+        request = request_for("demo", spec, built, {"A.CA": "its text"}, {})
+    assert request.settled["A.CA"].value == "its text"
+    assert request.settled["A.CA"].path

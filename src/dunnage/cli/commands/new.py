@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal
 def new(terminal: Terminal, folder: str, **options: Any) -> None:
-    """Write a definition for a Terraform or Terragrunt tree, or a UDS bundle.
+    """Write a definition for Terraform, Terragrunt or UDS.
 
     If DIR has a uds-bundle.yaml, its packages become nested ones, and each uds-config.yaml beside
     it, or the one that UDS_CONFIG names, becomes a deployment file.

@@ -38,10 +38,13 @@ class PackageKind(Kind, Converts, Discovers, NestsPackage, SharesEntries):
         if "://" not in source and not (context.definition.folder / source).exists():
             remedy = "Name an archive or a definition's directory, relative to this definition."
             return Linted((Problem(f"the package {source} does not exist", "", remedy, place),))
-        if settings.key is not None and not (context.definition.folder / settings.key).is_file():
+        root = settings.keyless.trusted_root if settings.keyless else None
+        for key, noun, file in (("key", "key", settings.key), ("keyless", "trusted root", root)):
+            if file is None or "://" in file or (context.definition.folder / file).is_file():
+                continue
             remedy = "The path is relative to the definition."
-            place = context.locate("package", "key")
-            return Linted((Problem(f"the key {settings.key} does not exist", "", remedy, place),))
+            place = context.locate("package", key)
+            return Linted((Problem(f"the {noun} {file} does not exist", "", remedy, place),))
         return Linted(tuple(missing_values_files(settings, context)))
 
     def discover(self, top: Path) -> Discovered:

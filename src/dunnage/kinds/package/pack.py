@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from difflib import get_close_matches
+from pathlib import Path
 
 from dunnage.archive.content_store import Blob
 from dunnage.archive.differential import completed
+from dunnage.archive.keyless import KeylessSigner
 from dunnage.archive.manifest import Carried, Packed
 from dunnage.archive.names import SIGNATURES
 from dunnage.archive.package import BuiltPackage, Contents
+from dunnage.definition.deployment_file import beside
 from dunnage.definition.locate import is_definition
 from dunnage.definition.selection import left_out
 from dunnage.errors import DunnageError, Problem, blaming, raise_errors, suggest
@@ -85,21 +88,37 @@ def _opened(settings: PackageSettings, context: PackContext) -> Iterator[Content
 def _check_key(contents: Contents, settings: PackageSettings, context: PackContext) -> None:
     """Check the inner package's signature, since the outer one's will vouch for it."""
     shown = without_url_credentials(settings.source).partition("?")[0]
-    if settings.key is None:
+    if settings.key is None and settings.keyless is None:
         if not settings.verify and any(contents.provenance(n) is not None for n in SIGNATURES):
             raise DunnageError(
                 f"{shown} is signed, and no key was given to check it",
-                remedy="Name its author's public key with 'key', or write 'verify: never'.",
+                remedy="Name its author with 'key' or 'keyless', or write 'verify: never'.",
                 location=context.locate("package", "source"),
             )
         return
     from dunnage.archive.signatures import check_signature
 
-    key = str(context.definition.folder / settings.key)
-    with blaming(context.locate("package", "key")):
+    key = "keyless" if settings.key is None else "key"
+    with blaming(context.locate("package", key)):
         if settings.verify:
-            raise DunnageError("'key' contradicts 'verify: never'", remedy="Drop one.")
-        check_signature(contents, key, shown)
+            raise DunnageError(f"'{key}' contradicts 'verify: never'", remedy="Drop one.")
+        if settings.key is not None and settings.keyless:
+            raise DunnageError("'key' contradicts 'keyless'", remedy="Drop one.")
+        check_signature(contents, _signer(settings, context.definition.folder), shown)
+
+
+def _signer(settings: PackageSettings, folder: Path) -> str | KeylessSigner:
+    if not (keyless := settings.keyless):
+        return beside(folder, settings.key or "")
+    return KeylessSigner(
+        identity=keyless.certificate_identity,
+        identity_regexp=keyless.certificate_identity_regexp,
+        issuer=keyless.certificate_oidc_issuer,
+        issuer_regexp=keyless.certificate_oidc_issuer_regexp,
+        trusted_root=folder / keyless.trusted_root,
+        insecure_ignore_tlog=keyless.insecure_ignore_tlog,
+        use_signed_timestamps=keyless.use_signed_timestamps,
+    )
 
 
 def _check_fit(inner: BuiltPackage, settings: PackageSettings, context: PackContext) -> None:

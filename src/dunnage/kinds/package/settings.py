@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, model_validator
 
 from dunnage.definition.durations import duration
 from dunnage.definition.models import Settings, Sha256, Text, VariableName
@@ -16,6 +16,33 @@ def _is_duration(text: str) -> str:
     return text
 
 
+class KeylessSettings(Settings):
+    certificate_identity: Text = ""
+    """The signer's email address or URI. Give this or the next key."""
+    certificate_identity_regexp: Text = ""
+    """A regular expression for it."""
+    certificate_oidc_issuer: Text = Field("", alias="certificateOIDCIssuer")
+    """The issuer that vouched for the signer. Give this or the next key."""
+    certificate_oidc_issuer_regexp: Text = Field("", alias="certificateOIDCIssuerRegexp")
+    """A regular expression for it."""
+    trusted_root: Text
+    """The file of a Sigstore trusted root."""
+    insecure_ignore_tlog: bool = False
+    """Accept a signature that has no proof from a transparency log."""
+    use_signed_timestamps: bool = False
+    """Require a timestamp authority's timestamp."""
+
+    @model_validator(mode="after")
+    def _names_one_signer(self) -> Self:
+        for key, exact, pattern in (
+            ("Identity", self.certificate_identity, self.certificate_identity_regexp),
+            ("OIDCIssuer", self.certificate_oidc_issuer, self.certificate_oidc_issuer_regexp),
+        ):
+            if bool(exact) == bool(pattern):
+                raise ValueError(f"give either 'certificate{key}' or 'certificate{key}Regexp'")
+        return self
+
+
 class PackageSettings(Settings):
     source: Text
     """An archive, a definition's directory, an `oci://` reference, or the URL of an archive. The
@@ -23,7 +50,10 @@ class PackageSettings(Settings):
     shasum: Sha256 | None = None
     """The archive's SHA-256, or an OCI manifest's. A URL needs it."""
     key: Text | None = None
-    """The file of the public key that must have signed it. A signed package needs it."""
+    """The public key that must have signed it, as a file or a KMS address. A signed package needs
+    this or `keyless`."""
+    keyless: KeylessSettings | None = None
+    """Who must have signed it, by the certificate in its signature."""
     verify: Literal["never"] | None = None
     """`never` takes a signed package without its key."""
     components: tuple[Text, ...] = ()
