@@ -15,7 +15,7 @@ from dunnage.errors import DunnageError
 from dunnage.kinds.repos.lfs_push import LfsServer
 from dunnage.packager.mirror import mirror
 from dunnage.process.stop import Stop
-from tests.bed.cli import package, write
+from tests.bed.cli import Cli, package, write
 from tests.bed.programs import GIT_LFS
 from tests.e2e.test_repos import USERS, gitea
 from tests.kinds.repos.history import commit, git
@@ -128,3 +128,23 @@ def test_uploads_use_the_tunnel_and_the_login_stays_with_the_git_server(tmp_path
     assert (at_storage, past_tunnel) == ({"/put": None}, {})
     assert list(at_git) == ["/me/app.git/info/lfs/objects/batch", "/verify"]
     assert all(at_git.values())
+
+
+def test_zarfs_spelling_gives_zarfs_clone_and_the_same_checksums_on_any_day(tmp_path):
+    url = repository(source := tmp_path / "app", {"README.md": "read me"})
+    (source / "link").symlink_to("/elsewhere")
+    commit(source, "link")
+    definition = package({"name": "code", "repos": [url]})
+    cli = Cli(write(tmp_path / "src", {"zarf.yaml": definition}))
+    for day in (1, 2):
+        cli.with_env(SOURCE_DATE_EPOCH=day * 86400)("package", "create", "-o", day, "--confirm")
+        (archive,) = (cli.cwd / str(day)).iterdir()
+        assert dunnage.sbom(archive)["metadata"]["timestamp"] == f"1970-01-0{day + 1}T00:00:00Z"
+        cli("tools", "archiver", "decompress", archive, tmp_path / str(day), "--unarchive-all")
+    assert len({(tmp_path / day / "checksums.txt").read_text() for day in "12"}) == 1
+    (clone,) = tmp_path.glob("1/components/code/repos/*")
+    assert [(clone / name).read_text() for name in ("README.md", "link")] == [
+        "read me",
+        "/elsewhere",
+    ]
+    assert "online-upstream/main" in git(clone, "branch", "--remotes")

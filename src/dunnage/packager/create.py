@@ -98,7 +98,7 @@ def create(
         if with_build_machine_info:
             assembly = _with_builder(assembly)
         if not skip_sbom:
-            assembly = with_sbom(assembly, when, settings, fetch_scanner=bool(sbom_output))
+            assembly = with_sbom(assembly, settings, fetch_scanner=bool(sbom_output))
         if sbom_output:
             write_sbom(BuiltPackage(assembly, blocks=block_models()), sbom_output, settings)
         if old and not in_zarfs_form:

@@ -7,7 +7,6 @@ import posixpath
 import tarfile
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 from dunnage.archive import cyclonedx
@@ -19,7 +18,7 @@ from dunnage.archive.sbom_items import Ingredient, package_url
 from dunnage.packager.nested import PackageTree
 from dunnage.packager.sbom_read import DOCUMENT, SBOM_ENTRY, SET_ASIDE
 from dunnage.packager.sbom_zarf import zarf_files
-from dunnage.packager.settings import FetchSettings
+from dunnage.packager.settings import BuildSettings
 from dunnage.protocol.pack import Inventory
 from dunnage.protocol.registry import block_models, kind_named
 from dunnage.sources.fetcher import Fetcher
@@ -29,7 +28,7 @@ _LARGEST_IN_TAR = 16 << 10
 
 
 def with_sbom(
-    assembly: Assembly, when: datetime, settings: FetchSettings, *, fetch_scanner: bool = False
+    assembly: Assembly, settings: BuildSettings, *, fetch_scanner: bool = False
 ) -> Assembly:
     entries, content = dict(assembly.entries), assembly.content
 
@@ -48,8 +47,10 @@ def with_sbom(
     # The digest of the definition covers the SBOM, so the SBOM cannot hold it.
     package = package.model_copy(update={"sha256": ""})
     is_extended = MANIFEST_ENTRY in entries
-    document = cyclonedx.document_of(package, used_by, when, store_scan if is_extended else None)
-    files = {DOCUMENT: cyclonedx.as_bytes(document)}
+    document = cyclonedx.document_of(package, used_by, store_scan if is_extended else None)
+    # A script written for Zarf takes every .json file here for syft's.
+    only_zarfs = reports and settings.zarf_spelling and not is_extended
+    files = {} if only_zarfs else {DOCUMENT: cyclonedx.as_bytes(document)}
     for name, data in zarf_files(reports).items():
         if is_extended and len(data) > _LARGEST_IN_TAR:
             files[name + SET_ASIDE] = set_aside(data).encode()

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import IO, Any
 
@@ -93,4 +94,8 @@ def document_in(member: extract.ArchiveMember, package: BuiltPackage) -> dict[st
         member.stream.read() if member.stream else b"", DOCUMENT
     )
     cyclonedx.inline_scans(document, package.contents.read)
+    # The time is not stored, so that two builds of the same inputs have the same checksums.
+    with suppress(ValueError):
+        built = parsedate_to_datetime(package.definition.package.build.timestamp)
+        document["metadata"].setdefault("timestamp", built.isoformat().replace("+00:00", "Z"))
     return document

@@ -17,6 +17,7 @@ from dunnage.protocol.pack import PackContext
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{40}")
 _HEADS = "refs/heads/"
+_AS_COMMITTED = "* -filter -text -ident -working-tree-encoding\n"
 _CHECK_ACCESS = "Check the URL, and that `git ls-remote` can read it without asking for a login."
 # Compressing afresh makes the same bytes from any server, and takes too long above this size.
 _LARGEST_REPRODUCIBLE = 256 << 20
@@ -33,6 +34,15 @@ class Clone:
         self.git = Git.at(folder, env, remote, insecure=context.fetching.insecure_skip_tls_verify)
         context.fetcher.emit(Note(text=f"cloning {label}", node=context.component.name))
         self.git.initialise()
+        self._fetched: Refs = {}
+
+    def check_out(self, folder: Path, head: str) -> None:
+        """Write the files as committed, with links as plain files. No deploy needs them."""
+        (self.git.folder / "info").mkdir(exist_ok=True)
+        (self.git.folder / "info/attributes").write_text(_AS_COMMITTED)
+        folder.mkdir(parents=True, exist_ok=True)
+        tree = ("-c", "core.symlinks=false", f"--work-tree={folder}")
+        self.git.attempt(*tree, "read-tree", "--reset", "-u", "--no-recurse-submodules", head)
 
     def write(self, target: Path, head: str) -> list[Problem]:
         """Move what was fetched to `target`, with its LFS files. Returns what those lack."""
@@ -108,6 +118,7 @@ class Clone:
             )
         if done.code:
             raise failure(self._failed, done, _CHECK_ACCESS)
+        self._fetched = self.git.refs()
 
     def _default_branch(self) -> str:
         arguments = ("ls-remote", "--symref", "--", self._remote, "HEAD")
@@ -121,12 +132,18 @@ class Clone:
         self.git.run("repack", "-a", "-d", "-q", *afresh, failed=self._failed)
 
     def _write(self, target: Path, head: str, refs: Refs) -> None:
-        """Only what a push needs: no working tree, hooks, logs or settings of this machine."""
+        """Only what a push needs: no hooks, logs or settings of this machine."""
         for folder in ("objects/pack", "refs/heads", "refs/tags"):
             (target / folder).mkdir(parents=True)
         for file in self.git.folder.glob("objects/pack/*"):
             if file.suffix in (".pack", ".idx"):
                 shutil.move(file, target / "objects/pack")
+        tips = set(refs.values())
+        refs = refs | {
+            f"refs/remotes/online-upstream/{name.removeprefix(_HEADS)}": commit
+            for name, commit in self._fetched.items()
+            if name.startswith(_HEADS) and commit in tips
+        }
         remote = self._remote.replace("\\", "\\\\").replace('"', '\\"')
         texts = {
             "HEAD": f"ref: {head}\n",

@@ -58,6 +58,8 @@ class _Packing:
         )
         head = clone.fetch(url.ref)
         refs = clone.git.refs()
+        if lock.warn_instead:  # Zarf's spelling, whose users read the code in an unpacked package
+            clone.check_out(self._target.parent, head)
         self._add(clone, url.remote, self._target, head, needed=True)
         if self._submodules:
             listing = Listing(submodules=tuple(self._submodules))
