@@ -25,7 +25,7 @@ def sbom(source: StrPath, **options: Unpack[PackageOptions]) -> dict[str, Any]:
                 return document_in(member, package)
     raise DunnageError(
         "the package has Zarf's SBOMs, which are Syft's JSON files and not CycloneDX",
-        remedy="Write them out with --output DIR.",
+        remedy="Write them out with --output DIR. `dunnage create` always adds CycloneDX.",
     )
 
 

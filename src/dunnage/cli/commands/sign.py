@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @flags.as_json
 @on_terminal_for("sign")
 def sign(terminal: Terminal, source: str, password: str | None, **options: Any) -> None:
-    """Sign an archive in place, with a key in cosign's format or in a KMS."""
+    """Sign an archive in place, with a cosign or KMS key."""
     from dunnage.cli.views.text import line
 
     if not options["signing_key"]:
