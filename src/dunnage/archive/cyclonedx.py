@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
 from typing import Any
 
 from dunnage import limits
@@ -26,7 +25,6 @@ _STORED_SCAN = "dunnage:contents"
 def document_of(
     package: Ingredient,
     used_by: Mapping[int, Sequence[str]],
-    when: datetime,
     store_scan: StoreScan | None,
 ) -> dict[str, Any]:
     """Build the document. `used_by` maps the index of each item to the components that use it."""
@@ -37,7 +35,6 @@ def document_of(
     body = {
         "version": 1,
         "metadata": {
-            "timestamp": when.strftime("%Y-%m-%dT%H:%M:%SZ"),
             "tools": {
                 "components": [{"type": "application", "name": "dunnage", "version": __version__}]
             },
