@@ -73,7 +73,7 @@ def create(terminal: Terminal, folder: str, **options: Any) -> None:
 @deploy_commands.deploying
 @on_terminal_for("deploy")
 def deploy(terminal: Terminal, source: str, **options: Any) -> None:
-    """Offer the optional components, show the plan, ask, and apply it.
+    """Show the plan, ask, and apply it.
 
     On a terminal it offers each optional component and group, unless --components or --confirm
     is given.
@@ -98,7 +98,7 @@ def deploy(terminal: Terminal, source: str, **options: Any) -> None:
 @deploy_commands.removing
 @on_terminal_for("remove")
 def remove(terminal: Terminal, name: str, **options: Any) -> None:
-    """Destroy a deployment, even one that only Zarf has deployed."""
+    """Destroy a deployment, also one that Zarf made."""
     terminal.passes_output = True
     deploy_commands.run_remove(terminal, name, zarf_spelling=True, **options)
 
