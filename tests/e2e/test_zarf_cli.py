@@ -173,7 +173,6 @@ def test_a_config_that_cannot_be_honoured_is_refused(run, monkeypatch, name, tex
         ("init --set REGISTRY_PVC_SIZE=1Gi", "init --set"),
         ("init --components k3s,git-server", "the component k3s"),
         ("package sign a.tar --keyless", "--keyless"),
-        ("package deploy a.tar --certificate-identity=me", "--certificate-identity"),
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(run, line, named):

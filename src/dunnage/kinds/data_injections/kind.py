@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from dunnage.archive.manifest import Packed
+from dunnage.archive.sbom_items import Ingredient
 from dunnage.kinds.data_injections.settings import DataInjection
 from dunnage.kinds.shared.base import KeptOnRemoval
 from dunnage.protocol.kind import ExpandContext, Part, Stage
-from dunnage.protocol.pack import LintContext, Linted, PackContext
+from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext, public_address
 from dunnage.protocol.steps import Applied, Planned, Run
 
 Injections = tuple[DataInjection, ...]
@@ -30,6 +31,20 @@ class DataInjectionsKind(KeptOnRemoval):
 
         pack_injections(settings, context)
         return Packed()
+
+    def ingredients(self, settings: Injections, inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.shared.payload_sbom import software_in
+
+        return [
+            Ingredient(
+                role="file",
+                name=each.packed_at(index).rpartition("/")[2],
+                sha256=inventory.sha256_of(each.packed_at(index)),
+                source=public_address(each.source),
+                scanned=software_in(f"data/{index}", inventory),
+            )
+            for index, each in enumerate(settings)
+        ]
 
     def expand(self, settings: Injections, context: ExpandContext) -> Sequence[Part]:
         return [

@@ -50,12 +50,15 @@ class FilesKind(KeptOnRemoval, NeedsTools, PlansFix, UsesTokens, UsesValues, Ver
         return Packed()
 
     def ingredients(self, settings: tuple[File, ...], inventory: Inventory) -> Sequence[Ingredient]:
+        from dunnage.kinds.shared.payload_sbom import software_in
+
         return [
             Ingredient(
                 role="file",
                 name=file.packed_at(index).rpartition("/")[2],
                 sha256=inventory.sha256_of(file.packed_at(index)),
                 source=public_address(file.source),
+                scanned=software_in(f"files/{index}", inventory),
             )
             for index, file in enumerate(settings)
         ]
