@@ -147,6 +147,10 @@ def test_a_version_that_only_the_deploy_knows_needs_a_choice(bench):
         ('url = "https://${aws_lb.x.dns_name}/healthz"', "live"),
         ('url = "http://169.254.169.254/latest/meta-data/"', "live"),
         ('url = "http://localhost:8080/x"', "live"),
+        ('url = "http://app.localhost/x"', "live"),
+        ('url = "http://10.0.0.5:8500/v1/kv/zone"', "warning"),
+        ('url = "https://[fd00::5]/x"\nca_cert_pem = "PEM"', "warning"),
+        ('url = "https://vault.corp.internal/x?token=hunter2"', "warning"),
         ('url = "https://a.test/x"\nmethod = "POST"', "warning"),
         ('url = "https://a.test/${aws_x.y.id}"', "warning"),
         ('url = "https://a.test/healthz"', "error"),
@@ -231,7 +235,14 @@ def test_what_the_definition_supplies_is_not_downloaded(bench):
     [
         ("x=$(/usr/bin/curl -s https://a.test/x)", "bundled"),
         ("sudo -E timeout 5 kubectl apply -f https://a.test/x", "bundled"),
-        ("sh -ec 'wget -qO- https://a.test/x'", "bundled"),
+        ("sh -ec 'wget -qO- https://a.test/x' > x", "bundled"),
+        ("get() { curl https://a.test/x; }; get > x", "bundled"),
+        ("{ echo; curl https://a.test/x; } > x", "bundled"),
+        ("wget https://a.test/x > /dev/null", "bundled"),
+        ("{ curl https://a.test/x | tar x; } > /dev/null", "bundled"),
+        ("echo > x; curl -fsS https://a.test/deployed", "error"),
+        ("curl --netrc -O https://a.test/x", "error"),
+        ("curl -H @headers -O https://a.test/x", "error"),
         ('python3 -c \'urlretrieve("https://a.test/x", "x")\'', "bundled"),
         ("until curl -s https://a.test/x; do sleep 1; done", "error"),
         ("curl -s -o /dev/null https://a.test/x", "error"),
@@ -239,6 +250,7 @@ def test_what_the_definition_supplies_is_not_downloaded(bench):
         ("if probe; then v=1; else v=2; fi; curl -O https://a.test/$v", "error"),
         ("curl -d @x https://a.test/x", "warning"),
         ("echo start && wget $URL", "warning"),
+        ("kubectl apply -k https://a.test/o/r/config", "warning"),
         ("sudo apt-get -y install curl", "warning"),
         ("python3 -m pip install x", "warning"),
         ("command -v curl >/dev/null; echo curl https://a.test/x", None),
@@ -254,6 +266,77 @@ def test_each_sort_of_command(bench, line, verdict):
     assert verdicts == [verdict] * bool(verdict)
     assert {str(each.location) for each in (*found.problems, *found.files)} <= {"common/get.sh:2"}
     assert not script(bench, f"#!/bin/sh\n{line}\n", downloads=[{"live": "get.sh"}]).problems
+
+
+def test_a_private_repository_stays_live_unless_it_is_listed(bench):
+    code = 'resource "helm_release" "a" {\nrepository = "http://10.0.0.5"\nchart = "web"\n}'
+    found = decide(bench, {"root/main.tf": code})
+    [warning] = found.problems
+    assert (warning.severity, found.charts) == ("warning", [])
+    assert "- {chart: web, repository: http://10.0.0.5/}" in warning.remedy
+    found = decide(bench, {}, downloads=[{"chart": "web", "repository": "http://10.0.0.5/"}])
+    assert (found.problems, found.charts[0].owner) == ([], "helm_release.a")
+
+
+def test_a_sensitive_value_in_a_path_is_neither_bundled_nor_shown(bench):
+    code = """
+        variable "key" {
+          default   = "hunter/22"
+          sensitive = true
+        }
+        data "http" "a" { url = "https://a.test/${urlencode(var.key)}/x" }
+        resource "helm_release" "a" {
+          repository = "https://a.test/${var.key}/charts"
+          chart      = "web"
+        }
+        resource "helm_release" "b" {
+          repository = "https://a.test/charts?key=${var.key}"
+          chart      = "web"
+        }
+    """
+    found = decide(bench, {"root/main.tf": code})
+    assert [each.severity for each in found.problems] == ["error"] * 2
+    assert "hunter" not in repr(found.problems)
+    assert [each.owner for each in (*found.files, *found.charts)] == ["helm_release.b"]
+
+
+def test_git_gets_through_to_a_host_with_downloads_and_an_unknown_address_opens_none(bench):
+    text = 'git clone https://me:hunter2@a.test/o/r.git\ncurl -d x "https://$HOST"\n'
+    assert script(bench, text).live == ["https://a.test/o/r.git"]
+
+
+def test_an_external_program_prints_what_it_downloads(bench):
+    code = 'data "external" "a" { program = ["curl", "https://a.test/x"] }'
+    assert addresses(decide(bench, {"root/main.tf": code})) == {"https://a.test/x"}
+
+
+@pytest.mark.parametrize(
+    ("rest", "is_bundled"),
+    [
+        ("lifecycle {\npostcondition { condition = self.status_code == 200 }\n}\n}", False),
+        ('}\noutput "up" { value = data.http.a.status_code }', False),
+        ('}\noutput "a" { value = [data.http.a.status_code, data.http.a.response_body] }', True),
+        (
+            "lifecycle {\npostcondition { condition = self.status_code == 200 }\n}\n}\n"
+            'output "a" { value = data.http.a }',
+            True,
+        ),
+    ],
+)
+def test_reading_only_the_status_is_a_health_check(bench, rest, is_bundled):
+    found = decide(bench, {"root/main.tf": f'data "http" "a" {{\nurl = "https://a.test"\n{rest}'})
+    assert (len(found.files), len(found.undecided)) == (is_bundled, not is_bundled)
+
+
+def test_what_a_provider_cannot_get_from_the_package_is_warned_of(bench):
+    code = """
+        resource "helm_release" "a" { chart = "bitnami/redis" }
+        data "http" "b" { url = "http://127.0.0.1:1/x" }
+    """
+    found = decide(bench, {"root/main.tf": code}, downloads=[{"url": "http://127.0.0.1:1/x"}])
+    added, loopback = (each.summary for each in found.problems)
+    assert "only `helm repo add` gives" in added
+    assert loopback == "data.http.b will not get the bundled copy of http://127.0.0.1:1/x"
 
 
 def test_helm_in_a_script(bench):

@@ -122,7 +122,7 @@ class _DraftBuilder:
         unseen = [unit_of(open_config(tree.disk, path)) for path in self._unread_files(notes)]
         self._graphs += (ModuleGraph(self._generated(each), {}, "opentofu") for each in unseen)
         for each in (*tree.stacks, *(unit.notes for unit in unseen)):
-            for command, place in each.commands:
+            for command, place, _ in each.commands:
                 self._programs.add_command(command, place, [each.folder])
         self._add_environment(units, notes, [unit.notes for unit in unseen])
         self._choose_programs([*units, *unseen])
@@ -148,7 +148,7 @@ class _DraftBuilder:
         self._claimed.update(node.module.folder for node in graph.nodes)
         self._claimed.update(_possible_sources(unit))
         self._programs.add_modules(graph.nodes[0].module.folder, graph.nodes)
-        for command, place in unit.notes.commands:
+        for command, place, _ in unit.notes.commands:
             self._programs.add_command(command, place, [folder, graph.nodes[0].module.folder])
         files = CodeFiles(
             graph.nodes[0].module.folder,

@@ -40,7 +40,7 @@ def call(config: TerragruntFile, expression: Expression, arguments: list[Any], u
         command = [each for each in arguments if not str(each).startswith("--terragrunt-")]
         if command == REPO_ROOT_COMMAND:  # a deploy answers this as it does for get_repo_root()
             return call(config, expression._replace(value="get_repo_root"), [], usual)
-        note_program(config, command, expression)
+        note_program(config, command, expression, is_read=True)
         quiet = "--terragrunt-quiet" in arguments
         return Unknown(secrets=("what a quiet run_cmd prints",) if quiet else (), reason=LATER)
     if name == "fileset" and first and len(arguments) == 2 and _is_ours(config, first):
@@ -59,10 +59,12 @@ def call(config: TerragruntFile, expression: Expression, arguments: list[Any], u
     return result
 
 
-def note_program(config: TerragruntFile, command: Any, place: Expression) -> None:
-    """Record the command of a hook or a `run_cmd`."""
+def note_program(
+    config: TerragruntFile, command: Any, place: Expression, *, is_read: bool = False
+) -> None:
+    """Record the command of a hook, or of a `run_cmd`, whose output is read."""
     if isinstance(command, list) and command and known_string(command[0]):
-        config.notes.commands.append(([*map(pattern, command)], config.locate(place)))
+        config.notes.commands.append(([*map(pattern, command)], config.locate(place), is_read))
 
 
 def note_paths(

@@ -100,8 +100,8 @@ class UnitReferences:
     """The unit's."""
     files: dict[Path, Location] = field(default_factory=dict)
     environment: dict[str, EnvironmentRead] = field(default_factory=dict)
-    commands: list[tuple[list[str], Location]] = field(default_factory=list)
-    """What hooks and `run_cmd` start."""
+    commands: list[tuple[list[str], Location, bool]] = field(default_factory=list)
+    """What hooks and `run_cmd` start, and whether Terragrunt reads the output."""
     dependencies: list[UnitDependency] = field(default_factory=list)
     anchors: set[str] = field(default_factory=set)
     """The directories that functions gave. Any other absolute path is the deploying machine's."""

@@ -123,8 +123,8 @@ def offer_images(served: Iterable[PackedDownloads | None], context: PackContext)
     """Name the images that the bundled charts run, and that no component lists."""
     needed = {image for each in served if each for image in each.images()}
     if lacking := images_lacking(needed, images_listed(context.definition.document.data)):
-        lines = "".join(f"\n  - {image}" for image in lacking)
-        text = f"Its charts run images that the package lacks. To bundle them, add:\nimages:{lines}"
+        entry = f"images: [{', '.join(lacking)}]"  # a note is one line
+        text = f"Its charts run images that the package lacks. To bundle them, add `{entry}`"
         context.fetcher.emit(Note(text=text, node=context.component.name))
 
 

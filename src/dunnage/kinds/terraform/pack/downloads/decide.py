@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qsl, quote, quote_plus
 
 from dunnage.errors import Location, Problem
+from dunnage.hcl.values import GAP
 from dunnage.kinds.terraform.downloads import covers
 from dunnage.kinds.terraform.pack.downloads.needs import (
     ChartNeed,
@@ -22,8 +23,13 @@ from dunnage.kinds.terraform.pack.shell.text import COMPUTED, LATER, UNKNOWN_PAR
 from dunnage.kinds.terraform.settings import Download
 from dunnage.secret_names import is_secret_name
 
-PROBE = "It seems to ask whether a server is up, or about the machine that asks."
-_ONLY_THERE = re.compile(r"[^.]*|metadata\.google\.internal|.*\.svc|.*\.cluster\.local")
+PROBE = "It seems to be a notification, a health check or a question about this machine."
+_ONLY_THERE = re.compile(r"[^.]*|metadata\.google\.internal|.*\.(svc|cluster\.local|localhost)")
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
+_PRIVATE_NAME = re.compile(r".*\.(internal|local|localdomain|lan|corp|home\.arpa|consul)")
+_PRIVATE_NETWORKS = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
+_PRIVATE = "its address is private, and may be another server there"
+_LOGIN = re.compile(r"(?<=://)[^/?#]*@")
 _ABOUT_THE_MOMENT = re.compile(
     r"(?i)/_?(health\w*|ready\w*|readiness|live|livez|liveness|status|ping)/?$|/healthz?/"
     r"|//([\w.]+\.)?(checkip|icanhazip|ifconfig|ipify|ipinfo|ipecho|myexternalip|whatismyip\w*)\."
@@ -90,23 +96,37 @@ class Decision:
                 self.warnings.append(need)
             return
         need = self._without_secrets(need)
-        if self.listed.is_live(need) or (isinstance(need, FileNeed) and need.is_check):
-            self.live.append(need.shown)
-        elif isinstance(need, FileNeed):
+        if self.listed.is_live(need) or (isinstance(need, FileNeed) and need.is_live):
+            self._let_through(need)
+            return
+        if isinstance(need, FileNeed):
             self._file(need)
         elif isinstance(need, ChartNeed):
             self._chart(need)
+        is_listed = any(_may_be(need.address, each.address) for each in self.listed.needs)
+        if is_listed and need.is_for_provider and _LOOPBACK.fullmatch(_host_name(need)):
+            summary = f"{need.owner} will not get the bundled copy of {need.shown}"
+            why, remedy = "Providers use no proxy for loopback.", "Give the server another name."
+            self.warnings.append(Problem(summary, why, remedy, need.location, "warning"))
 
     def _without_secrets(self, need: Need) -> Need:
         if not isinstance(need, FileNeed):
-            return need
-        address, headers = need.address, " ".join(text for _, text in need.headers)
-        held = [each for each in self.secrets if each in f"{unquote(address)} {headers}"]
-        for secret in held:
-            address = address.replace(secret, "\0")
+            # A chart may have a login and a query, which are not stored. Its path is.
+            place = _LOGIN.sub("", need.address).partition("?")[0]
+            masked = self._masked(place)
+            return need if masked == place else replace(need, address=masked)
+        address, headers = self._masked(need.address), " ".join(text for _, text in need.headers)
+        held = address != need.address or self._masked(headers) != headers
         names = (name for name, _ in parse_qsl(address.partition("?")[2]))
-        has_login = re.match(r"\w+://[^/?#]*@", address) or any(map(is_secret_name, names))
+        has_login = _LOGIN.search(address) or any(map(is_secret_name, names))
         return replace(need, address=address, sends_credentials=True) if held or has_login else need
+
+    def _masked(self, text: str) -> str:
+        """With a gap for each secret, be it percent-encoded or not."""
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            for spelling in (secret, quote(secret), quote(secret, ""), quote_plus(secret)):
+                text = text.replace(spelling, GAP)
+        return text
 
     def _file(self, need: FileNeed) -> None:
         candidates = (each for each in self.listed.needs if isinstance(each, FileNeed))
@@ -116,6 +136,8 @@ class Decision:
             return
         if need.sends_body and not _is_only_there(need):
             self._stays_live(need, "it sends data, so its answer is never bundled")
+        elif _is_private(need) and not listed:
+            self._stays_live(need, _PRIVATE, can_be_bundled=True)
         elif need.own_authority and need.host and not _is_only_there(need):
             self.undecided.append((need, _distrusts(need)))
         elif listed and need.host:
@@ -127,14 +149,14 @@ class Decision:
             if not (listed or need.is_probe or COMPUTED in need.address or need.is_for_provider):
                 self._stays_live(need, "its address is not known until the deploy")
         elif _is_only_there(need):
-            self.live.append(need.shown)
+            self._let_through(need)
         elif set("".join(UNKNOWN_PART.findall(need.address))) == {COMPUTED}:
             self._stays_live(need, "a resource or a data source gives part of its address")
         elif need.sends_credentials:
             self.undecided.append((need, "It sends credentials, so its answer may vary with them."))
         elif not is_known(need.address):
             self.undecided.append((need, "The part shown as * is not known until the deploy."))
-        elif need.is_probe or _ABOUT_THE_MOMENT.search(need.shown):
+        elif need.is_probe or need.is_unused or _ABOUT_THE_MOMENT.search(need.shown):
             self.undecided.append((need, PROBE))
         else:
             self.files.append(need)
@@ -147,14 +169,19 @@ class Decision:
             if isinstance(each, ChartNeed)
             and all(map(_may_be, wanted, (each.address, each.chart, each.version)))
         ]
-        if LATER in "".join(wanted) or (need.host and _is_only_there(need)):
-            self.live += [need.shown] * bool(need.host)
+        if LATER in "".join(wanted) or (_is_only_there(need) and not listed):
+            self._let_through(need)
+        elif _is_private(need) and not listed:
+            self._stays_live(need, _PRIVATE)
         elif need.own_authority and need.host:
             self.undecided.append((need, _distrusts(need)))
         elif need.host and is_known(*wanted):
             self.charts.append(need)
         elif listed:
             self.charts += listed
+        elif need.host and not is_known(need.address) and need.chart:
+            why = "A part of the repository's address is secret, or not known until the deploy."
+            self.undecided.append((need, why))
         elif need.host:
             unknown = "version" if is_known(need.address, need.chart) else "name"
             self.undecided.append((need, f"The chart's {unknown} is not known until the deploy."))
@@ -163,10 +190,15 @@ class Decision:
         else:
             self._stays_live(need, "its repository is not known until the deploy")
 
-    def _stays_live(self, need: Need, why: str) -> None:
-        self.live.append(need.shown)
+    def _let_through(self, need: Need) -> None:
+        """An address of which nothing is known would let through all that the package lacks."""
+        if need.shown.rpartition("://")[2].strip("*/"):
+            self.live.append(need.shown)
+
+    def _stays_live(self, need: Need, why: str, *, can_be_bundled: bool = False) -> None:
+        self._let_through(need)
         remedy = f"If that is meant, add `- live: {need.owner}` to `downloads`."
-        if isinstance(need, ChartNeed) or not need.host:
+        if can_be_bundled or isinstance(need, ChartNeed) or not need.host:
             remedy += f" To bundle it, add `- {bundling_entry(need)}` there."
         summary = f"{need.owner} will want a network at deploy: {why}"
         self.warnings.append(Problem(summary, "", remedy, need.location, "warning"))
@@ -209,17 +241,32 @@ def _distrusts(need: Need) -> str:
 
 def _may_be(pattern: str, text: str) -> bool:
     """Whether a text with unknown parts can turn out to be `text`."""
-    pattern, text = (re.sub(r"(?<=://)[^/?#]*@", "", each) for each in (pattern, text))
+    pattern, text = (_LOGIN.sub("", each) for each in (pattern, text))
     parts = (re.sub(r"[*?[]", r"[\g<0>]", each) for each in UNKNOWN_PART.split(pattern))
     return fnmatchcase(text.rstrip("/"), "*".join(parts).rstrip("/"))
 
 
 def _is_only_there(need: Need) -> bool:
     """Whether the host is the deploying machine, its metadata service, or in its cluster."""
-    name = re.sub(r":\d*$", "", need.host).strip("[]").rstrip(".")
+    name = _host_name(need)
     try:
         address = ipaddress.ip_address(name)
     except ValueError:
         return bool(name and _ONLY_THERE.fullmatch(name))
     is_metadata = name in ("fd00:ec2::254", "100.100.100.200", "168.63.129.16")
     return address.is_loopback or address.is_link_local or address.is_unspecified or is_metadata
+
+
+def _is_private(need: Need) -> bool:
+    """Whether the host is on a private network, which the builder and the target may not share."""
+    if _is_only_there(need):
+        return False
+    try:
+        address = ipaddress.ip_address(_host_name(need))
+    except ValueError:
+        return bool(_PRIVATE_NAME.fullmatch(_host_name(need)))
+    return any(address in ipaddress.ip_network(each) for each in _PRIVATE_NETWORKS)
+
+
+def _host_name(need: Need) -> str:
+    return re.sub(r":\d*$", "", need.host).strip("[]").rstrip(".")

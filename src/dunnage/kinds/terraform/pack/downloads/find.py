@@ -42,8 +42,8 @@ class Code:
     platforms: Sequence[str]
     env: Mapping[str, Any] = field(default_factory=dict)
     tools: Collection[str] = ()
-    commands: Sequence[tuple[Sequence[str], Location]] = ()
-    """What Terragrunt's hooks and `run_cmd` start."""
+    commands: Sequence[tuple[Sequence[str], Location, bool]] = ()
+    """What Terragrunt's hooks and `run_cmd` start, and whether it reads the output."""
 
 
 @dataclass
@@ -61,8 +61,8 @@ class Finder:
         code = self.code
         for given in code.values:
             self._find_with({name: before_deploy(each, self.fill) for name, each in given.items()})
-        for command, place in code.commands:
-            self._follow(command, {}, ".", code.files, place.file, place)
+        for command, place, is_read in code.commands:
+            self._follow(command, {}, ".", code.files, place.file, place, is_read=is_read)
         return list(dict.fromkeys(self.found))
 
     def _find_with(self, given: dict[str, Any]) -> None:
@@ -101,7 +101,7 @@ class Finder:
             self.found += charts_of(block, scope, names, owner, _line(file, block))
         elif kind == ("data", "http"):
             need = self._http(block, scope, names, owner, _line(file, block))
-            self.found.append(replace(need, is_check=is_check))
+            self.found.append(replace(need, is_live=is_check))
         commands = [block] if kind == ("data", "external") else _local_commands(block)
         if commands and "triggers" in block.attributes:
             triggers = scope.value(block.attributes["triggers"], names)
@@ -116,7 +116,9 @@ class Finder:
             words += [text_of(given["command"])] if "command" in given else []
             env = given["environment"] if isinstance(given.get("environment"), dict) else {}
             folder = text_of(given.get("working_dir")) or "."
-            self._follow(words, env, folder, scope.files, owner, _line(file, each))
+            self._follow(
+                words, env, folder, scope.files, owner, _line(file, each), is_read=each is block
+            )
 
     def _follow(
         self,
@@ -126,13 +128,15 @@ class Finder:
         files: CodeFiles,
         owner: str,
         place: Location,
+        *,
+        is_read: bool,
     ) -> None:
         given = {name: before_deploy(each, self.fill) for name, each in self.code.env.items()}
         texts = {name: text_of(each) for name, each in {**given, **env}.items()}
         for platform in self.code.platforms:
             reader = CommandReader(owner, self.found, self.read)
             shell = Shell(files, platform, self.code.tools, reader.on_start)
-            shell.follow(command, texts, files.locate(folder) or files.root, place)
+            shell.follow(command, texts, files.locate(folder) or files.root, place, is_read=is_read)
 
     def _http(
         self, block: Block, scope: InstanceScope, names: Names, owner: str, place: Location
@@ -149,6 +153,7 @@ class Finder:
             headers=() if logs_in else tuple(sorted(sent.items())),
             is_for_provider=True,
             kept_headers=self._header_names,
+            is_probe=_reads_only_status(scope.node.module, block),
             sends_credentials=logs_in or bool(text_of(given.get("client_cert_pem"))),
             sends_body=bool(text_of(given.get("request_body")))
             or text_of(given.get("method")) not in ("", "GET", "HEAD"),
@@ -179,6 +184,16 @@ class Finder:
     def _header_names(self) -> frozenset[str]:
         texts = (file.text for node in self.code.graph.nodes for file in node.module.files)
         return frozenset(name.lower() for text in texts for name in _HEADER_NAME.findall(text))
+
+
+def _reads_only_status(module: Module, block: Block) -> bool:
+    """Whether a `data "http"` is a health check. A bundled answer would always pass it."""
+    use = re.compile(rf"\bdata\.http\.{re.escape(block.labels[-1])}(?![\w-])(?:\[.*?\])?\.?(\w*)")
+    read = {name for file in module.files for name in use.findall(file.text)}
+    written = (each for inner in block.walk() for each in inner.attributes.values())
+    paths = (each.traversal() for expression in written for each in expression.walk())
+    read.update(path[1] for path in paths if path[:1] == ("self",) and path[1:])
+    return read - {"url"} == {"status_code"}
 
 
 def _from_text(text: str, declared: Declaration) -> Any:

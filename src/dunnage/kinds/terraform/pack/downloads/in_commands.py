@@ -39,7 +39,9 @@ _INSTALLER = re.compile(
 _OFFLINE = re.compile(r"--(?:no-index|offline)\b|//(?:localhost|127\.0\.0\.1)\b")
 
 _CREDENTIALS = "-u --user --oauth2-bearer -b --cookie -E --cert --key --aws-sigv4 -K --config"
-_BODIES = "-d --data --data-raw --data-binary --data-urlencode --json -F --form -T --upload-file"
+_CREDENTIAL_FLAGS = "-n --netrc --netrc-file --negotiate"
+_BODIES = """-d --data --data-raw --data-ascii --data-binary --data-urlencode --json -F --form
+    --form-string -T --upload-file"""
 _CURL_VALUED = f"""{_CREDENTIALS} {_BODIES} -o --output --output-dir -H --header -X --request -A
     --user-agent -e --referer -m --max-time --connect-timeout --retry --retry-delay -w --write-out
     --retry-max-time --proto --proto-redir --cacert --capath -x --proxy --noproxy --resolve -C -r
@@ -56,6 +58,7 @@ _HELM_VALUED = """--version --repo -n --namespace -f --values --set --set-string
     --kube-version --output-dir --output"""
 
 _URL = re.compile(r"""["'](https?://[^\s"']+)["']""")
+_ANY_URL = re.compile(r"https?://\S+")
 _FETCHES = re.compile(
     r"(?i)\b(?:urlopen|urlretrieve|(?:requests|httpx|https?|axios)\.(?:get|post|put|request)|fetch"
     r"|Net::HTTP|URI\.open|Invoke-(?:WebRequest|RestMethod)|curl|wget)\b"
@@ -85,6 +88,7 @@ class CommandReader:
         if (installer := _INSTALLER.match(line)) and not _OFFLINE.search(line):
             command = " ".join(word for word in installer[0].split() if word[0] != "-")
             self.found.append(_installer_warning(command, started.location))
+            self.found += self._files(_ANY_URL.findall(line), started.location, is_live=True)
         elif started.source:
             self.found += self._in_other_language(started.source, started.location)
         elif name in ("curl", "wget"):
@@ -92,7 +96,11 @@ class CommandReader:
         elif name == "helm":
             self.found += self._helm(started)
         elif name in ("kubectl", "oc"):
-            _, options = _parse(started.words[1:], ("-f", "--filename"))
+            _, options = _parse(started.words[1:], ("-f", "--filename", "-k", "--kustomize"))
+            if remote := self._files(
+                _given(options, "-k --kustomize"), started.location, is_live=True
+            ):
+                self.found += (_installer_warning(f"{name} -k", started.location), *remote)
             self.found += self._files(_given(options, "-f --filename"), started.location)
         return None
 
@@ -112,25 +120,31 @@ class CommandReader:
         if given("--unix-socket", ""):
             return None
         headers = [each.partition(":") for each in given("-H --header", "--header")]
-        outputs = given("-o --output -O --remote-name", "-O --output-document")
+        outputs = given("-o --output -O --remote-name --remote-name-all", "-O --output-document")
         method = "".join(given("-X --request", "--method")[-1:]).upper()
-        logs_in = any(is_credential(name) or not is_known(name, text) for name, _, text in headers)
+        logs_in = any(
+            is_credential(name) or name.startswith("@") or not is_known(name, text)
+            for name, _, text in headers
+        )
+        is_printed = outputs == ["-"] or (is_curl and not outputs)
         need = FileNeed(
             address="",
             owner=self.owner,
             location=started.location,
             own_authority="--cacert" * bool(given("--cacert", "")),
             headers=() if logs_in else tuple((name, text.strip()) for name, _, text in headers),
-            sends_credentials=logs_in or bool(given(_CREDENTIALS, _WGET_CREDENTIALS)),
+            sends_credentials=logs_in
+            or bool(given(f"{_CREDENTIALS} {_CREDENTIAL_FLAGS}", _WGET_CREDENTIALS)),
             sends_body=bool(given(_BODIES, _WGET_BODIES)) or method not in ("", "GET", "HEAD"),
             is_probe=started.is_polled
             or bool(given("-I --head", "--spider"))
-            or "/dev/null" in (outputs or [started.output or ""]),
+            or "/dev/null" in outputs
+            or (is_printed and started.output == "/dev/null"),
+            is_unused=is_printed and not started.is_read and started.output is None,
         )
         addresses = map(_with_scheme, (*words, *given("--url", "")))
         needs = [replace(need, address=each) for each in addresses if each]
         self.found += needs
-        is_printed = outputs == ["-"] or (is_curl and not outputs)
         return "".join(map(self.read, needs)) if is_printed and started.is_read else None
 
     def _helm(self, started: Started) -> Iterator[Need]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ from dunnage.kinds.terraform.pack.downloads.instances import InstanceScope, text
 from dunnage.kinds.terraform.pack.downloads.needs import ChartNeed, ReleaseValues, chart_place
 from dunnage.kinds.terraform.pack.shell.text import UNKNOWN_PART, is_known
 from dunnage.oci.credentials import Login
+
+_IN_ADDED_REPOSITORY = re.compile(r"[\w-]+/[\w-]+")  # as in `bitnami/redis`
 
 
 def registry_logins(root: InstanceScope) -> dict[str, Login]:
@@ -65,7 +68,12 @@ def charts_of(
     if local and (scope.files.has(local) or scope.files.has(local / "Chart.yaml")):
         if text("dependency_update") not in ("", "false"):
             yield from _dependencies(local, need, scope)
-    elif chart or "://" in address or not is_known(address[:1]):
+    elif (
+        chart
+        or "://" in address
+        or not is_known(address[:1])
+        or _IN_ADDED_REPOSITORY.fullmatch(address)
+    ):
         yield need
 
 

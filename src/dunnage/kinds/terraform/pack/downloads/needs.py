@@ -45,9 +45,12 @@ class FileNeed(Need):
     """The headers of the response that the code reads by name."""
     sends_credentials: bool = False
     sends_body: bool = False
-    is_check: bool = False
+    is_live: bool = False
+    """It can only be live: it is in a `check` block, or is for git or a package manager."""
     is_probe: bool = False
     """It seems to ask whether a server is up, or about the machine that asks."""
+    is_unused: bool = False
+    """Nothing keeps or reads the answer, so the request is made for its effect."""
     is_listed: bool = False
     sha256: str | None = None
 

@@ -70,6 +70,8 @@ class Group:
     is_subshell: bool = False
     defines: str = ""
     """The name of the function that it is the body of."""
+    output: Word | None = None
+    """Where its standard output is redirected."""
 
 
 Command = Simple | Pipeline | Choice | While | For | Case | Group
@@ -164,7 +166,7 @@ class _Parser:
             return self._simple()
         command = self._compound(opener[0])
         if self._sees(_REDIRECT):
-            self._simple()
+            return Group((command,), output=self._simple().output)
         return command
 
     def _compound(self, opener: str) -> Command:

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -41,7 +41,7 @@ class Started:
     output: str | None = None
     """The file that its standard output goes to."""
     is_read: bool = False
-    """The script itself reads its standard output."""
+    """The script, or the engine that started it, reads its standard output."""
     source: CodeFile | None = None
     """Its code, if it is in another language."""
 
@@ -63,11 +63,16 @@ class _State:
     ended: str = ""
     """`exit` or `return`."""
     is_polled: bool = False
+    output: str | None = None
     is_read: bool = False
     depth: int = 0
 
     def copy(self) -> _State:
         return replace(self, variables=dict(self.variables))
+
+    def captured(self) -> _State:
+        """A subshell whose output is read, as in a pipe or in `$(...)`."""
+        return replace(self.copy(), output=None, is_read=True)
 
 
 @dataclass
@@ -81,11 +86,18 @@ class Shell:
     _steps: int = 0
 
     def follow(
-        self, command: Sequence[str], env: Mapping[str, str], folder: Path, place: Location
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        folder: Path,
+        place: Location,
+        *,
+        is_read: bool,
     ) -> None:
-        state = _State(text.machine_variables(self.platform) | dict(env), folder, place)
+        variables = text.machine_variables(self.platform) | dict(env)
+        state = _State(variables, folder, place, is_read=is_read)
         with suppress(RecursionError):
-            self._start(Started(command, place), state, "")
+            self._start(Started(command, place, is_read=is_read), state, "")
 
     def _run(self, commands: Commands, state: _State) -> Result:
         result, printed = Result(), ""
@@ -104,7 +116,7 @@ class Shell:
                 return self._simple(command, state, given)
             case syntax.Pipeline(commands, negated):
                 for each in commands[:-1]:
-                    given = self._one(each, replace(state.copy(), is_read=True), given).printed
+                    given = self._one(each, state.captured(), given).printed
                 ok, printed = self._one(commands[-1], state, given)
                 return Result(ok if ok is None else ok != negated, printed)
             case syntax.Choice(condition, then, otherwise):
@@ -125,9 +137,20 @@ class Shell:
             case syntax.Group(body, _, name) if name:
                 state.functions[name] = body, state.place
                 return Result(succeeded=True)
-            case syntax.Group(body, is_subshell):
-                return self._run(body, state.copy() if is_subshell else state)
+            case syntax.Group(body, is_subshell, _, output):
+                with self._redirected(output, state):
+                    result = self._run(body, state.copy() if is_subshell else state)
+                return result if output is None else Result(result.succeeded)
         return Result(printed=GAP)
+
+    @contextmanager
+    def _redirected(self, output: Word | None, state: _State) -> Iterator[None]:
+        """Send there what is printed meanwhile, also by a function or by another script."""
+        before = state.output, state.is_read
+        if output is not None:
+            state.output, state.is_read = self._text(output, state), False
+        yield
+        state.output, state.is_read = before
 
     def _either(self, branches: Sequence[Commands], state: _State) -> Result:
         """Follow each branch, and keep what those that go on agree about."""
@@ -167,13 +190,12 @@ class Shell:
             else self._fields(words, state)
         )
         place = Location(state.place.file, state.place.line or command.line)
-        output = None if command.output is None else self._text(command.output, state)
-        started = Started(fields, place, state.is_polled, output, state.is_read and output is None)
-        own = replace(state, variables=state.variables | assigned) if assigned else state
-        result = self._start(
-            started, own, self._text(command.given, state) if command.given else given
-        )
-        return result if output is None else Result(result.succeeded)
+        given = self._text(command.given, state) if command.given else given
+        with self._redirected(command.output, state):
+            started = Started(fields, place, state.is_polled, state.output, state.is_read)
+            own = replace(state, variables=state.variables | assigned) if assigned else state
+            result = self._start(started, own, given)
+        return result if command.output is None else Result(result.succeeded)
 
     def _start(self, started: Started, state: _State, given: str) -> Result:
         words = list(started.words)
@@ -302,7 +324,7 @@ class Shell:
 
     def _expand(self, part: Expansion, state: _State) -> str:
         if not part.name:
-            printed = self._run(part.commands, replace(state.copy(), is_read=True)).printed
+            printed = self._run(part.commands, state.captured()).printed
             return GAP if part.operator else printed.rstrip("\n")
         value, operator = self._value(part.name, state), part.operator.removeprefix(":")
         is_absent = value == UNSET or (not value and operator != part.operator)
