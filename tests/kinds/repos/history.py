@@ -33,5 +33,5 @@ def make_history(folder):
 
 
 def refs_of(folder, url="."):
-    lines = git(folder, "ls-remote", "--refs", url).splitlines()
+    lines = git(folder, "ls-remote", "--refs", "--heads", "--tags", url).splitlines()
     return {line.split()[1].split("/", 2)[2]: line.split()[0] for line in lines}
