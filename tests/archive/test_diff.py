@@ -154,6 +154,11 @@ def test_terraform_with_its_downloads_and_policies(tmp_path, registry, programs,
         ("a.yaml", "env:\n  - name: API_TOKEN\n    value: SECRET\n"),
         ("a.json", '{"credentials": {\n"a": "SECRET"}}\n'),
         ("a.pem", "-----BEGIN PRIVATE KEY-----\nSECRET\n-----END PRIVATE KEY-----\n"),
+        ("a.yaml", "kind: List\nitems:\n- kind: Secret\n  data:\n    a: SECRET\n"),
+        ("a.tf", 'r "a" {\n  manifest = { kind = "Secret", data = { a = "SECRET" } }\n}\n'),
+        ("a.tf", 'locals {\n  passwords = {\n    a = "SECRET"\n  }\n}\n'),
+        ("a.tfvars", 'tokens = [\n  "SECRET",\n]\n'),
+        ("a.tf.json", '{"variable": {"a": {"sensitive": true, "default": "SECRET"}}}\n'),
         ("a.txt", "https://me:SECRET@a.test/x\n"),
     ],
 )
@@ -183,3 +188,12 @@ def test_an_archive_or_a_download_is_followed_to_its_new_name(tmp_path):
         ("eks 0", "eks 1"),
         ("vpc 0", "vpc 1"),
     ]
+
+
+def test_a_rename_alone_is_listed(tmp_path):
+    chart = tar_of({"web/Chart.yaml": "name: web", "web/values.yaml": "a: 1"})
+    for number in "12":
+        files = {f"web-1.{number}.tgz": chart, f"{number * 64}/a": "a", f"{number * 64}/b": "b"}
+        (tmp_path / number).write_bytes(tar_of(files))
+    pairs = differing_files(tmp_path / "1", tmp_path / "2", "a tar")
+    assert [new.name for _, new in pairs] == [f"{'2' * 64}/a", "web-1.2.tgz"]

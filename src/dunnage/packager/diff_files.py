@@ -6,7 +6,7 @@ import hashlib
 import io
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,22 +31,40 @@ class File:
     """None if it is binary or too long, or was not asked for."""
 
 
+Pair = tuple[File | None, File | None]
+"""A file in the old tar and in the new one."""
+
+
 def text_of(data: bytes) -> str | None:
     with suppress(UnicodeDecodeError):
         return None if b"\0" in data or len(data) > LONGEST_TEXT else data.decode()
     return None
 
 
-def differing_files(
-    old: Path | None, new: Path | None, label: str
-) -> list[tuple[File | None, File | None]]:
+def differing_files(old: Path | None, new: Path | None, label: str) -> list[Pair]:
     """Each tar is read twice, so that only the texts that differ are held in memory."""
     before, after = (_files(each, label, ()) for each in (old, new))
     pairs = [(before.get(a), after.get(b)) for a, b in _paired(before, after)]
-    pairs = [(a, b) for a, b in pairs if not (a and b and a.facts == b.facts)]
+    differing = [(a, b) for a, b in pairs if not (a and b and a.facts == b.facts)]
+    moved = [(a, b) for a, b in pairs if a and b and a.name != b.name and a.facts == b.facts]
+    pairs = [*differing, *_telling_of_their_move(moved, differing)]
     before = _files(old, label, {a.name for a, b in pairs if a and b})
     after = _files(new, label, {b.name for _, b in pairs if b})
     return [(a and before[a.name], b and after[b.name]) for a, b in pairs]
+
+
+def _telling_of_their_move(moved: Sequence[Pair], listed: Sequence[Pair]) -> Iterator[Pair]:
+    """One unchanged file for each renamed directory or archive of which nothing else is listed."""
+
+    def new_places(pair: Pair) -> set[str]:
+        name = f"{pair[1].name}/" if pair[1] else ""
+        return {name[: each.end()] for each in _CHANGING.finditer(name)}
+
+    told = {place for pair in listed for place in new_places(pair)}
+    for pair in moved:
+        if new_places(pair) - told:
+            told |= new_places(pair)
+            yield pair
 
 
 def _files(tar: Path | None, label: str, wanted: Collection[str]) -> dict[str, File]:

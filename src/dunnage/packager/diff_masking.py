@@ -87,9 +87,9 @@ class Masker:
         for document in (each for each in documents if isinstance(each, dict)):
             if document.get("kind") != "CustomResourceDefinition" and "$schema" not in document:
                 yield from named_secrets(document)
-            is_secret = document.get("kind") == "Secret"
+            yield from _declared_secrets(document)
             for key, value in document.items():
-                if key.upper() in self._names or (is_secret and key in ("data", "stringData")):
+                if key.upper() in self._names:
                     yield from named_secrets(value, secret=True)
 
     def _in_block(self, block: Block) -> Iterator[str]:
@@ -101,6 +101,9 @@ class Masker:
             is_its_value |= key == "data" and block.labels[:1] != () and "secret" in block.labels[0]
             if is_its_value or key.upper() in self._names:
                 yield from _literals(expression)
+            if expression.kind in ("tuple", "object"):
+                written = _as_data(expression)
+                yield from (*named_secrets({key: written}), *_declared_secrets(written))
             for part in expression.walk():
                 if part[:2] == ("call", "sensitive"):
                     yield from _literals(part)
@@ -120,6 +123,29 @@ class Masker:
 def _masked(text: str, name: str, redactor: Redactor) -> str:
     plain = without_assigned_secrets(text, quoted_only=name.endswith(_QUOTES_ITS_TEXT))
     return redactor.text(without_url_secrets(plain))
+
+
+def _declared_secrets(data: Any) -> Iterator[str]:
+    """What a Kubernetes Secret holds, and the value beside `sensitive: true`, at any depth."""
+    for each in (pending := [data]):
+        if isinstance(each, dict):
+            keys = ["data", "stringData"] * (each.get("kind") == "Secret")
+            keys += ["default", "value"] * (each.get("sensitive") in (True, "true"))
+            yield from named_secrets([each.get(key) for key in keys], secret=True)
+            pending += each.values()
+        elif isinstance(each, list):
+            pending += each
+
+
+def _as_data(expression: Expression) -> Any:
+    """A structure as far as it is written out, with None for what is computed."""
+    if expression.kind == "object":
+        return {str(_as_data(name)): _as_data(value) for name, value in expression.items()}
+    if expression.kind == "tuple":
+        return [*map(_as_data, expression.parts)]
+    if expression.kind == "template" and len(expression.parts) == 1:
+        return _as_data(expression.parts[0])
+    return expression.value if expression.kind == "literal" else None
 
 
 def _literals(expression: Expression) -> Iterator[str]:
