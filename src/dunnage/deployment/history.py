@@ -57,6 +57,8 @@ def begin_revision(
     if request:
         chosen = selection_flags(request.components, request.layers)
         arguments = (*chosen, *["--prune"] * request.prune, *arguments)
+    if session.settings.policy.forget_policies:
+        arguments = (*arguments, "--forget-policies")
     history.append(
         Revision(
             number=_next_number(record),

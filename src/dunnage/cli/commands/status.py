@@ -73,7 +73,8 @@ def history(terminal: Terminal, name: str, revision: int | None, **options: Any)
 
     revisions = dunnage.history(name, revision, on_event=terminal.on_event, **options)
     data = {"revisions": [each.model_dump(mode="json") for each in revisions]}
-    terminal.result(data, lambda: history_lines(revisions, whole=revision is not None))
+    whole = revision is not None
+    terminal.result(data, lambda: history_lines(revisions, terminal.access, whole=whole))
 
 
 @click.command()

@@ -14,12 +14,15 @@ from dunnage.verbs.report.notices import revision_notices
 from dunnage.verbs.report.verdicts import state
 
 if TYPE_CHECKING:
+    from dunnage.deployment.suggested_commands import Access
     from dunnage.verbs.status import HistoryEntry
 
 _IN_DETAIL, _MOST_RESOURCES, _INDENT = 10, 8, "    "
 
 
-def history_lines(revisions: Sequence[HistoryEntry], *, whole: bool = False) -> Iterator[Text]:
+def history_lines(
+    revisions: Sequence[HistoryEntry], access: Access | None = None, *, whole: bool = False
+) -> Iterator[Text]:
     """A table, with details under the last rows. Only with `whole` are all resources listed."""
     rows = [
         (
@@ -40,13 +43,13 @@ def history_lines(revisions: Sequence[HistoryEntry], *, whole: bool = False) -> 
     for index, (row, each) in enumerate(zip(table, revisions, strict=True)):
         yield row
         if len(revisions) - index <= _IN_DETAIL:
-            yield from _detail_lines(each, None if whole else _MOST_RESOURCES)
+            yield from _detail_lines(each, None if whole else _MOST_RESOURCES, access or {})
     yield line(("* `dunnage rollback` can go back to it.", "dim"))
     if not whole:
         yield line(("Add a revision's number to see all that it changed.", "dim"))
 
 
-def _detail_lines(revision: HistoryEntry, most: int | None) -> Iterator[Text]:
+def _detail_lines(revision: HistoryEntry, most: int | None, access: Access) -> Iterator[Text]:
     if revision.deployment_file:
         yield line(_INDENT, (f"with {revision.deployment_file}", "dim"))
     if details := revision.details:
@@ -63,4 +66,4 @@ def _detail_lines(revision: HistoryEntry, most: int | None) -> Iterator[Text]:
             )
         if most and details.resources[most:]:
             yield line(_INDENT, (f"and {len(details.resources) - most} more", "dim"))
-    yield from notice_lines(revision_notices(revision), _INDENT, named=True)
+    yield from notice_lines(revision_notices(revision, access), _INDENT, named=True)

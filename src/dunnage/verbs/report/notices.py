@@ -97,9 +97,9 @@ def drift_notices(node: NodeDrift, check: DriftCheck) -> list[Notice]:
     return _completed(notices, check.access, node.node)
 
 
-def revision_notices(revision: Revision) -> list[Notice]:
+def revision_notices(revision: Revision, access: Access) -> list[Notice]:
     """Why it failed, and what its record leaves out."""
-    notices = _causes_in(revision)
+    notices = _completed(_causes_in(revision), access)
     if not (details := revision.details):
         if revision.result == "failed" or revision.changes:
             notices.append(Notice("info", "Only its result and counts are recorded."))
