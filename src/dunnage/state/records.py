@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_serializer, model_validator
 
 from dunnage import formats
 from dunnage.archive.content_store import Blob
@@ -288,6 +288,9 @@ class Revision(Frozen):
     """None while it runs, if it is too old, or if the dunnage that wrote it kept only counts."""
 
 
+_FORMAT_WITH_POLICIES = 2
+
+
 class DeploymentRecord(Frozen):
     format: int = formats.RECORD
     name: str
@@ -310,6 +313,18 @@ class DeploymentRecord(Frozen):
     """The operator's and the latest package's, which later commands have to pass too."""
     pending: dict[str, str] = {}
     """The nodes that a deploy set out to apply and has not finished, each with its layer."""
+
+    @field_serializer("format")
+    def _raised_by_policies(self, version: int) -> int:
+        """0.1.0 would deploy past the policies and then drop them, so it has to refuse these."""
+        return _FORMAT_WITH_POLICIES if self.policies else version
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_with_policies(cls, data: Any) -> Any:
+        has_policies = isinstance(data, dict) and data.get("policies")
+        is_known = has_policies and data.get("format") == _FORMAT_WITH_POLICIES
+        return data | {"format": formats.RECORD} if is_known else data
 
     @property
     def all_runs(self) -> list[Revision]:
