@@ -59,6 +59,29 @@ def test_rules_for_other_inputs_are_emptied_and_keep_their_lines():
     assert (emptied.count("\n"), "input.kind" in emptied) == (text.count("\n"), False)
 
 
+@pytest.mark.parametrize(
+    ("code", "inputs"),
+    [
+        ('deny contains "x" if input.resource_changes[_]', {PLAN}),
+        ('deny contains "x" if input.spec.hostPID', {OBJECTS}),
+        ('deny contains "x" if input.dropped[_]', {WHOLE}),
+        ('deny contains "x" if { is_pod with input as input.nodes[_].native }', {WHOLE}),
+    ],
+)
+def test_in_the_package_dunnage_too_a_rule_runs_on_what_it_reads(code, inputs):
+    [check] = Modules({"it.rego": f"package dunnage\nis_pod if input.kind\n{code}\n"}).checks
+    assert check.inputs == inputs
+
+
+def test_a_constant_or_a_condition_with_a_checks_name_is_not_emptied():
+    text = """package main
+        deny_ports := {22, 3389}
+        deny_enabled if not input.parameters.off
+        deny contains "x" if { deny_enabled; input.resource_changes[_].change.port in deny_ports }
+    """
+    assert Modules({"a.rego": text}).for_input(PLAN) == {"a.rego": text}
+
+
 def test_only_the_data_that_is_read_is_taken_from_beside_the_rules(tmp_path):
     files = {
         "it.rego": 'package main\ndeny contains "x" if input.kind in [data.kinds, data.by.team]',

@@ -108,9 +108,13 @@ class Modules:
             self._classify(check)
 
     def for_input(self, kind: Input) -> dict[str, str]:
-        """The files, in which each check for other inputs finds nothing. Lines stay in place."""
-        files = dict(self._files)
-        for rule in (each for each in reversed(self.checks) if kind not in each.inputs):
+        """The files, in which each check for other inputs finds nothing. Lines stay in place.
+
+        A constant or a condition may have a check's name, as `deny_ports` has, and must stay.
+        """
+        files, running = dict(self._files), [each for each in self.checks if kind in each.inputs]
+        kept = {*running, *(rule for each in running for rule in self._used_constants(each))}
+        for rule in (e for e in reversed(self.checks) if e not in kept and not e.is_boolean):
             first, last, text = rule.tokens[0], rule.tokens[-1], files[rule.file]
             end = last.start + len(last.text)
             forms = {"contains": f" contains {_NEVER}", "[": f"[{_NEVER}]"}
@@ -119,11 +123,22 @@ class Modules:
             files[rule.file] = text[: first.start] + stub + lines + text[end:]
         return files
 
-    def _classify(self, check: Rule) -> None:
-        reached = {check: None}
-        for rule in (pending := [check]):
+    def _reached(self, start: Rule) -> list[Rule]:
+        """The rule, and all that it uses, also through others."""
+        reached = {start: None}
+        for rule in (pending := [start]):
             pending += (each for each in dict.fromkeys(self._uses[rule]) if each not in reached)
             reached |= dict.fromkeys(self._uses[rule])
+        return list(reached)
+
+    def _used_constants(self, check: Rule) -> Iterator[Rule]:
+        """The rules with a check's name that it uses, and that read no input."""
+        for rule in (each for each in self._reached(check)[1:] if each.is_check):
+            if all(r[0] != "input" for each in self._reached(rule) for r in self._references[each]):
+                yield rule
+
+    def _classify(self, check: Rule) -> None:
+        reached = self._reached(check)
         references = {each for rule in reached for each in self._references[rule]}
         self.data |= {
             ".".join(each[:2])
@@ -131,7 +146,9 @@ class Modules:
             if each[0] == "data" and each[1:2] != ("conftest",) and not any(self._named_by(each))
         }
         check.reads = {each[1] for each in references if each[0] == "input" and each[1:]}
-        if check.package[:1] == (WHOLE_PLAN_PACKAGE,):
+        is_on_a_part = check.reads & (_IN_TERRAFORM | _IN_EVERY_OBJECT)
+        is_on_the_whole = check.reads & _IN_WHOLE_PLAN or not is_on_a_part
+        if check.package[:1] == (WHOLE_PLAN_PACKAGE,) and is_on_the_whole:
             check.inputs = {"whole-plan"}
         elif ("input",) in references:
             words = {token.text.strip('"`') for rule in reached for token in rule.tokens}
