@@ -84,6 +84,21 @@ def test_a_deferred_part_is_denied_at_its_turn_also_from_a_saved_plan(define, ru
     assert cloud.changes() == ["create net"]
 
 
+def test_a_saved_plan_cannot_replace_a_remembered_policy(define, run, cloud, tmp_path):
+    write(tmp_path, {"it.rego": forbidding("create")})
+    run("deploy", define(fake("first")), "-c", "--policy=it.rego")
+    write(tmp_path, {"it.rego": forbidding("nothing")})
+    db = fake("db", inputs={"value": "${{ outputs.net.id }}"})
+    source = define(fake("first"), fake("net"), db)
+    run("plan", source, "--policy=it.rego", "--out=saved")
+    said = run("deploy", source, "-c", "--plan=saved", code=1).err
+    assert "another version of the policy" in said
+    assert "no create of db" in said
+    assert "no create of db" in run("deploy", source, "-c", code=1).err
+    run("deploy", source, "-c", "--forget-policies")
+    assert "deploy --forget-policies" in run("history", "demo").out
+
+
 def test_a_packages_policy_covers_its_own_parts_and_their_removal(define, run, cloud):
     def deploy(version, inner_rule, code=0):
         inner = package(fake("db", {"version": version}), name="inner", policies=["rules"])

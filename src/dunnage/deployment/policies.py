@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,14 +32,14 @@ class Policies:
         self._imposed: list[Policy] = []
         self._packaged: list[Policy] | None = None
         self._carried: dict[str, Carried] = {}
-        self._program: Path | None = None
+        self._own_program: Callable[[], Path | None] = partial(find_helper, _PROGRAM)
 
     @cached_property
     def given(self) -> Sequence[Policy] | None:
         """The operator's, if this command has any word on them. They replace remembered ones."""
         policies = read_policies(self._session.settings)
         for each in self._remembered(packaged=False) if policies else ():
-            if not any(each.name == new.name or each.files == new.files for new in policies or ()):
+            if not any(_is_version(each, new) for new in policies or ()):
                 summary = f"the policy {each.name} no longer holds, since --policy names others"
                 self._session.settings.warn(Problem(summary, remedy="To keep it, name it too."))
         return policies
@@ -50,9 +50,11 @@ class Policies:
 
     def to_remember(self) -> tuple[Policy, ...]:
         """What the deployment's record is to hold once this command begins its changes."""
-        newer = [each for each in self._added if each.scope is None and self.given is None]
-        operators = [p for p in self._operators() if all(p.name != n.name for n in newer)]
-        return (*operators, *newer, *self._packages())
+        operators = list(self._operators())
+        for each in self._added if self.given is None else ():
+            if each.scope is None and not any(_is_version(each, known) for known in operators):
+                operators.append(each)
+        return (*operators, *self._packages())
 
     def use_package(self, resolver: Resolver) -> None:
         """Take the policies of the package to deploy, and of the packages nested in it."""
@@ -74,22 +76,30 @@ class Policies:
 
     def add_saved(self, policies: Iterable[Policy]) -> None:
         """Add those that a saved plan was checked with. A file cannot take any away."""
-        self._added += policies
+        for each in policies:
+            self._added.append(each)
+            if self.given is None and any(
+                each.name == known.name and each != known for known in self._operators()
+            ):
+                summary = f"the plan passed another version of the policy {each.name}"
+                remedy = "Both hold now. For later commands to use the new one, add --policy."
+                self._session.settings.warn(Problem(summary, remedy=remedy))
 
     def impose(self, policies: Iterable[Policy], program: Path | None) -> None:
         """Add the controller's, which are not remembered, and name this machine's conftest."""
-        self._imposed, self._program = list(policies), program
+        self._imposed, self._own_program = list(policies), lambda: program
 
     def conftest_for(self, policy: Policy) -> Conftest:
         """An operator's policy never runs on a program from a package, which could be a fake."""
-        session, program = self._session, self._program
+        session = self._session
+        program: Path | None = None
         if policy.scope is not None:
             own = (r for r in session.ledger.nodes.values() if _is_in(r.owner, policy.scope))
             recorded = (tool for record in own for tool in record.desired.tools)
             tool = self._carried.get(policy.scope) or _conftest_among(recorded)
             if tool and all(session.content.has(blob.digest) for blob in tool.files.values()):
                 program = session.content.folder(tool.files, tool.links) / tool.executable
-        return _conftest(session.settings, program)
+        return _conftest(session.settings, program or self._own_program())
 
     def _operators(self) -> Sequence[Policy]:
         return self._remembered(packaged=False) if self.given is None else self.given
@@ -117,7 +127,7 @@ def read_policies(settings: RunSettings) -> list[Policy] | None:
         path, here = Path(os.path.abspath(host.typed_path(given))), Path.cwd()  # noqa: PTH100
         name = (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
         policy, warnings = read_policy(path, [*map(host.typed_path, flags.policy_data)], name)
-        policies.append(_conftest(settings, None).compile(policy))
+        policies.append(_conftest(settings, find_helper(_PROGRAM)).compile(policy))
         for warning in warnings:
             settings.warn(warning)
     return policies if policies or flags.forget_policies else None
@@ -126,7 +136,7 @@ def read_policies(settings: RunSettings) -> list[Policy] | None:
 def _conftest(settings: RunSettings, program: Path | None) -> Conftest:
     from dunnage.policy.conftest import Conftest
 
-    if not (program := program or find_helper(_PROGRAM)):
+    if not program:
         raise DunnageError(
             "a policy needs conftest, which is not in dunnage's kit, in its cache or on PATH",
             detail="An operator's policy is never run by a conftest that a package brings.",
@@ -144,6 +154,11 @@ def _conftest_among(tools: Iterable[Carried]) -> Carried | None:
 def _is_in(component: str, scope: str) -> bool:
     """Whether a component is that package's own, and not one of a package nested in it."""
     return component.startswith(scope) and "/" not in component.removeprefix(scope)
+
+
+def _is_version(one: Policy, other: Policy) -> bool:
+    """Whether they are one policy, which was edited or read from another path."""
+    return one.name == other.name or one.files == other.files
 
 
 def _distinct(policies: Sequence[Policy]) -> list[Policy]:
