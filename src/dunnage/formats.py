@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 PACKAGE = 1
 """Its manifest, and a differential package's list of what it leaves out."""
 RECORD = 1
-"""Records and all that lies beside them. A node's record speaks for the rest of its directory."""
+"""Records and all that lies beside them. A node's record speaks for the rest of its directory.
+
+A deployment's record that has policies is written as format 2, so the next version is 3.
+"""
 STORE = 1
 """How keys and locks are laid out in a bucket or a cluster."""
 PLAN = 1
