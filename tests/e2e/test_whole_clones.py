@@ -81,6 +81,22 @@ def test_a_clone_in_the_air_gap_is_whole(programs, tmp_path, monkeypatch):
         assert (far / "a.bin").read_text() == "old"
 
 
+@pytest.mark.slow
+def test_lfs_files_that_the_origin_has_lost(programs, tmp_path, monkeypatch):
+    programs.require(GIT_LFS)
+    monkeypatch.setenv("PATH", f"{programs.bin}{os.pathsep}{os.environ['PATH']}")
+    git(tmp_path, "lfs", "install", "--skip-repo")
+    url = repository(app := tmp_path / "app", {".gitattributes": "*.bin filter=lfs", "a.bin": "a"})
+    shutil.rmtree(app / ".git/lfs/objects")
+    with pytest.raises(DunnageError, match="cannot fetch the Git LFS files") as refused:
+        create(tmp_path, url)
+    assert refused.value.problems[0].detail.startswith("a.bin\n")
+    commit(write(app, {"a.bin": "newer"}), "second")
+    events = []
+    create(tmp_path, url, on_event=events.append)
+    assert "only other refs or older commits" in str(events)
+
+
 def test_a_submodule_that_cannot_be_fetched(tmp_path):
     url = repository(tmp_path / "app", lib=repository(tmp_path / "lib"))
     shutil.rmtree(tmp_path / "lib")

@@ -57,7 +57,10 @@ class Clone:
         problems: list[Problem] = []
         if uses_lfs(self.git):
             emit = self._context.fetcher.emit
-            problems += fetch_lfs(self.git, self._remote, self._label, target, emit)
+            try:
+                problems += fetch_lfs(self.git, self._remote, self._label, target, emit)
+            except DunnageError as error:  # such as that there is no git-lfs
+                problems += error.problems
         self._write(target, head, self.git.refs())
         return problems
 

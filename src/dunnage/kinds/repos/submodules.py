@@ -16,14 +16,14 @@ from dunnage.kinds.repos.git import Git, text_of
 LISTING = "submodules.json"
 """In a packed repository's `.git`. Each submodule, at any depth, is in `modules/FOLDER/.git`."""
 
-_Name = Annotated[str, Field(pattern=r"^[\w-][\w.-]*$")]
+_Name = Annotated[str, Field(pattern=r"^[^/\\]+$")]
 _SCP_LIKE = re.compile(r"([^/:]+):(?!//)/?(.*)")
-_SIBLING = re.compile(r"(?:\./)*\.\./([\w-][\w.-]*?)(?:\.git)?/?")
+_SIBLING = re.compile(r"(?:\./)*\.\./(\.?[\w-][\w.-]*?)(?:\.git)?/?")
 
 
 class Submodule(Frozen):
     url: str
-    folder: _Name
+    folder: Annotated[str, Field(pattern=r"^\d+$")]
     name: _Name
     """On the server, as for any other repository with this URL."""
     siblings: tuple[_Name, ...]
