@@ -6,7 +6,7 @@ import json
 import pytest
 
 from dunnage.archive.reader import Archive
-from tests.bed.cli import package, write
+from tests.bed.cli import package, root, write
 from tests.bed.programs import COSIGN
 from tests.bed.sigstore import ISSUER, Sigstore
 from tests.e2e.test_signing import rewritten
@@ -174,7 +174,8 @@ def test_inherited_and_exported_variables(cli):
     assert "is a secret" in cli("plan", archive, "--config=prod.yaml", code=1).err
 
 
-def test_a_keyless_signature_is_checked_at_create(cli, programs):
+def test_a_keyless_signature_is_checked_at_create(cli, programs, monkeypatch):
+    monkeypatch.chdir(cli.cwd)
     programs.require(COSIGN)
     write(cli.cwd, {"a/zarf.yaml": package({"name": "c", "required": True}, name="a")})
     unsigned, sigstore = cli.cwd / cli.json("create", "a", "--skip-sbom")["path"], Sigstore()
@@ -192,3 +193,29 @@ def test_a_keyless_signature_is_checked_at_create(cli, programs):
         cli("new", write(cli.cwd / name, {"uds-bundle.yaml": bundle}))
         said = cli("create", name, "--skip-sbom", code=code).err
     assert "not a valid one" in said
+
+
+def test_an_inherited_ephemeral_variable_is_not_stored(cli, project):
+    module = """
+    variable "pin" {
+      ephemeral = true
+      validation {
+        condition     = length(var.pin) == 8
+        error_message = "It did not arrive."
+      }
+    }
+    """
+    held = {"source": "inner", "inheritVariables": True}
+    source = project(
+        {"name": "held", "required": True, "package": held},
+        files={
+            "inner/dunnage.yaml": package(root("net"), name="inner"),
+            "inner/net/main.tf": module,
+        },
+    )
+    for name in ("pin", "held.pin"):
+        store = cli.cwd / name
+        said = cli("deploy", source, f"--store={store}", f"--set={name}=hunter-1", "--confirm").text
+        stored = [each.read_bytes() for each in store.rglob("*") if each.is_file()]
+        assert stored
+        assert "hunter-1" not in str([said, stored])

@@ -21,7 +21,6 @@ _SAME_OPTIONS = ("architecture", "retries")
 _FLAGS = {
     "insecure": "--plain-http or --insecure-skip-tls-verify",
     "log_level": "--log-level",
-    "oci_concurrency": "--oci-concurrency",
     "tmp_dir": "--tmpdir",
 }
 _OWN_SETTINGS = ("UDS_CONFIG", "UDS_ARCHITECTURE", "UDS_ARCH")
