@@ -68,7 +68,7 @@ def test_steps_run_from_their_serialised_form_in_another_process(source, monkeyp
             events.extend(progress)
             return StepResult.model_validate_json(json.dumps(last["result"]))
 
-    monkeypatch.setattr(runner_choice, "LocalRunner", lambda records: Elsewhere())
+    monkeypatch.setattr(runner_choice, "LocalRunner", lambda **_: Elsewhere())
     assert dunnage.deploy(source, confirm=True).total == {"create": 2}
     assert verbs == ["plan", "apply", "plan", "apply"]
     assert sum(event.get("stage") == "finished" for event in events) == 2

@@ -176,6 +176,7 @@ def test_every_deployment_file_passes_the_schema(tmp_path):
 
 def test_every_command_parses(monkeypatch, tmp_path):
     write(tmp_path, {"password.txt": "what --set-file reads", **DEPLOYMENT_FILES})
+    write(tmp_path, {"bundle/deployment.yaml": "name: bundle"})
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("STATE_PASSPHRASE", "what --set-env reads")
     monkeypatch.setattr(click.Command, "invoke", lambda *_: None)
