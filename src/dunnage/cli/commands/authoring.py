@@ -92,7 +92,7 @@ def _rendering_commands(source: Decorator) -> list[click.Command]:
         return show
 
     return [
-        command("manifests", "Print what the charts and manifests render, with no cluster."),
+        command("manifests", "Render the charts and manifests, with no cluster."),
         command("values-files", "Print the values that each chart is given."),
     ]
 
