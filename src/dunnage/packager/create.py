@@ -45,6 +45,7 @@ from dunnage.packager.sbom_read import write_sbom
 from dunnage.packager.settings import BuildSettings
 from dunnage.packager.typed_values import packaged_values
 from dunnage.protocol.registry import block_models, referring_keys
+from dunnage.sources.download_cache import DownloadCache
 from dunnage.sources.lock import LOCK_FILE, LockFile
 
 
@@ -198,7 +199,7 @@ def build(
     outputs = outputs_of(BuiltPackage(assembly, blocks=blocks))
     raise_errors(find_links(definition, referring_keys()).check_outputs(outputs))
     if not within:
-        content.trim(keep=assembly.checksums.values())
+        DownloadCache(fetcher.cache).trim(keep=assembly.checksums.values())
     return assembly
 
 
