@@ -139,7 +139,7 @@ def test_a_key_keeps_out_all_that_it_did_not_sign(run, monkeypatch):
         ((rewritten(signed, "keyless.tar", bundle=keyless), *key), "keyless"),
         ((signed, "--key", ZARF / "signed-image.pub"), "does not match"),
         ((signed, "--key", "cosign.key"), "is a private key"),
-        ((signed, "--key", "https://keys.invalid/a"), "keys at https://"),
+        ((signed, "--key", "http://127.0.0.1:1/a"), "keys at http://"),
         ((signed, "--key", ""), "it is empty"),
         (("one", *key), "no signature"),
         (("--verify", signed), "no key was given"),

@@ -61,6 +61,11 @@ def encoded(key: PublicKey, encoding: serialization.Encoding = serialization.Enc
 
 
 def read_public(place: str) -> PublicKey:
+    if place.startswith("https://"):  # over plain HTTP, anyone on the way could swap the key
+        from dunnage.sources import http
+
+        data = http.get(place, lambda response: response.read())
+        return parse_public(data.decode(errors="replace"), http.shown(place))
     text = cosign.public_key_of(place) if cosign.in_a_kms(place) else _read(place)
     return parse_public(text, place)
 
