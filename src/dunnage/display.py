@@ -25,6 +25,7 @@ _ACTIONS = {
     "push": ("to push", "pushed"),
     "run": ("to run", "run"),
     "forget": ("to forget", "forgotten"),
+    "refresh": ("to refresh", "refreshed"),
     "unknown": ("with an unknown action", "changed by an unknown action"),
 }
 _INVISIBLE = re.compile(

@@ -10,7 +10,8 @@ from dunnage.frozen import Frozen
 CAUSES = "causes"
 """The fact that lists each `Cause` of a node's last apply or destroy, if that failed."""
 GRAVEST_FIRST = (
-    "unknown", "delete", "replace", "update", "create", "import", "move", "forget", "push", "run"
+    "unknown", "delete", "replace", "update", "create", "import", "move", "forget", "refresh",
+    "push", "run",
 )  # fmt: skip
 """The actions that change something, from the most destructive."""
 

@@ -28,6 +28,7 @@ _MARKS = {
     "import": ("←", "cyan"),
     "move": ("→", "cyan"),
     "forget": (".", "cyan"),
+    "refresh": ("≈", "cyan"),
     "push": ("↑", "green"),
     "run": ("$", "cyan"),
     "read": ("?", "dim"),

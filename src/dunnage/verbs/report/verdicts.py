@@ -60,6 +60,7 @@ _STATES = {
     "import": Verdict("import", "info", "←"),
     "move": Verdict("move", "info", "→"),
     "forget": Verdict("forget", "info", "."),
+    "refresh": Verdict("refresh", "info", "≈"),
     "push": Verdict("push", "good", "↑"),
     "run": Verdict("run", "info", "$"),
     "read": Verdict("read", "none", "?"),
