@@ -17,7 +17,7 @@ from dunnage.cli.json_log import log_line, problem_line
 from dunnage.cli.progress import Progress
 from dunnage.cli.views import problems
 from dunnage.cli.views.text import line, prose
-from dunnage.deployment.suggested_commands import Access, problem_with_access
+from dunnage.deployment.suggested_commands import Access, problem_with_access, results_with_access
 from dunnage.display import one_line, visible
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import ChildOutput, Event, Warned
@@ -127,7 +127,9 @@ class Terminal:
 
     def result(self, data: Any, lines: Callable[[], Iterable[Text]]) -> None:
         if self._as_json:
-            self._print_json(data.model_dump(mode="json") if isinstance(data, BaseModel) else data)
+            self._print_result(
+                data.model_dump(mode="json") if isinstance(data, BaseModel) else data
+            )
         else:
             self._print(self._out, lines())
 
@@ -152,7 +154,7 @@ class Terminal:
             data = denied.model_dump(mode="json") | data
         self._print(self._err, map(problem_line, found) if self._logs_json else lines)
         if self._as_json:
-            self._print_json(data | {"problems": problems.as_data(found)})
+            self._print_result(data | {"problems": problems.as_data(found)})
 
     def ask_variable(self, variable: Variable) -> str | None:
         import getpass
@@ -221,6 +223,9 @@ class Terminal:
                 console.file.write("".join(f"{each.plain.expandtabs()}\n" for each in lines))
             elif lines:
                 console.print(Text("\n").join(lines), soft_wrap=True)
+
+    def _print_result(self, data: Any) -> None:
+        self._print_json(results_with_access(data, self.access) if self.access else data)
 
     def _print_json(self, data: Any) -> None:
         with self._progress.paused():

@@ -111,6 +111,18 @@ def problem_with_access(problem: Problem, access: Access) -> Problem:
     return replace(problem, summary=summary, detail=detail, remedy=remedy)
 
 
+def results_with_access(data: Any, access: Access) -> Any:
+    """Complete the `importCommand` of each untracked resource in a result's JSON."""
+    if isinstance(data, list):
+        return [results_with_access(each, access) for each in data]
+    if not isinstance(data, dict):
+        return data
+    found = {key: results_with_access(each, access) for key, each in data.items()}
+    if isinstance(command := data.get("importCommand"), str) and "disposable" in data:
+        found["importCommand"] = completed(command, access)
+    return found
+
+
 def selection_flags(components: Sequence[str], layers: Sequence[str]) -> Iterator[str]:
     for flag, names in (("--layer", layers), ("--components", components)):
         yield from (flag, ",".join(names)) if names else ()
