@@ -65,3 +65,8 @@ def named_secrets_at(path: Sequence[str | int], value: Any) -> Iterator[str]:
     for key in reversed(path):
         value = {key: value}
     return named_secrets(value)
+
+
+def is_private_key(text: str) -> bool:
+    """Whether the text holds an age identity or a PEM key, rather than naming a file."""
+    return "AGE-SECRET-KEY-" in text.upper() or "PRIVATE KEY" in text

@@ -18,6 +18,7 @@ from dunnage.definition.schema import validate
 from dunnage.definition.selection import split_scope
 from dunnage.definition.values import parse_values
 from dunnage.errors import DunnageError, Location, Problem, raise_errors
+from dunnage.secret_names import is_private_key
 
 _SOURCES = ("fromEnv", "fromFile")
 
@@ -40,6 +41,12 @@ def _not_empty(written: str) -> str:
 
 def _from_the_file(written: str, info: ValidationInfo) -> str:
     return beside(info.context or Path(), written)
+
+
+def _not_a_key(written: str) -> str:
+    if is_private_key(written):
+        raise ValueError("it holds a private key, and must name a file that has the key")
+    return written
 
 
 def _scoped_from_the_file(written: str, info: ValidationInfo) -> str:
@@ -82,7 +89,7 @@ class DeploymentFile(Settings):
     """The deployment's name, in place of NAME."""
     store: FilePath | None = None
     """Where records and state are kept: a directory, or an `s3://` or `kubernetes://` address."""
-    identity: FilePath | None = None
+    identity: Annotated[FilePath, AfterValidator(_not_a_key)] | None = None
     """A file with the private key of an encrypted store, as for `--identity`."""
     layer_stores: dict[str, FilePath] = {}
     """A store of its own for each of these layers."""

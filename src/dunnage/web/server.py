@@ -15,6 +15,7 @@ from dunnage.deployment.suggested_commands import Access
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Event, Warned
 from dunnage.packager.options import Options
+from dunnage.state.stores.base import NoKey
 from dunnage.verbs.overview import overview
 from dunnage.verbs.report.notices import with_given_files
 from dunnage.web.pages import content_policy, status_page
@@ -71,7 +72,8 @@ class PageServer(socketserver.ThreadingTCPServer):
         try:
             found = overview(name, with_zarf=self._with_zarf, **options)
         except DunnageError as error:
-            code = HTTPStatus.NOT_FOUND if name else HTTPStatus.INTERNAL_SERVER_ERROR
+            is_absent = name and not isinstance(error, NoKey)
+            code = HTTPStatus.NOT_FOUND if is_absent else HTTPStatus.INTERNAL_SERVER_ERROR
             return code, status_page([], error.problems, served=True)
         found = [with_given_files(each, self._access) for each in found]
         return HTTPStatus.OK, status_page(found, problems, served=True, listing=name is None)

@@ -9,8 +9,9 @@ import pyrage
 
 from dunnage import disk, host
 from dunnage.errors import DunnageError
+from dunnage.secret_names import is_private_key
 from dunnage.state.encryption import kms
-from dunnage.state.encryption.identities import is_private_key, key_lines
+from dunnage.state.encryption.identities import key_lines
 
 _FORMS = (
     "Give an age public key (age1…), an SSH public key (ssh-ed25519 or ssh-rsa), the ARN of an "

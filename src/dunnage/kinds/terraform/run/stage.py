@@ -23,9 +23,13 @@ from dunnage.errors import DunnageError
 from dunnage.frozen import Frozen
 from dunnage.hcl.zarf_tokens import substitute
 from dunnage.kinds.terraform.packed import TREE
+from dunnage.kinds.terraform.run.diagnostics import BACKEND_FILE, INPUTS_FILE
 from dunnage.kinds.terraform.run.root import Root
 from dunnage.state.records import digest_of
 
+PLAN_FILE = "plan.tfplan"
+STEP_FILES = (INPUTS_FILE, BACKEND_FILE, PLAN_FILE)
+"""In `Workspace.private`, for the length of one step. They hold its inputs."""
 _SPARE = ("_",) * 4
 Levels = tuple[str, ...]
 

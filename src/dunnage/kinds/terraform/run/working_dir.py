@@ -29,7 +29,7 @@ from dunnage.kinds.terraform.run.inputs import input_lines, input_values
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terraform.run.provider_check import drop_hashes
 from dunnage.kinds.terraform.run.root import COMPUTED_BACKEND, Root
-from dunnage.kinds.terraform.run.stage import Workspace
+from dunnage.kinds.terraform.run.stage import PLAN_FILE, STEP_FILES, Workspace
 from dunnage.kinds.terraform.run.variable_files import loaded_automatically, remove_automatic_files
 from dunnage.kinds.terraform.tfstate.errored import (
     ERRORED,
@@ -77,7 +77,7 @@ class WorkingDir:
         self.root.learn(read_secrets(run, self.root.key))
         self.workspace = self.workspace_type(step.places.workspace, run.content)
         self.journal = self.workspace.folder / JOURNAL
-        self.plan_file = self.workspace.private / "plan.tfplan"
+        self.plan_file = self.workspace.private / PLAN_FILE
         self.kept = KeptState(run, self.workspace)
         self.rescue_state()
         self.kept.recover()
@@ -364,6 +364,6 @@ def open_root(run: Run, opener: type[WorkingDir] = WorkingDir) -> Iterator[Worki
             yield opened
     finally:
         if not run.stop.abandoned:  # or else an engine may still be reading them
-            for name in (INPUTS_FILE, BACKEND_FILE, opened.plan_file.name):
+            for name in STEP_FILES:
                 (opened.workspace.private / name).unlink(missing_ok=True)
             opened.wipe_ephemeral_files()
