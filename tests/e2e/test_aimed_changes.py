@@ -39,7 +39,7 @@ def test_environments_and_aimed_changes(cli, tmp_path):
     files = {
         "src/dunnage.yaml": definition,
         "src/net/main.tf": _NET,
-        "src/net/env/dev.tfvars": 'zone = "dev-1"',
+        "src/net/env/dev.tfvars": 'zone = "dev-1"\nphrase = "for-all"',
         "src/net/env/prod.tfvars": 'zone = "prod-1"',
         "src/app/main.tf": _APP,
         "prod.tfvars": 'size = 2 * 4\nphrase = "open-sesame"\n',
@@ -53,6 +53,9 @@ def test_environments_and_aimed_changes(cli, tmp_path):
     prod = ("--config", tmp_path / "prod.yaml")
 
     assert "Did you mean 'env/prod.tfvars'?" in cli("plan", *prod, "--set", "ENV=prd", code=1).text
+    cli("plan", archive, "--set", "ENV=prod", "--set", "PHRASE=mine", "--components", "net/")
+    lost = cli("plan", archive, "--set", "ENV=dev", "--set", "PHRASE=mine", code=1).text
+    assert "--set PHRASE would have no effect" in lost
     refused = cli("plan", *prod, "--var-file", tmp_path / "wired.tfvars", code=1).text
     assert "which app takes from outputs.net.id" in refused
     assert "Did you mean 'zone'?" in refused

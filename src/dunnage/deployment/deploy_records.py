@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from dunnage.archive.component_tar import ComponentTar
 from dunnage.deployment.deployment_key import key_to_remember
 from dunnage.deployment.graph import Node
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.revisions import describe_source, save_source
+from dunnage.protocol.registry import kind_named
 from dunnage.state.records import DeploymentRecord, Desired, NodeRecord, now
 
 
@@ -17,8 +19,11 @@ def store_source(resolver: Resolver) -> None:
     session, contents, layers = resolver.session, resolver.package.contents, _layers(resolver)
     request, secrets = resolver.secrets.split(resolver.request, layers)
     # A rollback also applies what --changed left out.
-    skipped = (resolver.graph.nodes[name].previous for name in resolver.aim.unchanged)
-    digests = resolver.digests.union(*(each.digests() for each in skipped if each))
+    skipped = [resolver.graph.nodes[name] for name in resolver.aim.unchanged]
+    tars = (each.tree.package.component_tar(each.component.name) for each in skipped)
+    digests = resolver.digests.union(
+        (tar.digest for tar in tars if tar), *(n.previous.digests() for n in skipped if n.previous)
+    )
     source = describe_source(contents, request, digests, layers)
     session.pins.pin(source.digests)
     save_source(session.ledger, session.content, resolver.source, source, contents, secrets)
@@ -70,6 +75,7 @@ def node_record(
         package=resolver.id,
         source=resolver.source,
         desired=desired,
+        code_digest=code_digest(resolver, node),
         inherited=resolver.programs.inherited(node, desired),
         outputs=previous.outputs if previous else {},
         resources=previous.resources if previous else (),
@@ -83,6 +89,13 @@ def node_record(
         partial=_limits(resolver, node, desired),
         facts=(previous.facts if previous else {}) | facts,
     )
+
+
+def code_digest(resolver: Resolver, node: Node) -> str:
+    """The digest of a node's own share of its component's tar, if its kind can tell that."""
+    blob = node.tree.package.component_tar(node.component.name)
+    tar = ComponentTar(resolver.session.content, blob)
+    return kind_named(node.kind).code_digest(node.part, tar) if blob else ""
 
 
 def _layers(resolver: Resolver) -> list[str]:

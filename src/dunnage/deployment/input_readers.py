@@ -5,13 +5,17 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
+from dunnage.deployment.ephemeral.trace import references_in
+from dunnage.deployment.graph import Node
 from dunnage.deployment.nested_variables import reads_inherited
 from dunnage.deployment.resolve import Resolver
 from dunnage.deployment.variable_mentions import Mentions, mentions_in_files, mentions_in_settings
-from dunnage.errors import Problem, suggest
+from dunnage.errors import DunnageError, Problem, suggest
+from dunnage.protocol.registry import kind_named
 from dunnage.state.leaves import leaves_of
 
 _USES_VALUES = re.compile(r"\$\{\{\s*values\b|sourcePath|\.Values\b")
@@ -25,6 +29,7 @@ class Readers:
         written = resolver.package.definition.document.data["components"]
         self._written = {each["name"]: each for each in written}
         self._mentioned: dict[str, Mentions] = {}
+        self._overridden: dict[str, frozenset[str]] = {}
 
     def of_variable(self, name: str) -> Iterator[str]:
         return (each for each in self._written if self.reads_variable(each, name))
@@ -37,11 +42,22 @@ class Readers:
             return True
         if name in map(str.upper, self._top.components[component].inputs):
             return False  # the input takes its place
-        parts = [node.part for node in self._resolver.graph.own[component]]
-        if any(name in (part.variables or ()) and name not in part.overridden for part in parts):
+        nodes = self._resolver.graph.own[component]
+        if any(name in (n.part.variables or ()) and not self.overrides(n, name) for n in nodes):
             return True
-        is_templated = any(part.variables is None for part in parts)
+        is_templated = any(node.part.variables is None for node in nodes)
         return is_templated and self._mentions(component).has_variable(name)
+
+    def overrides(self, node: Node, name: str) -> bool:
+        """Whether its own files give a variable a value, with the files that this deploy takes."""
+        resolver = self._resolver
+        if name in (node.part.variables or ()) and node.name not in self._overridden:
+            self._overridden[node.name] = frozenset()
+            if node.name in resolver.nodes and references_in(node.part.settings):
+                with suppress(DunnageError):  # preparing reports it, with all else that is wrong
+                    desired = resolver.resolve(node, with_tools=False, strict=False).desired
+                    self._overridden[node.name] = kind_named(node.kind).overridden_with(desired)
+        return name in node.part.overridden or name in self._overridden.get(node.name, ())
 
     def reads_values(self, component: str) -> bool:
         written = json.dumps(self._written[component], default=str)
@@ -117,7 +133,7 @@ def unconnected_variables(
 def unread_variables(resolver: Resolver, readers: Readers, names: set[str]) -> Iterator[Problem]:
     declared = {each.name for each in resolver.package.definition.package.variables}
     for name in sorted(names):
-        overriding = [n.owner for n in resolver.graph.nodes.values() if name in n.part.overridden]
+        overriding = [n.owner for n in resolver.graph.nodes.values() if readers.overrides(n, name)]
         if (name in declared and not overriding) or any(readers.of_variable(name)):
             continue
         if overriding:

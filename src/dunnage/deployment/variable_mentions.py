@@ -36,12 +36,15 @@ class Mentions:
     """A template takes `.Variables` as a whole."""
     values: frozenset[KeyPath] = frozenset()
     """Each path stands for all that is below it."""
+    package: bool = False
+    """A template reads the definition, as `.Pkg`."""
 
     def __or__(self, other: Mentions) -> Mentions:
         return Mentions(
             self.variables | other.variables,
             self.all_variables or other.all_variables,
             self.values | other.values,
+            self.package or other.package,
         )
 
     def has_variable(self, name: str) -> bool:
@@ -82,7 +85,8 @@ def mentions_in_tar(path: Path) -> Mentions:
 
 def _mentions(text: Bytes) -> Mentions:
     values = _paths(each.decode() for each in _VALUES.findall(text))
-    return Mentions(_variables(text), bool(_ALL_VARIABLES.search(text)), values)
+    all_variables, package = bool(_ALL_VARIABLES.search(text)), text.find(b"Pkg") >= 0
+    return Mentions(_variables(text), all_variables, values, package)
 
 
 def _variables(text: Bytes) -> frozenset[str]:

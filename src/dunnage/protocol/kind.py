@@ -16,9 +16,10 @@ from dunnage.definition.references import places_at
 from dunnage.errors import DunnageError, Location
 
 if TYPE_CHECKING:
+    from dunnage.archive.component_tar import ComponentTar
     from dunnage.protocol.pack import Inventory, LintContext, Linted, PackContext
     from dunnage.protocol.steps import Applied, Observed, Planned, PodInputs, Run, StepResult
-    from dunnage.state.records import NodeRecord
+    from dunnage.state.records import Desired, NodeRecord
 
 
 class Stage(IntEnum):
@@ -185,6 +186,17 @@ class Kind(ABC):
     def has_unrecorded_inputs(self, record: NodeRecord, ambient: Mapping[str, str]) -> bool:
         """Whether it takes inputs that no record holds, so that `--changed` must plan it."""
         return False
+
+    def code_digest(self, part: Part, tar: ComponentTar) -> str:
+        """A digest of `part.packed.data` and of all that the part reads from its component's tar.
+
+        With one, `--changed` skips the part though other files in that tar have changed.
+        """
+        return ""
+
+    def overridden_with(self, desired: Desired) -> frozenset[str]:
+        """What joins `Part.overridden` once the references in its settings are resolved."""
+        return frozenset()
 
     def for_pod(self, run: Run) -> PodInputs | StepResult:
         """Gather on this machine what the step's pod needs, or return the result without a pod."""

@@ -227,6 +227,8 @@ class NodeRecord(Frozen):
     source: str = ""
     """Names the package and flags that made it, as the store keeps them."""
     desired: Desired
+    code_digest: str = Field("", exclude_if=lambda digest: not digest)
+    """Of its own share of the component's tar, if its kind can tell that. For `--changed`."""
     inherited: tuple[Carried, ...] = ()
     """Programs of earlier versions, kept until what they made is known to be gone."""
     outputs: dict[str, Output] = {}

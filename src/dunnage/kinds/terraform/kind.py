@@ -85,11 +85,7 @@ class TerraformKind(RootModuleKind):
             context.packed.model_copy(update={"data": recorded}),
             Stage.INFRASTRUCTURE,
             variables=variables_read(root),
-            overridden=frozenset(
-                name.upper()
-                for name in {*root.assigned, *in_env, *always_assigned(root.var_file_choices)}
-                if f"ZARF_VAR_{name.upper()}" not in root.tokens
-            ),
+            overridden=_overridden(root, [*in_env, *always_assigned(root.var_file_choices)]),
             secret_variables=secret_variables(root),
             ephemeral=ephemeral.input_names(),
             ephemeral_settings=tuple(ephemeral.setting_paths()),
@@ -99,6 +95,11 @@ class TerraformKind(RootModuleKind):
             images=images_run(root),
         )
         return [part]
+
+    def overridden_with(self, desired: Desired) -> frozenset[str]:
+        from dunnage.kinds.terraform.run.root import Root
+
+        return _overridden(Root(desired).packed)
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         from dunnage.kinds.terraform import verbs
@@ -122,3 +123,9 @@ def _scanned(root: PackedRoot, context: ExpandContext) -> EphemeralInputs:
 
     folder = posixpath.normpath(f"{context.component}/{TREE}/{root.root}")
     return find_ephemeral(list(packed_code(context, folder.__eq__).values()))
+
+
+def _overridden(root: PackedRoot, more: Sequence[str] = ()) -> frozenset[str]:
+    """The variables that its files set, and `more`. A token takes `--set` all the same."""
+    names = map(str.upper, (*root.assigned, *more))
+    return frozenset(name for name in names if f"ZARF_VAR_{name}" not in root.tokens)

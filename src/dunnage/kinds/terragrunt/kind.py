@@ -27,6 +27,7 @@ from dunnage.protocol.survey import Survey, SurveyRequest
 from dunnage.state.records import Desired
 
 if TYPE_CHECKING:
+    from dunnage.archive.component_tar import ComponentTar
     from dunnage.hcl.ast import Block
     from dunnage.kinds.terragrunt.run.working_dir import UnitWorkingDir
 
@@ -85,6 +86,9 @@ class TerragruntKind(RootModuleKind, Surveys):
             for unit in units
             for ephemeral in [unit.ephemeral or _scanned(unit, code)]
         ]
+
+    def code_digest(self, part: Part, tar: ComponentTar) -> str:
+        return PackedUnit.model_validate(part.packed.data).code_digest
 
     def check(self, desired: Desired, ambient: Mapping[str, str]) -> Sequence[Problem]:
         return check_unit(Unit(desired), ambient)

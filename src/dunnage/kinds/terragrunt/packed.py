@@ -25,6 +25,8 @@ DOWNLOADS_VARIABLE = "DUNNAGE_DOWNLOADS"
 """Leads a stack's remote sources to `DOWNLOADS`."""
 NEVER_APPLIED = "/"
 """In place of a unit's name, for a dependency outside the tree that has no state anywhere."""
+READS_INPUTS = re.compile(rb"dependency\.[\w-]+\.inputs")
+"""Finds a configuration that reads another unit's inputs."""
 
 
 class GeneratedFrom(Frozen):
@@ -75,6 +77,8 @@ class PackedUnit(PackedRoot):
     """Terragrunt can read its outputs even if dunnage has never deployed it."""
     unpacked: tuple[Inside, ...] = Field((), exclude_if=lambda folders: not folders)
     """The tree's excluded units that could not be packed, by their directories in it."""
+    code_digest: str = Field("", exclude_if=lambda digest: not digest)
+    """Of the fields above and the files that it may read. A package of 0.1.0 has none."""
 
 
 class PackedTree(Frozen):

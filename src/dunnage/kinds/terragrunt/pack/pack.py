@@ -32,6 +32,7 @@ from dunnage.kinds.terraform.pack.validate import validate_module
 from dunnage.kinds.terragrunt.config.sources import UnitSource
 from dunnage.kinds.terragrunt.config.unit import UnitConfig
 from dunnage.kinds.terragrunt.pack.check import discover_packed
+from dunnage.kinds.terragrunt.pack.code_digest import with_code_digests
 from dunnage.kinds.terragrunt.pack.describe import describe
 from dunnage.kinds.terragrunt.pack.downloads import survey_unit
 from dunnage.kinds.terragrunt.pack.files import choose_files, file_problems, redirect_to_downloads
@@ -110,7 +111,8 @@ class _TreePacker:
             for m, more in units
         }
         order = TopologicalSorter(project.needs).static_order()
-        packed = tuple(described[name] for name in order if name in names)
+        ordered = (described[name] for name in order if name in names)
+        packed = tuple(with_code_digests(ordered, project, mentioned, tree.top, context.folder))
         carried = {each.model_dump_json(): each for each in self._carried}
         data = PackedTree(units=packed).model_dump(mode="json")
         offer_images((each.served for each in packed), context)
