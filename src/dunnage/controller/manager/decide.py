@@ -112,6 +112,7 @@ def refused(
     if decision.start.programs:  # a policy may forbid that image, or init containers
         _go_without_programs(decision.start, why.message, draft)
     else:
+        draft.set(unusable_programs=None)  # it is refused without that image too, as by a quota
         record_failure(draft, decision.start.purpose, why.reason, why.message, stalled=True)
     return ReconcileDecision(
         status=draft.status, notices=draft.notices, ended=(decision.start, "unstarted")

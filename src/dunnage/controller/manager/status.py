@@ -117,6 +117,8 @@ def record_end(draft: StatusDraft, run: PodRun, ending: Ending) -> str:
     if report.digest:
         is_usable = report.programs != draft.status.unusable_programs
         draft.set(programs=report.programs or None if is_usable else None)
+    elif report.outcome == "failed":  # the registry may be down, and not the image at fault
+        draft.set(unusable_programs=None)
     # A run that failed before it reached the plan leaves the approval for the next one.
     spent = (report.plan_digest == run.approved) != (report.outcome == "awaiting-approval")
     if run.approved and (spent or report.outcome in ("applied", "unchanged", "removed")):
