@@ -17,6 +17,7 @@ from dunnage.archive.names import BUNDLE, DEFINITION, LEGACY_SIGNATURE, SIGNATUR
 from dunnage.archive.package import Contents
 from dunnage.archive.rewrite import amended
 from dunnage.errors import DunnageError
+from dunnage.process.redaction import without_url_secrets
 
 _MEDIA_TYPE = "application/vnd.dev.sigstore.bundle.v0.3+json"
 _HASHES: dict[str, hashes.HashAlgorithm] = {
@@ -59,8 +60,9 @@ def check_signature(contents: Contents, signer: str | KeylessSigner, shown_as: s
         key.check(contents.provenance(BUNDLE), contents.definition, shown_as)
         return key.model_dump_json()
     if not is_signed_by(contents, key, shown_as):
+        place = without_url_secrets(str(signer))
         raise DunnageError(
-            f"the signature of {shown_as} does not match the key {signer}",
+            f"the signature of {shown_as} does not match the key {place}",
             detail=f"Another key signed it, or its {DEFINITION} was altered afterwards.",
             remedy=_DISTRUST,
         )

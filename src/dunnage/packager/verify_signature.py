@@ -17,6 +17,7 @@ from dunnage.events import Note, Warned
 from dunnage.packager.locate import label_of, open_built
 from dunnage.packager.options import StrPath
 from dunnage.packager.settings import OpenSettings, SignaturePolicy
+from dunnage.process.redaction import without_url_secrets
 
 if TYPE_CHECKING:
     from dunnage.oci.packages import RemotePackage
@@ -48,7 +49,7 @@ def _check(
         signer = key if isinstance(key, KeylessSigner) else str(key)
         public_key = check_signature(contents, signer, shown)
         if not to_read:
-            emit(Note(text=f"The signature matches {key}"))
+            emit(Note(text=f"The signature matches {without_url_secrets(str(key))}"))
         return Verification(shown, key=public_key)
     if mode == "always":
         raise DunnageError(
