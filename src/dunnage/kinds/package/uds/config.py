@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +24,7 @@ _FLAGS = {
     "log_level": "--log-level",
     "tmp_dir": "--tmpdir",
 }
+_SHORT_FOR_PASSWORD = re.compile(r"(?i)(^|_)(pass|pwd?)$")
 _OWN_SETTINGS = ("UDS_CONFIG", "UDS_ARCHITECTURE", "UDS_ARCH")
 
 
@@ -34,6 +36,8 @@ class Variables:
     """The other keys of each, for the definition."""
     sensitive: dict[str, bool] = field(default_factory=dict)
     """Those that the packages on this machine declare."""
+    paths: dict[str, list[str]] = field(default_factory=dict)
+    """Where each goes in the charts' values."""
 
     def declare(self, name: str, **keys: Any) -> None:
         """An earlier declaration keeps its keys."""
@@ -63,7 +67,8 @@ class ConfigConverter:
     def declare(self, config: Config) -> None:
         """Declare what a file gives, so that no secret of one file is spelled out in another."""
         for _, name, value in self._entries(config):
-            is_secret = self.variables.sensitive.get(name) or _looks_secret(name, value)
+            names = (name, *self.variables.paths.get(name, ()))
+            is_secret = self.variables.sensitive.get(name) or _looks_secret(names, value)
             self.variables.declare(name, sensitive=is_secret)
 
     def deployment_file(self, config: Config, path: Path) -> dict[str, Any]:
@@ -124,14 +129,16 @@ class ConfigConverter:
                 self.notes.append(f"{', '.join(empty)} in {file} has no value, and is left out.")
 
 
-def _looks_secret(name: str, value: Any) -> bool:
-    """Judge by its name, and by what it holds. A text may be YAML or a file's content."""
+def _looks_secret(names: Sequence[str], value: Any) -> bool:
+    """Judge by its name and paths, and by what it holds. A text may be YAML or a file's content."""
     text, held = as_text(value), [value]
     if isinstance(value, str):
         with suppress(DunnageError):
-            held += load_documents(text, name)
+            held += load_documents(text, names[0])
+    keys = [each.rpartition(".")[2] for each in names]
+    is_named_so = any(is_secret_name(key) or _SHORT_FOR_PASSWORD.search(key) for key in keys)
     return (
-        (is_secret_name(name) and is_telling(text) and value not in ([], {}))
+        (is_named_so and is_telling(text) and value not in ([], {}))
         or any(map(is_telling, named_secrets(held)))
         or "PRIVATE KEY-----" in text
         or without_url_secrets(text) != text

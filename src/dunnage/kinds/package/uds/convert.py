@@ -212,6 +212,7 @@ class _Converter:
             )
         keys = {"description": variable.description, "sensitive": variable.sensitive}
         self._variables.declare(name, **keys, **reading)
+        self._variables.paths.setdefault(name, []).append(variable.path)
         if is_file:
             if file:
                 self._notes.append(f"The default of {name} is read where a deploy is started.")
