@@ -108,7 +108,7 @@ class Policies:
         return self._remembered(packaged=True) if self._packaged is None else self._packaged
 
     def _remembered(self, *, packaged: bool) -> list[Policy]:
-        record = self._session.ledger.record
+        record = self._session.guards
         policies = record.policies if record and not self._flags.forget_policies else ()
         return [each for each in policies if (each.scope is not None) == packaged]
 

@@ -23,7 +23,7 @@ from dunnage.deployment.steps import Steps
 from dunnage.deployment.stores.locate import owner_of
 from dunnage.deployment.zarf_secret import ZarfSecrets
 from dunnage.state.ledger import Ledger
-from dunnage.state.records import NodeRecord
+from dunnage.state.records import DeploymentRecord, NodeRecord
 from dunnage.state.stores.base import HeldLock
 
 OpenOther = Callable[[Ledger, RunSettings, str], Ledger]
@@ -47,6 +47,8 @@ class Session:
         self.emit, self.stop, self._open_other = settings.emit, settings.stop, open_other
         self.locks = HeldLocks(self.name, purpose, settings, held)
         self.records_at_start: list[NodeRecord] = []
+        self.in_first_cluster: DeploymentRecord | None = None
+        """The same package's record from another cluster, if it is new to this one."""
         self.neighbours = OtherDeployments(self.name)
 
         home, self.owner = scratch or host.home_folder(), owner_of(ledger)
@@ -62,6 +64,11 @@ class Session:
         self.runners = Runners(self)
         self.steps = Steps(self)
         self.zarf_secrets = ZarfSecrets(self)
+
+    @property
+    def guards(self) -> DeploymentRecord | None:
+        """The record whose key and policies hold. Changing the cluster does not shed them."""
+        return self.in_first_cluster or self.ledger.record
 
     def other_deployment(self, name: str) -> Ledger:
         """The records of another deployment, from whichever store has them."""
