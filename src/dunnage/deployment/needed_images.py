@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dunnage.archive.zarf_versions import NEEDS_DUNNAGE, ZARF_VERSION
 from dunnage.cluster.client import Cluster
@@ -44,6 +44,8 @@ class NeededImages:
     """As they are in the registry."""
     packages: set[str] = field(default_factory=set)
     """The repositories of the controller's packages, whose images are needed too."""
+    definitions: set[str] = field(default_factory=set)
+    """The digests of the deployed packages' zarf.yaml. A pod pulls one again to remove a part."""
     unread: list[str] = field(default_factory=list)
     """The packages that may need more images than were found, each with the reason."""
 
@@ -90,6 +92,7 @@ def _read_stores(
             nodes = ledger.in_order()
             blobs = kept_digests(ledger).union(*(node.digests() for node in nodes))
             needed.digests.update(f"sha256:{each}" for each in blobs)
+            needed.definitions.update(node.package.digest for node in nodes)
             keys = {name, *(each.key for each in zarf_packages(name, nodes))}
             recorded.update((each.label, key) for each in (store, ledger.store) for key in keys)
     return recorded
@@ -150,9 +153,11 @@ def _read_controller(cluster: Cluster, state: ZarfState, needed: NeededImages) -
             and dig(each, "status", "observedGeneration") == each["metadata"]["generation"]
             for found in list_at(each, "status", "conditions")
         )
-        if source.host in hosts:
-            needed.packages.add(source.path)
-        elif not ready:
+        needed.packages.add(source.path)  # its host may be another name of this registry
+        if pinned := dig(each, "spec", "source", "digest"):  # whose tag may have moved on
+            source = replace(source, digest=pinned)
+        needed.names.add(source)
+        if not (ready or source.host in hosts):
             raise DunnageError(
                 f"cannot tell which images the Package {namespace_of(each)}/{name_of(each)} needs",
                 detail="Its source is in another registry, and it is not deployed yet.",

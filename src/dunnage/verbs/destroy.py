@@ -8,7 +8,7 @@ from typing import Unpack
 
 from dunnage.cluster.client import Cluster
 from dunnage.cluster.connect import connect
-from dunnage.cluster.objects import dig
+from dunnage.cluster.objects import dig, name_of
 from dunnage.cluster.zarf.package_secret import read_packages
 from dunnage.cluster.zarf.state import NAMESPACE, load_state
 from dunnage.cluster_init.teardown import teardown
@@ -21,7 +21,7 @@ from dunnage.deployment.results import Result
 from dunnage.deployment.settings import RunSettings
 from dunnage.errors import DunnageError
 from dunnage.packager.options import Options, explaining_os_errors
-from dunnage.state.deployments import deployment_names
+from dunnage.state.stores.base import RECORD
 from dunnage.verbs.init import approve_setup
 
 
@@ -61,7 +61,7 @@ def destroy(
 
 
 def _check(cluster: Cluster) -> None:
-    """Refuse to lose a store, or to leave a cluster that Zarf itself made half removed."""
+    """Refuse to lose state, or to leave a cluster that Zarf itself made half removed."""
     if state := load_state(cluster):
         state.require_whole("undo init")
         stored = dig(cluster.get("v1", "Secret", NAME, NAMESPACE), "data", "state")
@@ -70,10 +70,22 @@ def _check(cluster: Cluster) -> None:
                 "Zarf installed this K3s cluster itself, and its scripts remove it",
                 remedy="Run `zarf destroy` on the cluster's machine.",
             )
-    going = [f"kubernetes://{each}" for each in (NAMESPACE, SYSTEM_NAMESPACE)]
-    for store in (each for each in stores_in(cluster) if each.label in going):
-        if names := deployment_names(store):
+    for namespace in (NAMESPACE, SYSTEM_NAMESPACE):
+        _refuse_losing_state(cluster, namespace)
+
+
+def _refuse_losing_state(cluster: Cluster, namespace: str) -> None:
+    for store in (e for e in stores_in(cluster) if e.label == f"kubernetes://{namespace}"):
+        # A layer's store has a deployment's nodes, and not its record.
+        paths = (key.split("/") for key in store.keys("deployments"))
+        if names := sorted({path[1] for path in paths if path[2:3] in ([RECORD], ["nodes"])}):
             raise DunnageError(
                 f"the store {store.label} would be deleted, with the state of {', '.join(names)}",
                 remedy="Move each with `dunnage state move`, or remove it first.",
             )
+    if secrets := cluster.list("v1", "Secret", namespace, "tfstate=true"):
+        raise DunnageError(
+            f"the namespace {namespace} would be deleted, with the state that Terraform's "
+            f"kubernetes backend keeps in {', '.join(map(name_of, secrets))}",
+            remedy="Migrate that state to another backend, and delete those Secrets first.",
+        )

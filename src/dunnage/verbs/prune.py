@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Unpack
 from urllib.parse import urlsplit
 
@@ -25,6 +26,7 @@ from dunnage.oci.transfers import together
 from dunnage.packager.options import Options, StrPath, explaining_os_errors
 from dunnage.protocol.changes import Change
 from dunnage.protocol.cluster_registry import open_registry
+from dunnage.sources.http import NotFound
 from dunnage.verbs.init import approve_setup
 
 _ATTACHED_TO = re.compile(r"sha256-([0-9a-f]{64})")
@@ -129,6 +131,11 @@ def _kept(connection: RegistryConnection, held: _Tags, needed: NeededImages) -> 
     for path, digest in roots:
         with explained(f"cannot read {path}@{digest}"):
             kept.update(_below(Repository(connection, path), digest))
+    for path, digest in held.keys() - roots if needed.definitions else ():
+        # An index that lacks a manifest must not stop its own deletion.
+        with explained(f"cannot read {path}@{digest}"), suppress(NotFound):
+            parts = set(_below(Repository(connection, path), digest))
+            kept |= parts if parts & needed.definitions else set()
     for (_, digest), tags in held.items():
         if any(found and f"sha256:{found[1]}" in kept for found in map(_ATTACHED_TO.match, tags)):
             kept.add(digest)
