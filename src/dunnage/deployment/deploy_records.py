@@ -43,7 +43,7 @@ def deployment_record(resolver: Resolver, running: Iterable[Node]) -> Deployment
         components=tuple(resolver.graph.top.components),
         set_by_layer=(before.set_by_layer if before else {})
         | dict.fromkeys(_layers(resolver), tuple(sorted(request.variables))),
-        verified_by=key_to_remember(resolver.package, before),
+        verified_by=key_to_remember(resolver.package, resolver.session.guards),
         policies=resolver.session.policies.to_remember(),
         history=before.history if before else (),
         pending=pending | {node.name: node.layer for node in running},
