@@ -213,7 +213,7 @@ def inspect_folder() -> None:
 @flags.as_json
 @on_terminal_for()
 def composed(terminal: Terminal, source: str, **options: Any) -> None:
-    """Print the definition with its imports and templates resolved."""
+    """Print the definition, with imports and templates resolved."""
     from dunnage.cli.views.inspection import yaml_lines
     from dunnage.packager.inspect import masked
     from dunnage.packager.open import definition_of
