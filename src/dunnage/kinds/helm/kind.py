@@ -13,6 +13,7 @@ from dunnage.archive.sbom_items import Ingredient
 from dunnage.cluster.documents import load_documents
 from dunnage.errors import blaming
 from dunnage.kinds.helm import tokens
+from dunnage.kinds.helm.code_digest import digest_of_files
 from dunnage.kinds.helm.overrides import ChartPart, overridden
 from dunnage.kinds.helm.settings import Chart, Manifest
 from dunnage.kinds.shared.drift_fix import is_fix
@@ -151,6 +152,9 @@ class ChartsKind(_ReleaseKind, UsesTokens, UsesValues):
         charts = [overridden(each, context.overrides.get(each.name)) for each in settings]
         return _in_order("chart", charts, Stage.CHARTS)
 
+    def code_digest(self, part: Part, tar: ComponentTar) -> str:
+        return digest_of_files(ChartPart.model_validate(part.settings), tar)
+
     def tokens_in_sources(self, settings: Sequence[Chart], folder: Path) -> Iterable[TokenUse]:
         return tokens.in_entries(settings, folder)
 
@@ -180,6 +184,9 @@ class ManifestsKind(_ReleaseKind, UsesTokens, UsesValues):
 
     def expand(self, settings: Sequence[Manifest], context: ExpandContext) -> Sequence[Part]:
         return _in_order("manifest", settings, Stage.MANIFESTS)
+
+    def code_digest(self, part: Part, tar: ComponentTar) -> str:
+        return digest_of_files(Manifest.model_validate(part.settings), tar)
 
     def tokens_in_sources(self, settings: Sequence[Manifest], folder: Path) -> Iterable[TokenUse]:
         return tokens.in_entries(settings, folder)
