@@ -27,6 +27,7 @@ from dunnage.deployment.stores.migrate import check_movable
 from dunnage.deployment.stores.read import open_other
 from dunnage.deployment.stores.working_copies import wipe_working_copies
 from dunnage.deployment.zarf.follow import follow_in_session, locate_for_session
+from dunnage.deployment.zarf.locate import first_clusters_record
 from dunnage.errors import DunnageError, Problem
 from dunnage.events import Note
 from dunnage.packager.nested import PackageTree
@@ -86,8 +87,9 @@ def open_session(
             _follow_into_cluster(session, keep, or_outside=or_outside)
             _refuse_newer_formats(session.ledger)
             _warn_if_half_encrypted(session)
+            session.in_first_cluster = first_clusters_record(session.ledger)
             if package:
-                check_deployment_key(package, session.ledger.record, settings)
+                check_deployment_key(package, session.guards, settings)
             recover_pod_results(session)
             follow_in_session(session, located, package)
             choose_stores(session.ledger, settings.stores)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dunnage.cluster.names import without_cluster
@@ -14,7 +15,7 @@ from dunnage.deployment.zarf.locate import (
     locate_deployment,
     located_as_recorded,
 )
-from dunnage.errors import DunnageError
+from dunnage.errors import DunnageError, Problem
 from dunnage.state.deployments import deployment_names, not_deployed
 from dunnage.state.ledger import Ledger
 
@@ -59,11 +60,14 @@ def follow_to_read(ledger: Ledger, located: Located) -> Ledger:
 
     had_nodes = bool(ledger.nodes)
     try:
-        reconcile(ledger, located.cluster)
+        unread = reconcile(ledger, located.cluster)
     except DunnageError as error:
         if not ledger.record:
             raise
-        ledger.notes.append(unread_secret(ledger.name, error))
+        unread = [unread_secret(ledger.name, error)]
+    if unread and not ledger.record:
+        raise not_in_cluster(located, unread)
+    ledger.notes += unread
     if had_nodes and not ledger.nodes:
         ledger.record = None
     return ledger
@@ -78,23 +82,25 @@ def follow_in_session(session: Session, located: Located, package: BuiltPackage 
 
     had_nodes = bool(ledger.nodes)
     try:
-        reconcile(ledger, located.cluster, session.pins)
+        unread = reconcile(ledger, located.cluster, session.pins)
     except DunnageError as error:
         if not package:
             raise
-        session.settings.warn(unread_secret(ledger.name, error))  # the deploy writes it anew
+        unread = [unread_secret(ledger.name, error)]  # the deploy writes it anew
     if not package and (not ledger.record or (had_nodes and not ledger.nodes)):
         if ledger.record and session.locks.purpose == "dunnage remove":
             ledger.delete()
             session.pins.free_unused(ledger)
-        raise not_in_cluster(located)
-    for note in located.notes:
+        raise not_in_cluster(located, unread)
+    for note in (*located.notes, *unread):
         session.settings.warn(note)
 
 
-def not_in_cluster(located: Located) -> DunnageError:
+def not_in_cluster(located: Located, unread: Sequence[Problem] = ()) -> DunnageError:
     assert located.cluster is not None
     others = [each for each in deployment_names(located.store) if each != located.name]
-    also = [f"Nor does the cluster {describe(located.cluster)} know it."]
+    cluster = describe(located.cluster)
+    also = [f"Zarf's record in the cluster {cluster} could not be read: {e.detail}" for e in unread]
+    also = also or [f"Nor does the cluster {cluster} know it."]
     also += (f"The deployment {each.summary}." for each in located.notes)
     return not_deployed(located.store, without_cluster(located.name), others, " ".join(also))

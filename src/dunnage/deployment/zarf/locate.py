@@ -121,7 +121,7 @@ def locate_deployment(
             return Located(store, further, shell if follows else None)
         if not home or home.identity == shell.identity:
             return Located(store, name, shell)
-        if follows_shell and (flags.retarget or not is_plain):
+        if follows_shell and (flags.retarget or not is_plain or _may_be_same(home, shell)):
             return Located(store, name)  # the records move there, or the guard stops the command
         if follows_shell:
             return Located(store, further, shell, (_also_in(name, home, further),))
@@ -159,6 +159,14 @@ def following_cluster(store: Store, name: str, settings: RunSettings) -> Ledger 
     return None
 
 
+def first_clusters_record(ledger: Ledger) -> DeploymentRecord | None:
+    """The record of NAME, for a deployment NAME-cluster-ID that this store has not deployed yet."""
+    first, sources = without_cluster(ledger.name), (each.source for each in ledger.history)
+    if first == ledger.name or any(each and not is_foreign(each) for each in sources):
+        return None
+    return Ledger(ledger.store, first, ledger.access).record
+
+
 def _is_plain(store: Store, name: str, source: str) -> bool:
     if is_foreign(source):
         return True
@@ -172,6 +180,11 @@ def _cluster_of(ledger: Ledger | None) -> ClusterTarget | None:
         ledger.in_order() if ledger else (), key=lambda each: each.updated, reverse=True
     )
     return next(filter(None, map(cluster_of, latest_first)), None)
+
+
+def _may_be_same(one: ClusterTarget, other: ClusterTarget) -> bool:
+    """Credentials that may not read a cluster's UID identify it by its address."""
+    return one.server == other.server and one.server in (one.identity, other.identity)
 
 
 def _is_in_several(store: Store, name: str) -> bool:

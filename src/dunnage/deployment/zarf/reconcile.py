@@ -33,15 +33,18 @@ if TYPE_CHECKING:
 _RESULTS = {"Failed": "failed", "Deploying": "waiting", "Removing": "waiting"}
 
 
-def reconcile(ledger: Ledger, target: ClusterTarget, pins: Pins | None = None) -> None:
-    """With `pins`, the records get what a step needs to work on them."""
+def reconcile(ledger: Ledger, target: ClusterTarget, pins: Pins | None = None) -> list[Problem]:
+    """Return any warning. With `pins`, the records get what a step needs to work on them."""
     cluster = connect(target)
     try:
         secret = read_secret(cluster, without_cluster(ledger.name))
         _Reconciler(ledger, cluster, secret, pins).run()
     except ApiError as error:
-        if error.status != 403:  # credentials for one namespace have only the records to go by
+        if error.status != 403:
             raise
+        # Credentials for one namespace have only the records to go by.
+        return [unread_secret(ledger.name, error)]
+    return []
 
 
 class _Reconciler:
