@@ -149,3 +149,10 @@ def test_the_digest_is_the_one_that_zarf_recorded(cli):
     archive = FIXTURES / "zarf-package-sampler-amd64-1.0.0.tar.zst"
     recorded = json.loads((FIXTURES / "sampler-record.json").read_text())["digest"]
     assert cli("package", "inspect", "digest", archive).out.strip() == recorded
+
+
+def test_a_public_key_may_be_at_an_https_address(cli, registry):
+    url = registry.add_file("/cosign.pub", (FIXTURES / "signed-image.pub").read_bytes())
+    signed = FIXTURES / "zarf-package-signed-image-amd64-1.0.0.tar.zst"
+    cli("package", "verify", signed, "--key", url)
+    assert "404" in cli("package", "verify", signed, "--key", f"{url}.old", code=1).err
