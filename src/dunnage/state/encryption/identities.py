@@ -10,6 +10,7 @@ from types import FunctionType
 from typing import Any
 
 from dunnage.errors import DunnageError
+from dunnage.secret_names import is_private_key
 
 VARIABLE = "DUNNAGE_IDENTITY"
 POD_SECRET, POD_SECRET_KEY = "dunnage-identity", "identity"
@@ -44,10 +45,6 @@ def taking_identity(verb: Any) -> Any:
             return verb(*arguments, **keywords)
 
     return with_identity if isinstance(verb, FunctionType) else verb
-
-
-def is_private_key(text: str) -> bool:
-    return "AGE-SECRET-KEY-" in text.upper() or "PRIVATE KEY" in text
 
 
 def given() -> list[str]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +16,13 @@ from dunnage.hcl.module_address import redact
 from dunnage.kinds.terraform.run.engine import Engine
 from dunnage.kinds.terraform.run.json_ui import EngineReport
 from dunnage.kinds.terragrunt.get_env import redirect_get_env
-from dunnage.kinds.terragrunt.packed import NEVER_APPLIED, PackedUnit, source_directory, source_key
+from dunnage.kinds.terragrunt.packed import (
+    NEVER_APPLIED,
+    READS_INPUTS,
+    PackedUnit,
+    source_directory,
+    source_key,
+)
 from dunnage.kinds.terragrunt.run.dependencies import standing_in
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.queue import Queue, config_folders, generate_stacks, no_outputs
@@ -30,7 +35,6 @@ from dunnage.protocol.survey import Survey, SurveyedPart, SurveyRequest
 
 _STACK_FILE = "terragrunt.stack.hcl"
 _HCL, _JSON = "terragrunt.hcl", "terragrunt.hcl.json"
-_INPUTS = re.compile(rb"dependency\.[\w-]+\.inputs")
 _VARIES = "It depends on the environment, and `create` packed what the definition gives."
 _PACK_AGAIN = "Create the package with the same values in `terragrunt.env`, or deploy without them."
 
@@ -68,7 +72,7 @@ class _Surveyor:
         repositories = (self._at(n, u.repository) for n, u in self._units.items() if u.repository)
         self._terragrunt = replace(terragrunt, repository=next(repositories, None))
         configs = (each for each in unit.top.rglob("*.hcl") if each.is_file())
-        self._reads_inputs = any(_INPUTS.search(each.read_bytes()) for each in configs)
+        self._reads_inputs = any(READS_INPUTS.search(each.read_bytes()) for each in configs)
 
     def survey(self) -> Survey:
         terragrunt, folder = (
