@@ -434,3 +434,16 @@ def test_pods_take_their_programs_from_the_node_unless_it_cannot(state):
     assert world.events.count("ProgramsNotCached") == 1
     world.wait()
     assert "initContainers" not in world.pod["spec"]
+
+
+def test_a_registry_that_was_down_does_not_cost_the_node_s_cache():
+    world, report = World(), {"digest": PLAN, "programs": f"registry.invalid/app@{PLAN}"}
+    world.finish(**report)
+    world.wait()
+    state = {"waiting": {"reason": "ErrImagePull"}}
+    world.container({}, initContainerStatuses=[{"name": "programs", "state": state}])
+    world.finish("failed")
+    world.wait()
+    world.finish("unchanged", **report)
+    world.wait()
+    assert "initContainers" in world.pod["spec"]

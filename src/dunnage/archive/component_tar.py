@@ -75,6 +75,8 @@ class ComponentTar:
             if top not in entries or not (link := entries[top].member.link):
                 break
             top = PurePosixPath(posixpath.normpath(top.parent / link))
+        else:
+            return {}  # the links go round in a circle
         below = sorted(path for path in entries if path.is_relative_to(top))
         return {path.relative_to(top): entries[path] for path in below}
 

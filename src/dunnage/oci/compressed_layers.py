@@ -11,7 +11,7 @@ from pathlib import Path
 
 from dunnage import disk, host
 from dunnage.archive import errors, frames, tar
-from dunnage.archive.content_store import Blob, ContentStore
+from dunnage.archive.content_store import Blob, ContentStore, changed_since_hashed
 from dunnage.frozen import Frozen
 from dunnage.oci.manifests import Descriptor
 from dunnage.oci.registry import Repository
@@ -51,7 +51,7 @@ class LayerMaker:
         self._made |= {blob: layer for blob, layer in zip(unseen, pushed, strict=True) if layer}
         content = self.locate(lacking := [each for each in unseen if each not in self._made])
         for blob in lacking:
-            file = read_frames(content.path(blob.digest))
+            file = checked_frames(content, blob)
             self._made[blob] = layer = self.holding(blob.digest, blob.size, file)
             with suppress(OSError):  # the cache may be read-only
                 disk.write_private(_note(blob), layer.model_dump_json().encode(), durable=False)
@@ -79,9 +79,15 @@ class LayerMaker:
         return layer if self._repository.has_blob(layer.descriptor) else None
 
 
-def read_frames(path: Path) -> Iterator[bytes]:
+def checked_frames(content: ContentStore, blob: Blob) -> Iterator[bytes]:
+    """Yield a blob, a frame at a time. A registry cannot check what is inside a layer."""
+    path, digest = content.path(blob.digest), hashlib.sha256()
     with path.open("rb") as stream:
-        yield from iter(partial(stream.read, frames.FRAME_SIZE), b"")
+        for chunk in iter(partial(stream.read, frames.FRAME_SIZE), b""):
+            digest.update(chunk)
+            yield chunk
+    if digest.hexdigest() != blob.digest:
+        raise changed_since_hashed(path)
 
 
 def _note(blob: Blob) -> Path:

@@ -18,7 +18,7 @@ from dunnage.archive.component_tar import PackedFile
 from dunnage.archive.content_store import Blob, ContentStore, blob_of
 from dunnage.archive.tarball import members_of
 from dunnage.errors import DunnageError
-from dunnage.oci.compressed_layers import DIRECTORY, LayerMaker, read_frames
+from dunnage.oci.compressed_layers import DIRECTORY, LayerMaker, checked_frames
 from dunnage.oci.manifests import OCI_MANIFEST, Descriptor, OciManifest, compact_json
 from dunnage.oci.registry import Repository
 from dunnage.oci.tiny_programs import LISTINGS, tiny_program
@@ -45,7 +45,7 @@ def make_image(blobs: Collection[Blob], architecture: str, maker: LayerMaker) ->
     layers = {blob.digest: layer for blob, layer in maker.of(large).items()}
     if small := by_size[len(large) :]:
         bundle = maker.scratch.add(_tar_of(small, maker.locate(small)))
-        chunks = read_frames(maker.scratch.path(bundle.digest))
+        chunks = checked_frames(maker.scratch, bundle)
         layers[_SMALL_BLOBS] = maker.holding(_SMALL_BLOBS, bundle.size, chunks)
     copier = Descriptor.of(_PLAIN_LAYER, maker.scratch.add_bytes(_copier_layer(architecture)))
     files = [f"/{DIRECTORY}/{name}" for name in layers]
@@ -93,7 +93,7 @@ def take_copies(folder: Path, content: ContentStore) -> None:
 def _tar_of(blobs: Sequence[Blob], content: ContentStore) -> Iterator[bytes]:
     for blob in blobs:
         yield tar.Header(f"{DIRECTORY}/{blob.digest}", blob.size).encode()
-        yield from read_frames(content.path(blob.digest))
+        yield from checked_frames(content, blob)
         yield tar.padding(blob.size)
     yield tar.END
 

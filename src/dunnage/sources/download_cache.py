@@ -19,7 +19,7 @@ from dunnage.system import native
 HELPERS = "helpers"
 """The directory that lists the fetched helpers, such as Helm. Offline commands need those."""
 _LIMIT_VARIABLE, _USUAL_LIMIT_GB = "DUNNAGE_CACHE_GB", 20
-_RECENT_SECONDS = 3600
+_LONGEST_BUILD_SECONDS = 24 * 3600
 _FETCHED_BY_TOOLS = ("helm", "syft", "conda")
 
 # A process holds a shared lock on the cache that it last used, until it ends.
@@ -66,7 +66,7 @@ class DownloadCache(ContentStore):
         last_use = {digest: marks.get(digest, each.st_mtime) for digest, each in blobs.items()}
         keep = self._used | set(self._helpers())
         if not is_alone:
-            recent = time.time() - _RECENT_SECONDS
+            recent = time.time() - _LONGEST_BUILD_SECONDS
             keep.update(digest for digest, when in (last_use | marks).items() if when > recent)
         for digest in sorted(blobs, key=lambda each: (each not in keep, -last_use[each])):
             room -= blobs[digest].st_size
@@ -95,7 +95,9 @@ class DownloadCache(ContentStore):
         """Keep other processes out, and yield True, unless one is using the cache already."""
         descriptor = self._hold()
         try:
-            yield native.lock(descriptor, wait=False)
+            if not (is_alone := native.lock(descriptor, wait=False)):
+                native.lock(descriptor, shared=True)  # the failed attempt has given it up
+            yield is_alone
         finally:
             native.lock(descriptor, shared=True)
 

@@ -15,7 +15,7 @@ from dunnage.errors import DunnageError
 from dunnage.sources.bundles import fingerprint
 from dunnage.state.records import digest_of
 
-_CHECKED = ".checked"
+_CHECKED, _LOCK = ".checked", "providers.lock"
 _HASHES = re.compile(r"(?m)^\s*hashes\s*=\s*\[[^\]]*\]\n")
 
 
@@ -25,14 +25,16 @@ def check_mirror(
     """Refuse providers that differ from the package's. They are read again after any change."""
     if not files:
         return
-    with disk.locked(stamp := mirror / _CHECKED):  # the others wait for the first one's result
+    # The others wait for the first one's result. The lock outlasts a mirror that is deleted.
+    with disk.locked(content.root / _LOCK):
+        stamp = mirror / _CHECKED
         found = {
             path.relative_to(mirror).as_posix(): path
             for path in mirror.glob("*/**/*")
             if path.is_symlink() or not path.is_dir()
         }
         seen = digest_of({name: _identity(path) for name, path in found.items()})
-        if stamp.read_text() == seen:
+        if stamp.is_file() and stamp.read_text() == seen:
             return
         wanted = {name: blob.digest for name, blob in files.items()} | dict(links)
         altered = [name for name in wanted | found if wanted.get(name) != _content(found.get(name))]
