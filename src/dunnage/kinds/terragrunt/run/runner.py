@@ -10,7 +10,6 @@ import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from weakref import WeakKeyDictionary
 
 from dunnage.disk import real
 from dunnage.events import ChildOutput
@@ -26,17 +25,15 @@ from dunnage.kinds.terragrunt.run.dependencies import (
     standing_in,
 )
 from dunnage.kinds.terragrunt.run.diagnostics import error_event
+from dunnage.kinds.terragrunt.run.read_config_hooks import read_config_hooks
 from dunnage.kinds.terragrunt.run.relay import Answer, EngineCall, EngineReply
 from dunnage.kinds.terragrunt.run.staged_config import ALL_HOOKS, MUTED, READ_CONFIG, hooks_of
 from dunnage.kinds.terragrunt.run.unit import Unit
 from dunnage.kinds.terragrunt.versions import bundled_release
-from dunnage.process.stop import Stop
 from dunnage.protocol.steps import Run
 
 _EXISTS = re.compile(r"Can not generate terraform file: (.+) already exists")
 _LONGEST_VARIABLE = 128 << 10  # on Linux
-# By the `Stop` that a command's steps share: the workspaces that were planned at their turn.
-_PLANNED: WeakKeyDictionary[Stop, set[Path]] = WeakKeyDictionary()
 
 
 def bundled_terragrunt(run: Run, unit: Unit, engine: Engine, workspace: Workspace) -> Terragrunt:
@@ -61,7 +58,7 @@ class UnitRunner:
         self._run, self._unit, self._engine, self._workspace = run, unit, engine, workspace
         self.terragrunt = bundled_terragrunt(run, unit, engine, workspace)
         self._settings = dict(ONE_UNIT)
-        self._has_started = _continues_its_plan(run)
+        self._has_started = read_config_hooks(run.stop).still_hold_for(run.step)
         if source := self._source():
             whole = f"{self.terragrunt.aliases.to(source)}//{unit.packed.subfolder}"
             self._settings["TG_SOURCE"] = whole.removesuffix("//")
@@ -167,14 +164,6 @@ class UnitRunner:
         if packed.listed_source:
             return Path(os.path.normpath(self._workspace.root / packed.listed_source))
         return None
-
-
-def _continues_its_plan(run: Run) -> bool:
-    """Whether this step applies what this command planned here, with no other part between."""
-    step, planned = run.step, _PLANNED.setdefault(run.stop, set())
-    if step.verb.startswith("plan") and (step.its_turn or not step.follows_others):
-        planned.add(step.places.workspace)
-    return step.verb in ("apply", "destroy") and step.places.workspace in planned
 
 
 def _cache_name(folder: str) -> str:

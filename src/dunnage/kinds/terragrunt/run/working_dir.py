@@ -27,8 +27,9 @@ from dunnage.kinds.terragrunt.run.dependencies import AUTOINCLUDE
 from dunnage.kinds.terragrunt.run.diagnostics import UnitDiagnoser
 from dunnage.kinds.terragrunt.run.engine import NULL_INPUTS, PlannedWith, UnitEngine
 from dunnage.kinds.terragrunt.run.queue import generate_stacks
+from dunnage.kinds.terragrunt.run.read_config_hooks import read_config_hooks
 from dunnage.kinds.terragrunt.run.relay import EngineCall
-from dunnage.kinds.terragrunt.run.staged_config import adapt_tree
+from dunnage.kinds.terragrunt.run.staged_config import READ_CONFIG, adapt_tree
 from dunnage.kinds.terragrunt.run.unit import BACKEND, KEPT_STATE, Unit, UnitWorkspace
 from dunnage.process.environment import backend_credentials
 from dunnage.protocol.steps import Run
@@ -171,6 +172,8 @@ class UnitWorkingDir(WorkingDir):
             self.root.top, relax_constraints=not terragrunt.release.knows_its_version
         )
         self.engine.hooks = [e for e in hooks if e.name in packed.hooks or e.file.parent == own]
+        if any(each.may_run_for(READ_CONFIG) for each in self.engine.hooks):
+            read_config_hooks(self.run.stop).ran_for(self.run.step)
 
     def _complete_module(self) -> None:
         packed, folder = self.root.packed, self.engine.folder
