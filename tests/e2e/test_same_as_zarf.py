@@ -156,3 +156,8 @@ def test_a_public_key_may_be_at_an_https_address(cli, registry):
     signed = FIXTURES / "zarf-package-signed-image-amd64-1.0.0.tar.zst"
     cli("package", "verify", signed, "--key", url)
     assert "404" in cli("package", "verify", signed, "--key", f"{url}.old", code=1).err
+
+
+def test_global_flags_may_follow_help(tool):
+    for command in ((), ("package",), ("package", "deploy")):
+        assert "Usage" in tool(*command, "--help", "--log-format=console", "--no-color").out

@@ -89,7 +89,9 @@ class Group(click.Group):
         return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        return super().parse_args(ctx, self.without_global_flags(ctx, args))
+        args = self.without_global_flags(ctx, args)
+        wants_help = args and args[0] in ctx.help_option_names  # global flags may follow that too
+        return super().parse_args(ctx, args[:1] if wants_help else args)
 
     def without_global_flags(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Set aside the global flags before a command's name, for that command."""
