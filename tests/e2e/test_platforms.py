@@ -110,9 +110,12 @@ def test_one_package_for_six_platforms(builder, registry, programs, offline, tmp
     unpacked = {path.name for path in offline.cwd.rglob("sha256/*")}
     assert releases.files[HERE] <= unpacked
     assert [each for each in ALL if releases.files[each] & unpacked] == [HERE]
-    locks = [path.read_text() for path in offline.cwd.rglob(".terraform.lock.hcl")]
-    assert locks
-    assert all(h1 in text for text in locks for h1 in releases.h1.values())
+    # The packed lock file has every platform's hash. The staged one has none.
+    blobs = (
+        path.read_bytes() for path in offline.cwd.rglob("sha256/*") if path.stat().st_size < 1e6
+    )
+    [code] = (each for each in blobs if b".terraform.lock.hcl" in each)
+    assert all(h1.encode() in code for h1 in releases.h1.values())
 
 
 def test_an_unlisted_platform_changes_nothing(builder, registry, programs, offline, tmp_path):

@@ -1,10 +1,14 @@
 """Records and plans of any size, made without an engine."""
 
-import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
+from dunnage.cluster.target import ClusterTarget
+from dunnage.cluster.zarf.state import secret
 from dunnage.crd.summary import Managed
 from dunnage.deployment.results import Plan
+from dunnage.deployment.settings import RunSettings
+from dunnage.deployment.zarf import reconcile
 from dunnage.protocol.changes import AttributeChange, Change, NodePlan
 from dunnage.state.drift import DriftCheck
 from dunnage.state.ledger import Ledger
@@ -172,6 +176,12 @@ def managed(name):
 
 def zarfs(monkeypatch):
     """The status of a package that only Zarf has a record of."""
-    written = json.loads((CHECKOUT / "tests/fixtures/zarf/sampler-record.json").read_text())
-    monkeypatch.setattr(package_list, "_only_in_cluster", lambda _: {"sampler": written})
-    return package_list.deployed_by_zarf(None)[0]
+    written = (CHECKOUT / "tests/fixtures/zarf/sampler-record.json").read_text()
+    found = secret("zarf-package-sampler", "zarf", {"data": written})
+    found["metadata"] |= {"uid": "1", "resourceVersion": "1", "creationTimestamp": WHEN.isoformat()}
+    target = ClusterTarget(kubeconfig=("/etc/kubeconfig",), context="prod", server="", identity="1")
+    cluster = SimpleNamespace(target=target, get=lambda *_: found, list=lambda *_: [found])
+    monkeypatch.setattr(package_list, "named_cluster", lambda _: target)
+    for module in (package_list, reconcile):
+        monkeypatch.setattr(module, "connect", lambda _: cluster)
+    return package_list.deployed_by_zarf(RunSettings.of({}))[0]

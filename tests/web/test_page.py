@@ -194,7 +194,7 @@ def test_at_390_pixels_nothing_is_out_of_view(browser, tmp_path, monkeypatch):
             (status_page(found[:1]), "smoke-tests"),
             (status_page(found[1:2]), "VolumeLimitExceeded"),
             (status_page(found[2:3]), "kubectl patch packages."),
-            (status_page(found[3:]), "Zarf deployed it, and keeps no history."),
+            (status_page(found[3:]), "by zarf · sampler 1.0.0"),
             (status_page(found, served=True, listing=True), "managed in team: awaiting approval"),
             (plan_page(plan), "aws_db_instance.main"),
         ):

@@ -28,6 +28,7 @@ from dunnage.kinds.terraform.run.inputs import input_values
 from dunnage.kinds.terraform.run.root import Root, parse_structure
 from dunnage.kinds.terraform.run.stage import Workspace
 from dunnage.process.environment import closed_environment, withheld
+from dunnage.process.go_runtime import go_settings
 from dunnage.process.redaction import MASK
 from dunnage.protocol.explain import Configured, Explained, ExplainedFile, Setting, SettingSource
 from dunnage.protocol.steps import Run
@@ -76,6 +77,7 @@ def explain_environment(
     """Explain the engine's environment, in which dunnage sets `ours` and unsets `dropped`."""
     named = root.environment(run.ambient)
     ours = {**ours, "TMPDIR": str(run.step.places.tmpdir), "TF_CLI_CONFIG_FILE": "(its own)"}
+    ours |= {k: v for k, v in go_settings({**run.ambient, **named}).items() if k not in named}
     [engine] = root.carried("engine")
     logins = map(token_variable, read_cli_config(engine.name, {**run.ambient, **named}).tokens)
     ours |= {name: "(your login)" for name in logins if name not in named}

@@ -172,10 +172,10 @@ def _stale(inputs: Iterable[StaleInput], *, managed: bool) -> list[Notice]:
 
 
 def _untracked(resource: Untracked) -> Notice:
-    text = f"is not in the state, since an engine was killed. It {resource.describe()}"
+    text = f"{resource.describe()} (an engine was killed)"
     if resource.disposable:
         return Notice("info", text, resource.address)
-    return Notice("bad", text, resource.address, detail=resource.import_command or "")
+    return Notice("warn", text, resource.address, detail=resource.import_command or "")
 
 
 def _unchecked(drift: NodeDrift) -> list[Notice]:
