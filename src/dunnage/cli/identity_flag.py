@@ -11,9 +11,10 @@ GIVEN = "dunnage.identities"
 def use_identities(context: click.Context, given: tuple[str, ...]) -> None:
     """Offer the keys in these files until the command ends."""
     if given and not context.resilient_parsing:
+        from dunnage.secret_names import is_private_key
         from dunnage.state.encryption import identities
 
-        if any(map(identities.is_private_key, given)):
+        if any(map(is_private_key, given)):
             raise click.BadParameter(f"name a file, or put the key in {identities.VARIABLE}")
         context.meta[GIVEN] = (*context.meta.get(GIVEN, ()), *given)
         context.with_resource(identities.using(given))

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from dunnage.controller.job.secrets import Absent, Secrets
 from dunnage.errors import DunnageError
 from dunnage.process.redaction import Redactor
+from dunnage.secret_names import is_private_key
 from dunnage.state.encryption import identities
 
 
@@ -16,7 +17,7 @@ def using_identity(secrets: Secrets, redactor: Redactor) -> AbstractContextManag
         text = secrets.text(identities.POD_SECRET, identities.POD_SECRET_KEY, "an encrypted store")
     except Absent:
         return identities.using(None)
-    if not identities.is_private_key(text):  # it would be taken for a path
+    if not is_private_key(text):  # it would be taken for a path
         raise DunnageError(
             f"the Secret {identities.POD_SECRET} does not hold a private key",
             remedy=f"Put an age identity under its key `{identities.POD_SECRET_KEY}`.",
