@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from dunnage import disk
+from dunnage.state.stores.base import KEYRING
 from tests.bed.cli import root, wait_until
 from tests.bed.moto import REGION, moto_beside
 from tests.bed.programs import TERRAGRUNT
@@ -253,7 +254,8 @@ def test_a_pod_saves_its_state_through_an_outage_after_sigterm(project, aws, tmp
         return True
 
     def tries_to_save():
-        return sum(path.endswith("/state.tfstate") for _, path in relay.seen)
+        """The first write of a key begins by reading whether the store is encrypted."""
+        return sum(path.endswith(("/state.tfstate", KEYRING)) for _, path in relay.seen)
 
     wait_until(engine_has_ended, "the interrupt has reached the engine")
     before = tries_to_save()
