@@ -301,7 +301,7 @@ def test_a_move_can_be_cut_anywhere_and_the_cluster_can_be_lost(cluster, platfor
         assert in_steps(place_records) == inside
         assert in_steps(move_out) == {str(tmp_path / "home" / "store")}
         assert contents(in_cluster(cluster, "dunnage-infra"), name) == ""
-        with pytest.raises(DunnageError, match="nothing named"):
+        with pytest.raises(DunnageError, match="from another store"):
             dunnage.status(name, store="kubernetes://dunnage", kubeconfig=cluster.kubeconfig)
         with open_session(name, "move", RunSettings.of({})) as session:
             place_records(session)

@@ -26,6 +26,7 @@ from dunnage.errors import DunnageError, Problem
 from dunnage.state.foreign import foreign_source, is_foreign
 from dunnage.state.ledger import Ledger
 from dunnage.state.records import DeploymentRecord, NodeRecord, PackageId, Revision, now
+from dunnage.state.stores.memory import ReadOnlyStore
 
 if TYPE_CHECKING:
     from dunnage.deployment.pins import Pins
@@ -95,7 +96,9 @@ class _Reconciler:
 
         theirs = [name for name, writer in secret.writers.items() if not is_ours(name, writer)]
         required = secret.record["data"].get("build", {}).get("versionRequirements") or ()
-        if theirs and self._pins and NEEDS_DUNNAGE in required:
+        # A list of the cluster's packages has no store, and may show it.
+        has_store = not isinstance(self._ledger.store, ReadOnlyStore)
+        if theirs and has_store and NEEDS_DUNNAGE in required:
             raise DunnageError(
                 f"dunnage deployed {self._ledger.name}, but from another store",
                 detail="The cluster's record does not hold its Terraform state or its inputs.",
