@@ -12,6 +12,7 @@ import pytest
 from dunnage.cluster.zarf.state import RegistryInfo, ZarfState
 from dunnage.definition.image_names import parse_image
 from dunnage.webhook import certificates
+from dunnage.webhook.metrics import AdmissionCounters
 from dunnage.webhook.registration import hooks
 from dunnage.webhook.review import is_chart
 from dunnage.webhook.server import WebhookServer
@@ -99,12 +100,24 @@ def test_the_server_refuses_nonsense_and_finishes_what_it_began(tmp_path):
             assert [send("GET", path).status_code for path in ("/healthz", "/")] == [200, 404]
             nonsense = (b"{", b"[]", b"{}", b"")
             assert [send("POST", "/", each).status_code for each in nonsense] == [400] * 3 + [413]
+            assert 'dunnage_admissions_total{outcome="invalid"} 4\n' in send("GET", "/metrics").text
             answer = pool.submit(send, "POST", "/", json.dumps(asked | {"request": {"uid": "1"}}))
             entered.wait()
             closed = pool.submit(wait_until, lambda: server.socket.fileno() < 0, "it is closed")
             closed.add_done_callback(lambda _: released.set())
     assert answer.result().json() == asked | {"response": {"uid": "1"}}
     assert answer.result().headers["connection"] == "close"
+
+
+def test_admissions_are_counted_by_outcome():
+    counters, allowed = AdmissionCounters(), {"allowed": True}
+    for response in (allowed, allowed, allowed | {"patch": "e30="}, {"allowed": False}):
+        counters.count(response, 0.5)
+    samples = dict(line.split() for line in counters.text().splitlines() if line[0] != "#")
+    outcomes = ("unchanged", "patched", "denied", "invalid")
+    assert [samples[f'dunnage_admissions_total{{outcome="{n}"}}'] for n in outcomes] == [*"2110"]
+    assert [samples[f"dunnage_admission_seconds_{n}"] for n in ("sum", "count")] == ["2.0", "4"]
+    assert float(samples["process_cpu_seconds_total"]) > 0
 
 
 @pytest.mark.slow

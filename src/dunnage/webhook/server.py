@@ -13,7 +13,9 @@ from typing import Any
 
 from dunnage.cluster.client import Object
 from dunnage.cluster.http_server import Handler, Listener
+from dunnage.cluster.prometheus import CONTENT_TYPE
 from dunnage.errors import DunnageError
+from dunnage.webhook.metrics import AdmissionCounters
 
 _LARGEST_BODY = 8 << 20  # an object, its old version, and room to spare
 _IDLE_SECONDS = 120  # longer than the API server keeps an idle connection
@@ -27,6 +29,7 @@ class WebhookServer(Listener):
         self, host: str, port: int, certificates: Path, review: Callable[[Object], Object]
     ) -> None:
         self.review, self.leaving = review, False
+        self.counters = AdmissionCounters()
         self._busy, self._changed = 0, threading.Condition()
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         try:
@@ -76,20 +79,29 @@ class _ReviewHandler(Handler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:  # noqa: N802
-        self._send(200 if self.path == "/healthz" else 404, {})
+        if self.path.partition("?")[0] == "/metrics":
+            text = self.server.counters.text()
+            self.reply(200, CONTENT_TYPE, text.encode(), close=self.server.leaving)
+        else:
+            self._send(200 if self.path == "/healthz" else 404, {})
 
     def do_POST(self) -> None:  # noqa: N802
         with self.server.busy():
-            try:
-                length = int(self.headers.get("Content-Length", ""))
-                if not 0 < length <= _LARGEST_BODY:
-                    return self._send(413, {"message": "the body is empty or too large"})
-                asked = json.loads(self.rfile.read(length))
-                answer = {key: asked[key] for key in ("apiVersion", "kind")}
-                answer["response"] = self.server.review(asked["request"])
-            except (ValueError, LookupError, TypeError, AttributeError):
-                return self._send(400, {"message": "that is not an AdmissionReview"})
-            return self._send(200, answer)
+            began = time.monotonic()
+            status, answer = self._answer()
+            self.server.counters.count(answer.get("response"), time.monotonic() - began)
+            self._send(status, answer)
+
+    def _answer(self) -> tuple[int, Object]:
+        try:
+            length = int(self.headers.get("Content-Length", ""))
+            if not 0 < length <= _LARGEST_BODY:
+                return 413, {"message": "the body is empty or too large"}
+            asked = json.loads(self.rfile.read(length))
+            answer = {key: asked[key] for key in ("apiVersion", "kind")}
+            return 200, answer | {"response": self.server.review(asked["request"])}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return 400, {"message": "that is not an AdmissionReview"}
 
     def _send(self, status: int, document: Object) -> None:
         close = status != 200 or self.server.leaving

@@ -12,11 +12,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from dunnage.cluster.client import Cluster
-from dunnage.controller.manager import metrics, pods
+from dunnage.cluster.prometheus import family, labels, process_metrics
+from dunnage.controller.manager import pods
 from dunnage.controller.manager.cache import Cache, Key, Watch
 from dunnage.controller.manager.client import Actor
 from dunnage.controller.manager.leader_election import Election
-from dunnage.controller.manager.metrics import Page, RunCounters, family, labels
+from dunnage.controller.manager.metrics import Page, RunCounters
 from dunnage.controller.manager.reconcile import Reconciler
 from dunnage.controller.manager.workqueue import PodSlots, WorkQueue
 from dunnage.crd import names
@@ -155,5 +156,5 @@ class Controller:
             "".join(family(f"dunnage_{name}", "gauge", *rest) for name, rest in gauges.items())
             + family("dunnage_lists_total", "counter", "Lists that a watch began with.", lists)
             + self._counters.text()
-            + metrics.memory()
+            + process_metrics()
         )

@@ -1,4 +1,4 @@
-"""Prometheus's text format, and the server for it and for the probes."""
+"""The controller's counters, and the server for its metrics and probes."""
 
 from __future__ import annotations
 
@@ -7,35 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 from dunnage.cluster.http_server import Handler, Listener
+from dunnage.cluster.prometheus import CONTENT_TYPE, family, labels
 from dunnage.crd.package import PodRun
 from dunnage.errors import DunnageError
 
 _BUCKETS = (5, 15, 30, 60, 120, 300, 600, 900, 1800, float("inf"))
 Page = Callable[[], tuple[bool, str]]
 """Whether all is well, and the text."""
-
-
-def labels(**values: object) -> str:
-    """Format labels. The values are Kubernetes names or fixed words, so none needs escaping."""
-    return "{" + ",".join(f'{name}="{value}"' for name, value in values.items()) + "}"
-
-
-def family(name: str, kind: str, meaning: str, samples: Mapping[str, float] | float) -> str:
-    """Format a metric family. The keys of `samples` are the text that follows its name."""
-    found = samples if isinstance(samples, Mapping) else {"": samples}
-    lines = (f"{name}{rest} {value + 0}\n" for rest, value in found.items())
-    return f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n{''.join(lines)}"
-
-
-def memory() -> str:
-    with suppress(OSError):
-        status = Path("/proc/self/status").read_text()
-        resident = int(status.partition("VmRSS:")[2].split()[0]) * 1024
-        return family("process_resident_memory_bytes", "gauge", "Resident memory.", resident)
-    return ""
 
 
 class RunCounters:
@@ -82,7 +62,7 @@ class _MetricsHandler(Handler):
         well, text = page() if page else (False, f"Try {', '.join(self.server.pages)}.\n")
         with suppress(OSError):
             status = 200 if well else 503 if page else 404
-            self.reply(status, "text/plain; version=0.0.4; charset=utf-8", text.encode())
+            self.reply(status, CONTENT_TYPE, text.encode())
 
 
 @contextmanager
