@@ -23,7 +23,7 @@ from dunnage.definition.models import Component
 from dunnage.definition.policies import Policy
 from dunnage.errors import DunnageError, Location, Problem, blaming, raise_errors
 from dunnage.events import Warned
-from dunnage.packager.lint import after_preparation
+from dunnage.packager.lint import after_preparation, uses_extensions
 from dunnage.packager.policies import compiled_policies
 from dunnage.packager.settings import BuildSettings
 from dunnage.protocol.capabilities import RunsActions, SharesEntries, prepares, tools_of
@@ -178,6 +178,7 @@ class Packer:
                 downloaded=self._downloaded[component.name],
                 local_states=self._local_states,
                 validate=not self._settings.skip_validate,
+                as_zarf=self._settings.zarf_spelling and not uses_extensions(self._definition),
             )
 
         try:

@@ -80,6 +80,8 @@ class PackContext(LintContext):
     """State files by part name. `note_local_states` adds to it."""
     validate: bool = False
     """Have the kind's own tool check what is packed, if it can."""
+    as_zarf: bool = False
+    """It is a plain Zarf package, built under Zarf's spelling."""
 
     def note_local_states(self, files: Iterable[Path], part: str = "") -> None:
         """Have a first deploy refuse to go on without these state files, which are not packed."""

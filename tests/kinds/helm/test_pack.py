@@ -165,3 +165,27 @@ def test_images_are_found_without_a_cluster(tmp_path):
         "dev", "find-images", "--skip-cosign", "--deploy-set-variables", "TAG=7"
     )
     assert found == {"app": ["a.b:5000/db:3", "example.com/migrate:7", "listed:1", "web:2"]}
+
+
+def test_zarfs_spelling_leaves_downloaded_dependencies_in_the_chart(tmp_path, served):
+    write(tmp_path, chart({}, "published") | chart({}, "mine"))
+    for version in ("1.0.0", "2.0.0"):
+        run("helm", "package", "published", "--version", version, "-d", "www", cwd=tmp_path)
+    run("helm", "repo", "index", "www", cwd=tmp_path)
+
+    def build(version):
+        needs = [
+            {"name": "common", "version": "1.0.0", "repository": "file://../common"},
+            {"name": "published", "version": version, "repository": served},
+        ]
+        files = chart({}, dependencies=needs) | chart({}, "common")
+        local = {"name": "local", "namespace": "shop", "localPath": "chart"}
+        source = define(tmp_path, files, charts=[local])
+        built = dunnage.create(source, output=tmp_path / "out", zarf_spelling=True, skip_sbom=True)
+        held = sorted(each.name for each in (source / "chart/charts").iterdir())
+        return held, component_files(built)
+
+    first = build("1.0.0")
+    assert (first[0], build("1.0.0")) == (["published-1.0.0.tgz"], first)
+    run("helm", "package", "mine", "-d", "src/chart/charts", cwd=tmp_path)
+    assert build("2.0.0")[0] == ["mine-1.0.0.tgz", "published-2.0.0.tgz"]

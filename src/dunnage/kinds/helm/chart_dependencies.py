@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -62,6 +63,28 @@ def lacks_dependencies(folder: Path) -> bool:
             files = read_chart(each.read_bytes(), each.name)
             wanted -= {dig(_parsed(files, f"{top}/Chart.yaml"), "name") for top in _tops(files)}
     return bool(wanted)
+
+
+def keep_downloads(built: Path, source: Path) -> None:
+    """Put the archives that Helm downloaded into the copy `built` into the chart's own `charts`.
+
+    They replace other versions of the same charts, between which Helm could not choose. `file://`
+    dependencies are left out, since a packed copy would hide later changes to them.
+    """
+    for each in declared(built):
+        if str(dig(each, "repository") or "file:").startswith("file:"):
+            continue
+        named = re.compile(rf"{re.escape(str(dig(each, 'name')))}-v?\d+\.\d.*\.tgz")
+        new, old = (
+            {path.name: path for path in _vendored(folder) if named.fullmatch(path.name)}
+            for folder in (built, source)
+        )
+        for name in new.keys() - old.keys():
+            (source / "charts").mkdir(exist_ok=True)
+            with disk.replacing(source / "charts" / name, mode=0o644) as stream:
+                stream.write(new[name].read_bytes())
+        for name in old.keys() - new.keys():
+            old[name].unlink()
 
 
 def missing_subcharts(archive: Mapping[str, bytes]) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from dunnage.kinds.helm.chart_dependencies import (
     LocalChart,
     absolute_dependencies,
     declared,
+    keep_downloads,
     lacks_dependencies,
     local_charts,
     missing_subcharts,
@@ -112,6 +114,10 @@ class ChartSource:
         for each in charts:
             for dependency in absolute_dependencies(each.folder):
                 self._check_uncopied(dependency, files)
+        if self._context.as_zarf and self._chart.local_path:
+            # Zarf leaves them there, where actions may use them. The package does not need that.
+            with suppress(OSError, DunnageError):
+                keep_downloads(self._copy_of(path), path)
         return write_chart(files)
 
     def _package(self, copy: Path, destination: Path) -> None:
